@@ -1,0 +1,67 @@
+//! Parallel compression, as a graph that is wired by hand.
+
+use std::io::Write;
+
+use bzip2::{Compression, write::BzEncoder};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tejo::{
+    Result,
+    actor::{Actor, ActorContext, Handler, Port, Ports},
+    cli::App,
+    io::{Bytes, read_blocks, write_bytes},
+    prelude::*,
+    unblock,
+};
+
+/// bzip2's largest block. Each becomes a stream of its own, and `bzip2 -d` reads streams one after another.
+const BLOCK_BYTES: usize = 900_000;
+
+/// Compresses a file with bzip2 on all cores.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Bzip2 {
+    /// The file to compress.
+    r#in: Endpoint,
+    /// The compressed file.
+    out: Endpoint,
+    /// How blocks are shared among the compressors.
+    #[serde(default)]
+    balance: Balance,
+}
+
+struct Compressor;
+
+impl Compressor {
+    const COMPRESSED: Port<Self, Bytes> = Port::new("compressed");
+}
+
+impl Actor for Compressor {
+    type State = ();
+
+    fn outputs(ports: &mut Ports<Self>) {
+        ports.add(Self::COMPRESSED);
+    }
+}
+
+impl Handler<Bytes> for Compressor {
+    async fn handle(&mut self, block: Bytes, cx: &mut ActorContext<Self>) -> Result {
+        let compressed = unblock(move || {
+            let mut encoder = BzEncoder::new(Vec::with_capacity(block.len() / 2), Compression::best());
+            encoder.write_all(&block)?;
+            encoder.finish()
+        });
+        cx.emit(Self::COMPRESSED, compressed.await?.into()).await
+    }
+}
+
+impl App for Bzip2 {
+    const NAME: &str = "bzip2";
+
+    fn build(self, pipeline: &Pipeline) -> Result {
+        let blocks = pipeline.source("in", read_blocks(self.r#in, BLOCK_BYTES)?);
+        let compressors = pipeline.actor("compress", || Compressor);
+        pipeline.connect(blocks, compressors.input(), Routing::balanced(self.balance).batch_size(1).keep_order());
+        compressors.output(Compressor::COMPRESSED).sink("out", write_bytes(self.out)?);
+        Ok(())
+    }
+}

@@ -1,0 +1,80 @@
+//! Runs Gira on synthetic input, with nothing to set up.
+
+use std::{
+    fs::File,
+    io::{BufRead, BufReader},
+    path::Path,
+};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+use tejo::{
+    Error, Pipeline, Result, Timestamp,
+    cli::{self, App, Tool},
+    io::IntoEndpoint,
+};
+
+use crate::{gira::Gira, synthetic::Synthetic};
+
+/// Makes synthetic Lisbon traffic, runs the Gira pipeline on it, and shows a few results.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Demo {
+    /// How many events to make. Input and output take about 3 kB of temporary space for each.
+    #[serde(default = "default_events")]
+    events: u64,
+}
+
+fn default_events() -> u64 {
+    60_000
+}
+
+impl Tool for Demo {
+    const NAME: &str = "demo";
+
+    fn run(self) -> Result {
+        let folder =
+            tempfile::tempdir().map_err(|cause| Error::file("make a folder in", &std::env::temp_dir(), &cause))?;
+        cli::print(&format!(
+            "Joining {} synthetic bicycle trips, jams and irregularities in Lisbon.\n\n",
+            self.events
+        ))?;
+        Synthetic::new(self.events).gira(folder.path())?;
+
+        let at = |name: &str| folder.path().join(name).into_endpoint();
+        let gira = Gira {
+            travels: at("travels.jsonl")?,
+            jams: at("jams.jsonl")?,
+            irregularities: at("irregularities.jsonl")?,
+            weather: at("weather")?,
+            out: at("out.jsonl")?,
+            window: crate::gira::default_window(),
+            max_delay: crate::default_max_delay(),
+        };
+        let pipeline = Pipeline::new(Gira::NAME);
+        gira.build(&pipeline)?;
+        cli::run(pipeline)?;
+
+        cli::print(&format!("\nSome trips that began beside a jam:\n{}", examples(&folder.path().join("out.jsonl"))?))?;
+        cli::print("\nTo run it on your own files, see `tejo run gira --help`.\n")
+    }
+}
+
+fn examples(rows: &Path) -> Result<String> {
+    let (mut lines, mut last) = (Vec::new(), Value::Null);
+    for line in BufReader::new(File::open(rows)?).lines() {
+        let row: Value = serde_json::from_str(&line?).map_err(Error::permanent)?;
+        let (travel, jam) = (&row["travel"]["id"], &row["jam"]["id"]);
+        if row["travel_near_jam"] == true && *travel != std::mem::replace(&mut last, travel.clone()) {
+            let time = Timestamp::from(row["travel"]["time"].as_i64().unwrap_or(0));
+            let stations = row["weather"]["temperatura_media_ar"].as_object().into_iter().flatten();
+            let air =
+                stations.filter_map(|(_, degrees)| degrees.as_f64()).next().map(|degrees| format!(", {degrees} °C"));
+            lines.push(format!("  {time}  trip {travel} beside jam {jam}{}\n", air.unwrap_or_default()));
+        }
+        if lines.len() == 5 {
+            break;
+        }
+    }
+    Ok(lines.concat())
+}

@@ -1,0 +1,156 @@
+//! Seeded, synthetic input for the apps. It resembles real data in shape and size, and in nothing else.
+
+use std::{
+    f64::consts::TAU,
+    fs::File,
+    io::{self, BufWriter, Write},
+    path::Path,
+};
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+use tejo::{Error, Result, Timestamp};
+
+/// A summer morning in 2018, half a minute before the hour, so that a run soon needs another hour's weather.
+const START: i64 = 1_531_295_970_000;
+
+const SENSORS: [(&str, f64, f64); 6] = [
+    ("humidade_media_ar", 40.0, 95.0),
+    ("precipitacao_total", 0.0, 0.4),
+    ("radiacao_solar", 0.0, 3400.0),
+    ("temperatura_media_ar", 15.0, 31.0),
+    ("vento_intensidade_media", 0.0, 9.0),
+    ("vento_rumo_media", 0.0, 360.0),
+];
+
+/// How much to make, and how disordered.
+#[derive(Clone, Copy, Debug)]
+pub struct Synthetic {
+    /// The same seed gives the same files.
+    pub seed: u64,
+    /// Records over all files.
+    pub events: u64,
+    /// Records in a second of event time.
+    pub rate: f64,
+    /// Each record's time is up to this many milliseconds behind its place in the file.
+    pub disorder: i64,
+}
+
+type Line = Vec<[f64; 2]>;
+
+impl Synthetic {
+    /// So many events, at 1,200 a second with 40 ms of disorder.
+    pub fn new(events: u64) -> Self {
+        Self { seed: 1, events, rate: 1200.0, disorder: 40 }
+    }
+
+    /// Writes one of `streams` files, whose records `record` makes from a number and a time.
+    fn write(
+        &self,
+        path: &Path,
+        streams: u64,
+        rng: &mut Rng,
+        mut record: impl FnMut(&mut Rng, u64, i64) -> Value,
+    ) -> Result {
+        let (mut clock, gap) = (START as f64, 1000.0 * streams as f64 / self.rate);
+        write_lines(
+            path,
+            (0..self.events / streams).map(|number| {
+                clock -= gap * (1.0 - rng.f64()).ln();
+                let time = clock as i64 - rng.i64(0..=self.disorder);
+                record(rng, number, time)
+            }),
+        )
+    }
+
+    /// Writes `travels.jsonl`, `jams.jsonl`, `irregularities.jsonl` and the folder `weather`.
+    pub fn gira(&self, folder: &Path) -> Result {
+        let rng = &mut Rng::with_seed(self.seed);
+        let squares: Vec<_> = (0..6).map(|_| [-9.16 + 0.06 * rng.f64(), 38.71 + 0.06 * rng.f64()]).collect();
+        let route = |rng: &mut Rng, longest| {
+            let start = jitter(squares[rng.usize(..squares.len())], 0.0008, rng);
+            wander(start, rng.usize(2..=longest), rng)
+        };
+        let roads: Vec<_> = (0..10).map(|_| route(rng, 12)).collect();
+        let queue = |rng: &mut Rng| {
+            let road: Line = roads[rng.usize(..roads.len())].iter().map(|&point| jitter(point, 0.0002, rng)).collect();
+            (rng.u8(..100) > 0).then(|| ewkb(&road))
+        };
+        let text = |time: i64| Timestamp::from(time).to_string();
+
+        self.write(&folder.join("travels.jsonl"), 3, rng, |rng, id, time| {
+            let route = route(rng, 40);
+            json!({
+                "id": id, "date_start": text(time), "date_end": text(time + rng.i64(120_000..1_500_000)),
+                "station_start": rng.u16(100..500), "station_end": rng.u16(100..500),
+                "distance": if rng.u8(..100) > 0 { 58 * route.len() } else { 0 },
+                "num_vertices": route.len(), "geom": ewkb(&route),
+            })
+        })?;
+        self.write(&folder.join("jams.jsonl"), 3, rng, |rng, id, time| {
+            json!({ "id": id, "city": "Lisboa", "level": rng.u8(1..=5), "delay": rng.u16(..600), "pub_millis": time, "geom": queue(rng) })
+        })?;
+        self.write(&folder.join("irregularities.jsonl"), 3, rng, |rng, id, time| {
+            json!({ "id": id, "city": "Lisboa", "severity": rng.u8(..=5), "detection_date_millis": time, "geom": queue(rng) })
+        })?;
+        weather(&folder.join("weather"), rng)
+    }
+
+    /// Writes `readings.jsonl` from so many sensors. About one value in thirty is a fault.
+    pub fn solar(&self, folder: &Path, sensors: u32) -> Result {
+        self.write(&folder.join("readings.jsonl"), 1, &mut Rng::with_seed(self.seed), |rng, _, time| {
+            let value = if rng.u8(..30) > 0 { f64::from(rng.u32(..120_000)) / 100.0 } else { -1.0 };
+            json!({ "sensor": format!("roof-{}", rng.u32(..sensors)), "time": time, "value": value })
+        })
+    }
+
+    /// Writes `numbers.jsonl`, counting from zero.
+    pub fn parity(&self, folder: &Path) -> Result {
+        write_lines(&folder.join("numbers.jsonl"), (0..self.events).map(|number| format!(r#"{{"NUMBER":"{number}"}}"#)))
+    }
+}
+
+fn write_lines(path: &Path, mut lines: impl Iterator<Item = impl std::fmt::Display>) -> Result {
+    let mut write = || -> io::Result<()> {
+        path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+        let mut file = BufWriter::new(File::create(path)?);
+        lines.try_for_each(|line| writeln!(file, "{line}"))?;
+        file.flush()
+    };
+    write().map_err(|cause| Error::file("write", path, &cause))
+}
+
+/// July 2018 at three stations.
+fn weather(folder: &Path, rng: &mut Rng) -> Result {
+    SENSORS.into_iter().try_for_each(|(sensor, low, high)| {
+        let rows = (0..31 * 24).map(|hour| {
+            let [a, b, c] = [(); 3].map(|()| if rng.u8(..25) > 0 { low + (high - low) * rng.f64() } else { -990.0 });
+            format!("2018,7,{day},{hour},{a:.1},{b:.1},{c:.1}", day = 1 + hour / 24, hour = hour % 24)
+        });
+        let header = "ANO,MS,DI,HR,1200535,1200579,1210762".to_owned();
+        write_lines(&folder.join(format!("ipma_{sensor}_2018.csv")), std::iter::once(header).chain(rows))
+    })
+}
+
+fn jitter(point: [f64; 2], by: f64, rng: &mut Rng) -> [f64; 2] {
+    point.map(|ordinate| ordinate + by * (2.0 * rng.f64() - 1.0))
+}
+
+fn wander(start: [f64; 2], vertices: usize, rng: &mut Rng) -> Line {
+    let mut heading = TAU * rng.f64();
+    let step = |&[x, y]: &[f64; 2]| {
+        heading += rng.f64() - 0.5;
+        Some([x + 0.0006 * heading.cos(), y + 0.0006 * heading.sin()])
+    };
+    std::iter::successors(Some(start), step).take(vertices).collect()
+}
+
+/// A MultiLineString of one line with SRID 4326, little-endian.
+fn ewkb(line: &Line) -> String {
+    let mut bytes = vec![1];
+    bytes.extend([0x2000_0005_u32, 4326, 1].map(u32::to_le_bytes).as_flattened());
+    bytes.push(1);
+    bytes.extend([2, line.len() as u32].map(u32::to_le_bytes).as_flattened());
+    bytes.extend(line.as_flattened().iter().flat_map(|ordinate| ordinate.to_le_bytes()));
+    const_hex::encode_upper(bytes)
+}

@@ -1,0 +1,170 @@
+//! An actor's incoming channels: which packet is next, what the watermark is, and when a barrier has come on all.
+
+use std::{collections::VecDeque, ops::Range};
+
+use super::{Barrier, Credit, Message, Packet, Turn};
+use crate::{
+    batch::AnyBatch,
+    graph::{Flow, PlannedEdge},
+    time::{END_OF_TIME, NO_TIME},
+};
+
+#[derive(Default)]
+pub(crate) struct Gate {
+    edges: Vec<InEdge>,
+    slots: Vec<Slot>,
+    /// Where the search for the next packet starts, so that no channel starves.
+    cursor: usize,
+    queued: usize,
+    aligned: usize,
+    ended: usize,
+}
+
+struct InEdge {
+    input: usize,
+    flow: Flow,
+    timed: bool,
+    priority: i8,
+    slots: Range<usize>,
+    next_turn: u64,
+    watermark: i64,
+}
+
+struct Slot {
+    edge: usize,
+    queue: VecDeque<(Message, Option<Credit>)>,
+    at_barrier: bool,
+    ended: bool,
+    watermark: i64,
+}
+
+pub(crate) enum Arrival {
+    Records {
+        input: usize,
+        batch: Option<AnyBatch>,
+        turn: Option<Turn>,
+        credit: Option<Credit>,
+    },
+    /// A channel moved, but there is nothing to process. The watermark may have risen.
+    Progress,
+    Barrier(Barrier),
+    End,
+}
+
+impl Gate {
+    /// Adds the channels of one edge, and gives the slot of the first.
+    pub(crate) fn add(&mut self, edge: &PlannedEdge, channels: usize) -> usize {
+        let first = self.slots.len();
+        let slot = |_| Slot {
+            edge: self.edges.len(),
+            queue: VecDeque::new(),
+            at_barrier: false,
+            ended: false,
+            watermark: NO_TIME,
+        };
+        self.slots.extend((0..channels).map(slot));
+        self.edges.push(InEdge {
+            input: edge.input,
+            flow: edge.flow,
+            timed: edge.timed,
+            priority: edge.route.priority,
+            slots: first..self.slots.len(),
+            next_turn: 0,
+            watermark: NO_TIME,
+        });
+        first
+    }
+
+    pub(crate) fn push(&mut self, slot: usize, message: Message, credit: Option<Credit>) {
+        let queue = &mut self.slots[slot].queue;
+        if let (Message::Packet(bare), Some((Message::Packet(last), _))) = (&message, queue.back_mut())
+            && !bare.needs_credit()
+        {
+            last.watermark = last.watermark.max(bare.watermark);
+            return;
+        }
+        queue.push_back((message, credit));
+        self.queued += 1;
+    }
+
+    /// The lowest watermark of the inputs that have event time.
+    pub(crate) fn watermark(&self) -> i64 {
+        self.edges.iter().filter(|edge| edge.timed).map(|edge| edge.watermark).min().unwrap_or(NO_TIME)
+    }
+
+    fn is_ready(&self, slot: &Slot) -> bool {
+        let edge = &self.edges[slot.edge];
+        match slot.queue.front() {
+            _ if slot.at_barrier => false,
+            Some((Message::Packet(Packet { turn: Some(turn), .. }), _)) if edge.flow == Flow::Merge => {
+                turn.number == edge.next_turn
+            }
+            front => front.is_some(),
+        }
+    }
+
+    pub(crate) fn next(&mut self) -> Option<Arrival> {
+        if self.queued == 0 {
+            return None;
+        }
+        let in_rotation = (self.cursor..self.slots.len()).chain(0..self.cursor);
+        let ready = in_rotation.filter(|&slot| self.is_ready(&self.slots[slot]));
+        let index = ready.min_by_key(|&slot| -i16::from(self.edges[self.slots[slot].edge].priority))?;
+        self.cursor = (index + 1) % self.slots.len();
+        self.queued -= 1;
+        let (message, credit) = self.slots[index].queue.pop_front()?;
+        Some(match message {
+            Message::Packet(packet) => self.take_packet(index, packet, credit),
+            Message::Barrier(barrier) => self.take_barrier(index, barrier),
+            Message::End => self.take_end(index),
+        })
+    }
+
+    fn take_packet(&mut self, slot: usize, packet: Packet, credit: Option<Credit>) -> Arrival {
+        let Packet { batch, turn, watermark } = packet;
+        self.raise_watermark(slot, watermark);
+        let edge = &mut self.edges[self.slots[slot].edge];
+        if turn.is_some_and(|turn| turn.last) {
+            edge.next_turn += 1;
+        }
+        let turn = turn.filter(|_| edge.flow != Flow::Merge);
+        if batch.is_none() && turn.is_none() {
+            return Arrival::Progress;
+        }
+        Arrival::Records { input: edge.input, batch, turn, credit }
+    }
+
+    fn take_barrier(&mut self, slot: usize, barrier: Barrier) -> Arrival {
+        self.slots[slot].at_barrier = true;
+        self.aligned += 1;
+        if self.aligned < self.slots.len() {
+            return Arrival::Progress;
+        }
+        self.aligned = 0;
+        self.slots.iter_mut().for_each(|slot| slot.at_barrier = false);
+        Arrival::Barrier(barrier)
+    }
+
+    fn take_end(&mut self, slot: usize) -> Arrival {
+        self.slots[slot].ended = true;
+        self.raise_watermark(slot, END_OF_TIME);
+        self.ended += 1;
+        if self.ended == self.slots.len() { Arrival::End } else { Arrival::Progress }
+    }
+
+    fn raise_watermark(&mut self, slot: usize, watermark: i64) {
+        if watermark <= self.slots[slot].watermark {
+            return;
+        }
+        self.slots[slot].watermark = watermark;
+        let edge = &mut self.edges[self.slots[slot].edge];
+        let slots = &self.slots[edge.slots.clone()];
+        // Turns taken in order are one stream, whichever channels they come by.
+        let reached = if edge.flow == Flow::Merge && !self.slots[slot].ended {
+            watermark
+        } else {
+            slots.iter().map(|slot| slot.watermark).min().unwrap_or(watermark)
+        };
+        edge.watermark = edge.watermark.max(reached);
+    }
+}

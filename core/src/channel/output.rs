@@ -1,0 +1,212 @@
+//! An operator's typed output: gathers records into batches that are bounded in count and in bytes.
+
+use std::{
+    cell::{Cell, RefCell},
+    future::poll_fn,
+    rc::Rc,
+    task::{Context, Poll},
+};
+
+use super::{Barrier, Outlet, Packet, Turn};
+use crate::{
+    Data,
+    batch::{Batch, Stamp},
+    data::size_of_encoded,
+    metrics::Activity,
+    runtime::Presence,
+    time::NO_TIME,
+};
+
+/// A batch is full at about this many bytes of encoded records.
+pub(crate) const BATCH_BYTES: usize = 256 << 10;
+
+/// Weighing every record would cost as much as encoding it, so one in at most this many is weighed.
+const WEIGH_EVERY: usize = 64;
+
+/// Where an operator puts its results. Clones share one buffer.
+pub struct Output<T>(Rc<Buffer<T>>);
+
+impl<T> Clone for Output<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+struct Buffer<T> {
+    open: RefCell<Open<T>>,
+    outlet: RefCell<Outlet>,
+    watermark: Cell<i64>,
+    presence: Rc<Presence>,
+    batch_size: usize,
+    /// Dead letters are counted apart from results.
+    counted: bool,
+}
+
+struct Open<T> {
+    batch: Batch<T>,
+    direct: Vec<u32>,
+    bytes: usize,
+    weighed: usize,
+    weigh_at: usize,
+    /// The size of the batch before, as a guess for this one.
+    expected: usize,
+}
+
+impl<T: Data> Output<T> {
+    pub(crate) fn new(outlet: Outlet, presence: Rc<Presence>, batch_size: usize, counted: bool) -> Self {
+        let open =
+            Open { batch: Batch::with_capacity(0), direct: Vec::new(), bytes: 0, weighed: 0, weigh_at: 1, expected: 0 };
+        let (open, outlet, watermark) = (open.into(), outlet.into(), NO_TIME.into());
+        Self(Rc::new(Buffer { open, outlet, watermark, presence, batch_size, counted }))
+    }
+
+    pub(crate) fn port(&self) -> Rc<dyn Port> {
+        self.0.clone()
+    }
+
+    /// Adds a record. If that filled a batch it returns `true`, and the caller should await [`ready`](Self::ready)
+    /// before it adds many more.
+    #[inline]
+    pub fn push(&self, record: T, stamp: Stamp) -> bool {
+        let mut open = self.0.open.borrow_mut();
+        open.batch.push(record, stamp);
+        if open.batch.records.len() < open.weigh_at || !open.weigh(self.0.batch_size) {
+            return false;
+        }
+        drop(open);
+        self.0.seal(false);
+        true
+    }
+
+    /// As [`push`](Self::push), to one instance of a consumer that is routed directly.
+    pub fn push_to(&self, instance: usize, record: T, stamp: Stamp) -> bool {
+        {
+            let open = &mut *self.0.open.borrow_mut();
+            open.direct.resize(open.batch.records.len(), 0);
+            open.direct.push(instance as u32);
+        }
+        self.push(record, stamp)
+    }
+
+    /// Adds a record, and waits if the consumer has no room.
+    #[inline]
+    pub async fn emit(&self, record: T, stamp: Stamp) {
+        if self.push(record, stamp) {
+            self.ready().await;
+        }
+    }
+
+    /// Adds a whole batch without copying it. The caller keeps it within bounds.
+    pub fn send(&self, batch: Batch<T>) {
+        if batch.records.is_empty() {
+            return;
+        }
+        if !self.0.open.borrow().batch.records.is_empty() {
+            self.0.seal(false);
+        }
+        // It stays open, so that it can leave in one packet with the end of its turn.
+        let mut open = self.0.open.borrow_mut();
+        (open.weighed, open.bytes) = (batch.records.len(), BATCH_BYTES);
+        open.batch = batch;
+    }
+
+    /// Waits until the full batches have left, and lets the thread's other actors run.
+    pub async fn ready(&self) {
+        let presence = &self.0.presence;
+        if self.0.is_clear() {
+            presence.give_way().await;
+        } else {
+            presence.while_(Activity::Blocked, poll_fn(|cx| self.0.poll_clear(cx))).await;
+        }
+    }
+}
+
+impl<T: Data> Open<T> {
+    /// Takes the newest record's size for all since the last weighing, and says whether the batch is full.
+    #[cold]
+    fn weigh(&mut self, batch_size: usize) -> bool {
+        let count = self.batch.records.len();
+        let size = self.batch.records.last().map_or(0, |record| size_of_encoded(record, BATCH_BYTES));
+        let size = size.max(size_of::<T>()).max(1);
+        self.bytes += size * (count - self.weighed);
+        self.weighed = count;
+        if count >= batch_size || self.bytes >= BATCH_BYTES {
+            return true;
+        }
+        if count == 1 {
+            self.batch.records.reserve(self.expected);
+            self.batch.stamps.reserve(self.expected);
+        }
+        self.weigh_at = batch_size.min(count + ((BATCH_BYTES - self.bytes) / size).clamp(1, WEIGH_EVERY));
+        false
+    }
+}
+
+impl<T: Data> Buffer<T> {
+    /// Sends what has gathered, with the watermark and the end of the turn where those are due.
+    fn seal(&self, ends_turn: bool) {
+        let turn = self.presence.turn.get().map(|turn| Turn { last: ends_turn, ..turn });
+        let (batch, direct) = {
+            let open = &mut *self.open.borrow_mut();
+            let count = open.batch.records.len();
+            if count > 0 {
+                (open.bytes, open.weighed, open.weigh_at, open.expected) = (0, 0, 1, count + count / 8);
+            }
+            let batch = (count > 0).then(|| std::mem::replace(&mut open.batch, Batch::with_capacity(0)));
+            (batch, std::mem::take(&mut open.direct))
+        };
+        // Between turns, only a turn's end may carry a watermark: receivers take it to cover all earlier turns.
+        let watermark = if self.presence.takes_turns && !ends_turn { NO_TIME } else { self.watermark.replace(NO_TIME) };
+        if batch.is_none() && watermark == NO_TIME && !ends_turn {
+            return;
+        }
+        if let Some(batch) = batch.as_ref().filter(|_| self.counted) {
+            self.presence.metrics.add_out(batch.count());
+        }
+        self.outlet.borrow_mut().send(Packet { batch: batch.map(Into::into), turn, watermark }, &direct);
+    }
+}
+
+/// An output as its actor sees it, without the type.
+pub(crate) trait Port {
+    fn flush(&self);
+    fn end_turn(&self);
+    /// The watermark leaves with the next batch or flush.
+    fn set_watermark(&self, watermark: i64);
+    fn send_barrier(&self, barrier: Barrier);
+    fn send_end(&self);
+    fn is_clear(&self) -> bool;
+    fn poll_clear(&self, cx: &Context<'_>) -> Poll<()>;
+}
+
+impl<T: Data> Port for Buffer<T> {
+    fn flush(&self) {
+        self.seal(false);
+    }
+
+    fn end_turn(&self) {
+        self.seal(true);
+    }
+
+    fn set_watermark(&self, watermark: i64) {
+        self.watermark.set(watermark);
+    }
+
+    fn send_barrier(&self, barrier: Barrier) {
+        self.seal(false);
+        self.outlet.borrow_mut().send_barrier(barrier);
+    }
+
+    fn send_end(&self) {
+        self.seal(false);
+        self.outlet.borrow_mut().send_end();
+    }
+
+    fn is_clear(&self) -> bool {
+        self.outlet.borrow().is_clear()
+    }
+
+    fn poll_clear(&self, cx: &Context<'_>) -> Poll<()> {
+        self.outlet.borrow_mut().poll_clear(cx)
+    }
+}

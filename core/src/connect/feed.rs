@@ -1,0 +1,99 @@
+//! A source with its position in binary form, and with the supervisor's retries around it.
+
+use async_trait::async_trait;
+
+use super::{Outbox, Source, SourceStatus};
+use crate::{Error, Result, data, runtime::Restarter};
+
+/// What the source operator reads from: a source itself, or its journal.
+#[async_trait(?Send)]
+pub(super) trait Feed<T>: Send {
+    async fn open(&mut self, position: Option<&[u8]>) -> Result;
+    async fn read(&mut self, out: &mut Outbox<T>) -> Result<SourceStatus>;
+    fn position(&self) -> Result<Vec<u8>>;
+    fn is_live(&self) -> bool;
+    fn partitions(&self) -> Vec<String>;
+
+    async fn commit(&mut self, _position: &[u8]) -> Result {
+        Ok(())
+    }
+
+    async fn stop(&mut self, _out: &mut Outbox<T>) -> Result {
+        Ok(())
+    }
+
+    /// The first journal entry that it has not given yet.
+    fn journal_entry(&self) -> Option<u64> {
+        None
+    }
+}
+
+pub(super) fn encoded(position: &impl serde::Serialize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    data::encode(&mut bytes, position).map(|()| bytes)
+}
+
+pub(super) fn decoded<P: serde::de::DeserializeOwned>(mut position: &[u8]) -> Result<P> {
+    data::decode(&mut position).map_err(|cause| {
+        Error::permanent(format!("its saved position does not fit this source ({cause}); use a new state folder"))
+    })
+}
+
+pub(super) struct Direct<S> {
+    source: S,
+    restarter: Restarter,
+}
+
+impl<S: Source> Direct<S> {
+    pub(super) fn new(source: S, restarter: Restarter) -> Self {
+        Self { source, restarter }
+    }
+
+    /// Restarts this connector alone. The rest of the pipeline only sees a pause.
+    async fn recover(&mut self, cause: Error) -> Result {
+        self.restarter.pause(cause).await?;
+        let position = self.position()?;
+        self.open(Some(&position)).await
+    }
+}
+
+#[async_trait(?Send)]
+impl<S: Source> Feed<S::Record> for Direct<S> {
+    async fn open(&mut self, position: Option<&[u8]>) -> Result {
+        while let Err(cause) = self.source.open(position.map(decoded).transpose()?).await {
+            self.restarter.pause(cause).await?;
+        }
+        Ok(())
+    }
+
+    async fn read(&mut self, out: &mut Outbox<S::Record>) -> Result<SourceStatus> {
+        match self.source.read(out).await {
+            Err(cause) => self.recover(cause).await.map(|()| SourceStatus::More),
+            status => status,
+        }
+    }
+
+    fn position(&self) -> Result<Vec<u8>> {
+        encoded(&self.source.position())
+    }
+
+    fn is_live(&self) -> bool {
+        self.source.is_live()
+    }
+
+    fn partitions(&self) -> Vec<String> {
+        self.source.partitions()
+    }
+
+    /// A commit that fails is not repeated: what it would acknowledge belongs to a connection that is gone.
+    async fn commit(&mut self, position: &[u8]) -> Result {
+        match self.source.commit(decoded(position)?).await {
+            Err(cause) => self.recover(cause).await,
+            done => done,
+        }
+    }
+
+    async fn stop(&mut self, out: &mut Outbox<S::Record>) -> Result {
+        self.source.stop(out).await
+    }
+}

@@ -1,0 +1,13 @@
+//! Sources and sinks: the traits that connectors implement, and the operators that run them.
+
+mod feed;
+mod journaled;
+mod outbox;
+mod sink;
+mod sink_operator;
+mod source;
+mod source_operator;
+
+pub use outbox::Outbox;
+pub use sink::{Destination, Sink, SinkContext, Terminal};
+pub use source::{Input, Source, SourceStatus};

@@ -1,0 +1,95 @@
+//! Where a source puts what it has read.
+
+use serde::{Deserialize, Serialize};
+
+/// Collects the records of one [`Source::read`](super::Source::read).
+///
+/// Lateness is judged within a *partition*, and dead letters name it. A source that names none has one.
+pub struct Outbox<T> {
+    pub(super) items: Vec<Item<T>>,
+    pub(super) count: u64,
+    pub(super) progress: Option<(u64, u64)>,
+    pub(super) paused: Vec<String>,
+    pub(super) limits: Limits,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Limits {
+    pub(super) batch: usize,
+    pub(super) rate: Option<usize>,
+}
+
+/// This is also what a journal entry holds.
+#[derive(Serialize, Deserialize)]
+pub(super) enum Item<T> {
+    /// What follows belongs to this partition.
+    Partition(String),
+    /// What follows is numbered from here.
+    Offset(u64),
+    /// What follows was read at this time, in epoch microseconds, and not just now.
+    ReadAt(i64),
+    Records(Vec<T>),
+    Packed {
+        value: T,
+        count: u64,
+        bytes: usize,
+    },
+    Closed(String),
+}
+
+impl<T> Outbox<T> {
+    pub(super) fn new(limits: Limits) -> Self {
+        Self { items: Vec::new(), count: 0, progress: None, paused: Vec::new(), limits }
+    }
+
+    /// Adds a record to the current partition.
+    pub fn push(&mut self, record: T) {
+        self.count += 1;
+        match self.items.last_mut() {
+            Some(Item::Records(records)) => records.push(record),
+            _ => self.items.push(Item::Records(vec![record])),
+        }
+    }
+
+    /// Adds one value that stands for `count` records and takes `bytes`, such as a chunk of lines for a later step
+    /// to decode. Offsets, rates and metrics count it as `count`.
+    pub fn push_packed(&mut self, value: T, count: u64, bytes: usize) {
+        self.count += count;
+        self.items.push(Item::Packed { value, count, bytes });
+    }
+
+    /// Whether it holds a batch, or as much as the pipeline's rate allows at once.
+    pub fn is_full(&self) -> bool {
+        self.count >= self.limits.batch.min(self.limits.rate.unwrap_or(usize::MAX)) as u64
+    }
+
+    /// How many records the pipeline's rate allows in one read, if it has a rate.
+    pub fn rate_limit(&self) -> Option<usize> {
+        self.limits.rate
+    }
+
+    /// Makes `name` the current partition, which it stays in later reads. A new name adds a partition.
+    pub fn partition(&mut self, name: &str) {
+        self.items.push(Item::Partition(name.to_owned()));
+    }
+
+    /// Numbers the current partition's records from `offset` on. By default they count up from 1.
+    pub fn offset(&mut self, offset: u64) {
+        self.items.push(Item::Offset(offset));
+    }
+
+    /// The partition has ended, and no longer holds back the watermark.
+    pub fn close_partition(&mut self, name: &str) {
+        self.items.push(Item::Closed(name.to_owned()));
+    }
+
+    /// Whether the partition is far ahead of the others in event time, so that the source should read another.
+    pub fn is_ahead(&self, name: &str) -> bool {
+        self.paused.iter().any(|paused| paused == name)
+    }
+
+    /// Says how much of its input the source has read, in any unit.
+    pub fn progress(&mut self, done: u64, total: u64) {
+        self.progress = Some((done, total));
+    }
+}

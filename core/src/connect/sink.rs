@@ -1,0 +1,155 @@
+//! What a sink implements.
+
+use std::{path::PathBuf, sync::Arc};
+
+use super::sink_operator::SinkOperator;
+use crate::{
+    Data, Restarts, Result, Stream,
+    channel::Barrier,
+    graph::{Node, Role, Spec, Wiring},
+};
+
+/// Takes records out of a pipeline.
+///
+/// A sink that only implements [`write`](Self::write) is at-least-once: after a recovery it gets again what it got
+/// since the last checkpoint. To be exactly-once, it keeps records from view until [`commit`](Self::commit), and
+/// describes what is pending in its [`State`](Self::State).
+///
+/// A sink has one actor. Blocking calls belong in [`unblock`](crate::unblock). After a
+/// [retryable](crate::Error::retryable) error, [`reconnect`](Self::reconnect) is called with backoff, and then the
+/// method that failed is called again.
+#[allow(async_fn_in_trait, unused_variables)]
+pub trait Sink: Send + 'static {
+    /// What it takes.
+    type Record: Data;
+
+    /// What a checkpoint holds for it. Use `()` if there is nothing.
+    type State: Data + Default;
+
+    /// Connects, and discards whatever was written after `resume` was prepared. `commit` then follows with `resume`.
+    ///
+    /// This is called again after a rollback.
+    async fn open(&mut self, resume: Option<&Self::State>, cx: &SinkContext) -> Result {
+        Ok(())
+    }
+
+    /// Writes or buffers records. After an error, those left in `records` are given again.
+    async fn write(&mut self, records: &mut Vec<Self::Record>) -> Result;
+
+    /// No more records are waiting, so buffered ones should be sent.
+    async fn flush(&mut self) -> Result {
+        Ok(())
+    }
+
+    /// The first phase of a commit: makes everything written so far safe, and describes it.
+    async fn prepare(&mut self, cx: &mut SinkContext) -> Result<Self::State> {
+        self.flush().await.map(|()| Self::State::default())
+    }
+
+    /// The second phase: the checkpoint that holds `state` is published, so its records may be seen.
+    ///
+    /// It can be called again with the same state by another process, and must then do no harm.
+    async fn commit(&mut self, state: &Self::State) -> Result {
+        Ok(())
+    }
+
+    /// Connects anew after a retryable error, keeping what is buffered or pending.
+    async fn reconnect(&mut self) -> Result {
+        Ok(())
+    }
+
+    /// The pipeline has finished or stopped, and everything is committed.
+    async fn close(&mut self) -> Result {
+        Ok(())
+    }
+
+    /// Whether `open` can also resume from a state older than the last one committed, by taking back what came after
+    /// or by failing if there is any. A damaged checkpoint is passed over only if all sinks can.
+    fn takes_back(&self) -> bool {
+        false
+    }
+
+    /// The files and folders that it writes, so that a pipeline which also reads them is refused.
+    fn files(&self) -> Vec<PathBuf> {
+        Vec::new()
+    }
+}
+
+/// What a sink is told when it opens or prepares.
+pub struct SinkContext {
+    pub(super) durable: bool,
+    pub(super) rewound: bool,
+    pub(super) barrier: Barrier,
+    pub(super) chores: Vec<Box<dyn FnOnce() -> Result + Send>>,
+}
+
+impl SinkContext {
+    /// Whether the pipeline has a state folder. Without one nothing is recovered, so nothing needs syncing.
+    pub fn is_durable(&self) -> bool {
+        self.durable
+    }
+
+    /// In `open`: whether the user went back to a savepoint, knowing that later output may be there already.
+    pub fn is_rewound(&self) -> bool {
+        self.rewound
+    }
+
+    /// In `prepare`: the number of the checkpoint. Numbers rise, and one whose checkpoint was not published may recur.
+    pub fn checkpoint(&self) -> u64 {
+        self.barrier.id
+    }
+
+    /// In `prepare`: whether the pipeline ends with this checkpoint.
+    pub fn is_last(&self) -> bool {
+        self.barrier.last
+    }
+
+    /// In `prepare`: has slow work, such as syncing a file, done on another thread while the sink goes on writing.
+    /// The checkpoint is published only if it succeeds. Without a state folder it is not run.
+    pub fn before_publish(&mut self, work: impl FnOnce() -> Result + Send + 'static) {
+        self.chores.push(Box::new(work));
+    }
+}
+
+/// Something that [`Stream::sink`] accepts: a [`Sink`], or a sink with the steps that encode for it.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a sink of `{T}`",
+    note = "use `write(endpoint)?`, or implement `Sink` with `type Record = {T}`"
+)]
+pub trait Destination<T> {
+    /// Adds its operators after the stream.
+    fn attach(self, stream: Stream<T>, id: &str) -> Terminal;
+}
+
+impl<S: Sink> Destination<S::Record> for S {
+    fn attach(self, stream: Stream<S::Record>, id: &str) -> Terminal {
+        let spec = Spec::new("sink").id(id).single().role(Role::Sink { takes_back: self.takes_back() });
+        let spec = spec.state::<S::State>("state").writes(self.files());
+        let sink = Arc::new(tokio::sync::Mutex::new(self));
+        Terminal(stream.then(spec, move |setup| SinkOperator::new(sink.clone(), setup)))
+    }
+}
+
+/// A sink in a graph.
+pub struct Terminal(Node);
+
+impl Terminal {
+    /// Overrides [`Pipeline::restarts`](crate::Pipeline::restarts) for this sink.
+    pub fn restarts(self, restarts: Restarts) -> Self {
+        self.0.configure(|node| node.restarts = Some(restarts));
+        self
+    }
+
+    /// As [`Stream::skip_on_panic`].
+    pub fn skip_on_panic(self) -> Self {
+        self.0.configure(|node| node.skip_on_panic = true);
+        self
+    }
+}
+
+impl<T: Data> Stream<T> {
+    /// Ends the stream in a sink. What the sink has pending is saved under `id`.
+    pub fn sink(self, id: &str, destination: impl Destination<T>) -> Terminal {
+        destination.attach(self, id)
+    }
+}

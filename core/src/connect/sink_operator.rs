@@ -1,0 +1,109 @@
+//! Runs a sink: two-phase commit, the supervisor's retries, and the latency histograms.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use tokio::sync::{Mutex, OwnedMutexGuard};
+
+use super::{Sink, SinkContext};
+use crate::{
+    Error, Result,
+    batch::{AnyBatch, sample},
+    channel::Barrier,
+    runtime::{Context, Operator, Restarter, Setup},
+    state::{Restored, Snapshot},
+};
+
+pub(super) struct SinkOperator<S: Sink> {
+    sink: OwnedMutexGuard<S>,
+    restarter: Restarter,
+    context: SinkContext,
+    prepared: Option<S::State>,
+    unflushed: bool,
+}
+
+/// Repeats a call on the sink, reconnecting in between, until it succeeds or the supervisor gives up.
+macro_rules! persist {
+    ($operator:ident, $call:expr) => {
+        loop {
+            match $call.await {
+                Ok(value) => break value,
+                Err(cause) => $operator.reconnect(cause).await?,
+            }
+        }
+    };
+}
+
+impl<S: Sink> SinkOperator<S> {
+    /// One sink serves all deployments, and each deployment is gone before the next begins.
+    pub(super) fn new(sink: Arc<Mutex<S>>, setup: &Setup) -> Result<Self> {
+        let (durable, barrier) = (setup.store.is_some(), Barrier { id: 0, last: false });
+        Ok(Self {
+            sink: sink.try_lock_owned().map_err(Error::permanent)?,
+            restarter: setup.restarter(),
+            context: SinkContext { durable, rewound: false, barrier, chores: Vec::new() },
+            prepared: None,
+            unflushed: false,
+        })
+    }
+
+    async fn reconnect(&mut self, mut cause: Error) -> Result {
+        loop {
+            self.restarter.pause(cause).await?;
+            match self.sink.reconnect().await {
+                Ok(()) => return Ok(()),
+                Err(again) => cause = again,
+            }
+        }
+    }
+}
+
+#[async_trait(?Send)]
+impl<S: Sink> Operator for SinkOperator<S> {
+    async fn start(&mut self, restored: Restored, cx: &Context) -> Result {
+        (self.prepared, self.context.rewound) = (restored.own()?, restored.rewound);
+        while let Err(cause) = self.sink.open(self.prepared.as_ref(), &self.context).await {
+            self.restarter.pause(cause).await?;
+        }
+        self.on_commit(cx).await
+    }
+
+    async fn on_batch(&mut self, _: usize, batch: AnyBatch, cx: &Context) -> Result {
+        let mut batch = batch.into_typed::<S::Record>();
+        let (sample, count) = (sample(&batch.stamps), batch.count());
+        persist!(self, self.sink.write(&mut batch.records));
+        self.unflushed = true;
+        cx.metrics().latencies.lock().get_or_insert_default().record(&sample, count, cx.clock().micros());
+        Ok(())
+    }
+
+    async fn on_idle(&mut self, _: &Context) -> Result {
+        if std::mem::take(&mut self.unflushed) {
+            persist!(self, self.sink.flush());
+        }
+        Ok(())
+    }
+
+    async fn on_barrier(&mut self, barrier: Barrier, _: &Context) -> Result {
+        self.context.barrier = barrier;
+        self.context.chores.clear();
+        self.prepared = Some(persist!(self, self.sink.prepare(&mut self.context)));
+        Ok(())
+    }
+
+    async fn snapshot(&mut self, snapshot: &mut Snapshot, _: &Context) -> Result {
+        snapshot.chores = std::mem::take(&mut self.context.chores);
+        self.prepared.as_ref().map_or(Ok(()), |state| snapshot.put(state))
+    }
+
+    async fn on_commit(&mut self, _: &Context) -> Result {
+        if let Some(state) = self.prepared.take() {
+            persist!(self, self.sink.commit(&state));
+        }
+        Ok(())
+    }
+
+    async fn close(&mut self, _: &Context) -> Result {
+        self.sink.close().await
+    }
+}

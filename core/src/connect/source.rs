@@ -1,0 +1,126 @@
+//! What a source implements.
+
+use std::{path::PathBuf, sync::Arc};
+
+use parking_lot::Mutex;
+
+use super::{
+    Outbox,
+    feed::{Direct, Feed},
+    journaled::{Journaled, Replay},
+    source_operator::SourceOperator,
+};
+use crate::{
+    Data, Pipeline, Result, Stream,
+    graph::{Node, Role, Spec},
+    runtime::Setup,
+};
+
+/// Brings records into a pipeline.
+///
+/// A source has one actor, and the steps after it share its records among all cores. Its methods run on a thread
+/// that other actors need too, so blocking calls belong in [`unblock`](crate::unblock). After a
+/// [retryable](crate::Error::retryable) error the source is opened again at its position, with backoff.
+#[allow(async_fn_in_trait, unused_variables)]
+pub trait Source: Send + 'static {
+    /// What it gives.
+    type Record: Data;
+
+    /// How far it has read. Use `()` if there is nothing to say.
+    type Position: Data;
+
+    /// Connects, and goes to `resume` if there is one. This is called again after a failure or a rollback.
+    async fn open(&mut self, resume: Option<Self::Position>) -> Result {
+        Ok(())
+    }
+
+    /// Waits for records, and puts those that are at hand into `out`, until it [is full](Outbox::is_full).
+    ///
+    /// The future is dropped when the pipeline stops or rolls back. What is in `out` by then is not lost.
+    async fn read(&mut self, out: &mut Outbox<Self::Record>) -> Result<SourceStatus>;
+
+    /// The position after everything it has put into an outbox.
+    fn position(&self) -> Self::Position;
+
+    /// Everything up to `position` is safe, and may be acknowledged.
+    ///
+    /// It is called between reads: for a source that rewinds, once a checkpoint has covered `position`, and for one
+    /// that does not, once the records are in the journal. A source with something to acknowledge should therefore
+    /// return from `read` now and then, even with nothing.
+    async fn commit(&mut self, position: Self::Position) -> Result {
+        Ok(())
+    }
+
+    /// The pipeline is stopping. Records that were taken from outside and not yet given go into `out`.
+    async fn stop(&mut self, out: &mut Outbox<Self::Record>) -> Result {
+        Ok(())
+    }
+
+    /// Whether [`open`](Self::open) can go back to an earlier position. If it cannot, its records are journaled
+    /// whenever the pipeline has a state folder.
+    fn rewinds(&self) -> bool {
+        true
+    }
+
+    /// Whether it waits for others to produce. Only a live source's partitions can be idle.
+    fn is_live(&self) -> bool {
+        true
+    }
+
+    /// The partitions that it will read, asked after each `open`. The watermark waits for them all.
+    fn partitions(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// The files and folders that it reads, so that a pipeline which would write to them is refused.
+    fn files(&self) -> Vec<PathBuf> {
+        Vec::new()
+    }
+}
+
+/// Whether a source has more to give.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum SourceStatus {
+    /// It may have.
+    More,
+    /// Its input has ended.
+    End,
+}
+
+/// Something that [`Pipeline::source`] accepts: a [`Source`], or a source with the steps that decode it.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a source of `{T}`",
+    note = "use `read(endpoint)?` or `items(collection)`, or implement `Source`"
+)]
+pub trait Input<T> {
+    /// Adds its operators to the pipeline.
+    fn attach(self, pipeline: &Pipeline, id: &str) -> Stream<T>;
+}
+
+impl<S: Source> Input<S::Record> for S {
+    fn attach(self, pipeline: &Pipeline, id: &str) -> Stream<S::Record> {
+        let journaled = !self.rewinds();
+        let spec = Spec::new("source").id(id).single().role(Role::Source { journaled }).reads(self.files());
+        let mut spec = spec.state::<S::Position>("position");
+        if journaled {
+            spec = spec.state::<S::Record>("journaled record");
+        }
+        // One source serves all deployments, so that one which cannot rewind keeps what it holds.
+        let (unused, shared, id) = (Mutex::new(Some(self)), std::sync::OnceLock::new(), id.to_owned());
+        let factory = move |setup: &Setup| {
+            let feed = shared.get_or_init(|| {
+                let source = unused.lock().take().expect("the source is taken once");
+                let direct = Box::new(Direct::new(source, setup.restarter()));
+                let feed: Box<dyn Feed<S::Record>> = match (&setup.settings().replay, &setup.store) {
+                    (Some(folder), _) if journaled => Box::new(Replay::new(folder, &id)),
+                    (_, Some(store)) if journaled => Box::new(Journaled::new(direct, store.clone(), &id)),
+                    _ => direct,
+                };
+                Arc::new(tokio::sync::Mutex::new(feed))
+            });
+            Ok(SourceOperator::new(feed.clone(), setup))
+        };
+        Node::add(pipeline, spec, factory).output("out")
+    }
+}

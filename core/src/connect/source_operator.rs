@@ -1,0 +1,407 @@
+//! Runs a source: paces its reads, deals what it gives out in turns, and tracks its partitions.
+
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    task::{self, Poll},
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures_util::{FutureExt, future::LocalBoxFuture};
+use serde::{Deserialize, Serialize};
+use tokio::{sync::Mutex, time::Instant};
+
+use super::{
+    Outbox, SourceStatus,
+    feed::Feed,
+    outbox::{Item, Limits},
+};
+use crate::{
+    Data, Result,
+    batch::{AnyBatch, Batch, Stamp},
+    channel::{BATCH_BYTES, Barrier, Output, Turn},
+    data::size_of_encoded,
+    runtime::{Context, Operator, Setup},
+    state::{Restored, Snapshot},
+    time::{
+        END_OF_TIME, NO_TIME,
+        timeline::{Happening, Ledger},
+    },
+};
+
+/// With a rate, one read takes this much of it, and a source that was held up catches up by at most ten times that.
+const PACE: Duration = Duration::from_millis(2);
+
+type Shared<T> = Arc<Mutex<Box<dyn Feed<T>>>>;
+
+pub(super) struct SourceOperator<T> {
+    feed: Shared<T>,
+    out: Output<T>,
+    ledger: Option<Ledger>,
+    /// Shared with the read under way, so that it survives if that read is dropped.
+    outbox: Arc<Mutex<Outbox<T>>>,
+    reading: Option<LocalBoxFuture<'static, Result<Read>>>,
+    read: Option<Result<Read>>,
+    /// Not if its input had ended in an earlier run.
+    opened: bool,
+    /// Whether it will read no more.
+    halted: bool,
+    position: Position,
+    /// The position at the latest barrier, and whether its checkpoint is published.
+    to_commit: Option<(Bytes, bool)>,
+    rate: Option<f64>,
+    next_read: Instant,
+    turns: u64,
+    partitions: BTreeMap<String, Partition>,
+    current: String,
+    idleness: Option<Idleness>,
+}
+
+struct Read {
+    status: SourceStatus,
+    position: Position,
+}
+
+#[derive(Default)]
+struct Position {
+    bytes: Bytes,
+    journal: Option<u64>,
+}
+
+impl Position {
+    fn of<T>(feed: &dyn Feed<T>) -> Result<Self> {
+        Ok(Self { bytes: feed.position()?.into(), journal: feed.journal_entry() })
+    }
+}
+
+struct Partition {
+    place: u32,
+    next_offset: u64,
+    /// The reading of [`Idleness::listened`] when it was last heard from.
+    heard: Duration,
+}
+
+/// Silence counts only while a read is waiting, not while the source waits for credit or is paused.
+struct Idleness {
+    timeout: Duration,
+    listened: Duration,
+    listening_since: Option<Instant>,
+    next_look: i64,
+}
+
+impl Idleness {
+    fn listened(&self) -> Duration {
+        self.listened
+            + self.listening_since.map_or(Duration::ZERO, |since| Instant::now().saturating_duration_since(since))
+    }
+}
+
+/// A source's share of a checkpoint.
+#[derive(Serialize, Deserialize)]
+struct Saved {
+    position: Bytes,
+    progress: Option<(u64, u64)>,
+    current: String,
+    watermark: i64,
+    /// The next offset and the newest event time of each.
+    partitions: BTreeMap<String, (u64, i64)>,
+}
+
+impl<T: Data> SourceOperator<T> {
+    pub(super) fn new(feed: Shared<T>, setup: &Setup) -> Self {
+        let (rate, batch) = (setup.settings().rate, setup.settings().batch_size);
+        let limits = Limits { batch, rate: rate.map(|rate| (rate * PACE.as_secs_f64()).ceil() as usize) };
+        let idleness = |timeout| Idleness { timeout, listened: Duration::ZERO, listening_since: None, next_look: 0 };
+        Self {
+            feed,
+            out: setup.output(0),
+            ledger: setup.ledger(),
+            outbox: Arc::new(Outbox::new(limits).into()),
+            reading: None,
+            read: None,
+            opened: false,
+            halted: false,
+            position: Position::default(),
+            to_commit: None,
+            rate,
+            next_read: Instant::now(),
+            turns: 0,
+            partitions: BTreeMap::new(),
+            current: String::new(),
+            idleness: setup.idle_timeout().map(idleness),
+        }
+    }
+
+    fn listened(&self) -> Duration {
+        self.idleness.as_ref().map_or(Duration::ZERO, Idleness::listened)
+    }
+
+    fn add_partition(&mut self, name: &str, (next_offset, newest): (u64, i64), cx: &Context) {
+        if !self.partitions.contains_key(name) {
+            let place = cx.place(name);
+            self.partitions.insert(name.to_owned(), Partition { place, next_offset, heard: self.listened() });
+            self.ledger.iter().for_each(|ledger| ledger.add_partition(place, newest));
+        }
+    }
+
+    async fn close_partition(&mut self, name: &str, cx: &Context) {
+        if let Some(Partition { place, .. }) = self.partitions.remove(name).filter(|_| self.ledger.is_some()) {
+            self.take_turn(Happening::Closed { partition: place }, None, cx).await;
+        }
+    }
+
+    async fn take_turn(&mut self, happening: Happening, batch: Option<Batch<T>>, cx: &Context) {
+        if let Some(ledger) = &self.ledger {
+            ledger.announce(self.turns, happening);
+        }
+        cx.set_turn(Some(Turn { number: self.turns, last: true }));
+        self.turns += 1;
+        batch.into_iter().for_each(|batch| self.out.send(batch));
+        cx.end_turn();
+        cx.ready().await;
+    }
+
+    /// Sends `count` records of the current partition, as the batch that `pack` makes from the first one's stamp.
+    async fn send(
+        &mut self,
+        read_at: i64,
+        count: u64,
+        bytes: usize,
+        pack: impl FnOnce(Stamp) -> Batch<T>,
+        cx: &Context,
+    ) {
+        let heard = self.listened();
+        if !self.partitions.contains_key(&self.current) {
+            self.add_partition(&self.current.clone(), (1, NO_TIME), cx);
+        }
+        let Some(partition) = self.partitions.get_mut(&self.current) else { return };
+        let first = Stamp::read_at(read_at, partition.place, partition.next_offset);
+        (partition.next_offset, partition.heard) = (partition.next_offset + count, heard);
+        let happening = Happening::Records { partition: partition.place, bytes };
+        self.take_turn(happening, Some(pack(first)), cx).await;
+    }
+
+    /// Sends all that is in the outbox.
+    async fn empty_outbox(&mut self, cx: &Context) {
+        let mut outbox = self.outbox.clone().lock_owned().await;
+        let (items, count, limit) =
+            (std::mem::take(&mut outbox.items), std::mem::take(&mut outbox.count), outbox.limits.batch);
+        let mut read_at = cx.clock().micros();
+        for item in items {
+            match item {
+                Item::Partition(name) => {
+                    self.add_partition(&name, (1, NO_TIME), cx);
+                    // The partition that stands in until the source names one must not hold back the watermark.
+                    if name != cx.id() && self.partitions.get(cx.id()).is_some_and(|unnamed| unnamed.next_offset == 1) {
+                        self.close_partition(cx.id(), cx).await;
+                    }
+                    self.current = name;
+                }
+                Item::Offset(offset) => {
+                    self.partitions.get_mut(&self.current).into_iter().for_each(|current| current.next_offset = offset)
+                }
+                Item::ReadAt(time) => read_at = time,
+                Item::Closed(name) => self.close_partition(&name, cx).await,
+                Item::Packed { value, count, bytes } => {
+                    self.send(read_at, count, bytes, |first| Batch::packed(value, count, vec![first]), cx).await;
+                }
+                Item::Records(records) => {
+                    let mut rest = records.into_iter();
+                    while let Some(next) = rest.as_slice().first() {
+                        let size = size_of_encoded(next, BATCH_BYTES).max(size_of::<T>()).max(1);
+                        let records: Vec<_> = rest.by_ref().take((BATCH_BYTES / size).clamp(1, limit)).collect();
+                        let count = records.len() as u64;
+                        let pack =
+                            |first: Stamp| Batch::new(records, (0..count).map(|index| first.advanced(index)).collect());
+                        self.send(read_at, count, size * count as usize, pack, cx).await;
+                    }
+                }
+            }
+        }
+        if let Some(progress) = outbox.progress.take() {
+            *cx.metrics().progress.lock() = Some(progress);
+        }
+        if let Some(rate) = self.rate {
+            let earliest = Instant::now().checked_sub(10 * PACE).unwrap_or(self.next_read);
+            self.next_read = self.next_read.max(earliest) + Duration::from_secs_f64(count as f64 / rate);
+        }
+    }
+
+    fn begin_read(&mut self) -> LocalBoxFuture<'static, Result<Read>> {
+        let ahead = self.ledger.as_ref().filter(|_| self.partitions.len() > 1).map(Ledger::paused).unwrap_or_default();
+        let ahead = self.partitions.iter().filter(|(_, partition)| ahead.contains(&partition.place));
+        let paused = ahead.map(|(name, _)| name.clone()).collect();
+        let commit = self.to_commit.take_if(|(_, published)| *published);
+        let (feed, outbox, at) = (self.feed.clone(), self.outbox.clone(), self.next_read);
+        self.idleness.iter_mut().for_each(|idleness| idleness.listening_since = Some(at.max(Instant::now())));
+        Box::pin(async move {
+            let (mut feed, mut outbox) = (feed.lock().await, outbox.lock().await);
+            if let Some((position, _)) = commit {
+                feed.commit(&position).await?;
+            }
+            if at > Instant::now() {
+                tokio::time::sleep_until(at).await;
+            }
+            outbox.paused = paused;
+            let status = feed.read(&mut outbox).await?;
+            Ok(Read { status, position: Position::of(&**feed)? })
+        })
+    }
+
+    async fn commit_now(&mut self) -> Result {
+        match self.to_commit.take_if(|(_, published)| *published) {
+            Some((position, _)) => self.feed.lock().await.commit(&position).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Drops the read under way, and lets the source give up what it holds.
+    async fn stop_reading(&mut self) -> Result<Position> {
+        self.reading = None;
+        let mut feed = self.feed.lock().await;
+        feed.stop(&mut *self.outbox.lock().await).await?;
+        Position::of(&**feed)
+    }
+}
+
+#[async_trait(?Send)]
+impl<T: Data> Operator for SourceOperator<T> {
+    async fn start(&mut self, restored: Restored, cx: &Context) -> Result {
+        let saved = restored.own::<Saved>()?;
+        let mut feed = self.feed.clone().lock_owned().await;
+        self.position.bytes = saved.as_ref().map(|saved| saved.position.clone()).unwrap_or_default();
+        *cx.metrics().progress.lock() = saved.as_ref().and_then(|saved| saved.progress);
+        (self.halted, self.opened) = (restored.has_ended(), !restored.has_ended());
+        if self.opened {
+            feed.open(saved.as_ref().map(|saved| &saved.position[..])).await?;
+            self.position = Position::of(&**feed)?;
+            self.idleness.take_if(|_| !feed.is_live());
+            let known = saved.iter().flat_map(|saved| &saved.partitions).map(|(name, state)| (name.clone(), *state));
+            let mut all: Vec<_> = known.chain(feed.partitions().into_iter().map(|name| (name, (1, NO_TIME)))).collect();
+            if all.is_empty() {
+                all.push((cx.id().to_owned(), (1, NO_TIME)));
+            }
+            self.current = saved.as_ref().map_or(&all[0].0, |saved| &saved.current).clone();
+            all.into_iter().for_each(|(name, state)| self.add_partition(&name, state, cx));
+        }
+        self.ledger.iter().for_each(|ledger| ledger.open(saved.as_ref().map_or(NO_TIME, |saved| saved.watermark)));
+        Ok(())
+    }
+
+    /// After a recovery, the watermark goes out again before any record has come.
+    async fn on_go(&mut self, cx: &Context) -> Result {
+        if self.ledger.is_some() {
+            self.take_turn(Happening::Idle(Vec::new()), None, cx).await;
+        }
+        Ok(())
+    }
+
+    async fn on_batch(&mut self, _: usize, _: AnyBatch, _: &Context) -> Result {
+        Ok(())
+    }
+
+    fn poll_wake(&mut self, task: &mut task::Context<'_>, _: &Context) -> Poll<()> {
+        if self.halted {
+            return Poll::Pending;
+        }
+        if self.reading.is_none() {
+            task::ready!(self.ledger.as_ref().map_or(Poll::Ready(()), |ledger| ledger.poll_may_read(task)));
+            self.reading = Some(self.begin_read());
+        }
+        let Some(reading) = &mut self.reading else { return Poll::Pending };
+        self.read = Some(task::ready!(reading.poll_unpin(task)));
+        self.reading = None;
+        if let Some(idleness) = &mut self.idleness {
+            (idleness.listened, idleness.listening_since) = (idleness.listened(), None);
+        }
+        Poll::Ready(())
+    }
+
+    async fn on_wake(&mut self, cx: &Context) -> Result {
+        let Some(Read { status, position }) = self.read.take().transpose()? else { return Ok(()) };
+        self.position = position;
+        self.empty_outbox(cx).await;
+        if status == SourceStatus::End {
+            self.halted = true;
+            cx.end();
+        } else if self.deadline() != END_OF_TIME && cx.now() >= self.deadline() {
+            // A busy partition must not keep a silent one from being noticed.
+            self.on_deadline(cx.now(), cx).await?;
+        }
+        Ok(())
+    }
+
+    fn deadline(&self) -> i64 {
+        self.idleness.as_ref().filter(|_| !self.halted).map_or(END_OF_TIME, |idleness| idleness.next_look)
+    }
+
+    async fn on_deadline(&mut self, now: i64, cx: &Context) -> Result {
+        let (Some(idleness), Some(ledger)) = (&mut self.idleness, &self.ledger) else { return Ok(()) };
+        idleness.next_look = now + (idleness.timeout.as_millis() / 2).clamp(1, 100) as i64;
+        let (listened, paused, mut silent) = (idleness.listened(), ledger.paused(), Vec::new());
+        for partition in self.partitions.values_mut() {
+            if paused.contains(&partition.place) {
+                partition.heard = listened;
+            } else if listened - partition.heard >= idleness.timeout {
+                silent.push((partition.place, (listened - partition.heard).as_millis() as i64));
+            }
+        }
+        if !silent.is_empty() {
+            self.take_turn(Happening::Idle(silent), None, cx).await;
+        }
+        Ok(())
+    }
+
+    async fn on_barrier(&mut self, barrier: Barrier, _: &Context) -> Result {
+        self.halted |= barrier.last;
+        // A commit that is still waiting for the read to return is as good as this one will be.
+        if self.to_commit.as_ref().is_none_or(|(_, published)| !published) || barrier.last {
+            self.to_commit = Some((self.position.bytes.clone(), false));
+        }
+        Ok(())
+    }
+
+    async fn snapshot(&mut self, snapshot: &mut Snapshot, cx: &Context) -> Result {
+        let (watermark, newest) = match &self.ledger {
+            Some(ledger) => cx.idly(ledger.after(self.turns)).await,
+            None => (NO_TIME, BTreeMap::new()),
+        };
+        let state =
+            |partition: &Partition| (partition.next_offset, newest.get(&partition.place).copied().unwrap_or(NO_TIME));
+        snapshot.journal = self.position.journal;
+        let progress = *cx.metrics().progress.lock();
+        snapshot.put(&Saved {
+            position: self.position.bytes.clone(),
+            progress,
+            current: self.current.clone(),
+            watermark,
+            partitions: self.partitions.iter().map(|(name, partition)| (name.clone(), state(partition))).collect(),
+        })
+    }
+
+    async fn on_commit(&mut self, _: &Context) -> Result {
+        self.to_commit.iter_mut().for_each(|(_, published)| *published = self.opened);
+        if self.reading.is_none() { self.commit_now().await } else { Ok(()) }
+    }
+
+    async fn on_end(&mut self, cx: &Context) -> Result {
+        if !std::mem::replace(&mut self.halted, true) {
+            self.position = self.stop_reading().await?;
+            self.empty_outbox(cx).await;
+        }
+        while let Some(name) = self.partitions.keys().next().cloned() {
+            self.close_partition(&name, cx).await;
+        }
+        cx.metrics().progress.lock().iter_mut().for_each(|(done, total)| *total = *done);
+        Ok(())
+    }
+
+    async fn close(&mut self, cx: &Context) -> Result {
+        self.reading = None;
+        self.commit_now().await?;
+        // What the source gives up now is read again, from the checkpoint's position or from the journal.
+        if cx.is_ending() { Ok(()) } else { self.stop_reading().await.map(drop) }
+    }
+}

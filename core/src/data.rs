@@ -1,0 +1,103 @@
+//! What can travel through a pipeline, and its binary form.
+//!
+//! The form is MessagePack with field names. Being self-describing, it round-trips `serde_json::Value`, untagged
+//! enums, `flatten` and `skip_serializing_if`, which positional formats write happily and then cannot read.
+
+use std::{hash::Hash, io};
+
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{Error, Result};
+
+/// A record or a piece of state: anything that can cross threads and be stored.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a Tejo record or state",
+    note = "add `#[derive(Serialize, Deserialize)]`, and own the data (`String`, not `&str`; `Arc`, not `Rc`)"
+)]
+pub trait Data: Serialize + DeserializeOwned + Send + 'static {}
+
+impl<T: Serialize + DeserializeOwned + Send + 'static> Data for T {}
+
+/// What records are grouped by. Equal keys must serialise to equal bytes.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a key",
+    note = "a key needs `Serialize`, `Deserialize`, `Clone`, `Eq` and `Hash`"
+)]
+pub trait Key: Data + Clone + Eq + Hash {}
+
+impl<T: Data + Clone + Eq + Hash> Key for T {}
+
+/// Keys fall into this many groups, and a group moves whole when parallelism changes.
+pub(crate) const KEY_GROUPS: usize = 1024;
+
+/// Finds the instance that owns a key: XXH3-64 of the key's binary form, modulo [`KEY_GROUPS`], in equal ranges.
+#[derive(Default)]
+pub(crate) struct KeyRouter {
+    encoded: Vec<u8>,
+}
+
+impl KeyRouter {
+    #[inline]
+    fn group(&mut self, key: &impl Serialize) -> usize {
+        self.encoded.clear();
+        // A key that fails to serialise fails at the same byte every time, so it still has one owner.
+        let _ = encode(&mut self.encoded, key);
+        (xxhash_rust::xxh3::xxh3_64(&self.encoded) % KEY_GROUPS as u64) as usize
+    }
+
+    #[inline]
+    pub(crate) fn owner(&mut self, key: &impl Serialize, instances: usize) -> usize {
+        self.group(key) * instances / KEY_GROUPS
+    }
+}
+
+/// Appends a value's binary form.
+#[inline]
+pub(crate) fn encode(out: &mut impl io::Write, value: &impl Serialize) -> Result {
+    rmp_serde::encode::write_named(out, value).map_err(|cause| Error::permanent(format!("cannot serialise: {cause}")))
+}
+
+/// Takes one value off the front of `bytes`.
+pub(crate) fn decode<T: DeserializeOwned>(bytes: &mut &[u8]) -> Result<T> {
+    rmp_serde::from_read(bytes).map_err(Error::permanent)
+}
+
+/// The size of a value's binary form. Counting stops at `limit`, which bounds the cost.
+pub(crate) fn size_of_encoded(value: &impl Serialize, limit: usize) -> usize {
+    struct Counter {
+        seen: usize,
+        limit: usize,
+    }
+    impl io::Write for Counter {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.seen += bytes.len();
+            if self.seen < self.limit { Ok(bytes.len()) } else { Err(io::ErrorKind::StorageFull.into()) }
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+    let mut counter = Counter { seen: 0, limit };
+    let _ = rmp_serde::encode::write(&mut counter, value);
+    counter.seen
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Stored state depends on these numbers.
+    #[test]
+    fn key_groups_are_stable() {
+        let mut router = KeyRouter::default();
+        assert_eq!([router.group(&"panel-7"), router.group(&7_u8), router.group(&("a", -1))], [0, 0, 0]);
+        assert_eq!(router.group(&7_u8), router.group(&7_i64));
+    }
+
+    #[test]
+    fn sizing_stops_at_the_limit() {
+        assert_eq!(size_of_encoded(&"abc", 100), 4);
+        assert_eq!(size_of_encoded(&vec![1_u8; 100_000], 100), 100);
+    }
+}

@@ -1,0 +1,87 @@
+//! Records that could not be processed, and where they came from.
+
+use std::fmt;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::batch::{PLACES, Stamp};
+
+/// A record that an operator set aside.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct DeadLetter {
+    /// The id of the operator that could not process it.
+    pub operator: String,
+    /// Why not.
+    pub reason: String,
+    /// Where it was read. A record made from several, such as a window's result, has no position.
+    pub position: Option<Position>,
+    /// The record as the operator got it: text if it could not be decoded, and JSON otherwise.
+    pub record: Value,
+}
+
+/// A place in a source's input.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Position {
+    /// The id of the source.
+    pub source: String,
+    /// The file, queue or partition.
+    pub file: String,
+    /// The line, counted from 1, or the offset that the source gave the record.
+    pub line: u64,
+}
+
+impl fmt::Display for Position {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{file}:{line}", file = self.file, line = self.line)
+    }
+}
+
+impl fmt::Display for DeadLetter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(position) = &self.position {
+            write!(f, "{position}: ")?;
+        }
+        write!(f, "{reason} (operator `{operator}`)", reason = self.reason, operator = self.operator)
+    }
+}
+
+/// A record as JSON, or a note that says why it has no such form.
+pub(crate) fn to_json(record: &impl Serialize) -> Value {
+    serde_json::to_value(record).unwrap_or_else(|cause| format!("(a record with no JSON form: {cause})").into())
+}
+
+/// Numbers the partitions of a run, so that a stamp can name one in a few bits.
+#[derive(Default)]
+pub(crate) struct Places(Mutex<Table>);
+
+#[derive(Default)]
+struct Table {
+    names: Vec<(String, String)>,
+    numbers: foldhash::HashMap<(String, String), u32>,
+}
+
+impl Places {
+    pub(crate) fn number(&self, source: &str, partition: &str) -> u32 {
+        let name = (source.to_owned(), partition.to_owned());
+        let mut table = self.0.lock();
+        if let Some(&number) = table.numbers.get(&name) {
+            return number;
+        }
+        let number = table.names.len() as u32;
+        if number < PLACES {
+            table.names.push(name.clone());
+            table.numbers.insert(name, number);
+        }
+        number
+    }
+
+    pub(crate) fn position(&self, stamp: Stamp) -> Option<Position> {
+        let (place, line) = stamp.origin()?;
+        let (source, file) = self.0.lock().names.get(place as usize)?.clone();
+        Some(Position { source, file, line })
+    }
+}

@@ -1,0 +1,66 @@
+//! A description of a graph, for people and tools.
+
+use serde::Serialize;
+
+use super::{DEAD_LETTER_PORT, Plan};
+
+/// The operators of a pipeline and the edges between them. Dead letters' own operators are left out.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Blueprint {
+    /// The pipeline's name.
+    pub name: String,
+    /// Each comes after its inputs.
+    pub operators: Vec<BlueprintOperator>,
+    /// In the order of their consumers.
+    pub edges: Vec<BlueprintEdge>,
+}
+
+/// One operator of a [`Blueprint`].
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct BlueprintOperator {
+    /// The id that the user chose, or a generated one.
+    pub id: String,
+    /// What it does, such as `map` or `window_join`.
+    pub kind: String,
+    /// The number of its actors.
+    pub parallelism: usize,
+    /// Whether checkpoints hold state under its id.
+    pub stateful: bool,
+}
+
+/// One edge of a [`Blueprint`].
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct BlueprintEdge {
+    /// The id of the sender.
+    pub from: String,
+    /// The name of the sender's output.
+    pub port: String,
+    /// The id of the receiver.
+    pub to: String,
+    /// `forward`, `key`, `shuffle`, `demand`, `credit`, `broadcast`, `global`, `direct` or `custom`.
+    pub routing: String,
+}
+
+impl Blueprint {
+    pub(super) fn of(plan: &Plan) -> Self {
+        let shown = |node: usize| !plan.nodes[node].after_dead_letters;
+        let operators = plan.nodes.iter().filter(|node| !node.after_dead_letters).map(|node| BlueprintOperator {
+            id: node.id.clone(),
+            kind: node.def.spec.kind.to_owned(),
+            parallelism: node.instances,
+            stateful: node.def.spec.stateful && !node.def.spec.incidental,
+        });
+        let edges =
+            plan.edges.iter().filter(|edge| edge.port != DEAD_LETTER_PORT && shown(edge.from) && shown(edge.to));
+        let edges = edges.map(|edge| BlueprintEdge {
+            from: plan.nodes[edge.from].id.clone(),
+            port: plan.nodes[edge.from].def.ports[edge.port].name.clone(),
+            to: plan.nodes[edge.to].id.clone(),
+            routing: edge.route.name().to_owned(),
+        });
+        Self { name: plan.name.clone(), operators: operators.collect(), edges: edges.collect() }
+    }
+}

@@ -1,0 +1,167 @@
+//! The mistakes for which a graph is refused.
+
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+};
+
+use super::{Graph, Plan, Role, RouteKind};
+use crate::{Error, Result, data::KEY_GROUPS};
+
+pub(crate) fn check_name(what: &str, name: &str) -> Result {
+    let allowed = |c: char| c.is_alphanumeric() || "-_.".contains(c);
+    if (1..=100).contains(&name.len()) && name.chars().all(allowed) && !name.starts_with('.') {
+        return Ok(());
+    }
+    Err(Error::usage(format!(
+        "{name:?} cannot be {what}; use 1 to 100 letters, digits, `-`, `_` and `.`, and do not begin with `.`"
+    )))
+}
+
+/// Gives each operator its id: the user's, or its kind with a number where that repeats.
+pub(super) fn assign_ids(graph: &Graph) -> Result<Vec<String>> {
+    let mut taken = HashSet::new();
+    for id in graph.nodes.iter().filter_map(|node| node.spec.id.as_ref()) {
+        check_name("an operator's id", id)?;
+        if !taken.insert(id.clone()) {
+            return Err(Error::usage(format!("two operators have the id `{id}`; give each its own")));
+        }
+    }
+    let ids = graph.nodes.iter().map(|node| {
+        node.spec.id.clone().unwrap_or_else(|| {
+            let stem = node.spec.label.as_deref().unwrap_or(node.spec.kind);
+            let mut candidates = std::iter::once(stem.to_owned()).chain((2..).map(|n| format!("{stem}-{n}")));
+            candidates.find(|id| taken.insert(id.clone())).unwrap_or_default()
+        })
+    });
+    Ok(ids.collect())
+}
+
+pub(super) fn check_settings(graph: &Graph, ids: &[String]) -> Result {
+    check_name("a pipeline's name", &graph.name)?;
+    let settings = &graph.settings;
+    let own =
+        graph.nodes.iter().zip(ids).filter_map(|(node, id)| Some((format!("operator `{id}`"), node.spec.parallelism?)));
+    for (who, asked) in own.chain([("the pipeline".to_owned(), settings.parallelism)]) {
+        if !(1..=KEY_GROUPS).contains(&asked) {
+            return Err(Error::usage(format!("{who} has parallelism {asked}; choose from 1 to {KEY_GROUPS}")));
+        }
+    }
+    if let Some((_, id)) =
+        graph.nodes.iter().zip(ids).find(|(node, _)| node.spec.single && node.spec.parallelism != Some(1))
+    {
+        return Err(Error::usage(format!(
+            "operator `{id}` always has one instance; set parallelism on a step after it"
+        )));
+    }
+    if let Some(rate) = settings.rate.filter(|rate| !(0.001..=1e12).contains(rate)) {
+        return Err(Error::usage(format!("the rate is {rate} records a second; give at least 0.001, or no rate")));
+    }
+    if settings.checkpoint_interval.is_zero() {
+        return Err(Error::usage("the checkpoint interval is zero; give a positive one, such as 1s"));
+    }
+    Ok(())
+}
+
+pub(super) fn check_connections(graph: &Graph, ids: &[String]) -> Result {
+    if !graph.nodes.iter().any(|node| node.spec.role.is_source()) {
+        return Err(Error::usage(format!("pipeline `{name}` has no source; add one", name = graph.name)));
+    }
+    if graph.nodes.iter().filter(|node| node.spec.role == Role::DeadLetters).count() > 1 {
+        return Err(Error::usage("`dead_letters` was called twice; call it once and clone the stream"));
+    }
+    for (index, (node, id)) in graph.nodes.iter().zip(ids).enumerate() {
+        let inputs: Vec<_> = graph.edges.iter().filter(|edge| edge.to == index).collect();
+        if inputs.is_empty() && !node.spec.role.is_source() && node.spec.role != Role::DeadLetters {
+            return Err(Error::usage(format!("operator `{id}` has no input; connect a stream to it")));
+        }
+        for route in inputs.iter().map(|edge| &edge.route) {
+            if (route.keep_order || route.batch_size.is_some()) && !matches!(route.kind, RouteKind::Balanced(_)) {
+                return Err(Error::usage(format!(
+                    "the input of operator `{id}` has `keep_order` or `batch_size` on {kind} routing; \
+                     they go with `Routing::balanced` and `Routing::shuffle`",
+                    kind = route.name()
+                )));
+            }
+            if route.keep_order && inputs.len() > 1 {
+                return Err(Error::usage(format!(
+                    "operator `{id}` has several inputs, so it cannot keep the order of one"
+                )));
+            }
+        }
+        for (number, port) in node.ports.iter().enumerate() {
+            let consumers = graph.edges.iter().filter(|edge| (edge.from, edge.port) == (index, number)).count();
+            let problem = match consumers {
+                0 => "leads nowhere; send it to a sink, or call `discard` on it",
+                2.. if port.copier.is_none() => "was taken twice; take it once and clone the stream",
+                _ => continue,
+            };
+            return Err(Error::usage(format!("output `{name}` of operator `{id}` {problem}", name = port.name)));
+        }
+    }
+    Ok(())
+}
+
+/// Operators in an order in which each comes after its inputs.
+pub(super) fn sort(count: usize, edges: &[(usize, usize)], ids: &[String]) -> Result<Vec<usize>> {
+    let mut order = Vec::with_capacity(count);
+    let mut placed = vec![false; count];
+    let unplaced_input =
+        |node, placed: &[bool]| edges.iter().find(|(from, to)| *to == node && !placed[*from]).map(|edge| edge.0);
+    while let Some(next) = (0..count).find(|&node| !placed[node] && unplaced_input(node, &placed).is_none()) {
+        placed[next] = true;
+        order.push(next);
+    }
+    let Some(mut node) = placed.iter().position(|placed| !placed) else { return Ok(order) };
+    let mut path = Vec::new();
+    while !path.contains(&node) {
+        path.push(node);
+        node = unplaced_input(node, &placed).unwrap_or(node);
+    }
+    let cycle = path.iter().skip_while(|&&step| step != node).chain([&node]).collect::<Vec<_>>();
+    let names: Vec<_> = cycle.into_iter().rev().map(|&node| format!("`{}`", ids[node])).collect();
+    Err(Error::usage(format!("the graph has a cycle: {path}; remove one of its connections", path = names.join(" → "))))
+}
+
+impl Plan {
+    /// Refuses an output that is also an input, lies in an input folder, or is written twice.
+    pub(crate) fn check_files(&self) -> Result {
+        let mut written: Vec<(&str, &PathBuf)> = Vec::new();
+        for writer in &self.nodes {
+            for path in &writer.def.spec.writes {
+                let read = self.nodes.iter().flat_map(|node| node.def.spec.reads.iter().map(|path| (&*node.id, path)));
+                let others = read.map(|other| ("reads", other)).chain(written.iter().map(|other| ("writes", *other)));
+                for (verb, (other, other_path)) in others {
+                    if overlap(path, other_path) {
+                        return Err(Error::usage(format!(
+                            "`{id}` would write to {path}, but `{other}` {verb} {other_path}; choose another output",
+                            id = writer.id,
+                            path = path.display(),
+                            other_path = other_path.display(),
+                        )));
+                    }
+                }
+                written.push((&writer.id, path));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether one path is, or lies inside, the other, through links too. Devices such as `/dev/null` may be shared.
+fn overlap(a: &Path, b: &Path) -> bool {
+    if a.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir()) {
+        return false;
+    }
+    let (real_a, real_b) = (resolve(a), resolve(b));
+    // Comparing identities opens both files, which would block on a pipe.
+    let linked = || a.is_file() && b.is_file() && same_file::is_same_file(a, b).unwrap_or(false);
+    real_a.starts_with(&real_b) || real_b.starts_with(&real_a) || linked()
+}
+
+/// The real path of something that may not exist yet.
+fn resolve(path: &Path) -> PathBuf {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let real = path.ancestors().find_map(|known| Some(known.canonicalize().ok()?.join(path.strip_prefix(known).ok()?)));
+    real.unwrap_or(path)
+}

@@ -1,0 +1,26 @@
+//! The actor that brings a stream together on one instance.
+
+use async_trait::async_trait;
+
+use crate::{
+    Data, Result,
+    batch::AnyBatch,
+    channel::Output,
+    runtime::{Context, Operator, Setup},
+};
+
+pub(super) struct Gather<T>(Output<T>);
+
+impl<T: Data> Gather<T> {
+    pub(super) fn new(setup: &Setup) -> Result<Self> {
+        Ok(Self(setup.output(0)))
+    }
+}
+
+#[async_trait(?Send)]
+impl<T: Data> Operator for Gather<T> {
+    async fn on_batch(&mut self, _: usize, batch: AnyBatch, _: &Context) -> Result {
+        self.0.send(batch.into_typed());
+        Ok(())
+    }
+}

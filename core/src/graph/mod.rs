@@ -1,0 +1,80 @@
+//! The graph of operators: how it is built, checked and laid out as actors and channels.
+
+mod blueprint;
+mod checks;
+mod gather;
+mod pipeline;
+mod plan;
+mod routing;
+mod spec;
+mod stream;
+mod wiring;
+
+pub use blueprint::{Blueprint, BlueprintEdge, BlueprintOperator};
+pub(crate) use checks::check_name;
+pub use pipeline::Pipeline;
+pub(crate) use plan::{DEAD_LETTER_PORT, Flow, Plan, PlannedEdge, PlannedNode};
+pub use routing::{Balance, Routing};
+pub(crate) use routing::{Copier, Route, RouteKind};
+pub use spec::Spec;
+pub(crate) use spec::{Role, Timing};
+pub use stream::Stream;
+pub use wiring::{Node, Site, Wiring, route_by_stamped_key};
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::{
+    Error, Result,
+    metrics::UserMetrics,
+    runtime::{Operator, Setup},
+    settings::{Restarts, Settings},
+};
+
+/// Makes one instance of an operator.
+pub(crate) type Factory = Box<dyn Fn(&Setup) -> Result<Box<dyn Operator>> + Send + Sync>;
+
+/// A pipeline and its streams all add to one of these.
+type SharedGraph = Arc<Mutex<Graph>>;
+
+#[derive(Default)]
+pub(crate) struct Graph {
+    name: String,
+    settings: Settings,
+    metrics: UserMetrics,
+    nodes: Vec<NodeDef>,
+    edges: Vec<EdgeDef>,
+    /// Building never fails halfway. The first mistake is kept, and reported when the pipeline starts.
+    mistake: Option<Error>,
+    started: bool,
+}
+
+pub(crate) struct NodeDef {
+    pub(crate) spec: Spec,
+    /// Taken by the supervisor, so that users' closures and connectors are dropped when the run ends.
+    pub(crate) factory: Option<Factory>,
+    pub(crate) ports: Vec<PortDef>,
+    pub(crate) restarts: Option<Restarts>,
+    pub(crate) skip_on_panic: bool,
+}
+
+pub(crate) struct PortDef {
+    pub(crate) name: String,
+    pub(crate) copier: Option<Copier>,
+    untimed: bool,
+}
+
+struct EdgeDef {
+    from: usize,
+    port: usize,
+    to: usize,
+    input: usize,
+    route: Route,
+}
+
+impl Graph {
+    fn refuse(&mut self, mistake: Error) {
+        self.mistake.get_or_insert(mistake);
+    }
+}

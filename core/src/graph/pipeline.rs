@@ -1,0 +1,151 @@
+//! A pipeline while it is being built: its settings, its sources, and how it starts.
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+
+use super::{Blueprint, Graph, Node, Plan, Role, SharedGraph, Spec, Stream, gather::Gather};
+use crate::{
+    Data, DeadLetter, Restarts, Result,
+    connect::Input,
+    metrics::UserMetrics,
+    runtime::{Executor, Handle, Summary},
+    settings::Settings,
+};
+
+/// A graph of operators, from sources to sinks.
+///
+/// Building never fails. A mistake in the graph is reported by [`plan`](Self::plan), [`start`](Self::start) or
+/// [`run`](Self::run), before anything is read or written.
+#[must_use = "a pipeline does nothing until it is run"]
+pub struct Pipeline {
+    pub(super) graph: SharedGraph,
+}
+
+impl Pipeline {
+    /// An empty pipeline. Its name, like every id, is 1 to 100 letters, digits, `-`, `_` and `.`.
+    pub fn new(name: &str) -> Self {
+        Self { graph: Arc::new(Mutex::new(Graph { name: name.to_owned(), ..Graph::default() })) }
+    }
+
+    #[cfg(feature = "testkit")]
+    pub(crate) fn share(&self) -> Self {
+        Self { graph: self.graph.clone() }
+    }
+
+    fn set(self, change: impl FnOnce(&mut Settings)) -> Self {
+        change(&mut self.graph.lock().settings);
+        self
+    }
+
+    pub(crate) fn with_metrics<M: Default>(&self, find: impl FnOnce(&mut UserMetrics) -> Result<M>) -> M {
+        let mut graph = self.graph.lock();
+        find(&mut graph.metrics).map_err(|mistake| graph.refuse(mistake)).unwrap_or_default()
+    }
+
+    /// Instances of each operator, from 1 to 1,024. The default is the number of cores.
+    pub fn parallelism(self, instances: usize) -> Self {
+        self.set(|settings| settings.parallelism = instances)
+    }
+
+    /// The most records that an operator gathers into one batch. The default is 2,048.
+    ///
+    /// Lowering it does not lower latency: a batch leaves as soon as its sender has nothing more to do.
+    pub fn batch_size(self, records: usize) -> Self {
+        self.set(|settings| settings.batch_size = records.max(1))
+    }
+
+    /// Reads at most this many records a second from each source.
+    pub fn rate(self, records_per_second: f64) -> Self {
+        self.set(|settings| settings.rate = Some(records_per_second))
+    }
+
+    /// A record dated more than this past the wall clock is a dead letter. The default is one day.
+    pub fn max_future(self, limit: Duration) -> Self {
+        self.set(|settings| settings.max_future = limit)
+    }
+
+    /// A live partition that is silent this long stops holding back the watermark. By default it holds it for ever.
+    ///
+    /// When all partitions are idle, event time goes on with the wall clock, which closes the last windows.
+    pub fn idle_timeout(self, timeout: Duration) -> Self {
+        self.set(|settings| settings.idle_timeout = Some(timeout))
+    }
+
+    /// Fails the pipeline at the first record that would be a dead letter.
+    pub fn fail_on_dead_letter(self) -> Self {
+        self.set(|settings| settings.fail_on_dead_letter = true)
+    }
+
+    /// Turns recovery on. Checkpoints and journals are kept in this folder, and a later run resumes from them.
+    pub fn state_dir(self, folder: impl Into<PathBuf>) -> Self {
+        self.set(|settings| settings.state_dir = Some(folder.into()))
+    }
+
+    /// The time from one checkpoint to the next, which is also how often sinks commit. The default is 1 s.
+    pub fn checkpoint_interval(self, interval: Duration) -> Self {
+        self.set(|settings| settings.checkpoint_interval = interval)
+    }
+
+    /// A checkpoint that takes longer is reported, with the operator that holds it up. The default is 10 s.
+    pub fn slow_checkpoint(self, limit: Duration) -> Self {
+        self.set(|settings| settings.slow_checkpoint = limit)
+    }
+
+    /// Keeps journals this long, for [`replay`](Self::replay). By default they keep only what recovery needs.
+    pub fn journal_retention(self, keep: Duration) -> Self {
+        self.set(|settings| settings.journal_retention = keep)
+    }
+
+    /// Sources that cannot rewind read the journals of this other state folder instead, and then end.
+    pub fn replay(self, state_dir: impl Into<PathBuf>) -> Self {
+        self.set(|settings| settings.replay = Some(state_dir.into()))
+    }
+
+    /// Resumes without the saved state of the operator with this id, if that state no longer fits or has no operator.
+    pub fn drop_state(self, id: &str) -> Self {
+        self.set(|settings| settings.drop_state.push(id.to_owned()))
+    }
+
+    /// Limits and backoff for restarts after a failure.
+    pub fn restarts(self, restarts: Restarts) -> Self {
+        self.set(|settings| settings.restarts = restarts)
+    }
+
+    /// Adds a source. Its position is saved under `id`.
+    pub fn source<T: Data>(&self, id: &str, input: impl Input<T>) -> Stream<T> {
+        input.attach(self, id)
+    }
+
+    /// The dead letters of all operators, to be sent to a sink like any other stream. Call it at most once.
+    ///
+    /// Otherwise they are counted, and the first 1,000 are kept in the [`Summary`].
+    pub fn dead_letters(&self) -> Stream<DeadLetter> {
+        let spec = Spec::new("gather").label("dead_letters.gather").role(Role::DeadLetters).single();
+        Node::add(self, spec, Gather::<DeadLetter>::new).output("out")
+    }
+
+    /// Checks the graph, and describes it without running it.
+    pub fn plan(self) -> Result<Blueprint> {
+        Ok(Blueprint::of(&self.into_plan()?))
+    }
+
+    /// Starts the pipeline on Tejo's own threads and returns at once. It may be called inside an async runtime.
+    pub fn start(self) -> Result<Handle> {
+        Handle::start(self.into_plan()?, Executor::shared()?)
+    }
+
+    /// Runs the pipeline until its input ends, blocking this thread.
+    pub fn run(self) -> Result<Summary> {
+        self.start()?.wait()
+    }
+
+    pub(crate) fn into_plan(self) -> Result<Plan> {
+        if !self.graph.lock().nodes.iter().any(|node| node.spec.role == Role::DeadLetters) {
+            let spec = Spec::new("sink").label("dead_letters").role(Role::DeadLetters).single();
+            Node::add(&self, spec, crate::runtime::KeepDeadLetters::new);
+        }
+        let graph = std::mem::replace(&mut *self.graph.lock(), Graph { started: true, ..Graph::default() });
+        Plan::of(graph)
+    }
+}

@@ -1,0 +1,114 @@
+//! A typed handle on the output of an operator.
+
+use std::{marker::PhantomData, sync::Arc};
+
+use super::{NodeDef, PortDef, Role, Route, Routing, SharedGraph};
+use crate::{Data, Error, Restarts, batch::AnyBatch};
+
+/// Records of type `T` on their way from one operator to the next.
+///
+/// Every stream must lead to a sink. To feed several operators, clone it, which needs `T: Clone`.
+#[must_use = "a stream must lead to a sink"]
+pub struct Stream<T> {
+    pub(super) graph: SharedGraph,
+    /// One for each side of a union.
+    pub(super) taps: Vec<Tap>,
+    records: PhantomData<fn() -> T>,
+}
+
+#[derive(Clone)]
+pub(super) struct Tap {
+    pub(super) node: usize,
+    pub(super) port: usize,
+    pub(super) route: Route,
+}
+
+/// Each consumer of a cloned stream gets its own copy of every record.
+impl<T: Data + Clone> Clone for Stream<T> {
+    fn clone(&self) -> Self {
+        let mut graph = self.graph.lock();
+        for tap in &self.taps {
+            if let Some(node) = graph.nodes.get_mut(tap.node) {
+                node.ports[tap.port].copier = Some(AnyBatch::copy_of::<T>);
+            }
+        }
+        Self::new(self.graph.clone(), self.taps.clone())
+    }
+}
+
+impl<T: Data> Stream<T> {
+    pub(super) fn new(graph: SharedGraph, taps: Vec<Tap>) -> Self {
+        Self { graph, taps, records: PhantomData }
+    }
+
+    /// Both streams as one. It takes no actor: the next operator reads from both.
+    pub fn union(mut self, other: Self) -> Self {
+        if Arc::ptr_eq(&self.graph, &other.graph) {
+            self.taps.extend(other.taps);
+        } else {
+            self.graph.lock().refuse(Error::usage("a union takes streams of one pipeline, but these belong to two"));
+        }
+        self
+    }
+
+    /// Sets how records reach the instances of the next operator.
+    pub fn route(mut self, routing: Routing<T>) -> Self {
+        self.taps.iter_mut().for_each(|tap| tap.route = routing.route.clone());
+        self
+    }
+
+    /// Gives an id to the operator that makes this stream, for plans, metrics and dead letters.
+    pub fn named(self, id: &str) -> Self {
+        self.configure(|node| node.spec.id = Some(id.to_owned()))
+    }
+
+    /// Sets the number of instances of the operator that makes this stream.
+    pub fn parallelism(self, instances: usize) -> Self {
+        self.configure(|node| node.spec.parallelism = Some(instances))
+    }
+
+    /// Overrides [`Pipeline::restarts`](crate::Pipeline::restarts) for the operator that makes this stream.
+    pub fn restarts(self, restarts: Restarts) -> Self {
+        self.configure(|node| node.restarts = Some(restarts))
+    }
+
+    /// If the operator that makes this stream panics on a record, makes that record a dead letter and goes on.
+    ///
+    /// Nothing is rolled back, so what the operator changed before it panicked stays changed. The operator is
+    /// slower, because it takes records one at a time and keeps a copy of each.
+    pub fn skip_on_panic(self) -> Self {
+        self.configure(|node| node.skip_on_panic = true)
+    }
+
+    fn configure(self, change: impl Fn(&mut NodeDef)) -> Self {
+        let mut graph = self.graph.lock();
+        self.taps.iter().for_each(|tap| graph.nodes.get_mut(tap.node).into_iter().for_each(&change));
+        drop(graph);
+        self
+    }
+
+    /// Applies `step` to each side of a union.
+    pub(crate) fn each_branch(self, step: impl Fn(Self) -> Self) -> Self {
+        let branches = self.taps.into_iter().map(|tap| step(Self::new(self.graph.clone(), vec![tap])));
+        let taps = branches.flat_map(|branch| branch.taps).collect();
+        Self::new(self.graph, taps)
+    }
+
+    /// A further output, with no event time, of the operator that makes this stream.
+    pub(crate) fn sibling(&self, name: &str, fits: impl Fn(Role) -> bool, otherwise: &str) -> Self {
+        let mut graph = self.graph.lock();
+        let mut taps = Vec::new();
+        for tap in &self.taps {
+            let Some(node) = graph.nodes.get_mut(tap.node).filter(|node| fits(node.spec.role)) else {
+                graph.refuse(Error::usage(otherwise));
+                continue;
+            };
+            let port = node.ports.iter().position(|port| port.name == name).unwrap_or_else(|| {
+                node.ports.push(PortDef { name: name.to_owned(), copier: None, untimed: true });
+                node.ports.len() - 1
+            });
+            taps.push(Tap { node: tap.node, port, route: Route::default() });
+        }
+        Self::new(self.graph.clone(), taps)
+    }
+}

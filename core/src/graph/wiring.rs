@@ -1,0 +1,139 @@
+//! How operators add themselves to a graph.
+
+use std::sync::Arc;
+
+use super::{EdgeDef, NodeDef, PortDef, Route, Routing, SharedGraph, Spec, Stream, gather::Gather, stream::Tap};
+use crate::{
+    Data, Error, Key, Pipeline, Result,
+    batch::Stamp,
+    runtime::{Operator, Setup},
+};
+
+/// A graph that is being built.
+#[derive(Clone)]
+pub struct Site(SharedGraph);
+
+impl Site {
+    /// Adds an operator with no inputs yet. `factory` makes each instance, in each deployment.
+    pub fn add<O: Operator>(&self, spec: Spec, factory: impl Fn(&Setup) -> Result<O> + Send + Sync + 'static) -> Node {
+        self.insert(spec, Box::new(move |setup| Ok(Box::new(factory(setup)?))))
+    }
+
+    fn insert(&self, spec: Spec, factory: super::Factory) -> Node {
+        let mut graph = self.0.lock();
+        assert!(!graph.started, "a stream was used after its pipeline had started");
+        graph.nodes.push(NodeDef {
+            spec,
+            factory: Some(factory),
+            ports: Vec::new(),
+            restarts: None,
+            skip_on_panic: false,
+        });
+        Node { graph: self.0.clone(), index: graph.nodes.len() - 1 }
+    }
+
+    /// The value, or nothing after noting the error that will keep the pipeline from starting.
+    pub fn check<V>(&self, checked: Result<V>) -> Option<V> {
+        checked.map_err(|mistake| self.0.lock().refuse(mistake)).ok()
+    }
+}
+
+/// An operator in a graph that is being built.
+#[derive(Clone)]
+pub struct Node {
+    graph: SharedGraph,
+    index: usize,
+}
+
+impl Node {
+    pub(crate) fn add<O: Operator>(
+        pipeline: &Pipeline,
+        spec: Spec,
+        factory: impl Fn(&Setup) -> Result<O> + Send + Sync + 'static,
+    ) -> Self {
+        Site(pipeline.graph.clone()).add(spec, factory)
+    }
+
+    /// Feeds `stream` to the input with this number.
+    pub fn connect<T: Data>(&self, input: usize, stream: Stream<T>) {
+        if !Arc::ptr_eq(&self.graph, &stream.graph) {
+            return self.refuse(Error::usage("a stream of one pipeline is connected to an operator of another"));
+        }
+        let one_sender = match &stream.taps[..] {
+            [tap] => self.graph.lock().nodes[tap.node].spec.single,
+            _ => false,
+        };
+        let taps = match stream.taps.iter().find(|tap| tap.route.needs_one_sender()) {
+            Some(tap) if !one_sender => {
+                let route = tap.route.clone();
+                let gathered = stream.route(Routing::forward()).then(Spec::new("gather").single(), Gather::<T>::new);
+                gathered.output::<T>("out").taps.into_iter().map(|tap| Tap { route: route.clone(), ..tap }).collect()
+            }
+            _ => stream.taps,
+        };
+        let edges = taps.into_iter().map(|Tap { node, port, route }| EdgeDef {
+            from: node,
+            port,
+            to: self.index,
+            input,
+            route,
+        });
+        self.graph.lock().edges.extend(edges);
+    }
+
+    /// As [`connect`](Self::connect), for an input whose watermark should not hold the operator back.
+    pub fn connect_without_time<T: Data>(&self, input: usize, mut stream: Stream<T>) {
+        stream.taps.iter_mut().for_each(|tap| tap.route.untimed = true);
+        self.connect(input, stream);
+    }
+
+    /// The output with this name. Outputs are numbered in the order in which they are first named.
+    pub fn output<T: Data>(&self, name: &str) -> Stream<T> {
+        let ports = &mut self.graph.lock().nodes[self.index].ports;
+        let port = ports.iter().position(|port| port.name == name).unwrap_or_else(|| {
+            ports.push(PortDef { name: name.to_owned(), copier: None, untimed: false });
+            ports.len() - 1
+        });
+        Stream::new(self.graph.clone(), vec![Tap { node: self.index, port, route: Route::default() }])
+    }
+
+    /// Keeps the pipeline from starting, with this error.
+    pub fn refuse(&self, mistake: Error) {
+        self.graph.lock().refuse(mistake);
+    }
+
+    pub(crate) fn configure(&self, change: impl FnOnce(&mut NodeDef)) {
+        change(&mut self.graph.lock().nodes[self.index]);
+    }
+}
+
+/// What operators do with a [`Stream`], and users do not.
+pub trait Wiring: Sized {
+    /// Adds an operator whose input 0 is this stream. `factory` makes each instance, in each deployment.
+    fn then<O: Operator>(self, spec: Spec, factory: impl Fn(&Setup) -> Result<O> + Send + Sync + 'static) -> Node;
+
+    /// The graph that the stream belongs to.
+    fn site(&self) -> Site;
+}
+
+impl<T: Data> Wiring for Stream<T> {
+    fn then<O: Operator>(self, spec: Spec, factory: impl Fn(&Setup) -> Result<O> + Send + Sync + 'static) -> Node {
+        let node = self.site().add(spec, factory);
+        node.connect(0, self);
+        node
+    }
+
+    fn site(&self) -> Site {
+        Site(self.graph.clone())
+    }
+}
+
+/// Routes by a key that may depend on the record's time. The stream's priority is kept.
+pub fn route_by_stamped_key<T: Data, K: Key>(
+    mut stream: Stream<T>,
+    key: impl Fn(&T, Stamp) -> K + Send + Sync + 'static,
+) -> Stream<T> {
+    let route = Routing::by_stamped_key(key).route;
+    stream.taps.iter_mut().for_each(|tap| tap.route = Route { priority: tap.route.priority, ..route.clone() });
+    stream
+}

@@ -1,0 +1,48 @@
+//! The engine of Tejo: graphs, actors, channels, event time, checkpoints and supervision.
+//!
+//! Depend on the `tejo` crate, which re-exports what is meant for users. [`engine`] is for Tejo's own crates.
+
+mod batch;
+mod channel;
+mod connect;
+mod data;
+mod dead_letter;
+mod error;
+mod graph;
+mod metrics;
+mod runtime;
+mod screening;
+mod settings;
+mod state;
+mod time;
+
+pub mod actor;
+#[cfg(feature = "testkit")]
+pub mod testkit;
+
+pub use connect::{Destination, Input, Outbox, Sink, SinkContext, Source, SourceStatus, Terminal};
+pub use data::{Data, Key};
+pub use dead_letter::{DeadLetter, Position};
+pub use error::{Error, ErrorKind, Result};
+pub use graph::{Balance, Blueprint, BlueprintEdge, BlueprintOperator, Pipeline, Routing, Stream};
+pub use metrics::{
+    ActorStats, ChannelStats, CheckpointStats, Counter, Gauge, Metric, MetricValue, Observation, Percentiles, Restart,
+    State, Timer, Totals,
+};
+pub use runtime::{Handle, Pending, Summary, unblock};
+pub use settings::Restarts;
+pub use state::{CheckpointInfo, JournalInfo, StateFolder};
+pub use time::{EventTime, Span, Timestamp};
+
+/// What operators are written with. It is not part of Tejo's stable API, and changes between releases.
+pub mod engine {
+    pub use crate::{
+        batch::{AnyBatch, Batch, Stamp, sample},
+        channel::{Barrier, Output, Turn},
+        graph::{Node, Site, Spec, Wiring, route_by_stamped_key},
+        runtime::{Context, Operator, Setup, catch_async, catch_panic},
+        screening::Screening,
+        state::{Restored, Snapshot, disk},
+        time::{END_OF_TIME, NO_TIME, whole_millis},
+    };
+}

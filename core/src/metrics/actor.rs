@@ -1,0 +1,86 @@
+//! One actor's counters. They last for the whole run, across restarts, and are updated once a batch.
+
+use std::{
+    sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed},
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+
+use super::Latencies;
+use crate::time::NO_TIME;
+
+/// What an actor's time is going to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Activity {
+    /// Working, or waiting for work of its own such as a write.
+    Busy,
+    /// Waiting for credit.
+    Blocked,
+    /// Waiting for input, or for its turn on the thread.
+    Idle,
+}
+
+pub(crate) struct ActorMetrics {
+    pub(crate) records_in: AtomicU64,
+    pub(crate) records_out: AtomicU64,
+    /// Lines that a source counted as records and a decoder found to be none, such as blank ones.
+    pub(crate) ignored: AtomicU64,
+    pub(crate) late: AtomicU64,
+    pub(crate) dead: AtomicU64,
+    pub(crate) watermark: AtomicI64,
+    pub(crate) state_bytes: AtomicU64,
+    /// For a source that knows its size: how much is read, and of how much.
+    pub(crate) progress: Mutex<Option<(u64, u64)>>,
+    /// For a sink.
+    pub(crate) latencies: Mutex<Option<Latencies>>,
+    time: Mutex<TimeSpent>,
+}
+
+struct TimeSpent {
+    now: Activity,
+    since: Instant,
+    total: [Duration; 3],
+}
+
+impl Default for ActorMetrics {
+    fn default() -> Self {
+        Self {
+            records_in: 0.into(),
+            records_out: 0.into(),
+            ignored: 0.into(),
+            late: 0.into(),
+            dead: 0.into(),
+            watermark: NO_TIME.into(),
+            state_bytes: 0.into(),
+            progress: None.into(),
+            latencies: None.into(),
+            time: TimeSpent { now: Activity::Idle, since: Instant::now(), total: Default::default() }.into(),
+        }
+    }
+}
+
+impl ActorMetrics {
+    pub(crate) fn add_out(&self, records: u64) {
+        self.records_out.fetch_add(records, Relaxed);
+    }
+
+    /// Starts counting time towards `activity`, and returns the one before.
+    pub(crate) fn begin(&self, activity: Activity) -> Activity {
+        let (time, now) = (&mut *self.time.lock(), Instant::now());
+        time.total[time.now as usize] += now - std::mem::replace(&mut time.since, now);
+        std::mem::replace(&mut time.now, activity)
+    }
+
+    pub(crate) fn activity(&self) -> Activity {
+        self.time.lock().now
+    }
+
+    /// Busy, blocked and idle time, up to this moment.
+    pub(crate) fn time_spent(&self) -> [Duration; 3] {
+        let time = self.time.lock();
+        let mut total = time.total;
+        total[time.now as usize] += time.since.elapsed();
+        total
+    }
+}

@@ -1,0 +1,77 @@
+//! Histograms of how long records took to reach a sink.
+
+use std::time::Duration;
+
+use hdrhistogram::Histogram;
+use serde::Serialize;
+
+use crate::{batch::Stamp, time::NO_TIME};
+
+/// Durations in nanoseconds, to two significant digits.
+#[derive(Clone)]
+pub(crate) struct Durations(Histogram<u64>);
+
+impl Default for Durations {
+    fn default() -> Self {
+        Self(Histogram::new(2).expect("two significant digits are within hdrhistogram's limit"))
+    }
+}
+
+impl Durations {
+    pub(crate) fn record(&mut self, nanos: i64, count: u64) {
+        // The histogram grows to hold any value up to `i64::MAX / 2`, which is 146 years.
+        let _ = self.0.record_n(nanos.clamp(0, i64::MAX / 2) as u64, count);
+    }
+
+    pub(crate) fn percentiles(&self) -> Option<Percentiles> {
+        let at = |quantile| Duration::from_nanos(self.0.value_at_quantile(quantile));
+        let percentiles =
+            || Percentiles { count: self.0.len(), p50: at(0.5), p99: at(0.99), p999: at(0.999), max: at(1.0) };
+        (!self.0.is_empty()).then(percentiles)
+    }
+}
+
+/// A summary of many durations, each accurate to 1 %.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Percentiles {
+    /// How many there were.
+    pub count: u64,
+    /// The median.
+    pub p50: Duration,
+    /// The 99th percentile.
+    pub p99: Duration,
+    /// The 99.9th percentile.
+    pub p999: Duration,
+    /// The longest.
+    pub max: Duration,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Latencies {
+    pub(crate) event_time: Durations,
+    pub(crate) processing_time: Durations,
+}
+
+impl Latencies {
+    /// Counts `records` records that reached the sink at `now` (epoch microseconds), from a sample of their stamps.
+    pub(crate) fn record(&mut self, sample: &[Stamp], records: u64, now: i64) {
+        let size = sample.len() as u64;
+        for (index, stamp) in (0..).zip(sample) {
+            let share = records * (index + 1) / size - records * index / size;
+            if stamp.ingested != NO_TIME {
+                self.processing_time.record(now.saturating_sub(stamp.ingested).saturating_mul(1000), share);
+            }
+            if stamp.newest() != NO_TIME {
+                self.event_time
+                    .record(now.saturating_sub(stamp.newest().saturating_mul(1000)).saturating_mul(1000), share);
+            }
+        }
+    }
+
+    pub(crate) fn add(&mut self, other: &Self) {
+        // Adding fails only for histograms that cannot grow.
+        let _ = self.event_time.0.add(&other.event_time.0);
+        let _ = self.processing_time.0.add(&other.processing_time.0);
+    }
+}

@@ -1,0 +1,32 @@
+//! What actors count as they work, and what an observer sees of it.
+
+mod actor;
+mod latency;
+mod observation;
+mod user;
+
+pub(crate) use actor::{Activity, ActorMetrics};
+pub(crate) use latency::Latencies;
+pub use latency::Percentiles;
+pub use observation::{ActorStats, ChannelStats, CheckpointStats, Observation, Restart, State, Totals};
+pub(crate) use user::UserMetrics;
+pub use user::{Counter, Gauge, Metric, MetricValue, Timer};
+
+use crate::Pipeline;
+
+impl Pipeline {
+    /// The counter with this name, made if it is new. Clone it into the closures that count.
+    pub fn counter(&self, name: &str) -> Counter {
+        self.with_metrics(|metrics| metrics.counter(name))
+    }
+
+    /// The gauge with this name, made if it is new.
+    pub fn gauge(&self, name: &str) -> Gauge {
+        self.with_metrics(|metrics| metrics.gauge(name))
+    }
+
+    /// The timer with this name, made if it is new.
+    pub fn timer(&self, name: &str) -> Timer {
+        self.with_metrics(|metrics| metrics.timer(name))
+    }
+}

@@ -1,0 +1,166 @@
+//! A pipeline as it is at one moment.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::{Metric, Percentiles};
+use crate::Timestamp;
+
+/// Where a pipeline is in its life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum State {
+    /// Restoring state and opening sources and sinks.
+    Starting,
+    /// Processing records.
+    Running,
+    /// Rolling back after a failure.
+    Restarting,
+    /// Asked to stop, and finishing what is under way.
+    Stopping,
+    /// Stopped on request.
+    Stopped,
+    /// Its input has ended, and all output is committed.
+    Finished,
+    /// Ended by an error.
+    Failed,
+}
+
+/// Everything that can be seen of a pipeline from outside.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Observation {
+    /// The pipeline's name.
+    pub name: String,
+    /// Where it is in its life.
+    pub state: State,
+    /// How long it has been running.
+    pub elapsed: Duration,
+    /// Records of this run, each counted once however often it was replayed.
+    pub totals: Totals,
+    /// The share of the input that has been read, from 0 to 1, if all sources know their size.
+    pub progress: Option<f64>,
+    /// At the sinks: the time since the event time of the newest input of each result.
+    pub event_time_latency: Option<Percentiles>,
+    /// At the sinks: the time since the newest input of each result was read.
+    pub processing_time_latency: Option<Percentiles>,
+    /// Every operator instance.
+    pub actors: Vec<ActorStats>,
+    /// Every channel between actors, except those for dead letters.
+    pub channels: Vec<ChannelStats>,
+    /// The checkpoint that this run resumed from.
+    pub resumed_from: Option<u64>,
+    /// The latest 100 checkpoints written, oldest first.
+    pub checkpoints: Vec<CheckpointStats>,
+    /// The operator that the checkpoint under way is waiting for, once that checkpoint is slow.
+    pub checkpoint_held_by: Option<String>,
+    /// The latest 100 restarts, oldest first.
+    pub restarts: Vec<Restart>,
+    /// The metrics that the user defined.
+    pub metrics: Vec<Metric>,
+}
+
+/// Counts of records over a whole pipeline.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Totals {
+    /// Read by sources.
+    pub records_in: u64,
+    /// Given to sinks, dead letters apart.
+    pub records_out: u64,
+    /// Found late, whether they became dead letters or a side output.
+    pub late: u64,
+    /// Made dead letters for any other reason.
+    pub dead: u64,
+}
+
+impl Totals {
+    pub(crate) fn combine(self, other: Self, by: fn(u64, u64) -> u64) -> Self {
+        Self {
+            records_in: by(self.records_in, other.records_in),
+            records_out: by(self.records_out, other.records_out),
+            late: by(self.late, other.late),
+            dead: by(self.dead, other.dead),
+        }
+    }
+}
+
+/// One operator instance. Its counts include replayed records.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ActorStats {
+    /// `operator/instance`.
+    pub id: String,
+    /// The operator's id.
+    pub operator: String,
+    /// Which of the operator's instances this is, from 0.
+    pub instance: usize,
+    /// Records received.
+    pub records_in: u64,
+    /// Records sent.
+    pub records_out: u64,
+    /// Records found late.
+    pub late: u64,
+    /// Other dead letters.
+    pub dead: u64,
+    /// Time spent working.
+    pub busy: Duration,
+    /// Time spent waiting for credit.
+    pub blocked: Duration,
+    /// Time spent waiting for input, or for the thread.
+    pub idle: Duration,
+    /// Batches in its incoming channels.
+    pub queue_depth: u32,
+    /// No record older than this will come.
+    pub watermark: Option<Timestamp>,
+    /// The size of its state in the latest checkpoint.
+    pub state_bytes: u64,
+}
+
+/// One channel from an actor to another.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ChannelStats {
+    /// The sending actor's id.
+    pub from: String,
+    /// The receiving actor's id.
+    pub to: String,
+    /// Records sent.
+    pub records: u64,
+    /// Batches sent.
+    pub batches: u64,
+    /// Batches sent and not yet processed.
+    pub depth: u32,
+    /// The greatest depth allowed.
+    pub credits: u32,
+}
+
+/// A checkpoint that was written.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct CheckpointStats {
+    /// Its number.
+    pub id: u64,
+    /// When it was published.
+    pub at: Timestamp,
+    /// The time from its start to then.
+    pub took: Duration,
+    /// The size of its state.
+    pub bytes: u64,
+}
+
+/// Something that a supervisor started again.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Restart {
+    /// When the failure came.
+    pub at: Timestamp,
+    /// The id of the operator that failed.
+    pub operator: String,
+    /// Why.
+    pub cause: String,
+    /// Whether the whole pipeline went back to a checkpoint. Otherwise one connector was restarted alone.
+    pub rolled_back: bool,
+}

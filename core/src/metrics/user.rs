@@ -1,0 +1,148 @@
+//! Metrics that users define.
+
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use serde::Serialize;
+
+use super::{Percentiles, latency::Durations};
+use crate::{Error, Result};
+
+/// A count that only rises. It counts work done, so records that are replayed after a rollback count again.
+#[derive(Clone, Default)]
+pub struct Counter(Arc<AtomicU64>);
+
+impl Counter {
+    /// Adds to the count.
+    pub fn add(&self, amount: u64) {
+        self.0.fetch_add(amount, Relaxed);
+    }
+
+    /// The count so far.
+    pub fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+}
+
+/// A value that goes up and down.
+#[derive(Clone, Default)]
+pub struct Gauge(Arc<AtomicU64>);
+
+impl Gauge {
+    /// Replaces the value.
+    pub fn set(&self, value: f64) {
+        self.0.store(value.to_bits(), Relaxed);
+    }
+
+    /// The value last set, or zero.
+    pub fn get(&self) -> f64 {
+        f64::from_bits(self.0.load(Relaxed))
+    }
+}
+
+/// A histogram of durations.
+#[derive(Clone, Default)]
+pub struct Timer(Arc<Mutex<Durations>>);
+
+impl Timer {
+    /// Adds one duration.
+    pub fn record(&self, duration: Duration) {
+        self.0.lock().record(duration.as_nanos().try_into().unwrap_or(i64::MAX), 1);
+    }
+
+    /// Runs `work`, and adds the time it took.
+    pub fn time<R>(&self, work: impl FnOnce() -> R) -> R {
+        let started = Instant::now();
+        let result = work();
+        self.record(started.elapsed());
+        result
+    }
+
+    /// The durations so far, if there are any.
+    pub fn get(&self) -> Option<Percentiles> {
+        self.0.lock().percentiles()
+    }
+}
+
+/// A user's metric at one moment.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Metric {
+    /// The name it was made with.
+    pub name: String,
+    /// Its reading.
+    pub value: MetricValue,
+}
+
+/// The reading of a [`Metric`].
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum MetricValue {
+    /// Of a [`Counter`].
+    Counter(u64),
+    /// Of a [`Gauge`].
+    Gauge(f64),
+    /// Of a [`Timer`].
+    Timer(Option<Percentiles>),
+}
+
+#[derive(Clone)]
+enum Any {
+    Counter(Counter),
+    Gauge(Gauge),
+    Timer(Timer),
+}
+
+#[derive(Default)]
+pub(crate) struct UserMetrics(BTreeMap<String, Any>);
+
+impl UserMetrics {
+    fn find<M>(&mut self, name: &str, new: Any, unwrap: impl FnOnce(Any) -> Option<M>) -> Result<M> {
+        let valid = name.starts_with(|c: char| c.is_ascii_lowercase())
+            && name.len() <= 100
+            && name.bytes().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == b'_');
+        if !valid {
+            return Err(Error::usage(format!(
+                "{name:?} cannot name a metric; use up to 100 of a-z, 0-9 and `_`, beginning with a letter"
+            )));
+        }
+        unwrap(self.0.entry(name.to_owned()).or_insert(new).clone())
+            .ok_or_else(|| Error::usage(format!("two metrics of different kinds are named `{name}`; rename one")))
+    }
+
+    pub(super) fn counter(&mut self, name: &str) -> Result<Counter> {
+        self.find(
+            name,
+            Any::Counter(Counter::default()),
+            |any| if let Any::Counter(it) = any { Some(it) } else { None },
+        )
+    }
+
+    pub(super) fn gauge(&mut self, name: &str) -> Result<Gauge> {
+        self.find(name, Any::Gauge(Gauge::default()), |any| if let Any::Gauge(it) = any { Some(it) } else { None })
+    }
+
+    pub(super) fn timer(&mut self, name: &str) -> Result<Timer> {
+        self.find(name, Any::Timer(Timer::default()), |any| if let Any::Timer(it) = any { Some(it) } else { None })
+    }
+
+    pub(crate) fn read(&self) -> Vec<Metric> {
+        let read = |(name, any): (&String, &Any)| {
+            let value = match any {
+                Any::Counter(counter) => MetricValue::Counter(counter.get()),
+                Any::Gauge(gauge) => MetricValue::Gauge(gauge.get()),
+                Any::Timer(timer) => MetricValue::Timer(timer.get()),
+            };
+            Metric { name: name.clone(), value }
+        };
+        self.0.iter().map(read).collect()
+    }
+}

@@ -1,0 +1,216 @@
+//! What a running operator can ask of the engine.
+
+use std::{
+    cell::Cell,
+    fmt::Display,
+    future::poll_fn,
+    rc::Rc,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    task::Poll,
+};
+
+use async_trait::async_trait;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{Operator, Presence, Setup, run::Run};
+use crate::{
+    DeadLetter, Error, Position, Result,
+    batch::{AnyBatch, Stamp},
+    channel::{Output, Port, Turn},
+    dead_letter::to_json,
+    graph::DEAD_LETTER_PORT,
+    metrics::{Activity, ActorMetrics},
+    time::{Clock, END_OF_TIME, NO_TIME},
+};
+
+/// An operator instance's link to the engine. Clones refer to the same instance.
+#[derive(Clone)]
+pub struct Context(Rc<Inner>);
+
+struct Inner {
+    run: Arc<Run>,
+    node: usize,
+    presence: Rc<Presence>,
+    ports: Vec<Rc<dyn Port>>,
+    /// Absent in the operators that handle dead letters.
+    dead_letters: Option<Output<DeadLetter>>,
+    watermark: Cell<i64>,
+    ending: Cell<bool>,
+}
+
+impl Context {
+    pub(super) fn new(setup: Setup) -> Self {
+        let dead_letters = setup.is_connected(DEAD_LETTER_PORT).then(|| setup.output(DEAD_LETTER_PORT));
+        let Setup { run, node, presence, ports, .. } = setup;
+        let (ports, watermark, ending) = (ports.into_inner(), NO_TIME.into(), false.into());
+        Self(Rc::new(Inner { run, node, presence, ports, dead_letters, watermark, ending }))
+    }
+
+    /// The operator's id.
+    pub fn id(&self) -> &str {
+        &self.0.run.plan.nodes[self.0.node].id
+    }
+
+    /// The wall clock, in epoch milliseconds.
+    pub fn now(&self) -> i64 {
+        self.clock().millis()
+    }
+
+    /// The turn that the current batch belongs to, if the operator takes turns.
+    pub fn turn(&self) -> Option<Turn> {
+        self.0.presence.turn.get()
+    }
+
+    /// The latest watermark that this operator has passed on.
+    pub fn watermark(&self) -> i64 {
+        self.0.watermark.get()
+    }
+
+    /// Promises that nothing older than `watermark` will be emitted.
+    pub fn advance_watermark(&self, watermark: i64) {
+        // The end of input stands for the last watermark, and comes after what `on_end` emits.
+        if watermark > self.watermark() && !(watermark == END_OF_TIME && self.is_ending()) {
+            self.0.watermark.set(watermark);
+            self.metrics().watermark.fetch_max(watermark, Relaxed);
+            self.0.ports.iter().for_each(|port| port.set_watermark(watermark));
+        }
+    }
+
+    /// The stamp for a result that no record caused: made now, and not behind the watermark.
+    pub fn fresh_stamp(&self) -> Stamp {
+        (self.watermark(), self.watermark(), self.clock().micros()).into()
+    }
+
+    /// Sets a record aside. This fails if the pipeline is set to fail on dead letters.
+    pub async fn dead_letter(&self, record: &impl Serialize, stamp: Stamp, reason: impl Display) -> Result {
+        self.metrics().dead.fetch_add(1, Relaxed);
+        self.post_letter(to_json(record), stamp, reason.to_string()).await
+    }
+
+    /// Sets a record aside because it is late.
+    pub async fn late_letter(&self, record: &impl Serialize, stamp: Stamp, reason: impl Display) -> Result {
+        self.count_late();
+        self.post_letter(to_json(record), stamp, reason.to_string()).await
+    }
+
+    async fn post_letter(&self, record: Value, stamp: Stamp, reason: String) -> Result {
+        let position = self.position(stamp);
+        match self.0.dead_letters.as_ref().filter(|_| !self.0.run.plan.settings.fail_on_dead_letter) {
+            Some(out) => out.emit(DeadLetter { operator: self.id().to_owned(), reason, position, record }, stamp).await,
+            None => return Err(position.into_iter().fold(Error::permanent(reason), Error::at)),
+        }
+        Ok(())
+    }
+
+    /// Waits until a connector may try again after `cause`, or gives the error that ends the pipeline.
+    pub async fn pause_after(&self, cause: Error) -> Result {
+        super::Restarter::new(self.0.run.clone(), self.0.node).pause(cause).await
+    }
+
+    /// A record's stamp, for its results. One with no event time of its own is placed at the watermark.
+    #[inline]
+    pub fn in_time(&self, stamp: Stamp) -> Stamp {
+        let mut stamp = stamp;
+        stamp.time = stamp.time.max(self.watermark());
+        stamp
+    }
+
+    /// Takes lines that were no records, such as blank ones, out of the count of records read.
+    pub fn ignore(&self, lines: u64) {
+        self.metrics().ignored.fetch_add(lines, Relaxed);
+    }
+
+    /// Waits until all full batches have left, and lets the thread's other actors run.
+    pub async fn ready(&self) {
+        let ports = &self.0.ports;
+        if !ports.iter().all(|port| port.is_clear()) {
+            let clear = poll_fn(|cx| match ports.iter().filter(|port| port.poll_clear(cx).is_pending()).count() {
+                0 => Poll::Ready(()),
+                _ => Poll::Pending,
+            });
+            self.0.presence.while_(Activity::Blocked, clear).await;
+        }
+        self.0.presence.give_way().await;
+    }
+
+    /// Sends partial batches now, ahead of a long wait.
+    pub fn flush(&self) {
+        self.0.ports.iter().for_each(|port| port.flush());
+    }
+
+    /// Whether all input has ended.
+    pub fn is_ending(&self) -> bool {
+        self.0.ending.get()
+    }
+
+    /// For a source: its input has ended.
+    pub(crate) fn end(&self) {
+        self.0.ending.set(true);
+    }
+
+    pub(crate) fn count_late(&self) {
+        self.metrics().late.fetch_add(1, Relaxed);
+    }
+
+    pub(crate) fn position(&self, stamp: Stamp) -> Option<Position> {
+        self.0.run.places.position(stamp)
+    }
+
+    pub(crate) fn place(&self, partition: &str) -> u32 {
+        self.0.run.places.number(self.id(), partition)
+    }
+
+    pub(crate) fn clock(&self) -> Clock {
+        self.0.run.clock
+    }
+
+    pub(crate) fn metrics(&self) -> &ActorMetrics {
+        &self.0.presence.metrics
+    }
+
+    pub(crate) fn is_durable(&self) -> bool {
+        self.0.run.plan.settings.state_dir.is_some()
+    }
+
+    pub(crate) async fn idly<F: Future>(&self, future: F) -> F::Output {
+        self.0.presence.while_(Activity::Idle, future).await
+    }
+
+    pub(crate) fn set_turn(&self, turn: Option<Turn>) {
+        self.0.presence.turn.set(turn);
+    }
+
+    pub(crate) fn end_turn(&self) {
+        self.0.ports.iter().for_each(|port| port.end_turn());
+        self.set_turn(None);
+    }
+
+    pub(super) fn ports(&self) -> &[Rc<dyn Port>] {
+        &self.0.ports
+    }
+}
+
+/// Takes the dead letters of a pipeline that has no sink for them.
+pub(crate) struct KeepDeadLetters(Arc<Run>);
+
+impl KeepDeadLetters {
+    const LIMIT: usize = 1000;
+
+    pub(crate) fn new(setup: &Setup) -> Result<Self> {
+        Ok(Self(setup.run.clone()))
+    }
+}
+
+#[async_trait(?Send)]
+impl Operator for KeepDeadLetters {
+    async fn on_batch(&mut self, _: usize, batch: AnyBatch, _: &Context) -> Result {
+        let (letters, kept) = (batch.into_typed::<DeadLetter>().records, &mut self.0.status.lock().dead_letters);
+        if let Some(first) = letters.first().filter(|_| kept.is_empty()) {
+            tracing::warn!(pipeline = self.0.plan.name, "dead letters have no sink; the first is {first}");
+        }
+        let room = Self::LIMIT - kept.len();
+        kept.extend(letters.into_iter().take(room));
+        Ok(())
+    }
+}

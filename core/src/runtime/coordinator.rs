@@ -1,0 +1,237 @@
+//! Takes one deployment from its start to its end, through checkpoints.
+//!
+//! # Invariants
+//!
+//! - No sink opens until every other operator has, so a bad input or state leaves the output untouched.
+//! - One checkpoint is under way at a time, and the next begins only after all sinks have committed.
+//! - Sinks commit only after the checkpoint that holds their pending output is published.
+//! - A pipeline ends, finished or stopped, with a checkpoint and its commit.
+//!
+//! Without a state folder the same barriers flow and sinks commit at the same points, but nothing is stored.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use tokio::{
+    sync::{mpsc::UnboundedReceiver, oneshot},
+    time::{Instant, sleep_until},
+};
+
+use super::{
+    Control, Event, Failure, Report, Saved,
+    deployment::Deployment,
+    run::{Run, remember},
+    unblock,
+};
+use crate::{
+    CheckpointStats, Error, Result, Span, State, Totals,
+    channel::Barrier,
+    graph::PlannedNode,
+    state::{Draft, Store},
+};
+
+/// From a handle to its pipeline.
+pub(super) enum Command {
+    Stop,
+    Savepoint { name: String, done: oneshot::Sender<Result> },
+}
+
+/// What the coordinators of one run hand on to each other.
+pub(super) struct Desk {
+    pub(super) run: Arc<Run>,
+    pub(super) store: Option<Arc<Store>>,
+    pub(super) commands: UnboundedReceiver<Command>,
+    pub(super) stopping: bool,
+    pub(super) savepoints: Vec<(String, oneshot::Sender<Result>)>,
+    pub(super) next_checkpoint: u64,
+    /// The gross totals and the number of kept dead letters that a rollback returns to.
+    pub(super) baseline: (Totals, usize),
+}
+
+impl Desk {
+    pub(super) fn accept(&mut self, command: Command) {
+        match command {
+            Command::Stop => self.stopping = true,
+            Command::Savepoint { name, done } => self.savepoints.push((name, done)),
+        }
+    }
+}
+
+/// Why a deployment ended early: the operator that failed, if it was one, and how.
+pub(super) struct Breakdown {
+    pub(super) node: Option<usize>,
+    pub(super) failure: Failure,
+}
+
+impl From<Error> for Breakdown {
+    fn from(error: Error) -> Self {
+        Self { node: None, failure: error.into() }
+    }
+}
+
+pub(super) struct Coordinator<'a> {
+    desk: &'a mut Desk,
+    deployment: &'a mut Deployment,
+    sources_reading: usize,
+    sinks_to_commit: usize,
+    /// Whether the sources were told to act as if their input had ended.
+    drained: bool,
+}
+
+fn is_source(node: &PlannedNode) -> bool {
+    node.def.spec.role.is_source()
+}
+
+fn is_sink(node: &PlannedNode) -> bool {
+    node.def.spec.role.is_sink()
+}
+
+/// A time so far off that it stands for "never" is brought within what an `Instant` can hold.
+fn after(start: Instant, wait: Duration) -> Instant {
+    start + wait.min(Duration::from_secs(100 * 365 * 86_400))
+}
+
+impl<'a> Coordinator<'a> {
+    pub(super) fn new(desk: &'a mut Desk, deployment: &'a mut Deployment) -> Self {
+        let sources_reading = desk.run.plan.nodes.iter().filter(|node| is_source(node)).count();
+        Self { desk, deployment, sources_reading, sinks_to_commit: 0, drained: false }
+    }
+
+    pub(super) async fn run(mut self) -> Result<State, Breakdown> {
+        for sinks in [false, true] {
+            let mut opening = self.deployment.tell(Control::Open, |node| is_sink(node) == sinks);
+            while opening > 0 {
+                if self.desk.stopping {
+                    return Ok(State::Stopped);
+                }
+                let report = self.listen(None).await?;
+                opening -= usize::from(matches!(report, Some(Report { event: Event::Opened, .. })));
+            }
+        }
+        self.desk.run.set_state(State::Running);
+        self.deployment.tell(Control::Go, |_| true);
+
+        let mut began = Instant::now();
+        loop {
+            let due = after(began, self.desk.run.plan.settings.checkpoint_interval);
+            while !self.is_last() && self.desk.savepoints.is_empty() && Instant::now() < due {
+                self.listen(Some(due)).await?;
+            }
+            began = Instant::now();
+            let (last, finished) = (self.is_last(), self.sources_reading == 0 && !self.drained);
+            self.checkpoint(last, finished).await?;
+            if last {
+                self.deployment.tell(Control::Close, |_| true);
+                while let Some(report) = self.deployment.next_report().await {
+                    self.note(report)?;
+                }
+                return Ok(if finished { State::Finished } else { State::Stopped });
+            }
+        }
+    }
+
+    /// With a state folder a stop is the next checkpoint. Without one, it is an early end of input.
+    fn is_last(&mut self) -> bool {
+        let durable = self.desk.store.is_some();
+        if self.desk.stopping && !durable && self.sources_reading > 0 && !std::mem::replace(&mut self.drained, true) {
+            self.deployment.tell(Control::Drain, is_source);
+        }
+        self.sources_reading == 0 || (self.desk.stopping && durable)
+    }
+
+    /// Waits for one report, one command or the deadline.
+    async fn listen(&mut self, deadline: Option<Instant>) -> Result<Option<Report>, Breakdown> {
+        tokio::select! {
+            biased;
+            Some(command) = self.desk.commands.recv() => self.desk.accept(command),
+            report = self.deployment.next_report() => {
+                return self.note(report.ok_or_else(|| Error::permanent("all actors stopped unasked"))?);
+            }
+            () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {}
+        }
+        Ok(None)
+    }
+
+    fn note(&mut self, report: Report) -> Result<Option<Report>, Breakdown> {
+        match report.event {
+            Event::Failed(failure) => return Err(Breakdown { node: Some(report.node), failure }),
+            Event::Ended => self.sources_reading -= 1,
+            Event::Committed if is_sink(&self.desk.run.plan.nodes[report.node]) => self.sinks_to_commit -= 1,
+            _ => return Ok(Some(report)),
+        }
+        Ok(None)
+    }
+
+    async fn checkpoint(&mut self, last: bool, finished: bool) -> Result<(), Breakdown> {
+        let (id, began) = (self.desk.next_checkpoint, Instant::now());
+        self.desk.next_checkpoint += 1;
+        let savepoints = self.desk.savepoints.len();
+        self.deployment.tell(Control::Checkpoint(Barrier { id, last }), is_source);
+        let (shares, dead_letters) = self.collect(id, began).await?;
+
+        let run = self.desk.run.clone();
+        let (mut draft, mut totals) = (Draft::new(id, &run.plan.name, run.now(), finished), Totals::default());
+        let mut skipped = vec![Vec::new(); run.plan.nodes.len()];
+        for ((node, _), share) in shares {
+            totals = totals.combine(share.totals, u64::wrapping_add);
+            skipped[node].extend(share.skipped);
+            draft.add(&run.plan.nodes[node], share.snapshot, share.ended);
+        }
+        if let Some(store) = self.desk.store.clone() {
+            if let Some(bytes) = unblock(move || store.publish(draft)).await? {
+                let stats = CheckpointStats { id, at: run.now(), took: began.elapsed(), bytes };
+                remember(&mut run.status.lock().checkpoints, stats);
+            }
+            self.desk.baseline = (totals, dead_letters);
+            run.watches.iter().zip(skipped).for_each(|(watch, skipped)| watch.checkpointed(&skipped));
+        }
+
+        self.deployment.tell(Control::Commit, is_source);
+        self.sinks_to_commit = self.deployment.tell(Control::Commit, is_sink);
+        while self.sinks_to_commit > 0 {
+            self.listen(None).await?;
+        }
+        if let Some(store) = self.desk.store.clone() {
+            // The last checkpoint is also the state at any later moment.
+            let asked = if last { self.desk.savepoints.len() } else { savepoints };
+            for (name, done) in self.desk.savepoints.drain(..asked) {
+                let store = store.clone();
+                let _ = done.send(unblock(move || store.save(&name)).await);
+            }
+            let retention = run.plan.settings.journal_retention;
+            unblock(move || store.clean_up(retention)).await?;
+        }
+        Ok(())
+    }
+
+    /// Every actor's share by node and instance, and how many dead letters were kept when their actor gave its share.
+    async fn collect(
+        &mut self,
+        id: u64,
+        began: Instant,
+    ) -> Result<(BTreeMap<(usize, usize), Saved>, usize), Breakdown> {
+        let run = self.desk.run.clone();
+        let (plan, mut shares, mut dead_letters) = (&run.plan, BTreeMap::new(), 0);
+        let actors = plan.nodes.iter().map(|node| node.instances).sum();
+        let mut slow_at = after(began, plan.settings.slow_checkpoint);
+        while shares.len() < actors {
+            if let Some(Report { node, instance, event: Event::Saved(share) }) = self.listen(Some(slow_at)).await? {
+                dead_letters = share.kept_dead_letters.max(dead_letters);
+                shares.insert((node, instance), share);
+            } else if Instant::now() >= slow_at {
+                let waiting = |node: &usize| {
+                    (0..plan.nodes[*node].instances).any(|instance| !shares.contains_key(&(*node, instance)))
+                };
+                let holder = &plan.nodes[run.holder((0..plan.nodes.len()).filter(waiting))].id;
+                let waited = Span::millis(began.elapsed().as_millis() as u64);
+                tracing::warn!(
+                    pipeline = plan.name,
+                    "checkpoint {id} has taken {waited}; operator `{holder}` holds it up"
+                );
+                run.status.lock().checkpoint_held_by = Some(holder.clone());
+                slow_at = after(Instant::now(), plan.settings.slow_checkpoint.max(Duration::from_secs(1)));
+            }
+        }
+        run.status.lock().checkpoint_held_by = None;
+        Ok((shares, dead_letters))
+    }
+}

@@ -1,0 +1,248 @@
+//! The loop that runs one operator instance: takes what is next, calls the operator, and sends what it made.
+
+use std::{
+    cell::RefCell,
+    future::poll_fn,
+    pin::Pin,
+    rc::Rc,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    task::{self, Poll},
+    time::{Duration, Instant},
+};
+
+use tokio::time::Sleep;
+
+use super::{
+    Context, Control, Event, Failure, Operator, Saved,
+    careful::{Care, Suspect},
+    cell::{Inbox, Reporter},
+    run::Run,
+};
+use crate::{
+    Result,
+    batch::AnyBatch,
+    channel::{Arrival, Barrier, Turn},
+    metrics::Activity,
+    state::{Restored, Snapshot},
+    time::{END_OF_TIME, NO_TIME},
+};
+
+/// An actor that is never out of input still sends its partial batches and its watermark this often.
+const LINGER: Duration = Duration::from_millis(1);
+
+pub(super) struct Driver {
+    operator: Box<dyn Operator>,
+    cx: Context,
+    run: Arc<Run>,
+    inbox: Rc<RefCell<Inbox>>,
+    reporter: Reporter,
+    watermark: i64,
+    ended: bool,
+    alarm: Option<(i64, Pin<Box<Sleep>>)>,
+    flushed_at: Instant,
+    skipped: Vec<Suspect>,
+}
+
+enum Step {
+    Control(Control),
+    Arrival(Arrival),
+    Deadline(i64),
+    Wake,
+}
+
+impl Driver {
+    pub(super) fn new(
+        operator: Box<dyn Operator>,
+        cx: Context,
+        run: Arc<Run>,
+        inbox: Rc<RefCell<Inbox>>,
+        reporter: Reporter,
+    ) -> Self {
+        let (watermark, flushed_at) = (NO_TIME, Instant::now());
+        Self {
+            operator,
+            cx,
+            run,
+            inbox,
+            reporter,
+            watermark,
+            ended: false,
+            alarm: None,
+            flushed_at,
+            skipped: Vec::new(),
+        }
+    }
+
+    pub(super) async fn run(mut self, restored: Restored) -> Result<(), Failure> {
+        self.cx.metrics().begin(Activity::Busy);
+        let ended_before = restored.has_ended();
+        self.await_control().await;
+        self.operator.start(restored, &self.cx).await?;
+        self.reporter.report(Event::Opened);
+        self.await_control().await;
+        if ended_before {
+            self.cx.end();
+            self.send_end();
+        } else {
+            self.operator.on_go(&self.cx).await?;
+        }
+        loop {
+            match self.next().await? {
+                Step::Arrival(arrival) => self.arrive(arrival).await?,
+                Step::Deadline(now) => self.operator.on_deadline(now, &self.cx).await?,
+                Step::Wake => self.operator.on_wake(&self.cx).await?,
+                Step::Control(Control::Checkpoint(barrier)) => self.checkpoint(barrier).await?,
+                Step::Control(Control::Drain) => self.cx.end(),
+                Step::Control(Control::Commit) => {
+                    self.operator.on_commit(&self.cx).await?;
+                    self.reporter.report(Event::Committed);
+                }
+                Step::Control(Control::Close) => return Ok(self.operator.close(&self.cx).await?),
+                Step::Control(Control::Open | Control::Go) => {}
+            }
+            if self.cx.is_ending() && !self.ended {
+                self.end().await?;
+            }
+            if self.flushed_at.elapsed() >= LINGER {
+                self.flush();
+            }
+            self.cx.ready().await;
+        }
+    }
+
+    async fn await_control(&self) {
+        let control = poll_fn(|_| self.inbox.borrow_mut().control.pop_front().map_or(Poll::Pending, Poll::Ready));
+        self.cx.idly(control).await;
+    }
+
+    fn flush(&mut self) {
+        self.cx.flush();
+        self.flushed_at = Instant::now();
+    }
+
+    async fn next(&mut self) -> Result<Step> {
+        if let Poll::Ready(step) = poll_fn(|task| Poll::Ready(self.poll_step(task))).await {
+            return Ok(step);
+        }
+        self.operator.on_idle(&self.cx).await?;
+        self.flush();
+        let cx = self.cx.clone();
+        cx.ready().await;
+        let step = cx.idly(poll_fn(|task| self.poll_step(task))).await;
+        self.flushed_at = Instant::now();
+        Ok(step)
+    }
+
+    /// Mail needs no waker: actix polls this future after it has handled any.
+    fn poll_step(&mut self, task: &mut task::Context<'_>) -> Poll<Step> {
+        if let Some(control) = self.inbox.borrow_mut().control.pop_front() {
+            return Poll::Ready(Step::Control(control));
+        }
+        if !self.ended {
+            if self.operator.poll_wake(task, &self.cx).is_ready() {
+                return Poll::Ready(Step::Wake);
+            }
+            if let Poll::Ready(now) = self.poll_deadline(task) {
+                return Poll::Ready(Step::Deadline(now));
+            }
+        }
+        self.inbox.borrow_mut().gate.next().map_or(Poll::Pending, |arrival| Poll::Ready(Step::Arrival(arrival)))
+    }
+
+    fn poll_deadline(&mut self, task: &mut task::Context<'_>) -> Poll<i64> {
+        let (deadline, clock) = (self.operator.deadline(), self.cx.clock());
+        self.alarm.take_if(|(set_for, _)| *set_for != deadline);
+        if deadline == END_OF_TIME {
+            return Poll::Pending;
+        }
+        loop {
+            let now = clock.millis();
+            if now >= deadline {
+                return Poll::Ready(now);
+            }
+            let set = || (deadline, Box::pin(tokio::time::sleep_until(clock.next_look(deadline))));
+            task::ready!(self.alarm.get_or_insert_with(set).1.as_mut().poll(task));
+            self.alarm = None;
+        }
+    }
+
+    async fn arrive(&mut self, arrival: Arrival) -> Result<(), Failure> {
+        let mut ending_turn = None;
+        match arrival {
+            Arrival::Records { input, batch, turn, credit } => {
+                self.cx.set_turn(turn);
+                if let Some(batch) = batch {
+                    self.feed(input, batch).await?;
+                }
+                drop(credit);
+                ending_turn = turn.filter(|turn| turn.last);
+            }
+            Arrival::Progress => {}
+            Arrival::Barrier(barrier) => self.checkpoint(barrier).await?,
+            Arrival::End => {
+                self.cx.end();
+                return Ok(());
+            }
+        }
+        let watermark = self.inbox.borrow().gate.watermark();
+        self.advance(watermark).await?;
+        if let Some(Turn { number, .. }) = ending_turn {
+            self.operator.on_turn_end(number, &self.cx).await?;
+            self.cx.end_turn();
+        }
+        Ok(())
+    }
+
+    async fn feed(&mut self, input: usize, batch: AnyBatch) -> Result<(), Failure> {
+        self.cx.metrics().records_in.fetch_add(batch.count(), Relaxed);
+        let node = self.reporter.node;
+        let (watch, skip) = (&self.run.watches[node], self.run.plan.nodes[node].def.skip_on_panic);
+        if (skip || watch.is_careful()) && !batch.is_packed() {
+            Care { watch, skip, skipped: &mut self.skipped }.feed(&mut *self.operator, input, batch, &self.cx).await
+        } else {
+            Ok(self.operator.on_batch(input, batch, &self.cx).await?)
+        }
+    }
+
+    async fn advance(&mut self, watermark: i64) -> Result {
+        if watermark <= self.watermark || self.ended {
+            return Ok(());
+        }
+        self.watermark = watermark;
+        self.operator.on_watermark(watermark, &self.cx).await
+    }
+
+    async fn end(&mut self) -> Result {
+        self.operator.settle(&self.cx).await?;
+        self.advance(END_OF_TIME).await?;
+        self.operator.on_end(&self.cx).await?;
+        self.send_end();
+        Ok(())
+    }
+
+    fn send_end(&mut self) {
+        self.ended = true;
+        self.cx.ports().iter().for_each(|port| port.send_end());
+        if self.run.plan.nodes[self.reporter.node].def.spec.role.is_source() {
+            self.reporter.report(Event::Ended);
+        }
+    }
+
+    async fn checkpoint(&mut self, barrier: Barrier) -> Result {
+        self.operator.settle(&self.cx).await?;
+        self.cx.ports().iter().for_each(|port| port.send_barrier(barrier));
+        self.cx.ready().await;
+        self.operator.on_barrier(barrier, &self.cx).await?;
+        let mut snapshot = Snapshot::default();
+        if self.cx.is_durable() {
+            self.operator.snapshot(&mut snapshot, &self.cx).await?;
+            self.cx.metrics().state_bytes.store(snapshot.bytes.len() as u64, Relaxed);
+        }
+        let (totals, skipped) =
+            (self.run.totals_of(self.reporter.node, self.cx.metrics()), std::mem::take(&mut self.skipped));
+        let keeps = self.run.plan.nodes[self.reporter.node].after_dead_letters;
+        let kept_dead_letters = if keeps { self.run.status.lock().dead_letters.len() } else { 0 };
+        self.reporter.report(Event::Saved(Saved { snapshot, ended: self.ended, totals, kept_dead_letters, skipped }));
+        Ok(())
+    }
+}

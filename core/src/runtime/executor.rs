@@ -1,0 +1,82 @@
+//! The threads that pipelines run on: one arbiter per core, shared by all pipelines of the process, and one more
+//! thread for their supervisors, so that control never waits behind data.
+
+use std::sync::{
+    Arc, OnceLock,
+    atomic::{AtomicUsize, Ordering::Relaxed},
+    mpsc,
+};
+
+use actix_rt::{Arbiter, ArbiterHandle, System};
+
+use super::panic;
+use crate::{Error, Result, settings::cores};
+
+#[derive(Clone)]
+pub(crate) enum Executor {
+    /// `first` is the arbiter of this pipeline's instances number 0.
+    Arbiters { pool: Arc<Pool>, first: usize },
+    /// Everything runs on the caller's `LocalSet`.
+    #[cfg(feature = "testkit")]
+    Local,
+}
+
+pub(crate) struct Pool {
+    control: ArbiterHandle,
+    workers: Vec<ArbiterHandle>,
+    pipelines: AtomicUsize,
+}
+
+impl Pool {
+    fn start() -> std::io::Result<Self> {
+        let (ready, started) = mpsc::channel();
+        std::thread::Builder::new().name("tejo-control".into()).spawn(move || {
+            let runner = System::new();
+            let worker = |index| Arbiter::builder().name(move |_, _| format!("tejo-{index}")).try_build();
+            let workers: std::io::Result<_> = (0..cores()).map(|index| Ok(worker(index)?.handle())).collect();
+            let control = System::current().arbiter().clone();
+            let _ = ready.send(workers.map(|workers| Self { control, workers, pipelines: 0.into() }));
+            runner.run()
+        })?;
+        started.recv().map_err(std::io::Error::other)?
+    }
+}
+
+impl Executor {
+    pub(crate) fn shared() -> Result<Self> {
+        static POOL: OnceLock<Result<Arc<Pool>>> = OnceLock::new();
+        let start =
+            || Pool::start().map(Arc::new).map_err(|cause| Error::permanent(format!("cannot start threads: {cause}")));
+        let pool = POOL.get_or_init(start).clone()?;
+        Ok(Self::Arbiters { first: pool.pipelines.fetch_add(1, Relaxed), pool })
+    }
+
+    /// Calls `start` on the thread of the actors with this instance number, or on the control thread.
+    pub(super) fn on_thread(&self, instance: Option<usize>, start: impl FnOnce() + Send + 'static) {
+        match self {
+            Self::Arbiters { pool, first } => {
+                instance
+                    .map_or(&pool.control, |instance| &pool.workers[(first + instance) % pool.workers.len()])
+                    .spawn_fn(start);
+            }
+            #[cfg(feature = "testkit")]
+            Self::Local => start(),
+        }
+    }
+}
+
+/// Runs blocking or long work on a pool of threads, so that the other actors of this thread go on.
+///
+/// Call it from an actor, a source or a sink. A panic in `work` is a panic of the caller.
+pub async fn unblock<R: Send + 'static>(work: impl FnOnce() -> R + Send + 'static) -> R {
+    #[cfg(feature = "testkit")]
+    if crate::testkit::is_driving() {
+        return work();
+    }
+    match tokio::task::spawn_blocking(|| panic::catch_panic(work)).await {
+        Ok(Ok(result)) => result,
+        Ok(Err(caught)) => panic::resume(caught),
+        // The runtime is shutting down, and this task with it.
+        Err(_) => std::future::pending().await,
+    }
+}

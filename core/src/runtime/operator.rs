@@ -1,0 +1,100 @@
+//! The contract between the engine and an operator instance.
+
+use std::task::{self, Poll};
+
+use async_trait::async_trait;
+
+use super::Context;
+use crate::{
+    Result,
+    batch::AnyBatch,
+    channel::Barrier,
+    state::{Restored, Snapshot},
+    time::END_OF_TIME,
+};
+
+/// One instance of an operator. Its methods run on its actor's thread, one at a time, and may wait.
+///
+/// An error or a panic goes to the supervisor, and the instance is dropped.
+#[async_trait(?Send)]
+#[allow(unused_variables)]
+pub trait Operator: 'static {
+    /// Restores state and opens connections. All other operators do this before any sink does.
+    async fn start(&mut self, restored: Restored, cx: &Context) -> Result {
+        Ok(())
+    }
+
+    /// Every operator has started, and this one may emit.
+    async fn on_go(&mut self, cx: &Context) -> Result {
+        Ok(())
+    }
+
+    /// Records have come on the input with this number.
+    async fn on_batch(&mut self, input: usize, batch: AnyBatch, cx: &Context) -> Result;
+
+    /// Nothing more belongs to this turn.
+    async fn on_turn_end(&mut self, turn: u64, cx: &Context) -> Result {
+        Ok(())
+    }
+
+    /// No record older than `watermark` will come. The operator passes it on once it has emitted all before it.
+    async fn on_watermark(&mut self, watermark: i64, cx: &Context) -> Result {
+        cx.advance_watermark(watermark);
+        Ok(())
+    }
+
+    /// When [`on_deadline`](Self::on_deadline) is next wanted, in epoch milliseconds of the wall clock.
+    fn deadline(&self) -> i64 {
+        END_OF_TIME
+    }
+
+    /// The deadline has come.
+    async fn on_deadline(&mut self, now: i64, cx: &Context) -> Result {
+        Ok(())
+    }
+
+    /// Drives work that goes on between calls, and is ready when [`on_wake`](Self::on_wake) has something to do.
+    fn poll_wake(&mut self, task: &mut task::Context<'_>, cx: &Context) -> Poll<()> {
+        Poll::Pending
+    }
+
+    /// See [`poll_wake`](Self::poll_wake).
+    async fn on_wake(&mut self, cx: &Context) -> Result {
+        Ok(())
+    }
+
+    /// No input is waiting.
+    async fn on_idle(&mut self, cx: &Context) -> Result {
+        Ok(())
+    }
+
+    /// Finishes the work under way, so that every record taken so far has had its whole effect.
+    async fn settle(&mut self, cx: &Context) -> Result {
+        Ok(())
+    }
+
+    /// The barrier has come on all inputs and has been passed on. This is called with or without a state folder.
+    async fn on_barrier(&mut self, barrier: Barrier, cx: &Context) -> Result {
+        Ok(())
+    }
+
+    /// Saves the state at that barrier. This is called only with a state folder.
+    async fn snapshot(&mut self, snapshot: &mut Snapshot, cx: &Context) -> Result {
+        Ok(())
+    }
+
+    /// For sources and sinks: that checkpoint is published.
+    async fn on_commit(&mut self, cx: &Context) -> Result {
+        Ok(())
+    }
+
+    /// All inputs have ended. This is the last chance to emit, and is not repeated after a recovery.
+    async fn on_end(&mut self, cx: &Context) -> Result {
+        Ok(())
+    }
+
+    /// The pipeline has finished or stopped, and everything is committed.
+    async fn close(&mut self, cx: &Context) -> Result {
+        Ok(())
+    }
+}

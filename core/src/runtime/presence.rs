@@ -1,0 +1,46 @@
+//! What an actor's parts share: its current turn, and the account of its time.
+
+use std::{
+    cell::Cell,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use crate::{
+    channel::Turn,
+    metrics::{Activity, ActorMetrics},
+};
+
+/// An actor that has held its thread this long lets the others run.
+const TIME_SLICE: Duration = Duration::from_micros(100);
+
+pub(crate) struct Presence {
+    pub(crate) metrics: Arc<ActorMetrics>,
+    pub(crate) takes_turns: bool,
+    pub(crate) turn: Cell<Option<Turn>>,
+    pub(super) polled_at: Cell<Instant>,
+}
+
+impl Presence {
+    pub(super) fn new(metrics: Arc<ActorMetrics>, takes_turns: bool) -> Self {
+        Self { metrics, takes_turns, turn: None.into(), polled_at: Instant::now().into() }
+    }
+
+    /// Counts the wait for `future` as `activity`.
+    pub(crate) async fn while_<F: Future>(&self, activity: Activity, future: F) -> F::Output {
+        let before = self.metrics.begin(activity);
+        let output = future.await;
+        self.metrics.begin(before);
+        output
+    }
+
+    /// Yields if the time slice is used up.
+    ///
+    /// tokio resumes a task that yielded only after the other ready ones, so a batch tends to go down the graph
+    /// while it is still in cache.
+    pub(crate) async fn give_way(&self) {
+        if self.polled_at.get().elapsed() >= TIME_SLICE {
+            self.while_(Activity::Idle, tokio::task::yield_now()).await;
+        }
+    }
+}

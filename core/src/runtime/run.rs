@@ -1,0 +1,224 @@
+//! What lasts from a pipeline's start to its end, across restarts: its plan, its counters and its history.
+
+use std::{
+    collections::VecDeque,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+
+use super::{Executor, backoff::History, careful::Watch};
+use crate::{
+    DeadLetter, Timestamp,
+    channel::Channel,
+    dead_letter::Places,
+    graph::{DEAD_LETTER_PORT, Plan},
+    metrics::{
+        Activity, ActorMetrics, ActorStats, ChannelStats, CheckpointStats, Latencies, Observation, Restart, State,
+        Totals,
+    },
+    time::{Clock, END_OF_TIME, NO_TIME},
+};
+
+pub(crate) struct Run {
+    pub(super) plan: Plan,
+    pub(super) executor: Executor,
+    pub(super) clock: Clock,
+    pub(super) places: Places,
+    /// By node, then instance.
+    pub(super) actors: Vec<Vec<Arc<ActorMetrics>>>,
+    /// By edge.
+    pub(super) wires: Vec<Vec<Wire>>,
+    /// By node.
+    pub(super) watches: Vec<Watch>,
+    pub(super) status: Mutex<Status>,
+    started: Instant,
+}
+
+/// A channel between two instances.
+pub(super) struct Wire {
+    pub(super) sender: usize,
+    pub(super) receiver: usize,
+    pub(super) channel: Arc<Channel>,
+}
+
+pub(super) struct Status {
+    pub(super) state: State,
+    pub(super) ran_for: Option<Duration>,
+    pub(super) resumed_from: Option<u64>,
+    pub(super) checkpoints: VecDeque<CheckpointStats>,
+    pub(super) checkpoint_held_by: Option<String>,
+    pub(super) restarts: VecDeque<Restart>,
+    /// By node for operators with restart limits of their own or connectors, and last for the pipeline.
+    pub(super) histories: Vec<History>,
+    /// What was counted and then rolled back.
+    pub(super) undone: Totals,
+    pub(super) dead_letters: Vec<DeadLetter>,
+}
+
+/// Adds to a list that keeps the latest 100.
+pub(super) fn remember<T>(list: &mut VecDeque<T>, item: T) {
+    if list.len() == 100 {
+        list.pop_front();
+    }
+    list.push_back(item);
+}
+
+impl Run {
+    pub(super) fn new(plan: Plan, executor: Executor, clock: Clock) -> Self {
+        let wires = plan.edges.iter().map(|edge| {
+            let wire = |(sender, receiver)| Wire { sender, receiver, channel: Arc::new(Channel::new(edge.credits())) };
+            plan.pairs(edge).into_iter().map(wire).collect()
+        });
+        let status = Status {
+            state: State::Starting,
+            ran_for: None,
+            resumed_from: None,
+            checkpoints: VecDeque::new(),
+            checkpoint_held_by: None,
+            restarts: VecDeque::new(),
+            histories: (0..=plan.nodes.len()).map(|_| History::default()).collect(),
+            undone: Totals::default(),
+            dead_letters: Vec::new(),
+        };
+        Self {
+            executor,
+            clock,
+            places: Places::default(),
+            actors: plan.nodes.iter().map(|node| (0..node.instances).map(|_| Arc::default()).collect()).collect(),
+            wires: wires.collect(),
+            watches: plan.nodes.iter().map(|_| Watch::default()).collect(),
+            status: status.into(),
+            started: Instant::now(),
+            plan,
+        }
+    }
+
+    pub(super) fn now(&self) -> Timestamp {
+        Timestamp::from_millis(self.clock.millis())
+    }
+
+    /// A pipeline that is stopping stays so until it has ended.
+    pub(super) fn set_state(&self, state: State) {
+        let mut status = self.status.lock();
+        if matches!(state, State::Stopped | State::Finished | State::Failed) {
+            (status.state, status.ran_for) = (state, Some(self.started.elapsed()));
+        } else if status.state != State::Stopping && status.ran_for.is_none() {
+            status.state = state;
+        }
+    }
+
+    /// One actor's part in the totals. Parts are added with wrapping, because a decoder's is negative.
+    pub(super) fn totals_of(&self, node: usize, actor: &ActorMetrics) -> Totals {
+        let node = &self.plan.nodes[node];
+        let (role, results) = (node.def.spec.role, !node.after_dead_letters);
+        let read = if role.is_source() { actor.records_out.load(Relaxed) } else { 0 };
+        Totals {
+            records_in: read.wrapping_sub(actor.ignored.load(Relaxed)),
+            records_out: if role.is_sink() && results { actor.records_in.load(Relaxed) } else { 0 },
+            late: actor.late.load(Relaxed),
+            dead: actor.dead.load(Relaxed),
+        }
+    }
+
+    /// The totals with what was rolled back still in them. Later nodes are read first, so no count runs ahead of its cause.
+    pub(super) fn gross_totals(&self) -> Totals {
+        let actors = self
+            .actors
+            .iter()
+            .enumerate()
+            .rev()
+            .flat_map(|(node, actors)| actors.iter().map(move |actor| (node, actor)));
+        actors.fold(Totals::default(), |sum, (node, actor)| sum.combine(self.totals_of(node, actor), u64::wrapping_add))
+    }
+
+    pub(super) fn observe(&self) -> Observation {
+        let mut latencies = Latencies::default();
+        let results = self.plan.nodes.iter().zip(&self.actors).filter(|(node, _)| !node.after_dead_letters);
+        for actor in results.flat_map(|(_, actors)| actors) {
+            actor.latencies.lock().iter().for_each(|own| latencies.add(own));
+        }
+        let (actors, channels, progress) = (self.actor_stats(), self.channel_stats(), self.progress());
+        let status = self.status.lock();
+        Observation {
+            name: self.plan.name.clone(),
+            state: status.state,
+            elapsed: status.ran_for.unwrap_or_else(|| self.started.elapsed()),
+            totals: self.gross_totals().combine(status.undone, u64::saturating_sub),
+            progress,
+            event_time_latency: latencies.event_time.percentiles(),
+            processing_time_latency: latencies.processing_time.percentiles(),
+            actors,
+            channels,
+            resumed_from: status.resumed_from,
+            checkpoints: status.checkpoints.iter().cloned().collect(),
+            checkpoint_held_by: status.checkpoint_held_by.clone(),
+            restarts: status.restarts.iter().cloned().collect(),
+            metrics: self.plan.metrics.read(),
+        }
+    }
+
+    /// Of the operators that a checkpoint waits for, in graph order, the first that is working. The ones before
+    /// it wait for its credit, and the ones after it for its barrier.
+    pub(super) fn holder(&self, waiting: impl Iterator<Item = usize> + Clone) -> usize {
+        let working = |node: &usize| self.actors[*node].iter().any(|actor| actor.activity() == Activity::Busy);
+        let unblocked = |node: &usize| self.actors[*node].iter().all(|actor| actor.activity() != Activity::Blocked);
+        waiting.clone().find(working).or_else(|| waiting.clone().find(unblocked)).or(waiting.last()).unwrap_or(0)
+    }
+
+    fn progress(&self) -> Option<f64> {
+        let sources = self.plan.nodes.iter().zip(&self.actors).filter(|(node, _)| node.def.spec.role.is_source());
+        let mut sizes = sources.flat_map(|(_, actors)| actors).map(|actor| *actor.progress.lock());
+        let (done, total) =
+            sizes.try_fold((0, 0), |(done, total), own| own.map(|own| (done + own.0, total + own.1)))?;
+        Some(if total == 0 { 1.0 } else { (done as f64 / total as f64).min(1.0) })
+    }
+
+    fn actor_id(&self, node: usize, instance: usize) -> String {
+        format!("{operator}/{instance}", operator = self.plan.nodes[node].id)
+    }
+
+    fn actor_stats(&self) -> Vec<ActorStats> {
+        let mut depths: Vec<_> = self.actors.iter().map(|actors| vec![0; actors.len()]).collect();
+        for (edge, wires) in self.plan.edges.iter().zip(&self.wires) {
+            wires.iter().for_each(|wire| depths[edge.to][wire.receiver] += wire.channel.depth());
+        }
+        let mut stats = Vec::new();
+        for (node, actors) in self.actors.iter().enumerate() {
+            stats.extend(actors.iter().enumerate().map(|(instance, actor)| {
+                let ([busy, blocked, idle], watermark) = (actor.time_spent(), actor.watermark.load(Relaxed));
+                ActorStats {
+                    id: self.actor_id(node, instance),
+                    operator: self.plan.nodes[node].id.clone(),
+                    instance,
+                    records_in: actor.records_in.load(Relaxed),
+                    records_out: actor.records_out.load(Relaxed),
+                    late: actor.late.load(Relaxed),
+                    dead: actor.dead.load(Relaxed),
+                    busy,
+                    blocked,
+                    idle,
+                    queue_depth: depths[node][instance],
+                    watermark: (watermark != NO_TIME && watermark != END_OF_TIME).then(|| watermark.into()),
+                    state_bytes: actor.state_bytes.load(Relaxed),
+                }
+            }));
+        }
+        stats
+    }
+
+    fn channel_stats(&self) -> Vec<ChannelStats> {
+        let edges = self.plan.edges.iter().zip(&self.wires).filter(|(edge, _)| edge.port != DEAD_LETTER_PORT);
+        let wires = edges.flat_map(|(edge, wires)| wires.iter().map(move |wire| (edge, wire)));
+        let stats = wires.map(|(edge, Wire { sender, receiver, channel })| ChannelStats {
+            from: self.actor_id(edge.from, *sender),
+            to: self.actor_id(edge.to, *receiver),
+            records: channel.records.load(Relaxed),
+            batches: channel.batches.load(Relaxed),
+            depth: channel.depth(),
+            credits: channel.credits,
+        });
+        stats.collect()
+    }
+}

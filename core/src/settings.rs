@@ -1,0 +1,82 @@
+//! What can be set for a whole pipeline.
+
+use std::{path::PathBuf, time::Duration};
+
+/// A pipeline's settings, as its builder methods leave them.
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub(crate) parallelism: usize,
+    pub(crate) batch_size: usize,
+    pub(crate) rate: Option<f64>,
+    pub(crate) max_future: Duration,
+    pub(crate) idle_timeout: Option<Duration>,
+    pub(crate) fail_on_dead_letter: bool,
+    pub(crate) state_dir: Option<PathBuf>,
+    pub(crate) checkpoint_interval: Duration,
+    pub(crate) slow_checkpoint: Duration,
+    pub(crate) journal_retention: Duration,
+    pub(crate) replay: Option<PathBuf>,
+    pub(crate) drop_state: Vec<String>,
+    pub(crate) restarts: Restarts,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            parallelism: cores(),
+            batch_size: 2048,
+            rate: None,
+            max_future: Duration::from_secs(24 * 3600),
+            idle_timeout: None,
+            fail_on_dead_letter: false,
+            state_dir: None,
+            checkpoint_interval: Duration::from_secs(1),
+            slow_checkpoint: Duration::from_secs(10),
+            journal_retention: Duration::ZERO,
+            replay: None,
+            drop_state: Vec::new(),
+            restarts: Restarts::default(),
+        }
+    }
+}
+
+pub(crate) fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// How often, and how soon, a supervisor restarts what has failed.
+///
+/// The default allows 25 restarts in any 5 minutes, and waits from 100 ms up to 10 s before each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Restarts {
+    pub(crate) limit: u32,
+    pub(crate) within: Duration,
+    pub(crate) first_delay: Duration,
+    pub(crate) longest_delay: Duration,
+}
+
+impl Default for Restarts {
+    fn default() -> Self {
+        Self {
+            limit: 25,
+            within: Duration::from_secs(300),
+            first_delay: Duration::from_millis(100),
+            longest_delay: Duration::from_secs(10),
+        }
+    }
+}
+
+impl Restarts {
+    /// Allows `limit` restarts in any stretch of `within`. One more fails the pipeline.
+    pub fn at_most(limit: u32, within: Duration) -> Self {
+        Self { limit, within, ..Self::default() }
+    }
+
+    /// Waits `first` before a restart, and twice as long after each failure in a row, up to `longest`.
+    ///
+    /// Each wait is shortened at random by up to half, so that many clients do not return at once.
+    pub fn backoff(self, first: Duration, longest: Duration) -> Self {
+        Self { first_delay: first, longest_delay: longest.max(first), ..self }
+    }
+}

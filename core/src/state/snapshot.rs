@@ -1,0 +1,102 @@
+//! One operator instance's state on its way into a checkpoint, and back out of one.
+
+use bytes::Bytes;
+use serde::Serialize;
+
+use super::Checkpoint;
+use crate::{
+    Data, Error, Key, Result,
+    data::{self, KEY_GROUPS, KeyRouter},
+};
+
+pub(crate) type Chore = Box<dyn FnOnce() -> Result + Send>;
+
+/// A list of values.
+#[derive(Default)]
+pub struct Snapshot {
+    pub(crate) bytes: Vec<u8>,
+    /// Run off the actors' threads. The checkpoint is published only if they all succeed.
+    pub(crate) chores: Vec<Chore>,
+    /// For a journaled source: the first entry that the checkpoint does not cover.
+    pub(crate) journal: Option<u64>,
+}
+
+impl Snapshot {
+    /// Adds a value. Keyed state is added as `(key, state)` pairs.
+    pub fn put(&mut self, value: &impl Serialize) -> Result {
+        data::encode(&mut self.bytes, value).map_err(|cause| cause.at("cannot save its state"))
+    }
+}
+
+/// What all instances of an operator saved in the checkpoint that is being resumed.
+#[derive(Default)]
+pub struct Restored {
+    /// One for each instance there was. Empty on a first start.
+    parts: Vec<Bytes>,
+    instance: usize,
+    instances: usize,
+    ended: bool,
+    pub(crate) rewound: bool,
+}
+
+fn values<T: Data>(part: &Bytes) -> impl Iterator<Item = Result<T>> {
+    let mut rest = &part[..];
+    std::iter::from_fn(move || {
+        let value = (!rest.is_empty()).then(|| data::decode(&mut rest))?;
+        Some(value.map_err(|cause| {
+            rest = &[];
+            Error::permanent(format!(
+                "its saved state does not fit its type ({cause}); undo the change to that type, or drop the state \
+                 with `--drop-state`"
+            ))
+        }))
+    })
+}
+
+impl Restored {
+    pub(crate) fn of(checkpoint: Option<&Checkpoint>, id: &str, instance: usize, instances: usize) -> Self {
+        let Some(checkpoint) = checkpoint else { return Self { instance, instances, ..Self::default() } };
+        let saved = checkpoint.manifest.operators.get(id);
+        Self {
+            parts: saved.iter().flat_map(|saved| &saved.parts).map(|part| checkpoint.bytes_of(part)).collect(),
+            instance,
+            instances,
+            ended: saved.is_some_and(|saved| saved.ended),
+            rewound: checkpoint.manifest.rewound,
+        }
+    }
+
+    /// Whether the operator had already seen the end of its input.
+    pub fn has_ended(&self) -> bool {
+        self.ended
+    }
+
+    /// Whether state was saved by another number of instances than there are now.
+    pub fn is_rescaled(&self) -> bool {
+        !self.parts.is_empty() && self.parts.len() != self.instances
+    }
+
+    /// The values of all instances.
+    pub fn all<T: Data>(&self) -> impl Iterator<Item = Result<T>> {
+        self.parts.iter().flat_map(values)
+    }
+
+    /// The first value of the instance that had this one's number, or of another if there were fewer.
+    pub fn own<T: Data>(&self) -> Result<Option<T>> {
+        self.parts.get(self.instance % self.parts.len().max(1)).and_then(|part| values(part).next()).transpose()
+    }
+
+    /// The `(key, state)` pairs whose key group this instance now owns.
+    pub fn keyed<K: Key, V: Data>(&self) -> impl Iterator<Item = Result<(K, V)>> {
+        let (mut router, before) = (KeyRouter::default(), self.parts.len());
+        let mut needed = vec![false; before];
+        let mine = (0..KEY_GROUPS).filter(|group| before > 0 && group * self.instances / KEY_GROUPS == self.instance);
+        mine.for_each(|group| needed[group * before / KEY_GROUPS] = true);
+        let pairs =
+            self.parts.iter().zip(needed).filter(|(_, needed)| *needed).flat_map(|(part, _)| values::<(K, V)>(part));
+        pairs.filter(move |pair| match pair {
+            Ok((key, _)) if self.is_rescaled() => router.owner(key, self.instances) == self.instance,
+            _ => true,
+        })
+    }
+}

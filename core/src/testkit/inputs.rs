@@ -1,0 +1,175 @@
+//! Sources that a test feeds by hand.
+
+use std::{
+    rc::Rc,
+    sync::Arc,
+    task::{self, Poll},
+};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+
+use super::{Rig, TestKit};
+use crate::{
+    Data, Outbox, Result, Source, SourceStatus, Stream, Timestamp,
+    batch::{AnyBatch, Stamp},
+    channel::Output,
+    graph::{Node, Role, Spec},
+    runtime::{Context, Operator, Setup},
+};
+
+/// `None` ends the input.
+type Sender<S> = UnboundedSender<Option<S>>;
+type Receiver<S> = UnboundedReceiver<Option<S>>;
+
+impl TestKit {
+    fn line<S: 'static>(&self) -> (Line<S>, Receiver<S>) {
+        let (sender, receiver) = unbounded_channel();
+        let closer = sender.clone();
+        self.rig.closers.borrow_mut().push(Box::new(move || drop(closer.send(None))));
+        (Line { sender, rig: self.rig.clone() }, receiver)
+    }
+
+    /// A live source like any other, for a pipeline that needs no event time or calls `event_time` itself.
+    pub fn input<T: Data>(&self, id: &str) -> (TestInput<T>, Stream<T>) {
+        let (line, receiver) = self.line();
+        (TestInput(line), self.source(id, Fed(receiver)))
+    }
+
+    /// A source whose event times and watermarks the test gives.
+    pub fn timed_input<T: Data>(&self, id: &str) -> (TimedInput<T>, Stream<T>) {
+        let (line, receiver) = self.line();
+        let steps = Arc::new(Mutex::new(receiver));
+        let spec = Spec::new("source").id(id).single().role(Role::TimedSource);
+        let make = move |setup: &Setup| {
+            Ok(Timed { steps: steps.clone(), next: None, out: setup.output(0), grace: setup.grace() })
+        };
+        (TimedInput(line), Node::add(self, spec, make).output("out"))
+    }
+}
+
+struct Line<S> {
+    sender: Sender<S>,
+    rig: Rc<Rig>,
+}
+
+impl<S> Line<S> {
+    #[track_caller]
+    fn send(&self, step: Option<S>) {
+        self.rig.settle();
+        assert!(self.sender.send(step).is_ok(), "the pipeline has ended");
+        self.rig.settle();
+    }
+}
+
+/// Feeds [`TestKit::input`].
+pub struct TestInput<T>(Line<(Option<String>, Vec<T>)>);
+
+impl<T> TestInput<T> {
+    /// Sends one record.
+    #[track_caller]
+    pub fn send(&self, record: T) {
+        self.send_all([record]);
+    }
+
+    /// Sends records together, as one read.
+    #[track_caller]
+    pub fn send_all(&self, records: impl IntoIterator<Item = T>) {
+        self.0.send(Some((None, records.into_iter().collect())));
+    }
+
+    /// Sends records in a partition, which is then the one that later records go to.
+    #[track_caller]
+    pub fn send_to(&self, partition: &str, records: impl IntoIterator<Item = T>) {
+        self.0.send(Some((Some(partition.to_owned()), records.into_iter().collect())));
+    }
+
+    /// Ends this input.
+    #[track_caller]
+    pub fn end(self) {
+        self.0.send(None);
+    }
+}
+
+struct Fed<T>(Receiver<(Option<String>, Vec<T>)>);
+
+impl<T: Data> Source for Fed<T> {
+    type Record = T;
+    type Position = ();
+
+    async fn read(&mut self, out: &mut Outbox<T>) -> Result<SourceStatus> {
+        let Some((partition, records)) = self.0.recv().await.flatten() else { return Ok(SourceStatus::End) };
+        partition.iter().for_each(|name| out.partition(name));
+        records.into_iter().for_each(|record| out.push(record));
+        Ok(SourceStatus::More)
+    }
+
+    fn position(&self) {}
+}
+
+/// Feeds [`TestKit::timed_input`].
+pub struct TimedInput<T>(Line<Step<T>>);
+
+enum Step<T> {
+    Record(i64, T),
+    Watermark(i64),
+}
+
+impl<T> TimedInput<T> {
+    /// Sends a record with this event time. One that is behind the watermark, by more than a window allows, is late.
+    #[track_caller]
+    pub fn send(&self, time: impl Into<Timestamp>, record: T) {
+        self.0.send(Some(Step::Record(time.into().millis(), record)));
+    }
+
+    /// Says that no record older than `time` will come on time, which closes the windows that end by then.
+    #[track_caller]
+    pub fn watermark(&self, time: impl Into<Timestamp>) {
+        self.0.send(Some(Step::Watermark(time.into().millis())));
+    }
+
+    /// Ends this input.
+    #[track_caller]
+    pub fn end(self) {
+        self.0.send(None);
+    }
+}
+
+struct Timed<T> {
+    steps: Arc<Mutex<Receiver<Step<T>>>>,
+    next: Option<Step<T>>,
+    out: Output<T>,
+    grace: i64,
+}
+
+#[async_trait(?Send)]
+impl<T: Data> Operator for Timed<T> {
+    async fn on_batch(&mut self, _: usize, _: AnyBatch, _: &Context) -> Result {
+        Ok(())
+    }
+
+    fn poll_wake(&mut self, task: &mut task::Context<'_>, _: &Context) -> Poll<()> {
+        self.steps.lock().poll_recv(task).map(|step| self.next = step.flatten())
+    }
+
+    async fn on_wake(&mut self, cx: &Context) -> Result {
+        match self.next.take() {
+            Some(Step::Record(time, record)) => {
+                let stamp = Stamp::from((time, time, cx.clock().micros()));
+                if !(Timestamp::MIN..=Timestamp::MAX).contains(&time.into()) {
+                    return cx.dead_letter(&record, stamp, "its time is outside the years 1 to 9998").await;
+                }
+                if time < cx.watermark() {
+                    return cx.late_letter(&record, stamp, "late: behind the watermark").await;
+                }
+                self.out.emit(record, stamp).await;
+            }
+            Some(Step::Watermark(time)) => {
+                cx.advance_watermark(time.min(Timestamp::MAX.millis()).saturating_sub(self.grace))
+            }
+            None => cx.end(),
+        }
+        Ok(())
+    }
+}

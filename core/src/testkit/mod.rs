@@ -1,0 +1,174 @@
+//! Tests pipelines step by step, on the real engine, with a virtual clock and no sleeps.
+//!
+//! Everything runs on the test's own thread. Each call that feeds something or moves the clock returns when all
+//! actors are waiting again, so the output can be checked at once.
+
+mod inputs;
+
+use std::{
+    cell::{Cell, OnceCell, RefCell},
+    ops::Deref,
+    rc::Rc,
+    sync::Arc,
+    time::Duration,
+};
+
+pub use inputs::{TestInput, TimedInput};
+use parking_lot::Mutex;
+use tokio::{runtime::Runtime, sync::Notify, task::LocalSet};
+
+use crate::{
+    Data, Handle, Observation, Pipeline, Result, Sink, Stream, Summary, Timestamp, runtime::Executor, time::Clock,
+};
+
+thread_local! {
+    static DRIVING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether a test kit is running actors on this thread. Work given to another thread would escape its clock.
+pub(crate) fn is_driving() -> bool {
+    DRIVING.get()
+}
+
+/// A pipeline under test. It dereferences to the [`Pipeline`], and starts when it is first fed.
+///
+/// # Panics
+///
+/// Feeding it, or moving its clock, panics with the pipeline's error if that is refused or has failed. Use
+/// [`finish`](Self::finish) to look at an error. It cannot be used inside an async test.
+pub struct TestKit {
+    pipeline: Pipeline,
+    rig: Rc<Rig>,
+}
+
+struct Rig {
+    pipeline: Pipeline,
+    handle: OnceCell<Result<Handle>>,
+    /// Each ends one input.
+    closers: RefCell<Vec<Box<dyn Fn()>>>,
+    clock: Clock,
+    parked: Arc<Notify>,
+    actors: LocalSet,
+    runtime: Runtime,
+}
+
+impl Rig {
+    fn drive<R>(&self, future: impl Future<Output = R>) -> R {
+        DRIVING.set(true);
+        let result = self.actors.block_on(&self.runtime, future);
+        DRIVING.set(false);
+        result
+    }
+
+    fn start(&self) -> Result<Handle> {
+        let start = || {
+            self.drive(async { Handle::start_with(self.pipeline.share().into_plan()?, Executor::Local, self.clock) })
+        };
+        self.handle.get_or_init(start).clone()
+    }
+
+    /// Runs the actors until all are waiting, which is when the runtime would put its thread to sleep.
+    #[track_caller]
+    fn settle(&self) {
+        let handle = self.start().unwrap_or_else(|refusal| panic!("the pipeline was refused: {refusal}"));
+        self.drive(async { self.parked.notified().await });
+        if let Some(Err(failure)) = handle.outcome() {
+            panic!("the pipeline failed: {failure}");
+        }
+    }
+}
+
+/// One instance of each operator.
+impl Default for TestKit {
+    fn default() -> Self {
+        Self::new(Pipeline::new("test").parallelism(1).checkpoint_interval(Duration::MAX))
+    }
+}
+
+impl Deref for TestKit {
+    type Target = Pipeline;
+
+    fn deref(&self) -> &Pipeline {
+        &self.pipeline
+    }
+}
+
+impl TestKit {
+    /// Tests a pipeline with settings of your own. The clock starts at the epoch.
+    pub fn new(pipeline: Pipeline) -> Self {
+        let parked = Arc::new(Notify::new());
+        let signal = parked.clone();
+        let mut builder = tokio::runtime::Builder::new_current_thread();
+        builder.enable_all().start_paused(true).on_thread_park(move || signal.notify_waiters());
+        let runtime = builder.build().expect("a runtime on this thread");
+        let clock = runtime.block_on(async { Clock::from_zero() });
+        let (handle, closers, actors) = Default::default();
+        Self {
+            rig: Rc::new(Rig { pipeline: pipeline.share(), handle, closers, clock, parked, actors, runtime }),
+            pipeline,
+        }
+    }
+
+    /// Ends a stream in a sink whose records the test can take.
+    pub fn output<T: Data>(&self, id: &str, stream: Stream<T>) -> TestOutput<T> {
+        let records = Arc::default();
+        stream.sink(id, Keep(Arc::clone(&records)));
+        TestOutput(records)
+    }
+
+    /// Moves the clock on, through every timer on the way.
+    #[track_caller]
+    pub fn advance(&self, by: Duration) {
+        self.rig.settle();
+        self.rig.drive(async { tokio::time::sleep(by).await });
+        self.rig.settle();
+    }
+
+    /// The virtual clock.
+    pub fn now(&self) -> Timestamp {
+        self.rig.drive(async { self.rig.clock.millis().into() })
+    }
+
+    /// The pipeline's counters as they are now.
+    #[track_caller]
+    pub fn observe(&self) -> Observation {
+        self.rig.settle();
+        self.rig.start().expect("it has started").observe()
+    }
+
+    /// Ends all inputs and runs the pipeline to its end, moving the clock as far as that takes.
+    pub fn finish(self) -> Result<Summary> {
+        self.rig.closers.borrow().iter().for_each(|close| close());
+        self.rig.drive(self.rig.start()?.into_future())
+    }
+
+    /// Stops the pipeline as [`Handle::stop`] does. With a state folder, another kit can go on from there.
+    pub fn stop(self) -> Result<Summary> {
+        let handle = self.rig.start()?;
+        self.rig.drive(async { self.rig.parked.notified().await });
+        handle.stop();
+        self.rig.drive(handle.into_future())
+    }
+}
+
+/// What has reached a sink of a [`TestKit`].
+pub struct TestOutput<T>(Arc<Mutex<Vec<T>>>);
+
+impl<T> TestOutput<T> {
+    /// The records that came since the last call.
+    pub fn take(&self) -> Vec<T> {
+        std::mem::take(&mut self.0.lock())
+    }
+}
+
+struct Keep<T>(Arc<Mutex<Vec<T>>>);
+
+impl<T: Data> Sink for Keep<T> {
+    type Record = T;
+    type State = ();
+
+    async fn write(&mut self, records: &mut Vec<T>) -> Result {
+        self.0.lock().append(records);
+        Ok(())
+    }
+}

@@ -1,0 +1,268 @@
+//! How far each partition has come in event time, shared by the sources that meet in a window or join.
+//!
+//! A source announces each turn it deals out. Whichever `event_time` instance gets the turn reports the newest time
+//! in it, and learns the newest time before it. A maximum does not depend on the order in which it is taken, so turns
+//! are judged on all cores and the verdicts are still those of one reader going through the partition.
+//!
+//! # Invariants
+//!
+//! - A source's turns settle in order, each only after its report.
+//! - A source's watermark never goes back, and no record behind it is let through.
+//! - The partition that is furthest behind is never paused.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    future::poll_fn,
+    sync::Arc,
+    task::{Context, Poll, Waker},
+};
+
+use parking_lot::Mutex;
+
+use super::{END_OF_TIME, NO_TIME};
+
+/// A partition pauses once it has sent this many bytes that lie ahead of the slowest partition's watermark.
+const MAX_BYTES_AHEAD: usize = 1 << 20;
+
+/// The event-time progress of one group of sources.
+#[derive(Default)]
+pub(crate) struct Timeline(Mutex<Vec<Lane>>);
+
+/// One source's share of a [`Timeline`].
+#[derive(Clone)]
+pub(crate) struct Ledger {
+    timeline: Arc<Timeline>,
+    lane: usize,
+}
+
+struct Lane {
+    delay: i64,
+    watermark: i64,
+    /// Until its source has opened, a lane may still gain partitions and holds the others back.
+    opened: bool,
+    partitions: BTreeMap<u32, Partition>,
+    turns: BTreeMap<u64, Entry>,
+    next_to_settle: u64,
+    waiting: Vec<Waker>,
+    paused_reader: Option<Waker>,
+}
+
+struct Partition {
+    newest: i64,
+    /// While idle, how long it has been silent, in milliseconds.
+    idle_for: Option<i64>,
+    ahead: VecDeque<(i64, usize)>,
+    bytes_ahead: usize,
+}
+
+/// What a turn is.
+pub(crate) enum Happening {
+    Records {
+        partition: u32,
+        bytes: usize,
+    },
+    Closed {
+        partition: u32,
+    },
+    /// These partitions have been silent for so many milliseconds.
+    Idle(Vec<(u32, i64)>),
+}
+
+struct Entry {
+    happening: Happening,
+    report: Option<i64>,
+    before: Option<Before>,
+    watermark_after: Option<i64>,
+}
+
+/// What was known when a turn began.
+#[derive(Clone, Copy)]
+pub(crate) struct Before {
+    /// The newest time in the turn's partition.
+    pub(crate) newest: i64,
+    pub(crate) watermark: i64,
+}
+
+impl Timeline {
+    pub(crate) fn add_source(self: &Arc<Self>, delay: i64) -> Ledger {
+        let mut lanes = self.0.lock();
+        lanes.push(Lane {
+            delay,
+            watermark: NO_TIME,
+            opened: false,
+            partitions: BTreeMap::new(),
+            turns: BTreeMap::new(),
+            next_to_settle: 0,
+            waiting: Vec::new(),
+            paused_reader: None,
+        });
+        Ledger { timeline: self.clone(), lane: lanes.len() - 1 }
+    }
+}
+
+impl Lane {
+    /// The lowest watermark among partitions that are not idle.
+    fn slowest(&self) -> Option<i64> {
+        let active = self.partitions.values().filter(|partition| partition.idle_for.is_none());
+        let slowest = active.map(|partition| partition.newest.saturating_sub(self.delay)).min();
+        if self.opened { slowest } else { Some(NO_TIME) }
+    }
+
+    /// Where the idle partitions would be if their event time had gone on with the clock.
+    fn extrapolated(&self) -> Option<i64> {
+        let heard = self.partitions.values().filter(|partition| partition.newest != NO_TIME);
+        heard.filter_map(|partition| Some(partition.newest + partition.idle_for? - self.delay)).max()
+    }
+}
+
+fn slowest(lanes: &[Lane]) -> Option<i64> {
+    lanes.iter().filter_map(Lane::slowest).min()
+}
+
+/// Settles the turns of one lane as far as reports allow.
+fn settle(lanes: &mut [Lane], index: usize) {
+    loop {
+        let lane = &mut lanes[index];
+        let Some(entry) = lane.turns.get_mut(&lane.next_to_settle) else { break };
+        let partition = match entry.happening {
+            Happening::Records { partition, .. } => lane.partitions.get_mut(&partition),
+            _ => None,
+        };
+        let newest = partition.as_ref().map_or(NO_TIME, |partition| partition.newest);
+        entry.before = Some(Before { newest, watermark: lane.watermark });
+        let Some(report) = entry.report else { break };
+        match (&entry.happening, partition) {
+            (Happening::Records { bytes, .. }, Some(partition)) => {
+                partition.newest = newest.max(report);
+                partition.idle_for = None;
+                partition.ahead.push_back((partition.newest.saturating_sub(lane.delay), *bytes));
+                partition.bytes_ahead += bytes;
+            }
+            (Happening::Records { .. }, None) => {}
+            (Happening::Closed { partition }, _) => drop(lane.partitions.remove(partition)),
+            (Happening::Idle(silent), _) => {
+                for (partition, millis) in silent {
+                    lane.partitions.entry(*partition).and_modify(|partition| partition.idle_for = Some(*millis));
+                }
+            }
+        }
+        // A source whose partitions are all idle follows the others, or else the clock.
+        let idle = !lane.partitions.is_empty();
+        let reached = lane.slowest().or_else(|| {
+            idle.then(|| slowest(lanes).or_else(|| lanes.iter().filter_map(Lane::extrapolated).max())).flatten()
+        });
+        let lane = &mut lanes[index];
+        lane.watermark = lane.watermark.max(reached.unwrap_or(NO_TIME));
+        lane.turns.entry(lane.next_to_settle).and_modify(|entry| entry.watermark_after = Some(lane.watermark));
+        lane.next_to_settle += 1;
+    }
+    lanes[index].waiting.drain(..).for_each(Waker::wake);
+    release_paused(lanes);
+}
+
+/// Forgets what the slowest partition has caught up with, and wakes the readers that may now go on.
+fn release_paused(lanes: &mut [Lane]) {
+    let slowest = slowest(lanes).unwrap_or(END_OF_TIME);
+    for lane in lanes {
+        for partition in lane.partitions.values_mut() {
+            while let Some(&(_, bytes)) = partition.ahead.front().filter(|(watermark, _)| *watermark <= slowest) {
+                partition.bytes_ahead -= bytes;
+                partition.ahead.pop_front();
+            }
+        }
+        if !all_paused(lane) {
+            lane.paused_reader.take().into_iter().for_each(Waker::wake);
+        }
+    }
+}
+
+fn all_paused(lane: &Lane) -> bool {
+    !lane.partitions.is_empty() && lane.partitions.values().all(|partition| partition.bytes_ahead > MAX_BYTES_AHEAD)
+}
+
+impl Ledger {
+    fn with<R>(&self, change: impl FnOnce(&mut Lane) -> R) -> R {
+        change(&mut self.timeline.0.lock()[self.lane])
+    }
+
+    async fn wait<R>(&self, ready: impl Fn(&mut Lane) -> Option<R>) -> R {
+        poll_fn(|cx| {
+            self.with(|lane| {
+                ready(lane).map(Poll::Ready).unwrap_or_else(|| {
+                    lane.waiting.push(cx.waker().clone());
+                    Poll::Pending
+                })
+            })
+        })
+        .await
+    }
+
+    pub(crate) fn add_partition(&self, partition: u32, newest: i64) {
+        let fresh = Partition { newest, idle_for: None, ahead: VecDeque::new(), bytes_ahead: 0 };
+        self.with(|lane| {
+            lane.partitions.entry(partition).or_insert(fresh);
+        });
+    }
+
+    /// The source has named its first partitions.
+    pub(crate) fn open(&self, watermark: i64) {
+        let mut lanes = self.timeline.0.lock();
+        lanes[self.lane].opened = true;
+        lanes[self.lane].watermark = watermark;
+        release_paused(&mut lanes);
+    }
+
+    pub(crate) fn announce(&self, turn: u64, happening: Happening) {
+        let mut lanes = self.timeline.0.lock();
+        lanes[self.lane].turns.insert(turn, Entry { happening, report: None, before: None, watermark_after: None });
+        if lanes[self.lane].next_to_settle == turn {
+            settle(&mut lanes, self.lane);
+        }
+    }
+
+    pub(crate) fn report(&self, turn: u64, newest: i64) {
+        let mut lanes = self.timeline.0.lock();
+        lanes[self.lane].turns.entry(turn).and_modify(|entry| entry.report = Some(newest));
+        settle(&mut lanes, self.lane);
+    }
+
+    /// Waits until all earlier turns are reported.
+    pub(crate) async fn before(&self, turn: u64) -> Before {
+        self.wait(|lane| lane.turns.get(&turn)?.before).await
+    }
+
+    /// Waits until the turn has settled, forgets it, and gives the watermark after it.
+    pub(crate) async fn close(&self, turn: u64) -> i64 {
+        self.wait(|lane| {
+            let watermark = lane.turns.get(&turn)?.watermark_after?;
+            lane.turns.remove(&turn);
+            Some(watermark)
+        })
+        .await
+    }
+
+    /// Waits until `turns` turns have settled, and gives the watermark and each partition's newest time.
+    pub(crate) async fn after(&self, turns: u64) -> (i64, BTreeMap<u32, i64>) {
+        self.wait(|lane| {
+            let newest = || lane.partitions.iter().map(|(number, partition)| (*number, partition.newest)).collect();
+            (lane.next_to_settle >= turns).then(|| (lane.watermark, newest()))
+        })
+        .await
+    }
+
+    /// The partitions that have run ahead and should not be read for now.
+    pub(crate) fn paused(&self) -> Vec<u32> {
+        self.with(|lane| {
+            let paused = lane.partitions.iter().filter(|(_, partition)| partition.bytes_ahead > MAX_BYTES_AHEAD);
+            paused.map(|(number, _)| *number).collect()
+        })
+    }
+
+    /// Ready unless every partition of the source is paused.
+    pub(crate) fn poll_may_read(&self, cx: &Context<'_>) -> Poll<()> {
+        self.with(|lane| {
+            lane.paused_reader = all_paused(lane).then(|| cx.waker().clone());
+            if lane.paused_reader.is_some() { Poll::Pending } else { Poll::Ready(()) }
+        })
+    }
+}

@@ -1,0 +1,200 @@
+//! An instant of event time, read from the ways producers write one.
+
+use std::{
+    fmt,
+    str::FromStr,
+    time::{Duration, SystemTime},
+};
+
+use jiff::{civil::Time, fmt::temporal::Pieces, tz::Offset};
+use serde::{
+    Deserialize, Deserializer, Serialize,
+    de::{self, MapAccess, Visitor},
+};
+
+use crate::{Error, Result};
+
+/// An instant, in milliseconds since 1970-01-01 UTC.
+///
+/// It is written as that number. It is read from that number, from RFC 3339 or SQL text such as
+/// `2018-07-01 08:59:00.012000` (UTC unless it has an offset), or from Java's `{"epochSecond": …, "nano": …}`.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(transparent)]
+pub struct Timestamp(i64);
+
+impl Timestamp {
+    /// The earliest event time: the start of the year 1.
+    pub const MIN: Self = Self(-62_135_596_800_000);
+    /// The latest event time: the end of the year 9998.
+    pub const MAX: Self = Self(253_370_764_799_999);
+
+    /// The instant so many milliseconds after the epoch.
+    pub const fn from_millis(millis: i64) -> Self {
+        Self(millis)
+    }
+
+    /// Milliseconds since the epoch.
+    pub const fn millis(self) -> i64 {
+        self.0
+    }
+
+    /// The system's time.
+    pub fn now() -> Self {
+        SystemTime::now().into()
+    }
+}
+
+impl From<i64> for Timestamp {
+    fn from(millis: i64) -> Self {
+        Self(millis)
+    }
+}
+
+impl From<SystemTime> for Timestamp {
+    fn from(time: SystemTime) -> Self {
+        match time.duration_since(SystemTime::UNIX_EPOCH) {
+            Ok(after) => Self(0) + after,
+            Err(before) => Self(0) - before.duration(),
+        }
+    }
+}
+
+/// Saturates.
+impl std::ops::Add<Duration> for Timestamp {
+    type Output = Self;
+
+    fn add(self, duration: Duration) -> Self {
+        Self(self.0.saturating_add(duration.as_millis().try_into().unwrap_or(i64::MAX)))
+    }
+}
+
+/// Saturates.
+impl std::ops::Sub<Duration> for Timestamp {
+    type Output = Self;
+
+    fn sub(self, duration: Duration) -> Self {
+        Self(self.0.saturating_sub(duration.as_millis().try_into().unwrap_or(i64::MAX)))
+    }
+}
+
+/// RFC 3339 in UTC.
+impl fmt::Display for Timestamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match jiff::Timestamp::from_millisecond(self.0) {
+            Ok(time) => write!(f, "{time:.3}"),
+            Err(_) => write!(f, "{millis} ms after 1970", millis = self.0),
+        }
+    }
+}
+
+impl fmt::Debug for Timestamp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl FromStr for Timestamp {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let text = text.trim();
+        text.parse().ok().or_else(|| parse_iso(text)).map(Self).ok_or_else(|| {
+            let shown: String = text.chars().take(60).collect();
+            Error::permanent(format!("`{shown}` is not a time; write 2018-07-01T08:59:00Z or epoch milliseconds"))
+        })
+    }
+}
+
+fn parse_iso(text: &str) -> Option<i64> {
+    let pieces = Pieces::parse(text).ok()?;
+    let civil = pieces.date().to_datetime(pieces.time().unwrap_or(Time::MIN));
+    let time = match (pieces.to_numeric_offset(), pieces.to_time_zone().ok()?) {
+        (None, Some(zone)) => zone.to_timestamp(civil),
+        (offset, _) => offset.unwrap_or(Offset::UTC).to_timestamp(civil),
+    }
+    .ok()?;
+    Some(time.as_second() * 1000 + i64::from(time.subsec_nanosecond().div_euclid(1_000_000)))
+}
+
+impl<'de> Deserialize<'de> for Timestamp {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if deserializer.is_human_readable() {
+            deserializer.deserialize_any(Spellings)
+        } else {
+            i64::deserialize(deserializer).map(Self)
+        }
+    }
+}
+
+struct Spellings;
+
+impl<'de> Visitor<'de> for Spellings {
+    type Value = Timestamp;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a time, such as 2018-07-01T08:59:00Z or epoch milliseconds")
+    }
+
+    fn visit_i64<E: de::Error>(self, millis: i64) -> Result<Timestamp, E> {
+        Ok(Timestamp(millis))
+    }
+
+    fn visit_u64<E: de::Error>(self, millis: u64) -> Result<Timestamp, E> {
+        Ok(Timestamp(millis.try_into().unwrap_or(i64::MAX)))
+    }
+
+    fn visit_f64<E: de::Error>(self, millis: f64) -> Result<Timestamp, E> {
+        if millis.is_finite() {
+            Ok(Timestamp(millis.floor() as i64))
+        } else {
+            Err(E::invalid_value(de::Unexpected::Float(millis), &self))
+        }
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Timestamp, E> {
+        text.parse().map_err(E::custom)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Timestamp, A::Error> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct JavaInstant {
+            epoch_second: i64,
+            #[serde(default)]
+            nano: u32,
+        }
+        let JavaInstant { epoch_second, nano } = Deserialize::deserialize(de::value::MapAccessDeserializer::new(map))?;
+        Ok(Timestamp(epoch_second.saturating_mul(1000).saturating_add(i64::from(nano / 1_000_000))))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_spelling_gives_the_same_instant() {
+        for json in [
+            "1530435540012",
+            "1530435540012.0",
+            r#""1530435540012""#,
+            r#""2018-07-01T08:59:00.012Z""#,
+            r#""2018-07-01 08:59:00.012000""#,
+            r#""2018-07-01T09:59:00.012+01:00""#,
+            r#"{"epochSecond": 1530435540, "nano": 12000000}"#,
+        ] {
+            assert_eq!(serde_json::from_str::<Timestamp>(json).unwrap().millis(), 1_530_435_540_012, "{json}");
+        }
+    }
+
+    #[test]
+    fn fractions_before_1970_round_down() {
+        assert_eq!("1969-12-31T23:59:59.9995Z".parse::<Timestamp>().unwrap().millis(), -1);
+    }
+
+    #[test]
+    fn the_range_is_as_stated() {
+        assert_eq!(Timestamp::MIN.to_string(), "0001-01-01T00:00:00.000Z");
+        assert_eq!(Timestamp::MAX.to_string(), "9998-12-31T23:59:59.999Z");
+    }
+}

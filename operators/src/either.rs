@@ -1,0 +1,73 @@
+//! Two streams of different types, handled by one step.
+
+use serde::{Deserialize, Serialize};
+use tejo_core::{Data, Stream};
+
+use crate::Transform;
+
+/// A record of one of two streams.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Either<L, R> {
+    /// Of the first.
+    Left(L),
+    /// Of the second.
+    Right(R),
+}
+
+/// Pairs a stream with one of another type. For state shared between the two, see
+/// [`KeyedStream::connect`](crate::KeyedStream::connect).
+pub trait Connect<L: Data> {
+    /// The two streams, for [`co_map`](Connected::co_map) or [`co_flat_map`](Connected::co_flat_map).
+    fn connect<R: Data>(self, right: Stream<R>) -> Connected<L, R>;
+}
+
+impl<L: Data> Connect<L> for Stream<L> {
+    fn connect<R: Data>(self, right: Stream<R>) -> Connected<L, R> {
+        Connected(self, right)
+    }
+}
+
+/// Two streams on their way to becoming one.
+#[must_use = "a stream must lead to a sink"]
+pub struct Connected<L, R>(Stream<L>, Stream<R>);
+
+impl<L: Data, R: Data> Connected<L, R> {
+    /// Maps each side to a common type.
+    ///
+    /// ```
+    /// # use tejo::prelude::*;
+    /// # let pipeline = Pipeline::new("example");
+    /// let (numbers, words) = (pipeline.source("a", items([7])), pipeline.source("b", items(["four".to_owned()])));
+    /// let out = numbers.connect(words).co_map(|n| n, |word| word.len()).collect("out");
+    /// pipeline.run()?;
+    /// assert_eq!(out.sorted(), [4, 7]);
+    /// # tejo::Result::Ok(())
+    /// ```
+    pub fn co_map<U: Data>(
+        self,
+        left: impl Fn(L) -> U + Send + Sync + 'static,
+        right: impl Fn(R) -> U + Send + Sync + 'static,
+    ) -> Stream<U> {
+        self.0.map(left).union(self.1.map(right))
+    }
+
+    /// Turns each record of either side into any number of a common type.
+    ///
+    /// ```
+    /// # use tejo::prelude::*;
+    /// # let pipeline = Pipeline::new("example");
+    /// let (counts, pairs) = (pipeline.source("a", items([2])), pipeline.source("b", items([(8, 9)])));
+    /// let out = counts.connect(pairs).co_flat_map(|n| 0..n, |(a, b)| [a, b]).collect("out");
+    /// pipeline.run()?;
+    /// assert_eq!(out.sorted(), [0, 1, 8, 9]);
+    /// # tejo::Result::Ok(())
+    /// ```
+    pub fn co_flat_map<U: Data, I: IntoIterator<Item = U> + 'static, J: IntoIterator<Item = U> + 'static>(
+        self,
+        left: impl Fn(L) -> I + Send + Sync + 'static,
+        right: impl Fn(R) -> J + Send + Sync + 'static,
+    ) -> Stream<U> {
+        self.0.flat_map(left).union(self.1.flat_map(right))
+    }
+}

@@ -1,0 +1,252 @@
+//! Geometry from WKB and EWKB, as PostGIS exports it.
+
+mod validate;
+
+use std::fmt;
+
+pub use ::geo::Point;
+use ::geo::{
+    Coord, CoordsIter, Distance, Euclidean, Geometry as Shape, HasDimensions, LineString, MultiPoint, Polygon,
+};
+use geo_traits::{
+    CoordTrait, GeometryCollectionTrait, GeometryTrait, GeometryType, LineStringTrait, MultiLineStringTrait,
+    MultiPointTrait, MultiPolygonTrait, PointTrait, PolygonTrait, to_geo::ToGeoGeometry,
+};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use tejo_core::{Error, Result};
+
+/// A geometry, decoded once, that remembers the hex it came from.
+///
+/// It is read from hex WKB or EWKB in either byte order, and written as that same text. Distances are in the plane,
+/// in the unit of the coordinates.
+///
+/// ```
+/// use tejo::geo::{Geometry, Point};
+///
+/// // The line from (0, 0) to (4, 0).
+/// let line = Geometry::from_hex("0102000000020000000000000000000000000000000000000000000000000010400000000000000000")?;
+/// assert_eq!(line.distance_to(Point::new(2.0, 3.0)), 3.0);
+/// assert!(line.is_near(Point::new(5.0, 0.0), 1.0));
+/// assert!(line.equals_within(&line, 0.0));
+/// # tejo::Result::Ok(())
+/// ```
+#[derive(Clone, PartialEq)]
+pub struct Geometry {
+    hex: Box<str>,
+    shape: Shape,
+    srid: Option<u32>,
+}
+
+impl Geometry {
+    /// Decodes hex digits of either case, with or without the `\x` that PostgreSQL puts before bytes.
+    pub fn from_hex(hex: &str) -> Result<Self> {
+        let bytes = bytes_of(hex)?;
+        let srid = validate::validate(&bytes).map_err(|why| Error::permanent(format!("malformed geometry: {why}")))?;
+        Ok(Self { hex: hex.into(), shape: flat(&read(&bytes)?), srid })
+    }
+
+    /// Decodes WKB or EWKB bytes.
+    pub fn from_wkb(bytes: &[u8]) -> Result<Self> {
+        Self::from_hex(&const_hex::encode_upper(bytes))
+    }
+
+    /// The text that it was decoded from.
+    pub fn hex(&self) -> &str {
+        &self.hex
+    }
+
+    /// Its spatial reference system, if it is EWKB with one.
+    pub fn srid(&self) -> Option<u32> {
+        self.srid
+    }
+
+    /// Its shape in the plane, for the algorithms of the `geo` crate. An empty point is an empty multipoint there.
+    pub fn shape(&self) -> &Shape {
+        &self.shape
+    }
+
+    /// Every vertex with all its ordinates: x and y, then z and m where the geometry has them.
+    pub fn vertices(&self) -> Vec<Vec<f64>> {
+        let mut vertices = Vec::new();
+        if let Ok(geometry) = read(&bytes_of(&self.hex).unwrap_or_default()) {
+            collect_vertices(&geometry, &mut vertices);
+        }
+        vertices
+    }
+
+    /// Its first vertex, unless it is empty.
+    pub fn first_point(&self) -> Option<Point> {
+        self.shape.coords_iter().next().map(Point)
+    }
+
+    /// The shortest distance to `point`. It is infinite for an empty geometry.
+    pub fn distance_to(&self, point: Point) -> f64 {
+        fn distance(shape: &Shape, point: Point) -> f64 {
+            let line = |line: &LineString| match line.0[..] {
+                [] => f64::INFINITY,
+                [only] => Euclidean.distance(point, Point(only)),
+                _ => Euclidean.distance(&point, line),
+            };
+            let area = |area: &Polygon| if area.is_empty() { f64::INFINITY } else { Euclidean.distance(&point, area) };
+            match shape {
+                Shape::LineString(only) => line(only),
+                Shape::Polygon(only) => area(only),
+                Shape::MultiPoint(points) => {
+                    points.iter().map(|other| Euclidean.distance(point, *other)).fold(f64::INFINITY, f64::min)
+                }
+                Shape::MultiLineString(lines) => lines.iter().map(line).fold(f64::INFINITY, f64::min),
+                Shape::MultiPolygon(areas) => areas.iter().map(area).fold(f64::INFINITY, f64::min),
+                Shape::GeometryCollection(parts) => {
+                    parts.iter().map(|part| distance(part, point)).fold(f64::INFINITY, f64::min)
+                }
+                _ => Euclidean.distance(&point, shape),
+            }
+        }
+        distance(&self.shape, point)
+    }
+
+    /// Whether `point` is at most `tolerance` away. For lines this is much faster than measuring the distance.
+    pub fn is_near(&self, point: Point, tolerance: f64) -> bool {
+        let lines = match &self.shape {
+            Shape::LineString(line) => std::slice::from_ref(line),
+            Shape::MultiLineString(lines) => &lines.0,
+            _ => return self.distance_to(point) <= tolerance,
+        };
+        // A little wider than the tolerance, so that rounding cannot rule out a segment that the exact test accepts.
+        let reach = tolerance * 1.001;
+        let apart = |at: f64, a: f64, b: f64| (a - at > reach && b - at > reach) || (at - a > reach && at - b > reach);
+        lines.iter().any(|line| match line.0[..] {
+            [only] => close(only, point.0, tolerance),
+            _ => line.lines().any(|segment| {
+                let (a, b) = (segment.start, segment.end);
+                !apart(point.x(), a.x, b.x)
+                    && !apart(point.y(), a.y, b.y)
+                    && Euclidean.distance(&point, &segment) <= tolerance
+            }),
+        })
+    }
+
+    /// Whether both have the same structure, with each vertex at most `tolerance` from its twin.
+    pub fn equals_within(&self, other: &Self, tolerance: f64) -> bool {
+        same(&self.shape, &other.shape, tolerance)
+    }
+}
+
+fn bytes_of(hex: &str) -> Result<Vec<u8>> {
+    let digits = hex.trim();
+    const_hex::decode(digits.strip_prefix("\\x").unwrap_or(digits))
+        .map_err(|cause| Error::permanent(format!("malformed geometry: {cause}; it must be WKB or EWKB in hex digits")))
+}
+
+fn read(bytes: &[u8]) -> Result<wkb::reader::Wkb<'_>> {
+    wkb::reader::read_wkb(bytes).map_err(|cause| Error::permanent(format!("malformed geometry: {cause}")))
+}
+
+/// `geo` has no empty point, so those are left out.
+fn flat(geometry: &impl GeometryTrait<T = f64>) -> Shape {
+    fn point(point: &impl PointTrait<T = f64>) -> Option<Point> {
+        point.coord().map(|at| Point::new(at.x(), at.y()))
+    }
+    match geometry.as_type() {
+        GeometryType::MultiPoint(points) => {
+            MultiPoint(points.points().filter_map(|each| point(&each)).collect()).into()
+        }
+        GeometryType::GeometryCollection(parts) => {
+            Shape::GeometryCollection(parts.geometries().map(|part| flat(&part)).collect())
+        }
+        _ => geometry.try_to_geometry().unwrap_or(MultiPoint(Vec::new()).into()),
+    }
+}
+
+fn collect_vertices(geometry: &impl GeometryTrait<T = f64>, out: &mut Vec<Vec<f64>>) {
+    fn ordinates(at: impl CoordTrait<T = f64>) -> Vec<f64> {
+        (0..at.dim().size()).filter_map(|n| at.nth(n)).collect()
+    }
+    fn rings(area: &impl PolygonTrait<T = f64>, out: &mut Vec<Vec<f64>>) {
+        area.exterior().into_iter().chain(area.interiors()).for_each(|ring| out.extend(ring.coords().map(ordinates)));
+    }
+    match geometry.as_type() {
+        GeometryType::Point(point) => out.extend(point.coord().map(ordinates)),
+        GeometryType::LineString(line) => out.extend(line.coords().map(ordinates)),
+        GeometryType::Polygon(area) => rings(area, out),
+        GeometryType::MultiPoint(points) => points.points().for_each(|point| out.extend(point.coord().map(ordinates))),
+        GeometryType::MultiLineString(lines) => {
+            lines.line_strings().for_each(|line| out.extend(line.coords().map(ordinates)))
+        }
+        GeometryType::MultiPolygon(areas) => areas.polygons().for_each(|area| rings(&area, out)),
+        GeometryType::GeometryCollection(parts) => parts.geometries().for_each(|part| collect_vertices(&part, out)),
+        GeometryType::Rect(_) | GeometryType::Triangle(_) | GeometryType::Line(_) => {}
+    }
+}
+
+fn close(a: Coord, b: Coord, tolerance: f64) -> bool {
+    (a.x - b.x).powi(2) + (a.y - b.y).powi(2) <= tolerance * tolerance
+}
+
+fn same(a: &Shape, b: &Shape, tolerance: f64) -> bool {
+    fn all<T>(a: &[T], b: &[T], same: impl Fn(&T, &T) -> bool) -> bool {
+        a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same(a, b))
+    }
+    let point = |a: &Point, b: &Point| close(a.0, b.0, tolerance);
+    let line = |a: &LineString, b: &LineString| all(&a.0, &b.0, |a, b| close(*a, *b, tolerance));
+    let area = |a: &Polygon, b: &Polygon| line(a.exterior(), b.exterior()) && all(a.interiors(), b.interiors(), line);
+    match (a, b) {
+        (Shape::Point(a), Shape::Point(b)) => point(a, b),
+        (Shape::LineString(a), Shape::LineString(b)) => line(a, b),
+        (Shape::Polygon(a), Shape::Polygon(b)) => area(a, b),
+        (Shape::MultiPoint(a), Shape::MultiPoint(b)) => all(&a.0, &b.0, point),
+        (Shape::MultiLineString(a), Shape::MultiLineString(b)) => all(&a.0, &b.0, line),
+        (Shape::MultiPolygon(a), Shape::MultiPolygon(b)) => all(&a.0, &b.0, area),
+        (Shape::GeometryCollection(a), Shape::GeometryCollection(b)) => all(&a.0, &b.0, |a, b| same(a, b, tolerance)),
+        _ => false,
+    }
+}
+
+impl fmt::Debug for Geometry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.shape.fmt(f)
+    }
+}
+
+impl Serialize for Geometry {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.hex)
+    }
+}
+
+impl<'de> Deserialize<'de> for Geometry {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_str(Hex)?.ok_or_else(|| de::Error::custom("the geometry is empty text"))
+    }
+}
+
+/// For `#[serde(default, deserialize_with = "tejo::geo::optional")]`: null, empty text and `NUL` are no geometry.
+pub fn optional<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Geometry>, D::Error> {
+    deserializer.deserialize_option(Hex)
+}
+
+struct Hex;
+
+impl<'de> de::Visitor<'de> for Hex {
+    type Value = Option<Geometry>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a geometry as hex WKB or EWKB")
+    }
+
+    fn visit_str<E: de::Error>(self, hex: &str) -> Result<Self::Value, E> {
+        if matches!(hex.trim(), "" | "NUL") { Ok(None) } else { Geometry::from_hex(hex).map(Some).map_err(E::custom) }
+    }
+
+    fn visit_none<E: de::Error>(self) -> Result<Self::Value, E> {
+        Ok(None)
+    }
+
+    fn visit_unit<E: de::Error>(self) -> Result<Self::Value, E> {
+        Ok(None)
+    }
+
+    fn visit_some<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
+        deserializer.deserialize_str(self)
+    }
+}

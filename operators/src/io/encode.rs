@@ -1,0 +1,71 @@
+//! The step before a sink of bytes, which turns records into blocks of JSON Lines on all cores.
+
+use std::marker::PhantomData;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use tejo_core::{
+    Data, Result, Stream,
+    engine::{AnyBatch, Batch, Context, Operator, Output, Spec, Wiring, sample},
+};
+
+use crate::shared::writing_json;
+
+/// A block is sent once it has this many bytes, even in the middle of a batch.
+const BLOCK_BYTES: usize = 512 << 10;
+
+pub(super) fn encode<T: Data>(records: Stream<T>, sink: &str) -> Stream<Bytes> {
+    let spec = Spec::new("encode").label(format!("{sink}.encode")).in_order();
+    records
+        .then(spec, |setup| Ok(Encoder::<T> { out: setup.output(0), row_bytes: 64, records: PhantomData }))
+        .output("out")
+}
+
+struct Encoder<T> {
+    out: Output<Bytes>,
+    /// The mean in the last block, to size the next.
+    row_bytes: usize,
+    records: PhantomData<fn(T)>,
+}
+
+/// Encodes records until the block is full or one fails, and says how many it took.
+fn fill<T: Data>(block: &mut Vec<u8>, records: &[T]) -> (usize, Option<serde_json::Error>) {
+    for (index, record) in records.iter().enumerate() {
+        let before = block.len();
+        if before >= BLOCK_BYTES {
+            return (index, None);
+        }
+        if let Err(cause) = serde_json::to_writer(&mut *block, record) {
+            block.truncate(before);
+            return (index, Some(cause));
+        }
+        block.push(b'\n');
+    }
+    (records.len(), None)
+}
+
+#[async_trait(?Send)]
+impl<T: Data> Operator for Encoder<T> {
+    async fn on_batch(&mut self, _: usize, batch: AnyBatch, cx: &Context) -> Result {
+        let (Batch { records, stamps, .. }, mut next) = (batch.into_typed::<T>(), 0);
+        while next < records.len() {
+            let expected = (self.row_bytes * (records.len() - next)).min(BLOCK_BYTES);
+            let mut block = Vec::with_capacity(expected + expected / 4);
+            let (count, failure) = writing_json(|| fill(&mut block, &records[next..]));
+            if count > 0 {
+                self.row_bytes = block.len().div_ceil(count);
+                self.out.send(Batch::packed(block.into(), count as u64, sample(&stamps[next..][..count])));
+                next += count;
+            }
+            if let Some(cause) = failure {
+                cx.dead_letter(&records[next], stamps[next], format_args!("it cannot be written as JSON: {cause}"))
+                    .await?;
+                next += 1;
+            }
+            if next < records.len() {
+                self.out.ready().await;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,160 @@
+//! Writes one file. A checkpoint holds its length, and recovery cuts it back to that.
+
+use std::{
+    fs::File,
+    os::unix::fs::FileExt,
+    path::{Path, PathBuf},
+};
+
+use bytes::Bytes;
+use tejo_core::{
+    Error, Result, Sink, SinkContext,
+    engine::disk::{self, failed},
+    unblock,
+};
+
+use super::{endpoint::Delivery, file_source::Mark, writer::Writer};
+
+/// A file that is being written, with what its checkpoints need.
+pub(super) struct OutputFile {
+    path: PathBuf,
+    writer: Writer,
+    pub(super) length: u64,
+    /// The latest mark that was handed out, and so is or will be synced.
+    marked: Mark,
+}
+
+impl OutputFile {
+    /// Opens the file to go on from `mark`, after checking that it is the file that was marked.
+    pub(super) async fn open(path: PathBuf, mark: Mark, delivery: Delivery, durable: bool) -> Result<Self> {
+        unblock(move || {
+            if mark.length == 0 {
+                path.parent().map_or(Ok(()), disk::create_folder)?;
+            }
+            let opened = File::options().read(true).append(true).create(mark.length == 0).open(&path);
+            let file =
+                opened.map_err(failed(if mark.length == 0 { "create" } else { "go on with the output" }, &path))?;
+            if !mark.matches(&file, &path)? {
+                return Err(Error::permanent(format!(
+                    "{path} does not begin with the {length} bytes that were committed to it; put that file back, or \
+                     start over with a new state folder",
+                    path = path.display(),
+                    length = mark.length
+                )));
+            }
+            let found = file.metadata().map_err(failed("read", &path))?.len();
+            let length = match delivery {
+                Delivery::AtLeastOnce if mark.length > 0 => {
+                    last_line_end(&file, mark.length, found).map_err(failed("read", &path))?
+                }
+                _ => mark.length,
+            };
+            if length != found {
+                file.set_len(length).map_err(failed("cut back", &path))?;
+            }
+            if durable {
+                disk::sync_parent(&path)?;
+            }
+            Ok(Self { writer: Writer::new(file, &path), path, length, marked: mark })
+        })
+        .await
+    }
+
+    pub(super) async fn write(&mut self, block: Bytes) -> Result {
+        self.length += block.len() as u64;
+        self.writer.write(block).await
+    }
+
+    /// Marks all that was written, and gives the work that makes it durable.
+    pub(super) async fn mark(&mut self) -> Result<(Mark, impl FnOnce() -> Result + Send + use<>)> {
+        self.writer.drain().await?;
+        let (file, path, length) = (self.writer.file(), self.path.clone(), self.length);
+        let grew = length != self.marked.length;
+        if grew {
+            let file = file.clone();
+            self.marked = unblock(move || Mark::of(&file, length)).await.map_err(failed("read back", &path))?;
+        }
+        Ok((self.marked, move || if grew { file.sync_data().map_err(failed("sync", &path)) } else { Ok(()) }))
+    }
+
+    /// For a rollback: waits until no earlier write can still land.
+    pub(super) async fn abandon(file: Option<Self>) {
+        if let Some(file) = file {
+            file.writer.abandon().await;
+        }
+    }
+}
+
+/// Where the last whole line between `from` and `to` ends.
+fn last_line_end(file: &File, from: u64, mut to: u64) -> std::io::Result<u64> {
+    let mut buffer = [0; 8192];
+    while to > from {
+        let piece = &mut buffer[..(to - from).min(8192) as usize];
+        to -= piece.len() as u64;
+        file.read_exact_at(piece, to)?;
+        if let Some(end) = memchr::memrchr(b'\n', piece) {
+            return Ok(to + end as u64 + 1);
+        }
+    }
+    Ok(from)
+}
+
+pub(super) struct FileSink {
+    path: PathBuf,
+    delivery: Delivery,
+    lazy: bool,
+    durable: bool,
+    file: Option<OutputFile>,
+}
+
+impl FileSink {
+    pub(super) fn new(path: PathBuf, delivery: Delivery, lazy: bool) -> Self {
+        Self { path, delivery, lazy, durable: false, file: None }
+    }
+
+    async fn file(&mut self, mark: Mark) -> Result<&mut OutputFile> {
+        Ok(match &mut self.file {
+            Some(file) => file,
+            none => none.insert(OutputFile::open(self.path.clone(), mark, self.delivery, self.durable).await?),
+        })
+    }
+}
+
+impl Sink for FileSink {
+    type Record = Bytes;
+    type State = Mark;
+
+    async fn open(&mut self, resume: Option<&Mark>, cx: &SinkContext) -> Result {
+        OutputFile::abandon(self.file.take()).await;
+        let mark = resume.copied().unwrap_or_default();
+        self.durable = cx.is_durable();
+        if !self.lazy || mark.length > 0 || Path::exists(&self.path) {
+            self.file(mark).await?;
+        }
+        Ok(())
+    }
+
+    async fn write(&mut self, blocks: &mut Vec<Bytes>) -> Result {
+        let file = self.file(Mark::default()).await?;
+        for block in blocks.drain(..) {
+            file.write(block).await?;
+        }
+        Ok(())
+    }
+
+    async fn prepare(&mut self, cx: &mut SinkContext) -> Result<Mark> {
+        let Some(file) = &mut self.file else { return Ok(Mark::default()) };
+        let (mark, sync) = file.mark().await?;
+        cx.before_publish(sync);
+        Ok(mark)
+    }
+
+    /// At-least-once output may repeat, so going back is within its promise too.
+    fn takes_back(&self) -> bool {
+        true
+    }
+
+    fn files(&self) -> Vec<PathBuf> {
+        vec![self.path.clone()]
+    }
+}

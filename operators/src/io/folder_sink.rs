@@ -1,0 +1,206 @@
+//! Writes numbered part files into a folder.
+//!
+//! # Invariants
+//!
+//! - A part is written under a hidden name, and gets its visible name only when a published checkpoint holds it whole.
+//! - A visible part never changes.
+//! - A checkpoint holds the parts that are about to become visible and the length of the open one. Any other hidden
+//!   part is deleted on recovery.
+//!
+//! At-least-once, parts are visible from the start, and each run begins a new one.
+
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use tejo_core::{
+    Error, Result, Sink, SinkContext, Timestamp,
+    engine::disk::{self, failed},
+    unblock,
+};
+
+use super::{
+    endpoint::{Delivery, Options},
+    file_sink::OutputFile,
+    file_source::Mark,
+};
+
+/// Whether records written to this path go into part files.
+pub(super) fn is_folder(path: &Path) -> bool {
+    path.is_dir()
+        || path.as_os_str().as_encoded_bytes().ends_with(b"/")
+        || (path.extension().is_none() && !path.exists())
+}
+
+pub(super) struct FolderSink {
+    folder: PathBuf,
+    delivery: Delivery,
+    roll_size: u64,
+    roll_age: Duration,
+    durable: bool,
+    parts: Parts,
+    open: Option<OutputFile>,
+    syncs: Vec<Box<dyn FnOnce() -> Result + Send>>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Parts {
+    /// Whole, and visible once committed.
+    closed: Vec<u64>,
+    /// The number of the open part, or of the next one.
+    number: u64,
+    mark: Mark,
+    begun: Timestamp,
+}
+
+fn visible(folder: &Path, number: u64) -> PathBuf {
+    folder.join(format!("part-{number:08}.jsonl"))
+}
+
+fn hidden(folder: &Path, number: u64) -> PathBuf {
+    folder.join(format!(".part-{number:08}.jsonl"))
+}
+
+/// The numbers of the parts whose names begin with `prefix`, in order.
+fn numbers(folder: &Path, prefix: &str) -> Result<Vec<u64>> {
+    let number = |name: &str| name.strip_prefix(prefix)?.strip_suffix(".jsonl")?.parse().ok();
+    Ok(disk::list(folder)?.iter().filter_map(|(name, _)| number(name)).collect())
+}
+
+impl FolderSink {
+    pub(super) fn new(folder: PathBuf, &Options { delivery, roll_size, roll_age, .. }: &Options) -> Self {
+        Self {
+            folder,
+            delivery,
+            roll_size,
+            roll_age,
+            durable: false,
+            parts: Parts::default(),
+            open: None,
+            syncs: Vec::new(),
+        }
+    }
+
+    async fn open_part(&mut self) -> Result<&mut OutputFile> {
+        let name = if self.delivery == Delivery::ExactlyOnce { hidden } else { visible };
+        Ok(match &mut self.open {
+            Some(part) => part,
+            none => {
+                if self.parts.mark.length == 0 {
+                    self.parts.begun = Timestamp::now();
+                }
+                none.insert(
+                    OutputFile::open(
+                        name(&self.folder, self.parts.number),
+                        self.parts.mark,
+                        self.delivery,
+                        self.durable,
+                    )
+                    .await?,
+                )
+            }
+        })
+    }
+
+    /// Notes how far the open part has come, and closes it if asked to.
+    async fn mark(&mut self, close: bool) -> Result {
+        let Some(part) = &mut self.open else { return Ok(()) };
+        let (mark, sync) = part.mark().await?;
+        self.syncs.push(Box::new(sync));
+        self.parts.mark = mark;
+        if close {
+            self.parts.closed.extend((self.delivery == Delivery::ExactlyOnce).then_some(self.parts.number));
+            (self.open, self.parts.number, self.parts.mark) = (None, self.parts.number + 1, Mark::default());
+        }
+        // Each waiting sync holds a file open.
+        if self.syncs.len() > 64 {
+            let (syncs, durable) = (std::mem::take(&mut self.syncs), self.durable);
+            unblock(move || syncs.into_iter().filter(|_| durable).try_for_each(|sync| sync())).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Makes the folder agree with `parts`, or `parts` with the folder where later output is allowed to stay.
+fn recover(folder: &Path, mut parts: Parts, may_have_more: bool) -> Result<Parts> {
+    disk::create_folder(folder)?;
+    if let Some(&last) = numbers(folder, "part-")?.last().filter(|&&last| last >= parts.number) {
+        if !may_have_more {
+            return Err(Error::permanent(format!(
+                "{part} is output that this run's state does not account for, and going on would repeat it; move the \
+                 parts away, or choose another folder",
+                part = visible(folder, last).display()
+            )));
+        }
+        (parts.number, parts.mark) = (last + 1, Mark::default());
+    }
+    for number in numbers(folder, ".part-")? {
+        if !parts.closed.contains(&number) && (number != parts.number || parts.mark.length == 0) {
+            std::fs::remove_file(hidden(folder, number)).map_err(failed("remove", &hidden(folder, number)))?;
+        }
+    }
+    Ok(parts)
+}
+
+impl Sink for FolderSink {
+    type Record = Bytes;
+    type State = Parts;
+
+    async fn open(&mut self, resume: Option<&Parts>, cx: &SinkContext) -> Result {
+        OutputFile::abandon(self.open.take()).await;
+        let (folder, mut parts) = (self.folder.clone(), resume.cloned().unwrap_or_default());
+        let may_have_more = cx.is_rewound() || self.delivery == Delivery::AtLeastOnce;
+        parts = unblock(move || recover(&folder, parts, may_have_more)).await?;
+        (self.parts, self.durable, self.syncs) = (Parts { closed: Vec::new(), ..parts }, cx.is_durable(), Vec::new());
+        if self.parts.mark.length > 0 {
+            self.open_part().await?;
+        }
+        Ok(())
+    }
+
+    async fn write(&mut self, blocks: &mut Vec<Bytes>) -> Result {
+        for block in blocks.drain(..) {
+            let part = self.open_part().await?;
+            part.write(block).await?;
+            if part.length >= self.roll_size {
+                self.mark(true).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn prepare(&mut self, cx: &mut SinkContext) -> Result<Parts> {
+        self.mark(cx.is_last() || Timestamp::now() >= self.parts.begun + self.roll_age).await?;
+        self.syncs.drain(..).for_each(|sync| cx.before_publish(sync));
+        Ok(Parts { closed: std::mem::take(&mut self.parts.closed), ..self.parts.clone() })
+    }
+
+    async fn commit(&mut self, parts: &Parts) -> Result {
+        if parts.closed.is_empty() {
+            return Ok(());
+        }
+        let (folder, closed, durable) = (self.folder.clone(), parts.closed.clone(), self.durable);
+        unblock(move || {
+            for number in closed {
+                match std::fs::rename(hidden(&folder, number), visible(&folder, number)) {
+                    // It was committed before, and its reader may have taken it away since.
+                    Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => {}
+                    renamed => renamed.map_err(failed("publish", &visible(&folder, number)))?,
+                }
+            }
+            if durable { disk::sync(&folder) } else { Ok(()) }
+        })
+        .await
+    }
+
+    fn takes_back(&self) -> bool {
+        true
+    }
+
+    fn files(&self) -> Vec<PathBuf> {
+        vec![self.folder.clone()]
+    }
+}

@@ -1,0 +1,56 @@
+//! One line of JSON into a record, with errors that say what the line probably is instead.
+
+use serde::de::DeserializeOwned;
+use serde_json::error::Category;
+
+/// serde_json refuses this depth in the fields that it reads. The same limit holds here for those that it skips.
+const MAX_DEPTH: usize = 128;
+
+#[inline]
+pub(super) fn decode<T: DeserializeOwned>(line: &str) -> Result<T, String> {
+    if line.len() >= MAX_DEPTH && is_too_deep(line.as_bytes()) {
+        return Err(format!("it nests {MAX_DEPTH} levels deep or more, which is over the limit; flatten it"));
+    }
+    serde_json::from_str(line).map_err(|cause| explain(line, &cause))
+}
+
+fn is_too_deep(line: &[u8]) -> bool {
+    // `[` and `{` differ in one bit. Sums in single bytes vectorise best, and 255 of them cannot overflow.
+    let openers = |part: &[u8]| part.iter().fold(0_u8, |sum, byte| sum + u8::from(byte | 0x20 == b'{'));
+    if line.chunks(224).map(|part| usize::from(openers(part))).sum::<usize>() < MAX_DEPTH {
+        return false;
+    }
+    let (mut depth, mut in_text, mut escaped) = (0_usize, false, false);
+    line.iter().any(|&byte| {
+        match byte {
+            _ if escaped => escaped = false,
+            b'\\' => escaped = in_text,
+            b'"' => in_text = !in_text,
+            b'[' | b'{' if !in_text => depth += 1,
+            b']' | b'}' if !in_text => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        depth >= MAX_DEPTH
+    })
+}
+
+#[cold]
+fn explain(line: &str, cause: &serde_json::Error) -> String {
+    let text = cause.to_string();
+    let what = text.rsplit_once(" at line ").map_or(&*text, |(what, _)| what);
+    // A message may quote a value, which can be as long as the line.
+    let what: String = what.chars().take(300).collect();
+    let hint = match line.trim() {
+        _ if line.contains('\0') => "; the input looks binary or UTF-16, and must be UTF-8 text",
+        "{" | "[" => "; the input looks like indented JSON, and must have one record on each line",
+        trimmed if trimmed.starts_with("[{") => {
+            "; the input looks like one JSON array, and must have one record on each line"
+        }
+        trimmed if !trimmed.starts_with(['{', '[']) && trimmed.contains([',', ';', '\t']) => {
+            "; the input looks like CSV, and must be JSON Lines"
+        }
+        _ if cause.classify() == Category::Eof => "; the line was cut short",
+        _ => "",
+    };
+    format!("{what} at column {column}{hint}", column = cause.column())
+}

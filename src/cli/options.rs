@@ -1,0 +1,68 @@
+//! The flags that every app has.
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::{Pipeline, Restarts, Span, io::Endpoint};
+
+#[derive(Default, Deserialize, JsonSchema)]
+pub(super) struct RunOptions {
+    /// Instances of each operator [default: the number of cores]
+    parallelism: Option<usize>,
+    /// Turns recovery on: the same command again goes on from the last checkpoint in this folder
+    #[schemars(extend("format" = "dir"))]
+    pub(super) state_dir: Option<PathBuf>,
+    /// The time between checkpoints [default: 1s]
+    checkpoint_interval: Option<Span>,
+    /// At most this many records a second from each source
+    rate: Option<f64>,
+    /// Where records that cannot be processed go [default: a file in the state folder or the temporary folder]
+    pub(super) dead_letters: Option<Endpoint>,
+    /// Fails at the first record that would be a dead letter
+    #[serde(default)]
+    fail_on_dead_letter: bool,
+    /// A record dated more than this past the clock is a dead letter [default: 1d]
+    max_future: Option<Span>,
+    /// A live input that is silent this long stops holding back event time [default: never]
+    idle_timeout: Option<Span>,
+    /// Restarts allowed in any 5 minutes before the pipeline fails [default: 25]
+    max_restarts: Option<u32>,
+    /// Keeps journals this long, for --replay [default: only what recovery needs]
+    journal_retention: Option<Span>,
+    /// Inputs that cannot rewind are read from the journals in this other state folder instead
+    #[schemars(extend("format" = "dir"))]
+    replay: Option<PathBuf>,
+    /// Resumes without the saved state of these operators, where it no longer fits
+    #[schemars(extend("items" = { "type": "string", "format": "id" }))]
+    #[serde(default)]
+    drop_state: Vec<String>,
+}
+
+impl RunOptions {
+    pub(super) fn pipeline(&self, name: &str) -> Pipeline {
+        fn set<T>(
+            pipeline: Pipeline,
+            value: impl IntoIterator<Item = T>,
+            method: impl FnMut(Pipeline, T) -> Pipeline,
+        ) -> Pipeline {
+            value.into_iter().fold(pipeline, method)
+        }
+        let mut pipeline = set(Pipeline::new(name), self.parallelism, Pipeline::parallelism);
+        pipeline = set(pipeline, &self.state_dir, Pipeline::state_dir);
+        pipeline = set(pipeline, self.checkpoint_interval.map(Span::into), Pipeline::checkpoint_interval);
+        pipeline = set(pipeline, self.rate, Pipeline::rate);
+        pipeline = set(pipeline, self.max_future.map(Span::into), Pipeline::max_future);
+        pipeline = set(pipeline, self.idle_timeout.map(Span::into), Pipeline::idle_timeout);
+        pipeline = set(
+            pipeline,
+            self.max_restarts.map(|limit| Restarts::at_most(limit, Span::secs(300).into())),
+            Pipeline::restarts,
+        );
+        pipeline = set(pipeline, self.journal_retention.map(Span::into), Pipeline::journal_retention);
+        pipeline = set(pipeline, &self.replay, Pipeline::replay);
+        pipeline = set(pipeline, self.drop_state.iter().map(String::as_str), Pipeline::drop_state);
+        if self.fail_on_dead_letter { pipeline.fail_on_dead_letter() } else { pipeline }
+    }
+}

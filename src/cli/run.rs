@@ -1,0 +1,103 @@
+//! Runs a pipeline in the foreground: progress, signals, dead letters and the summary.
+
+use std::time::Duration;
+
+use indicatif::{HumanCount, ProgressBar, ProgressStyle};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::{options::RunOptions, report, state::DEAD_LETTERS, tell};
+use crate::{
+    Handle, Pipeline, Result, Summary, Timestamp,
+    io::{IntoEndpoint, write},
+    observe::Observation,
+};
+
+/// Runs a pipeline as the `run` command does: with a progress bar on a terminal, a clean stop on Ctrl-C, dead letters
+/// in a file in the temporary folder, and a summary on standard error.
+pub fn run(pipeline: Pipeline) -> Result<Summary> {
+    run_with(pipeline, &RunOptions::default())
+}
+
+pub(super) fn run_with(pipeline: Pipeline, options: &RunOptions) -> Result<Summary> {
+    let (endpoint, given) = match (&options.dead_letters, &options.state_dir) {
+        (Some(endpoint), _) => (endpoint.clone(), true),
+        (None, Some(folder)) => (folder.join(DEAD_LETTERS).into_endpoint()?, false),
+        (None, None) => {
+            let name = format!(
+                "tejo-{now}-{process}-{DEAD_LETTERS}",
+                now = Timestamp::now().millis(),
+                process = std::process::id()
+            );
+            (std::env::temp_dir().join(name).into_endpoint()?, false)
+        }
+    };
+    let sink = write(&endpoint)?;
+    pipeline.dead_letters().sink("dead_letters", if given { sink } else { sink.only_if_needed() });
+
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let summary = runtime.block_on(async {
+        // Listening begins first, so that no signal finds the pipeline running and unguarded.
+        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        let handle = pipeline.start()?;
+        let (bar, mut end, mut stopping) = (Progress::new(), handle.clone().into_future(), false);
+        loop {
+            let status = tokio::select! {
+                outcome = &mut end => return outcome,
+                () = tokio::time::sleep(Duration::from_millis(100)), if !bar.0.is_hidden() => {
+                    bar.show(&handle.observe());
+                    continue;
+                }
+                _ = interrupt.recv() => 130,
+                _ = terminate.recv() => 143,
+            };
+            if std::mem::replace(&mut stopping, true) {
+                drop(bar);
+                std::process::exit(status);
+            }
+            stop(&handle, &bar);
+        }
+    })?;
+    if !summary.output_closed {
+        tell(report::summary(&summary, &endpoint.to_string(), options.state_dir.is_some()));
+    }
+    Ok(summary)
+}
+
+fn stop(handle: &Handle, bar: &Progress) {
+    handle.stop();
+    bar.0.suspend(|| tell("stopping; a second signal exits at once\n"));
+}
+
+/// Draws nothing unless standard error is a terminal.
+struct Progress(ProgressBar);
+
+impl Progress {
+    const STEPS: u64 = 10_000;
+
+    fn new() -> Self {
+        Self(ProgressBar::new(Self::STEPS))
+    }
+
+    fn show(&self, seen: &Observation) {
+        let template = match seen.progress {
+            Some(_) => "{prefix} {wide_bar} {percent:>3}%  {msg}, {eta} left",
+            None => "{prefix} {spinner} {msg}, for {elapsed}",
+        };
+        ProgressStyle::with_template(template).into_iter().for_each(|style| self.0.set_style(style));
+        let (records, seconds) = (seen.totals.records_in, seen.elapsed.as_secs_f64());
+        self.0.set_prefix(seen.name.clone());
+        self.0.set_message(format!(
+            "{} records, {} a second",
+            HumanCount(records),
+            HumanCount((records as f64 / seconds) as u64)
+        ));
+        self.0.set_position((seen.progress.unwrap_or(0.0) * Self::STEPS as f64) as u64);
+        self.0.tick();
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.0.finish_and_clear();
+    }
+}
