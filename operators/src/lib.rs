@@ -6,6 +6,7 @@ mod async_map;
 mod broadcast;
 mod either;
 mod join;
+mod json_writer;
 mod keyed;
 mod lookup;
 mod memory;

@@ -8,24 +8,8 @@ use std::{
 };
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::value::RawValue;
 
-thread_local! {
-    static WRITING_JSON: Cell<bool> = const { Cell::new(false) };
-}
-
-/// Runs `write`, in which every serializer that is human-readable must be `serde_json`'s.
-pub(crate) fn writing_json<R>(write: impl FnOnce() -> R) -> R {
-    struct Reset;
-    impl Drop for Reset {
-        fn drop(&mut self) {
-            WRITING_JSON.set(false);
-        }
-    }
-    WRITING_JSON.set(true);
-    let _reset = Reset;
-    write()
-}
+use crate::json_writer::{Verbatim, takes_verbatim, write_json, write_verbatim};
 
 /// A value that appears in many records, such as one side of a join. Cloning it is cheap, and a JSON sink encodes
 /// it once however many rows hold it. It serialises just as `T` does.
@@ -36,7 +20,10 @@ pub(crate) fn writing_json<R>(write: impl FnOnce() -> R) -> R {
 /// let rows: Vec<_> = (0..3).map(|trip| (trip, station.clone())).collect();
 /// assert_eq!(rows[2].1.0, "Rossio");
 /// ```
-pub struct Shared<T>(Arc<(T, OnceLock<Option<Box<RawValue>>>)>);
+pub struct Shared<T>(Arc<(T, Json)>);
+
+/// Made when it is first written. `None` if that failed.
+type Json = OnceLock<Option<Box<[u8]>>>;
 
 impl<T> Shared<T> {
     /// Shares a value.
@@ -71,14 +58,24 @@ impl<T: fmt::Debug> fmt::Debug for Shared<T> {
     }
 }
 
+/// Encoding into a reused buffer leaves one allocation, of the right size.
+fn to_json(value: &impl Serialize) -> Option<Box<[u8]>> {
+    thread_local! {
+        static BUFFER: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
+    }
+    let mut buffer = BUFFER.take();
+    let json = write_json(&mut buffer, value).ok().map(|()| buffer[..].into());
+    buffer.clear();
+    buffer.shrink_to(64 << 10);
+    BUFFER.set(buffer);
+    json
+}
+
 impl<T: Serialize> Serialize for Shared<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (value, json) = &*self.0;
-        if serializer.is_human_readable()
-            && WRITING_JSON.get()
-            && let Some(json) = json.get_or_init(|| serde_json::value::to_raw_value(value).ok())
-        {
-            return json.serialize(serializer);
+        if takes_verbatim::<S>() && let Some(json) = json.get_or_init(|| to_json(value)) {
+            return write_verbatim(serializer, Verbatim::Json, json);
         }
         value.serialize(serializer)
     }

@@ -13,7 +13,11 @@ use geo_traits::{
     MultiPointTrait, MultiPolygonTrait, PointTrait, PolygonTrait, to_geo::ToGeoGeometry,
 };
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use smallvec::SmallVec;
 use tejo_core::{Error, Result};
+use wkb::reader::read_wkb;
+
+use crate::json_writer::{Verbatim, takes_verbatim, write_verbatim};
 
 /// A geometry, decoded once, that remembers the hex it came from.
 ///
@@ -40,9 +44,10 @@ pub struct Geometry {
 impl Geometry {
     /// Decodes hex digits of either case, with or without the `\x` that PostgreSQL puts before bytes.
     pub fn from_hex(hex: &str) -> Result<Self> {
-        let bytes = bytes_of(hex)?;
-        let srid = validate::validate(&bytes).map_err(|why| Error::permanent(format!("malformed geometry: {why}")))?;
-        Ok(Self { hex: hex.into(), shape: flat(&read(&bytes)?), srid })
+        with_bytes(hex, |bytes| {
+            let srid = validate::validate(bytes).map_err(malformed)?;
+            Ok(Self { hex: hex.into(), shape: flat(&read_wkb(bytes).map_err(malformed)?), srid })
+        })
     }
 
     /// Decodes WKB or EWKB bytes.
@@ -68,15 +73,23 @@ impl Geometry {
     /// Every vertex with all its ordinates: x and y, then z and m where the geometry has them.
     pub fn vertices(&self) -> Vec<Vec<f64>> {
         let mut vertices = Vec::new();
-        if let Ok(geometry) = read(&bytes_of(&self.hex).unwrap_or_default()) {
-            collect_vertices(&geometry, &mut vertices);
-        }
+        // This was decoded once before, so it cannot fail.
+        let _ = with_bytes(&self.hex, |bytes| read_wkb(bytes).map(|all| collect_vertices(&all, &mut vertices)).map_err(malformed));
         vertices
     }
 
     /// Its first vertex, unless it is empty.
     pub fn first_point(&self) -> Option<Point> {
-        self.shape.coords_iter().next().map(Point)
+        let on_lines = self.lines().map(|lines| lines.iter().find_map(|line| line.0.first().copied()));
+        on_lines.unwrap_or_else(|| self.shape.coords_iter().next()).map(Point)
+    }
+
+    fn lines(&self) -> Option<&[LineString]> {
+        match &self.shape {
+            Shape::LineString(line) => Some(std::slice::from_ref(line)),
+            Shape::MultiLineString(lines) => Some(&lines.0),
+            _ => None,
+        }
     }
 
     /// The shortest distance to `point`. It is infinite for an empty geometry.
@@ -107,11 +120,7 @@ impl Geometry {
 
     /// Whether `point` is at most `tolerance` away. For lines this is much faster than measuring the distance.
     pub fn is_near(&self, point: Point, tolerance: f64) -> bool {
-        let lines = match &self.shape {
-            Shape::LineString(line) => std::slice::from_ref(line),
-            Shape::MultiLineString(lines) => &lines.0,
-            _ => return self.distance_to(point) <= tolerance,
-        };
+        let Some(lines) = self.lines() else { return self.distance_to(point) <= tolerance };
         // A little wider than the tolerance, so that rounding cannot rule out a segment that the exact test accepts.
         let reach = tolerance * 1.001;
         let apart = |at: f64, a: f64, b: f64| (a - at > reach && b - at > reach) || (at - a > reach && at - b > reach);
@@ -132,14 +141,17 @@ impl Geometry {
     }
 }
 
-fn bytes_of(hex: &str) -> Result<Vec<u8>> {
-    let digits = hex.trim();
-    const_hex::decode(digits.strip_prefix("\\x").unwrap_or(digits))
-        .map_err(|cause| Error::permanent(format!("malformed geometry: {cause}; it must be WKB or EWKB in hex digits")))
+fn malformed(why: impl fmt::Display) -> Error {
+    Error::permanent(format!("malformed geometry: {why}"))
 }
 
-fn read(bytes: &[u8]) -> Result<wkb::reader::Wkb<'_>> {
-    wkb::reader::read_wkb(bytes).map_err(|cause| Error::permanent(format!("malformed geometry: {cause}")))
+/// Decodes the digits, on the stack if they are few.
+fn with_bytes<R>(hex: &str, read: impl FnOnce(&[u8]) -> Result<R>) -> Result<R> {
+    let digits = hex.trim();
+    let digits = digits.strip_prefix("\\x").unwrap_or(digits);
+    let mut bytes = SmallVec::<[u8; 1024]>::from_elem(0, digits.len() / 2);
+    const_hex::decode_to_slice(digits, &mut bytes).map_err(|cause| malformed(format_args!("{cause}; it must be WKB or EWKB in hex digits")))?;
+    read(&bytes)
 }
 
 /// `geo` has no empty point, so those are left out.
@@ -210,6 +222,11 @@ impl fmt::Debug for Geometry {
 
 impl Serialize for Geometry {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        // Hex digits need no escaping, and only the ends can be anything else.
+        let (text, digit) = (self.hex.as_bytes(), |byte: Option<&u8>| byte.is_some_and(u8::is_ascii_hexdigit));
+        if takes_verbatim::<S>() && digit(text.first()) && digit(text.last()) {
+            return write_verbatim(serializer, Verbatim::Text, text);
+        }
         serializer.serialize_str(&self.hex)
     }
 }

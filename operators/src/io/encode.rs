@@ -9,7 +9,7 @@ use tejo_core::{
     engine::{AnyBatch, Batch, Context, Operator, Output, Spec, Wiring, sample},
 };
 
-use crate::shared::writing_json;
+use crate::json_writer::write_json;
 
 /// A block is sent once it has this many bytes, even in the middle of a batch.
 const BLOCK_BYTES: usize = 512 << 10;
@@ -35,7 +35,7 @@ fn fill<T: Data>(block: &mut Vec<u8>, records: &[T]) -> (usize, Option<serde_jso
         if before >= BLOCK_BYTES {
             return (index, None);
         }
-        if let Err(cause) = serde_json::to_writer(&mut *block, record) {
+        if let Err(cause) = write_json(block, record) {
             block.truncate(before);
             return (index, Some(cause));
         }
@@ -51,7 +51,7 @@ impl<T: Data> Operator for Encoder<T> {
         while next < records.len() {
             let expected = (self.row_bytes * (records.len() - next)).min(BLOCK_BYTES);
             let mut block = Vec::with_capacity(expected + expected / 4);
-            let (count, failure) = writing_json(|| fill(&mut block, &records[next..]));
+            let (count, failure) = fill(&mut block, &records[next..]);
             if count > 0 {
                 self.row_bytes = block.len().div_ceil(count);
                 self.out.send(Batch::packed(block.into(), count as u64, sample(&stamps[next..][..count])));
