@@ -74,3 +74,12 @@ pub mod prelude {
         window::{Count, GlobalWindow, Session, Sliding, Tumbling, Windowed},
     };
 }
+
+/// Compiles and runs the examples in the manual.
+#[cfg(all(doctest, feature = "testkit", feature = "cli"))]
+mod manual {
+    #[doc = include_str!("../README.md")]
+    struct Readme;
+    #[doc = include_str!("../docs/guide.md")]
+    struct Guide;
+}

@@ -74,7 +74,9 @@ fn to_json(value: &impl Serialize) -> Option<Box<[u8]>> {
 impl<T: Serialize> Serialize for Shared<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (value, json) = &*self.0;
-        if takes_verbatim::<S>() && let Some(json) = json.get_or_init(|| to_json(value)) {
+        if takes_verbatim::<S>()
+            && let Some(json) = json.get_or_init(|| to_json(value))
+        {
             return write_verbatim(serializer, Verbatim::Json, json);
         }
         value.serialize(serializer)

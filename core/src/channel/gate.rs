@@ -27,7 +27,14 @@ struct InEdge {
     priority: i8,
     slots: Range<usize>,
     next_turn: u64,
+    turn_step: u64,
     watermark: i64,
+}
+
+impl InEdge {
+    fn takes_in_order(&self) -> bool {
+        matches!(self.flow, Flow::Merge | Flow::Redeal)
+    }
 }
 
 struct Slot {
@@ -52,8 +59,10 @@ pub(crate) enum Arrival {
 }
 
 impl Gate {
-    /// Adds the channels of one edge, and gives the slot of the first.
-    pub(crate) fn add(&mut self, edge: &PlannedEdge, channels: usize) -> usize {
+    /// Adds the channels of one edge to instance `instance` of `instances`, and gives the slot of the first.
+    pub(crate) fn add(&mut self, edge: &PlannedEdge, channels: usize, (instance, instances): (usize, usize)) -> usize {
+        let (next_turn, turn_step) =
+            if edge.flow == Flow::Redeal { (instance as u64, instances as u64) } else { (0, 1) };
         let first = self.slots.len();
         let slot = |_| Slot {
             edge: self.edges.len(),
@@ -69,7 +78,8 @@ impl Gate {
             timed: edge.timed,
             priority: edge.route.priority,
             slots: first..self.slots.len(),
-            next_turn: 0,
+            next_turn,
+            turn_step,
             watermark: NO_TIME,
         });
         first
@@ -96,7 +106,7 @@ impl Gate {
         let edge = &self.edges[slot.edge];
         match slot.queue.front() {
             _ if slot.at_barrier => false,
-            Some((Message::Packet(Packet { turn: Some(turn), .. }), _)) if edge.flow == Flow::Merge => {
+            Some((Message::Packet(Packet { turn: Some(turn), .. }), _)) if edge.takes_in_order() => {
                 turn.number == edge.next_turn
             }
             front => front.is_some(),
@@ -125,7 +135,7 @@ impl Gate {
         self.raise_watermark(slot, watermark);
         let edge = &mut self.edges[self.slots[slot].edge];
         if turn.is_some_and(|turn| turn.last) {
-            edge.next_turn += 1;
+            edge.next_turn += edge.turn_step;
         }
         let turn = turn.filter(|_| edge.flow != Flow::Merge);
         if batch.is_none() && turn.is_none() {
@@ -160,7 +170,7 @@ impl Gate {
         let edge = &mut self.edges[self.slots[slot].edge];
         let slots = &self.slots[edge.slots.clone()];
         // Turns taken in order are one stream, whichever channels they come by.
-        let reached = if edge.flow == Flow::Merge && !self.slots[slot].ended {
+        let reached = if edge.takes_in_order() && !self.slots[slot].ended {
             watermark
         } else {
             slots.iter().map(|slot| slot.watermark).min().unwrap_or(watermark)

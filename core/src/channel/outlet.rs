@@ -107,6 +107,10 @@ impl Fork {
                 self.queue(target, packet);
             }
             Flow::Deal { renumber: true } => self.deal(packet),
+            Flow::Redeal => {
+                let link = packet.turn.map_or(0, |turn| turn.number % self.links.len() as u64);
+                self.queue(Target::Link(link as usize), packet);
+            }
             Flow::Merge => self.spread(packet, direct),
             Flow::Plain => self.spread(Packet { turn: None, ..packet }, direct),
         }

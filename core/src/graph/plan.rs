@@ -60,6 +60,8 @@ pub(crate) enum Flow {
     Deal { renumber: bool },
     /// Instance *i* passes its turns to instance *i*.
     Carry,
+    /// Between different widths: turn *k* goes on to instance *k* modulo their number, which takes its turns in order.
+    Redeal,
     /// Each receiver takes the senders' turns in order.
     Merge,
 }
@@ -124,10 +126,11 @@ impl Plan {
                 _ if route.keep_order => Flow::Deal { renumber: true },
                 (true, senders) if follows && senders == instances => Flow::Carry,
                 (has_turns, 1) if follows && instances > 1 => Flow::Deal { renumber: !has_turns },
+                (true, 2..) if follows => Flow::Redeal,
                 (true, 2..) => Flow::Merge,
                 _ => Flow::Plain,
             };
-            takes_turns |= matches!(flow, Flow::Carry | Flow::Deal { .. });
+            takes_turns |= !matches!(flow, Flow::Plain | Flow::Merge);
             let timed =
                 !route.untimed && sender.is_timed() && sender.def.ports.get(port).is_some_and(|port| !port.untimed);
             if timed {
@@ -219,21 +222,21 @@ impl Plan {
 
     /// The source whose turns reach this operator.
     fn source_of(&self, judge: usize) -> Result<usize> {
-        let mut node = judge;
-        while let Some(edge) = self.inputs(node).next() {
-            if !matches!(edge.flow, Flow::Carry | Flow::Deal { renumber: false }) {
+        let (mut node, mut same_turns) = (judge, true);
+        while let Some(edge) = self.inputs(node).next().filter(|_| self.nodes[node].def.spec.in_order) {
+            same_turns &= matches!(edge.flow, Flow::Carry | Flow::Redeal | Flow::Deal { renumber: false });
+            if self.inputs(node).count() > 1 || !matches!(edge.route.kind, RouteKind::Forward) {
                 break;
             }
             node = edge.from;
         }
-        if matches!(self.nodes[node].def.spec.role, Role::Source { .. }) {
+        if same_turns && matches!(self.nodes[node].def.spec.role, Role::Source { .. }) {
             return Ok(node);
         }
-        let culprit = if node == judge { self.inputs(node).next().map_or(node, |edge| edge.from) } else { node };
         Err(Error::usage(format!(
             "`event_time` judges each partition in its source's order, which is lost at `{id}`; call it right after \
-             the source, or after stateless steps with no routing or parallelism of their own",
-            id = self.nodes[culprit].id
+             the source, or after stateless steps with no routing of their own",
+            id = self.nodes[node].id
         )))
     }
 }

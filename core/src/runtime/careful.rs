@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::{Context, Failure, Operator, panic::catch_async};
-use crate::{Position, batch::AnyBatch, channel::Turn};
+use crate::{ErrorKind, Position, batch::AnyBatch, channel::Turn};
 
 /// A record, as it is recognised in a replay.
 #[derive(Clone)]
@@ -104,8 +104,9 @@ impl Care<'_> {
                 operator.on_batch(input, single, cx).await?;
                 operator.settle(cx).await.map(|()| cx.flush())
             };
-            match catch_async(work).await {
-                Ok(result) => result?,
+            match catch_async(work).await.flatten() {
+                Ok(()) => {}
+                Err(error) if error.kind() != ErrorKind::Panic => return Err(error.into()),
                 Err(panic) if self.skip => cx.dead_letter(&suspect.record, stamp, panic).await?,
                 Err(error) => {
                     let guilty = Some(Box::new(Suspect { panic: error.to_string(), ..suspect }));

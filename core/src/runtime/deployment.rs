@@ -105,8 +105,9 @@ fn wire(run: &Run, mailboxes: &[Vec<Mailbox>], kits: &mut [Vec<Kit>]) {
     for (edge, wires) in run.plan.edges.iter().zip(&run.wires) {
         let mut incoming = vec![0; kits[edge.to].len()];
         wires.iter().for_each(|wire| incoming[wire.receiver] += 1);
+        let (receivers, instances) = (kits[edge.to].iter_mut().enumerate(), incoming.len());
         let mut slots: Vec<_> =
-            kits[edge.to].iter_mut().zip(incoming).map(|(kit, count)| kit.gate.add(edge, count)).collect();
+            receivers.map(|(instance, kit)| kit.gate.add(edge, incoming[instance], (instance, instances))).collect();
         for wires in wires.chunk_by(|a, b| a.sender == b.sender) {
             let links = wires.iter().map(|wire| {
                 slots[wire.receiver] += 1;

@@ -74,7 +74,9 @@ impl Geometry {
     pub fn vertices(&self) -> Vec<Vec<f64>> {
         let mut vertices = Vec::new();
         // This was decoded once before, so it cannot fail.
-        let _ = with_bytes(&self.hex, |bytes| read_wkb(bytes).map(|all| collect_vertices(&all, &mut vertices)).map_err(malformed));
+        let _ = with_bytes(&self.hex, |bytes| {
+            read_wkb(bytes).map(|all| collect_vertices(&all, &mut vertices)).map_err(malformed)
+        });
         vertices
     }
 
@@ -150,7 +152,8 @@ fn with_bytes<R>(hex: &str, read: impl FnOnce(&[u8]) -> Result<R>) -> Result<R> 
     let digits = hex.trim();
     let digits = digits.strip_prefix("\\x").unwrap_or(digits);
     let mut bytes = SmallVec::<[u8; 1024]>::from_elem(0, digits.len() / 2);
-    const_hex::decode_to_slice(digits, &mut bytes).map_err(|cause| malformed(format_args!("{cause}; it must be WKB or EWKB in hex digits")))?;
+    const_hex::decode_to_slice(digits, &mut bytes)
+        .map_err(|cause| malformed(format_args!("{cause}; it must be WKB or EWKB in hex digits")))?;
     read(&bytes)
 }
 

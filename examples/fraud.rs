@@ -1,0 +1,64 @@
+//! Raises an alert when a tiny payment, which tests a stolen card, is followed by a large one within a minute.
+//!
+//! `cargo run --example fraud`
+
+use serde::{Deserialize, Serialize};
+use tejo::prelude::*;
+
+const WATCH: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Payment {
+    card: u32,
+    time: Timestamp,
+    cents: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Alert {
+    probe: Payment,
+    theft: Payment,
+}
+
+struct Detector;
+
+type Context<'a> = ProcessContext<'a, u32, Option<Payment>, Alert>;
+
+impl Process<u32, Payment> for Detector {
+    /// The card's latest payment, if that was tiny.
+    type State = Option<Payment>;
+    type Output = Alert;
+
+    fn on_record(&self, payment: Payment, cx: &mut Context<'_>) {
+        if let Some(probe) = cx.clear() {
+            cx.cancel_timer(TimeDomain::Event, probe.time + WATCH);
+            // Records can come before the watermark has fired the timer, so the times are compared too.
+            if payment.cents >= 50_000 && payment.time < probe.time + WATCH {
+                cx.emit(Alert { probe, theft: payment.clone() });
+            }
+        }
+        if payment.cents < 100 {
+            cx.set_timer(TimeDomain::Event, payment.time + WATCH);
+            *cx.state() = Some(payment);
+        }
+    }
+
+    /// Forgets a card that stayed quiet, so that state does not grow with the number of cards.
+    fn on_timer(&self, _: TimeDomain, _: Timestamp, cx: &mut Context<'_>) {
+        cx.clear();
+    }
+}
+
+fn main() -> tejo::Result {
+    // Synthetic payments as card, second and cents. Only card 1 fits the pattern.
+    let payments = [(1, 0, 50), (2, 5, 20), (3, 10, 90_000), (1, 30, 75_000), (2, 90, 60_000)];
+    let pipeline = Pipeline::new("fraud");
+    pipeline
+        .source("payments", items(payments))
+        .map(|(card, second, cents)| Payment { card, time: Timestamp::from_millis(second * 1000), cents })
+        .event_time(|payment| payment.time, Duration::from_secs(5))
+        .key_by(|payment| payment.card)
+        .process("detector", Detector)
+        .sink("alerts", write("-")?);
+    pipeline.run().map(drop)
+}

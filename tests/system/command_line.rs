@@ -1,0 +1,108 @@
+//! Flags, help, plans and signals.
+
+use std::{io::Write, process::Stdio};
+
+use crate::support::*;
+
+#[test]
+fn apps_are_listed_and_their_help_shows_their_flags() {
+    let scratch = Scratch::new();
+    assert_says(scratch.run("apps", 0), &["gira ", "solar ", "parity ", "bzip2 ", "Lisbon"]);
+    assert_says(
+        scratch.run("run gira --help", 0),
+        &["--travels <ENDPOINT>", "--window <DURATION>", "[default: 5ms]", "--state-dir <DIR>"],
+    );
+    assert_says(scratch.run("run bzip2 --help", 0), &["demand", "round-robin", "credit"]);
+}
+
+#[test]
+fn wrong_usage_names_the_flag_or_operator_and_exits_with_2() {
+    let scratch = Scratch::new();
+    for (flags, says) in [
+        ("--in a.jsonl", "--out"),
+        ("--in a.jsonl --out b.jsonl --windw 1s", "--window"),
+        ("--in a.jsonl --out b.jsonl --window 5", "--window: `5` is not a duration"),
+        ("--in a.jsonl --out b.jsonl --window 0s", "window size of operator `quality` is zero"),
+        ("--in a.jsonl --out b.jsonl --slide 0s", "window slide of operator `quality` is zero"),
+        ("--in a.jsonl --out b.jsonl --parallelism 0", "parallelism 0"),
+        ("--in a.jsonl --out b.jsonl --parallelism two", "--parallelism: `two`"),
+        ("--in a.jsonl --out b.jsonl --rate 0", "rate is 0"),
+        ("--in a.jsonl --out b.jsonl --min 5 --max -5", "--min is 5"),
+        ("--in a.jsonl?colour=red --out b.jsonl", "--in: option `colour`"),
+        ("--in a.jsonl --out b.jsonl?roll_age=1s", "`roll_age` of b.jsonl does not apply"),
+        ("--in kafka://me:secret@127.0.0.1:1/topic --out b.jsonl", "`kafka` feature"),
+    ] {
+        let printed = scratch.run(&format!("run solar {flags}"), 2);
+        assert_says(&printed, &[says]);
+        assert!(!printed.contains("secret"));
+    }
+    assert_eq!(scratch.names(""), [""; 0]);
+}
+
+#[test]
+fn a_plan_is_printed_in_every_form_without_running() {
+    let scratch = Scratch::new();
+    assert_says(scratch.run("plan gira --parallelism 3", 0), &["second_join", "window_join ×3", "first_join (key)"]);
+    assert_says(scratch.run("plan parity --as mermaid", 0), &["flowchart LR", "-->|\"true\"|"]);
+    assert_says(
+        scratch.run("plan bzip2 --as dot --balance demand", 0),
+        &["digraph \"bzip2\"", "-> \"compress\" [label=\"demand\"]"],
+    );
+    let plan: serde_json::Value = serde_json::from_str(&scratch.run("plan solar --as json", 0)).unwrap();
+    assert!(plan["edges"].as_array().unwrap().iter().any(|edge| edge["to"] == "quality" && edge["routing"] == "key"));
+    assert_eq!(scratch.names(""), [""; 0]);
+}
+
+#[test]
+fn ctrl_c_without_state_processes_what_was_read() {
+    let scratch = Scratch::new();
+    let mut process = Program::of(
+        scratch.command("run solar --in - --out out.jsonl --window 1s --max-delay 0s").stdin(Stdio::piped()),
+    );
+    let mut input = process.child().stdin.take().unwrap();
+    input
+        .write_all(b"{\"sensor\":\"a\",\"time\":1,\"value\":1}\n{\"sensor\":\"a\",\"time\":1001,\"value\":2}\n")
+        .unwrap();
+    wait_until("the first window closes", || scratch.json("out.jsonl").len() == 1);
+    process.signal("INT");
+    assert_says(process.finish(0), &["solar stopped", "closed early", "2 in, 2 out"]);
+    assert_eq!(scratch.json("out.jsonl")[1]["mean"], 2.0);
+}
+
+#[test]
+fn a_signal_stops_at_a_checkpoint_and_the_next_run_goes_on() {
+    let scratch = Scratch::new();
+    scratch.write("in.jsonl", numbers(0..5000));
+    let command = "run parity --in in.jsonl --even even.jsonl --odd odd --state-dir state --checkpoint-interval 1h";
+    for signal in ["INT", "TERM"] {
+        let (before, mut process) = (scratch.text("even.jsonl").len(), scratch.spawn(&format!("{command} --rate 20")));
+        wait_until("there is more output", || scratch.text("even.jsonl").len() > before + 20);
+        process.signal(signal);
+        assert_says(process.finish(0), &["parity stopped", "goes on from here"]);
+        assert!(scratch.json("even.jsonl").len().abs_diff(scratch.json("odd").len()) <= 1);
+    }
+    assert_says(scratch.run(command, 0), &["resumed from"]);
+    assert!(scratch.text("even.jsonl") == parity_side(0..5000, 0) && scratch.text("odd") == parity_side(0..5000, 1));
+
+    let changed = || {
+        ["even.jsonl", "odd", "state/checkpoints"]
+            .map(|name| scratch.path(name).metadata().unwrap().modified().unwrap())
+    };
+    let before = changed();
+    assert_says(scratch.run(&format!("{command} --parallelism 3"), 0), &["0 in, 0 out"]);
+    assert_eq!(changed(), before, "a finished run changes nothing");
+}
+
+#[test]
+fn a_second_signal_exits_at_once() {
+    let scratch = Scratch::new();
+    scratch.write("in.jsonl", numbers(0..400_000));
+    let mut process = scratch.spawn("run parity --in in.jsonl --even - --odd odd.jsonl");
+    // Nobody reads standard output, so with more than a pipe's worth on its way the pipeline cannot stop.
+    wait_until("the pipe is full", || scratch.text("odd.jsonl").len() > 300_000);
+    wait_until("it exits", || {
+        process.signal("INT");
+        process.has_ended()
+    });
+    assert_eq!(process.output().status.code(), Some(130));
+}

@@ -1,0 +1,191 @@
+//! Killed or failed anywhere, a pipeline with a state folder ends with the output of an undisturbed run.
+//!
+//! `TEJO_KILLS` sets how often each app is killed, 6 by default.
+
+use std::{process::Command, sync::LazyLock};
+
+use fastrand::Rng;
+use tejo_apps::synthetic::Synthetic;
+
+use crate::{reference::*, support::*};
+
+/// Kills the command at seeded moments, and then lets it finish. Each source has `records`.
+fn kill_repeatedly(scratch: &Scratch, command: &str, records: u64) {
+    let kills = std::env::var("TEJO_KILLS").map_or(6, |count| count.parse().unwrap());
+    let (mut rng, command) =
+        (Rng::with_seed(records), format!("{command} --state-dir state --checkpoint-interval 15ms"));
+    // Slow enough for the input to outlast the kills.
+    let rate = records as f64 / (0.5 * f64::from(kills));
+    for _ in 0..kills {
+        let (before, mut process) =
+            (scratch.checkpoint(), scratch.spawn(&format!("{command} --rate {rate} --parallelism {}", rng.u8(1..=5))));
+        if rng.u8(..4) > 0 {
+            wait_until("a checkpoint is taken", || scratch.checkpoint() > before || process.has_ended());
+        }
+        // This wait is the random moment, not a wait for something to happen.
+        std::thread::sleep(ms(rng.i64(0..150)));
+        process.child().kill().unwrap();
+        let output = process.output();
+        assert!(output.status.code().is_none_or(|code| code == 0), "{}", String::from_utf8_lossy(&output.stderr));
+    }
+    assert_says(scratch.run(&command, 0), &["resumed from"]);
+}
+
+#[test]
+fn gira_survives_kills() {
+    let scratch = Scratch::new();
+    Synthetic { disorder: 150, ..Synthetic::new(4500) }.gira(scratch.root()).unwrap();
+    let command = format!("{GIRA} --max-delay 100ms");
+    scratch.run(&format!("{command} --dead-letters undisturbed.jsonl"), 0);
+    kill_repeatedly(&scratch, &command, 1500);
+    check_gira(&scratch, 5, 100);
+    let letters = |name| sorted(scratch.text(name).lines().map(String::from));
+    assert_same(&letters("state/dead-letters.jsonl"), &letters("undisturbed.jsonl"), "dead letters");
+    assert_says(
+        scratch.run("dead-letters state", 0),
+        &[&format!("{} dead letters", letters("undisturbed.jsonl").len()), "late: "],
+    );
+}
+
+#[test]
+fn solar_survives_kills() {
+    let scratch = Scratch::new();
+    Synthetic { rate: 100.0, ..Synthetic::new(10_000) }.solar(scratch.root(), 40).unwrap();
+    kill_repeatedly(&scratch, "run solar --in readings.jsonl --out out.jsonl --window 7s --slide 3s", 10_000);
+    check_solar(&scratch, 7000, 3000);
+}
+
+#[test]
+fn parity_survives_kills_and_at_least_once_loses_nothing() {
+    let scratch = Scratch::new();
+    scratch.write("in.jsonl", numbers(0..20_000) + &"bad\n".repeat(3));
+    let outputs = "--even even.jsonl?delivery=at-least-once --odd odd?roll_size=5kB&roll_age=50ms";
+    kill_repeatedly(&scratch, &format!("run parity --in in.jsonl {outputs}"), 20_000);
+    assert!(scratch.text("odd") == parity_side(0..20_000, 1));
+    assert!(scratch.names("odd").iter().all(|name| name.starts_with("part-")));
+    assert_eq!(scratch.json("state/dead-letters.jsonl").len(), 3);
+    let mut even = sorted(scratch.json("even.jsonl").iter().map(|row| row["number"].as_u64().unwrap()));
+    even.dedup();
+    assert!(even.into_iter().eq((0..20_000).step_by(2)));
+}
+
+#[test]
+fn bzip2_survives_kills() {
+    let scratch = Scratch::new();
+    scratch.write("in.bin", prose(10_000_000));
+    kill_repeatedly(&scratch, "run bzip2 --in in.bin --out out.bz2", 12);
+    check_bzip2(&scratch);
+}
+
+#[track_caller]
+fn check_queue(scratch: &Scratch, count: u64, case: impl std::fmt::Debug) {
+    let got = sorted(scratch.json("out.jsonl").into_iter().map(|row| serde_json::from_value(row).unwrap()));
+    assert_same(&got, &sorted((0..count).map(|number| (number / 10 + 1, number))), case);
+}
+
+#[test]
+fn a_source_that_cannot_rewind_survives_kills() {
+    let scratch = Scratch::new();
+    kill_repeatedly(&scratch, "run queue --count 10000 --acks acks --out out.jsonl", 10_000);
+    check_queue(&scratch, 10_000, "kills");
+}
+
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod at_each_step {
+    use super::*;
+
+    const KILL: u8 = 0;
+    const DISK_FULL: u8 = 28;
+
+    static PRELOAD: LazyLock<String> = LazyLock::new(|| {
+        let library = format!("{}/libfaults.so", env!("CARGO_TARGET_TMPDIR"));
+        let source = concat!(env!("CARGO_MANIFEST_DIR"), "/faults/preload.rs");
+        let built = Command::new("rustc")
+            .args(["--edition=2024", "--crate-type=cdylib", "-Dwarnings", source, "-o", &library])
+            .status();
+        assert!(built.unwrap().success());
+        library
+    });
+
+    /// Strikes the first change to a file, then the second, and so on, until a run ends with fewer.
+    fn strike_each(errno: u8, command: &str, pace: &str, must_meet: &[&str], check: impl Fn(&Scratch, &str)) {
+        let mut struck = String::new();
+        for step in 1.. {
+            let scratch = Scratch::new();
+            scratch.write("in.jsonl", numbers(0..8) + "bad\n" + &numbers(8..12));
+            let command = command.replace('@', &scratch.root().display().to_string());
+            let mut faulty = scratch.command(&format!("{command} {pace}"));
+            faulty.env("LD_PRELOAD", &*PRELOAD).env("FAULT_UNDER", scratch.root());
+            let output =
+                Program::of(faulty.env("FAULT_AT", step.to_string()).env("FAULT_ERRNO", errno.to_string())).output();
+            let printed = String::from_utf8_lossy(&output.stderr).into_owned();
+            let fault = printed.lines().find(|line| line.starts_with("fault injected"));
+            match (fault, output.status.code()) {
+                (Some(_), None) => assert_eq!(errno, KILL, "{printed}"),
+                (Some(_), Some(1)) => assert_says(&printed, &["No space left on device"]),
+                (_, status) => assert_eq!(status, Some(0), "{printed}"),
+            }
+            let again = scratch.spawn(&command).output();
+            assert!(again.status.success(), "{printed}\nand then\n{}", String::from_utf8_lossy(&again.stderr));
+            check(&scratch, &printed);
+            struck +=
+                &format!("{}\n", fault.unwrap_or_default().replace(&format!("{}/", scratch.root().display()), ""));
+            // Runs differ in how many checkpoints they take, so a short one does not end the search.
+            if fault.is_none() && must_meet.iter().all(|step| struck.contains(step)) {
+                return;
+            }
+            assert!(step < 1000, "some of {must_meet:?} never happened:\n{struck}");
+        }
+    }
+
+    fn files(errno: u8) {
+        let command =
+            "run parity --in in.jsonl --even @/even.jsonl --odd @/odd?roll_size=25 --state-dir @/state --parallelism 1";
+        let steps = [
+            "writev even",
+            "fdatasync even",
+            "rename odd/.part",
+            "fsync odd",
+            "write state/checkpoints",
+            "rename state/checkpoints/.",
+            "unlinkat state",
+        ];
+        strike_each(errno, command, "--rate 200 --checkpoint-interval 20ms", &steps, |scratch, fault| {
+            assert_eq!(
+                (scratch.text("even.jsonl"), scratch.text("odd")),
+                (parity_side(0..12, 0), parity_side(0..12, 1)),
+                "{fault}"
+            );
+            assert_eq!(scratch.json("state/dead-letters.jsonl").len(), 1, "{fault}");
+            assert!(scratch.names("state/checkpoints").len() <= 2, "{fault}");
+        });
+    }
+
+    fn journal(errno: u8) {
+        let command = "run queue --count 4 --acks @/acks --out @/out.jsonl --state-dir @/state --parallelism 1";
+        let steps = ["pwrite64 state/journals", "rename state/journals", "ftruncate64 acks"];
+        strike_each(errno, command, "--rate 200 --checkpoint-interval 10ms", &steps, |scratch, fault| {
+            check_queue(scratch, 4, fault)
+        });
+    }
+
+    #[test]
+    fn a_crash_at_each_step_of_checkpoint_commit_and_clean_up() {
+        files(KILL);
+    }
+
+    #[test]
+    fn a_full_disk_at_each_step_of_checkpoint_commit_and_clean_up() {
+        files(DISK_FULL);
+    }
+
+    #[test]
+    fn a_crash_at_each_step_of_journaling() {
+        journal(KILL);
+    }
+
+    #[test]
+    fn a_full_disk_at_each_step_of_journaling() {
+        journal(DISK_FULL);
+    }
+}
