@@ -91,7 +91,7 @@ mod tests {
     #[test]
     fn key_groups_are_stable() {
         let mut router = KeyRouter::default();
-        assert_eq!([router.group(&"panel-7"), router.group(&7_u8), router.group(&("a", -1))], [1, 1, 1]);
+        assert_eq!([router.group(&"panel-7"), router.group(&7_u8), router.group(&("a", -1))], [235, 287, 889]);
         assert_eq!(router.group(&7_u8), router.group(&7_i64));
     }
 

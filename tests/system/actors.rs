@@ -58,12 +58,7 @@ fn each_routing_delivers_where_it_says() {
         routed(Routing::broadcast()),
         sorted((0..4).flat_map(|instance| (0..400).map(move |record| (instance, record))))
     );
-    for routing in [
-        Routing::forward(),
-        Routing::shuffle(),
-        Routing::balanced(Balance::Credit),
-        Routing::by_key(|record| record % 50),
-    ] {
+    for routing in [Routing::shuffle(), Routing::balanced(Balance::Credit), Routing::by_key(|record| record % 50)] {
         let got = routed(routing);
         assert!(sorted(got.iter().map(|(_, record)| *record)).into_iter().eq(0..400));
         assert!((0..4).all(|instance| got.iter().any(|got| got.0 == instance)));

@@ -84,7 +84,7 @@ impl Lookup for Noting {
     async fn get(&self, key: &u32) -> Result<Option<u32>> {
         let mut asked = self.0.lock().unwrap();
         asked.push(*key);
-        if asked[..] == [13] { Err(Error::retryable("away")) } else { Ok((key % 2 == 0).then_some(key * 10)) }
+        if asked[..] == [13] { Err(Error::retryable("away")) } else { Ok(key.is_multiple_of(2).then_some(key * 10)) }
     }
 }
 

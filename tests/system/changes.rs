@@ -156,6 +156,33 @@ fn another_input_or_output_file_is_refused_and_a_grown_input_is_not() {
     assert!(scratch.text("even.jsonl") == parity_side(0..21_000, 0));
 }
 
+#[test]
+fn an_input_that_has_moved_is_still_the_same_partition() {
+    let scratch = Scratch::new();
+    scratch.write("a.jsonl", (0..2000).map(|time| format!("{time}\n")).collect::<String>());
+    let closed = |name: &str| {
+        let pipeline = plain().state_dir(scratch.path("state")).rate(200.0);
+        let out = per_window(10)(pipeline.source("in", read(scratch.path(name)).unwrap())).collect("out");
+        let handle = pipeline.start().unwrap();
+        wait_until("a window closes", || !out.take().is_empty());
+        handle.stop();
+        handle.wait().unwrap().state
+    };
+    closed("a.jsonl");
+    std::fs::rename(scratch.path("a.jsonl"), scratch.path("b.jsonl")).unwrap();
+    assert_eq!(closed("b.jsonl"), tejo::observe::State::Stopped, "windows must close before the input ends");
+}
+
+#[test]
+fn a_second_pipeline_cannot_write_the_same_file() {
+    let scratch = Scratch::new();
+    scratch.write("in.jsonl", numbers(0..20_000));
+    let command = "run parity --in in.jsonl --even even.jsonl --odd /dev/null";
+    let _first = scratch.spawn(&format!("{command} --rate 50"));
+    wait_until("it writes", || !scratch.text("even.jsonl").is_empty());
+    assert_says(scratch.run(command, 1), &["another pipeline is writing even.jsonl"]);
+}
+
 fn damage(scratch: &Scratch, file: &str) {
     let path = format!("state/checkpoints/{:012}/{file}", scratch.checkpoint());
     let mut bytes = std::fs::read(scratch.path(&path)).unwrap();

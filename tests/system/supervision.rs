@@ -154,12 +154,15 @@ fn too_many_restarts_fail_the_pipeline_and_leave_its_state_for_the_next_start() 
 }
 
 #[test]
-fn a_pipeline_that_is_stopped_while_it_waits_to_restart_stays_stopped() {
+fn a_pipeline_that_waits_to_restart_holds_up_no_other_and_stays_stopped_if_stopped() {
     let scratch = Scratch::new();
     let pipeline = durable(&scratch).restarts(Restarts::default().backoff(ms(3_600_000), ms(3_600_000)));
     sums(pipeline.source("in", items(0..10)), |_| panic!()).discard("out");
     let handle = pipeline.start().unwrap();
     wait_until("it waits", || handle.observe().state == State::Restarting);
+    let other = Pipeline::new("other");
+    sums(other.source("in", items(0..3000)), |_| {}).discard("out");
+    assert_eq!(other.run().unwrap().totals.records_out, 3000);
     handle.stop();
     let summary = handle.wait().unwrap();
     assert_eq!((summary.state, summary.restarts.len()), (State::Stopped, 1));

@@ -82,7 +82,7 @@ pub fn outside_data(name: &str) -> Option<PathBuf> {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/data").join(name);
     if !path.is_dir() {
         // Written directly, because the test harness hides what a passing test prints.
-        writeln!(std::io::stderr(), "NOT RUN: a test needs the data in ../shared/data/{name}").unwrap();
+        let _ = writeln!(std::io::stderr(), "NOT RUN: a test needs the data in ../shared/data/{name}");
     }
     path.is_dir().then_some(path)
 }

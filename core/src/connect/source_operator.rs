@@ -269,7 +269,7 @@ impl<T: Data> SourceOperator<T> {
 #[async_trait(?Send)]
 impl<T: Data> Operator for SourceOperator<T> {
     async fn start(&mut self, restored: Restored, cx: &Context) -> Result {
-        let saved = restored.own::<Saved>()?;
+        let mut saved = restored.own::<Saved>()?;
         let mut feed = self.feed.clone().lock_owned().await;
         self.position.bytes = saved.as_ref().map(|saved| saved.position.clone()).unwrap_or_default();
         *cx.metrics().progress.lock() = saved.as_ref().and_then(|saved| saved.progress);
@@ -278,6 +278,13 @@ impl<T: Data> Operator for SourceOperator<T> {
             feed.open(saved.as_ref().map(|saved| &saved.position[..])).await?;
             self.position = Position::of(&**feed)?;
             self.idleness.take_if(|_| !feed.is_live());
+            // A source's only partition is the same one under a new name, as when its file has moved.
+            if let (Some(saved), [name]) =
+                (saved.as_mut().filter(|saved| saved.partitions.len() == 1), &feed.partitions()[..])
+            {
+                saved.partitions = saved.partitions.values().map(|state| (name.clone(), *state)).collect();
+                saved.current.clone_from(name);
+            }
             let known = saved.iter().flat_map(|saved| &saved.partitions).map(|(name, state)| (name.clone(), *state));
             let mut all: Vec<_> = known.chain(feed.partitions().into_iter().map(|name| (name, (1, NO_TIME)))).collect();
             if all.is_empty() {

@@ -223,10 +223,12 @@ impl<'a> Coordinator<'a> {
                 };
                 let holder = &plan.nodes[run.holder((0..plan.nodes.len()).filter(waiting))].id;
                 let waited = Span::millis(began.elapsed().as_millis() as u64);
-                tracing::warn!(
-                    pipeline = plan.name,
-                    "checkpoint {id} has taken {waited}; operator `{holder}` holds it up"
-                );
+                if self.desk.store.is_some() {
+                    tracing::warn!(
+                        pipeline = plan.name,
+                        "checkpoint {id} has taken {waited}; operator `{holder}` holds it up"
+                    );
+                }
                 run.status.lock().checkpoint_held_by = Some(holder.clone());
                 slow_at = after(Instant::now(), plan.settings.slow_checkpoint.max(Duration::from_secs(1)));
             }

@@ -2,15 +2,17 @@
 
 mod validate;
 
-use std::fmt;
+use std::{borrow::Cow, fmt};
 
 pub use ::geo::Point;
 use ::geo::{
-    Coord, CoordsIter, Distance, Euclidean, Geometry as Shape, HasDimensions, LineString, MultiPoint, Polygon,
+    Coord, CoordsIter, Distance, Euclidean, Geometry as Shape, HasDimensions, LineString, MultiLineString, MultiPoint,
+    Polygon,
 };
 use geo_traits::{
     CoordTrait, GeometryCollectionTrait, GeometryTrait, GeometryType, LineStringTrait, MultiLineStringTrait,
-    MultiPointTrait, MultiPolygonTrait, PointTrait, PolygonTrait, to_geo::ToGeoGeometry,
+    MultiPointTrait, MultiPolygonTrait, PointTrait, PolygonTrait,
+    to_geo::{ToGeoGeometry, ToGeoLineString},
 };
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use smallvec::SmallVec;
@@ -37,8 +39,28 @@ use crate::json_writer::{Verbatim, takes_verbatim, write_verbatim};
 #[derive(Clone, PartialEq)]
 pub struct Geometry {
     hex: Box<str>,
-    shape: Shape,
+    form: Form,
     srid: Option<u32>,
+}
+
+/// Most geometries in a stream are one line, and each allocation fewer is a cache miss fewer in every row.
+#[derive(Clone, PartialEq)]
+enum Form {
+    /// With whether it is the only part of a MultiLineString.
+    Line(LineString, bool),
+    Other(Box<Shape>),
+}
+
+impl Form {
+    fn of(geometry: &impl GeometryTrait<T = f64>) -> Self {
+        match geometry.as_type() {
+            GeometryType::LineString(line) => Self::Line(line.to_line_string(), false),
+            GeometryType::MultiLineString(lines) if lines.num_line_strings() == 1 => {
+                Self::Line(lines.line_string(0).map_or_else(LineString::empty, |line| line.to_line_string()), true)
+            }
+            _ => Self::Other(Box::new(flat(geometry))),
+        }
+    }
 }
 
 impl Geometry {
@@ -46,7 +68,7 @@ impl Geometry {
     pub fn from_hex(hex: &str) -> Result<Self> {
         with_bytes(hex, |bytes| {
             let srid = validate::validate(bytes).map_err(malformed)?;
-            Ok(Self { hex: hex.into(), shape: flat(&read_wkb(bytes).map_err(malformed)?), srid })
+            Ok(Self { hex: hex.into(), form: Form::of(&read_wkb(bytes).map_err(malformed)?), srid })
         })
     }
 
@@ -66,8 +88,12 @@ impl Geometry {
     }
 
     /// Its shape in the plane, for the algorithms of the `geo` crate. An empty point is an empty multipoint there.
-    pub fn shape(&self) -> &Shape {
-        &self.shape
+    pub fn shape(&self) -> Cow<'_, Shape> {
+        match &self.form {
+            Form::Line(line, false) => Cow::Owned(line.clone().into()),
+            Form::Line(line, true) => Cow::Owned(MultiLineString(vec![line.clone()]).into()),
+            Form::Other(shape) => Cow::Borrowed(shape),
+        }
     }
 
     /// Every vertex with all its ordinates: x and y, then z and m where the geometry has them.
@@ -83,14 +109,19 @@ impl Geometry {
     /// Its first vertex, unless it is empty.
     pub fn first_point(&self) -> Option<Point> {
         let on_lines = self.lines().map(|lines| lines.iter().find_map(|line| line.0.first().copied()));
-        on_lines.unwrap_or_else(|| self.shape.coords_iter().next()).map(Point)
+        on_lines.unwrap_or_else(|| self.shape().coords_iter().next()).map(Point)
     }
 
     fn lines(&self) -> Option<&[LineString]> {
-        match &self.shape {
-            Shape::LineString(line) => Some(std::slice::from_ref(line)),
-            Shape::MultiLineString(lines) => Some(&lines.0),
-            _ => None,
+        match &self.form {
+            Form::Line(line, _) => Some(std::slice::from_ref(line)),
+            Form::Other(shape) => {
+                if let Shape::MultiLineString(lines) = &**shape {
+                    Some(&lines.0)
+                } else {
+                    None
+                }
+            }
         }
     }
 
@@ -117,7 +148,7 @@ impl Geometry {
                 _ => Euclidean.distance(&point, shape),
             }
         }
-        distance(&self.shape, point)
+        distance(&self.shape(), point)
     }
 
     /// Whether `point` is at most `tolerance` away. For lines this is much faster than measuring the distance.
@@ -139,7 +170,11 @@ impl Geometry {
 
     /// Whether both have the same structure, with each vertex at most `tolerance` from its twin.
     pub fn equals_within(&self, other: &Self, tolerance: f64) -> bool {
-        same(&self.shape, &other.shape, tolerance)
+        match (&self.form, &other.form) {
+            (Form::Line(a, a_multi), Form::Line(b, b_multi)) => a_multi == b_multi && same_line(a, b, tolerance),
+            (Form::Other(a), Form::Other(b)) => same(a, b, tolerance),
+            _ => false,
+        }
     }
 }
 
@@ -198,12 +233,17 @@ fn close(a: Coord, b: Coord, tolerance: f64) -> bool {
     (a.x - b.x).powi(2) + (a.y - b.y).powi(2) <= tolerance * tolerance
 }
 
+fn all<T>(a: &[T], b: &[T], same: impl Fn(&T, &T) -> bool) -> bool {
+    a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same(a, b))
+}
+
+fn same_line(a: &LineString, b: &LineString, tolerance: f64) -> bool {
+    all(&a.0, &b.0, |a, b| close(*a, *b, tolerance))
+}
+
 fn same(a: &Shape, b: &Shape, tolerance: f64) -> bool {
-    fn all<T>(a: &[T], b: &[T], same: impl Fn(&T, &T) -> bool) -> bool {
-        a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same(a, b))
-    }
     let point = |a: &Point, b: &Point| close(a.0, b.0, tolerance);
-    let line = |a: &LineString, b: &LineString| all(&a.0, &b.0, |a, b| close(*a, *b, tolerance));
+    let line = |a: &LineString, b: &LineString| same_line(a, b, tolerance);
     let area = |a: &Polygon, b: &Polygon| line(a.exterior(), b.exterior()) && all(a.interiors(), b.interiors(), line);
     match (a, b) {
         (Shape::Point(a), Shape::Point(b)) => point(a, b),
@@ -219,7 +259,7 @@ fn same(a: &Shape, b: &Shape, tolerance: f64) -> bool {
 
 impl fmt::Debug for Geometry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.shape.fmt(f)
+        self.shape().fmt(f)
     }
 }
 

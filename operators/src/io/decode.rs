@@ -35,7 +35,7 @@ impl<T: Data, P: Fn(&str) -> Result<T, String>> Decoder<T, P> {
     /// Returns the lines that failed, and the number of blank ones.
     fn parse_lines(&self, chunk: &[u8], first: Stamp, batch: &mut Batch<T>) -> (Vec<Bad>, u64) {
         // Checking a whole chunk for UTF-8 is much faster than checking each line.
-        let text = str::from_utf8(chunk).ok();
+        let text = simdutf8::basic::from_utf8(chunk).ok();
         let unfinished = (!chunk.ends_with(b"\n")).then_some(chunk.len());
         let mut ends = memchr::memchr_iter(b'\n', chunk).chain(unfinished);
         let (mut bad, mut blank, mut number, mut line) = (Vec::new(), 0, 0, 0..0);

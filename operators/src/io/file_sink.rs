@@ -1,9 +1,10 @@
 //! Writes one file. A checkpoint holds its length, and recovery cuts it back to that.
 
 use std::{
-    fs::File,
+    fs::{File, TryLockError},
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
+    time::{Duration, Instant},
 };
 
 use bytes::Bytes;
@@ -34,6 +35,7 @@ impl OutputFile {
             let opened = File::options().read(true).append(true).create(mark.length == 0).open(&path);
             let file =
                 opened.map_err(failed(if mark.length == 0 { "create" } else { "go on with the output" }, &path))?;
+            lock(&file, &path)?;
             if !mark.matches(&file, &path)? {
                 return Err(Error::permanent(format!(
                     "{path} does not begin with the {length} bytes that were committed to it; put that file back, or \
@@ -76,13 +78,22 @@ impl OutputFile {
         }
         Ok((self.marked, move || if grew { file.sync_data().map_err(failed("sync", &path)) } else { Ok(()) }))
     }
+}
 
-    /// For a rollback: waits until no earlier write can still land.
-    pub(super) async fn abandon(file: Option<Self>) {
-        if let Some(file) = file {
-            file.writer.abandon().await;
+/// Waits for a write of the deployment before, which may still be under way, and keeps other pipelines out.
+fn lock(file: &File, path: &Path) -> Result {
+    let patience = Instant::now() + Duration::from_secs(5);
+    // A file system that has no locks is used without.
+    while let Err(TryLockError::WouldBlock) = file.try_lock() {
+        if Instant::now() > patience {
+            let path = path.display();
+            return Err(Error::permanent(format!(
+                "another pipeline is writing {path}; stop it, or choose another output"
+            )));
         }
+        std::thread::sleep(Duration::from_millis(2));
     }
+    Ok(())
 }
 
 /// Where the last whole line between `from` and `to` ends.
@@ -125,7 +136,7 @@ impl Sink for FileSink {
     type State = Mark;
 
     async fn open(&mut self, resume: Option<&Mark>, cx: &SinkContext) -> Result {
-        OutputFile::abandon(self.file.take()).await;
+        self.file = None;
         let mark = resume.copied().unwrap_or_default();
         self.durable = cx.is_durable();
         if !self.lazy || mark.length > 0 || Path::exists(&self.path) {

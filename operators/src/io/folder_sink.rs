@@ -150,11 +150,11 @@ impl Sink for FolderSink {
     type State = Parts;
 
     async fn open(&mut self, resume: Option<&Parts>, cx: &SinkContext) -> Result {
-        OutputFile::abandon(self.open.take()).await;
+        (self.open, self.syncs) = (None, Vec::new());
         let (folder, mut parts) = (self.folder.clone(), resume.cloned().unwrap_or_default());
         let may_have_more = cx.is_rewound() || self.delivery == Delivery::AtLeastOnce;
         parts = unblock(move || recover(&folder, parts, may_have_more)).await?;
-        (self.parts, self.durable, self.syncs) = (Parts { closed: Vec::new(), ..parts }, cx.is_durable(), Vec::new());
+        (self.parts, self.durable) = (Parts { closed: Vec::new(), ..parts }, cx.is_durable());
         if self.parts.mark.length > 0 {
             self.open_part().await?;
         }

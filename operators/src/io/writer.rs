@@ -66,12 +66,6 @@ impl Writer {
         self.wait(|queue| !queue.writing).await
     }
 
-    /// Drops what is queued, and waits until nothing more can reach the file.
-    pub(super) async fn abandon(self) {
-        self.0.queue.lock().blocks.clear();
-        let _ = self.drain().await;
-    }
-
     async fn wait(&self, done: impl Fn(&Queue) -> bool) -> Result {
         loop {
             let changed = self.0.changed.notified();
@@ -86,7 +80,7 @@ impl Writer {
     }
 }
 
-/// A pipeline that failed must not go on writing behind the back of the next.
+/// What is queued when a deployment fails is not written.
 impl Drop for Writer {
     fn drop(&mut self) {
         self.0.queue.lock().blocks.clear();

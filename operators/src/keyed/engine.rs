@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use async_trait::async_trait;
 use foldhash::HashMap;
+use smallvec::SmallVec;
 use tejo_core::{
     Data, Key, Result,
     engine::{AnyBatch, Context, END_OF_TIME, NO_TIME, Operator, Restored, Snapshot, Stamp},
@@ -92,7 +93,7 @@ struct Slot<S> {
     armed: Due,
 }
 
-struct Timers<K>([BTreeMap<i64, Vec<K>>; 2]);
+struct Timers<K>([BTreeMap<i64, SmallVec<[K; 1]>>; 2]);
 
 impl<K: Clone> Timers<K> {
     fn arm(&mut self, key: &K, armed: &mut Due, due: Due) {
