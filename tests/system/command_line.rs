@@ -96,7 +96,7 @@ fn a_signal_stops_at_a_checkpoint_and_the_next_run_goes_on() {
 #[test]
 fn a_second_signal_exits_at_once() {
     let scratch = Scratch::new();
-    scratch.write("in.jsonl", numbers(0..400_000));
+    scratch.write("in.jsonl", numbers(0..2_000_000));
     let mut process = scratch.spawn("run parity --in in.jsonl --even - --odd odd.jsonl");
     // Nobody reads standard output, so with more than a pipe's worth on its way the pipeline cannot stop.
     wait_until("the pipe is full", || scratch.text("odd.jsonl").len() > 300_000);

@@ -100,9 +100,9 @@ fn a_source_that_runs_ahead_is_paused_until_the_other_catches_up() {
     let windows = backlog.event_time(|record| record.0, ms(0)).window(Tumbling::of(ms(1)));
     let out = test.output("out", windows.join("join", live.event_time(|time| *time, ms(0)), |left, _| left.0));
     let read = || test.observe().actors.iter().find(|actor| actor.operator == "backlog").unwrap().records_out;
-    assert!((1000..5000).contains(&read()), "{}", read());
+    assert!((500..6000).contains(&read()), "{}", read());
     input.send(10_000);
-    assert!((11_000..15_000).contains(&read()), "{}", read());
+    assert!((10_500..16_000).contains(&read()), "{}", read());
     assert_eq!(test.finish().unwrap().totals.records_in, 20_001);
     assert_eq!(out.take(), [10_000]);
 }

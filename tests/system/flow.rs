@@ -47,7 +47,7 @@ impl<T: tejo::Data> Sink for Gated<T> {
 
 #[test]
 fn a_stalled_sink_holds_back_a_flood_in_records_and_in_bytes() {
-    for (bytes, count, most) in [(0, 300_000, 10_000), (100_000, 1000, 20)] {
+    for (bytes, count, most) in [(0, 300_000, 10_000), (100_000, 1000, 40)] {
         let (test, gate) = (TestKit::default(), Arc::new(Semaphore::new(0)));
         let made = test.counter("made");
         let counter = made.clone();

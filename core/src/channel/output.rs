@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// A batch is full at about this many bytes of encoded records.
-pub(crate) const BATCH_BYTES: usize = 256 << 10;
+pub(crate) const BATCH_BYTES: usize = 512 << 10;
 
 /// Weighing every record would cost as much as encoding it, so one in at most this many is weighed.
 const WEIGH_EVERY: usize = 64;

@@ -22,7 +22,7 @@ use parking_lot::Mutex;
 use super::{END_OF_TIME, NO_TIME};
 
 /// A partition pauses once it has sent this many bytes that lie ahead of the slowest partition's watermark.
-const MAX_BYTES_AHEAD: usize = 1 << 20;
+const MAX_BYTES_AHEAD: usize = 512 << 10;
 
 /// The event-time progress of one group of sources.
 #[derive(Default)]

@@ -11,13 +11,12 @@ use ::geo::{
 };
 use geo_traits::{
     CoordTrait, GeometryCollectionTrait, GeometryTrait, GeometryType, LineStringTrait, MultiLineStringTrait,
-    MultiPointTrait, MultiPolygonTrait, PointTrait, PolygonTrait,
-    to_geo::{ToGeoGeometry, ToGeoLineString},
+    MultiPointTrait, MultiPolygonTrait, PointTrait, PolygonTrait, to_geo::ToGeoGeometry,
 };
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use smallvec::SmallVec;
 use tejo_core::{Error, Result};
-use wkb::reader::read_wkb;
+use wkb::reader::{Wkb, read_wkb};
 
 use crate::json_writer::{Verbatim, takes_verbatim, write_verbatim};
 
@@ -52,15 +51,22 @@ enum Form {
 }
 
 impl Form {
-    fn of(geometry: &impl GeometryTrait<T = f64>) -> Self {
+    fn of(geometry: &Wkb<'_>) -> Self {
         match geometry.as_type() {
-            GeometryType::LineString(line) => Self::Line(line.to_line_string(), false),
+            GeometryType::LineString(only) => Self::Line(line(only), false),
             GeometryType::MultiLineString(lines) if lines.num_line_strings() == 1 => {
-                Self::Line(lines.line_string(0).map_or_else(LineString::empty, |line| line.to_line_string()), true)
+                Self::Line(lines.line_string(0).map_or_else(LineString::empty, line), true)
             }
             _ => Self::Other(Box::new(flat(geometry))),
         }
     }
+}
+
+/// Reading the coordinates' bytes in one pass is several times faster than asking for each.
+fn line(line: &wkb::reader::LineString<'_>) -> LineString {
+    let (values, little) = (line.coords_slice().as_chunks().0, line.byte_order() == wkb::Endianness::LittleEndian);
+    let value = |bytes: [u8; 8]| if little { f64::from_le_bytes(bytes) } else { f64::from_be_bytes(bytes) };
+    LineString(values.chunks_exact(line.dim().size()).map(|at| Coord { x: value(at[0]), y: value(at[1]) }).collect())
 }
 
 impl Geometry {

@@ -9,22 +9,22 @@ use tejo_core::{
     engine::{AnyBatch, Batch, Context, Operator, Output, Spec, Wiring, sample},
 };
 
+use super::pool::Pool;
 use crate::json_writer::write_json;
 
 /// A block is sent once it has this many bytes, even in the middle of a batch.
-const BLOCK_BYTES: usize = 512 << 10;
+const BLOCK_BYTES: usize = 768 << 10;
 
 pub(super) fn encode<T: Data>(records: Stream<T>, sink: &str) -> Stream<Bytes> {
     let spec = Spec::new("encode").label(format!("{sink}.encode")).in_order();
     records
-        .then(spec, |setup| Ok(Encoder::<T> { out: setup.output(0), row_bytes: 64, records: PhantomData }))
+        .then(spec, |setup| Ok(Encoder::<T> { out: setup.output(0), pool: Pool::default(), records: PhantomData }))
         .output("out")
 }
 
 struct Encoder<T> {
     out: Output<Bytes>,
-    /// The mean in the last block, to size the next.
-    row_bytes: usize,
+    pool: Pool,
     records: PhantomData<fn(T)>,
 }
 
@@ -49,12 +49,10 @@ impl<T: Data> Operator for Encoder<T> {
     async fn on_batch(&mut self, _: usize, batch: AnyBatch, cx: &Context) -> Result {
         let (Batch { records, stamps, .. }, mut next) = (batch.into_typed::<T>(), 0);
         while next < records.len() {
-            let expected = (self.row_bytes * (records.len() - next)).min(BLOCK_BYTES);
-            let mut block = Vec::with_capacity(expected + expected / 4);
+            let mut block = self.pool.take(0);
             let (count, failure) = fill(&mut block, &records[next..]);
             if count > 0 {
-                self.row_bytes = block.len().div_ceil(count);
-                self.out.send(Batch::packed(block.into(), count as u64, sample(&stamps[next..][..count])));
+                self.out.send(Batch::packed(self.pool.lend(block), count as u64, sample(&stamps[next..][..count])));
                 next += count;
             }
             if let Some(cause) = failure {

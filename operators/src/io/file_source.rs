@@ -68,7 +68,8 @@ impl FileSource {
             Ok((Mark::of(&file, offset + buffer.len() as u64)?, buffer, count < more))
         };
         let (mark, buffer, at_end) = unblock(read).await.map_err(failed("read", &self.path))?;
-        (self.mark, self.splitter.pending, self.at_end) = (mark, buffer.into(), at_end);
+        self.splitter.refill(buffer);
+        (self.mark, self.at_end) = (mark, at_end);
         Ok(())
     }
 }

@@ -15,9 +15,7 @@ pub(super) fn decode<T: DeserializeOwned>(line: &str) -> Result<T, String> {
 }
 
 fn is_too_deep(line: &[u8]) -> bool {
-    // `[` and `{` differ in one bit. Sums in single bytes vectorise best, and 255 of them cannot overflow.
-    let openers = |part: &[u8]| part.iter().fold(0_u8, |sum, byte| sum + u8::from(byte | 0x20 == b'{'));
-    if line.chunks(224).map(|part| usize::from(openers(part))).sum::<usize>() < MAX_DEPTH {
+    if memchr::memchr2_iter(b'[', b'{', line).nth(MAX_DEPTH - 1).is_none() {
         return false;
     }
     let (mut depth, mut in_text, mut escaped) = (0_usize, false, false);

@@ -12,6 +12,7 @@ mod folder_sink;
 mod json;
 mod pipe_sink;
 mod pipe_source;
+mod pool;
 mod splitter;
 mod writer;
 

@@ -94,8 +94,6 @@ impl PipeSource {
             let ((mut buffer, more), pipe, path) = (self.splitter.buffer(), self.pipe.clone(), self.path.clone());
             tokio::task::spawn_blocking(move || {
                 let at_end = pipe.fill(path.as_deref(), &mut buffer, more.min(at_most))?;
-                // A line that came alone must not hold a large buffer while it waits in a channel.
-                buffer.shrink_to(2 * buffer.len());
                 Ok((buffer, at_end))
             })
         });
@@ -103,7 +101,8 @@ impl PipeSource {
         self.reading = None;
         let (buffer, at_end) = result?.map_err(failed("read", self.name()))?;
         let grew = buffer.len() > self.splitter.pending.len();
-        (self.splitter.pending, self.at_end) = (buffer.into(), at_end);
+        self.splitter.refill(buffer);
+        self.at_end = at_end;
         Ok(grew)
     }
 }

@@ -4,6 +4,8 @@ use bytes::{Buf, Bytes};
 use serde::{Deserialize, Serialize};
 use tejo_core::Outbox;
 
+use super::pool::Pool;
+
 /// Small enough that a chunk and what is decoded from it stay in a core's cache.
 const CHUNK_BYTES: usize = 128 << 10;
 
@@ -29,6 +31,7 @@ pub(super) enum Framing {
 
 pub(super) struct Splitter {
     framing: Framing,
+    pool: Pool,
     /// Read, and not yet given.
     pub(super) pending: Bytes,
     pub(super) progress: Progress,
@@ -44,7 +47,7 @@ pub(super) struct Progress {
 
 impl Splitter {
     pub(super) fn new(framing: Framing) -> Self {
-        Self { framing, pending: Bytes::new(), progress: Progress::default() }
+        Self { framing, pool: Pool::default(), pending: Bytes::new(), progress: Progress::default() }
     }
 
     /// The bytes that are pending, in a buffer with room for more, and how many more to read.
@@ -54,9 +57,14 @@ impl Splitter {
             Framing::Lines { .. } => self.pending.len().max(4 * CHUNK_BYTES),
             Framing::Blocks { size } => size.saturating_sub(self.pending.len()).max(CHUNK_BYTES),
         };
-        let mut buffer = Vec::with_capacity(self.pending.len() + more);
+        let mut buffer = self.pool.take((self.pending.len() + more).next_multiple_of(16 << 10));
         buffer.extend_from_slice(&self.pending);
         (buffer, more)
+    }
+
+    /// Takes back the buffer, with what was read into it.
+    pub(super) fn refill(&mut self, buffer: Vec<u8>) {
+        self.pending = self.pool.lend(buffer);
     }
 
     /// Whether what is pending ends between two records.

@@ -13,7 +13,7 @@ use tejo_core::{Error, Result};
 use tokio::sync::Notify;
 
 /// With more than this waiting to be written, the sink waits too.
-const MAX_QUEUED_BYTES: usize = 1 << 20;
+const MAX_QUEUED_BYTES: usize = 4 << 20;
 
 pub(super) struct Writer(Arc<Shared>);
 
