@@ -25,8 +25,13 @@ pub(crate) struct Bzip2 {
     /// The compressed file.
     out: Endpoint,
     /// How blocks are shared among the compressors.
-    #[serde(default)]
+    #[serde(default = "on_demand")]
     balance: Balance,
+}
+
+/// No block then waits in one compressor's queue while another has run out.
+fn on_demand() -> Balance {
+    Balance::Demand
 }
 
 struct Compressor;

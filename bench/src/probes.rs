@@ -27,7 +27,7 @@ pub(crate) fn trickle() -> Result {
     Ok(())
 }
 
-/// Four workers, of which the first takes 20 ms for a record and the others 2 ms.
+/// Four workers, of which the first takes 200 ms for a record and the others 20 ms.
 pub(crate) fn balance() -> Result {
     struct Worker;
     impl Actor for Worker {
@@ -35,7 +35,7 @@ pub(crate) fn balance() -> Result {
     }
     impl Handler<u32> for Worker {
         async fn handle(&mut self, _: u32, cx: &mut ActorContext<Self>) -> Result {
-            let work = Duration::from_millis(if cx.instance() == 0 { 20 } else { 2 });
+            let work = Duration::from_millis(if cx.instance() == 0 { 200 } else { 20 });
             unblock(move || sleep(work)).await;
             Ok(())
         }
@@ -43,12 +43,12 @@ pub(crate) fn balance() -> Result {
     let time = |balance| -> Result<f64> {
         let pipeline = Pipeline::new("balance").parallelism(4);
         let routing = Routing::balanced(balance).batch_size(1);
-        pipeline.connect(pipeline.source("in", items(0..1240)), pipeline.actor("workers", || Worker).input(), routing);
+        pipeline.connect(pipeline.source("in", items(0..620)), pipeline.actor("workers", || Worker).input(), routing);
         Ok(pipeline.run()?.elapsed.as_secs_f64())
     };
     let (round_robin, demand, credit) = (time(Balance::RoundRobin)?, time(Balance::Demand)?, time(Balance::Credit)?);
     println!("round-robin {round_robin:.2} s, demand {demand:.2} s, credit {credit:.2} s");
-    // A quarter of the records at 20 ms each, against all of them at 1/20 + 3/2 a millisecond.
+    // A quarter of the records at 200 ms each, against all of them at 1/200 + 3/20 a millisecond.
     println!("round-robin ÷ demand: {:.2}, where arithmetic predicts 7.75", round_robin / demand);
     Ok(())
 }

@@ -96,13 +96,23 @@ fn input_of_the_wrong_kind_fails_with_the_likely_cause() {
 }
 
 #[test]
+fn times_that_look_like_epoch_seconds_get_a_warning() {
+    let scratch = Scratch::new();
+    scratch.write("in.jsonl", "{\"sensor\":\"a\",\"time\":1530435540,\"value\":1}\n");
+    assert_says(scratch.run("run solar --in in.jsonl --out out.jsonl", 0), &["1970-01-18", "epoch seconds"]);
+}
+
+#[test]
 fn a_malformed_geometry_is_a_dead_letter() {
     let scratch = Scratch::new();
     Synthetic::new(300).gira(scratch.root()).unwrap();
     let jam = |geom| format!("{}\n", json!({ "id": 1, "pub_millis": 1_531_295_970_000_i64, "geom": geom }));
     scratch.write("jams.jsonl", scratch.text("jams.jsonl") + &jam("0102000000FFFFFFFF") + &jam("LINESTRING(0 0)"));
     assert_says(scratch.run(&format!("{GIRA} --dead-letters dead.jsonl"), 0), &["2 dead"]);
-    assert_says(scratch.text("dead.jsonl"), &["claims 4294967295 points", "hex digits", "\"line\":101", "jams.jsonl"]);
+    assert_says(
+        scratch.text("dead.jsonl"),
+        &["field `geom`", "claims 4294967295 points", "hex digits", "\"line\":101", "jams.jsonl"],
+    );
 }
 
 #[test]

@@ -23,6 +23,41 @@ use crate::{
 /// Fields of the actor are made anew at every start and restart. What must survive belongs in
 /// [`ActorContext::state`]. An error from a hook or handler goes to the supervisor; to set one record aside and go
 /// on, use [`ActorContext::reject`].
+///
+/// ```
+/// use tejo::{Result, actor::{Actor, ActorContext, Handler, Port, Ports}, prelude::*};
+///
+/// /// Numbers its records.
+/// struct Clerk;
+///
+/// impl Clerk {
+///     const NUMBERED: Port<Self, (u64, char)> = Port::new("numbered");
+/// }
+///
+/// impl Actor for Clerk {
+///     type State = u64;
+///
+///     fn outputs(ports: &mut Ports<Self>) {
+///         ports.add(Self::NUMBERED);
+///     }
+/// }
+///
+/// impl Handler<char> for Clerk {
+///     async fn handle(&mut self, letter: char, cx: &mut ActorContext<Self>) -> Result {
+///         *cx.state() += 1;
+///         let number = *cx.state();
+///         cx.emit(Self::NUMBERED, (number, letter)).await
+///     }
+/// }
+///
+/// let pipeline = Pipeline::new("example");
+/// let clerk = pipeline.actor("clerk", || Clerk);
+/// pipeline.connect(pipeline.source("in", items(['a', 'b'])), clerk.input(), Routing::global());
+/// let out = clerk.output(Clerk::NUMBERED).collect("out");
+/// pipeline.run()?;
+/// assert_eq!(out.take(), [(1, 'a'), (2, 'b')]);
+/// # tejo::Result::Ok(())
+/// ```
 #[allow(async_fn_in_trait, unused_variables)]
 pub trait Actor: Sized + 'static {
     /// What checkpoints hold for each instance. Use `()` if there is nothing.

@@ -42,6 +42,15 @@ impl<T: Data> Stream<T> {
     }
 
     /// Both streams as one. It takes no actor: the next operator reads from both.
+    ///
+    /// ```
+    /// # use tejo::prelude::*;
+    /// # let pipeline = Pipeline::new("example");
+    /// let out = pipeline.source("a", items([1, 3])).union(pipeline.source("b", items([2]))).collect("out");
+    /// pipeline.run()?;
+    /// assert_eq!(out.sorted(), [1, 2, 3]);
+    /// # tejo::Result::Ok(())
+    /// ```
     pub fn union(mut self, other: Self) -> Self {
         if Arc::ptr_eq(&self.graph, &other.graph) {
             self.taps.extend(other.taps);
@@ -52,6 +61,25 @@ impl<T: Data> Stream<T> {
     }
 
     /// Sets how records reach the instances of the next operator.
+    ///
+    /// ```
+    /// # use tejo::prelude::*;
+    /// # let pipeline = Pipeline::new("example");
+    /// let numbers = pipeline.source("in", items([1, 2]));
+    /// let through = |id, routing| numbers.clone().route(routing).map(|n| n * 10).parallelism(2).collect(id);
+    /// let everywhere = through("everywhere", Routing::broadcast());
+    /// let once = [
+    ///     through("shuffled", Routing::shuffle()),
+    ///     through("on_demand", Routing::balanced(Balance::Demand).batch_size(1).keep_order()),
+    ///     through("keyed", Routing::by_key(|n| *n)),
+    ///     through("first", Routing::global()),
+    ///     through("chosen", Routing::custom(|n, instances| n % instances)),
+    /// ];
+    /// pipeline.run()?;
+    /// assert_eq!(everywhere.sorted(), [10, 10, 20, 20]);
+    /// assert!(once.iter().all(|out| out.sorted() == [10, 20]));
+    /// # tejo::Result::Ok(())
+    /// ```
     pub fn route(mut self, routing: Routing<T>) -> Self {
         self.taps.iter_mut().for_each(|tap| tap.route = routing.route.clone());
         self

@@ -16,6 +16,21 @@ use crate::Pipeline;
 
 impl Pipeline {
     /// The counter with this name, made if it is new. Clone it into the closures that count.
+    ///
+    /// ```
+    /// # use tejo::prelude::*;
+    /// # let pipeline = Pipeline::new("example");
+    /// let (seen, latest, parsing) = (pipeline.counter("seen"), pipeline.gauge("latest"), pipeline.timer("parsing"));
+    /// let counter = seen.clone();
+    /// let numbers = pipeline.source("in", items(["1.5".to_owned()])).try_map(move |text| {
+    ///     counter.add(1);
+    ///     parsing.time(|| text.parse::<f64>()).inspect(|number| latest.set(*number))
+    /// });
+    /// numbers.discard("out");
+    /// let summary = pipeline.run()?;
+    /// assert_eq!((seen.get(), summary.metrics.len()), (1, 3));
+    /// # tejo::Result::Ok(())
+    /// ```
     pub fn counter(&self, name: &str) -> Counter {
         self.with_metrics(|metrics| metrics.counter(name))
     }

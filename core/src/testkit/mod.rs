@@ -32,6 +32,20 @@ pub(crate) fn is_driving() -> bool {
 
 /// A pipeline under test. It dereferences to the [`Pipeline`], and starts when it is first fed.
 ///
+/// ```
+/// use tejo::{prelude::*, testkit::TestKit};
+///
+/// let test = TestKit::default();
+/// let (input, stream) = test.timed_input::<char>("in");
+/// let counts = stream.window(Tumbling::of(Duration::from_secs(1))).count("count");
+/// let out = test.output("out", counts.map(|window| window.value));
+/// input.send(10, 'a');
+/// input.send(999, 'b');
+/// assert!(out.take().is_empty());
+/// input.watermark(1000);
+/// assert_eq!(out.take(), [2]);
+/// ```
+///
 /// # Panics
 ///
 /// Feeding it, or moving its clock, panics with the pipeline's error if that is refused or has failed. Use

@@ -56,6 +56,16 @@ impl<T: Data> Stream<T> {
     /// Late records become dead letters, unless [`late_records`](Self::late_records) takes them.
     ///
     /// This must come between a source and the first step that regroups records. Stateless steps may come before it.
+    ///
+    /// ```
+    /// # use tejo::prelude::*;
+    /// # let pipeline = Pipeline::new("example");
+    /// let timed = pipeline.source("in", items([5000, 4500, 3000])).event_time(|millis| *millis, Duration::from_secs(1));
+    /// let (late, on_time) = (timed.late_records().collect("late"), timed.collect("on_time"));
+    /// pipeline.run()?;
+    /// assert_eq!((on_time.take(), late.take()), (vec![5000, 4500], vec![3000]));
+    /// # tejo::Result::Ok(())
+    /// ```
     pub fn event_time<I: Into<Timestamp>>(
         self,
         time: impl Fn(&T) -> I + Send + Sync + 'static,
@@ -147,6 +157,13 @@ impl<T: Data> Operator for Judge<T> {
         let possible = Timestamp::MIN.millis()..=(now + self.max_future).min(Timestamp::MAX).millis();
         let newest = self.times.iter().copied().filter(|time| possible.contains(time)).max();
         self.turn_newest = self.turn_newest.max(newest.unwrap_or(NO_TIME));
+        // As milliseconds these are five weeks of 1970, and as seconds they are the years 2001 to 2096.
+        if turn.number <= 1 && self.before.is_none() && (1_000_000_000..4_000_000_000).contains(&self.turn_newest) {
+            let (id, time) = (cx.id(), Timestamp::from_millis(self.turn_newest));
+            tracing::warn!(
+                "operator `{id}` sees times such as {time}; if those are epoch seconds, multiply them by 1000"
+            );
+        }
         if turn.last {
             // Reporting before waiting lets later turns be judged without waiting for this actor to run again.
             self.ledger.report(turn.number, self.turn_newest);

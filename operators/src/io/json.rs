@@ -11,7 +11,7 @@ pub(super) fn decode<T: DeserializeOwned>(line: &str) -> Result<T, String> {
     if line.len() >= MAX_DEPTH && is_too_deep(line.as_bytes()) {
         return Err(format!("it nests {MAX_DEPTH} levels deep or more, which is over the limit; flatten it"));
     }
-    serde_json::from_str(line).map_err(|cause| explain(line, &cause))
+    serde_json::from_str(line).map_err(|cause| explain(line, &cause, field_at_fault::<T>(line)))
 }
 
 fn is_too_deep(line: &[u8]) -> bool {
@@ -32,14 +32,23 @@ fn is_too_deep(line: &[u8]) -> bool {
     })
 }
 
+/// Tracking the path would slow every line, so a line that failed is decoded again for it.
 #[cold]
-fn explain(line: &str, cause: &serde_json::Error) -> String {
+fn field_at_fault<T: DeserializeOwned>(line: &str) -> String {
+    let failure = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(line)).err();
+    let path = failure.map(|failure| failure.path().to_string()).filter(|path| !matches!(&**path, "." | "?"));
+    path.map(|path| format!("field `{path}`: ")).unwrap_or_default()
+}
+
+#[cold]
+fn explain(line: &str, cause: &serde_json::Error, field: String) -> String {
     let text = cause.to_string();
     let what = text.rsplit_once(" at line ").map_or(&*text, |(what, _)| what);
     // A message may quote a value, which can be as long as the line.
-    let what: String = what.chars().take(300).collect();
+    let what: String = field.chars().take(100).chain(what.chars().take(300)).collect();
     let hint = match line.trim() {
         _ if line.contains('\0') => "; the input looks binary or UTF-16, and must be UTF-8 text",
+        trimmed if trimmed.contains("}\r{") => "; the lines seem to end in CR alone, and must end in LF or CRLF",
         "{" | "[" => "; the input looks like indented JSON, and must have one record on each line",
         trimmed if trimmed.starts_with("[{") => {
             "; the input looks like one JSON array, and must have one record on each line"
