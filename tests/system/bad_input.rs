@@ -20,7 +20,7 @@ fn bad_lines_are_dead_letters_and_the_rest_goes_on() {
         b"{\"NUMBER\":\n",
         b"\n  \r\n",
         b"{\"NUMBER\":\"seven\"}\n",
-        b"{\"NUMBER\":\"\xff\"}\n",
+        b"{\"NUMBER\":\"\xc3\xa9\xff\"}\n",
         deep.as_bytes(),
         brackets_in_text.as_bytes(),
         b"{\"NUMBER\":\"20000\"}",
@@ -81,7 +81,6 @@ fn input_of_the_wrong_kind_fails_with_the_likely_cause() {
     for (input, says) in [
         (bad(100) + &numbers(0..10), ["first 100 records all failed", "in.jsonl:1:", "CSV"]),
         ("{\"number\":7}\n".repeat(3), ["every record failed", "in.jsonl:1:", "missing field `NUMBER`"]),
-        ("{\n  \"NUMBER\": \"7\"\n}\n".to_owned(), ["every record failed", "in.jsonl:1:", "indented JSON"]),
     ] {
         scratch.write("in.jsonl", input);
         assert_says(scratch.run(&format!("{PARITY} --parallelism 4"), 1), &says);

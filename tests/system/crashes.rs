@@ -10,7 +10,7 @@ use tejo_apps::synthetic::Synthetic;
 use crate::{reference::*, support::*};
 
 /// Kills the command at seeded moments, and then lets it finish. Each source has `records`.
-fn kill_repeatedly(scratch: &Scratch, command: &str, records: u64) {
+pub fn kill_repeatedly(scratch: &Scratch, command: &str, records: u64) {
     let kills = std::env::var("TEJO_KILLS").map_or(6, |count| count.parse().unwrap());
     let (mut rng, command) =
         (Rng::with_seed(records), format!("{command} --state-dir state --checkpoint-interval 15ms"));

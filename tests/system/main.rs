@@ -8,6 +8,7 @@ mod changes;
 mod command_line;
 mod crashes;
 mod event_time;
+mod files;
 mod flow;
 mod geometry;
 mod graphs;

@@ -10,6 +10,7 @@ pub struct Outbox<T> {
     pub(super) count: u64,
     pub(super) progress: Option<(u64, u64)>,
     pub(super) paused: Vec<String>,
+    pub(super) slowest: Option<String>,
     pub(super) limits: Limits,
 }
 
@@ -39,7 +40,7 @@ pub(super) enum Item<T> {
 
 impl<T> Outbox<T> {
     pub(super) fn new(limits: Limits) -> Self {
-        Self { items: Vec::new(), count: 0, progress: None, paused: Vec::new(), limits }
+        Self { items: Vec::new(), count: 0, progress: None, paused: Vec::new(), slowest: None, limits }
     }
 
     /// Adds a record to the current partition.
@@ -86,6 +87,11 @@ impl<T> Outbox<T> {
     /// Whether the partition is far ahead of the others in event time, so that the source should read another.
     pub fn is_ahead(&self, name: &str) -> bool {
         self.paused.iter().any(|paused| paused == name)
+    }
+
+    /// The partition that holds back the watermark, as far as is known yet. `None` if there is no event time.
+    pub fn slowest(&self) -> Option<&str> {
+        self.slowest.as_deref()
     }
 
     /// Says how much of its input the source has read, in any unit.

@@ -109,6 +109,20 @@ struct Saved {
     partitions: BTreeMap<String, (u64, i64)>,
 }
 
+impl Saved {
+    /// If a source names as many partitions as before and none has its old name, they have moved, as a file or a
+    /// folder can, and are taken in order of name.
+    fn follow_renames(&mut self, names: &[String]) {
+        if names.len() == self.partitions.len() && !names.iter().any(|name| self.partitions.contains_key(name)) {
+            let mut names = names.to_vec();
+            names.sort();
+            let current = self.partitions.keys().position(|name| *name == self.current);
+            self.current = current.map_or(self.current.clone(), |index| names[index].clone());
+            self.partitions = names.into_iter().zip(self.partitions.values().copied()).collect();
+        }
+    }
+}
+
 impl<T: Data> SourceOperator<T> {
     pub(super) fn new(feed: Shared<T>, setup: &Setup) -> Self {
         let (rate, batch) = (setup.settings().rate, setup.settings().batch_size);
@@ -233,6 +247,12 @@ impl<T: Data> SourceOperator<T> {
         let ahead = self.ledger.as_ref().filter(|_| self.partitions.len() > 1).map(Ledger::paused).unwrap_or_default();
         let ahead = self.partitions.iter().filter(|(_, partition)| ahead.contains(&partition.place));
         let paused = ahead.map(|(name, _)| name.clone()).collect();
+        let slowest = self.ledger.as_ref().and_then(Ledger::slowest);
+        let slowest = self
+            .partitions
+            .iter()
+            .find(|(_, partition)| Some(partition.place) == slowest)
+            .map(|(name, _)| name.clone());
         let commit = self.to_commit.take_if(|(_, published)| *published);
         let (feed, outbox, at) = (self.feed.clone(), self.outbox.clone(), self.next_read);
         self.idleness.iter_mut().for_each(|idleness| idleness.listening_since = Some(at.max(Instant::now())));
@@ -244,7 +264,7 @@ impl<T: Data> SourceOperator<T> {
             if at > Instant::now() {
                 tokio::time::sleep_until(at).await;
             }
-            outbox.paused = paused;
+            (outbox.paused, outbox.slowest) = (paused, slowest);
             let status = feed.read(&mut outbox).await?;
             Ok(Read { status, position: Position::of(&**feed)? })
         })
@@ -278,13 +298,7 @@ impl<T: Data> Operator for SourceOperator<T> {
             feed.open(saved.as_ref().map(|saved| &saved.position[..])).await?;
             self.position = Position::of(&**feed)?;
             self.idleness.take_if(|_| !feed.is_live());
-            // A source's only partition is the same one under a new name, as when its file has moved.
-            if let (Some(saved), [name]) =
-                (saved.as_mut().filter(|saved| saved.partitions.len() == 1), &feed.partitions()[..])
-            {
-                saved.partitions = saved.partitions.values().map(|state| (name.clone(), *state)).collect();
-                saved.current.clone_from(name);
-            }
+            saved.iter_mut().for_each(|saved| saved.follow_renames(&feed.partitions()));
             let known = saved.iter().flat_map(|saved| &saved.partitions).map(|(name, state)| (name.clone(), *state));
             let mut all: Vec<_> = known.chain(feed.partitions().into_iter().map(|name| (name, (1, NO_TIME)))).collect();
             if all.is_empty() {

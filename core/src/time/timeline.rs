@@ -53,6 +53,8 @@ struct Partition {
     idle_for: Option<i64>,
     ahead: VecDeque<(i64, usize)>,
     bytes_ahead: usize,
+    /// Whether its source has closed it, in a turn that has not settled yet.
+    closing: bool,
 }
 
 /// What a turn is.
@@ -198,7 +200,7 @@ impl Ledger {
     }
 
     pub(crate) fn add_partition(&self, partition: u32, newest: i64) {
-        let fresh = Partition { newest, idle_for: None, ahead: VecDeque::new(), bytes_ahead: 0 };
+        let fresh = Partition { newest, idle_for: None, ahead: VecDeque::new(), bytes_ahead: 0, closing: false };
         self.with(|lane| {
             lane.partitions.entry(partition).or_insert(fresh);
         });
@@ -214,6 +216,9 @@ impl Ledger {
 
     pub(crate) fn announce(&self, turn: u64, happening: Happening) {
         let mut lanes = self.timeline.0.lock();
+        if let Happening::Closed { partition } = happening {
+            lanes[self.lane].partitions.entry(partition).and_modify(|partition| partition.closing = true);
+        }
         lanes[self.lane].turns.insert(turn, Entry { happening, report: None, before: None, watermark_after: None });
         if lanes[self.lane].next_to_settle == turn {
             settle(&mut lanes, self.lane);
@@ -248,6 +253,15 @@ impl Ledger {
             (lane.next_to_settle >= turns).then(|| (lane.watermark, newest()))
         })
         .await
+    }
+
+    /// The partition with the oldest newest record, among those that are not idle.
+    pub(crate) fn slowest(&self) -> Option<u32> {
+        self.with(|lane| {
+            let active =
+                lane.partitions.iter().filter(|(_, partition)| partition.idle_for.is_none() && !partition.closing);
+            active.min_by_key(|(_, partition)| partition.newest).map(|(number, _)| *number)
+        })
     }
 
     /// The partitions that have run ahead and should not be read for now.

@@ -43,15 +43,16 @@ impl<T: Data, P: Fn(&str) -> Result<T, String>> Decoder<T, P> {
         while let Err(panic) = catch_panic(|| {
             for end in ends.by_ref() {
                 (line, number) = (if number == 0 { 0 } else { line.end + 1 }..end, number + 1);
-                let parsed =
-                    match text.map_or_else(|| str::from_utf8(&chunk[line.clone()]), |text| Ok(&text[line.clone()])) {
-                        Ok(line) if line.trim_ascii_start().is_empty() => {
-                            blank += 1;
-                            continue;
-                        }
-                        Ok(line) => (self.parse)(line.strip_suffix('\r').unwrap_or(line)),
-                        Err(cause) => Err(not_text(&chunk[line.clone()], cause.valid_up_to())),
-                    };
+                let parsed = match text
+                    .map_or_else(|| str::from_utf8(&chunk[line.clone()]), |text| Ok(&text[line.clone()]))
+                {
+                    Ok(line) if line.trim_ascii_start().is_empty() => {
+                        blank += 1;
+                        continue;
+                    }
+                    Ok(line) => (self.parse)(line.strip_suffix('\r').unwrap_or(line)),
+                    Err(cause) => latin(&chunk[line.clone()], cause.valid_up_to()).and_then(|line| (self.parse)(&line)),
+                };
                 match parsed {
                     Ok(record) => batch.push(record, first.advanced(number - 1)),
                     Err(why) => bad.push((number - 1, batch.records.len(), shown(&chunk[line.clone()]), why)),
@@ -68,13 +69,18 @@ fn shown(line: &[u8]) -> String {
     String::from_utf8_lossy(line.strip_suffix(b"\r").unwrap_or(line)).into_owned()
 }
 
-fn not_text(line: &[u8], valid: usize) -> String {
+/// Reads a line that is not UTF-8 as Windows-1252, which includes Latin-1, unless it looks like anything else.
+#[cold]
+fn latin(line: &[u8], valid: usize) -> Result<String, String> {
+    let line = line.strip_suffix(b"\r").unwrap_or(line);
     let guess = match line {
-        [0x1f, 0x8b, ..] => "it looks compressed with gzip, so unpack it",
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => "it looks like UTF-16, so save it as UTF-8",
-        _ => "save it as UTF-8",
+        [0x1f, 0x8b, ..] => "it looks compressed with gzip, so unpack it or give it as a file",
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => "it looks like UTF-16, so convert it or give it as a file",
+        _ if line.iter().any(|byte| byte.is_ascii_control() && *byte != b'\t') => "it looks binary",
+        _ if line.utf8_chunks().any(|chunk| !chunk.valid().is_ascii()) => "part of it is, so it looks damaged",
+        _ => return Ok(encoding_rs::WINDOWS_1252.decode_without_bom_handling(line).0.into_owned()),
     };
-    format!("it is not UTF-8 at byte {at}; {guess}", at = valid + 1)
+    Err(format!("it is not UTF-8 at byte {at}; {guess}", at = valid + 1))
 }
 
 #[async_trait(?Send)]

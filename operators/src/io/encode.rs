@@ -1,6 +1,6 @@
 //! The step before a sink of bytes, which turns records into blocks of JSON Lines on all cores.
 
-use std::marker::PhantomData;
+use std::{io::Write, marker::PhantomData};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -15,17 +15,27 @@ use crate::json_writer::write_json;
 /// A block is sent once it has this many bytes, even in the middle of a batch.
 const BLOCK_BYTES: usize = 768 << 10;
 
-pub(super) fn encode<T: Data>(records: Stream<T>, sink: &str) -> Stream<Bytes> {
+pub(super) fn encode<T: Data, const GZIP: bool>(records: Stream<T>, sink: &str) -> Stream<Bytes> {
     let spec = Spec::new("encode").label(format!("{sink}.encode")).in_order();
     records
-        .then(spec, |setup| Ok(Encoder::<T> { out: setup.output(0), pool: Pool::default(), records: PhantomData }))
+        .then(spec, |setup| {
+            Ok(Encoder::<T> { out: setup.output(0), gzip: GZIP, pool: Pool::default(), records: PhantomData })
+        })
         .output("out")
 }
 
 struct Encoder<T> {
     out: Output<Bytes>,
+    gzip: bool,
     pool: Pool,
     records: PhantomData<fn(T)>,
+}
+
+/// One gzip member. A file of several is valid, so blocks are compressed on all cores and it can be cut between any two.
+pub(super) fn gzip(bytes: &[u8]) -> Result<Bytes> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::new(3));
+    encoder.write_all(bytes)?;
+    Ok(encoder.finish()?.into())
 }
 
 /// Encodes records until the block is full or one fails, and says how many it took.
@@ -52,7 +62,11 @@ impl<T: Data> Operator for Encoder<T> {
             let mut block = self.pool.take(0);
             let (count, failure) = fill(&mut block, &records[next..]);
             if count > 0 {
-                self.out.send(Batch::packed(self.pool.lend(block), count as u64, sample(&stamps[next..][..count])));
+                let mut block = self.pool.lend(block);
+                if self.gzip {
+                    block = tejo_core::unblock(move || gzip(&block)).await?;
+                }
+                self.out.send(Batch::packed(block, count as u64, sample(&stamps[next..][..count])));
                 next += count;
             }
             if let Some(cause) = failure {

@@ -30,6 +30,8 @@ pub(super) enum Place {
 #[derive(Clone, Debug)]
 pub(super) struct Options {
     pub(super) max_record_size: usize,
+    /// Whether a file is taken as lines, whatever it looks like.
+    pub(super) strictly_lines: bool,
     pub(super) delivery: Delivery,
     pub(super) roll_size: u64,
     pub(super) roll_age: Duration,
@@ -45,6 +47,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             max_record_size: 16 << 20,
+            strictly_lines: false,
             delivery: Delivery::ExactlyOnce,
             roll_size: 128 << 20,
             roll_age: Duration::from_secs(60),
@@ -55,7 +58,8 @@ impl Default for Options {
 impl Options {
     fn set(&mut self, name: &str, value: &str) -> Result {
         match (name, value) {
-            ("format", "jsonl" | "json" | "ndjson") => {}
+            ("format", "jsonl" | "ndjson") => self.strictly_lines = true,
+            ("format", "json") => {}
             ("format", _) => return Err(Error::usage(format!("there is no format `{value}`; use `jsonl`"))),
             ("delivery", "exactly-once") => self.delivery = Delivery::ExactlyOnce,
             ("delivery", "at-least-once") => self.delivery = Delivery::AtLeastOnce,

@@ -14,7 +14,7 @@ use tejo_core::{
     unblock,
 };
 
-use super::{endpoint::Delivery, file_source::Mark, writer::Writer};
+use super::{endpoint::Delivery, mark::Mark, writer::Writer};
 
 /// A file that is being written, with what its checkpoints need.
 pub(super) struct OutputFile {
@@ -114,19 +114,26 @@ pub(super) struct FileSink {
     path: PathBuf,
     delivery: Delivery,
     lazy: bool,
+    preamble: Bytes,
     durable: bool,
     file: Option<OutputFile>,
 }
 
 impl FileSink {
-    pub(super) fn new(path: PathBuf, delivery: Delivery, lazy: bool) -> Self {
-        Self { path, delivery, lazy, durable: false, file: None }
+    pub(super) fn new(path: PathBuf, delivery: Delivery, lazy: bool, preamble: Bytes) -> Self {
+        Self { path, delivery, lazy, preamble, durable: false, file: None }
     }
 
     async fn file(&mut self, mark: Mark) -> Result<&mut OutputFile> {
         Ok(match &mut self.file {
             Some(file) => file,
-            none => none.insert(OutputFile::open(self.path.clone(), mark, self.delivery, self.durable).await?),
+            none => {
+                let file = none.insert(OutputFile::open(self.path.clone(), mark, self.delivery, self.durable).await?);
+                if file.length == 0 && !self.preamble.is_empty() {
+                    file.write(self.preamble.clone()).await?;
+                }
+                file
+            }
         })
     }
 }

@@ -1,120 +1,134 @@
-//! Reads one file, and can go back to any position in it.
+//! Reads a file, or all files below a folder, and can go back to any position in them.
+//!
+//! Each file is a partition. Without event time they are read in order of name. With it, the source first takes one
+//! record of each to learn where it stands, and then always reads the one that is furthest behind. So files that
+//! follow each other in time are read one after another, and files that overlap are read side by side.
 
 use std::{
-    fs::File,
-    io::{Read, Seek, SeekFrom},
-    os::unix::fs::FileExt,
+    collections::{BTreeMap, VecDeque},
     path::{Path, PathBuf},
-    sync::Arc,
 };
 
-use serde::{Deserialize, Serialize};
-use tejo_core::{Error, Outbox, Result, Source, SourceStatus, engine::disk::failed, unblock};
-use xxhash_rust::xxh3::xxh3_64;
+use tejo_core::{
+    Error, Outbox, Result, Source, SourceStatus,
+    engine::disk::{self, failed},
+    unblock,
+};
 
-use super::splitter::{Chunk, Progress, Splitter};
+use super::{
+    cursor::{Cursor, Place},
+    splitter::{Chunk, Splitter},
+};
+
+const MAX_FILES: usize = 10_000;
+const MAX_DEPTH: usize = 16;
+
+/// Each open file holds a descriptor and a buffer.
+const MAX_OPEN: usize = 32;
 
 pub(super) struct FileSource {
-    path: PathBuf,
-    file: Option<Arc<File>>,
+    root: PathBuf,
+    /// Each file gets one like it.
     splitter: Splitter,
-    length: u64,
-    at_end: bool,
-    mark: Mark,
+    /// With each one's path below `root`, which is empty if that is the file. In order of that path.
+    files: Vec<(String, Cursor)>,
+    /// Those that are open, the least recently read first.
+    open: VecDeque<usize>,
 }
 
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub(super) struct Position {
-    progress: Progress,
-    mark: Mark,
-}
-
-/// Recognises a file by what it holds before an offset, so that one that has grown, moved or been copied still
-/// counts as the same, and one that was replaced does not.
-#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Mark {
-    pub(super) length: u64,
-    checksum: u64,
-}
-
-impl Mark {
-    /// Covers the first and the last kibibyte of the first `length` bytes.
-    pub(super) fn of(file: &File, length: u64) -> std::io::Result<Self> {
-        let size = length.min(1024) as usize;
-        let mut ends = [0; 2048];
-        file.read_exact_at(&mut ends[..size], 0)?;
-        file.read_exact_at(&mut ends[1024..][..size], length - size as u64)?;
-        Ok(Self { length, checksum: if length == 0 { 0 } else { xxh3_64(&ends) } })
+/// Lists the files at or below `path`, leaving out hidden ones and markers such as `_SUCCESS`.
+fn walk(path: &Path, name: String, depth: usize, found: &mut Vec<(String, PathBuf, u64)>) -> Result {
+    let about = path.metadata().map_err(failed("open", path))?;
+    if depth > MAX_DEPTH || found.len() == MAX_FILES {
+        return Err(Error::permanent(format!(
+            "{path} is past the limit of {MAX_FILES} files, {MAX_DEPTH} folders deep; give a smaller folder",
+            path = path.display()
+        )));
     }
-
-    pub(super) fn matches(self, file: &File, path: &Path) -> Result<bool> {
-        match Self::of(file, self.length) {
-            Err(cause) if cause.kind() == std::io::ErrorKind::UnexpectedEof => Ok(false),
-            found => Ok(found.map_err(failed("read", path))? == self),
+    if about.is_file() {
+        found.push((name, path.to_owned(), about.len()));
+    } else if about.is_dir() {
+        for (child, path) in disk::list(path)?.into_iter().filter(|(child, _)| !child.starts_with(['.', '_'])) {
+            walk(&path, format!("{name}/{child}"), depth + 1, found)?;
         }
+    } else {
+        let path = path.display();
+        return Err(Error::permanent(format!(
+            "{path} is a pipe or device inside a folder; move it out, or read it alone"
+        )));
     }
+    Ok(())
 }
 
 impl FileSource {
-    pub(super) fn new(path: PathBuf, splitter: Splitter) -> Self {
-        Self { path, file: None, splitter, length: 0, at_end: false, mark: Mark::default() }
+    pub(super) fn new(root: PathBuf, splitter: Splitter) -> Self {
+        Self { root, splitter, files: Vec::new(), open: VecDeque::new() }
     }
 
-    async fn read_more(&mut self) -> Result {
-        let Some(file) = self.file.clone() else { return Ok(()) };
-        let ((mut buffer, more), offset) = (self.splitter.buffer(), self.splitter.progress.offset);
-        let read = move || {
-            let count = Read::take(&*file, more as u64).read_to_end(&mut buffer)?;
-            Ok((Mark::of(&file, offset + buffer.len() as u64)?, buffer, count < more))
-        };
-        let (mark, buffer, at_end) = unblock(read).await.map_err(failed("read", &self.path))?;
-        self.splitter.refill(buffer);
-        (self.mark, self.at_end) = (mark, at_end);
-        Ok(())
+    /// The file to read next, and whether one record of it is enough.
+    fn choose(&self, slowest: Option<&str>) -> Option<(usize, bool)> {
+        let mut unfinished = (0..self.files.len()).filter(|&index| !self.files[index].1.place().finished);
+        let first = unfinished.clone().next()?;
+        let Some(slowest) = slowest.filter(|_| self.files.len() > 1) else { return Some((first, false)) };
+        let untouched = unfinished.clone().find(|&index| !self.files[index].1.place().is_begun());
+        let behind = unfinished.find(|&index| self.files[index].1.path.as_os_str() == slowest);
+        Some(untouched.map_or((behind.unwrap_or(first), false), |index| (index, true)))
     }
 }
 
 impl Source for FileSource {
     type Record = Chunk;
-    type Position = Position;
+    type Position = BTreeMap<String, Place>;
 
-    async fn open(&mut self, resume: Option<Position>) -> Result {
-        let (path, Position { progress, mark }) = (self.path.clone(), resume.unwrap_or_default());
-        let (file, length) = unblock(move || {
-            let mut file = File::open(&path).map_err(failed("open", &path))?;
-            let found = file.metadata().map_err(failed("open", &path))?;
-            if found.is_dir() {
-                return Err(Error::permanent(format!("{path} is a folder; give a file in it", path = path.display())));
+    async fn open(&mut self, resume: Option<Self::Position>) -> Result {
+        let (root, splitter, mut places) = (self.root.clone(), self.splitter.another(), resume.unwrap_or_default());
+        self.open.clear();
+        self.files = unblock(move || {
+            let mut found = Vec::new();
+            walk(&root, String::new(), 0, &mut found)?;
+            let cursors = found.into_iter().map(|(name, path, length)| {
+                let place = places.remove(&name).unwrap_or_default();
+                place.check(&path)?;
+                Ok((name, Cursor::new(path, length, place, splitter.another())))
+            });
+            let files: Vec<_> = cursors.collect::<Result<_>>()?;
+            let root = root.display();
+            match places.iter().find(|(_, place)| !place.finished) {
+                Some((name, _)) => Err(Error::permanent(format!(
+                    "{root}{name} was being read and is gone; put it back, or start over with a new state folder"
+                ))),
+                None if files.is_empty() && places.is_empty() => {
+                    Err(Error::permanent(format!("the folder {root} has no files to read; check the path")))
+                }
+                None => Ok(files),
             }
-            if !mark.matches(&file, &path)? {
-                return Err(Error::permanent(format!(
-                    "{path} is not the file that was being read: its first {length} bytes have changed; put that \
-                     file back, or start over with a new state folder",
-                    path = path.display(),
-                    length = mark.length
-                )));
-            }
-            file.seek(SeekFrom::Start(progress.offset)).map_err(failed("read", &path))?;
-            Ok((file, found.len()))
         })
         .await?;
-        (self.file, self.length, self.at_end, self.mark) = (Some(Arc::new(file)), length, false, mark);
-        (self.splitter.pending, self.splitter.progress) = (Default::default(), progress);
         Ok(())
     }
 
     async fn read(&mut self, out: &mut Outbox<Chunk>) -> Result<SourceStatus> {
-        let limit = out.rate_limit();
-        if !self.splitter.give(out, limit, self.at_end) && !self.at_end {
-            self.read_more().await?;
-            self.splitter.give(out, limit, self.at_end);
+        let Some((index, glance)) = self.choose(out.slowest()) else { return Ok(SourceStatus::End) };
+        self.open.retain(|&open| open != index);
+        self.open.push_back(index);
+        if self.open.len() > MAX_OPEN {
+            self.open.pop_front().into_iter().for_each(|oldest| self.files[oldest].1.rest());
         }
-        out.progress(self.splitter.progress.offset, self.length.max(self.mark.length));
-        Ok(if self.at_end && self.splitter.pending.is_empty() { SourceStatus::End } else { SourceStatus::More })
+
+        let cursor = &mut self.files[index].1;
+        let (name, limit) = (cursor.path.display().to_string(), if glance { Some(1) } else { out.rate_limit() });
+        out.partition(&name);
+        if cursor.give(out, limit).await? {
+            out.close_partition(&name);
+        }
+        let cursors = || self.files.iter().map(|(_, cursor)| cursor);
+        out.progress(cursors().map(Cursor::done).sum(), cursors().map(|cursor| cursor.length).sum());
+        Ok(SourceStatus::More)
     }
 
-    fn position(&self) -> Position {
-        Position { progress: self.splitter.progress, mark: self.mark }
+    fn position(&self) -> Self::Position {
+        let places = self.files.iter().map(|(name, cursor)| (name, cursor.place()));
+        places.filter(|(_, place)| place.is_begun()).map(|(name, place)| (name.clone(), place)).collect()
     }
 
     fn is_live(&self) -> bool {
@@ -122,10 +136,11 @@ impl Source for FileSource {
     }
 
     fn partitions(&self) -> Vec<String> {
-        vec![self.path.display().to_string()]
+        let unfinished = self.files.iter().filter(|(_, cursor)| !cursor.place().finished);
+        unfinished.map(|(_, cursor)| cursor.path.display().to_string()).collect()
     }
 
     fn files(&self) -> Vec<PathBuf> {
-        vec![self.path.clone()]
+        vec![self.root.clone()]
     }
 }

@@ -25,7 +25,7 @@ use tejo_core::{
 use super::{
     endpoint::{Delivery, Options},
     file_sink::OutputFile,
-    file_source::Mark,
+    mark::Mark,
 };
 
 /// Whether records written to this path go into part files.

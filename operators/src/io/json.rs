@@ -49,9 +49,9 @@ fn explain(line: &str, cause: &serde_json::Error, field: String) -> String {
     let hint = match line.trim() {
         _ if line.contains('\0') => "; the input looks binary or UTF-16, and must be UTF-8 text",
         trimmed if trimmed.contains("}\r{") => "; the lines seem to end in CR alone, and must end in LF or CRLF",
-        "{" | "[" => "; the input looks like indented JSON, and must have one record on each line",
+        "{" | "[" => "; the input looks like indented JSON, which is read only from a file that begins so",
         trimmed if trimmed.starts_with("[{") => {
-            "; the input looks like one JSON array, and must have one record on each line"
+            "; the input looks like a JSON array, which is read only from a file that begins so"
         }
         trimmed if !trimmed.starts_with(['{', '[']) && trimmed.contains([',', ';', '\t']) => {
             "; the input looks like CSV, and must be JSON Lines"

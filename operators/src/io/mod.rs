@@ -3,6 +3,7 @@
 //! A source only cuts its input into chunks of whole records, and the step after it decodes those on all cores. In
 //! the same way, records are encoded on all cores and a sink only writes the blocks, in order.
 
+mod cursor;
 mod decode;
 mod encode;
 mod endpoint;
@@ -10,10 +11,12 @@ mod file_sink;
 mod file_source;
 mod folder_sink;
 mod json;
+mod mark;
 mod pipe_sink;
 mod pipe_source;
 mod pool;
 mod splitter;
+mod unwrap;
 mod writer;
 
 pub use bytes::Bytes;
@@ -27,19 +30,19 @@ use pipe_source::PipeSource;
 use splitter::{Chunk, Framing, Splitter};
 use tejo_core::{Data, Destination, Error, Input, Pipeline, Result, Stream, Terminal};
 
-/// A source of the records at an endpoint, in JSON Lines.
+/// A source of the records at an endpoint: JSON Lines, or in a file also a JSON array or indented JSON.
 ///
 /// A line that is not a `T` becomes a dead letter. If the first 100 all do, the pipeline fails.
 pub fn read<T: Data>(endpoint: impl IntoEndpoint) -> Result<Reader<T>> {
     let endpoint = endpoint.into_endpoint()?;
-    let framing = Framing::Lines { limit: endpoint.options.max_record_size };
+    let framing = Framing::Lines { limit: endpoint.options.max_record_size, unfold: !endpoint.options.strictly_lines };
     Reader::new(endpoint, framing, |chunks, id| decode::decode(chunks, id, json::decode))
 }
 
 /// A source of the lines at an endpoint, as text. Blank lines are left out.
 pub fn read_lines(endpoint: impl IntoEndpoint) -> Result<Reader<String>> {
     let endpoint = endpoint.into_endpoint()?;
-    let framing = Framing::Lines { limit: endpoint.options.max_record_size };
+    let framing = Framing::Lines { limit: endpoint.options.max_record_size, unfold: false };
     Reader::new(endpoint, framing, |chunks, id| decode::decode(chunks, id, |line| Ok(line.to_owned())))
 }
 
@@ -48,7 +51,11 @@ pub fn read_blocks(endpoint: impl IntoEndpoint, size: usize) -> Result<Reader<By
     if !(1..=1 << 30).contains(&size) {
         return Err(Error::usage(format!("the block size is {size}; choose from 1 byte to 1 GiB")));
     }
-    Reader::new(endpoint.into_endpoint()?, Framing::Blocks { size }, decode::unpack_blocks)
+    let endpoint = endpoint.into_endpoint()?;
+    if endpoint.path().is_some_and(std::path::Path::is_dir) {
+        return Err(Error::usage(format!("{endpoint} is a folder; give one file")));
+    }
+    Reader::new(endpoint, Framing::Blocks { size }, decode::unpack_blocks)
 }
 
 /// What [`read`] and its kin give to [`Pipeline::source`].
@@ -87,7 +94,7 @@ fn is_special(path: &std::path::Path) -> bool {
 
 /// A sink that writes records to an endpoint as JSON Lines.
 ///
-/// A path with an extension is one file, which is replaced. A path without one, or a folder, gets part files.
+/// A path with an extension is one file, which is replaced, and is compressed if that is `.gz`. A path without one, or a folder, gets part files.
 pub fn write<T: Data>(endpoint: impl IntoEndpoint) -> Result<Writer<T>> {
     let endpoint = endpoint.into_endpoint()?;
     let folder = matches!(&endpoint.place, Place::Path(path) if folder_sink::is_folder(path) && !is_special(path));
@@ -95,14 +102,25 @@ pub fn write<T: Data>(endpoint: impl IntoEndpoint) -> Result<Writer<T>> {
         true => endpoint.check_options("a folder", &["format", "delivery", "roll_size", "roll_age"])?,
         false => endpoint.check_options("a file or pipe that is written", &["format", "delivery"])?,
     }
-    Ok(Writer { endpoint, folder, lazy: false, encode: encode::encode })
+    let gzip = !folder && endpoint.path().is_some_and(|path| path.extension().is_some_and(|ending| ending == "gz"));
+    if gzip {
+        endpoint.check_options("a gzip file, which is always exactly-once", &["format"])?;
+        return Ok(Writer {
+            endpoint,
+            folder,
+            lazy: false,
+            preamble: encode::gzip(&[])?,
+            encode: encode::encode::<T, true>,
+        });
+    }
+    Ok(Writer { endpoint, folder, lazy: false, preamble: Bytes::new(), encode: encode::encode::<T, false> })
 }
 
 /// A sink that writes bytes to one file, or to standard output, as they are.
 pub fn write_bytes(endpoint: impl IntoEndpoint) -> Result<Writer<Bytes>> {
     let endpoint = endpoint.into_endpoint()?;
     endpoint.check_options("bytes that are written", &[])?;
-    Ok(Writer { endpoint, folder: false, lazy: false, encode: |bytes, _| bytes })
+    Ok(Writer { endpoint, folder: false, lazy: false, preamble: Bytes::new(), encode: |bytes, _| bytes })
 }
 
 /// What [`write()`] and [`write_bytes`] give to [`Stream::sink`].
@@ -111,6 +129,8 @@ pub struct Writer<T> {
     endpoint: Endpoint,
     folder: bool,
     lazy: bool,
+    /// What a file begins with, so that it is valid even with no records.
+    preamble: Bytes,
     encode: fn(Stream<T>, &str) -> Stream<Bytes>,
 }
 
@@ -128,7 +148,7 @@ impl<T: Data> Destination<T> for Writer<T> {
             Place::Standard => blocks.sink(id, PipeSink::new(None)),
             Place::Path(path) if is_special(&path) => blocks.sink(id, PipeSink::new(Some(path))),
             Place::Path(path) if self.folder => blocks.sink(id, FolderSink::new(path, &options)),
-            Place::Path(path) => blocks.sink(id, FileSink::new(path, options.delivery, self.lazy)),
+            Place::Path(path) => blocks.sink(id, FileSink::new(path, options.delivery, self.lazy, self.preamble)),
         }
     }
 }

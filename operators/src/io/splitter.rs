@@ -25,12 +25,18 @@ pub(super) enum Chunk {
 
 #[derive(Clone, Copy)]
 pub(super) enum Framing {
-    Lines { limit: usize },
-    Blocks { size: usize },
+    /// With `unfold`, a file of JSON that is not one record on each line is made so.
+    Lines {
+        limit: usize,
+        unfold: bool,
+    },
+    Blocks {
+        size: usize,
+    },
 }
 
 pub(super) struct Splitter {
-    framing: Framing,
+    pub(super) framing: Framing,
     pool: Pool,
     /// Read, and not yet given.
     pub(super) pending: Bytes,
@@ -48,6 +54,11 @@ pub(super) struct Progress {
 impl Splitter {
     pub(super) fn new(framing: Framing) -> Self {
         Self { framing, pool: Pool::default(), pending: Bytes::new(), progress: Progress::default() }
+    }
+
+    /// One for another input, which shares its buffers.
+    pub(super) fn another(&self) -> Self {
+        Self { pool: self.pool.clone(), ..Self::new(self.framing) }
     }
 
     /// The bytes that are pending, in a buffer with room for more, and how many more to read.
@@ -83,7 +94,7 @@ impl Splitter {
         let (before, mut records) = (self.progress.offset, limit.unwrap_or(usize::MAX));
         while records > 0 {
             let next = match self.framing {
-                Framing::Lines { limit } => self.lines(limit, records, at_end),
+                Framing::Lines { limit, .. } => self.lines(limit, records, at_end),
                 Framing::Blocks { size } if self.pending.len() >= size || (at_end && !self.pending.is_empty()) => {
                     Some((Chunk::Whole(self.take(size.min(self.pending.len()))), 1))
                 }

@@ -1,0 +1,33 @@
+//! Recognises a file again.
+
+use std::{fs::File, io, os::unix::fs::FileExt, path::Path};
+
+use serde::{Deserialize, Serialize};
+use tejo_core::{Result, engine::disk::failed};
+use xxhash_rust::xxh3::xxh3_64;
+
+/// Recognises a file by what it holds before an offset, so that one that has grown, moved or been copied still
+/// counts as the same, and one that was replaced does not.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Mark {
+    pub(super) length: u64,
+    checksum: u64,
+}
+
+impl Mark {
+    /// Covers the first and the last kibibyte of the first `length` bytes.
+    pub(super) fn of(file: &File, length: u64) -> io::Result<Self> {
+        let size = length.min(1024) as usize;
+        let mut ends = [0; 2048];
+        file.read_exact_at(&mut ends[..size], 0)?;
+        file.read_exact_at(&mut ends[1024..][..size], length - size as u64)?;
+        Ok(Self { length, checksum: if length == 0 { 0 } else { xxh3_64(&ends) } })
+    }
+
+    pub(super) fn matches(self, file: &File, path: &Path) -> Result<bool> {
+        match Self::of(file, self.length) {
+            Err(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => Ok(false),
+            found => Ok(found.map_err(failed("read", path))? == self),
+        }
+    }
+}
