@@ -215,10 +215,10 @@ fn a_damaged_checkpoint_stops_the_pipeline_where_going_back_would_repeat_output(
     for (odd, says) in [("-", "sink `odd` cannot take back"), ("odd", "going on would repeat it")] {
         let command = PARITY.replace("odd.jsonl", odd);
         let scratch = stopped(&command);
-        let parts = scratch.text("odd");
+        let output = [scratch.text("even.jsonl"), scratch.text("odd")];
         damage(&scratch, "state");
         assert_says(scratch.run(&command, 1), &["is damaged", says]);
-        assert_eq!(scratch.text("odd"), parts);
+        assert_eq!([scratch.text("even.jsonl"), scratch.text("odd")], output);
     }
 }
 

@@ -26,6 +26,7 @@ fn wrong_usage_names_the_flag_or_operator_and_exits_with_2() {
         ("--in a.jsonl --out b.jsonl --slide 0s", "window slide of operator `quality` is zero"),
         ("--in a.jsonl --out b.jsonl --parallelism 0", "parallelism 0"),
         ("--in a.jsonl --out b.jsonl --parallelism two", "--parallelism: `two`"),
+        ("--in a.jsonl --out b.csv", "not CSV"),
         ("--in a.jsonl --out b.jsonl --rate 0", "rate is 0"),
         ("--in a.jsonl --out b.jsonl --min 5 --max -5", "--min is 5"),
         ("--in a.jsonl?colour=red --out b.jsonl", "--in: option `colour`"),

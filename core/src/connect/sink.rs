@@ -26,6 +26,12 @@ pub trait Sink: Send + 'static {
     /// What a checkpoint holds for it. Use `()` if there is nothing.
     type State: Data + Default;
 
+    /// Fails if [`open`](Self::open) would refuse `resume`, and changes nothing. All sinks check before any opens, so
+    /// that one's refusal leaves the others' output as it was.
+    async fn check(&mut self, resume: Option<&Self::State>, cx: &SinkContext) -> Result {
+        Ok(())
+    }
+
     /// Connects, and discards whatever was written after `resume` was prepared. `commit` then follows with `resume`.
     ///
     /// This is called again after a rollback.

@@ -60,8 +60,15 @@ impl<S: Sink> SinkOperator<S> {
 
 #[async_trait(?Send)]
 impl<S: Sink> Operator for SinkOperator<S> {
-    async fn start(&mut self, restored: Restored, cx: &Context) -> Result {
+    async fn check(&mut self, restored: &Restored) -> Result {
         (self.prepared, self.context.rewound) = (restored.own()?, restored.rewound);
+        while let Err(cause) = self.sink.check(self.prepared.as_ref(), &self.context).await {
+            self.restarter.pause(cause).await?;
+        }
+        Ok(())
+    }
+
+    async fn start(&mut self, _: Restored, cx: &Context) -> Result {
         while let Err(cause) = self.sink.open(self.prepared.as_ref(), &self.context).await {
             self.restarter.pause(cause).await?;
         }

@@ -8,11 +8,12 @@ use crate::{
     Data, Key,
     batch::{AnyBatch, Stamp},
     data::KeyRouter,
+    runtime::catch_panic,
 };
 
 pub(crate) type Copier = fn(&AnyBatch) -> AnyBatch;
 
-/// Appends the instance for each record of a batch, given how many instances there are.
+/// Fills an empty list with the instance for each record of a batch, given how many instances there are.
 type Chooser = Arc<dyn Fn(&AnyBatch, usize, &mut Vec<u32>) + Send + Sync>;
 
 /// How work is shared among instances when any of them could do it.
@@ -102,14 +103,27 @@ impl<T: Data> Routing<T> {
 
     /// Records with equal keys go to the same instance.
     pub fn by_key<K: Key>(key: impl Fn(&T) -> K + Send + Sync + 'static) -> Self {
-        Self::by_stamped_key(move |record, _| key(record))
+        Self::of(RouteKind::Key(Arc::new(move |batch, instances, targets| {
+            let (records, mut router) = (batch.typed::<T>().records.iter(), KeyRouter::default());
+            targets.extend(records.map(|record| router.owner(&key(record), instances) as u32));
+        })))
     }
 
+    /// For a consumer that calls `key` itself. A record on which `key` keeps panicking goes to the first instance,
+    /// to panic there, where it can be singled out. The sender may be a source or a decoder, where it cannot.
     pub(super) fn by_stamped_key<K: Key>(key: impl Fn(&T, Stamp) -> K + Send + Sync + 'static) -> Self {
         Self::of(RouteKind::Key(Arc::new(move |batch, instances, targets| {
-            let (batch, mut router) = (batch.typed::<T>(), KeyRouter::default());
-            let stamped = batch.records.iter().zip(&batch.stamps);
-            targets.extend(stamped.map(|(record, stamp)| router.owner(&key(record, *stamp), instances) as u32));
+            let (batch, mut router, mut panicked_at) = (batch.typed::<T>(), KeyRouter::default(), None);
+            let mut route_the_rest = |targets: &mut Vec<u32>| {
+                for (record, stamp) in batch.records.iter().zip(&batch.stamps).skip(targets.len()) {
+                    targets.push(router.owner(&key(record, *stamp), instances) as u32);
+                }
+            };
+            while catch_panic(|| route_the_rest(targets)).is_err() {
+                if panicked_at.replace(targets.len()) == Some(targets.len()) {
+                    targets.push(0);
+                }
+            }
         })))
     }
 

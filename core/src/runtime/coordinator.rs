@@ -2,7 +2,7 @@
 //!
 //! # Invariants
 //!
-//! - No sink opens until every other operator has, so a bad input or state leaves the output untouched.
+//! - No sink opens until every other operator has and every sink has checked, so a refusal leaves all output untouched.
 //! - One checkpoint is under way at a time, and the next begins only after all sinks have committed.
 //! - Sinks commit only after the checkpoint that holds their pending output is published.
 //! - A pipeline ends, finished or stopped, with a checkpoint and its commit.
@@ -97,8 +97,8 @@ impl<'a> Coordinator<'a> {
     }
 
     pub(super) async fn run(mut self) -> Result<State, Breakdown> {
-        for sinks in [false, true] {
-            let mut opening = self.deployment.tell(Control::Open, |node| is_sink(node) == sinks);
+        for only_sinks in [false, true] {
+            let mut opening = self.deployment.tell(Control::Open, |node| is_sink(node) || !only_sinks);
             while opening > 0 {
                 if self.desk.stopping {
                     return Ok(State::Stopped);

@@ -77,6 +77,11 @@ impl Driver {
         self.cx.metrics().begin(Activity::Busy);
         let ended_before = restored.has_ended();
         self.await_control().await;
+        if self.run.plan.nodes[self.reporter.node].def.spec.role.is_sink() {
+            self.operator.check(&restored).await?;
+            self.reporter.report(Event::Opened);
+            self.await_control().await;
+        }
         self.operator.start(restored, &self.cx).await?;
         self.reporter.report(Event::Opened);
         self.await_control().await;

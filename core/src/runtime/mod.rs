@@ -33,7 +33,7 @@ use crate::{Error, Totals, channel::Barrier, state::Snapshot};
 /// From the coordinator to an actor. It needs no credit, and is taken before any waiting records.
 #[derive(Clone, Copy)]
 pub(crate) enum Control {
-    /// Restore state and open connections.
+    /// Restore state and open connections. A sink gets this twice, and the first time only checks that it could.
     Open,
     /// All actors are open.
     Go,

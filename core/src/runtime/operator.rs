@@ -19,6 +19,11 @@ use crate::{
 #[async_trait(?Send)]
 #[allow(unused_variables)]
 pub trait Operator: 'static {
+    /// For a sink: fails if it could not start, and changes nothing. All sinks do this before any starts.
+    async fn check(&mut self, restored: &Restored) -> Result {
+        Ok(())
+    }
+
     /// Restores state and opens connections. All other operators do this before any sink does.
     async fn start(&mut self, restored: Restored, cx: &Context) -> Result {
         Ok(())

@@ -36,14 +36,7 @@ impl OutputFile {
             let file =
                 opened.map_err(failed(if mark.length == 0 { "create" } else { "go on with the output" }, &path))?;
             lock(&file, &path)?;
-            if !mark.matches(&file, &path)? {
-                return Err(Error::permanent(format!(
-                    "{path} does not begin with the {length} bytes that were committed to it; put that file back, or \
-                     start over with a new state folder",
-                    path = path.display(),
-                    length = mark.length
-                )));
-            }
+            check_committed(&path, mark)?;
             let found = file.metadata().map_err(failed("read", &path))?.len();
             let length = match delivery {
                 Delivery::AtLeastOnce if mark.length > 0 => {
@@ -78,6 +71,20 @@ impl OutputFile {
         }
         Ok((self.marked, move || if grew { file.sync_data().map_err(failed("sync", &path)) } else { Ok(()) }))
     }
+}
+
+/// Fails unless the file begins with what was marked.
+fn check_committed(path: &Path, mark: Mark) -> Result {
+    let file = || File::open(path).map_err(failed("go on with the output", path));
+    if mark.length > 0 && !mark.matches(&file()?, path)? {
+        return Err(Error::permanent(format!(
+            "{path} does not begin with the {length} bytes that were committed to it; put that file back, or \
+                     start over with a new state folder",
+            path = path.display(),
+            length = mark.length
+        )));
+    }
+    Ok(())
 }
 
 /// Waits for a write of the deployment before, which may still be under way, and keeps other pipelines out.
@@ -141,6 +148,11 @@ impl FileSink {
 impl Sink for FileSink {
     type Record = Bytes;
     type State = Mark;
+
+    async fn check(&mut self, resume: Option<&Mark>, _: &SinkContext) -> Result {
+        let (path, mark) = (self.path.clone(), resume.copied().unwrap_or_default());
+        unblock(move || check_committed(&path, mark)).await
+    }
 
     async fn open(&mut self, resume: Option<&Mark>, cx: &SinkContext) -> Result {
         self.file = None;

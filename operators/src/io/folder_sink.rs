@@ -124,17 +124,15 @@ impl FolderSink {
     }
 }
 
-/// Makes the folder agree with `parts`, or `parts` with the folder where later output is allowed to stay.
-fn recover(folder: &Path, mut parts: Parts, may_have_more: bool) -> Result<Parts> {
+/// The last visible part, if `parts` does not account for it.
+fn later_part(folder: &Path, parts: &Parts) -> Result<Option<u64>> {
+    Ok(numbers(folder, "part-")?.pop().filter(|&last| last >= parts.number))
+}
+
+/// Goes on after any later output that was allowed to stay, and removes the hidden parts that are not needed.
+fn recover(folder: &Path, mut parts: Parts) -> Result<Parts> {
     disk::create_folder(folder)?;
-    if let Some(&last) = numbers(folder, "part-")?.last().filter(|&&last| last >= parts.number) {
-        if !may_have_more {
-            return Err(Error::permanent(format!(
-                "{part} is output that this run's state does not account for, and going on would repeat it; move the \
-                 parts away, or choose another folder",
-                part = visible(folder, last).display()
-            )));
-        }
+    if let Some(last) = later_part(folder, &parts)? {
         (parts.number, parts.mark) = (last + 1, Mark::default());
     }
     for number in numbers(folder, ".part-")? {
@@ -149,11 +147,22 @@ impl Sink for FolderSink {
     type Record = Bytes;
     type State = Parts;
 
+    async fn check(&mut self, resume: Option<&Parts>, cx: &SinkContext) -> Result {
+        let (folder, parts) = (self.folder.clone(), resume.cloned().unwrap_or_default());
+        match unblock(move || later_part(&folder, &parts)).await? {
+            Some(last) if self.delivery == Delivery::ExactlyOnce && !cx.is_rewound() => Err(Error::permanent(format!(
+                "{part} is output that this run's state does not account for, and going on would repeat it; move the \
+                 parts away, or choose another folder",
+                part = visible(&self.folder, last).display()
+            ))),
+            _ => Ok(()),
+        }
+    }
+
     async fn open(&mut self, resume: Option<&Parts>, cx: &SinkContext) -> Result {
         (self.open, self.syncs) = (None, Vec::new());
         let (folder, mut parts) = (self.folder.clone(), resume.cloned().unwrap_or_default());
-        let may_have_more = cx.is_rewound() || self.delivery == Delivery::AtLeastOnce;
-        parts = unblock(move || recover(&folder, parts, may_have_more)).await?;
+        parts = unblock(move || recover(&folder, parts)).await?;
         (self.parts, self.durable) = (Parts { closed: Vec::new(), ..parts }, cx.is_durable());
         if self.parts.mark.length > 0 {
             self.open_part().await?;

@@ -102,8 +102,11 @@ pub fn write<T: Data>(endpoint: impl IntoEndpoint) -> Result<Writer<T>> {
         true => endpoint.check_options("a folder", &["format", "delivery", "roll_size", "roll_age"])?,
         false => endpoint.check_options("a file or pipe that is written", &["format", "delivery"])?,
     }
-    let gzip = !folder && endpoint.path().is_some_and(|path| path.extension().is_some_and(|ending| ending == "gz"));
-    if gzip {
+    let ending = endpoint.path().and_then(|path| path.extension()?.to_str()).unwrap_or_default();
+    if ["csv", "tsv"].contains(&ending) && !endpoint.options.strictly_lines {
+        return Err(Error::usage(format!("{endpoint} would hold JSON Lines, not CSV; name it `.jsonl`")));
+    }
+    if !folder && ending == "gz" {
         endpoint.check_options("a gzip file, which is always exactly-once", &["format"])?;
         return Ok(Writer {
             endpoint,
