@@ -14,7 +14,7 @@
 //!     .collect("out");
 //! pipeline.run()?;
 //! assert_eq!(per_minute.sorted(), [(0, 'a', 1), (0, 'b', 1), (60_000, 'a', 1)]);
-//! # tejo::Result::Ok(())
+//! # Ok::<(), tejo::Error>(())
 //! ```
 //!
 //! | To | See |

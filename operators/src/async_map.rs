@@ -79,7 +79,7 @@ pub trait AsyncMap<T: Data> {
     /// let out = pipeline.source("in", items([1, 2, 3])).map_async(calls, price).collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.take(), [100, 200, 300]);
-    /// # tejo::Result::Ok(())
+    /// # Ok::<(), tejo::Error>(())
     /// ```
     fn map_async<U: Data, E: Display + 'static, F>(
         self,
@@ -102,7 +102,7 @@ pub trait AsyncMap<T: Data> {
     /// let out = sums.parallelism(4).collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.take(), [5_000_050_000, 6]);
-    /// # tejo::Result::Ok(())
+    /// # Ok::<(), tejo::Error>(())
     /// ```
     fn parallel_map<U: Data>(self, f: impl Fn(T) -> U + Send + Sync + 'static) -> Stream<U>;
 }

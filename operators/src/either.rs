@@ -42,7 +42,7 @@ impl<L: Data, R: Data> Connected<L, R> {
     /// let out = numbers.connect(words).co_map(|n| n, |word| word.len()).collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.sorted(), [4, 7]);
-    /// # tejo::Result::Ok(())
+    /// # Ok::<(), tejo::Error>(())
     /// ```
     pub fn co_map<U: Data>(
         self,
@@ -61,7 +61,7 @@ impl<L: Data, R: Data> Connected<L, R> {
     /// let out = counts.connect(pairs).co_flat_map(|n| 0..n, |(a, b)| [a, b]).collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.sorted(), [0, 1, 8, 9]);
-    /// # tejo::Result::Ok(())
+    /// # Ok::<(), tejo::Error>(())
     /// ```
     pub fn co_flat_map<U: Data, I: IntoIterator<Item = U> + 'static, J: IntoIterator<Item = U> + 'static>(
         self,

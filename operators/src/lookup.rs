@@ -124,7 +124,7 @@ pub trait Enrich<T: Data> {
     ///     .collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.take(), [(101, Some("Rossio".to_owned())), (999, None)]);
-    /// # tejo::Result::Ok(())
+    /// # Ok::<(), tejo::Error>(())
     /// ```
     fn lookup<L: Lookup, U: Data>(
         self,

@@ -19,7 +19,7 @@ use crate::Either;
 /// let both = numbers.clone().map(|n| n * 10).union(numbers).collect("out");
 /// pipeline.run()?;
 /// assert_eq!(both.sorted(), [1, 2, 10, 20]);
-/// # tejo::Result::Ok(())
+/// # Ok::<(), tejo::Error>(())
 /// ```
 pub trait Split<T: Data> {
     /// The records for which `test` is true, and the others.
@@ -31,7 +31,7 @@ pub trait Split<T: Data> {
     /// let (even, odd) = (even.collect("even"), odd.collect("odd"));
     /// pipeline.run()?;
     /// assert_eq!((even.take(), odd.take()), (vec![2, 4], vec![1, 3]));
-    /// # tejo::Result::Ok(())
+    /// # Ok::<(), tejo::Error>(())
     /// ```
     fn split(self, test: impl Fn(&T) -> bool + Send + Sync + 'static) -> (Stream<T>, Stream<T>);
 
@@ -48,7 +48,7 @@ pub trait Split<T: Data> {
     /// let (extreme, mild) = (cold.union(hot).collect("extreme"), mild.collect("mild"));
     /// pipeline.run()?;
     /// assert_eq!((extreme.sorted(), mild.take()), (vec![4, 35], vec![20]));
-    /// # tejo::Result::Ok(())
+    /// # Ok::<(), tejo::Error>(())
     /// ```
     fn branch<const N: usize>(
         self,
@@ -71,7 +71,7 @@ pub trait SplitEither<L: Data, R: Data> {
     /// let (numbers, notes) = (numbers.collect("numbers"), notes.collect("notes"));
     /// pipeline.run()?;
     /// assert_eq!((numbers.take(), notes.take()), (vec![7], vec!["skipped x".to_owned()]));
-    /// # tejo::Result::Ok(())
+    /// # Ok::<(), tejo::Error>(())
     /// ```
     fn side_output(self) -> (Stream<L>, Stream<R>);
 }

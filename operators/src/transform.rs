@@ -18,7 +18,7 @@ pub trait Transform<T: Data>: Sized {
     /// let out = pipeline.source("in", items([1, 2, 3])).map(|n| n * 10).collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.take(), [10, 20, 30]);
-    /// # tejo::Result::Ok(())
+    /// # Ok::<(), tejo::Error>(())
     /// ```
     fn map<U: Data>(self, f: impl Fn(T) -> U + Send + Sync + 'static) -> Stream<U>;
 
@@ -32,7 +32,7 @@ pub trait Transform<T: Data>: Sized {
     /// let summary = pipeline.run()?;
     /// assert_eq!(out.take(), [7]);
     /// assert_eq!(summary.dead_letters[0].record, "seven");
-    /// # tejo::Result::Ok(())
+    /// # Ok::<(), tejo::Error>(())
     /// ```
     fn try_map<U: Data, E: Display>(self, f: impl Fn(&T) -> Result<U, E> + Send + Sync + 'static) -> Stream<U>;
 
@@ -44,7 +44,7 @@ pub trait Transform<T: Data>: Sized {
     /// let out = pipeline.source("in", items([2, 3])).flat_map(|n| 0..n).collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.take(), [0, 1, 0, 1, 2]);
-    /// # tejo::Result::Ok(())
+    /// # Ok::<(), tejo::Error>(())
     /// ```
     fn flat_map<I: IntoIterator<Item: Data> + 'static>(
         self,
@@ -59,7 +59,7 @@ pub trait Transform<T: Data>: Sized {
     /// let out = pipeline.source("in", items(1..=4)).filter(|n| n % 2 == 0).collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.take(), [2, 4]);
-    /// # tejo::Result::Ok(())
+    /// # Ok::<(), tejo::Error>(())
     /// ```
     fn filter(self, keep: impl Fn(&T) -> bool + Send + Sync + 'static) -> Stream<T>;
 
@@ -71,7 +71,7 @@ pub trait Transform<T: Data>: Sized {
     /// let out = pipeline.source("in", items(1..=4)).filter_not(|n| n % 2 == 0).collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.take(), [1, 3]);
-    /// # tejo::Result::Ok(())
+    /// # Ok::<(), tejo::Error>(())
     /// ```
     fn filter_not(self, unwanted: impl Fn(&T) -> bool + Send + Sync + 'static) -> Stream<T>;
 
@@ -83,7 +83,7 @@ pub trait Transform<T: Data>: Sized {
     /// let out = pipeline.source("in", items([3_u8, 0, 8])).filter_map(|n| n.checked_sub(1)).collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.take(), [2, 7]);
-    /// # tejo::Result::Ok(())
+    /// # Ok::<(), tejo::Error>(())
     /// ```
     fn filter_map<U: Data>(self, f: impl Fn(T) -> Option<U> + Send + Sync + 'static) -> Stream<U>;
 
@@ -97,7 +97,7 @@ pub trait Transform<T: Data>: Sized {
     /// pipeline.source("in", items([1, 2, 3])).inspect(move |n| counter.add(*n)).discard("out");
     /// pipeline.run()?;
     /// assert_eq!(total.get(), 6);
-    /// # tejo::Result::Ok(())
+    /// # Ok::<(), tejo::Error>(())
     /// ```
     fn inspect(self, look: impl Fn(&T) + Send + Sync + 'static) -> Stream<T>;
 }

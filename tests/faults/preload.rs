@@ -1,7 +1,8 @@
-//! A library for `LD_PRELOAD` that makes the Nth change to files under a folder fail, or kills the process there.
+//! A library for `LD_PRELOAD` that makes one change to the files under a folder fail, or kills the process there.
 //!
-//! `FAULT_UNDER` is the folder, `FAULT_AT` is N, and `FAULT_ERRNO` is the error, or 0 to kill. The program under
-//! test needs no hooks for this, and what sled does to its files is covered too.
+//! A *step* is a call and its path below `FAULT_UNDER`, without digits. `FAULT_STEP` names one, `FAULT_AT` says which
+//! of its occurrences to strike, and `FAULT_ERRNO` is the error, or 0 to kill. With no step named, all are printed.
+//! The program under test needs no hooks for this, and what sled does to its files is covered too.
 
 use std::{
     env,
@@ -31,9 +32,15 @@ fn of_text(path: *const c_char) -> String {
 /// Whether this call should fail.
 fn strikes(call: &str, path: &str) -> bool {
     let number = |name| env::var(name).ok().and_then(|text| text.parse().ok()).unwrap_or(0_u64);
-    if !env::var("FAULT_UNDER").is_ok_and(|folder| path.starts_with(&folder))
-        || STEPS.fetch_add(1, SeqCst) + 1 != number("FAULT_AT")
-    {
+    let Some(below) = env::var("FAULT_UNDER").ok().and_then(|folder| path.strip_prefix(&folder)) else { return false };
+    let step = format!("{call} {}", below.replace(|c: char| c.is_ascii_digit(), ""));
+    let Ok(wanted) = env::var("FAULT_STEP") else {
+        // One write, so that lines of different threads do not mix.
+        let line = format!("step: {step}\n");
+        eprint!("{line}");
+        return false;
+    };
+    if step != wanted || STEPS.fetch_add(1, SeqCst) + 1 != number("FAULT_AT") {
         return false;
     }
     eprintln!("fault injected: {call} {path}");

@@ -107,34 +107,48 @@ mod at_each_step {
         library
     });
 
-    /// Strikes the first change to a file, then the second, and so on, until a run ends with fewer.
-    fn strike_each(errno: u8, command: &str, pace: &str, must_meet: &[&str], check: impl Fn(&Scratch, &str)) {
-        let mut struck = String::new();
-        for step in 1.. {
-            let scratch = Scratch::new();
-            scratch.write("in.jsonl", numbers(0..8) + "bad\n" + &numbers(8..12));
-            let command = command.replace('@', &scratch.root().display().to_string());
-            let mut faulty = scratch.command(&format!("{command} {pace}"));
-            faulty.env("LD_PRELOAD", &*PRELOAD).env("FAULT_UNDER", scratch.root());
-            let output =
-                Program::of(faulty.env("FAULT_AT", step.to_string()).env("FAULT_ERRNO", errno.to_string())).output();
-            let printed = String::from_utf8_lossy(&output.stderr).into_owned();
-            let fault = printed.lines().find(|line| line.starts_with("fault injected"));
-            match (fault, output.status.code()) {
-                (Some(_), None) => assert_eq!(errno, KILL, "{printed}"),
-                (Some(_), Some(1)) => assert_says(&printed, &["No space left on device"]),
-                (_, status) => assert_eq!(status, Some(0), "{printed}"),
+    /// Runs the command slowly enough for several checkpoints, with these settings for the library.
+    fn preloaded(command: &str, settings: &[(&str, String)]) -> (Scratch, String, Option<i32>, String) {
+        let scratch = Scratch::new();
+        scratch.write("in.jsonl", numbers(0..8) + "bad\n" + &numbers(8..12));
+        let command = command.replace('@', &scratch.root().display().to_string());
+        let mut faulty = scratch.command(&format!("{command} --rate 100 --checkpoint-interval 10ms"));
+        faulty.env("LD_PRELOAD", &*PRELOAD).env("FAULT_UNDER", scratch.root()).envs(settings.iter().cloned());
+        let output = Program::of(&mut faulty).output();
+        (scratch, command, output.status.code(), String::from_utf8_lossy(&output.stderr).into_owned())
+    }
+
+    /// Lists the steps of a run, and strikes the first three occurrences of each in turn, each in a run of its own.
+    fn strike_each(errno: u8, command: &str, must_meet: &[&str], check: impl Fn(&Scratch, &str)) {
+        let mut trace = String::new();
+        // On a busy machine a run may end with too few checkpoints to clean one up.
+        wait_until("a run has all steps", || {
+            trace = preloaded(command, &[]).3;
+            must_meet.iter().all(|step| trace.contains(step))
+        });
+        let steps = sorted(trace.lines().filter_map(|line| line.strip_prefix("step: ")));
+        for same in steps.chunk_by(|a, b| a == b) {
+            for occurrence in 1..=same.len().min(3) {
+                let settings = [
+                    ("FAULT_STEP", same[0].into()),
+                    ("FAULT_AT", occurrence.to_string()),
+                    ("FAULT_ERRNO", errno.to_string()),
+                ];
+                wait_until(same[0], || {
+                    let (scratch, command, status, printed) = preloaded(command, &settings);
+                    let struck = printed.contains("fault injected");
+                    match status {
+                        None => assert!(struck && errno == KILL, "{printed}"),
+                        Some(1) if struck => assert_says(&printed, &["No space left on device"]),
+                        _ => assert_eq!(status, Some(0), "{printed}"),
+                    }
+                    let again = scratch.spawn(&command).output();
+                    assert!(again.status.success(), "{printed}\nand then\n{}", String::from_utf8_lossy(&again.stderr));
+                    check(&scratch, &printed);
+                    // How often a step recurs depends on timing, but its first occurrence must be met.
+                    struck || occurrence > 1
+                });
             }
-            let again = scratch.spawn(&command).output();
-            assert!(again.status.success(), "{printed}\nand then\n{}", String::from_utf8_lossy(&again.stderr));
-            check(&scratch, &printed);
-            struck +=
-                &format!("{}\n", fault.unwrap_or_default().replace(&format!("{}/", scratch.root().display()), ""));
-            // Runs differ in how many checkpoints they take, so a short one does not end the search.
-            if fault.is_none() && must_meet.iter().all(|step| struck.contains(step)) {
-                return;
-            }
-            assert!(step < 1000, "some of {must_meet:?} never happened:\n{struck}");
         }
     }
 
@@ -142,15 +156,15 @@ mod at_each_step {
         let command =
             "run parity --in in.jsonl --even @/even.jsonl --odd @/odd?roll_size=25 --state-dir @/state --parallelism 1";
         let steps = [
-            "writev even",
-            "fdatasync even",
-            "rename odd/.part",
-            "fsync odd",
-            "write state/checkpoints",
-            "rename state/checkpoints/.",
-            "unlinkat state",
+            "writev /even",
+            "fdatasync /even",
+            "rename /odd/.part",
+            "fsync /odd",
+            "write /state/checkpoints",
+            "rename /state/checkpoints/.",
+            "unlinkat /state",
         ];
-        strike_each(errno, command, "--rate 200 --checkpoint-interval 20ms", &steps, |scratch, fault| {
+        strike_each(errno, command, &steps, |scratch, fault| {
             assert_eq!(
                 (scratch.text("even.jsonl"), scratch.text("odd")),
                 (parity_side(0..12, 0), parity_side(0..12, 1)),
@@ -163,10 +177,8 @@ mod at_each_step {
 
     fn journal(errno: u8) {
         let command = "run queue --count 4 --acks @/acks --out @/out.jsonl --state-dir @/state --parallelism 1";
-        let steps = ["pwrite64 state/journals", "rename state/journals", "ftruncate64 acks"];
-        strike_each(errno, command, "--rate 200 --checkpoint-interval 10ms", &steps, |scratch, fault| {
-            check_queue(scratch, 4, fault)
-        });
+        let steps = ["pwrite64 /state/journals", "rename /state/journals", "ftruncate64 /acks"];
+        strike_each(errno, command, &steps, |scratch, fault| check_queue(scratch, 4, fault));
     }
 
     #[test]

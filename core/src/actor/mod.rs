@@ -56,7 +56,7 @@ use crate::{
 /// let out = clerk.output(Clerk::NUMBERED).collect("out");
 /// pipeline.run()?;
 /// assert_eq!(out.take(), [(1, 'a'), (2, 'b')]);
-/// # tejo::Result::Ok(())
+/// # Ok::<(), tejo::Error>(())
 /// ```
 #[allow(async_fn_in_trait, unused_variables)]
 pub trait Actor: Sized + 'static {

@@ -49,7 +49,7 @@ impl<T: Data> Stream<T> {
     /// let out = pipeline.source("a", items([1, 3])).union(pipeline.source("b", items([2]))).collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.sorted(), [1, 2, 3]);
-    /// # tejo::Result::Ok(())
+    /// # Ok::<(), tejo::Error>(())
     /// ```
     pub fn union(mut self, other: Self) -> Self {
         if Arc::ptr_eq(&self.graph, &other.graph) {
@@ -78,7 +78,7 @@ impl<T: Data> Stream<T> {
     /// pipeline.run()?;
     /// assert_eq!(everywhere.sorted(), [10, 10, 20, 20]);
     /// assert!(once.iter().all(|out| out.sorted() == [10, 20]));
-    /// # tejo::Result::Ok(())
+    /// # Ok::<(), tejo::Error>(())
     /// ```
     pub fn route(mut self, routing: Routing<T>) -> Self {
         self.taps.iter_mut().for_each(|tap| tap.route = routing.route.clone());

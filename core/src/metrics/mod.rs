@@ -29,7 +29,7 @@ impl Pipeline {
     /// numbers.discard("out");
     /// let summary = pipeline.run()?;
     /// assert_eq!((seen.get(), summary.metrics.len()), (1, 3));
-    /// # tejo::Result::Ok(())
+    /// # Ok::<(), tejo::Error>(())
     /// ```
     pub fn counter(&self, name: &str) -> Counter {
         self.with_metrics(|metrics| metrics.counter(name))

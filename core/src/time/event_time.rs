@@ -64,7 +64,7 @@ impl<T: Data> Stream<T> {
     /// let (late, on_time) = (timed.late_records().collect("late"), timed.collect("on_time"));
     /// pipeline.run()?;
     /// assert_eq!((on_time.take(), late.take()), (vec![5000, 4500], vec![3000]));
-    /// # tejo::Result::Ok(())
+    /// # Ok::<(), tejo::Error>(())
     /// ```
     pub fn event_time<I: Into<Timestamp>>(
         self,

@@ -33,7 +33,7 @@ use crate::json_writer::{Verbatim, takes_verbatim, write_verbatim};
 /// assert_eq!(line.distance_to(Point::new(2.0, 3.0)), 3.0);
 /// assert!(line.is_near(Point::new(5.0, 0.0), 1.0));
 /// assert!(line.equals_within(&line, 0.0));
-/// # tejo::Result::Ok(())
+/// # Ok::<(), tejo::Error>(())
 /// ```
 #[derive(Clone, PartialEq)]
 pub struct Geometry {

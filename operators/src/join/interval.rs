@@ -29,7 +29,7 @@ impl<K: Key, L: Data> KeyedStream<K, L> {
     /// let out = views.interval_join("clicked", clicks, 0..=5000, |view, click| click.1 - view.1).collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.take(), [800]);
-    /// # tejo::Result::Ok(())
+    /// # Ok::<(), tejo::Error>(())
     /// ```
     pub fn interval_join<R: Data, U: Data>(
         self,
@@ -54,7 +54,7 @@ impl<K: Key, L: Data> KeyedStream<K, L> {
     /// let out = rows.collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.sorted(), [('a', true), ('b', false)]);
-    /// # tejo::Result::Ok(())
+    /// # Ok::<(), tejo::Error>(())
     /// ```
     pub fn left_interval_join<R: Data, U: Data>(
         self,

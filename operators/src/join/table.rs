@@ -52,7 +52,7 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     /// let out = orders.join_table("convert", rates, |order, rate| rate.map(|rate| order.2 * rate.2)).collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.take(), [None, Some(200), Some(300)]);
-    /// # tejo::Result::Ok(())
+    /// # Ok::<(), tejo::Error>(())
     /// ```
     pub fn join_table<R: Data, U: Data>(
         self,

@@ -24,7 +24,7 @@ impl<K: Key, L: Data + Clone> WindowedStream<K, L> {
     /// let out = windows.join("join", timed("right", [3, 7]), |left, right| (*left, *right)).collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.sorted(), [(1, 3), (1, 7)]);
-    /// # tejo::Result::Ok(())
+    /// # Ok::<(), tejo::Error>(())
     /// ```
     pub fn join<R: Data + Clone, U: Data>(
         self,
@@ -45,7 +45,7 @@ impl<K: Key, L: Data + Clone> WindowedStream<K, L> {
     /// let out = windows.left_join("join", timed("right", [3, 47]), |left, right| (*left, right.copied())).collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.sorted(), [(1, Some(3)), (25, None)]);
-    /// # tejo::Result::Ok(())
+    /// # Ok::<(), tejo::Error>(())
     /// ```
     pub fn left_join<R: Data + Clone, U: Data>(
         self,
@@ -67,7 +67,7 @@ impl<K: Key, L: Data + Clone> WindowedStream<K, L> {
     /// let out = rows.collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.sorted(), [(None, Some(47)), (Some(1), Some(3)), (Some(25), None)]);
-    /// # tejo::Result::Ok(())
+    /// # Ok::<(), tejo::Error>(())
     /// ```
     pub fn full_join<R: Data + Clone, U: Data>(
         self,
@@ -89,7 +89,7 @@ impl<K: Key, L: Data + Clone> WindowedStream<K, L> {
     /// let out = sizes.collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.sorted(), [(1, 0), (1, 2)]);
-    /// # tejo::Result::Ok(())
+    /// # Ok::<(), tejo::Error>(())
     /// ```
     pub fn cogroup<R: Data + Clone, I: IntoIterator<Item: Data> + 'static>(
         self,

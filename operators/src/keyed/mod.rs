@@ -30,7 +30,7 @@ pub trait KeyBy<T: Data> {
     /// let out = pipeline.source("in", items(['a', 'b', 'a'])).key_by(|letter| *letter).count("count").collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.sorted(), [('a', 1), ('a', 2), ('b', 1)]);
-    /// # tejo::Result::Ok(())
+    /// # Ok::<(), tejo::Error>(())
     /// ```
     fn key_by<K: Key>(self, key: impl Fn(&T) -> K + Send + Sync + 'static) -> KeyedStream<K, T>;
 }

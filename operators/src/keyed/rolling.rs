@@ -30,7 +30,7 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     /// let out = letters.fold("typed", String::new(), |text, (_, letter)| text.push(letter)).collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.take(), [(1, "h".to_owned()), (1, "hi".to_owned())]);
-    /// # tejo::Result::Ok(())
+    /// # Ok::<(), tejo::Error>(())
     /// ```
     pub fn fold<S: Data + Clone + Sync>(
         self,
@@ -54,7 +54,7 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     /// let out = sales.reduce("total", |(shop, total), (_, sale)| (shop, total + sale)).collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.take(), [('a', 2), ('a', 7)]);
-    /// # tejo::Result::Ok(())
+    /// # Ok::<(), tejo::Error>(())
     /// ```
     pub fn reduce(self, id: &str, f: impl Fn(T, T) -> T + Send + Sync + 'static) -> Stream<T>
     where
@@ -93,7 +93,7 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     /// let out = pipeline.source("in", items([1.0, 2.0])).key_by(|value| *value > 0.0).aggregate("mean", Mean).collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.take(), [(true, 1.0), (true, 1.5)]);
-    /// # tejo::Result::Ok(())
+    /// # Ok::<(), tejo::Error>(())
     /// ```
     pub fn aggregate<A: Aggregate<T>>(self, id: &str, aggregate: A) -> Stream<(K, A::Output)> {
         self.rolling("aggregate", id, move |key, state: Option<A::State>, record| {
@@ -117,7 +117,7 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     /// let out = sales.sum("total", |(_, sale)| *sale).collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.take(), [('a', 2), ('a', 7)]);
-    /// # tejo::Result::Ok(())
+    /// # Ok::<(), tejo::Error>(())
     /// ```
     pub fn sum<N: Data + Clone + Add<Output = N>>(
         self,
@@ -135,7 +135,7 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     /// let out = pipeline.source("in", items([5, 7, 3])).key_by(|n| n % 2).min("least", |n| *n).collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.take(), [(1, 5), (1, 5), (1, 3)]);
-    /// # tejo::Result::Ok(())
+    /// # Ok::<(), tejo::Error>(())
     /// ```
     pub fn min<N: Data + Clone + PartialOrd>(
         self,
@@ -153,7 +153,7 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     /// let out = pipeline.source("in", items([5, 7, 3])).key_by(|n| n % 2).max("most", |n| *n).collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.take(), [(1, 5), (1, 7), (1, 7)]);
-    /// # tejo::Result::Ok(())
+    /// # Ok::<(), tejo::Error>(())
     /// ```
     pub fn max<N: Data + Clone + PartialOrd>(
         self,
@@ -172,7 +172,7 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     /// let out = offers.min_by("cheapest", |(_, price)| *price).collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.take(), [('a', 9), ('b', 4), ('b', 4)]);
-    /// # tejo::Result::Ok(())
+    /// # Ok::<(), tejo::Error>(())
     /// ```
     pub fn min_by<N: PartialOrd>(self, id: &str, value: impl Fn(&T) -> N + Send + Sync + 'static) -> Stream<T>
     where
@@ -194,7 +194,7 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     /// let out = bids.max_by("highest", |(_, price)| *price).collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.take(), [('a', 4), ('b', 9), ('b', 9)]);
-    /// # tejo::Result::Ok(())
+    /// # Ok::<(), tejo::Error>(())
     /// ```
     pub fn max_by<N: PartialOrd>(self, id: &str, value: impl Fn(&T) -> N + Send + Sync + 'static) -> Stream<T>
     where

@@ -33,7 +33,7 @@ impl Tumbling {
     ///     .collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.take(), [23]);
-    /// # tejo::Result::Ok(())
+    /// # Ok::<(), tejo::Error>(())
     /// ```
     pub fn days_in(zone: &str) -> Self {
         Self(Kind::Days { zone: zone.to_owned(), offset: Duration::ZERO })

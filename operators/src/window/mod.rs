@@ -60,7 +60,7 @@ pub trait GlobalWindow<T: Data> {
     ///     .collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.take(), [(0, 2), (1000, 1)]);
-    /// # tejo::Result::Ok(())
+    /// # Ok::<(), tejo::Error>(())
     /// ```
     fn window(self, window: impl Into<Window>) -> WindowedStream<(), T>;
 }
@@ -160,7 +160,7 @@ impl<K: Key, T: Data> WindowedStream<K, T> {
     ///     .collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.take(), [(-10, 1), (0, 13), (10, 12)]);
-    /// # tejo::Result::Ok(())
+    /// # Ok::<(), tejo::Error>(())
     /// ```
     pub fn aggregate<A: Aggregate<T>>(self, id: &str, aggregate: A) -> Stream<Windowed<K, A::Output>> {
         self.build("window", id, aggregate, |result| [result])
@@ -185,7 +185,7 @@ impl<K: Key, T: Data> WindowedStream<K, T> {
     ///     .collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.take(), [(0, 120, 20), (500, 600, 500)]);
-    /// # tejo::Result::Ok(())
+    /// # Ok::<(), tejo::Error>(())
     /// ```
     pub fn reduce(self, id: &str, f: impl Fn(T, T) -> T + Send + Sync + 'static) -> Stream<Windowed<K, T>>
     where
@@ -208,7 +208,7 @@ impl<K: Key, T: Data> WindowedStream<K, T> {
     /// let out = pairs.fold("pairs", String::new(), |text, letter| text.push(letter)).map(|pair| pair.value).collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.take(), ["ab", "cd", "e"]);
-    /// # tejo::Result::Ok(())
+    /// # Ok::<(), tejo::Error>(())
     /// ```
     pub fn fold<S: Data + Clone + Sync>(
         self,
@@ -244,7 +244,7 @@ impl<K: Key, T: Data> WindowedStream<K, T> {
     /// let out = medians.collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.take(), [5, 2, 3]);
-    /// # tejo::Result::Ok(())
+    /// # Ok::<(), tejo::Error>(())
     /// ```
     pub fn process<I>(self, id: &str, f: impl Fn(Windowed<K, Vec<T>>) -> I + Send + Sync + 'static) -> Stream<I::Item>
     where
