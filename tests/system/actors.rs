@@ -94,8 +94,8 @@ fn demand_beats_round_robin_by_the_margin_that_arithmetic_predicts() {
     assert_eq!(time(Balance::Demand), 2000);
     // Each of the four senders has a round of its own, and may end it on the slow worker.
     assert!((15_500..=15_900).contains(&time(Balance::RoundRobin)));
-    // By credit, up to four records from each sender are left waiting at the slow worker.
-    assert!((2000..=3600).contains(&time(Balance::Credit)));
+    // By credit, up to four records are left waiting at the slow worker.
+    assert!((2000..=2400).contains(&time(Balance::Credit)));
 }
 
 #[test]

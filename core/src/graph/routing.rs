@@ -75,7 +75,7 @@ impl Route {
 
     /// Whether one actor must see all the records, to know who is free or to number them.
     pub(crate) fn needs_one_sender(&self) -> bool {
-        self.keep_order || matches!(self.kind, RouteKind::Balanced(Balance::Demand))
+        self.keep_order || matches!(self.kind, RouteKind::Balanced(Balance::Demand | Balance::Credit))
     }
 }
 
