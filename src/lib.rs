@@ -30,6 +30,7 @@
 //! |---|---|---|
 //! | `cli` | the module `cli`: a command line for your apps | yes |
 //! | `geo` | the module `geo`: WKB geometry | yes |
+//! | `rabbitmq`, `redis`, `kafka` | those endpoints | no |
 //! | `testkit` | the module `testkit`: tests with a virtual clock | no |
 
 #[cfg(feature = "cli")]

@@ -2,9 +2,11 @@
 
 mod bzip2;
 mod demo;
+mod feed;
 mod gira;
 mod parity;
 mod solar;
+mod weather;
 
 pub mod synthetic;
 
@@ -12,12 +14,17 @@ use tejo::cli::Cli;
 
 /// The `tejo` program, to which more apps can be added.
 pub fn cli() -> Cli {
-    Cli::new("tejo", env!("CARGO_PKG_VERSION"))
+    let cli = Cli::new("tejo", env!("CARGO_PKG_VERSION"))
         .app::<gira::Gira>()
         .app::<solar::Solar>()
         .app::<parity::Parity>()
         .app::<bzip2::Bzip2>()
+        .app::<weather::Weather>()
         .tool::<demo::Demo>()
+        .tool::<feed::Feed>();
+    #[cfg(feature = "redis")]
+    let cli = cli.tool::<gira::in_redis::LoadWeather>();
+    cli
 }
 
 fn default_max_delay() -> tejo::Span {

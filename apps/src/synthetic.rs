@@ -5,6 +5,7 @@ use std::{
     fs::File,
     io::{self, BufWriter, Write},
     path::Path,
+    sync::Arc,
 };
 
 use fastrand::Rng;
@@ -36,6 +37,35 @@ pub struct Synthetic {
     pub disorder: i64,
 }
 
+/// The records of one input. They come at random, as in a Poisson process.
+#[derive(Clone)]
+pub struct Events {
+    rng: Rng,
+    numbers: std::ops::Range<u64>,
+    clock: f64,
+    /// The mean, in milliseconds.
+    gap: f64,
+    disorder: i64,
+    record: Arc<Record>,
+}
+
+type Record = dyn Fn(&mut Rng, u64, i64) -> Value + Send + Sync;
+
+impl Iterator for Events {
+    type Item = Value;
+
+    fn next(&mut self) -> Option<Value> {
+        let number = self.numbers.next()?;
+        self.clock -= self.gap * (1.0 - self.rng.f64()).ln();
+        let time = self.clock as i64 - self.rng.i64(0..=self.disorder);
+        Some((self.record)(&mut self.rng, number, time))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.numbers.size_hint()
+    }
+}
+
 type Line = Vec<[f64; 2]>;
 
 impl Synthetic {
@@ -44,41 +74,38 @@ impl Synthetic {
         Self { seed: 1, events, rate: 1200.0, disorder: 40 }
     }
 
-    /// Writes one of `streams` files, whose records `record` makes from a number and a time.
-    fn write(
+    /// Number `stream` of `streams`, whose records `record` makes from a number and a time.
+    fn stream(
         &self,
-        path: &Path,
-        streams: u64,
-        rng: &mut Rng,
-        mut record: impl FnMut(&mut Rng, u64, i64) -> Value,
-    ) -> Result {
-        let (mut clock, gap) = (START as f64, 1000.0 * streams as f64 / self.rate);
-        write_lines(
-            path,
-            (0..self.events / streams).map(|number| {
-                clock -= gap * (1.0 - rng.f64()).ln();
-                let time = clock as i64 - rng.i64(0..=self.disorder);
-                record(rng, number, time)
-            }),
-        )
+        (stream, streams): (u64, u64),
+        record: impl Fn(&mut Rng, u64, i64) -> Value + Send + Sync + 'static,
+    ) -> Events {
+        Events {
+            rng: Rng::with_seed(self.seed.wrapping_mul(streams).wrapping_add(stream)).fork(),
+            numbers: 0..self.events / streams,
+            clock: START as f64,
+            gap: 1000.0 * streams as f64 / self.rate,
+            disorder: self.disorder,
+            record: Arc::new(record),
+        }
     }
 
-    /// Writes `travels.jsonl`, `jams.jsonl`, `irregularities.jsonl` and the folder `weather`.
-    pub fn gira(&self, folder: &Path) -> Result {
+    /// Travels, jams and irregularities.
+    pub fn gira_events(&self) -> [Events; 3] {
         let rng = &mut Rng::with_seed(self.seed);
         let squares: Vec<_> = (0..6).map(|_| [-9.16 + 0.06 * rng.f64(), 38.71 + 0.06 * rng.f64()]).collect();
-        let route = |rng: &mut Rng, longest| {
+        let route = move |rng: &mut Rng, longest| {
             let start = jitter(squares[rng.usize(..squares.len())], 0.0008, rng);
             wander(start, rng.usize(2..=longest), rng)
         };
         let roads: Vec<_> = (0..10).map(|_| route(rng, 12)).collect();
-        let queue = |rng: &mut Rng| {
+        let queue = move |rng: &mut Rng| {
             let road: Line = roads[rng.usize(..roads.len())].iter().map(|&point| jitter(point, 0.0002, rng)).collect();
             (rng.u8(..100) > 0).then(|| ewkb(&road))
         };
         let text = |time: i64| Timestamp::from(time).to_string();
 
-        self.write(&folder.join("travels.jsonl"), 3, rng, |rng, id, time| {
+        let travels = self.stream((0, 3), move |rng, id, time| {
             let route = route(rng, 40);
             json!({
                 "id": id, "date_start": text(time), "date_end": text(time + rng.i64(120_000..1_500_000)),
@@ -86,22 +113,32 @@ impl Synthetic {
                 "distance": if rng.u8(..100) > 0 { 58 * route.len() } else { 0 },
                 "num_vertices": route.len(), "geom": ewkb(&route),
             })
-        })?;
-        self.write(&folder.join("jams.jsonl"), 3, rng, |rng, id, time| {
-            json!({ "id": id, "city": "Lisboa", "level": rng.u8(1..=5), "delay": rng.u16(..600), "pub_millis": time, "geom": queue(rng) })
-        })?;
-        self.write(&folder.join("irregularities.jsonl"), 3, rng, |rng, id, time| {
+        });
+        let jammed = queue.clone();
+        let jams = self.stream((1, 3), move |rng, id, time| {
+            json!({ "id": id, "city": "Lisboa", "level": rng.u8(1..=5), "delay": rng.u16(..600), "pub_millis": time, "geom": jammed(rng) })
+        });
+        let irregularities = self.stream((2, 3), move |rng, id, time| {
             json!({ "id": id, "city": "Lisboa", "severity": rng.u8(..=5), "detection_date_millis": time, "geom": queue(rng) })
-        })?;
-        weather(&folder.join("weather"), rng)
+        });
+        [travels, jams, irregularities]
+    }
+
+    /// Writes `travels.jsonl`, `jams.jsonl`, `irregularities.jsonl` and the folder `weather`.
+    pub fn gira(&self, folder: &Path) -> Result {
+        for (name, events) in crate::gira::INPUTS.into_iter().zip(self.gira_events()) {
+            write_lines(&folder.join(format!("{name}.jsonl")), events)?;
+        }
+        weather(&folder.join("weather"), &mut Rng::with_seed(self.seed))
     }
 
     /// Writes `readings.jsonl` from so many sensors. About one value in thirty is a fault.
     pub fn solar(&self, folder: &Path, sensors: u32) -> Result {
-        self.write(&folder.join("readings.jsonl"), 1, &mut Rng::with_seed(self.seed), |rng, _, time| {
+        let readings = self.stream((0, 1), move |rng, _, time| {
             let value = if rng.u8(..30) > 0 { f64::from(rng.u32(..120_000)) / 100.0 } else { -1.0 };
             json!({ "sensor": format!("roof-{}", rng.u32(..sensors)), "time": time, "value": value })
-        })
+        });
+        write_lines(&folder.join("readings.jsonl"), readings)
     }
 
     /// Writes `numbers.jsonl`, counting from zero.

@@ -43,6 +43,6 @@ pub mod engine {
         runtime::{Context, Operator, Setup, catch_async, catch_panic},
         screening::Screening,
         state::{Restored, Snapshot, disk},
-        time::{END_OF_TIME, NO_TIME, whole_millis},
+        time::{Conventions, DateOrder, END_OF_TIME, NO_TIME, whole_millis},
     };
 }

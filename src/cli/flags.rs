@@ -5,7 +5,7 @@ use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use crate::{Error, Result};
+use crate::{Error, Result, io::without_passwords};
 
 pub(super) struct Flags {
     about: String,
@@ -93,7 +93,8 @@ impl Flag {
     }
 
     fn value(&self, given: &str) -> Result<Value> {
-        let number = |what| Error::usage(format!("--{flag}: `{given}` is not {what}", flag = flag_name(&self.field)));
+        let (flag, shown) = (flag_name(&self.field), without_passwords(given));
+        let number = |what| Error::usage(format!("--{flag}: `{shown}` is not {what}"));
         match self.kind {
             Kind::Switch => Ok((given == "true").into()),
             Kind::Number { whole: true } => given
@@ -183,9 +184,11 @@ impl Flags {
 
 pub(super) fn parse<T: DeserializeOwned>(values: Value) -> Result<T> {
     serde_path_to_error::deserialize(values).map_err(|mistake| match mistake.path().iter().next() {
-        Some(field) => {
-            Error::usage(format!("--{flag}: {cause}", flag = flag_name(&field.to_string()), cause = mistake.inner()))
-        }
+        Some(field) => Error::usage(format!(
+            "--{flag}: {cause}",
+            flag = flag_name(&field.to_string()),
+            cause = without_passwords(&mistake.inner().to_string())
+        )),
         None => Error::usage(mistake.inner()),
     })
 }

@@ -46,8 +46,12 @@ use options::RunOptions;
 pub use run::run;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
+use tracing_subscriber::{
+    filter::{LevelFilter, Targets},
+    prelude::*,
+};
 
-use crate::{Error, ErrorKind, Pipeline, Result};
+use crate::{Error, ErrorKind, Pipeline, Result, io::without_passwords};
 
 /// A pipeline with a name and parameters. The struct's fields are its flags, and their doc comments its help.
 pub trait App: DeserializeOwned + JsonSchema + 'static {
@@ -123,9 +127,19 @@ impl Cli {
     /// Runs what the process's arguments ask for. The status is 0 when a pipeline finished or was stopped, 1 when it
     /// failed, and 2 for wrong usage.
     pub fn main(self) -> ExitCode {
-        let matches = self.command().get_matches();
+        let matches = match self.command().try_get_matches() {
+            Ok(matches) => matches,
+            // It quotes an argument that it did not expect, which may be a URL.
+            Err(mistake) if mistake.use_stderr() && mistake.to_string().contains("://") => {
+                tell(without_passwords(&mistake.to_string()));
+                return ExitCode::from(2);
+            }
+            Err(other) => other.exit(),
+        };
         let log = tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).without_time();
-        let _ = log.with_max_level(tracing_subscriber::filter::LevelFilter::WARN).try_init();
+        // The clients of brokers log what Tejo then reports itself, with the operator that it concerns.
+        let levels = Targets::new().with_default(LevelFilter::WARN).with_target("lapin", LevelFilter::OFF);
+        let _ = log.finish().with(levels).try_init();
         match self.dispatch(&matches) {
             Err(error) if error.kind() != ErrorKind::OutputClosed => {
                 tell(format_args!("error: {error}\n", error = report::printable(&error.to_string())));

@@ -18,6 +18,21 @@ pub(super) struct RunOptions {
     checkpoint_interval: Option<Span>,
     /// At most this many records a second from each source
     rate: Option<f64>,
+    /// Input files and folders are followed as they grow, and a TCP input that is closed is connected again
+    #[serde(default)]
+    follow: bool,
+    /// How to read a date such as 01/02/2024 [default: it is refused]
+    #[schemars(extend("enum" = ["day-first", "month-first", "year-first"]))]
+    dates: Option<String>,
+    /// The zone of times that have no offset, such as Europe/Lisbon [default: UTC]
+    #[schemars(extend("format" = "zone"))]
+    time_zone: Option<String>,
+    /// The unit of times that are numbers [default: ms]
+    #[schemars(extend("enum" = ["s", "ms", "us", "ns"]))]
+    epoch: Option<String>,
+    /// The decimal mark, where a number such as 1,234 leaves it in doubt
+    #[schemars(extend("enum" = ["point", "comma"]))]
+    decimal: Option<String>,
     /// Where records that cannot be processed go [default: a file in the state folder or the temporary folder]
     pub(super) dead_letters: Option<Endpoint>,
     /// Fails at the first record that would be a dead letter
@@ -63,6 +78,11 @@ impl RunOptions {
         pipeline = set(pipeline, self.journal_retention.map(Span::into), Pipeline::journal_retention);
         pipeline = set(pipeline, &self.replay, Pipeline::replay);
         pipeline = set(pipeline, self.drop_state.iter().map(String::as_str), Pipeline::drop_state);
+        let follow = self.follow.then(|| "true".to_owned());
+        let inputs = ["follow", "dates", "time_zone", "epoch", "decimal"].into_iter();
+        for (name, value) in inputs.zip([&follow, &self.dates, &self.time_zone, &self.epoch, &self.decimal]) {
+            pipeline = set(pipeline, value, |pipeline, value| pipeline.input_option(name, value));
+        }
         if self.fail_on_dead_letter { pipeline.fail_on_dead_letter() } else { pipeline }
     }
 }

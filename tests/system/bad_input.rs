@@ -80,7 +80,7 @@ fn input_of_the_wrong_kind_fails_with_the_likely_cause() {
     let bad = |lines: usize| format!("7,{}\n", "x".repeat(5000)).repeat(lines);
     for (input, says) in [
         (bad(100) + &numbers(0..10), ["first 100 records all failed", "in.jsonl:1:", "CSV"]),
-        ("{\"number\":7}\n".repeat(3), ["every record failed", "in.jsonl:1:", "missing field `NUMBER`"]),
+        ("{\"numeral\":7}\n".repeat(3), ["every record failed", "in.jsonl:1:", "missing field `NUMBER`"]),
     ] {
         scratch.write("in.jsonl", input);
         assert_says(scratch.run(&format!("{PARITY} --parallelism 4"), 1), &says);

@@ -11,6 +11,11 @@ use crate::{reference::*, support::*};
 
 /// Kills the command at seeded moments, and then lets it finish. Each source has `records`.
 pub fn kill_repeatedly(scratch: &Scratch, command: &str, records: u64) {
+    kill_repeatedly_and(scratch, command, records, || {});
+}
+
+/// As [`kill_repeatedly`], with something that is done to the running pipeline before most kills.
+pub fn kill_repeatedly_and(scratch: &Scratch, command: &str, records: u64, mut disturb: impl FnMut()) {
     let kills = std::env::var("TEJO_KILLS").map_or(6, |count| count.parse().unwrap());
     let (mut rng, command) =
         (Rng::with_seed(records), format!("{command} --state-dir state --checkpoint-interval 15ms"));
@@ -21,6 +26,7 @@ pub fn kill_repeatedly(scratch: &Scratch, command: &str, records: u64) {
             (scratch.checkpoint(), scratch.spawn(&format!("{command} --rate {rate} --parallelism {}", rng.u8(1..=5))));
         if rng.u8(..4) > 0 {
             wait_until("a checkpoint is taken", || scratch.checkpoint() > before || process.has_ended());
+            disturb();
         }
         // This wait is the random moment, not a wait for something to happen.
         std::thread::sleep(ms(rng.i64(0..150)));

@@ -7,7 +7,7 @@ use tejo::prelude::*;
 
 use crate::{crashes::kill_repeatedly, support::*};
 
-fn gzip(bytes: &[u8]) -> Vec<u8> {
+pub fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     encoder.write_all(bytes).unwrap();
     encoder.finish().unwrap()
@@ -45,6 +45,8 @@ fn a_file_reads_the_same_however_it_was_saved() {
         ("an array on one line", json!(records).to_string().into()),
         ("an indented array with a mark", format!("\u{feff}{indented}\n").into()),
         ("indented objects", records.iter().map(|record| format!("{record:#}\n")).collect::<String>().into()),
+        ("CR alone", lines.replace('\n', "").into()),
+        ("a fence, a comment and commas", format!("```json\n// trips\n{}```\n", lines.replace("\r\n", ",\n")).into()),
         ("all at once", gzip(&utf16(&indented, u16::to_be_bytes))),
     ] {
         assert_same(&read_all(&bytes, "").unwrap_or_else(|error| panic!("{form}: {error}")), &records, form);
@@ -103,4 +105,28 @@ fn files_are_judged_apart_and_read_in_order_of_event_time() {
     assert_eq!(test.finish().unwrap().totals.late, 0);
     counts.extend(out.take());
     assert_eq!(counts, [200; 200]);
+}
+
+#[test]
+fn a_pipe_is_unwrapped_like_a_file() {
+    let scratch = Scratch::new();
+    let array = format!("[{}]", numbers(0..9000).trim_end().replace('\n', ",\n"));
+    let table: String = (0..9000).map(|number| format!("{number};x\r")).collect();
+    for input in [gzip(array.as_bytes()), format!("Report\rnumber;note\r{table}").into()] {
+        scratch.write("in", input);
+        let mut command = scratch.command("run parity --in - --even even.jsonl --odd /dev/null");
+        assert_says(
+            Program::of(command.stdin(std::fs::File::open(scratch.path("in")).unwrap())).finish(0),
+            &["9,000 in"],
+        );
+        assert!(scratch.text("even.jsonl") == parity_side(0..9000, 0));
+    }
+}
+
+#[test]
+fn text_has_one_value_on_each_line() {
+    let scratch = Scratch::new();
+    scratch.write("in.txt", "1\r\n2\n\n 3\n4");
+    scratch.run("run parity --in in.txt --even even.txt --odd odd?format=text", 0);
+    assert_eq!((scratch.text("even.txt"), scratch.text("odd/part-00000000.txt")), ("2\n4\n".into(), "1\n3\n".into()));
 }

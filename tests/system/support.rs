@@ -107,6 +107,28 @@ impl Scratch {
         fs::write(self.path(name), contents).unwrap();
     }
 
+    pub fn append(&self, name: &str, contents: impl AsRef<[u8]>) {
+        let mut file = fs::File::options().create(true).append(true).open(self.path(name)).unwrap();
+        file.write_all(contents.as_ref()).unwrap();
+    }
+
+    pub fn rename(&self, from: &str, to: &str) {
+        fs::rename(self.path(from), self.path(to)).unwrap();
+    }
+
+    /// Starts the program with what it prints going to the file `log`.
+    pub fn spawn_logged(&self, arguments: &str) -> Program {
+        Program::of(self.command(arguments).stderr(fs::File::create(self.path("log")).unwrap()))
+    }
+
+    #[track_caller]
+    pub fn await_log(&self, part: &str) {
+        wait_until(&format!("the log says {part:?}"), || {
+            self.text("log").contains(part) || self.text("log").contains("error: ")
+        });
+        assert_says(self.text("log"), &[part]);
+    }
+
     /// A file's text, or that of a folder's visible files in order. What is missing is empty.
     pub fn text(&self, name: &str) -> String {
         let files = match self.path(name).is_dir() {
@@ -179,6 +201,13 @@ impl Program {
         assert!(
             Command::new("sh").args(["-c", &format!("kill -{name} {}", self.child().id())]).status().unwrap().success()
         );
+    }
+
+    /// Stops it in good order.
+    #[track_caller]
+    pub fn stop(mut self) -> String {
+        self.signal("TERM");
+        self.finish(0)
     }
 
     pub fn output(mut self) -> Output {

@@ -1,5 +1,7 @@
 //! The Gira Travels Pattern: three streams joined in time, and the weather looked up for each row.
 
+#[cfg(feature = "redis")]
+pub(crate) mod in_redis;
 mod records;
 mod weather;
 
@@ -7,7 +9,10 @@ use records::{Event, Irregularity, Jam, Row, Travel};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tejo::{cli::App, prelude::*};
-use weather::{Hour, IpmaFiles};
+use weather::{Hour, IpmaFiles, Weather};
+
+/// The names of its inputs.
+pub(crate) const INPUTS: [&str; 3] = ["travels", "jams", "irregularities"];
 
 /// How near counts as near, in degrees: about 50 m in Lisbon.
 const TOLERANCE: f64 = 0.0005;
@@ -21,7 +26,7 @@ pub(crate) struct Gira {
     pub(crate) jams: Endpoint,
     /// Traffic irregularities, as Waze reports them.
     pub(crate) irregularities: Endpoint,
-    /// A folder of hourly readings in files named `ipma_<sensor>_<year>.csv`.
+    /// A folder of hourly readings in files named `ipma_<sensor>_<year>.csv`, or the Redis that `load-weather` has filled.
     pub(crate) weather: Endpoint,
     /// Where the rows go: one for each travel, jam and irregularity in the same window.
     pub(crate) out: Endpoint,
@@ -62,7 +67,7 @@ impl App for Gira {
             .filter_map(|report| Event::new(report.id, report.detection_date_millis, report.geom))
             .named("irregularities.usable");
 
-        travels
+        let rows = travels
             .window(window.clone())
             .join("first_join", jams, |travel, jam| (travel.clone(), jam.clone(), began_near(travel, jam)))
             .window(window)
@@ -74,16 +79,26 @@ impl App for Gira {
                 travel_near_jam: *near_jam,
                 travel_near_irregularity: began_near(travel, irregularity),
                 jam_matches_irregularity: jam.geom.equals_within(&irregularity.geom, TOLERANCE),
-            })
-            .lookup(
-                "weather",
-                Cached::new(IpmaFiles::new(&self.weather)?),
-                |row| Hour::of(row.travel.time),
-                |row, weather| Row { weather: weather.cloned(), ..row },
-            )
-            .sink("out", write(self.out)?);
+            });
+        let rows = match self.weather.path() {
+            Some(folder) => with_weather(rows, Cached::new(IpmaFiles::new(folder))),
+            #[cfg(feature = "redis")]
+            None => with_weather(rows, in_redis::lookup(self.weather)?),
+            #[cfg(not(feature = "redis"))]
+            None => return Err(tejo::Error::usage("--weather must be a folder of IPMA files")),
+        };
+        rows.sink("out", write(self.out)?);
         Ok(())
     }
+}
+
+fn with_weather(rows: Stream<Row>, table: Cached<impl Lookup<Key = Hour, Value = Shared<Weather>>>) -> Stream<Row> {
+    rows.lookup(
+        "weather",
+        table,
+        |row| Hour::of(row.travel.time),
+        |row, weather| Row { weather: weather.cloned(), ..row },
+    )
 }
 
 fn began_near(travel: &Event, traffic: &Event) -> bool {

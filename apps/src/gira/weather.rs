@@ -8,14 +8,15 @@ use std::{
     sync::OnceLock,
 };
 
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
-use tejo::{Error, Lookup, Result, Shared, Timestamp, io::Endpoint, unblock};
+use tejo::{Error, Result, prelude::*, unblock};
 
 /// IPMA's mark for a missing reading.
 const MISSING: f64 = -990.0;
 
 /// Readings by sensor and station.
-pub(super) type Weather = BTreeMap<String, BTreeMap<String, Option<f64>>>;
+pub(super) type Weather = BTreeMap<String, Readings>;
 
 /// Hours since the epoch.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -27,7 +28,7 @@ impl Hour {
     }
 
     /// Month, day and hour. The weather of any year's files serves for every year.
-    fn in_any_year(self) -> Option<[i8; 3]> {
+    pub(super) fn in_any_year(self) -> Option<[i8; 3]> {
         let time = jiff::tz::Offset::UTC.to_datetime(jiff::Timestamp::from_second(self.0 * 3600).ok()?);
         Some([time.month(), time.day(), time.hour()])
     }
@@ -35,21 +36,18 @@ impl Hour {
 
 pub(super) struct IpmaFiles {
     folder: PathBuf,
-    tables: OnceLock<Vec<Table>>,
+    sensors: OnceLock<Sensors>,
 }
 
-struct Table {
-    sensor: String,
-    stations: Vec<String>,
-    /// Where each hour's readings begin.
-    hours: HashMap<[i8; 3], usize>,
-    readings: Vec<Option<f64>>,
-}
+/// One row of a file, by column.
+type Readings = BTreeMap<CompactString, Option<f64>>;
+
+/// Each sensor's readings by month, day and hour.
+pub(super) struct Sensors(pub(super) BTreeMap<String, HashMap<[i8; 3], Readings>>);
 
 impl IpmaFiles {
-    pub(super) fn new(folder: &Endpoint) -> Result<Self> {
-        let folder = folder.path().ok_or_else(|| Error::usage("--weather must be a folder of IPMA files"))?;
-        Ok(Self { folder: folder.to_owned(), tables: OnceLock::new() })
+    pub(super) fn new(folder: &Path) -> Self {
+        Self { folder: folder.to_owned(), sensors: OnceLock::new() }
     }
 }
 
@@ -70,32 +68,36 @@ fn sensor_files(folder: &Path) -> Result<Vec<(String, PathBuf)>> {
     Ok(files)
 }
 
-impl Table {
-    fn read(sensor: String, path: &Path) -> Result<Self> {
-        let wrong = |line: u64, what: String| Error::permanent(format!("{path}:{line}: {what}", path = path.display()));
-        let unreadable = |cause: csv::Error| wrong(cause.position().map_or(1, csv::Position::line), cause.to_string());
-        let mut reader = csv::Reader::from_path(path).map_err(unreadable)?;
-        let header: Vec<_> = reader.headers().map_err(unreadable)?.iter().map(|name| name.trim().to_owned()).collect();
-        if header.len() < 5
-            || !header.iter().zip(["ANO", "MS", "DI", "HR"]).all(|(name, known)| name.eq_ignore_ascii_case(known))
-        {
-            return Err(wrong(1, "the header must be ANO,MS,DI,HR and then the stations, with commas between".into()));
+/// Takes the month, day and hour out of a row, which leaves the stations.
+fn by_hour(row: &Readings) -> Result<([i8; 3], Readings), String> {
+    let mut row = row.clone();
+    let mut take = |name: &str| {
+        let column = row.keys().find(|column| column.eq_ignore_ascii_case(name)).cloned();
+        let lacking = || format!("it has nothing under {name}; the header must be ANO,MS,DI,HR and then the stations");
+        column.and_then(|column| row.remove(&column)?).map(|number| number as i8).ok_or_else(lacking)
+    };
+    let [_year, hour @ ..] = [take("ANO")?, take("MS")?, take("DI")?, take("HR")?];
+    row.values_mut().for_each(|reading| _ = reading.take_if(|reading| *reading == MISSING));
+    Ok((hour, row))
+}
+
+impl Sensors {
+    /// Reads the files with a pipeline of their own, so that they may be saved in any way that an input may.
+    pub(super) fn read(folder: &Path) -> Result<Self> {
+        let (pipeline, mut tables) = (Pipeline::new("ipma").fail_on_dead_letter(), Vec::new());
+        for (number, (sensor, path)) in sensor_files(folder)?.into_iter().enumerate() {
+            let rows = pipeline.source(&format!("file{number}"), read(path)?).try_map(by_hour);
+            tables.push((sensor, rows.collect(&format!("table{number}"))));
         }
-        let mut table = Self { sensor, stations: header[4..].to_vec(), hours: HashMap::new(), readings: Vec::new() };
-        let mut row = csv::StringRecord::new();
-        while reader.read_record(&mut row).map_err(unreadable)? {
-            let not_a_number = |column: usize| {
-                let what = format!("`{cell}` under {name} is not a number", cell = &row[column], name = header[column]);
-                wrong(row.position().map_or(0, csv::Position::line), what)
-            };
-            let part = |column: usize| row[column].trim().parse().map_err(|_| not_a_number(column));
-            table.hours.insert([part(1)?, part(2)?, part(3)?], table.readings.len());
-            for (column, cell) in row.iter().map(str::trim).enumerate().skip(4) {
-                let reading = if cell.is_empty() { MISSING } else { cell.parse().map_err(|_| not_a_number(column))? };
-                table.readings.push((reading != MISSING).then_some(reading));
-            }
-        }
-        Ok(table)
+        pipeline.run()?;
+        let mut sensors = BTreeMap::<_, HashMap<_, _>>::new();
+        tables.into_iter().for_each(|(sensor, rows)| sensors.entry(sensor).or_default().extend(rows.take()));
+        Ok(Self(sensors))
+    }
+
+    pub(super) fn at(&self, hour: [i8; 3]) -> Option<Weather> {
+        let readings = self.0.iter().filter_map(|(sensor, hours)| Some((sensor.clone(), hours.get(&hour)?.clone())));
+        Some(readings.collect()).filter(|weather: &Weather| !weather.is_empty())
     }
 }
 
@@ -104,26 +106,15 @@ impl Lookup for IpmaFiles {
     type Value = Shared<Weather>;
 
     async fn open(&self) -> Result {
-        if self.tables.get().is_none() {
+        if self.sensors.get().is_none() {
             let folder = self.folder.clone();
-            let read = move || {
-                sensor_files(&folder)?
-                    .into_iter()
-                    .map(|(sensor, path)| Table::read(sensor, &path))
-                    .collect::<Result<_>>()
-            };
-            let _ = self.tables.set(unblock(read).await?);
+            let _ = self.sensors.set(unblock(move || Sensors::read(&folder)).await?);
         }
         Ok(())
     }
 
     async fn get(&self, hour: &Hour) -> Result<Option<Self::Value>> {
-        let of_sensor = |table: &Table| {
-            let readings = &table.readings[*table.hours.get(&hour.in_any_year()?)?..];
-            Some((table.sensor.clone(), table.stations.iter().cloned().zip(readings.iter().copied()).collect()))
-        };
-        let weather: Weather = self.tables.get().into_iter().flatten().filter_map(of_sensor).collect();
-        Ok((!weather.is_empty()).then(|| Shared::new(weather)))
+        Ok(self.sensors.get().and_then(|sensors| sensors.at(hour.in_any_year()?)).map(Shared::new))
     }
 
     fn files(&self) -> Vec<PathBuf> {

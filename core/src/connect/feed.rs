@@ -18,6 +18,10 @@ pub(super) trait Feed<T>: Send {
         Ok(())
     }
 
+    async fn pause(&mut self, _out: &mut Outbox<T>) -> Result {
+        Ok(())
+    }
+
     async fn stop(&mut self, _out: &mut Outbox<T>) -> Result {
         Ok(())
     }
@@ -51,6 +55,7 @@ impl<S: Source> Direct<S> {
 
     /// Restarts this connector alone. The rest of the pipeline only sees a pause.
     async fn recover(&mut self, cause: Error) -> Result {
+        self.restarter.set_reconnecting(true);
         self.restarter.pause(cause).await?;
         let position = self.position()?;
         self.open(Some(&position)).await
@@ -63,6 +68,7 @@ impl<S: Source> Feed<S::Record> for Direct<S> {
         while let Err(cause) = self.source.open(position.map(decoded).transpose()?).await {
             self.restarter.pause(cause).await?;
         }
+        self.restarter.set_reconnecting(false);
         Ok(())
     }
 
@@ -88,6 +94,13 @@ impl<S: Source> Feed<S::Record> for Direct<S> {
     /// A commit that fails is not repeated: what it would acknowledge belongs to a connection that is gone.
     async fn commit(&mut self, position: &[u8]) -> Result {
         match self.source.commit(decoded(position)?).await {
+            Err(cause) => self.recover(cause).await,
+            done => done,
+        }
+    }
+
+    async fn pause(&mut self, out: &mut Outbox<S::Record>) -> Result {
+        match self.source.pause(out).await {
             Err(cause) => self.recover(cause).await,
             done => done,
         }

@@ -1,10 +1,7 @@
 //! Makes a source that cannot rewind into one that can, by way of a journal.
 //!
-//! # Invariants
-//!
-//! - A batch is in the journal before the source hears `commit` and before the pipeline sees the batch.
-//! - An entry holds the source's position after it, so the source resumes from the journal's end, not a checkpoint.
-//! - The pump that fills the journal outlives rollbacks, and stays only a few entries ahead of the pipeline.
+//! What the pipeline has not yet covered with a checkpoint is read back from the journal, and the rest comes from the
+//! [pump](super::pump), which outlives rollbacks.
 
 use std::{
     path::{Path, PathBuf},
@@ -12,29 +9,19 @@ use std::{
 };
 
 use async_trait::async_trait;
-use bytes::Bytes;
-use serde::de::IgnoredAny;
-use tokio::sync::{mpsc, oneshot};
 
 use super::{
     Outbox, SourceStatus,
     feed::{Feed, decoded, encoded},
-    outbox::{Item, Limits},
+    outbox::Item,
+    pump::{Pump, latest, read_entry},
+    seen::Seen,
 };
 use crate::{
     Data, Error, Result, StateFolder,
-    runtime::{catch_async, unblock},
+    runtime::unblock,
     state::{Journal, Store},
-    time::Clock,
 };
-
-/// Reads one entry into `out`.
-async fn read_entry<T: Data>(journal: &Arc<Journal>, entry: u64, out: &mut Outbox<T>) -> Result {
-    let journal = journal.clone();
-    let (_, count, items) = unblock(move || decoded::<(IgnoredAny, u64, Vec<Item<T>>)>(&journal.read(entry)?)).await?;
-    (out.count, out.items) = (count, items);
-    Ok(())
-}
 
 pub(super) struct Journaled<T> {
     store: Arc<Store>,
@@ -42,18 +29,12 @@ pub(super) struct Journaled<T> {
     journal: Option<Arc<Journal>>,
     /// Until the pump takes it.
     source: Option<Box<dyn Feed<T>>>,
+    seen: Seen,
     partitions: Vec<String>,
     pump: Option<Pump<T>>,
     next: u64,
     /// Entries from here on come straight from the pump. Those before are read back from the journal.
     fresh: u64,
-}
-
-struct Pump<T> {
-    entries: mpsc::Receiver<Outbox<T>>,
-    /// Dropping it stops the pump.
-    running: oneshot::Sender<()>,
-    task: tokio::task::JoinHandle<Result>,
 }
 
 impl<T: Data> Journaled<T> {
@@ -63,18 +44,12 @@ impl<T: Data> Journaled<T> {
             id: id.to_owned(),
             journal: None,
             source: Some(source),
+            seen: Seen::default(),
             partitions: Vec::new(),
             pump: None,
             next: 0,
             fresh: 0,
         }
-    }
-
-    /// Stops the pump if it still runs, and gives its error if it failed.
-    async fn join_pump(&mut self) -> Result {
-        let Some(Pump { running, task, entries }) = self.pump.take() else { return Ok(()) };
-        drop((running, entries));
-        task.await.map_err(Error::permanent)?
     }
 }
 
@@ -93,8 +68,8 @@ impl<T: Data> Feed<T> for Journaled<T> {
             )));
         }
         if let Some(source) = &mut self.source {
-            let last = extent.end.checked_sub(1);
-            let position = unblock(move || last.map(|entry| last_position(&journal, entry)).transpose()).await?;
+            let position;
+            (position, self.seen) = unblock(move || latest(&journal)).await?;
             source.open(position.as_deref()).await?;
             (self.partitions, self.fresh) = (source.partitions(), extent.end);
         }
@@ -109,18 +84,10 @@ impl<T: Data> Feed<T> for Journaled<T> {
             return Ok(SourceStatus::More);
         }
         if let Some(source) = self.source.take() {
-            let ((sender, entries), (running, stop)) = (mpsc::channel(2), oneshot::channel());
-            let pumping = catch_async(pump(source, journal.clone(), out.limits, sender, stop));
-            let task = tokio::task::spawn_local(async { pumping.await.flatten().map_err(Error::permanent) });
-            self.pump = Some(Pump { entries, running, task });
+            self.pump = Some(Pump::start(source, journal.clone(), out.limits, std::mem::take(&mut self.seen)));
         }
         let Some(pump) = &mut self.pump else { return Ok(SourceStatus::End) };
-        let Some(entry) = pump.entries.recv().await else {
-            // Waiting in place keeps the pump's error if a rollback drops this future.
-            let result = (&mut pump.task).await.map_err(Error::permanent).flatten();
-            self.pump = None;
-            return result.map(|()| SourceStatus::End);
-        };
+        let Some(entry) = pump.next().await? else { return Ok(SourceStatus::End) };
         *out = entry;
         (self.next, self.fresh) = (self.next + 1, self.fresh + 1);
         Ok(SourceStatus::More)
@@ -139,49 +106,14 @@ impl<T: Data> Feed<T> for Journaled<T> {
     }
 
     async fn stop(&mut self, _: &mut Outbox<T>) -> Result {
-        self.join_pump().await
+        match self.pump.take() {
+            Some(pump) => pump.stop().await,
+            None => Ok(()),
+        }
     }
 
     fn journal_entry(&self) -> Option<u64> {
         Some(self.next)
-    }
-}
-
-fn last_position(journal: &Journal, entry: u64) -> Result<Bytes> {
-    decoded::<(Bytes, IgnoredAny, IgnoredAny)>(&journal.read(entry)?).map(|(position, ..)| position)
-}
-
-/// Reads, journals and acknowledges, until the input ends or `stop` is dropped.
-async fn pump<T: Data>(
-    mut source: Box<dyn Feed<T>>,
-    journal: Arc<Journal>,
-    limits: Limits,
-    entries: mpsc::Sender<Outbox<T>>,
-    mut stop: oneshot::Receiver<()>,
-) -> Result {
-    loop {
-        let mut out = Outbox::new(limits);
-        let status = tokio::select! {
-            biased;
-            _ = &mut stop => None,
-            status = source.read(&mut out) => Some(status?),
-        };
-        if status.is_none() {
-            source.stop(&mut out).await?;
-        }
-        if !out.items.is_empty() {
-            out.items.insert(0, Item::ReadAt(Clock::SYSTEM.micros()));
-            let (position, journal) = (Bytes::from(source.position()?), journal.clone());
-            let entry = position.clone();
-            out = unblock(move || journal.append(&encoded(&(entry, out.count, &out.items))?).map(|_| out)).await?;
-            source.commit(&position).await?;
-            // If the pipeline has stopped listening, the entry waits in the journal for the next run.
-            let _ = entries.send(out).await;
-        }
-        if status != Some(SourceStatus::More) {
-            return Ok(());
-        }
-        tokio::task::coop::consume_budget().await;
     }
 }
 

@@ -3,6 +3,8 @@
 mod feed;
 mod journaled;
 mod outbox;
+mod pump;
+mod seen;
 mod sink;
 mod sink_operator;
 mod source;

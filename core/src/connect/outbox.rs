@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::seen::Seen;
+
 /// Collects the records of one [`Source::read`](super::Source::read).
 ///
 /// Lateness is judged within a *partition*, and dead letters name it. A source that names none has one.
@@ -12,6 +14,8 @@ pub struct Outbox<T> {
     pub(super) paused: Vec<String>,
     pub(super) slowest: Option<String>,
     pub(super) limits: Limits,
+    pub(super) seen: Seen,
+    pub(super) awaits_commit: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -40,7 +44,16 @@ pub(super) enum Item<T> {
 
 impl<T> Outbox<T> {
     pub(super) fn new(limits: Limits) -> Self {
-        Self { items: Vec::new(), count: 0, progress: None, paused: Vec::new(), slowest: None, limits }
+        Self {
+            items: Vec::new(),
+            count: 0,
+            progress: None,
+            paused: Vec::new(),
+            slowest: None,
+            limits,
+            seen: Seen::default(),
+            awaits_commit: false,
+        }
     }
 
     /// Adds a record to the current partition.
@@ -57,6 +70,18 @@ impl<T> Outbox<T> {
     pub fn push_packed(&mut self, value: T, count: u64, bytes: usize) {
         self.count += count;
         self.items.push(Item::Packed { value, count, bytes });
+    }
+
+    /// For a source that does not rewind: remembers an id, made of these parts, and says whether it differs from the
+    /// latest 100,000. They are journaled with the records, so a message that comes again after a crash is known.
+    pub fn is_new(&mut self, id: &[&[u8]]) -> bool {
+        self.seen.insert(id.iter().fold(0, |hash, part| xxhash_rust::xxh3::xxh3_64_with_seed(part, hash)))
+    }
+
+    /// For a source that does not rewind: it will soon get no more unless it acknowledges what it has given. Without
+    /// a state folder that waits for the sinks' next commit, which is now brought forward.
+    pub fn await_commit(&mut self) {
+        self.awaits_commit = true;
     }
 
     /// Whether it holds a batch, or as much as the pipeline's rate allows at once.

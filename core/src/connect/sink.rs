@@ -32,7 +32,8 @@ pub trait Sink: Send + 'static {
         Ok(())
     }
 
-    /// Connects, and discards whatever was written after `resume` was prepared. `commit` then follows with `resume`.
+    /// Connects, and discards whatever was written after `resume` was prepared. `commit` then follows with `resume`,
+    /// unless the last run ended in good order and so has committed it.
     ///
     /// This is called again after a rollback.
     async fn open(&mut self, resume: Option<&Self::State>, cx: &SinkContext) -> Result {
@@ -67,6 +68,11 @@ pub trait Sink: Send + 'static {
     /// The pipeline has finished or stopped, and everything is committed.
     async fn close(&mut self) -> Result {
         Ok(())
+    }
+
+    /// Asked after each `write`: whether it holds so much back that the next checkpoint should not wait for its time.
+    fn wants_checkpoint(&self) -> bool {
+        false
     }
 
     /// Whether `open` can also resume from a state older than the last one committed, by taking back what came after

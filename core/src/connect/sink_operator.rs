@@ -20,6 +20,8 @@ pub(super) struct SinkOperator<S: Sink> {
     context: SinkContext,
     prepared: Option<S::State>,
     unflushed: bool,
+    /// Whether it has asked for a checkpoint since the last.
+    asked: bool,
 }
 
 /// Repeats a call on the sink, reconnecting in between, until it succeeds or the supervisor gives up.
@@ -44,6 +46,7 @@ impl<S: Sink> SinkOperator<S> {
             context: SinkContext { durable, rewound: false, barrier, chores: Vec::new() },
             prepared: None,
             unflushed: false,
+            asked: false,
         })
     }
 
@@ -68,10 +71,11 @@ impl<S: Sink> Operator for SinkOperator<S> {
         Ok(())
     }
 
-    async fn start(&mut self, _: Restored, cx: &Context) -> Result {
+    async fn start(&mut self, restored: Restored, cx: &Context) -> Result {
         while let Err(cause) = self.sink.open(self.prepared.as_ref(), &self.context).await {
             self.restarter.pause(cause).await?;
         }
+        self.prepared.take_if(|_| restored.committed);
         self.on_commit(cx).await
     }
 
@@ -80,6 +84,10 @@ impl<S: Sink> Operator for SinkOperator<S> {
         let (sample, count) = (sample(&batch.stamps), batch.count());
         persist!(self, self.sink.write(&mut batch.records));
         self.unflushed = true;
+        if !self.asked && self.sink.wants_checkpoint() {
+            self.asked = true;
+            cx.ask_for_checkpoint();
+        }
         cx.metrics().latencies.lock().get_or_insert_default().record(&sample, count, cx.clock().micros());
         Ok(())
     }
@@ -92,7 +100,7 @@ impl<S: Sink> Operator for SinkOperator<S> {
     }
 
     async fn on_barrier(&mut self, barrier: Barrier, _: &Context) -> Result {
-        self.context.barrier = barrier;
+        (self.context.barrier, self.asked) = (barrier, false);
         self.context.chores.clear();
         self.prepared = Some(persist!(self, self.sink.prepare(&mut self.context)));
         Ok(())

@@ -45,9 +45,15 @@ pub trait Source: Send + 'static {
     /// Everything up to `position` is safe, and may be acknowledged.
     ///
     /// It is called between reads: for a source that rewinds, once a checkpoint has covered `position`, and for one
-    /// that does not, once the records are in the journal. A source with something to acknowledge should therefore
-    /// return from `read` now and then, even with nothing.
+    /// that does not, once the records are in the journal or, without a state folder, have reached the sinks. A source
+    /// with something to acknowledge should therefore return from `read` now and then, even with nothing.
     async fn commit(&mut self, position: Self::Position) -> Result {
+        Ok(())
+    }
+
+    /// For a journaled source: the pipeline has taken nothing for a second, and may not for long. A source whose
+    /// messages time out puts those it holds into `out`, and takes no more until the next `read`.
+    async fn pause(&mut self, out: &mut Outbox<Self::Record>) -> Result {
         Ok(())
     }
 

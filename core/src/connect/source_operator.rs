@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    sync::Arc,
+    sync::{Arc, atomic::Ordering::Relaxed},
     task::{self, Poll},
     time::Duration,
 };
@@ -34,6 +34,9 @@ use crate::{
 /// With a rate, one read takes this much of it, and a source that was held up catches up by at most ten times that.
 const PACE: Duration = Duration::from_millis(2);
 
+/// With bursts, it catches up by this much.
+const BURST_SLACK: Duration = Duration::from_secs(1);
+
 type Shared<T> = Arc<Mutex<Box<dyn Feed<T>>>>;
 
 pub(super) struct SourceOperator<T> {
@@ -52,6 +55,9 @@ pub(super) struct SourceOperator<T> {
     /// The position at the latest barrier, and whether its checkpoint is published.
     to_commit: Option<(Bytes, bool)>,
     rate: Option<f64>,
+    /// With bursts, the pause comes only after this many records.
+    burst: u64,
+    unpaced: u64,
     next_read: Instant,
     turns: u64,
     partitions: BTreeMap<String, Partition>,
@@ -83,7 +89,7 @@ struct Partition {
     heard: Duration,
 }
 
-/// Silence counts only while a read is waiting, not while the source waits for credit or is paused.
+/// Silence counts only while a read is waiting, not while the source waits for credit, is paused or reconnects.
 struct Idleness {
     timeout: Duration,
     listened: Duration,
@@ -126,7 +132,8 @@ impl Saved {
 impl<T: Data> SourceOperator<T> {
     pub(super) fn new(feed: Shared<T>, setup: &Setup) -> Self {
         let (rate, batch) = (setup.settings().rate, setup.settings().batch_size);
-        let limits = Limits { batch, rate: rate.map(|rate| (rate * PACE.as_secs_f64()).ceil() as usize) };
+        let at_once = |rate: f64| setup.settings().burst.unwrap_or((rate * PACE.as_secs_f64()).ceil() as usize);
+        let limits = Limits { batch, rate: rate.map(at_once) };
         let idleness = |timeout| Idleness { timeout, listened: Duration::ZERO, listening_since: None, next_look: 0 };
         Self {
             feed,
@@ -140,6 +147,8 @@ impl<T: Data> SourceOperator<T> {
             position: Position::default(),
             to_commit: None,
             rate,
+            burst: setup.settings().burst.unwrap_or(0) as u64,
+            unpaced: 0,
             next_read: Instant::now(),
             turns: 0,
             partitions: BTreeMap::new(),
@@ -234,12 +243,21 @@ impl<T: Data> SourceOperator<T> {
                 }
             }
         }
+        if std::mem::take(&mut outbox.awaits_commit) && !cx.is_durable() && self.to_commit.is_none() {
+            cx.ask_for_checkpoint();
+        }
         if let Some(progress) = outbox.progress.take() {
             *cx.metrics().progress.lock() = Some(progress);
         }
-        if let Some(rate) = self.rate {
-            let earliest = Instant::now().checked_sub(10 * PACE).unwrap_or(self.next_read);
+        self.unpaced += count;
+        if let Some(rate) = self.rate.filter(|_| self.unpaced >= self.burst) {
+            let count = std::mem::take(&mut self.unpaced);
+            let slack = if self.burst > 0 { BURST_SLACK } else { 10 * PACE };
+            let earliest = Instant::now().checked_sub(slack).unwrap_or(self.next_read);
             self.next_read = self.next_read.max(earliest) + Duration::from_secs_f64(count as f64 / rate);
+        }
+        if self.burst > 0 && self.rate.is_some() {
+            outbox.limits.rate = Some((self.burst - self.unpaced) as usize);
         }
     }
 
@@ -313,6 +331,7 @@ impl<T: Data> Operator for SourceOperator<T> {
 
     /// After a recovery, the watermark goes out again before any record has come.
     async fn on_go(&mut self, cx: &Context) -> Result {
+        self.next_read = Instant::now();
         if self.ledger.is_some() {
             self.take_turn(Happening::Idle(Vec::new()), None, cx).await;
         }
@@ -362,8 +381,9 @@ impl<T: Data> Operator for SourceOperator<T> {
         let (Some(idleness), Some(ledger)) = (&mut self.idleness, &self.ledger) else { return Ok(()) };
         idleness.next_look = now + (idleness.timeout.as_millis() / 2).clamp(1, 100) as i64;
         let (listened, paused, mut silent) = (idleness.listened(), ledger.paused(), Vec::new());
+        let reconnecting = cx.metrics().reconnecting.load(Relaxed);
         for partition in self.partitions.values_mut() {
-            if paused.contains(&partition.place) {
+            if reconnecting || paused.contains(&partition.place) {
                 partition.heard = listened;
             } else if listened - partition.heard >= idleness.timeout {
                 silent.push((partition.place, (listened - partition.heard).as_millis() as i64));

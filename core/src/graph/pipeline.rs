@@ -60,6 +60,18 @@ impl Pipeline {
         self.set(|settings| settings.rate = Some(records_per_second))
     }
 
+    /// With a [`rate`](Self::rate): reads so many records at once, and then pauses, to the same average. A
+    /// source that was held up makes good up to a second of that.
+    pub fn burst(self, records: usize) -> Self {
+        self.set(|settings| settings.burst = Some(records.max(1)))
+    }
+
+    /// Gives an endpoint option, such as `follow` or `dates`, to each input that takes it and does not set it itself.
+    /// Call it before adding sources.
+    pub fn input_option(self, name: &str, value: &str) -> Self {
+        self.set(|settings| settings.input_options.push((name.to_owned(), value.to_owned())))
+    }
+
     /// A record dated more than this past the wall clock is a dead letter. The default is one day.
     pub fn max_future(self, limit: Duration) -> Self {
         self.set(|settings| settings.max_future = limit)

@@ -14,6 +14,21 @@ use crate::{
 pub struct Site(SharedGraph);
 
 impl Site {
+    /// The graph of a pipeline.
+    pub fn of(pipeline: &Pipeline) -> Self {
+        Self(pipeline.graph.clone())
+    }
+
+    /// The pipeline's name.
+    pub fn name(&self) -> String {
+        self.0.lock().name.clone()
+    }
+
+    /// What was given to [`Pipeline::input_option`].
+    pub fn input_options(&self) -> Vec<(String, String)> {
+        self.0.lock().settings.input_options.clone()
+    }
+
     /// Adds an operator with no inputs yet. `factory` makes each instance, in each deployment.
     pub fn add<O: Operator>(&self, spec: Spec, factory: impl Fn(&Setup) -> Result<O> + Send + Sync + 'static) -> Node {
         self.insert(spec, Box::new(move |setup| Ok(Box::new(factory(setup)?))))
@@ -51,7 +66,7 @@ impl Node {
         spec: Spec,
         factory: impl Fn(&Setup) -> Result<O> + Send + Sync + 'static,
     ) -> Self {
-        Site(pipeline.graph.clone()).add(spec, factory)
+        Site::of(pipeline).add(spec, factory)
     }
 
     /// Feeds `stream` to the input with this number.

@@ -1,6 +1,10 @@
 //! Whether something that failed may start again, and after how long.
 
-use std::{collections::VecDeque, sync::Arc, time::Duration};
+use std::{
+    collections::VecDeque,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use tokio::time::Instant;
 
@@ -57,6 +61,11 @@ impl Restarter {
         let restart = Restart { at: self.run.now(), operator: node.id.clone(), cause: cause.to_string(), rolled_back };
         remember(&mut status.restarts, restart);
         Ok(delay)
+    }
+
+    /// Notes whether a source has lost its connection.
+    pub(crate) fn set_reconnecting(&self, reconnecting: bool) {
+        self.run.actors[self.node].iter().for_each(|actor| actor.reconnecting.store(reconnecting, Relaxed));
     }
 
     /// Waits until a connector may try again after `cause`, or gives the error that ends the pipeline.

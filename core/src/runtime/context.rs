@@ -37,6 +37,7 @@ struct Inner {
     dead_letters: Option<Output<DeadLetter>>,
     watermark: Cell<i64>,
     ending: Cell<bool>,
+    wants_checkpoint: Cell<bool>,
 }
 
 impl Context {
@@ -44,7 +45,16 @@ impl Context {
         let dead_letters = setup.is_connected(DEAD_LETTER_PORT).then(|| setup.output(DEAD_LETTER_PORT));
         let Setup { run, node, presence, ports, .. } = setup;
         let (ports, watermark, ending) = (ports.into_inner(), NO_TIME.into(), false.into());
-        Self(Rc::new(Inner { run, node, presence, ports, dead_letters, watermark, ending }))
+        Self(Rc::new(Inner {
+            run,
+            node,
+            presence,
+            ports,
+            dead_letters,
+            watermark,
+            ending,
+            wants_checkpoint: false.into(),
+        }))
     }
 
     /// The operator's id.
@@ -95,12 +105,19 @@ impl Context {
     }
 
     async fn post_letter(&self, record: Value, stamp: Stamp, reason: String) -> Result {
-        let position = self.position(stamp);
         match self.0.dead_letters.as_ref().filter(|_| !self.0.run.plan.settings.fail_on_dead_letter) {
-            Some(out) => out.emit(DeadLetter { operator: self.id().to_owned(), reason, position, record }, stamp).await,
-            None => return Err(position.into_iter().fold(Error::permanent(reason), Error::at)),
+            Some(out) => {
+                let (operator, position) = (self.id().to_owned(), self.position(stamp));
+                out.emit(DeadLetter { operator, reason, position, record }, stamp).await;
+                Ok(())
+            }
+            None => Err(self.error_at(stamp, reason)),
         }
-        Ok(())
+    }
+
+    /// An error that fails the pipeline, and names where the record with this stamp was read.
+    pub fn error_at(&self, stamp: Stamp, reason: impl Display) -> Error {
+        self.position(stamp).into_iter().fold(Error::permanent(reason), Error::at)
     }
 
     /// Waits until a connector may try again after `cause`, or gives the error that ends the pipeline.
@@ -147,6 +164,15 @@ impl Context {
     /// For a source: its input has ended.
     pub(crate) fn end(&self) {
         self.0.ending.set(true);
+    }
+
+    /// Has the next checkpoint begin without waiting for its time.
+    pub(crate) fn ask_for_checkpoint(&self) {
+        self.0.wants_checkpoint.set(true);
+    }
+
+    pub(super) fn take_wish_for_checkpoint(&self) -> bool {
+        self.0.wants_checkpoint.take()
     }
 
     pub(crate) fn count_late(&self) {

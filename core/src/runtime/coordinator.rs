@@ -75,6 +75,8 @@ pub(super) struct Coordinator<'a> {
     sinks_to_commit: usize,
     /// Whether the sources were told to act as if their input had ended.
     drained: bool,
+    /// Whether an actor has asked for the next checkpoint to come early.
+    hurried: bool,
 }
 
 fn is_source(node: &PlannedNode) -> bool {
@@ -93,7 +95,7 @@ fn after(start: Instant, wait: Duration) -> Instant {
 impl<'a> Coordinator<'a> {
     pub(super) fn new(desk: &'a mut Desk, deployment: &'a mut Deployment) -> Self {
         let sources_reading = desk.run.plan.nodes.iter().filter(|node| is_source(node)).count();
-        Self { desk, deployment, sources_reading, sinks_to_commit: 0, drained: false }
+        Self { desk, deployment, sources_reading, sinks_to_commit: 0, drained: false, hurried: false }
     }
 
     pub(super) async fn run(mut self) -> Result<State, Breakdown> {
@@ -113,10 +115,10 @@ impl<'a> Coordinator<'a> {
         let mut began = Instant::now();
         loop {
             let due = after(began, self.desk.run.plan.settings.checkpoint_interval);
-            while !self.is_last() && self.desk.savepoints.is_empty() && Instant::now() < due {
+            while !self.is_last() && !self.hurried && self.desk.savepoints.is_empty() && Instant::now() < due {
                 self.listen(Some(due)).await?;
             }
-            began = Instant::now();
+            (began, self.hurried) = (Instant::now(), false);
             let (last, finished) = (self.is_last(), self.sources_reading == 0 && !self.drained);
             self.checkpoint(last, finished).await?;
             if last {
@@ -154,6 +156,7 @@ impl<'a> Coordinator<'a> {
     fn note(&mut self, report: Report) -> Result<Option<Report>, Breakdown> {
         match report.event {
             Event::Failed(failure) => return Err(Breakdown { node: Some(report.node), failure }),
+            Event::WantsCheckpoint => self.hurried = true,
             Event::Ended => self.sources_reading -= 1,
             Event::Committed if is_sink(&self.desk.run.plan.nodes[report.node]) => self.sinks_to_commit -= 1,
             _ => return Ok(Some(report)),
@@ -198,7 +201,8 @@ impl<'a> Coordinator<'a> {
                 let _ = done.send(unblock(move || store.save(&name)).await);
             }
             let retention = run.plan.settings.journal_retention;
-            unblock(move || store.clean_up(retention)).await?;
+            unblock(move || store.clean_up(retention).and_then(|()| if last { store.settle() } else { Ok(()) }))
+                .await?;
         }
         Ok(())
     }

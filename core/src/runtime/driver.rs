@@ -108,6 +108,9 @@ impl Driver {
             if self.cx.is_ending() && !self.ended {
                 self.end().await?;
             }
+            if self.cx.take_wish_for_checkpoint() {
+                self.reporter.report(Event::WantsCheckpoint);
+            }
             if self.flushed_at.elapsed() >= LINGER {
                 self.flush();
             }

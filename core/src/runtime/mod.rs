@@ -57,6 +57,7 @@ enum Event {
     Opened,
     /// A source has no more input.
     Ended,
+    WantsCheckpoint,
     Saved(Saved),
     Committed,
     Failed(Failure),

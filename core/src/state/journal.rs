@@ -189,18 +189,25 @@ impl Journal {
         Some(self.inner.lock()).filter(|inner| !inner.closed).ok_or_else(|| Error::permanent("the journal is closed"))
     }
 
-    /// Adds an entry durably, and gives its number. Each process begins a segment of its own.
-    pub(crate) fn append(&self, bytes: &[u8]) -> Result<u64> {
+    /// The entries of the segment that was written last.
+    pub(crate) fn last_segment(&self) -> std::ops::Range<u64> {
+        let inner = self.inner.lock();
+        inner.segments.last().copied().unwrap_or(inner.next)..inner.next
+    }
+
+    /// Adds an entry durably, and gives its number. `bytes` is told whether it is the first of a segment. Each process
+    /// begins a segment of its own.
+    pub(crate) fn append(&self, bytes: impl FnOnce(bool) -> Result<Vec<u8>>) -> Result<u64> {
         let inner = &mut *self.lock()?;
         let entry = inner.next;
         let full = |writer: &Writer| writer.bytes >= SEGMENT_BYTES || writer.began.elapsed() >= SEGMENT_AGE;
         match &mut inner.writing {
-            Some(writer) if !full(writer) => writer.append(entry, bytes)?,
+            Some(writer) if !full(writer) => writer.append(entry, &bytes(false)?)?,
             writing => {
                 *writing = None;
                 let (segment, began) = (Segment::open(&self.folder, entry)?, Instant::now());
                 let mut writer = Writer { segment, began, bytes: 0, tree_bytes: 0, synced_blobs: HashSet::new() };
-                writer.append(entry, bytes)?;
+                writer.append(entry, &bytes(true)?)?;
                 let path = &writer.segment.path;
                 disk::sync(&path.join("conf"))?;
                 disk::write(&path.join("format.tmp"), [FORMAT.as_bytes()])?;

@@ -15,6 +15,7 @@ use crate::{Error, ErrorKind, Result, Timestamp, data::KEY_GROUPS, graph::Planne
 const MAGIC: &str = "tejo-checkpoint";
 const VERSION: u32 = 1;
 const MANIFEST: &str = "manifest";
+pub(super) const COMMITTED: &str = "committed";
 const STATE: &str = "state";
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -107,6 +108,8 @@ impl Manifest {
 /// A checkpoint that was read whole and matched its checksums.
 pub(crate) struct Checkpoint {
     pub(crate) manifest: Manifest,
+    /// Whether all sinks are known to have committed it.
+    pub(crate) committed: bool,
     state: Bytes,
 }
 
@@ -124,7 +127,7 @@ impl Checkpoint {
                 }
             }
         }
-        Ok(Self { manifest, state })
+        Ok(Self { manifest, committed: folder.join(COMMITTED).exists(), state })
     }
 
     pub(super) fn bytes_of(&self, part: &Part) -> Bytes {

@@ -37,6 +37,7 @@ pub struct Restored {
     instances: usize,
     ended: bool,
     pub(crate) rewound: bool,
+    pub(crate) committed: bool,
 }
 
 fn values<T: Data>(part: &Bytes) -> impl Iterator<Item = Result<T>> {
@@ -63,6 +64,7 @@ impl Restored {
             instances,
             ended: saved.is_some_and(|saved| saved.ended),
             rewound: checkpoint.manifest.rewound,
+            committed: checkpoint.committed,
         }
     }
 

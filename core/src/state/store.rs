@@ -16,7 +16,12 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{Checkpoint, Draft, Journal, compatibility::reconcile, disk, manifest::Manifest};
+use super::{
+    Checkpoint, Draft, Journal,
+    compatibility::reconcile,
+    disk,
+    manifest::{COMMITTED, Manifest},
+};
 use crate::{
     Error, ErrorKind, Result,
     graph::{Plan, Role},
@@ -95,6 +100,13 @@ impl Store {
         let surplus = kept.len().saturating_sub(2);
         kept.drain(..surplus);
         Ok(Some(bytes))
+    }
+
+    /// Notes that all sinks have committed the latest checkpoint. After a long stop a broker may no longer know that.
+    pub(crate) fn settle(&self) -> Result {
+        let note = self.kept.lock().last().map(|latest| checkpoint_path(&self.root, latest.id).join(COMMITTED));
+        let Some(note) = note.filter(|note| !note.exists()) else { return Ok(()) };
+        File::create(&note).map(drop).map_err(disk::failed("create", &note))
     }
 
     /// Copies the latest checkpoint to a savepoint.

@@ -134,8 +134,8 @@ impl<T: Data> Judge<T> {
         }
         let limit = Span(self.max_future);
         format!(
-            "its time, {shown}, is more than {limit} in the future; check that times are in milliseconds and the \
-             producer's clock is right, or raise `max_future`"
+            "its time, {shown}, is more than {limit} in the future; check that times are in milliseconds, or set \
+             `--epoch`, and that the producer's clock is right, or raise `max_future`"
         )
     }
 }
@@ -161,7 +161,7 @@ impl<T: Data> Operator for Judge<T> {
         if turn.number <= 1 && self.before.is_none() && (1_000_000_000..4_000_000_000).contains(&self.turn_newest) {
             let (id, time) = (cx.id(), Timestamp::from_millis(self.turn_newest));
             tracing::warn!(
-                "operator `{id}` sees times such as {time}; if those are epoch seconds, multiply them by 1000"
+                "operator `{id}` sees times such as {time}; if those are epoch seconds, say so with `--epoch s`"
             );
         }
         if turn.last {

@@ -3,12 +3,14 @@
 mod clock;
 mod event_time;
 mod span;
+mod spelling;
 pub(crate) mod timeline;
 mod timestamp;
 
 pub(crate) use clock::Clock;
 pub use event_time::EventTime;
 pub use span::{Span, whole_millis};
+pub use spelling::{Conventions, DateOrder};
 pub use timestamp::Timestamp;
 
 /// The watermark before anything is known.

@@ -6,18 +6,19 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use jiff::{civil::Time, fmt::temporal::Pieces, tz::Offset};
 use serde::{
     Deserialize, Deserializer, Serialize,
     de::{self, MapAccess, Visitor},
 };
 
+use super::spelling::{self, Conventions};
 use crate::{Error, Result};
 
 /// An instant, in milliseconds since 1970-01-01 UTC.
 ///
-/// It is written as that number. It is read from that number, from RFC 3339 or SQL text such as
-/// `2018-07-01 08:59:00.012000` (UTC unless it has an offset), or from Java's `{"epochSecond": …, "nano": …}`.
+/// It is written as that number. It is read from that number, from Java's `{"epochSecond": …, "nano": …}`, or from
+/// text such as `2018-07-01T08:59:00Z`, `2018/07/01 08:59:00.012` or `Jul 1, 2018 8:59 AM`. An endpoint's options say
+/// how to take text with no offset (as UTC, by default), dates such as `01/07/2018`, and numbers in other units.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(transparent)]
 pub struct Timestamp(i64);
@@ -97,23 +98,8 @@ impl FromStr for Timestamp {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let text = text.trim();
-        text.parse().ok().or_else(|| parse_iso(text)).map(Self).ok_or_else(|| {
-            let shown: String = text.chars().take(60).collect();
-            Error::permanent(format!("`{shown}` is not a time; write 2018-07-01T08:59:00Z or epoch milliseconds"))
-        })
+        spelling::parse(text.trim()).map(Self).map_err(Error::permanent)
     }
-}
-
-fn parse_iso(text: &str) -> Option<i64> {
-    let pieces = Pieces::parse(text).ok()?;
-    let civil = pieces.date().to_datetime(pieces.time().unwrap_or(Time::MIN));
-    let time = match (pieces.to_numeric_offset(), pieces.to_time_zone().ok()?) {
-        (None, Some(zone)) => zone.to_timestamp(civil),
-        (offset, _) => offset.unwrap_or(Offset::UTC).to_timestamp(civil),
-    }
-    .ok()?;
-    Some(time.as_second() * 1000 + i64::from(time.subsec_nanosecond().div_euclid(1_000_000)))
 }
 
 impl<'de> Deserialize<'de> for Timestamp {
@@ -135,20 +121,16 @@ impl<'de> Visitor<'de> for Spellings {
         f.write_str("a time, such as 2018-07-01T08:59:00Z or epoch milliseconds")
     }
 
-    fn visit_i64<E: de::Error>(self, millis: i64) -> Result<Timestamp, E> {
-        Ok(Timestamp(millis))
+    fn visit_i64<E: de::Error>(self, number: i64) -> Result<Timestamp, E> {
+        Ok(Timestamp(Conventions::whole_number(number)))
     }
 
-    fn visit_u64<E: de::Error>(self, millis: u64) -> Result<Timestamp, E> {
-        Ok(Timestamp(millis.try_into().unwrap_or(i64::MAX)))
+    fn visit_u64<E: de::Error>(self, number: u64) -> Result<Timestamp, E> {
+        self.visit_i64(number.try_into().unwrap_or(i64::MAX))
     }
 
-    fn visit_f64<E: de::Error>(self, millis: f64) -> Result<Timestamp, E> {
-        if millis.is_finite() {
-            Ok(Timestamp(millis.floor() as i64))
-        } else {
-            Err(E::invalid_value(de::Unexpected::Float(millis), &self))
-        }
+    fn visit_f64<E: de::Error>(self, number: f64) -> Result<Timestamp, E> {
+        Conventions::number(number).map(Timestamp).ok_or_else(|| E::invalid_value(de::Unexpected::Float(number), &self))
     }
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Timestamp, E> {
@@ -181,6 +163,14 @@ mod tests {
             r#""2018-07-01T08:59:00.012Z""#,
             r#""2018-07-01 08:59:00.012000""#,
             r#""2018-07-01T09:59:00.012+01:00""#,
+            r#""2018-07-01T09:59:00.012+0100""#,
+            r#""2018-07-01 09:59:00,012 +01:00""#,
+            r#""2018/7/1 8:59:00.012 UTC""#,
+            r#""1.7.18 8:59:00.012""#,
+            r#""Sun, 01 Jul 2018 03:59:00.012 GMT-5""#,
+            r#""July 1st, 2018 8:59:00.012 AM""#,
+            r#""01-Jul-18 8:59:00.012a""#,
+            r#""1.530435540012e12""#,
             r#"{"epochSecond": 1530435540, "nano": 12000000}"#,
         ] {
             assert_eq!(serde_json::from_str::<Timestamp>(json).unwrap().millis(), 1_530_435_540_012, "{json}");

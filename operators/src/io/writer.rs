@@ -1,121 +1,111 @@
-//! Writes blocks to a file on another thread, so that the sink's actor can take the next ones meanwhile.
-
-use std::{
-    fs::File,
-    io::{self, IoSlice, Write},
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+//! From an endpoint to the encoder and the sink that write it.
 
 use bytes::Bytes;
-use parking_lot::Mutex;
-use tejo_core::{Error, Result};
-use tokio::sync::Notify;
+use tejo_core::{Data, Destination, Result, Stream, Terminal};
 
-/// With more than this waiting to be written, the sink waits too.
-const MAX_QUEUED_BYTES: usize = 4 << 20;
+use super::{
+    Endpoint, IntoEndpoint, Message,
+    endpoint::{Place, Protocol},
+    file::{FileSink, FolderSink, PipeSink, is_folder, is_special},
+    format::encode::{Block, Writing, encode, gzip},
+    message::{Bare, Enveloped},
+    tcp::TcpSink,
+};
+use crate::Transform;
 
-pub(super) struct Writer(Arc<Shared>);
+/// The options of all sinks of records.
+const ENCODING: &str = "format delimiter columns formulas";
 
-struct Shared {
-    file: Arc<File>,
-    path: PathBuf,
-    queue: Mutex<Queue>,
-    changed: Notify,
+/// A sink that writes records to an endpoint: as CSV to a `.csv` or `.tsv` file, as text to a `.txt` file, and
+/// otherwise as JSON, unless `?format=` says which.
+///
+/// A path with an extension is one file, which is replaced, and is compressed if it ends in `.gz`. A path without
+/// one, or a folder, gets part files. A broker gets a message for each record.
+pub fn write<T: Data>(endpoint: impl IntoEndpoint) -> Result<Writer<T>> {
+    Writer::new(endpoint.into_endpoint()?, true, encode::<T, Bare>)
 }
 
-#[derive(Default)]
-struct Queue {
-    blocks: Vec<Bytes>,
-    /// With those being written.
-    bytes: usize,
-    writing: bool,
-    failure: Option<Error>,
+/// As [`write()`], with each record's id, key and headers.
+pub fn write_messages<T: Data>(endpoint: impl IntoEndpoint) -> Result<Writer<Message<T>>> {
+    Writer::new(endpoint.into_endpoint()?, true, encode::<Message<T>, Enveloped>)
 }
 
-impl Writer {
-    pub(super) fn new(file: File, path: &Path) -> Self {
-        Self(Arc::new(Shared {
-            file: Arc::new(file),
-            path: path.to_owned(),
-            queue: Mutex::default(),
-            changed: Notify::new(),
-        }))
-    }
+/// A sink that writes bytes as they are: to one file, a pipe or a connection, or to a broker as one message each.
+pub fn write_bytes(endpoint: impl IntoEndpoint) -> Result<Writer<Bytes>> {
+    Writer::new(endpoint.into_endpoint()?, false, |bytes, id, _| bytes.map(Block::raw).named(&format!("{id}.blocks")))
+}
 
-    pub(super) fn file(&self) -> Arc<File> {
-        self.0.file.clone()
-    }
+type Encode<T> = fn(Stream<T>, &str, Writing) -> Stream<Block>;
+pub(super) type Attach = Box<dyn FnOnce(Stream<Block>, &str) -> Terminal + Send>;
 
-    /// Queues a block. A failure to write it shows in a later call.
-    pub(super) async fn write(&self, block: Bytes) -> Result {
-        {
-            let mut queue = self.0.queue.lock();
-            queue.bytes += block.len();
-            queue.blocks.push(block);
-            if queue.failure.is_none() && !std::mem::replace(&mut queue.writing, true) {
-                let shared = self.0.clone();
-                tokio::task::spawn_blocking(move || shared.write_queued());
+/// What [`write()`] and its kin give to [`Stream::sink`].
+#[must_use]
+pub struct Writer<T> {
+    target: Target,
+    writing: Writing,
+    encode: Encode<T>,
+}
+
+enum Target {
+    File(FileSink),
+    Other(Attach),
+}
+
+pub(super) fn attach(sink: impl Destination<Block> + Send + 'static) -> Attach {
+    Box::new(|blocks, id| blocks.sink(id, sink))
+}
+
+impl<T> Writer<T> {
+    fn new(endpoint: Endpoint, of_records: bool, encode: Encode<T>) -> Result<Self> {
+        let as_messages = matches!(&endpoint.place, Place::Server(server) if server.protocol != Protocol::Tcp);
+        let (mut writing, options) = (Writing::new(&endpoint, as_messages)?, &endpoint.options);
+        let encoding = if of_records { ENCODING } else { "" };
+        let takes = |what, own| endpoint.check_options(what, &[own, encoding]);
+        let pipe =
+            |path| takes("a pipe that is written", "delivery").map(|()| Target::Other(attach(PipeSink::new(path))));
+        let target = match &endpoint.place {
+            Place::Standard => pipe(None)?,
+            Place::Path(path) if is_special(path) => pipe(Some(path.clone()))?,
+            Place::Path(path) if of_records && is_folder(path) => {
+                takes("a folder", "delivery roll_size roll_age")?;
+                writing.gzip = false;
+                Target::Other(attach(FolderSink::new(path.clone(), writing.ending(), options)))
             }
-        }
-        self.wait(|queue| queue.bytes <= MAX_QUEUED_BYTES).await
-    }
-
-    /// Waits until everything is written.
-    pub(super) async fn drain(&self) -> Result {
-        self.wait(|queue| !queue.writing).await
-    }
-
-    async fn wait(&self, done: impl Fn(&Queue) -> bool) -> Result {
-        loop {
-            let changed = self.0.changed.notified();
-            {
-                let queue = self.0.queue.lock();
-                if queue.failure.is_some() || done(&queue) {
-                    return queue.failure.clone().map_or(Ok(()), Err);
+            Place::Path(path) => {
+                let preamble = if of_records && writing.gzip { gzip(&[])? } else { Bytes::new() };
+                match of_records && !writing.gzip {
+                    true => takes("a file that is written", "delivery")?,
+                    false => takes("a binary file that is written, always exactly-once", "")?,
                 }
+                Target::File(FileSink::new(path.clone(), options.delivery(), preamble))
             }
-            changed.await;
+            Place::Server(server) => match server.protocol {
+                Protocol::Tcp => {
+                    takes("a connection that is written", "greeting timeout")?;
+                    Target::Other(attach(TcpSink::new(endpoint.clone(), server)))
+                }
+                #[cfg(any(feature = "rabbitmq", feature = "redis", feature = "kafka"))]
+                _ => Target::Other(super::broker::sink(&endpoint, server, encoding)?),
+            },
+        };
+        Ok(Self { target, writing, encode })
+    }
+
+    /// Creates the file only when there is something to write.
+    pub fn only_if_needed(mut self) -> Self {
+        if let Target::File(file) = &mut self.target {
+            file.lazy = true;
         }
+        self
     }
 }
 
-/// What is queued when a deployment fails is not written.
-impl Drop for Writer {
-    fn drop(&mut self) {
-        self.0.queue.lock().blocks.clear();
-    }
-}
-
-impl Shared {
-    fn write_queued(&self) {
-        let mut queue = self.queue.lock();
-        while queue.failure.is_none() && !queue.blocks.is_empty() {
-            let blocks = std::mem::take(&mut queue.blocks);
-            let bytes: usize = blocks.iter().map(Bytes::len).sum();
-            let written = parking_lot::MutexGuard::unlocked(&mut queue, || {
-                self.changed.notify_waiters();
-                write_all(&self.file, blocks)
-            });
-            queue.bytes -= bytes;
-            queue.failure = written.err().map(|cause| Error::file("write", &self.path, &cause));
-        }
-        queue.writing = false;
-        drop(queue);
-        self.changed.notify_waiters();
-    }
-}
-
-fn write_all(mut file: &File, blocks: Vec<Bytes>) -> io::Result<()> {
-    let mut slices: Vec<_> = blocks.iter().filter(|block| !block.is_empty()).map(|block| IoSlice::new(block)).collect();
-    let mut rest = &mut slices[..];
-    while !rest.is_empty() {
-        match file.write_vectored(rest) {
-            Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
-            Ok(count) => IoSlice::advance_slices(&mut rest, count),
-            Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
-            Err(cause) => return Err(cause),
+impl<T: Data> Destination<T> for Writer<T> {
+    fn attach(self, stream: Stream<T>, id: &str) -> Terminal {
+        let blocks = (self.encode)(stream, id, self.writing);
+        match self.target {
+            Target::File(file) => blocks.sink(id, file),
+            Target::Other(attach) => attach(blocks, id),
         }
     }
-    Ok(())
 }

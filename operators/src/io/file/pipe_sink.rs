@@ -6,25 +6,26 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use bytes::Bytes;
 use tejo_core::{Result, Sink, SinkContext, engine::disk::failed, unblock};
 
-use super::writer::Writer;
+use super::appender::Appender;
+use crate::io::format::encode::Block;
 
-pub(super) struct PipeSink {
+pub(in crate::io) struct PipeSink {
     /// `None` is standard output.
     path: Option<PathBuf>,
-    writer: Option<Writer>,
+    writer: Option<Appender>,
+    begun: bool,
 }
 
 impl PipeSink {
-    pub(super) fn new(path: Option<PathBuf>) -> Self {
-        Self { path, writer: None }
+    pub(in crate::io) fn new(path: Option<PathBuf>) -> Self {
+        Self { path, writer: None, begun: false }
     }
 }
 
 impl Sink for PipeSink {
-    type Record = Bytes;
+    type Record = Block;
     type State = ();
 
     async fn open(&mut self, _: Option<&()>, _: &SinkContext) -> Result {
@@ -35,14 +36,17 @@ impl Sink for PipeSink {
                 None => std::io::stdout().as_fd().try_clone_to_owned().map(File::from),
             };
             let name = self.path.as_deref().unwrap_or(Path::new("stdout"));
-            self.writer = Some(Writer::new(unblock(open).await.map_err(failed("open", name))?, name));
+            self.writer = Some(Appender::new(unblock(open).await.map_err(failed("open", name))?, name));
         }
         Ok(())
     }
 
-    async fn write(&mut self, blocks: &mut Vec<Bytes>) -> Result {
+    async fn write(&mut self, blocks: &mut Vec<Block>) -> Result {
         for (block, writer) in blocks.drain(..).zip(self.writer.iter().cycle()) {
-            writer.write(block).await?;
+            if !std::mem::replace(&mut self.begun, true) {
+                writer.write(block.head).await?;
+            }
+            writer.write(block.bytes).await?;
         }
         Ok(())
     }

@@ -1,17 +1,35 @@
 //! One line of JSON into a record, with errors that say what the line probably is instead.
 
 use serde::de::DeserializeOwned;
-use serde_json::error::Category;
+use serde_json::{Value, error::Category};
+
+use super::{
+    is_remark,
+    loose::{self, Input},
+    number::Decimal,
+};
 
 /// serde_json refuses this depth in the fields that it reads. The same limit holds here for those that it skips.
 const MAX_DEPTH: usize = 128;
 
+/// `None` for a line that is blank or a remark.
 #[inline]
-pub(super) fn decode<T: DeserializeOwned>(line: &str) -> Result<T, String> {
+pub(super) fn decode<T: DeserializeOwned>(line: &str, decimal: Decimal) -> Result<Option<T>, String> {
     if line.len() >= MAX_DEPTH && is_too_deep(line.as_bytes()) {
         return Err(format!("it nests {MAX_DEPTH} levels deep or more, which is over the limit; flatten it"));
     }
-    serde_json::from_str(line).map_err(|cause| explain(line, &cause, field_at_fault::<T>(line)))
+    serde_json::from_str(line).map(Some).or_else(|_| decode_loosely(line, decimal))
+}
+
+#[cold]
+fn decode_loosely<T: DeserializeOwned>(line: &str, decimal: Decimal) -> Result<Option<T>, String> {
+    let line = line.trim_start_matches('\u{feff}').trim_end();
+    if line.is_empty() || is_remark(line.as_bytes()) {
+        return Ok(None);
+    }
+    let object = line.strip_suffix(',').filter(|object| object.ends_with('}'));
+    let value: Value = serde_json::from_str(object.unwrap_or(line)).map_err(|cause| explain(line, &cause))?;
+    loose::read(Input::Json(&value), decimal).map(Some)
 }
 
 fn is_too_deep(line: &[u8]) -> bool {
@@ -32,29 +50,16 @@ fn is_too_deep(line: &[u8]) -> bool {
     })
 }
 
-/// Tracking the path would slow every line, so a line that failed is decoded again for it.
-#[cold]
-fn field_at_fault<T: DeserializeOwned>(line: &str) -> String {
-    let failure = serde_path_to_error::deserialize::<_, T>(&mut serde_json::Deserializer::from_str(line)).err();
-    let path = failure.map(|failure| failure.path().to_string()).filter(|path| !matches!(&**path, "." | "?"));
-    path.map(|path| format!("field `{path}`: ")).unwrap_or_default()
-}
-
-#[cold]
-fn explain(line: &str, cause: &serde_json::Error, field: String) -> String {
+fn explain(line: &str, cause: &serde_json::Error) -> String {
     let text = cause.to_string();
     let what = text.rsplit_once(" at line ").map_or(&*text, |(what, _)| what);
-    // A message may quote a value, which can be as long as the line.
-    let what: String = field.chars().take(100).chain(what.chars().take(300)).collect();
+    let rest = line.get(cause.column().saturating_sub(1)..).unwrap_or_default();
     let hint = match line.trim() {
         _ if line.contains('\0') => "; the input looks binary or UTF-16, and must be UTF-8 text",
-        trimmed if trimmed.contains("}\r{") => "; the lines seem to end in CR alone, and must end in LF or CRLF",
-        "{" | "[" => "; the input looks like indented JSON, which is read only from a file that begins so",
-        trimmed if trimmed.starts_with("[{") => {
-            "; the input looks like a JSON array, which is read only from a file that begins so"
-        }
+        _ if rest.starts_with("NaN") || rest.starts_with("Infinity") => "; JSON has no NaN or Infinity, so write null",
+        "{" | "[" => "; the input looks like indented JSON, which is read only if the input begins so",
         trimmed if !trimmed.starts_with(['{', '[']) && trimmed.contains([',', ';', '\t']) => {
-            "; the input looks like CSV, and must be JSON Lines"
+            "; the input looks like CSV, but no header names the record's fields, so see `?format=csv` and `?columns=`"
         }
         _ if cause.classify() == Category::Eof => "; the line was cut short",
         _ => "",

@@ -1,6 +1,11 @@
 //! Recognises a file again.
 
-use std::{fs::File, io, os::unix::fs::FileExt, path::Path};
+use std::{
+    fs::File,
+    io::{self, Read},
+    os::unix::fs::FileExt,
+    path::Path,
+};
 
 use serde::{Deserialize, Serialize};
 use tejo_core::{Result, engine::disk::failed};
@@ -9,7 +14,7 @@ use xxhash_rust::xxh3::xxh3_64;
 /// Recognises a file by what it holds before an offset, so that one that has grown, moved or been copied still
 /// counts as the same, and one that was replaced does not.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Mark {
+pub(in crate::io) struct Mark {
     pub(super) length: u64,
     checksum: u64,
 }
@@ -22,6 +27,19 @@ impl Mark {
         file.read_exact_at(&mut ends[..size], 0)?;
         file.read_exact_at(&mut ends[1024..][..size], length - size as u64)?;
         Ok(Self { length, checksum: if length == 0 { 0 } else { xxh3_64(&ends) } })
+    }
+
+    /// Whether these are the bytes that were marked, for an input that can only be read through.
+    pub(super) fn matches_stream(self, mut input: impl Read) -> bool {
+        let (size, mut ends) = (self.length.min(1024) as usize, [0; 2048]);
+        let mut read = || {
+            input.read_exact(&mut ends[..size])?;
+            let first = ends[..size].to_vec();
+            let mut whole = first.chain(&mut input);
+            io::copy(&mut (&mut whole).take(self.length - size as u64), &mut io::sink())?;
+            whole.read_exact(&mut ends[1024..][..size])
+        };
+        read().is_ok() && xxh3_64(&ends) == self.checksum
     }
 
     pub(super) fn matches(self, file: &File, path: &Path) -> Result<bool> {

@@ -12,16 +12,21 @@ use std::{
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tejo_core::{Error, Outbox, Result, Source, SourceStatus, engine::disk::failed};
 use tokio::task::JoinHandle;
 
-use super::splitter::{Chunk, Splitter};
+use crate::io::format::{
+    layout::{Builtin, Layout},
+    splitter::{Chunk, Splitter},
+    unwrap::{PIECE, Unwrap},
+};
 
 /// A read that is waiting looks this often whether it should give up.
 const PATIENCE: Duration = Duration::from_millis(100);
 
-pub(super) struct PipeSource {
+pub(in crate::io) struct PipeSource {
     /// `None` is standard input.
     path: Option<PathBuf>,
     pipe: Arc<Pipe>,
@@ -34,8 +39,8 @@ pub(super) struct PipeSource {
 /// The pending bytes with the new ones, and whether the input has ended.
 type Filled = (Vec<u8>, bool);
 
-#[derive(Default)]
 struct Pipe {
+    unwrap: Mutex<Unwrap>,
     file: OnceLock<File>,
     stopping: AtomicBool,
 }
@@ -62,17 +67,17 @@ impl Pipe {
                 return Ok(false);
             }
         }
-        let (full, mut piece) = (buffer.len() + more, [0; 64 << 10]);
+        let (full, mut piece, mut unwrap) = (buffer.len() + more, [0; 64 << 10], self.unwrap.lock());
         loop {
-            let wanted = piece.len().min(full - buffer.len());
+            let wanted = if unwrap.is_plain() { piece.len() } else { PIECE }.min(full - buffer.len());
             let count = match file.read(&mut piece[..wanted]) {
                 Err(cause) if cause.kind() == io::ErrorKind::Interrupted => continue,
                 count => count?,
             };
-            buffer.extend_from_slice(&piece[..count]);
+            unwrap.push(&piece[..count], count == 0, buffer)?;
             // A writer that filled the pipe has more, and larger reads mean fewer syncs of the journal.
             let wait = if count > piece.len() / 2 { Duration::from_millis(1) } else { Duration::ZERO };
-            if count == 0 || buffer.len() == full || !is_readable(file, wait)? {
+            if count == 0 || buffer.len() >= full || !is_readable(file, wait)? {
                 return Ok(count == 0);
             }
         }
@@ -80,16 +85,21 @@ impl Pipe {
 }
 
 impl PipeSource {
-    pub(super) fn new(path: Option<PathBuf>, splitter: Splitter) -> Self {
-        Self { path, pipe: Arc::default(), splitter, reading: None, at_end: false }
+    pub(in crate::io) fn new(path: Option<PathBuf>, splitter: Splitter) -> Self {
+        let pipe = Pipe { unwrap: Unwrap::new(&splitter.rules).into(), file: OnceLock::new(), stopping: false.into() };
+        let splitter = splitter.another(path.as_deref().and_then(Builtin::of_file));
+        Self { path, pipe: pipe.into(), splitter, reading: None, at_end: false }
     }
 
     fn name(&self) -> &Path {
         self.path.as_deref().unwrap_or(Path::new("stdin"))
     }
 
-    /// Returns whether anything came.
-    async fn read_more(&mut self, at_most: usize) -> Result<bool> {
+    fn give(&mut self, out: &mut Outbox<Chunk>, limit: Option<usize>, at_end: bool) -> Result<bool> {
+        self.splitter.give(out, limit, at_end).map_err(|cause| cause.at(self.name().display()))
+    }
+
+    async fn read_more(&mut self, at_most: usize) -> Result {
         let reading = self.reading.get_or_insert_with(|| {
             let ((mut buffer, more), pipe, path) = (self.splitter.buffer(), self.pipe.clone(), self.path.clone());
             tokio::task::spawn_blocking(move || {
@@ -100,10 +110,9 @@ impl PipeSource {
         let result = reading.await.map_err(Error::permanent);
         self.reading = None;
         let (buffer, at_end) = result?.map_err(failed("read", self.name()))?;
-        let grew = buffer.len() > self.splitter.pending.len();
         self.splitter.refill(buffer);
         self.at_end = at_end;
-        Ok(grew)
+        Ok(())
     }
 }
 
@@ -115,13 +124,19 @@ impl Drop for PipeSource {
 
 impl Source for PipeSource {
     type Record = Chunk;
-    type Position = ();
+    /// The next run takes its input as a continuation, which has no header.
+    type Position = Option<Arc<Layout>>;
+
+    async fn open(&mut self, resume: Option<Self::Position>) -> Result {
+        self.splitter.progress.layout = resume.flatten();
+        Ok(())
+    }
 
     async fn read(&mut self, out: &mut Outbox<Chunk>) -> Result<SourceStatus> {
         let limit = out.rate_limit();
-        if !self.splitter.give(out, limit, self.at_end) && !self.at_end {
+        if !self.give(out, limit, self.at_end)? && !self.at_end {
             self.read_more(usize::MAX).await?;
-            self.splitter.give(out, limit, self.at_end);
+            self.give(out, limit, self.at_end)?;
         }
         Ok(if self.at_end && self.splitter.pending.is_empty() { SourceStatus::End } else { SourceStatus::More })
     }
@@ -133,17 +148,23 @@ impl Source for PipeSource {
             self.read_more(0).await?;
         }
         let deadline = tokio::time::Instant::now() + 20 * PATIENCE;
-        while !self.splitter.is_between_records() && !self.at_end && tokio::time::Instant::now() < deadline {
+        while self.splitter.is_within_line() && !self.at_end && tokio::time::Instant::now() < deadline {
             self.read_more(1).await?;
         }
+        let (mut buffer, _) = self.splitter.buffer();
+        // That gzip or an array ends early is no failure here.
+        let _ = self.pipe.unwrap.try_lock().map(|mut unwrap| unwrap.push(&[], true, &mut buffer));
+        self.splitter.refill(buffer);
         // A line that is still unfinished is given as it is, and so ends as a dead letter rather than nowhere.
         if !self.splitter.pending.is_empty() {
-            self.splitter.give(out, None, true);
+            self.give(out, None, true)?;
         }
         Ok(())
     }
 
-    fn position(&self) {}
+    fn position(&self) -> Self::Position {
+        self.splitter.progress.layout.clone()
+    }
 
     fn rewinds(&self) -> bool {
         false

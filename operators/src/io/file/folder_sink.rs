@@ -14,7 +14,6 @@ use std::{
     time::Duration,
 };
 
-use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tejo_core::{
     Error, Result, Sink, SinkContext, Timestamp,
@@ -22,21 +21,21 @@ use tejo_core::{
     unblock,
 };
 
-use super::{
+use super::{mark::Mark, sink::OutputFile};
+use crate::io::{
     endpoint::{Delivery, Options},
-    file_sink::OutputFile,
-    mark::Mark,
+    format::encode::Block,
 };
 
 /// Whether records written to this path go into part files.
-pub(super) fn is_folder(path: &Path) -> bool {
+pub(in crate::io) fn is_folder(path: &Path) -> bool {
     path.is_dir()
         || path.as_os_str().as_encoded_bytes().ends_with(b"/")
         || (path.extension().is_none() && !path.exists())
 }
 
-pub(super) struct FolderSink {
-    folder: PathBuf,
+pub(in crate::io) struct FolderSink {
+    folder: Folder,
     delivery: Delivery,
     roll_size: u64,
     roll_age: Duration,
@@ -47,36 +46,44 @@ pub(super) struct FolderSink {
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Parts {
+pub(in crate::io) struct Parts {
     /// Whole, and visible once committed.
     closed: Vec<u64>,
     /// The number of the open part, or of the next one.
     number: u64,
     mark: Mark,
     begun: Timestamp,
+    /// What the parts' names end with.
+    ending: String,
 }
 
-fn visible(folder: &Path, number: u64) -> PathBuf {
-    folder.join(format!("part-{number:08}.jsonl"))
+#[derive(Clone)]
+struct Folder {
+    path: PathBuf,
+    ending: &'static str,
 }
 
-fn hidden(folder: &Path, number: u64) -> PathBuf {
-    folder.join(format!(".part-{number:08}.jsonl"))
+fn visible(Folder { path, ending }: &Folder, number: u64) -> PathBuf {
+    path.join(format!("part-{number:08}.{ending}"))
+}
+
+fn hidden(Folder { path, ending }: &Folder, number: u64) -> PathBuf {
+    path.join(format!(".part-{number:08}.{ending}"))
 }
 
 /// The numbers of the parts whose names begin with `prefix`, in order.
-fn numbers(folder: &Path, prefix: &str) -> Result<Vec<u64>> {
-    let number = |name: &str| name.strip_prefix(prefix)?.strip_suffix(".jsonl")?.parse().ok();
-    Ok(disk::list(folder)?.iter().filter_map(|(name, _)| number(name)).collect())
+fn numbers(folder: &Folder, prefix: &str) -> Result<Vec<u64>> {
+    let number = |name: &str| name.strip_prefix(prefix)?.strip_suffix(folder.ending)?.strip_suffix('.')?.parse().ok();
+    Ok(disk::list(&folder.path)?.iter().filter_map(|(name, _)| number(name)).collect())
 }
 
 impl FolderSink {
-    pub(super) fn new(folder: PathBuf, &Options { delivery, roll_size, roll_age, .. }: &Options) -> Self {
+    pub(in crate::io) fn new(path: PathBuf, ending: &'static str, options: &Options) -> Self {
         Self {
-            folder,
-            delivery,
-            roll_size,
-            roll_age,
+            folder: Folder { path, ending },
+            delivery: options.delivery(),
+            roll_size: options.number("roll_size").unwrap_or(128 << 20),
+            roll_age: options.span("roll_age").unwrap_or(Duration::from_secs(60)),
             durable: false,
             parts: Parts::default(),
             open: None,
@@ -125,13 +132,13 @@ impl FolderSink {
 }
 
 /// The last visible part, if `parts` does not account for it.
-fn later_part(folder: &Path, parts: &Parts) -> Result<Option<u64>> {
+fn later_part(folder: &Folder, parts: &Parts) -> Result<Option<u64>> {
     Ok(numbers(folder, "part-")?.pop().filter(|&last| last >= parts.number))
 }
 
 /// Goes on after any later output that was allowed to stay, and removes the hidden parts that are not needed.
-fn recover(folder: &Path, mut parts: Parts) -> Result<Parts> {
-    disk::create_folder(folder)?;
+fn recover(folder: &Folder, mut parts: Parts) -> Result<Parts> {
+    disk::create_folder(&folder.path)?;
     if let Some(last) = later_part(folder, &parts)? {
         (parts.number, parts.mark) = (last + 1, Mark::default());
     }
@@ -144,11 +151,18 @@ fn recover(folder: &Path, mut parts: Parts) -> Result<Parts> {
 }
 
 impl Sink for FolderSink {
-    type Record = Bytes;
+    type Record = Block;
     type State = Parts;
 
     async fn check(&mut self, resume: Option<&Parts>, cx: &SinkContext) -> Result {
         let (folder, parts) = (self.folder.clone(), resume.cloned().unwrap_or_default());
+        if resume.is_some_and(|parts| parts.ending != folder.ending) {
+            return Err(Error::permanent(format!(
+                "{path} was being written as .{before}; keep that format, or start over with a new state folder",
+                path = folder.path.display(),
+                before = parts.ending
+            )));
+        }
         match unblock(move || later_part(&folder, &parts)).await? {
             Some(last) if self.delivery == Delivery::ExactlyOnce && !cx.is_rewound() => Err(Error::permanent(format!(
                 "{part} is output that this run's state does not account for, and going on would repeat it; move the \
@@ -163,17 +177,18 @@ impl Sink for FolderSink {
         (self.open, self.syncs) = (None, Vec::new());
         let (folder, mut parts) = (self.folder.clone(), resume.cloned().unwrap_or_default());
         parts = unblock(move || recover(&folder, parts)).await?;
-        (self.parts, self.durable) = (Parts { closed: Vec::new(), ..parts }, cx.is_durable());
+        (self.parts, self.durable) =
+            (Parts { closed: Vec::new(), ending: self.folder.ending.into(), ..parts }, cx.is_durable());
         if self.parts.mark.length > 0 {
             self.open_part().await?;
         }
         Ok(())
     }
 
-    async fn write(&mut self, blocks: &mut Vec<Bytes>) -> Result {
+    async fn write(&mut self, blocks: &mut Vec<Block>) -> Result {
         for block in blocks.drain(..) {
             let part = self.open_part().await?;
-            part.write(block).await?;
+            part.write(block, 0).await?;
             if part.length >= self.roll_size {
                 self.mark(true).await?;
             }
@@ -200,7 +215,7 @@ impl Sink for FolderSink {
                     renamed => renamed.map_err(failed("publish", &visible(&folder, number)))?,
                 }
             }
-            if durable { disk::sync(&folder) } else { Ok(()) }
+            if durable { disk::sync(&folder.path) } else { Ok(()) }
         })
         .await
     }
@@ -210,6 +225,6 @@ impl Sink for FolderSink {
     }
 
     fn files(&self) -> Vec<PathBuf> {
-        vec![self.folder.clone()]
+        vec![self.folder.path.clone()]
     }
 }

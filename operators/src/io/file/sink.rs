@@ -14,12 +14,13 @@ use tejo_core::{
     unblock,
 };
 
-use super::{endpoint::Delivery, mark::Mark, writer::Writer};
+use super::{appender::Appender, mark::Mark};
+use crate::io::{endpoint::Delivery, format::encode::Block};
 
 /// A file that is being written, with what its checkpoints need.
 pub(super) struct OutputFile {
     path: PathBuf,
-    writer: Writer,
+    writer: Appender,
     pub(super) length: u64,
     /// The latest mark that was handed out, and so is or will be synced.
     marked: Mark,
@@ -50,12 +51,20 @@ impl OutputFile {
             if durable {
                 disk::sync_parent(&path)?;
             }
-            Ok(Self { writer: Writer::new(file, &path), path, length, marked: mark })
+            Ok(Self { writer: Appender::new(file, &path), path, length, marked: mark })
         })
         .await
     }
 
-    pub(super) async fn write(&mut self, block: Bytes) -> Result {
+    /// The block's head is written too, if the file has only its first `empty` bytes.
+    pub(super) async fn write(&mut self, block: Block, empty: usize) -> Result {
+        if self.length == empty as u64 && !block.head.is_empty() {
+            self.append(block.head).await?;
+        }
+        self.append(block.bytes).await
+    }
+
+    async fn append(&mut self, block: Bytes) -> Result {
         self.length += block.len() as u64;
         self.writer.write(block).await
     }
@@ -117,18 +126,20 @@ fn last_line_end(file: &File, from: u64, mut to: u64) -> std::io::Result<u64> {
     Ok(from)
 }
 
-pub(super) struct FileSink {
+pub(in crate::io) struct FileSink {
     path: PathBuf,
     delivery: Delivery,
-    lazy: bool,
+    /// Whether the file is created only when there is something to write.
+    pub(in crate::io) lazy: bool,
+    /// What the file begins with, so that it is valid even with no records.
     preamble: Bytes,
     durable: bool,
     file: Option<OutputFile>,
 }
 
 impl FileSink {
-    pub(super) fn new(path: PathBuf, delivery: Delivery, lazy: bool, preamble: Bytes) -> Self {
-        Self { path, delivery, lazy, preamble, durable: false, file: None }
+    pub(in crate::io) fn new(path: PathBuf, delivery: Delivery, preamble: Bytes) -> Self {
+        Self { path, delivery, lazy: false, preamble, durable: false, file: None }
     }
 
     async fn file(&mut self, mark: Mark) -> Result<&mut OutputFile> {
@@ -137,7 +148,7 @@ impl FileSink {
             none => {
                 let file = none.insert(OutputFile::open(self.path.clone(), mark, self.delivery, self.durable).await?);
                 if file.length == 0 && !self.preamble.is_empty() {
-                    file.write(self.preamble.clone()).await?;
+                    file.append(self.preamble.clone()).await?;
                 }
                 file
             }
@@ -146,7 +157,7 @@ impl FileSink {
 }
 
 impl Sink for FileSink {
-    type Record = Bytes;
+    type Record = Block;
     type State = Mark;
 
     async fn check(&mut self, resume: Option<&Mark>, _: &SinkContext) -> Result {
@@ -164,10 +175,11 @@ impl Sink for FileSink {
         Ok(())
     }
 
-    async fn write(&mut self, blocks: &mut Vec<Bytes>) -> Result {
+    async fn write(&mut self, blocks: &mut Vec<Block>) -> Result {
+        let empty = self.preamble.len();
         let file = self.file(Mark::default()).await?;
         for block in blocks.drain(..) {
-            file.write(block).await?;
+            file.write(block, empty).await?;
         }
         Ok(())
     }

@@ -1,0 +1,131 @@
+//! Reads a list. An item is always in the list, in this consumer's held list or in the journal.
+
+use std::sync::LazyLock;
+
+use bytes::Bytes;
+use redis::{Script, aio::MultiplexedConnection};
+use serde::{Deserialize, Serialize};
+use tejo_core::{Outbox, Result, Source, SourceStatus};
+
+use super::{BLOCK, Client};
+use crate::io::{
+    Endpoint, Message,
+    broker::{READ_BYTES, give, unique, wanted},
+    endpoint::Server,
+    format::splitter::Chunk,
+};
+
+static STEP: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("list.lua")));
+
+pub(in crate::io::broker) struct ListSource {
+    client: Client,
+    connection: Option<MultiplexedConnection>,
+    /// The list, the held list, and the hash with `epoch`, `owner` and `released`.
+    keys: [String; 3],
+    side: &'static str,
+    /// The latest process to open the list under a name is its owner, and any earlier one stops.
+    owner: String,
+    was_open: bool,
+    position: Count,
+    released: u64,
+}
+
+/// How many items have been given.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(in crate::io::broker) struct Count {
+    /// Counting begins anew, in another epoch, if the server loses its data.
+    epoch: String,
+    given: u64,
+}
+
+impl ListSource {
+    pub(in crate::io::broker) fn new(endpoint: &Endpoint, server: &Server, name: &str) -> Result<Self> {
+        let (list, consumer) = (endpoint.required("list")?, endpoint.options.text("consumer").unwrap_or(name));
+        Ok(Self {
+            client: Client::new(endpoint, server)?,
+            connection: None,
+            keys: [list.to_owned(), format!("{list}:{consumer}:held"), format!("{list}:{consumer}:ledger")],
+            side: if endpoint.options.is("side", "right") { "RIGHT" } else { "LEFT" },
+            owner: unique(),
+            was_open: false,
+            position: Count::default(),
+            released: 0,
+        })
+    }
+
+    /// Deletes the held items before `safe`, and gets up to `wanted` more. It can be repeated, and so be dropped.
+    async fn step(&mut self, safe: u64, wanted: usize) -> Result<Vec<Vec<u8>>> {
+        let connection = self.connection.as_mut().ok_or_else(|| self.client.closed())?;
+        let mut step = STEP.key(&self.keys[..]);
+        step.arg(&self.owner).arg(self.side).arg(safe).arg(self.position.given).arg(wanted).arg(READ_BYTES);
+        let items = step.invoke_async(connection).await.map_err(|cause| self.client.failed(cause))?;
+        self.released = self.released.max(safe);
+        Ok(items)
+    }
+}
+
+impl Source for ListSource {
+    type Record = Chunk;
+    type Position = Count;
+
+    async fn open(&mut self, resume: Option<Count>) -> Result {
+        let (mut connection, [list, held, ledger]) = (self.client.connect().await?, &self.keys);
+        let mut claim = redis::pipe();
+        claim
+            .atomic()
+            .llen(list)
+            .ignore()
+            .hset_nx(ledger, "epoch", unique())
+            .ignore()
+            .hset_nx(ledger, "released", 0)
+            .ignore();
+        claim.cmd(if self.was_open { "HSETNX" } else { "HSET" }).arg(ledger).arg("owner").arg(&self.owner).ignore();
+        claim.hget(ledger, "epoch").hget(ledger, "released").llen(held);
+        let found: (String, u64, u64) =
+            claim.query_async(&mut connection).await.map_err(|cause| self.client.failed(cause))?;
+        let (epoch, released, count) = found;
+        // A server that went back to an older snapshot gives items again. Which ones cannot be told, so all pass.
+        let resume =
+            resume.filter(|resume| resume.epoch == epoch && (released..=released + count).contains(&resume.given));
+        let given = resume.map_or(released, |resume| resume.given);
+        (self.connection, self.position, self.released) = (Some(connection), Count { epoch, given }, released);
+        self.was_open = true;
+        Ok(())
+    }
+
+    async fn read(&mut self, out: &mut Outbox<Chunk>) -> Result<SourceStatus> {
+        let items = self.step(self.released, wanted(out)).await?;
+        if !items.is_empty() {
+            self.position.given += items.len() as u64;
+            give(items.into_iter().map(|item| Message::new(Bytes::from(item))).collect(), out);
+        } else if self.client.endpoint.options.has("until") {
+            return Ok(SourceStatus::End);
+        } else if let Some(connection) = &mut self.connection {
+            // Moving an item to where it is waits for one without taking it.
+            let (list, side) = (&self.keys[0], self.side);
+            let mut wait = redis::cmd("BLMOVE");
+            wait.arg(&[&**list, list, side, side][..]).arg(BLOCK.as_secs_f64());
+            wait.exec_async(connection).await.map_err(|cause| self.client.failed(cause))?;
+        }
+        Ok(SourceStatus::More)
+    }
+
+    fn position(&self) -> Count {
+        self.position.clone()
+    }
+
+    async fn commit(&mut self, safe: Count) -> Result {
+        if safe.epoch == self.position.epoch && (self.released + 1..=self.position.given).contains(&safe.given) {
+            self.step(safe.given, 0).await?;
+        }
+        Ok(())
+    }
+
+    fn rewinds(&self) -> bool {
+        false
+    }
+
+    fn partitions(&self) -> Vec<String> {
+        vec![self.client.endpoint.to_string()]
+    }
+}

@@ -1,0 +1,190 @@
+//! The sink of all brokers.
+//!
+//! At-least-once, messages are sent at once, kept until the broker confirms them, and sent again after a reconnection.
+//!
+//! Exactly-once, they are kept in the checkpoint and sent when it is published, together with a token by which the
+//! broker can later tell how many it has. So nothing waits half-done in the broker, where it could expire or be lost.
+
+use std::collections::VecDeque;
+
+use bytes::Bytes;
+use futures_util::{FutureExt, future::BoxFuture};
+use serde::{Deserialize, Serialize};
+use tejo_core::{Error, Result, Sink, SinkContext};
+
+use super::unique;
+use crate::io::{Endpoint, Message, endpoint::Delivery, format::encode::Block};
+
+/// With this much unconfirmed the sink waits, and with this much held back it asks for a checkpoint.
+const MAX_UNCONFIRMED: usize = 4 << 20;
+const MAX_HELD: usize = 16 << 20;
+
+/// Ready once the broker has some messages safe.
+pub(super) type Receipt = BoxFuture<'static, Result>;
+
+#[allow(unused_variables)]
+pub(super) trait Broker: Send + 'static {
+    /// Whether it has [`commit`](Self::commit).
+    const EXACTLY_ONCE: bool;
+
+    /// Connects anew. `writer` is there if it will commit, and is the same in all runs from one state folder.
+    async fn connect(&mut self, writer: Option<&str>) -> Result;
+
+    /// Makes what the broker lacks for the messages to go to.
+    async fn declare(&mut self) -> Result {
+        Ok(())
+    }
+
+    /// `token` is the same when the same messages are sent again.
+    async fn send(&mut self, messages: &[Message<Bytes>], token: &str) -> Result<Receipt>;
+
+    /// Where in each partition to look for messages that are committed from now on.
+    async fn floor(&mut self) -> Result<Vec<i64>> {
+        Ok(Vec::new())
+    }
+
+    /// Has each message arrive once. If `is_repeat`, some or all may be there already.
+    async fn commit(&mut self, pending: &Pending, is_repeat: bool) -> Result {
+        Err(Error::permanent("its state holds messages for a broker of another kind; give the endpoint that it had"))
+    }
+
+    async fn close(&mut self) {}
+}
+
+/// What a checkpoint holds.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Pending {
+    pub(super) writer: String,
+    /// Tells these messages from all others.
+    pub(super) token: String,
+    pub(super) floor: Vec<i64>,
+    pub(super) messages: Vec<Message<Bytes>>,
+}
+
+struct Sent {
+    messages: Vec<Message<Bytes>>,
+    token: String,
+    bytes: usize,
+    /// `None` while they are to be sent.
+    receipt: Option<Receipt>,
+}
+
+pub(super) struct BrokerSink<B> {
+    broker: B,
+    wants_exactly_once: bool,
+    is_exactly_once: bool,
+    writer: String,
+    unconfirmed: VecDeque<Sent>,
+    held: Vec<Message<Bytes>>,
+    /// Of those that are unconfirmed or held.
+    bytes: usize,
+    /// The token of what was prepared in this process and has not yet been tried.
+    untried: String,
+}
+
+fn size(messages: &[Message<Bytes>]) -> usize {
+    messages.iter().map(|message| message.value.len() + size_of_val(message)).sum()
+}
+
+impl<B: Broker> BrokerSink<B> {
+    pub(super) fn new(broker: B, endpoint: &Endpoint) -> Result<Self> {
+        if !B::EXACTLY_ONCE && endpoint.options.is("delivery", "exactly-once") {
+            return Err(Error::usage(format!("{endpoint} cannot be written exactly once; remove `delivery`")));
+        }
+        Ok(Self {
+            broker,
+            wants_exactly_once: B::EXACTLY_ONCE && endpoint.options.delivery() == Delivery::ExactlyOnce,
+            is_exactly_once: false,
+            writer: String::new(),
+            unconfirmed: VecDeque::new(),
+            held: Vec::new(),
+            bytes: 0,
+            untried: String::new(),
+        })
+    }
+
+    /// Sends what is unsent, and waits until no more than `allowed` bytes are unconfirmed.
+    async fn send(&mut self, allowed: usize) -> Result {
+        for sent in self.unconfirmed.iter_mut().filter(|sent| sent.receipt.is_none()) {
+            sent.receipt = Some(self.broker.send(&sent.messages, &sent.token).await?);
+        }
+        while let Some(Sent { receipt: Some(receipt), bytes, .. }) = self.unconfirmed.front_mut() {
+            let Some(confirmed) = (if self.bytes > allowed { Some(receipt.await) } else { receipt.now_or_never() })
+            else {
+                break;
+            };
+            confirmed?;
+            self.bytes -= *bytes;
+            self.unconfirmed.pop_front();
+        }
+        Ok(())
+    }
+}
+
+impl<B: Broker> Sink for BrokerSink<B> {
+    type Record = Block;
+    type State = Pending;
+
+    /// Connecting here has a wrong address found before any other output is touched.
+    async fn check(&mut self, resume: Option<&Pending>, cx: &SinkContext) -> Result {
+        (self.unconfirmed, self.held, self.bytes, self.untried) = Default::default();
+        self.is_exactly_once = self.wants_exactly_once && cx.is_durable();
+        self.writer = resume.map_or_else(unique, |pending| pending.writer.clone());
+        self.reconnect().await
+    }
+
+    async fn open(&mut self, _: Option<&Pending>, _: &SinkContext) -> Result {
+        self.broker.declare().await
+    }
+
+    async fn write(&mut self, blocks: &mut Vec<Block>) -> Result {
+        for messages in blocks.drain(..).map(Block::into_messages) {
+            let bytes = size(&messages);
+            self.bytes += bytes;
+            match self.is_exactly_once {
+                true => self.held.extend(messages),
+                false => self.unconfirmed.push_back(Sent { messages, token: unique(), bytes, receipt: None }),
+            }
+        }
+        self.send(MAX_UNCONFIRMED).await
+    }
+
+    fn wants_checkpoint(&self) -> bool {
+        self.is_exactly_once && self.bytes >= MAX_HELD
+    }
+
+    async fn prepare(&mut self, _: &mut SinkContext) -> Result<Pending> {
+        self.send(0).await?;
+        let writer = self.writer.clone();
+        if self.held.is_empty() {
+            return Ok(Pending { writer, ..Pending::default() });
+        }
+        let floor = self.broker.floor().await?;
+        (self.untried, self.bytes) = (unique(), 0);
+        Ok(Pending { writer, token: self.untried.clone(), floor, messages: std::mem::take(&mut self.held) })
+    }
+
+    async fn commit(&mut self, pending: &Pending) -> Result {
+        if pending.messages.is_empty() {
+            return Ok(());
+        }
+        let is_repeat = std::mem::take(&mut self.untried) != pending.token;
+        if self.is_exactly_once {
+            return self.broker.commit(pending, is_repeat).await;
+        }
+        // The run that left these was exactly-once.
+        self.broker.connect(Some(&self.writer)).await?;
+        self.broker.commit(pending, is_repeat).await?;
+        self.reconnect().await
+    }
+
+    async fn reconnect(&mut self) -> Result {
+        self.unconfirmed.iter_mut().for_each(|sent| sent.receipt = None);
+        self.broker.connect(self.is_exactly_once.then_some(&self.writer)).await
+    }
+
+    async fn close(&mut self) -> Result {
+        self.broker.close().await;
+        Ok(())
+    }
+}

@@ -1,0 +1,27 @@
+//! Files, folders and pipes.
+
+mod appender;
+mod cursor;
+mod folder_sink;
+mod listing;
+mod mark;
+mod pipe_sink;
+mod pipe_source;
+mod rotation;
+mod sink;
+mod source;
+
+use std::path::Path;
+
+pub(super) use folder_sink::{FolderSink, is_folder};
+pub(super) use pipe_sink::PipeSink;
+pub(super) use pipe_source::PipeSource;
+pub(super) use sink::FileSink;
+pub(super) use source::FileSource;
+
+/// Whether it is a pipe or a device, which has no length and cannot be rewound.
+pub(super) fn is_special(path: &Path) -> bool {
+    path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
+        || path.starts_with("/dev/fd")
+        || path == "/dev/stdout"
+}

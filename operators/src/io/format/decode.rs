@@ -1,0 +1,306 @@
+//! The step after a source of bytes, which turns chunks into records on all cores.
+
+use std::{marker::PhantomData, ops::Range, sync::Arc};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use tejo_core::{
+    Data, Result, Stream, Timestamp,
+    engine::{
+        AnyBatch, Batch, Context, Conventions, DateOrder, Operator, Output, Restored, Screening, Snapshot, Spec, Stamp,
+        Wiring, catch_panic,
+    },
+};
+
+use super::{
+    custom::{AnyFormat, Decode},
+    json,
+    layout::{Layout, Rules},
+    loose::{self, Input},
+    number::Decimal,
+    rows::row_length,
+    shape::Shape,
+    splitter::{Chunk, count_lines, too_long},
+    table::Table,
+    text,
+};
+use crate::io::{Message, endpoint::Options, message::Wrapping};
+
+/// How one source's records are decoded.
+pub(in crate::io) struct Reading<T> {
+    rules: Arc<Rules>,
+    formats: Vec<Arc<dyn AnyFormat<T>>>,
+    conventions: Conventions,
+    decimal: Option<Decimal>,
+    /// If a value can be read in two ways, so can many more of its file. One of many senders must not stop all, though.
+    fails_on_doubt: bool,
+}
+
+impl<T> Reading<T> {
+    pub(in crate::io) fn new(
+        rules: Arc<Rules>,
+        formats: Vec<Arc<dyn AnyFormat<T>>>,
+        options: &Options,
+        is_file: bool,
+    ) -> Self {
+        fn chosen<V, const N: usize>(options: &Options, name: &str, choices: [(&str, V); N]) -> Option<V> {
+            choices.into_iter().find(|(choice, _)| options.is(name, choice)).map(|(_, value)| value)
+        }
+        let orders =
+            [("day-first", DateOrder::Day), ("month-first", DateOrder::Month), ("year-first", DateOrder::Year)];
+        let conventions = Conventions {
+            dates: chosen(options, "dates", orders),
+            zone: options.text("time_zone").and_then(|name| jiff::tz::TimeZone::get(name).ok()),
+            epoch_power: chosen(options, "epoch", [("s", 3), ("us", -3), ("ns", -6)]).unwrap_or(0),
+        };
+        let decimal = chosen(options, "decimal", [("point", Decimal::Point), ("comma", Decimal::Comma)]);
+        Self { rules, formats, conventions, decimal, fails_on_doubt: is_file }
+    }
+}
+
+pub(in crate::io) fn decode<T: Data, W: Wrapping<T, Value: Data>>(
+    chunks: Stream<Chunk>,
+    source: &str,
+    reading: Reading<T>,
+) -> Stream<T> {
+    let spec = Spec::new("decode").label(format!("{source}.decode")).in_order().incidental_state();
+    let reading = Arc::new(reading);
+    let node = chunks.then(spec, move |setup| {
+        let (out, screening) = (setup.output(0), Screening::new(setup));
+        Ok(Decoder::<T, W> { reading: reading.clone(), out, screening, wrapping: PhantomData })
+    });
+    node.output("out")
+}
+
+struct Decoder<T, W> {
+    reading: Arc<Reading<T>>,
+    out: Output<T>,
+    screening: Screening,
+    wrapping: PhantomData<W>,
+}
+
+/// What came of a chunk.
+struct Decoded<T> {
+    first: Stamp,
+    batch: Batch<T>,
+    bad: Vec<Bad>,
+    /// Lines that were neither records nor dead letters.
+    ignored: u64,
+}
+
+struct Bad {
+    stamp: Stamp,
+    after_good: bool,
+    shown: String,
+    why: String,
+    doubtful: bool,
+}
+
+impl<T> Decoded<T> {
+    /// Decodes each of `places`, which come with how many lines they take. `bytes` gives what a dead letter shows.
+    #[inline]
+    fn run<'a, P: Clone>(
+        &mut self,
+        mut places: impl Iterator<Item = (P, u64)>,
+        bytes: impl Fn(P) -> &'a [u8],
+        mut parse: impl FnMut(P) -> Result<Option<T>, String>,
+    ) {
+        let (mut number, mut current) = (0, None);
+        // A panic in a user's `Deserialize` costs one record, and the loop is entered again after it.
+        while let Err(panic) = catch_panic(|| {
+            for (place, lines) in places.by_ref() {
+                let stamp = self.first.advanced(number);
+                (current, number, self.ignored) =
+                    (Some((place.clone(), stamp)), number + lines, self.ignored + lines - 1);
+                match parse(place.clone()) {
+                    Ok(Some(record)) => self.batch.push(record, stamp),
+                    Ok(None) => self.ignored += 1,
+                    Err(why) => self.refuse(bytes(place), stamp, why),
+                }
+            }
+        }) {
+            let Some((place, stamp)) = current.take() else { panic!("{panic}") };
+            self.refuse(bytes(place), stamp, panic.to_string());
+        }
+    }
+
+    #[cold]
+    fn refuse(&mut self, bytes: &[u8], stamp: Stamp, why: String) {
+        let shown = match text(bytes).ok().filter(|_| !super::is_binary(bytes)) {
+            Some(text) => text.trim_end_matches(['\r', '\n']).to_owned(),
+            None => bytes.escape_ascii().to_string(),
+        };
+        let (after_good, doubtful) = (!self.batch.records.is_empty(), Conventions::take_doubt());
+        self.bad.push(Bad { stamp, after_good, shown, why, doubtful });
+    }
+}
+
+/// Where the records are whose lengths `length` tells. What is left over is one too.
+fn ranges(bytes: &[u8], length: impl Fn(&[u8]) -> Option<usize>) -> impl Iterator<Item = Range<usize>> {
+    let mut end = 0;
+    std::iter::from_fn(move || {
+        let rest = Some(&bytes[end..]).filter(|rest| !rest.is_empty())?;
+        let start = std::mem::replace(&mut end, bytes.len() - rest.len() + length(rest).unwrap_or(rest.len()));
+        Some(start..end)
+    })
+}
+
+impl<T: Data, W: Wrapping<T, Value: Data>> Decoder<T, W> {
+    fn decimal(&self) -> Decimal {
+        self.reading.decimal.unwrap_or(Decimal::Unknown)
+    }
+
+    /// What decodes one record of this layout.
+    fn parser<'a>(&'a self, layout: &'a Layout, first: Stamp) -> Result<Decode<'a, T>> {
+        let decimal = self.decimal();
+        Ok(match layout {
+            Layout::Json | Layout::Blocks(_) => {
+                Box::new(move |bytes| Ok(json::decode(&text(bytes)?, decimal)?.map(W::wrap)))
+            }
+            Layout::Text => Box::new(move |bytes| {
+                let line = text(bytes)?;
+                let line = Some(line.trim_end_matches(['\r', '\n'])).filter(|line| !line.trim().is_empty());
+                line.map(|line| loose::read(Input::Text(line), decimal).map(W::wrap)).transpose()
+            }),
+            Layout::Table(header) => {
+                let table = Table::new(header, Shape::of::<W::Value>(), self.reading.decimal);
+                Box::new(move |bytes| Ok(table.decode(&text(bytes)?)?.map(W::wrap)))
+            }
+            Layout::Custom { name, head } => {
+                let name = self.reading.rules.custom(name)?.name();
+                let format = self.reading.formats.iter().find(|format| format.name() == name);
+                format
+                    .expect("the rules are made from the formats")
+                    .decoder(head, Timestamp::from_millis(first.ingested / 1000))
+            }
+        })
+    }
+
+    fn records(&self, layout: &Layout, bytes: &[u8], into: &mut Decoded<T>) -> Result {
+        let of = |range: Range<usize>| &bytes[range];
+        // Checking a whole chunk for UTF-8 is much faster than checking each line.
+        if let Layout::Json = layout
+            && let Ok(text) = simdutf8::basic::from_utf8(bytes)
+        {
+            let (mut start, unfinished) = (0, (!bytes.ends_with(b"\n")).then_some(bytes.len()));
+            let lines = memchr::memchr_iter(b'\n', bytes).chain(unfinished);
+            let (lines, decimal) = (lines.map(|end| (std::mem::replace(&mut start, end + 1)..end, 1)), self.decimal());
+            into.run(lines, of, |line| Ok(json::decode(&text[line], decimal)?.map(W::wrap)));
+            return Ok(());
+        }
+        let places: Box<dyn Iterator<Item = _>> = match layout {
+            Layout::Table(header) => Box::new(
+                ranges(bytes, |rest| row_length(rest, header.delimiter, true))
+                    .map(|row| (row.clone(), count_lines(of(row)) as u64)),
+            ),
+            Layout::Custom { name, .. } => {
+                let format = self.reading.rules.custom(name)?;
+                Box::new(ranges(bytes, |rest| format.record(rest)).map(|record| (record, 1)))
+            }
+            _ => Box::new(ranges(bytes, |rest| Some(memchr::memchr(b'\n', rest)? + 1)).map(|line| (line, 1))),
+        };
+        let mut parse = self.parser(layout, into.first)?;
+        into.run(places, of, |place| parse(of(place)));
+        Ok(())
+    }
+
+    fn messages(&self, messages: Vec<Message<Bytes>>, into: &mut Decoded<T>) -> Result {
+        let (layout, limit) = (self.reading.rules.of_messages()?, self.reading.rules.limit);
+        let mut parse = self.parser(&layout, into.first)?;
+        let (mut bodies, mut envelopes) = (Vec::with_capacity(messages.len()), Vec::with_capacity(messages.len()));
+        envelopes.extend(messages.into_iter().map(|message| message.map(|body| bodies.push(body))));
+        let shown = |index: usize| {
+            &bodies[index][..if bodies[index].len() > limit { limit.min(200) } else { bodies[index].len() }]
+        };
+        into.run((0..bodies.len()).map(|index| (index, 1)), shown, |index| {
+            if bodies[index].len() > limit {
+                return Err(too_long(limit));
+            }
+            let envelope = std::mem::replace(&mut envelopes[index], Message::new(()));
+            Ok(parse(&bodies[index])?.map(|record| W::seal(record, envelope)))
+        });
+        Ok(())
+    }
+}
+
+#[async_trait(?Send)]
+impl<T: Data, W: Wrapping<T, Value: Data>> Operator for Decoder<T, W> {
+    async fn start(&mut self, restored: Restored, _: &Context) -> Result {
+        self.screening.restore(&restored)
+    }
+
+    async fn on_batch(&mut self, _: usize, chunks: AnyBatch, cx: &Context) -> Result {
+        let chunks = chunks.into_typed::<Chunk>();
+        let lines = chunks.count();
+        for (chunk, first) in chunks {
+            let mut decoded =
+                Decoded { first, batch: Batch::with_capacity(lines as usize), bad: Vec::new(), ignored: 0 };
+            match chunk {
+                Chunk::Records(layout, bytes) => {
+                    self.reading.conventions.apply(|| self.records(&layout, &bytes, &mut decoded))?
+                }
+                Chunk::Messages(messages) => {
+                    self.reading.conventions.apply(|| self.messages(messages, &mut decoded))?
+                }
+                Chunk::Skipped => decoded.ignored = lines,
+                Chunk::Refused { start, why } => decoded.refuse(&start, first, why),
+            }
+            cx.ignore(decoded.ignored);
+            for Bad { stamp, after_good, shown, why, doubtful } in decoded.bad {
+                if doubtful && self.reading.fails_on_doubt {
+                    return Err(cx.error_at(stamp, why));
+                }
+                if !after_good {
+                    self.screening.failed(&why, stamp, cx);
+                }
+                cx.dead_letter(&shown, stamp, why).await?;
+            }
+            if !decoded.batch.records.is_empty() {
+                self.screening.passed();
+            }
+            self.out.send(decoded.batch);
+        }
+        Ok(())
+    }
+
+    async fn on_turn_end(&mut self, turn: u64, _: &Context) -> Result {
+        self.screening.end_turn(turn)
+    }
+
+    async fn on_end(&mut self, _: &Context) -> Result {
+        self.screening.end()
+    }
+
+    async fn snapshot(&mut self, snapshot: &mut Snapshot, _: &Context) -> Result {
+        self.screening.save(snapshot)
+    }
+}
+
+/// Blocks need no decoding, so one instance passes them on in order.
+pub(in crate::io) fn unpack_blocks(chunks: Stream<Chunk>, source: &str, _: Reading<Bytes>) -> Stream<Bytes> {
+    struct Unpack(Output<Bytes>);
+
+    #[async_trait(?Send)]
+    impl Operator for Unpack {
+        async fn on_batch(&mut self, _: usize, chunks: AnyBatch, cx: &Context) -> Result {
+            for (chunk, stamp) in chunks.into_typed() {
+                match chunk {
+                    Chunk::Records(_, block) => self.0.emit(block, stamp).await,
+                    Chunk::Messages(messages) => {
+                        for (number, message) in (0..).zip(messages) {
+                            self.0.emit(message.value, stamp.advanced(number)).await;
+                        }
+                    }
+                    Chunk::Refused { start, why } => {
+                        cx.dead_letter(&start.escape_ascii().to_string(), stamp, why).await?
+                    }
+                    Chunk::Skipped => {}
+                }
+            }
+            Ok(())
+        }
+    }
+
+    let spec = Spec::new("decode").label(format!("{source}.blocks")).in_order().single();
+    chunks.then(spec, |setup| Ok(Unpack(setup.output(0)))).output("out")
+}

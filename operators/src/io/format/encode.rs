@@ -1,0 +1,297 @@
+//! The step before a sink of bytes, which turns records into blocks on all cores.
+
+use std::{
+    io::Write,
+    marker::PhantomData,
+    sync::{Arc, OnceLock},
+};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use tejo_core::{
+    Data, Error, Result, Stream,
+    engine::{AnyBatch, Batch, Context, Operator, Output, Restored, Snapshot, Spec, Wiring, sample},
+};
+
+use super::{
+    cells::{Cell, Cells},
+    layout::{Builtin, columns_option, delimiter_option},
+    shape::Shape,
+};
+use crate::{
+    io::{Endpoint, Message, message::Wrapping, pool::Pool},
+    json_writer::write_json,
+};
+
+/// A block is sent once it has this many bytes, even in the middle of a batch.
+const BLOCK_BYTES: usize = 768 << 10;
+
+/// Encoded records.
+#[derive(Default, Serialize, Deserialize)]
+pub(in crate::io) struct Block {
+    /// What each file or connection must begin with.
+    pub(in crate::io) head: Bytes,
+    pub(in crate::io) bytes: Bytes,
+    /// For a broker: where each record's line ends. With none, the whole is one message.
+    ends: Vec<Message<usize>>,
+}
+
+impl Block {
+    pub(in crate::io) fn raw(bytes: Bytes) -> Self {
+        Self { bytes, ..Self::default() }
+    }
+
+    #[cfg(any(feature = "rabbitmq", feature = "redis", feature = "kafka"))]
+    pub(in crate::io) fn into_messages(self) -> Vec<Message<Bytes>> {
+        if self.ends.is_empty() {
+            return vec![Message::new(self.bytes)];
+        }
+        let mut start = 0;
+        let body =
+            |message: Message<usize>| message.map(|end| self.bytes.slice(std::mem::replace(&mut start, end)..end - 1));
+        self.ends.into_iter().map(body).collect()
+    }
+}
+
+/// How one sink's records are encoded.
+#[derive(Clone)]
+pub(in crate::io) struct Writing {
+    format: Builtin,
+    pub(in crate::io) gzip: bool,
+    as_messages: bool,
+    delimiter: u8,
+    columns: Option<Vec<String>>,
+    keeps_formulas: bool,
+    /// The field that gives each message its key.
+    key: Option<String>,
+}
+
+impl Writing {
+    pub(in crate::io) fn new(endpoint: &Endpoint, as_messages: bool) -> Result<Self> {
+        let (options, path) = (&endpoint.options, endpoint.path());
+        let unknown =
+            |name| Error::usage(format!("there is no format `{name}` to write; use one of: {}", Builtin::NAMES));
+        let format =
+            options.text("format").map(|name| Builtin::named(name).ok_or_else(|| unknown(name))).transpose()?;
+        let format = format.or(path.and_then(Builtin::of_file)).unwrap_or(Builtin::JsonLines);
+        let for_tables = ["delimiter", "columns", "formulas"].into_iter().find(|name| options.has(name));
+        if let Some(name) = for_tables.filter(|_| !matches!(format, Builtin::Csv | Builtin::Tsv)) {
+            return Err(Error::usage(format!("the option `{name}` of {endpoint} is for CSV; add `format=csv`")));
+        }
+        Ok(Self {
+            format,
+            gzip: path.and_then(|path| path.extension()).is_some_and(|ending| ending.eq_ignore_ascii_case("gz")),
+            as_messages,
+            delimiter: delimiter_option(options).unwrap_or(if format == Builtin::Tsv { b'\t' } else { b',' }),
+            columns: columns_option(options),
+            keeps_formulas: options.is("formulas", "keep"),
+            key: options.text("key").map(String::from),
+        })
+    }
+
+    /// What the name of a file in this format ends with.
+    pub(in crate::io) fn ending(&self) -> &'static str {
+        match self.format {
+            Builtin::Json | Builtin::JsonLines => "jsonl",
+            Builtin::Text => "txt",
+            Builtin::Csv => "csv",
+            Builtin::Tsv => "tsv",
+        }
+    }
+
+    fn is_table(&self) -> bool {
+        matches!(self.format, Builtin::Csv | Builtin::Tsv)
+    }
+
+    /// Adds a cell of CSV. Text that a spreadsheet would run as a formula gets a `'` before it, unless it is a number.
+    fn cell(&self, out: &mut Vec<u8>, bytes: &[u8], is_text: bool) {
+        let is_number = || str::from_utf8(bytes).is_ok_and(|text| text.parse::<f64>().is_ok_and(f64::is_finite));
+        let begins_formula = matches!(bytes, [b'\t' | b'\r', ..])
+            || ["=", "+", "-", "@", "＝", "＋", "－", "＠"]
+                .iter()
+                .any(|sign| bytes.trim_ascii_start().starts_with(sign.as_bytes()));
+        let escaped = is_text && begins_formula && !self.keeps_formulas && !is_number();
+        // A spreadsheet may split at another delimiter than the one that was written.
+        let quoted = escaped
+            || bytes.trim_ascii().len() < bytes.len()
+            || bytes
+                .iter()
+                .any(|byte| matches!(byte, b'"' | b',' | b';' | b'\t' | b'\n' | b'\r') || *byte == self.delimiter);
+        if !quoted {
+            return out.extend_from_slice(bytes);
+        }
+        out.extend_from_slice(if escaped { b"\"'" } else { b"\"" });
+        for part in bytes.split_inclusive(|byte| *byte == b'"') {
+            out.extend_from_slice(part);
+            out.extend(part.ends_with(b"\"").then_some(b'"'));
+        }
+        out.push(b'"');
+    }
+
+    fn row<'a>(&self, out: &mut Vec<u8>, cells: impl Iterator<Item = Option<Cell<'a>>>) {
+        for (index, cell) in cells.enumerate() {
+            out.extend((index > 0).then_some(self.delimiter));
+            cell.into_iter().for_each(|cell| self.cell(out, &cell.bytes(), cell.is_text()));
+        }
+    }
+}
+
+pub(in crate::io) fn encode<T: Data, W: Wrapping<T, Value: Data>>(
+    records: Stream<T>,
+    sink: &str,
+    writing: Writing,
+) -> Stream<Block> {
+    let mut spec = Spec::new("encode").label(format!("{sink}.encode")).in_order();
+    if writing.is_table() {
+        spec = spec.incidental_state();
+        // Where records differ in their fields, the first one decides the columns, so there must be a first.
+        if writing.columns.is_none() && Shape::of::<W::Value>().fields().is_empty() {
+            spec = spec.single();
+        }
+    }
+    let node = records.then(spec, move |setup| {
+        Ok(Encoder::<T, W> {
+            out: setup.output(0),
+            writing: writing.clone(),
+            columns: setup.shared(),
+            head: Bytes::new(),
+            cells: Cells::default(),
+            pool: Pool::default(),
+            records: PhantomData,
+        })
+    });
+    node.output("out")
+}
+
+struct Encoder<T, W> {
+    out: Output<Block>,
+    writing: Writing,
+    columns: Arc<OnceLock<Vec<String>>>,
+    head: Bytes,
+    cells: Cells,
+    pool: Pool,
+    records: PhantomData<fn(T, W)>,
+}
+
+/// One gzip member. A file of several is valid, so blocks are compressed on all cores and it can be cut between any two.
+pub(in crate::io) fn gzip(bytes: &[u8]) -> Result<Bytes> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::new(3));
+    encoder.write_all(bytes)?;
+    Ok(encoder.finish()?.into())
+}
+
+impl<T: Data, W: Wrapping<T, Value: Data>> Encoder<T, W> {
+    fn row(&mut self, out: &mut Vec<u8>, value: &W::Value) -> Result<(), String> {
+        let (writing, cells) = (&self.writing, self.cells.of(value)?.iter());
+        let names = || cells.clone().map(|cell| cell.name);
+        let columns =
+            self.columns.get_or_init(|| writing.columns.clone().unwrap_or_else(|| names().map(String::from).collect()));
+        if names().eq(columns) {
+            writing.row(out, cells.map(Some));
+        } else if let Some(new) =
+            names().find(|name| writing.columns.is_none() && !columns.iter().any(|column| column == name))
+        {
+            return Err(format!(
+                "it has a field `{new}` that the header lacks; name all columns with `?columns=a,b,c`"
+            ));
+        } else {
+            writing.row(out, columns.iter().map(|column| cells.clone().find(|cell| cell.name == column)));
+        }
+        Ok(())
+    }
+
+    /// A record of one value is that value's text, and any other is JSON.
+    fn line(&mut self, out: &mut Vec<u8>, value: &W::Value) -> Result<(), String> {
+        let mut cells = self.cells.of(value)?.iter();
+        match (cells.next().map(|cell| cell.bytes()), cells.next()) {
+            (Some(text), None) if !self.writing.as_messages && text.contains(&b'\n') => {
+                Err("it has a line break, and would be read as two; write JSON or CSV".to_owned())
+            }
+            (Some(text), None) => out.write_all(&text).map_err(|cause| cause.to_string()),
+            _ => write_json(out, value).map_err(|cause| cause.to_string()),
+        }
+    }
+
+    fn envelope(&mut self, record: &T) -> Result<Message<()>, String> {
+        let Some(field) = &self.writing.key else { return Ok(W::envelope(record)) };
+        let cell = self.cells.of(W::value(record))?.iter().find(|cell| cell.name == field);
+        let cell = cell.ok_or_else(|| format!("it has no field `{field}` to be its key; correct `?key=`"))?;
+        Ok(W::envelope(record).with_key(cell.bytes().into_owned()))
+    }
+
+    /// Encodes records until the block is full or one fails, and says how many it took.
+    fn fill(&mut self, out: &mut Vec<u8>, ends: &mut Vec<Message<usize>>, records: &[T]) -> (usize, Option<String>) {
+        for (index, record) in records.iter().enumerate() {
+            let (before, value) = (out.len(), W::value(record));
+            if before >= BLOCK_BYTES {
+                return (index, None);
+            }
+            let mut written = match self.writing.format {
+                Builtin::Json | Builtin::JsonLines => write_json(out, value).map_err(|cause| cause.to_string()),
+                Builtin::Text => self.line(out, value),
+                Builtin::Csv | Builtin::Tsv => self.row(out, value),
+            };
+            out.push(b'\n');
+            if self.writing.as_messages && written.is_ok() {
+                written = self.envelope(record).map(|envelope| ends.push(envelope.map(|()| out.len())));
+            }
+            if let Err(cause) = written {
+                out.truncate(before);
+                return (index, Some(cause));
+            }
+        }
+        (records.len(), None)
+    }
+
+    fn head(&mut self) -> Result<Bytes> {
+        if let Some(columns) = self.columns.get().filter(|_| self.head.is_empty()) {
+            let mut head = Vec::new();
+            for (index, column) in columns.iter().enumerate() {
+                self.writing.cell(&mut head, column.as_bytes(), true);
+                head.push(if index + 1 < columns.len() { self.writing.delimiter } else { b'\n' });
+            }
+            self.head = if self.writing.gzip { gzip(&head)? } else { head.into() };
+        }
+        Ok(self.head.clone())
+    }
+}
+
+#[async_trait(?Send)]
+impl<T: Data, W: Wrapping<T, Value: Data>> Operator for Encoder<T, W> {
+    async fn start(&mut self, restored: Restored, _: &Context) -> Result {
+        for columns in restored.all::<Vec<String>>() {
+            let _ = self.columns.set(columns?);
+        }
+        Ok(())
+    }
+
+    async fn on_batch(&mut self, _: usize, batch: AnyBatch, cx: &Context) -> Result {
+        let (Batch { records, stamps, .. }, mut next) = (batch.into_typed::<T>(), 0);
+        while next < records.len() {
+            let (mut bytes, mut ends) = (self.pool.take(0), Vec::new());
+            let (count, failure) = self.fill(&mut bytes, &mut ends, &records[next..]);
+            let mut bytes = self.pool.lend(bytes);
+            if count > 0 {
+                if self.writing.gzip {
+                    bytes = tejo_core::unblock(move || gzip(&bytes)).await?;
+                }
+                let block = Block { head: self.head()?, bytes, ends };
+                self.out.send(Batch::packed(block, count as u64, sample(&stamps[next..][..count])));
+                next += count;
+            }
+            if let Some(cause) = failure {
+                cx.dead_letter(&records[next], stamps[next], format_args!("it cannot be written: {cause}")).await?;
+                next += 1;
+            }
+            if next < records.len() {
+                self.out.ready().await;
+            }
+        }
+        Ok(())
+    }
+
+    async fn snapshot(&mut self, snapshot: &mut Snapshot, _: &Context) -> Result {
+        self.columns.get().map_or(Ok(()), |columns| snapshot.put(columns))
+    }
+}

@@ -1,0 +1,228 @@
+//! Tells an input's format from its first lines, or else from its name.
+
+use std::{path::Path, sync::Arc};
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use tejo_core::{Error, Result};
+
+use super::{
+    custom::Framing,
+    header::{DELIMITERS, Header},
+    is_remark,
+    shape::Shape,
+};
+use crate::io::endpoint::Options;
+
+/// A header is looked for in so many lines, and so many bytes.
+const HEAD_LINES: usize = 50;
+const HEAD_BYTES: usize = 64 << 10;
+
+/// All that is needed to decode any part of an input. It is stored with positions and in journals.
+#[derive(Serialize, Deserialize)]
+pub(in crate::io) enum Layout {
+    Json,
+    Text,
+    Table(Header),
+    Custom { name: String, head: Bytes },
+    Blocks(usize),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::io) enum Builtin {
+    Json,
+    /// JSON that is taken as lines, whatever it looks like.
+    JsonLines,
+    Text,
+    Csv,
+    Tsv,
+}
+
+impl Builtin {
+    pub(in crate::io) const NAMES: &str = "json, jsonl, csv, tsv, text";
+
+    pub(in crate::io) fn named(name: &str) -> Option<Self> {
+        Some(match &*name.to_ascii_lowercase() {
+            "json" => Self::Json,
+            "jsonl" | "ndjson" => Self::JsonLines,
+            "text" | "txt" => Self::Text,
+            "csv" => Self::Csv,
+            "tsv" | "tab" => Self::Tsv,
+            _ => return None,
+        })
+    }
+
+    /// By the ending of a name, before any `.gz` or number.
+    pub(in crate::io) fn of_file(path: &Path) -> Option<Self> {
+        let mut endings = path.file_name()?.to_str()?.split_once('.')?.1.rsplit('.');
+        Self::named(endings.find(|ending| !ending.eq_ignore_ascii_case("gz") && ending.parse::<u64>().is_err())?)
+    }
+}
+
+pub(super) fn delimiter_option(options: &Options) -> Option<u8> {
+    DELIMITERS.into_iter().find(|(name, _)| options.is("delimiter", name)).map(|(_, delimiter)| delimiter)
+}
+
+pub(super) fn columns_option(options: &Options) -> Option<Vec<String>> {
+    Some(options.text("columns")?.split(',').map(|name| name.trim().to_owned()).collect())
+}
+
+#[derive(Clone, Copy)]
+pub(in crate::io) enum Choice {
+    Any,
+    Builtin(Builtin),
+    Custom(usize),
+    Blocks(usize),
+}
+
+/// What is known of an input before any of it is read.
+pub(in crate::io) struct Rules {
+    pub(in crate::io) limit: usize,
+    choice: Choice,
+    shape: Shape,
+    delimiters: Vec<u8>,
+    columns: Option<Vec<String>>,
+    customs: Vec<Arc<dyn Framing>>,
+}
+
+impl Rules {
+    /// `choice` holds unless the options name a format.
+    pub(in crate::io) fn new(
+        options: &Options,
+        choice: Choice,
+        shape: Shape,
+        customs: Vec<Arc<dyn Framing>>,
+    ) -> Result<Self> {
+        let choice = match options.text("format") {
+            None if options.has("columns") || options.has("delimiter") => Choice::Builtin(Builtin::Csv),
+            None => choice,
+            Some(name) => {
+                let custom = customs.iter().position(|custom| custom.name() == name).map(Choice::Custom);
+                custom.or(Builtin::named(name).map(Choice::Builtin)).ok_or_else(|| {
+                    let own: String = customs.iter().map(|custom| format!(", {}", custom.name())).collect();
+                    Error::usage(format!("there is no format `{name}`; use one of: {}{own}", Builtin::NAMES))
+                })?
+            }
+        };
+        let delimiter = delimiter_option(options).or(matches!(choice, Choice::Builtin(Builtin::Tsv)).then_some(b'\t'));
+        Ok(Self {
+            limit: options.number("max_record_size").map_or(16 << 20, |size| size.min(1 << 30) as usize),
+            delimiters: delimiter.map_or_else(|| DELIMITERS.map(|(_, delimiter)| delimiter).into(), |one| vec![one]),
+            columns: columns_option(options),
+            choice,
+            shape,
+            customs,
+        })
+    }
+
+    pub(in crate::io) fn is_blocks(&self) -> bool {
+        matches!(self.choice, Choice::Blocks(_))
+    }
+
+    /// Whether JSON that is not one record on each line is to be made so.
+    pub(super) fn unfolds(&self) -> bool {
+        matches!(self.choice, Choice::Any | Choice::Builtin(Builtin::Json))
+    }
+
+    pub(super) fn custom(&self, name: &str) -> Result<&dyn Framing> {
+        let gone =
+            || Error::permanent(format!("it was being read in the format `{name}`, which this source no longer has"));
+        self.customs.iter().find(|custom| custom.name() == name).map(|custom| &**custom).ok_or_else(gone)
+    }
+
+    /// Each of a broker's messages is one record, with no header.
+    pub(in crate::io) fn of_messages(&self) -> Result<Layout> {
+        Ok(match (self.choice, &self.columns) {
+            (Choice::Any | Choice::Builtin(Builtin::Json | Builtin::JsonLines), _) => Layout::Json,
+            (Choice::Builtin(Builtin::Text), _) => Layout::Text,
+            (Choice::Builtin(_), Some(columns)) => Layout::Table(Header::given(columns, &[], &self.delimiters)),
+            (Choice::Builtin(_), None) => {
+                return Err(Error::usage("a message of CSV has no header; name its columns with `&columns=a,b,c`"));
+            }
+            (Choice::Custom(index), _) => self.custom_layout(index, &[]),
+            (Choice::Blocks(size), _) => Layout::Blocks(size),
+        })
+    }
+
+    fn custom_layout(&self, index: usize, head: &[u8]) -> Layout {
+        Layout::Custom { name: self.customs[index].name().to_owned(), head: Bytes::copy_from_slice(head) }
+    }
+
+    /// The layout of an input that begins with `start`, and how many bytes come before its first record. `None` until
+    /// more has come. `named` is the format that its name suggests.
+    pub(super) fn recognise(
+        &self,
+        start: &[u8],
+        at_end: bool,
+        named: Option<Builtin>,
+    ) -> Result<Option<(Layout, usize)>> {
+        let sample = &start[..start.len().min(HEAD_BYTES)];
+        let is_all = at_end || sample.len() == HEAD_BYTES || memchr::memchr_iter(b'\n', sample).count() >= HEAD_LINES;
+        let custom = |index: usize| {
+            self.customs[index].head(sample).map(|head| (self.custom_layout(index, &sample[..head]), head))
+        };
+        // A header may be longer than the sample, and must not be cut.
+        let lines = &start[..if at_end { start.len() } else { memchr::memrchr(b'\n', start).map_or(0, |end| end + 1) }];
+        let format = match self.choice {
+            Choice::Blocks(size) => return Ok(Some((Layout::Blocks(size), 0))),
+            Choice::Custom(index) => {
+                return Ok(custom(index).or_else(|| is_all.then(|| (self.custom_layout(index, &[]), 0))));
+            }
+            Choice::Builtin(format) => format,
+            Choice::Any => {
+                let found = (0..self.customs.len()).find_map(custom).or_else(|| self.by_content(start, lines, true));
+                let is_simple = self.shape.fields().len() <= usize::from(named == Some(Builtin::Text));
+                let is_settled = is_simple && self.customs.is_empty() && !lines.trim_ascii().is_empty();
+                if found.is_some() || !(is_all || is_settled) {
+                    return Ok(found);
+                }
+                named.unwrap_or(Builtin::Json)
+            }
+        };
+        match format {
+            Builtin::Json | Builtin::JsonLines => Ok(Some((Layout::Json, 0))),
+            Builtin::Text => Ok(Some((Layout::Text, 0))),
+            Builtin::Csv | Builtin::Tsv => {
+                self.table(lines, is_all && (at_end || !lines.is_empty() || start.len() > self.limit))
+            }
+        }
+    }
+
+    /// The first line that is JSON, or a header with the record's fields, decides.
+    fn by_content(&self, start: &[u8], lines: &[u8], may_be_json: bool) -> Option<(Layout, usize)> {
+        let starts = std::iter::once(0).chain(memchr::memchr_iter(b'\n', start).map(|end| end + 1));
+        starts.take(HEAD_LINES).find_map(|at| {
+            let object = start[at..].trim_ascii_start().strip_prefix(b"{").map(<[u8]>::trim_ascii_start);
+            if may_be_json && matches!(object, Some([b'"' | b'}', ..])) {
+                return Some((Layout::Json, 0));
+            }
+            let (header, length) = Header::naming(self.shape.fields(), lines.get(at..)?, &self.delimiters)?;
+            Some((Layout::Table(header), at + length))
+        })
+    }
+
+    fn table(&self, lines: &[u8], is_all: bool) -> Result<Option<(Layout, usize)>> {
+        let filled =
+            || lines.split(|byte| *byte == b'\n').filter(|line| !line.trim_ascii().is_empty() && !is_remark(line));
+        let found = match (&self.columns, self.shape.fields()) {
+            (Some(columns), _) if !lines.is_empty() => {
+                Some((Layout::Table(Header::given(columns, lines, &self.delimiters)), 0))
+            }
+            (None, []) if is_all || filled().nth(1).is_some() => {
+                Header::guess(lines, &self.delimiters).map(|(header, end)| (Layout::Table(header), end))
+            }
+            (None, [_, ..]) => self.by_content(lines, lines, false),
+            _ => None,
+        };
+        match filled().next() {
+            _ if found.is_some() || !is_all => Ok(found),
+            None => Ok(Some((Layout::Json, 0))),
+            Some(first) => Err(Error::permanent(format!(
+                "no header in its first {HEAD_LINES} lines names the fields {fields}; it begins `{first}`. Correct the \
+                 header, or if it has none, name the columns with `?columns=a,b,c`",
+                fields = self.shape.fields().join(", "),
+                first = String::from_utf8_lossy(first).trim().chars().take(100).collect::<String>(),
+            ))),
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! What a record's type asks for when it is read, found without any input.
+
+use std::fmt;
+
+use serde::de::{self, DeserializeOwned, Visitor};
+
+#[derive(Clone, Copy, Debug)]
+pub(in crate::io) enum Shape {
+    /// With the names of its fields and their aliases.
+    Struct(&'static [&'static str]),
+    Other,
+}
+
+impl Shape {
+    pub(in crate::io) fn of<T: DeserializeOwned>() -> Self {
+        T::deserialize(Probe).err().unwrap_or(Self::Other)
+    }
+
+    pub(super) fn fields(self) -> &'static [&'static str] {
+        if let Self::Struct(fields) = self { fields } else { &[] }
+    }
+}
+
+/// The field that a column or key stands for. Case, spaces and punctuation do not count.
+pub(super) fn field_for(name: &str, fields: &'static [&'static str]) -> Option<&'static str> {
+    fn letters(name: &str) -> impl Iterator<Item = char> {
+        name.chars().filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase)
+    }
+    let exact = fields.iter().find(|field| **field == name);
+    exact.or_else(|| fields.iter().find(|field| letters(field).eq(letters(name)))).copied()
+}
+
+/// Answers the first request with an error that describes it.
+struct Probe;
+
+impl<'de> de::Deserializer<'de> for Probe {
+    type Error = Shape;
+
+    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Shape> {
+        Err(Shape::Other)
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        fields: &'static [&'static str],
+        _: V,
+    ) -> Result<V::Value, Shape> {
+        Err(Shape::Struct(fields))
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Result<V::Value, Shape> {
+        visitor.visit_newtype_struct(self)
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option unit unit_struct seq
+        tuple tuple_struct map enum identifier ignored_any
+    }
+}
+
+impl de::Error for Shape {
+    fn custom<T: fmt::Display>(_: T) -> Self {
+        Self::Other
+    }
+}
+
+impl std::error::Error for Shape {}
+
+impl fmt::Display for Shape {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}

@@ -1,0 +1,224 @@
+//! Cuts a stream of bytes into chunks of whole records.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use memchr::{memchr, memchr_iter, memrchr};
+use serde::{Deserialize, Serialize};
+use tejo_core::{Outbox, Result};
+
+use super::{
+    layout::{Builtin, Layout, Rules},
+    rows::row_length,
+};
+use crate::io::{Message, pool::Pool};
+
+/// Small enough that a chunk and what is decoded from it stay in a core's cache.
+pub(in crate::io) const CHUNK_BYTES: usize = 128 << 10;
+
+/// How much of a record that is refused unread its dead letter shows.
+const SHOWN_BYTES: usize = 200;
+
+/// What a source of bytes gives, and what its journal holds.
+#[derive(Serialize, Deserialize)]
+pub(in crate::io) enum Chunk {
+    Records(Arc<Layout>, Bytes),
+    Messages(Vec<Message<Bytes>>),
+    /// Lines that are no records, such as a header.
+    Skipped,
+    Refused {
+        start: Bytes,
+        why: String,
+    },
+}
+
+impl Chunk {
+    pub(in crate::io) fn refused(bytes: &[u8], why: String) -> Self {
+        Self::Refused { start: Bytes::copy_from_slice(&bytes[..bytes.len().min(SHOWN_BYTES)]), why }
+    }
+
+    /// `count` is how many lines or messages it stands for.
+    pub(in crate::io) fn put(self, count: usize, out: &mut Outbox<Self>) {
+        let bytes = match &self {
+            Self::Records(_, bytes) | Self::Refused { start: bytes, .. } => bytes.len(),
+            Self::Messages(messages) => messages.iter().map(|message| message.value.len()).sum(),
+            Self::Skipped => 0,
+        };
+        out.push_packed(self, count as u64, bytes);
+    }
+}
+
+pub(super) fn too_long(limit: usize) -> String {
+    format!("it is longer than the limit of {limit} bytes; raise that with `?max_record_size=`")
+}
+
+/// How many lines these are, the last of which may be unfinished.
+pub(super) fn count_lines(bytes: &[u8]) -> usize {
+    memchr_iter(b'\n', bytes).count() + usize::from(bytes.last().is_some_and(|last| *last != b'\n'))
+}
+
+pub(in crate::io) struct Splitter {
+    pub(in crate::io) rules: Arc<Rules>,
+    named: Option<Builtin>,
+    pool: Pool,
+    /// Read, and not yet given.
+    pub(in crate::io) pending: Bytes,
+    pub(in crate::io) progress: Progress,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(in crate::io) struct Progress {
+    /// Bytes given or skipped.
+    pub(in crate::io) offset: u64,
+    /// Lines given or skipped, or in a binary format, records.
+    pub(in crate::io) lines: u64,
+    /// Whether `offset` is inside a line that was too long.
+    skipping: bool,
+    pub(in crate::io) layout: Option<Arc<Layout>>,
+}
+
+impl Splitter {
+    pub(in crate::io) fn new(rules: Arc<Rules>) -> Self {
+        Self { rules, named: None, pool: Pool::default(), pending: Bytes::new(), progress: Progress::default() }
+    }
+
+    /// One for another input, which shares its buffers. `named` is the format that the input's name suggests.
+    pub(in crate::io) fn another(&self, named: Option<Builtin>) -> Self {
+        Self { named, pool: self.pool.clone(), ..Self::new(self.rules.clone()) }
+    }
+
+    /// The bytes that are pending, in a buffer with room for more, and how many more to read.
+    pub(in crate::io) fn buffer(&self) -> (Vec<u8>, usize) {
+        let more = match self.progress.layout.as_deref() {
+            Some(Layout::Blocks(size)) => size.saturating_sub(self.pending.len()).max(CHUNK_BYTES),
+            // Doubling keeps the copying of a long record in proportion to its length.
+            _ => self.pending.len().max(4 * CHUNK_BYTES),
+        };
+        let mut buffer = self.pool.take((self.pending.len() + more).next_multiple_of(16 << 10));
+        buffer.extend_from_slice(&self.pending);
+        (buffer, more)
+    }
+
+    /// Takes back the buffer, with what was read into it.
+    pub(in crate::io) fn refill(&mut self, buffer: Vec<u8>) {
+        self.pending = self.pool.lend(buffer);
+    }
+
+    /// Whether what is pending ends in the middle of a line.
+    pub(in crate::io) fn is_within_line(&self) -> bool {
+        !self.rules.is_blocks() && self.pending.last().is_some_and(|&last| last != b'\n')
+    }
+
+    fn take(&mut self, bytes: usize) -> Bytes {
+        self.progress.offset += bytes as u64;
+        self.pending.split_to(bytes)
+    }
+
+    /// Cuts off the whole records that are pending, or as many as `limit` allows, with how many lines each chunk
+    /// stands for. At the end, the rest is a record too.
+    pub(in crate::io) fn cut(&mut self, limit: Option<usize>, at_end: bool) -> Result<Vec<(Chunk, usize)>> {
+        let (mut chunks, mut wanted) = (Vec::new(), limit.unwrap_or(usize::MAX));
+        if self.progress.layout.is_none() {
+            let is_marked =
+                self.progress.offset == 0 && !self.rules.is_blocks() && self.pending.starts_with(b"\xEF\xBB\xBF");
+            self.take(if is_marked { 3 } else { 0 });
+            if let Some((layout, head)) = self.rules.recognise(&self.pending, at_end, self.named)? {
+                self.progress.layout = Some(layout.into());
+                let lines = memchr_iter(b'\n', &self.take(head)).count();
+                chunks.extend((lines > 0).then_some((Chunk::Skipped, lines)));
+            }
+        }
+        let Some(layout) = self.progress.layout.clone() else { return Ok(chunks) };
+        while wanted > 0
+            && let Some((chunk, count)) = self.next(&layout, wanted, at_end)?
+        {
+            wanted = wanted.saturating_sub(count);
+            chunks.push((chunk, count));
+        }
+        if at_end && self.progress.offset == 0 && self.progress.lines == 0 && self.rules.is_blocks() {
+            chunks.push((Chunk::Records(layout, Bytes::new()), 1));
+        }
+        self.progress.lines += chunks.iter().map(|(_, count)| *count as u64).sum::<u64>();
+        Ok(chunks)
+    }
+
+    /// Gives what [`cut`](Self::cut) finds, and returns whether that was anything.
+    pub(in crate::io) fn give(&mut self, out: &mut Outbox<Chunk>, limit: Option<usize>, at_end: bool) -> Result<bool> {
+        let chunks = self.cut(limit, at_end)?;
+        let any = !chunks.is_empty();
+        chunks.into_iter().for_each(|(chunk, count)| chunk.put(count, out));
+        Ok(any)
+    }
+
+    /// The input has broken off, so what is pending after the last whole record becomes a dead letter.
+    pub(in crate::io) fn abandon(&mut self, out: &mut Outbox<Chunk>, why: String) {
+        // A failure here is the same one again.
+        let _ = self.give(out, None, false);
+        if !self.pending.is_empty() {
+            Chunk::refused(&self.take(self.pending.len()), why).put(1, out);
+        }
+    }
+
+    fn next(&mut self, layout: &Arc<Layout>, most: usize, at_end: bool) -> Result<Option<(Chunk, usize)>> {
+        if self.progress.skipping {
+            let end = memchr(b'\n', &self.pending);
+            self.progress.skipping = end.is_none();
+            self.take(end.map_or(self.pending.len(), |end| end + 1));
+        }
+        let (pending, limit) = (&self.pending[..], self.rules.limit);
+        // No record that ends within this can be too long.
+        let within = &pending[..pending.len().min(limit + 1)];
+        let is_cut = within.len() < pending.len();
+        let (length, count) = match &**layout {
+            Layout::Blocks(size) if pending.len() >= *size => (*size, 1),
+            Layout::Blocks(_) if !at_end => return Ok(None),
+            Layout::Blocks(_) => (pending.len(), 1),
+            Layout::Json | Layout::Text => whole_lines(within, most),
+            Layout::Table(header) => {
+                // A quote that is still open at the limit is a stray one.
+                let ended = &within[..memrchr(b'\n', within).map_or(0, |end| end + 1)];
+                let overdue = |rest: &[u8]| {
+                    (is_cut && rest.len() == within.len()).then(|| row_length(ended, header.delimiter, true))
+                };
+                let row =
+                    |rest: &[u8]| row_length(rest, header.delimiter, at_end && !is_cut).or_else(|| overdue(rest)?);
+                let (length, _) = whole_records(within, most, row);
+                (length, count_lines(&within[..length]))
+            }
+            Layout::Custom { name, .. } => {
+                let format = self.rules.custom(name)?;
+                whole_records(within, most, |rest| format.record(rest))
+            }
+        };
+        Ok(match length {
+            0 if pending.len() > limit => {
+                self.progress.skipping = true;
+                Some((Chunk::refused(&self.take(limit), too_long(limit)), 1))
+            }
+            0 if at_end && !pending.is_empty() => Some((Chunk::Records(layout.clone(), self.take(pending.len())), 1)),
+            0 => None,
+            _ => Some((Chunk::Records(layout.clone(), self.take(length)), count)),
+        })
+    }
+}
+
+/// The length of a chunk of at most `most` lines, and how many it has.
+fn whole_lines(bytes: &[u8], most: usize) -> (usize, usize) {
+    let last = memrchr(b'\n', &bytes[..bytes.len().min(CHUNK_BYTES)]).or_else(|| memchr(b'\n', bytes));
+    let Some(last) = last else { return (0, 0) };
+    let ends = || memchr_iter(b'\n', &bytes[..=last]);
+    let cut = (most <= last).then(|| ends().nth(most - 1)).flatten();
+    cut.map_or_else(|| (last + 1, ends().count()), |end| (end + 1, most))
+}
+
+/// As [`whole_lines`], for records whose lengths `record` tells.
+fn whole_records(bytes: &[u8], most: usize, record: impl Fn(&[u8]) -> Option<usize>) -> (usize, usize) {
+    let (mut length, mut count) = (0, 0);
+    while count < most
+        && length < CHUNK_BYTES.min(bytes.len())
+        && let Some(next) = record(&bytes[length..])
+    {
+        (length, count) = (length + next, count + 1);
+    }
+    (length, count)
+}

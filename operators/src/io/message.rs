@@ -1,0 +1,118 @@
+//! A record with what a broker carries beside it.
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+/// What [`read_messages`](super::read_messages) gives and [`write_messages`](super::write_messages) takes.
+///
+/// | | RabbitMQ | Kafka | Redis stream | Redis keys |
+/// |---|---|---|---|---|
+/// | `id` | message id | the header `message-id` | entry id, when read | |
+/// | `key` | routing key | key | | the key after its prefix |
+/// | `headers` | headers | headers | further fields | |
+///
+/// Other endpoints have only the value.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Message<T> {
+    /// The record.
+    pub value: T,
+    /// What tells it from other messages.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// What it is routed or filed by.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<Bytes>,
+    /// Names and values, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub headers: Vec<(String, Bytes)>,
+}
+
+impl<T> Message<T> {
+    /// A message with only a value.
+    pub fn new(value: T) -> Self {
+        Self { value, id: None, key: None, headers: Vec::new() }
+    }
+
+    /// Sets the id.
+    #[must_use]
+    pub fn with_id(self, id: impl Into<String>) -> Self {
+        Self { id: Some(id.into()), ..self }
+    }
+
+    /// Sets the key.
+    #[must_use]
+    pub fn with_key(self, key: impl Into<Bytes>) -> Self {
+        Self { key: Some(key.into()), ..self }
+    }
+
+    /// Adds a header.
+    #[must_use]
+    pub fn with_header(mut self, name: impl Into<String>, value: impl Into<Bytes>) -> Self {
+        self.headers.push((name.into(), value.into()));
+        self
+    }
+
+    /// The same id, key and headers around another value.
+    pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Message<U> {
+        Message { value: change(self.value), id: self.id, key: self.key, headers: self.headers }
+    }
+}
+
+/// How a stream's records, of type `R`, relate to the values that are encoded.
+pub(super) trait Wrapping<R>: 'static {
+    type Value;
+
+    fn wrap(value: Self::Value) -> R;
+    fn seal(record: R, envelope: Message<()>) -> R;
+    fn value(record: &R) -> &Self::Value;
+    fn envelope(record: &R) -> Message<()>;
+}
+
+/// Records are values.
+pub(super) struct Bare;
+
+/// Records are messages.
+pub(super) struct Enveloped;
+
+impl<T> Wrapping<T> for Bare {
+    type Value = T;
+
+    #[inline]
+    fn wrap(value: T) -> T {
+        value
+    }
+
+    fn seal(record: T, _: Message<()>) -> T {
+        record
+    }
+
+    #[inline]
+    fn value(record: &T) -> &T {
+        record
+    }
+
+    fn envelope(_: &T) -> Message<()> {
+        Message::new(())
+    }
+}
+
+impl<T> Wrapping<Message<T>> for Enveloped {
+    type Value = T;
+
+    fn wrap(value: T) -> Message<T> {
+        Message::new(value)
+    }
+
+    fn seal(record: Message<T>, envelope: Message<()>) -> Message<T> {
+        envelope.map(|()| record.value)
+    }
+
+    fn value(record: &Message<T>) -> &T {
+        &record.value
+    }
+
+    fn envelope(Message { id, key, headers, .. }: &Message<T>) -> Message<()> {
+        Message { value: (), id: id.clone(), key: key.clone(), headers: headers.clone() }
+    }
+}

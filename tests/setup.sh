@@ -1,0 +1,27 @@
+# shellcheck shell=bash
+# Installs what the tests need and lack. It is sourced, and leaves the function `need` behind.
+
+# need PROGRAM:PACKAGE… installs the Debian package of each program that is not on the path.
+need() {
+    local missing=() pair
+    for pair in "$@"; do
+        PATH="$PATH:/usr/sbin" command -v "${pair%%:*}" >/dev/null || missing+=("${pair#*:}")
+    done
+    ((${#missing[@]})) || return 0
+    if ! command -v apt-get >/dev/null; then
+        echo "Install these with your package manager, and run this again: ${missing[*]}" >&2
+        return 1
+    fi
+    local as_root=(env DEBIAN_FRONTEND=noninteractive)
+    ((EUID == 0)) || as_root=(sudo "${as_root[@]}")
+    echo "Installing ${missing[*]}" >&2
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+need rabbitmq-server:rabbitmq-server redis-server:redis-server make:make perl:perl c++:g++
+
+# The system's OpenSSL saves minutes of building it.
+if pkg-config --atleast-version=3 openssl 2>/dev/null; then
+    export OPENSSL_NO_VENDOR=1
+fi

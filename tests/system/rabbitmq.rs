@@ -1,0 +1,188 @@
+//! Queues on a real RabbitMQ. It takes long to start, so most cases share one.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Instant,
+};
+
+use lapin::{
+    options::QueueDeclareOptions,
+    types::{AMQPValue, FieldTable},
+};
+use tejo::{
+    Restarts,
+    io::{Message, read_messages, write_messages},
+    prelude::*,
+};
+use tejo_apps::synthetic::Synthetic;
+
+use crate::{reference::*, servers::*, support::*};
+
+#[test]
+fn gira_is_exact_through_kills_a_broker_restart_and_dropped_connections() {
+    let (mut rabbit, redis, scratch) = (Rabbit::start(1_800_000), Redis::start(), Scratch::new());
+    Synthetic::new(6000).gira(scratch.root()).unwrap();
+    scratch.run(&format!("load-weather --from weather --to {}", redis.url), 0);
+    let queues = |options: &str| {
+        ["travels", "jams", "irregularities"]
+            .map(|name| format!("--{name} {}?queue={name}{options}", rabbit.url))
+            .join(" ")
+    };
+    let gira = |options| {
+        format!(
+            "run gira {} --weather {url} --out {url}?list=rows --state-dir state --checkpoint-interval 50ms",
+            queues(options),
+            url = redis.url
+        )
+    };
+    let (live, last) = (gira("&prefetch=50"), gira("&until=empty"));
+    let feed = scratch.spawn(&format!("feed --from . {} --rate 900", queues("")));
+    let mut rng = fastrand::Rng::with_seed(5);
+    for round in 0..10 {
+        let (before, mut process) =
+            (scratch.checkpoint(), scratch.spawn_logged(&format!("{live} --rate 400 --parallelism {}", rng.u8(1..=3))));
+        let mut await_checkpoint = |after| {
+            wait_until("a checkpoint is taken", || {
+                assert!(!process.has_ended(), "{}", scratch.text("log"));
+                scratch.checkpoint() > after
+            })
+        };
+        await_checkpoint(before);
+        match round {
+            2 => {
+                rabbit.restart();
+                wait_until("it consumes again", || {
+                    ["travels", "jams", "irregularities"].iter().all(|queue| rabbit.counts(queue).1 == 1)
+                });
+            }
+            _ if round % 2 == 0 => redis.drop_connections(),
+            _ => {}
+        }
+        // This wait is the random moment, not a wait for something to happen.
+        std::thread::sleep(ms(rng.i64(0..200)));
+    }
+    assert_says(feed.finish(0), &["restarts"]);
+    scratch.run(&last, 0);
+    scratch.write("out.jsonl", redis.lines("rows"));
+    check_gira(&scratch, 5, 1000);
+    assert_eq!(["travels", "jams", "irregularities"].map(|queue| rabbit.counts(queue)), [(0, 0); 3]);
+}
+
+#[test]
+fn queues_behave() {
+    let rabbit = Rabbit::start(4000);
+    logins_and_tls_work_and_mistakes_show_at_the_start(&rabbit);
+    a_quorum_queue_is_used_as_declared_and_a_small_prefetch_does_not_wait_for_checkpoints(&rabbit);
+    a_copy_is_dropped_in_a_later_run_and_a_reused_id_is_not(&rabbit);
+    backpressure_outlasts_the_consumer_timeout(&rabbit);
+    a_deleted_queue_and_an_unroutable_message_are_reported(&rabbit);
+}
+
+fn publish(url: &str, messages: Vec<Message<u32>>) -> tejo::Result<tejo::Summary> {
+    let pipeline = Pipeline::new("publish");
+    pipeline.source("in", items(messages)).sink("out", write_messages(url)?);
+    pipeline.run()
+}
+
+fn logins_and_tls_work_and_mistakes_show_at_the_start(rabbit: &Rabbit) {
+    let (scratch, url) = (Scratch::new(), format!("{}?queue=login", rabbit.url));
+    assert_refused(&scratch, &url.replace("word", "wrong"), &["refused the login", "TEJO_RABBITMQ_PASSWORD"]);
+    assert_refused(&scratch, &url.replace('?', "/nowhere?"), &["nowhere", "virtual host"]);
+    assert_refused(
+        &scratch,
+        &format!("amqp://me:{PASSWORD}@127.0.0.1:{}?queue=q", free_port()),
+        &["cannot connect", "refused"],
+    );
+    assert_refused(
+        &scratch,
+        &format!("{}?queue=q", rabbit.tls_url.split('?').next().unwrap()),
+        &["certificate", "ca=FILE"],
+    );
+
+    let mut feed =
+        scratch.command(&format!("feed --from few.jsonl --to {}", url.replace(&format!("tejo:{PASSWORD}@"), "")));
+    Program::of(feed.env("TEJO_RABBITMQ_USER", "tejo").env("TEJO_RABBITMQ_PASSWORD", PASSWORD)).finish(0);
+    scratch.run(&format!("run parity --in {}&queue=login&until=empty --even even.jsonl --odd -", rabbit.tls_url), 0);
+    assert_eq!((scratch.text("even.jsonl"), rabbit.counts("login")), (parity_side(0..4, 0), (0, 0)));
+}
+
+fn a_quorum_queue_is_used_as_declared_and_a_small_prefetch_does_not_wait_for_checkpoints(rabbit: &Rabbit) {
+    let mut arguments = FieldTable::default();
+    arguments.insert("x-queue-type".into(), AMQPValue::LongString("quorum".into()));
+    let durable = QueueDeclareOptions { durable: true, ..Default::default() };
+    rabbit.on_channel(async |channel| channel.queue_declare("quorum".into(), durable, arguments).await);
+    for state in ["", "--state-dir state"] {
+        let (scratch, url) = (Scratch::new(), format!("{}?queue=quorum", rabbit.url));
+        scratch.write("in.jsonl", numbers(0..200));
+        scratch.run(&format!("feed --from in.jsonl --to {url}"), 0);
+        scratch.run(&format!("run parity --in {url}&prefetch=2&until=empty --even even.jsonl --odd - --checkpoint-interval 1h {state}"), 0);
+        assert_eq!((scratch.text("even.jsonl"), rabbit.counts("quorum").0), (parity_side(0..200, 0), 0));
+    }
+}
+
+fn a_copy_is_dropped_in_a_later_run_and_a_reused_id_is_not(rabbit: &Rabbit) {
+    let (scratch, url) = (Scratch::new(), format!("{}?queue=copies", rabbit.url));
+    let message = |value, id| Message::new(value).with_id(id).with_key("copies").with_header("origin", "roof");
+    let (first, reused, last) = (message(1, "a"), message(2, "a"), message(3, "b"));
+    for (sent, want) in
+        [(vec![first.clone(); 2], vec![first.clone()]), (vec![first, reused.clone(), last.clone()], vec![reused, last])]
+    {
+        publish(&url, sent).unwrap();
+        let pipeline = Pipeline::new("copies").state_dir(scratch.path("state"));
+        pipeline
+            .source("in", read_messages::<u32>(&url).unwrap())
+            .sink("out", write(scratch.path("out.jsonl")).unwrap());
+        let (handle, want) =
+            (pipeline.start().unwrap(), want.iter().map(|message| serde_json::to_string(message).unwrap() + "\n"));
+        let want: String = want.collect();
+        wait_until("the new ones are read", || scratch.text("out.jsonl").ends_with(&want));
+        handle.stop();
+        handle.wait().unwrap();
+    }
+    assert_eq!((scratch.json("out.jsonl").len(), rabbit.counts("copies").0), (3, 0));
+}
+
+fn backpressure_outlasts_the_consumer_timeout(rabbit: &Rabbit) {
+    let (scratch, url, open) = (Scratch::new(), format!("{}?queue=slow", rabbit.url), Arc::new(AtomicBool::new(false)));
+    publish(&url, (0..3000).map(Message::new).collect()).unwrap();
+    let pipeline =
+        Pipeline::new("slow").parallelism(1).state_dir(scratch.path("state")).restarts(Restarts::at_most(0, ms(1)));
+    let gate = open.clone();
+    let wait = move |number: u32| {
+        let gate = gate.clone();
+        async move {
+            while !gate.load(Relaxed) {
+                tokio::time::sleep(ms(10)).await;
+            }
+            Ok::<_, String>(number)
+        }
+    };
+    let numbers = pipeline.source("in", read::<u32>(format!("{url}&prefetch=20&until=empty")).unwrap());
+    let out = numbers.map_async(Async::ordered(4), wait).collect("out");
+    let (handle, began) = (pipeline.start().unwrap(), Instant::now());
+    wait_until("the timeout has passed with the source held up", || {
+        began.elapsed() > ms(6000) && rabbit.counts("slow").1 == 0
+    });
+    assert!(rabbit.counts("slow").0 > 1000, "the backlog stays in the broker");
+    open.store(true, Relaxed);
+    handle.wait().unwrap();
+    assert!(out.take().into_iter().eq(0..3000));
+}
+
+fn a_deleted_queue_and_an_unroutable_message_are_reported(rabbit: &Rabbit) {
+    let (scratch, url) = (Scratch::new(), format!("{}?queue=doomed", rabbit.url));
+    publish(&url, Vec::new()).unwrap();
+    let process = scratch.spawn(&format!("run parity --in {url} --even - --odd - --max-restarts 2"));
+    wait_until("it consumes", || rabbit.counts("doomed").1 == 1);
+    rabbit.on_channel(async |channel| channel.queue_delete("doomed".into(), Default::default()).await);
+    assert_says(process.finish(1), &["cancelled its consumer", "?queue=doomed was deleted"]);
+
+    let to = |exchange| {
+        publish(&format!("{}?exchange={exchange}", rabbit.url), vec![Message::new(1).with_key("nobody")]).unwrap_err()
+    };
+    assert_says(to("amq.direct"), &["could not route", "`nobody`", "NO_ROUTE"]);
+    assert_says(to("missing"), &["no exchange 'missing'"]);
+}
