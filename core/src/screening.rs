@@ -61,6 +61,11 @@ impl Screening {
         (self.turn.passed, self.ever_passed) = (true, true);
     }
 
+    /// Whether no record is known to have been usable yet.
+    pub fn is_fresh(&self) -> bool {
+        !self.ever_passed && !self.shared.settled.load(Relaxed)
+    }
+
     /// A record was not.
     pub fn failed(&mut self, reason: &str, stamp: Stamp, cx: &Context) {
         if !self.turn.passed {

@@ -161,7 +161,7 @@ fn backpressure_outlasts_the_consumer_timeout(rabbit: &Rabbit) {
         }
     };
     let numbers = pipeline.source("in", read::<u32>(format!("{url}&prefetch=20&until=empty")).unwrap());
-    let out = numbers.map_async(Async::ordered(4), wait).collect("out");
+    let out = numbers.map_async(Async::default().concurrency(4).timeout(ms(120_000)), wait).collect("out");
     let (handle, began) = (pipeline.start().unwrap(), Instant::now());
     wait_until("the timeout has passed with the source held up", || {
         began.elapsed() > ms(6000) && rabbit.counts("slow").1 == 0

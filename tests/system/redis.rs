@@ -29,7 +29,7 @@ fn lists_and_streams_are_read_and_written_exactly_once_through_kills_and_dropped
         assert!(redis.lines("even") == parity_side(0..8000, 0), "{kind}");
         assert!(stream_lines(&redis, "odd") == parity_side(0..8000, 1), "{kind}");
         match kind {
-            "list" => assert_eq!(redis.ask::<u32>("EXISTS in in:tejo-parity-numbers:held"), 0),
+            "list" => assert_eq!(redis.ask::<u32>("EXISTS in in:tejo:held"), 0),
             _ => assert_eq!(redis.ask::<Vec<redis::Value>>("XPENDING in tejo-parity-numbers - + 1"), []),
         }
         // A finished run changes nothing, even if the server has forgotten it.

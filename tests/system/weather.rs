@@ -65,6 +65,12 @@ fn an_export_with_tabs_takes_its_units_and_dates_from_flags() {
     );
     assert_eq!((rows.len(), &rows[0]["temperature"]["c"]), (2, &json!(25.1)));
     assert_says(scratch.text("dead.jsonl"), &["\"line\":7", "cut short"]);
+
+    let before = scratch.run("run weather --in in.txt --out - --dates day-first", 0);
+    scratch
+        .write("in.txt", format!("Export\n{}", scratch.text("in.txt").replace('\t', ";").replace("77.1", "\"77,1\"")));
+    let after = scratch.run("run weather --in in.txt --out - --dates day-first", 0);
+    assert!(after.lines().take(2).eq(before.lines().take(2)), "{after}");
 }
 
 fn packet(tenths_f: i16) -> Vec<u8> {

@@ -1,10 +1,14 @@
 //! The text export of WeatherLink, Davis's program: two rows of names, perhaps a row of dashes, and then a record on
-//! each line. Cells have tabs between them, or are padded to the right edge of their names.
+//! each line. Cells are padded to the right edge of their names or have tabs between them, or commas or semicolons if
+//! a spreadsheet has saved it since.
 
 use std::ops::Range;
 
 use serde_json::{Map, Value};
-use tejo::{Timestamp, io::Format};
+use tejo::{
+    Timestamp,
+    io::{Format, parse_cell},
+};
 
 use super::reading::{Field, Reading, field};
 
@@ -33,10 +37,27 @@ fn words(line: &str) -> Vec<(Range<usize>, String)> {
     words
 }
 
+/// The cells of a line, unless it is padded. A decimal comma is no delimiter, so that is told from the row of names.
+fn split(line: &str, names: &str) -> Option<Vec<String>> {
+    let (delimiter, mut is_quoted) =
+        (['\t', ';', ','].into_iter().find(|delimiter| names.contains(*delimiter))?, false);
+    let cells = line.split(|letter| {
+        is_quoted ^= letter == '"';
+        letter == delimiter && !is_quoted
+    });
+    Some(cells.map(|cell| cell.trim().trim_matches('"').trim().to_owned()).collect())
+}
+
+fn cells(line: &str, names: &str) -> Vec<String> {
+    split(line, names).unwrap_or_else(|| line.split_whitespace().map(String::from).collect())
+}
+
 fn names(upper: &str, lower: &str) -> Vec<String> {
-    if lower.contains('\t') {
-        let upper = upper.split('\t').chain(std::iter::repeat(""));
-        return lower.trim_end().split('\t').zip(upper).map(|(lower, upper)| format!("{upper} {lower}")).collect();
+    if let Some((upper, lower)) = split(upper, lower).zip(split(lower, lower)) {
+        let upper = upper.into_iter().chain(std::iter::repeat(String::new()));
+        let mut names: Vec<_> = lower.into_iter().zip(upper).map(|(lower, upper)| format!("{upper} {lower}")).collect();
+        while names.pop_if(|name| name.trim().is_empty()).is_some() {}
+        return names;
     }
     // A number is the end of the name before it, as in `Temp 1`.
     let mut columns: Vec<(usize, String, String)> = Vec::new();
@@ -53,63 +74,50 @@ fn names(upper: &str, lower: &str) -> Vec<String> {
     columns.into_iter().map(|(_, upper, lower)| format!("{upper} {lower}")).collect()
 }
 
-fn columns(head: &str) -> Result<Vec<Column>, String> {
-    let mut rows = head.lines().rev().filter(|line| !line.trim().is_empty());
-    let (lower, upper) = (rows.next().unwrap_or_default(), rows.next().unwrap_or_default());
-    let column = |name: String| {
-        let parts: Vec<_> =
-            name.split(|letter: char| !letter.is_alphanumeric()).filter(|part| !part.is_empty()).collect();
-        let name = parts.join("_").to_lowercase();
-        Column { field: field(&name), name }
-    };
-    let columns: Vec<_> = names(upper, lower).into_iter().map(column).collect();
-    match columns.iter().any(|column| column.name == "temp_out") {
-        true => Ok(columns),
-        false => {
-            Err("the two rows of names above it have no `Temp Out`; export it again, and leave those as they are"
-                .into())
-        }
-    }
+/// The last two rows of names in these lines: one with `Temp`, and below it one with `Date`, `Time` and `Out`.
+fn rows_of_names(head: &str) -> Option<(&str, &str)> {
+    let has = |line, names, word: &str| cells(line, names).iter().any(|cell| cell.eq_ignore_ascii_case(word));
+    let mut lines = head.trim_start_matches('\u{feff}').lines().rev();
+    let lower = lines.next().filter(|lower| ["date", "time", "out"].iter().all(|word| has(lower, lower, word)))?;
+    Some((lines.find(|upper| has(upper, lower, "temp"))?, lower))
 }
 
-fn is_names(line: &str) -> bool {
-    let words: Vec<_> = line.split_whitespace().take(3).map(str::to_lowercase).collect();
-    matches!(&words[..], [date, time, next] if date == "date" && time == "time" && field(next).is_none() && next != "station")
+fn column(name: String) -> Column {
+    let parts: Vec<_> = name.split(|letter: char| !letter.is_alphanumeric()).filter(|part| !part.is_empty()).collect();
+    let name = parts.join("_").to_lowercase();
+    Column { field: field(&name), name }
 }
 
 impl WeatherLink {
-    fn reading(&self, columns: &[Column], line: &str) -> Result<Reading, String> {
-        let mut cells: Vec<String> = match line.contains('\t') {
-            true => line.trim_end_matches(['\r', '\n']).split('\t').map(|cell| cell.trim().to_owned()).collect(),
-            false => line.split_whitespace().map(String::from).collect(),
-        };
-        if cells.get(2).is_some_and(|cell| ["a", "p", "am", "pm"].contains(&&*cell.to_lowercase())) {
-            let half = cells.remove(2);
-            cells[1] += &half;
+    fn reading(&self, columns: &[Column], mut cells: Vec<String>) -> Result<Reading, String> {
+        let place =
+            |name| columns.iter().position(|column| column.name == name).ok_or("the header has no date and time");
+        let (date, time) = (place("date")?, place("time")?);
+        if cells.get(time + 1).is_some_and(|cell| ["a", "p", "am", "pm"].contains(&&*cell.to_lowercase())) {
+            let half = cells.remove(time + 1);
+            cells[time] += &half;
         }
-        if cells.len() < columns.len().max(2) || cells[columns.len()..].iter().any(|cell| !cell.is_empty()) {
-            return Err(format!(
-                "it has {} cells and the header has {}; it may be cut short",
-                cells.len(),
-                columns.len()
-            ));
+        let (found, wanted) = (cells.len(), columns.len());
+        if found < wanted || cells[wanted..].iter().any(|cell| !cell.is_empty()) {
+            return Err(format!("it has {found} cells and the header has {wanted}; it may be cut short"));
         }
-        let time: Timestamp =
-            format!("{} {}", cells[0], cells[1]).parse().map_err(|cause: tejo::Error| cause.to_string())?;
+        let time = parse_cell(&format!("{} {}", cells[date], cells[time]))?;
         let mut reading = Reading { station: Some(self.station.clone()), time, values: Vec::new(), other: Map::new() };
-        for (Column { name, field }, cell) in columns.iter().zip(&cells).skip(2) {
-            let point = || COMPASS.iter().position(|point| point == cell).map(|index| index as f64 * 22.5);
-            let number = cell.replace(',', ".").parse().ok().filter(|number: &f64| number.is_finite());
-            let is_missing = cell.bytes().all(|byte| byte == b'-');
-            match (field, number.or_else(|| point().filter(|_| name.ends_with("dir")))) {
-                (Some(field), Some(number)) => reading.values.push((field, number)),
-                (Some(_), None) if is_missing => {}
-                (Some(_), None) => {
-                    return Err(format!("`{cell:.40}` under {name} is not a number; a missing value is `---`"));
-                }
-                (None, number) => {
-                    let text = || if is_missing { Value::Null } else { cell.as_str().into() };
-                    reading.other.insert(name.clone(), number.map_or_else(text, Value::from));
+        let measures = columns.iter().zip(&cells).filter(|(column, _)| !["date", "time"].contains(&&*column.name));
+        for (Column { name, field }, cell) in measures {
+            let point = COMPASS.iter().position(|point| name.ends_with("dir") && point.eq_ignore_ascii_case(cell));
+            // An export has no separators of thousands, so a comma is a decimal one.
+            let number = match point {
+                Some(point) => Ok(Some(point as f64 * 22.5)),
+                None if cell.bytes().all(|byte| byte == b'-') => Ok(None),
+                None => parse_cell::<Option<f64>>(&cell.replace(',', ".")),
+            };
+            match field {
+                Some(field) => reading
+                    .values
+                    .extend(number.map_err(|why| format!("{name}: {why}"))?.map(|number| (*field, number))),
+                None => {
+                    _ = reading.other.insert(name.clone(), number.map_or_else(|_| cell.as_str().into(), Value::from))
                 }
             }
         }
@@ -121,24 +129,26 @@ impl Format<Reading> for WeatherLink {
     const NAME: &str = "weatherlink";
 
     fn head(&self, start: &[u8]) -> Option<usize> {
-        let (mut end, mut lines) = (0, start.split_inclusive(|byte| *byte == b'\n').take(50).enumerate());
-        lines.find_map(|(number, line)| {
-            end += line.len();
-            (number > 0 && line.ends_with(b"\n") && is_names(&String::from_utf8_lossy(line))).then_some(end)
-        })
+        let mut ends = (1..=start.len()).filter(|end| start[end - 1] == b'\n').take(50);
+        ends.find(|end| rows_of_names(&String::from_utf8_lossy(&start[..*end])).is_some())
     }
 
     fn decoder(&self, head: &[u8], _: Timestamp) -> impl FnMut(&[u8]) -> Result<Option<Reading>, String> {
         let head = String::from_utf8_lossy(head);
-        let columns = columns(&head);
+        let table = rows_of_names(&head).map(|(upper, lower)| {
+            let columns: Vec<_> = names(upper, lower).into_iter().map(column).collect();
+            (columns, [cells(upper, lower), cells(lower, lower)], lower.to_owned())
+        });
         move |line| {
-            let line = String::from_utf8_lossy(line);
+            let lacking =
+                "there are no two rows of names above it, with `Temp Out`, `Date` and `Time`; export it again";
+            let (columns, rows_of_names, lower) = table.as_ref().ok_or(lacking)?;
+            let cells = cells(&String::from_utf8_lossy(line), lower);
             // Exports that were joined have their names again.
-            let is_rule = line.chars().all(|letter| letter == '-' || letter == '`' || letter.is_whitespace());
-            if is_rule || head.lines().any(|names| names.trim() == line.trim()) {
+            if cells.iter().all(|cell| cell.trim_matches(['-', '`']).is_empty()) || rows_of_names.contains(&cells) {
                 return Ok(None);
             }
-            self.reading(columns.as_ref()?, &line).map(Some)
+            self.reading(columns, cells).map(Some)
         }
     }
 }

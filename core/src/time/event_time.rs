@@ -157,13 +157,6 @@ impl<T: Data> Operator for Judge<T> {
         let possible = Timestamp::MIN.millis()..=(now + self.max_future).min(Timestamp::MAX).millis();
         let newest = self.times.iter().copied().filter(|time| possible.contains(time)).max();
         self.turn_newest = self.turn_newest.max(newest.unwrap_or(NO_TIME));
-        // As milliseconds these are five weeks of 1970, and as seconds they are the years 2001 to 2096.
-        if turn.number <= 1 && self.before.is_none() && (1_000_000_000..4_000_000_000).contains(&self.turn_newest) {
-            let (id, time) = (cx.id(), Timestamp::from_millis(self.turn_newest));
-            tracing::warn!(
-                "operator `{id}` sees times such as {time}; if those are epoch seconds, say so with `--epoch s`"
-            );
-        }
         if turn.last {
             // Reporting before waiting lets later turns be judged without waiting for this actor to run again.
             self.ledger.report(turn.number, self.turn_newest);

@@ -26,14 +26,19 @@ pub struct Conventions {
     pub dates: Option<DateOrder>,
     /// For times with no offset, in place of UTC.
     pub zone: Option<TimeZone>,
-    /// A number counts milliseconds × 10 to this power.
-    pub epoch_power: i8,
+    /// A number counts milliseconds × 10 to this power. By default it counts milliseconds.
+    pub epoch_power: Option<i8>,
 }
+
+/// As milliseconds these are five weeks of 1970, and as seconds they are the years 2001 to 2096.
+const SECONDS: std::ops::Range<i64> = 1_000_000_000..4_000_000_000;
 
 thread_local! {
     static CURRENT: RefCell<Conventions> = RefCell::default();
     /// A copy that is quicker to read.
     static EPOCH_POWER: Cell<i8> = const { Cell::new(0) };
+    /// The lowest and the highest of the times that were read as numbers.
+    static NUMBERS: Cell<(i64, i64)> = const { Cell::new((i64::MAX, i64::MIN)) };
     static DOUBT: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -48,7 +53,8 @@ impl Conventions {
         }
         let _reset = Reset;
         CURRENT.set(self.clone());
-        EPOCH_POWER.set(self.epoch_power);
+        EPOCH_POWER.set(self.epoch_power.unwrap_or(0));
+        NUMBERS.set((i64::MAX, i64::MIN));
         DOUBT.set(false);
         work()
     }
@@ -63,10 +69,24 @@ impl Conventions {
         DOUBT.take()
     }
 
+    /// One of the times that were read in the last [`apply`](Self::apply), if all of them look like epoch seconds and
+    /// no unit was given.
+    pub fn seeming_seconds(&self) -> Option<i64> {
+        let (lowest, highest) = NUMBERS.get();
+        (self.epoch_power.is_none() && SECONDS.contains(&lowest) && SECONDS.contains(&highest)).then_some(lowest)
+    }
+
+    #[inline]
+    fn noted(number: i64) -> i64 {
+        let (lowest, highest) = NUMBERS.get();
+        NUMBERS.set((lowest.min(number), highest.max(number)));
+        number
+    }
+
     #[inline]
     pub(super) fn whole_number(number: i64) -> i64 {
         match EPOCH_POWER.get() {
-            0 => number,
+            0 => Self::noted(number),
             power @ 1.. => number.saturating_mul(10_i64.pow(power.unsigned_abs().into())),
             power => number.div_euclid(10_i64.pow(power.unsigned_abs().into())),
         }
@@ -74,7 +94,10 @@ impl Conventions {
 
     pub(super) fn number(number: f64) -> Option<i64> {
         // Seconds with three decimals are seldom exact in binary, and must not fall into the millisecond before.
-        number.is_finite().then(|| (number * 10_f64.powi(EPOCH_POWER.get().into()) + 0.001).floor() as i64)
+        number
+            .is_finite()
+            .then(|| (number * 10_f64.powi(EPOCH_POWER.get().into()) + 0.001).floor() as i64)
+            .map(Self::noted)
     }
 }
 
@@ -85,6 +108,13 @@ pub(super) fn parse(text: &str) -> Result<i64, String> {
     }
     if let Some(millis) = iso(text).or_else(|| Conventions::number(text.parse().ok()?)) {
         return Ok(millis);
+    }
+    // A spreadsheet may have grouped the digits.
+    let groups: Vec<_> = text.split([',', '.', ' ', '\u{a0}', '\u{202f}', '\'']).collect();
+    if let Some(number) =
+        groups.concat().parse().ok().filter(|_| groups.len() > 3 && groups[1..].iter().all(|group| group.len() == 3))
+    {
+        return Ok(Conventions::whole_number(number));
     }
     let shown: String = text.chars().take(60).collect();
     let read = |order| informal(text, order).and_then(|(civil, offset)| millis(civil, offset));
@@ -230,7 +260,7 @@ mod tests {
     #[test]
     fn a_zone_and_a_unit_apply_where_the_text_has_none() {
         let lisbon = || Conventions { zone: TimeZone::get("Europe/Lisbon").ok(), ..Conventions::default() };
-        let unit = |epoch_power| Conventions { epoch_power, ..Conventions::default() };
+        let unit = |power| Conventions { epoch_power: Some(power), ..Conventions::default() };
         for (text, conventions) in [
             ("2018-07-01 09:59:00.012", lisbon()),
             ("2018-07-01T08:59:00.012Z", lisbon()),

@@ -171,6 +171,7 @@ mod tests {
             r#""July 1st, 2018 8:59:00.012 AM""#,
             r#""01-Jul-18 8:59:00.012a""#,
             r#""1.530435540012e12""#,
+            r#""1,530,435,540,012""#,
             r#"{"epochSecond": 1530435540, "nano": 12000000}"#,
         ] {
             assert_eq!(serde_json::from_str::<Timestamp>(json).unwrap().millis(), 1_530_435_540_012, "{json}");

@@ -18,7 +18,7 @@ mod writer;
 pub use broker::redis::RedisKeys;
 pub use bytes::Bytes;
 pub use endpoint::{Endpoint, IntoEndpoint, without_passwords};
-pub use format::custom::Format;
+pub use format::custom::{Format, parse_cell};
 pub use message::Message;
 pub use reader::{Reader, read, read_blocks, read_lines, read_messages};
 pub use writer::{Writer, write, write_bytes, write_messages};

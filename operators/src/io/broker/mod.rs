@@ -60,7 +60,7 @@ pub(super) fn source(pipeline: &Pipeline, id: &str, endpoint: &Endpoint, server:
             pipeline.source(id, redis::StreamSource::new(endpoint, server, &name)?)
         }
         #[cfg(feature = "redis")]
-        Protocol::Redis => pipeline.source(id, redis::ListSource::new(endpoint, server, &name)?),
+        Protocol::Redis => pipeline.source(id, redis::ListSource::new(endpoint, server)?),
         #[cfg(feature = "kafka")]
         Protocol::Kafka => pipeline.source(id, kafka::TopicSource::new(endpoint, server, &name)?),
     })

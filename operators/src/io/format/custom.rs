@@ -1,6 +1,12 @@
 //! Formats of the user's own.
 
+use serde::de::DeserializeOwned;
 use tejo_core::Timestamp;
+
+use super::{
+    loose::{self, Input},
+    number::Decimal,
+};
 
 /// A format that [`Reader::or_format`](crate::io::Reader::or_format) adds to JSON, CSV and text. It then works on
 /// every endpoint, with recovery, and is decoded on all cores.
@@ -55,6 +61,16 @@ pub trait Format<T>: Send + Sync + 'static {
     /// Makes what decodes some records of an input with this head, which were read at `read_at`. A broker's messages
     /// have an empty head. An error makes a dead letter, and `None` is for what is no record, such as a blank line.
     fn decoder(&self, head: &[u8], read_at: Timestamp) -> impl FnMut(&[u8]) -> Result<Option<T>, String>;
+}
+
+/// For a [`Format`] of text: reads one value as a cell of CSV is read, with the usual spellings of numbers and of null.
+///
+/// ```
+/// assert_eq!(tejo::io::parse_cell("−1 234,5"), Ok(Some(-1234.5)));
+/// assert_eq!(tejo::io::parse_cell("n/a"), Ok(None::<f64>));
+/// ```
+pub fn parse_cell<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+    loose::read(Input::Text(text.trim()), Decimal::Unknown)
 }
 
 /// The part of a [`Format`] that a source needs.

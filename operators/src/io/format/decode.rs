@@ -51,7 +51,7 @@ impl<T> Reading<T> {
         let conventions = Conventions {
             dates: chosen(options, "dates", orders),
             zone: options.text("time_zone").and_then(|name| jiff::tz::TimeZone::get(name).ok()),
-            epoch_power: chosen(options, "epoch", [("s", 3), ("us", -3), ("ns", -6)]).unwrap_or(0),
+            epoch_power: chosen(options, "epoch", [("s", 3), ("ms", 0), ("us", -3), ("ns", -6)]),
         };
         let decimal = chosen(options, "decimal", [("point", Decimal::Point), ("comma", Decimal::Comma)]);
         Self { rules, formats, conventions, decimal, fails_on_doubt: is_file }
@@ -150,6 +150,21 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Decoder<T, W> {
         self.reading.decimal.unwrap_or(Decimal::Unknown)
     }
 
+    fn doubt_unit(&self, number: i64, stamp: Stamp, cx: &Context) -> Result {
+        let doubt = cx.error_at(
+            stamp,
+            format_args!(
+                "times such as {number} look like epoch seconds, and as milliseconds would be in 1970; give `--epoch s` \
+                 or `--epoch ms`, or `?epoch=` on this endpoint"
+            ),
+        );
+        if self.reading.fails_on_doubt {
+            return Err(doubt);
+        }
+        tracing::warn!("{doubt}");
+        Ok(())
+    }
+
     /// What decodes one record of this layout.
     fn parser<'a>(&'a self, layout: &'a Layout, first: Stamp) -> Result<Decode<'a, T>> {
         let decimal = self.decimal();
@@ -235,6 +250,10 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Operator for Decoder<T, W> {
         for (chunk, first) in chunks {
             let mut decoded =
                 Decoded { first, batch: Batch::with_capacity(lines as usize), bad: Vec::new(), ignored: 0 };
+            // Only the start of the input tells, because times that count from zero pass through that range too.
+            let is_start = matches!(chunk, Chunk::Records(..) | Chunk::Messages(_))
+                && self.screening.is_fresh()
+                && cx.turn().is_some_and(|turn| turn.number <= 3);
             match chunk {
                 Chunk::Records(layout, bytes) => {
                     self.reading.conventions.apply(|| self.records(&layout, &bytes, &mut decoded))?
@@ -244,6 +263,9 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Operator for Decoder<T, W> {
                 }
                 Chunk::Skipped => decoded.ignored = lines,
                 Chunk::Refused { start, why } => decoded.refuse(&start, first, why),
+            }
+            if let Some(number) = self.reading.conventions.seeming_seconds().filter(|_| is_start) {
+                self.doubt_unit(number, first, cx)?;
             }
             cx.ignore(decoded.ignored);
             for Bad { stamp, after_good, shown, why, doubtful } in decoded.bad {

@@ -1,5 +1,7 @@
 //! One line of JSON into a record, with errors that say what the line probably is instead.
 
+use std::borrow::Cow;
+
 use serde::de::DeserializeOwned;
 use serde_json::{Value, error::Category};
 
@@ -28,8 +30,24 @@ fn decode_loosely<T: DeserializeOwned>(line: &str, decimal: Decimal) -> Result<O
         return Ok(None);
     }
     let object = line.strip_suffix(',').filter(|object| object.ends_with('}'));
-    let value: Value = serde_json::from_str(object.unwrap_or(line)).map_err(|cause| explain(line, &cause))?;
+    let value = without_trailing_commas(object.unwrap_or(line)).map_err(|cause| explain(line, &cause))?;
     loose::read(Input::Json(&value), decimal).map(Some)
+}
+
+/// The parser says where such a comma is, so none inside a string is touched. Each costs another pass.
+fn without_trailing_commas(text: &str) -> serde_json::Result<Value> {
+    let (mut text, mut passes) = (Cow::from(text), 0..8);
+    loop {
+        match serde_json::from_str(&text) {
+            Err(cause)
+                if cause.line() == 1 && cause.to_string().starts_with("trailing comma") && passes.next().is_some() =>
+            {
+                let comma = text.get(..cause.column()).and_then(|before| before.rfind(',')).ok_or(cause)?;
+                text.to_mut().replace_range(comma..=comma, " ");
+            }
+            parsed => return parsed,
+        }
+    }
 }
 
 fn is_too_deep(line: &[u8]) -> bool {

@@ -39,8 +39,9 @@ pub(in crate::io::broker) struct Count {
 }
 
 impl ListSource {
-    pub(in crate::io::broker) fn new(endpoint: &Endpoint, server: &Server, name: &str) -> Result<Self> {
-        let (list, consumer) = (endpoint.required("list")?, endpoint.options.text("consumer").unwrap_or(name));
+    pub(in crate::io::broker) fn new(endpoint: &Endpoint, server: &Server) -> Result<Self> {
+        // With one name for all pipelines, what one of them left held goes to whichever reads the list next.
+        let (list, consumer) = (endpoint.required("list")?, endpoint.options.text("consumer").unwrap_or("tejo"));
         Ok(Self {
             client: Client::new(endpoint, server)?,
             connection: None,

@@ -42,7 +42,7 @@ impl Client {
     async fn connect(&self) -> Result<MultiplexedConnection> {
         let (endpoint, (host, port), (user, password)) =
             (&self.endpoint, self.server.host_and_port(), self.server.login());
-        let settings = RedisConnectionInfo::default().set_db(self.database).set_skip_set_lib_name();
+        let settings = RedisConnectionInfo::default().set_skip_set_lib_name();
         let settings = user.into_iter().fold(settings, RedisConnectionInfo::set_username);
         let settings = password.into_iter().fold(settings, RedisConnectionInfo::set_password);
         let certificates = if self.server.has_tls() { Some(Certificates::of(endpoint).await?) } else { None };
@@ -65,8 +65,10 @@ impl Client {
             let config = AsyncConnectionConfig::new().set_connection_timeout(Some(patience));
             let config = config.set_response_timeout(Some(patience + BLOCK));
             let mut connection = client.get_multiplexed_async_connection_with_config(&config).await?;
-            // Without a password nothing has been sent yet that a server could have refused.
-            redis::cmd("PING").exec_async(&mut connection).await.map(|()| connection)
+            // The library could select it too, but would hide the code of a refusal.
+            let first =
+                if self.database > 0 { redis::cmd("SELECT").arg(self.database).take() } else { redis::cmd("PING") };
+            first.exec_async(&mut connection).await.map(|()| connection)
         };
         connecting.await.map_err(|cause: RedisError| match (cause.kind(), cause.code()) {
             (ErrorKind::AuthenticationFailed, _) | (_, Some("NOAUTH" | "WRONGPASS")) => {
