@@ -90,9 +90,9 @@ fn column(name: String) -> Column {
 
 impl WeatherLink {
     fn reading(&self, columns: &[Column], mut cells: Vec<String>) -> Result<Reading, String> {
-        let place =
-            |name| columns.iter().position(|column| column.name == name).ok_or("the header has no date and time");
-        let (date, time) = (place("date")?, place("time")?);
+        let lacking = "the two rows of names above it do not line up as `Date`, `Time` and `Temp Out`; export it again";
+        let place = |name| columns.iter().position(|column| column.name == name).ok_or(lacking);
+        let (date, time, _) = (place("date")?, place("time")?, place("temp_out")?);
         if cells.get(time + 1).is_some_and(|cell| ["a", "p", "am", "pm"].contains(&&*cell.to_lowercase())) {
             let half = cells.remove(time + 1);
             cells[time] += &half;

@@ -180,6 +180,9 @@ impl Client {
                 | Code::ClusterAuthorizationFailed
                 | Code::TransactionalIdAuthorizationFailed,
             ) => Error::permanent(format!("{text}; check the user's permissions")),
+            Some(Code::UnsupportedFeature) => {
+                Error::permanent(format!("{text}; a broker without transactions needs `delivery=at-least-once`"))
+            }
             Some(Code::MessageSizeTooLarge) => {
                 Error::permanent(format!("{text}; raise `kafka.message.max.bytes` and the topic's `max.message.bytes`"))
             }
