@@ -30,6 +30,7 @@
 //! |---|---|---|
 //! | `cli` | the module `cli`: a command line for your apps | yes |
 //! | `geo` | the module `geo`: WKB geometry | yes |
+//! | `web` | the module `web`: the live graph, the HTTP API and metrics | yes |
 //! | `rabbitmq`, `redis`, `kafka` | those endpoints | no |
 //! | `testkit` | the module `testkit`: tests with a virtual clock | no |
 
@@ -55,9 +56,15 @@ pub use tejo_operators::{
 pub mod observe {
     pub use tejo_core::{
         ActorStats, Blueprint, BlueprintEdge, BlueprintOperator, ChannelStats, CheckpointInfo, CheckpointStats,
-        Counter, Gauge, JournalInfo, Metric, MetricValue, Observation, Percentiles, Restart, State, StateFolder, Timer,
-        Totals,
+        Counter, Gauge, JournalInfo, JournalStats, Metric, MetricValue, Observation, Percentiles, Restart, State,
+        StateFolder, Timer, Totals,
     };
+}
+
+/// The live graph, the HTTP API and Prometheus metrics, for pipelines that your own program runs.
+#[cfg(feature = "web")]
+pub mod web {
+    pub use tejo_web::{Server, Serving, show};
 }
 
 /// What most pipelines need.

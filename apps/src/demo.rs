@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{BufRead, BufReader},
+    io::{BufRead, BufReader, IsTerminal},
     path::Path,
 };
 
@@ -17,16 +17,18 @@ use tejo::{
 
 use crate::{gira::Gira, synthetic::Synthetic};
 
-/// Makes synthetic Lisbon traffic, runs the Gira pipeline on it, and shows a few results.
+/// Makes synthetic Lisbon traffic, runs the Gira pipeline on it at a steady pace, and serves its live graph.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct Demo {
-    /// How many events to make. Input and output take about 3 kB of temporary space for each.
-    #[serde(default = "default_events")]
-    events: u64,
+    /// How many events. Each takes about 3 kB of temporary space [default: enough for two minutes on a terminal, and otherwise for five seconds]
+    events: Option<u64>,
+    /// Events a second.
+    #[serde(default = "default_rate")]
+    rate: f64,
 }
 
-fn default_events() -> u64 {
-    60_000
+fn default_rate() -> f64 {
+    1200.0
 }
 
 impl Tool for Demo {
@@ -35,11 +37,11 @@ impl Tool for Demo {
     fn run(self) -> Result {
         let folder =
             tempfile::tempdir().map_err(|cause| Error::file("make a folder in", &std::env::temp_dir(), &cause))?;
-        cli::print(&format!(
-            "Joining {} synthetic bicycle trips, jams and irregularities in Lisbon.\n\n",
-            self.events
-        ))?;
-        Synthetic::new(self.events).gira(folder.path())?;
+        let is_watched = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
+        let events = self.events.unwrap_or(if is_watched { 144_000 } else { 6000 });
+        cli::print(&format!("Joining {events} synthetic bicycle trips, jams and irregularities in Lisbon.\n"))?;
+        cli::print(if is_watched { "Open the address below. Ctrl-C ends it early.\n\n" } else { "\n" })?;
+        Synthetic::new(events).gira(folder.path())?;
 
         let at = |name: &str| folder.path().join(name).into_endpoint();
         let gira = Gira {
@@ -51,12 +53,14 @@ impl Tool for Demo {
             window: crate::gira::default_window(),
             max_delay: crate::default_max_delay(),
         };
-        let pipeline = Pipeline::new(Gira::NAME);
+        let pipeline = Pipeline::new(Gira::NAME).rate(self.rate / 3.0).state_dir(folder.path().join("state"));
         gira.build(&pipeline)?;
-        cli::run(pipeline)?;
+        let server = tejo::web::Server::new().start()?;
+        cli::run_shown(pipeline, &server)?;
+        server.stop()?;
 
         cli::print(&format!("\nSome trips that began beside a jam:\n{}", examples(&folder.path().join("out.jsonl"))?))?;
-        cli::print("\nTo run it on your own files, see `tejo run gira --help`.\n")
+        cli::print("\nTo run it on your own files, see `tejo run gira --help`, or `tejo serve`.\n")
     }
 }
 

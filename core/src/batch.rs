@@ -4,7 +4,7 @@ use std::any::Any;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Data;
+use crate::{Data, channel::Glimpse};
 
 /// What Tejo knows about a record besides its value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -142,6 +142,7 @@ trait Erased: Any + Send {
     fn is_packed(&self) -> bool;
     fn scatter(self: Box<Self>, targets: &[u32], parts: usize) -> Vec<Option<AnyBatch>>;
     fn first(&self) -> Option<(serde_json::Value, Stamp)>;
+    fn glimpses(&self, most: usize) -> Vec<Glimpse>;
 }
 
 impl<T: Data> Erased for Batch<T> {
@@ -169,6 +170,10 @@ impl<T: Data> Erased for Batch<T> {
 
     fn first(&self) -> Option<(serde_json::Value, Stamp)> {
         Some((crate::dead_letter::to_json(self.records.first()?), *self.stamps.first()?))
+    }
+
+    fn glimpses(&self, most: usize) -> Vec<Glimpse> {
+        self.records.iter().take(most).map(Glimpse::of).collect()
     }
 }
 
@@ -218,6 +223,10 @@ impl AnyBatch {
         }
         let targets: Vec<u32> = (0..count).map(|index| (index / size) as u32).collect();
         self.scatter(&targets, count.div_ceil(size)).into_iter().flatten().collect()
+    }
+
+    pub(crate) fn glimpses(&self, most: usize) -> Vec<Glimpse> {
+        self.0.glimpses(most)
     }
 
     /// A copy of the first record as JSON, and its stamp.

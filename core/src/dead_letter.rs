@@ -22,6 +22,12 @@ pub struct DeadLetter {
     pub record: Value,
 }
 
+impl DeadLetter {
+    /// The file in a state folder that the command line and the server put them in.
+    #[doc(hidden)]
+    pub const FILE: &str = "dead-letters.jsonl";
+}
+
 /// A place in a source's input.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]

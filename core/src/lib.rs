@@ -4,6 +4,7 @@
 
 mod batch;
 mod channel;
+mod confinement;
 mod connect;
 mod data;
 mod dead_letter;
@@ -26,8 +27,8 @@ pub use dead_letter::{DeadLetter, Position};
 pub use error::{Error, ErrorKind, Result};
 pub use graph::{Balance, Blueprint, BlueprintEdge, BlueprintOperator, Pipeline, Routing, Stream};
 pub use metrics::{
-    ActorStats, ChannelStats, CheckpointStats, Counter, Gauge, Metric, MetricValue, Observation, Percentiles, Restart,
-    State, Timer, Totals,
+    ActorStats, ChannelStats, CheckpointStats, Counter, Gauge, JournalStats, Metric, MetricValue, Observation,
+    Percentiles, Restart, State, Timer, Totals,
 };
 pub use runtime::{Handle, Pending, Summary, unblock};
 pub use settings::Restarts;
@@ -38,9 +39,12 @@ pub use time::{EventTime, Span, Timestamp};
 pub mod engine {
     pub use crate::{
         batch::{AnyBatch, Batch, Stamp, sample},
-        channel::{Barrier, Output, Turn},
-        graph::{Node, Site, Spec, Wiring, route_by_stamped_key},
-        runtime::{Context, Operator, Setup, catch_async, catch_panic},
+        channel::{Barrier, Glimpse, Output, Tap, Turn},
+        confinement::Confinement,
+        connect::{Inlet, Parcel},
+        graph::{Node, Site, Spec, Wiring, check_name, route_by_stamped_key},
+        metrics::{Durations, Latencies},
+        runtime::{Context, Monitor, Operator, Request, Setup, catch_async, catch_panic},
         screening::Screening,
         state::{Restored, Snapshot, disk},
         time::{Conventions, DateOrder, END_OF_TIME, NO_TIME, whole_millis},

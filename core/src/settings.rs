@@ -1,6 +1,8 @@
 //! What can be set for a whole pipeline.
 
-use std::{path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
+
+use crate::{confinement::Confinement, connect::Inlet};
 
 /// A pipeline's settings, as its builder methods leave them.
 #[derive(Clone, Debug)]
@@ -10,6 +12,10 @@ pub(crate) struct Settings {
     pub(crate) rate: Option<f64>,
     pub(crate) burst: Option<usize>,
     pub(crate) input_options: Vec<(String, String)>,
+    pub(crate) inlets: BTreeMap<String, Inlet>,
+    pub(crate) confinement: Option<Arc<Confinement>>,
+    /// Whether a connector that fails at the first start is tried again.
+    pub(crate) patient: bool,
     pub(crate) max_future: Duration,
     pub(crate) idle_timeout: Option<Duration>,
     pub(crate) fail_on_dead_letter: bool,
@@ -30,6 +36,9 @@ impl Default for Settings {
             rate: None,
             burst: None,
             input_options: Vec::new(),
+            inlets: BTreeMap::new(),
+            confinement: Confinement::current(),
+            patient: false,
             max_future: Duration::from_secs(24 * 3600),
             idle_timeout: None,
             fail_on_dead_letter: false,

@@ -4,12 +4,14 @@ use clap::{Arg, ArgAction, ArgMatches, builder::PossibleValuesParser};
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
+use tejo_web::Refusal;
 
 use crate::{Error, Result, io::without_passwords};
 
 pub(super) struct Flags {
     about: String,
     flags: Vec<Flag>,
+    pub(super) schema: Value,
 }
 
 struct Flag {
@@ -92,11 +94,11 @@ impl Flag {
         }
     }
 
-    fn value(&self, given: &str) -> Result<Value> {
-        let (flag, shown) = (flag_name(&self.field), without_passwords(given));
-        let number = |what| Error::usage(format!("--{flag}: `{shown}` is not {what}"));
-        match self.kind {
-            Kind::Switch => Ok((given == "true").into()),
+    /// The value of some text, or why it has none.
+    fn value(&self, given: &str) -> Result<Value, String> {
+        let number = |what: &str| format!("`{shown}` is not {what}", shown = without_passwords(given));
+        match &self.kind {
+            Kind::Switch => given.parse::<bool>().map(Value::from).map_err(|_| number("`true` or `false`")),
             Kind::Number { whole: true } => given
                 .parse::<i64>()
                 .map(Value::from)
@@ -108,7 +110,20 @@ impl Flag {
                 .and_then(serde_json::Number::from_f64)
                 .map(Value::from)
                 .ok_or_else(|| number("a number")),
+            Kind::Choice(choices) if !choices.iter().any(|choice| choice == given) => {
+                Err(number(&format!("one of: {}", choices.join(", "))))
+            }
             Kind::Choice(_) | Kind::Text(_) => Ok(given.into()),
+        }
+    }
+
+    /// A value from a job, where text may stand for anything that it would on the command line.
+    fn adapt(&self, given: &Value) -> Result<Value, String> {
+        let one = |given: &Value| given.as_str().map_or_else(|| Ok(given.clone()), |text| self.value(text));
+        match given {
+            Value::String(text) if self.many => text.split(',').map(|item| self.value(item)).collect(),
+            Value::Array(items) if self.many => items.iter().map(one).collect(),
+            _ => one(given),
         }
     }
 }
@@ -133,6 +148,7 @@ impl Flags {
         Self {
             about: text(&schema, "description"),
             flags: schema["properties"].as_object().into_iter().flatten().map(flag).collect(),
+            schema,
         }
     }
 
@@ -159,9 +175,30 @@ impl Flags {
         let mut object = Map::new();
         for flag in &self.flags {
             let given = matches.get_many::<String>(&flag.field).into_iter().flatten();
-            let mut values: Vec<_> = given.map(|given| flag.value(given)).collect::<Result<_>>()?;
+            let values = given.map(|given| flag.value(given)).collect::<Result<Vec<_>, _>>();
+            let mut values = values.map_err(|why| of_flag(Refusal { param: Some(flag.field.clone()), why }))?;
             let absent = (flag.required && matches!(flag.kind, Kind::Switch)).then_some(false.into());
             let value = if flag.many && !values.is_empty() { Some(values.into()) } else { values.pop().or(absent) };
+            object.extend(value.map(|value| (flag.field.clone(), value)));
+        }
+        Ok(object.into())
+    }
+
+    pub(super) fn fields(&self) -> impl Iterator<Item = &str> + Clone {
+        self.flags.iter().map(|flag| &*flag.field)
+    }
+
+    /// Those of a job's parameters that are these flags, as a JSON object.
+    pub(super) fn pick(&self, params: &Map<String, Value>) -> Result<Value, Refusal> {
+        let mut object = Map::new();
+        for flag in &self.flags {
+            let value = match params.get(&flag.field).filter(|given| !given.is_null()) {
+                Some(given) => flag.adapt(given).map(Some),
+                None if flag.required && matches!(flag.kind, Kind::Switch) => Ok(Some(false.into())),
+                None if flag.required => Err(format!("it is missing. {}", flag.help)),
+                None => Ok(None),
+            };
+            let value = value.map_err(|why| Refusal { param: Some(flag.field.clone()), why })?;
             object.extend(value.map(|value| (flag.field.clone(), value)));
         }
         Ok(object.into())
@@ -182,13 +219,19 @@ impl Flags {
     }
 }
 
-pub(super) fn parse<T: DeserializeOwned>(values: Value) -> Result<T> {
-    serde_path_to_error::deserialize(values).map_err(|mistake| match mistake.path().iter().next() {
-        Some(field) => Error::usage(format!(
-            "--{flag}: {cause}",
-            flag = flag_name(&field.to_string()),
-            cause = without_passwords(&mistake.inner().to_string())
-        )),
-        None => Error::usage(mistake.inner()),
+pub(super) fn parse<T: DeserializeOwned>(values: Value) -> Result<T, Refusal> {
+    serde_path_to_error::deserialize(values).map_err(|mistake| Refusal {
+        param: mistake.path().iter().next().map(ToString::to_string),
+        why: without_passwords(&mistake.inner().to_string()),
     })
+}
+
+/// The flags of a struct, as they were given.
+pub(super) fn given<T: DeserializeOwned + JsonSchema>(matches: &ArgMatches) -> Result<T> {
+    parse(Flags::of::<T>().values(matches)?).map_err(of_flag)
+}
+
+/// The error for someone who typed flags.
+pub(super) fn of_flag(Refusal { param, why }: Refusal) -> Error {
+    Error::usage(param.map_or(why.clone(), |param| format!("--{flag}: {why}", flag = flag_name(&param))))
 }

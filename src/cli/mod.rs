@@ -1,4 +1,4 @@
-//! A command line for a set of apps: `run`, `plan`, `apps`, `state` and `dead-letters`.
+//! A command line for a set of apps: `run` and `plan` them, `serve` them over HTTP, and look into their state.
 //!
 //! ```no_run
 //! use schemars::JsonSchema;
@@ -28,22 +28,28 @@
 //! }
 //! ```
 
+mod catalogue;
 mod flags;
+mod job;
 mod options;
 mod plan;
+mod remote;
 mod report;
 mod run;
+mod serve;
 mod state;
 
 use std::{
     io::{self, Write},
+    path::Path,
     process::ExitCode,
 };
 
-use clap::ArgMatches;
-use flags::Flags;
+use catalogue::{Catalogue, Entry};
+use clap::{Arg, ArgMatches};
+use flags::{Flags, of_flag};
 use options::RunOptions;
-pub use run::run;
+pub use run::{run, run_shown};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use tracing_subscriber::{
@@ -76,23 +82,20 @@ pub trait Tool: DeserializeOwned + JsonSchema + 'static {
 pub struct Cli {
     name: &'static str,
     version: &'static str,
-    apps: Vec<Entry<Build>>,
-    tools: Vec<Entry<Work>>,
+    apps: Catalogue,
+    tools: Vec<ToolEntry>,
 }
 
-type Work = fn(serde_json::Value) -> Result;
-type Build = fn(serde_json::Value, &Pipeline) -> Result;
-
-struct Entry<F> {
+struct ToolEntry {
     name: &'static str,
     flags: Flags,
-    call: F,
+    call: fn(&ArgMatches) -> Result,
 }
 
 impl Cli {
     /// A program with no apps yet.
     pub fn new(name: &'static str, version: &'static str) -> Self {
-        Self { name, version, apps: Vec::new(), tools: Vec::new() }
+        Self { name, version, apps: Catalogue::default(), tools: Vec::new() }
     }
 
     /// Adds an app.
@@ -101,25 +104,21 @@ impl Cli {
     ///
     /// If its name is taken, or a parameter has the name of a flag that all apps have.
     pub fn app<A: App>(mut self) -> Self {
-        let flags = Flags::of::<A>();
-        assert!(self.apps.iter().all(|app| app.name != A::NAME), "two apps are named `{}`", A::NAME);
-        if let Some(taken) = flags.shared_with(&Flags::of::<RunOptions>()) {
+        let app = Entry::of::<A>();
+        assert!(self.apps.find(A::NAME).is_err(), "two apps are named `{}`", A::NAME);
+        if let Some(taken) = app.flags.shared_with(&Flags::of::<RunOptions>()) {
             panic!("app `{}` has a parameter `{taken}`, which is a flag of all apps; rename it", A::NAME);
         }
-        self.apps.push(Entry {
-            name: A::NAME,
-            flags,
-            call: |params, pipeline| flags::parse::<A>(params)?.build(pipeline),
-        });
+        self.apps.0.push(app);
         self
     }
 
     /// Adds a subcommand.
     pub fn tool<T: Tool>(mut self) -> Self {
-        self.tools.push(Entry {
+        self.tools.push(ToolEntry {
             name: T::NAME,
             flags: Flags::of::<T>(),
-            call: |params| flags::parse::<T>(params)?.run(),
+            call: |matches| flags::given::<T>(matches)?.run(),
         });
         self
     }
@@ -151,16 +150,19 @@ impl Cli {
 
     fn command(&self) -> clap::Command {
         let parent = |name| clap::Command::new(name).subcommand_required(true).arg_required_else_help(true);
-        let for_apps = |name, about, each: fn(&Entry<Build>) -> clap::Command| {
+        let for_apps = |name, about, each: fn(&Entry) -> clap::Command| {
             let command = parent(name).about(about).subcommand_value_name("APP").subcommand_help_heading("Apps");
-            command.disable_help_subcommand(true).subcommands(self.apps.iter().map(each))
+            command.disable_help_subcommand(true).subcommands(self.apps.0.iter().map(each))
         };
-        let run = for_apps("run", "Runs an app", |app| {
+        let run = for_apps("run", "Runs an app, or a job from a TOML file", |app| {
             app.flags
                 .command(app.name, true)
                 .next_help_heading("Options of all apps")
                 .args(Flags::of::<RunOptions>().args(true))
         });
+        let job = Arg::new("job").value_name("JOB.toml").help("A job. The flags after it override its own");
+        let overrides = Flags::of::<RunOptions>().args(true).into_iter().map(|flag| flag.requires("job"));
+        let run = run.subcommand_required(false).args_conflicts_with_subcommands(true).arg(job).args(overrides);
         let plan = for_apps("plan", "Prints an app's graph without running it", |app| {
             app.flags.command(app.name, false).args(Flags::of::<plan::PlanOptions>().args(true))
         });
@@ -168,44 +170,55 @@ impl Cli {
             .version(self.version)
             .subcommands([run, plan, clap::Command::new("apps").about("Lists the apps")])
             .subcommands(state::commands())
+            .subcommand(Flags::of::<serve::Serve>().command("serve", true))
+            .subcommands(remote::commands())
             .subcommands(self.tools.iter().map(|tool| tool.flags.command(tool.name, true)))
     }
 
-    fn dispatch(&self, matches: &ArgMatches) -> Result {
+    fn run_job(&self, path: &Path, matches: &ArgMatches) -> Result {
+        // What is neither an app nor a file is most likely a misspelt app.
+        if path.extension().is_none() && !path.exists() {
+            self.apps.find(&without_passwords(&path.to_string_lossy())).map_err(of_flag)?;
+        }
+        let mut job = job::read(path)?;
+        job.params.extend(job.parallelism.map(|instances| ("parallelism".to_owned(), instances.into())));
+        job.params.extend(Flags::of::<RunOptions>().values(matches)?.as_object().cloned().unwrap_or_default());
+        let divided = self.apps.find(&job.app).and_then(|app| app.divide(&job.params, &[]));
+        let (build, options) = divided.map_err(|refusal| job::refused(path, refusal))?;
+        let pipeline = options.pipeline(&job.name);
+        build(&pipeline)?;
+        run::run_with(pipeline, &options)
+    }
+
+    fn dispatch(self, matches: &ArgMatches) -> Result {
         let Some((command, matches)) = matches.subcommand() else { return Ok(()) };
-        let app = matches
-            .subcommand()
-            .and_then(|(name, matches)| Some((self.apps.iter().find(|app| app.name == name)?, matches)));
+        let app = matches.subcommand().and_then(|(name, matches)| Some((self.apps.find(name).ok()?, matches)));
         match (command, app) {
             ("run", Some((app, matches))) => {
-                let options: RunOptions = flags::parse(Flags::of::<RunOptions>().values(matches)?)?;
+                let options: RunOptions = flags::given(matches)?;
                 let pipeline = options.pipeline(app.name);
-                (app.call)(app.flags.values(matches)?, &pipeline)?;
-                run::run_with(pipeline, &options).map(drop)
+                (app.parse)(app.flags.values(matches)?).map_err(of_flag)?(&pipeline)?;
+                run::run_with(pipeline, &options)
+            }
+            ("run", None) => {
+                self.run_job(matches.get_one::<String>("job").map_or("", String::as_str).as_ref(), matches)
             }
             ("plan", Some((app, matches))) => {
-                let options: plan::PlanOptions = flags::parse(Flags::of::<plan::PlanOptions>().values(matches)?)?;
+                let options: plan::PlanOptions = flags::given(matches)?;
                 let pipeline = options.pipeline(app.name);
-                (app.call)(app.flags.with_placeholders(app.flags.values(matches)?), &pipeline)?;
+                (app.parse)(app.flags.with_placeholders(app.flags.values(matches)?)).map_err(of_flag)?(&pipeline)?;
                 print(&options.render(&pipeline.plan()?))
             }
-            ("apps", _) => {
-                let width = self.apps.iter().map(|app| app.name.len()).max().unwrap_or(0);
-                print(
-                    &self
-                        .apps
-                        .iter()
-                        .map(|app| format!("{:width$}  {}\n", app.name, app.flags.summary()))
-                        .collect::<String>(),
-                )
-            }
+            ("apps", _) => print(&report::table(
+                &self.apps.0.iter().map(|app| [app.name.into(), app.flags.summary()]).collect::<Vec<_>>(),
+            )),
             ("state", _) => state::state(matches),
             ("dead-letters", _) => state::dead_letters(matches),
-            _ => self
-                .tools
-                .iter()
-                .filter(|tool| tool.name == command)
-                .try_for_each(|tool| (tool.call)(tool.flags.values(matches)?)),
+            ("serve", _) => flags::given::<serve::Serve>(matches)?.run(self.apps),
+            _ => match self.tools.iter().find(|tool| tool.name == command) {
+                Some(tool) => (tool.call)(matches),
+                None => remote::run(command, matches),
+            },
         }
     }
 }

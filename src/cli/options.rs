@@ -5,12 +5,15 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{Pipeline, Restarts, Span, io::Endpoint};
+use crate::{
+    DeadLetter, Pipeline, Restarts, Result, Span, Timestamp,
+    io::{Endpoint, IntoEndpoint, write},
+};
 
 #[derive(Default, Deserialize, JsonSchema)]
 pub(super) struct RunOptions {
     /// Instances of each operator [default: the number of cores]
-    parallelism: Option<usize>,
+    pub(super) parallelism: Option<usize>,
     /// Turns recovery on: the same command again goes on from the last checkpoint in this folder
     #[schemars(extend("format" = "dir"))]
     pub(super) state_dir: Option<PathBuf>,
@@ -48,14 +51,39 @@ pub(super) struct RunOptions {
     journal_retention: Option<Span>,
     /// Inputs that cannot rewind are read from the journals in this other state folder instead
     #[schemars(extend("format" = "dir"))]
-    replay: Option<PathBuf>,
+    pub(super) replay: Option<PathBuf>,
     /// Resumes without the saved state of these operators, where it no longer fits
     #[schemars(extend("items" = { "type": "string", "format": "id" }))]
     #[serde(default)]
     drop_state: Vec<String>,
+    /// Serves the live graph, the API and metrics while it runs
+    #[serde(default)]
+    pub(super) ui: bool,
+    /// Where to serve them [default: 127.0.0.1:7878, or a free port]
+    #[schemars(extend("format" = "address"))]
+    pub(super) ui_listen: Option<String>,
 }
 
 impl RunOptions {
+    /// Those that a server decides itself.
+    pub(super) const LOCAL: [&str; 4] = ["state_dir", "ui", "ui_listen", "parallelism"];
+
+    /// Adds the sink of dead letters, and says where that is.
+    pub(super) fn sink_dead_letters(&self, pipeline: &Pipeline) -> Result<Endpoint> {
+        let temporary = || {
+            let (now, process) = (Timestamp::now().millis(), std::process::id());
+            std::env::temp_dir().join(format!("tejo-{now}-{process}-{file}", file = DeadLetter::FILE))
+        };
+        let own =
+            || self.state_dir.as_ref().map_or_else(temporary, |folder| folder.join(DeadLetter::FILE)).into_endpoint();
+        let endpoint = self.dead_letters.clone().map_or_else(own, Ok)?;
+        let sink = write(&endpoint)?;
+        pipeline
+            .dead_letters()
+            .sink("dead_letters", if self.dead_letters.is_some() { sink } else { sink.only_if_needed() });
+        Ok(endpoint)
+    }
+
     pub(super) fn pipeline(&self, name: &str) -> Pipeline {
         fn set<T>(
             pipeline: Pipeline,

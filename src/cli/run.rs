@@ -5,40 +5,44 @@ use std::time::Duration;
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{options::RunOptions, report, state::DEAD_LETTERS, tell};
+use super::{options::RunOptions, report, serve::with_tokens, tell};
 use crate::{
-    Handle, Pipeline, Result, Summary, Timestamp,
-    io::{IntoEndpoint, write},
+    Handle, Pipeline, Result, Summary,
     observe::Observation,
+    web::{Server, Serving},
 };
 
 /// Runs a pipeline as the `run` command does: with a progress bar on a terminal, a clean stop on Ctrl-C, dead letters
 /// in a file in the temporary folder, and a summary on standard error.
 pub fn run(pipeline: Pipeline) -> Result<Summary> {
-    run_with(pipeline, &RunOptions::default())
+    foreground(pipeline, &RunOptions::default(), None)
 }
 
-pub(super) fn run_with(pipeline: Pipeline, options: &RunOptions) -> Result<Summary> {
-    let (endpoint, given) = match (&options.dead_letters, &options.state_dir) {
-        (Some(endpoint), _) => (endpoint.clone(), true),
-        (None, Some(folder)) => (folder.join(DEAD_LETTERS).into_endpoint()?, false),
-        (None, None) => {
-            let name = format!(
-                "tejo-{now}-{process}-{DEAD_LETTERS}",
-                now = Timestamp::now().millis(),
-                process = std::process::id()
-            );
-            (std::env::temp_dir().join(name).into_endpoint()?, false)
-        }
-    };
-    let sink = write(&endpoint)?;
-    pipeline.dead_letters().sink("dead_letters", if given { sink } else { sink.only_if_needed() });
+/// As [`run`], and shows the pipeline on a server, whose address it prints.
+pub fn run_shown(pipeline: Pipeline, server: &Serving) -> Result<Summary> {
+    foreground(pipeline, &RunOptions::default(), Some(server))
+}
 
+pub(super) fn run_with(pipeline: Pipeline, options: &RunOptions) -> Result {
+    let server = || {
+        with_tokens(options.ui_listen.iter().fold(Server::new(), |server, at| server.listen(at)), [None; 2])?.start()
+    };
+    let server = (options.ui || options.ui_listen.is_some()).then(server).transpose()?;
+    let outcome = foreground(pipeline, options, server.as_ref());
+    outcome.and(server.map_or(Ok(()), Serving::stop))
+}
+
+fn foreground(pipeline: Pipeline, options: &RunOptions, server: Option<&Serving>) -> Result<Summary> {
+    let endpoint = options.sink_dead_letters(&pipeline)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let summary = runtime.block_on(async {
         // Listening begins first, so that no signal finds the pipeline running and unguarded.
         let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
         let handle = pipeline.start()?;
+        if let Some(server) = server {
+            server.show(&handle);
+            tell(format_args!("the live graph is at {}/#/pipelines/{}\n", server.url(), handle.observe().name));
+        }
         let (bar, mut end, mut stopping) = (Progress::new(), handle.clone().into_future(), false);
         loop {
             let status = tokio::select! {

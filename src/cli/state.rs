@@ -16,9 +16,6 @@ use super::{
 };
 use crate::{DeadLetter, Error, Result, observe::StateFolder};
 
-/// Where dead letters go in a state folder.
-pub(super) const DEAD_LETTERS: &str = "dead-letters.jsonl";
-
 pub(super) fn commands() -> [Command; 2] {
     let with_folder = |command: Command, help| {
         let folder = Arg::new("folder").value_name("DIR").value_parser(value_parser!(PathBuf)).help(help);
@@ -98,7 +95,7 @@ pub(super) fn dead_letters(matches: &ArgMatches) -> Result {
     let mut path = place(matches);
     if path.is_dir() {
         StateFolder::open(&path)?;
-        path.push(DEAD_LETTERS);
+        path.push(DeadLetter::FILE);
         if !path.exists() {
             tell("no dead letters in this state folder; a run with --dead-letters puts them where that says\n");
             return Ok(());

@@ -61,6 +61,7 @@ impl App for Weather {
             .named("clean")
             .key_by(|reading| reading.station.clone())
             .process("current", Current)
+            .expose_state()
             .sink("out", write(self.out)?);
         Ok(())
     }

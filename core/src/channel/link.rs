@@ -10,7 +10,7 @@ use std::sync::{
 
 use futures_util::task::AtomicWaker;
 
-use super::Message;
+use super::{Message, tap::Taps};
 use crate::runtime::{Mail, Mailbox};
 
 /// What both ends of a channel, and observers, share.
@@ -19,12 +19,20 @@ pub(crate) struct Channel {
     in_flight: AtomicU32,
     pub(crate) records: AtomicU64,
     pub(crate) batches: AtomicU64,
+    pub(crate) taps: Taps,
     sender: AtomicWaker,
 }
 
 impl Channel {
     pub(crate) fn new(credits: u32) -> Self {
-        Self { credits, in_flight: 0.into(), records: 0.into(), batches: 0.into(), sender: AtomicWaker::new() }
+        Self {
+            credits,
+            in_flight: 0.into(),
+            records: 0.into(),
+            batches: 0.into(),
+            taps: Taps::default(),
+            sender: AtomicWaker::new(),
+        }
     }
 
     /// Packets that were sent and are not yet fully processed.
@@ -71,6 +79,7 @@ impl Link {
             if let Some(batch) = &packet.batch {
                 self.channel.records.fetch_add(batch.count(), Relaxed);
                 self.channel.batches.fetch_add(1, Relaxed);
+                self.channel.taps.offer(batch);
             }
         }
         self.mailbox.post(Mail::Channel { slot: self.slot, message, credit });

@@ -17,12 +17,14 @@ mod gate;
 mod link;
 mod outlet;
 mod output;
+mod tap;
 
 pub(crate) use gate::{Arrival, Gate};
 pub(crate) use link::{Channel, Credit, Link};
 pub(crate) use outlet::{Fork, Outlet};
 pub use output::Output;
 pub(crate) use output::{BATCH_BYTES, Port};
+pub use tap::{Glimpse, Tap};
 
 use crate::batch::AnyBatch;
 

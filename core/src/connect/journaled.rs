@@ -19,6 +19,7 @@ use super::{
 };
 use crate::{
     Data, Error, Result, StateFolder,
+    metrics::{ActorMetrics, JournalStats},
     runtime::unblock,
     state::{Journal, Store},
 };
@@ -26,6 +27,7 @@ use crate::{
 pub(super) struct Journaled<T> {
     store: Arc<Store>,
     id: String,
+    metrics: Arc<ActorMetrics>,
     journal: Option<Arc<Journal>>,
     /// Until the pump takes it.
     source: Option<Box<dyn Feed<T>>>,
@@ -38,8 +40,10 @@ pub(super) struct Journaled<T> {
 }
 
 impl<T: Data> Journaled<T> {
-    pub(super) fn new(source: Box<dyn Feed<T>>, store: Arc<Store>, id: &str) -> Self {
+    pub(super) fn new(source: Box<dyn Feed<T>>, store: Arc<Store>, id: &str, metrics: Arc<ActorMetrics>) -> Self {
+        *metrics.journal.lock() = Some(JournalStats { source: id.to_owned(), ..JournalStats::default() });
         Self {
+            metrics,
             store,
             id: id.to_owned(),
             journal: None,
@@ -84,7 +88,13 @@ impl<T: Data> Feed<T> for Journaled<T> {
             return Ok(SourceStatus::More);
         }
         if let Some(source) = self.source.take() {
-            self.pump = Some(Pump::start(source, journal.clone(), out.limits, std::mem::take(&mut self.seen)));
+            self.pump = Some(Pump::start(
+                source,
+                journal.clone(),
+                self.metrics.clone(),
+                out.limits,
+                std::mem::take(&mut self.seen),
+            ));
         }
         let Some(pump) = &mut self.pump else { return Ok(SourceStatus::End) };
         let Some(entry) = pump.next().await? else { return Ok(SourceStatus::End) };

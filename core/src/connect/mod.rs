@@ -1,6 +1,7 @@
 //! Sources and sinks: the traits that connectors implement, and the operators that run them.
 
 mod feed;
+mod inlet;
 mod journaled;
 mod outbox;
 mod pump;
@@ -10,6 +11,7 @@ mod sink_operator;
 mod source;
 mod source_operator;
 
+pub use inlet::{Inlet, Parcel};
 pub use outbox::Outbox;
 pub use sink::{Destination, Sink, SinkContext, Terminal};
 pub use source::{Input, Source, SourceStatus};

@@ -7,7 +7,10 @@
 //! - The first entry of a segment holds all remembered ids, and each other entry the new ones.
 //! - The pump stays only a few entries ahead of the pipeline.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use bytes::Bytes;
 use serde::de::IgnoredAny;
@@ -24,6 +27,7 @@ use super::{
 };
 use crate::{
     Data, Error, Result,
+    metrics::ActorMetrics,
     runtime::{catch_async, unblock},
     state::Journal,
     time::Clock,
@@ -62,9 +66,15 @@ pub(super) struct Pump<T> {
 }
 
 impl<T: Data> Pump<T> {
-    pub(super) fn start(source: Box<dyn Feed<T>>, journal: Arc<Journal>, limits: Limits, seen: Seen) -> Self {
+    pub(super) fn start(
+        source: Box<dyn Feed<T>>,
+        journal: Arc<Journal>,
+        metrics: Arc<ActorMetrics>,
+        limits: Limits,
+        seen: Seen,
+    ) -> Self {
         let ((sender, entries), (running, stop)) = (mpsc::channel(2), oneshot::channel());
-        let work = Work { source, journal, out: Outbox { seen, ..Outbox::new(limits) } };
+        let work = Work { source, journal, metrics, out: Outbox { seen, ..Outbox::new(limits) } };
         let pumping = catch_async(work.run(sender, stop));
         let task = tokio::task::spawn_local(async { pumping.await.flatten().map_err(Error::permanent) });
         Self { entries, running, task: Some(task) }
@@ -92,6 +102,7 @@ impl<T: Data> Pump<T> {
 struct Work<T> {
     source: Box<dyn Feed<T>>,
     journal: Arc<Journal>,
+    metrics: Arc<ActorMetrics>,
     out: Outbox<T>,
 }
 
@@ -129,10 +140,16 @@ impl<T: Data> Work<T> {
             let fresh = Outbox::new(self.out.limits);
             let mut out = std::mem::replace(&mut self.out, fresh);
             out.items.insert(0, Item::ReadAt(Clock::SYSTEM.micros()));
-            let (position, journal) = (position.clone(), self.journal.clone());
+            let (position, journal, metrics) = (position.clone(), self.journal.clone(), self.metrics.clone());
             let mut out = unblock(move || {
+                let (began, mut bytes) = (Instant::now(), 0);
                 let entry = |first| encoded(&(position, out.count, &out.items, Bytes::from(out.seen.save(first))));
-                journal.append(entry).map(|_| out)
+                let segments = journal.append(|first| entry(first).inspect(|entry| bytes = entry.len() as u64))?;
+                if let Some(stats) = &mut *metrics.journal.lock() {
+                    (stats.entries, stats.bytes) = (stats.entries + 1, stats.bytes + bytes);
+                    (stats.took, stats.segments) = (stats.took + began.elapsed(), segments);
+                }
+                Ok::<_, Error>(out)
             })
             .await?;
             self.out.seen = std::mem::take(&mut out.seen);

@@ -51,13 +51,16 @@ impl<S: Sink> SinkOperator<S> {
     }
 
     async fn reconnect(&mut self, mut cause: Error) -> Result {
+        self.restarter.set_reconnecting(true);
         loop {
             self.restarter.pause(cause).await?;
             match self.sink.reconnect().await {
-                Ok(()) => return Ok(()),
+                Ok(()) => break,
                 Err(again) => cause = again,
             }
         }
+        self.restarter.set_reconnecting(false);
+        Ok(())
     }
 }
 
@@ -75,6 +78,7 @@ impl<S: Sink> Operator for SinkOperator<S> {
         while let Err(cause) = self.sink.open(self.prepared.as_ref(), &self.context).await {
             self.restarter.pause(cause).await?;
         }
+        self.restarter.set_reconnecting(false);
         self.prepared.take_if(|_| restored.committed);
         self.on_commit(cx).await
     }

@@ -120,7 +120,9 @@ impl<S: Source> Input<S::Record> for S {
                 let direct = Box::new(Direct::new(source, setup.restarter()));
                 let feed: Box<dyn Feed<S::Record>> = match (&setup.settings().replay, &setup.store) {
                     (Some(folder), _) if journaled => Box::new(Replay::new(folder, &id)),
-                    (_, Some(store)) if journaled => Box::new(Journaled::new(direct, store.clone(), &id)),
+                    (_, Some(store)) if journaled => {
+                        Box::new(Journaled::new(direct, store.clone(), &id, setup.metrics()))
+                    }
                     _ => direct,
                 };
                 Arc::new(tokio::sync::Mutex::new(feed))

@@ -11,7 +11,10 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::{FutureExt, future::LocalBoxFuture};
 use serde::{Deserialize, Serialize};
-use tokio::{sync::Mutex, time::Instant};
+use tokio::{
+    sync::{Mutex, oneshot},
+    time::Instant,
+};
 
 use super::{
     Outbox, SourceStatus,
@@ -19,11 +22,11 @@ use super::{
     outbox::{Item, Limits},
 };
 use crate::{
-    Data, Result,
+    Data, Error, Result,
     batch::{AnyBatch, Batch, Stamp},
     channel::{BATCH_BYTES, Barrier, Output, Turn},
     data::size_of_encoded,
-    runtime::{Context, Operator, Setup},
+    runtime::{Context, Operator, Request, Setup},
     state::{Restored, Snapshot},
     time::{
         END_OF_TIME, NO_TIME,
@@ -36,6 +39,9 @@ const PACE: Duration = Duration::from_millis(2);
 
 /// With bursts, it catches up by this much.
 const BURST_SLACK: Duration = Duration::from_secs(1);
+
+/// The partition of records that were sent in again.
+const RESENT: &str = "(sent again)";
 
 type Shared<T> = Arc<Mutex<Box<dyn Feed<T>>>>;
 
@@ -63,6 +69,8 @@ pub(super) struct SourceOperator<T> {
     partitions: BTreeMap<String, Partition>,
     current: String,
     idleness: Option<Idleness>,
+    /// Those who wait for a record that they have sent in, with whether a barrier has followed it.
+    resent: Vec<(oneshot::Sender<Result>, bool)>,
 }
 
 struct Read {
@@ -153,6 +161,7 @@ impl<T: Data> SourceOperator<T> {
             turns: 0,
             partitions: BTreeMap::new(),
             current: String::new(),
+            resent: Vec::new(),
             idleness: setup.idle_timeout().map(idleness),
         }
     }
@@ -397,6 +406,7 @@ impl<T: Data> Operator for SourceOperator<T> {
 
     async fn on_barrier(&mut self, barrier: Barrier, _: &Context) -> Result {
         self.halted |= barrier.last;
+        self.resent.iter_mut().for_each(|(_, covered)| *covered = true);
         // A commit that is still waiting for the read to return is as good as this one will be.
         if self.to_commit.as_ref().is_none_or(|(_, published)| !published) || barrier.last {
             self.to_commit = Some((self.position.bytes.clone(), false));
@@ -422,7 +432,28 @@ impl<T: Data> Operator for SourceOperator<T> {
         })
     }
 
+    async fn on_request(&mut self, request: Request, cx: &Context) -> Result {
+        let Request::Resend(json, answer) = request else { return Ok(()) };
+        let record = match serde_json::from_value::<T>(json) {
+            _ if self.halted => Err(Error::permanent(format!("the input of source `{}` has ended", cx.id()))),
+            record => record.map_err(|cause| Error::usage(format!("it is no record of source `{}`: {cause}", cx.id()))),
+        };
+        match record {
+            Ok(record) => {
+                let current = std::mem::replace(&mut self.current, RESENT.to_owned());
+                self.send(cx.clock().micros(), 1, 0, |stamp| Batch::new(vec![record], vec![stamp]), cx).await;
+                self.close_partition(RESENT, cx).await;
+                self.current = current;
+                self.resent.push((answer, false));
+                cx.ask_for_checkpoint();
+            }
+            Err(refusal) => drop(answer.send(Err(refusal))),
+        }
+        Ok(())
+    }
+
     async fn on_commit(&mut self, _: &Context) -> Result {
+        self.resent.extract_if(.., |(_, covered)| *covered).for_each(|(answer, _)| drop(answer.send(Ok(()))));
         self.to_commit.iter_mut().for_each(|(_, published)| *published = self.opened);
         if self.reading.is_none() { self.commit_now().await } else { Ok(()) }
     }

@@ -28,6 +28,10 @@ pub struct BlueprintOperator {
     pub parallelism: usize,
     /// Whether checkpoints hold state under its id.
     pub stateful: bool,
+    /// Whether its state can be looked up by key.
+    pub exposed: bool,
+    /// Whether it is a source that is fed through the HTTP API.
+    pub takes_records: bool,
 }
 
 /// One edge of a [`Blueprint`].
@@ -45,13 +49,15 @@ pub struct BlueprintEdge {
 }
 
 impl Blueprint {
-    pub(super) fn of(plan: &Plan) -> Self {
+    pub(crate) fn of(plan: &Plan) -> Self {
         let shown = |node: usize| !plan.nodes[node].after_dead_letters;
         let operators = plan.nodes.iter().filter(|node| !node.after_dead_letters).map(|node| BlueprintOperator {
             id: node.id.clone(),
             kind: node.def.spec.kind.to_owned(),
             parallelism: node.instances,
             stateful: node.def.spec.stateful && !node.def.spec.incidental,
+            exposed: node.def.exposed,
+            takes_records: plan.settings.inlets.contains_key(&node.id),
         });
         let edges =
             plan.edges.iter().filter(|edge| edge.port != DEAD_LETTER_PORT && shown(edge.from) && shown(edge.to));

@@ -6,9 +6,10 @@ use std::{
 };
 
 use super::{Graph, Plan, Role, RouteKind};
-use crate::{Error, Result, data::KEY_GROUPS};
+use crate::{Error, Result, confinement::real_path, data::KEY_GROUPS};
 
-pub(crate) fn check_name(what: &str, name: &str) -> Result {
+/// Fails unless `name` can be an id, and so a file's name. `what` says what it is for, as in "a savepoint's name".
+pub fn check_name(what: &str, name: &str) -> Result {
     let allowed = |c: char| c.is_alphanumeric() || "-_.".contains(c);
     if (1..=100).contains(&name.len()) && name.chars().all(allowed) && !name.starts_with('.') {
         return Ok(());
@@ -71,6 +72,11 @@ pub(super) fn check_connections(graph: &Graph, ids: &[String]) -> Result {
         return Err(Error::usage("`dead_letters` was called twice; call it once and clone the stream"));
     }
     for (index, (node, id)) in graph.nodes.iter().zip(ids).enumerate() {
+        if node.exposed && !node.spec.meaning.contains_key("key type") {
+            return Err(Error::usage(format!(
+                "operator `{id}` has no state by key; call `expose_state` right after a keyed step"
+            )));
+        }
         let inputs: Vec<_> = graph.edges.iter().filter(|edge| edge.to == index).collect();
         if inputs.is_empty() && !node.spec.role.is_source() && node.spec.role != Role::DeadLetters {
             return Err(Error::usage(format!("operator `{id}` has no input; connect a stream to it")));
@@ -126,6 +132,12 @@ pub(super) fn sort(count: usize, edges: &[(usize, usize)], ids: &[String]) -> Re
 impl Plan {
     /// Refuses an output that is also an input, lies in an input folder, or is written twice.
     pub(crate) fn check_files(&self) -> Result {
+        if let Some(confinement) = &self.settings.confinement {
+            let specs = self.nodes.iter().filter(|node| !node.after_dead_letters).map(|node| &node.def.spec);
+            specs
+                .flat_map(|spec| spec.reads.iter().chain(&spec.writes))
+                .try_for_each(|path| confinement.check(path))?;
+        }
         let mut written: Vec<(&str, &PathBuf)> = Vec::new();
         for writer in &self.nodes {
             for path in &writer.def.spec.writes {
@@ -153,15 +165,8 @@ fn overlap(a: &Path, b: &Path) -> bool {
     if a.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir()) {
         return false;
     }
-    let (real_a, real_b) = (resolve(a), resolve(b));
+    let [real_a, real_b] = [a, b].map(|path| real_path(path).unwrap_or_else(|| path.to_owned()));
     // Comparing identities opens both files, which would block on a pipe.
     let linked = || a.is_file() && b.is_file() && same_file::is_same_file(a, b).unwrap_or(false);
     real_a.starts_with(&real_b) || real_b.starts_with(&real_a) || linked()
-}
-
-/// The real path of something that may not exist yet.
-fn resolve(path: &Path) -> PathBuf {
-    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-    let real = path.ancestors().find_map(|known| Some(known.canonicalize().ok()?.join(path.strip_prefix(known).ok()?)));
-    real.unwrap_or(path)
 }

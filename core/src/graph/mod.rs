@@ -11,7 +11,7 @@ mod stream;
 mod wiring;
 
 pub use blueprint::{Blueprint, BlueprintEdge, BlueprintOperator};
-pub(crate) use checks::check_name;
+pub use checks::check_name;
 pub use pipeline::Pipeline;
 pub(crate) use plan::{DEAD_LETTER_PORT, Flow, Plan, PlannedEdge, PlannedNode};
 pub use routing::{Balance, Routing};
@@ -57,6 +57,7 @@ pub(crate) struct NodeDef {
     pub(crate) ports: Vec<PortDef>,
     pub(crate) restarts: Option<Restarts>,
     pub(crate) skip_on_panic: bool,
+    pub(crate) exposed: bool,
 }
 
 pub(crate) struct PortDef {

@@ -142,6 +142,12 @@ impl Pipeline {
         Ok(Blueprint::of(&self.into_plan()?))
     }
 
+    /// As [`plan`](Self::plan), and also refuses an output that is an input, as [`start`](Self::start) does.
+    pub fn check(self) -> Result<Blueprint> {
+        let plan = self.into_plan()?;
+        plan.check_files().map(|()| Blueprint::of(&plan))
+    }
+
     /// Starts the pipeline on Tejo's own threads and returns at once. It may be called inside an async runtime.
     pub fn start(self) -> Result<Handle> {
         Handle::start(self.into_plan()?, Executor::shared()?)

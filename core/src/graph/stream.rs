@@ -108,6 +108,11 @@ impl<T: Data> Stream<T> {
         self.configure(|node| node.skip_on_panic = true)
     }
 
+    /// Lets the HTTP API look up a key in the state of the keyed step that this stream comes from.
+    pub fn expose_state(self) -> Self {
+        self.configure(|node| node.exposed = true)
+    }
+
     fn configure(self, change: impl Fn(&mut NodeDef)) -> Self {
         let mut graph = self.graph.lock();
         self.taps.iter().for_each(|tap| graph.nodes.get_mut(tap.node).into_iter().for_each(&change));

@@ -6,6 +6,7 @@ use super::{EdgeDef, NodeDef, PortDef, Route, Routing, SharedGraph, Spec, Stream
 use crate::{
     Data, Error, Key, Pipeline, Result,
     batch::Stamp,
+    connect::Inlet,
     runtime::{Operator, Setup},
 };
 
@@ -22,6 +23,16 @@ impl Site {
     /// The pipeline's name.
     pub fn name(&self) -> String {
         self.0.lock().name.clone()
+    }
+
+    /// The inlet of the source with this id, which it has from now on.
+    pub fn inlet(&self, source: &str) -> Inlet {
+        self.0.lock().settings.inlets.entry(source.to_owned()).or_default().clone()
+    }
+
+    /// Has connectors be tried again even at the first start, for a pipeline that nobody is there to start again.
+    pub fn be_patient(&self) {
+        self.0.lock().settings.patient = true;
     }
 
     /// What was given to [`Pipeline::input_option`].
@@ -43,6 +54,7 @@ impl Site {
             ports: Vec::new(),
             restarts: None,
             skip_on_panic: false,
+            exposed: false,
         });
         Node { graph: self.0.clone(), index: graph.nodes.len() - 1 }
     }

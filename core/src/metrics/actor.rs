@@ -7,7 +7,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::Latencies;
+use super::{JournalStats, Latencies};
 use crate::time::NO_TIME;
 
 /// What an actor's time is going to.
@@ -30,10 +30,11 @@ pub(crate) struct ActorMetrics {
     pub(crate) dead: AtomicU64,
     pub(crate) watermark: AtomicI64,
     pub(crate) state_bytes: AtomicU64,
-    /// For a source: whether it has lost its connection.
+    /// For a connector: whether it has lost its connection.
     pub(crate) reconnecting: AtomicBool,
     /// For a source that knows its size: how much is read, and of how much.
     pub(crate) progress: Mutex<Option<(u64, u64)>>,
+    pub(crate) journal: Mutex<Option<JournalStats>>,
     /// For a sink.
     pub(crate) latencies: Mutex<Option<Latencies>>,
     time: Mutex<TimeSpent>,
@@ -51,6 +52,7 @@ impl Default for ActorMetrics {
             records_in: 0.into(),
             records_out: 0.into(),
             reconnecting: false.into(),
+            journal: Mutex::default(),
             ignored: 0.into(),
             late: 0.into(),
             dead: 0.into(),

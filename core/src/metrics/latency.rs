@@ -9,7 +9,7 @@ use crate::{batch::Stamp, time::NO_TIME};
 
 /// Durations in nanoseconds, to two significant digits.
 #[derive(Clone)]
-pub(crate) struct Durations(Histogram<u64>);
+pub struct Durations(Histogram<u64>);
 
 impl Default for Durations {
     fn default() -> Self {
@@ -23,10 +23,29 @@ impl Durations {
         let _ = self.0.record_n(nanos.clamp(0, i64::MAX / 2) as u64, count);
     }
 
-    pub(crate) fn percentiles(&self) -> Option<Percentiles> {
+    /// Those that came after `earlier` was copied from it.
+    #[must_use]
+    pub fn since(&self, earlier: &Self) -> Self {
+        let mut later = self.clone();
+        if later.0.subtract(&earlier.0).is_ok() { later } else { self.clone() }
+    }
+
+    /// How many were no longer than `limit`.
+    pub fn count_within(&self, limit: Duration) -> u64 {
+        self.0.count_between(0, limit.as_nanos().try_into().unwrap_or(u64::MAX))
+    }
+
+    /// `None` if there are none.
+    pub fn percentiles(&self) -> Option<Percentiles> {
         let at = |quantile| Duration::from_nanos(self.0.value_at_quantile(quantile));
-        let percentiles =
-            || Percentiles { count: self.0.len(), p50: at(0.5), p99: at(0.99), p999: at(0.999), max: at(1.0) };
+        let percentiles = || Percentiles {
+            count: self.0.len(),
+            mean: Duration::from_nanos(self.0.mean() as u64),
+            p50: at(0.5),
+            p99: at(0.99),
+            p999: at(0.999),
+            max: at(1.0),
+        };
         (!self.0.is_empty()).then(percentiles)
     }
 }
@@ -37,6 +56,8 @@ impl Durations {
 pub struct Percentiles {
     /// How many there were.
     pub count: u64,
+    /// Their mean.
+    pub mean: Duration,
     /// The median.
     pub p50: Duration,
     /// The 99th percentile.
@@ -47,10 +68,13 @@ pub struct Percentiles {
     pub max: Duration,
 }
 
+/// How long results took to reach the sinks.
 #[derive(Clone, Default)]
-pub(crate) struct Latencies {
-    pub(crate) event_time: Durations,
-    pub(crate) processing_time: Durations,
+pub struct Latencies {
+    /// From the event time of their newest input.
+    pub event_time: Durations,
+    /// From when that was read.
+    pub processing_time: Durations,
 }
 
 impl Latencies {

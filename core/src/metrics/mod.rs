@@ -6,9 +6,8 @@ mod observation;
 mod user;
 
 pub(crate) use actor::{Activity, ActorMetrics};
-pub(crate) use latency::Latencies;
-pub use latency::Percentiles;
-pub use observation::{ActorStats, ChannelStats, CheckpointStats, Observation, Restart, State, Totals};
+pub use latency::{Durations, Latencies, Percentiles};
+pub use observation::{ActorStats, ChannelStats, CheckpointStats, JournalStats, Observation, Restart, State, Totals};
 pub(crate) use user::UserMetrics;
 pub use user::{Counter, Gauge, Metric, MetricValue, Timer};
 

@@ -54,6 +54,10 @@ pub struct Observation {
     pub resumed_from: Option<u64>,
     /// The latest 100 checkpoints written, oldest first.
     pub checkpoints: Vec<CheckpointStats>,
+    /// How many this run has written.
+    pub checkpoint_count: u64,
+    /// Those of the sources that cannot rewind.
+    pub journals: Vec<JournalStats>,
     /// The operator that the checkpoint under way is waiting for, once that checkpoint is slow.
     pub checkpoint_held_by: Option<String>,
     /// The latest 100 restarts, oldest first.
@@ -115,6 +119,10 @@ pub struct ActorStats {
     pub queue_depth: u32,
     /// No record older than this will come.
     pub watermark: Option<Timestamp>,
+    /// How often its operator has caused a restart in this run.
+    pub restarts: u64,
+    /// Whether it is a connector that has lost its server.
+    pub reconnecting: bool,
     /// The size of its state in the latest checkpoint.
     pub state_bytes: u64,
 }
@@ -149,6 +157,22 @@ pub struct CheckpointStats {
     pub took: Duration,
     /// The size of its state.
     pub bytes: u64,
+}
+
+/// What one source has written to its journal in this run.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct JournalStats {
+    /// The source's id.
+    pub source: String,
+    /// Batches.
+    pub entries: u64,
+    /// Their size.
+    pub bytes: u64,
+    /// The time spent writing and syncing them.
+    pub took: Duration,
+    /// How many segments are on disk.
+    pub segments: usize,
 }
 
 /// Something that a supervisor started again.

@@ -60,10 +60,11 @@ impl Restarter {
         tracing::warn!(pipeline = plan.name, operator = node.id, rolled_back, "restarting after: {cause}");
         let restart = Restart { at: self.run.now(), operator: node.id.clone(), cause: cause.to_string(), rolled_back };
         remember(&mut status.restarts, restart);
+        status.restart_counts[self.node] += 1;
         Ok(delay)
     }
 
-    /// Notes whether a source has lost its connection.
+    /// Notes whether a connector has lost its connection.
     pub(crate) fn set_reconnecting(&self, reconnecting: bool) {
         self.run.actors[self.node].iter().for_each(|actor| actor.reconnecting.store(reconnecting, Relaxed));
     }
@@ -75,7 +76,7 @@ impl Restarter {
         if cause.kind() != ErrorKind::Retryable {
             return Err(cause);
         }
-        if self.run.status.lock().state == State::Starting {
+        if self.run.status.lock().state == State::Starting && !self.run.plan.settings.patient {
             return Err(Error::permanent(cause));
         }
         tokio::time::sleep(self.admit(&cause, false)?).await;

@@ -12,7 +12,7 @@ use actix::{
 };
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::{Control, Event, Presence, Report};
+use super::{Control, Event, Presence, Report, Request};
 use crate::{
     channel::{Credit, Gate, Message},
     metrics::Activity,
@@ -25,6 +25,7 @@ pub(crate) enum Mail {
         credit: Option<Credit>,
     },
     Control(Control),
+    Request(Request),
     /// Drop the operator, whatever it is waiting for.
     Abort,
 }
@@ -56,6 +57,7 @@ impl Mailbox {
 pub(super) struct Inbox {
     pub(super) gate: Gate,
     pub(super) control: VecDeque<Control>,
+    pub(super) requests: VecDeque<Request>,
 }
 
 /// An actor's line to its coordinator.
@@ -121,6 +123,11 @@ impl Handler<Mail> for Cell {
         match mail {
             Mail::Channel { slot, message, credit } => self.inbox.borrow_mut().gate.push(slot, message, credit),
             Mail::Control(control) => self.inbox.borrow_mut().control.push_back(control),
+            Mail::Request(request) => {
+                // An actor that is stuck gets no more than this many. The others are dropped, and so fail.
+                let requests = &mut self.inbox.borrow_mut().requests;
+                requests.extend((requests.len() < 1000).then_some(request));
+            }
             Mail::Abort => context.stop(),
         }
     }

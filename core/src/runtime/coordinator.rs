@@ -182,7 +182,9 @@ impl<'a> Coordinator<'a> {
         if let Some(store) = self.desk.store.clone() {
             if let Some(bytes) = unblock(move || store.publish(draft)).await? {
                 let stats = CheckpointStats { id, at: run.now(), took: began.elapsed(), bytes };
-                remember(&mut run.status.lock().checkpoints, stats);
+                let mut status = run.status.lock();
+                remember(&mut status.checkpoints, stats);
+                status.checkpoint_count += 1;
             }
             self.desk.baseline = (totals, dead_letters);
             run.watches.iter().zip(skipped).for_each(|(watch, skipped)| watch.checkpointed(&skipped));

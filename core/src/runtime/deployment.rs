@@ -58,6 +58,7 @@ impl Deployment {
             run.plan.nodes.iter().map(|node| (0..node.instances).map(pair).unzip()).unzip();
         wire(run, &mailboxes, &mut kits);
 
+        *run.mailboxes.lock() = mailboxes.clone();
         let (sender, reports) = unbounded_channel();
         for (node, (kits, ledger)) in kits.into_iter().zip(ledgers(&run.plan.nodes)).enumerate() {
             run.watches[node].rewind();
@@ -96,6 +97,7 @@ impl Deployment {
 
     /// Stops the actors that are left, and waits until they are gone.
     pub(super) async fn abort(mut self) {
+        self.run.mailboxes.lock().clear();
         self.mailboxes.iter().flatten().for_each(|mailbox| mailbox.post(Mail::Abort));
         while self.next_report().await.is_some() {}
     }

@@ -13,7 +13,7 @@ use std::{
 use tokio::time::Sleep;
 
 use super::{
-    Context, Control, Event, Failure, Operator, Saved,
+    Context, Control, Event, Failure, Operator, Request, Saved,
     careful::{Care, Suspect},
     cell::{Inbox, Reporter},
     run::Run,
@@ -45,6 +45,7 @@ pub(super) struct Driver {
 
 enum Step {
     Control(Control),
+    Request(Request),
     Arrival(Arrival),
     Deadline(i64),
     Wake,
@@ -94,6 +95,7 @@ impl Driver {
         loop {
             match self.next().await? {
                 Step::Arrival(arrival) => self.arrive(arrival).await?,
+                Step::Request(request) => self.operator.on_request(request, &self.cx).await?,
                 Step::Deadline(now) => self.operator.on_deadline(now, &self.cx).await?,
                 Step::Wake => self.operator.on_wake(&self.cx).await?,
                 Step::Control(Control::Checkpoint(barrier)) => self.checkpoint(barrier).await?,
@@ -145,6 +147,9 @@ impl Driver {
     fn poll_step(&mut self, task: &mut task::Context<'_>) -> Poll<Step> {
         if let Some(control) = self.inbox.borrow_mut().control.pop_front() {
             return Poll::Ready(Step::Control(control));
+        }
+        if let Some(request) = self.inbox.borrow_mut().requests.pop_front() {
+            return Poll::Ready(Step::Request(request));
         }
         if !self.ended {
             if self.operator.poll_wake(task, &self.cx).is_ready() {

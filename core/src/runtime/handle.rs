@@ -14,6 +14,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use super::{Executor, coordinator::Command, panic::catch_async, run::Run, supervisor::supervise};
 use crate::{
     DeadLetter, Error, ErrorKind, Observation, Result, State,
+    connect::Inlet,
     graph::{Plan, check_name},
     time::Clock,
 };
@@ -24,7 +25,7 @@ use crate::{
 #[derive(Clone)]
 #[must_use = "without its handle, a pipeline's failure goes unseen"]
 pub struct Handle {
-    run: Arc<Run>,
+    pub(super) run: Arc<Run>,
     commands: mpsc::UnboundedSender<Command>,
     outcome: watch::Receiver<Option<Result<Summary>>>,
 }
@@ -63,10 +64,12 @@ impl Handle {
         handle.run.executor.on_thread(None, move || {
             tokio::task::spawn_local(async move {
                 let ended = catch_async(supervise(run.clone(), factories, received)).await.flatten();
+                run.plan.settings.inlets.values().for_each(Inlet::shut);
                 let output_closed = ended.as_ref().is_err_and(|error| error.kind() == ErrorKind::OutputClosed);
                 let ended = if output_closed { Ok(State::Stopped) } else { ended };
+                run.status.lock().failure = ended.clone().err();
                 run.set_state(*ended.as_ref().unwrap_or(&State::Failed));
-                let dead_letters = std::mem::take(&mut run.status.lock().dead_letters);
+                let dead_letters = run.status.lock().dead_letters.clone();
                 announce.send_replace(Some(ended.map(|_| Summary {
                     observation: run.observe(),
                     dead_letters,

@@ -4,7 +4,7 @@ use std::task::{self, Poll};
 
 use async_trait::async_trait;
 
-use super::Context;
+use super::{Context, Request};
 use crate::{
     Result,
     batch::AnyBatch,
@@ -65,6 +65,11 @@ pub trait Operator: 'static {
 
     /// See [`poll_wake`](Self::poll_wake).
     async fn on_wake(&mut self, cx: &Context) -> Result {
+        Ok(())
+    }
+
+    /// Someone outside the pipeline asks for something.
+    async fn on_request(&mut self, request: Request, cx: &Context) -> Result {
         Ok(())
     }
 

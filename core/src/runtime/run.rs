@@ -8,15 +8,15 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{Executor, backoff::History, careful::Watch};
+use super::{Executor, Mailbox, backoff::History, careful::Watch};
 use crate::{
-    DeadLetter, Timestamp,
+    DeadLetter, Error, Timestamp,
     channel::Channel,
     dead_letter::Places,
     graph::{DEAD_LETTER_PORT, Plan},
     metrics::{
-        Activity, ActorMetrics, ActorStats, ChannelStats, CheckpointStats, Latencies, Observation, Restart, State,
-        Totals,
+        Activity, ActorMetrics, ActorStats, ChannelStats, CheckpointStats, JournalStats, Latencies, Observation,
+        Restart, State, Totals,
     },
     time::{Clock, END_OF_TIME, NO_TIME},
 };
@@ -32,6 +32,8 @@ pub(crate) struct Run {
     pub(super) wires: Vec<Vec<Wire>>,
     /// By node.
     pub(super) watches: Vec<Watch>,
+    /// Those of the current deployment, by node and then instance.
+    pub(super) mailboxes: Mutex<Vec<Vec<Mailbox>>>,
     pub(super) status: Mutex<Status>,
     started: Instant,
 }
@@ -46,10 +48,14 @@ pub(super) struct Wire {
 pub(super) struct Status {
     pub(super) state: State,
     pub(super) ran_for: Option<Duration>,
+    pub(super) failure: Option<Error>,
     pub(super) resumed_from: Option<u64>,
     pub(super) checkpoints: VecDeque<CheckpointStats>,
     pub(super) checkpoint_held_by: Option<String>,
+    pub(super) checkpoint_count: u64,
     pub(super) restarts: VecDeque<Restart>,
+    /// By node.
+    pub(super) restart_counts: Vec<u64>,
     /// By node for operators with restart limits of their own or connectors, and last for the pipeline.
     pub(super) histories: Vec<History>,
     /// What was counted and then rolled back.
@@ -74,10 +80,13 @@ impl Run {
         let status = Status {
             state: State::Starting,
             ran_for: None,
+            failure: None,
             resumed_from: None,
             checkpoints: VecDeque::new(),
             checkpoint_held_by: None,
+            checkpoint_count: 0,
             restarts: VecDeque::new(),
+            restart_counts: vec![0; plan.nodes.len()],
             histories: (0..=plan.nodes.len()).map(|_| History::default()).collect(),
             undone: Totals::default(),
             dead_letters: Vec::new(),
@@ -89,6 +98,7 @@ impl Run {
             actors: plan.nodes.iter().map(|node| (0..node.instances).map(|_| Arc::default()).collect()).collect(),
             wires: wires.collect(),
             watches: plan.nodes.iter().map(|_| Watch::default()).collect(),
+            mailboxes: Mutex::default(),
             status: status.into(),
             started: Instant::now(),
             plan,
@@ -133,12 +143,17 @@ impl Run {
         actors.fold(Totals::default(), |sum, (node, actor)| sum.combine(self.totals_of(node, actor), u64::wrapping_add))
     }
 
-    pub(super) fn observe(&self) -> Observation {
+    pub(super) fn latencies(&self) -> Latencies {
         let mut latencies = Latencies::default();
         let results = self.plan.nodes.iter().zip(&self.actors).filter(|(node, _)| !node.after_dead_letters);
         for actor in results.flat_map(|(_, actors)| actors) {
             actor.latencies.lock().iter().for_each(|own| latencies.add(own));
         }
+        latencies
+    }
+
+    pub(super) fn observe(&self) -> Observation {
+        let (latencies, journals) = (self.latencies(), self.journal_stats());
         let (actors, channels, progress) = (self.actor_stats(), self.channel_stats(), self.progress());
         let status = self.status.lock();
         Observation {
@@ -153,6 +168,8 @@ impl Run {
             channels,
             resumed_from: status.resumed_from,
             checkpoints: status.checkpoints.iter().cloned().collect(),
+            checkpoint_count: status.checkpoint_count,
+            journals,
             checkpoint_held_by: status.checkpoint_held_by.clone(),
             restarts: status.restarts.iter().cloned().collect(),
             metrics: self.plan.metrics.read(),
@@ -175,7 +192,12 @@ impl Run {
         Some(if total == 0 { 1.0 } else { (done as f64 / total as f64).min(1.0) })
     }
 
-    fn actor_id(&self, node: usize, instance: usize) -> String {
+    fn journal_stats(&self) -> Vec<JournalStats> {
+        let journals = self.actors.iter().flatten().filter_map(|actor| actor.journal.lock().clone());
+        journals.collect()
+    }
+
+    pub(super) fn actor_id(&self, node: usize, instance: usize) -> String {
         format!("{operator}/{instance}", operator = self.plan.nodes[node].id)
     }
 
@@ -184,7 +206,7 @@ impl Run {
         for (edge, wires) in self.plan.edges.iter().zip(&self.wires) {
             wires.iter().for_each(|wire| depths[edge.to][wire.receiver] += wire.channel.depth());
         }
-        let mut stats = Vec::new();
+        let (mut stats, restarts) = (Vec::new(), self.status.lock().restart_counts.clone());
         for (node, actors) in self.actors.iter().enumerate() {
             stats.extend(actors.iter().enumerate().map(|(instance, actor)| {
                 let ([busy, blocked, idle], watermark) = (actor.time_spent(), actor.watermark.load(Relaxed));
@@ -201,6 +223,8 @@ impl Run {
                     idle,
                     queue_depth: depths[node][instance],
                     watermark: (watermark != NO_TIME && watermark != END_OF_TIME).then(|| watermark.into()),
+                    restarts: restarts[node],
+                    reconnecting: actor.reconnecting.load(Relaxed),
                     state_bytes: actor.state_bytes.load(Relaxed),
                 }
             }));

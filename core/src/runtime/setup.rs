@@ -15,6 +15,7 @@ use crate::{
     Data,
     channel::{Outlet, Output, Port},
     graph::{DEAD_LETTER_PORT, PlannedNode},
+    metrics::ActorMetrics,
     settings::Settings,
     state::Store,
     time::timeline::Ledger,
@@ -94,6 +95,10 @@ impl Setup {
 
     pub(crate) fn idle_timeout(&self) -> Option<std::time::Duration> {
         self.planned().time?.timing.idle_timeout
+    }
+
+    pub(crate) fn metrics(&self) -> Arc<ActorMetrics> {
+        self.presence.metrics.clone()
     }
 
     pub(crate) fn restarter(&self) -> Restarter {

@@ -69,7 +69,7 @@ pub(crate) fn scratch_name(path: &Path) -> PathBuf {
 }
 
 /// Removes a folder so that, wherever this is interrupted, it is either whole or gone.
-pub(crate) fn remove_folder(path: &Path) -> Result {
+pub fn remove_folder(path: &Path) -> Result {
     let scratch = scratch_name(path);
     remove_scratch(&scratch)?;
     rename(path, &scratch)?;
@@ -84,7 +84,7 @@ pub(crate) fn remove_scratch(path: &Path) -> Result {
 }
 
 /// Removes what interrupted work left in a folder.
-pub(crate) fn sweep(folder: &Path) -> Result {
+pub fn sweep(folder: &Path) -> Result {
     let left = list(folder)?.into_iter().filter(|(name, _)| name.starts_with('.') && name.ends_with(".tmp"));
     left.into_iter().try_for_each(|(_, path)| remove_scratch(&path))
 }

@@ -195,9 +195,9 @@ impl Journal {
         inner.segments.last().copied().unwrap_or(inner.next)..inner.next
     }
 
-    /// Adds an entry durably, and gives its number. `bytes` is told whether it is the first of a segment. Each process
+    /// Adds an entry durably, and says how many segments there are. `bytes` is told whether it is the first of a segment. Each process
     /// begins a segment of its own.
-    pub(crate) fn append(&self, bytes: impl FnOnce(bool) -> Result<Vec<u8>>) -> Result<u64> {
+    pub(crate) fn append(&self, bytes: impl FnOnce(bool) -> Result<Vec<u8>>) -> Result<usize> {
         let inner = &mut *self.lock()?;
         let entry = inner.next;
         let full = |writer: &Writer| writer.bytes >= SEGMENT_BYTES || writer.began.elapsed() >= SEGMENT_AGE;
@@ -219,7 +219,7 @@ impl Journal {
             }
         }
         inner.next += 1;
-        Ok(entry)
+        Ok(inner.segments.len())
     }
 
     pub(crate) fn read(&self, entry: u64) -> Result<IVec> {

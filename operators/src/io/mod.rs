@@ -8,6 +8,7 @@ mod broker;
 mod endpoint;
 mod file;
 mod format;
+mod inlet;
 mod message;
 mod pool;
 mod reader;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-/// Smaller contents are copied out, so that a trickle does not hold large buffers while it waits in channels.
-const SMALL: usize = 16 << 10;
+/// Contents that fill less than one part in so many are copied out, so that they hold no large buffer while they wait.
+const SPARSE: usize = 4;
 
 /// A buffer that grew beyond this for one long record is not kept.
 const LARGE: usize = 2 << 20;
@@ -29,7 +29,11 @@ impl Pool {
     /// The buffer comes back when the last part of its contents is dropped.
     pub(super) fn lend(&self, buffer: Vec<u8>) -> Bytes {
         let loan = Loan(buffer, self.clone());
-        if loan.0.len() < SMALL { Bytes::copy_from_slice(&loan.0) } else { Bytes::from_owner(loan) }
+        if loan.0.len() < loan.0.capacity() / SPARSE {
+            Bytes::copy_from_slice(&loan.0)
+        } else {
+            Bytes::from_owner(loan)
+        }
     }
 }
 

@@ -16,6 +16,7 @@ use super::{
         shape::Shape,
         splitter::{Chunk, Splitter},
     },
+    inlet::InletSource,
     message::{Bare, Enveloped},
     tcp::TcpSource,
 };
@@ -71,6 +72,7 @@ impl<T: Data> Reader<T> {
     fn new(endpoint: Endpoint, choice: Choice, shape: Shape, decode: Decode<T>) -> Result<Self> {
         let (what, connecting, own) = match &endpoint.place {
             Place::Path(path) if !is_special(path) => ("a file that is read", "", "follow settle"),
+            Place::Api => ("requests", "", ""),
             Place::Standard | Place::Path(_) => ("a pipe that is read", "", ""),
             Place::Server(server) => match server.protocol {
                 Protocol::Tcp if endpoint.options.is_on("listen") => ("a port that is listened on", "", "listen"),
@@ -106,9 +108,10 @@ impl<T: Data> Reader<T> {
         );
         let splitter = Splitter::new(rules.clone());
         let chunks = match &endpoint.place {
+            Place::Api => pipeline.source(id, InletSource::new(Site::of(pipeline).inlet(id), splitter)),
             Place::Standard => pipeline.source(id, PipeSource::new(None, splitter)),
             Place::Path(path) if is_special(path) => pipeline.source(id, PipeSource::new(Some(path.clone()), splitter)),
-            Place::Path(path) => pipeline.source(id, FileSource::new(path.clone(), splitter, &endpoint.options)),
+            Place::Path(path) => pipeline.source(id, FileSource::new(path.clone(), splitter, &endpoint)),
             Place::Server(server) => match server.protocol {
                 Protocol::Tcp => pipeline.source(id, TcpSource::new(endpoint.clone(), server, splitter)),
                 #[cfg(any(feature = "rabbitmq", feature = "redis", feature = "kafka"))]
@@ -118,7 +121,7 @@ impl<T: Data> Reader<T> {
                 }
             },
         };
-        let is_file = !matches!(endpoint.place, Place::Server(_));
+        let is_file = matches!(endpoint.place, Place::Standard | Place::Path(_));
         Ok((self.decode)(chunks, id, Reading::new(rules, self.formats.clone(), &endpoint.options, is_file)))
     }
 }

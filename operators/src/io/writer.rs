@@ -1,7 +1,7 @@
 //! From an endpoint to the encoder and the sink that write it.
 
 use bytes::Bytes;
-use tejo_core::{Data, Destination, Result, Stream, Terminal};
+use tejo_core::{Data, Destination, Error, Result, Stream, Terminal};
 
 use super::{
     Endpoint, IntoEndpoint, Message,
@@ -64,6 +64,7 @@ impl<T> Writer<T> {
         let pipe =
             |path| takes("a pipe that is written", "delivery").map(|()| Target::Other(attach(PipeSink::new(path))));
         let target = match &endpoint.place {
+            Place::Api => return Err(Error::usage("`api://` is only a source; give a path or a URL")),
             Place::Standard => pipe(None)?,
             Place::Path(path) if is_special(path) => pipe(Some(path.clone()))?,
             Place::Path(path) if of_records && is_folder(path) => {

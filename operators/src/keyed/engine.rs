@@ -9,8 +9,8 @@ use async_trait::async_trait;
 use foldhash::HashMap;
 use smallvec::SmallVec;
 use tejo_core::{
-    Data, Key, Result,
-    engine::{AnyBatch, Context, END_OF_TIME, NO_TIME, Operator, Restored, Snapshot, Stamp},
+    Data, Error, Key, Result,
+    engine::{AnyBatch, Context, END_OF_TIME, NO_TIME, Operator, Request, Restored, Snapshot, Stamp, catch_panic},
 };
 
 use super::{TimeDomain, Unpack};
@@ -77,6 +77,11 @@ pub(crate) trait Logic: 'static {
     }
 
     fn is_empty(&self, state: &Self::State) -> bool;
+
+    /// The state as someone who looks it up should see it.
+    fn view(&self, state: &Self::State) -> serde_json::Result<serde_json::Value> {
+        serde_json::to_value(state)
+    }
 }
 
 pub(super) struct Keyed<L: Logic> {
@@ -179,6 +184,19 @@ impl<L: Logic> Operator for Keyed<L> {
         self.logic.note_watermark(watermark);
         self.fire(TimeDomain::Event, watermark, cx).await?;
         cx.advance_watermark(watermark);
+        Ok(())
+    }
+
+    async fn on_request(&mut self, request: Request, _: &Context) -> Result {
+        let Request::State(text, answer) = request else { return Ok(()) };
+        // A key from outside must not bring the pipeline down, whatever the user's types make of it.
+        let found = catch_panic(|| {
+            let key: L::Key = serde_json::from_value(text.clone().into())
+                .or_else(|_| serde_json::from_str(&text))
+                .map_err(|cause| Error::usage(format!("it is no key of this operator: {cause}; write it as JSON")))?;
+            self.table.get(&key).map(|slot| self.logic.view(&slot.state).map_err(Error::permanent)).transpose()
+        });
+        let _ = answer.send(found.flatten());
         Ok(())
     }
 

@@ -365,6 +365,10 @@ impl<K: Key, T: Data, P: Process<K, T>> Logic for Running<K, T, P> {
         Due(due)
     }
 
+    fn view(&self, slot: &Self::State) -> serde_json::Result<serde_json::Value> {
+        serde_json::to_value(slot.state.as_ref().map(|(state,)| state))
+    }
+
     fn is_empty(&self, slot: &Self::State) -> bool {
         slot.state.is_none() && slot.timers.iter().flat_map(|timers| timers.iter()).all(BTreeSet::is_empty)
     }

@@ -8,13 +8,14 @@ use std::{
     fmt,
     path::{Path, PathBuf},
     str::FromStr,
+    sync::Arc,
 };
 
 pub(super) use options::{Delivery, Options};
 use serde::{Deserialize, Deserializer};
 pub use server::without_passwords;
 pub(super) use server::{Protocol, Server};
-use tejo_core::{Error, Result};
+use tejo_core::{Error, Result, engine::Confinement};
 
 /// A path, `-` for standard input or output, or a URL such as `amqp://host/vhost?queue=readings`. Options follow a
 /// `?`. It is shown without its credentials.
@@ -24,16 +25,50 @@ use tejo_core::{Error, Result};
 pub struct Endpoint {
     pub(super) place: Place,
     pub(super) options: Options,
+    /// If it was made for a server, from what one of its users wrote.
+    pub(super) confinement: Option<Arc<Confinement>>,
 }
 
 #[derive(Clone)]
 pub(super) enum Place {
     Standard,
+    /// Requests to the HTTP API.
+    Api,
     Path(PathBuf),
     Server(Server),
 }
 
 impl Endpoint {
+    fn new(mut place: Place) -> Result<Self> {
+        let confinement = Confinement::current();
+        match (&mut place, &confinement) {
+            (Place::Standard, Some(_)) => {
+                return Err(Error::usage("a server has no standard input or output; give a path, a URL or `api://`"));
+            }
+            (Place::Path(path), Some(confinement)) => *path = confinement.resolve(path)?,
+            (Place::Server(server), Some(confinement)) => server.confine(confinement)?,
+            _ => {}
+        }
+        Ok(Self { place, options: Options::default(), confinement })
+    }
+
+    /// The value that an option may have under this endpoint's confinement.
+    fn confined(&self, name: &str, value: &str) -> Result<String> {
+        match (&self.confinement, &self.place, name) {
+            (Some(confinement), _, "ca" | "cert" | "cert_key") => {
+                Ok(confinement.resolve(value.as_ref())?.display().to_string())
+            }
+            // Among them are files to read and libraries to load.
+            (Some(_), ..) if name.starts_with("kafka.") => {
+                Err(Error::usage("a server takes no settings for librdkafka"))
+            }
+            (Some(_), Place::Server(server), "listen") if !server.may_listen() => {
+                Err(Error::usage("a server listens only on 127.0.0.1, or where its operator's `--allow-host` says"))
+            }
+            _ => Ok(value.to_owned()),
+        }
+    }
+
     /// The path, if it is one.
     pub fn path(&self) -> Option<&Path> {
         match &self.place {
@@ -45,7 +80,8 @@ impl Endpoint {
     /// Sets an option, unless it has that one already.
     pub fn or_option(mut self, name: &str, value: &str) -> Result<Self> {
         if !self.options.has(name) {
-            self.options.set(name, value).map_err(|mistake| mistake.at(format_args!("option `{name}` of {self}")))?;
+            let set = self.confined(name, value).and_then(|value| self.options.set(name, &value));
+            set.map_err(|mistake| mistake.at(format_args!("option `{name}` of {self}")))?;
         }
         Ok(self)
     }
@@ -70,15 +106,19 @@ impl FromStr for Endpoint {
 
     fn from_str(text: &str) -> Result<Self> {
         let is_query = |query: &str| query.contains('=') || query.split('&').all(Options::is_switch);
-        let (place, query) = match Server::parse(text)? {
+        let api = text
+            .strip_prefix("api://")
+            .and_then(|rest| if rest.is_empty() { Some("") } else { rest.strip_prefix('?') });
+        let (place, query) = match api.map_or_else(|| Server::parse(text), |_| Ok(None))? {
             Some((server, query)) => (Place::Server(server), query),
+            None if api.is_some() => (Place::Api, api.unwrap_or_default()),
             None => match text.rsplit_once('?').filter(|(_, query)| is_query(query)).unwrap_or((text, "")) {
                 ("", _) => return Err(Error::usage("an endpoint is empty; give a path, a URL or `-`")),
                 ("-", query) => (Place::Standard, query),
                 (path, query) => (Place::Path(path.into()), query),
             },
         };
-        let whole = Self { place, options: Options::default() };
+        let whole = Self::new(place)?;
         query.split('&').filter(|pair| !pair.is_empty()).try_fold(whole, |endpoint, pair| {
             let (name, value) = pair.split_once('=').unwrap_or((pair, "true"));
             if endpoint.options.has(name) {
@@ -93,6 +133,7 @@ impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.place {
             Place::Standard => f.write_str("-"),
+            Place::Api => f.write_str("api://"),
             Place::Path(path) => path.display().fmt(f),
             Place::Server(server) => {
                 server.fmt(f)?;
@@ -140,7 +181,7 @@ impl IntoEndpoint for Endpoint {
 
 impl IntoEndpoint for PathBuf {
     fn into_endpoint(self) -> Result<Endpoint> {
-        Ok(Endpoint { place: Place::Path(self), options: Options::default() })
+        Endpoint::new(Place::Path(self))
     }
 }
 

@@ -5,7 +5,7 @@
 
 use std::fmt;
 
-use tejo_core::{Error, Result};
+use tejo_core::{Error, Result, engine::Confinement};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::io) enum Protocol {
@@ -41,6 +41,8 @@ pub(in crate::io) struct Server {
     pub(in crate::io) path: String,
     user: Option<String>,
     password: Option<String>,
+    /// Not if a server's user chose the host, and the server's operator has not named it.
+    is_trusted: bool,
 }
 
 pub(super) fn unescape(text: &str) -> String {
@@ -66,7 +68,9 @@ impl Server {
         let Some((scheme, port, feature)) = SCHEMES.into_iter().find(|(scheme, ..)| name.eq_ignore_ascii_case(scheme))
         else {
             let is_url = rest.starts_with("//") && name.chars().all(|c| c.is_ascii_alphanumeric() || "+-_".contains(c));
-            let unknown = format!("there is no endpoint `{name}://`; use a path, `-`, tcp, amqp, redis or kafka");
+            let unknown = format!(
+                "there is no endpoint `{name}://`; use a path, `-`, tcp, amqp, redis, kafka or a bare `api://`"
+            );
             return if is_url { Err(Error::usage(unknown)) } else { Ok(None) };
         };
         let protocol = match feature {
@@ -107,7 +111,19 @@ impl Server {
         }
         let (user, password) = login.split_once(':').unwrap_or((login, ""));
         let [user, password] = [user, password].map(|part| (!part.is_empty()).then(|| unescape(part)));
-        Ok(Some((Self { protocol, scheme, feature, hosts, path: unescape(path), user, password }, query)))
+        Ok(Some((
+            Self { protocol, scheme, feature, hosts, path: unescape(path), user, password, is_trusted: true },
+            query,
+        )))
+    }
+
+    pub(super) fn confine(&mut self, confinement: &Confinement) -> Result {
+        self.is_trusted = self.hosts.iter().all(|(host, port)| confinement.names(host, *port));
+        self.hosts.iter().try_for_each(|(host, port)| confinement.check_host(host, *port))
+    }
+
+    pub(super) fn may_listen(&self) -> bool {
+        self.is_trusted || ["127.0.0.1", "[::1]", "localhost"].contains(&&*self.hosts[0].0)
     }
 
     /// All hosts with their ports, with commas between.
@@ -133,7 +149,8 @@ impl Server {
 
     /// The user and the password, each from the URL or else from the environment.
     pub(in crate::io) fn login(&self) -> (Option<String>, Option<String>) {
-        let from_environment = |part| std::env::var(self.variable(part)).ok().filter(|value| !value.is_empty());
+        let from_environment =
+            |part| std::env::var(self.variable(part)).ok().filter(|value| self.is_trusted && !value.is_empty());
         let user = self.user.clone().or_else(|| from_environment("USER"));
         (user, self.password.clone().or_else(|| from_environment("PASSWORD")))
     }

@@ -5,10 +5,15 @@ use std::{
     io::{self, Read, Seek, SeekFrom},
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use serde::{Deserialize, Serialize};
-use tejo_core::{Error, Outbox, Result, engine::disk::failed, unblock};
+use tejo_core::{
+    Error, Outbox, Result,
+    engine::{Confinement, disk::failed},
+    unblock,
+};
 
 use super::{mark::Mark, rotation};
 use crate::io::format::{
@@ -173,6 +178,7 @@ pub(super) struct Cursor {
     pub(super) path: PathBuf,
     pub(super) length: u64,
     mode: Mode,
+    confinement: Option<Arc<Confinement>>,
     splitter: Splitter,
     mark: Mark,
     inode: u64,
@@ -188,11 +194,31 @@ pub(super) struct Cursor {
 }
 
 impl Cursor {
-    pub(super) fn new(path: PathBuf, length: u64, place: Place, mode: Mode, mut splitter: Splitter) -> Self {
+    pub(super) fn new(
+        path: PathBuf,
+        length: u64,
+        place: Place,
+        mode: Mode,
+        confinement: Option<Arc<Confinement>>,
+        mut splitter: Splitter,
+    ) -> Self {
         let Place { progress, mark, inode, finished } = place;
         splitter.progress = progress;
         let waiting = finished && mode == Mode::Once;
-        Self { path, length, mode, splitter, mark, inode, finished, waiting, winding_up: false, end: None, open: None }
+        Self {
+            path,
+            length,
+            mode,
+            confinement,
+            splitter,
+            mark,
+            inode,
+            finished,
+            waiting,
+            winding_up: false,
+            end: None,
+            open: None,
+        }
     }
 
     pub(super) fn place(&self) -> Place {
@@ -243,8 +269,12 @@ impl Cursor {
         let (path, mode, place, is_whole) = (self.path.clone(), self.mode, self.place(), self.winding_up);
         let mut fetch = Fetch { path, mode, place, open, buffer, more, is_whole };
         self.rest();
+        let confinement = self.confinement.clone().filter(|_| fetch.open.is_none());
         let (fetched, fetch, inode) = unblock(move || {
-            let fetched = if mode == Mode::Once { fetch.once(&rules) } else { fetch.follow(&rules) };
+            // A folder may hold a link, and a followed file may be replaced by one.
+            let allowed = confinement.map_or(Ok(()), |confinement| confinement.check(&fetch.path));
+            let fetched =
+                allowed.and_then(|()| if mode == Mode::Once { fetch.once(&rules) } else { fetch.follow(&rules) });
             let about = fetch.open.as_ref().filter(|_| mode != Mode::Once).and_then(|open| open.file.metadata().ok());
             (fetched, fetch, about.map(|about| about.ino()))
         })

@@ -38,7 +38,7 @@ fn neighbours(home: &Path) -> Result<Vec<Neighbour>> {
     let own = home.file_name().unwrap_or_default().to_string_lossy();
     let others = disk::list(folder)?.into_iter().filter(|(name, _)| *name != own).filter_map(|(name, path)| {
         let numbered = name.strip_prefix(&*own).is_some_and(|rest| live_name(&format!("a.a{rest}")) == "a.a");
-        Some(Neighbour { about: path.metadata().ok().filter(Metadata::is_file)?, path, is_copy: numbered })
+        Some(Neighbour { about: path.symlink_metadata().ok().filter(Metadata::is_file)?, path, is_copy: numbered })
     });
     let mut others: Vec<_> = others.collect();
     others.sort_by_key(|other| modified(&other.about));

@@ -10,10 +10,11 @@
 use std::{
     collections::{BTreeMap, VecDeque},
     path::PathBuf,
+    sync::Arc,
     time::{Duration, SystemTime},
 };
 
-use tejo_core::{Error, Outbox, Result, Source, SourceStatus, unblock};
+use tejo_core::{Error, Outbox, Result, Source, SourceStatus, engine::Confinement, unblock};
 use tokio::time::Instant;
 
 use super::{
@@ -21,7 +22,7 @@ use super::{
     listing::{self, Log, path_of},
 };
 use crate::io::{
-    endpoint::Options,
+    Endpoint,
     format::{
         layout::Builtin,
         splitter::{Chunk, Splitter},
@@ -36,6 +37,7 @@ const POLL: Duration = Duration::from_millis(20);
 
 pub(in crate::io) struct FileSource {
     root: PathBuf,
+    confinement: Option<Arc<Confinement>>,
     mode: Mode,
     settle: Duration,
     /// Each file gets one like it.
@@ -50,9 +52,11 @@ pub(in crate::io) struct FileSource {
 }
 
 impl FileSource {
-    pub(in crate::io) fn new(root: PathBuf, splitter: Splitter, options: &Options) -> Self {
+    pub(in crate::io) fn new(root: PathBuf, splitter: Splitter, endpoint: &Endpoint) -> Self {
+        let options = &endpoint.options;
         Self {
             root,
+            confinement: endpoint.confinement.clone(),
             mode: if options.is_on("follow") { Mode::Follow } else { Mode::Once },
             settle: options.span("settle").unwrap_or(Duration::from_secs(10)),
             splitter,
@@ -66,7 +70,7 @@ impl FileSource {
     fn add(&mut self, name: String, length: u64, place: Place) {
         let path = path_of(&self.root, &name);
         let splitter = self.splitter.another(Builtin::of_file(&path));
-        self.files.insert(name, Cursor::new(path, length, place, self.mode, splitter));
+        self.files.insert(name, Cursor::new(path, length, place, self.mode, self.confinement.clone(), splitter));
     }
 
     async fn open_once(&mut self, mut places: BTreeMap<String, Place>) -> Result {

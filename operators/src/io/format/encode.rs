@@ -8,7 +8,7 @@ use std::{
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use tejo_core::{
     Data, Error, Result, Stream,
     engine::{AnyBatch, Batch, Context, Operator, Output, Restored, Snapshot, Spec, Wiring, sample},
@@ -18,6 +18,7 @@ use super::{
     cells::{Cell, Cells},
     layout::{Builtin, columns_option, delimiter_option},
     shape::Shape,
+    splitter::preview,
 };
 use crate::{
     io::{Endpoint, Message, message::Wrapping, pool::Pool},
@@ -29,12 +30,29 @@ const BLOCK_BYTES: usize = 768 << 10;
 
 /// Encoded records.
 #[derive(Default, Serialize, Deserialize)]
+#[serde(remote = "Self")]
 pub(in crate::io) struct Block {
     /// What each file or connection must begin with.
     pub(in crate::io) head: Bytes,
     pub(in crate::io) bytes: Bytes,
     /// For a broker: where each record's line ends. With none, the whole is one message.
     ends: Vec<Message<usize>>,
+}
+
+impl Serialize for Block {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        if serializer.is_human_readable() {
+            serializer.serialize_str(&preview(&self.bytes))
+        } else {
+            Self::serialize(self, serializer)
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Block {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::deserialize(deserializer)
+    }
 }
 
 impl Block {

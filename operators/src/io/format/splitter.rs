@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use memchr::{memchr, memchr_iter, memrchr};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use tejo_core::{Outbox, Result};
 
 use super::{
@@ -19,8 +19,11 @@ pub(in crate::io) const CHUNK_BYTES: usize = 128 << 10;
 /// How much of a record that is refused unread its dead letter shows.
 const SHOWN_BYTES: usize = 200;
 
+const PREVIEW_BYTES: usize = 2000;
+
 /// What a source of bytes gives, and what its journal holds.
 #[derive(Serialize, Deserialize)]
+#[serde(remote = "Self")]
 pub(in crate::io) enum Chunk {
     Records(Arc<Layout>, Bytes),
     Messages(Vec<Message<Bytes>>),
@@ -30,6 +33,39 @@ pub(in crate::io) enum Chunk {
         start: Bytes,
         why: String,
     },
+}
+
+/// The beginning of some bytes as text, for someone who taps a channel.
+pub(super) fn preview(bytes: &[u8]) -> String {
+    let more = if bytes.len() > PREVIEW_BYTES { "…" } else { "" };
+    format!("{}{more}", String::from_utf8_lossy(&bytes[..bytes.len().min(PREVIEW_BYTES)]).trim_end())
+}
+
+impl Serialize for Chunk {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            _ if !serializer.is_human_readable() => Self::serialize(self, serializer),
+            Self::Records(_, bytes) | Self::Refused { start: bytes, .. } => serializer.serialize_str(&preview(bytes)),
+            Self::Messages(messages) => {
+                serializer.collect_seq(messages.iter().take(3).map(|message| preview(&message.value)))
+            }
+            Self::Skipped => serializer.serialize_str("(a header)"),
+        }
+    }
+}
+
+/// As JSON it is a dead letter's record that is sent in again: a line of JSON, as text or as its value.
+impl<'de> Deserialize<'de> for Chunk {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if !deserializer.is_human_readable() {
+            return Self::deserialize(deserializer);
+        }
+        let line = match serde_json::Value::deserialize(deserializer)? {
+            serde_json::Value::String(text) => text.replace(['\r', '\n'], " "),
+            value => value.to_string(),
+        };
+        Ok(Self::Records(Layout::Json.into(), line.into()))
+    }
 }
 
 impl Chunk {

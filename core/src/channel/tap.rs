@@ -1,0 +1,103 @@
+//! Copies a few records off channels for someone who is watching.
+//!
+//! A channel with no tap costs its sender one load of a flag for each batch. One with a tap costs the encoding of as
+//! many records as the watcher asked for, and then that load again: a watcher that is slow only sees fewer.
+
+use std::{
+    io,
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
+
+use parking_lot::Mutex;
+use serde::Serialize;
+use tokio::sync::Notify;
+
+use crate::{batch::AnyBatch, runtime::catch_panic};
+
+/// A record is shown up to this many bytes of JSON.
+const MAX_BYTES: usize = 16 << 10;
+
+/// A record that passed a tap.
+#[derive(Clone, Debug)]
+pub struct Glimpse {
+    /// Its JSON, or the beginning of that.
+    pub json: String,
+    /// Whether that is all of it.
+    pub is_whole: bool,
+}
+
+impl Glimpse {
+    pub(crate) fn of(record: &impl Serialize) -> Self {
+        let mut room = io::Cursor::new([0; MAX_BYTES]);
+        let is_whole = matches!(catch_panic(|| serde_json::to_writer(&mut room, record)), Ok(Ok(())));
+        Self { json: String::from_utf8_lossy(&room.get_ref()[..room.position() as usize]).into_owned(), is_whole }
+    }
+}
+
+/// Collects a number of records, and is closed when it has them or is dropped.
+pub struct Tap(Arc<Basin>);
+
+struct Basin {
+    wanted: usize,
+    caught: Mutex<Vec<Glimpse>>,
+    full: Notify,
+}
+
+impl Tap {
+    pub(crate) fn new(wanted: usize) -> Self {
+        Self(Arc::new(Basin { wanted, caught: Mutex::default(), full: Notify::new() }))
+    }
+
+    /// Waits until it has all that were wanted.
+    pub async fn filled(&self) {
+        self.0.full.notified().await;
+    }
+
+    /// What it has.
+    pub fn close(self) -> Vec<Glimpse> {
+        std::mem::take(&mut self.0.caught.lock())
+    }
+}
+
+/// The taps on one channel.
+#[derive(Default)]
+pub(crate) struct Taps {
+    any: AtomicBool,
+    basins: Mutex<Vec<Weak<Basin>>>,
+}
+
+impl Taps {
+    pub(crate) fn add(&self, tap: &Tap) {
+        let mut basins = self.basins.lock();
+        basins.retain(|basin| basin.strong_count() > 0);
+        basins.push(Arc::downgrade(&tap.0));
+        self.any.store(true, Relaxed);
+    }
+
+    #[inline]
+    pub(super) fn offer(&self, batch: &AnyBatch) {
+        if self.any.load(Relaxed) {
+            self.pour(batch);
+        }
+    }
+
+    #[cold]
+    fn pour(&self, batch: &AnyBatch) {
+        let mut basins = self.basins.lock();
+        basins.retain(|basin| {
+            let Some(basin) = basin.upgrade() else { return false };
+            let mut caught = basin.caught.lock();
+            let room = basin.wanted - caught.len();
+            caught.extend(batch.glimpses(room));
+            let is_full = caught.len() == basin.wanted;
+            if is_full {
+                basin.full.notify_one();
+            }
+            !is_full
+        });
+        self.any.store(!basins.is_empty(), Relaxed);
+    }
+}

@@ -1,0 +1,103 @@
+//! Keeps the pipelines that others define to one folder and to certain hosts.
+
+use std::{
+    cell::RefCell,
+    path::{Component, Path, PathBuf},
+    sync::Arc,
+};
+
+use crate::{Error, Result};
+
+/// Where endpoints may lead. It holds for those that are made during [`apply`](Self::apply).
+#[derive(Debug)]
+pub struct Confinement {
+    root: PathBuf,
+    /// Out of bounds even if it is below the root.
+    private: PathBuf,
+    hosts: Vec<String>,
+}
+
+thread_local! {
+    static CURRENT: RefCell<Option<Arc<Confinement>>> = const { RefCell::new(None) };
+}
+
+/// The real path of something that may not exist yet, unless it is behind a link that leads nowhere.
+pub(crate) fn real_path(path: &Path) -> Option<PathBuf> {
+    let path = std::path::absolute(path).ok()?;
+    let known = path.ancestors().find(|known| known.symlink_metadata().is_ok())?;
+    let mut real = known.canonicalize().ok()?;
+    real.extend(path.strip_prefix(known).ok()?);
+    Some(real)
+}
+
+impl Confinement {
+    /// Both folders must exist. Each of `hosts` is `HOST`, `HOST:PORT` or `*.DOMAIN`; with none, all may be reached.
+    pub fn new(root: &Path, private: &Path, hosts: Vec<String>) -> Result<Arc<Self>> {
+        let real = |path: &Path| path.canonicalize().map_err(|cause| Error::file("open", path, &cause));
+        let (root, private) = (real(root)?, real(private)?);
+        if root.starts_with(&private) {
+            return Err(Error::usage(
+                "the root is the state folder or lies in it, where no endpoint may go; keep them apart",
+            ));
+        }
+        Ok(Arc::new(Self { root, private, hosts }))
+    }
+
+    /// Runs `work` under it. serde has no way to hand it to an endpoint, so it is set for the thread.
+    pub fn apply<R>(self: &Arc<Self>, work: impl FnOnce() -> R) -> R {
+        struct Reset;
+        impl Drop for Reset {
+            fn drop(&mut self) {
+                CURRENT.set(None);
+            }
+        }
+        let _reset = Reset;
+        CURRENT.set(Some(self.clone()));
+        work()
+    }
+
+    /// The one that holds on this thread.
+    pub fn current() -> Option<Arc<Self>> {
+        CURRENT.with_borrow(Clone::clone)
+    }
+
+    /// The path below the root that `path` means, which is relative to the root unless it is absolute.
+    pub fn resolve(&self, path: &Path) -> Result<PathBuf> {
+        let whole = self.root.join(path);
+        self.check(&whole).map(|()| whole)
+    }
+
+    /// Fails unless the path is below the root, wherever its links lead.
+    pub fn check(&self, path: &Path) -> Result {
+        let shown = path.strip_prefix(&self.root).unwrap_or(path).display();
+        let climbs = path.components().any(|part| part == Component::ParentDir);
+        match real_path(path).filter(|real| !climbs && real.starts_with(&self.root)) {
+            None => Err(Error::usage(format!(
+                "`{shown}` leaves the server's root folder; give a path below it, with no `..` and no link to elsewhere"
+            ))),
+            Some(real) if real.starts_with(&self.private) || self.private.starts_with(&real) => {
+                Err(Error::usage(format!("`{shown}` takes in the server's state folder; choose another path")))
+            }
+            Some(_) => Ok(()),
+        }
+    }
+
+    /// Whether the host is on the list, as opposed to there being no list.
+    pub fn names(&self, host: &str, port: u16) -> bool {
+        let host = host.to_ascii_lowercase();
+        self.hosts.iter().map(|allowed| allowed.to_ascii_lowercase()).any(|allowed| {
+            let allowed = allowed.strip_suffix(&format!(":{port}")).unwrap_or(&allowed);
+            allowed == host || allowed.strip_prefix("*.").is_some_and(|domain| host.ends_with(&format!(".{domain}")))
+        })
+    }
+
+    /// Fails if there is a list of hosts and this one is not on it.
+    pub fn check_host(&self, host: &str, port: u16) -> Result {
+        match self.hosts.is_empty() || self.names(host, port) {
+            true => Ok(()),
+            false => Err(Error::usage(format!(
+                "this server may not reach {host}:{port}; its operator can add `--allow-host`"
+            ))),
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! The way into a source for bytes that are handed to a running pipeline, as by an HTTP request.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, oneshot};
+
+use crate::{Error, Result};
+
+/// With this much waiting, more is refused.
+const MAX_WAITING_BYTES: usize = 16 << 20;
+
+/// Some input, whole.
+pub struct Parcel {
+    /// In any format that the source reads.
+    pub bytes: Bytes,
+    /// By which it is known if it is sent again.
+    pub id: Option<String>,
+    /// Gets the number of its lines once they are safe, or a retryable error if none was taken.
+    pub done: oneshot::Sender<Result<u64>>,
+}
+
+/// A short queue before a source. Clones refer to the same one.
+#[derive(Clone, Default)]
+pub struct Inlet(Arc<(Mutex<Queue>, Notify)>);
+
+#[derive(Default)]
+struct Queue {
+    parcels: VecDeque<Parcel>,
+    is_shut: bool,
+}
+
+fn refuse(parcel: Parcel) {
+    let _ =
+        parcel.done.send(Err(Error::retryable("the pipeline is behind, and took none of this; send it again later")));
+}
+
+impl Inlet {
+    /// Queues a parcel, or refuses it at once.
+    pub fn offer(&self, parcel: Parcel) {
+        let mut queue = self.0.0.lock();
+        queue.parcels.retain(|waiting| !waiting.done.is_closed());
+        if queue.is_shut
+            || queue.parcels.iter().map(|waiting| waiting.bytes.len() + 4096).sum::<usize>() >= MAX_WAITING_BYTES
+        {
+            return refuse(parcel);
+        }
+        queue.parcels.push_back(parcel);
+        self.0.1.notify_one();
+    }
+
+    /// The next parcel whose sender still waits. Asking opens the inlet again.
+    pub fn take(&self) -> Option<Parcel> {
+        let mut queue = self.0.0.lock();
+        queue.is_shut = false;
+        std::iter::from_fn(|| queue.parcels.pop_front()).find(|parcel| !parcel.done.is_closed())
+    }
+
+    /// Waits until there may be one.
+    pub async fn arrival(&self) {
+        self.0.1.notified().await;
+    }
+
+    /// Refuses those that wait, and all others until the next [`take`](Self::take).
+    pub fn shut(&self) {
+        let mut queue = self.0.0.lock();
+        queue.is_shut = true;
+        queue.parcels.drain(..).for_each(refuse);
+    }
+}
+
+impl std::fmt::Debug for Inlet {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Inlet")
+    }
+}

@@ -1,0 +1,96 @@
+//! A program's apps, and how a job of one becomes a pipeline.
+
+use serde_json::{Map, Value, json};
+use tejo_web::{AppSchema, Apps, Job, Launch, Refusal, did_you_mean};
+
+use super::{
+    App,
+    flags::{self, Flags},
+    options::RunOptions,
+};
+use crate::{Pipeline, Result};
+
+type Build = Box<dyn FnOnce(&Pipeline) -> Result>;
+
+pub(super) struct Entry {
+    pub(super) name: &'static str,
+    pub(super) flags: Flags,
+    /// Takes the app's own parameters.
+    pub(super) parse: fn(Value) -> Result<Build, Refusal>,
+}
+
+#[derive(Default)]
+pub(super) struct Catalogue(pub(super) Vec<Entry>);
+
+fn refusal(param: Option<&str>, why: impl ToString) -> Refusal {
+    Refusal { param: param.map(String::from), why: why.to_string() }
+}
+
+impl Entry {
+    pub(super) fn of<A: App>() -> Self {
+        let parse =
+            |params| flags::parse::<A>(params).map(|app| Box::new(|pipeline: &Pipeline| app.build(pipeline)) as Build);
+        Self { name: A::NAME, flags: Flags::of::<A>(), parse }
+    }
+
+    /// Divides a job's parameters between the app and the flags of all apps, of which `barred` may not be given.
+    pub(super) fn divide(&self, params: &Map<String, Value>, barred: &[&str]) -> Result<(Build, RunOptions), Refusal> {
+        let common = Flags::of::<RunOptions>();
+        let known = self.flags.fields().chain(common.fields().filter(|field| !barred.contains(field)));
+        if let Some(unknown) = params.keys().find(|name| known.clone().all(|known| known != *name)) {
+            let why = match barred.contains(&unknown.as_str()) {
+                true => "the server decides that itself; remove it".to_owned(),
+                false => format!("app `{}` has no such parameter; {}", self.name, did_you_mean(unknown, known)),
+            };
+            return Err(refusal(Some(unknown), why));
+        }
+        Ok(((self.parse)(self.flags.pick(params)?)?, flags::parse(common.pick(params)?)?))
+    }
+}
+
+impl Catalogue {
+    pub(super) fn find(&self, name: &str) -> Result<&Entry, Refusal> {
+        let unknown = || {
+            refusal(
+                None,
+                format!("there is no app `{name}`; {}", did_you_mean(name, self.0.iter().map(|app| app.name))),
+            )
+        };
+        self.0.iter().find(|app| app.name == name).ok_or_else(unknown)
+    }
+}
+
+impl Apps for Catalogue {
+    fn schemas(&self) -> Vec<AppSchema> {
+        let mut common = Flags::of::<RunOptions>().schema["properties"].as_object().cloned().unwrap_or_default();
+        common.retain(|name, _| !RunOptions::LOCAL.contains(&name.as_str()));
+        common.values_mut().for_each(|schema| schema["x-common"] = true.into());
+        common["replay"]["description"] =
+            "Inputs that cannot rewind are read from the journals of the pipeline with this name".into();
+        common["dead_letters"]["description"] =
+            "Where records that cannot be processed go [default: kept by the server]".into();
+        let describe = |app: &Entry| {
+            let mut properties = app.flags.schema["properties"].as_object().cloned().unwrap_or_default();
+            properties.extend(common.clone());
+            let required = app.flags.schema.get("required").cloned().unwrap_or(json!([]));
+            let params = json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false });
+            AppSchema { name: app.name.to_owned(), summary: app.flags.summary(), params }
+        };
+        self.0.iter().map(describe).collect()
+    }
+
+    fn build(&self, job: &Job, launch: &Launch<'_>) -> Result<Pipeline, Refusal> {
+        let (pipeline, options) = launch.confinement.apply(|| {
+            let (build, mut options) = self.find(&job.app)?.divide(&job.params, &RunOptions::LOCAL)?;
+            (options.state_dir, options.parallelism) = (Some(launch.state_dir.to_owned()), job.parallelism);
+            let missing = || refusal(Some("replay"), "give the name of another pipeline of this server");
+            let other =
+                |name: std::path::PathBuf| name.to_str().filter(|name| *name != job.name).and_then(launch.state_dir_of);
+            options.replay = options.replay.take().map(|name| other(name).ok_or_else(missing)).transpose()?;
+            let pipeline = options.pipeline(&job.name);
+            build(&pipeline).map_err(|mistake| refusal(None, mistake)).map(|()| (pipeline, options))
+        })?;
+        options.sink_dead_letters(&pipeline).map_err(|mistake| refusal(Some("dead_letters"), mistake))?;
+        Ok(pipeline)
+    }
+}

@@ -1,0 +1,153 @@
+//! The commands that talk to a server.
+
+use std::{
+    path::{Path, PathBuf},
+    time::{Duration, Instant},
+};
+
+use clap::{Arg, ArgMatches, Command, value_parser};
+use indicatif::HumanCount;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tejo_web::{Client, PipelineView, Status};
+
+use super::{
+    flags::{self, Flags},
+    job, print,
+    report::{printable, table},
+    serve::token,
+};
+use crate::{Error, ErrorKind, Result};
+
+/// How long to wait for a pipeline to get past starting, so that a wrong path or password shows here.
+const PATIENCE: Duration = Duration::from_secs(15);
+
+#[derive(Deserialize, JsonSchema)]
+struct Remote {
+    /// The server [default: the variable TEJO_SERVER, or http://127.0.0.1:7878]
+    #[schemars(extend("format" = "url"))]
+    server: Option<String>,
+    /// Holds the server's token [default: the variable TEJO_TOKEN]
+    #[schemars(extend("format" = "file"))]
+    token_file: Option<PathBuf>,
+    /// The authority that signed the server's certificate, in PEM
+    #[schemars(extend("format" = "file"))]
+    ca: Option<PathBuf>,
+    /// Prints the server's answer as JSON
+    #[serde(default)]
+    json: bool,
+}
+
+pub(super) fn commands() -> [Command; 6] {
+    let command = |name, about| Command::new(name).about(about).args(Flags::of::<Remote>().args(true));
+    let named = |name, about| {
+        command(name, about).arg(Arg::new("target").value_name("NAME").required(true).help("The pipeline"))
+    };
+    let job = Arg::new("target").value_name("JOB").required(true).help("A TOML file");
+    let parallelism = Arg::new("parallelism").long("parallelism").value_name("N").value_parser(value_parser!(usize));
+    [
+        command("submit", "Has a server run a job").arg(job),
+        command("list", "Lists a server's pipelines"),
+        named("status", "Shows one of them"),
+        named("stop", "Stops one at a checkpoint"),
+        named("start", "Resumes one").arg(parallelism.help("Instances of each operator [default: as before]")),
+        named("delete", "Deletes one that is not running, with its state"),
+    ]
+}
+
+fn state(view: &PipelineView) -> String {
+    format!("{:?}", view.state).to_lowercase()
+}
+
+fn listing(views: &[PipelineView]) -> String {
+    let row = |view: &PipelineView| {
+        let counts = [view.records_in, view.records_out, view.rate_in as u64, view.late + view.dead, view.restarts];
+        let [read, written, rate, dead, restarts] = counts.map(|count| HumanCount(count).to_string());
+        [
+            printable(&view.name),
+            printable(view.app.as_deref().unwrap_or("-")),
+            state(view),
+            read,
+            written,
+            rate,
+            dead,
+            restarts,
+        ]
+    };
+    let header = ["name", "app", "state", "in", "out", "in a second", "dead letters", "restarts"].map(String::from);
+    match views {
+        [] => "no pipelines; start one with `submit JOB.toml`\n".to_owned(),
+        _ => table(&std::iter::once(header).chain(views.iter().map(row)).collect::<Vec<_>>()),
+    }
+}
+
+fn status(view: &PipelineView, server: &str) -> String {
+    let [read, written, late, dead] = [view.records_in, view.records_out, view.late, view.dead].map(HumanCount);
+    let params = view
+        .params
+        .iter()
+        .map(|(name, value)| (&**name, Some(value.as_str().map_or_else(|| value.to_string(), String::from))));
+    let rows = [
+        ("error", view.error.clone()),
+        ("records", Some(format!("{read} in, {written} out, {late} late, {dead} dead"))),
+        (
+            "records a second",
+            Some(format!("{} in, {} out", HumanCount(view.rate_in as u64), HumanCount(view.rate_out as u64))),
+        ),
+        ("progress", view.progress.map(|share| format!("{:.0} %", 100.0 * share))),
+        ("bottleneck", view.bottleneck.clone()),
+        ("latest checkpoint", view.checkpoint.map(|id| id.to_string())),
+        ("restarts", (view.restarts > 0).then(|| view.restarts.to_string())),
+        ("live graph", Some(format!("{server}/#/pipelines/{}", view.name))),
+        ("app", view.app.clone()),
+        ("parallelism", view.parallelism.map(|instances| instances.to_string())),
+    ];
+    let rows = rows
+        .into_iter()
+        .chain(params)
+        .filter_map(|(label, value)| Some([String::new(), printable(label), printable(&value?)]));
+    format!("{} is {}\n{}", printable(&view.name), state(view), table(&rows.collect::<Vec<_>>()))
+}
+
+pub(super) fn run(command: &str, matches: &ArgMatches) -> Result {
+    let Remote { server, token_file, ca, json } = flags::given(matches)?;
+    let server = server.or_else(|| std::env::var("TEJO_SERVER").ok()).unwrap_or("http://127.0.0.1:7878".into());
+    let client = Client::new(&server, token(token_file.as_deref(), "TEJO_TOKEN")?, ca.as_deref())?;
+    let call = |method, path: &[&str], body: Option<Value>| {
+        client.call::<Value>(method, &[&["pipelines"], path].concat(), body.as_ref())
+    };
+    let target = || matches.get_one::<String>("target").map_or("", String::as_str);
+    let mut answer = match command {
+        "list" => call("GET", &[], None)?,
+        "status" => call("GET", &[target()], None)?,
+        "stop" => call("POST", &[target(), "stop"], None)?,
+        "start" => {
+            call("POST", &[target(), "start"], Some(json!({ "parallelism": matches.get_one::<usize>("parallelism") })))?
+        }
+        "delete" => return call("DELETE", &[target()], None).map(drop),
+        _ => {
+            let in_job = |error: Error| if error.kind() == ErrorKind::Usage { error.at(target()) } else { error };
+            call("POST", &[], Some(json!(job::read(Path::new(target()))?))).map_err(in_job)?
+        }
+    };
+    let (starts, deadline) = (["submit", "start"].contains(&command), Instant::now() + PATIENCE);
+    while starts && answer["state"] == "starting" && Instant::now() < deadline {
+        std::thread::sleep(Duration::from_millis(20));
+        answer = call("GET", &[answer["name"].as_str().unwrap_or_default()], None)?;
+    }
+    let strange =
+        |cause| Error::permanent(format!("{} gave an answer that this program cannot read: {cause}", client.url()));
+    if command == "list" {
+        return print(&if json {
+            format!("{answer:#}\n")
+        } else {
+            listing(&Vec::deserialize(&answer).map_err(strange)?)
+        });
+    }
+    let view = PipelineView::deserialize(&answer).map_err(strange)?;
+    match view.error.as_ref().filter(|_| starts && view.state == Status::Failed) {
+        Some(error) => Err(Error::permanent(format!("{} failed as it started: {error}", view.name))),
+        None => print(&if json { format!("{answer:#}\n") } else { status(&view, client.url()) }),
+    }
+}

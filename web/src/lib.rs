@@ -1,0 +1,23 @@
+//! Tejo's HTTP API, its pages and its Prometheus metrics.
+//!
+//! Depend on the `tejo` crate, which re-exports what is meant for users. The rest is for its command line.
+
+mod apps;
+mod assets;
+mod client;
+mod guard;
+mod layout;
+mod metrics;
+mod problem;
+mod registry;
+mod routes;
+mod sampler;
+mod server;
+mod stored;
+mod tls;
+mod views;
+
+pub use apps::{AppSchema, Apps, Job, Launch, Refusal, did_you_mean};
+pub use client::Client;
+pub use server::{Server, Serving, show};
+pub use views::{PipelineView, Status};

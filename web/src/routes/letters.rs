@@ -1,0 +1,224 @@
+//! Dead letters: browsing them from the end of their file, and sending one in again.
+
+use std::{
+    collections::HashSet,
+    fs::{self, File},
+    io::{self, BufRead, BufReader, Seek, SeekFrom, Write},
+    os::unix::fs::FileExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tejo_core::{DeadLetter, Error, unblock};
+
+use super::call::{Call, Json, NoQuery, detached, in_time};
+use crate::{
+    problem::{Answer, Problem},
+    registry::Entry,
+};
+
+const MAX_LETTERS: usize = 500;
+
+/// One request reads about this much of the file, so with a filter a page can be short and yet not the last.
+const SCAN_BYTES: u64 = 4 << 20;
+
+/// In a stored pipeline's folder: a line for each letter that was sent in again.
+const RESENT: &str = "resent";
+
+#[derive(Serialize, JsonSchema)]
+struct Letter {
+    /// Where it begins in its file.
+    id: u64,
+    operator: String,
+    reason: String,
+    /// Null for a record that was made from several.
+    position: Option<Position>,
+    /// Text if it could not be decoded, and otherwise the record as the operator got it.
+    record: Value,
+    /// Whether it has been sent in again.
+    resent: bool,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Position {
+    source: String,
+    file: String,
+    line: u64,
+}
+
+/// A rollback can put another letter at the same id.
+fn mark(id: u64, letter: &DeadLetter) -> String {
+    serde_json::json!([id, letter.operator, letter.position]).to_string()
+}
+
+enum Letters {
+    File(PathBuf),
+    Memory(Vec<DeadLetter>),
+}
+
+/// The lines that end in the stretch before `end`, with their offsets, and where the first of them begins.
+fn lines_before(file: &File, end: u64) -> io::Result<(Vec<(u64, DeadLetter)>, u64)> {
+    let mut stretch = SCAN_BYTES;
+    loop {
+        let start = end.saturating_sub(stretch);
+        let mut bytes = vec![0; (end - start) as usize];
+        file.read_exact_at(&mut bytes, start)?;
+        let mut ends = (start == 0)
+            .then_some(0)
+            .into_iter()
+            .chain(memchr::memchr_iter(b'\n', &bytes).map(|at| at + 1))
+            .collect::<Vec<_>>();
+        if ends.len() > 1 || start == 0 {
+            let lines = ends.windows(2).filter_map(|line| {
+                Some((start + line[0] as u64, serde_json::from_slice(&bytes[line[0]..line[1]]).ok()?))
+            });
+            return Ok((lines.collect(), start + ends.swap_remove(0) as u64));
+        }
+        stretch *= 2;
+    }
+}
+
+impl Letters {
+    fn of(entry: &Entry) -> Answer<Self> {
+        let is_elsewhere = entry
+            .live
+            .lock()
+            .definition
+            .as_ref()
+            .is_some_and(|stored| stored.job.params.get("dead_letters").is_some_and(|to| !to.is_null()));
+        let (run, own) = (entry.run(), entry.state_dir().filter(|_| entry.folder.is_some() && !is_elsewhere));
+        let file = own.map(|folder| folder.join(DeadLetter::FILE)).or_else(|| run.as_ref()?.monitor.dead_letter_file());
+        match (file, run.and_then(|run| run.monitor.kept_dead_letters())) {
+            (Some(file), _) if file.extension().is_some_and(|ending| ending == "jsonl") && !file.is_symlink() => {
+                Ok(Self::File(file))
+            }
+            (_, Some(kept)) => Ok(Self::Memory(kept)),
+            _ => Err(Problem::conflict("its dead letters go to an endpoint of its own; look for them there")),
+        }
+    }
+
+    /// Some of those before an id, oldest first, and the id before which there are more.
+    fn before(self, end: u64) -> tejo_core::Result<(Vec<(u64, DeadLetter)>, u64)> {
+        match self {
+            Self::Memory(kept) => Ok(((0..end).zip(kept).collect(), 0)),
+            Self::File(path) if !path.exists() => Ok((Vec::new(), 0)),
+            Self::File(path) => {
+                let read = File::open(&path).and_then(|file| lines_before(&file, end.min(file.metadata()?.len())));
+                read.map_err(|cause| Error::file("read", &path, &cause))
+            }
+        }
+    }
+
+    fn at(self, id: u64) -> Option<DeadLetter> {
+        match self {
+            Self::Memory(kept) => kept.into_iter().nth(id.try_into().ok()?),
+            Self::File(path) => {
+                let (mut file, mut line) = (BufReader::new(File::open(path).ok()?), Vec::new());
+                // An id inside a line must not pass for a letter, even if a record there looks like one.
+                let mut before = [b'\n'];
+                id.checked_sub(1).map_or(Ok(()), |at| file.get_ref().read_exact_at(&mut before, at)).ok()?;
+                file.seek(SeekFrom::Start(id)).and_then(|_| file.read_until(b'\n', &mut line)).ok()?;
+                serde_json::from_slice(&line).ok().filter(|_| before == [b'\n'])
+            }
+        }
+    }
+}
+
+/// Blocks the first time.
+fn with_resent<R>(entry: &Entry, work: impl FnOnce(&mut HashSet<String>) -> R) -> R {
+    let read =
+        |folder: &Path| fs::read_to_string(folder.join(RESENT)).unwrap_or_default().lines().map(String::from).collect();
+    work(entry.live.lock().resent.get_or_insert_with(|| entry.folder.as_deref().map(read).unwrap_or_default()))
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct LetterQuery {
+    /// Only this operator's.
+    operator: Option<String>,
+    /// The `before` of the previous page.
+    before: Option<u64>,
+    /// By default 50.
+    #[schemars(range(min = 1, max = MAX_LETTERS))]
+    count: Option<usize>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub(super) struct Page {
+    letters: Vec<Letter>,
+    /// For the next page. Null if there are no older ones.
+    before: Option<u64>,
+}
+
+pub(super) async fn list(call: Call<LetterQuery>) -> Answer<Json<Page>> {
+    let (entry, LetterQuery { operator, before, count }) = (call.entry()?, call.query);
+    let count = Some(count.unwrap_or(50)).filter(|count| (1..=MAX_LETTERS).contains(count));
+    let count = count.ok_or_else(|| Problem::invalid("count", format_args!("choose from 1 to {MAX_LETTERS}")))?;
+    let letters = Letters::of(&entry)?;
+    unblock(move || {
+        let (found, start) = letters.before(before.unwrap_or(u64::MAX)).map_err(Problem::conflict)?;
+        let mut chosen = found
+            .into_iter()
+            .rev()
+            .filter(|(_, letter)| operator.as_ref().is_none_or(|operator| *operator == letter.operator));
+        let letters = chosen.by_ref().take(count).map(|(id, letter)| Letter {
+            resent: with_resent(&entry, |resent| resent.contains(&mark(id, &letter))),
+            id,
+            operator: letter.operator,
+            reason: letter.reason,
+            position: letter.position.map(|at| Position { source: at.source, file: at.file, line: at.line }),
+            record: letter.record,
+        });
+        let letters: Vec<_> = letters.collect();
+        let before = chosen.next().and(letters.last()).map_or(start, |last| last.id);
+        Ok(Json(Page { letters, before: Some(before).filter(|before| *before > 0) }))
+    })
+    .await
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Resend {
+    /// A corrected record, as the source reads them in JSON. By default the letter's own.
+    record: Option<Value>,
+    /// By default the one that it came from.
+    source: Option<String>,
+}
+
+fn note_resent(entry: &Entry, mark: &str) -> tejo_core::Result {
+    let Some(path) = entry.folder.as_ref().map(|folder| folder.join(RESENT)) else { return Ok(()) };
+    let written = File::options()
+        .create(true)
+        .append(true)
+        .open(&path)
+        .and_then(|mut file| file.write_all(format!("{mark}\n").as_bytes()));
+    written.map_err(|cause| Error::file("write", &path, &cause))
+}
+
+async fn send(entry: Arc<Entry>, id: u64, letter: DeadLetter, Resend { record, source }: Resend) -> Answer<()> {
+    let (run, mark) = (entry.running()?, mark(id, &letter));
+    let source = source.or(letter.position.map(|position| position.source));
+    let is_source =
+        |id: &String| run.monitor.blueprint().operators.iter().any(|known| known.id == *id && known.kind == "source");
+    let source =
+        source.filter(is_source).ok_or_else(|| Problem::invalid("source", "name the source that it is to go in at"))?;
+    if !with_resent(&entry, |resent| resent.insert(mark.clone())) {
+        return Err(Problem::conflict("that letter has been sent in again already"));
+    }
+    if let Err(error) = run.monitor.resend(&source, record.unwrap_or(letter.record)).await {
+        with_resent(&entry, |resent| resent.remove(&mark));
+        return Err(Problem::refused("record", &error));
+    }
+    Ok(unblock(move || note_resent(&entry, &mark)).await?)
+}
+
+pub(super) async fn resend(call: Call<NoQuery, Json<Resend>>) -> Answer<()> {
+    let (entry, id) = (call.entry()?, call.part("id").parse::<u64>().ok());
+    let letters = Letters::of(&entry)?;
+    let found = unblock(move || id.zip(letters.at(id?))).await;
+    let (id, letter) = found.ok_or_else(|| Problem::not_found("there is no dead letter with that id"))?;
+    in_time(30, "it goes in when the pipeline moves again", detached(send(entry, id, letter, call.body.0))).await?
+}
