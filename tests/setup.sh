@@ -19,7 +19,8 @@ need() {
     "${as_root[@]}" apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-need rabbitmq-server:rabbitmq-server redis-server:redis-server make:make perl:perl c++:g++
+need rabbitmq-server:rabbitmq-server redis-server:redis-server make:make perl:perl c++:g++ \
+    chromium:chromium chromedriver:chromium-driver promtool:prometheus
 
 # The system's OpenSSL saves minutes of building it.
 if pkg-config --atleast-version=3 openssl 2>/dev/null; then

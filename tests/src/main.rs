@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use tejo::{Error, Outbox, Result, Source, SourceStatus, cli::App, prelude::*};
 
 /// Numbers from a make-believe broker, with a running count of each last digit.
@@ -72,6 +72,46 @@ impl App for Queue {
     }
 }
 
+/// Passes notes on slowly, and panics at one that says so.
+#[derive(Deserialize, JsonSchema)]
+struct Trouble {
+    /// Records with a `text`.
+    r#in: Endpoint,
+    out: Endpoint,
+    /// How long each takes.
+    #[serde(default)]
+    delay_ms: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Note {
+    text: String,
+}
+
+impl App for Trouble {
+    const NAME: &str = "trouble";
+
+    fn build(self, pipeline: &Pipeline) -> Result {
+        let (seen, longest, took) = (pipeline.counter("notes"), pipeline.gauge("last_length"), pipeline.timer("pause"));
+        pipeline
+            .source("notes", read::<Note>(self.r#in)?)
+            .map(move |note| {
+                assert!(note.text != "panic", "a note asked for it");
+                seen.add(1);
+                longest.set(note.text.len() as f64);
+                note
+            })
+            .named("check")
+            .parallel_map(move |note| {
+                took.time(|| std::thread::sleep(Duration::from_millis(self.delay_ms)));
+                note
+            })
+            .named("slow")
+            .sink("out", write(self.out)?);
+        Ok(())
+    }
+}
+
 fn main() -> std::process::ExitCode {
-    tejo_apps::cli().app::<Queue>().main()
+    tejo_apps::cli().app::<Queue>().app::<Trouble>().main()
 }

@@ -1,9 +1,11 @@
 //! Tests of the whole system, through its public API and its program. They are one binary, to keep linking short.
 
 mod actors;
+mod api;
 mod apps;
 mod async_steps;
 mod bad_input;
+mod browser;
 mod changes;
 mod command_line;
 mod crashes;
@@ -14,13 +16,17 @@ mod flow;
 mod follow;
 mod geometry;
 mod graphs;
+mod guards;
+mod inspection;
 mod joins;
 mod journal;
 mod kafka;
 mod keyed;
+mod monitoring;
 mod rabbitmq;
 mod redis;
 mod reference;
+mod served;
 mod servers;
 mod sockets;
 mod supervision;

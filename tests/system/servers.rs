@@ -23,10 +23,10 @@ pub fn free_port() -> u16 {
 }
 
 /// A child with all that it starts.
-struct Server(Child);
+pub struct Server(Child);
 
 impl Server {
-    fn start(command: &mut Command, folder: &Scratch, package: &str, port: u16) -> Self {
+    pub fn start(command: &mut Command, folder: &Scratch, package: &str, port: u16) -> Self {
         let log = || std::fs::File::options().create(true).append(true).open(folder.path("log")).unwrap();
         let child = command
             .current_dir(folder.root())
@@ -65,7 +65,7 @@ impl Drop for Server {
 }
 
 /// Writes `ca.pem`, and `cert.pem` and `key.pem` for 127.0.0.1. Gives the options with which a client uses all three.
-fn certificates(folder: &Scratch) -> String {
+pub fn certificates(folder: &Scratch) -> String {
     let mut authority = rcgen::CertificateParams::default();
     authority.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
     authority.distinguished_name.push(rcgen::DnType::CommonName, "test authority");

@@ -1,0 +1,237 @@
+// What stands beside the graph: the whole pipeline, or the actor or channel that was chosen.
+
+import { Problem, call, pipelinePath } from "./api.js";
+import { chart, extended } from "./charts.js";
+import { button, facts, field, fill, h, messageOf, setText, sleep } from "./dom.js";
+import { bytes, clock, count, duration, instant, linkTo, percent, rate, recordText } from "./format.js";
+import { channelId } from "./graph.js";
+
+/** @typedef {import("./types.js").Scope} Scope */
+/** @typedef {import("./types.js").Panel} Panel */
+/** @typedef {import("./types.js").Pace} Pace */
+/** @typedef {import("./types.js").Sample} Sample */
+/** @typedef {import("./types.js").History} History */
+
+/** How many tapped records stay on the page. */
+const KEPT = 30;
+
+/** @param {Scope} scope @returns {Panel} */
+function overview({ name, signal }) {
+  /** @type {Sample[]} */
+  let samples = [];
+  /** @param {"processing_time_latency" | "event_time_latency"} kind */
+  const latency = (kind) => ({
+    p50: (/** @type {Sample} */ at) => at[kind]?.p50,
+    p99: (/** @type {Sample} */ at) => at[kind]?.p99,
+  });
+  const charts = [
+    chart("Throughput", rate, { in: (/** @type {Sample} */ at) => at.rate_in, out: (at) => at.rate_out }, 1),
+    chart("Latency from reading", duration, latency("processing_time_latency"), 1e-3),
+    chart("Latency from event time", duration, latency("event_time_latency"), 1e-3),
+    chart(
+      "CPU of the process",
+      (cores) => `${cores.toFixed(2)} cores`,
+      { used: (/** @type {Sample} */ at) => at.cpu },
+      1,
+    ),
+    chart("Memory of the process", bytes, { resident: (/** @type {Sample} */ at) => at.memory }, 1e6),
+  ];
+  const show = () => {
+    charts.forEach((chart) => chart.show(samples));
+    charts[2].element.hidden = !samples.some((sample) => sample.event_time_latency);
+  };
+  call("GET", pipelinePath(name, "history"), { signal }).then(
+    (/** @type {History} */ past) => {
+      samples = samples.reduce(extended, past.samples);
+      show();
+    },
+    () => {},
+  );
+  const settings = facts();
+  const hint = h("p", { class: "dim" }, "Choose an operator for its charts, or a channel to watch its records.");
+  return {
+    element: h("div", {}, hint, ...charts.map(({ element }) => element), settings.element),
+    update({ sample, pipeline }) {
+      samples = sample ? extended(samples, sample) : samples;
+      show();
+      const reading = (/** @type {typeof pipeline.metrics[string]} */ value) =>
+        typeof value === "number"
+          ? count(value)
+          : value
+            ? `p50 ${duration(value.p50)}, p99 ${duration(value.p99)}`
+            : "–";
+      const metrics = Object.entries(pipeline.metrics).map(
+        ([name, value]) => /** @type {[string, string]} */ ([name, reading(value)]),
+      );
+      settings.show([
+        ...metrics,
+        ...Object.entries(pipeline.params).map(
+          ([name, value]) => /** @type {[string, string]} */ ([name, recordText(value)]),
+        ),
+      ]);
+    },
+  };
+}
+
+/** Rates are summed over actors, and shares of time are their mean. @param {number} at @param {Pace[]} actors */
+function combined(at, actors) {
+  const sum = (/** @type {keyof Pace} */ key) => actors.reduce((sum, actor) => sum + actor[key], 0);
+  const [busy, blocked, idle] = [sum("busy"), sum("blocked"), sum("idle")].map((total) => total / (actors.length || 1));
+  return { at, rate_in: sum("rate_in"), rate_out: sum("rate_out"), busy, blocked, idle };
+}
+
+/** @param {Scope} scope @param {string} operator */
+function keyLookup({ name }, operator) {
+  const [key, answer] = [
+    h("input", { required: true, spellcheck: "false" }),
+    h("pre", { "aria-live": "polite", hidden: true }),
+  ];
+  const submit = async (/** @type {Event} */ event) => {
+    event.preventDefault();
+    const found = call("GET", pipelinePath(name, "state", operator, key.value));
+    answer.textContent = await found.then((state) => recordText(state, 2), messageOf);
+    answer.hidden = false;
+  };
+  return h(
+    "form",
+    { submit },
+    h("div", { class: "inline" }, field("Look up a key in its state", key), h("button", {}, "Look up")),
+    answer,
+  );
+}
+
+/** @param {Scope} scope @param {string} id Of an operator or of one of its actors. @returns {Panel} */
+function actorPanel(scope, id) {
+  const [{ name, signal }, operator] = [scope, id.split("/")[0]];
+  /** @typedef {ReturnType<typeof combined>} Point */
+  /** @type {Point[]} */
+  let points = [];
+  const charts = [
+    chart("Records", rate, { in: (/** @type {Point} */ at) => at.rate_in, out: (at) => at.rate_out }, 1),
+    chart(
+      "Time",
+      percent,
+      { busy: (/** @type {Point} */ at) => at.busy, blocked: (at) => at.blocked, idle: (at) => at.idle },
+      1,
+    ),
+  ];
+  call("GET", pipelinePath(name, "history"), { query: { of: id }, signal }).then(
+    (/** @type {History} */ past) => {
+      points = points.reduce(
+        extended,
+        past.paces.map(({ at, actors }) => combined(at, actors)),
+      );
+      charts.forEach((chart) => chart.show(points));
+    },
+    () => {},
+  );
+  const [numbers, extras, restarts] = [facts(), h("div"), h("ul", { class: "events" })];
+  const letters = h("a", { href: linkTo(name, { tab: "letters", operator }) }, "See its dead letters");
+  let restartCount = 0;
+  const showRestarts = (/** @type {import("./types.js").Restart[]} */ all) => {
+    const own = all.filter((restart) => restart.operator === operator).slice(0, 5);
+    fill(restarts, ...own.map(({ at, cause }) => h("li", {}, h("time", {}, `Restarted at ${clock(at)}`), cause)));
+  };
+  return {
+    element: h(
+      "div",
+      {},
+      ...charts.map(({ element }) => element),
+      numbers.element,
+      h("p", {}, letters),
+      restarts,
+      extras,
+    ),
+    update({ graph, sample }) {
+      const actors = graph.actors.filter((actor) => actor.id === id || actor.operator === id);
+      const about = graph.operators.find((known) => known.id === operator);
+      if (!about || !actors.length) return numbers.show([["Gone", "The pipeline has no such actor now."]]);
+      points = sample ? extended(points, combined(sample.at, actors)) : points;
+      charts.forEach((chart) => chart.show(points));
+      const sum = (/** @type {"records_in" | "records_out" | "queue_depth" | "state_bytes" | "late" | "dead"} */ key) =>
+        actors.reduce((sum, actor) => sum + actor[key], 0);
+      const watermarks = actors.flatMap(({ watermark }) => watermark ?? []);
+      numbers.show([
+        ["Kind", about.kind.replaceAll("_", " ")],
+        ["Actors", id === operator && count(actors.length)],
+        ["Records", `${count(sum("records_in"))} in, ${count(sum("records_out"))} out`],
+        ["Waiting batches", count(sum("queue_depth"))],
+        ["Watermark", watermarks.length ? instant(Math.min(...watermarks)) : "none"],
+        ["State", bytes(sum("state_bytes"))],
+        ["Restarts", count(actors[0].restarts)],
+        ["Dead letters", `${count(sum("dead"))}, and ${count(sum("late"))} late`],
+        ["Takes records at", about.takes_records && `POST /api/v1/${pipelinePath(name, "sources", operator)}`],
+      ]);
+      if (about.exposed && !extras.children.length) extras.append(keyLookup(scope, operator));
+      if (restartCount !== (restartCount = actors[0].restarts))
+        call("GET", pipelinePath(name, "restarts"), { signal }).then(showRestarts, () => {});
+    },
+  };
+}
+
+/** @param {Scope} scope @param {string} id @returns {Panel} */
+function channelPanel({ name, signal }, id) {
+  const [from, to] = id.split(">");
+  const [numbers, records, status] = [facts(), h("ol", { class: "records", id: "records" }), h("p", { class: "dim" })];
+  let isPaused = false;
+  /** @type {HTMLButtonElement} */
+  const pause = button("Pause", () => {
+    isPaused = !isPaused;
+    setText(pause, isPaused ? "Resume" : "Pause");
+  });
+  const watch = async () => {
+    const query = { from, to, count: "3", wait_ms: "1500" };
+    /** @type {{ record: unknown, cut: boolean }[]} */
+    const caught = await call("GET", pipelinePath(name, "tap"), { query, signal });
+    if (isPaused) return;
+    const item = (/** @type {typeof caught[0]} */ { record, cut }) =>
+      h("li", {}, h("time", {}, clock(Date.now())), h("pre", { tabindex: 0 }, recordText(record) + (cut ? "…" : "")));
+    records.prepend(...caught.reverse().map(item));
+    [...records.children].slice(KEPT).forEach((old) => old.remove());
+    setText(status, caught.length ? "A sample of its records, newest first." : "No records are passing just now.");
+  };
+  void (async () => {
+    setText(status, "Listening…");
+    while (!signal.aborted) {
+      const explain = (/** @type {unknown} */ error) =>
+        setText(
+          status,
+          error instanceof Problem && error.status === 409
+            ? "Records pass only while the pipeline runs."
+            : messageOf(error),
+        );
+      if (!isPaused && !document.hidden) await watch().catch(explain);
+      await sleep(1000);
+    }
+  })();
+  return {
+    element: h("div", {}, numbers.element, h("div", { class: "inline" }, status, pause), records),
+    update({ graph }) {
+      const edge = graph.edges.find((edge) => channelId(edge) === id);
+      const flow = edge ?? graph.channels.find((channel) => channelId(channel) === id);
+      if (!flow) return;
+      numbers.show([
+        ["Rate", rate(flow.rate)],
+        ["Records", count(flow.records)],
+        ["Fill", percent(flow.fill)],
+        ["Routing", edge?.routing ?? false],
+      ]);
+    },
+  };
+}
+
+/** @param {Scope} scope @param {string} select What is chosen, or nothing. @param {() => void} close @returns {Panel} */
+export function inspector(scope, select, close) {
+  const { element, update } = !select
+    ? overview(scope)
+    : select.includes(">")
+      ? channelPanel(scope, select)
+      : actorPanel(scope, select);
+  const title = h(
+    "div",
+    { class: "inline" },
+    h("h2", {}, select.replace(">", " → ") || "Overview"),
+    !!select && button("Close", close, { class: "quiet" }),
+  );
+  return { element: h("aside", { class: "card inspector", "aria-label": "Details" }, title, element), update };
+}

@@ -1,0 +1,219 @@
+// The page of one pipeline. All that is chosen on it is in the address, so that a link shows the same.
+
+import { call, follow, pipelinePath } from "./api.js";
+import { ask, attempt, button, empty, field, fill, h, setText, toast } from "./dom.js";
+import { badge, count, duration, isLive, linkTo, percent, rate } from "./format.js";
+import { graphPanel } from "./graph.js";
+import { inspector } from "./inspector.js";
+import { lettersPanel } from "./letters.js";
+import { recoveryPanel } from "./recovery.js";
+
+/** @typedef {import("./types.js").Pipeline} Pipeline */
+/** @typedef {import("./types.js").Update} Update */
+/** @typedef {import("./types.js").Scope} Scope */
+
+const TABS = { "": "Graph", recovery: "Recovery", letters: "Dead letters" };
+
+/** @type {[string, (update: Update) => [string, string]][]} */
+const FIGURES = [
+  [
+    "Records in",
+    ({ pipeline }) => [
+      count(pipeline.records_in),
+      [rate(pipeline.rate_in), pipeline.progress !== null && `${percent(pipeline.progress)} read`]
+        .filter(Boolean)
+        .join(" · "),
+    ],
+  ],
+  ["Records out", ({ pipeline }) => [count(pipeline.records_out), rate(pipeline.rate_out)]],
+  [
+    "Latency, p99",
+    ({ sample, pipeline }) => [
+      sample?.processing_time_latency && isLive(pipeline.state) ? duration(sample.processing_time_latency.p99) : "–",
+      "from reading",
+    ],
+  ],
+  ["Dead letters", ({ pipeline }) => [count(pipeline.dead + pipeline.late), `${count(pipeline.late)} late`]],
+  ["Restarts", ({ pipeline }) => [count(pipeline.restarts), "in this run"]],
+  ["Checkpoint", ({ pipeline }) => [pipeline.checkpoint === null ? "–" : count(pipeline.checkpoint), "the latest"]],
+];
+
+/** @param {Scope} scope */
+function heading({ name, server }) {
+  /** @type {Pipeline | undefined} */
+  let latest;
+  const post = (/** @type {string} */ verb, /** @type {unknown} */ body = {}) =>
+    call("POST", pipelinePath(name, verb), { body });
+  const rescale = () => {
+    const input = h("input", { type: "number", min: 1, required: true, value: latest?.parallelism });
+    const isRunning = !!latest && isLive(latest.state);
+    const help = isRunning
+      ? "It stops at a checkpoint and goes on from there, with nothing lost or repeated."
+      : "It goes on from its latest checkpoint.";
+    const action = () => post(isRunning ? "rescale" : "start", { parallelism: input.valueAsNumber });
+    ask(`Rescale ${name}`, [field("Actors for each operator", input, help)], isRunning ? "Rescale" : "Start", action);
+  };
+  const remove = () =>
+    ask(
+      `Delete ${name}?`,
+      [h("p", {}, "Its checkpoints, savepoints and dead letters go with it. Its output stays.")],
+      "Delete",
+      async () => {
+        await call("DELETE", pipelinePath(name));
+        location.hash = "#/";
+      },
+    );
+  const buttons = {
+    rescale: button("Rescale…", rescale),
+    remove: button("Delete…", remove),
+    stop: button("Stop", () => attempt(() => post("stop")), { id: "stop" }),
+    start: button("Start", () => attempt(() => post("start")), { class: "primary", id: "start" }),
+  };
+  const [state, about, trouble] = [badge(), h("span", { class: "dim" }), h("p", { role: "alert", hidden: true })];
+  const actions = server.may_change && h("div", { class: "actions" }, ...Object.values(buttons));
+  /** @param {Pipeline} pipeline */
+  const show = (pipeline) => {
+    const [live, isOwn, hadFocus] = [
+      isLive(pipeline.state),
+      pipeline.app !== null,
+      [buttons.stop, buttons.start].some((one) => one.matches(":focus")),
+    ];
+    latest = pipeline;
+    state.show(pipeline.state);
+    setText(
+      about,
+      [pipeline.app, pipeline.parallelism && `parallelism ${pipeline.parallelism}`].filter(Boolean).join(" · "),
+    );
+    buttons.rescale.hidden = !isOwn || pipeline.state === "finished";
+    [buttons.stop.hidden, buttons.remove.hidden] = [!live, live];
+    buttons.start.hidden = live || buttons.rescale.hidden;
+    if (hadFocus) (live ? buttons.stop : buttons.start).focus();
+    const held =
+      pipeline.checkpoint_held_by &&
+      `The checkpoint under way is slow. It is waiting for ${pipeline.checkpoint_held_by}.`;
+    setText(trouble, pipeline.error ?? held ?? "");
+    [trouble.hidden, trouble.className] = [!trouble.textContent, pipeline.error ? "notice bad" : "notice warn"];
+  };
+  return {
+    elements: [h("div", { class: "heading" }, h("h1", {}, name), state.element, about, actions), trouble],
+    show,
+  };
+}
+
+/** A part of the page that lives until it is replaced. @param {AbortSignal} parent */
+function slot(parent) {
+  let [life, key] = [new AbortController(), /** @type {string | undefined} */ (undefined)];
+  /** Gives the signal of a new life if `next` differs from the last. @param {string} next */
+  return (next) => {
+    if (key === next) return undefined;
+    life.abort();
+    [life, key] = [new AbortController(), next];
+    return AbortSignal.any([parent, life.signal]);
+  };
+}
+
+/**
+ * @param {HTMLElement} page
+ * @param {Scope} scope
+ * @param {URLSearchParams} first
+ * @returns {(query: URLSearchParams) => void} What follows a change of the address.
+ */
+export function pipelinePage(page, scope, first) {
+  const { name, signal } = scope;
+  const [top, body, side] = [heading(scope), h("div"), h("div", { class: "side" })];
+  const figures = FIGURES.map(([title]) => ({ title, value: h("b"), detail: h("small") }));
+  const tabs = Object.entries(TABS).map(([tab, title]) => ({
+    tab,
+    link: h("a", { href: linkTo(name, { tab }) }, title),
+  }));
+  const whole = [
+    ...top.elements,
+    h(
+      "div",
+      { class: "figures card flush" },
+      ...figures.map(({ title, value, detail }) => h("div", {}, h("span", {}, title), value, detail)),
+    ),
+    h("nav", { class: "tabs", "aria-label": "Parts of the pipeline" }, ...tabs.map(({ link }) => link)),
+    body,
+  ];
+  fill(page);
+
+  let view = { select: "", open: /** @type {string[]} */ ([]) };
+  /** @param {Partial<typeof view>} change */
+  const go = (change) => {
+    const { select, open } = { ...view, ...change };
+    location.replace(linkTo(name, { select, open: open.join() }));
+  };
+  const graph = graphPanel(scope, go);
+  const graphTab = h(
+    "div",
+    {
+      class: "workspace",
+      keydown: (event) => event instanceof KeyboardEvent && event.key === "Escape" && go({ select: "" }),
+    },
+    graph.element,
+    side,
+  );
+  /** @type {import("./types.js").Panel | undefined} */
+  let panel;
+  /** @type {Update | undefined} */
+  let latest;
+
+  /** @param {string} event @param {Update} update */
+  const hear = (event, update) => {
+    if (event === "gone") {
+      latest = undefined;
+      return fill(
+        page,
+        empty(
+          `There is no pipeline ${name}`,
+          h("p", {}, "It may have been deleted."),
+          h("a", { href: "#/" }, "See all pipelines"),
+        ),
+      );
+    }
+    if (!latest) fill(page, ...whole);
+    if (latest && update.restart && update.restart.at !== latest.restart?.at) {
+      toast(`${update.restart.operator} was restarted: ${update.restart.cause}`, "warn");
+      graph.flash(update.restart.operator);
+    }
+    latest = update;
+    top.show(update.pipeline);
+    FIGURES.forEach(([, read], at) =>
+      read(update).forEach((text, part) => setText(part ? figures[at].detail : figures[at].value, text)),
+    );
+    if (graphTab.isConnected) graph.update(update);
+    panel?.update(update);
+  };
+
+  const [renewPanel, renewStream] = [slot(signal), slot(signal)];
+  /** @param {URLSearchParams} query */
+  const change = (query) => {
+    const [asked, select, operator, open] = ["tab", "select", "operator", "open"].map((key) => query.get(key) ?? "");
+    const tab = Object.hasOwn(TABS, asked) ? asked : "";
+    view = { select, open: open.split(",").filter(Boolean) };
+    tabs.forEach((one) => one.link.setAttribute("aria-current", one.tab === tab ? "page" : "false"));
+
+    const life = renewPanel(JSON.stringify([tab, select, operator]));
+    if (life) {
+      const own = { ...scope, signal: life };
+      panel =
+        tab === "recovery"
+          ? recoveryPanel(own)
+          : tab === "letters"
+            ? lettersPanel(own, operator)
+            : inspector(own, select, () => go({ select: "" }));
+      if (!tab) fill(side, panel.element);
+      if (tab || body.firstChild !== graphTab) fill(body, tab ? panel.element : graphTab);
+      if (select) panel.element.scrollIntoView({ block: "nearest" });
+    }
+    graph.look(view);
+    if (latest) hear("pipeline", latest);
+    // Channels grow with the square of the parallelism, and are drawn only where operators have few actors.
+    const channels = String(open !== "" && (latest?.pipeline.parallelism ?? 0) <= 8);
+    const connection = renewStream(channels);
+    if (connection) void follow({ pipeline: name, channels }, connection, hear);
+  };
+  change(first);
+  return change;
+}

@@ -36,6 +36,11 @@ use crate::{
 /// When the pipeline takes nothing for this long, the source is paused.
 const PATIENCE: Duration = Duration::from_secs(1);
 
+/// After a small entry, the next read begins no sooner than this after that one was written. A sync costs the same for
+/// one record as for many, and at a few thousand records a second, one for each would take a third of a core.
+const GATHER: Duration = Duration::from_millis(4);
+const SMALL_BYTES: u64 = 32 << 10;
+
 /// The source's position, the number of records, the records, and ids.
 type Entry<Items> = (Bytes, u64, Items, Bytes);
 
@@ -74,7 +79,7 @@ impl<T: Data> Pump<T> {
         seen: Seen,
     ) -> Self {
         let ((sender, entries), (running, stop)) = (mpsc::channel(2), oneshot::channel());
-        let work = Work { source, journal, metrics, out: Outbox { seen, ..Outbox::new(limits) } };
+        let work = Work { source, journal, metrics, out: Outbox { seen, ..Outbox::new(limits) }, gather_until: None };
         let pumping = catch_async(work.run(sender, stop));
         let task = tokio::task::spawn_local(async { pumping.await.flatten().map_err(Error::permanent) });
         Self { entries, running, task: Some(task) }
@@ -104,6 +109,8 @@ struct Work<T> {
     journal: Arc<Journal>,
     metrics: Arc<ActorMetrics>,
     out: Outbox<T>,
+    /// When the next read may begin, if not at once.
+    gather_until: Option<Instant>,
 }
 
 impl<T: Data> Work<T> {
@@ -129,7 +136,10 @@ impl<T: Data> Work<T> {
             if status != Some(SourceStatus::More) {
                 return Ok(());
             }
-            tokio::task::coop::consume_budget().await;
+            match self.gather_until.take() {
+                Some(until) => tokio::time::sleep_until(until.into()).await,
+                None => tokio::task::coop::consume_budget().await,
+            }
         }
     }
 
@@ -141,18 +151,22 @@ impl<T: Data> Work<T> {
             let mut out = std::mem::replace(&mut self.out, fresh);
             out.items.insert(0, Item::ReadAt(Clock::SYSTEM.micros()));
             let (position, journal, metrics) = (position.clone(), self.journal.clone(), self.metrics.clone());
-            let mut out = unblock(move || {
-                let (began, mut bytes) = (Instant::now(), 0);
+            let began = Instant::now();
+            let (mut out, bytes) = unblock(move || {
+                let mut bytes = 0;
                 let entry = |first| encoded(&(position, out.count, &out.items, Bytes::from(out.seen.save(first))));
                 let segments = journal.append(|first| entry(first).inspect(|entry| bytes = entry.len() as u64))?;
                 if let Some(stats) = &mut *metrics.journal.lock() {
                     (stats.entries, stats.bytes) = (stats.entries + 1, stats.bytes + bytes);
                     (stats.took, stats.segments) = (stats.took + began.elapsed(), segments);
                 }
-                Ok::<_, Error>(out)
+                Ok::<_, Error>((out, bytes))
             })
             .await?;
             self.out.seen = std::mem::take(&mut out.seen);
+            // Waiting gathers nothing if the sender is waiting too, or if a rate has cut the read short.
+            let gathers = bytes < SMALL_BYTES && !out.awaits_commit && out.limits.rate.is_none();
+            self.gather_until = gathers.then(|| began + GATHER);
             entry = Some(out);
         }
         self.source.commit(&position).await.map(|()| entry)

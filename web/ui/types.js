@@ -1,0 +1,61 @@
+// The shapes of the API's answers, as far as the pages use them. It is read by the type checker and never served.
+
+/**
+ * @typedef {"starting" | "running" | "restarting" | "stopping" | "stopped" | "finished" | "failed"} State
+ * @typedef {{ p50: number, p99: number, p999: number }} Latency
+ * @typedef {{ version: string, may_change: boolean, has_apps: boolean }} Server
+ *
+ * @typedef {object} Pipeline
+ * @property {string} name
+ * @property {State} state
+ * @property {string | null} error
+ * @property {string | null} app
+ * @property {Record<string, unknown>} params
+ * @property {number | null} parallelism
+ * @property {number | null} started
+ * @property {number | null} progress
+ * @property {number} records_in
+ * @property {number} records_out
+ * @property {number} late
+ * @property {number} dead
+ * @property {number} rate_in
+ * @property {number} rate_out
+ * @property {string | null} bottleneck
+ * @property {number} restarts
+ * @property {number | null} checkpoint
+ * @property {string | null} checkpoint_held_by
+ * @property {Record<string, number | Latency | null>} metrics
+ *
+ * @typedef {{ id: string, kind: string, parallelism: number, exposed: boolean, takes_records: boolean }} Operator
+ * @typedef {{ from: string, to: string, records: number, rate: number, fill: number }} Channel
+ * @typedef {Channel & { port: string, routing: string }} Edge
+ * @typedef {{ rate_in: number, rate_out: number, busy: number, blocked: number, idle: number }} Pace
+ * @typedef {Pace & { id: string, operator: string, instance: number, records_in: number, records_out: number,
+ *   late: number, dead: number, queue_depth: number, watermark: number | null, state_bytes: number,
+ *   restarts: number, reconnecting: boolean }} Actor
+ * @typedef {{ operators: Operator[], edges: Edge[], actors: Actor[], channels: Channel[] }} Graph
+ * @typedef {{ id: string, x: number, y: number, width: number, height: number }} Frame
+ * @typedef {{ width: number, height: number, boxes: Frame[], edges: [number, number][][] }} Layout
+ *
+ * @typedef {{ at: number, rate_in: number, rate_out: number, event_time_latency: Latency | null,
+ *   processing_time_latency: Latency | null, cpu: number, memory: number }} Sample
+ * @typedef {{ samples: Sample[], paces: { at: number, actors: Pace[] }[] }} History
+ * @typedef {{ at: number, operator: string, cause: string, rolled_back: boolean }} Restart
+ * @typedef {{ pipeline: Pipeline, graph: Graph, sample: Sample | null, restart: Restart | null }} Update
+ * @typedef {{ id: number, at: number, took: number, bytes: number }} Checkpoint
+ * @typedef {{ name: string, checkpoint: number, at: number, bytes: number, damage: string | null }} Savepoint
+ * @typedef {{ id: number, operator: string, reason: string, record: unknown, resent: boolean,
+ *   position: { source: string, file: string, line: number } | null }} Letter
+ *
+ * @typedef {{ type?: string | string[], format?: string, description?: string, default?: unknown, enum?: unknown[],
+ *   const?: unknown, anyOf?: Schema[], oneOf?: Schema[], "x-common"?: boolean }} Schema
+ * @typedef {{ name: string, summary: string, params: { properties: Record<string, Schema>, required: string[] } }} App
+ *
+ * A part of a page that follows its pipeline.
+ * @typedef {{ element: HTMLElement, update: (update: Update) => void }} Panel
+ *
+ * What a part of a pipeline's page is given. `signal` is aborted when the part is replaced.
+ * @typedef {{ name: string, server: Server, signal: AbortSignal }} Scope
+ */
+
+export {};
