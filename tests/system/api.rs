@@ -27,7 +27,7 @@ fn solar_is_exact_through_a_stop_a_rescale_and_kills_of_the_server() {
     advance(&served);
     served.kill_and_restart();
     assert_eq!(advance(&served)["parallelism"], 5);
-    served.call("POST /pipelines/solar/rescale", json!({ "parallelism": 3 }), 200);
+    served.call("POST /pipelines/solar/rescale", json!({ "parallelism": 3.0 }), 200);
     advance(&served);
 
     // A server that is stopped in good order takes its pipelines up again too.
@@ -86,6 +86,7 @@ fn a_refusal_has_its_status_and_names_the_field() {
     for (change, status, field, says) in [
         (json!({ "name": "taken" }), 409, "name", "already"),
         (json!({ "name": "../up" }), 422, "name", "cannot be"),
+        (json!({ "name": "estação" }), 422, "name", "ASCII"),
         (json!({ "name": 7 }), 422, "name", "expected a string"),
         (json!({ "app": "solr" }), 422, "app", "did you mean `solar`"),
         (json!({ "parallelism": 0 }), 422, "parallelism", "from 1 to"),

@@ -10,12 +10,15 @@ use tejo_core::{Pipeline, engine::Confinement};
 /// Channels grow with the square of this, and each is looked at every second.
 pub(crate) const MAX_PARALLELISM: usize = 128;
 
+/// What [`tejo_core::engine::check_name`] allows.
+pub(crate) const NAME_PATTERN: &str = "^[A-Za-z0-9_-][A-Za-z0-9_.-]*$";
+
 /// A pipeline to be started.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Job {
-    /// Up to 100 letters, digits, `-`, `_` and `.`, not beginning with `.`.
-    #[schemars(length(min = 1, max = 100))]
+    /// Up to 100 ASCII letters, digits, `-`, `_` and `.`, not beginning with `.`.
+    #[schemars(length(min = 1, max = 100), regex(pattern = NAME_PATTERN))]
     pub name: String,
     /// The name of an app.
     pub app: String,

@@ -4,7 +4,7 @@ use layout::{
     core::{
         base::Orientation,
         format::{ClipHandle, RenderBackend},
-        geometry::Point,
+        geometry::{Point, Position},
         style::StyleAttr,
     },
     std_shapes::shapes::{Arrow, Element, ShapeKind},
@@ -19,6 +19,10 @@ const WIDTH: f64 = 216.0;
 const HEIGHT: f64 = 62.0;
 const ACTOR: f64 = 44.0;
 const ACTORS_IN_ROW: usize = 8;
+
+/// Between boxes. An edge's label stands in the gap below one, and an open operator's channels need more.
+const GAP: Point = Point { x: 32.0, y: 44.0 };
+const OPEN_GAP: Point = Point { x: 32.0, y: 72.0 };
 
 /// In pixels, from the top down.
 #[derive(Default, Serialize, JsonSchema)]
@@ -76,7 +80,9 @@ pub(crate) fn of(plan: &Blueprint, is_open: impl Fn(&str) -> bool) -> Layout {
             width,
             HEIGHT + shown.div_ceil(ACTORS_IN_ROW) as f64 * ACTOR + if shown > 0 { 4.0 } else { 0.0 },
         );
-        graph.add_node(Element::create(ShapeKind::new_box(""), StyleAttr::simple(), Orientation::TopToBottom, size))
+        let pos = Position::new(Point::zero(), size, Point::zero(), if shown > 1 { OPEN_GAP } else { GAP });
+        let element = Element::create(ShapeKind::new_box(""), StyleAttr::simple(), Orientation::TopToBottom, size);
+        graph.add_node(Element { pos, ..element })
     });
     let nodes: Vec<_> = nodes.collect();
     let node = |id: &str| Some(nodes[plan.operators.iter().position(|operator| operator.id == id)?]);

@@ -49,6 +49,11 @@ export function setText(element, text) {
   if (element.textContent !== text) element.textContent = text;
 }
 
+/** The server's messages set names and values between backticks. @param {string} text @returns {Child[]} */
+export function prose(text) {
+  return text.split(/`([^`\n]+)`/).map((part, at) => (at % 2 ? h("code", {}, part) : part));
+}
+
 /** @param {string} label @param {() => unknown} click @param {Attributes} attributes */
 export function button(label, click, attributes = {}) {
   return h("button", { type: "button", click, ...attributes }, label);
@@ -86,7 +91,7 @@ export function messageOf(error) {
 
 /** @param {string} text @param {"good" | "warn" | "bad"} kind */
 export function toast(text, kind = "good") {
-  const [all, note] = [document.getElementById("toasts"), h("p", { class: `notice ${kind}` }, text)];
+  const [all, note] = [document.getElementById("toasts"), h("p", { class: `notice ${kind}` }, ...prose(text))];
   all?.replaceChildren(...[...all.children].slice(-2), note);
   setTimeout(() => note.remove(), kind === "good" ? 4000 : 10000);
 }
@@ -113,7 +118,8 @@ export function ask(title, body, verb, action) {
       await action();
       dialog.close();
     } catch (error) {
-      [problem.hidden, problem.textContent, confirm.disabled] = [false, messageOf(error), false];
+      fill(problem, ...prose(messageOf(error)));
+      [problem.hidden, confirm.disabled] = [false, false];
     }
   };
   const buttons = h(
@@ -131,7 +137,7 @@ export function ask(title, body, verb, action) {
 
 /** @param {string} label @param {HTMLElement} control @param {string} [help] */
 export function field(label, control, help) {
-  return h("label", { class: "field" }, h("span", {}, label), control, help && h("small", {}, help));
+  return h("label", { class: "field" }, h("span", {}, label), control, help && h("small", {}, ...prose(help)));
 }
 
 /** @param {number} millis */

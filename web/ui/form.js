@@ -1,7 +1,7 @@
 // The form that starts a pipeline, made from the schema of its app's parameters.
 
 import { Problem, call } from "./api.js";
-import { empty, field, fill, h, messageOf } from "./dom.js";
+import { empty, field, fill, h, messageOf, prose } from "./dom.js";
 import { linkTo } from "./format.js";
 
 /** @typedef {import("./types.js").Schema} Schema */
@@ -59,7 +59,7 @@ function showRefusal(form, error) {
   const place = error instanceof Problem && error.field;
   const control = place && form.elements.namedItem(place);
   const text = control ? messageOf(error).slice(place.length + 2) : messageOf(error);
-  const notice = h("p", { class: "notice bad", role: "alert", id: "refusal" }, text);
+  const notice = h("p", { class: "notice bad", role: "alert", id: "refusal" }, ...prose(text));
   if (!(control instanceof HTMLElement)) return form.querySelector(".actions")?.before(notice);
   control.closest("details")?.setAttribute("open", "");
   control.closest(".field")?.append(notice);

@@ -162,6 +162,11 @@ function draw(graph, layout, open, go) {
   const between = Map.groupBy(graph.channels, ({ from, to }) => channelId({ from: ownerOf(from), to: ownerOf(to) }));
   /** @type {Map<string, ReturnType<typeof wire>>} */
   const wires = new Map();
+  const connect = (/** @type {string} */ id, /** @type {Point[]} */ points) =>
+    wires.set(
+      id,
+      wire(id, points, () => go({ select: id })),
+    );
   const labels = graph.edges.map((edge, at) => {
     const [from, to, id] = [frames.get(edge.from), frames.get(edge.to), channelId(edge)];
     const [path, channels] = [layout.edges[at], between.get(id) ?? []];
@@ -177,20 +182,14 @@ function draw(graph, layout, open, go) {
     const x = (/** @type {Frame} */ frame, /** @type {string} */ actor) =>
       actorX(frame, widths.get(frame.id) ?? 1, Number(actor.split("/")[1]));
     if (channels.length > 1 && channels.length <= MOST_LINES && isShown(from) && isShown(to)) {
-      for (const channel of channels) {
-        wires.set(
-          channelId(channel),
-          wire(channelId(channel), points(x(from, channel.from), x(to, channel.to)), () =>
-            go({ select: channelId(channel) }),
-          ),
-        );
-      }
-    } else {
-      wires.set(
-        id,
-        wire(id, whole, () => go({ select: id })),
-      );
+      const lines = channels.map((channel) => points(x(from, channel.from), x(to, channel.to)));
+      channels.forEach((channel, at) => connect(channelId(channel), lines[at]));
+      const beside = Math.max(...lines.flat().map(([x]) => x)) + 8;
+      const label = edgeLabel(edge, points(beside, beside), () => go({ select: id }));
+      label.element.classList.add("aside");
+      return label;
     }
+    connect(id, whole);
     return edgeLabel(edge, whole, () => go({ select: id }));
   });
 
@@ -268,7 +267,7 @@ export function graphPanel({ name, signal }, go) {
     const { width, height } = picture.layout;
     const [across, down] = [(viewport.clientWidth - 2 * MARGIN) / width, (viewport.clientHeight - 2 * MARGIN) / height];
     // Below a certain size nothing can be read, so a large graph scrolls instead.
-    scale = zoom ?? Math.max(Math.min(across, Math.max(down, 0.72), 1.15), 0.5);
+    scale = zoom ?? Math.max(Math.min(across, Math.max(down, 0.62), 1.15), 0.5);
     picture.element.style.transform = `scale(${scale})`;
     place(stage, { width: width * scale, height: height * scale });
   };
@@ -283,11 +282,22 @@ export function graphPanel({ name, signal }, go) {
     if (event.pointerType === "mouse" && event.buttons === 1) viewport.scrollBy(-event.movementX, -event.movementY);
   });
 
+  /** Scrolls the graph alone, and not the page. @param {HTMLElement} part */
+  const reveal = (part) => {
+    const [box, frame] = [part.getBoundingClientRect(), viewport.getBoundingClientRect()];
+    /** @type {(before: number, after: number) => number} */
+    const shift = (before, after) => (before < 0 ? before - MARGIN : after > 0 ? after + MARGIN : 0);
+    viewport.scrollBy(
+      shift(box.left - frame.left, box.right - frame.right),
+      shift(box.top - frame.top, box.bottom - frame.bottom),
+    );
+  };
   const mark = () => {
     for (const part of stage.querySelectorAll("[data-id]")) {
       const isChosen = part.getAttribute("data-id") === view.select;
       part.classList.toggle("chosen", isChosen);
       if (part instanceof HTMLElement) part.setAttribute("aria-pressed", String(isChosen));
+      if (isChosen && part instanceof HTMLElement) reveal(part);
     }
   };
   const render = async () => {
@@ -339,7 +349,11 @@ export function graphPanel({ name, signal }, go) {
       ),
     ),
   ];
-  const verdict = h("p", { id: "verdict", role: "status" });
+  const [named, calm] = [
+    button("", () => go({ select: latest?.pipeline.bottleneck ?? "" }), { class: "named", hidden: true }),
+    h("span", { class: "dim" }),
+  ];
+  const verdict = h("p", { id: "verdict", role: "status" }, named, calm);
   const element = h(
     "section",
     { class: "card flush graph" },
@@ -359,9 +373,10 @@ export function graphPanel({ name, signal }, go) {
     /** @param {Update} update */
     update(update) {
       const { bottleneck, state, rate_in: reading } = update.pipeline;
-      const calm = state !== "running" ? "" : reading > 0 ? "It keeps up with its input." : "It is waiting for input.";
-      setText(verdict, bottleneck ? `The bottleneck is ${bottleneck}.` : calm);
-      verdict.className = bottleneck ? "named" : "dim";
+      const pace = reading > 0 ? "It keeps up with its input." : "It is waiting for input.";
+      setText(named, bottleneck ? `The bottleneck is ${bottleneck}.` : "");
+      setText(calm, state === "running" && !bottleneck ? pace : "");
+      named.hidden = !bottleneck;
       latest = update;
       void render();
     },

@@ -55,7 +55,7 @@ function savepoints({ name, server, signal }) {
   void load();
   return h(
     "section",
-    { class: "card" },
+    { class: "card", id: "savepoints" },
     h("div", { class: "inline" }, h("h2", {}, "Savepoints"), server.may_change && button("Take one…", take)),
     body,
   );

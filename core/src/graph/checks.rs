@@ -10,12 +10,12 @@ use crate::{Error, Result, confinement::real_path, data::KEY_GROUPS};
 
 /// Fails unless `name` can be an id, and so a file's name. `what` says what it is for, as in "a savepoint's name".
 pub fn check_name(what: &str, name: &str) -> Result {
-    let allowed = |c: char| c.is_alphanumeric() || "-_.".contains(c);
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
     if (1..=100).contains(&name.len()) && name.chars().all(allowed) && !name.starts_with('.') {
         return Ok(());
     }
     Err(Error::usage(format!(
-        "{name:?} cannot be {what}; use 1 to 100 letters, digits, `-`, `_` and `.`, and do not begin with `.`"
+        "{name:?} cannot be {what}; use 1 to 100 ASCII letters, digits, `-`, `_` and `.`, and do not begin with `.`"
     )))
 }
 

@@ -66,13 +66,26 @@ impl Body for () {
 /// A JSON object. If all its fields are optional, so is the body.
 pub(super) struct Json<T>(pub(super) T);
 
+/// To JSON Schema `2.0` is an integer, and some clients write all numbers so.
+fn make_whole(value: &mut Value) {
+    match value {
+        Value::Object(fields) => fields.values_mut().for_each(make_whole),
+        Value::Number(number) if number.is_f64() => {
+            let whole = number.as_f64().filter(|number| number.fract() == 0.0 && number.abs() < 2_f64.powi(53));
+            whole.into_iter().for_each(|whole| *value = (whole as i64).into());
+        }
+        _ => {}
+    }
+}
+
 impl<T: DeserializeOwned + JsonSchema + 'static> Body for Json<T> {
     fn parse(bytes: Bytes) -> Answer<Self> {
         let malformed = |why| Problem::new(StatusCode::BAD_REQUEST, format_args!("the body is no JSON object: {why}"));
         let json = serde_json::from_slice(if bytes.is_empty() { b"{}" } else { &bytes });
-        let Value::Object(object) = json.map_err(|cause| malformed(cause.to_string()))? else {
+        let Value::Object(mut object) = json.map_err(|cause| malformed(cause.to_string()))? else {
             return Err(malformed("put its fields between `{` and `}`".into()));
         };
+        object.values_mut().for_each(make_whole);
         let schema = schemars::schema_for!(T);
         let known = schema.get("properties").and_then(Value::as_object).into_iter().flatten().map(|(name, _)| &**name);
         if let Some(unknown) = object.keys().find(|name| known.clone().all(|known| known != *name)) {
