@@ -4,6 +4,7 @@ use std::{
     fs::File,
     io::{BufRead, BufReader, IsTerminal},
     path::Path,
+    time::Duration,
 };
 
 use schemars::JsonSchema;
@@ -51,7 +52,7 @@ impl Tool for Demo {
             weather: at("weather")?,
             out: at("out.jsonl")?,
             window: crate::gira::default_window(),
-            max_delay: crate::default_max_delay(),
+            max_delay: tejo::Span(Duration::from_millis(100)),
         };
         let pipeline = Pipeline::new(Gira::NAME).rate(self.rate / 3.0).state_dir(folder.path().join("state"));
         gira.build(&pipeline)?;

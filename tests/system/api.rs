@@ -117,6 +117,7 @@ fn a_refusal_has_its_status_and_names_the_field() {
     ] {
         served.call(line, NOTHING, status);
     }
+    assert_eq!(served.call("GET /events?count=many", Value::Null, 400)["field"], "count");
     assert_eq!(served.send("POST /pipelines", &[], b"{\"name\":").status, 400);
     assert_eq!(served.send("POST /pipelines", &[], "[".repeat(100_000).as_bytes()).status, 400);
     assert_eq!(served.send("POST /pipelines", &[], &vec![b' '; (1 << 20) + 1]).status, 413);

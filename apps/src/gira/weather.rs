@@ -42,8 +42,11 @@ pub(super) struct IpmaFiles {
 /// One row of a file, by column.
 type Readings = BTreeMap<CompactString, Option<f64>>;
 
+/// The same in a quarter of the memory, for the tens of thousands that are kept.
+type Packed = Box<[(CompactString, Option<f64>)]>;
+
 /// Each sensor's readings by month, day and hour.
-pub(super) struct Sensors(pub(super) BTreeMap<String, HashMap<[i8; 3], Readings>>);
+pub(super) struct Sensors(pub(super) BTreeMap<String, HashMap<[i8; 3], Packed>>);
 
 impl IpmaFiles {
     pub(super) fn new(folder: &Path) -> Self {
@@ -69,7 +72,7 @@ fn sensor_files(folder: &Path) -> Result<Vec<(String, PathBuf)>> {
 }
 
 /// Takes the month, day and hour out of a row, which leaves the stations.
-fn by_hour(row: &Readings) -> Result<([i8; 3], Readings), String> {
+fn by_hour(row: &Readings) -> Result<([i8; 3], Packed), String> {
     let mut row = row.clone();
     let mut take = |name: &str| {
         let column = row.keys().find(|column| column.eq_ignore_ascii_case(name)).cloned();
@@ -78,7 +81,7 @@ fn by_hour(row: &Readings) -> Result<([i8; 3], Readings), String> {
     };
     let [_year, hour @ ..] = [take("ANO")?, take("MS")?, take("DI")?, take("HR")?];
     row.values_mut().for_each(|reading| _ = reading.take_if(|reading| *reading == MISSING));
-    Ok((hour, row))
+    Ok((hour, row.into_iter().collect()))
 }
 
 impl Sensors {
@@ -96,7 +99,10 @@ impl Sensors {
     }
 
     pub(super) fn at(&self, hour: [i8; 3]) -> Option<Weather> {
-        let readings = self.0.iter().filter_map(|(sensor, hours)| Some((sensor.clone(), hours.get(&hour)?.clone())));
+        let readings = self
+            .0
+            .iter()
+            .filter_map(|(sensor, hours)| Some((sensor.clone(), hours.get(&hour)?.iter().cloned().collect())));
         Some(readings.collect()).filter(|weather: &Weather| !weather.is_empty())
     }
 }

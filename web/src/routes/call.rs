@@ -137,6 +137,15 @@ impl Body for Records {
     }
 }
 
+pub(super) fn read_query<Q: DeserializeOwned>(request: &HttpRequest) -> Answer<Q> {
+    let pairs = form_urlencoded::parse(request.query_string().as_bytes());
+    serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs)).map_err(|cause| {
+        let problem = Problem::new(StatusCode::BAD_REQUEST, cause.inner());
+        // One that is missing has no path, and is named in the message.
+        cause.path().iter().fold(problem, |problem, name| problem.about(&name.to_string()))
+    })
+}
+
 pub(super) async fn read_body<B: Body>(request: &HttpRequest, payload: Payload) -> Answer<B> {
     let too_large = || {
         Problem::new(StatusCode::PAYLOAD_TOO_LARGE, format_args!("the body is over the limit of {} bytes", B::LIMIT))

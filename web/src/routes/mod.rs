@@ -14,9 +14,9 @@ use std::rc::Rc;
 use actix_web::{
     HttpRequest, HttpResponse,
     http::{Method, StatusCode, header},
-    web::{self, Data, Payload, Query, ServiceConfig},
+    web::{self, Data, Payload, ServiceConfig},
 };
-use call::{Body, Call, Reply, read_body};
+use call::{Body, Call, Reply, read_body, read_query};
 use futures_util::future::LocalBoxFuture;
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::de::DeserializeOwned;
@@ -60,10 +60,9 @@ where
 {
     let handler: Handler = Rc::new(move |request, payload, registry| {
         Box::pin(async move {
-            let query = Query::<Q>::from_query(request.query_string())
-                .map_err(|cause| Problem::new(StatusCode::BAD_REQUEST, cause))?;
+            let query = read_query(&request)?;
             let body = read_body(&request, payload).await?;
-            handle(Call { registry: registry.into_inner(), request, query: query.0, body }).await.map(R::respond)
+            handle(Call { registry: registry.into_inner(), request, query, body }).await.map(R::respond)
         })
     });
     Route {

@@ -16,6 +16,9 @@ fn parameters(route: &Route) -> Vec<Value> {
         let (required, mut schema) = (query["required"].as_array().is_some_and(|names| names.contains(&json!(name))), field.clone());
         // A query has no null. What is optional is left out.
         schema["type"] = field["type"].get(0).unwrap_or(&field["type"]).clone();
+        if schema["type"] == "integer" && schema["maximum"].is_null() {
+            schema["maximum"] = i64::MAX.into();
+        }
         json!({ "name": name, "in": "query", "required": required, "description": field["description"].as_str().unwrap_or_default(), "schema": schema })
     });
     parts.chain(fields).collect()
