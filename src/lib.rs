@@ -29,6 +29,7 @@
 //! | Cargo feature | Adds | Default |
 //! |---|---|---|
 //! | `cli` | the module `cli`: a command line for your apps | yes |
+//! | `cluster` | `serve --cluster` and the `cluster` command | yes |
 //! | `geo` | the module `geo`: WKB geometry | yes |
 //! | `web` | the module `web`: the live graph, the HTTP API and metrics | yes |
 //! | `rabbitmq`, `redis`, `kafka` | those endpoints | no |
@@ -40,9 +41,9 @@ pub mod cli;
 #[cfg(feature = "testkit")]
 pub use tejo_core::testkit;
 pub use tejo_core::{
-    Balance, Data, DeadLetter, Destination, Error, ErrorKind, EventTime, Handle, Input, Key, Outbox, Pending, Pipeline,
-    Position, Restarts, Result, Routing, Sink, SinkContext, Source, SourceStatus, Span, Stream, Summary, Terminal,
-    Timestamp, actor, unblock,
+    Balance, Data, DeadLetter, Destination, Error, ErrorKind, EventTime, Fence, Handle, Input, Key, Outbox, Pending,
+    Pipeline, Position, Restarts, Result, Routing, Sink, SinkContext, Source, SourceStatus, Span, Stream, Summary,
+    Terminal, Timestamp, actor, unblock,
 };
 #[cfg(feature = "geo")]
 pub use tejo_operators::geo;

@@ -4,7 +4,7 @@ use std::any::Any;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Data, channel::Glimpse};
+use crate::{Data, Error, Result, channel::Glimpse, data};
 
 /// What Tejo knows about a record besides its value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,6 +44,19 @@ impl Stamp {
     /// The place and offset where the record was read, unless it was made from several.
     pub(crate) fn origin(self) -> Option<(u32, u64)> {
         (self.trace & DERIVED == 0).then_some(((self.trace >> OFFSET_BITS) as u32, self.trace & OFFSET_MASK))
+    }
+
+    /// The same, read at another place.
+    pub(crate) fn in_place(self, place: u32) -> Self {
+        Self { time: self.time, ..Self::read_at(self.ingested, place, self.trace & OFFSET_MASK) }
+    }
+
+    pub(crate) fn to_words(self) -> [i64; 3] {
+        [self.time, self.ingested, self.trace as i64]
+    }
+
+    pub(crate) fn from_words([time, ingested, trace]: [i64; 3]) -> Self {
+        Self { time, ingested, trace: trace as u64 }
     }
 
     /// The event time of the newest record that went into this one.
@@ -137,7 +150,12 @@ impl<T> IntoIterator for Batch<T> {
 /// A batch whose type only its two ends know.
 pub struct AnyBatch(Box<dyn Erased>);
 
+/// Makes a batch from its encoded records, its stamps, and how many records it stands for if it is packed.
+pub(crate) type Decoder = fn(&[u8], Vec<Stamp>, Option<u64>) -> Result<AnyBatch>;
+
 trait Erased: Any + Send {
+    fn stamps(&self) -> &[Stamp];
+    fn encode(&self, out: &mut Vec<u8>) -> Result;
     fn count(&self) -> u64;
     fn is_packed(&self) -> bool;
     fn scatter(self: Box<Self>, targets: &[u32], parts: usize) -> Vec<Option<AnyBatch>>;
@@ -146,6 +164,14 @@ trait Erased: Any + Send {
 }
 
 impl<T: Data> Erased for Batch<T> {
+    fn stamps(&self) -> &[Stamp] {
+        &self.stamps
+    }
+
+    fn encode(&self, out: &mut Vec<u8>) -> Result {
+        data::encode(out, &self.records)
+    }
+
     fn count(&self) -> u64 {
         Batch::count(self)
     }
@@ -200,6 +226,23 @@ impl AnyBatch {
     pub(crate) fn copy_of<T: Data + Clone>(&self) -> Self {
         let batch = self.typed::<T>();
         Batch { records: batch.records.clone(), stamps: batch.stamps.clone(), packed: batch.packed }.into()
+    }
+
+    pub(crate) fn stamps(&self) -> &[Stamp] {
+        self.0.stamps()
+    }
+
+    /// Appends its records, for another node.
+    pub(crate) fn encode(&self, out: &mut Vec<u8>) -> Result {
+        self.0.encode(out)
+    }
+
+    pub(crate) fn decode<T: Data>(records: &[u8], stamps: Vec<Stamp>, packed: Option<u64>) -> Result<Self> {
+        let records: Vec<T> = rmp_serde::from_slice(records).map_err(Error::permanent)?;
+        match records.len() == packed.map_or(stamps.len(), |_| 1) {
+            true => Ok(Batch { records, stamps, packed }.into()),
+            false => Err(Error::permanent("its records and stamps differ in number")),
+        }
     }
 
     pub(crate) fn count(&self) -> u64 {

@@ -12,8 +12,8 @@ use crate::{Error, Result};
 #[derive(Debug)]
 pub struct Confinement {
     root: PathBuf,
-    /// Out of bounds even if it is below the root.
-    private: PathBuf,
+    /// Out of bounds even if they are below the root.
+    private: Vec<PathBuf>,
     hosts: Vec<String>,
 }
 
@@ -31,13 +31,13 @@ pub(crate) fn real_path(path: &Path) -> Option<PathBuf> {
 }
 
 impl Confinement {
-    /// Both folders must exist. Each of `hosts` is `HOST`, `HOST:PORT` or `*.DOMAIN`; with none, all may be reached.
-    pub fn new(root: &Path, private: &Path, hosts: Vec<String>) -> Result<Arc<Self>> {
+    /// All folders must exist. Each of `hosts` is `HOST`, `HOST:PORT` or `*.DOMAIN`; with none, all may be reached.
+    pub fn new(root: &Path, private: &[PathBuf], hosts: Vec<String>) -> Result<Arc<Self>> {
         let real = |path: &Path| path.canonicalize().map_err(|cause| Error::file("open", path, &cause));
-        let (root, private) = (real(root)?, real(private)?);
-        if root.starts_with(&private) {
+        let (root, private) = (real(root)?, private.iter().map(|folder| real(folder)).collect::<Result<Vec<_>>>()?);
+        if private.iter().any(|private| root.starts_with(private)) {
             return Err(Error::usage(
-                "the root is the state folder or lies in it, where no endpoint may go; keep them apart",
+                "the root is or lies in the state folder, the store or the certificates' folder, where no endpoint may go; keep them apart",
             ));
         }
         Ok(Arc::new(Self { root, private, hosts }))
@@ -75,8 +75,12 @@ impl Confinement {
             None => Err(Error::usage(format!(
                 "`{shown}` leaves the server's root folder; give a path below it, with no `..` and no link to elsewhere"
             ))),
-            Some(real) if real.starts_with(&self.private) || self.private.starts_with(&real) => {
-                Err(Error::usage(format!("`{shown}` takes in the server's state folder; choose another path")))
+            Some(real)
+                if self.private.iter().any(|private| real.starts_with(private) || private.starts_with(&real)) =>
+            {
+                Err(Error::usage(format!(
+                    "`{shown}` takes in the server's state folder or another of its own; choose another path"
+                )))
             }
             Some(_) => Ok(()),
         }

@@ -87,7 +87,11 @@ impl Places {
 
     pub(crate) fn position(&self, stamp: Stamp) -> Option<Position> {
         let (place, line) = stamp.origin()?;
-        let (source, file) = self.0.lock().names.get(place as usize)?.clone();
+        let (source, file) = self.name(place)?;
         Some(Position { source, file, line })
+    }
+
+    pub(crate) fn name(&self, place: u32) -> Option<(String, String)> {
+        self.0.lock().names.get(place as usize).cloned()
     }
 }

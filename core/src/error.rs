@@ -2,11 +2,13 @@
 
 use std::{fmt, io, path::Path};
 
+use serde::{Deserialize, Serialize};
+
 /// The result of anything in Tejo that can fail.
 pub type Result<T = (), E = Error> = std::result::Result<T, E>;
 
 /// What kind of failure an [`Error`] is. Supervisors act on this, never on the message.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// The pipeline or its settings are wrong. Nothing was read.
@@ -19,10 +21,12 @@ pub enum ErrorKind {
     Panic,
     /// Whoever read the output has left, as `head` does. The pipeline ends.
     OutputClosed,
+    /// A cluster has lost a node, etcd or its store. The pipeline goes back to its last checkpoint, however often.
+    Interrupted,
 }
 
 /// A failure, with a message that names the place, the cause and the remedy.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Error {
     kind: ErrorKind,
     message: String,
@@ -47,6 +51,12 @@ impl Error {
     /// The cause may pass, so the supervisor should try again.
     pub fn retryable(message: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Retryable, message)
+    }
+
+    /// A cluster has lost something that it needs.
+    #[doc(hidden)]
+    pub fn interrupted(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Interrupted, message)
     }
 
     /// A failed file operation: "cannot `action` `path`: cause; remedy".

@@ -10,6 +10,7 @@ mod data;
 mod dead_letter;
 mod error;
 mod graph;
+mod membership;
 mod metrics;
 mod runtime;
 mod screening;
@@ -32,21 +33,30 @@ pub use metrics::{
 };
 pub use runtime::{Handle, Pending, Summary, unblock};
 pub use settings::Restarts;
-pub use state::{CheckpointInfo, JournalInfo, StateFolder};
+pub use state::{CheckpointInfo, Fence, JournalInfo, StateFolder};
 pub use time::{EventTime, Span, Timestamp};
 
 /// What operators are written with. It is not part of Tejo's stable API, and changes between releases.
 pub mod engine {
     pub use crate::{
         batch::{AnyBatch, Batch, Stamp, sample},
-        channel::{Barrier, Glimpse, Output, Tap, Turn},
+        channel::{Barrier, Glimpse, Output, Turn},
         confinement::Confinement,
         connect::{Inlet, Parcel},
         graph::{Node, Site, Spec, Wiring, check_name, route_by_stamped_key},
         metrics::{Durations, Latencies},
-        runtime::{Context, Monitor, Operator, Request, Setup, catch_async, catch_panic},
+        runtime::{Commons, Context, Monitor, Operator, Request, Setup, catch_async, catch_panic},
         screening::Screening,
         state::{Restored, Snapshot, disk},
         time::{Conventions, DateOrder, END_OF_TIME, NO_TIME, whole_millis},
+    };
+}
+
+/// What a cluster is built on, and what it gives to a server. It is not part of Tejo's stable API.
+pub mod spread {
+    pub use crate::{
+        membership::{Build, Cluster, NodeStatus, Question, Term, Usage},
+        runtime::{Chain, Demand, Enlisted, Fleet, Heard, Line, MAX_MESSAGE, Seat, run_share},
+        state::{Archive, Objects, Reading, Register, Vault},
     };
 }

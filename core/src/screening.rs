@@ -1,19 +1,13 @@
 //! Fails a pipeline whose source gives nothing usable, instead of turning all its input into dead letters.
 
-use std::{
-    collections::BTreeMap,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-};
+use std::{collections::BTreeMap, sync::atomic::Ordering::Relaxed};
 
-use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     Error, Result,
     batch::Stamp,
-    runtime::{Context, Setup},
+    runtime::{Commons, Context, Setup},
     state::{Restored, Snapshot},
 };
 
@@ -22,28 +16,29 @@ const LIMIT: u64 = 100;
 
 /// Watches the first records of a source across all instances of an operator, in the source's order.
 pub struct Screening {
-    shared: Arc<Shared>,
-    instances: usize,
+    commons: Commons,
     turn: Tally,
     ever_passed: bool,
 }
 
+/// What all instances have told.
 #[derive(Default)]
-struct Shared {
-    settled: AtomicBool,
-    progress: Mutex<Progress>,
-}
-
-#[derive(Default)]
-struct Progress {
+pub(crate) struct Progress {
     next_turn: u64,
     early: BTreeMap<u64, Tally>,
     total: Tally,
     ended: usize,
 }
 
-#[derive(Default)]
-struct Tally {
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Finding {
+    Turn(u64, Tally),
+    /// One of so many instances has ended.
+    End(usize),
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Tally {
     /// Failures before the first success.
     failures: u64,
     first_failure: Option<String>,
@@ -53,7 +48,7 @@ struct Tally {
 impl Screening {
     /// For an operator that takes its source's turns and has incidental state.
     pub fn new(setup: &Setup) -> Self {
-        Self { shared: setup.shared(), instances: setup.instances(), turn: Tally::default(), ever_passed: false }
+        Self { commons: setup.commons(), turn: Tally::default(), ever_passed: false }
     }
 
     /// A record was usable.
@@ -63,7 +58,7 @@ impl Screening {
 
     /// Whether no record is known to have been usable yet.
     pub fn is_fresh(&self) -> bool {
-        !self.ever_passed && !self.shared.settled.load(Relaxed)
+        !self.ever_passed && !self.commons.here.is_screened.load(Relaxed)
     }
 
     /// A record was not.
@@ -78,34 +73,13 @@ impl Screening {
     }
 
     /// Fails if the source's first records have now all failed.
-    pub fn end_turn(&mut self, turn: u64) -> Result {
-        let tally = std::mem::take(&mut self.turn);
-        if self.shared.settled.load(Relaxed) {
-            return Ok(());
-        }
-        let progress = &mut *self.shared.progress.lock();
-        progress.early.insert(turn, tally);
-        while let Some(next) = progress.early.remove(&progress.next_turn).filter(|_| !progress.total.passed) {
-            progress.next_turn += 1;
-            progress.total.failures += next.failures;
-            progress.total.first_failure = progress.total.first_failure.take().or(next.first_failure);
-            progress.total.passed = next.passed;
-            if progress.total.failures >= LIMIT {
-                return Err(progress.total.verdict(&format!("the first {LIMIT} records all failed")));
-            }
-        }
-        self.shared.settled.store(progress.total.passed, Relaxed);
-        Ok(())
+    pub async fn end_turn(&mut self, turn: u64) -> Result {
+        self.commons.screen(Finding::Turn(turn, std::mem::take(&mut self.turn))).await
     }
 
     /// Fails if the input has ended and all its records failed.
-    pub fn end(&mut self) -> Result {
-        let progress = &mut *self.shared.progress.lock();
-        progress.ended += 1;
-        if progress.ended == self.instances && !self.shared.settled.load(Relaxed) && progress.total.failures > 0 {
-            return Err(progress.total.verdict("every record failed"));
-        }
-        Ok(())
+    pub async fn end(&mut self) -> Result {
+        self.commons.screen(Finding::End(self.commons.instances)).await
     }
 
     /// Notes in a checkpoint whether screening is over, so that a resumed run does not take the middle for the start.
@@ -118,8 +92,36 @@ impl Screening {
         for passed in restored.all::<bool>() {
             self.ever_passed |= passed?;
         }
-        self.shared.settled.fetch_or(self.ever_passed, Relaxed);
+        self.commons.here.is_screened.fetch_or(self.ever_passed, Relaxed);
         Ok(())
+    }
+}
+
+impl Progress {
+    /// Says whether a record has passed.
+    pub(crate) fn add(&mut self, finding: Finding) -> Result<bool> {
+        match finding {
+            _ if self.total.passed => {}
+            Finding::Turn(turn, tally) => {
+                self.early.insert(turn, tally);
+                while let Some(next) = self.early.remove(&self.next_turn).filter(|_| !self.total.passed) {
+                    self.next_turn += 1;
+                    self.total.failures += next.failures;
+                    self.total.first_failure = self.total.first_failure.take().or(next.first_failure);
+                    self.total.passed = next.passed;
+                    if self.total.failures >= LIMIT {
+                        return Err(self.total.verdict(&format!("the first {LIMIT} records all failed")));
+                    }
+                }
+            }
+            Finding::End(instances) => {
+                self.ended += 1;
+                if self.ended == instances && self.total.failures > 0 {
+                    return Err(self.total.verdict("every record failed"));
+                }
+            }
+        }
+        Ok(self.total.passed)
     }
 }
 

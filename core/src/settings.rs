@@ -20,6 +20,10 @@ pub(crate) struct Settings {
     pub(crate) idle_timeout: Option<Duration>,
     pub(crate) fail_on_dead_letter: bool,
     pub(crate) state_dir: Option<PathBuf>,
+    /// Whether it runs across nodes, with its state in their store.
+    pub(crate) clustered: bool,
+    /// An operator's id, and the label of the nodes that it may run on.
+    pub(crate) pins: BTreeMap<String, String>,
     pub(crate) checkpoint_interval: Duration,
     pub(crate) slow_checkpoint: Duration,
     pub(crate) journal_retention: Duration,
@@ -43,6 +47,8 @@ impl Default for Settings {
             idle_timeout: None,
             fail_on_dead_letter: false,
             state_dir: None,
+            clustered: false,
+            pins: BTreeMap::new(),
             checkpoint_interval: Duration::from_secs(1),
             slow_checkpoint: Duration::from_secs(10),
             journal_retention: Duration::ZERO,
@@ -50,6 +56,12 @@ impl Default for Settings {
             drop_state: Vec::new(),
             restarts: Restarts::default(),
         }
+    }
+}
+
+impl Settings {
+    pub(crate) fn is_durable(&self) -> bool {
+        self.state_dir.is_some() || self.clustered
     }
 }
 

@@ -1,6 +1,7 @@
 //! A program's apps, and how a job of one becomes a pipeline.
 
 use serde_json::{Map, Value, json};
+use tejo_core::engine::Site;
 use tejo_web::{AppSchema, Apps, Job, Launch, Refusal, did_you_mean};
 
 use super::{
@@ -82,15 +83,20 @@ impl Apps for Catalogue {
     fn build(&self, job: &Job, launch: &Launch<'_>) -> Result<Pipeline, Refusal> {
         let (pipeline, options) = launch.confinement.apply(|| {
             let (build, mut options) = self.find(&job.app)?.divide(&job.params, &RunOptions::LOCAL)?;
-            (options.state_dir, options.parallelism) = (Some(launch.state_dir.to_owned()), job.parallelism);
+            (options.state_dir, options.parallelism) = (launch.state_dir.map(ToOwned::to_owned), job.parallelism);
             let missing = || refusal(Some("replay"), "give the name of another pipeline of this server");
             let other =
                 |name: std::path::PathBuf| name.to_str().filter(|name| *name != job.name).and_then(launch.state_dir_of);
             options.replay = options.replay.take().map(|name| other(name).ok_or_else(missing)).transpose()?;
             let pipeline = options.pipeline(&job.name);
+            if launch.state_dir.is_none() {
+                Site::of(&pipeline).be_clustered();
+            }
             build(&pipeline).map_err(|mistake| refusal(None, mistake)).map(|()| (pipeline, options))
         })?;
-        options.sink_dead_letters(&pipeline).map_err(|mistake| refusal(Some("dead_letters"), mistake))?;
+        if launch.state_dir.is_some() || options.dead_letters.is_some() {
+            options.sink_dead_letters(&pipeline).map_err(|mistake| refusal(Some("dead_letters"), mistake))?;
+        }
         Ok(pipeline)
     }
 }

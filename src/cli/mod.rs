@@ -29,6 +29,8 @@
 //! ```
 
 mod catalogue;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod flags;
 mod job;
 mod options;
@@ -38,6 +40,8 @@ mod report;
 mod run;
 mod serve;
 mod state;
+#[cfg(feature = "cluster")]
+mod trial;
 
 use std::{
     io::{self, Write},
@@ -166,11 +170,14 @@ impl Cli {
         let plan = for_apps("plan", "Prints an app's graph without running it", |app| {
             app.flags.command(app.name, false).args(Flags::of::<plan::PlanOptions>().args(true))
         });
+        let serve = [Flags::of::<serve::Serve>().command("serve", true)];
+        #[cfg(feature = "cluster")]
+        let serve = cluster::commands(serve);
         parent(self.name)
             .version(self.version)
             .subcommands([run, plan, clap::Command::new("apps").about("Lists the apps")])
             .subcommands(state::commands())
-            .subcommand(Flags::of::<serve::Serve>().command("serve", true))
+            .subcommands(serve)
             .subcommands(remote::commands())
             .subcommands(self.tools.iter().map(|tool| tool.flags.command(tool.name, true)))
     }
@@ -214,7 +221,15 @@ impl Cli {
             )),
             ("state", _) => state::state(matches),
             ("dead-letters", _) => state::dead_letters(matches),
-            ("serve", _) => flags::given::<serve::Serve>(matches)?.run(self.apps),
+            ("serve", _) => {
+                let serve = flags::given::<serve::Serve>(matches)?;
+                let premises = serve.premises();
+                #[cfg(feature = "cluster")]
+                let premises = flags::given::<cluster::Membership>(matches)?.add_to(premises)?;
+                serve.run(self.apps, premises)
+            }
+            #[cfg(feature = "cluster")]
+            ("cluster", _) => cluster::run(matches),
             _ => match self.tools.iter().find(|tool| tool.name == command) {
                 Some(tool) => (tool.call)(matches),
                 None => remote::run(command, matches),

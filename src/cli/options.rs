@@ -56,12 +56,29 @@ pub(super) struct RunOptions {
     #[schemars(extend("items" = { "type": "string", "format": "id" }))]
     #[serde(default)]
     drop_state: Vec<String>,
+    /// In a cluster, keeps operators on the nodes with a label or name, as in readings=edge
+    #[schemars(extend("items" = { "type": "string", "format": "id=label" }))]
+    #[serde(default)]
+    pin: Vec<Pin>,
     /// Serves the live graph, the API and metrics while it runs
     #[serde(default)]
     pub(super) ui: bool,
     /// Where to serve them [default: 127.0.0.1:7878, or a free port]
     #[schemars(extend("format" = "address"))]
     pub(super) ui_listen: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+struct Pin(String, String);
+
+impl TryFrom<String> for Pin {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let (id, label) = text.split_once('=').ok_or("write an operator's id and a label, as in readings=edge")?;
+        Ok(Self(id.trim().to_owned(), label.trim().to_owned()))
+    }
 }
 
 impl RunOptions {
@@ -106,6 +123,7 @@ impl RunOptions {
         pipeline = set(pipeline, self.journal_retention.map(Span::into), Pipeline::journal_retention);
         pipeline = set(pipeline, &self.replay, Pipeline::replay);
         pipeline = set(pipeline, self.drop_state.iter().map(String::as_str), Pipeline::drop_state);
+        pipeline = set(pipeline, &self.pin, |pipeline, Pin(id, label)| pipeline.pin(id, label));
         let follow = self.follow.then(|| "true".to_owned());
         let inputs = ["follow", "dates", "time_zone", "epoch", "decimal"].into_iter();
         for (name, value) in inputs.zip([&follow, &self.dates, &self.time_zone, &self.epoch, &self.decimal]) {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use clap::{Arg, ArgMatches, Command, value_parser};
-use indicatif::HumanCount;
+use indicatif::{HumanBytes, HumanCount};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -39,7 +39,7 @@ struct Remote {
     json: bool,
 }
 
-pub(super) fn commands() -> [Command; 6] {
+pub(super) fn commands() -> [Command; 8] {
     let command = |name, about| Command::new(name).about(about).args(Flags::of::<Remote>().args(true));
     let named = |name, about| {
         command(name, about).arg(Arg::new("target").value_name("NAME").required(true).help("The pipeline"))
@@ -51,8 +51,11 @@ pub(super) fn commands() -> [Command; 6] {
         command("list", "Lists a server's pipelines"),
         named("status", "Shows one of them"),
         named("stop", "Stops one at a checkpoint"),
-        named("start", "Resumes one").arg(parallelism.help("Instances of each operator [default: as before]")),
+        named("start", "Resumes one").arg(parallelism.clone().help("Instances of each operator [default: as before]")),
+        named("rescale", "Has one that is running go on at another parallelism")
+            .arg(parallelism.help("Instances of each operator [default: the number of cores, of all nodes]")),
         named("delete", "Deletes one that is not running, with its state"),
+        command("nodes", "Lists the nodes of a server's cluster"),
     ]
 }
 
@@ -82,6 +85,25 @@ fn listing(views: &[PipelineView]) -> String {
     }
 }
 
+fn nodes(all: &Value) -> String {
+    let text = |value: &Value| printable(value.as_str().unwrap_or("-"));
+    let row = |node: &Value| {
+        let role = [("draining", "draining"), ("leads", "leader")].into_iter().find(|(field, _)| node[field] == true);
+        [
+            text(&node["id"]),
+            role.map_or("worker", |(_, role)| role).to_owned(),
+            text(&node["address"]),
+            node["labels"].as_array().into_iter().flatten().map(text).collect::<Vec<_>>().join(","),
+            node["actors"].to_string(),
+            format!("{:.1} of {}", node["cpu"].as_f64().unwrap_or(0.0), node["cores"]),
+            HumanBytes(node["memory"].as_u64().unwrap_or(0)).to_string(),
+            text(&node["problem"]),
+        ]
+    };
+    let header = ["name", "role", "address", "labels", "actors", "cores", "memory", "problem"].map(String::from);
+    table(&std::iter::once(header).chain(all.as_array().into_iter().flatten().map(row)).collect::<Vec<_>>())
+}
+
 fn status(view: &PipelineView, server: &str) -> String {
     let [read, written, late, dead] = [view.records_in, view.records_out, view.late, view.dead].map(HumanCount);
     let params = view
@@ -90,6 +112,7 @@ fn status(view: &PipelineView, server: &str) -> String {
         .map(|(name, value)| (&**name, Some(value.as_str().map_or_else(|| value.to_string(), String::from))));
     let rows = [
         ("error", view.error.clone()),
+        ("waiting", view.waiting_for.clone()),
         ("records", Some(format!("{read} in, {written} out, {late} late, {dead} dead"))),
         (
             "records a second",
@@ -122,8 +145,12 @@ pub(super) fn run(command: &str, matches: &ArgMatches) -> Result {
         "list" => call("GET", &[], None)?,
         "status" => call("GET", &[target()], None)?,
         "stop" => call("POST", &[target(), "stop"], None)?,
-        "start" => {
-            call("POST", &[target(), "start"], Some(json!({ "parallelism": matches.get_one::<usize>("parallelism") })))?
+        "nodes" => {
+            let all: Value = client.call("GET", &["nodes"], None::<&Value>)?;
+            return print(&if json { format!("{all:#}\n") } else { nodes(&all) });
+        }
+        "start" | "rescale" => {
+            call("POST", &[target(), command], Some(json!({ "parallelism": matches.get_one::<usize>("parallelism") })))?
         }
         "delete" => return call("DELETE", &[target()], None).map(drop),
         _ => {
@@ -131,7 +158,7 @@ pub(super) fn run(command: &str, matches: &ArgMatches) -> Result {
             call("POST", &[], Some(json!(job::read(Path::new(target()))?))).map_err(in_job)?
         }
     };
-    let (starts, deadline) = (["submit", "start"].contains(&command), Instant::now() + PATIENCE);
+    let (starts, deadline) = (["submit", "start", "rescale"].contains(&command), Instant::now() + PATIENCE);
     while starts && answer["state"] == "starting" && Instant::now() < deadline {
         std::thread::sleep(Duration::from_millis(20));
         answer = call("GET", &[answer["name"].as_str().unwrap_or_default()], None)?;

@@ -62,7 +62,12 @@ pub(super) fn summary(summary: &Summary, dead_letters: &str, durable: bool) -> S
     if let Some(last) = summary.restarts.last() {
         row(
             "restarts",
-            format!("{}, the last by `{}`: {}", summary.restarts.len(), last.operator, printable(&last.cause)),
+            format!(
+                "{}, the last by `{}`: {}",
+                summary.restarts.len(),
+                last.operator.as_deref().unwrap_or("a failover"),
+                printable(&last.cause)
+            ),
         );
     }
     for metric in &summary.metrics {

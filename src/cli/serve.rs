@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use tejo_web::Premises;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::{catalogue::Catalogue, tell};
@@ -16,7 +17,7 @@ pub(super) struct Serve {
     #[serde(default = "loopback")]
     #[schemars(extend("format" = "address"))]
     listen: String,
-    /// Where pipelines and their state are kept
+    /// Where pipelines and their state are kept, unless a cluster keeps them
     #[serde(default = "state_dir")]
     #[schemars(extend("format" = "dir"))]
     state_dir: PathBuf,
@@ -54,7 +55,7 @@ fn state_dir() -> PathBuf {
     "tejo-state".into()
 }
 
-fn here() -> PathBuf {
+pub(super) fn here() -> PathBuf {
     ".".into()
 }
 
@@ -71,7 +72,12 @@ pub(super) fn with_tokens(server: Server, [full, read]: [Option<&Path>; 2]) -> R
 }
 
 impl Serve {
-    pub(super) fn run(self, catalogue: Catalogue) -> Result {
+    pub(super) fn premises(&self) -> Premises {
+        let (state_dir, root, hosts) = (self.state_dir.clone(), self.root.clone(), self.allow_host.clone());
+        Premises { state_dir, root, private: Vec::new(), hosts, cluster: None }
+    }
+
+    pub(super) fn run(self, catalogue: Catalogue, premises: Premises) -> Result {
         let server =
             self.host_name.iter().fold(Server::new().listen(&self.listen), |server, name| server.host_name(name));
         let server = match (self.tls_cert, self.tls_key) {
@@ -84,10 +90,20 @@ impl Serve {
             // Listening begins first, so that no signal finds pipelines running and unguarded.
             let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
             let mut next_signal = async || tokio::select! { _ = interrupt.recv() => 130, _ = terminate.recv() => 143 };
-            let serving = server.apps(catalogue, self.state_dir, self.root, self.allow_host).start()?;
+            let (is_node, server) = (premises.cluster.is_some(), server.apps(catalogue, premises));
+            let serving = tokio::select! {
+                started = crate::unblock(|| server.start()) => started?,
+                // A node may wait long for its cluster, and has nothing to hand over yet.
+                status = next_signal(), if is_node => std::process::exit(status),
+            };
             tell(format_args!("listening on {}\n", serving.url()));
             next_signal().await;
-            tell("stopping the pipelines, which go on when the server does; a second signal exits at once\n");
+            let what = if is_node {
+                "handing this node's work to the others"
+            } else {
+                "stopping the pipelines, which go on when the server does"
+            };
+            tell(format_args!("{what}; a second signal exits at once\n"));
             tokio::select! {
                 stopped = crate::unblock(|| serving.stop()) => stopped,
                 status = next_signal() => std::process::exit(status),

@@ -67,7 +67,7 @@ fn a_record_that_always_panics_ends_as_one_dead_letter_and_a_second_pipeline_goe
     assert_eq!((summary.totals.records_in, summary.totals.records_out, summary.totals.dead), (3000, 2998, 2));
     assert!(
         summary.restarts.len() >= 3
-            && summary.restarts.iter().all(|restart| restart.rolled_back && restart.operator == "sum")
+            && summary.restarts.iter().all(|restart| restart.rolled_back && restart.operator.as_deref() == Some("sum"))
     );
 
     bystander.stop();
@@ -239,7 +239,7 @@ fn a_connector_is_restarted_alone_with_growing_waits() {
     let times: Vec<_> = summary
         .restarts
         .iter()
-        .filter(|restart| restart.operator == "from")
+        .filter(|restart| restart.operator.as_deref() == Some("from"))
         .map(|restart| restart.at.millis())
         .collect();
     assert_eq!((times.len(), summary.restarts.len()), (4, 6));

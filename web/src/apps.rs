@@ -25,7 +25,7 @@ pub struct Job {
     /// The flags of `run APP`, with `_` for `-`.
     #[serde(default)]
     pub params: Map<String, Value>,
-    /// Instances of each operator. By default, the number of cores.
+    /// Instances of each operator. By default, the number of cores, of all nodes in a cluster.
     #[schemars(range(min = 1, max = MAX_PARALLELISM))]
     pub parallelism: Option<usize>,
 }
@@ -55,8 +55,8 @@ pub struct Refusal {
 pub struct Launch<'a> {
     /// Holds for all that the job names.
     pub confinement: &'a Arc<Confinement>,
-    /// Its state folder.
-    pub state_dir: &'a Path,
+    /// Its state folder, or `None` in a cluster, which keeps state and dead letters in its store.
+    pub state_dir: Option<&'a Path>,
     /// The state folder of the pipeline with another name, if there is one.
     pub state_dir_of: &'a dyn Fn(&str) -> Option<std::path::PathBuf>,
 }

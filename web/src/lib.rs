@@ -5,6 +5,7 @@
 mod apps;
 mod assets;
 mod client;
+mod front;
 mod guard;
 mod layout;
 mod metrics;
@@ -13,11 +14,14 @@ mod registry;
 mod routes;
 mod sampler;
 mod server;
+mod shelf;
 mod stored;
 mod tls;
 mod views;
+mod workshop;
 
 pub use apps::{AppSchema, Apps, Job, Launch, Refusal, did_you_mean};
 pub use client::Client;
 pub use server::{Server, Serving, show};
 pub use views::{PipelineView, Status};
+pub use workshop::Premises;

@@ -8,7 +8,7 @@ use prometheus::{
 };
 use tejo_core::{ActorStats, MetricValue, Observation, Percentiles, engine::Durations};
 
-use crate::{Status, registry::Registry, sampler::cpu_time, views::Look};
+use crate::{Status, front::Front, sampler::cpu_time, views::Look};
 
 /// The upper bounds of the latency histograms, in seconds.
 const BOUNDS: [f64; 18] =
@@ -27,7 +27,7 @@ const STATES: [Status; 7] = [
 /// A name that ends in `_total` is a counter, and any other a gauge.
 type Series<T> = (&'static str, &'static str, fn(&T) -> Option<f64>);
 
-const OF_PIPELINE: [Series<Observation>; 10] = [
+const OF_PIPELINE: [Series<Observation>; 12] = [
     ("records_in_total", "Records read by sources. A rollback takes back those that are read again.", |seen| {
         Some(seen.totals.records_in as f64)
     }),
@@ -45,6 +45,8 @@ const OF_PIPELINE: [Series<Observation>; 10] = [
     ("checkpoint_timestamp_seconds", "When the latest checkpoint was written.", |seen| {
         Some(seen.checkpoints.last()?.at.millis() as f64 / 1e3)
     }),
+    ("failovers_total", "Rollbacks because a node, etcd or the store was lost.", |seen| Some(seen.failovers as f64)),
+    ("waiting", "1 while a cluster cannot deploy it.", |seen| Some(seen.waiting_for.is_some().into())),
     ("checkpoint_overdue", "1 while a checkpoint is slow.", |seen| Some(seen.checkpoint_held_by.is_some().into())),
 ];
 
@@ -156,16 +158,30 @@ impl Families {
             }
         }
         // Channels grow with the square of the parallelism, so those into one actor from one operator are summed.
-        let mut channels = BTreeMap::<_, [f64; 4]>::new();
+        let mut channels = BTreeMap::<_, [f64; 5]>::new();
         for channel in &seen.channels {
             let (from, to) =
                 (channel.from.rsplit_once('/').unwrap_or_default(), channel.to.rsplit_once('/').unwrap_or_default());
-            let own = [channel.records as f64, channel.batches as f64, channel.depth.into(), channel.credits.into()];
+            let own = [
+                channel.records as f64,
+                channel.batches as f64,
+                channel.depth.into(),
+                channel.credits.into(),
+                channel.bytes as f64,
+            ];
             channels.entry((from.0, to)).or_default().iter_mut().zip(own).for_each(|(sum, own)| *sum += own);
         }
-        for ((from, (to, actor)), [records, batches, depth, credits]) in channels {
+        for ((from, (to, actor)), [records, batches, depth, credits, bytes]) in channels {
             let labels = [pipeline, ("from", from), ("to", to), ("actor", actor)];
             self.number("tejo_channel_records_total", "Records sent from an operator to an actor.", &labels, records);
+            if seen.actors.iter().take(1).any(|actor| actor.node.is_some()) {
+                self.number(
+                    "tejo_channel_sent_bytes_total",
+                    "Bytes of those that came from another node.",
+                    &labels,
+                    bytes,
+                );
+            }
             self.number("tejo_channel_batches_total", "Batches sent from an operator to an actor.", &labels, batches);
             self.number(
                 "tejo_channel_fill_ratio",
@@ -209,7 +225,7 @@ impl Families {
     }
 }
 
-pub(crate) fn scrape(registry: &Registry) -> prometheus::Result<String> {
+pub(crate) fn scrape(front: &Front) -> prometheus::Result<String> {
     let mut families = Families::default();
     families.number(
         "tejo_build_info",
@@ -223,7 +239,34 @@ pub(crate) fn scrape(registry: &Registry) -> prometheus::Result<String> {
     for family in prometheus::core::Collector::collect(&prometheus::process_collector::ProcessCollector::for_self()) {
         families.0.entry(family.name().to_owned()).or_insert(family);
     }
-    for entry in registry.all() {
+    if let Some(cluster) = &front.cluster {
+        let (own, has_leader) = (cluster.own_status(), cluster.leader().is_some());
+        let labels = [("node", &*own.id)];
+        families.number(
+            "tejo_node_leads",
+            "1 on the node that supervises the pipelines, and has their metrics.",
+            &labels,
+            own.leads.into(),
+        );
+        families.number(
+            "tejo_node_has_leader",
+            "1 while it holds its lease and knows of a leader.",
+            &labels,
+            has_leader.into(),
+        );
+        families.number("tejo_node_sent_bytes_total", "Bytes sent to other nodes.", &labels, own.bytes_sent as f64);
+        for node in front.leading().iter().flat_map(|_| front.nodes()) {
+            let labels = [("node", &*node.id)];
+            families.number(
+                "tejo_cluster_node_usable",
+                "1 for a member that can take actors.",
+                &labels,
+                (node.problem.is_none() && !node.draining).into(),
+            );
+            families.number("tejo_cluster_node_actors", "The actors on a member.", &labels, node.actors as f64);
+        }
+    }
+    for entry in front.leading().iter().flat_map(|registry| registry.all()) {
         let (look, pipeline) = (Look::at(&entry), ("pipeline", &*entry.name));
         for state in STATES {
             let labels = [pipeline, ("state", &format!("{state:?}").to_lowercase())];

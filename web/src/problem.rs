@@ -49,6 +49,10 @@ impl Problem {
         Self::new(StatusCode::CONFLICT, detail)
     }
 
+    pub(crate) fn unavailable(detail: impl Display) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, detail)
+    }
+
     pub(crate) fn too_many(detail: impl Display) -> Self {
         Self::new(StatusCode::TOO_MANY_REQUESTS, detail)
     }
@@ -75,9 +79,13 @@ impl Problem {
     }
 }
 
-/// A failure of the server's own, such as a full disk.
+/// A failure of the server's own, such as a full disk, or of its cluster.
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
-        Self::new(StatusCode::INTERNAL_SERVER_ERROR, error)
+        if error.kind() == ErrorKind::Interrupted {
+            Self::unavailable(error)
+        } else {
+            Self::new(StatusCode::INTERNAL_SERVER_ERROR, error)
+        }
     }
 }

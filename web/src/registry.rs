@@ -2,13 +2,13 @@
 //!
 //! # Invariants
 //!
-//! - What is asked of a pipeline is on disk before it is done, so a server that is killed comes back to it.
+//! - What is asked of a pipeline is stored before it is done, so a server that is killed comes back to it.
 //! - One change to a pipeline happens at a time, and runs to its end even if its request is dropped.
 //! - Shutting down stops pipelines without storing that, so they run again with the server.
 
 use std::{
     collections::{BTreeMap, HashSet},
-    path::{Path, PathBuf},
+    path::PathBuf,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -19,68 +19,23 @@ use std::{
 use parking_lot::Mutex;
 use tejo_core::{
     Blueprint, Handle, Pipeline, Result, Timestamp,
-    engine::{Confinement, Monitor, Site, catch_panic, check_name},
+    engine::{Monitor, Site, check_name},
+    spread::{Archive, Demand},
     unblock,
 };
-use tokio::sync::{OwnedMutexGuard, Semaphore, watch};
+use tokio::sync::{OwnedMutexGuard, watch};
 
 use crate::{
-    AppSchema, Apps, Job, Launch, Refusal, Status,
+    Job, Status,
     apps::MAX_PARALLELISM,
-    did_you_mean,
     problem::{Answer, Problem},
-    sampler::{History, Usage},
-    stored::{Definition, Shelf},
+    sampler::History,
+    shelf::{Home, Shelf},
+    stored::Definition,
+    workshop::Workshop,
 };
 
 const MAX_PIPELINES: usize = 1000;
-
-/// Event streams and taps that may be open at once.
-const MAX_VIEWERS: usize = 100;
-
-/// What a server that can start apps has.
-pub(crate) struct Workshop {
-    apps: Box<dyn Apps>,
-    schemas: Vec<AppSchema>,
-    confinement: Arc<Confinement>,
-    shelf: Shelf,
-}
-
-impl Workshop {
-    pub(crate) fn open(apps: Box<dyn Apps>, state_dir: &Path, root: &Path, hosts: Vec<String>) -> Result<Self> {
-        let shelf = Shelf::open(state_dir)?;
-        Ok(Self { schemas: apps.schemas(), apps, confinement: Confinement::new(root, state_dir, hosts)?, shelf })
-    }
-
-    fn build(&self, job: &Job) -> Answer<Pipeline> {
-        let names = self.schemas.iter().map(|app| &*app.name);
-        if !names.clone().any(|name| name == job.app) {
-            return Err(Problem::invalid(
-                "app",
-                format_args!("there is no app `{:.100}`; {}", job.app, did_you_mean(&job.app, names)),
-            ));
-        }
-        if job.parallelism.is_some_and(|instances| !(1..=MAX_PARALLELISM).contains(&instances)) {
-            return Err(Problem::invalid("parallelism", format_args!("choose from 1 to {MAX_PARALLELISM}")));
-        }
-        let state_dir_of = |name: &str| {
-            check_name("", name).ok().map(|()| self.shelf.state_dir_of(name)).filter(|folder| folder.is_dir())
-        };
-        let launch = Launch {
-            confinement: &self.confinement,
-            state_dir: &self.shelf.state_dir_of(&job.name),
-            state_dir_of: &state_dir_of,
-        };
-        let built = catch_panic(|| self.apps.build(job, &launch)).map_err(|panic| Problem::invalid("params", panic))?;
-        built.map_err(|Refusal { param, why }| {
-            Problem::invalid(&param.map_or("params".into(), |param| format!("params.{param}")), why)
-        })
-    }
-
-    fn plan(&self, job: &Job) -> Answer<Blueprint> {
-        self.build(job)?.check().map_err(|mistake| Problem::invalid("params", mistake))
-    }
-}
 
 /// One start of a pipeline.
 #[derive(Clone)]
@@ -92,8 +47,7 @@ pub(crate) struct Run {
 
 pub(crate) struct Entry {
     pub(crate) name: String,
-    /// `None` for one that an embedding program runs.
-    pub(crate) folder: Option<PathBuf>,
+    pub(crate) home: Home,
     /// Held during a change. It says whether the pipeline has been deleted.
     turn: Arc<tokio::sync::Mutex<bool>>,
     pub(crate) live: Mutex<Live>,
@@ -107,7 +61,7 @@ pub(crate) struct Live {
     pub(crate) blueprint: Option<Arc<Blueprint>>,
     pub(crate) run: Option<Run>,
     pub(crate) history: History,
-    /// The dead letters that were sent in again, once they have been read from disk.
+    /// The dead letters that were sent in again, once they have been read.
     pub(crate) resent: Option<HashSet<String>>,
 }
 
@@ -121,8 +75,8 @@ impl Live {
 }
 
 impl Entry {
-    fn new(name: &str, folder: Option<PathBuf>, live: Live) -> Arc<Self> {
-        Arc::new(Self { name: name.to_owned(), folder, turn: Arc::default(), live: live.into() })
+    fn new(name: &str, home: Home, live: Live) -> Arc<Self> {
+        Arc::new(Self { name: name.to_owned(), home, turn: Arc::default(), live: live.into() })
     }
 
     /// The latest run, which may have ended.
@@ -142,8 +96,19 @@ impl Entry {
         }
     }
 
+    pub(crate) fn is_stored(&self) -> bool {
+        !matches!(self.home, Home::Embedded)
+    }
+
     pub(crate) fn state_dir(&self) -> Option<PathBuf> {
-        self.folder.as_ref().map(|folder| folder.join("state")).or_else(|| self.run()?.monitor.state_dir())
+        match &self.home {
+            Home::Folder(folder) => Some(folder.join("state")),
+            _ => self.run()?.monitor.state_dir(),
+        }
+    }
+
+    pub(crate) fn archive(&self) -> Option<Arc<Archive>> {
+        if let Home::Vault(vault) = &self.home { Some(Archive::of(vault, &self.name)) } else { None }
     }
 
     fn definition(&self) -> Answer<Definition> {
@@ -165,36 +130,46 @@ impl Entry {
 }
 
 pub(crate) struct Registry {
-    workshop: Option<Arc<Workshop>>,
+    /// `None` if it only shows the pipelines of an embedding program.
+    means: Option<(Arc<Workshop>, Shelf)>,
     entries: Mutex<BTreeMap<String, Arc<Entry>>>,
-    /// Marked each second, and at each change.
-    pub(crate) news: watch::Sender<()>,
-    pub(crate) viewers: Arc<Semaphore>,
-    pub(crate) usage: Mutex<Usage>,
+    news: watch::Sender<()>,
     closed: AtomicBool,
 }
 
 impl Registry {
-    pub(crate) fn new(workshop: Option<Workshop>) -> Self {
-        Self {
-            workshop: workshop.map(Arc::new),
-            entries: Mutex::default(),
-            news: watch::Sender::new(()),
-            viewers: Semaphore::new(MAX_VIEWERS).into(),
-            usage: Mutex::default(),
-            closed: false.into(),
-        }
+    pub(crate) fn new(means: Option<(Arc<Workshop>, Shelf)>, news: watch::Sender<()>) -> Self {
+        Self { means, entries: Mutex::default(), news, closed: false.into() }
     }
 
-    pub(crate) fn apps(&self) -> &[AppSchema] {
-        self.workshop.as_ref().map_or(&[], |workshop| &workshop.schemas)
+    pub(crate) fn shelf(&self) -> Option<&Shelf> {
+        self.means.as_ref().map(|(_, shelf)| shelf)
     }
 
-    fn workshop(&self) -> Answer<Arc<Workshop>> {
+    fn means(&self) -> Answer<(Arc<Workshop>, Shelf)> {
         let embedded =
             "this server only shows the pipelines of the program that it is part of; use `serve` to start others";
-        let workshop = self.workshop.clone().ok_or_else(|| Problem::conflict(embedded))?;
-        if self.is_closed() { Err(Problem::conflict("the server is shutting down")) } else { Ok(workshop) }
+        let means = self.means.clone().ok_or_else(|| Problem::conflict(embedded))?;
+        if self.is_closed() { Err(Problem::conflict("the server is shutting down")) } else { Ok(means) }
+    }
+
+    /// Checks a job and builds it. A cluster's default parallelism is fixed now, so that a failover does not change it.
+    async fn prepare(&self, job: &mut Job) -> Answer<Pipeline> {
+        let (workshop, shelf) = self.means()?;
+        job.parallelism = job.parallelism.or(shelf.cores().map(|cores| cores.clamp(1, MAX_PARALLELISM)));
+        let (job, fleet) = (job.clone(), shelf.fleet(job));
+        unblock(move || {
+            workshop.plan(&job)?;
+            if let Some(fleet) = fleet {
+                let placed = fleet.check(&Demand::of_pipeline(workshop.build(&job)?)?);
+                let is_pinned = job.params.contains_key("pin");
+                placed.map_err(
+                    |why| if is_pinned { Problem::invalid("params.pin", why) } else { Problem::conflict(why) },
+                )?;
+            }
+            workshop.build(&job)
+        })
+        .await
     }
 
     pub(crate) fn all(&self) -> Vec<Arc<Entry>> {
@@ -209,21 +184,21 @@ impl Registry {
     pub(crate) fn watch(&self, handle: &Handle) {
         let (mut live, name) = (Live::default(), Monitor::of(handle).blueprint().name);
         live.begin(handle);
-        self.entries.lock().insert(name.clone(), Entry::new(&name, None, live));
+        self.entries.lock().insert(name.clone(), Entry::new(&name, Home::Embedded, live));
         self.news.send_replace(());
     }
 
     async fn store(&self, entry: &Entry, definition: Definition) -> Answer<()> {
-        let Some(workshop) = self.workshop.clone() else { return Ok(()) };
-        let definition = unblock(move || workshop.shelf.save(&definition).map(|()| definition)).await?;
+        let Some(shelf) = self.shelf() else { return Ok(()) };
+        shelf.save(&definition).await?;
         entry.live.lock().definition = Some(definition);
         Ok(())
     }
 
-    /// Takes in the stored pipelines, and starts those that were running.
-    pub(crate) async fn resume(self: &Arc<Self>) -> Result {
-        let Some(workshop) = &self.workshop else { return Ok(()) };
-        for (name, found) in workshop.shelf.load()? {
+    /// Takes in the stored pipelines, and starts those that were running, with the failover that is the cause.
+    pub(crate) async fn resume(self: &Arc<Self>, failover: Option<&str>) -> Result {
+        let Some((workshop, shelf)) = &self.means else { return Ok(()) };
+        for (name, found) in shelf.load().await? {
             let definition = found
                 .clone()
                 .ok()
@@ -236,7 +211,7 @@ impl Registry {
                 blueprint,
                 ..Live::default()
             };
-            let entry = Entry::new(&name, Some(workshop.shelf.folder_of(&name)), live);
+            let entry = Entry::new(&name, shelf.home_of(&name), live);
             self.entries.lock().insert(name, entry.clone());
             if let Some(definition) = definition.filter(|definition| definition.state == Status::Running) {
                 // After a power cut, its brokers may take longer to come up than the server.
@@ -244,6 +219,7 @@ impl Registry {
                 if let Err(problem) = patient.and_then(|pipeline| self.launch(&entry, pipeline)) {
                     entry.live.lock().fault = Some(problem.detail);
                 }
+                entry.run().zip(failover).into_iter().for_each(|(run, cause)| run.monitor.note_failover(cause));
             }
             entry.live.lock().fault.iter().for_each(|fault| tracing::error!(pipeline = entry.name, "{fault}"));
         }
@@ -251,7 +227,11 @@ impl Registry {
     }
 
     fn launch(self: &Arc<Self>, entry: &Arc<Entry>, pipeline: Pipeline) -> Answer<()> {
-        let handle = pipeline.start().map_err(|mistake| Problem::invalid("params", mistake))?;
+        let started = match entry.definition().ok().and_then(|stored| self.shelf()?.fleet(&stored.job)) {
+            Some(fleet) => fleet.lead(pipeline),
+            None => pipeline.start(),
+        };
+        let handle = started.map_err(|mistake| Problem::invalid("params", mistake))?;
         entry.live.lock().begin(&handle);
         self.news.send_replace(());
         let (registry, entry) = (self.clone(), entry.clone());
@@ -276,25 +256,22 @@ impl Registry {
     }
 
     pub(crate) async fn create(self: Arc<Self>, mut job: Job) -> Answer<Arc<Entry>> {
-        let workshop = self.workshop()?;
+        let (_, shelf) = self.means()?;
         check_name("a pipeline's name", &job.name).map_err(|mistake| Problem::invalid("name", mistake))?;
         if let Some(given) = job.params.remove("parallelism").filter(|given| !given.is_null()) {
             let number = given.as_u64().or_else(|| given.as_str()?.parse().ok()).filter(|_| job.parallelism.is_none());
             let wrong = || Problem::invalid("params.parallelism", "give one whole number, here or beside `params`");
             job.parallelism = Some(number.ok_or_else(wrong)? as usize);
         }
+        let name = job.name.clone();
         let taken = || {
-            Problem::conflict(format_args!(
-                "there is a pipeline `{}` already; delete it, or choose another name",
-                job.name
-            ))
-            .about("name")
+            Problem::conflict(format_args!("there is a pipeline `{name}` already; delete it, or choose another name"))
+                .about("name")
         };
-        self.get(&job.name).map_or(Ok(()), |_| Err(taken()))?;
-        let (builder, copy) = (workshop.clone(), job.clone());
-        let pipeline = unblock(move || builder.plan(&copy).and_then(|_| builder.build(&copy))).await?;
+        self.get(&name).map_or(Ok(()), |_| Err(taken()))?;
+        let pipeline = self.prepare(&mut job).await?;
 
-        let entry = Entry::new(&job.name, Some(workshop.shelf.folder_of(&job.name)), Live::default());
+        let entry = Entry::new(&name, shelf.home_of(&name), Live::default());
         let mut turn = entry.turn().await?;
         {
             let mut entries = self.entries.lock();
@@ -307,14 +284,16 @@ impl Registry {
             entries.insert(job.name.clone(), entry.clone());
         }
         let started = async {
-            // A folder of that name with no definition is no state of this pipeline's.
-            let name = job.name.clone();
-            unblock(move || workshop.shelf.remove(&name)).await?;
+            shelf.make_room(&name).await?;
             self.store(&entry, Definition::new(job, Status::Running, None)).await?;
             self.launch(&entry, pipeline)
         };
         if let Err(problem) = started.await {
-            self.forget(&entry, &mut turn).await.inspect_err(|_| _ = self.entries.lock().remove(&entry.name))?;
+            // A cluster that could not be reached may have the definition after all, and may hold state from before.
+            if matches!(shelf, Shelf::Disk(_)) || entry.definition().is_ok() {
+                let _ = self.forget(&entry, &mut turn).await;
+            }
+            (*turn, _) = (true, self.entries.lock().remove(&name));
             return Err(problem);
         }
         Ok(entry)
@@ -334,7 +313,7 @@ impl Registry {
         Ok(())
     }
 
-    /// With `is_rescale` it must be running, and is stopped first.
+    /// With `is_rescale` it must be running, and is stopped first, and no parallelism means the default and not the same.
     pub(crate) async fn start(
         self: Arc<Self>,
         entry: Arc<Entry>,
@@ -342,10 +321,9 @@ impl Registry {
         is_rescale: bool,
     ) -> Answer<()> {
         let _turn = entry.turn().await?;
-        let (mut job, workshop) = (entry.definition()?.job, self.workshop()?);
-        job.parallelism = parallelism.or(job.parallelism);
-        let copy = job.clone();
-        let pipeline = unblock(move || workshop.plan(&copy).and_then(|_| workshop.build(&copy))).await?;
+        let mut job = entry.definition()?.job;
+        job.parallelism = parallelism.or(job.parallelism.filter(|_| !is_rescale));
+        let pipeline = self.prepare(&mut job).await?;
         let before = if is_rescale { entry.running().map(Some) } else { entry.at_rest().map(|()| None) }?;
         self.store(&entry, Definition::new(job, Status::Running, None)).await?;
         if let Some(Run { handle, .. }) = before {
@@ -365,9 +343,8 @@ impl Registry {
     }
 
     async fn forget(&self, entry: &Entry, is_deleted: &mut bool) -> Answer<()> {
-        if let Some(workshop) = self.workshop.clone().filter(|_| entry.folder.is_some()) {
-            let name = entry.name.clone();
-            unblock(move || workshop.shelf.remove(&name)).await?;
+        if let Some(shelf) = self.shelf().filter(|_| entry.is_stored()) {
+            shelf.remove(&entry.name).await?;
         }
         *is_deleted = true;
         self.entries.lock().remove(&entry.name);
@@ -385,7 +362,7 @@ impl Registry {
         self.closed.load(Relaxed)
     }
 
-    /// Ends the event streams, and has the server's own pipelines begin to stop.
+    /// Has the server's own pipelines begin to stop.
     pub(crate) fn close(&self) {
         self.closed.store(true, Relaxed);
         self.own_runs().iter().for_each(|run| run.handle.stop());
@@ -393,7 +370,7 @@ impl Registry {
     }
 
     fn own_runs(&self) -> Vec<Run> {
-        self.all().iter().filter(|entry| entry.folder.is_some()).filter_map(|entry| entry.run()).collect()
+        self.all().iter().filter(|entry| entry.is_stored()).filter_map(|entry| entry.run()).collect()
     }
 
     /// One that does not stop in time goes on from its last checkpoint, as after a kill.

@@ -8,12 +8,9 @@ use std::{
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use tejo_core::{ActorStats, Observation, Timestamp, engine::Latencies};
+use tejo_core::{ActorStats, Observation, Timestamp, engine::Latencies, spread::Usage};
 
-use crate::{
-    registry::{Registry, Run},
-    views::Latency,
-};
+use crate::{front::Front, registry::Run, views::Latency};
 
 const PERIOD: Duration = Duration::from_secs(1);
 
@@ -31,7 +28,7 @@ pub(crate) struct Sample {
     pub(crate) rate_out: f32,
     event_time_latency: Option<Latency>,
     processing_time_latency: Option<Latency>,
-    /// Of the whole process.
+    /// Of the whole process, or in a cluster of all nodes.
     #[serde(flatten)]
     usage: Usage,
 }
@@ -50,12 +47,12 @@ pub(crate) struct Pace {
     idle: f32,
 }
 
-#[derive(Clone, Copy, Default, Serialize, JsonSchema)]
-pub(crate) struct Usage {
-    /// Cores in use.
-    cpu: f32,
-    /// Resident bytes.
-    memory: u64,
+/// One second of a channel.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Traffic {
+    pub(crate) rate: f32,
+    pub(crate) fill: f32,
+    pub(crate) byte_rate: f32,
 }
 
 pub(crate) fn cpu_time() -> Duration {
@@ -73,8 +70,8 @@ pub(crate) struct History {
     pub(crate) samples: VecDeque<Sample>,
     /// By second, and then in the order of the observation's actors.
     pub(crate) paces: VecDeque<(i64, Vec<Pace>)>,
-    /// The rate and the fill of each of the observation's channels.
-    pub(crate) flows: Vec<(f32, f32)>,
+    /// In the order of the observation's channels.
+    pub(crate) flows: Vec<Traffic>,
     pub(crate) bottleneck: Option<String>,
     before: Option<Before>,
 }
@@ -154,8 +151,10 @@ impl History {
             push(&mut self.paces, (at, paces), KEPT_OF_ACTORS);
             // A depth is that of one instant, so two are averaged.
             let channels = now.seen.channels.iter().zip(&before.seen.channels);
-            let flows = channels.map(|(now, before)| {
-                (rate(now.records, before.records), (now.depth + before.depth) as f32 / (2 * now.credits) as f32)
+            let flows = channels.map(|(now, before)| Traffic {
+                rate: rate(now.records, before.records),
+                fill: (now.depth + before.depth) as f32 / (2 * now.credits) as f32,
+                byte_rate: rate(now.bytes, before.bytes),
             });
             self.flows = flows.collect();
         }
@@ -163,7 +162,7 @@ impl History {
     }
 }
 
-pub(crate) async fn run(registry: Arc<Registry>) {
+pub(crate) async fn run(front: Arc<Front>) {
     let mut ticks = tokio::time::interval(PERIOD);
     ticks.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     let mut before = (Instant::now() - PERIOD, cpu_time());
@@ -171,8 +170,11 @@ pub(crate) async fn run(registry: Arc<Registry>) {
         ticks.tick().await;
         let now = (Instant::now(), cpu_time());
         let usage = Usage { cpu: (now.1 - before.1).div_duration_f32(now.0 - before.0), memory: resident_bytes() };
-        (before, *registry.usage.lock()) = (now, usage);
-        for entry in registry.all() {
+        (before, *front.usage.lock()) = (now, usage);
+        front.cluster.iter().for_each(|cluster| cluster.report(usage));
+        let add = |sum: Usage, node: Usage| Usage { cpu: sum.cpu + node.cpu, memory: sum.memory + node.memory };
+        let usage = front.nodes().iter().map(|node| node.usage).fold(Usage::default(), add);
+        for entry in front.registry().all() {
             let Ok(Run { handle, monitor, .. }) = entry.running() else {
                 entry.live.lock().history.before = None;
                 continue;
@@ -183,6 +185,6 @@ pub(crate) async fn run(registry: Arc<Registry>) {
                 live.history.add(now, usage);
             }
         }
-        registry.news.send_replace(());
+        front.news.send_replace(());
     }
 }

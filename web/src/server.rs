@@ -17,10 +17,11 @@ use futures_util::future::Either;
 use tejo_core::{Error, Handle, Result};
 
 use crate::{
-    Apps,
+    Apps, Premises,
+    front::Front,
     guard::{Guard, HEADERS},
-    registry::{Registry, Workshop},
     routes, sampler, tls,
+    workshop::Workshop,
 };
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:7878";
@@ -50,7 +51,7 @@ pub struct Server {
     address: Option<String>,
     guard: Guard,
     tls: Option<(PathBuf, PathBuf)>,
-    apps: Option<Box<dyn FnOnce() -> Result<Workshop> + Send>>,
+    apps: Option<(Box<dyn Apps>, Premises)>,
 }
 
 impl Server {
@@ -87,10 +88,10 @@ impl Server {
         Self { tls: Some((certificate.into(), key.into())), ..self }
     }
 
-    /// Lets it start apps, keep their pipelines in `state_dir`, and confine them to `root` and `hosts`.
+    /// Lets it start apps.
     #[doc(hidden)]
-    pub fn apps(self, apps: impl Apps, state_dir: PathBuf, root: PathBuf, hosts: Vec<String>) -> Self {
-        Self { apps: Some(Box::new(move || Workshop::open(Box::new(apps), &state_dir, &root, hosts))), ..self }
+    pub fn apps(self, apps: impl Apps, premises: Premises) -> Self {
+        Self { apps: Some((Box::new(apps), premises)), ..self }
     }
 
     fn bind(&mut self) -> Result<TcpListener> {
@@ -125,10 +126,14 @@ impl Server {
         let tls = self.tls.as_ref().map(|(certificate, key)| tls::server_config(certificate, key)).transpose()?;
         let listener = self.bind()?;
         let (address, is_secure, guard) = (listener.local_addr()?, tls.is_some(), self.guard);
-        let registry = Arc::new(Registry::new(self.apps.map(|open| open()).transpose()?));
-        let (shared, (ready, started)) = (registry.clone(), mpsc::channel());
+        let cluster = self.apps.as_ref().and_then(|(_, premises)| premises.cluster.clone());
+        let front = Arc::new(Front::new(
+            self.apps.map(|(apps, premises)| Workshop::open(apps, &premises)).transpose()?,
+            cluster,
+        ));
+        let (shared, (ready, started)) = (front.clone(), mpsc::channel());
         let serve = async move || {
-            let registry = shared.clone();
+            let front = shared.clone();
             let server = HttpServer::new(move || {
                 let (guard, headers) =
                     (guard.clone(), HEADERS.into_iter().fold(DefaultHeaders::new(), DefaultHeaders::add));
@@ -149,18 +154,18 @@ impl Server {
                 Some(tls) => server.listen_rustls_0_23(listener, tls)?,
                 None => server.listen(listener)?,
             };
-            registry.resume().await?;
+            front.start().await?;
             let server = server.run();
             let _ = ready.send(server.handle());
-            actix_rt::spawn(sampler::run(registry.clone()));
+            actix_rt::spawn(sampler::run(front.clone()));
             let served = server.await;
-            registry.shut_down().await;
+            front.shut_down().await;
             Ok(served?)
         };
         let thread =
             std::thread::Builder::new().name("tejo-web".into()).spawn(|| actix_rt::System::new().block_on(serve()))?;
         match started.recv() {
-            Ok(server) => Ok(Serving { address, is_secure, registry, server, thread }),
+            Ok(server) => Ok(Serving { address, is_secure, front, server, thread }),
             Err(_) => Err(join(thread).err().unwrap_or_else(|| Error::permanent("the server ended as it started"))),
         }
     }
@@ -174,7 +179,7 @@ fn join(thread: JoinHandle<Result>) -> Result {
 pub struct Serving {
     address: SocketAddr,
     is_secure: bool,
-    registry: Arc<Registry>,
+    front: Arc<Front>,
     server: ServerHandle,
     thread: JoinHandle<Result>,
 }
@@ -187,12 +192,12 @@ impl Serving {
 
     /// Shows a pipeline, in place of any earlier one of that name. Its pages can stop it, but not start it again.
     pub fn show(&self, pipeline: &Handle) {
-        self.registry.watch(pipeline);
+        self.front.registry().watch(pipeline);
     }
 
     /// Stops serving, and blocks until that is done. The pipelines that it was shown go on.
     pub fn stop(self) -> Result {
-        self.registry.close();
+        self.front.close();
         drop(self.server.stop(true));
         join(self.thread)
     }

@@ -33,15 +33,25 @@ impl Definition {
     pub(crate) fn new(job: Job, state: Status, error: Option<String>) -> Self {
         Self { format: FORMAT, job, state, error }
     }
+
+    pub(crate) fn parse(bytes: &[u8], place: impl std::fmt::Display) -> Result<Self> {
+        let json: serde_json::Value = serde_json::from_slice(bytes).unwrap_or_default();
+        let why = match json["format"].as_u64() {
+            Some(format) if format > FORMAT.into() => format!("has the unknown format {format}; use a newer program"),
+            _ => "is damaged; restore it from a backup, or delete the pipeline".to_owned(),
+        };
+        let definition = serde_json::from_value::<Self>(json).ok().filter(|found| found.format == FORMAT);
+        definition.ok_or_else(|| Error::permanent(format!("{place} {why}")))
+    }
 }
 
-pub(crate) struct Shelf {
+pub(crate) struct Disk {
     folder: PathBuf,
     /// The system releases it when the process ends, however that happens.
     _lock: File,
 }
 
-impl Shelf {
+impl Disk {
     pub(crate) fn open(state_dir: &Path) -> Result<Self> {
         let (folder, path) = (state_dir.join("pipelines"), state_dir.join("server.lock"));
         disk::create_folder(&folder)?;
@@ -68,18 +78,7 @@ impl Shelf {
 
     /// All that are stored, by name.
     pub(crate) fn load(&self) -> Result<Vec<(String, Result<Definition>)>> {
-        let read = |path: &Path| {
-            let bytes = fs::read(path).map_err(failed("read", path))?;
-            let json: serde_json::Value = serde_json::from_slice(&bytes).unwrap_or_default();
-            let why = match json["format"].as_u64() {
-                Some(format) if format > FORMAT.into() => {
-                    format!("has the unknown format {format}; use a newer program")
-                }
-                _ => "is damaged; restore it from a backup, or delete the pipeline".to_owned(),
-            };
-            let definition = serde_json::from_value::<Definition>(json).ok().filter(|found| found.format == FORMAT);
-            definition.ok_or_else(|| Error::permanent(format!("{} {why}", path.display())))
-        };
+        let read = |path: &Path| Definition::parse(&fs::read(path).map_err(failed("read", path))?, path.display());
         let files = disk::list(&self.folder)?.into_iter().map(|(name, folder)| (name, folder.join(DEFINITION)));
         Ok(files.filter(|(_, path)| path.exists()).map(|(name, path)| (name, read(&path))).collect())
     }

@@ -9,10 +9,11 @@ use tejo_core::{CheckpointStats, MetricValue, Observation, Percentiles, State};
 
 use crate::{
     registry::{Entry, Live},
-    sampler::Pace,
+    sampler::{Pace, Traffic},
+    shelf::Home,
 };
 
-/// The id of the only node.
+/// The name of a server that is in no cluster.
 pub(crate) const NODE: &str = "local";
 
 /// Where a pipeline is in its life.
@@ -93,6 +94,10 @@ pub struct PipelineView {
     pub bottleneck: Option<String>,
     /// How many restarts there were.
     pub restarts: u64,
+    /// How many of those were failovers in a cluster.
+    pub failovers: u64,
+    /// In a cluster, what keeps it from being deployed.
+    pub waiting_for: Option<String>,
     /// The number of its latest checkpoint.
     pub checkpoint: Option<u64>,
     /// The operator that a slow checkpoint is waiting for.
@@ -123,6 +128,7 @@ fn without_credentials(value: &Value) -> Value {
 /// An entry with what its latest run shows now.
 pub(crate) struct Look<'a> {
     name: &'a str,
+    is_clustered: bool,
     live: parking_lot::MutexGuard<'a, Live>,
     seen: Option<Observation>,
 }
@@ -130,7 +136,12 @@ pub(crate) struct Look<'a> {
 impl<'a> Look<'a> {
     pub(crate) fn at(entry: &'a Entry) -> Self {
         let live = entry.live.lock();
-        Self { name: &entry.name, seen: live.run.as_ref().map(|run| run.handle.observe()), live }
+        Self {
+            name: &entry.name,
+            is_clustered: matches!(entry.home, Home::Vault(_)),
+            seen: live.run.as_ref().map(|run| run.handle.observe()),
+            live,
+        }
     }
 
     pub(crate) fn into_observation(self) -> Option<Observation> {
@@ -170,6 +181,7 @@ impl<'a> Look<'a> {
             (metric.name.clone(), value)
         });
         let restarts = seen.iter().flat_map(|seen| &seen.actors).filter(|actor| actor.instance == 0);
+        let failovers = seen.map_or(0, |seen| seen.failovers);
         PipelineView {
             name: self.name.to_owned(),
             state: self.state(),
@@ -195,7 +207,9 @@ impl<'a> Look<'a> {
             rate_in: sample.rate_in,
             rate_out: sample.rate_out,
             bottleneck: live.history.bottleneck.clone().filter(|_| self.is_moving()),
-            restarts: restarts.map(|actor| actor.restarts).sum(),
+            restarts: restarts.map(|actor| actor.restarts).sum::<u64>() + failovers,
+            failovers,
+            waiting_for: seen.and_then(|seen| seen.waiting_for.clone()),
             checkpoint: seen.and_then(|seen| seen.checkpoints.last().map(|last| last.id).or(seen.resumed_from)),
             checkpoint_held_by: seen.and_then(|seen| seen.checkpoint_held_by.clone()),
             event_time_latency: seen.and_then(|seen| seen.event_time_latency).map(Latency::from),
@@ -227,7 +241,7 @@ impl<'a> Look<'a> {
                 id: format!("{operator}/{instance}"),
                 operator: operator.clone(),
                 instance,
-                node: NODE,
+                node: (!self.is_clustered).then(|| NODE.to_owned()),
                 ..Actor::default()
             };
             if let Some((stats, pace)) = seen.get(&*actor.id) {
@@ -235,6 +249,7 @@ impl<'a> Look<'a> {
                     (stats.records_in, stats.records_out, stats.late, stats.dead);
                 (actor.queue_depth, actor.state_bytes, actor.restarts) =
                     (stats.queue_depth, stats.state_bytes, stats.restarts);
+                actor.node = stats.node.clone().or(actor.node);
                 actor.reconnecting = stats.reconnecting && self.is_moving();
                 (actor.watermark, actor.pace) =
                     (stats.watermark.map(|time| time.millis()), pace.copied().unwrap_or_default());
@@ -261,13 +276,19 @@ impl<'a> Look<'a> {
             else {
                 continue;
             };
-            let (rate, fill) = history.flows.get(index).filter(|_| self.is_moving()).copied().unwrap_or_default();
-            *edge = Flow { records: edge.records + stats.records, rate: edge.rate + rate, fill: edge.fill.max(fill) };
-            let channel = || Channel {
-                from: stats.from.clone(),
-                to: stats.to.clone(),
-                flow: Flow { records: stats.records, rate, fill },
+            let Traffic { rate, fill, byte_rate } =
+                history.flows.get(index).filter(|_| self.is_moving()).copied().unwrap_or_default();
+            let [from, to] = [&stats.from, &stats.to].map(|actor| seen.get(&**actor).map(|(stats, _)| &stats.node));
+            let flow = Flow { records: stats.records, rate, fill, remote: from != to, bytes: stats.bytes, byte_rate };
+            *edge = Flow {
+                records: edge.records + flow.records,
+                rate: edge.rate + rate,
+                fill: edge.fill.max(fill),
+                remote: edge.remote || flow.remote,
+                bytes: edge.bytes + flow.bytes,
+                byte_rate: edge.byte_rate + byte_rate,
             };
+            let channel = || Channel { from: stats.from.clone(), to: stats.to.clone(), flow };
             channels.extend(with_channels.then(channel));
         }
         Graph { operators: operators.collect(), edges, actors, channels }
@@ -326,6 +347,12 @@ struct Flow {
     rate: f32,
     /// The share of its credits that is in use. For an edge, that of its fullest channel.
     fill: f32,
+    /// Whether it goes from one node to another. For an edge, whether any of its channels does.
+    remote: bool,
+    /// Sent over the network.
+    bytes: u64,
+    /// Of those, a second.
+    byte_rate: f32,
 }
 
 /// All channels from one operator to another.
@@ -357,7 +384,8 @@ struct Actor {
     id: String,
     operator: String,
     instance: usize,
-    node: &'static str,
+    /// Null in a cluster until it has been placed.
+    node: Option<String>,
     records_in: u64,
     records_out: u64,
     late: u64,
@@ -378,7 +406,8 @@ struct Actor {
 #[derive(Serialize, JsonSchema)]
 pub(crate) struct Restart {
     at: i64,
-    operator: String,
+    /// Null for a failover.
+    operator: Option<String>,
     cause: String,
     /// Whether the whole pipeline went back to a checkpoint. Otherwise one connector was restarted alone.
     rolled_back: bool,

@@ -10,8 +10,8 @@ use std::sync::{
 
 use futures_util::task::AtomicWaker;
 
-use super::{Message, tap::Taps};
-use crate::runtime::{Mail, Mailbox};
+use super::{Message, Packet, tap::Taps};
+use crate::runtime::{Courier, Mail, Mailbox, Receipt};
 
 /// What both ends of a channel, and observers, share.
 pub(crate) struct Channel {
@@ -19,6 +19,8 @@ pub(crate) struct Channel {
     in_flight: AtomicU32,
     pub(crate) records: AtomicU64,
     pub(crate) batches: AtomicU64,
+    /// Those that went to another node.
+    pub(crate) bytes: AtomicU64,
     pub(crate) taps: Taps,
     sender: AtomicWaker,
 }
@@ -30,6 +32,7 @@ impl Channel {
             in_flight: 0.into(),
             records: 0.into(),
             batches: 0.into(),
+            bytes: 0.into(),
             taps: Taps::default(),
             sender: AtomicWaker::new(),
         }
@@ -39,24 +42,44 @@ impl Channel {
     pub(crate) fn depth(&self) -> u32 {
         self.in_flight.load(Acquire)
     }
+
+    /// For the copy that a pipeline's leader keeps.
+    pub(crate) fn set_depth(&self, depth: u32) {
+        self.in_flight.store(depth, Relaxed);
+    }
+
+    pub(crate) fn give_credit(&self) {
+        self.in_flight.fetch_sub(1, AcqRel);
+        self.sender.wake();
+    }
 }
 
 /// The right to have one packet in a channel. Dropping it gives it back to the sender.
-pub(crate) struct Credit(Arc<Channel>);
+pub(crate) enum Credit {
+    Local(Arc<Channel>),
+    Remote(Arc<Receipt>),
+}
 
 impl Drop for Credit {
     fn drop(&mut self) {
-        self.0.in_flight.fetch_sub(1, AcqRel);
-        self.0.sender.wake();
+        match self {
+            Self::Local(channel) => channel.give_credit(),
+            Self::Remote(receipt) => receipt.send(),
+        }
     }
 }
 
 /// The sender's end of a channel.
 pub(crate) struct Link {
     pub(crate) channel: Arc<Channel>,
-    pub(crate) mailbox: Mailbox,
-    /// The channel's number at the receiver's gate.
-    pub(crate) slot: usize,
+    pub(crate) far: Far,
+}
+
+/// Its other end.
+pub(crate) enum Far {
+    /// The receiver, and the channel's number at its gate.
+    Local(Mailbox, usize),
+    Remote(Courier),
 }
 
 impl Link {
@@ -70,18 +93,25 @@ impl Link {
 
     /// The caller has checked that there is credit, if the message needs any.
     pub(super) fn send(&self, message: Message) {
-        let mut credit = None;
-        if let Message::Packet(packet) = &message {
-            if packet.needs_credit() {
-                self.channel.in_flight.fetch_add(1, AcqRel);
-                credit = Some(Credit(self.channel.clone()));
-            }
-            if let Some(batch) = &packet.batch {
-                self.channel.records.fetch_add(batch.count(), Relaxed);
-                self.channel.batches.fetch_add(1, Relaxed);
-                self.channel.taps.offer(batch);
-            }
+        let needs_credit = matches!(&message, Message::Packet(packet) if packet.needs_credit());
+        if needs_credit {
+            self.channel.in_flight.fetch_add(1, AcqRel);
         }
-        self.mailbox.post(Mail::Channel { slot: self.slot, message, credit });
+        if let Message::Packet(Packet { batch: Some(batch), .. }) = &message {
+            self.channel.records.fetch_add(batch.count(), Relaxed);
+            self.channel.batches.fetch_add(1, Relaxed);
+            self.channel.taps.offer(batch);
+        }
+        match &self.far {
+            Far::Local(mailbox, slot) => {
+                let credit = needs_credit.then(|| Credit::Local(self.channel.clone()));
+                mailbox.post(Mail::Channel { slot: *slot, message, credit });
+            }
+            Far::Remote(courier) => _ = self.channel.bytes.fetch_add(courier.carry(message) as u64, Relaxed),
+        }
+    }
+
+    pub(super) fn is_local(&self) -> bool {
+        matches!(self.far, Far::Local(..))
     }
 }

@@ -20,16 +20,19 @@ mod output;
 mod tap;
 
 pub(crate) use gate::{Arrival, Gate};
-pub(crate) use link::{Channel, Credit, Link};
+pub(crate) use link::{Channel, Credit, Far, Link};
 pub(crate) use outlet::{Fork, Outlet};
 pub use output::Output;
 pub(crate) use output::{BATCH_BYTES, Port};
-pub use tap::{Glimpse, Tap};
+pub use tap::Glimpse;
+pub(crate) use tap::Tap;
+
+use serde::{Deserialize, Serialize};
 
 use crate::batch::AnyBatch;
 
 /// A batch's place in the order of its dealer.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Turn {
     /// Counts from zero in each deployment, with no gaps.
     pub number: u64,
@@ -38,7 +41,7 @@ pub struct Turn {
 }
 
 /// Divides a stream into what a checkpoint covers and what comes after.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Barrier {
     /// The checkpoint's number.
     pub id: u64,
@@ -54,7 +57,7 @@ pub(crate) struct Packet {
 }
 
 impl Packet {
-    fn needs_credit(&self) -> bool {
+    pub(crate) fn needs_credit(&self) -> bool {
         self.batch.is_some() || self.turn.is_some()
     }
 }

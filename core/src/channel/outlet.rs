@@ -226,11 +226,11 @@ impl Fork {
 
     fn choose(&self) -> usize {
         let links = self.links.len();
-        // A forward route starts at its first link, which is on the sender's thread, so light load crosses no core.
+        // A forward route starts at its first local link, which is on the sender's thread, so light load crosses no core.
         let first = match self.route.kind {
             RouteKind::Balanced(Balance::RoundRobin) => return (self.last_link + 1) % links,
             RouteKind::Balanced(_) => self.last_link + 1,
-            _ => 0,
+            _ => self.links.iter().position(Link::is_local).unwrap_or(0),
         };
         let candidates = (first..first + links).map(|link| link % links);
         candidates.min_by_key(|&link| std::cmp::Reverse(self.links[link].free_credits())).unwrap_or(0)

@@ -12,7 +12,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
 use crate::{batch::AnyBatch, runtime::catch_panic};
@@ -21,7 +21,7 @@ use crate::{batch::AnyBatch, runtime::catch_panic};
 const MAX_BYTES: usize = 16 << 10;
 
 /// A record that passed a tap.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Glimpse {
     /// Its JSON, or the beginning of that.
     pub json: String,
@@ -38,7 +38,7 @@ impl Glimpse {
 }
 
 /// Collects a number of records, and is closed when it has them or is dropped.
-pub struct Tap(Arc<Basin>);
+pub(crate) struct Tap(Arc<Basin>);
 
 struct Basin {
     wanted: usize,
@@ -52,12 +52,12 @@ impl Tap {
     }
 
     /// Waits until it has all that were wanted.
-    pub async fn filled(&self) {
+    pub(crate) async fn filled(&self) {
         self.0.full.notified().await;
     }
 
     /// What it has.
-    pub fn close(self) -> Vec<Glimpse> {
+    pub(crate) fn close(self) -> Vec<Glimpse> {
         std::mem::take(&mut self.0.caught.lock())
     }
 }

@@ -21,14 +21,14 @@ use crate::{
     Data, Error, Result, StateFolder,
     metrics::{ActorMetrics, JournalStats},
     runtime::unblock,
-    state::{Journal, Store},
+    state::{HeldFolder, Journal, Store},
 };
 
 pub(super) struct Journaled<T> {
-    store: Arc<Store>,
+    store: Store,
     id: String,
     metrics: Arc<ActorMetrics>,
-    journal: Option<Arc<Journal>>,
+    journal: Option<Journal>,
     /// Until the pump takes it.
     source: Option<Box<dyn Feed<T>>>,
     seen: Seen,
@@ -40,7 +40,7 @@ pub(super) struct Journaled<T> {
 }
 
 impl<T: Data> Journaled<T> {
-    pub(super) fn new(source: Box<dyn Feed<T>>, store: Arc<Store>, id: &str, metrics: Arc<ActorMetrics>) -> Self {
+    pub(super) fn new(source: Box<dyn Feed<T>>, store: Store, id: &str, metrics: Arc<ActorMetrics>) -> Self {
         *metrics.journal.lock() = Some(JournalStats { source: id.to_owned(), ..JournalStats::default() });
         Self {
             metrics,
@@ -60,10 +60,14 @@ impl<T: Data> Journaled<T> {
 #[async_trait(?Send)]
 impl<T: Data> Feed<T> for Journaled<T> {
     async fn open(&mut self, position: Option<&[u8]>) -> Result {
-        let (store, id) = (self.store.clone(), self.id.clone());
-        let journal = self.journal.insert(unblock(move || store.journal(&id)).await?).clone();
+        let from = position.map(decoded).transpose()?;
+        // After a rollback, the pump has the journal that was opened before.
+        let journal = match &self.journal {
+            Some(journal) => journal,
+            None => self.journal.insert(self.store.journal(&self.id, from).await?),
+        };
         let extent = journal.extent();
-        self.next = position.map_or(Ok(extent.start), decoded)?;
+        self.next = from.unwrap_or(extent.start);
         if !(extent.start..=extent.end).contains(&self.next) {
             return Err(Error::permanent(format!(
                 "the checkpoint goes on from entry {next} of the journal, which holds {extent:?}; restore the state \
@@ -73,7 +77,7 @@ impl<T: Data> Feed<T> for Journaled<T> {
         }
         if let Some(source) = &mut self.source {
             let position;
-            (position, self.seen) = unblock(move || latest(&journal)).await?;
+            (position, self.seen) = latest(journal).await?;
             source.open(position.as_deref()).await?;
             (self.partitions, self.fresh) = (source.partitions(), extent.end);
         }
@@ -127,30 +131,31 @@ impl<T: Data> Feed<T> for Journaled<T> {
     }
 }
 
-/// Reads the journal of another state folder from its oldest entry, in place of the source.
+/// Reads the journal of another state folder, or in a cluster that of another pipeline, from its oldest entry, in place of the source.
 pub(super) struct Replay {
     folder: PathBuf,
     id: String,
-    open: Option<(Arc<Store>, Arc<Journal>)>,
+    own: Option<Store>,
+    open: Option<(Store, Journal)>,
     next: u64,
 }
 
 impl Replay {
-    pub(super) fn new(folder: &Path, id: &str) -> Self {
-        Self { folder: folder.to_owned(), id: id.to_owned(), open: None, next: 0 }
+    pub(super) fn new(folder: &Path, id: &str, own: Option<Store>) -> Self {
+        Self { folder: folder.to_owned(), id: id.to_owned(), own, open: None, next: 0 }
     }
 }
 
 /// The folder's lock can be taken once, so the sources that replay it share one store.
-fn shared_store(folder: &Path) -> Result<Arc<Store>> {
-    static OPEN: parking_lot::Mutex<Vec<(PathBuf, std::sync::Weak<Store>)>> = parking_lot::Mutex::new(Vec::new());
+fn shared_store(folder: &Path) -> Result<Arc<HeldFolder>> {
+    static OPEN: parking_lot::Mutex<Vec<(PathBuf, std::sync::Weak<HeldFolder>)>> = parking_lot::Mutex::new(Vec::new());
     let mut open = OPEN.lock();
     open.retain(|(_, store)| store.strong_count() > 0);
     if let Some(store) = open.iter().filter(|(path, _)| path == folder).find_map(|(_, store)| store.upgrade()) {
         return Ok(store);
     }
     StateFolder::open(folder)?;
-    let store = Arc::new(Store::open(folder)?);
+    let store = Arc::new(HeldFolder::open(folder)?);
     open.push((folder.to_owned(), Arc::downgrade(&store)));
     Ok(store)
 }
@@ -159,17 +164,20 @@ fn shared_store(folder: &Path) -> Result<Arc<Store>> {
 impl<T: Data> Feed<T> for Replay {
     async fn open(&mut self, position: Option<&[u8]>) -> Result {
         let (folder, id) = (self.folder.clone(), self.id.clone());
-        let (store, journal) = unblock(move || {
-            let store = shared_store(&folder)?;
-            if !store.has_journal(&id) {
-                return Err(Error::usage(format!(
-                    "{folder} has no journal of a source `{id}` to replay",
-                    folder = folder.display()
-                )));
+        let missing =
+            || Error::usage(format!("{} has no journal of a source `{}` to replay", self.folder.display(), self.id));
+        let store = match &self.own {
+            Some(Store::Archive(own)) => Some(Store::Archive(own.other(&folder.to_string_lossy()).await?)),
+            _ => {
+                unblock(move || shared_store(&folder).map(|held| held.has_journal(&id).then_some(Store::Folder(held))))
+                    .await?
             }
-            store.journal(&id).map(|journal| (store, journal))
-        })
-        .await?;
+        };
+        let store = store.ok_or_else(missing)?;
+        let journal = store.journal(&self.id, None).await?;
+        if matches!(store, Store::Archive(_)) && journal.extent().is_empty() {
+            return Err(missing());
+        }
         self.next = position.map_or(Ok(journal.extent().start), decoded)?;
         self.open = Some((store, journal));
         Ok(())

@@ -7,16 +7,15 @@
 //! - The first entry of a segment holds all remembered ids, and each other entry the new ones.
 //! - The pump stays only a few entries ahead of the pipeline.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::de::IgnoredAny;
 use tokio::{
     sync::{mpsc, oneshot},
     task::JoinHandle,
+    time::Instant,
 };
 
 use super::{
@@ -25,38 +24,29 @@ use super::{
     outbox::{Item, Limits},
     seen::Seen,
 };
-use crate::{
-    Data, Error, Result,
-    metrics::ActorMetrics,
-    runtime::{catch_async, unblock},
-    state::Journal,
-    time::Clock,
-};
+use crate::{Data, Error, ErrorKind, Result, metrics::ActorMetrics, runtime::catch_async, state::Journal, time::Clock};
 
 /// When the pipeline takes nothing for this long, the source is paused.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-/// After a small entry, the next read begins no sooner than this after that one was written. A sync costs the same for
-/// one record as for many, and at a few thousand records a second, one for each would take a third of a core.
-const GATHER: Duration = Duration::from_millis(4);
+/// After a smaller entry, the next read waits for [`Journal::gather`].
 const SMALL_BYTES: u64 = 32 << 10;
 
 /// The source's position, the number of records, the records, and ids.
 type Entry<Items> = (Bytes, u64, Items, Bytes);
 
 /// Reads one entry into `out`.
-pub(super) async fn read_entry<T: Data>(journal: &Arc<Journal>, entry: u64, out: &mut Outbox<T>) -> Result {
-    let journal = journal.clone();
-    let (_, count, items, _) = unblock(move || decoded::<Entry<Vec<Item<T>>>>(&journal.read(entry)?)).await?;
-    (out.count, out.items) = (count, items);
+pub(super) async fn read_entry<T: Data>(journal: &Journal, entry: u64, out: &mut Outbox<T>) -> Result {
+    (_, out.count, out.items, _) = journal.read(entry, decoded::<Entry<Vec<Item<T>>>>).await?;
     Ok(())
 }
 
 /// The source's position at the journal's end, and the ids that it had seen by then.
-pub(super) fn latest(journal: &Journal) -> Result<(Option<Bytes>, Seen)> {
+pub(super) async fn latest(journal: &Journal) -> Result<(Option<Bytes>, Seen)> {
     let (mut position, mut seen) = (None, Seen::default());
-    for entry in journal.last_segment() {
-        let (after, _, _, ids) = decoded::<Entry<IgnoredAny>>(&journal.read(entry)?)?;
+    let mut entries =
+        stream::iter(journal.last_segment()).map(|entry| journal.read(entry, decoded::<Entry<IgnoredAny>>)).buffered(8);
+    while let Some((after, _, _, ids)) = entries.try_next().await? {
         seen.restore(&ids);
         position = Some(after);
     }
@@ -73,7 +63,7 @@ pub(super) struct Pump<T> {
 impl<T: Data> Pump<T> {
     pub(super) fn start(
         source: Box<dyn Feed<T>>,
-        journal: Arc<Journal>,
+        journal: Journal,
         metrics: Arc<ActorMetrics>,
         limits: Limits,
         seen: Seen,
@@ -81,7 +71,9 @@ impl<T: Data> Pump<T> {
         let ((sender, entries), (running, stop)) = (mpsc::channel(2), oneshot::channel());
         let work = Work { source, journal, metrics, out: Outbox { seen, ..Outbox::new(limits) }, gather_until: None };
         let pumping = catch_async(work.run(sender, stop));
-        let task = tokio::task::spawn_local(async { pumping.await.flatten().map_err(Error::permanent) });
+        // The source is gone with the pump, so a rollback does not help. A cluster's does, because it makes a new source.
+        let last = |cause: Error| if cause.kind() == ErrorKind::Interrupted { cause } else { Error::permanent(cause) };
+        let task = tokio::task::spawn_local(async move { pumping.await.flatten().map_err(last) });
         Self { entries, running, task: Some(task) }
     }
 
@@ -106,7 +98,7 @@ impl<T: Data> Pump<T> {
 
 struct Work<T> {
     source: Box<dyn Feed<T>>,
-    journal: Arc<Journal>,
+    journal: Journal,
     metrics: Arc<ActorMetrics>,
     out: Outbox<T>,
     /// When the next read may begin, if not at once.
@@ -137,7 +129,7 @@ impl<T: Data> Work<T> {
                 return Ok(());
             }
             match self.gather_until.take() {
-                Some(until) => tokio::time::sleep_until(until.into()).await,
+                Some(until) => tokio::time::sleep_until(until).await,
                 None => tokio::task::coop::consume_budget().await,
             }
         }
@@ -150,23 +142,19 @@ impl<T: Data> Work<T> {
             let fresh = Outbox::new(self.out.limits);
             let mut out = std::mem::replace(&mut self.out, fresh);
             out.items.insert(0, Item::ReadAt(Clock::SYSTEM.micros()));
-            let (position, journal, metrics) = (position.clone(), self.journal.clone(), self.metrics.clone());
+            let encode = |(position, out): &mut (Bytes, Outbox<T>), first| {
+                encoded(&(position, out.count, &out.items, Bytes::from(out.seen.save(first))))
+            };
             let began = Instant::now();
-            let (mut out, bytes) = unblock(move || {
-                let mut bytes = 0;
-                let entry = |first| encoded(&(position, out.count, &out.items, Bytes::from(out.seen.save(first))));
-                let segments = journal.append(|first| entry(first).inspect(|entry| bytes = entry.len() as u64))?;
-                if let Some(stats) = &mut *metrics.journal.lock() {
-                    (stats.entries, stats.bytes) = (stats.entries + 1, stats.bytes + bytes);
-                    (stats.took, stats.segments) = (stats.took + began.elapsed(), segments);
-                }
-                Ok::<_, Error>((out, bytes))
-            })
-            .await?;
+            let ((_, mut out), written) = self.journal.append((position.clone(), out), encode).await?;
+            if let Some(stats) = &mut *self.metrics.journal.lock() {
+                (stats.entries, stats.bytes) = (stats.entries + 1, stats.bytes + written.bytes);
+                (stats.took, stats.segments) = (stats.took + began.elapsed(), written.segments);
+            }
             self.out.seen = std::mem::take(&mut out.seen);
             // Waiting gathers nothing if the sender is waiting too, or if a rate has cut the read short.
-            let gathers = bytes < SMALL_BYTES && !out.awaits_commit && out.limits.rate.is_none();
-            self.gather_until = gathers.then(|| began + GATHER);
+            let gathers = written.bytes < SMALL_BYTES && !out.awaits_commit && out.limits.rate.is_none();
+            self.gather_until = gathers.then(|| began + self.journal.gather());
             entry = Some(out);
         }
         self.source.commit(&position).await.map(|()| entry)

@@ -4,7 +4,7 @@ use std::{path::PathBuf, sync::Arc};
 
 use super::sink_operator::SinkOperator;
 use crate::{
-    Data, Restarts, Result, Stream,
+    Data, Fence, Restarts, Result, Stream,
     channel::Barrier,
     graph::{Node, Role, Spec, Wiring},
 };
@@ -91,6 +91,7 @@ pub trait Sink: Send + 'static {
 pub struct SinkContext {
     pub(super) durable: bool,
     pub(super) rewound: bool,
+    pub(super) fence: Fence,
     pub(super) barrier: Barrier,
     pub(super) chores: Vec<Box<dyn FnOnce() -> Result + Send>>,
 }
@@ -99,6 +100,11 @@ impl SinkContext {
     /// Whether the pipeline has a state folder. Without one nothing is recovered, so nothing needs syncing.
     pub fn is_durable(&self) -> bool {
         self.durable
+    }
+
+    /// In a cluster, what tells this deployment from earlier ones that may still be running.
+    pub fn fence(&self) -> &Fence {
+        &self.fence
     }
 
     /// In `open`: whether the user went back to a savepoint, knowing that later output may be there already.

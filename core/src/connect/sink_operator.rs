@@ -43,7 +43,7 @@ impl<S: Sink> SinkOperator<S> {
         Ok(Self {
             sink: sink.try_lock_owned().map_err(Error::permanent)?,
             restarter: setup.restarter(),
-            context: SinkContext { durable, rewound: false, barrier, chores: Vec::new() },
+            context: SinkContext { durable, rewound: false, fence: setup.fence(), barrier, chores: Vec::new() },
             prepared: None,
             unflushed: false,
             asked: false,
@@ -68,6 +68,7 @@ impl<S: Sink> SinkOperator<S> {
 impl<S: Sink> Operator for SinkOperator<S> {
     async fn check(&mut self, restored: &Restored) -> Result {
         (self.prepared, self.context.rewound) = (restored.own()?, restored.rewound);
+        self.context.fence.confirm().await?;
         while let Err(cause) = self.sink.check(self.prepared.as_ref(), &self.context).await {
             self.restarter.pause(cause).await?;
         }
@@ -75,6 +76,7 @@ impl<S: Sink> Operator for SinkOperator<S> {
     }
 
     async fn start(&mut self, restored: Restored, cx: &Context) -> Result {
+        self.context.fence.confirm().await?;
         while let Err(cause) = self.sink.open(self.prepared.as_ref(), &self.context).await {
             self.restarter.pause(cause).await?;
         }
@@ -117,6 +119,7 @@ impl<S: Sink> Operator for SinkOperator<S> {
 
     async fn on_commit(&mut self, _: &Context) -> Result {
         if let Some(state) = self.prepared.take() {
+            self.context.fence.confirm().await?;
             persist!(self, self.sink.commit(&state));
         }
         Ok(())

@@ -119,7 +119,7 @@ impl<S: Source> Input<S::Record> for S {
                 let source = unused.lock().take().expect("the source is taken once");
                 let direct = Box::new(Direct::new(source, setup.restarter()));
                 let feed: Box<dyn Feed<S::Record>> = match (&setup.settings().replay, &setup.store) {
-                    (Some(folder), _) if journaled => Box::new(Replay::new(folder, &id)),
+                    (Some(folder), own) if journaled => Box::new(Replay::new(folder, &id, own.clone())),
                     (_, Some(store)) if journaled => {
                         Box::new(Journaled::new(direct, store.clone(), &id, setup.metrics()))
                     }

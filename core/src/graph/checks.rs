@@ -58,6 +58,9 @@ pub(super) fn check_settings(graph: &Graph, ids: &[String]) -> Result {
     if let Some(rate) = settings.rate.filter(|rate| !(0.001..=1e12).contains(rate)) {
         return Err(Error::usage(format!("the rate is {rate} records a second; give at least 0.001, or no rate")));
     }
+    if let Some(id) = settings.pins.keys().find(|id| !ids.contains(id)) {
+        return Err(Error::usage(format!("there is no operator `{id}` to pin; there are: {}", ids.join(", "))));
+    }
     if settings.checkpoint_interval.is_zero() {
         return Err(Error::usage("the checkpoint interval is zero; give a positive one, such as 1s"));
     }
@@ -72,7 +75,7 @@ pub(super) fn check_connections(graph: &Graph, ids: &[String]) -> Result {
         return Err(Error::usage("`dead_letters` was called twice; call it once and clone the stream"));
     }
     for (index, (node, id)) in graph.nodes.iter().zip(ids).enumerate() {
-        if node.exposed && !node.spec.meaning.contains_key("key type") {
+        if node.exposed && !node.spec.is_keyed() {
             return Err(Error::usage(format!(
                 "operator `{id}` has no state by key; call `expose_state` right after a keyed step"
             )));

@@ -27,6 +27,7 @@ use parking_lot::Mutex;
 
 use crate::{
     Error, Result,
+    batch::Decoder,
     metrics::UserMetrics,
     runtime::{Operator, Setup},
     settings::{Restarts, Settings},
@@ -72,6 +73,9 @@ struct EdgeDef {
     to: usize,
     input: usize,
     route: Route,
+    decoder: Decoder,
+    /// Describes its records' type.
+    shape: fn() -> String,
 }
 
 impl Graph {

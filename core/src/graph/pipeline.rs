@@ -9,7 +9,7 @@ use crate::{
     Data, DeadLetter, Restarts, Result,
     connect::Input,
     metrics::UserMetrics,
-    runtime::{Executor, Handle, Summary},
+    runtime::{Handle, Summary},
     settings::Settings,
 };
 
@@ -124,6 +124,11 @@ impl Pipeline {
         self.set(|settings| settings.restarts = restarts)
     }
 
+    /// In a cluster, runs the operator with this id only on the nodes that have this label or name. Elsewhere it has no effect.
+    pub fn pin(self, id: &str, label: &str) -> Self {
+        self.set(|settings| _ = settings.pins.insert(id.to_owned(), label.to_owned()))
+    }
+
     /// Adds a source. Its position is saved under `id`.
     pub fn source<T: Data>(&self, id: &str, input: impl Input<T>) -> Stream<T> {
         input.attach(self, id)
@@ -150,7 +155,7 @@ impl Pipeline {
 
     /// Starts the pipeline on Tejo's own threads and returns at once. It may be called inside an async runtime.
     pub fn start(self) -> Result<Handle> {
-        Handle::start(self.into_plan()?, Executor::shared()?)
+        Handle::start(self.into_plan()?, None)
     }
 
     /// Runs the pipeline until its input ends, blocking this thread.
@@ -160,8 +165,12 @@ impl Pipeline {
 
     pub(crate) fn into_plan(self) -> Result<Plan> {
         if !self.graph.lock().nodes.iter().any(|node| node.spec.role == Role::DeadLetters) {
-            let spec = Spec::new("sink").label("dead_letters").role(Role::DeadLetters).single();
-            Node::add(&self, spec, crate::runtime::KeepDeadLetters::new);
+            if self.graph.lock().settings.clustered {
+                self.dead_letters().sink("dead_letters", crate::state::LetterSink::default());
+            } else {
+                let spec = Spec::new("sink").label("dead_letters").role(Role::DeadLetters).single();
+                Node::add(&self, spec, crate::runtime::KeepDeadLetters::new);
+            }
         }
         let graph = std::mem::replace(&mut *self.graph.lock(), Graph { started: true, ..Graph::default() });
         Plan::of(graph)

@@ -1,7 +1,12 @@
 //! A checked graph, with each operator's width and each edge's channels decided.
 
-use super::{Balance, EdgeDef, Graph, NodeDef, Role, Route, RouteKind, Timing, checks};
-use crate::{Error, Result, metrics::UserMetrics, settings::Settings};
+use super::{Balance, EdgeDef, Factory, Graph, NodeDef, Role, Route, RouteKind, Timing, checks};
+use crate::{
+    DeadLetter, Error, Result,
+    batch::{AnyBatch, Decoder},
+    metrics::UserMetrics,
+    settings::Settings,
+};
 
 /// The port of every operator by which its dead letters leave.
 pub(crate) const DEAD_LETTER_PORT: usize = usize::MAX;
@@ -49,6 +54,8 @@ pub(crate) struct PlannedEdge {
     pub(crate) route: Route,
     pub(crate) flow: Flow,
     pub(crate) timed: bool,
+    pub(crate) decoder: Decoder,
+    pub(crate) shape: fn() -> String,
 }
 
 /// What an edge does with turns.
@@ -119,7 +126,7 @@ impl Plan {
 
         let (mut takes_turns, mut timed_inputs) = (matches!(def.spec.role, Role::Source { .. }), Vec::new());
         let (mut untimed, mut untimed_inputs) = (None, Vec::new());
-        for EdgeDef { from, port, input, route, .. } in inputs {
+        for EdgeDef { from, port, input, route, decoder, shape, .. } in inputs {
             let sender = &self.nodes[from];
             let flow = match (sender.takes_turns, sender.instances) {
                 _ if port == DEAD_LETTER_PORT => Flow::Plain,
@@ -139,7 +146,17 @@ impl Plan {
                 untimed = Some(&sender.id);
                 untimed_inputs.push(input);
             }
-            self.edges.push(PlannedEdge { from, port, to: self.nodes.len(), input, route, flow, timed });
+            self.edges.push(PlannedEdge {
+                from,
+                port,
+                to: self.nodes.len(),
+                input,
+                route,
+                flow,
+                timed,
+                decoder,
+                shape,
+            });
         }
         timed_inputs.retain(|input| !untimed_inputs.contains(input));
         if let Some(sender) = untimed.filter(|_| def.spec.needs_event_time) {
@@ -159,6 +176,10 @@ impl Plan {
             after_dead_letters,
         });
         Ok(())
+    }
+
+    pub(crate) fn take_factories(&mut self) -> std::sync::Arc<[Factory]> {
+        self.nodes.iter_mut().filter_map(|node| node.def.factory.take()).collect()
     }
 
     pub(crate) fn inputs(&self, node: usize) -> impl Iterator<Item = &PlannedEdge> {
@@ -263,6 +284,8 @@ fn add_dead_letter_edges(graph: &mut Graph) -> Vec<bool> {
         to,
         input: 0,
         route: Route::default(),
+        decoder: AnyBatch::decode::<DeadLetter>,
+        shape: String::new,
     }));
     after
 }

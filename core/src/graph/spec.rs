@@ -139,6 +139,11 @@ impl Spec {
         self.setting(&format!("{name} type"), shape_of::<T>())
     }
 
+    /// Whether its state is by key, so that an instance needs only the saved parts that overlap its key groups.
+    pub(crate) fn is_keyed(&self) -> bool {
+        self.meaning.contains_key("key type")
+    }
+
     /// It has state that may be dropped without harm when the graph changes.
     pub fn incidental_state(self) -> Self {
         Self { stateful: true, incidental: true, ..self }

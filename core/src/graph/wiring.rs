@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{EdgeDef, NodeDef, PortDef, Route, Routing, SharedGraph, Spec, Stream, gather::Gather, stream::Tap};
 use crate::{
     Data, Error, Key, Pipeline, Result,
-    batch::Stamp,
+    batch::{AnyBatch, Stamp},
     connect::Inlet,
     runtime::{Operator, Setup},
 };
@@ -33,6 +33,16 @@ impl Site {
     /// Has connectors be tried again even at the first start, for a pipeline that nobody is there to start again.
     pub fn be_patient(&self) {
         self.0.lock().settings.patient = true;
+    }
+
+    /// Makes it a pipeline of a cluster. This comes before any operator is added.
+    pub fn be_clustered(&self) {
+        self.0.lock().settings.clustered = true;
+    }
+
+    /// Whether it is one, so that a connector may take over from a process that is frozen and not dead.
+    pub fn is_clustered(&self) -> bool {
+        self.0.lock().settings.clustered
     }
 
     /// What was given to [`Pipeline::input_option`].
@@ -104,6 +114,8 @@ impl Node {
             to: self.index,
             input,
             route,
+            decoder: AnyBatch::decode::<T>,
+            shape: crate::state::shape_of::<T>,
         });
         self.graph.lock().edges.extend(edges);
     }

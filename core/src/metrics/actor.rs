@@ -6,12 +6,13 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
 use super::{JournalStats, Latencies};
 use crate::time::NO_TIME;
 
 /// What an actor's time is going to.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Activity {
     /// Working, or waiting for work of its own such as a write.
     Busy,
@@ -42,7 +43,8 @@ pub(crate) struct ActorMetrics {
 
 struct TimeSpent {
     now: Activity,
-    since: Instant,
+    /// `None` in the copy that a pipeline's leader keeps, where time passes only as it is told.
+    since: Option<Instant>,
     total: [Duration; 3],
 }
 
@@ -60,7 +62,7 @@ impl Default for ActorMetrics {
             state_bytes: 0.into(),
             progress: None.into(),
             latencies: None.into(),
-            time: TimeSpent { now: Activity::Idle, since: Instant::now(), total: Default::default() }.into(),
+            time: TimeSpent { now: Activity::Idle, since: Some(Instant::now()), total: Default::default() }.into(),
         }
     }
 }
@@ -73,8 +75,19 @@ impl ActorMetrics {
     /// Starts counting time towards `activity`, and returns the one before.
     pub(crate) fn begin(&self, activity: Activity) -> Activity {
         let (time, now) = (&mut *self.time.lock(), Instant::now());
-        time.total[time.now as usize] += now - std::mem::replace(&mut time.since, now);
+        time.total[time.now as usize] += now - time.since.replace(now).unwrap_or(now);
         std::mem::replace(&mut time.now, activity)
+    }
+
+    /// Adds time that the actor has spent on another node.
+    pub(crate) fn add_time(&self, spent: [Duration; 3], now: Activity) {
+        let time = &mut *self.time.lock();
+        time.total.iter_mut().zip(spent).for_each(|(total, spent)| *total += spent);
+        (time.now, time.since) = (now, None);
+    }
+
+    pub(crate) fn counters(&self) -> [&AtomicU64; 5] {
+        [&self.records_in, &self.records_out, &self.ignored, &self.late, &self.dead]
     }
 
     pub(crate) fn activity(&self) -> Activity {
@@ -85,7 +98,7 @@ impl ActorMetrics {
     pub(crate) fn time_spent(&self) -> [Duration; 3] {
         let time = self.time.lock();
         let mut total = time.total;
-        total[time.now as usize] += time.since.elapsed();
+        total[time.now as usize] += time.since.map_or(Duration::ZERO, |since| since.elapsed());
         total
     }
 }

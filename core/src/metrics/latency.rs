@@ -3,13 +3,28 @@
 use std::time::Duration;
 
 use hdrhistogram::Histogram;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{batch::Stamp, time::NO_TIME};
 
 /// Durations in nanoseconds, to two significant digits.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(from = "Vec<(u64, u64)>", into = "Vec<(u64, u64)>")]
 pub struct Durations(Histogram<u64>);
+
+impl From<Durations> for Vec<(u64, u64)> {
+    fn from(durations: Durations) -> Self {
+        durations.0.iter_recorded().map(|step| (step.value_iterated_to(), step.count_at_value())).collect()
+    }
+}
+
+impl From<Vec<(u64, u64)>> for Durations {
+    fn from(counts: Vec<(u64, u64)>) -> Self {
+        let mut durations = Self::default();
+        counts.into_iter().for_each(|(nanos, count)| durations.record(nanos as i64, count));
+        durations
+    }
+}
 
 impl Default for Durations {
     fn default() -> Self {
@@ -21,6 +36,11 @@ impl Durations {
     pub(crate) fn record(&mut self, nanos: i64, count: u64) {
         // The histogram grows to hold any value up to `i64::MAX / 2`, which is 146 years.
         let _ = self.0.record_n(nanos.clamp(0, i64::MAX / 2) as u64, count);
+    }
+
+    pub(crate) fn add(&mut self, other: &Self) {
+        // Adding fails only for histograms that cannot grow.
+        let _ = self.0.add(&other.0);
     }
 
     /// Those that came after `earlier` was copied from it.
@@ -69,7 +89,7 @@ pub struct Percentiles {
 }
 
 /// How long results took to reach the sinks.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Latencies {
     /// From the event time of their newest input.
     pub event_time: Durations,
@@ -94,8 +114,7 @@ impl Latencies {
     }
 
     pub(crate) fn add(&mut self, other: &Self) {
-        // Adding fails only for histograms that cannot grow.
-        let _ = self.event_time.0.add(&other.event_time.0);
-        let _ = self.processing_time.0.add(&other.processing_time.0);
+        self.event_time.add(&other.event_time);
+        self.processing_time.add(&other.processing_time);
     }
 }

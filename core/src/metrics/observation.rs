@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Metric, Percentiles};
 use crate::Timestamp;
@@ -62,12 +62,16 @@ pub struct Observation {
     pub checkpoint_held_by: Option<String>,
     /// The latest 100 restarts, oldest first.
     pub restarts: Vec<Restart>,
+    /// In a cluster, how often it went back to a checkpoint because a node, etcd or the store was lost.
+    pub failovers: u64,
+    /// In a cluster, what keeps it from being deployed.
+    pub waiting_for: Option<String>,
     /// The metrics that the user defined.
     pub metrics: Vec<Metric>,
 }
 
 /// Counts of records over a whole pipeline.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Totals {
     /// Read by sources.
@@ -101,6 +105,8 @@ pub struct ActorStats {
     pub operator: String,
     /// Which of the operator's instances this is, from 0.
     pub instance: usize,
+    /// In a cluster, the node that it is on.
+    pub node: Option<String>,
     /// Records received.
     pub records_in: u64,
     /// Records sent.
@@ -139,6 +145,8 @@ pub struct ChannelStats {
     pub records: u64,
     /// Batches sent.
     pub batches: u64,
+    /// Bytes sent over the network, while its ends were on different nodes.
+    pub bytes: u64,
     /// Batches sent and not yet processed.
     pub depth: u32,
     /// The greatest depth allowed.
@@ -160,7 +168,7 @@ pub struct CheckpointStats {
 }
 
 /// What one source has written to its journal in this run.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct JournalStats {
     /// The source's id.
@@ -176,13 +184,13 @@ pub struct JournalStats {
 }
 
 /// Something that a supervisor started again.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Restart {
     /// When the failure came.
     pub at: Timestamp,
-    /// The id of the operator that failed.
-    pub operator: String,
+    /// The id of the operator that failed. `None` for a failover in a cluster.
+    pub operator: Option<String>,
     /// Why.
     pub cause: String,
     /// Whether the whole pipeline went back to a checkpoint. Otherwise one connector was restarted alone.

@@ -10,7 +10,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Percentiles, latency::Durations};
 use crate::{Error, Result};
@@ -101,6 +101,14 @@ enum Any {
     Timer(Timer),
 }
 
+/// A metric's value on one node, or how that has changed.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) enum Raw {
+    Counter(u64),
+    Gauge(f64),
+    Timer(Durations),
+}
+
 #[derive(Default)]
 pub(crate) struct UserMetrics(BTreeMap<String, Any>);
 
@@ -132,6 +140,36 @@ impl UserMetrics {
 
     pub(super) fn timer(&mut self, name: &str) -> Result<Timer> {
         self.find(name, Any::Timer(Timer::default()), |any| if let Any::Timer(it) = any { Some(it) } else { None })
+    }
+
+    /// What has changed since `told`, which is brought up to date.
+    pub(crate) fn changes(&self, told: &mut BTreeMap<String, Raw>) -> Vec<(String, Raw)> {
+        let change = |(name, any): (&String, &Any)| {
+            let now = match any {
+                Any::Counter(counter) => Raw::Counter(counter.get()),
+                Any::Gauge(gauge) => Raw::Gauge(gauge.get()),
+                Any::Timer(timer) => Raw::Timer(timer.0.lock().clone()),
+            };
+            let change = match (told.insert(name.clone(), now.clone()), now) {
+                (Some(Raw::Counter(before)), Raw::Counter(now)) => Raw::Counter(now.wrapping_sub(before)),
+                (Some(Raw::Timer(before)), Raw::Timer(now)) => Raw::Timer(now.since(&before)),
+                (Some(Raw::Gauge(before)), Raw::Gauge(now)) if before.to_bits() == now.to_bits() => return None,
+                (None, Raw::Gauge(0.0)) => return None,
+                (_, now) => now,
+            };
+            Some((name.clone(), change))
+        };
+        self.0.iter().filter_map(change).collect()
+    }
+
+    /// Takes in another node's change. A gauge shows the latest that any node has set.
+    pub(crate) fn apply(&self, name: &str, change: &Raw) {
+        match (self.0.get(name), change) {
+            (Some(Any::Counter(counter)), Raw::Counter(more)) => counter.add(*more),
+            (Some(Any::Gauge(gauge)), Raw::Gauge(value)) => gauge.set(*value),
+            (Some(Any::Timer(timer)), Raw::Timer(more)) => timer.0.lock().add(more),
+            _ => {}
+        }
     }
 
     pub(crate) fn read(&self) -> Vec<Metric> {

@@ -58,7 +58,8 @@ impl Restarter {
             return Err(Error::permanent(format!("{cause} (gave up after {limit} restarts within {within})")));
         };
         tracing::warn!(pipeline = plan.name, operator = node.id, rolled_back, "restarting after: {cause}");
-        let restart = Restart { at: self.run.now(), operator: node.id.clone(), cause: cause.to_string(), rolled_back };
+        let restart =
+            Restart { at: self.run.now(), operator: Some(node.id.clone()), cause: cause.to_string(), rolled_back };
         remember(&mut status.restarts, restart);
         status.restart_counts[self.node] += 1;
         Ok(delay)
@@ -80,7 +81,8 @@ impl Restarter {
             return Err(Error::permanent(cause));
         }
         tokio::time::sleep(self.admit(&cause, false)?).await;
-        Ok(())
+        // Connecting again could shut out the connector of a later deployment.
+        self.run.fence.confirm().await
     }
 }
 

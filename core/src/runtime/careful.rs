@@ -3,13 +3,14 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Context, Failure, Operator, panic::catch_async};
 use crate::{ErrorKind, Position, batch::AnyBatch, channel::Turn};
 
 /// A record, as it is recognised in a replay.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Suspect {
     position: Option<Position>,
     time: i64,
@@ -61,6 +62,16 @@ impl Watch {
         if list.calm_checkpoints > 2 {
             self.careful.store(false, Relaxed);
         }
+    }
+
+    /// For the other nodes of a cluster: the guilty records, if care is to be taken.
+    pub(super) fn orders(&self) -> Option<Vec<Suspect>> {
+        self.is_careful().then(|| self.list.lock().guilty.clone())
+    }
+
+    pub(super) fn follow(&self, orders: Option<Vec<Suspect>>) {
+        self.careful.store(orders.is_some(), Relaxed);
+        self.list.lock().guilty = orders.unwrap_or_default();
     }
 
     pub(super) fn is_careful(&self) -> bool {

@@ -4,15 +4,15 @@
 //! those queues is credit: actix's own capacity does not, because `do_send` ignores it. The operator runs as the
 //! actor's one future, which actix polls after each look into the mailbox.
 
-use std::{cell::RefCell, collections::VecDeque, rc::Rc, time::Instant};
+use std::{cell::RefCell, collections::VecDeque, rc::Rc};
 
 use actix::{
     Actor, ActorContext, ActorFutureExt, Addr, AsyncContext, Handler, WrapFuture,
     dev::channel::{self, AddressReceiver},
 };
-use tokio::sync::mpsc::UnboundedSender;
+use tokio::{sync::mpsc::UnboundedSender, time::Instant};
 
-use super::{Control, Event, Presence, Report, Request};
+use super::{Control, Event, Presence, Report, Request, remote::Sealed};
 use crate::{
     channel::{Credit, Gate, Message},
     metrics::Activity,
@@ -24,6 +24,8 @@ pub(crate) enum Mail {
         message: Message,
         credit: Option<Credit>,
     },
+    /// The same from another node. It is decoded on the receiver's thread.
+    Sealed(Box<Sealed>),
     Control(Control),
     Request(Request),
     /// Drop the operator, whatever it is waiting for.
@@ -76,6 +78,7 @@ impl Reporter {
 
 pub(super) struct Cell {
     inbox: Rc<RefCell<Inbox>>,
+    reporter: Reporter,
 }
 
 /// Lives in the operator's future, and says when that is gone.
@@ -97,6 +100,7 @@ impl Unstarted {
         presence: Rc<Presence>,
         work: impl Future<Output = ()> + 'static,
     ) {
+        let cell = Cell { inbox, reporter: reporter.clone() };
         // A tuple drops its fields in order, so the operator is gone before the coordinator hears so.
         let mut life = (Box::pin(work), Farewell(reporter, presence));
         let life = std::future::poll_fn(move |cx| {
@@ -106,7 +110,7 @@ impl Unstarted {
             presence.polled_at.set(Instant::now());
             work.as_mut().poll(cx)
         });
-        let (cell, mut context) = (Cell { inbox }, actix::Context::with_receiver(self.0));
+        let mut context = actix::Context::with_receiver(self.0);
         context.spawn(life.into_actor(&cell).map(|(), _, context| context.stop()));
         context.run(cell);
     }
@@ -122,6 +126,13 @@ impl Handler<Mail> for Cell {
     fn handle(&mut self, mail: Mail, context: &mut Self::Context) {
         match mail {
             Mail::Channel { slot, message, credit } => self.inbox.borrow_mut().gate.push(slot, message, credit),
+            Mail::Sealed(sealed) => match sealed.open() {
+                Ok(mail) => self.handle(mail, context),
+                Err(error) => {
+                    self.reporter.report(Event::Failed(error.into()));
+                    context.stop();
+                }
+            },
             Mail::Control(control) => self.inbox.borrow_mut().control.push_back(control),
             Mail::Request(request) => {
                 // An actor that is stuck gets no more than this many. The others are dropped, and so fail.

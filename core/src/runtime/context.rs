@@ -196,7 +196,7 @@ impl Context {
     }
 
     pub(crate) fn is_durable(&self) -> bool {
-        self.0.run.plan.settings.state_dir.is_some()
+        self.0.run.plan.settings.is_durable()
     }
 
     pub(crate) async fn idly<F: Future>(&self, future: F) -> F::Output {

@@ -5,7 +5,7 @@
 //! - No sink opens until every other operator has and every sink has checked, so a refusal leaves all output untouched.
 //! - One checkpoint is under way at a time, and the next begins only after all sinks have committed.
 //! - Sinks commit only after the checkpoint that holds their pending output is published.
-//! - A pipeline ends, finished or stopped, with a checkpoint and its commit.
+//! - A deployment ends, finished, stopped or to be moved, with a checkpoint and its commit.
 //!
 //! Without a state folder the same barriers flow and sinks commit at the same points, but nothing is stored.
 
@@ -17,15 +17,12 @@ use tokio::{
 };
 
 use super::{
-    Control, Event, Failure, Report, Saved,
-    deployment::Deployment,
+    Control, Event, Failure, Report, Saved, Troupe, Whom,
     run::{Run, remember},
-    unblock,
 };
 use crate::{
     CheckpointStats, Error, Result, Span, State, Totals,
     channel::Barrier,
-    graph::PlannedNode,
     state::{Draft, Store},
 };
 
@@ -38,7 +35,7 @@ pub(super) enum Command {
 /// What the coordinators of one run hand on to each other.
 pub(super) struct Desk {
     pub(super) run: Arc<Run>,
-    pub(super) store: Option<Arc<Store>>,
+    pub(super) store: Option<Store>,
     pub(super) commands: UnboundedReceiver<Command>,
     pub(super) stopping: bool,
     pub(super) savepoints: Vec<(String, oneshot::Sender<Result>)>,
@@ -70,21 +67,16 @@ impl From<Error> for Breakdown {
 
 pub(super) struct Coordinator<'a> {
     desk: &'a mut Desk,
-    deployment: &'a mut Deployment,
+    deployment: &'a mut dyn Troupe,
     sources_reading: usize,
     sinks_to_commit: usize,
     /// Whether the sources were told to act as if their input had ended.
     drained: bool,
     /// Whether an actor has asked for the next checkpoint to come early.
     hurried: bool,
-}
-
-fn is_source(node: &PlannedNode) -> bool {
-    node.def.spec.role.is_source()
-}
-
-fn is_sink(node: &PlannedNode) -> bool {
-    node.def.spec.role.is_sink()
+    moving: bool,
+    /// The gross totals from which its actors count.
+    counted_before: Totals,
 }
 
 /// A time so far off that it stands for "never" is brought within what an `Instant` can hold.
@@ -93,14 +85,31 @@ fn after(start: Instant, wait: Duration) -> Instant {
 }
 
 impl<'a> Coordinator<'a> {
-    pub(super) fn new(desk: &'a mut Desk, deployment: &'a mut Deployment) -> Self {
-        let sources_reading = desk.run.plan.nodes.iter().filter(|node| is_source(node)).count();
-        Self { desk, deployment, sources_reading, sinks_to_commit: 0, drained: false, hurried: false }
+    pub(super) fn new(desk: &'a mut Desk, deployment: &'a mut dyn Troupe) -> Self {
+        let sources_reading = desk.run.plan.nodes.iter().filter(|node| Whom::Sources.includes(node)).count();
+        let counted_before = if desk.run.is_lead { desk.run.gross_totals() } else { Totals::default() };
+        Self {
+            desk,
+            deployment,
+            sources_reading,
+            sinks_to_commit: 0,
+            drained: false,
+            hurried: false,
+            moving: false,
+            counted_before,
+        }
     }
 
+    /// Says how many actors that is.
+    fn tell(&mut self, control: Control, whom: Whom) -> usize {
+        self.deployment.tell(control, whom);
+        self.desk.run.plan.nodes.iter().filter(|node| whom.includes(node)).map(|node| node.instances).sum()
+    }
+
+    /// Gives [`State::Restarting`] if it ended in good order, to go on elsewhere.
     pub(super) async fn run(mut self) -> Result<State, Breakdown> {
-        for only_sinks in [false, true] {
-            let mut opening = self.deployment.tell(Control::Open, |node| is_sink(node) || !only_sinks);
+        for whom in [Whom::All, Whom::Sinks] {
+            let mut opening = self.tell(Control::Open, whom);
             while opening > 0 {
                 if self.desk.stopping {
                     return Ok(State::Stopped);
@@ -110,7 +119,7 @@ impl<'a> Coordinator<'a> {
             }
         }
         self.desk.run.set_state(State::Running);
-        self.deployment.tell(Control::Go, |_| true);
+        self.tell(Control::Go, Whom::All);
 
         let mut began = Instant::now();
         loop {
@@ -122,11 +131,15 @@ impl<'a> Coordinator<'a> {
             let (last, finished) = (self.is_last(), self.sources_reading == 0 && !self.drained);
             self.checkpoint(last, finished).await?;
             if last {
-                self.deployment.tell(Control::Close, |_| true);
-                while let Some(report) = self.deployment.next_report().await {
+                self.tell(Control::Close, Whom::All);
+                while let Some(report) = self.deployment.next_report().await? {
                     self.note(report)?;
                 }
-                return Ok(if finished { State::Finished } else { State::Stopped });
+                return Ok(match (finished, self.moving && !self.desk.stopping) {
+                    (true, _) => State::Finished,
+                    (_, true) => State::Restarting,
+                    _ => State::Stopped,
+                });
             }
         }
     }
@@ -135,9 +148,9 @@ impl<'a> Coordinator<'a> {
     fn is_last(&mut self) -> bool {
         let durable = self.desk.store.is_some();
         if self.desk.stopping && !durable && self.sources_reading > 0 && !std::mem::replace(&mut self.drained, true) {
-            self.deployment.tell(Control::Drain, is_source);
+            self.tell(Control::Drain, Whom::Sources);
         }
-        self.sources_reading == 0 || (self.desk.stopping && durable)
+        self.sources_reading == 0 || self.moving || (self.desk.stopping && durable)
     }
 
     /// Waits for one report, one command or the deadline.
@@ -146,7 +159,7 @@ impl<'a> Coordinator<'a> {
             biased;
             Some(command) = self.desk.commands.recv() => self.desk.accept(command),
             report = self.deployment.next_report() => {
-                return self.note(report.ok_or_else(|| Error::permanent("all actors stopped unasked"))?);
+                return self.note(report?.ok_or_else(|| Error::permanent("all actors stopped unasked"))?);
             }
             () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {}
         }
@@ -157,8 +170,11 @@ impl<'a> Coordinator<'a> {
         match report.event {
             Event::Failed(failure) => return Err(Breakdown { node: Some(report.node), failure }),
             Event::WantsCheckpoint => self.hurried = true,
+            Event::WantsMove => self.moving = true,
             Event::Ended => self.sources_reading -= 1,
-            Event::Committed if is_sink(&self.desk.run.plan.nodes[report.node]) => self.sinks_to_commit -= 1,
+            Event::Committed if Whom::Sinks.includes(&self.desk.run.plan.nodes[report.node]) => {
+                self.sinks_to_commit -= 1
+            }
             _ => return Ok(Some(report)),
         }
         Ok(None)
@@ -168,19 +184,19 @@ impl<'a> Coordinator<'a> {
         let (id, began) = (self.desk.next_checkpoint, Instant::now());
         self.desk.next_checkpoint += 1;
         let savepoints = self.desk.savepoints.len();
-        self.deployment.tell(Control::Checkpoint(Barrier { id, last }), is_source);
+        self.tell(Control::Checkpoint(Barrier { id, last }), Whom::Sources);
         let (shares, dead_letters) = self.collect(id, began).await?;
 
         let run = self.desk.run.clone();
-        let (mut draft, mut totals) = (Draft::new(id, &run.plan.name, run.now(), finished), Totals::default());
+        let (mut draft, mut totals) = (Draft::new(id, &run.plan.name, run.now(), finished), self.counted_before);
         let mut skipped = vec![Vec::new(); run.plan.nodes.len()];
         for ((node, _), share) in shares {
             totals = totals.combine(share.totals, u64::wrapping_add);
             skipped[node].extend(share.skipped);
-            draft.add(&run.plan.nodes[node], share.snapshot, share.ended);
+            draft.add(&run.plan.nodes[node], share.state, share.chores);
         }
         if let Some(store) = self.desk.store.clone() {
-            if let Some(bytes) = unblock(move || store.publish(draft)).await? {
+            if let Some(bytes) = store.publish(draft).await? {
                 let stats = CheckpointStats { id, at: run.now(), took: began.elapsed(), bytes };
                 let mut status = run.status.lock();
                 remember(&mut status.checkpoints, stats);
@@ -190,8 +206,8 @@ impl<'a> Coordinator<'a> {
             run.watches.iter().zip(skipped).for_each(|(watch, skipped)| watch.checkpointed(&skipped));
         }
 
-        self.deployment.tell(Control::Commit, is_source);
-        self.sinks_to_commit = self.deployment.tell(Control::Commit, is_sink);
+        self.tell(Control::Commit, Whom::Sources);
+        self.sinks_to_commit = self.tell(Control::Commit, Whom::Sinks);
         while self.sinks_to_commit > 0 {
             self.listen(None).await?;
         }
@@ -199,12 +215,9 @@ impl<'a> Coordinator<'a> {
             // The last checkpoint is also the state at any later moment.
             let asked = if last { self.desk.savepoints.len() } else { savepoints };
             for (name, done) in self.desk.savepoints.drain(..asked) {
-                let store = store.clone();
-                let _ = done.send(unblock(move || store.save(&name)).await);
+                let _ = done.send(store.save(name).await);
             }
-            let retention = run.plan.settings.journal_retention;
-            unblock(move || store.clean_up(retention).and_then(|()| if last { store.settle() } else { Ok(()) }))
-                .await?;
+            store.clean_up(run.plan.settings.journal_retention, last).await?;
         }
         Ok(())
     }

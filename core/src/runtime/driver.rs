@@ -7,10 +7,10 @@ use std::{
     rc::Rc,
     sync::{Arc, atomic::Ordering::Relaxed},
     task::{self, Poll},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
-use tokio::time::Sleep;
+use tokio::time::{Instant, Sleep};
 
 use super::{
     Context, Control, Event, Failure, Operator, Request, Saved,
@@ -23,7 +23,7 @@ use crate::{
     batch::AnyBatch,
     channel::{Arrival, Barrier, Turn},
     metrics::Activity,
-    state::{Restored, Snapshot},
+    state::{Content, Contribution, Restored, Snapshot},
     time::{END_OF_TIME, NO_TIME},
 };
 
@@ -255,7 +255,9 @@ impl Driver {
             (self.run.totals_of(self.reporter.node, self.cx.metrics()), std::mem::take(&mut self.skipped));
         let keeps = self.run.plan.nodes[self.reporter.node].after_dead_letters;
         let kept_dead_letters = if keeps { self.run.status.lock().dead_letters.len() } else { 0 };
-        self.reporter.report(Event::Saved(Saved { snapshot, ended: self.ended, totals, kept_dead_letters, skipped }));
+        let Snapshot { bytes, chores, journal } = snapshot;
+        let state = Contribution { content: Content::Held(bytes.into()), journal, ended: self.ended };
+        self.reporter.report(Event::Saved(Saved { state, chores, totals, kept_dead_letters, skipped }));
         Ok(())
     }
 }

@@ -10,7 +10,7 @@ use std::sync::{
 use actix_rt::{Arbiter, ArbiterHandle, System};
 
 use super::panic;
-use crate::{Error, Result, settings::cores};
+use crate::{Error, Result, settings::cores, time::Clock};
 
 #[derive(Clone)]
 pub(crate) enum Executor {
@@ -44,6 +44,10 @@ impl Pool {
 
 impl Executor {
     pub(crate) fn shared() -> Result<Self> {
+        #[cfg(feature = "testkit")]
+        if crate::testkit::is_driving() {
+            return Ok(Self::Local);
+        }
         static POOL: OnceLock<Result<Arc<Pool>>> = OnceLock::new();
         let start =
             || Pool::start().map(Arc::new).map_err(|cause| Error::permanent(format!("cannot start threads: {cause}")));
@@ -51,7 +55,15 @@ impl Executor {
         Ok(Self::Arbiters { first: pool.pipelines.fetch_add(1, Relaxed), pool })
     }
 
-    /// Calls `start` on the thread of the actors with this instance number, or on the control thread.
+    pub(super) fn clock(&self) -> Clock {
+        match self {
+            Self::Arbiters { .. } => Clock::SYSTEM,
+            #[cfg(feature = "testkit")]
+            Self::Local => Clock::from_zero(),
+        }
+    }
+
+    /// Calls `start` on the thread of the actors with this number among their operator's on this node, or on the control thread.
     pub(super) fn on_thread(&self, instance: Option<usize>, start: impl FnOnce() + Send + 'static) {
         match self {
             Self::Arbiters { pool, first } => {

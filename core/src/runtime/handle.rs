@@ -11,7 +11,13 @@ use std::{
 use futures_util::future::BoxFuture;
 use tokio::sync::{mpsc, oneshot, watch};
 
-use super::{Executor, coordinator::Command, panic::catch_async, run::Run, supervisor::supervise};
+use super::{
+    Executor, Fleet,
+    coordinator::Command,
+    panic::catch_async,
+    run::Run,
+    supervisor::{Stage, supervise},
+};
 use crate::{
     DeadLetter, Error, ErrorKind, Observation, Result, State,
     connect::Inlet,
@@ -50,20 +56,28 @@ impl Deref for Summary {
 }
 
 impl Handle {
-    pub(crate) fn start(plan: Plan, executor: Executor) -> Result<Self> {
-        Self::start_with(plan, executor, Clock::SYSTEM)
+    /// With a fleet, this process leads the pipeline, and its actors are on the fleet's nodes.
+    pub(crate) fn start(plan: Plan, fleet: Option<Arc<dyn Fleet>>) -> Result<Self> {
+        let executor = Executor::shared()?;
+        Self::start_with(plan, executor.clone(), executor.clock(), fleet)
     }
 
-    pub(crate) fn start_with(mut plan: Plan, executor: Executor, clock: Clock) -> Result<Self> {
+    pub(crate) fn start_with(
+        mut plan: Plan,
+        executor: Executor,
+        clock: Clock,
+        fleet: Option<Arc<dyn Fleet>>,
+    ) -> Result<Self> {
         plan.check_files()?;
-        let factories = plan.nodes.iter_mut().filter_map(|node| node.def.factory.take()).collect();
-        let run = Arc::new(Run::new(plan, executor, clock));
+        let (factories, is_lead) = (plan.take_factories(), fleet.is_some());
+        let run = Arc::new(Run { is_lead, ..Run::new(plan, executor, clock) });
+        let stage = fleet.map_or(Stage::Here(factories), Stage::Fleet);
         let (commands, received) = mpsc::unbounded_channel();
         let (announce, outcome) = watch::channel(None);
         let handle = Self { run: run.clone(), commands, outcome };
         handle.run.executor.on_thread(None, move || {
             tokio::task::spawn_local(async move {
-                let ended = catch_async(supervise(run.clone(), factories, received)).await.flatten();
+                let ended = catch_async(supervise(run.clone(), stage, received)).await.flatten();
                 run.plan.settings.inlets.values().for_each(Inlet::shut);
                 let output_closed = ended.as_ref().is_err_and(|error| error.kind() == ErrorKind::OutputClosed);
                 let ended = if output_closed { Ok(State::Stopped) } else { ended };
@@ -99,7 +113,7 @@ impl Handle {
         let (done, answer) = oneshot::channel();
         let asked = check_name("a savepoint's name", name).and_then(|()| {
             let needed = || Error::usage("a savepoint needs a state folder; set one");
-            self.run.plan.settings.state_dir.as_ref().ok_or_else(needed)?;
+            self.run.plan.settings.is_durable().then_some(()).ok_or_else(needed)?;
             let _ = self.commands.send(Command::Savepoint { name: name.to_owned(), done });
             Ok(())
         });

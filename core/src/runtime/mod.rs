@@ -3,6 +3,7 @@
 mod backoff;
 mod careful;
 mod cell;
+mod commons;
 mod context;
 mod coordinator;
 mod deployment;
@@ -13,13 +14,16 @@ mod monitor;
 mod operator;
 mod panic;
 mod presence;
+mod remote;
 mod request;
 mod run;
 mod setup;
 mod supervisor;
+mod wires;
 
 pub(crate) use backoff::Restarter;
 pub(crate) use cell::{Mail, Mailbox};
+pub use commons::Commons;
 pub use context::Context;
 pub(crate) use context::KeepDeadLetters;
 pub(crate) use executor::Executor;
@@ -29,13 +33,52 @@ pub use monitor::Monitor;
 pub use operator::Operator;
 pub use panic::{catch_async, catch_panic};
 pub(crate) use presence::Presence;
+pub(crate) use remote::{Call, Courier, Party, Receipt};
+pub use remote::{Chain, Demand, Enlisted, Fleet, Heard, Line, MAX_MESSAGE, Seat, run_share};
 pub use request::Request;
 pub use setup::Setup;
 
-use crate::{Error, Totals, channel::Barrier, state::Snapshot};
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Error, Result, Totals,
+    channel::Barrier,
+    graph::PlannedNode,
+    state::{Chore, Contribution},
+};
+
+/// The actors of one deployment, as their coordinator sees them: in this process, or spread over nodes.
+#[async_trait(?Send)]
+trait Troupe {
+    fn tell(&mut self, control: Control, whom: Whom);
+
+    /// `None` once all actors are gone. Dropping the future loses nothing.
+    async fn next_report(&mut self) -> Result<Option<Report>>;
+
+    /// Stops the actors that are left.
+    async fn abort(&mut self);
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+enum Whom {
+    All,
+    Sources,
+    Sinks,
+}
+
+impl Whom {
+    fn includes(self, node: &PlannedNode) -> bool {
+        match self {
+            Self::All => true,
+            Self::Sources => node.def.spec.role.is_source(),
+            Self::Sinks => node.def.spec.role.is_sink(),
+        }
+    }
+}
 
 /// From the coordinator to an actor. It needs no credit, and is taken before any waiting records.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) enum Control {
     /// Restore state and open connections. A sink gets this twice, and the first time only checks that it could.
     Open,
@@ -51,17 +94,21 @@ pub(crate) enum Control {
 }
 
 /// From an actor to the coordinator.
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Report {
     node: usize,
     instance: usize,
     event: Event,
 }
 
+#[derive(Serialize, Deserialize)]
 enum Event {
     Opened,
     /// A source has no more input.
     Ended,
     WantsCheckpoint,
+    /// From a cluster: the actors should stop at a checkpoint, to go on from it on other nodes.
+    WantsMove,
     Saved(Saved),
     Committed,
     Failed(Failure),
@@ -69,9 +116,12 @@ enum Event {
 }
 
 /// One actor's share of a checkpoint.
+#[derive(Serialize, Deserialize)]
 struct Saved {
-    snapshot: Snapshot,
-    ended: bool,
+    state: Contribution,
+    /// They are run on the actor's own node.
+    #[serde(skip)]
+    chores: Vec<Chore>,
     totals: Totals,
     /// From the actor that keeps dead letters for the summary: how many it has.
     kept_dead_letters: usize,
@@ -79,6 +129,7 @@ struct Saved {
     skipped: Vec<careful::Suspect>,
 }
 
+#[derive(Serialize, Deserialize)]
 struct Failure {
     error: Error,
     /// The record that caused a panic, if the operator was taking them one at a time.

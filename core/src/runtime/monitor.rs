@@ -1,16 +1,24 @@
 //! The closer look at a running pipeline that a server needs.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
+use bytes::Bytes;
+use futures_util::{StreamExt, stream::FuturesUnordered};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::oneshot;
 
-use super::{Handle, Mail, Request, run::Run};
-use crate::{Blueprint, DeadLetter, Error, Result, channel::Tap, connect::Inlet, metrics::Latencies};
+use super::{Call, Handle, Mail, Request, run::Run};
+use crate::{
+    Blueprint, DeadLetter, Error, Result,
+    channel::{Glimpse, Tap},
+    connect::Parcel,
+    metrics::Latencies,
+};
 
 /// Nothing that is done through it holds up the pipeline, or waits for long inside it.
 #[derive(Clone)]
-pub struct Monitor(Arc<Run>);
+pub struct Monitor(pub(super) Arc<Run>);
 
 /// Whether both look at the same run.
 impl PartialEq for Monitor {
@@ -19,8 +27,8 @@ impl PartialEq for Monitor {
     }
 }
 
-fn unanswered() -> Error {
-    Error::retryable("the pipeline ended or restarted before it could answer")
+pub(super) fn unanswered() -> Error {
+    Error::interrupted("the pipeline ended or restarted before it could answer")
 }
 
 impl Monitor {
@@ -66,13 +74,37 @@ impl Monitor {
         (!has_sink).then(|| self.0.status.lock().dead_letters.clone())
     }
 
-    /// The inlet of a source, if it has one.
-    pub fn inlet(&self, source: &str) -> Option<Inlet> {
-        self.0.plan.settings.inlets.get(source).cloned()
+    /// Lists a failover that came before this run, and caused it.
+    pub fn note_failover(&self, cause: &str) {
+        self.0.note_failover(cause.to_owned());
     }
 
-    /// Taps the channels between two actors or operators for `count` records, if there are any such channels.
-    pub fn tap(&self, from: &str, to: &str, count: usize) -> Option<Tap> {
+    /// In a cluster, asks each node that has an instance of one of these operators.
+    fn forward<A: DeserializeOwned>(
+        &self,
+        is_meant: impl Fn(&str) -> bool,
+        call: impl Fn() -> Call,
+    ) -> FuturesUnordered<impl Future<Output = Result<A>>> {
+        let nodes = self.0.plan.nodes.iter().enumerate().filter(|(_, node)| is_meant(&node.id)).map(|(node, _)| node);
+        let parties = self.0.mesh.lock().as_ref().map(|mesh| mesh.hosts(nodes)).unwrap_or_default();
+        parties.into_iter().map(|party| party.call(call())).collect()
+    }
+
+    /// Gives input to a source that has an inlet, and says how many lines that was once they are safe.
+    ///
+    /// After a retryable error none was taken. After an interruption that is not known.
+    pub async fn post(&self, source: &str, bytes: Bytes, id: Option<String>) -> Result<u64> {
+        if self.0.is_lead {
+            let call = || Call::Post { source: source.to_owned(), bytes: bytes.clone(), id: id.clone() };
+            return self.forward(|id| id == source, call).next().await.ok_or_else(unanswered)?;
+        }
+        let (done, answer) = oneshot::channel();
+        self.0.plan.settings.inlets.get(source).ok_or_else(unanswered)?.offer(Parcel { bytes, id, done });
+        answer.await.map_err(|_| unanswered())?
+    }
+
+    /// Up to `count` records that pass between two actors or operators within `wait`. `None` if no channel joins them.
+    pub async fn tap(&self, from: &str, to: &str, count: usize, wait: Duration) -> Option<Vec<Glimpse>> {
         let (plan, tap) = (&self.0.plan, Tap::new(count));
         let is = |name: &str, node: usize, instance: usize| {
             name == plan.nodes[node].id || name == self.0.actor_id(node, instance)
@@ -82,7 +114,23 @@ impl Monitor {
         let wires = edges.flat_map(|(edge, wires)| {
             wires.iter().filter(|wire| is(from, edge.from, wire.sender) && is(to, edge.to, wire.receiver))
         });
-        (wires.map(|wire| wire.channel.taps.add(&tap)).count() > 0).then_some(tap)
+        if wires.map(|wire| wire.channel.taps.add(&tap)).count() == 0 {
+            return None;
+        }
+        if !self.0.is_lead {
+            let _ = tokio::time::timeout(wait, tap.filled()).await;
+            return Some(tap.close());
+        }
+        let call = || Call::Tap { from: from.to_owned(), to: to.to_owned(), count, wait };
+        let (mut answers, mut caught) =
+            (self.forward::<Vec<_>>(|id| from.split('/').next() == Some(id), call), Vec::new());
+        while caught.len() < count
+            && let Some(answer) = answers.next().await
+        {
+            caught.extend(answer.unwrap_or_default());
+        }
+        caught.truncate(count);
+        Some(caught)
     }
 
     /// Posts a request to each instance of an operator.
@@ -99,6 +147,13 @@ impl Monitor {
 
     /// The state of a key, in an operator that exposes it. It may be ahead of the latest checkpoint.
     pub async fn state(&self, operator: &str, key: &str) -> Result<Option<Value>> {
+        if self.0.is_lead {
+            let call = || Call::State { operator: operator.to_owned(), key: key.to_owned() };
+            let answers: Vec<Result<Option<Value>>> = self.forward(|id| id == operator, call).collect().await;
+            let telling =
+                |answer: &Result<Option<Value>>| answer.as_ref().map_or(1, |found| 2 * u8::from(found.is_some()));
+            return answers.into_iter().max_by_key(telling).ok_or_else(unanswered)?;
+        }
         let answers = self.ask(operator, |answer| Request::State(key.to_owned(), answer));
         let mut found = if answers.is_empty() { Err(unanswered()) } else { Ok(None) };
         for answer in answers {
@@ -112,6 +167,10 @@ impl Monitor {
 
     /// Has a source give a record, in a partition of its own. It returns once a checkpoint covers that.
     pub async fn resend(&self, source: &str, record: Value) -> Result {
+        if self.0.is_lead {
+            let call = || Call::Resend { source: source.to_owned(), record: record.clone() };
+            return self.forward(|id| id == source, call).next().await.ok_or_else(unanswered)?;
+        }
         let answer = self.ask(source, |answer| Request::Resend(record.clone(), answer)).pop().ok_or_else(unanswered)?;
         answer.await.map_err(|_| unanswered())?
     }

@@ -1,14 +1,13 @@
 //! What an actor's parts share: its current turn, and the account of its time.
 
-use std::{
-    cell::Cell,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{cell::Cell, sync::Arc, time::Duration};
+
+use tokio::time::Instant;
 
 use crate::{
     channel::Turn,
     metrics::{Activity, ActorMetrics},
+    time::Clock,
 };
 
 /// An actor that has held its thread this long lets the others run.
@@ -19,11 +18,14 @@ pub(crate) struct Presence {
     pub(crate) takes_turns: bool,
     pub(crate) turn: Cell<Option<Turn>>,
     pub(super) polled_at: Cell<Instant>,
+    time_slice: Duration,
 }
 
 impl Presence {
-    pub(super) fn new(metrics: Arc<ActorMetrics>, takes_turns: bool) -> Self {
-        Self { metrics, takes_turns, turn: None.into(), polled_at: Instant::now().into() }
+    pub(super) fn new(metrics: Arc<ActorMetrics>, takes_turns: bool, clock: Clock) -> Self {
+        // A virtual clock stands still while an actor works.
+        let time_slice = if clock.is_virtual() { Duration::ZERO } else { TIME_SLICE };
+        Self { metrics, takes_turns, turn: None.into(), polled_at: Instant::now().into(), time_slice }
     }
 
     /// Counts the wait for `future` as `activity`.
@@ -39,7 +41,7 @@ impl Presence {
     /// tokio resumes a task that yielded only after the other ready ones, so a batch tends to go down the graph
     /// while it is still in cache.
     pub(crate) async fn give_way(&self) {
-        if self.polled_at.get().elapsed() >= TIME_SLICE {
+        if self.polled_at.get().elapsed() >= self.time_slice {
             self.while_(Activity::Idle, tokio::task::yield_now()).await;
         }
     }

@@ -8,9 +8,9 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{Executor, Mailbox, backoff::History, careful::Watch};
+use super::{Executor, Mailbox, backoff::History, careful::Watch, remote::Mesh};
 use crate::{
-    DeadLetter, Error, Timestamp,
+    DeadLetter, Error, Fence, Timestamp,
     channel::Channel,
     dead_letter::Places,
     graph::{DEAD_LETTER_PORT, Plan},
@@ -25,17 +25,22 @@ pub(crate) struct Run {
     pub(super) plan: Plan,
     pub(super) executor: Executor,
     pub(super) clock: Clock,
-    pub(super) places: Places,
+    pub(super) places: Arc<Places>,
     /// By node, then instance.
     pub(super) actors: Vec<Vec<Arc<ActorMetrics>>>,
     /// By edge.
     pub(super) wires: Vec<Vec<Wire>>,
     /// By node.
     pub(super) watches: Vec<Watch>,
-    /// Those of the current deployment, by node and then instance.
+    /// Those of the current deployment that are in this process, by node.
     pub(super) mailboxes: Mutex<Vec<Vec<Mailbox>>>,
+    /// Whether its actors are on a cluster's nodes, and its counters are copies of theirs.
+    pub(super) is_lead: bool,
+    /// In a cluster, that of the latest deployment.
+    pub(super) mesh: Mutex<Option<Arc<Mesh>>>,
+    pub(super) fence: Fence,
     pub(super) status: Mutex<Status>,
-    started: Instant,
+    pub(super) started: Instant,
 }
 
 /// A channel between two instances.
@@ -56,6 +61,8 @@ pub(super) struct Status {
     pub(super) restarts: VecDeque<Restart>,
     /// By node.
     pub(super) restart_counts: Vec<u64>,
+    pub(super) failovers: u64,
+    pub(super) waiting_for: Option<String>,
     /// By node for operators with restart limits of their own or connectors, and last for the pipeline.
     pub(super) histories: Vec<History>,
     /// What was counted and then rolled back.
@@ -88,17 +95,22 @@ impl Run {
             restarts: VecDeque::new(),
             restart_counts: vec![0; plan.nodes.len()],
             histories: (0..=plan.nodes.len()).map(|_| History::default()).collect(),
+            failovers: 0,
+            waiting_for: None,
             undone: Totals::default(),
             dead_letters: Vec::new(),
         };
         Self {
             executor,
             clock,
-            places: Places::default(),
+            places: Arc::default(),
             actors: plan.nodes.iter().map(|node| (0..node.instances).map(|_| Arc::default()).collect()).collect(),
             wires: wires.collect(),
             watches: plan.nodes.iter().map(|_| Watch::default()).collect(),
             mailboxes: Mutex::default(),
+            is_lead: false,
+            mesh: Mutex::default(),
+            fence: Fence::default(),
             status: status.into(),
             started: Instant::now(),
             plan,
@@ -117,6 +129,13 @@ impl Run {
         } else if status.state != State::Stopping && status.ran_for.is_none() {
             status.state = state;
         }
+    }
+
+    pub(super) fn note_failover(&self, cause: String) {
+        tracing::warn!(pipeline = self.plan.name, "going back to the last checkpoint: {cause}");
+        let mut status = self.status.lock();
+        remember(&mut status.restarts, Restart { at: self.now(), operator: None, cause, rolled_back: true });
+        status.failovers += 1;
     }
 
     /// One actor's part in the totals. Parts are added with wrapping, because a decoder's is negative.
@@ -172,6 +191,8 @@ impl Run {
             journals,
             checkpoint_held_by: status.checkpoint_held_by.clone(),
             restarts: status.restarts.iter().cloned().collect(),
+            failovers: status.failovers,
+            waiting_for: status.waiting_for.clone(),
             metrics: self.plan.metrics.read(),
         }
     }
@@ -207,6 +228,7 @@ impl Run {
             wires.iter().for_each(|wire| depths[edge.to][wire.receiver] += wire.channel.depth());
         }
         let (mut stats, restarts) = (Vec::new(), self.status.lock().restart_counts.clone());
+        let mesh = self.mesh.lock().clone();
         for (node, actors) in self.actors.iter().enumerate() {
             stats.extend(actors.iter().enumerate().map(|(instance, actor)| {
                 let ([busy, blocked, idle], watermark) = (actor.time_spent(), actor.watermark.load(Relaxed));
@@ -214,6 +236,7 @@ impl Run {
                     id: self.actor_id(node, instance),
                     operator: self.plan.nodes[node].id.clone(),
                     instance,
+                    node: mesh.as_ref().map(|mesh| mesh.name_of(node, instance).to_owned()),
                     records_in: actor.records_in.load(Relaxed),
                     records_out: actor.records_out.load(Relaxed),
                     late: actor.late.load(Relaxed),
@@ -240,6 +263,7 @@ impl Run {
             to: self.actor_id(edge.to, *receiver),
             records: channel.records.load(Relaxed),
             batches: channel.batches.load(Relaxed),
+            bytes: channel.bytes.load(Relaxed),
             depth: channel.depth(),
             credits: channel.credits,
         });

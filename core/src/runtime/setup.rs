@@ -1,28 +1,17 @@
 //! What an operator instance is made from.
 
-use std::{
-    any::{Any, TypeId},
-    cell::RefCell,
-    collections::HashMap,
-    rc::Rc,
-    sync::Arc,
-};
+use std::{cell::RefCell, collections::HashMap, rc::Rc, sync::Arc};
 
-use parking_lot::Mutex;
-
-use super::{Presence, Restarter, run::Run};
+use super::{Commons, Party, Presence, Restarter, commons::Minutes, run::Run};
 use crate::{
-    Data,
+    Data, Fence,
     channel::{Outlet, Output, Port},
     graph::{DEAD_LETTER_PORT, PlannedNode},
     metrics::ActorMetrics,
     settings::Settings,
     state::Store,
-    time::timeline::Ledger,
+    time::{Clerk, NO_TIME, timeline::Ledger},
 };
-
-/// Values that the instances of one operator share for one deployment.
-pub(super) type Shelf = Arc<Mutex<HashMap<TypeId, Arc<dyn Any + Send + Sync>>>>;
 
 /// Given to an operator's factory, once for each instance in each deployment.
 pub struct Setup {
@@ -32,9 +21,9 @@ pub struct Setup {
     pub(super) presence: Rc<Presence>,
     pub(super) outlets: RefCell<HashMap<usize, Outlet>>,
     pub(super) ports: RefCell<Vec<Rc<dyn Port>>>,
-    pub(super) shelf: Shelf,
+    pub(super) minutes: Arc<Minutes>,
     pub(super) ledger: Option<Ledger>,
-    pub(crate) store: Option<Arc<Store>>,
+    pub(crate) store: Option<Store>,
 }
 
 impl Setup {
@@ -75,10 +64,31 @@ impl Setup {
         self.planned().grace
     }
 
-    /// The one `S` that all instances of this operator share until the next restart.
-    pub fn shared<S: Default + Send + Sync + 'static>(&self) -> Arc<S> {
-        let any = self.shelf.lock().entry(TypeId::of::<S>()).or_insert_with(|| Arc::new(S::default())).clone();
-        any.downcast().unwrap_or_default()
+    /// What all instances of this operator decide together.
+    pub fn commons(&self) -> Commons {
+        Commons {
+            here: self.minutes.clone(),
+            instances: self.instances(),
+            node: self.node,
+            home: self.elsewhere(self.node),
+        }
+    }
+
+    /// The node of an operator's first instance, unless that is this one.
+    fn elsewhere(&self, node: usize) -> Option<Party> {
+        self.run.mesh.lock().as_ref()?.elsewhere(node, 0)
+    }
+
+    pub(crate) fn clerk(&self) -> Option<Clerk> {
+        let source = self.planned().time?.source;
+        match self.elsewhere(source) {
+            Some(home) => Some(Clerk::Remote { home, source, asked: None, after: NO_TIME }),
+            None => self.ledger().map(Clerk::Local),
+        }
+    }
+
+    pub(crate) fn fence(&self) -> Fence {
+        self.run.fence.clone()
     }
 
     pub(crate) fn takes_turns(&self) -> bool {

@@ -1,79 +1,123 @@
 //! Runs a pipeline's deployments one after another, and decides after each failure whether there is a next.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::{
-    Restarter,
+    Fleet, Restarter, Troupe,
     coordinator::{Breakdown, Command, Coordinator, Desk},
     deployment::Deployment,
+    remote::Crew,
     run::Run,
     unblock,
 };
 use crate::{
     Error, ErrorKind, Result, State, Totals,
     graph::Factory,
-    state::{Checkpoint, Store},
+    state::{Archive, Store},
 };
 
-pub(super) async fn supervise(
-    run: Arc<Run>,
-    factories: Arc<[Factory]>,
-    commands: UnboundedReceiver<Command>,
-) -> Result<State> {
-    let store = match run.plan.settings.state_dir.clone() {
-        Some(folder) => Some(Arc::new(unblock(move || Store::open(&folder)).await?)),
-        None => None,
+/// The wait before a cluster's pipeline is deployed again, which lets all nodes notice what was lost.
+const REGROUP: Duration = Duration::from_millis(300);
+
+/// Where a pipeline's actors run.
+pub(super) enum Stage {
+    Here(Arc<[Factory]>),
+    Fleet(Arc<dyn Fleet>),
+}
+
+pub(super) async fn supervise(run: Arc<Run>, stage: Stage, commands: UnboundedReceiver<Command>) -> Result<State> {
+    let store = match (&stage, run.plan.settings.state_dir.clone()) {
+        (Stage::Here(_), Some(folder)) => Some(unblock(move || Store::open(&folder)).await?),
+        _ => None,
     };
     let (savepoints, baseline) = (Vec::new(), (Totals::default(), 0));
     let mut desk = Desk { run, store, commands, stopping: false, savepoints, next_checkpoint: 1, baseline };
-    let outcome = deploy_until_done(&mut desk, &factories).await;
+    let outcome = deploy_until_done(&mut desk, &stage).await;
     if let Some(store) = desk.store.take() {
-        unblock(move || store.close()).await;
+        store.close().await;
     }
     outcome
 }
 
-async fn deploy_until_done(desk: &mut Desk, factories: &Arc<[Factory]>) -> Result<State> {
-    let mut checkpoint = restore(desk).await?;
-    desk.run.status.lock().resumed_from = checkpoint.as_ref().map(|checkpoint| checkpoint.manifest.id);
+async fn deploy_until_done(desk: &mut Desk, stage: &Stage) -> Result<State> {
     loop {
-        let mut deployment = Deployment::spawn(&desk.run, factories, checkpoint.take().as_ref(), desk.store.as_ref());
-        let outcome = Coordinator::new(desk, &mut deployment).run().await;
-        deployment.abort().await;
-        let delay = match outcome {
-            Ok(state) => return Ok(state),
-            Err(breakdown) => judge(desk, breakdown)?,
+        let delay = match deploy(desk, stage).await {
+            Ok(mut deployment) => {
+                desk.run.status.lock().waiting_for = None;
+                let outcome = Coordinator::new(desk, &mut *deployment).run().await;
+                deployment.abort().await;
+                let is_starting = desk.run.status.lock().state == State::Starting;
+                let delay = match outcome {
+                    Ok(State::Restarting) => Duration::ZERO,
+                    Ok(state) => return Ok(state),
+                    Err(breakdown) => judge(desk, breakdown)?,
+                };
+                desk.run.set_state(if is_starting { State::Starting } else { State::Restarting });
+                undo_counts(desk);
+                delay
+            }
+            Err(cause) if cause.kind() == ErrorKind::Interrupted => {
+                if desk.run.status.lock().waiting_for.replace(cause.to_string()).is_none() {
+                    tracing::warn!(pipeline = desk.run.plan.name, "waiting: {cause}");
+                }
+                2 * REGROUP
+            }
+            Err(cause) => return Err(cause),
         };
-
-        desk.run.set_state(State::Restarting);
-        undo_counts(desk);
         let mut wait = std::pin::pin!(tokio::time::sleep(delay));
         while !desk.stopping {
             tokio::select! {
+                biased;
                 Some(command) = desk.commands.recv() => desk.accept(command),
                 () = &mut wait => break,
             }
         }
         if desk.stopping {
+            desk.run.status.lock().waiting_for = None;
             return Ok(State::Stopped);
         }
-        checkpoint = restore(desk).await?;
     }
 }
 
-async fn restore(desk: &mut Desk) -> Result<Option<Checkpoint>> {
-    let Some(store) = desk.store.clone() else { return Ok(None) };
+/// Starts actors that go on from the latest checkpoint.
+async fn deploy(desk: &mut Desk, stage: &Stage) -> Result<Box<dyn Troupe>> {
     let run = desk.run.clone();
-    let (checkpoint, next) = unblock(move || store.resume(&run.plan)).await?;
+    let (deployment, resumed, next): (Box<dyn Troupe>, _, _) = match stage {
+        Stage::Here(factories) => {
+            let (checkpoint, next) = match (desk.store.clone(), run.clone()) {
+                (Some(Store::Folder(folder)), run) => unblock(move || folder.resume(&run.plan)).await?,
+                _ => (None, 1),
+            };
+            let deployment = Deployment::spawn(&run, factories, checkpoint.as_ref(), desk.store.as_ref());
+            (Box::new(deployment), checkpoint.map(|checkpoint| checkpoint.manifest.id), next)
+        }
+        Stage::Fleet(fleet) => {
+            let demand = super::Demand::of(&run.plan);
+            fleet.check(&demand)?;
+            let archive = Archive::of(&fleet.vault(), &run.plan.name);
+            let resumed = archive.resume(&run.plan).await?;
+            let crew = Crew::new(&run, fleet.enlist(&demand)?, &demand, archive.head());
+            desk.store = Some(Store::Archive(archive));
+            (Box::new(crew), resumed, resumed.map_or(1, |id| id + 1))
+        }
+    };
     desk.next_checkpoint = desk.next_checkpoint.max(next);
-    Ok(checkpoint)
+    let mut status = run.status.lock();
+    if status.state == State::Starting {
+        status.resumed_from = resumed;
+    }
+    Ok(deployment)
 }
 
 /// The wait before a rollback, or the error that ends the pipeline.
-fn judge(desk: &Desk, Breakdown { node, failure }: Breakdown) -> Result<std::time::Duration> {
+fn judge(desk: &Desk, Breakdown { node, failure }: Breakdown) -> Result<Duration> {
     let (run, error) = (&desk.run, failure.error);
+    if error.kind() == ErrorKind::Interrupted && run.is_lead {
+        run.note_failover(error.to_string());
+        return Ok(REGROUP);
+    }
     let Some(node) = node else { return Err(error) };
     let place = format!("operator `{id}`", id = run.plan.nodes[node].id);
     let starting = run.status.lock().state == State::Starting;
@@ -86,7 +130,7 @@ fn judge(desk: &Desk, Breakdown { node, failure }: Breakdown) -> Result<std::tim
         ErrorKind::Panic | ErrorKind::Retryable if desk.store.is_some() && !starting => {
             let delay = Restarter::new(run.clone(), node).admit(&error, true).map_err(|last| last.at(place))?;
             // Waiting does nothing for a failure whose cause is a known record.
-            let delay = if failure.guilty.is_some() { std::time::Duration::ZERO } else { delay };
+            let delay = if failure.guilty.is_some() { Duration::ZERO } else { delay };
             if error.kind() == ErrorKind::Panic {
                 run.watches[node].panicked(failure.guilty.map(|guilty| *guilty));
             }

@@ -9,9 +9,10 @@ use std::{
 use serde::Serialize;
 
 use super::{
-    Checkpoint, Store, disk, journal,
+    Checkpoint, HeldFolder, disk,
+    held::{CHECKPOINTS, JOURNALS, SAVEPOINTS, checkpoint_path, savepoints},
     manifest::Manifest,
-    store::{CHECKPOINTS, JOURNALS, SAVEPOINTS, checkpoint_path, savepoints},
+    segments,
 };
 use crate::{Error, Result, Timestamp, graph::check_name};
 
@@ -38,6 +39,14 @@ pub struct CheckpointInfo {
     pub operators: BTreeMap<String, u64>,
     /// What is wrong with it, if anything.
     pub damage: Option<String>,
+}
+
+impl CheckpointInfo {
+    pub(super) fn of(Manifest { id, pipeline, taken, finished, operators, .. }: Manifest) -> Self {
+        let own = operators.into_iter().filter(|(_, saved)| !saved.incidental);
+        let operators = own.map(|(id, saved)| (id, saved.parts.iter().map(|part| part.length as u64).sum())).collect();
+        Self { id, pipeline, taken, finished, operators, ..Self::default() }
+    }
 }
 
 /// The journal of one source.
@@ -78,13 +87,9 @@ impl StateFolder {
         let savepoints = savepoints(&self.0)?.into_iter().map(|(name, path)| (0, Some(name), path));
         let described = checkpoints.chain(savepoints).filter_map(|(id, savepoint, path)| {
             let damage = Checkpoint::read(&path).err().map(|damage| damage.to_string());
-            let mut info = CheckpointInfo { id, savepoint, damage, ..CheckpointInfo::default() };
-            if let Ok(Manifest { id, pipeline, taken, finished, operators, .. }) = Manifest::read(&path) {
-                let own = operators.into_iter().filter(|(_, saved)| !saved.incidental);
-                let operators =
-                    own.map(|(id, saved)| (id, saved.parts.iter().map(|part| part.length as u64).sum())).collect();
-                info = CheckpointInfo { id, pipeline, taken, finished, operators, ..info };
-            }
+            let known =
+                Manifest::read(&path).map_or(CheckpointInfo { id, ..CheckpointInfo::default() }, CheckpointInfo::of);
+            let info = CheckpointInfo { savepoint, damage, ..known };
             // A running pipeline may have cleaned it up meanwhile.
             path.exists().then_some(info)
         });
@@ -94,9 +99,9 @@ impl StateFolder {
     /// The journals. Unless a pipeline holds the folder, every entry is read, which checks it.
     pub fn journals(&self) -> Result<Vec<JournalInfo>> {
         let folders = disk::list(&self.0.join(JOURNALS))?;
-        let store = folders.first().and_then(|_| Store::open(&self.0).ok());
+        let store = folders.first().and_then(|_| HeldFolder::open(&self.0).ok());
         let describe = |(source, folder): (String, PathBuf)| {
-            let segments = journal::segments(&folder)?;
+            let segments = segments::segments(&folder)?;
             let checked = store.as_ref().map(|store| read_through(store, &source));
             Ok(JournalInfo {
                 first: segments.first().map_or(0, |(first, _)| *first),
@@ -113,14 +118,14 @@ impl StateFolder {
     /// Keeps the latest checkpoint under `name` until it is deleted.
     pub fn save(&self, name: &str) -> Result {
         check_name("a savepoint's name", name)?;
-        Store::open(&self.0)?.save(name)
+        HeldFolder::open(&self.0)?.save(name)
     }
 
     /// Makes the next run go on from the savepoint `name`.
     ///
     /// A file sink is then cut back to where it was. Other sinks keep what they got since, and get it again.
     pub fn restore(&self, name: &str) -> Result {
-        let store = Store::open(&self.0)?;
+        let store = HeldFolder::open(&self.0)?;
         let mut savepoint = Checkpoint::read(&self.savepoint(name)?)?;
         let latest = store.latest_stored().map_or(savepoint.manifest.id, |(id, _)| id);
         (savepoint.manifest.id, savepoint.manifest.rewound) = (latest + 1, true);
@@ -149,7 +154,7 @@ impl StateFolder {
     }
 }
 
-fn read_through(store: &Store, source: &str) -> Result<Range<u64>> {
+fn read_through(store: &HeldFolder, source: &str) -> Result<Range<u64>> {
     let journal = store.journal(source)?;
     journal.extent().try_for_each(|entry| journal.read(entry).map(drop))?;
     Ok(journal.extent())

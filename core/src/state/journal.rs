@@ -1,268 +1,81 @@
-//! The numbered batches of a source that cannot rewind, in sled.
-//!
-//! # Invariants
-//!
-//! - Entries are numbered from 0 with no gaps, and [`Journal::append`] returns only when its entry is on disk.
-//! - A segment is one sled database, named by its first entry, and is deleted whole. sled does not give space back
-//!   and its memory follows the size of a database more than its cache setting, so both are bounded this way.
-//! - A segment counts only once it has its `format` file, written after its first entry.
-//! - The last entry is never deleted, because it holds the source's own position.
-//!
-//! sled's `flush` calls `sync_file_range`, which makes neither a file's length nor the drive's cache durable, and it
-//! does not sync large values at all. So the journal syncs sled's files itself.
+//! The numbered batches of a source that cannot rewind: on this machine's disk, or in a cluster's store.
 
-use std::{
-    collections::HashSet,
-    path::{Path, PathBuf},
-    time::{Duration, Instant},
-};
+use std::{ops::Range, sync::Arc, time::Duration};
 
-use parking_lot::Mutex;
-use sled::IVec;
+use bytes::Bytes;
 
-use super::disk;
-use crate::{Error, Result};
-
-const FORMAT: &str = "tejo-journal 1\n";
-const SEGMENT_BYTES: usize = 16 << 20;
-const SEGMENT_AGE: Duration = Duration::from_secs(600);
-
-/// sled rewrites a leaf's values as it grows, which triples the writing. A new tree every so often avoids that.
-const TREE_BYTES: usize = 64 << 10;
-
-pub(crate) struct Journal {
-    folder: PathBuf,
-    inner: Mutex<Inner>,
-}
-
-#[derive(Default)]
-struct Inner {
-    /// The first entry of each segment.
-    segments: Vec<u64>,
-    next: u64,
-    writing: Option<Writer>,
-    reading: Option<Segment>,
-    closed: bool,
-}
+use super::{archive::Entries, segments::Segments};
+use crate::{Result, unblock};
 
 #[derive(Clone)]
-struct Segment {
-    first: u64,
-    path: PathBuf,
-    db: sled::Db,
-    /// Each is named by its first entry.
-    trees: Vec<(u64, sled::Tree)>,
+pub(crate) enum Journal {
+    Sled(Arc<Segments>),
+    Objects(Arc<Entries>),
 }
 
-struct Writer {
-    segment: Segment,
-    began: Instant,
-    bytes: usize,
-    tree_bytes: usize,
-    synced_blobs: HashSet<String>,
-}
-
-fn segment_path(folder: &Path, first: u64) -> PathBuf {
-    folder.join(format!("{first:020}"))
-}
-
-fn sled_error(path: &Path) -> impl Fn(sled::Error) -> Error {
-    move |cause| match cause {
-        sled::Error::Io(cause) => Error::file("use the journal", path, &cause),
-        cause => Error::permanent(format!("the journal {path} is damaged: {cause}", path = path.display())),
-    }
-}
-
-fn number(key: &[u8]) -> Option<u64> {
-    key.try_into().ok().map(u64::from_be_bytes)
-}
-
-impl Segment {
-    fn open(folder: &Path, first: u64) -> Result<Self> {
-        let path = segment_path(folder, first);
-        let config = sled::Config::new().path(&path).cache_capacity(1 << 20).flush_every_ms(None);
-        // sled's background threads hold its lock for a moment after the last handle is dropped.
-        let patience = Instant::now() + Duration::from_secs(5);
-        let db = loop {
-            match config.open() {
-                Err(sled::Error::Io(cause))
-                    if cause.kind() == std::io::ErrorKind::Other && Instant::now() < patience =>
-                {
-                    std::thread::sleep(Duration::from_millis(5));
-                }
-                opened => break opened.map_err(sled_error(&path))?,
-            }
-        };
-        let names = db.tree_names().into_iter().filter_map(|name| Some((number(&name)?, name)));
-        let trees: sled::Result<Vec<_>> = names.map(|(first, name)| Ok((first, db.open_tree(name)?))).collect();
-        let mut trees = trees.map_err(sled_error(&path))?;
-        trees.sort_by_key(|(first, _)| *first);
-        Ok(Self { first, path, db, trees })
-    }
-
-    fn get(&self, entry: u64) -> Result<Option<IVec>> {
-        let Some((_, tree)) = self.trees.iter().rfind(|(first, _)| *first <= entry) else { return Ok(None) };
-        tree.get(entry.to_be_bytes()).map_err(sled_error(&self.path))
-    }
-
-    /// The number after its last entry.
-    fn end(&self) -> Result<u64> {
-        for (_, tree) in self.trees.iter().rev() {
-            if let Some(last) = tree.last().map_err(sled_error(&self.path))?.and_then(|(key, _)| number(&key)) {
-                return Ok(last + 1);
-            }
-        }
-        Err(Error::permanent(format!(
-            "the journal {path} is damaged: it has lost its entries",
-            path = self.path.display()
-        )))
-    }
-}
-
-impl Writer {
-    fn append(&mut self, entry: u64, bytes: &[u8]) -> Result {
-        let Segment { path, db, trees, .. } = &mut self.segment;
-        if trees.is_empty() || self.tree_bytes >= TREE_BYTES {
-            trees.push((entry, db.open_tree(entry.to_be_bytes()).map_err(sled_error(path))?));
-            self.tree_bytes = 0;
-        }
-        trees[trees.len() - 1].1.insert(entry.to_be_bytes(), bytes).map_err(sled_error(path))?;
-        db.flush().map_err(sled_error(path))?;
-        (self.bytes, self.tree_bytes) = (self.bytes + bytes.len(), self.tree_bytes + bytes.len());
-
-        let blobs = disk::list(&path.join("blobs"))?.into_iter();
-        let fresh: Vec<_> = blobs.filter(|(name, _)| self.synced_blobs.insert(name.clone())).collect();
-        // sled removes the blobs that it has rewritten, from another thread.
-        fresh.iter().try_for_each(|(_, blob)| {
-            disk::sync(blob).or_else(|cause| if blob.exists() { Err(cause) } else { Ok(()) })
-        })?;
-        if !fresh.is_empty() {
-            disk::sync(&path.join("blobs"))?;
-        }
-        disk::sync(&path.join("db"))
-    }
-}
-
-/// The whole segments in a journal's folder, by first entry.
-pub(super) fn segments(folder: &Path) -> Result<Vec<(u64, PathBuf)>> {
-    Ok(disk::numbered(folder)?.into_iter().filter(|(_, path)| path.join("format").exists()).collect())
+/// What an entry took.
+pub(crate) struct Appended {
+    pub(crate) bytes: u64,
+    /// How many segments there now are.
+    pub(crate) segments: usize,
 }
 
 impl Journal {
-    pub(super) fn open(folder: &Path) -> Result<Self> {
-        disk::create_folder(folder)?;
-        disk::sweep(folder)?;
-        let mut inner = Inner::default();
-        for (first, path) in disk::numbered(folder)? {
-            match std::fs::read_to_string(path.join("format")) {
-                Ok(format) if format == FORMAT => inner.segments.push(first),
-                Ok(format) => {
-                    let (path, format) = (path.display(), format.trim());
-                    return Err(Error::permanent(format!(
-                        "the journal {path} has the unknown format {format:?}; use a newer program"
-                    )));
-                }
-                // Nothing in it was ever acknowledged.
-                Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => disk::remove_folder(&path)?,
-                Err(cause) => return Err(Error::file("read", &path, &cause)),
-            }
-        }
-        if let Some(&first) = inner.segments.last() {
-            let last = Segment::open(folder, first)?;
-            // An entry that the last process wrote but did not sync is about to be relied on.
-            for (_, blob) in disk::list(&last.path.join("blobs"))? {
-                disk::sync(&blob)?;
-            }
-            disk::sync(&last.path.join("blobs")).and_then(|()| disk::sync(&last.path.join("db")))?;
-            (inner.next, inner.reading) = (last.end()?, Some(last));
-        }
-        Ok(Self { folder: folder.to_owned(), inner: inner.into() })
-    }
-
     /// The entries that it holds.
-    pub(crate) fn extent(&self) -> std::ops::Range<u64> {
-        let inner = self.inner.lock();
-        inner.segments.first().copied().unwrap_or(inner.next)..inner.next
-    }
-
-    fn lock(&self) -> Result<parking_lot::MutexGuard<'_, Inner>> {
-        Some(self.inner.lock()).filter(|inner| !inner.closed).ok_or_else(|| Error::permanent("the journal is closed"))
+    pub(crate) fn extent(&self) -> Range<u64> {
+        match self {
+            Self::Sled(segments) => segments.extent(),
+            Self::Objects(entries) => entries.extent(),
+        }
     }
 
     /// The entries of the segment that was written last.
-    pub(crate) fn last_segment(&self) -> std::ops::Range<u64> {
-        let inner = self.inner.lock();
-        inner.segments.last().copied().unwrap_or(inner.next)..inner.next
+    pub(crate) fn last_segment(&self) -> Range<u64> {
+        match self {
+            Self::Sled(segments) => segments.last_segment(),
+            Self::Objects(entries) => entries.last_segment(),
+        }
     }
 
-    /// Adds an entry durably, and says how many segments there are. `bytes` is told whether it is the first of a segment. Each process
-    /// begins a segment of its own.
-    pub(crate) fn append(&self, bytes: impl FnOnce(bool) -> Result<Vec<u8>>) -> Result<usize> {
-        let inner = &mut *self.lock()?;
-        let entry = inner.next;
-        let full = |writer: &Writer| writer.bytes >= SEGMENT_BYTES || writer.began.elapsed() >= SEGMENT_AGE;
-        match &mut inner.writing {
-            Some(writer) if !full(writer) => writer.append(entry, &bytes(false)?)?,
-            writing => {
-                *writing = None;
-                let (segment, began) = (Segment::open(&self.folder, entry)?, Instant::now());
-                let mut writer = Writer { segment, began, bytes: 0, tree_bytes: 0, synced_blobs: HashSet::new() };
-                writer.append(entry, &bytes(true)?)?;
-                let path = &writer.segment.path;
-                disk::sync(&path.join("conf"))?;
-                disk::write(&path.join("format.tmp"), [FORMAT.as_bytes()])?;
-                disk::sync(path)?;
-                disk::rename(&path.join("format.tmp"), &path.join("format"))?;
-                disk::sync(&self.folder)?;
-                inner.segments.push(entry);
-                *writing = Some(writer);
+    /// The least time from one small entry to the next. A sync costs the same for one record as for many, and at a few
+    /// thousand records a second, one for each would take a third of a core. An object store charges for each request.
+    pub(crate) fn gather(&self) -> Duration {
+        Duration::from_millis(if matches!(self, Self::Sled(_)) { 4 } else { 50 })
+    }
+
+    /// Reads an entry, and decodes it on another thread.
+    pub(crate) async fn read<R: Send + 'static>(&self, entry: u64, decode: fn(&[u8]) -> Result<R>) -> Result<R> {
+        match self.clone() {
+            Self::Sled(segments) => unblock(move || decode(&segments.read(entry)?)).await,
+            Self::Objects(entries) => {
+                let bytes = entries.read(entry).await?;
+                unblock(move || decode(&bytes)).await
             }
         }
-        inner.next += 1;
-        Ok(inner.segments.len())
     }
 
-    pub(crate) fn read(&self, entry: u64) -> Result<IVec> {
-        let inner = &mut *self.lock()?;
-        let missing = || {
-            let folder = self.folder.display();
-            Error::permanent(format!(
-                "the journal {folder} has lost entry {entry}; restore the state folder from a backup"
-            ))
-        };
-        let first = *inner.segments.iter().rfind(|&&first| first <= entry).ok_or_else(missing)?;
-        if inner.reading.as_ref().is_none_or(|segment| segment.first != first) {
-            inner.reading = None;
-        }
-        let writing = inner.writing.as_ref().map(|writer| &writer.segment).filter(|segment| segment.first == first);
-        let segment = match (writing, &mut inner.reading) {
-            (Some(segment), _) => segment,
-            (None, Some(segment)) => segment,
-            (None, reading) => reading.insert(Segment::open(&self.folder, first)?),
-        };
-        segment.get(entry)?.ok_or_else(missing)
-    }
-
-    /// Deletes the segments that end before `first_needed` and were last written more than `retention` ago.
-    pub(super) fn trim(&self, first_needed: u64, retention: Duration) -> Result {
-        loop {
-            let mut inner = self.lock()?;
-            let [first, next, ..] = inner.segments[..] else { return Ok(()) };
-            // Opening a segment changes its files, but the next segment's `format` tells when this one was left.
-            let left =
-                std::fs::metadata(segment_path(&self.folder, next).join("format")).and_then(|file| file.modified());
-            if next > first_needed || left.is_ok_and(|left| left.elapsed().unwrap_or_default() < retention) {
-                return Ok(());
+    /// Adds an entry durably, and gives `what` back. `encode` is told whether the entry is the first of a segment.
+    pub(crate) async fn append<T: Send + 'static>(
+        &self,
+        mut what: T,
+        encode: fn(&mut T, bool) -> Result<Vec<u8>>,
+    ) -> Result<(T, Appended)> {
+        match self.clone() {
+            Self::Sled(journal) => {
+                unblock(move || {
+                    let mut bytes = 0;
+                    let segments =
+                        journal.append(|first| encode(&mut what, first).inspect(|entry| bytes = entry.len() as u64))?;
+                    Ok((what, Appended { bytes, segments }))
+                })
+                .await
             }
-            inner.segments.remove(0);
-            inner.reading.take_if(|segment| segment.first == first);
-            drop(inner);
-            disk::remove_folder(&segment_path(&self.folder, first))?;
+            Self::Objects(entries) => {
+                let first = entries.begins_segment();
+                let (entry, what) = unblock(move || (encode(&mut what, first), what)).await;
+                let entry = Bytes::from(entry?);
+                Ok((what, Appended { bytes: entry.len() as u64, segments: entries.append(entry).await? }))
+            }
         }
-    }
-
-    pub(super) fn close(&self) {
-        let mut inner = self.inner.lock();
-        (inner.writing, inner.reading, inner.closed) = (None, None, true);
     }
 }

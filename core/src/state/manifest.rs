@@ -9,7 +9,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Snapshot, disk, snapshot::Chore};
+use super::{Chore, disk};
 use crate::{Error, ErrorKind, Result, Timestamp, data::KEY_GROUPS, graph::PlannedNode};
 
 const MAGIC: &str = "tejo-checkpoint";
@@ -43,17 +43,43 @@ pub(crate) struct SavedOperator {
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Part {
-    offset: usize,
+    pub(super) offset: usize,
     pub(crate) length: usize,
     checksum: String,
+    /// In a cluster, the object that a node has put it in, instead of the checkpoint's own file of state.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) object: Option<String>,
 }
 
 fn checksum(bytes: &[u8]) -> String {
     format!("{:016x}", xxh3_64(bytes))
 }
 
+impl Part {
+    /// The part that begins at `offset`, which is moved past it.
+    pub(super) fn next(bytes: &[u8], offset: &mut usize) -> Self {
+        *offset += bytes.len();
+        Self { object: None, offset: *offset - bytes.len(), length: bytes.len(), checksum: checksum(bytes) }
+    }
+
+    pub(super) fn has_same_bytes(&self, other: &Self) -> bool {
+        (self.length, &self.checksum) == (other.length, &other.checksum)
+    }
+
+    /// Its bytes, out of those of its file from `start` on.
+    pub(super) fn take(&self, file: &Bytes, start: usize, operator: &str, place: &Path) -> Result<Bytes> {
+        let range = self.offset - start..(self.offset - start).saturating_add(self.length);
+        match file.get(range.clone()).is_some_and(|bytes| checksum(bytes) == self.checksum) {
+            true => Ok(file.slice(range)),
+            false => {
+                Err(damaged(place, format_args!("the state of operator `{operator}` does not match its checksum")))
+            }
+        }
+    }
+}
+
 /// Damage is a permanent error. A format from a later release is a usage error, and never a reason to fall back.
-fn damaged(folder: &Path, how: impl std::fmt::Display) -> Error {
+pub(super) fn damaged(folder: &Path, how: impl std::fmt::Display) -> Error {
     Error::permanent(format!("{folder} is damaged: {how}", folder = folder.display()))
 }
 
@@ -66,7 +92,11 @@ fn read(folder: &Path, name: &str) -> Result<Vec<u8>> {
 
 impl Manifest {
     pub(super) fn read(folder: &Path) -> Result<Self> {
-        let text = String::from_utf8_lossy(&read(folder, MANIFEST)?).into_owned();
+        Self::parse(&read(folder, MANIFEST)?, folder)
+    }
+
+    pub(super) fn parse(bytes: &[u8], folder: &Path) -> Result<Self> {
+        let text = String::from_utf8_lossy(bytes);
         let (header, json) = text.split_once('\n').unwrap_or_default();
         let (version, stated) = match header.split(' ').collect::<Vec<_>>()[..] {
             [MAGIC, version, stated] => (version.parse().unwrap_or(0_u32), stated),
@@ -88,15 +118,24 @@ impl Manifest {
         self.operators.values().flat_map(|operator| &operator.parts).map(|part| part.length as u64).sum()
     }
 
-    /// Writes the checkpoint under a scratch name, and then publishes it with one rename.
-    pub(super) fn write<'a>(&self, folder: &Path, state: impl IntoIterator<Item = &'a [u8]>) -> Result {
+    /// Whether it would say the same as the one before.
+    pub(super) fn repeats(&self, latest: &Self) -> bool {
+        latest.finished == self.finished && (latest.finished || latest.operators == self.operators) && !latest.rewound
+    }
+
+    pub(super) fn text(&self) -> Result<String> {
         let json = serde_json::to_string_pretty(self).map_err(Error::permanent)?;
-        let header = format!("{MAGIC} {VERSION} {checksum}\n", checksum = checksum(json.as_bytes()));
+        Ok(format!("{MAGIC} {VERSION} {checksum}\n{json}", checksum = checksum(json.as_bytes())))
+    }
+
+    /// Writes the checkpoint under a scratch name, and then publishes it with one rename.
+    pub(super) fn write(&self, folder: &Path, state: &[Bytes]) -> Result {
+        let text = self.text()?;
         let scratch = disk::scratch_name(folder);
         let written = (|| {
             fs::create_dir_all(&scratch).map_err(disk::failed("create", &scratch))?;
-            disk::write(&scratch.join(STATE), state)?;
-            disk::write(&scratch.join(MANIFEST), [header.as_bytes(), json.as_bytes()])?;
+            disk::write(&scratch.join(STATE), state.iter().map(|bytes| &bytes[..]))?;
+            disk::write(&scratch.join(MANIFEST), [text.as_bytes()])?;
             disk::sync(&scratch)?;
             disk::rename(&scratch, folder)
         })();
@@ -110,40 +149,55 @@ pub(crate) struct Checkpoint {
     pub(crate) manifest: Manifest,
     /// Whether all sinks are known to have committed it.
     pub(crate) committed: bool,
-    state: Bytes,
+    /// By operator and instance. In a cluster, those that a node does not need are empty.
+    pub(super) parts: BTreeMap<String, Vec<Bytes>>,
 }
 
 impl Checkpoint {
     pub(super) fn read(folder: &Path) -> Result<Self> {
         let (manifest, state) = (Manifest::read(folder)?, Bytes::from(read(folder, STATE)?));
-        for (id, operator) in &manifest.operators {
-            for part in &operator.parts {
-                let bytes = state.get(part.offset..part.offset.saturating_add(part.length));
-                if bytes.is_none_or(|bytes| checksum(bytes) != part.checksum) {
-                    return Err(damaged(
-                        folder,
-                        format_args!("the state of operator `{id}` does not match its checksum"),
-                    ));
-                }
-            }
+        let parts = manifest.operators.iter().map(|(id, operator)| {
+            Ok((id.clone(), operator.parts.iter().map(|part| part.take(&state, 0, id, folder)).collect::<Result<_>>()?))
+        });
+        Ok(Self { parts: parts.collect::<Result<_>>()?, manifest, committed: folder.join(COMMITTED).exists() })
+    }
+
+    /// The manifest and the one file of state of a copy that refers to nothing else.
+    pub(super) fn flatten(mut self) -> (Manifest, Vec<Bytes>) {
+        let mut offset = 0;
+        for (saved, parts) in self.manifest.operators.values_mut().zip(self.parts.values()) {
+            saved.parts = parts.iter().map(|bytes| Part::next(bytes, &mut offset)).collect();
         }
-        Ok(Self { manifest, committed: folder.join(COMMITTED).exists(), state })
+        (self.manifest, self.parts.into_values().flatten().collect())
     }
 
-    pub(super) fn bytes_of(&self, part: &Part) -> Bytes {
-        self.state.slice(part.offset..part.offset + part.length)
+    pub(super) fn write(self, folder: &Path) -> Result {
+        let (manifest, state) = self.flatten();
+        manifest.write(folder, &state)
     }
+}
 
-    pub(super) fn write(&self, folder: &Path) -> Result {
-        self.manifest.write(folder, [&self.state[..]])
-    }
+/// What one instance gives to a checkpoint.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Contribution {
+    pub(crate) content: Content,
+    /// For a journaled source: the first entry that the checkpoint does not cover.
+    pub(crate) journal: Option<u64>,
+    pub(crate) ended: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Content {
+    Held(Bytes),
+    /// Its node has put it in the cluster's store.
+    Stored(Part),
 }
 
 /// A checkpoint that is being put together.
 pub(crate) struct Draft {
-    pub(super) manifest: Manifest,
-    pub(super) parts: Vec<(String, Vec<u8>)>,
-    pub(super) chores: Vec<Chore>,
+    manifest: Manifest,
+    parts: Vec<(String, Content)>,
+    chores: Vec<Chore>,
 }
 
 impl Draft {
@@ -154,7 +208,12 @@ impl Draft {
     }
 
     /// Adds the next instance of an operator.
-    pub(crate) fn add(&mut self, node: &PlannedNode, snapshot: Snapshot, ended: bool) {
+    pub(crate) fn add(
+        &mut self,
+        node: &PlannedNode,
+        Contribution { content, journal, ended }: Contribution,
+        chores: Vec<Chore>,
+    ) {
         let spec = &node.def.spec;
         if !spec.stateful {
             return;
@@ -164,21 +223,24 @@ impl Draft {
             meaning: spec.meaning.clone(),
             incidental: spec.incidental,
             ended: true,
-            journal: snapshot.journal,
+            journal,
             parts: Vec::new(),
         });
         saved.ended &= ended;
-        self.parts.push((node.id.clone(), snapshot.bytes));
-        self.chores.extend(snapshot.chores);
+        self.parts.push((node.id.clone(), content));
+        self.chores.extend(chores);
     }
 
-    /// Lists the parts in the manifest. Checksumming is work for the writer's thread.
-    pub(super) fn seal(&mut self) {
-        let mut offset = 0;
-        for (id, bytes) in &self.parts {
-            let part = Part { offset, length: bytes.len(), checksum: checksum(bytes) };
-            self.manifest.operators.entry(id.clone()).and_modify(|saved| saved.parts.push(part));
-            offset += bytes.len();
+    /// The manifest, the file of state, and the work to be done first. Checksumming is work for the writer's thread.
+    pub(super) fn seal(mut self) -> (Manifest, Vec<Bytes>, Vec<Chore>) {
+        let (mut offset, mut state) = (0, Vec::new());
+        for (id, content) in self.parts {
+            let part = match content {
+                Content::Held(bytes) => Part::next(state.push_mut(bytes), &mut offset),
+                Content::Stored(part) => part,
+            };
+            self.manifest.operators.entry(id).and_modify(|saved| saved.parts.push(part));
         }
+        (self.manifest, state, self.chores)
     }
 }

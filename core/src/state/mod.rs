@@ -1,17 +1,24 @@
 //! State that outlives a process: snapshots, the checkpoints that hold them, and journals.
 
+mod archive;
 mod compatibility;
 pub mod disk;
 mod folder;
+mod held;
 mod journal;
 mod manifest;
+mod segments;
 mod shape;
 mod snapshot;
 mod store;
 
+pub use archive::{Archive, Fence, Objects, Reading, Register, Vault};
+pub(crate) use archive::{Head, LetterSink};
 pub use folder::{CheckpointInfo, JournalInfo, StateFolder};
+pub(crate) use held::HeldFolder;
 pub(crate) use journal::Journal;
-pub(crate) use manifest::{Checkpoint, Draft};
+pub(crate) use manifest::{Checkpoint, Content, Contribution, Draft};
 pub(crate) use shape::shape_of;
+pub(crate) use snapshot::Chore;
 pub use snapshot::{Restored, Snapshot};
 pub(crate) use store::Store;

@@ -54,12 +54,20 @@ fn values<T: Data>(part: &Bytes) -> impl Iterator<Item = Result<T>> {
     })
 }
 
+/// For each of the `before` instances that saved keyed state, whether it had key groups that this one now owns.
+pub(super) fn overlap(instance: usize, instances: usize, before: usize) -> Vec<bool> {
+    let mut needed = vec![false; before];
+    let mine = (0..KEY_GROUPS).filter(|group| before > 0 && group * instances / KEY_GROUPS == instance);
+    mine.for_each(|group| needed[group * before / KEY_GROUPS] = true);
+    needed
+}
+
 impl Restored {
     pub(crate) fn of(checkpoint: Option<&Checkpoint>, id: &str, instance: usize, instances: usize) -> Self {
         let Some(checkpoint) = checkpoint else { return Self { instance, instances, ..Self::default() } };
         let saved = checkpoint.manifest.operators.get(id);
         Self {
-            parts: saved.iter().flat_map(|saved| &saved.parts).map(|part| checkpoint.bytes_of(part)).collect(),
+            parts: saved.and(checkpoint.parts.get(id)).cloned().unwrap_or_default(),
             instance,
             instances,
             ended: saved.is_some_and(|saved| saved.ended),
@@ -90,10 +98,7 @@ impl Restored {
 
     /// The `(key, state)` pairs whose key group this instance now owns.
     pub fn keyed<K: Key, V: Data>(&self) -> impl Iterator<Item = Result<(K, V)>> {
-        let (mut router, before) = (KeyRouter::default(), self.parts.len());
-        let mut needed = vec![false; before];
-        let mine = (0..KEY_GROUPS).filter(|group| before > 0 && group * self.instances / KEY_GROUPS == self.instance);
-        mine.for_each(|group| needed[group * before / KEY_GROUPS] = true);
+        let (mut router, needed) = (KeyRouter::default(), overlap(self.instance, self.instances, self.parts.len()));
         let pairs =
             self.parts.iter().zip(needed).filter(|(_, needed)| *needed).flat_map(|(part, _)| values::<(K, V)>(part));
         pairs.filter(move |pair| match pair {

@@ -30,6 +30,15 @@ pub(crate) fn is_driving() -> bool {
     DRIVING.get()
 }
 
+/// While `work` runs, pipelines that start on this thread run on its current `LocalSet` and its runtime's clock.
+#[doc(hidden)]
+pub fn simulate<R>(work: impl FnOnce() -> R) -> R {
+    DRIVING.set(true);
+    let result = work();
+    DRIVING.set(false);
+    result
+}
+
 /// A pipeline under test. It dereferences to the [`Pipeline`], and starts when it is first fed.
 ///
 /// ```
@@ -68,15 +77,14 @@ struct Rig {
 
 impl Rig {
     fn drive<R>(&self, future: impl Future<Output = R>) -> R {
-        DRIVING.set(true);
-        let result = self.actors.block_on(&self.runtime, future);
-        DRIVING.set(false);
-        result
+        simulate(|| self.actors.block_on(&self.runtime, future))
     }
 
     fn start(&self) -> Result<Handle> {
         let start = || {
-            self.drive(async { Handle::start_with(self.pipeline.share().into_plan()?, Executor::Local, self.clock) })
+            self.drive(async {
+                Handle::start_with(self.pipeline.share().into_plan()?, Executor::Local, self.clock, None)
+            })
         };
         self.handle.get_or_init(start).clone()
     }

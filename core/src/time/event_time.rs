@@ -4,11 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 
-use super::{
-    NO_TIME, Span, Timestamp,
-    timeline::{Before, Ledger},
-    whole_millis,
-};
+use super::{Clerk, NO_TIME, Span, Timestamp, timeline::Before, whole_millis};
 use crate::{
     Data, Error, Result, Stream,
     batch::{AnyBatch, Batch},
@@ -83,10 +79,10 @@ impl<T: Data> Stream<T> {
             let (time_of, max_future) = (rule.time_of.clone(), rule.max_future);
             let spec = Spec::new("event_time").role(Role::EventTime(timing)).in_order().incidental_state();
             let node = branch.then(spec, move |setup| {
-                let ledger = setup.ledger().ok_or_else(|| Error::usage("event time has no source"))?;
+                let clerk = setup.clerk().ok_or_else(|| Error::usage("event time has no source"))?;
                 Ok(Judge {
                     time_of: time_of.clone(),
-                    ledger,
+                    clerk,
                     tolerance: delay + setup.grace(),
                     max_future: max_future.unwrap_or(setup.settings().max_future),
                     screening: Screening::new(setup),
@@ -112,7 +108,7 @@ impl<T: Data> Stream<T> {
 
 struct Judge<T> {
     time_of: TimeOf<T>,
-    ledger: Ledger,
+    clerk: Clerk,
     tolerance: i64,
     max_future: Duration,
     screening: Screening,
@@ -159,12 +155,12 @@ impl<T: Data> Operator for Judge<T> {
         self.turn_newest = self.turn_newest.max(newest.unwrap_or(NO_TIME));
         if turn.last {
             // Reporting before waiting lets later turns be judged without waiting for this actor to run again.
-            self.ledger.report(turn.number, self.turn_newest);
+            self.clerk.report(turn.number, self.turn_newest);
             self.reported = true;
         }
         let Before { mut newest, watermark } = match self.before {
             Some(before) => before,
-            None => cx.idly(self.ledger.before(turn.number)).await,
+            None => cx.idly(self.clerk.before(turn.number)).await?,
         };
 
         let mut refused = Vec::new();
@@ -224,15 +220,15 @@ impl<T: Data> Operator for Judge<T> {
 
     async fn on_turn_end(&mut self, turn: u64, cx: &Context) -> Result {
         if !std::mem::take(&mut self.reported) {
-            self.ledger.report(turn, self.turn_newest);
+            self.clerk.report(turn, self.turn_newest);
         }
         (self.turn_newest, self.before) = (NO_TIME, None);
-        cx.advance_watermark(cx.idly(self.ledger.close(turn)).await);
-        self.screening.end_turn(turn)
+        cx.advance_watermark(cx.idly(self.clerk.close(turn)).await?);
+        self.screening.end_turn(turn).await
     }
 
     async fn on_end(&mut self, _: &Context) -> Result {
-        self.screening.end()
+        self.screening.end().await
     }
 
     async fn snapshot(&mut self, snapshot: &mut Snapshot, _: &Context) -> Result {

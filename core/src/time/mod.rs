@@ -1,5 +1,6 @@
 //! Event time: instants and spans, the clock, and the judging of lateness.
 
+mod clerk;
 mod clock;
 mod event_time;
 mod span;
@@ -7,6 +8,7 @@ mod spelling;
 pub(crate) mod timeline;
 mod timestamp;
 
+pub(crate) use clerk::Clerk;
 pub(crate) use clock::Clock;
 pub use event_time::EventTime;
 pub use span::{Span, whole_millis};

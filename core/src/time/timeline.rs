@@ -4,6 +4,9 @@
 //! in it, and learns the newest time before it. A maximum does not depend on the order in which it is taken, so turns
 //! are judged on all cores and the verdicts are still those of one reader going through the partition.
 //!
+//! In a cluster each node has a timeline for the sources on it, and hears how far the others have come. What it has heard
+//! may be old, which only pauses a source for longer.
+//!
 //! # Invariants
 //!
 //! - A source's turns settle in order, each only after its report.
@@ -18,6 +21,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
 use super::{END_OF_TIME, NO_TIME};
 
@@ -45,7 +49,21 @@ struct Lane {
     next_to_settle: u64,
     waiting: Vec<Waker>,
     paused_reader: Option<Waker>,
+    /// For a source on another node, the latest that it told. For one here, the latest that it has told the others.
+    told: Reach,
+    is_foreign: bool,
+    herald: Option<Herald>,
 }
+
+/// How far a source has come, as far as the sources that it meets need to know.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Reach {
+    slowest: Option<i64>,
+    extrapolated: Option<i64>,
+}
+
+/// Tells the nodes that have other sources of the group.
+pub(crate) type Herald = Box<dyn Fn(Reach) + Send>;
 
 struct Partition {
     newest: i64,
@@ -78,7 +96,7 @@ struct Entry {
 }
 
 /// What was known when a turn began.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Before {
     /// The newest time in the turn's partition.
     pub(crate) newest: i64,
@@ -86,7 +104,7 @@ pub(crate) struct Before {
 }
 
 impl Timeline {
-    pub(crate) fn add_source(self: &Arc<Self>, delay: i64) -> Ledger {
+    pub(crate) fn add_source(self: &Arc<Self>, delay: i64, is_foreign: bool, herald: Option<Herald>) -> Ledger {
         let mut lanes = self.0.lock();
         lanes.push(Lane {
             delay,
@@ -97,6 +115,9 @@ impl Timeline {
             next_to_settle: 0,
             waiting: Vec::new(),
             paused_reader: None,
+            told: Reach { slowest: Some(NO_TIME), extrapolated: None },
+            is_foreign,
+            herald,
         });
         Ledger { timeline: self.clone(), lane: lanes.len() - 1 }
     }
@@ -105,6 +126,9 @@ impl Timeline {
 impl Lane {
     /// The lowest watermark among partitions that are not idle.
     fn slowest(&self) -> Option<i64> {
+        if self.is_foreign {
+            return self.told.slowest;
+        }
         let active = self.partitions.values().filter(|partition| partition.idle_for.is_none());
         let slowest = active.map(|partition| partition.newest.saturating_sub(self.delay)).min();
         if self.opened { slowest } else { Some(NO_TIME) }
@@ -112,8 +136,19 @@ impl Lane {
 
     /// Where the idle partitions would be if their event time had gone on with the clock.
     fn extrapolated(&self) -> Option<i64> {
+        if self.is_foreign {
+            return self.told.extrapolated;
+        }
         let heard = self.partitions.values().filter(|partition| partition.newest != NO_TIME);
         heard.filter_map(|partition| Some(partition.newest + partition.idle_for? - self.delay)).max()
+    }
+
+    fn tell(&mut self) {
+        let Some(herald) = &self.herald else { return };
+        let reach = Reach { slowest: self.slowest(), extrapolated: self.extrapolated() };
+        if std::mem::replace(&mut self.told, reach) != reach {
+            herald(reach);
+        }
     }
 }
 
@@ -159,6 +194,7 @@ fn settle(lanes: &mut [Lane], index: usize) {
         lane.next_to_settle += 1;
     }
     lanes[index].waiting.drain(..).for_each(Waker::wake);
+    lanes[index].tell();
     release_paused(lanes);
 }
 
@@ -211,6 +247,14 @@ impl Ledger {
         let mut lanes = self.timeline.0.lock();
         lanes[self.lane].opened = true;
         lanes[self.lane].watermark = watermark;
+        lanes[self.lane].tell();
+        release_paused(&mut lanes);
+    }
+
+    /// The source is on another node, and has come this far.
+    pub(crate) fn hear(&self, reach: Reach) {
+        let mut lanes = self.timeline.0.lock();
+        lanes[self.lane].told = reach;
         release_paused(&mut lanes);
     }
 

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 
 use crate::{
     did_you_mean,
+    front::Front,
     problem::{Answer, Problem},
     registry::{Entry, Registry},
 };
@@ -20,9 +21,22 @@ use crate::{
 /// How long a client may take over a body.
 const PATIENCE: Duration = Duration::from_secs(30);
 
+/// A request that the guard has admitted, in the form in which it can go to a cluster's leader.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Asked {
+    /// The method and the path, as the table has them.
+    pub(super) route: (String, String),
+    pub(super) parts: Vec<(String, String)>,
+    pub(super) query: String,
+    pub(super) idempotency_key: Option<String>,
+    pub(super) may_change: bool,
+    pub(super) body: Bytes,
+}
+
 pub(super) struct Call<Q = NoQuery, B = ()> {
     pub(super) registry: Arc<Registry>,
-    pub(super) request: HttpRequest,
+    pub(super) front: Arc<Front>,
+    pub(super) asked: Asked,
     pub(super) query: Q,
     pub(super) body: B,
 }
@@ -35,7 +49,7 @@ impl<Q, B> Call<Q, B> {
     /// The part of the path with this name.
     pub(super) fn part(&self, name: &str) -> String {
         // The router leaves these three escaped, so that they cannot change how a path is divided.
-        let part = self.request.match_info().get(name).unwrap_or_default();
+        let part = self.asked.parts.iter().find(|(known, _)| known == name).map_or("", |(_, part)| part);
         part.replace("%2F", "/").replace("%2f", "/").replace("%2B", "+").replace("%2b", "+").replace("%25", "%")
     }
 
@@ -137,8 +151,8 @@ impl Body for Records {
     }
 }
 
-pub(super) fn read_query<Q: DeserializeOwned>(request: &HttpRequest) -> Answer<Q> {
-    let pairs = form_urlencoded::parse(request.query_string().as_bytes());
+pub(super) fn read_query<Q: DeserializeOwned>(query: &str) -> Answer<Q> {
+    let pairs = form_urlencoded::parse(query.as_bytes());
     serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs)).map_err(|cause| {
         let problem = Problem::new(StatusCode::BAD_REQUEST, cause.inner());
         // One that is missing has no path, and is named in the message.
@@ -146,18 +160,17 @@ pub(super) fn read_query<Q: DeserializeOwned>(request: &HttpRequest) -> Answer<Q
     })
 }
 
-pub(super) async fn read_body<B: Body>(request: &HttpRequest, payload: Payload) -> Answer<B> {
-    let too_large = || {
-        Problem::new(StatusCode::PAYLOAD_TOO_LARGE, format_args!("the body is over the limit of {} bytes", B::LIMIT))
-    };
+pub(super) async fn read_body(request: &HttpRequest, payload: Payload, limit: usize) -> Answer<Bytes> {
+    let too_large =
+        || Problem::new(StatusCode::PAYLOAD_TOO_LARGE, format_args!("the body is over the limit of {limit} bytes"));
     let declared =
         request.headers().get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<usize>().ok());
-    if declared > Some(B::LIMIT) {
+    if declared > Some(limit) {
         return Err(too_large());
     }
-    let read = tokio::time::timeout(PATIENCE, payload.to_bytes_limited(B::LIMIT)).await;
+    let read = tokio::time::timeout(PATIENCE, payload.to_bytes_limited(limit)).await;
     let read = read.map_err(|_| Problem::new(StatusCode::REQUEST_TIMEOUT, "the body took too long to arrive"))?;
-    B::parse(read.map_err(|_| too_large())?.map_err(|cause| Problem::new(StatusCode::BAD_REQUEST, cause))?)
+    read.map_err(|_| too_large())?.map_err(|cause| Problem::new(StatusCode::BAD_REQUEST, cause))
 }
 
 pub(super) trait Reply: 'static {

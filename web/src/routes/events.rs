@@ -12,11 +12,12 @@ use serde_json::{Value, json};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::{
-    call::{Call, Reply},
-    pipelines,
+    call::{Asked, Call, Reply},
+    forward, pipelines,
 };
 use crate::{
     PipelineView,
+    front::Front,
     problem::{Answer, Problem},
     registry::Registry,
     sampler::Sample,
@@ -26,7 +27,10 @@ use crate::{
 /// Changes that follow each other more closely are told as one.
 const GAP: Duration = Duration::from_millis(100);
 
-#[derive(Deserialize, JsonSchema)]
+/// How long a cluster's leader may take over an event.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct EventQuery {
     /// Gives `pipeline` events of this one, and `gone` when it is deleted. Otherwise they are `pipelines` events.
@@ -58,13 +62,13 @@ impl Reply for Events {
     }
 
     fn describe(_: &mut SchemaGenerator) -> Option<Value> {
-        let description = "The data of `pipelines` is a list of Pipeline. That of `pipeline` has `pipeline`, `graph`, and the latest `sample` and `restart`.";
+        let description = "The data of `pipelines` is a list of Pipeline. That of `pipeline` has `pipeline`, `graph`, and the latest `sample` and `restart`. A node of a cluster sends `leaderless` while it cannot reach a leader.";
         Some(json!({ "text/event-stream": { "schema": { "description": description } } }))
     }
 }
 
-pub(super) fn viewer(registry: &Registry) -> Answer<OwnedSemaphorePermit> {
-    registry
+pub(super) fn viewer(front: &Front) -> Answer<OwnedSemaphorePermit> {
+    front
         .viewers
         .clone()
         .try_acquire_owned()
@@ -90,16 +94,28 @@ fn event(registry: &Registry, query: &EventQuery) -> (Bytes, bool) {
     (frame("pipeline", &update), true)
 }
 
-pub(super) async fn stream(Call { registry, query, .. }: Call<EventQuery>) -> Answer<Events> {
-    query.pipeline.as_ref().map(|name| registry.get(name)).transpose()?;
-    let (viewer, mut news, count) = (viewer(&registry)?, registry.news.subscribe(), query.count.unwrap_or(usize::MAX));
+/// The same from any node, so that a stream lasts through a change of leader.
+async fn any_event(front: &Front, query: &EventQuery) -> (Bytes, bool) {
+    let (None, Some(cluster)) = (front.leading(), &front.cluster) else { return event(&front.registry(), query) };
+    let one = serde_urlencoded::to_string(EventQuery { count: Some(1), ..query.clone() }).unwrap_or_default();
+    let asked = Asked { route: ("GET".into(), "/events".into()), query: one, ..Asked::default() };
+    match tokio::time::timeout(PATIENCE, forward::ask(&**cluster, &asked)).await {
+        Ok(Ok(answer)) if answer.status == 200 => (answer.body, true),
+        Ok(Ok(answer)) if answer.status == 404 => (frame("gone", &query.pipeline), false),
+        _ => (frame("leaderless", &()), true),
+    }
+}
+
+pub(super) async fn stream(Call { front, query, .. }: Call<EventQuery>) -> Answer<Events> {
+    query.pipeline.as_ref().zip(front.leading()).map(|(name, registry)| registry.get(name)).transpose()?;
+    let (viewer, mut news, count) = (viewer(&front)?, front.news.subscribe(), query.count.unwrap_or(usize::MAX));
     news.mark_changed();
-    let events = stream::unfold(Some((registry, query, news, viewer, Duration::ZERO)), async |state| {
-        let (registry, query, mut news, viewer, gap) = state?;
+    let events = stream::unfold(Some((front, query, news, viewer, Duration::ZERO)), async |state| {
+        let (front, query, mut news, viewer, gap) = state?;
         tokio::time::sleep(gap).await;
-        news.changed().await.ok().filter(|()| !registry.is_closed())?;
-        let (bytes, goes_on) = event(&registry, &query);
-        Some((bytes, goes_on.then_some((registry, query, news, viewer, GAP))))
+        news.changed().await.ok().filter(|()| !front.is_closed())?;
+        let (bytes, goes_on) = any_event(&front, &query).await;
+        Some((bytes, goes_on.then_some((front, query, news, viewer, GAP))))
     });
     Ok(Events(events.take(count).boxed_local()))
 }

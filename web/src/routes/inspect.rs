@@ -117,16 +117,16 @@ pub(super) async fn tap(call: Call<TapQuery>) -> Answer<Json<Vec<Tapped>>> {
     if wait > MAX_WAIT_MS {
         return Err(Problem::invalid("wait_ms", format_args!("choose at most {MAX_WAIT_MS}")));
     }
-    let _viewer = viewer(&call.registry)?;
+    let _viewer = viewer(&call.front)?;
     let missing =
         || Problem::not_found(format_args!("there is no channel from `{from:.100}` to `{to:.100}`; see the graph"));
-    let tap = entry.running()?.monitor.tap(from, to, count).ok_or_else(missing)?;
-    let _ = tokio::time::timeout(Duration::from_millis(wait), tap.filled()).await;
+    let caught =
+        entry.running()?.monitor.tap(from, to, count, Duration::from_millis(wait)).await.ok_or_else(missing)?;
     let tapped = |Glimpse { json, is_whole }| match serde_json::from_str(&json).ok().filter(|_| is_whole) {
         Some(record) => Tapped { record, cut: false },
         None => Tapped { record: json.into(), cut: true },
     };
-    Ok(Json(tap.close().into_iter().map(tapped).collect()))
+    Ok(Json(caught.into_iter().map(tapped).collect()))
 }
 
 pub(super) async fn state(call: Call) -> Answer<Json<Value>> {

@@ -5,19 +5,20 @@ use std::{
     fs::{self, File},
     io::{self, BufRead, BufReader, Seek, SeekFrom, Write},
     os::unix::fs::FileExt,
-    path::{Path, PathBuf},
+    path::PathBuf,
     sync::Arc,
 };
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tejo_core::{DeadLetter, Error, unblock};
+use tejo_core::{DeadLetter, Error, spread::Archive, unblock};
 
 use super::call::{Call, Json, NoQuery, detached, in_time};
 use crate::{
     problem::{Answer, Problem},
     registry::Entry,
+    shelf::Home,
 };
 
 const MAX_LETTERS: usize = 500;
@@ -25,7 +26,7 @@ const MAX_LETTERS: usize = 500;
 /// One request reads about this much of the file, so with a filter a page can be short and yet not the last.
 const SCAN_BYTES: u64 = 4 << 20;
 
-/// In a stored pipeline's folder: a line for each letter that was sent in again.
+/// Beside a stored pipeline's state: a line for each letter that was sent in again.
 const RESENT: &str = "resent";
 
 #[derive(Serialize, JsonSchema)]
@@ -57,6 +58,7 @@ fn mark(id: u64, letter: &DeadLetter) -> String {
 enum Letters {
     File(PathBuf),
     Memory(Vec<DeadLetter>),
+    Archive(Arc<Archive>),
 }
 
 /// The lines that end in the stretch before `end`, with their offsets, and where the first of them begins.
@@ -89,7 +91,10 @@ impl Letters {
             .definition
             .as_ref()
             .is_some_and(|stored| stored.job.params.get("dead_letters").is_some_and(|to| !to.is_null()));
-        let (run, own) = (entry.run(), entry.state_dir().filter(|_| entry.folder.is_some() && !is_elsewhere));
+        if let Some(archive) = entry.archive().filter(|_| !is_elsewhere) {
+            return Ok(Self::Archive(archive));
+        }
+        let (run, own) = (entry.run(), entry.state_dir().filter(|_| entry.is_stored() && !is_elsewhere));
         let file = own.map(|folder| folder.join(DeadLetter::FILE)).or_else(|| run.as_ref()?.monitor.dead_letter_file());
         match (file, run.and_then(|run| run.monitor.kept_dead_letters())) {
             (Some(file), _) if file.extension().is_some_and(|ending| ending == "jsonl") && !file.is_symlink() => {
@@ -101,37 +106,62 @@ impl Letters {
     }
 
     /// Some of those before an id, oldest first, and the id before which there are more.
-    fn before(self, end: u64) -> tejo_core::Result<(Vec<(u64, DeadLetter)>, u64)> {
+    async fn before(self, end: u64) -> tejo_core::Result<(Vec<(u64, DeadLetter)>, u64)> {
         match self {
             Self::Memory(kept) => Ok(((0..end).zip(kept).collect(), 0)),
-            Self::File(path) if !path.exists() => Ok((Vec::new(), 0)),
+            Self::Archive(archive) => archive.letters_before(end).await,
             Self::File(path) => {
-                let read = File::open(&path).and_then(|file| lines_before(&file, end.min(file.metadata()?.len())));
-                read.map_err(|cause| Error::file("read", &path, &cause))
+                unblock(move || {
+                    match File::open(&path).and_then(|file| lines_before(&file, end.min(file.metadata()?.len()))) {
+                        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok((Vec::new(), 0)),
+                        read => read.map_err(|cause| Error::file("read", &path, &cause)),
+                    }
+                })
+                .await
             }
         }
     }
 
-    fn at(self, id: u64) -> Option<DeadLetter> {
-        match self {
-            Self::Memory(kept) => kept.into_iter().nth(id.try_into().ok()?),
-            Self::File(path) => {
-                let (mut file, mut line) = (BufReader::new(File::open(path).ok()?), Vec::new());
-                // An id inside a line must not pass for a letter, even if a record there looks like one.
-                let mut before = [b'\n'];
-                id.checked_sub(1).map_or(Ok(()), |at| file.get_ref().read_exact_at(&mut before, at)).ok()?;
-                file.seek(SeekFrom::Start(id)).and_then(|_| file.read_until(b'\n', &mut line)).ok()?;
-                serde_json::from_slice(&line).ok().filter(|_| before == [b'\n'])
-            }
-        }
+    async fn at(self, id: u64) -> Answer<Option<DeadLetter>> {
+        let Self::File(path) = self else {
+            return Ok(self
+                .before(id.saturating_add(1))
+                .await?
+                .0
+                .pop()
+                .filter(|(at, _)| *at == id)
+                .map(|(_, letter)| letter));
+        };
+        let read = move || {
+            let (mut file, mut line) = (BufReader::new(File::open(path).ok()?), Vec::new());
+            // An id inside a line must not pass for a letter, even if a record there looks like one.
+            let mut before = [b'\n'];
+            id.checked_sub(1).map_or(Ok(()), |at| file.get_ref().read_exact_at(&mut before, at)).ok()?;
+            file.seek(SeekFrom::Start(id)).and_then(|_| file.read_until(b'\n', &mut line)).ok()?;
+            serde_json::from_slice(&line).ok().filter(|_| before == [b'\n'])
+        };
+        Ok(unblock(read).await)
     }
 }
 
-/// Blocks the first time.
+/// Reads which letters were sent in again, the first time.
+async fn load_resent(entry: &Entry) -> Answer<()> {
+    if entry.live.lock().resent.is_none() {
+        let text = match (&entry.home, entry.archive()) {
+            (_, Some(archive)) => archive.note(RESENT).await?,
+            (Home::Folder(folder), _) => {
+                let path = folder.join(RESENT);
+                unblock(|| fs::read_to_string(path).unwrap_or_default()).await
+            }
+            _ => String::new(),
+        };
+        entry.live.lock().resent.get_or_insert_with(|| text.lines().map(String::from).collect());
+    }
+    Ok(())
+}
+
 fn with_resent<R>(entry: &Entry, work: impl FnOnce(&mut HashSet<String>) -> R) -> R {
-    let read =
-        |folder: &Path| fs::read_to_string(folder.join(RESENT)).unwrap_or_default().lines().map(String::from).collect();
-    work(entry.live.lock().resent.get_or_insert_with(|| entry.folder.as_deref().map(read).unwrap_or_default()))
+    work(entry.live.lock().resent.get_or_insert_default())
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -157,26 +187,23 @@ pub(super) async fn list(call: Call<LetterQuery>) -> Answer<Json<Page>> {
     let (entry, LetterQuery { operator, before, count }) = (call.entry()?, call.query);
     let count = Some(count.unwrap_or(50)).filter(|count| (1..=MAX_LETTERS).contains(count));
     let count = count.ok_or_else(|| Problem::invalid("count", format_args!("choose from 1 to {MAX_LETTERS}")))?;
-    let letters = Letters::of(&entry)?;
-    unblock(move || {
-        let (found, start) = letters.before(before.unwrap_or(u64::MAX)).map_err(Problem::conflict)?;
-        let mut chosen = found
-            .into_iter()
-            .rev()
-            .filter(|(_, letter)| operator.as_ref().is_none_or(|operator| *operator == letter.operator));
-        let letters = chosen.by_ref().take(count).map(|(id, letter)| Letter {
-            resent: with_resent(&entry, |resent| resent.contains(&mark(id, &letter))),
-            id,
-            operator: letter.operator,
-            reason: letter.reason,
-            position: letter.position.map(|at| Position { source: at.source, file: at.file, line: at.line }),
-            record: letter.record,
-        });
-        let letters: Vec<_> = letters.collect();
-        let before = chosen.next().and(letters.last()).map_or(start, |last| last.id);
-        Ok(Json(Page { letters, before: Some(before).filter(|before| *before > 0) }))
-    })
-    .await
+    let (found, start) = Letters::of(&entry)?.before(before.unwrap_or(u64::MAX)).await.map_err(Problem::conflict)?;
+    load_resent(&entry).await?;
+    let mut chosen = found
+        .into_iter()
+        .rev()
+        .filter(|(_, letter)| operator.as_ref().is_none_or(|operator| *operator == letter.operator));
+    let letters = chosen.by_ref().take(count).map(|(id, letter)| Letter {
+        resent: with_resent(&entry, |resent| resent.contains(&mark(id, &letter))),
+        id,
+        operator: letter.operator,
+        reason: letter.reason,
+        position: letter.position.map(|at| Position { source: at.source, file: at.file, line: at.line }),
+        record: letter.record,
+    });
+    let letters: Vec<_> = letters.collect();
+    let before = chosen.next().and(letters.last()).map_or(start, |last| last.id);
+    Ok(Json(Page { letters, before: Some(before).filter(|before| *before > 0) }))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -188,14 +215,22 @@ pub(super) struct Resend {
     source: Option<String>,
 }
 
-fn note_resent(entry: &Entry, mark: &str) -> tejo_core::Result {
-    let Some(path) = entry.folder.as_ref().map(|folder| folder.join(RESENT)) else { return Ok(()) };
-    let written = File::options()
-        .create(true)
-        .append(true)
-        .open(&path)
-        .and_then(|mut file| file.write_all(format!("{mark}\n").as_bytes()));
-    written.map_err(|cause| Error::file("write", &path, &cause))
+async fn note_resent(entry: &Entry, mark: String) -> Answer<()> {
+    if let Some(archive) = entry.archive() {
+        let _turn = entry.turn().await?;
+        return Ok(archive.write_note(RESENT, archive.note(RESENT).await? + &mark + "\n").await?);
+    }
+    let Home::Folder(folder) = &entry.home else { return Ok(()) };
+    let path = folder.join(RESENT);
+    let write = move || {
+        let written = File::options()
+            .create(true)
+            .append(true)
+            .open(&path)
+            .and_then(|mut file| file.write_all((mark + "\n").as_bytes()));
+        written.map_err(|cause| Error::file("write", &path, &cause))
+    };
+    Ok(unblock(write).await?)
 }
 
 async fn send(entry: Arc<Entry>, id: u64, letter: DeadLetter, Resend { record, source }: Resend) -> Answer<()> {
@@ -205,6 +240,7 @@ async fn send(entry: Arc<Entry>, id: u64, letter: DeadLetter, Resend { record, s
         |id: &String| run.monitor.blueprint().operators.iter().any(|known| known.id == *id && known.kind == "source");
     let source =
         source.filter(is_source).ok_or_else(|| Problem::invalid("source", "name the source that it is to go in at"))?;
+    load_resent(&entry).await?;
     if !with_resent(&entry, |resent| resent.insert(mark.clone())) {
         return Err(Problem::conflict("that letter has been sent in again already"));
     }
@@ -212,13 +248,13 @@ async fn send(entry: Arc<Entry>, id: u64, letter: DeadLetter, Resend { record, s
         with_resent(&entry, |resent| resent.remove(&mark));
         return Err(Problem::refused("record", &error));
     }
-    Ok(unblock(move || note_resent(&entry, &mark)).await?)
+    note_resent(&entry, mark).await
 }
 
 pub(super) async fn resend(call: Call<NoQuery, Json<Resend>>) -> Answer<()> {
     let (entry, id) = (call.entry()?, call.part("id").parse::<u64>().ok());
-    let letters = Letters::of(&entry)?;
-    let found = unblock(move || id.zip(letters.at(id?))).await;
-    let (id, letter) = found.ok_or_else(|| Problem::not_found("there is no dead letter with that id"))?;
+    let (letters, missing) = (Letters::of(&entry)?, || Problem::not_found("there is no dead letter with that id"));
+    let id = id.ok_or_else(missing)?;
+    let letter = letters.at(id).await?.ok_or_else(missing)?;
     in_time(30, "it goes in when the pipeline moves again", detached(send(entry, id, letter, call.body.0))).await?
 }

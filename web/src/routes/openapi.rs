@@ -4,7 +4,7 @@ use actix_web::http::{Method, StatusCode};
 use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
-use super::{PREFIX, Route};
+use super::{OWN, PREFIX, Route};
 use crate::problem::{MEDIA_TYPE, Problem};
 
 fn parameters(route: &Route) -> Vec<Value> {
@@ -41,6 +41,7 @@ pub(super) fn document(routes: &[Route]) -> Value {
             .chain(with_body)
             .chain(with_name)
             .chain(changes)
+            .chain((!OWN.contains(&route.path)).then_some(503))
             .chain(route.refusals.iter().copied());
         for status in refusals.filter_map(|status| StatusCode::from_u16(status).ok()) {
             responses.insert(status.as_str().to_owned(), json!({ "description": reason(status), "content": problem }));

@@ -1,18 +1,16 @@
 //! The server, its apps, and the lives of its pipelines.
 
-use actix_web::HttpMessage;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use tejo_core::spread::NodeStatus;
 
 use super::call::{Call, Created, Json, NoQuery, detached, in_time};
 use crate::{
     AppSchema, Job, PipelineView,
     apps::MAX_PARALLELISM,
-    guard::Access,
     problem::Answer,
     registry::{Entry, Registry},
-    sampler::Usage,
-    views::{Look, NODE},
+    views::Look,
 };
 
 #[derive(Serialize, JsonSchema)]
@@ -22,28 +20,21 @@ pub(super) struct Server {
     may_change: bool,
     /// Whether it has apps to start. An embedding program's has none.
     has_apps: bool,
+    /// Its name in its cluster, if it is in one.
+    node: Option<String>,
 }
 
-pub(super) async fn server(call: Call) -> Answer<Json<Server>> {
-    let may_change = call.request.extensions().get() == Some(&Access::Change);
-    Ok(Json(Server { version: env!("CARGO_PKG_VERSION"), may_change, has_apps: !call.registry.apps().is_empty() }))
+pub(super) async fn server(Call { front, asked, .. }: Call) -> Answer<Json<Server>> {
+    let (version, node) = (env!("CARGO_PKG_VERSION"), front.cluster.as_ref().map(|cluster| cluster.name().to_owned()));
+    Ok(Json(Server { version, may_change: asked.may_change, has_apps: !front.apps().is_empty(), node }))
 }
 
-#[derive(Serialize, JsonSchema)]
-pub(super) struct Node {
-    id: &'static str,
-    cores: usize,
-    #[serde(flatten)]
-    usage: Usage,
-}
-
-pub(super) async fn nodes(call: Call) -> Answer<Json<Vec<Node>>> {
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    Ok(Json(vec![Node { id: NODE, cores, usage: *call.registry.usage.lock() }]))
+pub(super) async fn nodes(call: Call) -> Answer<Json<Vec<NodeStatus>>> {
+    Ok(Json(call.front.nodes()))
 }
 
 pub(super) async fn apps(call: Call) -> Answer<Json<Vec<AppSchema>>> {
-    Ok(Json(call.registry.apps().to_vec()))
+    Ok(Json(call.front.apps().to_vec()))
 }
 
 pub(super) fn all(registry: &Registry) -> Vec<PipelineView> {
@@ -91,12 +82,13 @@ pub(super) async fn start(call: Call<NoQuery, Json<Start>>) -> Answer<Json<Pipel
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Rescale {
+    /// By default, the number of cores that there are now.
     #[schemars(range(min = 1, max = MAX_PARALLELISM))]
-    parallelism: usize,
+    parallelism: Option<usize>,
 }
 
 pub(super) async fn rescale(call: Call<NoQuery, Json<Rescale>>) -> Answer<Json<PipelineView>> {
     let entry = call.entry()?;
-    let change = detached(call.registry.start(entry.clone(), Some(call.body.0.parallelism), true));
+    let change = detached(call.registry.start(entry.clone(), call.body.0.parallelism, true));
     in_time(60, "it is still stopping, and will then start again", change).await?.map(|()| view(&entry))
 }

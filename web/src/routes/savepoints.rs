@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tejo_core::{StateFolder, engine::check_name, unblock};
+use tejo_core::{ErrorKind, StateFolder, engine::check_name, unblock};
 
 use super::{
     call::{Call, Created, Json, NoQuery, detached, in_time},
@@ -33,8 +33,16 @@ async fn on_folder<T: Send + 'static>(
     unblock(move || work(StateFolder::open(folder)?)).await.map_err(Problem::conflict)
 }
 
-async fn all(entry: &Entry) -> Vec<Savepoint> {
-    let stored = on_folder(entry, |folder| folder.checkpoints()).await.unwrap_or_default();
+/// What the pipeline's state refuses is a conflict, unless its cluster's store is away.
+fn refusal(error: tejo_core::Error) -> Problem {
+    if error.kind() == ErrorKind::Interrupted { error.into() } else { Problem::conflict(error) }
+}
+
+async fn all(entry: &Entry) -> Answer<Vec<Savepoint>> {
+    let stored = match entry.archive() {
+        Some(archive) => archive.savepoints().await.map_err(refusal)?,
+        None => on_folder(entry, |folder| folder.checkpoints()).await.unwrap_or_default(),
+    };
     let savepoints = stored.into_iter().filter_map(|info| {
         let bytes = info.operators.values().sum();
         Some(Savepoint {
@@ -45,16 +53,16 @@ async fn all(entry: &Entry) -> Vec<Savepoint> {
             damage: info.damage,
         })
     });
-    savepoints.collect()
+    Ok(savepoints.collect())
 }
 
 async fn find(entry: &Entry, name: &str) -> Answer<Savepoint> {
     let missing = || Problem::not_found(format_args!("pipeline `{}` has no savepoint `{name:.100}`", entry.name));
-    all(entry).await.into_iter().find(|savepoint| savepoint.name == name).ok_or_else(missing)
+    all(entry).await?.into_iter().find(|savepoint| savepoint.name == name).ok_or_else(missing)
 }
 
 pub(super) async fn list(call: Call) -> Answer<Json<Vec<Savepoint>>> {
-    Ok(Json(all(&*call.entry()?).await))
+    Ok(Json(all(&*call.entry()?).await?))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -69,13 +77,14 @@ pub(super) async fn create(call: Call<NoQuery, Json<NewSavepoint>>) -> Answer<Cr
     check_name("a savepoint's name", &name).map_err(|mistake| Problem::invalid("name", mistake))?;
     let saving = detached(async move {
         let (turn, copy) = (entry.turn().await?, name.clone());
-        match entry.running() {
+        match (entry.running(), entry.archive()) {
             // It may take long, and must not keep the pipeline from being stopped.
-            Ok(run) => {
+            (Ok(run), _) => {
                 drop(turn);
-                run.handle.savepoint(&name).await.map_err(Problem::conflict)?;
+                run.handle.savepoint(&name).await.map_err(refusal)?;
             }
-            Err(_) => on_folder(&entry, move |folder| folder.save(&copy)).await?,
+            (_, Some(archive)) => archive.save(&name).await.map_err(refusal)?,
+            _ => on_folder(&entry, move |folder| folder.save(&copy)).await?,
         }
         find(&entry, &name).await
     });
@@ -85,7 +94,10 @@ pub(super) async fn create(call: Call<NoQuery, Json<NewSavepoint>>) -> Answer<Cr
 pub(super) async fn delete(call: Call) -> Answer<()> {
     let entry = call.entry()?;
     let Savepoint { name, .. } = find(&entry, &call.part("savepoint")).await?;
-    on_folder(&entry, move |folder| folder.delete(&name)).await
+    match entry.archive() {
+        Some(archive) => archive.delete_savepoint(&name).await.map_err(refusal),
+        None => on_folder(&entry, move |folder| folder.delete(&name)).await,
+    }
 }
 
 pub(super) async fn restore(call: Call) -> Answer<Json<PipelineView>> {
@@ -94,7 +106,10 @@ pub(super) async fn restore(call: Call) -> Answer<Json<PipelineView>> {
     detached(async move {
         let _turn = entry.turn().await?;
         entry.at_rest()?;
-        on_folder(&entry, move |folder| folder.restore(&name)).await?;
+        match entry.archive() {
+            Some(archive) => archive.restore(&name).await.map_err(refusal)?,
+            None => on_folder(&entry, move |folder| folder.restore(&name)).await?,
+        }
         call.registry.rewound(&entry).await.map(|()| view(&entry))
     })
     .await

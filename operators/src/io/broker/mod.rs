@@ -54,7 +54,9 @@ pub(super) fn source(pipeline: &Pipeline, id: &str, endpoint: &Endpoint, server:
     Ok(match server.protocol {
         Protocol::Tcp => return Err(Error::usage(format!("{endpoint} is no broker"))),
         #[cfg(feature = "rabbitmq")]
-        Protocol::Amqp => pipeline.source(id, amqp::QueueSource::new(endpoint, server)?),
+        Protocol::Amqp => {
+            pipeline.source(id, amqp::QueueSource::new(endpoint, server, Site::of(pipeline).is_clustered())?)
+        }
         #[cfg(feature = "redis")]
         Protocol::Redis if endpoint.options.has("stream") => {
             pipeline.source(id, redis::StreamSource::new(endpoint, server, &name)?)

@@ -10,7 +10,7 @@ use std::collections::VecDeque;
 use bytes::Bytes;
 use futures_util::{FutureExt, future::BoxFuture};
 use serde::{Deserialize, Serialize};
-use tejo_core::{Error, Result, Sink, SinkContext};
+use tejo_core::{Error, Fence, Result, Sink, SinkContext};
 
 use super::unique;
 use crate::io::{Endpoint, Message, endpoint::Delivery, format::encode::Block};
@@ -44,7 +44,7 @@ pub(super) trait Broker: Send + 'static {
     }
 
     /// Has each message arrive once. If `is_repeat`, some or all may be there already.
-    async fn commit(&mut self, pending: &Pending, is_repeat: bool) -> Result {
+    async fn commit(&mut self, pending: &Pending, is_repeat: bool, fence: &Fence) -> Result {
         Err(Error::permanent("its state holds messages for a broker of another kind; give the endpoint that it had"))
     }
 
@@ -80,6 +80,7 @@ pub(super) struct BrokerSink<B> {
     bytes: usize,
     /// The token of what was prepared in this process and has not yet been tried.
     untried: String,
+    fence: Fence,
 }
 
 fn size(messages: &[Message<Bytes>]) -> usize {
@@ -100,6 +101,7 @@ impl<B: Broker> BrokerSink<B> {
             held: Vec::new(),
             bytes: 0,
             untried: String::new(),
+            fence: Fence::default(),
         })
     }
 
@@ -128,6 +130,7 @@ impl<B: Broker> Sink for BrokerSink<B> {
     /// Connecting here has a wrong address found before any other output is touched.
     async fn check(&mut self, resume: Option<&Pending>, cx: &SinkContext) -> Result {
         (self.unconfirmed, self.held, self.bytes, self.untried) = Default::default();
+        self.fence = cx.fence().clone();
         self.is_exactly_once = self.wants_exactly_once && cx.is_durable();
         self.writer = resume.map_or_else(unique, |pending| pending.writer.clone());
         self.reconnect().await
@@ -170,11 +173,11 @@ impl<B: Broker> Sink for BrokerSink<B> {
         }
         let is_repeat = std::mem::take(&mut self.untried) != pending.token;
         if self.is_exactly_once {
-            return self.broker.commit(pending, is_repeat).await;
+            return self.broker.commit(pending, is_repeat, &self.fence).await;
         }
         // The run that left these was exactly-once.
         self.broker.connect(Some(&self.writer)).await?;
-        self.broker.commit(pending, is_repeat).await?;
+        self.broker.commit(pending, is_repeat, &self.fence).await?;
         self.reconnect().await
     }
 

@@ -21,7 +21,7 @@ use tejo_core::{
     unblock,
 };
 
-use super::{mark::Mark, sink::OutputFile};
+use super::{claim::Claim, mark::Mark, sink::OutputFile};
 use crate::io::{
     endpoint::{Delivery, Options},
     format::encode::Block,
@@ -61,26 +61,34 @@ pub(in crate::io) struct Parts {
 struct Folder {
     path: PathBuf,
     ending: &'static str,
+    claim: Option<Claim>,
 }
 
-fn visible(Folder { path, ending }: &Folder, number: u64) -> PathBuf {
+impl Folder {
+    /// Where the hidden parts are.
+    fn pending(&self) -> &Path {
+        self.claim.as_ref().map_or(&self.path, |claim| &claim.folder)
+    }
+}
+
+fn visible(Folder { path, ending, .. }: &Folder, number: u64) -> PathBuf {
     path.join(format!("part-{number:08}.{ending}"))
 }
 
-fn hidden(Folder { path, ending }: &Folder, number: u64) -> PathBuf {
-    path.join(format!(".part-{number:08}.{ending}"))
+fn hidden(folder: &Folder, number: u64) -> PathBuf {
+    folder.pending().join(format!(".part-{number:08}.{}", folder.ending))
 }
 
 /// The numbers of the parts whose names begin with `prefix`, in order.
-fn numbers(folder: &Folder, prefix: &str) -> Result<Vec<u64>> {
+fn numbers(folder: &Folder, within: &Path, prefix: &str) -> Result<Vec<u64>> {
     let number = |name: &str| name.strip_prefix(prefix)?.strip_suffix(folder.ending)?.strip_suffix('.')?.parse().ok();
-    Ok(disk::list(&folder.path)?.iter().filter_map(|(name, _)| number(name)).collect())
+    Ok(disk::list(within)?.iter().filter_map(|(name, _)| number(name)).collect())
 }
 
 impl FolderSink {
     pub(in crate::io) fn new(path: PathBuf, ending: &'static str, options: &Options) -> Self {
         Self {
-            folder: Folder { path, ending },
+            folder: Folder { path, ending, claim: None },
             delivery: options.delivery(),
             roll_size: options.number("roll_size").unwrap_or(128 << 20),
             roll_age: options.span("roll_age").unwrap_or(Duration::from_secs(60)),
@@ -105,6 +113,7 @@ impl FolderSink {
                         self.parts.mark,
                         self.delivery,
                         self.durable,
+                        self.folder.claim.clone(),
                     )
                     .await?,
                 )
@@ -133,7 +142,7 @@ impl FolderSink {
 
 /// The last visible part, if `parts` does not account for it.
 fn later_part(folder: &Folder, parts: &Parts) -> Result<Option<u64>> {
-    Ok(numbers(folder, "part-")?.pop().filter(|&last| last >= parts.number))
+    Ok(numbers(folder, &folder.path, "part-")?.pop().filter(|&last| last >= parts.number))
 }
 
 /// Goes on after any later output that was allowed to stay, and removes the hidden parts that are not needed.
@@ -142,7 +151,7 @@ fn recover(folder: &Folder, mut parts: Parts) -> Result<Parts> {
     if let Some(last) = later_part(folder, &parts)? {
         (parts.number, parts.mark) = (last + 1, Mark::default());
     }
-    for number in numbers(folder, ".part-")? {
+    for number in numbers(folder, folder.pending(), ".part-")? {
         if !parts.closed.contains(&number) && (number != parts.number || parts.mark.length == 0) {
             std::fs::remove_file(hidden(folder, number)).map_err(failed("remove", &hidden(folder, number)))?;
         }
@@ -175,6 +184,7 @@ impl Sink for FolderSink {
 
     async fn open(&mut self, resume: Option<&Parts>, cx: &SinkContext) -> Result {
         (self.open, self.syncs) = (None, Vec::new());
+        self.folder.claim = Claim::take(self.folder.path.join(".pending"), cx.fence()).await?;
         let (folder, mut parts) = (self.folder.clone(), resume.cloned().unwrap_or_default());
         parts = unblock(move || recover(&folder, parts)).await?;
         (self.parts, self.durable) =
@@ -218,6 +228,13 @@ impl Sink for FolderSink {
             if durable { disk::sync(&folder.path) } else { Ok(()) }
         })
         .await
+    }
+
+    async fn close(&mut self) -> Result {
+        if let Some(claim) = self.folder.claim.take() {
+            claim.release().await;
+        }
+        Ok(())
     }
 
     fn takes_back(&self) -> bool {

@@ -1,6 +1,7 @@
 //! Files, folders and pipes.
 
 mod appender;
+mod claim;
 mod cursor;
 mod folder_sink;
 mod listing;

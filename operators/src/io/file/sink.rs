@@ -14,7 +14,7 @@ use tejo_core::{
     unblock,
 };
 
-use super::{appender::Appender, mark::Mark};
+use super::{appender::Appender, claim::Claim, mark::Mark};
 use crate::io::{endpoint::Delivery, format::encode::Block};
 
 /// A file that is being written, with what its checkpoints need.
@@ -28,15 +28,22 @@ pub(super) struct OutputFile {
 
 impl OutputFile {
     /// Opens the file to go on from `mark`, after checking that it is the file that was marked.
-    pub(super) async fn open(path: PathBuf, mark: Mark, delivery: Delivery, durable: bool) -> Result<Self> {
+    pub(super) async fn open(
+        path: PathBuf,
+        mark: Mark,
+        delivery: Delivery,
+        durable: bool,
+        claim: Option<Claim>,
+    ) -> Result<Self> {
         unblock(move || {
-            if mark.length == 0 {
+            if mark.length == 0 && claim.is_none() {
                 path.parent().map_or(Ok(()), disk::create_folder)?;
             }
             let opened = File::options().read(true).append(true).create(mark.length == 0).open(&path);
-            let file =
+            let mut file =
                 opened.map_err(failed(if mark.length == 0 { "create" } else { "go on with the output" }, &path))?;
-            lock(&file, &path)?;
+            let is_own = lock(&file, &path, claim.as_ref().is_some_and(|claim| claim.succeeds))?;
+            claim.iter().try_for_each(Claim::check)?;
             check_committed(&path, mark)?;
             let found = file.metadata().map_err(failed("read", &path))?.len();
             let length = match delivery {
@@ -45,7 +52,9 @@ impl OutputFile {
                 }
                 _ => mark.length,
             };
-            if length != found {
+            if let Some(claim) = claim.filter(|_| !is_own) {
+                file = claim.replace(&file, length, &path)?;
+            } else if length != found {
                 file.set_len(length).map_err(failed("cut back", &path))?;
             }
             if durable {
@@ -97,19 +106,24 @@ fn check_committed(path: &Path, mark: Mark) -> Result {
 }
 
 /// Waits for a write of the deployment before, which may still be under way, and keeps other pipelines out.
-fn lock(file: &File, path: &Path) -> Result {
-    let patience = Instant::now() + Duration::from_secs(5);
-    // A file system that has no locks is used without.
-    while let Err(TryLockError::WouldBlock) = file.try_lock() {
-        if Instant::now() > patience {
-            let path = path.display();
-            return Err(Error::permanent(format!(
-                "another pipeline is writing {path}; stop it, or choose another output"
-            )));
+///
+/// With `succeeds`, that deployment may be frozen, and this says whether it is known to have let go.
+fn lock(file: &File, path: &Path, succeeds: bool) -> Result<bool> {
+    let patience = Instant::now() + Duration::from_millis(if succeeds { 500 } else { 5000 });
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(true),
+            Err(TryLockError::WouldBlock) if Instant::now() < patience => std::thread::sleep(Duration::from_millis(2)),
+            Err(TryLockError::WouldBlock) if !succeeds => {
+                let path = path.display();
+                return Err(Error::permanent(format!(
+                    "another pipeline is writing {path}; stop it, or choose another output"
+                )));
+            }
+            // A file system that has no locks is used without.
+            Err(_) => return Ok(!succeeds),
         }
-        std::thread::sleep(Duration::from_millis(2));
     }
-    Ok(())
 }
 
 /// Where the last whole line between `from` and `to` ends.
@@ -134,19 +148,22 @@ pub(in crate::io) struct FileSink {
     /// What the file begins with, so that it is valid even with no records.
     preamble: Bytes,
     durable: bool,
+    claim: Option<Claim>,
     file: Option<OutputFile>,
 }
 
 impl FileSink {
     pub(in crate::io) fn new(path: PathBuf, delivery: Delivery, preamble: Bytes) -> Self {
-        Self { path, delivery, lazy: false, preamble, durable: false, file: None }
+        Self { path, delivery, lazy: false, preamble, durable: false, claim: None, file: None }
     }
 
     async fn file(&mut self, mark: Mark) -> Result<&mut OutputFile> {
         Ok(match &mut self.file {
             Some(file) => file,
             none => {
-                let file = none.insert(OutputFile::open(self.path.clone(), mark, self.delivery, self.durable).await?);
+                let file = none.insert(
+                    OutputFile::open(self.path.clone(), mark, self.delivery, self.durable, self.claim.clone()).await?,
+                );
                 if file.length == 0 && !self.preamble.is_empty() {
                     file.append(self.preamble.clone()).await?;
                 }
@@ -169,6 +186,9 @@ impl Sink for FileSink {
         self.file = None;
         let mark = resume.copied().unwrap_or_default();
         self.durable = cx.is_durable();
+        let home =
+            self.path.with_file_name(format!(".{}.pending", self.path.file_name().unwrap_or_default().display()));
+        self.claim = Claim::take(home, cx.fence()).await?;
         if !self.lazy || mark.length > 0 || Path::exists(&self.path) {
             self.file(mark).await?;
         }
@@ -189,6 +209,14 @@ impl Sink for FileSink {
         let (mark, sync) = file.mark().await?;
         cx.before_publish(sync);
         Ok(mark)
+    }
+
+    async fn close(&mut self) -> Result {
+        if let Some(claim) = self.claim.take() {
+            self.file = None;
+            claim.release().await;
+        }
+        Ok(())
     }
 
     /// At-least-once output may repeat, so going back is within its promise too.

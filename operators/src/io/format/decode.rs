@@ -286,11 +286,11 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Operator for Decoder<T, W> {
     }
 
     async fn on_turn_end(&mut self, turn: u64, _: &Context) -> Result {
-        self.screening.end_turn(turn)
+        self.screening.end_turn(turn).await
     }
 
     async fn on_end(&mut self, _: &Context) -> Result {
-        self.screening.end()
+        self.screening.end().await
     }
 
     async fn snapshot(&mut self, snapshot: &mut Snapshot, _: &Context) -> Result {

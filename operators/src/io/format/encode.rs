@@ -1,17 +1,13 @@
 //! The step before a sink of bytes, which turns records into blocks on all cores.
 
-use std::{
-    io::Write,
-    marker::PhantomData,
-    sync::{Arc, OnceLock},
-};
+use std::{io::Write, marker::PhantomData};
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use tejo_core::{
     Data, Error, Result, Stream,
-    engine::{AnyBatch, Batch, Context, Operator, Output, Restored, Snapshot, Spec, Wiring, sample},
+    engine::{AnyBatch, Batch, Commons, Context, Operator, Output, Restored, Snapshot, Spec, Wiring, sample},
 };
 
 use super::{
@@ -172,7 +168,8 @@ pub(in crate::io) fn encode<T: Data, W: Wrapping<T, Value: Data>>(
         Ok(Encoder::<T, W> {
             out: setup.output(0),
             writing: writing.clone(),
-            columns: setup.shared(),
+            columns: writing.columns.clone(),
+            commons: setup.commons(),
             head: Bytes::new(),
             cells: Cells::default(),
             pool: Pool::default(),
@@ -185,7 +182,9 @@ pub(in crate::io) fn encode<T: Data, W: Wrapping<T, Value: Data>>(
 struct Encoder<T, W> {
     out: Output<Block>,
     writing: Writing,
-    columns: Arc<OnceLock<Vec<String>>>,
+    /// Of a table, once they are known.
+    columns: Option<Vec<String>>,
+    commons: Commons,
     head: Bytes,
     cells: Cells,
     pool: Pool,
@@ -203,8 +202,7 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Encoder<T, W> {
     fn row(&mut self, out: &mut Vec<u8>, value: &W::Value) -> Result<(), String> {
         let (writing, cells) = (&self.writing, self.cells.of(value)?.iter());
         let names = || cells.clone().map(|cell| cell.name);
-        let columns =
-            self.columns.get_or_init(|| writing.columns.clone().unwrap_or_else(|| names().map(String::from).collect()));
+        let columns = self.columns.as_deref().unwrap_or_default();
         if names().eq(columns) {
             writing.row(out, cells.map(Some));
         } else if let Some(new) =
@@ -263,7 +261,7 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Encoder<T, W> {
     }
 
     fn head(&mut self) -> Result<Bytes> {
-        if let Some(columns) = self.columns.get().filter(|_| self.head.is_empty()) {
+        if let Some(columns) = self.columns.as_ref().filter(|_| self.head.is_empty()) {
             let mut head = Vec::new();
             for (index, column) in columns.iter().enumerate() {
                 self.writing.cell(&mut head, column.as_bytes(), true);
@@ -278,14 +276,19 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Encoder<T, W> {
 #[async_trait(?Send)]
 impl<T: Data, W: Wrapping<T, Value: Data>> Operator for Encoder<T, W> {
     async fn start(&mut self, restored: Restored, _: &Context) -> Result {
-        for columns in restored.all::<Vec<String>>() {
-            let _ = self.columns.set(columns?);
-        }
+        self.columns = restored.all().next().transpose()?.or(self.columns.take());
         Ok(())
     }
 
     async fn on_batch(&mut self, _: usize, batch: AnyBatch, cx: &Context) -> Result {
         let (Batch { records, stamps, .. }, mut next) = (batch.into_typed::<T>(), 0);
+        if self.writing.is_table() && self.columns.is_none() {
+            let names =
+                |record| Some(self.cells.of(W::value(record)).ok()?.iter().map(|cell| cell.name.into()).collect());
+            if let Some(names) = records.iter().find_map(names) {
+                self.columns = Some(self.commons.agree(names).await?);
+            }
+        }
         while next < records.len() {
             let (mut bytes, mut ends) = (self.pool.take(0), Vec::new());
             let (count, failure) = self.fill(&mut bytes, &mut ends, &records[next..]);
@@ -310,6 +313,6 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Operator for Encoder<T, W> {
     }
 
     async fn snapshot(&mut self, snapshot: &mut Snapshot, _: &Context) -> Result {
-        self.columns.get().map_or(Ok(()), |columns| snapshot.put(columns))
+        self.columns.as_ref().map_or(Ok(()), |columns| snapshot.put(columns))
     }
 }

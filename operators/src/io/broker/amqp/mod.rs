@@ -22,10 +22,14 @@ use crate::io::{Endpoint, endpoint::Server};
 /// A broker that is silent for twice as many seconds is taken for dead.
 const HEARTBEAT: u16 = 15;
 
+/// That of a source in a cluster. The broker keeps a lost node's deliveries until it takes that for dead.
+const QUICK_HEARTBEAT: u16 = 2;
+
 #[derive(Clone)]
 struct Client {
     endpoint: Endpoint,
     server: Server,
+    heartbeat: u16,
 }
 
 fn short(what: &str, text: &str) -> Result<ShortString> {
@@ -39,7 +43,7 @@ fn is(cause: &lapin::Error, kind: AMQPSoftError) -> bool {
 
 impl Client {
     fn new(endpoint: &Endpoint, server: &Server) -> Self {
-        Self { endpoint: endpoint.clone(), server: server.clone() }
+        Self { endpoint: endpoint.clone(), server: server.clone(), heartbeat: HEARTBEAT }
     }
 
     async fn connect(&self) -> Result<Connection> {
@@ -49,7 +53,7 @@ impl Client {
         (login.username, login.password) = (user.unwrap_or("guest".into()), password.unwrap_or("guest".into()));
         (uri.authority.host, uri.authority.port) = server.host_and_port();
         uri.vhost = if server.path.is_empty() { "/".into() } else { short("virtual host", &server.path)?.into() };
-        uri.query.heartbeat = Some(HEARTBEAT);
+        uri.query.heartbeat = Some(self.heartbeat);
         let mut tls = OwnedTLSConfig::default();
         if server.has_tls() {
             let Certificates { authority, identity } = Certificates::of(endpoint).await?;

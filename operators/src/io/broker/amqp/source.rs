@@ -3,6 +3,8 @@
 //! # Invariants
 //!
 //! - A delivery is acknowledged only in `commit`, and only on the channel that it came on.
+//! - It does not consume beside a connection of its own that the broker still takes for alive. That one's deliveries would
+//!   come back after later ones, and be late.
 //! - A message whose id and body were seen lately is acknowledged and not given.
 
 use std::time::Duration;
@@ -17,9 +19,9 @@ use lapin::{
 };
 use serde::{Deserialize, Serialize};
 use tejo_core::{Error, Outbox, Result, Source, SourceStatus};
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep, timeout};
 
-use super::{Client, short};
+use super::{Client, HEARTBEAT, QUICK_HEARTBEAT, short};
 use crate::io::{
     Endpoint, Message,
     broker::{READ_BYTES, give, unique, wanted},
@@ -37,6 +39,8 @@ pub(in crate::io::broker) struct QueueSource {
     session: Option<Session>,
     /// A queue that goes missing after this is not declared anew, which would hide that its messages are gone.
     was_open: bool,
+    /// Whether another consumer of the queue is likely to be its own predecessor.
+    is_alone: bool,
     /// The last delivery that was taken.
     taken: Tag,
     /// Whether no more will be taken.
@@ -74,10 +78,14 @@ fn header_bytes(value: &AMQPValue) -> Bytes {
 }
 
 impl QueueSource {
-    pub(in crate::io::broker) fn new(endpoint: &Endpoint, server: &Server) -> Result<Self> {
+    pub(in crate::io::broker) fn new(endpoint: &Endpoint, server: &Server, is_clustered: bool) -> Result<Self> {
         let too_many = |_| Error::usage(format!("the prefetch of {endpoint} is over 65535; lower it"));
         Ok(Self {
-            client: Client::new(endpoint, server),
+            client: Client {
+                heartbeat: if is_clustered { QUICK_HEARTBEAT } else { HEARTBEAT },
+                ..Client::new(endpoint, server)
+            },
+            is_alone: is_clustered,
             queue: short("queue", endpoint.required("queue")?)?,
             prefetch: endpoint
                 .options
@@ -106,6 +114,21 @@ impl QueueSource {
         give(messages, out);
     }
 
+    /// A consumer that is still there after the broker would have dropped a silent one is somebody else's.
+    async fn await_predecessor(&mut self, channel: &Channel) -> Result {
+        let deadline = Instant::now() + Duration::from_secs(3 * u64::from(self.client.heartbeat) + 2);
+        loop {
+            let passive = QueueDeclareOptions { passive: true, ..Default::default() };
+            let queue = channel.queue_declare(self.queue.clone(), passive, FieldTable::default()).await;
+            let is_free = queue.map_err(|cause| self.client.failed(&cause))?.consumer_count() == 0;
+            if is_free || !self.is_alone || Instant::now() > deadline {
+                self.is_alone = is_free;
+                return Ok(());
+            }
+            sleep(Duration::from_millis(50)).await;
+        }
+    }
+
     /// Whether nothing has waited in the queue for two looks in a row. At one, a delivery could be on its way.
     async fn is_empty(&mut self) -> Result<bool> {
         let Some(session) = &mut self.session else { return Ok(false) };
@@ -125,6 +148,7 @@ impl Source for QueueSource {
         let connection = self.client.connect().await?;
         self.client.find_queue(&connection, &self.queue, !self.was_open).await?;
         let channel = self.client.channel(&connection).await?;
+        self.await_predecessor(&channel).await?;
         channel.basic_qos(self.prefetch, Default::default()).await.map_err(|cause| self.client.failed(&cause))?;
         self.session = Some(Session { connection, channel, consumer: None, acknowledged: 0, seemed_empty: false });
         (self.taken, self.was_open) = (Tag { channel: unique(), number: 0 }, true);

@@ -12,7 +12,7 @@ use rdkafka::{
     message::{Header, OwnedHeaders},
     producer::{FutureProducer, FutureRecord, Producer},
 };
-use tejo_core::{Error, Result, unblock};
+use tejo_core::{Error, Fence, Result, unblock};
 
 use super::{
     Client, Complaints, ID_HEADER, Reader, Slow,
@@ -122,7 +122,8 @@ impl Broker for Writer {
         unblock(move || client.offsets(&session.reader, client.partitions(&session.reader, true)?, Offset::End)).await
     }
 
-    async fn commit(&mut self, pending: &Pending, is_repeat: bool) -> Result {
+    /// The transactional id fences: a producer that has been shut out must connect again, and then looks before it repeats.
+    async fn commit(&mut self, pending: &Pending, is_repeat: bool, _: &Fence) -> Result {
         let (session, client) = (self.session()?, self.client.clone());
         let due = if is_repeat { missing(&client, pending).await? } else { (0..pending.messages.len()).collect() };
         if due.is_empty() {

@@ -5,7 +5,7 @@
 
 use bytes::Bytes;
 use redis::{Pipeline, Value, aio::MultiplexedConnection};
-use tejo_core::{Error, Result};
+use tejo_core::{Error, Fence, Result};
 
 use super::Client;
 use crate::io::{
@@ -109,12 +109,16 @@ impl Broker for Pusher {
         Ok(Box::pin(std::future::ready(Ok(()))))
     }
 
-    async fn commit(&mut self, Pending { writer, token, messages, .. }: &Pending, _: bool) -> Result {
+    async fn commit(&mut self, Pending { writer, token, messages, .. }: &Pending, _: bool, fence: &Fence) -> Result {
         let marker = format!("tejo-writer:{writer}");
         loop {
             let (found,): (Option<String>,) =
                 self.run(self.check_type().cmd("WATCH").arg(&marker).ignore().get(&marker)).await?;
             let done = found.and_then(|found| found.strip_prefix(token)?.trim().parse().ok()).unwrap_or(0);
+            if done == 0 {
+                // The marker may be that of a later deployment's commit. If one begins after this, the watch tells.
+                fence.confirm().await?;
+            }
             let Some(rest @ [_, ..]) = messages.get(done..) else {
                 return self.run(redis::pipe().cmd("UNWATCH")).await;
             };

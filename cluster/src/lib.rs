@@ -1,0 +1,110 @@
+//! Tejo's clusters: who the nodes are and which leads, where actors go, the links between nodes, and the store.
+//!
+//! Depend on the `tejo` crate, whose `serve` command uses this. What nodes say about a pipeline is in `tejo_core`.
+
+mod certificates;
+mod directory;
+mod etcd;
+mod fleet;
+mod frame;
+mod link;
+mod membership;
+mod network;
+mod node;
+mod objects;
+mod placement;
+mod shares;
+#[cfg(test)]
+mod simulation;
+mod term;
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+pub use certificates::make_certificates;
+use tejo_core::{Error, Result, engine::check_name, spread::Cluster};
+use tokio::runtime::{Builder, Handle};
+
+/// How a node joins.
+pub struct Settings {
+    /// `etcd://HOST:PORT,…/NAME`, or `etcds://…`.
+    pub etcd: String,
+    /// `s3://BUCKET/PREFIX`, or a folder that all nodes share.
+    pub store: String,
+    /// No other node may have it.
+    pub name: String,
+    /// What operators can be pinned to.
+    pub labels: Vec<String>,
+    /// Where to listen for other nodes.
+    pub listen: String,
+    /// Where they reach this one, if that is another address.
+    pub advertise: Option<String>,
+    /// A folder with `ca.pem`, `cert.pem` and `key.pem`.
+    pub certificates: Option<PathBuf>,
+    /// A node that is silent this long is taken for dead.
+    pub lease: Duration,
+}
+
+/// Checks the settings and begins to listen. The node joins when its server starts.
+pub fn open(settings: &Settings) -> Result<Arc<dyn Cluster>> {
+    check_name("a node's name", &settings.name)?;
+    settings.labels.iter().try_for_each(|label| check_name("a label", label))?;
+    if !(2..=600).contains(&settings.lease.as_secs()) {
+        return Err(Error::usage("--lease is out of range; choose from 2s to 10m"));
+    }
+    // The HTTP client takes the process's provider, and fails if there is none.
+    let _ = rustls::crypto::CryptoProvider::install_default(certificates::provider());
+    let (etcd, objects) = (etcd::Etcd::open(&settings.etcd)?, objects::Bucket::open(&settings.store)?);
+    let (network, address) = network::Tcp::bind(settings)?;
+    let profile = membership::Profile {
+        name: settings.name.clone(),
+        address,
+        labels: settings.labels.clone(),
+        cores: std::thread::available_parallelism().map_or(1, usize::from),
+        lease: settings.lease,
+    };
+    let (node, work) = node::Node::new(profile, Arc::new(etcd), Arc::new(objects), Arc::new(network));
+    let runtime = Builder::new_current_thread().enable_all().build()?;
+    std::thread::Builder::new()
+        .name("tejo-links".into())
+        .spawn(move || tokio::task::LocalSet::new().block_on(&runtime, work.run()))?;
+    Ok(Arc::new(node))
+}
+
+/// A thread for the requests to one service, so that neither actors nor links hold up its connections.
+#[derive(Clone)]
+struct Background(Handle);
+
+impl Background {
+    fn start(name: &str) -> Result<Self> {
+        let runtime = Builder::new_current_thread().enable_all().build()?;
+        let handle = runtime.handle().clone();
+        std::thread::Builder::new().name(name.into()).spawn(move || runtime.block_on(std::future::pending::<()>()))?;
+        Ok(Self(handle))
+    }
+
+    async fn run<T: Send + 'static>(&self, work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
+        self.0.spawn(work).await.map_err(Error::permanent)?
+    }
+}
+
+/// The innermost cause, which is the one that says what happened.
+fn root_cause(mut error: &dyn std::error::Error) -> String {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    error.to_string()
+}
+
+/// The values of a URL's options, which must all be among `known`. None is quoted, in case it is a misplaced secret.
+fn options<const N: usize>(what: &str, query: &str, known: [&str; N]) -> Result<[Option<String>; N]> {
+    let mut values = [const { None }; N];
+    for (name, value) in form_urlencoded::parse(query.as_bytes()) {
+        let unknown = || Error::usage(format!("{what} has an option that is none of: {}", known.join(", ")));
+        values[known.iter().position(|known| *known == name).ok_or_else(unknown)?] = Some(value.into_owned());
+    }
+    Ok(values)
+}
+
+fn read(path: impl AsRef<std::path::Path>) -> Result<Vec<u8>> {
+    std::fs::read(&path).map_err(|cause| Error::usage(Error::file("read", path.as_ref(), &cause)))
+}

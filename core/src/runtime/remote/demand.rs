@@ -1,0 +1,65 @@
+//! What a pipeline asks of a cluster's nodes.
+
+use crate::{Pipeline, Result, graph::Plan};
+
+/// A pipeline's operators, in the groups that are placed.
+pub struct Demand {
+    /// Each operator is in one.
+    pub chains: Vec<Chain>,
+    /// By operator.
+    pub(super) chain_of: Vec<usize>,
+}
+
+/// Forward neighbours. Instance *i* of each is on the same node, so that nothing between them is serialised.
+#[derive(Clone)]
+pub struct Chain {
+    /// How many operators they are.
+    pub length: usize,
+    /// How many instances each has.
+    pub width: usize,
+    /// An operator that is pinned, and its label.
+    pub pin: Option<(String, String)>,
+}
+
+impl Demand {
+    /// That of a pipeline which is not going to run.
+    pub fn of_pipeline(pipeline: Pipeline) -> Result<Self> {
+        Ok(Self::of(&pipeline.into_plan()?))
+    }
+
+    pub(in crate::runtime) fn of(plan: &Plan) -> Self {
+        let pin = |id| plan.settings.pins.get_key_value(id).map(|(id, label)| (id.clone(), label.clone()));
+        let mut pins: Vec<_> = plan.nodes.iter().map(|node| pin(&node.id)).collect();
+        let mut firsts: Vec<_> = (0..plan.nodes.len()).collect();
+        for edge in
+            plan.edges.iter().filter(|edge| plan.is_twinned(edge) && edge.port != crate::graph::DEAD_LETTER_PORT)
+        {
+            let (kept, joined) = (firsts[edge.from], firsts[edge.to]);
+            if pins[kept].as_ref().zip(pins[joined].as_ref()).is_none_or(|(a, b)| a.1 == b.1) {
+                pins[kept] = pins[kept].clone().or(pins[joined].clone());
+                firsts.iter_mut().filter(|first| **first == joined).for_each(|first| *first = kept);
+            }
+        }
+        let heads: Vec<_> = (0..firsts.len()).filter(|node| firsts[*node] == *node).collect();
+        let chain = |&head: &usize| Chain {
+            length: firsts.iter().filter(|first| **first == head).count(),
+            width: plan.nodes[head].instances,
+            pin: pins[head].clone(),
+        };
+        let chain_of = firsts.iter().map(|first| heads.partition_point(|head| head < first)).collect();
+        Self { chains: heads.iter().map(chain).collect(), chain_of }
+    }
+}
+
+/// A line for each operator, with all that must be the same on every node.
+pub(super) fn outline(plan: &Plan) -> Vec<String> {
+    let line = |(index, node): (usize, &crate::graph::PlannedNode)| {
+        let (spec, id, instances) = (&node.def.spec, &node.id, node.instances);
+        let inputs = plan.inputs(index).filter(|_| !node.after_dead_letters);
+        let inputs =
+            inputs.map(|edge| format!(", {} by {} of {}", plan.nodes[edge.from].id, edge.route.name(), (edge.shape)()));
+        let meaning = spec.meaning.iter().map(|(name, value)| format!(", {name} {value}"));
+        format!("`{id}`: {instances} × {}{}", spec.kind, inputs.chain(meaning).collect::<String>())
+    };
+    plan.nodes.iter().enumerate().map(line).collect()
+}

@@ -1,0 +1,84 @@
+//! A pipeline across nodes.
+//!
+//! One node *leads* it, with the supervisor and coordinator that an embedded pipeline has. Each deployment is a *crew* of
+//! *shares*, one on each node that has actors. A share builds the pipeline anew, runs its own actors, and ends with its
+//! deployment. What they say to each other is defined here; finding nodes and carrying bytes is a [`Fleet`]'s work.
+
+mod courier;
+mod crew;
+mod demand;
+mod mesh;
+mod protocol;
+mod readings;
+mod share;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+pub(crate) use courier::{Courier, Dock, Receipt, Sealed};
+pub(super) use crew::Crew;
+pub use demand::{Chain, Demand};
+pub(super) use mesh::Mesh;
+pub(crate) use mesh::Party;
+pub(crate) use protocol::Call;
+pub use share::{Seat, run_share};
+use tokio::sync::mpsc::UnboundedReceiver;
+
+use super::Handle;
+use crate::{Pipeline, Result, state::Vault};
+
+/// The most bytes in one message, and so in one encoded batch.
+pub const MAX_MESSAGE: usize = 256 << 20;
+
+/// Carries one deployment's messages to one node, in order. After one is lost, all later ones are too.
+pub trait Line: Send + Sync {
+    /// It never waits: credits bound what is under way.
+    fn send(&self, message: Vec<u8>);
+}
+
+/// The nodes that one job may run on, as its leader knows them.
+///
+/// What may pass by itself is an [interruption](crate::ErrorKind::Interrupted). Any other error ends the pipeline.
+pub trait Fleet: Send + Sync {
+    /// Where state is kept.
+    fn vault(&self) -> Vault;
+
+    /// Fails unless the actors could be placed now.
+    fn check(&self, demand: &Demand) -> Result;
+
+    /// Places them, and has each node that gets any call [`run_share`].
+    fn enlist(&self, demand: &Demand) -> Result<Enlisted>;
+}
+
+impl dyn Fleet {
+    /// Starts a pipeline that this node leads.
+    pub fn lead(self: Arc<Self>, pipeline: Pipeline) -> Result<Handle> {
+        Handle::start(pipeline.into_plan()?, Some(self))
+    }
+}
+
+/// The nodes of one deployment, which are its *parties*.
+pub struct Enlisted {
+    /// By party.
+    pub names: Vec<String>,
+    /// By party.
+    pub lines: Vec<Arc<dyn Line>>,
+    /// The party of each instance of each chain.
+    pub placement: Vec<Vec<usize>>,
+    /// What the leader hears.
+    pub heard: UnboundedReceiver<Heard>,
+    /// Ends the shares. It is told of a party that cannot run this job, and why.
+    pub dismiss: Dismiss,
+}
+
+type Dismiss = Box<dyn FnOnce(Option<(usize, String)>)>;
+
+/// From a fleet to the leader of a deployment.
+pub enum Heard {
+    /// From a share.
+    Message(Bytes),
+    /// A node, or a link between two, is lost.
+    Lost(String),
+    /// The actors would be better placed elsewhere.
+    Move,
+}

@@ -1,0 +1,54 @@
+//! Tells a deployment from those that came before it.
+
+use std::sync::Arc;
+
+use super::Archive;
+use crate::{Error, Result};
+
+/// Keeps a sink on a node that was frozen or cut off from doing harm when it comes back.
+///
+/// Tejo calls [`confirm`](Self::confirm) before a sink opens, reconnects or commits. A process can still be frozen just
+/// after that. To be safe then too, have the commit fail if it has been made already, or if the target has seen a higher
+/// [`epoch`](Self::epoch). Outside a cluster there is nothing to fence off.
+#[derive(Clone, Default)]
+pub struct Fence(pub(crate) Option<Arc<Archive>>);
+
+impl Fence {
+    pub(crate) fn of(archive: &Arc<Archive>) -> Self {
+        Self(Some(archive.clone()))
+    }
+
+    /// In a cluster, a number that is higher in each later deployment of the pipeline.
+    pub fn epoch(&self) -> Option<u64> {
+        self.0.as_ref().map(|archive| archive.known.lock().head.epoch)
+    }
+
+    /// In a cluster, the name of the pipeline whose epochs these are.
+    pub fn pipeline(&self) -> Option<&str> {
+        self.0.as_ref().map(|archive| &*archive.pipeline)
+    }
+
+    /// Fails unless no later deployment had begun when this was called. Return its error as it is.
+    pub async fn confirm(&self) -> Result {
+        match &self.0 {
+            Some(archive) => archive.confirm().await,
+            None => Ok(()),
+        }
+    }
+}
+
+fn superseded() -> Error {
+    Error::interrupted("a later deployment has taken over")
+}
+
+impl Archive {
+    pub(super) fn check_dismissed(&self) -> Result {
+        if self.known.lock().is_dismissed { Err(superseded()) } else { Ok(()) }
+    }
+
+    pub(super) async fn confirm(&self) -> Result {
+        self.check_dismissed()?;
+        let current = self.read_head().await?.0.map(|head| head.epoch);
+        if current == Some(self.head().epoch) { Ok(()) } else { Err(superseded()) }
+    }
+}

@@ -1,0 +1,103 @@
+//! Dead letters in an object store: JSON lines, in an object for each checkpoint that had any.
+//!
+//! An object is named by where it begins among the bytes of all, and a letter is known by where it begins.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::Archive;
+use crate::{DeadLetter, Error, Result, Sink, SinkContext};
+
+const FOLDER: &str = "dead-letters/";
+const MAX_HELD: usize = 4 << 20;
+
+/// One look reads no further object once it has so many letters, or has read so many objects.
+const ENOUGH: (usize, usize) = (500, 32);
+
+fn start_of(name: &str) -> Option<u64> {
+    name.strip_suffix(".jsonl")?.parse().ok()
+}
+
+#[derive(Default)]
+pub(crate) struct LetterSink {
+    archive: Option<Arc<Archive>>,
+    start: u64,
+    held: Vec<u8>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Pending {
+    start: u64,
+    lines: Bytes,
+}
+
+impl Sink for LetterSink {
+    type Record = DeadLetter;
+    type State = Pending;
+
+    async fn open(&mut self, resume: Option<&Pending>, cx: &SinkContext) -> Result {
+        let start = resume.map_or(0, |pending| pending.start + pending.lines.len() as u64);
+        *self = Self { archive: cx.fence().0.clone(), start, held: Vec::new() };
+        let Some(archive) = self.archive.as_ref().filter(|_| cx.is_rewound()) else { return Ok(()) };
+        let names = archive.list(FOLDER).await?;
+        archive.confirm().await?;
+        archive.delete(FOLDER, names.into_iter().filter(|name| start_of(name) >= Some(start))).await
+    }
+
+    async fn write(&mut self, letters: &mut Vec<DeadLetter>) -> Result {
+        for letter in letters.drain(..) {
+            serde_json::to_writer(&mut self.held, &letter).map_err(Error::permanent)?;
+            self.held.push(b'\n');
+        }
+        Ok(())
+    }
+
+    fn wants_checkpoint(&self) -> bool {
+        self.held.len() >= MAX_HELD
+    }
+
+    async fn prepare(&mut self, _: &mut SinkContext) -> Result<Pending> {
+        let pending = Pending { start: self.start, lines: std::mem::take(&mut self.held).into() };
+        self.start += pending.lines.len() as u64;
+        Ok(pending)
+    }
+
+    async fn commit(&mut self, Pending { start, lines }: &Pending) -> Result {
+        let Some(archive) = self.archive.as_ref().filter(|_| !lines.is_empty()) else { return Ok(()) };
+        archive.objects().put(&archive.path(format_args!("{FOLDER}{start:020}.jsonl")), vec![lines.clone()]).await
+    }
+}
+
+impl Archive {
+    /// Some of the dead letters that begin before `end`, oldest first and with their ids, and where the first begins.
+    pub async fn letters_before(&self, end: u64) -> Result<(Vec<(u64, DeadLetter)>, u64)> {
+        let (names, mut letters, mut first) = (self.list(FOLDER).await?, Vec::new(), 0);
+        let earlier = names.iter().rev().filter_map(|name| Some((start_of(name).filter(|start| *start < end)?, name)));
+        for (start, name) in earlier.take(ENOUGH.1) {
+            let lines = self.objects().get(&self.path(format_args!("{FOLDER}{name}")), None).await?.unwrap_or_default();
+            let placed = lines
+                .split_inclusive(|byte| *byte == b'\n')
+                .scan(start, |at, line| Some((std::mem::replace(at, *at + line.len() as u64), line)));
+            let read = placed
+                .take_while(|(id, _)| *id < end)
+                .filter_map(|(id, line)| Some((id, serde_json::from_slice(line).ok()?)));
+            (first, _) = (start, letters.splice(..0, read));
+            if letters.len() >= ENOUGH.0 {
+                break;
+            }
+        }
+        Ok((letters, first))
+    }
+
+    /// A small text that the pipeline's server keeps beside its state. It is empty until it is written.
+    pub async fn note(&self, name: &str) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.objects().get(&self.path(name), None).await?.unwrap_or_default()).into_owned())
+    }
+
+    /// Replaces such a text.
+    pub async fn write_note(&self, name: &str, text: String) -> Result {
+        self.objects().put(&self.path(name), vec![text.into()]).await
+    }
+}

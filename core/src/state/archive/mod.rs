@@ -1,0 +1,216 @@
+//! A pipeline's state in a cluster: objects in a store, and one small *head* in a linearizable register.
+//!
+//! # Invariants
+//!
+//! - The head names the current epoch and the latest checkpoint. Only the cluster's leader changes it, and only from the
+//!   version that it last saw. So a checkpoint of an earlier epoch cannot be published.
+//! - Each deployment begins by raising the epoch, before it reads anything.
+//! - A checkpoint's objects have its epoch in their names, and are all written before the head names it.
+
+mod checkpoints;
+mod entries;
+mod fence;
+mod letters;
+mod savepoints;
+
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+pub(crate) use entries::Entries;
+pub use fence::Fence;
+pub(crate) use letters::LetterSink;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+
+use super::manifest::{Manifest, Part};
+use crate::{Error, Result, Timestamp};
+
+const FORMAT: u32 = 1;
+
+/// It is there from a pipeline's creation to its deletion, and tells its state from what a late writer has left.
+const IN_USE: &str = "in-use";
+
+/// An object store. What may pass by itself is an [interruption](crate::ErrorKind::Interrupted).
+#[async_trait]
+pub trait Objects: Send + Sync {
+    /// Writes an object durably and in one step.
+    async fn put(&self, name: &str, pieces: Vec<Bytes>) -> Result;
+
+    /// As [`put`](Self::put), unless it exists. Says whether the object now has these bytes.
+    async fn create(&self, name: &str, bytes: Bytes) -> Result<bool>;
+
+    /// An object or a part of it, or `None` if there is no such object.
+    async fn get(&self, name: &str, range: Option<Range<usize>>) -> Result<Option<Bytes>>;
+
+    /// When it was written, if it exists.
+    async fn written(&self, name: &str) -> Result<Option<Timestamp>>;
+
+    /// The rest of the name of each object below a folder, in any order.
+    async fn list(&self, folder: &str) -> Result<Vec<String>>;
+
+    /// Those that are missing are passed over.
+    async fn delete(&self, names: Vec<String>) -> Result;
+}
+
+/// One value for each pipeline. What may pass by itself is an [interruption](crate::ErrorKind::Interrupted).
+#[async_trait]
+pub trait Register: Send + Sync {
+    /// It sees every change that has returned.
+    async fn read(&self, pipeline: &str) -> Result<Reading>;
+
+    /// Replaces the value if it still has this version and the caller still leads, and gives the new version.
+    async fn swap(&self, pipeline: &str, version: u64, value: Bytes) -> Result<u64>;
+}
+
+/// What a [`Register`] holds for a pipeline.
+pub struct Reading {
+    /// `None` until the first swap.
+    pub value: Option<Bytes>,
+    /// Zero until then.
+    pub version: u64,
+    /// It rises with every change to any value, deletions too.
+    pub clock: u64,
+}
+
+/// All that a cluster keeps.
+#[derive(Clone)]
+pub struct Vault {
+    /// Checkpoints, journals and dead letters.
+    pub objects: Arc<dyn Objects>,
+    /// Heads.
+    pub register: Arc<dyn Register>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Head {
+    format: u32,
+    epoch: u64,
+    /// The number and the epoch of the latest checkpoint.
+    checkpoint: Option<(u64, u64)>,
+    /// Whether all sinks are known to have committed it.
+    committed: bool,
+    /// The oldest entry of each journal that has been trimmed.
+    journals: BTreeMap<String, u64>,
+}
+
+/// One pipeline's part of a [`Vault`], as one deployment sees it, or someone who looks from outside.
+pub struct Archive {
+    vault: Vault,
+    pipeline: String,
+    known: Mutex<Known>,
+}
+
+#[derive(Default)]
+struct Known {
+    head: Head,
+    /// The leader's: the head's version, the latest manifest, and when it should next clean up.
+    version: u64,
+    latest: Option<Manifest>,
+    clean_at: Option<Instant>,
+    /// A share's: the checkpoint under way, where it last put its state, and whether its deployment has ended.
+    checkpoint: u64,
+    stashed: Vec<Part>,
+    is_dismissed: bool,
+}
+
+impl Archive {
+    /// That of the pipeline with this name.
+    pub fn of(vault: &Vault, pipeline: &str) -> Arc<Self> {
+        Self::join(vault, pipeline, Head::default())
+    }
+
+    /// For a share of the deployment that wrote this head.
+    pub(crate) fn join(vault: &Vault, pipeline: &str, head: Head) -> Arc<Self> {
+        Arc::new(Self {
+            vault: vault.clone(),
+            pipeline: pipeline.to_owned(),
+            known: Known { head, ..Known::default() }.into(),
+        })
+    }
+
+    pub(crate) fn head(&self) -> Head {
+        self.known.lock().head.clone()
+    }
+
+    pub(crate) fn dismiss(&self) {
+        self.known.lock().is_dismissed = true;
+    }
+
+    fn path(&self, name: impl std::fmt::Display) -> String {
+        format!("pipelines/{}/{name}", self.pipeline)
+    }
+
+    fn objects(&self) -> &dyn Objects {
+        &*self.vault.objects
+    }
+
+    async fn list(&self, folder: &str) -> Result<Vec<String>> {
+        let mut names = self.objects().list(self.path(folder).trim_end_matches('/')).await?;
+        names.sort();
+        Ok(names)
+    }
+
+    async fn delete(&self, folder: &str, names: impl IntoIterator<Item = String>) -> Result {
+        let names: Vec<_> = names.into_iter().map(|name| self.path(format_args!("{folder}{name}"))).collect();
+        if names.is_empty() { Ok(()) } else { self.objects().delete(names).await }
+    }
+
+    async fn read_head(&self) -> Result<(Option<Head>, Reading)> {
+        let reading = self.vault.register.read(&self.pipeline).await?;
+        let unknown = || {
+            Error::permanent(format!(
+                "the head of pipeline `{}` has an unknown format; use a newer program",
+                self.pipeline
+            ))
+        };
+        let parse = |bytes: &Bytes| {
+            serde_json::from_slice::<Head>(bytes).ok().filter(|head| head.format == FORMAT).ok_or_else(unknown)
+        };
+        Ok((reading.value.as_ref().map(parse).transpose()?, reading))
+    }
+
+    async fn change_head(&self, change: impl FnOnce(&mut Head)) -> Result {
+        let (mut head, version) = (self.head(), self.known.lock().version);
+        change(&mut head);
+        let value = serde_json::to_vec(&head).map_err(Error::permanent)?;
+        let version = self.vault.register.swap(&self.pipeline, version, value.into()).await?;
+        let known = &mut *self.known.lock();
+        (known.head, known.version) = (head, version);
+        Ok(())
+    }
+
+    /// Begins an epoch. It is also higher than those of any earlier pipeline of this name.
+    async fn claim(&self) -> Result {
+        let (head, Reading { version, clock, .. }) = self.read_head().await?;
+        let head = match head {
+            Some(head) => head,
+            None => self.find_head().await?,
+        };
+        *self.known.lock() = Known { head, version, ..Known::default() };
+        self.change_head(|head| head.epoch = head.epoch.max(clock) + 1).await
+    }
+
+    /// Makes it ready for a pipeline that is being created. State that the register has forgotten is kept for it.
+    pub async fn open(&self) -> Result {
+        if self.objects().written(&self.path(IN_USE)).await?.is_none() {
+            self.delete("", self.list("").await?).await?;
+        }
+        self.objects().put(&self.path(IN_USE), vec![Bytes::from(format!("tejo-archive {FORMAT}\n"))]).await
+    }
+
+    /// Deletes all its objects.
+    pub async fn erase(&self) -> Result {
+        self.change_to_nothing().await?;
+        self.delete("", [IN_USE.to_owned()]).await?;
+        self.delete("", self.list("").await?).await
+    }
+
+    /// This fails unless the caller leads, and leaves no head that names a deleted checkpoint.
+    async fn change_to_nothing(&self) -> Result {
+        let Reading { version, clock, .. } = self.vault.register.read(&self.pipeline).await?;
+        self.known.lock().version = version;
+        self.change_head(|head| *head = Head { format: FORMAT, epoch: clock + 1, ..Head::default() }).await
+    }
+}

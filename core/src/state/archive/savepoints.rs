@@ -1,0 +1,68 @@
+//! Savepoints in an object store. Each is a folder of the same form as in a state folder, and can be copied to or from one.
+
+use super::{Archive, checkpoints::stem};
+use crate::{
+    CheckpointInfo, Error, ErrorKind, Result,
+    graph::check_name,
+    state::{held::savepoint_exists, manifest::Manifest},
+};
+
+const FOLDER: &str = "savepoints/";
+
+fn stem_of(name: &str) -> Result<String> {
+    check_name("a savepoint's name", name).map(|()| format!("{FOLDER}{name}/"))
+}
+
+impl Archive {
+    pub(super) async fn savepoint_manifests(&self) -> Result<Vec<(String, Result<Manifest>)>> {
+        let mut manifests = Vec::new();
+        for name in self.list(FOLDER).await?.iter().filter_map(|name| name.strip_suffix("/manifest")) {
+            match self.manifest(&format!("{FOLDER}{name}/")).await {
+                Err(cause) if cause.kind() == ErrorKind::Interrupted => return Err(cause),
+                manifest => manifests.push((name.to_owned(), manifest)),
+            }
+        }
+        Ok(manifests)
+    }
+
+    /// Its savepoints. Their state is checked against its checksums only when it is used.
+    pub async fn savepoints(&self) -> Result<Vec<CheckpointInfo>> {
+        let describe = |(name, manifest): (String, Result<Manifest>)| {
+            let damage = manifest.as_ref().err().map(ToString::to_string);
+            CheckpointInfo { savepoint: Some(name), damage, ..manifest.map(CheckpointInfo::of).unwrap_or_default() }
+        };
+        Ok(self.savepoint_manifests().await?.into_iter().map(describe).collect())
+    }
+
+    /// Keeps the latest checkpoint under `name`.
+    pub async fn save(&self, name: &str) -> Result {
+        let to = stem_of(name)?;
+        if self.objects().written(&self.path(format_args!("{to}manifest"))).await?.is_some() {
+            return Err(savepoint_exists(name));
+        }
+        let none = || Error::usage(format!("pipeline `{}` has no checkpoint yet", self.pipeline));
+        let from = self.read_head().await?.0.and_then(|head| head.checkpoint).map(stem).ok_or_else(none)?;
+        let (manifest, state) = self.fetch(&from, self.manifest(&from).await?, |_, _| true).await?.flatten();
+        self.objects().put(&self.path(format_args!("{to}state")), state).await?;
+        self.objects().put(&self.path(format_args!("{to}manifest")), vec![manifest.text()?.into()]).await
+    }
+
+    /// Makes the next run go on from the savepoint `name`. The pipeline must not be running.
+    pub async fn restore(&self, name: &str) -> Result {
+        let from = stem_of(name)?;
+        let (mut manifest, state) = self.fetch(&from, self.manifest(&from).await?, |_, _| true).await?.flatten();
+        self.claim().await?;
+        let head = self.head();
+        (manifest.id, manifest.rewound) = (head.checkpoint.map_or(manifest.id, |(id, _)| id) + 1, true);
+        let checkpoint = (manifest.id, head.epoch);
+        self.write(&stem(checkpoint), &manifest, state).await?;
+        self.change_head(|head| (head.checkpoint, head.committed) = (Some(checkpoint), false)).await
+    }
+
+    /// Deletes the savepoint `name`.
+    pub async fn delete_savepoint(&self, name: &str) -> Result {
+        let stem = stem_of(name)?;
+        self.delete(&stem, ["manifest".to_owned()]).await?;
+        self.delete(&stem, ["state".to_owned()]).await
+    }
+}

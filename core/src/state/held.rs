@@ -1,0 +1,194 @@
+//! A state folder, held by one process.
+//!
+//! # Invariants
+//!
+//! - A folder under `checkpoints` with a number for its name was whole when it got that name.
+//! - The latest checkpoint and the one before it are kept, with the journal entries that either needs.
+//! - Falling back to the one before is allowed only if every sink can take back what it committed since.
+
+use std::{
+    collections::BTreeMap,
+    fs::{File, TryLockError},
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+
+use super::{
+    Checkpoint, Draft,
+    compatibility::reconcile,
+    disk,
+    manifest::{COMMITTED, Manifest},
+    segments::Segments,
+};
+use crate::{
+    Error, ErrorKind, Result,
+    graph::{Plan, Role},
+};
+
+pub(super) const CHECKPOINTS: &str = "checkpoints";
+pub(super) const SAVEPOINTS: &str = "savepoints";
+pub(super) const JOURNALS: &str = "journals";
+
+pub(crate) struct HeldFolder {
+    root: PathBuf,
+    /// The system releases it when the process ends, however that happens.
+    lock: File,
+    /// The checkpoints to keep, oldest first.
+    kept: Mutex<Vec<Manifest>>,
+    journals: Mutex<BTreeMap<String, Arc<Segments>>>,
+}
+
+pub(super) fn checkpoint_path(root: &Path, id: u64) -> PathBuf {
+    root.join(CHECKPOINTS).join(format!("{id:012}"))
+}
+
+pub(super) fn savepoint_exists(name: &str) -> Error {
+    Error::usage(format!("there is a savepoint `{name}` already; delete it, or choose another name"))
+}
+
+/// Savepoints by name.
+pub(super) fn savepoints(root: &Path) -> Result<Vec<(String, PathBuf)>> {
+    Ok(disk::list(&root.join(SAVEPOINTS))?.into_iter().filter(|(name, _)| !name.starts_with('.')).collect())
+}
+
+impl HeldFolder {
+    pub(crate) fn open(root: &Path) -> Result<Self> {
+        disk::create_folder(&root.join(CHECKPOINTS))?;
+        let path = root.join("lock");
+        let lock = File::options().create(true).append(true).open(&path).map_err(disk::failed("open", &path))?;
+        lock.try_lock().map_err(|cause| match cause {
+            TryLockError::WouldBlock => Error::permanent(format!(
+                "the state folder {root} is in use by another pipeline; stop that one, or choose another folder",
+                root = root.display()
+            )),
+            TryLockError::Error(cause) => Error::file("lock", &path, &cause),
+        })?;
+        disk::sweep(&root.join(CHECKPOINTS))?;
+        disk::sweep(&root.join(SAVEPOINTS))?;
+        // The last process may have died between publishing a checkpoint and syncing its name.
+        disk::sync(&root.join(CHECKPOINTS))?;
+        Ok(Self { root: root.to_owned(), lock, kept: Mutex::default(), journals: Mutex::default() })
+    }
+
+    /// The checkpoint to go on from, and a number that no checkpoint has had.
+    pub(crate) fn resume(&self, plan: &Plan) -> Result<(Option<Checkpoint>, u64)> {
+        let mut stored = disk::numbered(&self.root.join(CHECKPOINTS))?;
+        let Some((latest, path)) = stored.pop() else { return Ok((None, 1)) };
+        let mut checkpoint = match Checkpoint::read(&path) {
+            Err(damage) if damage.kind() == ErrorKind::Permanent => fall_back(&damage, stored.pop(), plan)?,
+            checkpoint => checkpoint?,
+        };
+        let before = stored.pop().and_then(|(_, path)| Manifest::read(&path).ok());
+        *self.kept.lock() = before.into_iter().chain([checkpoint.manifest.clone()]).collect();
+        reconcile(&mut checkpoint.manifest, plan)?;
+        Ok((Some(checkpoint), latest + 1))
+    }
+
+    /// Writes a checkpoint and gives its size, unless it would say the same as the one before.
+    pub(crate) fn publish(&self, draft: Draft) -> Result<Option<u64>> {
+        let (manifest, state, chores) = draft.seal();
+        let mut kept = self.kept.lock();
+        if kept.last().is_some_and(|latest| manifest.repeats(latest)) {
+            return Ok(None);
+        }
+        chores.into_iter().try_for_each(|chore| chore())?;
+        manifest.write(&checkpoint_path(&self.root, manifest.id), &state)?;
+        let bytes = manifest.bytes();
+        kept.push(manifest);
+        let surplus = kept.len().saturating_sub(2);
+        kept.drain(..surplus);
+        Ok(Some(bytes))
+    }
+
+    /// Notes that all sinks have committed the latest checkpoint. After a long stop a broker may no longer know that.
+    pub(crate) fn settle(&self) -> Result {
+        let note = self.kept.lock().last().map(|latest| checkpoint_path(&self.root, latest.id).join(COMMITTED));
+        let Some(note) = note.filter(|note| !note.exists()) else { return Ok(()) };
+        File::create(&note).map(drop).map_err(disk::failed("create", &note))
+    }
+
+    /// Copies the latest checkpoint to a savepoint.
+    pub(crate) fn save(&self, name: &str) -> Result {
+        let latest = self.kept.lock().last().map(|latest| checkpoint_path(&self.root, latest.id));
+        let latest = latest.map_or_else(|| self.latest_stored().map(|(_, path)| path), Ok)?;
+        let path = self.root.join(SAVEPOINTS).join(name);
+        if path.exists() {
+            return Err(savepoint_exists(name));
+        }
+        disk::create_folder(&self.root.join(SAVEPOINTS))?;
+        Checkpoint::read(&latest)?.write(&path)
+    }
+
+    pub(super) fn latest_stored(&self) -> Result<(u64, PathBuf)> {
+        let none = || Error::usage(format!("{root} holds no checkpoint yet", root = self.root.display()));
+        disk::numbered(&self.root.join(CHECKPOINTS))?.pop().ok_or_else(none)
+    }
+
+    /// Removes old checkpoints, and then the journal segments that nothing needs and `retention` has let go of.
+    pub(crate) fn clean_up(&self, retention: Duration) -> Result {
+        let mut needed = self.kept.lock().clone();
+        let newest = needed.last().map_or(0, |latest| latest.id);
+        for (id, path) in disk::numbered(&self.root.join(CHECKPOINTS))? {
+            if id < newest && needed.iter().all(|kept| kept.id != id) {
+                disk::remove_folder(&path)?;
+            }
+        }
+        let journals = self.journals.lock().clone();
+        if journals.is_empty() {
+            return Ok(());
+        }
+        needed.extend(savepoints(&self.root)?.iter().filter_map(|(_, path)| Manifest::read(path).ok()));
+        journals.iter().try_for_each(|(source, journal)| {
+            let first_needed = needed.iter().filter_map(|manifest| manifest.operators.get(source)?.journal).min();
+            journal.trim(first_needed.unwrap_or(0), retention)
+        })
+    }
+
+    /// The journal of the source with this id.
+    pub(crate) fn journal(&self, source: &str) -> Result<Arc<Segments>> {
+        let mut journals = self.journals.lock();
+        if let Some(journal) = journals.get(source) {
+            return Ok(journal.clone());
+        }
+        let journal = Arc::new(Segments::open(&self.root.join(JOURNALS).join(source))?);
+        journals.insert(source.to_owned(), journal.clone());
+        Ok(journal)
+    }
+
+    pub(crate) fn has_journal(&self, source: &str) -> bool {
+        self.root.join(JOURNALS).join(source).is_dir()
+    }
+
+    /// Lets go of the folder at once, though tasks that are being dropped may still refer to the store.
+    pub(crate) fn close(&self) {
+        self.journals.lock().values().for_each(|journal| journal.close());
+        let _ = self.lock.unlock();
+    }
+}
+
+impl Drop for HeldFolder {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+fn fall_back(damage: &Error, before: Option<(u64, PathBuf)>, plan: &Plan) -> Result<Checkpoint> {
+    let refuse = |why: String| {
+        Error::permanent(format!(
+            "{damage}. {why}. Restore the folder from a backup, go back to a savepoint, or start over with a new state folder"
+        ))
+    };
+    let Some((id, path)) = before else { return Err(refuse("There is no earlier checkpoint".into())) };
+    if let Some(sink) = plan.nodes.iter().find(|node| node.def.spec.role == Role::Sink { takes_back: false }) {
+        let sink = &sink.id;
+        return Err(refuse(format!(
+            "Going back to checkpoint {id} would repeat output that sink `{sink}` cannot take back"
+        )));
+    }
+    let checkpoint = Checkpoint::read(&path).map_err(|also| refuse(also.to_string()))?;
+    tracing::warn!(pipeline = plan.name, "{damage}; going back to checkpoint {id}");
+    Ok(checkpoint)
+}
