@@ -20,7 +20,17 @@ need() {
 }
 
 need rabbitmq-server:rabbitmq-server redis-server:redis-server make:make perl:perl c++:g++ \
-    chromium:chromium chromedriver:chromium-driver promtool:prometheus
+    chromium:chromium chromedriver:chromium-driver promtool:prometheus etcd:etcd-server etcdctl:etcd-client \
+    ip:iproute2 nft:nftables
+
+# Debian has no S3 server. Without one, the cluster's tests use a folder and say so.
+minio_home="${XDG_CACHE_HOME:-$HOME/.cache}/tejo-tests/minio"
+export PATH="$PATH:/usr/sbin:$minio_home/bin"
+for installer in micromamba mamba conda; do
+    if ! command -v minio >/dev/null && command -v "$installer" >/dev/null; then
+        "$installer" create --yes --quiet --prefix "$minio_home" --override-channels --channel conda-forge minio-server >&2
+    fi
+done
 
 # The system's OpenSSL saves minutes of building it.
 if pkg-config --atleast-version=3 openssl 2>/dev/null; then

@@ -112,6 +112,30 @@ impl App for Trouble {
     }
 }
 
+/// Counts numbers, with much state for each.
+#[derive(Deserialize, JsonSchema)]
+struct Hoard {
+    r#in: Endpoint,
+    /// Bytes for each number.
+    size: usize,
+}
+
+impl App for Hoard {
+    const NAME: &str = "hoard";
+
+    fn build(self, pipeline: &Pipeline) -> Result {
+        let mut numbers = pipeline.source("in", read::<u64>(self.r#in)?);
+        // Stands for another version of the program.
+        if std::env::var_os("HOARD_IS_NEWER").is_some() {
+            numbers = numbers.map(|number| number).named("newer");
+        }
+        let heap =
+            numbers.key_by(|number| *number).fold("heap", (0_u64, "x".repeat(self.size)), |(count, _), _| *count += 1);
+        heap.expose_state().map(|(number, _)| number).discard("out");
+        Ok(())
+    }
+}
+
 fn main() -> std::process::ExitCode {
-    tejo_apps::cli().app::<Queue>().app::<Trouble>().main()
+    tejo_apps::cli().app::<Queue>().app::<Trouble>().app::<Hoard>().main()
 }

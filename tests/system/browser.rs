@@ -4,7 +4,7 @@ use std::{os::unix::fs::MetadataExt, process::Command};
 
 use serde_json::{Value, json};
 
-use crate::{served::*, servers::*, support::*};
+use crate::{nodes::*, served::*, servers::*, support::*};
 
 struct Browser {
     session: String,
@@ -181,5 +181,33 @@ fn a_read_only_token_signs_in_and_gets_no_controls() {
     assert_eq!((browser.text("#access"), browser.text(".heading button")), ("Read-only".into(), String::new()));
     browser.open(&format!("{}/#/pipelines/%3Cb%3Enone", served.url));
     browser.await_text("main", "There is no pipeline <b>none");
+    browser.assert_calm();
+}
+
+#[test]
+fn a_cluster_shows_its_nodes_and_a_failover() {
+    let (mut cluster, browser) = (Cluster::of_three(false), Browser::start());
+    let mut solar = Solar::start(&cluster, 2, "rows.jsonl");
+    browser.open(&format!("{}/#/pipelines/solar?open=quality", cluster.nodes[2].url));
+    browser.write("input[type=password]", &format!("{TOKEN}{ENTER}"));
+    let homes = || browser.text(".actor small").replace('\n', " ");
+    wait_until("its actors are on all nodes", || homes() == "n0 n1 n2");
+    solar.go_on(&cluster);
+    browser.await_text("button[data-id='event_time>quality'] .remote", "kB/s");
+    browser.click(".nodes button:nth-child(2)");
+    wait_until("the others' actors fade", || browser.text(".actor:not(.faded) small") == "n1");
+
+    cluster.kill(0);
+    browser.await_text("#leaderless", "lost the cluster's leader");
+    browser.await_text("#toasts", "Failover: node n1 has taken the lead");
+    wait_until("its actors have moved", || {
+        browser.text("#leaderless").is_empty() && ["n1 n1 n2", "n1 n2 n2"].contains(&&*homes())
+    });
+    browser.click("#to-nodes");
+    browser.await_text("#nodes tbody tr:first-child", "leader");
+    cluster.start(0);
+    browser.await_text("#nodes tbody tr:first-child", "n0");
+    cluster.nodes[0].process.take().unwrap().stop();
+    browser.await_text("#nodes tbody tr:first-child", "gone");
     browser.assert_calm();
 }

@@ -1,6 +1,6 @@
 //! A `serve` process, and requests to it.
 
-use std::ops::Deref;
+use std::{ops::Deref, sync::Arc};
 
 use serde_json::{Value, json};
 
@@ -26,7 +26,7 @@ pub fn request(method: &str, url: &str, headers: &[(&str, &str)], body: &[u8]) -
 pub struct Served {
     /// It is dropped before the folder.
     pub process: Option<Program>,
-    scratch: Scratch,
+    scratch: Arc<Scratch>,
     flags: String,
     pub url: String,
     /// Sent with each call.
@@ -49,9 +49,14 @@ impl Served {
     pub fn with(scratch: Scratch, flags: &str) -> Self {
         let address = format!("127.0.0.1:{}", free_port());
         let flags = format!("serve --listen {address} --state-dir state --root . {flags}");
-        let mut served = Self { process: None, scratch, flags, url: format!("http://{address}"), token: String::new() };
+        let mut served = Self { flags, ..Self::at(scratch.into(), &address) };
         served.kill_and_restart();
         served
+    }
+
+    /// For a process that someone else starts.
+    pub fn at(scratch: Arc<Scratch>, address: &str) -> Self {
+        Self { process: None, scratch, flags: String::new(), url: format!("http://{address}"), token: String::new() }
     }
 
     pub fn kill_and_restart(&mut self) {

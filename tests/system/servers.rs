@@ -49,7 +49,7 @@ impl Server {
         Command::new("sh").args(["-c", &format!("kill -{name} {target}")]).stderr(Stdio::null()).status().unwrap();
     }
 
-    fn stop(&mut self) {
+    pub fn stop(&mut self) {
         self.signal("TERM", self.0.id().to_string());
         self.0.wait().unwrap();
     }
@@ -64,14 +64,20 @@ impl Drop for Server {
     }
 }
 
-/// Writes `ca.pem`, and `cert.pem` and `key.pem` for 127.0.0.1. Gives the options with which a client uses all three.
+/// The address of etcd and the store among network namespaces.
+pub const HUB: &str = "10.77.0.1";
+
+/// Writes `ca.pem`, and `cert.pem` and `key.pem` for 127.0.0.1 and the hub. Gives the options with which a client uses all three.
 pub fn certificates(folder: &Scratch) -> String {
     let mut authority = rcgen::CertificateParams::default();
     authority.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
     authority.distinguished_name.push(rcgen::DnType::CommonName, "test authority");
     let authority = rcgen::CertifiedIssuer::self_signed(authority, rcgen::KeyPair::generate().unwrap()).unwrap();
     let key = rcgen::KeyPair::generate().unwrap();
-    let own = rcgen::CertificateParams::new(["127.0.0.1".to_owned()]).unwrap().signed_by(&key, &authority).unwrap();
+    let own = rcgen::CertificateParams::new(["127.0.0.1", HUB].map(String::from))
+        .unwrap()
+        .signed_by(&key, &authority)
+        .unwrap();
     for (name, pem) in [("ca", authority.pem()), ("cert", own.pem()), ("key", key.serialize_pem())] {
         folder.write(&format!("{name}.pem"), pem);
     }

@@ -77,12 +77,16 @@ pub fn on_time(events: &[Event], max_delay: i64) -> (Vec<Event>, Vec<Event>) {
     })
 }
 
+/// Written directly, because the test harness hides what a passing test prints.
+pub fn not_run(need: &str) {
+    let _ = writeln!(std::io::stderr(), "NOT RUN: a test needs {need}");
+}
+
 /// A folder of real data that stands beside the repository, where that is so.
 pub fn outside_data(name: &str) -> Option<PathBuf> {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/data").join(name);
     if !path.is_dir() {
-        // Written directly, because the test harness hides what a passing test prints.
-        let _ = writeln!(std::io::stderr(), "NOT RUN: a test needs the data in ../shared/data/{name}");
+        not_run(&format!("the data in ../shared/data/{name}"));
     }
     path.is_dir().then_some(path)
 }

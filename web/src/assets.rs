@@ -14,5 +14,5 @@ macro_rules! scripts {
 
 scripts! {
     "api.js" "app.js" "charts.js" "dom.js" "form.js" "format.js" "graph.js" "inspector.js"
-    "letters.js" "list.js" "pipeline.js" "recovery.js"
+    "letters.js" "list.js" "nodes.js" "pipeline.js" "placement.js" "recovery.js"
 }

@@ -63,9 +63,10 @@ export async function call(method, path, extras = {}) {
   return text ? JSON.parse(text, exactly) : null;
 }
 
-/** @param {boolean} isOffline */
-export function showOffline(isOffline) {
-  document.getElementById("offline")?.toggleAttribute("hidden", !isOffline);
+/** @param {boolean} isOffline @param {"offline" | "leaderless"} why */
+export function showOffline(isOffline, why = "offline") {
+  for (const id of ["offline", "leaderless"])
+    document.getElementById(id)?.toggleAttribute("hidden", !isOffline || id !== why);
   document.body.classList.toggle("offline", isOffline);
 }
 
@@ -92,8 +93,8 @@ async function readEvents(query, signal, handle) {
       pending = frames.pop() ?? "";
       // Each event has the whole state, so of several only the last matters.
       const [, event, data] = /^event: (\w+)\ndata: (.*)$/s.exec(frames.at(-1) ?? "") ?? [];
-      showOffline(false);
-      if (event) handle(event, JSON.parse(data));
+      showOffline(event === "leaderless", "leaderless");
+      if (event && event !== "leaderless") handle(event, JSON.parse(data));
     }
   } finally {
     clearTimeout(timer);

@@ -4,6 +4,7 @@ import { Problem, call, showOffline, token } from "./api.js";
 import { empty, field, fill, h, sleep } from "./dom.js";
 import { formPage } from "./form.js";
 import { listPage } from "./list.js";
+import { nodesPage } from "./nodes.js";
 import { pipelinePage } from "./pipeline.js";
 
 const page = /** @type {HTMLElement} */ (document.getElementById("page"));
@@ -84,13 +85,15 @@ async function route() {
   if (!server || own.life.signal.aborted) return;
   showOffline(false);
   document.getElementById("access")?.toggleAttribute("hidden", server.may_change);
+  document.getElementById("to-nodes")?.toggleAttribute("hidden", server.node === null);
   document.body.classList.toggle("signed-in", token.get() !== null);
 
   const [{ signal }, query] = [own.life, new URLSearchParams(search)];
   const name = /^pipelines\/([^/]+)$/.exec(path)?.[1];
-  document.title = `${name ? decoded(name) : path === "new" ? "New pipeline" : "Pipelines"} · Tejo`;
+  document.title = `${name ? decoded(name) : path === "new" ? "New pipeline" : path === "nodes" ? "Nodes" : "Pipelines"} · Tejo`;
   if (name) current.change = pipelinePage(page, { name: decoded(name), server, signal }, query);
   else if (path === "new") await formPage(page, server, signal, query);
+  else if (path === "nodes") nodesPage(page, server, signal);
   else if (path === "") listPage(page, server, signal);
   else fill(page, empty("There is no such page", h("a", { href: "#/" }, "See all pipelines")));
   page.focus({ preventScroll: true });

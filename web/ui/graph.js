@@ -2,7 +2,8 @@
 
 import { call, pipelinePath } from "./api.js";
 import { button, empty, fill, h, messageOf, setText, svg } from "./dom.js";
-import { isLive, percent, rate } from "./format.js";
+import { bytes, isLive, percent, rate } from "./format.js";
+import { byNode, nodeStrip, tint } from "./placement.js";
 
 /** @typedef {import("./types.js").Actor} Actor */
 /** @typedef {import("./types.js").Graph} Graph */
@@ -65,8 +66,12 @@ function operatorBox({ id, kind, parallelism }, { x, y, width, height }, isOpen,
     bar.element,
   );
   const chips = Array.from({ length: isOpen ? parallelism : 0 }, (_, instance) => {
-    const bar = meter();
-    return { bar, element: h("button", { class: "actor", ...choose(`${id}/${instance}`) }, instance, bar.element) };
+    const [bar, home] = [meter(), h("small")];
+    return {
+      bar,
+      home,
+      element: h("button", { class: "actor", ...choose(`${id}/${instance}`) }, instance, home, bar.element),
+    };
   });
   const opener = button(`×${parallelism}`, toggle, {
     class: "opener",
@@ -75,16 +80,28 @@ function operatorBox({ id, kind, parallelism }, { x, y, width, height }, isOpen,
     "data-opens": id,
   });
   const actors = isOpen && h("div", { class: "actors" }, ...chips.map(({ element }) => element));
-  const element = place(h("div", { class: "operator" }, flag, face, opener, actors), {
+  const homes = h("span", { class: "homes" });
+  const element = place(h("div", { class: "operator" }, flag, homes, face, opener, actors), {
     left: x,
     top: y,
     width,
     height,
   });
 
-  /** @param {Actor[]} actors @param {import("./types.js").Pipeline} pipeline */
-  const show = (actors, pipeline) => {
+  /** @param {Actor[]} actors @param {import("./types.js").Pipeline} pipeline @param {string} [picked] In a cluster: a node, or nothing. */
+  const show = (actors, pipeline, picked) => {
     if (!actors.length) return;
+    const nodes = picked === undefined ? [] : byNode(actors);
+    const title = nodes.map(([node, own]) => `${own.length} on ${node}`).join(", ");
+    if (homes.title !== title) {
+      if (homes.title) flash("warn");
+      fill(
+        homes,
+        ...nodes.map(([node, own]) => place(h("i", { "data-tint": tint(node) }), { height: own.length * 100 })),
+      );
+      homes.title = title;
+    }
+    element.classList.toggle("faded", !!picked && actors.every(({ node }) => node !== picked));
     const busiest = actors.reduce((most, actor) => (actor.busy > most.busy ? actor : most));
     const [isBottleneck, { restarts, reconnecting }] = [pipeline.bottleneck === id, busiest];
     const dead = actors.reduce((sum, actor) => sum + actor.dead + actor.late, 0);
@@ -94,16 +111,20 @@ function operatorBox({ id, kind, parallelism }, { x, y, width, height }, isOpen,
     setText(flag, flags.filter(Boolean).join(" · "));
     element.classList.toggle("bottleneck", isBottleneck);
     element.classList.toggle("troubled", reconnecting);
-    chips.forEach(({ bar, element }, instance) => {
+    chips.forEach(({ bar, home, element }, instance) => {
       const actor = actors[instance];
       if (!actor) return;
       bar.show(actor);
-      element.title = `${actor.id}: ${doing(actor)}`;
+      const node = nodes.length ? (actor.node ?? "") : "";
+      setText(home, node);
+      if (node) element.dataset.tint = tint(node);
+      element.classList.toggle("faded", !!picked && node !== picked);
+      element.title = `${actor.id}${node && ` on ${node}`}: ${doing(actor)}`;
       element.setAttribute("aria-label", element.title);
     });
   };
-  const flash = () =>
-    element.animate([{ outline: "6px solid var(--bad)" }, { outline: "6px solid transparent" }], 2500);
+  const flash = (/** @type {string} */ tone = "bad") =>
+    element.animate([{ outline: `6px solid var(--${tone})` }, { outline: "6px solid transparent" }], 2500);
   return { element, show, flash };
 }
 
@@ -112,11 +133,15 @@ function wire(id, points, choose) {
   const d = curve(points);
   const [line, hint] = [svg("path", { d, class: "wire", "marker-end": "url(#arrow)", "data-id": id }), svg("title")];
   /** @param {import("./types.js").Channel} flow */
-  const show = ({ rate: records, fill }) => {
+  const show = ({ rate: records, fill, remote, byte_rate: sent }) => {
+    line.classList.toggle("remote", remote);
     line.style.strokeWidth = (1.25 + Math.log10(1 + records) / 3).toFixed(1);
     line.classList.toggle("still", records === 0);
     line.classList.toggle("full", fill >= 0.75);
-    setText(hint, `${id.replace(">", " → ")}: ${rate(records)}, ${percent(fill)} full`);
+    setText(
+      hint,
+      `${id.replace(">", " → ")}: ${rate(records)}, ${percent(fill)} full${remote ? `, ${bytes(sent)}/s between nodes` : ""}`,
+    );
   };
   return { element: svg("g", {}, line, svg("path", { d, class: "reach", click: choose }, hint)), show };
 }
@@ -125,18 +150,24 @@ function wire(id, points, choose) {
 function edgeLabel(edge, points, choose) {
   const middle = Math.floor((points.length - 1) / 2);
   const [[x1, y1], [x2, y2]] = [points[middle], points[points.length - 1 - middle]];
-  const [speed, pips] = [h("span"), [0, 1, 2, 3].map(() => h("i"))];
+  const [speed, sent, pips] = [
+    h("span"),
+    h("span", { class: "remote", title: "Between nodes" }),
+    [0, 1, 2, 3].map(() => h("i")),
+  ];
   const how = [edge.port !== "out" && edge.port, edge.routing !== "forward" && edge.routing].filter(Boolean).join(", ");
-  const parts = [how && h("em", {}, how), speed, h("span", { class: "pips" }, ...pips)];
+  const parts = [how && h("em", {}, how), speed, sent, h("span", { class: "pips" }, ...pips)];
   const element = h("button", { type: "button", class: "edge", "data-id": channelId(edge), click: choose }, ...parts);
   /** @param {import("./types.js").Channel} flow */
   const show = (flow) => {
     setText(speed, rate(flow.rate));
+    setText(sent, `⇄ ${bytes(Math.round(flow.byte_rate))}/s`);
+    sent.hidden = !flow.remote;
     pips.forEach((pip, at) => pip.classList.toggle("on", flow.fill * 4 > at + 0.5));
     element.classList.toggle("full", flow.fill >= 0.75);
     element.setAttribute(
       "aria-label",
-      `From ${edge.from} to ${edge.to}: ${rate(flow.rate)}, ${percent(flow.fill)} full`,
+      `From ${edge.from} to ${edge.to}: ${rate(flow.rate)}, ${percent(flow.fill)} full${flow.remote ? `, ${bytes(flow.byte_rate)}/s between nodes` : ""}`,
     );
   };
   return { element: place(element, { left: (x1 + x2) / 2, top: (y1 + y2) / 2 - 2 }), show };
@@ -218,17 +249,18 @@ function draw(graph, layout, open, go) {
     height: layout.height,
   });
 
-  /** @param {Update} update */
-  const show = ({ graph, pipeline }) => {
+  /** @param {Update} update @param {string} [picked] */
+  const show = ({ graph, pipeline }, picked) => {
     const actors = Map.groupBy(graph.actors, ({ operator }) => operator);
-    boxes.forEach((box, id) => box.show(actors.get(id) ?? [], pipeline));
+    boxes.forEach((box, id) => box.show(actors.get(id) ?? [], pipeline, picked));
     graph.edges.forEach((edge, at) => labels[at]?.show(edge));
     [...graph.edges, ...graph.channels].forEach((flow) => wires.get(channelId(flow))?.show(flow));
   };
   return { element, layout, show, flash: (/** @type {string} */ id) => boxes.get(id)?.flash() };
 }
 
-function legend() {
+/** @param {boolean} isClustered */
+function legend(isClustered) {
   const key = (/** @type {string} */ kind) =>
     h("span", {}, h("span", { class: "meter" }, h("i", { class: kind })), kind);
   const pips = h("span", { class: "pips" }, h("i", { class: "on" }), h("i", { class: "on" }), h("i"), h("i"));
@@ -239,11 +271,12 @@ function legend() {
     key("blocked"),
     key("idle"),
     h("span", {}, pips, "how full a channel is"),
+    isClustered && h("span", {}, h("span", { class: "remote" }, "⇄"), "crosses nodes"),
   );
 }
 
 /** @param {import("./types.js").Scope} scope @param {(view: Partial<View>) => void} go */
-export function graphPanel({ name, signal }, go) {
+export function graphPanel({ name, server, signal }, go) {
   /** @type {ReturnType<typeof draw> | undefined} */
   let picture;
   /** @type {Update | undefined} */
@@ -256,6 +289,7 @@ export function graphPanel({ name, signal }, go) {
   let zoom;
   let scale = 1;
 
+  const strip = server.node === null ? undefined : nodeStrip(() => void render());
   const stage = h("div", { class: "stage" });
   const viewport = h(
     "div",
@@ -303,7 +337,8 @@ export function graphPanel({ name, signal }, go) {
   const render = async () => {
     if (!latest) return;
     const [{ graph }, { open }] = [latest, view];
-    picture?.show(latest);
+    strip?.show(graph);
+    picture?.show(latest, strip?.picked);
     setText(opener, open.length ? "Close all" : "Open all");
     const wanted = JSON.stringify([
       graph.operators.map(({ id, parallelism }) => [id, parallelism]),
@@ -319,7 +354,7 @@ export function graphPanel({ name, signal }, go) {
         .find(([, value]) => value);
       picture = draw(graph, layout, open, go);
       fill(stage, picture.element);
-      picture.show(latest);
+      picture.show(latest, strip?.picked);
       resize();
       mark();
       if (focused)
@@ -358,8 +393,9 @@ export function graphPanel({ name, signal }, go) {
     "section",
     { class: "card flush graph" },
     h("div", { class: "bar" }, verdict, h("div", { class: "actions" }, ...tools)),
+    strip?.element,
     viewport,
-    legend(),
+    legend(server.node !== null),
   );
 
   return {

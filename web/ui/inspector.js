@@ -16,7 +16,7 @@ import { channelId } from "./graph.js";
 const KEPT = 30;
 
 /** @param {Scope} scope @returns {Panel} */
-function overview({ name, signal }) {
+function overview({ name, server, signal }) {
   /** @type {Sample[]} */
   let samples = [];
   /** @param {"processing_time_latency" | "event_time_latency"} kind */
@@ -24,17 +24,13 @@ function overview({ name, signal }) {
     p50: (/** @type {Sample} */ at) => at[kind]?.p50,
     p99: (/** @type {Sample} */ at) => at[kind]?.p99,
   });
+  const whose = server.node === null ? "the process" : "all nodes";
   const charts = [
     chart("Throughput", rate, { in: (/** @type {Sample} */ at) => at.rate_in, out: (at) => at.rate_out }, 1),
     chart("Latency from reading", duration, latency("processing_time_latency"), 1e-3),
     chart("Latency from event time", duration, latency("event_time_latency"), 1e-3),
-    chart(
-      "CPU of the process",
-      (cores) => `${cores.toFixed(2)} cores`,
-      { used: (/** @type {Sample} */ at) => at.cpu },
-      1,
-    ),
-    chart("Memory of the process", bytes, { resident: (/** @type {Sample} */ at) => at.memory }, 1e6),
+    chart(`CPU of ${whose}`, (cores) => `${cores.toFixed(2)} cores`, { used: (/** @type {Sample} */ at) => at.cpu }, 1),
+    chart(`Memory of ${whose}`, bytes, { resident: (/** @type {Sample} */ at) => at.memory }, 1e6),
   ];
   const show = () => {
     charts.forEach((chart) => chart.show(samples));
@@ -154,6 +150,7 @@ function actorPanel(scope, id) {
       numbers.show([
         ["Kind", about.kind.replaceAll("_", " ")],
         ["Actors", id === operator && count(actors.length)],
+        ["On", scope.server.node !== null && [...new Set(actors.map(({ node }) => node ?? "no node"))].join(", ")],
         ["Records", `${count(sum("records_in"))} in, ${count(sum("records_out"))} out`],
         ["Waiting batches", count(sum("queue_depth"))],
         ["Watermark", watermarks.length ? instant(Math.min(...watermarks)) : "none"],
@@ -214,6 +211,7 @@ function channelPanel({ name, signal }, id) {
         ["Rate", rate(flow.rate)],
         ["Records", count(flow.records)],
         ["Fill", percent(flow.fill)],
+        ["Between nodes", flow.remote && `${bytes(flow.byte_rate)}/s, ${bytes(flow.bytes)} in all`],
         ["Routing", edge?.routing ?? false],
       ]);
     },

@@ -18,9 +18,9 @@ const COLUMNS = [
 ];
 
 /** @param {Pipeline} pipeline */
-function note({ error, bottleneck, progress, state }) {
+function note({ error, bottleneck, progress, state, waiting_for: waiting }) {
   const read = isLive(state) && progress !== null && `${percent(progress)} read`;
-  return error ?? [read, bottleneck && `held back by ${bottleneck}`].filter(Boolean).join(", ");
+  return error ?? waiting ?? [read, bottleneck && `held back by ${bottleneck}`].filter(Boolean).join(", ");
 }
 
 /** @param {string} name */

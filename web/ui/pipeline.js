@@ -91,7 +91,10 @@ function heading({ name, server }) {
     const held =
       pipeline.checkpoint_held_by &&
       `The checkpoint under way is slow. It is waiting for ${pipeline.checkpoint_held_by}.`;
-    setText(trouble, pipeline.error ?? held ?? "");
+    setText(
+      trouble,
+      pipeline.error ?? (pipeline.waiting_for && `It is waiting: ${pipeline.waiting_for}.`) ?? held ?? "",
+    );
     [trouble.hidden, trouble.className] = [!trouble.textContent, pipeline.error ? "notice bad" : "notice warn"];
   };
   return {
@@ -174,8 +177,9 @@ export function pipelinePage(page, scope, first) {
     }
     if (!latest) fill(page, ...whole);
     if (latest && update.restart && update.restart.at !== latest.restart?.at) {
-      toast(`${update.restart.operator} was restarted: ${update.restart.cause}`, "warn");
-      graph.flash(update.restart.operator);
+      const { operator, cause } = update.restart;
+      toast(operator ? `${operator} was restarted: ${cause}` : `Failover: ${cause}`, "warn");
+      if (operator) graph.flash(operator);
     }
     latest = update;
     top.show(update.pipeline);

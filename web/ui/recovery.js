@@ -84,7 +84,7 @@ export function recoveryPanel(scope) {
   const showRestarts = (all) => {
     const rows = all.map((one) => [
       clock(one.at),
-      one.operator,
+      one.operator ?? "A failover",
       one.rolled_back ? "Rolled back" : "Reconnected",
       one.cause,
     ]);

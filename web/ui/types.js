@@ -3,7 +3,9 @@
 /**
  * @typedef {"starting" | "running" | "restarting" | "stopping" | "stopped" | "finished" | "failed"} State
  * @typedef {{ p50: number, p99: number, p999: number }} Latency
- * @typedef {{ version: string, may_change: boolean, has_apps: boolean }} Server
+ * @typedef {{ version: string, may_change: boolean, has_apps: boolean, node: string | null }} Server
+ * @typedef {{ id: string, address: string | null, version: string, labels: string[], cores: number, leads: boolean,
+ *   draining: boolean, problem: string | null, actors: number, bytes_sent: number, cpu: number, memory: number }} Member
  *
  * @typedef {object} Pipeline
  * @property {string} name
@@ -22,17 +24,19 @@
  * @property {number} rate_out
  * @property {string | null} bottleneck
  * @property {number} restarts
+ * @property {string | null} waiting_for
  * @property {number | null} checkpoint
  * @property {string | null} checkpoint_held_by
  * @property {Record<string, number | Latency | null>} metrics
  *
  * @typedef {{ id: string, kind: string, parallelism: number, exposed: boolean, takes_records: boolean }} Operator
- * @typedef {{ from: string, to: string, records: number, rate: number, fill: number }} Channel
+ * @typedef {{ from: string, to: string, records: number, rate: number, fill: number, remote: boolean,
+ *   bytes: number, byte_rate: number }} Channel
  * @typedef {Channel & { port: string, routing: string }} Edge
  * @typedef {{ rate_in: number, rate_out: number, busy: number, blocked: number, idle: number }} Pace
  * @typedef {Pace & { id: string, operator: string, instance: number, records_in: number, records_out: number,
  *   late: number, dead: number, queue_depth: number, watermark: number | null, state_bytes: number,
- *   restarts: number, reconnecting: boolean }} Actor
+ *   restarts: number, reconnecting: boolean, node: string | null }} Actor
  * @typedef {{ operators: Operator[], edges: Edge[], actors: Actor[], channels: Channel[] }} Graph
  * @typedef {{ id: string, x: number, y: number, width: number, height: number }} Frame
  * @typedef {{ width: number, height: number, boxes: Frame[], edges: [number, number][][] }} Layout
@@ -40,7 +44,7 @@
  * @typedef {{ at: number, rate_in: number, rate_out: number, event_time_latency: Latency | null,
  *   processing_time_latency: Latency | null, cpu: number, memory: number }} Sample
  * @typedef {{ samples: Sample[], paces: { at: number, actors: Pace[] }[] }} History
- * @typedef {{ at: number, operator: string, cause: string, rolled_back: boolean }} Restart
+ * @typedef {{ at: number, operator: string | null, cause: string, rolled_back: boolean }} Restart
  * @typedef {{ pipeline: Pipeline, graph: Graph, sample: Sample | null, restart: Restart | null }} Update
  * @typedef {{ id: number, at: number, took: number, bytes: number }} Checkpoint
  * @typedef {{ name: string, checkpoint: number, at: number, bytes: number, damage: string | null }} Savepoint
