@@ -21,7 +21,7 @@ use tejo_core::{
 /// How many of a batch's missing keys are asked for at once.
 const CONCURRENT_MISSES: usize = 32;
 
-/// Somewhere to look values up: a file, a database, a service. All instances of the operator share one.
+/// Somewhere to look values up: a file, a database, a service. All instances of the operator in a process share one.
 #[allow(async_fn_in_trait)]
 pub trait Lookup: Send + Sync + 'static {
     /// What is asked for.
@@ -148,7 +148,7 @@ impl<T: Data> Enrich<T> for Stream<T> {
         let node = self.then(spec, move |setup| {
             Ok(Joiner {
                 shared: shared.clone(),
-                opens: setup.instance() == 0,
+                opens: setup.is_first_here(),
                 out: setup.output(0),
                 input: PhantomData,
             })

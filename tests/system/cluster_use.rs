@@ -194,7 +194,7 @@ fn large_state_is_rescaled_and_outlives_the_loss_of_etcds_data(cluster: &mut Clu
     assert_eq!(cluster.nodes[1].get("/pipelines"), json!([]));
     cluster.submit("hoard", "hoard", 3, params);
     add(cluster, 0..6);
-    assert_eq!([0, 7, 23].map(|number| cluster.nodes[2].get(&key(number))[0].clone()), [3, 2, 1]);
+    assert_eq!([0, 7, 23].map(|number| cluster.nodes[2].get(&key(number))[0][0].clone()), [3, 2, 1]);
     cluster.nodes[2].call(&format!("GET {}", key(24)), NOTHING, 404);
 }
 

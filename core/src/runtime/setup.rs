@@ -49,13 +49,19 @@ impl Setup {
         self.planned().timed_inputs.contains(&input)
     }
 
+    /// Whether no instance with a lower number is in this process. That one prepares what they all share.
+    pub fn is_first_here(&self) -> bool {
+        let mesh = self.run.mesh.lock();
+        (0..self.instance).all(|lower| mesh.as_ref().is_some_and(|mesh| mesh.elsewhere(self.node, lower).is_some()))
+    }
+
     /// Which instance this is, from 0.
-    pub fn instance(&self) -> usize {
+    pub(crate) fn instance(&self) -> usize {
         self.instance
     }
 
     /// How many instances the operator has.
-    pub fn instances(&self) -> usize {
+    pub(crate) fn instances(&self) -> usize {
         self.planned().instances
     }
 

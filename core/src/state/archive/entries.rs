@@ -23,7 +23,7 @@ use crate::{Error, Result, Timestamp, state::manifest::Manifest};
 /// The first entry of a segment has all remembered ids, and opening a journal reads its last segment.
 const SEGMENT: u64 = 64;
 
-/// One cleaning deletes at most so many entries of a journal, because checkpoints wait for it.
+/// One cleaning deletes at most so many entries of a journal, because checkpoints wait for it. The next follows at once.
 const MAX_TRIMMED: u64 = 64 * SEGMENT;
 
 pub(crate) struct Entries {
@@ -83,6 +83,9 @@ impl Archive {
                     break;
                 }
                 end += SEGMENT;
+            }
+            if end == start + MAX_TRIMMED {
+                self.known.lock().clean_at = Some(tokio::time::Instant::now());
             }
             if end > start {
                 self.change_head(|head| _ = head.journals.insert(source.clone(), end)).await?;
