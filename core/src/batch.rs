@@ -4,7 +4,7 @@ use std::any::Any;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Data, Error, Result, channel::Glimpse, data};
+use crate::{Data, Error, Result, channel::Glimpse, compact};
 
 /// What Tejo knows about a record besides its value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -169,7 +169,7 @@ impl<T: Data> Erased for Batch<T> {
     }
 
     fn encode(&self, out: &mut Vec<u8>) -> Result {
-        data::encode(out, &self.records)
+        compact::write(out, &self.records).map_err(Error::permanent)
     }
 
     fn count(&self) -> u64 {
@@ -238,11 +238,8 @@ impl AnyBatch {
     }
 
     pub(crate) fn decode<T: Data>(records: &[u8], stamps: Vec<Stamp>, packed: Option<u64>) -> Result<Self> {
-        let records: Vec<T> = rmp_serde::from_slice(records).map_err(Error::permanent)?;
-        match records.len() == packed.map_or(stamps.len(), |_| 1) {
-            true => Ok(Batch { records, stamps, packed }.into()),
-            false => Err(Error::permanent("its records and stamps differ in number")),
-        }
+        let records = compact::read::<T>(records, packed.map_or(stamps.len(), |_| 1)).map_err(Error::permanent)?;
+        Ok(Batch { records, stamps, packed }.into())
     }
 
     pub(crate) fn count(&self) -> u64 {

@@ -4,6 +4,7 @@
 
 mod batch;
 mod channel;
+mod compact;
 mod confinement;
 mod connect;
 mod data;

@@ -226,13 +226,19 @@ impl Fork {
 
     fn choose(&self) -> usize {
         let links = self.links.len();
-        // A forward route starts at its first local link, which is on the sender's thread, so light load crosses no core.
         let first = match self.route.kind {
             RouteKind::Balanced(Balance::RoundRobin) => return (self.last_link + 1) % links,
             RouteKind::Balanced(_) => self.last_link + 1,
+            // The first local link is on the sender's thread, so light load crosses no core.
             _ => self.links.iter().position(Link::is_local).unwrap_or(0),
         };
+        // Under load, other nodes go first. Their batches are still on the way, and this node has the dealing to do.
+        let is_loaded = self.links.iter().any(|link| link.channel.depth() > 0);
+        let room = |link: &Link| match link.free_credits() {
+            free @ 1.. if is_loaded && !link.is_local() => free + link.channel.credits / 2,
+            free => free,
+        };
         let candidates = (first..first + links).map(|link| link % links);
-        candidates.min_by_key(|&link| std::cmp::Reverse(self.links[link].free_credits())).unwrap_or(0)
+        candidates.min_by_key(|&link| std::cmp::Reverse(room(&self.links[link]))).unwrap_or(0)
     }
 }

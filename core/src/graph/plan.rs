@@ -14,6 +14,9 @@ pub(crate) const DEAD_LETTER_PORT: usize = usize::MAX;
 /// Packets that a channel holds. Enough to ride out uneven batches, and few enough to stay in cache.
 const CREDITS: u32 = 4;
 
+/// Those of an edge that may cross nodes, whose credits take a round trip and two wake-ups to come back.
+const NETWORK_CREDITS: u32 = 16;
+
 pub(crate) struct Plan {
     pub(crate) name: String,
     pub(crate) settings: Settings,
@@ -71,12 +74,6 @@ pub(crate) enum Flow {
     Redeal,
     /// Each receiver takes the senders' turns in order.
     Merge,
-}
-
-impl PlannedEdge {
-    pub(crate) fn credits(&self) -> u32 {
-        if matches!(self.route.kind, RouteKind::Balanced(Balance::Demand)) { 1 } else { CREDITS }
-    }
 }
 
 impl Plan {
@@ -180,6 +177,14 @@ impl Plan {
 
     pub(crate) fn take_factories(&mut self) -> std::sync::Arc<[Factory]> {
         self.nodes.iter_mut().filter_map(|node| node.def.factory.take()).collect()
+    }
+
+    pub(crate) fn credits(&self, edge: &PlannedEdge) -> u32 {
+        match edge.route.kind {
+            RouteKind::Balanced(Balance::Demand) => 1,
+            _ if self.settings.clustered && (edge.flow == Flow::Merge || !self.is_twinned(edge)) => NETWORK_CREDITS,
+            _ => CREDITS,
+        }
     }
 
     pub(crate) fn inputs(&self, node: usize) -> impl Iterator<Item = &PlannedEdge> {

@@ -208,8 +208,10 @@ impl Context {
     }
 
     pub(crate) fn end_turn(&self) {
-        self.0.ports.iter().for_each(|port| port.end_turn());
-        self.set_turn(None);
+        if self.turn().is_some() {
+            self.0.ports.iter().for_each(|port| port.end_turn());
+            self.set_turn(None);
+        }
     }
 
     pub(super) fn ports(&self) -> &[Rc<dyn Port>] {

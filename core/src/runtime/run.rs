@@ -81,7 +81,8 @@ pub(super) fn remember<T>(list: &mut VecDeque<T>, item: T) {
 impl Run {
     pub(super) fn new(plan: Plan, executor: Executor, clock: Clock) -> Self {
         let wires = plan.edges.iter().map(|edge| {
-            let wire = |(sender, receiver)| Wire { sender, receiver, channel: Arc::new(Channel::new(edge.credits())) };
+            let wire =
+                |(sender, receiver)| Wire { sender, receiver, channel: Arc::new(Channel::new(plan.credits(edge))) };
             plan.pairs(edge).into_iter().map(wire).collect()
         });
         let status = Status {

@@ -10,7 +10,7 @@ use crate::{
     metrics::ActorMetrics,
     settings::Settings,
     state::Store,
-    time::{Clerk, NO_TIME, timeline::Ledger},
+    time::{Clerk, timeline::Ledger},
 };
 
 /// Given to an operator's factory, once for each instance in each deployment.
@@ -88,7 +88,7 @@ impl Setup {
     pub(crate) fn clerk(&self) -> Option<Clerk> {
         let source = self.planned().time?.source;
         match self.elsewhere(source) {
-            Some(home) => Some(Clerk::Remote { home, source, asked: None, after: NO_TIME }),
+            Some(home) => Some(Clerk::Remote(home, source)),
             None => self.ledger().map(Clerk::Local),
         }
     }

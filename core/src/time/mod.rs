@@ -3,6 +3,7 @@
 mod clerk;
 mod clock;
 mod event_time;
+mod judge;
 mod span;
 mod spelling;
 pub(crate) mod timeline;

@@ -93,7 +93,12 @@ struct Entry {
     report: Option<i64>,
     before: Option<Before>,
     watermark_after: Option<i64>,
+    /// It is forgotten when it has settled and these have their answers.
+    askers: usize,
 }
+
+/// What was known when a turn began, and the watermark after it if the asker reported it.
+pub(crate) type Ruling = (Before, Option<i64>);
 
 /// What was known when a turn began.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -263,31 +268,37 @@ impl Ledger {
         if let Happening::Closed { partition } = happening {
             lanes[self.lane].partitions.entry(partition).and_modify(|partition| partition.closing = true);
         }
-        lanes[self.lane].turns.insert(turn, Entry { happening, report: None, before: None, watermark_after: None });
+        lanes[self.lane]
+            .turns
+            .insert(turn, Entry { happening, report: None, before: None, watermark_after: None, askers: 0 });
         if lanes[self.lane].next_to_settle == turn {
             settle(&mut lanes, self.lane);
         }
     }
 
-    pub(crate) fn report(&self, turn: u64, newest: i64) {
-        let mut lanes = self.timeline.0.lock();
-        lanes[self.lane].turns.entry(turn).and_modify(|entry| entry.report = Some(newest));
-        settle(&mut lanes, self.lane);
-    }
-
-    /// Waits until all earlier turns are reported.
-    pub(crate) async fn before(&self, turn: u64) -> Before {
-        self.wait(|lane| lane.turns.get(&turn)?.before).await
-    }
-
-    /// Waits until the turn has settled, forgets it, and gives the watermark after it.
-    pub(crate) async fn close(&self, turn: u64) -> i64 {
-        self.wait(|lane| {
-            let watermark = lane.turns.get(&turn)?.watermark_after?;
-            lane.turns.remove(&turn);
-            Some(watermark)
-        })
-        .await
+    /// Reports a whole turn's newest time at once, if that is given. The answer comes when all earlier turns are reported.
+    pub(crate) fn ask(&self, turn: u64, newest: Option<i64>) -> impl Future<Output = Ruling> + use<> {
+        {
+            let mut lanes = self.timeline.0.lock();
+            lanes[self.lane]
+                .turns
+                .entry(turn)
+                .and_modify(|entry| (entry.report, entry.askers) = (newest, entry.askers + 1));
+            if newest.is_some() {
+                settle(&mut lanes, self.lane);
+            }
+        }
+        let answer = move |lane: &mut Lane| {
+            let entry = lane.turns.get_mut(&turn)?;
+            let ruling = (entry.before?, if newest.is_some() { Some(entry.watermark_after?) } else { None });
+            entry.askers -= 1;
+            if entry.askers == 0 && entry.watermark_after.is_some() {
+                lane.turns.remove(&turn);
+            }
+            Some(ruling)
+        };
+        let ledger = self.clone();
+        async move { ledger.wait(answer).await }
     }
 
     /// Waits until `turns` turns have settled, and gives the watermark and each partition's newest time.

@@ -29,8 +29,12 @@ struct Heading {
 }
 
 fn pack(batch: &AnyBatch, places: &Places, out: &mut Vec<u8>) -> Result {
-    let mut used: Vec<_> = batch.stamps().iter().filter_map(|stamp| Some(stamp.origin()?.0)).collect();
-    used.dedup();
+    let mut used = Vec::new();
+    for (place, _) in batch.stamps().iter().filter_map(|stamp| stamp.origin()) {
+        if used.last() != Some(&place) {
+            used.push(place);
+        }
+    }
     used.sort_unstable();
     used.dedup();
     let places = used.into_iter().filter_map(|place| Some((place, places.name(place)?))).collect();

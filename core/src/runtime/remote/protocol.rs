@@ -79,8 +79,7 @@ pub(super) enum Cargo {
 /// A question to a share.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Call {
-    Before { source: usize, turn: u64 },
-    Settle { source: usize, turn: u64, newest: i64 },
+    Rule { source: usize, turn: u64, newest: Option<i64> },
     Screen { node: usize, finding: Finding },
     Agree { node: usize, proposal: Vec<String> },
     State { operator: String, key: String },

@@ -213,14 +213,7 @@ impl Share {
         let ledger = |source: usize| self.deployment.ledgers.get(source)?.clone();
         let (minutes, monitor) = (&self.deployment.minutes, Monitor(self.run.clone()));
         match call {
-            Call::Before { source, turn } => {
-                ledger(source).and_then(|ledger| later(async move { Ok(ledger.before(turn).await) }))
-            }
-            Call::Settle { source, turn, newest } => {
-                let ledger = ledger(source)?;
-                ledger.report(turn, newest);
-                later(async move { Ok((ledger.before(turn).await, ledger.close(turn).await)) })
-            }
+            Call::Rule { source, turn, newest } => later(ledger(source)?.ask(turn, newest).map(Ok)),
             Call::Screen { node, finding } => later(std::future::ready(minutes.get(node)?.screen(finding))),
             Call::Agree { node, proposal } => later(std::future::ready(Ok(minutes.get(node)?.agree(proposal)))),
             Call::State { operator, key } => later(async move { monitor.state(&operator, &key).await }),

@@ -1,0 +1,251 @@
+//! The operator that gives records their event time and sets the late ones aside.
+//!
+//! A turn is reported as it comes, and judged when the ledger has ruled on it. In a cluster that takes a round trip, so
+//! several turns may wait for theirs at once.
+
+use std::{
+    collections::VecDeque,
+    ops::RangeInclusive,
+    sync::Arc,
+    task::{self, Poll},
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use futures_util::{
+    FutureExt,
+    future::{LocalBoxFuture, MaybeDone, maybe_done},
+};
+
+use super::{
+    Clerk, NO_TIME, Span, Timestamp,
+    timeline::{Before, Ruling},
+};
+use crate::{
+    Data, Error, Result,
+    batch::{AnyBatch, Batch},
+    channel::{Output, Turn},
+    runtime::{Context, Operator, Setup},
+    screening::Screening,
+    state::{Restored, Snapshot},
+};
+
+/// A few milliseconds of work, which is how long a ruling can take between nodes whose cores are all busy.
+const CLUSTER_BACKLOG: usize = 12;
+
+pub(super) type TimeOf<T> = Arc<dyn Fn(&[T], &mut Vec<i64>) + Send + Sync>;
+
+pub(super) struct Judge<T> {
+    time_of: TimeOf<T>,
+    clerk: Clerk,
+    tolerance: i64,
+    max_future: Duration,
+    screening: Screening,
+    out: Output<T>,
+    late: Option<Output<T>>,
+    docket: VecDeque<Case<T>>,
+    /// How many cases may stay on the docket while more are taken.
+    backlog: usize,
+    /// The newest acceptable time in the turn that is coming, once any of that has come.
+    coming: Option<i64>,
+    is_reported: bool,
+    /// For the turn that is being judged, kept up to date while it lasts.
+    before: Option<Before>,
+}
+
+/// A batch, the end of a turn, or both.
+struct Case<T> {
+    turn: Turn,
+    records: Option<(Batch<T>, Vec<i64>, RangeInclusive<i64>)>,
+    /// A turn's first case has one, and so has its last.
+    ruling: MaybeDone<LocalBoxFuture<'static, Result<Ruling>>>,
+}
+
+impl<T> Case<T> {
+    fn poll_ruled(&mut self, task: &mut task::Context<'_>) -> Poll<()> {
+        if matches!(self.ruling, MaybeDone::Gone) { Poll::Ready(()) } else { self.ruling.poll_unpin(task) }
+    }
+}
+
+impl<T: Data> Judge<T> {
+    pub(super) fn new(setup: &Setup, time_of: TimeOf<T>, tolerance: i64, max_future: Duration) -> Result<Self> {
+        Ok(Self {
+            time_of,
+            clerk: setup.clerk().ok_or_else(|| Error::usage("event time has no source"))?,
+            tolerance,
+            max_future,
+            screening: Screening::new(setup),
+            out: setup.output(0),
+            late: setup.is_connected(1).then(|| setup.output(1)),
+            docket: VecDeque::new(),
+            backlog: if setup.settings().clustered { CLUSTER_BACKLOG } else { 0 },
+            coming: None,
+            is_reported: false,
+            before: None,
+        })
+    }
+
+    fn why_impossible(&self, time: i64) -> String {
+        let shown = Timestamp::from_millis(time);
+        if time < Timestamp::MIN.millis() {
+            return format!("its time, {shown}, is before the year 1; times are epoch milliseconds");
+        }
+        let limit = Span(self.max_future);
+        format!(
+            "its time, {shown}, is more than {limit} in the future; check that times are in milliseconds, or set \
+             `--epoch`, and that the producer's clock is right, or raise `max_future`"
+        )
+    }
+
+    fn file(&mut self, turn: Turn, newest: i64, records: Option<(Batch<T>, Vec<i64>, RangeInclusive<i64>)>) {
+        let (is_first, newest) = (self.coming.is_none(), self.coming.map_or(newest, |earlier| earlier.max(newest)));
+        self.coming = Some(newest).filter(|_| !turn.last);
+        let ruling = match is_first || turn.last {
+            true => maybe_done(self.clerk.ask(turn.number, turn.last.then_some(newest))),
+            false => MaybeDone::Gone,
+        };
+        self.docket.push_back(Case { turn, records, ruling });
+    }
+
+    /// Judges the oldest cases until so many are left. Each is sent on in its own turn.
+    async fn work_down(&mut self, left: usize, cx: &Context) -> Result {
+        let current = cx.turn();
+        while self.docket.len() > left
+            && let Some(mut case) = self.docket.pop_front()
+        {
+            cx.idly(std::future::poll_fn(|task| case.poll_ruled(task))).await;
+            let (before, after) = std::pin::Pin::new(&mut case.ruling).take_output().transpose()?.unzip();
+            self.before = self.before.or(before);
+            cx.set_turn(Some(case.turn));
+            if let Some(((batch, times, possible), before)) = case.records.zip(self.before) {
+                self.judge(batch, &times, possible, before, cx).await?;
+            }
+            match after.flatten() {
+                Some(watermark) => {
+                    self.before = None;
+                    cx.advance_watermark(watermark);
+                    self.screening.end_turn(case.turn.number).await?;
+                    cx.end_turn();
+                }
+                None => cx.flush(),
+            }
+            cx.ready().await;
+        }
+        cx.set_turn(current);
+        Ok(())
+    }
+
+    async fn judge(
+        &mut self,
+        mut batch: Batch<T>,
+        times: &[i64],
+        possible: RangeInclusive<i64>,
+        Before { mut newest, watermark }: Before,
+        cx: &Context,
+    ) -> Result {
+        let mut refused = Vec::new();
+        for (index, (&time, stamp)) in times.iter().zip(&mut batch.stamps).enumerate() {
+            if possible.contains(&time) && time + self.tolerance >= newest && time >= watermark {
+                newest = newest.max(time);
+                stamp.time = time;
+            } else {
+                refused.push((index, newest));
+            }
+        }
+        self.before = Some(Before { newest, watermark });
+        if refused.is_empty() {
+            self.screening.passed();
+            self.out.send(batch);
+            return Ok(());
+        }
+
+        let mut kept = Batch::with_capacity(batch.records.len() - refused.len());
+        let mut refused = refused.into_iter().peekable();
+        for (index, (record, stamp)) in batch.into_iter().enumerate() {
+            let time = times[index];
+            let Some((_, newest)) = refused.next_if(|(refused, _)| *refused == index) else {
+                self.screening.passed();
+                kept.push(record, stamp);
+                continue;
+            };
+            if !possible.contains(&time) {
+                let reason = self.why_impossible(time);
+                self.screening.failed(&reason, stamp, cx);
+                cx.dead_letter(&record, stamp, reason).await?;
+            } else if let Some(late) = &self.late {
+                cx.count_late();
+                late.emit(record, stamp).await;
+            } else {
+                let behind = |mark: i64| Span::millis(mark.abs_diff(time));
+                let reason = if time + self.tolerance < newest {
+                    let (behind, allowed) = (behind(newest), Span::millis(self.tolerance as u64));
+                    format!("late: {behind} behind an earlier record, and {allowed} is allowed; raise `max_delay`")
+                } else {
+                    let behind = behind(watermark);
+                    format!(
+                        "late: {behind} behind the watermark, which moved on while its partition was idle or unknown"
+                    )
+                };
+                cx.late_letter(&record, stamp, reason).await?;
+            }
+        }
+        self.out.send(kept);
+        Ok(())
+    }
+}
+
+#[async_trait(?Send)]
+impl<T: Data> Operator for Judge<T> {
+    async fn start(&mut self, restored: Restored, _: &Context) -> Result {
+        self.screening.restore(&restored)
+    }
+
+    async fn on_batch(&mut self, _: usize, batch: AnyBatch, cx: &Context) -> Result {
+        let batch = batch.into_typed::<T>();
+        let Some(turn) = cx.turn() else { return Err(Error::permanent("records reached event time out of turn")) };
+        let mut times = Vec::with_capacity(batch.records.len());
+        (self.time_of)(&batch.records, &mut times);
+
+        // A virtual clock starts in 1970, and tests should not have to move it to the dates in their records.
+        let now = if cx.clock().is_virtual() { Timestamp::now() } else { Timestamp::from_millis(cx.now()) };
+        let possible = Timestamp::MIN.millis()..=(now + self.max_future).min(Timestamp::MAX).millis();
+        let newest = times.iter().copied().filter(|time| possible.contains(time)).max().unwrap_or(NO_TIME);
+        self.file(turn, newest, Some((batch, times, possible)));
+        self.is_reported = turn.last;
+        self.work_down(self.backlog, cx).await
+    }
+
+    /// Watermarks begin here.
+    async fn on_watermark(&mut self, _: i64, _: &Context) -> Result {
+        Ok(())
+    }
+
+    async fn on_turn_end(&mut self, number: u64, cx: &Context) -> Result {
+        if !std::mem::take(&mut self.is_reported) {
+            self.file(Turn { number, last: true }, NO_TIME, None);
+        }
+        // The turn ends downstream when its last case is judged, and not now.
+        cx.set_turn(None);
+        self.work_down(self.backlog, cx).await
+    }
+
+    fn poll_wake(&mut self, task: &mut task::Context<'_>, _: &Context) -> Poll<()> {
+        self.docket.front_mut().map_or(Poll::Pending, |case| case.poll_ruled(task))
+    }
+
+    async fn on_wake(&mut self, cx: &Context) -> Result {
+        self.work_down(self.docket.len().saturating_sub(1), cx).await
+    }
+
+    async fn settle(&mut self, cx: &Context) -> Result {
+        self.work_down(0, cx).await
+    }
+
+    async fn on_end(&mut self, _: &Context) -> Result {
+        self.screening.end().await
+    }
+
+    async fn snapshot(&mut self, snapshot: &mut Snapshot, _: &Context) -> Result {
+        self.screening.save(snapshot)
+    }
+}
