@@ -49,13 +49,17 @@ fn a_viewer_that_never_reads_holds_nothing_up() {
         write!(stream, "GET /api/v1/{path} HTTP/1.1\r\nHost: localhost\r\n\r\n").unwrap();
         stream
     };
-    let viewers: Vec<_> =
+    let mut viewers: Vec<_> =
         ["events?pipeline=p&channels=true", "pipelines/p/tap?from=notes&to=notes.decode&count=100&wait_ms=30000"]
             .repeat(60)
             .into_iter()
             .map(viewer)
             .collect();
-    wait_until("all places are taken", || served.send("GET /events?count=1", &[], b"").status == 429);
+    wait_until("all places are taken", || {
+        // The question itself may have held a place while the last viewer was turned away.
+        viewers.push(viewer("events"));
+        served.send("GET /events?count=1", &[], b"").status == 429
+    });
     served.note("p", "through");
     wait_until("it is out", || served.json("out.jsonl").len() == 1);
     drop(viewers);

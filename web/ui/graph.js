@@ -146,8 +146,8 @@ function wire(id, points, choose) {
   return { element: svg("g", {}, line, svg("path", { d, class: "reach", click: choose }, hint)), show };
 }
 
-/** @param {import("./types.js").Edge} edge @param {Point[]} points @param {() => void} choose */
-function edgeLabel(edge, points, choose) {
+/** @param {import("./types.js").Edge} edge @param {Point[]} points @param {() => void} choose @param {boolean} [merges] */
+function edgeLabel(edge, points, choose, merges) {
   const middle = Math.floor((points.length - 1) / 2);
   const [[x1, y1], [x2, y2]] = [points[middle], points[points.length - 1 - middle]];
   const [speed, sent, pips] = [
@@ -170,7 +170,9 @@ function edgeLabel(edge, points, choose) {
       `From ${edge.from} to ${edge.to}: ${rate(flow.rate)}, ${percent(flow.fill)} full${flow.remote ? `, ${bytes(flow.byte_rate)}/s between nodes` : ""}`,
     );
   };
-  return { element: place(element, { left: (x1 + x2) / 2, top: (y1 + y2) / 2 - 2 }), show };
+  // Where edges meet, each label keeps nearer to its own sender, so that they do not cover each other.
+  const shift = merges ? Math.max(-60, Math.min(60, (x1 - x2) / 2)) : 0;
+  return { element: place(element, { left: (x1 + x2) / 2 + shift, top: (y1 + y2) / 2 - 2 }), show };
 }
 
 /** The middle of an actor's box. @param {Frame} frame @param {number} instances @param {number} instance */
@@ -204,7 +206,8 @@ function draw(graph, layout, open, go) {
     // The layout aims at the middle of a box, and so may meet its side. Here lines leave below and arrive above.
     const inside = (/** @type {number} */ x, /** @type {Frame} */ frame) =>
       Math.min(Math.max(x, frame.x + 24), frame.x + frame.width - 24);
-    if (!from || !to) return edgeLabel(edge, path, () => go({ select: id }));
+    const merges = graph.edges.some((other) => other.to === edge.to && other.from !== edge.from);
+    if (!from || !to) return edgeLabel(edge, path, () => go({ select: id }), merges);
     /** @type {(start: number, end: number) => Point[]} */
     const points = (start, end) => [[start, from.y + from.height], ...path.slice(1, -1), [end, to.y - 1]];
     const whole = points(inside(path[0][0], from), inside(path[path.length - 1][0], to));
@@ -221,7 +224,7 @@ function draw(graph, layout, open, go) {
       return label;
     }
     connect(id, whole);
-    return edgeLabel(edge, whole, () => go({ select: id }));
+    return edgeLabel(edge, whole, () => go({ select: id }), merges);
   });
 
   const marker = {

@@ -103,8 +103,8 @@ mod tests {
     #[serde(untagged)]
     enum Untagged {
         Number(i64),
-        Text(String),
         Other(Plain),
+        Text(String),
     }
 
     #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -241,8 +241,8 @@ impl Splitter {
 /// The length of a chunk of at most `most` lines, and how many it has.
 fn whole_lines(bytes: &[u8], most: usize) -> (usize, usize) {
     // A little more is taken along, so that it does not cost a turn of its own.
-    let most = if bytes.len() < CHUNK_BYTES + CHUNK_BYTES / 8 { bytes.len() } else { CHUNK_BYTES };
-    let last = memrchr(b'\n', &bytes[..most]).or_else(|| memchr(b'\n', bytes));
+    let span = if bytes.len() < CHUNK_BYTES + CHUNK_BYTES / 8 { bytes.len() } else { CHUNK_BYTES };
+    let last = memrchr(b'\n', &bytes[..span]).or_else(|| memchr(b'\n', bytes));
     let Some(last) = last else { return (0, 0) };
     let ends = || memchr_iter(b'\n', &bytes[..=last]);
     let cut = (most <= last).then(|| ends().nth(most - 1)).flatten();
