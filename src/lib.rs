@@ -32,6 +32,7 @@
 //! | `cluster` | `serve --cluster` and the `cluster` command | yes |
 //! | `geo` | the module `geo`: WKB geometry | yes |
 //! | `web` | the module `web`: the live graph, the HTTP API and metrics | yes |
+//! | `delta` | Delta and Parquet tables, in a folder or on S3 | no |
 //! | `rabbitmq`, `redis`, `kafka` | those endpoints | no |
 //! | `testkit` | the module `testkit`: tests with a virtual clock | no |
 
@@ -42,14 +43,14 @@ pub mod cli;
 pub use tejo_core::testkit;
 pub use tejo_core::{
     Balance, Data, DeadLetter, Destination, Error, ErrorKind, EventTime, Fence, Handle, Input, Key, Outbox, Pending,
-    Pipeline, Position, Restarts, Result, Routing, Sink, SinkContext, Source, SourceStatus, Span, Stream, Summary,
-    Terminal, Timestamp, actor, unblock,
+    Pipeline, Position, Restarts, Result, Routing, Sink, SinkContext, Size, Source, SourceStatus, Span, Stream,
+    Summary, Terminal, Timestamp, actor, unblock,
 };
 #[cfg(feature = "geo")]
 pub use tejo_operators::geo;
 pub use tejo_operators::{
-    Aggregate, Async, AsyncMap, Broadcast, Cached, CoProcess, Collect, Collected, Connect, Connected, Either, Enrich,
-    Items, KeyBy, KeyedStream, Lookup, Process, ProcessContext, Shared, Split, SplitEither, Table, TimeDomain,
+    Aggregate, Async, AsyncMap, Broadcast, Cached, CoProcess, Collect, Collected, Connect, Connected, Dedup, Either,
+    Enrich, Items, KeyBy, KeyedStream, Lookup, Process, ProcessContext, Shared, Split, SplitEither, Table, TimeDomain,
     TimeToLive, Transform, io, items, window,
 };
 
@@ -76,7 +77,7 @@ pub mod prelude {
     #[doc(no_inline)]
     pub use crate::{
         Aggregate, Async, AsyncMap, Balance, Broadcast, Cached, CoProcess, Collect, Connect, Either, Enrich, EventTime,
-        KeyBy, KeyedStream, Lookup, Pipeline, Process, ProcessContext, Routing, Shared, Span, Split, SplitEither,
+        KeyBy, KeyedStream, Lookup, Pipeline, Process, ProcessContext, Routing, Shared, Size, Span, Split, SplitEither,
         Stream, TimeDomain, TimeToLive, Timestamp, Transform,
         io::{Endpoint, read, write},
         items,

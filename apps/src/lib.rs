@@ -4,6 +4,8 @@ mod bzip2;
 mod demo;
 mod feed;
 mod gira;
+#[cfg(feature = "delta")]
+mod ingest;
 mod parity;
 mod solar;
 mod weather;
@@ -22,6 +24,8 @@ pub fn cli() -> Cli {
         .app::<weather::Weather>()
         .tool::<demo::Demo>()
         .tool::<feed::Feed>();
+    #[cfg(feature = "delta")]
+    let cli = cli.app::<ingest::Ingest>();
     #[cfg(feature = "redis")]
     let cli = cli.tool::<gira::in_redis::LoadWeather>();
     cli

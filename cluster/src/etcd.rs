@@ -14,11 +14,12 @@ use parking_lot::Mutex;
 use reqwest::{Certificate, Client, Identity, StatusCode};
 use serde_json::{Value, json};
 use tejo_core::{Error, Result, engine::check_name};
+use tejo_s3::root_cause;
 
 use crate::{
     Background,
     directory::{Change, Condition, Directory, Entry, Found, Scope},
-    options, read, root_cause,
+    options, read,
 };
 
 /// Well under a lease, so that a member which hangs leaves time to ask another.

@@ -87,14 +87,6 @@ impl Background {
     }
 }
 
-/// The innermost cause, which is the one that says what happened.
-fn root_cause(mut error: &dyn std::error::Error) -> String {
-    while let Some(source) = error.source() {
-        error = source;
-    }
-    error.to_string()
-}
-
 /// The values of a URL's options, which must all be among `known`. None is quoted, in case it is a misplaced secret.
 fn options<const N: usize>(what: &str, query: &str, known: [&str; N]) -> Result<[Option<String>; N]> {
     let mut values = [const { None }; N];

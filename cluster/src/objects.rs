@@ -1,25 +1,18 @@
 //! The store: S3 or a shared folder, through `object_store`.
 
-use std::{ops::Range, sync::Arc, time::Duration};
+use std::{ops::Range, sync::Arc};
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::{
-    BackoffConfig, Certificate, ClientOptions, Error as Failure, ObjectStore, ObjectStoreExt, PutMode, PutPayload,
-    RetryConfig, WriteMultipart,
-    aws::{AmazonS3Builder, AmazonS3ConfigKey},
-    local::LocalFileSystem,
-    path::Path,
-    prefix::PrefixStore,
+    Error as Failure, ObjectStore, ObjectStoreExt, PutMode, PutPayload, WriteMultipart, local::LocalFileSystem,
+    path::Path, prefix::PrefixStore,
 };
 use tejo_core::{Error, Result, Timestamp, engine::disk, spread::Objects};
+use tejo_s3::{PIECE, REFUSED, root_cause};
 
-use crate::{Background, options, read, root_cause};
-
-/// No request carries more, so that one timeout suits all.
-const PIECE: usize = 8 << 20;
-const TIMEOUT: Duration = Duration::from_secs(15);
+use crate::{Background, options};
 
 type Store = Arc<dyn ObjectStore>;
 
@@ -32,37 +25,10 @@ pub(crate) struct Bucket {
 
 fn s3(place: &str, query: &str) -> Result<Store> {
     let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
-    let [endpoint, region, authority] = options("--store", query, ["endpoint", "region", "ca"])?;
-    if place.contains('@') || endpoint.as_ref().is_some_and(|endpoint| endpoint.contains('@')) {
-        return Err(Error::usage("--store takes no credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"));
-    }
-    let unusable = |cause: Failure| Error::usage(format!("--store cannot be used: {cause}"));
-    let mut builder = AmazonS3Builder::from_env().with_bucket_name(bucket);
-    builder = region.into_iter().fold(builder, AmazonS3Builder::with_region);
-    builder = endpoint.into_iter().fold(builder, AmazonS3Builder::with_endpoint);
-    let endpoint = builder.get_config_value(&AmazonS3ConfigKey::Endpoint);
-    let has_login = [AmazonS3ConfigKey::AccessKeyId, AmazonS3ConfigKey::WebIdentityTokenFile]
-        .iter()
-        .any(|key| builder.get_config_value(key).is_some());
-    // Only on Amazon's own S3 is it worth asking the machine for its role.
-    if !has_login && endpoint.as_ref().is_some_and(|endpoint| !endpoint.contains(".amazonaws.com")) {
-        return Err(Error::usage("--store needs credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"));
-    }
-    let is_plain = endpoint.is_some_and(|endpoint| endpoint.starts_with("http://"));
-    let mut client = ClientOptions::new()
-        .with_timeout(TIMEOUT)
-        .with_connect_timeout(Duration::from_secs(2))
-        .with_allow_http(is_plain);
-    if let Some(file) = authority {
-        let certificates = Certificate::from_pem_bundle(&read(file)?).map_err(unusable)?;
-        client = certificates
-            .into_iter()
-            .fold(client.with_no_system_certificates(true), ClientOptions::with_root_certificate);
-    }
-    // A longer absence is ridden out by going back to the last checkpoint, which also bounds what sinks hold back.
-    let backoff = BackoffConfig { max_backoff: Duration::from_secs(1), ..BackoffConfig::default() };
-    let retry = RetryConfig { backoff, max_retries: 20, retry_timeout: Duration::from_secs(4) };
-    let store = builder.with_client_options(client).with_retry(retry).build().map_err(unusable)?;
+    let options = options("--store", query, ["endpoint", "region", "ca"])?;
+    let store =
+        tejo_s3::open(if place.contains('@') { place } else { bucket }, options.each_ref().map(Option::as_deref));
+    let store = store.map_err(|cause| cause.at("--store"))?;
     Ok(Arc::new(PrefixStore::new(store, prefix)))
 }
 
@@ -87,11 +53,12 @@ impl Bucket {
     {
         let (work, shown) = (work(self.store.clone(), Path::from(name)), &self.shown);
         self.background.run(async { Ok(work.await) }).await?.map_err(|cause| match cause {
-            Failure::PermissionDenied { .. } | Failure::Unauthenticated { .. } => Error::permanent(format!(
-                "the store {shown} refused access; check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and that they may \
-                 read, write, list and delete there"
-            )),
-            Failure::NotFound { .. } if shown.starts_with("s3:") => Error::permanent(format!("the store {shown} has no such bucket; create it")),
+            Failure::PermissionDenied { .. } | Failure::Unauthenticated { .. } => {
+                Error::permanent(format!("the store {shown} refused access; {REFUSED}"))
+            }
+            Failure::NotFound { .. } if shown.starts_with("s3:") => {
+                Error::permanent(format!("the store {shown} has no such bucket; create it"))
+            }
             _ => Error::interrupted(format!("the store {shown} failed: {:.300}", root_cause(&cause))),
         })
     }

@@ -22,7 +22,7 @@ thread_local! {
 }
 
 /// The real path of something that may not exist yet, unless it is behind a link that leads nowhere.
-pub(crate) fn real_path(path: &Path) -> Option<PathBuf> {
+pub fn real_path(path: &Path) -> Option<PathBuf> {
     let path = std::path::absolute(path).ok()?;
     let known = path.ancestors().find(|known| known.symlink_metadata().is_ok())?;
     let mut real = known.canonicalize().ok()?;

@@ -3,7 +3,7 @@
 //! The form is MessagePack with field names. Being self-describing, it round-trips `serde_json::Value`, untagged
 //! enums, `flatten` and `skip_serializing_if`, which positional formats write happily and then cannot read.
 
-use std::{hash::Hash, io};
+use std::{hash::Hash, io, ops::Range};
 
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -30,7 +30,19 @@ impl<T: Data + Clone + Eq + Hash> Key for T {}
 /// Keys fall into this many groups, and a group moves whole when parallelism changes.
 pub(crate) const KEY_GROUPS: usize = 1024;
 
-/// Finds the instance that owns a key: XXH3-64 of the key's binary form, modulo [`KEY_GROUPS`], in equal ranges.
+/// The group of the key with this binary form: its XXH3-64, modulo the number of groups.
+#[inline]
+pub fn key_group(encoded: &[u8]) -> u16 {
+    (xxhash_rust::xxh3::xxh3_64(encoded) % KEY_GROUPS as u64) as u16
+}
+
+/// The groups that an instance owns.
+pub(crate) fn key_groups(instance: usize, instances: usize) -> Range<u16> {
+    let first = |instance: usize| (instance * KEY_GROUPS).div_ceil(instances) as u16;
+    first(instance)..first(instance + 1)
+}
+
+/// Finds the instance that owns a key. Each has an equal range of groups.
 #[derive(Default)]
 pub(crate) struct KeyRouter {
     encoded: Vec<u8>,
@@ -42,7 +54,7 @@ impl KeyRouter {
         self.encoded.clear();
         // A key that fails to serialise fails at the same byte every time, so it still has one owner.
         let _ = encode(&mut self.encoded, key);
-        (xxhash_rust::xxh3::xxh3_64(&self.encoded) % KEY_GROUPS as u64) as usize
+        key_group(&self.encoded).into()
     }
 
     #[inline]
@@ -53,17 +65,17 @@ impl KeyRouter {
 
 /// Appends a value's binary form.
 #[inline]
-pub(crate) fn encode(out: &mut impl io::Write, value: &impl Serialize) -> Result {
+pub fn encode(out: &mut impl io::Write, value: &impl Serialize) -> Result {
     rmp_serde::encode::write_named(out, value).map_err(|cause| Error::permanent(format!("cannot serialise: {cause}")))
 }
 
 /// Takes one value off the front of `bytes`.
-pub(crate) fn decode<T: DeserializeOwned>(bytes: &mut &[u8]) -> Result<T> {
+pub fn decode<T: DeserializeOwned>(bytes: &mut &[u8]) -> Result<T> {
     rmp_serde::from_read(bytes).map_err(Error::permanent)
 }
 
 /// The size of a value's binary form. Counting stops at `limit`, which bounds the cost.
-pub(crate) fn size_of_encoded(value: &impl Serialize, limit: usize) -> usize {
+pub fn size_of_encoded(value: &impl Serialize, limit: usize) -> usize {
     struct Counter {
         seen: usize,
         limit: usize,

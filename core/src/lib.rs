@@ -16,6 +16,7 @@ mod metrics;
 mod runtime;
 mod screening;
 mod settings;
+mod size;
 mod state;
 mod time;
 
@@ -34,6 +35,7 @@ pub use metrics::{
 };
 pub use runtime::{Handle, Pending, Summary, unblock};
 pub use settings::Restarts;
+pub use size::Size;
 pub use state::{CheckpointInfo, Fence, JournalInfo, StateFolder};
 pub use time::{EventTime, Span, Timestamp};
 
@@ -42,13 +44,14 @@ pub mod engine {
     pub use crate::{
         batch::{AnyBatch, Batch, Stamp, sample},
         channel::{Barrier, Glimpse, Output, Turn},
-        confinement::Confinement,
+        confinement::{Confinement, real_path},
         connect::{Inlet, Parcel},
+        data::{decode, encode, key_group, size_of_encoded},
         graph::{Node, Site, Spec, Wiring, check_name, route_by_stamped_key},
         metrics::{Durations, Latencies},
         runtime::{Commons, Context, Monitor, Operator, Request, Setup, catch_async, catch_panic},
         screening::Screening,
-        state::{Restored, Snapshot, disk},
+        state::{Depot, Lease, Restored, Snapshot, disk},
         time::{Conventions, DateOrder, END_OF_TIME, NO_TIME, whole_millis},
     };
 }

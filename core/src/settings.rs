@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
-use crate::{confinement::Confinement, connect::Inlet};
+use crate::{Size, confinement::Confinement, connect::Inlet};
 
 /// A pipeline's settings, as its builder methods leave them.
 #[derive(Clone, Debug)]
@@ -24,7 +24,11 @@ pub(crate) struct Settings {
     pub(crate) clustered: bool,
     /// An operator's id, and the label of the nodes that it may run on.
     pub(crate) pins: BTreeMap<String, String>,
-    pub(crate) checkpoint_interval: Duration,
+    pub(crate) state_on_disk: bool,
+    pub(crate) state_memory: Size,
+    pub(crate) checkpoint_interval: Option<Duration>,
+    /// What holds if the user has set none.
+    pub(crate) usual_interval: Duration,
     pub(crate) slow_checkpoint: Duration,
     pub(crate) journal_retention: Duration,
     pub(crate) replay: Option<PathBuf>,
@@ -49,7 +53,10 @@ impl Default for Settings {
             state_dir: None,
             clustered: false,
             pins: BTreeMap::new(),
-            checkpoint_interval: Duration::from_secs(1),
+            state_on_disk: false,
+            state_memory: Size::megabytes(256),
+            checkpoint_interval: None,
+            usual_interval: Duration::from_secs(1),
             slow_checkpoint: Duration::from_secs(10),
             journal_retention: Duration::ZERO,
             replay: None,

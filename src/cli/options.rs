@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
-    DeadLetter, Pipeline, Restarts, Result, Span, Timestamp,
+    DeadLetter, Pipeline, Restarts, Result, Size, Span, Timestamp,
     io::{Endpoint, IntoEndpoint, write},
 };
 
@@ -17,8 +17,13 @@ pub(super) struct RunOptions {
     /// Turns recovery on: the same command again goes on from the last checkpoint in this folder
     #[schemars(extend("format" = "dir"))]
     pub(super) state_dir: Option<PathBuf>,
-    /// The time between checkpoints [default: 1s]
+    /// The time between checkpoints [default: 1s, or 10s into a table]
     checkpoint_interval: Option<Span>,
+    /// Keeps all keyed state on disk, so that it can outgrow memory
+    #[serde(default)]
+    state_on_disk: bool,
+    /// About how much memory state on disk may use [default: 256MB]
+    state_memory: Option<Size>,
     /// At most this many records a second from each source
     rate: Option<f64>,
     /// Input files and folders are followed as they grow, and a TCP input that is closed is connected again
@@ -112,6 +117,8 @@ impl RunOptions {
         let mut pipeline = set(Pipeline::new(name), self.parallelism, Pipeline::parallelism);
         pipeline = set(pipeline, &self.state_dir, Pipeline::state_dir);
         pipeline = set(pipeline, self.checkpoint_interval.map(Span::into), Pipeline::checkpoint_interval);
+        pipeline = set(pipeline, self.state_on_disk.then_some(()), |pipeline, ()| pipeline.state_on_disk());
+        pipeline = set(pipeline, self.state_memory, Pipeline::state_memory);
         pipeline = set(pipeline, self.rate, Pipeline::rate);
         pipeline = set(pipeline, self.max_future.map(Span::into), Pipeline::max_future);
         pipeline = set(pipeline, self.idle_timeout.map(Span::into), Pipeline::idle_timeout);

@@ -93,6 +93,7 @@ pub struct SinkContext {
     pub(super) rewound: bool,
     pub(super) fence: Fence,
     pub(super) barrier: Barrier,
+    pub(super) ended: bool,
     pub(super) chores: Vec<Box<dyn FnOnce() -> Result + Send>>,
 }
 
@@ -120,6 +121,11 @@ impl SinkContext {
     /// In `prepare`: whether the pipeline ends with this checkpoint.
     pub fn is_last(&self) -> bool {
         self.barrier.last
+    }
+
+    /// In `prepare`: whether all its input has ended, as opposed to the pipeline going on or being stopped.
+    pub fn has_ended(&self) -> bool {
+        self.ended
     }
 
     /// In `prepare`: has slow work, such as syncing a file, done on another thread while the sink goes on writing.

@@ -43,7 +43,14 @@ impl<S: Sink> SinkOperator<S> {
         Ok(Self {
             sink: sink.try_lock_owned().map_err(Error::permanent)?,
             restarter: setup.restarter(),
-            context: SinkContext { durable, rewound: false, fence: setup.fence(), barrier, chores: Vec::new() },
+            context: SinkContext {
+                durable,
+                rewound: false,
+                fence: setup.fence(),
+                barrier,
+                ended: false,
+                chores: Vec::new(),
+            },
             prepared: None,
             unflushed: false,
             asked: false,
@@ -105,8 +112,8 @@ impl<S: Sink> Operator for SinkOperator<S> {
         Ok(())
     }
 
-    async fn on_barrier(&mut self, barrier: Barrier, _: &Context) -> Result {
-        (self.context.barrier, self.asked) = (barrier, false);
+    async fn on_barrier(&mut self, barrier: Barrier, cx: &Context) -> Result {
+        (self.context.barrier, self.context.ended, self.asked) = (barrier, cx.is_ending(), false);
         self.context.chores.clear();
         self.prepared = Some(persist!(self, self.sink.prepare(&mut self.context)));
         Ok(())

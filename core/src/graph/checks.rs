@@ -61,7 +61,7 @@ pub(super) fn check_settings(graph: &Graph, ids: &[String]) -> Result {
     if let Some(id) = settings.pins.keys().find(|id| !ids.contains(id)) {
         return Err(Error::usage(format!("there is no operator `{id}` to pin; there are: {}", ids.join(", "))));
     }
-    if settings.checkpoint_interval.is_zero() {
+    if settings.checkpoint_interval.is_some_and(|interval| interval.is_zero()) {
         return Err(Error::usage("the checkpoint interval is zero; give a positive one, such as 1s"));
     }
     Ok(())

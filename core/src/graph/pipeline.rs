@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use super::{Blueprint, Graph, Node, Plan, Role, SharedGraph, Spec, Stream, gather::Gather};
 use crate::{
-    Data, DeadLetter, Restarts, Result,
+    Data, DeadLetter, Restarts, Result, Size,
     connect::Input,
     metrics::UserMetrics,
     runtime::{Handle, Summary},
@@ -94,9 +94,22 @@ impl Pipeline {
         self.set(|settings| settings.state_dir = Some(folder.into()))
     }
 
-    /// The time from one checkpoint to the next, which is also how often sinks commit. The default is 1 s.
+    /// Keeps the state of all keyed operators on disk, so that it can outgrow memory and checkpoints write only what changed.
+    ///
+    /// It is in the state folder, or else in the temporary folder. A later run can change this setting.
+    pub fn state_on_disk(self) -> Self {
+        self.set(|settings| settings.state_on_disk = true)
+    }
+
+    /// About how much memory all state on disk may use, in each process. The default is 256 MB.
+    pub fn state_memory(self, budget: Size) -> Self {
+        self.set(|settings| settings.state_memory = budget)
+    }
+
+    /// The time from one checkpoint to the next, which is also how often sinks commit. The default is 1 s, or 10 s
+    /// with a table among the sinks.
     pub fn checkpoint_interval(self, interval: Duration) -> Self {
-        self.set(|settings| settings.checkpoint_interval = interval)
+        self.set(|settings| settings.checkpoint_interval = Some(interval))
     }
 
     /// A checkpoint that takes longer is reported, with the operator that holds it up. The default is 10 s.

@@ -22,6 +22,7 @@ pub struct Spec {
     pub(crate) allowed_lateness: i64,
     pub(crate) stateful: bool,
     pub(crate) incidental: bool,
+    pub(crate) on_disk: bool,
     /// Shapes and settings that give the state its meaning.
     pub(crate) meaning: BTreeMap<String, String>,
     pub(crate) reads: Vec<PathBuf>,
@@ -78,6 +79,7 @@ impl Spec {
             allowed_lateness: 0,
             stateful: false,
             incidental: false,
+            on_disk: false,
             meaning: BTreeMap::new(),
             reads: Vec::new(),
             writes: Vec::new(),
@@ -142,6 +144,11 @@ impl Spec {
     /// Whether its state is by key, so that an instance needs only the saved parts that overlap its key groups.
     pub(crate) fn is_keyed(&self) -> bool {
         self.meaning.contains_key("key type")
+    }
+
+    /// Whether its keyed state is on disk, whatever is set for the pipeline.
+    pub fn on_disk(self, on_disk: bool) -> Self {
+        Self { on_disk, ..self }
     }
 
     /// It has state that may be dropped without harm when the graph changes.

@@ -45,6 +45,17 @@ impl Site {
         self.0.lock().settings.clustered
     }
 
+    /// Has checkpoints be at least this far apart, unless the user has set their interval.
+    pub fn prefer_interval(&self, interval: std::time::Duration) {
+        let usual = &mut self.0.lock().settings.usual_interval;
+        *usual = interval.max(*usual);
+    }
+
+    /// The pipeline, for its metrics.
+    pub fn pipeline(&self) -> Pipeline {
+        Pipeline { graph: self.0.clone() }
+    }
+
     /// What was given to [`Pipeline::input_option`].
     pub fn input_options(&self) -> Vec<(String, String)> {
         self.0.lock().settings.input_options.clone()

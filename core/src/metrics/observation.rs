@@ -163,7 +163,7 @@ pub struct CheckpointStats {
     pub at: Timestamp,
     /// The time from its start to then.
     pub took: Duration,
-    /// The size of its state.
+    /// The size of its state, without the files on disk that it shares with the one before.
     pub bytes: u64,
 }
 

@@ -123,7 +123,8 @@ impl<'a> Coordinator<'a> {
 
         let mut began = Instant::now();
         loop {
-            let due = after(began, self.desk.run.plan.settings.checkpoint_interval);
+            let settings = &self.desk.run.plan.settings;
+            let due = after(began, settings.checkpoint_interval.unwrap_or(settings.usual_interval));
             while !self.is_last() && !self.hurried && self.desk.savepoints.is_empty() && Instant::now() < due {
                 self.listen(Some(due)).await?;
             }

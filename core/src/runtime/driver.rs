@@ -249,14 +249,15 @@ impl Driver {
         let mut snapshot = Snapshot::default();
         if self.cx.is_durable() {
             self.operator.snapshot(&mut snapshot, &self.cx).await?;
-            self.cx.metrics().state_bytes.store(snapshot.bytes.len() as u64, Relaxed);
+            let in_files: u64 = snapshot.files.iter().map(|file| file.bytes).sum();
+            self.cx.metrics().state_bytes.store(snapshot.bytes.len() as u64 + in_files, Relaxed);
         }
         let (totals, skipped) =
             (self.run.totals_of(self.reporter.node, self.cx.metrics()), std::mem::take(&mut self.skipped));
         let keeps = self.run.plan.nodes[self.reporter.node].after_dead_letters;
         let kept_dead_letters = if keeps { self.run.status.lock().dead_letters.len() } else { 0 };
-        let Snapshot { bytes, chores, journal } = snapshot;
-        let state = Contribution { content: Content::Held(bytes.into()), journal, ended: self.ended };
+        let Snapshot { bytes, files, chores, journal } = snapshot;
+        let state = Contribution { content: Content::Held(bytes.into()), files, journal, ended: self.ended };
         self.reporter.report(Event::Saved(Saved { state, chores, totals, kept_dead_letters, skipped }));
         Ok(())
     }

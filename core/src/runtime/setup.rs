@@ -1,6 +1,6 @@
 //! What an operator instance is made from.
 
-use std::{cell::RefCell, collections::HashMap, rc::Rc, sync::Arc};
+use std::{cell::RefCell, collections::HashMap, ops::Range, rc::Rc, sync::Arc};
 
 use super::{Commons, Party, Presence, Restarter, commons::Minutes, run::Run};
 use crate::{
@@ -9,7 +9,7 @@ use crate::{
     graph::{DEAD_LETTER_PORT, PlannedNode},
     metrics::ActorMetrics,
     settings::Settings,
-    state::Store,
+    state::{Depot, Stock, Store},
     time::{Clerk, timeline::Ledger},
 };
 
@@ -63,6 +63,32 @@ impl Setup {
     /// How many instances the operator has.
     pub(crate) fn instances(&self) -> usize {
         self.planned().instances
+    }
+
+    /// The key groups that this instance owns.
+    pub fn key_groups(&self) -> Range<u16> {
+        crate::data::key_groups(self.instance, self.instances())
+    }
+
+    /// Where its files of keyed state are.
+    pub fn depot(&self) -> Depot {
+        let stock = self.store.as_ref().map_or_else(Stock::passing, Store::stock);
+        Depot { stock, epoch: self.run.fence.epoch().unwrap_or(0) }
+    }
+
+    /// If its keyed state is on disk, its part of the memory that all such instances in this process share.
+    pub fn state_memory(&self) -> Option<usize> {
+        let (settings, mesh) = (self.settings(), self.run.mesh.lock());
+        let is_on_disk =
+            |node: &PlannedNode| node.def.spec.is_keyed() && (node.def.spec.on_disk || settings.state_on_disk);
+        let here = |(index, node): (usize, &PlannedNode)| {
+            let is_here =
+                |instance: &usize| mesh.as_ref().is_none_or(|mesh| mesh.elsewhere(index, *instance).is_none());
+            (0..node.instances).filter(is_here).count()
+        };
+        let sharers: usize =
+            self.run.plan.nodes.iter().enumerate().filter(|(_, node)| is_on_disk(node)).map(here).sum();
+        is_on_disk(self.planned()).then(|| settings.state_memory.0 as usize / sharers)
     }
 
     /// How many milliseconds the watermark is held back to let in records for windows that allow lateness.

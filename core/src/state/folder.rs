@@ -9,9 +9,9 @@ use std::{
 use serde::Serialize;
 
 use super::{
-    Checkpoint, HeldFolder, disk,
+    Checkpoint, HeldFolder, depot, disk,
     held::{CHECKPOINTS, JOURNALS, SAVEPOINTS, checkpoint_path, savepoints},
-    manifest::Manifest,
+    manifest::{Manifest, Part, files_of},
     segments,
 };
 use crate::{Error, Result, Timestamp, graph::check_name};
@@ -44,7 +44,7 @@ pub struct CheckpointInfo {
 impl CheckpointInfo {
     pub(super) fn of(Manifest { id, pipeline, taken, finished, operators, .. }: Manifest) -> Self {
         let own = operators.into_iter().filter(|(_, saved)| !saved.incidental);
-        let operators = own.map(|(id, saved)| (id, saved.parts.iter().map(|part| part.length as u64).sum())).collect();
+        let operators = own.map(|(id, saved)| (id, saved.parts.iter().map(Part::size).sum())).collect();
         Self { id, pipeline, taken, finished, operators, ..Self::default() }
     }
 }
@@ -126,10 +126,12 @@ impl StateFolder {
     /// A file sink is then cut back to where it was. Other sinks keep what they got since, and get it again.
     pub fn restore(&self, name: &str) -> Result {
         let store = HeldFolder::open(&self.0)?;
-        let mut savepoint = Checkpoint::read(&self.savepoint(name)?)?;
+        let path = self.savepoint(name)?;
+        let mut savepoint = Checkpoint::read(&path)?;
+        depot::share(savepoint.manifest.files(), &files_of(&path), &store.stock.folder)?;
         let latest = store.latest_stored().map_or(savepoint.manifest.id, |(id, _)| id);
         (savepoint.manifest.id, savepoint.manifest.rewound) = (latest + 1, true);
-        savepoint.write(&checkpoint_path(&self.0, latest + 1))?;
+        savepoint.write(&checkpoint_path(&self.0, latest + 1), None)?;
         // The checkpoints of the abandoned history must not be fallen back to.
         let abandoned = disk::numbered(&self.0.join(CHECKPOINTS))?.into_iter().filter(|(id, _)| *id <= latest);
         abandoned.into_iter().try_for_each(|(_, path)| disk::remove_folder(&path))

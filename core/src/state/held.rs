@@ -17,7 +17,7 @@ use std::{
 use parking_lot::Mutex;
 
 use super::{
-    Checkpoint, Draft,
+    Checkpoint, Draft, Stock,
     compatibility::reconcile,
     disk,
     manifest::{COMMITTED, Manifest},
@@ -39,6 +39,7 @@ pub(crate) struct HeldFolder {
     /// The checkpoints to keep, oldest first.
     kept: Mutex<Vec<Manifest>>,
     journals: Mutex<BTreeMap<String, Arc<Segments>>>,
+    pub(super) stock: Arc<Stock>,
 }
 
 pub(super) fn checkpoint_path(root: &Path, id: u64) -> PathBuf {
@@ -70,7 +71,13 @@ impl HeldFolder {
         disk::sweep(&root.join(SAVEPOINTS))?;
         // The last process may have died between publishing a checkpoint and syncing its name.
         disk::sync(&root.join(CHECKPOINTS))?;
-        Ok(Self { root: root.to_owned(), lock, kept: Mutex::default(), journals: Mutex::default() })
+        Ok(Self {
+            root: root.to_owned(),
+            lock,
+            kept: Mutex::default(),
+            journals: Mutex::default(),
+            stock: Stock::kept_in(root),
+        })
     }
 
     /// The checkpoint to go on from, and a number that no checkpoint has had.
@@ -95,8 +102,8 @@ impl HeldFolder {
             return Ok(None);
         }
         chores.into_iter().try_for_each(|chore| chore())?;
-        manifest.write(&checkpoint_path(&self.root, manifest.id), &state)?;
-        let bytes = manifest.bytes();
+        manifest.write(&checkpoint_path(&self.root, manifest.id), &state, None)?;
+        let bytes = manifest.bytes_after(kept.last());
         kept.push(manifest);
         let surplus = kept.len().saturating_sub(2);
         kept.drain(..surplus);
@@ -119,7 +126,7 @@ impl HeldFolder {
             return Err(savepoint_exists(name));
         }
         disk::create_folder(&self.root.join(SAVEPOINTS))?;
-        Checkpoint::read(&latest)?.write(&path)
+        Checkpoint::read(&latest)?.write(&path, Some(&self.stock.folder))
     }
 
     pub(super) fn latest_stored(&self) -> Result<(u64, PathBuf)> {
@@ -127,7 +134,7 @@ impl HeldFolder {
         disk::numbered(&self.root.join(CHECKPOINTS))?.pop().ok_or_else(none)
     }
 
-    /// Removes old checkpoints, and then the journal segments that nothing needs and `retention` has let go of.
+    /// Removes old checkpoints and their files, and then the journal segments that nothing needs and `retention` has let go of.
     pub(crate) fn clean_up(&self, retention: Duration) -> Result {
         let mut needed = self.kept.lock().clone();
         let newest = needed.last().map_or(0, |latest| latest.id);
@@ -136,6 +143,7 @@ impl HeldFolder {
                 disk::remove_folder(&path)?;
             }
         }
+        self.stock.sweep(needed.iter().flat_map(Manifest::files))?;
         let journals = self.journals.lock().clone();
         if journals.is_empty() {
             return Ok(());

@@ -2,14 +2,23 @@
 //!
 //! The manifest's first line is `tejo-checkpoint VERSION CHECKSUM`, and the rest is the JSON that the checksum
 //! covers. It lists each instance's part of the state file with a checksum of its own. Checksums are XXH3-64.
+//! A part may also list files of keyed state, which carry their own checksums.
 
-use std::{collections::BTreeMap, fs, path::Path};
+use std::{
+    collections::{BTreeMap, HashSet},
+    fs,
+    path::{Path, PathBuf},
+};
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Chore, disk};
+use super::{
+    Chore, Listed,
+    depot::{self, KEYED},
+    disk,
+};
 use crate::{Error, ErrorKind, Result, Timestamp, data::KEY_GROUPS, graph::PlannedNode};
 
 const MAGIC: &str = "tejo-checkpoint";
@@ -49,6 +58,8 @@ pub(crate) struct Part {
     /// In a cluster, the object that a node has put it in, instead of the checkpoint's own file of state.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) object: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) files: Vec<Listed>,
 }
 
 fn checksum(bytes: &[u8]) -> String {
@@ -59,7 +70,17 @@ impl Part {
     /// The part that begins at `offset`, which is moved past it.
     pub(super) fn next(bytes: &[u8], offset: &mut usize) -> Self {
         *offset += bytes.len();
-        Self { object: None, offset: *offset - bytes.len(), length: bytes.len(), checksum: checksum(bytes) }
+        Self {
+            object: None,
+            files: Vec::new(),
+            offset: *offset - bytes.len(),
+            length: bytes.len(),
+            checksum: checksum(bytes),
+        }
+    }
+
+    pub(super) fn size(&self) -> u64 {
+        self.length as u64 + self.files.iter().map(|file| file.bytes).sum::<u64>()
     }
 
     pub(super) fn has_same_bytes(&self, other: &Self) -> bool {
@@ -111,11 +132,24 @@ impl Manifest {
                 folder = folder.display()
             )));
         }
-        serde_json::from_str(json).map_err(|cause| damaged(folder, cause))
+        let manifest: Self = serde_json::from_str(json).map_err(|cause| damaged(folder, cause))?;
+        let is_sound = manifest.files().all(|file| depot::epoch_of(&file.name).is_some());
+        if is_sound { Ok(manifest) } else { Err(damaged(folder, "it lists a file that is none of Tejo's")) }
     }
 
-    pub(super) fn bytes(&self) -> u64 {
-        self.operators.values().flat_map(|operator| &operator.parts).map(|part| part.length as u64).sum()
+    fn parts(&self) -> impl Iterator<Item = &Part> {
+        self.operators.values().flat_map(|operator| &operator.parts)
+    }
+
+    pub(super) fn files(&self) -> impl Iterator<Item = &Listed> {
+        self.parts().flat_map(|part| &part.files)
+    }
+
+    /// Its size, without the files that it shares with the one before.
+    pub(super) fn bytes_after(&self, before: Option<&Self>) -> u64 {
+        let mut seen: HashSet<_> = before.into_iter().flat_map(Self::files).map(|file| &file.name).collect();
+        let files = self.files().filter(|file| seen.insert(&file.name)).map(|file| file.bytes);
+        files.chain(self.parts().map(|part| part.length as u64)).sum()
     }
 
     /// Whether it would say the same as the one before.
@@ -128,14 +162,15 @@ impl Manifest {
         Ok(format!("{MAGIC} {VERSION} {checksum}\n{json}", checksum = checksum(json.as_bytes())))
     }
 
-    /// Writes the checkpoint under a scratch name, and then publishes it with one rename.
-    pub(super) fn write(&self, folder: &Path, state: &[Bytes]) -> Result {
+    /// Writes the checkpoint under a scratch name, and then publishes it with one rename. Given the folder of its files, it takes those in.
+    pub(super) fn write(&self, folder: &Path, state: &[Bytes], files: Option<&Path>) -> Result {
         let text = self.text()?;
         let scratch = disk::scratch_name(folder);
         let written = (|| {
             fs::create_dir_all(&scratch).map_err(disk::failed("create", &scratch))?;
             disk::write(&scratch.join(STATE), state.iter().map(|bytes| &bytes[..]))?;
             disk::write(&scratch.join(MANIFEST), [text.as_bytes()])?;
+            files.map_or(Ok(()), |files| depot::share(self.files(), files, &scratch.join(KEYED)))?;
             disk::sync(&scratch)?;
             disk::rename(&scratch, folder)
         })();
@@ -153,9 +188,19 @@ pub(crate) struct Checkpoint {
     pub(super) parts: BTreeMap<String, Vec<Bytes>>,
 }
 
+/// The folder of a checkpoint's files. A savepoint has its own, and checkpoints share that of their state folder.
+pub(super) fn files_of(checkpoint: &Path) -> PathBuf {
+    let (own, root) = (checkpoint.join(KEYED), checkpoint.ancestors().nth(2));
+    root.filter(|_| !own.is_dir()).map_or(own, |root| root.join(KEYED))
+}
+
 impl Checkpoint {
     pub(super) fn read(folder: &Path) -> Result<Self> {
-        let (manifest, state) = (Manifest::read(folder)?, Bytes::from(read(folder, STATE)?));
+        let (manifest, state, files) = (Manifest::read(folder)?, Bytes::from(read(folder, STATE)?), files_of(folder));
+        let is_there = |file: &&Listed| files.join(&file.name).metadata().is_ok_and(|found| found.len() == file.bytes);
+        if let Some(file) = manifest.files().find(|file| !is_there(file)) {
+            return Err(damaged(folder, format_args!("{} is missing or cut short", files.join(&file.name).display())));
+        }
         let parts = manifest.operators.iter().map(|(id, operator)| {
             Ok((id.clone(), operator.parts.iter().map(|part| part.take(&state, 0, id, folder)).collect::<Result<_>>()?))
         });
@@ -166,14 +211,16 @@ impl Checkpoint {
     pub(super) fn flatten(mut self) -> (Manifest, Vec<Bytes>) {
         let mut offset = 0;
         for (saved, parts) in self.manifest.operators.values_mut().zip(self.parts.values()) {
-            saved.parts = parts.iter().map(|bytes| Part::next(bytes, &mut offset)).collect();
+            for (part, bytes) in saved.parts.iter_mut().zip(parts) {
+                *part = Part { files: std::mem::take(&mut part.files), ..Part::next(bytes, &mut offset) };
+            }
         }
         (self.manifest, self.parts.into_values().flatten().collect())
     }
 
-    pub(super) fn write(self, folder: &Path) -> Result {
+    pub(super) fn write(self, folder: &Path, files: Option<&Path>) -> Result {
         let (manifest, state) = self.flatten();
-        manifest.write(folder, &state)
+        manifest.write(folder, &state, files)
     }
 }
 
@@ -181,6 +228,7 @@ impl Checkpoint {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Contribution {
     pub(crate) content: Content,
+    pub(crate) files: Vec<Listed>,
     /// For a journaled source: the first entry that the checkpoint does not cover.
     pub(crate) journal: Option<u64>,
     pub(crate) ended: bool,
@@ -196,7 +244,7 @@ pub(crate) enum Content {
 /// A checkpoint that is being put together.
 pub(crate) struct Draft {
     manifest: Manifest,
-    parts: Vec<(String, Content)>,
+    parts: Vec<(String, Content, Vec<Listed>)>,
     chores: Vec<Chore>,
 }
 
@@ -211,7 +259,7 @@ impl Draft {
     pub(crate) fn add(
         &mut self,
         node: &PlannedNode,
-        Contribution { content, journal, ended }: Contribution,
+        Contribution { content, files, journal, ended }: Contribution,
         chores: Vec<Chore>,
     ) {
         let spec = &node.def.spec;
@@ -227,19 +275,19 @@ impl Draft {
             parts: Vec::new(),
         });
         saved.ended &= ended;
-        self.parts.push((node.id.clone(), content));
+        self.parts.push((node.id.clone(), content, files));
         self.chores.extend(chores);
     }
 
     /// The manifest, the file of state, and the work to be done first. Checksumming is work for the writer's thread.
     pub(super) fn seal(mut self) -> (Manifest, Vec<Bytes>, Vec<Chore>) {
         let (mut offset, mut state) = (0, Vec::new());
-        for (id, content) in self.parts {
+        for (id, content, files) in self.parts {
             let part = match content {
                 Content::Held(bytes) => Part::next(state.push_mut(bytes), &mut offset),
                 Content::Stored(part) => part,
             };
-            self.manifest.operators.entry(id).and_modify(|saved| saved.parts.push(part));
+            self.manifest.operators.entry(id).and_modify(|saved| saved.parts.push(Part { files, ..part }));
         }
         (self.manifest, state, self.chores)
     }

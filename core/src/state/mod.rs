@@ -2,6 +2,7 @@
 
 mod archive;
 mod compatibility;
+mod depot;
 pub mod disk;
 mod folder;
 mod held;
@@ -14,6 +15,8 @@ mod store;
 
 pub use archive::{Archive, Fence, Objects, Reading, Register, Vault};
 pub(crate) use archive::{Head, LetterSink};
+pub use depot::{Depot, Lease};
+pub(crate) use depot::{Listed, Stock};
 pub use folder::{CheckpointInfo, JournalInfo, StateFolder};
 pub(crate) use held::HeldFolder;
 pub(crate) use journal::Journal;

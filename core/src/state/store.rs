@@ -2,7 +2,7 @@
 
 use std::{path::Path, sync::Arc, time::Duration};
 
-use super::{Archive, Draft, HeldFolder, Journal};
+use super::{Archive, Draft, HeldFolder, Journal, Stock};
 use crate::{Result, unblock};
 
 #[derive(Clone)]
@@ -51,6 +51,13 @@ impl Store {
         match (self.clone(), source.to_owned()) {
             (Self::Folder(folder), source) => unblock(move || folder.journal(&source)).await.map(Journal::Sled),
             (Self::Archive(archive), _) => Ok(Journal::Objects(Arc::new(archive.journal(source, from).await?))),
+        }
+    }
+
+    pub(crate) fn stock(&self) -> Arc<Stock> {
+        match self {
+            Self::Folder(folder) => folder.stock.clone(),
+            Self::Archive(archive) => archive.stock(),
         }
     }
 

@@ -1,10 +1,11 @@
-//! Reading and writing endpoints: files, folders, pipes, TCP, RabbitMQ, Redis and Kafka.
+//! Reading and writing endpoints: files, folders, pipes, TCP, RabbitMQ, Redis, Kafka and tables.
 //!
 //! A source only cuts its input into chunks of whole records, and the step after it decodes those on all cores. In
 //! the same way, records are encoded on all cores and a sink only writes the blocks, in order.
 
 #[cfg(any(feature = "rabbitmq", feature = "redis", feature = "kafka"))]
 mod broker;
+mod document;
 mod endpoint;
 mod file;
 mod format;
@@ -12,14 +13,19 @@ mod inlet;
 mod message;
 mod pool;
 mod reader;
+#[cfg(feature = "delta")]
+mod table;
 mod tcp;
 mod writer;
 
 #[cfg(feature = "redis")]
 pub use broker::redis::RedisKeys;
 pub use bytes::Bytes;
+pub use document::Document;
 pub use endpoint::{Endpoint, IntoEndpoint, without_passwords};
 pub use format::custom::{Format, parse_cell};
 pub use message::Message;
 pub use reader::{Reader, read, read_blocks, read_lines, read_messages};
+#[cfg(feature = "delta")]
+pub use table::{TableWriter, write_table};
 pub use writer::{Writer, write, write_bytes, write_messages};

@@ -73,6 +73,7 @@ impl<T: Data> Reader<T> {
         let (what, connecting, own) = match &endpoint.place {
             Place::Path(path) if !is_special(path) => ("a file that is read", "", "follow settle"),
             Place::Api => ("requests", "", ""),
+            Place::Bucket(_) => return Err(endpoint.only_a_table()),
             Place::Standard | Place::Path(_) => ("a pipe that is read", "", ""),
             Place::Server(server) => match server.protocol {
                 Protocol::Tcp if endpoint.options.is_on("listen") => ("a port that is listened on", "", "listen"),
@@ -109,6 +110,7 @@ impl<T: Data> Reader<T> {
         let splitter = Splitter::new(rules.clone());
         let chunks = match &endpoint.place {
             Place::Api => pipeline.source(id, InletSource::new(Site::of(pipeline).inlet(id), splitter)),
+            Place::Bucket(_) => return Err(endpoint.only_a_table()),
             Place::Standard => pipeline.source(id, PipeSource::new(None, splitter)),
             Place::Path(path) if is_special(path) => pipeline.source(id, PipeSource::new(Some(path.clone()), splitter)),
             Place::Path(path) => pipeline.source(id, FileSource::new(path.clone(), splitter, &endpoint)),

@@ -65,6 +65,7 @@ impl<T> Writer<T> {
             |path| takes("a pipe that is written", "delivery").map(|()| Target::Other(attach(PipeSink::new(path))));
         let target = match &endpoint.place {
             Place::Api => return Err(Error::usage("`api://` is only a source; give a path or a URL")),
+            Place::Bucket(_) => return Err(endpoint.only_a_table()),
             Place::Standard => pipe(None)?,
             Place::Path(path) if is_special(path) => pipe(Some(path.clone()))?,
             Place::Path(path) if of_records && is_folder(path) => {

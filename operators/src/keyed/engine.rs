@@ -1,134 +1,93 @@
-//! The operator under every keyed step: a table of state by key, and timers.
-//!
-//! Timers are not stored apart from state. Each key's state says when it is next due, and the timer queues are only
-//! an index of that, rebuilt on recovery. An entry in them may be stale or early; it is never missing.
+//! The operator under every keyed step: state by key, in memory or on disk, and timers.
 
-use std::collections::BTreeMap;
+use std::ops::Range;
 
 use async_trait::async_trait;
-use foldhash::HashMap;
-use smallvec::SmallVec;
 use tejo_core::{
-    Data, Error, Key, Result,
-    engine::{AnyBatch, Context, END_OF_TIME, NO_TIME, Operator, Request, Restored, Snapshot, Stamp, catch_panic},
+    Error, Result,
+    engine::{
+        AnyBatch, Barrier, Context, END_OF_TIME, NO_TIME, Operator, Request, Restored, Setup, Snapshot, catch_panic,
+        encode, key_group,
+    },
+    unblock,
 };
 
-use super::{TimeDomain, Unpack};
-
-/// A long loop over keys lets other actors run this often.
-const KEYS_PER_BREATH: usize = 4096;
-
-/// When a key next needs attention, by watermark and by wall clock.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Due(pub(crate) [i64; 2]);
-
-impl Due {
-    pub(crate) const NEVER: Self = Self([END_OF_TIME; 2]);
-
-    pub(crate) fn at(domain: TimeDomain, time: i64) -> Self {
-        let mut due = Self::NEVER;
-        due.0[domain as usize] = time;
-        due
-    }
-}
-
-/// What a keyed step does with one key's state.
-#[allow(unused_variables)]
-pub(crate) trait Logic: 'static {
-    type Key: Key;
-    type Input: Data;
-    type State: Data + Default;
-
-    /// Called before each batch, for what need not be done for each record.
-    fn begin_batch(&mut self, cx: &Context) {}
-
-    /// Returns whether the state may now be empty or due at another time.
-    async fn on_record(
-        &mut self,
-        key: &Self::Key,
-        state: &mut Self::State,
-        record: Self::Input,
-        stamp: Stamp,
-        cx: &Context,
-    ) -> Result<bool>;
-
-    /// Does what is due up to `time`. It may be called when nothing is.
-    async fn on_due(
-        &mut self,
-        key: &Self::Key,
-        state: &mut Self::State,
-        domain: TimeDomain,
-        time: i64,
-        cx: &Context,
-    ) -> Result {
-        Ok(())
-    }
-
-    /// The last call for each key that still has state when the input ends.
-    async fn on_end(&mut self, key: &Self::Key, state: Self::State, cx: &Context) -> Result {
-        Ok(())
-    }
-
-    /// The watermark has risen. Called before any key is.
-    fn note_watermark(&mut self, watermark: i64) {}
-
-    fn due(&self, state: &Self::State) -> Due {
-        Due::NEVER
-    }
-
-    fn is_empty(&self, state: &Self::State) -> bool;
-
-    /// The state as someone who looks it up should see it.
-    fn view(&self, state: &Self::State) -> serde_json::Result<serde_json::Value> {
-        serde_json::to_value(state)
-    }
-}
+use super::{
+    Due, Known, Logic, TimeDomain, Unpack,
+    disk::{Disk, TOO_LONG},
+    table::{KEYS_PER_BREATH, Slot, Table},
+};
 
 pub(super) struct Keyed<L: Logic> {
     logic: L,
     unpack: Vec<Unpack<L::Key, L::Input>>,
-    table: HashMap<L::Key, Slot<L::State>>,
-    timers: Timers<L::Key>,
+    table: Table<L>,
+    /// State in memory uses it only to read a checkpoint that was taken with state on disk.
+    disk: Disk<L>,
+    is_on_disk: bool,
+    groups: Range<u16>,
+    known: Option<Known<L::Key>>,
     watermark: i64,
 }
 
-struct Slot<S> {
-    state: S,
-    /// The times under which the key is in the timer queues.
-    armed: Due,
-}
-
-struct Timers<K>([BTreeMap<i64, SmallVec<[K; 1]>>; 2]);
-
-impl<K: Clone> Timers<K> {
-    fn arm(&mut self, key: &K, armed: &mut Due, due: Due) {
-        for (queue, (armed, due)) in self.0.iter_mut().zip(armed.0.iter_mut().zip(due.0)) {
-            if due < *armed {
-                *armed = due;
-                queue.entry(due).or_default().push(key.clone());
-            }
-        }
-    }
+fn due<L: Logic>(logic: &L, state: &L::State, is_on_disk: bool) -> Due {
+    if is_on_disk && L::BORN.is_some() { Due::NEVER } else { logic.due(state) }
 }
 
 impl<L: Logic> Keyed<L> {
-    pub(super) fn new(logic: L, unpack: Vec<Unpack<L::Key, L::Input>>) -> Self {
-        Self { logic, unpack, table: HashMap::default(), timers: Timers(Default::default()), watermark: NO_TIME }
+    pub(super) fn new(logic: L, unpack: Vec<Unpack<L::Key, L::Input>>, setup: &Setup) -> Self {
+        let memory = setup.state_memory();
+        let (disk, is_on_disk, groups) = (Disk::new(setup, memory.unwrap_or(0)), memory.is_some(), setup.key_groups());
+        Self { known: logic.known(), logic, unpack, table: Table::new(), disk, is_on_disk, groups, watermark: NO_TIME }
+    }
+
+    async fn make_room(&mut self, using: usize, cx: &Context) -> Result {
+        if self.is_on_disk { self.disk.make_room(using, &mut self.table, &self.logic, cx).await } else { Ok(()) }
+    }
+
+    async fn put(&mut self, key: L::Key, state: L::State, cx: &Context) -> Result {
+        let due = due(&self.logic, &state, self.is_on_disk);
+        self.table.put(key, state, due);
+        if self.table.slots.len().is_multiple_of(KEYS_PER_BREATH) {
+            self.make_room(KEYS_PER_BREATH, cx).await?;
+            cx.ready().await;
+        }
+        Ok(())
+    }
+
+    /// Its state has become empty. On disk, the table must remember that.
+    fn forget(&mut self, key: &L::Key) {
+        if !self.is_on_disk {
+            self.table.slots.remove(key);
+        } else if let Some(slot) = self.table.slots.get_mut(key) {
+            *slot = Slot { is_changed: true, is_stored: slot.is_stored, ..Slot::default() };
+        }
     }
 
     /// Attends to every key that is due by `until`, in order of time.
     async fn fire(&mut self, domain: TimeDomain, until: i64, cx: &Context) -> Result {
-        let (queue, mut fired) = (domain as usize, 0);
-        while let Some(first) = self.timers.0[queue].first_entry().filter(|first| *first.key() <= until) {
-            let (time, keys) = first.remove_entry();
+        let (clock, mut fired) = (domain as usize, 0);
+        loop {
+            let on_disk = self.disk.next_timer(clock);
+            let first = self.table.timers.0[clock].first_entry().filter(|first| *first.key() <= until.min(on_disk));
+            let Some((time, keys)) = first.map(|first| first.remove_entry()) else {
+                if on_disk > until || on_disk == END_OF_TIME {
+                    return Ok(());
+                }
+                self.make_room(1024, cx).await?;
+                self.disk.fetch_due(clock, until, &mut self.table).await?;
+                continue;
+            };
             for key in keys {
-                let Some(slot) = self.table.get_mut(&key).filter(|slot| slot.armed.0[queue] == time) else { continue };
-                slot.armed.0[queue] = END_OF_TIME;
+                let Some(slot) = self.table.slots.get_mut(&key).filter(|slot| slot.armed.0[clock] == time) else {
+                    continue;
+                };
+                (slot.armed.0[clock], slot.is_changed) = (END_OF_TIME, true);
                 self.logic.on_due(&key, &mut slot.state, domain, time, cx).await?;
                 if self.logic.is_empty(&slot.state) {
-                    self.table.remove(&key);
+                    self.forget(&key);
                 } else {
-                    self.timers.arm(&key, &mut slot.armed, self.logic.due(&slot.state));
+                    self.table.timers.arm(&key, &mut slot.armed, self.logic.due(&slot.state));
                 }
                 fired += 1;
                 if fired % KEYS_PER_BREATH == 0 {
@@ -136,20 +95,74 @@ impl<L: Logic> Keyed<L> {
                 }
             }
         }
-        Ok(())
+    }
+
+    async fn learn(&mut self, known: Known<L::Key>, cx: &Context) -> Result {
+        let (mut batches, mut encoded) = (unblock(move || known()).await?, Vec::new());
+        loop {
+            let batch;
+            (batch, batches) = unblock(|| (batches.next(), batches)).await;
+            let Some(keys) = batch.transpose()? else { return Ok(()) };
+            for key in keys {
+                encoded.clear();
+                encode(&mut encoded, &key)?;
+                if self.groups.contains(&key_group(&encoded)) {
+                    self.put(key, self.logic.seed(cx), cx).await?;
+                }
+            }
+        }
+    }
+
+    async fn look_up(&mut self, text: String, cx: &Context) -> Result<Result<Option<serde_json::Value>>> {
+        // A key from outside must not bring the pipeline down, whatever the user's types make of it.
+        let key = catch_panic(|| {
+            let key = serde_json::from_value(text.clone().into()).or_else(|_| serde_json::from_str(&text));
+            let key: L::Key =
+                key.map_err(|cause| Error::usage(format!("it is no key of this operator: {cause}; write it as JSON")))?;
+            let _ = self.table.slots.contains_key(&key);
+            encode(&mut std::io::sink(), &key).map(|()| key)
+        });
+        let key = match key.flatten() {
+            Ok(key) => key,
+            Err(refusal) => return Ok(Err(refusal)),
+        };
+        if self.is_on_disk {
+            self.make_room(1, cx).await?;
+            self.disk.fetch(std::slice::from_ref(&key), &mut self.table).await?;
+        }
+        let slot = self.table.slots.get(&key).filter(|slot| !self.logic.is_empty(&slot.state));
+        Ok(catch_panic(|| slot.map(|slot| self.logic.view(&slot.state).map_err(Error::permanent)).transpose())
+            .flatten())
     }
 }
 
 #[async_trait(?Send)]
 impl<L: Logic> Operator for Keyed<L> {
     async fn start(&mut self, restored: Restored, cx: &Context) -> Result {
-        for (count, entry) in restored.keyed::<L::Key, L::State>().enumerate() {
+        self.known.take_if(|_| !restored.is_behind());
+        self.disk.restore(&restored).await?;
+        if !self.is_on_disk {
+            let (table, logic) = (&mut self.table, &self.logic);
+            let keep = async |key, state| {
+                let due = logic.due(&state);
+                table.put(key, state, due);
+                Ok(())
+            };
+            self.disk.drain(keep).await?;
+        }
+        for entry in restored.keyed() {
             let (key, state) = entry?;
-            let mut armed = Due::NEVER;
-            self.timers.arm(&key, &mut armed, self.logic.due(&state));
-            self.table.insert(key, Slot { state, armed });
-            if count % KEYS_PER_BREATH == 0 {
-                cx.ready().await;
+            self.put(key, state, cx).await?;
+        }
+        Ok(())
+    }
+
+    /// By now the sinks have committed what was pending, so the keys that they know are complete.
+    async fn on_go(&mut self, cx: &Context) -> Result {
+        while let Some(known) = self.known.clone() {
+            match self.learn(known, cx).await {
+                Ok(()) => self.known = None,
+                Err(cause) => cx.pause_after(cause).await?,
             }
         }
         Ok(())
@@ -157,24 +170,34 @@ impl<L: Logic> Operator for Keyed<L> {
 
     async fn on_batch(&mut self, input: usize, batch: AnyBatch, cx: &Context) -> Result {
         let (keys, batch) = self.unpack[input](batch);
+        if self.is_on_disk {
+            self.make_room(keys.len(), cx).await?;
+            self.disk.fetch(&keys, &mut self.table).await?;
+        }
         self.logic.begin_batch(cx);
         for (key, (record, stamp)) in keys.into_iter().zip(batch) {
             let mut fresh = None;
-            let slot = match self.table.get_mut(&key) {
+            let slot = match self.table.slots.get_mut(&key) {
                 Some(slot) => slot,
-                None => fresh.insert(Slot { state: L::State::default(), armed: Due::NEVER }),
-            };
-            if self.logic.on_record(&key, &mut slot.state, record, stamp, cx).await? {
-                if self.logic.is_empty(&slot.state) {
-                    self.table.remove(&key);
+                None if self.is_on_disk => {
+                    cx.dead_letter(&record, stamp, TOO_LONG).await?;
                     continue;
                 }
-                self.timers.arm(&key, &mut slot.armed, self.logic.due(&slot.state));
+                None => fresh.insert(Slot::default()),
+            };
+            slot.is_changed |= !self.logic.only_reads(&slot.state);
+            if self.logic.on_record(&key, &mut slot.state, record, stamp, cx).await? {
+                if self.logic.is_empty(&slot.state) {
+                    self.forget(&key);
+                    continue;
+                }
+                self.table.timers.arm(&key, &mut slot.armed, due(&self.logic, &slot.state, self.is_on_disk));
             }
             if let Some(slot) = fresh.filter(|slot| !self.logic.is_empty(&slot.state)) {
-                self.table.insert(key, slot);
+                self.table.slots.insert(key, slot);
             }
         }
+        self.logic.end_batch();
         // A record may have made something due at a time that the watermark has passed.
         self.fire(TimeDomain::Event, self.watermark, cx).await
     }
@@ -187,21 +210,16 @@ impl<L: Logic> Operator for Keyed<L> {
         Ok(())
     }
 
-    async fn on_request(&mut self, request: Request, _: &Context) -> Result {
-        let Request::State(text, answer) = request else { return Ok(()) };
-        // A key from outside must not bring the pipeline down, whatever the user's types make of it.
-        let found = catch_panic(|| {
-            let key: L::Key = serde_json::from_value(text.clone().into())
-                .or_else(|_| serde_json::from_str(&text))
-                .map_err(|cause| Error::usage(format!("it is no key of this operator: {cause}; write it as JSON")))?;
-            self.table.get(&key).map(|slot| self.logic.view(&slot.state).map_err(Error::permanent)).transpose()
-        });
-        let _ = answer.send(found.flatten());
+    async fn on_request(&mut self, request: Request, cx: &Context) -> Result {
+        if let Request::State(text, answer) = request {
+            let _ = answer.send(self.look_up(text, cx).await?);
+        }
         Ok(())
     }
 
     fn deadline(&self) -> i64 {
-        self.timers.0[TimeDomain::Processing as usize].first_key_value().map_or(END_OF_TIME, |(time, _)| *time)
+        let clock = TimeDomain::Processing as usize;
+        self.table.timers.first(clock).min(self.disk.next_timer(clock))
     }
 
     async fn on_deadline(&mut self, now: i64, cx: &Context) -> Result {
@@ -209,8 +227,15 @@ impl<L: Logic> Operator for Keyed<L> {
         self.fire(TimeDomain::Event, self.watermark, cx).await
     }
 
+    async fn on_barrier(&mut self, _: Barrier, cx: &Context) -> Result {
+        self.disk.tend(&self.table, &self.logic, cx).await
+    }
+
     async fn snapshot(&mut self, snapshot: &mut Snapshot, cx: &Context) -> Result {
-        for (count, (key, slot)) in self.table.iter().enumerate() {
+        if self.is_on_disk {
+            return self.disk.save(&mut self.table, &self.logic, snapshot, cx).await;
+        }
+        for (count, (key, slot)) in self.table.slots.iter().enumerate() {
             snapshot.put(&(key, &slot.state))?;
             if count % KEYS_PER_BREATH == 0 {
                 cx.ready().await;
@@ -220,10 +245,18 @@ impl<L: Logic> Operator for Keyed<L> {
     }
 
     async fn on_end(&mut self, cx: &Context) -> Result {
-        self.timers = Timers(Default::default());
-        for (key, slot) in std::mem::take(&mut self.table) {
-            self.logic.on_end(&key, slot.state, cx).await?;
+        let (Table { slots, .. }, logic) = (std::mem::replace(&mut self.table, Table::new()), &mut self.logic);
+        if L::ENDS {
+            let end =
+                async |key, state| if slots.contains_key(&key) { Ok(()) } else { logic.on_end(&key, state, cx).await };
+            self.disk.drain(end).await?;
+            for (key, slot) in slots {
+                if !logic.is_empty(&slot.state) {
+                    logic.on_end(&key, slot.state, cx).await?;
+                }
+            }
         }
+        self.disk.clear();
         Ok(())
     }
 }

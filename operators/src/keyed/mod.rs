@@ -1,15 +1,20 @@
 //! Streams grouped by a key, with state for each key.
 
 mod aggregate;
+mod dedup;
+mod disk;
 mod engine;
+mod logic;
 mod process;
 mod rolling;
+mod table;
 
 use std::sync::Arc;
 
 pub use aggregate::Aggregate;
 pub(crate) use aggregate::{Counting, Folding, Listing, Reducing};
-pub(crate) use engine::{Due, Logic};
+pub use dedup::Dedup;
+pub(crate) use logic::{Due, Known, Logic};
 pub use process::{CoProcess, Process, ProcessContext, TimeDomain, TimeToLive};
 use tejo_core::{
     Data, Key, Result, Stream,
@@ -41,6 +46,7 @@ pub struct KeyedStream<K, T> {
     pub(crate) site: Site,
     /// One for each stream that was connected into this one.
     sides: Vec<Side<K, T>>,
+    on_disk: bool,
 }
 
 /// Turns a batch of one input into records and their keys.
@@ -74,7 +80,7 @@ impl<T: Data> KeyBy<T> for Stream<T> {
             };
             node.connect(input, routed);
         });
-        KeyedStream { site, sides: vec![Side { wire, unpack }] }
+        KeyedStream { site, sides: vec![Side { wire, unpack }], on_disk: false }
     }
 }
 
@@ -86,9 +92,16 @@ impl<T: Data> From<Stream<T>> for KeyedStream<(), T> {
 }
 
 impl<K: Key, T: Data> KeyedStream<K, T> {
+    /// Keeps the state of the next operator on disk, as [`Pipeline::state_on_disk`](tejo_core::Pipeline::state_on_disk) does
+    /// for all. One key's state must still fit in memory.
+    pub fn on_disk(self) -> Self {
+        Self { on_disk: true, ..self }
+    }
+
     /// Both streams as one, sharing each key's state. See [`co_process`](KeyedStream::co_process) for an example.
     pub fn connect<R: Data>(self, right: KeyedStream<K, R>) -> KeyedStream<K, Either<T, R>> {
         let mut both = self.wrap(Either::Left);
+        both.on_disk |= right.on_disk;
         both.sides.extend(right.wrap(Either::Right).sides);
         both
     }
@@ -105,7 +118,7 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
             });
             Side { wire, unpack }
         });
-        KeyedStream { site: self.site, sides: sides.collect() }
+        KeyedStream { site: self.site, sides: sides.collect(), on_disk: self.on_disk }
     }
 
     /// Adds the window to the key, so that the windows of one key spread over all instances.
@@ -118,7 +131,7 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
             });
             Side { wire: Box::new(|node, input, _| wire(node, input, Some(for_routing))), unpack }
         });
-        KeyedStream { site: self.site, sides: sides.collect() }
+        KeyedStream { site: self.site, sides: sides.collect(), on_disk: self.on_disk }
     }
 
     /// Adds the operator that runs `logic` on each key's state.
@@ -127,10 +140,18 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
         L: Logic<Key = K, Input = T>,
         U: Data,
     {
+        self.add(spec, logic).output("out")
+    }
+
+    fn add<L: Logic<Key = K, Input = T>>(
+        self,
+        spec: Spec,
+        logic: impl Fn(&Setup) -> Result<L> + Send + Sync + 'static,
+    ) -> Node {
         let (wires, unpack): (Vec<_>, Vec<_>) = self.sides.into_iter().map(|side| (side.wire, side.unpack)).unzip();
-        let node =
-            self.site.add(spec.state::<K>("key"), move |setup| Ok(engine::Keyed::new(logic(setup)?, unpack.clone())));
+        let spec = spec.state::<K>("key").on_disk(self.on_disk);
+        let node = self.site.add(spec, move |setup| Ok(engine::Keyed::new(logic(setup)?, unpack.clone(), setup)));
         wires.into_iter().enumerate().for_each(|(input, wire)| wire(&node, input, None));
-        node.output("out")
+        node
     }
 }

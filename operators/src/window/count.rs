@@ -34,6 +34,7 @@ impl<C: Close> Logic for ByCount<C> {
     type Key = C::Key;
     type Input = C::Input;
     type State = Counted<C>;
+    const ENDS: bool = true;
 
     async fn on_record(
         &mut self,

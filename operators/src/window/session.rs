@@ -52,6 +52,7 @@ impl<C: Close> Logic for Sessions<C> {
     type Input = C::Input;
     /// In order, and apart from each other.
     type State = Vec<Session<Summary<C>>>;
+    const ENDS: bool = true;
 
     fn begin_batch(&mut self, cx: &Context) {
         self.timing.look_at_clock(cx);

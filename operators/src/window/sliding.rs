@@ -52,6 +52,7 @@ impl<C: Close> Logic for ByTime<C> {
     type Key = C::Key;
     type Input = C::Input;
     type State = Panes<Summary<C>>;
+    const ENDS: bool = true;
 
     fn begin_batch(&mut self, cx: &Context) {
         self.timing.look_at_clock(cx);

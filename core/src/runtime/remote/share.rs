@@ -158,14 +158,16 @@ impl Share {
             (std::mem::take(&mut self.saved), self.archive.clone(), self.mesh.me.unwrap_or(0));
         reports.sort_by_key(|report| (report.node, report.instance));
         self.errands.push(Box::pin(async move {
-            let (mut contents, mut chores) = (Vec::new(), Vec::new());
+            let (mut contents, mut files, mut chores) = (Vec::new(), Vec::new(), Vec::new());
             for report in &mut reports {
                 if let Event::Saved(saved) = &mut report.event {
                     chores.append(&mut saved.chores);
+                    files.extend_from_slice(&saved.state.files);
                     contents.push(&mut saved.state.content);
                 }
             }
             unblock(|| chores.into_iter().try_for_each(|chore| chore())).await?;
+            archive.stash_files(files).await?;
             archive.stash(party, contents).await.map(|()| reports)
         }));
     }

@@ -132,9 +132,14 @@ impl Archive {
                 wanted.iter_mut().zip(own).for_each(|(wanted, own)| *wanted |= own);
             }
         }
-        self.fetch(&stem, manifest, |id, instance| needed.get(id).is_some_and(|wanted| wanted[instance]))
-            .await
-            .map(Some)
+        let is_needed = |id: &str, instance: usize| needed.get(id).is_some_and(|wanted| wanted[instance]);
+        let mut files = Vec::new();
+        for (id, saved) in &manifest.operators {
+            let parts = saved.parts.iter().enumerate().filter(|(instance, _)| is_needed(id, *instance));
+            files.extend(parts.flat_map(|(_, part)| part.files.clone()));
+        }
+        self.fetch_files(files).await?;
+        self.fetch(&stem, manifest, is_needed).await.map(Some)
     }
 
     /// For a share: the checkpoint with this number is under way.
@@ -175,10 +180,11 @@ impl Archive {
         if self.known.lock().latest.as_ref().is_some_and(|latest| manifest.repeats(latest)) {
             return Ok(None);
         }
-        let (checkpoint, bytes) = ((manifest.id, self.head().epoch), manifest.bytes());
+        let checkpoint = (manifest.id, self.head().epoch);
         self.write(&stem(checkpoint), &manifest, state).await?;
         self.change_head(|head| (head.checkpoint, head.committed) = (Some(checkpoint), false)).await?;
         let known = &mut *self.known.lock();
+        let bytes = manifest.bytes_after(known.latest.as_ref());
         known.latest = Some(manifest);
         known.clean_at.get_or_insert_with(|| Instant::now() + CLEANING);
         Ok(Some(bytes))
@@ -198,6 +204,7 @@ impl Archive {
                 && !used.contains(&&**name)
         };
         self.delete(FOLDER, self.list(FOLDER).await?.into_iter().filter(is_old)).await?;
+        self.delete_files_not_in(&latest).await?;
         self.trim_journals(&latest, retention).await
     }
 }

@@ -10,10 +10,15 @@
 mod checkpoints;
 mod entries;
 mod fence;
+mod files;
 mod letters;
 mod savepoints;
 
-use std::{collections::BTreeMap, ops::Range, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashSet},
+    ops::Range,
+    sync::{Arc, OnceLock},
+};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -24,7 +29,10 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
-use super::manifest::{Manifest, Part};
+use super::{
+    Lease, Stock,
+    manifest::{Manifest, Part},
+};
 use crate::{Error, Result, Timestamp};
 
 const FORMAT: u32 = 1;
@@ -100,6 +108,7 @@ pub struct Archive {
     vault: Vault,
     pipeline: String,
     known: Mutex<Known>,
+    stock: OnceLock<Arc<Stock>>,
 }
 
 #[derive(Default)]
@@ -113,6 +122,9 @@ struct Known {
     checkpoint: u64,
     stashed: Vec<Part>,
     is_dismissed: bool,
+    /// Its files that are in the store, and those that it has fetched for actors that may not have opened them yet.
+    stored: HashSet<String>,
+    leases: Vec<Arc<Lease>>,
 }
 
 impl Archive {
@@ -127,6 +139,7 @@ impl Archive {
             vault: vault.clone(),
             pipeline: pipeline.to_owned(),
             known: Known { head, ..Known::default() }.into(),
+            stock: OnceLock::new(),
         })
     }
 
@@ -136,6 +149,7 @@ impl Archive {
 
     pub(crate) fn dismiss(&self) {
         self.known.lock().is_dismissed = true;
+        self.let_copies_linger();
     }
 
     fn path(&self, name: impl std::fmt::Display) -> String {

@@ -43,6 +43,7 @@ impl Archive {
         let none = || Error::usage(format!("pipeline `{}` has no checkpoint yet", self.pipeline));
         let from = self.read_head().await?.0.and_then(|head| head.checkpoint).map(stem).ok_or_else(none)?;
         let (manifest, state) = self.fetch(&from, self.manifest(&from).await?, |_, _| true).await?.flatten();
+        self.copy_files(&manifest, "", &to).await?;
         self.objects().put(&self.path(format_args!("{to}state")), state).await?;
         self.objects().put(&self.path(format_args!("{to}manifest")), vec![manifest.text()?.into()]).await
     }
@@ -52,6 +53,7 @@ impl Archive {
         let from = stem_of(name)?;
         let (mut manifest, state) = self.fetch(&from, self.manifest(&from).await?, |_, _| true).await?.flatten();
         self.claim().await?;
+        self.copy_files(&manifest, &from, "").await?;
         let head = self.head();
         (manifest.id, manifest.rewound) = (head.checkpoint.map_or(manifest.id, |(id, _)| id) + 1, true);
         let checkpoint = (manifest.id, head.epoch);
@@ -63,6 +65,6 @@ impl Archive {
     pub async fn delete_savepoint(&self, name: &str) -> Result {
         let stem = stem_of(name)?;
         self.delete(&stem, ["manifest".to_owned()]).await?;
-        self.delete(&stem, ["state".to_owned()]).await
+        self.delete(&stem, self.list(&stem).await?).await
     }
 }

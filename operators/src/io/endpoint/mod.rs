@@ -36,6 +36,8 @@ pub(super) enum Place {
     Api,
     Path(PathBuf),
     Server(Server),
+    /// On S3: a bucket, and maybe a `/` and a prefix.
+    Bucket(String),
 }
 
 impl Endpoint {
@@ -47,6 +49,14 @@ impl Endpoint {
             }
             (Place::Path(path), Some(confinement)) => *path = confinement.resolve(path)?,
             (Place::Server(server), Some(confinement)) => server.confine(confinement)?,
+            (Place::Bucket(place), Some(confinement)) => {
+                let bucket = format!("s3://{}", place.split('/').next().unwrap_or_default());
+                if !confinement.names(&bucket, 0) {
+                    return Err(Error::usage(format!(
+                        "this server does not lend its credentials for {bucket}; its operator can add `--allow-host {bucket}`"
+                    )));
+                }
+            }
             _ => {}
         }
         Ok(Self { place, options: Options::default(), confinement })
@@ -57,6 +67,9 @@ impl Endpoint {
         match (&self.confinement, &self.place, name) {
             (Some(confinement), _, "ca" | "cert" | "cert_key") => {
                 Ok(confinement.resolve(value.as_ref())?.display().to_string())
+            }
+            (Some(_), _, "endpoint") => {
+                Err(Error::usage("on a server, its operator says where S3 is, in the variable AWS_ENDPOINT_URL"))
             }
             // Among them are files to read and libraries to load.
             (Some(_), ..) if name.starts_with("kafka.") => {
@@ -94,6 +107,12 @@ impl Endpoint {
         Err(Error::usage(format!("the option `{name}` of {self} does not apply to {what}, which takes: {takes}")))
     }
 
+    pub(super) fn only_a_table(&self) -> Error {
+        Error::usage(format!(
+            "{self} can only be a table that is written, as by `ingest`; give a path or a broker's URL"
+        ))
+    }
+
     /// The value of an option that must be given.
     #[cfg(any(feature = "rabbitmq", feature = "redis"))]
     pub(super) fn required(&self, name: &str) -> Result<&str> {
@@ -109,7 +128,17 @@ impl FromStr for Endpoint {
         let api = text
             .strip_prefix("api://")
             .and_then(|rest| if rest.is_empty() { Some("") } else { rest.strip_prefix('?') });
-        let (place, query) = match api.map_or_else(|| Server::parse(text), |_| Ok(None))? {
+        let bucket = text.trim().strip_prefix("s3://").map(|rest| rest.split_once('?').unwrap_or((rest, "")));
+        let (place, query) = match if api.is_some() || bucket.is_some() { None } else { Server::parse(text)? } {
+            None if let Some((place, query)) = bucket => {
+                if place.is_empty() || place.contains(['@', ':']) {
+                    return Err(Error::usage(
+                        "the URL is not of the form s3://BUCKET/PREFIX; credentials go in AWS_ACCESS_KEY_ID and \
+                         AWS_SECRET_ACCESS_KEY, and a host in `?endpoint=`",
+                    ));
+                }
+                (Place::Bucket(place.trim_end_matches('/').to_owned()), query)
+            }
             Some((server, query)) => (Place::Server(server), query),
             None if api.is_some() => (Place::Api, api.unwrap_or_default()),
             None => match text.rsplit_once('?').filter(|(_, query)| is_query(query)).unwrap_or((text, "")) {
@@ -135,6 +164,7 @@ impl fmt::Display for Endpoint {
             Place::Standard => f.write_str("-"),
             Place::Api => f.write_str("api://"),
             Place::Path(path) => path.display().fmt(f),
+            Place::Bucket(place) => write!(f, "s3://{place}"),
             Place::Server(server) => {
                 server.fmt(f)?;
                 let names = ["queue", "exchange", "list", "stream", "prefix"];

@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use tejo_core::{Error, Result, Span};
+use tejo_core::{
+    Error, Result, Size, Span,
+    engine::{Conventions, DateOrder},
+};
 
 #[derive(Clone, Copy)]
 enum Kind {
@@ -19,6 +22,7 @@ enum Kind {
 const KAFKA: &str = "kafka.*";
 
 const OPTIONS: &[(&str, Kind)] = &[
+    ("buffer", Kind::Size),
     ("ca", Kind::Text),
     ("cert", Kind::Text),
     ("cert_key", Kind::Text),
@@ -30,9 +34,11 @@ const OPTIONS: &[(&str, Kind)] = &[
     ("delimiter", Kind::Choice(&["comma", "semicolon", "tab", "bar"])),
     ("delivery", Kind::Choice(&["exactly-once", "at-least-once"])),
     ("discover", Kind::Span),
+    ("endpoint", Kind::Text),
     ("epoch", Kind::Choice(&["s", "ms", "us", "ns"])),
     ("exchange", Kind::Text),
     ("field", Kind::Text),
+    ("file_size", Kind::Size),
     ("follow", Kind::Switch),
     ("format", Kind::Text),
     ("formulas", Kind::Choice(&["escape", "keep"])),
@@ -48,6 +54,8 @@ const OPTIONS: &[(&str, Kind)] = &[
     ("prefetch", Kind::Count),
     ("prefix", Kind::Text),
     ("queue", Kind::Text),
+    ("region", Kind::Text),
+    ("retain", Kind::Span),
     ("roll_age", Kind::Span),
     ("roll_size", Kind::Size),
     ("routing_key", Kind::Text),
@@ -94,7 +102,7 @@ impl Options {
         let wanted = match kind(name).ok_or_else(unknown)? {
             Kind::Text if value.is_empty() && name != "routing_key" => "a value".to_owned(),
             Kind::Switch if !["true", "false"].contains(&value) => "`true` or `false`".to_owned(),
-            Kind::Size if size(value).is_none() => "a size, such as 4096, 500kB or 64MiB".to_owned(),
+            Kind::Size => value.parse::<Size>().map(|_| String::new())?,
             Kind::Count if !value.parse().is_ok_and(|count: u64| count > 0) => "a whole number above 0".to_owned(),
             Kind::Zone if jiff::tz::TimeZone::get(value).is_err() => "a time zone, such as Europe/Lisbon".to_owned(),
             Kind::Choice(choices) if !choices.contains(&value) => format!("one of: {}", choices.join(", ")),
@@ -130,12 +138,27 @@ impl Options {
 
     /// A size in bytes, or a count.
     pub(in crate::io) fn number(&self, name: &str) -> Option<u64> {
-        size(self.text(name)?)
+        Some(self.text(name)?.parse::<Size>().ok()?.0)
     }
 
     /// At most a century, so that it can be added to any instant.
     pub(in crate::io) fn span(&self, name: &str) -> Option<Duration> {
         Some(Duration::from(self.text(name)?.parse::<Span>().ok()?).min(Duration::from_secs(100 * 365 * 86_400)))
+    }
+
+    pub(in crate::io) fn chosen<V, const N: usize>(&self, name: &str, choices: [(&str, V); N]) -> Option<V> {
+        choices.into_iter().find(|(choice, _)| self.is(name, choice)).map(|(_, value)| value)
+    }
+
+    /// What `dates`, `time_zone` and `epoch` say.
+    pub(in crate::io) fn conventions(&self) -> Conventions {
+        let orders =
+            [("day-first", DateOrder::Day), ("month-first", DateOrder::Month), ("year-first", DateOrder::Year)];
+        Conventions {
+            dates: self.chosen("dates", orders),
+            zone: self.text("time_zone").and_then(|name| jiff::tz::TimeZone::get(name).ok()),
+            epoch_power: self.chosen("epoch", [("s", 3), ("ms", 0), ("us", -3), ("ns", -6)]),
+        }
     }
 
     /// How long a server may take to answer.
@@ -152,20 +175,4 @@ impl Options {
     pub(in crate::io) fn for_kafka(&self) -> impl Iterator<Item = (&str, &str)> {
         self.0.iter().filter_map(|(name, value)| Some((name.strip_prefix("kafka.")?, value.as_str())))
     }
-}
-
-fn size(text: &str) -> Option<u64> {
-    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-    let units = [
-        ("", 1),
-        ("b", 1),
-        ("kb", 1000),
-        ("mb", 1_000_000),
-        ("gb", 1_000_000_000),
-        ("kib", 1 << 10),
-        ("mib", 1 << 20),
-        ("gib", 1 << 30),
-    ];
-    let (_, unit) = units.into_iter().find(|(name, _)| unit.eq_ignore_ascii_case(name))?;
-    number.parse::<u64>().ok()?.checked_mul(unit).filter(|&size| size > 0)
 }

@@ -69,7 +69,7 @@ impl Server {
         else {
             let is_url = rest.starts_with("//") && name.chars().all(|c| c.is_ascii_alphanumeric() || "+-_".contains(c));
             let unknown = format!(
-                "there is no endpoint `{name}://`; use a path, `-`, tcp, amqp, redis, kafka or a bare `api://`"
+                "there is no endpoint `{name}://`; use a path, `-`, tcp, amqp, redis, kafka, s3 or a bare `api://`"
             );
             return if is_url { Err(Error::usage(unknown)) } else { Ok(None) };
         };

@@ -7,8 +7,8 @@ use bytes::Bytes;
 use tejo_core::{
     Data, Result, Stream, Timestamp,
     engine::{
-        AnyBatch, Batch, Context, Conventions, DateOrder, Operator, Output, Restored, Screening, Snapshot, Spec, Stamp,
-        Wiring, catch_panic,
+        AnyBatch, Batch, Context, Conventions, Operator, Output, Restored, Screening, Snapshot, Spec, Stamp, Wiring,
+        catch_panic,
     },
 };
 
@@ -24,7 +24,7 @@ use super::{
     table::Table,
     text,
 };
-use crate::io::{Message, endpoint::Options, message::Wrapping};
+use crate::io::{Message, document::of_cells, endpoint::Options, message::Wrapping};
 
 /// How one source's records are decoded.
 pub(in crate::io) struct Reading<T> {
@@ -43,17 +43,8 @@ impl<T> Reading<T> {
         options: &Options,
         is_file: bool,
     ) -> Self {
-        fn chosen<V, const N: usize>(options: &Options, name: &str, choices: [(&str, V); N]) -> Option<V> {
-            choices.into_iter().find(|(choice, _)| options.is(name, choice)).map(|(_, value)| value)
-        }
-        let orders =
-            [("day-first", DateOrder::Day), ("month-first", DateOrder::Month), ("year-first", DateOrder::Year)];
-        let conventions = Conventions {
-            dates: chosen(options, "dates", orders),
-            zone: options.text("time_zone").and_then(|name| jiff::tz::TimeZone::get(name).ok()),
-            epoch_power: chosen(options, "epoch", [("s", 3), ("ms", 0), ("us", -3), ("ns", -6)]),
-        };
-        let decimal = chosen(options, "decimal", [("point", Decimal::Point), ("comma", Decimal::Comma)]);
+        let conventions = options.conventions();
+        let decimal = options.chosen("decimal", [("point", Decimal::Point), ("comma", Decimal::Comma)]);
         Self { rules, formats, conventions, decimal, fails_on_doubt: is_file }
     }
 }
@@ -179,7 +170,7 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Decoder<T, W> {
             }),
             Layout::Table(header) => {
                 let table = Table::new(header, Shape::of::<W::Value>(), self.reading.decimal);
-                Box::new(move |bytes| Ok(table.decode(&text(bytes)?)?.map(W::wrap)))
+                Box::new(move |bytes| Ok(table.decode(&text(bytes)?)?.map(of_cells).map(W::wrap)))
             }
             Layout::Custom { name, head } => {
                 let name = self.reading.rules.custom(name)?.name();

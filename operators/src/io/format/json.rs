@@ -1,8 +1,8 @@
 //! One line of JSON into a record, with errors that say what the line probably is instead.
 
-use std::borrow::Cow;
+use std::{any::TypeId, borrow::Cow};
 
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, Error};
 use serde_json::{Value, error::Category};
 
 use super::{
@@ -10,35 +10,52 @@ use super::{
     loose::{self, Input},
     number::Decimal,
 };
+use crate::io::{Document, document::cast};
 
 /// serde_json refuses this depth in the fields that it reads. The same limit holds here for those that it skips.
 const MAX_DEPTH: usize = 128;
 
 /// `None` for a line that is blank or a remark.
 #[inline]
-pub(super) fn decode<T: DeserializeOwned>(line: &str, decimal: Decimal) -> Result<Option<T>, String> {
+pub(super) fn decode<T: DeserializeOwned + 'static>(line: &str, decimal: Decimal) -> Result<Option<T>, String> {
     if line.len() >= MAX_DEPTH && is_too_deep(line.as_bytes()) {
         return Err(format!("it nests {MAX_DEPTH} levels deep or more, which is over the limit; flatten it"));
     }
-    serde_json::from_str(line).map(Some).or_else(|_| decode_loosely(line, decimal))
+    parse(line).map(Some).or_else(|_| decode_loosely(line, decimal))
+}
+
+fn is_document<T: 'static>() -> bool {
+    TypeId::of::<T>() == TypeId::of::<Document>()
+}
+
+/// serde has no way to give a type the text that it is read from, which a document keeps.
+#[inline]
+fn parse<T: DeserializeOwned + 'static>(text: &str) -> serde_json::Result<T> {
+    match is_document::<T>() {
+        true => cast(Document::parse(text)?).ok_or_else(|| serde_json::Error::custom("it is no document")),
+        false => serde_json::from_str(text),
+    }
 }
 
 #[cold]
-fn decode_loosely<T: DeserializeOwned>(line: &str, decimal: Decimal) -> Result<Option<T>, String> {
+fn decode_loosely<T: DeserializeOwned + 'static>(line: &str, decimal: Decimal) -> Result<Option<T>, String> {
     let line = line.trim_start_matches('\u{feff}').trim_end();
     if line.is_empty() || is_remark(line.as_bytes()) {
         return Ok(None);
     }
     let object = line.strip_suffix(',').filter(|object| object.ends_with('}'));
-    let value = without_trailing_commas(object.unwrap_or(line)).map_err(|cause| explain(line, &cause))?;
+    if is_document::<T>() {
+        return without_trailing_commas(object.unwrap_or(line)).map(Some).map_err(|cause| explain(line, &cause));
+    }
+    let value: Value = without_trailing_commas(object.unwrap_or(line)).map_err(|cause| explain(line, &cause))?;
     loose::read(Input::Json(&value), decimal).map(Some)
 }
 
 /// The parser says where such a comma is, so none inside a string is touched. Each costs another pass.
-fn without_trailing_commas(text: &str) -> serde_json::Result<Value> {
+fn without_trailing_commas<T: DeserializeOwned + 'static>(text: &str) -> serde_json::Result<T> {
     let (mut text, mut passes) = (Cow::from(text), 0..8);
     loop {
-        match serde_json::from_str(&text) {
+        match parse(&text) {
             Err(cause)
                 if cause.line() == 1 && cause.to_string().starts_with("trailing comma") && passes.next().is_some() =>
             {

@@ -1,0 +1,203 @@
+//! The folder of files that hold keyed state on disk.
+//!
+//! A file never changes once it is written, and no other ever has its name. So a checkpoint only lists the files that it
+//! needs, and shares them with the one before. A file stays for as long as it is leased or a checkpoint lists it.
+
+use std::{
+    collections::{HashMap, HashSet},
+    fs::{self, DirBuilder, File},
+    os::unix::fs::DirBuilderExt,
+    path::{Path, PathBuf},
+    sync::{Arc, OnceLock, Weak},
+};
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::disk;
+use crate::Result;
+
+/// Its name in a state folder, a savepoint and a cluster's store.
+pub(super) const KEYED: &str = "keyed";
+const TEMPORARY: &str = "tejo-state-";
+const ENDING: &str = ".sst";
+
+/// A file as a checkpoint lists it.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Listed {
+    /// `EPOCH-RANDOM.sst`. Outside a cluster the epoch is 0.
+    pub(super) name: String,
+    pub(crate) bytes: u64,
+}
+
+pub(super) fn epoch_of(name: &str) -> Option<u64> {
+    let (epoch, random) = name.strip_suffix(ENDING)?.split_once('-')?;
+    epoch.parse().ok().filter(|_| random.bytes().all(|digit| digit.is_ascii_hexdigit()))
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    /// In a state folder.
+    Kept,
+    /// A node's copies of what is in the cluster's store.
+    Copies,
+    /// Of a pipeline that takes no checkpoints.
+    Passing,
+}
+
+pub(crate) struct Stock {
+    pub(super) folder: PathBuf,
+    kind: Kind,
+    /// The folder is made when it is first needed. A temporary one is locked while it is in use.
+    made: OnceLock<Result<Option<File>>>,
+    leases: Mutex<HashMap<String, Weak<Lease>>>,
+}
+
+/// Where an operator instance keeps its files.
+#[derive(Clone)]
+pub struct Depot {
+    pub(crate) stock: Arc<Stock>,
+    pub(crate) epoch: u64,
+}
+
+/// Keeps a file from being removed.
+pub struct Lease {
+    stock: Arc<Stock>,
+    name: String,
+}
+
+impl Stock {
+    fn new(folder: PathBuf, kind: Kind) -> Arc<Self> {
+        Arc::new(Self { folder, kind, made: OnceLock::new(), leases: Mutex::default() })
+    }
+
+    fn temporary(kind: Kind) -> Arc<Self> {
+        Self::new(std::env::temp_dir().join(format!("{TEMPORARY}{:016x}", fastrand::u64(..))), kind)
+    }
+
+    pub(super) fn kept_in(root: &Path) -> Arc<Self> {
+        Self::new(root.join(KEYED), Kind::Kept)
+    }
+
+    pub(super) fn copies() -> Arc<Self> {
+        Self::temporary(Kind::Copies)
+    }
+
+    pub(crate) fn passing() -> Arc<Self> {
+        Self::temporary(Kind::Passing)
+    }
+
+    pub(super) fn is_used(&self) -> bool {
+        self.made.get().is_some()
+    }
+
+    /// It blocks.
+    pub(super) fn make(&self) -> Result {
+        let made = self.made.get_or_init(|| {
+            if self.kind == Kind::Kept {
+                return disk::create_folder(&self.folder).map(|()| None);
+            }
+            remove_abandoned(&std::env::temp_dir());
+            let made = DirBuilder::new().mode(0o700).create(&self.folder).and_then(|()| {
+                let (early, lock) = (self.folder.join("unlocked"), self.folder.join("lock"));
+                let file = File::create(&early)?;
+                file.lock().and_then(|()| fs::rename(early, lock)).map(|()| Some(file))
+            });
+            made.map_err(disk::failed("create", &self.folder))
+        });
+        made.as_ref().map(drop).map_err(Clone::clone)
+    }
+
+    pub(super) fn lease(self: &Arc<Self>, name: &str) -> Arc<Lease> {
+        let mut leases = self.leases.lock();
+        leases.get(name).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let lease = Arc::new(Lease { stock: self.clone(), name: name.to_owned() });
+            if self.kind != Kind::Passing {
+                leases.insert(name.to_owned(), Arc::downgrade(&lease));
+            }
+            lease
+        })
+    }
+
+    /// Removes the files that are neither leased nor `listed`. It blocks.
+    pub(super) fn sweep<'a>(&self, listed: impl Iterator<Item = &'a Listed>) -> Result {
+        let (listed, files): (HashSet<_>, _) = (listed.map(|file| &file.name).collect(), disk::list(&self.folder)?);
+        self.leases.lock().retain(|_, lease| lease.strong_count() > 0);
+        for (name, path) in files.iter().filter(|(name, _)| name.ends_with(ENDING) && !listed.contains(name)) {
+            let leases = self.leases.lock();
+            if !leases.contains_key(name) {
+                fs::remove_file(path).map_err(disk::failed("remove", path))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Removes the temporary folders of processes that were killed.
+fn remove_abandoned(parent: &Path) {
+    for (_, folder) in disk::list(parent).into_iter().flatten().filter(|(name, _)| name.starts_with(TEMPORARY)) {
+        if !folder.is_symlink() && File::open(folder.join("lock")).is_ok_and(|lock| lock.try_lock().is_ok()) {
+            let _ = fs::remove_dir_all(folder);
+        }
+    }
+}
+
+impl Drop for Stock {
+    fn drop(&mut self) {
+        if let Some(Ok(Some(_))) = self.made.get() {
+            let _ = fs::remove_dir_all(&self.folder);
+        }
+    }
+}
+
+impl Depot {
+    /// A name for a new file, which must be synced before a snapshot lists it. It blocks.
+    pub fn create(&self) -> Result<Arc<Lease>> {
+        self.stock.make()?;
+        // The clock is mixed in because two processes can begin with the same seed.
+        let unique = (crate::Timestamp::now().millis(), fastrand::u64(..));
+        Ok(self.stock.lease(&format!("{}-{:011x}{:016x}{ENDING}", self.epoch, unique.0, unique.1)))
+    }
+
+    /// A file of the checkpoint that is being resumed.
+    pub fn lease(&self, name: &str) -> Arc<Lease> {
+        self.stock.lease(name)
+    }
+}
+
+impl Lease {
+    /// The file's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Where it is.
+    pub fn path(&self) -> PathBuf {
+        self.stock.folder.join(&self.name)
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if self.stock.kind == Kind::Passing {
+            let _ = fs::remove_file(self.path());
+        }
+    }
+}
+
+/// Has `to` hold these files too, by a link if the file system allows that.
+pub(super) fn share<'a>(files: impl Iterator<Item = &'a Listed>, from: &Path, to: &Path) -> Result {
+    let mut files = files.peekable();
+    if files.peek().is_none() {
+        return Ok(());
+    }
+    disk::create_folder(to)?;
+    for (from, to) in files.map(|file| (from.join(&file.name), to.join(&file.name))) {
+        if !to.exists() && fs::hard_link(&from, &to).is_err() {
+            let scratch = to.with_extension(format!("part{ENDING}"));
+            fs::copy(&from, &scratch).map_err(disk::failed("copy", &from))?;
+            disk::sync(&scratch).and_then(|()| disk::rename(&scratch, &to))?;
+        }
+    }
+    disk::sync(to)
+}

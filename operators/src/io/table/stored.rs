@@ -1,0 +1,120 @@
+//! A table of either format, as it is stored. All of this blocks.
+
+use std::{sync::Arc, time::Duration};
+
+use serde::{Deserialize, Serialize};
+use tejo_core::{Error, Result, Size};
+
+use super::{
+    location::Location,
+    log::Log,
+    parquet::DataFile,
+    plain,
+    schema::{Kind, PARTITION},
+};
+use crate::io::endpoint::Options;
+
+/// What the names of Tejo's own files in a Delta table begin with.
+pub(super) const OWN: &str = "tejo-";
+
+#[derive(Clone)]
+pub(super) struct Table {
+    pub(super) location: Arc<Location>,
+    /// Plain Parquet has none.
+    pub(super) log: Option<Arc<Log>>,
+    pub(super) buffer: usize,
+    pub(super) file_size: u64,
+}
+
+/// What a checkpoint holds for the sink: its latest transaction.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(super) struct Transaction {
+    /// Tells this pipeline's state from all other writers.
+    pub(super) writer: String,
+    /// How many transactions it has had, this one included.
+    pub(super) number: i64,
+    /// Empty once it has been committed.
+    pub(super) files: Vec<DataFile>,
+    /// A [`Kind`] in JSON.
+    pub(super) schema: String,
+}
+
+/// Thirty-two hexadecimal digits that no other call gives.
+pub(super) fn unique() -> String {
+    format!("{:016x}{:016x}", jiff::Timestamp::now().as_nanosecond() as u64, fastrand::u64(..))
+}
+
+impl Table {
+    pub(super) fn new(location: Arc<Location>, options: &Options) -> Self {
+        let retain: Option<Duration> = options.span("retain");
+        Self {
+            log: (!options.is("format", "parquet")).then(|| Arc::new(Log::new(location.clone(), retain))),
+            location,
+            buffer: options.number("buffer").unwrap_or(Size::megabytes(96).0) as usize,
+            file_size: options.number("file_size").unwrap_or(128 << 20),
+        }
+    }
+
+    /// A name for a new file.
+    pub(super) fn new_file(&self, day: &str) -> DataFile {
+        let name = match self.log {
+            Some(_) => format!("{PARTITION}={day}/{OWN}{}.parquet", unique()),
+            None => plain::pending_name(),
+        };
+        DataFile { name, day: Some(day.to_owned()), ..DataFile::default() }
+    }
+
+    /// Its columns, without `dt`. It has none if it does not exist yet.
+    pub(super) fn schema(&self) -> Result<Kind> {
+        match &self.log {
+            Some(log) => Ok(log.refresh()?.map(|snapshot| Log::columns(&snapshot)).unwrap_or_default()),
+            None => plain::schema(&self.location),
+        }
+    }
+
+    pub(super) fn files(&self) -> Result<Vec<DataFile>> {
+        let Some(log) = &self.log else { return plain::files(&self.location) };
+        let files = log.refresh()?.map(|snapshot| log.files(&snapshot)).transpose()?;
+        Ok(files.into_iter().flatten().map(|(file, _)| file).collect())
+    }
+
+    /// Fails if it is of the other format, or if it is not where `resume` left it. Gives the number to count on from.
+    pub(super) fn check(&self, resume: Option<&Transaction>, is_rewound: bool) -> Result<i64> {
+        let (location, number) = (&self.location, resume.map_or(0, |resume| resume.number));
+        let Some(log) = &self.log else { return plain::check(location).map(|()| number) };
+        let is_foreign =
+            |file: &object_store::ObjectMeta| file.location.filename().is_some_and(|name| !name.starts_with(OWN));
+        if log.refresh()?.is_none() && location.data_files()?.iter().any(is_foreign) {
+            return Err(Error::usage(format!(
+                "{location} has Parquet files and no Delta log; add `?format=parquet`, or choose another place"
+            )));
+        }
+        let Some(resume) = resume else { return Ok(0) };
+        let (committed, is_pending) = (log.committed(&resume.writer)?, !resume.files.is_empty());
+        let start_over =
+            "Start with a new state folder, which reads the keys from the table, and give it the input again";
+        if committed > number && !is_rewound {
+            return Err(Error::permanent(format!(
+                "{location} has commits that are newer than this pipeline's state. {start_over}"
+            )));
+        }
+        let mut is_whole = committed >= number - i64::from(is_pending);
+        for file in resume.files.iter().filter(|_| committed < number) {
+            is_whole = is_whole && location.exists(&location.path(&file.name)?)?;
+        }
+        match is_whole {
+            true => Ok(number.max(committed)),
+            false => Err(Error::permanent(format!(
+                "{location} lacks rows that this pipeline wrote, so it is another table or was cut back. {start_over}"
+            ))),
+        }
+    }
+
+    /// It does no harm to repeat it.
+    pub(super) fn commit(&self, transaction: &Transaction) -> Result {
+        match &self.log {
+            Some(log) => log.append(transaction),
+            None => plain::commit(&self.location, &transaction.files),
+        }
+    }
+}
