@@ -15,7 +15,7 @@ pub struct Service {
     server: Option<Server>,
     folder: Scratch,
     command: Command,
-    port: u16,
+    pub port: u16,
     pub url: String,
 }
 

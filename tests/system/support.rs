@@ -46,11 +46,13 @@ pub fn assert_says(text: impl ToString, parts: &[&str]) {
     parts.iter().for_each(|part| assert!(text.contains(part), "{part:?} is not in {text:?}"));
 }
 
-/// Runs `case` for each seed, with a pipeline of random parallelism and batch size.
+/// Runs `case` for each seed, with a pipeline of random parallelism and batch size. Some have their state on disk.
 pub fn for_seeds(count: u64, case: impl Fn(u64, &mut Rng, Pipeline)) {
     for seed in 0..count {
         let rng = &mut Rng::with_seed(seed);
         let pipeline = Pipeline::new("case").parallelism(rng.usize(1..=5)).batch_size([1, 3, 17, 2048][rng.usize(..4)]);
+        // So little memory sends each key to disk after each batch.
+        let pipeline = if seed % 5 == 4 { pipeline.state_on_disk().state_memory(tejo::Size(1)) } else { pipeline };
         case(seed, rng, pipeline.checkpoint_interval(ms(2)));
     }
 }
