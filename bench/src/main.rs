@@ -20,6 +20,8 @@ fn main() -> Result {
         ["events", from, to] => stores::events(count(from)?, count(to)?),
         ["bzip2-pool", from, to] => Ok(peers::bzip2_pool(from, to)?),
         ["synced-append", to] => Ok(peers::synced_append(to)?),
-        _ => Err(Error::usage("give one of: trickle, balance, restart, store sled|fjall|tejo KEYS, events FROM TO, bzip2-pool FROM TO, synced-append TO")),
+        _ => Err(Error::usage(
+            "give one of: trickle, balance, restart, store sled|fjall|tejo KEYS, events FROM TO, bzip2-pool FROM TO, synced-append TO",
+        )),
     }
 }

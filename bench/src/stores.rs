@@ -36,7 +36,11 @@ pub(crate) fn measure(store: &str, keys: u64) -> Result {
             })?;
         }
         "fjall" => {
-            let db = fjall::Database::builder(folder.path()).cache_size(CACHE).manual_journal_persist(true).open().map_err(Error::permanent)?;
+            let db = fjall::Database::builder(folder.path())
+                .cache_size(CACHE)
+                .manual_journal_persist(true)
+                .open()
+                .map_err(Error::permanent)?;
             let options = || fjall::KeyspaceCreateOptions::default().manual_journal_persist(true);
             let space = db.keyspace("seen", options).map_err(Error::permanent)?;
             load(keys, |key, syncs| {
@@ -47,7 +51,10 @@ pub(crate) fn measure(store: &str, keys: u64) -> Result {
             })?;
         }
         _ => {
-            let pipeline = Pipeline::new("stores").parallelism(1).state_dir(folder.path()).checkpoint_interval(Duration::from_millis(250));
+            let pipeline = Pipeline::new("stores")
+                .parallelism(1)
+                .state_dir(folder.path())
+                .checkpoint_interval(Duration::from_millis(250));
             let numbers = pipeline.source("in", items(0..u64::MAX)).filter(move |number| *number < keys);
             numbers.map(key).key_by(String::clone).on_disk().dedup("seen").firsts().discard("out");
             let handle = pipeline.start()?;
@@ -61,7 +68,11 @@ pub(crate) fn measure(store: &str, keys: u64) -> Result {
     let bytes = size(folder.path());
     let status = std::fs::read_to_string("/proc/self/status")?;
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap_or_default().trim();
-    println!("{store}: {:.0} keys a second, {} bytes a key on disk, {peak} of memory", keys as f64 / began.elapsed().as_secs_f64(), bytes / keys);
+    println!(
+        "{store}: {:.0} keys a second, {} bytes a key on disk, {peak} of memory",
+        keys as f64 / began.elapsed().as_secs_f64(),
+        bytes / keys
+    );
     Ok(())
 }
 
@@ -70,7 +81,12 @@ pub(crate) fn events(from: u64, to: u64) -> Result {
     use std::io::Write;
     let mut out = std::io::BufWriter::with_capacity(1 << 16, std::io::stdout().lock());
     for number in (from..to).chain(0..1000) {
-        writeln!(out, r#"{{"event_id":"{}","event_timestamp":{},"ad_id":{number}}}"#, key(number), 1_573_430_400_000 + number * 10)?;
+        writeln!(
+            out,
+            r#"{{"event_id":"{}","event_timestamp":{},"ad_id":{number}}}"#,
+            key(number),
+            1_573_430_400_000 + number * 10
+        )?;
     }
     Ok(out.flush()?)
 }

@@ -121,7 +121,7 @@ impl<T> Batch<T> {
     }
 
     /// Adds a record.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, record: T, stamp: Stamp) {
         self.records.push(record);
         self.stamps.push(stamp);

@@ -61,6 +61,27 @@ impl KeyRouter {
     pub(crate) fn owner(&mut self, key: &impl Serialize, instances: usize) -> usize {
         self.group(key) * instances / KEY_GROUPS
     }
+
+    /// Appends the owner of each key. Hashing bytes that have only just been written stalls the processor, so all come first.
+    #[inline]
+    pub(crate) fn owners(
+        &mut self,
+        keys: impl Iterator<Item = impl Serialize>,
+        instances: usize,
+        owners: &mut Vec<u32>,
+    ) {
+        self.encoded.clear();
+        self.encoded.reserve(16 * keys.size_hint().0);
+        let end_of = |key| {
+            let _ = encode(&mut self.encoded, &key);
+            self.encoded.len()
+        };
+        let (ends, mut start): (Vec<_>, _) = (keys.map(end_of).collect(), 0);
+        let owner = |end| {
+            usize::from(key_group(&self.encoded[std::mem::replace(&mut start, end)..end])) * instances / KEY_GROUPS
+        };
+        owners.extend(ends.into_iter().map(owner).map(|owner| owner as u32));
+    }
 }
 
 /// Appends a value's binary form.

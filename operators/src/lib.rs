@@ -6,7 +6,7 @@ mod async_map;
 mod broadcast;
 mod either;
 mod join;
-mod json_writer;
+mod json;
 mod keyed;
 mod lookup;
 mod memory;

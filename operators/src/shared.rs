@@ -9,7 +9,7 @@ use std::{
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::json_writer::{Verbatim, takes_verbatim, write_json, write_verbatim};
+use crate::json::{Verbatim, takes_verbatim, write_json, write_verbatim};
 
 /// A value that appears in many records, such as one side of a join. Cloning it is cheap, and a JSON sink encodes
 /// it once however many rows hold it. It serialises just as `T` does.

@@ -5,7 +5,7 @@ use std::{fmt::Display, marker::PhantomData, sync::Arc};
 use async_trait::async_trait;
 use tejo_core::{
     Data, Result, Stream,
-    engine::{AnyBatch, Context, Operator, Output, Spec, Wiring},
+    engine::{AnyBatch, Context, Operator, Output, Spec, Stamp, Wiring},
 };
 
 /// Stateless steps. They run on all cores, and keep the order of a source's records.
@@ -163,6 +163,27 @@ struct Each<T, U, F> {
     input: PhantomData<fn(T)>,
 }
 
+/// A record's further results once the output is full, or its refusal.
+type Stop<T, R> = (Result<R, Refused<T>>, Stamp);
+
+impl<T, U: Data, I: IntoIterator<Item = U>, F: Fn(T) -> Result<I, Refused<T>>> Each<T, U, F> {
+    /// Goes on until it would have to wait. Outside a future, its variables can stay in registers.
+    #[inline(never)]
+    fn run(&self, records: &mut impl Iterator<Item = (T, Stamp)>) -> Option<Stop<T, I::IntoIter>> {
+        for (record, stamp) in records {
+            match (self.f)(record).map(I::into_iter) {
+                Ok(mut results) => {
+                    if results.any(|result| self.out.push(result, stamp)) {
+                        return Some((Ok(results), stamp));
+                    }
+                }
+                refused => return Some((refused, stamp)),
+            }
+        }
+        None
+    }
+}
+
 #[async_trait(?Send)]
 impl<T: Data, U: Data, I, F> Operator for Each<T, U, F>
 where
@@ -170,13 +191,13 @@ where
     I: IntoIterator<Item = U> + 'static,
 {
     async fn on_batch(&mut self, _: usize, batch: AnyBatch, cx: &Context) -> Result {
-        for (record, stamp) in batch.into_typed::<T>() {
-            match (self.f)(record) {
-                Ok(results) => {
-                    for result in results {
-                        if self.out.push(result, stamp) {
-                            self.out.ready().await;
-                        }
+        let mut records = batch.into_typed::<T>().into_iter();
+        while let Some((stopped_at, stamp)) = self.run(&mut records) {
+            match stopped_at {
+                Ok(rest) => {
+                    self.out.ready().await;
+                    for result in rest {
+                        self.out.emit(result, stamp).await;
                     }
                 }
                 Err(refused) => cx.dead_letter(&refused.0, stamp, &refused.1).await?,

@@ -139,9 +139,11 @@ impl Cli {
             }
             Err(other) => other.exit(),
         };
-        let log = tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).without_time();
-        // The clients of brokers log what Tejo then reports itself, with the operator that it concerns.
-        let levels = Targets::new().with_default(LevelFilter::WARN).with_target("lapin", LevelFilter::OFF);
+        let log = tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).with_ansi(false).without_time();
+        // Clients of brokers and tables log what Tejo then reports itself, with the operator that it concerns.
+        let levels = Targets::new()
+            .with_default(LevelFilter::WARN)
+            .with_targets(["lapin", "delta_kernel"].map(|name| (name, LevelFilter::OFF)));
         let _ = log.finish().with(levels).try_init();
         match self.dispatch(&matches) {
             Err(error) if error.kind() != ErrorKind::OutputClosed => {

@@ -20,8 +20,11 @@ fn state_moves_between_memory_and_disk_from_run_to_run() {
     let scratch = Scratch::new();
     Synthetic { rate: 100.0, ..Synthetic::new(10_000) }.solar(scratch.root(), 400).unwrap();
     let command = format!("{SOLAR} --state-dir state --checkpoint-interval 15ms --state-memory 40kB");
-    for flags in ["--parallelism 2", "--state-on-disk --parallelism 3", "--parallelism 2", "--state-on-disk --parallelism 1"] {
-        let (before, program) = (scratch.text("out.jsonl").len(), scratch.spawn(&format!("{command} --rate 1000 {flags}")));
+    for flags in
+        ["--parallelism 2", "--state-on-disk --parallelism 3", "--parallelism 2", "--state-on-disk --parallelism 1"]
+    {
+        let (before, program) =
+            (scratch.text("out.jsonl").len(), scratch.spawn(&format!("{command} --rate 1000 {flags}")));
         wait_until("more windows are out", || scratch.text("out.jsonl").len() > before);
         program.stop();
     }
@@ -47,7 +50,13 @@ fn keys(range: std::ops::Range<u64>) -> String {
 fn a_checkpoint_writes_what_changed_and_expired_keys_leave_the_disk() {
     let (scratch, year) = (Scratch::new(), ms(365 * 86_400_000));
     let out = |count: usize| wait_until("they are out", || scratch.text("out.txt").lines().count() == count);
-    let on_disk = || scratch.names("state/keyed").iter().filter_map(|name| Some(scratch.path("state/keyed").join(name).metadata().ok()?.len())).sum::<u64>();
+    let on_disk = || {
+        scratch
+            .names("state/keyed")
+            .iter()
+            .filter_map(|name| Some(scratch.path("state/keyed").join(name).metadata().ok()?.len()))
+            .sum::<u64>()
+    };
     scratch.write("in.txt", keys(0..30_000) + &"x".repeat(70_000) + "\n");
     let handle = follow(&scratch, year).unwrap();
     out(30_000);
@@ -65,7 +74,9 @@ fn a_checkpoint_writes_what_changed_and_expired_keys_leave_the_disk() {
     assert!(on_disk() > 500_000 && sizes.iter().any(|size| *size < 20_000), "{sizes:?}");
 
     let handle = follow(&scratch, ms(1)).unwrap();
-    wait_until("the keys are gone", || handle.observe().actors.iter().all(|actor| actor.state_bytes < 1000) && !handle.observe().checkpoints.is_empty());
+    wait_until("the keys are gone", || {
+        handle.observe().actors.iter().all(|actor| actor.state_bytes < 1000) && !handle.observe().checkpoints.is_empty()
+    });
     scratch.append("in.txt", keys(0..5));
     out(30_015);
     wait_until("their files are gone", || on_disk() < 20_000);
@@ -93,7 +104,9 @@ fn a_key_is_forgotten_after_its_time_in_memory_and_on_disk() {
         let kit = TestKit::new(pipeline.parallelism(1));
         let (input, letters) = kit.input::<char>("in");
         let out = kit.output("out", letters.key_by(|letter| *letter).dedup("seen").keep_for(ms(10_000)).firsts());
-        for (letter, wait, passes) in [('a', 6000, true), ('b', 3999, true), ('a', 1, false), ('a', 0, true), ('b', 0, false)] {
+        for (letter, wait, passes) in
+            [('a', 6000, true), ('b', 3999, true), ('a', 1, false), ('a', 0, true), ('b', 0, false)]
+        {
             input.send(letter);
             assert_eq!(out.take().len(), usize::from(passes), "{letter} at {}", kit.now());
             kit.advance(ms(wait));

@@ -35,7 +35,8 @@ fn plain_parquet_is_exact_through_kills_and_knows_its_keys_again() {
     kill_repeatedly(&scratch, &command, 10_000);
     assert_says(scratch.run(&command, 0), &[" 0 out"]);
     let days = scratch.names("t").into_iter().filter(|name| name.starts_with("dt="));
-    let files = days.flat_map(|day| scratch.names(&format!("t/{day}")).into_iter().map(move |file| format!("t/{day}/{file}")));
+    let files =
+        days.flat_map(|day| scratch.names(&format!("t/{day}")).into_iter().map(move |file| format!("t/{day}/{file}")));
     let rows = files.map(|file| {
         let reader = delta_kernel::parquet::file::metadata::ParquetMetaDataReader::new();
         reader.parse_and_finish(&std::fs::File::open(scratch.path(&file)).unwrap()).unwrap().file_metadata().num_rows()
@@ -48,12 +49,17 @@ fn two_writers_compact_around_each_other_and_replaced_files_are_removed() {
     let scratch = Scratch::new();
     let writers = [0, 1].map(|half| {
         scratch.write(&format!("{half}.jsonl"), (0..1500).map(|n| event(n * 2 + half, 0)).collect::<String>());
-        scratch.spawn(&format!("run ingest --in {half}.jsonl --key id --time at --out t --rate 500 --checkpoint-interval 20ms"))
+        scratch.spawn(&format!(
+            "run ingest --in {half}.jsonl --key id --time at --out t --rate 500 --checkpoint-interval 20ms"
+        ))
     });
     writers.into_iter().for_each(|writer| _ = writer.finish(0));
     let table = Table::in_folder(&scratch, "t");
     assert_firsts(&table.rows(), 3000);
-    let replaced: Vec<_> = actions(&scratch, "t").iter().filter_map(|action| Some(format!("t/{}", action["remove"]["path"].as_str()?))).collect();
+    let replaced: Vec<_> = actions(&scratch, "t")
+        .iter()
+        .filter_map(|action| Some(format!("t/{}", action["remove"]["path"].as_str()?)))
+        .collect();
     assert!(!replaced.is_empty() && replaced.iter().all(|file| scratch.path(file).exists()));
     assert!(scratch.names("t/_delta_log").iter().any(|name| name.ends_with(".checkpoint.parquet")));
 
@@ -76,18 +82,27 @@ fn going_back_to_a_savepoint_repeats_no_row_and_an_old_backup_is_refused() {
     };
     run_to(300, "state");
     tejo::observe::StateFolder::open(scratch.path("state")).unwrap().save("early").unwrap();
-    assert!(std::process::Command::new("cp").args(["-r", "state", "backup"]).current_dir(scratch.root()).status().unwrap().success());
+    assert!(
+        std::process::Command::new("cp")
+            .args(["-r", "state", "backup"])
+            .current_dir(scratch.root())
+            .status()
+            .unwrap()
+            .success()
+    );
     run_to(600, "state");
     assert_says(scratch.run(&format!("{INGEST} {table} backup"), 1), &["newer than this pipeline's state"]);
     tejo::observe::StateFolder::open(scratch.path("state")).unwrap().restore("early").unwrap();
     run_to(900, "state");
 }
 
+type Passes = Box<dyn FnMut(&[u8]) -> bool + Send>;
+
 /// Passes requests on to S3, and hangs up instead of answering every third commit. Gives its port and the count of those.
 fn forgetful(port: u16) -> (u16, Arc<AtomicUsize>) {
     let (listener, commits) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::new(AtomicUsize::new(0)));
     let (own, counted) = (listener.local_addr().unwrap().port(), commits.clone());
-    let pump = |mut from: TcpStream, mut to: TcpStream, mut passes: Box<dyn FnMut(&[u8]) -> bool + Send>| {
+    let pump = |mut from: TcpStream, mut to: TcpStream, mut passes: Passes| {
         std::thread::spawn(move || {
             let mut buffer = vec![0; 1 << 16];
             while let Ok(count @ 1..) = from.read(&mut buffer)
@@ -99,7 +114,8 @@ fn forgetful(port: u16) -> (u16, Arc<AtomicUsize>) {
     };
     std::thread::spawn(move || {
         for client in listener.incoming().flatten() {
-            let (server, commits, is_lost) = (TcpStream::connect(("127.0.0.1", port)).unwrap(), counted.clone(), Arc::new(AtomicBool::new(false)));
+            let (server, commits, is_lost) =
+                (TcpStream::connect(("127.0.0.1", port)).unwrap(), counted.clone(), Arc::new(AtomicBool::new(false)));
             let loses = is_lost.clone();
             let watch = move |bytes: &[u8]| {
                 if bytes.starts_with(b"PUT /bucket/t/_delta_log/0") && commits.fetch_add(1, SeqCst) % 3 == 0 {
@@ -120,7 +136,9 @@ fn a_commit_to_s3_whose_reply_is_lost_is_not_repeated() {
     let (scratch, (port, commits)) = (Scratch::new(), forgetful(s3.port));
     scratch.write("in.jsonl", "");
     let command = |bucket: &str| {
-        let mut command = scratch.command(&format!("{INGEST} --follow --out s3://{bucket}/t?endpoint=http://127.0.0.1:{port} --checkpoint-interval 20ms"));
+        let mut command = scratch.command(&format!(
+            "{INGEST} --follow --out s3://{bucket}/t?endpoint=http://127.0.0.1:{port} --checkpoint-interval 20ms"
+        ));
         command.envs(LOGIN);
         command
     };

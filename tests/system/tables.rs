@@ -25,7 +25,9 @@ pub fn with_copies(range: std::ops::Range<u64>) -> String {
 #[track_caller]
 pub fn assert_firsts(rows: &[Value], count: u64) {
     assert_same(&sorted(rows.iter().map(|row| row["n"].as_u64().unwrap())), &Vec::from_iter(0..count), "rows");
-    assert!(rows.iter().all(|row| row["copy"] == 0 && row["at"].as_str().unwrap().starts_with(row["dt"].as_str().unwrap())));
+    assert!(
+        rows.iter().all(|row| row["copy"] == 0 && row["at"].as_str().unwrap().starts_with(row["dt"].as_str().unwrap()))
+    );
 }
 
 pub struct Table {
@@ -36,7 +38,10 @@ pub struct Table {
 impl Table {
     pub fn in_folder(scratch: &Scratch, name: &str) -> Self {
         let store = Arc::new(delta_kernel::object_store::local::LocalFileSystem::new());
-        Self { engine: Arc::new(DefaultEngineBuilder::new(store).build()), url: format!("file://{}/", scratch.path(name).display()) }
+        Self {
+            engine: Arc::new(DefaultEngineBuilder::new(store).build()),
+            url: format!("file://{}/", scratch.path(name).display()),
+        }
     }
 
     pub fn on_s3(s3: &Service, name: &str) -> Self {
@@ -46,7 +51,10 @@ impl Table {
             .with_allow_http(true)
             .with_access_key_id("tejo")
             .with_secret_access_key(PASSWORD);
-        Self { engine: Arc::new(DefaultEngineBuilder::new(Arc::new(store.build().unwrap())).build()), url: format!("s3://bucket/{name}/") }
+        Self {
+            engine: Arc::new(DefaultEngineBuilder::new(Arc::new(store.build().unwrap())).build()),
+            url: format!("s3://bucket/{name}/"),
+        }
     }
 
     pub fn snapshot(&self) -> Option<Arc<Snapshot>> {
@@ -70,7 +78,9 @@ impl Table {
         let note = |days: &mut BTreeMap<_, Vec<_>>, file: delta_kernel::scan::state::ScanFile| {
             days.entry(file.partition_values["dt"].clone()).or_default().push(file.size);
         };
-        scan.scan_metadata(&*self.engine).unwrap().fold(BTreeMap::new(), |days, batch| batch.unwrap().visit_scan_files(days, note).unwrap())
+        scan.scan_metadata(&*self.engine)
+            .unwrap()
+            .fold(BTreeMap::new(), |days, batch| batch.unwrap().visit_scan_files(days, note).unwrap())
     }
 
     pub fn columns(&self) -> String {

@@ -4,12 +4,16 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
+    fmt,
     path::{Path, PathBuf},
     sync::OnceLock,
 };
 
 use compact_str::CompactString;
-use serde::{Deserialize, Serialize};
+use serde::{
+    Deserialize, Deserializer, Serialize, Serializer,
+    de::{MapAccess, Visitor},
+};
 use tejo::{Error, Result, prelude::*, unblock};
 
 /// IPMA's mark for a missing reading.
@@ -42,11 +46,40 @@ pub(super) struct IpmaFiles {
 /// One row of a file, by column.
 type Readings = BTreeMap<CompactString, Option<f64>>;
 
-/// The same in a quarter of the memory, for the tens of thousands that are kept.
-type Packed = Box<[(CompactString, Option<f64>)]>;
+type Cell = (CompactString, Option<f64>);
+
+/// The same as it is read and kept, which for tens of thousands takes a fraction of the time and memory.
+struct Row(Vec<Cell>);
+
+impl Serialize for Row {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|(column, reading)| (column, reading)))
+    }
+}
+
+impl<'de> Deserialize<'de> for Row {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self(Vec::with_capacity(8)))
+    }
+}
+
+impl<'de> Visitor<'de> for Row {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a row of readings")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut cells: A) -> Result<Self, A::Error> {
+        while let Some(cell) = cells.next_entry()? {
+            self.0.push(cell);
+        }
+        Ok(self)
+    }
+}
 
 /// Each sensor's readings by month, day and hour.
-pub(super) struct Sensors(pub(super) BTreeMap<String, HashMap<[i8; 3], Packed>>);
+pub(super) struct Sensors(pub(super) BTreeMap<String, HashMap<[i8; 3], Vec<Cell>>>);
 
 impl IpmaFiles {
     pub(super) fn new(folder: &Path) -> Self {
@@ -72,16 +105,20 @@ fn sensor_files(folder: &Path) -> Result<Vec<(String, PathBuf)>> {
 }
 
 /// Takes the month, day and hour out of a row, which leaves the stations.
-fn by_hour(row: &Readings) -> Result<([i8; 3], Packed), String> {
-    let mut row = row.clone();
-    let mut take = |name: &str| {
-        let column = row.keys().find(|column| column.eq_ignore_ascii_case(name)).cloned();
+fn by_hour(Row(cells): &Row) -> Result<([i8; 3], Vec<Cell>), String> {
+    const DATE: [&str; 4] = ["ANO", "MS", "DI", "HR"];
+    let [year, month, day, hour] = DATE.map(|name| {
         let lacking = || format!("it has nothing under {name}; the header must be ANO,MS,DI,HR and then the stations");
-        column.and_then(|column| row.remove(&column)?).map(|number| number as i8).ok_or_else(lacking)
-    };
-    let [_year, hour @ ..] = [take("ANO")?, take("MS")?, take("DI")?, take("HR")?];
-    row.values_mut().for_each(|reading| _ = reading.take_if(|reading| *reading == MISSING));
-    Ok((hour, row.into_iter().collect()))
+        cells
+            .iter()
+            .find(|(column, _)| column.eq_ignore_ascii_case(name))
+            .and_then(|(_, number)| Some((*number)? as i8))
+            .ok_or_else(lacking)
+    });
+    let mut stations = Vec::with_capacity(cells.len().saturating_sub(DATE.len()));
+    let readings = cells.iter().filter(|(column, _)| !DATE.iter().any(|name| column.eq_ignore_ascii_case(name)));
+    stations.extend(readings.map(|(column, reading)| (column.clone(), reading.filter(|reading| *reading != MISSING))));
+    year.and(Ok(([month?, day?, hour?], stations)))
 }
 
 impl Sensors {

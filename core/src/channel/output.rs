@@ -66,7 +66,7 @@ impl<T: Data> Output<T> {
 
     /// Adds a record. If that filled a batch it returns `true`, and the caller should await [`ready`](Self::ready)
     /// before it adds many more.
-    #[inline]
+    #[inline(always)]
     pub fn push(&self, record: T, stamp: Stamp) -> bool {
         let mut open = self.0.open.borrow_mut();
         open.batch.push(record, stamp);
@@ -124,6 +124,7 @@ impl<T: Data> Output<T> {
 impl<T: Data> Open<T> {
     /// Takes the newest record's size for all since the last weighing, and says whether the batch is full.
     #[cold]
+    #[inline(never)]
     fn weigh(&mut self, batch_size: usize) -> bool {
         let count = self.batch.records.len();
         let size = self.batch.records.last().map_or(0, |record| size_of_encoded(record, BATCH_BYTES));
@@ -144,6 +145,7 @@ impl<T: Data> Open<T> {
 
 impl<T: Data> Buffer<T> {
     /// Sends what has gathered, with the watermark and the end of the turn where those are due.
+    #[inline(never)]
     fn seal(&self, ends_turn: bool) {
         let turn = self.presence.turn.get().map(|turn| Turn { last: ends_turn, ..turn });
         let (batch, direct) = {

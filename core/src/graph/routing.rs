@@ -104,8 +104,7 @@ impl<T: Data> Routing<T> {
     /// Records with equal keys go to the same instance.
     pub fn by_key<K: Key>(key: impl Fn(&T) -> K + Send + Sync + 'static) -> Self {
         Self::of(RouteKind::Key(Arc::new(move |batch, instances, targets| {
-            let (records, mut router) = (batch.typed::<T>().records.iter(), KeyRouter::default());
-            targets.extend(records.map(|record| router.owner(&key(record), instances) as u32));
+            KeyRouter::default().owners(batch.typed::<T>().records.iter().map(&key), instances, targets);
         })))
     }
 
@@ -114,6 +113,10 @@ impl<T: Data> Routing<T> {
     pub(super) fn by_stamped_key<K: Key>(key: impl Fn(&T, Stamp) -> K + Send + Sync + 'static) -> Self {
         Self::of(RouteKind::Key(Arc::new(move |batch, instances, targets| {
             let (batch, mut router, mut panicked_at) = (batch.typed::<T>(), KeyRouter::default(), None);
+            let keys = batch.records.iter().zip(&batch.stamps).map(|(record, stamp)| key(record, *stamp));
+            if catch_panic(|| router.owners(keys, instances, targets)).is_ok() {
+                return;
+            }
             let mut route_the_rest = |targets: &mut Vec<u32>| {
                 for (record, stamp) in batch.records.iter().zip(&batch.stamps).skip(targets.len()) {
                     targets.push(router.owner(&key(record, *stamp), instances) as u32);

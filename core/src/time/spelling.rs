@@ -103,6 +103,9 @@ impl Conventions {
 
 /// Epoch milliseconds, or why not.
 pub(super) fn parse(text: &str) -> Result<i64, String> {
+    if let Some(millis) = usual(text.as_bytes()) {
+        return Ok(millis);
+    }
     if let Ok(number) = text.parse() {
         return Ok(Conventions::whole_number(number));
     }
@@ -151,6 +154,29 @@ fn millis(civil: DateTime, offset: Option<Offset>) -> Option<i64> {
         None => local().unwrap_or_else(|| Offset::UTC.to_timestamp(civil)),
     };
     time.ok().map(|time| time.as_second() * 1000 + i64::from(time.subsec_nanosecond().div_euclid(1_000_000)))
+}
+
+/// As most programs write a time: `2018-07-01T08:59:00Z`, perhaps with a fraction.
+#[inline]
+fn usual(text: &[u8]) -> Option<i64> {
+    let (&[y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1, b'T', h0, h1, b':', n0, n1, b':', s0, s1], [rest @ .., b'Z']) =
+        text.split_first_chunk()?
+    else {
+        return None;
+    };
+    let two = |tens: u8, ones: u8| {
+        (tens.is_ascii_digit() && ones.is_ascii_digit()).then(|| ((tens - b'0') * 10 + ones - b'0') as i8)
+    };
+    let millis = match rest {
+        [] => 0,
+        [b'.', digits @ ..] if (1..=9).contains(&digits.len()) && digits.iter().all(u8::is_ascii_digit) => {
+            digits.iter().zip([100, 10, 1]).map(|(digit, worth)| i64::from(digit - b'0') * worth).sum()
+        }
+        _ => return None,
+    };
+    let date = Date::new(i16::from(two(y0, y1)?) * 100 + i16::from(two(y2, y3)?), two(m0, m1)?, two(d0, d1)?).ok()?;
+    let time = Time::new(two(h0, h1)?, two(n0, n1)?, two(s0, s1)?, 0).ok()?;
+    Some(Offset::UTC.to_timestamp(date.to_datetime(time)).ok()?.as_second() * 1000 + millis)
 }
 
 fn iso(text: &str) -> Option<i64> {

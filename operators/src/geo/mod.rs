@@ -18,7 +18,7 @@ use smallvec::SmallVec;
 use tejo_core::{Error, Result};
 use wkb::reader::{Wkb, read_wkb};
 
-use crate::json_writer::{Verbatim, takes_verbatim, write_verbatim};
+use crate::json::{Verbatim, takes_verbatim, write_verbatim};
 
 /// A geometry, decoded once, that remembers the hex it came from.
 ///
@@ -51,6 +51,20 @@ enum Form {
 }
 
 impl Form {
+    /// One line of little-endian points in two dimensions, alone or as a multi-line. It has been validated.
+    fn usual(bytes: &[u8], has_srid: bool) -> Option<Self> {
+        let (points, is_multi) = match (bytes.first_chunk()?, bytes.get(if has_srid { 9 } else { 5 }..)?) {
+            ([1, 2, 0, 0, 0 | 0x20], [_, _, _, _, points @ ..]) => (points, false),
+            ([1, 5, 0, 0, 0 | 0x20], [1, 0, 0, 0, 1, 2, 0, 0, 0, _, _, _, _, points @ ..]) => (points, true),
+            _ => return None,
+        };
+        let points = points.as_chunks().0.as_chunks().0.iter();
+        Some(Self::Line(
+            LineString(points.map(|[x, y]| Coord { x: f64::from_le_bytes(*x), y: f64::from_le_bytes(*y) }).collect()),
+            is_multi,
+        ))
+    }
+
     fn of(geometry: &Wkb<'_>) -> Self {
         match geometry.as_type() {
             GeometryType::LineString(only) => Self::Line(line(only), false),
@@ -74,7 +88,8 @@ impl Geometry {
     pub fn from_hex(hex: &str) -> Result<Self> {
         with_bytes(hex, |bytes| {
             let srid = validate::validate(bytes).map_err(malformed)?;
-            Ok(Self { hex: hex.into(), form: Form::of(&read_wkb(bytes).map_err(malformed)?), srid })
+            let read = || read_wkb(bytes).map(|geometry| Form::of(&geometry)).map_err(malformed);
+            Ok(Self { hex: hex.into(), form: Form::usual(bytes, srid.is_some()).map_or_else(read, Ok)?, srid })
         })
     }
 
@@ -113,11 +128,20 @@ impl Geometry {
     }
 
     /// Its first vertex, unless it is empty.
+    #[inline]
     pub fn first_point(&self) -> Option<Point> {
-        let on_lines = self.lines().map(|lines| lines.iter().find_map(|line| line.0.first().copied()));
-        on_lines.unwrap_or_else(|| self.shape().coords_iter().next()).map(Point)
+        match self.lines() {
+            Some(lines) => lines.iter().find_map(|line| line.0.first().copied()).map(Point),
+            None => self.first_of_shape(),
+        }
     }
 
+    #[cold]
+    fn first_of_shape(&self) -> Option<Point> {
+        self.shape().coords_iter().next().map(Point)
+    }
+
+    #[inline]
     fn lines(&self) -> Option<&[LineString]> {
         match &self.form {
             Form::Line(line, _) => Some(std::slice::from_ref(line)),

@@ -6,8 +6,8 @@ use async_trait::async_trait;
 use tejo_core::{
     Error, Result,
     engine::{
-        AnyBatch, Barrier, Context, END_OF_TIME, NO_TIME, Operator, Request, Restored, Setup, Snapshot, catch_panic,
-        encode, key_group,
+        AnyBatch, Barrier, Context, END_OF_TIME, NO_TIME, Operator, Request, Restored, Setup, Snapshot, Stamp,
+        catch_panic, encode, key_group,
     },
     unblock,
 };
@@ -29,6 +29,8 @@ pub(super) struct Keyed<L: Logic> {
     known: Option<Known<L::Key>>,
     watermark: i64,
 }
+
+type Item<L> = (<L as Logic>::Key, (<L as Logic>::Input, Stamp));
 
 fn due<L: Logic>(logic: &L, state: &L::State, is_on_disk: bool) -> Due {
     if is_on_disk && L::BORN.is_some() { Due::NEVER } else { logic.due(state) }
@@ -62,6 +64,19 @@ impl<L: Logic> Keyed<L> {
         } else if let Some(slot) = self.table.slots.get_mut(key) {
             *slot = Slot { is_changed: true, is_stored: slot.is_stored, ..Slot::default() };
         }
+    }
+
+    /// Gives the first record that is not absorbed. Outside a future, its variables can stay in registers.
+    #[inline(never)]
+    fn absorb(&mut self, records: &mut impl Iterator<Item = Item<L>>) -> Option<Item<L>> {
+        for (key, (record, stamp)) in records {
+            let Some(slot) = self.table.slots.get_mut(&key) else { return Some((key, (record, stamp))) };
+            slot.is_changed = true;
+            if let Some(record) = self.logic.absorb(&mut slot.state, record, stamp) {
+                return Some((key, (record, stamp)));
+            }
+        }
+        None
     }
 
     /// Attends to every key that is due by `until`, in order of time.
@@ -175,7 +190,8 @@ impl<L: Logic> Operator for Keyed<L> {
             self.disk.fetch(&keys, &mut self.table).await?;
         }
         self.logic.begin_batch(cx);
-        for (key, (record, stamp)) in keys.into_iter().zip(batch) {
+        let mut records = keys.into_iter().zip(batch);
+        while let Some((key, (record, stamp))) = if L::ABSORBS { self.absorb(&mut records) } else { records.next() } {
             let mut fresh = None;
             let slot = match self.table.slots.get_mut(&key) {
                 Some(slot) => slot,

@@ -44,6 +44,9 @@ pub(crate) trait Logic: 'static {
     /// Whether it has an [`on_end`](Self::on_end), for which all state must be read.
     const ENDS: bool = false;
 
+    /// Whether it has an [`absorb`](Self::absorb).
+    const ABSORBS: bool = false;
+
     /// When a state was born, if it simply lapses after a [`lifetime`](Self::lifetime). On disk that takes no timer, so
     /// `on_record` must itself pass over one that has lapsed.
     const BORN: Option<Birth<Self::State>> = None;
@@ -69,6 +72,12 @@ pub(crate) trait Logic: 'static {
     /// Whether `on_record` would leave this state as it is, so that it need not be written again.
     fn only_reads(&self, state: &Self::State) -> bool {
         false
+    }
+
+    /// Takes in a record without waiting, if that changes the state but not when it is due. Otherwise gives it back.
+    #[inline]
+    fn absorb(&mut self, state: &mut Self::State, record: Self::Input, stamp: Stamp) -> Option<Self::Input> {
+        Some(record)
     }
 
     /// Returns whether the state may now be empty or due at another time.

@@ -60,6 +60,25 @@ impl<S: Clone> Panes<S> {
         Some(Added { pane: *bounds, is_new })
     }
 
+    /// Adds a record to the newest pane, if it belongs there and no window with that pane has given a result.
+    #[inline(always)]
+    pub(super) fn add_to_newest<T>(
+        &mut self,
+        aggregate: &impl Aggregate<T, State = S>,
+        time: i64,
+        record: T,
+        stamp: Stamp,
+    ) -> Option<T> {
+        match self.panes.last_mut() {
+            Some(Pane((start, end), inputs, summary)) if (*start..*end).contains(&time) && *start >= self.fired => {
+                *inputs = inputs.merge(stamp);
+                aggregate.add(summary, record);
+                None
+            }
+            _ => Some(record),
+        }
+    }
+
     /// The first window with records that has not given a result.
     pub(super) fn next_window(&self, grid: &Grid) -> Option<Bounds> {
         self.panes.iter().find_map(|pane| grid.next_window(pane.0, self.fired))

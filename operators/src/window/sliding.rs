@@ -53,9 +53,16 @@ impl<C: Close> Logic for ByTime<C> {
     type Input = C::Input;
     type State = Panes<Summary<C>>;
     const ENDS: bool = true;
+    const ABSORBS: bool = true;
 
     fn begin_batch(&mut self, cx: &Context) {
         self.timing.look_at_clock(cx);
+    }
+
+    #[inline(always)]
+    fn absorb(&mut self, panes: &mut Self::State, record: C::Input, stamp: Stamp) -> Option<C::Input> {
+        let time = if self.timing.domain == TimeDomain::Event { stamp.time } else { self.timing.now };
+        panes.add_to_newest(self.closer.aggregate(), time, record, stamp)
     }
 
     #[inline]

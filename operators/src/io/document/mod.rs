@@ -7,7 +7,7 @@ use std::{any::Any, fmt, str::FromStr};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use tejo_core::Error;
 
-use crate::json_writer::{Verbatim, takes_verbatim, write_verbatim};
+use crate::json::{Verbatim, takes_verbatim, write_verbatim};
 
 /// A record whose fields are not known beforehand. Unlike `serde_json::Value` it is quick to read, keeps integers of any
 /// length exact, and is written as JSON just as it came.

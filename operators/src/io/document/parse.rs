@@ -9,6 +9,7 @@ use serde::{
 use serde_json::value::RawValue;
 
 use super::{Document, Node, Piece, Value};
+use crate::json::read;
 
 /// From here on, serde_json gives an integer as a float.
 const INEXACT: f64 = 9.2e18;
@@ -24,15 +25,20 @@ struct Builder<'de> {
 }
 
 impl Document {
+    /// As [`read::line`].
+    pub(in crate::io) fn line(text: &str, start: usize) -> Option<(Self, usize)> {
+        let rest = text.get(start..)?;
+        let (json, next) =
+            memchr::memchr(b'\n', rest.as_bytes()).map_or((rest, rest.len()), |end| (&rest[..end], end + 1));
+        let mut builder = Builder::new(json.trim_ascii(), false)?;
+        read::line_with(&mut builder, text, start).filter(|_| !builder.needs_care)?;
+        Some((builder.document, start + next))
+    }
+
     pub(in crate::io) fn parse(json: &str) -> serde_json::Result<Self> {
-        let json = json.trim_ascii();
-        let length = i32::try_from(json.len()).map_err(|_| serde_json::Error::custom("it has over 2 GiB"))? as u32;
         let read = |is_careful| {
-            // Only between values can JSON have a line break.
-            let has_breaks = memchr::memchr2(b'\n', b'\r', json.as_bytes()).is_some();
-            let text = if has_breaks { json.replace(['\n', '\r'], " ") } else { json.to_owned() };
-            let document = Self { text, length, nodes: Vec::with_capacity(10), is_cells: false };
-            let mut builder = Builder { json, document, name: Piece::default(), is_careful, needs_care: false };
+            let mut builder = Builder::new(json.trim_ascii(), is_careful)
+                .ok_or_else(|| serde_json::Error::custom("it has over 2 GiB"))?;
             let mut parser = serde_json::Deserializer::from_str(json);
             (&mut builder).deserialize(&mut parser).and_then(|()| parser.end()).map(|()| builder)
         };
@@ -41,7 +47,17 @@ impl Document {
     }
 }
 
-impl Builder<'_> {
+impl<'de> Builder<'de> {
+    #[inline]
+    fn new(json: &'de str, is_careful: bool) -> Option<Self> {
+        let length = i32::try_from(json.len()).ok()? as u32;
+        // Only between values can JSON have a line break.
+        let has_breaks = memchr::memchr2(b'\n', b'\r', json.as_bytes()).is_some();
+        let text = if has_breaks { json.replace(['\n', '\r'], " ") } else { json.to_owned() };
+        let document = Document { text, length, nodes: Vec::with_capacity(10), is_cells: false };
+        Some(Self { json, document, name: Piece::default(), is_careful, needs_care: false })
+    }
+
     #[inline]
     fn piece(&mut self, text: &str) -> Piece {
         let start = text.as_ptr().addr().wrapping_sub(self.json.as_ptr().addr());

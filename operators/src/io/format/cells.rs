@@ -10,7 +10,7 @@ use serde::{
     ser::{self, Impossible, SerializeMap, SerializeStruct, SerializeTuple},
 };
 
-use crate::json_writer::write_json;
+use crate::json::write_json;
 
 /// Reused from record to record.
 #[derive(Default)]

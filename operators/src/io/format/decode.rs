@@ -72,7 +72,8 @@ struct Decoder<T, W> {
 
 /// What came of a chunk.
 struct Decoded<T> {
-    first: Stamp,
+    /// That of the next line.
+    next: Stamp,
     batch: Batch<T>,
     bad: Vec<Bad>,
     /// Lines that were neither records nor dead letters.
@@ -88,6 +89,17 @@ struct Bad {
 }
 
 impl<T> Decoded<T> {
+    /// Decodes lines of JSON from `start` on, for as long as they are ordinary.
+    #[inline(never)]
+    fn take_ordinary<V: Data>(&mut self, text: &str, start: &mut usize, wrap: impl Fn(V) -> T) {
+        while *start < text.len()
+            && let Some((record, end)) = json::ordinary(text, *start)
+        {
+            self.batch.push(wrap(record), self.next);
+            (*start, self.next) = (end, self.next.advanced(1));
+        }
+    }
+
     /// Decodes each of `places`, which come with how many lines they take. `bytes` gives what a dead letter shows.
     #[inline]
     fn run<'a, P: Clone>(
@@ -96,13 +108,13 @@ impl<T> Decoded<T> {
         bytes: impl Fn(P) -> &'a [u8],
         mut parse: impl FnMut(P) -> Result<Option<T>, String>,
     ) {
-        let (mut number, mut current) = (0, None);
+        let mut current = None;
         // A panic in a user's `Deserialize` costs one record, and the loop is entered again after it.
         while let Err(panic) = catch_panic(|| {
             for (place, lines) in places.by_ref() {
-                let stamp = self.first.advanced(number);
-                (current, number, self.ignored) =
-                    (Some((place.clone(), stamp)), number + lines, self.ignored + lines - 1);
+                let stamp = self.next;
+                (current, self.next) = (Some((place.clone(), stamp)), stamp.advanced(lines));
+                self.ignored += lines - 1;
                 match parse(place.clone()) {
                     Ok(Some(record)) => self.batch.push(record, stamp),
                     Ok(None) => self.ignored += 1,
@@ -160,9 +172,13 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Decoder<T, W> {
     fn parser<'a>(&'a self, layout: &'a Layout, first: Stamp) -> Result<Decode<'a, T>> {
         let decimal = self.decimal();
         Ok(match layout {
-            Layout::Json | Layout::Blocks(_) => {
-                Box::new(move |bytes| Ok(json::decode(&text(bytes)?, decimal)?.map(W::wrap)))
-            }
+            Layout::Json | Layout::Blocks(_) => Box::new(move |bytes| {
+                let text = text(bytes)?;
+                match json::ordinary(&text, 0).filter(|(_, end)| *end == text.len()) {
+                    Some((record, _)) => Ok(Some(W::wrap(record))),
+                    None => Ok(json::decode(&text, decimal)?.map(W::wrap)),
+                }
+            }),
             Layout::Text => Box::new(move |bytes| {
                 let line = text(bytes)?;
                 let line = Some(line.trim_end_matches(['\r', '\n'])).filter(|line| !line.trim().is_empty());
@@ -188,10 +204,15 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Decoder<T, W> {
         if let Layout::Json = layout
             && let Ok(text) = simdutf8::basic::from_utf8(bytes)
         {
-            let (mut start, unfinished) = (0, (!bytes.ends_with(b"\n")).then_some(bytes.len()));
-            let lines = memchr::memchr_iter(b'\n', bytes).chain(unfinished);
-            let (lines, decimal) = (lines.map(|end| (std::mem::replace(&mut start, end + 1)..end, 1)), self.decimal());
-            into.run(lines, of, |line| Ok(json::decode(&text[line], decimal)?.map(W::wrap)));
+            let (mut start, decimal) = (0, self.decimal());
+            while start < text.len() {
+                // What this does not take, or panics at, is left to the careful way.
+                let _ = catch_panic(|| into.take_ordinary(text, &mut start, W::wrap));
+                let end = memchr::memchr(b'\n', &bytes[start..]).map_or(text.len(), |length| start + length);
+                let line = (start < text.len()).then_some((start..end, 1));
+                into.run(line.into_iter(), of, |line| Ok(json::decode(&text[line], decimal)?.map(W::wrap)));
+                start = end + 1;
+            }
             return Ok(());
         }
         let places: Box<dyn Iterator<Item = _>> = match layout {
@@ -205,14 +226,14 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Decoder<T, W> {
             }
             _ => Box::new(ranges(bytes, |rest| Some(memchr::memchr(b'\n', rest)? + 1)).map(|line| (line, 1))),
         };
-        let mut parse = self.parser(layout, into.first)?;
+        let mut parse = self.parser(layout, into.next)?;
         into.run(places, of, |place| parse(of(place)));
         Ok(())
     }
 
     fn messages(&self, messages: Vec<Message<Bytes>>, into: &mut Decoded<T>) -> Result {
         let (layout, limit) = (self.reading.rules.of_messages()?, self.reading.rules.limit);
-        let mut parse = self.parser(&layout, into.first)?;
+        let mut parse = self.parser(&layout, into.next)?;
         let (mut bodies, mut envelopes) = (Vec::with_capacity(messages.len()), Vec::with_capacity(messages.len()));
         envelopes.extend(messages.into_iter().map(|message| message.map(|body| bodies.push(body))));
         let shown = |index: usize| {
@@ -240,7 +261,7 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Operator for Decoder<T, W> {
         let lines = chunks.count();
         for (chunk, first) in chunks {
             let mut decoded =
-                Decoded { first, batch: Batch::with_capacity(lines as usize), bad: Vec::new(), ignored: 0 };
+                Decoded { next: first, batch: Batch::with_capacity(lines as usize), bad: Vec::new(), ignored: 0 };
             // Only the start of the input tells, because times that count from zero pass through that range too.
             let is_start = matches!(chunk, Chunk::Records(..) | Chunk::Messages(_))
                 && self.screening.is_fresh()

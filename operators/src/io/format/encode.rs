@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     io::{Endpoint, Message, message::Wrapping, pool::Pool},
-    json_writer::write_json,
+    json::write_json,
 };
 
 /// A block is sent once it has this many bytes, even in the middle of a batch.

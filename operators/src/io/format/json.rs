@@ -10,13 +10,24 @@ use super::{
     loose::{self, Input},
     number::Decimal,
 };
-use crate::io::{Document, document::cast};
+use crate::{
+    io::{Document, document::cast},
+    json::read,
+};
 
 /// serde_json refuses this depth in the fields that it reads. The same limit holds here for those that it skips.
 const MAX_DEPTH: usize = 128;
 
-/// `None` for a line that is blank or a remark.
+/// The record on the line that begins at `start`, and where the next begins, if that line is ordinary.
 #[inline]
+pub(super) fn ordinary<T: DeserializeOwned + 'static>(text: &str, start: usize) -> Option<(T, usize)> {
+    match is_document::<T>() {
+        true => Document::line(text, start).and_then(|(document, next)| Some((cast(document)?, next))),
+        false => read::line(text, start),
+    }
+}
+
+/// `None` for a line that is blank or a remark.
 pub(super) fn decode<T: DeserializeOwned + 'static>(line: &str, decimal: Decimal) -> Result<Option<T>, String> {
     if line.len() >= MAX_DEPTH && is_too_deep(line.as_bytes()) {
         return Err(format!("it nests {MAX_DEPTH} levels deep or more, which is over the limit; flatten it"));

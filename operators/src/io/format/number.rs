@@ -44,7 +44,8 @@ pub(super) fn evident_mark(cell: &str) -> Option<Decimal> {
 
 /// The number as Rust writes it. Text that is no number comes back as something that does not parse.
 pub(super) fn plain(text: &str, decimal: Decimal) -> Result<Cow<'_, str>, String> {
-    let point_is_sure = matches!(decimal, Decimal::Point | Decimal::Unknown) && text.matches('.').count() == 1;
+    let point_is_sure =
+        matches!(decimal, Decimal::Point | Decimal::Unknown) && text.bytes().filter(|byte| *byte == b'.').count() == 1;
     if text
         .bytes()
         .enumerate()

@@ -28,16 +28,19 @@ pub(super) fn is_null(part: Part<'_>) -> bool {
     }
 }
 
-/// A cell of CSV is a number only if that loses nothing, such as a leading zero.
-#[inline]
+#[inline(always)]
 fn meaning(part: Part<'_>) -> Value {
+    if part.document.is_cells() { meaning_of_cell(part) } else { part.value() }
+}
+
+/// A cell of CSV is a number only if that loses nothing, such as a leading zero.
+fn meaning_of_cell(part: Part<'_>) -> Value {
     let Value::Text(piece) = part.value() else { return part.value() };
     let text = part.document.piece(piece);
-    match part.document.is_cells().then(|| serde_json::from_str::<serde_json::Number>(text)) {
-        Some(Ok(number)) if text.contains(['.', 'e', 'E']) => number.as_f64().map_or(part.value(), Value::Float),
-        Some(Ok(number)) => number.as_i64().map_or(Value::Huge(piece), Value::Int),
-        Some(Err(_)) => text.to_ascii_lowercase().parse().map_or(part.value(), Value::Bool),
-        None => part.value(),
+    match serde_json::from_str::<serde_json::Number>(text) {
+        Ok(number) if text.contains(['.', 'e', 'E']) => number.as_f64().map_or(part.value(), Value::Float),
+        Ok(number) => number.as_i64().map_or(Value::Huge(piece), Value::Int),
+        Err(_) => text.to_ascii_lowercase().parse().map_or(part.value(), Value::Bool),
     }
 }
 
@@ -109,8 +112,17 @@ fn shown(part: Part<'_>) -> String {
 
 impl<'a> Cell<'a> {
     /// The value, in a column of this kind.
-    #[inline]
+    #[inline(always)]
     pub(super) fn of(part: Part<'a>, kind: &Kind, epoch: Option<i8>) -> Result<Self, String> {
+        match (kind, part.value()) {
+            (Kind::String, Value::Text(text)) if !part.document.is_cells() => Ok(Self::Text(part.document.piece(text))),
+            (Kind::Integer(64), Value::Int(number)) => Ok(Self::Int(number.into())),
+            (Kind::Float(64), Value::Float(number)) => Ok(Self::Float(number)),
+            _ => Self::converted(part, kind, epoch),
+        }
+    }
+
+    fn converted(part: Part<'a>, kind: &Kind, epoch: Option<i8>) -> Result<Self, String> {
         let text = |piece| part.document.piece(piece);
         let cell = match (kind, if matches!(kind, Kind::String) { part.value() } else { meaning(part) }) {
             _ if is_null(part) => Some(Self::Null),

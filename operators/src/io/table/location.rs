@@ -109,6 +109,10 @@ impl Location {
         })
     }
 
+    pub(super) fn is_empty(&self, folder: &str) -> Result<bool> {
+        Ok(self.wait(self.store.list(Some(&self.path(folder)?)).try_next())?.is_none())
+    }
+
     /// All that is below one of its folders.
     pub(super) fn list(&self, folder: &str) -> Result<Vec<ObjectMeta>> {
         self.wait(self.store.list(Some(&self.path(folder)?)).try_collect())

@@ -123,13 +123,11 @@ impl Log {
     fn read(&self, head: &mut Head) -> Result {
         let read = match head.snapshot.clone() {
             Some(known) => Snapshot::builder_from(known).build(&*self.engine),
-            None if self.location.folder.as_ref().is_some_and(|folder| !folder.is_dir()) => return Ok(()),
+            // The kernel would log an error.
+            None if self.location.is_empty("_delta_log")? => return Ok(()),
             None => Snapshot::builder_for(&self.location.url).build(&*self.engine),
         };
-        let snapshot = match read {
-            Err(KernelError::EmptyLog) if head.snapshot.is_none() => return Ok(()),
-            read => read.map_err(|cause| self.failed(cause))?,
-        };
+        let snapshot = read.map_err(|cause| self.failed(cause))?;
         self.check(&snapshot)?;
         if head.snapshot.as_ref().is_none_or(|known| known.version() != snapshot.version()) {
             (head.surprises, head.committed) = (head.surprises + 1, None);

@@ -32,7 +32,7 @@ use tejo_core::{
 };
 
 use super::{Document, Endpoint, IntoEndpoint, Writer, document::cast, endpoint::Place, file::is_folder, write};
-use crate::{KeyBy, Transform, json_writer::write_json};
+use crate::{KeyBy, Transform, json::write_json};
 
 /// Each checkpoint is a commit, and makes a file for each day that has new rows.
 const INTERVAL: Duration = Duration::from_secs(10);

@@ -24,7 +24,7 @@ pub(super) fn pending_name() -> String {
 }
 
 pub(super) fn check(location: &Location) -> Result {
-    match location.list("_delta_log")?.is_empty() {
+    match location.is_empty("_delta_log")? {
         true => Ok(()),
         false => Err(Error::usage(format!(
             "{location} has a Delta log; leave out `?format=parquet`, or choose another place"
