@@ -1,18 +1,20 @@
-//! Measurements that need a pipeline of their own, and the peers of two that do not. `docs/performance.md` has the results.
+//! Nexmark on Tejo, and measurements that need a pipeline of their own. `docs/performance.md` has the results.
 
+mod nexmark;
 mod peers;
 mod probes;
 mod stores;
 
-use tejo::{Error, Result};
+use std::process::ExitCode;
+
+use tejo::{Error, Result, cli::Cli};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-fn main() -> Result {
-    let arguments: Vec<_> = std::env::args().skip(1).collect();
+fn probe(arguments: &[&str]) -> Result {
     let count = |text: &str| text.parse::<u64>().map_err(|_| Error::usage(format!("`{text}` is no whole number")));
-    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+    match *arguments {
         ["trickle"] => probes::trickle(),
         ["balance"] => probes::balance(),
         ["restart"] => probes::restart(),
@@ -21,7 +23,16 @@ fn main() -> Result {
         ["bzip2-pool", from, to] => Ok(peers::bzip2_pool(from, to)?),
         ["synced-append", to] => Ok(peers::synced_append(to)?),
         _ => Err(Error::usage(
-            "give one of: trickle, balance, restart, store sled|fjall|tejo KEYS, events FROM TO, bzip2-pool FROM TO, synced-append TO",
+            "give one of: run nexmark, trickle, balance, restart, store sled|fjall|tejo KEYS, events FROM TO, \
+             bzip2-pool FROM TO, synced-append TO",
         )),
     }
+}
+
+fn main() -> Result<ExitCode> {
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    if arguments.first().is_some_and(|first| first == "run") {
+        return Ok(Cli::new("tejo-bench", env!("CARGO_PKG_VERSION")).app::<nexmark::Nexmark>().main());
+    }
+    probe(&arguments.iter().map(String::as_str).collect::<Vec<_>>()).map(|()| ExitCode::SUCCESS)
 }

@@ -161,6 +161,12 @@ impl Flags {
         self.flags.iter().map(|flag| &*flag.field).find(|field| other.flags.iter().any(|flag| flag.field == *field))
     }
 
+    /// An app's own parameter keeps its name, and the flag of the command then has its default.
+    pub(super) fn without(mut self, app: &Self) -> Self {
+        self.flags.retain(|flag| app.fields().all(|field| field != flag.field));
+        self
+    }
+
     /// With `enforce`, the flags of fields that have no default must be given.
     pub(super) fn args(&self, enforce: bool) -> Vec<Arg> {
         self.flags.iter().map(|flag| flag.arg(enforce)).collect()

@@ -1,4 +1,4 @@
-//! A command line for a set of apps: `run` and `plan` them, `serve` them over HTTP, and look into their state.
+//! A command line for a set of apps: `run`, `plan` and `bench` them, `serve` them over HTTP, and look into their state.
 //!
 //! ```no_run
 //! use schemars::JsonSchema;
@@ -28,6 +28,7 @@
 //! }
 //! ```
 
+mod bench;
 mod catalogue;
 #[cfg(feature = "cluster")]
 mod cluster;
@@ -172,12 +173,17 @@ impl Cli {
         let plan = for_apps("plan", "Prints an app's graph without running it", |app| {
             app.flags.command(app.name, false).args(Flags::of::<plan::PlanOptions>().args(true))
         });
+        let bench = for_apps("bench", "Finds the highest rate that an app sustains, and its latencies", |app| {
+            let own = Flags::of::<bench::BenchOptions>().without(&app.flags).args(true);
+            let command = app.flags.command(app.name, true).next_help_heading("Options of bench").args(own);
+            command.next_help_heading("Options of all apps").args(Flags::of::<RunOptions>().args(true))
+        });
         let serve = [Flags::of::<serve::Serve>().command("serve", true)];
         #[cfg(feature = "cluster")]
         let serve = cluster::commands(serve);
         parent(self.name)
             .version(self.version)
-            .subcommands([run, plan, clap::Command::new("apps").about("Lists the apps")])
+            .subcommands([run, plan, bench, clap::Command::new("apps").about("Lists the apps")])
             .subcommands(state::commands())
             .subcommands(serve)
             .subcommands(remote::commands())
@@ -217,6 +223,11 @@ impl Cli {
                 let pipeline = options.pipeline(app.name);
                 (app.parse)(app.flags.with_placeholders(app.flags.values(matches)?)).map_err(of_flag)?(&pipeline)?;
                 print(&options.render(&pipeline.plan()?))
+            }
+            ("bench", Some((app, matches))) => {
+                let own = Flags::of::<bench::BenchOptions>().without(&app.flags).values(matches)?;
+                let bench: bench::BenchOptions = flags::parse(own).map_err(of_flag)?;
+                bench.run(app, app.flags.values(matches)?, flags::given(matches)?)
             }
             ("apps", _) => print(&report::table(
                 &self.apps.0.iter().map(|app| [app.name.into(), app.flags.summary()]).collect::<Vec<_>>(),

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
-    DeadLetter, Pipeline, Restarts, Result, Size, Span, Timestamp,
+    DeadLetter, Error, Pipeline, Restarts, Result, Size, Span, Timestamp,
     io::{Endpoint, IntoEndpoint, write},
 };
 
@@ -89,6 +89,24 @@ impl TryFrom<String> for Pin {
 impl RunOptions {
     /// Those that a server decides itself.
     pub(super) const LOCAL: [&str; 4] = ["state_dir", "ui", "ui_listen", "parallelism"];
+
+    pub(super) fn check_for_bench(&self) -> Result {
+        if self.state_dir.as_ref().is_some_and(|folder| folder.symlink_metadata().is_ok()) {
+            return Err(Error::usage("--state-dir exists, and `bench` deletes it after each trial; give a new path"));
+        }
+        match self.rate.is_some()
+            || self.follow
+            || self.ui
+            || self.ui_listen.is_some()
+            || self.replay.is_some()
+            || self.dead_letters.is_some()
+        {
+            true => Err(Error::usage(
+                "`bench` has no use for --rate, --follow, --ui, --replay or --dead-letters; leave them out",
+            )),
+            false => Ok(()),
+        }
+    }
 
     /// Adds the sink of dead letters, and says where that is.
     pub(super) fn sink_dead_letters(&self, pipeline: &Pipeline) -> Result<Endpoint> {

@@ -25,8 +25,12 @@ pub(super) fn table<const N: usize>(rows: &[[String; N]]) -> String {
     rows.iter().map(line).collect()
 }
 
+pub(super) fn count(number: f64) -> String {
+    HumanCount(number.round() as u64).to_string()
+}
+
 /// Three significant digits.
-fn duration(duration: Duration) -> String {
+pub(super) fn duration(duration: Duration) -> String {
     let units = [(31_557_600.0, "years"), (86_400.0, "days"), (3600.0, "h"), (60.0, "min"), (1.0, "s"), (1e-3, "ms")];
     let (size, unit) = units.into_iter().find(|(size, _)| duration.as_secs_f64() >= *size).unwrap_or((1e-6, "µs"));
     let count = duration.as_secs_f64() / size;

@@ -127,3 +127,21 @@ fn a_second_signal_exits_at_once() {
     });
     assert_eq!(process.output().status.code(), Some(130));
 }
+
+#[test]
+fn bench_measures_a_programs_own_app_and_writes_its_reports() {
+    let scratch = Scratch::new();
+    scratch.write("in.jsonl", "{\"text\":\"a\"}\n");
+    let command = "bench trouble --in in.jsonl --out /dev/null --delay-ms 1 --trial 300ms";
+    assert_says(
+        scratch.run(&format!("{command} --report r --state-dir state"), 0),
+        &["trouble sustains", "p99.9", "slow", "r.html"],
+    );
+    let report: serde_json::Value = serde_json::from_str(&scratch.text("r.json")).unwrap();
+    let (rate, search) = (&report["sustainable_rate"], report["search"].as_array().unwrap());
+    assert!(search.iter().all(|trial| trial["rate"].as_f64() <= rate.as_f64() || trial["holds"] == false));
+    assert!(search.iter().any(|trial| trial["rate"] == *rate && trial["holds"] == true));
+    assert_eq!((scratch.text("r.html").matches("<svg").count(), scratch.path("state").exists()), (2, false));
+    assert_says(scratch.run(&format!("{command} --state-dir ."), 2), &["give a new path"]);
+    assert_says(scratch.run(&format!("{command} --restamp at"), 2), &["in.jsonl:1", "--restamp"]);
+}

@@ -51,6 +51,12 @@ impl Site {
         *usual = interval.max(*usual);
     }
 
+    /// The files and folders that its sources read.
+    pub fn files_of_sources(&self) -> Vec<std::path::PathBuf> {
+        let graph = self.0.lock();
+        graph.nodes.iter().filter(|node| node.spec.role.is_source()).flat_map(|node| node.spec.reads.clone()).collect()
+    }
+
     /// The pipeline, for its metrics.
     pub fn pipeline(&self) -> Pipeline {
         Pipeline { graph: self.0.clone() }

@@ -103,6 +103,7 @@ impl FromStr for Timestamp {
 }
 
 impl<'de> Deserialize<'de> for Timestamp {
+    #[inline]
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         if deserializer.is_human_readable() {
             deserializer.deserialize_any(Spellings)
@@ -121,10 +122,12 @@ impl<'de> Visitor<'de> for Spellings {
         f.write_str("a time, such as 2018-07-01T08:59:00Z or epoch milliseconds")
     }
 
+    #[inline]
     fn visit_i64<E: de::Error>(self, number: i64) -> Result<Timestamp, E> {
         Ok(Timestamp(Conventions::whole_number(number)))
     }
 
+    #[inline]
     fn visit_u64<E: de::Error>(self, number: u64) -> Result<Timestamp, E> {
         self.visit_i64(number.try_into().unwrap_or(i64::MAX))
     }

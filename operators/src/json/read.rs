@@ -33,12 +33,12 @@ impl de::Error for GaveUp {
 }
 
 /// The value on the line that begins at `start`, and where the next line begins.
-#[inline]
+#[inline(always)]
 pub(crate) fn line<T: DeserializeOwned>(text: &str, start: usize) -> Option<(T, usize)> {
     line_with(PhantomData, text, start)
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn line_with<'de, S: DeserializeSeed<'de>>(
     seed: S,
     text: &'de str,
@@ -341,6 +341,13 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
 
     #[inline]
     fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        if self.peek() == b'"' {
+            let length = plain_length(&self.rest()[1..]);
+            if self.rest().get(length + 1) == Some(&b'"') {
+                self.at += length + 2;
+                return visitor.visit_unit();
+            }
+        }
         self.deserialize_any(de::IgnoredAny).and_then(|_| visitor.visit_unit())
     }
 }

@@ -1,6 +1,6 @@
 //! Notes where each value of a JSON text is.
 
-use std::{borrow::Cow, fmt};
+use std::{borrow::Cow, cell::Cell, fmt};
 
 use serde::{
     Deserialize, Deserializer,
@@ -13,6 +13,11 @@ use crate::json::read;
 
 /// From here on, serde_json gives an integer as a float.
 const INEXACT: f64 = 9.2e18;
+
+thread_local! {
+    /// How many the document before had. Most of an input's have the same.
+    static NODES: Cell<usize> = const { Cell::new(0) };
+}
 
 struct Builder<'de> {
     json: &'de str,
@@ -31,7 +36,9 @@ impl Document {
         let (json, next) =
             memchr::memchr(b'\n', rest.as_bytes()).map_or((rest, rest.len()), |end| (&rest[..end], end + 1));
         let mut builder = Builder::new(json.trim_ascii(), false)?;
+        builder.document.nodes.reserve_exact(NODES.get());
         read::line_with(&mut builder, text, start).filter(|_| !builder.needs_care)?;
+        NODES.set(builder.document.nodes.len().min(256));
         Some((builder.document, start + next))
     }
 
@@ -54,7 +61,7 @@ impl<'de> Builder<'de> {
         // Only between values can JSON have a line break.
         let has_breaks = memchr::memchr2(b'\n', b'\r', json.as_bytes()).is_some();
         let text = if has_breaks { json.replace(['\n', '\r'], " ") } else { json.to_owned() };
-        let document = Document { text, length, nodes: Vec::with_capacity(10), is_cells: false };
+        let document = Document { text, length, nodes: Vec::new(), is_cells: false };
         Some(Self { json, document, name: Piece::default(), is_careful, needs_care: false })
     }
 

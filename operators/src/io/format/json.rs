@@ -19,7 +19,7 @@ use crate::{
 const MAX_DEPTH: usize = 128;
 
 /// The record on the line that begins at `start`, and where the next begins, if that line is ordinary.
-#[inline]
+#[inline(always)]
 pub(super) fn ordinary<T: DeserializeOwned + 'static>(text: &str, start: usize) -> Option<(T, usize)> {
     match is_document::<T>() {
         true => Document::line(text, start).and_then(|(document, next)| Some((cast(document)?, next))),

@@ -30,7 +30,7 @@ use tejo_core::{Result, Timestamp};
 use super::{location::Location, schema::is_same_name};
 
 /// A row group is in memory while it is written or read.
-const GROUP_BYTES: usize = 16 << 20;
+const GROUP_BYTES: usize = 12 << 20;
 pub(super) const BATCH_ROWS: usize = 2048;
 
 /// A data file.
@@ -61,7 +61,7 @@ impl<'a> FileWriter<'a> {
             .set_statistics_enabled(EnabledStatistics::Chunk)
             .build();
         let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
-        let writer = AsyncArrowWriter::try_new_with_options(target.with_max_concurrency(2), schema, options);
+        let writer = AsyncArrowWriter::try_new_with_options(target.with_max_concurrency(1), schema, options);
         Ok(Self { location, writer: writer.map_err(|cause| location.failed(&cause))?, file })
     }
 
@@ -69,7 +69,7 @@ impl<'a> FileWriter<'a> {
     pub(super) fn write(&mut self, batch: &RecordBatch, target: u64) -> Result<bool> {
         self.location.wait(self.writer.write(batch))?;
         let (open, closed) = (self.writer.in_progress_size(), self.writer.bytes_written());
-        if open >= GROUP_BYTES || self.writer.memory_size() >= 3 * GROUP_BYTES || (open + closed) as u64 >= target {
+        if open >= GROUP_BYTES || self.writer.memory_size() >= 2 * GROUP_BYTES || (open + closed) as u64 >= target {
             self.location.wait(self.writer.flush())?;
         }
         Ok(self.writer.bytes_written() as u64 >= target)

@@ -50,7 +50,7 @@ impl Table {
         Self {
             log: (!options.is("format", "parquet")).then(|| Arc::new(Log::new(location.clone(), retain))),
             location,
-            buffer: options.number("buffer").unwrap_or(Size::megabytes(96).0) as usize,
+            buffer: options.number("buffer").unwrap_or(Size::megabytes(64).0) as usize,
             file_size: options.number("file_size").unwrap_or(128 << 20),
         }
     }

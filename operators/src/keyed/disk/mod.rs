@@ -47,9 +47,9 @@ impl<L: Logic> Disk<L> {
     pub(super) fn new(setup: &Setup, memory: usize) -> Self {
         let birth = |value: &[u8]| L::BORN.filter(|_| !value.is_empty())?(&entry::state::<L::State>(value).ok()?.1);
         Self {
-            tree: Tree::new(setup.depot(), setup.key_groups(), [memory * 45 / 100, memory * 15 / 100], birth),
+            tree: Tree::new(setup.depot(), setup.key_groups(), [memory * 45 / 100, memory / 10], birth),
             cursors: [0, 1].map(|clock| cursor(clock, END_OF_TIME)),
-            memory: memory / 4,
+            memory: memory / 5,
             weight: (0, 0),
             logic: PhantomData,
         }
