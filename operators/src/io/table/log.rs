@@ -5,6 +5,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
+    num::NonZero,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -15,7 +16,7 @@ use delta_kernel::{
     committer::FileSystemCommitter,
     engine::arrow_data::ArrowEngineData,
     expressions::ColumnName,
-    scan::{ScanMetadata, state::ScanFile},
+    scan::{ScanMetadata, StatsOptions, state::ScanFile},
     schema::{DataType, StructField, StructType},
     table_features::ColumnMappingMode,
     transaction::{self, CommitResult, UpdateTableOperation, create_table::create_table, data_layout::DataLayout},
@@ -61,7 +62,10 @@ struct Head {
 impl Log {
     pub(super) fn new(location: Arc<Location>, retain: Option<Duration>) -> Self {
         let executor = Arc::new(TokioMultiThreadExecutor::new(location.runtime.clone()));
-        let engine = Box::new(DefaultEngineBuilder::new(location.store.clone()).with_task_executor(executor).build());
+        // Each file that is read ahead takes a thread, and each thread keeps the memory that it has once used.
+        let [files, rows] = [2, 256].map(|count| NonZero::new(count).unwrap_or(NonZero::<usize>::MIN));
+        let builder = DefaultEngineBuilder::new(location.store.clone()).with_buffer_size(files).with_batch_size(rows);
+        let engine = Box::new(builder.with_task_executor(executor).build());
         Self { location, engine, retain, head: Mutex::default() }
     }
 
@@ -276,7 +280,7 @@ impl Log {
         snapshot: &SnapshotRef,
         mut take: impl FnMut(ScanMetadata, Vec<ScanFile>) -> Result<(), KernelError>,
     ) -> Result {
-        let scanned = snapshot.clone().scan_builder().build().and_then(|scan| {
+        let scanned = snapshot.clone().scan_builder().with_stats(StatsOptions::none()).build().and_then(|scan| {
             scan.scan_metadata(&*self.engine)?.try_for_each(|batch| {
                 let batch = batch?;
                 let files = batch.visit_scan_files(Vec::new(), |files, file| files.push(file))?;
