@@ -8,7 +8,11 @@ import { linkTo } from "./format.js";
 /** @typedef {HTMLInputElement | HTMLSelectElement} Control */
 
 /** @type {Record<string, string>} */
-const EXAMPLES = { endpoint: "a file, or a URL such as amqp://host?queue=q", span: "such as 500ms or 2m", size: "such as 256MB" };
+const EXAMPLES = {
+  endpoint: "a file, or a URL such as amqp://host?queue=q",
+  span: "such as 500ms or 2m",
+  size: "such as 256MB",
+};
 
 /** A schema and those that it consists of. @param {Schema} schema @returns {Schema[]} */
 const parts = (schema) => [schema, ...[...(schema.anyOf ?? []), ...(schema.oneOf ?? [])].flatMap(parts)];
