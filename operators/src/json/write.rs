@@ -13,7 +13,6 @@ use super::{is_special, plain_length};
 pub(crate) enum Verbatim {
     Json,
     /// The contents of a string.
-    #[cfg_attr(not(feature = "geo"), expect(dead_code))]
     Text,
 }
 
