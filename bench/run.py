@@ -37,6 +37,7 @@ class Job:
 SOLAR = "solar --in IN/readings.jsonl --out OUT/out.jsonl"
 GIRA = "gira --travels IN/travels.jsonl --jams IN/jams.jsonl --irregularities IN/irregularities.jsonl --weather IN/weather --out OUT/out.jsonl"
 INGEST = "ingest --in IN/events.jsonl --out OUT/out.jsonl --key event_id --time event_timestamp"
+NEXMARK = "nexmark --in IN --out OUT/out.jsonl --query"
 WITH_FLINK = ("loop", "tejo", "tejo+checkpoints", "flink", "flink+checkpoints")
 RUST = ("timely", "renoir")
 JOBS = [
@@ -52,10 +53,8 @@ JOBS = [
     ),
     Job("ingest", "ingest", 2_000_000, INGEST, WITH_FLINK),
     Job("bzip2", "bzip2", 20_000, "bzip2 --in IN/events.jsonl --out OUT/out.bz2", ("loop", "tejo")),
-    *(
-        Job(f"q{n}", "nexmark", 4_000_000, f"nexmark --query {n} --in IN --out OUT/out.jsonl", ("loop", "tejo", *RUST))
-        for n in (1, 2, 3, 5, 7, 8)
-    ),
+    *(Job(f"q{n}", "nexmark", 4_000_000, f"{NEXMARK} {n}", ("loop", "tejo", *RUST)) for n in (1, 2, 5, 7)),
+    *(Job(f"q{n}", "sellers", 25_000_000, f"{NEXMARK} {n}", ("loop", "tejo", *RUST)) for n in (3, 8)),
 ]
 
 
@@ -121,7 +120,7 @@ class Bench:
             source + word[2:] if word.startswith("IN") else out + word[3:] if word.startswith("OUT") else word
             for word in job.command.split()
         ]
-        tejo = [str(PROGRAMS / ("tejo-bench" if job.input == "nexmark" else "tejo")), "run", *words]
+        tejo = [str(PROGRAMS / ("tejo-bench" if NEXMARK in job.command else "tejo")), "run", *words]
         one_core = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
         return [
             *(one_core if program.endswith("1-core") else []),

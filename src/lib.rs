@@ -92,4 +92,6 @@ mod manual {
     struct Readme;
     #[doc = include_str!("../docs/guide.md")]
     struct Guide;
+    #[doc = include_str!("../CONTRIBUTING.md")]
+    struct Contributing;
 }

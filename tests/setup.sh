@@ -21,7 +21,7 @@ need() {
 
 need rabbitmq-server:rabbitmq-server redis-server:redis-server make:make perl:perl c++:g++ \
     chromium:chromium chromedriver:chromium-driver promtool:prometheus etcd:etcd-server etcdctl:etcd-client \
-    ip:iproute2 nft:nftables
+    curl:curl ip:iproute2 nft:nftables
 
 # Debian has no S3 server. Without one, the cluster's tests use a folder and say so.
 minio_home="${XDG_CACHE_HOME:-$HOME/.cache}/tejo-tests/minio"

@@ -36,8 +36,7 @@ impl Tool for Demo {
     const NAME: &str = "demo";
 
     fn run(self) -> Result {
-        let folder =
-            tempfile::tempdir().map_err(|cause| Error::file("make a folder in", &std::env::temp_dir(), &cause))?;
+        let folder = crate::temporary_folder()?;
         let is_watched = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
         let events = self.events.unwrap_or(if is_watched { 144_000 } else { 6000 });
         cli::print(&format!("Joining {events} synthetic bicycle trips, jams and irregularities in Lisbon.\n"))?;

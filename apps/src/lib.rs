@@ -34,3 +34,7 @@ pub fn cli() -> Cli {
 fn default_max_delay() -> tejo::Span {
     tejo::Span::secs(1)
 }
+
+fn temporary_folder() -> tejo::Result<tempfile::TempDir> {
+    tempfile::tempdir().map_err(|cause| tejo::Error::file("make a folder in", &std::env::temp_dir(), &cause))
+}

@@ -4,6 +4,7 @@ use std::{
     f64::consts::TAU,
     fs::File,
     io::{self, BufWriter, Write},
+    ops::RangeInclusive,
     path::Path,
     sync::Arc,
 };
@@ -129,7 +130,7 @@ impl Synthetic {
         for (name, events) in crate::gira::INPUTS.into_iter().zip(self.gira_events()) {
             write_lines(&folder.join(format!("{name}.jsonl")), events)?;
         }
-        weather(&folder.join("weather"), &mut Rng::with_seed(self.seed))
+        weather(&folder.join("weather"), 7..=7, &mut Rng::with_seed(self.seed))
     }
 
     /// Writes `readings.jsonl` from so many sensors. About one value in thirty is a fault.
@@ -157,12 +158,14 @@ fn write_lines(path: &Path, mut lines: impl Iterator<Item = impl std::fmt::Displ
     write().map_err(|cause| Error::file("write", path, &cause))
 }
 
-/// July 2018 at three stations.
-fn weather(folder: &Path, rng: &mut Rng) -> Result {
+/// Some months of 2018 at three stations.
+pub(crate) fn weather(folder: &Path, months: RangeInclusive<i8>, rng: &mut Rng) -> Result {
+    let days =
+        months.flat_map(|month| (1..=jiff::civil::date(2018, month, 1).days_in_month()).map(move |day| (month, day)));
     SENSORS.into_iter().try_for_each(|(sensor, low, high)| {
-        let rows = (0..31 * 24).map(|hour| {
+        let rows = days.clone().flat_map(|day| (0..24).map(move |hour| (day, hour))).map(|((month, day), hour)| {
             let [a, b, c] = [(); 3].map(|()| if rng.u8(..25) > 0 { low + (high - low) * rng.f64() } else { -990.0 });
-            format!("2018,7,{day},{hour},{a:.1},{b:.1},{c:.1}", day = 1 + hour / 24, hour = hour % 24)
+            format!("2018,{month},{day},{hour},{a:.1},{b:.1},{c:.1}")
         });
         let header = "ANO,MS,DI,HR,1200535,1200579,1210762".to_owned();
         write_lines(&folder.join(format!("ipma_{sensor}_2018.csv")), std::iter::once(header).chain(rows))

@@ -45,7 +45,7 @@ pub mod engine {
         batch::{AnyBatch, Batch, Stamp, sample},
         channel::{Barrier, Glimpse, Output, Turn},
         confinement::{Confinement, real_path},
-        connect::{Inlet, Parcel},
+        connect::{Inlet, Parcel, push_packed},
         data::{decode, encode, key_group, size_of_encoded},
         graph::{Node, Site, Spec, Wiring, check_name, route_by_stamped_key},
         metrics::{Durations, Latencies},
@@ -58,6 +58,8 @@ pub mod engine {
 
 /// What a cluster is built on, and what it gives to a server. It is not part of Tejo's stable API.
 pub mod spread {
+    #[cfg(feature = "testkit")]
+    pub use crate::runtime::read_message;
     pub use crate::{
         membership::{Build, Cluster, NodeStatus, Question, Term, Usage},
         runtime::{Chain, Demand, Enlisted, Fleet, Heard, Line, MAX_MESSAGE, Seat, run_share},

@@ -63,7 +63,7 @@ impl Async {
 }
 
 /// Maps that must not hold up their thread.
-pub trait AsyncMap<T: Data> {
+pub trait AsyncMap<T: Data>: crate::Sealed {
     /// Calls an async function for many records at once. A record whose attempts all fail is a dead letter.
     ///
     /// It has one instance unless given more, so order and concurrency hold for the whole stream. A checkpoint

@@ -9,7 +9,7 @@ use tejo_core::{
 };
 
 /// Applies rules that change while the pipeline runs.
-pub trait Broadcast<T: Data> {
+pub trait Broadcast<T: Data>: crate::Sealed {
     /// Every instance folds all of `updates` into its own copy of a state, and `apply` sees that state with each
     /// record. Updates that are waiting are taken before records that are.
     ///

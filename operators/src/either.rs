@@ -17,7 +17,7 @@ pub enum Either<L, R> {
 
 /// Pairs a stream with one of another type. For state shared between the two, see
 /// [`KeyedStream::connect`](crate::KeyedStream::connect).
-pub trait Connect<L: Data> {
+pub trait Connect<L: Data>: crate::Sealed {
     /// The two streams, for [`co_map`](Connected::co_map) or [`co_flat_map`](Connected::co_flat_map).
     fn connect<R: Data>(self, right: Stream<R>) -> Connected<L, R>;
 }

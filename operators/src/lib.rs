@@ -1,6 +1,6 @@
 //! Tejo's operators, formats and connectors.
 //!
-//! Depend on the `tejo` crate, which re-exports all of this.
+//! Depend on the `tejo` crate, which re-exports what is meant for users.
 
 mod async_map;
 mod broadcast;
@@ -22,6 +22,7 @@ pub mod window;
 pub use async_map::{Async, AsyncMap};
 pub use broadcast::Broadcast;
 pub use either::{Connect, Connected, Either};
+pub use io::endpoint::without_passwords;
 pub use join::Table;
 pub use keyed::{Aggregate, CoProcess, Dedup, KeyBy, KeyedStream, Process, ProcessContext, TimeDomain, TimeToLive};
 pub use lookup::{Cached, Enrich, Lookup};
@@ -29,6 +30,15 @@ pub use memory::{Collect, Collected, Items, items};
 pub use shared::Shared;
 pub use split::{Split, SplitEither};
 pub use transform::Transform;
+
+mod sealed {
+    /// Keeps others from implementing the traits that give `Stream` its methods, so that those can gain more.
+    pub trait Sealed {}
+
+    impl<T> Sealed for tejo_core::Stream<T> {}
+}
+
+use sealed::Sealed;
 
 /// The name of a metric of the operator with this id.
 fn metric_name(id: &str, what: &str) -> String {

@@ -104,7 +104,7 @@ impl<L: Lookup> Cached<L> {
 }
 
 /// Adds looked-up values to records.
-pub trait Enrich<T: Data> {
+pub trait Enrich<T: Data>: crate::Sealed {
     /// Looks up each record's `key` in `table`, and gives `join` the record and the value, if there is one.
     ///
     /// ```

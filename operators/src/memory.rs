@@ -60,7 +60,7 @@ impl<I: Iterator<Item: Data> + Clone + Send + 'static> Source for Items<I> {
 }
 
 /// Sinks that need no endpoint.
-pub trait Collect<T: Data> {
+pub trait Collect<T: Data>: crate::Sealed {
     /// Keeps the records in memory. A rollback within the run takes back those that will come again.
     fn collect(self, id: &str) -> Collected<T>;
 

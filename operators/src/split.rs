@@ -21,7 +21,7 @@ use crate::Either;
 /// assert_eq!(both.sorted(), [1, 2, 10, 20]);
 /// # Ok::<(), tejo::Error>(())
 /// ```
-pub trait Split<T: Data> {
+pub trait Split<T: Data>: crate::Sealed {
     /// The records for which `test` is true, and the others.
     ///
     /// ```
@@ -58,7 +58,7 @@ pub trait Split<T: Data> {
 }
 
 /// Side outputs: any operator can emit [`Either`], and this gives each side a stream of its own type.
-pub trait SplitEither<L: Data, R: Data> {
+pub trait SplitEither<L: Data, R: Data>: crate::Sealed {
     /// The left records and the right ones.
     ///
     /// ```

@@ -9,7 +9,7 @@ use tejo_core::{
 };
 
 /// Stateless steps. They run on all cores, and keep the order of a source's records.
-pub trait Transform<T: Data>: Sized {
+pub trait Transform<T: Data>: crate::Sealed + Sized {
     /// Turns each record into another.
     ///
     /// ```

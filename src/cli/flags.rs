@@ -4,9 +4,10 @@ use clap::{Arg, ArgAction, ArgMatches, builder::PossibleValuesParser};
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
+use tejo_operators::without_passwords;
 use tejo_web::Refusal;
 
-use crate::{Error, Result, io::without_passwords};
+use crate::{Error, Result};
 
 pub(super) struct Flags {
     about: String,

@@ -4,9 +4,10 @@ use std::{io::Read, path::Path};
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
+use tejo_operators::without_passwords;
 use tejo_web::{Job, Refusal};
 
-use crate::{Error, Result, io::without_passwords};
+use crate::{Error, Result};
 
 const MAX_BYTES: u64 = 1 << 20;
 

@@ -32,8 +32,10 @@ mod bench;
 mod catalogue;
 #[cfg(feature = "cluster")]
 mod cluster;
+mod completions;
 mod flags;
 mod job;
+mod log;
 mod options;
 mod plan;
 mod remote;
@@ -53,16 +55,14 @@ use std::{
 use catalogue::{Catalogue, Entry};
 use clap::{Arg, ArgMatches};
 use flags::{Flags, of_flag};
+use log::tell;
 use options::RunOptions;
 pub use run::{run, run_shown};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
-use tracing_subscriber::{
-    filter::{LevelFilter, Targets},
-    prelude::*,
-};
+use tejo_operators::without_passwords;
 
-use crate::{Error, ErrorKind, Pipeline, Result, io::without_passwords};
+use crate::{Error, ErrorKind, Pipeline, Result};
 
 /// A pipeline with a name and parameters. The struct's fields are its flags, and their doc comments its help.
 pub trait App: DeserializeOwned + JsonSchema + 'static {
@@ -140,15 +140,10 @@ impl Cli {
             }
             Err(other) => other.exit(),
         };
-        let log = tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).with_ansi(false).without_time();
-        // Clients of brokers and tables log what Tejo then reports itself, with the operator that it concerns.
-        let levels = Targets::new()
-            .with_default(LevelFilter::WARN)
-            .with_targets(["lapin", "delta_kernel"].map(|name| (name, LevelFilter::OFF)));
-        let _ = log.finish().with(levels).try_init();
+        log::start(&matches);
         match self.dispatch(&matches) {
             Err(error) if error.kind() != ErrorKind::OutputClosed => {
-                tell(format_args!("error: {error}\n", error = report::printable(&error.to_string())));
+                log::tell_failure(&error);
                 ExitCode::from(if error.kind() == ErrorKind::Usage { 2 } else { 1 })
             }
             _ => ExitCode::SUCCESS,
@@ -183,10 +178,12 @@ impl Cli {
         let serve = cluster::commands(serve);
         parent(self.name)
             .version(self.version)
+            .arg(log::flag())
             .subcommands([run, plan, bench, clap::Command::new("apps").about("Lists the apps")])
             .subcommands(state::commands())
             .subcommands(serve)
             .subcommands(remote::commands())
+            .subcommand(completions::command())
             .subcommands(self.tools.iter().map(|tool| tool.flags.command(tool.name, true)))
     }
 
@@ -232,6 +229,7 @@ impl Cli {
             ("apps", _) => print(&report::table(
                 &self.apps.0.iter().map(|app| [app.name.into(), app.flags.summary()]).collect::<Vec<_>>(),
             )),
+            ("completions", _) => print(&completions::script(self.command(), matches)),
             ("state", _) => state::state(matches),
             ("dead-letters", _) => state::dead_letters(matches),
             ("serve", _) => {
@@ -257,9 +255,4 @@ pub fn print(text: &str) -> Result {
     out.write_all(text.as_bytes())
         .and_then(|()| out.flush())
         .map_err(|cause| Error::file("write", "stdout".as_ref(), &cause))
-}
-
-/// Writes to standard error, where a failure has nowhere to be reported.
-fn tell(text: impl std::fmt::Display) {
-    let _ = write!(io::stderr(), "{text}");
 }

@@ -79,7 +79,7 @@ impl Progress {
     const STEPS: u64 = 10_000;
 
     fn new() -> Self {
-        Self(ProgressBar::new(Self::STEPS))
+        Self(if super::log::is_json() { ProgressBar::hidden() } else { ProgressBar::new(Self::STEPS) })
     }
 
     fn show(&self, seen: &Observation) {

@@ -145,3 +145,38 @@ fn bench_measures_a_programs_own_app_and_writes_its_reports() {
     assert_says(scratch.run(&format!("{command} --state-dir ."), 2), &["give a new path"]);
     assert_says(scratch.run(&format!("{command} --restamp at"), 2), &["in.jsonl:1", "--restamp"]);
 }
+
+#[test]
+fn with_json_logs_every_line_of_standard_error_is_json() {
+    let scratch = Scratch::new();
+    scratch.write("in.jsonl", "{\"text\":\"panic\"}\n");
+    let mut lines = Vec::new();
+    for (command, status) in [
+        ("run trouble --in in.jsonl --out out.jsonl --state-dir state --log-format json", 0),
+        ("--log-format json run trouble --in missing.jsonl --out out.jsonl", 1),
+    ] {
+        let printed = scratch.run(command, status);
+        lines.extend(printed.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).expect(line)));
+    }
+    let said =
+        |level| lines.iter().filter(|line| line["level"] == level).map(|line| line.to_string()).collect::<String>();
+    assert_says(said("WARN"), &["\"pipeline\":\"trouble\"", "a note asked for it", "timestamp"]);
+    assert_says(said("INFO"), &["trouble finished"]);
+    assert_says(said("ERROR"), &["missing.jsonl"]);
+}
+
+#[test]
+fn bash_completes_a_programs_own_apps_and_their_flags() {
+    let scratch = Scratch::new();
+    assert_eq!(scratch.run("--version", 0), format!("tejo {}\n", env!("CARGO_PKG_VERSION")));
+    scratch.write("script", scratch.run("completions bash", 0));
+    for (words, want) in [("run trou", "trouble"), ("run trouble --del", "--delay-ms")] {
+        let (count, last) = (words.split(' ').count(), words.rsplit(' ').next().unwrap());
+        let ask = format!(
+            "source ./script; COMP_WORDS=(tejo {words}) COMP_CWORD={count}; _tejo tejo {last} x; echo $COMPREPLY"
+        );
+        let answer =
+            std::process::Command::new("bash").args(["-c", &ask]).current_dir(scratch.root()).output().unwrap();
+        assert_eq!(String::from_utf8_lossy(&answer.stdout).trim(), want);
+    }
+}

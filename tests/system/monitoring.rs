@@ -4,10 +4,113 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::{served::*, servers::*, support::*};
+use crate::{nodes::*, promises::assert_promised, served::*, servers::*, support::*};
 
 fn scrape(served: &Served) -> String {
-    request("GET", &format!("{}/metrics", served.url), &[], b"").unwrap().text
+    let bearer = format!("Bearer {}", served.token);
+    request("GET", &format!("{}/metrics", served.url), &[("authorization", &bearer)], b"").unwrap().text
+}
+
+const MONITORING: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../deploy/monitoring");
+
+struct Prometheus {
+    _server: Server,
+    _folder: Scratch,
+    url: String,
+}
+
+impl Prometheus {
+    /// It has the project's alert rules.
+    fn scraping(servers: &[Served]) -> Self {
+        let (folder, port) = (Scratch::new(), free_port());
+        let targets = Vec::from_iter(servers.iter().map(|served| &served.url[7..]));
+        let job = json!({
+            "job_name": "tejo", "scrape_interval": "500ms", "static_configs": [{ "targets": targets }],
+            "authorization": { "credentials": TOKEN },
+        });
+        let settings = json!({ "scrape_configs": [job], "rule_files": [format!("{MONITORING}/alerts.yml")] });
+        folder.write("prometheus.yml", settings.to_string());
+        let flags = [
+            "--config.file=prometheus.yml",
+            "--storage.tsdb.path=data",
+            &format!("--web.listen-address=127.0.0.1:{port}"),
+        ];
+        let _server = Server::start(Command::new("prometheus").args(flags), &folder, "prometheus", port);
+        let prometheus = Self { _server, _folder: folder, url: format!("http://127.0.0.1:{port}/api/v1") };
+        wait_until("it has scraped", || {
+            prometheus.first(&format!("count(tejo_build_info) / {}", servers.len())) == "1"
+        });
+        prometheus
+    }
+
+    fn get(&self, path: &str) -> Value {
+        let answer = request("GET", &format!("{}/{path}", self.url), &[], b"").unwrap();
+        serde_json::from_str::<Value>(&answer.text).unwrap_or_default()["data"].clone()
+    }
+
+    /// The value of the first series that an expression gives.
+    fn first(&self, expression: &str) -> Value {
+        let escaped: String = expression.bytes().map(|byte| format!("%{byte:02x}")).collect();
+        self.get(&format!("query?query={escaped}"))["result"][0]["value"][1].clone()
+    }
+}
+
+/// Each metric's name and type, with its labels.
+fn names(scrape: &str) -> String {
+    let described = |declared: &str| {
+        let (name, kind) = declared.split_once(' ').unwrap();
+        let sample =
+            scrape.lines().find(|line| line.split(['{', ' ']).next().unwrap().trim_end_matches("_count") == name);
+        let labels = sample.unwrap().split(['{', ',']).skip(1).map(|label| label.split('=').next().unwrap());
+        format!("{name}{{{}}} {kind}\n", Vec::from_iter(labels).join(","))
+    };
+    scrape.lines().filter_map(|line| line.strip_prefix("# TYPE ")).map(described).collect()
+}
+
+#[test]
+fn a_cluster_has_the_promised_metrics_and_data_for_every_panel_and_alert() {
+    let mut cluster = Cluster::of_three(false);
+    let node = &cluster.nodes[cluster.leader()];
+    node.create("solar", "solar", json!({ "in": "api://", "out": "out.jsonl", "window": "10ms", "max_delay": "0s" }));
+    cluster.write("in.jsonl", numbers(0..10));
+    node.create("parity", "parity", json!({ "in": "in.jsonl", "even": "even.jsonl", "odd": "odd.jsonl" }));
+    node.await_state("solar", "running");
+    let prometheus = Prometheus::scraping(&cluster.nodes);
+
+    let dashboard: Value =
+        serde_json::from_slice(&std::fs::read(format!("{MONITORING}/dashboard.json")).unwrap()).unwrap();
+    let list = |value: &Value| value.as_array().unwrap().clone();
+    let text = |value: &Value| value.as_str().unwrap().to_owned();
+    let targets = list(&dashboard["panels"]).into_iter().flat_map(|panel| list(&panel["targets"]));
+    let variables = list(&dashboard["templating"]["list"]).into_iter().filter(|variable| variable["type"] == "query");
+    let variables = variables.map(|variable| {
+        let query = text(&variable["query"]);
+        let (series, label) = query["label_values(".len()..query.len() - 1].rsplit_once(", ").unwrap();
+        format!("{series} unless on ({label}) vector(1)")
+    });
+    // An alert ends with its threshold. With `bool` it gives data whether or not that is crossed.
+    let alerts = list(&prometheus.get("rules")["groups"][0]["rules"]).into_iter().map(|rule| {
+        let query = text(&rule["query"]);
+        let (comparison, threshold) = query.rsplit_once(' ').unwrap();
+        format!("{comparison} bool {threshold}")
+    });
+    let queries = Vec::from_iter(targets.map(|target| text(&target["expr"])).chain(variables).chain(alerts));
+    assert!(queries.len() > 30);
+    for query in queries {
+        let query = query.replace("$job", "tejo").replace("$pipeline", "solar").replace("$__rate_interval", "1m");
+        wait_until(&format!("{query} gives a number"), || {
+            let reading = json!({ "sensor": "a", "time": tejo::Timestamp::now().millis(), "value": 1 });
+            node.send("POST /pipelines/solar/sources/readings", &[], reading.to_string().as_bytes());
+            prometheus.first(&query).as_str().is_some_and(|value| value != "NaN")
+        });
+    }
+    assert_promised("metrics.txt", &names(&scrape(node)));
+
+    let probe = |path| request("GET", &format!("{}{path}", cluster.nodes[0].url), &[], b"").unwrap().status;
+    assert_eq!(probe("/readyz"), 200);
+    cluster.etcd.kill();
+    wait_until("a node without etcd is not ready", || probe("/readyz") == 503);
+    assert_eq!(probe("/healthz"), 200);
 }
 
 #[test]
@@ -33,24 +136,7 @@ fn prometheus_accepts_and_scrapes_the_metrics_and_a_deleted_pipeline_has_none() 
     let check = check.expect("promtool is needed; run tests/run, or `apt-get install prometheus`");
     assert!(check.status.success() && check.stderr.is_empty(), "{}", String::from_utf8_lossy(&check.stderr));
 
-    let (folder, port) = (Scratch::new(), free_port());
-    let targets = json!([{ "job_name": "tejo", "scrape_interval": "200ms", "static_configs": [{ "targets": [&served.url[7..]] }] }]);
-    folder.write("prometheus.yml", json!({ "scrape_configs": targets }).to_string());
-    let flags =
-        ["--config.file=prometheus.yml", "--storage.tsdb.path=data", &format!("--web.listen-address=127.0.0.1:{port}")];
-    let _prometheus = Server::start(Command::new("prometheus").args(flags), &folder, "prometheus", port);
-    let query = |expression: &str| {
-        let form = [("content-type", "application/x-www-form-urlencoded")];
-        let answer = request(
-            "POST",
-            &format!("http://127.0.0.1:{port}/api/v1/query"),
-            &form,
-            format!("query={expression}").as_bytes(),
-        );
-        serde_json::from_str::<Value>(&answer.unwrap().text).unwrap_or_default()["data"]["result"][0]["value"][1]
-            .clone()
-    };
-    wait_until("it has scraped", || query("up") == "1");
+    let prometheus = Prometheus::scraping(std::slice::from_ref(&served));
     for expression in [
         "tejo_pipeline_state{pipeline='notes',state='running'}",
         "sum(tejo_actor_records_in_total{operator='slow'})",
@@ -64,7 +150,7 @@ fn prometheus_accepts_and_scrapes_the_metrics_and_a_deleted_pipeline_has_none() 
         "count(tejo_pipeline_checkpoint_size_bytes>0)/2",
         "count(process_resident_memory_bytes>0)",
     ] {
-        assert_eq!(query(expression), "1", "{expression}");
+        assert_eq!(prometheus.first(expression), "1", "{expression}");
     }
     served.call("POST /pipelines/notes/stop", Value::Null, 200);
     served.call("DELETE /pipelines/notes", Value::Null, 204);

@@ -13,7 +13,7 @@ use crate::{served::*, servers::*, support::*};
 /// Each listens on all of `host`, and with `is_secure` wants TLS and a login.
 pub struct Service {
     server: Option<Server>,
-    folder: Scratch,
+    pub folder: Scratch,
     command: Command,
     pub port: u16,
     pub url: String,
@@ -243,18 +243,19 @@ impl Cluster {
         self.await_at(nodes[0], &path, "it runs", |pipeline| pipeline["state"] == "running");
     }
 
-    /// Every node has actors that got records, and sends to the others.
+    /// Every node has actors that got records, and exchanges some with the others. A light load is decoded on its source's node alone.
     #[track_caller]
     pub fn await_traffic_on_all(&self, pipeline: &str) {
         self.await_at(1, &format!("/pipelines/{pipeline}/graph"), "all nodes have traffic", |graph| {
             let [actors, channels] = ["actors", "channels"].map(|part| graph[part].as_array().unwrap());
             (0..self.nodes.len()).all(|node| {
-                let sends = |actor: &Value| {
-                    channels.iter().any(|way| way["from"] == actor["id"] && way["remote"] == true && way["bytes"] != 0)
+                let crosses = |actor: &Value| {
+                    let is_own = |way: &&Value| way["from"] == actor["id"] || way["to"] == actor["id"];
+                    channels.iter().filter(is_own).any(|way| way["remote"] == true && way["bytes"] != 0)
                 };
                 actors
                     .iter()
-                    .any(|actor| actor["node"] == format!("n{node}") && actor["records_in"] != 0 && sends(actor))
+                    .any(|actor| actor["node"] == format!("n{node}") && actor["records_in"] != 0 && crosses(actor))
             })
         });
         let graph = self.nodes[2].get(&format!("/pipelines/{pipeline}/graph"));

@@ -126,6 +126,14 @@ impl Front {
         self.closed.load(Relaxed)
     }
 
+    /// Why a request should go to another server, if it should.
+    pub(crate) fn unreadiness(&self) -> Option<&'static str> {
+        let lacks_leader = self.cluster.as_ref().is_some_and(|cluster| cluster.leader().is_none());
+        self.is_closed()
+            .then_some("it is shutting down")
+            .or(lacks_leader.then_some("it knows of no leader; check etcd"))
+    }
+
     /// Ends the event streams, and has its own pipelines begin to stop.
     pub(crate) fn close(&self) {
         self.closed.store(true, Relaxed);

@@ -59,7 +59,7 @@ impl Guard {
                 .is_ok_and(|address| address.is_loopback() || !self.is_loopback)
     }
 
-    /// What the request's sender may do. The pages themselves and `/healthz` hold no data, and need no token.
+    /// What the request's sender may do. The pages themselves and the probes hold no data, and need no token.
     pub(crate) fn admit(&self, request: &ServiceRequest) -> Answer<Access> {
         let text = |name| request.headers().get(name).map(|value| value.to_str().unwrap_or_default());
         let host =
@@ -84,7 +84,7 @@ impl Guard {
                 (true, _) => Access::Change,
                 _ if self.token.is_none() && self.read_token.is_none() => Access::Change,
                 (_, true) => Access::Read,
-                _ if ["/", "/healthz"].contains(&path) || path.starts_with("/ui/") => Access::Read,
+                _ if ["/", "/healthz", "/readyz"].contains(&path) || path.starts_with("/ui/") => Access::Read,
                 _ => {
                     let detail = "this server needs its token, as `Authorization: Bearer TOKEN`";
                     return Err(Problem::new(StatusCode::UNAUTHORIZED, detail));

@@ -55,11 +55,17 @@ impl Lookup for InRedis {
 /// Puts IPMA's hourly weather into Redis, for `run gira --weather redis://…`.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct LoadWeather {
-    /// A folder of files named `ipma_<sensor>_<year>.csv`.
+    /// A folder of files named `ipma_<sensor>_<year>.csv` [default: a synthetic year]
     #[schemars(extend("format" = "dir"))]
-    from: PathBuf,
+    from: Option<PathBuf>,
     /// The database, such as redis://localhost/0.
     to: Endpoint,
+}
+
+fn synthetic() -> Result<Sensors> {
+    let folder = crate::temporary_folder()?;
+    crate::synthetic::weather(folder.path(), 1..=12, &mut fastrand::Rng::with_seed(0))?;
+    Sensors::read(folder.path())
 }
 
 impl Tool for LoadWeather {
@@ -68,7 +74,7 @@ impl Tool for LoadWeather {
     fn run(self) -> Result {
         let to = self.to.clone().or_option("prefix", PREFIX)?;
         let sink = RedisKeys::<Weather>::new(&to).and_then(|_| write_messages(to))?;
-        let sensors = Sensors::read(&self.from)?;
+        let sensors = self.from.as_deref().map_or_else(synthetic, Sensors::read)?;
         let hours: BTreeSet<_> = sensors.0.values().flat_map(|hours| hours.keys().copied()).collect();
         let values = hours.iter().filter_map(|hour| Some(Message::new(sensors.at(*hour)?).with_key(key(*hour))));
         let values: Vec<_> = values.chain([Message::new(Weather::new()).with_key(LOADED)]).collect();

@@ -65,7 +65,6 @@ fn on_timely<J: Job>(from: PathBuf, to: PathBuf) {
 
 fn on_renoir<J: Job>(from: PathBuf, to: PathBuf) {
     let (context, folder) = (StreamContext::new(RuntimeConfig::local(cores()).unwrap()), to.clone());
-    let groups = cores();
     context
         // Reading begins at the first `next`, on the worker's own thread.
         .stream_par_iter(move |part, parts| {
@@ -74,10 +73,11 @@ fn on_renoir<J: Job>(from: PathBuf, to: PathBuf) {
         })
         .batch_mode(BatchMode::fixed(16 << 10))
         .repartition_by(renoir::Replication::Unlimited, |(key, _)| J::group(key))
-        .key_by(move |(key, _)| J::group(key) % groups)
+        // This key moves nothing: each worker folds all that it got.
+        .key_by(|_| ())
         .fold(Summaries::<J>::default(), add::<J>)
-        .for_each(move |(group, merged)| {
-            J::finish(merged.into_iter(), &mut Out::new(&folder, &format!("part-{group}")))
+        .for_each(move |((), merged)| {
+            J::finish(merged.into_iter(), &mut Out::new(&folder, &format!("part-{:?}", std::thread::current().id())))
         });
     context.execute_blocking();
 }

@@ -3,7 +3,11 @@
 use std::{io::Write, path::Path};
 
 use fastrand::Rng;
-use nexmark::{EventGenerator, config::NexmarkConfig, event::Event};
+use nexmark::{
+    EventGenerator,
+    config::NexmarkConfig,
+    event::{Event, EventType},
+};
 use serde_json::json;
 
 use crate::files::Out;
@@ -116,12 +120,22 @@ pub fn generate(input: &str, count: u64, folder: &Path) {
                 }));
             }
         }
-        "nexmark" => {
+        "nexmark" | "sellers" => {
             let [mut persons, mut auctions, mut bids] =
                 ["persons", "auctions", "bids"].map(|name| Out::new(folder, &format!("{name}.jsonl")));
-            for event in EventGenerator::new(NexmarkConfig { base_time: START as u64, ..NexmarkConfig::default() })
-                .take(count as usize)
-            {
+            let all = EventGenerator::new(NexmarkConfig { base_time: START as u64, ..NexmarkConfig::default() });
+            // 92 % of the events are bids, which the queries about sellers do not read.
+            let kinds =
+                if input == "sellers" { &[EventType::Person, EventType::Auction][..] } else { &[EventType::Bid] };
+            let of_kind = |kind: &EventType| {
+                let share = match kind {
+                    EventType::Person => 1,
+                    EventType::Auction => 3,
+                    EventType::Bid => 46,
+                };
+                all.clone().with_type_filter(*kind).take((count * share / 50) as usize)
+            };
+            for event in kinds.iter().flat_map(of_kind) {
                 match event {
                     Event::Person(person) => persons.put(&person),
                     Event::Auction(auction) => auctions.put(&auction),

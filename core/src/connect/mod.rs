@@ -1,5 +1,6 @@
 //! Sources and sinks: the traits that connectors implement, and the operators that run them.
 
+mod channels;
 mod feed;
 mod inlet;
 mod journaled;
@@ -12,6 +13,6 @@ mod source;
 mod source_operator;
 
 pub use inlet::{Inlet, Parcel};
-pub use outbox::Outbox;
+pub use outbox::{Outbox, push_packed};
 pub use sink::{Destination, Sink, SinkContext, Terminal};
 pub use source::{Input, Source, SourceStatus};

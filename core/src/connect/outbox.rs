@@ -65,13 +65,6 @@ impl<T> Outbox<T> {
         }
     }
 
-    /// Adds one value that stands for `count` records and takes `bytes`, such as a chunk of lines for a later step
-    /// to decode. Offsets, rates and metrics count it as `count`.
-    pub fn push_packed(&mut self, value: T, count: u64, bytes: usize) {
-        self.count += count;
-        self.items.push(Item::Packed { value, count, bytes });
-    }
-
     /// For a source that does not rewind: remembers an id, made of these parts, and says whether it differs from the
     /// latest 100,000. They are journaled with the records, so a message that comes again after a crash is known.
     pub fn is_new(&mut self, id: &[&[u8]]) -> bool {
@@ -123,4 +116,11 @@ impl<T> Outbox<T> {
     pub fn progress(&mut self, done: u64, total: u64) {
         self.progress = Some((done, total));
     }
+}
+
+/// Adds one value that stands for `count` records and takes `bytes`, such as a chunk of lines for a later step to decode.
+/// Offsets, rates and metrics count it as `count`.
+pub fn push_packed<T>(out: &mut Outbox<T>, value: T, count: u64, bytes: usize) {
+    out.count += count;
+    out.items.push(Item::Packed { value, count, bytes });
 }

@@ -138,7 +138,7 @@ impl SinkContext {
 /// Something that [`Stream::sink`] accepts: a [`Sink`], or a sink with the steps that encode for it.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a sink of `{T}`",
-    note = "use `write(endpoint)?`, or implement `Sink` with `type Record = {T}`"
+    note = "use `write(endpoint)?` or the `Sender` of a bounded tokio channel, or implement `Sink` with `type Record = {T}`"
 )]
 pub trait Destination<T> {
     /// Adds its operators after the stream.

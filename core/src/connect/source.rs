@@ -97,7 +97,7 @@ pub enum SourceStatus {
 /// Something that [`Pipeline::source`] accepts: a [`Source`], or a source with the steps that decode it.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a source of `{T}`",
-    note = "use `read(endpoint)?` or `items(collection)`, or implement `Source`"
+    note = "use `read(endpoint)?`, `items(collection)` or the `Receiver` of a bounded tokio channel, or implement `Source`"
 )]
 pub trait Input<T> {
     /// Adds its operators to the pipeline.

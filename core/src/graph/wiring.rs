@@ -172,6 +172,7 @@ pub trait Wiring: Sized {
     fn site(&self) -> Site;
 }
 
+#[doc(hidden)]
 impl<T: Data> Wiring for Stream<T> {
     fn then<O: Operator>(self, spec: Spec, factory: impl Fn(&Setup) -> Result<O> + Send + Sync + 'static) -> Node {
         let node = self.site().add(spec, factory);

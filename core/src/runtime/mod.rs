@@ -33,6 +33,8 @@ pub use monitor::Monitor;
 pub use operator::Operator;
 pub use panic::{catch_async, catch_panic};
 pub(crate) use presence::Presence;
+#[cfg(feature = "testkit")]
+pub use remote::read_message;
 pub(crate) use remote::{Call, Courier, Party, Receipt};
 pub use remote::{Chain, Demand, Enlisted, Fleet, Heard, Line, MAX_MESSAGE, Seat, run_share};
 pub use request::Request;

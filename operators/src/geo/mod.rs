@@ -4,6 +4,7 @@ mod validate;
 
 use std::{borrow::Cow, fmt};
 
+#[doc(no_inline)]
 pub use ::geo::Point;
 use ::geo::{
     Coord, CoordsIter, Distance, Euclidean, Geometry as Shape, HasDimensions, LineString, MultiLineString, MultiPoint,

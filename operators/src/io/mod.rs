@@ -6,7 +6,7 @@
 #[cfg(any(feature = "rabbitmq", feature = "redis", feature = "kafka"))]
 mod broker;
 mod document;
-mod endpoint;
+pub(crate) mod endpoint;
 mod file;
 mod format;
 mod inlet;
@@ -20,9 +20,10 @@ mod writer;
 
 #[cfg(feature = "redis")]
 pub use broker::redis::RedisKeys;
+#[doc(no_inline)]
 pub use bytes::Bytes;
 pub use document::Document;
-pub use endpoint::{Endpoint, IntoEndpoint, without_passwords};
+pub use endpoint::{Endpoint, IntoEndpoint};
 pub use format::custom::{Format, parse_cell};
 pub use message::Message;
 pub use reader::{Reader, read, read_blocks, read_lines, read_messages};

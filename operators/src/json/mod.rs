@@ -3,6 +3,7 @@
 pub(crate) mod read;
 mod write;
 
+use wide::u8x16;
 pub(crate) use write::{Verbatim, takes_verbatim, write_json, write_verbatim};
 
 const ONES: u64 = u64::MAX / 255;
@@ -15,27 +16,26 @@ fn is_special(byte: u8) -> bool {
 /// Where the first quote, backslash or control character is, or else the length.
 #[inline(always)]
 fn plain_length(bytes: &[u8]) -> usize {
-    let mut at = 0;
-    while let Some(word) = bytes[at..].first_chunk() {
-        let word = u64::from_le_bytes(*word);
-        let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word;
-        let found = (below(word ^ (ONES * 0x22), 1) | below(word ^ (ONES * 0x5c), 1) | below(word, b' ')) & (ONES << 7);
-        if found != 0 {
-            return at + found.trailing_zeros() as usize / 8;
-        }
-        at += 8;
-        if at == 32 {
-            at += plain_blocks(&bytes[at..]);
+    let specials = |block: &[u8; 16]| {
+        let (block, all) = (u8x16::from_array(*block), u8x16::splat);
+        (block.simd_eq(all(b'"')) | block.simd_eq(all(b'\\')) | block.min(all(0x1f)).simd_eq(block)).to_bitmask()
+    };
+    if let Some(found @ 1..) = bytes.first_chunk().map(specials) {
+        return found.trailing_zeros() as usize;
+    }
+    let mut at = bytes.len().min(16) & 16;
+    while let Some([low, high]) = bytes[at..].as_chunks().0.first_chunk() {
+        match specials(low) | specials(high) << 16 {
+            0 => at += 32,
+            found => return at + found.trailing_zeros() as usize,
         }
     }
-    at + bytes[at..].iter().take_while(|byte| !is_special(**byte)).count()
+    at + plain_tail(&bytes[at..])
 }
 
-/// How many bytes are in whole blocks with nothing special. The compiler makes vector instructions of this.
 #[inline(never)]
-fn plain_blocks(bytes: &[u8]) -> usize {
-    let is_plain = |block: &&[u8; 32]| block.iter().fold(0, |found, byte| found | u8::from(is_special(*byte))) == 0;
-    32 * bytes.as_chunks().0.iter().take_while(is_plain).count()
+fn plain_tail(bytes: &[u8]) -> usize {
+    bytes.iter().take_while(|byte| !is_special(**byte)).count()
 }
 
 #[cfg(test)]
@@ -144,6 +144,10 @@ mod tests {
             let _ =
                 (agrees::<Value>(odd), agrees::<f32>(odd), agrees::<f64>(odd), agrees::<i64>(odd), agrees::<u128>(odd));
         }
+        for power in (0..20).map(|digits| 10_u64.pow(digits)) {
+            written(&(power - 1, power, power + 1, u64::MAX, i64::MIN, -1_i8));
+        }
+        written(&Vec::from_iter((0..10_000).map(|part| part * 10_001)));
         assert!(!agrees::<Value>(&"[".repeat(100_000)) && !agrees::<Box<RawValue>>("{}"));
     }
 

@@ -6,7 +6,7 @@ use serde::{
 };
 use serde_json::{Error, Result};
 
-use super::{is_special, plain_length};
+use super::{ONES, is_special, plain_length};
 
 /// What bytes are that go into the output as they are.
 #[derive(Clone, Copy)]
@@ -75,6 +75,16 @@ fn name(out: &mut Vec<u8>, name: &'static str) -> Result<()> {
     quoted(out, name, !name.bytes().fold(false, |found, byte| found | is_special(byte))).map(|()| out.push(b':'))
 }
 
+/// The eight digits of a number below 10⁸, one in each byte and the first in the lowest. It is halved three times, all parts at once.
+#[inline(always)]
+fn digits(number: u64) -> u64 {
+    let fours = (number / 10_000) | (number % 10_000) << 32;
+    let high = (fours * 10_486) >> 20 & 0x7f_0000_007f;
+    let pairs = high | (fours - high * 100) << 16;
+    let high = (pairs * 103) >> 10 & 0x000f_000f_000f_000f;
+    high | (pairs - high * 10) << 8
+}
+
 /// A list or an object that is being written.
 struct Parts<'a> {
     out: &'a mut Vec<u8>,
@@ -86,6 +96,32 @@ impl<'a> Writer<'a> {
     #[inline(always)]
     fn put(self, bytes: &[u8]) -> Result<()> {
         self.out.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    #[inline]
+    fn whole(self, is_negative: bool, size: impl Into<u64>) -> Result<()> {
+        const EIGHT: u64 = 100_000_000;
+        let size = size.into();
+        self.out.extend(is_negative.then_some(b'-'));
+        let (first, further) = match size {
+            ..EIGHT => (size, 0),
+            _ if size < EIGHT * EIGHT => (size / EIGHT, 1),
+            _ => (size / EIGHT / EIGHT, 2),
+        };
+        // A copy of a fixed length needs no call.
+        let (first, mut put) = (digits(first), |digits: u64, unused: usize| {
+            self.out.extend_from_slice(&(digits | (ONES * 0x30)).to_le_bytes());
+            self.out.truncate(self.out.len() - unused);
+        });
+        let zeros = (first | 1 << 56).trailing_zeros() as usize / 8;
+        put(first >> (8 * zeros), zeros);
+        if further > 1 {
+            put(digits(size / EIGHT % EIGHT), 0);
+        }
+        if further > 0 {
+            put(digits(size % EIGHT), 0);
+        }
         Ok(())
     }
 
@@ -120,10 +156,11 @@ impl<'a> Serializer for Writer<'a> {
     type SerializeStruct = Parts<'a>;
     type SerializeStructVariant = Parts<'a>;
 
-    numbers!(|self, number| self.put(itoa::Buffer::new().format(number).as_bytes());
-        serialize_i8 i8, serialize_i16 i16, serialize_i32 i32, serialize_i64 i64, serialize_i128 i128,
-        serialize_u8 u8, serialize_u16 u16, serialize_u32 u32, serialize_u64 u64, serialize_u128 u128);
-    numbers!(|self, number| serde_json::to_writer(self.out, &number); serialize_f32 f32, serialize_f64 f64, serialize_char char);
+    numbers!(|self, number| self.whole(false, number); serialize_u8 u8, serialize_u16 u16, serialize_u32 u32, serialize_u64 u64);
+    numbers!(|self, number| self.whole(number < 0, number.unsigned_abs());
+        serialize_i8 i8, serialize_i16 i16, serialize_i32 i32, serialize_i64 i64);
+    numbers!(|self, number| serde_json::to_writer(self.out, &number);
+        serialize_i128 i128, serialize_u128 u128, serialize_f32 f32, serialize_f64 f64, serialize_char char);
 
     #[inline]
     fn serialize_bool(self, value: bool) -> Result<()> {

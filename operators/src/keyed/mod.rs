@@ -24,7 +24,7 @@ use tejo_core::{
 use crate::Either;
 
 /// Groups a stream by a key.
-pub trait KeyBy<T: Data> {
+pub trait KeyBy<T: Data>: crate::Sealed {
     /// Records with equal keys go to the same instance of the next operator, in their source's order.
     ///
     /// `key` may be called more than once for a record, and must give the same key each time.

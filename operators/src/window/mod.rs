@@ -45,7 +45,7 @@ pub struct Windowed<K, V> {
 }
 
 /// Windows over a whole stream.
-pub trait GlobalWindow<T: Data> {
+pub trait GlobalWindow<T: Data>: crate::Sealed {
     /// Puts all records into the same windows, whatever their key. One instance does the work, except in a join.
     ///
     /// ```

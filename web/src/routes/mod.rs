@@ -157,6 +157,13 @@ async fn scrape(front: Data<Front>) -> HttpResponse {
     }
 }
 
+async fn readiness(front: Data<Front>) -> HttpResponse {
+    match front.unreadiness() {
+        Some(why) => Problem::new(StatusCode::SERVICE_UNAVAILABLE, why).response(),
+        None => HttpResponse::Ok().content_type("text/plain; charset=utf-8").body("ok\n"),
+    }
+}
+
 pub(crate) fn configure(config: &mut ServiceConfig) {
     let routes = table();
     let document = openapi::document(&routes);
@@ -181,6 +188,7 @@ pub(crate) fn configure(config: &mut ServiceConfig) {
         readable().to(move || std::future::ready(HttpResponse::Ok().json(&document))),
     );
     config.route("/metrics", readable().to(scrape)).route("/healthz", readable().to(async || "ok\n"));
+    config.route("/readyz", readable().to(readiness));
     for (path, kind, text) in assets::FILES {
         config
             .route(path, readable().to(move || std::future::ready(HttpResponse::Ok().content_type(*kind).body(*text))));

@@ -89,6 +89,12 @@ fn unpack(mut bytes: &[u8], decoder: Decoder, own: &Places) -> Result<AnyBatch> 
     })
 }
 
+/// Reads a message from another node and the batch after it, for the fuzzer.
+#[cfg(feature = "testkit")]
+pub fn read_message<T: crate::Data>(bytes: &Bytes) -> Result {
+    unpack(&Wire::read(bytes)?.1, AnyBatch::decode::<T>, &Places::default()).map(drop)
+}
+
 /// The sender's end.
 pub(crate) struct Courier {
     id: ChannelId,

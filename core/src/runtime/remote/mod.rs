@@ -15,6 +15,8 @@ mod share;
 use std::sync::Arc;
 
 use bytes::Bytes;
+#[cfg(feature = "testkit")]
+pub use courier::read_message;
 pub(crate) use courier::{Courier, Dock, Receipt, Sealed};
 pub(super) use crew::Crew;
 pub use demand::{Chain, Demand};

@@ -17,8 +17,7 @@ use crate::json::{Verbatim, takes_verbatim, write_verbatim};
 /// assert_eq!(event.json(), r#"{"id": 12345678901234567890123, "price": 1.50}"#);
 /// # Ok::<(), tejo::Error>(())
 /// ```
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(remote = "Self")]
+#[derive(Clone)]
 pub struct Document {
     /// The JSON, and after it those of its strings that had escapes.
     text: String,
@@ -152,7 +151,7 @@ impl Serialize for Document {
         match serializer.is_human_readable() {
             true if takes_verbatim::<S>() => write_verbatim(serializer, Verbatim::Json, self.json().as_bytes()),
             true => self.root().serialize(serializer),
-            false => Self::serialize(self, serializer),
+            false => (&self.text, self.length, &self.nodes, self.is_cells).serialize(serializer),
         }
     }
 }
@@ -161,7 +160,12 @@ impl<'de> Deserialize<'de> for Document {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         match deserializer.is_human_readable() {
             true => Self::parse(&serde_json::Value::deserialize(deserializer)?.to_string()).map_err(de::Error::custom),
-            false => Self::deserialize(deserializer),
+            false => Deserialize::deserialize(deserializer).map(|(text, length, nodes, is_cells)| Self {
+                text,
+                length,
+                nodes,
+                is_cells,
+            }),
         }
     }
 }

@@ -175,7 +175,7 @@ impl fmt::Display for Server {
 /// The text with each URL that may hold a password cut down to its scheme, for messages that quote what a user typed.
 ///
 /// ```
-/// let shown = tejo::io::without_passwords("unexpected 'amqp://me:secret@host?queue=q' found");
+/// let shown = tejo_operators::without_passwords("unexpected 'amqp://me:secret@host?queue=q' found");
 /// assert_eq!(shown, "unexpected 'amqp://… found");
 /// ```
 pub fn without_passwords(text: &str) -> String {

@@ -80,7 +80,7 @@ impl Chunk {
             Self::Messages(messages) => messages.iter().map(|message| message.value.len()).sum(),
             Self::Skipped => 0,
         };
-        out.push_packed(self, count as u64, bytes);
+        tejo_core::engine::push_packed(out, self, count as u64, bytes);
     }
 }
 
