@@ -207,3 +207,10 @@ fn a_program_writes_its_own_type() {
     pipeline.run().unwrap();
     assert!(Table::in_folder(&scratch, "t").days().keys().eq(["1969-12-31", "1970-01-01"]));
 }
+
+#[test]
+fn cells_with_a_comma_are_numbers_unless_they_can_be_read_in_two_ways() {
+    let input = "id;at;a;b;c\n1;1700000000000;1234,5;1,234.5;1,234\n";
+    let (rows, _) = ingest(&Scratch::new(), input, "--key id");
+    assert_eq!(json!([rows[0]["a"], rows[0]["b"], rows[0]["c"]]), json!([1234.5, 1234.5, "1,234"]));
+}

@@ -1,9 +1,12 @@
 //! One value of a record, as its column holds it. Nothing is rounded to make it fit, except in a column of 32-bit floats.
 
-use tejo_core::Timestamp;
+use tejo_core::{Timestamp, engine::Conventions};
 
 use super::schema::Kind;
-use crate::io::document::{Part, Value};
+use crate::io::{
+    document::{Part, Value},
+    parse_cell,
+};
 
 pub(super) const DAY: i64 = 86_400_000_000;
 
@@ -40,8 +43,17 @@ fn meaning_of_cell(part: Part<'_>) -> Value {
     match serde_json::from_str::<serde_json::Number>(text) {
         Ok(number) if text.contains(['.', 'e', 'E']) => number.as_f64().map_or(part.value(), Value::Float),
         Ok(number) => number.as_i64().map_or(Value::Huge(piece), Value::Int),
+        Err(_) if let Some(number) = with_comma(text) => Value::Float(number),
         Err(_) => text.to_ascii_lowercase().parse().map_or(part.value(), Value::Bool),
     }
+}
+
+/// Such as `1234,5` or `1,234.5`. One that can be read in two ways stays text.
+fn with_comma(text: &str) -> Option<f64> {
+    let digits = text.bytes().filter(u8::is_ascii_digit).count();
+    let number = (text.contains(',') && digits <= 15).then(|| parse_cell(text).ok()).flatten();
+    Conventions::take_doubt();
+    number
 }
 
 /// The type of a new column for a value that is no list or object.
