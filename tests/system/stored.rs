@@ -245,9 +245,10 @@ fn a_clusters_keys_and_store_resume() {
         let mut cluster = cluster();
         copy(&scratch, &cluster);
         scratch.json("etcd.jsonl").into_iter().for_each(|key| drop(ask(&cluster, "put", key)));
-        cluster.start_all();
-        cluster.await_spread("solar", &[0, 1]);
-        cluster.await_spread("ingest", &[0, 1]);
+        // With a second node, the pipelines would move at some moment of the checks.
+        cluster.start(0);
+        cluster.await_spread("solar", &[0]);
+        cluster.await_spread("ingest", &[0]);
         go_on(&cluster.nodes[0]);
     });
 }
