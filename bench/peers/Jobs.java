@@ -1,3 +1,5 @@
+import java.io.BufferedOutputStream;
+import java.io.IOException;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Paths;
@@ -13,7 +15,7 @@ import org.apache.flink.api.common.eventtime.WatermarkStrategy;
 import org.apache.flink.api.common.functions.AggregateFunction;
 import org.apache.flink.api.common.functions.OpenContext;
 import org.apache.flink.api.common.functions.RichFilterFunction;
-import org.apache.flink.api.common.serialization.Encoder;
+import org.apache.flink.api.common.serialization.BulkWriter;
 import org.apache.flink.api.common.state.ValueState;
 import org.apache.flink.api.common.state.ValueStateDescriptor;
 import org.apache.flink.api.common.typeinfo.Types;
@@ -28,7 +30,7 @@ import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.ObjectMap
 import org.apache.flink.shaded.jackson2.com.fasterxml.jackson.databind.ObjectReader;
 import org.apache.flink.streaming.api.datastream.DataStream;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
-import org.apache.flink.streaming.api.functions.sink.filesystem.rollingpolicies.OnCheckpointRollingPolicy;
+import org.apache.flink.streaming.api.functions.sink.filesystem.bucketassigners.BasePathBucketAssigner;
 import org.apache.flink.streaming.api.functions.windowing.WindowFunction;
 import org.apache.flink.streaming.api.windowing.assigners.SlidingEventTimeWindows;
 import org.apache.flink.streaming.api.windowing.assigners.TumblingEventTimeWindows;
@@ -82,7 +84,8 @@ public final class Jobs {
             case "solar" -> write(solar(read(flink, from + "readings.jsonl"), MINUTE), to);
             case "sliding" -> write(solar(read(flink, from + "readings.jsonl"), Duration.ofSeconds(10)), to);
             case "parity" -> {
-                var numbers = read(flink, from + "numbers.jsonl").map(line -> Long.parseLong(parse(line).NUMBER));
+                // With no exchange, one core would do it all.
+                var numbers = read(flink, from + "numbers.jsonl").rebalance().map(line -> Long.parseLong(parse(line).NUMBER));
                 write(numbers.filter(number -> number % 2 == 0).map(number -> "{\"number\":" + number + "}"), to + "/even");
                 write(numbers.filter(number -> number % 2 != 0).map(number -> "{\"number\":" + number + "}"), to + "/odd");
             }
@@ -103,9 +106,28 @@ public final class Jobs {
         return flink.fromSource(FileSource.forRecordStreamFormat(new TextLineInputFormat(), new Path(file)).build(), WatermarkStrategy.noWatermarks(), file);
     }
 
+    /** By default, each row would cost a system call, and the formatting of the time of day. */
     private static void write(DataStream<String> rows, String folder) {
-        Encoder<String> asLine = (row, out) -> out.write((row + '\n').getBytes(StandardCharsets.UTF_8));
-        rows.sinkTo(FileSink.forRowFormat(new Path(folder), asLine).withRollingPolicy(OnCheckpointRollingPolicy.build()).build());
+        BulkWriter.Factory<String> buffered = file -> new LineWriter(new BufferedOutputStream(file, 256 << 10));
+        rows.sinkTo(FileSink.forBulkFormat(new Path(folder), buffered).withBucketAssigner(new BasePathBucketAssigner<>()).build());
+    }
+
+    private record LineWriter(BufferedOutputStream out) implements BulkWriter<String> {
+        @Override
+        public void addElement(String row) throws IOException {
+            out.write(row.getBytes(StandardCharsets.UTF_8));
+            out.write('\n');
+        }
+
+        @Override
+        public void flush() throws IOException {
+            out.flush();
+        }
+
+        @Override
+        public void finish() throws IOException {
+            flush();
+        }
     }
 
     private static <T> DataStream<T> timed(DataStream<T> records, SerializableTimestampAssigner<T> time) {
