@@ -88,7 +88,7 @@ pub(super) fn find(columns: &[Column], field: &str, guess: usize, is_top: bool) 
         return Some(guess);
     }
     columns.iter().position(|column| column.name == field).or_else(|| {
-        let name = column_name(field, is_top);
+        let name = columns.first().map(|_| column_name(field, is_top))?;
         columns.iter().position(|column| is_same_name(&column.name, &name))
     })
 }
