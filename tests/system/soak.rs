@@ -56,10 +56,13 @@ fn output_is_exact_and_memory_disk_and_open_files_are_flat() {
         served.create("gira", "gira", params);
         served.await_state("gira", "running");
         let flags = queues.each_ref().map(|(input, queue)| format!("--{input} {queue}")).join(" ");
-        feeds.push(cluster.spawn(&format!("feed --from . {flags} --rate {RATE}")));
+        // Its warnings of each restart would fill a pipe, and stop it.
+        let log = std::fs::File::create(cluster.path(&format!("feed-{name}.log"))).unwrap();
+        feeds.push(Program::of(cluster.command(&format!("feed --from . {flags} --rate {RATE}")).stderr(log)));
     }
 
     let (began, mut rng, mut samples) = (Instant::now(), fastrand::Rng::with_seed(1), Vec::new());
+    let mut taken = None;
     for round in 0.. {
         // This wait is the time between faults.
         std::thread::sleep(ms(rng.i64(15_000..25_000)));
@@ -69,6 +72,13 @@ fn output_is_exact_and_memory_disk_and_open_files_are_flat() {
             [store, spared.path("state"), killed.path("state")].map(|path| kilobytes_in(&path));
         samples.push([memory, files, store, own_memory, own_files, own_disk, held_by(&mut killed)[1], other_disk]);
         println!("{:>5} s {:>7?}", began.elapsed().as_secs(), samples[round]);
+        if round % 6 == 0 {
+            let now = spared.get("/pipelines/gira")["records_in"].as_u64();
+            assert!(
+                now > std::mem::replace(&mut taken, now),
+                "nothing came in, and an idle process is bound to be flat"
+            );
+        }
         if began.elapsed() >= length.0 {
             break;
         }
