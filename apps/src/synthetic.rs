@@ -83,7 +83,7 @@ impl Synthetic {
     ) -> Events {
         Events {
             rng: Rng::with_seed(self.seed.wrapping_mul(streams).wrapping_add(stream)).fork(),
-            numbers: 0..self.events / streams,
+            numbers: 0..self.events / streams + u64::from(stream < self.events % streams),
             clock: START as f64,
             gap: 1000.0 * streams as f64 / self.rate,
             disorder: self.disorder,

@@ -84,6 +84,6 @@ fn bzip2_round_trips_under_every_balance() {
 #[test]
 fn the_demo_shows_results_and_leaves_nothing_behind() {
     let scratch = Scratch::new();
-    assert_says(scratch.run("demo --events 3000", 0), &["synthetic", "beside jam", "°C", "3,000 in"]);
+    assert_says(scratch.run("demo --events 3002", 0), &["synthetic", "beside jam", "°C", "3,002 in"]);
     assert_eq!(scratch.names(""), [""; 0]);
 }

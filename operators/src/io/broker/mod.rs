@@ -22,6 +22,7 @@ use super::{
 };
 
 /// One read takes no more than about this from a broker.
+#[cfg(any(feature = "rabbitmq", feature = "redis"))]
 const READ_BYTES: usize = 1 << 20;
 
 pub(super) fn connecting_options(server: &Server) -> &'static str {
