@@ -89,7 +89,11 @@ fn main() -> Result {
     let report = shop.output(Shop::REPORT).collect("report");
 
     let summary = pipeline.run()?;
-    report.take().iter().for_each(|line| println!("{line}"));
-    summary.dead_letters.iter().for_each(|letter| println!("set aside: {letter}"));
+    for line in report.take().iter() {
+        println!("{line}");
+    }
+    for letter in &summary.dead_letters {
+        println!("set aside: {letter}");
+    }
     Ok(())
 }

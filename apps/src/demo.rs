@@ -65,10 +65,12 @@ impl Tool for Demo {
 }
 
 fn examples(rows: &Path) -> Result<String> {
-    let (mut lines, mut last) = (Vec::new(), Value::Null);
+    let mut lines = Vec::new();
+    let mut last = Value::Null;
     for line in BufReader::new(File::open(rows)?).lines() {
         let row: Value = serde_json::from_str(&line?).map_err(Error::permanent)?;
-        let (travel, jam) = (&row["travel"]["id"], &row["jam"]["id"]);
+        let travel = &row["travel"]["id"];
+        let jam = &row["jam"]["id"];
         if row["travel_near_jam"] == true && *travel != std::mem::replace(&mut last, travel.clone()) {
             let time = Timestamp::from(row["travel"]["time"].as_i64().unwrap_or(0));
             let stations = row["weather"]["temperatura_media_ar"].as_object().into_iter().flatten();

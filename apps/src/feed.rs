@@ -57,7 +57,8 @@ fn default_events() -> u64 {
 impl Feed {
     /// A pipeline whose `sources` share the rate.
     fn pipeline(&self, sources: usize) -> Result<Pipeline> {
-        let (pipeline, share) = (Pipeline::new(Self::NAME), self.rate.map(|rate| rate / sources as f64));
+        let pipeline = Pipeline::new(Self::NAME);
+        let share = self.rate.map(|rate| rate / sources as f64);
         match (share, self.burst) {
             (Some(rate), Some(burst)) => Ok(pipeline.rate(rate).burst(burst.div_ceil(sources))),
             // Steady is a burst each millisecond or two, which also makes up for time that was lost.
@@ -69,7 +70,8 @@ impl Feed {
 
     fn send(&self, records: Stream<Value>, id: &str, to: &Endpoint) -> Result {
         // Ids differ from run to run, or a consumer would take a second run for redeliveries.
-        let (run, sent) = (format!("{:016x}", fastrand::u64(..)), AtomicU64::new(0));
+        let run = format!("{:016x}", fastrand::u64(..));
+        let sent = AtomicU64::new(0);
         let fields = self.time.clone().map_or_else(|| TIME_FIELDS.map(String::from).into(), |field| vec![field]);
         let restamp = self.restamp;
         let message = move |record: &Value| {

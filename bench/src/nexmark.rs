@@ -85,7 +85,8 @@ impl App for Nexmark {
     const NAME: &str = "nexmark";
 
     fn build(self, pipeline: &Pipeline) -> Result {
-        let (out, delay) = (&self.out, Duration::from_secs(1));
+        let out = &self.out;
+        let delay = Duration::from_secs(1);
         let bids = || self.source::<Bid>(pipeline, "bids");
         let persons = || self.source::<Person>(pipeline, "persons");
         let auctions = || self.source::<Auction>(pipeline, "auctions");

@@ -12,7 +12,8 @@ use bzip2::{Compression, write::BzEncoder};
 
 /// One thread for each core takes the next block and compresses it, and this thread writes the blocks in order.
 pub(crate) fn bzip2_pool(from: &str, to: &str) -> io::Result<()> {
-    let (input, mut output) = (Mutex::new((File::open(from)?, 0_u64)), File::create(to)?);
+    let input = Mutex::new((File::open(from)?, 0_u64));
+    let mut output = File::create(to)?;
     let next = || -> io::Result<Option<(u64, Vec<u8>)>> {
         let mut block = Vec::with_capacity(900_000);
         let number = {
@@ -30,7 +31,8 @@ pub(crate) fn bzip2_pool(from: &str, to: &str) -> io::Result<()> {
         for sender in vec![sender; thread::available_parallelism()?.get()] {
             scope.spawn(move || std::iter::from_fn(|| next().transpose()).try_for_each(|block| sender.send(block)));
         }
-        let (mut early, mut written) = (BTreeMap::new(), 0);
+        let mut early = BTreeMap::new();
+        let mut written = 0;
         for block in compressed {
             early.extend([block?]);
             while let Some(block) = early.remove(&written) {
@@ -44,7 +46,8 @@ pub(crate) fn bzip2_pool(from: &str, to: &str) -> io::Result<()> {
 
 /// Appends standard input to a file, syncing after each piece of the size that the journal takes at most.
 pub(crate) fn synced_append(to: &str) -> io::Result<()> {
-    let (mut file, mut piece) = (File::create(to)?, Vec::new());
+    let mut file = File::create(to)?;
+    let mut piece = Vec::new();
     while io::stdin().take(512 << 10).read_to_end(&mut piece)? > 0 {
         file.write_all(&piece)?;
         file.sync_data()?;

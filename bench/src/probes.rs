@@ -21,9 +21,9 @@ pub(crate) fn trickle() -> Result {
     }
     stream.discard("out");
     let latency = pipeline.run()?.processing_time_latency;
-    latency
-        .into_iter()
-        .for_each(|times| println!("{} records: median {:?}, longest {:?}", times.count, times.p50, times.max));
+    if let Some(times) = latency {
+        println!("{} records: median {:?}, longest {:?}", times.count, times.p50, times.max);
+    }
     Ok(())
 }
 
@@ -46,7 +46,9 @@ pub(crate) fn balance() -> Result {
         pipeline.connect(pipeline.source("in", items(0..620)), pipeline.actor("workers", || Worker).input(), routing);
         Ok(pipeline.run()?.elapsed.as_secs_f64())
     };
-    let (round_robin, demand, credit) = (time(Balance::RoundRobin)?, time(Balance::Demand)?, time(Balance::Credit)?);
+    let round_robin = time(Balance::RoundRobin)?;
+    let demand = time(Balance::Demand)?;
+    let credit = time(Balance::Credit)?;
     println!("round-robin {round_robin:.2} s, demand {demand:.2} s, credit {credit:.2} s");
     // A quarter of the records at 200 ms each, against all of them at 1/200 + 3/20 a millisecond.
     println!("round-robin ÷ demand: {:.2}, where arithmetic predicts 7.75", round_robin / demand);
@@ -63,14 +65,16 @@ pub(crate) fn restart() -> Result {
         keyed
             .fold("totals", (0_u64, 0.0), |(count, sum), number| (*count, *sum) = (*count + 1, *sum + number as f64))
             .discard("out");
-        let (began, handle) = (Instant::now(), pipeline.start()?);
+        let began = Instant::now();
+        let handle = pipeline.start()?;
         let passed = |records| {
             while handle.observe().totals.records_out < records && handle.outcome().is_none() {
                 sleep(Duration::from_millis(2));
             }
             began.elapsed()
         };
-        let (first, _) = (passed(1), passed(KEYS));
+        let first = passed(1);
+        let _ = passed(KEYS);
         handle.stop();
         let summary = handle.wait()?;
         if let Some((_, last)) = summary.resumed_from.zip(summary.checkpoints.last()) {

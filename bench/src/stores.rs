@@ -24,7 +24,9 @@ fn load<E: std::fmt::Display>(keys: u64, mut add: impl FnMut(&str, bool) -> Resu
 
 /// Each store should have a process of its own, for its peak memory.
 pub(crate) fn measure(store: &str, keys: u64) -> Result {
-    let (folder, began, seen) = (tempfile::tempdir()?, Instant::now(), [0_u8; 6]);
+    let folder = tempfile::tempdir()?;
+    let began = Instant::now();
+    let seen = [0_u8; 6];
     match store {
         "sled" => {
             let db = sled::Config::new().path(folder.path()).cache_capacity(CACHE).open().map_err(Error::permanent)?;

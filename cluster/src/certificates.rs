@@ -32,16 +32,17 @@ pub(crate) fn provider() -> CryptoProvider {
 
 pub(crate) fn load(folder: &Path) -> Result<(TlsAcceptor, TlsConnector)> {
     let [authority, chain, key] = ["ca.pem", "cert.pem", "key.pem"].map(|name| read(folder.join(name)));
-    let (authority, chain, key) = (authority?, chain?, key?);
+    let authority = authority?;
+    let chain = chain?;
+    let key = key?;
     let configure = || -> Result<_, Box<dyn std::error::Error>> {
-        let (mut roots, provider) = (RootCertStore::empty(), Arc::new(provider()));
+        let mut roots = RootCertStore::empty();
+        let provider = Arc::new(provider());
         for certificate in CertificateDer::pem_slice_iter(&authority) {
             roots.add(certificate?)?;
         }
-        let (chain, key) = (
-            CertificateDer::pem_slice_iter(&chain).collect::<Result<Vec<_>, _>>()?,
-            PrivateKeyDer::from_pem_slice(&key)?,
-        );
+        let chain = CertificateDer::pem_slice_iter(&chain).collect::<Result<Vec<_>, _>>()?;
+        let key = PrivateKeyDer::from_pem_slice(&key)?;
         let verifier = WebPkiClientVerifier::builder_with_provider(roots.clone().into(), provider.clone()).build()?;
         let server = ServerConfig::builder_with_provider(provider.clone()).with_protocol_versions(&[&TLS13])?;
         let server = server.with_client_cert_verifier(verifier).with_single_cert(chain.clone(), key.clone_key())?;
@@ -60,7 +61,8 @@ pub(crate) fn load(folder: &Path) -> Result<(TlsAcceptor, TlsConnector)> {
 }
 
 fn write(folder: &Path, name: &str, pem: &[u8]) -> Result {
-    let (path, mode) = (folder.join(name), if name == "key.pem" { 0o600 } else { 0o644 });
+    let path = folder.join(name);
+    let mode = if name == "key.pem" { 0o600 } else { 0o644 };
     disk::create_folder(folder)?;
     let file = File::options().write(true).create_new(true).mode(mode).open(&path);
     file.and_then(|mut file| file.write_all(pem)).map_err(disk::failed("write", &path))
@@ -77,10 +79,11 @@ pub fn make_certificates(folder: &Path, nodes: &[String]) -> Result {
             )));
         }
     }
-    let (home, mut authority) = (folder.join(AUTHORITY), CertificateParams::default());
+    let home = folder.join(AUTHORITY);
+    let mut authority = CertificateParams::default();
     authority.distinguished_name.push(DnType::CommonName, "Tejo cluster authority");
-    (authority.is_ca, authority.key_usages) =
-        (IsCa::Ca(BasicConstraints::Constrained(0)), vec![KeyUsagePurpose::KeyCertSign]);
+    authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+    authority.key_usages = vec![KeyUsagePurpose::KeyCertSign];
     if !home.exists() {
         let key = KeyPair::generate().map_err(Error::permanent)?;
         write(&home, "key.pem", key.serialize_pem().as_bytes())?;
@@ -88,10 +91,12 @@ pub fn make_certificates(folder: &Path, nodes: &[String]) -> Result {
     }
     let key = KeyPair::from_pem(&String::from_utf8_lossy(&read(home.join("key.pem"))?));
     let key = key.map_err(|cause| Error::usage(format!("{} is no key: {cause}", home.join("key.pem").display())))?;
-    let (issuer, trusted) = (Issuer::new(authority, key), read(home.join("ca.pem"))?);
+    let issuer = Issuer::new(authority, key);
+    let trusted = read(home.join("ca.pem"))?;
     for node in nodes {
         let make = || {
-            let (mut own, key) = (CertificateParams::new([NAME.to_owned()])?, KeyPair::generate()?);
+            let mut own = CertificateParams::new([NAME.to_owned()])?;
+            let key = KeyPair::generate()?;
             own.distinguished_name.push(DnType::CommonName, node);
             own.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
             Ok::<_, rcgen::Error>((own.signed_by(&key, &issuer)?.pem(), key.serialize_pem()))

@@ -147,7 +147,8 @@ fn plain_refusal(url: &str, status: StatusCode, body: &[u8]) -> Error {
 impl Gateway {
     /// Asks each member in turn, until one answers.
     async fn call(&self, path: &str, request: &Value) -> Result<Value> {
-        let (first, mut outcome) = (self.current.load(Relaxed), Ok(Value::Null));
+        let first = self.current.load(Relaxed);
+        let mut outcome = Ok(Value::Null);
         for index in (first..first + self.urls.len()).map(|index| index % self.urls.len()) {
             outcome = self.call_at(&self.urls[index], path, request).await;
             if !outcome.as_ref().is_err_and(|cause| cause.kind() == tejo_core::ErrorKind::Interrupted) {
@@ -210,7 +211,8 @@ impl Gateway {
             Error::interrupted(format!("etcd at {url} does not answer: {}", root_cause(&cause)))
         };
         let response = post.send().await.map_err(silent)?;
-        let (status, body) = (response.status(), response.bytes().await.map_err(silent)?);
+        let status = response.status();
+        let body = response.bytes().await.map_err(silent)?;
         let Ok(answer) = serde_json::from_slice::<Value>(&body) else { return Err(plain_refusal(url, status, &body)) };
         // The error of a stream, as renewing a lease is, comes wrapped.
         let error = if answer["error"].is_object() { &answer["error"] } else { &answer };

@@ -152,11 +152,16 @@ impl Fleet for JobFleet {
     }
 
     fn enlist(&self, demand: &Demand) -> Result<Enlisted> {
-        let (state, address, (teller, heard)) = (&mut *self.node.state.lock(), fastrand::u64(..), unbounded_channel());
+        let state = &mut *self.node.state.lock();
+        let address = fastrand::u64(..);
+        let (teller, heard) = unbounded_channel();
         let candidates = state.candidates(&self.unfit, None);
-        let (placed, mut actors) = (self.place(demand, &candidates)?, BTreeMap::new());
+        let placed = self.place(demand, &candidates)?;
+        let mut actors = BTreeMap::new();
         for (chain, members) in demand.chains.iter().zip(&placed) {
-            members.iter().for_each(|member| *actors.entry(member.since).or_default() += chain.length);
+            for member in members.iter() {
+                *actors.entry(member.since).or_default() += chain.length;
+            }
         }
         let parties: Vec<_> =
             state.members.iter().filter(|member| actors.contains_key(&member.since)).cloned().collect();
@@ -168,7 +173,8 @@ impl Fleet for JobFleet {
             .map(|candidate| candidate.member.since)
             .collect();
 
-        let (chains, unfit) = (demand.chains.clone(), self.unfit.clone());
+        let chains = demand.chains.clone();
+        let unfit = self.unfit.clone();
         let crew = Crew { heard: teller, chains, actors, unfit, considered, is_lost: false, is_moving: false };
         state.reign.iter_mut().zip([crew]).for_each(|(reign, crew)| _ = reign.crews.insert(address, crew));
         let order = Frame::of(
@@ -181,17 +187,17 @@ impl Fleet for JobFleet {
             link.send(Frame { body: order.body.clone(), ..order });
             link.line(Kind::ToShare, address)
         };
-        let (lines, names) =
-            (parties.iter().map(enlist).collect(), parties.iter().map(|party| party.name.clone()).collect());
+        let lines = parties.iter().map(enlist).collect();
+        let names = parties.iter().map(|party| party.name.clone()).collect();
 
-        let (node, unfit) = (self.node.clone(), self.unfit.clone());
+        let node = self.node.clone();
+        let unfit = self.unfit.clone();
         let dismiss = move |refusal: Option<(usize, String)>| {
             let state = &mut *node.state.lock();
             // Where a link is gone, so is the share.
-            parties
-                .iter()
-                .filter_map(|party| state.links.get(&party.since))
-                .for_each(|link| link.send(Frame::bare(Kind::Dismiss, address)));
+            for link in parties.iter().filter_map(|party| state.links.get(&party.since)) {
+                link.send(Frame::bare(Kind::Dismiss, address));
+            }
             let Some(reign) = &mut state.reign else { return };
             reign.crews.remove(&address);
             if let Some((party, why)) = refusal.and_then(|(party, why)| Some((parties.get(party)?, why))) {

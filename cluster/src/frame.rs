@@ -85,7 +85,10 @@ impl Frame {
         let read = tokio::time::timeout(silence, input.read_exact(&mut header)).await.map_err(silent)?;
         read.map_err(|cause| if cause.kind() == io::ErrorKind::UnexpectedEof { closed() } else { cause })?;
         let mut rest = &header[..];
-        let (version, kind, length, address) = (rest.get_u8(), rest.get_u8(), rest.get_u32() as usize, rest.get_u64());
+        let version = rest.get_u8();
+        let kind = rest.get_u8();
+        let length = rest.get_u32() as usize;
+        let address = rest.get_u64();
         if version != PROTOCOL {
             return Err(invalid(format!(
                 "it does not speak protocol {PROTOCOL}; check its version, and that all nodes or none have TLS"
@@ -114,7 +117,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_frame_comes_back_and_a_bad_one_is_refused() {
-        let (frame, mut bytes) = (Frame { kind: Kind::Decline, address: 7, body: vec![9; 3 << 20].into() }, Vec::new());
+        let frame = Frame { kind: Kind::Decline, address: 7, body: vec![9; 3 << 20].into() };
+        let mut bytes = Vec::new();
         frame.write(&mut bytes).await.unwrap();
         let read = async |bytes: &[u8], limit| {
             Frame::read(&mut { bytes }, limit, Duration::from_secs(60)).await.map_err(|cause| cause.to_string())

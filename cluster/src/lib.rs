@@ -53,7 +53,8 @@ pub fn open(settings: &Settings) -> Result<Arc<dyn Cluster>> {
     }
     // The HTTP client takes the process's provider, and fails if there is none.
     let _ = rustls::crypto::CryptoProvider::install_default(certificates::provider());
-    let (etcd, objects) = (etcd::Etcd::open(&settings.etcd)?, objects::Bucket::open(&settings.store)?);
+    let etcd = etcd::Etcd::open(&settings.etcd)?;
+    let objects = objects::Bucket::open(&settings.store)?;
     let (network, address) = network::Tcp::bind(settings)?;
     let profile = membership::Profile {
         name: settings.name.clone(),

@@ -93,8 +93,10 @@ impl Inner {
     pub(crate) fn link<'a>(self: &Arc<Self>, state: &'a mut State, to: &Member) -> &'a Link {
         let since = state.since();
         state.links.entry(to.since).or_insert_with(|| {
-            let ((frames, queue), (task, abort), (node, to)) =
-                (unbounded_channel(), AbortHandle::new_pair(), (self.clone(), to.clone()));
+            let (frames, queue) = unbounded_channel();
+            let (task, abort) = AbortHandle::new_pair();
+            let node = self.clone();
+            let to = to.clone();
             let carry = async move {
                 let Err(cause) = node.carry(since, &to, queue).await else { return };
                 node.lose(&mut node.state.lock(), to.since, &cause.to_string());
@@ -116,8 +118,8 @@ impl Inner {
             }
             return Ok(());
         }
-        let (silence, unanswered) =
-            (self.profile.lease, |_| io::Error::other(format!("{} does not answer", to.address)));
+        let silence = self.profile.lease;
+        let unanswered = |_| io::Error::other(format!("{} does not answer", to.address));
         let dialled = timeout(silence, self.network.dial(&to.address)).await.map_err(unanswered)?;
         let mut connection =
             dialled.map_err(|cause| io::Error::other(format!("cannot connect to {}: {cause}", to.address)))?;

@@ -61,7 +61,9 @@ impl Member {
 
     /// Why it cannot work with another.
     pub(crate) fn conflict(&self, other: &Self) -> Option<String> {
-        let (name, version, theirs) = (&other.name, &other.version, other.protocol);
+        let name = &other.name;
+        let version = &other.version;
+        let theirs = other.protocol;
         if self.protocol != theirs {
             Some(format!(
                 "it speaks protocol {}, and node `{name}`, of version {version}, speaks {theirs}; stop all nodes of one before starting the other",
@@ -88,7 +90,8 @@ impl Inner {
     }
 
     pub(crate) async fn join(self: &Arc<Self>) -> Result {
-        let (deadline, mut has_warned) = (Instant::now() + JOINING, false);
+        let deadline = Instant::now() + JOINING;
+        let mut has_warned = false;
         loop {
             match async { self.register(self.store_id().await?, true).await }.await {
                 Err(cause) if cause.kind() == ErrorKind::Interrupted && Instant::now() < deadline => {
@@ -120,8 +123,10 @@ impl Inner {
 
     async fn register(&self, store: String, is_new_process: bool) -> Result {
         let Profile { name, address, labels, cores, lease } = &self.profile;
-        let (name, address, labels, version) =
-            (name.clone(), address.clone(), labels.clone(), env!("CARGO_PKG_VERSION").into());
+        let name = name.clone();
+        let address = address.clone();
+        let labels = labels.clone();
+        let version = env!("CARGO_PKG_VERSION").into();
         let me = Member {
             protocol: PROTOCOL,
             version,
@@ -133,9 +138,8 @@ impl Inner {
             secret: secret(),
             since: 0,
         };
-        let (key, taken) = (me.key(), || {
-            Error::interrupted(format!("there is a node `{}` already; give each its own --node", me.name))
-        });
+        let key = me.key();
+        let taken = || Error::interrupted(format!("there is a node `{}` already; give each its own --node", me.name));
         for entry in self.directory.get(MEMBERS, Scope::All).await?.entries {
             let other = Member::of(&entry);
             if entry.key != key {
@@ -147,18 +151,22 @@ impl Inner {
                 return Err(taken());
             }
         }
-        let (asked, id) = (Instant::now(), self.directory.grant(*lease).await?);
+        let asked = Instant::now();
+        let id = self.directory.grant(*lease).await?;
         let put = Change::Put(key.clone(), serde_json::to_vec(&me).map_err(Error::permanent)?.into(), id);
         let since = self.directory.change(&[Condition::Created(key, 0)], &[put]).await?.ok_or_else(taken)?;
         let state = &mut *self.state.lock();
-        (state.me, state.lease, state.sure_until) = (Some(Member { since, ..me }), id, asked + *lease);
+        state.me = Some(Member { since, ..me });
+        state.lease = id;
+        state.sure_until = asked + *lease;
         Ok(())
     }
 
     /// Renews the lease, and joins anew if it has ended.
     async fn stay(self: Arc<Self>) {
         let store = self.state.lock().me.as_ref().map(|me| me.store.clone()).unwrap_or_default();
-        let (mut asked, mut is_well) = (Instant::now(), true);
+        let mut asked = Instant::now();
+        let mut is_well = true;
         loop {
             tokio::time::sleep_until(asked + if is_well { self.beat() } else { self.beat() / 4 }).await;
             asked = Instant::now();

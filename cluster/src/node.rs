@@ -129,7 +129,8 @@ impl Node {
         objects: Arc<dyn Objects>,
         network: Arc<dyn Network>,
     ) -> (Self, Work) {
-        let ((tasks, work), (new_terms, terms)) = (unbounded_channel(), unbounded_channel());
+        let (tasks, work) = unbounded_channel();
+        let (new_terms, terms) = unbounded_channel();
         let state = State {
             me: None,
             lease: 0,
@@ -145,7 +146,9 @@ impl Node {
             reported: None,
             questions: BTreeMap::new(),
         };
-        let (build, state, terms) = (OnceLock::new(), state.into(), terms.into());
+        let build = OnceLock::new();
+        let state = state.into();
+        let terms = terms.into();
         (
             Self(Arc::new(Inner {
                 profile,
@@ -237,7 +240,9 @@ impl Inner {
             Kind::Enlist => self.enlist(state, frame.address, frame.value()?)?,
             Kind::Dismiss => _ = state.shares.remove(&frame.address),
             Kind::ToShare => {
-                state.shares.get(&frame.address).into_iter().for_each(|share| share.give(frame.body.clone()))
+                if let Some(share) = state.shares.get(&frame.address) {
+                    share.give(frame.body.clone());
+                }
             }
             Kind::Status | Kind::Blame | Kind::ToLeader => {
                 state.reign.iter_mut().try_for_each(|reign| reign.hear(from, &frame, &state.members))?
@@ -253,8 +258,11 @@ impl Inner {
     }
 
     fn take_question(self: &Arc<Self>, state: &State, from: u64, Frame { address, body, .. }: Frame) {
-        let ((answerer, answer), node) = (oneshot::channel(), self.clone());
-        state.reign.iter().zip([answerer]).for_each(|(reign, answerer)| reign.ask((body.clone(), answerer)));
+        let (answerer, answer) = oneshot::channel();
+        let node = self.clone();
+        for (reign, answerer) in state.reign.iter().zip([answerer]) {
+            reign.ask((body.clone(), answerer));
+        }
         self.spawn(async move {
             let frame = answer.await.map_or(Frame::bare(Kind::Decline, address), |body| Frame {
                 kind: Kind::Answer,
@@ -295,7 +303,8 @@ impl Cluster for Node {
     }
 
     async fn ask(&self, question: Bytes) -> Result<Bytes> {
-        let ((asker, answer), address) = (oneshot::channel(), fastrand::u64(..));
+        let (asker, answer) = oneshot::channel();
+        let address = fastrand::u64(..);
         let leaderless =
             || Error::retryable("the cluster has no leader just now, or this node cannot reach it or etcd");
         {
@@ -326,7 +335,8 @@ impl Cluster for Node {
     async fn drain(&self) {
         {
             let state = &mut *self.0.state.lock();
-            (state.status.draining, state.reported) = (true, None);
+            state.status.draining = true;
+            state.reported = None;
             self.0.tick(state);
         }
         loop {

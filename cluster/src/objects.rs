@@ -51,7 +51,8 @@ impl Bucket {
     where
         F: Future<Output = Result<T, Failure>> + Send + 'static,
     {
-        let (work, shown) = (work(self.store.clone(), Path::from(name)), &self.shown);
+        let work = work(self.store.clone(), Path::from(name));
+        let shown = &self.shown;
         self.background.run(async { Ok(work.await) }).await?.map_err(|cause| match cause {
             Failure::PermissionDenied { .. } | Failure::Unauthenticated { .. } => {
                 Error::permanent(format!("the store {shown} refused access; {REFUSED}"))

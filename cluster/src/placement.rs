@@ -36,14 +36,15 @@ fn unplaceable(chain: &Chain, candidates: &[Candidate<'_>]) -> String {
 
 pub(crate) fn place<'a>(chains: &[Chain], candidates: &[Candidate<'a>]) -> Result<Vec<Vec<&'a Member>>, String> {
     // Single actors, such as sources and sinks, go apart, unless there are no others: then nothing need cross the network.
-    let (is_wide, mut groups) = (chains.iter().any(|chain| chain.width > 1), BTreeMap::<_, Vec<_>>::new());
+    let is_wide = chains.iter().any(|chain| chain.width > 1);
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
     for (index, chain) in chains.iter().enumerate() {
-        let (label, apart) =
-            (chain.pin.as_ref().map(|(_, label)| label), (chain.width == 1 && is_wide).then_some(index));
+        let label = chain.pin.as_ref().map(|(_, label)| label);
+        let apart = (chain.width == 1 && is_wide).then_some(index);
         groups.entry((label.is_none(), Reverse(chain.width), label, apart)).or_default().push(index);
     }
-    let (mut actors, mut placed): (Vec<_>, _) =
-        (candidates.iter().map(|candidate| candidate.actors).collect(), vec![Vec::new(); chains.len()]);
+    let mut actors: Vec<_> = candidates.iter().map(|candidate| candidate.actors).collect();
+    let mut placed = vec![Vec::new(); chains.len()];
     for ((_, Reverse(width), label, _), group) in groups {
         let length: usize = group.iter().map(|index| chains[*index].length).sum();
         for _ in 0..width {
@@ -57,11 +58,15 @@ pub(crate) fn place<'a>(chains: &[Chain], candidates: &[Candidate<'a>]) -> Resul
             };
             let node = allowed.min_by_key(burden).ok_or_else(|| unplaceable(&chains[group[0]], candidates))?;
             actors[node] += length;
-            group.iter().for_each(|index| placed[*index].push(candidates[node].member));
+            for index in group.iter() {
+                placed[*index].push(candidates[node].member);
+            }
         }
     }
     // A node has a run of instances, and so of key groups.
-    placed.iter_mut().for_each(|members| members.sort_by(|a, b| a.name.cmp(&b.name)));
+    for members in placed.iter_mut() {
+        members.sort_by(|a, b| a.name.cmp(&b.name));
+    }
     Ok(placed)
 }
 

@@ -118,7 +118,8 @@ impl Inner {
     pub(crate) fn govern(self: &Arc<Self>, state: &mut State, leads: bool) {
         let Some(me) = state.me.clone().filter(|_| leads) else { return state.reign = None };
         if state.reign.is_none() && !state.status.draining {
-            let ((questions, asked), end) = (unbounded_channel(), Arc::new(Semaphore::new(0)));
+            let (questions, asked) = unbounded_channel();
+            let end = Arc::new(Semaphore::new(0));
             let term = Some(Arc::new(Office { node: self.clone(), me, end: end.clone(), asked: asked.into() }));
             state.reign = Some(Reign {
                 began: Instant::now(),
@@ -151,9 +152,12 @@ impl Inner {
     pub(crate) fn lose_subject(&self, state: &mut State, peer: u64, why: &str) {
         let Some(reign) = &mut state.reign else { return };
         let subject = reign.subjects.entry(peer).or_default();
-        (subject.heard_since, subject.fault) = (None, Some(why.to_owned()));
+        subject.heard_since = None;
+        subject.fault = Some(why.to_owned());
         let hit = reign.crews.values_mut().filter(|crew| crew.has(peer));
-        hit.for_each(|crew| crew.lose(format!("node `{}` was lost: {why}", name_of(&state.members, peer))));
+        for crew in hit {
+            crew.lose(format!("node `{}` was lost: {why}", name_of(&state.members, peer)));
+        }
     }
 
     /// Only with the leader's entry can heads be changed.
@@ -235,8 +239,8 @@ impl Term for Office {
 
     async fn undefine(&self, pipeline: &str) -> Result {
         let key = format!("{DEFINITIONS}{pipeline}");
-        let (version, changes) =
-            (self.node.read(&key).await?.version, [key.clone(), format!("{HEADS}{pipeline}")].map(Change::Delete));
+        let version = self.node.read(&key).await?.version;
+        let changes = [key.clone(), format!("{HEADS}{pipeline}")].map(Change::Delete);
         match self.node.change_as(&self.me, Condition::Changed(key.clone(), version), &changes).await? {
             Some(_) => Ok(()),
             None => self.node.change_as(&self.me, Condition::Created(key, 0), &[]).await?.map(drop).ok_or_else(deposed),
@@ -248,7 +252,8 @@ impl Term for Office {
     }
 
     fn nodes(&self) -> Vec<NodeStatus> {
-        let (state, unknown) = (self.node.state.lock(), Subject::default());
+        let state = self.node.state.lock();
+        let unknown = Subject::default();
         let Some(reign) = &state.reign else { return Vec::new() };
         let describe = |member: &Member| {
             let subject = reign.subjects.get(&member.since).unwrap_or(&unknown);

@@ -182,7 +182,9 @@ impl<T: Data> Erased for Batch<T> {
 
     fn scatter(self: Box<Self>, targets: &[u32], parts: usize) -> Vec<Option<AnyBatch>> {
         let mut sizes = vec![0; parts];
-        targets.iter().for_each(|&target| sizes[target as usize] += 1);
+        for &target in targets.iter() {
+            sizes[target as usize] += 1;
+        }
         if let Some(only) = sizes.iter().position(|&size| size == targets.len()) {
             let mut whole = Some(AnyBatch(self));
             return (0..parts).map(|part| whole.take_if(|_| part == only)).collect();

@@ -38,7 +38,8 @@ impl Confinement {
     /// All folders must exist. Each of `hosts` is `HOST`, `HOST:PORT` or `*.DOMAIN`; with none, all may be reached.
     pub fn new(root: &Path, private: &[PathBuf], hosts: Vec<String>) -> Result<Arc<Self>> {
         let real = |path: &Path| path.canonicalize().map_err(|cause| Error::file("open", path, &cause));
-        let (root, private) = (real(root)?, private.iter().map(|folder| real(folder)).collect::<Result<Vec<_>>>()?);
+        let root = real(root)?;
+        let private = private.iter().map(|folder| real(folder)).collect::<Result<Vec<_>>>()?;
         if private.iter().any(|private| root.starts_with(private)) {
             return Err(Error::usage(
                 "the root is or lies in the state folder, the store or the certificates' folder, where no endpoint may go; keep them apart",

@@ -76,7 +76,8 @@ impl KeyRouter {
             let _ = encode(&mut self.encoded, &key);
             self.encoded.len()
         };
-        let (ends, mut start): (Vec<_>, _) = (keys.map(end_of).collect(), 0);
+        let ends: Vec<_> = keys.map(end_of).collect();
+        let mut start = 0;
         let owner = |end| {
             usize::from(key_group(&self.encoded[std::mem::replace(&mut start, end)..end])) * instances / KEY_GROUPS
         };

@@ -78,7 +78,8 @@ impl Screening {
 
     /// A record was usable.
     pub fn passed(&mut self) {
-        (self.turn.passed, self.ever_passed) = (true, true);
+        self.turn.passed = true;
+        self.ever_passed = true;
     }
 
     /// Whether no record is known to have been usable yet.

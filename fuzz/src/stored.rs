@@ -67,7 +67,8 @@ pub(crate) const CHECKPOINT: Target = Target {
                 part["checksum"] = checksum(bytes).into();
             }
         }
-        let (folder, json) = (fresh(CHECKPOINT_FOLDER), manifest.to_string());
+        let folder = fresh(CHECKPOINT_FOLDER);
+        let json = manifest.to_string();
         let _ = fs::write(folder.join("manifest"), format!("tejo-checkpoint 1 {}\n{json}", checksum(json.as_bytes())));
         let _ = fs::write(folder.join("state"), state);
         let _ = tejo::observe::StateFolder::open("state").map(|folder| folder.checkpoints());

@@ -235,7 +235,8 @@ where
     async fn on_batch(&mut self, _: usize, batch: AnyBatch, cx: &Context) -> Result {
         for (record, stamp) in batch.into_typed::<T>() {
             self.drain_to(self.settings.concurrency - 1, cx).await?;
-            let (number, call) = (self.next, catch_async(attempts(self.call.clone(), record, self.settings)));
+            let number = self.next;
+            let call = catch_async(attempts(self.call.clone(), record, self.settings));
             self.calls.spawn_local(async move { (number, call.await) });
             self.waiting.insert(number, (stamp, None));
             self.next += 1;

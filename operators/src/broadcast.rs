@@ -79,7 +79,9 @@ where
     async fn on_batch(&mut self, input: usize, batch: AnyBatch, _: &Context) -> Result {
         let (update, apply) = &*self.functions;
         if input == 1 {
-            batch.into_typed::<B>().records.into_iter().for_each(|record| update(&mut self.state, record));
+            for record in batch.into_typed::<B>().records {
+                update(&mut self.state, record);
+            }
             return Ok(());
         }
         for (record, stamp) in batch.into_typed::<T>() {

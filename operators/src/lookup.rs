@@ -192,9 +192,11 @@ where
     }
 
     async fn on_batch(&mut self, _: usize, batch: AnyBatch, cx: &Context) -> Result {
-        let ((table, key_of, join), batch) = (&*self.shared, batch.into_typed::<T>());
+        let (table, key_of, join) = &*self.shared;
+        let batch = batch.into_typed::<T>();
         // The shared cache is asked once for each distinct key of the batch.
-        let (mut keys, mut numbers) = (Vec::new(), foldhash::HashMap::default());
+        let mut keys = Vec::new();
+        let mut numbers = foldhash::HashMap::default();
         let mut number_of = |key: L::Key| match keys.last() {
             Some(last) if *last == key => keys.len() - 1,
             _ => *numbers.entry(key).or_insert_with_key(|key| {

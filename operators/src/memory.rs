@@ -26,7 +26,8 @@ impl<I: Iterator<Item: Data> + Clone + Send + 'static> Source for Items<I> {
     type Position = u64;
 
     async fn open(&mut self, resume: Option<u64>) -> Result {
-        (self.rest, self.given) = (self.all.clone(), resume.unwrap_or(0));
+        self.rest = self.all.clone();
+        self.given = resume.unwrap_or(0);
         if let Some(last) = self.given.checked_sub(1) {
             self.rest.nth(last as usize);
         }
@@ -115,7 +116,8 @@ impl<T: Data> Sink for Collector<T> {
     type State = u64;
 
     async fn open(&mut self, resume: Option<&u64>, _: &SinkContext) -> Result {
-        let (mut kept, count) = (self.0.lock(), resume.copied().unwrap_or(0));
+        let mut kept = self.0.lock();
+        let count = resume.copied().unwrap_or(0);
         let keep = count.saturating_sub(kept.before);
         kept.records.truncate(keep as usize);
         kept.before = count - kept.records.len() as u64;

@@ -75,7 +75,9 @@ impl Apps for Catalogue {
     fn schemas(&self) -> Vec<AppSchema> {
         let mut common = Flags::of::<RunOptions>().schema["properties"].as_object().cloned().unwrap_or_default();
         common.retain(|name, _| !RunOptions::LOCAL.contains(&name.as_str()));
-        common.values_mut().for_each(|schema| schema["x-common"] = true.into());
+        for schema in common.values_mut() {
+            schema["x-common"] = true.into();
+        }
         common["replay"]["description"] =
             "Inputs that cannot rewind are read from the journals of the pipeline with this name".into();
         common["dead_letters"]["description"] =
@@ -95,7 +97,8 @@ impl Apps for Catalogue {
     fn build(&self, job: &Job, launch: &Launch<'_>) -> Result<Pipeline, Refusal> {
         let (pipeline, options) = launch.confinement.apply(|| {
             let (build, mut options) = self.find(&job.app)?.divide(&job.params, &RunOptions::LOCAL)?;
-            (options.state_dir, options.parallelism) = (launch.state_dir.map(ToOwned::to_owned), job.parallelism);
+            options.state_dir = launch.state_dir.map(ToOwned::to_owned);
+            options.parallelism = job.parallelism;
             let missing = || refusal(Some("replay"), "give the name of another pipeline of this server");
             let other =
                 |name: std::path::PathBuf| name.to_str().filter(|name| *name != job.name).and_then(launch.state_dir_of);

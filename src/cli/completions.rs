@@ -18,7 +18,8 @@ fn with_paths(command: Command) -> Command {
 }
 
 pub(super) fn script(program: Command, matches: &ArgMatches) -> String {
-    let (name, mut script) = (program.get_name().to_owned(), Vec::new());
+    let name = program.get_name().to_owned();
+    let mut script = Vec::new();
     let shell = matches.get_one("shell").copied().unwrap_or(Shell::Bash);
     clap_complete::generate(shell, &mut with_paths(program), name, &mut script);
     String::from_utf8_lossy(&script).into_owned()

@@ -23,7 +23,8 @@ struct File {
 
 /// Without a name of its own, a job has that of its file.
 pub(super) fn read(path: &Path) -> Result<Job> {
-    let (mut text, shown) = (String::new(), path.display());
+    let mut text = String::new();
+    let shown = path.display();
     let read = std::fs::File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_string(&mut text));
     if read.map_err(|cause| Error::usage(Error::file("read the job", path, &cause)))? as u64 > MAX_BYTES {
         return Err(Error::usage(format!("{shown} is over {MAX_BYTES} bytes, and so is no job")));

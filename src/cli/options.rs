@@ -129,7 +129,8 @@ impl RunOptions {
     /// Adds the sink of dead letters, and says where that is.
     pub(super) fn sink_dead_letters(&self, pipeline: &Pipeline) -> Result<Endpoint> {
         let temporary = || {
-            let (now, process) = (Timestamp::now().millis(), std::process::id());
+            let now = Timestamp::now().millis();
+            let process = std::process::id();
             std::env::temp_dir().join(format!("tejo-{now}-{process}-{file}", file = DeadLetter::FILE))
         };
         let own =

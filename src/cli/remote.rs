@@ -179,7 +179,8 @@ pub(super) fn run(command: &str, matches: &ArgMatches) -> Result {
             call("POST", &[], Some(json!(job::read(Path::new(target()))?))).map_err(in_job)?
         }
     };
-    let (starts, deadline) = (["submit", "start", "rescale"].contains(&command), Instant::now() + PATIENCE);
+    let starts = ["submit", "start", "rescale"].contains(&command);
+    let deadline = Instant::now() + PATIENCE;
     while starts && answer["state"] == "starting" && Instant::now() < deadline {
         std::thread::sleep(Duration::from_millis(20));
         answer = call("GET", &[answer["name"].as_str().unwrap_or_default()], None)?;

@@ -43,7 +43,8 @@ fn percentiles(Percentiles { p50, p99, p999, .. }: Percentiles) -> String {
 
 /// `dead_letters` says where those went.
 pub(super) fn summary(summary: &Summary, dead_letters: &str, durable: bool) -> String {
-    let (totals, took) = (summary.totals, duration(summary.elapsed));
+    let totals = summary.totals;
+    let took = duration(summary.elapsed);
     let mut text = match summary.state {
         State::Finished => format!("{name} finished in {took}\n", name = summary.name),
         _ if durable => {
@@ -59,13 +60,18 @@ pub(super) fn summary(summary: &Summary, dead_letters: &str, durable: bool) -> S
     let rate = |records: u64| HumanCount((records as f64 / summary.elapsed.as_secs_f64().max(1e-6)) as u64);
     row("records", format!("{read} in, {written} out, {late} late, {dead} dead"));
     row("records a second", format!("{} in, {} out", rate(totals.records_in), rate(totals.records_out)));
-    summary
-        .processing_time_latency
-        .into_iter()
-        .for_each(|latency| row("processing-time latency", percentiles(latency)));
-    summary.event_time_latency.into_iter().for_each(|latency| row("event-time latency", percentiles(latency)));
-    summary.resumed_from.into_iter().for_each(|id| row("resumed from", format!("checkpoint {id}")));
-    summary.checkpoints.last().into_iter().for_each(|last| row("latest checkpoint", last.id.to_string()));
+    if let Some(latency) = summary.processing_time_latency {
+        row("processing-time latency", percentiles(latency));
+    }
+    if let Some(latency) = summary.event_time_latency {
+        row("event-time latency", percentiles(latency));
+    }
+    if let Some(id) = summary.resumed_from {
+        row("resumed from", format!("checkpoint {id}"));
+    }
+    if let Some(last) = summary.checkpoints.last() {
+        row("latest checkpoint", last.id.to_string());
+    }
     if let Some(last) = summary.restarts.last() {
         row(
             "restarts",

@@ -45,7 +45,9 @@ fn foreground(pipeline: Pipeline, options: &RunOptions, server: Option<&Serving>
             server.show(&handle);
             tell(format_args!("the live graph is at {}/#/pipelines/{}\n", server.url(), handle.observe().name));
         }
-        let (bar, mut end, mut stopping) = (Progress::new(), handle.clone().into_future(), false);
+        let bar = Progress::new();
+        let mut end = handle.clone().into_future();
+        let mut stopping = false;
         loop {
             let status = tokio::select! {
                 outcome = &mut end => return outcome,
@@ -88,8 +90,11 @@ impl Progress {
             Some(_) => "{prefix} {wide_bar} {percent:>3}%  {msg}, {eta} left",
             None => "{prefix} {spinner} {msg}, for {elapsed}",
         };
-        ProgressStyle::with_template(template).into_iter().for_each(|style| self.0.set_style(style));
-        let (records, seconds) = (seen.totals.records_in, seen.elapsed.as_secs_f64());
+        if let Ok(style) = ProgressStyle::with_template(template) {
+            self.0.set_style(style);
+        }
+        let records = seen.totals.records_in;
+        let seconds = seen.elapsed.as_secs_f64();
         self.0.set_prefix(seen.name.clone());
         self.0.set_message(format!(
             "{} records, {} a second",

@@ -72,7 +72,9 @@ pub(super) fn with_tokens(server: Server, [full, read]: [Option<&Path>; 2]) -> R
 
 impl Serve {
     pub(super) fn premises(&self) -> Premises {
-        let (state_dir, root, hosts) = (self.state_dir.clone(), self.root.clone(), self.allow_host.clone());
+        let state_dir = self.state_dir.clone();
+        let root = self.root.clone();
+        let hosts = self.allow_host.clone();
         Premises { state_dir, root, private: Vec::new(), hosts, cluster: None }
     }
 
@@ -88,7 +90,8 @@ impl Serve {
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
             // Listening begins first, so that no signal finds pipelines running and unguarded.
             let mut signals = StopSignals::listen()?;
-            let (is_node, server) = (premises.cluster.is_some(), server.apps(catalogue, premises));
+            let is_node = premises.cluster.is_some();
+            let server = server.apps(catalogue, premises);
             let serving = tokio::select! {
                 started = crate::unblock(|| server.start()) => started?,
                 // A node may wait long for its cluster, and has nothing to hand over yet.

@@ -47,7 +47,8 @@ pub(super) fn state(matches: &ArgMatches) -> Result {
     name("restore").map_or(Ok(()), |name| folder.restore(name))?;
     name("delete").map_or(Ok(()), |name| folder.delete(name))?;
 
-    let (checkpoints, journals) = (folder.checkpoints()?, folder.journals()?);
+    let checkpoints = folder.checkpoints()?;
+    let journals = folder.journals()?;
     let mut text = if checkpoints.is_empty() { "no checkpoint yet\n".to_owned() } else { String::new() };
     for checkpoint in &checkpoints {
         let id = checkpoint.id;
@@ -102,7 +103,9 @@ pub(super) fn dead_letters(matches: &ArgMatches) -> Result {
         }
     }
     let file = File::open(&path).map_err(|cause| Error::file("open", &path, &cause))?;
-    let (mut lines, mut line, mut shown) = (BufReader::new(file), Vec::new(), 0);
+    let mut lines = BufReader::new(file);
+    let mut line = Vec::new();
+    let mut shown = 0;
     for number in 1.. {
         line.clear();
         lines.read_until(b'\n', &mut line).map_err(|cause| Error::file("read", &path, &cause))?;

@@ -100,7 +100,8 @@ impl Process {
                 self.ended = Some(Instant::now());
             }
             Some(at) if at.elapsed() >= COMEBACK => {
-                (self.child, self.ended) = (self.command.spawn()?, None);
+                self.child = self.command.spawn()?;
+                self.ended = None;
                 tell(format_args!("{} is back as process {}\n", self.name, self.child.id()));
             }
             _ => {}
@@ -127,8 +128,10 @@ impl Trial {
         }
         disk::create_folder(&self.state_dir)?;
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-            let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-            let (mut hang_up, mut processes) = (signal(SignalKind::hangup())?, Vec::new());
+            let mut interrupt = signal(SignalKind::interrupt())?;
+            let mut terminate = signal(SignalKind::terminate())?;
+            let mut hang_up = signal(SignalKind::hangup())?;
+            let mut processes = Vec::new();
             let outcome = tokio::select! {
                 failed = self.keep(&mut processes) => failed,
                 _ = interrupt.recv() => Ok(()),
@@ -149,7 +152,8 @@ impl Trial {
     /// Returns only if something fails.
     async fn keep(&self, processes: &mut Vec<Process>) -> Result {
         let listeners = [TcpListener::bind("127.0.0.1:0")?, TcpListener::bind("127.0.0.1:0")?];
-        let (clients, peers) = (listeners[0].local_addr()?, listeners[1].local_addr()?);
+        let clients = listeners[0].local_addr()?;
+        let peers = listeners[1].local_addr()?;
         drop(listeners);
         let mut etcd = Command::new("etcd");
         etcd.arg("--data-dir").arg(self.state_dir.join("etcd")).args(["--auto-compaction-retention", "1h"]);
@@ -163,7 +167,8 @@ impl Trial {
 
         let mut rows = vec![["node", "pages and API", "process"].map(String::from)];
         for number in 1..=self.nodes {
-            let (name, address) = (format!("n{number}"), format!("127.0.0.1:{}", self.port + number - 1));
+            let name = format!("n{number}");
+            let address = format!("127.0.0.1:{}", self.port + number - 1);
             let mut node = Command::new(std::env::current_exe()?);
             node.args(["serve", "--node", &name, "--listen", &address, "--cluster", &format!("etcd://{clients}")]);
             node.arg("--store")

@@ -94,7 +94,9 @@ impl App for Trouble {
     const NAME: &str = "trouble";
 
     fn build(self, pipeline: &Pipeline) -> Result {
-        let (seen, longest, took) = (pipeline.counter("notes"), pipeline.gauge("last_length"), pipeline.timer("pause"));
+        let seen = pipeline.counter("notes");
+        let longest = pipeline.gauge("last_length");
+        let took = pipeline.timer("pause");
         pipeline
             .source("notes", read::<Note>(self.r#in)?)
             .map(move |note| {

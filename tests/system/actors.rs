@@ -169,22 +169,29 @@ impl Handler<char> for Teller {
 
 #[test]
 fn an_actor_has_typed_inputs_priorities_outputs_hooks_and_state() {
-    let (scratch, log) = (Scratch::new(), Arc::new(Mutex::new(Vec::new())));
+    let scratch = Scratch::new();
+    let log = Arc::new(Mutex::new(Vec::new()));
     let start = |parallelism| {
         let test = TestKit::new(Pipeline::new("bank").parallelism(parallelism).state_dir(scratch.path("state")));
-        let (log, (queue, a), (urgent, b), (letters, c)) =
-            (log.clone(), test.input("queue"), test.input("urgent"), test.timed_input("letters"));
+        let log = log.clone();
+        let (queue, a) = test.input("queue");
+        let (urgent, b) = test.input("urgent");
+        let (letters, c) = test.timed_input("letters");
         let teller = test.actor("teller", move || Teller(log.clone()));
         test.connect(a, teller.input::<u32, ()>(), Routing::forward());
         test.connect(b, teller.input::<u32, Urgent>(), Routing::forward().priority(1));
         test.connect(c, teller.input::<char, _>(), Routing::forward());
-        let (served, notes) =
-            (test.output("served", teller.output(Teller::SERVED)), test.output("notes", teller.output(Teller::NOTES)));
+        let served = test.output("served", teller.output(Teller::SERVED));
+        let notes = test.output("notes", teller.output(Teller::NOTES));
         (test, queue, urgent, letters, served, notes)
     };
     let (test, queue, urgent, letters, served, notes) = start(1);
-    [1, 2, 3].into_iter().for_each(|ticket| queue.send(ticket));
-    [1, 2].into_iter().for_each(|ticket| urgent.send(ticket));
+    for ticket in [1, 2, 3] {
+        queue.send(ticket);
+    }
+    for ticket in [1, 2] {
+        urgent.send(ticket);
+    }
     test.advance(ms(1000));
     letters.send(5, 'x');
     letters.watermark(7);

@@ -75,14 +75,13 @@ fn a_failure_and_a_damaged_definition_are_shown_and_harm_no_other() {
 fn a_refusal_has_its_status_and_names_the_field() {
     let served = Served::start();
     served.create("taken", "trouble", json!({ "in": "api://", "out": "out.jsonl" }));
-    let job =
-        |change: Value| {
-            let mut job = json!({ "name": "a", "app": "solar", "params": { "in": "a.jsonl", "out": "b.jsonl" } });
-            change.as_object().unwrap().iter().for_each(|(path, value)| {
-                *path.split('.').fold(&mut job, |part, name| &mut part[name]) = value.clone()
-            });
-            job
-        };
+    let job = |change: Value| {
+        let mut job = json!({ "name": "a", "app": "solar", "params": { "in": "a.jsonl", "out": "b.jsonl" } });
+        for (path, value) in change.as_object().unwrap().iter() {
+            *path.split('.').fold(&mut job, |part, name| &mut part[name]) = value.clone()
+        }
+        job
+    };
     for (change, status, field, says) in [
         (json!({ "name": "taken" }), 409, "name", "already"),
         (json!({ "name": "../up" }), 422, "name", "cannot be"),
@@ -199,9 +198,9 @@ fn a_job_runs_here_or_on_a_server() {
     served.write("sort.toml", served.text("sort.toml").replace("in.jsonl", "missing.jsonl"));
     assert_says(remote("submit sort.toml", 1), &["failed as it started", "missing.jsonl"]);
     served.write("typo.toml", served.text("sort.toml").replace("odd =", "od ="));
-    [remote("submit typo.toml", 2), served.run("run typo.toml", 2)]
-        .iter()
-        .for_each(|printed| assert_says(printed, &["typo.toml: params.od:", "did you mean `odd`"]));
+    for printed in [remote("submit typo.toml", 2), served.run("run typo.toml", 2)].iter() {
+        assert_says(printed, &["typo.toml: params.od:", "did you mean `odd`"]);
+    }
     served.write("broken.toml", "app = 'parity'\n[params]\nin = amqp://me:secret@host\n");
     let printed = served.run("run broken.toml", 2);
     assert!(printed.contains("broken.toml:3") && !printed.contains("secret"), "{printed}");
@@ -215,7 +214,8 @@ fn an_embedded_pipeline_and_run_ui_have_the_same_pages() {
         .source("in", items(0_u64..))
         .try_map(|number| if *number == 1 { Err("one") } else { Ok(*number) })
         .discard("out");
-    let (handle, server) = (pipeline.start().unwrap(), tejo::web::Server::new().listen("127.0.0.1:0").start().unwrap());
+    let handle = pipeline.start().unwrap();
+    let server = tejo::web::Server::new().listen("127.0.0.1:0").start().unwrap();
     server.show(&handle);
     let ask = |method, path: &str| {
         request(method, &format!("{}/api/v1/pipelines/embedded{path}", server.url()), &[], b"").unwrap()

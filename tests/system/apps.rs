@@ -33,10 +33,9 @@ fn gira_sets_late_records_aside_and_crosses_hours() {
 fn gira_has_no_weather_for_an_unknown_hour() {
     let scratch = Scratch::new();
     Synthetic::new(300).gira(scratch.root()).unwrap();
-    scratch
-        .names("weather")
-        .iter()
-        .for_each(|name| scratch.write(&format!("weather/{name}"), "ANO,MS,DI,HR,1\r\n2018,1,1,0,.8\r\n"));
+    for name in scratch.names("weather").iter() {
+        scratch.write(&format!("weather/{name}"), "ANO,MS,DI,HR,1\r\n2018,1,1,0,.8\r\n");
+    }
     scratch.run(GIRA, 0);
     let rows = scratch.json("out.jsonl");
     assert!(!rows.is_empty() && rows.iter().all(|row| row["weather"].is_null()));

@@ -24,7 +24,9 @@ fn async_results_keep_their_order_or_not_and_concurrency_is_bounded() {
         let test = TestKit::default();
         let (input, stream) = test.input::<i64>("in");
         let out = test.output("out", stream.map_async(settings, after));
-        [30, 10, 50, 20].into_iter().for_each(|millis| input.send(millis));
+        for millis in [30, 10, 50, 20] {
+            input.send(millis);
+        }
         test.advance(ms(45));
         assert_eq!(out.take(), by_45);
         test.finish().unwrap();
@@ -34,7 +36,8 @@ fn async_results_keep_their_order_or_not_and_concurrency_is_bounded() {
 
 #[test]
 fn failed_and_slow_calls_are_retried_and_then_dead_letters() {
-    let (test, calls) = (TestKit::default(), Arc::new(AtomicU32::new(0)));
+    let test = TestKit::default();
+    let calls = Arc::new(AtomicU32::new(0));
     let flaky = move |millis| {
         let fails = millis == 0 && calls.fetch_add(1, SeqCst) < 2;
         async move { if fails { Err(Error::permanent("busy")) } else { after(millis).await } }
@@ -63,7 +66,8 @@ fn the_watermark_waits_for_calls_under_way() {
 
 #[test]
 fn a_parallel_map_keeps_order_when_later_work_ends_first() {
-    let (pipeline, done) = (Pipeline::new("parallel").parallelism(3), Arc::new(AtomicU32::new(0)));
+    let pipeline = Pipeline::new("parallel").parallelism(3);
+    let done = Arc::new(AtomicU32::new(0));
     let work = move |number: u32| {
         wait_until("later records have overtaken the first", || number > 0 || done.load(SeqCst) >= 4);
         done.fetch_add(1, SeqCst);
@@ -90,7 +94,8 @@ impl Lookup for Noting {
 
 #[test]
 fn a_lookup_caches_within_its_bounds_and_is_retried() {
-    let (test, asked) = (TestKit::default(), Arc::new(Mutex::new(Vec::new())));
+    let test = TestKit::default();
+    let asked = Arc::new(Mutex::new(Vec::new()));
     let (input, stream) = test.input::<u32>("in");
     let table = Cached::new(Noting(asked.clone())).capacity(8).expire_after(ms(60_000));
     let out = test.output("out", stream.lookup("table", table, |key| *key, |_, value| value.copied()));

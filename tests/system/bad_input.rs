@@ -96,7 +96,8 @@ fn input_of_the_wrong_kind_fails_with_the_likely_cause() {
 
 #[test]
 fn times_that_look_like_epoch_seconds_need_their_unit() {
-    let (scratch, command) = (Scratch::new(), "run solar --in in.jsonl --out -");
+    let scratch = Scratch::new();
+    let command = "run solar --in in.jsonl --out -";
     scratch.write("in.jsonl", "{\"sensor\":\"a\",\"time\":1530435540,\"value\":1,}\n");
     assert_says(scratch.run(command, 1), &["in.jsonl:1", "epoch seconds", "--epoch s"]);
     assert_says(scratch.run(&format!("{command} --epoch s"), 0), &["\"start\":1530435540000"]);

@@ -14,7 +14,8 @@ struct Browser {
 
 impl Browser {
     fn start() -> Self {
-        let (folder, port) = (Scratch::new(), free_port());
+        let folder = Scratch::new();
+        let port = free_port();
         let mut driver = Command::new("chromedriver");
         let driver = driver.arg(format!("--port={port}")).env("HOME", folder.root()).env("TMPDIR", folder.root());
         let _driver = Server::start(driver, &folder, "chromium-driver", port);
@@ -91,7 +92,8 @@ const ENTER: &str = "\u{e007}";
 
 #[test]
 fn a_pipeline_is_started_watched_and_stopped() {
-    let (mut served, browser) = (Served::start(), Browser::start());
+    let mut served = Served::start();
+    let browser = Browser::start();
     let script = "<script>document.title = 'ran'</script><img src=x onerror=\"document.title = 'ran'\">";
     served.write("in.jsonl", notes(script, 100_000));
     browser.open(&served.url);
@@ -170,7 +172,8 @@ fn a_read_only_token_signs_in_and_gets_no_controls() {
     let scratch = Scratch::new();
     scratch.write("full", "a-token-that-changes");
     scratch.write("read", "a-token-that-only-looks");
-    let (mut served, browser) = (Served::with(scratch, "--token-file full --read-token-file read"), Browser::start());
+    let mut served = Served::with(scratch, "--token-file full --read-token-file read");
+    let browser = Browser::start();
     served.token = served.text("full");
     served.create("p", "trouble", json!({ "in": "api://", "out": "out.jsonl" }));
     browser.open(&format!("{}/#/pipelines/p", served.url));
@@ -186,7 +189,8 @@ fn a_read_only_token_signs_in_and_gets_no_controls() {
 
 #[test]
 fn a_cluster_shows_its_nodes_and_a_failover() {
-    let (mut cluster, browser) = (Cluster::of_three(false), Browser::start());
+    let mut cluster = Cluster::of_three(false);
+    let browser = Browser::start();
     let mut solar = Solar::start(&cluster, 2, "rows.jsonl");
     browser.open(&format!("{}/#/pipelines/solar?open=quality", cluster.nodes[2].url));
     browser.write("input[type=password]", &format!("{TOKEN}{ENTER}"));

@@ -15,7 +15,9 @@ fn resume<T: Data>(
     let test = TestKit::new(pipeline.state_dir(scratch.path("state")));
     let (feed, stream) = test.input::<i64>("in");
     let out = test.output("out", steps(stream));
-    input.iter().for_each(|number| feed.send(*number));
+    for number in input.iter() {
+        feed.send(*number);
+    }
     test.stop().map(|_| out.take())
 }
 
@@ -139,7 +141,8 @@ fn stopped(command: &str) -> Scratch {
 #[test]
 fn another_input_or_output_file_is_refused_and_a_grown_input_is_not() {
     let scratch = stopped(PARITY);
-    let (before, output) = (files(&scratch), scratch.text("even.jsonl"));
+    let before = files(&scratch);
+    let output = scratch.text("even.jsonl");
     for replacement in [numbers(1..30_000), numbers(0..3)] {
         scratch.write("in.jsonl", replacement);
         assert_says(scratch.run(PARITY, 1), &["in.jsonl is not the file that was being read"]);

@@ -57,7 +57,9 @@ fn solar_is_exact_through_kills_a_freeze_and_outages_of_etcd_and_the_store() {
     }
 
     solar.go_on(&cluster);
-    ALL.into_iter().for_each(|node| cluster.kill(node));
+    for node in ALL {
+        cluster.kill(node);
+    }
     cluster.start_all();
     cluster.await_spread("solar", &ALL);
     solar.finish(&cluster, "rows.jsonl");
@@ -82,8 +84,8 @@ fn a_folder_of_parts_is_exact_through_a_frozen_leader_drains_and_a_rescale() {
     }
 
     // A worker that is drained costs no failover, and nothing is read twice.
-    let (worker, failovers) =
-        (others(cluster.leader())[0], cluster.nodes[0].get("/pipelines/solar")["failovers"].clone());
+    let worker = others(cluster.leader())[0];
+    let failovers = cluster.nodes[0].get("/pipelines/solar")["failovers"].clone();
     for victim in [worker, cluster.leader()] {
         solar.go_on(&cluster);
         cluster.nodes[victim].process.take().unwrap().stop();
@@ -112,7 +114,9 @@ fn a_folder_of_parts_is_exact_through_a_frozen_leader_drains_and_a_rescale() {
 fn gira_from_rabbitmq_is_exact_through_the_loss_of_two_nodes_with_their_disks_and_a_frozen_reader_and_writer() {
     const INPUTS: [(&str, &str); 3] =
         [("travels", "date_start"), ("jams", "pub_millis"), ("irregularities", "detection_date_millis")];
-    let (rabbit, redis, mut cluster) = (Rabbit::start(1_800_000), Redis::start(), Cluster::of_three(true));
+    let rabbit = Rabbit::start(1_800_000);
+    let redis = Redis::start();
+    let mut cluster = Cluster::of_three(true);
     // A slice spans more than `max_delay`, so a message that came back after later ones would be late.
     Synthetic { rate: 600.0, ..Synthetic::new(9000) }.gira(cluster.root()).unwrap();
     let queue = |name: &str| format!("{}?queue={name}", rabbit.url);
@@ -139,13 +143,16 @@ fn gira_from_rabbitmq_is_exact_through_the_loss_of_two_nodes_with_their_disks_an
         cluster.await_at(0, "/pipelines/gira", "rows come", |gira| gira["records_out"] != before);
     };
     let mut params = json!({ "weather": "weather", "out": format!("{}?list=rows", redis.url), "window": "10ms", "max_delay": "100ms", "rate": 250 });
-    INPUTS.iter().for_each(|(name, _)| params[name] = (queue(name) + "&prefetch=100").into());
+    for (name, _) in INPUTS.iter() {
+        params[name] = (queue(name) + "&prefetch=100").into();
+    }
     cluster.submit("gira", "gira", 3, params);
     go_on(0, &cluster);
     cluster.await_traffic_on_all("gira");
 
     go_on(1, &cluster);
-    let (leader, [worker, survivor]) = (cluster.leader(), others(cluster.leader()));
+    let leader = cluster.leader();
+    let [worker, survivor] = others(cluster.leader());
     for node in [leader, worker] {
         cluster.kill(node);
         std::fs::remove_dir_all(cluster.path(&format!("state{node}"))).unwrap();

@@ -30,7 +30,8 @@ fn the_apps_give_what_they_do_in_one_process(cluster: &Cluster) {
     Synthetic::new(9000).gira(cluster.root()).unwrap();
     let inputs = json!({ "travels": "travels.jsonl", "jams": "jams.jsonl", "irregularities": "irregularities.jsonl", "weather": "weather", "out": "out.jsonl" });
     cluster.nodes[1].create("gira", "gira", inputs);
-    let (gira, cores) = (finish(cluster, "gira"), std::thread::available_parallelism().unwrap().get());
+    let gira = finish(cluster, "gira");
+    let cores = std::thread::available_parallelism().unwrap().get();
     check_gira(cluster, 5, 1000);
     assert_eq!(
         [&gira["records_in"], &gira["records_out"], &gira["parallelism"]],
@@ -80,11 +81,12 @@ fn strays_are_dropped_and_a_held_up_pipeline_holds_up_no_other(cluster: &Cluster
 
     let hello = |body: &[u8]| [&[2, 0, 0, 0, 0, body.len() as u8], &[0; 8][..], body].concat();
     let wrong_secret = hello(&[&[0x92, 1, 0xc4, 16], &[7; 16][..]].concat());
-    let (huge, noise) =
-        ([[2, 0].as_slice(), &[0xff; 12]].concat(), std::iter::repeat_with(|| fastrand::u8(3..)).take(5000).collect());
+    let huge = [[2, 0].as_slice(), &[0xff; 12]].concat();
+    let noise = std::iter::repeat_with(|| fastrand::u8(3..)).take(5000).collect();
     for node in cluster.nodes[0].get("/nodes").as_array().unwrap() {
         for bytes in [&b"GET / HTTP/1.1\r\n\r\n".to_vec(), &hello(b"?"), &wrong_secret, &huge, &noise] {
-            let (mut stray, mut answer) = (TcpStream::connect(node["address"].as_str().unwrap()).unwrap(), Vec::new());
+            let mut stray = TcpStream::connect(node["address"].as_str().unwrap()).unwrap();
+            let mut answer = Vec::new();
             stray.write_all(bytes).unwrap();
             // It ends with the connection, whether that is closed or reset.
             let _ = stray.read_to_end(&mut answer);
@@ -107,7 +109,9 @@ fn records_letters_taps_and_state_reach_the_node_that_has_them(cluster: &Cluster
     );
     cluster.await_at(0, "/pipelines/notes", "it runs", |notes| notes["state"] == "running");
     assert_eq!([cluster.host("notes", "notes/0"), cluster.host("notes", "check/1")], [1, 2]);
-    (0..3).for_each(|node| cluster.nodes[node].note("notes", "first"));
+    for node in 0..3 {
+        cluster.nodes[node].note("notes", "first");
+    }
     cluster.nodes[2].note("notes", "panic");
     let letter =
         cluster.await_at(1, "/pipelines/notes/dead-letters", "it is set aside", |page| page["letters"][0].is_object())
@@ -146,7 +150,9 @@ fn records_letters_taps_and_state_reach_the_node_that_has_them(cluster: &Cluster
 fn a_savepoint_is_gone_back_to_and_journals_are_replayed(cluster: &mut Cluster) {
     let node = &cluster.nodes[2];
     node.call("POST /pipelines/notes/savepoints", json!({ "name": "early" }), 201);
-    (0..70).for_each(|_| node.note("notes", "later"));
+    for _ in 0..70 {
+        node.note("notes", "later");
+    }
     wait_until("all are written", || cluster.json("notes.jsonl").len() == 74);
     node.call("POST /pipelines/notes/stop", NOTHING, 200);
     let whole = cluster.text("notes.jsonl");
@@ -173,8 +179,8 @@ fn a_savepoint_is_gone_back_to_and_journals_are_replayed(cluster: &mut Cluster) 
 
 /// Each node has more than goes in one request to the store.
 fn large_state_is_rescaled_and_outlives_the_loss_of_etcds_data(cluster: &mut Cluster) {
-    let (params, key) =
-        (json!({ "in": "api://", "size": 1 << 20 }), |key| format!("/pipelines/hoard/state/heap/{key}"));
+    let params = json!({ "in": "api://", "size": 1 << 20 });
+    let key = |key| format!("/pipelines/hoard/state/heap/{key}");
     let add = |cluster: &Cluster, keys: std::ops::Range<u64>| {
         cluster.await_at(0, "/pipelines/hoard", "it runs", |hoard| hoard["state"] == "running");
         let body: String = keys.clone().map(|key| format!("{key}\n")).collect();
@@ -189,7 +195,9 @@ fn large_state_is_rescaled_and_outlives_the_loss_of_etcds_data(cluster: &mut Clu
     add(cluster, 0..12);
     cluster.nodes[0].call("POST /pipelines/hoard/stop", NOTHING, 200);
 
-    (0..3).for_each(|node| cluster.kill(node));
+    for node in 0..3 {
+        cluster.kill(node);
+    }
     cluster.etcd = Service::etcd("127.0.0.1", false);
     cluster.start_all();
     assert_eq!(cluster.nodes[1].get("/pipelines"), json!([]));

@@ -98,7 +98,8 @@ fn a_signal_stops_at_a_checkpoint_and_the_next_run_goes_on() {
     scratch.write("in.jsonl", numbers(0..5000));
     let command = "run parity --in in.jsonl --even even.jsonl --odd odd --state-dir state --checkpoint-interval 1h";
     for signal in ["INT", "TERM"] {
-        let (before, mut process) = (scratch.text("even.jsonl").len(), scratch.spawn(&format!("{command} --rate 20")));
+        let before = scratch.text("even.jsonl").len();
+        let mut process = scratch.spawn(&format!("{command} --rate 20"));
         wait_until("there is more output", || scratch.text("even.jsonl").len() > before + 20);
         process.signal(signal);
         assert_says(process.finish(0), &["parity stopped", "goes on from its last checkpoint"]);
@@ -185,7 +186,8 @@ fn bench_measures_a_programs_own_app_and_writes_its_reports() {
         &["trouble sustains", "p99.9", "slow", "r.html"],
     );
     let report: serde_json::Value = serde_json::from_str(&scratch.text("r.json")).unwrap();
-    let (rate, search) = (&report["sustainable_rate"], report["search"].as_array().unwrap());
+    let rate = &report["sustainable_rate"];
+    let search = report["search"].as_array().unwrap();
     assert!(search.iter().all(|trial| trial["rate"].as_f64() <= rate.as_f64() || trial["holds"] == false));
     assert!(search.iter().any(|trial| trial["rate"] == *rate && trial["holds"] == true));
     assert_eq!((scratch.text("r.html").matches("<svg").count(), scratch.path("state").exists()), (2, false));
@@ -218,7 +220,8 @@ fn bash_completes_a_programs_own_apps_and_their_flags() {
     assert_eq!(scratch.run("--version", 0), format!("tejo {}\n", env!("CARGO_PKG_VERSION")));
     scratch.write("script", scratch.run("completions bash", 0));
     for (words, want) in [("run trou", "trouble"), ("run trouble --del", "--delay-ms")] {
-        let (count, last) = (words.split(' ').count(), words.rsplit(' ').next().unwrap());
+        let count = words.split(' ').count();
+        let last = words.rsplit(' ').next().unwrap();
         let ask = format!(
             "source ./script; COMP_WORDS=(tejo {words}) COMP_CWORD={count}; _tejo tejo {last} x; echo $COMPREPLY"
         );

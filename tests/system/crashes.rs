@@ -17,13 +17,13 @@ pub fn kill_repeatedly(scratch: &Scratch, command: &str, records: u64) {
 /// As [`kill_repeatedly`], with something that is done to the running pipeline before most kills.
 pub fn kill_repeatedly_and(scratch: &Scratch, command: &str, records: u64, mut disturb: impl FnMut()) {
     let kills = std::env::var("TEJO_KILLS").map_or(6, |count| count.parse().unwrap());
-    let (mut rng, command) =
-        (Rng::with_seed(records), format!("{command} --state-dir state --checkpoint-interval 15ms"));
+    let mut rng = Rng::with_seed(records);
+    let command = format!("{command} --state-dir state --checkpoint-interval 15ms");
     // Slow enough for the input to outlast the kills.
     let rate = records as f64 / (0.5 * f64::from(kills));
     for _ in 0..kills {
-        let (before, mut process) =
-            (scratch.checkpoint(), scratch.spawn(&format!("{command} --rate {rate} --parallelism {}", rng.u8(1..=5))));
+        let before = scratch.checkpoint();
+        let mut process = scratch.spawn(&format!("{command} --rate {rate} --parallelism {}", rng.u8(1..=5)));
         if rng.u8(..4) > 0 {
             wait_until("a checkpoint is taken", || scratch.checkpoint() > before || process.has_ended());
             disturb();

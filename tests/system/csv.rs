@@ -17,14 +17,16 @@ struct Reading {
 }
 
 fn read_as<T: Data>(name: &str, bytes: impl AsRef<[u8]>) -> tejo::Result<(Vec<T>, Summary)> {
-    let (scratch, pipeline) = (Scratch::new(), Pipeline::new("csv").parallelism(3));
+    let scratch = Scratch::new();
+    let pipeline = Pipeline::new("csv").parallelism(3);
     scratch.write(name.split('?').next().unwrap(), bytes);
     let out = pipeline.source("in", read(scratch.path(name).to_str().unwrap())?).collect("out");
     pipeline.run().map(|summary| (out.take(), summary))
 }
 
 fn written<T: Data + Clone>(name: &str, records: &[T]) -> (String, Summary) {
-    let (scratch, pipeline) = (Scratch::new(), Pipeline::new("csv").parallelism(3).batch_size(2));
+    let scratch = Scratch::new();
+    let pipeline = Pipeline::new("csv").parallelism(3).batch_size(2);
     pipeline.source("in", items(records.to_vec())).sink("out", write(scratch.path(name).to_str().unwrap()).unwrap());
     let summary = pipeline.run().unwrap();
     (scratch.text(name.split('?').next().unwrap()), summary)

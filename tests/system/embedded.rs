@@ -6,7 +6,8 @@ use tokio::sync::mpsc::{Receiver, Sender, channel};
 use crate::support::*;
 
 fn counting(pipeline: Pipeline) -> (Sender<u32>, Receiver<u64>, tejo::Handle) {
-    let ((sender, numbers), (counts, receiver)) = (channel(16), channel(16));
+    let (sender, numbers) = channel(16);
+    let (counts, receiver) = channel(16);
     let counted = pipeline.source("in", numbers).key_by(|_| ()).count("count");
     counted.map(|((), count)| count).sink("out", counts);
     (sender, receiver, pipeline.start().unwrap())
@@ -16,7 +17,8 @@ fn counting(pipeline: Pipeline) -> (Sender<u32>, Receiver<u64>, tejo::Handle) {
 async fn serve(pipeline: Pipeline, is_last: bool, counts: &mut Vec<u64>) -> u64 {
     let (sender, mut receiver, handle) = counting(pipeline);
     let send = async {
-        let (sender, mut sent) = (sender, 0);
+        let sender = sender;
+        let mut sent = 0;
         while !(is_last && sent == 500) && sender.send(0).await.is_ok() {
             sent += 1;
             if sent == 500 && !is_last {
@@ -36,7 +38,8 @@ async fn serve(pipeline: Pipeline, is_last: bool, counts: &mut Vec<u64>) -> u64 
 
 #[tokio::test]
 async fn a_stop_loses_nothing_that_was_sent_and_the_next_run_goes_on() {
-    let (scratch, mut counts) = (Scratch::new(), Vec::new());
+    let scratch = Scratch::new();
+    let mut counts = Vec::new();
     let sent = serve(Pipeline::new("service"), false, &mut counts).await;
     assert_same(&std::mem::take(&mut counts), &Vec::from_iter(1..=sent), "without state");
     let mut sent = 0;

@@ -20,7 +20,8 @@ pub fn counts(rows: &[Value]) -> Vec<(i64, u64)> {
 
 #[test]
 fn a_finished_backfill_goes_on_with_a_queue_and_gives_no_window_twice() {
-    let (redis, scratch) = (Redis::start(), Scratch::new());
+    let redis = Redis::start();
+    let scratch = Scratch::new();
     let solar = "run solar --out out.jsonl --window 10s --state-dir state";
     scratch.write("history.jsonl", readings(0..15));
     scratch.run(&format!("{solar} --in history.jsonl"), 0);

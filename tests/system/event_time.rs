@@ -7,12 +7,14 @@ use crate::support::*;
 #[test]
 fn lateness_is_that_of_one_reader_going_through_the_partition() {
     for_seeds(40, |seed, rng, pipeline| {
-        let (input, max_delay) = (events(rng, 40), rng.i64(0..30));
+        let input = events(rng, 40);
+        let max_delay = rng.i64(0..30);
         // Copies make one turn into several batches.
         let stream =
             pipeline.source("in", items(input.clone())).flat_map(|event| [event, event]).parallelism(rng.usize(1..=4));
         let stream = stream.event_time(|event| event.1, ms(max_delay));
-        let (late, kept) = (stream.late_records().collect("late"), stream.collect("kept"));
+        let late = stream.late_records().collect("late");
+        let kept = stream.collect("kept");
         let summary = pipeline.run().unwrap();
 
         let (want_kept, want_late) =
@@ -59,7 +61,8 @@ fn impossible_times_are_dead_letters_and_do_not_move_the_watermark() {
 #[test]
 fn an_idle_source_stops_holding_the_watermark_and_the_clock_closes_the_last_window() {
     let test = TestKit::new(Pipeline::new("idle").parallelism(2).idle_timeout(ms(5000)));
-    let ((busy, a), (quiet, b)) = (test.input::<i64>("busy"), test.input::<i64>("quiet"));
+    let (busy, a) = test.input::<i64>("busy");
+    let (quiet, b) = test.input::<i64>("quiet");
     let counts = a.union(b).event_time(|time| *time, ms(0)).window(Tumbling::of(ms(60_000))).count("count");
     let out = test.output("out", counts.map(|window| (window.start, window.value)));
     quiet.send(1);

@@ -37,7 +37,8 @@ pub fn numbered_notes(range: std::ops::Range<u64>) -> String {
 }
 
 fn read_all(bytes: &[u8], options: &str) -> tejo::Result<Vec<Value>> {
-    let (scratch, pipeline) = (Scratch::new(), Pipeline::new("files").fail_on_dead_letter());
+    let scratch = Scratch::new();
+    let pipeline = Pipeline::new("files").fail_on_dead_letter();
     scratch.write("in", bytes);
     let out = pipeline.source("in", read(format!("{}{options}", scratch.path("in").display()))?).collect("out");
     pipeline.run().map(|_| out.take())

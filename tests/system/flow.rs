@@ -25,9 +25,11 @@ fn stateless_steps_and_keys_keep_the_order_of_the_source() {
 
         let expected: Vec<_> = (0..600).filter(|n| n % 7 > 0).flat_map(expand).collect();
         assert_same(&all.take(), &expected, seed);
-        let (mut got, mut expected): (Vec<_>, _) =
-            (by_key.take().into_iter().map(|(_, seen)| seen[0]).collect(), expected);
-        [&mut got, &mut expected].into_iter().for_each(|pairs| pairs.sort_by_key(|(n, _)| n % 5));
+        let mut got: Vec<_> = by_key.take().into_iter().map(|(_, seen)| seen[0]).collect();
+        let mut expected = expected;
+        for pairs in [&mut got, &mut expected] {
+            pairs.sort_by_key(|(n, _)| n % 5);
+        }
         assert_same(&got, &expected, seed);
     });
 }
@@ -49,7 +51,8 @@ impl<T: tejo::Data> Sink for Gated<T> {
 fn a_stalled_sink_holds_back_a_flood_in_records_and_in_bytes() {
     // A batch for each credit, one that waits for a credit, and the one that the sink is writing.
     for (bytes, count, most) in [(0, 300_000, 6 * 2048), (100_000, 1000, 40)] {
-        let (test, gate) = (TestKit::default(), Arc::new(Semaphore::new(0)));
+        let test = TestKit::default();
+        let gate = Arc::new(Semaphore::new(0));
         let made = test.counter("made");
         let counter = made.clone();
         let flood = move |count| {
@@ -87,7 +90,8 @@ fn a_lone_record_crosses_many_operators_with_no_time_passing() {
 fn counters_add_up_and_latency_is_measured_at_the_sink() {
     let test = TestKit::new(Pipeline::new("counted").parallelism(2));
     let (input, stream) = test.input::<i64>("in");
-    let (gauge, timer) = (test.gauge("latest"), test.timer("work"));
+    let gauge = test.gauge("latest");
+    let timer = test.timer("work");
     let kept = stream.event_time(|time| *time, ms(0)).filter(|time| time % 2 == 0).inspect(move |time| {
         gauge.set(*time as f64);
         timer.record(ms(*time));

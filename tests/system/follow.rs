@@ -31,7 +31,8 @@ fn a_file_is_followed_through_half_lines_rotation_and_truncation() {
     for input in ["logs/a.log", "logs"] {
         let scratch = Scratch::new();
         fs::create_dir(scratch.path("logs")).unwrap();
-        let (log, command) = ("logs/a.log", format!("{PARITY} --in {input}"));
+        let log = "logs/a.log";
+        let command = format!("{PARITY} --in {input}");
         scratch.write(log, numbers(0..100) + "{\"NUMBER\":\"1");
         let process = scratch.spawn_logged(&command);
         await_numbers(&scratch, 100);
@@ -59,7 +60,9 @@ fn a_file_is_followed_through_half_lines_rotation_and_truncation() {
         assert!(!scratch.text("log").contains("lost"), "{}", scratch.text("log"));
 
         // Rotated twice and compressed while nothing ran.
-        ["logs/a.log.1", "logs/a.log.2"].into_iter().for_each(|name| fs::remove_file(scratch.path(name)).unwrap());
+        for name in ["logs/a.log.1", "logs/a.log.2"] {
+            fs::remove_file(scratch.path(name)).unwrap();
+        }
         scratch.write("logs/a.log.2.gz", gzip(numbers(500..1100).as_bytes()));
         age(&scratch, "logs/a.log.2.gz", 50);
         scratch.write("logs/a.log.1", numbers(1100..1200));

@@ -83,7 +83,8 @@ fn nearness_agrees_with_distance_and_equality_with_its_tolerance() {
     for _ in 0..2000 {
         let points: Vec<_> = (0..rng.usize(..5)).map(|_| [f64::from(rng.u8(..6)), f64::from(rng.u8(..6))]).collect();
         let geometry = Geometry::from_wkb(&line(&points, rng.bool())).unwrap();
-        let (point, tolerance) = (Point::new(6.0 * rng.f64(), 6.0 * rng.f64()), rng.f64());
+        let point = Point::new(6.0 * rng.f64(), 6.0 * rng.f64());
+        let tolerance = rng.f64();
         assert_eq!(
             geometry.is_near(point, tolerance),
             geometry.distance_to(point) <= tolerance,
@@ -111,7 +112,8 @@ fn malformed_wkb_is_refused_with_its_cause() {
     ] {
         assert_says(Geometry::from_wkb(&bytes).unwrap_err(), &[says]);
     }
-    let (whole, mut rng) = (wrapped(7, 2, &wrapped(5, 1, &good)), fastrand::Rng::with_seed(2));
+    let whole = wrapped(7, 2, &wrapped(5, 1, &good));
+    let mut rng = fastrand::Rng::with_seed(2);
     assert!((0..whole.len()).all(|length| Geometry::from_wkb(&whole[..length]).is_err()));
     for _ in 0..5000 {
         let mut damaged = whole.clone();

@@ -44,7 +44,8 @@ fn timed(stream: Stream<i64>) -> Stream<i64> {
 #[test]
 fn mistakes_in_the_wiring() {
     refused(&["cycle", "`a` → `b`", "`b` → `a`"], |pipeline, source| {
-        let (a, b) = (pipeline.actor("a", || Echo), pipeline.actor("b", || Echo));
+        let a = pipeline.actor("a", || Echo);
+        let b = pipeline.actor("b", || Echo);
         pipeline.connect(source.union(b.output(Echo::OUT)), a.input(), Routing::forward());
         pipeline.connect(a.output(Echo::OUT), b.input(), Routing::forward());
     });

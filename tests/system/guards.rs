@@ -75,15 +75,14 @@ fn foreign_hosts_and_origins_are_refused_and_pages_have_a_policy() {
 
 #[test]
 fn no_endpoint_leaves_the_root() {
-    let (served, outside) = (Served::start(), Scratch::new());
+    let served = Served::start();
+    let outside = Scratch::new();
     outside.write("secret.jsonl", notes("secret", 1));
     served.write("in.jsonl", notes("a", 1));
     symlink(outside.root(), served.path("door")).unwrap();
     symlink(outside.path("new.jsonl"), served.path("dangling.jsonl")).unwrap();
-    let (absolute, climbing) = (
-        outside.path("secret.jsonl").display().to_string(),
-        format!("new/../../{}/secret.jsonl", outside.root().file_name().unwrap().display()),
-    );
+    let absolute = outside.path("secret.jsonl").display().to_string();
+    let climbing = format!("new/../../{}/secret.jsonl", outside.root().file_name().unwrap().display());
     let certificate = format!("amqps://127.0.0.1:1?queue=q&ca={absolute}");
     for endpoint in [
         &*absolute,
@@ -127,7 +126,8 @@ fn no_endpoint_leaves_the_root() {
 
 #[test]
 fn hosts_can_be_limited_and_passwords_are_never_shown() {
-    let (redis, other) = (Redis::start(), free_port());
+    let redis = Redis::start();
+    let other = free_port();
     let address = redis.url.rsplit_once('@').unwrap().1.trim_end_matches("/1");
     let served = Served::with(Scratch::new(), &format!("--allow-host {address}"));
     for refused in [format!("tcp://127.0.0.1:{other}"), format!("kafka://{address},127.0.0.1:{other}/t")] {
@@ -159,12 +159,14 @@ fn hosts_can_be_limited_and_passwords_are_never_shown() {
 
 #[test]
 fn the_servers_own_credentials_go_only_to_hosts_that_its_operator_names() {
-    let (redis, scratch) = (Redis::start(), Scratch::new());
+    let redis = Redis::start();
+    let scratch = Scratch::new();
     let address = redis.url.rsplit_once('@').unwrap().1;
     scratch
         .write("job.toml", format!("app = 'trouble'\n[params]\nin = 'redis://{address}?list=k'\nout = 'out.jsonl'\n"));
     for (flags, status) in [("--state-dir a", 1), ("--state-dir b --allow-host 127.0.0.1", 0)] {
-        let (listen, log) = (format!("127.0.0.1:{}", free_port()), std::fs::File::create(scratch.path("log")).unwrap());
+        let listen = format!("127.0.0.1:{}", free_port());
+        let log = std::fs::File::create(scratch.path("log")).unwrap();
         let _server = Program::of(
             scratch
                 .command(&format!("serve --listen {listen} {flags}"))

@@ -17,7 +17,8 @@ fn create_stuck(served: &Served, url: &str, stop_timeout: Option<&str>) {
 
 #[test]
 fn a_pipeline_whose_peer_never_reads_can_be_stopped_and_deleted() {
-    let (served, (_peer, url)) = (Served::start(), listener());
+    let served = Served::start();
+    let (_peer, url) = listener();
     create_stuck(&served, &url, None);
     assert_eq!(served.call("POST /pipelines/stuck/stop", Value::Null, 200)["state"], "stopped");
     assert_says(served.text("log"), &["the stop has taken 30s, and operator `out` holds it up", "last checkpoint"]);
@@ -65,7 +66,8 @@ fn a_hung_actor_is_named_and_fails_the_health_check_until_it_returns() {
 fn a_node_with_a_hung_actor_loses_its_lease_and_the_others_take_its_work() {
     let mut cluster = Cluster::with(Service::etcd("127.0.0.1", false), None, &["127.0.0.1"; 2]);
     cluster.start_all();
-    let (leader, worker) = (cluster.leader(), 1 - cluster.leader());
+    let leader = cluster.leader();
+    let worker = 1 - cluster.leader();
     cluster.submit("healthy", "trouble", 2, json!({ "in": "api://", "out": "healthy.jsonl" }));
     cluster.await_spread("healthy", &[leader, worker]);
     cluster.write("hang", "");

@@ -87,7 +87,9 @@ fn columns_are_inferred_and_added_and_what_does_not_fit_is_not_marked_as_seen() 
         "no object",
     ];
     assert_eq!(reasons.len(), expected.len(), "{reasons:?}");
-    reasons.iter().zip(expected).for_each(|(reason, part)| assert_says(reason, &[part]));
+    for (reason, part) in reasons.iter().zip(expected) {
+        assert_says(reason, &[part]);
+    }
 
     // With no state, the keys and the columns come from the table.
     let second =
@@ -200,7 +202,8 @@ fn a_program_writes_its_own_type() {
         page: String,
         at: Timestamp,
     }
-    let (scratch, pipeline) = (Scratch::new(), Pipeline::new("clicks"));
+    let scratch = Scratch::new();
+    let pipeline = Pipeline::new("clicks");
     let clicks =
         items([("a", -1), ("a", 0)].map(|(page, at)| Click { page: page.into(), at: Timestamp::from_millis(at) }));
     pipeline.source("in", clicks).sink("out", write_table(scratch.path("t"), "at").unwrap());

@@ -100,7 +100,8 @@ fn dead_letters_are_browsed_in_pages_and_sent_in_again_once() {
     wait_until("all are set aside", || {
         served.text("state/pipelines/p/state/dead-letters.jsonl").matches('\n').count() == 121
     });
-    let (mut lines, mut query) = (Vec::new(), Some(String::new()));
+    let mut lines = Vec::new();
+    let mut query = Some(String::new());
     while let Some(before) = query {
         let page = served.get(&format!("/pipelines/p/dead-letters?operator=parse{before}"));
         lines.extend(

@@ -13,7 +13,8 @@ type Row = (Option<u32>, Option<u32>);
 /// Two timed streams, and the events of each that are not late.
 fn sides(rng: &mut Rng, pipeline: &Pipeline) -> ([Stream<Event>; 2], [Vec<Event>; 2]) {
     let [left, right] = [("left", 0), ("right", RIGHT)].map(|(id, first)| {
-        let (disorder, max_delay) = (rng.i64(0..40), rng.i64(0..40));
+        let disorder = rng.i64(0..40);
+        let max_delay = rng.i64(0..40);
         let input: Vec<_> =
             events(rng, disorder).into_iter().map(|(key, time, number)| (key, time, first + number)).collect();
         (
@@ -43,7 +44,8 @@ fn full_join(kind: Kind, events: &[Event]) -> Vec<Row> {
 #[test]
 fn window_joins_agree_with_the_model() {
     for_seeds(60, |seed, rng, pipeline| {
-        let (kind, ([left, right], kept)) = (Kind::by_time(rng), sides(rng, &pipeline));
+        let kind = Kind::by_time(rng);
+        let ([left, right], kept) = sides(rng, &pipeline);
         let windows = || keyed(&left).window(kind.window());
         let inner = windows().join("inner", keyed(&right), |l, r| (Some(l.2), Some(r.2))).collect("a");
         let outer = windows().left_join("outer", keyed(&right), |l, r| (Some(l.2), r.map(|r| r.2))).collect("b");
@@ -59,7 +61,8 @@ fn window_joins_agree_with_the_model() {
             left.window(kind.window()).full_join("global", right, |l, r| (l.map(|l| l.2), r.map(|r| r.2))).collect("e");
         pipeline.run().unwrap();
 
-        let (kept, case) = (kept.concat(), (seed, kind));
+        let kept = kept.concat();
+        let case = (seed, kind);
         let mut want = full_join(kind, &kept);
         assert_same(&full.sorted(), &want, case);
         want.retain(|row| row.0.is_some());
@@ -78,7 +81,8 @@ fn window_joins_agree_with_the_model() {
 #[test]
 fn interval_joins_agree_with_the_model() {
     for_seeds(60, |seed, rng, pipeline| {
-        let (low, ([left, right], [lefts, rights])) = (rng.i64(-40..30), sides(rng, &pipeline));
+        let low = rng.i64(-40..30);
+        let ([left, right], [lefts, rights]) = sides(rng, &pipeline);
         let within = low..=low + rng.i64(0..30);
         let inner =
             keyed(&left).interval_join("inner", keyed(&right), within.clone(), |l, r| (l.2, Some(r.2))).collect("a");
@@ -118,7 +122,8 @@ fn a_table_join_gives_the_row_as_of_each_record() {
 #[test]
 fn a_table_without_event_time_gives_its_latest_row() {
     let test = TestKit::default();
-    let ((ask, records), (change, rows)) = (test.input::<u8>("records"), test.input::<(u8, char)>("rows"));
+    let (ask, records) = test.input::<u8>("records");
+    let (change, rows) = test.input::<(u8, char)>("rows");
     let table = rows.key_by(|row| row.0).table().deleted_when(|row| row.1 == '-');
     let out = test.output("out", records.key_by(|key| *key).join_table("join", table, |_, row| row.map(|row| row.1)));
     for row in ['a', 'b', '-'] {
@@ -131,7 +136,8 @@ fn a_table_without_event_time_gives_its_latest_row() {
 #[test]
 fn an_unmatched_row_waits_until_no_match_can_come() {
     let test = TestKit::default();
-    let ((left, lefts), (right, rights)) = (test.timed_input::<Event>("left"), test.timed_input::<Event>("right"));
+    let (left, lefts) = test.timed_input::<Event>("left");
+    let (right, rights) = test.timed_input::<Event>("right");
     let by_window =
         keyed(&lefts).window(Tumbling::of(ms(11))).left_join("window", keyed(&rights), |l, r| (l.0, r.is_some()));
     let by_interval = keyed(&lefts).left_interval_join("interval", keyed(&rights), 0..=10, |l, r| (l.0, r.is_some()));

@@ -77,8 +77,11 @@ fn timers_fire_once_and_in_order_and_a_repeating_one_ends_with_the_input() {
             stream.clone().key_by(|item| *item as u8).process(id, Describe(None, Some(domain))),
         )
     };
-    let (event, processing) = (by("event", TimeDomain::Event), by("processing", TimeDomain::Processing));
-    [(5, 'a'), (5, 'a'), (0, 'b')].into_iter().for_each(|(time, item)| input.send(time, item));
+    let event = by("event", TimeDomain::Event);
+    let processing = by("processing", TimeDomain::Processing);
+    for (time, item) in [(5, 'a'), (5, 'a'), (0, 'b')] {
+        input.send(time, item);
+    }
     input.watermark(110);
     assert_eq!(
         (event.take(), processing.take()),
@@ -103,13 +106,17 @@ fn state_and_timers_survive_a_restart_at_another_parallelism_and_expired_state_l
         (test, input, timers, baskets)
     };
     let (test, input, ..) = start(2);
-    ('a'..='z').for_each(|item| input.send(0, item));
+    for item in 'a'..='z' {
+        input.send(0, item);
+    }
     test.stop().unwrap();
 
     let (test, input, timers, baskets) = start(5);
     input.watermark(10);
     assert_eq!(timers.take(), ["Event 10"; 26]);
-    ('a'..='z').for_each(|item| input.send(10, item));
+    for item in 'a'..='z' {
+        input.send(10, item);
+    }
     assert!(baskets.take().iter().zip('a'..='z').all(|(text, item)| *text == format!("Some('{item}') {item}{item} 2")));
     input.watermark(60);
     let summary = test.stop().unwrap();

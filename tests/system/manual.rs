@@ -44,7 +44,8 @@ fn every_link_has_its_target() {
 fn every_command_in_an_example_is_one_that_the_program_takes() {
     // No other program can be found, and `--help` ends this one once it has read the flags before.
     let only_parse = r#"PATH=/nowhere; tejo() { "$PROGRAM" "$@" --help >&3 2>&3 && echo taken || echo "refused: $*"; }; exec 3>/dev/null"#;
-    let (scratch, mut answers) = (Scratch::new(), String::new());
+    let scratch = Scratch::new();
+    let mut answers = String::new();
     for (_, page) in pages() {
         for block in blocks(&page, "sh") {
             answers +=
@@ -56,8 +57,8 @@ fn every_command_in_an_example_is_one_that_the_program_takes() {
 
 #[test]
 fn the_servers_example_runs() {
-    let (served, (_, page)) =
-        (Served::start(), pages().into_iter().find(|(path, _)| path.ends_with("server.md")).unwrap());
+    let served = Served::start();
+    let (_, page) = pages().into_iter().find(|(path, _)| path.ends_with("server.md")).unwrap();
     served.write("roofs.toml", blocks(&page, "toml")[0]);
     let session = blocks(&page, "sh")[0].replace("tejo serve &", "").replace("localhost:7878", &served.url);
     let script = format!(

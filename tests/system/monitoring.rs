@@ -22,7 +22,8 @@ struct Prometheus {
 impl Prometheus {
     /// It has the project's alert rules.
     fn scraping(servers: &[Served]) -> Self {
-        let (folder, port) = (Scratch::new(), free_port());
+        let folder = Scratch::new();
+        let port = free_port();
         let targets = Vec::from_iter(servers.iter().map(|served| &served.url[7..]));
         let job = json!({
             "job_name": "tejo", "scrape_interval": "500ms", "static_configs": [{ "targets": targets }],
@@ -173,15 +174,20 @@ fn many_pipelines_share_the_arbiters_and_leave_nothing_behind() {
     };
     create("first");
     delete("first");
-    let (threads, files) = (arbiters(), entries("fd").count());
+    let threads = arbiters();
+    let files = entries("fd").count();
 
     let many: Vec<_> = (0..200).map(|number| format!("p{number}")).collect();
-    many.iter().for_each(|name| create(name));
+    for name in many.iter() {
+        create(name);
+    }
     wait_until("all run", || {
         served.get("/pipelines").as_array().unwrap().iter().all(|pipeline| pipeline["state"] == "running")
     });
     assert_eq!(arbiters(), threads);
-    many.iter().for_each(|name| delete(name));
+    for name in many.iter() {
+        delete(name);
+    }
     for _ in 0..std::env::var("TEJO_CYCLES").map_or(40, |count| count.parse().unwrap()) {
         create("again");
         delete("again");
@@ -196,7 +202,9 @@ fn no_counter_falls_at_a_rollback() {
     let params = json!({ "in": "api://", "out": "out.jsonl", "delay_ms": 20, "checkpoint_interval": "1h" });
     served.create("notes", "trouble", params);
     served.await_state("notes", "running");
-    (0..20).for_each(|_| served.note("notes", "fine"));
+    for _ in 0..20 {
+        served.note("notes", "fine");
+    }
     served.await_that("notes", "has written", |pipeline| pipeline["records_out"] == 20);
 
     let mut highest = std::collections::BTreeMap::new();

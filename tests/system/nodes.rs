@@ -28,8 +28,10 @@ pub struct Service {
 
 impl Service {
     pub fn etcd(host: &str, is_secure: bool) -> Self {
-        let (folder, [port, peer]) = (Scratch::new(), [free_port(), free_port()]);
-        let (options, s) = (certificates(&folder), if is_secure { "s" } else { "" });
+        let folder = Scratch::new();
+        let [port, peer] = [free_port(), free_port()];
+        let options = certificates(&folder);
+        let s = if is_secure { "s" } else { "" };
         let also = if host == "127.0.0.1" { String::new() } else { format!(",http{s}://127.0.0.1:{port}") };
         let tls = if is_secure { "--cert-file cert.pem --key-file key.pem --bcrypt-cost 4" } else { "" };
         let mut command = Command::new("etcd");
@@ -95,7 +97,9 @@ impl Service {
             not_run("`minio` for S3");
             return None;
         }
-        let (folder, port, mut command) = (Scratch::new(), free_port(), Command::new("minio"));
+        let folder = Scratch::new();
+        let port = free_port();
+        let mut command = Command::new("minio");
         std::fs::create_dir_all(folder.path("data/bucket")).unwrap();
         let mut url = format!("s3://bucket/cluster?endpoint=http://{host}:{port}");
         if is_secure {
@@ -203,8 +207,10 @@ impl Cluster {
     }
 
     pub fn node_command(&self, node: usize) -> Command {
-        let (store, (before, flags)) = (self.s3.as_ref().map_or("store", |s3| &s3.url), &self.ways[node]);
-        let (address, program) = (&self.nodes[node].url["http://".len()..], env!("CARGO_BIN_EXE_tejo-under-test"));
+        let store = self.s3.as_ref().map_or("store", |s3| &s3.url);
+        let (before, flags) = &self.ways[node];
+        let address = &self.nodes[node].url["http://".len()..];
+        let program = env!("CARGO_BIN_EXE_tejo-under-test");
         let flags = format!(
             "serve --cluster {} --store {store} --node n{node} --state-dir state{node} --listen {address} {flags}",
             self.etcd.url
@@ -222,7 +228,8 @@ impl Cluster {
 
     pub fn start(&mut self, node: usize) {
         let log = std::fs::File::options().create(true).append(true).open(self.path(&format!("log{node}"))).unwrap();
-        let (before, mut process) = (self.log(node).len(), Program::of(self.node_command(node).stderr(log)));
+        let before = self.log(node).len();
+        let mut process = Program::of(self.node_command(node).stderr(log));
         wait_until("a node listens", || {
             assert!(!process.has_ended(), "{}", self.log(node));
             self.log(node)[before..].contains("listening on")
@@ -294,7 +301,8 @@ impl Cluster {
             hosts.dedup();
             hosts
         };
-        let (path, wanted) = (format!("/pipelines/{pipeline}"), sorted(nodes.iter().copied().map(Some)));
+        let path = format!("/pipelines/{pipeline}");
+        let wanted = sorted(nodes.iter().copied().map(Some));
         self.await_at(nodes[0], &format!("{path}/graph"), &format!("it is on {nodes:?}"), |graph| {
             hosts(graph) == wanted
         });

@@ -23,8 +23,8 @@ fn state_moves_between_memory_and_disk_from_run_to_run() {
     for flags in
         ["--parallelism 2", "--state-on-disk --parallelism 3", "--parallelism 2", "--state-on-disk --parallelism 1"]
     {
-        let (before, program) =
-            (scratch.text("out.jsonl").len(), scratch.spawn(&format!("{command} --rate 1000 {flags}")));
+        let before = scratch.text("out.jsonl").len();
+        let program = scratch.spawn(&format!("{command} --rate 1000 {flags}"));
         wait_until("more windows are out", || scratch.text("out.jsonl").len() > before);
         program.stop();
     }
@@ -48,7 +48,8 @@ fn keys(range: std::ops::Range<u64>) -> String {
 
 #[test]
 fn a_checkpoint_writes_what_changed_and_expired_keys_leave_the_disk() {
-    let (scratch, year) = (Scratch::new(), ms(365 * 86_400_000));
+    let scratch = Scratch::new();
+    let year = ms(365 * 86_400_000);
     let out = |count: usize| wait_until("they are out", || scratch.text("out.txt").lines().count() == count);
     let on_disk = || {
         scratch

@@ -39,7 +39,9 @@ impl Network {
                 format!("ip -n {hub}-{node} link set wire up"),
             ]);
         }
-        steps.iter().for_each(|step| assert!(succeeds(step), "{step}"));
+        for step in steps.iter() {
+            assert!(succeeds(step), "{step}");
+        }
         Some(network)
     }
 
@@ -49,7 +51,8 @@ impl Network {
 
     /// Packets between the node and these addresses vanish.
     fn cut(&self, node: usize, from: &[&str]) {
-        let (nft, from) = (self.inside(node) + " nft add", from.join(","));
+        let nft = self.inside(node) + " nft add";
+        let from = from.join(",");
         assert!(succeeds(&format!("{nft} table ip cut")));
         for (hook, side) in [("input", "saddr"), ("output", "daddr")] {
             assert!(succeeds(&format!("{nft} chain ip cut {hook} {{ type filter hook {hook} priority 0 ; }}")));
@@ -83,15 +86,21 @@ fn solar_is_exact_through_partitions() {
 
 fn run(network: &Network) {
     let mut cluster = Cluster::with(Service::etcd(HUB, true), Service::s3(HUB, true), &HOSTS);
-    (0..3).for_each(|node| cluster.ways[node].0 = network.inside(node));
+    for node in 0..3 {
+        cluster.ways[node].0 = network.inside(node);
+    }
     assert_says(Program::of(&mut cluster.node_command(0)).finish(2), &["nodes need TLS", "cluster certs"]);
     cluster.run("cluster certs --out certs --nodes n0,n1", 0);
     cluster.run("cluster certs --out certs --nodes n2", 0);
     cluster.run("cluster certs --out foreign --nodes n2", 0);
-    (0..3).for_each(|node| cluster.ways[node].1 += &format!(" --node-certs certs/n{node}"));
+    for node in 0..3 {
+        cluster.ways[node].1 += &format!(" --node-certs certs/n{node}");
+    }
 
     // A node that trusts the cluster, and whose own certificate is from another authority, is not heard.
-    (0..2).for_each(|node| cluster.start(node));
+    for node in 0..2 {
+        cluster.start(node);
+    }
     cluster.write("foreign/n2/ca.pem", cluster.text("certs/n2/ca.pem"));
     let own = cluster.ways[2].1.clone();
     cluster.ways[2].1 = own.replace("certs/n2", "foreign/n2");

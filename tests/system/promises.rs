@@ -26,9 +26,11 @@ pub fn assert_promised(name: &str, today: &str) {
 fn flags(scratch: &Scratch, command: &str) -> String {
     let help = Program::of(scratch.command(&format!("{command} -h")).env("COLUMNS", "1000")).finish(0);
     let mut section = "";
-    let (mut own, mut below) = (format!("tejo{command}\n"), String::new());
+    let mut own = format!("tejo{command}\n");
+    let mut below = String::new();
     for line in help.lines() {
-        let (indent, first) = (line.len() - line.trim_start().len(), line.trim().split("  ").next().unwrap());
+        let indent = line.len() - line.trim_start().len();
+        let first = line.trim().split("  ").next().unwrap();
         match section {
             _ if indent == 0 => section = line,
             "Commands:" | "Apps:"

@@ -21,7 +21,9 @@ use crate::{reference::*, servers::*, support::*};
 
 #[test]
 fn gira_is_exact_through_kills_a_broker_restart_and_dropped_connections() {
-    let (mut rabbit, redis, scratch) = (Rabbit::start(1_800_000), Redis::start(), Scratch::new());
+    let mut rabbit = Rabbit::start(1_800_000);
+    let redis = Redis::start();
+    let scratch = Scratch::new();
     Synthetic::new(6000).gira(scratch.root()).unwrap();
     scratch.run(&format!("load-weather --from weather --to {}", redis.url), 0);
     let queues = |options: &str| {
@@ -36,12 +38,13 @@ fn gira_is_exact_through_kills_a_broker_restart_and_dropped_connections() {
             url = redis.url
         )
     };
-    let (live, last) = (gira("&prefetch=50"), gira("&until=empty"));
+    let live = gira("&prefetch=50");
+    let last = gira("&until=empty");
     let feed = scratch.spawn(&format!("feed --from . {} --rate 900", queues("")));
     let mut rng = fastrand::Rng::with_seed(5);
     for round in 0..10 {
-        let (before, mut process) =
-            (scratch.checkpoint(), scratch.spawn_logged(&format!("{live} --rate 400 --parallelism {}", rng.u8(1..=3))));
+        let before = scratch.checkpoint();
+        let mut process = scratch.spawn_logged(&format!("{live} --rate 400 --parallelism {}", rng.u8(1..=3)));
         let mut await_checkpoint = |after| {
             wait_until("a checkpoint is taken", || {
                 assert!(!process.has_ended(), "{}", scratch.text("log"));
@@ -91,7 +94,8 @@ fn publish(url: &str, messages: Vec<Message<u32>>) -> tejo::Result<tejo::Summary
 }
 
 fn logins_and_tls_work_and_mistakes_show_at_the_start(rabbit: &Rabbit) {
-    let (scratch, url) = (Scratch::new(), format!("{}?queue=login", rabbit.url));
+    let scratch = Scratch::new();
+    let url = format!("{}?queue=login", rabbit.url);
     assert_refused(&scratch, &url.replace("word", "wrong"), &["refused the login", "TEJO_RABBITMQ_PASSWORD"]);
     assert_refused(&scratch, &url.replace('?', "/nowhere?"), &["nowhere", "virtual host"]);
     assert_refused(
@@ -115,7 +119,8 @@ fn logins_and_tls_work_and_mistakes_show_at_the_start(rabbit: &Rabbit) {
 fn a_quorum_queue_is_used_as_declared_and_a_small_prefetch_does_not_wait_for_checkpoints(rabbit: &Rabbit) {
     rabbit.declare("quorum", "quorum", &[]);
     for state in ["", "--state-dir state"] {
-        let (scratch, url) = (Scratch::new(), format!("{}?queue=quorum", rabbit.url));
+        let scratch = Scratch::new();
+        let url = format!("{}?queue=quorum", rabbit.url);
         scratch.write("in.jsonl", numbers(0..200));
         scratch.run(&format!("feed --from in.jsonl --to {url}"), 0);
         scratch.run(&format!("run parity --in {url}&prefetch=2&until=empty --even even.jsonl --odd - --checkpoint-interval 1h {state}"), 0);
@@ -124,9 +129,12 @@ fn a_quorum_queue_is_used_as_declared_and_a_small_prefetch_does_not_wait_for_che
 }
 
 fn a_copy_is_dropped_in_a_later_run_and_a_reused_id_is_not(rabbit: &Rabbit) {
-    let (scratch, url) = (Scratch::new(), format!("{}?queue=copies", rabbit.url));
+    let scratch = Scratch::new();
+    let url = format!("{}?queue=copies", rabbit.url);
     let message = |value, id| Message::new(value).with_id(id).with_key("copies").with_header("origin", "roof");
-    let (first, reused, last) = (message(1, "a"), message(2, "a"), message(3, "b"));
+    let first = message(1, "a");
+    let reused = message(2, "a");
+    let last = message(3, "b");
     for (sent, want) in
         [(vec![first.clone(); 2], vec![first.clone()]), (vec![first, reused.clone(), last.clone()], vec![reused, last])]
     {
@@ -135,8 +143,8 @@ fn a_copy_is_dropped_in_a_later_run_and_a_reused_id_is_not(rabbit: &Rabbit) {
         pipeline
             .source("in", read_messages::<u32>(&url).unwrap())
             .sink("out", write(scratch.path("out.jsonl")).unwrap());
-        let (handle, want) =
-            (pipeline.start().unwrap(), want.iter().map(|message| serde_json::to_string(message).unwrap() + "\n"));
+        let handle = pipeline.start().unwrap();
+        let want = want.iter().map(|message| serde_json::to_string(message).unwrap() + "\n");
         let want: String = want.collect();
         wait_until("the new ones are read", || scratch.text("out.jsonl").ends_with(&want));
         handle.stop();
@@ -165,7 +173,8 @@ fn backpressure_outlasts_the_consumer_timeout(rabbit: &Rabbit, queue_type: &str)
     };
     let numbers = pipeline.source("in", read::<u32>(format!("{url}&prefetch=20&until=empty")).unwrap());
     let out = numbers.map_async(Async::default().concurrency(4).timeout(ms(120_000)), wait).collect("out");
-    let (handle, began) = (pipeline.start().unwrap(), Instant::now());
+    let handle = pipeline.start().unwrap();
+    let began = Instant::now();
     wait_until("the timeout has passed with the source held up and the backlog in the broker", || {
         began.elapsed() > ms(6000) && rabbit.counts(queue).1 == 0 && rabbit.counts(queue).0 > 1000
     });
@@ -196,7 +205,8 @@ fn messages_that_the_broker_would_refuse_are_dead_letters(rabbit: &Rabbit) {
 }
 
 fn a_deleted_queue_and_an_unroutable_message_are_reported(rabbit: &Rabbit) {
-    let (scratch, url) = (Scratch::new(), format!("{}?queue=doomed", rabbit.url));
+    let scratch = Scratch::new();
+    let url = format!("{}?queue=doomed", rabbit.url);
     publish(&url, Vec::new()).unwrap();
     let process = scratch.spawn(&format!("run parity --in {url} --even - --odd - --max-restarts 2"));
     wait_until("it consumes", || rabbit.counts("doomed").1 == 1);

@@ -22,7 +22,8 @@ fn stream_lines(redis: &Redis, stream: &str) -> String {
 fn lists_and_streams_are_read_and_written_exactly_once_through_kills_and_dropped_connections() {
     let redis = Redis::start();
     for kind in ["list", "stream"] {
-        let (scratch, url) = (Scratch::new(), &redis.url);
+        let scratch = Scratch::new();
+        let url = &redis.url;
         scratch.write("in.jsonl", numbers(0..8000));
         scratch.run(&format!("feed --from in.jsonl --to {url}?{kind}=in"), 0);
         let command =
@@ -43,7 +44,8 @@ fn lists_and_streams_are_read_and_written_exactly_once_through_kills_and_dropped
 
 #[test]
 fn a_live_list_goes_on_after_a_restart_and_has_one_reader_for_each_name() {
-    let (mut redis, scratch) = (Redis::start(), Scratch::new());
+    let mut redis = Redis::start();
+    let scratch = Scratch::new();
     let command = format!(
         "run parity --in {url}?list=in&side=right --even /dev/null --odd {url}?list=odd&max_len=3",
         url = redis.url
@@ -64,7 +66,8 @@ fn a_live_list_goes_on_after_a_restart_and_has_one_reader_for_each_name() {
 
 #[test]
 fn what_a_failed_run_without_state_had_taken_comes_again() {
-    let (redis, scratch) = (Redis::start(), Scratch::new());
+    let redis = Redis::start();
+    let scratch = Scratch::new();
     redis.ask::<()>(&format!("RPUSH in {}", numbers(0..500).trim_end().replace('\n', " ")));
     let input = format!("--in {}?list=in&until=empty", redis.url);
     assert_says(scratch.run(&format!("run solar {input} --out - --checkpoint-interval 1h"), 1), &["wrong input"]);
@@ -109,9 +112,10 @@ fn a_dead_consumers_entries_are_taken_over() {
 
 #[test]
 fn logins_and_tls_work_and_mistakes_show_at_the_start() {
-    let (redis, scratch) = (Redis::start(), Scratch::new());
-    let (url, bare) =
-        (format!("{}?list=k", redis.url), format!("{}?list=k", redis.url.replace(&format!(":{PASSWORD}@"), "")));
+    let redis = Redis::start();
+    let scratch = Scratch::new();
+    let url = format!("{}?list=k", redis.url);
+    let bare = format!("{}?list=k", redis.url.replace(&format!(":{PASSWORD}@"), ""));
     assert_refused(&scratch, &url.replace("word", "wrong"), &["refused the login", "TEJO_REDIS_PASSWORD"]);
     assert_refused(&scratch, &bare, &["refused the login"]);
     assert_refused(
@@ -138,9 +142,11 @@ fn logins_and_tls_work_and_mistakes_show_at_the_start() {
 
 #[test]
 fn gira_looks_the_weather_up_and_bzip2_passes_blocks() {
-    let (redis, scratch) = (Redis::start(), Scratch::new());
+    let redis = Redis::start();
+    let scratch = Scratch::new();
     Synthetic::new(1500).gira(scratch.root()).unwrap();
-    let (url, command) = (&redis.url, GIRA.replace("--weather weather", &format!("--weather {}", redis.url)));
+    let url = &redis.url;
+    let command = GIRA.replace("--weather weather", &format!("--weather {}", redis.url));
     assert_says(scratch.run(&command, 1), &["holds no weather", "load-weather"]);
     assert_says(scratch.run(&format!("load-weather --from weather --to {url}"), 0), &["744 hours of 6 sensors"]);
     scratch.run(&command, 0);

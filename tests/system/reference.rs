@@ -37,7 +37,8 @@ fn close(a: [f64; 2], b: [f64; 2]) -> bool {
 
 fn near(point: [f64; 2], line: &[[f64; 2]]) -> bool {
     line.windows(2).any(|ends| {
-        let (from, step) = (ends[0], [0, 1].map(|axis| ends[1][axis] - ends[0][axis]));
+        let from = ends[0];
+        let step = [0, 1].map(|axis| ends[1][axis] - ends[0][axis]);
         let share = ((point[0] - from[0]) * step[0] + (point[1] - from[1]) * step[1]) / step[0].hypot(step[1]).powi(2);
         close(point, [0, 1].map(|axis| from[axis] + share.clamp(0.0, 1.0) * step[axis]))
     })
@@ -80,11 +81,14 @@ pub fn check_gira(scratch: &Scratch, window: i64, max_delay: i64) {
             }
         }
     }
-    let (weather, mut rows) = (weather(scratch), Vec::new());
+    let weather = weather(scratch);
+    let mut rows = Vec::new();
     for [travels, jams, irregularities] in windows.values() {
         for (travel, jam) in travels.iter().flat_map(|travel| jams.iter().map(move |jam| (travel, jam))) {
             for irregularity in irregularities {
-                let (start, queue, other) = (points(travel)[0], points(jam), points(irregularity));
+                let start = points(travel)[0];
+                let queue = points(jam);
+                let other = points(irregularity);
                 rows.push(json!({
                     "travel": travel, "jam": jam, "irregularity": irregularity,
                     "weather": weather.get(&Timestamp::from(travel["time"].as_i64().unwrap()).to_string()[..13]),
@@ -126,7 +130,9 @@ pub fn check_solar(scratch: &Scratch, size: i64, slide: i64) {
             "{row}"
         );
         row["mean"] = Value::Null;
-        let (count, faults, max) = (values.len(), values.len() - good.len(), good.into_iter().reduce(f64::max));
+        let count = values.len();
+        let faults = values.len() - good.len();
+        let max = good.into_iter().reduce(f64::max);
         assert_eq!(
             row,
             json!({ "sensor": sensor, "start": start, "end": start + size, "count": count, "faults": faults, "mean": null, "max": max })

@@ -8,7 +8,8 @@ const SOLAR: &str = "run solar --in in.jsonl --out out.jsonl --window 10s --stat
 
 /// Adds readings, follows them until they are read, and stops. Gives the log.
 fn follow(scratch: &Scratch, flags: &str, seconds: impl IntoIterator<Item = i64>) -> String {
-    let (before, added) = (scratch.checkpoint(), readings(seconds));
+    let before = scratch.checkpoint();
+    let added = readings(seconds);
     scratch.append("in.jsonl", &added);
     let port = crate::servers::free_port();
     let process = scratch.spawn_logged(&format!("{SOLAR} --follow --ui-listen 127.0.0.1:{port} {flags}"));

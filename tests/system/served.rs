@@ -67,7 +67,8 @@ impl Served {
 
     /// `line` is a method and a path below `/api/v1`.
     pub fn send(&self, line: &str, headers: &[(&str, &str)], body: &[u8]) -> Answer {
-        let ((method, path), bearer) = (line.split_once(' ').unwrap(), format!("Bearer {}", self.token));
+        let (method, path) = line.split_once(' ').unwrap();
+        let bearer = format!("Bearer {}", self.token);
         request(method, &format!("{}/api/v1{path}", self.url), &[headers, &[("authorization", &bearer)]].concat(), body)
             .unwrap()
     }

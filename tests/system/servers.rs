@@ -100,7 +100,8 @@ pub struct Redis {
 
 impl Redis {
     pub fn start() -> Self {
-        let (folder, ports @ [port, tls]) = (Scratch::new(), [free_port(), free_port()]);
+        let folder = Scratch::new();
+        let ports @ [port, tls] = [free_port(), free_port()];
         let tls_url = format!("rediss://:{PASSWORD}@127.0.0.1:{tls}/1?{}", certificates(&folder));
         Self {
             server: Self::serve(&folder, ports),
@@ -187,7 +188,8 @@ pub struct Rabbit {
 impl Rabbit {
     /// It closes the channel of a consumer that holds a delivery for `consumer_timeout` milliseconds.
     pub fn start(consumer_timeout: u32) -> Self {
-        let (folder, ports @ [port, tls, _, names]) = (Scratch::new(), [(); 4].map(|()| free_port()));
+        let folder = Scratch::new();
+        let ports @ [port, tls, _, names] = [(); 4].map(|()| free_port());
         let tls_url = format!("amqps://tejo:{PASSWORD}@127.0.0.1:{tls}?{}", certificates(&folder));
         let settings = format!(
             r#"[{{rabbit, [

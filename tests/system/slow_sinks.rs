@@ -74,7 +74,8 @@ impl Sink for Slow {
 
 #[test]
 fn a_barrier_overtakes_the_rows_that_a_few_records_were_multiplied_into() {
-    let (scratch, sink) = (Scratch::new(), Slow::default());
+    let scratch = Scratch::new();
+    let sink = Slow::default();
     let start = |pace| {
         let test = TestKit::new(Pipeline::new("fan").parallelism(1).batch_size(100).state_dir(scratch.path("state")));
         let rows = test.source("in", items(0..10_u64)).flat_map(|number| number * 20_000..(number + 1) * 20_000);
@@ -138,7 +139,8 @@ impl Sink for SlowCommit {
 
 #[test]
 fn a_full_sink_takes_no_more_while_the_coordinator_is_busy_elsewhere() {
-    let (scratch, most) = (Scratch::new(), Arc::default());
+    let scratch = Scratch::new();
+    let most = Arc::default();
     let test = TestKit::new(Pipeline::new("full").batch_size(100).rate(10_000.0).state_dir(scratch.path("state")));
     test.source("in", items(0_u64..)).sink("holding", Holding { held: 0, most: Arc::clone(&most) });
     test.source("other", items([0])).sink("slow", SlowCommit(ms(10_000), Arc::default()));
@@ -149,7 +151,8 @@ fn a_full_sink_takes_no_more_while_the_coordinator_is_busy_elsewhere() {
 
 #[test]
 fn a_checkpoint_that_outlasts_its_interval_is_followed_by_a_pause() {
-    let (scratch, commits) = (Scratch::new(), Arc::default());
+    let scratch = Scratch::new();
+    let commits = Arc::default();
     let pipeline = Pipeline::new("pausing").rate(10.0).checkpoint_interval(ms(100)).state_dir(scratch.path("state"));
     let test = TestKit::new(pipeline);
     test.source("in", items(0_u64..)).sink("out", SlowCommit(ms(1000), Arc::clone(&commits)));

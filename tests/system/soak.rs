@@ -42,8 +42,12 @@ fn held_by(served: &mut Served) -> [u64; 2] {
 #[ignore = "it takes half an hour"]
 fn output_is_exact_and_memory_disk_and_open_files_are_flat() {
     let length: tejo::Span = std::env::var("TEJO_SOAK").unwrap_or("30m".into()).parse().unwrap();
-    let (mut rabbit, mut redis, mut cluster) = (Rabbit::start(1_800_000), Redis::start(), Cluster::of_three(true));
-    let (mut killed, mut spared, leader) = (Served::start(), Served::start(), cluster.leader());
+    let mut rabbit = Rabbit::start(1_800_000);
+    let mut redis = Redis::start();
+    let mut cluster = Cluster::of_three(true);
+    let mut killed = Served::start();
+    let mut spared = Served::start();
+    let leader = cluster.leader();
     Synthetic { rate: 600.0, ..Synthetic::new((RATE * length.0.as_secs_f64()) as u64) }.gira(cluster.root()).unwrap();
     cluster.run(&format!("load-weather --from weather --to {}", redis.url), 0);
     let queues = |name: &str| INPUTS.map(|(input, _)| (input, format!("{}?queue={name}-{input}", rabbit.url)));
@@ -52,7 +56,9 @@ fn output_is_exact_and_memory_disk_and_open_files_are_flat() {
     for ((name, queues), served) in NAMES.into_iter().zip(&queues).zip([&cluster.nodes[leader], &killed, &spared]) {
         let mut params =
             json!({ "weather": redis.url, "out": format!("{}?list={name}", redis.url), "max_restarts": 1000 });
-        queues.iter().for_each(|(input, queue)| params[input] = json!(queue));
+        for (input, queue) in queues.iter() {
+            params[input] = json!(queue);
+        }
         served.create("gira", "gira", params);
         served.await_state("gira", "running");
         let flags = queues.each_ref().map(|(input, queue)| format!("--{input} {queue}")).join(" ");
@@ -61,12 +67,15 @@ fn output_is_exact_and_memory_disk_and_open_files_are_flat() {
         feeds.push(Program::of(cluster.command(&format!("feed --from . {flags} --rate {RATE}")).stderr(log)));
     }
 
-    let (began, mut rng, mut samples) = (Instant::now(), fastrand::Rng::with_seed(1), Vec::new());
+    let began = Instant::now();
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut samples = Vec::new();
     let mut taken = None;
     for round in 0.. {
         // This wait is the time between faults.
         std::thread::sleep(ms(rng.i64(15_000..25_000)));
-        let ([memory, files], [own_memory, own_files]) = (held_by(&mut cluster.nodes[leader]), held_by(&mut spared));
+        let [memory, files] = held_by(&mut cluster.nodes[leader]);
+        let [own_memory, own_files] = held_by(&mut spared);
         let store = cluster.s3.as_ref().map_or(cluster.path("store"), |s3| s3.folder.path("data/bucket"));
         let [store, own_disk, other_disk] =
             [store, spared.path("state"), killed.path("state")].map(|path| kilobytes_in(&path));
@@ -93,7 +102,9 @@ fn output_is_exact_and_memory_disk_and_open_files_are_flat() {
         }
     }
 
-    feeds.into_iter().for_each(|feed| drop(feed.finish(0)));
+    for feed in feeds {
+        drop(feed.finish(0));
+    }
     for ((name, queues), served) in NAMES.into_iter().zip(&queues).zip([&cluster.nodes[leader], &killed, &spared]) {
         for ((_, queue), (_, time)) in queues.iter().zip(INPUTS) {
             // It has no place, and only closes the last windows.

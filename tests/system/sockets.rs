@@ -43,7 +43,9 @@ pub fn listen_with_open_files(scratch: &Scratch, port: u16, open_files: u32) -> 
 
 #[test]
 fn one_connection_is_read_to_its_end_and_another_is_written() {
-    let (scratch, (input, from), (output, to)) = (Scratch::new(), listener(), listener());
+    let scratch = Scratch::new();
+    let (input, from) = listener();
+    let (output, to) = listener();
     let process = scratch.spawn(&format!(
         "run parity --in {from} --even {to}?format=csv --odd odd.jsonl --state-dir state --rate 200000"
     ));
@@ -68,10 +70,12 @@ fn one_connection_is_read_to_its_end_and_another_is_written() {
 
 #[test]
 fn a_followed_connection_is_made_again_and_greets_each_time() {
-    let (scratch, (input, from)) = (Scratch::new(), listener());
+    let scratch = Scratch::new();
+    let (input, from) = listener();
     let process = scratch.spawn(&format!("run parity --in {from}?greeting=GO%0A --follow --even - --odd odd.jsonl"));
     for round in 0..3 {
-        let (mut stream, mut greeting) = (input.accept().unwrap().0, [0; 3]);
+        let mut stream = input.accept().unwrap().0;
+        let mut greeting = [0; 3];
         stream.read_exact(&mut greeting).unwrap();
         assert_eq!(&greeting, b"GO\n");
         stream.write_all(numbers(round * 10..round * 10 + 10).as_bytes()).unwrap();
@@ -82,11 +86,13 @@ fn a_followed_connection_is_made_again_and_greets_each_time() {
 
 #[test]
 fn senders_to_a_port_do_not_mix_their_lines_or_stop_each_other() {
-    let (scratch, port) = (Scratch::new(), free_port());
+    let scratch = Scratch::new();
+    let port = free_port();
     let process = scratch.spawn_logged(&format!(
         "run parity --in tcp://127.0.0.1:{port}?listen --even - --odd odd.jsonl --dead-letters dead.jsonl"
     ));
-    let (mut slow, mut table) = (connect(port), connect(port));
+    let mut slow = connect(port);
+    let mut table = connect(port);
     slow.write_all(b"{\"NUMBER\":\"1\"}\n{\"NUMBER\":").unwrap();
     table.write_all(b"NUMBER\n3\n").unwrap();
     wait_until("both are read", || scratch.json("odd.jsonl").len() == 2);

@@ -132,7 +132,9 @@ fn all_operators(test: &TestKit) -> (TestInput<Event>, TestOutput<String>) {
 fn operate(pipeline: Pipeline, range: std::ops::Range<u32>, ends: bool) -> Vec<String> {
     let test = TestKit::new(pipeline.checkpoint_interval(Duration::MAX));
     let (input, output) = all_operators(&test);
-    range.for_each(|n| input.send(event(n)));
+    for n in range {
+        input.send(event(n));
+    }
     if ends { test.finish() } else { test.stop() }.unwrap();
     output.take()
 }
@@ -164,7 +166,9 @@ fn post(served: &Served, range: std::ops::Range<u64>) {
 }
 
 fn await_running(served: &Served) {
-    ["solar", "ingest"].into_iter().for_each(|name| drop(served.await_state(name, "running")));
+    for name in ["solar", "ingest"] {
+        drop(served.await_state(name, "running"));
+    }
 }
 
 /// Leaves a savepoint and a later checkpoint, and records that are only in the journals.
@@ -233,7 +237,9 @@ fn a_clusters_keys_and_store_resume() {
         let mut cluster = cluster();
         cluster.start_all();
         begin(&cluster.nodes[0]);
-        (0..2).for_each(|node| cluster.kill(node));
+        for node in 0..2 {
+            cluster.kill(node);
+        }
         let keys = ask(&cluster, "range", json!({ "key": "AA==", "range_end": "AA==" }));
         let lasting = keys["kvs"].as_array().unwrap().iter().filter(|key| key["lease"].is_null());
         let lines: String =
@@ -244,7 +250,9 @@ fn a_clusters_keys_and_store_resume() {
     for_archives("cluster", make, |scratch| {
         let mut cluster = cluster();
         copy(&scratch, &cluster);
-        scratch.json("etcd.jsonl").into_iter().for_each(|key| drop(ask(&cluster, "put", key)));
+        for key in scratch.json("etcd.jsonl") {
+            drop(ask(&cluster, "put", key));
+        }
         // With a second node, the pipelines would move at some moment of the checks.
         cluster.start(0);
         cluster.await_spread("solar", &[0]);

@@ -47,7 +47,8 @@ fn a_record_that_always_panics_ends_as_one_dead_letter_and_a_second_pipeline_goe
     let scratch = Scratch::new();
     let pipeline = durable(&scratch).rate(20_000.0);
     // The bystander must make progress between each panic and the next.
-    let (watched, progress) = (bystander.clone(), Arc::new(Mutex::new(Vec::new())));
+    let watched = bystander.clone();
+    let progress = Arc::new(Mutex::new(Vec::new()));
     let noted = progress.clone();
     let check = move |number| {
         if number == 1234 || number == 2999 {
@@ -78,7 +79,8 @@ fn a_record_that_always_panics_ends_as_one_dead_letter_and_a_second_pipeline_goe
 
 #[test]
 fn a_panic_that_does_not_recur_costs_only_a_rollback() {
-    let (scratch, panics) = (Scratch::new(), AtomicU32::new(0));
+    let scratch = Scratch::new();
+    let panics = AtomicU32::new(0);
     let pipeline = durable(&scratch);
     let numbers =
         pipeline.source("in", items(0..3000)).try_map(|number| if *number == 7 { Err("seven") } else { Ok(*number) });
@@ -224,7 +226,8 @@ impl Sink for Flaky {
 }
 
 fn connect(source: &str, sink: &str) -> Result<(tejo::Summary, Vec<u32>)> {
-    let (test, sink) = (TestKit::default(), Flaky::new(sink));
+    let test = TestKit::default();
+    let sink = Flaky::new(sink);
     let written = sink.written.clone();
     let counts = test.source("from", Flaky::new(source)).key_by(|_| ()).sum("sum", |number| *number);
     counts.map(|(_, sum)| sum).sink("to", sink).restarts(Restarts::at_most(4, ms(60_000)));
@@ -257,7 +260,8 @@ fn a_connector_fails_at_start_on_a_permanent_error_and_past_its_limit() {
 
 #[test]
 fn checkpoints_complete_under_backpressure_and_a_slow_one_names_its_holder() {
-    let (scratch, gate) = (Scratch::new(), Arc::new(tokio::sync::Semaphore::new(0)));
+    let scratch = Scratch::new();
+    let gate = Arc::new(tokio::sync::Semaphore::new(0));
     let test = TestKit::new(durable(&scratch).checkpoint_interval(ms(100)).slow_checkpoint(ms(5000)));
     sums(test.source("in", items(0..)), |_| {}).sink("slow", crate::flow::Gated(gate.clone(), Default::default()));
     test.advance(ms(6000));

@@ -37,14 +37,17 @@ pub fn sorted<T: Ord>(items: impl IntoIterator<Item = T>) -> Vec<T> {
 #[track_caller]
 pub fn assert_same<T: PartialEq + Debug>(got: &[T], want: &[T], case: impl Debug) {
     let first = got.iter().zip(want).position(|(got, want)| got != want).unwrap_or(got.len().min(want.len()));
-    let (lengths, differing) = ((got.len(), want.len()), (got.get(first), want.get(first)));
+    let lengths = (got.len(), want.len());
+    let differing = (got.get(first), want.get(first));
     assert!(got == want, "{case:?}: (got, wanted) lengths {lengths:?}, and at {first}: {differing:?}");
 }
 
 #[track_caller]
 pub fn assert_says(text: impl ToString, parts: &[&str]) {
     let text = text.to_string();
-    parts.iter().for_each(|part| assert!(text.contains(part), "{part:?} is not in {text:?}"));
+    for part in parts.iter() {
+        assert!(text.contains(part), "{part:?} is not in {text:?}");
+    }
 }
 
 /// Runs `case` for each seed, with a pipeline of random parallelism and batch size. Some have their state on disk.
@@ -63,7 +66,8 @@ pub type Event = (u8, i64, u32);
 
 /// Events that begin before 1970, come in bursts, and are out of order by up to `disorder`.
 pub fn events(rng: &mut Rng, disorder: i64) -> Vec<Event> {
-    let (mut clock, keys) = (-rng.i64(0..300), rng.u8(1..=4));
+    let mut clock = -rng.i64(0..300);
+    let keys = rng.u8(1..=4);
     let event = |number| {
         clock += if rng.u8(..20) == 0 { rng.i64(0..80) } else { rng.i64(0..4) };
         (rng.u8(..keys), clock - rng.i64(0..=disorder), number)

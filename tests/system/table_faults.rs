@@ -13,7 +13,8 @@ use crate::{crashes::*, nodes::*, support::*, tables::*};
 
 #[test]
 fn a_table_is_exact_through_kills_and_no_reader_sees_a_row_twice_or_go() {
-    let (scratch, mut seen) = (Scratch::new(), 0);
+    let scratch = Scratch::new();
+    let mut seen = 0;
     scratch.write("in.jsonl", with_copies(0..9000));
     let table = Table::in_folder(&scratch, "t");
     kill_repeatedly_and(&scratch, &format!("{INGEST} --out t?file_size=20kB --state-memory 100kB"), 18_000, || {
@@ -70,7 +71,8 @@ fn two_writers_compact_around_each_other_and_replaced_files_are_removed() {
 
 #[test]
 fn going_back_to_a_savepoint_repeats_no_row_and_an_old_backup_is_refused() {
-    let (scratch, table) = (Scratch::new(), "--follow --out t --checkpoint-interval 20ms --state-dir");
+    let scratch = Scratch::new();
+    let table = "--follow --out t --checkpoint-interval 20ms --state-dir";
     let run_to = |count: u64, state: &str| {
         scratch.write("in.jsonl", with_copies(0..count));
         let program = scratch.spawn(&format!("{INGEST} {table} {state}"));
@@ -107,7 +109,8 @@ fn forgetful(port: u16) -> (u16, Arc<AtomicUsize>) {
 #[test]
 fn a_commit_to_s3_whose_reply_is_lost_is_not_repeated() {
     let Some(s3) = Service::s3("127.0.0.1", false) else { return };
-    let (scratch, (port, commits)) = (Scratch::new(), forgetful(s3.port));
+    let scratch = Scratch::new();
+    let (port, commits) = forgetful(s3.port);
     scratch.write("in.jsonl", "");
     let command = |bucket: &str| {
         scratch.command(&format!(
@@ -116,7 +119,8 @@ fn a_commit_to_s3_whose_reply_is_lost_is_not_repeated() {
     };
     assert_says(Program::of(&mut command("missing")).finish(1), &["no such bucket"]);
     assert_says(Program::of(command("bucket").env("AWS_SECRET_ACCESS_KEY", "wrong")).finish(1), &["refused access"]);
-    let (program, table) = (Program::of(&mut command("bucket")), Table::on_s3(&s3, "t"));
+    let program = Program::of(&mut command("bucket"));
+    let table = Table::on_s3(&s3, "t");
     for round in 0..12 {
         let before = commits.load(SeqCst);
         scratch.append("in.jsonl", with_copies(round * 5..round * 5 + 5));

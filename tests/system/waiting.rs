@@ -9,7 +9,8 @@ use crate::{nodes::*, served::*, servers::*, support::*};
 
 #[test]
 fn a_pipeline_outlasts_more_failed_connections_to_redis_than_it_may_have_rollbacks() {
-    let (mut redis, scratch) = (Redis::start(), Scratch::new());
+    let mut redis = Redis::start();
+    let scratch = Scratch::new();
     let quick = Restarts::default().backoff(ms(1), ms(2));
     let pipeline =
         Pipeline::new("patient").state_dir(scratch.path("state")).checkpoint_interval(ms(20)).restarts(quick);
@@ -35,7 +36,8 @@ fn a_pipeline_outlasts_more_failed_connections_to_redis_than_it_may_have_rollbac
 #[test]
 #[ignore = "takes ten minutes"]
 fn the_program_goes_on_after_ten_minutes_without_redis() {
-    let (mut redis, scratch) = (Redis::start(), Scratch::new());
+    let mut redis = Redis::start();
+    let scratch = Scratch::new();
     let url = redis.url.clone();
     scratch.feed(&format!("{url}?list=in"), 0..1000);
     let process = scratch.spawn_logged(&format!(
@@ -73,7 +75,8 @@ fn a_cluster_that_cannot_journal_takes_no_delivery_and_says_why() {
 
 #[test]
 fn good_records_behind_many_bad_ones_are_not_stranded_in_a_journal() {
-    let (redis, mut served) = (Redis::start(), Served::start());
+    let redis = Redis::start();
+    let mut served = Served::start();
     let bad = "{\"other\":1}\n".repeat(150);
     served.write("bad.jsonl", &bad);
     let list = format!("{}?list=in", redis.url);

@@ -13,10 +13,9 @@ fn rows(scratch: &Scratch, flags: &str) -> Vec<Value> {
 
 #[track_caller]
 fn assert_has(row: &Value, want: Value) {
-    want.as_object()
-        .unwrap()
-        .iter()
-        .for_each(|(name, value)| assert_eq!(row.get(name), Some(value), "{name} of {row}"));
+    for (name, value) in want.as_object().unwrap().iter() {
+        assert_eq!(row.get(name), Some(value), "{name} of {row}");
+    }
 }
 
 #[test]
@@ -83,7 +82,8 @@ fn packet(tenths_f: i16) -> Vec<u8> {
 
 #[test]
 fn packets_from_a_socket_are_found_again_after_damage() {
-    let (scratch, (console, url)) = (Scratch::new(), listener());
+    let scratch = Scratch::new();
+    let (console, url) = listener();
     let mut damaged = packet(3);
     damaged[40] ^= 1;
     let bytes =
@@ -91,7 +91,9 @@ fn packets_from_a_socket_are_found_again_after_damage() {
     let sender = std::thread::spawn(move || {
         let mut stream = console.accept().unwrap().0;
         stream.set_nodelay(true).unwrap();
-        bytes.chunks(7).for_each(|piece| stream.write_all(piece).unwrap());
+        for piece in bytes.chunks(7) {
+            stream.write_all(piece).unwrap();
+        }
     });
     let degrees: Vec<_> = rows(&scratch, &format!("--in {url} --state-dir state"))
         .iter()

@@ -19,7 +19,8 @@ pub type Groups = BTreeMap<(u8, i64, i64), Vec<u32>>;
 
 impl Kind {
     pub fn by_time(rng: &mut Rng) -> Self {
-        let (size, offset) = (rng.i64(1..60), rng.i64(0..70));
+        let size = rng.i64(1..60);
+        let offset = rng.i64(0..70);
         match rng.u8(..3) {
             0 => Self::Grid { size, slide: size, offset },
             1 => Self::Grid { size, slide: rng.i64(1..70), offset },
@@ -106,7 +107,8 @@ fn every_window_and_function_agrees_with_the_model() {
     for_seeds(120, |seed, rng, pipeline| {
         let kind =
             if seed % 4 == 0 { Kind::Count { size: rng.i64(1..9), slide: rng.i64(1..9) } } else { Kind::by_time(rng) };
-        let (disorder, max_delay) = (rng.i64(0..50), rng.i64(0..50));
+        let disorder = rng.i64(0..50);
+        let max_delay = rng.i64(0..50);
         let input = events(rng, disorder);
         let stream = pipeline.source("in", items(input.clone())).event_time(|event| event.1, ms(max_delay));
         let windows = || stream.clone().key_by(|event| event.0).window(kind.window());
@@ -117,7 +119,8 @@ fn every_window_and_function_agrees_with_the_model() {
         let global = stream.window(kind.window()).count("global").collect("counted");
         pipeline.run().unwrap();
 
-        let (kept, case) = (on_time(&input, max_delay).0, (seed, kind));
+        let kept = on_time(&input, max_delay).0;
+        let case = (seed, kind);
         let want: Vec<_> = kind.model(&kept).into_iter().collect();
         assert_same(&rows(aggregated.take(), |numbers| numbers), &want, case);
         assert_same(&rows(folded.take(), |numbers| numbers), &want, case);
@@ -139,7 +142,10 @@ fn every_window_and_function_agrees_with_the_model() {
 fn with_allowed_lateness_the_last_update_of_each_window_is_right() {
     let updates = std::cell::Cell::new(0);
     for_seeds(80, |seed, rng, pipeline| {
-        let (kind, input, max_delay, lateness) = (Kind::by_time(rng), events(rng, 60), rng.i64(0..10), rng.i64(1..40));
+        let kind = Kind::by_time(rng);
+        let input = events(rng, 60);
+        let max_delay = rng.i64(0..10);
+        let lateness = rng.i64(1..40);
         let stream = pipeline.source("in", items(input.clone())).event_time(|event| event.1, ms(max_delay));
         let too_late = stream.late_records().collect("too_late");
         let windows = stream.key_by(|event| event.0).window(kind.window()).allowed_lateness(ms(lateness));
@@ -171,7 +177,8 @@ fn with_allowed_lateness_the_last_update_of_each_window_is_right() {
 #[test]
 fn windows_by_processing_time_agree_with_the_model() {
     for_seeds(25, |seed, rng, pipeline| {
-        let (kind, input) = (Kind::by_time(rng), events(rng, 0));
+        let kind = Kind::by_time(rng);
+        let input = events(rng, 0);
         let test = TestKit::new(pipeline.checkpoint_interval(ms(50)));
         let (feed, stream) = test.input::<Event>("in");
         let out = test.output(
@@ -183,7 +190,8 @@ fn windows_by_processing_time_agree_with_the_model() {
             test.advance(ms(event.1 - test.now().millis()));
             feed.send(*event);
         }
-        let (now, mut results) = (test.now().millis(), out.take());
+        let now = test.now().millis();
+        let mut results = out.take();
         assert!(results.iter().all(|result| result.end <= now));
         test.finish().unwrap();
         results.extend(out.take().into_iter().inspect(|result| assert!(result.end > now)));
@@ -199,7 +207,9 @@ fn bounds(window: impl Into<Window>, times: &[i64]) -> Vec<(i64, i64)> {
     let test = TestKit::default();
     let (input, stream) = test.timed_input::<()>("in");
     let out = test.output("out", stream.window(window).count("count"));
-    times.iter().for_each(|time| input.send(*time, ()));
+    for time in times.iter() {
+        input.send(*time, ());
+    }
     test.finish().unwrap();
     out.take().into_iter().map(|window| (window.start, window.end)).collect()
 }
@@ -230,7 +240,9 @@ fn calendar_days_follow_the_clocks_of_their_zone() {
 
 #[test]
 fn times_at_the_ends_of_the_range_fall_in_the_right_window() {
-    let (first, last, ages) = (Timestamp::MIN.millis(), Timestamp::MAX.millis(), 10_000 * 365 * 86_400_000);
+    let first = Timestamp::MIN.millis();
+    let last = Timestamp::MAX.millis();
+    let ages = 10_000 * 365 * 86_400_000;
     let times = [i64::MIN, first, -1, last, i64::MAX];
     assert_eq!(bounds(Tumbling::of(ms(1000)), &times), [(first, first + 1000), (-1000, 0), (last - 999, last + 1)]);
     assert_eq!(bounds(Tumbling::of(ms(ages)), &times), [(-ages, 0), (0, ages)]);
@@ -253,8 +265,8 @@ fn a_record_is_added_once_however_many_sliding_windows_hold_it() {
         fn finish(&self, (): ()) {}
     }
     let pipeline = Pipeline::new("panes");
-    let (adds, stream) =
-        (pipeline.counter("adds"), pipeline.source("in", items(0..5000)).event_time(|time| *time, ms(0)));
+    let adds = pipeline.counter("adds");
+    let stream = pipeline.source("in", items(0..5000)).event_time(|time| *time, ms(0));
     stream.window(Sliding::of(ms(600), ms(10))).aggregate("calls", Calls(adds.clone())).discard("out");
     assert_eq!((pipeline.run().unwrap().totals.records_out, adds.get()), (559, 5000));
 }

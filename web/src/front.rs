@@ -42,10 +42,13 @@ pub(crate) struct Front {
 
 impl Front {
     pub(crate) fn new(workshop: Option<Workshop>, cluster: Option<Arc<dyn Cluster>>) -> Self {
-        let (workshop, news) = (workshop.map(Arc::new), watch::Sender::new(()));
+        let workshop = workshop.map(Arc::new);
+        let news = watch::Sender::new(());
         let means = workshop.clone().and_then(|workshop| Some((workshop.clone(), Shelf::Disk(workshop.disk.clone()?))));
         let registry = Arc::new(Registry::new(means, news.clone()));
-        cluster.iter().for_each(|_| registry.close());
+        for _ in cluster.iter() {
+            registry.close();
+        }
         let viewers = Semaphore::new(MAX_VIEWERS).into();
         Self {
             workshop,

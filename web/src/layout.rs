@@ -72,7 +72,8 @@ impl RenderBackend for Tracer {
 }
 
 pub(crate) fn of(plan: &Blueprint, is_open: impl Fn(&str) -> bool) -> Layout {
-    let (mut graph, mut tracer) = (VisualGraph::new(Orientation::TopToBottom), Tracer(Vec::new()));
+    let mut graph = VisualGraph::new(Orientation::TopToBottom);
+    let mut tracer = Tracer(Vec::new());
     let nodes = plan.operators.iter().map(|operator| {
         let shown = if is_open(&operator.id) { operator.parallelism } else { 0 };
         let width = WIDTH.max(shown.min(ACTORS_IN_ROW) as f64 * ACTOR + 16.0);

@@ -96,7 +96,9 @@ impl Families {
     }
 
     fn number(&mut self, name: &str, help: &str, labels: Labels<'_>, value: f64) {
-        let (mut metric, mut counter, mut gauge) = (Metric::default(), Counter::default(), Gauge::default());
+        let mut metric = Metric::default();
+        let mut counter = Counter::default();
+        let mut gauge = Gauge::default();
         counter.set_value(value);
         gauge.set_value(value);
         metric.set_counter(counter);
@@ -115,7 +117,8 @@ impl Families {
     }
 
     fn histogram(&mut self, name: &str, help: &str, labels: Labels<'_>, durations: &Durations) {
-        let (mut metric, mut histogram) = (Metric::default(), Histogram::default());
+        let mut metric = Metric::default();
+        let mut histogram = Histogram::default();
         let Some(Percentiles { count, mean, .. }) = durations.percentiles() else { return };
         histogram.set_sample_count(count);
         histogram.set_sample_sum(mean.as_secs_f64() * count as f64);
@@ -131,7 +134,8 @@ impl Families {
     }
 
     fn summary(&mut self, name: &str, help: &str, labels: Labels<'_>, times: Percentiles) {
-        let (mut metric, mut summary) = (Metric::default(), Summary::default());
+        let mut metric = Metric::default();
+        let mut summary = Summary::default();
         summary.set_sample_count(times.count);
         summary.set_sample_sum(times.mean.as_secs_f64() * times.count as f64);
         let quantile = |(share, time): (f64, Duration)| {
@@ -164,8 +168,8 @@ impl Families {
         // Channels grow with the square of the parallelism, so those into one actor from one operator are summed.
         let mut channels = BTreeMap::<_, [f64; 5]>::new();
         for channel in &seen.channels {
-            let (from, to) =
-                (channel.from.rsplit_once('/').unwrap_or_default(), channel.to.rsplit_once('/').unwrap_or_default());
+            let from = channel.from.rsplit_once('/').unwrap_or_default();
+            let to = channel.to.rsplit_once('/').unwrap_or_default();
             let own = [
                 channel.records as f64,
                 channel.batches as f64,
@@ -173,7 +177,9 @@ impl Families {
                 channel.credits.into(),
                 channel.bytes as f64,
             ];
-            channels.entry((from.0, to)).or_default().iter_mut().zip(own).for_each(|(sum, own)| *sum += own);
+            for (sum, own) in channels.entry((from.0, to)).or_default().iter_mut().zip(own) {
+                *sum += own;
+            }
         }
         for ((from, (to, actor)), [records, batches, depth, credits, bytes]) in channels {
             let labels = [pipeline, ("from", from), ("to", to), ("actor", actor)];
@@ -244,7 +250,8 @@ pub(crate) fn scrape(front: &Front) -> prometheus::Result<String> {
         families.0.entry(family.name().to_owned()).or_insert(family);
     }
     if let Some(cluster) = &front.cluster {
-        let (own, has_leader) = (cluster.own_status(), cluster.leader().is_some());
+        let own = cluster.own_status();
+        let has_leader = cluster.leader().is_some();
         let labels = [("node", &*own.id)];
         families.number(
             "tejo_node_leads",

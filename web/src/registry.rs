@@ -80,7 +80,8 @@ pub(crate) struct Live {
 impl Live {
     fn begin(&mut self, handle: &Handle) {
         let monitor = Monitor::of(handle);
-        (self.blueprint, self.fault) = (Some(monitor.blueprint().into()), None);
+        self.blueprint = Some(monitor.blueprint().into());
+        self.fault = None;
         self.run = Some(Run { handle: handle.clone(), monitor, began: Timestamp::now() });
         self.history.begin_run();
     }
@@ -211,7 +212,8 @@ impl Registry {
     }
 
     pub(crate) fn watch(&self, handle: &Handle) {
-        let (mut live, name) = (Live::default(), Monitor::of(handle).blueprint().name);
+        let mut live = Live::default();
+        let name = Monitor::of(handle).blueprint().name;
         live.begin(handle);
         self.entries.lock().insert(name.clone(), Entry::new(&name, Home::Embedded, live));
         self.news.send_replace(());
@@ -248,9 +250,13 @@ impl Registry {
                 if let Err(problem) = patient.and_then(|pipeline| self.launch(&entry, pipeline)) {
                     entry.live.lock().fault = Some(problem.detail);
                 }
-                entry.run().zip(failover).into_iter().for_each(|(run, cause)| run.monitor.note_failover(cause));
+                if let Some((run, cause)) = entry.run().zip(failover) {
+                    run.monitor.note_failover(cause);
+                }
             }
-            entry.live.lock().fault.iter().for_each(|fault| tracing::error!(pipeline = entry.name, "{fault}"));
+            for fault in entry.live.lock().fault.iter() {
+                tracing::error!(pipeline = entry.name, "{fault}");
+            }
         }
         Ok(())
     }
@@ -263,15 +269,19 @@ impl Registry {
         let handle = started.map_err(|mistake| Problem::invalid("params", mistake))?;
         entry.live.lock().begin(&handle);
         self.news.send_replace(());
-        let (registry, entry) = (self.clone(), entry.clone());
+        let registry = self.clone();
+        let entry = entry.clone();
         actix_rt::spawn(async move {
-            let (own, outcome) = (Monitor::of(&handle), handle.await);
+            let own = Monitor::of(&handle);
+            let outcome = handle.await;
             registry.news.send_replace(());
             let (state, error) = match outcome {
                 Ok(summary) => (Status::from(summary.state), None),
                 Err(error) => (Status::Failed, Some(error.to_string())),
             };
-            error.iter().for_each(|error| tracing::error!(pipeline = entry.name, "{error}"));
+            for error in error.iter() {
+                tracing::error!(pipeline = entry.name, "{error}");
+            }
             let Ok(_turn) = entry.turn().await else { return };
             let is_latest = entry.run().is_some_and(|run| run.monitor == own);
             if let Some(stored) =
@@ -325,7 +335,8 @@ impl Registry {
             if matches!(shelf, Shelf::Disk(_)) || entry.definition().is_ok() {
                 let _ = self.forget(&entry, &mut turn).await;
             }
-            (*turn, _) = (true, self.entries.lock().remove(&name));
+            *turn = true;
+            _ = self.entries.lock().remove(&name);
             return Err(problem);
         }
         Ok(entry)
@@ -375,7 +386,9 @@ impl Registry {
     /// Has the server's own pipelines begin to stop.
     pub(crate) fn close(&self) {
         self.closed.store(true, Relaxed);
-        self.own_runs().iter().for_each(|run| run.handle.stop());
+        for run in self.own_runs().iter() {
+            run.handle.stop();
+        }
         self.news.send_replace(());
     }
 
@@ -387,7 +400,9 @@ impl Registry {
     pub(crate) async fn shut_down(&self) {
         self.close();
         let runs = self.own_runs();
-        runs.iter().for_each(|run| run.monitor.limit_stop(SHUTDOWN_LIMIT));
+        for run in runs.iter() {
+            run.monitor.limit_stop(SHUTDOWN_LIMIT);
+        }
         let deadline = Instant::now() + STOP_PATIENCE;
         for run in runs {
             let _ = tokio::time::timeout_at(deadline.into(), run.handle.into_future()).await;

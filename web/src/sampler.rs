@@ -131,9 +131,11 @@ impl History {
 
     fn add(&mut self, now: Before, usage: Usage) {
         if let Some(before) = self.before.take() {
-            let (at, seconds) = (Timestamp::now().millis(), (now.at - before.at).as_secs_f32().max(1e-3));
+            let at = Timestamp::now().millis();
+            let seconds = (now.at - before.at).as_secs_f32().max(1e-3);
             let rate = |now: u64, before| now.saturating_sub(before) as f32 / seconds;
-            let (totals, earlier) = (now.seen.totals, before.seen.totals);
+            let totals = now.seen.totals;
+            let earlier = before.seen.totals;
             let sample = Sample {
                 at,
                 rate_in: rate(totals.records_in, earlier.records_in),
@@ -183,8 +185,11 @@ pub(crate) async fn run(front: Arc<Front>) {
         ticks.tick().await;
         let now = (Instant::now(), cpu_time());
         let usage = Usage { cpu: (now.1 - before.1).div_duration_f32(now.0 - before.0), memory: resident_bytes() };
-        (before, *front.usage.lock()) = (now, usage);
-        front.cluster.iter().for_each(|cluster| cluster.report(usage));
+        before = now;
+        *front.usage.lock() = usage;
+        if let Some(cluster) = &front.cluster {
+            cluster.report(usage);
+        }
         let add = |sum: Usage, node: Usage| Usage { cpu: sum.cpu + node.cpu, memory: sum.memory + node.memory };
         let usage = front.nodes().iter().map(|node| node.usage).fold(Usage::default(), add);
         for entry in front.registry().all() {

@@ -125,18 +125,21 @@ impl Server {
     pub fn start(mut self) -> Result<Serving> {
         let tls = self.tls.as_ref().map(|(certificate, key)| tls::server_config(certificate, key)).transpose()?;
         let listener = self.bind()?;
-        let (address, is_secure, guard) = (listener.local_addr()?, tls.is_some(), self.guard);
+        let address = listener.local_addr()?;
+        let is_secure = tls.is_some();
+        let guard = self.guard;
         let cluster = self.apps.as_ref().and_then(|(_, premises)| premises.cluster.clone());
         let front = Arc::new(Front::new(
             self.apps.map(|(apps, premises)| Workshop::open(apps, &premises)).transpose()?,
             cluster,
         ));
-        let (shared, (ready, started)) = (front.clone(), mpsc::channel());
+        let shared = front.clone();
+        let (ready, started) = mpsc::channel();
         let serve = async move || {
             let front = shared.clone();
             let server = HttpServer::new(move || {
-                let (guard, headers) =
-                    (guard.clone(), HEADERS.into_iter().fold(DefaultHeaders::new(), DefaultHeaders::add));
+                let guard = guard.clone();
+                let headers = HEADERS.into_iter().fold(DefaultHeaders::new(), DefaultHeaders::add);
                 let app = App::new().app_data(Data::from(shared.clone())).configure(routes::configure);
                 let guarded = app.wrap_fn(move |request, routes| match guard.admit(&request) {
                     Ok(access) => {

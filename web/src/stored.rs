@@ -53,7 +53,8 @@ pub(crate) struct Disk {
 
 impl Disk {
     pub(crate) fn open(state_dir: &Path) -> Result<Self> {
-        let (folder, path) = (state_dir.join("pipelines"), state_dir.join("server.lock"));
+        let folder = state_dir.join("pipelines");
+        let path = state_dir.join("server.lock");
         disk::create_folder(&folder)?;
         let lock = File::options().create(true).append(true).open(&path).map_err(failed("open", &path))?;
         lock.try_lock().map_err(|cause| match cause {

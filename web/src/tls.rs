@@ -26,7 +26,8 @@ pub(crate) fn server_config(certificate: &Path, key: &Path) -> Result<ServerConf
     let config = ServerConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()
         .map_err(Error::permanent)?;
-    let (chain, secret) = (certificates(certificate)?, PrivateKeyDer::from_pem_file(key).map_err(unreadable(key))?);
+    let chain = certificates(certificate)?;
+    let secret = PrivateKeyDer::from_pem_file(key).map_err(unreadable(key))?;
     config.with_no_client_auth().with_single_cert(chain, secret).map_err(|cause| {
         Error::usage(format!("{} and {} are no certificate and its key: {cause}", certificate.display(), key.display()))
     })

@@ -163,8 +163,9 @@ impl<'a> Look<'a> {
     }
 
     pub(crate) fn pipeline(&self) -> PipelineView {
-        let (live, seen, job) =
-            (&*self.live, self.seen.as_ref(), self.live.definition.as_ref().map(|stored| &stored.job));
+        let live = &*self.live;
+        let seen = self.seen.as_ref();
+        let job = self.live.definition.as_ref().map(|stored| &stored.job);
         let sample = live.history.samples.back().filter(|_| self.is_moving()).copied().unwrap_or_default();
         let failure = match &live.run {
             Some(run) => run.monitor.failure().map(|error| error.to_string()),
@@ -245,14 +246,17 @@ impl<'a> Look<'a> {
                 ..Actor::default()
             };
             if let Some((stats, pace)) = seen.get(&*actor.id) {
-                (actor.records_in, actor.records_out, actor.late, actor.dead) =
-                    (stats.records_in, stats.records_out, stats.late, stats.dead);
-                (actor.queue_depth, actor.state_bytes, actor.restarts) =
-                    (stats.queue_depth, stats.state_bytes, stats.restarts);
+                actor.records_in = stats.records_in;
+                actor.records_out = stats.records_out;
+                actor.late = stats.late;
+                actor.dead = stats.dead;
+                actor.queue_depth = stats.queue_depth;
+                actor.state_bytes = stats.state_bytes;
+                actor.restarts = stats.restarts;
                 actor.node = stats.node.clone().or(actor.node);
                 actor.reconnecting = stats.reconnecting && self.is_moving();
-                (actor.watermark, actor.pace) =
-                    (stats.watermark.map(|time| time.millis()), pace.copied().unwrap_or_default());
+                actor.watermark = stats.watermark.map(|time| time.millis());
+                actor.pace = pace.copied().unwrap_or_default();
             }
             actors.push(actor);
         }

@@ -46,7 +46,8 @@ impl App for Gira {
     const NAME: &str = "gira";
 
     fn build(self, pipeline: &Pipeline) -> tejo::Result {
-        let (window, max_delay) = (Tumbling::of(self.window.into()), self.max_delay.into());
+        let window = Tumbling::of(self.window.into());
+        let max_delay = self.max_delay.into();
 
         let travels = pipeline
             .source("travels", read::<Travel>(self.travels)?)

@@ -124,14 +124,17 @@ fn by_hour(Row(cells): &Row) -> Result<([i8; 3], Vec<Cell>), String> {
 impl Sensors {
     /// Reads the files with a pipeline of their own, so that they may be saved in any way that an input may.
     pub(super) fn read(folder: &Path) -> Result<Self> {
-        let (pipeline, mut tables) = (Pipeline::new("ipma").fail_on_dead_letter(), Vec::new());
+        let pipeline = Pipeline::new("ipma").fail_on_dead_letter();
+        let mut tables = Vec::new();
         for (number, (sensor, path)) in sensor_files(folder)?.into_iter().enumerate() {
             let rows = pipeline.source(&format!("file{number}"), read(path)?).try_map(by_hour);
             tables.push((sensor, rows.collect(&format!("table{number}"))));
         }
         pipeline.run()?;
         let mut sensors = BTreeMap::<_, HashMap<_, _>>::new();
-        tables.into_iter().for_each(|(sensor, rows)| sensors.entry(sensor).or_default().extend(rows.take()));
+        for (sensor, rows) in tables {
+            sensors.entry(sensor).or_default().extend(rows.take());
+        }
         Ok(Self(sensors))
     }
 

@@ -177,7 +177,10 @@ impl<'de> Visitor<'de> for Fields {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Reading, A::Error> {
-        let (mut station, mut time, mut values, mut other) = (None, None, Vec::new(), None);
+        let mut station = None;
+        let mut time = None;
+        let mut values = Vec::new();
+        let mut other = None;
         while let Some(name) = map.next_key::<compact_str::CompactString>()? {
             match (&*name, field(&name).or_else(|| field(&name.to_lowercase()))) {
                 ("station", _) => station = map.next_value()?,

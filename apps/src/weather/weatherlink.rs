@@ -39,8 +39,8 @@ fn words(line: &str) -> Vec<(Range<usize>, String)> {
 
 /// The cells of a line, unless it is padded. A decimal comma is no delimiter, so that is told from the row of names.
 fn split(line: &str, names: &str) -> Option<Vec<String>> {
-    let (delimiter, mut is_quoted) =
-        (['\t', ';', ','].into_iter().find(|delimiter| names.contains(*delimiter))?, false);
+    let delimiter = ['\t', ';', ','].into_iter().find(|delimiter| names.contains(*delimiter))?;
+    let mut is_quoted = false;
     let cells = line.split(|letter| {
         is_quoted ^= letter == '"';
         letter == delimiter && !is_quoted
@@ -69,7 +69,9 @@ fn names(upper: &str, lower: &str) -> Vec<String> {
     }
     for (place, word) in words(upper) {
         let below = columns.iter().position(|(end, ..)| *end > place.start).unwrap_or(columns.len().saturating_sub(1));
-        columns.get_mut(below).into_iter().for_each(|(_, upper, _)| *upper = format!("{upper} {word}"));
+        if let Some((_, upper, _)) = columns.get_mut(below) {
+            *upper = format!("{upper} {word}");
+        }
     }
     columns.into_iter().map(|(_, upper, lower)| format!("{upper} {lower}")).collect()
 }
@@ -92,12 +94,15 @@ impl WeatherLink {
     fn reading(&self, columns: &[Column], mut cells: Vec<String>) -> Result<Reading, String> {
         let lacking = "the two rows of names above it do not line up as `Date`, `Time` and `Temp Out`; export it again";
         let place = |name| columns.iter().position(|column| column.name == name).ok_or(lacking);
-        let (date, time, _) = (place("date")?, place("time")?, place("temp_out")?);
+        let date = place("date")?;
+        let time = place("time")?;
+        let _ = place("temp_out")?;
         if cells.get(time + 1).is_some_and(|cell| ["a", "p", "am", "pm"].contains(&&*cell.to_lowercase())) {
             let half = cells.remove(time + 1);
             cells[time] += &half;
         }
-        let (found, wanted) = (cells.len(), columns.len());
+        let found = cells.len();
+        let wanted = columns.len();
         if found < wanted || cells[wanted..].iter().any(|cell| !cell.is_empty()) {
             return Err(format!("it has {found} cells and the header has {wanted}; it may be cut short"));
         }

@@ -167,7 +167,9 @@ impl Sink for Table {
             return Ok(());
         }
         self.access.approach(Step::Commit).await;
-        let (world, node, end) = (&mut *self.access.world.lock(), self.access.node, before + rows.len());
+        let world = &mut *self.access.world.lock();
+        let node = self.access.node;
+        let end = before + rows.len();
         if world.output.len() == *before {
             world.note(format_args!("n{node} commits rows {before} to {end}"));
             world.output.extend(rows);

@@ -54,7 +54,8 @@ async fn serve(node: Arc<Node>, access: Access, job: Job, terminate: oneshot::Re
     let running = std::cell::RefCell::new(None);
     let lead = async {
         loop {
-            let (term, pipeline) = (node.next_term().await, job.pipeline(&access));
+            let term = node.next_term().await;
+            let pipeline = job.pipeline(&access);
             access.note("leads");
             Site::of(&pipeline).be_patient();
             let handle = term.fleet(Default::default()).lead(pipeline).unwrap();
@@ -106,7 +107,8 @@ impl Process {
         };
         let (node, work) =
             Node::new(profile, Arc::new(access.clone()), Arc::new(access.clone()), Arc::new(access.listen()));
-        let (tasks, (terminate, terminated)) = (LocalSet::new(), oneshot::channel());
+        let tasks = LocalSet::new();
+        let (terminate, terminated) = oneshot::channel();
         tasks.spawn_local(work.run());
         Self {
             server: tasks.spawn_local(serve(Arc::new(node), access, job, terminated)),
@@ -120,11 +122,10 @@ impl Process {
 fn schedule(rng: &mut Rng) -> Vec<(Duration, Fault, Duration)> {
     let mut faults = Vec::new();
     for _ in 0..rng.usize(1..=6) {
-        let (at, node) = (ms(rng.u64(..TROUBLE.as_millis() as u64)), rng.usize(..NODES));
-        let (other, lasts) = (
-            (node + rng.usize(1..NODES)) % NODES,
-            ms(if rng.bool() { rng.u64(..3000) } else { rng.u64(3000..12_000) }),
-        );
+        let at = ms(rng.u64(..TROUBLE.as_millis() as u64));
+        let node = rng.usize(..NODES);
+        let other = (node + rng.usize(1..NODES)) % NODES;
+        let lasts = ms(if rng.bool() { rng.u64(..3000) } else { rng.u64(3000..12_000) });
         let chosen = match rng.u8(..16) {
             0 | 1 => vec![Fault::Dead(node)],
             2 => vec![Fault::Dead(node), Fault::Dead(other)],
@@ -147,7 +148,8 @@ fn schedule(rng: &mut Rng) -> Vec<(Duration, Fault, Duration)> {
 }
 
 async fn run(world: &Shared, job: Job, mut faults: Vec<(Duration, Fault, Duration)>) {
-    let (mut processes, began): ([Option<Process>; NODES], _) = (Default::default(), Instant::now());
+    let mut processes: [Option<Process>; NODES] = Default::default();
+    let began = Instant::now();
     while !world.lock().has_finished {
         assert!(began.elapsed() < TROUBLE + Duration::from_secs(120), "it did not finish");
         while let Some((_, fault, lasts)) = faults.pop_if(|(at, ..)| *at <= began.elapsed()) {
@@ -184,7 +186,8 @@ fn simulate(seed: u64) -> Vec<String> {
     fastrand::seed(seed);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     let rng = &mut Rng::with_seed(seed);
-    let (job, faults) = (Job::new(rng), schedule(rng));
+    let job = Job::new(rng);
+    let faults = schedule(rng);
     let world = runtime.block_on(async { World::new(rng.fork()) });
     let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
         tejo_core::testkit::simulate(|| runtime.block_on(run(&world, job, faults.clone())));
@@ -204,7 +207,8 @@ fn a_thousand_fault_schedules_give_exact_output_and_repeat_from_their_seeds() {
     if let Ok(seed) = std::env::var("TEJO_SEED") {
         return println!("{}", simulate(seed.parse().unwrap()).join("\n"));
     }
-    let (next, counts) = (AtomicU64::new(0), parking_lot::Mutex::new(BTreeMap::<_, u64>::new()));
+    let next = AtomicU64::new(0);
+    let counts = parking_lot::Mutex::new(BTreeMap::<_, u64>::new());
     let work = || {
         while let seed @ ..SCHEDULES = next.fetch_add(1, Relaxed) {
             let course = simulate(seed);

@@ -30,10 +30,14 @@ pub(super) struct Keys {
 impl Keys {
     /// etcd gives all leases their full length again when it comes back.
     pub(super) fn age_leases(&mut self, is_away: bool) {
-        self.leases.values_mut().filter(|_| is_away).for_each(|(length, end)| *end = Instant::now() + *length);
+        for (length, end) in self.leases.values_mut().filter(|_| is_away) {
+            *end = Instant::now() + *length;
+        }
         let ended: Vec<_> =
             self.leases.iter().filter(|(_, (_, end))| *end <= Instant::now()).map(|(id, _)| *id).collect();
-        ended.into_iter().for_each(|lease| self.revoke(lease));
+        for lease in ended {
+            self.revoke(lease);
+        }
     }
 
     fn revoke(&mut self, lease: u64) {
@@ -56,7 +60,8 @@ fn check_head(world: &World, node: usize, before: Option<&Entry>, after: &[u8]) 
         let head: serde_json::Value = serde_json::from_slice(bytes).unwrap();
         [&head["epoch"], &head["checkpoint"][0], &head["checkpoint"][1]].map(|number| number.as_u64().unwrap_or(0))
     };
-    let (before, after @ [epoch, id, of]) = (before.map_or([0; 3], |entry| read(&entry.value)), read(after));
+    let before = before.map_or([0; 3], |entry| read(&entry.value));
+    let after @ [epoch, id, of] = read(after);
     let members = world.keys.entries.values().filter(|entry| entry.lease != 0);
     let is_sound =
         members.min_by_key(|entry| entry.created).is_some_and(|oldest| oldest.key == format!("members/n{node}"))
@@ -104,7 +109,9 @@ impl Directory for Access {
     }
 
     async fn change(&self, conditions: &[Condition], changes: &[Change]) -> Result<Option<u64>> {
-        let (conditions, changes, node) = (conditions.to_vec(), changes.to_vec(), self.node);
+        let conditions = conditions.to_vec();
+        let changes = changes.to_vec();
+        let node = self.node;
         self.request(Step::Change, move |world| {
             let has_lease = |change: &Change| !matches!(change, Change::Put(.., lease @ 1..) if !world.keys.leases.contains_key(lease));
             if !conditions.iter().all(|condition| world.keys.holds(condition)) || !changes.iter().all(has_lease) {
@@ -114,8 +121,10 @@ impl Directory for Access {
             world.keys.revision += 1;
             for change in changes {
                 let Change::Put(key, value, lease) = change else { unreachable!("no pipeline is deleted") };
-                let (before, changed) = (world.keys.entries.get(&key), world.keys.revision);
-                let (created, is_head) = (before.map_or(changed, |entry| entry.created), key.starts_with("heads/"));
+                let before = world.keys.entries.get(&key);
+let changed = world.keys.revision;
+                let created = before.map_or(changed, |entry| entry.created);
+let is_head = key.starts_with("heads/");
                 world.violations.extend(is_head.then(|| check_head(world, node, before, &value)).flatten());
                 world.note(format_args!("n{node} sets {key} {}", if is_head { str::from_utf8(&value).unwrap() } else { "" }));
                 world.keys.entries.insert(key.clone(), Entry { key, value, created, changed, lease });
@@ -201,18 +210,21 @@ impl Access {
 #[async_trait]
 impl Network for Socket {
     async fn dial(&self, address: &str) -> io::Result<Connection> {
-        let (access, other) = (self.0.clone(), address.parse::<usize>().unwrap());
+        let access = self.0.clone();
+        let other = address.parse::<usize>().unwrap();
         access.travel().await;
         while access.world.lock().is_cut(access.node, other) {
             sleep(ms(1000)).await;
         }
-        let ((ours, near), (theirs, far)) = (duplex(1 << 20), duplex(1 << 20));
+        let (ours, near) = duplex(1 << 20);
+        let (theirs, far) = duplex(1 << 20);
         access.world.lock().listeners[other]
             .as_ref()
             .and_then(|listener| listener.send(theirs).ok())
             .ok_or(io::ErrorKind::ConnectionRefused)?;
         tokio::spawn(async move {
-            let ((from_near, to_near), (from_far, to_far)) = (tokio::io::split(near), tokio::io::split(far));
+            let (from_near, to_near) = tokio::io::split(near);
+            let (from_far, to_far) = tokio::io::split(far);
             tokio::select! {
                 biased;
                 _ = access.carry(other, from_near, to_far) => {}

@@ -229,11 +229,13 @@ impl Pipeline {
     pub fn actor<A: Actor>(&self, id: &str, make: impl Fn() -> A + Send + Sync + 'static) -> ActorRef<A> {
         let mut ports = Ports { declared: Vec::new(), actor: PhantomData };
         A::outputs(&mut ports);
-        let (ports, inputs) = (ports.declared, Arc::new(Mutex::new(Vec::new())));
+        let ports = ports.declared;
+        let inputs = Arc::new(Mutex::new(Vec::new()));
         let spec = Spec::new("actor").id(id).follows_event_time();
         let spec = if size_of::<A::State>() == 0 { spec.incidental_state() } else { spec.state::<A::State>("state") };
         let node = {
-            let (ports, inputs) = (ports.clone(), inputs.clone());
+            let ports = ports.clone();
+            let inputs = inputs.clone();
             Node::add(self, spec, move |setup| Ok(ActorOperator::new(make(), inputs.lock().clone(), &ports, setup)))
         };
         for (number, port) in ports.iter().enumerate() {

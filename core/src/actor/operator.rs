@@ -44,7 +44,8 @@ pub(super) struct ActorOperator<A: Actor> {
 impl<A: Actor> ActorOperator<A> {
     pub(super) fn new(actor: A, inputs: Vec<Dispatch<A>>, ports: &[Declared], setup: &Setup) -> Self {
         let outputs = ports.iter().enumerate().map(|(number, port)| (port.name, (port.open)(setup, number))).collect();
-        let (instance, keeps_order) = ((setup.instance(), setup.instances()), setup.takes_turns());
+        let instance = (setup.instance(), setup.instances());
+        let keeps_order = setup.takes_turns();
         Self { actor, inputs, outputs, instance, keeps_order, context: None }
     }
 
@@ -64,7 +65,8 @@ impl<A: Actor> Operator for ActorOperator<A> {
             true => A::rescale(restored.all().collect::<Result<_>>()?, instance.0, instance.1)?,
             false => restored.own()?.unwrap_or_default(),
         };
-        let (cx, outputs) = (cx.clone(), std::mem::take(&mut self.outputs));
+        let cx = cx.clone();
+        let outputs = std::mem::take(&mut self.outputs);
         self.context =
             Some(ActorContext { state, cx, outputs, instance, keeps_order, stamp: Stamp::NONE, wake_at: END_OF_TIME });
         Ok(())

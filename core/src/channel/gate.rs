@@ -173,7 +173,9 @@ impl Gate {
             return Arrival::Progress;
         }
         self.aligned = 0;
-        self.slots.iter_mut().for_each(|slot| slot.at_barrier = false);
+        for slot in &mut self.slots {
+            slot.at_barrier = false;
+        }
         Arrival::Barrier(barrier)
     }
 

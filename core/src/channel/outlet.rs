@@ -59,11 +59,15 @@ impl Outlet {
     }
 
     pub(super) fn send_barrier(&mut self, barrier: Barrier) {
-        self.forks.iter_mut().for_each(|fork| fork.send_to_all(|| Message::Barrier(barrier)));
+        for fork in &mut self.forks {
+            fork.send_to_all(|| Message::Barrier(barrier));
+        }
     }
 
     pub(super) fn send_end(&mut self) {
-        self.forks.iter_mut().for_each(|fork| fork.send_to_all(|| Message::End));
+        for fork in &mut self.forks {
+            fork.send_to_all(|| Message::End);
+        }
     }
 
     pub(super) fn is_clear(&self) -> bool {
@@ -73,7 +77,9 @@ impl Outlet {
     /// Ready once everything has been sent.
     pub(super) fn poll_clear(&mut self, cx: &Context<'_>) -> Poll<()> {
         for fork in self.forks.iter_mut().filter(|fork| !fork.backlog.is_empty()) {
-            fork.links.iter().for_each(|link| link.wake_on_credit(cx.waker()));
+            for link in &fork.links {
+                link.wake_on_credit(cx.waker());
+            }
             fork.pump();
         }
         if self.is_clear() { Poll::Ready(()) } else { Poll::Pending }

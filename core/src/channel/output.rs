@@ -56,7 +56,9 @@ impl<T: Data> Output<T> {
     pub(crate) fn new(outlet: Outlet, presence: Rc<Presence>, batch_size: usize, counted: bool) -> Self {
         let open =
             Open { batch: Batch::with_capacity(0), direct: Vec::new(), bytes: 0, weighed: 0, weigh_at: 1, expected: 0 };
-        let (open, outlet, watermark) = (open.into(), outlet.into(), NO_TIME.into());
+        let open = open.into();
+        let outlet = outlet.into();
+        let watermark = NO_TIME.into();
         Self(Rc::new(Buffer { open, outlet, watermark, presence, batch_size, counted }))
     }
 
@@ -106,7 +108,8 @@ impl<T: Data> Output<T> {
         }
         // It stays open, so that it can leave in one packet with the end of its turn.
         let mut open = self.0.open.borrow_mut();
-        (open.weighed, open.bytes) = (batch.records.len(), BATCH_BYTES);
+        open.weighed = batch.records.len();
+        open.bytes = BATCH_BYTES;
         open.batch = batch;
     }
 
@@ -152,7 +155,10 @@ impl<T: Data> Buffer<T> {
             let open = &mut *self.open.borrow_mut();
             let count = open.batch.records.len();
             if count > 0 {
-                (open.bytes, open.weighed, open.weigh_at, open.expected) = (0, 0, 1, count + count / 8);
+                open.bytes = 0;
+                open.weighed = 0;
+                open.weigh_at = 1;
+                open.expected = count + count / 8;
             }
             let batch = (count > 0).then(|| std::mem::replace(&mut open.batch, Batch::with_capacity(0)));
             (batch, std::mem::take(&mut open.direct))

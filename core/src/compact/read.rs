@@ -15,8 +15,8 @@ const MAX_DEPTH: u16 = 500;
 
 /// Reads a sequence that is all of `bytes`, and should have so many items.
 pub(crate) fn read<'de, T: Deserialize<'de>>(bytes: &'de [u8], count: usize) -> Result<Vec<T>> {
-    let (mut reader, mut items) =
-        (Reader { rest: bytes, names: Vec::new(), room: MAX_DEPTH }, Vec::with_capacity(count));
+    let mut reader = Reader { rest: bytes, names: Vec::new(), room: MAX_DEPTH };
+    let mut items = Vec::with_capacity(count);
     reader.skip(SEQUENCE);
     for _ in 0..count {
         items.push(T::deserialize(&mut reader)?);

@@ -41,7 +41,9 @@ impl<T: Data> Backlog<T> {
     }
 
     pub(super) fn restore(&mut self, saved: Vec<Unwritten<T>>) {
-        saved.into_iter().for_each(|unwritten| self.enqueue(Unwritten { is_restored: true, ..unwritten }));
+        for unwritten in saved {
+            self.enqueue(Unwritten { is_restored: true, ..unwritten });
+        }
     }
 
     pub(super) fn save(&self, snapshot: &mut Snapshot) -> Result {

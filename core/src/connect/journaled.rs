@@ -131,7 +131,8 @@ impl<T: Data> Feed<T> for Journaled<T> {
         let Some(pump) = &mut self.pump else { return Ok(SourceStatus::End) };
         let Some(entry) = pump.next(out.limits.room).await? else { return Ok(SourceStatus::End) };
         *out = entry;
-        (self.next, self.fresh) = (self.next + 1, self.fresh + 1);
+        self.next += 1;
+        self.fresh += 1;
         Ok(SourceStatus::More)
     }
 
@@ -199,7 +200,8 @@ fn shared_store(folder: &Path) -> Result<Arc<HeldFolder>> {
 #[async_trait(?Send)]
 impl<T: Data> Feed<T> for Replay {
     async fn open(&mut self, position: Option<&[u8]>) -> Result {
-        let (folder, id) = (self.folder.clone(), self.id.clone());
+        let folder = self.folder.clone();
+        let id = self.id.clone();
         let missing =
             || Error::usage(format!("{} has no journal of a source `{}` to replay", self.folder.display(), self.id));
         let store = match &self.own {

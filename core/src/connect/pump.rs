@@ -56,7 +56,8 @@ pub(super) async fn read_entry<T: Data>(journal: &Journal, entry: u64, out: &mut
 
 /// The source's position at the journal's end, and the ids that it had seen by then.
 pub(super) async fn latest(journal: &Journal) -> Result<(Option<Bytes>, Seen)> {
-    let (mut position, mut seen) = (None, Seen::default());
+    let mut position = None;
+    let mut seen = Seen::default();
     let mut entries =
         stream::iter(journal.last_segment()).map(|entry| journal.read(entry, decoded::<Entry<IgnoredAny>>)).buffered(8);
     while let Some((after, _, _, ids)) = entries.try_next().await? {
@@ -93,7 +94,8 @@ impl<T: Data> Pump<T> {
         limits: Limits,
         seen: Seen,
     ) -> Self {
-        let ((sender, entries), (running, stop)) = (mpsc::channel(2), oneshot::channel());
+        let (sender, entries) = mpsc::channel(2);
+        let (running, stop) = oneshot::channel();
         let room = Arc::new(AtomicUsize::new(limits.room));
         let work = Work {
             source,
@@ -155,7 +157,8 @@ impl<T: Data> Work<T> {
             if status.is_none() {
                 self.source.stop(&mut self.out).await?;
             }
-            let (first, mut held) = (self.secure().await?, None);
+            let first = self.secure().await?;
+            let mut held = None;
             if first.is_some() && tokio::time::timeout(PATIENCE, entries.reserve()).await.is_err() {
                 self.source.pause(&mut self.out).await?;
                 held = self.secure().await?;
@@ -176,7 +179,8 @@ impl<T: Data> Work<T> {
 
     /// Journals what is in the outbox, if anything, and commits. Even a read with no records may have dropped copies.
     async fn secure(&mut self) -> Result<Option<Outbox<T>>> {
-        let (position, mut entry) = (self.source.position().encode()?, None);
+        let position = self.source.position().encode()?;
+        let mut entry = None;
         if !self.out.items.is_empty() {
             let fresh = Outbox::new(self.out.limits);
             let mut out = std::mem::replace(&mut self.out, fresh);
@@ -187,8 +191,10 @@ impl<T: Data> Work<T> {
             let began = Instant::now();
             let ((_, mut out), written) = self.journal.append((position.clone(), out), encode).await?;
             if let Some(stats) = &mut *self.metrics.journal.lock() {
-                (stats.entries, stats.bytes) = (stats.entries + 1, stats.bytes + written.bytes);
-                (stats.took, stats.segments) = (stats.took + began.elapsed(), written.segments);
+                stats.entries += 1;
+                stats.bytes += written.bytes;
+                stats.took += began.elapsed();
+                stats.segments = written.segments;
             }
             self.out.seen = std::mem::take(&mut out.seen);
             // Waiting gathers nothing if the sender is waiting too, or if a limit has cut the read short.

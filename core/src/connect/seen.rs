@@ -49,7 +49,9 @@ mod tests {
 
     #[test]
     fn a_whole_copy_and_the_later_parts_restore_the_latest_ids() {
-        let (mut seen, mut restored, last) = (Seen::default(), Seen::default(), CAPACITY as u64 + 20);
+        let mut seen = Seen::default();
+        let mut restored = Seen::default();
+        let last = CAPACITY as u64 + 20;
         assert!((0..last - 10).all(|hash| seen.insert(hash)));
         restored.restore(&seen.save(true));
         assert!((last - 10..last).all(|hash| seen.insert(hash)) && !seen.insert(last - 1));

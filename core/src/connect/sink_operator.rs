@@ -78,7 +78,8 @@ macro_rules! persist {
 impl<S: Sink> SinkOperator<S> {
     /// One sink serves all deployments, and each deployment is gone before the next begins.
     pub(super) fn new(sink: Arc<Mutex<S>>, setup: &Setup) -> Result<Self> {
-        let (durable, barrier) = (setup.store.is_some(), Barrier { id: 0, last: false });
+        let durable = setup.store.is_some();
+        let barrier = Barrier { id: 0, last: false };
         Ok(Self {
             sink: sink.try_lock_owned().map_err(Error::permanent)?,
             restarter: setup.restarter(),

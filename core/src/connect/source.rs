@@ -124,7 +124,9 @@ impl<S: Source> Input<S::Record> for S {
             spec = spec.state::<S::Record>("journaled record");
         }
         // One source serves all deployments, so that one which cannot rewind keeps what it holds.
-        let (unused, shared, id) = (Mutex::new(Some(self)), std::sync::OnceLock::new(), id.to_owned());
+        let unused = Mutex::new(Some(self));
+        let shared = std::sync::OnceLock::new();
+        let id = id.to_owned();
         let factory = move |setup: &Setup| {
             let feed = shared.get_or_init(|| {
                 let source = unused.lock().take().expect("the source is taken once");

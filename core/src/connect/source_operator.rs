@@ -147,7 +147,9 @@ impl<T: Data> SourceOperator<T> {
         }
         cx.set_turn(Some(Turn { number: self.turns, last: true }));
         self.turns += 1;
-        batch.into_iter().for_each(|batch| self.out.send(batch));
+        if let Some(batch) = batch {
+            self.out.send(batch);
+        }
         cx.end_turn();
         cx.ready().await;
     }
@@ -169,8 +171,9 @@ impl<T: Data> SourceOperator<T> {
     /// Sends all that is in the outbox.
     async fn empty_outbox(&mut self, cx: &Context) {
         let mut outbox = self.outbox.clone().lock_owned().await;
-        let (items, count, limit) =
-            (std::mem::take(&mut outbox.items), std::mem::take(&mut outbox.count), outbox.limits.batch);
+        let items = std::mem::take(&mut outbox.items);
+        let count = std::mem::take(&mut outbox.count);
+        let limit = outbox.limits.batch;
         cx.set_ticket((count > 0).then(|| self.in_flight.issue(count)));
         let mut read_at = cx.clock().micros();
         for item in items {
@@ -231,17 +234,21 @@ impl<T: Data> SourceOperator<T> {
         let paused = self.partitions.paused();
         let slowest = self.partitions.slowest();
         let commit = self.to_commit.take_if(|(_, published)| *published);
-        let (feed, outbox, at) = (self.feed.clone(), self.outbox.clone(), self.rate_limiter.next_read());
+        let feed = self.feed.clone();
+        let outbox = self.outbox.clone();
+        let at = self.rate_limiter.next_read();
         self.partitions.start_listening(at);
         Box::pin(async move {
-            let (mut feed, mut outbox) = (feed.lock().await, outbox.lock().await);
+            let mut feed = feed.lock().await;
+            let mut outbox = outbox.lock().await;
             if let Some((position, _)) = commit {
                 feed.commit(&position).await?;
             }
             if at > Instant::now() {
                 tokio::time::sleep_until(at).await;
             }
-            (outbox.paused, outbox.slowest) = (paused, slowest);
+            outbox.paused = paused;
+            outbox.slowest = slowest;
             outbox.limits.room = room;
             let status = feed.read(&mut outbox).await?;
             Ok(Read { status, position: Position::of(&**feed) })
@@ -271,7 +278,9 @@ impl<T: Data> Operator for SourceOperator<T> {
         let mut feed = self.feed.clone().lock_owned().await;
         if let Some(saved) = saved.as_mut().filter(|_| restored.source.forgets_time) {
             saved.watermark = NO_TIME;
-            saved.partitions.values_mut().for_each(|(_, newest)| *newest = NO_TIME);
+            for (_, newest) in saved.partitions.values_mut() {
+                *newest = NO_TIME;
+            }
         }
         let position = saved.as_ref().map(|saved| saved.position.clone());
         let watermark = saved.as_ref().map_or(NO_TIME, |saved| saved.watermark);
@@ -382,7 +391,9 @@ impl<T: Data> Operator for SourceOperator<T> {
 
     async fn on_barrier(&mut self, barrier: Barrier, _: &Context) -> Result {
         self.halted |= barrier.last;
-        self.resent.iter_mut().for_each(|(_, covered)| *covered = true);
+        for (_, covered) in &mut self.resent {
+            *covered = true;
+        }
         // A commit that is still waiting for the read to return is as good as this one will be.
         if self.to_commit.as_ref().is_none_or(|(_, published)| !published) || barrier.last {
             self.to_commit = Some((self.position.own.encode()?, false));
@@ -426,8 +437,12 @@ impl<T: Data> Operator for SourceOperator<T> {
     }
 
     async fn on_commit(&mut self, _: &Context) -> Result {
-        self.resent.extract_if(.., |(_, covered)| *covered).for_each(|(answer, _)| drop(answer.send(Ok(()))));
-        self.to_commit.iter_mut().for_each(|(_, published)| *published = self.opened);
+        for (answer, _) in self.resent.extract_if(.., |(_, covered)| *covered) {
+            drop(answer.send(Ok(())));
+        }
+        if let Some((_, published)) = &mut self.to_commit {
+            *published = self.opened;
+        }
         if self.reading.is_none() { self.commit_now().await } else { Ok(()) }
     }
 
@@ -439,7 +454,9 @@ impl<T: Data> Operator for SourceOperator<T> {
         while let Some(name) = self.partitions.first_name() {
             self.close_partition(&name, cx).await;
         }
-        cx.metrics().progress.lock().iter_mut().for_each(|(done, total)| *total = *done);
+        for (done, total) in cx.metrics().progress.lock().iter_mut() {
+            *total = *done;
+        }
         Ok(())
     }
 

@@ -96,7 +96,9 @@ impl Plan {
             edges: Vec::new(),
         };
         let mut place = vec![0; order.len()];
-        order.iter().enumerate().for_each(|(sorted, &built)| place[built] = sorted);
+        for (sorted, &built) in order.iter().enumerate() {
+            place[built] = sorted;
+        }
         let mut nodes: Vec<_> = graph.nodes.into_iter().zip(ids).enumerate().collect();
         nodes.sort_by_key(|(built, _)| place[*built]);
         for (built, (def, id)) in nodes {
@@ -121,8 +123,10 @@ impl Plan {
         let instances = def.spec.parallelism.unwrap_or(default);
         let follows = follows.is_some();
 
-        let (mut takes_turns, mut timed_inputs) = (matches!(def.spec.role, Role::Source { .. }), Vec::new());
-        let (mut untimed, mut untimed_inputs) = (None, Vec::new());
+        let mut takes_turns = matches!(def.spec.role, Role::Source { .. });
+        let mut timed_inputs = Vec::new();
+        let mut untimed = None;
+        let mut untimed_inputs = Vec::new();
         for EdgeDef { from, port, input, route, decoder, shape, .. } in inputs {
             let sender = &self.nodes[from];
             let flow = match (sender.takes_turns, sender.instances) {
@@ -211,7 +215,8 @@ impl Plan {
 
     /// The pairs of sending and receiving instance that an edge has channels for.
     pub(crate) fn pairs(&self, edge: &PlannedEdge) -> Vec<(usize, usize)> {
-        let (senders, receivers) = (self.nodes[edge.from].instances, self.nodes[edge.to].instances);
+        let senders = self.nodes[edge.from].instances;
+        let receivers = self.nodes[edge.to].instances;
         if edge.flow != Flow::Merge && self.is_twinned(edge) {
             return (0..senders).map(|instance| (instance, instance)).collect();
         }
@@ -238,11 +243,15 @@ impl Plan {
             }
             reaching.sort_unstable();
             reaching.dedup();
-            let (lateness, meets) = (spec.allowed_lateness, spec.follows_event_time);
+            let lateness = spec.allowed_lateness;
+            let meets = spec.follows_event_time;
             for &judge in &reaching {
                 self.nodes[judge].grace = self.nodes[judge].grace.max(lateness);
-                let (joining, joined) = (group[judge], group[reaching[0]]);
-                group.iter_mut().filter(|group| meets && **group == joining).for_each(|group| *group = joined);
+                let joining = group[judge];
+                let joined = group[reaching[0]];
+                for group in group.iter_mut().filter(|group| meets && **group == joining) {
+                    *group = joined;
+                }
             }
             judges.push(reaching);
         }
@@ -266,7 +275,8 @@ impl Plan {
 
     /// The source whose turns reach this operator.
     fn source_of(&self, judge: usize) -> Result<usize> {
-        let (mut node, mut same_turns) = (judge, true);
+        let mut node = judge;
+        let mut same_turns = true;
         while let Some(edge) = self.inputs(node).next().filter(|_| self.nodes[node].def.spec.in_order) {
             same_turns &= matches!(edge.flow, Flow::Carry | Flow::Redeal | Flow::Deal { renumber: false });
             if self.inputs(node).count() > 1 || !matches!(edge.route.kind, RouteKind::Forward) {

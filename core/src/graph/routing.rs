@@ -112,7 +112,9 @@ impl<T: Data> Routing<T> {
     /// to panic there, where it can be singled out. The sender may be a source or a decoder, where it cannot.
     pub(super) fn by_stamped_key<K: Key>(key: impl Fn(&T, Stamp) -> K + Send + Sync + 'static) -> Self {
         Self::of(RouteKind::Key(Arc::new(move |batch, instances, targets| {
-            let (batch, mut router, mut panicked_at) = (batch.typed::<T>(), KeyRouter::default(), None);
+            let batch = batch.typed::<T>();
+            let mut router = KeyRouter::default();
+            let mut panicked_at = None;
             let keys = batch.records.iter().zip(&batch.stamps).map(|(record, stamp)| key(record, *stamp));
             if catch_panic(|| router.owners(keys, instances, targets)).is_ok() {
                 return;

@@ -81,7 +81,9 @@ impl<T: Data> Stream<T> {
     /// # Ok::<(), tejo::Error>(())
     /// ```
     pub fn route(mut self, routing: Routing<T>) -> Self {
-        self.taps.iter_mut().for_each(|tap| tap.route = routing.route.clone());
+        for tap in &mut self.taps {
+            tap.route = routing.route.clone();
+        }
         self
     }
 
@@ -115,7 +117,9 @@ impl<T: Data> Stream<T> {
 
     fn configure(self, change: impl Fn(&mut NodeDef)) -> Self {
         let mut graph = self.graph.lock();
-        self.taps.iter().for_each(|tap| graph.nodes.get_mut(tap.node).into_iter().for_each(&change));
+        for tap in &self.taps {
+            graph.nodes.get_mut(tap.node).into_iter().for_each(&change);
+        }
         drop(graph);
         self
     }

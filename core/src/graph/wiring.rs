@@ -156,7 +156,9 @@ impl Node {
 
     /// As [`connect`](Self::connect), for an input whose watermark should not hold the operator back.
     pub fn connect_without_time<T: Data>(&self, input: usize, mut stream: Stream<T>) {
-        stream.taps.iter_mut().for_each(|tap| tap.route.untimed = true);
+        for tap in &mut stream.taps {
+            tap.route.untimed = true;
+        }
         self.connect(input, stream);
     }
 
@@ -208,6 +210,8 @@ pub fn route_by_stamped_key<T: Data, K: Key>(
     key: impl Fn(&T, Stamp) -> K + Send + Sync + 'static,
 ) -> Stream<T> {
     let route = Routing::by_stamped_key(key).route;
-    stream.taps.iter_mut().for_each(|tap| tap.route = Route { priority: tap.route.priority, ..route.clone() });
+    for tap in &mut stream.taps {
+        tap.route = Route { priority: tap.route.priority, ..route.clone() };
+    }
     stream
 }

@@ -74,7 +74,8 @@ impl ActorMetrics {
 
     /// Starts counting time towards `activity`, and returns the one before.
     pub(crate) fn begin(&self, activity: Activity) -> Activity {
-        let (time, now) = (&mut *self.time.lock(), Instant::now());
+        let time = &mut *self.time.lock();
+        let now = Instant::now();
         time.total[time.now as usize] += now - time.since.replace(now).unwrap_or(now);
         std::mem::replace(&mut time.now, activity)
     }
@@ -82,8 +83,11 @@ impl ActorMetrics {
     /// Adds time that the actor has spent on another node.
     pub(crate) fn add_time(&self, spent: [Duration; 3], now: Activity) {
         let time = &mut *self.time.lock();
-        time.total.iter_mut().zip(spent).for_each(|(total, spent)| *total += spent);
-        (time.now, time.since) = (now, None);
+        for (total, spent) in time.total.iter_mut().zip(spent) {
+            *total += spent;
+        }
+        time.now = now;
+        time.since = None;
     }
 
     pub(crate) fn counters(&self) -> [&AtomicU64; 5] {

@@ -21,7 +21,9 @@ impl From<Durations> for Vec<(u64, u64)> {
 impl From<Vec<(u64, u64)>> for Durations {
     fn from(counts: Vec<(u64, u64)>) -> Self {
         let mut durations = Self::default();
-        counts.into_iter().for_each(|(nanos, count)| durations.record(nanos as i64, count));
+        for (nanos, count) in counts {
+            durations.record(nanos as i64, count);
+        }
         durations
     }
 }

@@ -143,7 +143,8 @@ mod tests {
     fn waits_double_up_to_the_longest_and_the_limit_holds_within_its_stretch() {
         let second = Duration::from_secs(1);
         let policy = Restarts::at_most(4, 60 * second).backoff(second, 4 * second);
-        let (mut history, start) = (History::default(), Instant::now());
+        let mut history = History::default();
+        let start = Instant::now();
         for full in [1, 2, 4, 4] {
             assert!(history.admit(policy, start));
             let wait = history.delay(policy, start);

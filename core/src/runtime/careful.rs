@@ -69,7 +69,9 @@ impl Watch {
     /// A checkpoint now holds the dead letters of these records. Full speed returns after two with none left.
     pub(super) fn checkpointed(&self, skipped: &[Suspect]) {
         let mut list = self.list.lock();
-        skipped.iter().for_each(|suspect| drop(take(&mut list.guilty, suspect)));
+        for suspect in skipped.iter() {
+            drop(take(&mut list.guilty, suspect));
+        }
         list.calm_checkpoints = if list.guilty.is_empty() { list.calm_checkpoints.saturating_add(1) } else { 0 };
         if list.calm_checkpoints > 2 {
             self.careful.store(false, Relaxed);

@@ -45,7 +45,9 @@ impl Context {
     pub(super) fn new(setup: Setup) -> Self {
         let dead_letters = setup.is_connected(DEAD_LETTER_PORT).then(|| setup.output(DEAD_LETTER_PORT));
         let Setup { run, node, presence, ports, .. } = setup;
-        let (ports, watermark, ending) = (ports.into_inner(), NO_TIME.into(), false.into());
+        let ports = ports.into_inner();
+        let watermark = NO_TIME.into();
+        let ending = false.into();
         Self(Rc::new(Inner {
             run,
             node,
@@ -85,7 +87,9 @@ impl Context {
         if watermark > self.watermark() && !(watermark == END_OF_TIME && self.is_ending()) {
             self.0.watermark.set(watermark);
             self.metrics().watermark.fetch_max(watermark, Relaxed);
-            self.0.ports.iter().for_each(|port| port.set_watermark(watermark));
+            for port in &self.0.ports {
+                port.set_watermark(watermark);
+            }
         }
     }
 
@@ -129,7 +133,8 @@ impl Context {
     async fn post_letter(&self, record: Value, stamp: Stamp, reason: String) -> Result {
         match self.0.dead_letters.as_ref().filter(|_| !self.0.run.plan.settings.fail_on_dead_letter) {
             Some(out) => {
-                let (operator, position) = (self.id().to_owned(), self.position(stamp));
+                let operator = self.id().to_owned();
+                let position = self.position(stamp);
                 out.emit(DeadLetter { operator, reason, position, record }, stamp).await;
                 Ok(())
             }
@@ -177,7 +182,9 @@ impl Context {
 
     /// Sends partial batches now, ahead of a long wait.
     pub fn flush(&self) {
-        self.0.ports.iter().for_each(|port| port.flush());
+        for port in &self.0.ports {
+            port.flush();
+        }
     }
 
     /// Whether all input has ended.
@@ -248,7 +255,9 @@ impl Context {
 
     pub(crate) fn end_turn(&self) {
         if self.turn().is_some() {
-            self.0.ports.iter().for_each(|port| port.end_turn());
+            for port in &self.0.ports {
+                port.end_turn();
+            }
             self.set_turn(None);
         }
     }
@@ -272,7 +281,8 @@ impl KeepDeadLetters {
 #[async_trait(?Send)]
 impl Operator for KeepDeadLetters {
     async fn on_batch(&mut self, _: usize, batch: AnyBatch, _: &Context) -> Result {
-        let (letters, kept) = (batch.into_typed::<DeadLetter>().records, &mut self.0.status.lock().dead_letters);
+        let letters = batch.into_typed::<DeadLetter>().records;
+        let kept = &mut self.0.status.lock().dead_letters;
         if let Some(first) = letters.first().filter(|_| kept.is_empty()) {
             tracing::warn!(pipeline = self.0.plan.name, "dead letters have no sink; the first is {first}");
         }

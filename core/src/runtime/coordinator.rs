@@ -259,7 +259,8 @@ impl<'a> Coordinator<'a> {
     }
 
     async fn checkpoint(&mut self, last: bool, finished: bool) -> Result<(), Breakdown> {
-        let (id, began) = (self.desk.next_checkpoint, Instant::now());
+        let id = self.desk.next_checkpoint;
+        let began = Instant::now();
         self.desk.next_checkpoint += 1;
         let savepoints = self.desk.savepoints.len();
         self.tell(Control::Announce(id), Whom::Sinks);
@@ -288,7 +289,9 @@ impl<'a> Coordinator<'a> {
                 status.checkpoint_count += 1;
             }
             self.desk.baseline = (totals, dead_letters);
-            run.watches.iter().zip(skipped).for_each(|(watch, skipped)| watch.checkpointed(&skipped));
+            for (watch, skipped) in run.watches.iter().zip(skipped) {
+                watch.checkpointed(&skipped);
+            }
             *run.resumption.lock() = Resumption::default();
             self.desk.failovers_in_a_row = 0;
             run.status.lock().waiting_for = None;
@@ -317,7 +320,9 @@ impl<'a> Coordinator<'a> {
         began: Instant,
     ) -> Result<(BTreeMap<(usize, usize), Saved>, usize), Breakdown> {
         let run = self.desk.run.clone();
-        let (plan, mut shares, mut dead_letters) = (&run.plan, BTreeMap::new(), 0);
+        let plan = &run.plan;
+        let mut shares = BTreeMap::new();
+        let mut dead_letters = 0;
         let actors = plan.nodes.iter().map(|node| node.instances).sum();
         let mut slow_at = after(began, plan.settings.slow_checkpoint);
         while shares.len() < actors {

@@ -49,17 +49,19 @@ impl Deployment {
         checkpoint: Option<&Checkpoint>,
         store: Option<&Store>,
     ) -> Self {
-        let (mesh, (sender, reports)) = (run.mesh.lock().clone(), unbounded_channel());
+        let mesh = run.mesh.lock().clone();
+        let (sender, reports) = unbounded_channel();
         let kit = |node, instance| {
-            let ((mailbox, unstarted), reporter) =
-                (Mailbox::new(), Reporter { node, instance, reports: sender.clone() });
+            let (mailbox, unstarted) = Mailbox::new();
+            let reporter = Reporter { node, instance, reports: sender.clone() };
             let kit = Kit { mailbox, unstarted, reporter, gate: Gate::default(), outlets: HashMap::new() };
             mesh.as_ref().is_none_or(|mesh| mesh.elsewhere(node, instance).is_none()).then_some(kit)
         };
         let nodes = run.plan.nodes.iter().enumerate();
         let mut kits: Vec<Vec<_>> =
             nodes.map(|(node, planned)| (0..planned.instances).map(|instance| kit(node, instance)).collect()).collect();
-        let (docks, ledgers) = (wire(run, mesh.as_ref(), &mut kits), ledgers(&run.plan.nodes, mesh.as_ref()));
+        let docks = wire(run, mesh.as_ref(), &mut kits);
+        let ledgers = ledgers(&run.plan.nodes, mesh.as_ref());
         let minutes: Vec<Arc<Minutes>> = kits.iter().map(|_| Arc::default()).collect();
 
         let alive = kits.iter().flatten().flatten().count();
@@ -85,7 +87,9 @@ impl Deployment {
 
     fn post_abort(&self) {
         let mailboxes = std::mem::take(&mut *self.run.mailboxes.lock());
-        mailboxes.iter().flatten().for_each(|mailbox| mailbox.post(Mail::Abort));
+        for mailbox in mailboxes.iter().flatten() {
+            mailbox.post(Mail::Abort);
+        }
     }
 
     /// `None` once all actors are gone.
@@ -104,7 +108,9 @@ impl Troupe for Deployment {
     fn tell(&mut self, control: Control, whom: Whom) {
         let mailboxes = self.run.mailboxes.lock();
         let chosen = self.run.plan.nodes.iter().zip(&*mailboxes).filter(|(node, _)| whom.includes(node));
-        chosen.flat_map(|(_, mailboxes)| mailboxes).for_each(|mailbox| mailbox.post(Mail::Control(control)));
+        for mailbox in chosen.flat_map(|(_, mailboxes)| mailboxes) {
+            mailbox.post(Mail::Control(control));
+        }
     }
 
     async fn next_report(&mut self) -> Result<Option<Report>> {
@@ -132,12 +138,14 @@ fn start(kit: Kit, restored: Restored, shared: Shared) {
     let presence =
         Rc::new(Presence::new(run.actors[node][instance].clone(), run.plan.nodes[node].takes_turns, run.clock));
     let inbox = Rc::new(RefCell::new(Inbox { gate: kit.gate, ..Inbox::default() }));
-    let (outlets, ports) = (kit.outlets.into(), RefCell::default());
+    let outlets = kit.outlets.into();
+    let ports = RefCell::default();
     let setup =
         Setup { run: run.clone(), node, instance, presence: presence.clone(), outlets, ports, minutes, ledger, store };
     let name = setup.actor_name();
     let life = {
-        let (inbox, reporter) = (inbox.clone(), reporter.clone());
+        let inbox = inbox.clone();
+        let reporter = reporter.clone();
         async move {
             let operator = factories[node](&setup)?;
             Driver::new(operator, Context::new(setup), run, inbox, reporter).run(restored).await

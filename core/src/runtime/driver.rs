@@ -68,7 +68,8 @@ impl Driver {
         inbox: Rc<RefCell<Inbox>>,
         reporter: Reporter,
     ) -> Self {
-        let (watermark, flushed_at) = (NO_TIME, Instant::now());
+        let watermark = NO_TIME;
+        let flushed_at = Instant::now();
         Self {
             operator,
             cx,
@@ -194,7 +195,8 @@ impl Driver {
     }
 
     fn poll_deadline(&mut self, task: &mut task::Context<'_>) -> Poll<i64> {
-        let (deadline, clock) = (self.operator.deadline(), self.cx.clock());
+        let deadline = self.operator.deadline();
+        let clock = self.cx.clock();
         self.alarm.take_if(|(set_for, _)| *set_for != deadline);
         if deadline == END_OF_TIME {
             return Poll::Pending;
@@ -261,7 +263,8 @@ impl Driver {
         }
         self.cx.metrics().records_in.fetch_add(batch.count(), Relaxed);
         let node = self.reporter.node;
-        let (watch, skip) = (&self.run.watches[node], self.run.plan.nodes[node].def.skip_on_panic);
+        let watch = &self.run.watches[node];
+        let skip = self.run.plan.nodes[node].def.skip_on_panic;
         if (skip || watch.is_careful()) && !batch.is_packed() {
             Care { watch, skip, skipped: &mut self.skipped }.feed(&mut *self.operator, input, batch, &self.cx).await
         } else {
@@ -291,7 +294,9 @@ impl Driver {
             self.gave_final_results = self.cx.emitted() > emitted && !self.role().is_source();
         }
         self.ended = true;
-        self.cx.ports().iter().for_each(|port| port.send_end());
+        for port in self.cx.ports().iter() {
+            port.send_end();
+        }
         if self.role().is_source() || self.role().is_sink() {
             self.reporter.report(Event::Ended);
         }
@@ -300,7 +305,9 @@ impl Driver {
 
     async fn checkpoint(&mut self, barrier: Barrier) -> Result {
         self.operator.settle(&self.cx).await?;
-        self.cx.ports().iter().for_each(|port| port.send_barrier(barrier));
+        for port in self.cx.ports().iter() {
+            port.send_barrier(barrier);
+        }
         self.cx.ready().await;
         self.operator.on_barrier(barrier, &self.cx).await?;
         let mut snapshot = Snapshot::default();
@@ -309,8 +316,8 @@ impl Driver {
             let in_files: u64 = snapshot.files.iter().map(|file| file.bytes).sum();
             self.cx.metrics().state_bytes.store(snapshot.bytes.len() as u64 + in_files, Relaxed);
         }
-        let (totals, skipped) =
-            (self.run.totals_of(self.reporter.node, self.cx.metrics()), std::mem::take(&mut self.skipped));
+        let totals = self.run.totals_of(self.reporter.node, self.cx.metrics());
+        let skipped = std::mem::take(&mut self.skipped);
         let keeps = self.run.plan.nodes[self.reporter.node].after_dead_letters;
         let kept_dead_letters = if keeps { self.run.status.lock().dead_letters.len() } else { 0 };
         let Snapshot { bytes, files, chores, journal, resent, outputs } = snapshot;

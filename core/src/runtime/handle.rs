@@ -69,7 +69,8 @@ impl Handle {
         fleet: Option<Arc<dyn Fleet>>,
     ) -> Result<Self> {
         plan.check_files()?;
-        let (factories, is_lead) = (plan.take_factories(), fleet.is_some());
+        let factories = plan.take_factories();
+        let is_lead = fleet.is_some();
         let run = Arc::new(Run { is_lead, ..Run::new(plan, executor, clock) });
         let stage = fleet.map_or(Stage::Here(factories), Stage::Fleet);
         let (commands, received) = mpsc::unbounded_channel();

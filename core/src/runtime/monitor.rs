@@ -106,7 +106,8 @@ impl Monitor {
 
     /// Up to `count` records that pass between two actors or operators within `wait`. `None` if no channel joins them.
     pub async fn tap(&self, from: &str, to: &str, count: usize, wait: Duration) -> Option<Vec<Glimpse>> {
-        let (plan, tap) = (&self.0.plan, Tap::new(count));
+        let plan = &self.0.plan;
+        let tap = Tap::new(count);
         let is = |name: &str, node: usize, instance: usize| {
             name == plan.nodes[node].id || name == self.0.actor_id(node, instance)
         };
@@ -123,8 +124,8 @@ impl Monitor {
             return Some(tap.close());
         }
         let call = || Call::Tap { from: from.to_owned(), to: to.to_owned(), count, wait };
-        let (mut answers, mut caught) =
-            (self.forward::<Vec<_>>(|id| from.split('/').next() == Some(id), call), Vec::new());
+        let mut answers = self.forward::<Vec<_>>(|id| from.split('/').next() == Some(id), call);
+        let mut caught = Vec::new();
         while caught.len() < count
             && let Some(answer) = answers.next().await
         {
@@ -136,8 +137,8 @@ impl Monitor {
 
     /// Posts a request to each instance of an operator.
     fn ask<A>(&self, operator: &str, request: impl Fn(oneshot::Sender<A>) -> Request) -> Vec<oneshot::Receiver<A>> {
-        let (node, mailboxes) =
-            (self.0.plan.nodes.iter().position(|node| node.id == operator), self.0.mailboxes.lock());
+        let node = self.0.plan.nodes.iter().position(|node| node.id == operator);
+        let mailboxes = self.0.mailboxes.lock();
         let post = |mailbox: &super::Mailbox| {
             let (sender, answer) = oneshot::channel();
             mailbox.post(Mail::Request(request(sender)));

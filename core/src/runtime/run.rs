@@ -144,7 +144,8 @@ impl Run {
     pub(super) fn set_state(&self, state: State) {
         let mut status = self.status.lock();
         if matches!(state, State::Stopped | State::Finished | State::Failed) {
-            (status.state, status.ran_for) = (state, Some(self.started.elapsed()));
+            status.state = state;
+            status.ran_for = Some(self.started.elapsed());
         } else if status.state != State::Stopping && status.ran_for.is_none() {
             status.state = state;
         }
@@ -186,7 +187,8 @@ impl Run {
     /// One actor's part in the totals. Parts are added with wrapping, because a decoder's is negative.
     pub(super) fn totals_of(&self, node: usize, actor: &ActorMetrics) -> Totals {
         let node = &self.plan.nodes[node];
-        let (role, results) = (node.def.spec.role, !node.after_dead_letters);
+        let role = node.def.spec.role;
+        let results = !node.after_dead_letters;
         let read = if role.is_source() { actor.records_out.load(Relaxed) } else { 0 };
         // A sink's dead letters are records that it has refused.
         let dead = actor.dead.load(Relaxed);
@@ -217,14 +219,19 @@ impl Run {
         let mut latencies = Latencies::default();
         let results = self.plan.nodes.iter().zip(&self.actors).filter(|(node, _)| !node.after_dead_letters);
         for actor in results.flat_map(|(_, actors)| actors) {
-            actor.latencies.lock().iter().for_each(|own| latencies.add(own));
+            for own in actor.latencies.lock().iter() {
+                latencies.add(own);
+            }
         }
         latencies
     }
 
     pub(super) fn observe(&self) -> Observation {
-        let (latencies, journals) = (self.latencies(), self.journal_stats());
-        let (actors, channels, progress) = (self.actor_stats(), self.channel_stats(), self.progress());
+        let latencies = self.latencies();
+        let journals = self.journal_stats();
+        let actors = self.actor_stats();
+        let channels = self.channel_stats();
+        let progress = self.progress();
         let obstacle = self.obstacle();
         let status = self.status.lock();
         Observation {
@@ -277,13 +284,17 @@ impl Run {
     fn actor_stats(&self) -> Vec<ActorStats> {
         let mut depths: Vec<_> = self.actors.iter().map(|actors| vec![0; actors.len()]).collect();
         for (edge, wires) in self.plan.edges.iter().zip(&self.wires) {
-            wires.iter().for_each(|wire| depths[edge.to][wire.receiver] += wire.channel.depth());
+            for wire in wires.iter() {
+                depths[edge.to][wire.receiver] += wire.channel.depth();
+            }
         }
-        let (mut stats, restarts) = (Vec::new(), self.status.lock().restart_counts.clone());
+        let mut stats = Vec::new();
+        let restarts = self.status.lock().restart_counts.clone();
         let mesh = self.mesh.lock().clone();
         for (node, actors) in self.actors.iter().enumerate() {
             stats.extend(actors.iter().enumerate().map(|(instance, actor)| {
-                let ([busy, blocked, idle], watermark) = (actor.time_spent(), actor.watermark.load(Relaxed));
+                let [busy, blocked, idle] = actor.time_spent();
+                let watermark = actor.watermark.load(Relaxed);
                 ActorStats {
                     id: self.actor_id(node, instance),
                     operator: self.plan.nodes[node].id.clone(),

@@ -78,7 +78,8 @@ impl Setup {
 
     /// If its keyed state is on disk, its part of the memory that all such instances in this process share.
     pub fn state_memory(&self) -> Option<usize> {
-        let (settings, mesh) = (self.settings(), self.run.mesh.lock());
+        let settings = self.settings();
+        let mesh = self.run.mesh.lock();
         let is_on_disk =
             |node: &PlannedNode| node.def.spec.is_keyed() && (node.def.spec.on_disk || settings.state_on_disk);
         let here = |(index, node): (usize, &PlannedNode)| {

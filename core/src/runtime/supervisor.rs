@@ -222,7 +222,8 @@ fn roll_back(run: &Arc<Run>, node: usize, Failure { error, guilty }: Failure) ->
 
 /// Takes what will be replayed out of the totals.
 fn undo_counts(desk: &mut Desk) {
-    let (gross, (at_checkpoint, dead_letters)) = (desk.run.gross_totals(), desk.baseline);
+    let gross = desk.run.gross_totals();
+    let (at_checkpoint, dead_letters) = desk.baseline;
     let mut status = desk.run.status.lock();
     status.undone = status.undone.combine(gross.combine(at_checkpoint, u64::wrapping_sub), u64::wrapping_add);
     status.dead_letters.truncate(dead_letters);

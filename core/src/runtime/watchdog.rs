@@ -125,7 +125,9 @@ pub(super) async fn watch() {
     loop {
         tokio::time::sleep(TICK).await;
         let workers = WORKERS.lock().clone();
-        workers.iter().for_each(|worker| worker.tick());
+        for worker in workers.iter() {
+            worker.tick();
+        }
     }
 }
 

@@ -30,20 +30,28 @@ pub(super) fn wire(
     mesh: Option<&Arc<Mesh>>,
     kits: &mut [Vec<Option<Kit>>],
 ) -> HashMap<(usize, usize), Dock> {
-    let (mut docks, elsewhere) = (HashMap::new(), |node, instance| mesh?.elsewhere(node, instance));
+    let mut docks = HashMap::new();
+    let elsewhere = |node, instance| mesh?.elsewhere(node, instance);
     for (index, (edge, wires)) in run.plan.edges.iter().zip(&run.wires).enumerate() {
         let mut incoming = vec![0; kits[edge.to].len()];
-        wires.iter().for_each(|wire| incoming[wire.receiver] += 1);
-        let (receivers, instances) = (kits[edge.to].iter_mut().enumerate(), incoming.len());
+        for wire in wires.iter() {
+            incoming[wire.receiver] += 1;
+        }
+        let receivers = kits[edge.to].iter_mut().enumerate();
+        let instances = incoming.len();
         let first_slot = |(instance, kit): (usize, &mut Option<Kit>)| {
             kit.as_mut().map_or(0, |kit| kit.gate.add(edge, incoming[instance], (instance, instances)))
         };
-        let (mut slots, mut number): (Vec<_>, _) = (receivers.map(first_slot).collect(), 0);
+        let mut slots: Vec<_> = receivers.map(first_slot).collect();
+        let mut number = 0;
         for wires in wires.chunk_by(|a, b| a.sender == b.sender) {
-            let (sender, mut links) = (wires[0].sender, Vec::new());
+            let sender = wires[0].sender;
+            let mut links = Vec::new();
             for wire in wires {
-                let (id, slot) = ((index, number), slots[wire.receiver]);
-                (number, slots[wire.receiver]) = (number + 1, slot + 1);
+                let id = (index, number);
+                let slot = slots[wire.receiver];
+                number += 1;
+                slots[wire.receiver] = slot + 1;
                 let far = match (&kits[edge.from][sender], &kits[edge.to][wire.receiver]) {
                     (Some(_), Some(to)) => Some(Far::Local(to.mailbox.clone(), slot)),
                     (Some(from), None) => elsewhere(edge.to, wire.receiver)

@@ -100,7 +100,8 @@ impl Stock {
             }
             remove_abandoned(&std::env::temp_dir());
             let made = DirBuilder::new().mode(0o700).create(&self.folder).and_then(|()| {
-                let (early, lock) = (self.folder.join("unlocked"), self.folder.join("lock"));
+                let early = self.folder.join("unlocked");
+                let lock = self.folder.join("lock");
                 let file = File::create(&early)?;
                 file.lock().and_then(|()| fs::rename(early, lock)).map(|()| Some(file))
             });
@@ -122,7 +123,8 @@ impl Stock {
 
     /// Removes the files that are neither leased nor `listed`. It blocks.
     pub(super) fn sweep<'a>(&self, listed: impl Iterator<Item = &'a Listed>) -> Result {
-        let (listed, files): (HashSet<_>, _) = (listed.map(|file| &file.name).collect(), disk::list(&self.folder)?);
+        let listed: HashSet<_> = listed.map(|file| &file.name).collect();
+        let files = disk::list(&self.folder)?;
         self.leases.lock().retain(|_, lease| lease.strong_count() > 0);
         for (name, path) in files.iter().filter(|(name, _)| name.ends_with(ENDING) && !listed.contains(name)) {
             let leases = self.leases.lock();

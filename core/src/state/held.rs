@@ -175,7 +175,9 @@ impl HeldFolder {
     pub(crate) fn close(&self) {
         // A stop that was given up may have left a checkpoint being written.
         let _no_writer = self.kept.lock();
-        self.journals.lock().values().for_each(|journal| journal.close());
+        for journal in self.journals.lock().values() {
+            journal.close();
+        }
         let _ = self.lock.unlock();
     }
 }

@@ -236,13 +236,16 @@ pub(crate) struct Checkpoint {
 
 /// The folder of a checkpoint's files. A savepoint has its own, and checkpoints share that of their state folder.
 pub(super) fn files_of(checkpoint: &Path) -> PathBuf {
-    let (own, root) = (checkpoint.join(KEYED), checkpoint.ancestors().nth(2));
+    let own = checkpoint.join(KEYED);
+    let root = checkpoint.ancestors().nth(2);
     root.filter(|_| !own.is_dir()).map_or(own, |root| root.join(KEYED))
 }
 
 impl Checkpoint {
     pub(super) fn read(folder: &Path) -> Result<Self> {
-        let (manifest, state, files) = (Manifest::read(folder)?, Bytes::from(read(folder, STATE)?), files_of(folder));
+        let manifest = Manifest::read(folder)?;
+        let state = Bytes::from(read(folder, STATE)?);
+        let files = files_of(folder);
         let is_there = |file: &&Listed| files.join(&file.name).metadata().is_ok_and(|found| found.len() == file.bytes);
         if let Some(file) = manifest.files().find(|file| !is_there(file)) {
             return Err(damaged(folder, format_args!("{} is missing or cut short", files.join(&file.name).display())));
@@ -347,7 +350,8 @@ impl Draft {
 
     /// The manifest, the file of state, and the work to be done first. Checksumming is work for the writer's thread.
     pub(super) fn seal(mut self) -> (Manifest, Vec<Bytes>, Vec<Chore>) {
-        let (mut offset, mut state) = (0, Vec::new());
+        let mut offset = 0;
+        let mut state = Vec::new();
         for (id, content, files) in self.parts {
             let part = match content {
                 Content::Held(bytes) => Part::next(state.push_mut(bytes), &mut offset),

@@ -34,7 +34,8 @@ impl Mark {
 
     /// Whether these are the bytes that were marked, for an input that can only be read through.
     pub fn matches_stream(self, mut input: impl Read) -> bool {
-        let (size, mut ends) = (self.length.min(1024) as usize, [0; 2048]);
+        let size = self.length.min(1024) as usize;
+        let mut ends = [0; 2048];
         let mut read = || {
             input.read_exact(&mut ends[..size])?;
             let first = ends[..size].to_vec();

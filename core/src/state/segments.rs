@@ -162,7 +162,8 @@ impl Writer {
         }
         trees[trees.len() - 1].1.insert(entry.to_be_bytes(), bytes).map_err(sled_error(path))?;
         db.flush().map_err(sled_error(path))?;
-        (self.bytes, self.tree_bytes) = (self.bytes + bytes.len(), self.tree_bytes + bytes.len());
+        self.bytes += bytes.len();
+        self.tree_bytes += bytes.len();
 
         let blobs = disk::list(&path.join("blobs"))?.into_iter();
         let fresh: Vec<_> = blobs.filter(|(name, _)| self.synced_blobs.insert(name.clone())).collect();
@@ -188,7 +189,8 @@ impl Segments {
             match std::fs::read_to_string(path.join("format")) {
                 Ok(format) if format == FORMAT => inner.segments.push(first),
                 Ok(format) => {
-                    let (path, format) = (path.display(), format.trim());
+                    let path = path.display();
+                    let format = format.trim();
                     return Err(Error::permanent(format!(
                         "the journal {path} has the unknown format {format:?}; use a newer program"
                     )));
@@ -238,7 +240,8 @@ impl Segments {
                 *writing = None;
                 // Reads that overtook each other at the start may have left entries behind.
                 inner.ahead.clear();
-                let (segment, began) = (Segment::open(&self.folder, entry)?, Instant::now());
+                let segment = Segment::open(&self.folder, entry)?;
+                let began = Instant::now();
                 let mut writer = Writer { segment, began, bytes: 0, tree_bytes: 0, synced_blobs: HashSet::new() };
                 writer.append(entry, &bytes(true)?)?;
                 let path = &writer.segment.path;

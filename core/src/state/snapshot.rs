@@ -91,7 +91,9 @@ fn values<T: Data>(part: &Bytes) -> impl Iterator<Item = Result<T>> {
 pub(super) fn overlap(instance: usize, instances: usize, before: usize) -> Vec<bool> {
     let mut needed = vec![false; before];
     let mine = data::key_groups(instance, instances).filter(|_| before > 0);
-    mine.for_each(|group| needed[usize::from(group) * before / KEY_GROUPS] = true);
+    for group in mine {
+        needed[usize::from(group) * before / KEY_GROUPS] = true;
+    }
     needed
 }
 
@@ -183,7 +185,8 @@ impl Restored {
 
     /// The `(key, state)` pairs that were kept in memory, and whose key group this instance now owns.
     pub fn keyed<K: Key, V: Data>(&self) -> impl Iterator<Item = Result<(K, V)>> {
-        let (mut router, pairs) = (KeyRouter::default(), self.overlapping::<(K, V)>(false));
+        let mut router = KeyRouter::default();
+        let pairs = self.overlapping::<(K, V)>(false);
         pairs.filter(move |pair| match pair {
             Ok((key, _)) if self.is_rescaled() => router.owner(key, self.instances) == self.instance,
             _ => true,

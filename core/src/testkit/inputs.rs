@@ -100,8 +100,12 @@ impl<T: Data> Source for Fed<T> {
 
     async fn read(&mut self, out: &mut Outbox<T>) -> Result<SourceStatus> {
         let Some((partition, records)) = self.0.recv().await.flatten() else { return Ok(SourceStatus::End) };
-        partition.iter().for_each(|name| out.partition(name));
-        records.into_iter().for_each(|record| out.push(record));
+        for name in partition.iter() {
+            out.partition(name);
+        }
+        for record in records {
+            out.push(record);
+        }
         Ok(SourceStatus::More)
     }
 

@@ -160,7 +160,9 @@ impl TestKit {
 
     /// Ends all inputs and runs the pipeline to its end, moving the clock as far as that takes.
     pub fn finish(self) -> Result<Summary> {
-        self.rig.closers.borrow().iter().for_each(|close| close());
+        for close in self.rig.closers.borrow().iter() {
+            close();
+        }
         self.rig.drive(self.rig.start()?.into_future())
     }
 

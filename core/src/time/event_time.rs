@@ -71,7 +71,8 @@ impl<T: Data> Stream<T> {
         let timing = Timing { delay, idle_timeout: rule.idle_timeout };
         // The sources of a union are judged apart.
         self.each_branch(|branch| {
-            let (time_of, max_future) = (rule.time_of.clone(), rule.max_future);
+            let time_of = rule.time_of.clone();
+            let max_future = rule.max_future;
             let spec = Spec::new("event_time").role(Role::EventTime(timing)).in_order().incidental_state();
             let node = branch.then(spec, move |setup| {
                 let max_future = max_future.unwrap_or(setup.settings().max_future);

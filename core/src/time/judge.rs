@@ -131,7 +131,8 @@ impl<T: Data> Judge<T> {
     }
 
     fn file(&mut self, turn: Turn, newest: i64, records: Option<(Batch<T>, Vec<i64>, RangeInclusive<i64>)>) {
-        let (is_first, newest) = (self.coming.is_none(), self.coming.map_or(newest, |earlier| earlier.max(newest)));
+        let is_first = self.coming.is_none();
+        let newest = self.coming.map_or(newest, |earlier| earlier.max(newest));
         self.coming = Some(newest).filter(|_| !turn.last);
         let ruling = match is_first || turn.last {
             true => maybe_done(self.clerk.ask(turn.number, turn.last.then_some(newest))),

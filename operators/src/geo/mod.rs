@@ -79,7 +79,8 @@ impl Form {
 
 /// Reading the coordinates' bytes in one pass is several times faster than asking for each.
 fn line(line: &wkb::reader::LineString<'_>) -> LineString {
-    let (values, little) = (line.coords_slice().as_chunks().0, line.byte_order() == wkb::Endianness::LittleEndian);
+    let values = line.coords_slice().as_chunks().0;
+    let little = line.byte_order() == wkb::Endianness::LittleEndian;
     let value = |bytes: [u8; 8]| if little { f64::from_le_bytes(bytes) } else { f64::from_be_bytes(bytes) };
     LineString(values.chunks_exact(line.dim().size()).map(|at| Coord { x: value(at[0]), y: value(at[1]) }).collect())
 }
@@ -191,7 +192,8 @@ impl Geometry {
         lines.iter().any(|line| match line.0[..] {
             [only] => close(only, point.0, tolerance),
             _ => line.lines().any(|segment| {
-                let (a, b) = (segment.start, segment.end);
+                let a = segment.start;
+                let b = segment.end;
                 !apart(point.x(), a.x, b.x)
                     && !apart(point.y(), a.y, b.y)
                     && Euclidean.distance(&point, &segment) <= tolerance
@@ -244,18 +246,34 @@ fn collect_vertices(geometry: &impl GeometryTrait<T = f64>, out: &mut Vec<Vec<f6
         (0..at.dim().size()).filter_map(|n| at.nth(n)).collect()
     }
     fn rings(area: &impl PolygonTrait<T = f64>, out: &mut Vec<Vec<f64>>) {
-        area.exterior().into_iter().chain(area.interiors()).for_each(|ring| out.extend(ring.coords().map(ordinates)));
+        for ring in area.exterior().into_iter().chain(area.interiors()) {
+            out.extend(ring.coords().map(ordinates));
+        }
     }
     match geometry.as_type() {
         GeometryType::Point(point) => out.extend(point.coord().map(ordinates)),
         GeometryType::LineString(line) => out.extend(line.coords().map(ordinates)),
         GeometryType::Polygon(area) => rings(area, out),
-        GeometryType::MultiPoint(points) => points.points().for_each(|point| out.extend(point.coord().map(ordinates))),
-        GeometryType::MultiLineString(lines) => {
-            lines.line_strings().for_each(|line| out.extend(line.coords().map(ordinates)))
+        GeometryType::MultiPoint(points) => {
+            for point in points.points() {
+                out.extend(point.coord().map(ordinates));
+            }
         }
-        GeometryType::MultiPolygon(areas) => areas.polygons().for_each(|area| rings(&area, out)),
-        GeometryType::GeometryCollection(parts) => parts.geometries().for_each(|part| collect_vertices(&part, out)),
+        GeometryType::MultiLineString(lines) => {
+            for line in lines.line_strings() {
+                out.extend(line.coords().map(ordinates));
+            }
+        }
+        GeometryType::MultiPolygon(areas) => {
+            for area in areas.polygons() {
+                rings(&area, out);
+            }
+        }
+        GeometryType::GeometryCollection(parts) => {
+            for part in parts.geometries() {
+                collect_vertices(&part, out);
+            }
+        }
         GeometryType::Rect(_) | GeometryType::Triangle(_) | GeometryType::Line(_) => {}
     }
 }
@@ -297,7 +315,8 @@ impl fmt::Debug for Geometry {
 impl Serialize for Geometry {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         // Hex digits need no escaping, and only the ends can be anything else.
-        let (text, digit) = (self.hex.as_bytes(), |byte: Option<&u8>| byte.is_some_and(u8::is_ascii_hexdigit));
+        let text = self.hex.as_bytes();
+        let digit = |byte: Option<&u8>| byte.is_some_and(u8::is_ascii_hexdigit);
         if takes_verbatim::<S>() && digit(text.first()) && digit(text.last()) {
             return write_verbatim(serializer, Verbatim::Text, text);
         }

@@ -48,7 +48,8 @@ impl Walk<'_> {
             [order] => return Err(format!("its byte order is {order}, not 0 or 1")),
         };
         let code = self.number(little_endian)?;
-        let (plain, flags) = (code & !(HAS_Z | HAS_M | HAS_SRID), code & (HAS_Z | HAS_M));
+        let plain = code & !(HAS_Z | HAS_M | HAS_SRID);
+        let flags = code & (HAS_Z | HAS_M);
         let extra = match (plain / 1000, plain % 1000, code == plain) {
             (0, 1..=7, _) => flags.count_ones(),
             (1 | 2, 1..=7, true) => 1,

@@ -30,7 +30,8 @@ pub(super) struct InletSource {
 }
 
 fn chunks(mut splitter: Splitter, bytes: &[u8]) -> Result<Vec<(Chunk, usize)>> {
-    let (mut unwrap, mut unpacked) = (Unwrap::new(&splitter.rules), Vec::new());
+    let mut unwrap = Unwrap::new(&splitter.rules);
+    let mut unpacked = Vec::new();
     for piece in bytes.chunks(PIECE).chain([&[][..]]) {
         unwrap.push(piece, piece.is_empty(), &mut unpacked).map_err(Error::usage)?;
         if unpacked.len() > MAX_UNPACKED {
@@ -58,14 +59,17 @@ impl Source for InletSource {
             && let Some(Parcel { bytes, id, done }) = self.inlet.take()
         {
             size += bytes.len() + 1;
-            let (splitter, body) = (self.splitter.another(None), bytes.clone());
+            let splitter = self.splitter.another(None);
+            let body = bytes.clone();
             match unblock(move || chunks(splitter, &body)).await {
                 Ok(chunks) => {
                     let records = chunks.iter().filter(|(chunk, _)| !matches!(chunk, Chunk::Skipped));
                     self.waiting.push_back((done, records.map(|(_, count)| *count as u64).sum()));
                     self.taken += 1;
                     if id.is_none_or(|id| out.is_new(&[id.as_bytes(), &bytes])) {
-                        chunks.into_iter().for_each(|(chunk, count)| chunk.put(count, out));
+                        for (chunk, count) in chunks {
+                            chunk.put(count, out);
+                        }
                     }
                 }
                 Err(refusal) => drop(done.send(Err(refusal))),
@@ -87,7 +91,9 @@ impl Source for InletSource {
 
     async fn commit(&mut self, safe: u64) -> Result {
         let count = self.waiting.len().saturating_sub(self.taken.saturating_sub(safe) as usize);
-        self.waiting.drain(..count).for_each(|(done, lines)| drop(done.send(Ok(lines))));
+        for (done, lines) in self.waiting.drain(..count) {
+            drop(done.send(Ok(lines)));
+        }
         Ok(())
     }
 

@@ -79,7 +79,8 @@ impl<T> Writer<T> {
     fn new(endpoint: Endpoint, items: Items, encode: Encode<T>) -> Result<Self> {
         let of_records = items != Items::Bytes;
         let as_messages = matches!(&endpoint.place, Place::Server(server) if server.protocol != Protocol::Tcp);
-        let (mut writing, options) = (Writing::new(&endpoint, as_messages)?, &endpoint.options);
+        let mut writing = Writing::new(&endpoint, as_messages)?;
+        let options = &endpoint.options;
         let encoding = if of_records { ENCODING } else { "" };
         let wrong_ending = Mistake::of_ending(&endpoint).filter(|_| of_records);
         let takes = |what, own| endpoint.check_options(what, &[own, encoding]);

@@ -74,7 +74,8 @@ impl<K: Key, L: Data> KeyedStream<K, L> {
         row: impl Pairing<L, R, U>,
     ) -> Stream<U> {
         const TEN_THOUSAND_YEARS: u64 = 10_000 * 366 * 86_400_000;
-        let (low, high) = (*millis.start(), *millis.end());
+        let low = *millis.start();
+        let high = *millis.end();
         if low > high || low.unsigned_abs().max(high.unsigned_abs()) > TEN_THOUSAND_YEARS {
             let mistake = format!(
                 "operator `{id}` has the interval {millis:?} ms; give the lower bound first, and stay within 10,000 years"
@@ -116,7 +117,8 @@ async fn meet<A, B, U: Data>(
     let time = new.1.time;
     let first = others.partition_point(|other| other.1.time < time.saturating_add(low));
     for other in others.range_mut(first..).take_while(|other| other.1.time <= time.saturating_add(high)) {
-        (new.2, other.2) = (true, true);
+        new.2 = true;
+        other.2 = true;
         if let Some(row) = row(&new.0, &other.0) {
             out.emit(row, new.1.merge(other.1)).await;
         }

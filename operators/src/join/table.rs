@@ -60,7 +60,8 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
         table: Table<K, R>,
         row: impl Fn(T, Option<&R>) -> U + Send + Sync + 'static,
     ) -> Stream<U> {
-        let (Table { changes, is_deletion }, row) = (table, Arc::new(row));
+        let Table { changes, is_deletion } = table;
+        let row = Arc::new(row);
         let spec = Spec::new("table_join").id(id).follows_event_time().state::<T>("record").state::<R>("row");
         let inputs = self.inputs() + changes.inputs();
         self.connect(changes).run(spec, move |setup| {
@@ -142,7 +143,9 @@ impl<K: Key, T: Data, R: Data, U: Data, F: Fn(T, Option<&R>) -> U + 'static> Log
     async fn on_due(&mut self, _: &K, rows: &mut Self::State, _: TimeDomain, time: i64, _: &Context) -> Result {
         while first_time(&rows.changes).min(first_time(&rows.waiting)) < time {
             if first_time(&rows.changes) <= first_time(&rows.waiting) {
-                rows.changes.pop_front().into_iter().for_each(|(row, _)| self.change(rows, row));
+                if let Some((row, _)) = rows.changes.pop_front() {
+                    self.change(rows, row);
+                }
             } else if let Some((record, stamp)) = rows.waiting.pop_front() {
                 self.join(rows, record, stamp).await;
             }

@@ -112,9 +112,11 @@ impl<K: Key, L: Data + Clone> WindowedStream<K, L> {
         }
         let row = Arc::new(row);
         self.group("window_join", id, right, move |window| {
-            let (row, (left, right)) = (row.clone(), window.value);
+            let row = row.clone();
+            let (left, right) = window.value;
             // An empty side takes part as one missing record.
-            let (rows, columns) = (left.len().max(1), right.len().max(1));
+            let rows = left.len().max(1);
+            let columns = right.len().max(1);
             let cells = (0..rows).flat_map(move |l| (0..columns).map(move |r| (l, r)));
             cells.filter_map(move |(l, r)| row(left.get(l), right.get(r)))
         })

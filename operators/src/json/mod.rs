@@ -17,7 +17,8 @@ fn is_special(byte: u8) -> bool {
 #[inline(always)]
 fn plain_length(bytes: &[u8]) -> usize {
     let specials = |block: &[u8; 16]| {
-        let (block, all) = (u8x16::from_array(*block), u8x16::splat);
+        let block = u8x16::from_array(*block);
+        let all = u8x16::splat;
         (block.simd_eq(all(b'"')) | block.simd_eq(all(b'\\')) | block.min(all(0x1f)).simd_eq(block)).to_bitmask()
     };
     if let Some(found @ 1..) = bytes.first_chunk().map(specials) {
@@ -131,7 +132,8 @@ mod tests {
             assert!(agrees::<Record>(&line) || !is_common, "{line}");
             assert!(agrees::<Value>(&line.replace("\":", "\" : ")) && agrees::<serde::de::IgnoredAny>(&line));
             for _ in 0..10 {
-                let (mut damaged, at) = (line.clone().into_bytes(), rng.usize(..line.len()));
+                let mut damaged = line.clone().into_bytes();
+                let at = rng.usize(..line.len());
                 damaged.splice(at..at + rng.usize(..2), rng.choice(*b"\"\\,:{}[]-+.e0 \n\tn").filter(|_| rng.bool()));
                 let damaged = String::from_utf8_lossy(&damaged);
                 let _ =
@@ -162,7 +164,8 @@ mod tests {
             raw: Box<RawValue>,
             keys: (BTreeMap<bool, f64>, BTreeMap<Choice, ()>),
         }
-        let (part, raw) = (Shared::new(json!({ "a": "\n" })), RawValue::from_string("[1, \"\\n\"]".into()).unwrap());
+        let part = Shared::new(json!({ "a": "\n" }));
+        let raw = RawValue::from_string("[1, \"\\n\"]".into()).unwrap();
         let keys = ([(true, f64::NAN)].into(), [(Choice::Unit, ())].into());
         written(&Row { nested: part.clone(), flat: part, bytes: Shared::new(vec![1, 2].into()), raw, keys });
         assert!(write_json(&mut Vec::new(), &BTreeMap::from([((1, 2), 3)])).is_err());

@@ -144,7 +144,8 @@ impl<'de> Reader<'de> {
             }
         }
         while let digit @ b'0'..=b'9' = self.byte() {
-            (*value, self.at) = (value.wrapping_mul(10).wrapping_add(u64::from(digit - b'0')), self.at + 1);
+            *value = value.wrapping_mul(10).wrapping_add(u64::from(digit - b'0'));
+            self.at += 1;
         }
         self.at - start
     }
@@ -153,9 +154,11 @@ impl<'de> Reader<'de> {
     fn number(&mut self) -> Result<Number> {
         const TENS: [f64; 16] = [1.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
         let is_negative = self.peek() == b'-';
-        let (start, mut value) = (self.at, 0);
+        let start = self.at;
+        let mut value = 0;
         self.at += usize::from(is_negative);
-        let (first, whole) = (self.byte(), self.digits(&mut value));
+        let first = self.byte();
+        let whole = self.digits(&mut value);
         if whole == 0 || (first == b'0' && whole > 1) {
             return Err(GaveUp);
         }

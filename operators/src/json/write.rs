@@ -110,10 +110,11 @@ impl<'a> Writer<'a> {
             _ => (size / EIGHT / EIGHT, 2),
         };
         // A copy of a fixed length needs no call.
-        let (first, mut put) = (digits(first), |digits: u64, unused: usize| {
+        let first = digits(first);
+        let mut put = |digits: u64, unused: usize| {
             self.out.extend_from_slice(&(digits | (ONES * 0x30)).to_le_bytes());
             self.out.truncate(self.out.len() - unused);
-        });
+        };
         let zeros = (first | 1 << 56).trailing_zeros() as usize / 8;
         put(first >> (8 * zeros), zeros);
         if further > 1 {

@@ -47,7 +47,9 @@ impl<T: Data + Clone, F: Fn(T, T) -> T + Send + Sync + 'static> Aggregate<T> for
     }
 
     fn merge(&self, state: &mut Self::State, later: &Self::State) {
-        later.iter().for_each(|(later,)| self.add(state, later.clone()));
+        for (later,) in later.iter() {
+            self.add(state, later.clone());
+        }
     }
 
     fn finish(&self, state: Self::State) -> Self::State {

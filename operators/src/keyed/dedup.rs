@@ -72,8 +72,10 @@ impl<K: Key, T: Data> Dedup<K, T> {
             spec = spec.rebuilt_from(&sink);
         }
         keyed.add(spec.id(id).state::<Seen>("state"), move |setup| {
-            let (firsts, copies) = (setup.output(0), has_copies.then(|| setup.output(1)));
-            let (counter, known) = (counter.clone(), known.clone());
+            let firsts = setup.output(0);
+            let copies = has_copies.then(|| setup.output(1));
+            let counter = counter.clone();
+            let known = known.clone();
             Ok(Firsts { firsts, copies, counter, uncounted: 0, lifetime, now: 0, known })
         })
     }

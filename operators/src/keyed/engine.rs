@@ -39,7 +39,9 @@ fn due<L: Logic>(logic: &L, state: &L::State, is_on_disk: bool) -> Due {
 impl<L: Logic> Keyed<L> {
     pub(super) fn new(logic: L, unpack: Vec<Unpack<L::Key, L::Input>>, setup: &Setup) -> Self {
         let memory = setup.state_memory();
-        let (disk, is_on_disk, groups) = (Disk::new(setup, memory.unwrap_or(0)), memory.is_some(), setup.key_groups());
+        let disk = Disk::new(setup, memory.unwrap_or(0));
+        let is_on_disk = memory.is_some();
+        let groups = setup.key_groups();
         Self { known: logic.known(), logic, unpack, table: Table::new(), disk, is_on_disk, groups, watermark: NO_TIME }
     }
 
@@ -81,7 +83,8 @@ impl<L: Logic> Keyed<L> {
 
     /// Attends to every key that is due by `until`, in order of time.
     async fn fire(&mut self, domain: TimeDomain, until: i64, cx: &Context) -> Result {
-        let (clock, mut fired) = (domain as usize, 0);
+        let clock = domain as usize;
+        let mut fired = 0;
         loop {
             let on_disk = self.disk.next_timer(clock);
             let first = self.table.timers.0[clock].first_entry().filter(|first| *first.key() <= until.min(on_disk));
@@ -97,7 +100,8 @@ impl<L: Logic> Keyed<L> {
                 let Some(slot) = self.table.slots.get_mut(&key).filter(|slot| slot.armed.0[clock] == time) else {
                     continue;
                 };
-                (slot.armed.0[clock], slot.is_changed) = (END_OF_TIME, true);
+                slot.armed.0[clock] = END_OF_TIME;
+                slot.is_changed = true;
                 if domain == TimeDomain::Event {
                     cx.close_until(time);
                 }
@@ -116,7 +120,8 @@ impl<L: Logic> Keyed<L> {
     }
 
     async fn learn(&mut self, known: Known<L::Key>, cx: &Context) -> Result {
-        let (mut batches, mut encoded) = (unblock(move || known()).await?, Vec::new());
+        let mut batches = unblock(move || known()).await?;
+        let mut encoded = Vec::new();
         loop {
             let batch;
             (batch, batches) = unblock(|| (batches.next(), batches)).await;
@@ -160,7 +165,8 @@ impl<L: Logic> Operator for Keyed<L> {
         self.known.take_if(|_| !restored.is_behind());
         self.disk.restore(&restored).await?;
         if !self.is_on_disk {
-            let (table, logic) = (&mut self.table, &self.logic);
+            let table = &mut self.table;
+            let logic = &self.logic;
             let keep = async |key, state| {
                 let due = logic.due(&state);
                 table.put(key, state, due);

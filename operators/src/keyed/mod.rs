@@ -65,7 +65,8 @@ struct Side<K, T> {
 
 impl<T: Data> KeyBy<T> for Stream<T> {
     fn key_by<K: Key>(self, key: impl Fn(&T) -> K + Send + Sync + 'static) -> KeyedStream<K, T> {
-        let (site, key) = (self.site(), Arc::new(key));
+        let site = self.site();
+        let key = Arc::new(key);
         let key_of = key.clone();
         let unpack: Unpack<K, T> = Arc::new(move |batch| {
             let batch = batch.into_typed::<T>();
@@ -124,7 +125,8 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     /// Adds the window to the key, so that the windows of one key spread over all instances.
     pub(crate) fn by_window(self, window_of: WindowOf) -> KeyedStream<(K, i64), T> {
         let sides = self.sides.into_iter().map(|Side { wire, unpack }| {
-            let (for_routing, window_of) = (window_of.clone(), window_of.clone());
+            let for_routing = window_of.clone();
+            let window_of = window_of.clone();
             let unpack: Unpack<(K, i64), T> = Arc::new(move |batch| {
                 let (keys, batch) = unpack(batch);
                 (keys.into_iter().zip(batch.stamps.iter().map(|stamp| window_of(stamp.time))).collect(), batch)
@@ -151,7 +153,9 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
         let (wires, unpack): (Vec<_>, Vec<_>) = self.sides.into_iter().map(|side| (side.wire, side.unpack)).unzip();
         let spec = spec.state::<K>("key").on_disk(self.on_disk);
         let node = self.site.add(spec, move |setup| Ok(engine::Keyed::new(logic(setup)?, unpack.clone(), setup)));
-        wires.into_iter().enumerate().for_each(|(input, wire)| wire(&node, input, None));
+        for (input, wire) in wires.into_iter().enumerate() {
+            wire(&node, input, None);
+        }
         node
     }
 }

@@ -17,7 +17,8 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
         id: &str,
         step: impl Fn(&K, Option<S>, T) -> (S, U) + Send + Sync + 'static,
     ) -> Stream<U> {
-        let (step, spec) = (Arc::new(step), Spec::new(kind).id(id).state::<S>("state"));
+        let step = Arc::new(step);
+        let spec = Spec::new(kind).id(id).state::<S>("state");
         self.run(spec, move |setup| Ok(Rolling { step: step.clone(), out: setup.output(0), types: PhantomData }))
     }
 

@@ -21,7 +21,8 @@ fn floor(time: i64, step: i64, offset: i64) -> i64 {
 
 impl Grid {
     pub(super) fn even(size: i64, slide: i64, offset: i64) -> Self {
-        let (mut pane, mut rest) = (size, slide);
+        let mut pane = size;
+        let mut rest = slide;
         while rest != 0 {
             (pane, rest) = (rest, pane % rest);
         }
@@ -71,7 +72,8 @@ fn day(zone: &TimeZone, offset: i64, time: i64) -> Option<Bounds> {
     // The local date is only a first guess: the offset, or clocks going back across midnight, can put it off by one.
     let mut date = zone.to_datetime(jiff::Timestamp::from_millisecond(time).ok()?).date();
     loop {
-        let (start, end) = (start_of(date)?, start_of(date.tomorrow().ok()?)?);
+        let start = start_of(date)?;
+        let end = start_of(date.tomorrow().ok()?)?;
         date = match time {
             _ if time < start => date.yesterday().ok()?,
             _ if time >= end => date.tomorrow().ok()?,

@@ -172,7 +172,8 @@ impl Window {
             }
             Kind::Session { gap } => Shape::Session { gap: length("gap", gap)? },
             Kind::Count { size, slide } => {
-                let (size, slide) = (positive("size", size.into())?, positive("slide", slide.into())?);
+                let size = positive("size", size.into())?;
+                let slide = positive("slide", slide.into())?;
                 Shape::Count(Grid::even(size, slide, -size))
             }
             Kind::Days { ref zone, offset } => {

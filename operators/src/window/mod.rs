@@ -225,7 +225,9 @@ impl<K: Key, T: Data> WindowedStream<K, T> {
         self.process(id, move |window| {
             [window.map(|records| {
                 let mut state = initial.clone();
-                records.into_iter().for_each(|record| f(&mut state, record));
+                for record in records {
+                    f(&mut state, record);
+                }
                 state
             })]
         })

@@ -42,7 +42,8 @@ impl<C: Close> Sessions<C> {
         {
             let stamp = self.timing.result(session.inputs, session.end);
             self.closer.close(key, (session.start, session.end), session.summary.clone(), session.given, stamp).await;
-            (session.given, session.changed) = (true, false);
+            session.given = true;
+            session.changed = false;
         }
     }
 }
@@ -67,7 +68,8 @@ impl<C: Close> Logic for Sessions<C> {
         cx: &Context,
     ) -> Result<bool> {
         let Some(start) = self.timing.of(stamp) else { return Box::pin(refuse_untimed(&record, stamp, cx)).await };
-        let (end, aggregate) = (start + self.gap, self.closer.aggregate());
+        let end = start + self.gap;
+        let aggregate = self.closer.aggregate();
         let index = sessions.partition_point(|session| session.end <= start);
         if sessions.get(index).is_none_or(|session| session.start >= end) {
             sessions.insert(
@@ -79,12 +81,15 @@ impl<C: Close> Logic for Sessions<C> {
         let absorbed = sessions.get(index + 1).is_some_and(|next| next.start < end).then(|| sessions.remove(index + 1));
         let session = &mut sessions[index];
         aggregate.add(&mut session.summary, record);
-        (session.start, session.end) = (session.start.min(start), session.end.max(end));
-        (session.inputs, session.changed) = (session.inputs.merge(stamp), true);
+        session.start = session.start.min(start);
+        session.end = session.end.max(end);
+        session.inputs = session.inputs.merge(stamp);
+        session.changed = true;
         if let Some(later) = absorbed {
             aggregate.merge(&mut session.summary, &later.summary);
-            (session.end, session.inputs, session.given) =
-                (later.end, session.inputs.merge(later.inputs), session.given || later.given);
+            session.end = later.end;
+            session.inputs = session.inputs.merge(later.inputs);
+            session.given = session.given || later.given;
         }
         Ok(true)
     }

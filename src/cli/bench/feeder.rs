@@ -34,10 +34,12 @@ pub(super) struct Sample {
 impl Sample {
     pub(super) fn read(path: &Path, fields: &[String]) -> Result<Self> {
         let failed = |cause| Error::file("read", path, &cause);
-        let (mut reader, mut line) = (BufReader::new(File::open(path).map_err(failed)?), Vec::new());
+        let mut reader = BufReader::new(File::open(path).map_err(failed)?);
+        let mut line = Vec::new();
         let names = fields.iter().map(String::as_str).chain(USUAL_FIELDS.into_iter().filter(|_| fields.is_empty()));
         let pointers: Vec<_> = names.map(|field| format!("/{}", field.replace('.', "/"))).collect();
-        let (mut sample, mut number) = (Self { text: Vec::new(), lines: Vec::new() }, 0);
+        let mut sample = Self { text: Vec::new(), lines: Vec::new() };
+        let mut number = 0;
         while (sample.text.len() as u64) < SAMPLE_BYTES
             && reader.by_ref().take(SAMPLE_BYTES).read_until(b'\n', &mut line).map_err(failed)? > 0
         {
@@ -81,7 +83,9 @@ impl Sample {
         to.set_nonblocking(false)
             .and(to.set_nodelay(true))
             .and(to.set_write_timeout(Some(Duration::from_millis(100))))?;
-        let (mut piece, mut count, mut dated) = (Vec::new(), 0_u64, (0, String::new()));
+        let mut piece = Vec::new();
+        let mut count = 0_u64;
+        let mut dated = (0, String::new());
         while !is_over.load(Relaxed) {
             let due = (load.records_by(began.elapsed()) * share) as u64;
             if count >= due {
@@ -90,7 +94,8 @@ impl Sample {
             }
             // The lines up to the sample's end lie together, and are copied at once.
             let first = (count % self.lines.len() as u64) as usize;
-            let (start, lines) = (first.checked_sub(1).map_or(0, |before| self.lines[before].0), &self.lines[first..]);
+            let start = first.checked_sub(1).map_or(0, |before| self.lines[before].0);
+            let lines = &self.lines[first..];
             let lines =
                 &lines[..lines.partition_point(|(end, _)| end - start <= PIECE).clamp(1, (due - count) as usize)];
             piece.clear();

@@ -39,9 +39,11 @@ fn axis(values: impl Iterator<Item = f64> + Clone, is_log: bool) -> (impl Fn(f64
 /// Milliseconds on a logarithmic axis, as points or as lines.
 fn plot(across: &str, is_search: bool, series: [(&str, Vec<(f64, f64)>); 2]) -> String {
     let points = series.iter().flat_map(|(_, points)| points);
-    let ((x, x_ticks), (y, y_ticks)) =
-        (axis(points.clone().map(|point| point.0), is_search), axis(points.map(|point| point.1), true));
-    let (x, y, (width, height)) = (|value| x(value) * SIZE.0, |value| (1.0 - y(value)) * SIZE.1, SIZE);
+    let (x, x_ticks) = axis(points.clone().map(|point| point.0), is_search);
+    let (y, y_ticks) = axis(points.map(|point| point.1), true);
+    let x = |value| x(value) * SIZE.0;
+    let y = |value| (1.0 - y(value)) * SIZE.1;
+    let (width, height) = SIZE;
     let label = |value: f64| if value < 1.0 { format!("{value:.1}") } else { count(value) };
     let mut svg = format!(
         r#"<svg role="img" aria-label="Milliseconds against {across}" viewBox="-80 -35 {} {}">"#,

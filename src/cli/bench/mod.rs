@@ -53,7 +53,8 @@ struct Report {
 fn inputs(app: &Entry, params: &Value, options: &RunOptions, fields: &[String]) -> Result<Vec<(String, Sample)>> {
     let pipeline = options.pipeline(app.name);
     (app.parse)(params.clone()).map_err(of_flag)?(&pipeline)?;
-    let (read, mut inputs) = (Site::of(&pipeline).files_of_sources(), Vec::new());
+    let read = Site::of(&pipeline).files_of_sources();
+    let mut inputs = Vec::new();
     pipeline.check()?;
     for (name, value) in params.as_object().into_iter().flatten() {
         let endpoint = value.as_str().and_then(|text| text.parse::<Endpoint>().ok());
@@ -73,7 +74,8 @@ fn inputs(app: &Entry, params: &Value, options: &RunOptions, fields: &[String]) 
 
 /// The highest rate that holds. A rate that does not is tried once more, since one stall of the machine can sink it.
 fn search(mut try_rate: impl FnMut(f64) -> Result<bool>) -> Result<f64> {
-    let (mut holds, mut fails): (Option<f64>, Option<f64>) = (None, None);
+    let mut holds: Option<f64> = None;
+    let mut fails: Option<f64> = None;
     loop {
         let rate = match (holds, fails) {
             (None, None) => FIRST_RATE,
@@ -120,7 +122,8 @@ impl BenchOptions {
             .collect::<Result<_>>()?;
         let load = Load { rate: rate / 5.0, length: length * 3, burst: Some(length / 2..length / 2 + length / 3) };
         let burst = subject.run(load.clone())?;
-        let (cores, recovery_ms) = (std::thread::available_parallelism()?.get(), burst.recovery(&load));
+        let cores = std::thread::available_parallelism()?.get();
+        let recovery_ms = burst.recovery(&load);
         let report = Report {
             format: 1,
             app: app.name,
@@ -139,7 +142,8 @@ impl BenchOptions {
         {
             std::fs::write(&path, text).map_err(|cause| Error::file("write", &path, &cause))?;
         }
-        let (latencies, operators) = (report::table(&report.latencies()), report::table(&report.operators()));
+        let latencies = report::table(&report.latencies());
+        let operators = report::table(&report.operators());
         print(&format!("{}\n\n{latencies}\n{operators}\nThe report is in {}.html\n", report.headline(), stem.display()))
     }
 }
@@ -172,7 +176,8 @@ impl Report {
     /// At the higher of the steady rates.
     fn operators(&self) -> Vec<[String; 4]> {
         let rows = self.steady.last().into_iter().flat_map(|trial| &trial.operators).map(|operator| {
-            let (busy, blocked) = (operator.busy_cores * 100.0, operator.blocked * 100.0);
+            let busy = operator.busy_cores * 100.0;
+            let blocked = operator.blocked * 100.0;
             [
                 operator.id.clone(),
                 format!("{busy:.1} %"),

@@ -44,13 +44,15 @@ impl Load {
     }
 
     pub(super) fn records_by(&self, time: Duration) -> f64 {
-        let ((start, length), time) = (self.burst_seconds(), time.as_secs_f64());
+        let (start, length) = self.burst_seconds();
+        let time = time.as_secs_f64();
         self.rate * (time + 9.0 * (time - start).clamp(0.0, length))
     }
 
     /// The inverse.
     pub(super) fn moment_of(&self, records: f64) -> Duration {
-        let ((start, length), steady) = (self.burst_seconds(), records / self.rate);
+        let (start, length) = self.burst_seconds();
+        let steady = records / self.rate;
         Duration::from_secs_f64(steady - 0.9 * (steady - start).clamp(0.0, 10.0 * length))
     }
 }
@@ -127,7 +129,8 @@ impl Trial {
 fn operators(seen: &Observation, seconds: f64) -> Vec<Operator> {
     let describe = |actors: &[crate::observe::ActorStats]| {
         let sum = |of: fn(&crate::observe::ActorStats) -> f64| actors.iter().map(of).sum::<f64>();
-        let (busy, taken) = (sum(|actor| actor.busy.as_secs_f64()), sum(|actor| actor.records_in as f64));
+        let busy = sum(|actor| actor.busy.as_secs_f64());
+        let taken = sum(|actor| actor.records_in as f64);
         let records = if taken > 0.0 { taken } else { sum(|actor| actor.records_out as f64) };
         let blocked = sum(|actor| actor.blocked.as_secs_f64()) / seconds / actors.len() as f64;
         (records > 0.0).then(|| Operator {
@@ -163,7 +166,8 @@ impl Subject<'_> {
     }
 
     fn start(&self) -> Result<(Handle, Vec<TcpStream>)> {
-        let (mut params, mut listeners) = (self.params.clone(), Vec::new());
+        let mut params = self.params.clone();
+        let mut listeners = Vec::new();
         for (name, _) in &self.inputs {
             params[name] =
                 format!("tcp://{}?format=jsonl", listeners.push_mut(TcpListener::bind("127.0.0.1:0")?).local_addr()?)
@@ -172,7 +176,8 @@ impl Subject<'_> {
         let pipeline = self.options.pipeline(self.app.name);
         pipeline.dead_letters().discard("dead_letters");
         (self.app.parse)(params).map_err(of_flag)?(&pipeline)?;
-        let (handle, mut connections) = (pipeline.start()?, Vec::new());
+        let handle = pipeline.start()?;
+        let mut connections = Vec::new();
         for listener in listeners {
             listener.set_nonblocking(true)?;
             connections.push(loop {
@@ -186,8 +191,9 @@ impl Subject<'_> {
     }
 
     fn load(&self, handle: &Handle, connections: &[TcpStream], load: &Load) -> Result<Trial> {
-        let (start, share, is_over) =
-            ((Instant::now(), Timestamp::now()), 1.0 / self.inputs.len() as f64, AtomicBool::new(false));
+        let start = (Instant::now(), Timestamp::now());
+        let share = 1.0 / self.inputs.len() as f64;
+        let is_over = AtomicBool::new(false);
         thread::scope(|scope| {
             for ((_, sample), connection) in self.inputs.iter().zip(connections) {
                 let is_over = &is_over;
@@ -206,13 +212,16 @@ fn check(handle: &Handle) -> Result {
 }
 
 fn watch(handle: &Handle, load: &Load, began: Instant, inputs: usize) -> Result<Trial> {
-    let (monitor, mut timeline) = (Monitor::of(handle), Vec::new());
-    let (mut before, mut warm) = (Latencies::default(), Latencies::default());
+    let monitor = Monitor::of(handle);
+    let mut timeline = Vec::new();
+    let mut before = Latencies::default();
+    let mut warm = Latencies::default();
     for look in 1..=LOOKS {
         thread::sleep((load.length * look / (LOOKS + 1)).saturating_sub(began.elapsed()));
         check(handle)?;
-        let (at, read, now) =
-            (began.elapsed(), handle.observe().totals.records_in + inputs as u64, monitor.latencies());
+        let at = began.elapsed();
+        let read = handle.observe().totals.records_in + inputs as u64;
+        let now = monitor.latencies();
         let latency = times(&now.event_time.since(&before.event_time))
             .or_else(|| times(&now.processing_time.since(&before.processing_time)));
         let backlog_ms = millis(at.saturating_sub(load.moment_of(read as f64)));
@@ -226,7 +235,8 @@ fn watch(handle: &Handle, load: &Load, began: Instant, inputs: usize) -> Result<
             break;
         }
     }
-    let (is_whole, seen) = (timeline.len() == LOOKS as usize, handle.observe());
+    let is_whole = timeline.len() == LOOKS as usize;
+    let seen = handle.observe();
     Ok(Trial {
         rate: load.rate,
         holds: is_whole

@@ -37,7 +37,8 @@ fn a_followed_folder_goes_on_past_ten_thousand_files() {
     let process = scratch.spawn_logged(command);
     await_all(FILES + 2);
     process.stop();
-    let (got, want) = (scratch.text("out.jsonl"), numbered_notes(0..FILES + 2));
+    let got = scratch.text("out.jsonl");
+    let want = numbered_notes(0..FILES + 2);
     assert_same(&sorted(got.lines()), &sorted(want.lines()), "followed");
 }
 

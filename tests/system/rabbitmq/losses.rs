@@ -45,12 +45,14 @@ fn stops_and_kills_do_not_spend_a_delivery_limit() {
 /// Nothing can keep the message that fails such a pipeline, but those behind it are spared.
 #[test]
 fn failures_with_no_state_folder_spend_the_delivery_limit_of_one_message_only() {
-    let (rabbit, scratch) = (Rabbit::start(1_800_000), Scratch::new());
+    let rabbit = Rabbit::start(1_800_000);
+    let scratch = Scratch::new();
     let url = rabbit.declare("failing", "quorum", &[("x-delivery-limit", 20)]);
     let good: String = (0..999).map(|number| notes(&number.to_string(), 1)).collect();
     scratch.write("in.jsonl", notes("panic", 1) + &good);
     scratch.run(&format!("feed --from in.jsonl --to {url}"), 0);
-    let (mut written, mut log) = (BTreeSet::new(), String::new());
+    let mut written = BTreeSet::new();
+    let mut log = String::new();
     wait_until("the broker has dropped the bad message", || {
         wait_until("the consumer before has gone", || rabbit.counts("failing").1 == 0);
         let command = format!("run trouble --in {url}&until=empty --out out.jsonl --checkpoint-interval 1h");

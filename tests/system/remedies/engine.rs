@@ -105,7 +105,8 @@ impl Sink for Sluggish {
 }
 
 fn stop_sluggish(pipeline: Pipeline) -> Result<Vec<i64>> {
-    let (test, (sender, mut receiver)) = (TestKit::new(pipeline), tokio::sync::mpsc::unbounded_channel());
+    let test = TestKit::new(pipeline);
+    let (sender, mut receiver) = tokio::sync::mpsc::unbounded_channel();
     let (input, stream) = test.input::<i64>("in");
     stream.sink("out", Sluggish(sender));
     input.send(1);

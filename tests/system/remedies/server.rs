@@ -107,7 +107,8 @@ pub const CASES: &[Case] = &[
         served.create("p", "trouble", json!({ "in": "in.jsonl", "out": "out.jsonl", "follow": true }));
         served.await_that("p", "has a letter", |pipeline| pipeline["dead"] == 1);
         served.call("POST /pipelines/p/stop", Value::Null, 200);
-        let (resend, record) = ("POST /pipelines/p/dead-letters/0/resend", json!({ "text": "b" }));
+        let resend = "POST /pipelines/p/dead-letters/0/resend";
+        let record = json!({ "text": "b" });
         trial.advised(served.call(resend, json!({ "record": record, "source": "out" }), 422), &["name the source"]);
         trial.advised(served.call(resend, json!({ "record": record, "source": "notes" }), 409), &["start it first"]);
         served.call("POST /pipelines/p/start", Value::Null, 200);
@@ -119,7 +120,8 @@ pub const CASES: &[Case] = &[
         let mut served = Served::start();
         trial.write("token", TOKEN);
         stop_solar(&served, false);
-        let (path, backup) = ("state/pipelines/p/pipeline.json", served.text("state/pipelines/p/pipeline.json"));
+        let path = "state/pipelines/p/pipeline.json";
+        let backup = served.text("state/pipelines/p/pipeline.json");
         served.write(path, "{");
         served.kill_and_restart();
         trial.advised(&served.get("/pipelines/p")["error"], &["restore it from a backup, or delete the pipeline"]);

@@ -220,7 +220,9 @@ fn an_overwritten_compaction_whose_file_was_merged_again_repeats_no_row() {
     let mut growing = Growing::new(&s3);
     let program = growing.scratch.spawn(&growing.command);
     for commits in [8, 7] {
-        (0..commits).for_each(|_| growing.add());
+        for _ in 0..commits {
+            growing.add();
+        }
         wait_until("it has compacted", || growing.table.days()[DAY].len() == 1);
     }
     growing.table.overwrite(9);
@@ -233,7 +235,9 @@ fn a_commit_that_was_overwritten_while_the_pipeline_was_stopped_is_found_at_its_
     let Some(s3) = Service::s3("127.0.0.1", false) else { return };
     let mut growing = Growing::new(&s3);
     let program = growing.scratch.spawn(&growing.command);
-    (0..3).for_each(|_| growing.add());
+    for _ in 0..3 {
+        growing.add();
+    }
     program.stop();
     growing.table.overwrite(2);
     let printed = growing.scratch.run(&growing.command.replace("--follow", ""), 1);

@@ -86,7 +86,9 @@ fn make_whole(value: &mut Value) {
         Value::Object(fields) => fields.values_mut().for_each(make_whole),
         Value::Number(number) if number.is_f64() => {
             let whole = number.as_f64().filter(|number| number.fract() == 0.0 && number.abs() < 2_f64.powi(53));
-            whole.into_iter().for_each(|whole| *value = (whole as i64).into());
+            if let Some(whole) = whole {
+                *value = (whole as i64).into();
+            }
         }
         _ => {}
     }

@@ -108,7 +108,9 @@ async fn any_event(front: &Front, query: &EventQuery) -> (Bytes, bool) {
 
 pub(super) async fn stream(Call { front, query, .. }: Call<EventQuery>) -> Answer<Events> {
     query.pipeline.as_ref().zip(front.leading()).map(|(name, registry)| registry.get(name)).transpose()?;
-    let (viewer, mut news, count) = (viewer(&front)?, front.news.subscribe(), query.count.unwrap_or(usize::MAX));
+    let viewer = viewer(&front)?;
+    let mut news = front.news.subscribe();
+    let count = query.count.unwrap_or(usize::MAX);
     news.mark_changed();
     let events = stream::unfold(Some((front, query, news, viewer, Duration::ZERO)), async |state| {
         let (front, query, mut news, viewer, gap) = state?;

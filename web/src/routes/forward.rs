@@ -80,7 +80,8 @@ pub(crate) async fn answer_questions(front: &Arc<Front>, term: &dyn Term) {
             let text = |(name, value): (&HeaderName, &actix_web::http::header::HeaderValue)| {
                 Some((name.to_string(), value.to_str().ok()?.to_owned()))
             };
-            let (status, headers) = (response.status().as_u16(), response.headers().iter().filter_map(text).collect());
+            let status = response.status().as_u16();
+            let headers = response.headers().iter().filter_map(text).collect();
             let answered = Answered { status, headers, body: to_bytes(response.into_body()).await.unwrap_or_default() };
             let _ = answerer.send(rmp_serde::to_vec(&answered).unwrap_or_default().into());
         });

@@ -67,7 +67,8 @@ struct Paces {
 }
 
 pub(super) async fn history(call: Call<HistoryQuery>) -> Answer<Json<History>> {
-    let (entry, of) = (call.entry()?, call.query.of.as_ref());
+    let entry = call.entry()?;
+    let of = call.query.of.as_ref();
     let live = entry.live.lock();
     let actors = live.run.iter().filter(|_| of.is_some()).flat_map(|run| run.handle.observe().actors).enumerate();
     let chosen: Vec<_> = actors
@@ -109,8 +110,10 @@ pub(super) struct Tapped {
 }
 
 pub(super) async fn tap(call: Call<TapQuery>) -> Answer<Json<Vec<Tapped>>> {
-    let (TapQuery { from, to, count, wait_ms }, entry) = (&call.query, call.entry()?);
-    let (count, wait) = (count.unwrap_or(10), wait_ms.unwrap_or(1000));
+    let TapQuery { from, to, count, wait_ms } = &call.query;
+    let entry = call.entry()?;
+    let count = count.unwrap_or(10);
+    let wait = wait_ms.unwrap_or(1000);
     if !(1..=MAX_TAPPED).contains(&count) {
         return Err(Problem::invalid("count", format_args!("choose from 1 to {MAX_TAPPED}")));
     }
@@ -130,7 +133,9 @@ pub(super) async fn tap(call: Call<TapQuery>) -> Answer<Json<Vec<Tapped>>> {
 }
 
 pub(super) async fn state(call: Call) -> Answer<Json<Value>> {
-    let (entry, operator, key) = (call.entry()?, call.part("operator"), call.part("key"));
+    let entry = call.entry()?;
+    let operator = call.part("operator");
+    let key = call.part("key");
     let plan = entry.live.lock().blueprint.clone();
     if !plan.iter().flat_map(|plan| &plan.operators).any(|known| known.id == operator && known.exposed) {
         return Err(Problem::not_found(format_args!(

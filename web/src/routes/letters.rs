@@ -98,7 +98,8 @@ impl Letters {
         if let Some(archive) = entry.archive().filter(|_| !is_elsewhere) {
             return Ok(Self::Archive(archive));
         }
-        let (run, own) = (entry.run(), entry.state_dir().filter(|_| entry.is_stored() && !is_elsewhere));
+        let run = entry.run();
+        let own = entry.state_dir().filter(|_| entry.is_stored() && !is_elsewhere);
         let file = own.map(|folder| folder.join(DeadLetter::FILE)).or_else(|| run.as_ref()?.monitor.dead_letter_file());
         match (file, run.and_then(|run| run.monitor.kept_dead_letters())) {
             (Some(file), _) if file.extension().is_some_and(|ending| ending == "jsonl") && !file.is_symlink() => {
@@ -137,7 +138,8 @@ impl Letters {
                 .map(|(_, letter)| letter));
         };
         let read = move || {
-            let (mut file, mut line) = (BufReader::new(File::open(path).ok()?), Vec::new());
+            let mut file = BufReader::new(File::open(path).ok()?);
+            let mut line = Vec::new();
             // An id inside a line must not pass for a letter, even if a record there looks like one.
             let mut before = [b'\n'];
             id.checked_sub(1).map_or(Ok(()), |at| file.get_ref().read_exact_at(&mut before, at)).ok()?;
@@ -153,7 +155,8 @@ async fn resent_in_state(entry: &Entry) -> Answer<BTreeSet<String>> {
     let (mut resent, from_format_1) = match entry.archive() {
         Some(archive) => (archive.resent_letters().await?, archive.note(RESENT).await?),
         None => {
-            let (folder, note) = (entry.state_dir(), resent_note(entry));
+            let folder = entry.state_dir();
+            let note = resent_note(entry);
             unblock(move || {
                 let folder = folder.and_then(|folder| StateFolder::open(folder).ok());
                 let resent = folder.map(|folder| folder.resent_letters()).transpose()?;
@@ -207,7 +210,8 @@ pub(super) struct Page {
 }
 
 pub(super) async fn list(call: Call<LetterQuery>) -> Answer<Json<Page>> {
-    let (entry, LetterQuery { operator, before, count }) = (call.entry()?, call.query);
+    let entry = call.entry()?;
+    let LetterQuery { operator, before, count } = call.query;
     let count = Some(count.unwrap_or(50)).filter(|count| (1..=MAX_LETTERS).contains(count));
     let count = count.ok_or_else(|| Problem::invalid("count", format_args!("choose from 1 to {MAX_LETTERS}")))?;
     let (found, start) = Letters::of(&entry)?.before(before.unwrap_or(u64::MAX)).await.map_err(Problem::conflict)?;
@@ -282,8 +286,10 @@ async fn send(registry: Arc<Registry>, entry: Arc<Entry>, id: u64, letter: DeadL
 }
 
 pub(super) async fn resend(call: Call<NoQuery, Json<Resend>>) -> Answer<()> {
-    let (entry, id) = (call.entry()?, call.part("id").parse::<u64>().ok());
-    let (letters, missing) = (Letters::of(&entry)?, || Problem::not_found("there is no dead letter with that id"));
+    let entry = call.entry()?;
+    let id = call.part("id").parse::<u64>().ok();
+    let letters = Letters::of(&entry)?;
+    let missing = || Problem::not_found("there is no dead letter with that id");
     let id = id.ok_or_else(missing)?;
     let letter = letters.at(id).await?.ok_or_else(missing)?;
     let sending = detached(send(call.registry, entry, id, letter, call.body.0));

@@ -69,7 +69,8 @@ where
 {
     let handler: Handler = Rc::new(move |mut asked, front, registry| {
         Box::pin(async move {
-            let (query, body) = (read_query(&asked.query)?, B::parse(std::mem::take(&mut asked.body))?);
+            let query = read_query(&asked.query)?;
+            let body = B::parse(std::mem::take(&mut asked.body))?;
             handle(Call { registry, front, asked, query, body }).await.map(R::respond)
         })
     });

@@ -13,7 +13,8 @@ fn parameters(route: &Route) -> Vec<Value> {
         parts.map(|name| json!({ "name": name, "in": "path", "required": true, "schema": { "type": "string" } }));
     let query = route.query.as_value();
     let fields = query["properties"].as_object().into_iter().flatten().map(|(name, field)| {
-        let (required, mut schema) = (query["required"].as_array().is_some_and(|names| names.contains(&json!(name))), field.clone());
+        let required = query["required"].as_array().is_some_and(|names| names.contains(&json!(name)));
+let mut schema = field.clone();
         // A query has no null. What is optional is left out.
         schema["type"] = field["type"].get(0).unwrap_or(&field["type"]).clone();
         if schema["type"] == "integer" && schema["maximum"].is_null() {
@@ -27,14 +28,19 @@ fn parameters(route: &Route) -> Vec<Value> {
 pub(super) fn document(routes: &[Route]) -> Value {
     let settings =
         SchemaSettings::draft2020_12().with(|settings| settings.definitions_path = "/components/schemas".into());
-    let (mut schemas, mut paths) = (settings.into_generator(), json!({}));
+    let mut schemas = settings.into_generator();
+    let mut paths = json!({});
     let problem = json!({ MEDIA_TYPE: { "schema": schemas.subschema_for::<Problem>() } });
     let reason = |status: StatusCode| status.canonical_reason().unwrap_or_default();
     for route in routes {
-        let (body, (status, describe)) = ((route.body)(&mut schemas), route.reply);
+        let body = (route.body)(&mut schemas);
+        let (status, describe) = route.reply;
         let mut responses = Map::from_iter([(status.as_str().to_owned(), json!({ "description": reason(status) }))]);
-        describe(&mut schemas).into_iter().for_each(|content| responses[status.as_str()]["content"] = content);
-        let (with_body, with_name) = (body.iter().flat_map(|_| [408, 422]), route.path.contains('{').then_some(404));
+        if let Some(content) = describe(&mut schemas) {
+            responses[status.as_str()]["content"] = content;
+        }
+        let with_body = body.iter().flat_map(|_| [408, 422]);
+        let with_name = route.path.contains('{').then_some(404);
         let changes = (route.method != Method::GET).then_some(500);
         let refusals = [400, 401, 403, 413]
             .into_iter()
@@ -50,7 +56,9 @@ pub(super) fn document(routes: &[Route]) -> Value {
         let method = route.method.as_str().to_lowercase();
         let id = format!("{method}{}", route.path.replace(['/', '-'], "_").replace(['{', '}'], ""));
         let mut operation = json!({ "operationId": id, "summary": route.summary, "parameters": parameters(route), "responses": responses });
-        body.into_iter().for_each(|body| operation["requestBody"] = body);
+        if let Some(body) = body {
+            operation["requestBody"] = body;
+        }
         paths[format!("{PREFIX}{}", route.path)][method] = operation;
     }
     json!({

@@ -25,7 +25,8 @@ pub(super) struct Server {
 }
 
 pub(super) async fn server(Call { front, asked, .. }: Call) -> Answer<Json<Server>> {
-    let (version, node) = (env!("CARGO_PKG_VERSION"), front.cluster.as_ref().map(|cluster| cluster.name().to_owned()));
+    let version = env!("CARGO_PKG_VERSION");
+    let node = front.cluster.as_ref().map(|cluster| cluster.name().to_owned());
     Ok(Json(Server { version, may_change: asked.may_change, has_apps: !front.apps().is_empty(), node }))
 }
 

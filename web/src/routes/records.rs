@@ -14,8 +14,10 @@ pub(super) struct Journaled {
 }
 
 pub(super) async fn post(call: Call<NoQuery, Records>) -> Answer<Json<Journaled>> {
-    let (entry, source) = (call.entry()?, call.part("source"));
-    let (run, plan) = (entry.running()?, entry.live.lock().blueprint.clone());
+    let entry = call.entry()?;
+    let source = call.part("source");
+    let run = entry.running()?;
+    let plan = entry.live.lock().blueprint.clone();
     if !plan.iter().flat_map(|plan| &plan.operators).any(|known| known.id == source && known.takes_records) {
         return Err(Problem::not_found(format_args!("it has no source `{source:.100}` that reads `api://`")));
     }

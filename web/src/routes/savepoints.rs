@@ -77,10 +77,12 @@ pub(super) struct NewSavepoint {
 }
 
 pub(super) async fn create(call: Call<NoQuery, Json<NewSavepoint>>) -> Answer<Created<Savepoint>> {
-    let (entry, name) = (call.entry()?, call.body.0.name);
+    let entry = call.entry()?;
+    let name = call.body.0.name;
     check_name("a savepoint's name", &name).map_err(|mistake| Problem::invalid("name", mistake))?;
     let saving = detached(async move {
-        let (turn, copy) = (entry.turn().await?, name.clone());
+        let turn = entry.turn().await?;
+        let copy = name.clone();
         match (entry.running(), entry.archive()) {
             // It may take long, and must not keep the pipeline from being stopped.
             (Ok(run), _) => {

@@ -81,7 +81,8 @@ fn take_step(bytes: &mut &[u8]) -> Option<i64> {
 fn unpack(mut bytes: &[u8], decoder: Decoder, own: &Places) -> Result<AnyBatch> {
     let Heading { stamps: count, packed, places } = rmp_serde::from_read(&mut bytes).map_err(malformed)?;
     let places: Vec<_> = places.iter().map(|(theirs, (source, file))| (*theirs, own.number(source, file))).collect();
-    let (mut stamps, mut words) = (Vec::with_capacity(count.min(bytes.len())), [0_i64; 3]);
+    let mut stamps = Vec::with_capacity(count.min(bytes.len()));
+    let mut words = [0_i64; 3];
     for _ in 0..count {
         for word in &mut words {
             *word = word.wrapping_add(take_step(&mut bytes).ok_or_else(|| malformed("a stamp is cut short"))?);
@@ -179,7 +180,9 @@ impl Dock {
 
     pub(super) fn land(&self, cargo: Cargo, batch: Bytes, places: Arc<Places>) {
         let batch = if batch.is_empty() { self.fragments.take().into() } else { batch };
-        let (receipt, slot, decoder) = (self.receipt.clone(), self.slot, self.decoder);
+        let receipt = self.receipt.clone();
+        let slot = self.slot;
+        let decoder = self.decoder;
         self.mailbox.post(Mail::Sealed(Box::new(Sealed { cargo, batch, receipt, slot, decoder, places })));
     }
 }
@@ -220,7 +223,8 @@ mod tests {
 
     #[test]
     fn a_batch_keeps_its_records_times_and_origins_and_damage_is_an_error() {
-        let (theirs, ours) = (Places::default(), Places::default());
+        let theirs = Places::default();
+        let ours = Places::default();
         ours.number("in", "other");
         let read = |file, line| Stamp::read_at(7, theirs.number("in", file), line);
         let stamps = vec![read("b", 9), read("a", 1), Stamp::NONE, read("b", 10).at(i64::MAX), read("b", 11)];

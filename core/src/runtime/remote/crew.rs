@@ -41,8 +41,11 @@ impl Crew {
             watches: run.watches.iter().map(Watch::orders).collect(),
             is_patient: run.is_patient(),
         }));
-        lines.iter().for_each(|line| assignment.send(&**line));
-        let (unready, alive) = (lines.len(), placement.iter().map(Vec::len).sum());
+        for line in lines.iter() {
+            assignment.send(&**line);
+        }
+        let unready = lines.len();
+        let alive = placement.iter().map(Vec::len).sum();
         let mesh = Mesh::new(None, names, placement, lines);
         *run.mesh.lock() = Some(mesh.clone());
         Self { run: run.clone(), mesh, heard, dismiss: Some(dismiss), unfit: None, unready, held: Vec::new(), alive }
@@ -50,7 +53,9 @@ impl Crew {
 
     fn send_held(&mut self) {
         for message in self.held.extract_if(.., |_| self.unready == 0) {
-            self.mesh.lines.iter().for_each(|line| message.send(&**line));
+            for line in &self.mesh.lines {
+                message.send(&**line);
+            }
         }
     }
 
@@ -83,7 +88,8 @@ impl Crew {
     }
 
     fn placed(&self, node: usize, instance: usize, error: &Error) -> Error {
-        let (name, id) = (self.mesh.name_of(node, instance), &self.run.plan.nodes[node].id);
+        let name = self.mesh.name_of(node, instance);
+        let id = &self.run.plan.nodes[node].id;
         let may_be_elsewhere =
             error.to_string().ends_with("check the path") && !self.run.plan.settings.pins.contains_key(id);
         let placed = error.clone().at(format_args!("on node `{name}`"));
@@ -124,8 +130,12 @@ impl Troupe for Crew {
 
 impl Drop for Crew {
     fn drop(&mut self) {
-        self.run.wires.iter().flatten().for_each(|wire| wire.channel.set_depth(0));
+        for wire in self.run.wires.iter().flatten() {
+            wire.channel.set_depth(0);
+        }
         self.mesh.close();
-        self.dismiss.take().into_iter().for_each(|dismiss| dismiss(self.unfit.take()));
+        if let Some(dismiss) = self.dismiss.take() {
+            dismiss(self.unfit.take());
+        }
     }
 }

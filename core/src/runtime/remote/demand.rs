@@ -34,10 +34,13 @@ impl Demand {
         for edge in
             plan.edges.iter().filter(|edge| plan.is_twinned(edge) && edge.port != crate::graph::DEAD_LETTER_PORT)
         {
-            let (kept, joined) = (firsts[edge.from], firsts[edge.to]);
+            let kept = firsts[edge.from];
+            let joined = firsts[edge.to];
             if pins[kept].as_ref().zip(pins[joined].as_ref()).is_none_or(|(a, b)| a.1 == b.1) {
                 pins[kept] = pins[kept].clone().or(pins[joined].clone());
-                firsts.iter_mut().filter(|first| **first == joined).for_each(|first| *first = kept);
+                for first in firsts.iter_mut().filter(|first| **first == joined) {
+                    *first = kept;
+                }
             }
         }
         let heads: Vec<_> = (0..firsts.len()).filter(|node| firsts[*node] == *node).collect();
@@ -54,7 +57,9 @@ impl Demand {
 /// A line for each operator, with all that must be the same on every node.
 pub(super) fn outline(plan: &Plan) -> Vec<String> {
     let line = |(index, node): (usize, &crate::graph::PlannedNode)| {
-        let (spec, id, instances) = (&node.def.spec, &node.id, node.instances);
+        let spec = &node.def.spec;
+        let id = &node.id;
+        let instances = node.instances;
         let inputs = plan.inputs(index).filter(|_| !node.after_dead_letters);
         let inputs =
             inputs.map(|edge| format!(", {} by {} of {}", plan.nodes[edge.from].id, edge.route.name(), (edge.shape)()));

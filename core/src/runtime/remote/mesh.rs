@@ -71,7 +71,9 @@ impl Mesh {
     ) -> Option<Herald> {
         let parties = Some(self.hosts(met)).filter(|parties| !parties.is_empty())?;
         Some(Box::new(move |reach| {
-            parties.iter().for_each(|party| Message::Reach { source, reach }.send(party.line()))
+            for party in parties.iter() {
+                Message::Reach { source, reach }.send(party.line());
+            }
         }))
     }
 
@@ -92,7 +94,8 @@ impl Party {
 
     /// Asks at once, whether or not the answer is awaited.
     pub(crate) fn call<A: DeserializeOwned>(&self, call: Call) -> impl Future<Output = Result<A>> + use<A> {
-        let ((asker, answer), calls) = (oneshot::channel(), &mut *self.0.calls.lock());
+        let (asker, answer) = oneshot::channel();
+        let calls = &mut *self.0.calls.lock();
         if !calls.is_closed {
             calls.next += 1;
             calls.waiting.insert(calls.next, asker);

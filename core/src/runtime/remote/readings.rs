@@ -55,8 +55,9 @@ fn counters(channel: &Channel) -> [&std::sync::atomic::AtomicU64; 3] {
 
 impl Told {
     pub(super) fn read(&mut self, run: &Run, mesh: &Mesh) -> Readings {
-        let (is_here, mut actors, mut channels) =
-            (|node: usize, instance: usize| mesh.me == Some(mesh.placement[node][instance]), Vec::new(), Vec::new());
+        let is_here = |node: usize, instance: usize| mesh.me == Some(mesh.placement[node][instance]);
+        let mut actors = Vec::new();
+        let mut channels = Vec::new();
         // Later operators are read first, so that no count runs ahead of its cause.
         for (node, all) in run.actors.iter().enumerate().rev() {
             let here = all.iter().enumerate().filter(|(instance, _)| is_here(node, *instance));
@@ -64,8 +65,8 @@ impl Told {
         }
         for (index, (edge, wires)) in run.plan.edges.iter().zip(&run.wires).enumerate() {
             for (number, wire) in wires.iter().enumerate().filter(|(_, wire)| is_here(edge.from, wire.sender)) {
-                let (more, depth) =
-                    (counters(&wire.channel).map(|counter| counter.swap(0, Relaxed)), wire.channel.depth());
+                let more = counters(&wire.channel).map(|counter| counter.swap(0, Relaxed));
+                let depth = wire.channel.depth();
                 if self.depths.insert((index, number), depth).unwrap_or(0) != depth || more != [0; 3] {
                     channels.push(((index, number), more, depth));
                 }
@@ -106,8 +107,12 @@ impl Actor {
         copy.watermark.fetch_max(self.watermark, Relaxed);
         copy.state_bytes.store(self.state_bytes, Relaxed);
         *copy.outage.lock() = self.outage;
-        self.progress.into_iter().for_each(|progress| *copy.progress.lock() = Some(progress));
-        self.latencies.into_iter().for_each(|more| copy.latencies.lock().get_or_insert_default().add(&more));
+        if let Some(progress) = self.progress {
+            *copy.progress.lock() = Some(progress);
+        }
+        if let Some(more) = self.latencies {
+            copy.latencies.lock().get_or_insert_default().add(&more);
+        }
         if let Some(more) = self.journal {
             let mut journal = copy.journal.lock();
             let JournalStats { entries, bytes, took, .. } = journal.take().unwrap_or_default();
@@ -133,11 +138,15 @@ impl Readings {
             counters(&wire.channel).iter().zip(more).for_each(|(counter, more)| _ = counter.fetch_add(more, Relaxed));
             wire.channel.set_depth(depth);
         }
-        self.metrics.iter().for_each(|(name, change)| run.plan.metrics.apply(name, change));
+        for (name, change) in &self.metrics {
+            run.plan.metrics.apply(name, change);
+        }
         let mut status = run.status.lock();
         for restart in self.restarts {
             let node = run.plan.nodes.iter().position(|node| Some(&node.id) == restart.operator.as_ref());
-            node.into_iter().for_each(|node| status.restart_counts[node] += 1);
+            if let Some(node) = node {
+                status.restart_counts[node] += 1;
+            }
             remember(&mut status.restarts, restart);
         }
     }

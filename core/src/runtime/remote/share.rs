@@ -46,7 +46,9 @@ pub async fn run_share(pipeline: Result<Pipeline>, mut seat: Seat) {
         }
         _ => Err(malformed("it is no assignment")),
     };
-    let (leader, party, is_unfit) = (seat.leader.clone(), seat.party, fitting.is_err());
+    let leader = seat.leader.clone();
+    let party = seat.party;
+    let is_unfit = fitting.is_err();
     if let Err(error) = async { Share::run(fitting?, seat).await }.await {
         Message::Refused { party, error, is_unfit }.send(&*leader);
     }
@@ -56,7 +58,8 @@ pub async fn run_share(pipeline: Result<Pipeline>, mut seat: Seat) {
 fn fit(pipeline: Result<Pipeline>, assignment: &Assignment, parties: usize) -> Result<Plan> {
     let plan = pipeline.and_then(Pipeline::into_plan).map_err(|cause| cause.at("it cannot build the pipeline"))?;
     plan.check_files()?;
-    let (ours, theirs) = (outline(&plan), &assignment.graph);
+    let ours = outline(&plan);
+    let theirs = &assignment.graph;
     if let Some(at) = (0..ours.len().max(theirs.len())).find(|at| ours.get(*at) != theirs.get(*at)) {
         let [ours, theirs] = [ours.get(at), theirs.get(at)].map(|line| line.map_or("nothing", String::as_str));
         return Err(Error::permanent(format!(
@@ -93,8 +96,9 @@ impl Share {
             loaded = archive.load(&plan, &resumption, |node, instance| placement[node][instance] == party) => loaded?,
             () = async { while inbox.recv().await.is_some() {} } => return Ok(()),
         };
-        let (factories, executor, mesh) =
-            (plan.take_factories(), Executor::shared()?, Mesh::new(Some(party), names, placement, lines));
+        let factories = plan.take_factories();
+        let executor = Executor::shared()?;
+        let mesh = Mesh::new(Some(party), names, placement, lines);
         plan.settings.patient = is_patient;
         let run = Run::new(plan, executor.clone(), executor.clock());
         let run = Arc::new(Run {
@@ -103,13 +107,16 @@ impl Share {
             resumption: resumption.into(),
             ..run
         });
-        run.watches.iter().zip(watches).for_each(|(watch, orders)| watch.follow(orders));
+        for (watch, orders) in run.watches.iter().zip(watches) {
+            watch.follow(orders);
+        }
         let deployment =
             Deployment::spawn(&run, &factories, checkpoint.as_ref(), Some(&Store::Archive(archive.clone())));
         drop((factories, checkpoint));
 
         Message::Ready.send(&*leader);
-        let (actors, errands) = (deployment.alive, FuturesUnordered::new());
+        let actors = deployment.alive;
+        let errands = FuturesUnordered::new();
         let mut share =
             Self { run, mesh, leader, archive, deployment, told: Told::default(), saved: Vec::new(), actors, errands };
         let outcome = share.serve(&mut inbox).await;
@@ -153,7 +160,9 @@ impl Share {
         if reports.iter().any(ends) {
             self.send_readings();
         }
-        reports.into_iter().for_each(|report| Message::Report(report).send(&*self.leader));
+        for report in reports {
+            Message::Report(report).send(&*self.leader);
+        }
     }
 
     fn note(&mut self, report: Report) {
@@ -164,11 +173,14 @@ impl Share {
         if self.saved.len() < self.actors {
             return;
         }
-        let (mut reports, archive, party) =
-            (std::mem::take(&mut self.saved), self.archive.clone(), self.mesh.me.unwrap_or(0));
+        let mut reports = std::mem::take(&mut self.saved);
+        let archive = self.archive.clone();
+        let party = self.mesh.me.unwrap_or(0);
         reports.sort_by_key(|report| (report.node, report.instance));
         self.errands.push(Box::pin(async move {
-            let (mut contents, mut files, mut chores) = (Vec::new(), Vec::new(), Vec::new());
+            let mut contents = Vec::new();
+            let mut files = Vec::new();
+            let mut chores = Vec::new();
             for report in &mut reports {
                 if let Event::Saved(saved) = &mut report.event {
                     chores.append(&mut saved.chores);
@@ -207,7 +219,9 @@ impl Share {
                     _ => {}
                 }
                 let calm = self.run.watches.iter().enumerate().filter(|(node, _)| !careful.contains(node));
-                calm.for_each(|(_, watch)| watch.follow(None));
+                for (_, watch) in calm {
+                    watch.follow(None);
+                }
                 self.deployment.tell(control, whom);
             }
             (Message::Reach { source, reach }, _) => {
@@ -232,7 +246,8 @@ impl Share {
             Some(Box::pin(answer.map(|answer| encoded(&answer))))
         }
         let ledger = |source: usize| self.deployment.ledgers.get(source)?.clone();
-        let (minutes, monitor) = (&self.deployment.minutes, Monitor(self.run.clone()));
+        let minutes = &self.deployment.minutes;
+        let monitor = Monitor(self.run.clone());
         match call {
             Call::Rule { source, turn, newest } => later(ledger(source)?.ask(turn, newest).map(Ok)),
             Call::Screen { node, finding } => later(std::future::ready(minutes.get(node)?.screen(finding))),

@@ -142,7 +142,9 @@ impl Archive {
                 } else {
                     vec![true; before]
                 };
-                wanted.iter_mut().zip(own).for_each(|(wanted, own)| *wanted |= own);
+                for (wanted, own) in wanted.iter_mut().zip(own) {
+                    *wanted |= own;
+                }
             }
         }
         let is_needed = |id: &str, instance: usize| needed.get(id).is_some_and(|wanted| wanted[instance]);
@@ -164,8 +166,8 @@ impl Archive {
     pub(crate) async fn stash(&self, party: usize, contents: Vec<&mut Content>) -> Result {
         let held =
             |content: &&mut Content| if let Content::Held(bytes) = content { bytes.clone() } else { Bytes::new() };
-        let (pieces, before): (Vec<_>, _) =
-            (contents.iter().map(held).collect(), std::mem::take(&mut self.known.lock().stashed));
+        let pieces: Vec<_> = contents.iter().map(held).collect();
+        let before = std::mem::take(&mut self.known.lock().stashed);
         if pieces.iter().map(Bytes::len).sum::<usize>() <= SMALL {
             return Ok(());
         }
@@ -181,9 +183,13 @@ impl Archive {
             let id = self.known.lock().checkpoint;
             let name = format!("{}{party}", stem((id, self.head().epoch)));
             self.objects().put(&self.path(&name), pieces).await?;
-            parts.iter_mut().for_each(|part| part.object = Some(name.clone()));
+            for part in parts.iter_mut() {
+                part.object = Some(name.clone());
+            }
         }
-        contents.into_iter().zip(&parts).for_each(|(content, part)| *content = Content::Stored(part.clone()));
+        for (content, part) in contents.into_iter().zip(&parts) {
+            *content = Content::Stored(part.clone());
+        }
         self.known.lock().stashed = parts;
         Ok(())
     }
@@ -210,7 +216,8 @@ impl Archive {
         let is_due = self.known.lock().clean_at.take_if(|at| is_last || *at <= Instant::now()).is_some();
         let Some(latest) = self.known.lock().latest.clone().filter(|_| is_due) else { return Ok(()) };
         // A later epoch may have begun, and its objects are not this one's to judge.
-        let (head, parts) = (self.head(), latest.operators.values().flat_map(|saved| &saved.parts));
+        let head = self.head();
+        let parts = latest.operators.values().flat_map(|saved| &saved.parts);
         let used: Vec<_> = parts.filter_map(|part| part.object.as_deref()?.strip_prefix(FOLDER)).collect();
         let is_old = |name: &String| {
             numbers(name).is_some_and(|own| own.1 <= head.epoch && Some(own) != head.checkpoint)

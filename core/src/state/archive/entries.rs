@@ -47,9 +47,11 @@ impl Archive {
         let start = self.head().journals.get(source).copied().unwrap_or(0);
         let exists =
             async |entry| Ok::<_, Error>(self.objects().written(&self.path(name(source, entry))).await?.is_some());
-        let (mut end, mut step) = (from.unwrap_or(0).max(start), 1);
+        let mut end = from.unwrap_or(0).max(start);
+        let mut step = 1;
         while exists(end + step - 1).await? {
-            (end, step) = (end + step, step * 2);
+            end += step;
+            step *= 2;
         }
         while step > 1 {
             step /= 2;

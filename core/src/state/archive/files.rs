@@ -34,7 +34,8 @@ static STOCKS: Mutex<BTreeMap<(usize, String), Weak<Stock>>> = Mutex::new(BTreeM
 impl Archive {
     pub(crate) fn stock(&self) -> Arc<Stock> {
         let find = || {
-            let (mut stocks, own) = (STOCKS.lock(), (Arc::as_ptr(&self.vault.objects).addr(), self.pipeline.clone()));
+            let mut stocks = STOCKS.lock();
+            let own = (Arc::as_ptr(&self.vault.objects).addr(), self.pipeline.clone());
             stocks.retain(|_, stock| stock.strong_count() > 0);
             stocks.get(&own).and_then(Weak::upgrade).unwrap_or_else(|| {
                 let stock = Stock::copies();
@@ -83,7 +84,9 @@ impl Archive {
         let stock = self.stock();
         let leases: Vec<_> = files.iter().map(|file| stock.lease(&file.name)).collect();
         let fetch = async |(file, path): (&Listed, std::path::PathBuf)| {
-            let (stock, probe, length) = (stock.clone(), path.clone(), file.bytes);
+            let stock = stock.clone();
+            let probe = path.clone();
+            let length = file.bytes;
             if unblock(move || stock.make().map(|()| probe.metadata().is_ok_and(|copy| copy.len() == length))).await? {
                 return Ok(());
             }
@@ -93,7 +96,8 @@ impl Archive {
         let wanted = stream::iter(files.iter().zip(leases.iter().map(|lease| lease.path())));
         wanted.map(fetch).buffered(2).try_collect::<()>().await?;
         let known = &mut *self.known.lock();
-        (known.stored, known.leases) = (files.into_iter().map(|file| file.name).collect(), leases);
+        known.stored = files.into_iter().map(|file| file.name).collect();
+        known.leases = leases;
         Ok(())
     }
 
@@ -116,7 +120,8 @@ impl Archive {
 
     /// For the leader. A later epoch may have begun, and its files are not this one's to judge.
     pub(super) async fn delete_files_not_in(&self, latest: &Manifest) -> Result {
-        let (listed, epoch): (HashSet<_>, _) = (latest.files().map(|file| &file.name).collect(), self.head().epoch);
+        let listed: HashSet<_> = latest.files().map(|file| &file.name).collect();
+        let epoch = self.head().epoch;
         let is_old = |name: &String| epoch_of(name).is_some_and(|own| own <= epoch) && !listed.contains(name);
         self.delete(FOLDER, self.list(FOLDER).await?.into_iter().filter(is_old)).await
     }

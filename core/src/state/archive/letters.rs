@@ -92,7 +92,9 @@ impl Archive {
 
     /// Some of the dead letters that begin before `end`, oldest first and with their ids, and where the first begins.
     pub async fn letters_before(&self, end: u64) -> Result<(Vec<(u64, DeadLetter)>, u64)> {
-        let (names, mut letters, mut first) = (self.list(FOLDER).await?, Vec::new(), 0);
+        let names = self.list(FOLDER).await?;
+        let mut letters = Vec::new();
+        let mut first = 0;
         let earlier = names.iter().rev().filter_map(|name| Some((start_of(name).filter(|start| *start < end)?, name)));
         for (start, name) in earlier.take(ENOUGH.1) {
             let lines = self.objects().get(&self.path(format_args!("{FOLDER}{name}")), None).await?.unwrap_or_default();
@@ -102,7 +104,8 @@ impl Archive {
             let read = placed
                 .take_while(|(id, _)| *id < end)
                 .filter_map(|(id, line)| Some((id, serde_json::from_slice(line).ok()?)));
-            (first, _) = (start, letters.splice(..0, read));
+            first = start;
+            _ = letters.splice(..0, read);
             if letters.len() >= ENOUGH.0 {
                 break;
             }

@@ -196,12 +196,14 @@ impl Archive {
     }
 
     async fn change_head(&self, change: impl FnOnce(&mut Head)) -> Result {
-        let (mut head, version) = (self.head(), self.known.lock().version);
+        let mut head = self.head();
+        let version = self.known.lock().version;
         change(&mut head);
         let value = serde_json::to_vec(&head).map_err(Error::permanent)?;
         let version = self.vault.register.swap(&self.pipeline, version, value.into()).await?;
         let known = &mut *self.known.lock();
-        (known.head, known.version) = (head, version);
+        known.head = head;
+        known.version = version;
         Ok(())
     }
 

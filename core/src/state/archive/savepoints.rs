@@ -58,7 +58,8 @@ impl Archive {
         let (mut manifest, state) = self.fetch(&from, self.manifest(&from).await?, |_, _| true).await?.flatten();
         // The latest checkpoint may be damaged, which is a reason to go back.
         let latest = self.latest_manifest().await.ok().flatten();
-        let (name, savepoint) = (name.to_owned(), manifest.clone());
+        let name = name.to_owned();
+        let savepoint = manifest.clone();
         unblock(move || check_outputs(&name, &savepoint, latest.as_ref(), None)).await?;
 
         self.claim().await?;
@@ -68,7 +69,8 @@ impl Archive {
             self.copy_letters(&from, "").await?;
         }
         let head = self.head();
-        (manifest.id, manifest.rewound) = (head.checkpoint.map_or(manifest.id, |(id, _)| id) + 1, true);
+        manifest.id = head.checkpoint.map_or(manifest.id, |(id, _)| id) + 1;
+        manifest.rewound = true;
         let checkpoint = (manifest.id, head.epoch);
         self.write(&stem(checkpoint), &manifest, state).await?;
         self.change_head(|head| (head.checkpoint, head.committed) = (Some(checkpoint), false)).await

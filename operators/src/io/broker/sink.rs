@@ -193,7 +193,8 @@ impl<B: Broker> Sink for BrokerSink<B> {
             return Ok(Pending { writer, ..Pending::default() });
         }
         let floor = self.broker.floor().await?;
-        (self.untried, self.bytes) = (unique(), 0);
+        self.untried = unique();
+        self.bytes = 0;
         Ok(Pending { writer, token: self.untried.clone(), floor, messages: std::mem::take(&mut self.held) })
     }
 
@@ -212,7 +213,9 @@ impl<B: Broker> Sink for BrokerSink<B> {
     }
 
     async fn reconnect(&mut self) -> Result {
-        self.unconfirmed.iter_mut().for_each(|sent| sent.receipt = None);
+        for sent in &mut self.unconfirmed {
+            sent.receipt = None;
+        }
         self.broker.connect(self.is_exactly_once.then_some(&self.writer)).await
     }
 

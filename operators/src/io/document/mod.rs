@@ -63,7 +63,9 @@ pub(super) fn cast<T: 'static>(value: impl Any) -> Option<T> {
 
 /// Tells a record that is a document that it was read from CSV.
 pub(super) fn of_cells<T: Any>(mut record: T) -> T {
-    (&mut record as &mut dyn Any).downcast_mut::<Document>().into_iter().for_each(|document| document.is_cells = true);
+    if let Some(document) = (&mut record as &mut dyn Any).downcast_mut::<Document>() {
+        document.is_cells = true;
+    }
     record
 }
 
@@ -118,7 +120,8 @@ impl<'a> Part<'a> {
     /// An object's fields, or a list's items.
     #[inline]
     pub(super) fn parts(self) -> impl Iterator<Item = Self> {
-        let (mut next, end) = (self.at + 1, self.end().min(self.document.nodes.len()));
+        let mut next = self.at + 1;
+        let end = self.end().min(self.document.nodes.len());
         std::iter::from_fn(move || {
             let part = Some(Self { at: next, ..self }).filter(|_| next < end)?;
             next = part.end();

@@ -33,12 +33,14 @@ impl Claim {
     /// `None` outside a cluster. All claims to the output are in the folder `home`.
     pub(super) async fn take(home: PathBuf, fence: &Fence) -> Result<Option<Self>> {
         let Some((pipeline, epoch)) = fence.pipeline().zip(fence.epoch()) else { return Ok(None) };
-        let (prefix, mut has_predecessor) = (format!("{pipeline}@"), false);
+        let prefix = format!("{pipeline}@");
+        let mut has_predecessor = false;
         let folder = home.join(format!("{prefix}{epoch}"));
         let own = folder.clone();
         unblock(move || disk::create_folder(&own)).await?;
         loop {
-            let (home, own) = (home.clone(), folder.clone());
+            let home = home.clone();
+            let own = folder.clone();
             let others = unblock(move || disk::list(&home)).await?.into_iter().filter(|(_, path)| *path != folder);
             let (earlier, foreign): (Vec<_>, Vec<_>) = others.partition(|(name, _)| name.starts_with(&prefix));
             fence.confirm().await?;

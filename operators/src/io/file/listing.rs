@@ -70,7 +70,8 @@ pub(super) struct Log {
 pub(super) fn logs(root: &Path) -> Result<BTreeMap<String, Log>> {
     let mut logs = BTreeMap::new();
     for (name, about) in files(root)? {
-        let (written, live) = (modified(&about), live_name(&name));
+        let written = modified(&about);
+        let live = live_name(&name);
         let fresh = Log { version: 0, modified: written, live: None, oldest: None };
         let log = logs.entry(live.to_owned()).or_insert(fresh);
         let facts = [log.version, about.ino(), about.len(), about.mtime() as u64, about.mtime_nsec() as u64];

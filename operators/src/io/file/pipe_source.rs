@@ -67,7 +67,9 @@ impl Pipe {
                 return Ok(false);
             }
         }
-        let (full, mut piece, mut unwrap) = (buffer.len() + more, [0; 64 << 10], self.unwrap.lock());
+        let full = buffer.len() + more;
+        let mut piece = [0; 64 << 10];
+        let mut unwrap = self.unwrap.lock();
         loop {
             let wanted = if unwrap.is_plain() { piece.len() } else { PIECE }.min(full - buffer.len());
             let count = match file.read(&mut piece[..wanted]) {
@@ -101,7 +103,9 @@ impl PipeSource {
 
     async fn read_more(&mut self, at_most: usize) -> Result {
         let reading = self.reading.get_or_insert_with(|| {
-            let ((mut buffer, more), pipe, path) = (self.splitter.buffer(), self.pipe.clone(), self.path.clone());
+            let (mut buffer, more) = self.splitter.buffer();
+            let pipe = self.pipe.clone();
+            let path = self.path.clone();
             tokio::task::spawn_blocking(move || {
                 let at_end = pipe.fill(path.as_deref(), &mut buffer, more.min(at_most))?;
                 Ok((buffer, at_end))

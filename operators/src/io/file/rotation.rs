@@ -61,7 +61,8 @@ pub(super) fn find(home: &Path, inode: u64, mark: Mark, neighbours: &Neighbours)
 
 /// The first bytes of what a file holds, compressed or not.
 fn beginning(file: &File) -> Vec<u8> {
-    let (mut raw, mut unpacked) = (vec![0; 4096], Vec::new());
+    let mut raw = vec![0; 4096];
+    let mut unpacked = Vec::new();
     let count = file.read_at(&mut raw, 0).unwrap_or(0);
     raw.truncate(count);
     let _ = MultiGzDecoder::new(&raw[..]).take(4096).read_to_end(&mut unpacked);
@@ -72,7 +73,8 @@ fn beginning(file: &File) -> Vec<u8> {
 ///
 /// In a followed folder, a file that was given another ordinary name has none: it goes on under that name.
 pub(super) fn successor(home: &Path, current: &File, in_folder: bool, neighbours: &Neighbours) -> Result<Option<u64>> {
-    let (own, live) = (current.metadata().map_err(disk::failed("read", home))?, home.metadata().ok());
+    let own = current.metadata().map_err(disk::failed("read", home))?;
+    let live = home.metadata().ok();
     if live.as_ref().is_some_and(|live| live.ino() == own.ino()) {
         return Ok(None);
     }

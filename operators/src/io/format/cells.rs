@@ -63,7 +63,8 @@ impl Cells {
 
     pub(super) fn iter(&self) -> impl ExactSizeIterator<Item = Cell<'_>> + Clone {
         (0..self.ends.len()).map(|index| {
-            let (start, end) = (index.checked_sub(1).map_or((0, 0), |before| self.ends[before]), self.ends[index]);
+            let start = index.checked_sub(1).map_or((0, 0), |before| self.ends[before]);
+            let end = self.ends[index];
             Cell { name: &self.names[start.0..end.0], json: &self.values[start.1..end.1] }
         })
     }

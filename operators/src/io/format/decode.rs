@@ -66,7 +66,8 @@ pub(in crate::io) fn decode<T: Data, W: Wrapping<T, Value: Data>>(
     let spec = spec.rebuilt_from(source);
     let reading = Arc::new(reading);
     let node = chunks.then(spec, move |setup| {
-        let (out, screening) = (setup.output(0), Screening::new(setup));
+        let out = setup.output(0);
+        let screening = Screening::new(setup);
         Ok(Decoder::<T, W> { reading: reading.clone(), out, screening, wrapping: PhantomData })
     });
     node.output("out")
@@ -105,7 +106,8 @@ impl<T> Decoded<T> {
             && let Some((record, end)) = json::ordinary(text, *start)
         {
             self.batch.push(wrap(record), self.next);
-            (*start, self.next) = (end, self.next.advanced(1));
+            *start = end;
+            self.next = self.next.advanced(1);
         }
     }
 
@@ -122,7 +124,8 @@ impl<T> Decoded<T> {
         while let Err(panic) = catch_panic(|| {
             for (place, lines) in places.by_ref() {
                 let stamp = self.next;
-                (current, self.next) = (Some((place.clone(), stamp)), stamp.advanced(lines));
+                current = Some((place.clone(), stamp));
+                self.next = stamp.advanced(lines);
                 self.ignored += lines - 1;
                 match parse(place.clone()) {
                     Ok(Some(record)) => self.batch.push(record, stamp),
@@ -142,7 +145,8 @@ impl<T> Decoded<T> {
             Some(text) => text.trim_end_matches(['\r', '\n']).to_owned(),
             None => bytes.escape_ascii().to_string(),
         };
-        let (after_good, doubtful) = (!self.batch.records.is_empty(), Conventions::take_doubt());
+        let after_good = !self.batch.records.is_empty();
+        let doubtful = Conventions::take_doubt();
         self.bad.push(Bad { stamp, after_good, shown, why, doubtful });
     }
 }
@@ -213,7 +217,8 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Decoder<T, W> {
         if let Layout::Json = layout
             && let Ok(text) = simdutf8::basic::from_utf8(bytes)
         {
-            let (mut start, decimal) = (0, self.decimal());
+            let mut start = 0;
+            let decimal = self.decimal();
             while start < text.len() {
                 // What this does not take, or panics at, is left to the careful way.
                 let _ = catch_panic(|| into.take_ordinary(text, &mut start, W::wrap));
@@ -241,9 +246,11 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Decoder<T, W> {
     }
 
     fn messages(&self, messages: Vec<Message<Bytes>>, into: &mut Decoded<T>) -> Result {
-        let (layout, limit) = (self.reading.rules.of_messages()?, self.reading.rules.limit);
+        let layout = self.reading.rules.of_messages()?;
+        let limit = self.reading.rules.limit;
         let mut parse = self.parser(&layout, into.next)?;
-        let (mut bodies, mut envelopes) = (Vec::with_capacity(messages.len()), Vec::with_capacity(messages.len()));
+        let mut bodies = Vec::with_capacity(messages.len());
+        let mut envelopes = Vec::with_capacity(messages.len());
         envelopes.extend(messages.into_iter().map(|message| message.map(|body| bodies.push(body))));
         let shown = |index: usize| {
             &bodies[index][..if bodies[index].len() > limit { limit.min(200) } else { bodies[index].len() }]

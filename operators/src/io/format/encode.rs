@@ -92,7 +92,8 @@ pub(in crate::io) struct Writing {
 
 impl Writing {
     pub(in crate::io) fn new(endpoint: &Endpoint, as_messages: bool) -> Result<Self> {
-        let (options, path) = (&endpoint.options, endpoint.path());
+        let options = &endpoint.options;
+        let path = endpoint.path();
         let unknown =
             |name| Error::usage(format!("there is no format `{name}` to write; use one of: {}", Builtin::NAMES));
         let format =
@@ -155,7 +156,9 @@ impl Writing {
     fn row<'a>(&self, out: &mut Vec<u8>, cells: impl Iterator<Item = Option<Cell<'a>>>) {
         for (index, cell) in cells.enumerate() {
             out.extend((index > 0).then_some(self.delimiter));
-            cell.into_iter().for_each(|cell| self.cell(out, &cell.bytes(), cell.is_text()));
+            if let Some(cell) = cell {
+                self.cell(out, &cell.bytes(), cell.is_text());
+            }
         }
     }
 }
@@ -250,7 +253,8 @@ pub(in crate::io) fn gzip(bytes: &[u8]) -> Result<Bytes> {
 
 impl<T: Data, W: Wrapping<T, Value: Data>> Encoder<T, W> {
     fn row(&mut self, out: &mut Vec<u8>, value: &W::Value) -> Result<(), String> {
-        let (writing, cells) = (&self.writing, self.cells.of(value)?.iter());
+        let writing = &self.writing;
+        let cells = self.cells.of(value)?.iter();
         let names = || cells.clone().map(|cell| cell.name);
         let columns = self.columns.as_deref().unwrap_or_default();
         if names().eq(columns) {
@@ -299,7 +303,8 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Encoder<T, W> {
     /// Encodes records until the block is full or one fails, and says how many it took.
     fn fill(&mut self, out: &mut Vec<u8>, ends: &mut Vec<Message<usize>>, records: &[T]) -> (usize, Option<String>) {
         for (index, record) in records.iter().enumerate() {
-            let (before, value) = (out.len(), W::value(record));
+            let before = out.len();
+            let value = W::value(record);
             if before >= BLOCK_BYTES {
                 return (index, None);
             }
@@ -341,7 +346,8 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Operator for Encoder<T, W> {
     }
 
     async fn on_batch(&mut self, _: usize, batch: AnyBatch, cx: &Context) -> Result {
-        let (Batch { records, stamps, .. }, mut next) = (batch.into_typed::<T>(), 0);
+        let Batch { records, stamps, .. } = batch.into_typed::<T>();
+        let mut next = 0;
         if self.writing.is_table() && self.columns.is_none() {
             let names =
                 |record| Some(self.cells.of(W::value(record)).ok()?.iter().map(|cell| cell.name.into()).collect());
@@ -350,7 +356,8 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Operator for Encoder<T, W> {
             }
         }
         while next < records.len() {
-            let (mut bytes, mut ends) = (self.pool.take(0), Vec::new());
+            let mut bytes = self.pool.take(0);
+            let mut ends = Vec::new();
             let (count, failure) = self.fill(&mut bytes, &mut ends, &records[next..]);
             let mut bytes = self.pool.lend(bytes);
             if count > 0 {

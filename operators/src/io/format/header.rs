@@ -31,7 +31,8 @@ fn sample(bytes: &[u8], delimiter: u8) -> impl Iterator<Item = (Vec<String>, usi
     let rows = std::iter::from_fn(move || {
         let row = &bytes[end..][..rows::row_length(&bytes[end..], delimiter, true)?];
         end += row.len();
-        let (row, mut cells) = (if is_remark(row) { "".into() } else { text(row).unwrap_or_default() }, Vec::new());
+        let row = if is_remark(row) { "".into() } else { text(row).unwrap_or_default() };
+        let mut cells = Vec::new();
         let _ = rows::split(&row, delimiter, &mut cells);
         Some((cells.iter().map(|cell| cell.trim().to_owned()).collect(), end))
     });
@@ -46,7 +47,9 @@ pub(super) fn used_width(cells: &[impl AsRef<str>]) -> usize {
 /// The most frequent of the widths above 0, and how often it occurs.
 fn usual(widths: impl Iterator<Item = usize>) -> (usize, usize) {
     let mut counts = BTreeMap::new();
-    widths.filter(|width| *width > 0).for_each(|width| *counts.entry(width).or_insert(0) += 1);
+    for width in widths.filter(|width| *width > 0) {
+        *counts.entry(width).or_insert(0) += 1;
+    }
     counts.into_iter().max_by_key(|(_, count)| *count).unwrap_or((0, 0))
 }
 

@@ -64,7 +64,8 @@ fn decode_loosely<T: DeserializeOwned + 'static>(line: &str, decimal: Decimal) -
 
 /// The parser says where such a comma is, so none inside a string is touched. Each costs another pass.
 fn without_trailing_commas<T: DeserializeOwned + 'static>(text: &str) -> serde_json::Result<T> {
-    let (mut text, mut passes) = (Cow::from(text), 0..8);
+    let mut text = Cow::from(text);
+    let mut passes = 0..8;
     loop {
         match parse(&text) {
             Err(cause)
@@ -82,7 +83,9 @@ fn is_too_deep(line: &[u8]) -> bool {
     if memchr::memchr2_iter(b'[', b'{', line).nth(MAX_DEPTH - 1).is_none() {
         return false;
     }
-    let (mut depth, mut in_text, mut escaped) = (0_usize, false, false);
+    let mut depth = 0_usize;
+    let mut in_text = false;
+    let mut escaped = false;
     line.iter().any(|&byte| {
         match byte {
             _ if escaped => escaped = false,

@@ -24,7 +24,8 @@ fn mark(digits: &str) -> Result<Option<char>, char> {
     let Some((at, last)) = digits.char_indices().rfind(|(_, letter)| matches!(letter, '.' | ',')) else {
         return Ok(None);
     };
-    let (before, after) = (&digits[..at], &digits[at + 1..]);
+    let before = &digits[..at];
+    let after = &digits[at + 1..];
     let could_lead = (1..=3).contains(&before.len()) && !before.starts_with('0');
     match before.contains(last) {
         true => Ok(None),
@@ -82,7 +83,8 @@ pub(super) fn plain(text: &str, decimal: Decimal) -> Result<Cow<'_, str>, String
     if !(groups.len() == 1 || grouped) || !groups.concat().bytes().all(|byte| byte.is_ascii_digit()) {
         return Ok("".into());
     }
-    let (sign, point) = (if negative.is_some() { "-" } else { "" }, if mark.is_some() { "." } else { "" });
+    let sign = if negative.is_some() { "-" } else { "" };
+    let point = if mark.is_some() { "." } else { "" };
     Ok([sign, &groups.concat(), point, fraction, exponent].concat().into())
 }
 
@@ -99,9 +101,9 @@ mod tests {
         for text in
             ["-1234.5", "-1234,5", "−1,234.5", "(1.234,5)", "1\u{a0}234,5-", "-1'234.5", "-１２３４.５", "-1,2345E3"]
         {
-            [Point, Comma, Unknown, Doubtful]
-                .into_iter()
-                .for_each(|decimal| assert_eq!(read(text, decimal), Ok(Some(-1234.5)), "{text}"));
+            for decimal in [Point, Comma, Unknown, Doubtful] {
+                assert_eq!(read(text, decimal), Ok(Some(-1234.5)), "{text}");
+            }
         }
         for (text, want) in [("1.234.567", 1_234_567.0), ("0,125", 0.125), (".8", 0.8), ("1234,567", 1234.567)] {
             assert_eq!(read(text, Doubtful), Ok(Some(want)), "{text}");

@@ -61,7 +61,8 @@ pub(super) fn row_length(bytes: &[u8], delimiter: u8, at_end: bool) -> Option<us
 
 /// Adds the cells of one row. Those without quotes lose their padding.
 pub(super) fn split<'a>(row: &'a str, delimiter: u8, cells: &mut impl Extend<Cow<'a, str>>) -> Result<(), String> {
-    let (bytes, mut start) = (row.as_bytes(), 0);
+    let bytes = row.as_bytes();
+    let mut start = 0;
     while let Some((found, end)) = cell(bytes, start, delimiter, true) {
         cells.extend([match found {
             Cell::Bare(range) => row[range].trim().into(),

@@ -205,7 +205,8 @@ impl Splitter {
     /// Cuts off the whole records that are pending, or as many as `limit` allows, with how many lines each chunk
     /// stands for. At the end, the rest is a record too.
     pub(in crate::io) fn cut(&mut self, limit: Option<usize>, at_end: bool) -> Result<Vec<(Chunk, usize)>> {
-        let (mut chunks, mut wanted) = (Vec::new(), limit.unwrap_or(usize::MAX));
+        let mut chunks = Vec::new();
+        let mut wanted = limit.unwrap_or(usize::MAX);
         if self.progress.layout.is_none() {
             let is_marked =
                 self.progress.offset == 0 && !self.rules.is_blocks() && self.pending.starts_with(BYTE_ORDER_MARK);
@@ -234,7 +235,9 @@ impl Splitter {
     pub(in crate::io) fn give(&mut self, out: &mut Outbox<Chunk>, limit: Option<usize>, at_end: bool) -> Result<bool> {
         let chunks = self.cut(limit, at_end)?;
         let any = !chunks.is_empty();
-        chunks.into_iter().for_each(|(chunk, count)| chunk.put(count, out));
+        for (chunk, count) in chunks {
+            chunk.put(count, out);
+        }
         Ok(any)
     }
 
@@ -253,7 +256,8 @@ impl Splitter {
             self.progress.skipping = end.is_none();
             self.take(end.map_or(self.pending.len(), |end| end + 1));
         }
-        let (pending, limit) = (&self.pending[..], self.rules.limit);
+        let pending = &self.pending[..];
+        let limit = self.rules.limit;
         // No record that ends within this can be too long.
         let within = &pending[..pending.len().min(limit + 1)];
         let is_cut = within.len() < pending.len();
@@ -305,12 +309,14 @@ fn whole_lines(bytes: &[u8], most: usize) -> (usize, usize) {
 
 /// As [`whole_lines`], for records whose lengths `record` tells.
 fn whole_records(bytes: &[u8], most: usize, record: impl Fn(&[u8]) -> Option<usize>) -> (usize, usize) {
-    let (mut length, mut count) = (0, 0);
+    let mut length = 0;
+    let mut count = 0;
     while count < most
         && length < CHUNK_BYTES.min(bytes.len())
         && let Some(next) = record(&bytes[length..])
     {
-        (length, count) = (length + next, count + 1);
+        length += next;
+        count += 1;
     }
     (length, count)
 }

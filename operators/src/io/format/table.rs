@@ -86,7 +86,8 @@ impl<'a> Table<'a> {
 
     /// `None` for a row that is empty, is a code fence, or is the header again.
     pub(super) fn decode<T: DeserializeOwned>(&self, row: &str) -> Result<Option<T>, String> {
-        let (names, mut cells) = (&self.header.columns, SmallVec::<[_; 32]>::new());
+        let names = &self.header.columns;
+        let mut cells = SmallVec::<[_; 32]>::new();
         rows::split(row, self.header.delimiter, &mut cells)?;
         let used = used_width(&cells);
         let is_header =
@@ -95,7 +96,8 @@ impl<'a> Table<'a> {
             return Ok(None);
         }
         if cells.len() < names.len() || used > names.len() {
-            let (found, wanted) = (if used > names.len() { used } else { cells.len() }, names.len());
+            let found = if used > names.len() { used } else { cells.len() };
+            let wanted = names.len();
             let remedy = if found > wanted {
                 "put quotes around a cell that holds the delimiter"
             } else {

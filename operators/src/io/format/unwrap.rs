@@ -155,11 +155,13 @@ impl Scan {
         let written = match byte {
             // JSON has no line break inside a string, so a quote is missing, and the damage ends here.
             b'\n' if self.in_text => {
-                (self.in_text, self.escaped) = (false, false);
+                self.in_text = false;
+                self.escaped = false;
                 Some(b' ')
             }
             _ if self.in_text => {
-                (self.in_text, self.escaped) = (self.escaped || byte != b'"', !self.escaped && byte == b'\\');
+                self.in_text = self.escaped || byte != b'"';
+                self.escaped = !self.escaped && byte == b'\\';
                 Some(byte)
             }
             b'[' if self.in_array && self.depth == 0 => {

@@ -69,7 +69,8 @@ pub(super) fn suggestion(part: Part<'_>) -> Kind {
 
 fn decimal(text: &str, digits: u8, decimals: u8) -> Option<i128> {
     let (whole, fraction) = text.trim().split_once('.').unwrap_or((text.trim(), ""));
-    let (fraction, width) = (fraction.trim_end_matches('0'), usize::from(decimals));
+    let fraction = fraction.trim_end_matches('0');
+    let width = usize::from(decimals);
     let is_sound = fraction.len() <= width && whole.ends_with(|last: char| last.is_ascii_digit());
     let number = format!("{whole}{fraction:0<width$}").parse::<i128>().ok();
     number.filter(|number| is_sound && number.unsigned_abs() < 10_u128.pow(digits.into()))

@@ -111,7 +111,8 @@ fn fields(
         for field in object.parts().filter(|field| !matches!(field.value(), Value::Null)) {
             if let Some(at) = find(columns, field.name(), guess, object.at == 0) {
                 parts[at].resize(objects.len(), None);
-                (parts[at][row], guess) = (Some(field), at + 1);
+                parts[at][row] = Some(field);
+                guess = at + 1;
             }
         }
     }

@@ -22,7 +22,8 @@ pub(super) const CROWDED: usize = 8;
 ///
 /// A file joins only when the smaller ones come near its size, so a row is rewritten a few times and not at every commit.
 fn choose(sizes: &[u64], target: u64) -> usize {
-    let (fills_one, mut sum) = (sizes.iter().sum::<u64>() >= target.saturating_add(target / 8), 0_u64);
+    let fills_one = sizes.iter().sum::<u64>() >= target.saturating_add(target / 8);
+    let mut sum = 0_u64;
     let joins = |(at, size): &(usize, &u64)| {
         let is_due = fills_one || *at + CROWDED / 2 < sizes.len() || **size <= 2 * sum;
         let has_room = *at < 2 || (sum < target.saturating_mul(4) && *at < 2000);
@@ -187,7 +188,9 @@ mod tests {
 
     #[test]
     fn a_row_is_rewritten_a_few_times_on_its_way_into_a_full_file() {
-        let (target, mut small, mut rewritten) = (3000, Vec::new(), 0);
+        let target = 3000;
+        let mut small = Vec::new();
+        let mut rewritten = 0;
         for _ in 0..30_000 {
             small.push(1);
             if small.len() >= CROWDED {

@@ -141,8 +141,9 @@ impl Rules {
 impl Fitter {
     /// The row's key and day, or nothing if it is to wait for the trial's end.
     fn judge(&mut self, document: &Document) -> Result<Option<(RowKey, i32)>, String> {
-        let ((time, day), root, epoch) =
-            (self.rules.day(document)?, document.root(), self.rules.conventions.epoch_power);
+        let (time, day) = self.rules.day(document)?;
+        let root = document.root();
+        let epoch = self.rules.conventions.epoch_power;
         let current = self.trial.as_ref().map_or(&self.schema, |trial| &trial.schema);
         let misfit = match self.table.as_ref().map_or(Ok(()), |_| current.check(root, epoch)) {
             Ok(()) => return Ok(Some((self.rules.key(document, current)?, day)).filter(|_| self.trial.is_none())),
@@ -169,7 +170,8 @@ impl Fitter {
     }
 
     async fn take(&mut self, records: impl IntoIterator<Item = (Document, Stamp)>, cx: &Context) -> Result {
-        let (records, mut refused) = (records.into_iter(), Vec::new());
+        let records = records.into_iter();
+        let mut refused = Vec::new();
         let mut rows = Batch::with_capacity(records.size_hint().0);
         self.rules.clone().conventions.apply(|| {
             for (document, stamp) in records {
@@ -197,7 +199,8 @@ impl Fitter {
     }
 
     fn announce(&mut self, schema: Kind) {
-        (self.schema, self.version) = (schema, self.version + 1);
+        self.schema = schema;
+        self.version += 1;
         if let Some((_, schemas)) = &self.table {
             schemas.send(Batch::packed(Entry::Schema(self.schema.clone(), self.version), 0, Vec::new()));
         }

@@ -49,7 +49,8 @@ struct Chores {
 
 impl Keeper {
     pub(super) fn start(table: Table, log: Arc<Log>) -> Result<Self> {
-        let ((days, news), is_stopped) = (channel(), Arc::new(AtomicBool::new(false)));
+        let (days, news) = channel();
+        let is_stopped = Arc::new(AtomicBool::new(false));
         let chores = Chores {
             table,
             log,
@@ -108,7 +109,8 @@ impl Chores {
     }
 
     fn run(mut self, news: &Receiver<Vec<String>>) {
-        let (mut rest_until, mut is_last) = (Instant::now(), false);
+        let mut rest_until = Instant::now();
+        let mut is_last = false;
         while !self.is_stopped.load(Relaxed) {
             if (is_last || rest_until <= Instant::now())
                 && let Err(cause) = self.step()
@@ -126,7 +128,9 @@ impl Chores {
             let first = news.recv_timeout(if is_busy { Duration::ZERO } else { Duration::from_secs(1) });
             is_last = first == Err(RecvTimeoutError::Disconnected);
             for day in first.into_iter().chain(news.try_iter()).flatten() {
-                self.small.iter_mut().for_each(|days| *days.entry(day.clone()).or_default() += 1);
+                if let Some(days) = &mut self.small {
+                    *days.entry(day.clone()).or_default() += 1;
+                }
             }
         }
     }

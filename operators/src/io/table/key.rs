@@ -163,7 +163,8 @@ fn cell(array: &dyn Array, row: usize) -> Cell<'_> {
 fn keys(batch: &RecordBatch, paths: &[Vec<String>]) -> Result<Vec<RowKey>> {
     let columns = paths.iter().map(|path| column(batch, path)).collect::<Result<Option<Vec<_>>>>()?;
     let key = |row: usize| {
-        let (mut key, columns) = (RowKey::default(), columns.as_ref()?);
+        let mut key = RowKey::default();
+        let columns = columns.as_ref()?;
         let is_whole = columns.iter().enumerate().all(|(at, array)| key.push(cell(array, row), at + 1 == paths.len()));
         (is_whole && key.len() <= LONGEST).then_some(key)
     };
@@ -175,7 +176,9 @@ pub(super) fn known(table: Table, key: Vec<FieldPath>, keep_for: Option<Duration
     let paths: Arc<[_]> = key.iter().map(FieldPath::columns).collect();
     Arc::new(move || {
         let since = keep_for.map_or(i64::MIN, |keep_for| Timestamp::now().millis() - keep_for.as_millis() as i64);
-        let (mut files, location, paths) = (table.files()?, table.location.clone(), paths.clone());
+        let mut files = table.files()?;
+        let location = table.location.clone();
+        let paths = paths.clone();
         files.retain(|file| file.written >= since);
         if !files.is_empty() {
             tracing::info!("reading the keys of the {} files of {location}", files.len());

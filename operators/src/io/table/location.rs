@@ -46,8 +46,8 @@ impl Location {
         let unusable = || Error::usage(format!("{endpoint} cannot name a table; use a plain path, without `..`"));
         let (store, url, folder): (Arc<dyn ObjectStore>, _, _) = match &endpoint.place {
             Place::Bucket(place) => {
-                let (mut names, options) =
-                    (place.split('/'), ["endpoint", "region", "ca"].map(|name| endpoint.options.text(name)));
+                let mut names = place.split('/');
+                let options = ["endpoint", "region", "ca"].map(|name| endpoint.options.text(name));
                 let bucket = names.next().unwrap_or_default();
                 let mut url = Url::parse(&format!("s3://{bucket}/")).map_err(|_| unusable())?;
                 url.path_segments_mut().map_err(|()| unusable())?.clear().extend(names).push("");

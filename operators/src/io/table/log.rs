@@ -122,9 +122,11 @@ impl Log {
         let snapshot = read.map_err(|cause| self.failed(cause))?;
         self.check(&snapshot)?;
         if head.snapshot.as_ref().is_none_or(|known| known.version() != snapshot.version()) {
-            (head.surprises, head.committed) = (head.surprises + 1, None);
+            head.surprises += 1;
+            head.committed = None;
         }
-        (head.snapshot, head.read_at) = (Some(snapshot), Some(Instant::now()));
+        head.snapshot = Some(snapshot);
+        head.read_at = Some(Instant::now());
         Ok(())
     }
 
@@ -168,7 +170,8 @@ impl Log {
         match transaction.commit(&*self.engine).map_err(|cause| self.failed(cause))? {
             CommitResult::Committed(done) => {
                 if let Some(snapshot) = done.post_commit_snapshot() {
-                    (head.snapshot, head.read_at) = (Some(snapshot.clone()), Some(Instant::now()));
+                    head.snapshot = Some(snapshot.clone());
+                    head.read_at = Some(Instant::now());
                 }
                 Ok(true)
             }
@@ -317,8 +320,9 @@ impl Log {
     pub(super) fn files(&self, snapshot: &SnapshotRef) -> Result<Vec<(DataFile, bool)>> {
         let mut all = Vec::new();
         let describe = |mut file: ScanFile| {
-            let (day, written, bytes) =
-                (file.partition_values.remove(PARTITION), file.modification_time, file.size as u64);
+            let day = file.partition_values.remove(PARTITION);
+            let written = file.modification_time;
+            let bytes = file.size as u64;
             (DataFile { name: file.path, day, bytes, written, statistics: String::new() }, file.dv_info.has_vector())
         };
         self.scan(snapshot, |_, files| {
@@ -342,9 +346,11 @@ impl Log {
                 (self.current(head)?, head.surprises)
             };
             // The sink can commit meanwhile, since it only adds.
-            let (mut removals, mut found) = (Vec::new(), 0);
+            let mut removals = Vec::new();
+            let mut found = 0;
             self.scan(&snapshot.ok_or_else(|| self.vanished())?, |batch, files| {
-                let ((rows, mut selected), before) = (batch.scan_files.into_parts(), found);
+                let (rows, mut selected) = batch.scan_files.into_parts();
+                let before = found;
                 selected.resize(rows.len(), true);
                 for (is_selected, file) in selected.iter_mut().filter(|is_selected| **is_selected).zip(files) {
                     *is_selected = old.contains(&file.path) && !file.dv_info.has_vector();
@@ -365,7 +371,9 @@ impl Log {
                     if !new.is_empty() {
                         transaction.add_files(self.additions(&transaction, new)?);
                     }
-                    removals.into_iter().for_each(|rows| transaction.remove_files(rows));
+                    for rows in removals {
+                        transaction.remove_files(rows);
+                    }
                     Ok(transaction)
                 });
             if self.try_commit(head, built.map_err(|cause| self.failed(cause))?)? {
@@ -397,7 +405,8 @@ impl Log {
         };
         if anew.version() > version {
             self.check(&anew)?;
-            (head.surprises, head.committed) = (head.surprises + 1, None);
+            head.surprises += 1;
+            head.committed = None;
         }
         head.snapshot = Some(anew);
         Ok(())

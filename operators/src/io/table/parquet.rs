@@ -71,7 +71,8 @@ impl<'a> FileWriter<'a> {
     /// Says whether the file has reached `target` bytes.
     pub(super) fn write(&mut self, batch: &RecordBatch, target: u64) -> Result<bool> {
         self.location.wait(self.writer.write(batch))?;
-        let (open, closed) = (self.writer.in_progress_size(), self.writer.bytes_written());
+        let open = self.writer.in_progress_size();
+        let closed = self.writer.bytes_written();
         if open >= GROUP_BYTES || self.writer.memory_size() >= 2 * GROUP_BYTES || (open + closed) as u64 >= target {
             self.location.wait(self.writer.flush())?;
         }
@@ -168,7 +169,8 @@ impl AsyncFileReader for Remote {
         &'a mut self,
         _: Option<&'a ArrowReaderOptions>,
     ) -> BoxFuture<'a, Outcome<Arc<ParquetMetaData>>> {
-        let (reader, bytes) = (ParquetMetaDataReader::new().with_prefetch_hint(Some(64 << 10)), self.bytes);
+        let reader = ParquetMetaDataReader::new().with_prefetch_hint(Some(64 << 10));
+        let bytes = self.bytes;
         async move { reader.load_and_finish(self, bytes).await.map(Arc::new) }.boxed()
     }
 }

@@ -45,7 +45,8 @@ pub(super) fn files(location: &Location) -> Result<Vec<DataFile>> {
 
 /// Each file has all the columns that there were when it was written.
 pub(super) fn schema(location: &Arc<Location>) -> Result<Kind> {
-    let (mut files, mut schema) = (files(location)?, Kind::default());
+    let mut files = files(location)?;
+    let mut schema = Kind::default();
     files.sort_by_key(|file| std::cmp::Reverse(file.written));
     // The files of one commit may have been written before and after a change, within one tick of the store's clock.
     for file in files.iter().take(16) {
@@ -61,10 +62,10 @@ pub(super) fn schema(location: &Arc<Location>) -> Result<Kind> {
 
 pub(super) fn commit(location: &Location, files: &[DataFile]) -> Result {
     for file in files {
-        let (day, name) =
-            (file.day.as_deref().unwrap_or_default(), file.name.trim_start_matches(PENDING).trim_start_matches('/'));
-        let (from, to) =
-            (location.path(&file.name)?, location.path(&format!("{PARTITION}={day}/part-{name}.parquet"))?);
+        let day = file.day.as_deref().unwrap_or_default();
+        let name = file.name.trim_start_matches(PENDING).trim_start_matches('/');
+        let from = location.path(&file.name)?;
+        let to = location.path(&format!("{PARTITION}={day}/part-{name}.parquet"))?;
         if location.exists(&from)? {
             location.wait(location.store.rename(&from, &to))?;
         } else if !location.exists(&to)? {

@@ -143,7 +143,8 @@ impl Kind {
     pub(super) fn check(&self, part: Part<'_>, epoch: Option<i8>) -> Result<(), Misfit> {
         match (self, part.value()) {
             (Self::Struct(columns), Value::Object(_)) => {
-                let (mut guess, mut taken) = (0, smallvec::SmallVec::<[bool; 32]>::from_elem(false, columns.len()));
+                let mut guess = 0;
+                let mut taken = smallvec::SmallVec::<[bool; 32]>::from_elem(false, columns.len());
                 for field in part.parts().filter(|field| !matches!(field.value(), Value::Null)) {
                     let checked = match find(columns, field.name(), guess, part.at == 0) {
                         Some(at) if std::mem::replace(&mut taken[at], true) => {
@@ -198,7 +199,9 @@ impl Kind {
             }
             (Self::List(kind), Value::List(_)) => {
                 let settled = if let Some(Self::List(item)) = settled { Some(&**item) } else { None };
-                part.parts().for_each(|item| kind.grow(settled, item, time));
+                for item in part.parts() {
+                    kind.grow(settled, item, time);
+                }
             }
             (Self::Integer(_) | Self::Float(_) | Self::Decimal(..) | Self::Boolean, _)
                 if settled.is_none() && !is_void(part) =>
@@ -264,7 +267,8 @@ fn given(part: Part<'_>) -> Result<Kind, Misfit> {
             let name = part.document.piece(name).to_ascii_lowercase().replace(' ', "");
             let decimal = || {
                 let (digits, decimals) = name.strip_prefix("decimal(")?.strip_suffix(')')?.split_once(',')?;
-                let (digits, decimals) = (digits.parse().ok()?, decimals.parse().ok()?);
+                let digits = digits.parse().ok()?;
+                let decimals = decimals.parse().ok()?;
                 ((1..=38).contains(&digits) && decimals <= digits).then_some(Kind::Decimal(digits, decimals))
             };
             NAMED.into_iter().find(|(known, _)| *known == name).map(|(_, kind)| kind).or_else(decimal).ok_or_else(

@@ -61,7 +61,8 @@ struct Work {
 impl Work {
     fn rows(&mut self, day: i32, bytes: usize) -> &mut Vec<Document> {
         let rows = self.days.entry(day).or_insert_with(|| Rows { day, ..Rows::default() });
-        (self.gathered, rows.bytes) = (self.gathered + bytes, rows.bytes + bytes);
+        self.gathered += bytes;
+        rows.bytes += bytes;
         &mut rows.documents
     }
 
@@ -80,8 +81,8 @@ impl Work {
 }
 
 fn write_file(table: &Table, rules: &Rules, kind: &Kind, rows: &Rows) -> Result<DataFile> {
-    let (day, failed) =
-        (Timestamp::from_millis(i64::from(rows.day) * 86_400_000).to_string(), |cause| table.location.failed(&cause));
+    let day = Timestamp::from_millis(i64::from(rows.day) * 86_400_000).to_string();
+    let failed = |cause| table.location.failed(&cause);
     let schema = columns::arrow_schema(kind.to_fields()).map_err(failed)?;
     let mut writer = FileWriter::new(&table.location, table.new_file(&day[..10]), schema.clone())?;
     for documents in rows.documents.chunks(BATCH_ROWS) {
@@ -108,8 +109,10 @@ impl TableSink {
             }
             let largest = work.days.values().max_by_key(|rows| rows.bytes).map(|rows| rows.day);
             let Some(rows) = largest.and_then(|day| work.days.remove(&day)) else { break };
-            let (table, rules, schema, bytes) =
-                (self.table.clone(), self.rules.clone(), work.schema.clone(), rows.bytes);
+            let table = self.table.clone();
+            let rules = self.rules.clone();
+            let schema = work.schema.clone();
+            let bytes = rows.bytes;
             let task = tokio::task::spawn_blocking(move || {
                 write_file(&table, &rules, &schema, &rows).map_err(|cause| (cause, rows))
             });
@@ -120,7 +123,9 @@ impl TableSink {
     }
 
     async fn checked(&self, resume: Option<&Transaction>, cx: &SinkContext) -> Result<i64> {
-        let (table, resume, is_rewound) = (self.table.clone(), resume.cloned(), cx.is_rewound());
+        let table = self.table.clone();
+        let resume = resume.cloned();
+        let is_rewound = cx.is_rewound();
         unblock(move || table.check(resume.as_ref(), is_rewound)).await
     }
 }
@@ -135,7 +140,8 @@ impl Sink for TableSink {
 
     async fn open(&mut self, resume: Option<&Transaction>, cx: &SinkContext) -> Result {
         self.keeper = None;
-        let (number, table) = (self.checked(resume, cx).await?, self.table.clone());
+        let number = self.checked(resume, cx).await?;
+        let table = self.table.clone();
         let writer = resume.map_or_else(|| format!("tejo-{}", unique()), |resume| resume.writer.clone());
         self.work = Work { next: Transaction { writer, number, ..Transaction::default() }, ..Work::default() };
         // However old the pending files are, they are committed before anything is cleaned up.
@@ -171,8 +177,8 @@ impl Sink for TableSink {
             work.await_one().await?;
         }
         assert_eq!(work.gathered, 0, "a schema comes before the barrier that follows its rows");
-        (work.has_ended, work.next.number) =
-            (cx.has_ended(), work.next.number + i64::from(!work.next.files.is_empty()));
+        work.has_ended = cx.has_ended();
+        work.next.number += i64::from(!work.next.files.is_empty());
         let files = std::mem::take(&mut work.next.files);
         let schema = if files.is_empty() {
             String::new()
@@ -184,16 +190,21 @@ impl Sink for TableSink {
 
     async fn commit(&mut self, transaction: &Transaction) -> Result {
         if !transaction.files.is_empty() {
-            let (table, own, began) = (self.table.clone(), transaction.clone(), Instant::now());
+            let table = self.table.clone();
+            let own = transaction.clone();
+            let began = Instant::now();
             unblock(move || table.commit(&own)).await?;
             self.commits.record(began.elapsed());
-            self.keeper.iter().for_each(|keeper| keeper.committed(&transaction.files));
+            if let Some(keeper) = &self.keeper {
+                keeper.committed(&transaction.files);
+            }
         }
         Ok(())
     }
 
     async fn close(&mut self) -> Result {
-        let (keeper, finish) = (self.keeper.take(), self.work.has_ended);
+        let keeper = self.keeper.take();
+        let finish = self.work.has_ended;
         let log = self.table.log.clone();
         unblock(move || {
             keeper.map_or(Ok(()), |keeper| keeper.end(finish))?;

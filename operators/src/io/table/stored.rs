@@ -79,7 +79,8 @@ impl Table {
     /// Fails if it is of the other format, would refuse a commit, or is not where `resume` left it. Gives the number to count
     /// on from.
     pub(super) fn check(&self, resume: Option<&Transaction>, is_rewound: bool) -> Result<i64> {
-        let (location, number) = (&self.location, resume.map_or(0, |resume| resume.number));
+        let location = &self.location;
+        let number = resume.map_or(0, |resume| resume.number);
         let Some(log) = &self.log else { return plain::check(location).map(|()| number) };
         let is_foreign =
             |file: &object_store::ObjectMeta| file.location.filename().is_some_and(|name| !name.starts_with(OWN));

@@ -30,7 +30,8 @@ pub(super) fn vacuum(location: &Location, log: &Log) -> Result {
         log.files(&snapshot)?.into_iter().map(|(file, _)| location.path(&file.name)).collect::<Result<HashSet<_>>>()?;
     let removed: HashMap<_, _> =
         log.removals(&snapshot)?.into_iter().filter_map(|(name, at)| Some((location.path(&name).ok()?, at))).collect();
-    let (replaced, abandoned) = (ago(log.retention(&snapshot)), ago(log.retention(&snapshot).max(ABANDONED)));
+    let replaced = ago(log.retention(&snapshot));
+    let abandoned = ago(log.retention(&snapshot).max(ABANDONED));
     let is_garbage = |file: &ObjectMeta| match removed.get(&file.location) {
         _ if live.contains(&file.location) => false,
         Some(at) => *at < replaced,

@@ -55,8 +55,10 @@ struct Connection {
 impl Connection {
     /// Takes in what has arrived, without waiting.
     fn fill(&mut self) -> io::Result<()> {
-        let ((mut buffer, more), mut piece) = (self.splitter.buffer(), [0; 8 * PIECE]);
-        let (full, mut result) = (buffer.len() + more, Ok(()));
+        let (mut buffer, more) = self.splitter.buffer();
+        let mut piece = [0; 8 * PIECE];
+        let full = buffer.len() + more;
+        let mut result = Ok(());
         while buffer.len() < full && !self.at_end && result.is_ok() {
             let wanted = if self.unwrap.is_plain() { piece.len() } else { PIECE };
             result = self.stream.try_read(&mut piece[..wanted]).and_then(|count| {
@@ -218,7 +220,8 @@ impl Source for TcpSource {
     }
 
     async fn read(&mut self, out: &mut Outbox<Chunk>) -> Result<SourceStatus> {
-        let (limit, listens) = (out.rate_limit(), self.listener.is_some());
+        let limit = out.rate_limit();
+        let listens = self.listener.is_some();
         // A rate leaves whole records pending.
         let mut held = self.connections.iter_mut().map(|one| one.splitter.give(out, limit, one.at_end).unwrap_or(true));
         let index = match limit.and_then(|_| held.position(|gave| gave)) {
@@ -236,7 +239,9 @@ impl Source for TcpSource {
                     Ok(Ok(None)) => return Ok(SourceStatus::More),
                     Err(_) if listens => return Ok(SourceStatus::More),
                     Err(_) => {
-                        self.connections.drain(..).for_each(|silent| silent.abandon(out, "it fell silent"));
+                        for silent in self.connections.drain(..) {
+                            silent.abandon(out, "it fell silent");
+                        }
                         return Err(self.lost("nothing came within the timeout"));
                     }
                 }

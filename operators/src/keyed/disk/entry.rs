@@ -33,7 +33,9 @@ pub(super) fn put_key(out: &mut Vec<u8>, key: &impl Serialize) -> Result {
 
 pub(super) fn put_state(out: &mut Vec<u8>, armed: Due, state: &impl Serialize) -> Result {
     out.push(u8::from(armed.0[0] != END_OF_TIME) | u8::from(armed.0[1] != END_OF_TIME) << 1);
-    armed.0.iter().filter(|time| **time != END_OF_TIME).for_each(|time| out.extend(time.to_be_bytes()));
+    for time in armed.0.iter().filter(|time| **time != END_OF_TIME) {
+        out.extend(time.to_be_bytes());
+    }
     encode(out, state)
 }
 
@@ -69,10 +71,12 @@ pub(super) fn key<K: Data>(key: &[u8]) -> Result<K> {
 }
 
 pub(super) fn state<S: Data>(value: &[u8]) -> Result<(Due, S)> {
-    let ((flags, mut rest), mut armed) = (value.split_first().ok_or_else(|| misfit("it is empty"))?, Due::NEVER);
+    let (flags, mut rest) = value.split_first().ok_or_else(|| misfit("it is empty"))?;
+    let mut armed = Due::NEVER;
     for clock in (0..2).filter(|clock| flags >> clock & 1 == 1) {
         let (time, after) = rest.split_first_chunk().ok_or_else(|| misfit("it is cut short"))?;
-        (armed.0[clock], rest) = (i64::from_be_bytes(*time), after);
+        armed.0[clock] = i64::from_be_bytes(*time);
+        rest = after;
     }
     Ok((armed, decode(&mut rest).map_err(misfit)?))
 }

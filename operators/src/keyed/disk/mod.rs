@@ -71,7 +71,8 @@ impl<L: Logic> Disk<L> {
 
     /// Has these keys be in the table, except any that is too long.
     pub(super) async fn fetch(&mut self, keys: &[L::Key], table: &mut Table<L>) -> Result {
-        let (mut missing, mut wanted) = (Vec::new(), Arena::default());
+        let mut missing = Vec::new();
+        let mut wanted = Arena::default();
         for key in keys.iter().filter(|key| !table.slots.contains_key(key)) {
             let start = wanted.bytes.len();
             entry::put_key(&mut wanted.bytes, key)?;

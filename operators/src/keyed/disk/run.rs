@@ -74,7 +74,9 @@ impl File {
     /// Its filter and its index stay in memory, unless they were written in pieces.
     fn open(lease: Arc<Lease>, shelf: &Shelf) -> Result<Self> {
         static OPENED: AtomicU64 = AtomicU64::new(0);
-        let (number, cache, descriptors) = (OPENED.fetch_add(1, Relaxed), shelf.cache.clone(), DESCRIPTORS.clone());
+        let number = OPENED.fetch_add(1, Relaxed);
+        let cache = shelf.cache.clone();
+        let descriptors = DESCRIPTORS.clone();
         let table =
             Table::recover(lease.path(), Checksum::from_raw(0), 0, number, cache, Some(descriptors), true, true);
         let opened = table.and_then(|table| Ok((table, lease.path().metadata()?.len())));
@@ -91,7 +93,8 @@ impl File {
     }
 
     fn may_hold(&self, groups: &Range<u16>) -> bool {
-        let (first, last) = (self.table.metadata.key_range.min(), self.last_key());
+        let first = self.table.metadata.key_range.min();
+        let last = self.last_key();
         entry::timer(last).is_some() || (entry::group(first) < groups.end && entry::group(last) >= groups.start)
     }
 }
@@ -207,7 +210,8 @@ impl<'a> RunWriter<'a> {
         if let Some(born) = born {
             self.run.born = Some(self.run.born.map_or((born, born), |(first, last)| (first.min(born), last.max(born))));
         }
-        (entry.key.seqno, *bytes) = (0, *bytes + entry.key.user_key.len() + entry.value.len());
+        entry.key.seqno = 0;
+        *bytes = *bytes + entry.key.user_key.len() + entry.value.len();
         writer.write(entry).map_err(|cause| failed("write", lease, cause))?;
         if *bytes >= FILE_BYTES { self.close_file() } else { Ok(()) }
     }

@@ -81,15 +81,18 @@ impl Tree {
     /// Takes over its own groups from what instances have saved, without copying them. Gives the floors of the timers.
     pub(super) async fn restore(&mut self, saved: Vec<Index>) -> Result<[i64; 2]> {
         let floors = [0, 1].map(|clock| saved.iter().map(|index| index.floors[clock]).min().unwrap_or(END_OF_TIME));
-        let (groups, shelf, listings) =
-            (self.groups.clone(), self.shelf.clone(), saved.into_iter().flat_map(|index| index.runs));
+        let groups = self.groups.clone();
+        let shelf = self.shelf.clone();
+        let listings = saved.into_iter().flat_map(|index| index.runs);
         let open = move |listing| Some(Run::open(listing, &groups, &shelf).transpose()?.map(Arc::new));
         self.runs = unblock(|| listings.filter_map(open).collect::<Result<_>>()).await?;
         Ok(floors)
     }
 
     pub(super) fn save(&self, floors: [i64; 2], snapshot: &mut Snapshot) -> Result {
-        self.runs.iter().flat_map(|run| &run.files).for_each(|file| snapshot.list(&file.lease, file.bytes));
+        for file in self.runs.iter().flat_map(|run| &run.files) {
+            snapshot.list(&file.lease, file.bytes);
+        }
         let runs: Vec<_> = self.runs.iter().map(|run| run.listing()).collect();
         if runs.is_empty() { Ok(()) } else { snapshot.put(&Index { runs, floors }) }
     }
@@ -104,7 +107,8 @@ impl Tree {
 
     /// The value of each key, if it has one.
     pub(super) async fn get(&self, keys: Arena) -> Result<Vec<Option<Slice>>> {
-        let (runs, mut values) = (self.runs.clone(), vec![None; keys.entries.len()]);
+        let runs = self.runs.clone();
+        let mut values = vec![None; keys.entries.len()];
         if runs.is_empty() || values.is_empty() {
             return Ok(values);
         }
@@ -136,7 +140,8 @@ impl Tree {
     ) -> Result<(Vec<InternalValue>, Option<Vec<u8>>)> {
         let runs = self.runs.clone();
         unblock(move || {
-            let (mut entries, mut bytes) = (Vec::new(), 0);
+            let mut entries = Vec::new();
+            let mut bytes = 0;
             for entry in run::newest(&runs, Some(&from)) {
                 let entry = entry?;
                 if entries.len() == most || bytes > 1 << 20 || !wanted(&entry.key.user_key) {
@@ -155,7 +160,9 @@ impl Tree {
         if entries.is_empty() {
             return Ok(());
         }
-        let (groups, shelf, birth) = (self.groups.clone(), self.shelf.clone(), self.birth);
+        let groups = self.groups.clone();
+        let shelf = self.shelf.clone();
+        let birth = self.birth;
         let written = unblock(move || {
             let key = |[start, end, _]: &[usize; 3]| &bytes[*start..*end];
             let head = |key: &[u8]| u128::from_be_bytes(std::array::from_fn(|at| key.get(at).copied().unwrap_or(0)));
@@ -163,7 +170,8 @@ impl Tree {
             order.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| key(a.1).cmp(key(b.1))));
             let mut writer = RunWriter::new(groups, usize::MAX, &shelf);
             for (_, entry @ [_, middle, end]) in order {
-                let (key, value) = (key(entry), &bytes[*middle..*end]);
+                let key = key(entry);
+                let value = &bytes[*middle..*end];
                 let kind = if value.is_empty() && entry::timer(key).is_none() {
                     ValueType::Tombstone
                 } else {
@@ -228,11 +236,14 @@ impl Tree {
     }
 
     fn begin(&mut self, range: Range<usize>, obsolete: Obsolete) {
-        let (inputs, is_bottom) = (Arc::new(self.runs[range.clone()].to_vec()), range.start == 0);
+        let inputs = Arc::new(self.runs[range.clone()].to_vec());
+        let is_bottom = range.start == 0;
         let others = self.runs.iter().enumerate().filter(|(at, _)| !range.contains(at)).map(|(_, run)| run.resident());
         let memory = (self.memory.saturating_sub(others.sum()) * 3 / 4).max(self.memory / 32);
-        let (wanted, groups, shelf, birth) =
-            (Arc::downgrade(&inputs), self.groups.clone(), self.shelf.clone(), self.birth);
+        let wanted = Arc::downgrade(&inputs);
+        let groups = self.groups.clone();
+        let shelf = self.shelf.clone();
+        let birth = self.birth;
         let task = tokio::task::spawn_blocking(move || {
             merge(&wanted, RunWriter::new(groups, memory, &shelf), is_bottom, obsolete, birth)
         });

@@ -106,7 +106,9 @@ pub const CASES: &[Case] = &[
     }),
     ("cluster: unusable certificates", |trial| {
         std::fs::create_dir(trial.path("bad")).unwrap();
-        ["ca", "cert", "key"].iter().for_each(|name| trial.write(&format!("bad/{name}.pem"), ""));
+        for name in ["ca", "cert", "key"].iter() {
+            trial.write(&format!("bad/{name}.pem"), "");
+        }
         make_certificates(trial);
         flags(trial, "NODE --node-certs DIR/bad", "make them with `cluster certs`", "NODE --node-certs DIR/certs/n");
     }),

@@ -102,7 +102,9 @@ fn with_another_table(trial: &Trial) {
 fn with_overwritten_commit(trial: &Trial, s3: &crate::nodes::Service, name: &str) -> (String, Table, Vec<u8>) {
     let flags = format!("--out s3://bucket/{name}?endpoint=http://127.0.0.1:{} --state-dir state", s3.port);
     let table = Table::on_s3(s3, name);
-    (1..=3).for_each(|count| follow(trial, &flags, &table, count));
+    for count in 1..=3 {
+        follow(trial, &flags, &table, count);
+    }
     let lost = table.overwrite(2);
     trial.fails(&format!("{INGEST} --follow {flags}"), &["restore that commit from a backup", "--drop-state out"]);
     (flags, table, lost)

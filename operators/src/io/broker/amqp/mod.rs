@@ -70,10 +70,13 @@ impl Client {
     }
 
     async fn connect(&self) -> Result<Connection> {
-        let (endpoint, server, mut uri) = (&self.endpoint, &self.server, AMQPUri::default());
+        let endpoint = &self.endpoint;
+        let server = &self.server;
+        let mut uri = AMQPUri::default();
         let (user, password) = server.login();
         let login = &mut uri.authority.userinfo;
-        (login.username, login.password) = (user.unwrap_or("guest".into()), password.unwrap_or("guest".into()));
+        login.username = user.unwrap_or("guest".into());
+        login.password = password.unwrap_or("guest".into());
         (uri.authority.host, uri.authority.port) = server.host_and_port();
         uri.vhost = if server.path.is_empty() { "/".into() } else { short("virtual host", &server.path)?.into() };
         uri.query.heartbeat = Some(self.heartbeat);

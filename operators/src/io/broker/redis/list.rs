@@ -52,7 +52,8 @@ struct Ledger {
 impl ListSource {
     pub(in crate::io::broker) fn new(endpoint: &Endpoint, server: &Server) -> Result<Self> {
         // With one name for all pipelines, what one of them left held goes to whichever reads the list next.
-        let (list, consumer) = (endpoint.required("list")?, endpoint.options.text("consumer").unwrap_or("tejo"));
+        let list = endpoint.required("list")?;
+        let consumer = endpoint.options.text("consumer").unwrap_or("tejo");
         Ok(Self {
             client: Client::new(endpoint, server)?,
             connection: None,
@@ -118,7 +119,9 @@ impl Source for ListSource {
         let resume =
             resume.filter(|resume| resume.epoch == epoch && (released..=released + held).contains(&resume.given));
         let given = resume.map_or(released, |resume| resume.given);
-        (self.connection, self.position, self.released) = (Some(connection), Count { epoch, given }, released);
+        self.connection = Some(connection);
+        self.position = Count { epoch, given };
+        self.released = released;
         self.was_open = true;
         Ok(())
     }
@@ -132,7 +135,8 @@ impl Source for ListSource {
             return Ok(SourceStatus::End);
         } else if let Some(connection) = &mut self.connection {
             // Moving an item to where it is waits for one without taking it.
-            let (list, side) = (&self.keys[0], self.side);
+            let list = &self.keys[0];
+            let side = self.side;
             let mut wait = redis::cmd("BLMOVE");
             wait.arg(&[&**list, list, side, side][..]).arg(BLOCK.as_secs_f64());
             match wait.exec_async(connection).await {

@@ -58,8 +58,9 @@ impl Client {
     }
 
     async fn connect(&self) -> Result<MultiplexedConnection> {
-        let (endpoint, (host, port), (user, password)) =
-            (&self.endpoint, self.server.host_and_port(), self.server.login());
+        let endpoint = &self.endpoint;
+        let (host, port) = self.server.host_and_port();
+        let (user, password) = self.server.login();
         let settings = RedisConnectionInfo::default().set_skip_set_lib_name();
         let certificates = if self.server.has_tls() { Some(Certificates::of(endpoint).await?) } else { None };
         let connecting = async {

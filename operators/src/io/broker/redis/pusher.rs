@@ -63,7 +63,8 @@ impl Pusher {
     }
 
     fn add(&self, commands: &mut Pipeline, messages: &[Message<Bytes>]) -> Result {
-        let (options, key) = (&self.client.endpoint.options, &self.key);
+        let options = &self.client.endpoint.options;
+        let key = &self.key;
         let most = options.number("max_len").map(|most| most.min(isize::MAX as u64) as isize);
         if self.target == Target::List {
             let on_left = options.is("side", "left");

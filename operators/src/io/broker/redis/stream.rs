@@ -144,12 +144,14 @@ impl Source for StreamSource {
         {
             return Err(self.client.failed(cause));
         }
-        (self.rereading, self.was_open) = (Some("0".into()), true);
+        self.rereading = Some("0".into());
+        self.was_open = true;
         Ok(())
     }
 
     async fn read(&mut self, out: &mut Outbox<Chunk>) -> Result<SourceStatus> {
-        let (count, ends) = (wanted(out).min(MAX_ENTRIES), self.client.endpoint.options.has("until"));
+        let count = wanted(out).min(MAX_ENTRIES);
+        let ends = self.client.endpoint.options.has("until");
         let entries = if let Some(after) = self.rereading.clone() {
             let entries = self.read_group(&after, count, false).await?;
             self.rereading = entries.last().map(|(id, _)| id.clone());
