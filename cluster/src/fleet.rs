@@ -10,7 +10,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tejo_core::{
     Error, Result,
-    spread::{Chain, Demand, Enlisted, Fleet, Heard, Vault},
+    spread::{Allocation, ClusterEvent, ClusterStorage, OperatorChain, ResourceRequest, Scheduler},
 };
 use tokio::sync::{
     Semaphore,
@@ -33,8 +33,8 @@ type Unfit = Arc<Mutex<BTreeMap<u64, String>>>;
 
 /// A deployment that is running.
 pub(crate) struct Crew {
-    heard: UnboundedSender<Heard>,
-    chains: Vec<Chain>,
+    heard: UnboundedSender<ClusterEvent>,
+    chains: Vec<OperatorChain>,
     /// How many actors each of its nodes has.
     actors: BTreeMap<u64, usize>,
     unfit: Unfit,
@@ -45,13 +45,13 @@ pub(crate) struct Crew {
 }
 
 impl Crew {
-    pub(crate) fn tell(&self, heard: Heard) {
+    pub(crate) fn tell(&self, heard: ClusterEvent) {
         let _ = self.heard.send(heard);
     }
 
     pub(crate) fn lose(&mut self, what: String) {
         self.is_lost = true;
-        self.tell(Heard::Lost(what));
+        self.tell(ClusterEvent::Lost(what));
     }
 
     pub(crate) fn has(&self, node: u64) -> bool {
@@ -113,7 +113,7 @@ impl State {
             crew.considered.extend(seen);
             crew.is_moving = moves;
             if moves {
-                crew.tell(Heard::Move);
+                crew.tell(ClusterEvent::Rebalance);
             }
         }
     }
@@ -133,7 +133,7 @@ impl JobFleet {
         Self { node, leader, end, job, unfit: Unfit::default() }
     }
 
-    fn place<'a>(&self, demand: &Demand, candidates: &[Candidate<'a>]) -> Result<Vec<Vec<&'a Member>>> {
+    fn place<'a>(&self, demand: &ResourceRequest, candidates: &[Candidate<'a>]) -> Result<Vec<Vec<&'a Member>>> {
         if self.end.is_closed() {
             return Err(Error::permanent("this node no longer leads"));
         }
@@ -142,16 +142,16 @@ impl JobFleet {
     }
 }
 
-impl Fleet for JobFleet {
-    fn vault(&self) -> Vault {
+impl Scheduler for JobFleet {
+    fn storage(&self) -> ClusterStorage {
         self.node.vault(Some(self.leader.clone()))
     }
 
-    fn check(&self, demand: &Demand) -> Result {
+    fn check(&self, demand: &ResourceRequest) -> Result {
         self.place(demand, &self.node.state.lock().candidates(&self.unfit, None)).map(drop)
     }
 
-    fn enlist(&self, demand: &Demand) -> Result<Enlisted> {
+    fn allocate(&self, demand: &ResourceRequest) -> Result<Allocation> {
         let state = &mut *self.node.state.lock();
         let address = fastrand::u64(..);
         let (teller, heard) = unbounded_channel();
@@ -205,6 +205,6 @@ impl Fleet for JobFleet {
                 unfit.lock().insert(party.since, why);
             }
         };
-        Ok(Enlisted { names, lines, placement, heard, dismiss: Box::new(dismiss) })
+        Ok(Allocation { names, connections: lines, placement, events: heard, release: Box::new(dismiss) })
     }
 }

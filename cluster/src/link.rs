@@ -16,7 +16,7 @@ use std::{
 use futures_util::future::{AbortHandle, Abortable, BoxFuture};
 use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
-use tejo_core::spread::{Line, MAX_MESSAGE};
+use tejo_core::spread::{Connection, MAX_MESSAGE};
 use tokio::{
     io::{AsyncWriteExt, BufReader, BufWriter},
     sync::{
@@ -29,7 +29,7 @@ use tokio::{
 use crate::{
     frame::{Frame, Kind, invalid},
     membership::Member,
-    network::Connection,
+    network::ByteStream,
     node::{Inner, State},
 };
 
@@ -72,7 +72,7 @@ impl Drop for Hearing {
 /// One deployment's use of a link.
 struct Lane(UnboundedSender<Frame>, Kind, u64);
 
-impl Line for Lane {
+impl Connection for Lane {
     fn send(&self, message: Vec<u8>) {
         let _ = self.0.send(Frame { kind: self.1, address: self.2, body: message.into() });
     }
@@ -83,7 +83,7 @@ impl Link {
         let _ = self.frames.send(frame);
     }
 
-    pub(crate) fn line(&self, kind: Kind, address: u64) -> Arc<dyn Line> {
+    pub(crate) fn line(&self, kind: Kind, address: u64) -> Arc<dyn Connection> {
         Arc::new(Lane(self.frames.clone(), kind, address))
     }
 }
@@ -173,7 +173,7 @@ impl Inner {
         }
     }
 
-    async fn greet(&self, handshake: BoxFuture<'static, io::Result<Connection>>) -> io::Result<(u64, Connection)> {
+    async fn greet(&self, handshake: BoxFuture<'static, io::Result<ByteStream>>) -> io::Result<(u64, ByteStream)> {
         let mut connection = handshake.await?;
         let hello: Hello = Frame::read(&mut connection, MAX_HELLO, self.profile.lease).await?.value()?;
         let is_known = self
@@ -188,7 +188,7 @@ impl Inner {
         verdict.map(|()| (hello.since, connection)).map_err(invalid)
     }
 
-    async fn receive(self: &Arc<Self>, from: u64, connection: Connection) {
+    async fn receive(self: &Arc<Self>, from: u64, connection: ByteStream) {
         let (task, abort) = AbortHandle::new_pair();
         {
             let state = &mut *self.state.lock();

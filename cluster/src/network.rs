@@ -18,14 +18,14 @@ pub(crate) trait Duplex: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Duplex for T {}
 
-pub(crate) type Connection = Box<dyn Duplex>;
+pub(crate) type ByteStream = Box<dyn Duplex>;
 
 #[async_trait]
 pub(crate) trait Network: Send + Sync {
-    async fn dial(&self, address: &str) -> io::Result<Connection>;
+    async fn dial(&self, address: &str) -> io::Result<ByteStream>;
 
     /// Gives the handshake to be done, so that a slow one holds up no other.
-    async fn accept(&self) -> io::Result<BoxFuture<'static, io::Result<Connection>>>;
+    async fn accept(&self) -> io::Result<BoxFuture<'static, io::Result<ByteStream>>>;
 }
 
 pub(crate) struct Tcp {
@@ -67,7 +67,7 @@ impl Tcp {
 
 #[async_trait]
 impl Network for Tcp {
-    async fn dial(&self, address: &str) -> io::Result<Connection> {
+    async fn dial(&self, address: &str) -> io::Result<ByteStream> {
         let stream = TcpStream::connect(address).await?;
         stream.set_nodelay(true)?;
         match &self.tls {
@@ -79,7 +79,7 @@ impl Network for Tcp {
         }
     }
 
-    async fn accept(&self) -> io::Result<BoxFuture<'static, io::Result<Connection>>> {
+    async fn accept(&self) -> io::Result<BoxFuture<'static, io::Result<ByteStream>>> {
         if let Some(bound) = self.bound.lock().take() {
             let _ = self.listener.set(TcpListener::from_std(bound)?);
         }
@@ -88,7 +88,7 @@ impl Network for Tcp {
         Ok(Box::pin(async move {
             stream.set_nodelay(true)?;
             Ok(match tls {
-                Some(tls) => Box::new(tls.accept(stream).await?) as Connection,
+                Some(tls) => Box::new(tls.accept(stream).await?) as ByteStream,
                 None => Box::new(stream),
             })
         }))

@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tejo_core::{
     Error, Result,
-    spread::{Build, Cluster, NodeStatus, Objects, Term, Usage},
+    spread::{BuildPipeline, Cluster, LeaderTerm, NodeStatus, ObjectStorage, Usage},
 };
 use tokio::{
     sync::{
@@ -42,14 +42,14 @@ pub(crate) struct Node(Arc<Inner>);
 pub(crate) struct Inner {
     pub(crate) profile: Profile,
     pub(crate) directory: Arc<dyn Directory>,
-    pub(crate) objects: Arc<dyn Objects>,
+    pub(crate) objects: Arc<dyn ObjectStorage>,
     pub(crate) network: Arc<dyn Network>,
-    pub(crate) build: OnceLock<Build>,
+    pub(crate) build: OnceLock<BuildPipeline>,
     pub(crate) state: Mutex<State>,
     pub(crate) bytes_sent: AtomicU64,
     tasks: UnboundedSender<BoxFuture<'static, ()>>,
-    pub(crate) new_terms: UnboundedSender<Arc<dyn Term>>,
-    terms: tokio::sync::Mutex<UnboundedReceiver<Arc<dyn Term>>>,
+    pub(crate) new_terms: UnboundedSender<Arc<dyn LeaderTerm>>,
+    terms: tokio::sync::Mutex<UnboundedReceiver<Arc<dyn LeaderTerm>>>,
 }
 
 /// Other nodes are known by [`Member::since`].
@@ -126,7 +126,7 @@ impl Node {
     pub(crate) fn new(
         profile: Profile,
         directory: Arc<dyn Directory>,
-        objects: Arc<dyn Objects>,
+        objects: Arc<dyn ObjectStorage>,
         network: Arc<dyn Network>,
     ) -> (Self, Work) {
         let (tasks, work) = unbounded_channel();
@@ -283,7 +283,7 @@ impl Cluster for Node {
         &self.0.profile.name
     }
 
-    async fn join(&self, build: Build) -> Result {
+    async fn join(&self, build: BuildPipeline) -> Result {
         let _ = self.0.build.set(build);
         self.0.join().await?;
         self.0.spawn(self.0.clone().accept_links());
@@ -291,7 +291,7 @@ impl Cluster for Node {
         Ok(())
     }
 
-    async fn next_term(&self) -> Arc<dyn Term> {
+    async fn next_term(&self) -> Arc<dyn LeaderTerm> {
         match self.0.terms.lock().await.recv().await {
             Some(term) => term,
             None => std::future::pending().await,
@@ -302,7 +302,7 @@ impl Cluster for Node {
         self.0.state.lock().leader().map(|leader| leader.name.clone())
     }
 
-    async fn ask(&self, question: Bytes) -> Result<Bytes> {
+    async fn ask_leader(&self, question: Bytes) -> Result<Bytes> {
         let (asker, answer) = oneshot::channel();
         let address = fastrand::u64(..);
         let leaderless =

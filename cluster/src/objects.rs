@@ -9,7 +9,7 @@ use object_store::{
     Error as Failure, ObjectStore, ObjectStoreExt, PutMode, PutPayload, WriteMultipart, local::LocalFileSystem,
     path::Path, prefix::PrefixStore,
 };
-use tejo_core::{Error, Result, Timestamp, engine::disk, spread::Objects};
+use tejo_core::{Error, Result, Timestamp, engine::disk, spread::ObjectStorage};
 use tejo_s3::{PIECE, REFUSED, root_cause};
 
 use crate::{Background, options};
@@ -76,7 +76,7 @@ fn found<T>(outcome: Result<T, Failure>) -> Result<Option<T>, Failure> {
 }
 
 #[async_trait]
-impl Objects for Bucket {
+impl ObjectStorage for Bucket {
     async fn put(&self, name: &str, pieces: Vec<Bytes>) -> Result {
         self.run(name, async |store, path| {
             if pieces.iter().map(Bytes::len).sum::<usize>() <= PIECE {

@@ -5,7 +5,7 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use tejo_core::spread::Chain;
+use tejo_core::spread::OperatorChain;
 
 use crate::membership::Member;
 
@@ -21,7 +21,7 @@ fn has(member: &Member, label: &str) -> bool {
     member.name == label || member.labels.iter().any(|own| own == label)
 }
 
-fn unplaceable(chain: &Chain, candidates: &[Candidate<'_>]) -> String {
+fn unplaceable(chain: &OperatorChain, candidates: &[Candidate<'_>]) -> String {
     let Some((operator, label)) = &chain.pin else { return "no node can take actors".to_owned() };
     let describe = |Candidate { member, .. }: &Candidate<'_>| match &member.labels[..] {
         [] => format!("`{}`", member.name),
@@ -34,7 +34,10 @@ fn unplaceable(chain: &Chain, candidates: &[Candidate<'_>]) -> String {
     )
 }
 
-pub(crate) fn place<'a>(chains: &[Chain], candidates: &[Candidate<'a>]) -> Result<Vec<Vec<&'a Member>>, String> {
+pub(crate) fn place<'a>(
+    chains: &[OperatorChain],
+    candidates: &[Candidate<'a>],
+) -> Result<Vec<Vec<&'a Member>>, String> {
     // Single actors, such as sources and sinks, go apart, unless there are no others: then nothing need cross the network.
     let is_wide = chains.iter().any(|chain| chain.width > 1);
     let mut groups = BTreeMap::<_, Vec<_>>::new();
@@ -76,7 +79,7 @@ mod tests {
 
     /// Each node is its name, its cores, and the actors that it has. The one named `c` has the label `disk`.
     fn names(chains: &[(usize, Option<&str>)], nodes: &[(&str, usize, usize)]) -> Result<Vec<String>, String> {
-        let chain = |&(width, label): &(usize, Option<&str>)| Chain {
+        let chain = |&(width, label): &(usize, Option<&str>)| OperatorChain {
             length: 2,
             width,
             pin: label.map(|label| ("in".into(), label.into())),

@@ -5,7 +5,7 @@ use std::{io, sync::Arc};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tejo_core::{
-    spread::{Seat, run_share},
+    spread::{WorkerAssignment, run_worker},
     unblock,
 };
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
@@ -57,12 +57,12 @@ impl Inner {
         let party = parties.iter().position(|party| party.since == state.since());
         let (party, build) = party.zip(self.build.get().cloned()).ok_or_else(|| invalid("it enlisted another node"))?;
         let (sender, inbox) = unbounded_channel();
-        let seat = Seat {
-            party,
-            lines: parties.iter().map(|party| self.link(state, party).line(Kind::ToShare, address)).collect(),
+        let seat = WorkerAssignment {
+            worker: party,
+            connections: parties.iter().map(|party| self.link(state, party).line(Kind::ToShare, address)).collect(),
             leader: self.link(state, &leader).line(Kind::ToLeader, address),
             inbox,
-            vault: self.vault(None),
+            storage: self.vault(None),
         };
         state.shares.insert(
             address,
@@ -71,7 +71,7 @@ impl Inner {
         state.running_shares += 1;
         let node = self.clone();
         tokio::task::spawn_local(async move {
-            run_share(unblock(move || build(&job)).await, seat).await;
+            run_worker(unblock(move || build(&job)).await, seat).await;
             node.state.lock().running_shares -= 1;
         });
         Ok(())

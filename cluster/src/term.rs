@@ -6,7 +6,9 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use tejo_core::{
     Error, Result,
-    spread::{Fleet, Heard, NodeStatus, Question, Reading, Register, Term, Vault},
+    spread::{
+        ClusterEvent, ClusterStorage, LeaderTerm, MetadataEntry, MetadataStore, NodeStatus, RpcRequest, Scheduler,
+    },
 };
 use tokio::{
     sync::{
@@ -41,7 +43,7 @@ pub(crate) struct Reign {
     term: Option<Arc<Office>>,
     /// It has no permits, and is closed at the end.
     pub(crate) end: Arc<Semaphore>,
-    questions: UnboundedSender<Question>,
+    questions: UnboundedSender<RpcRequest>,
     pub(crate) subjects: BTreeMap<u64, Subject>,
     /// By deployment.
     pub(crate) crews: BTreeMap<u64, Crew>,
@@ -71,7 +73,7 @@ pub(crate) fn name_of(members: &[Member], since: u64) -> &str {
 }
 
 impl Reign {
-    pub(crate) fn ask(&self, question: Question) {
+    pub(crate) fn ask(&self, question: RpcRequest) {
         if self.term.is_none() {
             let _ = self.questions.send(question);
         }
@@ -84,7 +86,7 @@ impl Reign {
                 subject.status = frame.value()?;
                 subject.heard_since.get_or_insert_with(Instant::now);
             }
-            (Kind::ToLeader, Some(crew)) => crew.tell(Heard::Message(frame.body.clone())),
+            (Kind::ToLeader, Some(crew)) => crew.tell(ClusterEvent::Message(frame.body.clone())),
             (Kind::Blame, Some(crew)) if !crew.is_lost => {
                 let Blame { lost, why } = frame.value()?;
                 let what = format!("node `{}` lost node `{}`: {why}", name_of(members, from), name_of(members, lost));
@@ -161,14 +163,17 @@ impl Inner {
     }
 
     /// Only with the leader's entry can heads be changed.
-    pub(crate) fn vault(self: &Arc<Self>, leader: Option<Member>) -> Vault {
-        Vault { objects: self.objects.clone(), register: Arc::new(Heads(self.clone(), leader.unwrap_or_default())) }
+    pub(crate) fn vault(self: &Arc<Self>, leader: Option<Member>) -> ClusterStorage {
+        ClusterStorage {
+            objects: self.objects.clone(),
+            metadata: Arc::new(Heads(self.clone(), leader.unwrap_or_default())),
+        }
     }
 
-    async fn read(&self, key: &str) -> Result<Reading> {
+    async fn read(&self, key: &str) -> Result<MetadataEntry> {
         let mut found = persist(|| self.directory.get(key, Scope::One)).await?;
         let entry = found.entries.pop();
-        Ok(Reading {
+        Ok(MetadataEntry {
             version: entry.as_ref().map_or(0, |entry| entry.changed),
             value: entry.map(|entry| entry.value),
             clock: found.revision,
@@ -198,8 +203,8 @@ fn deposed() -> Error {
 struct Heads(Arc<Inner>, Member);
 
 #[async_trait]
-impl Register for Heads {
-    async fn read(&self, pipeline: &str) -> Result<Reading> {
+impl MetadataStore for Heads {
+    async fn read(&self, pipeline: &str) -> Result<MetadataEntry> {
         self.0.read(&format!("{HEADS}{pipeline}")).await
     }
 
@@ -213,12 +218,12 @@ struct Office {
     node: Arc<Inner>,
     me: Member,
     end: Arc<Semaphore>,
-    asked: Mutex<UnboundedReceiver<Question>>,
+    asked: Mutex<UnboundedReceiver<RpcRequest>>,
 }
 
 #[async_trait]
-impl Term for Office {
-    fn vault(&self) -> Vault {
+impl LeaderTerm for Office {
+    fn storage(&self) -> ClusterStorage {
         self.node.vault(Some(self.me.clone()))
     }
 
@@ -227,7 +232,7 @@ impl Term for Office {
         Ok(found.entries.into_iter().map(|entry| (entry.key.replacen(DEFINITIONS, "", 1), entry.value)).collect())
     }
 
-    async fn define(&self, pipeline: &str, definition: Bytes) -> Result {
+    async fn store_definition(&self, pipeline: &str, definition: Bytes) -> Result {
         // The lease may outlast the term, and a pipeline that ended with the term has not failed.
         if self.end.is_closed() {
             return Err(deposed());
@@ -237,7 +242,7 @@ impl Term for Office {
         self.node.swap(&self.me, key, version, definition).await.map(drop)
     }
 
-    async fn undefine(&self, pipeline: &str) -> Result {
+    async fn delete_definition(&self, pipeline: &str) -> Result {
         let key = format!("{DEFINITIONS}{pipeline}");
         let version = self.node.read(&key).await?.version;
         let changes = [key.clone(), format!("{HEADS}{pipeline}")].map(Change::Delete);
@@ -247,7 +252,7 @@ impl Term for Office {
         }
     }
 
-    fn fleet(&self, job: Bytes) -> Arc<dyn Fleet> {
+    fn scheduler(&self, job: Bytes) -> Arc<dyn Scheduler> {
         Arc::new(JobFleet::new(self.node.clone(), self.me.clone(), self.end.clone(), job))
     }
 
@@ -271,7 +276,7 @@ impl Term for Office {
         state.members.iter().map(describe).collect()
     }
 
-    async fn question(&self) -> Option<Question> {
+    async fn next_request(&self) -> Option<RpcRequest> {
         self.asked.lock().await.recv().await
     }
 

@@ -4,7 +4,7 @@ use std::any::Any;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Data, Error, Result, channel::Glimpse, compact};
+use crate::{Data, Error, Result, channel::RecordSample, compact};
 
 /// What Tejo knows about a record besides its value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -160,7 +160,7 @@ trait Erased: Any + Send {
     fn is_packed(&self) -> bool;
     fn scatter(self: Box<Self>, targets: &[u32], parts: usize) -> Vec<Option<AnyBatch>>;
     fn first(&self) -> Option<(serde_json::Value, Stamp)>;
-    fn glimpses(&self, most: usize) -> Vec<Glimpse>;
+    fn glimpses(&self, most: usize) -> Vec<RecordSample>;
 }
 
 impl<T: Data> Erased for Batch<T> {
@@ -200,8 +200,8 @@ impl<T: Data> Erased for Batch<T> {
         Some((crate::dead_letter::to_json(self.records.first()?), *self.stamps.first()?))
     }
 
-    fn glimpses(&self, most: usize) -> Vec<Glimpse> {
-        self.records.iter().take(most).map(Glimpse::of).collect()
+    fn glimpses(&self, most: usize) -> Vec<RecordSample> {
+        self.records.iter().take(most).map(RecordSample::of).collect()
     }
 }
 
@@ -267,7 +267,7 @@ impl AnyBatch {
         self.scatter(&targets, count.div_ceil(size)).into_iter().flatten().collect()
     }
 
-    pub(crate) fn glimpses(&self, most: usize) -> Vec<Glimpse> {
+    pub(crate) fn glimpses(&self, most: usize) -> Vec<RecordSample> {
         self.0.glimpses(most)
     }
 

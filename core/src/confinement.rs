@@ -14,7 +14,7 @@ use crate::{Error, Result};
 /// whichever thread parsed that. An endpoint that is itself parsed during `apply` is checked at once, so that a mistake is
 /// reported under its parameter's name, and its relative paths are taken from the root.
 #[derive(Debug)]
-pub struct Confinement {
+pub struct Sandbox {
     root: PathBuf,
     /// Out of bounds even if they are below the root.
     private: Vec<PathBuf>,
@@ -22,7 +22,7 @@ pub struct Confinement {
 }
 
 thread_local! {
-    static CURRENT: RefCell<Option<Arc<Confinement>>> = const { RefCell::new(None) };
+    static CURRENT: RefCell<Option<Arc<Sandbox>>> = const { RefCell::new(None) };
 }
 
 /// The real path of something that may not exist yet, unless it is behind a link that leads nowhere.
@@ -34,7 +34,7 @@ pub fn real_path(path: &Path) -> Option<PathBuf> {
     Some(real)
 }
 
-impl Confinement {
+impl Sandbox {
     /// All folders must exist. Each of `hosts` is `HOST`, `HOST:PORT` or `*.DOMAIN`; with none, all may be reached.
     pub fn new(root: &Path, private: &[PathBuf], hosts: Vec<String>) -> Result<Arc<Self>> {
         let real = |path: &Path| path.canonicalize().map_err(|cause| Error::file("open", path, &cause));
@@ -51,7 +51,7 @@ impl Confinement {
     /// Runs `work` under it. serde has no way to hand it to an endpoint, so it is set for the thread.
     pub fn apply<R>(self: &Arc<Self>, work: impl FnOnce() -> R) -> R {
         struct Restore {
-            outer: Option<Arc<Confinement>>,
+            outer: Option<Arc<Sandbox>>,
         }
         impl Drop for Restore {
             fn drop(&mut self) {
@@ -93,7 +93,7 @@ impl Confinement {
     }
 
     /// Whether the host is on the list, as opposed to there being no list.
-    pub fn names(&self, host: &str, port: u16) -> bool {
+    pub fn allows_by_name(&self, host: &str, port: u16) -> bool {
         let host = host.to_ascii_lowercase();
         self.hosts.iter().map(|allowed| allowed.to_ascii_lowercase()).any(|allowed| {
             let allowed = allowed.strip_suffix(&format!(":{port}")).unwrap_or(&allowed);
@@ -103,7 +103,7 @@ impl Confinement {
 
     /// Fails if there is a list of hosts and this one is not on it.
     pub fn check_host(&self, host: &str, port: u16) -> Result {
-        match self.hosts.is_empty() || self.names(host, port) {
+        match self.hosts.is_empty() || self.allows_by_name(host, port) {
             true => Ok(()),
             false => Err(Error::usage(format!(
                 "this server may not reach {host}:{port}; its operator can add `--allow-host`"

@@ -43,18 +43,20 @@ pub use time::{EventTime, Span, Timestamp};
 pub mod engine {
     pub use crate::{
         batch::{AnyBatch, Batch, Stamp, sample},
-        channel::{Barrier, Glimpse, Output, Turn},
-        confinement::{Confinement, real_path},
-        connect::{Inlet, Parcel, push_packed, relies_on_file},
+        channel::{Barrier, Output, RecordSample, Sequence},
+        confinement::{Sandbox, real_path},
+        connect::{IngestQueue, IngestRequest, push_packed, relies_on_file},
         data::{decode, encode, key_group, size_of_encoded},
         dead_letter::Resend,
-        graph::{Node, Site, Spec, Wiring, check_name, route_by_stamped_key},
+        graph::{GraphBuilder, OperatorBuilder, OperatorSpec, StreamExt, check_name, route_by_stamped_key},
         metrics::{Durations, Latencies},
-        runtime::{Commons, Context, Monitor, Operator, Request, Setup, catch_async, catch_panic, hung_actor},
-        screening::Screening,
+        runtime::{
+            Context, Monitor, Operator, OperatorCoordinator, Request, Setup, catch_async, catch_panic, hung_actor,
+        },
+        screening::InputValidator,
         settings::Frontend,
-        state::{Depot, Lease, Mark, Restored, Snapshot, added_field, disk},
-        time::{Conventions, DateOrder, END_OF_TIME, NO_TIME, whole_millis},
+        state::{FileFingerprint, FileRef, Restored, Snapshot, StateFiles, added_field, disk},
+        time::{DateOrder, END_OF_TIME, NO_TIME, TimeParseOptions, whole_millis},
     };
 }
 
@@ -63,8 +65,11 @@ pub mod spread {
     #[cfg(feature = "testkit")]
     pub use crate::runtime::read_message;
     pub use crate::{
-        membership::{Build, Cluster, NodeStatus, Question, Term, Usage},
-        runtime::{Chain, Demand, Enlisted, Fleet, Heard, Line, MAX_MESSAGE, Seat, run_share},
-        state::{Archive, Objects, Reading, Register, Vault},
+        membership::{BuildPipeline, Cluster, LeaderTerm, NodeStatus, RpcRequest, Usage},
+        runtime::{
+            Allocation, ClusterEvent, Connection, MAX_MESSAGE, OperatorChain, ResourceRequest, Scheduler,
+            WorkerAssignment, run_worker,
+        },
+        state::{CheckpointStore, ClusterStorage, MetadataEntry, MetadataStore, ObjectStorage},
     };
 }

@@ -7,13 +7,13 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
-use crate::{Pipeline, Result, runtime::Fleet, state::Vault};
+use crate::{Pipeline, Result, runtime::Scheduler, state::ClusterStorage};
 
-/// Builds the pipeline of a job, which is in whatever form the server gave to [`Term::fleet`].
-pub type Build = Arc<dyn Fn(&[u8]) -> Result<Pipeline> + Send + Sync>;
+/// Builds the pipeline of a job, which is in whatever form the server gave to [`LeaderTerm::fleet`].
+pub type BuildPipeline = Arc<dyn Fn(&[u8]) -> Result<Pipeline> + Send + Sync>;
 
 /// A request from another node, and where its answer goes.
-pub type Question = (Bytes, oneshot::Sender<Bytes>);
+pub type RpcRequest = (Bytes, oneshot::Sender<Bytes>);
 
 /// This node's place in a cluster.
 #[async_trait]
@@ -22,16 +22,16 @@ pub trait Cluster: Send + Sync {
     fn name(&self) -> &str;
 
     /// Joins, and from then on runs the shares that it is given.
-    async fn join(&self, build: Build) -> Result;
+    async fn join(&self, build: BuildPipeline) -> Result;
 
     /// Waits until this node leads.
-    async fn next_term(&self) -> Arc<dyn Term>;
+    async fn next_term(&self) -> Arc<dyn LeaderTerm>;
 
     /// The name of the leader, if this node knows of one.
     fn leader(&self) -> Option<String>;
 
     /// Has the leader answer. After a retryable error it was not asked. After an interruption that is not known.
-    async fn ask(&self, question: Bytes) -> Result<Bytes>;
+    async fn ask_leader(&self, question: Bytes) -> Result<Bytes>;
 
     /// For the leader to show.
     fn report(&self, usage: Usage);
@@ -48,27 +48,27 @@ pub trait Cluster: Send + Sync {
 
 /// The time during which this node leads. Its changes fail once that is over.
 #[async_trait]
-pub trait Term: Send + Sync {
+pub trait LeaderTerm: Send + Sync {
     /// Where pipelines' state is kept.
-    fn vault(&self) -> Vault;
+    fn storage(&self) -> ClusterStorage;
 
     /// All pipelines' definitions, by name.
     async fn definitions(&self) -> Result<Vec<(String, Bytes)>>;
 
     /// Stores one.
-    async fn define(&self, pipeline: &str, definition: Bytes) -> Result;
+    async fn store_definition(&self, pipeline: &str, definition: Bytes) -> Result;
 
     /// Deletes one, with its head.
-    async fn undefine(&self, pipeline: &str) -> Result;
+    async fn delete_definition(&self, pipeline: &str) -> Result;
 
     /// The nodes for one run of a job.
-    fn fleet(&self, job: Bytes) -> Arc<dyn Fleet>;
+    fn scheduler(&self, job: Bytes) -> Arc<dyn Scheduler>;
 
     /// All members, the oldest first.
     fn nodes(&self) -> Vec<NodeStatus>;
 
     /// The next request from another node, or `None` once the term is over.
-    async fn question(&self) -> Option<Question>;
+    async fn next_request(&self) -> Option<RpcRequest>;
 
     /// Waits until it is over.
     async fn end(&self);

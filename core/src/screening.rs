@@ -11,7 +11,7 @@ use crate::{
     Error, Result,
     batch::Stamp,
     graph::Role,
-    runtime::{Commons, Context, Setup},
+    runtime::{Context, OperatorCoordinator, Setup},
     state::{Restored, Snapshot},
 };
 
@@ -19,8 +19,8 @@ use crate::{
 const LIMIT: u64 = 100;
 
 /// Watches the first records of a source across all instances of an operator, in the source's order.
-pub struct Screening {
-    commons: Commons,
+pub struct InputValidator {
+    commons: OperatorCoordinator,
     policy: Policy,
     turn: Tally,
     ever_passed: bool,
@@ -62,7 +62,7 @@ pub(crate) struct Tally {
     passed: bool,
 }
 
-impl Screening {
+impl InputValidator {
     /// For an operator that takes its source's turns and has incidental state.
     pub fn new(setup: &Setup) -> Self {
         let source = setup.first_source();
@@ -73,7 +73,7 @@ impl Screening {
             }
             _ => Policy::Fail,
         };
-        Self { commons: setup.commons(), policy, turn: Tally::default(), ever_passed: false }
+        Self { commons: setup.coordinator(), policy, turn: Tally::default(), ever_passed: false }
     }
 
     /// A record was usable.
@@ -99,7 +99,7 @@ impl Screening {
     }
 
     /// Fails if the source's first records have now all failed.
-    pub async fn end_turn(&mut self, turn: u64) -> Result {
+    pub async fn end_sequence(&mut self, turn: u64) -> Result {
         let tally = std::mem::take(&mut self.turn);
         if self.commons.here.is_screened.load(Relaxed) {
             return Ok(());

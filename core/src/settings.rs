@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::PathBuf, sync::Arc, time::Duration};
 
-use crate::{Size, confinement::Confinement, connect::Inlet, dead_letter::Resend};
+use crate::{Size, confinement::Sandbox, connect::IngestQueue, dead_letter::Resend};
 
 /// A pipeline's settings, as its builder methods leave them.
 #[derive(Clone, Debug)]
@@ -12,8 +12,8 @@ pub(crate) struct Settings {
     pub(crate) rate: Option<f64>,
     pub(crate) burst: Option<usize>,
     pub(crate) input_options: Vec<(String, String)>,
-    pub(crate) inlets: BTreeMap<String, Inlet>,
-    pub(crate) confinement: Option<Arc<Confinement>>,
+    pub(crate) inlets: BTreeMap<String, IngestQueue>,
+    pub(crate) confinement: Option<Arc<Sandbox>>,
     /// Whether a connector that fails at the first start is tried again.
     pub(crate) patient: bool,
     pub(crate) max_future: Duration,
@@ -63,7 +63,7 @@ impl Default for Settings {
             burst: None,
             input_options: Vec::new(),
             inlets: BTreeMap::new(),
-            confinement: Confinement::current(),
+            confinement: Sandbox::current(),
             patient: false,
             max_future: Duration::from_secs(24 * 3600),
             idle_timeout: None,

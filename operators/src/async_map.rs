@@ -12,7 +12,7 @@ use std::{
 use async_trait::async_trait;
 use tejo_core::{
     Balance, Data, Error, Result, Routing, Span, Stream,
-    engine::{AnyBatch, Context, Operator, Output, Setup, Spec, Stamp, Wiring, catch_async},
+    engine::{AnyBatch, Context, Operator, OperatorSpec, Output, Setup, Stamp, StreamExt, catch_async},
     unblock,
 };
 use tokio::task::JoinSet;
@@ -118,7 +118,7 @@ impl<T: Data> AsyncMap<T> for Stream<T> {
         F: Future<Output = Result<U, E>> + 'static,
     {
         let call = Arc::new(call);
-        let node = self.then(Spec::new("map_async").one_by_default(), move |setup| {
+        let node = self.then(OperatorSpec::new("map_async").one_by_default(), move |setup| {
             let (calls, waiting, watermarks) = Default::default();
             Ok(Caller {
                 call: call.clone(),
@@ -138,7 +138,7 @@ impl<T: Data> AsyncMap<T> for Stream<T> {
         let f = Arc::new(f);
         let on_demand = self.route(Routing::balanced(Balance::Demand).batch_size(1).keep_order());
         let make = move |setup: &Setup| Ok(Worker { f: f.clone(), out: setup.output(0), input: PhantomData });
-        on_demand.then(Spec::new("parallel_map"), make).output("out")
+        on_demand.then(OperatorSpec::new("parallel_map"), make).output("out")
     }
 }
 
@@ -266,7 +266,7 @@ where
         }
     }
 
-    async fn settle(&mut self, cx: &Context) -> Result {
+    async fn finish_pending(&mut self, cx: &Context) -> Result {
         self.drain_to(0, cx).await
     }
 }

@@ -5,7 +5,7 @@ use std::{marker::PhantomData, sync::Arc};
 use async_trait::async_trait;
 use tejo_core::{
     Data, Result, Routing, Stream,
-    engine::{AnyBatch, Context, Operator, Output, Restored, Snapshot, Spec, Wiring},
+    engine::{AnyBatch, Context, Operator, OperatorSpec, Output, Restored, Snapshot, StreamExt},
 };
 
 /// Applies rules that change while the pipeline runs.
@@ -50,7 +50,7 @@ impl<T: Data> Broadcast<T> for Stream<T> {
         apply: impl Fn(&S, T) -> I + Send + Sync + 'static,
     ) -> Stream<I::Item> {
         let functions = Arc::new((update, apply));
-        let node = self.then(Spec::new("broadcast").id(id).state::<S>("state"), move |setup| {
+        let node = self.then(OperatorSpec::new("broadcast").id(id).state::<S>("state"), move |setup| {
             Ok(Ruled { functions: functions.clone(), state: S::default(), out: setup.output(0), inputs: PhantomData })
         });
         node.connect_without_time(1, updates.route(Routing::broadcast().priority(1)));

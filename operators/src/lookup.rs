@@ -14,10 +14,10 @@ use std::{
 
 use async_trait::async_trait;
 use dashmap::DashMap;
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{StreamExt as _, TryStreamExt, stream};
 use tejo_core::{
     Data, Key, Result, Stream,
-    engine::{AnyBatch, Confinement, Context, END_OF_TIME, Operator, Output, Spec, Wiring},
+    engine::{AnyBatch, Context, END_OF_TIME, Operator, OperatorSpec, Output, Sandbox, StreamExt},
 };
 
 /// How many of a batch's missing keys are asked for at once.
@@ -145,9 +145,9 @@ impl<T: Data> Enrich<T> for Stream<T> {
         key: impl Fn(&T) -> L::Key + Send + Sync + 'static,
         join: impl Fn(T, Option<&L::Value>) -> U + Send + Sync + 'static,
     ) -> Stream<U> {
-        let spec = Spec::new("lookup").id(id).in_order().reads(table.lookup.files());
+        let spec = OperatorSpec::new("lookup").id(id).in_order().reads(table.lookup.files());
         let shared = Arc::new((table, key, join));
-        let confinement = self.site().confinement();
+        let confinement = self.graph().sandbox();
         let node = self.then(spec, move |setup| {
             Ok(Joiner {
                 shared: shared.clone(),
@@ -163,14 +163,14 @@ impl<T: Data> Enrich<T> for Stream<T> {
 
 struct Joiner<T, U, L: Lookup, K, J> {
     shared: Arc<(Cached<L>, K, J)>,
-    confinement: Option<Arc<Confinement>>,
+    confinement: Option<Arc<Sandbox>>,
     opens: bool,
     out: Output<U>,
     input: PhantomData<fn(T)>,
 }
 
 /// Runs a lookup's future under the pipeline's confinement, if it has one. The lookup's endpoints are hidden inside it.
-async fn confined<R>(confinement: Option<&Arc<Confinement>>, work: impl Future<Output = R>) -> R {
+async fn confined<R>(confinement: Option<&Arc<Sandbox>>, work: impl Future<Output = R>) -> R {
     let Some(confinement) = confinement else { return work.await };
     let mut work = pin!(work);
     poll_fn(|task| confinement.apply(|| work.as_mut().poll(task))).await

@@ -5,7 +5,7 @@ use std::{marker::PhantomData, sync::Arc};
 use async_trait::async_trait;
 use tejo_core::{
     Data, Result, Stream,
-    engine::{AnyBatch, Context, Operator, Output, Spec, Wiring},
+    engine::{AnyBatch, Context, Operator, OperatorSpec, Output, StreamExt},
 };
 
 use crate::Either;
@@ -92,7 +92,7 @@ impl<T: Data> Split<T> for Stream<T> {
         choose: impl Fn(&T) -> &str + Send + Sync + 'static,
     ) -> [Self; N] {
         let choose = Arc::new(choose);
-        let node = self.then(Spec::new("branch").in_order(), move |setup| {
+        let node = self.then(OperatorSpec::new("branch").in_order(), move |setup| {
             Ok(Branch {
                 choose: choose.clone(),
                 ways: (0..N).map(|port| (names[port], setup.output::<T>(port))).collect(),
@@ -115,7 +115,7 @@ fn fork<T: Data, L: Data, R: Data>(
     choose: impl Fn(T) -> Either<L, R> + Send + Sync + 'static,
 ) -> (Stream<L>, Stream<R>) {
     let choose = Arc::new(choose);
-    let node = stream.then(Spec::new(kind).in_order(), move |setup| {
+    let node = stream.then(OperatorSpec::new(kind).in_order(), move |setup| {
         Ok(Fork { choose: choose.clone(), left: setup.output(0), right: setup.output(1), input: PhantomData })
     });
     (node.output(left), node.output(right))

@@ -5,7 +5,7 @@ use std::{fmt::Display, marker::PhantomData, sync::Arc};
 use async_trait::async_trait;
 use tejo_core::{
     Data, Result, Stream,
-    engine::{AnyBatch, Context, Operator, Output, Spec, Stamp, Wiring},
+    engine::{AnyBatch, Context, Operator, OperatorSpec, Output, Stamp, StreamExt},
 };
 
 /// Stateless steps. They run on all cores, and keep the order of a source's records.
@@ -151,7 +151,7 @@ fn each<T: Data, I: IntoIterator<Item: Data> + 'static>(
 ) -> Stream<I::Item> {
     let f = Arc::new(f);
     stream
-        .then(Spec::new(kind).in_order(), move |setup| {
+        .then(OperatorSpec::new(kind).in_order(), move |setup| {
             Ok(Each { f: f.clone(), out: setup.output(0), input: PhantomData })
         })
         .output("out")

@@ -2,7 +2,7 @@
 
 use clap::ArgMatches;
 use serde_json::{Map, Value, json};
-use tejo_core::engine::{Frontend, Site};
+use tejo_core::engine::{Frontend, GraphBuilder};
 use tejo_web::{AppSchema, Apps, Job, Launch, Refusal, did_you_mean};
 
 use super::{
@@ -104,9 +104,9 @@ impl Apps for Catalogue {
                 |name: std::path::PathBuf| name.to_str().filter(|name| *name != job.name).and_then(launch.state_dir_of);
             options.replay = options.replay.take().map(|name| other(name).ok_or_else(missing)).transpose()?;
             let pipeline = options.pipeline(&job.name);
-            Site::of(&pipeline).set_frontend(Frontend::Server);
+            GraphBuilder::of(&pipeline).set_frontend(Frontend::Server);
             if launch.state_dir.is_none() {
-                Site::of(&pipeline).be_clustered();
+                GraphBuilder::of(&pipeline).set_clustered();
             }
             build(&pipeline).map_err(|mistake| refusal(None, mistake)).map(|()| (pipeline, options))
         })?;

@@ -6,7 +6,7 @@ use clap::{ArgMatches, Command};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tejo_cluster::Settings;
-use tejo_web::Premises;
+use tejo_web::ServerConfig;
 
 use super::{
     flags::{Flags, given},
@@ -55,7 +55,7 @@ fn plain_store(store: String) -> Result<String> {
 }
 
 impl Membership {
-    pub(super) fn add_to(self, mut premises: Premises) -> Result<Premises> {
+    pub(super) fn add_to(self, mut premises: ServerConfig) -> Result<ServerConfig> {
         let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
         let Some(etcd) = self.cluster.or_else(|| variable("TEJO_CLUSTER")) else {
             let texts = [&self.store, &self.node, &self.node_listen, &self.advertise];

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tejo_core::engine::{Frontend, Site};
+use tejo_core::engine::{Frontend, GraphBuilder};
 
 use super::flags::Flags;
 use crate::{
@@ -170,7 +170,7 @@ impl RunOptions {
         pipeline = set(pipeline, self.reset_state.iter().map(String::as_str), Pipeline::reset_state);
         pipeline = set(pipeline, self.stop_timeout.map(Span::into), Pipeline::stop_timeout);
         pipeline = set(pipeline, self.hang_timeout.map(Span::into), Pipeline::hang_timeout);
-        Site::of(&pipeline).set_frontend(Frontend::CommandLine);
+        GraphBuilder::of(&pipeline).set_frontend(Frontend::CommandLine);
         pipeline = set(pipeline, &self.pin, |pipeline, Pin(id, label)| pipeline.pin(id, label));
         let follow = self.follow.then(|| "true".to_owned());
         let inputs = ["follow", "dates", "time_zone", "epoch", "decimal"].into_iter();

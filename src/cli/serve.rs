@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tejo_web::Premises;
+use tejo_web::ServerConfig;
 
 use super::{catalogue::Catalogue, run::signals::StopSignals, tell};
 use crate::{Error, Result, web::Server};
@@ -71,14 +71,14 @@ pub(super) fn with_tokens(server: Server, [full, read]: [Option<&Path>; 2]) -> R
 }
 
 impl Serve {
-    pub(super) fn premises(&self) -> Premises {
+    pub(super) fn premises(&self) -> ServerConfig {
         let state_dir = self.state_dir.clone();
         let root = self.root.clone();
         let hosts = self.allow_host.clone();
-        Premises { state_dir, root, private: Vec::new(), hosts, cluster: None }
+        ServerConfig { state_dir, root, private: Vec::new(), hosts, cluster: None }
     }
 
-    pub(super) fn run(self, catalogue: Catalogue, premises: Premises) -> Result {
+    pub(super) fn run(self, catalogue: Catalogue, premises: ServerConfig) -> Result {
         let server =
             self.host_name.iter().fold(Server::new().listen(&self.listen), |server, name| server.host_name(name));
         let server = match (self.tls_cert, self.tls_key) {

@@ -5,7 +5,7 @@ use std::{path::Path, sync::Arc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use tejo_core::{Pipeline, engine::Confinement};
+use tejo_core::{Pipeline, engine::Sandbox};
 
 /// Channels grow with the square of this, and each is looked at every second.
 pub(crate) const MAX_PARALLELISM: usize = 128;
@@ -54,7 +54,7 @@ pub struct Refusal {
 /// What the server decides for a pipeline.
 pub struct Launch<'a> {
     /// Holds for all that the job names.
-    pub confinement: &'a Arc<Confinement>,
+    pub confinement: &'a Arc<Sandbox>,
     /// Its state folder, or `None` in a cluster, which keeps state and dead letters in its store.
     pub state_dir: Option<&'a Path>,
     /// The state folder of the pipeline with another name, if there is one.

@@ -12,7 +12,7 @@ use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tejo_core::{
     Result,
-    spread::{Cluster, NodeStatus, Term, Usage},
+    spread::{Cluster, LeaderTerm, NodeStatus, Usage},
 };
 use tokio::sync::{Semaphore, watch};
 
@@ -108,7 +108,7 @@ impl Front {
         Ok(())
     }
 
-    async fn lead(self: &Arc<Self>, term: Arc<dyn Term>, workshop: &Arc<Workshop>, name: &str) {
+    async fn lead(self: &Arc<Self>, term: Arc<dyn LeaderTerm>, workshop: &Arc<Workshop>, name: &str) {
         let registry =
             Arc::new(Registry::new(Some((workshop.clone(), Shelf::Cluster(term.clone()))), self.news.clone()));
         loop {

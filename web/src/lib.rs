@@ -24,4 +24,4 @@ pub use apps::{AppSchema, Apps, Job, Launch, Refusal, did_you_mean};
 pub use client::Client;
 pub use server::{Server, Serving, show};
 pub use views::{PipelineView, Status};
-pub use workshop::Premises;
+pub use workshop::ServerConfig;

@@ -25,8 +25,8 @@ use parking_lot::Mutex;
 pub(crate) use restart::StateChanges;
 use tejo_core::{
     Blueprint, Handle, Pipeline, Result, State, Timestamp,
-    engine::{Monitor, Site, check_name},
-    spread::{Archive, Demand},
+    engine::{GraphBuilder, Monitor, check_name},
+    spread::{CheckpointStore, ResourceRequest},
     unblock,
 };
 use tokio::sync::{OwnedMutexGuard, watch};
@@ -129,8 +129,8 @@ impl Entry {
         }
     }
 
-    pub(crate) fn archive(&self) -> Option<Arc<Archive>> {
-        if let Home::Vault(vault) = &self.home { Some(Archive::of(vault, &self.name)) } else { None }
+    pub(crate) fn archive(&self) -> Option<Arc<CheckpointStore>> {
+        if let Home::Vault(vault) = &self.home { Some(CheckpointStore::of(vault, &self.name)) } else { None }
     }
 
     fn definition(&self) -> Answer<Definition> {
@@ -185,7 +185,7 @@ impl Registry {
         unblock(move || {
             let blueprint = workshop.plan(&job)?;
             if let Some(fleet) = fleet {
-                let placed = fleet.check(&Demand::of_pipeline(workshop.build(&job)?)?);
+                let placed = fleet.check(&ResourceRequest::of_pipeline(workshop.build(&job)?)?);
                 let is_pinned = job.params.contains_key("pin");
                 placed.map_err(
                     |why| if is_pinned { Problem::invalid("params.pin", why) } else { Problem::conflict(why) },
@@ -246,7 +246,8 @@ impl Registry {
             self.entries.lock().insert(name, entry.clone());
             if let Some(definition) = definition.filter(|definition| definition.state == Status::Running) {
                 // After a power cut, its brokers may take longer to come up than the server.
-                let patient = workshop.build(&definition.job).inspect(|pipeline| Site::of(pipeline).be_patient());
+                let patient =
+                    workshop.build(&definition.job).inspect(|pipeline| GraphBuilder::of(pipeline).retry_at_start());
                 if let Err(problem) = patient.and_then(|pipeline| self.launch(&entry, pipeline)) {
                     entry.live.lock().fault = Some(problem.detail);
                 }
@@ -263,7 +264,7 @@ impl Registry {
 
     fn launch(self: &Arc<Self>, entry: &Arc<Entry>, pipeline: Pipeline) -> Answer<()> {
         let started = match entry.definition().ok().and_then(|stored| self.shelf()?.fleet(&stored.job)) {
-            Some(fleet) => fleet.lead(pipeline),
+            Some(fleet) => fleet.start(pipeline),
             None => pipeline.start(),
         };
         let handle = started.map_err(|mistake| Problem::invalid("params", mistake))?;

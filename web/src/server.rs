@@ -17,7 +17,7 @@ use futures_util::future::Either;
 use tejo_core::{Error, Handle, Result};
 
 use crate::{
-    Apps, Premises,
+    Apps, ServerConfig,
     front::Front,
     guard::{Guard, HEADERS},
     routes, sampler, tls,
@@ -51,7 +51,7 @@ pub struct Server {
     address: Option<String>,
     guard: Guard,
     tls: Option<(PathBuf, PathBuf)>,
-    apps: Option<(Box<dyn Apps>, Premises)>,
+    apps: Option<(Box<dyn Apps>, ServerConfig)>,
 }
 
 impl Server {
@@ -90,7 +90,7 @@ impl Server {
 
     /// Lets it start apps.
     #[doc(hidden)]
-    pub fn apps(self, apps: impl Apps, premises: Premises) -> Self {
+    pub fn apps(self, apps: impl Apps, premises: ServerConfig) -> Self {
         Self { apps: Some((Box::new(apps), premises)), ..self }
     }
 

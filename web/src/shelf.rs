@@ -4,7 +4,7 @@ use std::{path::PathBuf, sync::Arc};
 
 use tejo_core::{
     Error, Result,
-    spread::{Archive, Fleet, Term, Vault},
+    spread::{CheckpointStore, ClusterStorage, LeaderTerm, Scheduler},
     unblock,
 };
 
@@ -16,7 +16,7 @@ use crate::{
 #[derive(Clone)]
 pub(crate) enum Shelf {
     Disk(Arc<Disk>),
-    Cluster(Arc<dyn Term>),
+    Cluster(Arc<dyn LeaderTerm>),
 }
 
 /// Where one pipeline's state is.
@@ -25,21 +25,21 @@ pub(crate) enum Home {
     Embedded,
     /// In `state` below this folder.
     Folder(PathBuf),
-    Vault(Vault),
+    Vault(ClusterStorage),
 }
 
 impl Shelf {
     pub(crate) fn home_of(&self, name: &str) -> Home {
         match self {
             Self::Disk(disk) => Home::Folder(disk.folder_of(name)),
-            Self::Cluster(term) => Home::Vault(term.vault()),
+            Self::Cluster(term) => Home::Vault(term.storage()),
         }
     }
 
     /// In a cluster, the nodes that can run a job.
-    pub(crate) fn fleet(&self, job: &Job) -> Option<Arc<dyn Fleet>> {
+    pub(crate) fn fleet(&self, job: &Job) -> Option<Arc<dyn Scheduler>> {
         let Self::Cluster(term) = self else { return None };
-        Some(term.fleet(serde_json::to_vec(job).unwrap_or_default().into()))
+        Some(term.scheduler(serde_json::to_vec(job).unwrap_or_default().into()))
     }
 
     /// In a cluster, the cores of the nodes that can take actors.
@@ -63,8 +63,11 @@ impl Shelf {
         match (self.clone(), definition.clone()) {
             (Self::Disk(disk), definition) => unblock(move || disk.save(&definition)).await,
             (Self::Cluster(term), _) => {
-                term.define(&definition.job.name, serde_json::to_vec(definition).map_err(Error::permanent)?.into())
-                    .await
+                term.store_definition(
+                    &definition.job.name,
+                    serde_json::to_vec(definition).map_err(Error::permanent)?.into(),
+                )
+                .await
             }
         }
     }
@@ -73,7 +76,7 @@ impl Shelf {
     pub(crate) async fn make_room(&self, name: &str) -> Result {
         match self {
             Self::Disk(_) => self.remove(name).await,
-            Self::Cluster(term) => Archive::of(&term.vault(), name).open().await,
+            Self::Cluster(term) => CheckpointStore::of(&term.storage(), name).open().await,
         }
     }
 
@@ -81,8 +84,8 @@ impl Shelf {
         match (self.clone(), name.to_owned()) {
             (Self::Disk(disk), name) => unblock(move || disk.remove(&name)).await,
             (Self::Cluster(term), _) => {
-                Archive::of(&term.vault(), name).erase().await?;
-                term.undefine(name).await
+                CheckpointStore::of(&term.storage(), name).erase().await?;
+                term.delete_definition(name).await
             }
         }
     }

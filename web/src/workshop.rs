@@ -4,8 +4,8 @@ use std::{path::PathBuf, sync::Arc};
 
 use tejo_core::{
     Blueprint, Error, Pipeline, Result,
-    engine::{Confinement, catch_panic, check_name, disk},
-    spread::{Build, Cluster},
+    engine::{Sandbox, catch_panic, check_name, disk},
+    spread::{BuildPipeline, Cluster},
 };
 
 use crate::{
@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// Where a server that starts apps works.
-pub struct Premises {
+pub struct ServerConfig {
     /// Where it keeps its pipelines, unless it is in a cluster.
     pub state_dir: PathBuf,
     /// The folder that file endpoints cannot leave.
@@ -33,7 +33,7 @@ pub struct Premises {
 pub(crate) struct Workshop {
     apps: Box<dyn Apps>,
     pub(crate) schemas: Vec<AppSchema>,
-    confinement: Arc<Confinement>,
+    confinement: Arc<Sandbox>,
     /// The real path of the folder that endpoints are relative to.
     pub(crate) root: PathBuf,
     /// `None` in a cluster.
@@ -41,14 +41,14 @@ pub(crate) struct Workshop {
 }
 
 impl Workshop {
-    pub(crate) fn open(apps: Box<dyn Apps>, premises: &Premises) -> Result<Self> {
-        let Premises { state_dir, root, private, hosts, cluster } = premises;
+    pub(crate) fn open(apps: Box<dyn Apps>, premises: &ServerConfig) -> Result<Self> {
+        let ServerConfig { state_dir, root, private, hosts, cluster } = premises;
         let disk = if cluster.is_some() {
             disk::create_folder(state_dir).map(|()| None)
         } else {
             Disk::open(state_dir).map(Some)
         }?;
-        let confinement = Confinement::new(root, &[private, std::slice::from_ref(state_dir)].concat(), hosts.clone())?;
+        let confinement = Sandbox::new(root, &[private, std::slice::from_ref(state_dir)].concat(), hosts.clone())?;
         let root = root.canonicalize().map_err(disk::failed("open", root))?;
         Ok(Self { schemas: apps.schemas(), apps, confinement, root, disk: disk.map(Arc::new) })
     }
@@ -90,7 +90,7 @@ impl Workshop {
     }
 
     /// For the shares that a cluster gives to this node.
-    pub(crate) fn builder(self: Arc<Self>) -> Build {
+    pub(crate) fn builder(self: Arc<Self>) -> BuildPipeline {
         Arc::new(move |job| {
             let job = serde_json::from_slice(job).map_err(|_| Error::permanent("the job has an unknown form"))?;
             self.build(&job).map_err(|problem| Error::permanent(problem.detail))

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use fastrand::Rng;
 use tejo::{Outbox, Result, Sink, SinkContext, Source, SourceStatus, prelude::*};
-use tejo_core::engine::Site;
+use tejo_core::engine::GraphBuilder;
 
 use super::world::{Access, Step, World, ms};
 
@@ -45,7 +45,7 @@ impl Job {
 
     pub(super) fn pipeline(self, access: &Access) -> Pipeline {
         let pipeline = Pipeline::new(NAME).parallelism(self.parallelism);
-        Site::of(&pipeline).be_clustered();
+        GraphBuilder::of(&pipeline).set_clustered();
         let source = |id, is_queue| pipeline.source(id, Numbers { access: access.clone(), is_queue, next: 0 });
         let mut numbers =
             source("queue", true).union(source("log", false)).event_time(|number| time_of(*number), ms(100));

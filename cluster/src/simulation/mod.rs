@@ -23,8 +23,8 @@ use fastrand::Rng;
 use job::Job;
 use tejo_core::{
     State,
-    engine::Site,
-    spread::{Archive, Cluster},
+    engine::GraphBuilder,
+    spread::{CheckpointStore, Cluster},
 };
 use tokio::{
     sync::oneshot,
@@ -57,12 +57,14 @@ async fn serve(node: Arc<Node>, access: Access, job: Job, terminate: oneshot::Re
             let term = node.next_term().await;
             let pipeline = job.pipeline(&access);
             access.note("leads");
-            Site::of(&pipeline).be_patient();
-            let handle = term.fleet(Default::default()).lead(pipeline).unwrap();
+            GraphBuilder::of(&pipeline).retry_at_start();
+            let handle = term.scheduler(Default::default()).start(pipeline).unwrap();
             running.replace(Some(handle.clone()));
             match handle.await {
                 Ok(summary) if summary.state == State::Finished => {
-                    if let Ok((letters, _)) = Archive::of(&term.vault(), job::NAME).letters_before(u64::MAX).await {
+                    if let Ok((letters, _)) =
+                        CheckpointStore::of(&term.storage(), job::NAME).letters_before(u64::MAX).await
+                    {
                         access.world.lock().letters =
                             Some(letters.into_iter().map(|(_, letter)| letter.record).collect());
                     }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, io, ops::Range, time::Duration};
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use tejo_core::{Result, Timestamp, spread::Objects};
+use tejo_core::{Result, Timestamp, spread::ObjectStorage};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, DuplexStream, duplex},
     sync::mpsc::{UnboundedReceiver, unbounded_channel},
@@ -15,7 +15,7 @@ use tokio::{
 use super::world::{Access, Fault, Step, World, ms};
 use crate::{
     directory::{Change, Condition, Directory, Entry, Found, Scope},
-    network::{Connection, Network},
+    network::{ByteStream, Network},
 };
 
 #[derive(Default)]
@@ -136,7 +136,7 @@ let is_head = key.starts_with("heads/");
 }
 
 #[async_trait]
-impl Objects for Access {
+impl ObjectStorage for Access {
     async fn put(&self, name: &str, pieces: Vec<Bytes>) -> Result {
         if name.ends_with(char::is_numeric) {
             self.note(format_args!("has stashed {name}"));
@@ -159,7 +159,7 @@ impl Objects for Access {
     }
 
     async fn written(&self, name: &str) -> Result<Option<Timestamp>> {
-        Ok(Objects::get(self, name, None).await?.map(|_| Timestamp::default()))
+        Ok(ObjectStorage::get(self, name, None).await?.map(|_| Timestamp::default()))
     }
 
     async fn list(&self, folder: &str) -> Result<Vec<String>> {
@@ -209,7 +209,7 @@ impl Access {
 
 #[async_trait]
 impl Network for Socket {
-    async fn dial(&self, address: &str) -> io::Result<Connection> {
+    async fn dial(&self, address: &str) -> io::Result<ByteStream> {
         let access = self.0.clone();
         let other = address.parse::<usize>().unwrap();
         access.travel().await;
@@ -234,8 +234,8 @@ impl Network for Socket {
         Ok(Box::new(ours))
     }
 
-    async fn accept(&self) -> io::Result<BoxFuture<'static, io::Result<Connection>>> {
+    async fn accept(&self) -> io::Result<BoxFuture<'static, io::Result<ByteStream>>> {
         let stream = self.1.lock().await.recv().await.ok_or(io::ErrorKind::NotConnected)?;
-        Ok(Box::pin(async { Ok(Box::new(stream) as Connection) }))
+        Ok(Box::pin(async { Ok(Box::new(stream) as ByteStream) }))
     }
 }

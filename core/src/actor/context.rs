@@ -32,7 +32,7 @@ pub(super) fn undeclared(port: &str) -> Error {
 impl<A: Actor> ActorContext<A> {
     #[inline]
     fn output<T: Data>(&self, port: Port<A, T>) -> Result<&Output<T>> {
-        if self.keeps_order && self.cx.turn().is_none() {
+        if self.keeps_order && self.cx.sequence().is_none() {
             return Err(Error::usage(
                 "it emitted outside a handler, which has no place in the order that `keep_order` keeps",
             ));

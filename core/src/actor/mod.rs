@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 
 use crate::{
     Data, Error, Pipeline, Restarts, Result, Routing, Stream, Timestamp,
-    graph::{Node, Spec},
+    graph::{OperatorBuilder, OperatorSpec},
     runtime::Setup,
 };
 
@@ -148,7 +148,7 @@ pub struct Ports<A> {
 struct Declared {
     name: &'static str,
     record: std::any::TypeId,
-    register: fn(&Node, &str),
+    register: fn(&OperatorBuilder, &str),
     open: fn(&Setup, usize) -> Box<dyn Any>,
 }
 
@@ -168,7 +168,7 @@ impl<A> Ports<A> {
 /// An actor in a graph.
 #[must_use = "an actor's inputs and outputs must be connected"]
 pub struct ActorRef<A: Actor> {
-    node: Node,
+    node: OperatorBuilder,
     id: String,
     ports: Vec<Declared>,
     inputs: Arc<Mutex<Vec<Dispatch<A>>>>,
@@ -177,7 +177,7 @@ pub struct ActorRef<A: Actor> {
 /// An input of an actor, for [`Pipeline::connect`].
 #[must_use = "an input does nothing until it is connected"]
 pub struct Inlet<T> {
-    node: Node,
+    node: OperatorBuilder,
     number: usize,
     records: PhantomData<fn(T)>,
 }
@@ -231,12 +231,14 @@ impl Pipeline {
         A::outputs(&mut ports);
         let ports = ports.declared;
         let inputs = Arc::new(Mutex::new(Vec::new()));
-        let spec = Spec::new("actor").id(id).follows_event_time();
-        let spec = if size_of::<A::State>() == 0 { spec.incidental_state() } else { spec.state::<A::State>("state") };
+        let spec = OperatorSpec::new("actor").id(id).follows_event_time();
+        let spec = if size_of::<A::State>() == 0 { spec.discardable_state() } else { spec.state::<A::State>("state") };
         let node = {
             let ports = ports.clone();
             let inputs = inputs.clone();
-            Node::add(self, spec, move |setup| Ok(ActorOperator::new(make(), inputs.lock().clone(), &ports, setup)))
+            OperatorBuilder::add(self, spec, move |setup| {
+                Ok(ActorOperator::new(make(), inputs.lock().clone(), &ports, setup))
+            })
         };
         for (number, port) in ports.iter().enumerate() {
             if ports[..number].iter().any(|earlier| earlier.name == port.name) {

@@ -24,7 +24,7 @@ pub(super) fn dispatch<'a, A: Handler<T, Tag>, T: Data, Tag: 'static>(
 ) -> LocalBoxFuture<'a, Result> {
     Box::pin(async move {
         for (record, stamp) in batch.into_typed::<T>() {
-            context.stamp = context.cx.in_time(stamp);
+            context.stamp = context.cx.stamp_or_watermark(stamp);
             actor.handle(record, context).await?;
         }
         Ok(())
@@ -72,7 +72,7 @@ impl<A: Actor> Operator for ActorOperator<A> {
         Ok(())
     }
 
-    async fn on_go(&mut self, _: &Context) -> Result {
+    async fn on_running(&mut self, _: &Context) -> Result {
         let (actor, context) = self.parts();
         actor.started(context).await
     }

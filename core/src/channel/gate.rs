@@ -2,7 +2,7 @@
 
 use std::{collections::VecDeque, ops::Range};
 
-use super::{Barrier, Credit, Message, Packet, Turn};
+use super::{Barrier, Credit, Message, Packet, Sequence};
 use crate::{
     batch::AnyBatch,
     graph::{Flow, PlannedEdge},
@@ -51,7 +51,7 @@ pub(crate) enum Arrival {
     Records {
         input: usize,
         batch: Option<AnyBatch>,
-        turn: Option<Turn>,
+        turn: Option<Sequence>,
         credit: Option<Credit>,
     },
     /// A channel moved, but there is nothing to process. The watermark may have risen.

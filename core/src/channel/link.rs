@@ -95,11 +95,11 @@ impl Drop for Credit {
 /// The sender's end of a channel.
 pub(crate) struct Link {
     pub(crate) channel: Arc<Channel>,
-    pub(crate) far: Far,
+    pub(crate) far: ChannelTarget,
 }
 
 /// Its other end.
-pub(crate) enum Far {
+pub(crate) enum ChannelTarget {
     /// The receiver, and the channel's number at its gate.
     Local(Mailbox, usize),
     Remote(Courier),
@@ -126,11 +126,11 @@ impl Link {
             self.channel.taps.offer(batch);
         }
         match &self.far {
-            Far::Local(mailbox, slot) => {
+            ChannelTarget::Local(mailbox, slot) => {
                 let credit = needs_credit.then(|| Credit::Local(self.channel.clone(), ticket));
                 mailbox.post(Mail::Channel { slot: *slot, message, credit });
             }
-            Far::Remote(courier) => {
+            ChannelTarget::Remote(courier) => {
                 self.channel.remote_tickets.lock().extend(needs_credit.then_some(ticket));
                 self.channel.bytes.fetch_add(courier.carry(message) as u64, Relaxed);
             }
@@ -138,6 +138,6 @@ impl Link {
     }
 
     pub(super) fn is_local(&self) -> bool {
-        matches!(self.far, Far::Local(..))
+        matches!(self.far, ChannelTarget::Local(..))
     }
 }

@@ -22,11 +22,11 @@ mod tap;
 
 pub(crate) use gate::{Arrival, Gate};
 pub(crate) use in_flight::{InFlightLimit, Ticket};
-pub(crate) use link::{Channel, Credit, Far, Link};
+pub(crate) use link::{Channel, ChannelTarget, Credit, Link};
 pub(crate) use outlet::{Fork, Outlet};
 pub use output::Output;
 pub(crate) use output::{BATCH_BYTES, Port};
-pub use tap::Glimpse;
+pub use tap::RecordSample;
 pub(crate) use tap::Tap;
 
 use serde::{Deserialize, Serialize};
@@ -35,7 +35,7 @@ use crate::batch::AnyBatch;
 
 /// A batch's place in the order of its dealer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Turn {
+pub struct Sequence {
     /// Counts from zero in each deployment, with no gaps.
     pub number: u64,
     /// Whether nothing more belongs to this turn.
@@ -53,7 +53,7 @@ pub struct Barrier {
 
 pub(crate) struct Packet {
     pub(crate) batch: Option<AnyBatch>,
-    pub(crate) turn: Option<Turn>,
+    pub(crate) turn: Option<Sequence>,
     /// Holds once the batch is processed.
     pub(crate) watermark: i64,
 }

@@ -5,7 +5,7 @@ use std::{
     task::{Context, Poll},
 };
 
-use super::{Barrier, Link, Message, Packet, Ticket, Turn};
+use super::{Barrier, Link, Message, Packet, Sequence, Ticket};
 use crate::{
     batch::AnyBatch,
     graph::{Balance, Copier, Flow, PlannedEdge, Route, RouteKind},
@@ -137,7 +137,7 @@ impl Fork {
         self.watermark_sent = self.watermark_sent.max(watermark);
         let count = pieces.len();
         for (index, batch) in pieces.into_iter().enumerate() {
-            let turn = Some(Turn { number: self.next_turn, last: true });
+            let turn = Some(Sequence { number: self.next_turn, last: true });
             self.next_turn += 1;
             self.queue(
                 Target::Any,
@@ -153,7 +153,7 @@ impl Fork {
 
     /// Sends each instance its records, and tells all of them when a turn ends or the watermark rises.
     fn spread(&mut self, Packet { batch, turn, watermark }: Packet, direct: &[u32]) {
-        let unfinished = turn.map(|turn| Turn { last: false, ..turn });
+        let unfinished = turn.map(|turn| Sequence { last: false, ..turn });
         let mut parts = match batch {
             Some(batch) => self.split(batch, direct, unfinished),
             None => Vec::new(),
@@ -169,7 +169,7 @@ impl Fork {
     }
 
     /// The part for each link. What is balanced rather than routed is queued at once, and leaves no parts.
-    fn split(&mut self, batch: AnyBatch, direct: &[u32], turn: Option<Turn>) -> Vec<Option<AnyBatch>> {
+    fn split(&mut self, batch: AnyBatch, direct: &[u32], turn: Option<Sequence>) -> Vec<Option<AnyBatch>> {
         let links = self.links.len();
         let only = |link: usize, batch| {
             let mut batch = Some(batch);

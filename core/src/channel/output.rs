@@ -7,7 +7,7 @@ use std::{
     task::{Context, Poll},
 };
 
-use super::{Barrier, Outlet, Packet, Turn};
+use super::{Barrier, Outlet, Packet, Sequence};
 use crate::{
     Data,
     batch::{Batch, Stamp},
@@ -150,7 +150,7 @@ impl<T: Data> Buffer<T> {
     /// Sends what has gathered, with the watermark and the end of the turn where those are due.
     #[inline(never)]
     fn seal(&self, ends_turn: bool) {
-        let turn = self.presence.turn.get().map(|turn| Turn { last: ends_turn, ..turn });
+        let turn = self.presence.turn.get().map(|turn| Sequence { last: ends_turn, ..turn });
         let (batch, direct) = {
             let open = &mut *self.open.borrow_mut();
             let count = open.batch.records.len();

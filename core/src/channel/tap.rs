@@ -22,14 +22,14 @@ const MAX_BYTES: usize = 16 << 10;
 
 /// A record that passed a tap.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Glimpse {
+pub struct RecordSample {
     /// Its JSON, or the beginning of that.
     pub json: String,
     /// Whether that is all of it.
     pub is_whole: bool,
 }
 
-impl Glimpse {
+impl RecordSample {
     pub(crate) fn of(record: &impl Serialize) -> Self {
         let mut room = io::Cursor::new([0; MAX_BYTES]);
         let is_whole = matches!(catch_panic(|| serde_json::to_writer(&mut room, record)), Ok(Ok(())));
@@ -38,17 +38,17 @@ impl Glimpse {
 }
 
 /// Collects a number of records, and is closed when it has them or is dropped.
-pub(crate) struct Tap(Arc<Basin>);
+pub(crate) struct Tap(Arc<SampleBuffer>);
 
-struct Basin {
+struct SampleBuffer {
     wanted: usize,
-    caught: Mutex<Vec<Glimpse>>,
+    caught: Mutex<Vec<RecordSample>>,
     full: Notify,
 }
 
 impl Tap {
     pub(crate) fn new(wanted: usize) -> Self {
-        Self(Arc::new(Basin { wanted, caught: Mutex::default(), full: Notify::new() }))
+        Self(Arc::new(SampleBuffer { wanted, caught: Mutex::default(), full: Notify::new() }))
     }
 
     /// Waits until it has all that were wanted.
@@ -57,7 +57,7 @@ impl Tap {
     }
 
     /// What it has.
-    pub(crate) fn close(self) -> Vec<Glimpse> {
+    pub(crate) fn close(self) -> Vec<RecordSample> {
         std::mem::take(&mut self.0.caught.lock())
     }
 }
@@ -66,7 +66,7 @@ impl Tap {
 #[derive(Default)]
 pub(crate) struct Taps {
     any: AtomicBool,
-    basins: Mutex<Vec<Weak<Basin>>>,
+    basins: Mutex<Vec<Weak<SampleBuffer>>>,
 }
 
 impl Taps {
@@ -80,12 +80,12 @@ impl Taps {
     #[inline]
     pub(super) fn offer(&self, batch: &AnyBatch) {
         if self.any.load(Relaxed) {
-            self.pour(batch);
+            self.collect(batch);
         }
     }
 
     #[cold]
-    fn pour(&self, batch: &AnyBatch) {
+    fn collect(&self, batch: &AnyBatch) {
         let mut basins = self.basins.lock();
         basins.retain(|basin| {
             let Some(basin) = basin.upgrade() else { return false };

@@ -12,7 +12,7 @@ use crate::{Error, Result};
 const MAX_WAITING_BYTES: usize = 16 << 20;
 
 /// Some input, whole.
-pub struct Parcel {
+pub struct IngestRequest {
     /// In any format that the source reads.
     pub bytes: Bytes,
     /// By which it is known if it is sent again.
@@ -23,22 +23,22 @@ pub struct Parcel {
 
 /// A short queue before a source. Clones refer to the same one.
 #[derive(Clone, Default)]
-pub struct Inlet(Arc<(Mutex<Queue>, Notify)>);
+pub struct IngestQueue(Arc<(Mutex<Queue>, Notify)>);
 
 #[derive(Default)]
 struct Queue {
-    parcels: VecDeque<Parcel>,
+    parcels: VecDeque<IngestRequest>,
     is_shut: bool,
 }
 
-fn refuse(parcel: Parcel) {
+fn refuse(parcel: IngestRequest) {
     let _ =
         parcel.done.send(Err(Error::retryable("the pipeline is behind, and took none of this; send it again later")));
 }
 
-impl Inlet {
+impl IngestQueue {
     /// Queues a parcel, or refuses it at once.
-    pub fn offer(&self, parcel: Parcel) {
+    pub fn offer(&self, parcel: IngestRequest) {
         let mut queue = self.0.0.lock();
         queue.parcels.retain(|waiting| !waiting.done.is_closed());
         if queue.is_shut
@@ -51,7 +51,7 @@ impl Inlet {
     }
 
     /// The next parcel whose sender still waits. Asking opens the inlet again.
-    pub fn take(&self) -> Option<Parcel> {
+    pub fn take(&self) -> Option<IngestRequest> {
         let mut queue = self.0.0.lock();
         queue.is_shut = false;
         std::iter::from_fn(|| queue.parcels.pop_front()).find(|parcel| !parcel.done.is_closed())
@@ -63,14 +63,14 @@ impl Inlet {
     }
 
     /// Refuses those that wait, and all others until the next [`take`](Self::take).
-    pub fn shut(&self) {
+    pub fn close(&self) {
         let mut queue = self.0.0.lock();
         queue.is_shut = true;
         queue.parcels.drain(..).for_each(refuse);
     }
 }
 
-impl std::fmt::Debug for Inlet {
+impl std::fmt::Debug for IngestQueue {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str("Inlet")
     }

@@ -15,7 +15,7 @@ mod sink_operator;
 mod source;
 mod source_operator;
 
-pub use inlet::{Inlet, Parcel};
+pub use inlet::{IngestQueue, IngestRequest};
 pub use outbox::{Outbox, push_packed};
 pub use sink::{Destination, Sink, SinkContext, Terminal, relies_on_file};
 pub use source::{Input, Source, SourceStatus};

@@ -9,8 +9,8 @@ use super::sink_operator::SinkOperator;
 use crate::{
     Data, Fence, Restarts, Result, Stream,
     channel::Barrier,
-    graph::{Node, Role, Spec, Wiring},
-    state::{Mark, OutputMark},
+    graph::{OperatorBuilder, OperatorSpec, Role, StreamExt},
+    state::{FileFingerprint, OutputMark},
 };
 
 /// Takes records out of a pipeline.
@@ -170,7 +170,7 @@ impl SinkContext {
 
 /// In `prepare`: the sink can go on from this checkpoint only while the file begins with what was marked. A savepoint whose
 /// files no longer do is refused before it is restored.
-pub fn relies_on_file(cx: &mut SinkContext, path: &Path, mark: Mark) {
+pub fn relies_on_file(cx: &mut SinkContext, path: &Path, mark: FileFingerprint) {
     // A path that is no Unicode cannot stand in a manifest. The sink still checks its file when it opens.
     if let Some(path) = std::path::absolute(path).ok().filter(|path| path.to_str().is_some()) {
         cx.outputs.push(OutputMark { path, mark });
@@ -189,7 +189,7 @@ pub trait Destination<T> {
 
 impl<S: Sink> Destination<S::Record> for S {
     fn attach(self, stream: Stream<S::Record>, id: &str) -> Terminal {
-        let spec = Spec::new("sink").id(id).single().role(Role::Sink { takes_back: self.takes_back() });
+        let spec = OperatorSpec::new("sink").id(id).single().role(Role::Sink { takes_back: self.takes_back() });
         let spec = spec.state::<S::State>("state").writes(self.files());
         let sink = Arc::new(tokio::sync::Mutex::new(self));
         Terminal(stream.then(spec, move |setup| SinkOperator::new(sink.clone(), setup)))
@@ -197,7 +197,7 @@ impl<S: Sink> Destination<S::Record> for S {
 }
 
 /// A sink in a graph.
-pub struct Terminal(Node);
+pub struct Terminal(OperatorBuilder);
 
 impl Terminal {
     /// Overrides [`Pipeline::restarts`](crate::Pipeline::restarts) for this sink.

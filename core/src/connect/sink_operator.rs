@@ -267,21 +267,21 @@ impl<S: Sink> Operator for SinkOperator<S> {
         self.backlog.is_empty() || (!self.backlog.has_batch() && self.may_write())
     }
 
-    fn on_announcement(&mut self, checkpoint: u64) {
+    fn on_checkpoint_announced(&mut self, checkpoint: u64) {
         if checkpoint > self.context.barrier.id {
             self.barrier_delay = Some(self.latest_write);
         }
     }
 
     /// The barrier follows, so that these dead letters are in the same checkpoint as their records.
-    async fn settle(&mut self, cx: &Context) -> Result {
+    async fn finish_pending(&mut self, cx: &Context) -> Result {
         while !self.backlog.is_empty() && !self.is_overtaking() {
             self.write_next(cx).await?;
         }
         self.post_refused(true, cx).await
     }
 
-    async fn on_input_proved(&mut self) -> Result {
+    async fn on_input_validated(&mut self) -> Result {
         self.context.fence.confirm().await?;
         persist!(self, self.sink.input_proved());
         Ok(())

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     Data, Fence, Pipeline, Result, Stream,
-    graph::{Node, Role, Spec},
+    graph::{OperatorBuilder, OperatorSpec, Role},
     runtime::Setup,
 };
 
@@ -118,7 +118,8 @@ impl<S: Source> Input<S::Record> for S {
     fn attach(self, pipeline: &Pipeline, id: &str) -> Stream<S::Record> {
         let journaled = !self.rewinds();
         let is_feed = self.is_live() && self.files().is_empty();
-        let spec = Spec::new("source").id(id).single().role(Role::Source { journaled, is_feed }).reads(self.files());
+        let spec =
+            OperatorSpec::new("source").id(id).single().role(Role::Source { journaled, is_feed }).reads(self.files());
         let mut spec = spec.state::<S::Position>("position");
         if journaled {
             spec = spec.state::<S::Record>("journaled record");
@@ -140,6 +141,6 @@ impl<S: Source> Input<S::Record> for S {
             });
             Ok(SourceOperator::new(feed.clone(), setup))
         };
-        Node::add(pipeline, spec, factory).output("out")
+        OperatorBuilder::add(pipeline, spec, factory).output("out")
     }
 }

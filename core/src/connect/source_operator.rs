@@ -25,7 +25,7 @@ use super::{
 use crate::{
     Data, Error, Result,
     batch::{AnyBatch, Batch, Stamp},
-    channel::{BATCH_BYTES, Barrier, InFlightLimit, Output, Turn},
+    channel::{BATCH_BYTES, Barrier, InFlightLimit, Output, Sequence},
     data::size_of_encoded,
     dead_letter::Resend,
     runtime::{Context, Operator, Request, Setup},
@@ -145,12 +145,12 @@ impl<T: Data> SourceOperator<T> {
         if let Some(ledger) = &self.ledger {
             ledger.announce(self.turns, happening);
         }
-        cx.set_turn(Some(Turn { number: self.turns, last: true }));
+        cx.set_sequence(Some(Sequence { number: self.turns, last: true }));
         self.turns += 1;
         if let Some(batch) = batch {
             self.out.send(batch);
         }
-        cx.end_turn();
+        cx.end_sequence();
         cx.ready().await;
     }
 
@@ -318,7 +318,7 @@ impl<T: Data> Operator for SourceOperator<T> {
     }
 
     /// After a recovery, the watermark goes out again before any record has come.
-    async fn on_go(&mut self, cx: &Context) -> Result {
+    async fn on_running(&mut self, cx: &Context) -> Result {
         self.rate_limiter.start();
         if self.ledger.is_some() {
             self.take_turn(Happening::Idle(Vec::new()), None, cx).await;

@@ -17,10 +17,10 @@ pub use pipeline::Pipeline;
 pub(crate) use plan::{DEAD_LETTER_PORT, Flow, Plan, PlannedEdge, PlannedNode};
 pub use routing::{Balance, Routing};
 pub(crate) use routing::{Copier, Route, RouteKind};
-pub use spec::Spec;
+pub use spec::OperatorSpec;
 pub(crate) use spec::{Role, Timing};
 pub use stream::Stream;
-pub use wiring::{Node, Site, Wiring, route_by_stamped_key};
+pub use wiring::{GraphBuilder, OperatorBuilder, StreamExt, route_by_stamped_key};
 
 use std::sync::Arc;
 
@@ -53,7 +53,7 @@ pub(crate) struct Graph {
 }
 
 pub(crate) struct NodeDef {
-    pub(crate) spec: Spec,
+    pub(crate) spec: OperatorSpec,
     /// Taken by the supervisor, so that users' closures and connectors are dropped when the run ends.
     pub(crate) factory: Option<Factory>,
     pub(crate) ports: Vec<PortDef>,

@@ -4,7 +4,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 
-use super::{Blueprint, Graph, Node, Plan, Role, SharedGraph, Spec, Stream, gather::Gather};
+use super::{Blueprint, Graph, OperatorBuilder, OperatorSpec, Plan, Role, SharedGraph, Stream, gather::Gather};
 use crate::{
     Data, DeadLetter, Restarts, Result, Size,
     connect::Input,
@@ -174,8 +174,8 @@ impl Pipeline {
     ///
     /// Otherwise they are counted, and the first 1,000 are kept in the [`Summary`].
     pub fn dead_letters(&self) -> Stream<DeadLetter> {
-        let spec = Spec::new("gather").label("dead_letters.gather").role(Role::DeadLetters).single();
-        Node::add(self, spec, Gather::<DeadLetter>::new).output("out")
+        let spec = OperatorSpec::new("gather").label("dead_letters.gather").role(Role::DeadLetters).single();
+        OperatorBuilder::add(self, spec, Gather::<DeadLetter>::new).output("out")
     }
 
     /// Checks the graph, and describes it without running it.
@@ -204,8 +204,8 @@ impl Pipeline {
             if self.graph.lock().settings.clustered {
                 self.dead_letters().sink("dead_letters", crate::state::LetterSink::default());
             } else {
-                let spec = Spec::new("sink").label("dead_letters").role(Role::DeadLetters).single();
-                Node::add(&self, spec, crate::runtime::KeepDeadLetters::new);
+                let spec = OperatorSpec::new("sink").label("dead_letters").role(Role::DeadLetters).single();
+                OperatorBuilder::add(&self, spec, crate::runtime::KeepDeadLetters::new);
             }
         }
         let graph = std::mem::replace(&mut *self.graph.lock(), Graph { started: true, ..Graph::default() });

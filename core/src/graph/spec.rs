@@ -7,7 +7,7 @@ use crate::{Data, state::shape_of};
 /// The static facts about an operator.
 #[derive(Clone)]
 #[must_use]
-pub struct Spec {
+pub struct OperatorSpec {
     pub(crate) kind: &'static str,
     pub(crate) id: Option<String>,
     /// What an id is made from when the user gave none.
@@ -66,7 +66,7 @@ pub(crate) struct Timing {
     pub(crate) idle_timeout: Option<Duration>,
 }
 
-impl Spec {
+impl OperatorSpec {
     /// A stateless step of the given kind, such as `map`.
     pub fn new(kind: &'static str) -> Self {
         Self {
@@ -157,7 +157,7 @@ impl Spec {
     }
 
     /// It has state that may be dropped without harm when the graph changes.
-    pub fn incidental_state(self) -> Self {
+    pub fn discardable_state(self) -> Self {
         Self { stateful: true, incidental: true, ..self }
     }
 

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use super::{EdgeDef, NodeDef, PortDef, Route, Routing, SharedGraph, Spec, Stream, gather::Gather, stream::Tap};
+use super::{
+    EdgeDef, NodeDef, OperatorSpec, PortDef, Route, Routing, SharedGraph, Stream, gather::Gather, stream::Tap,
+};
 use crate::{
     Data, Error, Key, Pipeline, Result,
     batch::{AnyBatch, Stamp},
-    connect::Inlet,
+    connect::IngestQueue,
     dead_letter::Resend,
     runtime::{Operator, Setup},
     settings::Frontend,
@@ -14,9 +16,9 @@ use crate::{
 
 /// A graph that is being built.
 #[derive(Clone)]
-pub struct Site(SharedGraph);
+pub struct GraphBuilder(SharedGraph);
 
-impl Site {
+impl GraphBuilder {
     /// The graph of a pipeline.
     pub fn of(pipeline: &Pipeline) -> Self {
         Self(pipeline.graph.clone())
@@ -28,12 +30,12 @@ impl Site {
     }
 
     /// The inlet of the source with this id, which it has from now on.
-    pub fn inlet(&self, source: &str) -> Inlet {
+    pub fn ingest_queue(&self, source: &str) -> IngestQueue {
         self.0.lock().settings.inlets.entry(source.to_owned()).or_default().clone()
     }
 
     /// Has connectors be tried again even at the first start, for a pipeline that nobody is there to start again.
-    pub fn be_patient(&self) {
+    pub fn retry_at_start(&self) {
         self.0.lock().settings.patient = true;
     }
 
@@ -48,7 +50,7 @@ impl Site {
     }
 
     /// Makes it a pipeline of a cluster. This comes before any operator is added.
-    pub fn be_clustered(&self) {
+    pub fn set_clustered(&self) {
         self.0.lock().settings.clustered = true;
     }
 
@@ -58,7 +60,7 @@ impl Site {
     }
 
     /// What the pipeline's endpoints are held to, if a server has built it.
-    pub fn confinement(&self) -> Option<Arc<crate::confinement::Confinement>> {
+    pub fn sandbox(&self) -> Option<Arc<crate::confinement::Sandbox>> {
         self.0.lock().settings.confinement.clone()
     }
 
@@ -85,11 +87,15 @@ impl Site {
     }
 
     /// Adds an operator with no inputs yet. `factory` makes each instance, in each deployment.
-    pub fn add<O: Operator>(&self, spec: Spec, factory: impl Fn(&Setup) -> Result<O> + Send + Sync + 'static) -> Node {
+    pub fn add<O: Operator>(
+        &self,
+        spec: OperatorSpec,
+        factory: impl Fn(&Setup) -> Result<O> + Send + Sync + 'static,
+    ) -> OperatorBuilder {
         self.insert(spec, Box::new(move |setup| Ok(Box::new(factory(setup)?))))
     }
 
-    fn insert(&self, spec: Spec, factory: super::Factory) -> Node {
+    fn insert(&self, spec: OperatorSpec, factory: super::Factory) -> OperatorBuilder {
         let mut graph = self.0.lock();
         assert!(!graph.started, "a stream was used after its pipeline had started");
         graph.nodes.push(NodeDef {
@@ -100,7 +106,7 @@ impl Site {
             skip_on_panic: false,
             exposed: false,
         });
-        Node { graph: self.0.clone(), index: graph.nodes.len() - 1 }
+        OperatorBuilder { graph: self.0.clone(), index: graph.nodes.len() - 1 }
     }
 
     /// The value, or nothing after noting the error that will keep the pipeline from starting.
@@ -111,18 +117,18 @@ impl Site {
 
 /// An operator in a graph that is being built.
 #[derive(Clone)]
-pub struct Node {
+pub struct OperatorBuilder {
     graph: SharedGraph,
     index: usize,
 }
 
-impl Node {
+impl OperatorBuilder {
     pub(crate) fn add<O: Operator>(
         pipeline: &Pipeline,
-        spec: Spec,
+        spec: OperatorSpec,
         factory: impl Fn(&Setup) -> Result<O> + Send + Sync + 'static,
     ) -> Self {
-        Site::of(pipeline).add(spec, factory)
+        GraphBuilder::of(pipeline).add(spec, factory)
     }
 
     /// Feeds `stream` to the input with this number.
@@ -137,7 +143,8 @@ impl Node {
         let taps = match stream.taps.iter().find(|tap| tap.route.needs_one_sender()) {
             Some(tap) if !one_sender => {
                 let route = tap.route.clone();
-                let gathered = stream.route(Routing::forward()).then(Spec::new("gather").single(), Gather::<T>::new);
+                let gathered =
+                    stream.route(Routing::forward()).then(OperatorSpec::new("gather").single(), Gather::<T>::new);
                 gathered.output::<T>("out").taps.into_iter().map(|tap| Tap { route: route.clone(), ..tap }).collect()
             }
             _ => stream.taps,
@@ -183,24 +190,32 @@ impl Node {
 }
 
 /// What operators do with a [`Stream`], and users do not.
-pub trait Wiring: Sized {
+pub trait StreamExt: Sized {
     /// Adds an operator whose input 0 is this stream. `factory` makes each instance, in each deployment.
-    fn then<O: Operator>(self, spec: Spec, factory: impl Fn(&Setup) -> Result<O> + Send + Sync + 'static) -> Node;
+    fn then<O: Operator>(
+        self,
+        spec: OperatorSpec,
+        factory: impl Fn(&Setup) -> Result<O> + Send + Sync + 'static,
+    ) -> OperatorBuilder;
 
     /// The graph that the stream belongs to.
-    fn site(&self) -> Site;
+    fn graph(&self) -> GraphBuilder;
 }
 
 #[doc(hidden)]
-impl<T: Data> Wiring for Stream<T> {
-    fn then<O: Operator>(self, spec: Spec, factory: impl Fn(&Setup) -> Result<O> + Send + Sync + 'static) -> Node {
-        let node = self.site().add(spec, factory);
+impl<T: Data> StreamExt for Stream<T> {
+    fn then<O: Operator>(
+        self,
+        spec: OperatorSpec,
+        factory: impl Fn(&Setup) -> Result<O> + Send + Sync + 'static,
+    ) -> OperatorBuilder {
+        let node = self.graph().add(spec, factory);
         node.connect(0, self);
         node
     }
 
-    fn site(&self) -> Site {
-        Site(self.graph.clone())
+    fn graph(&self) -> GraphBuilder {
+        GraphBuilder(self.graph.clone())
     }
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Context, Failure, Operator, panic::catch_async};
-use crate::{ErrorKind, Position, batch::AnyBatch, channel::Turn};
+use crate::{ErrorKind, Position, batch::AnyBatch, channel::Sequence};
 
 /// A record, as it is recognised in a replay.
 #[derive(Clone, Serialize, Deserialize)]
@@ -114,7 +114,7 @@ impl Care<'_> {
         batch: AnyBatch,
         cx: &Context,
     ) -> Result<(), Failure> {
-        cx.set_turn(cx.turn().map(|turn| Turn { last: false, ..turn }));
+        cx.set_sequence(cx.sequence().map(|turn| Sequence { last: false, ..turn }));
         for single in batch.chop(1) {
             let Some((record, stamp)) = single.first() else { continue };
             let suspect = Suspect { position: cx.position(stamp), time: stamp.time, record, panic: String::new() };
@@ -127,7 +127,7 @@ impl Care<'_> {
             // Flushing runs the consumers' key functions, whose panics are this record's too.
             let work = async {
                 operator.on_batch(input, single, cx).await?;
-                operator.settle(cx).await.map(|()| cx.flush())
+                operator.finish_pending(cx).await.map(|()| cx.flush())
             };
             match catch_async(work).await.flatten() {
                 Ok(()) => {}

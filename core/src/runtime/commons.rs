@@ -15,13 +15,13 @@ use crate::{
 
 /// One node's record of it.
 #[derive(Default)]
-pub(crate) struct Minutes {
+pub(crate) struct OperatorCoordinatorState {
     pub(crate) is_screened: AtomicBool,
     progress: Mutex<Progress>,
     names: OnceLock<Vec<String>>,
 }
 
-impl Minutes {
+impl OperatorCoordinatorState {
     pub(super) fn screen(&self, finding: Finding) -> Result<bool> {
         self.progress.lock().add(finding)
     }
@@ -32,15 +32,15 @@ impl Minutes {
 }
 
 /// An instance's access to it.
-pub struct Commons {
-    pub(crate) here: Arc<Minutes>,
+pub struct OperatorCoordinator {
+    pub(crate) here: Arc<OperatorCoordinatorState>,
     pub(crate) instances: usize,
     pub(super) node: usize,
     /// `None` if this node decides.
     pub(super) home: Option<Party>,
 }
 
-impl Commons {
+impl OperatorCoordinator {
     pub(crate) async fn screen(&self, finding: Finding) -> Result {
         if !self.here.is_screened.load(Relaxed) {
             let passed = match &self.home {

@@ -17,7 +17,7 @@ use super::{Operator, Presence, Setup, run::Run};
 use crate::{
     DeadLetter, Error, Position, Result,
     batch::{AnyBatch, Stamp},
-    channel::{Output, Port, Ticket, Turn},
+    channel::{Output, Port, Sequence, Ticket},
     dead_letter::to_json,
     graph::{DEAD_LETTER_PORT, Plan},
     metrics::{Activity, ActorMetrics},
@@ -72,7 +72,7 @@ impl Context {
     }
 
     /// The turn that the current batch belongs to, if the operator takes turns.
-    pub fn turn(&self) -> Option<Turn> {
+    pub fn sequence(&self) -> Option<Sequence> {
         self.0.presence.turn.get()
     }
 
@@ -125,7 +125,7 @@ impl Context {
     }
 
     /// Sets a record aside because it is late.
-    pub async fn late_letter(&self, record: &impl Serialize, stamp: Stamp, reason: impl Display) -> Result {
+    pub async fn dead_letter_late(&self, record: &impl Serialize, stamp: Stamp, reason: impl Display) -> Result {
         self.count_late();
         self.post_letter(to_json(record), stamp, reason.to_string()).await
     }
@@ -156,14 +156,14 @@ impl Context {
 
     /// A record's stamp, for its results. One with no event time of its own is placed at the watermark.
     #[inline]
-    pub fn in_time(&self, stamp: Stamp) -> Stamp {
+    pub fn stamp_or_watermark(&self, stamp: Stamp) -> Stamp {
         let mut stamp = stamp;
         stamp.time = stamp.time.max(self.watermark());
         stamp
     }
 
     /// Takes lines that were no records, such as blank ones, out of the count of records read.
-    pub fn ignore(&self, lines: u64) {
+    pub fn ignore_lines(&self, lines: u64) {
         self.metrics().ignored.fetch_add(lines, Relaxed);
     }
 
@@ -241,7 +241,7 @@ impl Context {
         self.wait_as(Activity::Idle, future).await
     }
 
-    pub(crate) fn set_turn(&self, turn: Option<Turn>) {
+    pub(crate) fn set_sequence(&self, turn: Option<Sequence>) {
         self.0.presence.turn.set(turn);
     }
 
@@ -253,12 +253,12 @@ impl Context {
         self.0.presence.while_(activity, future).await
     }
 
-    pub(crate) fn end_turn(&self) {
-        if self.turn().is_some() {
+    pub(crate) fn end_sequence(&self) {
+        if self.sequence().is_some() {
             for port in &self.0.ports {
                 port.end_turn();
             }
-            self.set_turn(None);
+            self.set_sequence(None);
         }
     }
 

@@ -8,7 +8,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use super::{
     Context, Control, Event, Failure, Mail, Mailbox, Presence, Report, Setup, Troupe, Whom,
     cell::{Inbox, Reporter},
-    commons::Minutes,
+    commons::OperatorCoordinatorState,
     driver::Driver,
     panic::catch_async,
     remote::Dock,
@@ -29,7 +29,7 @@ pub(super) struct Deployment {
     pub(super) alive: usize,
     /// By node.
     pub(super) ledgers: Vec<Option<Ledger>>,
-    pub(super) minutes: Vec<Arc<Minutes>>,
+    pub(super) minutes: Vec<Arc<OperatorCoordinatorState>>,
     pub(super) docks: HashMap<(usize, usize), Dock>,
 }
 
@@ -37,7 +37,7 @@ pub(super) struct Deployment {
 struct Shared {
     run: Arc<Run>,
     factories: Arc<[Factory]>,
-    minutes: Arc<Minutes>,
+    minutes: Arc<OperatorCoordinatorState>,
     ledger: Option<Ledger>,
     store: Option<Store>,
 }
@@ -62,7 +62,7 @@ impl Deployment {
             nodes.map(|(node, planned)| (0..planned.instances).map(|instance| kit(node, instance)).collect()).collect();
         let docks = wire(run, mesh.as_ref(), &mut kits);
         let ledgers = ledgers(&run.plan.nodes, mesh.as_ref());
-        let minutes: Vec<Arc<Minutes>> = kits.iter().map(|_| Arc::default()).collect();
+        let minutes: Vec<Arc<OperatorCoordinatorState>> = kits.iter().map(|_| Arc::default()).collect();
 
         let alive = kits.iter().flatten().flatten().count();
         *run.mailboxes.lock() =

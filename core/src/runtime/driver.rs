@@ -27,7 +27,7 @@ use super::{
 use crate::{
     Error, Result,
     batch::AnyBatch,
-    channel::{Arrival, Barrier, Credit, Turn},
+    channel::{Arrival, Barrier, Credit, Sequence},
     graph::Role,
     metrics::Activity,
     state::{Content, Contribution, Restored, Snapshot},
@@ -104,7 +104,7 @@ impl Driver {
         self.reporter.report(Event::Opened);
         self.await_control().await;
         if !self.is_dormant {
-            self.operator.on_go(&self.cx).await?;
+            self.operator.on_running(&self.cx).await?;
         }
         loop {
             if self.cx.is_ending() && !self.ended && self.operator.is_drained() {
@@ -121,13 +121,13 @@ impl Driver {
                 Step::Deadline(now) => self.operator.on_deadline(now, &self.cx).await?,
                 Step::Wake => self.operator.on_wake(&self.cx).await?,
                 Step::Control(Control::Checkpoint(barrier)) => self.checkpoint(barrier).await?,
-                Step::Control(Control::Announce(checkpoint)) => self.operator.on_announcement(checkpoint),
+                Step::Control(Control::Announce(checkpoint)) => self.operator.on_checkpoint_announced(checkpoint),
                 Step::Control(Control::Drain) => self.cx.end(),
                 Step::Control(Control::Commit) => {
                     self.operator.on_commit(&self.cx).await?;
                     self.reporter.report(Event::Committed);
                 }
-                Step::Control(Control::InputProved) => self.operator.on_input_proved().await?,
+                Step::Control(Control::InputProved) => self.operator.on_input_validated().await?,
                 Step::Control(Control::Close) => return Ok(self.operator.close(&self.cx).await?),
                 Step::Control(Control::Open | Control::Go) => {}
             }
@@ -219,7 +219,7 @@ impl Driver {
                 if let Some(ticket) = credit.as_mut().and_then(Credit::take_ticket) {
                     self.cx.set_ticket(Some(ticket));
                 }
-                self.cx.set_turn(turn);
+                self.cx.set_sequence(turn);
                 if let Some(batch) = batch {
                     self.feed(input, batch).await?;
                 }
@@ -235,9 +235,9 @@ impl Driver {
         }
         let watermark = self.inbox.borrow().gate.watermark();
         self.advance(watermark).await?;
-        if let Some(Turn { number, .. }) = ending_turn {
-            self.operator.on_turn_end(number, &self.cx).await?;
-            self.cx.end_turn();
+        if let Some(Sequence { number, .. }) = ending_turn {
+            self.operator.on_sequence_end(number, &self.cx).await?;
+            self.cx.end_sequence();
         }
         Ok(())
     }
@@ -250,7 +250,7 @@ impl Driver {
             ));
         }
         self.is_dormant = false;
-        self.operator.on_go(&self.cx).await?;
+        self.operator.on_running(&self.cx).await?;
         if self.watermark != NO_TIME {
             self.operator.on_watermark(self.watermark, &self.cx).await?;
         }
@@ -286,7 +286,7 @@ impl Driver {
     }
 
     async fn end(&mut self) -> Result {
-        self.operator.settle(&self.cx).await?;
+        self.operator.finish_pending(&self.cx).await?;
         self.advance(END_OF_TIME).await?;
         if !self.is_dormant {
             let emitted = self.cx.emitted();
@@ -304,7 +304,7 @@ impl Driver {
     }
 
     async fn checkpoint(&mut self, barrier: Barrier) -> Result {
-        self.operator.settle(&self.cx).await?;
+        self.operator.finish_pending(&self.cx).await?;
         for port in self.cx.ports().iter() {
             port.send_barrier(barrier);
         }

@@ -12,7 +12,7 @@ use futures_util::future::BoxFuture;
 use tokio::sync::{mpsc, oneshot, watch};
 
 use super::{
-    Executor, Fleet,
+    Executor, Scheduler,
     coordinator::Command,
     panic::catch_async,
     run::Run,
@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     DeadLetter, Error, ErrorKind, Observation, Result, State,
-    connect::Inlet,
+    connect::IngestQueue,
     graph::{Plan, check_name},
     time::Clock,
 };
@@ -57,7 +57,7 @@ impl Deref for Summary {
 
 impl Handle {
     /// With a fleet, this process leads the pipeline, and its actors are on the fleet's nodes.
-    pub(crate) fn start(plan: Plan, fleet: Option<Arc<dyn Fleet>>) -> Result<Self> {
+    pub(crate) fn start(plan: Plan, fleet: Option<Arc<dyn Scheduler>>) -> Result<Self> {
         let executor = Executor::shared()?;
         Self::start_with(plan, executor.clone(), executor.clock(), fleet)
     }
@@ -66,7 +66,7 @@ impl Handle {
         mut plan: Plan,
         executor: Executor,
         clock: Clock,
-        fleet: Option<Arc<dyn Fleet>>,
+        fleet: Option<Arc<dyn Scheduler>>,
     ) -> Result<Self> {
         plan.check_files()?;
         let factories = plan.take_factories();
@@ -79,7 +79,7 @@ impl Handle {
         handle.run.executor.on_thread(None, move || {
             tokio::task::spawn_local(async move {
                 let ended = catch_async(supervise(run.clone(), stage, received)).await.flatten();
-                run.plan.settings.inlets.values().for_each(Inlet::shut);
+                run.plan.settings.inlets.values().for_each(IngestQueue::close);
                 let output_closed = ended.as_ref().is_err_and(|error| error.kind() == ErrorKind::OutputClosed);
                 let ended = if output_closed { Ok(State::Stopped) } else { ended };
                 run.status.lock().failure = ended.clone().err();

@@ -24,7 +24,7 @@ mod wires;
 
 pub(crate) use backoff::Restarter;
 pub(crate) use cell::{Mail, Mailbox};
-pub use commons::Commons;
+pub use commons::OperatorCoordinator;
 pub use context::Context;
 pub(crate) use context::KeepDeadLetters;
 pub(crate) use executor::Executor;
@@ -36,8 +36,11 @@ pub use panic::{catch_async, catch_panic};
 pub(crate) use presence::Presence;
 #[cfg(feature = "testkit")]
 pub use remote::read_message;
+pub use remote::{
+    Allocation, ClusterEvent, Connection, MAX_MESSAGE, OperatorChain, ResourceRequest, Scheduler, WorkerAssignment,
+    run_worker,
+};
 pub(crate) use remote::{Call, Courier, Party, Receipt};
-pub use remote::{Chain, Demand, Enlisted, Fleet, Heard, Line, MAX_MESSAGE, Seat, run_share};
 pub use request::Request;
 pub use setup::Setup;
 pub(crate) use watchdog::ActorName;

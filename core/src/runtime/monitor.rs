@@ -11,8 +11,8 @@ use tokio::sync::oneshot;
 use super::{Call, Handle, Mail, Request, run::Run};
 use crate::{
     Blueprint, DeadLetter, Error, Result,
-    channel::{Glimpse, Tap},
-    connect::Parcel,
+    channel::{RecordSample, Tap},
+    connect::IngestRequest,
     dead_letter::Resend,
     metrics::Latencies,
 };
@@ -100,12 +100,12 @@ impl Monitor {
             return self.forward(|id| id == source, call).next().await.ok_or_else(unanswered)?;
         }
         let (done, answer) = oneshot::channel();
-        self.0.plan.settings.inlets.get(source).ok_or_else(unanswered)?.offer(Parcel { bytes, id, done });
+        self.0.plan.settings.inlets.get(source).ok_or_else(unanswered)?.offer(IngestRequest { bytes, id, done });
         answer.await.map_err(|_| unanswered())?
     }
 
     /// Up to `count` records that pass between two actors or operators within `wait`. `None` if no channel joins them.
-    pub async fn tap(&self, from: &str, to: &str, count: usize, wait: Duration) -> Option<Vec<Glimpse>> {
+    pub async fn tap(&self, from: &str, to: &str, count: usize, wait: Duration) -> Option<Vec<RecordSample>> {
         let plan = &self.0.plan;
         let tap = Tap::new(count);
         let is = |name: &str, node: usize, instance: usize| {

@@ -30,7 +30,7 @@ pub trait Operator: 'static {
     }
 
     /// Every operator has started, and this one may emit.
-    async fn on_go(&mut self, cx: &Context) -> Result {
+    async fn on_running(&mut self, cx: &Context) -> Result {
         Ok(())
     }
 
@@ -38,7 +38,7 @@ pub trait Operator: 'static {
     async fn on_batch(&mut self, input: usize, batch: AnyBatch, cx: &Context) -> Result;
 
     /// Nothing more belongs to this turn.
-    async fn on_turn_end(&mut self, turn: u64, cx: &Context) -> Result {
+    async fn on_sequence_end(&mut self, turn: u64, cx: &Context) -> Result {
         Ok(())
     }
 
@@ -79,7 +79,7 @@ pub trait Operator: 'static {
     }
 
     /// Finishes the work under way, so that every record taken so far has had its whole effect.
-    async fn settle(&mut self, cx: &Context) -> Result {
+    async fn finish_pending(&mut self, cx: &Context) -> Result {
         Ok(())
     }
 
@@ -99,7 +99,7 @@ pub trait Operator: 'static {
     }
 
     /// For sinks: the barrier of the checkpoint with this number is on its way, unless it has come already.
-    fn on_announcement(&mut self, checkpoint: u64) {}
+    fn on_checkpoint_announced(&mut self, checkpoint: u64) {}
 
     /// The barrier has come on all inputs and has been passed on. This is called with or without a state folder.
     async fn on_barrier(&mut self, barrier: Barrier, cx: &Context) -> Result {
@@ -112,7 +112,7 @@ pub trait Operator: 'static {
     }
 
     /// For sinks: see [`Sink::input_proved`](crate::Sink::input_proved).
-    async fn on_input_proved(&mut self) -> Result {
+    async fn on_input_validated(&mut self) -> Result {
         Ok(())
     }
 

@@ -9,7 +9,7 @@ use std::{
 use tokio::time::Instant;
 
 use crate::{
-    channel::{Ticket, Turn},
+    channel::{Sequence, Ticket},
     metrics::{Activity, ActorMetrics},
     time::Clock,
 };
@@ -20,7 +20,7 @@ const TIME_SLICE: Duration = Duration::from_micros(100);
 pub(crate) struct Presence {
     pub(crate) metrics: Arc<ActorMetrics>,
     pub(crate) takes_turns: bool,
-    pub(crate) turn: Cell<Option<Turn>>,
+    pub(crate) turn: Cell<Option<Sequence>>,
     /// That of the latest input, which goes with what the actor sends.
     pub(crate) ticket: RefCell<Option<Ticket>>,
     pub(super) polled_at: Cell<Instant>,

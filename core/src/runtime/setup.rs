@@ -2,14 +2,14 @@
 
 use std::{cell::RefCell, collections::HashMap, ops::Range, rc::Rc, sync::Arc};
 
-use super::{ActorName, Commons, Party, Presence, Restarter, commons::Minutes, run::Run};
+use super::{ActorName, OperatorCoordinator, Party, Presence, Restarter, commons::OperatorCoordinatorState, run::Run};
 use crate::{
     Data, Fence,
     channel::{Outlet, Output, Port},
     graph::{DEAD_LETTER_PORT, PlannedNode},
     metrics::ActorMetrics,
     settings::Settings,
-    state::{Depot, Stock, Store},
+    state::{StateDirectory, StateFiles, Store},
     time::{Clerk, timeline::Ledger},
 };
 
@@ -21,7 +21,7 @@ pub struct Setup {
     pub(super) presence: Rc<Presence>,
     pub(super) outlets: RefCell<HashMap<usize, Outlet>>,
     pub(super) ports: RefCell<Vec<Rc<dyn Port>>>,
-    pub(super) minutes: Arc<Minutes>,
+    pub(super) minutes: Arc<OperatorCoordinatorState>,
     pub(super) ledger: Option<Ledger>,
     pub(crate) store: Option<Store>,
 }
@@ -71,9 +71,9 @@ impl Setup {
     }
 
     /// Where its files of keyed state are.
-    pub fn depot(&self) -> Depot {
-        let stock = self.store.as_ref().map_or_else(Stock::passing, Store::stock);
-        Depot { stock, epoch: self.run.fence.epoch().unwrap_or(0) }
+    pub fn state_files(&self) -> StateFiles {
+        let stock = self.store.as_ref().map_or_else(StateDirectory::passing, Store::stock);
+        StateFiles { stock, epoch: self.run.fence.epoch().unwrap_or(0) }
     }
 
     /// If its keyed state is on disk, its part of the memory that all such instances in this process share.
@@ -98,8 +98,8 @@ impl Setup {
     }
 
     /// What all instances of this operator decide together.
-    pub fn commons(&self) -> Commons {
-        Commons {
+    pub fn coordinator(&self) -> OperatorCoordinator {
+        OperatorCoordinator {
             here: self.minutes.clone(),
             instances: self.instances(),
             node: self.node,

@@ -8,7 +8,7 @@ use tokio::{
 };
 
 use super::{
-    Failure, Fleet, Restarter, Troupe,
+    Failure, Restarter, Scheduler, Troupe,
     backoff::Reason,
     coordinator::{Breakdown, Command, Coordinator, Desk, after},
     deployment::Deployment,
@@ -19,7 +19,7 @@ use super::{
 use crate::{
     Error, ErrorKind, Result, Span, State,
     graph::Factory,
-    state::{Archive, Resumed, Store},
+    state::{CheckpointStore, Resumed, Store},
 };
 
 /// The wait before a cluster's pipeline is deployed again, which lets all nodes notice what was lost.
@@ -34,7 +34,7 @@ const MAX_POISON_RECORDS: usize = 1000;
 /// Where a pipeline's actors run.
 pub(super) enum Stage {
     Here(Arc<[Factory]>),
-    Fleet(Arc<dyn Fleet>),
+    Fleet(Arc<dyn Scheduler>),
 }
 
 pub(super) async fn supervise(run: Arc<Run>, stage: Stage, commands: UnboundedReceiver<Command>) -> Result<State> {
@@ -137,13 +137,13 @@ async fn deploy(desk: &mut Desk, stage: &Stage) -> Result<Box<dyn Troupe>> {
             Ok(Box::new(Deployment::spawn(&run, factories, checkpoint.as_ref(), desk.store.as_ref())))
         }
         Stage::Fleet(fleet) => {
-            let demand = super::Demand::of(&run.plan);
+            let demand = super::ResourceRequest::of(&run.plan);
             fleet.check(&demand)?;
-            let archive = Archive::of(&fleet.vault(), &run.plan.name);
+            let archive = CheckpointStore::of(&fleet.storage(), &run.plan.name);
             let resumed = archive.resume(&run.plan, &resumption).await?;
             let next = resumed.checkpoint.map_or(1, |id| id + 1);
             desk.resume(resumed, next);
-            let crew = Crew::new(&run, fleet.enlist(&demand)?, &demand, archive.head());
+            let crew = Crew::new(&run, fleet.allocate(&demand)?, &demand, archive.head());
             desk.store = Some(Store::Archive(archive));
             Ok(Box::new(crew))
         }

@@ -9,7 +9,7 @@ use super::{
     run::Run,
 };
 use crate::{
-    channel::{Far, Fork, Gate, Link, Outlet},
+    channel::{ChannelTarget, Fork, Gate, Link, Outlet},
     graph::{Flow, PlannedNode},
     time::timeline::{Ledger, Timeline},
 };
@@ -53,9 +53,10 @@ pub(super) fn wire(
                 number += 1;
                 slots[wire.receiver] = slot + 1;
                 let far = match (&kits[edge.from][sender], &kits[edge.to][wire.receiver]) {
-                    (Some(_), Some(to)) => Some(Far::Local(to.mailbox.clone(), slot)),
-                    (Some(from), None) => elsewhere(edge.to, wire.receiver)
-                        .map(|to| Far::Remote(Courier::new(id, to, run.places.clone(), from.reporter.clone()))),
+                    (Some(_), Some(to)) => Some(ChannelTarget::Local(to.mailbox.clone(), slot)),
+                    (Some(from), None) => elsewhere(edge.to, wire.receiver).map(|to| {
+                        ChannelTarget::Remote(Courier::new(id, to, run.places.clone(), from.reporter.clone()))
+                    }),
                     (None, Some(to)) => {
                         let dock = |from| (id, Dock::new(id, from, to.mailbox.clone(), slot, edge.decoder));
                         docks.extend(elsewhere(edge.from, sender).map(dock));

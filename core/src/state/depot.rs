@@ -25,7 +25,7 @@ const ENDING: &str = ".sst";
 
 /// A file as a checkpoint lists it.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Listed {
+pub(crate) struct FileMeta {
     /// `EPOCH-RANDOM.sst`. Outside a cluster the epoch is 0.
     pub(super) name: String,
     pub(crate) bytes: u64,
@@ -46,28 +46,28 @@ enum Kind {
     Passing,
 }
 
-pub(crate) struct Stock {
+pub(crate) struct StateDirectory {
     pub(super) folder: PathBuf,
     kind: Kind,
     /// The folder is made when it is first needed. A temporary one is locked while it is in use.
     made: OnceLock<Result<Option<File>>>,
-    leases: Mutex<HashMap<String, Weak<Lease>>>,
+    leases: Mutex<HashMap<String, Weak<FileRef>>>,
 }
 
 /// Where an operator instance keeps its files.
 #[derive(Clone)]
-pub struct Depot {
-    pub(crate) stock: Arc<Stock>,
+pub struct StateFiles {
+    pub(crate) stock: Arc<StateDirectory>,
     pub(crate) epoch: u64,
 }
 
 /// Keeps a file from being removed.
-pub struct Lease {
-    stock: Arc<Stock>,
+pub struct FileRef {
+    stock: Arc<StateDirectory>,
     name: String,
 }
 
-impl Stock {
+impl StateDirectory {
     fn new(folder: PathBuf, kind: Kind) -> Arc<Self> {
         Arc::new(Self { folder, kind, made: OnceLock::new(), leases: Mutex::default() })
     }
@@ -110,10 +110,10 @@ impl Stock {
         made.as_ref().map(drop).map_err(Clone::clone)
     }
 
-    pub(super) fn lease(self: &Arc<Self>, name: &str) -> Arc<Lease> {
+    pub(super) fn lease(self: &Arc<Self>, name: &str) -> Arc<FileRef> {
         let mut leases = self.leases.lock();
         leases.get(name).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let lease = Arc::new(Lease { stock: self.clone(), name: name.to_owned() });
+            let lease = Arc::new(FileRef { stock: self.clone(), name: name.to_owned() });
             if self.kind != Kind::Passing {
                 leases.insert(name.to_owned(), Arc::downgrade(&lease));
             }
@@ -122,7 +122,7 @@ impl Stock {
     }
 
     /// Removes the files that are neither leased nor `listed`. It blocks.
-    pub(super) fn sweep<'a>(&self, listed: impl Iterator<Item = &'a Listed>) -> Result {
+    pub(super) fn sweep<'a>(&self, listed: impl Iterator<Item = &'a FileMeta>) -> Result {
         let listed: HashSet<_> = listed.map(|file| &file.name).collect();
         let files = disk::list(&self.folder)?;
         self.leases.lock().retain(|_, lease| lease.strong_count() > 0);
@@ -145,7 +145,7 @@ fn remove_abandoned(parent: &Path) {
     }
 }
 
-impl Drop for Stock {
+impl Drop for StateDirectory {
     fn drop(&mut self) {
         if let Some(Ok(Some(_))) = self.made.get() {
             let _ = fs::remove_dir_all(&self.folder);
@@ -153,9 +153,9 @@ impl Drop for Stock {
     }
 }
 
-impl Depot {
+impl StateFiles {
     /// A name for a new file, which must be synced before a snapshot lists it. It blocks.
-    pub fn create(&self) -> Result<Arc<Lease>> {
+    pub fn create(&self) -> Result<Arc<FileRef>> {
         self.stock.make()?;
         // The clock is mixed in because two processes can begin with the same seed.
         let unique = (crate::Timestamp::now().millis(), fastrand::u64(..));
@@ -163,12 +163,12 @@ impl Depot {
     }
 
     /// A file of the checkpoint that is being resumed.
-    pub fn lease(&self, name: &str) -> Arc<Lease> {
+    pub fn open(&self, name: &str) -> Arc<FileRef> {
         self.stock.lease(name)
     }
 }
 
-impl Lease {
+impl FileRef {
     /// The file's name.
     pub fn name(&self) -> &str {
         &self.name
@@ -180,7 +180,7 @@ impl Lease {
     }
 }
 
-impl Drop for Lease {
+impl Drop for FileRef {
     fn drop(&mut self) {
         if self.stock.kind == Kind::Passing {
             let _ = fs::remove_file(self.path());
@@ -189,7 +189,7 @@ impl Drop for Lease {
 }
 
 /// Has `to` hold these files too, by a link if the file system allows that.
-pub(super) fn share<'a>(files: impl Iterator<Item = &'a Listed>, from: &Path, to: &Path) -> Result {
+pub(super) fn share<'a>(files: impl Iterator<Item = &'a FileMeta>, from: &Path, to: &Path) -> Result {
     let mut files = files.peekable();
     if files.peek().is_none() {
         return Ok(());

@@ -17,7 +17,7 @@ use std::{
 use parking_lot::Mutex;
 
 use super::{
-    Checkpoint, Draft, Stock,
+    Checkpoint, Draft, StateDirectory,
     compatibility::{Resumed, Resumption, reconcile},
     disk,
     manifest::{COMMITTED, Manifest},
@@ -40,7 +40,7 @@ pub(crate) struct HeldFolder {
     /// The checkpoints to keep, oldest first.
     kept: Mutex<Vec<Manifest>>,
     journals: Mutex<BTreeMap<String, Arc<Segments>>>,
-    pub(super) stock: Arc<Stock>,
+    pub(super) stock: Arc<StateDirectory>,
 }
 
 pub(super) fn checkpoint_path(root: &Path, id: u64) -> PathBuf {
@@ -77,7 +77,7 @@ impl HeldFolder {
             lock,
             kept: Mutex::default(),
             journals: Mutex::default(),
-            stock: Stock::kept_in(root),
+            stock: StateDirectory::kept_in(root),
         })
     }
 

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
-    Chore, Listed, OutputMark,
+    Chore, FileMeta, OutputMark,
     depot::{self, KEYED},
     disk,
 };
@@ -97,7 +97,7 @@ pub(crate) struct Part {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) object: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(super) files: Vec<Listed>,
+    pub(super) files: Vec<FileMeta>,
 }
 
 fn checksum(bytes: &[u8]) -> String {
@@ -184,7 +184,7 @@ impl Manifest {
         self.operators.values().flat_map(|operator| &operator.parts)
     }
 
-    pub(super) fn files(&self) -> impl Iterator<Item = &Listed> {
+    pub(super) fn files(&self) -> impl Iterator<Item = &FileMeta> {
         self.parts().flat_map(|part| &part.files)
     }
 
@@ -246,7 +246,8 @@ impl Checkpoint {
         let manifest = Manifest::read(folder)?;
         let state = Bytes::from(read(folder, STATE)?);
         let files = files_of(folder);
-        let is_there = |file: &&Listed| files.join(&file.name).metadata().is_ok_and(|found| found.len() == file.bytes);
+        let is_there =
+            |file: &&FileMeta| files.join(&file.name).metadata().is_ok_and(|found| found.len() == file.bytes);
         if let Some(file) = manifest.files().find(|file| !is_there(file)) {
             return Err(damaged(folder, format_args!("{} is missing or cut short", files.join(&file.name).display())));
         }
@@ -272,7 +273,7 @@ impl Checkpoint {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Contribution {
     pub(crate) content: Content,
-    pub(crate) files: Vec<Listed>,
+    pub(crate) files: Vec<FileMeta>,
     /// For a journaled source: the first entry that the checkpoint does not cover.
     pub(crate) journal: Option<u64>,
     pub(crate) ended: bool,
@@ -293,7 +294,7 @@ pub(crate) enum Content {
 /// A checkpoint that is being put together.
 pub(crate) struct Draft {
     manifest: Manifest,
-    parts: Vec<(String, Content, Vec<Listed>)>,
+    parts: Vec<(String, Content, Vec<FileMeta>)>,
     chores: Vec<Chore>,
 }
 

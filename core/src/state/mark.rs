@@ -16,13 +16,13 @@ use crate::Result;
 /// Recognises a file by what it holds before an offset, so that one that has grown, moved or been copied still
 /// counts as the same, and one that was replaced does not.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub struct Mark {
+pub struct FileFingerprint {
     /// The offset.
     pub length: u64,
     checksum: u64,
 }
 
-impl Mark {
+impl FileFingerprint {
     /// Covers the first and the last kibibyte of the first `length` bytes.
     pub fn of(file: &File, length: u64) -> io::Result<Self> {
         let size = length.min(1024) as usize;
@@ -59,5 +59,5 @@ impl Mark {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct OutputMark {
     pub(crate) path: PathBuf,
-    pub(crate) mark: Mark,
+    pub(crate) mark: FileFingerprint,
 }

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use serde::Serialize;
 
-use super::{Checkpoint, Lease, Listed, OutputMark, Resumption};
+use super::{Checkpoint, FileMeta, FileRef, OutputMark, Resumption};
 use crate::{
     Data, Error, Key, Result,
     data::{self, KEY_GROUPS, KeyRouter},
@@ -17,7 +17,7 @@ pub(crate) type Chore = Box<dyn FnOnce() -> Result + Send>;
 #[derive(Default)]
 pub struct Snapshot {
     pub(crate) bytes: Vec<u8>,
-    pub(crate) files: Vec<Listed>,
+    pub(crate) files: Vec<FileMeta>,
     /// Run off the actors' threads. The checkpoint is published only if they all succeed.
     pub(crate) chores: Vec<Chore>,
     /// For a journaled source: the first entry that the checkpoint does not cover.
@@ -34,8 +34,8 @@ impl Snapshot {
     }
 
     /// Adds a file of this length. A snapshot that has files holds one value, which says what they mean.
-    pub fn list(&mut self, file: &Lease, bytes: u64) {
-        self.files.push(Listed { name: file.name().to_owned(), bytes });
+    pub fn add_file(&mut self, file: &FileRef, bytes: u64) {
+        self.files.push(FileMeta { name: file.name().to_owned(), bytes });
     }
 }
 
@@ -179,7 +179,7 @@ impl Restored {
     }
 
     /// What those of them that kept their keyed state on disk said of their files.
-    pub fn filed<T: Data>(&self) -> impl Iterator<Item = Result<T>> {
+    pub fn on_disk<T: Data>(&self) -> impl Iterator<Item = Result<T>> {
         self.overlapping(true)
     }
 

@@ -2,13 +2,13 @@
 
 use std::{path::Path, sync::Arc, time::Duration};
 
-use super::{Archive, Draft, HeldFolder, Journal, Stock};
+use super::{CheckpointStore, Draft, HeldFolder, Journal, StateDirectory};
 use crate::{Result, unblock};
 
 #[derive(Clone)]
 pub(crate) enum Store {
     Folder(Arc<HeldFolder>),
-    Archive(Arc<Archive>),
+    Archive(Arc<CheckpointStore>),
 }
 
 impl Store {
@@ -54,7 +54,7 @@ impl Store {
         }
     }
 
-    pub(crate) fn stock(&self) -> Arc<Stock> {
+    pub(crate) fn stock(&self) -> Arc<StateDirectory> {
         match self {
             Self::Folder(folder) => folder.stock.clone(),
             Self::Archive(archive) => archive.stock(),

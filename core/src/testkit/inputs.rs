@@ -15,7 +15,7 @@ use crate::{
     Data, Outbox, Result, Source, SourceStatus, Stream, Timestamp,
     batch::{AnyBatch, Stamp},
     channel::Output,
-    graph::{Node, Role, Spec},
+    graph::{OperatorBuilder, OperatorSpec, Role},
     runtime::{Context, Operator, Setup},
 };
 
@@ -41,11 +41,11 @@ impl TestKit {
     pub fn timed_input<T: Data>(&self, id: &str) -> (TimedInput<T>, Stream<T>) {
         let (line, receiver) = self.line();
         let steps = Arc::new(Mutex::new(receiver));
-        let spec = Spec::new("source").id(id).single().role(Role::TimedSource);
+        let spec = OperatorSpec::new("source").id(id).single().role(Role::TimedSource);
         let make = move |setup: &Setup| {
             Ok(Timed { steps: steps.clone(), next: None, out: setup.output(0), grace: setup.grace() })
         };
-        (TimedInput(line), Node::add(self, spec, make).output("out"))
+        (TimedInput(line), OperatorBuilder::add(self, spec, make).output("out"))
     }
 }
 
@@ -165,7 +165,7 @@ impl<T: Data> Operator for Timed<T> {
                     return cx.dead_letter(&record, stamp, "its time is outside the years 1 to 9998").await;
                 }
                 if time < cx.watermark() {
-                    return cx.late_letter(&record, stamp, "late: behind the watermark").await;
+                    return cx.dead_letter_late(&record, stamp, "late: behind the watermark").await;
                 }
                 self.out.emit(record, stamp).await;
             }

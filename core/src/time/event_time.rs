@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     Data, Stream,
-    graph::{Role, Spec, Timing, Wiring},
+    graph::{OperatorSpec, Role, StreamExt, Timing},
 };
 
 /// How a stream gets its event time, for [`Stream::event_time_with`].
@@ -67,13 +67,13 @@ impl<T: Data> Stream<T> {
 
     /// As [`event_time`](Self::event_time), with more settings.
     pub fn event_time_with(self, rule: EventTime<T>) -> Self {
-        let delay = self.site().check(whole_millis("the maximum delay", rule.max_delay)).unwrap_or(0);
+        let delay = self.graph().check(whole_millis("the maximum delay", rule.max_delay)).unwrap_or(0);
         let timing = Timing { delay, idle_timeout: rule.idle_timeout };
         // The sources of a union are judged apart.
         self.each_branch(|branch| {
             let time_of = rule.time_of.clone();
             let max_future = rule.max_future;
-            let spec = Spec::new("event_time").role(Role::EventTime(timing)).in_order().incidental_state();
+            let spec = OperatorSpec::new("event_time").role(Role::EventTime(timing)).in_order().discardable_state();
             let node = branch.then(spec, move |setup| {
                 let max_future = max_future.unwrap_or(setup.settings().max_future);
                 Judge::new(setup, time_of.clone(), delay + setup.grace(), max_future)

@@ -24,9 +24,9 @@ use super::{
 use crate::{
     Data, Error, Result,
     batch::{AnyBatch, Batch},
-    channel::{Output, Turn},
+    channel::{Output, Sequence},
     runtime::{Context, Operator, Setup},
-    screening::Screening,
+    screening::InputValidator,
     state::{Restored, Snapshot},
 };
 
@@ -42,7 +42,7 @@ pub(super) struct Judge<T> {
     /// A later operator had given results up to this time when the deployment began, and this is its id.
     closed: (i64, String),
     max_future: Duration,
-    screening: Screening,
+    screening: InputValidator,
     out: Output<T>,
     late: Option<Output<T>>,
     docket: VecDeque<Case<T>>,
@@ -57,7 +57,7 @@ pub(super) struct Judge<T> {
 
 /// A batch, the end of a turn, or both.
 struct Case<T> {
-    turn: Turn,
+    turn: Sequence,
     records: Option<(Batch<T>, Vec<i64>, RangeInclusive<i64>)>,
     /// A turn's first case has one, and so has its last.
     ruling: MaybeDone<LocalBoxFuture<'static, Result<Ruling>>>,
@@ -77,7 +77,7 @@ impl<T: Data> Judge<T> {
             tolerance,
             closed: (NO_TIME, String::new()),
             max_future,
-            screening: Screening::new(setup),
+            screening: InputValidator::new(setup),
             out: setup.output(0),
             late: setup.is_connected(1).then(|| setup.output(1)),
             docket: VecDeque::new(),
@@ -130,7 +130,7 @@ impl<T: Data> Judge<T> {
         }
     }
 
-    fn file(&mut self, turn: Turn, newest: i64, records: Option<(Batch<T>, Vec<i64>, RangeInclusive<i64>)>) {
+    fn file(&mut self, turn: Sequence, newest: i64, records: Option<(Batch<T>, Vec<i64>, RangeInclusive<i64>)>) {
         let is_first = self.coming.is_none();
         let newest = self.coming.map_or(newest, |earlier| earlier.max(newest));
         self.coming = Some(newest).filter(|_| !turn.last);
@@ -143,14 +143,14 @@ impl<T: Data> Judge<T> {
 
     /// Judges the oldest cases until so many are left. Each is sent on in its own turn.
     async fn work_down(&mut self, left: usize, cx: &Context) -> Result {
-        let current = cx.turn();
+        let current = cx.sequence();
         while self.docket.len() > left
             && let Some(mut case) = self.docket.pop_front()
         {
             cx.idly(std::future::poll_fn(|task| case.poll_ruled(task))).await;
             let (before, after) = std::pin::Pin::new(&mut case.ruling).take_output().transpose()?.unzip();
             self.before = self.before.or(before);
-            cx.set_turn(Some(case.turn));
+            cx.set_sequence(Some(case.turn));
             if let Some(((batch, times, possible), before)) = case.records.zip(self.before) {
                 self.judge(batch, &times, possible, before, cx).await?;
             }
@@ -158,14 +158,14 @@ impl<T: Data> Judge<T> {
                 Some(watermark) => {
                     self.before = None;
                     cx.advance_watermark(watermark);
-                    self.screening.end_turn(case.turn.number).await?;
-                    cx.end_turn();
+                    self.screening.end_sequence(case.turn.number).await?;
+                    cx.end_sequence();
                 }
                 None => cx.flush(),
             }
             cx.ready().await;
         }
-        cx.set_turn(current);
+        cx.set_sequence(current);
         Ok(())
     }
 
@@ -211,7 +211,7 @@ impl<T: Data> Judge<T> {
                 cx.count_late();
                 late.emit(record, stamp).await;
             } else {
-                cx.late_letter(&record, stamp, self.why_late(time, newest, watermark, cx)).await?;
+                cx.dead_letter_late(&record, stamp, self.why_late(time, newest, watermark, cx)).await?;
             }
         }
         self.out.send(kept);
@@ -230,7 +230,7 @@ impl<T: Data> Operator for Judge<T> {
 
     async fn on_batch(&mut self, _: usize, batch: AnyBatch, cx: &Context) -> Result {
         let batch = batch.into_typed::<T>();
-        let Some(turn) = cx.turn() else { return Err(Error::permanent("records reached event time out of turn")) };
+        let Some(turn) = cx.sequence() else { return Err(Error::permanent("records reached event time out of turn")) };
         let mut times = Vec::with_capacity(batch.records.len());
         (self.time_of)(&batch.records, &mut times);
 
@@ -248,12 +248,12 @@ impl<T: Data> Operator for Judge<T> {
         Ok(())
     }
 
-    async fn on_turn_end(&mut self, number: u64, cx: &Context) -> Result {
+    async fn on_sequence_end(&mut self, number: u64, cx: &Context) -> Result {
         if !std::mem::take(&mut self.is_reported) {
-            self.file(Turn { number, last: true }, NO_TIME, None);
+            self.file(Sequence { number, last: true }, NO_TIME, None);
         }
         // The turn ends downstream when its last case is judged, and not now.
-        cx.set_turn(None);
+        cx.set_sequence(None);
         self.work_down(self.backlog, cx).await
     }
 
@@ -265,7 +265,7 @@ impl<T: Data> Operator for Judge<T> {
         self.work_down(self.docket.len().saturating_sub(1), cx).await
     }
 
-    async fn settle(&mut self, cx: &Context) -> Result {
+    async fn finish_pending(&mut self, cx: &Context) -> Result {
         self.work_down(0, cx).await
     }
 

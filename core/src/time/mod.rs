@@ -14,7 +14,7 @@ pub(crate) use clerk::Clerk;
 pub(crate) use clock::Clock;
 pub use event_time::EventTime;
 pub use span::{Span, whole_millis};
-pub use spelling::{Conventions, DateOrder};
+pub use spelling::{DateOrder, TimeParseOptions};
 pub use timestamp::Timestamp;
 
 /// The watermark before anything is known.

@@ -21,7 +21,7 @@ pub enum DateOrder {
 
 /// What an input's times leave unsaid. serde has no way to hand this to a type, so it is set for the thread.
 #[derive(Clone, Default)]
-pub struct Conventions {
+pub struct TimeParseOptions {
     /// Without it, a date that can be read in two ways is refused.
     pub dates: Option<DateOrder>,
     /// For times with no offset, in place of UTC.
@@ -34,7 +34,7 @@ pub struct Conventions {
 const SECONDS: std::ops::Range<i64> = 1_000_000_000..4_000_000_000;
 
 thread_local! {
-    static CURRENT: RefCell<Conventions> = RefCell::default();
+    static CURRENT: RefCell<TimeParseOptions> = RefCell::default();
     /// A copy that is quicker to read.
     static EPOCH_POWER: Cell<i8> = const { Cell::new(0) };
     /// The lowest and the highest of the times that were read as numbers.
@@ -42,7 +42,7 @@ thread_local! {
     static DOUBT: Cell<bool> = const { Cell::new(false) };
 }
 
-impl Conventions {
+impl TimeParseOptions {
     /// Has them hold for the times that `work` reads.
     pub fn apply<R>(&self, work: impl FnOnce() -> R) -> R {
         struct Reset;
@@ -60,12 +60,12 @@ impl Conventions {
     }
 
     /// Notes that a value was refused only because it can be read in two ways.
-    pub fn doubt() {
+    pub fn note_ambiguity() {
         DOUBT.set(true);
     }
 
     /// Whether that has happened since the last call.
-    pub fn take_doubt() -> bool {
+    pub fn take_ambiguity() -> bool {
         DOUBT.take()
     }
 
@@ -107,9 +107,9 @@ pub(super) fn parse(text: &str) -> Result<i64, String> {
         return Ok(millis);
     }
     if let Ok(number) = text.parse() {
-        return Ok(Conventions::whole_number(number));
+        return Ok(TimeParseOptions::whole_number(number));
     }
-    if let Some(millis) = iso(text).or_else(|| Conventions::number(text.parse().ok()?)) {
+    if let Some(millis) = iso(text).or_else(|| TimeParseOptions::number(text.parse().ok()?)) {
         return Ok(millis);
     }
     // A spreadsheet may have grouped the digits.
@@ -117,7 +117,7 @@ pub(super) fn parse(text: &str) -> Result<i64, String> {
     if let Some(number) =
         groups.concat().parse().ok().filter(|_| groups.len() > 3 && groups[1..].iter().all(|group| group.len() == 3))
     {
-        return Ok(Conventions::whole_number(number));
+        return Ok(TimeParseOptions::whole_number(number));
     }
     let shown: String = text.chars().take(60).collect();
     let read = |order| informal(text, order).and_then(|(civil, offset)| millis(civil, offset));
@@ -129,7 +129,7 @@ pub(super) fn parse(text: &str) -> Result<i64, String> {
         [] => Err(format!("`{shown}` is not a time; write 2018-07-01T08:59:00Z or epoch milliseconds")),
         [first, ..] if readings.iter().all(|reading| *reading == first) => Ok(first),
         _ => {
-            Conventions::doubt();
+            TimeParseOptions::note_ambiguity();
             Err(format!(
                 "the date in `{shown}` can be read in more than one order; give `--dates day-first` or `--dates \
                  month-first` or `--dates year-first`, or `?dates=` on this endpoint"
@@ -256,37 +256,40 @@ fn date(text: &str, order: DateOrder) -> Option<Date> {
 mod tests {
     use super::*;
 
-    fn read(text: &str, conventions: Conventions) -> Result<String, String> {
+    fn read(text: &str, conventions: TimeParseOptions) -> Result<String, String> {
         conventions.apply(|| parse(text)).map(|millis| crate::Timestamp::from(millis).to_string())
     }
 
     #[test]
     fn a_date_is_not_guessed() {
-        let order = |order| Conventions { dates: Some(order), ..Conventions::default() };
+        let order = |order| TimeParseOptions { dates: Some(order), ..TimeParseOptions::default() };
         for doubtful in ["01/02/2024", "1/2/24 12:05a", "19-03-01"] {
-            assert!(read(doubtful, Conventions::default()).unwrap_err().contains("--dates day-first"), "{doubtful}");
-            assert!(Conventions::take_doubt());
+            assert!(
+                read(doubtful, TimeParseOptions::default()).unwrap_err().contains("--dates day-first"),
+                "{doubtful}"
+            );
+            assert!(TimeParseOptions::take_ambiguity());
         }
         for (text, conventions, want) in [
             ("1/2/24 12:05a", order(DateOrder::Day), "2024-02-01T00:05"),
             ("1/2/24 12:05p", order(DateOrder::Month), "2024-01-02T12:05"),
             ("19-03-01", order(DateOrder::Year), "2019-03-01T00:00"),
-            ("13/02/2024", Conventions::default(), "2024-02-13"),
-            ("02/13/2024 1:00 p.m.", Conventions::default(), "2024-02-13T13:00"),
-            ("02-02-1999", Conventions::default(), "1999-02-02"),
+            ("13/02/2024", TimeParseOptions::default(), "2024-02-13"),
+            ("02/13/2024 1:00 p.m.", TimeParseOptions::default(), "2024-02-13T13:00"),
+            ("02-02-1999", TimeParseOptions::default(), "1999-02-02"),
         ] {
             assert!(read(text, conventions).unwrap().starts_with(want), "{text}");
         }
         for wrong in ["31/31/2024", "2024-02-30", "1 Jul 2018 13:00 pm", "1 Jul 2018 8:00 CET", "", "NaN", "é:é"] {
-            assert!(read(wrong, Conventions::default()).unwrap_err().contains("is not a time"), "{wrong}");
+            assert!(read(wrong, TimeParseOptions::default()).unwrap_err().contains("is not a time"), "{wrong}");
         }
         assert!(read("02/13/2024", order(DateOrder::Day)).is_err());
     }
 
     #[test]
     fn a_zone_and_a_unit_apply_where_the_text_has_none() {
-        let lisbon = || Conventions { zone: TimeZone::get("Europe/Lisbon").ok(), ..Conventions::default() };
-        let unit = |power| Conventions { epoch_power: Some(power), ..Conventions::default() };
+        let lisbon = || TimeParseOptions { zone: TimeZone::get("Europe/Lisbon").ok(), ..TimeParseOptions::default() };
+        let unit = |power| TimeParseOptions { epoch_power: Some(power), ..TimeParseOptions::default() };
         for (text, conventions) in [
             ("2018-07-01 09:59:00.012", lisbon()),
             ("2018-07-01T08:59:00.012Z", lisbon()),

@@ -11,7 +11,7 @@ use serde::{
     de::{self, MapAccess, Visitor},
 };
 
-use super::spelling::{self, Conventions};
+use super::spelling::{self, TimeParseOptions};
 use crate::{Error, Result};
 
 /// An instant, in milliseconds since 1970-01-01 UTC.
@@ -124,7 +124,7 @@ impl<'de> Visitor<'de> for Spellings {
 
     #[inline]
     fn visit_i64<E: de::Error>(self, number: i64) -> Result<Timestamp, E> {
-        Ok(Timestamp(Conventions::whole_number(number)))
+        Ok(Timestamp(TimeParseOptions::whole_number(number)))
     }
 
     #[inline]
@@ -133,7 +133,9 @@ impl<'de> Visitor<'de> for Spellings {
     }
 
     fn visit_f64<E: de::Error>(self, number: f64) -> Result<Timestamp, E> {
-        Conventions::number(number).map(Timestamp).ok_or_else(|| E::invalid_value(de::Unexpected::Float(number), &self))
+        TimeParseOptions::number(number)
+            .map(Timestamp)
+            .ok_or_else(|| E::invalid_value(de::Unexpected::Float(number), &self))
     }
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<Timestamp, E> {

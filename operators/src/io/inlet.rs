@@ -4,7 +4,7 @@ use std::{collections::VecDeque, time::Duration};
 
 use tejo_core::{
     Error, Outbox, Result, Source, SourceStatus,
-    engine::{Inlet, Parcel},
+    engine::{IngestQueue, IngestRequest},
     unblock,
 };
 use tokio::sync::oneshot::Sender;
@@ -21,7 +21,7 @@ const MAX_UNPACKED: usize = 64 << 20;
 const READ_BYTES: usize = 1 << 20;
 
 pub(super) struct InletSource {
-    inlet: Inlet,
+    inlet: IngestQueue,
     splitter: Splitter,
     /// Those who wait for their answer, with how many lines each sent.
     waiting: VecDeque<(Sender<Result<u64>>, u64)>,
@@ -43,7 +43,7 @@ fn chunks(mut splitter: Splitter, bytes: &[u8]) -> Result<Vec<(Chunk, usize)>> {
 }
 
 impl InletSource {
-    pub(super) fn new(inlet: Inlet, splitter: Splitter) -> Self {
+    pub(super) fn new(inlet: IngestQueue, splitter: Splitter) -> Self {
         Self { inlet, splitter, waiting: VecDeque::new(), taken: 0 }
     }
 }
@@ -56,7 +56,7 @@ impl Source for InletSource {
         let mut size = 0;
         while size < READ_BYTES
             && !out.is_full()
-            && let Some(Parcel { bytes, id, done }) = self.inlet.take()
+            && let Some(IngestRequest { bytes, id, done }) = self.inlet.take()
         {
             size += bytes.len() + 1;
             let splitter = self.splitter.another(None);
@@ -98,7 +98,7 @@ impl Source for InletSource {
     }
 
     async fn pause(&mut self, _: &mut Outbox<Chunk>) -> Result {
-        self.inlet.shut();
+        self.inlet.close();
         Ok(())
     }
 

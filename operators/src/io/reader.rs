@@ -3,7 +3,7 @@
 use std::{marker::PhantomData, path::Path, sync::Arc};
 
 use bytes::Bytes;
-use tejo_core::{Data, Error, Input, Outbox, Pipeline, Result, Source, SourceStatus, Stream, engine::Site};
+use tejo_core::{Data, Error, Input, Outbox, Pipeline, Result, Source, SourceStatus, Stream, engine::GraphBuilder};
 
 use super::{
     Endpoint, Format, IntoEndpoint, Message,
@@ -98,8 +98,8 @@ impl<T: Data> Reader<T> {
     }
 
     fn try_attach(&self, pipeline: &Pipeline, id: &str) -> Result<Stream<T>> {
-        let mut endpoint = self.endpoint.clone().held_to(Site::of(pipeline).confinement())?;
-        for (name, value) in Site::of(pipeline).input_options() {
+        let mut endpoint = self.endpoint.clone().held_to(GraphBuilder::of(pipeline).sandbox())?;
+        for (name, value) in GraphBuilder::of(pipeline).input_options() {
             let with = endpoint.clone().or_option(&name, &value)?;
             endpoint = if with.check_options("", &self.takes).is_ok() { with } else { endpoint };
         }
@@ -109,7 +109,7 @@ impl<T: Data> Reader<T> {
         );
         let splitter = Splitter::new(rules.clone());
         let chunks = match &endpoint.place {
-            Place::Api => pipeline.source(id, InletSource::new(Site::of(pipeline).inlet(id), splitter)),
+            Place::Api => pipeline.source(id, InletSource::new(GraphBuilder::of(pipeline).ingest_queue(id), splitter)),
             Place::Bucket(_) => return Err(endpoint.only_a_table()),
             Place::Standard => pipeline.source(id, PipeSource::new(None, splitter)),
             Place::Path(path) if is_special(path) => pipeline.source(id, PipeSource::new(Some(path.clone()), splitter)),
@@ -131,7 +131,7 @@ impl<T: Data> Reader<T> {
 impl<T: Data> Input<T> for Reader<T> {
     fn attach(self, pipeline: &Pipeline, id: &str) -> Stream<T> {
         // After a mistake the pipeline will not start, but the rest of it still needs a stream to be built on.
-        let stream = Site::of(pipeline).check(self.try_attach(pipeline, id));
+        let stream = GraphBuilder::of(pipeline).check(self.try_attach(pipeline, id));
         stream.unwrap_or_else(|| pipeline.source(id, Nothing(PhantomData)))
     }
 }

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use tejo_core::{
     Data, Destination, Error, Result, Stream, Terminal,
-    engine::{Node, Wiring},
+    engine::{OperatorBuilder, StreamExt},
 };
 
 use super::{
@@ -43,10 +43,10 @@ pub fn write_bytes(endpoint: impl IntoEndpoint) -> Result<Writer<Bytes>> {
     })
 }
 
-type Encode<T> = fn(Stream<T>, &str, Writing) -> Node;
+type Encode<T> = fn(Stream<T>, &str, Writing) -> OperatorBuilder;
 
 /// Adds a sink after its encoder.
-pub(super) type Attach = Box<dyn FnOnce(Node, &str) -> Terminal + Send>;
+pub(super) type Attach = Box<dyn FnOnce(OperatorBuilder, &str) -> Terminal + Send>;
 
 /// What [`write()`] and its kin give to [`Stream::sink`].
 #[must_use]
@@ -127,8 +127,8 @@ impl<T> Writer<T> {
 
 impl<T: Data> Destination<T> for Writer<T> {
     fn attach(self, stream: Stream<T>, id: &str) -> Terminal {
-        let site = stream.site();
-        site.check(self.endpoint.held_to(site.confinement()));
+        let site = stream.graph();
+        site.check(self.endpoint.held_to(site.sandbox()));
         let encoder = (self.encode)(stream, id, self.writing);
         match self.target {
             Target::File(file) => encoder.output::<Block>("out").sink(id, file),

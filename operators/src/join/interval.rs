@@ -5,7 +5,7 @@ use std::{collections::VecDeque, marker::PhantomData, ops::RangeInclusive, sync:
 use serde::{Deserialize, Serialize};
 use tejo_core::{
     Data, Error, Key, Result, Stream,
-    engine::{Context, END_OF_TIME, Output, Spec, Stamp},
+    engine::{Context, END_OF_TIME, OperatorSpec, Output, Stamp},
 };
 
 use super::Pairing;
@@ -82,8 +82,10 @@ impl<K: Key, L: Data> KeyedStream<K, L> {
             );
             self.site.check::<()>(Err(Error::usage(mistake)));
         }
-        let spec =
-            Spec::new("interval_join").id(id).needs_event_time().setting("interval", format_args!("{low}..={high} ms"));
+        let spec = OperatorSpec::new("interval_join")
+            .id(id)
+            .needs_event_time()
+            .setting("interval", format_args!("{low}..={high} ms"));
         let row = Arc::new(row);
         self.connect(right).run(spec.state::<L>("left record").state::<R>("right record"), move |setup| {
             Ok(Interval { low, high, row: row.clone(), out: setup.output(0), types: PhantomData })

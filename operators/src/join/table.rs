@@ -5,7 +5,7 @@ use std::{collections::VecDeque, marker::PhantomData, sync::Arc};
 use serde::{Deserialize, Serialize};
 use tejo_core::{
     Data, Key, Result, Stream,
-    engine::{Context, END_OF_TIME, NO_TIME, Output, Spec, Stamp},
+    engine::{Context, END_OF_TIME, NO_TIME, OperatorSpec, Output, Stamp},
 };
 
 use crate::{
@@ -62,7 +62,7 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     ) -> Stream<U> {
         let Table { changes, is_deletion } = table;
         let row = Arc::new(row);
-        let spec = Spec::new("table_join").id(id).follows_event_time().state::<T>("record").state::<R>("row");
+        let spec = OperatorSpec::new("table_join").id(id).follows_event_time().state::<T>("record").state::<R>("row");
         let inputs = self.inputs() + changes.inputs();
         self.connect(changes).run(spec, move |setup| {
             let by_time = (0..inputs).all(|input| setup.has_event_time(input));
@@ -134,7 +134,7 @@ impl<K: Key, T: Data, R: Data, U: Data, F: Fn(T, Option<&R>) -> U + 'static> Log
         match (record, self.by_time && stamp.time != NO_TIME) {
             (Either::Left(record), true) => enqueue(&mut rows.waiting, record, stamp),
             (Either::Right(row), true) => enqueue(&mut rows.changes, row, stamp),
-            (Either::Left(record), false) => self.join(rows, record, cx.in_time(stamp)).await,
+            (Either::Left(record), false) => self.join(rows, record, cx.stamp_or_watermark(stamp)).await,
             (Either::Right(row), false) => self.change(rows, row),
         }
         Ok(true)

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tejo_core::{
     Counter, Data, Key, Result, Stream,
-    engine::{Context, END_OF_TIME, Node, Output, Spec, Stamp, whole_millis},
+    engine::{Context, END_OF_TIME, OperatorBuilder, OperatorSpec, Output, Stamp, whole_millis},
 };
 
 use super::{Due, KeyedStream, Known, Logic, TimeDomain};
@@ -25,7 +25,7 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     /// # Ok::<(), tejo::Error>(())
     /// ```
     pub fn dedup(self, id: &str) -> Dedup<K, T> {
-        Dedup { keyed: self, id: id.to_owned(), lifetime: None, known: None, sink: None, meaning: None }
+        Dedup { keyed: self, id: id.to_owned(), lifetime: None, known: None, sink: None, fingerprint: None }
     }
 }
 
@@ -39,7 +39,7 @@ pub struct Dedup<K, T> {
     /// The id of the sink whose output has the `known` keys.
     pub(crate) sink: Option<String>,
     /// What its keys are made of, if their type does not tell.
-    pub(crate) meaning: Option<String>,
+    pub(crate) fingerprint: Option<String>,
 }
 
 impl<K: Key, T: Data> Dedup<K, T> {
@@ -61,10 +61,10 @@ impl<K: Key, T: Data> Dedup<K, T> {
         (node.output("out"), node.output("copies"))
     }
 
-    fn add(self, has_copies: bool) -> Node {
-        let Self { keyed, id, lifetime, known, sink, meaning } = self;
+    fn add(self, has_copies: bool) -> OperatorBuilder {
+        let Self { keyed, id, lifetime, known, sink, fingerprint: meaning } = self;
         let counter = keyed.site.pipeline().counter(&crate::metric_name(&id, "copies"));
-        let mut spec = Spec::new("dedup");
+        let mut spec = OperatorSpec::new("dedup");
         if let Some(meaning) = meaning {
             spec = spec.setting("key", meaning);
         }

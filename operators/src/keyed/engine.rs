@@ -182,7 +182,7 @@ impl<L: Logic> Operator for Keyed<L> {
     }
 
     /// By now the sinks have committed what was pending, so the keys that they know are complete.
-    async fn on_go(&mut self, cx: &Context) -> Result {
+    async fn on_running(&mut self, cx: &Context) -> Result {
         while let Some(known) = self.known.clone() {
             match self.learn(known, cx).await {
                 Ok(()) => self.known = None,

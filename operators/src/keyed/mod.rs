@@ -18,7 +18,7 @@ pub(crate) use logic::{Due, Known, Logic};
 pub use process::{CoProcess, Process, ProcessContext, TimeDomain, TimeToLive};
 use tejo_core::{
     Data, Key, Result, Stream,
-    engine::{AnyBatch, Batch, Node, Setup, Site, Spec, Wiring, route_by_stamped_key},
+    engine::{AnyBatch, Batch, GraphBuilder, OperatorBuilder, OperatorSpec, Setup, StreamExt, route_by_stamped_key},
 };
 
 use crate::Either;
@@ -43,7 +43,7 @@ pub trait KeyBy<T: Data>: crate::Sealed {
 /// A stream whose records are grouped by a key of type `K`.
 #[must_use = "a stream must lead to a sink"]
 pub struct KeyedStream<K, T> {
-    pub(crate) site: Site,
+    pub(crate) site: GraphBuilder,
     /// One for each stream that was connected into this one.
     sides: Vec<Side<K, T>>,
     on_disk: bool,
@@ -56,7 +56,7 @@ type Unpack<K, T> = Arc<dyn Fn(AnyBatch) -> (Vec<K>, Batch<T>) + Send + Sync>;
 pub(crate) type WindowOf = Arc<dyn Fn(i64) -> i64 + Send + Sync>;
 
 /// Connects a stream to an input, routed by key, or by key and window.
-type Wire = Box<dyn FnOnce(&Node, usize, Option<WindowOf>) + Send>;
+type Wire = Box<dyn FnOnce(&OperatorBuilder, usize, Option<WindowOf>) + Send>;
 
 struct Side<K, T> {
     wire: Wire,
@@ -65,7 +65,7 @@ struct Side<K, T> {
 
 impl<T: Data> KeyBy<T> for Stream<T> {
     fn key_by<K: Key>(self, key: impl Fn(&T) -> K + Send + Sync + 'static) -> KeyedStream<K, T> {
-        let site = self.site();
+        let site = self.graph();
         let key = Arc::new(key);
         let key_of = key.clone();
         let unpack: Unpack<K, T> = Arc::new(move |batch| {
@@ -137,7 +137,11 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     }
 
     /// Adds the operator that runs `logic` on each key's state.
-    pub(crate) fn run<L, U>(self, spec: Spec, logic: impl Fn(&Setup) -> Result<L> + Send + Sync + 'static) -> Stream<U>
+    pub(crate) fn run<L, U>(
+        self,
+        spec: OperatorSpec,
+        logic: impl Fn(&Setup) -> Result<L> + Send + Sync + 'static,
+    ) -> Stream<U>
     where
         L: Logic<Key = K, Input = T>,
         U: Data,
@@ -147,9 +151,9 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
 
     fn add<L: Logic<Key = K, Input = T>>(
         self,
-        spec: Spec,
+        spec: OperatorSpec,
         logic: impl Fn(&Setup) -> Result<L> + Send + Sync + 'static,
-    ) -> Node {
+    ) -> OperatorBuilder {
         let (wires, unpack): (Vec<_>, Vec<_>) = self.sides.into_iter().map(|side| (side.wire, side.unpack)).unzip();
         let spec = spec.state::<K>("key").on_disk(self.on_disk);
         let node = self.site.add(spec, move |setup| Ok(engine::Keyed::new(logic(setup)?, unpack.clone(), setup)));

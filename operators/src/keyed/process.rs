@@ -7,7 +7,7 @@ use std::{collections::BTreeSet, fmt::Display, marker::PhantomData, sync::Arc, t
 use serde::{Deserialize, Serialize};
 use tejo_core::{
     Data, Key, Result, Stream, Timestamp,
-    engine::{Context, END_OF_TIME, NO_TIME, Output, Spec, Stamp, whole_millis},
+    engine::{Context, END_OF_TIME, NO_TIME, OperatorSpec, Output, Stamp, whole_millis},
 };
 
 use super::{Due, KeyedStream, Logic};
@@ -199,14 +199,14 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     /// assert_eq!(out.take(), [7, 8, 7]);
     /// ```
     pub fn process<P: Process<K, T>>(self, id: &str, process: P) -> Stream<P::Output> {
-        self.run_process(id, Spec::new("process").follows_event_time(), process, |running| running)
+        self.run_process(id, OperatorSpec::new("process").follows_event_time(), process, |running| running)
     }
 
     /// Adds the operator. `logic` decides when the user's code gets each record and timer.
     fn run_process<P: Process<K, T>, L: Logic<Key = K, Input = T>>(
         self,
         id: &str,
-        spec: Spec,
+        spec: OperatorSpec,
         process: P,
         logic: fn(Running<K, T, P>) -> L,
     ) -> Stream<P::Output> {
@@ -319,7 +319,7 @@ impl<K, T, P: Process<K, T>> Running<K, T, P> {
         if slot.timers.as_mut().is_some_and(|timers| timers[domain as usize].remove(&time)) {
             let mut stamp = cx.fresh_stamp();
             if domain == TimeDomain::Event {
-                stamp = cx.in_time((now, now, stamp.ingested).into());
+                stamp = cx.stamp_or_watermark((now, now, stamp.ingested).into());
             }
             let Self { process, effects, times, .. } = self;
             process.on_timer(
@@ -382,7 +382,7 @@ impl<K: Key, T: Data, P: Process<K, T>> Logic for Running<K, T, P> {
         stamp: Stamp,
         cx: &Context,
     ) -> Result<bool> {
-        let stamp = cx.in_time(stamp);
+        let stamp = cx.stamp_or_watermark(stamp);
         self.handle(key, slot, record, stamp.time);
         self.apply_effects(stamp, stamp, cx).await.map(|()| true)
     }

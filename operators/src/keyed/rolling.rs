@@ -4,7 +4,7 @@ use std::{cmp::Ordering, marker::PhantomData, ops::Add, sync::Arc};
 
 use tejo_core::{
     Data, Key, Result, Stream,
-    engine::{Context, Output, Spec, Stamp},
+    engine::{Context, OperatorSpec, Output, Stamp},
 };
 
 use super::{Aggregate, KeyedStream, Logic};
@@ -18,7 +18,7 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
         step: impl Fn(&K, Option<S>, T) -> (S, U) + Send + Sync + 'static,
     ) -> Stream<U> {
         let step = Arc::new(step);
-        let spec = Spec::new(kind).id(id).state::<S>("state");
+        let spec = OperatorSpec::new(kind).id(id).state::<S>("state");
         self.run(spec, move |setup| Ok(Rolling { step: step.clone(), out: setup.output(0), types: PhantomData }))
     }
 

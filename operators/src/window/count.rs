@@ -24,7 +24,7 @@ impl<C: Close> ByCount<C> {
     async fn give(&self, key: &C::Key, (seen, panes): &mut Counted<C>, window: Bounds, cx: &Context) {
         panes.fired = window.1;
         if let Some((summary, inputs)) = panes.summarise(&self.grid, self.closer.aggregate(), window, window.1) {
-            self.closer.close(key, (window.0.max(0), *seen), summary, false, cx.in_time(inputs)).await;
+            self.closer.close(key, (window.0.max(0), *seen), summary, false, cx.stamp_or_watermark(inputs)).await;
         }
         panes.expire(&self.grid, window.1);
     }

@@ -19,7 +19,7 @@ pub use kinds::{Count, Session, Sliding, Tumbling, Window};
 use serde::{Deserialize, Serialize};
 use tejo_core::{
     Data, Error, Key, Result, Span, Stream,
-    engine::{Setup, Spec, whole_millis},
+    engine::{OperatorSpec, Setup, whole_millis},
 };
 
 use crate::{
@@ -268,8 +268,11 @@ impl<K: Key, T: Data> WindowedStream<K, T> {
         window.warn_of_overlap(id);
         let checked = window.shape(id).and_then(|shape| Ok((checked_lateness(id, &shape, domain, lateness)?, shape)));
         let (lateness, shape) = keyed.site.check(checked).unwrap_or((0, Shape::Session { gap: 1 }));
-        let mut spec =
-            Spec::new(kind).id(id).state::<A::State>("state").setting("window", &window).allowed_lateness(lateness);
+        let mut spec = OperatorSpec::new(kind)
+            .id(id)
+            .state::<A::State>("state")
+            .setting("window", &window)
+            .allowed_lateness(lateness);
         spec = match (&shape, domain) {
             (Shape::Count(_), _) => spec,
             (_, TimeDomain::Event) => spec.needs_event_time().setting("time", "event"),

@@ -10,7 +10,7 @@ use feeder::Sample;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tejo_core::engine::Site;
+use tejo_core::engine::GraphBuilder;
 use trial::{Load, Subject, Trial};
 
 use super::{catalogue::Entry, flags::of_flag, options::RunOptions, print, report, tell};
@@ -53,7 +53,7 @@ struct Report {
 fn inputs(app: &Entry, params: &Value, options: &RunOptions, fields: &[String]) -> Result<Vec<(String, Sample)>> {
     let pipeline = options.pipeline(app.name);
     (app.parse)(params.clone()).map_err(of_flag)?(&pipeline)?;
-    let read = Site::of(&pipeline).files_of_sources();
+    let read = GraphBuilder::of(&pipeline).files_of_sources();
     let mut inputs = Vec::new();
     pipeline.check()?;
     for (name, value) in params.as_object().into_iter().flatten() {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use tejo_core::{
     Pipeline, Timestamp,
-    engine::{Resend, Site},
+    engine::{GraphBuilder, Resend},
 };
 
 use super::{Clash, Entry, Registry, Run};
@@ -92,7 +92,7 @@ impl Registry {
         StateChanges::default().apply(&mut job, has_own_reset)?;
         let (pipeline, blueprint) = self.prepare(&mut job).await?;
         self.check_outputs(blueprint, Clash::SameFile).await?;
-        Site::of(&pipeline).resend_at_start(resend);
+        GraphBuilder::of(&pipeline).resend_at_start(resend);
         self.relaunch(entry, job, pipeline).await?;
         entry.run().ok_or_else(|| Problem::conflict("the pipeline did not start; see its status"))
     }

@@ -11,7 +11,7 @@ use actix_web::{
 use serde::{Deserialize, Serialize};
 use tejo_core::{
     Error, ErrorKind, Result,
-    spread::{Cluster, Term},
+    spread::{Cluster, LeaderTerm},
 };
 use tokio::time::Instant;
 
@@ -32,7 +32,7 @@ pub(super) struct Answered {
 }
 
 pub(super) async fn ask(cluster: &dyn Cluster, asked: &Asked) -> Result<Answered> {
-    let answer = cluster.ask(rmp_serde::to_vec(asked).map_err(Error::permanent)?.into()).await?;
+    let answer = cluster.ask_leader(rmp_serde::to_vec(asked).map_err(Error::permanent)?.into()).await?;
     rmp_serde::from_slice(&answer).map_err(Error::permanent)
 }
 
@@ -64,9 +64,9 @@ pub(super) async fn to_leader(handler: &Handler, asked: Asked, front: Arc<Front>
 }
 
 /// Returns when the term is over. A question that is dropped is asked again, of the next leader.
-pub(crate) async fn answer_questions(front: &Arc<Front>, term: &dyn Term) {
+pub(crate) async fn answer_questions(front: &Arc<Front>, term: &dyn LeaderTerm) {
     let routes = table();
-    while let Some((question, answerer)) = term.question().await {
+    while let Some((question, answerer)) = term.next_request().await {
         let (Ok(asked), Some(registry)) = (rmp_serde::from_slice::<Asked>(&question), front.leading()) else {
             continue;
         };

@@ -5,7 +5,7 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tejo_core::{engine::Glimpse, unblock};
+use tejo_core::{engine::RecordSample, unblock};
 
 use super::{
     call::{Call, Json, in_time},
@@ -125,7 +125,7 @@ pub(super) async fn tap(call: Call<TapQuery>) -> Answer<Json<Vec<Tapped>>> {
         || Problem::not_found(format_args!("there is no channel from `{from:.100}` to `{to:.100}`; see the graph"));
     let caught =
         entry.running()?.monitor.tap(from, to, count, Duration::from_millis(wait)).await.ok_or_else(missing)?;
-    let tapped = |Glimpse { json, is_whole }| match serde_json::from_str(&json).ok().filter(|_| is_whole) {
+    let tapped = |RecordSample { json, is_whole }| match serde_json::from_str(&json).ok().filter(|_| is_whole) {
         Some(record) => Tapped { record, cut: false },
         None => Tapped { record: json.into(), cut: true },
     };

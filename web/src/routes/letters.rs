@@ -13,7 +13,7 @@ use std::{
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tejo_core::{DeadLetter, Error, StateFolder, engine, spread::Archive, unblock};
+use tejo_core::{DeadLetter, Error, StateFolder, engine, spread::CheckpointStore, unblock};
 
 use super::call::{Call, Json, NoQuery, detached, in_time};
 use crate::{
@@ -62,7 +62,7 @@ fn mark(id: u64, letter: &DeadLetter) -> String {
 enum Letters {
     File(PathBuf),
     Memory(Vec<DeadLetter>),
-    Archive(Arc<Archive>),
+    Archive(Arc<CheckpointStore>),
 }
 
 /// The lines that end in the stretch before `end`, with their offsets, and where the first of them begins.

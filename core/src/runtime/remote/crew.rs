@@ -6,21 +6,21 @@ use async_trait::async_trait;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::{
-    Demand, Dismiss, Enlisted, Heard, Mesh,
+    Allocation, ClusterEvent, Mesh, Release, ResourceRequest,
     demand::outline,
     protocol::{Assignment, Message, malformed},
 };
 use crate::{
     Error, Result,
     runtime::{Control, Event, Report, Troupe, Whom, careful::Watch, run::Run},
-    state::Head,
+    state::CheckpointPointer,
 };
 
 pub(in crate::runtime) struct Crew {
     run: Arc<Run>,
     mesh: Arc<Mesh>,
-    heard: UnboundedReceiver<Heard>,
-    dismiss: Option<Dismiss>,
+    heard: UnboundedReceiver<ClusterEvent>,
+    dismiss: Option<Release>,
     unfit: Option<(usize, String)>,
     /// No actor is told anything while a share could not yet take its messages.
     unready: usize,
@@ -29,8 +29,13 @@ pub(in crate::runtime) struct Crew {
 }
 
 impl Crew {
-    pub(in crate::runtime) fn new(run: &Arc<Run>, enlisted: Enlisted, demand: &Demand, head: Head) -> Self {
-        let Enlisted { names, lines, placement, heard, dismiss } = enlisted;
+    pub(in crate::runtime) fn new(
+        run: &Arc<Run>,
+        enlisted: Allocation,
+        demand: &ResourceRequest,
+        head: CheckpointPointer,
+    ) -> Self {
+        let Allocation { names, connections: lines, placement, events: heard, release: dismiss } = enlisted;
         let placement: Vec<_> = demand.chain_of.iter().map(|chain| placement[*chain].clone()).collect();
         let assignment = Message::Assign(Box::new(Assignment {
             graph: outline(&run.plan),
@@ -112,10 +117,11 @@ impl Troupe for Crew {
     async fn next_report(&mut self) -> Result<Option<Report>> {
         while self.alive > 0 {
             let report =
-                match self.heard.recv().await.unwrap_or_else(|| Heard::Lost("this node no longer leads".into())) {
-                    Heard::Message(bytes) => self.hear(Message::read(&bytes)?.0)?,
-                    Heard::Lost(what) => return Err(Error::interrupted(what)),
-                    Heard::Move => Some(Report { node: 0, instance: 0, event: Event::WantsMove }),
+                match self.heard.recv().await.unwrap_or_else(|| ClusterEvent::Lost("this node no longer leads".into()))
+                {
+                    ClusterEvent::Message(bytes) => self.hear(Message::read(&bytes)?.0)?,
+                    ClusterEvent::Lost(what) => return Err(Error::interrupted(what)),
+                    ClusterEvent::Rebalance => Some(Report { node: 0, instance: 0, event: Event::WantsMove }),
                 };
             if report.is_some() {
                 return Ok(report);

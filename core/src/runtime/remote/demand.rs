@@ -3,16 +3,16 @@
 use crate::{Pipeline, Result, graph::Plan};
 
 /// A pipeline's operators, in the groups that are placed.
-pub struct Demand {
+pub struct ResourceRequest {
     /// Each operator is in one.
-    pub chains: Vec<Chain>,
+    pub chains: Vec<OperatorChain>,
     /// By operator.
     pub(super) chain_of: Vec<usize>,
 }
 
 /// Forward neighbours. Instance *i* of each is on the same node, so that nothing between them is serialised.
 #[derive(Clone)]
-pub struct Chain {
+pub struct OperatorChain {
     /// How many operators they are.
     pub length: usize,
     /// How many instances each has.
@@ -21,7 +21,7 @@ pub struct Chain {
     pub pin: Option<(String, String)>,
 }
 
-impl Demand {
+impl ResourceRequest {
     /// That of a pipeline which is not going to run.
     pub fn of_pipeline(pipeline: Pipeline) -> Result<Self> {
         Ok(Self::of(&pipeline.into_plan()?))
@@ -44,7 +44,7 @@ impl Demand {
             }
         }
         let heads: Vec<_> = (0..firsts.len()).filter(|node| firsts[*node] == *node).collect();
-        let chain = |&head: &usize| Chain {
+        let chain = |&head: &usize| OperatorChain {
             length: firsts.iter().filter(|first| **first == head).count(),
             width: plan.nodes[head].instances,
             pin: pins[head].clone(),

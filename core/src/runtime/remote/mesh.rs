@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::oneshot;
 
 use super::{
-    Call, Line,
+    Call, Connection,
     protocol::{Message, malformed},
 };
 use crate::{Result, runtime::monitor::unanswered, time::timeline::Herald};
@@ -21,7 +21,7 @@ pub(in crate::runtime) struct Mesh {
     pub(super) me: Option<usize>,
     pub(super) names: Vec<String>,
     pub(super) placement: Vec<Vec<usize>>,
-    pub(super) lines: Vec<Arc<dyn Line>>,
+    pub(super) lines: Vec<Arc<dyn Connection>>,
     calls: Mutex<Calls>,
 }
 
@@ -41,7 +41,7 @@ impl Mesh {
         me: Option<usize>,
         names: Vec<String>,
         placement: Vec<Vec<usize>>,
-        lines: Vec<Arc<dyn Line>>,
+        lines: Vec<Arc<dyn Connection>>,
     ) -> Arc<Self> {
         Arc::new(Self { me, names, placement, lines, calls: Mutex::default() })
     }
@@ -88,7 +88,7 @@ impl Mesh {
 }
 
 impl Party {
-    pub(super) fn line(&self) -> &dyn Line {
+    pub(super) fn line(&self) -> &dyn Connection {
         &*self.0.lines[self.1]
     }
 

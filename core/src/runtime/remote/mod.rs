@@ -2,7 +2,7 @@
 //!
 //! One node *leads* it, with the supervisor and coordinator that an embedded pipeline has. Each deployment is a *crew* of
 //! *shares*, one on each node that has actors. A share builds the pipeline anew, runs its own actors, and ends with its
-//! deployment. What they say to each other is defined here; finding nodes and carrying bytes is a [`Fleet`]'s work.
+//! deployment. What they say to each other is defined here; finding nodes and carrying bytes is a [`Scheduler`]'s work.
 
 mod courier;
 mod crew;
@@ -19,21 +19,21 @@ use bytes::Bytes;
 pub use courier::read_message;
 pub(crate) use courier::{Courier, Dock, Receipt, Sealed};
 pub(super) use crew::Crew;
-pub use demand::{Chain, Demand};
+pub use demand::{OperatorChain, ResourceRequest};
 pub(super) use mesh::Mesh;
 pub(crate) use mesh::Party;
 pub(crate) use protocol::Call;
-pub use share::{Seat, run_share};
+pub use share::{WorkerAssignment, run_worker};
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::Handle;
-use crate::{Pipeline, Result, state::Vault};
+use crate::{Pipeline, Result, state::ClusterStorage};
 
 /// The most bytes in one message.
 pub const MAX_MESSAGE: usize = 256 << 20;
 
 /// Carries one deployment's messages to one node, in order. After one is lost, all later ones are too.
-pub trait Line: Send + Sync {
+pub trait Connection: Send + Sync {
     /// It never waits: credits bound what is under way.
     fn send(&self, message: Vec<u8>);
 }
@@ -41,46 +41,46 @@ pub trait Line: Send + Sync {
 /// The nodes that one job may run on, as its leader knows them.
 ///
 /// What may pass by itself is an [interruption](crate::ErrorKind::Interrupted). Any other error ends the pipeline.
-pub trait Fleet: Send + Sync {
+pub trait Scheduler: Send + Sync {
     /// Where state is kept.
-    fn vault(&self) -> Vault;
+    fn storage(&self) -> ClusterStorage;
 
     /// Fails unless the actors could be placed now.
-    fn check(&self, demand: &Demand) -> Result;
+    fn check(&self, demand: &ResourceRequest) -> Result;
 
-    /// Places them, and has each node that gets any call [`run_share`].
-    fn enlist(&self, demand: &Demand) -> Result<Enlisted>;
+    /// Places them, and has each node that gets any call [`run_worker`].
+    fn allocate(&self, demand: &ResourceRequest) -> Result<Allocation>;
 }
 
-impl dyn Fleet {
+impl dyn Scheduler {
     /// Starts a pipeline that this node leads.
-    pub fn lead(self: Arc<Self>, pipeline: Pipeline) -> Result<Handle> {
+    pub fn start(self: Arc<Self>, pipeline: Pipeline) -> Result<Handle> {
         Handle::start(pipeline.into_plan()?, Some(self))
     }
 }
 
 /// The nodes of one deployment, which are its *parties*.
-pub struct Enlisted {
+pub struct Allocation {
     /// By party.
     pub names: Vec<String>,
     /// By party.
-    pub lines: Vec<Arc<dyn Line>>,
+    pub connections: Vec<Arc<dyn Connection>>,
     /// The party of each instance of each chain.
     pub placement: Vec<Vec<usize>>,
     /// What the leader hears.
-    pub heard: UnboundedReceiver<Heard>,
+    pub events: UnboundedReceiver<ClusterEvent>,
     /// Ends the shares. It is told of a party that cannot run this job, and why.
-    pub dismiss: Dismiss,
+    pub release: Release,
 }
 
-type Dismiss = Box<dyn FnOnce(Option<(usize, String)>)>;
+type Release = Box<dyn FnOnce(Option<(usize, String)>)>;
 
 /// From a fleet to the leader of a deployment.
-pub enum Heard {
+pub enum ClusterEvent {
     /// From a share.
     Message(Bytes),
     /// A node, or a link between two, is lost.
     Lost(String),
     /// The actors would be better placed elsewhere.
-    Move,
+    Rebalance,
 }

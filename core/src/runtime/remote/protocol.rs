@@ -7,14 +7,14 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Line, readings::Readings};
+use super::{Connection, readings::Readings};
 use crate::{
     Error, Result,
-    channel::{Barrier, Turn},
+    channel::{Barrier, Sequence},
     dead_letter::Resend,
     runtime::{Control, Report, Whom, careful::Suspect},
     screening::Finding,
-    state::{Head, Resumption},
+    state::{CheckpointPointer, Resumption},
     time::timeline::Reach,
 };
 
@@ -64,7 +64,7 @@ pub(super) struct Assignment {
     pub(super) names: Vec<String>,
     /// The party of each instance of each operator.
     pub(super) placement: Vec<Vec<usize>>,
-    pub(super) head: Head,
+    pub(super) head: CheckpointPointer,
     pub(super) resumption: Resumption,
     pub(super) watches: Vec<Option<Vec<Suspect>>>,
     /// Whether a connector that fails as it opens is tried again.
@@ -74,7 +74,7 @@ pub(super) struct Assignment {
 /// A channel's message, without its batch.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Cargo {
-    Packet { turn: Option<Turn>, watermark: i64 },
+    Packet { turn: Option<Sequence>, watermark: i64 },
     Barrier(Barrier),
     End,
 }
@@ -101,7 +101,7 @@ pub(super) fn encoded(value: &impl Serialize) -> Vec<u8> {
 }
 
 impl Message {
-    pub(super) fn send(&self, line: &dyn Line) {
+    pub(super) fn send(&self, line: &dyn Connection) {
         line.send(encoded(self));
     }
 

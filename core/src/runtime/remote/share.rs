@@ -7,49 +7,49 @@ use futures_util::{FutureExt, StreamExt, future::LocalBoxFuture, stream::Futures
 use tokio::{sync::mpsc::UnboundedReceiver, time::MissedTickBehavior};
 
 use super::{
-    Call, Line, Mesh,
+    Call, Connection, Mesh,
     demand::outline,
     protocol::{Assignment, Message, encoded, malformed},
     readings::Told,
 };
 use crate::{
     Error, Fence, Pipeline, Result, State,
-    connect::Inlet,
+    connect::IngestQueue,
     graph::Plan,
     runtime::{Control, Event, Executor, Monitor, Report, Troupe, deployment::Deployment, run::Run, unblock},
-    state::{Archive, Store, Vault},
+    state::{CheckpointStore, ClusterStorage, Store},
 };
 
 /// The leader samples once a second, and so always sees four of these.
 const READINGS: Duration = Duration::from_millis(250);
 
 /// What a node that has been enlisted is given.
-pub struct Seat {
+pub struct WorkerAssignment {
     /// Which party it is.
-    pub party: usize,
+    pub worker: usize,
     /// By party.
-    pub lines: Vec<Arc<dyn Line>>,
+    pub connections: Vec<Arc<dyn Connection>>,
     /// To the leader.
-    pub leader: Arc<dyn Line>,
+    pub leader: Arc<dyn Connection>,
     /// From the leader and all parties. The share ends when it is closed.
     pub inbox: UnboundedReceiver<Bytes>,
     /// Where state is kept.
-    pub vault: Vault,
+    pub storage: ClusterStorage,
 }
 
 /// Runs a share, and returns when its actors are gone.
-pub async fn run_share(pipeline: Result<Pipeline>, mut seat: Seat) {
+pub async fn run_worker(pipeline: Result<Pipeline>, mut seat: WorkerAssignment) {
     let Some(first) = seat.inbox.recv().await else { return };
     let fitting = match Message::read(&first) {
         Ok((Message::Assign(assignment), _)) => {
-            fit(pipeline, &assignment, seat.lines.len()).map(|plan| (plan, *assignment))
+            fit(pipeline, &assignment, seat.connections.len()).map(|plan| (plan, *assignment))
         }
         _ => Err(malformed("it is no assignment")),
     };
     let leader = seat.leader.clone();
-    let party = seat.party;
+    let party = seat.worker;
     let is_unfit = fitting.is_err();
-    if let Err(error) = async { Share::run(fitting?, seat).await }.await {
+    if let Err(error) = async { WorkerDeployment::run(fitting?, seat).await }.await {
         Message::Refused { party, error, is_unfit }.send(&*leader);
     }
 }
@@ -72,11 +72,11 @@ fn fit(pipeline: Result<Pipeline>, assignment: &Assignment, parties: usize) -> R
     if is_whole { Ok(plan) } else { Err(malformed("its placement does not fit")) }
 }
 
-struct Share {
+struct WorkerDeployment {
     run: Arc<Run>,
     mesh: Arc<Mesh>,
-    leader: Arc<dyn Line>,
-    archive: Arc<Archive>,
+    leader: Arc<dyn Connection>,
+    archive: Arc<CheckpointStore>,
     deployment: Deployment,
     told: Told,
     /// The actors' shares of the checkpoint under way, until all have given theirs.
@@ -86,11 +86,11 @@ struct Share {
     errands: FuturesUnordered<LocalBoxFuture<'static, Result<Vec<Report>>>>,
 }
 
-impl Share {
-    async fn run((mut plan, assignment): (Plan, Assignment), seat: Seat) -> Result {
-        let Seat { party, lines, leader, mut inbox, vault } = seat;
+impl WorkerDeployment {
+    async fn run((mut plan, assignment): (Plan, Assignment), seat: WorkerAssignment) -> Result {
+        let WorkerAssignment { worker: party, connections: lines, leader, mut inbox, storage: vault } = seat;
         let Assignment { names, placement, head, resumption, watches, is_patient, .. } = assignment;
-        let archive = Archive::join(&vault, &plan.name, head);
+        let archive = CheckpointStore::join(&vault, &plan.name, head);
         let checkpoint = tokio::select! {
             biased;
             loaded = archive.load(&plan, &resumption, |node, instance| placement[node][instance] == party) => loaded?,
@@ -126,7 +126,7 @@ impl Share {
             share.deployment.abort().await;
         }
         share.mesh.close();
-        share.run.plan.settings.inlets.values().for_each(Inlet::shut);
+        share.run.plan.settings.inlets.values().for_each(IngestQueue::close);
         outcome
     }
 

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, future::try_join, stream};
 use tokio::time::Instant;
 
-use super::{Archive, FORMAT, Head};
+use super::{CheckpointPointer, CheckpointStore, FORMAT};
 use crate::{
     Error, Result,
     graph::Plan,
@@ -37,9 +37,9 @@ fn numbers(name: &str) -> Option<(u64, u64)> {
     id.parse().ok().zip(epoch.parse().ok())
 }
 
-impl Archive {
+impl CheckpointStore {
     /// The head of a pipeline that has none. Only if the register has lost its data are there checkpoints then.
-    pub(super) async fn find_head(&self) -> Result<Head> {
+    pub(super) async fn find_head(&self) -> Result<CheckpointPointer> {
         let names = self.list(FOLDER).await?;
         let is_whole =
             |name: &&String| name.strip_suffix("manifest").is_some_and(|stem| names.contains(&format!("{stem}state")));
@@ -52,7 +52,7 @@ impl Archive {
             );
         }
         let epoch = names.iter().filter_map(|name| Some(numbers(name)?.1)).max().unwrap_or(0);
-        Ok(Head { format: FORMAT, epoch, checkpoint, ..Head::default() })
+        Ok(CheckpointPointer { format: FORMAT, epoch, checkpoint, ..CheckpointPointer::default() })
     }
 
     pub(super) async fn manifest(&self, stem: &str) -> Result<Manifest> {

@@ -17,7 +17,7 @@ use std::{
 
 use bytes::Bytes;
 
-use super::Archive;
+use super::CheckpointStore;
 use crate::{Error, Result, Timestamp, state::manifest::Manifest};
 
 /// The first entry of a segment has all remembered ids, and opening a journal reads its last segment.
@@ -27,7 +27,7 @@ const SEGMENT: u64 = 64;
 const MAX_TRIMMED: u64 = 64 * SEGMENT;
 
 pub(crate) struct Entries {
-    archive: Arc<Archive>,
+    archive: Arc<CheckpointStore>,
     source: String,
     start: u64,
     end: AtomicU64,
@@ -41,7 +41,7 @@ fn segment_before(end: u64) -> u64 {
     end.saturating_sub(1) / SEGMENT * SEGMENT
 }
 
-impl Archive {
+impl CheckpointStore {
     /// Finds the end by asking for ever further entries, since a journal that is kept for days is too long to list.
     pub(crate) async fn journal(self: &Arc<Self>, source: &str, from: Option<u64>) -> Result<Entries> {
         let start = self.head().journals.get(source).copied().unwrap_or(0);

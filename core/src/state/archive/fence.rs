@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Archive;
+use super::CheckpointStore;
 use crate::{Error, Result};
 
 /// Keeps a sink on a node that was frozen or cut off from doing harm when it comes back.
@@ -11,10 +11,10 @@ use crate::{Error, Result};
 /// after that. To be safe then too, have the commit fail if it has been made already, or if the target has seen a higher
 /// [`epoch`](Self::epoch). Outside a cluster there is nothing to fence off.
 #[derive(Clone, Default)]
-pub struct Fence(pub(crate) Option<Arc<Archive>>);
+pub struct Fence(pub(crate) Option<Arc<CheckpointStore>>);
 
 impl Fence {
-    pub(crate) fn of(archive: &Arc<Archive>) -> Self {
+    pub(crate) fn of(archive: &Arc<CheckpointStore>) -> Self {
         Self(Some(archive.clone()))
     }
 
@@ -41,7 +41,7 @@ fn superseded() -> Error {
     Error::interrupted("a later deployment has taken over")
 }
 
-impl Archive {
+impl CheckpointStore {
     pub(super) fn check_dismissed(&self) -> Result {
         if self.known.lock().is_dismissed { Err(superseded()) } else { Ok(()) }
     }

@@ -11,11 +11,11 @@ use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use parking_lot::Mutex;
 
-use super::Archive;
+use super::CheckpointStore;
 use crate::{
     Result,
     state::{
-        Listed, Stock,
+        FileMeta, StateDirectory,
         depot::epoch_of,
         disk,
         manifest::{Manifest, damaged},
@@ -29,16 +29,16 @@ const FOLDER: &str = "keyed/";
 const LINGER: Duration = Duration::from_secs(120);
 
 /// By the address of a node's store, and pipeline.
-static STOCKS: Mutex<BTreeMap<(usize, String), Weak<Stock>>> = Mutex::new(BTreeMap::new());
+static STOCKS: Mutex<BTreeMap<(usize, String), Weak<StateDirectory>>> = Mutex::new(BTreeMap::new());
 
-impl Archive {
-    pub(crate) fn stock(&self) -> Arc<Stock> {
+impl CheckpointStore {
+    pub(crate) fn stock(&self) -> Arc<StateDirectory> {
         let find = || {
             let mut stocks = STOCKS.lock();
             let own = (Arc::as_ptr(&self.vault.objects).addr(), self.pipeline.clone());
             stocks.retain(|_, stock| stock.strong_count() > 0);
             stocks.get(&own).and_then(Weak::upgrade).unwrap_or_else(|| {
-                let stock = Stock::copies();
+                let stock = StateDirectory::copies();
                 stocks.insert(own, Arc::downgrade(&stock));
                 stock
             })
@@ -56,14 +56,14 @@ impl Archive {
     }
 
     /// `stem` is empty for the files of checkpoints.
-    async fn get_file(&self, stem: &str, Listed { name, bytes }: &Listed) -> Result<Bytes> {
+    async fn get_file(&self, stem: &str, FileMeta { name, bytes }: &FileMeta) -> Result<Bytes> {
         let name = self.path(format_args!("{stem}{FOLDER}{name}"));
         let found =
             self.objects().get(&name, Some(0..*bytes as usize)).await?.filter(|found| found.len() as u64 == *bytes);
         found.ok_or_else(|| damaged(Path::new(&name), "it is missing or cut short; go back to a savepoint"))
     }
 
-    async fn put_file(&self, stem: &str, file: &Listed, bytes: Bytes) -> Result {
+    async fn put_file(&self, stem: &str, file: &FileMeta, bytes: Bytes) -> Result {
         self.objects().put(&self.path(format_args!("{stem}{FOLDER}{}", file.name)), vec![bytes]).await
     }
 
@@ -78,12 +78,12 @@ impl Archive {
     }
 
     /// Fetches those that this node has no copy of.
-    pub(super) async fn fetch_files(&self, mut files: Vec<Listed>) -> Result {
+    pub(super) async fn fetch_files(&self, mut files: Vec<FileMeta>) -> Result {
         files.sort_by(|a, b| a.name.cmp(&b.name));
         files.dedup();
         let stock = self.stock();
         let leases: Vec<_> = files.iter().map(|file| stock.lease(&file.name)).collect();
-        let fetch = async |(file, path): (&Listed, std::path::PathBuf)| {
+        let fetch = async |(file, path): (&FileMeta, std::path::PathBuf)| {
             let stock = stock.clone();
             let probe = path.clone();
             let length = file.bytes;
@@ -102,7 +102,7 @@ impl Archive {
     }
 
     /// For a share: puts those of a checkpoint's files in the store that are not there, and removes the copies of others.
-    pub(crate) async fn stash_files(&self, files: Vec<Listed>) -> Result {
+    pub(crate) async fn stash_files(&self, files: Vec<FileMeta>) -> Result {
         let stock = self.stock();
         if !stock.is_used() {
             return Ok(());

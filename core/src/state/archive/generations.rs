@@ -16,7 +16,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use tokio::sync::OnceCell;
 
-use super::{Archive, FORMAT, Head, Objects, Reading, Vault, read_head};
+use super::{CheckpointPointer, CheckpointStore, ClusterStorage, FORMAT, MetadataEntry, ObjectStorage, read_head};
 use crate::{Result, Timestamp};
 
 /// It is there from a pipeline's creation to its deletion, and tells its state from what a late writer has left.
@@ -26,7 +26,7 @@ const GENERATION: &str = "generation-";
 
 /// The store, with each name below the pipeline's folder moved into the folder of its current generation.
 pub(super) struct Generation {
-    vault: Vault,
+    vault: ClusterStorage,
     pipeline: String,
     /// Unless it is known from the start, it is read from the head at the first use.
     number: OnceCell<u64>,
@@ -43,7 +43,7 @@ fn split(name: &str) -> (u64, &str) {
 }
 
 impl Generation {
-    pub(super) fn new(vault: &Vault, pipeline: &str, number: Option<u64>) -> Self {
+    pub(super) fn new(vault: &ClusterStorage, pipeline: &str, number: Option<u64>) -> Self {
         Self { vault: vault.clone(), pipeline: pipeline.to_owned(), number: OnceCell::new_with(number) }
     }
 
@@ -65,7 +65,7 @@ impl Generation {
 }
 
 #[async_trait]
-impl Objects for Generation {
+impl ObjectStorage for Generation {
     async fn put(&self, name: &str, pieces: Vec<Bytes>) -> Result {
         self.vault.objects.put(&self.place(name).await?, pieces).await
     }
@@ -95,12 +95,12 @@ impl Objects for Generation {
     }
 }
 
-impl Archive {
+impl CheckpointStore {
     /// Changes the head and then runs `deletion`, with a notice in the store until that has ended. The objects to delete must
     /// have been chosen before.
     pub(super) async fn delete_as_leader(
         &self,
-        change: impl FnOnce(&mut Head),
+        change: impl FnOnce(&mut CheckpointPointer),
         deletion: impl Future<Output = Result>,
     ) -> Result {
         // Only one change of the head succeeds from each version, so no two deletions that take place share a notice.
@@ -123,7 +123,7 @@ impl Archive {
 
     /// A generation that none of these objects is in, and that no pipeline of this name has had.
     async fn unused_generation(&self, names: &[String]) -> Result<u64> {
-        let Reading { clock, .. } = self.vault.register.read(&self.pipeline).await?;
+        let MetadataEntry { clock, .. } = self.vault.metadata.read(&self.pipeline).await?;
         Ok(names.iter().map(|name| split(name).0).fold(clock, u64::max) + 1)
     }
 
@@ -140,7 +140,7 @@ impl Archive {
                 if may_be_deleting { self.unused_generation(&names).await? } else { 0 }
             }
         };
-        let opened = Self::in_generation(&self.vault, &self.pipeline, Head::default(), Some(generation));
+        let opened = Self::in_generation(&self.vault, &self.pipeline, CheckpointPointer::default(), Some(generation));
         opened.claim().await?;
         opened.mark_in_use().await
     }
@@ -151,8 +151,9 @@ impl Archive {
     pub async fn erase(&self) -> Result {
         let names = self.list_all().await?;
         let generation = self.unused_generation(&names).await?;
-        let Reading { version, clock, .. } = self.vault.register.read(&self.pipeline).await?;
-        let nothing = Head { format: FORMAT, epoch: clock + 1, generation, ..Head::default() };
+        let MetadataEntry { version, clock, .. } = self.vault.metadata.read(&self.pipeline).await?;
+        let nothing =
+            CheckpointPointer { format: FORMAT, epoch: clock + 1, generation, ..CheckpointPointer::default() };
         *self.known.lock() = super::Known { head: nothing, version, ..Default::default() };
         // Another leader's notice stays, because that leader may wake at any time.
         let (markers, rest): (Vec<_>, Vec<_>) =

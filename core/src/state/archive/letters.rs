@@ -7,7 +7,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::Archive;
+use super::CheckpointStore;
 use crate::{DeadLetter, Error, Result, Sink, SinkContext};
 
 const FOLDER: &str = "dead-letters/";
@@ -22,7 +22,7 @@ fn start_of(name: &str) -> Option<u64> {
 
 #[derive(Default)]
 pub(crate) struct LetterSink {
-    archive: Option<Arc<Archive>>,
+    archive: Option<Arc<CheckpointStore>>,
     start: u64,
     held: Vec<u8>,
 }
@@ -70,7 +70,7 @@ impl Sink for LetterSink {
     }
 }
 
-impl Archive {
+impl CheckpointStore {
     /// Makes the dead letters below the stem `to` those below `from`. The stem of the pipeline's own is empty.
     pub(super) async fn copy_letters(&self, from: &str, to: &str) -> Result {
         let [from, to] = [from, to].map(|stem| format!("{stem}{FOLDER}"));

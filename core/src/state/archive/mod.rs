@@ -33,7 +33,7 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::{
-    Lease, Stock,
+    FileRef, StateDirectory,
     manifest::{Manifest, Part},
 };
 use crate::{Error, Result, Timestamp};
@@ -42,7 +42,7 @@ const FORMAT: u32 = 1;
 
 /// An object store. What may pass by itself is an [interruption](crate::ErrorKind::Interrupted).
 #[async_trait]
-pub trait Objects: Send + Sync {
+pub trait ObjectStorage: Send + Sync {
     /// Writes an object durably and in one step.
     async fn put(&self, name: &str, pieces: Vec<Bytes>) -> Result;
 
@@ -64,16 +64,16 @@ pub trait Objects: Send + Sync {
 
 /// One value for each pipeline. What may pass by itself is an [interruption](crate::ErrorKind::Interrupted).
 #[async_trait]
-pub trait Register: Send + Sync {
+pub trait MetadataStore: Send + Sync {
     /// It sees every change that has returned.
-    async fn read(&self, pipeline: &str) -> Result<Reading>;
+    async fn read(&self, pipeline: &str) -> Result<MetadataEntry>;
 
     /// Replaces the value if it still has this version and the caller still leads, and gives the new version.
     async fn swap(&self, pipeline: &str, version: u64, value: Bytes) -> Result<u64>;
 }
 
-/// What a [`Register`] holds for a pipeline.
-pub struct Reading {
+/// What a [`MetadataStore`] holds for a pipeline.
+pub struct MetadataEntry {
     /// `None` until the first swap.
     pub value: Option<Bytes>,
     /// Zero until then.
@@ -84,15 +84,15 @@ pub struct Reading {
 
 /// All that a cluster keeps.
 #[derive(Clone)]
-pub struct Vault {
+pub struct ClusterStorage {
     /// Checkpoints, journals and dead letters.
-    pub objects: Arc<dyn Objects>,
+    pub objects: Arc<dyn ObjectStorage>,
     /// Heads.
-    pub register: Arc<dyn Register>,
+    pub metadata: Arc<dyn MetadataStore>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Head {
+pub(crate) struct CheckpointPointer {
     format: u32,
     epoch: u64,
     /// The number and the epoch of the latest checkpoint.
@@ -106,28 +106,28 @@ pub(crate) struct Head {
     generation: u64,
 }
 
-async fn read_head(vault: &Vault, pipeline: &str) -> Result<(Option<Head>, Reading)> {
-    let reading = vault.register.read(pipeline).await?;
+async fn read_head(vault: &ClusterStorage, pipeline: &str) -> Result<(Option<CheckpointPointer>, MetadataEntry)> {
+    let reading = vault.metadata.read(pipeline).await?;
     let unknown =
         || Error::permanent(format!("the head of pipeline `{pipeline}` has an unknown format; use a newer program"));
     let parse = |bytes: &Bytes| {
-        serde_json::from_slice::<Head>(bytes).ok().filter(|head| head.format == FORMAT).ok_or_else(unknown)
+        serde_json::from_slice::<CheckpointPointer>(bytes).ok().filter(|head| head.format == FORMAT).ok_or_else(unknown)
     };
     Ok((reading.value.as_ref().map(parse).transpose()?, reading))
 }
 
-/// One pipeline's part of a [`Vault`], as one deployment sees it, or someone who looks from outside.
-pub struct Archive {
-    vault: Vault,
+/// One pipeline's part of a [`ClusterStorage`], as one deployment sees it, or someone who looks from outside.
+pub struct CheckpointStore {
+    vault: ClusterStorage,
     pipeline: String,
     generation: Generation,
     known: Mutex<Known>,
-    stock: OnceLock<Arc<Stock>>,
+    stock: OnceLock<Arc<StateDirectory>>,
 }
 
 #[derive(Default)]
 struct Known {
-    head: Head,
+    head: CheckpointPointer,
     /// The leader's: the head's version, the latest manifest, and when it should next clean up.
     version: u64,
     latest: Option<Manifest>,
@@ -138,22 +138,27 @@ struct Known {
     is_dismissed: bool,
     /// Its files that are in the store, and those that it has fetched for actors that may not have opened them yet.
     stored: HashSet<String>,
-    leases: Vec<Arc<Lease>>,
+    leases: Vec<Arc<FileRef>>,
 }
 
-impl Archive {
+impl CheckpointStore {
     /// That of the pipeline with this name.
-    pub fn of(vault: &Vault, pipeline: &str) -> Arc<Self> {
-        Self::in_generation(vault, pipeline, Head::default(), None)
+    pub fn of(vault: &ClusterStorage, pipeline: &str) -> Arc<Self> {
+        Self::in_generation(vault, pipeline, CheckpointPointer::default(), None)
     }
 
     /// For a share of the deployment that wrote this head.
-    pub(crate) fn join(vault: &Vault, pipeline: &str, head: Head) -> Arc<Self> {
+    pub(crate) fn join(vault: &ClusterStorage, pipeline: &str, head: CheckpointPointer) -> Arc<Self> {
         let generation = head.generation;
         Self::in_generation(vault, pipeline, head, Some(generation))
     }
 
-    fn in_generation(vault: &Vault, pipeline: &str, head: Head, generation: Option<u64>) -> Arc<Self> {
+    fn in_generation(
+        vault: &ClusterStorage,
+        pipeline: &str,
+        head: CheckpointPointer,
+        generation: Option<u64>,
+    ) -> Arc<Self> {
         Arc::new(Self {
             generation: Generation::new(vault, pipeline, generation),
             vault: vault.clone(),
@@ -163,7 +168,7 @@ impl Archive {
         })
     }
 
-    pub(crate) fn head(&self) -> Head {
+    pub(crate) fn head(&self) -> CheckpointPointer {
         self.known.lock().head.clone()
     }
 
@@ -176,7 +181,7 @@ impl Archive {
         format!("pipelines/{}/{name}", self.pipeline)
     }
 
-    fn objects(&self) -> &dyn Objects {
+    fn objects(&self) -> &dyn ObjectStorage {
         &self.generation
     }
 
@@ -191,16 +196,16 @@ impl Archive {
         if names.is_empty() { Ok(()) } else { self.objects().delete(names).await }
     }
 
-    async fn read_head(&self) -> Result<(Option<Head>, Reading)> {
+    async fn read_head(&self) -> Result<(Option<CheckpointPointer>, MetadataEntry)> {
         read_head(&self.vault, &self.pipeline).await
     }
 
-    async fn change_head(&self, change: impl FnOnce(&mut Head)) -> Result {
+    async fn change_head(&self, change: impl FnOnce(&mut CheckpointPointer)) -> Result {
         let mut head = self.head();
         let version = self.known.lock().version;
         change(&mut head);
         let value = serde_json::to_vec(&head).map_err(Error::permanent)?;
-        let version = self.vault.register.swap(&self.pipeline, version, value.into()).await?;
+        let version = self.vault.metadata.swap(&self.pipeline, version, value.into()).await?;
         let known = &mut *self.known.lock();
         known.head = head;
         known.version = version;
@@ -209,13 +214,13 @@ impl Archive {
 
     /// Begins an epoch. It is also higher than those of any earlier pipeline of this name.
     async fn claim(&self) -> Result {
-        let (head, Reading { version, clock, .. }) = self.read_head().await?;
+        let (head, MetadataEntry { version, clock, .. }) = self.read_head().await?;
         let head = match head {
             Some(head) => head,
             None => self.find_head().await?,
         };
         let generation = self.generation.number().await?;
-        *self.known.lock() = Known { head: Head { generation, ..head }, version, ..Known::default() };
+        *self.known.lock() = Known { head: CheckpointPointer { generation, ..head }, version, ..Known::default() };
         self.change_head(|head| head.epoch = head.epoch.max(clock) + 1).await?;
         // A pipeline whose deletion was cut short is in a generation that was never opened.
         if generation != 0 && self.head().checkpoint.is_none() { self.mark_in_use().await } else { Ok(()) }

@@ -1,6 +1,6 @@
 //! Savepoints in an object store. Each is a folder of the same form as in a state folder, and can be copied to or from one.
 
-use super::{Archive, checkpoints::stem};
+use super::{CheckpointStore, checkpoints::stem};
 use crate::{
     CheckpointInfo, Error, ErrorKind, Result,
     graph::check_name,
@@ -14,7 +14,7 @@ fn stem_of(name: &str) -> Result<String> {
     check_name("a savepoint's name", name).map(|()| format!("{FOLDER}{name}/"))
 }
 
-impl Archive {
+impl CheckpointStore {
     pub(super) async fn savepoint_manifests(&self) -> Result<Vec<(String, Result<Manifest>)>> {
         let mut manifests = Vec::new();
         for name in self.list(FOLDER).await?.iter().filter_map(|name| name.strip_suffix("/manifest")) {

@@ -12,7 +12,7 @@ mod tls;
 
 use bytes::Bytes;
 use sink::BrokerSink;
-use tejo_core::{Error, Outbox, Pipeline, Result, Stream, engine::Site};
+use tejo_core::{Error, Outbox, Pipeline, Result, Stream, engine::GraphBuilder};
 
 use super::{
     Endpoint, Message,
@@ -51,12 +51,12 @@ pub(super) fn source_options(endpoint: &Endpoint, server: &Server) -> Result<&'s
 #[cfg_attr(not(any(feature = "redis", feature = "kafka")), expect(unused_variables))]
 pub(super) fn source(pipeline: &Pipeline, id: &str, endpoint: &Endpoint, server: &Server) -> Result<Stream<Chunk>> {
     // What the source calls itself to the broker, the same in every run.
-    let name = format!("tejo-{pipeline}-{id}", pipeline = Site::of(pipeline).name());
+    let name = format!("tejo-{pipeline}-{id}", pipeline = GraphBuilder::of(pipeline).name());
     Ok(match server.protocol {
         Protocol::Tcp => return Err(Error::usage(format!("{endpoint} is no broker"))),
         #[cfg(feature = "rabbitmq")]
         Protocol::Amqp => {
-            pipeline.source(id, amqp::QueueSource::new(endpoint, server, Site::of(pipeline).is_clustered())?)
+            pipeline.source(id, amqp::QueueSource::new(endpoint, server, GraphBuilder::of(pipeline).is_clustered())?)
         }
         #[cfg(feature = "redis")]
         Protocol::Redis if endpoint.options.has("stream") => {

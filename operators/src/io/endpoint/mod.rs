@@ -15,7 +15,7 @@ pub(super) use options::{Delivery, Options};
 use serde::{Deserialize, Deserializer};
 pub use server::without_passwords;
 pub(super) use server::{Protocol, Server};
-use tejo_core::{Error, Result, engine::Confinement};
+use tejo_core::{Error, Result, engine::Sandbox};
 
 use super::file::is_special;
 
@@ -28,7 +28,7 @@ pub struct Endpoint {
     pub(super) place: Place,
     pub(super) options: Options,
     /// If it was made for a server's pipeline, or has been attached to one.
-    pub(super) confinement: Option<Arc<Confinement>>,
+    pub(super) confinement: Option<Arc<Sandbox>>,
 }
 
 #[derive(Clone)]
@@ -46,7 +46,7 @@ pub(super) enum Place {
 const FILE_OPTIONS: [&str; 3] = ["ca", "cert", "cert_key"];
 
 impl Place {
-    fn confine(&mut self, confinement: &Confinement) -> Result {
+    fn confine(&mut self, confinement: &Sandbox) -> Result {
         match self {
             Self::Standard => {
                 return Err(Error::usage("a server has no standard input or output; give a path, a URL or `api://`"));
@@ -56,7 +56,7 @@ impl Place {
             Self::Server(server) => server.confine(confinement)?,
             Self::Bucket(place) => {
                 let bucket = format!("s3://{}", place.split('/').next().unwrap_or_default());
-                if !confinement.names(&bucket, 0) {
+                if !confinement.allows_by_name(&bucket, 0) {
                     return Err(Error::usage(format!(
                         "this server does not lend its credentials for {bucket}; its operator can add `--allow-host {bucket}`"
                     )));
@@ -69,7 +69,7 @@ impl Place {
 
 impl Endpoint {
     fn new(mut place: Place) -> Result<Self> {
-        let confinement = Confinement::current();
+        let confinement = Sandbox::current();
         if let Some(confinement) = &confinement {
             place.confine(confinement)?;
         }
@@ -80,7 +80,7 @@ impl Endpoint {
     ///
     /// An endpoint that was parsed on a thread of the app's own has escaped it so far. A sink has been made from it by now,
     /// so what the confinement would have changed is refused instead.
-    pub(super) fn held_to(mut self, confinement: Option<Arc<Confinement>>) -> Result<Self> {
+    pub(super) fn held_to(mut self, confinement: Option<Arc<Sandbox>>) -> Result<Self> {
         let Some(confinement) = confinement.filter(|_| self.confinement.is_none()) else { return Ok(self) };
         let absolute = |path: &Path| std::path::absolute(path).map_err(|cause| Error::file("find", path, &cause));
         match &mut self.place {

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use tejo_core::{
     Error, Result, Size, Span,
-    engine::{Conventions, DateOrder},
+    engine::{DateOrder, TimeParseOptions},
 };
 
 #[derive(Clone, Copy)]
@@ -155,10 +155,10 @@ impl Options {
     }
 
     /// What `dates`, `time_zone` and `epoch` say.
-    pub(in crate::io) fn conventions(&self) -> Conventions {
+    pub(in crate::io) fn conventions(&self) -> TimeParseOptions {
         let orders =
             [("day-first", DateOrder::Day), ("month-first", DateOrder::Month), ("year-first", DateOrder::Year)];
-        Conventions {
+        TimeParseOptions {
             dates: self.chosen("dates", orders),
             zone: self.text("time_zone").and_then(|name| jiff::tz::TimeZone::get(name).ok()),
             epoch_power: self.chosen("epoch", [("s", 3), ("ms", 0), ("us", -3), ("ns", -6)]),

@@ -5,7 +5,7 @@
 
 use std::fmt;
 
-use tejo_core::{Error, Result, engine::Confinement};
+use tejo_core::{Error, Result, engine::Sandbox};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::io) enum Protocol {
@@ -116,8 +116,8 @@ impl Server {
         )))
     }
 
-    pub(super) fn confine(&mut self, confinement: &Confinement) -> Result {
-        self.is_trusted = self.hosts.iter().all(|(host, port)| confinement.names(host, *port));
+    pub(super) fn confine(&mut self, confinement: &Sandbox) -> Result {
+        self.is_trusted = self.hosts.iter().all(|(host, port)| confinement.allows_by_name(host, *port));
         self.hosts.iter().try_for_each(|(host, port)| confinement.check_host(host, *port))
     }
 

@@ -2,7 +2,7 @@
 
 use std::{os::unix::fs::MetadataExt, path::PathBuf, sync::Arc};
 
-use tejo_core::{Outbox, Result, engine::Mark, unblock};
+use tejo_core::{Outbox, Result, engine::FileFingerprint, unblock};
 
 use super::{
     fetch::{Access, Fetch, Fetched, Mode, Open},
@@ -15,7 +15,7 @@ pub(super) struct Cursor {
     pub(super) length: u64,
     access: Arc<Access>,
     splitter: Splitter,
-    mark: Mark,
+    mark: FileFingerprint,
     inode: u64,
     /// A file that has finished may yet go on.
     pub(super) finished: bool,
@@ -76,7 +76,7 @@ impl Cursor {
     fn start_over(&mut self, inode: u64) {
         self.rest();
         self.splitter = self.splitter.at_start();
-        self.mark = Mark::default();
+        self.mark = FileFingerprint::default();
         self.inode = inode;
     }
 

@@ -9,7 +9,7 @@ use std::{
 
 use tejo_core::{
     Result,
-    engine::{Confinement, Mark, disk::failed},
+    engine::{FileFingerprint, Sandbox, disk::failed},
 };
 
 use super::{neighbours::Neighbours, place::Place, rotation};
@@ -30,7 +30,7 @@ pub(super) enum Mode {
 /// What all files of one source share.
 pub(super) struct Access {
     pub(super) mode: Mode,
-    pub(super) confinement: Option<Arc<Confinement>>,
+    pub(super) confinement: Option<Arc<Sandbox>>,
     pub(super) neighbours: Neighbours,
 }
 
@@ -43,11 +43,11 @@ pub(super) struct Open {
     overlaps: bool,
     /// That byte, once it has been read. It tells whether the position is in the middle of a line.
     pub(super) last_given: Option<u8>,
-    pub(super) mark: Mark,
+    pub(super) mark: FileFingerprint,
 }
 
 impl Open {
-    fn new(file: File, mark: Mark, offset: u64, rules: &Rules) -> Self {
+    fn new(file: File, mark: FileFingerprint, offset: u64, rules: &Rules) -> Self {
         let skip = offset.saturating_sub(1);
         Self { file, unwrap: Unwrap::new(rules), skip, overlaps: offset > 0, last_given: None, mark }
     }
@@ -78,7 +78,7 @@ impl Open {
             self.overlaps = false;
         }
         let length = self.file.stream_position()?;
-        self.mark = Mark::of(&self.file, length)?;
+        self.mark = FileFingerprint::of(&self.file, length)?;
         Ok(at_end)
     }
 }
@@ -117,9 +117,9 @@ impl Fetch {
         if self.access.mode == Mode::Once { self.once() } else { self.follow() }
     }
 
-    fn open_at_place(&mut self, mut file: File, mark: Mark) -> Result<Open> {
+    fn open_at_place(&mut self, mut file: File, mark: FileFingerprint) -> Result<Open> {
         if let Some(probe) = &mut self.probe {
-            let mut start = Open::new(file, Mark::default(), 0, &self.rules);
+            let mut start = Open::new(file, FileFingerprint::default(), 0, &self.rules);
             let mut at_end = false;
             while probe.progress.layout.is_none() && !at_end {
                 let (mut buffer, more) = probe.buffer();
@@ -150,7 +150,7 @@ impl Fetch {
             Some(open) => open,
             None => match rotation::find(&self.path, self.place.inode, self.place.mark, &self.access.neighbours)? {
                 Some((file, is_packed)) => {
-                    self.open_at_place(file, if is_packed { Mark::default() } else { self.place.mark })?
+                    self.open_at_place(file, if is_packed { FileFingerprint::default() } else { self.place.mark })?
                 }
                 None if self.path.exists() => return Ok(Fetched::Replaced),
                 None if self.is_whole => return Ok(Fetched::End(None)),

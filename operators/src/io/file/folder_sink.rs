@@ -20,7 +20,7 @@ use std::{
 use tejo_core::{
     Error, Result, Sink, SinkContext, Timestamp,
     engine::{
-        Mark,
+        FileFingerprint,
         disk::{self, failed},
     },
     unblock,
@@ -153,7 +153,7 @@ impl FolderSink {
             self.parts.closed.extend((self.delivery == Delivery::ExactlyOnce).then_some(self.parts.number));
             self.open = None;
             self.parts.number += 1;
-            self.parts.mark = Mark::default();
+            self.parts.mark = FileFingerprint::default();
         }
         // Each waiting sync holds a file open.
         if self.syncs.len() > 64 {

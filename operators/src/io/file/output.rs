@@ -11,7 +11,7 @@ use bytes::Bytes;
 use tejo_core::{
     Error, Result,
     engine::{
-        Mark,
+        FileFingerprint,
         disk::{self, failed},
     },
     unblock,
@@ -31,14 +31,14 @@ pub(super) struct OutputFile {
     /// How many bytes were cut off when it was opened.
     pub(super) cut_off: u64,
     /// The latest mark that was handed out, and so is or will be synced.
-    marked: Mark,
+    marked: FileFingerprint,
 }
 
 /// How to open an [`OutputFile`].
 pub(super) struct Opening {
     pub(super) path: PathBuf,
     /// What is committed.
-    pub(super) mark: Mark,
+    pub(super) mark: FileFingerprint,
     /// Whether this pipeline wrote what the file holds. Only then is it cut back to the mark.
     pub(super) is_own: bool,
     pub(super) delivery: Delivery,
@@ -117,7 +117,7 @@ impl OutputFile {
     }
 
     /// Marks all that was written, and gives the work that makes it durable.
-    pub(super) async fn mark(&mut self) -> Result<(Mark, impl FnOnce() -> Result + Send + use<>)> {
+    pub(super) async fn mark(&mut self) -> Result<(FileFingerprint, impl FnOnce() -> Result + Send + use<>)> {
         self.drain().await?;
         let file = self.writer.file();
         let path = self.path.clone();
@@ -125,7 +125,8 @@ impl OutputFile {
         let grew = length != self.marked.length;
         if grew {
             let file = file.clone();
-            self.marked = unblock(move || Mark::of(&file, length)).await.map_err(failed("read back", &path))?;
+            self.marked =
+                unblock(move || FileFingerprint::of(&file, length)).await.map_err(failed("read back", &path))?;
         }
         Ok((self.marked, move || if grew { file.sync_data().map_err(failed("sync", &path)) } else { Ok(()) }))
     }
@@ -137,7 +138,7 @@ impl OutputFile {
 }
 
 /// Fails unless the file begins with what was marked.
-pub(super) fn check_committed(path: &Path, mark: Mark) -> Result {
+pub(super) fn check_committed(path: &Path, mark: FileFingerprint) -> Result {
     let length = mark.length;
     if length == 0 {
         return Ok(());

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use tejo_core::{
     Error, Result, Timestamp,
     engine::{
-        Mark,
+        FileFingerprint,
         disk::{self, failed},
     },
 };
@@ -30,7 +30,7 @@ pub(in crate::io) struct Parts {
     pub(super) closed: Vec<u64>,
     /// The number of the open part, or of the next one.
     pub(super) number: u64,
-    pub(super) mark: Mark,
+    pub(super) mark: FileFingerprint,
     pub(super) begun: Timestamp,
     /// What the parts' names end with.
     pub(super) ending: String,
@@ -98,7 +98,7 @@ impl Folder {
         let mut parts = resume.unwrap_or_default();
         if let Some(last) = self.later_part(&parts)? {
             parts.number = last + 1;
-            parts.mark = Mark::default();
+            parts.mark = FileFingerprint::default();
         }
         if is_first_start {
             self.remove_note();

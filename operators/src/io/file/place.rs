@@ -5,7 +5,7 @@ use std::{fs::File, path::Path};
 use serde::{Deserialize, Serialize};
 use tejo_core::{
     Error, Result,
-    engine::{Mark, disk::failed},
+    engine::{FileFingerprint, disk::failed},
 };
 
 use crate::io::format::splitter::Progress;
@@ -21,7 +21,7 @@ pub(in crate::io) struct Place {
     /// In the unwrapped bytes.
     pub(super) progress: Progress,
     /// Of the file's own bytes, as far as they were read.
-    pub(super) mark: Mark,
+    pub(super) mark: FileFingerprint,
     /// Of a followed file. Otherwise 0.
     pub(super) inode: u64,
     pub(super) finished: bool,

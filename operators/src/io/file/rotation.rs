@@ -11,7 +11,7 @@ use std::{
 use flate2::read::MultiGzDecoder;
 use tejo_core::{
     Result,
-    engine::{Mark, disk},
+    engine::{FileFingerprint, disk},
 };
 
 use super::neighbours::{Neighbour, Neighbours};
@@ -30,7 +30,12 @@ pub(super) fn live_name(name: &str) -> &str {
 }
 
 /// The file that was being read as `home`, wherever it is now, and whether it has been compressed since.
-pub(super) fn find(home: &Path, inode: u64, mark: Mark, neighbours: &Neighbours) -> Result<Option<(File, bool)>> {
+pub(super) fn find(
+    home: &Path,
+    inode: u64,
+    mark: FileFingerprint,
+    neighbours: &Neighbours,
+) -> Result<Option<(File, bool)>> {
     let matching = |path: &Path| match File::open(path) {
         Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(None),
         file => {

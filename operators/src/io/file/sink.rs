@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use bytes::Bytes;
 use tejo_core::{
     Result, Sink, SinkContext,
-    engine::{Mark, relies_on_file},
+    engine::{FileFingerprint, relies_on_file},
     unblock,
 };
 
@@ -60,7 +60,7 @@ impl FileSink {
         }
     }
 
-    async fn open_file(&self, mark: Mark) -> Result<OutputFile> {
+    async fn open_file(&self, mark: FileFingerprint) -> Result<OutputFile> {
         let Self { is_own, delivery, durable, .. } = *self;
         Opening { path: self.path.clone(), mark, is_own, delivery, durable, claim: self.claim.clone() }.open().await
     }
@@ -69,7 +69,7 @@ impl FileSink {
     async fn own_file(&mut self) -> Result<&mut OutputFile> {
         let file = match self.file.take() {
             Some(file) => file,
-            None => self.open_file(Mark::default()).await?,
+            None => self.open_file(FileFingerprint::default()).await?,
         };
         let file = self.file.insert(file);
         if !self.is_own && file.length > 0 {
@@ -90,9 +90,9 @@ impl FileSink {
 
 impl Sink for FileSink {
     type Record = Block;
-    type State = Mark;
+    type State = FileFingerprint;
 
-    async fn check(&mut self, resume: Option<&Mark>, _: &SinkContext) -> Result {
+    async fn check(&mut self, resume: Option<&FileFingerprint>, _: &SinkContext) -> Result {
         if let Some(mistake) = &self.wrong_ending {
             mistake.check(resume.is_some())?;
         }
@@ -101,7 +101,7 @@ impl Sink for FileSink {
         unblock(move || check_committed(&path, mark)).await
     }
 
-    async fn open(&mut self, resume: Option<&Mark>, cx: &SinkContext) -> Result {
+    async fn open(&mut self, resume: Option<&FileFingerprint>, cx: &SinkContext) -> Result {
         let is_rollback = self.is_own;
         if let Some(unwritten) = self.file.take().filter(|_| !self.is_own) {
             unwritten.release();
@@ -147,8 +147,8 @@ impl Sink for FileSink {
         Ok(())
     }
 
-    async fn prepare(&mut self, cx: &mut SinkContext) -> Result<Mark> {
-        let Some(file) = self.file.as_mut().filter(|_| self.is_own) else { return Ok(Mark::default()) };
+    async fn prepare(&mut self, cx: &mut SinkContext) -> Result<FileFingerprint> {
+        let Some(file) = self.file.as_mut().filter(|_| self.is_own) else { return Ok(FileFingerprint::default()) };
         let (mark, sync) = file.mark().await?;
         cx.before_publish(sync);
         relies_on_file(cx, &self.path, mark);

@@ -7,8 +7,8 @@ use bytes::Bytes;
 use tejo_core::{
     Data, Result, Stream, Timestamp,
     engine::{
-        AnyBatch, Batch, Context, Conventions, Operator, Output, Restored, Screening, Snapshot, Spec, Stamp, Wiring,
-        catch_panic,
+        AnyBatch, Batch, Context, InputValidator, Operator, OperatorSpec, Output, Restored, Snapshot, Stamp, StreamExt,
+        TimeParseOptions, catch_panic,
     },
 };
 
@@ -31,7 +31,7 @@ use crate::io::{Message, document::of_cells, endpoint::Options, message::Wrappin
 pub(in crate::io) struct Reading<T> {
     rules: Arc<Rules>,
     formats: Vec<Arc<dyn AnyFormat<T>>>,
-    conventions: Conventions,
+    conventions: TimeParseOptions,
     decimal: Option<Decimal>,
     /// If a value can be read in two ways, so can many more of its file. One of many senders must not stop all, though.
     fails_on_doubt: bool,
@@ -61,13 +61,13 @@ pub(in crate::io) fn decode<T: Data, W: Wrapping<T, Value: Data>>(
     source: &str,
     reading: Reading<T>,
 ) -> Stream<T> {
-    let spec = Spec::new("decode").label(format!("{source}.decode")).in_order().incidental_state();
+    let spec = OperatorSpec::new("decode").label(format!("{source}.decode")).in_order().discardable_state();
     // A source that begins anew may have another input, whose first records are screened like any.
     let spec = spec.rebuilt_from(source);
     let reading = Arc::new(reading);
     let node = chunks.then(spec, move |setup| {
         let out = setup.output(0);
-        let screening = Screening::new(setup);
+        let screening = InputValidator::new(setup);
         Ok(Decoder::<T, W> { reading: reading.clone(), out, screening, wrapping: PhantomData })
     });
     node.output("out")
@@ -76,7 +76,7 @@ pub(in crate::io) fn decode<T: Data, W: Wrapping<T, Value: Data>>(
 struct Decoder<T, W> {
     reading: Arc<Reading<T>>,
     out: Output<T>,
-    screening: Screening,
+    screening: InputValidator,
     wrapping: PhantomData<W>,
 }
 
@@ -146,7 +146,7 @@ impl<T> Decoded<T> {
             None => bytes.escape_ascii().to_string(),
         };
         let after_good = !self.batch.records.is_empty();
-        let doubtful = Conventions::take_doubt();
+        let doubtful = TimeParseOptions::take_ambiguity();
         self.bad.push(Bad { stamp, after_good, shown, why, doubtful });
     }
 }
@@ -284,7 +284,7 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Operator for Decoder<T, W> {
             // Only the start of the input tells, because times that count from zero pass through that range too.
             let is_start = matches!(chunk, Chunk::Records(..) | Chunk::Messages(_))
                 && self.screening.is_fresh()
-                && cx.turn().is_some_and(|turn| turn.number <= 3);
+                && cx.sequence().is_some_and(|turn| turn.number <= 3);
             match chunk {
                 Chunk::Records(layout, bytes) => {
                     self.reading.conventions.apply(|| self.records(&layout, &bytes, &mut decoded))?
@@ -298,7 +298,7 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Operator for Decoder<T, W> {
             if let Some(number) = self.reading.conventions.seeming_seconds().filter(|_| is_start) {
                 self.doubt_unit(number, first, cx)?;
             }
-            cx.ignore(decoded.ignored);
+            cx.ignore_lines(decoded.ignored);
             for Bad { stamp, after_good, shown, why, doubtful } in decoded.bad {
                 if doubtful && self.reading.fails_on_doubt {
                     return Err(cx.error_at(stamp, why));
@@ -316,8 +316,8 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Operator for Decoder<T, W> {
         Ok(())
     }
 
-    async fn on_turn_end(&mut self, turn: u64, _: &Context) -> Result {
-        self.screening.end_turn(turn).await
+    async fn on_sequence_end(&mut self, turn: u64, _: &Context) -> Result {
+        self.screening.end_sequence(turn).await
     }
 
     async fn on_end(&mut self, _: &Context) -> Result {
@@ -354,6 +354,6 @@ pub(in crate::io) fn unpack_blocks(chunks: Stream<Chunk>, source: &str, _: Readi
         }
     }
 
-    let spec = Spec::new("decode").label(format!("{source}.blocks")).in_order().single();
+    let spec = OperatorSpec::new("decode").label(format!("{source}.blocks")).in_order().single();
     chunks.then(spec, |setup| Ok(Unpack(setup.output(0)))).output("out")
 }

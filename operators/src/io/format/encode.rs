@@ -8,7 +8,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use tejo_core::{
     Data, Error, Result, Stream,
     engine::{
-        AnyBatch, Batch, Commons, Context, Node, Operator, Output, Restored, Setup, Snapshot, Spec, Wiring, sample,
+        AnyBatch, Batch, Context, Operator, OperatorBuilder, OperatorCoordinator, OperatorSpec, Output, Restored,
+        Setup, Snapshot, StreamExt, sample,
     },
 };
 
@@ -168,10 +169,10 @@ pub(in crate::io) fn encode<T: Data, W: Wrapping<T, Value: Data>>(
     records: Stream<T>,
     sink: &str,
     writing: Writing,
-) -> Node {
-    let mut spec = Spec::new("encode").label(format!("{sink}.encode")).in_order();
+) -> OperatorBuilder {
+    let mut spec = OperatorSpec::new("encode").label(format!("{sink}.encode")).in_order();
     if writing.is_table() {
-        spec = spec.incidental_state();
+        spec = spec.discardable_state();
         // Where records differ in their fields, the first one decides the columns, so there must be a first.
         if writing.columns.is_none() && Shape::of::<W::Value>().fields().is_empty() {
             spec = spec.single();
@@ -183,7 +184,7 @@ pub(in crate::io) fn encode<T: Data, W: Wrapping<T, Value: Data>>(
             writing: writing.clone(),
             columns: writing.columns.clone(),
             places: None,
-            commons: setup.commons(),
+            commons: setup.coordinator(),
             head: Bytes::new(),
             cells: Cells::default(),
             pool: Pool::default(),
@@ -193,8 +194,8 @@ pub(in crate::io) fn encode<T: Data, W: Wrapping<T, Value: Data>>(
 }
 
 /// Makes a block or a message of each of these bytes, as they are.
-pub(in crate::io) fn pass_bytes(bytes: Stream<Bytes>, sink: &str, as_messages: bool) -> Node {
-    let spec = Spec::new("map").id(format!("{sink}.blocks")).in_order();
+pub(in crate::io) fn pass_bytes(bytes: Stream<Bytes>, sink: &str, as_messages: bool) -> OperatorBuilder {
+    let spec = OperatorSpec::new("map").id(format!("{sink}.blocks")).in_order();
     bytes.then(spec, move |setup| Ok(Encoded::new(setup, as_messages)))
 }
 
@@ -237,7 +238,7 @@ struct Encoder<T, W> {
     columns: Option<Vec<String>>,
     /// Where each of them is, once a record has had other fields or another order.
     places: Option<foldhash::HashMap<String, usize>>,
-    commons: Commons,
+    commons: OperatorCoordinator,
     head: Bytes,
     cells: Cells,
     pool: Pool,

@@ -8,7 +8,7 @@ use serde::de::{
     value::SeqDeserializer,
 };
 use serde_json::{Error, Result, Value};
-use tejo_core::engine::Conventions;
+use tejo_core::engine::TimeParseOptions;
 
 use super::{
     number::{Decimal, plain},
@@ -45,7 +45,7 @@ struct Loose<'a> {
 
 pub(super) fn read<T: DeserializeOwned>(input: Input<'_>, decimal: Decimal) -> std::result::Result<T, String> {
     T::deserialize(Loose { input, decimal, second: false }).or_else(|_| {
-        Conventions::take_doubt();
+        TimeParseOptions::take_ambiguity();
         // A message may quote a value, which can be as long as the record.
         T::deserialize(Loose { input, decimal, second: true })
             .map_err(|cause| cause.to_string().chars().take(400).collect())

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
-use tejo_core::engine::Conventions;
+use tejo_core::engine::TimeParseOptions;
 
 /// What an input's decimal mark is known to be. That matters only for numbers such as 1,234 and 1.234.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,7 +70,7 @@ pub(super) fn plain(text: &str, decimal: Decimal) -> Result<Cow<'_, str>, String
         (Err(mark @ '.'), Decimal::Point | Decimal::Unknown) | (Err(mark @ ','), Decimal::Comma) => Some(mark),
         (Err(_), Decimal::Point | Decimal::Comma) => None,
         (Err(_), _) => {
-            Conventions::doubt();
+            TimeParseOptions::note_ambiguity();
             return Err(format!(
                 "the mark in `{whole}` may be decimal or separate thousands; give `--decimal point` or `--decimal \
                  comma`, or `?decimal=` on this endpoint"

@@ -1,6 +1,6 @@
 //! One value of a record, as its column holds it. Nothing is rounded to make it fit, except in a column of 32-bit floats.
 
-use tejo_core::{Timestamp, engine::Conventions};
+use tejo_core::{Timestamp, engine::TimeParseOptions};
 
 use super::schema::Kind;
 use crate::io::{
@@ -52,7 +52,7 @@ fn meaning_of_cell(part: Part<'_>) -> Value {
 fn with_comma(text: &str) -> Option<f64> {
     let digits = text.bytes().filter(u8::is_ascii_digit).count();
     let number = (text.contains(',') && digits <= 15).then(|| parse_cell(text).ok()).flatten();
-    Conventions::take_doubt();
+    TimeParseOptions::take_ambiguity();
     number
 }
 

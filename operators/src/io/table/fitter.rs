@@ -7,8 +7,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use tejo_core::{
     Error, Result, Stream,
     engine::{
-        AnyBatch, Batch, Context, Conventions, Node, Operator, Output, Restored, Screening, Snapshot, Spec, Stamp,
-        Wiring,
+        AnyBatch, Batch, Context, InputValidator, Operator, OperatorBuilder, OperatorSpec, Output, Restored, Snapshot,
+        Stamp, StreamExt, TimeParseOptions,
     },
     unblock,
 };
@@ -30,7 +30,7 @@ const SAMPLE: (usize, usize) = (10_000, 16 << 20);
 pub(super) struct Rules {
     pub(super) time: FieldPath,
     pub(super) key: Vec<FieldPath>,
-    pub(super) conventions: Conventions,
+    pub(super) conventions: TimeParseOptions,
     pub(super) given: Option<Kind>,
 }
 
@@ -69,8 +69,8 @@ impl<'de> Deserialize<'de> for Entry {
 }
 
 /// Its outputs are the rows and, if there is a table, the schemas.
-pub(super) fn fit(documents: Stream<Document>, id: &str, rules: Arc<Rules>, table: Option<Table>) -> Node {
-    documents.then(Spec::new("fit").label(id).single().drops_event_time().incidental_state(), move |setup| {
+pub(super) fn fit(documents: Stream<Document>, id: &str, rules: Arc<Rules>, table: Option<Table>) -> OperatorBuilder {
+    documents.then(OperatorSpec::new("fit").label(id).single().drops_event_time().discardable_state(), move |setup| {
         Ok(Fitter {
             rules: rules.clone(),
             rows: setup.output(0),
@@ -79,7 +79,7 @@ pub(super) fn fit(documents: Stream<Document>, id: &str, rules: Arc<Rules>, tabl
             new_columns: NewColumns::default(),
             version: 0,
             trial: None,
-            screening: (Screening::new(setup), 0),
+            screening: (InputValidator::new(setup), 0),
         })
     })
 }
@@ -93,7 +93,7 @@ struct Fitter {
     version: u32,
     trial: Option<Trial>,
     /// With the number of batches that it has seen.
-    screening: (Screening, u64),
+    screening: (InputValidator, u64),
 }
 
 /// A schema with new columns whose types may still widen, and the records that wait for it.
@@ -214,7 +214,7 @@ impl Operator for Fitter {
     }
 
     /// The sink has committed what was pending, so the table has every column that any row has used.
-    async fn on_go(&mut self, cx: &Context) -> Result {
+    async fn on_running(&mut self, cx: &Context) -> Result {
         let Some((table, _)) = &self.table else { return Ok(()) };
         let (columns, new_columns) = loop {
             let table = table.clone();
@@ -240,14 +240,14 @@ impl Operator for Fitter {
     async fn on_batch(&mut self, _: usize, batch: AnyBatch, cx: &Context) -> Result {
         self.take(batch.into_typed(), cx).await?;
         let (screening, turn) = &mut self.screening;
-        screening.end_turn(std::mem::replace(turn, *turn + 1)).await?;
+        screening.end_sequence(std::mem::replace(turn, *turn + 1)).await?;
         if self.trial.as_ref().is_some_and(|trial| trial.held.len() >= SAMPLE.0 || trial.bytes >= SAMPLE.1) {
-            self.settle(cx).await?;
+            self.finish_pending(cx).await?;
         }
         Ok(())
     }
 
-    async fn settle(&mut self, cx: &Context) -> Result {
+    async fn finish_pending(&mut self, cx: &Context) -> Result {
         let Some(Trial { schema, held, .. }) = self.trial.take() else { return Ok(()) };
         self.announce(schema);
         let mut held = held.into_iter();

@@ -28,7 +28,7 @@ use sink::TableSink;
 use stored::Table;
 use tejo_core::{
     Data, Destination, Error, Result, Stream, Terminal,
-    engine::{Site, Wiring},
+    engine::{GraphBuilder, StreamExt},
 };
 
 use super::{Document, Endpoint, IntoEndpoint, Writer, document::cast, endpoint::Place, file::is_folder, write};
@@ -131,7 +131,7 @@ impl TableWriter {
     }
 
     /// Times are read as the pipeline's inputs read them, unless the table's own options say otherwise.
-    fn rules(&self, site: &Site) -> Result<Rules> {
+    fn rules(&self, site: &GraphBuilder) -> Result<Rules> {
         if self.key.is_empty() && (self.keep_for.is_some() || self.copies.is_some()) {
             return Err(Error::usage("`keep_for` and `copies_to` need a key; call `unique_by`"));
         }
@@ -162,8 +162,8 @@ fn documents<T: Data>(stream: Stream<T>, id: &str) -> Stream<Document> {
 
 impl<T: Data> Destination<T> for TableWriter {
     fn attach(self, stream: Stream<T>, id: &str) -> Terminal {
-        let site = stream.site();
-        site.check(self.endpoint.clone().held_to(site.confinement()));
+        let site = stream.graph();
+        site.check(self.endpoint.clone().held_to(site.sandbox()));
         let rules = Arc::new(site.check(self.rules(&site)).unwrap_or_default());
         let table = match &self.target {
             Target::Table(location) => Some(Table::new(location.clone(), &self.endpoint.options)),
@@ -174,7 +174,7 @@ impl<T: Data> Destination<T> for TableWriter {
         if !rules.key.is_empty() {
             let dedup = rows.key_by(Entry::key).on_disk().dedup(&format!("{id}.seen"));
             let mut dedup = self.keep_for.into_iter().fold(dedup, crate::Dedup::keep_for);
-            dedup.meaning = Some(self.key.join(","));
+            dedup.fingerprint = Some(self.key.join(","));
             dedup.known = table.clone().map(|table| key::known(table, rules.key.clone(), self.keep_for));
             dedup.sink = table.is_some().then(|| id.to_owned());
             rows = match self.copies {

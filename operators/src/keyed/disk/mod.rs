@@ -47,7 +47,7 @@ impl<L: Logic> Disk<L> {
     pub(super) fn new(setup: &Setup, memory: usize) -> Self {
         let birth = |value: &[u8]| L::BORN.filter(|_| !value.is_empty())?(&entry::state::<L::State>(value).ok()?.1);
         Self {
-            tree: Tree::new(setup.depot(), setup.key_groups(), [memory * 45 / 100, memory / 10], birth),
+            tree: Tree::new(setup.state_files(), setup.key_groups(), [memory * 45 / 100, memory / 10], birth),
             cursors: [0, 1].map(|clock| cursor(clock, END_OF_TIME)),
             memory: memory / 5,
             weight: (0, 0),
@@ -56,7 +56,7 @@ impl<L: Logic> Disk<L> {
     }
 
     pub(super) async fn restore(&mut self, restored: &Restored) -> Result {
-        let saved = restored.filed().collect::<Result<Vec<_>>>()?;
+        let saved = restored.on_disk().collect::<Result<Vec<_>>>()?;
         if !saved.is_empty() {
             let floors = self.tree.restore(saved).await?;
             self.cursors = [0, 1].map(|clock| cursor(clock, floors[clock]));

@@ -16,7 +16,7 @@ use lsm_tree::{
 use serde::{Deserialize, Serialize};
 use tejo_core::{
     Error, Result,
-    engine::{Depot, Lease},
+    engine::{FileRef, StateFiles},
 };
 
 use super::entry;
@@ -29,7 +29,7 @@ static DESCRIPTORS: LazyLock<Arc<DescriptorTable>> = LazyLock::new(|| Arc::new(D
 /// Where one instance's files are, and its cache of their blocks.
 #[derive(Clone)]
 pub(super) struct Shelf {
-    pub(super) depot: Depot,
+    pub(super) depot: StateFiles,
     pub(super) cache: Arc<Cache>,
 }
 
@@ -37,7 +37,7 @@ pub(super) struct File {
     table: Table,
     /// Tells it from all others in the caches.
     number: u64,
-    pub(super) lease: Arc<Lease>,
+    pub(super) lease: Arc<FileRef>,
     pub(super) bytes: u64,
 }
 
@@ -57,7 +57,7 @@ pub(super) struct Run {
     pub(super) born: Option<(i64, i64)>,
 }
 
-fn failed(action: &str, lease: &Lease, cause: lsm_tree::Error) -> Error {
+fn failed(action: &str, lease: &FileRef, cause: lsm_tree::Error) -> Error {
     match cause {
         // Damage can also show as an error of reading that the system did not cause.
         lsm_tree::Error::Io(cause) if action != "read" || cause.raw_os_error().is_some() => {
@@ -72,7 +72,7 @@ fn failed(action: &str, lease: &Lease, cause: lsm_tree::Error) -> Error {
 
 impl File {
     /// Its filter and its index stay in memory, unless they were written in pieces.
-    fn open(lease: Arc<Lease>, shelf: &Shelf) -> Result<Self> {
+    fn open(lease: Arc<FileRef>, shelf: &Shelf) -> Result<Self> {
         static OPENED: AtomicU64 = AtomicU64::new(0);
         let number = OPENED.fetch_add(1, Relaxed);
         let cache = shelf.cache.clone();
@@ -117,7 +117,7 @@ impl Run {
         let groups = listing.groups.start.max(groups.start)..listing.groups.end.min(groups.end);
         let mut files = Vec::new();
         for name in listing.files.iter().filter(|_| !groups.is_empty()) {
-            files.extend(Some(File::open(shelf.depot.lease(name), shelf)?).filter(|file| file.may_hold(&groups)));
+            files.extend(Some(File::open(shelf.depot.open(name), shelf)?).filter(|file| file.may_hold(&groups)));
         }
         Ok((!files.is_empty()).then_some(Self { files, groups, born: listing.born }))
     }
@@ -188,7 +188,7 @@ pub(super) struct RunWriter<'a> {
     shelf: &'a Shelf,
     /// Once its filters and indexes take this much memory, those of further files are written in pieces.
     memory: usize,
-    open: Option<(Writer, Arc<Lease>, usize)>,
+    open: Option<(Writer, Arc<FileRef>, usize)>,
 }
 
 impl<'a> RunWriter<'a> {

@@ -12,7 +12,7 @@ use lsm_tree::{Cache, InternalValue, Slice, ValueType};
 use serde::{Deserialize, Serialize};
 use tejo_core::{
     Error, Result,
-    engine::{Depot, END_OF_TIME, Snapshot},
+    engine::{END_OF_TIME, Snapshot, StateFiles},
     unblock,
 };
 use tokio::task::JoinHandle;
@@ -73,7 +73,7 @@ struct Merge {
 }
 
 impl Tree {
-    pub(super) fn new(depot: Depot, groups: Range<u16>, [memory, cache]: [usize; 2], birth: Birth) -> Self {
+    pub(super) fn new(depot: StateFiles, groups: Range<u16>, [memory, cache]: [usize; 2], birth: Birth) -> Self {
         let shelf = Shelf { depot, cache: Arc::new(Cache::with_capacity_bytes(cache as u64)) };
         Self { runs: Vec::new(), merges: Vec::new(), shelf, groups, memory, birth }
     }
@@ -91,7 +91,7 @@ impl Tree {
 
     pub(super) fn save(&self, floors: [i64; 2], snapshot: &mut Snapshot) -> Result {
         for file in self.runs.iter().flat_map(|run| &run.files) {
-            snapshot.list(&file.lease, file.bytes);
+            snapshot.add_file(&file.lease, file.bytes);
         }
         let runs: Vec<_> = self.runs.iter().map(|run| run.listing()).collect();
         if runs.is_empty() { Ok(()) } else { snapshot.put(&Index { runs, floors }) }

@@ -12,7 +12,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use tejo_core::{
     Data, Key, Result, Stream,
-    engine::{Context, END_OF_TIME, NO_TIME, Spec, Stamp, catch_panic, decode, encode},
+    engine::{Context, END_OF_TIME, NO_TIME, OperatorSpec, Stamp, catch_panic, decode, encode},
 };
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -68,7 +68,7 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     /// # Ok::<(), tejo::Error>(())
     /// ```
     pub fn process_in_time_order<P: Process<K, T>>(self, id: &str, process: P) -> Stream<P::Output> {
-        let spec = Spec::new("ordered_process").needs_event_time().state::<T>("record");
+        let spec = OperatorSpec::new("ordered_process").needs_event_time().state::<T>("record");
         self.run_process(id, spec, process, |running| Ordered {
             running,
             partitions: HashMap::default(),
@@ -155,7 +155,7 @@ impl<K: Key, T: Data, P: Process<K, T>> Ordered<K, T, P> {
             self.running.handle(key, slot, record, stamp.time);
         }
         // Whether a stamp still has its origin depends on when checkpoints came, so no result is given one.
-        self.running.apply_effects(stamp, cx.in_time(stamp.at(stamp.time)), cx).await
+        self.running.apply_effects(stamp, cx.stamp_or_watermark(stamp.at(stamp.time)), cx).await
     }
 
     /// Handles the key's records before `until` and its event-time timers up to `until`, in order.
@@ -213,7 +213,7 @@ impl<K: Key, T: Data, P: Process<K, T>> Logic for Ordered<K, T, P> {
         cx: &Context,
     ) -> Result<bool> {
         let origin = self.origin(stamp, cx);
-        let stamp = cx.in_time(stamp);
+        let stamp = cx.stamp_or_watermark(stamp);
         state.waiting.entry(stamp.time).or_insert_with(|| Vec::with_capacity(1)).push(Waiting {
             record,
             stamp,

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use redis::aio::MultiplexedConnection;
 use serde::de::DeserializeOwned;
-use tejo_core::{Error, Result, engine::Confinement};
+use tejo_core::{Error, Result, engine::Sandbox};
 use tokio::sync::Mutex;
 
 use super::Client;
@@ -54,7 +54,7 @@ impl<V> RedisKeys<V> {
             Some(connection) => connection.clone(),
             None => {
                 // A lookup can be wrapped in another, so its operator sets the confinement for the thread.
-                self.client.endpoint.clone().held_to(Confinement::current())?;
+                self.client.endpoint.clone().held_to(Sandbox::current())?;
                 shared.insert(self.client.connect().await?).clone()
             }
         })
