@@ -1,6 +1,6 @@
 //! The one error type, and the classes by which supervisors treat it.
 
-use std::{fmt, io, path::Path};
+use std::{fmt, io, panic::AssertUnwindSafe, path::Path, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +26,9 @@ pub enum ErrorKind {
 }
 
 /// A failure, with a message that names the place, the cause and the remedy.
+///
+/// The message is complete by itself. A program that must tell causes apart uses [`kind`](Self::kind), or downcasts
+/// the [`source`](std::error::Error::source). The source is not serialised, and is left out of comparisons.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Error {
     kind: ErrorKind,
@@ -33,12 +36,29 @@ pub struct Error {
     /// Whether giving up the operator's saved state is a way on that the message does not name yet.
     #[serde(default)]
     is_state_mismatch: bool,
+    #[serde(skip)]
+    source: Cause,
 }
+
+/// The error of a library or of the operating system that led to an [`Error`].
+#[derive(Clone, Default)]
+struct Cause {
+    // The cause is never changed, so a panic cannot leave it in a broken state.
+    error: Option<Arc<AssertUnwindSafe<Box<dyn std::error::Error + Send + Sync>>>>,
+}
+
+impl PartialEq for Cause {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Eq for Cause {}
 
 impl Error {
     /// An error of the given kind.
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self { kind, message: message.to_string(), is_state_mismatch: false }
+        Self { kind, message: message.to_string(), is_state_mismatch: false, source: Cause::default() }
     }
 
     /// The pipeline or its settings are wrong.
@@ -86,7 +106,22 @@ impl Error {
         };
         let closed = cause.kind() == io::ErrorKind::BrokenPipe;
         let kind = if closed { ErrorKind::OutputClosed } else { ErrorKind::Permanent };
-        Self::new(kind, format_args!("cannot {action} {path}: {cause}{remedy}", path = path.display()))
+        // `io::Error` is not `Clone`.
+        let copy = match cause.raw_os_error() {
+            Some(code) => io::Error::from_raw_os_error(code),
+            None => io::Error::new(cause.kind(), cause.to_string()),
+        };
+        let message = format!("cannot {action} {path}: {cause}{remedy}", path = path.display());
+        Self::new(kind, message).with_source(copy)
+    }
+
+    /// Keeps the error that caused this one, for [`source`](std::error::Error::source). The message does not change.
+    ///
+    /// Do not attach an error whose text may hold a password.
+    #[must_use]
+    pub fn with_source(self, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        let error = Some(Arc::new(AssertUnwindSafe(source.into())));
+        Self { source: Cause { error }, ..self }
     }
 
     /// The class of this failure.
@@ -114,16 +149,46 @@ impl fmt::Debug for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        let AssertUnwindSafe(source) = self.source.error.as_deref()?;
+        Some(source.as_ref())
+    }
+}
 
 /// Network failures are retryable; all others are permanent.
 impl From<io::Error> for Error {
     fn from(cause: io::Error) -> Self {
         use io::ErrorKind::*;
-        match cause.kind() {
+        let error = match cause.kind() {
             ConnectionRefused | ConnectionReset | ConnectionAborted | NotConnected | BrokenPipe | TimedOut
-            | HostUnreachable | NetworkUnreachable | NetworkDown => Self::retryable(cause),
-            _ => Self::permanent(cause),
-        }
+            | HostUnreachable | NetworkUnreachable | NetworkDown => Self::retryable(&cause),
+            _ => Self::permanent(&cause),
+        };
+        error.with_source(cause)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::error::Error as _;
+
+    use super::*;
+
+    #[test]
+    fn the_source_of_a_file_error_outlives_a_change_of_place() {
+        let cause = io::Error::from(io::ErrorKind::NotFound);
+        let error = Error::file("read", Path::new("in.csv"), &cause).at("source `in`");
+        let source = error.source().unwrap().downcast_ref::<io::Error>().unwrap();
+        assert_eq!(source.kind(), io::ErrorKind::NotFound);
+    }
+
+    #[test]
+    fn a_source_changes_neither_equality_nor_the_stored_form() {
+        let plain = Error::permanent("the disk failed");
+        let with_source = plain.clone().with_source(io::Error::other("bad sector"));
+        assert_eq!(with_source, plain);
+        assert_eq!(serde_json::to_string(&with_source).unwrap(), serde_json::to_string(&plain).unwrap());
+        assert!(std::panic::catch_unwind(move || with_source.kind()).is_ok());
     }
 }
