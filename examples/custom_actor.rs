@@ -1,4 +1,5 @@
-//! An actor of your own, wired by hand: a shop with two typed inputs, two typed outputs and saved state.
+//! An actor of your own, wired by hand: a shop with two typed inputs, two typed outputs and saved
+//! state.
 //!
 //! `cargo run --example custom_actor`
 
@@ -37,7 +38,13 @@ impl Shop {
     async fn ship(cx: &mut ActorContext<Self>) -> Result {
         loop {
             let Shelves { stock, waiting } = cx.state();
-            let Some(order) = waiting.front().filter(|order| order.items <= *stock).cloned() else { return Ok(()) };
+            let Some(order) = waiting
+                .front()
+                .filter(|order| order.items <= *stock)
+                .cloned()
+            else {
+                return Ok(());
+            };
             waiting.pop_front();
             *stock -= order.items;
             cx.emit(Self::SHIPPED, order).await?;
@@ -78,8 +85,10 @@ impl Handler<Delivery> for Shop {
 
 fn main() -> Result {
     let pipeline = Pipeline::new("shop");
-    let orders =
-        pipeline.source("orders", items([(1, 3), (2, 0), (3, 4), (4, 9)].map(|(id, items)| Order { id, items })));
+    let orders = pipeline.source(
+        "orders",
+        items([(1, 3), (2, 0), (3, 4), (4, 9)].map(|(id, items)| Order { id, items })),
+    );
     let deliveries = pipeline.source("deliveries", items([5, 5].map(|items| Delivery { items })));
 
     let shop = pipeline.actor("shop", || Shop);

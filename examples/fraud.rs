@@ -1,4 +1,5 @@
-//! Raises an alert when a tiny payment, which tests a stolen card, is followed by a large one within a minute.
+//! Raises an alert when a tiny payment, which tests a stolen card, is followed by a large one
+//! within a minute.
 //!
 //! `cargo run --example fraud`
 
@@ -33,7 +34,10 @@ impl Process<u32, Payment> for Detector {
         if let Some(probe) = cx.clear() {
             cx.cancel_timer(TimeDomain::Event, probe.time + WATCH);
             if payment.cents >= 50_000 {
-                cx.emit(Alert { probe, theft: payment.clone() });
+                cx.emit(Alert {
+                    probe,
+                    theft: payment.clone(),
+                });
             }
         }
         if payment.cents < 100 {
@@ -42,19 +46,31 @@ impl Process<u32, Payment> for Detector {
         }
     }
 
-    /// The minute has passed. In event-time order this comes before any later payment, however fast the input is.
+    /// The minute has passed. In event-time order this comes before any later payment, however fast
+    /// the input is.
     fn on_timer(&self, _: TimeDomain, _: Timestamp, cx: &mut Context<'_>) {
         cx.clear();
     }
 }
 
 fn main() -> tejo::Result {
-    // Synthetic payments as card, second and cents. Only card 1 fits the pattern, and its payments come out of order.
-    let payments = [(1, 4, 75_000), (1, 0, 50), (2, 5, 20), (3, 10, 90_000), (2, 90, 60_000)];
+    // Synthetic payments as card, second and cents. Only card 1 fits the pattern, and its payments
+    // come out of order.
+    let payments = [
+        (1, 4, 75_000),
+        (1, 0, 50),
+        (2, 5, 20),
+        (3, 10, 90_000),
+        (2, 90, 60_000),
+    ];
     let pipeline = Pipeline::new("fraud");
     pipeline
         .source("payments", items(payments))
-        .map(|(card, second, cents)| Payment { card, time: Timestamp::from_millis(second * 1000), cents })
+        .map(|(card, second, cents)| Payment {
+            card,
+            time: Timestamp::from_millis(second * 1000),
+            cents,
+        })
         .event_time(|payment| payment.time, Duration::from_secs(5))
         .key_by(|payment| payment.card)
         .process_in_time_order("detector", Detector)

@@ -5,7 +5,10 @@
 use tejo::{io::read_lines, prelude::*};
 
 fn words(line: String) -> Vec<String> {
-    line.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).map(str::to_lowercase).collect()
+    line.split(|c: char| !c.is_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .map(str::to_lowercase)
+        .collect()
 }
 
 fn main() -> tejo::Result {

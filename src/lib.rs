@@ -1,4 +1,5 @@
-//! Tejo is a stream processor that you add to a Rust program. A pipeline is a typed graph of supervised actors.
+//! Tejo is a stream processor that you add to a Rust program. A pipeline is a typed graph of
+//! supervised actors.
 //!
 //! ```
 //! use tejo::prelude::*;
@@ -42,24 +43,24 @@ pub mod cli;
 #[cfg(feature = "testkit")]
 pub use tejo_core::testkit;
 pub use tejo_core::{
-    Balance, Data, DeadLetter, Destination, Error, ErrorKind, EventTime, Fence, Handle, Input, Key, Outbox, Pending,
-    Pipeline, Position, Restarts, Result, Routing, Sink, SinkContext, Size, Source, SourceStatus, Span, Stream,
-    Summary, Terminal, Timestamp, actor, unblock,
+    Balance, Data, DeadLetter, Destination, Error, ErrorKind, EventTime, Fence, Handle, Input, Key,
+    Outbox, Pending, Pipeline, Position, Restarts, Result, Routing, Sink, SinkContext, Size,
+    Source, SourceStatus, Span, Stream, Summary, Terminal, Timestamp, actor, unblock,
 };
 #[cfg(feature = "geo")]
 pub use tejo_operators::geo;
 pub use tejo_operators::{
-    Aggregate, Async, AsyncMap, Broadcast, Cached, CoProcess, Collect, Collected, Connect, Connected, Dedup, Either,
-    Enrich, Items, KeyBy, KeyedStream, Lookup, Process, ProcessContext, Shared, Split, SplitEither, Table, TimeDomain,
-    TimeToLive, Transform, io, items, window,
+    Aggregate, Async, AsyncMap, Broadcast, Cached, CoProcess, Collect, Collected, Connect,
+    Connected, Dedup, Either, Enrich, Items, KeyBy, KeyedStream, Lookup, Process, ProcessContext,
+    Shared, Split, SplitEither, Table, TimeDomain, TimeToLive, Transform, io, items, window,
 };
 
 /// What can be seen of a pipeline: its graph, its counters, your own metrics, and its state folder.
 pub mod observe {
     pub use tejo_core::{
-        ActorStats, Blueprint, BlueprintEdge, BlueprintOperator, ChannelStats, CheckpointInfo, CheckpointStats,
-        Counter, Gauge, JournalInfo, JournalStats, Metric, MetricValue, Observation, Percentiles, Restart, State,
-        StateFolder, Timer, Totals,
+        ActorStats, Blueprint, BlueprintEdge, BlueprintOperator, ChannelStats, CheckpointInfo,
+        CheckpointStats, Counter, Gauge, JournalInfo, JournalStats, Metric, MetricValue,
+        Observation, Percentiles, Restart, State, StateFolder, Timer, Totals,
     };
 }
 
@@ -76,9 +77,10 @@ pub mod prelude {
 
     #[doc(no_inline)]
     pub use crate::{
-        Aggregate, Async, AsyncMap, Balance, Broadcast, Cached, CoProcess, Collect, Connect, Either, Enrich, EventTime,
-        KeyBy, KeyedStream, Lookup, Pipeline, Process, ProcessContext, Routing, Shared, Size, Span, Split, SplitEither,
-        Stream, TimeDomain, TimeToLive, Timestamp, Transform,
+        Aggregate, Async, AsyncMap, Balance, Broadcast, Cached, CoProcess, Collect, Connect,
+        Either, Enrich, EventTime, KeyBy, KeyedStream, Lookup, Pipeline, Process, ProcessContext,
+        Routing, Shared, Size, Span, Split, SplitEither, Stream, TimeDomain, TimeToLive, Timestamp,
+        Transform,
         io::{Endpoint, read, write},
         items,
         window::{Count, GlobalWindow, Session, Sliding, Tumbling, Windowed},

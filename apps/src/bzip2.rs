@@ -14,7 +14,8 @@ use tejo::{
     unblock,
 };
 
-/// bzip2's largest block. Each becomes a stream of its own, and `bzip2 -d` reads streams one after another.
+/// bzip2's largest block. Each becomes a stream of its own, and `bzip2 -d` reads streams one after
+/// another.
 const BLOCK_BYTES: usize = 900_000;
 
 /// Compresses a file with bzip2 on all cores.
@@ -51,7 +52,8 @@ impl Actor for Compressor {
 impl Handler<Bytes> for Compressor {
     async fn handle(&mut self, block: Bytes, cx: &mut ActorContext<Self>) -> Result {
         let compressed = unblock(move || {
-            let mut encoder = BzEncoder::new(Vec::with_capacity(block.len() / 2), Compression::best());
+            let mut encoder =
+                BzEncoder::new(Vec::with_capacity(block.len() / 2), Compression::best());
             encoder.write_all(&block)?;
             encoder.finish()
         });
@@ -65,8 +67,14 @@ impl App for Bzip2 {
     fn build(self, pipeline: &Pipeline) -> Result {
         let blocks = pipeline.source("in", read_blocks(self.r#in, BLOCK_BYTES)?);
         let compressors = pipeline.actor("compress", || Compressor);
-        pipeline.connect(blocks, compressors.input(), Routing::balanced(self.balance).batch_size(1).keep_order());
-        compressors.output(Compressor::COMPRESSED).sink("out", write_bytes(self.out)?);
+        pipeline.connect(
+            blocks,
+            compressors.input(),
+            Routing::balanced(self.balance).batch_size(1).keep_order(),
+        );
+        compressors
+            .output(Compressor::COMPRESSED)
+            .sink("out", write_bytes(self.out)?);
         Ok(())
     }
 }

@@ -38,9 +38,17 @@ impl Tool for Demo {
     fn run(self) -> Result {
         let folder = crate::temporary_folder()?;
         let is_watched = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
-        let events = self.events.unwrap_or(if is_watched { 144_000 } else { 6000 });
-        cli::print(&format!("Joining {events} synthetic bicycle trips, jams and irregularities in Lisbon.\n"))?;
-        cli::print(if is_watched { "Open the address below. Ctrl-C ends it early.\n\n" } else { "\n" })?;
+        let events = self
+            .events
+            .unwrap_or(if is_watched { 144_000 } else { 6000 });
+        cli::print(&format!(
+            "Joining {events} synthetic bicycle trips, jams and irregularities in Lisbon.\n"
+        ))?;
+        cli::print(if is_watched {
+            "Open the address below. Ctrl-C ends it early.\n\n"
+        } else {
+            "\n"
+        })?;
         Synthetic::new(events).gira(folder.path())?;
 
         let at = |name: &str| folder.path().join(name).into_endpoint();
@@ -53,13 +61,18 @@ impl Tool for Demo {
             window: crate::gira::default_window(),
             max_delay: tejo::Span(Duration::from_millis(100)),
         };
-        let pipeline = Pipeline::new(Gira::NAME).rate(self.rate / 3.0).state_dir(folder.path().join("state"));
+        let pipeline = Pipeline::new(Gira::NAME)
+            .rate(self.rate / 3.0)
+            .state_dir(folder.path().join("state"));
         gira.build(&pipeline)?;
         let server = tejo::web::Server::new().start()?;
         cli::run_shown(pipeline, &server)?;
         server.stop()?;
 
-        cli::print(&format!("\nSome trips that began beside a jam:\n{}", examples(&folder.path().join("out.jsonl"))?))?;
+        cli::print(&format!(
+            "\nSome trips that began beside a jam:\n{}",
+            examples(&folder.path().join("out.jsonl"))?
+        ))?;
         cli::print("\nTo run it on your own files, see `tejo run gira --help`, or `tejo serve`.\n")
     }
 }
@@ -71,12 +84,21 @@ fn examples(rows: &Path) -> Result<String> {
         let row: Value = serde_json::from_str(&line?).map_err(Error::permanent)?;
         let travel = &row["travel"]["id"];
         let jam = &row["jam"]["id"];
-        if row["travel_near_jam"] == true && *travel != std::mem::replace(&mut last, travel.clone()) {
+        if row["travel_near_jam"] == true && *travel != std::mem::replace(&mut last, travel.clone())
+        {
             let time = Timestamp::from(row["travel"]["time"].as_i64().unwrap_or(0));
-            let stations = row["weather"]["temperatura_media_ar"].as_object().into_iter().flatten();
-            let air =
-                stations.filter_map(|(_, degrees)| degrees.as_f64()).next().map(|degrees| format!(", {degrees} °C"));
-            lines.push(format!("  {time}  trip {travel} beside jam {jam}{}\n", air.unwrap_or_default()));
+            let stations = row["weather"]["temperatura_media_ar"]
+                .as_object()
+                .into_iter()
+                .flatten();
+            let air = stations
+                .filter_map(|(_, degrees)| degrees.as_f64())
+                .next()
+                .map(|degrees| format!(", {degrees} °C"));
+            lines.push(format!(
+                "  {time}  trip {travel} beside jam {jam}{}\n",
+                air.unwrap_or_default()
+            ));
         }
         if lines.len() == 5 {
             break;

@@ -15,7 +15,13 @@ use tejo::{
 use crate::{gira::INPUTS, synthetic::Synthetic};
 
 /// The fields that the shipped apps take their times from.
-const TIME_FIELDS: [&str; 5] = ["time", "date_start", "pub_millis", "detection_date_millis", "event_timestamp"];
+const TIME_FIELDS: [&str; 5] = [
+    "time",
+    "date_start",
+    "pub_millis",
+    "detection_date_millis",
+    "event_timestamp",
+];
 
 /// Sends records to an endpoint at a set rate: those of another endpoint, or synthetic Gira events.
 ///
@@ -61,7 +67,8 @@ impl Feed {
         let share = self.rate.map(|rate| rate / sources as f64);
         match (share, self.burst) {
             (Some(rate), Some(burst)) => Ok(pipeline.rate(rate).burst(burst.div_ceil(sources))),
-            // Steady is a burst each millisecond or two, which also makes up for time that was lost.
+            // Steady is a burst each millisecond or two, which also makes up for time that was
+            // lost.
             (Some(rate), None) => Ok(pipeline.rate(rate).burst((rate / 1000.0).ceil() as usize)),
             (None, Some(_)) => Err(Error::usage("--burst needs a --rate to average to")),
             (None, None) => Ok(pipeline),
@@ -72,27 +79,53 @@ impl Feed {
         // Ids differ from run to run, or a consumer would take a second run for redeliveries.
         let run = format!("{:016x}", fastrand::u64(..));
         let sent = AtomicU64::new(0);
-        let fields = self.time.clone().map_or_else(|| TIME_FIELDS.map(String::from).into(), |field| vec![field]);
+        let fields = self
+            .time
+            .clone()
+            .map_or_else(|| TIME_FIELDS.map(String::from).into(), |field| vec![field]);
         let restamp = self.restamp;
         let message = move |record: &Value| {
             let mut record = record.clone();
             if restamp {
                 let field = fields.iter().find(|field| record.get(field).is_some());
-                let lacking = || format!("it has no field {} to restamp; name one with --time", fields.join(" or "));
+                let lacking = || {
+                    format!(
+                        "it has no field {} to restamp; name one with --time",
+                        fields.join(" or ")
+                    )
+                };
                 record[field.ok_or_else(lacking)?] = Timestamp::now().millis().into();
             }
-            Ok::<_, String>(Message::new(record).with_id(format!("{run}-{}", sent.fetch_add(1, Relaxed))))
+            Ok::<_, String>(
+                Message::new(record).with_id(format!("{run}-{}", sent.fetch_add(1, Relaxed))),
+            )
         };
-        records.try_map(message).named(&format!("{id}.stamp")).sink(&format!("{id}.out"), write_messages(to)?);
+        records
+            .try_map(message)
+            .named(&format!("{id}.stamp"))
+            .sink(&format!("{id}.out"), write_messages(to)?);
         Ok(())
     }
 
     /// The file of one of Gira's inputs in the folder that was given.
     fn file(folder: &Endpoint, name: &str) -> Result<std::path::PathBuf> {
-        let files = folder.path().into_iter().filter_map(|path| path.read_dir().ok()).flatten().flatten();
+        let files = folder
+            .path()
+            .into_iter()
+            .filter_map(|path| path.read_dir().ok())
+            .flatten()
+            .flatten();
         let is_it = |path: &std::path::PathBuf| path.file_prefix().is_some_and(|stem| stem == name);
-        let lacking = || Error::usage(format!("--from: {folder} is no folder with a file {name}.*; check the path"));
-        files.map(|entry| entry.path()).filter(is_it).min().ok_or_else(lacking)
+        let lacking = || {
+            Error::usage(format!(
+                "--from: {folder} is no folder with a file {name}.*; check the path"
+            ))
+        };
+        files
+            .map(|entry| entry.path())
+            .filter(is_it)
+            .min()
+            .ok_or_else(lacking)
     }
 }
 
@@ -100,7 +133,11 @@ impl Tool for Feed {
     const NAME: &str = "feed";
 
     fn run(self) -> Result {
-        let pipeline = match (&self.from, &self.to, [&self.travels, &self.jams, &self.irregularities]) {
+        let pipeline = match (
+            &self.from,
+            &self.to,
+            [&self.travels, &self.jams, &self.irregularities],
+        ) {
             (Some(from), Some(to), [None, None, None]) => {
                 let pipeline = self.pipeline(1)?;
                 self.send(pipeline.source("records", read(from)?), "records", to)?;
@@ -108,8 +145,16 @@ impl Tool for Feed {
             }
             (from, None, [Some(travels), Some(jams), Some(irregularities)]) => {
                 let pipeline = self.pipeline(3)?;
-                let synthetic = Synthetic { seed: self.seed, ..Synthetic::new(self.events) }.gira_events();
-                for ((name, to), events) in INPUTS.into_iter().zip([travels, jams, irregularities]).zip(synthetic) {
+                let synthetic = Synthetic {
+                    seed: self.seed,
+                    ..Synthetic::new(self.events)
+                }
+                .gira_events();
+                for ((name, to), events) in INPUTS
+                    .into_iter()
+                    .zip([travels, jams, irregularities])
+                    .zip(synthetic)
+                {
                     let records = match from {
                         Some(folder) => pipeline.source(name, read(Self::file(folder, name)?)?),
                         None => pipeline.source(name, items(events)),
@@ -118,7 +163,11 @@ impl Tool for Feed {
                 }
                 pipeline
             }
-            _ => return Err(Error::usage("give --from and --to, or else --travels, --jams and --irregularities")),
+            _ => {
+                return Err(Error::usage(
+                    "give --from and --to, or else --travels, --jams and --irregularities",
+                ));
+            }
         };
         cli::run(pipeline).map(drop)
     }

@@ -35,7 +35,8 @@ impl App for Ingest {
     const NAME: &str = "ingest";
 
     fn build(self, pipeline: &Pipeline) -> tejo::Result {
-        let mut table = write_table(self.out, &self.time)?.unique_by(self.key.split(',').map(str::trim));
+        let mut table =
+            write_table(self.out, &self.time)?.unique_by(self.key.split(',').map(str::trim));
         if let Some(lifetime) = self.keep_for {
             table = table.keep_for(lifetime.into());
         }
@@ -43,10 +44,15 @@ impl App for Ingest {
             table = table.copies_to(write(copies)?);
         }
         if let Some(schema) = self.schema {
-            table = table
-                .schema(schema.path().ok_or_else(|| Error::usage(format!("--schema is {schema}; give a file")))?)?;
+            table = table.schema(
+                schema
+                    .path()
+                    .ok_or_else(|| Error::usage(format!("--schema is {schema}; give a file")))?,
+            )?;
         }
-        pipeline.source("events", read::<Document>(self.r#in)?).sink("out", table);
+        pipeline
+            .source("events", read::<Document>(self.r#in)?)
+            .sink("out", table);
         Ok(())
     }
 }

@@ -1,4 +1,5 @@
-//! The pipelines that ship with Tejo. They use only its public API, and so are also its larger examples.
+//! The pipelines that ship with Tejo. They use only its public API, and so are also its larger
+//! examples.
 
 mod bzip2;
 mod demo;
@@ -36,5 +37,6 @@ fn default_max_delay() -> tejo::Span {
 }
 
 fn temporary_folder() -> tejo::Result<tempfile::TempDir> {
-    tempfile::tempdir().map_err(|cause| tejo::Error::file("make a folder in", &std::env::temp_dir(), &cause))
+    tempfile::tempdir()
+        .map_err(|cause| tejo::Error::file("make a folder in", &std::env::temp_dir(), &cause))
 }

@@ -12,7 +12,8 @@ fn main() -> std::process::ExitCode {
     if std::env::var_os("MIMALLOC_PURGE_DELAY").is_none() {
         #[expect(
             unsafe_code,
-            reason = "mimalloc has no other way to set it; it stores a number, and no other thread runs yet"
+            reason = "mimalloc has no other way to set it; it stores a number, and no other thread \
+                 runs yet"
         )]
         unsafe {
             libmimalloc_sys::mi_option_set(PURGE_DELAY, 10);

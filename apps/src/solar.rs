@@ -72,12 +72,25 @@ impl Aggregate<Reading> for Quality {
     type Output = Totals;
 
     fn start(&self) -> Totals {
-        Totals { good: 0, faults: 0, sum: 0.0, max: f64::MIN }
+        Totals {
+            good: 0,
+            faults: 0,
+            sum: 0.0,
+            max: f64::MIN,
+        }
     }
 
     fn add(&self, totals: &mut Totals, Reading { value, .. }: Reading) {
         if self.good.contains(&value) {
-            self.merge(totals, &Totals { good: 1, faults: 0, sum: value, max: value });
+            self.merge(
+                totals,
+                &Totals {
+                    good: 1,
+                    faults: 0,
+                    sum: value,
+                    max: value,
+                },
+            );
         } else {
             totals.faults += 1;
         }
@@ -109,12 +122,37 @@ impl App for Solar {
             .source("readings", read::<Reading>(self.r#in)?)
             .event_time(|reading| reading.time, self.max_delay.into())
             .key_by(|reading| reading.sensor.clone())
-            .window(Sliding::of(self.window.into(), self.slide.unwrap_or(self.window).into()))
+            .window(Sliding::of(
+                self.window.into(),
+                self.slide.unwrap_or(self.window).into(),
+            ))
             .aggregate("quality", Quality { good: min..=max })
-            .map(|Windowed { key: sensor, start, end, value: Totals { good, faults, sum, max }, .. }| {
-                let (mean, max) = (good > 0).then(|| (sum / good as f64, max)).unzip();
-                Row { sensor, start, end, count: good + faults, faults, mean, max }
-            })
+            .map(
+                |Windowed {
+                     key: sensor,
+                     start,
+                     end,
+                     value:
+                         Totals {
+                             good,
+                             faults,
+                             sum,
+                             max,
+                         },
+                     ..
+                 }| {
+                    let (mean, max) = (good > 0).then(|| (sum / good as f64, max)).unzip();
+                    Row {
+                        sensor,
+                        start,
+                        end,
+                        count: good + faults,
+                        faults,
+                        mean,
+                        max,
+                    }
+                },
+            )
             .sink("out", write(self.out)?);
         Ok(())
     }

@@ -1,4 +1,5 @@
-//! Seeded, synthetic input for the apps. It resembles real data in shape and size, and in nothing else.
+//! Seeded, synthetic input for the apps. It resembles real data in shape and size, and in nothing
+//! else.
 
 use std::{
     f64::consts::TAU,
@@ -13,7 +14,8 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 use tejo::{Error, Result, Timestamp};
 
-/// A summer morning in 2018, half a minute before the hour, so that a run soon needs another hour's weather.
+/// A summer morning in 2018, half a minute before the hour, so that a run soon needs another hour's
+/// weather.
 const START: i64 = 1_531_295_970_000;
 
 const SENSORS: [(&str, f64, f64); 6] = [
@@ -72,7 +74,12 @@ type Line = Vec<[f64; 2]>;
 impl Synthetic {
     /// So many events, at 1,200 a second with 40 ms of disorder.
     pub fn new(events: u64) -> Self {
-        Self { seed: 1, events, rate: 1200.0, disorder: 40 }
+        Self {
+            seed: 1,
+            events,
+            rate: 1200.0,
+            disorder: 40,
+        }
     }
 
     /// Number `stream` of `streams`, whose records `record` makes from a number and a time.
@@ -94,14 +101,19 @@ impl Synthetic {
     /// Travels, jams and irregularities.
     pub fn gira_events(&self) -> [Events; 3] {
         let rng = &mut Rng::with_seed(self.seed);
-        let squares: Vec<_> = (0..6).map(|_| [-9.16 + 0.06 * rng.f64(), 38.71 + 0.06 * rng.f64()]).collect();
+        let squares: Vec<_> = (0..6)
+            .map(|_| [-9.16 + 0.06 * rng.f64(), 38.71 + 0.06 * rng.f64()])
+            .collect();
         let route = move |rng: &mut Rng, longest| {
             let start = jitter(squares[rng.usize(..squares.len())], 0.0008, rng);
             wander(start, rng.usize(2..=longest), rng)
         };
         let roads: Vec<_> = (0..10).map(|_| route(rng, 12)).collect();
         let queue = move |rng: &mut Rng| {
-            let road: Line = roads[rng.usize(..roads.len())].iter().map(|&point| jitter(point, 0.0002, rng)).collect();
+            let road: Line = roads[rng.usize(..roads.len())]
+                .iter()
+                .map(|&point| jitter(point, 0.0002, rng))
+                .collect();
             (rng.u8(..100) > 0).then(|| ewkb(&road))
         };
         let text = |time: i64| Timestamp::from(time).to_string();
@@ -130,7 +142,11 @@ impl Synthetic {
         for (name, events) in crate::gira::INPUTS.into_iter().zip(self.gira_events()) {
             write_lines(&folder.join(format!("{name}.jsonl")), events)?;
         }
-        weather(&folder.join("weather"), 7..=7, &mut Rng::with_seed(self.seed))
+        weather(
+            &folder.join("weather"),
+            7..=7,
+            &mut Rng::with_seed(self.seed),
+        )
     }
 
     /// Writes `readings.jsonl` from so many sensors. About one value in thirty is a fault.
@@ -144,7 +160,10 @@ impl Synthetic {
 
     /// Writes `numbers.jsonl`, counting from zero.
     pub fn parity(&self, folder: &Path) -> Result {
-        write_lines(&folder.join("numbers.jsonl"), (0..self.events).map(|number| format!(r#"{{"NUMBER":"{number}"}}"#)))
+        write_lines(
+            &folder.join("numbers.jsonl"),
+            (0..self.events).map(|number| format!(r#"{{"NUMBER":"{number}"}}"#)),
+        )
     }
 }
 
@@ -160,15 +179,28 @@ fn write_lines(path: &Path, mut lines: impl Iterator<Item = impl std::fmt::Displ
 
 /// Some months of 2018 at three stations.
 pub(crate) fn weather(folder: &Path, months: RangeInclusive<i8>, rng: &mut Rng) -> Result {
-    let days =
-        months.flat_map(|month| (1..=jiff::civil::date(2018, month, 1).days_in_month()).map(move |day| (month, day)));
+    let days = months.flat_map(|month| {
+        (1..=jiff::civil::date(2018, month, 1).days_in_month()).map(move |day| (month, day))
+    });
     SENSORS.into_iter().try_for_each(|(sensor, low, high)| {
-        let rows = days.clone().flat_map(|day| (0..24).map(move |hour| (day, hour))).map(|((month, day), hour)| {
-            let [a, b, c] = [(); 3].map(|()| if rng.u8(..25) > 0 { low + (high - low) * rng.f64() } else { -990.0 });
-            format!("2018,{month},{day},{hour},{a:.1},{b:.1},{c:.1}")
-        });
+        let rows = days
+            .clone()
+            .flat_map(|day| (0..24).map(move |hour| (day, hour)))
+            .map(|((month, day), hour)| {
+                let [a, b, c] = [(); 3].map(|()| {
+                    if rng.u8(..25) > 0 {
+                        low + (high - low) * rng.f64()
+                    } else {
+                        -990.0
+                    }
+                });
+                format!("2018,{month},{day},{hour},{a:.1},{b:.1},{c:.1}")
+            });
         let header = "ANO,MS,DI,HR,1200535,1200579,1210762".to_owned();
-        write_lines(&folder.join(format!("ipma_{sensor}_2018.csv")), std::iter::once(header).chain(rows))
+        write_lines(
+            &folder.join(format!("ipma_{sensor}_2018.csv")),
+            std::iter::once(header).chain(rows),
+        )
     })
 }
 
@@ -182,15 +214,25 @@ fn wander(start: [f64; 2], vertices: usize, rng: &mut Rng) -> Line {
         heading += rng.f64() - 0.5;
         Some([x + 0.0006 * heading.cos(), y + 0.0006 * heading.sin()])
     };
-    std::iter::successors(Some(start), step).take(vertices).collect()
+    std::iter::successors(Some(start), step)
+        .take(vertices)
+        .collect()
 }
 
 /// A MultiLineString of one line with SRID 4326, little-endian.
 fn ewkb(line: &Line) -> String {
     let mut bytes = vec![1];
-    bytes.extend([0x2000_0005_u32, 4326, 1].map(u32::to_le_bytes).as_flattened());
+    bytes.extend(
+        [0x2000_0005_u32, 4326, 1]
+            .map(u32::to_le_bytes)
+            .as_flattened(),
+    );
     bytes.push(1);
     bytes.extend([2, line.len() as u32].map(u32::to_le_bytes).as_flattened());
-    bytes.extend(line.as_flattened().iter().flat_map(|ordinate| ordinate.to_le_bytes()));
+    bytes.extend(
+        line.as_flattened()
+            .iter()
+            .flat_map(|ordinate| ordinate.to_le_bytes()),
+    );
     const_hex::encode_upper(bytes)
 }

@@ -1,4 +1,5 @@
-//! Nexmark on Tejo, and measurements that need a pipeline of their own. `docs/performance.md` has the results.
+//! Nexmark on Tejo, and measurements that need a pipeline of their own. `docs/performance.md` has
+//! the results.
 
 mod nexmark;
 mod peers;
@@ -13,18 +14,23 @@ use tejo::{Error, Result, cli::Cli};
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn probe(arguments: &[&str]) -> Result {
-    let count = |text: &str| text.parse::<u64>().map_err(|_| Error::usage(format!("`{text}` is no whole number")));
+    let count = |text: &str| {
+        text.parse::<u64>()
+            .map_err(|_| Error::usage(format!("`{text}` is no whole number")))
+    };
     match *arguments {
         ["trickle"] => probes::trickle(),
         ["balance"] => probes::balance(),
         ["restart"] => probes::restart(),
-        ["store", store @ ("sled" | "fjall" | "tejo"), keys] => stores::measure(store, count(keys)?),
+        ["store", store @ ("sled" | "fjall" | "tejo"), keys] => {
+            stores::measure(store, count(keys)?)
+        }
         ["events", from, to] => stores::events(count(from)?, count(to)?),
         ["bzip2-pool", from, to] => Ok(peers::bzip2_pool(from, to)?),
         ["synced-append", to] => Ok(peers::synced_append(to)?),
         _ => Err(Error::usage(
-            "give one of: run nexmark, trickle, balance, restart, store sled|fjall|tejo KEYS, events FROM TO, \
-             bzip2-pool FROM TO, synced-append TO",
+            "give one of: run nexmark, trickle, balance, restart, store sled|fjall|tejo KEYS, \
+             events FROM TO, bzip2-pool FROM TO, synced-append TO",
         )),
     }
 }
@@ -32,7 +38,9 @@ fn probe(arguments: &[&str]) -> Result {
 fn main() -> Result<ExitCode> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     if arguments.first().is_some_and(|first| first == "run") {
-        return Ok(Cli::new("tejo-bench", env!("CARGO_PKG_VERSION")).app::<nexmark::Nexmark>().main());
+        return Ok(Cli::new("tejo-bench", env!("CARGO_PKG_VERSION"))
+            .app::<nexmark::Nexmark>()
+            .main());
     }
     probe(&arguments.iter().map(String::as_str).collect::<Vec<_>>()).map(|()| ExitCode::SUCCESS)
 }

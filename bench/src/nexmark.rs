@@ -1,4 +1,5 @@
-//! Nexmark's queries, on the public API. Persons, auctions and bids are a file each, as they would be a topic each.
+//! Nexmark's queries, on the public API. Persons, auctions and bids are a file each, as they would
+//! be a topic each.
 
 use std::{cmp::Reverse, path::PathBuf};
 
@@ -59,8 +60,17 @@ impl CoProcess<u64, Person, Auction> for Sellers {
         cx.state().0 = Some(person);
     }
 
-    fn on_right(&self, auction: Auction, cx: &mut ProcessContext<'_, u64, Self::State, Self::Output>) {
-        match cx.state().0.as_ref().map(|person| person.offers(auction.id)) {
+    fn on_right(
+        &self,
+        auction: Auction,
+        cx: &mut ProcessContext<'_, u64, Self::State, Self::Output>,
+    ) {
+        match cx
+            .state()
+            .0
+            .as_ref()
+            .map(|person| person.offers(auction.id))
+        {
             Some(offer) => cx.emit(offer),
             None => cx.state().1.push(auction.id),
         }
@@ -71,7 +81,12 @@ type Offer = (CompactString, CompactString, CompactString, u64);
 
 impl Person {
     fn offers(&self, auction: u64) -> Offer {
-        (self.name.clone(), self.city.clone(), self.state.clone(), auction)
+        (
+            self.name.clone(),
+            self.city.clone(),
+            self.state.clone(),
+            auction,
+        )
     }
 }
 
@@ -93,7 +108,14 @@ impl App for Nexmark {
         match self.query {
             // Currency conversion.
             1 => bids()?
-                .map(|bid| (bid.auction, bid.bidder, bid.price * 908 / 1000, bid.date_time))
+                .map(|bid| {
+                    (
+                        bid.auction,
+                        bid.bidder,
+                        bid.price * 908 / 1000,
+                        bid.date_time,
+                    )
+                })
                 .sink("out", write(out)?),
             // Selection.
             2 => bids()?
@@ -103,10 +125,15 @@ impl App for Nexmark {
             3 => persons()?
                 .filter(|person| ["or", "id", "ca"].contains(&&*person.state))
                 .key_by(|person| person.id)
-                .connect(auctions()?.filter(|auction| auction.category == 10).key_by(|auction| auction.seller))
+                .connect(
+                    auctions()?
+                        .filter(|auction| auction.category == 10)
+                        .key_by(|auction| auction.seller),
+                )
                 .co_process("sellers", Sellers)
                 .sink("out", write(out)?),
-            // Hot items: the auction with most bids in each sliding window, and of equals the first.
+            // Hot items: the auction with most bids in each sliding window, and of equals the
+            // first.
             5 => bids()?
                 .event_time(|bid| bid.date_time, delay)
                 .key_by(|bid| bid.auction)
@@ -116,7 +143,9 @@ impl App for Nexmark {
                 .key_by(|(start, ..)| *start)
                 .window(Tumbling::of(WINDOW / 5))
                 .reduce("hottest", |best, next| {
-                    std::cmp::max_by_key(best, next, |(_, count, auction)| (*count, Reverse(*auction)))
+                    std::cmp::max_by_key(best, next, |(_, count, auction)| {
+                        (*count, Reverse(*auction))
+                    })
                 })
                 .map(|window| window.value)
                 .sink("out", write(out)?),
@@ -126,7 +155,13 @@ impl App for Nexmark {
                 .map(|bid| (bid.price, bid.auction, bid.bidder))
                 .window(Tumbling::of(WINDOW))
                 .reduce("highest", Ord::max)
-                .map(|Windowed { start, value: (price, auction, bidder), .. }| (start, price, auction, bidder))
+                .map(
+                    |Windowed {
+                         start,
+                         value: (price, auction, bidder),
+                         ..
+                     }| (start, price, auction, bidder),
+                )
                 .sink("out", write(out)?),
             // New users who opened an auction in the same window.
             8 => persons()?
@@ -135,7 +170,9 @@ impl App for Nexmark {
                 .window(Tumbling::of(WINDOW))
                 .cogroup(
                     "new_sellers",
-                    auctions()?.event_time(|auction| auction.date_time, delay).key_by(|auction| auction.seller),
+                    auctions()?
+                        .event_time(|auction| auction.date_time, delay)
+                        .key_by(|auction| auction.seller),
                     |window| {
                         let (persons, auctions) = window.value;
                         persons
@@ -146,7 +183,11 @@ impl App for Nexmark {
                     },
                 )
                 .sink("out", write(out)?),
-            other => return Err(Error::usage(format!("there is no query {other}; give 1, 2, 3, 5, 7 or 8"))),
+            other => {
+                return Err(Error::usage(format!(
+                    "there is no query {other}; give 1, 2, 3, 5, 7 or 8"
+                )));
+            }
         };
         Ok(())
     }

@@ -10,7 +10,8 @@ use std::{
 
 use bzip2::{Compression, write::BzEncoder};
 
-/// One thread for each core takes the next block and compresses it, and this thread writes the blocks in order.
+/// One thread for each core takes the next block and compresses it, and this thread writes the
+/// blocks in order.
 pub(crate) fn bzip2_pool(from: &str, to: &str) -> io::Result<()> {
     let input = Mutex::new((File::open(from)?, 0_u64));
     let mut output = File::create(to)?;
@@ -24,12 +25,16 @@ pub(crate) fn bzip2_pool(from: &str, to: &str) -> io::Result<()> {
         };
         let mut encoder = BzEncoder::new(Vec::with_capacity(block.len() / 2), Compression::best());
         encoder.write_all(&block)?;
-        (!block.is_empty()).then(|| Ok((number, encoder.finish()?))).transpose()
+        (!block.is_empty())
+            .then(|| Ok((number, encoder.finish()?)))
+            .transpose()
     };
     thread::scope(|scope| {
         let (sender, compressed) = mpsc::channel();
         for sender in vec![sender; thread::available_parallelism()?.get()] {
-            scope.spawn(move || std::iter::from_fn(|| next().transpose()).try_for_each(|block| sender.send(block)));
+            scope.spawn(move || {
+                std::iter::from_fn(|| next().transpose()).try_for_each(|block| sender.send(block))
+            });
         }
         let mut early = BTreeMap::new();
         let mut written = 0;
@@ -44,7 +49,8 @@ pub(crate) fn bzip2_pool(from: &str, to: &str) -> io::Result<()> {
     })
 }
 
-/// Appends standard input to a file, syncing after each piece of the size that the journal takes at most.
+/// Appends standard input to a file, syncing after each piece of the size that the journal takes at
+/// most.
 pub(crate) fn synced_append(to: &str) -> io::Result<()> {
     let mut file = File::create(to)?;
     let mut piece = Vec::new();

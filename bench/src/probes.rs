@@ -9,7 +9,8 @@ use tejo::{
     unblock,
 };
 
-/// One record a second through a source, ten operators and a sink. Five of the ten regroup by key across cores.
+/// One record a second through a source, ten operators and a sink. Five of the ten regroup by key
+/// across cores.
 pub(crate) fn trickle() -> Result {
     let pipeline = Pipeline::new("trickle").rate(1.0);
     let mut stream = pipeline.source("in", items(0..41_u64));
@@ -22,7 +23,10 @@ pub(crate) fn trickle() -> Result {
     stream.discard("out");
     let latency = pipeline.run()?.processing_time_latency;
     if let Some(times) = latency {
-        println!("{} records: median {:?}, longest {:?}", times.count, times.p50, times.max);
+        println!(
+            "{} records: median {:?}, longest {:?}",
+            times.count, times.p50, times.max
+        );
     }
     Ok(())
 }
@@ -43,7 +47,11 @@ pub(crate) fn balance() -> Result {
     let time = |balance| -> Result<f64> {
         let pipeline = Pipeline::new("balance").parallelism(4);
         let routing = Routing::balanced(balance).batch_size(1);
-        pipeline.connect(pipeline.source("in", items(0..620)), pipeline.actor("workers", || Worker).input(), routing);
+        pipeline.connect(
+            pipeline.source("in", items(0..620)),
+            pipeline.actor("workers", || Worker).input(),
+            routing,
+        );
         Ok(pipeline.run()?.elapsed.as_secs_f64())
     };
     let round_robin = time(Balance::RoundRobin)?;
@@ -51,7 +59,10 @@ pub(crate) fn balance() -> Result {
     let credit = time(Balance::Credit)?;
     println!("round-robin {round_robin:.2} s, demand {demand:.2} s, credit {credit:.2} s");
     // A quarter of the records at 200 ms each, against all of them at 1/200 + 3/20 a millisecond.
-    println!("round-robin ÷ demand: {:.2}, where arithmetic predicts 7.75", round_robin / demand);
+    println!(
+        "round-robin ÷ demand: {:.2}, where arithmetic predicts 7.75",
+        round_robin / demand
+    );
     Ok(())
 }
 
@@ -60,10 +71,16 @@ pub(crate) fn restart() -> Result {
     const KEYS: u64 = 1_000_000;
     let folder = tempfile::tempdir()?;
     for parallelism in [2, 2, 2, 3, 1, 2] {
-        let pipeline = Pipeline::new("restart").parallelism(parallelism).state_dir(folder.path());
-        let keyed = pipeline.source("in", items(0..u64::MAX)).key_by(|number| format!("sensor-{}", number % KEYS));
+        let pipeline = Pipeline::new("restart")
+            .parallelism(parallelism)
+            .state_dir(folder.path());
+        let keyed = pipeline
+            .source("in", items(0..u64::MAX))
+            .key_by(|number| format!("sensor-{}", number % KEYS));
         keyed
-            .fold("totals", (0_u64, 0.0), |(count, sum), number| (*count, *sum) = (*count + 1, *sum + number as f64))
+            .fold("totals", (0_u64, 0.0), |(count, sum), number| {
+                (*count, *sum) = (*count + 1, *sum + number as f64)
+            })
             .discard("out");
         let began = Instant::now();
         let handle = pipeline.start()?;
@@ -79,7 +96,8 @@ pub(crate) fn restart() -> Result {
         let summary = handle.wait()?;
         if let Some((_, last)) = summary.resumed_from.zip(summary.checkpoints.last()) {
             println!(
-                "parallelism {parallelism}: first result after {first:.0?}; checkpoint of {} MB took {:.0?}",
+                "parallelism {parallelism}: first result after {first:.0?}; checkpoint of {} MB \
+                 took {:.0?}",
                 last.bytes / 1_000_000,
                 last.took
             );

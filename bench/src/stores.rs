@@ -1,4 +1,5 @@
-//! The load of deduplication on three stores: look a random key up, add it, and sync every 250,000 keys.
+//! The load of deduplication on three stores: look a random key up, add it, and sync every 250,000
+//! keys.
 
 use std::{path::Path, time::Instant};
 
@@ -8,7 +9,10 @@ const SYNC_EVERY: u64 = 250_000;
 const CACHE: u64 = 128_000_000;
 
 fn key(number: u64) -> String {
-    format!("{:032x}", u128::from(number).wrapping_mul(0x9E37_79B9_7F4A_7C15_F39C_C060_5CED_C835))
+    format!(
+        "{:032x}",
+        u128::from(number).wrapping_mul(0x9E37_79B9_7F4A_7C15_F39C_C060_5CED_C835)
+    )
 }
 
 fn size(path: &Path) -> u64 {
@@ -18,8 +22,13 @@ fn size(path: &Path) -> u64 {
     }
 }
 
-fn load<E: std::fmt::Display>(keys: u64, mut add: impl FnMut(&str, bool) -> Result<(), E>) -> Result {
-    (0..keys).try_for_each(|number| add(&key(number), number % SYNC_EVERY == SYNC_EVERY - 1)).map_err(Error::permanent)
+fn load<E: std::fmt::Display>(
+    keys: u64,
+    mut add: impl FnMut(&str, bool) -> Result<(), E>,
+) -> Result {
+    (0..keys)
+        .try_for_each(|number| add(&key(number), number % SYNC_EVERY == SYNC_EVERY - 1))
+        .map_err(Error::permanent)
 }
 
 /// Each store should have a process of its own, for its peak memory.
@@ -29,7 +38,11 @@ pub(crate) fn measure(store: &str, keys: u64) -> Result {
     let seen = [0_u8; 6];
     match store {
         "sled" => {
-            let db = sled::Config::new().path(folder.path()).cache_capacity(CACHE).open().map_err(Error::permanent)?;
+            let db = sled::Config::new()
+                .path(folder.path())
+                .cache_capacity(CACHE)
+                .open()
+                .map_err(Error::permanent)?;
             load(keys, |key, syncs| {
                 if !db.contains_key(key)? {
                     db.insert(key, &seen)?;
@@ -49,7 +62,11 @@ pub(crate) fn measure(store: &str, keys: u64) -> Result {
                 if !space.contains_key(key)? {
                     space.insert(key, seen)?;
                 }
-                if syncs { db.persist(fjall::PersistMode::SyncData) } else { Ok(()) }
+                if syncs {
+                    db.persist(fjall::PersistMode::SyncData)
+                } else {
+                    Ok(())
+                }
             })?;
         }
         _ => {
@@ -57,8 +74,16 @@ pub(crate) fn measure(store: &str, keys: u64) -> Result {
                 .parallelism(1)
                 .state_dir(folder.path())
                 .checkpoint_interval(Duration::from_millis(250));
-            let numbers = pipeline.source("in", items(0..u64::MAX)).filter(move |number| *number < keys);
-            numbers.map(key).key_by(String::clone).on_disk().dedup("seen").firsts().discard("out");
+            let numbers = pipeline
+                .source("in", items(0..u64::MAX))
+                .filter(move |number| *number < keys);
+            numbers
+                .map(key)
+                .key_by(String::clone)
+                .on_disk()
+                .dedup("seen")
+                .firsts()
+                .discard("out");
             let handle = pipeline.start()?;
             while handle.observe().totals.records_out < keys && handle.outcome().is_none() {
                 std::thread::sleep(Duration::from_millis(10));
@@ -69,7 +94,11 @@ pub(crate) fn measure(store: &str, keys: u64) -> Result {
     }
     let bytes = size(folder.path());
     let status = std::fs::read_to_string("/proc/self/status")?;
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap_or_default().trim();
+    let peak = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:"))
+        .unwrap_or_default()
+        .trim();
     println!(
         "{store}: {:.0} keys a second, {} bytes a key on disk, {peak} of memory",
         keys as f64 / began.elapsed().as_secs_f64(),

@@ -7,7 +7,8 @@ use bytes::Bytes;
 use tejo_core::{ErrorKind, Result};
 use tokio::time::Instant;
 
-/// Each call is one attempt, and is bounded in time. After an interruption a change may yet take effect.
+/// Each call is one attempt, and is bounded in time. After an interruption a change may yet take
+/// effect.
 #[async_trait]
 pub(crate) trait Directory: Send + Sync {
     async fn grant(&self, lease: Duration) -> Result<u64>;

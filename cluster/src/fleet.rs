@@ -25,7 +25,8 @@ use crate::{
     shares::Enlistment,
 };
 
-/// Pipelines spread onto a new node when no other has come for this long, so that several cost one move.
+/// Pipelines spread onto a new node when no other has come for this long, so that several cost one
+/// move.
 const SETTLING: Duration = Duration::from_secs(3);
 
 /// The nodes that could not run a job, and why.
@@ -66,11 +67,21 @@ impl Crew {
 impl State {
     /// The members that may have a job's actors, with the load of all deployments but one.
     fn candidates(&self, unfit: &Unfit, without: Option<u64>) -> Vec<Candidate<'_>> {
-        let (Some(reign), unfit) = (&self.reign, unfit.lock()) else { return Vec::new() };
+        let (Some(reign), unfit) = (&self.reign, unfit.lock()) else {
+            return Vec::new();
+        };
         let candidate = |member| {
-            self.standing(member).ok().filter(|_| !unfit.contains_key(&member.since))?;
-            let subject = reign.subjects.get(&member.since).filter(|subject| !subject.status.draining)?;
-            let others = reign.crews.iter().filter(|(address, _)| Some(**address) != without);
+            self.standing(member)
+                .ok()
+                .filter(|_| !unfit.contains_key(&member.since))?;
+            let subject = reign
+                .subjects
+                .get(&member.since)
+                .filter(|subject| !subject.status.draining)?;
+            let others = reign
+                .crews
+                .iter()
+                .filter(|(address, _)| Some(**address) != without);
             Some(Candidate {
                 member,
                 actors: others.map(|(_, crew)| crew.actors_on(member.since)).sum(),
@@ -80,7 +91,8 @@ impl State {
         self.members.iter().filter_map(candidate).collect()
     }
 
-    /// Has a deployment move if one of its nodes is draining, or if it would use one that has come since.
+    /// Has a deployment move if one of its nodes is draining, or if it would use one that has come
+    /// since.
     pub(crate) fn review_placements(&mut self) {
         let Some(reign) = &self.reign else { return };
         let is_settled = self
@@ -89,27 +101,49 @@ impl State {
             .filter_map(|member| self.standing(member).ok())
             .all(|since| since.elapsed() >= SETTLING);
         let is_new = |crew: &Crew, since: &u64| {
-            reign.subjects.get(since).is_some_and(|subject| subject.shunned.is_none())
+            reign
+                .subjects
+                .get(since)
+                .is_some_and(|subject| subject.shunned.is_none())
                 && !crew.considered.contains(since)
         };
         let mut verdicts = Vec::new();
         for (address, crew) in reign.crews.iter().filter(|(_, crew)| !crew.is_moving) {
-            if crew.actors.keys().any(|since| reign.subjects.get(since).is_some_and(|subject| subject.status.draining))
-            {
+            if crew.actors.keys().any(|since| {
+                reign
+                    .subjects
+                    .get(since)
+                    .is_some_and(|subject| subject.status.draining)
+            }) {
                 verdicts.push((*address, true, Vec::new()));
             } else if is_settled
-                && self.members.iter().any(|member| is_new(crew, &member.since) && self.standing(member).is_ok())
+                && self
+                    .members
+                    .iter()
+                    .any(|member| is_new(crew, &member.since) && self.standing(member).is_ok())
             {
                 let candidates = self.candidates(&crew.unfit, Some(*address));
-                let moves = place(&crew.chains, &candidates)
-                    .is_ok_and(|placed| placed.iter().flatten().any(|member| is_new(crew, &member.since)));
-                let seen =
-                    self.members.iter().filter(|member| is_new(crew, &member.since) && self.standing(member).is_ok());
+                let moves = place(&crew.chains, &candidates).is_ok_and(|placed| {
+                    placed
+                        .iter()
+                        .flatten()
+                        .any(|member| is_new(crew, &member.since))
+                });
+                let seen = self
+                    .members
+                    .iter()
+                    .filter(|member| is_new(crew, &member.since) && self.standing(member).is_ok());
                 verdicts.push((*address, moves, seen.map(|member| member.since).collect()));
             }
         }
         for (address, moves, seen) in verdicts {
-            let Some(crew) = self.reign.as_mut().and_then(|reign| reign.crews.get_mut(&address)) else { continue };
+            let Some(crew) = self
+                .reign
+                .as_mut()
+                .and_then(|reign| reign.crews.get_mut(&address))
+            else {
+                continue;
+            };
             crew.considered.extend(seen);
             crew.is_moving = moves;
             if moves {
@@ -130,14 +164,30 @@ pub(crate) struct JobFleet {
 
 impl JobFleet {
     pub(crate) fn new(node: Arc<Inner>, leader: Member, end: Arc<Semaphore>, job: Bytes) -> Self {
-        Self { node, leader, end, job, unfit: Unfit::default() }
+        Self {
+            node,
+            leader,
+            end,
+            job,
+            unfit: Unfit::default(),
+        }
     }
 
-    fn place<'a>(&self, demand: &ResourceRequest, candidates: &[Candidate<'a>]) -> Result<Vec<Vec<&'a Member>>> {
+    fn place<'a>(
+        &self,
+        demand: &ResourceRequest,
+        candidates: &[Candidate<'a>],
+    ) -> Result<Vec<Vec<&'a Member>>> {
         if self.end.is_closed() {
             return Err(Error::permanent("this node no longer leads"));
         }
-        let refusals = || self.unfit.lock().values().map(|why| format!(". {why}")).collect::<String>();
+        let refusals = || {
+            self.unfit
+                .lock()
+                .values()
+                .map(|why| format!(". {why}"))
+                .collect::<String>()
+        };
         place(&demand.chains, candidates).map_err(|why| Error::interrupted(why + &refusals()))
     }
 }
@@ -148,7 +198,11 @@ impl Scheduler for JobFleet {
     }
 
     fn check(&self, demand: &ResourceRequest) -> Result {
-        self.place(demand, &self.node.state.lock().candidates(&self.unfit, None)).map(drop)
+        self.place(
+            demand,
+            &self.node.state.lock().candidates(&self.unfit, None),
+        )
+        .map(drop)
     }
 
     fn allocate(&self, demand: &ResourceRequest) -> Result<Allocation> {
@@ -163,10 +217,17 @@ impl Scheduler for JobFleet {
                 *actors.entry(member.since).or_default() += chain.length;
             }
         }
-        let parties: Vec<_> =
-            state.members.iter().filter(|member| actors.contains_key(&member.since)).cloned().collect();
+        let parties: Vec<_> = state
+            .members
+            .iter()
+            .filter(|member| actors.contains_key(&member.since))
+            .cloned()
+            .collect();
         let party = |member: &&Member| parties.partition_point(|party| party.since < member.since);
-        let placement = placed.iter().map(|members| members.iter().map(party).collect()).collect();
+        let placement = placed
+            .iter()
+            .map(|members| members.iter().map(party).collect())
+            .collect();
         let considered = candidates
             .iter()
             .filter(|candidate| !candidate.is_last_resort)
@@ -175,16 +236,35 @@ impl Scheduler for JobFleet {
 
         let chains = demand.chains.clone();
         let unfit = self.unfit.clone();
-        let crew = Crew { heard: teller, chains, actors, unfit, considered, is_lost: false, is_moving: false };
-        state.reign.iter_mut().zip([crew]).for_each(|(reign, crew)| _ = reign.crews.insert(address, crew));
+        let crew = Crew {
+            heard: teller,
+            chains,
+            actors,
+            unfit,
+            considered,
+            is_lost: false,
+            is_moving: false,
+        };
+        state
+            .reign
+            .iter_mut()
+            .zip([crew])
+            .for_each(|(reign, crew)| _ = reign.crews.insert(address, crew));
         let order = Frame::of(
             Kind::Enlist,
             address,
-            &Enlistment { job: self.job.clone(), leader: self.leader.clone(), parties: parties.clone() },
+            &Enlistment {
+                job: self.job.clone(),
+                leader: self.leader.clone(),
+                parties: parties.clone(),
+            },
         );
         let enlist = |party| {
             let link = self.node.link(state, party);
-            link.send(Frame { body: order.body.clone(), ..order });
+            link.send(Frame {
+                body: order.body.clone(),
+                ..order
+            });
             link.line(Kind::ToShare, address)
         };
         let lines = parties.iter().map(enlist).collect();
@@ -195,16 +275,29 @@ impl Scheduler for JobFleet {
         let dismiss = move |refusal: Option<(usize, String)>| {
             let state = &mut *node.state.lock();
             // Where a link is gone, so is the share.
-            for link in parties.iter().filter_map(|party| state.links.get(&party.since)) {
+            for link in parties
+                .iter()
+                .filter_map(|party| state.links.get(&party.since))
+            {
                 link.send(Frame::bare(Kind::Dismiss, address));
             }
-            let Some(reign) = &mut state.reign else { return };
+            let Some(reign) = &mut state.reign else {
+                return;
+            };
             reign.crews.remove(&address);
-            if let Some((party, why)) = refusal.and_then(|(party, why)| Some((parties.get(party)?, why))) {
+            if let Some((party, why)) =
+                refusal.and_then(|(party, why)| Some((parties.get(party)?, why)))
+            {
                 reign.subjects.entry(party.since).or_default().refusal = Some(why.clone());
                 unfit.lock().insert(party.since, why);
             }
         };
-        Ok(Allocation { names, connections: lines, placement, events: heard, release: Box::new(dismiss) })
+        Ok(Allocation {
+            names,
+            connections: lines,
+            placement,
+            events: heard,
+            release: Box::new(dismiss),
+        })
     }
 }

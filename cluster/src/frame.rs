@@ -1,4 +1,5 @@
-//! What goes over a link: frames of a version (1 byte), a kind (1), a length (4), an address (8) and a body.
+//! What goes over a link: frames of a version (1 byte), a kind (1), a length (4), an address (8)
+//! and a body.
 //!
 //! Numbers are big-endian. The address is a deployment's or a question's.
 
@@ -35,7 +36,9 @@ pub(crate) enum Kind {
 
 const KINDS: [Kind; 11] = {
     use Kind::*;
-    [Hello, Ping, Status, Enlist, Dismiss, Blame, ToShare, ToLeader, Question, Answer, Decline]
+    [
+        Hello, Ping, Status, Enlist, Dismiss, Blame, ToShare, ToLeader, Question, Answer, Decline,
+    ]
 };
 
 #[derive(Debug, PartialEq)]
@@ -51,11 +54,19 @@ pub(crate) fn invalid(why: impl ToString) -> io::Error {
 
 impl Frame {
     pub(crate) fn bare(kind: Kind, address: u64) -> Self {
-        Self { kind, address, body: Bytes::new() }
+        Self {
+            kind,
+            address,
+            body: Bytes::new(),
+        }
     }
 
     pub(crate) fn of(kind: Kind, address: u64, value: &impl Serialize) -> Self {
-        Self { kind, address, body: rmp_serde::to_vec(value).unwrap_or_default().into() }
+        Self {
+            kind,
+            address,
+            body: rmp_serde::to_vec(value).unwrap_or_default().into(),
+        }
     }
 
     pub(crate) fn value<T: DeserializeOwned>(&self) -> io::Result<T> {
@@ -69,21 +80,36 @@ impl Frame {
         rest.put_slice(&[PROTOCOL, self.kind as u8]);
         rest.put_u32(self.body.len().try_into().map_err(invalid)?);
         rest.put_u64(self.address);
-        out.write_all_buf(&mut Buf::chain(&header[..], &self.body[..])).await.map(|()| HEADER + self.body.len())
+        out.write_all_buf(&mut Buf::chain(&header[..], &self.body[..]))
+            .await
+            .map(|()| HEADER + self.body.len())
     }
 
-    /// Fails if nothing comes for `silence`. Memory is taken as bytes come, whatever the header claims.
+    /// Fails if nothing comes for `silence`. Memory is taken as bytes come, whatever the header
+    /// claims.
     pub(crate) async fn read(
         input: &mut (impl AsyncRead + Unpin),
         limit: usize,
         silence: Duration,
     ) -> io::Result<Self> {
-        let silent =
-            |_| io::Error::new(io::ErrorKind::TimedOut, format!("it has been silent for {} s", silence.as_secs()));
+        let silent = |_| {
+            io::Error::new(
+                io::ErrorKind::TimedOut,
+                format!("it has been silent for {} s", silence.as_secs()),
+            )
+        };
         let closed = || io::Error::new(io::ErrorKind::UnexpectedEof, "it closed the connection");
         let mut header = [0; HEADER];
-        let read = tokio::time::timeout(silence, input.read_exact(&mut header)).await.map_err(silent)?;
-        read.map_err(|cause| if cause.kind() == io::ErrorKind::UnexpectedEof { closed() } else { cause })?;
+        let read = tokio::time::timeout(silence, input.read_exact(&mut header))
+            .await
+            .map_err(silent)?;
+        read.map_err(|cause| {
+            if cause.kind() == io::ErrorKind::UnexpectedEof {
+                closed()
+            } else {
+                cause
+            }
+        })?;
         let mut rest = &header[..];
         let version = rest.get_u8();
         let kind = rest.get_u8();
@@ -91,23 +117,40 @@ impl Frame {
         let address = rest.get_u64();
         if version != PROTOCOL {
             return Err(invalid(format!(
-                "it does not speak protocol {PROTOCOL}; check its version, and that all nodes or none have TLS"
+                "it does not speak protocol {PROTOCOL}; check its version, and that all nodes \
+                 or none have TLS"
             )));
         }
-        let kind = *KINDS.get(usize::from(kind)).ok_or_else(|| invalid("it sent a frame of an unknown kind"))?;
+        let kind = *KINDS
+            .get(usize::from(kind))
+            .ok_or_else(|| invalid("it sent a frame of an unknown kind"))?;
         if length > limit {
-            return Err(invalid(format!("it sent a frame of {length} bytes, and the limit is {limit}")));
+            return Err(invalid(format!(
+                "it sent a frame of {length} bytes, and the limit is {limit}"
+            )));
         }
         let mut body = Vec::new();
         while body.len() < length {
             let missing = length - body.len();
-            body.reserve_exact(if body.len() < body.capacity() { 0 } else { missing.min(body.len().max(1 << 20)) });
+            body.reserve_exact(if body.len() < body.capacity() {
+                0
+            } else {
+                missing.min(body.len().max(1 << 20))
+            });
             let mut room = (&mut body).limit(missing);
-            if tokio::time::timeout(silence, input.read_buf(&mut room)).await.map_err(silent)?? == 0 {
+            if tokio::time::timeout(silence, input.read_buf(&mut room))
+                .await
+                .map_err(silent)??
+                == 0
+            {
                 return Err(closed());
             }
         }
-        Ok(Self { kind, address, body: body.into() })
+        Ok(Self {
+            kind,
+            address,
+            body: body.into(),
+        })
     }
 }
 
@@ -117,17 +160,48 @@ mod tests {
 
     #[tokio::test]
     async fn a_frame_comes_back_and_a_bad_one_is_refused() {
-        let frame = Frame { kind: Kind::Decline, address: 7, body: vec![9; 3 << 20].into() };
+        let frame = Frame {
+            kind: Kind::Decline,
+            address: 7,
+            body: vec![9; 3 << 20].into(),
+        };
         let mut bytes = Vec::new();
         frame.write(&mut bytes).await.unwrap();
         let read = async |bytes: &[u8], limit| {
-            Frame::read(&mut { bytes }, limit, Duration::from_secs(60)).await.map_err(|cause| cause.to_string())
+            Frame::read(&mut { bytes }, limit, Duration::from_secs(60))
+                .await
+                .map_err(|cause| cause.to_string())
         };
         assert!(read(&bytes, 3 << 20).await.unwrap() == frame);
-        assert!(read(&bytes, 1000).await.unwrap_err().contains("the limit is 1000"));
-        assert!(read(&bytes[..5000], usize::MAX).await.unwrap_err().contains("closed"));
-        assert!(read(&[&[1], &bytes[1..]].concat(), usize::MAX).await.unwrap_err().contains("protocol 2"));
-        assert!(read(&[&[2, 11], &bytes[2..]].concat(), usize::MAX).await.unwrap_err().contains("unknown kind"));
-        assert!(KINDS.iter().enumerate().all(|(index, kind)| *kind as usize == index));
+        assert!(
+            read(&bytes, 1000)
+                .await
+                .unwrap_err()
+                .contains("the limit is 1000")
+        );
+        assert!(
+            read(&bytes[..5000], usize::MAX)
+                .await
+                .unwrap_err()
+                .contains("closed")
+        );
+        assert!(
+            read(&[&[1], &bytes[1..]].concat(), usize::MAX)
+                .await
+                .unwrap_err()
+                .contains("protocol 2")
+        );
+        assert!(
+            read(&[&[2, 11], &bytes[2..]].concat(), usize::MAX)
+                .await
+                .unwrap_err()
+                .contains("unknown kind")
+        );
+        assert!(
+            KINDS
+                .iter()
+                .enumerate()
+                .all(|(index, kind)| *kind as usize == index)
+        );
     }
 }

@@ -1,6 +1,8 @@
-//! Tejo's clusters: who the nodes are and which leads, where actors go, the links between nodes, and the store.
+//! Tejo's clusters: who the nodes are and which leads, where actors go, the links between nodes,
+//! and the store.
 //!
-//! Depend on the `tejo` crate, whose `serve` command uses this. What nodes say about a pipeline is in `tejo_core`.
+//! Depend on the `tejo` crate, whose `serve` command uses this. What nodes say about a pipeline is
+//! in `tejo_core`.
 
 mod certificates;
 mod directory;
@@ -47,9 +49,14 @@ pub struct Settings {
 /// Checks the settings and begins to listen. The node joins when its server starts.
 pub fn open(settings: &Settings) -> Result<Arc<dyn Cluster>> {
     check_name("a node's name", &settings.name)?;
-    settings.labels.iter().try_for_each(|label| check_name("a label", label))?;
+    settings
+        .labels
+        .iter()
+        .try_for_each(|label| check_name("a label", label))?;
     if !(2..=600).contains(&settings.lease.as_secs()) {
-        return Err(Error::usage("--lease is out of range; choose from 2s to 10m"));
+        return Err(Error::usage(
+            "--lease is out of range; choose from 2s to 10m",
+        ));
     }
     // The HTTP client takes the process's provider, and fails if there is none.
     let _ = rustls::crypto::CryptoProvider::install_default(certificates::provider());
@@ -63,7 +70,12 @@ pub fn open(settings: &Settings) -> Result<Arc<dyn Cluster>> {
         cores: std::thread::available_parallelism().map_or(1, usize::from),
         lease: settings.lease,
     };
-    let (node, work) = node::Node::new(profile, Arc::new(etcd), Arc::new(objects), Arc::new(network));
+    let (node, work) = node::Node::new(
+        profile,
+        Arc::new(etcd),
+        Arc::new(objects),
+        Arc::new(network),
+    );
     let runtime = Builder::new_current_thread().enable_all().build()?;
     std::thread::Builder::new()
         .name("tejo-links".into())
@@ -71,7 +83,8 @@ pub fn open(settings: &Settings) -> Result<Arc<dyn Cluster>> {
     Ok(Arc::new(node))
 }
 
-/// A thread for the requests to one service, so that neither actors nor links hold up its connections.
+/// A thread for the requests to one service, so that neither actors nor links hold up its
+/// connections.
 #[derive(Clone)]
 struct Background(Handle);
 
@@ -79,21 +92,39 @@ impl Background {
     fn start(name: &str) -> Result<Self> {
         let runtime = Builder::new_current_thread().enable_all().build()?;
         let handle = runtime.handle().clone();
-        std::thread::Builder::new().name(name.into()).spawn(move || runtime.block_on(std::future::pending::<()>()))?;
+        std::thread::Builder::new()
+            .name(name.into())
+            .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
         Ok(Self(handle))
     }
 
-    async fn run<T: Send + 'static>(&self, work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
+    async fn run<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Result<T> {
         self.0.spawn(work).await.map_err(Error::permanent)?
     }
 }
 
-/// The values of a URL's options, which must all be among `known`. None is quoted, in case it is a misplaced secret.
-fn options<const N: usize>(what: &str, query: &str, known: [&str; N]) -> Result<[Option<String>; N]> {
+/// The values of a URL's options, which must all be among `known`. None is quoted, in case it is a
+/// misplaced secret.
+fn options<const N: usize>(
+    what: &str,
+    query: &str,
+    known: [&str; N],
+) -> Result<[Option<String>; N]> {
     let mut values = [const { None }; N];
     for (name, value) in form_urlencoded::parse(query.as_bytes()) {
-        let unknown = || Error::usage(format!("{what} has an option that is none of: {}", known.join(", ")));
-        values[known.iter().position(|known| *known == name).ok_or_else(unknown)?] = Some(value.into_owned());
+        let unknown = || {
+            Error::usage(format!(
+                "{what} has an option that is none of: {}",
+                known.join(", ")
+            ))
+        };
+        values[known
+            .iter()
+            .position(|known| *known == name)
+            .ok_or_else(unknown)?] = Some(value.into_owned());
     }
     Ok(values)
 }

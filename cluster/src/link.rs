@@ -1,11 +1,14 @@
-//! A link carries all that one node says to another, for all channels and pipelines, over one connection.
+//! A link carries all that one node says to another, for all channels and pipelines, over one
+//! connection.
 //!
 //! # Invariants
 //!
 //! - The receiver always reads. Credits bound what is sent, so a blocked channel holds up no other.
-//! - A link is never mended. What it has not delivered is lost, and so is all that is given to it later. A deployment
-//!   keeps the links that it began with, so no barrier ever follows a lost batch.
-//! - Only who can read etcd can be heard, because a hello holds the secret from the receiver's entry there.
+//! - A link is never mended. What it has not delivered is lost, and so is all that is given to it
+//!   later. A deployment keeps the links that it began with, so no barrier ever follows a lost
+//!   batch.
+//! - Only who can read etcd can be heard, because a hello holds the secret from the receiver's
+//!   entry there.
 
 use std::{
     io,
@@ -74,7 +77,11 @@ struct Lane(UnboundedSender<Frame>, Kind, u64);
 
 impl Connection for Lane {
     fn send(&self, message: Vec<u8>) {
-        let _ = self.0.send(Frame { kind: self.1, address: self.2, body: message.into() });
+        let _ = self.0.send(Frame {
+            kind: self.1,
+            address: self.2,
+            body: message.into(),
+        });
     }
 }
 
@@ -98,19 +105,34 @@ impl Inner {
             let node = self.clone();
             let to = to.clone();
             let carry = async move {
-                let Err(cause) = node.carry(since, &to, queue).await else { return };
+                let Err(cause) = node.carry(since, &to, queue).await else {
+                    return;
+                };
                 node.lose(&mut node.state.lock(), to.since, &cause.to_string());
             };
             self.spawn(async { _ = Abortable::new(carry, abort).await });
-            Link { frames, is_up: false, task }
+            Link {
+                frames,
+                is_up: false,
+                task,
+            }
         })
     }
 
     fn mark_up(&self, since: u64) {
-        self.state.lock().links.entry(since).and_modify(|link| link.is_up = true);
+        self.state
+            .lock()
+            .links
+            .entry(since)
+            .and_modify(|link| link.is_up = true);
     }
 
-    async fn carry(self: &Arc<Self>, since: u64, to: &Member, mut queue: UnboundedReceiver<Frame>) -> io::Result<()> {
+    async fn carry(
+        self: &Arc<Self>,
+        since: u64,
+        to: &Member,
+        mut queue: UnboundedReceiver<Frame>,
+    ) -> io::Result<()> {
         if to.since == since {
             self.mark_up(since);
             while let Some(frame) = queue.recv().await {
@@ -120,12 +142,27 @@ impl Inner {
         }
         let silence = self.profile.lease;
         let unanswered = |_| io::Error::other(format!("{} does not answer", to.address));
-        let dialled = timeout(silence, self.network.dial(&to.address)).await.map_err(unanswered)?;
-        let mut connection =
-            dialled.map_err(|cause| io::Error::other(format!("cannot connect to {}: {cause}", to.address)))?;
-        Frame::of(Kind::Hello, 0, &Hello { since, secret: to.secret }).write(&mut connection).await?;
+        let dialled = timeout(silence, self.network.dial(&to.address))
+            .await
+            .map_err(unanswered)?;
+        let mut connection = dialled.map_err(|cause| {
+            io::Error::other(format!("cannot connect to {}: {cause}", to.address))
+        })?;
+        Frame::of(
+            Kind::Hello,
+            0,
+            &Hello {
+                since,
+                secret: to.secret,
+            },
+        )
+        .write(&mut connection)
+        .await?;
         connection.flush().await?;
-        Frame::read(&mut connection, MAX_HELLO, silence).await?.value::<Result<(), String>>()?.map_err(invalid)?;
+        Frame::read(&mut connection, MAX_HELLO, silence)
+            .await?
+            .value::<Result<(), String>>()?
+            .map_err(invalid)?;
         self.mark_up(to.since);
 
         let (mut input, output) = tokio::io::split(connection);
@@ -136,9 +173,12 @@ impl Inner {
         };
         let write = async {
             let mut output = BufWriter::with_capacity(BUFFER, output);
-            while let Some(frame) = timeout(self.beat(), queue.recv()).await.unwrap_or(Some(Frame::bare(Kind::Ping, 0)))
+            while let Some(frame) = timeout(self.beat(), queue.recv())
+                .await
+                .unwrap_or(Some(Frame::bare(Kind::Ping, 0)))
             {
-                self.bytes_sent.fetch_add(frame.write(&mut output).await? as u64, Relaxed);
+                self.bytes_sent
+                    .fetch_add(frame.write(&mut output).await? as u64, Relaxed);
                 if queue.is_empty() {
                     output.flush().await?;
                 }
@@ -155,7 +195,10 @@ impl Inner {
     pub(crate) async fn accept_links(self: Arc<Self>) {
         let strangers = Arc::new(Semaphore::new(MAX_STRANGERS));
         loop {
-            match (self.network.accept().await, strangers.clone().try_acquire_owned()) {
+            match (
+                self.network.accept().await,
+                strangers.clone().try_acquire_owned(),
+            ) {
                 (Ok(handshake), Ok(permit)) => {
                     let node = self.clone();
                     self.spawn(async move {
@@ -173,17 +216,28 @@ impl Inner {
         }
     }
 
-    async fn greet(&self, handshake: BoxFuture<'static, io::Result<ByteStream>>) -> io::Result<(u64, ByteStream)> {
+    async fn greet(
+        &self,
+        handshake: BoxFuture<'static, io::Result<ByteStream>>,
+    ) -> io::Result<(u64, ByteStream)> {
         let mut connection = handshake.await?;
-        let hello: Hello = Frame::read(&mut connection, MAX_HELLO, self.profile.lease).await?.value()?;
-        let is_known = self
-            .state
-            .lock()
-            .me
-            .as_ref()
-            .is_some_and(|me| me.secret.to_be_bytes().ct_eq(&hello.secret.to_be_bytes()).into());
-        let verdict = if is_known { Ok(()) } else { Err("another node answers at its address; check --advertise") };
-        Frame::of(Kind::Hello, 0, &verdict).write(&mut connection).await?;
+        let hello: Hello = Frame::read(&mut connection, MAX_HELLO, self.profile.lease)
+            .await?
+            .value()?;
+        let is_known = self.state.lock().me.as_ref().is_some_and(|me| {
+            me.secret
+                .to_be_bytes()
+                .ct_eq(&hello.secret.to_be_bytes())
+                .into()
+        });
+        let verdict = if is_known {
+            Ok(())
+        } else {
+            Err("another node answers at its address; check --advertise")
+        };
+        Frame::of(Kind::Hello, 0, &verdict)
+            .write(&mut connection)
+            .await?;
         connection.flush().await?;
         verdict.map(|()| (hello.since, connection)).map_err(invalid)
     }
@@ -201,7 +255,10 @@ impl Inner {
         let listen = async {
             let mut input = BufReader::with_capacity(BUFFER, input);
             loop {
-                self.hear(from, Frame::read(&mut input, MAX_MESSAGE, self.profile.lease).await?)?;
+                self.hear(
+                    from,
+                    Frame::read(&mut input, MAX_MESSAGE, self.profile.lease).await?,
+                )?;
             }
         };
         let ping = async {

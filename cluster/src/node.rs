@@ -1,4 +1,5 @@
-//! One node: what it knows, what it does when a frame comes or a link breaks, and what it offers to its server.
+//! One node: what it knows, what it does when a frame comes or a link breaks, and what it offers to
+//! its server.
 
 use std::{
     collections::BTreeMap,
@@ -90,7 +91,9 @@ impl State {
 
     /// A node that cannot reach etcd does not know.
     pub(crate) fn leader(&self) -> Option<&Member> {
-        self.members.first().filter(|_| self.me.is_some() && Instant::now() < self.sure_until)
+        self.members
+            .first()
+            .filter(|_| self.me.is_some() && Instant::now() < self.sure_until)
     }
 }
 
@@ -182,13 +185,24 @@ impl Inner {
     fn tick(self: &Arc<Self>, state: &mut State) {
         state.questions.retain(|_, (_, asker)| !asker.is_closed());
         let leader = state.leader().cloned();
-        self.govern(state, leader.as_ref().is_some_and(|leader| leader.since == state.since()));
+        self.govern(
+            state,
+            leader
+                .as_ref()
+                .is_some_and(|leader| leader.since == state.since()),
+        );
         let Some(leader) = leader else { return };
         if !state.links.contains_key(&leader.since)
-            || state.reported.is_none_or(|(to, at)| to != leader.since || at.elapsed() >= self.beat())
+            || state
+                .reported
+                .is_none_or(|(to, at)| to != leader.since || at.elapsed() >= self.beat())
         {
-            let status = Status { bytes_sent: self.bytes_sent.load(Relaxed), ..state.status };
-            self.link(state, &leader).send(Frame::of(Kind::Status, 0, &status));
+            let status = Status {
+                bytes_sent: self.bytes_sent.load(Relaxed),
+                ..state.status
+            };
+            self.link(state, &leader)
+                .send(Frame::of(Kind::Status, 0, &status));
             state.reported = Some((leader.since, Instant::now()));
         }
     }
@@ -212,7 +226,14 @@ impl Inner {
 
     /// The lease has ended.
     pub(crate) fn forget_all(self: &Arc<Self>, state: &mut State) {
-        (state.me, state.reign, state.shares, state.links, state.hearing, state.questions) = Default::default();
+        (
+            state.me,
+            state.reign,
+            state.shares,
+            state.links,
+            state.hearing,
+            state.questions,
+        ) = Default::default();
     }
 
     /// What this node has sent to another may not have arrived.
@@ -223,7 +244,8 @@ impl Inner {
         state.questions.retain(|_, (asked, _)| *asked != peer);
     }
 
-    /// What another has sent to this one may not have. Between two shares, that is the sender's to report.
+    /// What another has sent to this one may not have. Between two shares, that is the sender's to
+    /// report.
     pub(crate) fn stop_hearing(self: &Arc<Self>, state: &mut State, peer: u64, why: &str) {
         state.hearing.remove(&peer);
         self.abandon_shares(state, peer, why, |share| share.leader.since == peer);
@@ -244,9 +266,10 @@ impl Inner {
                     share.give(frame.body.clone());
                 }
             }
-            Kind::Status | Kind::Blame | Kind::ToLeader => {
-                state.reign.iter_mut().try_for_each(|reign| reign.hear(from, &frame, &state.members))?
-            }
+            Kind::Status | Kind::Blame | Kind::ToLeader => state
+                .reign
+                .iter_mut()
+                .try_for_each(|reign| reign.hear(from, &frame, &state.members))?,
             Kind::Question => self.take_question(state, from, frame),
             Kind::Answer | Kind::Decline => {
                 if let Some((_, asker)) = state.questions.remove(&frame.address) {
@@ -257,20 +280,32 @@ impl Inner {
         Ok(())
     }
 
-    fn take_question(self: &Arc<Self>, state: &State, from: u64, Frame { address, body, .. }: Frame) {
+    fn take_question(
+        self: &Arc<Self>,
+        state: &State,
+        from: u64,
+        Frame { address, body, .. }: Frame,
+    ) {
         let (answerer, answer) = oneshot::channel();
         let node = self.clone();
         for (reign, answerer) in state.reign.iter().zip([answerer]) {
             reign.ask((body.clone(), answerer));
         }
         self.spawn(async move {
-            let frame = answer.await.map_or(Frame::bare(Kind::Decline, address), |body| Frame {
-                kind: Kind::Answer,
-                address,
-                body,
-            });
+            let frame = answer
+                .await
+                .map_or(Frame::bare(Kind::Decline, address), |body| Frame {
+                    kind: Kind::Answer,
+                    address,
+                    body,
+                });
             let state = &mut *node.state.lock();
-            if let Some(asker) = state.members.iter().find(|member| member.since == from).cloned() {
+            if let Some(asker) = state
+                .members
+                .iter()
+                .find(|member| member.since == from)
+                .cloned()
+            {
                 node.link(state, &asker).send(frame);
             }
         });
@@ -299,26 +334,43 @@ impl Cluster for Node {
     }
 
     fn leader(&self) -> Option<String> {
-        self.0.state.lock().leader().map(|leader| leader.name.clone())
+        self.0
+            .state
+            .lock()
+            .leader()
+            .map(|leader| leader.name.clone())
     }
 
     async fn ask_leader(&self, question: Bytes) -> Result<Bytes> {
         let (asker, answer) = oneshot::channel();
         let address = fastrand::u64(..);
-        let leaderless =
-            || Error::retryable("the cluster has no leader just now, or this node cannot reach it or etcd");
+        let leaderless = || {
+            Error::retryable(
+                "the cluster has no leader just now, or this node cannot reach it or etcd",
+            )
+        };
         {
             let state = &mut *self.0.state.lock();
             // A leader that has not yet seen this node in etcd could not answer it.
-            let leader = state.leader().map(|leader| leader.since).filter(|since| state.hearing.contains_key(since));
+            let leader = state
+                .leader()
+                .map(|leader| leader.since)
+                .filter(|since| state.hearing.contains_key(since));
             let (leader, link) = leader
                 .and_then(|since| state.links.get_key_value(&since))
                 .filter(|(_, link)| link.is_up)
                 .ok_or_else(leaderless)?;
-            link.send(Frame { kind: Kind::Question, address, body: question });
+            link.send(Frame {
+                kind: Kind::Question,
+                address,
+                body: question,
+            });
             state.questions.insert(address, (*leader, asker));
         }
-        answer.await.map_err(|_| Error::interrupted("the leader was lost before it answered"))?.ok_or_else(leaderless)
+        answer
+            .await
+            .map_err(|_| Error::interrupted("the leader was lost before it answered"))?
+            .ok_or_else(leaderless)
     }
 
     fn report(&self, usage: Usage) {
@@ -327,9 +379,16 @@ impl Cluster for Node {
 
     fn own_status(&self) -> NodeStatus {
         let state = self.0.state.lock();
-        let status = Status { bytes_sent: self.0.bytes_sent.load(Relaxed), ..state.status };
+        let status = Status {
+            bytes_sent: self.0.bytes_sent.load(Relaxed),
+            ..state.status
+        };
         let own = status.of(&state.me.clone().unwrap_or_default());
-        NodeStatus { id: self.name().to_owned(), leads: state.reign.is_some(), ..own }
+        NodeStatus {
+            id: self.name().to_owned(),
+            leads: state.reign.is_some(),
+            ..own
+        }
     }
 
     async fn drain(&self) {

@@ -16,7 +16,8 @@ use crate::{
     node::{Inner, State},
 };
 
-/// An order to run one. It describes the nodes in full, because this one may not yet have read of them in etcd.
+/// An order to run one. It describes the nodes in full, because this one may not yet have read of
+/// them in etcd.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Enlistment {
     pub(crate) job: Bytes,
@@ -52,21 +53,36 @@ impl Inner {
         self: &Arc<Self>,
         state: &mut State,
         address: u64,
-        Enlistment { job, leader, parties }: Enlistment,
+        Enlistment {
+            job,
+            leader,
+            parties,
+        }: Enlistment,
     ) -> io::Result<()> {
-        let party = parties.iter().position(|party| party.since == state.since());
-        let (party, build) = party.zip(self.build.get().cloned()).ok_or_else(|| invalid("it enlisted another node"))?;
+        let party = parties
+            .iter()
+            .position(|party| party.since == state.since());
+        let (party, build) = party
+            .zip(self.build.get().cloned())
+            .ok_or_else(|| invalid("it enlisted another node"))?;
         let (sender, inbox) = unbounded_channel();
         let seat = WorkerAssignment {
             worker: party,
-            connections: parties.iter().map(|party| self.link(state, party).line(Kind::ToShare, address)).collect(),
+            connections: parties
+                .iter()
+                .map(|party| self.link(state, party).line(Kind::ToShare, address))
+                .collect(),
             leader: self.link(state, &leader).line(Kind::ToLeader, address),
             inbox,
             storage: self.vault(None),
         };
         state.shares.insert(
             address,
-            Share { inbox: sender, leader, parties: parties.iter().map(|party| party.since).collect() },
+            Share {
+                inbox: sender,
+                leader,
+                parties: parties.iter().map(|party| party.since).collect(),
+            },
         );
         state.running_shares += 1;
         let node = self.clone();
@@ -85,9 +101,19 @@ impl Inner {
         why: &str,
         is_hit: impl Fn(&Share) -> bool,
     ) {
-        let hit: Vec<_> = state.shares.extract_if(.., |_, share| is_hit(share)).collect();
+        let hit: Vec<_> = state
+            .shares
+            .extract_if(.., |_, share| is_hit(share))
+            .collect();
         for (address, Share { leader, .. }) in hit {
-            self.link(state, &leader).send(Frame::of(Kind::Blame, address, &Blame { lost, why: why.to_owned() }));
+            self.link(state, &leader).send(Frame::of(
+                Kind::Blame,
+                address,
+                &Blame {
+                    lost,
+                    why: why.to_owned(),
+                },
+            ));
         }
     }
 }

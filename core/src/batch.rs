@@ -10,11 +10,13 @@ use crate::{Data, Error, Result, channel::RecordSample, compact};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "(i64, i64, i64)", into = "(i64, i64, i64)")]
 pub struct Stamp {
-    /// Where the record stands in event time, in epoch milliseconds. `i64::MIN` if it has no event time.
+    /// Where the record stands in event time, in epoch milliseconds. `i64::MIN` if it has no event
+    /// time.
     pub time: i64,
     /// When the newest of its inputs was read, in epoch microseconds.
     pub ingested: i64,
-    /// With [`DERIVED`] set, how far its newest input lies before `time`. Otherwise, place and offset in a source.
+    /// With [`DERIVED`] set, how far its newest input lies before `time`. Otherwise, place and
+    /// offset in a source.
     trace: u64,
 }
 
@@ -27,28 +29,51 @@ pub(crate) const PLACES: u32 = 1 << (63 - OFFSET_BITS);
 
 impl Stamp {
     /// The identity of [`merge`](Self::merge).
-    pub const NONE: Self = Self { time: i64::MIN, ingested: i64::MIN, trace: DERIVED };
+    pub const NONE: Self = Self {
+        time: i64::MIN,
+        ingested: i64::MIN,
+        trace: DERIVED,
+    };
 
     pub(crate) fn read_at(ingested: i64, place: u32, offset: u64) -> Self {
         let known = place < PLACES && offset <= OFFSET_MASK;
-        Self { time: i64::MIN, ingested, trace: if known { u64::from(place) << OFFSET_BITS | offset } else { DERIVED } }
+        Self {
+            time: i64::MIN,
+            ingested,
+            trace: if known {
+                u64::from(place) << OFFSET_BITS | offset
+            } else {
+                DERIVED
+            },
+        }
     }
 
     /// The stamp of the record `records` further on in the same partition.
     #[inline]
     #[must_use]
     pub fn advanced(self, records: u64) -> Self {
-        if self.trace & DERIVED == 0 { Self { trace: self.trace + records, ..self } } else { self }
+        if self.trace & DERIVED == 0 {
+            Self {
+                trace: self.trace + records,
+                ..self
+            }
+        } else {
+            self
+        }
     }
 
     /// The place and offset where the record was read, unless it was made from several.
     pub fn origin(self) -> Option<(u32, u64)> {
-        (self.trace & DERIVED == 0).then_some(((self.trace >> OFFSET_BITS) as u32, self.trace & OFFSET_MASK))
+        (self.trace & DERIVED == 0)
+            .then_some(((self.trace >> OFFSET_BITS) as u32, self.trace & OFFSET_MASK))
     }
 
     /// The same, read at another place.
     pub(crate) fn in_place(self, place: u32) -> Self {
-        Self { time: self.time, ..Self::read_at(self.ingested, place, self.trace & OFFSET_MASK) }
+        Self {
+            time: self.time,
+            ..Self::read_at(self.ingested, place, self.trace & OFFSET_MASK)
+        }
     }
 
     pub(crate) fn to_words(self) -> [i64; 3] {
@@ -56,23 +81,37 @@ impl Stamp {
     }
 
     pub(crate) fn from_words([time, ingested, trace]: [i64; 3]) -> Self {
-        Self { time, ingested, trace: trace as u64 }
+        Self {
+            time,
+            ingested,
+            trace: trace as u64,
+        }
     }
 
     /// The event time of the newest record that went into this one.
     #[inline]
     pub fn newest(self) -> i64 {
-        if self.trace & DERIVED == 0 { self.time } else { self.time.saturating_sub((self.trace & !DERIVED) as i64) }
+        if self.trace & DERIVED == 0 {
+            self.time
+        } else {
+            self.time.saturating_sub((self.trace & !DERIVED) as i64)
+        }
     }
 
     /// The stamp of something made from both records.
     #[inline]
     #[must_use]
     pub fn merge(self, other: Self) -> Self {
-        (self.time.max(other.time), self.newest().max(other.newest()), self.ingested.max(other.ingested)).into()
+        (
+            self.time.max(other.time),
+            self.newest().max(other.newest()),
+            self.ingested.max(other.ingested),
+        )
+            .into()
     }
 
-    /// The same inputs, standing at `time`, as a window's result stands at the window's last instant.
+    /// The same inputs, standing at `time`, as a window's result stands at the window's last
+    /// instant.
     #[inline]
     #[must_use]
     pub fn at(self, time: i64) -> Self {
@@ -83,7 +122,11 @@ impl Stamp {
 impl From<(i64, i64, i64)> for Stamp {
     #[inline]
     fn from((time, newest, ingested): (i64, i64, i64)) -> Self {
-        Self { time, ingested, trace: DERIVED | time.saturating_sub(newest).max(0) as u64 }
+        Self {
+            time,
+            ingested,
+            trace: DERIVED | time.saturating_sub(newest).max(0) as u64,
+        }
     }
 }
 
@@ -112,12 +155,21 @@ impl<T> Batch<T> {
     /// A batch with one stamp for each record.
     pub fn new(records: Vec<T>, stamps: Vec<Stamp>) -> Self {
         debug_assert_eq!(records.len(), stamps.len());
-        Self { records, stamps, packed: None }
+        Self {
+            records,
+            stamps,
+            packed: None,
+        }
     }
 
-    /// One value that stands for `count` records: a chunk of a file, or a block of encoded rows. It is never split.
+    /// One value that stands for `count` records: a chunk of a file, or a block of encoded rows. It
+    /// is never split.
     pub fn packed(value: T, count: u64, sample: Vec<Stamp>) -> Self {
-        Self { records: vec![value], stamps: sample, packed: Some(count) }
+        Self {
+            records: vec![value],
+            stamps: sample,
+            packed: Some(count),
+        }
     }
 
     /// Adds a record.
@@ -135,7 +187,11 @@ impl<T> Batch<T> {
 
 /// At most 32 stamps, evenly spread, from which latencies are measured.
 pub fn sample(stamps: &[Stamp]) -> Vec<Stamp> {
-    stamps.iter().copied().step_by(stamps.len().div_ceil(32).max(1)).collect()
+    stamps
+        .iter()
+        .copied()
+        .step_by(stamps.len().div_ceil(32).max(1))
+        .collect()
 }
 
 impl<T> IntoIterator for Batch<T> {
@@ -150,7 +206,8 @@ impl<T> IntoIterator for Batch<T> {
 /// A batch whose type only its two ends know.
 pub struct AnyBatch(Box<dyn Erased>);
 
-/// Makes a batch from its encoded records, its stamps, and how many records it stands for if it is packed.
+/// Makes a batch from its encoded records, its stamps, and how many records it stands for if it is
+/// packed.
 pub(crate) type Decoder = fn(&[u8], Vec<Stamp>, Option<u64>) -> Result<AnyBatch>;
 
 trait Erased: Any + Send {
@@ -187,21 +244,32 @@ impl<T: Data> Erased for Batch<T> {
         }
         if let Some(only) = sizes.iter().position(|&size| size == targets.len()) {
             let mut whole = Some(AnyBatch(self));
-            return (0..parts).map(|part| whole.take_if(|_| part == only)).collect();
+            return (0..parts)
+                .map(|part| whole.take_if(|_| part == only))
+                .collect();
         }
         let mut out: Vec<Batch<T>> = sizes.into_iter().map(Batch::with_capacity).collect();
         for ((record, stamp), &target) in self.into_iter().zip(targets) {
             out[target as usize].push(record, stamp);
         }
-        out.into_iter().map(|part| (!part.records.is_empty()).then(|| part.into())).collect()
+        out.into_iter()
+            .map(|part| (!part.records.is_empty()).then(|| part.into()))
+            .collect()
     }
 
     fn first(&self) -> Option<(serde_json::Value, Stamp)> {
-        Some((crate::dead_letter::to_json(self.records.first()?), *self.stamps.first()?))
+        Some((
+            crate::dead_letter::to_json(self.records.first()?),
+            *self.stamps.first()?,
+        ))
     }
 
     fn glimpses(&self, most: usize) -> Vec<RecordSample> {
-        self.records.iter().take(most).map(RecordSample::of).collect()
+        self.records
+            .iter()
+            .take(most)
+            .map(RecordSample::of)
+            .collect()
     }
 }
 
@@ -216,18 +284,28 @@ impl AnyBatch {
     ///
     /// # Panics
     ///
-    /// If `T` is not the type of the stream that was connected to this input, which is a bug in the operator.
+    /// If `T` is not the type of the stream that was connected to this input, which is a bug in the
+    /// operator.
     pub fn into_typed<T: Data>(self) -> Batch<T> {
-        *(self.0 as Box<dyn Any>).downcast().expect("an input's type is the type of its stream")
+        *(self.0 as Box<dyn Any>)
+            .downcast()
+            .expect("an input's type is the type of its stream")
     }
 
     pub(crate) fn typed<T: Data>(&self) -> &Batch<T> {
-        (&*self.0 as &dyn Any).downcast_ref().expect("a router's type is the type of its stream")
+        (&*self.0 as &dyn Any)
+            .downcast_ref()
+            .expect("a router's type is the type of its stream")
     }
 
     pub(crate) fn copy_of<T: Data + Clone>(&self) -> Self {
         let batch = self.typed::<T>();
-        Batch { records: batch.records.clone(), stamps: batch.stamps.clone(), packed: batch.packed }.into()
+        Batch {
+            records: batch.records.clone(),
+            stamps: batch.stamps.clone(),
+            packed: batch.packed,
+        }
+        .into()
     }
 
     pub(crate) fn stamps(&self) -> &[Stamp] {
@@ -239,9 +317,19 @@ impl AnyBatch {
         self.0.encode(out)
     }
 
-    pub(crate) fn decode<T: Data>(records: &[u8], stamps: Vec<Stamp>, packed: Option<u64>) -> Result<Self> {
-        let records = compact::read::<T>(records, packed.map_or(stamps.len(), |_| 1)).map_err(Error::permanent)?;
-        Ok(Batch { records, stamps, packed }.into())
+    pub(crate) fn decode<T: Data>(
+        records: &[u8],
+        stamps: Vec<Stamp>,
+        packed: Option<u64>,
+    ) -> Result<Self> {
+        let records = compact::read::<T>(records, packed.map_or(stamps.len(), |_| 1))
+            .map_err(Error::permanent)?;
+        Ok(Batch {
+            records,
+            stamps,
+            packed,
+        }
+        .into())
     }
 
     pub(crate) fn count(&self) -> u64 {
@@ -264,7 +352,10 @@ impl AnyBatch {
             return vec![self];
         }
         let targets: Vec<u32> = (0..count).map(|index| (index / size) as u32).collect();
-        self.scatter(&targets, count.div_ceil(size)).into_iter().flatten().collect()
+        self.scatter(&targets, count.div_ceil(size))
+            .into_iter()
+            .flatten()
+            .collect()
     }
 
     pub(crate) fn glimpses(&self, most: usize) -> Vec<RecordSample> {
@@ -283,9 +374,20 @@ mod tests {
 
     #[test]
     fn a_window_result_remembers_its_newest_input() {
-        let read = |time, ingested| Stamp { time, ..Stamp::read_at(ingested, 3, 41) };
+        let read = |time, ingested| Stamp {
+            time,
+            ..Stamp::read_at(ingested, 3, 41)
+        };
         assert_eq!(read(5, 1).advanced(1).origin(), Some((3, 42)));
         let result = Stamp::NONE.merge(read(-5, 9)).merge(read(-2, 7)).at(59);
-        assert_eq!((result.time, result.newest(), result.ingested, result.origin()), (59, -2, 9, None));
+        assert_eq!(
+            (
+                result.time,
+                result.newest(),
+                result.ingested,
+                result.origin()
+            ),
+            (59, -2, 9, None)
+        );
     }
 }

@@ -1,7 +1,8 @@
 //! What can travel through a pipeline, and its binary form.
 //!
-//! The form is MessagePack with field names. Being self-describing, it round-trips `serde_json::Value`, untagged
-//! enums, `flatten` and `skip_serializing_if`, which positional formats write happily and then cannot read.
+//! The form is MessagePack with field names. Being self-describing, it round-trips
+//! `serde_json::Value`, untagged enums, `flatten` and `skip_serializing_if`, which positional
+//! formats write happily and then cannot read.
 
 use std::{hash::Hash, io, ops::Range};
 
@@ -12,7 +13,8 @@ use crate::{Error, Result};
 /// A record or a piece of state: anything that can cross threads and be stored.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a Tejo record or state",
-    note = "add `#[derive(Serialize, Deserialize)]`, and own the data (`String`, not `&str`; `Arc`, not `Rc`)"
+    note = "add `#[derive(Serialize, Deserialize)]`, and own the data (`String`, not `&str`; \
+         `Arc`, not `Rc`)"
 )]
 pub trait Data: Serialize + DeserializeOwned + Send + 'static {}
 
@@ -52,7 +54,8 @@ impl KeyRouter {
     #[inline]
     fn group(&mut self, key: &impl Serialize) -> usize {
         self.encoded.clear();
-        // A key that fails to serialise fails at the same byte every time, so it still has one owner.
+        // A key that fails to serialise fails at the same byte every time, so it still has one
+        // owner.
         let _ = encode(&mut self.encoded, key);
         key_group(&self.encoded).into()
     }
@@ -62,7 +65,8 @@ impl KeyRouter {
         self.group(key) * instances / KEY_GROUPS
     }
 
-    /// Appends the owner of each key. Hashing bytes that have only just been written stalls the processor, so all come first.
+    /// Appends the owner of each key. Hashing bytes that have only just been written stalls the
+    /// processor, so all come first.
     #[inline]
     pub(crate) fn owners(
         &mut self,
@@ -79,7 +83,10 @@ impl KeyRouter {
         let ends: Vec<_> = keys.map(end_of).collect();
         let mut start = 0;
         let owner = |end| {
-            usize::from(key_group(&self.encoded[std::mem::replace(&mut start, end)..end])) * instances / KEY_GROUPS
+            usize::from(key_group(
+                &self.encoded[std::mem::replace(&mut start, end)..end],
+            )) * instances
+                / KEY_GROUPS
         };
         owners.extend(ends.into_iter().map(owner).map(|owner| owner as u32));
     }
@@ -88,7 +95,8 @@ impl KeyRouter {
 /// Appends a value's binary form.
 #[inline]
 pub fn encode(out: &mut impl io::Write, value: &impl Serialize) -> Result {
-    rmp_serde::encode::write_named(out, value).map_err(|cause| Error::permanent(format!("cannot serialise: {cause}")))
+    rmp_serde::encode::write_named(out, value)
+        .map_err(|cause| Error::permanent(format!("cannot serialise: {cause}")))
 }
 
 /// Takes one value off the front of `bytes`.
@@ -105,7 +113,11 @@ pub fn size_of_encoded(value: &impl Serialize, limit: usize) -> usize {
     impl io::Write for Counter {
         fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
             self.seen += bytes.len();
-            if self.seen < self.limit { Ok(bytes.len()) } else { Err(io::ErrorKind::StorageFull.into()) }
+            if self.seen < self.limit {
+                Ok(bytes.len())
+            } else {
+                Err(io::ErrorKind::StorageFull.into())
+            }
         }
 
         fn flush(&mut self) -> io::Result<()> {
@@ -125,7 +137,14 @@ mod tests {
     #[test]
     fn key_groups_are_stable() {
         let mut router = KeyRouter::default();
-        assert_eq!([router.group(&"panel-7"), router.group(&7_u8), router.group(&("a", -1))], [235, 287, 889]);
+        assert_eq!(
+            [
+                router.group(&"panel-7"),
+                router.group(&7_u8),
+                router.group(&("a", -1))
+            ],
+            [235, 287, 889]
+        );
         assert_eq!(router.group(&7_u8), router.group(&7_i64));
     }
 

@@ -35,7 +35,8 @@ pub struct Resend {
     pub source: String,
     /// The record, as the source reads them in JSON.
     pub record: Value,
-    /// What the letter is known by. The checkpoint that covers the record lists it, and so do all that follow from that one.
+    /// What the letter is known by. The checkpoint that covers the record lists it, and so do all
+    /// that follow from that one.
     pub letter: String,
 }
 
@@ -62,13 +63,19 @@ impl fmt::Display for DeadLetter {
         if let Some(position) = &self.position {
             write!(f, "{position}: ")?;
         }
-        write!(f, "{reason} (operator `{operator}`)", reason = self.reason, operator = self.operator)
+        write!(
+            f,
+            "{reason} (operator `{operator}`)",
+            reason = self.reason,
+            operator = self.operator
+        )
     }
 }
 
 /// A record as JSON, or a note that says why it has no such form.
 pub(crate) fn to_json(record: &impl Serialize) -> Value {
-    serde_json::to_value(record).unwrap_or_else(|cause| format!("(a record with no JSON form: {cause})").into())
+    serde_json::to_value(record)
+        .unwrap_or_else(|cause| format!("(a record with no JSON form: {cause})").into())
 }
 
 /// Numbers the partitions of a run, so that a stamp can name one in a few bits.

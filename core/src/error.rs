@@ -21,14 +21,16 @@ pub enum ErrorKind {
     Panic,
     /// Whoever read the output has left, as `head` does. The pipeline ends.
     OutputClosed,
-    /// A cluster has lost a node, etcd or its store. The pipeline goes back to its last checkpoint, however often.
+    /// A cluster has lost a node, etcd or its store. The pipeline goes back to its last checkpoint,
+    /// however often.
     Interrupted,
 }
 
 /// A failure, with a message that names the place, the cause and the remedy.
 ///
-/// The message is complete by itself. A program that must tell causes apart uses [`kind`](Self::kind), or downcasts
-/// the [`source`](std::error::Error::source). The source is not serialised, and is left out of comparisons.
+/// The message is complete by itself. A program that must tell causes apart uses
+/// [`kind`](Self::kind), or downcasts the [`source`](std::error::Error::source). The source is not
+/// serialised, and is left out of comparisons.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Error {
     kind: ErrorKind,
@@ -58,7 +60,12 @@ impl Eq for Cause {}
 impl Error {
     /// An error of the given kind.
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
-        Self { kind, message: message.to_string(), is_state_mismatch: false, source: Cause::default() }
+        Self {
+            kind,
+            message: message.to_string(),
+            is_state_mismatch: false,
+            source: Cause::default(),
+        }
     }
 
     /// The pipeline or its settings are wrong.
@@ -76,12 +83,17 @@ impl Error {
         Self::new(ErrorKind::Retryable, message)
     }
 
-    /// The saved state of a source, sink or operator does not fit, or is damaged. The failure is permanent.
+    /// The saved state of a source, sink or operator does not fit, or is damaged. The failure is
+    /// permanent.
     ///
     /// Say what does not fit and how to undo that. Tejo adds the other way on, which is
-    /// [`Pipeline::drop_state`](crate::Pipeline::drop_state), and honours it by opening the operator again with no state.
+    /// [`Pipeline::drop_state`](crate::Pipeline::drop_state), and honours it by opening the
+    /// operator again with no state.
     pub fn state_mismatch(message: impl fmt::Display) -> Self {
-        Self { is_state_mismatch: true, ..Self::permanent(message) }
+        Self {
+            is_state_mismatch: true,
+            ..Self::permanent(message)
+        }
     }
 
     pub(crate) fn is_state_mismatch(&self) -> bool {
@@ -98,30 +110,43 @@ impl Error {
     pub fn file(action: &str, path: &Path, cause: &io::Error) -> Self {
         let remedy = match cause.kind() {
             io::ErrorKind::NotFound => "; check the path",
-            io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => "; check its permissions",
+            io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => {
+                "; check its permissions"
+            }
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
                 "; the disk is full, so free some space and start again"
             }
             _ => "",
         };
         let closed = cause.kind() == io::ErrorKind::BrokenPipe;
-        let kind = if closed { ErrorKind::OutputClosed } else { ErrorKind::Permanent };
+        let kind = if closed {
+            ErrorKind::OutputClosed
+        } else {
+            ErrorKind::Permanent
+        };
         // `io::Error` is not `Clone`.
         let copy = match cause.raw_os_error() {
             Some(code) => io::Error::from_raw_os_error(code),
             None => io::Error::new(cause.kind(), cause.to_string()),
         };
-        let message = format!("cannot {action} {path}: {cause}{remedy}", path = path.display());
+        let message = format!(
+            "cannot {action} {path}: {cause}{remedy}",
+            path = path.display()
+        );
         Self::new(kind, message).with_source(copy)
     }
 
-    /// Keeps the error that caused this one, for [`source`](std::error::Error::source). The message does not change.
+    /// Keeps the error that caused this one, for [`source`](std::error::Error::source). The message
+    /// does not change.
     ///
     /// Do not attach an error whose text may hold a password.
     #[must_use]
     pub fn with_source(self, source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
         let error = Some(Arc::new(AssertUnwindSafe(source.into())));
-        Self { source: Cause { error }, ..self }
+        Self {
+            source: Cause { error },
+            ..self
+        }
     }
 
     /// The class of this failure.
@@ -132,7 +157,10 @@ impl Error {
     /// Puts the place where it happened in front of the message.
     #[must_use]
     pub fn at(self, place: impl fmt::Display) -> Self {
-        Self { message: format!("{place}: {message}", message = self.message), ..self }
+        Self {
+            message: format!("{place}: {message}", message = self.message),
+            ..self
+        }
     }
 }
 
@@ -161,8 +189,10 @@ impl From<io::Error> for Error {
     fn from(cause: io::Error) -> Self {
         use io::ErrorKind::*;
         let error = match cause.kind() {
-            ConnectionRefused | ConnectionReset | ConnectionAborted | NotConnected | BrokenPipe | TimedOut
-            | HostUnreachable | NetworkUnreachable | NetworkDown => Self::retryable(&cause),
+            ConnectionRefused | ConnectionReset | ConnectionAborted | NotConnected | BrokenPipe
+            | TimedOut | HostUnreachable | NetworkUnreachable | NetworkDown => {
+                Self::retryable(&cause)
+            }
             _ => Self::permanent(&cause),
         };
         error.with_source(cause)
@@ -188,7 +218,10 @@ mod tests {
         let plain = Error::permanent("the disk failed");
         let with_source = plain.clone().with_source(io::Error::other("bad sector"));
         assert_eq!(with_source, plain);
-        assert_eq!(serde_json::to_string(&with_source).unwrap(), serde_json::to_string(&plain).unwrap());
+        assert_eq!(
+            serde_json::to_string(&with_source).unwrap(),
+            serde_json::to_string(&plain).unwrap()
+        );
         assert!(std::panic::catch_unwind(move || with_source.kind()).is_ok());
     }
 }

@@ -1,6 +1,7 @@
 //! The engine of Tejo: graphs, actors, channels, event time, checkpoints and supervision.
 //!
-//! Depend on the `tejo` crate, which re-exports what is meant for users. [`engine`] is for Tejo's own crates.
+//! Depend on the `tejo` crate, which re-exports what is meant for users. [`engine`] is for Tejo's
+//! own crates.
 
 mod batch;
 mod channel;
@@ -30,8 +31,8 @@ pub use dead_letter::{DeadLetter, Position};
 pub use error::{Error, ErrorKind, Result};
 pub use graph::{Balance, Blueprint, BlueprintEdge, BlueprintOperator, Pipeline, Routing, Stream};
 pub use metrics::{
-    ActorStats, ChannelStats, CheckpointStats, Counter, Gauge, JournalStats, Metric, MetricValue, Observation,
-    Percentiles, Restart, State, Timer, Totals,
+    ActorStats, ChannelStats, CheckpointStats, Counter, Gauge, JournalStats, Metric, MetricValue,
+    Observation, Percentiles, Restart, State, Timer, Totals,
 };
 pub use runtime::{Handle, Pending, Summary, unblock};
 pub use settings::Restarts;
@@ -39,7 +40,8 @@ pub use size::Size;
 pub use state::{CheckpointInfo, Fence, JournalInfo, StateFolder};
 pub use time::{EventTime, Span, Timestamp};
 
-/// What operators are written with. It is not part of Tejo's stable API, and changes between releases.
+/// What operators are written with. It is not part of Tejo's stable API, and changes between
+/// releases.
 pub mod engine {
     pub use crate::{
         batch::{AnyBatch, Batch, Stamp, sample},
@@ -48,10 +50,14 @@ pub mod engine {
         connect::{IngestQueue, IngestRequest, push_packed, relies_on_file},
         data::{decode, encode, key_group, size_of_encoded},
         dead_letter::Resend,
-        graph::{GraphBuilder, OperatorBuilder, OperatorSpec, StreamExt, check_name, route_by_stamped_key},
+        graph::{
+            GraphBuilder, OperatorBuilder, OperatorSpec, StreamExt, check_name,
+            route_by_stamped_key,
+        },
         metrics::{Durations, Latencies},
         runtime::{
-            Context, Monitor, Operator, OperatorCoordinator, Request, Setup, catch_async, catch_panic, hung_actor,
+            Context, Monitor, Operator, OperatorCoordinator, Request, Setup, catch_async,
+            catch_panic, hung_actor,
         },
         screening::InputValidator,
         settings::Frontend,
@@ -67,8 +73,8 @@ pub mod spread {
     pub use crate::{
         membership::{BuildPipeline, Cluster, LeaderTerm, NodeStatus, RpcRequest, Usage},
         runtime::{
-            Allocation, ClusterEvent, Connection, MAX_MESSAGE, OperatorChain, ResourceRequest, Scheduler,
-            WorkerAssignment, run_worker,
+            Allocation, ClusterEvent, Connection, MAX_MESSAGE, OperatorChain, ResourceRequest,
+            Scheduler, WorkerAssignment, run_worker,
         },
         state::{CheckpointStore, ClusterStorage, MetadataEntry, MetadataStore, ObjectStorage},
     };

@@ -1,4 +1,5 @@
-//! What a server needs of the cluster that it is a node of. The cluster knows nothing of HTTP, and the server nothing of etcd.
+//! What a server needs of the cluster that it is a node of. The cluster knows nothing of HTTP, and
+//! the server nothing of etcd.
 
 use std::sync::Arc;
 
@@ -9,7 +10,8 @@ use tokio::sync::oneshot;
 
 use crate::{Pipeline, Result, runtime::Scheduler, state::ClusterStorage};
 
-/// Builds the pipeline of a job, which is in whatever form the server gave to [`LeaderTerm::fleet`].
+/// Builds the pipeline of a job, which is in whatever form the server gave to
+/// [`LeaderTerm::fleet`].
 pub type BuildPipeline = Arc<dyn Fn(&[u8]) -> Result<Pipeline> + Send + Sync>;
 
 /// A request from another node, and where its answer goes.
@@ -30,7 +32,8 @@ pub trait Cluster: Send + Sync {
     /// The name of the leader, if this node knows of one.
     fn leader(&self) -> Option<String>;
 
-    /// Has the leader answer. After a retryable error it was not asked. After an interruption that is not known.
+    /// Has the leader answer. After a retryable error it was not asked. After an interruption that
+    /// is not known.
     async fn ask_leader(&self, question: Bytes) -> Result<Bytes>;
 
     /// For the leader to show.

@@ -1,7 +1,9 @@
-//! Fails a pipeline whose source gives nothing usable, instead of turning all its input into dead letters.
+//! Fails a pipeline whose source gives nothing usable, instead of turning all its input into dead
+//! letters.
 //!
-//! That is right only where the user can mend the input and start again. What a broker or a journal holds stays as it is,
-//! so failing would strand the good records behind the bad ones. Such a source gets a warning, and goes on.
+//! That is right only where the user can mend the input and start again. What a broker or a journal
+//! holds stays as it is, so failing would strand the good records behind the bad ones. Such a
+//! source gets a warning, and goes on.
 
 use std::{collections::BTreeMap, sync::atomic::Ordering::Relaxed};
 
@@ -18,7 +20,8 @@ use crate::{
 /// So many failures before the first success mean that the input is not what the pipeline expects.
 const LIMIT: u64 = 100;
 
-/// Watches the first records of a source across all instances of an operator, in the source's order.
+/// Watches the first records of a source across all instances of an operator, in the source's
+/// order.
 pub struct InputValidator {
     commons: OperatorCoordinator,
     policy: Policy,
@@ -67,13 +70,24 @@ impl InputValidator {
     pub fn new(setup: &Setup) -> Self {
         let source = setup.first_source();
         let policy = match source.def.spec.role {
-            Role::Source { journaled: true, .. } if !setup.settings().is_durable() => Policy::FailWithoutState,
-            Role::Source { journaled: true, .. } | Role::Source { is_feed: true, .. } => {
-                Policy::Warn { pipeline: setup.pipeline_name().to_owned(), source: source.id.clone() }
+            Role::Source {
+                journaled: true, ..
+            } if !setup.settings().is_durable() => Policy::FailWithoutState,
+            Role::Source {
+                journaled: true, ..
             }
+            | Role::Source { is_feed: true, .. } => Policy::Warn {
+                pipeline: setup.pipeline_name().to_owned(),
+                source: source.id.clone(),
+            },
             _ => Policy::Fail,
         };
-        Self { commons: setup.coordinator(), policy, turn: Tally::default(), ever_passed: false }
+        Self {
+            commons: setup.coordinator(),
+            policy,
+            turn: Tally::default(),
+            ever_passed: false,
+        }
     }
 
     /// A record was usable.
@@ -91,10 +105,12 @@ impl InputValidator {
     pub fn failed(&mut self, reason: &str, stamp: Stamp, cx: &Context) {
         if !self.turn.passed {
             self.turn.failures += 1;
-            self.turn.first_failure.get_or_insert_with(|| match cx.position(stamp) {
-                Some(position) => format!("{position}: {reason}"),
-                None => reason.to_owned(),
-            });
+            self.turn
+                .first_failure
+                .get_or_insert_with(|| match cx.position(stamp) {
+                    Some(position) => format!("{position}: {reason}"),
+                    None => reason.to_owned(),
+                });
         }
     }
 
@@ -104,15 +120,20 @@ impl InputValidator {
         if self.commons.here.is_screened.load(Relaxed) {
             return Ok(());
         }
-        self.commons.screen(Finding::Turn(turn, tally, self.policy.clone())).await
+        self.commons
+            .screen(Finding::Turn(turn, tally, self.policy.clone()))
+            .await
     }
 
     /// Fails if the input has ended and all its records failed.
     pub async fn end(&mut self) -> Result {
-        self.commons.screen(Finding::End(self.commons.instances)).await
+        self.commons
+            .screen(Finding::End(self.commons.instances))
+            .await
     }
 
-    /// Notes in a checkpoint whether screening is over, so that a resumed run does not take the middle for the start.
+    /// Notes in a checkpoint whether screening is over, so that a resumed run does not take the
+    /// middle for the start.
     pub fn save(&self, snapshot: &mut Snapshot) -> Result {
         snapshot.put(&self.ever_passed)
     }
@@ -122,7 +143,10 @@ impl InputValidator {
         for passed in restored.all::<bool>() {
             self.ever_passed |= passed?;
         }
-        self.commons.here.is_screened.fetch_or(self.ever_passed, Relaxed);
+        self.commons
+            .here
+            .is_screened
+            .fetch_or(self.ever_passed, Relaxed);
         Ok(())
     }
 }
@@ -134,11 +158,16 @@ impl Progress {
             _ if self.total.passed => {}
             Finding::Turn(turn, tally, policy) => {
                 self.early.insert(turn, tally);
-                while let Some(next) = self.early.remove(&self.next_turn).filter(|_| !self.total.passed) {
+                while let Some(next) = self
+                    .early
+                    .remove(&self.next_turn)
+                    .filter(|_| !self.total.passed)
+                {
                     self.next_turn += 1;
                     let was_below_limit = self.total.failures < LIMIT;
                     self.total.failures += next.failures;
-                    self.total.first_failure = self.total.first_failure.take().or(next.first_failure);
+                    self.total.first_failure =
+                        self.total.first_failure.take().or(next.first_failure);
                     self.total.passed = next.passed;
                     if was_below_limit && self.total.failures >= LIMIT {
                         self.total.apply(&policy)?;
@@ -162,10 +191,14 @@ impl Tally {
         match policy {
             Policy::Fail => Err(verdict),
             Policy::FailWithoutState => Err(Error::permanent(format!(
-                "{verdict}. If good records follow, give the pipeline a state folder, and it will set these aside"
+                "{verdict}. If good records follow, give the pipeline a state folder, and it \
+                 will set these aside"
             ))),
             Policy::Warn { pipeline, source } => {
-                tracing::warn!(pipeline, "source `{source}` goes on, and makes dead letters of them, but {verdict}");
+                tracing::warn!(
+                    pipeline,
+                    "source `{source}` goes on, and makes dead letters of them, but {verdict}"
+                );
                 Ok(())
             }
         }
@@ -173,6 +206,8 @@ impl Tally {
 
     fn verdict(&self, what: &str) -> Error {
         let first = self.first_failure.as_deref().unwrap_or_default();
-        Error::permanent(format!("{what}, so this is probably the wrong input or format. The first: {first}"))
+        Error::permanent(format!(
+            "{what}, so this is probably the wrong input or format. The first: {first}"
+        ))
     }
 }

@@ -101,8 +101,9 @@ pub(crate) fn cores() -> usize {
 
 /// How often, and how soon, a supervisor restarts what has failed.
 ///
-/// By default a connector reconnects for as long as it takes, and a pipeline may roll back 25 times in any 5 minutes,
-/// not counting the rollbacks that end with a record set aside. The wait before each is from 100 ms up to 10 s.
+/// By default a connector reconnects for as long as it takes, and a pipeline may roll back 25 times
+/// in any 5 minutes, not counting the rollbacks that end with a record set aside. The wait before
+/// each is from 100 ms up to 10 s.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Restarts {
@@ -127,15 +128,26 @@ impl Default for Restarts {
 }
 
 impl Restarts {
-    /// Allows `limit` restarts in any stretch of `within`, a connector's reconnections included. One more fails the pipeline.
+    /// Allows `limit` restarts in any stretch of `within`, a connector's reconnections included.
+    /// One more fails the pipeline.
     pub fn at_most(limit: u32, within: Duration) -> Self {
-        Self { limit, within, is_limit_set: true, ..Self::default() }
+        Self {
+            limit,
+            within,
+            is_limit_set: true,
+            ..Self::default()
+        }
     }
 
-    /// Waits `first` before a restart, and twice as long after each failure in a row, up to `longest`.
+    /// Waits `first` before a restart, and twice as long after each failure in a row, up to
+    /// `longest`.
     ///
     /// Each wait is shortened at random by up to half, so that many clients do not return at once.
     pub fn backoff(self, first: Duration, longest: Duration) -> Self {
-        Self { first_delay: first, longest_delay: longest.max(first), ..self }
+        Self {
+            first_delay: first,
+            longest_delay: longest.max(first),
+            ..self
+        }
     }
 }

@@ -31,18 +31,32 @@ impl FromStr for Size {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+        let (number, unit) = text.split_at(
+            text.find(|c: char| !c.is_ascii_digit())
+                .unwrap_or(text.len()),
+        );
         let unit = if unit.is_empty() { "B" } else { unit.trim() };
-        let unit = UNITS.into_iter().find(|(name, _)| unit.eq_ignore_ascii_case(name));
-        let size = unit.and_then(|(_, unit)| number.parse::<u64>().ok()?.checked_mul(unit)).filter(|size| *size > 0);
-        size.map(Self).ok_or_else(|| Error::usage(format!("`{text}` is not a size, such as 4096, 500kB or 64MiB")))
+        let unit = UNITS
+            .into_iter()
+            .find(|(name, _)| unit.eq_ignore_ascii_case(name));
+        let size = unit
+            .and_then(|(_, unit)| number.parse::<u64>().ok()?.checked_mul(unit))
+            .filter(|size| *size > 0);
+        size.map(Self).ok_or_else(|| {
+            Error::usage(format!(
+                "`{text}` is not a size, such as 4096, 500kB or 64MiB"
+            ))
+        })
     }
 }
 
 /// Uses the largest unit that gives a whole number.
 impl fmt::Display for Size {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (unit, size) = UNITS.into_iter().find(|(_, size)| self.0.is_multiple_of(*size)).unwrap_or(("B", 1));
+        let (unit, size) = UNITS
+            .into_iter()
+            .find(|(_, size)| self.0.is_multiple_of(*size))
+            .unwrap_or(("B", 1));
         write!(f, "{count}{unit}", count = self.0 / size)
     }
 }
@@ -55,7 +69,9 @@ impl Serialize for Size {
 
 impl<'de> Deserialize<'de> for Size {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+        String::deserialize(deserializer)?
+            .parse()
+            .map_err(serde::de::Error::custom)
     }
 }
 

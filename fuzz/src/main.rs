@@ -1,5 +1,5 @@
-//! `TEJO_FUZZ` names the target, and the folder of that name gets its first inputs. Any error is fine. A panic is not, even one
-//! that Tejo would catch.
+//! `TEJO_FUZZ` names the target, and the folder of that name gets its first inputs. Any error is
+//! fine. A panic is not, even one that Tejo would catch.
 
 #![no_main]
 

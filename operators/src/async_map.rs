@@ -12,12 +12,15 @@ use std::{
 use async_trait::async_trait;
 use tejo_core::{
     Balance, Data, Error, Result, Routing, Span, Stream,
-    engine::{AnyBatch, Context, Operator, OperatorSpec, Output, Setup, Stamp, StreamExt, catch_async},
+    engine::{
+        AnyBatch, Context, Operator, OperatorSpec, Output, Setup, Stamp, StreamExt, catch_async,
+    },
     unblock,
 };
 use tokio::task::JoinSet;
 
-/// The settings of [`AsyncMap::map_async`]. By default: 64 calls at once, 30 s each, no retries, results in order.
+/// The settings of [`AsyncMap::map_async`]. By default: 64 calls at once, 30 s each, no retries,
+/// results in order.
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct Async {
@@ -43,7 +46,10 @@ impl Default for Async {
 impl Async {
     /// The most records that an instance has under way at once.
     pub fn concurrency(self, records: usize) -> Self {
-        Self { concurrency: records.max(1), ..self }
+        Self {
+            concurrency: records.max(1),
+            ..self
+        }
     }
 
     /// How long each attempt may take.
@@ -51,23 +57,33 @@ impl Async {
         Self { timeout, ..self }
     }
 
-    /// Tries again up to `retries` times after an error or timeout, waiting `first_delay` and then twice as long.
+    /// Tries again up to `retries` times after an error or timeout, waiting `first_delay` and then
+    /// twice as long.
     pub fn retries(self, retries: u32, first_delay: Duration) -> Self {
-        Self { retries, first_delay, ..self }
+        Self {
+            retries,
+            first_delay,
+            ..self
+        }
     }
 
     /// Results leave as they come. The watermark still waits for every record before it.
     pub fn unordered(self) -> Self {
-        Self { ordered: false, ..self }
+        Self {
+            ordered: false,
+            ..self
+        }
     }
 }
 
 /// Maps that must not hold up their thread.
 pub trait AsyncMap<T: Data>: crate::Sealed {
-    /// Calls an async function for many records at once. A record whose attempts all fail is a dead letter.
+    /// Calls an async function for many records at once. A record whose attempts all fail is a dead
+    /// letter.
     ///
-    /// It has one instance unless given more, so order and concurrency hold for the whole stream. A checkpoint
-    /// waits for the calls under way. After a recovery, calls made since the checkpoint are made again.
+    /// It has one instance unless given more, so order and concurrency hold for the whole stream. A
+    /// checkpoint waits for the calls under way. After a recovery, calls made since the checkpoint
+    /// are made again.
     ///
     /// ```
     /// # use tejo::prelude::*;
@@ -90,10 +106,11 @@ pub trait AsyncMap<T: Data>: crate::Sealed {
         T: Clone,
         F: Future<Output = Result<U, E>> + 'static;
 
-    /// A map for heavy or blocking work. Each record goes to the next free instance, which works on another thread
-    /// than the actors', and results go on in the order of the input.
+    /// A map for heavy or blocking work. Each record goes to the next free instance, which works on
+    /// another thread than the actors', and results go on in the order of the input.
     ///
-    /// For work of a few microseconds, a plain [`map`](crate::Transform::map) is faster and parallel too.
+    /// For work of a few microseconds, a plain [`map`](crate::Transform::map) is faster and
+    /// parallel too.
     ///
     /// ```
     /// # use tejo::prelude::*;
@@ -118,31 +135,47 @@ impl<T: Data> AsyncMap<T> for Stream<T> {
         F: Future<Output = Result<U, E>> + 'static,
     {
         let call = Arc::new(call);
-        let node = self.then(OperatorSpec::new("map_async").one_by_default(), move |setup| {
-            let (calls, waiting, watermarks) = Default::default();
-            Ok(Caller {
-                call: call.clone(),
-                settings,
-                out: setup.output(0),
-                calls,
-                waiting,
-                watermarks,
-                next: 0,
-                returned: None,
-            })
-        });
+        let node = self.then(
+            OperatorSpec::new("map_async").one_by_default(),
+            move |setup| {
+                let (calls, waiting, watermarks) = Default::default();
+                Ok(Caller {
+                    call: call.clone(),
+                    settings,
+                    out: setup.output(0),
+                    calls,
+                    waiting,
+                    watermarks,
+                    next: 0,
+                    returned: None,
+                })
+            },
+        );
         node.output("out")
     }
 
     fn parallel_map<U: Data>(self, f: impl Fn(T) -> U + Send + Sync + 'static) -> Stream<U> {
         let f = Arc::new(f);
-        let on_demand = self.route(Routing::balanced(Balance::Demand).batch_size(1).keep_order());
-        let make = move |setup: &Setup| Ok(Worker { f: f.clone(), out: setup.output(0), input: PhantomData });
-        on_demand.then(OperatorSpec::new("parallel_map"), make).output("out")
+        let on_demand = self.route(
+            Routing::balanced(Balance::Demand)
+                .batch_size(1)
+                .keep_order(),
+        );
+        let make = move |setup: &Setup| {
+            Ok(Worker {
+                f: f.clone(),
+                out: setup.output(0),
+                input: PhantomData,
+            })
+        };
+        on_demand
+            .then(OperatorSpec::new("parallel_map"), make)
+            .output("out")
     }
 }
 
-/// A call's number, and its result or else its record and why it failed. The outer error is a panic.
+/// A call's number, and its result or else its record and why it failed. The outer error is a
+/// panic.
 type Returned<T, U> = (u64, Result<Result<U, (T, String)>>);
 
 struct Caller<T, U, C> {
@@ -162,7 +195,12 @@ struct Caller<T, U, C> {
 async fn attempts<T: Clone, U, E: Display, F: Future<Output = Result<U, E>>>(
     call: Arc<impl Fn(T) -> F>,
     record: T,
-    Async { timeout, retries, first_delay, .. }: Async,
+    Async {
+        timeout,
+        retries,
+        first_delay,
+        ..
+    }: Async,
 ) -> Result<U, (T, String)> {
     let mut failures = 0;
     loop {
@@ -172,7 +210,14 @@ async fn attempts<T: Clone, U, E: Display, F: Future<Output = Result<U, E>>>(
             Err(_) => format!("no answer within {timeout}", timeout = Span(timeout)),
         };
         if failures == retries {
-            return Err((record, if retries == 0 { reason } else { format!("{reason} (after {retries} retries)") }));
+            return Err((
+                record,
+                if retries == 0 {
+                    reason
+                } else {
+                    format!("{reason} (after {retries} retries)")
+                },
+            ));
         }
         tokio::time::sleep(first_delay.saturating_mul(1 << failures.min(16))).await;
         failures += 1;
@@ -183,15 +228,23 @@ impl<T: Data, U: Data, C> Caller<T, U, C> {
     async fn take(&mut self, (number, outcome): Returned<T, U>, cx: &Context) -> Result {
         match outcome? {
             Ok(result) if self.settings.ordered => {
-                self.waiting.entry(number).and_modify(|(_, slot)| *slot = Some(result));
+                self.waiting
+                    .entry(number)
+                    .and_modify(|(_, slot)| *slot = Some(result));
             }
             outcome => match (self.waiting.remove(&number), outcome) {
                 (Some((stamp, _)), Ok(result)) => self.out.emit(result, stamp).await,
-                (Some((stamp, _)), Err((record, reason))) => cx.dead_letter(&record, stamp, reason).await?,
+                (Some((stamp, _)), Err((record, reason))) => {
+                    cx.dead_letter(&record, stamp, reason).await?
+                }
                 (None, _) => {}
             },
         }
-        while let Some(first) = self.waiting.first_entry().filter(|first| first.get().1.is_some()) {
+        while let Some(first) = self
+            .waiting
+            .first_entry()
+            .filter(|first| first.get().1.is_some())
+        {
             if let (stamp, Some(result)) = first.remove() {
                 self.out.emit(result, stamp).await;
             }
@@ -201,8 +254,15 @@ impl<T: Data, U: Data, C> Caller<T, U, C> {
     }
 
     fn release_watermarks(&mut self, cx: &Context) {
-        let oldest = self.waiting.first_key_value().map_or(u64::MAX, |(number, _)| *number);
-        while let Some(&(_, watermark)) = self.watermarks.front().filter(|(before, _)| *before <= oldest) {
+        let oldest = self
+            .waiting
+            .first_key_value()
+            .map_or(u64::MAX, |(number, _)| *number);
+        while let Some(&(_, watermark)) = self
+            .watermarks
+            .front()
+            .filter(|(before, _)| *before <= oldest)
+        {
             cx.advance_watermark(watermark);
             self.watermarks.pop_front();
         }
@@ -245,7 +305,11 @@ where
     }
 
     async fn on_watermark(&mut self, watermark: i64, cx: &Context) -> Result {
-        if self.watermarks.back().is_some_and(|(before, _)| *before == self.next) {
+        if self
+            .watermarks
+            .back()
+            .is_some_and(|(before, _)| *before == self.next)
+        {
             self.watermarks.pop_back();
         }
         self.watermarks.push_back((self.next, watermark));
@@ -254,9 +318,13 @@ where
     }
 
     fn poll_wake(&mut self, task: &mut task::Context<'_>, _: &Context) -> Poll<()> {
-        self.returned =
-            task::ready!(self.calls.poll_join_next(task)).map(|returned| returned.map_err(Error::permanent));
-        if self.returned.is_some() { Poll::Ready(()) } else { Poll::Pending }
+        self.returned = task::ready!(self.calls.poll_join_next(task))
+            .map(|returned| returned.map_err(Error::permanent));
+        if self.returned.is_some() {
+            Poll::Ready(())
+        } else {
+            Poll::Pending
+        }
     }
 
     async fn on_wake(&mut self, cx: &Context) -> Result {

@@ -10,10 +10,11 @@ use tejo_core::{
 
 /// Applies rules that change while the pipeline runs.
 pub trait Broadcast<T: Data>: crate::Sealed {
-    /// Every instance folds all of `updates` into its own copy of a state, and `apply` sees that state with each
-    /// record. Updates that are waiting are taken before records that are.
+    /// Every instance folds all of `updates` into its own copy of a state, and `apply` sees that
+    /// state with each record. Updates that are waiting are taken before records that are.
     ///
-    /// The copies stay equal if `updates` comes from one source, or if `update` gives the same result in any order.
+    /// The copies stay equal if `updates` comes from one source, or if `update` gives the same
+    /// result in any order.
     ///
     /// ```
     /// # use tejo::{prelude::*, testkit::TestKit};
@@ -50,9 +51,17 @@ impl<T: Data> Broadcast<T> for Stream<T> {
         apply: impl Fn(&S, T) -> I + Send + Sync + 'static,
     ) -> Stream<I::Item> {
         let functions = Arc::new((update, apply));
-        let node = self.then(OperatorSpec::new("broadcast").id(id).state::<S>("state"), move |setup| {
-            Ok(Ruled { functions: functions.clone(), state: S::default(), out: setup.output(0), inputs: PhantomData })
-        });
+        let node = self.then(
+            OperatorSpec::new("broadcast").id(id).state::<S>("state"),
+            move |setup| {
+                Ok(Ruled {
+                    functions: functions.clone(),
+                    state: S::default(),
+                    out: setup.output(0),
+                    inputs: PhantomData,
+                })
+            },
+        );
         node.connect_without_time(1, updates.route(Routing::broadcast().priority(1)));
         node.output("out")
     }
@@ -73,7 +82,9 @@ where
     I: IntoIterator<Item = U> + 'static,
 {
     async fn start(&mut self, restored: Restored, _: &Context) -> Result {
-        restored.own().map(|state| self.state = state.unwrap_or_default())
+        restored
+            .own()
+            .map(|state| self.state = state.unwrap_or_default())
     }
 
     async fn on_batch(&mut self, input: usize, batch: AnyBatch, _: &Context) -> Result {

@@ -18,7 +18,8 @@ pub enum Either<L, R> {
 /// Pairs a stream with one of another type. For state shared between the two, see
 /// [`KeyedStream::connect`](crate::KeyedStream::connect).
 pub trait Connect<L: Data>: crate::Sealed {
-    /// The two streams, for [`co_map`](Connected::co_map) or [`co_flat_map`](Connected::co_flat_map).
+    /// The two streams, for [`co_map`](Connected::co_map) or
+    /// [`co_flat_map`](Connected::co_flat_map).
     fn connect<R: Data>(self, right: Stream<R>) -> Connected<L, R>;
 }
 
@@ -63,7 +64,11 @@ impl<L: Data, R: Data> Connected<L, R> {
     /// assert_eq!(out.sorted(), [0, 1, 8, 9]);
     /// # Ok::<(), tejo::Error>(())
     /// ```
-    pub fn co_flat_map<U: Data, I: IntoIterator<Item = U> + 'static, J: IntoIterator<Item = U> + 'static>(
+    pub fn co_flat_map<
+        U: Data,
+        I: IntoIterator<Item = U> + 'static,
+        J: IntoIterator<Item = U> + 'static,
+    >(
         self,
         left: impl Fn(L) -> I + Send + Sync + 'static,
         right: impl Fn(R) -> J + Send + Sync + 'static,

@@ -23,13 +23,15 @@ use tejo_core::{
 /// How many of a batch's missing keys are asked for at once.
 const CONCURRENT_MISSES: usize = 32;
 
-/// Somewhere to look values up: a file, a database, a service. All instances of the operator in a process share one.
+/// Somewhere to look values up: a file, a database, a service. All instances of the operator in a
+/// process share one.
 #[allow(async_fn_in_trait)]
 pub trait Lookup: Send + Sync + 'static {
     /// What is asked for.
     type Key: Key + Sync;
 
-    /// What is found. It is cloned once for each batch that needs it, so large values belong in an `Arc`.
+    /// What is found. It is cloned once for each batch that needs it, so large values belong in an
+    /// `Arc`.
     type Value: Clone + Send + Sync + 'static;
 
     /// Connects or loads, before any output is touched. It is called again after a rollback.
@@ -37,7 +39,8 @@ pub trait Lookup: Send + Sync + 'static {
         Ok(())
     }
 
-    /// Finds a value. After a [retryable](tejo_core::Error::retryable) error it is asked again, with backoff.
+    /// Finds a value. After a [retryable](tejo_core::Error::retryable) error it is asked again,
+    /// with backoff.
     async fn get(&self, key: &Self::Key) -> Result<Option<Self::Value>>;
 
     /// The files that it reads, so that a pipeline which would write to them is refused.
@@ -64,21 +67,36 @@ struct Entry<V> {
 impl<L: Lookup> Cached<L> {
     /// Caches up to 10,000 keys, with no expiry.
     pub fn new(lookup: L) -> Self {
-        Self { lookup, capacity: 10_000, lifetime: END_OF_TIME, entries: DashMap::default() }
+        Self {
+            lookup,
+            capacity: 10_000,
+            lifetime: END_OF_TIME,
+            entries: DashMap::default(),
+        }
     }
 
     /// The most keys that are cached. Those not used lately make room.
     pub fn capacity(self, keys: usize) -> Self {
-        Self { capacity: keys, ..self }
+        Self {
+            capacity: keys,
+            ..self
+        }
     }
 
     /// Asks again for a key that was fetched this long ago.
     pub fn expire_after(self, lifetime: Duration) -> Self {
-        Self { lifetime: lifetime.as_millis().try_into().unwrap_or(END_OF_TIME), ..self }
+        Self {
+            lifetime: lifetime.as_millis().try_into().unwrap_or(END_OF_TIME),
+            ..self
+        }
     }
 
     async fn get(&self, key: &L::Key, cx: &Context) -> Result<Option<L::Value>> {
-        if let Some(entry) = self.entries.get(key).filter(|entry| entry.expires > cx.now()) {
+        if let Some(entry) = self
+            .entries
+            .get(key)
+            .filter(|entry| entry.expires > cx.now())
+        {
             entry.used.store(true, Relaxed);
             return Ok(entry.value.clone());
         }
@@ -87,8 +105,11 @@ impl<L: Lookup> Cached<L> {
             self.make_room(cx.now());
         }
         if self.capacity > 0 {
-            let entry =
-                Entry { value: value.clone(), expires: cx.now().saturating_add(self.lifetime), used: false.into() };
+            let entry = Entry {
+                value: value.clone(),
+                expires: cx.now().saturating_add(self.lifetime),
+                used: false.into(),
+            };
             self.entries.insert(key.clone(), entry);
         }
         Ok(value)
@@ -107,7 +128,8 @@ impl<L: Lookup> Cached<L> {
 
 /// Adds looked-up values to records.
 pub trait Enrich<T: Data>: crate::Sealed {
-    /// Looks up each record's `key` in `table`, and gives `join` the record and the value, if there is one.
+    /// Looks up each record's `key` in `table`, and gives `join` the record and the value, if there
+    /// is one.
     ///
     /// ```
     /// # use tejo::prelude::*;
@@ -145,7 +167,10 @@ impl<T: Data> Enrich<T> for Stream<T> {
         key: impl Fn(&T) -> L::Key + Send + Sync + 'static,
         join: impl Fn(T, Option<&L::Value>) -> U + Send + Sync + 'static,
     ) -> Stream<U> {
-        let spec = OperatorSpec::new("lookup").id(id).in_order().reads(table.lookup.files());
+        let spec = OperatorSpec::new("lookup")
+            .id(id)
+            .in_order()
+            .reads(table.lookup.files());
         let shared = Arc::new((table, key, join));
         let confinement = self.graph().sandbox();
         let node = self.then(spec, move |setup| {
@@ -169,9 +194,12 @@ struct Joiner<T, U, L: Lookup, K, J> {
     input: PhantomData<fn(T)>,
 }
 
-/// Runs a lookup's future under the pipeline's confinement, if it has one. The lookup's endpoints are hidden inside it.
+/// Runs a lookup's future under the pipeline's confinement, if it has one. The lookup's endpoints
+/// are hidden inside it.
 async fn confined<R>(confinement: Option<&Arc<Sandbox>>, work: impl Future<Output = R>) -> R {
-    let Some(confinement) = confinement else { return work.await };
+    let Some(confinement) = confinement else {
+        return work.await;
+    };
     let mut work = pin!(work);
     poll_fn(|task| confinement.apply(|| work.as_mut().poll(task))).await
 }
@@ -184,7 +212,8 @@ where
 {
     async fn start(&mut self, _: tejo_core::engine::Restored, cx: &Context) -> Result {
         while self.opens
-            && let Err(cause) = confined(self.confinement.as_ref(), self.shared.0.lookup.open()).await
+            && let Err(cause) =
+                confined(self.confinement.as_ref(), self.shared.0.lookup.open()).await
         {
             cx.pause_after(cause).await?;
         }
@@ -204,9 +233,15 @@ where
                 keys.len() - 1
             }),
         };
-        let wanted: Vec<usize> = batch.records.iter().map(|record| number_of(key_of(record))).collect();
+        let wanted: Vec<usize> = batch
+            .records
+            .iter()
+            .map(|record| number_of(key_of(record)))
+            .collect();
         let values: Vec<_> = loop {
-            let lookups = stream::iter(&keys).map(|key| table.get(key, cx)).buffered(CONCURRENT_MISSES);
+            let lookups = stream::iter(&keys)
+                .map(|key| table.get(key, cx))
+                .buffered(CONCURRENT_MISSES);
             match confined(self.confinement.as_ref(), lookups.try_collect()).await {
                 Ok(values) => break values,
                 Err(cause) => cx.pause_after(cause).await?,

@@ -11,7 +11,11 @@ where
     I: IntoIterator<Item: Data, IntoIter: Clone + Send + 'static>,
 {
     let all = items.into_iter();
-    Items { rest: all.clone(), all, given: 0 }
+    Items {
+        rest: all.clone(),
+        all,
+        given: 0,
+    }
 }
 
 /// The source that [`items`] makes.
@@ -62,7 +66,8 @@ impl<I: Iterator<Item: Data> + Clone + Send + 'static> Source for Items<I> {
 
 /// Sinks that need no endpoint.
 pub trait Collect<T: Data>: crate::Sealed {
-    /// Keeps the records in memory. A rollback within the run takes back those that will come again.
+    /// Keeps the records in memory. A rollback within the run takes back those that will come
+    /// again.
     fn collect(self, id: &str) -> Collected<T>;
 
     /// Drops the records, for a stream that is not needed.
@@ -71,7 +76,10 @@ pub trait Collect<T: Data>: crate::Sealed {
 
 impl<T: Data> Collect<T> for Stream<T> {
     fn collect(self, id: &str) -> Collected<T> {
-        let kept = Arc::new(Mutex::new(Kept { records: Vec::new(), before: 0 }));
+        let kept = Arc::new(Mutex::new(Kept {
+            records: Vec::new(),
+            before: 0,
+        }));
         self.sink(id, Collector(kept.clone()));
         Collected(kept)
     }

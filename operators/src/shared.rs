@@ -11,8 +11,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::json::{Verbatim, takes_verbatim, write_json, write_verbatim};
 
-/// A value that appears in many records, such as one side of a join. Cloning it is cheap, and a JSON sink encodes
-/// it once however many rows hold it. It serialises just as `T` does.
+/// A value that appears in many records, such as one side of a join. Cloning it is cheap, and a
+/// JSON sink encodes it once however many rows hold it. It serialises just as `T` does.
 ///
 /// ```
 /// # use tejo::prelude::*;
@@ -64,7 +64,9 @@ fn to_json(value: &impl Serialize) -> Option<Box<[u8]>> {
         static BUFFER: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
     }
     let mut buffer = BUFFER.take();
-    let json = write_json(&mut buffer, value).ok().map(|()| buffer[..].into());
+    let json = write_json(&mut buffer, value)
+        .ok()
+        .map(|()| buffer[..].into());
     buffer.clear();
     buffer.shrink_to(64 << 10);
     BUFFER.set(buffer);

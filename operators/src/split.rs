@@ -10,7 +10,8 @@ use tejo_core::{
 
 use crate::Either;
 
-/// Sends each record one of several ways. To send every record to several consumers, clone the stream.
+/// Sends each record one of several ways. To send every record to several consumers, clone the
+/// stream.
 ///
 /// ```
 /// # use tejo::prelude::*;
@@ -35,7 +36,8 @@ pub trait Split<T: Data>: crate::Sealed {
     /// ```
     fn split(self, test: impl Fn(&T) -> bool + Send + Sync + 'static) -> (Stream<T>, Stream<T>);
 
-    /// One stream for each name. `choose` names a record's way; any other name makes it a dead letter.
+    /// One stream for each name. `choose` names a record's way; any other name makes it a dead
+    /// letter.
     ///
     /// ```
     /// # use tejo::prelude::*;
@@ -57,7 +59,8 @@ pub trait Split<T: Data>: crate::Sealed {
     ) -> [Stream<T>; N];
 }
 
-/// Side outputs: any operator can emit [`Either`], and this gives each side a stream of its own type.
+/// Side outputs: any operator can emit [`Either`], and this gives each side a stream of its own
+/// type.
 pub trait SplitEither<L: Data, R: Data>: crate::Sealed {
     /// The left records and the right ones.
     ///
@@ -78,12 +81,13 @@ pub trait SplitEither<L: Data, R: Data>: crate::Sealed {
 
 impl<T: Data> Split<T> for Stream<T> {
     fn split(self, test: impl Fn(&T) -> bool + Send + Sync + 'static) -> (Self, Self) {
-        fork(
-            self,
-            "split",
-            ["true", "false"],
-            move |record| if test(&record) { Either::Left(record) } else { Either::Right(record) },
-        )
+        fork(self, "split", ["true", "false"], move |record| {
+            if test(&record) {
+                Either::Left(record)
+            } else {
+                Either::Right(record)
+            }
+        })
     }
 
     fn branch<const N: usize>(
@@ -95,7 +99,9 @@ impl<T: Data> Split<T> for Stream<T> {
         let node = self.then(OperatorSpec::new("branch").in_order(), move |setup| {
             Ok(Branch {
                 choose: choose.clone(),
-                ways: (0..N).map(|port| (names[port], setup.output::<T>(port))).collect(),
+                ways: (0..N)
+                    .map(|port| (names[port], setup.output::<T>(port)))
+                    .collect(),
             })
         });
         names.map(|name| node.output(name))
@@ -116,7 +122,12 @@ fn fork<T: Data, L: Data, R: Data>(
 ) -> (Stream<L>, Stream<R>) {
     let choose = Arc::new(choose);
     let node = stream.then(OperatorSpec::new(kind).in_order(), move |setup| {
-        Ok(Fork { choose: choose.clone(), left: setup.output(0), right: setup.output(1), input: PhantomData })
+        Ok(Fork {
+            choose: choose.clone(),
+            left: setup.output(0),
+            right: setup.output(1),
+            input: PhantomData,
+        })
     });
     (node.output(left), node.output(right))
 }
@@ -131,7 +142,8 @@ struct Fork<T, L, R, F> {
 #[async_trait(?Send)]
 impl<T: Data, L: Data, R: Data, F: Fn(T) -> Either<L, R> + 'static> Operator for Fork<T, L, R, F> {
     async fn on_batch(&mut self, _: usize, batch: AnyBatch, _: &Context) -> Result {
-        // The results are no larger than the batch, so waiting for credit can be left until its end.
+        // The results are no larger than the batch, so waiting for credit can be left until its
+        // end.
         for (record, stamp) in batch.into_typed::<T>() {
             match (self.choose)(record) {
                 Either::Left(record) => self.left.push(record, stamp),
@@ -156,7 +168,12 @@ impl<T: Data, F: Fn(&T) -> &str + 'static> Operator for Branch<T, F> {
                 out.push(record, stamp);
             } else {
                 let names: Vec<_> = self.ways.iter().map(|(name, _)| name).collect();
-                cx.dead_letter(&record, stamp, format!("there is no branch {chosen:?}, only {names:?}")).await?;
+                cx.dead_letter(
+                    &record,
+                    stamp,
+                    format!("there is no branch {chosen:?}, only {names:?}"),
+                )
+                .await?;
             }
         }
         Ok(())

@@ -22,7 +22,8 @@ pub trait Transform<T: Data>: crate::Sealed + Sized {
     /// ```
     fn map<U: Data>(self, f: impl Fn(T) -> U + Send + Sync + 'static) -> Stream<U>;
 
-    /// Turns each record into another, or into a dead letter if `f` fails. `f` borrows, so the letter has the record.
+    /// Turns each record into another, or into a dead letter if `f` fails. `f` borrows, so the
+    /// letter has the record.
     ///
     /// ```
     /// # use tejo::prelude::*;
@@ -34,9 +35,13 @@ pub trait Transform<T: Data>: crate::Sealed + Sized {
     /// assert_eq!(summary.dead_letters[0].record, "seven");
     /// # Ok::<(), tejo::Error>(())
     /// ```
-    fn try_map<U: Data, E: Display>(self, f: impl Fn(&T) -> Result<U, E> + Send + Sync + 'static) -> Stream<U>;
+    fn try_map<U: Data, E: Display>(
+        self,
+        f: impl Fn(&T) -> Result<U, E> + Send + Sync + 'static,
+    ) -> Stream<U>;
 
-    /// Turns each record into any number. The iterator is advanced only as fast as the next operator takes them.
+    /// Turns each record into any number. The iterator is advanced only as fast as the next
+    /// operator takes them.
     ///
     /// ```
     /// # use tejo::prelude::*;
@@ -107,7 +112,10 @@ impl<T: Data> Transform<T> for Stream<T> {
         each(self, "map", move |record| Ok([f(record)]))
     }
 
-    fn try_map<U: Data, E: Display>(self, f: impl Fn(&T) -> Result<U, E> + Send + Sync + 'static) -> Stream<U> {
+    fn try_map<U: Data, E: Display>(
+        self,
+        f: impl Fn(&T) -> Result<U, E> + Send + Sync + 'static,
+    ) -> Stream<U> {
         each(self, "try_map", move |record| match f(&record) {
             Ok(result) => Ok([result]),
             Err(reason) => Err(Box::new((record, reason.to_string()))),
@@ -122,11 +130,15 @@ impl<T: Data> Transform<T> for Stream<T> {
     }
 
     fn filter(self, keep: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
-        each(self, "filter", move |record| Ok(keep(&record).then_some(record)))
+        each(self, "filter", move |record| {
+            Ok(keep(&record).then_some(record))
+        })
     }
 
     fn filter_not(self, unwanted: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
-        each(self, "filter_not", move |record| Ok((!unwanted(&record)).then_some(record)))
+        each(self, "filter_not", move |record| {
+            Ok((!unwanted(&record)).then_some(record))
+        })
     }
 
     fn filter_map<U: Data>(self, f: impl Fn(T) -> Option<U> + Send + Sync + 'static) -> Stream<U> {
@@ -152,7 +164,11 @@ fn each<T: Data, I: IntoIterator<Item: Data> + 'static>(
     let f = Arc::new(f);
     stream
         .then(OperatorSpec::new(kind).in_order(), move |setup| {
-            Ok(Each { f: f.clone(), out: setup.output(0), input: PhantomData })
+            Ok(Each {
+                f: f.clone(),
+                out: setup.output(0),
+                input: PhantomData,
+            })
         })
         .output("out")
 }

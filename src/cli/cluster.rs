@@ -48,7 +48,8 @@ fn plain_store(store: String) -> Result<String> {
     match store.trim().strip_prefix("file://") {
         None => Ok(store),
         Some(folder) if folder.is_empty() || folder.contains(['?', '%']) => Err(Error::usage(
-            "--store is a file:// URL with no folder, or with `?` or `%`; give the folder's plain path",
+            "--store is a file:// URL with no folder, or with `?` or `%`; give the folder's \
+             plain path",
         )),
         Some(folder) => Ok(folder.to_owned()),
     }
@@ -64,20 +65,32 @@ impl Membership {
                 || self.node_certs.is_some()
                 || self.lease.is_some();
             return if is_meant {
-                Err(Error::usage("a flag for a node of a cluster is given; add --cluster etcd://HOST:PORT"))
+                Err(Error::usage(
+                    "a flag for a node of a cluster is given; add --cluster etcd://HOST:PORT",
+                ))
             } else {
                 Ok(premises)
             };
         };
         let no_store = || {
             Error::usage(
-                "a cluster needs a store for its state; add --store s3://BUCKET, or a folder that all nodes share",
+                "a cluster needs a store for its state; add --store s3://BUCKET, or a folder \
+                 that all nodes share",
             )
         };
         let settings = Settings {
             etcd,
-            store: plain_store(self.store.or_else(|| variable("TEJO_STORE")).ok_or_else(no_store)?)?,
-            name: self.node.unwrap_or_else(|| rustix::system::uname().nodename().to_string_lossy().into_owned()),
+            store: plain_store(
+                self.store
+                    .or_else(|| variable("TEJO_STORE"))
+                    .ok_or_else(no_store)?,
+            )?,
+            name: self.node.unwrap_or_else(|| {
+                rustix::system::uname()
+                    .nodename()
+                    .to_string_lossy()
+                    .into_owned()
+            }),
             labels: self.label,
             listen: self.node_listen.unwrap_or("127.0.0.1:0".into()),
             advertise: self.advertise,
@@ -86,7 +99,9 @@ impl Membership {
         };
         premises.cluster = Some(tejo_cluster::open(&settings)?);
         premises.private.extend(settings.certificates);
-        premises.private.extend((!settings.store.contains("://")).then(|| settings.store.into()));
+        premises
+            .private
+            .extend((!settings.store.contains("://")).then(|| settings.store.into()));
         Ok(premises)
     }
 }
@@ -103,11 +118,20 @@ struct Certs {
 }
 
 pub(super) fn commands([serve]: [Command; 1]) -> [Command; 2] {
-    let own = [Flags::of::<Trial>().command("local", true), Flags::of::<Certs>().command("certs", true)];
-    let cluster = Command::new("cluster").about("Starts a trial cluster, or makes certificates for a real one");
+    let own = [
+        Flags::of::<Trial>().command("local", true),
+        Flags::of::<Certs>().command("certs", true),
+    ];
+    let cluster = Command::new("cluster")
+        .about("Starts a trial cluster, or makes certificates for a real one");
     [
-        serve.next_help_heading("In a cluster").args(Flags::of::<Membership>().args(true)),
-        cluster.subcommand_required(true).arg_required_else_help(true).subcommands(own),
+        serve
+            .next_help_heading("In a cluster")
+            .args(Flags::of::<Membership>().args(true)),
+        cluster
+            .subcommand_required(true)
+            .arg_required_else_help(true)
+            .subcommands(own),
     ]
 }
 
@@ -118,7 +142,8 @@ pub(super) fn run(matches: &ArgMatches) -> Result {
             tejo_cluster::make_certificates(&out, &nodes)?;
             let out = out.display();
             print(&format!(
-                "Copy {out}/NAME to each node, and give it as --node-certs. Keep {out}/authority off the nodes.\n"
+                "Copy {out}/NAME to each node, and give it as --node-certs. Keep \
+                 {out}/authority off the nodes.\n"
             ))
         }
         Some((_, matches)) => given::<Trial>(matches)?.run(),

@@ -4,12 +4,21 @@ use clap::{Arg, ArgMatches, Command, ValueHint, value_parser};
 use clap_complete::Shell;
 
 pub(super) fn command() -> Command {
-    let shell = Arg::new("shell").value_name("SHELL").required(true).value_parser(value_parser!(Shell));
-    Command::new("completions").about("Prints a script with which a shell completes commands and flags").arg(shell)
+    let shell = Arg::new("shell")
+        .value_name("SHELL")
+        .required(true)
+        .value_parser(value_parser!(Shell));
+    Command::new("completions")
+        .about("Prints a script with which a shell completes commands and flags")
+        .arg(shell)
 }
 
 fn with_paths(command: Command) -> Command {
-    let hinted = |arg: Arg| match arg.get_value_names().and_then(<[_]>::first).map(|name| name.as_str()) {
+    let hinted = |arg: Arg| match arg
+        .get_value_names()
+        .and_then(<[_]>::first)
+        .map(|name| name.as_str())
+    {
         Some("DIR") => arg.value_hint(ValueHint::DirPath),
         Some("FILE" | "ENDPOINT" | "JOB.toml") => arg.value_hint(ValueHint::AnyPath),
         _ => arg,

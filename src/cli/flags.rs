@@ -40,8 +40,13 @@ fn text(schema: &Value, key: &str) -> String {
 
 /// A schema and the alternatives that it consists of, as an `Option` or an enum does.
 fn alternatives(schema: &Value) -> Vec<&Value> {
-    let nested = ["anyOf", "oneOf", "allOf"].iter().filter_map(|key| schema[key].as_array()).flatten();
-    std::iter::once(schema).chain(nested.flat_map(alternatives)).collect()
+    let nested = ["anyOf", "oneOf", "allOf"]
+        .iter()
+        .filter_map(|key| schema[key].as_array())
+        .flatten();
+    std::iter::once(schema)
+        .chain(nested.flat_map(alternatives))
+        .collect()
 }
 
 impl Kind {
@@ -50,17 +55,27 @@ impl Kind {
         let parts = alternatives(schema);
         let is = |name: &str| {
             parts.iter().any(|part| {
-                part["type"] == name || part["type"].as_array().is_some_and(|types| types.contains(&name.into()))
+                part["type"] == name
+                    || part["type"]
+                        .as_array()
+                        .is_some_and(|types| types.contains(&name.into()))
             })
         };
-        let values =
-            parts.iter().flat_map(|part| part["enum"].as_array().into_iter().flatten().chain([&part["const"]]));
+        let values = parts.iter().flat_map(|part| {
+            part["enum"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .chain([&part["const"]])
+        });
         let choices: Vec<_> = values.filter_map(Value::as_str).map(String::from).collect();
         let kind = match parts.iter().find_map(|part| part.get("items")) {
             Some(item) => return (Self::of(item).0, true),
             None if !choices.is_empty() => Self::Choice(choices),
             None if is("boolean") => Self::Switch,
-            None if is("integer") || is("number") => Self::Number { whole: is("integer") },
+            None if is("integer") || is("number") => Self::Number {
+                whole: is("integer"),
+            },
             None => Self::Text(parts.iter().map(|part| text(part, "format")).collect()),
         };
         (kind, false)
@@ -73,10 +88,20 @@ fn flag_name(field: &str) -> String {
 
 impl Flag {
     fn arg(&self, enforce: bool) -> Arg {
-        let default = self.default.as_ref().map(|default| format!(" [default: {default}]")).unwrap_or_default();
-        let arg = Arg::new(&self.field).long(flag_name(&self.field)).help(format!("{}{default}", self.help));
+        let default = self
+            .default
+            .as_ref()
+            .map(|default| format!(" [default: {default}]"))
+            .unwrap_or_default();
+        let arg = Arg::new(&self.field)
+            .long(flag_name(&self.field))
+            .help(format!("{}{default}", self.help));
         let arg = arg.required(self.required && enforce && !matches!(self.kind, Kind::Switch));
-        let arg = if self.many { arg.action(ArgAction::Append).value_delimiter(',') } else { arg };
+        let arg = if self.many {
+            arg.action(ArgAction::Append).value_delimiter(',')
+        } else {
+            arg
+        };
         match &self.kind {
             Kind::Switch => arg
                 .value_name("BOOL")
@@ -86,7 +111,9 @@ impl Flag {
                 .hide_possible_values(true)
                 .value_parser(["true", "false"]),
             Kind::Number { .. } => arg.value_name("N").allow_negative_numbers(true),
-            Kind::Choice(choices) => arg.value_name("NAME").value_parser(PossibleValuesParser::new(choices)),
+            Kind::Choice(choices) => arg
+                .value_name("NAME")
+                .value_parser(PossibleValuesParser::new(choices)),
             Kind::Text(format) => arg.value_name(match format.as_str() {
                 "span" => "DURATION".to_owned(),
                 "" => "TEXT".to_owned(),
@@ -97,9 +124,13 @@ impl Flag {
 
     /// The value of some text, or why it has none.
     fn value(&self, given: &str) -> Result<Value, String> {
-        let number = |what: &str| format!("`{shown}` is not {what}", shown = without_passwords(given));
+        let number =
+            |what: &str| format!("`{shown}` is not {what}", shown = without_passwords(given));
         match &self.kind {
-            Kind::Switch => given.parse::<bool>().map(Value::from).map_err(|_| number("`true` or `false`")),
+            Kind::Switch => given
+                .parse::<bool>()
+                .map(Value::from)
+                .map_err(|_| number("`true` or `false`")),
             Kind::Number { whole: true } => given
                 .parse::<i64>()
                 .map(Value::from)
@@ -120,9 +151,15 @@ impl Flag {
 
     /// A value from a job, where text may stand for anything that it would on the command line.
     fn adapt(&self, given: &Value) -> Result<Value, String> {
-        let one = |given: &Value| given.as_str().map_or_else(|| Ok(given.clone()), |text| self.value(text));
+        let one = |given: &Value| {
+            given
+                .as_str()
+                .map_or_else(|| Ok(given.clone()), |text| self.value(text))
+        };
         match given {
-            Value::String(text) if self.many => text.split(',').map(|item| self.value(item)).collect(),
+            Value::String(text) if self.many => {
+                text.split(',').map(|item| self.value(item)).collect()
+            }
             Value::Array(items) if self.many => items.iter().map(one).collect(),
             _ => one(given),
         }
@@ -131,8 +168,9 @@ impl Flag {
 
 impl Flags {
     pub(super) fn of<T: JsonSchema>() -> Self {
-        let generator =
-            SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true).into_generator();
+        let generator = SchemaSettings::draft2020_12()
+            .with(|settings| settings.inline_subschemas = true)
+            .into_generator();
         let schema = generator.into_root_schema_for::<T>().to_value();
         let flag = |(field, property): (&String, &Value)| {
             let (kind, many) = Kind::of(property);
@@ -141,26 +179,49 @@ impl Flags {
                 Value::String(text) => Some(text.clone()),
                 other => Some(other.to_string()),
             };
-            let required =
-                schema["required"].as_array().is_some_and(|required| required.contains(&field.as_str().into()));
-            let help = text(property, "description").replace('\n', " ").trim_end_matches('.').to_owned();
-            Flag { field: field.clone(), help, required, default, kind, many }
+            let required = schema["required"]
+                .as_array()
+                .is_some_and(|required| required.contains(&field.as_str().into()));
+            let help = text(property, "description")
+                .replace('\n', " ")
+                .trim_end_matches('.')
+                .to_owned();
+            Flag {
+                field: field.clone(),
+                help,
+                required,
+                default,
+                kind,
+                many,
+            }
         };
         Self {
             about: text(&schema, "description"),
-            flags: schema["properties"].as_object().into_iter().flatten().map(flag).collect(),
+            flags: schema["properties"]
+                .as_object()
+                .into_iter()
+                .flatten()
+                .map(flag)
+                .collect(),
             schema,
         }
     }
 
     /// The first paragraph of the struct's doc comment.
     pub(super) fn summary(&self) -> String {
-        self.about.split("\n\n").next().unwrap_or_default().replace('\n', " ").trim_end_matches('.').to_owned()
+        self.about
+            .split("\n\n")
+            .next()
+            .unwrap_or_default()
+            .replace('\n', " ")
+            .trim_end_matches('.')
+            .to_owned()
     }
 
     /// An app's own parameter keeps its name, and the flag of the command then has its default.
     pub(super) fn without(mut self, app: &Self) -> Self {
-        self.flags.retain(|flag| app.fields().all(|field| field != flag.field));
+        self.flags
+            .retain(|flag| app.fields().all(|field| field != flag.field));
         self
     }
 
@@ -170,18 +231,35 @@ impl Flags {
     }
 
     pub(super) fn command(&self, name: &'static str, enforce: bool) -> clap::Command {
-        clap::Command::new(name).about(self.summary()).args(self.args(enforce))
+        clap::Command::new(name)
+            .about(self.summary())
+            .args(self.args(enforce))
     }
 
     /// The flags that were given, as a JSON object.
     pub(super) fn values(&self, matches: &ArgMatches) -> Result<Value> {
         let mut object = Map::new();
         for flag in &self.flags {
-            let given = matches.get_many::<String>(&flag.field).into_iter().flatten();
-            let values = given.map(|given| flag.value(given)).collect::<Result<Vec<_>, _>>();
-            let mut values = values.map_err(|why| of_flag(Refusal { param: Some(flag.field.clone()), why }))?;
-            let absent = (flag.required && matches!(flag.kind, Kind::Switch)).then_some(false.into());
-            let value = if flag.many && !values.is_empty() { Some(values.into()) } else { values.pop().or(absent) };
+            let given = matches
+                .get_many::<String>(&flag.field)
+                .into_iter()
+                .flatten();
+            let values = given
+                .map(|given| flag.value(given))
+                .collect::<Result<Vec<_>, _>>();
+            let mut values = values.map_err(|why| {
+                of_flag(Refusal {
+                    param: Some(flag.field.clone()),
+                    why,
+                })
+            })?;
+            let absent =
+                (flag.required && matches!(flag.kind, Kind::Switch)).then_some(false.into());
+            let value = if flag.many && !values.is_empty() {
+                Some(values.into())
+            } else {
+                values.pop().or(absent)
+            };
             object.extend(value.map(|value| (flag.field.clone(), value)));
         }
         Ok(object.into())
@@ -197,11 +275,16 @@ impl Flags {
         for flag in &self.flags {
             let value = match params.get(&flag.field).filter(|given| !given.is_null()) {
                 Some(given) => flag.adapt(given).map(Some),
-                None if flag.required && matches!(flag.kind, Kind::Switch) => Ok(Some(false.into())),
+                None if flag.required && matches!(flag.kind, Kind::Switch) => {
+                    Ok(Some(false.into()))
+                }
                 None if flag.required => Err(format!("it is missing. {}", flag.help)),
                 None => Ok(None),
             };
-            let value = value.map_err(|why| Refusal { param: Some(flag.field.clone()), why })?;
+            let value = value.map_err(|why| Refusal {
+                param: Some(flag.field.clone()),
+                why,
+            })?;
             object.extend(value.map(|value| (flag.field.clone(), value)));
         }
         Ok(object.into())
@@ -209,11 +292,9 @@ impl Flags {
 
     /// Fills in the endpoints that were not given, so that a graph can be drawn without them.
     pub(super) fn with_placeholders(&self, mut values: Value) -> Value {
-        for flag in self
-            .flags
-            .iter()
-            .filter(|flag| flag.required && matches!(&flag.kind, Kind::Text(format) if format == "endpoint"))
-        {
+        for flag in self.flags.iter().filter(|flag| {
+            flag.required && matches!(&flag.kind, Kind::Text(format) if format == "endpoint")
+        }) {
             if values[&flag.field].is_null() {
                 values[&flag.field] = format!("{}.jsonl", flag.field).into();
             }
@@ -236,5 +317,7 @@ pub(super) fn given<T: DeserializeOwned + JsonSchema>(matches: &ArgMatches) -> R
 
 /// The error for someone who typed flags.
 pub(super) fn of_flag(Refusal { param, why }: Refusal) -> Error {
-    Error::usage(param.map_or(why.clone(), |param| format!("--{flag}: {why}", flag = flag_name(&param))))
+    Error::usage(param.map_or(why.clone(), |param| {
+        format!("--{flag}: {why}", flag = flag_name(&param))
+    }))
 }

@@ -91,7 +91,9 @@ impl TryFrom<String> for Pin {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        let (id, label) = text.split_once('=').ok_or("write an operator's id and a label, as in readings=edge")?;
+        let (id, label) = text
+            .split_once('=')
+            .ok_or("write an operator's id and a label, as in readings=edge")?;
         Ok(Self(id.trim().to_owned(), label.trim().to_owned()))
     }
 }
@@ -100,7 +102,8 @@ impl RunOptions {
     /// Those that a server decides itself.
     pub(super) const LOCAL: [&str; 4] = ["state_dir", "ui", "ui_listen", "parallelism"];
 
-    /// Those that came after the first release. A user's app may have a parameter with such a name, and keeps it.
+    /// Those that came after the first release. A user's app may have a parameter with such a name,
+    /// and keeps it.
     const LATER: [&str; 3] = ["reset_state", "stop_timeout", "hang_timeout"];
 
     /// Whether no app may have a parameter with this name.
@@ -109,8 +112,14 @@ impl RunOptions {
     }
 
     pub(super) fn check_for_bench(&self) -> Result {
-        if self.state_dir.as_ref().is_some_and(|folder| folder.symlink_metadata().is_ok()) {
-            return Err(Error::usage("--state-dir exists, and `bench` deletes it after each trial; give a new path"));
+        if self
+            .state_dir
+            .as_ref()
+            .is_some_and(|folder| folder.symlink_metadata().is_ok())
+        {
+            return Err(Error::usage(
+                "--state-dir exists, and `bench` deletes it after each trial; give a new path",
+            ));
         }
         match self.rate.is_some()
             || self.follow
@@ -120,7 +129,8 @@ impl RunOptions {
             || self.dead_letters.is_some()
         {
             true => Err(Error::usage(
-                "`bench` has no use for --rate, --follow, --ui, --replay or --dead-letters; leave them out",
+                "`bench` has no use for --rate, --follow, --ui, --replay or --dead-letters; \
+                 leave them out",
             )),
             false => Ok(()),
         }
@@ -131,15 +141,27 @@ impl RunOptions {
         let temporary = || {
             let now = Timestamp::now().millis();
             let process = std::process::id();
-            std::env::temp_dir().join(format!("tejo-{now}-{process}-{file}", file = DeadLetter::FILE))
+            std::env::temp_dir().join(format!(
+                "tejo-{now}-{process}-{file}",
+                file = DeadLetter::FILE
+            ))
         };
-        let own =
-            || self.state_dir.as_ref().map_or_else(temporary, |folder| folder.join(DeadLetter::FILE)).into_endpoint();
+        let own = || {
+            self.state_dir
+                .as_ref()
+                .map_or_else(temporary, |folder| folder.join(DeadLetter::FILE))
+                .into_endpoint()
+        };
         let endpoint = self.dead_letters.clone().map_or_else(own, Ok)?;
         let sink = write(&endpoint)?;
-        pipeline
-            .dead_letters()
-            .sink("dead_letters", if self.dead_letters.is_some() { sink } else { sink.only_if_needed() });
+        pipeline.dead_letters().sink(
+            "dead_letters",
+            if self.dead_letters.is_some() {
+                sink
+            } else {
+                sink.only_if_needed()
+            },
+        );
         Ok(endpoint)
     }
 
@@ -153,30 +175,81 @@ impl RunOptions {
         }
         let mut pipeline = set(Pipeline::new(name), self.parallelism, Pipeline::parallelism);
         pipeline = set(pipeline, &self.state_dir, Pipeline::state_dir);
-        pipeline = set(pipeline, self.checkpoint_interval.map(Span::into), Pipeline::checkpoint_interval);
-        pipeline = set(pipeline, self.state_on_disk.then_some(()), |pipeline, ()| pipeline.state_on_disk());
-        pipeline = set(pipeline, self.state_memory, Pipeline::state_memory);
-        pipeline = set(pipeline, self.rate, Pipeline::rate);
-        pipeline = set(pipeline, self.max_future.map(Span::into), Pipeline::max_future);
-        pipeline = set(pipeline, self.idle_timeout.map(Span::into), Pipeline::idle_timeout);
         pipeline = set(
             pipeline,
-            self.max_restarts.map(|limit| Restarts::at_most(limit, Span::secs(300).into())),
+            self.checkpoint_interval.map(Span::into),
+            Pipeline::checkpoint_interval,
+        );
+        pipeline = set(
+            pipeline,
+            self.state_on_disk.then_some(()),
+            |pipeline, ()| pipeline.state_on_disk(),
+        );
+        pipeline = set(pipeline, self.state_memory, Pipeline::state_memory);
+        pipeline = set(pipeline, self.rate, Pipeline::rate);
+        pipeline = set(
+            pipeline,
+            self.max_future.map(Span::into),
+            Pipeline::max_future,
+        );
+        pipeline = set(
+            pipeline,
+            self.idle_timeout.map(Span::into),
+            Pipeline::idle_timeout,
+        );
+        pipeline = set(
+            pipeline,
+            self.max_restarts
+                .map(|limit| Restarts::at_most(limit, Span::secs(300).into())),
             Pipeline::restarts,
         );
-        pipeline = set(pipeline, self.journal_retention.map(Span::into), Pipeline::journal_retention);
+        pipeline = set(
+            pipeline,
+            self.journal_retention.map(Span::into),
+            Pipeline::journal_retention,
+        );
         pipeline = set(pipeline, &self.replay, Pipeline::replay);
-        pipeline = set(pipeline, self.drop_state.iter().map(String::as_str), Pipeline::drop_state);
-        pipeline = set(pipeline, self.reset_state.iter().map(String::as_str), Pipeline::reset_state);
-        pipeline = set(pipeline, self.stop_timeout.map(Span::into), Pipeline::stop_timeout);
-        pipeline = set(pipeline, self.hang_timeout.map(Span::into), Pipeline::hang_timeout);
+        pipeline = set(
+            pipeline,
+            self.drop_state.iter().map(String::as_str),
+            Pipeline::drop_state,
+        );
+        pipeline = set(
+            pipeline,
+            self.reset_state.iter().map(String::as_str),
+            Pipeline::reset_state,
+        );
+        pipeline = set(
+            pipeline,
+            self.stop_timeout.map(Span::into),
+            Pipeline::stop_timeout,
+        );
+        pipeline = set(
+            pipeline,
+            self.hang_timeout.map(Span::into),
+            Pipeline::hang_timeout,
+        );
         GraphBuilder::of(&pipeline).set_frontend(Frontend::CommandLine);
-        pipeline = set(pipeline, &self.pin, |pipeline, Pin(id, label)| pipeline.pin(id, label));
+        pipeline = set(pipeline, &self.pin, |pipeline, Pin(id, label)| {
+            pipeline.pin(id, label)
+        });
         let follow = self.follow.then(|| "true".to_owned());
         let inputs = ["follow", "dates", "time_zone", "epoch", "decimal"].into_iter();
-        for (name, value) in inputs.zip([&follow, &self.dates, &self.time_zone, &self.epoch, &self.decimal]) {
-            pipeline = set(pipeline, value, |pipeline, value| pipeline.input_option(name, value));
+        for (name, value) in inputs.zip([
+            &follow,
+            &self.dates,
+            &self.time_zone,
+            &self.epoch,
+            &self.decimal,
+        ]) {
+            pipeline = set(pipeline, value, |pipeline, value| {
+                pipeline.input_option(name, value)
+            });
         }
-        if self.fail_on_dead_letter { pipeline.fail_on_dead_letter() } else { pipeline }
+        if self.fail_on_dead_letter {
+            pipeline.fail_on_dead_letter()
+        } else {
+            pipeline
+        }
     }
 }

@@ -29,7 +29,9 @@ enum Form {
 
 impl PlanOptions {
     pub(super) fn pipeline(&self, name: &str) -> Pipeline {
-        self.parallelism.into_iter().fold(Pipeline::new(name), Pipeline::parallelism)
+        self.parallelism
+            .into_iter()
+            .fold(Pipeline::new(name), Pipeline::parallelism)
     }
 
     pub(super) fn render(&self, plan: &Blueprint) -> String {
@@ -43,53 +45,92 @@ impl PlanOptions {
 }
 
 fn about(operator: &BlueprintOperator) -> String {
-    format!("{kind} ×{instances}", kind = operator.kind, instances = operator.parallelism)
+    format!(
+        "{kind} ×{instances}",
+        kind = operator.kind,
+        instances = operator.parallelism
+    )
 }
 
-/// The port and routing of an edge, where they are not the usual ones. A port's name is any text, so it is tamed.
+/// The port and routing of an edge, where they are not the usual ones. A port's name is any text,
+/// so it is tamed.
 fn label(edge: &BlueprintEdge) -> String {
-    let port = edge.port.replace(|c: char| !c.is_alphanumeric() && !"-_. ".contains(c), "_");
+    let port = edge
+        .port
+        .replace(|c: char| !c.is_alphanumeric() && !"-_. ".contains(c), "_");
     let parts = [(port.as_str(), "out"), (&edge.routing, "forward")];
-    parts.iter().filter(|(part, usual)| part != usual).map(|(part, _)| *part).collect::<Vec<_>>().join(", ")
+    parts
+        .iter()
+        .filter(|(part, usual)| part != usual)
+        .map(|(part, _)| *part)
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 fn text(plan: &Blueprint) -> String {
     let mut rows = vec![["operator", "kind", "state", "inputs"].map(String::from)];
     rows.extend(plan.operators.iter().map(|operator| {
-        let inputs = plan.edges.iter().filter(|edge| edge.to == operator.id).map(|edge| match label(edge).as_str() {
-            "" => edge.from.clone(),
-            label => format!("{from} ({label})", from = edge.from),
-        });
+        let inputs =
+            plan.edges
+                .iter()
+                .filter(|edge| edge.to == operator.id)
+                .map(|edge| match label(edge).as_str() {
+                    "" => edge.from.clone(),
+                    label => format!("{from} ({label})", from = edge.from),
+                });
         let state = if operator.stateful { "yes" } else { "" };
-        [operator.id.clone(), about(operator), state.to_owned(), inputs.collect::<Vec<_>>().join(", ")]
+        [
+            operator.id.clone(),
+            about(operator),
+            state.to_owned(),
+            inputs.collect::<Vec<_>>().join(", "),
+        ]
     }));
     super::report::table(&rows)
 }
 
 /// Nodes are numbered, because an id such as `end` would be read as a keyword.
 fn mermaid(plan: &Blueprint) -> String {
-    let number = |id: &str| plan.operators.iter().position(|operator| operator.id == id).unwrap_or(0);
-    let nodes = plan
-        .operators
-        .iter()
-        .enumerate()
-        .map(|(n, operator)| format!("    n{n}[\"{}<br/>{}\"]\n", operator.id, about(operator)));
+    let number = |id: &str| {
+        plan.operators
+            .iter()
+            .position(|operator| operator.id == id)
+            .unwrap_or(0)
+    };
+    let nodes =
+        plan.operators.iter().enumerate().map(|(n, operator)| {
+            format!("    n{n}[\"{}<br/>{}\"]\n", operator.id, about(operator))
+        });
     let edges = plan.edges.iter().map(|edge| {
-        let label = Some(label(edge)).filter(|label| !label.is_empty()).map(|label| format!("|\"{label}\"|"));
-        format!("    n{} -->{} n{}\n", number(&edge.from), label.unwrap_or_default(), number(&edge.to))
+        let label = Some(label(edge))
+            .filter(|label| !label.is_empty())
+            .map(|label| format!("|\"{label}\"|"));
+        format!(
+            "    n{} -->{} n{}\n",
+            number(&edge.from),
+            label.unwrap_or_default(),
+            number(&edge.to)
+        )
     });
     format!("flowchart LR\n{}", nodes.chain(edges).collect::<String>())
 }
 
 fn dot(plan: &Blueprint) -> String {
-    let nodes = plan
-        .operators
-        .iter()
-        .map(|operator| format!("    \"{id}\" [label=\"{id}\\n{}\"];\n", about(operator), id = operator.id));
-    let edges = plan
-        .edges
-        .iter()
-        .map(|edge| format!("    \"{}\" -> \"{}\" [label=\"{}\"];\n", edge.from, edge.to, label(edge)));
+    let nodes = plan.operators.iter().map(|operator| {
+        format!(
+            "    \"{id}\" [label=\"{id}\\n{}\"];\n",
+            about(operator),
+            id = operator.id
+        )
+    });
+    let edges = plan.edges.iter().map(|edge| {
+        format!(
+            "    \"{}\" -> \"{}\" [label=\"{}\"];\n",
+            edge.from,
+            edge.to,
+            label(edge)
+        )
+    });
     format!(
         "digraph \"{}\" {{\n    rankdir=LR;\n    node [shape=box];\n{}}}\n",
         plan.name,

@@ -20,7 +20,8 @@ use super::{
 };
 use crate::{Error, ErrorKind, Result};
 
-/// How long to wait for a pipeline to get past starting, so that a wrong path or password shows here.
+/// How long to wait for a pipeline to get past starting, so that a wrong path or password shows
+/// here.
 const PATIENCE: Duration = Duration::from_secs(15);
 
 #[derive(Deserialize, JsonSchema)]
@@ -40,27 +41,61 @@ struct Remote {
 }
 
 pub(super) fn commands() -> [Command; 8] {
-    let command = |name, about| Command::new(name).about(about).args(Flags::of::<Remote>().args(true));
-    let named = |name, about| {
-        command(name, about).arg(Arg::new("target").value_name("NAME").required(true).help("The pipeline"))
+    let command = |name, about| {
+        Command::new(name)
+            .about(about)
+            .args(Flags::of::<Remote>().args(true))
     };
-    let job = Arg::new("target").value_name("JOB").required(true).help("A TOML file");
-    let parallelism = Arg::new("parallelism").long("parallelism").value_name("N").value_parser(value_parser!(usize));
-    let ids = |name| Arg::new(name).long(name).value_name("ID").action(ArgAction::Append).value_delimiter(',');
+    let named = |name, about| {
+        command(name, about).arg(
+            Arg::new("target")
+                .value_name("NAME")
+                .required(true)
+                .help("The pipeline"),
+        )
+    };
+    let job = Arg::new("target")
+        .value_name("JOB")
+        .required(true)
+        .help("A TOML file");
+    let parallelism = Arg::new("parallelism")
+        .long("parallelism")
+        .value_name("N")
+        .value_parser(value_parser!(usize));
+    let ids = |name| {
+        Arg::new(name)
+            .long(name)
+            .value_name("ID")
+            .action(ArgAction::Append)
+            .value_delimiter(',')
+    };
     [
         command("submit", "Has a server run a job").arg(job),
         command("list", "Lists a server's pipelines"),
         named("status", "Shows one of them"),
         named("stop", "Stops one at a checkpoint"),
         named("start", "Resumes one")
-            .arg(parallelism.clone().help("Instances of each operator [default: as before]"))
             .arg(
-                ids("drop-state")
-                    .help("Resumes without the saved state of these operators, where it no longer fits or is damaged"),
+                parallelism
+                    .clone()
+                    .help("Instances of each operator [default: as before]"),
             )
-            .arg(ids("reset-state").help("Resumes without the saved state of these operators even if it fits")),
-        named("rescale", "Has one that is running go on at another parallelism")
-            .arg(parallelism.help("Instances of each operator [default: the number of cores, of all nodes]")),
+            .arg(ids("drop-state").help(
+                "Resumes without the saved state of these operators, where it no longer \
+                         fits or is damaged",
+            ))
+            .arg(
+                ids("reset-state")
+                    .help("Resumes without the saved state of these operators even if it fits"),
+            ),
+        named(
+            "rescale",
+            "Has one that is running go on at another parallelism",
+        )
+        .arg(
+            parallelism
+                .help("Instances of each operator [default: the number of cores, of all nodes]"),
+        ),
         named("delete", "Deletes one that is not running, with its state"),
         command("nodes", "Lists the nodes of a server's cluster"),
     ]
@@ -72,8 +107,15 @@ fn state(view: &PipelineView) -> String {
 
 fn listing(views: &[PipelineView]) -> String {
     let row = |view: &PipelineView| {
-        let counts = [view.records_in, view.records_out, view.rate_in as u64, view.late + view.dead, view.restarts];
-        let [read, written, rate, dead, restarts] = counts.map(|count| HumanCount(count).to_string());
+        let counts = [
+            view.records_in,
+            view.records_out,
+            view.rate_in as u64,
+            view.late + view.dead,
+            view.restarts,
+        ];
+        let [read, written, rate, dead, restarts] =
+            counts.map(|count| HumanCount(count).to_string());
         [
             printable(&view.name),
             printable(view.app.as_deref().unwrap_or("-")),
@@ -85,59 +127,128 @@ fn listing(views: &[PipelineView]) -> String {
             restarts,
         ]
     };
-    let header = ["name", "app", "state", "in", "out", "in a second", "dead letters", "restarts"].map(String::from);
+    let header = [
+        "name",
+        "app",
+        "state",
+        "in",
+        "out",
+        "in a second",
+        "dead letters",
+        "restarts",
+    ]
+    .map(String::from);
     match views {
         [] => "no pipelines; start one with `submit JOB.toml`\n".to_owned(),
-        _ => table(&std::iter::once(header).chain(views.iter().map(row)).collect::<Vec<_>>()),
+        _ => table(
+            &std::iter::once(header)
+                .chain(views.iter().map(row))
+                .collect::<Vec<_>>(),
+        ),
     }
 }
 
 fn nodes(all: &Value) -> String {
     let text = |value: &Value| printable(value.as_str().unwrap_or("-"));
     let row = |node: &Value| {
-        let role = [("draining", "draining"), ("leads", "leader")].into_iter().find(|(field, _)| node[field] == true);
+        let role = [("draining", "draining"), ("leads", "leader")]
+            .into_iter()
+            .find(|(field, _)| node[field] == true);
         [
             text(&node["id"]),
             role.map_or("worker", |(_, role)| role).to_owned(),
             text(&node["address"]),
-            node["labels"].as_array().into_iter().flatten().map(text).collect::<Vec<_>>().join(","),
+            node["labels"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .map(text)
+                .collect::<Vec<_>>()
+                .join(","),
             node["actors"].to_string(),
-            format!("{:.1} of {}", node["cpu"].as_f64().unwrap_or(0.0), node["cores"]),
+            format!(
+                "{:.1} of {}",
+                node["cpu"].as_f64().unwrap_or(0.0),
+                node["cores"]
+            ),
             HumanBytes(node["memory"].as_u64().unwrap_or(0)).to_string(),
             text(&node["problem"]),
         ]
     };
-    let header = ["name", "role", "address", "labels", "actors", "cores", "memory", "problem"].map(String::from);
-    table(&std::iter::once(header).chain(all.as_array().into_iter().flatten().map(row)).collect::<Vec<_>>())
+    let header = [
+        "name", "role", "address", "labels", "actors", "cores", "memory", "problem",
+    ]
+    .map(String::from);
+    table(
+        &std::iter::once(header)
+            .chain(all.as_array().into_iter().flatten().map(row))
+            .collect::<Vec<_>>(),
+    )
 }
 
 fn status(view: &PipelineView, server: &str) -> String {
-    let [read, written, late, dead] = [view.records_in, view.records_out, view.late, view.dead].map(HumanCount);
-    let params = view
-        .params
-        .iter()
-        .map(|(name, value)| (&**name, Some(value.as_str().map_or_else(|| value.to_string(), String::from))));
+    let [read, written, late, dead] =
+        [view.records_in, view.records_out, view.late, view.dead].map(HumanCount);
+    let params = view.params.iter().map(|(name, value)| {
+        (
+            &**name,
+            Some(
+                value
+                    .as_str()
+                    .map_or_else(|| value.to_string(), String::from),
+            ),
+        )
+    });
     let rows = [
         ("error", view.error.clone()),
         ("waiting", view.waiting_for.clone()),
-        ("records", Some(format!("{read} in, {written} out, {late} late, {dead} dead"))),
+        (
+            "records",
+            Some(format!(
+                "{read} in, {written} out, {late} late, {dead} dead"
+            )),
+        ),
         (
             "records a second",
-            Some(format!("{} in, {} out", HumanCount(view.rate_in as u64), HumanCount(view.rate_out as u64))),
+            Some(format!(
+                "{} in, {} out",
+                HumanCount(view.rate_in as u64),
+                HumanCount(view.rate_out as u64)
+            )),
         ),
-        ("progress", view.progress.map(|share| format!("{:.0} %", 100.0 * share))),
+        (
+            "progress",
+            view.progress.map(|share| format!("{:.0} %", 100.0 * share)),
+        ),
         ("bottleneck", view.bottleneck.clone()),
-        ("latest checkpoint", view.checkpoint.map(|id| id.to_string())),
-        ("restarts", (view.restarts > 0).then(|| view.restarts.to_string())),
-        ("live graph", Some(format!("{server}/#/pipelines/{}", view.name))),
+        (
+            "latest checkpoint",
+            view.checkpoint.map(|id| id.to_string()),
+        ),
+        (
+            "restarts",
+            (view.restarts > 0).then(|| view.restarts.to_string()),
+        ),
+        (
+            "live graph",
+            Some(format!("{server}/#/pipelines/{}", view.name)),
+        ),
         ("app", view.app.clone()),
-        ("parallelism", view.parallelism.map(|instances| instances.to_string())),
+        (
+            "parallelism",
+            view.parallelism.map(|instances| instances.to_string()),
+        ),
     ];
     let rows = rows
         .into_iter()
         .chain(params)
         .filter_map(|(label, value)| Some([String::new(), printable(label), printable(&value?)]));
-    format!("{} is {}\n{}", printable(&view.name), state(view), table(&rows.collect::<Vec<_>>()))
+    format!(
+        "{} is {}\n{}",
+        printable(&view.name),
+        state(view),
+        table(&rows.collect::<Vec<_>>())
+    )
 }
 
 /// It has only the fields that were asked for, so that an older server takes it.
@@ -152,20 +263,39 @@ fn start_request(matches: &ArgMatches) -> Value {
 }
 
 pub(super) fn run(command: &str, matches: &ArgMatches) -> Result {
-    let Remote { server, token_file, ca, json } = flags::given(matches)?;
-    let server = server.or_else(|| std::env::var("TEJO_SERVER").ok()).unwrap_or("http://127.0.0.1:7878".into());
-    let client = Client::new(&server, token(token_file.as_deref(), "TEJO_TOKEN")?, ca.as_deref())?;
+    let Remote {
+        server,
+        token_file,
+        ca,
+        json,
+    } = flags::given(matches)?;
+    let server = server
+        .or_else(|| std::env::var("TEJO_SERVER").ok())
+        .unwrap_or("http://127.0.0.1:7878".into());
+    let client = Client::new(
+        &server,
+        token(token_file.as_deref(), "TEJO_TOKEN")?,
+        ca.as_deref(),
+    )?;
     let call = |method, path: &[&str], body: Option<Value>| {
         client.call::<Value>(method, &[&["pipelines"], path].concat(), body.as_ref())
     };
-    let target = || matches.get_one::<String>("target").map_or("", String::as_str);
+    let target = || {
+        matches
+            .get_one::<String>("target")
+            .map_or("", String::as_str)
+    };
     let mut answer = match command {
         "list" => call("GET", &[], None)?,
         "status" => call("GET", &[target()], None)?,
         "stop" => call("POST", &[target(), "stop"], None)?,
         "nodes" => {
             let all: Value = client.call("GET", &["nodes"], None::<&Value>)?;
-            return print(&if json { format!("{all:#}\n") } else { nodes(&all) });
+            return print(&if json {
+                format!("{all:#}\n")
+            } else {
+                nodes(&all)
+            });
         }
         "start" => call("POST", &[target(), "start"], Some(start_request(matches)))?,
         "rescale" => call(
@@ -175,7 +305,13 @@ pub(super) fn run(command: &str, matches: &ArgMatches) -> Result {
         )?,
         "delete" => return call("DELETE", &[target()], None).map(drop),
         _ => {
-            let in_job = |error: Error| if error.kind() == ErrorKind::Usage { error.at(target()) } else { error };
+            let in_job = |error: Error| {
+                if error.kind() == ErrorKind::Usage {
+                    error.at(target())
+                } else {
+                    error
+                }
+            };
             call("POST", &[], Some(json!(job::read(Path::new(target()))?))).map_err(in_job)?
         }
     };
@@ -185,8 +321,12 @@ pub(super) fn run(command: &str, matches: &ArgMatches) -> Result {
         std::thread::sleep(Duration::from_millis(20));
         answer = call("GET", &[answer["name"].as_str().unwrap_or_default()], None)?;
     }
-    let strange =
-        |cause| Error::permanent(format!("{} gave an answer that this program cannot read: {cause}", client.url()));
+    let strange = |cause| {
+        Error::permanent(format!(
+            "{} gave an answer that this program cannot read: {cause}",
+            client.url()
+        ))
+    };
     if command == "list" {
         return print(&if json {
             format!("{answer:#}\n")
@@ -195,8 +335,19 @@ pub(super) fn run(command: &str, matches: &ArgMatches) -> Result {
         });
     }
     let view = PipelineView::deserialize(&answer).map_err(strange)?;
-    match view.error.as_ref().filter(|_| starts && view.state == Status::Failed) {
-        Some(error) => Err(Error::permanent(format!("{} failed as it started: {error}", view.name))),
-        None => print(&if json { format!("{answer:#}\n") } else { status(&view, client.url()) }),
+    match view
+        .error
+        .as_ref()
+        .filter(|_| starts && view.state == Status::Failed)
+    {
+        Some(error) => Err(Error::permanent(format!(
+            "{} failed as it started: {error}",
+            view.name
+        ))),
+        None => print(&if json {
+            format!("{answer:#}\n")
+        } else {
+            status(&view, client.url())
+        }),
     }
 }

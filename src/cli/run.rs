@@ -14,8 +14,8 @@ use crate::{
     web::{Server, Serving},
 };
 
-/// Runs a pipeline as the `run` command does: with a progress bar on a terminal, a clean stop on Ctrl-C, dead letters
-/// in a file in the temporary folder, and a summary on standard error.
+/// Runs a pipeline as the `run` command does: with a progress bar on a terminal, a clean stop on
+/// Ctrl-C, dead letters in a file in the temporary folder, and a summary on standard error.
 pub fn run(pipeline: Pipeline) -> Result<Summary> {
     foreground(pipeline, &RunOptions::default(), None)
 }
@@ -27,23 +27,42 @@ pub fn run_shown(pipeline: Pipeline, server: &Serving) -> Result<Summary> {
 
 pub(super) fn run_with(pipeline: Pipeline, options: &RunOptions) -> Result {
     let server = || {
-        with_tokens(options.ui_listen.iter().fold(Server::new(), |server, at| server.listen(at)), [None; 2])?.start()
+        with_tokens(
+            options
+                .ui_listen
+                .iter()
+                .fold(Server::new(), |server, at| server.listen(at)),
+            [None; 2],
+        )?
+        .start()
     };
-    let server = (options.ui || options.ui_listen.is_some()).then(server).transpose()?;
+    let server = (options.ui || options.ui_listen.is_some())
+        .then(server)
+        .transpose()?;
     let outcome = foreground(pipeline, options, server.as_ref());
     outcome.and(server.map_or(Ok(()), Serving::stop))
 }
 
-fn foreground(pipeline: Pipeline, options: &RunOptions, server: Option<&Serving>) -> Result<Summary> {
+fn foreground(
+    pipeline: Pipeline,
+    options: &RunOptions,
+    server: Option<&Serving>,
+) -> Result<Summary> {
     let endpoint = options.sink_dead_letters(&pipeline)?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     let summary = runtime.block_on(async {
         // Listening begins first, so that no signal finds the pipeline running and unguarded.
         let mut signals = StopSignals::listen()?;
         let handle = pipeline.start()?;
         if let Some(server) = server {
             server.show(&handle);
-            tell(format_args!("the live graph is at {}/#/pipelines/{}\n", server.url(), handle.observe().name));
+            tell(format_args!(
+                "the live graph is at {}/#/pipelines/{}\n",
+                server.url(),
+                handle.observe().name
+            ));
         }
         let bar = Progress::new();
         let mut end = handle.clone().into_future();
@@ -65,14 +84,19 @@ fn foreground(pipeline: Pipeline, options: &RunOptions, server: Option<&Serving>
         }
     })?;
     if !summary.output_closed {
-        tell(report::summary(&summary, &endpoint.to_string(), options.state_dir.is_some()));
+        tell(report::summary(
+            &summary,
+            &endpoint.to_string(),
+            options.state_dir.is_some(),
+        ));
     }
     Ok(summary)
 }
 
 fn stop(handle: &Handle, bar: &Progress) {
     handle.stop();
-    bar.0.suspend(|| tell("stopping; a second signal exits at once\n"));
+    bar.0
+        .suspend(|| tell("stopping; a second signal exits at once\n"));
 }
 
 /// Draws nothing unless standard error is a terminal.
@@ -82,7 +106,11 @@ impl Progress {
     const STEPS: u64 = 10_000;
 
     fn new() -> Self {
-        Self(if super::log::is_json() { ProgressBar::hidden() } else { ProgressBar::new(Self::STEPS) })
+        Self(if super::log::is_json() {
+            ProgressBar::hidden()
+        } else {
+            ProgressBar::new(Self::STEPS)
+        })
     }
 
     fn show(&self, seen: &Observation) {
@@ -101,7 +129,8 @@ impl Progress {
             HumanCount(records),
             HumanCount((records as f64 / seconds) as u64)
         ));
-        self.0.set_position((seen.progress.unwrap_or(0.0) * Self::STEPS as f64) as u64);
+        self.0
+            .set_position((seen.progress.unwrap_or(0.0) * Self::STEPS as f64) as u64);
         self.0.tick();
     }
 }

@@ -60,14 +60,25 @@ pub(super) fn here() -> PathBuf {
 
 /// No flag takes a token itself, because other users of a machine can see a command line.
 pub(super) fn token(file: Option<&Path>, variable: &str) -> Result<Option<String>> {
-    let read = |file| std::fs::read_to_string(file).map_err(|cause| Error::file("read the token in", file, &cause));
-    let token = file.map(read).transpose()?.or_else(|| std::env::var(variable).ok().filter(|token| !token.is_empty()));
+    let read = |file| {
+        std::fs::read_to_string(file)
+            .map_err(|cause| Error::file("read the token in", file, &cause))
+    };
+    let token = file.map(read).transpose()?.or_else(|| {
+        std::env::var(variable)
+            .ok()
+            .filter(|token| !token.is_empty())
+    });
     Ok(token.map(|token| token.trim_start_matches('\u{feff}').trim().to_owned()))
 }
 
 pub(super) fn with_tokens(server: Server, [full, read]: [Option<&Path>; 2]) -> Result<Server> {
-    let server = token(full, "TEJO_TOKEN")?.iter().fold(server, |server, token| server.token(token));
-    Ok(token(read, "TEJO_READ_TOKEN")?.iter().fold(server, |server, token| server.read_token(token)))
+    let server = token(full, "TEJO_TOKEN")?
+        .iter()
+        .fold(server, |server, token| server.token(token));
+    Ok(token(read, "TEJO_READ_TOKEN")?
+        .iter()
+        .fold(server, |server, token| server.read_token(token)))
 }
 
 impl Serve {
@@ -75,40 +86,60 @@ impl Serve {
         let state_dir = self.state_dir.clone();
         let root = self.root.clone();
         let hosts = self.allow_host.clone();
-        ServerConfig { state_dir, root, private: Vec::new(), hosts, cluster: None }
+        ServerConfig {
+            state_dir,
+            root,
+            private: Vec::new(),
+            hosts,
+            cluster: None,
+        }
     }
 
     pub(super) fn run(self, catalogue: Catalogue, premises: ServerConfig) -> Result {
-        let server =
-            self.host_name.iter().fold(Server::new().listen(&self.listen), |server, name| server.host_name(name));
+        let server = self
+            .host_name
+            .iter()
+            .fold(Server::new().listen(&self.listen), |server, name| {
+                server.host_name(name)
+            });
         let server = match (self.tls_cert, self.tls_key) {
             (Some(certificate), Some(key)) => server.tls(certificate, key),
             (None, None) => server,
-            _ => return Err(Error::usage("--tls-cert and --tls-key go together; give both")),
-        };
-        let server = with_tokens(server, [self.token_file.as_deref(), self.read_token_file.as_deref()])?;
-        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-            // Listening begins first, so that no signal finds pipelines running and unguarded.
-            let mut signals = StopSignals::listen()?;
-            let is_node = premises.cluster.is_some();
-            let server = server.apps(catalogue, premises);
-            let serving = tokio::select! {
-                started = crate::unblock(|| server.start()) => started?,
-                // A node may wait long for its cluster, and has nothing to hand over yet.
-                status = signals.next(), if is_node => std::process::exit(status),
-            };
-            tell(format_args!("listening on {}\n", serving.url()));
-            signals.next().await;
-            let what = if is_node {
-                "handing this node's work to the others"
-            } else {
-                "stopping the pipelines, which go on when the server does"
-            };
-            tell(format_args!("{what}; a second signal exits at once\n"));
-            tokio::select! {
-                stopped = crate::unblock(|| serving.stop()) => stopped,
-                status = signals.next() => std::process::exit(status),
+            _ => {
+                return Err(Error::usage(
+                    "--tls-cert and --tls-key go together; give both",
+                ));
             }
-        })
+        };
+        let server = with_tokens(
+            server,
+            [self.token_file.as_deref(), self.read_token_file.as_deref()],
+        )?;
+        tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?
+            .block_on(async {
+                // Listening begins first, so that no signal finds pipelines running and unguarded.
+                let mut signals = StopSignals::listen()?;
+                let is_node = premises.cluster.is_some();
+                let server = server.apps(catalogue, premises);
+                let serving = tokio::select! {
+                    started = crate::unblock(|| server.start()) => started?,
+                    // A node may wait long for its cluster, and has nothing to hand over yet.
+                    status = signals.next(), if is_node => std::process::exit(status),
+                };
+                tell(format_args!("listening on {}\n", serving.url()));
+                signals.next().await;
+                let what = if is_node {
+                    "handing this node's work to the others"
+                } else {
+                    "stopping the pipelines, which go on when the server does"
+                };
+                tell(format_args!("{what}; a second signal exits at once\n"));
+                tokio::select! {
+                    stopped = crate::unblock(|| serving.stop()) => stopped,
+                    status = signals.next() => std::process::exit(status),
+                }
+            })
     }
 }

@@ -20,7 +20,8 @@ use crate::{Error, Result};
 
 const MAX_NODES: u16 = 32;
 
-/// A node that has ended is started again after this long, which leaves time to watch the others take over.
+/// A node that has ended is started again after this long, which leaves time to watch the others
+/// take over.
 const COMEBACK: Duration = Duration::from_secs(15);
 
 /// Starts a trial cluster on this machine, until Ctrl-C. It needs the program `etcd`.
@@ -67,12 +68,26 @@ impl Process {
     fn start(name: String, mut command: Command, folder: &Path) -> Result<Self> {
         let log = folder.join(format!("{name}.log"));
         let file = File::create(&log).map_err(disk::failed("create", &log))?;
-        command.process_group(0).stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file);
-        let remedy =
-            if name == "etcd" { "; install it, as with `apt install etcd-server` or `brew install etcd`" } else { "" };
-        let child =
-            command.spawn().map_err(|cause| Error::permanent(format!("cannot start {name}: {cause}{remedy}")))?;
-        Ok(Self { name, command, log, child, ended: None })
+        command
+            .process_group(0)
+            .stdin(Stdio::null())
+            .stdout(file.try_clone()?)
+            .stderr(file);
+        let remedy = if name == "etcd" {
+            "; install it, as with `apt install etcd-server` or `brew install etcd`"
+        } else {
+            ""
+        };
+        let child = command
+            .spawn()
+            .map_err(|cause| Error::permanent(format!("cannot start {name}: {cause}{remedy}")))?;
+        Ok(Self {
+            name,
+            command,
+            log,
+            child,
+            ended: None,
+        })
     }
 
     async fn await_ready(&mut self, is_ready: impl Fn(&str) -> bool) -> Result {
@@ -96,13 +111,21 @@ impl Process {
     fn keep_up(&mut self) -> Result {
         match self.ended {
             None if self.child.try_wait()?.is_some() => {
-                tell(format_args!("{} has ended, and is started again in {} s\n", self.name, COMEBACK.as_secs()));
+                tell(format_args!(
+                    "{} has ended, and is started again in {} s\n",
+                    self.name,
+                    COMEBACK.as_secs()
+                ));
                 self.ended = Some(Instant::now());
             }
             Some(at) if at.elapsed() >= COMEBACK => {
                 self.child = self.command.spawn()?;
                 self.ended = None;
-                tell(format_args!("{} is back as process {}\n", self.name, self.child.id()));
+                tell(format_args!(
+                    "{} is back as process {}\n",
+                    self.name,
+                    self.child.id()
+                ));
             }
             _ => {}
         }
@@ -121,44 +144,64 @@ impl Process {
 
 impl Trial {
     pub(super) fn run(self) -> Result {
-        if !(1..=MAX_NODES).contains(&self.nodes) || self.port == 0 || self.port.checked_add(self.nodes).is_none() {
+        if !(1..=MAX_NODES).contains(&self.nodes)
+            || self.port == 0
+            || self.port.checked_add(self.nodes).is_none()
+        {
             return Err(Error::usage(format!(
-                "--nodes or --port is out of range; choose 1 to {MAX_NODES} nodes, and a port such as 7878"
+                "--nodes or --port is out of range; choose 1 to {MAX_NODES} nodes, and a port \
+                 such as 7878"
             )));
         }
         disk::create_folder(&self.state_dir)?;
-        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-            let mut interrupt = signal(SignalKind::interrupt())?;
-            let mut terminate = signal(SignalKind::terminate())?;
-            let mut hang_up = signal(SignalKind::hangup())?;
-            let mut processes = Vec::new();
-            let outcome = tokio::select! {
-                failed = self.keep(&mut processes) => failed,
-                _ = interrupt.recv() => Ok(()),
-                _ = terminate.recv() => Ok(()),
-                _ = hang_up.recv() => Ok(()),
-            };
-            // The nodes stop their pipelines at a checkpoint, for which they need etcd.
-            let count = processes.len().min(1);
-            let (etcd, nodes) = processes.split_at_mut(count);
-            for group in [nodes, etcd] {
-                group.iter_mut().for_each(Process::ask_to_stop);
-                group.iter_mut().for_each(|process| _ = process.child.wait());
-            }
-            outcome
-        })
+        tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?
+            .block_on(async {
+                let mut interrupt = signal(SignalKind::interrupt())?;
+                let mut terminate = signal(SignalKind::terminate())?;
+                let mut hang_up = signal(SignalKind::hangup())?;
+                let mut processes = Vec::new();
+                let outcome = tokio::select! {
+                    failed = self.keep(&mut processes) => failed,
+                    _ = interrupt.recv() => Ok(()),
+                    _ = terminate.recv() => Ok(()),
+                    _ = hang_up.recv() => Ok(()),
+                };
+                // The nodes stop their pipelines at a checkpoint, for which they need etcd.
+                let count = processes.len().min(1);
+                let (etcd, nodes) = processes.split_at_mut(count);
+                for group in [nodes, etcd] {
+                    group.iter_mut().for_each(Process::ask_to_stop);
+                    group
+                        .iter_mut()
+                        .for_each(|process| _ = process.child.wait());
+                }
+                outcome
+            })
     }
 
     /// Returns only if something fails.
     async fn keep(&self, processes: &mut Vec<Process>) -> Result {
-        let listeners = [TcpListener::bind("127.0.0.1:0")?, TcpListener::bind("127.0.0.1:0")?];
+        let listeners = [
+            TcpListener::bind("127.0.0.1:0")?,
+            TcpListener::bind("127.0.0.1:0")?,
+        ];
         let clients = listeners[0].local_addr()?;
         let peers = listeners[1].local_addr()?;
         drop(listeners);
         let mut etcd = Command::new("etcd");
-        etcd.arg("--data-dir").arg(self.state_dir.join("etcd")).args(["--auto-compaction-retention", "1h"]);
-        etcd.args(["listen-client", "advertise-client"].map(|flag| format!("--{flag}-urls=http://{clients}")));
-        etcd.args(["listen-peer", "initial-advertise-peer"].map(|flag| format!("--{flag}-urls=http://{peers}")));
+        etcd.arg("--data-dir")
+            .arg(self.state_dir.join("etcd"))
+            .args(["--auto-compaction-retention", "1h"]);
+        etcd.args(
+            ["listen-client", "advertise-client"]
+                .map(|flag| format!("--{flag}-urls=http://{clients}")),
+        );
+        etcd.args(
+            ["listen-peer", "initial-advertise-peer"]
+                .map(|flag| format!("--{flag}-urls=http://{peers}")),
+        );
         etcd.arg(format!("--initial-cluster=default=http://{peers}"));
         processes
             .push_mut(Process::start("etcd".into(), etcd, &self.state_dir)?)
@@ -170,7 +213,15 @@ impl Trial {
             let name = format!("n{number}");
             let address = format!("127.0.0.1:{}", self.port + number - 1);
             let mut node = Command::new(std::env::current_exe()?);
-            node.args(["serve", "--node", &name, "--listen", &address, "--cluster", &format!("etcd://{clients}")]);
+            node.args([
+                "serve",
+                "--node",
+                &name,
+                "--listen",
+                &address,
+                "--cluster",
+                &format!("etcd://{clients}"),
+            ]);
             node.arg("--store")
                 .arg(self.state_dir.join("store"))
                 .arg("--state-dir")
@@ -178,11 +229,18 @@ impl Trial {
                 .arg("--root")
                 .arg(&self.root);
             let process = processes.push_mut(Process::start(name.clone(), node, &self.state_dir)?);
-            process.await_ready(|log| log.contains("listening on")).await?;
-            rows.push([name, format!("http://{address}"), process.child.id().to_string()]);
+            process
+                .await_ready(|log| log.contains("listening on"))
+                .await?;
+            rows.push([
+                name,
+                format!("http://{address}"),
+                process.child.id().to_string(),
+            ]);
         }
         tell(format_args!(
-            "{}The cluster is ready. Submit a job to any node, kill a node to see a failover, and end all with Ctrl-C.\n",
+            "{}The cluster is ready. Submit a job to any node, kill a node to see a failover, \
+             and end all with Ctrl-C.\n",
             table(&rows)
         ));
         loop {

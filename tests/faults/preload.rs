@@ -1,8 +1,10 @@
-//! A library for `LD_PRELOAD` that makes one change to the files under a folder fail, or kills the process there.
+//! A library for `LD_PRELOAD` that makes one change to the files under a folder fail, or kills the
+//! process there.
 //!
-//! A *step* is a call and its path below `FAULT_UNDER`, without digits. `FAULT_STEP` names one, `FAULT_AT` says which
-//! of its occurrences to strike, and `FAULT_ERRNO` is the error, or 0 to kill. With no step named, all are printed.
-//! The program under test needs no hooks for this, and what sled does to its files is covered too.
+//! A *step* is a call and its path below `FAULT_UNDER`, without digits. `FAULT_STEP` names one,
+//! `FAULT_AT` says which of its occurrences to strike, and `FAULT_ERRNO` is the error, or 0 to
+//! kill. With no step named, all are printed. The program under test needs no hooks for this, and
+//! what sled does to its files is covered too.
 
 use std::{
     env,
@@ -20,19 +22,33 @@ const RTLD_NEXT: *mut c_void = -1_isize as *mut c_void;
 static STEPS: AtomicU64 = AtomicU64::new(0);
 
 fn of_descriptor(fd: c_int) -> String {
-    let path = (fd > 2).then(|| std::fs::read_link(format!("/proc/self/fd/{fd}")).ok()).flatten();
+    let path = (fd > 2)
+        .then(|| std::fs::read_link(format!("/proc/self/fd/{fd}")).ok())
+        .flatten();
     path.unwrap_or_default().display().to_string()
 }
 
 fn of_text(path: *const c_char) -> String {
     // SAFETY: callers of these libc functions pass a C string.
-    unsafe { CStr::from_ptr(path) }.to_string_lossy().into_owned()
+    unsafe { CStr::from_ptr(path) }
+        .to_string_lossy()
+        .into_owned()
 }
 
 /// Whether this call should fail.
 fn strikes(call: &str, path: &str) -> bool {
-    let number = |name| env::var(name).ok().and_then(|text| text.parse().ok()).unwrap_or(0_u64);
-    let Some(below) = env::var("FAULT_UNDER").ok().and_then(|folder| path.strip_prefix(&folder)) else { return false };
+    let number = |name| {
+        env::var(name)
+            .ok()
+            .and_then(|text| text.parse().ok())
+            .unwrap_or(0_u64)
+    };
+    let Some(below) = env::var("FAULT_UNDER")
+        .ok()
+        .and_then(|folder| path.strip_prefix(&folder))
+    else {
+        return false;
+    };
     let step = format!("{call} {}", below.replace(|c: char| c.is_ascii_digit(), ""));
     let Ok(wanted) = env::var("FAULT_STEP") else {
         // One write, so that lines of different threads do not mix.

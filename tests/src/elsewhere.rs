@@ -1,4 +1,5 @@
-//! An app that parses its endpoints on a thread of its own, where a server's confinement is not set.
+//! An app that parses its endpoints on a thread of its own, where a server's confinement is not
+//! set.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -32,10 +33,14 @@ impl App for Elsewhere {
         let mut records = pipeline.source("in", read::<u64>(parse_elsewhere(&self.r#in)?)?);
         if let Some(lookup) = self.lookup {
             let keys = RedisKeys::<u64>::new(parse_elsewhere(&lookup)?)?;
-            records = records.lookup("lookup", Cached::new(keys), u64::to_string, |record, _| record);
+            records = records.lookup("lookup", Cached::new(keys), u64::to_string, |record, _| {
+                record
+            });
         }
         if let Some(table) = self.table {
-            records.clone().sink("table", write_table(parse_elsewhere(&table)?, "time")?);
+            records
+                .clone()
+                .sink("table", write_table(parse_elsewhere(&table)?, "time")?);
         }
         records.sink("out", write(parse_elsewhere(&self.out)?)?);
         Ok(())

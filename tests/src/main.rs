@@ -44,7 +44,11 @@ impl Source for Broker {
             out.push(self.next);
             self.next += 1;
         }
-        Ok(if self.next < self.count { SourceStatus::More } else { SourceStatus::End })
+        Ok(if self.next < self.count {
+            SourceStatus::More
+        } else {
+            SourceStatus::End
+        })
     }
 
     fn position(&self) -> u64 {
@@ -52,7 +56,11 @@ impl Source for Broker {
     }
 
     async fn commit(&mut self, position: u64) -> Result {
-        Ok(std::fs::File::options().create(true).append(true).open(&self.acks)?.set_len(position)?)
+        Ok(std::fs::File::options()
+            .create(true)
+            .append(true)
+            .open(&self.acks)?
+            .set_len(position)?)
     }
 
     fn rewinds(&self) -> bool {
@@ -65,9 +73,18 @@ impl App for Queue {
 
     fn build(self, pipeline: &Pipeline) -> Result {
         pipeline
-            .source("queue", Broker { count: self.count, acks: self.acks, next: 0 })
+            .source(
+                "queue",
+                Broker {
+                    count: self.count,
+                    acks: self.acks,
+                    next: 0,
+                },
+            )
             .key_by(|number| number % 10)
-            .fold("seen", (0, 0), |(count, last), number| (*count, *last) = (*count + 1_u64, number))
+            .fold("seen", (0, 0), |(count, last), number| {
+                (*count, *last) = (*count + 1_u64, number)
+            })
             .map(|(_, seen)| seen)
             .sink("out", write(self.out)?);
         Ok(())
@@ -136,8 +153,11 @@ impl App for Hoard {
         if std::env::var_os("HOARD_IS_NEWER").is_some() {
             numbers = numbers.map(|number| number).named("newer");
         }
-        let heap =
-            numbers.key_by(|number| *number).fold("heap", (0_u64, "x".repeat(self.size)), |(count, _), _| *count += 1);
+        let heap = numbers.key_by(|number| *number).fold(
+            "heap",
+            (0_u64, "x".repeat(self.size)),
+            |(count, _), _| *count += 1,
+        );
         heap.expose_state().map(|(number, _)| number).discard("out");
         Ok(())
     }
@@ -156,9 +176,16 @@ impl App for Bulky {
     const NAME: &str = "bulky";
 
     fn build(self, pipeline: &Pipeline) -> Result {
-        let rows = move |count: usize| (0..=count).map(move |row| "x".repeat(if row == 0 { 1 } else { self.size }));
-        let made = pipeline.source("in", read::<usize>(self.r#in)?).flat_map(rows).named("make");
-        let sizes = made.key_by(|_| ()).fold("size", 0, |size, row| *size = row.len());
+        let rows = move |count: usize| {
+            (0..=count).map(move |row| "x".repeat(if row == 0 { 1 } else { self.size }))
+        };
+        let made = pipeline
+            .source("in", read::<usize>(self.r#in)?)
+            .flat_map(rows)
+            .named("make");
+        let sizes = made
+            .key_by(|_| ())
+            .fold("size", 0, |size, row| *size = row.len());
         sizes.map(|(_, size)| size).sink("out", write(self.out)?);
         Ok(())
     }
@@ -176,7 +203,9 @@ impl App for Namesake {
     const NAME: &str = "namesake";
 
     fn build(self, pipeline: &Pipeline) -> Result {
-        pipeline.source("in", items([(self.reset_state, self.stop_timeout)])).sink("out", write(self.out)?);
+        pipeline
+            .source("in", items([(self.reset_state, self.stop_timeout)]))
+            .sink("out", write(self.out)?);
         Ok(())
     }
 }

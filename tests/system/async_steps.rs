@@ -19,7 +19,11 @@ fn async_results_keep_their_order_or_not_and_concurrency_is_bounded() {
     for (settings, by_45, rest) in [
         (Async::default(), vec![30, 10], vec![50, 20]),
         (Async::default().unordered(), vec![10, 20, 30], vec![50]),
-        (Async::default().unordered().concurrency(2), vec![10, 30], vec![20, 50]),
+        (
+            Async::default().unordered().concurrency(2),
+            vec![10, 30],
+            vec![20, 50],
+        ),
     ] {
         let test = TestKit::default();
         let (input, stream) = test.input::<i64>("in");
@@ -40,20 +44,36 @@ fn failed_and_slow_calls_are_retried_and_then_dead_letters() {
     let calls = Arc::new(AtomicU32::new(0));
     let flaky = move |millis| {
         let fails = millis == 0 && calls.fetch_add(1, SeqCst) < 2;
-        async move { if fails { Err(Error::permanent("busy")) } else { after(millis).await } }
+        async move {
+            if fails {
+                Err(Error::permanent("busy"))
+            } else {
+                after(millis).await
+            }
+        }
     };
     let settings = Async::default().timeout(ms(100)).retries(2, ms(10));
-    let out = test.output("out", test.source("in", items([0, 500, 7])).map_async(settings, flaky));
+    let out = test.output(
+        "out",
+        test.source("in", items([0, 500, 7]))
+            .map_async(settings, flaky),
+    );
     let summary = test.finish().unwrap();
     assert_eq!(out.take(), [0, 7]);
-    assert_says(&summary.dead_letters[0], &["in:2", "no answer within 100ms", "after 2 retries"]);
+    assert_says(
+        &summary.dead_letters[0],
+        &["in:2", "no answer within 100ms", "after 2 retries"],
+    );
 }
 
 #[test]
 fn the_watermark_waits_for_calls_under_way() {
     let test = TestKit::default();
     let (input, stream) = test.timed_input::<i64>("in");
-    let counts = stream.map_async(Async::default().unordered(), after).window(Tumbling::of(ms(10))).count("count");
+    let counts = stream
+        .map_async(Async::default().unordered(), after)
+        .window(Tumbling::of(ms(10)))
+        .count("count");
     let out = test.output("out", counts.map(|window| window.value));
     input.send(1, 500);
     input.send(2, 5);
@@ -69,11 +89,17 @@ fn a_parallel_map_keeps_order_when_later_work_ends_first() {
     let pipeline = Pipeline::new("parallel").parallelism(3);
     let done = Arc::new(AtomicU32::new(0));
     let work = move |number: u32| {
-        wait_until("later records have overtaken the first", || number > 0 || done.load(SeqCst) >= 4);
+        wait_until("later records have overtaken the first", || {
+            number > 0 || done.load(SeqCst) >= 4
+        });
         done.fetch_add(1, SeqCst);
         number
     };
-    let out = pipeline.source("in", items(0..200)).map(|number| number).parallel_map(work).collect("out");
+    let out = pipeline
+        .source("in", items(0..200))
+        .map(|number| number)
+        .parallel_map(work)
+        .collect("out");
     pipeline.run().unwrap();
     assert!(out.take().into_iter().eq(0..200));
 }
@@ -88,7 +114,11 @@ impl Lookup for Noting {
     async fn get(&self, key: &u32) -> Result<Option<u32>> {
         let mut asked = self.0.lock().unwrap();
         asked.push(*key);
-        if asked[..] == [13] { Err(Error::retryable("away")) } else { Ok(key.is_multiple_of(2).then_some(key * 10)) }
+        if asked[..] == [13] {
+            Err(Error::retryable("away"))
+        } else {
+            Ok(key.is_multiple_of(2).then_some(key * 10))
+        }
     }
 }
 
@@ -97,8 +127,13 @@ fn a_lookup_caches_within_its_bounds_and_is_retried() {
     let test = TestKit::default();
     let asked = Arc::new(Mutex::new(Vec::new()));
     let (input, stream) = test.input::<u32>("in");
-    let table = Cached::new(Noting(asked.clone())).capacity(8).expire_after(ms(60_000));
-    let out = test.output("out", stream.lookup("table", table, |key| *key, |_, value| value.copied()));
+    let table = Cached::new(Noting(asked.clone()))
+        .capacity(8)
+        .expire_after(ms(60_000));
+    let out = test.output(
+        "out",
+        stream.lookup("table", table, |key| *key, |_, value| value.copied()),
+    );
     let asks = |keys: &[u32]| {
         input.send_all(keys.to_vec());
         test.advance(ms(200));

@@ -17,21 +17,40 @@ impl Browser {
         let folder = Scratch::new();
         let port = free_port();
         let mut driver = Command::new("chromedriver");
-        let driver = driver.arg(format!("--port={port}")).env("HOME", folder.root()).env("TMPDIR", folder.root());
+        let driver = driver
+            .arg(format!("--port={port}"))
+            .env("HOME", folder.root())
+            .env("TMPDIR", folder.root());
         let _driver = Server::start(driver, &folder, "chromium-driver", port);
-        let flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
-                     --disable-component-update --disable-sync --window-size=1400,1000";
+        let flags = "--headless --disable-gpu --disable-quic --no-first-run \
+             --disable-background-networking --disable-component-update --disable-sync \
+             --window-size=1400,1000";
         let is_root = folder.root().metadata().unwrap().uid() == 0;
-        let flags: Vec<_> = flags.split(' ').chain(is_root.then_some("--no-sandbox")).collect();
+        let flags: Vec<_> = flags
+            .split(' ')
+            .chain(is_root.then_some("--no-sandbox"))
+            .collect();
         let wanted = json!({ "goog:chromeOptions": { "args": flags }, "goog:loggingPrefs": { "browser": "ALL" } });
-        let mut browser = Self { session: format!("http://127.0.0.1:{port}/session"), _driver, _folder: folder };
-        let session = browser.post("", json!({ "capabilities": { "alwaysMatch": wanted } })).unwrap();
+        let mut browser = Self {
+            session: format!("http://127.0.0.1:{port}/session"),
+            _driver,
+            _folder: folder,
+        };
+        let session = browser
+            .post("", json!({ "capabilities": { "alwaysMatch": wanted } }))
+            .unwrap();
         browser.session += &format!("/{}", session["sessionId"].as_str().unwrap());
         browser
     }
 
     fn post(&self, path: &str, body: Value) -> Result<Value, String> {
-        let answer = request("POST", &format!("{}{path}", self.session), &[], body.to_string().as_bytes()).unwrap();
+        let answer = request(
+            "POST",
+            &format!("{}{path}", self.session),
+            &[],
+            body.to_string().as_bytes(),
+        )
+        .unwrap();
         if answer.status == 200 {
             Ok(serde_json::from_str::<Value>(&answer.text).unwrap()["value"].take())
         } else {
@@ -44,17 +63,34 @@ impl Browser {
     }
 
     fn evaluate(&self, expression: &str) -> Value {
-        self.post("/execute/sync", json!({ "script": format!("return {expression}"), "args": [] })).unwrap()
+        self.post(
+            "/execute/sync",
+            json!({ "script": format!("return {expression}"), "args": [] }),
+        )
+        .unwrap()
     }
 
     /// Does something to an element as soon as a user could.
     #[track_caller]
     fn act(&self, selector: &str, action: &str, body: Value) {
         wait_until(&format!("{selector} takes a {action}"), || {
-            let found = self.post("/element", json!({ "using": "css selector", "value": selector }));
-            let id =
-                found.map(|found| found.as_object().unwrap().values().next().unwrap().as_str().unwrap().to_owned());
-            id.and_then(|id| self.post(&format!("/element/{id}/{action}"), body.clone())).is_ok()
+            let found = self.post(
+                "/element",
+                json!({ "using": "css selector", "value": selector }),
+            );
+            let id = found.map(|found| {
+                found
+                    .as_object()
+                    .unwrap()
+                    .values()
+                    .next()
+                    .unwrap()
+                    .as_str()
+                    .unwrap()
+                    .to_owned()
+            });
+            id.and_then(|id| self.post(&format!("/element/{id}/{action}"), body.clone()))
+                .is_ok()
         });
     }
 
@@ -69,21 +105,33 @@ impl Browser {
     }
 
     fn text(&self, selector: &str) -> String {
-        let visible = format!("[...document.querySelectorAll({})].filter(e => e.checkVisibility())", json!(selector));
-        self.evaluate(&format!("{visible}.map(e => e.innerText).join('\\n')")).as_str().unwrap().to_owned()
+        let visible = format!(
+            "[...document.querySelectorAll({})].filter(e => e.checkVisibility())",
+            json!(selector)
+        );
+        self.evaluate(&format!("{visible}.map(e => e.innerText).join('\\n')"))
+            .as_str()
+            .unwrap()
+            .to_owned()
     }
 
     #[track_caller]
     fn await_text(&self, selector: &str, part: &str) {
-        wait_until(&format!("{selector} shows {part:?}"), || self.text(selector).contains(part));
+        wait_until(&format!("{selector} shows {part:?}"), || {
+            self.text(selector).contains(part)
+        });
     }
 
-    /// No script has failed, and the policy has blocked nothing. Requests that were refused are not counted.
+    /// No script has failed, and the policy has blocked nothing. Requests that were refused are not
+    /// counted.
     #[track_caller]
     fn assert_calm(&self) {
         let log = self.post("/se/log", json!({ "type": "browser" })).unwrap();
-        let entries =
-            log.as_array().unwrap().iter().filter(|entry| entry["level"] == "SEVERE" && entry["source"] != "network");
+        let entries = log
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|entry| entry["level"] == "SEVERE" && entry["source"] != "network");
         assert_eq!(entries.collect::<Vec<_>>(), [&Value::Null; 0]);
     }
 }
@@ -94,7 +142,8 @@ const ENTER: &str = "\u{e007}";
 fn a_pipeline_is_started_watched_and_stopped() {
     let mut served = Served::start();
     let browser = Browser::start();
-    let script = "<script>document.title = 'ran'</script><img src=x onerror=\"document.title = 'ran'\">";
+    let script =
+        "<script>document.title = 'ran'</script><img src=x onerror=\"document.title = 'ran'\">";
     served.write("in.jsonl", notes(script, 100_000));
     browser.open(&served.url);
     browser.await_text("#pipelines", "No pipelines yet");
@@ -110,12 +159,21 @@ fn a_pipeline_is_started_watched_and_stopped() {
     ] {
         browser.write(&format!("[name='{name}']"), text);
     }
-    browser.write("[name='params.checkpoint_interval']", &format!("200{ENTER}"));
+    browser.write(
+        "[name='params.checkpoint_interval']",
+        &format!("200{ENTER}"),
+    );
     browser.await_text(".field:has([aria-invalid]) #refusal", "not a duration");
     browser.write(":focus", &format!("ms{ENTER}"));
 
     browser.await_text(".badge", "running");
-    let count = || browser.text(".figures div:first-child b").replace(',', "").parse::<u64>().unwrap();
+    let count = || {
+        browser
+            .text(".figures div:first-child b")
+            .replace(',', "")
+            .parse::<u64>()
+            .unwrap()
+    };
     let before = count();
     wait_until("the count rises", || count() > before);
     browser.await_text("#verdict", "The bottleneck is slow.");
@@ -124,7 +182,9 @@ fn a_pipeline_is_started_watched_and_stopped() {
     browser.click("button[data-id='slow>out.encode']");
     browser.await_text("#records", "<script>document.title");
     assert_eq!(
-        browser.evaluate("[document.title, document.querySelectorAll('main script, main img').length]"),
+        browser.evaluate(
+            "[document.title, document.querySelectorAll('main script, main img').length]"
+        ),
         json!(["notes · Tejo", 0])
     );
 
@@ -143,7 +203,11 @@ fn a_pipeline_is_started_watched_and_stopped() {
     served.kill_and_restart();
     wait_until("the page is back", || browser.text("#offline").is_empty());
 
-    served.create("other", "trouble", json!({ "in": "api://", "out": "other.jsonl" }));
+    served.create(
+        "other",
+        "trouble",
+        json!({ "in": "api://", "out": "other.jsonl" }),
+    );
     browser.click("#stop");
     browser.await_text(".badge", "stopped");
     assert_eq!(served.get("/pipelines/notes")["state"], "stopped");
@@ -155,8 +219,12 @@ fn a_pipeline_is_started_watched_and_stopped() {
     browser.await_text(".operator:has([data-id=check]) .flag", "↻");
     browser.click("a[href$='tab=recovery']");
     browser.await_text("#restarts", "a note asked for it");
-    served.await_that("other", "has set it aside", |pipeline| pipeline["dead"] == 1 && pipeline["state"] == "running");
-    wait_until("the letter is written", || served.get("/pipelines/other/dead-letters")["letters"][0].is_object());
+    served.await_that("other", "has set it aside", |pipeline| {
+        pipeline["dead"] == 1 && pipeline["state"] == "running"
+    });
+    wait_until("the letter is written", || {
+        served.get("/pipelines/other/dead-letters")["letters"][0].is_object()
+    });
     browser.click("a[href$='tab=letters']");
     browser.click(".letters button");
     browser.act("dialog textarea", "clear", json!({}));
@@ -175,13 +243,20 @@ fn a_read_only_token_signs_in_and_gets_no_controls() {
     let mut served = Served::with(scratch, "--token-file full --read-token-file read");
     let browser = Browser::start();
     served.token = served.text("full");
-    served.create("p", "trouble", json!({ "in": "api://", "out": "out.jsonl" }));
+    served.create(
+        "p",
+        "trouble",
+        json!({ "in": "api://", "out": "out.jsonl" }),
+    );
     browser.open(&format!("{}/#/pipelines/p", served.url));
     browser.write("input[type=password]", &format!("wrong{ENTER}"));
     browser.await_text("main", "did not accept");
     browser.write("input[type=password]", &(served.text("read") + ENTER));
     browser.await_text(".badge", "running");
-    assert_eq!((browser.text("#access"), browser.text(".heading button")), ("Read-only".into(), String::new()));
+    assert_eq!(
+        (browser.text("#access"), browser.text(".heading button")),
+        ("Read-only".into(), String::new())
+    );
     browser.open(&format!("{}/#/pipelines/%3Cb%3Enone", served.url));
     browser.await_text("main", "There is no pipeline <b>none");
     browser.assert_calm();
@@ -192,14 +267,19 @@ fn a_cluster_shows_its_nodes_and_a_failover() {
     let mut cluster = Cluster::of_three(false);
     let browser = Browser::start();
     let mut solar = Solar::start(&cluster, 2, "rows.jsonl");
-    browser.open(&format!("{}/#/pipelines/solar?open=quality", cluster.nodes[2].url));
+    browser.open(&format!(
+        "{}/#/pipelines/solar?open=quality",
+        cluster.nodes[2].url
+    ));
     browser.write("input[type=password]", &format!("{TOKEN}{ENTER}"));
     let homes = || browser.text(".actor small").replace('\n', " ");
     wait_until("its actors are on all nodes", || homes() == "n0 n1 n2");
     solar.go_on(&cluster);
     browser.await_text("button[data-id='event_time>quality'] .remote", "kB/s");
     browser.click(".nodes button:nth-child(2)");
-    wait_until("the others' actors fade", || browser.text(".actor:not(.faded) small") == "n1");
+    wait_until("the others' actors fade", || {
+        browser.text(".actor:not(.faded) small") == "n1"
+    });
 
     cluster.kill(0);
     browser.await_text("#leaderless", "lost the cluster's leader");

@@ -1,4 +1,5 @@
-//! Killed or failed anywhere, a pipeline with a state folder ends with the output of an undisturbed run.
+//! Killed or failed anywhere, a pipeline with a state folder ends with the output of an undisturbed
+//! run.
 //!
 //! `TEJO_KILLS` sets how often each app is killed, 6 by default.
 
@@ -15,7 +16,12 @@ pub fn kill_repeatedly(scratch: &Scratch, command: &str, records: u64) {
 }
 
 /// As [`kill_repeatedly`], with something that is done to the running pipeline before most kills.
-pub fn kill_repeatedly_and(scratch: &Scratch, command: &str, records: u64, mut disturb: impl FnMut()) {
+pub fn kill_repeatedly_and(
+    scratch: &Scratch,
+    command: &str,
+    records: u64,
+    mut disturb: impl FnMut(),
+) {
     let kills = std::env::var("TEJO_KILLS").map_or(6, |count| count.parse().unwrap());
     let mut rng = Rng::with_seed(records);
     let command = format!("{command} --state-dir state --checkpoint-interval 15ms");
@@ -23,16 +29,25 @@ pub fn kill_repeatedly_and(scratch: &Scratch, command: &str, records: u64, mut d
     let rate = records as f64 / (0.5 * f64::from(kills));
     for _ in 0..kills {
         let before = scratch.checkpoint();
-        let mut process = scratch.spawn(&format!("{command} --rate {rate} --parallelism {}", rng.u8(1..=5)));
+        let mut process = scratch.spawn(&format!(
+            "{command} --rate {rate} --parallelism {}",
+            rng.u8(1..=5)
+        ));
         if rng.u8(..4) > 0 {
-            wait_until("a checkpoint is taken", || scratch.checkpoint() > before || process.has_ended());
+            wait_until("a checkpoint is taken", || {
+                scratch.checkpoint() > before || process.has_ended()
+            });
             disturb();
         }
         // This wait is the random moment, not a wait for something to happen.
         std::thread::sleep(ms(rng.i64(0..150)));
         process.child().kill().unwrap();
         let output = process.output();
-        assert!(output.status.code().is_none_or(|code| code == 0), "{}", String::from_utf8_lossy(&output.stderr));
+        assert!(
+            output.status.code().is_none_or(|code| code == 0),
+            "{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
     }
     assert_says(scratch.run(&command, 0), &["resumed from"]);
 }
@@ -40,24 +55,45 @@ pub fn kill_repeatedly_and(scratch: &Scratch, command: &str, records: u64, mut d
 #[test]
 fn gira_survives_kills() {
     let scratch = Scratch::new();
-    Synthetic { disorder: 150, ..Synthetic::new(4500) }.gira(scratch.root()).unwrap();
+    Synthetic {
+        disorder: 150,
+        ..Synthetic::new(4500)
+    }
+    .gira(scratch.root())
+    .unwrap();
     let command = format!("{GIRA} --max-delay 100ms");
     scratch.run(&format!("{command} --dead-letters undisturbed.jsonl"), 0);
     kill_repeatedly(&scratch, &command, 1500);
     check_gira(&scratch, 5, 100);
     let letters = |name| sorted(scratch.text(name).lines().map(String::from));
-    assert_same(&letters("state/dead-letters.jsonl"), &letters("undisturbed.jsonl"), "dead letters");
+    assert_same(
+        &letters("state/dead-letters.jsonl"),
+        &letters("undisturbed.jsonl"),
+        "dead letters",
+    );
     assert_says(
         scratch.run("dead-letters state", 0),
-        &[&format!("{} dead letters", letters("undisturbed.jsonl").len()), "late: "],
+        &[
+            &format!("{} dead letters", letters("undisturbed.jsonl").len()),
+            "late: ",
+        ],
     );
 }
 
 #[test]
 fn solar_survives_kills() {
     let scratch = Scratch::new();
-    Synthetic { rate: 100.0, ..Synthetic::new(10_000) }.solar(scratch.root(), 40).unwrap();
-    kill_repeatedly(&scratch, "run solar --in readings.jsonl --out out.jsonl --window 7s --slide 3s", 10_000);
+    Synthetic {
+        rate: 100.0,
+        ..Synthetic::new(10_000)
+    }
+    .solar(scratch.root(), 40)
+    .unwrap();
+    kill_repeatedly(
+        &scratch,
+        "run solar --in readings.jsonl --out out.jsonl --window 7s --slide 3s",
+        10_000,
+    );
     check_solar(&scratch, 7000, 3000);
 }
 
@@ -66,11 +102,25 @@ fn parity_survives_kills_and_at_least_once_loses_nothing() {
     let scratch = Scratch::new();
     scratch.write("in.jsonl", numbers(0..20_000) + &"bad\n".repeat(3));
     let outputs = "--even even.jsonl?delivery=at-least-once --odd odd?roll_size=5kB&roll_age=50ms";
-    kill_repeatedly(&scratch, &format!("run parity --in in.jsonl {outputs}"), 20_000);
+    kill_repeatedly(
+        &scratch,
+        &format!("run parity --in in.jsonl {outputs}"),
+        20_000,
+    );
     assert!(scratch.text("odd") == parity_side(0..20_000, 1));
-    assert!(scratch.names("odd").iter().all(|name| name.starts_with("part-")));
+    assert!(
+        scratch
+            .names("odd")
+            .iter()
+            .all(|name| name.starts_with("part-"))
+    );
     assert_eq!(scratch.json("state/dead-letters.jsonl").len(), 3);
-    let mut even = sorted(scratch.json("even.jsonl").iter().map(|row| row["number"].as_u64().unwrap()));
+    let mut even = sorted(
+        scratch
+            .json("even.jsonl")
+            .iter()
+            .map(|row| row["number"].as_u64().unwrap()),
+    );
     even.dedup();
     assert!(even.into_iter().eq((0..20_000).step_by(2)));
 }
@@ -85,14 +135,27 @@ fn bzip2_survives_kills() {
 
 #[track_caller]
 fn check_queue(scratch: &Scratch, count: u64, case: impl std::fmt::Debug) {
-    let got = sorted(scratch.json("out.jsonl").into_iter().map(|row| serde_json::from_value(row).unwrap()));
-    assert_same(&got, &sorted((0..count).map(|number| (number / 10 + 1, number))), case);
+    let got = sorted(
+        scratch
+            .json("out.jsonl")
+            .into_iter()
+            .map(|row| serde_json::from_value(row).unwrap()),
+    );
+    assert_same(
+        &got,
+        &sorted((0..count).map(|number| (number / 10 + 1, number))),
+        case,
+    );
 }
 
 #[test]
 fn a_source_that_cannot_rewind_survives_kills() {
     let scratch = Scratch::new();
-    kill_repeatedly(&scratch, "run queue --count 10000 --acks acks --out out.jsonl", 10_000);
+    kill_repeatedly(
+        &scratch,
+        "run queue --count 10000 --acks acks --out out.jsonl",
+        10_000,
+    );
     check_queue(&scratch, 10_000, "kills");
 }
 
@@ -107,24 +170,44 @@ mod at_each_step {
         let library = format!("{}/libfaults.so", env!("CARGO_TARGET_TMPDIR"));
         let source = concat!(env!("CARGO_MANIFEST_DIR"), "/faults/preload.rs");
         let built = Command::new("rustc")
-            .args(["--edition=2024", "--crate-type=cdylib", "-Dwarnings", source, "-o", &library])
+            .args([
+                "--edition=2024",
+                "--crate-type=cdylib",
+                "-Dwarnings",
+                source,
+                "-o",
+                &library,
+            ])
             .status();
         assert!(built.unwrap().success());
         library
     });
 
     /// Runs the command slowly enough for several checkpoints, with these settings for the library.
-    fn preloaded(command: &str, settings: &[(&str, String)]) -> (Scratch, String, Option<i32>, String) {
+    fn preloaded(
+        command: &str,
+        settings: &[(&str, String)],
+    ) -> (Scratch, String, Option<i32>, String) {
         let scratch = Scratch::new();
         scratch.write("in.jsonl", numbers(0..8) + "bad\n" + &numbers(8..12));
         let command = command.replace('@', &scratch.root().display().to_string());
-        let mut faulty = scratch.command(&format!("{command} --rate 100 --checkpoint-interval 10ms"));
-        faulty.env("LD_PRELOAD", &*PRELOAD).env("FAULT_UNDER", scratch.root()).envs(settings.iter().cloned());
+        let mut faulty =
+            scratch.command(&format!("{command} --rate 100 --checkpoint-interval 10ms"));
+        faulty
+            .env("LD_PRELOAD", &*PRELOAD)
+            .env("FAULT_UNDER", scratch.root())
+            .envs(settings.iter().cloned());
         let output = Program::of(&mut faulty).output();
-        (scratch, command, output.status.code(), String::from_utf8_lossy(&output.stderr).into_owned())
+        (
+            scratch,
+            command,
+            output.status.code(),
+            String::from_utf8_lossy(&output.stderr).into_owned(),
+        )
     }
 
-    /// Lists the steps of a run, and strikes the first three occurrences of each in turn, each in a run of its own.
+    /// Lists the steps of a run, and strikes the first three occurrences of each in turn, each in a
+    /// run of its own.
     fn strike_each(errno: u8, command: &str, must_meet: &[&str], check: impl Fn(&Scratch, &str)) {
         let mut trace = String::new();
         // On a busy machine a run may end with too few checkpoints to clean one up.
@@ -149,9 +232,14 @@ mod at_each_step {
                         _ => assert_eq!(status, Some(0), "{printed}"),
                     }
                     let again = scratch.spawn(&command).output();
-                    assert!(again.status.success(), "{printed}\nand then\n{}", String::from_utf8_lossy(&again.stderr));
+                    assert!(
+                        again.status.success(),
+                        "{printed}\nand then\n{}",
+                        String::from_utf8_lossy(&again.stderr)
+                    );
                     check(&scratch, &printed);
-                    // How often a step recurs depends on timing, but its first occurrence must be met.
+                    // How often a step recurs depends on timing, but its first occurrence must be
+                    // met.
                     struck || occurrence > 1
                 });
             }
@@ -159,8 +247,8 @@ mod at_each_step {
     }
 
     fn files(errno: u8) {
-        let command =
-            "run parity --in in.jsonl --even @/even.jsonl --odd @/odd?roll_size=25 --state-dir @/state --parallelism 1";
+        let command = "run parity --in in.jsonl --even @/even.jsonl --odd @/odd?roll_size=25 --state-dir \
+             @/state --parallelism 1";
         let steps = [
             "writev /even",
             "fdatasync /even",
@@ -182,9 +270,16 @@ mod at_each_step {
     }
 
     fn journal(errno: u8) {
-        let command = "run queue --count 4 --acks @/acks --out @/out.jsonl --state-dir @/state --parallelism 1";
-        let steps = ["pwrite64 /state/journals", "rename /state/journals", "ftruncate64 /acks"];
-        strike_each(errno, command, &steps, |scratch, fault| check_queue(scratch, 4, fault));
+        let command = "run queue --count 4 --acks @/acks --out @/out.jsonl --state-dir @/state \
+             --parallelism 1";
+        let steps = [
+            "pwrite64 /state/journals",
+            "rename /state/journals",
+            "ftruncate64 /acks",
+        ];
+        strike_each(errno, command, &steps, |scratch, fault| {
+            check_queue(scratch, 4, fault)
+        });
     }
 
     #[test]

@@ -13,7 +13,8 @@ fn counting(pipeline: Pipeline) -> (Sender<u32>, Receiver<u64>, tejo::Handle) {
     (sender, receiver, pipeline.start().unwrap())
 }
 
-/// Sends until the pipeline takes no more, stops it or ends its input at the 500th, and gives how many it took.
+/// Sends until the pipeline takes no more, stops it or ends its input at the 500th, and gives how
+/// many it took.
 async fn serve(pipeline: Pipeline, is_last: bool, counts: &mut Vec<u64>) -> u64 {
     let (sender, mut receiver, handle) = counting(pipeline);
     let send = async {
@@ -41,10 +42,19 @@ async fn a_stop_loses_nothing_that_was_sent_and_the_next_run_goes_on() {
     let scratch = Scratch::new();
     let mut counts = Vec::new();
     let sent = serve(Pipeline::new("service"), false, &mut counts).await;
-    assert_same(&std::mem::take(&mut counts), &Vec::from_iter(1..=sent), "without state");
+    assert_same(
+        &std::mem::take(&mut counts),
+        &Vec::from_iter(1..=sent),
+        "without state",
+    );
     let mut sent = 0;
     for is_last in [false, false, true] {
-        sent += serve(Pipeline::new("service").state_dir(scratch.path("state")), is_last, &mut counts).await;
+        sent += serve(
+            Pipeline::new("service").state_dir(scratch.path("state")),
+            is_last,
+            &mut counts,
+        )
+        .await;
     }
     assert_same(&counts, &Vec::from_iter(1..=sent), "with state");
 }

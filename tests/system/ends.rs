@@ -9,13 +9,25 @@ use crate::{servers::Redis, support::*};
 pub fn readings(seconds: impl IntoIterator<Item = i64>) -> String {
     seconds
         .into_iter()
-        .map(|second| format!("{}\n", json!({ "sensor": "a", "time": second * 1000, "value": 1 })))
+        .map(|second| {
+            format!(
+                "{}\n",
+                json!({ "sensor": "a", "time": second * 1000, "value": 1 })
+            )
+        })
         .collect()
 }
 
 /// The second at which each of `solar`'s windows starts, and its count.
 pub fn counts(rows: &[Value]) -> Vec<(i64, u64)> {
-    rows.iter().map(|row| (row["start"].as_i64().unwrap() / 1000, row["count"].as_u64().unwrap())).collect()
+    rows.iter()
+        .map(|row| {
+            (
+                row["start"].as_i64().unwrap() / 1000,
+                row["count"].as_u64().unwrap(),
+            )
+        })
+        .collect()
 }
 
 #[test]
@@ -31,21 +43,50 @@ fn a_finished_backfill_goes_on_with_a_queue_and_gives_no_window_twice() {
     scratch.run(&format!("feed --from live.jsonl --to {queue}"), 0);
     let live = format!("{solar} --in {queue}&until=empty");
     assert_says(scratch.run(&live, 1), &["--drop-state readings"]);
-    assert_says(scratch.run(&format!("{live} --drop-state readings"), 0), &["25 in", "5 late"]);
-    assert_eq!(counts(&scratch.json("out.jsonl")), [(0, 10), (10, 5), (20, 10), (30, 10)]);
+    assert_says(
+        scratch.run(&format!("{live} --drop-state readings"), 0),
+        &["25 in", "5 late"],
+    );
+    assert_eq!(
+        counts(&scratch.json("out.jsonl")),
+        [(0, 10), (10, 5), (20, 10), (30, 10)]
+    );
     let letters = scratch.json("state/dead-letters.jsonl");
     assert_eq!(letters.len(), 5);
-    assert_says(&letters[0]["reason"], &["`quality` has given its results", "--reset-state quality"]);
+    assert_says(
+        &letters[0]["reason"],
+        &["`quality` has given its results", "--reset-state quality"],
+    );
 }
 
 /// Counts the times of some sources in windows of 10 ms.
-fn count_windows(scratch: &Scratch, sources: &[(&str, &[i64])], ends: bool) -> Result<(Vec<(i64, u64)>, Summary)> {
-    let test = TestKit::new(Pipeline::new("windows").parallelism(2).state_dir(scratch.path("state")));
-    let (inputs, streams): (Vec<_>, Vec<_>) = sources.iter().map(|(id, _)| test.input::<i64>(id)).unzip();
-    let timed = streams.into_iter().map(|stream| stream.event_time(|time| *time, ms(0)));
-    let windows = timed.reduce(Stream::union).unwrap().key_by(|_| 0).window(Tumbling::of(ms(10))).count("count");
+fn count_windows(
+    scratch: &Scratch,
+    sources: &[(&str, &[i64])],
+    ends: bool,
+) -> Result<(Vec<(i64, u64)>, Summary)> {
+    let test = TestKit::new(
+        Pipeline::new("windows")
+            .parallelism(2)
+            .state_dir(scratch.path("state")),
+    );
+    let (inputs, streams): (Vec<_>, Vec<_>) =
+        sources.iter().map(|(id, _)| test.input::<i64>(id)).unzip();
+    let timed = streams
+        .into_iter()
+        .map(|stream| stream.event_time(|time| *time, ms(0)));
+    let windows = timed
+        .reduce(Stream::union)
+        .unwrap()
+        .key_by(|_| 0)
+        .window(Tumbling::of(ms(10)))
+        .count("count");
     let out = test.output("out", windows.map(|window| (window.start, window.value)));
-    for (input, (_, times)) in inputs.iter().zip(sources).filter(|(_, (_, times))| !times.is_empty()) {
+    for (input, (_, times)) in inputs
+        .iter()
+        .zip(sources)
+        .filter(|(_, (_, times))| !times.is_empty())
+    {
         input.send_all(times.iter().copied());
     }
     let summary = if ends { test.finish() } else { test.stop() }?;
@@ -55,17 +96,34 @@ fn count_windows(scratch: &Scratch, sources: &[(&str, &[i64])], ends: bool) -> R
 #[test]
 fn a_source_that_is_added_to_a_finished_pipeline_is_processed() {
     let scratch = Scratch::new();
-    assert_eq!(count_windows(&scratch, &[("old", &[1, 2, 11])], true).unwrap().0, [(0, 2), (10, 1)]);
-    let (rows, summary) = count_windows(&scratch, &[("old", &[]), ("new", &[12, 21, 22, 35])], true).unwrap();
+    assert_eq!(
+        count_windows(&scratch, &[("old", &[1, 2, 11])], true)
+            .unwrap()
+            .0,
+        [(0, 2), (10, 1)]
+    );
+    let (rows, summary) =
+        count_windows(&scratch, &[("old", &[]), ("new", &[12, 21, 22, 35])], true).unwrap();
     assert_eq!((rows, summary.totals.late), (vec![(20, 2), (30, 1)], 1));
-    assert_eq!(count_windows(&scratch, &[("old", &[]), ("new", &[])], true).unwrap().0, []);
+    assert_eq!(
+        count_windows(&scratch, &[("old", &[]), ("new", &[])], true)
+            .unwrap()
+            .0,
+        []
+    );
 }
 
 #[test]
 fn records_of_an_added_source_are_late_for_the_windows_that_have_closed() {
     let scratch = Scratch::new();
-    assert_eq!(count_windows(&scratch, &[("old", &[1, 2, 11, 25])], false).unwrap().0, [(0, 2), (10, 1)]);
-    let (rows, summary) = count_windows(&scratch, &[("old", &[26]), ("new", &[3, 12, 27])], true).unwrap();
+    assert_eq!(
+        count_windows(&scratch, &[("old", &[1, 2, 11, 25])], false)
+            .unwrap()
+            .0,
+        [(0, 2), (10, 1)]
+    );
+    let (rows, summary) =
+        count_windows(&scratch, &[("old", &[26]), ("new", &[3, 12, 27])], true).unwrap();
     assert_eq!((rows, summary.totals.late), (vec![(20, 3)], 2));
 }
 
@@ -76,9 +134,16 @@ fn keyed_state_outlasts_an_end() {
         scratch.append("in.jsonl", numbers);
         let pipeline = Pipeline::new("sums").state_dir(scratch.path("state"));
         let numbers = pipeline.source("in", read::<u64>(scratch.path("in.jsonl")).unwrap());
-        let out = numbers.key_by(|_| ()).sum("sum", |number| *number).map(|(_, sum)| sum).collect("out");
+        let out = numbers
+            .key_by(|_| ())
+            .sum("sum", |number| *number)
+            .map(|(_, sum)| sum)
+            .collect("out");
         pipeline.run().unwrap();
         out.take()
     };
-    assert_eq!([sums("1\n2\n"), sums(""), sums("4\n")], [vec![1, 3], vec![], vec![7]]);
+    assert_eq!(
+        [sums("1\n2\n"), sums(""), sums("4\n")],
+        [vec![1, 3], vec![], vec![7]]
+    );
 }

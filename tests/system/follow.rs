@@ -7,23 +7,35 @@ use std::{
 
 use crate::{files::gzip, support::*};
 
-const PARITY: &str =
-    "run parity --follow --even even.jsonl --odd odd.jsonl --state-dir state --checkpoint-interval 20ms";
+const PARITY: &str = "run parity --follow --even even.jsonl --odd odd.jsonl --state-dir state \
+     --checkpoint-interval 20ms";
 
 #[track_caller]
 fn await_numbers(scratch: &Scratch, end: u64) {
     wait_until(&format!("{end} numbers have come through"), || {
-        assert!(!scratch.text("log").contains("error"), "{}", scratch.text("log"));
-        scratch.text("odd.jsonl").ends_with(&parity_side(end - 1..end, 1))
-            && scratch.text("even.jsonl").ends_with(&parity_side(end - 2..end, 0))
+        assert!(
+            !scratch.text("log").contains("error"),
+            "{}",
+            scratch.text("log")
+        );
+        scratch
+            .text("odd.jsonl")
+            .ends_with(&parity_side(end - 1..end, 1))
+            && scratch
+                .text("even.jsonl")
+                .ends_with(&parity_side(end - 2..end, 0))
     });
     assert_eq!(scratch.text("odd.jsonl"), parity_side(0..end, 1));
     assert_eq!(scratch.text("even.jsonl"), parity_side(0..end, 0));
 }
 
 fn age(scratch: &Scratch, name: &str, seconds: u64) {
-    let file = fs::File::options().append(true).open(scratch.path(name)).unwrap();
-    file.set_modified(SystemTime::now() - Duration::from_secs(seconds)).unwrap();
+    let file = fs::File::options()
+        .append(true)
+        .open(scratch.path(name))
+        .unwrap();
+    file.set_modified(SystemTime::now() - Duration::from_secs(seconds))
+        .unwrap();
 }
 
 #[test]
@@ -39,7 +51,8 @@ fn a_file_is_followed_through_half_lines_rotation_and_truncation() {
         scratch.append(log, "00\"}\n".to_owned() + &numbers(101..200));
         await_numbers(&scratch, 200);
 
-        // The writer goes on in the old file after it was renamed, and leaves its last line without an end.
+        // The writer goes on in the old file after it was renamed, and leaves its last line without
+        // an end.
         scratch.rename(log, "logs/a.log.1");
         scratch.write(log, "");
         scratch.append("logs/a.log.1", numbers(200..300).trim_end());
@@ -57,7 +70,11 @@ fn a_file_is_followed_through_half_lines_rotation_and_truncation() {
         process.signal("CONT");
         await_numbers(&scratch, 1000);
         process.stop();
-        assert!(!scratch.text("log").contains("lost"), "{}", scratch.text("log"));
+        assert!(
+            !scratch.text("log").contains("lost"),
+            "{}",
+            scratch.text("log")
+        );
 
         // Rotated twice and compressed while nothing ran.
         for name in ["logs/a.log.1", "logs/a.log.2"] {
@@ -91,7 +108,9 @@ fn a_folder_takes_in_new_files_once_whatever_they_are_renamed_to() {
     await_numbers(&scratch, 200);
     let packed = gzip(numbers(200..9000).as_bytes());
     scratch.write("in/a.jsonl.gz", &packed[..packed.len() / 2]);
-    wait_until("half of it is read", || scratch.text("odd.jsonl").contains(":1001}"));
+    wait_until("half of it is read", || {
+        scratch.text("odd.jsonl").contains(":1001}")
+    });
     drop(process);
 
     scratch.append("in/a.jsonl.gz", &packed[packed.len() / 2..]);
@@ -112,9 +131,18 @@ fn a_quiet_file_stops_holding_back_windows_once_another_is_newer() {
     scratch.write("in/a.jsonl", reading(3) + &reading(5000));
     age(&scratch, "in/z.jsonl", 60);
     let process = scratch.spawn_logged("run solar --in in?follow --out out.jsonl --window 1s");
-    wait_until("the first window closes", || scratch.text("out.jsonl").ends_with('\n'));
+    wait_until("the first window closes", || {
+        scratch.text("out.jsonl").ends_with('\n')
+    });
     process.stop();
-    assert_eq!(scratch.json("out.jsonl").iter().map(|row| &row["count"]).collect::<Vec<_>>(), [3, 1]);
+    assert_eq!(
+        scratch
+            .json("out.jsonl")
+            .iter()
+            .map(|row| &row["count"])
+            .collect::<Vec<_>>(),
+        [3, 1]
+    );
     assert_says(
         scratch.run("run solar --in missing.jsonl --follow --out out.jsonl", 1),
         &["missing.jsonl", "check the path"],

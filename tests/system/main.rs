@@ -1,4 +1,5 @@
-//! Tests of the whole system, through its public API and its program. They are one binary, to keep linking short.
+//! Tests of the whole system, through its public API and its program. They are one binary, to keep
+//! linking short.
 
 mod actors;
 mod api;

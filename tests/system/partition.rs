@@ -1,4 +1,5 @@
-//! A cluster on a network of its own, made of namespaces, with TLS and logins everywhere, and cut with nftables.
+//! A cluster on a network of its own, made of namespaces, with TLS and logins everywhere, and cut
+//! with nftables.
 
 use std::{fs::File, os::fd::AsFd, process::Command};
 
@@ -13,7 +14,10 @@ struct Network(String);
 
 fn succeeds(line: &str) -> bool {
     let words: Vec<_> = line.split(' ').collect();
-    Command::new(words[0]).args(&words[1..]).output().is_ok_and(|output| output.status.success())
+    Command::new(words[0])
+        .args(&words[1..])
+        .output()
+        .is_ok_and(|output| output.status.success())
 }
 
 impl Network {
@@ -33,7 +37,9 @@ impl Network {
         for (node, host) in HOSTS.iter().enumerate() {
             steps.extend([
                 format!("ip netns add {hub}-{node}"),
-                format!("ip -n {hub} link add port{node} type veth peer name wire netns {hub}-{node}"),
+                format!(
+                    "ip -n {hub} link add port{node} type veth peer name wire netns {hub}-{node}"
+                ),
                 format!("ip -n {hub} link set port{node} master bridge0 up"),
                 format!("ip -n {hub}-{node} address add {host}/24 dev wire"),
                 format!("ip -n {hub}-{node} link set wire up"),
@@ -55,8 +61,12 @@ impl Network {
         let from = from.join(",");
         assert!(succeeds(&format!("{nft} table ip cut")));
         for (hook, side) in [("input", "saddr"), ("output", "daddr")] {
-            assert!(succeeds(&format!("{nft} chain ip cut {hook} {{ type filter hook {hook} priority 0 ; }}")));
-            assert!(succeeds(&format!("{nft} rule ip cut {hook} ip {side} {{ {from} }} drop")));
+            assert!(succeeds(&format!(
+                "{nft} chain ip cut {hook} {{ type filter hook {hook} priority 0 ; }}"
+            )));
+            assert!(succeeds(&format!(
+                "{nft} rule ip cut {hook} ip {side} {{ {from} }} drop"
+            )));
         }
     }
 
@@ -67,14 +77,19 @@ impl Network {
 
 impl Drop for Network {
     fn drop(&mut self) {
-        ["", "-0", "-1", "-2"].iter().for_each(|ending| _ = succeeds(&format!("ip netns delete {}{ending}", self.0)));
+        ["", "-0", "-1", "-2"]
+            .iter()
+            .for_each(|ending| _ = succeeds(&format!("ip netns delete {}{ending}", self.0)));
     }
 }
 
 #[test]
 fn solar_is_exact_through_partitions() {
-    let Some(network) = Network::make() else { return not_run("root, to make network namespaces") };
-    // A thread of its own, because all that it starts or connects to is then in the hub's namespace.
+    let Some(network) = Network::make() else {
+        return not_run("root, to make network namespaces");
+    };
+    // A thread of its own, because all that it starts or connects to is then in the hub's
+    // namespace.
     std::thread::scope(|scope| {
         scope.spawn(|| {
             let hub = File::open(format!("/run/netns/{}", network.0)).unwrap();
@@ -89,7 +104,10 @@ fn run(network: &Network) {
     for node in 0..3 {
         cluster.ways[node].0 = network.inside(node);
     }
-    assert_says(Program::of(&mut cluster.node_command(0)).finish(2), &["nodes need TLS", "cluster certs"]);
+    assert_says(
+        Program::of(&mut cluster.node_command(0)).finish(2),
+        &["nodes need TLS", "cluster certs"],
+    );
     cluster.run("cluster certs --out certs --nodes n0,n1", 0);
     cluster.run("cluster certs --out certs --nodes n2", 0);
     cluster.run("cluster certs --out foreign --nodes n2", 0);
@@ -97,7 +115,8 @@ fn run(network: &Network) {
         cluster.ways[node].1 += &format!(" --node-certs certs/n{node}");
     }
 
-    // A node that trusts the cluster, and whose own certificate is from another authority, is not heard.
+    // A node that trusts the cluster, and whose own certificate is from another authority, is not
+    // heard.
     for node in 0..2 {
         cluster.start(node);
     }
@@ -106,7 +125,9 @@ fn run(network: &Network) {
     cluster.ways[2].1 = own.replace("certs/n2", "foreign/n2");
     cluster.start(2);
     cluster.await_at(1, "/nodes", "it is refused", |nodes| {
-        nodes[2]["problem"].as_str().is_some_and(|why| why.contains("certificate"))
+        nodes[2]["problem"]
+            .as_str()
+            .is_some_and(|why| why.contains("certificate"))
     });
     cluster.kill(2);
     cluster.ways[2].1 = own;
@@ -116,13 +137,22 @@ fn run(network: &Network) {
     solar.go_on(&cluster);
     cluster.await_traffic_on_all("solar");
     // It is cut off from all but the output, which it goes on writing.
-    for victim in [Cluster::leader, |cluster: &Cluster| cluster.host("solar", "out/0")] {
+    for victim in [Cluster::leader, |cluster: &Cluster| {
+        cluster.host("solar", "out/0")
+    }] {
         solar.go_on(&cluster);
         let lonely = victim(&cluster);
-        network.cut(lonely, &[&[HUB][..], &others(lonely).map(|node| HOSTS[node])].concat());
+        network.cut(
+            lonely,
+            &[&[HUB][..], &others(lonely).map(|node| HOSTS[node])].concat(),
+        );
         cluster.await_spread("solar", &others(lonely));
-        cluster
-            .await_at(others(lonely)[0], "/nodes", "its lease has ended", |nodes| nodes.as_array().unwrap().len() == 2);
+        cluster.await_at(
+            others(lonely)[0],
+            "/nodes",
+            "its lease has ended",
+            |nodes| nodes.as_array().unwrap().len() == 2,
+        );
         network.heal(lonely);
         cluster.await_spread("solar", &[0, 1, 2]);
     }
@@ -131,9 +161,20 @@ fn run(network: &Network) {
     solar.go_on(&cluster);
     let [first, second] = others(cluster.leader());
     network.cut(first, &[HOSTS[second]]);
-    let nodes = cluster.await_at(0, "/nodes", "one is shunned", |nodes| nodes.to_string().contains("lost node"));
-    let shunned = if nodes.to_string().contains(&format!("lost node `n{first}`")) { first } else { second };
+    let nodes = cluster.await_at(0, "/nodes", "one is shunned", |nodes| {
+        nodes.to_string().contains("lost node")
+    });
+    let shunned = if nodes.to_string().contains(&format!("lost node `n{first}`")) {
+        first
+    } else {
+        second
+    };
     cluster.await_spread("solar", &others(shunned));
     solar.finish(&cluster, "rows.jsonl");
-    assert!(!(0..3).map(|node| cluster.log(node)).collect::<String>().contains("s3cret"));
+    assert!(
+        !(0..3)
+            .map(|node| cluster.log(node))
+            .collect::<String>()
+            .contains("s3cret")
+    );
 }

@@ -1,4 +1,5 @@
-//! What releases promise, against the copies in `tests/promises`. `TEJO_RECORD=1` writes those anew; see CONTRIBUTING.md.
+//! What releases promise, against the copies in `tests/promises`. `TEJO_RECORD=1` writes those
+//! anew; see CONTRIBUTING.md.
 
 use std::path::{Path, PathBuf};
 
@@ -18,13 +19,24 @@ pub fn assert_promised(name: &str, today: &str) {
         std::fs::write(promises().join(name), today).unwrap();
     }
     let promised = std::fs::read_to_string(promises().join(name)).unwrap();
-    let case = format!("tests/promises/{name} differs; if nothing promised is gone, record it with TEJO_RECORD=1");
-    assert_same(&Vec::from_iter(today.lines()), &Vec::from_iter(promised.lines()), case);
+    let case = format!(
+        "tests/promises/{name} differs; if nothing promised is gone, record it with TEJO_RECORD=1"
+    );
+    assert_same(
+        &Vec::from_iter(today.lines()),
+        &Vec::from_iter(promised.lines()),
+        case,
+    );
 }
 
 /// A line for the command and for each of its flags, and then those of its subcommands.
 fn flags(scratch: &Scratch, command: &str) -> String {
-    let help = Program::of(scratch.command(&format!("{command} -h")).env("COLUMNS", "1000")).finish(0);
+    let help = Program::of(
+        scratch
+            .command(&format!("{command} -h"))
+            .env("COLUMNS", "1000"),
+    )
+    .finish(0);
     let mut section = "";
     let mut own = format!("tejo{command}\n");
     let mut below = String::new();
@@ -35,12 +47,23 @@ fn flags(scratch: &Scratch, command: &str) -> String {
             _ if indent == 0 => section = line,
             "Commands:" | "Apps:"
                 if indent == 2
-                    && !["help", "queue", "trouble", "hoard", "elsewhere", "bulky", "namesake"].contains(&first) =>
+                    && ![
+                        "help",
+                        "queue",
+                        "trouble",
+                        "hoard",
+                        "elsewhere",
+                        "bulky",
+                        "namesake",
+                    ]
+                    .contains(&first) =>
             {
                 below += &flags(scratch, &format!("{command} {first}"));
             }
             _ if indent <= 6 && first.starts_with(['-', '<', '[']) && !first.starts_with("-h") => {
-                let default = line.split_once("[default: ").map_or("", |(_, rest)| rest.split(']').next().unwrap());
+                let default = line
+                    .split_once("[default: ")
+                    .map_or("", |(_, rest)| rest.split(']').next().unwrap());
                 own += format!("    {first} {default}").trim_end();
                 own += "\n";
             }
@@ -65,9 +88,22 @@ fn the_openapi_document_is_as_promised() {
 #[test]
 fn an_apps_own_parameter_keeps_a_name_that_a_later_flag_of_all_apps_has() {
     let served = Served::start();
-    assert_says(served.run("run namesake --reset-state --stop-timeout 7 --out -", 0), &["[true,7]"]);
-    served.create("p", "namesake", serde_json::json!({ "reset_state": true, "stop_timeout": 7, "out": "out.jsonl" }));
+    assert_says(
+        served.run("run namesake --reset-state --stop-timeout 7 --out -", 0),
+        &["[true,7]"],
+    );
+    served.create(
+        "p",
+        "namesake",
+        serde_json::json!({ "reset_state": true, "stop_timeout": 7, "out": "out.jsonl" }),
+    );
     served.await_state("p", "finished");
     let started = served.call("POST /pipelines/p/start", serde_json::Value::Null, 200);
-    assert_eq!((served.text("out.jsonl").as_str(), &started["params"]["reset_state"]), ("[true,7]\n", &true.into()));
+    assert_eq!(
+        (
+            served.text("out.jsonl").as_str(),
+            &started["params"]["reset_state"]
+        ),
+        ("[true,7]\n", &true.into())
+    );
 }

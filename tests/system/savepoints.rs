@@ -5,13 +5,21 @@ use serde_json::{Value, json};
 use crate::{nodes::*, served::*, support::*};
 
 fn bad_lines(range: std::ops::Range<u64>) -> String {
-    range.map(|number| format!("{{\"NUMBER\":\"no {number}\"}}\n")).collect()
+    range
+        .map(|number| format!("{{\"NUMBER\":\"no {number}\"}}\n"))
+        .collect()
 }
 
 /// Oldest first.
 pub fn letters(served: &Served) -> Vec<Value> {
     let page = served.get("/pipelines/p/dead-letters?count=500");
-    page["letters"].as_array().unwrap().iter().rev().cloned().collect()
+    page["letters"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .rev()
+        .cloned()
+        .collect()
 }
 
 fn save(served: &Served, name: &str) {
@@ -20,7 +28,11 @@ fn save(served: &Served, name: &str) {
 
 fn go_back(served: &Served, name: &str) {
     served.call("POST /pipelines/p/stop", Value::Null, 200);
-    served.call(&format!("POST /pipelines/p/savepoints/{name}/restore"), Value::Null, 200);
+    served.call(
+        &format!("POST /pipelines/p/savepoints/{name}/restore"),
+        Value::Null,
+        200,
+    );
     served.call("POST /pipelines/p/start", Value::Null, 200);
     served.await_state("p", "running");
 }
@@ -44,15 +56,24 @@ fn after_going_back_a_letter_that_was_resent_since_can_be_sent_again() {
         );
         served.await_that("p", "has a dead letter", |pipeline| pipeline["dead"] == 1);
         save(served, "before");
-        let resend = format!("POST /pipelines/p/dead-letters/{}/resend", letters(served)[0]["id"]);
+        let resend = format!(
+            "POST /pipelines/p/dead-letters/{}/resend",
+            letters(served)[0]["id"]
+        );
         let corrected = json!({ "record": { "NUMBER": "2" } });
         served.call(&resend, corrected.clone(), 204);
         served.call(&resend, corrected.clone(), 409);
 
         go_back(served, "before");
-        assert_eq!((served.text("even.jsonl"), &letters(served)[0]["resent"]), (parity_side(0..2, 0), &json!(false)));
+        assert_eq!(
+            (served.text("even.jsonl"), &letters(served)[0]["resent"]),
+            (parity_side(0..2, 0), &json!(false))
+        );
         served.call(&resend, corrected, 204);
-        assert_eq!((served.text("even.jsonl"), &letters(served)[0]["resent"]), (parity_side(0..3, 0), &json!(true)));
+        assert_eq!(
+            (served.text("even.jsonl"), &letters(served)[0]["resent"]),
+            (parity_side(0..3, 0), &json!(true))
+        );
     });
 }
 
@@ -60,14 +81,24 @@ fn after_going_back_a_letter_that_was_resent_since_can_be_sent_again() {
 fn a_finished_pipeline_takes_a_corrected_letter_once() {
     on_server_and_cluster(|served| {
         served.write("in.jsonl", numbers(0..2) + &bad_lines(2..3));
-        served.create("p", "parity", json!({ "in": "in.jsonl", "even": "even.jsonl", "odd": "odd.jsonl" }));
+        served.create(
+            "p",
+            "parity",
+            json!({ "in": "in.jsonl", "even": "even.jsonl", "odd": "odd.jsonl" }),
+        );
         served.await_state("p", "finished");
-        let resend = format!("POST /pipelines/p/dead-letters/{}/resend", letters(served)[0]["id"]);
+        let resend = format!(
+            "POST /pipelines/p/dead-letters/{}/resend",
+            letters(served)[0]["id"]
+        );
         let corrected = json!({ "record": { "NUMBER": "2" } });
         served.call(&resend, corrected.clone(), 204);
         served.await_state("p", "finished");
         served.call(&resend, corrected, 409);
-        assert_eq!([served.text("even.jsonl"), served.text("odd.jsonl")], [0, 1].map(|side| parity_side(0..3, side)));
+        assert_eq!(
+            [served.text("even.jsonl"), served.text("odd.jsonl")],
+            [0, 1].map(|side| parity_side(0..3, side))
+        );
     });
 }
 
@@ -76,8 +107,14 @@ fn going_to_a_later_savepoint_after_an_earlier_one_keeps_each_dead_letter_once()
     on_server_and_cluster(|served| {
         let first = numbers(0..1) + &bad_lines(0..100);
         served.write("in.jsonl", &first);
-        served.create("p", "parity", json!({ "in": "in.jsonl", "even": "even", "odd": "odd", "follow": true }));
-        served.await_that("p", "has the first letters", |pipeline| pipeline["dead"] == 100);
+        served.create(
+            "p",
+            "parity",
+            json!({ "in": "in.jsonl", "even": "even", "odd": "odd", "follow": true }),
+        );
+        served.await_that("p", "has the first letters", |pipeline| {
+            pipeline["dead"] == 100
+        });
         save(served, "a");
         served.append("in.jsonl", bad_lines(100..300));
         served.await_that("p", "has all letters", |pipeline| pipeline["dead"] == 300);
@@ -88,14 +125,22 @@ fn going_to_a_later_savepoint_after_an_earlier_one_keeps_each_dead_letter_once()
         served.write("in.jsonl", first + &bad_lines(100..150));
         served.call("POST /pipelines/p/savepoints/a/restore", Value::Null, 200);
         served.call("POST /pipelines/p/start", Value::Null, 200);
-        served.await_that("p", "has some letters again", |pipeline| pipeline["dead"] == 50);
+        served.await_that("p", "has some letters again", |pipeline| {
+            pipeline["dead"] == 50
+        });
         served.call("POST /pipelines/p/stop", Value::Null, 200);
         served.append("in.jsonl", bad_lines(150..301));
         served.call("POST /pipelines/p/savepoints/b/restore", Value::Null, 200);
         served.call("POST /pipelines/p/start", Value::Null, 200);
-        served.await_that("p", "has the one new letter", |pipeline| pipeline["dead"] == 1);
+        served.await_that("p", "has the one new letter", |pipeline| {
+            pipeline["dead"] == 1
+        });
         served.call("POST /pipelines/p/stop", Value::Null, 200);
-        let lines = sorted(letters(served).iter().map(|letter| letter["position"]["line"].as_u64().unwrap()));
+        let lines = sorted(
+            letters(served)
+                .iter()
+                .map(|letter| letter["position"]["line"].as_u64().unwrap()),
+        );
         assert_same(&lines, &Vec::from_iter(2..=302), "the lines of the letters");
     });
 }
@@ -122,9 +167,14 @@ fn a_restore_that_the_output_no_longer_fits_is_refused_and_changes_nothing() {
         served.call("POST /pipelines/p/stop", Value::Null, 200);
 
         let refusal = served.call("POST /pipelines/p/savepoints/b/restore", Value::Null, 409);
-        assert_says(refusal, &["even.jsonl no longer begins with", "Nothing was changed"]);
+        assert_says(
+            refusal,
+            &["even.jsonl no longer begins with", "Nothing was changed"],
+        );
         served.append("in.jsonl", numbers(10..30));
         served.call("POST /pipelines/p/start", Value::Null, 200);
-        served.await_that("p", "goes on", |_| served.text("even.jsonl") == parity_side(0..30, 0));
+        served.await_that("p", "goes on", |_| {
+            served.text("even.jsonl") == parity_side(0..30, 0)
+        });
     });
 }

@@ -22,8 +22,13 @@ pub const PASSWORD: &str = "s3cret/@#word";
 /// A port that is free, and below those that the system hands out by itself while a server is down.
 pub fn free_port() -> u16 {
     static NEXT: AtomicU16 = AtomicU16::new(0);
-    let candidate = || 10_000 + ((std::process::id() * 200 + u32::from(NEXT.fetch_add(1, Relaxed))) % 20_000) as u16;
-    std::iter::repeat_with(candidate).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+    let candidate = || {
+        10_000
+            + ((std::process::id() * 200 + u32::from(NEXT.fetch_add(1, Relaxed))) % 20_000) as u16
+    };
+    std::iter::repeat_with(candidate)
+        .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .unwrap()
 }
 
 /// A child with all that it starts.
@@ -31,7 +36,13 @@ pub struct Server(Child);
 
 impl Server {
     pub fn start(command: &mut Command, folder: &Scratch, package: &str, port: u16) -> Self {
-        let log = || std::fs::File::options().create(true).append(true).open(folder.path("log")).unwrap();
+        let log = || {
+            std::fs::File::options()
+                .create(true)
+                .append(true)
+                .open(folder.path("log"))
+                .unwrap()
+        };
         let child = command
             .current_dir(folder.root())
             .process_group(0)
@@ -40,17 +51,28 @@ impl Server {
             .stderr(log())
             .spawn();
         let mut server = Self(child.unwrap_or_else(|cause| {
-            panic!("cannot start {:?}: {cause}; run tests/run, or `apt-get install {package}`", command.get_program())
+            panic!(
+                "cannot start {:?}: {cause}; run tests/run, or `apt-get install {package}`",
+                command.get_program()
+            )
         }));
         wait_until(&format!("{package} listens"), || {
-            assert!(server.0.try_wait().unwrap().is_none(), "{package} has ended: {}", folder.text("log"));
+            assert!(
+                server.0.try_wait().unwrap().is_none(),
+                "{package} has ended: {}",
+                folder.text("log")
+            );
             TcpStream::connect(("127.0.0.1", port)).is_ok()
         });
         server
     }
 
     fn signal(&self, name: &str, target: String) {
-        Command::new("sh").args(["-c", &format!("kill -{name} {target}")]).stderr(Stdio::null()).status().unwrap();
+        Command::new("sh")
+            .args(["-c", &format!("kill -{name} {target}")])
+            .stderr(Stdio::null())
+            .status()
+            .unwrap();
     }
 
     pub fn stop(&mut self) {
@@ -71,21 +93,33 @@ impl Drop for Server {
 /// The address of etcd and the store among network namespaces.
 pub const HUB: &str = "10.77.0.1";
 
-/// Writes `ca.pem`, and `cert.pem` and `key.pem` for 127.0.0.1 and the hub. Gives the options with which a client uses all three.
+/// Writes `ca.pem`, and `cert.pem` and `key.pem` for 127.0.0.1 and the hub. Gives the options with
+/// which a client uses all three.
 pub fn certificates(folder: &Scratch) -> String {
     let mut authority = rcgen::CertificateParams::default();
     authority.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
-    authority.distinguished_name.push(rcgen::DnType::CommonName, "test authority");
-    let authority = rcgen::CertifiedIssuer::self_signed(authority, rcgen::KeyPair::generate().unwrap()).unwrap();
+    authority
+        .distinguished_name
+        .push(rcgen::DnType::CommonName, "test authority");
+    let authority =
+        rcgen::CertifiedIssuer::self_signed(authority, rcgen::KeyPair::generate().unwrap())
+            .unwrap();
     let key = rcgen::KeyPair::generate().unwrap();
     let own = rcgen::CertificateParams::new(["127.0.0.1", HUB].map(String::from))
         .unwrap()
         .signed_by(&key, &authority)
         .unwrap();
-    for (name, pem) in [("ca", authority.pem()), ("cert", own.pem()), ("key", key.serialize_pem())] {
+    for (name, pem) in [
+        ("ca", authority.pem()),
+        ("cert", own.pem()),
+        ("key", key.serialize_pem()),
+    ] {
         folder.write(&format!("{name}.pem"), pem);
     }
-    format!("ca={root}/ca.pem&cert={root}/cert.pem&cert_key={root}/key.pem", root = folder.root().display())
+    format!(
+        "ca={root}/ca.pem&cert={root}/cert.pem&cert_key={root}/key.pem",
+        root = folder.root().display()
+    )
 }
 
 pub struct Redis {
@@ -102,7 +136,10 @@ impl Redis {
     pub fn start() -> Self {
         let folder = Scratch::new();
         let ports @ [port, tls] = [free_port(), free_port()];
-        let tls_url = format!("rediss://:{PASSWORD}@127.0.0.1:{tls}/1?{}", certificates(&folder));
+        let tls_url = format!(
+            "rediss://:{PASSWORD}@127.0.0.1:{tls}/1?{}",
+            certificates(&folder)
+        );
         Self {
             server: Self::serve(&folder, ports),
             folder,
@@ -114,10 +151,15 @@ impl Redis {
 
     fn serve(folder: &Scratch, [port, tls]: [u16; 2]) -> Server {
         let arguments = format!(
-            "--bind 127.0.0.1 --port {port} --requirepass {PASSWORD} --save 3600 1 --tls-port {tls} \
-             --tls-cert-file cert.pem --tls-key-file key.pem --tls-ca-cert-file ca.pem"
+            "--bind 127.0.0.1 --port {port} --requirepass {PASSWORD} --save 3600 1 --tls-port \
+             {tls} --tls-cert-file cert.pem --tls-key-file key.pem --tls-ca-cert-file ca.pem"
         );
-        Server::start(Command::new("redis-server").args(arguments.split(' ')), folder, "redis-server", port)
+        Server::start(
+            Command::new("redis-server").args(arguments.split(' ')),
+            folder,
+            "redis-server",
+            port,
+        )
     }
 
     /// It keeps its data.
@@ -130,7 +172,9 @@ impl Redis {
         outage();
         self.server = Self::serve(&self.folder, self.ports);
         wait_until("Redis has loaded", || {
-            self.connection().and_then(|mut connection| ask_on::<()>(&mut connection, "DBSIZE")).is_ok()
+            self.connection()
+                .and_then(|mut connection| ask_on::<()>(&mut connection, "DBSIZE"))
+                .is_ok()
         });
     }
 
@@ -141,7 +185,12 @@ impl Redis {
     /// One that is logged in, and stays while the server takes no new ones.
     pub fn connection(&self) -> redis::RedisResult<redis::Connection> {
         let mut connection = redis::Client::open(("127.0.0.1", self.ports[0]))?.get_connection()?;
-        redis::pipe().cmd("AUTH").arg(PASSWORD).cmd("SELECT").arg(1).exec(&mut connection)?;
+        redis::pipe()
+            .cmd("AUTH")
+            .arg(PASSWORD)
+            .cmd("SELECT")
+            .arg(1)
+            .exec(&mut connection)?;
         Ok(connection)
     }
 
@@ -155,12 +204,18 @@ impl Redis {
 
     /// A list's items, each on a line.
     pub fn lines(&self, list: &str) -> String {
-        self.ask::<Vec<String>>(&format!("LRANGE {list} 0 -1")).into_iter().map(|item| item + "\n").collect()
+        self.ask::<Vec<String>>(&format!("LRANGE {list} 0 -1"))
+            .into_iter()
+            .map(|item| item + "\n")
+            .collect()
     }
 }
 
 /// The words of the command have spaces between them.
-pub fn ask_on<R: redis::FromRedisValue>(connection: &mut redis::Connection, command: &str) -> redis::RedisResult<R> {
+pub fn ask_on<R: redis::FromRedisValue>(
+    connection: &mut redis::Connection,
+    command: &str,
+) -> redis::RedisResult<R> {
     let words: Vec<_> = command.split(' ').collect();
     redis::cmd(words[0]).arg(&words[1..]).query(connection)
 }
@@ -186,11 +241,15 @@ pub struct Rabbit {
 }
 
 impl Rabbit {
-    /// It closes the channel of a consumer that holds a delivery for `consumer_timeout` milliseconds.
+    /// It closes the channel of a consumer that holds a delivery for `consumer_timeout`
+    /// milliseconds.
     pub fn start(consumer_timeout: u32) -> Self {
         let folder = Scratch::new();
         let ports @ [port, tls, _, names] = [(); 4].map(|()| free_port());
-        let tls_url = format!("amqps://tejo:{PASSWORD}@127.0.0.1:{tls}?{}", certificates(&folder));
+        let tls_url = format!(
+            "amqps://tejo:{PASSWORD}@127.0.0.1:{tls}?{}",
+            certificates(&folder)
+        );
         let settings = format!(
             r#"[{{rabbit, [
                 {{tcp_listeners, [{{"127.0.0.1", {port}}}]}}, {{ssl_listeners, [{{"127.0.0.1", {tls}}}]}},
@@ -220,7 +279,8 @@ impl Rabbit {
         }
     }
 
-    /// One of RabbitMQ's programs, set up for this server. `RABBITMQ_SBIN` names the folder of another version's.
+    /// One of RabbitMQ's programs, set up for this server. `RABBITMQ_SBIN` names the folder of
+    /// another version's.
     fn command(program: &str, folder: &Scratch, [_, _, distribution, names]: [u16; 4]) -> Command {
         // What Debian has on the path changes user and folders.
         let sbin = std::env::var_os("RABBITMQ_SBIN").unwrap_or("/usr/lib/rabbitmq/bin".into());
@@ -244,36 +304,67 @@ impl Rabbit {
     }
 
     fn serve(folder: &Scratch, ports @ [_, tls, ..]: [u16; 4]) -> Server {
-        Server::start(&mut Self::command("rabbitmq-server", folder, ports), folder, "rabbitmq-server", tls)
+        Server::start(
+            &mut Self::command("rabbitmq-server", folder, ports),
+            folder,
+            "rabbitmq-server",
+            tls,
+        )
     }
 
     /// Has the server evaluate Erlang expressions.
     pub fn eval(&self, expressions: &str) {
-        let output =
-            Self::command("rabbitmqctl", &self.folder, self.ports).args(["eval", expressions]).output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        let output = Self::command("rabbitmqctl", &self.folder, self.ports)
+            .args(["eval", expressions])
+            .output()
+            .unwrap();
+        assert!(
+            output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
     }
 
     /// Declares a `classic` or `quorum` queue or a `stream`, and gives its URL.
     pub fn declare(&self, queue: &str, queue_type: &str, limits: &[(&str, i64)]) -> String {
         let mut arguments = FieldTable::default();
-        arguments.insert("x-queue-type".into(), AMQPValue::LongString(queue_type.into()));
+        arguments.insert(
+            "x-queue-type".into(),
+            AMQPValue::LongString(queue_type.into()),
+        );
         for (name, limit) in limits {
             arguments.insert((*name).into(), AMQPValue::LongLongInt(*limit));
         }
-        let durable = QueueDeclareOptions { durable: true, ..Default::default() };
-        self.on_channel(async |channel| channel.queue_declare(queue.into(), durable, arguments).await);
+        let durable = QueueDeclareOptions {
+            durable: true,
+            ..Default::default()
+        };
+        self.on_channel(async |channel| {
+            channel
+                .queue_declare(queue.into(), durable, arguments)
+                .await
+        });
         format!("{}?queue={queue}", self.url)
     }
 
     pub fn bind(&self, queue: &str, exchange: &str, key: &str) {
         self.on_channel(async |channel| {
-            channel.queue_bind(queue.into(), exchange.into(), key.into(), Default::default(), Default::default()).await
+            channel
+                .queue_bind(
+                    queue.into(),
+                    exchange.into(),
+                    key.into(),
+                    Default::default(),
+                    Default::default(),
+                )
+                .await
         });
     }
 
     pub fn delete(&self, queue: &str) {
-        self.on_channel(async |channel| channel.queue_delete(queue.into(), Default::default()).await);
+        self.on_channel(async |channel| {
+            channel.queue_delete(queue.into(), Default::default()).await
+        });
     }
 
     pub fn restart(&mut self) {
@@ -282,23 +373,36 @@ impl Rabbit {
     }
 
     pub fn on_channel<R>(&self, work: impl AsyncFnOnce(&Channel) -> lapin::Result<R>) -> R {
-        let password = PASSWORD.replace('/', "%2F").replace('@', "%40").replace('#', "%23");
+        let password = PASSWORD
+            .replace('/', "%2F")
+            .replace('@', "%40")
+            .replace('#', "%23");
         let url = format!("amqp://tejo:{password}@127.0.0.1:{}/%2f", self.ports[0]);
-        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
-            let connection = Connection::connect(&url, Default::default()).await.unwrap();
-            let channel = connection.create_channel().await.unwrap();
-            let result = work(&channel).await.unwrap();
-            channel.close(200, "OK".into()).await.unwrap();
-            connection.close(200, "OK".into()).await.unwrap();
-            result
-        })
+        tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .unwrap()
+            .block_on(async {
+                let connection = Connection::connect(&url, Default::default()).await.unwrap();
+                let channel = connection.create_channel().await.unwrap();
+                let result = work(&channel).await.unwrap();
+                channel.close(200, "OK".into()).await.unwrap();
+                connection.close(200, "OK".into()).await.unwrap();
+                result
+            })
     }
 
     /// How many messages wait in a queue, and how many consumers it has.
     pub fn counts(&self, queue: &str) -> (u32, u32) {
-        let passive = QueueDeclareOptions { passive: true, ..Default::default() };
-        let found =
-            self.on_channel(async |channel| channel.queue_declare(queue.into(), passive, Default::default()).await);
+        let passive = QueueDeclareOptions {
+            passive: true,
+            ..Default::default()
+        };
+        let found = self.on_channel(async |channel| {
+            channel
+                .queue_declare(queue.into(), passive, Default::default())
+                .await
+        });
         (found.message_count(), found.consumer_count())
     }
 }
@@ -307,9 +411,15 @@ impl Rabbit {
 #[track_caller]
 pub fn assert_refused(scratch: &Scratch, url: &str, says: &[&str]) {
     scratch.write("few.jsonl", numbers(0..4));
-    for flags in [format!("--in {url} --even -"), format!("--in few.jsonl --even {url}")] {
+    for flags in [
+        format!("--in {url} --even -"),
+        format!("--in few.jsonl --even {url}"),
+    ] {
         let printed = scratch.run(&format!("run parity {flags} --odd untouched.jsonl"), 1);
         assert_says(&printed, says);
-        assert!(!printed.contains("s3cret") && !scratch.path("untouched.jsonl").exists(), "{printed}");
+        assert!(
+            !printed.contains("s3cret") && !scratch.path("untouched.jsonl").exists(),
+            "{printed}"
+        );
     }
 }

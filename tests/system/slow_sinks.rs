@@ -38,7 +38,11 @@ fn checkpoints_complete_and_a_stop_is_exact_while_output_is_read_at_100_rows_a_s
     assert!(process.output().status.success());
 
     rows += &String::from_utf8(scratch.spawn(command).output().stdout).unwrap();
-    assert!(rows == parity_side(0..1_000_000, 0), "{}", scratch.text("log"));
+    assert!(
+        rows == parity_side(0..1_000_000, 0),
+        "{}",
+        scratch.text("log")
+    );
 }
 
 /// Takes `pace` for each record, and keeps what is committed.
@@ -77,9 +81,22 @@ fn a_barrier_overtakes_the_rows_that_a_few_records_were_multiplied_into() {
     let scratch = Scratch::new();
     let sink = Slow::default();
     let start = |pace| {
-        let test = TestKit::new(Pipeline::new("fan").parallelism(1).batch_size(100).state_dir(scratch.path("state")));
-        let rows = test.source("in", items(0..10_u64)).flat_map(|number| number * 20_000..(number + 1) * 20_000);
-        rows.sink("out", Slow { pace, ..sink.clone() });
+        let test = TestKit::new(
+            Pipeline::new("fan")
+                .parallelism(1)
+                .batch_size(100)
+                .state_dir(scratch.path("state")),
+        );
+        let rows = test
+            .source("in", items(0..10_u64))
+            .flat_map(|number| number * 20_000..(number + 1) * 20_000);
+        rows.sink(
+            "out",
+            Slow {
+                pace,
+                ..sink.clone()
+            },
+        );
         test
     };
     let test = start(ms(10));
@@ -88,7 +105,11 @@ fn a_barrier_overtakes_the_rows_that_a_few_records_were_multiplied_into() {
     assert_eq!(test.stop().unwrap().state, State::Stopped);
     assert!(sink.committed.lock().unwrap().len() < 10_000);
     start(Duration::ZERO).finish().unwrap();
-    assert_same(&sink.committed.lock().unwrap(), &Vec::from_iter(0..200_000), "rows");
+    assert_same(
+        &sink.committed.lock().unwrap(),
+        &Vec::from_iter(0..200_000),
+        "rows",
+    );
 }
 
 /// Holds its records back until a checkpoint, as an exactly-once sink of a broker does.
@@ -141,9 +162,21 @@ impl Sink for SlowCommit {
 fn a_full_sink_takes_no_more_while_the_coordinator_is_busy_elsewhere() {
     let scratch = Scratch::new();
     let most = Arc::default();
-    let test = TestKit::new(Pipeline::new("full").batch_size(100).rate(10_000.0).state_dir(scratch.path("state")));
-    test.source("in", items(0_u64..)).sink("holding", Holding { held: 0, most: Arc::clone(&most) });
-    test.source("other", items([0])).sink("slow", SlowCommit(ms(10_000), Arc::default()));
+    let test = TestKit::new(
+        Pipeline::new("full")
+            .batch_size(100)
+            .rate(10_000.0)
+            .state_dir(scratch.path("state")),
+    );
+    test.source("in", items(0_u64..)).sink(
+        "holding",
+        Holding {
+            held: 0,
+            most: Arc::clone(&most),
+        },
+    );
+    test.source("other", items([0]))
+        .sink("slow", SlowCommit(ms(10_000), Arc::default()));
     test.advance(ms(25_000));
     let most = *most.lock().unwrap();
     assert!((1000..5000).contains(&most), "it held {most} records");
@@ -153,11 +186,18 @@ fn a_full_sink_takes_no_more_while_the_coordinator_is_busy_elsewhere() {
 fn a_checkpoint_that_outlasts_its_interval_is_followed_by_a_pause() {
     let scratch = Scratch::new();
     let commits = Arc::default();
-    let pipeline = Pipeline::new("pausing").rate(10.0).checkpoint_interval(ms(100)).state_dir(scratch.path("state"));
+    let pipeline = Pipeline::new("pausing")
+        .rate(10.0)
+        .checkpoint_interval(ms(100))
+        .state_dir(scratch.path("state"));
     let test = TestKit::new(pipeline);
-    test.source("in", items(0_u64..)).sink("out", SlowCommit(ms(1000), Arc::clone(&commits)));
+    test.source("in", items(0_u64..))
+        .sink("out", SlowCommit(ms(1000), Arc::clone(&commits)));
     test.advance(ms(10_000));
     let commits = commits.lock().unwrap().clone();
     let gaps = Vec::from_iter(commits.windows(2).map(|pair| pair[1] - pair[0]));
-    assert!(gaps.len() >= 3 && gaps.iter().all(|gap| *gap >= ms(2000)), "{gaps:?}");
+    assert!(
+        gaps.len() >= 3 && gaps.iter().all(|gap| *gap >= ms(2000)),
+        "{gaps:?}"
+    );
 }

@@ -36,10 +36,17 @@ pub fn sorted<T: Ord>(items: impl IntoIterator<Item = T>) -> Vec<T> {
 /// Compares long lists without printing them.
 #[track_caller]
 pub fn assert_same<T: PartialEq + Debug>(got: &[T], want: &[T], case: impl Debug) {
-    let first = got.iter().zip(want).position(|(got, want)| got != want).unwrap_or(got.len().min(want.len()));
+    let first = got
+        .iter()
+        .zip(want)
+        .position(|(got, want)| got != want)
+        .unwrap_or(got.len().min(want.len()));
     let lengths = (got.len(), want.len());
     let differing = (got.get(first), want.get(first));
-    assert!(got == want, "{case:?}: (got, wanted) lengths {lengths:?}, and at {first}: {differing:?}");
+    assert!(
+        got == want,
+        "{case:?}: (got, wanted) lengths {lengths:?}, and at {first}: {differing:?}"
+    );
 }
 
 #[track_caller]
@@ -50,13 +57,20 @@ pub fn assert_says(text: impl ToString, parts: &[&str]) {
     }
 }
 
-/// Runs `case` for each seed, with a pipeline of random parallelism and batch size. Some have their state on disk.
+/// Runs `case` for each seed, with a pipeline of random parallelism and batch size. Some have their
+/// state on disk.
 pub fn for_seeds(count: u64, case: impl Fn(u64, &mut Rng, Pipeline)) {
     for seed in 0..count {
         let rng = &mut Rng::with_seed(seed);
-        let pipeline = Pipeline::new("case").parallelism(rng.usize(1..=5)).batch_size([1, 3, 17, 2048][rng.usize(..4)]);
+        let pipeline = Pipeline::new("case")
+            .parallelism(rng.usize(1..=5))
+            .batch_size([1, 3, 17, 2048][rng.usize(..4)]);
         // So little memory sends each key to disk after each batch.
-        let pipeline = if seed % 5 == 4 { pipeline.state_on_disk().state_memory(tejo::Size(1)) } else { pipeline };
+        let pipeline = if seed % 5 == 4 {
+            pipeline.state_on_disk().state_memory(tejo::Size(1))
+        } else {
+            pipeline
+        };
         case(seed, rng, pipeline.checkpoint_interval(ms(2)));
     }
 }
@@ -69,7 +83,11 @@ pub fn events(rng: &mut Rng, disorder: i64) -> Vec<Event> {
     let mut clock = -rng.i64(0..300);
     let keys = rng.u8(1..=4);
     let event = |number| {
-        clock += if rng.u8(..20) == 0 { rng.i64(0..80) } else { rng.i64(0..4) };
+        clock += if rng.u8(..20) == 0 {
+            rng.i64(0..80)
+        } else {
+            rng.i64(0..4)
+        };
         (rng.u8(..keys), clock - rng.i64(0..=disorder), number)
     };
     (0..200).map(event).collect()
@@ -99,7 +117,8 @@ pub fn not_run(need: &str) {
     say_not_run(need);
 }
 
-/// A folder of real data that stands beside the repository. Even CI may lack all of `../shared`, but not a part of it.
+/// A folder of real data that stands beside the repository. Even CI may lack all of `../shared`,
+/// but not a part of it.
 pub fn outside_data(name: &str) -> Option<PathBuf> {
     let shared = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared");
     let path = shared.join("data").join(name);
@@ -117,7 +136,11 @@ pub struct Scratch(tempfile::TempDir);
 
 impl Scratch {
     pub fn new() -> Self {
-        Self(tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap())
+        Self(
+            tempfile::tempdir_in("/dev/shm")
+                .or_else(|_| tempfile::tempdir())
+                .unwrap(),
+        )
     }
 
     pub fn root(&self) -> &Path {
@@ -133,7 +156,11 @@ impl Scratch {
     }
 
     pub fn append(&self, name: &str, contents: impl AsRef<[u8]>) {
-        let mut file = fs::File::options().create(true).append(true).open(self.path(name)).unwrap();
+        let mut file = fs::File::options()
+            .create(true)
+            .append(true)
+            .open(self.path(name))
+            .unwrap();
         file.write_all(contents.as_ref()).unwrap();
     }
 
@@ -143,7 +170,10 @@ impl Scratch {
 
     /// Starts the program with what it prints going to the file `log`.
     pub fn spawn_logged(&self, arguments: &str) -> Program {
-        Program::of(self.command(arguments).stderr(fs::File::create(self.path("log")).unwrap()))
+        Program::of(
+            self.command(arguments)
+                .stderr(fs::File::create(self.path("log")).unwrap()),
+        )
     }
 
     #[track_caller]
@@ -166,11 +196,17 @@ impl Scratch {
                 .collect(),
             false => vec![self.path(name)],
         };
-        files.iter().map(|file| fs::read_to_string(file).unwrap_or_default()).collect()
+        files
+            .iter()
+            .map(|file| fs::read_to_string(file).unwrap_or_default())
+            .collect()
     }
 
     pub fn json(&self, name: &str) -> Vec<Value> {
-        self.text(name).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        self.text(name)
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
     }
 
     pub fn names(&self, folder: &str) -> Vec<String> {
@@ -185,14 +221,24 @@ impl Scratch {
 
     /// The number of the latest checkpoint in the folder `state`, or 0.
     pub fn checkpoint(&self) -> u64 {
-        self.names("state/checkpoints").iter().filter_map(|name| name.parse().ok()).max().unwrap_or(0)
+        self.names("state/checkpoints")
+            .iter()
+            .filter_map(|name| name.parse().ok())
+            .max()
+            .unwrap_or(0)
     }
 
     /// The program, run in this folder with arguments that are separated by spaces.
     pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_tejo-under-test"));
-        command.args(arguments.split_whitespace()).current_dir(self.root()).env("TMPDIR", self.root());
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .args(arguments.split_whitespace())
+            .current_dir(self.root())
+            .env("TMPDIR", self.root());
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         keep_from_aws(&mut command);
         command
     }
@@ -208,13 +254,21 @@ impl Scratch {
     }
 }
 
-/// Replaces the user's own AWS settings with the keys of the tests' S3 server, and an endpoint that leads nowhere.
+/// Replaces the user's own AWS settings with the keys of the tests' S3 server, and an endpoint that
+/// leads nowhere.
 pub fn keep_from_aws(command: &mut Command) {
-    for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("AWS_")) {
+    for (name, _) in
+        std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("AWS_"))
+    {
         command.env_remove(name);
     }
-    command.envs([("AWS_ACCESS_KEY_ID", "tejo"), ("AWS_SECRET_ACCESS_KEY", crate::servers::PASSWORD)]);
-    command.envs(["AWS_ENDPOINT_URL", "AWS_METADATA_ENDPOINT"].map(|name| (name, "http://127.0.0.1:0")));
+    command.envs([
+        ("AWS_ACCESS_KEY_ID", "tejo"),
+        ("AWS_SECRET_ACCESS_KEY", crate::servers::PASSWORD),
+    ]);
+    command.envs(
+        ["AWS_ENDPOINT_URL", "AWS_METADATA_ENDPOINT"].map(|name| (name, "http://127.0.0.1:0")),
+    );
 }
 
 /// A child that is killed if the test ends first.
@@ -235,7 +289,11 @@ impl Program {
 
     pub fn signal(&mut self, name: &str) {
         assert!(
-            Command::new("sh").args(["-c", &format!("kill -{name} {}", self.child().id())]).status().unwrap().success()
+            Command::new("sh")
+                .args(["-c", &format!("kill -{name} {}", self.child().id())])
+                .status()
+                .unwrap()
+                .success()
         );
     }
 
@@ -262,7 +320,8 @@ impl Program {
     #[track_caller]
     pub fn finish(self, status: i32) -> String {
         let output = self.output();
-        let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        let printed =
+            String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
         assert_eq!(output.status.code(), Some(status), "{printed}");
         printed
     }
@@ -279,10 +338,15 @@ impl Drop for Program {
 
 /// Input for `parity`.
 pub fn numbers(range: std::ops::Range<u64>) -> String {
-    range.map(|number| format!("{{\"NUMBER\":\"{number}\"}}\n")).collect()
+    range
+        .map(|number| format!("{{\"NUMBER\":\"{number}\"}}\n"))
+        .collect()
 }
 
 /// What `parity` writes on one side.
 pub fn parity_side(range: std::ops::Range<u64>, side: u64) -> String {
-    range.filter(|number| number % 2 == side).map(|number| format!("{{\"number\":{number}}}\n")).collect()
+    range
+        .filter(|number| number % 2 == side)
+        .map(|number| format!("{{\"number\":{number}}}\n"))
+        .collect()
 }

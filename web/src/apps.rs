@@ -74,7 +74,11 @@ pub trait Apps: Send + Sync + 'static {
 pub fn did_you_mean<'a>(given: &str, known: impl Iterator<Item = &'a str> + Clone) -> String {
     let given: String = given.chars().take(100).collect();
     let likeness = |name: &&str| (strsim::jaro_winkler(name, &given) * 1000.0) as u16;
-    match known.clone().max_by_key(likeness).filter(|nearest| likeness(nearest) > 800) {
+    match known
+        .clone()
+        .max_by_key(likeness)
+        .filter(|nearest| likeness(nearest) > 800)
+    {
         Some(nearest) => format!("did you mean `{nearest}`?"),
         None if known.clone().next().is_none() => "there are none".to_owned(),
         None => format!("there are: {}", known.collect::<Vec<_>>().join(", ")),

@@ -1,4 +1,5 @@
-//! What a server is for as long as it runs. In a cluster it has pipelines only while its node leads.
+//! What a server is for as long as it runs. In a cluster it has pipelines only while its node
+//! leads.
 
 use std::{
     sync::{
@@ -24,8 +25,8 @@ const MAX_VIEWERS: usize = 100;
 /// After this, a node that is shutting down leaves with its actors, as if it had been killed.
 const DRAINING: Duration = Duration::from_secs(20);
 
-/// No pipeline runs again until a leader that is shutting down has left. So one that is slow to stop gets only this long,
-/// and then goes on from its last checkpoint.
+/// No pipeline runs again until a leader that is shutting down has left. So one that is slow to
+/// stop gets only this long, and then goes on from its last checkpoint.
 const HANDOVER: Duration = Duration::from_secs(5);
 
 pub(crate) struct Front {
@@ -44,7 +45,9 @@ impl Front {
     pub(crate) fn new(workshop: Option<Workshop>, cluster: Option<Arc<dyn Cluster>>) -> Self {
         let workshop = workshop.map(Arc::new);
         let news = watch::Sender::new(());
-        let means = workshop.clone().and_then(|workshop| Some((workshop.clone(), Shelf::Disk(workshop.disk.clone()?))));
+        let means = workshop
+            .clone()
+            .and_then(|workshop| Some((workshop.clone(), Shelf::Disk(workshop.disk.clone()?))));
         let registry = Arc::new(Registry::new(means, news.clone()));
         for _ in cluster.iter() {
             registry.close();
@@ -62,7 +65,9 @@ impl Front {
     }
 
     pub(crate) fn apps(&self) -> &[AppSchema] {
-        self.workshop.as_ref().map_or(&[], |workshop| &workshop.schemas)
+        self.workshop
+            .as_ref()
+            .map_or(&[], |workshop| &workshop.schemas)
     }
 
     pub(crate) fn registry(&self) -> Arc<Registry> {
@@ -80,14 +85,24 @@ impl Front {
         if let Some(Shelf::Cluster(term)) = registry.shelf() {
             return term.nodes();
         }
-        let running = registry.all().into_iter().filter(|entry| entry.running().is_ok());
+        let running = registry
+            .all()
+            .into_iter()
+            .filter(|entry| entry.running().is_ok());
         let widths = running.filter_map(|entry| entry.live.lock().blueprint.clone());
         vec![NodeStatus {
             id: NODE.into(),
             version: env!("CARGO_PKG_VERSION").into(),
             cores: std::thread::available_parallelism().map_or(1, usize::from),
             leads: true,
-            actors: widths.map(|plan| plan.operators.iter().map(|operator| operator.parallelism).sum::<usize>()).sum(),
+            actors: widths
+                .map(|plan| {
+                    plan.operators
+                        .iter()
+                        .map(|operator| operator.parallelism)
+                        .sum::<usize>()
+                })
+                .sum(),
             usage: *self.usage.lock(),
             ..NodeStatus::default()
         }]
@@ -102,20 +117,32 @@ impl Front {
         let front = self.clone();
         actix_rt::spawn(async move {
             while !front.is_closed() {
-                front.lead(cluster.next_term().await, &workshop, cluster.name()).await;
+                front
+                    .lead(cluster.next_term().await, &workshop, cluster.name())
+                    .await;
             }
         });
         Ok(())
     }
 
-    async fn lead(self: &Arc<Self>, term: Arc<dyn LeaderTerm>, workshop: &Arc<Workshop>, name: &str) {
-        let registry =
-            Arc::new(Registry::new(Some((workshop.clone(), Shelf::Cluster(term.clone()))), self.news.clone()));
+    async fn lead(
+        self: &Arc<Self>,
+        term: Arc<dyn LeaderTerm>,
+        workshop: &Arc<Workshop>,
+        name: &str,
+    ) {
+        let registry = Arc::new(Registry::new(
+            Some((workshop.clone(), Shelf::Cluster(term.clone()))),
+            self.news.clone(),
+        ));
         loop {
             if term.end().now_or_never().is_some() || self.is_closed() {
                 return;
             }
-            match registry.resume(Some(&format!("node `{name}` has taken the lead"))).await {
+            match registry
+                .resume(Some(&format!("node `{name}` has taken the lead")))
+                .await
+            {
                 Ok(()) => break,
                 Err(cause) => tracing::warn!("cannot read the pipelines' definitions: {cause}"),
             }
@@ -135,7 +162,10 @@ impl Front {
 
     /// Why a request should go to another server, if it should.
     pub(crate) fn unreadiness(&self) -> Option<&'static str> {
-        let lacks_leader = self.cluster.as_ref().is_some_and(|cluster| cluster.leader().is_none());
+        let lacks_leader = self
+            .cluster
+            .as_ref()
+            .is_some_and(|cluster| cluster.leader().is_none());
         self.is_closed()
             .then_some("it is shutting down")
             .or(lacks_leader.then_some("it knows of no leader; check etcd"))
@@ -147,7 +177,8 @@ impl Front {
         self.registry().close();
     }
 
-    /// A leader stops the pipelines at a checkpoint, for the next to resume. Any other node has its actors moved.
+    /// A leader stops the pipelines at a checkpoint, for the next to resume. Any other node has its
+    /// actors moved.
     pub(crate) async fn shut_down(&self) {
         self.close();
         if self.cluster.is_some() {

@@ -1,6 +1,7 @@
 //! Tejo's HTTP API, its pages and its Prometheus metrics.
 //!
-//! Depend on the `tejo` crate, which re-exports what is meant for users. The rest is for its command line.
+//! Depend on the `tejo` crate, which re-exports what is meant for users. The rest is for its
+//! command line.
 
 mod apps;
 mod assets;

@@ -34,7 +34,13 @@ impl Problem {
         let title = status.canonical_reason().unwrap_or_default().to_owned();
         // It may quote what was sent, which can be as long as a body.
         let detail = detail.to_string().chars().take(2000).collect();
-        Self { r#type: "about:blank".into(), title, status: status.as_u16(), detail, field: None }
+        Self {
+            r#type: "about:blank".into(),
+            title,
+            status: status.as_u16(),
+            detail,
+            field: None,
+        }
     }
 
     pub(crate) fn invalid(field: &str, detail: impl Display) -> Self {
@@ -57,21 +63,32 @@ impl Problem {
         Self::new(StatusCode::TOO_MANY_REQUESTS, detail)
     }
 
-    /// A pipeline's answer: a usage error is the fault of `field`, and any other is due to the state that it is in.
+    /// A pipeline's answer: a usage error is the fault of `field`, and any other is due to the
+    /// state that it is in.
     pub(crate) fn refused(field: &str, error: &Error) -> Self {
-        if error.kind() == ErrorKind::Usage { Self::invalid(field, error) } else { Self::conflict(error) }
+        if error.kind() == ErrorKind::Usage {
+            Self::invalid(field, error)
+        } else {
+            Self::conflict(error)
+        }
     }
 
     pub(crate) fn about(self, field: &str) -> Self {
         let field: String = field.chars().take(200).collect();
-        Self { detail: format!("{field}: {}", self.detail), field: Some(field), ..self }
+        Self {
+            detail: format!("{field}: {}", self.detail),
+            field: Some(field),
+            ..self
+        }
     }
 
     pub(crate) fn response(&self) -> HttpResponse {
         let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
         let mut response = HttpResponse::build(status);
         match status {
-            StatusCode::UNAUTHORIZED => response.insert_header((header::WWW_AUTHENTICATE, "Bearer")),
+            StatusCode::UNAUTHORIZED => {
+                response.insert_header((header::WWW_AUTHENTICATE, "Bearer"))
+            }
             StatusCode::TOO_MANY_REQUESTS => response.insert_header((header::RETRY_AFTER, "1")),
             _ => &mut response,
         };

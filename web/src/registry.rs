@@ -2,8 +2,10 @@
 //!
 //! # Invariants
 //!
-//! - What is asked of a pipeline is stored before it is done, so a server that is killed comes back to it.
-//! - One change to a pipeline happens at a time, and runs to its end even if its request is dropped.
+//! - What is asked of a pipeline is stored before it is done, so a server that is killed comes back
+//!   to it.
+//! - One change to a pipeline happens at a time, and runs to its end even if its request is
+//!   dropped.
 //! - No pipeline is created whose output another has.
 //! - Shutting down stops pipelines without storing that, so they run again with the server.
 
@@ -43,7 +45,8 @@ use crate::{
 
 const MAX_PIPELINES: usize = 1000;
 
-/// A request to stop is answered after this at the latest. It is longer than a stop takes, unless the job has set otherwise.
+/// A request to stop is answered after this at the latest. It is longer than a stop takes, unless
+/// the job has set otherwise.
 const STOP_PATIENCE: Duration = Duration::from_secs(35);
 
 /// The most that a pipeline's stop may take when the server shuts down.
@@ -82,14 +85,23 @@ impl Live {
         let monitor = Monitor::of(handle);
         self.blueprint = Some(monitor.blueprint().into());
         self.fault = None;
-        self.run = Some(Run { handle: handle.clone(), monitor, began: Timestamp::now() });
+        self.run = Some(Run {
+            handle: handle.clone(),
+            monitor,
+            began: Timestamp::now(),
+        });
         self.history.begin_run();
     }
 }
 
 impl Entry {
     fn new(name: &str, home: Home, live: Live) -> Arc<Self> {
-        Arc::new(Self { name: name.to_owned(), home, turn: Arc::default(), live: live.into() })
+        Arc::new(Self {
+            name: name.to_owned(),
+            home,
+            turn: Arc::default(),
+            live: live.into(),
+        })
     }
 
     /// The latest run, which may have ended.
@@ -98,13 +110,23 @@ impl Entry {
     }
 
     pub(crate) fn running(&self) -> Answer<Run> {
-        let stopped = || Problem::conflict(format_args!("pipeline `{}` is not running; start it first", self.name));
-        self.run().filter(|run| !run.monitor.has_ended()).ok_or_else(stopped)
+        let stopped = || {
+            Problem::conflict(format_args!(
+                "pipeline `{}` is not running; start it first",
+                self.name
+            ))
+        };
+        self.run()
+            .filter(|run| !run.monitor.has_ended())
+            .ok_or_else(stopped)
     }
 
     pub(crate) fn at_rest(&self) -> Answer<()> {
         match self.running() {
-            Ok(_) => Err(Problem::conflict(format_args!("pipeline `{}` is running; stop it first", self.name))),
+            Ok(_) => Err(Problem::conflict(format_args!(
+                "pipeline `{}` is running; stop it first",
+                self.name
+            ))),
             Err(_) => Ok(()),
         }
     }
@@ -114,7 +136,9 @@ impl Entry {
         match self.run() {
             Some(run) if run.monitor.has_ended() => run.handle.observe().state == State::Finished,
             Some(run) => run.monitor.has_source_ended(source),
-            None => self.definition().is_ok_and(|stored| stored.state == Status::Finished),
+            None => self
+                .definition()
+                .is_ok_and(|stored| stored.state == Status::Finished),
         }
     }
 
@@ -130,21 +154,34 @@ impl Entry {
     }
 
     pub(crate) fn archive(&self) -> Option<Arc<CheckpointStore>> {
-        if let Home::Vault(vault) = &self.home { Some(CheckpointStore::of(vault, &self.name)) } else { None }
+        if let Home::Vault(vault) = &self.home {
+            Some(CheckpointStore::of(vault, &self.name))
+        } else {
+            None
+        }
     }
 
     fn definition(&self) -> Answer<Definition> {
         let live = self.live.lock();
-        let embedded =
-            || format!("pipeline `{}` belongs to the program that runs it, and only that can start it", self.name);
-        live.definition.clone().ok_or_else(|| Problem::conflict(live.fault.clone().unwrap_or_else(embedded)))
+        let embedded = || {
+            format!(
+                "pipeline `{}` belongs to the program that runs it, and only that can start it",
+                self.name
+            )
+        };
+        live.definition
+            .clone()
+            .ok_or_else(|| Problem::conflict(live.fault.clone().unwrap_or_else(embedded)))
     }
 
     /// Waits for the change under way.
     pub(crate) async fn turn(&self) -> Answer<OwnedMutexGuard<bool>> {
         let turn = self.turn.clone().lock_owned().await;
         if *turn {
-            Err(Problem::not_found(format_args!("pipeline `{}` has been deleted", self.name)))
+            Err(Problem::not_found(format_args!(
+                "pipeline `{}` has been deleted",
+                self.name
+            )))
         } else {
             Ok(turn)
         }
@@ -155,7 +192,8 @@ pub(crate) struct Registry {
     /// `None` if it only shows the pipelines of an embedding program.
     means: Option<(Arc<Workshop>, Shelf)>,
     entries: Mutex<BTreeMap<String, Arc<Entry>>>,
-    /// Held from the check of a new pipeline's outputs until it is among the entries, so that two cannot both pass.
+    /// Held from the check of a new pipeline's outputs until it is among the entries, so that two
+    /// cannot both pass.
     admission: tokio::sync::Mutex<()>,
     news: watch::Sender<()>,
     closed: AtomicBool,
@@ -163,7 +201,13 @@ pub(crate) struct Registry {
 
 impl Registry {
     pub(crate) fn new(means: Option<(Arc<Workshop>, Shelf)>, news: watch::Sender<()>) -> Self {
-        Self { means, entries: Mutex::default(), admission: Default::default(), news, closed: false.into() }
+        Self {
+            means,
+            entries: Mutex::default(),
+            admission: Default::default(),
+            news,
+            closed: false.into(),
+        }
     }
 
     pub(crate) fn shelf(&self) -> Option<&Shelf> {
@@ -171,25 +215,39 @@ impl Registry {
     }
 
     fn means(&self) -> Answer<(Arc<Workshop>, Shelf)> {
-        let embedded =
-            "this server only shows the pipelines of the program that it is part of; use `serve` to start others";
-        let means = self.means.clone().ok_or_else(|| Problem::conflict(embedded))?;
-        if self.is_closed() { Err(Problem::conflict("the server is shutting down")) } else { Ok(means) }
+        let embedded = "this server only shows the pipelines of the program that it is part of; use \
+             `serve` to start others";
+        let means = self
+            .means
+            .clone()
+            .ok_or_else(|| Problem::conflict(embedded))?;
+        if self.is_closed() {
+            Err(Problem::conflict("the server is shutting down"))
+        } else {
+            Ok(means)
+        }
     }
 
-    /// Checks a job and builds it. A cluster's default parallelism is fixed now, so that a failover does not change it.
+    /// Checks a job and builds it. A cluster's default parallelism is fixed now, so that a failover
+    /// does not change it.
     async fn prepare(&self, job: &mut Job) -> Answer<(Pipeline, Arc<Blueprint>)> {
         let (workshop, shelf) = self.means()?;
-        job.parallelism = job.parallelism.or(shelf.cores().map(|cores| cores.clamp(1, MAX_PARALLELISM)));
+        job.parallelism = job
+            .parallelism
+            .or(shelf.cores().map(|cores| cores.clamp(1, MAX_PARALLELISM)));
         let (job, fleet) = (job.clone(), shelf.fleet(job));
         unblock(move || {
             let blueprint = workshop.plan(&job)?;
             if let Some(fleet) = fleet {
                 let placed = fleet.check(&ResourceRequest::of_pipeline(workshop.build(&job)?)?);
                 let is_pinned = job.params.contains_key("pin");
-                placed.map_err(
-                    |why| if is_pinned { Problem::invalid("params.pin", why) } else { Problem::conflict(why) },
-                )?;
+                placed.map_err(|why| {
+                    if is_pinned {
+                        Problem::invalid("params.pin", why)
+                    } else {
+                        Problem::conflict(why)
+                    }
+                })?;
             }
             Ok((workshop.build(&job)?, blueprint.into()))
         })
@@ -198,7 +256,11 @@ impl Registry {
 
     async fn check_outputs(&self, blueprint: Arc<Blueprint>, clash: Clash) -> Answer<()> {
         let (workshop, _) = self.means()?;
-        let others = self.all().iter().filter_map(|entry| entry.live.lock().blueprint.clone()).collect();
+        let others = self
+            .all()
+            .iter()
+            .filter_map(|entry| entry.live.lock().blueprint.clone())
+            .collect();
         ownership::check(blueprint, others, clash, &workshop.root).await
     }
 
@@ -215,27 +277,42 @@ impl Registry {
         let mut live = Live::default();
         let name = Monitor::of(handle).blueprint().name;
         live.begin(handle);
-        self.entries.lock().insert(name.clone(), Entry::new(&name, Home::Embedded, live));
+        self.entries
+            .lock()
+            .insert(name.clone(), Entry::new(&name, Home::Embedded, live));
         self.news.send_replace(());
     }
 
     async fn store(&self, entry: &Entry, definition: Definition) -> Answer<()> {
-        let Some(shelf) = self.shelf() else { return Ok(()) };
+        let Some(shelf) = self.shelf() else {
+            return Ok(());
+        };
         shelf.save(&definition).await?;
         entry.live.lock().definition = Some(definition);
         Ok(())
     }
 
-    /// Takes in the stored pipelines, and starts those that were running, with the failover that is the cause.
+    /// Takes in the stored pipelines, and starts those that were running, with the failover that is
+    /// the cause.
     pub(crate) async fn resume(self: &Arc<Self>, failover: Option<&str>) -> Result {
-        let Some((workshop, shelf)) = &self.means else { return Ok(()) };
+        let Some((workshop, shelf)) = &self.means else {
+            return Ok(());
+        };
         for (name, found) in shelf.load().await? {
-            let definition = found
-                .clone()
-                .ok()
-                .map(|found| Definition::new(Job { name: name.clone(), ..found.job }, found.state, found.error));
-            let blueprint =
-                definition.as_ref().and_then(|definition| workshop.plan(&definition.job).ok()).map(Arc::new);
+            let definition = found.clone().ok().map(|found| {
+                Definition::new(
+                    Job {
+                        name: name.clone(),
+                        ..found.job
+                    },
+                    found.state,
+                    found.error,
+                )
+            });
+            let blueprint = definition
+                .as_ref()
+                .and_then(|definition| workshop.plan(&definition.job).ok())
+                .map(Arc::new);
             let live = Live {
                 definition: definition.clone(),
                 fault: found.err().map(|fault| fault.to_string()),
@@ -244,10 +321,13 @@ impl Registry {
             };
             let entry = Entry::new(&name, shelf.home_of(&name), live);
             self.entries.lock().insert(name, entry.clone());
-            if let Some(definition) = definition.filter(|definition| definition.state == Status::Running) {
+            if let Some(definition) =
+                definition.filter(|definition| definition.state == Status::Running)
+            {
                 // After a power cut, its brokers may take longer to come up than the server.
-                let patient =
-                    workshop.build(&definition.job).inspect(|pipeline| GraphBuilder::of(pipeline).retry_at_start());
+                let patient = workshop
+                    .build(&definition.job)
+                    .inspect(|pipeline| GraphBuilder::of(pipeline).retry_at_start());
                 if let Err(problem) = patient.and_then(|pipeline| self.launch(&entry, pipeline)) {
                     entry.live.lock().fault = Some(problem.detail);
                 }
@@ -263,7 +343,11 @@ impl Registry {
     }
 
     fn launch(self: &Arc<Self>, entry: &Arc<Entry>, pipeline: Pipeline) -> Answer<()> {
-        let started = match entry.definition().ok().and_then(|stored| self.shelf()?.fleet(&stored.job)) {
+        let started = match entry
+            .definition()
+            .ok()
+            .and_then(|stored| self.shelf()?.fleet(&stored.job))
+        {
             Some(fleet) => fleet.start(pipeline),
             None => pipeline.start(),
         };
@@ -283,13 +367,21 @@ impl Registry {
             for error in error.iter() {
                 tracing::error!(pipeline = entry.name, "{error}");
             }
-            let Ok(_turn) = entry.turn().await else { return };
+            let Ok(_turn) = entry.turn().await else {
+                return;
+            };
             let is_latest = entry.run().is_some_and(|run| run.monitor == own);
-            if let Some(stored) =
-                entry.definition().ok().filter(|stored| is_latest && stored.state != state && !registry.is_closed())
+            if let Some(stored) = entry
+                .definition()
+                .ok()
+                .filter(|stored| is_latest && stored.state != state && !registry.is_closed())
             {
-                let stored = registry.store(&entry, Definition::new(stored.job, state, error)).await;
-                stored.unwrap_or_else(|problem| tracing::error!(pipeline = entry.name, "{}", problem.detail));
+                let stored = registry
+                    .store(&entry, Definition::new(stored.job, state, error))
+                    .await;
+                stored.unwrap_or_else(|problem| {
+                    tracing::error!(pipeline = entry.name, "{}", problem.detail)
+                });
             }
         });
         Ok(())
@@ -297,23 +389,45 @@ impl Registry {
 
     pub(crate) async fn create(self: Arc<Self>, mut job: Job) -> Answer<Arc<Entry>> {
         let (_, shelf) = self.means()?;
-        check_name("a pipeline's name", &job.name).map_err(|mistake| Problem::invalid("name", mistake))?;
-        if let Some(given) = job.params.remove("parallelism").filter(|given| !given.is_null()) {
-            let number = given.as_u64().or_else(|| given.as_str()?.parse().ok()).filter(|_| job.parallelism.is_none());
-            let wrong = || Problem::invalid("params.parallelism", "give one whole number, here or beside `params`");
+        check_name("a pipeline's name", &job.name)
+            .map_err(|mistake| Problem::invalid("name", mistake))?;
+        if let Some(given) = job
+            .params
+            .remove("parallelism")
+            .filter(|given| !given.is_null())
+        {
+            let number = given
+                .as_u64()
+                .or_else(|| given.as_str()?.parse().ok())
+                .filter(|_| job.parallelism.is_none());
+            let wrong = || {
+                Problem::invalid(
+                    "params.parallelism",
+                    "give one whole number, here or beside `params`",
+                )
+            };
             job.parallelism = Some(number.ok_or_else(wrong)? as usize);
         }
         let name = job.name.clone();
         let taken = || {
-            Problem::conflict(format_args!("there is a pipeline `{name}` already; delete it, or choose another name"))
-                .about("name")
+            Problem::conflict(format_args!(
+                "there is a pipeline `{name}` already; delete it, or choose another name"
+            ))
+            .about("name")
         };
         self.get(&name).map_or(Ok(()), |_| Err(taken()))?;
         let (pipeline, blueprint) = self.prepare(&mut job).await?;
 
         let admission = self.admission.lock().await;
         self.check_outputs(blueprint.clone(), Clash::Any).await?;
-        let entry = Entry::new(&name, shelf.home_of(&name), Live { blueprint: Some(blueprint), ..Live::default() });
+        let entry = Entry::new(
+            &name,
+            shelf.home_of(&name),
+            Live {
+                blueprint: Some(blueprint),
+                ..Live::default()
+            },
+        );
         let mut turn = entry.turn().await?;
         {
             let mut entries = self.entries.lock();
@@ -328,11 +442,13 @@ impl Registry {
         drop(admission);
         let started = async {
             shelf.make_room(&name).await?;
-            self.store(&entry, Definition::new(job, Status::Running, None)).await?;
+            self.store(&entry, Definition::new(job, Status::Running, None))
+                .await?;
             self.launch(&entry, pipeline)
         };
         if let Err(problem) = started.await {
-            // A cluster that could not be reached may have the definition after all, and may hold state from before.
+            // A cluster that could not be reached may have the definition after all, and may hold
+            // state from before.
             if matches!(shelf, Shelf::Disk(_)) || entry.definition().is_ok() {
                 let _ = self.forget(&entry, &mut turn).await;
             }
@@ -348,7 +464,8 @@ impl Registry {
         let turn = entry.turn().await?;
         let run = entry.running()?;
         if let Ok(stored) = entry.definition() {
-            self.store(&entry, Definition::new(stored.job, Status::Stopped, None)).await?;
+            self.store(&entry, Definition::new(stored.job, Status::Stopped, None))
+                .await?;
         }
         run.handle.stop();
         self.news.send_replace(());
@@ -357,11 +474,15 @@ impl Registry {
         Ok(())
     }
 
-    /// After its state has been set back, a pipeline that had finished or failed is one that is stopped.
+    /// After its state has been set back, a pipeline that had finished or failed is one that is
+    /// stopped.
     pub(crate) async fn rewound(&self, entry: &Entry) -> Answer<()> {
-        let Ok(stored) = entry.definition() else { return Ok(()) };
+        let Ok(stored) = entry.definition() else {
+            return Ok(());
+        };
         entry.live.lock().run = None;
-        self.store(entry, Definition::new(stored.job, Status::Stopped, None)).await
+        self.store(entry, Definition::new(stored.job, Status::Stopped, None))
+            .await
     }
 
     async fn forget(&self, entry: &Entry, is_deleted: &mut bool) -> Answer<()> {
@@ -394,7 +515,11 @@ impl Registry {
     }
 
     fn own_runs(&self) -> Vec<Run> {
-        self.all().iter().filter(|entry| entry.is_stored()).filter_map(|entry| entry.run()).collect()
+        self.all()
+            .iter()
+            .filter(|entry| entry.is_stored())
+            .filter_map(|entry| entry.run())
+            .collect()
     }
 
     /// One that does not stop in time goes on from its last checkpoint, as after a kill.

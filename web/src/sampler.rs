@@ -1,4 +1,5 @@
-//! Looks at every pipeline once a second, turns its counters into rates, and keeps a short history of those.
+//! Looks at every pipeline once a second, turns its counters into rates, and keeps a short history
+//! of those.
 
 use std::{
     collections::VecDeque,
@@ -56,12 +57,16 @@ pub(crate) struct Traffic {
 }
 
 pub(crate) fn cpu_time() -> Duration {
-    rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime).try_into().unwrap_or_default()
+    rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime)
+        .try_into()
+        .unwrap_or_default()
 }
 
 /// Zero where the system does not say.
 fn resident_bytes() -> u64 {
-    let pages = std::fs::read_to_string("/proc/self/statm").ok().and_then(|text| text.split(' ').nth(1)?.parse().ok());
+    let pages = std::fs::read_to_string("/proc/self/statm")
+        .ok()
+        .and_then(|text| text.split(' ').nth(1)?.parse().ok());
     pages.unwrap_or(0_u64) * rustix::param::page_size() as u64
 }
 
@@ -90,7 +95,11 @@ fn push<T>(queue: &mut VecDeque<T>, item: T, most: usize) {
 }
 
 fn pace(now: &ActorStats, before: &ActorStats, seconds: f32) -> Pace {
-    let spent = [(now.busy, before.busy), (now.blocked, before.blocked), (now.idle, before.idle)];
+    let spent = [
+        (now.busy, before.busy),
+        (now.blocked, before.blocked),
+        (now.idle, before.idle),
+    ];
     let spent = spent.map(|(now, before)| now.saturating_sub(before).as_secs_f32());
     let [busy, blocked, idle] =
         spent.map(|part| (part / spent.iter().sum::<f32>().max(1e-6) * 1000.0).round() / 1000.0);
@@ -104,10 +113,14 @@ fn pace(now: &ActorStats, before: &ActorStats, seconds: f32) -> Pace {
     }
 }
 
-/// The operator with the busiest actor, if that has no time to spare or others are held up. On shared cores no actor
-/// need be near its limit, but a source that waits for credit still shows that the pipeline is at its own.
+/// The operator with the busiest actor, if that has no time to spare or others are held up. On
+/// shared cores no actor need be near its limit, but a source that waits for credit still shows
+/// that the pipeline is at its own.
 fn bottleneck(actors: &[ActorStats], paces: &[Pace]) -> Option<String> {
-    let (actor, busiest) = actors.iter().zip(paces).max_by(|(_, a), (_, b)| a.busy.total_cmp(&b.busy))?;
+    let (actor, busiest) = actors
+        .iter()
+        .zip(paces)
+        .max_by(|(_, a), (_, b)| a.busy.total_cmp(&b.busy))?;
     let is_held_up = paces.iter().any(|pace| pace.blocked > 0.3);
     (busiest.busy > 0.8 || (is_held_up && busiest.busy > 0.05)).then(|| actor.operator.clone())
 }
@@ -115,11 +128,15 @@ fn bottleneck(actors: &[ActorStats], paces: &[Pace]) -> Option<String> {
 impl History {
     /// Actors and channels may differ from those of the run before.
     pub(crate) fn begin_run(&mut self) {
-        *self = Self { samples: std::mem::take(&mut self.samples), ..Self::default() };
+        *self = Self {
+            samples: std::mem::take(&mut self.samples),
+            ..Self::default()
+        };
     }
 
-    /// The totals for Prometheus, which takes a counter that falls for one that began again at zero. A rollback lowers the
-    /// pipeline's totals, so these stand still until the replay has caught up.
+    /// The totals for Prometheus, which takes a counter that falls for one that began again at
+    /// zero. A rollback lowers the pipeline's totals, so these stand still until the replay has
+    /// caught up.
     pub(crate) fn rising_totals(&mut self, now: Totals) -> Totals {
         let highest = &mut self.scraped;
         highest.records_in = highest.records_in.max(now.records_in);
@@ -184,20 +201,37 @@ pub(crate) async fn run(front: Arc<Front>) {
     loop {
         ticks.tick().await;
         let now = (Instant::now(), cpu_time());
-        let usage = Usage { cpu: (now.1 - before.1).div_duration_f32(now.0 - before.0), memory: resident_bytes() };
+        let usage = Usage {
+            cpu: (now.1 - before.1).div_duration_f32(now.0 - before.0),
+            memory: resident_bytes(),
+        };
         before = now;
         *front.usage.lock() = usage;
         if let Some(cluster) = &front.cluster {
             cluster.report(usage);
         }
-        let add = |sum: Usage, node: Usage| Usage { cpu: sum.cpu + node.cpu, memory: sum.memory + node.memory };
-        let usage = front.nodes().iter().map(|node| node.usage).fold(Usage::default(), add);
+        let add = |sum: Usage, node: Usage| Usage {
+            cpu: sum.cpu + node.cpu,
+            memory: sum.memory + node.memory,
+        };
+        let usage = front
+            .nodes()
+            .iter()
+            .map(|node| node.usage)
+            .fold(Usage::default(), add);
         for entry in front.registry().all() {
-            let Ok(Run { handle, monitor, .. }) = entry.running() else {
+            let Ok(Run {
+                handle, monitor, ..
+            }) = entry.running()
+            else {
                 entry.live.lock().history.before = None;
                 continue;
             };
-            let now = Before { at: Instant::now(), seen: handle.observe(), latencies: monitor.latencies() };
+            let now = Before {
+                at: Instant::now(),
+                seen: handle.observe(),
+                latencies: monitor.latencies(),
+            };
             let mut live = entry.live.lock();
             if live.run.as_ref().is_some_and(|run| run.monitor == monitor) {
                 live.history.add(now, usage);

@@ -38,14 +38,24 @@ impl Shelf {
 
     /// In a cluster, the nodes that can run a job.
     pub(crate) fn fleet(&self, job: &Job) -> Option<Arc<dyn Scheduler>> {
-        let Self::Cluster(term) = self else { return None };
+        let Self::Cluster(term) = self else {
+            return None;
+        };
         Some(term.scheduler(serde_json::to_vec(job).unwrap_or_default().into()))
     }
 
     /// In a cluster, the cores of the nodes that can take actors.
     pub(crate) fn cores(&self) -> Option<usize> {
-        let Self::Cluster(term) = self else { return None };
-        Some(term.nodes().iter().filter(|node| node.problem.is_none() && !node.draining).map(|node| node.cores).sum())
+        let Self::Cluster(term) = self else {
+            return None;
+        };
+        Some(
+            term.nodes()
+                .iter()
+                .filter(|node| node.problem.is_none() && !node.draining)
+                .map(|node| node.cores)
+                .sum(),
+        )
     }
 
     /// All that are stored, by name.
@@ -54,7 +64,11 @@ impl Shelf {
             Self::Disk(disk) => disk.load(),
             Self::Cluster(term) => {
                 let stored = term.definitions().await?.into_iter();
-                Ok(stored.map(|(name, bytes)| (name, Definition::parse(&bytes, "its definition in etcd"))).collect())
+                Ok(stored
+                    .map(|(name, bytes)| {
+                        (name, Definition::parse(&bytes, "its definition in etcd"))
+                    })
+                    .collect())
             }
         }
     }
@@ -65,7 +79,9 @@ impl Shelf {
             (Self::Cluster(term), _) => {
                 term.store_definition(
                     &definition.job.name,
-                    serde_json::to_vec(definition).map_err(Error::permanent)?.into(),
+                    serde_json::to_vec(definition)
+                        .map_err(Error::permanent)?
+                        .into(),
                 )
                 .await
             }

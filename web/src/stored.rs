@@ -31,16 +31,25 @@ pub(crate) struct Definition {
 
 impl Definition {
     pub(crate) fn new(job: Job, state: Status, error: Option<String>) -> Self {
-        Self { format: FORMAT, job, state, error }
+        Self {
+            format: FORMAT,
+            job,
+            state,
+            error,
+        }
     }
 
     pub(crate) fn parse(bytes: &[u8], place: impl std::fmt::Display) -> Result<Self> {
         let json: serde_json::Value = serde_json::from_slice(bytes).unwrap_or_default();
         let why = match json["format"].as_u64() {
-            Some(format) if format > FORMAT.into() => format!("has the unknown format {format}; use a newer program"),
+            Some(format) if format > FORMAT.into() => {
+                format!("has the unknown format {format}; use a newer program")
+            }
             _ => "is damaged; restore it from a backup, or delete the pipeline".to_owned(),
         };
-        let definition = serde_json::from_value::<Self>(json).ok().filter(|found| found.format == FORMAT);
+        let definition = serde_json::from_value::<Self>(json)
+            .ok()
+            .filter(|found| found.format == FORMAT);
         definition.ok_or_else(|| Error::permanent(format!("{place} {why}")))
     }
 }
@@ -56,16 +65,24 @@ impl Disk {
         let folder = state_dir.join("pipelines");
         let path = state_dir.join("server.lock");
         disk::create_folder(&folder)?;
-        let lock = File::options().create(true).append(true).open(&path).map_err(failed("open", &path))?;
+        let lock = File::options()
+            .create(true)
+            .append(true)
+            .open(&path)
+            .map_err(failed("open", &path))?;
         lock.try_lock().map_err(|cause| match cause {
             TryLockError::Error(cause) => Error::file("lock", &path, &cause),
             TryLockError::WouldBlock => Error::permanent(format!(
-                "the state folder {folder} is in use by another server; stop that one, or choose another folder",
+                "the state folder {folder} is in use by another server; stop that one, or \
+                 choose another folder",
                 folder = state_dir.display()
             )),
         })?;
         disk::sweep(&folder)?;
-        Ok(Self { folder: folder.canonicalize().map_err(failed("open", &folder))?, _lock: lock })
+        Ok(Self {
+            folder: folder.canonicalize().map_err(failed("open", &folder))?,
+            _lock: lock,
+        })
     }
 
     /// `name` has been checked, so this is directly below `pipelines`.
@@ -79,9 +96,19 @@ impl Disk {
 
     /// All that are stored, by name.
     pub(crate) fn load(&self) -> Result<Vec<(String, Result<Definition>)>> {
-        let read = |path: &Path| Definition::parse(&fs::read(path).map_err(failed("read", path))?, path.display());
-        let files = disk::list(&self.folder)?.into_iter().map(|(name, folder)| (name, folder.join(DEFINITION)));
-        Ok(files.filter(|(_, path)| path.exists()).map(|(name, path)| (name, read(&path))).collect())
+        let read = |path: &Path| {
+            Definition::parse(
+                &fs::read(path).map_err(failed("read", path))?,
+                path.display(),
+            )
+        };
+        let files = disk::list(&self.folder)?
+            .into_iter()
+            .map(|(name, folder)| (name, folder.join(DEFINITION)));
+        Ok(files
+            .filter(|(_, path)| path.exists())
+            .map(|(name, path)| (name, read(&path)))
+            .collect())
     }
 
     pub(crate) fn save(&self, definition: &Definition) -> Result {
@@ -90,7 +117,12 @@ impl Disk {
         let draft = folder.join("pipeline.tmp");
         let write = || {
             // Endpoints may hold passwords.
-            let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+            let mut file = File::options()
+                .write(true)
+                .create(true)
+                .truncate(true)
+                .mode(0o600)
+                .open(&draft)?;
             file.write_all(&serde_json::to_vec_pretty(definition)?)?;
             file.sync_all()
         };

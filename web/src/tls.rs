@@ -10,7 +10,12 @@ use rustls::{
 use tejo_core::{Error, Result};
 
 fn unreadable(path: &Path) -> impl Fn(rustls::pki_types::pem::Error) -> Error {
-    move |cause| Error::usage(format!("cannot read {path} as PEM: {cause}", path = path.display()))
+    move |cause| {
+        Error::usage(format!(
+            "cannot read {path} as PEM: {cause}",
+            path = path.display()
+        ))
+    }
 }
 
 pub(crate) fn provider() -> Arc<CryptoProvider> {
@@ -19,7 +24,9 @@ pub(crate) fn provider() -> Arc<CryptoProvider> {
 }
 
 pub(crate) fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
-    CertificateDer::pem_file_iter(path).and_then(Iterator::collect).map_err(unreadable(path))
+    CertificateDer::pem_file_iter(path)
+        .and_then(Iterator::collect)
+        .map_err(unreadable(path))
 }
 
 pub(crate) fn server_config(certificate: &Path, key: &Path) -> Result<ServerConfig> {
@@ -28,7 +35,14 @@ pub(crate) fn server_config(certificate: &Path, key: &Path) -> Result<ServerConf
         .map_err(Error::permanent)?;
     let chain = certificates(certificate)?;
     let secret = PrivateKeyDer::from_pem_file(key).map_err(unreadable(key))?;
-    config.with_no_client_auth().with_single_cert(chain, secret).map_err(|cause| {
-        Error::usage(format!("{} and {} are no certificate and its key: {cause}", certificate.display(), key.display()))
-    })
+    config
+        .with_no_client_auth()
+        .with_single_cert(chain, secret)
+        .map_err(|cause| {
+            Error::usage(format!(
+                "{} and {} are no certificate and its key: {cause}",
+                certificate.display(),
+                key.display()
+            ))
+        })
 }

@@ -19,7 +19,10 @@ pub(crate) const NODE: &str = "local";
 /// Where a pipeline is in its life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-#[expect(missing_docs, reason = "they are those of `State`, and without docs the schema is a plain enum")]
+#[expect(
+    missing_docs,
+    reason = "they are those of `State`, and without docs the schema is a plain enum"
+)]
 pub enum Status {
     Starting,
     Running,
@@ -54,7 +57,11 @@ pub(crate) struct Latency {
 
 impl From<Percentiles> for Latency {
     fn from(Percentiles { p50, p99, p999, .. }: Percentiles) -> Self {
-        Self { p50: p50.as_secs_f32(), p99: p99.as_secs_f32(), p999: p999.as_secs_f32() }
+        Self {
+            p50: p50.as_secs_f32(),
+            p99: p99.as_secs_f32(),
+            p999: p999.as_secs_f32(),
+        }
     }
 }
 
@@ -112,15 +119,19 @@ pub struct PipelineView {
 fn without_credentials(value: &Value) -> Value {
     match value {
         Value::String(text) => {
-            match text.split_once("://").and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?.1))) {
+            match text
+                .split_once("://")
+                .and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?.1)))
+            {
                 Some((scheme, rest)) => format!("{scheme}://…@{rest}").into(),
                 None => value.clone(),
             }
         }
         Value::Array(items) => items.iter().map(without_credentials).collect(),
-        Value::Object(fields) => {
-            fields.iter().map(|(name, value)| (name.clone(), without_credentials(value))).collect()
-        }
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(name, value)| (name.clone(), without_credentials(value)))
+            .collect(),
         _ => value.clone(),
     }
 }
@@ -159,17 +170,27 @@ impl<'a> Look<'a> {
 
     /// Rates are those of the last second only while it runs.
     fn is_moving(&self) -> bool {
-        matches!(self.state(), Status::Running | Status::Stopping) && !self.live.history.paces.is_empty()
+        matches!(self.state(), Status::Running | Status::Stopping)
+            && !self.live.history.paces.is_empty()
     }
 
     pub(crate) fn pipeline(&self) -> PipelineView {
         let live = &*self.live;
         let seen = self.seen.as_ref();
         let job = self.live.definition.as_ref().map(|stored| &stored.job);
-        let sample = live.history.samples.back().filter(|_| self.is_moving()).copied().unwrap_or_default();
+        let sample = live
+            .history
+            .samples
+            .back()
+            .filter(|_| self.is_moving())
+            .copied()
+            .unwrap_or_default();
         let failure = match &live.run {
             Some(run) => run.monitor.failure().map(|error| error.to_string()),
-            None => live.definition.as_ref().and_then(|stored| stored.error.clone()),
+            None => live
+                .definition
+                .as_ref()
+                .and_then(|stored| stored.error.clone()),
         };
         let totals = seen.map(|seen| seen.totals).unwrap_or_default();
         let metrics = seen.iter().flat_map(|seen| &seen.metrics).map(|metric| {
@@ -181,7 +202,10 @@ impl<'a> Look<'a> {
             };
             (metric.name.clone(), value)
         });
-        let restarts = seen.iter().flat_map(|seen| &seen.actors).filter(|actor| actor.instance == 0);
+        let restarts = seen
+            .iter()
+            .flat_map(|seen| &seen.actors)
+            .filter(|actor| actor.instance == 0);
         let failovers = seen.map_or(0, |seen| seen.failovers);
         PipelineView {
             name: self.name.to_owned(),
@@ -211,16 +235,27 @@ impl<'a> Look<'a> {
             restarts: restarts.map(|actor| actor.restarts).sum::<u64>() + failovers,
             failovers,
             waiting_for: seen.and_then(|seen| seen.waiting_for.clone()),
-            checkpoint: seen.and_then(|seen| seen.checkpoints.last().map(|last| last.id).or(seen.resumed_from)),
+            checkpoint: seen.and_then(|seen| {
+                seen.checkpoints
+                    .last()
+                    .map(|last| last.id)
+                    .or(seen.resumed_from)
+            }),
             checkpoint_held_by: seen.and_then(|seen| seen.checkpoint_held_by.clone()),
-            event_time_latency: seen.and_then(|seen| seen.event_time_latency).map(Latency::from),
-            processing_time_latency: seen.and_then(|seen| seen.processing_time_latency).map(Latency::from),
+            event_time_latency: seen
+                .and_then(|seen| seen.event_time_latency)
+                .map(Latency::from),
+            processing_time_latency: seen
+                .and_then(|seen| seen.processing_time_latency)
+                .map(Latency::from),
             metrics: metrics.collect(),
         }
     }
 
     pub(crate) fn graph(&self, with_channels: bool) -> Graph {
-        let (Some(plan), history) = (&self.live.blueprint, &self.live.history) else { return Graph::default() };
+        let (Some(plan), history) = (&self.live.blueprint, &self.live.history) else {
+            return Graph::default();
+        };
         let operators = plan.operators.iter().map(|operator| Operator {
             id: operator.id.clone(),
             kind: operator.kind.clone(),
@@ -229,15 +264,22 @@ impl<'a> Look<'a> {
             exposed: operator.exposed,
             takes_records: operator.takes_records,
         });
-        let paces = history.paces.back().filter(|_| self.is_moving()).map_or(&[][..], |(_, paces)| paces);
-        let seen = self.seen.iter().flat_map(|seen| seen.actors.iter().enumerate());
-        let seen: HashMap<_, _> = seen.map(|(index, actor)| (&*actor.id, (actor, paces.get(index)))).collect();
-        let mut actors = Vec::new();
-        for (operator, instance) in plan
-            .operators
+        let paces = history
+            .paces
+            .back()
+            .filter(|_| self.is_moving())
+            .map_or(&[][..], |(_, paces)| paces);
+        let seen = self
+            .seen
             .iter()
-            .flat_map(|operator| (0..operator.parallelism).map(move |instance| (&operator.id, instance)))
-        {
+            .flat_map(|seen| seen.actors.iter().enumerate());
+        let seen: HashMap<_, _> = seen
+            .map(|(index, actor)| (&*actor.id, (actor, paces.get(index))))
+            .collect();
+        let mut actors = Vec::new();
+        for (operator, instance) in plan.operators.iter().flat_map(|operator| {
+            (0..operator.parallelism).map(move |instance| (&operator.id, instance))
+        }) {
             let mut actor = Actor {
                 id: format!("{operator}/{instance}"),
                 operator: operator.clone(),
@@ -270,20 +312,46 @@ impl<'a> Look<'a> {
                 flow: Flow::default(),
             })
             .collect();
-        let places: HashMap<_, _> =
-            plan.edges.iter().enumerate().rev().map(|(index, edge)| ((&*edge.from, &*edge.to), index)).collect();
+        let places: HashMap<_, _> = plan
+            .edges
+            .iter()
+            .enumerate()
+            .rev()
+            .map(|(index, edge)| ((&*edge.from, &*edge.to), index))
+            .collect();
         let mut channels = Vec::new();
-        for (index, stats) in self.seen.iter().flat_map(|seen| seen.channels.iter().enumerate()) {
+        for (index, stats) in self
+            .seen
+            .iter()
+            .flat_map(|seen| seen.channels.iter().enumerate())
+        {
             let operator = |actor| seen.get(actor).map_or("", |(stats, _)| &*stats.operator);
-            let Some(edge) =
-                places.get(&(operator(&*stats.from), operator(&*stats.to))).map(|place| &mut edges[*place].flow)
+            let Some(edge) = places
+                .get(&(operator(&*stats.from), operator(&*stats.to)))
+                .map(|place| &mut edges[*place].flow)
             else {
                 continue;
             };
-            let Traffic { rate, fill, byte_rate } =
-                history.flows.get(index).filter(|_| self.is_moving()).copied().unwrap_or_default();
-            let [from, to] = [&stats.from, &stats.to].map(|actor| seen.get(&**actor).map(|(stats, _)| &stats.node));
-            let flow = Flow { records: stats.records, rate, fill, remote: from != to, bytes: stats.bytes, byte_rate };
+            let Traffic {
+                rate,
+                fill,
+                byte_rate,
+            } = history
+                .flows
+                .get(index)
+                .filter(|_| self.is_moving())
+                .copied()
+                .unwrap_or_default();
+            let [from, to] = [&stats.from, &stats.to]
+                .map(|actor| seen.get(&**actor).map(|(stats, _)| &stats.node));
+            let flow = Flow {
+                records: stats.records,
+                rate,
+                fill,
+                remote: from != to,
+                bytes: stats.bytes,
+                byte_rate,
+            };
             *edge = Flow {
                 records: edge.records + flow.records,
                 rate: edge.rate + rate,
@@ -292,10 +360,19 @@ impl<'a> Look<'a> {
                 bytes: edge.bytes + flow.bytes,
                 byte_rate: edge.byte_rate + byte_rate,
             };
-            let channel = || Channel { from: stats.from.clone(), to: stats.to.clone(), flow };
+            let channel = || Channel {
+                from: stats.from.clone(),
+                to: stats.to.clone(),
+                flow,
+            };
             channels.extend(with_channels.then(channel));
         }
-        Graph { operators: operators.collect(), edges, actors, channels }
+        Graph {
+            operators: operators.collect(),
+            edges,
+            actors,
+            channels,
+        }
     }
 
     pub(crate) fn restarts(&self) -> Vec<Restart> {
@@ -310,13 +387,23 @@ impl<'a> Look<'a> {
     }
 
     pub(crate) fn checkpoints(&self) -> Vec<Checkpoint> {
-        let view = |&CheckpointStats { id, at, took, bytes, .. }| Checkpoint {
+        let view = |&CheckpointStats {
+                        id,
+                        at,
+                        took,
+                        bytes,
+                        ..
+                    }| Checkpoint {
             id,
             at: at.millis(),
             took: took.as_secs_f32(),
             bytes,
         };
-        self.seen.iter().flat_map(|seen| seen.checkpoints.iter().rev()).map(view).collect()
+        self.seen
+            .iter()
+            .flat_map(|seen| seen.checkpoints.iter().rev())
+            .map(view)
+            .collect()
     }
 }
 

@@ -42,15 +42,31 @@ pub(crate) struct Workshop {
 
 impl Workshop {
     pub(crate) fn open(apps: Box<dyn Apps>, premises: &ServerConfig) -> Result<Self> {
-        let ServerConfig { state_dir, root, private, hosts, cluster } = premises;
+        let ServerConfig {
+            state_dir,
+            root,
+            private,
+            hosts,
+            cluster,
+        } = premises;
         let disk = if cluster.is_some() {
             disk::create_folder(state_dir).map(|()| None)
         } else {
             Disk::open(state_dir).map(Some)
         }?;
-        let confinement = Sandbox::new(root, &[private, std::slice::from_ref(state_dir)].concat(), hosts.clone())?;
+        let confinement = Sandbox::new(
+            root,
+            &[private, std::slice::from_ref(state_dir)].concat(),
+            hosts.clone(),
+        )?;
         let root = root.canonicalize().map_err(disk::failed("open", root))?;
-        Ok(Self { schemas: apps.schemas(), apps, confinement, root, disk: disk.map(Arc::new) })
+        Ok(Self {
+            schemas: apps.schemas(),
+            apps,
+            confinement,
+            root,
+            disk: disk.map(Arc::new),
+        })
     }
 
     pub(crate) fn build(&self, job: &Job) -> Answer<Pipeline> {
@@ -58,11 +74,21 @@ impl Workshop {
         if !names.clone().any(|name| name == job.app) {
             return Err(Problem::invalid(
                 "app",
-                format_args!("there is no app `{:.100}`; {}", job.app, did_you_mean(&job.app, names)),
+                format_args!(
+                    "there is no app `{:.100}`; {}",
+                    job.app,
+                    did_you_mean(&job.app, names)
+                ),
             ));
         }
-        if job.parallelism.is_some_and(|instances| !(1..=MAX_PARALLELISM).contains(&instances)) {
-            return Err(Problem::invalid("parallelism", format_args!("choose from 1 to {MAX_PARALLELISM}")));
+        if job
+            .parallelism
+            .is_some_and(|instances| !(1..=MAX_PARALLELISM).contains(&instances))
+        {
+            return Err(Problem::invalid(
+                "parallelism",
+                format_args!("choose from 1 to {MAX_PARALLELISM}"),
+            ));
         }
         let state_dir_of = |name: &str| match &self.disk {
             _ if check_name("", name).is_err() => None,
@@ -70,11 +96,18 @@ impl Workshop {
             None => Some(name.into()),
         };
         let state_dir = self.disk.as_ref().map(|disk| disk.state_dir_of(&job.name));
-        let launch =
-            Launch { confinement: &self.confinement, state_dir: state_dir.as_deref(), state_dir_of: &state_dir_of };
-        let built = catch_panic(|| self.apps.build(job, &launch)).map_err(|panic| Problem::invalid("params", panic))?;
+        let launch = Launch {
+            confinement: &self.confinement,
+            state_dir: state_dir.as_deref(),
+            state_dir_of: &state_dir_of,
+        };
+        let built = catch_panic(|| self.apps.build(job, &launch))
+            .map_err(|panic| Problem::invalid("params", panic))?;
         built.map_err(|Refusal { param, why }| {
-            Problem::invalid(&param.map_or("params".into(), |param| format!("params.{param}")), why)
+            Problem::invalid(
+                &param.map_or("params".into(), |param| format!("params.{param}")),
+                why,
+            )
         })
     }
 
@@ -86,14 +119,18 @@ impl Workshop {
     }
 
     pub(crate) fn plan(&self, job: &Job) -> Answer<Blueprint> {
-        self.build(job)?.check().map_err(|mistake| Problem::invalid("params", mistake))
+        self.build(job)?
+            .check()
+            .map_err(|mistake| Problem::invalid("params", mistake))
     }
 
     /// For the shares that a cluster gives to this node.
     pub(crate) fn builder(self: Arc<Self>) -> BuildPipeline {
         Arc::new(move |job| {
-            let job = serde_json::from_slice(job).map_err(|_| Error::permanent("the job has an unknown form"))?;
-            self.build(&job).map_err(|problem| Error::permanent(problem.detail))
+            let job = serde_json::from_slice(job)
+                .map_err(|_| Error::permanent("the job has an unknown form"))?;
+            self.build(&job)
+                .map_err(|problem| Error::permanent(problem.detail))
         })
     }
 }

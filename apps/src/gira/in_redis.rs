@@ -15,7 +15,8 @@ use super::weather::{Hour, Sensors, Weather};
 
 const PREFIX: &str = "ipma:";
 
-/// Written last. Without it, a database that was never filled would pass for one whose every hour is unknown.
+/// Written last. Without it, a database that was never filled would pass for one whose every hour
+/// is unknown.
 const LOADED: &str = "loaded";
 
 fn key([month, day, hour]: [i8; 3]) -> String {
@@ -37,13 +38,23 @@ impl Lookup for InRedis {
     type Value = Shared<Weather>;
 
     async fn open(&self) -> Result {
-        let empty =
-            || Error::retryable(format!("{} holds no weather; fill it with `tejo load-weather`", self.endpoint));
-        self.keys.get(&LOADED.to_owned()).await?.map(drop).ok_or_else(empty)
+        let empty = || {
+            Error::retryable(format!(
+                "{} holds no weather; fill it with `tejo load-weather`",
+                self.endpoint
+            ))
+        };
+        self.keys
+            .get(&LOADED.to_owned())
+            .await?
+            .map(drop)
+            .ok_or_else(empty)
     }
 
     async fn get(&self, hour: &Hour) -> Result<Option<Self::Value>> {
-        let Some(hour) = hour.in_any_year() else { return Ok(None) };
+        let Some(hour) = hour.in_any_year() else {
+            return Ok(None);
+        };
         match self.keys.get(&key(hour)).await? {
             // The server may have been restarted without its data.
             None => self.open().await.map(|()| None),
@@ -75,13 +86,26 @@ impl Tool for LoadWeather {
         let to = self.to.clone().or_option("prefix", PREFIX)?;
         let sink = RedisKeys::<Weather>::new(&to).and_then(|_| write_messages(to))?;
         let sensors = self.from.as_deref().map_or_else(synthetic, Sensors::read)?;
-        let hours: BTreeSet<_> = sensors.0.values().flat_map(|hours| hours.keys().copied()).collect();
-        let values = hours.iter().filter_map(|hour| Some(Message::new(sensors.at(*hour)?).with_key(key(*hour))));
-        let values: Vec<_> = values.chain([Message::new(Weather::new()).with_key(LOADED)]).collect();
+        let hours: BTreeSet<_> = sensors
+            .0
+            .values()
+            .flat_map(|hours| hours.keys().copied())
+            .collect();
+        let values = hours
+            .iter()
+            .filter_map(|hour| Some(Message::new(sensors.at(*hour)?).with_key(key(*hour))));
+        let values: Vec<_> = values
+            .chain([Message::new(Weather::new()).with_key(LOADED)])
+            .collect();
 
         let pipeline = Pipeline::new(Self::NAME);
         pipeline.source("hours", items(values)).sink("redis", sink);
         pipeline.run()?;
-        cli::print(&format!("{} hours of {} sensors are in {}\n", hours.len(), sensors.0.len(), self.to))
+        cli::print(&format!(
+            "{} hours of {} sensors are in {}\n",
+            hours.len(),
+            sensors.0.len(),
+            self.to
+        ))
     }
 }

@@ -70,38 +70,57 @@ impl App for Gira {
 
         let rows = travels
             .window(window.clone())
-            .join("first_join", jams, |travel, jam| (travel.clone(), jam.clone(), began_near(travel, jam)))
+            .join("first_join", jams, |travel, jam| {
+                (travel.clone(), jam.clone(), began_near(travel, jam))
+            })
             .window(window)
-            .join("second_join", irregularities, |(travel, jam, near_jam), irregularity| Row {
-                travel: travel.clone(),
-                jam: jam.clone(),
-                irregularity: irregularity.clone(),
-                weather: None,
-                travel_near_jam: *near_jam,
-                travel_near_irregularity: began_near(travel, irregularity),
-                jam_matches_irregularity: jam.geom.equals_within(&irregularity.geom, TOLERANCE),
-            });
+            .join(
+                "second_join",
+                irregularities,
+                |(travel, jam, near_jam), irregularity| Row {
+                    travel: travel.clone(),
+                    jam: jam.clone(),
+                    irregularity: irregularity.clone(),
+                    weather: None,
+                    travel_near_jam: *near_jam,
+                    travel_near_irregularity: began_near(travel, irregularity),
+                    jam_matches_irregularity: jam.geom.equals_within(&irregularity.geom, TOLERANCE),
+                },
+            );
         let rows = match self.weather.path() {
             Some(folder) => with_weather(rows, Cached::new(IpmaFiles::new(folder))),
             #[cfg(feature = "redis")]
             None => with_weather(rows, in_redis::lookup(self.weather)?),
             #[cfg(not(feature = "redis"))]
-            None => return Err(tejo::Error::usage("--weather must be a folder of IPMA files")),
+            None => {
+                return Err(tejo::Error::usage(
+                    "--weather must be a folder of IPMA files",
+                ));
+            }
         };
         rows.sink("out", write(self.out)?);
         Ok(())
     }
 }
 
-fn with_weather(rows: Stream<Row>, table: Cached<impl Lookup<Key = Hour, Value = Shared<Weather>>>) -> Stream<Row> {
+fn with_weather(
+    rows: Stream<Row>,
+    table: Cached<impl Lookup<Key = Hour, Value = Shared<Weather>>>,
+) -> Stream<Row> {
     rows.lookup(
         "weather",
         table,
         |row| Hour::of(row.travel.time),
-        |row, weather| Row { weather: weather.cloned(), ..row },
+        |row, weather| Row {
+            weather: weather.cloned(),
+            ..row
+        },
     )
 }
 
 fn began_near(travel: &Event, traffic: &Event) -> bool {
-    travel.geom.first_point().is_some_and(|start| traffic.geom.is_near(start, TOLERANCE))
+    travel
+        .geom
+        .first_point()
+        .is_some_and(|start| traffic.geom.is_near(start, TOLERANCE))
 }

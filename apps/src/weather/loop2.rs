@@ -1,4 +1,5 @@
-//! The LOOP2 packets of a Vantage Pro2 or Vue console: 99 bytes, little-endian, with a CRC at the end.
+//! The LOOP2 packets of a Vantage Pro2 or Vue console: 99 bytes, little-endian, with a CRC at the
+//! end.
 //!
 //! A packet has no time, so a reading is dated when it was read.
 
@@ -33,16 +34,24 @@ pub(super) struct Loop2 {
 
 fn is_packet(bytes: &[u8]) -> bool {
     const CRC: Crc<u16> = Crc::<u16>::new(&CRC_16_XMODEM);
-    bytes.starts_with(START) && bytes.get(..LENGTH).is_some_and(|packet| CRC.checksum(packet) == 0)
+    bytes.starts_with(START)
+        && bytes
+            .get(..LENGTH)
+            .is_some_and(|packet| CRC.checksum(packet) == 0)
 }
 
 fn starts(bytes: &[u8]) -> impl Iterator<Item = usize> {
-    bytes.windows(START.len()).enumerate().filter(|(_, window)| *window == START).map(|(at, _)| at)
+    bytes
+        .windows(START.len())
+        .enumerate()
+        .filter(|(_, window)| *window == START)
+        .map(|(at, _)| at)
 }
 
 impl Loop2 {
     fn reading(&self, packet: &[u8], time: Timestamp) -> Reading {
-        // The console shows dashes for the largest value of a field, and for 255 in some that have two bytes.
+        // The console shows dashes for the largest value of a field, and for 255 in some that have
+        // two bytes.
         let byte = |at: usize| Some(f64::from(packet[at])).filter(|value| *value != 255.0);
         let word = |at: usize| {
             Some(i16::from_le_bytes([packet[at], packet[at + 1]]))
@@ -55,10 +64,19 @@ impl Loop2 {
                 .map(f64::from)
         };
         let degrees = |at| word(at).filter(|value| *value != 255.0);
-        let direction = |at| word(at).filter(|value| *value != 0.0).map(|value| value % 360.0);
+        let direction = |at| {
+            word(at)
+                .filter(|value| *value != 0.0)
+                .map(|value| value % 360.0)
+        };
         let rain = |at| count(at).map(|clicks| clicks * [0.254, 0.2, 0.1][self.click as usize]);
         let values = [
-            ("pressure_inhg", count(7).filter(|value| *value != 0.0).map(|value| value / 1000.0)),
+            (
+                "pressure_inhg",
+                count(7)
+                    .filter(|value| *value != 0.0)
+                    .map(|value| value / 1000.0),
+            ),
             ("temp_in_f", word(9).map(|value| value / 10.0)),
             ("humidity_in", byte(11)),
             ("temp_out_f", word(12).map(|value| value / 10.0)),
@@ -76,8 +94,16 @@ impl Loop2 {
             ("solar_radiation", word(44)),
             ("rain_day_mm", rain(50)),
         ];
-        let values = values.into_iter().filter_map(|(name, value)| field(name).zip(value)).collect();
-        Reading { station: Some(self.station.clone()), time, values, other: serde_json::Map::new() }
+        let values = values
+            .into_iter()
+            .filter_map(|(name, value)| field(name).zip(value))
+            .collect();
+        Reading {
+            station: Some(self.station.clone()),
+            time,
+            values,
+            other: serde_json::Map::new(),
+        }
     }
 }
 
@@ -102,14 +128,24 @@ impl Format<Reading> for Loop2 {
         }
     }
 
-    fn decoder(&self, _: &[u8], read_at: Timestamp) -> impl FnMut(&[u8]) -> Result<Option<Reading>, String> {
+    fn decoder(
+        &self,
+        _: &[u8],
+        read_at: Timestamp,
+    ) -> impl FnMut(&[u8]) -> Result<Option<Reading>, String> {
         move |bytes| match bytes.len() {
             LENGTH if is_packet(bytes) && bytes[4] == 1 => Ok(Some(self.reading(bytes, read_at))),
-            LENGTH if is_packet(bytes) => Err("it is a LOOP packet, not LOOP2; ask the console with `LPS 2 …`".into()),
+            LENGTH if is_packet(bytes) => {
+                Err("it is a LOOP packet, not LOOP2; ask the console with `LPS 2 …`".into())
+            }
             // The console acknowledges a command, and answers a line end with one.
             _ if bytes.iter().all(|byte| b"\x06\n\r".contains(byte)) => Ok(None),
-            LENGTH if bytes.starts_with(START) => Err("its CRC is wrong, so it was damaged on its way".into()),
-            length => Err(format!("these {length} bytes are no packet, which has {LENGTH} and begins with `LOO`")),
+            LENGTH if bytes.starts_with(START) => {
+                Err("its CRC is wrong, so it was damaged on its way".into())
+            }
+            length => Err(format!(
+                "these {length} bytes are no packet, which has {LENGTH} and begins with `LOO`"
+            )),
         }
     }
 }

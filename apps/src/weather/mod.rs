@@ -39,7 +39,11 @@ impl Process<String, Clean> for Current {
     type Output = Clean;
 
     fn on_record(&self, reading: Clean, cx: &mut ProcessContext<'_, String, Self::State, Clean>) {
-        if cx.state().as_ref().is_none_or(|current| current.time <= reading.time) {
+        if cx
+            .state()
+            .as_ref()
+            .is_none_or(|current| current.time <= reading.time)
+        {
             *cx.state() = Some(reading.clone());
         }
         cx.emit(reading);
@@ -50,11 +54,21 @@ impl App for Weather {
     const NAME: &str = "weather";
 
     fn build(self, pipeline: &Pipeline) -> tejo::Result {
-        let Self { station, units, rain_click, .. } = self;
+        let Self {
+            station,
+            units,
+            rain_click,
+            ..
+        } = self;
         let name = station.clone().unwrap_or(UNNAMED.into());
         let input = read::<Reading>(self.r#in)?
-            .or_format(weatherlink::WeatherLink { station: name.clone() })
-            .or_format(loop2::Loop2 { station: name, click: rain_click });
+            .or_format(weatherlink::WeatherLink {
+                station: name.clone(),
+            })
+            .or_format(loop2::Loop2 {
+                station: name,
+                click: rain_click,
+            });
         pipeline
             .source("readings", input)
             .try_map(move |reading| reading.clean(station.as_deref(), &units))

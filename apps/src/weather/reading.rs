@@ -12,7 +12,8 @@ use tejo::Timestamp;
 
 use super::units::{Quantity, Quantity::*, Unit, Units};
 
-/// The names of each measure, the first of which it is written under. A field is one of them with a unit, or without.
+/// The names of each measure, the first of which it is written under. A field is one of them with a
+/// unit, or without.
 const MEASURES: [(&str, Quantity); 26] = [
     ("temp_out temperature temp", Temperature),
     ("humidity humidity_out hum_out out_hum", Fixed("pct")),
@@ -56,7 +57,11 @@ static FIELDS: LazyLock<Vec<Field>> = LazyLock::new(|| {
     let mut fields = Vec::new();
     for (measure, (names, quantity)) in MEASURES.into_iter().enumerate() {
         for name in names.split(' ') {
-            fields.push(Field { name: name.to_owned(), measure, unit: None });
+            fields.push(Field {
+                name: name.to_owned(),
+                measure,
+                unit: None,
+            });
             fields.extend(quantity.units().into_iter().map(|unit| Field {
                 name: format!("{name}_{}", unit.0),
                 measure,
@@ -70,12 +75,20 @@ static FIELDS: LazyLock<Vec<Field>> = LazyLock::new(|| {
 
 /// The name that each measure is written under.
 static OUTPUTS: LazyLock<[String; MEASURES.len()]> = LazyLock::new(|| {
-    MEASURES
-        .map(|(names, quantity)| format!("{}_{}", names.split(' ').next().unwrap_or_default(), quantity.units()[0].0))
+    MEASURES.map(|(names, quantity)| {
+        format!(
+            "{}_{}",
+            names.split(' ').next().unwrap_or_default(),
+            quantity.units()[0].0
+        )
+    })
 });
 
 pub(super) fn field(name: &str) -> Option<&'static Field> {
-    FIELDS.binary_search_by(|field| field.name.as_str().cmp(name)).ok().map(|index| &FIELDS[index])
+    FIELDS
+        .binary_search_by(|field| field.name.as_str().cmp(name))
+        .ok()
+        .map(|index| &FIELDS[index])
 }
 
 pub(super) struct Reading {
@@ -99,17 +112,26 @@ pub(super) struct Clean {
     pub(super) station: String,
     pub(super) time: Timestamp,
     temperature: Option<Scales>,
-    #[serde(flatten, serialize_with = "write_measures", deserialize_with = "read_measures")]
+    #[serde(
+        flatten,
+        serialize_with = "write_measures",
+        deserialize_with = "read_measures"
+    )]
     measures: [Option<f64>; MEASURES.len()],
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     other: Map<String, Value>,
 }
 
-fn write_measures<S: Serializer>(measures: &[Option<f64>], serializer: S) -> Result<S::Ok, S::Error> {
+fn write_measures<S: Serializer>(
+    measures: &[Option<f64>],
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
     serializer.collect_map(OUTPUTS.iter().zip(measures).skip(OUTSIDE + 1))
 }
 
-fn read_measures<'de, D: Deserializer<'de>>(deserializer: D) -> Result<[Option<f64>; MEASURES.len()], D::Error> {
+fn read_measures<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<[Option<f64>; MEASURES.len()], D::Error> {
     let named = Map::deserialize(deserializer)?;
     Ok(OUTPUTS.each_ref().map(|name| named.get(name)?.as_f64()))
 }
@@ -121,15 +143,29 @@ fn rounded(value: f64) -> f64 {
 
 impl Reading {
     pub(super) fn clean(&self, station: Option<&str>, units: &Units) -> Result<Clean, String> {
-        let station = self.station.as_deref().or(station).map(str::trim).filter(|name| !name.is_empty());
-        let station = station.ok_or("it names no station; give one with --station")?.to_owned();
-        let barometer = self.values.iter().find(|(field, _)| field.measure == BAROMETER && field.unit.is_none());
+        let station = self
+            .station
+            .as_deref()
+            .or(station)
+            .map(str::trim)
+            .filter(|name| !name.is_empty());
+        let station = station
+            .ok_or("it names no station; give one with --station")?
+            .to_owned();
+        let barometer = self
+            .values
+            .iter()
+            .find(|(field, _)| field.measure == BAROMETER && field.unit.is_none());
         let mut measures = [None; MEASURES.len()];
         for (field, value) in &self.values {
             let quantity = MEASURES[field.measure].1;
             let given = || {
                 let name = units.of(quantity, barometer.map(|(_, value)| *value))?;
-                quantity.units().into_iter().find(|unit| unit.0 == name).ok_or(format!("there is no unit `{name}`"))
+                quantity
+                    .units()
+                    .into_iter()
+                    .find(|unit| unit.0 == name)
+                    .ok_or(format!("there is no unit `{name}`"))
             };
             let (_, zero, scale) = field.unit.map_or_else(given, Ok)?;
             measures[field.measure] = Some((value - zero) * scale);
@@ -138,11 +174,22 @@ impl Reading {
             let [f, c, k, r] = [c * 1.8 + 32.0, c, c + 273.15, c * 1.8 + 491.67].map(rounded);
             Scales { f, c, k, r }
         });
-        if let Some(Scales { c, .. }) = temperature.as_ref().filter(|scales| !(-100.0..=100.0).contains(&scales.c)) {
-            return Err(format!("{c} °C is no air temperature; write null for a missing one, and check the unit"));
+        if let Some(Scales { c, .. }) = temperature
+            .as_ref()
+            .filter(|scales| !(-100.0..=100.0).contains(&scales.c))
+        {
+            return Err(format!(
+                "{c} °C is no air temperature; write null for a missing one, and check the unit"
+            ));
         }
         let measures = measures.map(|value| value.map(rounded));
-        Ok(Clean { station, time: self.time, temperature, measures, other: self.other.clone() })
+        Ok(Clean {
+            station,
+            time: self.time,
+            temperature,
+            measures,
+            other: self.other.clone(),
+        })
     }
 }
 
@@ -151,7 +198,9 @@ impl Serialize for Reading {
         let mut map = serializer.serialize_map(Some(3 + self.values.len()))?;
         map.serialize_entry("station", &self.station)?;
         map.serialize_entry("time", &self.time)?;
-        self.values.iter().try_for_each(|(field, value)| map.serialize_entry(&field.name, value))?;
+        self.values
+            .iter()
+            .try_for_each(|(field, value)| map.serialize_entry(&field.name, value))?;
         map.serialize_entry("other", &self.other)?;
         map.end()
     }
@@ -161,7 +210,10 @@ impl Serialize for Reading {
 impl<'de> Deserialize<'de> for Reading {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         static NAMES: LazyLock<Vec<&str>> = LazyLock::new(|| {
-            ["station", "time", "other"].into_iter().chain(FIELDS.iter().map(|field| &*field.name)).collect()
+            ["station", "time", "other"]
+                .into_iter()
+                .chain(FIELDS.iter().map(|field| &*field.name))
+                .collect()
         });
         deserializer.deserialize_struct("Reading", &NAMES, Fields)
     }
@@ -186,11 +238,18 @@ impl<'de> Visitor<'de> for Fields {
                 ("station", _) => station = map.next_value()?,
                 ("time", _) => time = Some(map.next_value()?),
                 ("other", _) => other = map.next_value()?,
-                (_, Some(field)) => values.extend(map.next_value::<Option<f64>>()?.map(|value| (field, value))),
+                (_, Some(field)) => {
+                    values.extend(map.next_value::<Option<f64>>()?.map(|value| (field, value)))
+                }
                 _ => _ = map.next_value::<IgnoredAny>()?,
             }
         }
         let time = time.ok_or_else(|| de::Error::missing_field("time"))?;
-        Ok(Reading { station, time, values, other: other.unwrap_or_default() })
+        Ok(Reading {
+            station,
+            time,
+            values,
+            other: other.unwrap_or_default(),
+        })
     }
 }

@@ -17,7 +17,8 @@ pub(super) enum Quantity {
     Fixed(&'static str),
 }
 
-/// A unit as a field's name ends with it, and what to subtract and then multiply by to get the metric one.
+/// A unit as a field's name ends with it, and what to subtract and then multiply by to get the
+/// metric one.
 pub(super) type Unit = (&'static str, f64, f64);
 
 const MILE: f64 = 1.609_344;
@@ -29,10 +30,20 @@ impl Quantity {
         match self {
             Self::Temperature => vec![("c", 0.0, 1.0), ("f", 32.0, 5.0 / 9.0)],
             Self::Pressure => {
-                vec![("hpa", 0.0, 1.0), ("mb", 0.0, 1.0), ("inhg", 0.0, 25.4 * MM_HG), ("mmhg", 0.0, MM_HG)]
+                vec![
+                    ("hpa", 0.0, 1.0),
+                    ("mb", 0.0, 1.0),
+                    ("inhg", 0.0, 25.4 * MM_HG),
+                    ("mmhg", 0.0, MM_HG),
+                ]
             }
             Self::Speed => {
-                vec![("ms", 0.0, 1.0), ("mph", 0.0, MILE / 3.6), ("kmh", 0.0, 1.0 / 3.6), ("knots", 0.0, 1.852 / 3.6)]
+                vec![
+                    ("ms", 0.0, 1.0),
+                    ("mph", 0.0, MILE / 3.6),
+                    ("kmh", 0.0, 1.0 / 3.6),
+                    ("knots", 0.0, 1.852 / 3.6),
+                ]
             }
             Self::Distance => vec![("km", 0.0, 1.0), ("mi", 0.0, MILE), ("nmi", 0.0, 1.852)],
             Self::Rain => vec![("mm", 0.0, 1.0), ("in", 0.0, 25.4)],
@@ -69,13 +80,31 @@ pub(super) struct Units {
 }
 
 impl Units {
-    /// The name of the unit of a value that has none. `barometer` is the reading's pressure, if that has none either.
+    /// The name of the unit of a value that has none. `barometer` is the reading's pressure, if
+    /// that has none either.
     pub(super) fn of(&self, quantity: Quantity, barometer: Option<f64>) -> Result<&str, String> {
-        let choose = |us, metric| Ok::<_, String>(if self.system(barometer)? == System::Us { us } else { metric });
-        let wind = || self.wind_unit.as_deref().map_or_else(|| choose("mph", "kmh"), Ok);
-        let rain = || self.rain_unit.as_deref().map_or_else(|| choose("in", "mm"), Ok);
+        let choose = |us, metric| {
+            Ok::<_, String>(if self.system(barometer)? == System::Us {
+                us
+            } else {
+                metric
+            })
+        };
+        let wind = || {
+            self.wind_unit
+                .as_deref()
+                .map_or_else(|| choose("mph", "kmh"), Ok)
+        };
+        let rain = || {
+            self.rain_unit
+                .as_deref()
+                .map_or_else(|| choose("in", "mm"), Ok)
+        };
         match quantity {
-            Quantity::Temperature => self.temperature_unit.as_deref().map_or_else(|| choose("f", "c"), Ok),
+            Quantity::Temperature => self
+                .temperature_unit
+                .as_deref()
+                .map_or_else(|| choose("f", "c"), Ok),
             Quantity::Pressure => Ok(self.pressure_unit.as_deref().unwrap_or(match barometer {
                 Some(..100.0) => "inhg",
                 Some(..830.0) => "mmhg",
@@ -98,13 +127,17 @@ impl Units {
         if let Some(system) = self.units {
             return Ok(system);
         }
-        let unknown = "its values name no units, and it has no barometer to tell by; give --units us or --units metric";
+        let unknown = "its values name no units, and it has no barometer to tell by; give --units us or \
+             --units metric";
         let (system, assumed) = match barometer.ok_or(unknown)? {
             ..100.0 => (System::Us, "°F, mph and inches"),
             _ => (System::Metric, "°C, km/h and mm"),
         };
         WARNING.call_once(|| {
-            tracing::warn!("the readings name no units; going by the barometer, they are taken as {assumed}. Give --units to be sure");
+            tracing::warn!(
+                "the readings name no units; going by the barometer, they are taken as \
+                 {assumed}. Give --units to be sure"
+            );
         });
         Ok(system)
     }

@@ -14,19 +14,28 @@ use crate::{
 /// Windows of a minute, one each `step`. Only the panes of those that are open are kept.
 pub fn solar(from: &Path, to: &Path, step: i64) {
     type Pane = HashMap<CompactString, Totals>;
-    let (mut lines, mut out, per_window) =
-        (Lines::of(&from.join("readings.jsonl")), Out::new(to, "out.jsonl"), (MINUTE / step) as usize);
+    let (mut lines, mut out, per_window) = (
+        Lines::of(&from.join("readings.jsonl")),
+        Out::new(to, "out.jsonl"),
+        (MINUTE / step) as usize,
+    );
     let (mut panes, mut start) = (VecDeque::<Pane>::new(), None);
     let mut close = |panes: &mut VecDeque<Pane>, start: &mut i64| {
         let mut window = panes.pop_front().unwrap_or_default();
         for (sensor, totals) in panes.iter().take(per_window - 1).flatten() {
             window.entry(sensor.clone()).or_default().add(*totals);
         }
-        window.into_iter().for_each(|(sensor, totals)| totals.write(&sensor, *start, &mut out));
+        window
+            .into_iter()
+            .for_each(|(sensor, totals)| totals.write(&sensor, *start, &mut out));
         *start += step;
     };
     while let Some(line) = lines.next() {
-        let Reading { sensor, time, value } = serde_json::from_str(line).unwrap();
+        let Reading {
+            sensor,
+            time,
+            value,
+        } = serde_json::from_str(line).unwrap();
         let start = start.get_or_insert_with(|| (time / step - 1) * step - MINUTE);
         let number = ((time - *start) / step) as usize;
         if number >= panes.len() {
@@ -55,10 +64,18 @@ pub fn parity(from: &Path, to: &Path) {
     struct Row {
         number: i64,
     }
-    let (mut lines, mut sides) =
-        (Lines::of(&from.join("numbers.jsonl")), [Out::new(to, "even.jsonl"), Out::new(to, "odd.jsonl")]);
+    let (mut lines, mut sides) = (
+        Lines::of(&from.join("numbers.jsonl")),
+        [Out::new(to, "even.jsonl"), Out::new(to, "odd.jsonl")],
+    );
     while let Some(line) = lines.next() {
-        let row = Row { number: serde_json::from_str::<In>(line).unwrap().digits.parse().unwrap() };
+        let row = Row {
+            number: serde_json::from_str::<In>(line)
+                .unwrap()
+                .digits
+                .parse()
+                .unwrap(),
+        };
         sides[row.number as usize & 1].put(&row);
     }
 }
@@ -69,18 +86,28 @@ pub fn ingest(from: &Path, to: &Path) {
     struct In<'a> {
         event_id: &'a str,
     }
-    let (mut lines, mut out, mut keys) =
-        (Lines::of(&from.join("events.jsonl")), Out::new(to, "out.jsonl").0, HashSet::<String>::default());
+    let (mut lines, mut out, mut keys) = (
+        Lines::of(&from.join("events.jsonl")),
+        Out::new(to, "out.jsonl").0,
+        HashSet::<String>::default(),
+    );
     while let Some(line) = lines.next() {
         let key = serde_json::from_str::<In>(line).unwrap().event_id;
         if !keys.contains(key) && keys.insert(key.to_owned()) {
-            out.write_all(line.as_bytes()).and_then(|()| out.write_all(b"\n")).unwrap();
+            out.write_all(line.as_bytes())
+                .and_then(|()| out.write_all(b"\n"))
+                .unwrap();
         }
     }
 }
 
 pub fn bzip2(from: &Path, to: &Path) {
-    let mut encoder = bzip2::write::BzEncoder::new(Out::new(to, "out.bz2").0, bzip2::Compression::best());
-    std::io::copy(&mut std::fs::File::open(from.join("events.jsonl")).unwrap(), &mut encoder).unwrap();
+    let mut encoder =
+        bzip2::write::BzEncoder::new(Out::new(to, "out.bz2").0, bzip2::Compression::best());
+    std::io::copy(
+        &mut std::fs::File::open(from.join("events.jsonl")).unwrap(),
+        &mut encoder,
+    )
+    .unwrap();
     encoder.finish().unwrap();
 }

@@ -31,10 +31,20 @@ impl Lines {
         let length = file.metadata().unwrap().len();
         let [start, end] = [part, part + 1].map(|part| {
             let guess = file.seek(SeekFrom::Start(length * part / parts)).unwrap();
-            guess + if part == 0 { 0 } else { BufReader::new(&file).skip_until(b'\n').unwrap() as u64 }
+            guess
+                + if part == 0 {
+                    0
+                } else {
+                    BufReader::new(&file).skip_until(b'\n').unwrap() as u64
+                }
         });
         file.seek(SeekFrom::Start(start)).unwrap();
-        Self { source: file.take(end - start), text: String::new(), unfinished: Vec::new(), at: 0 }
+        Self {
+            source: file.take(end - start),
+            text: String::new(),
+            unfinished: Vec::new(),
+            at: 0,
+        }
     }
 
     pub fn next(&mut self) -> Option<&str> {
@@ -43,12 +53,18 @@ impl Lines {
             bytes.clear();
             bytes.reserve(2 * BUFFER);
             bytes.append(&mut self.unfinished);
-            self.source.by_ref().take(BUFFER as u64).read_to_end(&mut bytes).unwrap();
+            self.source
+                .by_ref()
+                .take(BUFFER as u64)
+                .read_to_end(&mut bytes)
+                .unwrap();
             self.at = 0;
-            self.unfinished.extend(bytes.drain(memchr::memrchr(b'\n', &bytes)? + 1..));
+            self.unfinished
+                .extend(bytes.drain(memchr::memrchr(b'\n', &bytes)? + 1..));
             self.text = String::from_utf8(bytes).unwrap();
         }
-        let line = &self.text[self.at..][..memchr::memchr(b'\n', &self.text.as_bytes()[self.at..])?];
+        let line =
+            &self.text[self.at..][..memchr::memchr(b'\n', &self.text.as_bytes()[self.at..])?];
         self.at += line.len() + 1;
         Some(line)
     }
@@ -59,7 +75,10 @@ pub struct Out(pub BufWriter<File>);
 impl Out {
     pub fn new(folder: &Path, name: &str) -> Self {
         std::fs::create_dir_all(folder).unwrap();
-        Self(BufWriter::with_capacity(BUFFER, File::create(folder.join(name)).unwrap()))
+        Self(BufWriter::with_capacity(
+            BUFFER,
+            File::create(folder.join(name)).unwrap(),
+        ))
     }
 
     pub fn put(&mut self, row: &impl Serialize) {
@@ -70,9 +89,15 @@ impl Out {
 
 fn add_up(path: &Path, side: &str, sums: &mut (u64, u64)) {
     let name = path.file_name().unwrap().to_str().unwrap();
-    let side = ["even", "odd"].into_iter().find(|side| name.starts_with(side)).unwrap_or(side);
+    let side = ["even", "odd"]
+        .into_iter()
+        .find(|side| name.starts_with(side))
+        .unwrap_or(side);
     if path.is_dir() {
-        return path.read_dir().unwrap().for_each(|entry| add_up(&entry.unwrap().path(), side, sums));
+        return path
+            .read_dir()
+            .unwrap()
+            .for_each(|entry| add_up(&entry.unwrap().path(), side, sums));
     }
     let mut note = |row: &[u8]| {
         let mut hasher = DefaultHasher::new();
@@ -82,7 +107,9 @@ fn add_up(path: &Path, side: &str, sums: &mut (u64, u64)) {
     };
     if name.ends_with(".bz2") {
         let mut all = Vec::new();
-        bzip2::read::MultiBzDecoder::new(File::open(path).unwrap()).read_to_end(&mut all).unwrap();
+        bzip2::read::MultiBzDecoder::new(File::open(path).unwrap())
+            .read_to_end(&mut all)
+            .unwrap();
         return note(&all);
     }
     let mut lines = Lines::of(path);
@@ -91,9 +118,13 @@ fn add_up(path: &Path, side: &str, sums: &mut (u64, u64)) {
             note(line.as_bytes());
             continue;
         }
-        // A mean's last bits depend on the order of its sum. The odd offset keeps round numbers away from the cut.
+        // A mean's last bits depend on the order of its sum. The odd offset keeps round numbers
+        // away from the cut.
         let mut row: Value = serde_json::from_str(line).unwrap();
-        row["mean"] = row["mean"].as_f64().map(|mean| (mean * 1e3 + std::f64::consts::FRAC_1_PI).floor()).into();
+        row["mean"] = row["mean"]
+            .as_f64()
+            .map(|mean| (mean * 1e3 + std::f64::consts::FRAC_1_PI).floor())
+            .into();
         note(row.to_string().as_bytes());
     }
 }

@@ -1,7 +1,8 @@
 //! Runs a job on timely, on renoir, or with no framework.
 //!
-//! Each is given its fastest way for a file: every worker reads its own part, merges by key before the exchange, writes its own
-//! output, and gives all windows at the end. None judges lateness or keeps a watermark.
+//! Each is given its fastest way for a file: every worker reads its own part, merges by key before
+//! the exchange, writes its own output, and gives all windows at the end. None judges lateness or
+//! keeps a watermark.
 
 use std::{
     cell::RefCell,
@@ -40,7 +41,9 @@ fn read_part<J: Job>(from: &Path, to: &Path, part: u64, parts: u64) -> Summaries
     for (file, name) in J::FILES.iter().enumerate() {
         let mut lines = Lines::part(&from.join(name), part, parts);
         while let Some(line) = lines.next() {
-            J::read(file, line, &mut out).into_iter().for_each(|summary| add::<J>(&mut summaries, summary));
+            J::read(file, line, &mut out)
+                .into_iter()
+                .for_each(|summary| add::<J>(&mut summaries, summary));
         }
     }
     summaries
@@ -48,23 +51,42 @@ fn read_part<J: Job>(from: &Path, to: &Path, part: u64, parts: u64) -> Summaries
 
 fn on_timely<J: Job>(from: PathBuf, to: PathBuf) {
     let workers = timely::execute(timely::Config::process(cores() as usize), move |worker| {
-        let (part, merged) = (worker.index() as u64, Rc::new(RefCell::new(Summaries::<J>::default())));
-        let (own, into) = (read_part::<J>(&from, &to, part, worker.peers() as u64), merged.clone());
+        let (part, merged) = (
+            worker.index() as u64,
+            Rc::new(RefCell::new(Summaries::<J>::default())),
+        );
+        let (own, into) = (
+            read_part::<J>(&from, &to, part, worker.peers() as u64),
+            merged.clone(),
+        );
         worker.dataflow::<u64, _, _>(|scope| {
             let by_group = Exchange::new(|(key, _): &(J::Key, J::Summary)| J::group(key));
-            own.to_stream(scope).container::<Vec<_>>().sink(by_group, "merge", move |(input, _)| {
-                input
-                    .for_each(|_, batch| batch.drain(..).for_each(|summary| add::<J>(&mut into.borrow_mut(), summary)));
-            });
+            own.to_stream(scope).container::<Vec<_>>().sink(
+                by_group,
+                "merge",
+                move |(input, _)| {
+                    input.for_each(|_, batch| {
+                        batch
+                            .drain(..)
+                            .for_each(|summary| add::<J>(&mut into.borrow_mut(), summary))
+                    });
+                },
+            );
         });
         while worker.step_or_park(None) {}
-        J::finish(merged.take().into_iter(), &mut Out::new(&to, &format!("part-{part}")));
+        J::finish(
+            merged.take().into_iter(),
+            &mut Out::new(&to, &format!("part-{part}")),
+        );
     });
     workers.unwrap().join().into_iter().for_each(Result::unwrap);
 }
 
 fn on_renoir<J: Job>(from: PathBuf, to: PathBuf) {
-    let (context, folder) = (StreamContext::new(RuntimeConfig::local(cores()).unwrap()), to.clone());
+    let (context, folder) = (
+        StreamContext::new(RuntimeConfig::local(cores()).unwrap()),
+        to.clone(),
+    );
     context
         // Reading begins at the first `next`, on the worker's own thread.
         .stream_par_iter(move |part, parts| {
@@ -77,14 +99,20 @@ fn on_renoir<J: Job>(from: PathBuf, to: PathBuf) {
         .key_by(|_| ())
         .fold(Summaries::<J>::default(), add::<J>)
         .for_each(move |((), merged)| {
-            J::finish(merged.into_iter(), &mut Out::new(&folder, &format!("part-{:?}", std::thread::current().id())))
+            J::finish(
+                merged.into_iter(),
+                &mut Out::new(&folder, &format!("part-{:?}", std::thread::current().id())),
+            )
         });
     context.execute_blocking();
 }
 
 fn on<J: Job>(peer: &str, from: &Path, to: &Path) {
     match peer {
-        "loop" => J::finish(read_part::<J>(from, to, 0, 1).into_iter(), &mut Out::new(to, "part")),
+        "loop" => J::finish(
+            read_part::<J>(from, to, 0, 1).into_iter(),
+            &mut Out::new(to, "part"),
+        ),
         "timely" => on_timely::<J>(from.into(), to.into()),
         "renoir" => on_renoir::<J>(from.into(), to.into()),
         _ => panic!("there is no peer {peer}"),

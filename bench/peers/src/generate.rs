@@ -1,4 +1,5 @@
-//! Synthetic input. Events come 1,200 a second with up to 40 ms of disorder, or as Nexmark's generator makes them.
+//! Synthetic input. Events come 1,200 a second with up to 40 ms of disorder, or as Nexmark's
+//! generator makes them.
 
 use std::{io::Write, path::Path};
 
@@ -14,8 +15,10 @@ use crate::files::Out;
 
 /// 2018-07-01, 09:00 UTC.
 const START: i64 = 1_530_435_600_000;
-const WORDS: [&str; 12] =
-    ["red", "bicycle", "nearly", "new", "sofa", "with", "câmara", "two", "spare", "tyres", "cash", "only"];
+const WORDS: [&str; 12] = [
+    "red", "bicycle", "nearly", "new", "sofa", "with", "câmara", "two", "spare", "tyres", "cash",
+    "only",
+];
 
 fn clock(rng: &mut Rng, per_second: f64) -> impl FnMut() -> i64 + use<> {
     let (mut rng, mut now) = (rng.fork(), START as f64);
@@ -30,28 +33,52 @@ fn iso(millis: i64) -> String {
 }
 
 fn words(rng: &mut Rng, most: usize) -> String {
-    (0..rng.usize(2..most)).map(|_| WORDS[rng.usize(..WORDS.len())]).collect::<Vec<_>>().join(" ")
+    (0..rng.usize(2..most))
+        .map(|_| WORDS[rng.usize(..WORDS.len())])
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 /// A multi-line of one line as hex EWKB, which begins at one of a few places.
 fn route(rng: &mut Rng, most: u32) -> (u32, String) {
     let (count, place) = (rng.u32(2..=most), f64::from(rng.u8(..6)));
-    let mut bytes =
-        [&[1, 5, 0, 0, 0x20, 0xe6, 0x10, 0, 0, 1, 0, 0, 0, 1, 2, 0, 0, 0][..], &count.to_le_bytes()].concat();
+    let mut bytes = [
+        &[
+            1, 5, 0, 0, 0x20, 0xe6, 0x10, 0, 0, 1, 0, 0, 0, 1, 2, 0, 0, 0,
+        ][..],
+        &count.to_le_bytes(),
+    ]
+    .concat();
     for step in (0..count).map(f64::from) {
-        let point = [-9.15 + 0.01 * place + 0.0005 * step, 38.72 + 0.0002 * step * place];
-        bytes.extend(point.map(|ordinate| (ordinate + 0.0006 * rng.f64()).to_le_bytes()).as_flattened());
+        let point = [
+            -9.15 + 0.01 * place + 0.0005 * step,
+            38.72 + 0.0002 * step * place,
+        ];
+        bytes.extend(
+            point
+                .map(|ordinate| (ordinate + 0.0006 * rng.f64()).to_le_bytes())
+                .as_flattened(),
+        );
     }
     (count, const_hex::encode_upper(bytes))
 }
 
 fn gira(count: u64, folder: &Path, rng: &mut Rng) {
     for name in ["travels", "jams", "irregularities"] {
-        let (mut out, mut clock) = (Out::new(folder, &format!("{name}.jsonl")), clock(rng, 400.0));
+        let (mut out, mut clock) = (
+            Out::new(folder, &format!("{name}.jsonl")),
+            clock(rng, 400.0),
+        );
         for id in 0..count / 3 {
-            let (time, (vertices, geom), street) =
-                (clock(), route(rng, if name == "travels" { 40 } else { 12 }), words(rng, 4));
-            let (geom, speed) = ((rng.u8(..100) > 0).then_some(geom), f64::from(rng.u16(..5000)) / 100.0);
+            let (time, (vertices, geom), street) = (
+                clock(),
+                route(rng, if name == "travels" { 40 } else { 12 }),
+                words(rng, 4),
+            );
+            let (geom, speed) = (
+                (rng.u8(..100) > 0).then_some(geom),
+                f64::from(rng.u16(..5000)) / 100.0,
+            );
             out.put(&match name {
                 "travels" => json!({
                     "id": id, "date_start": iso(time), "date_end": iso(time + rng.i64(0..1_500_000)), "distance": speed * 60.0,
@@ -83,9 +110,23 @@ fn gira(count: u64, folder: &Path, rng: &mut Rng) {
         let mut out = Out::new(&folder.join("weather"), &format!("ipma_{sensor}_2018.csv")).0;
         writeln!(out, "ANO,MS,DI,HR,1200535,1200579,1210762").unwrap();
         for hour in 0..365 * 24 {
-            let at = jiff::civil::date(2018, 1, 1).at(0, 0, 0, 0) + jiff::SignedDuration::from_hours(hour);
-            let [a, b, c] = [(); 3].map(|()| if rng.u8(..30) > 0 { f64::from(rng.u16(..900)) / 10.0 } else { -990.0 });
-            writeln!(out, "2018,{},{},{},{a:.1},{b:.1},{c:.1}", at.month(), at.day(), at.hour()).unwrap();
+            let at = jiff::civil::date(2018, 1, 1).at(0, 0, 0, 0)
+                + jiff::SignedDuration::from_hours(hour);
+            let [a, b, c] = [(); 3].map(|()| {
+                if rng.u8(..30) > 0 {
+                    f64::from(rng.u16(..900)) / 10.0
+                } else {
+                    -990.0
+                }
+            });
+            writeln!(
+                out,
+                "2018,{},{},{},{a:.1},{b:.1},{c:.1}",
+                at.month(),
+                at.day(),
+                at.hour()
+            )
+            .unwrap();
         }
     }
 }
@@ -97,9 +138,22 @@ pub fn generate(input: &str, count: u64, folder: &Path) {
         "solar" | "skewed" => {
             let (mut out, mut clock) = (Out::new(folder, "readings.jsonl").0, clock(rng, 1200.0));
             for _ in 0..count {
-                let sensor = if input == "skewed" && rng.bool() { 500 } else { rng.u16(..1000) };
-                let value = if rng.u8(..30) > 0 { f64::from(rng.u32(..120_000)) / 100.0 } else { -1.0 };
-                writeln!(out, r#"{{"sensor":"panel-{sensor}","time":{},"value":{value:?}}}"#, clock()).unwrap();
+                let sensor = if input == "skewed" && rng.bool() {
+                    500
+                } else {
+                    rng.u16(..1000)
+                };
+                let value = if rng.u8(..30) > 0 {
+                    f64::from(rng.u32(..120_000)) / 100.0
+                } else {
+                    -1.0
+                };
+                writeln!(
+                    out,
+                    r#"{{"sensor":"panel-{sensor}","time":{},"value":{value:?}}}"#,
+                    clock()
+                )
+                .unwrap();
             }
         }
         "parity" => {
@@ -110,9 +164,12 @@ pub fn generate(input: &str, count: u64, folder: &Path) {
         "ingest" | "bzip2" => {
             let (mut out, mut firsts) = (Out::new(folder, "events.jsonl"), 0_u64);
             for _ in 0..count {
-                let back =
-                    [0, rng.u64(1..=1000), rng.u64(1..=firsts.max(1))][[0, 0, 0, 0, 1, 1, 1, 1, 1, 2][rng.usize(..10)]];
-                let (number, own) = (firsts.saturating_sub(back), &mut Rng::with_seed(firsts.saturating_sub(back)));
+                let back = [0, rng.u64(1..=1000), rng.u64(1..=firsts.max(1))]
+                    [[0, 0, 0, 0, 1, 1, 1, 1, 1, 2][rng.usize(..10)]];
+                let (number, own) = (
+                    firsts.saturating_sub(back),
+                    &mut Rng::with_seed(firsts.saturating_sub(back)),
+                );
                 firsts = firsts.max(number + 1);
                 out.put(&json!({
                     "event_id": format!("{:032x}", own.u128(..)), "ad_id": own.u32(..), "event_timestamp": iso(START + number as i64 * 1500),
@@ -121,19 +178,27 @@ pub fn generate(input: &str, count: u64, folder: &Path) {
             }
         }
         "nexmark" | "sellers" => {
-            let [mut persons, mut auctions, mut bids] =
-                ["persons", "auctions", "bids"].map(|name| Out::new(folder, &format!("{name}.jsonl")));
-            let all = EventGenerator::new(NexmarkConfig { base_time: START as u64, ..NexmarkConfig::default() });
+            let [mut persons, mut auctions, mut bids] = ["persons", "auctions", "bids"]
+                .map(|name| Out::new(folder, &format!("{name}.jsonl")));
+            let all = EventGenerator::new(NexmarkConfig {
+                base_time: START as u64,
+                ..NexmarkConfig::default()
+            });
             // 92 % of the events are bids, which the queries about sellers do not read.
-            let kinds =
-                if input == "sellers" { &[EventType::Person, EventType::Auction][..] } else { &[EventType::Bid] };
+            let kinds = if input == "sellers" {
+                &[EventType::Person, EventType::Auction][..]
+            } else {
+                &[EventType::Bid]
+            };
             let of_kind = |kind: &EventType| {
                 let share = match kind {
                     EventType::Person => 1,
                     EventType::Auction => 3,
                     EventType::Bid => 46,
                 };
-                all.clone().with_type_filter(*kind).take((count * share / 50) as usize)
+                all.clone()
+                    .with_type_filter(*kind)
+                    .take((count * share / 50) as usize)
             };
             for event in kinds.iter().flat_map(of_kind) {
                 match event {

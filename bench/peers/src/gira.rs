@@ -1,4 +1,5 @@
-//! Gira on one thread. Each event is decoded and encoded once, and rows are pieced together from those.
+//! Gira on one thread. Each event is decoded and encoded once, and rows are pieced together from
+//! those.
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -41,7 +42,14 @@ struct Event {
 /// Each geometry is one line, whose points follow 22 bytes of headers.
 fn points(hex: &str) -> Vec<(f64, f64)> {
     let bytes = const_hex::decode(&hex[44..]).unwrap();
-    bytes.as_chunks().0.as_chunks().0.iter().map(|[x, y]| (f64::from_le_bytes(*x), f64::from_le_bytes(*y))).collect()
+    bytes
+        .as_chunks()
+        .0
+        .as_chunks()
+        .0
+        .iter()
+        .map(|[x, y]| (f64::from_le_bytes(*x), f64::from_le_bytes(*y)))
+        .collect()
 }
 
 fn within(dx: f64, dy: f64) -> bool {
@@ -51,20 +59,33 @@ fn within(dx: f64, dy: f64) -> bool {
 fn is_near((x, y): (f64, f64), line: &[(f64, f64)]) -> bool {
     line.iter().zip(&line[1..]).any(|(&(ax, ay), &(bx, by))| {
         let (run, rise) = (bx - ax, by - ay);
-        let share = (((x - ax) * run + (y - ay) * rise) / (run * run + rise * rise)).clamp(0.0, 1.0);
+        let share =
+            (((x - ax) * run + (y - ay) * rise) / (run * run + rise * rise)).clamp(0.0, 1.0);
         within(ax + share * run - x, ay + share * rise - y)
     })
 }
 
 /// The JSON of each month, day and hour.
 fn weather(folder: &Path) -> foldhash::HashMap<(i8, i8, i8), String> {
-    let files: BTreeMap<_, _> =
-        folder.read_dir().unwrap().flatten().map(|file| (file.file_name(), file.path())).collect();
+    let files: BTreeMap<_, _> = folder
+        .read_dir()
+        .unwrap()
+        .flatten()
+        .map(|file| (file.file_name(), file.path()))
+        .collect();
     let mut hours = foldhash::HashMap::<_, String>::default();
     for (name, path) in files {
-        let (sensor, mut lines) =
-            (name.to_str().unwrap()["ipma_".len()..].trim_end_matches("_2018.csv"), Lines::of(&path));
-        let stations: Vec<_> = lines.next().unwrap().split(',').skip(4).map(String::from).collect();
+        let (sensor, mut lines) = (
+            name.to_str().unwrap()["ipma_".len()..].trim_end_matches("_2018.csv"),
+            Lines::of(&path),
+        );
+        let stations: Vec<_> = lines
+            .next()
+            .unwrap()
+            .split(',')
+            .skip(4)
+            .map(String::from)
+            .collect();
         while let Some(line) = lines.next() {
             let mut cells = line.split(',').skip(1);
             let hour = [(); 3].map(|()| cells.next().unwrap().parse().unwrap());
@@ -88,15 +109,17 @@ pub fn run(from: &Path, to: &Path) {
     let (hours, mut out) = (weather(&from.join("weather")), Out::new(to, "out.jsonl").0);
     let mut close = |[travels, jams, reports]: [Vec<Event>; 3]| {
         for travel in &travels {
-            let at = jiff::tz::Offset::UTC.to_datetime(jiff::Timestamp::from_millisecond(travel.time).unwrap());
+            let at = jiff::tz::Offset::UTC
+                .to_datetime(jiff::Timestamp::from_millisecond(travel.time).unwrap());
             let (weather, start) = (&hours[&(at.month(), at.day(), at.hour())], travel.points[0]);
             for (jam, near_jam) in jams.iter().map(|jam| (jam, is_near(start, &jam.points))) {
                 for report in &reports {
                     let mut twins = jam.points.iter().zip(&report.points);
-                    let matches =
-                        jam.points.len() == report.points.len() && twins.all(|(a, b)| within(a.0 - b.0, a.1 - b.1));
+                    let matches = jam.points.len() == report.points.len()
+                        && twins.all(|(a, b)| within(a.0 - b.0, a.1 - b.1));
                     let [near_jam, near_report, matches] =
-                        [near_jam, is_near(start, &report.points), matches].map(|is| if is { "true" } else { "false" });
+                        [near_jam, is_near(start, &report.points), matches]
+                            .map(|is| if is { "true" } else { "false" });
                     let names = [
                         "{\"travel\":",
                         ",\"jam\":",
@@ -107,7 +130,16 @@ pub fn run(from: &Path, to: &Path) {
                         ",\"jam_matches_irregularity\":",
                         "}\n",
                     ];
-                    let values = [&*travel.text, &jam.text, &report.text, weather, near_jam, near_report, matches, ""];
+                    let values = [
+                        &*travel.text,
+                        &jam.text,
+                        &report.text,
+                        weather,
+                        near_jam,
+                        near_report,
+                        matches,
+                        "",
+                    ];
                     names
                         .iter()
                         .zip(values)
@@ -117,29 +149,50 @@ pub fn run(from: &Path, to: &Path) {
             }
         }
     };
-    let mut inputs =
-        ["travels", "jams", "irregularities"].map(|name| (Lines::of(&from.join(name).with_extension("jsonl")), 0));
+    let mut inputs = ["travels", "jams", "irregularities"]
+        .map(|name| (Lines::of(&from.join(name).with_extension("jsonl")), 0));
     let (mut open, mut first) = (VecDeque::<[Vec<Event>; 3]>::new(), None);
-    while let Some((side, (lines, reached))) =
-        inputs.iter_mut().enumerate().filter(|(_, input)| input.1 < i64::MAX).min_by_key(|(_, input)| input.1)
+    while let Some((side, (lines, reached))) = inputs
+        .iter_mut()
+        .enumerate()
+        .filter(|(_, input)| input.1 < i64::MAX)
+        .min_by_key(|(_, input)| input.1)
     {
-        while let Some(first) = first.as_mut().filter(|first: &&mut i64| (**first + 1) * WINDOW + DELAY <= *reached) {
+        while let Some(first) = first
+            .as_mut()
+            .filter(|first: &&mut i64| (**first + 1) * WINDOW + DELAY <= *reached)
+        {
             *first += 1;
             close(open.pop_front().unwrap_or_default());
         }
-        let Some(fields) = lines.next().map(|line| serde_json::from_str::<Fields>(line).unwrap()) else {
+        let Some(fields) = lines
+            .next()
+            .map(|line| serde_json::from_str::<Fields>(line).unwrap())
+        else {
             *reached = i64::MAX;
             continue;
         };
-        let time = fields
-            .pub_millis
-            .unwrap_or_else(|| fields.date_start.unwrap().parse::<jiff::Timestamp>().unwrap().as_millisecond());
+        let time = fields.pub_millis.unwrap_or_else(|| {
+            fields
+                .date_start
+                .unwrap()
+                .parse::<jiff::Timestamp>()
+                .unwrap()
+                .as_millisecond()
+        });
         let number = (time / WINDOW - *first.get_or_insert((time - DELAY) / WINDOW)) as usize;
         *reached = time.max(*reached);
-        if let Some(hex) = fields.geom.filter(|_| fields.distance > 0.0 && fields.num_vertices > 1.0) {
+        if let Some(hex) = fields
+            .geom
+            .filter(|_| fields.distance > 0.0 && fields.num_vertices > 1.0)
+        {
             open.resize_with(open.len().max(number + 1), Default::default);
             let text = format!(r#"{{"id":{},"time":{time},"geom":"{hex}"}}"#, fields.id);
-            open[number][side].push(Event { time, text, points: points(hex) });
+            open[number][side].push(Event {
+                time,
+                text,
+                points: points(hex),
+            });
         }
     }
     open.into_iter().for_each(close);

@@ -1,4 +1,5 @@
-//! The jobs that all three Rust peers run. Each turns a line into a row at once, or into a summary that is merged by key.
+//! The jobs that all three Rust peers run. Each turns a line into a row at once, or into a summary
+//! that is merged by key.
 
 use std::cmp::Reverse;
 
@@ -64,9 +65,17 @@ pub struct Totals {
 impl Totals {
     pub fn of(value: f64) -> Self {
         if (0.0..=1500.0).contains(&value) {
-            Self { good: 1, faults: 0, sum: value, max: value }
+            Self {
+                good: 1,
+                faults: 0,
+                sum: value,
+                max: value,
+            }
         } else {
-            Self { faults: 1, ..Self::default() }
+            Self {
+                faults: 1,
+                ..Self::default()
+            }
         }
     }
 
@@ -90,7 +99,9 @@ impl Totals {
             mean: Option<f64>,
             max: Option<f64>,
         }
-        let (mean, max) = (self.good > 0).then(|| (self.sum / self.good as f64, self.max)).unzip();
+        let (mean, max) = (self.good > 0)
+            .then(|| (self.sum / self.good as f64, self.max))
+            .unzip();
         out.put(&Row {
             sensor,
             start,
@@ -111,7 +122,11 @@ impl<const STEP: i64> Job for Solar<STEP> {
     type Summary = Totals;
 
     fn read(_: usize, line: &str, _: &mut Out) -> Option<(Self::Key, Totals)> {
-        let Reading { sensor, time, value } = parse(line);
+        let Reading {
+            sensor,
+            time,
+            value,
+        } = parse(line);
         Some(((sensor.into(), floor(time, STEP)), Totals::of(value)))
     }
 
@@ -128,11 +143,17 @@ impl<const STEP: i64> Job for Solar<STEP> {
         for ((sensor, pane), totals) in panes {
             match STEP {
                 MINUTE => totals.write(&sensor, pane, out),
-                _ => starts(pane, MINUTE, STEP)
-                    .for_each(|start| windows.entry((sensor.clone(), start)).or_default().add(totals)),
+                _ => starts(pane, MINUTE, STEP).for_each(|start| {
+                    windows
+                        .entry((sensor.clone(), start))
+                        .or_default()
+                        .add(totals)
+                }),
             }
         }
-        windows.into_iter().for_each(|((sensor, start), totals)| totals.write(&sensor, start, out));
+        windows
+            .into_iter()
+            .for_each(|((sensor, start), totals)| totals.write(&sensor, start, out));
     }
 }
 
@@ -171,7 +192,12 @@ impl Job for Query<1> {
 
     fn read(_: usize, line: &str, out: &mut Out) -> Option<(u8, ())> {
         let bid: Bid = parse(line);
-        out.put(&(bid.auction, bid.bidder, bid.price * 908 / 1000, bid.date_time));
+        out.put(&(
+            bid.auction,
+            bid.bidder,
+            bid.price * 908 / 1000,
+            bid.date_time,
+        ));
         None
     }
 }
@@ -197,7 +223,13 @@ impl Job for Query<3> {
 
     fn read(file: usize, line: &str, _: &mut Out) -> Option<(u64, Self::Summary)> {
         if file == 0 {
-            let Person { id, name, city, state, .. } = parse(line);
+            let Person {
+                id,
+                name,
+                city,
+                state,
+                ..
+            } = parse(line);
             return ["or", "id", "ca"]
                 .contains(&state)
                 .then(|| (id, (Some([name, city, state].map(Into::into)), Vec::new())));
@@ -216,8 +248,12 @@ impl Job for Query<3> {
     }
 
     fn finish(sellers: impl Iterator<Item = (u64, Self::Summary)>, out: &mut Out) {
-        for ([name, city, state], auctions) in sellers.filter_map(|(_, (person, auctions))| Some((person?, auctions))) {
-            auctions.into_iter().for_each(|auction| out.put(&(&name, &city, &state, auction)));
+        for ([name, city, state], auctions) in
+            sellers.filter_map(|(_, (person, auctions))| Some((person?, auctions)))
+        {
+            auctions
+                .into_iter()
+                .for_each(|auction| out.put(&(&name, &city, &state, auction)));
         }
     }
 }
@@ -238,14 +274,24 @@ impl Job for Query<5> {
 
     fn finish(counts: impl Iterator<Item = (Self::Key, u64)>, out: &mut Out) {
         let mut panes = HashMap::<_, Vec<_>>::default();
-        counts.for_each(|((pane, auction), count)| panes.entry(pane).or_default().push((auction, count)));
-        let windows: foldhash::HashSet<_> = panes.keys().flat_map(|pane| starts(*pane, WINDOW, WINDOW / 5)).collect();
+        counts.for_each(|((pane, auction), count)| {
+            panes.entry(pane).or_default().push((auction, count))
+        });
+        let windows: foldhash::HashSet<_> = panes
+            .keys()
+            .flat_map(|pane| starts(*pane, WINDOW, WINDOW / 5))
+            .collect();
         let mut sums = HashMap::<u64, u64>::default();
         for start in windows {
-            let own = (0..5).filter_map(|step| panes.get(&(start + step * WINDOW / 5))).flatten();
+            let own = (0..5)
+                .filter_map(|step| panes.get(&(start + step * WINDOW / 5)))
+                .flatten();
             own.for_each(|(auction, count)| *sums.entry(*auction).or_default() += count);
-            let (count, Reverse(auction)) =
-                sums.drain().map(|(auction, count)| (count, Reverse(auction))).max().unwrap();
+            let (count, Reverse(auction)) = sums
+                .drain()
+                .map(|(auction, count)| (count, Reverse(auction)))
+                .max()
+                .unwrap();
             out.put(&(start, count, auction));
         }
     }
@@ -258,7 +304,10 @@ impl Job for Query<7> {
 
     fn read(_: usize, line: &str, _: &mut Out) -> Option<(i64, Self::Summary)> {
         let bid: Bid = parse(line);
-        Some((floor(bid.date_time, WINDOW), (bid.price, bid.auction, bid.bidder)))
+        Some((
+            floor(bid.date_time, WINDOW),
+            (bid.price, bid.auction, bid.bidder),
+        ))
     }
 
     fn merge(into: &mut Self::Summary, other: Self::Summary) {
@@ -266,7 +315,9 @@ impl Job for Query<7> {
     }
 
     fn finish(highest: impl Iterator<Item = (i64, Self::Summary)>, out: &mut Out) {
-        highest.for_each(|(start, (price, auction, bidder))| out.put(&(start, price, auction, bidder)));
+        highest.for_each(|(start, (price, auction, bidder))| {
+            out.put(&(start, price, auction, bidder))
+        });
     }
 }
 
@@ -278,10 +329,16 @@ impl Job for Query<8> {
     fn read(file: usize, line: &str, _: &mut Out) -> Option<(Self::Key, Self::Summary)> {
         if file == 0 {
             let person: Person = parse(line);
-            return Some(((floor(person.date_time, WINDOW), person.id), (Some(person.name.into()), false)));
+            return Some((
+                (floor(person.date_time, WINDOW), person.id),
+                (Some(person.name.into()), false),
+            ));
         }
         let auction: Auction = parse(line);
-        Some(((floor(auction.date_time, WINDOW), auction.seller), (None, true)))
+        Some((
+            (floor(auction.date_time, WINDOW), auction.seller),
+            (None, true),
+        ))
     }
 
     fn merge(into: &mut Self::Summary, (name, sells): Self::Summary) {
@@ -294,7 +351,9 @@ impl Job for Query<8> {
 
     fn finish(persons: impl Iterator<Item = (Self::Key, Self::Summary)>, out: &mut Out) {
         for ((start, id), (name, sells)) in persons {
-            name.filter(|_| sells).into_iter().for_each(|name| out.put(&(start, id, name)));
+            name.filter(|_| sells)
+                .into_iter()
+                .for_each(|name| out.put(&(start, id, name)));
         }
     }
 }

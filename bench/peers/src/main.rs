@@ -21,7 +21,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 fn main() {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["generate", input, count, folder] => generate::generate(input, count.parse().unwrap(), Path::new(folder)),
+        ["generate", input, count, folder] => {
+            generate::generate(input, count.parse().unwrap(), Path::new(folder))
+        }
         ["digest", folder] => println!("{}", files::digest(Path::new(folder))),
         [peer, job, from, to] => {
             let (from, to, began) = (Path::new(from), Path::new(to), Instant::now());

@@ -1,4 +1,5 @@
-//! The simulated pipeline: a queue and a log meet in a window, and the counts are committed in two phases.
+//! The simulated pipeline: a queue and a log meet in a window, and the counts are committed in two
+//! phases.
 
 use std::collections::BTreeMap;
 
@@ -39,23 +40,50 @@ fn is_late(number: u64) -> bool {
 
 impl Job {
     pub(super) fn new(rng: &mut Rng) -> Self {
-        let poison = (rng.u8(..8) == 0).then(|| rng.u64(..2 * COUNT)).filter(|number| !is_late(*number));
-        Self { parallelism: rng.usize(2..=3), poison, has_ballast: rng.u8(..25) == 0 }
+        let poison = (rng.u8(..8) == 0)
+            .then(|| rng.u64(..2 * COUNT))
+            .filter(|number| !is_late(*number));
+        Self {
+            parallelism: rng.usize(2..=3),
+            poison,
+            has_ballast: rng.u8(..25) == 0,
+        }
     }
 
     pub(super) fn pipeline(self, access: &Access) -> Pipeline {
         let pipeline = Pipeline::new(NAME).parallelism(self.parallelism);
         GraphBuilder::of(&pipeline).set_clustered();
-        let source = |id, is_queue| pipeline.source(id, Numbers { access: access.clone(), is_queue, next: 0 });
-        let mut numbers =
-            source("queue", true).union(source("log", false)).event_time(|number| time_of(*number), ms(100));
+        let source = |id, is_queue| {
+            pipeline.source(
+                id,
+                Numbers {
+                    access: access.clone(),
+                    is_queue,
+                    next: 0,
+                },
+            )
+        };
+        let mut numbers = source("queue", true)
+            .union(source("log", false))
+            .event_time(|number| time_of(*number), ms(100));
         if let Some(poison) = self.poison {
-            numbers = numbers.map(move |number| if number == poison { panic!("poison") } else { number });
+            numbers = numbers.map(move |number| {
+                if number == poison {
+                    panic!("poison")
+                } else {
+                    number
+                }
+            });
         }
         if self.has_ballast {
-            let keyed = numbers.clone().filter(|number| number % 8 == 0).key_by(|_| ());
+            let keyed = numbers
+                .clone()
+                .filter(|number| number % 8 == 0)
+                .key_by(|_| ());
             keyed
-                .fold("ballast", Bytes::new(), |state, number| *state = vec![number as u8; 270_000].into())
+                .fold("ballast", Bytes::new(), |state, number| {
+                    *state = vec![number as u8; 270_000].into()
+                })
                 .map(drop)
                 .discard("none");
         }
@@ -63,7 +91,14 @@ impl Job {
             .key_by(|number| number % 5)
             .window(Tumbling::of(ms(WINDOW)))
             .reduce("sum", |sum, number| sum + number);
-        windows.sink("out", Table { access: access.clone(), count: 0, held: Vec::new() });
+        windows.sink(
+            "out",
+            Table {
+                access: access.clone(),
+                count: 0,
+                held: Vec::new(),
+            },
+        );
         pipeline
     }
 
@@ -73,20 +108,31 @@ impl Job {
             (0..2 * COUNT).partition(|number| is_late(*number) || self.poison == Some(*number));
         let mut sums = BTreeMap::new();
         for number in good {
-            *sums.entry((time_of(number) / WINDOW as i64 * WINDOW as i64, number % 5)).or_default() += number;
+            *sums
+                .entry((time_of(number) / WINDOW as i64 * WINDOW as i64, number % 5))
+                .or_default() += number;
         }
         let mut output = world.output.clone();
         output.sort_unstable();
-        assert_eq!(output, sums.into_iter().map(|((start, key), sum)| (start, key, sum)).collect::<Vec<_>>());
+        assert_eq!(
+            output,
+            sums.into_iter()
+                .map(|((start, key), sum)| (start, key, sum))
+                .collect::<Vec<_>>()
+        );
         if let Some(letters) = &world.letters {
-            let mut letters: Vec<_> = letters.iter().filter_map(|record| record.as_u64()).collect();
+            let mut letters: Vec<_> = letters
+                .iter()
+                .filter_map(|record| record.as_u64())
+                .collect();
             letters.sort_unstable();
             assert_eq!(letters, dead);
         }
     }
 }
 
-/// A log can be read again. A queue gives what is not acknowledged to whoever asks, and loses the rest.
+/// A log can be read again. A queue gives what is not acknowledged to whoever asks, and loses the
+/// rest.
 struct Numbers {
     access: Access,
     is_queue: bool,
@@ -108,13 +154,20 @@ impl Source for Numbers {
         if self.is_queue {
             self.next = self.next.max(self.access.world.lock().acknowledged);
         }
-        for number in (self.next..COUNT).take_while(|number| ms(number * PACE) <= began.elapsed()).take(3) {
+        for number in (self.next..COUNT)
+            .take_while(|number| ms(number * PACE) <= began.elapsed())
+            .take(3)
+        {
             self.next = number + 1;
             if !self.is_queue || out.is_new(&[&number.to_be_bytes()]) {
                 out.push(number + if self.is_queue { 0 } else { COUNT });
             }
         }
-        Ok(if self.next < COUNT { SourceStatus::More } else { SourceStatus::End })
+        Ok(if self.next < COUNT {
+            SourceStatus::More
+        } else {
+            SourceStatus::End
+        })
     }
 
     fn position(&self) -> u64 {
@@ -153,7 +206,11 @@ impl Sink for Table {
     }
 
     async fn write(&mut self, windows: &mut Vec<Self::Record>) -> Result {
-        self.held.extend(windows.drain(..).map(|window| (window.start, window.key, window.value)));
+        self.held.extend(
+            windows
+                .drain(..)
+                .map(|window| (window.start, window.key, window.value)),
+        );
         Ok(())
     }
 
@@ -176,9 +233,10 @@ impl Sink for Table {
         } else if world.output.get(*before..end) == Some(rows) {
             world.note(format_args!("n{node} commits rows {before} to {end} again"));
         } else {
-            world
-                .violations
-                .push(format!("n{node} committed {rows:?} at {before}, which does not fit {:?}", world.output));
+            world.violations.push(format!(
+                "n{node} committed {rows:?} at {before}, which does not fit {:?}",
+                world.output
+            ));
         }
         Ok(())
     }

@@ -1,8 +1,10 @@
 //! Whole clusters on one thread and a virtual clock, under faults that a seed decides.
 //!
-//! Nodes, links, frames, the coordinator, the actors and the archive are the real ones. etcd, the store, the network, a
-//! broker and an output are [simulated](world). A node is a `LocalSet`: to freeze it is not to poll it, and to kill it is to
-//! drop it. `TEJO_SEED=N cargo test -p tejo-cluster schedules -- --nocapture` runs one schedule and prints its course.
+//! Nodes, links, frames, the coordinator, the actors and the archive are the real ones. etcd, the
+//! store, the network, a broker and an output are [simulated](world). A node is a `LocalSet`: to
+//! freeze it is not to poll it, and to kill it is to drop it.
+//! `TEJO_SEED=N cargo test -p tejo-cluster schedules -- --nocapture` runs one schedule and prints
+//! its course.
 
 mod job;
 mod services;
@@ -40,7 +42,8 @@ const SCHEDULES: u64 = 1000;
 /// Faults begin within the time that the input takes to come.
 const TROUBLE: Duration = Duration::from_secs(14);
 
-/// A server in small: it leads the one pipeline whenever it has a term, and hands over when it is told to.
+/// A server in small: it leads the one pipeline whenever it has a term, and hands over when it is
+/// told to.
 async fn serve(node: Arc<Node>, access: Access, job: Job, terminate: oneshot::Receiver<()>) {
     let builder = access.clone();
     while node
@@ -62,15 +65,22 @@ async fn serve(node: Arc<Node>, access: Access, job: Job, terminate: oneshot::Re
             running.replace(Some(handle.clone()));
             match handle.await {
                 Ok(summary) if summary.state == State::Finished => {
-                    if let Ok((letters, _)) =
-                        CheckpointStore::of(&term.storage(), job::NAME).letters_before(u64::MAX).await
+                    if let Ok((letters, _)) = CheckpointStore::of(&term.storage(), job::NAME)
+                        .letters_before(u64::MAX)
+                        .await
                     {
-                        access.world.lock().letters =
-                            Some(letters.into_iter().map(|(_, letter)| letter.record).collect());
+                        access.world.lock().letters = Some(
+                            letters
+                                .into_iter()
+                                .map(|(_, letter)| letter.record)
+                                .collect(),
+                        );
                     }
                     access.world.lock().has_finished = true;
                 }
-                Err(error) if !error.to_string().contains("no longer leads") => panic!("the pipeline failed: {error}"),
+                Err(error) if !error.to_string().contains("no longer leads") => {
+                    panic!("the pipeline failed: {error}")
+                }
                 _ => {}
             }
         }
@@ -107,8 +117,12 @@ impl Process {
             cores: 1,
             lease: ms(5000),
         };
-        let (node, work) =
-            Node::new(profile, Arc::new(access.clone()), Arc::new(access.clone()), Arc::new(access.listen()));
+        let (node, work) = Node::new(
+            profile,
+            Arc::new(access.clone()),
+            Arc::new(access.clone()),
+            Arc::new(access.listen()),
+        );
         let tasks = LocalSet::new();
         let (terminate, terminated) = oneshot::channel();
         tasks.spawn_local(work.run());
@@ -127,7 +141,11 @@ fn schedule(rng: &mut Rng) -> Vec<(Duration, Fault, Duration)> {
         let at = ms(rng.u64(..TROUBLE.as_millis() as u64));
         let node = rng.usize(..NODES);
         let other = (node + rng.usize(1..NODES)) % NODES;
-        let lasts = ms(if rng.bool() { rng.u64(..3000) } else { rng.u64(3000..12_000) });
+        let lasts = ms(if rng.bool() {
+            rng.u64(..3000)
+        } else {
+            rng.u64(3000..12_000)
+        });
         let chosen = match rng.u8(..16) {
             0 | 1 => vec![Fault::Dead(node)],
             2 => vec![Fault::Dead(node), Fault::Dead(other)],
@@ -136,8 +154,16 @@ fn schedule(rng: &mut Rng) -> Vec<(Duration, Fault, Duration)> {
             5 => vec![Fault::Frozen(node)],
             6 => vec![Fault::Isolated(node)],
             7 => vec![Fault::Cut(node, other)],
-            8 => vec![if rng.bool() { Fault::Reset(node, other) } else { Fault::Terminated(node) }],
-            9 => vec![if rng.bool() { Fault::NoEtcd(node) } else { Fault::Terminated(node) }],
+            8 => vec![if rng.bool() {
+                Fault::Reset(node, other)
+            } else {
+                Fault::Terminated(node)
+            }],
+            9 => vec![if rng.bool() {
+                Fault::NoEtcd(node)
+            } else {
+                Fault::Terminated(node)
+            }],
             10 => vec![Fault::EtcdAway],
             11 => vec![Fault::StoreAway],
             12 => vec![Fault::Flaky],
@@ -153,27 +179,44 @@ async fn run(world: &Shared, job: Job, mut faults: Vec<(Duration, Fault, Duratio
     let mut processes: [Option<Process>; NODES] = Default::default();
     let began = Instant::now();
     while !world.lock().has_finished {
-        assert!(began.elapsed() < TROUBLE + Duration::from_secs(120), "it did not finish");
+        assert!(
+            began.elapsed() < TROUBLE + Duration::from_secs(120),
+            "it did not finish"
+        );
         while let Some((_, fault, lasts)) = faults.pop_if(|(at, ..)| *at <= began.elapsed()) {
             world.lock().begin(fault, lasts);
         }
         world.lock().tick();
         for (index, slot) in processes.iter_mut().enumerate() {
-            let [is_dead, is_terminated] = [Fault::Dead, Fault::Terminated].map(|fault| world.lock().has(fault(index)));
-            if let Some(ended) = slot.take_if(|process| is_dead || process.server.is_finished()).filter(|_| !is_dead) {
-                ended.server.await.unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()));
+            let [is_dead, is_terminated] =
+                [Fault::Dead, Fault::Terminated].map(|fault| world.lock().has(fault(index)));
+            if let Some(ended) = slot
+                .take_if(|process| is_dead || process.server.is_finished())
+                .filter(|_| !is_dead)
+            {
+                ended
+                    .server
+                    .await
+                    .unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()));
             }
             match slot {
                 Some(process) if is_terminated => drop(process.terminate.take()),
-                None if !is_dead && !is_terminated => *slot = Some(Process::start(world, index, job)),
+                None if !is_dead && !is_terminated => {
+                    *slot = Some(Process::start(world, index, job))
+                }
                 _ => {}
             }
         }
-        let next = faults.last().map_or(Duration::MAX, |(at, ..)| at.saturating_sub(began.elapsed()));
+        let next = faults
+            .last()
+            .map_or(Duration::MAX, |(at, ..)| at.saturating_sub(began.elapsed()));
         let mut pause = pin!(sleep(next.min(ms(100))));
         poll_fn(|cx| {
             for (index, process) in processes.iter_mut().enumerate() {
-                if let Some(process) = process.as_mut().filter(|_| !world.lock().has(Fault::Frozen(index))) {
+                if let Some(process) = process
+                    .as_mut()
+                    .filter(|_| !world.lock().has(Fault::Frozen(index)))
+                {
                     let _ = Pin::new(&mut process.tasks).poll(cx);
                 }
             }
@@ -186,7 +229,11 @@ async fn run(world: &Shared, job: Job, mut faults: Vec<(Duration, Fault, Duratio
 /// Runs and checks the schedule of a seed, and gives its course.
 fn simulate(seed: u64) -> Vec<String> {
     fastrand::seed(seed);
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_time()
+        .start_paused(true)
+        .build()
+        .unwrap();
     let rng = &mut Rng::with_seed(seed);
     let job = Job::new(rng);
     let faults = schedule(rng);
@@ -216,7 +263,10 @@ fn a_thousand_fault_schedules_give_exact_output_and_repeat_from_their_seeds() {
             let course = simulate(seed);
             // Repeating them all doubles the time, and is asked for by the variable.
             if seed % 10 == 0 || std::env::var("TEJO_REPEAT_ALL").is_ok() {
-                assert!(simulate(seed) == course, "seed {seed} took another course the second time");
+                assert!(
+                    simulate(seed) == course,
+                    "seed {seed} took another course the second time"
+                );
             }
             for kind in [
                 "Dead",
@@ -230,14 +280,19 @@ fn a_thousand_fault_schedules_give_exact_output_and_repeat_from_their_seeds() {
                 "late",
                 "stashed",
             ] {
-                *counts.lock().entry(kind).or_default() += u64::from(course.iter().any(|line| line.contains(kind)));
+                *counts.lock().entry(kind).or_default() +=
+                    u64::from(course.iter().any(|line| line.contains(kind)));
             }
         }
     };
     std::thread::scope(|scope| {
-        (0..std::thread::available_parallelism().map_or(1, usize::from)).for_each(|_| _ = scope.spawn(work))
+        (0..std::thread::available_parallelism().map_or(1, usize::from))
+            .for_each(|_| _ = scope.spawn(work))
     });
     let counts = counts.into_inner();
-    assert!(counts.values().all(|count| *count >= 10), "the schedules must reach what they are to test: {counts:?}");
+    assert!(
+        counts.values().all(|count| *count >= 10),
+        "the schedules must reach what they are to test: {counts:?}"
+    );
     println!("schedules in which each thing happened: {counts:?}");
 }

@@ -33,8 +33,12 @@ impl Keys {
         for (length, end) in self.leases.values_mut().filter(|_| is_away) {
             *end = Instant::now() + *length;
         }
-        let ended: Vec<_> =
-            self.leases.iter().filter(|(_, (_, end))| *end <= Instant::now()).map(|(id, _)| *id).collect();
+        let ended: Vec<_> = self
+            .leases
+            .iter()
+            .filter(|(_, (_, end))| *end <= Instant::now())
+            .map(|(id, _)| *id)
+            .collect();
         for lease in ended {
             self.revoke(lease);
         }
@@ -42,32 +46,55 @@ impl Keys {
 
     fn revoke(&mut self, lease: u64) {
         self.leases.remove(&lease);
-        self.revision += u64::from(self.entries.extract_if(.., |_, entry| entry.lease == lease).count() > 0);
+        self.revision += u64::from(
+            self.entries
+                .extract_if(.., |_, entry| entry.lease == lease)
+                .count()
+                > 0,
+        );
     }
 
     fn holds(&self, condition: &Condition) -> bool {
         match condition {
-            Condition::Created(key, at) => self.entries.get(key).map_or(0, |entry| entry.created) == *at,
-            Condition::Changed(key, at) => self.entries.get(key).map_or(0, |entry| entry.changed) == *at,
-            Condition::Holds(key, value) => self.entries.get(key).is_some_and(|entry| entry.value == value),
+            Condition::Created(key, at) => {
+                self.entries.get(key).map_or(0, |entry| entry.created) == *at
+            }
+            Condition::Changed(key, at) => {
+                self.entries.get(key).map_or(0, |entry| entry.changed) == *at
+            }
+            Condition::Holds(key, value) => self
+                .entries
+                .get(key)
+                .is_some_and(|entry| entry.value == value),
         }
     }
 }
 
-/// A head only moves forward, only at the hand of the oldest member, and only to a checkpoint that is in the store.
+/// A head only moves forward, only at the hand of the oldest member, and only to a checkpoint that
+/// is in the store.
 fn check_head(world: &World, node: usize, before: Option<&Entry>, after: &[u8]) -> Option<String> {
     let read = |bytes: &[u8]| {
         let head: serde_json::Value = serde_json::from_slice(bytes).unwrap();
-        [&head["epoch"], &head["checkpoint"][0], &head["checkpoint"][1]].map(|number| number.as_u64().unwrap_or(0))
+        [
+            &head["epoch"],
+            &head["checkpoint"][0],
+            &head["checkpoint"][1],
+        ]
+        .map(|number| number.as_u64().unwrap_or(0))
     };
     let before = before.map_or([0; 3], |entry| read(&entry.value));
     let after @ [epoch, id, of] = read(after);
     let members = world.keys.entries.values().filter(|entry| entry.lease != 0);
-    let is_sound =
-        members.min_by_key(|entry| entry.created).is_some_and(|oldest| oldest.key == format!("members/n{node}"))
-            && epoch >= before[0]
-            && (id == before[1] || (id > before[1] && of == before[0]))
-            && (id == 0 || world.objects.keys().any(|name| name.ends_with(&format!("{id:012}-{of}.manifest"))));
+    let is_sound = members
+        .min_by_key(|entry| entry.created)
+        .is_some_and(|oldest| oldest.key == format!("members/n{node}"))
+        && epoch >= before[0]
+        && (id == before[1] || (id > before[1] && of == before[0]))
+        && (id == 0
+            || world
+                .objects
+                .keys()
+                .any(|name| name.ends_with(&format!("{id:012}-{of}.manifest"))));
     (!is_sound).then(|| format!("n{node} changed the head from {before:?} to {after:?}"))
 }
 
@@ -76,7 +103,8 @@ impl Directory for Access {
     async fn grant(&self, lease: Duration) -> Result<u64> {
         self.request(Step::Lease, move |World { keys, .. }| {
             keys.granted += 1;
-            keys.leases.insert(keys.granted, (lease, Instant::now() + lease));
+            keys.leases
+                .insert(keys.granted, (lease, Instant::now() + lease));
             keys.granted
         })
         .await
@@ -84,27 +112,54 @@ impl Directory for Access {
 
     async fn renew(&self, lease: u64) -> Result<bool> {
         self.request(Step::Lease, move |world| {
-            world.keys.leases.get_mut(&lease).map(|(length, end)| *end = Instant::now() + *length).is_some()
+            world
+                .keys
+                .leases
+                .get_mut(&lease)
+                .map(|(length, end)| *end = Instant::now() + *length)
+                .is_some()
         })
         .await
     }
 
     async fn revoke(&self, lease: u64) -> Result {
-        self.request(Step::Lease, move |world| world.keys.revoke(lease)).await
+        self.request(Step::Lease, move |world| world.keys.revoke(lease))
+            .await
     }
 
     async fn get(&self, key: &str, scope: Scope) -> Result<Found> {
         let key = key.to_owned();
-        self.request(if scope == Scope::One { Step::Read } else { Step::Lease }, move |World { keys, .. }| {
-            let matches =
-                |entry: &&Entry| if scope == Scope::One { entry.key == key } else { entry.key.starts_with(&key) };
-            let all = keys.entries.values().filter(matches);
-            let entries = match scope {
-                Scope::Newest => all.clone().max_by_key(|entry| entry.created).into_iter().cloned().collect(),
-                _ => all.clone().cloned().collect(),
-            };
-            Found { entries, count: all.count() as u64, revision: keys.revision }
-        })
+        self.request(
+            if scope == Scope::One {
+                Step::Read
+            } else {
+                Step::Lease
+            },
+            move |World { keys, .. }| {
+                let matches = |entry: &&Entry| {
+                    if scope == Scope::One {
+                        entry.key == key
+                    } else {
+                        entry.key.starts_with(&key)
+                    }
+                };
+                let all = keys.entries.values().filter(matches);
+                let entries = match scope {
+                    Scope::Newest => all
+                        .clone()
+                        .max_by_key(|entry| entry.created)
+                        .into_iter()
+                        .cloned()
+                        .collect(),
+                    _ => all.clone().cloned().collect(),
+                };
+                Found {
+                    entries,
+                    count: all.count() as u64,
+                    revision: keys.revision,
+                }
+            },
+        )
         .await
     }
 
@@ -142,36 +197,56 @@ impl ObjectStorage for Access {
             self.note(format_args!("has stashed {name}"));
         }
         let name = name.to_owned();
-        self.request(Step::Put, move |world| drop(world.objects.insert(name, pieces.concat().into()))).await
+        self.request(Step::Put, move |world| {
+            drop(world.objects.insert(name, pieces.concat().into()))
+        })
+        .await
     }
 
     async fn create(&self, name: &str, bytes: Bytes) -> Result<bool> {
         let name = name.to_owned();
-        self.request(Step::Create, move |world| *world.objects.entry(name).or_insert(bytes.clone()) == bytes).await
+        self.request(Step::Create, move |world| {
+            *world.objects.entry(name).or_insert(bytes.clone()) == bytes
+        })
+        .await
     }
 
     async fn get(&self, name: &str, range: Option<Range<usize>>) -> Result<Option<Bytes>> {
         let name = name.to_owned();
         self.request(Step::Fetch, move |world| {
-            world.objects.get(&name).map(|bytes| bytes.slice(range.unwrap_or(0..bytes.len())))
+            world
+                .objects
+                .get(&name)
+                .map(|bytes| bytes.slice(range.unwrap_or(0..bytes.len())))
         })
         .await
     }
 
     async fn written(&self, name: &str) -> Result<Option<Timestamp>> {
-        Ok(ObjectStorage::get(self, name, None).await?.map(|_| Timestamp::default()))
+        Ok(ObjectStorage::get(self, name, None)
+            .await?
+            .map(|_| Timestamp::default()))
     }
 
     async fn list(&self, folder: &str) -> Result<Vec<String>> {
         let prefix = format!("{folder}/");
         self.request(Step::Fetch, move |world| {
-            world.objects.keys().filter_map(|name| Some(name.strip_prefix(&prefix)?.to_owned())).collect()
+            world
+                .objects
+                .keys()
+                .filter_map(|name| Some(name.strip_prefix(&prefix)?.to_owned()))
+                .collect()
         })
         .await
     }
 
     async fn delete(&self, names: Vec<String>) -> Result {
-        self.request(Step::Delete, move |world| names.iter().for_each(|name| drop(world.objects.remove(name)))).await
+        self.request(Step::Delete, move |world| {
+            names
+                .iter()
+                .for_each(|name| drop(world.objects.remove(name)))
+        })
+        .await
     }
 }
 
@@ -184,7 +259,8 @@ impl Access {
         Socket(self.clone(), arrivals.into())
     }
 
-    /// Carries one direction of a connection with another node. While they are cut off, not even its end arrives.
+    /// Carries one direction of a connection with another node. While they are cut off, not even
+    /// its end arrives.
     async fn carry(
         &self,
         other: usize,
@@ -235,7 +311,13 @@ impl Network for Socket {
     }
 
     async fn accept(&self) -> io::Result<BoxFuture<'static, io::Result<ByteStream>>> {
-        let stream = self.1.lock().await.recv().await.ok_or(io::ErrorKind::NotConnected)?;
+        let stream = self
+            .1
+            .lock()
+            .await
+            .recv()
+            .await
+            .ok_or(io::ErrorKind::NotConnected)?;
         Ok(Box::pin(async { Ok(Box::new(stream) as ByteStream) }))
     }
 }

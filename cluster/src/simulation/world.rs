@@ -33,7 +33,8 @@ pub(super) enum Fault {
     NoEtcd(usize),
     EtcdAway,
     StoreAway,
-    /// Answers of etcd and the store are lost, and requests take effect long after they were given up.
+    /// Answers of etcd and the store are lost, and requests take effect long after they were given
+    /// up.
     Flaky,
     /// The next node to take this [`Step`] is frozen just before it, past its lease.
     Trap(u8),
@@ -98,12 +99,21 @@ impl World {
     }
 
     pub(super) fn note(&mut self, what: impl std::fmt::Display) {
-        self.course.push(format!("{:>6} {what}", self.began.elapsed().as_millis()));
+        self.course
+            .push(format!("{:>6} {what}", self.began.elapsed().as_millis()));
     }
 
     pub(super) fn begin(&mut self, fault: Fault, lasts: Duration) {
         self.note(format_args!("{fault:?} for {lasts:?}"));
-        self.faults.push((fault, Instant::now() + if matches!(fault, Fault::Trap(_)) { ms(60_000) } else { lasts }));
+        self.faults.push((
+            fault,
+            Instant::now()
+                + if matches!(fault, Fault::Trap(_)) {
+                    ms(60_000)
+                } else {
+                    lasts
+                },
+        ));
     }
 
     pub(super) fn has(&self, fault: Fault) -> bool {
@@ -115,7 +125,9 @@ impl World {
     }
 
     pub(super) fn is_cut(&self, a: usize, b: usize) -> bool {
-        self.between(Fault::Cut, a, b) || self.has(Fault::Isolated(a)) || self.has(Fault::Isolated(b))
+        self.between(Fault::Cut, a, b)
+            || self.has(Fault::Isolated(a))
+            || self.has(Fault::Isolated(b))
     }
 
     pub(super) fn tick(&mut self) {
@@ -123,7 +135,11 @@ impl World {
         let is_away = self.has(Fault::EtcdAway);
         self.keys.age_leases(is_away);
         self.faults.retain(|(_, until)| *until > now);
-        for (_, effect) in self.late.extract_if(.., |(at, _)| *at <= now).collect::<Vec<_>>() {
+        for (_, effect) in self
+            .late
+            .extract_if(.., |(at, _)| *at <= now)
+            .collect::<Vec<_>>()
+        {
             self.note("a request arrives late");
             effect(self);
         }
@@ -139,11 +155,16 @@ pub(super) struct Access {
 
 impl Access {
     pub(super) fn new(world: &Shared, node: usize) -> Self {
-        Self { world: world.clone(), node }
+        Self {
+            world: world.clone(),
+            node,
+        }
     }
 
     pub(super) fn note(&self, what: impl std::fmt::Display) {
-        self.world.lock().note(format_args!("n{} {what}", self.node));
+        self.world
+            .lock()
+            .note(format_args!("n{} {what}", self.node));
     }
 
     pub(super) async fn travel(&self) {
@@ -155,7 +176,11 @@ impl Access {
     pub(super) async fn approach(&self, step: Step) {
         {
             let world = &mut *self.world.lock();
-            if let Some(trap) = world.faults.iter().position(|(fault, _)| *fault == Fault::Trap(step as u8)) {
+            if let Some(trap) = world
+                .faults
+                .iter()
+                .position(|(fault, _)| *fault == Fault::Trap(step as u8))
+            {
                 world.faults.remove(trap);
                 world.note(format_args!("n{} is trapped", self.node));
                 let lasts = ms(world.rng.u64(5000..14_000));
@@ -175,9 +200,21 @@ impl Access {
         let is_etcd = matches!(step, Step::Change | Step::Read | Step::Lease);
         let answer = {
             let world = &mut *self.world.lock();
-            let away = if is_etcd { [Fault::EtcdAway, Fault::NoEtcd(self.node)] } else { [Fault::StoreAway; 2] };
-            match if world.has(Fault::Flaky) { world.rng.u8(..8) } else { 7 } {
-                _ if world.has(Fault::Isolated(self.node)) || away.into_iter().any(|fault| world.has(fault)) => None,
+            let away = if is_etcd {
+                [Fault::EtcdAway, Fault::NoEtcd(self.node)]
+            } else {
+                [Fault::StoreAway; 2]
+            };
+            match if world.has(Fault::Flaky) {
+                world.rng.u8(..8)
+            } else {
+                7
+            } {
+                _ if world.has(Fault::Isolated(self.node))
+                    || away.into_iter().any(|fault| world.has(fault)) =>
+                {
+                    None
+                }
                 0 => {
                     effect(world);
                     None

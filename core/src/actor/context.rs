@@ -26,7 +26,9 @@ pub struct ActorContext<A: Actor> {
 }
 
 pub(super) fn undeclared(port: &str) -> Error {
-    Error::usage(format!("its output `{port}` is not declared with this type; add it in `Actor::outputs`"))
+    Error::usage(format!(
+        "its output `{port}` is not declared with this type; add it in `Actor::outputs`"
+    ))
 }
 
 impl<A: Actor> ActorContext<A> {
@@ -34,11 +36,14 @@ impl<A: Actor> ActorContext<A> {
     fn output<T: Data>(&self, port: Port<A, T>) -> Result<&Output<T>> {
         if self.keeps_order && self.cx.sequence().is_none() {
             return Err(Error::usage(
-                "it emitted outside a handler, which has no place in the order that `keep_order` keeps",
+                "it emitted outside a handler, which has no place in the order that \
+                 `keep_order` keeps",
             ));
         }
         let named = self.outputs.iter().find(|(name, _)| *name == port.name);
-        named.and_then(|(_, output)| output.downcast_ref()).ok_or_else(|| undeclared(port.name))
+        named
+            .and_then(|(_, output)| output.downcast_ref())
+            .ok_or_else(|| undeclared(port.name))
     }
 
     /// Sends a record on `port`, waiting if its consumer has no room.
@@ -48,8 +53,9 @@ impl<A: Actor> ActorContext<A> {
         Ok(())
     }
 
-    /// As [`emit`](Self::emit), to one instance of a consumer with [`Routing::direct`](crate::Routing::direct).
-    /// `instance` is taken modulo the consumer's parallelism.
+    /// As [`emit`](Self::emit), to one instance of a consumer with
+    /// [`Routing::direct`](crate::Routing::direct). `instance` is taken modulo the consumer's
+    /// parallelism.
     pub async fn emit_to<T: Data>(&self, port: Port<A, T>, instance: usize, record: T) -> Result {
         let output = self.output(port)?;
         if output.push_to(instance, record, self.stamp) {
@@ -78,8 +84,8 @@ impl<A: Actor> ActorContext<A> {
         self.cx.now().into()
     }
 
-    /// Has [`Actor::on_wake`] called once when the wall clock reaches `time`, in place of any time set before.
-    /// It is not saved in checkpoints, so set it again in [`Actor::started`].
+    /// Has [`Actor::on_wake`] called once when the wall clock reaches `time`, in place of any time
+    /// set before. It is not saved in checkpoints, so set it again in [`Actor::started`].
     pub fn wake_at(&mut self, time: Timestamp) {
         self.wake_at = time.millis().min(END_OF_TIME - 1);
     }

@@ -1,7 +1,7 @@
 //! Your own actors, wired by hand.
 //!
-//! An [`Actor`] has a [`Handler`] for each type of input and a [`Port`] for each output. Its ports are ordinary
-//! streams, so hand-wired actors and the fluent operators mix freely.
+//! An [`Actor`] has a [`Handler`] for each type of input and a [`Port`] for each output. Its ports
+//! are ordinary streams, so hand-wired actors and the fluent operators mix freely.
 
 mod context;
 mod operator;
@@ -21,8 +21,8 @@ use crate::{
 /// An operator of your own. Each instance is a value of this type.
 ///
 /// Fields of the actor are made anew at every start and restart. What must survive belongs in
-/// [`ActorContext::state`]. An error from a hook or handler goes to the supervisor; to set one record aside and go
-/// on, use [`ActorContext::reject`].
+/// [`ActorContext::state`]. An error from a hook or handler goes to the supervisor; to set one
+/// record aside and go on, use [`ActorContext::reject`].
 ///
 /// ```
 /// use tejo::{Result, actor::{Actor, ActorContext, Handler, Port, Ports}, prelude::*};
@@ -100,8 +100,8 @@ pub trait Actor: Sized + 'static {
         }
         let before = saved.len();
         Err(Error::permanent(format!(
-            "its state was saved by {before} instances, and there are {instances} now; set its parallelism to \
-             {before}, or implement `Actor::rescale`"
+            "its state was saved by {before} instances, and there are {instances} now; set its \
+             parallelism to {before}, or implement `Actor::rescale`"
         )))
     }
 }
@@ -126,7 +126,10 @@ pub struct Port<A, T> {
 impl<A, T> Port<A, T> {
     /// A port with this name.
     pub const fn new(name: &'static str) -> Self {
-        Self { name, types: PhantomData }
+        Self {
+            name,
+            types: PhantomData,
+        }
     }
 }
 
@@ -190,24 +193,29 @@ impl<A: Actor> ActorRef<A> {
     {
         let mut inputs = self.inputs.lock();
         inputs.push(operator::dispatch::<A, T, Tag>);
-        Inlet { node: self.node.clone(), number: inputs.len() - 1, records: PhantomData }
+        Inlet {
+            node: self.node.clone(),
+            number: inputs.len() - 1,
+            records: PhantomData,
+        }
     }
 
     /// What the actor emits on `port`.
     pub fn output<T: Data>(&self, port: Port<A, T>) -> Stream<T> {
-        if !self
-            .ports
-            .iter()
-            .any(|declared| declared.name == port.name && declared.record == std::any::TypeId::of::<T>())
-        {
-            self.node.refuse(context::undeclared(port.name).at(format_args!("operator `{id}`", id = self.id)));
+        if !self.ports.iter().any(|declared| {
+            declared.name == port.name && declared.record == std::any::TypeId::of::<T>()
+        }) {
+            self.node.refuse(
+                context::undeclared(port.name).at(format_args!("operator `{id}`", id = self.id)),
+            );
         }
         self.node.output(port.name)
     }
 
     /// Sets the number of instances.
     pub fn parallelism(self, instances: usize) -> Self {
-        self.node.configure(|node| node.spec.parallelism = Some(instances));
+        self.node
+            .configure(|node| node.spec.parallelism = Some(instances));
         self
     }
 
@@ -225,23 +233,43 @@ impl<A: Actor> ActorRef<A> {
 }
 
 impl Pipeline {
-    /// Adds an actor of your own. `make` is called for each instance. Its state is saved under `id`.
-    pub fn actor<A: Actor>(&self, id: &str, make: impl Fn() -> A + Send + Sync + 'static) -> ActorRef<A> {
-        let mut ports = Ports { declared: Vec::new(), actor: PhantomData };
+    /// Adds an actor of your own. `make` is called for each instance. Its state is saved under
+    /// `id`.
+    pub fn actor<A: Actor>(
+        &self,
+        id: &str,
+        make: impl Fn() -> A + Send + Sync + 'static,
+    ) -> ActorRef<A> {
+        let mut ports = Ports {
+            declared: Vec::new(),
+            actor: PhantomData,
+        };
         A::outputs(&mut ports);
         let ports = ports.declared;
         let inputs = Arc::new(Mutex::new(Vec::new()));
         let spec = OperatorSpec::new("actor").id(id).follows_event_time();
-        let spec = if size_of::<A::State>() == 0 { spec.discardable_state() } else { spec.state::<A::State>("state") };
+        let spec = if size_of::<A::State>() == 0 {
+            spec.discardable_state()
+        } else {
+            spec.state::<A::State>("state")
+        };
         let node = {
             let ports = ports.clone();
             let inputs = inputs.clone();
             OperatorBuilder::add(self, spec, move |setup| {
-                Ok(ActorOperator::new(make(), inputs.lock().clone(), &ports, setup))
+                Ok(ActorOperator::new(
+                    make(),
+                    inputs.lock().clone(),
+                    &ports,
+                    setup,
+                ))
             })
         };
         for (number, port) in ports.iter().enumerate() {
-            if ports[..number].iter().any(|earlier| earlier.name == port.name) {
+            if ports[..number]
+                .iter()
+                .any(|earlier| earlier.name == port.name)
+            {
                 node.refuse(Error::usage(format!(
                     "operator `{id}` has two outputs named `{name}`; rename one",
                     name = port.name
@@ -249,7 +277,12 @@ impl Pipeline {
             }
             (port.register)(&node, port.name);
         }
-        ActorRef { node, id: id.to_owned(), ports, inputs }
+        ActorRef {
+            node,
+            id: id.to_owned(),
+            ports,
+            inputs,
+        }
     }
 
     /// Sends a stream, such as an actor's output, to an actor's input.

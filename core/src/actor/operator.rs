@@ -15,7 +15,8 @@ use crate::{
 };
 
 /// Hands a batch to the handler of one input.
-pub(super) type Dispatch<A> = for<'a> fn(&'a mut A, AnyBatch, &'a mut ActorContext<A>) -> LocalBoxFuture<'a, Result>;
+pub(super) type Dispatch<A> =
+    for<'a> fn(&'a mut A, AnyBatch, &'a mut ActorContext<A>) -> LocalBoxFuture<'a, Result>;
 
 pub(super) fn dispatch<'a, A: Handler<T, Tag>, T: Data, Tag: 'static>(
     actor: &'a mut A,
@@ -42,11 +43,27 @@ pub(super) struct ActorOperator<A: Actor> {
 }
 
 impl<A: Actor> ActorOperator<A> {
-    pub(super) fn new(actor: A, inputs: Vec<Dispatch<A>>, ports: &[Declared], setup: &Setup) -> Self {
-        let outputs = ports.iter().enumerate().map(|(number, port)| (port.name, (port.open)(setup, number))).collect();
+    pub(super) fn new(
+        actor: A,
+        inputs: Vec<Dispatch<A>>,
+        ports: &[Declared],
+        setup: &Setup,
+    ) -> Self {
+        let outputs = ports
+            .iter()
+            .enumerate()
+            .map(|(number, port)| (port.name, (port.open)(setup, number)))
+            .collect();
         let instance = (setup.instance(), setup.instances());
         let keeps_order = setup.takes_turns();
-        Self { actor, inputs, outputs, instance, keeps_order, context: None }
+        Self {
+            actor,
+            inputs,
+            outputs,
+            instance,
+            keeps_order,
+            context: None,
+        }
     }
 
     /// The actor and its context, ready for a hook.
@@ -60,15 +77,30 @@ impl<A: Actor> ActorOperator<A> {
 #[async_trait(?Send)]
 impl<A: Actor> Operator for ActorOperator<A> {
     async fn start(&mut self, restored: Restored, cx: &Context) -> Result {
-        let Self { instance, keeps_order, .. } = *self;
+        let Self {
+            instance,
+            keeps_order,
+            ..
+        } = *self;
         let state = match restored.is_rescaled() {
-            true => A::rescale(restored.all().collect::<Result<_>>()?, instance.0, instance.1)?,
+            true => A::rescale(
+                restored.all().collect::<Result<_>>()?,
+                instance.0,
+                instance.1,
+            )?,
             false => restored.own()?.unwrap_or_default(),
         };
         let cx = cx.clone();
         let outputs = std::mem::take(&mut self.outputs);
-        self.context =
-            Some(ActorContext { state, cx, outputs, instance, keeps_order, stamp: Stamp::NONE, wake_at: END_OF_TIME });
+        self.context = Some(ActorContext {
+            state,
+            cx,
+            outputs,
+            instance,
+            keeps_order,
+            stamp: Stamp::NONE,
+            wake_at: END_OF_TIME,
+        });
         Ok(())
     }
 
@@ -87,7 +119,9 @@ impl<A: Actor> Operator for ActorOperator<A> {
         if watermark != END_OF_TIME {
             let emitted = cx.emitted();
             let (actor, context) = self.parts();
-            actor.on_watermark(Timestamp::from_millis(watermark), context).await?;
+            actor
+                .on_watermark(Timestamp::from_millis(watermark), context)
+                .await?;
             if cx.emitted() > emitted {
                 cx.close_until(watermark);
             }
@@ -97,7 +131,9 @@ impl<A: Actor> Operator for ActorOperator<A> {
     }
 
     fn deadline(&self) -> i64 {
-        self.context.as_ref().map_or(END_OF_TIME, |context| context.wake_at)
+        self.context
+            .as_ref()
+            .map_or(END_OF_TIME, |context| context.wake_at)
     }
 
     async fn on_deadline(&mut self, _: i64, _: &Context) -> Result {

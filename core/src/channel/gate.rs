@@ -1,4 +1,5 @@
-//! An actor's incoming channels: which packet is next, what the watermark is, and when a barrier has come on all.
+//! An actor's incoming channels: which packet is next, what the watermark is, and when a barrier
+//! has come on all.
 
 use std::{collections::VecDeque, ops::Range};
 
@@ -61,10 +62,19 @@ pub(crate) enum Arrival {
 }
 
 impl Gate {
-    /// Adds the channels of one edge to instance `instance` of `instances`, and gives the slot of the first.
-    pub(crate) fn add(&mut self, edge: &PlannedEdge, channels: usize, (instance, instances): (usize, usize)) -> usize {
-        let (next_turn, turn_step) =
-            if edge.flow == Flow::Redeal { (instance as u64, instances as u64) } else { (0, 1) };
+    /// Adds the channels of one edge to instance `instance` of `instances`, and gives the slot of
+    /// the first.
+    pub(crate) fn add(
+        &mut self,
+        edge: &PlannedEdge,
+        channels: usize,
+        (instance, instances): (usize, usize),
+    ) -> usize {
+        let (next_turn, turn_step) = if edge.flow == Flow::Redeal {
+            (instance as u64, instances as u64)
+        } else {
+            (0, 1)
+        };
         let first = self.slots.len();
         let slot = |_| Slot {
             edge: self.edges.len(),
@@ -89,7 +99,8 @@ impl Gate {
 
     pub(crate) fn push(&mut self, slot: usize, message: Message, credit: Option<Credit>) {
         let queue = &mut self.slots[slot].queue;
-        if let (Message::Packet(bare), Some((Message::Packet(last), _))) = (&message, queue.back_mut())
+        if let (Message::Packet(bare), Some((Message::Packet(last), _))) =
+            (&message, queue.back_mut())
             && !bare.needs_credit()
         {
             last.watermark = last.watermark.max(bare.watermark);
@@ -101,16 +112,24 @@ impl Gate {
 
     /// The lowest watermark of the inputs that have event time.
     pub(crate) fn watermark(&self) -> i64 {
-        self.edges.iter().filter(|edge| edge.timed).map(|edge| edge.watermark).min().unwrap_or(NO_TIME)
+        self.edges
+            .iter()
+            .filter(|edge| edge.timed)
+            .map(|edge| edge.watermark)
+            .min()
+            .unwrap_or(NO_TIME)
     }
 
     fn is_ready(&self, slot: &Slot) -> bool {
         let edge = &self.edges[slot.edge];
         match slot.queue.front() {
             _ if slot.at_barrier => false,
-            Some((Message::Packet(Packet { turn: Some(turn), .. }), _)) if edge.takes_in_order() => {
-                turn.number == edge.next_turn
-            }
+            Some((
+                Message::Packet(Packet {
+                    turn: Some(turn), ..
+                }),
+                _,
+            )) if edge.takes_in_order() => turn.number == edge.next_turn,
             front => front.is_some(),
         }
     }
@@ -121,7 +140,8 @@ impl Gate {
         }
         let in_rotation = (self.cursor..self.slots.len()).chain(0..self.cursor);
         let ready = in_rotation.filter(|&slot| self.is_ready(&self.slots[slot]));
-        let index = ready.min_by_key(|&slot| -i16::from(self.edges[self.slots[slot].edge].priority))?;
+        let index =
+            ready.min_by_key(|&slot| -i16::from(self.edges[self.slots[slot].edge].priority))?;
         if self.catch_up_before_end(index) {
             return Some(Arrival::Progress);
         }
@@ -135,15 +155,20 @@ impl Gate {
         })
     }
 
-    /// Just before the last channel with event time ends, raises the watermark to the highest that any has brought. The last
-    /// watermark before the end then does not depend on the order in which channels end. Says whether it has risen.
+    /// Just before the last channel with event time ends, raises the watermark to the highest that
+    /// any has brought. The last watermark before the end then does not depend on the order in
+    /// which channels end. Says whether it has risen.
     fn catch_up_before_end(&mut self, slot: usize) -> bool {
         if !matches!(self.slots[slot].queue.front(), Some((Message::End, _))) {
             return false;
         }
-        let Some(highest) = self.highest.filter(|highest| *highest > self.watermark()) else { return false };
+        let Some(highest) = self.highest.filter(|highest| *highest > self.watermark()) else {
+            return false;
+        };
         let is_open = |other: &Slot| self.edges[other.edge].timed && !other.ended;
-        if !is_open(&self.slots[slot]) || self.slots.iter().filter(|other| is_open(other)).count() > 1 {
+        if !is_open(&self.slots[slot])
+            || self.slots.iter().filter(|other| is_open(other)).count() > 1
+        {
             return false;
         }
         for edge in &mut self.edges {
@@ -153,7 +178,11 @@ impl Gate {
     }
 
     fn take_packet(&mut self, slot: usize, packet: Packet, credit: Option<Credit>) -> Arrival {
-        let Packet { batch, turn, watermark } = packet;
+        let Packet {
+            batch,
+            turn,
+            watermark,
+        } = packet;
         self.raise_watermark(slot, watermark);
         let edge = &mut self.edges[self.slots[slot].edge];
         if turn.is_some_and(|turn| turn.last) {
@@ -163,7 +192,12 @@ impl Gate {
         if batch.is_none() && turn.is_none() {
             return Arrival::Progress;
         }
-        Arrival::Records { input: edge.input, batch, turn, credit }
+        Arrival::Records {
+            input: edge.input,
+            batch,
+            turn,
+            credit,
+        }
     }
 
     fn take_barrier(&mut self, slot: usize, barrier: Barrier) -> Arrival {
@@ -183,7 +217,11 @@ impl Gate {
         self.slots[slot].ended = true;
         self.raise_watermark(slot, END_OF_TIME);
         self.ended += 1;
-        if self.ended == self.slots.len() { Arrival::End } else { Arrival::Progress }
+        if self.ended == self.slots.len() {
+            Arrival::End
+        } else {
+            Arrival::Progress
+        }
     }
 
     fn raise_watermark(&mut self, slot: usize, watermark: i64) {
@@ -200,7 +238,11 @@ impl Gate {
         let reached = if edge.takes_in_order() && !self.slots[slot].ended {
             watermark
         } else {
-            slots.iter().map(|slot| slot.watermark).min().unwrap_or(watermark)
+            slots
+                .iter()
+                .map(|slot| slot.watermark)
+                .min()
+                .unwrap_or(watermark)
         };
         edge.watermark = edge.watermark.max(reached);
     }

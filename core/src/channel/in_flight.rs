@@ -1,13 +1,16 @@
-//! Limits a source's records in flight to what the pipeline works off in a few seconds. Flink calls this buffer debloating.
+//! Limits a source's records in flight to what the pipeline works off in a few seconds. Flink calls
+//! this buffer debloating.
 //!
-//! Credits bound memory, but a barrier still waits behind every record that they admit. Behind a slow operator that can take
-//! hours. So each read gets a [`Ticket`], which travels with its batches and with all that is made from them. When the last
-//! copy is dropped, the read has been worked off, and the time that took adjusts the limit.
+//! Credits bound memory, but a barrier still waits behind every record that they admit. Behind a
+//! slow operator that can take hours. So each read gets a [`Ticket`], which travels with its
+//! batches and with all that is made from them. When the last copy is dropped, the read has been
+//! worked off, and the time that took adjusts the limit.
 //!
-//! The limit begins low and doubles with each round trip, because nothing is known of the pipeline's speed before its
-//! channels are full. A fast pipeline outgrows it within milliseconds.
+//! The limit begins low and doubles with each round trip, because nothing is known of the
+//! pipeline's speed before its channels are full. A fast pipeline outgrows it within milliseconds.
 //!
-//! A ticket does not cross to another node. It is dropped when that node gives back the batch's credit.
+//! A ticket does not cross to another node. It is dropped when that node gives back the batch's
+//! credit.
 
 use std::{
     sync::Arc,
@@ -51,7 +54,8 @@ struct Read {
     records: u64,
     /// The records in flight when it began, with its own.
     queue: u64,
-    /// Whether the limit was holding the source back. If it was not, a quick read says nothing about a higher one.
+    /// Whether the limit was holding the source back. If it was not, a quick read says nothing
+    /// about a higher one.
     was_limited: bool,
 }
 
@@ -63,8 +67,12 @@ impl Account {
 
 impl InFlightLimit {
     pub(crate) fn new(parallelism: usize) -> Self {
-        let account =
-            Account { limit: LEAST_RECORDS, in_flight: 0, reads_at_once: 2 * parallelism as u64, source: None };
+        let account = Account {
+            limit: LEAST_RECORDS,
+            in_flight: 0,
+            reads_at_once: 2 * parallelism as u64,
+            source: None,
+        };
         Self(Arc::new(account.into()))
     }
 
@@ -81,10 +89,18 @@ impl InFlightLimit {
     pub(crate) fn issue(&self, records: u64) -> Ticket {
         let mut account = self.0.lock();
         account.in_flight += records;
-        let was_limited = 2 * records >= account.read_size() || 2 * account.in_flight >= account.limit;
-        let read =
-            Read { account: self.0.clone(), began: Instant::now(), records, queue: account.in_flight, was_limited };
-        Ticket { _read: Arc::new(read) }
+        let was_limited =
+            2 * records >= account.read_size() || 2 * account.in_flight >= account.limit;
+        let read = Read {
+            account: self.0.clone(),
+            began: Instant::now(),
+            records,
+            queue: account.in_flight,
+            was_limited,
+        };
+        Ticket {
+            _read: Arc::new(read),
+        }
     }
 }
 

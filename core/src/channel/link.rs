@@ -120,7 +120,10 @@ impl Link {
         if needs_credit {
             self.channel.in_flight.fetch_add(1, AcqRel);
         }
-        if let Message::Packet(Packet { batch: Some(batch), .. }) = &message {
+        if let Message::Packet(Packet {
+            batch: Some(batch), ..
+        }) = &message
+        {
             self.channel.records.fetch_add(batch.count(), Relaxed);
             self.channel.batches.fetch_add(1, Relaxed);
             self.channel.taps.offer(batch);
@@ -128,11 +131,20 @@ impl Link {
         match &self.far {
             ChannelTarget::Local(mailbox, slot) => {
                 let credit = needs_credit.then(|| Credit::Local(self.channel.clone(), ticket));
-                mailbox.post(Mail::Channel { slot: *slot, message, credit });
+                mailbox.post(Mail::Channel {
+                    slot: *slot,
+                    message,
+                    credit,
+                });
             }
             ChannelTarget::Remote(courier) => {
-                self.channel.remote_tickets.lock().extend(needs_credit.then_some(ticket));
-                self.channel.bytes.fetch_add(courier.carry(message) as u64, Relaxed);
+                self.channel
+                    .remote_tickets
+                    .lock()
+                    .extend(needs_credit.then_some(ticket));
+                self.channel
+                    .bytes
+                    .fetch_add(courier.carry(message) as u64, Relaxed);
             }
         }
     }

@@ -3,15 +3,17 @@
 //! # Invariants
 //!
 //! - A channel holds at most its credits' worth of packets. A sender without credit waits.
-//! - Messages on a channel arrive in the order sent, so a barrier or watermark never overtakes a record.
-//! - Barriers, bare watermarks and the end of input need no credit, and cannot pile up: there is one barrier at a
-//!   time, and a bare watermark replaces the one queued just before it.
+//! - Messages on a channel arrive in the order sent, so a barrier or watermark never overtakes a
+//!   record.
+//! - Barriers, bare watermarks and the end of input need no credit, and cannot pile up: there is
+//!   one barrier at a time, and a bare watermark replaces the one queued just before it.
 //!
 //! # Turns
 //!
-//! A single sender that feeds several instances deals its batches out in numbered *turns*. Stateless steps pass
-//! the numbers on, and the first receiver that regroups records takes the turns in order. So work is spread over all
-//! cores, and each key and each sink still sees a source's records in the source's order.
+//! A single sender that feeds several instances deals its batches out in numbered *turns*.
+//! Stateless steps pass the numbers on, and the first receiver that regroups records takes the
+//! turns in order. So work is spread over all cores, and each key and each sink still sees a
+//! source's records in the source's order.
 
 mod gate;
 mod in_flight;

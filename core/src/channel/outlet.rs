@@ -50,12 +50,25 @@ enum Target {
 impl Outlet {
     /// `direct` holds the instance that the sender chose for each record, if it chose any.
     pub(super) fn send(&mut self, mut packet: Packet, direct: &[u32], ticket: Option<Ticket>) {
-        let Some((last, others)) = self.forks.split_last_mut() else { return };
+        let Some((last, others)) = self.forks.split_last_mut() else {
+            return;
+        };
         for fork in others {
-            let batch = packet.batch.as_ref().zip(self.copier).map(|(batch, copy)| copy(batch));
+            let batch = packet
+                .batch
+                .as_ref()
+                .zip(self.copier)
+                .map(|(batch, copy)| copy(batch));
             fork.send(Packet { batch, ..packet }, direct, ticket.clone());
         }
-        last.send(Packet { batch: packet.batch.take(), ..packet }, direct, ticket);
+        last.send(
+            Packet {
+                batch: packet.batch.take(),
+                ..packet
+            },
+            direct,
+            ticket,
+        );
     }
 
     pub(super) fn send_barrier(&mut self, barrier: Barrier) {
@@ -76,13 +89,21 @@ impl Outlet {
 
     /// Ready once everything has been sent.
     pub(super) fn poll_clear(&mut self, cx: &Context<'_>) -> Poll<()> {
-        for fork in self.forks.iter_mut().filter(|fork| !fork.backlog.is_empty()) {
+        for fork in self
+            .forks
+            .iter_mut()
+            .filter(|fork| !fork.backlog.is_empty())
+        {
             for link in &fork.links {
                 link.wake_on_credit(cx.waker());
             }
             fork.pump();
         }
-        if self.is_clear() { Poll::Ready(()) } else { Poll::Pending }
+        if self.is_clear() {
+            Poll::Ready(())
+        } else {
+            Poll::Pending
+        }
     }
 }
 
@@ -112,24 +133,41 @@ impl Fork {
         match self.flow {
             Flow::Carry => self.queue(Target::Link(0), packet),
             Flow::Deal { renumber: false } => {
-                let target = if self.mid_turn { Target::Same } else { Target::Any };
+                let target = if self.mid_turn {
+                    Target::Same
+                } else {
+                    Target::Any
+                };
                 self.mid_turn = packet.turn.is_some_and(|turn| !turn.last);
                 self.queue(target, packet);
             }
             Flow::Deal { renumber: true } => self.deal(packet),
             Flow::Redeal => {
-                let link = packet.turn.map_or(0, |turn| turn.number % self.links.len() as u64);
+                let link = packet
+                    .turn
+                    .map_or(0, |turn| turn.number % self.links.len() as u64);
                 self.queue(Target::Link(link as usize), packet);
             }
             Flow::Merge => self.spread(packet, direct),
-            Flow::Plain => self.spread(Packet { turn: None, ..packet }, direct),
+            Flow::Plain => self.spread(
+                Packet {
+                    turn: None,
+                    ..packet
+                },
+                direct,
+            ),
         }
         self.ticket = None;
         self.pump();
     }
 
     /// Makes each piece of the batch a turn of its own.
-    fn deal(&mut self, Packet { batch, watermark, .. }: Packet) {
+    fn deal(
+        &mut self,
+        Packet {
+            batch, watermark, ..
+        }: Packet,
+    ) {
         let mut pieces: Vec<_> = self.pieces(batch).map(Some).collect();
         if pieces.is_empty() && watermark > self.watermark_sent {
             pieces.push(None);
@@ -137,11 +175,22 @@ impl Fork {
         self.watermark_sent = self.watermark_sent.max(watermark);
         let count = pieces.len();
         for (index, batch) in pieces.into_iter().enumerate() {
-            let turn = Some(Sequence { number: self.next_turn, last: true });
+            let turn = Some(Sequence {
+                number: self.next_turn,
+                last: true,
+            });
             self.next_turn += 1;
             self.queue(
                 Target::Any,
-                Packet { batch, turn, watermark: if index + 1 == count { watermark } else { NO_TIME } },
+                Packet {
+                    batch,
+                    turn,
+                    watermark: if index + 1 == count {
+                        watermark
+                    } else {
+                        NO_TIME
+                    },
+                },
             );
         }
     }
@@ -151,9 +200,21 @@ impl Fork {
         batch.into_iter().flat_map(move |batch| batch.chop(size))
     }
 
-    /// Sends each instance its records, and tells all of them when a turn ends or the watermark rises.
-    fn spread(&mut self, Packet { batch, turn, watermark }: Packet, direct: &[u32]) {
-        let unfinished = turn.map(|turn| Sequence { last: false, ..turn });
+    /// Sends each instance its records, and tells all of them when a turn ends or the watermark
+    /// rises.
+    fn spread(
+        &mut self,
+        Packet {
+            batch,
+            turn,
+            watermark,
+        }: Packet,
+        direct: &[u32],
+    ) {
+        let unfinished = turn.map(|turn| Sequence {
+            last: false,
+            ..turn
+        });
         let mut parts = match batch {
             Some(batch) => self.split(batch, direct, unfinished),
             None => Vec::new(),
@@ -163,22 +224,44 @@ impl Fork {
         self.watermark_sent = self.watermark_sent.max(watermark);
         for (link, batch) in parts.into_iter().enumerate() {
             if batch.is_some() || news {
-                self.queue(Target::Link(link), Packet { batch, turn, watermark });
+                self.queue(
+                    Target::Link(link),
+                    Packet {
+                        batch,
+                        turn,
+                        watermark,
+                    },
+                );
             }
         }
     }
 
-    /// The part for each link. What is balanced rather than routed is queued at once, and leaves no parts.
-    fn split(&mut self, batch: AnyBatch, direct: &[u32], turn: Option<Sequence>) -> Vec<Option<AnyBatch>> {
+    /// The part for each link. What is balanced rather than routed is queued at once, and leaves no
+    /// parts.
+    fn split(
+        &mut self,
+        batch: AnyBatch,
+        direct: &[u32],
+        turn: Option<Sequence>,
+    ) -> Vec<Option<AnyBatch>> {
         let links = self.links.len();
         let only = |link: usize, batch| {
             let mut batch = Some(batch);
-            (0..=link).map(|part| batch.take_if(|_| part == link)).collect()
+            (0..=link)
+                .map(|part| batch.take_if(|_| part == link))
+                .collect()
         };
         match (&self.route.kind, self.twin) {
             (RouteKind::Balanced(_), _) | (RouteKind::Forward, None) => {
                 for piece in self.pieces(Some(batch)) {
-                    self.queue(Target::Any, Packet { batch: Some(piece), turn, watermark: NO_TIME });
+                    self.queue(
+                        Target::Any,
+                        Packet {
+                            batch: Some(piece),
+                            turn,
+                            watermark: NO_TIME,
+                        },
+                    );
                 }
                 Vec::new()
             }
@@ -197,7 +280,8 @@ impl Fork {
             }
             (RouteKind::Direct, _) => {
                 self.targets.clear();
-                self.targets.extend(direct.iter().map(|target| target % links as u32));
+                self.targets
+                    .extend(direct.iter().map(|target| target % links as u32));
                 self.targets.resize(batch.count() as usize, 0);
                 batch.scatter(&self.targets, links)
             }
@@ -205,11 +289,13 @@ impl Fork {
     }
 
     fn queue(&mut self, target: Target, packet: Packet) {
-        self.backlog.push_back((target, Message::Packet(packet), self.ticket.clone()));
+        self.backlog
+            .push_back((target, Message::Packet(packet), self.ticket.clone()));
     }
 
     fn send_to_all(&mut self, message: impl Fn() -> Message) {
-        self.backlog.extend((0..self.links.len()).map(|link| (Target::Link(link), message(), None)));
+        self.backlog
+            .extend((0..self.links.len()).map(|link| (Target::Link(link), message(), None)));
         self.pump();
     }
 
@@ -243,13 +329,16 @@ impl Fork {
             // The first local link is on the sender's thread, so light load crosses no core.
             _ => self.links.iter().position(Link::is_local).unwrap_or(0),
         };
-        // Under load, other nodes go first. Their batches are still on the way, and this node has the dealing to do.
+        // Under load, other nodes go first. Their batches are still on the way, and this node has
+        // the dealing to do.
         let is_loaded = self.links.iter().any(|link| link.channel.depth() > 0);
         let room = |link: &Link| match link.free_credits() {
             free @ 1.. if is_loaded && !link.is_local() => free + link.channel.credits / 2,
             free => free,
         };
         let candidates = (first..first + links).map(|link| link % links);
-        candidates.min_by_key(|&link| std::cmp::Reverse(room(&self.links[link]))).unwrap_or(0)
+        candidates
+            .min_by_key(|&link| std::cmp::Reverse(room(&self.links[link])))
+            .unwrap_or(0)
     }
 }

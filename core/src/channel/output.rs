@@ -53,21 +53,39 @@ struct Open<T> {
 }
 
 impl<T: Data> Output<T> {
-    pub(crate) fn new(outlet: Outlet, presence: Rc<Presence>, batch_size: usize, counted: bool) -> Self {
-        let open =
-            Open { batch: Batch::with_capacity(0), direct: Vec::new(), bytes: 0, weighed: 0, weigh_at: 1, expected: 0 };
+    pub(crate) fn new(
+        outlet: Outlet,
+        presence: Rc<Presence>,
+        batch_size: usize,
+        counted: bool,
+    ) -> Self {
+        let open = Open {
+            batch: Batch::with_capacity(0),
+            direct: Vec::new(),
+            bytes: 0,
+            weighed: 0,
+            weigh_at: 1,
+            expected: 0,
+        };
         let open = open.into();
         let outlet = outlet.into();
         let watermark = NO_TIME.into();
-        Self(Rc::new(Buffer { open, outlet, watermark, presence, batch_size, counted }))
+        Self(Rc::new(Buffer {
+            open,
+            outlet,
+            watermark,
+            presence,
+            batch_size,
+            counted,
+        }))
     }
 
     pub(crate) fn port(&self) -> Rc<dyn Port> {
         self.0.clone()
     }
 
-    /// Adds a record. If that filled a batch it returns `true`, and the caller should await [`ready`](Self::ready)
-    /// before it adds many more.
+    /// Adds a record. If that filled a batch it returns `true`, and the caller should await
+    /// [`ready`](Self::ready) before it adds many more.
     #[inline(always)]
     pub fn push(&self, record: T, stamp: Stamp) -> bool {
         let mut open = self.0.open.borrow_mut();
@@ -119,18 +137,25 @@ impl<T: Data> Output<T> {
         if self.0.is_clear() {
             presence.give_way().await;
         } else {
-            presence.while_(Activity::Blocked, poll_fn(|cx| self.0.poll_clear(cx))).await;
+            presence
+                .while_(Activity::Blocked, poll_fn(|cx| self.0.poll_clear(cx)))
+                .await;
         }
     }
 }
 
 impl<T: Data> Open<T> {
-    /// Takes the newest record's size for all since the last weighing, and says whether the batch is full.
+    /// Takes the newest record's size for all since the last weighing, and says whether the batch
+    /// is full.
     #[cold]
     #[inline(never)]
     fn weigh(&mut self, batch_size: usize) -> bool {
         let count = self.batch.records.len();
-        let size = self.batch.records.last().map_or(0, |record| size_of_encoded(record, BATCH_BYTES));
+        let size = self
+            .batch
+            .records
+            .last()
+            .map_or(0, |record| size_of_encoded(record, BATCH_BYTES));
         let size = size.max(size_of::<T>()).max(1);
         self.bytes += size * (count - self.weighed);
         self.weighed = count;
@@ -141,7 +166,8 @@ impl<T: Data> Open<T> {
             self.batch.records.reserve(self.expected);
             self.batch.stamps.reserve(self.expected);
         }
-        self.weigh_at = batch_size.min(count + ((BATCH_BYTES - self.bytes) / size).clamp(1, WEIGH_EVERY));
+        self.weigh_at =
+            batch_size.min(count + ((BATCH_BYTES - self.bytes) / size).clamp(1, WEIGH_EVERY));
         false
     }
 }
@@ -150,7 +176,10 @@ impl<T: Data> Buffer<T> {
     /// Sends what has gathered, with the watermark and the end of the turn where those are due.
     #[inline(never)]
     fn seal(&self, ends_turn: bool) {
-        let turn = self.presence.turn.get().map(|turn| Sequence { last: ends_turn, ..turn });
+        let turn = self.presence.turn.get().map(|turn| Sequence {
+            last: ends_turn,
+            ..turn
+        });
         let (batch, direct) = {
             let open = &mut *self.open.borrow_mut();
             let count = open.batch.records.len();
@@ -160,19 +189,31 @@ impl<T: Data> Buffer<T> {
                 open.weigh_at = 1;
                 open.expected = count + count / 8;
             }
-            let batch = (count > 0).then(|| std::mem::replace(&mut open.batch, Batch::with_capacity(0)));
+            let batch =
+                (count > 0).then(|| std::mem::replace(&mut open.batch, Batch::with_capacity(0)));
             (batch, std::mem::take(&mut open.direct))
         };
-        // Between turns, only a turn's end may carry a watermark: receivers take it to cover all earlier turns.
-        let watermark = if self.presence.takes_turns && !ends_turn { NO_TIME } else { self.watermark.replace(NO_TIME) };
+        // Between turns, only a turn's end may carry a watermark: receivers take it to cover all
+        // earlier turns.
+        let watermark = if self.presence.takes_turns && !ends_turn {
+            NO_TIME
+        } else {
+            self.watermark.replace(NO_TIME)
+        };
         if batch.is_none() && watermark == NO_TIME && !ends_turn {
             return;
         }
         if let Some(batch) = batch.as_ref().filter(|_| self.counted) {
             self.presence.metrics.add_out(batch.count());
         }
-        let packet = Packet { batch: batch.map(Into::into), turn, watermark };
-        self.outlet.borrow_mut().send(packet, &direct, self.presence.ticket.borrow().clone());
+        let packet = Packet {
+            batch: batch.map(Into::into),
+            turn,
+            watermark,
+        };
+        self.outlet
+            .borrow_mut()
+            .send(packet, &direct, self.presence.ticket.borrow().clone());
     }
 }
 
@@ -214,7 +255,11 @@ impl<T: Data> Port for Buffer<T> {
     }
 
     fn unsent_results(&self) -> u64 {
-        if self.counted { self.open.borrow().batch.count() } else { 0 }
+        if self.counted {
+            self.open.borrow().batch.count()
+        } else {
+            0
+        }
     }
 
     fn is_clear(&self) -> bool {

@@ -1,7 +1,8 @@
 //! Copies a few records off channels for someone who is watching.
 //!
-//! A channel with no tap costs its sender one load of a flag for each batch. One with a tap costs the encoding of as
-//! many records as the watcher asked for, and then that load again: a watcher that is slow only sees fewer.
+//! A channel with no tap costs its sender one load of a flag for each batch. One with a tap costs
+//! the encoding of as many records as the watcher asked for, and then that load again: a watcher
+//! that is slow only sees fewer.
 
 use std::{
     io,
@@ -32,8 +33,14 @@ pub struct RecordSample {
 impl RecordSample {
     pub(crate) fn of(record: &impl Serialize) -> Self {
         let mut room = io::Cursor::new([0; MAX_BYTES]);
-        let is_whole = matches!(catch_panic(|| serde_json::to_writer(&mut room, record)), Ok(Ok(())));
-        Self { json: String::from_utf8_lossy(&room.get_ref()[..room.position() as usize]).into_owned(), is_whole }
+        let is_whole = matches!(
+            catch_panic(|| serde_json::to_writer(&mut room, record)),
+            Ok(Ok(()))
+        );
+        Self {
+            json: String::from_utf8_lossy(&room.get_ref()[..room.position() as usize]).into_owned(),
+            is_whole,
+        }
     }
 }
 
@@ -48,7 +55,11 @@ struct SampleBuffer {
 
 impl Tap {
     pub(crate) fn new(wanted: usize) -> Self {
-        Self(Arc::new(SampleBuffer { wanted, caught: Mutex::default(), full: Notify::new() }))
+        Self(Arc::new(SampleBuffer {
+            wanted,
+            caught: Mutex::default(),
+            full: Notify::new(),
+        }))
     }
 
     /// Waits until it has all that were wanted.
@@ -88,7 +99,9 @@ impl Taps {
     fn collect(&self, batch: &AnyBatch) {
         let mut basins = self.basins.lock();
         basins.retain(|basin| {
-            let Some(basin) = basin.upgrade() else { return false };
+            let Some(basin) = basin.upgrade() else {
+                return false;
+            };
             let mut caught = basin.caught.lock();
             let room = basin.wanted - caught.len();
             caught.extend(batch.glimpses(room));

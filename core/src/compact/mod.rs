@@ -1,10 +1,12 @@
 //! The form in which records go from one node to another.
 //!
-//! It describes itself, as it must for `serde_json::Value`, untagged enums, `flatten` and skipped fields. Unlike the
-//! MessagePack of checkpoints, it spells the name of a field or variant once in a batch and then gives a one-byte number,
-//! has numbers at fixed widths, and tells `Some(None)` from `None`.
+//! It describes itself, as it must for `serde_json::Value`, untagged enums, `flatten` and skipped
+//! fields. Unlike the MessagePack of checkpoints, it spells the name of a field or variant once in
+//! a batch and then gives a one-byte number, has numbers at fixed widths, and tells `Some(None)`
+//! from `None`.
 //!
-//! A value begins with a tag. Lengths and numbers are little-endian. Sequences and maps end with [`END`].
+//! A value begins with a tag. Lengths and numbers are little-endian. Sequences and maps end with
+//! [`END`].
 
 mod read;
 mod write;
@@ -12,7 +14,8 @@ mod write;
 pub(crate) use read::read;
 pub(crate) use write::write;
 
-/// Each is the first of a range whose tags hold a small number: the value, the text's length, or the name's.
+/// Each is the first of a range whose tags hold a small number: the value, the text's length, or
+/// the name's.
 const SMALL: u8 = 0x00;
 const SHORT_TEXT: u8 = 0x40;
 const EARLY_NAME: u8 = 0x80;
@@ -89,7 +92,10 @@ mod tests {
     #[serde(tag = "kind")]
     enum Tagged {
         Empty,
-        Full { inner: Vec<Plain>, maybe: Option<u8> },
+        Full {
+            inner: Vec<Plain>,
+            maybe: Option<u8>,
+        },
     }
 
     #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -119,10 +125,15 @@ mod tests {
     }
 
     #[track_caller]
-    fn comes_back<T: Serialize + serde::de::DeserializeOwned + PartialEq + std::fmt::Debug>(value: T) -> usize {
+    fn comes_back<T: Serialize + serde::de::DeserializeOwned + PartialEq + std::fmt::Debug>(
+        value: T,
+    ) -> usize {
         let mut bytes = Vec::new();
         write(&mut bytes, &[&value, &value]).unwrap();
-        assert_eq!(read::<T>(&bytes, 2).unwrap().iter().collect::<Vec<_>>(), [&value; 2]);
+        assert_eq!(
+            read::<T>(&bytes, 2).unwrap().iter().collect::<Vec<_>>(),
+            [&value; 2]
+        );
         read::<IgnoredAny>(&bytes, 2).unwrap();
         assert!((0..bytes.len()).all(|end| read::<T>(&bytes[..end], 2).is_err()));
         let rng = &mut fastrand::Rng::with_seed(1);
@@ -144,7 +155,13 @@ mod tests {
             Plain::Named { at: Duration::MAX },
         ];
         comes_back(plain.clone());
-        comes_back([Tagged::Empty, Tagged::Full { inner: plain.clone(), maybe: Some(0) }]);
+        comes_back([
+            Tagged::Empty,
+            Tagged::Full {
+                inner: plain.clone(),
+                maybe: Some(0),
+            },
+        ]);
         comes_back([Adjacent::Empty, Adjacent::Full(0.1)]);
         comes_back(
             plain
@@ -154,8 +171,20 @@ mod tests {
                 .chain([Untagged::Number(-7), Untagged::Text("x".repeat(70))])
                 .collect::<Vec<_>>(),
         );
-        let rest = BTreeMap::from([("a".to_owned(), json!({ "b": [null, 1, -1, 0.5, u64::MAX, i64::MIN, "", true] }))]);
-        comes_back([Flat { skipped: None, rest: rest.clone() }, Flat { skipped: Some(None), rest }]);
+        let rest = BTreeMap::from([(
+            "a".to_owned(),
+            json!({ "b": [null, 1, -1, 0.5, u64::MAX, i64::MIN, "", true] }),
+        )]);
+        comes_back([
+            Flat {
+                skipped: None,
+                rest: rest.clone(),
+            },
+            Flat {
+                skipped: Some(None),
+                rest,
+            },
+        ]);
         comes_back((
             Marker,
             (),
@@ -179,8 +208,9 @@ mod tests {
         struct Wide(BTreeMap<String, usize>);
         impl Serialize for Wide {
             fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                static NAMES: std::sync::LazyLock<Vec<String>> =
-                    std::sync::LazyLock::new(|| (100..300).map(|number| format!("field{number}")).collect());
+                static NAMES: std::sync::LazyLock<Vec<String>> = std::sync::LazyLock::new(|| {
+                    (100..300).map(|number| format!("field{number}")).collect()
+                });
                 let mut fields = serializer.serialize_struct("Wide", 200)?;
                 NAMES.iter().try_for_each(|name| {
                     serde::ser::SerializeStruct::serialize_field(&mut fields, name, &self.0[name])
@@ -188,8 +218,17 @@ mod tests {
                 serde::ser::SerializeStruct::end(fields)
             }
         }
-        let size = comes_back(Wide((100..300).map(|number| (format!("field{number}"), number % 60)).collect()));
+        let size = comes_back(Wide(
+            (100..300)
+                .map(|number| (format!("field{number}"), number % 60))
+                .collect(),
+        ));
         assert_eq!(size, 6 + 200 * (1 + 9 + 1) + 96 * 2 + 104 * 6);
-        assert!(read::<Value>(&[SEQUENCE; 100_000], 1).unwrap_err().to_string().contains("nested"));
+        assert!(
+            read::<Value>(&[SEQUENCE; 100_000], 1)
+                .unwrap_err()
+                .to_string()
+                .contains("nested")
+        );
     }
 }

@@ -15,13 +15,21 @@ const MAX_DEPTH: u16 = 500;
 
 /// Reads a sequence that is all of `bytes`, and should have so many items.
 pub(crate) fn read<'de, T: Deserialize<'de>>(bytes: &'de [u8], count: usize) -> Result<Vec<T>> {
-    let mut reader = Reader { rest: bytes, names: Vec::new(), room: MAX_DEPTH };
+    let mut reader = Reader {
+        rest: bytes,
+        names: Vec::new(),
+        room: MAX_DEPTH,
+    };
     let mut items = Vec::with_capacity(count);
     reader.skip(SEQUENCE);
     for _ in 0..count {
         items.push(T::deserialize(&mut reader)?);
     }
-    if reader.rest == [END] { Ok(items) } else { Err(Fault::custom("it does not end after its last item")) }
+    if reader.rest == [END] {
+        Ok(items)
+    } else {
+        Err(Fault::custom("it does not end after its last item"))
+    }
 }
 
 struct Reader<'de> {
@@ -65,14 +73,19 @@ impl<'de> Reader<'de> {
 
     #[inline]
     fn name(&self, number: usize) -> Result<&'de str> {
-        self.names.get(number).copied().ok_or_else(|| Fault::custom("it has a name that it has not spelt"))
+        self.names
+            .get(number)
+            .copied()
+            .ok_or_else(|| Fault::custom("it has a name that it has not spelt"))
     }
 
     /// The text or the name that begins with this tag.
     #[inline]
     fn text(&mut self, tag: u8) -> Result<&'de str> {
         match tag {
-            SHORT_TEXT..EARLY_NAME => str::from_utf8(self.bytes(usize::from(tag - SHORT_TEXT))?).map_err(Fault::custom),
+            SHORT_TEXT..EARLY_NAME => {
+                str::from_utf8(self.bytes(usize::from(tag - SHORT_TEXT))?).map_err(Fault::custom)
+            }
             EARLY_NAME..UNIT => self.name(usize::from(tag - EARLY_NAME)),
             _ => self.rare_text(tag),
         }
@@ -81,13 +94,19 @@ impl<'de> Reader<'de> {
     #[inline(never)]
     fn rare_text(&mut self, tag: u8) -> Result<&'de str> {
         match tag {
-            TEXT => self.length().and_then(|length| str::from_utf8(self.bytes(length)?).map_err(Fault::custom)),
+            TEXT => self
+                .length()
+                .and_then(|length| str::from_utf8(self.bytes(length)?).map_err(Fault::custom)),
             LATE_NAME => self.length().and_then(|number| self.name(number)),
             NEW_NAME => match self.take()? {
-                [tag @ (SHORT_TEXT..EARLY_NAME | TEXT)] => self.text(tag).inspect(|name| self.names.push(name)),
+                [tag @ (SHORT_TEXT..EARLY_NAME | TEXT)] => {
+                    self.text(tag).inspect(|name| self.names.push(name))
+                }
                 _ => Err(Fault::custom("a name is no text")),
             },
-            _ => Err(Fault::custom(format_args!("it has the tag {tag} where that cannot be"))),
+            _ => Err(Fault::custom(format_args!(
+                "it has the tag {tag} where that cannot be"
+            ))),
         }
     }
 
@@ -106,12 +125,20 @@ impl<'de> Reader<'de> {
     #[inline]
     fn items<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let value = self.nested(read)?;
-        if self.skip(END) { Ok(value) } else { Err(Fault::custom("it has more items than its type")) }
+        if self.skip(END) {
+            Ok(value)
+        } else {
+            Err(Fault::custom("it has more items than its type"))
+        }
     }
 
     #[inline]
     fn item<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
-        if self.rest.first() == Some(&END) { Ok(None) } else { seed.deserialize(self).map(Some) }
+        if self.rest.first() == Some(&END) {
+            Ok(None)
+        } else {
+            seed.deserialize(self).map(Some)
+        }
     }
 }
 
@@ -135,10 +162,17 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
             I128 => visitor.visit_i128(i128::from_le_bytes(self.take()?)),
             F32 => visitor.visit_f32(f32::from_le_bytes(self.take()?)),
             F64 => visitor.visit_f64(f64::from_le_bytes(self.take()?)),
-            BYTES => visitor.visit_borrowed_bytes(self.length().and_then(|length| self.bytes(length))?),
+            BYTES => {
+                visitor.visit_borrowed_bytes(self.length().and_then(|length| self.bytes(length))?)
+            }
             SEQUENCE => self.items(|reader| visitor.visit_seq(reader)),
             MAP => self.items(|reader| visitor.visit_map(reader)),
-            VARIANT => self.nested(|reader| visitor.visit_map(Variant { reader, is_unread: true })),
+            VARIANT => self.nested(|reader| {
+                visitor.visit_map(Variant {
+                    reader,
+                    is_unread: true,
+                })
+            }),
             tag => visitor.visit_borrowed_str(self.text(tag)?),
         }
     }
@@ -165,7 +199,11 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
     }
 
     #[inline]
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &'static str, visitor: V) -> Result<V::Value> {
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _: &'static str,
+        visitor: V,
+    ) -> Result<V::Value> {
         visitor.visit_newtype_struct(self)
     }
 
@@ -177,7 +215,12 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
         visitor: V,
     ) -> Result<V::Value> {
         let has_value = self.skip(VARIANT);
-        self.nested(|reader| visitor.visit_enum(Variant { reader, is_unread: has_value }))
+        self.nested(|reader| {
+            visitor.visit_enum(Variant {
+                reader,
+                is_unread: has_value,
+            })
+        })
     }
 
     fn is_human_readable(&self) -> bool {
@@ -224,7 +267,9 @@ impl<'de> de::MapAccess<'de> for Variant<'_, 'de> {
     type Error = Fault;
 
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
-        self.is_unread.then(|| seed.deserialize(&mut *self.reader)).transpose()
+        self.is_unread
+            .then(|| seed.deserialize(&mut *self.reader))
+            .transpose()
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value> {
@@ -248,7 +293,11 @@ impl<'de> de::VariantAccess<'de> for Variant<'_, 'de> {
 
     #[inline]
     fn unit_variant(self) -> Result<()> {
-        if self.is_unread { <()>::deserialize(self.reader) } else { Ok(()) }
+        if self.is_unread {
+            <()>::deserialize(self.reader)
+        } else {
+            Ok(())
+        }
     }
 
     #[inline]
@@ -260,7 +309,11 @@ impl<'de> de::VariantAccess<'de> for Variant<'_, 'de> {
         self.reader.deserialize_any(visitor)
     }
 
-    fn struct_variant<V: Visitor<'de>>(self, _: &'static [&'static str], visitor: V) -> Result<V::Value> {
+    fn struct_variant<V: Visitor<'de>>(
+        self,
+        _: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value> {
         self.reader.deserialize_any(visitor)
     }
 }

@@ -8,8 +8,12 @@ type Result<T = ()> = std::result::Result<T, Fault>;
 
 /// Appends a value.
 pub(crate) fn write(out: &mut Vec<u8>, value: &impl Serialize) -> Result {
-    let mut writer =
-        Writer { out: std::mem::take(out), names: Vec::new(), numbers: foldhash::HashMap::default(), last: 0 };
+    let mut writer = Writer {
+        out: std::mem::take(out),
+        names: Vec::new(),
+        numbers: foldhash::HashMap::default(),
+        last: 0,
+    };
     let outcome = value.serialize(&mut writer);
     *out = writer.out;
     outcome
@@ -39,14 +43,22 @@ impl Writer {
     }
 
     fn long(&mut self, tag: u8, bytes: &[u8]) -> Result {
-        self.tagged(tag, u32::try_from(bytes.len()).map_err(ser::Error::custom)?.to_le_bytes())?;
+        self.tagged(
+            tag,
+            u32::try_from(bytes.len())
+                .map_err(ser::Error::custom)?
+                .to_le_bytes(),
+        )?;
         self.out.extend_from_slice(bytes);
         Ok(())
     }
 
     #[inline]
     fn name(&mut self, name: &'static str) -> Result<&mut Self> {
-        let guess = self.names.get(self.last).map_or(usize::MAX, |(_, next)| *next);
+        let guess = self
+            .names
+            .get(self.last)
+            .map_or(usize::MAX, |(_, next)| *next);
         if guess < usize::from(UNIT - EARLY_NAME) && std::ptr::eq(self.names[guess].0, name) {
             self.last = guess;
             return self.tag(EARLY_NAME + guess as u8);
@@ -60,7 +72,10 @@ impl Writer {
         let is_new = number == self.names.len();
         self.names.extend(is_new.then_some((name, usize::MAX)));
         self.names[std::mem::replace(&mut self.last, number)].1 = number;
-        match u8::try_from(number).ok().filter(|number| *number < UNIT - EARLY_NAME) {
+        match u8::try_from(number)
+            .ok()
+            .filter(|number| *number < UNIT - EARLY_NAME)
+        {
             _ if is_new => self.tag(NEW_NAME)?.serialize_str(name),
             Some(early) => self.tag(EARLY_NAME + early).map(drop),
             None => self.tagged(LATE_NAME, (number as u32).to_le_bytes()),
@@ -144,7 +159,9 @@ impl Serializer for &mut Writer {
         if text.len() >= usize::from(EARLY_NAME - SHORT_TEXT) {
             return self.long(TEXT, text.as_bytes());
         }
-        self.tag(SHORT_TEXT + text.len() as u8)?.out.extend_from_slice(text.as_bytes());
+        self.tag(SHORT_TEXT + text.len() as u8)?
+            .out
+            .extend_from_slice(text.as_bytes());
         Ok(())
     }
 
@@ -208,7 +225,13 @@ impl Serializer for &mut Writer {
     }
 
     #[inline]
-    fn serialize_tuple_variant(self, _: &'static str, _: u32, variant: &'static str, _: usize) -> Result<Self> {
+    fn serialize_tuple_variant(
+        self,
+        _: &'static str,
+        _: u32,
+        variant: &'static str,
+        _: usize,
+    ) -> Result<Self> {
         self.tag(VARIANT)?.name(variant)?.tag(SEQUENCE)
     }
 
@@ -223,7 +246,13 @@ impl Serializer for &mut Writer {
     }
 
     #[inline]
-    fn serialize_struct_variant(self, _: &'static str, _: u32, variant: &'static str, _: usize) -> Result<Self> {
+    fn serialize_struct_variant(
+        self,
+        _: &'static str,
+        _: u32,
+        variant: &'static str,
+        _: usize,
+    ) -> Result<Self> {
         self.tag(VARIANT)?.name(variant)?.tag(MAP)
     }
 

@@ -37,21 +37,33 @@ pub(super) struct Unwritten<T> {
 
 impl<T: Data> Backlog<T> {
     pub(super) fn new(batch_size: usize) -> Self {
-        Self { queue: VecDeque::new(), batch_size: batch_size as u64, count: 0, bytes: 0 }
+        Self {
+            queue: VecDeque::new(),
+            batch_size: batch_size as u64,
+            count: 0,
+            bytes: 0,
+        }
     }
 
     pub(super) fn restore(&mut self, saved: Vec<Unwritten<T>>) {
         for unwritten in saved {
-            self.enqueue(Unwritten { is_restored: true, ..unwritten });
+            self.enqueue(Unwritten {
+                is_restored: true,
+                ..unwritten
+            });
         }
     }
 
     pub(super) fn save(&self, snapshot: &mut Snapshot) -> Result {
-        self.queue.iter().try_for_each(|unwritten| snapshot.put(unwritten))
+        self.queue
+            .iter()
+            .try_for_each(|unwritten| snapshot.put(unwritten))
     }
 
     pub(super) fn push(&mut self, batch: Batch<T>) {
-        let Some(first) = batch.records.first() else { return };
+        let Some(first) = batch.records.first() else {
+            return;
+        };
         let bytes = size_of_encoded(first, usize::MAX).max(size_of::<T>()) * batch.records.len();
         let count = batch.count();
         self.enqueue(Unwritten {
@@ -63,12 +75,14 @@ impl<T: Data> Backlog<T> {
         });
     }
 
-    /// Small batches are joined, because a destination's cost is often for each write and not for each record.
+    /// Small batches are joined, because a destination's cost is often for each write and not for
+    /// each record.
     fn enqueue(&mut self, mut new: Unwritten<T>) {
         self.count += new.count;
         self.bytes += new.bytes;
         let has_room = |last: &&mut Unwritten<T>| {
-            let fits = last.count + new.count <= self.batch_size && last.bytes + new.bytes <= BATCH_BYTES;
+            let fits =
+                last.count + new.count <= self.batch_size && last.bytes + new.bytes <= BATCH_BYTES;
             fits && last.is_restored == new.is_restored
         };
         match self.queue.back_mut().filter(has_room) {

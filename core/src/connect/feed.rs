@@ -18,7 +18,8 @@ pub(super) trait Feed<T>: Send {
     /// Whether it is opened again when its input ended in an earlier run.
     fn reopens(&self) -> bool;
 
-    /// Before `open`: the user has given up its state. `entry` is the first of its journal that has not been processed.
+    /// Before `open`: the user has given up its state. `entry` is the first of its journal that has
+    /// not been processed.
     fn start_over(&mut self, _entry: Option<u64>) {}
 
     async fn commit(&mut self, _position: &[u8]) -> Result {
@@ -39,7 +40,8 @@ pub(super) trait Feed<T>: Send {
     }
 }
 
-/// A position that is encoded only when it is needed. That of a large folder is long, and most are never saved.
+/// A position that is encoded only when it is needed. That of a large folder is long, and most are
+/// never saved.
 pub(super) struct FeedPosition(Box<dyn Fn() -> Result<Bytes>>);
 
 impl FeedPosition {
@@ -126,7 +128,8 @@ impl<S: Source> Feed<S::Record> for Direct<S> {
         self.source.partitions()
     }
 
-    /// A commit that fails is not repeated: what it would acknowledge belongs to a connection that is gone.
+    /// A commit that fails is not repeated: what it would acknowledge belongs to a connection that
+    /// is gone.
     async fn commit(&mut self, position: &[u8]) -> Result {
         match self.source.commit(decoded(position)?).await {
             Err(cause) => self.recover(cause).await,

@@ -32,8 +32,9 @@ struct Queue {
 }
 
 fn refuse(parcel: IngestRequest) {
-    let _ =
-        parcel.done.send(Err(Error::retryable("the pipeline is behind, and took none of this; send it again later")));
+    let _ = parcel.done.send(Err(Error::retryable(
+        "the pipeline is behind, and took none of this; send it again later",
+    )));
 }
 
 impl IngestQueue {
@@ -42,7 +43,12 @@ impl IngestQueue {
         let mut queue = self.0.0.lock();
         queue.parcels.retain(|waiting| !waiting.done.is_closed());
         if queue.is_shut
-            || queue.parcels.iter().map(|waiting| waiting.bytes.len() + 4096).sum::<usize>() >= MAX_WAITING_BYTES
+            || queue
+                .parcels
+                .iter()
+                .map(|waiting| waiting.bytes.len() + 4096)
+                .sum::<usize>()
+                >= MAX_WAITING_BYTES
         {
             return refuse(parcel);
         }

@@ -1,7 +1,7 @@
 //! Makes a source that cannot rewind into one that can, by way of a journal.
 //!
-//! What the pipeline has not yet covered with a checkpoint is read back from the journal, and the rest comes from the
-//! [pump](super::pump), which outlives rollbacks.
+//! What the pipeline has not yet covered with a checkpoint is read back from the journal, and the
+//! rest comes from the [pump](super::pump), which outlives rollbacks.
 
 use std::{
     path::{Path, PathBuf},
@@ -37,7 +37,8 @@ pub(super) struct Journaled<T> {
     partitions: Vec<String>,
     pump: Option<Pump<T>>,
     next: u64,
-    /// Entries from here on come straight from the pump. Those before are read back from the journal.
+    /// Entries from here on come straight from the pump. Those before are read back from the
+    /// journal.
     fresh: u64,
     reopens: bool,
     /// If the user has given up its state, the entry to go on from, where that is known.
@@ -48,7 +49,10 @@ impl<T: Data> Journaled<T> {
     pub(super) fn new(source: Box<dyn Feed<T>>, store: Store, id: &str, setup: &Setup) -> Self {
         let metrics = setup.metrics();
         // The counts last for the whole run, so a rollback keeps them.
-        metrics.journal.lock().get_or_insert_with(|| JournalStats { source: id.to_owned(), ..JournalStats::default() });
+        metrics.journal.lock().get_or_insert_with(|| JournalStats {
+            source: id.to_owned(),
+            ..JournalStats::default()
+        });
         Self {
             pipeline: setup.pipeline_name().to_owned(),
             actor: setup.actor_name(),
@@ -73,11 +77,16 @@ impl<T: Data> Feed<T> for Journaled<T> {
     async fn open(&mut self, position: Option<&[u8]>) -> Result {
         // A saved position is from after the state was given up.
         self.starting_over.take_if(|_| position.is_some());
-        let from = position.map(decoded).transpose()?.or(self.starting_over.flatten());
+        let from = position
+            .map(decoded)
+            .transpose()?
+            .or(self.starting_over.flatten());
         // After a rollback, the pump has the journal that was opened before.
         let journal = match &self.journal {
             Some(journal) => journal,
-            None => self.journal.insert(self.store.journal(&self.id, from).await?),
+            None => self
+                .journal
+                .insert(self.store.journal(&self.id, from).await?),
         };
         let extent = journal.extent();
         self.next = from.unwrap_or(extent.start);
@@ -86,15 +95,16 @@ impl<T: Data> Feed<T> for Journaled<T> {
         }
         if !(extent.start..=extent.end).contains(&self.next) {
             return Err(Error::state_mismatch(format!(
-                "the checkpoint goes on from entry {next} of the journal, which holds {extent:?}; restore the state \
-                 folder from a backup",
+                "the checkpoint goes on from entry {next} of the journal, which holds \
+                 {extent:?}; restore the state folder from a backup",
                 next = self.next
             )));
         }
         if let Some(source) = &mut self.source {
             let (position, seen) = latest(journal).await?;
             let position = position.filter(|_| self.starting_over.is_none());
-            // This proves that the journal can be written, before the source takes anything that it could not keep.
+            // This proves that the journal can be written, before the source takes anything that it
+            // could not keep.
             self.seen = append_position(journal, position.clone(), seen).await?;
             self.fresh = journal.extent().end;
             source.open(position.as_deref()).await?;
@@ -104,15 +114,20 @@ impl<T: Data> Feed<T> for Journaled<T> {
     }
 
     async fn read(&mut self, out: &mut Outbox<T>) -> Result<SourceStatus> {
-        let Some(journal) = &self.journal else { return Ok(SourceStatus::End) };
+        let Some(journal) = &self.journal else {
+            return Ok(SourceStatus::End);
+        };
         if self.next < self.fresh {
             match read_entry(journal, self.next, out).await {
-                Err(cause) if cause.is_state_mismatch() && self.starting_over.is_some() => tracing::warn!(
-                    pipeline = self.pipeline,
-                    "giving up entry {entry} of the journal of `{id}`, whose records are of the type that it had before",
-                    entry = self.next,
-                    id = self.id
-                ),
+                Err(cause) if cause.is_state_mismatch() && self.starting_over.is_some() => {
+                    tracing::warn!(
+                        pipeline = self.pipeline,
+                        "giving up entry {entry} of the journal of `{id}`, whose records are of \
+                         the type that it had before",
+                        entry = self.next,
+                        id = self.id
+                    )
+                }
                 read => read?,
             }
             self.next += 1;
@@ -128,8 +143,12 @@ impl<T: Data> Feed<T> for Journaled<T> {
                 std::mem::take(&mut self.seen),
             ));
         }
-        let Some(pump) = &mut self.pump else { return Ok(SourceStatus::End) };
-        let Some(entry) = pump.next(out.limits.room).await? else { return Ok(SourceStatus::End) };
+        let Some(pump) = &mut self.pump else {
+            return Ok(SourceStatus::End);
+        };
+        let Some(entry) = pump.next(out.limits.room).await? else {
+            return Ok(SourceStatus::End);
+        };
         *out = entry;
         self.next += 1;
         self.fresh += 1;
@@ -168,7 +187,8 @@ impl<T: Data> Feed<T> for Journaled<T> {
     }
 }
 
-/// Reads the journal of another state folder, or in a cluster that of another pipeline, from its oldest entry, in place of the source.
+/// Reads the journal of another state folder, or in a cluster that of another pipeline, from its
+/// oldest entry, in place of the source.
 pub(super) struct Replay {
     folder: PathBuf,
     id: String,
@@ -179,16 +199,27 @@ pub(super) struct Replay {
 
 impl Replay {
     pub(super) fn new(folder: &Path, id: &str, own: Option<Store>) -> Self {
-        Self { folder: folder.to_owned(), id: id.to_owned(), own, open: None, next: 0 }
+        Self {
+            folder: folder.to_owned(),
+            id: id.to_owned(),
+            own,
+            open: None,
+            next: 0,
+        }
     }
 }
 
 /// The folder's lock can be taken once, so the sources that replay it share one store.
 fn shared_store(folder: &Path) -> Result<Arc<HeldFolder>> {
-    static OPEN: parking_lot::Mutex<Vec<(PathBuf, std::sync::Weak<HeldFolder>)>> = parking_lot::Mutex::new(Vec::new());
+    static OPEN: parking_lot::Mutex<Vec<(PathBuf, std::sync::Weak<HeldFolder>)>> =
+        parking_lot::Mutex::new(Vec::new());
     let mut open = OPEN.lock();
     open.retain(|(_, store)| store.strong_count() > 0);
-    if let Some(store) = open.iter().filter(|(path, _)| path == folder).find_map(|(_, store)| store.upgrade()) {
+    if let Some(store) = open
+        .iter()
+        .filter(|(path, _)| path == folder)
+        .find_map(|(_, store)| store.upgrade())
+    {
         return Ok(store);
     }
     StateFolder::open(folder)?;
@@ -202,13 +233,23 @@ impl<T: Data> Feed<T> for Replay {
     async fn open(&mut self, position: Option<&[u8]>) -> Result {
         let folder = self.folder.clone();
         let id = self.id.clone();
-        let missing =
-            || Error::usage(format!("{} has no journal of a source `{}` to replay", self.folder.display(), self.id));
+        let missing = || {
+            Error::usage(format!(
+                "{} has no journal of a source `{}` to replay",
+                self.folder.display(),
+                self.id
+            ))
+        };
         let store = match &self.own {
-            Some(Store::Archive(own)) => Some(Store::Archive(own.other(&folder.to_string_lossy()).await?)),
+            Some(Store::Archive(own)) => {
+                Some(Store::Archive(own.other(&folder.to_string_lossy()).await?))
+            }
             _ => {
-                unblock(move || shared_store(&folder).map(|held| held.has_journal(&id).then_some(Store::Folder(held))))
-                    .await?
+                unblock(move || {
+                    shared_store(&folder)
+                        .map(|held| held.has_journal(&id).then_some(Store::Folder(held)))
+                })
+                .await?
             }
         };
         let store = store.ok_or_else(missing)?;
@@ -222,14 +263,21 @@ impl<T: Data> Feed<T> for Replay {
     }
 
     async fn read(&mut self, out: &mut Outbox<T>) -> Result<SourceStatus> {
-        let Some((_, journal)) = self.open.as_ref().filter(|(_, journal)| self.next < journal.extent().end) else {
+        let Some((_, journal)) = self
+            .open
+            .as_ref()
+            .filter(|(_, journal)| self.next < journal.extent().end)
+        else {
             return Ok(SourceStatus::End);
         };
         read_entry(journal, self.next, out).await?;
         // History is read now, as far as latency goes.
         out.items.retain(|item| !matches!(item, Item::ReadAt(_)));
         self.next += 1;
-        out.progress(self.next - journal.extent().start, journal.extent().count() as u64);
+        out.progress(
+            self.next - journal.extent().start,
+            journal.extent().count() as u64,
+        );
         Ok(SourceStatus::More)
     }
 

@@ -12,7 +12,8 @@ const AMPLE_ROOM: usize = 1 << 16;
 
 /// Collects the records of one [`Source::read`](super::Source::read).
 ///
-/// Lateness is judged within a *partition*, and dead letters name it. A source that names none has one.
+/// Lateness is judged within a *partition*, and dead letters name it. A source that names none has
+/// one.
 pub struct Outbox<T> {
     pub(super) items: Vec<Item<T>>,
     pub(super) count: u64,
@@ -78,31 +79,41 @@ impl<T> Outbox<T> {
         }
     }
 
-    /// For a source that does not rewind: remembers an id, made of these parts, and says whether it differs from the
-    /// latest 100,000. They are journaled with the records, so a message that comes again after a crash is known.
+    /// For a source that does not rewind: remembers an id, made of these parts, and says whether it
+    /// differs from the latest 100,000. They are journaled with the records, so a message that
+    /// comes again after a crash is known.
     pub fn is_new(&mut self, id: &[&[u8]]) -> bool {
-        self.seen.insert(id.iter().fold(0, |hash, part| xxhash_rust::xxh3::xxh3_64_with_seed(part, hash)))
+        self.seen.insert(id.iter().fold(0, |hash, part| {
+            xxhash_rust::xxh3::xxh3_64_with_seed(part, hash)
+        }))
     }
 
-    /// For a source that does not rewind: it will soon get no more unless it acknowledges what it has given. Without
-    /// a state folder that waits for the sinks' next commit, which is now brought forward.
+    /// For a source that does not rewind: it will soon get no more unless it acknowledges what it
+    /// has given. Without a state folder that waits for the sinks' next commit, which is now
+    /// brought forward.
     pub fn await_commit(&mut self) {
         self.awaits_commit = true;
     }
 
     /// Whether it holds a batch, or as much as [`rate_limit`](Self::rate_limit) allows.
     pub fn is_full(&self) -> bool {
-        self.count >= self.limits.batch.min(self.rate_limit().unwrap_or(usize::MAX)) as u64
+        self.count
+            >= self
+                .limits
+                .batch
+                .min(self.rate_limit().unwrap_or(usize::MAX)) as u64
     }
 
-    /// The most records that one read should give, if that is limited: by the pipeline's rate, or because it is slow or has
-    /// only just started. Small reads keep checkpoints from waiting behind many records.
+    /// The most records that one read should give, if that is limited: by the pipeline's rate, or
+    /// because it is slow or has only just started. Small reads keep checkpoints from waiting
+    /// behind many records.
     pub fn rate_limit(&self) -> Option<usize> {
         let room = Some(self.limits.room).filter(|room| *room < AMPLE_ROOM);
         self.limits.rate.into_iter().chain(room).min()
     }
 
-    /// Makes `name` the current partition, which it stays in later reads. A new name adds a partition.
+    /// Makes `name` the current partition, which it stays in later reads. A new name adds a
+    /// partition.
     pub fn partition(&mut self, name: &str) {
         self.items.push(Item::Partition(name.to_owned()));
     }
@@ -117,18 +128,21 @@ impl<T> Outbox<T> {
         self.items.push(Item::Closed(name.to_owned()));
     }
 
-    /// Names the partitions that may hold records which the source has yet to get, say from a broker that does not
-    /// answer. Their silence does not count towards the idle timeout, until a later call leaves them out.
+    /// Names the partitions that may hold records which the source has yet to get, say from a
+    /// broker that does not answer. Their silence does not count towards the idle timeout, until a
+    /// later call leaves them out.
     pub fn behind(&mut self, partitions: Vec<String>) {
         self.behind = Some(partitions);
     }
 
-    /// Whether the partition is far ahead of the others in event time, so that the source should read another.
+    /// Whether the partition is far ahead of the others in event time, so that the source should
+    /// read another.
     pub fn is_ahead(&self, name: &str) -> bool {
         self.paused.contains(name)
     }
 
-    /// The partition that holds back the watermark, as far as is known yet. `None` if there is no event time.
+    /// The partition that holds back the watermark, as far as is known yet. `None` if there is no
+    /// event time.
     pub fn slowest(&self) -> Option<&str> {
         self.slowest.as_deref()
     }
@@ -139,9 +153,13 @@ impl<T> Outbox<T> {
     }
 }
 
-/// Adds one value that stands for `count` records and takes `bytes`, such as a chunk of lines for a later step to decode.
-/// Offsets, rates and metrics count it as `count`.
+/// Adds one value that stands for `count` records and takes `bytes`, such as a chunk of lines for a
+/// later step to decode. Offsets, rates and metrics count it as `count`.
 pub fn push_packed<T>(out: &mut Outbox<T>, value: T, count: u64, bytes: usize) {
     out.count += count;
-    out.items.push(Item::Packed { value, count, bytes });
+    out.items.push(Item::Packed {
+        value,
+        count,
+        bytes,
+    });
 }

@@ -38,7 +38,8 @@ struct Partition {
     is_behind: bool,
 }
 
-/// Silence counts only while a read is waiting, not while the source waits for credit, is paused or reconnects.
+/// Silence counts only while a read is waiting, not while the source waits for credit, is paused or
+/// reconnects.
 struct Idleness {
     timeout: Duration,
     listened: Duration,
@@ -49,13 +50,20 @@ struct Idleness {
 impl Idleness {
     fn listened(&self) -> Duration {
         self.listened
-            + self.listening_since.map_or(Duration::ZERO, |since| Instant::now().saturating_duration_since(since))
+            + self.listening_since.map_or(Duration::ZERO, |since| {
+                Instant::now().saturating_duration_since(since)
+            })
     }
 }
 
 impl Partitions {
     pub(super) fn new(ledger: Option<Ledger>, idle_timeout: Option<Duration>) -> Self {
-        let idleness = |timeout| Idleness { timeout, listened: Duration::ZERO, listening_since: None, next_check: 0 };
+        let idleness = |timeout| Idleness {
+            timeout,
+            listened: Duration::ZERO,
+            listening_since: None,
+            next_check: 0,
+        };
         Self {
             open: BTreeMap::new(),
             names: foldhash::HashMap::default(),
@@ -65,10 +73,18 @@ impl Partitions {
         }
     }
 
-    /// Opens the partitions of a checkpoint, in which `current` was the current one, and those that the source names now.
-    pub(super) fn restore(&mut self, mut saved: SavedPartitions, mut current: String, named: &[String], cx: &Context) {
+    /// Opens the partitions of a checkpoint, in which `current` was the current one, and those that
+    /// the source names now.
+    pub(super) fn restore(
+        &mut self,
+        mut saved: SavedPartitions,
+        mut current: String,
+        named: &[String],
+        cx: &Context,
+    ) {
         follow_renames(&mut saved, &mut current, named);
-        // The end of input has closed every partition, the current one too. Until the source names one, its id stands in.
+        // The end of input has closed every partition, the current one too. Until the source names
+        // one, its id stands in.
         if saved.is_empty() {
             current = named.first().map_or(cx.id(), String::as_str).to_owned();
             self.add(&current, cx);
@@ -84,9 +100,16 @@ impl Partitions {
 
     /// `newest` has the newest event times, by place.
     pub(super) fn save(&self, newest: &BTreeMap<u32, i64>) -> SavedPartitions {
-        let state =
-            |partition: &Partition| (partition.next_offset, newest.get(&partition.place).copied().unwrap_or(NO_TIME));
-        self.open.iter().map(|(name, partition)| (name.clone(), state(partition))).collect()
+        let state = |partition: &Partition| {
+            (
+                partition.next_offset,
+                newest.get(&partition.place).copied().unwrap_or(NO_TIME),
+            )
+        };
+        self.open
+            .iter()
+            .map(|(name, partition)| (name.clone(), state(partition)))
+            .collect()
     }
 
     /// Opens a partition, unless it is open.
@@ -100,7 +123,15 @@ impl Partitions {
         }
         let place = cx.place(name);
         self.names.insert(place, name.into());
-        self.open.insert(name.to_owned(), Partition { place, next_offset, heard: self.listened(), is_behind: false });
+        self.open.insert(
+            name.to_owned(),
+            Partition {
+                place,
+                next_offset,
+                heard: self.listened(),
+                is_behind: false,
+            },
+        );
         if let Some(ledger) = &self.ledger {
             ledger.add_partition(place, newest);
         }
@@ -119,7 +150,9 @@ impl Partitions {
 
     /// Whether it is open and has given nothing.
     pub(super) fn is_unused(&self, name: &str) -> bool {
-        self.open.get(name).is_some_and(|partition| partition.next_offset == FIRST_OFFSET)
+        self.open
+            .get(name)
+            .is_some_and(|partition| partition.next_offset == FIRST_OFFSET)
     }
 
     /// Sets the offset of the current partition's next record.
@@ -129,8 +162,14 @@ impl Partitions {
         }
     }
 
-    /// Counts records of the current partition. Gives its place, and the stamp of the first of them.
-    pub(super) fn advance(&mut self, count: u64, read_at: i64, cx: &Context) -> Option<(u32, Stamp)> {
+    /// Counts records of the current partition. Gives its place, and the stamp of the first of
+    /// them.
+    pub(super) fn advance(
+        &mut self,
+        count: u64,
+        read_at: i64,
+        cx: &Context,
+    ) -> Option<(u32, Stamp)> {
         let heard = self.listened();
         if !self.open.contains_key(&self.current) {
             self.add(&self.current.clone(), cx);
@@ -144,8 +183,16 @@ impl Partitions {
 
     /// The partitions that watermark alignment holds back.
     pub(super) fn paused(&self) -> foldhash::HashSet<Arc<str>> {
-        let places = self.ledger.as_ref().filter(|_| self.open.len() > 1).map(Ledger::paused).unwrap_or_default();
-        places.iter().filter_map(|place| self.names.get(place).cloned()).collect()
+        let places = self
+            .ledger
+            .as_ref()
+            .filter(|_| self.open.len() > 1)
+            .map(Ledger::paused)
+            .unwrap_or_default();
+        places
+            .iter()
+            .filter_map(|place| self.names.get(place).cloned())
+            .collect()
     }
 
     /// The partition that is furthest behind in event time.
@@ -166,7 +213,9 @@ impl Partitions {
     }
 
     fn listened(&self) -> Duration {
-        self.idleness.as_ref().map_or(Duration::ZERO, Idleness::listened)
+        self.idleness
+            .as_ref()
+            .map_or(Duration::ZERO, Idleness::listened)
     }
 
     /// A read begins at this time, or now if that is later.
@@ -184,30 +233,38 @@ impl Partitions {
     }
 
     pub(super) fn next_idle_check(&self) -> i64 {
-        self.idleness.as_ref().map_or(END_OF_TIME, |idleness| idleness.next_check)
+        self.idleness
+            .as_ref()
+            .map_or(END_OF_TIME, |idleness| idleness.next_check)
     }
 
     /// The places of the idle partitions, each with the milliseconds that it has been silent for.
     pub(super) fn check_idle(&mut self, now: i64, cx: &Context) -> Vec<(u32, i64)> {
-        let (Some(idleness), Some(ledger)) = (&mut self.idleness, &self.ledger) else { return Vec::new() };
+        let (Some(idleness), Some(ledger)) = (&mut self.idleness, &self.ledger) else {
+            return Vec::new();
+        };
         idleness.next_check = now + (idleness.timeout.as_millis() / 2).clamp(1, 100) as i64;
         let listened = idleness.listened();
         let paused = ledger.paused();
         let reconnecting = cx.metrics().outage.lock().is_some();
         let mut idle = Vec::new();
         for partition in self.open.values_mut() {
-            if reconnecting || partition.is_behind || paused.binary_search(&partition.place).is_ok() {
+            if reconnecting || partition.is_behind || paused.binary_search(&partition.place).is_ok()
+            {
                 partition.heard = listened;
             } else if listened - partition.heard >= idleness.timeout {
-                idle.push((partition.place, (listened - partition.heard).as_millis() as i64));
+                idle.push((
+                    partition.place,
+                    (listened - partition.heard).as_millis() as i64,
+                ));
             }
         }
         idle
     }
 }
 
-/// If a source names as many partitions as before and none has its old name, they have moved, as a file or a folder can,
-/// and are taken in order of name.
+/// If a source names as many partitions as before and none has its old name, they have moved, as a
+/// file or a folder can, and are taken in order of name.
 fn follow_renames(saved: &mut SavedPartitions, current: &mut String, names: &[String]) {
     if names.len() != saved.len() || names.iter().any(|name| saved.contains_key(name)) {
         return;

@@ -2,9 +2,10 @@
 //!
 //! # Invariants
 //!
-//! - A batch is in the journal before the source hears `commit` and before the pipeline sees the batch.
-//! - An entry holds the source's position after it, so the source resumes from the journal's end, not a checkpoint.
-//!   The position is empty in an entry from before the source was first opened.
+//! - A batch is in the journal before the source hears `commit` and before the pipeline sees the
+//!   batch.
+//! - An entry holds the source's position after it, so the source resumes from the journal's end,
+//!   not a checkpoint. The position is empty in an entry from before the source was first opened.
 //! - The first entry of a segment holds all remembered ids, and each other entry the new ones.
 //! - The pump stays only a few entries ahead of the pipeline.
 
@@ -49,7 +50,11 @@ const SMALL_BYTES: u64 = 32 << 10;
 type Entry<Items> = (Bytes, u64, Items, Bytes);
 
 /// Reads one entry into `out`.
-pub(super) async fn read_entry<T: Data>(journal: &Journal, entry: u64, out: &mut Outbox<T>) -> Result {
+pub(super) async fn read_entry<T: Data>(
+    journal: &Journal,
+    entry: u64,
+    out: &mut Outbox<T>,
+) -> Result {
     (_, out.count, out.items, _) = journal.read(entry, decoded::<Entry<Vec<Item<T>>>>).await?;
     Ok(())
 }
@@ -58,8 +63,9 @@ pub(super) async fn read_entry<T: Data>(journal: &Journal, entry: u64, out: &mut
 pub(super) async fn latest(journal: &Journal) -> Result<(Option<Bytes>, Seen)> {
     let mut position = None;
     let mut seen = Seen::default();
-    let mut entries =
-        stream::iter(journal.last_segment()).map(|entry| journal.read(entry, decoded::<Entry<IgnoredAny>>)).buffered(8);
+    let mut entries = stream::iter(journal.last_segment())
+        .map(|entry| journal.read(entry, decoded::<Entry<IgnoredAny>>))
+        .buffered(8);
     while let Some((after, _, _, ids)) = entries.try_next().await? {
         seen.restore(&ids);
         position = Some(after).filter(|after| !after.is_empty());
@@ -68,11 +74,22 @@ pub(super) async fn latest(journal: &Journal) -> Result<(Option<Bytes>, Seen)> {
 }
 
 /// Adds an entry with no records, and gives the ids back.
-pub(super) async fn append_position(journal: &Journal, position: Option<Bytes>, seen: Seen) -> Result<Seen> {
+pub(super) async fn append_position(
+    journal: &Journal,
+    position: Option<Bytes>,
+    seen: Seen,
+) -> Result<Seen> {
     let encode = |(position, seen): &mut (Bytes, Seen), first| {
-        encoded(&(position, 0_u64, Vec::<Item<()>>::new(), Bytes::from(seen.save(first))))
+        encoded(&(
+            position,
+            0_u64,
+            Vec::<Item<()>>::new(),
+            Bytes::from(seen.save(first)),
+        ))
     };
-    let ((_, seen), _) = journal.append((position.unwrap_or_default(), seen), encode).await?;
+    let ((_, seen), _) = journal
+        .append((position.unwrap_or_default(), seen), encode)
+        .await?;
     Ok(seen)
 }
 
@@ -103,21 +120,38 @@ impl<T: Data> Pump<T> {
             metrics,
             room: room.clone(),
             least_read: limits.rate,
-            out: Outbox { seen, ..Outbox::new(limits) },
+            out: Outbox {
+                seen,
+                ..Outbox::new(limits)
+            },
             gather_until: None,
         };
         let pumping = actor.watched(catch_async(work.run(sender, stop)));
-        // The source is gone with the pump, so a rollback does not help. A cluster's does, because it makes a new source.
-        let last = |cause: Error| if cause.kind() == ErrorKind::Interrupted { cause } else { Error::permanent(cause) };
+        // The source is gone with the pump, so a rollback does not help. A cluster's does, because
+        // it makes a new source.
+        let last = |cause: Error| {
+            if cause.kind() == ErrorKind::Interrupted {
+                cause
+            } else {
+                Error::permanent(cause)
+            }
+        };
         let task = tokio::task::spawn_local(async move { pumping.await.flatten().map_err(last) });
-        Self { entries, running, task: Some(task), room }
+        Self {
+            entries,
+            running,
+            task: Some(task),
+            room,
+        }
     }
 
     /// The next entry, or nothing at the end of input.
     pub(super) async fn next(&mut self, room: usize) -> Result<Option<Outbox<T>>> {
         self.room.store(room, Relaxed);
         let entry = self.entries.recv().await;
-        let Some(task) = self.task.as_mut().filter(|_| entry.is_none()) else { return Ok(entry) };
+        let Some(task) = self.task.as_mut().filter(|_| entry.is_none()) else {
+            return Ok(entry);
+        };
         // Waiting in place keeps the pump's error if a rollback drops this future.
         let result = task.await.map_err(Error::permanent).flatten();
         self.task = None;
@@ -146,7 +180,11 @@ struct Work<T> {
 }
 
 impl<T: Data> Work<T> {
-    async fn run(mut self, entries: mpsc::Sender<Outbox<T>>, mut stop: oneshot::Receiver<()>) -> Result {
+    async fn run(
+        mut self,
+        entries: mpsc::Sender<Outbox<T>>,
+        mut stop: oneshot::Receiver<()>,
+    ) -> Result {
         loop {
             self.out.limits.room = self.room.load(Relaxed);
             let status = tokio::select! {
@@ -159,12 +197,17 @@ impl<T: Data> Work<T> {
             }
             let first = self.secure().await?;
             let mut held = None;
-            if first.is_some() && tokio::time::timeout(PATIENCE, entries.reserve()).await.is_err() {
+            if first.is_some()
+                && tokio::time::timeout(PATIENCE, entries.reserve())
+                    .await
+                    .is_err()
+            {
                 self.source.pause(&mut self.out).await?;
                 held = self.secure().await?;
             }
             for entry in [first, held].into_iter().flatten() {
-                // If the pipeline has stopped listening, the entry waits in the journal for the next run.
+                // If the pipeline has stopped listening, the entry waits in the journal for the
+                // next run.
                 let _ = entries.send(entry).await;
             }
             if status != Some(SourceStatus::More) {
@@ -177,7 +220,8 @@ impl<T: Data> Work<T> {
         }
     }
 
-    /// Journals what is in the outbox, if anything, and commits. Even a read with no records may have dropped copies.
+    /// Journals what is in the outbox, if anything, and commits. Even a read with no records may
+    /// have dropped copies.
     async fn secure(&mut self) -> Result<Option<Outbox<T>>> {
         let position = self.source.position().encode()?;
         let mut entry = None;
@@ -186,10 +230,16 @@ impl<T: Data> Work<T> {
             let mut out = std::mem::replace(&mut self.out, fresh);
             out.items.insert(0, Item::ReadAt(Clock::SYSTEM.micros()));
             let encode = |(position, out): &mut (Bytes, Outbox<T>), first| {
-                encoded(&(position, out.count, &out.items, Bytes::from(out.seen.save(first))))
+                encoded(&(
+                    position,
+                    out.count,
+                    &out.items,
+                    Bytes::from(out.seen.save(first)),
+                ))
             };
             let began = Instant::now();
-            let ((_, mut out), written) = self.journal.append((position.clone(), out), encode).await?;
+            let ((_, mut out), written) =
+                self.journal.append((position.clone(), out), encode).await?;
             if let Some(stats) = &mut *self.metrics.journal.lock() {
                 stats.entries += 1;
                 stats.bytes += written.bytes;
@@ -197,9 +247,12 @@ impl<T: Data> Work<T> {
                 stats.segments = written.segments;
             }
             self.out.seen = std::mem::take(&mut out.seen);
-            // Waiting gathers nothing if the sender is waiting too, or if a limit has cut the read short.
-            let gathers =
-                written.bytes < SMALL_BYTES && !out.awaits_commit && out.limits.rate.is_none() && !out.is_full();
+            // Waiting gathers nothing if the sender is waiting too, or if a limit has cut the read
+            // short.
+            let gathers = written.bytes < SMALL_BYTES
+                && !out.awaits_commit
+                && out.limits.rate.is_none()
+                && !out.is_full();
             self.gather_until = gathers.then(|| began + self.journal.gather());
             self.keep_up_with_rate(began.elapsed());
             entry = Some(out);
@@ -207,10 +260,13 @@ impl<T: Data> Work<T> {
         self.source.commit(&position).await.map(|()| entry)
     }
 
-    /// Has the next read take at least what the rate allows in the time of an append. A journal in S3 would otherwise
-    /// hold the source far below its rate.
+    /// Has the next read take at least what the rate allows in the time of an append. A journal in
+    /// S3 would otherwise hold the source far below its rate.
     fn keep_up_with_rate(&mut self, append_took: Duration) {
-        let (Some(per_second), Some(least_read)) = (self.out.limits.per_second, self.least_read) else { return };
+        let (Some(per_second), Some(least_read)) = (self.out.limits.per_second, self.least_read)
+        else {
+            return;
+        };
         let due = per_second * append_took.min(PATIENCE).as_secs_f64();
         self.out.limits.rate = Some(least_read.max(due.ceil() as usize));
     }

@@ -1,10 +1,12 @@
-//! Holds a source to the pipeline's rate, by limiting how much one read takes and when the next may begin.
+//! Holds a source to the pipeline's rate, by limiting how much one read takes and when the next may
+//! begin.
 
 use std::time::Duration;
 
 use tokio::time::Instant;
 
-/// One read takes this much of the rate, and a source that was held up catches up by at most ten times that.
+/// One read takes this much of the rate, and a source that was held up catches up by at most ten
+/// times that.
 const PACE: Duration = Duration::from_millis(2);
 
 /// With bursts, a source that was held up catches up by this much.
@@ -21,7 +23,12 @@ pub(super) struct RateLimiter {
 
 impl RateLimiter {
     pub(super) fn new(rate: Option<f64>, burst: Option<usize>) -> Self {
-        Self { rate, burst, read_since_pause: 0, next_read: Instant::now() }
+        Self {
+            rate,
+            burst,
+            read_since_pause: 0,
+            next_read: Instant::now(),
+        }
     }
 
     /// Counts from now, so that the time that a start took is not caught up on.
@@ -50,7 +57,8 @@ impl RateLimiter {
         if self.read_since_pause < burst {
             return;
         }
-        let pause = Duration::from_secs_f64(std::mem::take(&mut self.read_since_pause) as f64 / rate);
+        let pause =
+            Duration::from_secs_f64(std::mem::take(&mut self.read_since_pause) as f64 / rate);
         let slack = if burst > 0 { BURST_SLACK } else { 10 * PACE };
         let earliest = Instant::now().checked_sub(slack).unwrap_or(self.next_read);
         self.next_read = self.next_read.max(earliest) + pause;

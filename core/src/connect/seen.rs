@@ -5,7 +5,8 @@ use std::collections::VecDeque;
 /// Far more than a broker holds unacknowledged, or forgets the acknowledgement of when it crashes.
 const CAPACITY: usize = 100_000;
 
-/// Ids are kept as 64-bit hashes. A new one is mistaken for a known one about once in 10¹⁴ messages.
+/// Ids are kept as 64-bit hashes. A new one is mistaken for a known one about once in 10¹⁴
+/// messages.
 #[derive(Default)]
 pub(super) struct Seen {
     order: VecDeque<u64>,
@@ -22,7 +23,9 @@ impl Seen {
         }
         self.order.push_back(hash);
         if self.order.len() > CAPACITY {
-            self.order.pop_front().map(|oldest| self.known.remove(&oldest));
+            self.order
+                .pop_front()
+                .map(|oldest| self.known.remove(&oldest));
         }
         self.unsaved = (self.unsaved + 1).min(CAPACITY);
         true
@@ -32,7 +35,10 @@ impl Seen {
     pub(super) fn save(&mut self, all: bool) -> Vec<u8> {
         let unsaved = std::mem::take(&mut self.unsaved);
         let first = if all { 0 } else { self.order.len() - unsaved };
-        self.order.range(first..).flat_map(|hash| hash.to_be_bytes()).collect()
+        self.order
+            .range(first..)
+            .flat_map(|hash| hash.to_be_bytes())
+            .collect()
     }
 
     pub(super) fn restore(&mut self, saved: &[u8]) {

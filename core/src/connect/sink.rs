@@ -15,13 +15,13 @@ use crate::{
 
 /// Takes records out of a pipeline.
 ///
-/// A sink that only implements [`write`](Self::write) is at-least-once: after a recovery it gets again what it got
-/// since the last checkpoint. To be exactly-once, it keeps records from view until [`commit`](Self::commit), and
-/// describes what is pending in its [`State`](Self::State).
+/// A sink that only implements [`write`](Self::write) is at-least-once: after a recovery it gets
+/// again what it got since the last checkpoint. To be exactly-once, it keeps records from view
+/// until [`commit`](Self::commit), and describes what is pending in its [`State`](Self::State).
 ///
 /// A sink has one actor. Blocking calls belong in [`unblock`](crate::unblock). After a
-/// [retryable](crate::Error::retryable) error, [`reconnect`](Self::reconnect) is called with backoff, and then the
-/// method that failed is called again.
+/// [retryable](crate::Error::retryable) error, [`reconnect`](Self::reconnect) is called with
+/// backoff, and then the method that failed is called again.
 #[allow(async_fn_in_trait, unused_variables)]
 pub trait Sink: Send + 'static {
     /// What it takes.
@@ -30,23 +30,25 @@ pub trait Sink: Send + 'static {
     /// What a checkpoint holds for it. Use `()` if there is nothing.
     type State: Data + Default;
 
-    /// Fails if [`open`](Self::open) would refuse `resume`, and changes nothing. All sinks check before any opens, so
-    /// that one's refusal leaves the others' output as it was.
+    /// Fails if [`open`](Self::open) would refuse `resume`, and changes nothing. All sinks check
+    /// before any opens, so that one's refusal leaves the others' output as it was.
     async fn check(&mut self, resume: Option<&Self::State>, cx: &SinkContext) -> Result {
         Ok(())
     }
 
-    /// Connects, and discards whatever was written after `resume` was prepared. `commit` then follows with `resume`,
-    /// unless the last run ended in good order and so has committed it.
+    /// Connects, and discards whatever was written after `resume` was prepared. `commit` then
+    /// follows with `resume`, unless the last run ended in good order and so has committed it.
     ///
     /// This is called again after a rollback.
     async fn open(&mut self, resume: Option<&Self::State>, cx: &SinkContext) -> Result {
         Ok(())
     }
 
-    /// Why the destination would refuse this record, if it would. The record then becomes a dead letter, and is not written.
+    /// Why the destination would refuse this record, if it would. The record then becomes a dead
+    /// letter, and is not written.
     ///
-    /// A record that is refused only in `commit` is in a checkpoint by then, and would be refused again at every start.
+    /// A record that is refused only in `commit` is in a checkpoint by then, and would be refused
+    /// again at every start.
     fn refusal(&self, record: &Self::Record) -> Option<String> {
         None
     }
@@ -54,15 +56,18 @@ pub trait Sink: Send + 'static {
     /// Writes or buffers records. After an error, those left in `records` are given again.
     async fn write(&mut self, records: &mut Vec<Self::Record>) -> Result;
 
-    /// Takes out the records that the destination has refused for good since `write` took them, each with the reason. They
-    /// become dead letters. With `wait`, as before each checkpoint, it first waits until all records have been answered for.
+    /// Takes out the records that the destination has refused for good since `write` took them,
+    /// each with the reason. They become dead letters. With `wait`, as before each checkpoint, it
+    /// first waits until all records have been answered for.
     async fn take_refused(&mut self, wait: bool) -> Result<Vec<(Self::Record, String)>> {
         Ok(Vec::new())
     }
 
-    /// Every source has given records, and not all of them were dead letters. It is called once after `open`, before a `commit`.
+    /// Every source has given records, and not all of them were dead letters. It is called once
+    /// after `open`, before a `commit`.
     ///
-    /// A sink that replaces earlier output waits for this or for its first record, so that a wrong input destroys nothing.
+    /// A sink that replaces earlier output waits for this or for its first record, so that a wrong
+    /// input destroys nothing.
     async fn input_proved(&mut self) -> Result {
         Ok(())
     }
@@ -77,7 +82,8 @@ pub trait Sink: Send + 'static {
         self.flush().await.map(|()| Self::State::default())
     }
 
-    /// The second phase: the checkpoint that holds `state` is published, so its records may be seen.
+    /// The second phase: the checkpoint that holds `state` is published, so its records may be
+    /// seen.
     ///
     /// It can be called again with the same state by another process, and must then do no harm.
     async fn commit(&mut self, state: &Self::State) -> Result {
@@ -94,20 +100,22 @@ pub trait Sink: Send + 'static {
         Ok(())
     }
 
-    /// Asked after each `write`: whether it holds so much back that the next checkpoint should not wait for its time.
-    /// It then gets only the records that are ahead of that checkpoint's barrier.
+    /// Asked after each `write`: whether it holds so much back that the next checkpoint should not
+    /// wait for its time. It then gets only the records that are ahead of that checkpoint's
+    /// barrier.
     fn wants_checkpoint(&self) -> bool {
         false
     }
 
-    /// Whether `open` can also resume from a state older than the last one committed, by taking back what came after
-    /// or by failing if there is any. A damaged checkpoint is passed over only if all sinks can.
+    /// Whether `open` can also resume from a state older than the last one committed, by taking
+    /// back what came after or by failing if there is any. A damaged checkpoint is passed over only
+    /// if all sinks can.
     fn takes_back(&self) -> bool {
         false
     }
 
-    /// The files and folders that it writes, so that a pipeline which also reads them is refused. A prefix in an object
-    /// store is given as its URL, such as `s3://bucket/prefix`.
+    /// The files and folders that it writes, so that a pipeline which also reads them is refused. A
+    /// prefix in an object store is given as its URL, such as `s3://bucket/prefix`.
     fn files(&self) -> Vec<PathBuf> {
         Vec::new()
     }
@@ -126,7 +134,8 @@ pub struct SinkContext {
 }
 
 impl SinkContext {
-    /// Whether the pipeline has a state folder. Without one nothing is recovered, so nothing needs syncing.
+    /// Whether the pipeline has a state folder. Without one nothing is recovered, so nothing needs
+    /// syncing.
     pub fn is_durable(&self) -> bool {
         self.durable
     }
@@ -136,17 +145,20 @@ impl SinkContext {
         &self.fence
     }
 
-    /// In `open`: whether the user went back to a savepoint, knowing that later output may be there already.
+    /// In `open`: whether the user went back to a savepoint, knowing that later output may be there
+    /// already.
     pub fn is_rewound(&self) -> bool {
         self.rewound
     }
 
-    /// In `check` and `open`: whether `resume` is known to have been committed, so that no `commit` of it follows.
+    /// In `check` and `open`: whether `resume` is known to have been committed, so that no `commit`
+    /// of it follows.
     pub fn is_committed(&self) -> bool {
         self.committed
     }
 
-    /// In `prepare`: the number of the checkpoint. Numbers rise, and one whose checkpoint was not published may recur.
+    /// In `prepare`: the number of the checkpoint. Numbers rise, and one whose checkpoint was not
+    /// published may recur.
     pub fn checkpoint(&self) -> u64 {
         self.barrier.id
     }
@@ -156,31 +168,39 @@ impl SinkContext {
         self.barrier.last
     }
 
-    /// In `prepare`: whether all its input has ended, as opposed to the pipeline going on or being stopped.
+    /// In `prepare`: whether all its input has ended, as opposed to the pipeline going on or being
+    /// stopped.
     pub fn has_ended(&self) -> bool {
         self.ended
     }
 
-    /// In `prepare`: has slow work, such as syncing a file, done on another thread while the sink goes on writing.
-    /// The checkpoint is published only if it succeeds. Without a state folder it is not run.
+    /// In `prepare`: has slow work, such as syncing a file, done on another thread while the sink
+    /// goes on writing. The checkpoint is published only if it succeeds. Without a state folder it
+    /// is not run.
     pub fn before_publish(&mut self, work: impl FnOnce() -> Result + Send + 'static) {
         self.chores.push(Box::new(work));
     }
 }
 
-/// In `prepare`: the sink can go on from this checkpoint only while the file begins with what was marked. A savepoint whose
-/// files no longer do is refused before it is restored.
+/// In `prepare`: the sink can go on from this checkpoint only while the file begins with what was
+/// marked. A savepoint whose files no longer do is refused before it is restored.
 pub fn relies_on_file(cx: &mut SinkContext, path: &Path, mark: FileFingerprint) {
-    // A path that is no Unicode cannot stand in a manifest. The sink still checks its file when it opens.
-    if let Some(path) = std::path::absolute(path).ok().filter(|path| path.to_str().is_some()) {
+    // A path that is no Unicode cannot stand in a manifest. The sink still checks its file when it
+    // opens.
+    if let Some(path) = std::path::absolute(path)
+        .ok()
+        .filter(|path| path.to_str().is_some())
+    {
         cx.outputs.push(OutputMark { path, mark });
     }
 }
 
-/// Something that [`Stream::sink`] accepts: a [`Sink`], or a sink with the steps that encode for it.
+/// Something that [`Stream::sink`] accepts: a [`Sink`], or a sink with the steps that encode for
+/// it.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a sink of `{T}`",
-    note = "use `write(endpoint)?` or the `Sender` of a bounded tokio channel, or implement `Sink` with `type Record = {T}`"
+    note = "use `write(endpoint)?` or the `Sender` of a bounded tokio channel, or implement `Sink` \
+         with `type Record = {T}`"
 )]
 pub trait Destination<T> {
     /// Adds its operators after the stream.
@@ -189,7 +209,9 @@ pub trait Destination<T> {
 
 impl<S: Sink> Destination<S::Record> for S {
     fn attach(self, stream: Stream<S::Record>, id: &str) -> Terminal {
-        let spec = OperatorSpec::new("sink").id(id).single().role(Role::Sink { takes_back: self.takes_back() });
+        let spec = OperatorSpec::new("sink").id(id).single().role(Role::Sink {
+            takes_back: self.takes_back(),
+        });
         let spec = spec.state::<S::State>("state").writes(self.files());
         let sink = Arc::new(tokio::sync::Mutex::new(self));
         Terminal(stream.then(spec, move |setup| SinkOperator::new(sink.clone(), setup)))

@@ -2,13 +2,15 @@
 //!
 //! # A sink that is full
 //!
-//! A sink that has asked for a checkpoint gets no more records until that checkpoint's barrier is announced, and then only
-//! those ahead of the barrier. So what it holds back is bounded, however long the coordinator is busy with other things.
+//! A sink that has asked for a checkpoint gets no more records until that checkpoint's barrier is
+//! announced, and then only those ahead of the barrier. So what it holds back is bounded, however
+//! long the coordinator is busy with other things.
 //!
 //! # A sink that is slow
 //!
-//! When a sink has kept an announced barrier waiting, the barrier *overtakes*: the records ahead of it go into the backlog
-//! unwritten, and the checkpoint holds them, as Flink's unaligned checkpoints do. They are written after the commit.
+//! When a sink has kept an announced barrier waiting, the barrier *overtakes*: the records ahead of
+//! it go into the backlog unwritten, and the checkpoint holds them, as Flink's unaligned
+//! checkpoints do. They are written after the commit.
 
 use std::{
     sync::Arc,
@@ -39,7 +41,8 @@ const OVERTAKE_AFTER: Duration = Duration::from_secs(2);
 /// With a backlog of this size, the barrier waits for room.
 const MAX_BACKLOG_BYTES: usize = 64 << 20;
 
-/// If no records come for so many milliseconds while a barrier overtakes, it is held up elsewhere, and writing goes on.
+/// If no records come for so many milliseconds while a barrier overtakes, it is held up elsewhere,
+/// and writing goes on.
 const OVERTAKING_GAP: i64 = 200;
 
 pub(super) struct SinkOperator<S: Sink> {
@@ -55,15 +58,18 @@ pub(super) struct SinkOperator<S: Sink> {
     barrier_delay: Option<Duration>,
     /// The barrier may have been announced during the latest write, so that counts too.
     latest_write: Duration,
-    /// It needs a state folder. And a record that panics is found only if it is written as it comes.
+    /// It needs a state folder. And a record that panics is found only if it is written as it
+    /// comes.
     may_overtake: bool,
-    /// Whether the backlog waits: for the commit of the checkpoint that holds it, and after the last one for good.
+    /// Whether the backlog waits: for the commit of the checkpoint that holds it, and after the
+    /// last one for good.
     is_paused: bool,
     /// When records last came or were written, by the wall clock.
     moved_at: i64,
 }
 
-/// Repeats a call on the sink, reconnecting in between, until it succeeds or the supervisor gives up.
+/// Repeats a call on the sink, reconnecting in between, until it succeeds or the supervisor gives
+/// up.
 macro_rules! persist {
     ($operator:ident, $call:expr) => {
         loop {
@@ -106,7 +112,9 @@ impl<S: Sink> SinkOperator<S> {
     }
 
     fn is_overtaking(&self) -> bool {
-        let is_overdue = self.barrier_delay.is_some_and(|delay| delay >= OVERTAKE_AFTER);
+        let is_overdue = self
+            .barrier_delay
+            .is_some_and(|delay| delay >= OVERTAKE_AFTER);
         is_overdue && self.may_overtake && self.backlog.bytes() < MAX_BACKLOG_BYTES
     }
 
@@ -120,7 +128,9 @@ impl<S: Sink> SinkOperator<S> {
 
     /// Gives the sink the oldest records of the backlog.
     async fn write_next(&mut self, cx: &Context) -> Result {
-        let Some(mut unwritten) = self.backlog.pop() else { return Ok(()) };
+        let Some(mut unwritten) = self.backlog.pop() else {
+            return Ok(());
+        };
         let began = Instant::now();
         if unwritten.is_restored && cx.expects_panic() {
             self.write_one_by_one(unwritten.records, cx).await?;
@@ -138,15 +148,16 @@ impl<S: Sink> SinkOperator<S> {
             self.is_full = true;
             cx.ask_for_checkpoint();
         }
-        cx.metrics().latencies.lock().get_or_insert_default().record(
-            &unwritten.sample,
-            unwritten.count,
-            cx.clock().micros(),
-        );
+        cx.metrics()
+            .latencies
+            .lock()
+            .get_or_insert_default()
+            .record(&unwritten.sample, unwritten.count, cx.clock().micros());
         Ok(())
     }
 
-    /// The supervisor finds a record that panics as it comes from a channel, so those from a checkpoint are found here.
+    /// The supervisor finds a record that panics as it comes from a channel, so those from a
+    /// checkpoint are found here.
     async fn write_one_by_one(&mut self, records: Vec<S::Record>, cx: &Context) -> Result {
         for record in records {
             let copy = to_json(&record);
@@ -164,8 +175,16 @@ impl<S: Sink> SinkOperator<S> {
     }
 
     /// Makes dead letters of the records that the sink's destination would refuse.
-    async fn without_refused(&self, batch: Batch<S::Record>, cx: &Context) -> Result<Batch<S::Record>> {
-        if batch.records.iter().all(|record| self.sink.refusal(record).is_none()) {
+    async fn without_refused(
+        &self,
+        batch: Batch<S::Record>,
+        cx: &Context,
+    ) -> Result<Batch<S::Record>> {
+        if batch
+            .records
+            .iter()
+            .all(|record| self.sink.refusal(record).is_none())
+        {
             return Ok(batch);
         }
         let mut taken = Batch::with_capacity(batch.records.len());
@@ -233,11 +252,16 @@ impl<S: Sink> Operator for SinkOperator<S> {
     }
 
     fn takes_input(&self) -> bool {
-        self.is_overtaking() || !(self.backlog.has_batch() || self.waits_for_checkpoint() || self.is_paused)
+        self.is_overtaking()
+            || !(self.backlog.has_batch() || self.waits_for_checkpoint() || self.is_paused)
     }
 
     fn poll_wake(&mut self, _: &mut task::Context<'_>, _: &Context) -> Poll<()> {
-        if self.backlog.has_batch() && self.may_write() { Poll::Ready(()) } else { Poll::Pending }
+        if self.backlog.has_batch() && self.may_write() {
+            Poll::Ready(())
+        } else {
+            Poll::Pending
+        }
     }
 
     async fn on_wake(&mut self, cx: &Context) -> Result {
@@ -245,7 +269,11 @@ impl<S: Sink> Operator for SinkOperator<S> {
     }
 
     fn deadline(&self) -> i64 {
-        if self.is_overtaking() && !self.backlog.is_empty() { self.moved_at + OVERTAKING_GAP } else { END_OF_TIME }
+        if self.is_overtaking() && !self.backlog.is_empty() {
+            self.moved_at + OVERTAKING_GAP
+        } else {
+            END_OF_TIME
+        }
     }
 
     async fn on_deadline(&mut self, _: i64, cx: &Context) -> Result {
@@ -303,7 +331,9 @@ impl<S: Sink> Operator for SinkOperator<S> {
     async fn snapshot(&mut self, snapshot: &mut Snapshot, _: &Context) -> Result {
         snapshot.chores = std::mem::take(&mut self.context.chores);
         snapshot.outputs = std::mem::take(&mut self.context.outputs);
-        self.prepared.as_ref().map_or(Ok(()), |state| snapshot.put(state))?;
+        self.prepared
+            .as_ref()
+            .map_or(Ok(()), |state| snapshot.put(state))?;
         self.backlog.save(snapshot)
     }
 

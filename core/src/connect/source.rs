@@ -18,9 +18,10 @@ use crate::{
 
 /// Brings records into a pipeline.
 ///
-/// A source has one actor, and the steps after it share its records among all cores. Its methods run on a thread
-/// that other actors need too, so blocking calls belong in [`unblock`](crate::unblock). After a
-/// [retryable](crate::Error::retryable) error the source is opened again at its position, with backoff.
+/// A source has one actor, and the steps after it share its records among all cores. Its methods
+/// run on a thread that other actors need too, so blocking calls belong in
+/// [`unblock`](crate::unblock). After a [retryable](crate::Error::retryable) error the source is
+/// opened again at its position, with backoff.
 #[allow(async_fn_in_trait, unused_variables)]
 pub trait Source: Send + 'static {
     /// What it gives.
@@ -29,18 +30,21 @@ pub trait Source: Send + 'static {
     /// How far it has read. Use `()` if there is nothing to say.
     type Position: Data;
 
-    /// Called before each `open`. In a cluster, a source that takes records away from others uses the fence to shut out
-    /// the sources of earlier deployments.
+    /// Called before each `open`. In a cluster, a source that takes records away from others uses
+    /// the fence to shut out the sources of earlier deployments.
     fn fence(&mut self, fence: &Fence) {}
 
-    /// Connects, and goes to `resume` if there is one. This is called again after a failure or a rollback.
+    /// Connects, and goes to `resume` if there is one. This is called again after a failure or a
+    /// rollback.
     async fn open(&mut self, resume: Option<Self::Position>) -> Result {
         Ok(())
     }
 
-    /// Waits for records, and puts those that are at hand into `out`, until it [is full](Outbox::is_full).
+    /// Waits for records, and puts those that are at hand into `out`, until it
+    /// [is full](Outbox::is_full).
     ///
-    /// The future is dropped when the pipeline stops or rolls back. What is in `out` by then is not lost.
+    /// The future is dropped when the pipeline stops or rolls back. What is in `out` by then is not
+    /// lost.
     async fn read(&mut self, out: &mut Outbox<Self::Record>) -> Result<SourceStatus>;
 
     /// The position after everything it has put into an outbox.
@@ -48,32 +52,36 @@ pub trait Source: Send + 'static {
 
     /// Everything up to `position` is safe, and may be acknowledged.
     ///
-    /// It is called between reads: for a source that rewinds, once a checkpoint has covered `position`, and for one
-    /// that does not, once the records are in the journal or, without a state folder, have reached the sinks. A source
-    /// with something to acknowledge should therefore return from `read` now and then, even with nothing.
+    /// It is called between reads: for a source that rewinds, once a checkpoint has covered
+    /// `position`, and for one that does not, once the records are in the journal or, without a
+    /// state folder, have reached the sinks. A source with something to acknowledge should
+    /// therefore return from `read` now and then, even with nothing.
     async fn commit(&mut self, position: Self::Position) -> Result {
         Ok(())
     }
 
-    /// For a journaled source: the pipeline has taken nothing for a second, and may not for long. A source whose
-    /// messages time out puts those it holds into `out`, and takes no more until the next `read`.
+    /// For a journaled source: the pipeline has taken nothing for a second, and may not for long. A
+    /// source whose messages time out puts those it holds into `out`, and takes no more until the
+    /// next `read`.
     async fn pause(&mut self, out: &mut Outbox<Self::Record>) -> Result {
         Ok(())
     }
 
-    /// The pipeline is stopping. Records that were taken from outside and not yet given go into `out`.
+    /// The pipeline is stopping. Records that were taken from outside and not yet given go into
+    /// `out`.
     async fn stop(&mut self, out: &mut Outbox<Self::Record>) -> Result {
         Ok(())
     }
 
-    /// Whether [`open`](Self::open) can go back to an earlier position. If it cannot, its records are journaled
-    /// whenever the pipeline has a state folder.
+    /// Whether [`open`](Self::open) can go back to an earlier position. If it cannot, its records
+    /// are journaled whenever the pipeline has a state folder.
     fn rewinds(&self) -> bool {
         true
     }
 
-    /// Whether it is opened again, at its position, when its input ended in an earlier run. What it then gives is
-    /// processed as new input. By default that is so only for a source that does not rewind.
+    /// Whether it is opened again, at its position, when its input ended in an earlier run. What it
+    /// then gives is processed as new input. By default that is so only for a source that does not
+    /// rewind.
     fn reopens(&self) -> bool {
         !self.rewinds()
     }
@@ -88,7 +96,8 @@ pub trait Source: Send + 'static {
         Vec::new()
     }
 
-    /// The files and folders that it reads, so that a pipeline which would write to them is refused.
+    /// The files and folders that it reads, so that a pipeline which would write to them is
+    /// refused.
     fn files(&self) -> Vec<PathBuf> {
         Vec::new()
     }
@@ -104,10 +113,12 @@ pub enum SourceStatus {
     End,
 }
 
-/// Something that [`Pipeline::source`] accepts: a [`Source`], or a source with the steps that decode it.
+/// Something that [`Pipeline::source`] accepts: a [`Source`], or a source with the steps that
+/// decode it.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a source of `{T}`",
-    note = "use `read(endpoint)?`, `items(collection)` or the `Receiver` of a bounded tokio channel, or implement `Source`"
+    note = "use `read(endpoint)?`, `items(collection)` or the `Receiver` of a bounded tokio \
+         channel, or implement `Source`"
 )]
 pub trait Input<T> {
     /// Adds its operators to the pipeline.
@@ -118,8 +129,11 @@ impl<S: Source> Input<S::Record> for S {
     fn attach(self, pipeline: &Pipeline, id: &str) -> Stream<S::Record> {
         let journaled = !self.rewinds();
         let is_feed = self.is_live() && self.files().is_empty();
-        let spec =
-            OperatorSpec::new("source").id(id).single().role(Role::Source { journaled, is_feed }).reads(self.files());
+        let spec = OperatorSpec::new("source")
+            .id(id)
+            .single()
+            .role(Role::Source { journaled, is_feed })
+            .reads(self.files());
         let mut spec = spec.state::<S::Position>("position");
         if journaled {
             spec = spec.state::<S::Record>("journaled record");
@@ -132,9 +146,14 @@ impl<S: Source> Input<S::Record> for S {
             let feed = shared.get_or_init(|| {
                 let source = unused.lock().take().expect("the source is taken once");
                 let direct = Box::new(Direct::new(source, setup.restarter()));
-                let feed: Box<dyn Feed<S::Record>> = match (&setup.settings().replay, &setup.store) {
-                    (Some(folder), own) if journaled => Box::new(Replay::new(folder, &id, own.clone())),
-                    (_, Some(store)) if journaled => Box::new(Journaled::new(direct, store.clone(), &id, setup)),
+                let feed: Box<dyn Feed<S::Record>> = match (&setup.settings().replay, &setup.store)
+                {
+                    (Some(folder), own) if journaled => {
+                        Box::new(Replay::new(folder, &id, own.clone()))
+                    }
+                    (_, Some(store)) if journaled => {
+                        Box::new(Journaled::new(direct, store.clone(), &id, setup))
+                    }
                     _ => direct,
                 };
                 Arc::new(tokio::sync::Mutex::new(feed))

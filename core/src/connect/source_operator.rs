@@ -1,4 +1,5 @@
-//! Runs a source: reads from it, sends on what it gives in turns, and saves and commits its position.
+//! Runs a source: reads from it, sends on what it gives in turns, and saves and commits its
+//! position.
 
 use std::{
     collections::BTreeMap,
@@ -82,7 +83,10 @@ struct Position {
 
 impl Position {
     fn of<T>(feed: &dyn Feed<T>) -> Self {
-        Self { own: feed.position(), journal: feed.journal_entry() }
+        Self {
+            own: feed.position(),
+            journal: feed.journal_entry(),
+        }
     }
 }
 
@@ -97,7 +101,10 @@ struct Saved {
 }
 
 fn no_record(cause: &serde_json::Error, cx: &Context) -> Error {
-    Error::usage(format!("it is no record of source `{id}`: {cause}", id = cx.id()))
+    Error::usage(format!(
+        "it is no record of source `{id}`: {cause}",
+        id = cx.id()
+    ))
 }
 
 impl<T: Data> SourceOperator<T> {
@@ -121,7 +128,10 @@ impl<T: Data> SourceOperator<T> {
             read: None,
             opened: false,
             halted: false,
-            position: Position { own: FeedPosition::saved(Bytes::new()), journal: None },
+            position: Position {
+                own: FeedPosition::saved(Bytes::new()),
+                journal: None,
+            },
             to_commit: None,
             rate_limiter,
             in_flight: InFlightLimit::new(settings.parallelism),
@@ -135,9 +145,12 @@ impl<T: Data> SourceOperator<T> {
     }
 
     async fn close_partition(&mut self, name: &str, cx: &Context) {
-        let Some(place) = self.partitions.remove(name) else { return };
+        let Some(place) = self.partitions.remove(name) else {
+            return;
+        };
         if self.ledger.is_some() {
-            self.take_turn(Happening::Closed { partition: place }, None, cx).await;
+            self.take_turn(Happening::Closed { partition: place }, None, cx)
+                .await;
         }
     }
 
@@ -145,7 +158,10 @@ impl<T: Data> SourceOperator<T> {
         if let Some(ledger) = &self.ledger {
             ledger.announce(self.turns, happening);
         }
-        cx.set_sequence(Some(Sequence { number: self.turns, last: true }));
+        cx.set_sequence(Some(Sequence {
+            number: self.turns,
+            last: true,
+        }));
         self.turns += 1;
         if let Some(batch) = batch {
             self.out.send(batch);
@@ -154,7 +170,8 @@ impl<T: Data> SourceOperator<T> {
         cx.ready().await;
     }
 
-    /// Sends `count` records of the current partition, as the batch that `pack` makes from the first one's stamp.
+    /// Sends `count` records of the current partition, as the batch that `pack` makes from the
+    /// first one's stamp.
     async fn send(
         &mut self,
         read_at: i64,
@@ -163,7 +180,9 @@ impl<T: Data> SourceOperator<T> {
         pack: impl FnOnce(Stamp) -> Batch<T>,
         cx: &Context,
     ) {
-        let Some((partition, first)) = self.partitions.advance(count, read_at, cx) else { return };
+        let Some((partition, first)) = self.partitions.advance(count, read_at, cx) else {
+            return;
+        };
         let happening = Happening::Records { partition, bytes };
         self.take_turn(happening, Some(pack(first)), cx).await;
     }
@@ -180,7 +199,8 @@ impl<T: Data> SourceOperator<T> {
             match item {
                 Item::Partition(name) => {
                     self.partitions.add(&name, cx);
-                    // The partition that stands in until the source names one must not hold back the watermark.
+                    // The partition that stands in until the source names one must not hold back
+                    // the watermark.
                     if name != cx.id() && self.partitions.is_unused(cx.id()) {
                         self.close_partition(cx.id(), cx).await;
                     }
@@ -189,18 +209,39 @@ impl<T: Data> SourceOperator<T> {
                 Item::Offset(offset) => self.partitions.seek(offset),
                 Item::ReadAt(time) => read_at = time,
                 Item::Closed(name) => self.close_partition(&name, cx).await,
-                Item::Packed { value, count, bytes } => {
-                    self.send(read_at, count, bytes, |first| Batch::packed(value, count, vec![first]), cx).await;
+                Item::Packed {
+                    value,
+                    count,
+                    bytes,
+                } => {
+                    self.send(
+                        read_at,
+                        count,
+                        bytes,
+                        |first| Batch::packed(value, count, vec![first]),
+                        cx,
+                    )
+                    .await;
                 }
                 Item::Records(records) => {
                     let mut rest = records.into_iter();
                     while let Some(next) = rest.as_slice().first() {
-                        let size = size_of_encoded(next, BATCH_BYTES).max(size_of::<T>()).max(1);
-                        let records: Vec<_> = rest.by_ref().take((BATCH_BYTES / size).clamp(1, limit)).collect();
+                        let size = size_of_encoded(next, BATCH_BYTES)
+                            .max(size_of::<T>())
+                            .max(1);
+                        let records: Vec<_> = rest
+                            .by_ref()
+                            .take((BATCH_BYTES / size).clamp(1, limit))
+                            .collect();
                         let count = records.len() as u64;
-                        let pack =
-                            |first: Stamp| Batch::new(records, (0..count).map(|index| first.advanced(index)).collect());
-                        self.send(read_at, count, size * count as usize, pack, cx).await;
+                        let pack = |first: Stamp| {
+                            Batch::new(
+                                records,
+                                (0..count).map(|index| first.advanced(index)).collect(),
+                            )
+                        };
+                        self.send(read_at, count, size * count as usize, pack, cx)
+                            .await;
                     }
                 }
             }
@@ -209,7 +250,8 @@ impl<T: Data> SourceOperator<T> {
         if let Some(behind) = outbox.behind.take() {
             self.partitions.set_behind(behind);
         }
-        if std::mem::take(&mut outbox.awaits_commit) && !cx.is_durable() && self.to_commit.is_none() {
+        if std::mem::take(&mut outbox.awaits_commit) && !cx.is_durable() && self.to_commit.is_none()
+        {
             cx.ask_for_checkpoint();
         }
         if let Some(progress) = outbox.progress.take() {
@@ -222,7 +264,14 @@ impl<T: Data> SourceOperator<T> {
     /// Gives a dead letter's record, in a partition of its own.
     async fn resend(&mut self, record: T, letter: String, cx: &Context) {
         let current = std::mem::replace(&mut self.partitions.current, RESENT.to_owned());
-        self.send(cx.clock().micros(), 1, 0, |stamp| Batch::new(vec![record], vec![stamp]), cx).await;
+        self.send(
+            cx.clock().micros(),
+            1,
+            0,
+            |stamp| Batch::new(vec![record], vec![stamp]),
+            cx,
+        )
+        .await;
         self.close_partition(RESENT, cx).await;
         self.partitions.current = current;
         self.resent_letters.push(letter);
@@ -251,7 +300,10 @@ impl<T: Data> SourceOperator<T> {
             outbox.slowest = slowest;
             outbox.limits.room = room;
             let status = feed.read(&mut outbox).await?;
-            Ok(Read { status, position: Position::of(&**feed) })
+            Ok(Read {
+                status,
+                position: Position::of(&**feed),
+            })
         })
     }
 
@@ -288,7 +340,8 @@ impl<T: Data> Operator for SourceOperator<T> {
         self.opened = !restored.has_ended() || (restored.source.may_reopen && feed.reopens());
         self.halted = !self.opened;
         if self.opened {
-            if restored.source.is_given_up || (saved.is_none() && restored.source.journal.is_some()) {
+            if restored.source.is_given_up || (saved.is_none() && restored.source.journal.is_some())
+            {
                 feed.start_over(restored.source.journal);
             }
             feed.open(position.as_deref()).await?;
@@ -296,16 +349,22 @@ impl<T: Data> Operator for SourceOperator<T> {
             if !feed.is_live() {
                 self.partitions.disable_idleness();
             }
-            let (partitions, current) = saved.map(|saved| (saved.partitions, saved.current)).unwrap_or_default();
-            self.partitions.restore(partitions, current, &feed.partitions(), cx);
+            let (partitions, current) = saved
+                .map(|saved| (saved.partitions, saved.current))
+                .unwrap_or_default();
+            self.partitions
+                .restore(partitions, current, &feed.partitions(), cx);
         } else {
-            self.position =
-                Position { own: FeedPosition::saved(position.unwrap_or_default()), journal: restored.source.journal };
+            self.position = Position {
+                own: FeedPosition::saved(position.unwrap_or_default()),
+                journal: restored.source.journal,
+            };
             if restored.source.may_reopen {
                 let reset = cx.plan().how_to_reset(cx.id());
                 tracing::warn!(
                     pipeline = cx.plan().name,
-                    "source `{id}` reads nothing, because its input ended in an earlier run; {reset} has it begin again",
+                    "source `{id}` reads nothing, because its input ended in an earlier run; \
+                     {reset} has it begin again",
                     id = cx.id()
                 );
             }
@@ -326,7 +385,10 @@ impl<T: Data> Operator for SourceOperator<T> {
         for Resend { record, letter, .. } in std::mem::take(&mut self.resends) {
             match T::deserialize(&record) {
                 Ok(record) => self.resend(record, letter, cx).await,
-                Err(cause) => cx.dead_letter(&record, cx.fresh_stamp(), no_record(&cause, cx)).await?,
+                Err(cause) => {
+                    cx.dead_letter(&record, cx.fresh_stamp(), no_record(&cause, cx))
+                        .await?
+                }
             }
         }
         if self.halted {
@@ -348,7 +410,11 @@ impl<T: Data> Operator for SourceOperator<T> {
             return Poll::Pending;
         }
         if self.reading.is_none() {
-            task::ready!(self.ledger.as_ref().map_or(Poll::Ready(()), |ledger| ledger.poll_may_read(task)));
+            task::ready!(
+                self.ledger
+                    .as_ref()
+                    .map_or(Poll::Ready(()), |ledger| ledger.poll_may_read(task))
+            );
             let room = self.in_flight.poll_room(task);
             // A wake with nothing read ends the wait that is counted as blocked.
             if std::mem::replace(&mut self.is_held_back, room.is_pending()) && room.is_ready() {
@@ -356,7 +422,9 @@ impl<T: Data> Operator for SourceOperator<T> {
             }
             self.reading = Some(self.begin_read(task::ready!(room)));
         }
-        let Some(reading) = &mut self.reading else { return Poll::Pending };
+        let Some(reading) = &mut self.reading else {
+            return Poll::Pending;
+        };
         self.read = Some(task::ready!(reading.poll_unpin(task)));
         self.reading = None;
         self.partitions.stop_listening();
@@ -364,7 +432,9 @@ impl<T: Data> Operator for SourceOperator<T> {
     }
 
     async fn on_wake(&mut self, cx: &Context) -> Result {
-        let Some(Read { status, position }) = self.read.take().transpose()? else { return Ok(()) };
+        let Some(Read { status, position }) = self.read.take().transpose()? else {
+            return Ok(());
+        };
         self.position = position;
         self.empty_outbox(cx).await;
         if status == SourceStatus::End {
@@ -378,7 +448,11 @@ impl<T: Data> Operator for SourceOperator<T> {
     }
 
     fn deadline(&self) -> i64 {
-        if self.halted { END_OF_TIME } else { self.partitions.next_idle_check() }
+        if self.halted {
+            END_OF_TIME
+        } else {
+            self.partitions.next_idle_check()
+        }
     }
 
     async fn on_deadline(&mut self, now: i64, cx: &Context) -> Result {
@@ -395,7 +469,12 @@ impl<T: Data> Operator for SourceOperator<T> {
             *covered = true;
         }
         // A commit that is still waiting for the read to return is as good as this one will be.
-        if self.to_commit.as_ref().is_none_or(|(_, published)| !published) || barrier.last {
+        if self
+            .to_commit
+            .as_ref()
+            .is_none_or(|(_, published)| !published)
+            || barrier.last
+        {
             self.to_commit = Some((self.position.own.encode()?, false));
         }
         Ok(())
@@ -419,11 +498,14 @@ impl<T: Data> Operator for SourceOperator<T> {
     }
 
     async fn on_request(&mut self, request: Request, cx: &Context) -> Result {
-        let Request::Resend(Resend { record, letter, .. }, answer) = request else { return Ok(()) };
+        let Request::Resend(Resend { record, letter, .. }, answer) = request else {
+            return Ok(());
+        };
         let record = match T::deserialize(record) {
-            _ if self.halted => {
-                Err(Error::permanent(format!("source `{id}` has just ended or stopped; send it again", id = cx.id())))
-            }
+            _ if self.halted => Err(Error::permanent(format!(
+                "source `{id}` has just ended or stopped; send it again",
+                id = cx.id()
+            ))),
             record => record.map_err(|cause| no_record(&cause, cx)),
         };
         match record {
@@ -443,7 +525,11 @@ impl<T: Data> Operator for SourceOperator<T> {
         if let Some((_, published)) = &mut self.to_commit {
             *published = self.opened;
         }
-        if self.reading.is_none() { self.commit_now().await } else { Ok(()) }
+        if self.reading.is_none() {
+            self.commit_now().await
+        } else {
+            Ok(())
+        }
     }
 
     async fn on_end(&mut self, cx: &Context) -> Result {
@@ -463,7 +549,12 @@ impl<T: Data> Operator for SourceOperator<T> {
     async fn close(&mut self, cx: &Context) -> Result {
         self.reading = None;
         self.commit_now().await?;
-        // What the source gives up now is read again, from the checkpoint's position or from the journal.
-        if cx.is_ending() { Ok(()) } else { self.stop_reading().await.map(drop) }
+        // What the source gives up now is read again, from the checkpoint's position or from the
+        // journal.
+        if cx.is_ending() {
+            Ok(())
+        } else {
+            self.stop_reading().await.map(drop)
+        }
     }
 }

@@ -16,9 +16,11 @@ impl Plan {
         }
     }
 
-    /// How the user resets the state of this operator. A reset that has happened needs a new tag to happen again.
+    /// How the user resets the state of this operator. A reset that has happened needs a new tag to
+    /// happen again.
     pub(crate) fn how_to_reset(&self, id: &str) -> String {
-        let mut candidates = std::iter::once(id.to_owned()).chain((2..).map(|tag| format!("{id}@{tag}")));
+        let mut candidates =
+            std::iter::once(id.to_owned()).chain((2..).map(|tag| format!("{id}@{tag}")));
         let unused = candidates.find(|candidate| !self.settings.reset_state.contains(candidate));
         self.state_setting("reset_state", &unused.unwrap_or_default())
     }
@@ -26,9 +28,17 @@ impl Plan {
     /// Adds to a state mismatch the remedy of giving up this operator's state.
     pub(crate) fn with_drop_remedy(&self, mismatch: impl Display, id: &str) -> Error {
         // Calls in Rust add up. A flag takes the place of the one before, so it names all ids.
-        let given = self.settings.drop_state.iter().filter(|_| self.settings.frontend != Frontend::Library);
+        let given = self
+            .settings
+            .drop_state
+            .iter()
+            .filter(|_| self.settings.frontend != Frontend::Library);
         let ids: Vec<_> = given.map(String::as_str).chain([id]).collect();
-        self.with_remedy(mismatch, id, &self.state_setting("drop_state", &ids.join(",")))
+        self.with_remedy(
+            mismatch,
+            id,
+            &self.state_setting("drop_state", &ids.join(",")),
+        )
     }
 
     /// As [`with_drop_remedy`](Self::with_drop_remedy), where `drop_state` would not act.
@@ -37,13 +47,21 @@ impl Plan {
     }
 
     fn with_remedy(&self, mismatch: impl Display, id: &str, setting: &str) -> Error {
-        let spec = self.nodes.iter().find(|node| node.id == id).map(|node| &node.def.spec);
+        let spec = self
+            .nodes
+            .iter()
+            .find(|node| node.id == id)
+            .map(|node| &node.def.spec);
         let cost = match spec {
-            Some(spec) if matches!(spec.role, Role::Source { .. }) => ", after which its input is read from the start",
+            Some(spec) if matches!(spec.role, Role::Source { .. }) => {
+                ", after which its input is read from the start"
+            }
             Some(spec) if !spec.writes.is_empty() => ", after which its output holds only new rows",
             _ => "",
         };
-        Error::permanent(format!("{mismatch}, or give up that state with {setting}{cost}"))
+        Error::permanent(format!(
+            "{mismatch}, or give up that state with {setting}{cost}"
+        ))
     }
 
     /// How the user gives another setting, such as `stop_timeout`.

@@ -6,7 +6,8 @@ use serde::Serialize;
 
 use super::{DEAD_LETTER_PORT, Plan, checks::overlap};
 
-/// The operators of a pipeline and the edges between them. Dead letters' own operators are left out.
+/// The operators of a pipeline and the edges between them. Dead letters' own operators are left
+/// out.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct Blueprint {
@@ -49,37 +50,61 @@ pub struct BlueprintEdge {
     pub port: String,
     /// The id of the receiver.
     pub to: String,
-    /// `forward`, `key`, `shuffle`, `demand`, `credit`, `broadcast`, `global`, `direct` or `custom`.
+    /// `forward`, `key`, `shuffle`, `demand`, `credit`, `broadcast`, `global`, `direct` or
+    /// `custom`.
     pub routing: String,
 }
 
 impl Blueprint {
     pub(crate) fn of(plan: &Plan) -> Self {
         let shown = |node: usize| !plan.nodes[node].after_dead_letters;
-        let operators = plan.nodes.iter().filter(|node| !node.after_dead_letters).map(|node| BlueprintOperator {
-            id: node.id.clone(),
-            kind: node.def.spec.kind.to_owned(),
-            parallelism: node.instances,
-            stateful: node.def.spec.stateful && !node.def.spec.incidental,
-            exposed: node.def.exposed,
-            takes_records: plan.settings.inlets.contains_key(&node.id),
-        });
-        let edges =
-            plan.edges.iter().filter(|edge| edge.port != DEAD_LETTER_PORT && shown(edge.from) && shown(edge.to));
+        let operators = plan
+            .nodes
+            .iter()
+            .filter(|node| !node.after_dead_letters)
+            .map(|node| BlueprintOperator {
+                id: node.id.clone(),
+                kind: node.def.spec.kind.to_owned(),
+                parallelism: node.instances,
+                stateful: node.def.spec.stateful && !node.def.spec.incidental,
+                exposed: node.def.exposed,
+                takes_records: plan.settings.inlets.contains_key(&node.id),
+            });
+        let edges = plan
+            .edges
+            .iter()
+            .filter(|edge| edge.port != DEAD_LETTER_PORT && shown(edge.from) && shown(edge.to));
         let edges = edges.map(|edge| BlueprintEdge {
             from: plan.nodes[edge.from].id.clone(),
             port: plan.nodes[edge.from].def.ports[edge.port].name.clone(),
             to: plan.nodes[edge.to].id.clone(),
             routing: edge.route.name().to_owned(),
         });
-        let outputs = plan.nodes.iter().flat_map(|node| &node.def.spec.writes).cloned().collect();
-        Self { name: plan.name.clone(), operators: operators.collect(), edges: edges.collect(), outputs }
+        let outputs = plan
+            .nodes
+            .iter()
+            .flat_map(|node| &node.def.spec.writes)
+            .cloned()
+            .collect();
+        Self {
+            name: plan.name.clone(),
+            operators: operators.collect(),
+            edges: edges.collect(),
+            outputs,
+        }
     }
 
-    /// Each output of this pipeline that is, holds or lies in an output of the other, with that one. Finding them blocks.
+    /// Each output of this pipeline that is, holds or lies in an output of the other, with that
+    /// one. Finding them blocks.
     #[doc(hidden)]
-    pub fn shared_outputs<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = (&'a Path, &'a Path)> {
-        let pairs = self.outputs.iter().flat_map(|own| other.outputs.iter().map(move |theirs| (&**own, &**theirs)));
+    pub fn shared_outputs<'a>(
+        &'a self,
+        other: &'a Self,
+    ) -> impl Iterator<Item = (&'a Path, &'a Path)> {
+        let pairs = self
+            .outputs
+            .iter()
+            .flat_map(|own| other.outputs.iter().map(move |theirs| (&**own, &**theirs)));
         pairs.filter(|(own, theirs)| overlap(own, theirs))
     }
 }

@@ -8,14 +8,16 @@ use std::{
 use super::{Graph, Plan, Role, RouteKind};
 use crate::{Error, Result, confinement::real_path, data::KEY_GROUPS};
 
-/// Fails unless `name` can be an id, and so a file's name. `what` says what it is for, as in "a savepoint's name".
+/// Fails unless `name` can be an id, and so a file's name. `what` says what it is for, as in "a
+/// savepoint's name".
 pub fn check_name(what: &str, name: &str) -> Result {
     let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
     if (1..=100).contains(&name.len()) && name.chars().all(allowed) && !name.starts_with('.') {
         return Ok(());
     }
     Err(Error::usage(format!(
-        "{name:?} cannot be {what}; use 1 to 100 ASCII letters, digits, `-`, `_` and `.`, and do not begin with `.`"
+        "{name:?} cannot be {what}; use 1 to 100 ASCII letters, digits, `-`, `_` and `.`, and \
+         do not begin with `.`"
     )))
 }
 
@@ -25,14 +27,19 @@ pub(super) fn assign_ids(graph: &Graph) -> Result<Vec<String>> {
     for id in graph.nodes.iter().filter_map(|node| node.spec.id.as_ref()) {
         check_name("an operator's id", id)?;
         if !taken.insert(id.clone()) {
-            return Err(Error::usage(format!("two operators have the id `{id}`; give each its own")));
+            return Err(Error::usage(format!(
+                "two operators have the id `{id}`; give each its own"
+            )));
         }
     }
     let ids = graph.nodes.iter().map(|node| {
         node.spec.id.clone().unwrap_or_else(|| {
             let stem = node.spec.label.as_deref().unwrap_or(node.spec.kind);
-            let mut candidates = std::iter::once(stem.to_owned()).chain((2..).map(|n| format!("{stem}-{n}")));
-            candidates.find(|id| taken.insert(id.clone())).unwrap_or_default()
+            let mut candidates =
+                std::iter::once(stem.to_owned()).chain((2..).map(|n| format!("{stem}-{n}")));
+            candidates
+                .find(|id| taken.insert(id.clone()))
+                .unwrap_or_default()
         })
     });
     Ok(ids.collect())
@@ -41,38 +48,67 @@ pub(super) fn assign_ids(graph: &Graph) -> Result<Vec<String>> {
 pub(super) fn check_settings(graph: &Graph, ids: &[String]) -> Result {
     check_name("a pipeline's name", &graph.name)?;
     let settings = &graph.settings;
-    let own =
-        graph.nodes.iter().zip(ids).filter_map(|(node, id)| Some((format!("operator `{id}`"), node.spec.parallelism?)));
+    let own = graph
+        .nodes
+        .iter()
+        .zip(ids)
+        .filter_map(|(node, id)| Some((format!("operator `{id}`"), node.spec.parallelism?)));
     for (who, asked) in own.chain([("the pipeline".to_owned(), settings.parallelism)]) {
         if !(1..=KEY_GROUPS).contains(&asked) {
-            return Err(Error::usage(format!("{who} has parallelism {asked}; choose from 1 to {KEY_GROUPS}")));
+            return Err(Error::usage(format!(
+                "{who} has parallelism {asked}; choose from 1 to {KEY_GROUPS}"
+            )));
         }
     }
-    if let Some((_, id)) =
-        graph.nodes.iter().zip(ids).find(|(node, _)| node.spec.single && node.spec.parallelism != Some(1))
+    if let Some((_, id)) = graph
+        .nodes
+        .iter()
+        .zip(ids)
+        .find(|(node, _)| node.spec.single && node.spec.parallelism != Some(1))
     {
         return Err(Error::usage(format!(
             "operator `{id}` always has one instance; set parallelism on a step after it"
         )));
     }
     if let Some(rate) = settings.rate.filter(|rate| !(0.001..=1e12).contains(rate)) {
-        return Err(Error::usage(format!("the rate is {rate} records a second; give at least 0.001, or no rate")));
+        return Err(Error::usage(format!(
+            "the rate is {rate} records a second; give at least 0.001, or no rate"
+        )));
     }
     if let Some(id) = settings.pins.keys().find(|id| !ids.contains(id)) {
-        return Err(Error::usage(format!("there is no operator `{id}` to pin; there are: {}", ids.join(", "))));
+        return Err(Error::usage(format!(
+            "there is no operator `{id}` to pin; there are: {}",
+            ids.join(", ")
+        )));
     }
-    if settings.checkpoint_interval.is_some_and(|interval| interval.is_zero()) {
-        return Err(Error::usage("the checkpoint interval is zero; give a positive one, such as 1s"));
+    if settings
+        .checkpoint_interval
+        .is_some_and(|interval| interval.is_zero())
+    {
+        return Err(Error::usage(
+            "the checkpoint interval is zero; give a positive one, such as 1s",
+        ));
     }
     Ok(())
 }
 
 pub(super) fn check_connections(graph: &Graph, ids: &[String]) -> Result {
     if !graph.nodes.iter().any(|node| node.spec.role.is_source()) {
-        return Err(Error::usage(format!("pipeline `{name}` has no source; add one", name = graph.name)));
+        return Err(Error::usage(format!(
+            "pipeline `{name}` has no source; add one",
+            name = graph.name
+        )));
     }
-    if graph.nodes.iter().filter(|node| node.spec.role == Role::DeadLetters).count() > 1 {
-        return Err(Error::usage("`dead_letters` was called twice; call it once and clone the stream"));
+    if graph
+        .nodes
+        .iter()
+        .filter(|node| node.spec.role == Role::DeadLetters)
+        .count()
+        > 1
+    {
+        return Err(Error::usage(
+            "`dead_letters` was called twice; call it once and clone the stream",
+        ));
     }
     for (index, (node, id)) in graph.nodes.iter().zip(ids).enumerate() {
         if node.exposed && !node.spec.is_keyed() {
@@ -82,13 +118,17 @@ pub(super) fn check_connections(graph: &Graph, ids: &[String]) -> Result {
         }
         let inputs: Vec<_> = graph.edges.iter().filter(|edge| edge.to == index).collect();
         if inputs.is_empty() && !node.spec.role.is_source() && node.spec.role != Role::DeadLetters {
-            return Err(Error::usage(format!("operator `{id}` has no input; connect a stream to it")));
+            return Err(Error::usage(format!(
+                "operator `{id}` has no input; connect a stream to it"
+            )));
         }
         for route in inputs.iter().map(|edge| &edge.route) {
-            if (route.keep_order || route.batch_size.is_some()) && !matches!(route.kind, RouteKind::Balanced(_)) {
+            if (route.keep_order || route.batch_size.is_some())
+                && !matches!(route.kind, RouteKind::Balanced(_))
+            {
                 return Err(Error::usage(format!(
-                    "the input of operator `{id}` has `keep_order` or `batch_size` on {kind} routing; \
-                     they go with `Routing::balanced` and `Routing::shuffle`",
+                    "the input of operator `{id}` has `keep_order` or `batch_size` on {kind} \
+                     routing; they go with `Routing::balanced` and `Routing::shuffle`",
                     kind = route.name()
                 )));
             }
@@ -99,13 +139,22 @@ pub(super) fn check_connections(graph: &Graph, ids: &[String]) -> Result {
             }
         }
         for (number, port) in node.ports.iter().enumerate() {
-            let consumers = graph.edges.iter().filter(|edge| (edge.from, edge.port) == (index, number)).count();
+            let consumers = graph
+                .edges
+                .iter()
+                .filter(|edge| (edge.from, edge.port) == (index, number))
+                .count();
             let problem = match consumers {
                 0 => "leads nowhere; send it to a sink, or call `discard` on it",
-                2.. if port.copier.is_none() => "was taken twice; take it once and clone the stream",
+                2.. if port.copier.is_none() => {
+                    "was taken twice; take it once and clone the stream"
+                }
                 _ => continue,
             };
-            return Err(Error::usage(format!("output `{name}` of operator `{id}` {problem}", name = port.name)));
+            return Err(Error::usage(format!(
+                "output `{name}` of operator `{id}` {problem}",
+                name = port.name
+            )));
         }
     }
     Ok(())
@@ -115,28 +164,51 @@ pub(super) fn check_connections(graph: &Graph, ids: &[String]) -> Result {
 pub(super) fn sort(count: usize, edges: &[(usize, usize)], ids: &[String]) -> Result<Vec<usize>> {
     let mut order = Vec::with_capacity(count);
     let mut placed = vec![false; count];
-    let unplaced_input =
-        |node, placed: &[bool]| edges.iter().find(|(from, to)| *to == node && !placed[*from]).map(|edge| edge.0);
-    while let Some(next) = (0..count).find(|&node| !placed[node] && unplaced_input(node, &placed).is_none()) {
+    let unplaced_input = |node, placed: &[bool]| {
+        edges
+            .iter()
+            .find(|(from, to)| *to == node && !placed[*from])
+            .map(|edge| edge.0)
+    };
+    while let Some(next) =
+        (0..count).find(|&node| !placed[node] && unplaced_input(node, &placed).is_none())
+    {
         placed[next] = true;
         order.push(next);
     }
-    let Some(mut node) = placed.iter().position(|placed| !placed) else { return Ok(order) };
+    let Some(mut node) = placed.iter().position(|placed| !placed) else {
+        return Ok(order);
+    };
     let mut path = Vec::new();
     while !path.contains(&node) {
         path.push(node);
         node = unplaced_input(node, &placed).unwrap_or(node);
     }
-    let cycle = path.iter().skip_while(|&&step| step != node).chain([&node]).collect::<Vec<_>>();
-    let names: Vec<_> = cycle.into_iter().rev().map(|&node| format!("`{}`", ids[node])).collect();
-    Err(Error::usage(format!("the graph has a cycle: {path}; remove one of its connections", path = names.join(" → "))))
+    let cycle = path
+        .iter()
+        .skip_while(|&&step| step != node)
+        .chain([&node])
+        .collect::<Vec<_>>();
+    let names: Vec<_> = cycle
+        .into_iter()
+        .rev()
+        .map(|&node| format!("`{}`", ids[node]))
+        .collect();
+    Err(Error::usage(format!(
+        "the graph has a cycle: {path}; remove one of its connections",
+        path = names.join(" → ")
+    )))
 }
 
 impl Plan {
     /// Refuses an output that is also an input, lies in an input folder, or is written twice.
     pub(crate) fn check_files(&self) -> Result {
         if let Some(confinement) = &self.settings.confinement {
-            let specs = self.nodes.iter().filter(|node| !node.after_dead_letters).map(|node| &node.def.spec);
+            let specs = self
+                .nodes
+                .iter()
+                .filter(|node| !node.after_dead_letters)
+                .map(|node| &node.def.spec);
             specs
                 .flat_map(|spec| spec.reads.iter().chain(&spec.writes))
                 .filter(|path| !is_url(path))
@@ -145,12 +217,18 @@ impl Plan {
         let mut written: Vec<(&str, &PathBuf)> = Vec::new();
         for writer in &self.nodes {
             for path in &writer.def.spec.writes {
-                let read = self.nodes.iter().flat_map(|node| node.def.spec.reads.iter().map(|path| (&*node.id, path)));
-                let others = read.map(|other| ("reads", other)).chain(written.iter().map(|other| ("writes", *other)));
+                let read = self
+                    .nodes
+                    .iter()
+                    .flat_map(|node| node.def.spec.reads.iter().map(|path| (&*node.id, path)));
+                let others = read
+                    .map(|other| ("reads", other))
+                    .chain(written.iter().map(|other| ("writes", *other)));
                 for (verb, (other, other_path)) in others {
                     if overlap(path, other_path) {
                         return Err(Error::usage(format!(
-                            "`{id}` would write to {path}, but `{other}` {verb} {other_path}; choose another output",
+                            "`{id}` would write to {path}, but `{other}` {verb} {other_path}; \
+                             choose another output",
                             id = writer.id,
                             path = path.display(),
                             other_path = other_path.display(),
@@ -164,17 +242,21 @@ impl Plan {
     }
 }
 
-/// Whether it is a prefix in an object store. The endpoint that names one checks its bucket against the confinement.
+/// Whether it is a prefix in an object store. The endpoint that names one checks its bucket against
+/// the confinement.
 fn is_url(path: &Path) -> bool {
     path.as_os_str().as_encoded_bytes().starts_with(b"s3://")
 }
 
-/// Whether one path is, or lies inside, the other, through links too. Devices such as `/dev/null` may be shared.
+/// Whether one path is, or lies inside, the other, through links too. Devices such as `/dev/null`
+/// may be shared.
 pub(super) fn overlap(a: &Path, b: &Path) -> bool {
     if is_url(a) || is_url(b) {
         return a.starts_with(b) || b.starts_with(a);
     }
-    if a.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir()) {
+    if a.metadata()
+        .is_ok_and(|found| !found.is_file() && !found.is_dir())
+    {
         return false;
     }
     let [real_a, real_b] = [a, b].map(|path| real_path(path).unwrap_or_else(|| path.to_owned()));

@@ -47,14 +47,16 @@ pub(crate) struct Graph {
     metrics: UserMetrics,
     nodes: Vec<NodeDef>,
     edges: Vec<EdgeDef>,
-    /// Building never fails halfway. The first mistake is kept, and reported when the pipeline starts.
+    /// Building never fails halfway. The first mistake is kept, and reported when the pipeline
+    /// starts.
     mistake: Option<Error>,
     started: bool,
 }
 
 pub(crate) struct NodeDef {
     pub(crate) spec: OperatorSpec,
-    /// Taken by the supervisor, so that users' closures and connectors are dropped when the run ends.
+    /// Taken by the supervisor, so that users' closures and connectors are dropped when the run
+    /// ends.
     pub(crate) factory: Option<Factory>,
     pub(crate) ports: Vec<PortDef>,
     pub(crate) restarts: Option<Restarts>,

@@ -4,7 +4,10 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 
-use super::{Blueprint, Graph, OperatorBuilder, OperatorSpec, Plan, Role, SharedGraph, Stream, gather::Gather};
+use super::{
+    Blueprint, Graph, OperatorBuilder, OperatorSpec, Plan, Role, SharedGraph, Stream,
+    gather::Gather,
+};
 use crate::{
     Data, DeadLetter, Restarts, Result, Size,
     connect::Input,
@@ -15,8 +18,8 @@ use crate::{
 
 /// A graph of operators, from sources to sinks.
 ///
-/// Building never fails. A mistake in the graph is reported by [`plan`](Self::plan), [`start`](Self::start) or
-/// [`run`](Self::run), before anything is read or written.
+/// Building never fails. A mistake in the graph is reported by [`plan`](Self::plan),
+/// [`start`](Self::start) or [`run`](Self::run), before anything is read or written.
 #[must_use = "a pipeline does nothing until it is run"]
 pub struct Pipeline {
     pub(super) graph: SharedGraph,
@@ -25,12 +28,19 @@ pub struct Pipeline {
 impl Pipeline {
     /// An empty pipeline. Its name, like every id, is 1 to 100 letters, digits, `-`, `_` and `.`.
     pub fn new(name: &str) -> Self {
-        Self { graph: Arc::new(Mutex::new(Graph { name: name.to_owned(), ..Graph::default() })) }
+        Self {
+            graph: Arc::new(Mutex::new(Graph {
+                name: name.to_owned(),
+                ..Graph::default()
+            })),
+        }
     }
 
     #[cfg(feature = "testkit")]
     pub(crate) fn share(&self) -> Self {
-        Self { graph: self.graph.clone() }
+        Self {
+            graph: self.graph.clone(),
+        }
     }
 
     fn set(self, change: impl FnOnce(&mut Settings)) -> Self {
@@ -38,9 +48,14 @@ impl Pipeline {
         self
     }
 
-    pub(crate) fn with_metrics<M: Default>(&self, find: impl FnOnce(&mut UserMetrics) -> Result<M>) -> M {
+    pub(crate) fn with_metrics<M: Default>(
+        &self,
+        find: impl FnOnce(&mut UserMetrics) -> Result<M>,
+    ) -> M {
         let mut graph = self.graph.lock();
-        find(&mut graph.metrics).map_err(|mistake| graph.refuse(mistake)).unwrap_or_default()
+        find(&mut graph.metrics)
+            .map_err(|mistake| graph.refuse(mistake))
+            .unwrap_or_default()
     }
 
     /// Instances of each operator, from 1 to 1,024. The default is the number of cores.
@@ -50,7 +65,8 @@ impl Pipeline {
 
     /// The most records that an operator gathers into one batch. The default is 2,048.
     ///
-    /// Lowering it does not lower latency: a batch leaves as soon as its sender has nothing more to do.
+    /// Lowering it does not lower latency: a batch leaves as soon as its sender has nothing more to
+    /// do.
     pub fn batch_size(self, records: usize) -> Self {
         self.set(|settings| settings.batch_size = records.max(1))
     }
@@ -60,16 +76,20 @@ impl Pipeline {
         self.set(|settings| settings.rate = Some(records_per_second))
     }
 
-    /// With a [`rate`](Self::rate): reads so many records at once, and then pauses, to the same average. A
-    /// source that was held up makes good up to a second of that.
+    /// With a [`rate`](Self::rate): reads so many records at once, and then pauses, to the same
+    /// average. A source that was held up makes good up to a second of that.
     pub fn burst(self, records: usize) -> Self {
         self.set(|settings| settings.burst = Some(records.max(1)))
     }
 
-    /// Gives an endpoint option, such as `follow` or `dates`, to each input that takes it and does not set it itself.
-    /// Call it before adding sources.
+    /// Gives an endpoint option, such as `follow` or `dates`, to each input that takes it and does
+    /// not set it itself. Call it before adding sources.
     pub fn input_option(self, name: &str, value: &str) -> Self {
-        self.set(|settings| settings.input_options.push((name.to_owned(), value.to_owned())))
+        self.set(|settings| {
+            settings
+                .input_options
+                .push((name.to_owned(), value.to_owned()))
+        })
     }
 
     /// A record dated more than this past the wall clock is a dead letter. The default is one day.
@@ -77,9 +97,11 @@ impl Pipeline {
         self.set(|settings| settings.max_future = limit)
     }
 
-    /// A live partition that is silent this long stops holding back the watermark. By default it holds it for ever.
+    /// A live partition that is silent this long stops holding back the watermark. By default it
+    /// holds it for ever.
     ///
-    /// When all partitions are idle, event time goes on with the wall clock, which closes the last windows.
+    /// When all partitions are idle, event time goes on with the wall clock, which closes the last
+    /// windows.
     pub fn idle_timeout(self, timeout: Duration) -> Self {
         self.set(|settings| settings.idle_timeout = Some(timeout))
     }
@@ -89,14 +111,17 @@ impl Pipeline {
         self.set(|settings| settings.fail_on_dead_letter = true)
     }
 
-    /// Turns recovery on. Checkpoints and journals are kept in this folder, and a later run resumes from them.
+    /// Turns recovery on. Checkpoints and journals are kept in this folder, and a later run resumes
+    /// from them.
     pub fn state_dir(self, folder: impl Into<PathBuf>) -> Self {
         self.set(|settings| settings.state_dir = Some(folder.into()))
     }
 
-    /// Keeps the state of all keyed operators on disk, so that it can outgrow memory and checkpoints write only what changed.
+    /// Keeps the state of all keyed operators on disk, so that it can outgrow memory and
+    /// checkpoints write only what changed.
     ///
-    /// It is in the state folder, or else in the temporary folder. A later run can change this setting.
+    /// It is in the state folder, or else in the temporary folder. A later run can change this
+    /// setting.
     pub fn state_on_disk(self) -> Self {
         self.set(|settings| settings.state_on_disk = true)
     }
@@ -106,51 +131,56 @@ impl Pipeline {
         self.set(|settings| settings.state_memory = budget)
     }
 
-    /// The time from one checkpoint to the next, which is also how often sinks commit. The default is 1 s, or 10 s
-    /// with a table among the sinks.
+    /// The time from one checkpoint to the next, which is also how often sinks commit. The default
+    /// is 1 s, or 10 s with a table among the sinks.
     pub fn checkpoint_interval(self, interval: Duration) -> Self {
         self.set(|settings| settings.checkpoint_interval = Some(interval))
     }
 
-    /// A checkpoint that takes longer is reported, with the operator that holds it up. The default is 10 s.
+    /// A checkpoint that takes longer is reported, with the operator that holds it up. The default
+    /// is 10 s.
     pub fn slow_checkpoint(self, limit: Duration) -> Self {
         self.set(|settings| settings.slow_checkpoint = limit)
     }
 
-    /// Keeps journals this long, for [`replay`](Self::replay). By default they keep only what recovery needs.
+    /// Keeps journals this long, for [`replay`](Self::replay). By default they keep only what
+    /// recovery needs.
     pub fn journal_retention(self, keep: Duration) -> Self {
         self.set(|settings| settings.journal_retention = keep)
     }
 
-    /// Sources that cannot rewind read the journals of this other state folder instead, and then end.
+    /// Sources that cannot rewind read the journals of this other state folder instead, and then
+    /// end.
     pub fn replay(self, state_dir: impl Into<PathBuf>) -> Self {
         self.set(|settings| settings.replay = Some(state_dir.into()))
     }
 
-    /// Resumes without the saved state of the operator with this id, if that state no longer fits, is damaged, or has no
-    /// operator. State that fits is kept.
+    /// Resumes without the saved state of the operator with this id, if that state no longer fits,
+    /// is damaged, or has no operator. State that fits is kept.
     pub fn drop_state(self, id: &str) -> Self {
         self.set(|settings| settings.drop_state.push(id.to_owned()))
     }
 
     /// Resumes without the saved state of the operator with this id, even if that state fits.
     ///
-    /// It happens once: checkpoints note it for as long as the setting stands. To reset the same operator again, run once
-    /// without the setting, or add a new tag, as in `"totals@2"`. For the id of an `event_time` step, its source keeps its
-    /// position and forgets how far event time had come.
+    /// It happens once: checkpoints note it for as long as the setting stands. To reset the same
+    /// operator again, run once without the setting, or add a new tag, as in `"totals@2"`. For the
+    /// id of an `event_time` step, its source keeps its position and forgets how far event time had
+    /// come.
     pub fn reset_state(self, id: &str) -> Self {
         self.set(|settings| settings.reset_state.push(id.to_owned()))
     }
 
-    /// How long a [stop](Handle::stop) may take. After that the pipeline ends where it is. The default is 30 s.
+    /// How long a [stop](Handle::stop) may take. After that the pipeline ends where it is. The
+    /// default is 30 s.
     pub fn stop_timeout(self, limit: Duration) -> Self {
         self.set(|settings| settings.stop_timeout = limit)
     }
 
     /// An actor that holds its thread this long without a break is hung. The default is 30 s.
     ///
-    /// It is named in the log and the status, and fails the server's health check. The pipeline fails after 20 times as
-    /// long, or in a cluster at once.
+    /// It is named in the log and the status, and fails the server's health check. The pipeline
+    /// fails after 20 times as long, or in a cluster at once.
     pub fn hang_timeout(self, limit: Duration) -> Self {
         self.set(|settings| settings.hang_timeout = limit)
     }
@@ -160,7 +190,8 @@ impl Pipeline {
         self.set(|settings| settings.restarts = restarts)
     }
 
-    /// In a cluster, runs the operator with this id only on the nodes that have this label or name. Elsewhere it has no effect.
+    /// In a cluster, runs the operator with this id only on the nodes that have this label or name.
+    /// Elsewhere it has no effect.
     pub fn pin(self, id: &str, label: &str) -> Self {
         self.set(|settings| _ = settings.pins.insert(id.to_owned(), label.to_owned()))
     }
@@ -170,11 +201,15 @@ impl Pipeline {
         input.attach(self, id)
     }
 
-    /// The dead letters of all operators, to be sent to a sink like any other stream. Call it at most once.
+    /// The dead letters of all operators, to be sent to a sink like any other stream. Call it at
+    /// most once.
     ///
     /// Otherwise they are counted, and the first 1,000 are kept in the [`Summary`].
     pub fn dead_letters(&self) -> Stream<DeadLetter> {
-        let spec = OperatorSpec::new("gather").label("dead_letters.gather").role(Role::DeadLetters).single();
+        let spec = OperatorSpec::new("gather")
+            .label("dead_letters.gather")
+            .role(Role::DeadLetters)
+            .single();
         OperatorBuilder::add(self, spec, Gather::<DeadLetter>::new).output("out")
     }
 
@@ -183,13 +218,15 @@ impl Pipeline {
         Ok(Blueprint::of(&self.into_plan()?))
     }
 
-    /// As [`plan`](Self::plan), and also refuses an output that is an input, as [`start`](Self::start) does.
+    /// As [`plan`](Self::plan), and also refuses an output that is an input, as
+    /// [`start`](Self::start) does.
     pub fn check(self) -> Result<Blueprint> {
         let plan = self.into_plan()?;
         plan.check_files().map(|()| Blueprint::of(&plan))
     }
 
-    /// Starts the pipeline on Tejo's own threads and returns at once. It may be called inside an async runtime.
+    /// Starts the pipeline on Tejo's own threads and returns at once. It may be called inside an
+    /// async runtime.
     pub fn start(self) -> Result<Handle> {
         Handle::start(self.into_plan()?, None)
     }
@@ -200,15 +237,31 @@ impl Pipeline {
     }
 
     pub(crate) fn into_plan(self) -> Result<Plan> {
-        if !self.graph.lock().nodes.iter().any(|node| node.spec.role == Role::DeadLetters) {
+        if !self
+            .graph
+            .lock()
+            .nodes
+            .iter()
+            .any(|node| node.spec.role == Role::DeadLetters)
+        {
             if self.graph.lock().settings.clustered {
-                self.dead_letters().sink("dead_letters", crate::state::LetterSink::default());
+                self.dead_letters()
+                    .sink("dead_letters", crate::state::LetterSink::default());
             } else {
-                let spec = OperatorSpec::new("sink").label("dead_letters").role(Role::DeadLetters).single();
+                let spec = OperatorSpec::new("sink")
+                    .label("dead_letters")
+                    .role(Role::DeadLetters)
+                    .single();
                 OperatorBuilder::add(&self, spec, crate::runtime::KeepDeadLetters::new);
             }
         }
-        let graph = std::mem::replace(&mut *self.graph.lock(), Graph { started: true, ..Graph::default() });
+        let graph = std::mem::replace(
+            &mut *self.graph.lock(),
+            Graph {
+                started: true,
+                ..Graph::default()
+            },
+        );
         Plan::of(graph)
     }
 }

@@ -11,10 +11,12 @@ use crate::{
 /// The port of every operator by which its dead letters leave.
 pub(crate) const DEAD_LETTER_PORT: usize = usize::MAX;
 
-/// Packets that a channel holds. Enough to ride out uneven batches, and few enough to stay in cache.
+/// Packets that a channel holds. Enough to ride out uneven batches, and few enough to stay in
+/// cache.
 const CREDITS: u32 = 4;
 
-/// Those of an edge that may cross nodes, whose credits take a round trip and two wake-ups to come back.
+/// Those of an edge that may cross nodes, whose credits take a round trip and two wake-ups to come
+/// back.
 const NETWORK_CREDITS: u32 = 16;
 
 pub(crate) struct Plan {
@@ -33,7 +35,8 @@ pub(crate) struct PlannedNode {
     pub(crate) takes_turns: bool,
     /// Which of its inputs have event time.
     pub(crate) timed_inputs: Vec<usize>,
-    /// How far the watermark lags, in milliseconds, to let in records for windows that allow lateness.
+    /// How far the watermark lags, in milliseconds, to let in records for windows that allow
+    /// lateness.
     pub(crate) grace: i64,
     /// For a source whose records get event time, and for the operator that gives it.
     pub(crate) time: Option<SourceTime>,
@@ -70,7 +73,8 @@ pub(crate) enum Flow {
     Deal { renumber: bool },
     /// Instance *i* passes its turns to instance *i*.
     Carry,
-    /// Between different widths: turn *k* goes on to instance *k* modulo their number, which takes its turns in order.
+    /// Between different widths: turn *k* goes on to instance *k* modulo their number, which takes
+    /// its turns in order.
     Redeal,
     /// Each receiver takes the senders' turns in order.
     Merge,
@@ -85,7 +89,11 @@ impl Plan {
         checks::check_settings(&graph, &ids)?;
         checks::check_connections(&graph, &ids)?;
         let after_dead_letters = add_dead_letter_edges(&mut graph);
-        let pairs: Vec<_> = graph.edges.iter().map(|edge| (edge.from, edge.to)).collect();
+        let pairs: Vec<_> = graph
+            .edges
+            .iter()
+            .map(|edge| (edge.from, edge.to))
+            .collect();
         let order = checks::sort(graph.nodes.len(), &pairs, &ids)?;
 
         let mut plan = Self {
@@ -103,23 +111,43 @@ impl Plan {
         nodes.sort_by_key(|(built, _)| place[*built]);
         for (built, (def, id)) in nodes {
             let inputs = graph.edges.extract_if(.., |edge| edge.to == built);
-            let inputs = inputs.map(|edge| EdgeDef { from: place[edge.from], ..edge }).collect();
+            let inputs = inputs
+                .map(|edge| EdgeDef {
+                    from: place[edge.from],
+                    ..edge
+                })
+                .collect();
             plan.add(def, id, inputs, after_dead_letters[built])?;
         }
         plan.place_event_time()?;
         Ok(plan)
     }
 
-    fn add(&mut self, def: NodeDef, id: String, inputs: Vec<EdgeDef>, after_dead_letters: bool) -> Result {
+    fn add(
+        &mut self,
+        def: NodeDef,
+        id: String,
+        inputs: Vec<EdgeDef>,
+        after_dead_letters: bool,
+    ) -> Result {
         let follows = match &inputs[..] {
             [only] if def.spec.in_order && matches!(only.route.kind, RouteKind::Forward) => {
                 Some(&self.nodes[only.from])
             }
             _ => None,
         };
-        let all_global = !inputs.is_empty() && inputs.iter().all(|edge| matches!(edge.route.kind, RouteKind::Global));
-        let inherited = follows.map(|from| from.instances).filter(|&instances| instances > 1);
-        let default = if all_global || after_dead_letters { 1 } else { inherited.unwrap_or(self.settings.parallelism) };
+        let all_global = !inputs.is_empty()
+            && inputs
+                .iter()
+                .all(|edge| matches!(edge.route.kind, RouteKind::Global));
+        let inherited = follows
+            .map(|from| from.instances)
+            .filter(|&instances| instances > 1);
+        let default = if all_global || after_dead_letters {
+            1
+        } else {
+            inherited.unwrap_or(self.settings.parallelism)
+        };
         let instances = def.spec.parallelism.unwrap_or(default);
         let follows = follows.is_some();
 
@@ -127,20 +155,32 @@ impl Plan {
         let mut timed_inputs = Vec::new();
         let mut untimed = None;
         let mut untimed_inputs = Vec::new();
-        for EdgeDef { from, port, input, route, decoder, shape, .. } in inputs {
+        for EdgeDef {
+            from,
+            port,
+            input,
+            route,
+            decoder,
+            shape,
+            ..
+        } in inputs
+        {
             let sender = &self.nodes[from];
             let flow = match (sender.takes_turns, sender.instances) {
                 _ if port == DEAD_LETTER_PORT => Flow::Plain,
                 _ if route.keep_order => Flow::Deal { renumber: true },
                 (true, senders) if follows && senders == instances => Flow::Carry,
-                (has_turns, 1) if follows && instances > 1 => Flow::Deal { renumber: !has_turns },
+                (has_turns, 1) if follows && instances > 1 => Flow::Deal {
+                    renumber: !has_turns,
+                },
                 (true, 2..) if follows => Flow::Redeal,
                 (true, 2..) => Flow::Merge,
                 _ => Flow::Plain,
             };
             takes_turns |= !matches!(flow, Flow::Plain | Flow::Merge);
-            let timed =
-                !route.untimed && sender.is_timed() && sender.def.ports.get(port).is_some_and(|port| !port.untimed);
+            let timed = !route.untimed
+                && sender.is_timed()
+                && sender.def.ports.get(port).is_some_and(|port| !port.untimed);
             if timed {
                 timed_inputs.push(input);
             } else {
@@ -180,13 +220,20 @@ impl Plan {
     }
 
     pub(crate) fn take_factories(&mut self) -> std::sync::Arc<[Factory]> {
-        self.nodes.iter_mut().filter_map(|node| node.def.factory.take()).collect()
+        self.nodes
+            .iter_mut()
+            .filter_map(|node| node.def.factory.take())
+            .collect()
     }
 
     pub(crate) fn credits(&self, edge: &PlannedEdge) -> u32 {
         match edge.route.kind {
             RouteKind::Balanced(Balance::Demand) => 1,
-            _ if self.settings.clustered && (edge.flow == Flow::Merge || !self.is_twinned(edge)) => NETWORK_CREDITS,
+            _ if self.settings.clustered
+                && (edge.flow == Flow::Merge || !self.is_twinned(edge)) =>
+            {
+                NETWORK_CREDITS
+            }
             _ => CREDITS,
         }
     }
@@ -202,7 +249,10 @@ impl Plan {
         for edge in self.edges.iter().filter(|edge| edge.timed) {
             is_reached[edge.to] |= edge.from == node || is_reached[edge.from];
         }
-        self.nodes.iter().zip(is_reached).filter_map(|(node, is_reached)| is_reached.then_some(node))
+        self.nodes
+            .iter()
+            .zip(is_reached)
+            .filter_map(|(node, is_reached)| is_reached.then_some(node))
     }
 
     /// The source at the start of this operator's first input.
@@ -220,10 +270,13 @@ impl Plan {
         if edge.flow != Flow::Merge && self.is_twinned(edge) {
             return (0..senders).map(|instance| (instance, instance)).collect();
         }
-        (0..senders).flat_map(|sender| (0..receivers).map(move |receiver| (sender, receiver))).collect()
+        (0..senders)
+            .flat_map(|sender| (0..receivers).map(move |receiver| (sender, receiver)))
+            .collect()
     }
 
-    /// Whether each sending instance keeps its records for the receiving instance of the same number.
+    /// Whether each sending instance keeps its records for the receiving instance of the same
+    /// number.
     pub(crate) fn is_twinned(&self, edge: &PlannedEdge) -> bool {
         matches!(edge.route.kind, RouteKind::Forward)
             && self.nodes[edge.from].instances == self.nodes[edge.to].instances
@@ -256,16 +309,30 @@ impl Plan {
             judges.push(reaching);
         }
         for node in 0..self.nodes.len() {
-            self.nodes[node].grace = judges[node].iter().map(|&judge| self.nodes[judge].grace).min().unwrap_or(0);
-            let Role::EventTime(timing) = self.nodes[node].def.spec.role else { continue };
+            self.nodes[node].grace = judges[node]
+                .iter()
+                .map(|&judge| self.nodes[judge].grace)
+                .min()
+                .unwrap_or(0);
+            let Role::EventTime(timing) = self.nodes[node].def.spec.role else {
+                continue;
+            };
             let source = self.source_of(node)?;
             let idle_timeout = timing.idle_timeout.or(self.settings.idle_timeout);
-            let timing = Timing { delay: timing.delay + self.nodes[node].grace, idle_timeout };
-            let time = Some(SourceTime { source, group: group[node], timing });
+            let timing = Timing {
+                delay: timing.delay + self.nodes[node].grace,
+                idle_timeout,
+            };
+            let time = Some(SourceTime {
+                source,
+                group: group[node],
+                timing,
+            });
             self.nodes[node].time = time;
             if std::mem::replace(&mut self.nodes[source].time, time).is_some() {
                 return Err(Error::usage(format!(
-                    "source `{id}` gets event time twice; call `event_time` once, before the stream divides",
+                    "source `{id}` gets event time twice; call `event_time` once, before the \
+                     stream divides",
                     id = self.nodes[source].id
                 )));
             }
@@ -277,8 +344,15 @@ impl Plan {
     fn source_of(&self, judge: usize) -> Result<usize> {
         let mut node = judge;
         let mut same_turns = true;
-        while let Some(edge) = self.inputs(node).next().filter(|_| self.nodes[node].def.spec.in_order) {
-            same_turns &= matches!(edge.flow, Flow::Carry | Flow::Redeal | Flow::Deal { renumber: false });
+        while let Some(edge) = self
+            .inputs(node)
+            .next()
+            .filter(|_| self.nodes[node].def.spec.in_order)
+        {
+            same_turns &= matches!(
+                edge.flow,
+                Flow::Carry | Flow::Redeal | Flow::Deal { renumber: false }
+            );
             if self.inputs(node).count() > 1 || !matches!(edge.route.kind, RouteKind::Forward) {
                 break;
             }
@@ -288,8 +362,9 @@ impl Plan {
             return Ok(node);
         }
         Err(Error::usage(format!(
-            "`event_time` judges each partition in its source's order, which is lost at `{id}`; call it right after \
-             the source, or after stateless steps with no routing of their own",
+            "`event_time` judges each partition in its source's order, which is lost at `{id}`; \
+             call it right after the source, or after stateless steps with no routing of their \
+             own",
             id = self.nodes[node].id
         )))
     }
@@ -303,11 +378,22 @@ impl PlannedNode {
     }
 }
 
-/// Connects every operator to the dead letters' actor, except those that come after it. Says which those are.
+/// Connects every operator to the dead letters' actor, except those that come after it. Says which
+/// those are.
 fn add_dead_letter_edges(graph: &mut Graph) -> Vec<bool> {
-    let mut after: Vec<_> = graph.nodes.iter().map(|node| node.spec.role == Role::DeadLetters).collect();
-    let Some(to) = after.iter().position(|&collects| collects) else { return after };
-    while let Some(edge) = graph.edges.iter().find(|edge| after[edge.from] && !after[edge.to]) {
+    let mut after: Vec<_> = graph
+        .nodes
+        .iter()
+        .map(|node| node.spec.role == Role::DeadLetters)
+        .collect();
+    let Some(to) = after.iter().position(|&collects| collects) else {
+        return after;
+    };
+    while let Some(edge) = graph
+        .edges
+        .iter()
+        .find(|edge| after[edge.from] && !after[edge.to])
+    {
         after[edge.to] = true;
     }
     let senders = (0..after.len()).filter(|&node| !after[node]);

@@ -13,11 +13,14 @@ use crate::{
 
 pub(crate) type Copier = fn(&AnyBatch) -> AnyBatch;
 
-/// Fills an empty list with the instance for each record of a batch, given how many instances there are.
+/// Fills an empty list with the instance for each record of a batch, given how many instances there
+/// are.
 type Chooser = Arc<dyn Fn(&AnyBatch, usize, &mut Vec<u32>) + Send + Sync>;
 
 /// How work is shared among instances when any of them could do it.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Balance {
@@ -75,13 +78,23 @@ impl Route {
 
     /// Whether one actor must see all the records, to know who is free or to number them.
     pub(crate) fn needs_one_sender(&self) -> bool {
-        self.keep_order || matches!(self.kind, RouteKind::Balanced(Balance::Demand | Balance::Credit))
+        self.keep_order
+            || matches!(
+                self.kind,
+                RouteKind::Balanced(Balance::Demand | Balance::Credit)
+            )
     }
 }
 
 impl<T: Data> Routing<T> {
     fn of(kind: RouteKind) -> Self {
-        Self { route: Route { kind, ..Route::default() }, records: PhantomData }
+        Self {
+            route: Route {
+                kind,
+                ..Route::default()
+            },
+            records: PhantomData,
+        }
     }
 
     /// Instance *i* sends to instance *i*, on the same thread. This is the default.
@@ -103,33 +116,50 @@ impl<T: Data> Routing<T> {
 
     /// Records with equal keys go to the same instance.
     pub fn by_key<K: Key>(key: impl Fn(&T) -> K + Send + Sync + 'static) -> Self {
-        Self::of(RouteKind::Key(Arc::new(move |batch, instances, targets| {
-            KeyRouter::default().owners(batch.typed::<T>().records.iter().map(&key), instances, targets);
-        })))
+        Self::of(RouteKind::Key(Arc::new(
+            move |batch, instances, targets| {
+                KeyRouter::default().owners(
+                    batch.typed::<T>().records.iter().map(&key),
+                    instances,
+                    targets,
+                );
+            },
+        )))
     }
 
-    /// For a consumer that calls `key` itself. A record on which `key` keeps panicking goes to the first instance,
-    /// to panic there, where it can be singled out. The sender may be a source or a decoder, where it cannot.
-    pub(super) fn by_stamped_key<K: Key>(key: impl Fn(&T, Stamp) -> K + Send + Sync + 'static) -> Self {
-        Self::of(RouteKind::Key(Arc::new(move |batch, instances, targets| {
-            let batch = batch.typed::<T>();
-            let mut router = KeyRouter::default();
-            let mut panicked_at = None;
-            let keys = batch.records.iter().zip(&batch.stamps).map(|(record, stamp)| key(record, *stamp));
-            if catch_panic(|| router.owners(keys, instances, targets)).is_ok() {
-                return;
-            }
-            let mut route_the_rest = |targets: &mut Vec<u32>| {
-                for (record, stamp) in batch.records.iter().zip(&batch.stamps).skip(targets.len()) {
-                    targets.push(router.owner(&key(record, *stamp), instances) as u32);
+    /// For a consumer that calls `key` itself. A record on which `key` keeps panicking goes to the
+    /// first instance, to panic there, where it can be singled out. The sender may be a source or a
+    /// decoder, where it cannot.
+    pub(super) fn by_stamped_key<K: Key>(
+        key: impl Fn(&T, Stamp) -> K + Send + Sync + 'static,
+    ) -> Self {
+        Self::of(RouteKind::Key(Arc::new(
+            move |batch, instances, targets| {
+                let batch = batch.typed::<T>();
+                let mut router = KeyRouter::default();
+                let mut panicked_at = None;
+                let keys = batch
+                    .records
+                    .iter()
+                    .zip(&batch.stamps)
+                    .map(|(record, stamp)| key(record, *stamp));
+                if catch_panic(|| router.owners(keys, instances, targets)).is_ok() {
+                    return;
                 }
-            };
-            while catch_panic(|| route_the_rest(targets)).is_err() {
-                if panicked_at.replace(targets.len()) == Some(targets.len()) {
-                    targets.push(0);
+                let mut route_the_rest = |targets: &mut Vec<u32>| {
+                    for (record, stamp) in
+                        batch.records.iter().zip(&batch.stamps).skip(targets.len())
+                    {
+                        targets.push(router.owner(&key(record, *stamp), instances) as u32);
+                    }
+                };
+                while catch_panic(|| route_the_rest(targets)).is_err() {
+                    if panicked_at.replace(targets.len()) == Some(targets.len()) {
+                        targets.push(0);
+                    }
                 }
-            }
-        })))
+            },
+        )))
     }
 
     /// Every instance gets a copy of every record.
@@ -140,38 +170,47 @@ impl<T: Data> Routing<T> {
         Self::of(RouteKind::Broadcast(AnyBatch::copy_of::<T>))
     }
 
-    /// All records go to the first instance. The consumer has only that one, unless it is given more.
+    /// All records go to the first instance. The consumer has only that one, unless it is given
+    /// more.
     pub fn global() -> Self {
         Self::of(RouteKind::Global)
     }
 
-    /// The sending actor picks the instance, with [`ActorContext::emit_to`](crate::actor::ActorContext::emit_to).
-    /// Other records go to the first.
+    /// The sending actor picks the instance, with
+    /// [`ActorContext::emit_to`](crate::actor::ActorContext::emit_to). Other records go to the
+    /// first.
     pub fn direct() -> Self {
         Self::of(RouteKind::Direct)
     }
 
-    /// `choose` gets a record and the number of instances, and picks one. Its result is taken modulo that number.
+    /// `choose` gets a record and the number of instances, and picks one. Its result is taken
+    /// modulo that number.
     pub fn custom(choose: impl Fn(&T, usize) -> usize + Send + Sync + 'static) -> Self {
-        Self::of(RouteKind::Custom(Arc::new(move |batch, instances, targets| {
-            let records = batch.typed::<T>().records.iter();
-            targets.extend(records.map(|record| (choose(record, instances) % instances) as u32));
-        })))
+        Self::of(RouteKind::Custom(Arc::new(
+            move |batch, instances, targets| {
+                let records = batch.typed::<T>().records.iter();
+                targets
+                    .extend(records.map(|record| (choose(record, instances) % instances) as u32));
+            },
+        )))
     }
 
-    /// When several inputs have records waiting, the consumer takes from the highest priority. The default is 0.
+    /// When several inputs have records waiting, the consumer takes from the highest priority. The
+    /// default is 0.
     pub fn priority(mut self, priority: i8) -> Self {
         self.route.priority = priority;
         self
     }
 
-    /// For a balanced route: hands out at most `records` at a time. Use 1 when each record is a large piece of work.
+    /// For a balanced route: hands out at most `records` at a time. Use 1 when each record is a
+    /// large piece of work.
     pub fn batch_size(mut self, records: usize) -> Self {
         self.route.batch_size = Some(records.max(1));
         self
     }
 
-    /// For a balanced route: the consumer's results go on in the order of its input, whichever instance made them.
+    /// For a balanced route: the consumer's results go on in the order of its input, whichever
+    /// instance made them.
     ///
     /// The consumer must have no other input, and emit only while it handles a record.
     pub fn keep_order(mut self) -> Self {

@@ -35,7 +35,8 @@ pub struct OperatorSpec {
 pub(crate) enum Role {
     Source {
         journaled: bool,
-        /// Whether its input comes from others and stays as it is, as a broker's does, so that the user cannot mend it.
+        /// Whether its input comes from others and stays as it is, as a broker's does, so that the
+        /// user cannot mend it.
         is_feed: bool,
     },
     /// A source that gives times and watermarks itself.
@@ -93,12 +94,18 @@ impl OperatorSpec {
 
     /// The id that the user chose.
     pub fn id(self, id: impl Into<String>) -> Self {
-        Self { id: Some(id.into()), ..self }
+        Self {
+            id: Some(id.into()),
+            ..self
+        }
     }
 
     /// The stem of a generated id, in place of the kind.
     pub fn label(self, label: impl Into<String>) -> Self {
-        Self { label: Some(label.into()), ..self }
+        Self {
+            label: Some(label.into()),
+            ..self
+        }
     }
 
     pub(crate) fn role(self, role: Role) -> Self {
@@ -107,46 +114,69 @@ impl OperatorSpec {
 
     /// It has one instance unless the user asks for more.
     pub fn one_by_default(self) -> Self {
-        Self { parallelism: Some(1), ..self }
+        Self {
+            parallelism: Some(1),
+            ..self
+        }
     }
 
     /// It has exactly one instance.
     pub fn single(self) -> Self {
-        Self { single: true, ..self.one_by_default() }
+        Self {
+            single: true,
+            ..self.one_by_default()
+        }
     }
 
     /// It emits only while it handles a batch, so it can pass turns on and keep its input's order.
     pub fn in_order(self) -> Self {
-        Self { in_order: true, ..self }
+        Self {
+            in_order: true,
+            ..self
+        }
     }
 
     /// All its inputs must have event time.
     pub fn needs_event_time(self) -> Self {
-        Self { needs_event_time: true, ..self.follows_event_time() }
+        Self {
+            needs_event_time: true,
+            ..self.follows_event_time()
+        }
     }
 
     /// It holds state until the watermark passes, so its sources should keep pace with each other.
     pub fn follows_event_time(self) -> Self {
-        Self { follows_event_time: true, ..self }
+        Self {
+            follows_event_time: true,
+            ..self
+        }
     }
 
     /// Its results have no event time.
     pub fn drops_event_time(self) -> Self {
-        Self { drops_event_time: true, ..self }
+        Self {
+            drops_event_time: true,
+            ..self
+        }
     }
 
     /// It wants records up to this many milliseconds later than their stream's maximum delay.
     pub fn allowed_lateness(self, millis: i64) -> Self {
-        Self { allowed_lateness: millis, ..self }
+        Self {
+            allowed_lateness: millis,
+            ..self
+        }
     }
 
-    /// It stores values of type `T`. A checkpoint taken with another shape under this name is refused.
+    /// It stores values of type `T`. A checkpoint taken with another shape under this name is
+    /// refused.
     pub fn state<T: Data>(mut self, name: &str) -> Self {
         self.stateful = true;
         self.setting(&format!("{name} type"), shape_of::<T>())
     }
 
-    /// Whether its state is by key, so that an instance needs only the saved parts that overlap its key groups.
+    /// Whether its state is by key, so that an instance needs only the saved parts that overlap its
+    /// key groups.
     pub(crate) fn is_keyed(&self) -> bool {
         self.meaning.contains_key("key type")
     }
@@ -158,12 +188,20 @@ impl OperatorSpec {
 
     /// It has state that may be dropped without harm when the graph changes.
     pub fn discardable_state(self) -> Self {
-        Self { stateful: true, incidental: true, ..self }
+        Self {
+            stateful: true,
+            incidental: true,
+            ..self
+        }
     }
 
-    /// Its state describes what the source or sink with this id has read or written, and is given up whenever that one's is.
+    /// Its state describes what the source or sink with this id has read or written, and is given
+    /// up whenever that one's is.
     pub fn rebuilt_from(self, id: &str) -> Self {
-        Self { rebuilt_from: Some(id.to_owned()), ..self }
+        Self {
+            rebuilt_from: Some(id.to_owned()),
+            ..self
+        }
     }
 
     /// A checkpoint taken with another value of this setting is refused.

@@ -38,7 +38,11 @@ impl<T: Data + Clone> Clone for Stream<T> {
 
 impl<T: Data> Stream<T> {
     pub(super) fn new(graph: SharedGraph, taps: Vec<Tap>) -> Self {
-        Self { graph, taps, records: PhantomData }
+        Self {
+            graph,
+            taps,
+            records: PhantomData,
+        }
     }
 
     /// Both streams as one. It takes no actor: the next operator reads from both.
@@ -55,7 +59,9 @@ impl<T: Data> Stream<T> {
         if Arc::ptr_eq(&self.graph, &other.graph) {
             self.taps.extend(other.taps);
         } else {
-            self.graph.lock().refuse(Error::usage("a union takes streams of one pipeline, but these belong to two"));
+            self.graph.lock().refuse(Error::usage(
+                "a union takes streams of one pipeline, but these belong to two",
+            ));
         }
         self
     }
@@ -97,15 +103,17 @@ impl<T: Data> Stream<T> {
         self.configure(|node| node.spec.parallelism = Some(instances))
     }
 
-    /// Overrides [`Pipeline::restarts`](crate::Pipeline::restarts) for the operator that makes this stream.
+    /// Overrides [`Pipeline::restarts`](crate::Pipeline::restarts) for the operator that makes this
+    /// stream.
     pub fn restarts(self, restarts: Restarts) -> Self {
         self.configure(|node| node.restarts = Some(restarts))
     }
 
-    /// If the operator that makes this stream panics on a record, makes that record a dead letter and goes on.
+    /// If the operator that makes this stream panics on a record, makes that record a dead letter
+    /// and goes on.
     ///
-    /// Nothing is rolled back, so what the operator changed before it panicked stays changed. The operator is
-    /// slower, because it takes records one at a time and keeps a copy of each.
+    /// Nothing is rolled back, so what the operator changed before it panicked stays changed. The
+    /// operator is slower, because it takes records one at a time and keeps a copy of each.
     pub fn skip_on_panic(self) -> Self {
         self.configure(|node| node.skip_on_panic = true)
     }
@@ -126,7 +134,10 @@ impl<T: Data> Stream<T> {
 
     /// Applies `step` to each side of a union.
     pub(crate) fn each_branch(self, step: impl Fn(Self) -> Self) -> Self {
-        let branches = self.taps.into_iter().map(|tap| step(Self::new(self.graph.clone(), vec![tap])));
+        let branches = self
+            .taps
+            .into_iter()
+            .map(|tap| step(Self::new(self.graph.clone(), vec![tap])));
         let taps = branches.flat_map(|branch| branch.taps).collect();
         Self::new(self.graph, taps)
     }
@@ -136,15 +147,31 @@ impl<T: Data> Stream<T> {
         let mut graph = self.graph.lock();
         let mut taps = Vec::new();
         for tap in &self.taps {
-            let Some(node) = graph.nodes.get_mut(tap.node).filter(|node| fits(node.spec.role)) else {
+            let Some(node) = graph
+                .nodes
+                .get_mut(tap.node)
+                .filter(|node| fits(node.spec.role))
+            else {
                 graph.refuse(Error::usage(otherwise));
                 continue;
             };
-            let port = node.ports.iter().position(|port| port.name == name).unwrap_or_else(|| {
-                node.ports.push(PortDef { name: name.to_owned(), copier: None, untimed: true });
-                node.ports.len() - 1
+            let port = node
+                .ports
+                .iter()
+                .position(|port| port.name == name)
+                .unwrap_or_else(|| {
+                    node.ports.push(PortDef {
+                        name: name.to_owned(),
+                        copier: None,
+                        untimed: true,
+                    });
+                    node.ports.len() - 1
+                });
+            taps.push(Tap {
+                node: tap.node,
+                port,
+                route: Route::default(),
             });
-            taps.push(Tap { node: tap.node, port, route: Route::default() });
         }
         Self::new(self.graph.clone(), taps)
     }

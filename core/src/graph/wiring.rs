@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    EdgeDef, NodeDef, OperatorSpec, PortDef, Route, Routing, SharedGraph, Stream, gather::Gather, stream::Tap,
+    EdgeDef, NodeDef, OperatorSpec, PortDef, Route, Routing, SharedGraph, Stream, gather::Gather,
+    stream::Tap,
 };
 use crate::{
     Data, Error, Key, Pipeline, Result,
@@ -31,10 +32,17 @@ impl GraphBuilder {
 
     /// The inlet of the source with this id, which it has from now on.
     pub fn ingest_queue(&self, source: &str) -> IngestQueue {
-        self.0.lock().settings.inlets.entry(source.to_owned()).or_default().clone()
+        self.0
+            .lock()
+            .settings
+            .inlets
+            .entry(source.to_owned())
+            .or_default()
+            .clone()
     }
 
-    /// Has connectors be tried again even at the first start, for a pipeline that nobody is there to start again.
+    /// Has connectors be tried again even at the first start, for a pipeline that nobody is there
+    /// to start again.
     pub fn retry_at_start(&self) {
         self.0.lock().settings.patient = true;
     }
@@ -54,7 +62,8 @@ impl GraphBuilder {
         self.0.lock().settings.clustered = true;
     }
 
-    /// Whether it is one, so that a connector may take over from a process that is frozen and not dead.
+    /// Whether it is one, so that a connector may take over from a process that is frozen and not
+    /// dead.
     pub fn is_clustered(&self) -> bool {
         self.0.lock().settings.clustered
     }
@@ -73,12 +82,19 @@ impl GraphBuilder {
     /// The files and folders that its sources read.
     pub fn files_of_sources(&self) -> Vec<std::path::PathBuf> {
         let graph = self.0.lock();
-        graph.nodes.iter().filter(|node| node.spec.role.is_source()).flat_map(|node| node.spec.reads.clone()).collect()
+        graph
+            .nodes
+            .iter()
+            .filter(|node| node.spec.role.is_source())
+            .flat_map(|node| node.spec.reads.clone())
+            .collect()
     }
 
     /// The pipeline, for its metrics.
     pub fn pipeline(&self) -> Pipeline {
-        Pipeline { graph: self.0.clone() }
+        Pipeline {
+            graph: self.0.clone(),
+        }
     }
 
     /// What was given to [`Pipeline::input_option`].
@@ -97,7 +113,10 @@ impl GraphBuilder {
 
     fn insert(&self, spec: OperatorSpec, factory: super::Factory) -> OperatorBuilder {
         let mut graph = self.0.lock();
-        assert!(!graph.started, "a stream was used after its pipeline had started");
+        assert!(
+            !graph.started,
+            "a stream was used after its pipeline had started"
+        );
         graph.nodes.push(NodeDef {
             spec,
             factory: Some(factory),
@@ -106,12 +125,17 @@ impl GraphBuilder {
             skip_on_panic: false,
             exposed: false,
         });
-        OperatorBuilder { graph: self.0.clone(), index: graph.nodes.len() - 1 }
+        OperatorBuilder {
+            graph: self.0.clone(),
+            index: graph.nodes.len() - 1,
+        }
     }
 
     /// The value, or nothing after noting the error that will keep the pipeline from starting.
     pub fn check<V>(&self, checked: Result<V>) -> Option<V> {
-        checked.map_err(|mistake| self.0.lock().refuse(mistake)).ok()
+        checked
+            .map_err(|mistake| self.0.lock().refuse(mistake))
+            .ok()
     }
 }
 
@@ -134,7 +158,9 @@ impl OperatorBuilder {
     /// Feeds `stream` to the input with this number.
     pub fn connect<T: Data>(&self, input: usize, stream: Stream<T>) {
         if !Arc::ptr_eq(&self.graph, &stream.graph) {
-            return self.refuse(Error::usage("a stream of one pipeline is connected to an operator of another"));
+            return self.refuse(Error::usage(
+                "a stream of one pipeline is connected to an operator of another",
+            ));
         }
         let one_sender = match &stream.taps[..] {
             [tap] => self.graph.lock().nodes[tap.node].spec.single,
@@ -143,9 +169,18 @@ impl OperatorBuilder {
         let taps = match stream.taps.iter().find(|tap| tap.route.needs_one_sender()) {
             Some(tap) if !one_sender => {
                 let route = tap.route.clone();
-                let gathered =
-                    stream.route(Routing::forward()).then(OperatorSpec::new("gather").single(), Gather::<T>::new);
-                gathered.output::<T>("out").taps.into_iter().map(|tap| Tap { route: route.clone(), ..tap }).collect()
+                let gathered = stream
+                    .route(Routing::forward())
+                    .then(OperatorSpec::new("gather").single(), Gather::<T>::new);
+                gathered
+                    .output::<T>("out")
+                    .taps
+                    .into_iter()
+                    .map(|tap| Tap {
+                        route: route.clone(),
+                        ..tap
+                    })
+                    .collect()
             }
             _ => stream.taps,
         };
@@ -161,7 +196,8 @@ impl OperatorBuilder {
         self.graph.lock().edges.extend(edges);
     }
 
-    /// As [`connect`](Self::connect), for an input whose watermark should not hold the operator back.
+    /// As [`connect`](Self::connect), for an input whose watermark should not hold the operator
+    /// back.
     pub fn connect_without_time<T: Data>(&self, input: usize, mut stream: Stream<T>) {
         for tap in &mut stream.taps {
             tap.route.untimed = true;
@@ -172,11 +208,25 @@ impl OperatorBuilder {
     /// The output with this name. Outputs are numbered in the order in which they are first named.
     pub fn output<T: Data>(&self, name: &str) -> Stream<T> {
         let ports = &mut self.graph.lock().nodes[self.index].ports;
-        let port = ports.iter().position(|port| port.name == name).unwrap_or_else(|| {
-            ports.push(PortDef { name: name.to_owned(), copier: None, untimed: false });
-            ports.len() - 1
-        });
-        Stream::new(self.graph.clone(), vec![Tap { node: self.index, port, route: Route::default() }])
+        let port = ports
+            .iter()
+            .position(|port| port.name == name)
+            .unwrap_or_else(|| {
+                ports.push(PortDef {
+                    name: name.to_owned(),
+                    copier: None,
+                    untimed: false,
+                });
+                ports.len() - 1
+            });
+        Stream::new(
+            self.graph.clone(),
+            vec![Tap {
+                node: self.index,
+                port,
+                route: Route::default(),
+            }],
+        )
     }
 
     /// Keeps the pipeline from starting, with this error.
@@ -191,7 +241,8 @@ impl OperatorBuilder {
 
 /// What operators do with a [`Stream`], and users do not.
 pub trait StreamExt: Sized {
-    /// Adds an operator whose input 0 is this stream. `factory` makes each instance, in each deployment.
+    /// Adds an operator whose input 0 is this stream. `factory` makes each instance, in each
+    /// deployment.
     fn then<O: Operator>(
         self,
         spec: OperatorSpec,
@@ -226,7 +277,10 @@ pub fn route_by_stamped_key<T: Data, K: Key>(
 ) -> Stream<T> {
     let route = Routing::by_stamped_key(key).route;
     for tap in &mut stream.taps {
-        tap.route = Route { priority: tap.route.priority, ..route.clone() };
+        tap.route = Route {
+            priority: tap.route.priority,
+            ..route.clone()
+        };
     }
     stream
 }

@@ -1,4 +1,5 @@
-//! One actor's counters. They last for the whole run, across restarts, and are updated once a batch.
+//! One actor's counters. They last for the whole run, across restarts, and are updated once a
+//! batch.
 
 use std::{
     sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed},
@@ -62,7 +63,12 @@ impl Default for ActorMetrics {
             state_bytes: 0.into(),
             progress: None.into(),
             latencies: None.into(),
-            time: TimeSpent { now: Activity::Idle, since: Some(Instant::now()), total: Default::default() }.into(),
+            time: TimeSpent {
+                now: Activity::Idle,
+                since: Some(Instant::now()),
+                total: Default::default(),
+            }
+            .into(),
         }
     }
 }
@@ -91,7 +97,13 @@ impl ActorMetrics {
     }
 
     pub(crate) fn counters(&self) -> [&AtomicU64; 5] {
-        [&self.records_in, &self.records_out, &self.ignored, &self.late, &self.dead]
+        [
+            &self.records_in,
+            &self.records_out,
+            &self.ignored,
+            &self.late,
+            &self.dead,
+        ]
     }
 
     pub(crate) fn activity(&self) -> Activity {

@@ -14,7 +14,11 @@ pub struct Durations(Histogram<u64>);
 
 impl From<Durations> for Vec<(u64, u64)> {
     fn from(durations: Durations) -> Self {
-        durations.0.iter_recorded().map(|step| (step.value_iterated_to(), step.count_at_value())).collect()
+        durations
+            .0
+            .iter_recorded()
+            .map(|step| (step.value_iterated_to(), step.count_at_value()))
+            .collect()
     }
 }
 
@@ -49,12 +53,17 @@ impl Durations {
     #[must_use]
     pub fn since(&self, earlier: &Self) -> Self {
         let mut later = self.clone();
-        if later.0.subtract(&earlier.0).is_ok() { later } else { self.clone() }
+        if later.0.subtract(&earlier.0).is_ok() {
+            later
+        } else {
+            self.clone()
+        }
     }
 
     /// How many were no longer than `limit`.
     pub fn count_within(&self, limit: Duration) -> u64 {
-        self.0.count_between(0, limit.as_nanos().try_into().unwrap_or(u64::MAX))
+        self.0
+            .count_between(0, limit.as_nanos().try_into().unwrap_or(u64::MAX))
     }
 
     /// `None` if there are none.
@@ -100,17 +109,24 @@ pub struct Latencies {
 }
 
 impl Latencies {
-    /// Counts `records` records that reached the sink at `now` (epoch microseconds), from a sample of their stamps.
+    /// Counts `records` records that reached the sink at `now` (epoch microseconds), from a sample
+    /// of their stamps.
     pub(crate) fn record(&mut self, sample: &[Stamp], records: u64, now: i64) {
         let size = sample.len() as u64;
         for (index, stamp) in (0..).zip(sample) {
             let share = records * (index + 1) / size - records * index / size;
             if stamp.ingested != NO_TIME {
-                self.processing_time.record(now.saturating_sub(stamp.ingested).saturating_mul(1000), share);
+                self.processing_time.record(
+                    now.saturating_sub(stamp.ingested).saturating_mul(1000),
+                    share,
+                );
             }
             if stamp.newest() != NO_TIME {
-                self.event_time
-                    .record(now.saturating_sub(stamp.newest().saturating_mul(1000)).saturating_mul(1000), share);
+                self.event_time.record(
+                    now.saturating_sub(stamp.newest().saturating_mul(1000))
+                        .saturating_mul(1000),
+                    share,
+                );
             }
         }
     }

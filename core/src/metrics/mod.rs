@@ -7,7 +7,9 @@ mod user;
 
 pub(crate) use actor::{Activity, ActorMetrics};
 pub use latency::{Durations, Latencies, Percentiles};
-pub use observation::{ActorStats, ChannelStats, CheckpointStats, JournalStats, Observation, Restart, State, Totals};
+pub use observation::{
+    ActorStats, ChannelStats, CheckpointStats, JournalStats, Observation, Restart, State, Totals,
+};
 pub use user::{Counter, Gauge, Metric, MetricValue, Timer};
 pub(crate) use user::{Raw, UserMetrics};
 

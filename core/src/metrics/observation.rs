@@ -62,10 +62,11 @@ pub struct Observation {
     pub checkpoint_held_by: Option<String>,
     /// The latest 100 restarts, oldest first.
     pub restarts: Vec<Restart>,
-    /// In a cluster, how often it went back to a checkpoint because a node, etcd or the store was lost.
+    /// In a cluster, how often it went back to a checkpoint because a node, etcd or the store was
+    /// lost.
     pub failovers: u64,
-    /// What holds it up: a server that a connector has lost, a hung actor, or in a cluster the cause of its failovers or
-    /// what keeps it from being deployed.
+    /// What holds it up: a server that a connector has lost, a hung actor, or in a cluster the
+    /// cause of its failovers or what keeps it from being deployed.
     pub waiting_for: Option<String>,
     /// The metrics that the user defined.
     pub metrics: Vec<Metric>,
@@ -194,6 +195,7 @@ pub struct Restart {
     pub operator: Option<String>,
     /// Why.
     pub cause: String,
-    /// Whether the whole pipeline went back to a checkpoint. Otherwise one connector was restarted alone.
+    /// Whether the whole pipeline went back to a checkpoint. Otherwise one connector was restarted
+    /// alone.
     pub rolled_back: bool,
 }

@@ -15,7 +15,8 @@ use serde::{Deserialize, Serialize};
 use super::{Percentiles, latency::Durations};
 use crate::{Error, Result};
 
-/// A count that only rises. It counts work done, so records that are replayed after a rollback count again.
+/// A count that only rises. It counts work done, so records that are replayed after a rollback
+/// count again.
 #[derive(Clone, Default)]
 pub struct Counter(Arc<AtomicU64>);
 
@@ -54,7 +55,9 @@ pub struct Timer(Arc<Mutex<Durations>>);
 impl Timer {
     /// Adds one duration.
     pub fn record(&self, duration: Duration) {
-        self.0.lock().record(duration.as_nanos().try_into().unwrap_or(i64::MAX), 1);
+        self.0
+            .lock()
+            .record(duration.as_nanos().try_into().unwrap_or(i64::MAX), 1);
     }
 
     /// Runs `work`, and adds the time it took.
@@ -113,33 +116,58 @@ pub(crate) enum Raw {
 pub(crate) struct UserMetrics(BTreeMap<String, Any>);
 
 impl UserMetrics {
-    fn find<M>(&mut self, name: &str, new: Any, unwrap: impl FnOnce(Any) -> Option<M>) -> Result<M> {
+    fn find<M>(
+        &mut self,
+        name: &str,
+        new: Any,
+        unwrap: impl FnOnce(Any) -> Option<M>,
+    ) -> Result<M> {
         let valid = name.starts_with(|c: char| c.is_ascii_lowercase())
             && name.len() <= 100
-            && name.bytes().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == b'_');
+            && name
+                .bytes()
+                .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == b'_');
         if !valid {
             return Err(Error::usage(format!(
-                "{name:?} cannot name a metric; use up to 100 of a-z, 0-9 and `_`, beginning with a letter"
+                "{name:?} cannot name a metric; use up to 100 of a-z, 0-9 and `_`, beginning \
+                 with a letter"
             )));
         }
-        unwrap(self.0.entry(name.to_owned()).or_insert(new).clone())
-            .ok_or_else(|| Error::usage(format!("two metrics of different kinds are named `{name}`; rename one")))
+        unwrap(self.0.entry(name.to_owned()).or_insert(new).clone()).ok_or_else(|| {
+            Error::usage(format!(
+                "two metrics of different kinds are named `{name}`; rename one"
+            ))
+        })
     }
 
     pub(super) fn counter(&mut self, name: &str) -> Result<Counter> {
-        self.find(
-            name,
-            Any::Counter(Counter::default()),
-            |any| if let Any::Counter(it) = any { Some(it) } else { None },
-        )
+        self.find(name, Any::Counter(Counter::default()), |any| {
+            if let Any::Counter(it) = any {
+                Some(it)
+            } else {
+                None
+            }
+        })
     }
 
     pub(super) fn gauge(&mut self, name: &str) -> Result<Gauge> {
-        self.find(name, Any::Gauge(Gauge::default()), |any| if let Any::Gauge(it) = any { Some(it) } else { None })
+        self.find(name, Any::Gauge(Gauge::default()), |any| {
+            if let Any::Gauge(it) = any {
+                Some(it)
+            } else {
+                None
+            }
+        })
     }
 
     pub(super) fn timer(&mut self, name: &str) -> Result<Timer> {
-        self.find(name, Any::Timer(Timer::default()), |any| if let Any::Timer(it) = any { Some(it) } else { None })
+        self.find(name, Any::Timer(Timer::default()), |any| {
+            if let Any::Timer(it) = any {
+                Some(it)
+            } else {
+                None
+            }
+        })
     }
 
     /// What has changed since `told`, which is brought up to date.
@@ -151,9 +179,15 @@ impl UserMetrics {
                 Any::Timer(timer) => Raw::Timer(timer.0.lock().clone()),
             };
             let change = match (told.insert(name.clone(), now.clone()), now) {
-                (Some(Raw::Counter(before)), Raw::Counter(now)) => Raw::Counter(now.wrapping_sub(before)),
+                (Some(Raw::Counter(before)), Raw::Counter(now)) => {
+                    Raw::Counter(now.wrapping_sub(before))
+                }
                 (Some(Raw::Timer(before)), Raw::Timer(now)) => Raw::Timer(now.since(&before)),
-                (Some(Raw::Gauge(before)), Raw::Gauge(now)) if before.to_bits() == now.to_bits() => return None,
+                (Some(Raw::Gauge(before)), Raw::Gauge(now))
+                    if before.to_bits() == now.to_bits() =>
+                {
+                    return None;
+                }
                 (None, Raw::Gauge(0.0)) => return None,
                 (_, now) => now,
             };
@@ -179,7 +213,10 @@ impl UserMetrics {
                 Any::Gauge(gauge) => MetricValue::Gauge(gauge.get()),
                 Any::Timer(timer) => MetricValue::Timer(timer.get()),
             };
-            Metric { name: name.clone(), value }
+            Metric {
+                name: name.clone(),
+                value,
+            }
         };
         self.0.iter().map(read).collect()
     }

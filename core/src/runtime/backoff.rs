@@ -27,23 +27,32 @@ impl History {
     /// The wait before a restart, which doubles with each in a row.
     fn delay(&mut self, policy: Restarts, now: Instant) -> Duration {
         // Running for longer than any wait counts as having recovered.
-        if self.latest.replace(now).is_none_or(|latest| now - latest > policy.longest_delay.saturating_mul(2)) {
+        if self
+            .latest
+            .replace(now)
+            .is_none_or(|latest| now - latest > policy.longest_delay.saturating_mul(2))
+        {
             self.in_a_row = 0;
         }
-        let delay = policy.first_delay.saturating_mul(1 << self.in_a_row.min(30)).min(policy.longest_delay);
+        let delay = policy
+            .first_delay
+            .saturating_mul(1 << self.in_a_row.min(30))
+            .min(policy.longest_delay);
         self.in_a_row = self.in_a_row.saturating_add(1);
         delay - (delay / 2).mul_f64(fastrand::f64())
     }
 }
 
-/// Why something is restarted. The default limit counts only plain rollbacks, and one that the user has set counts all.
+/// Why something is restarted. The default limit counts only plain rollbacks, and one that the user
+/// has set counts all.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Reason {
     /// A connector has lost its server.
     Reconnection,
     Rollback,
-    /// A rollback after which the record that caused a panic is set aside, so the pipeline has come a step further.
-    /// `explains_earlier` is true if the rollback before was for the same panic, whose record was not known then.
+    /// A rollback after which the record that caused a panic is set aside, so the pipeline has come
+    /// a step further. `explains_earlier` is true if the rollback before was for the same panic,
+    /// whose record was not known then.
     PoisonRecord {
         explains_earlier: bool,
     },
@@ -67,7 +76,11 @@ impl Restarter {
         let node = &plan.nodes[self.node];
         let policy = node.def.restarts.unwrap_or(plan.settings.restarts);
         let rolled_back = reason != Reason::Reconnection;
-        let account = if rolled_back && node.def.restarts.is_none() { plan.nodes.len() } else { self.node };
+        let account = if rolled_back && node.def.restarts.is_none() {
+            plan.nodes.len()
+        } else {
+            self.node
+        };
         let now = Instant::now();
         let mut status = self.run.status.lock();
         let history = &mut status.histories[account];
@@ -79,7 +92,11 @@ impl Restarter {
                     limit = policy.limit
                 )));
             }
-        } else if reason == (Reason::PoisonRecord { explains_earlier: true }) {
+        } else if reason
+            == (Reason::PoisonRecord {
+                explains_earlier: true,
+            })
+        {
             history.recent.pop_back();
         }
         // Waiting does nothing for a failure whose cause is a known record.
@@ -89,9 +106,18 @@ impl Restarter {
         } else {
             history.delay(policy, now)
         };
-        tracing::warn!(pipeline = plan.name, operator = node.id, rolled_back, "restarting after: {cause}");
-        let restart =
-            Restart { at: self.run.now(), operator: Some(node.id.clone()), cause: cause.to_string(), rolled_back };
+        tracing::warn!(
+            pipeline = plan.name,
+            operator = node.id,
+            rolled_back,
+            "restarting after: {cause}"
+        );
+        let restart = Restart {
+            at: self.run.now(),
+            operator: Some(node.id.clone()),
+            cause: cause.to_string(),
+            rolled_back,
+        };
         remember(&mut status.restarts, restart);
         status.restart_counts[self.node] += 1;
         Ok(delay)
@@ -109,14 +135,22 @@ impl Restarter {
 
     /// The connector has its connection again.
     pub(crate) fn recovered(&self) {
-        if self.run.actors[self.node].iter().any(|actor| actor.outage.lock().is_some()) {
+        if self.run.actors[self.node]
+            .iter()
+            .any(|actor| actor.outage.lock().is_some())
+        {
             let plan = &self.run.plan;
-            tracing::warn!(pipeline = plan.name, operator = plan.nodes[self.node].id, "connected again");
+            tracing::warn!(
+                pipeline = plan.name,
+                operator = plan.nodes[self.node].id,
+                "connected again"
+            );
         }
         self.set_outage(None);
     }
 
-    /// Waits until a connector may try again after `cause`, or gives the error that ends the pipeline.
+    /// Waits until a connector may try again after `cause`, or gives the error that ends the
+    /// pipeline.
     pub(crate) async fn pause(&self, cause: Error) -> Result {
         if cause.kind() != ErrorKind::Retryable {
             return Err(cause);
@@ -148,7 +182,10 @@ mod tests {
         for full in [1, 2, 4, 4] {
             assert!(history.admit(policy, start));
             let wait = history.delay(policy, start);
-            assert!((full * second / 2..=full * second).contains(&wait), "{wait:?} for {full}");
+            assert!(
+                (full * second / 2..=full * second).contains(&wait),
+                "{wait:?} for {full}"
+            );
         }
         assert!(!history.admit(policy, start + 59 * second));
         assert!(history.admit(policy, start + 60 * second));

@@ -66,13 +66,18 @@ impl Watch {
         list.ahead.clone_from(&list.guilty);
     }
 
-    /// A checkpoint now holds the dead letters of these records. Full speed returns after two with none left.
+    /// A checkpoint now holds the dead letters of these records. Full speed returns after two with
+    /// none left.
     pub(super) fn checkpointed(&self, skipped: &[Suspect]) {
         let mut list = self.list.lock();
         for suspect in skipped.iter() {
             drop(take(&mut list.guilty, suspect));
         }
-        list.calm_checkpoints = if list.guilty.is_empty() { list.calm_checkpoints.saturating_add(1) } else { 0 };
+        list.calm_checkpoints = if list.guilty.is_empty() {
+            list.calm_checkpoints.saturating_add(1)
+        } else {
+            0
+        };
         if list.calm_checkpoints > 2 {
             self.careful.store(false, Relaxed);
         }
@@ -94,7 +99,9 @@ impl Watch {
 }
 
 fn take(list: &mut Vec<Suspect>, suspect: &Suspect) -> Option<Suspect> {
-    list.iter().position(|listed| listed == suspect).map(|index| list.swap_remove(index))
+    list.iter()
+        .position(|listed| listed == suspect)
+        .map(|index| list.swap_remove(index))
 }
 
 /// One instance's side of a [`Watch`].
@@ -114,10 +121,20 @@ impl Care<'_> {
         batch: AnyBatch,
         cx: &Context,
     ) -> Result<(), Failure> {
-        cx.set_sequence(cx.sequence().map(|turn| Sequence { last: false, ..turn }));
+        cx.set_sequence(cx.sequence().map(|turn| Sequence {
+            last: false,
+            ..turn
+        }));
         for single in batch.chop(1) {
-            let Some((record, stamp)) = single.first() else { continue };
-            let suspect = Suspect { position: cx.position(stamp), time: stamp.time, record, panic: String::new() };
+            let Some((record, stamp)) = single.first() else {
+                continue;
+            };
+            let suspect = Suspect {
+                position: cx.position(stamp),
+                time: stamp.time,
+                record,
+                panic: String::new(),
+            };
             let known = take(&mut self.watch.list.lock().ahead, &suspect);
             if let Some(known) = known {
                 cx.dead_letter(&known.record, stamp, &known.panic).await?;
@@ -134,7 +151,10 @@ impl Care<'_> {
                 Err(error) if error.kind() != ErrorKind::Panic => return Err(error.into()),
                 Err(panic) if self.skip => cx.dead_letter(&suspect.record, stamp, panic).await?,
                 Err(error) => {
-                    let guilty = Some(Box::new(Suspect { panic: error.to_string(), ..suspect }));
+                    let guilty = Some(Box::new(Suspect {
+                        panic: error.to_string(),
+                        ..suspect
+                    }));
                     return Err(Failure { error, guilty });
                 }
             }

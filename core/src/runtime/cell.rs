@@ -1,8 +1,9 @@
 //! The actix actor around each operator instance.
 //!
-//! Its handler only sorts mail into queues, so the mailbox is emptied even while the operator waits. What bounds
-//! those queues is credit: actix's own capacity does not, because `do_send` ignores it. The operator runs as the
-//! actor's one future, which actix polls after each look into the mailbox.
+//! Its handler only sorts mail into queues, so the mailbox is emptied even while the operator
+//! waits. What bounds those queues is credit: actix's own capacity does not, because `do_send`
+//! ignores it. The operator runs as the actor's one future, which actix polls after each look into
+//! the mailbox.
 
 use std::{cell::RefCell, collections::VecDeque, rc::Rc};
 
@@ -49,7 +50,8 @@ impl Mailbox {
         (Self(Addr::new(sender)), Unstarted(receiver))
     }
 
-    /// Mail to an actor that has stopped is dropped. That happens only when its whole deployment is ending.
+    /// Mail to an actor that has stopped is dropped. That happens only when its whole deployment is
+    /// ending.
     pub(crate) fn post(&self, mail: Mail) {
         self.0.do_send(mail);
     }
@@ -72,7 +74,11 @@ pub(super) struct Reporter {
 
 impl Reporter {
     pub(super) fn report(&self, event: Event) {
-        let _ = self.reports.send(Report { node: self.node, instance: self.instance, event });
+        let _ = self.reports.send(Report {
+            node: self.node,
+            instance: self.instance,
+            event,
+        });
     }
 }
 
@@ -100,8 +106,12 @@ impl Unstarted {
         presence: Rc<Presence>,
         work: impl Future<Output = ()> + 'static,
     ) {
-        let cell = Cell { inbox, reporter: reporter.clone() };
-        // A tuple drops its fields in order, so the operator is gone before the coordinator hears so.
+        let cell = Cell {
+            inbox,
+            reporter: reporter.clone(),
+        };
+        // A tuple drops its fields in order, so the operator is gone before the coordinator hears
+        // so.
         let mut life = (Box::pin(work), Farewell(reporter, presence));
         let life = std::future::poll_fn(move |cx| {
             // Naming the whole tuple makes the closure own it as one, and not field by field.
@@ -125,7 +135,11 @@ impl Handler<Mail> for Cell {
 
     fn handle(&mut self, mail: Mail, context: &mut Self::Context) {
         match mail {
-            Mail::Channel { slot, message, credit } => self.inbox.borrow_mut().gate.push(slot, message, credit),
+            Mail::Channel {
+                slot,
+                message,
+                credit,
+            } => self.inbox.borrow_mut().gate.push(slot, message, credit),
             Mail::Sealed(sealed) => match sealed.open() {
                 Ok(mail) => self.handle(mail, context),
                 Err(error) => {
@@ -135,7 +149,8 @@ impl Handler<Mail> for Cell {
             },
             Mail::Control(control) => self.inbox.borrow_mut().control.push_back(control),
             Mail::Request(request) => {
-                // An actor that is stuck gets no more than this many. The others are dropped, and so fail.
+                // An actor that is stuck gets no more than this many. The others are dropped, and
+                // so fail.
                 let requests = &mut self.inbox.borrow_mut().requests;
                 requests.extend((requests.len() < 1000).then_some(request));
             }

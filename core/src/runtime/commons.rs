@@ -1,4 +1,5 @@
-//! The little that the instances of one operator decide together, once in each deployment. The node of the first decides.
+//! The little that the instances of one operator decide together, once in each deployment. The node
+//! of the first decides.
 
 use std::sync::{
     Arc, OnceLock,
@@ -44,7 +45,13 @@ impl OperatorCoordinator {
     pub(crate) async fn screen(&self, finding: Finding) -> Result {
         if !self.here.is_screened.load(Relaxed) {
             let passed = match &self.home {
-                Some(home) => home.call(Call::Screen { node: self.node, finding }).await?,
+                Some(home) => {
+                    home.call(Call::Screen {
+                        node: self.node,
+                        finding,
+                    })
+                    .await?
+                }
                 None => self.here.screen(finding)?,
             };
             self.here.is_screened.fetch_or(passed, Relaxed);
@@ -55,7 +62,13 @@ impl OperatorCoordinator {
     /// The first list of names that any instance has proposed.
     pub async fn agree(&self, proposal: Vec<String>) -> Result<Vec<String>> {
         match &self.home {
-            Some(home) => home.call(Call::Agree { node: self.node, proposal }).await,
+            Some(home) => {
+                home.call(Call::Agree {
+                    node: self.node,
+                    proposal,
+                })
+                .await
+            }
             None => Ok(self.here.agree(proposal)),
         }
     }

@@ -43,8 +43,16 @@ struct Inner {
 
 impl Context {
     pub(super) fn new(setup: Setup) -> Self {
-        let dead_letters = setup.is_connected(DEAD_LETTER_PORT).then(|| setup.output(DEAD_LETTER_PORT));
-        let Setup { run, node, presence, ports, .. } = setup;
+        let dead_letters = setup
+            .is_connected(DEAD_LETTER_PORT)
+            .then(|| setup.output(DEAD_LETTER_PORT));
+        let Setup {
+            run,
+            node,
+            presence,
+            ports,
+            ..
+        } = setup;
         let ports = ports.into_inner();
         let watermark = NO_TIME.into();
         let ending = false.into();
@@ -93,8 +101,9 @@ impl Context {
         }
     }
 
-    /// Notes that results for the event time before `time` have been given. An earlier record is late from now on, also in a
-    /// later run and from a new source, so that no result is given twice.
+    /// Notes that results for the event time before `time` have been given. An earlier record is
+    /// late from now on, also in a later run and from a new source, so that no result is given
+    /// twice.
     #[inline]
     pub fn close_until(&self, time: i64) {
         self.0.closed_until.set(self.closed_until().max(Some(time)));
@@ -106,7 +115,13 @@ impl Context {
 
     /// How many results this instance has made, with those that have not left yet.
     pub(crate) fn emitted(&self) -> u64 {
-        self.metrics().records_out.load(Relaxed) + self.0.ports.iter().map(|port| port.unsent_results()).sum::<u64>()
+        self.metrics().records_out.load(Relaxed)
+            + self
+                .0
+                .ports
+                .iter()
+                .map(|port| port.unsent_results())
+                .sum::<u64>()
     }
 
     pub(crate) fn plan(&self) -> &Plan {
@@ -119,23 +134,49 @@ impl Context {
     }
 
     /// Sets a record aside. This fails if the pipeline is set to fail on dead letters.
-    pub async fn dead_letter(&self, record: &impl Serialize, stamp: Stamp, reason: impl Display) -> Result {
+    pub async fn dead_letter(
+        &self,
+        record: &impl Serialize,
+        stamp: Stamp,
+        reason: impl Display,
+    ) -> Result {
         self.metrics().dead.fetch_add(1, Relaxed);
-        self.post_letter(to_json(record), stamp, reason.to_string()).await
+        self.post_letter(to_json(record), stamp, reason.to_string())
+            .await
     }
 
     /// Sets a record aside because it is late.
-    pub async fn dead_letter_late(&self, record: &impl Serialize, stamp: Stamp, reason: impl Display) -> Result {
+    pub async fn dead_letter_late(
+        &self,
+        record: &impl Serialize,
+        stamp: Stamp,
+        reason: impl Display,
+    ) -> Result {
         self.count_late();
-        self.post_letter(to_json(record), stamp, reason.to_string()).await
+        self.post_letter(to_json(record), stamp, reason.to_string())
+            .await
     }
 
     async fn post_letter(&self, record: Value, stamp: Stamp, reason: String) -> Result {
-        match self.0.dead_letters.as_ref().filter(|_| !self.0.run.plan.settings.fail_on_dead_letter) {
+        match self
+            .0
+            .dead_letters
+            .as_ref()
+            .filter(|_| !self.0.run.plan.settings.fail_on_dead_letter)
+        {
             Some(out) => {
                 let operator = self.id().to_owned();
                 let position = self.position(stamp);
-                out.emit(DeadLetter { operator, reason, position, record }, stamp).await;
+                out.emit(
+                    DeadLetter {
+                        operator,
+                        reason,
+                        position,
+                        record,
+                    },
+                    stamp,
+                )
+                .await;
                 Ok(())
             }
             None => Err(self.error_at(stamp, reason)),
@@ -144,17 +185,24 @@ impl Context {
 
     /// An error that fails the pipeline, and names where the record with this stamp was read.
     pub fn error_at(&self, stamp: Stamp, reason: impl Display) -> Error {
-        self.position(stamp).into_iter().fold(Error::permanent(reason), Error::at)
+        self.position(stamp)
+            .into_iter()
+            .fold(Error::permanent(reason), Error::at)
     }
 
-    /// Waits until a connector may try again after `cause`, or gives the error that ends the pipeline.
+    /// Waits until a connector may try again after `cause`, or gives the error that ends the
+    /// pipeline.
     pub async fn pause_after(&self, cause: Error) -> Result {
         let restarter = super::Restarter::new(self.0.run.clone(), self.0.node);
         // The caller does not say when it has succeeded, so its outage shows only while it waits.
-        restarter.pause(cause).await.map(|()| restarter.set_outage(None))
+        restarter
+            .pause(cause)
+            .await
+            .map(|()| restarter.set_outage(None))
     }
 
-    /// A record's stamp, for its results. One with no event time of its own is placed at the watermark.
+    /// A record's stamp, for its results. One with no event time of its own is placed at the
+    /// watermark.
     #[inline]
     pub fn stamp_or_watermark(&self, stamp: Stamp) -> Stamp {
         let mut stamp = stamp;
@@ -171,9 +219,15 @@ impl Context {
     pub async fn ready(&self) {
         let ports = &self.0.ports;
         if !ports.iter().all(|port| port.is_clear()) {
-            let clear = poll_fn(|cx| match ports.iter().filter(|port| port.poll_clear(cx).is_pending()).count() {
-                0 => Poll::Ready(()),
-                _ => Poll::Pending,
+            let clear = poll_fn(|cx| {
+                match ports
+                    .iter()
+                    .filter(|port| port.poll_clear(cx).is_pending())
+                    .count()
+                {
+                    0 => Poll::Ready(()),
+                    _ => Poll::Pending,
+                }
             });
             self.0.presence.while_(Activity::Blocked, clear).await;
         }
@@ -210,10 +264,12 @@ impl Context {
         self.metrics().late.fetch_add(1, Relaxed);
     }
 
-    /// Whether a record that makes the operator panic is to be set aside: after a rollback for a panic, or if the user
-    /// asked for that. An operator that handles records outside `on_batch` must then catch the panic itself.
+    /// Whether a record that makes the operator panic is to be set aside: after a rollback for a
+    /// panic, or if the user asked for that. An operator that handles records outside `on_batch`
+    /// must then catch the panic itself.
     pub fn expects_panic(&self) -> bool {
-        self.0.run.watches[self.0.node].is_careful() || self.0.run.plan.nodes[self.0.node].def.skip_on_panic
+        self.0.run.watches[self.0.node].is_careful()
+            || self.0.run.plan.nodes[self.0.node].def.skip_on_panic
     }
 
     /// Where the record with this stamp was read, unless it was made from several.
@@ -284,7 +340,10 @@ impl Operator for KeepDeadLetters {
         let letters = batch.into_typed::<DeadLetter>().records;
         let kept = &mut self.0.status.lock().dead_letters;
         if let Some(first) = letters.first().filter(|_| kept.is_empty()) {
-            tracing::warn!(pipeline = self.0.plan.name, "dead letters have no sink; the first is {first}");
+            tracing::warn!(
+                pipeline = self.0.plan.name,
+                "dead letters have no sink; the first is {first}"
+            );
         }
         let room = Self::LIMIT - kept.len();
         kept.extend(letters.into_iter().take(room));

@@ -2,13 +2,17 @@
 //!
 //! # Invariants
 //!
-//! - No sink opens until every other operator has and every sink has checked, so a refusal leaves all output untouched.
-//! - One checkpoint is under way at a time, and the next begins only after all sinks have committed.
+//! - No sink opens until every other operator has and every sink has checked, so a refusal leaves
+//!   all output untouched.
+//! - One checkpoint is under way at a time, and the next begins only after all sinks have
+//!   committed.
 //! - Sinks commit only after the checkpoint that holds their pending output is published.
 //! - A deployment ends, finished, stopped or to be moved, with a checkpoint and its commit.
-//! - A checkpoint that outlasts its interval is followed by a pause, unless a sink cannot go on without the next.
+//! - A checkpoint that outlasts its interval is followed by a pause, unless a sink cannot go on
+//!   without the next.
 //!
-//! Without a state folder the same barriers flow and sinks commit at the same points, but nothing is stored.
+//! Without a state folder the same barriers flow and sinks commit at the same points, but nothing
+//! is stored.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -32,13 +36,17 @@ use crate::{
     state::{Draft, Lineage, Resumed, Resumption, Store},
 };
 
-/// The pause after a checkpoint is as long as that took, up to this or the interval, whichever is longer.
+/// The pause after a checkpoint is as long as that took, up to this or the interval, whichever is
+/// longer.
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 /// From a handle to its pipeline.
 pub(super) enum Command {
     Stop,
-    Savepoint { name: String, done: oneshot::Sender<Result> },
+    Savepoint {
+        name: String,
+        done: oneshot::Sender<Result>,
+    },
 }
 
 /// What the coordinators of one run hand on to each other.
@@ -61,7 +69,11 @@ pub(super) struct Desk {
 }
 
 impl Desk {
-    pub(super) fn new(run: Arc<Run>, store: Option<Store>, commands: UnboundedReceiver<Command>) -> Self {
+    pub(super) fn new(
+        run: Arc<Run>,
+        store: Option<Store>,
+        commands: UnboundedReceiver<Command>,
+    ) -> Self {
         Self {
             run,
             store,
@@ -77,7 +89,8 @@ impl Desk {
         }
     }
 
-    /// A deployment is about to go on from this checkpoint. No checkpoint has had the number `next`.
+    /// A deployment is about to go on from this checkpoint. No checkpoint has had the number
+    /// `next`.
     pub(super) fn resume(&mut self, resumed: Resumed, next: u64) {
         self.next_checkpoint = self.next_checkpoint.max(next);
         self.lineage = resumed.lineage;
@@ -87,7 +100,11 @@ impl Desk {
         }
         status.resumed_from = resumed.checkpoint;
         self.standing_drops = resumed.standing_drops;
-        for warning in resumed.warnings.into_iter().filter(|warning| self.warnings.insert(warning.clone())) {
+        for warning in resumed
+            .warnings
+            .into_iter()
+            .filter(|warning| self.warnings.insert(warning.clone()))
+        {
             tracing::warn!(pipeline = self.run.plan.name, "{warning}");
         }
     }
@@ -108,7 +125,10 @@ pub(super) struct Breakdown {
 
 impl From<Error> for Breakdown {
     fn from(error: Error) -> Self {
-        Self { node: None, failure: error.into() }
+        Self {
+            node: None,
+            failure: error.into(),
+        }
     }
 }
 
@@ -134,18 +154,39 @@ pub(super) fn after(start: Instant, wait: Duration) -> Instant {
     start + wait.min(Duration::from_secs(100 * 365 * 86_400))
 }
 
-/// Whether every source has given records before this checkpoint, and not all of them were dead letters.
+/// Whether every source has given records before this checkpoint, and not all of them were dead
+/// letters.
 fn proves_input(plan: &Plan, shares: &BTreeMap<(usize, usize), Saved>) -> bool {
-    let mut sources = shares.iter().filter(|((node, _), _)| Whom::Sources.includes(&plan.nodes[*node]));
-    let totals = shares.values().fold(Totals::default(), |sum, share| sum.combine(share.totals, u64::wrapping_add));
+    let mut sources = shares
+        .iter()
+        .filter(|((node, _), _)| Whom::Sources.includes(&plan.nodes[*node]));
+    let totals = shares.values().fold(Totals::default(), |sum, share| {
+        sum.combine(share.totals, u64::wrapping_add)
+    });
     sources.all(|(_, share)| share.totals.records_in > 0) && totals.records_in > totals.dead
 }
 
 impl<'a> Coordinator<'a> {
     pub(super) fn new(desk: &'a mut Desk, deployment: &'a mut dyn Troupe) -> Self {
-        let sources_reading = desk.run.plan.nodes.iter().filter(|node| Whom::Sources.includes(node)).count();
-        let sinks_writing = desk.run.plan.nodes.iter().filter(|node| Whom::Sinks.includes(node)).count();
-        let counted_before = if desk.run.is_lead { desk.run.gross_totals() } else { Totals::default() };
+        let sources_reading = desk
+            .run
+            .plan
+            .nodes
+            .iter()
+            .filter(|node| Whom::Sources.includes(node))
+            .count();
+        let sinks_writing = desk
+            .run
+            .plan
+            .nodes
+            .iter()
+            .filter(|node| Whom::Sinks.includes(node))
+            .count();
+        let counted_before = if desk.run.is_lead {
+            desk.run.gross_totals()
+        } else {
+            Totals::default()
+        };
         Self {
             desk,
             deployment,
@@ -163,7 +204,14 @@ impl<'a> Coordinator<'a> {
     /// Says how many actors that is.
     fn tell(&mut self, control: Control, whom: Whom) -> usize {
         self.deployment.tell(control, whom);
-        self.desk.run.plan.nodes.iter().filter(|node| whom.includes(node)).map(|node| node.instances).sum()
+        self.desk
+            .run
+            .plan
+            .nodes
+            .iter()
+            .filter(|node| whom.includes(node))
+            .map(|node| node.instances)
+            .sum()
     }
 
     /// Gives [`State::Restarting`] if it ended in good order, to go on elsewhere.
@@ -175,7 +223,13 @@ impl<'a> Coordinator<'a> {
                     return Ok(State::Stopped);
                 }
                 let report = self.listen(None).await?;
-                opening -= usize::from(matches!(report, Some(Report { event: Event::Opened, .. })));
+                opening -= usize::from(matches!(
+                    report,
+                    Some(Report {
+                        event: Event::Opened,
+                        ..
+                    })
+                ));
             }
         }
         // After several failovers in a row, only a checkpoint shows that their cause has passed.
@@ -186,10 +240,16 @@ impl<'a> Coordinator<'a> {
         self.tell(Control::Go, Whom::All);
 
         let settings = &self.desk.run.plan.settings;
-        let interval = settings.checkpoint_interval.unwrap_or(settings.usual_interval);
+        let interval = settings
+            .checkpoint_interval
+            .unwrap_or(settings.usual_interval);
         let mut due = after(Instant::now(), interval);
         loop {
-            while !self.is_last() && !self.hurried && self.desk.savepoints.is_empty() && Instant::now() < due {
+            while !self.is_last()
+                && !self.hurried
+                && self.desk.savepoints.is_empty()
+                && Instant::now() < due
+            {
                 self.listen(Some(due)).await?;
             }
             let began = Instant::now();
@@ -213,7 +273,8 @@ impl<'a> Coordinator<'a> {
         }
     }
 
-    /// A slow sink may write for long after the sources have ended, and checkpoints go on meanwhile.
+    /// A slow sink may write for long after the sources have ended, and checkpoints go on
+    /// meanwhile.
     fn has_input_ended(&self) -> bool {
         self.sources_reading == 0 && self.sinks_writing == 0
     }
@@ -221,7 +282,11 @@ impl<'a> Coordinator<'a> {
     /// With a state folder a stop is the next checkpoint. Without one, it is an early end of input.
     fn is_last(&mut self) -> bool {
         let durable = self.desk.store.is_some();
-        if self.desk.stopping && !durable && self.sources_reading > 0 && !std::mem::replace(&mut self.drained, true) {
+        if self.desk.stopping
+            && !durable
+            && self.sources_reading > 0
+            && !std::mem::replace(&mut self.drained, true)
+        {
             self.tell(Control::Drain, Whom::Sources);
         }
         self.has_input_ended() || self.moving || (self.desk.stopping && durable)
@@ -242,10 +307,17 @@ impl<'a> Coordinator<'a> {
 
     fn note(&mut self, report: Report) -> Result<Option<Report>, Breakdown> {
         match report.event {
-            Event::Failed(failure) => return Err(Breakdown { node: Some(report.node), failure }),
+            Event::Failed(failure) => {
+                return Err(Breakdown {
+                    node: Some(report.node),
+                    failure,
+                });
+            }
             Event::WantsCheckpoint => self.hurried = true,
             Event::WantsMove => self.moving = true,
-            Event::Ended if Whom::Sinks.includes(&self.desk.run.plan.nodes[report.node]) => self.sinks_writing -= 1,
+            Event::Ended if Whom::Sinks.includes(&self.desk.run.plan.nodes[report.node]) => {
+                self.sinks_writing -= 1
+            }
             Event::Ended => {
                 self.sources_reading -= 1;
                 self.desk.run.status.lock().ended_sources.push(report.node);
@@ -272,7 +344,13 @@ impl<'a> Coordinator<'a> {
         }
 
         let run = self.desk.run.clone();
-        let mut draft = Draft::new(id, &run.plan, run.now(), finished, self.desk.lineage.clone());
+        let mut draft = Draft::new(
+            id,
+            &run.plan,
+            run.now(),
+            finished,
+            self.desk.lineage.clone(),
+        );
         let mut totals = self.counted_before;
         let mut skipped = vec![Vec::new(); run.plan.nodes.len()];
         for ((node, _), share) in shares {
@@ -283,7 +361,12 @@ impl<'a> Coordinator<'a> {
         if let Some(store) = self.desk.store.clone() {
             self.desk.lineage = draft.lineage().clone();
             if let Some(bytes) = store.publish(draft).await? {
-                let stats = CheckpointStats { id, at: run.now(), took: began.elapsed(), bytes };
+                let stats = CheckpointStats {
+                    id,
+                    at: run.now(),
+                    took: began.elapsed(),
+                    bytes,
+                };
                 let mut status = run.status.lock();
                 remember(&mut status.checkpoints, stats);
                 status.checkpoint_count += 1;
@@ -304,16 +387,23 @@ impl<'a> Coordinator<'a> {
         }
         if let Some(store) = self.desk.store.clone() {
             // The last checkpoint is also the state at any later moment.
-            let asked = if last { self.desk.savepoints.len() } else { savepoints };
+            let asked = if last {
+                self.desk.savepoints.len()
+            } else {
+                savepoints
+            };
             for (name, done) in self.desk.savepoints.drain(..asked) {
                 let _ = done.send(store.save(name).await);
             }
-            store.clean_up(run.plan.settings.journal_retention, last).await?;
+            store
+                .clean_up(run.plan.settings.journal_retention, last)
+                .await?;
         }
         Ok(())
     }
 
-    /// Every actor's share by node and instance, and how many dead letters were kept when their actor gave its share.
+    /// Every actor's share by node and instance, and how many dead letters were kept when their
+    /// actor gave its share.
     async fn collect(
         &mut self,
         id: u64,
@@ -326,12 +416,18 @@ impl<'a> Coordinator<'a> {
         let actors = plan.nodes.iter().map(|node| node.instances).sum();
         let mut slow_at = after(began, plan.settings.slow_checkpoint);
         while shares.len() < actors {
-            if let Some(Report { node, instance, event: Event::Saved(share) }) = self.listen(Some(slow_at)).await? {
+            if let Some(Report {
+                node,
+                instance,
+                event: Event::Saved(share),
+            }) = self.listen(Some(slow_at)).await?
+            {
                 dead_letters = share.kept_dead_letters.max(dead_letters);
                 shares.insert((node, instance), *share);
             } else if Instant::now() >= slow_at {
                 let waiting = |node: &usize| {
-                    (0..plan.nodes[*node].instances).any(|instance| !shares.contains_key(&(*node, instance)))
+                    (0..plan.nodes[*node].instances)
+                        .any(|instance| !shares.contains_key(&(*node, instance)))
                 };
                 let holder = &plan.nodes[run.holder((0..plan.nodes.len()).filter(waiting))].id;
                 let waited = Span::millis(began.elapsed().as_millis() as u64);
@@ -342,7 +438,10 @@ impl<'a> Coordinator<'a> {
                     );
                 }
                 run.status.lock().checkpoint_held_by = Some(holder.clone());
-                slow_at = after(Instant::now(), plan.settings.slow_checkpoint.max(Duration::from_secs(1)));
+                slow_at = after(
+                    Instant::now(),
+                    plan.settings.slow_checkpoint.max(Duration::from_secs(1)),
+                );
             }
         }
         run.status.lock().checkpoint_held_by = None;

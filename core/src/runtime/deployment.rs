@@ -1,4 +1,5 @@
-//! One generation of a pipeline's actors in this process: made, wired and started together, and dropped together.
+//! One generation of a pipeline's actors in this process: made, wired and started together, and
+//! dropped together.
 
 use std::{cell::RefCell, collections::HashMap, rc::Rc, sync::Arc};
 
@@ -53,25 +54,56 @@ impl Deployment {
         let (sender, reports) = unbounded_channel();
         let kit = |node, instance| {
             let (mailbox, unstarted) = Mailbox::new();
-            let reporter = Reporter { node, instance, reports: sender.clone() };
-            let kit = Kit { mailbox, unstarted, reporter, gate: Gate::default(), outlets: HashMap::new() };
-            mesh.as_ref().is_none_or(|mesh| mesh.elsewhere(node, instance).is_none()).then_some(kit)
+            let reporter = Reporter {
+                node,
+                instance,
+                reports: sender.clone(),
+            };
+            let kit = Kit {
+                mailbox,
+                unstarted,
+                reporter,
+                gate: Gate::default(),
+                outlets: HashMap::new(),
+            };
+            mesh.as_ref()
+                .is_none_or(|mesh| mesh.elsewhere(node, instance).is_none())
+                .then_some(kit)
         };
         let nodes = run.plan.nodes.iter().enumerate();
-        let mut kits: Vec<Vec<_>> =
-            nodes.map(|(node, planned)| (0..planned.instances).map(|instance| kit(node, instance)).collect()).collect();
+        let mut kits: Vec<Vec<_>> = nodes
+            .map(|(node, planned)| {
+                (0..planned.instances)
+                    .map(|instance| kit(node, instance))
+                    .collect()
+            })
+            .collect();
         let docks = wire(run, mesh.as_ref(), &mut kits);
         let ledgers = ledgers(&run.plan.nodes, mesh.as_ref());
-        let minutes: Vec<Arc<OperatorCoordinatorState>> = kits.iter().map(|_| Arc::default()).collect();
+        let minutes: Vec<Arc<OperatorCoordinatorState>> =
+            kits.iter().map(|_| Arc::default()).collect();
 
         let alive = kits.iter().flatten().flatten().count();
-        *run.mailboxes.lock() =
-            kits.iter().map(|kits| kits.iter().flatten().map(|kit| kit.mailbox.clone()).collect()).collect();
+        *run.mailboxes.lock() = kits
+            .iter()
+            .map(|kits| {
+                kits.iter()
+                    .flatten()
+                    .map(|kit| kit.mailbox.clone())
+                    .collect()
+            })
+            .collect();
         let resumption = run.resumption.lock().clone();
         for (node, kits) in kits.into_iter().enumerate() {
             run.watches[node].rewind();
             for (rank, kit) in kits.into_iter().flatten().enumerate() {
-                let restored = Restored::of(checkpoint, &run.plan, node, kit.reporter.instance, &resumption);
+                let restored = Restored::of(
+                    checkpoint,
+                    &run.plan,
+                    node,
+                    kit.reporter.instance,
+                    &resumption,
+                );
                 let shared = Shared {
                     run: run.clone(),
                     factories: factories.clone(),
@@ -79,10 +111,18 @@ impl Deployment {
                     ledger: ledgers[node].clone(),
                     store: store.cloned(),
                 };
-                run.executor.on_thread(Some(rank), move || start(kit, restored, shared));
+                run.executor
+                    .on_thread(Some(rank), move || start(kit, restored, shared));
             }
         }
-        Self { run: run.clone(), reports, alive, ledgers, minutes, docks }
+        Self {
+            run: run.clone(),
+            reports,
+            alive,
+            ledgers,
+            minutes,
+            docks,
+        }
     }
 
     fn post_abort(&self) {
@@ -107,7 +147,13 @@ impl Deployment {
 impl Troupe for Deployment {
     fn tell(&mut self, control: Control, whom: Whom) {
         let mailboxes = self.run.mailboxes.lock();
-        let chosen = self.run.plan.nodes.iter().zip(&*mailboxes).filter(|(node, _)| whom.includes(node));
+        let chosen = self
+            .run
+            .plan
+            .nodes
+            .iter()
+            .zip(&*mailboxes)
+            .filter(|(node, _)| whom.includes(node));
         for mailbox in chosen.flat_map(|(_, mailboxes)| mailboxes) {
             mailbox.post(Mail::Control(control));
         }
@@ -133,27 +179,54 @@ impl Drop for Deployment {
 
 /// Runs on the actor's own thread.
 fn start(kit: Kit, restored: Restored, shared: Shared) {
-    let Shared { run, factories, minutes, ledger, store } = shared;
+    let Shared {
+        run,
+        factories,
+        minutes,
+        ledger,
+        store,
+    } = shared;
     let reporter @ Reporter { node, instance, .. } = kit.reporter;
-    let presence =
-        Rc::new(Presence::new(run.actors[node][instance].clone(), run.plan.nodes[node].takes_turns, run.clock));
-    let inbox = Rc::new(RefCell::new(Inbox { gate: kit.gate, ..Inbox::default() }));
+    let presence = Rc::new(Presence::new(
+        run.actors[node][instance].clone(),
+        run.plan.nodes[node].takes_turns,
+        run.clock,
+    ));
+    let inbox = Rc::new(RefCell::new(Inbox {
+        gate: kit.gate,
+        ..Inbox::default()
+    }));
     let outlets = kit.outlets.into();
     let ports = RefCell::default();
-    let setup =
-        Setup { run: run.clone(), node, instance, presence: presence.clone(), outlets, ports, minutes, ledger, store };
+    let setup = Setup {
+        run: run.clone(),
+        node,
+        instance,
+        presence: presence.clone(),
+        outlets,
+        ports,
+        minutes,
+        ledger,
+        store,
+    };
     let name = setup.actor_name();
     let life = {
         let inbox = inbox.clone();
         let reporter = reporter.clone();
         async move {
             let operator = factories[node](&setup)?;
-            Driver::new(operator, Context::new(setup), run, inbox, reporter).run(restored).await
+            Driver::new(operator, Context::new(setup), run, inbox, reporter)
+                .run(restored)
+                .await
         }
     };
     let witness = reporter.clone();
     kit.unstarted.start(inbox, reporter, presence, async move {
-        if let Err(failure) = name.watched(catch_async(life)).await.unwrap_or_else(|panic| Err(Failure::from(panic))) {
+        if let Err(failure) = name
+            .watched(catch_async(life))
+            .await
+            .unwrap_or_else(|panic| Err(Failure::from(panic)))
+        {
             witness.report(Event::Failed(failure));
         }
     });

@@ -1,10 +1,12 @@
-//! The loop that runs one operator instance: takes what is next, calls the operator, and sends what it made.
+//! The loop that runs one operator instance: takes what is next, calls the operator, and sends what
+//! it made.
 //!
 //! # New input after an end
 //!
-//! An operator whose input had ended at the checkpoint is *dormant*: it passes on watermarks and the end, and does nothing
-//! of its own, so that a run with no new input repeats nothing. Its first record wakes it. If the end had made it give
-//! results, as of a partial window, the record is refused instead, because those would be given twice.
+//! An operator whose input had ended at the checkpoint is *dormant*: it passes on watermarks and
+//! the end, and does nothing of its own, so that a run with no new input repeats nothing. Its first
+//! record wakes it. If the end had made it give results, as of a partial window, the record is
+//! refused instead, because those would be given twice.
 
 use std::{
     cell::RefCell,
@@ -34,7 +36,8 @@ use crate::{
     time::{END_OF_TIME, NO_TIME},
 };
 
-/// An actor that is never out of input still sends its partial batches and its watermark this often.
+/// An actor that is never out of input still sends its partial batches and its watermark this
+/// often.
 const LINGER: Duration = Duration::from_millis(1);
 
 pub(super) struct Driver {
@@ -121,7 +124,9 @@ impl Driver {
                 Step::Deadline(now) => self.operator.on_deadline(now, &self.cx).await?,
                 Step::Wake => self.operator.on_wake(&self.cx).await?,
                 Step::Control(Control::Checkpoint(barrier)) => self.checkpoint(barrier).await?,
-                Step::Control(Control::Announce(checkpoint)) => self.operator.on_checkpoint_announced(checkpoint),
+                Step::Control(Control::Announce(checkpoint)) => {
+                    self.operator.on_checkpoint_announced(checkpoint)
+                }
                 Step::Control(Control::Drain) => self.cx.end(),
                 Step::Control(Control::Commit) => {
                     self.operator.on_commit(&self.cx).await?;
@@ -145,7 +150,13 @@ impl Driver {
     }
 
     async fn await_control(&self) {
-        let control = poll_fn(|_| self.inbox.borrow_mut().control.pop_front().map_or(Poll::Pending, Poll::Ready));
+        let control = poll_fn(|_| {
+            self.inbox
+                .borrow_mut()
+                .control
+                .pop_front()
+                .map_or(Poll::Pending, Poll::Ready)
+        });
         self.cx.idly(control).await;
     }
 
@@ -164,8 +175,14 @@ impl Driver {
         self.flush();
         let cx = self.cx.clone();
         cx.ready().await;
-        let activity = if self.operator.is_held_back() { Activity::Blocked } else { Activity::Idle };
-        let step = cx.wait_as(activity, poll_fn(|task| self.poll_step(task))).await;
+        let activity = if self.operator.is_held_back() {
+            Activity::Blocked
+        } else {
+            Activity::Idle
+        };
+        let step = cx
+            .wait_as(activity, poll_fn(|task| self.poll_step(task)))
+            .await;
         self.flushed_at = Instant::now();
         Ok(step)
     }
@@ -191,7 +208,11 @@ impl Driver {
         if !self.operator.takes_input() {
             return Poll::Pending;
         }
-        self.inbox.borrow_mut().gate.next().map_or(Poll::Pending, |arrival| Poll::Ready(Step::Arrival(arrival)))
+        self.inbox
+            .borrow_mut()
+            .gate
+            .next()
+            .map_or(Poll::Pending, |arrival| Poll::Ready(Step::Arrival(arrival)))
     }
 
     fn poll_deadline(&mut self, task: &mut task::Context<'_>) -> Poll<i64> {
@@ -206,7 +227,12 @@ impl Driver {
             if now >= deadline {
                 return Poll::Ready(now);
             }
-            let set = || (deadline, Box::pin(tokio::time::sleep_until(clock.next_look(deadline))));
+            let set = || {
+                (
+                    deadline,
+                    Box::pin(tokio::time::sleep_until(clock.next_look(deadline))),
+                )
+            };
             task::ready!(self.alarm.get_or_insert_with(set).1.as_mut().poll(task));
             self.alarm = None;
         }
@@ -215,7 +241,12 @@ impl Driver {
     async fn arrive(&mut self, arrival: Arrival) -> Result<(), Failure> {
         let mut ending_turn = None;
         match arrival {
-            Arrival::Records { input, batch, turn, mut credit } => {
+            Arrival::Records {
+                input,
+                batch,
+                turn,
+                mut credit,
+            } => {
                 if let Some(ticket) = credit.as_mut().and_then(Credit::take_ticket) {
                     self.cx.set_ticket(Some(ticket));
                 }
@@ -245,8 +276,8 @@ impl Driver {
     async fn wake(&mut self) -> Result {
         if self.gave_final_results {
             return Err(Error::state_mismatch(
-                "there is new input, but it gave its last results and let go of its state when its input ended before; \
-                 run the pipeline without the new input",
+                "there is new input, but it gave its last results and let go of its state when \
+                 its input ended before; run the pipeline without the new input",
             ));
         }
         self.is_dormant = false;
@@ -261,12 +292,21 @@ impl Driver {
         if self.is_dormant {
             self.wake().await?;
         }
-        self.cx.metrics().records_in.fetch_add(batch.count(), Relaxed);
+        self.cx
+            .metrics()
+            .records_in
+            .fetch_add(batch.count(), Relaxed);
         let node = self.reporter.node;
         let watch = &self.run.watches[node];
         let skip = self.run.plan.nodes[node].def.skip_on_panic;
         if (skip || watch.is_careful()) && !batch.is_packed() {
-            Care { watch, skip, skipped: &mut self.skipped }.feed(&mut *self.operator, input, batch, &self.cx).await
+            Care {
+                watch,
+                skip,
+                skipped: &mut self.skipped,
+            }
+            .feed(&mut *self.operator, input, batch, &self.cx)
+            .await
         } else {
             Ok(self.operator.on_batch(input, batch, &self.cx).await?)
         }
@@ -314,13 +354,27 @@ impl Driver {
         if self.cx.is_durable() {
             self.operator.snapshot(&mut snapshot, &self.cx).await?;
             let in_files: u64 = snapshot.files.iter().map(|file| file.bytes).sum();
-            self.cx.metrics().state_bytes.store(snapshot.bytes.len() as u64 + in_files, Relaxed);
+            self.cx
+                .metrics()
+                .state_bytes
+                .store(snapshot.bytes.len() as u64 + in_files, Relaxed);
         }
         let totals = self.run.totals_of(self.reporter.node, self.cx.metrics());
         let skipped = std::mem::take(&mut self.skipped);
         let keeps = self.run.plan.nodes[self.reporter.node].after_dead_letters;
-        let kept_dead_letters = if keeps { self.run.status.lock().dead_letters.len() } else { 0 };
-        let Snapshot { bytes, files, chores, journal, resent, outputs } = snapshot;
+        let kept_dead_letters = if keeps {
+            self.run.status.lock().dead_letters.len()
+        } else {
+            0
+        };
+        let Snapshot {
+            bytes,
+            files,
+            chores,
+            journal,
+            resent,
+            outputs,
+        } = snapshot;
         let state = Contribution {
             content: Content::Held(bytes.into()),
             files,
@@ -331,7 +385,13 @@ impl Driver {
             outputs,
             resent,
         };
-        self.reporter.report(Event::Saved(Box::new(Saved { state, chores, totals, kept_dead_letters, skipped })));
+        self.reporter.report(Event::Saved(Box::new(Saved {
+            state,
+            chores,
+            totals,
+            kept_dead_letters,
+            skipped,
+        })));
         Ok(())
     }
 }

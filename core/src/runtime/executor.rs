@@ -1,5 +1,5 @@
-//! The threads that pipelines run on: one arbiter per core, shared by all pipelines of the process, and one more
-//! thread for their supervisors, so that control never waits behind data.
+//! The threads that pipelines run on: one arbiter per core, shared by all pipelines of the process,
+//! and one more thread for their supervisors, so that control never waits behind data.
 
 use std::sync::{
     Arc, OnceLock,
@@ -37,7 +37,10 @@ struct Worker {
 
 impl Worker {
     fn start(index: usize) -> std::io::Result<Self> {
-        let arbiter = Arbiter::builder().name(move |_, _| format!("tejo-{index}")).try_build()?.handle();
+        let arbiter = Arbiter::builder()
+            .name(move |_, _| format!("tejo-{index}"))
+            .try_build()?
+            .handle();
         let occupancy = Arc::<Occupancy>::default();
         let own = occupancy.clone();
         arbiter.spawn_fn(|| own.watch_this_thread());
@@ -48,21 +51,29 @@ impl Worker {
 impl Pool {
     fn start() -> std::io::Result<Self> {
         let (ready, started) = mpsc::channel();
-        std::thread::Builder::new().name("tejo-control".into()).spawn(move || {
-            let runner = System::new();
-            let workers: std::io::Result<_> = (0..cores()).map(Worker::start).collect();
-            let control = System::current().arbiter().clone();
-            control.spawn(watchdog::watch());
-            let _ = ready.send(workers.map(|workers| Self { control, workers, pipelines: 0.into() }));
-            runner.run()
-        })?;
+        std::thread::Builder::new()
+            .name("tejo-control".into())
+            .spawn(move || {
+                let runner = System::new();
+                let workers: std::io::Result<_> = (0..cores()).map(Worker::start).collect();
+                let control = System::current().arbiter().clone();
+                control.spawn(watchdog::watch());
+                let _ = ready.send(workers.map(|workers| Self {
+                    control,
+                    workers,
+                    pipelines: 0.into(),
+                }));
+                runner.run()
+            })?;
         started.recv().map_err(std::io::Error::other)?
     }
 
     /// The worker with this number, or the next one that is not hung.
     fn worker(&self, number: usize) -> &ArbiterHandle {
         let at = |offset: usize| &self.workers[(number + offset) % self.workers.len()];
-        let sound = (0..self.workers.len()).map(at).find(|worker| !worker.occupancy.is_hung());
+        let sound = (0..self.workers.len())
+            .map(at)
+            .find(|worker| !worker.occupancy.is_hung());
         &sound.unwrap_or(at(0)).arbiter
     }
 }
@@ -74,10 +85,16 @@ impl Executor {
             return Ok(Self::Local);
         }
         static POOL: OnceLock<Result<Arc<Pool>>> = OnceLock::new();
-        let start =
-            || Pool::start().map(Arc::new).map_err(|cause| Error::permanent(format!("cannot start threads: {cause}")));
+        let start = || {
+            Pool::start()
+                .map(Arc::new)
+                .map_err(|cause| Error::permanent(format!("cannot start threads: {cause}")))
+        };
         let pool = POOL.get_or_init(start).clone()?;
-        Ok(Self::Arbiters { first: pool.pipelines.fetch_add(1, Relaxed), pool })
+        Ok(Self::Arbiters {
+            first: pool.pipelines.fetch_add(1, Relaxed),
+            pool,
+        })
     }
 
     pub(super) fn clock(&self) -> Clock {
@@ -88,11 +105,14 @@ impl Executor {
         }
     }
 
-    /// Calls `start` on the thread of the actors with this number among their operator's on this node, or on the control thread.
+    /// Calls `start` on the thread of the actors with this number among their operator's on this
+    /// node, or on the control thread.
     pub(super) fn on_thread(&self, instance: Option<usize>, start: impl FnOnce() + Send + 'static) {
         match self {
             Self::Arbiters { pool, first } => {
-                instance.map_or(&pool.control, |instance| pool.worker(first + instance)).spawn_fn(start);
+                instance
+                    .map_or(&pool.control, |instance| pool.worker(first + instance))
+                    .spawn_fn(start);
             }
             #[cfg(feature = "testkit")]
             Self::Local => start(),

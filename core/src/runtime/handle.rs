@@ -41,7 +41,8 @@ pub struct Handle {
 #[non_exhaustive]
 pub struct Summary {
     observation: Observation,
-    /// The first 1,000 dead letters, unless [`Pipeline::dead_letters`](crate::Pipeline::dead_letters) took them.
+    /// The first 1,000 dead letters, unless
+    /// [`Pipeline::dead_letters`](crate::Pipeline::dead_letters) took them.
     pub dead_letters: Vec<DeadLetter>,
     /// Whether the pipeline stopped because the reader of its output left.
     pub output_closed: bool,
@@ -71,17 +72,36 @@ impl Handle {
         plan.check_files()?;
         let factories = plan.take_factories();
         let is_lead = fleet.is_some();
-        let run = Arc::new(Run { is_lead, ..Run::new(plan, executor, clock) });
+        let run = Arc::new(Run {
+            is_lead,
+            ..Run::new(plan, executor, clock)
+        });
         let stage = fleet.map_or(Stage::Here(factories), Stage::Fleet);
         let (commands, received) = mpsc::unbounded_channel();
         let (announce, outcome) = watch::channel(None);
-        let handle = Self { run: run.clone(), commands, outcome };
+        let handle = Self {
+            run: run.clone(),
+            commands,
+            outcome,
+        };
         handle.run.executor.on_thread(None, move || {
             tokio::task::spawn_local(async move {
-                let ended = catch_async(supervise(run.clone(), stage, received)).await.flatten();
-                run.plan.settings.inlets.values().for_each(IngestQueue::close);
-                let output_closed = ended.as_ref().is_err_and(|error| error.kind() == ErrorKind::OutputClosed);
-                let ended = if output_closed { Ok(State::Stopped) } else { ended };
+                let ended = catch_async(supervise(run.clone(), stage, received))
+                    .await
+                    .flatten();
+                run.plan
+                    .settings
+                    .inlets
+                    .values()
+                    .for_each(IngestQueue::close);
+                let output_closed = ended
+                    .as_ref()
+                    .is_err_and(|error| error.kind() == ErrorKind::OutputClosed);
+                let ended = if output_closed {
+                    Ok(State::Stopped)
+                } else {
+                    ended
+                };
                 run.status.lock().failure = ended.clone().err();
                 run.set_state(*ended.as_ref().unwrap_or(&State::Failed));
                 let dead_letters = run.status.lock().dead_letters.clone();
@@ -102,29 +122,42 @@ impl Handle {
 
     /// Asks the pipeline to stop, and returns at once.
     ///
-    /// With a state folder it stops at a checkpoint, from which the next run goes on. Without one, the sources end
-    /// where they are and all that was read is processed, which closes the open windows early.
+    /// With a state folder it stops at a checkpoint, from which the next run goes on. Without one,
+    /// the sources end where they are and all that was read is processed, which closes the open
+    /// windows early.
     ///
-    /// If that takes longer than [`Pipeline::stop_timeout`](crate::Pipeline::stop_timeout), the pipeline ends where it is. With a
-    /// state folder the last checkpoint then stands. Without one, records are lost, so the outcome is an error.
+    /// If that takes longer than [`Pipeline::stop_timeout`](crate::Pipeline::stop_timeout), the
+    /// pipeline ends where it is. With a state folder the last checkpoint then stands. Without one,
+    /// records are lost, so the outcome is an error.
     pub fn stop(&self) {
         self.run.set_state(State::Stopping);
         self.run.limit_stop(self.run.plan.settings.stop_timeout);
         let _ = self.commands.send(Command::Stop);
     }
 
-    /// Takes a checkpoint now and keeps it under `name` until it is deleted. This needs a state folder.
+    /// Takes a checkpoint now and keeps it under `name` until it is deleted. This needs a state
+    /// folder.
     pub fn savepoint(&self, name: &str) -> Pending<Result> {
         let (done, answer) = oneshot::channel();
         let asked = check_name("a savepoint's name", name).and_then(|()| {
             let needed = || Error::usage("a savepoint needs a state folder; set one");
-            self.run.plan.settings.is_durable().then_some(()).ok_or_else(needed)?;
-            let _ = self.commands.send(Command::Savepoint { name: name.to_owned(), done });
+            self.run
+                .plan
+                .settings
+                .is_durable()
+                .then_some(())
+                .ok_or_else(needed)?;
+            let _ = self.commands.send(Command::Savepoint {
+                name: name.to_owned(),
+                done,
+            });
             Ok(())
         });
         Pending(Box::pin(async {
             asked?;
-            answer.await.map_err(|_| Error::permanent("the pipeline ended before the savepoint was taken"))?
+            answer.await.map_err(|_| {
+                Error::permanent("the pipeline ended before the savepoint was taken")
+            })?
         }))
     }
 
@@ -145,7 +178,12 @@ impl IntoFuture for Handle {
 
     fn into_future(mut self) -> Self::IntoFuture {
         Pending(Box::pin(async move {
-            let outcome = self.outcome.wait_for(Option::is_some).await.ok().and_then(|outcome| outcome.clone());
+            let outcome = self
+                .outcome
+                .wait_for(Option::is_some)
+                .await
+                .ok()
+                .and_then(|outcome| outcome.clone());
             outcome.unwrap_or_else(|| Err(Error::permanent("the pipeline's supervisor is gone")))
         }))
     }
@@ -165,7 +203,8 @@ impl<T> Pending<T> {
             }
         }
         let waker = Arc::new(Unpark(thread::current())).into();
-        // Inside a tokio task, the task's budget would run out and defer the wake to a runtime that is blocked.
+        // Inside a tokio task, the task's budget would run out and defer the wake to a runtime that
+        // is blocked.
         let mut answer = std::pin::pin!(tokio::task::coop::unconstrained(self.0.as_mut()));
         loop {
             match answer.as_mut().poll(&mut Context::from_waker(&waker)) {

@@ -37,8 +37,8 @@ pub(crate) use presence::Presence;
 #[cfg(feature = "testkit")]
 pub use remote::read_message;
 pub use remote::{
-    Allocation, ClusterEvent, Connection, MAX_MESSAGE, OperatorChain, ResourceRequest, Scheduler, WorkerAssignment,
-    run_worker,
+    Allocation, ClusterEvent, Connection, MAX_MESSAGE, OperatorChain, ResourceRequest, Scheduler,
+    WorkerAssignment, run_worker,
 };
 pub(crate) use remote::{Call, Courier, Party, Receipt};
 pub use request::Request;
@@ -56,7 +56,8 @@ use crate::{
     state::{Chore, Contribution},
 };
 
-/// The actors of one deployment, as their coordinator sees them: in this process, or spread over nodes.
+/// The actors of one deployment, as their coordinator sees them: in this process, or spread over
+/// nodes.
 #[async_trait(?Send)]
 trait Troupe {
     fn tell(&mut self, control: Control, whom: Whom);
@@ -88,7 +89,8 @@ impl Whom {
 /// From the coordinator to an actor. It needs no credit, and is taken before any waiting records.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) enum Control {
-    /// Restore state and open connections. A sink gets this twice, and the first time only checks that it could.
+    /// Restore state and open connections. A sink gets this twice, and the first time only checks
+    /// that it could.
     Open,
     /// All actors are open.
     Go,
@@ -137,7 +139,8 @@ struct Saved {
     totals: Totals,
     /// From the actor that keeps dead letters for the summary: how many it has.
     kept_dead_letters: usize,
-    /// The records that were made dead letters since the last checkpoint, because they had caused a panic.
+    /// The records that were made dead letters since the last checkpoint, because they had caused a
+    /// panic.
     skipped: Vec<careful::Suspect>,
 }
 
@@ -150,6 +153,9 @@ struct Failure {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self { error, guilty: None }
+        Self {
+            error,
+            guilty: None,
+        }
     }
 }

@@ -65,13 +65,23 @@ impl Monitor {
 
     /// The file that its dead letters go to.
     pub fn dead_letter_file(&self) -> Option<std::path::PathBuf> {
-        let after = self.0.plan.nodes.iter().filter(|node| node.after_dead_letters);
+        let after = self
+            .0
+            .plan
+            .nodes
+            .iter()
+            .filter(|node| node.after_dead_letters);
         after.flat_map(|node| &node.def.spec.writes).next().cloned()
     }
 
     /// The dead letters that it keeps itself, if they have no sink.
     pub fn kept_dead_letters(&self) -> Option<Vec<DeadLetter>> {
-        let has_sink = self.0.plan.nodes.iter().any(|node| node.after_dead_letters && node.def.spec.role.is_sink());
+        let has_sink = self
+            .0
+            .plan
+            .nodes
+            .iter()
+            .any(|node| node.after_dead_letters && node.def.spec.role.is_sink());
         (!has_sink).then(|| self.0.status.lock().dead_letters.clone())
     }
 
@@ -86,35 +96,78 @@ impl Monitor {
         is_meant: impl Fn(&str) -> bool,
         call: impl Fn() -> Call,
     ) -> FuturesUnordered<impl Future<Output = Result<A>>> {
-        let nodes = self.0.plan.nodes.iter().enumerate().filter(|(_, node)| is_meant(&node.id)).map(|(node, _)| node);
-        let parties = self.0.mesh.lock().as_ref().map(|mesh| mesh.hosts(nodes)).unwrap_or_default();
-        parties.into_iter().map(|party| party.call(call())).collect()
+        let nodes = self
+            .0
+            .plan
+            .nodes
+            .iter()
+            .enumerate()
+            .filter(|(_, node)| is_meant(&node.id))
+            .map(|(node, _)| node);
+        let parties = self
+            .0
+            .mesh
+            .lock()
+            .as_ref()
+            .map(|mesh| mesh.hosts(nodes))
+            .unwrap_or_default();
+        parties
+            .into_iter()
+            .map(|party| party.call(call()))
+            .collect()
     }
 
-    /// Gives input to a source that has an inlet, and says how many lines that was once they are safe.
+    /// Gives input to a source that has an inlet, and says how many lines that was once they are
+    /// safe.
     ///
     /// After a retryable error none was taken. After an interruption that is not known.
     pub async fn post(&self, source: &str, bytes: Bytes, id: Option<String>) -> Result<u64> {
         if self.0.is_lead {
-            let call = || Call::Post { source: source.to_owned(), bytes: bytes.clone(), id: id.clone() };
-            return self.forward(|id| id == source, call).next().await.ok_or_else(unanswered)?;
+            let call = || Call::Post {
+                source: source.to_owned(),
+                bytes: bytes.clone(),
+                id: id.clone(),
+            };
+            return self
+                .forward(|id| id == source, call)
+                .next()
+                .await
+                .ok_or_else(unanswered)?;
         }
         let (done, answer) = oneshot::channel();
-        self.0.plan.settings.inlets.get(source).ok_or_else(unanswered)?.offer(IngestRequest { bytes, id, done });
+        self.0
+            .plan
+            .settings
+            .inlets
+            .get(source)
+            .ok_or_else(unanswered)?
+            .offer(IngestRequest { bytes, id, done });
         answer.await.map_err(|_| unanswered())?
     }
 
-    /// Up to `count` records that pass between two actors or operators within `wait`. `None` if no channel joins them.
-    pub async fn tap(&self, from: &str, to: &str, count: usize, wait: Duration) -> Option<Vec<RecordSample>> {
+    /// Up to `count` records that pass between two actors or operators within `wait`. `None` if no
+    /// channel joins them.
+    pub async fn tap(
+        &self,
+        from: &str,
+        to: &str,
+        count: usize,
+        wait: Duration,
+    ) -> Option<Vec<RecordSample>> {
         let plan = &self.0.plan;
         let tap = Tap::new(count);
         let is = |name: &str, node: usize, instance: usize| {
             name == plan.nodes[node].id || name == self.0.actor_id(node, instance)
         };
-        let edges =
-            plan.edges.iter().zip(&self.0.wires).filter(|(edge, _)| from.starts_with(&plan.nodes[edge.from].id));
+        let edges = plan
+            .edges
+            .iter()
+            .zip(&self.0.wires)
+            .filter(|(edge, _)| from.starts_with(&plan.nodes[edge.from].id));
         let wires = edges.flat_map(|(edge, wires)| {
-            wires.iter().filter(|wire| is(from, edge.from, wire.sender) && is(to, edge.to, wire.receiver))
+            wires
+                .iter()
+                .filter(|wire| is(from, edge.from, wire.sender) && is(to, edge.to, wire.receiver))
         });
         if wires.map(|wire| wire.channel.taps.add(&tap)).count() == 0 {
             return None;
@@ -123,7 +176,12 @@ impl Monitor {
             let _ = tokio::time::timeout(wait, tap.filled()).await;
             return Some(tap.close());
         }
-        let call = || Call::Tap { from: from.to_owned(), to: to.to_owned(), count, wait };
+        let call = || Call::Tap {
+            from: from.to_owned(),
+            to: to.to_owned(),
+            count,
+            wait,
+        };
         let mut answers = self.forward::<Vec<_>>(|id| from.split('/').next() == Some(id), call);
         let mut caught = Vec::new();
         while caught.len() < count
@@ -136,28 +194,56 @@ impl Monitor {
     }
 
     /// Posts a request to each instance of an operator.
-    fn ask<A>(&self, operator: &str, request: impl Fn(oneshot::Sender<A>) -> Request) -> Vec<oneshot::Receiver<A>> {
-        let node = self.0.plan.nodes.iter().position(|node| node.id == operator);
+    fn ask<A>(
+        &self,
+        operator: &str,
+        request: impl Fn(oneshot::Sender<A>) -> Request,
+    ) -> Vec<oneshot::Receiver<A>> {
+        let node = self
+            .0
+            .plan
+            .nodes
+            .iter()
+            .position(|node| node.id == operator);
         let mailboxes = self.0.mailboxes.lock();
         let post = |mailbox: &super::Mailbox| {
             let (sender, answer) = oneshot::channel();
             mailbox.post(Mail::Request(request(sender)));
             answer
         };
-        node.and_then(|node| mailboxes.get(node)).into_iter().flatten().map(post).collect()
+        node.and_then(|node| mailboxes.get(node))
+            .into_iter()
+            .flatten()
+            .map(post)
+            .collect()
     }
 
-    /// The state of a key, in an operator that exposes it. It may be ahead of the latest checkpoint.
+    /// The state of a key, in an operator that exposes it. It may be ahead of the latest
+    /// checkpoint.
     pub async fn state(&self, operator: &str, key: &str) -> Result<Option<Value>> {
         if self.0.is_lead {
-            let call = || Call::State { operator: operator.to_owned(), key: key.to_owned() };
-            let answers: Vec<Result<Option<Value>>> = self.forward(|id| id == operator, call).collect().await;
-            let telling =
-                |answer: &Result<Option<Value>>| answer.as_ref().map_or(1, |found| 2 * u8::from(found.is_some()));
-            return answers.into_iter().max_by_key(telling).ok_or_else(unanswered)?;
+            let call = || Call::State {
+                operator: operator.to_owned(),
+                key: key.to_owned(),
+            };
+            let answers: Vec<Result<Option<Value>>> =
+                self.forward(|id| id == operator, call).collect().await;
+            let telling = |answer: &Result<Option<Value>>| {
+                answer
+                    .as_ref()
+                    .map_or(1, |found| 2 * u8::from(found.is_some()))
+            };
+            return answers
+                .into_iter()
+                .max_by_key(telling)
+                .ok_or_else(unanswered)?;
         }
         let answers = self.ask(operator, |answer| Request::State(key.to_owned(), answer));
-        let mut found = if answers.is_empty() { Err(unanswered()) } else { Ok(None) };
+        let mut found = if answers.is_empty() {
+            Err(unanswered())
+        } else {
+            Ok(None)
+        };
         for answer in answers {
             found = answer.await.map_err(|_| unanswered())?;
             if found != Ok(None) {
@@ -167,9 +253,15 @@ impl Monitor {
         found
     }
 
-    /// Whether the input of the source with this id has ended, so that it takes no record until the next start.
+    /// Whether the input of the source with this id has ended, so that it takes no record until the
+    /// next start.
     pub fn has_source_ended(&self, source: &str) -> bool {
-        self.0.status.lock().ended_sources.iter().any(|node| self.0.plan.nodes[*node].id == source)
+        self.0
+            .status
+            .lock()
+            .ended_sources
+            .iter()
+            .any(|node| self.0.plan.nodes[*node].id == source)
     }
 
     /// Has a stop that was asked for take no longer than this from now.
@@ -177,13 +269,22 @@ impl Monitor {
         self.0.limit_stop(limit);
     }
 
-    /// Has a source give a record, in a partition of its own. It returns once a checkpoint covers that.
+    /// Has a source give a record, in a partition of its own. It returns once a checkpoint covers
+    /// that.
     pub async fn resend(&self, resend: Resend) -> Result {
         if self.0.is_lead {
-            let mut answers = self.forward(|id| id == resend.source, || Call::Resend(resend.clone()));
+            let mut answers =
+                self.forward(|id| id == resend.source, || Call::Resend(resend.clone()));
             return answers.next().await.ok_or_else(unanswered)?;
         }
-        let answer = self.ask(&resend.source, |answer| Request::Resend(resend.clone(), answer)).pop();
-        answer.ok_or_else(unanswered)?.await.map_err(|_| unanswered())?
+        let answer = self
+            .ask(&resend.source, |answer| {
+                Request::Resend(resend.clone(), answer)
+            })
+            .pop();
+        answer
+            .ok_or_else(unanswered)?
+            .await
+            .map_err(|_| unanswered())?
     }
 }

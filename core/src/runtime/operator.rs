@@ -19,7 +19,8 @@ use crate::{
 #[async_trait(?Send)]
 #[allow(unused_variables)]
 pub trait Operator: 'static {
-    /// For a sink: fails if it could not start, and changes nothing. All sinks do this before any starts.
+    /// For a sink: fails if it could not start, and changes nothing. All sinks do this before any
+    /// starts.
     async fn check(&mut self, restored: &Restored) -> Result {
         Ok(())
     }
@@ -42,13 +43,15 @@ pub trait Operator: 'static {
         Ok(())
     }
 
-    /// No record older than `watermark` will come. The operator passes it on once it has emitted all before it.
+    /// No record older than `watermark` will come. The operator passes it on once it has emitted
+    /// all before it.
     async fn on_watermark(&mut self, watermark: i64, cx: &Context) -> Result {
         cx.advance_watermark(watermark);
         Ok(())
     }
 
-    /// When [`on_deadline`](Self::on_deadline) is next wanted, in epoch milliseconds of the wall clock.
+    /// When [`on_deadline`](Self::on_deadline) is next wanted, in epoch milliseconds of the wall
+    /// clock.
     fn deadline(&self) -> i64 {
         END_OF_TIME
     }
@@ -58,7 +61,8 @@ pub trait Operator: 'static {
         Ok(())
     }
 
-    /// Drives work that goes on between calls, and is ready when [`on_wake`](Self::on_wake) has something to do.
+    /// Drives work that goes on between calls, and is ready when [`on_wake`](Self::on_wake) has
+    /// something to do.
     fn poll_wake(&mut self, task: &mut task::Context<'_>, cx: &Context) -> Poll<()> {
         Poll::Pending
     }
@@ -83,7 +87,8 @@ pub trait Operator: 'static {
         Ok(())
     }
 
-    /// Whether it takes records now. While it does not, they wait in its channels, and so does a barrier behind them.
+    /// Whether it takes records now. While it does not, they wait in its channels, and so does a
+    /// barrier behind them.
     fn takes_input(&self) -> bool {
         true
     }
@@ -93,15 +98,18 @@ pub trait Operator: 'static {
         false
     }
 
-    /// Whether it has worked off what it has taken, so that the end of its input is its own end too.
+    /// Whether it has worked off what it has taken, so that the end of its input is its own end
+    /// too.
     fn is_drained(&self) -> bool {
         true
     }
 
-    /// For sinks: the barrier of the checkpoint with this number is on its way, unless it has come already.
+    /// For sinks: the barrier of the checkpoint with this number is on its way, unless it has come
+    /// already.
     fn on_checkpoint_announced(&mut self, checkpoint: u64) {}
 
-    /// The barrier has come on all inputs and has been passed on. This is called with or without a state folder.
+    /// The barrier has come on all inputs and has been passed on. This is called with or without a
+    /// state folder.
     async fn on_barrier(&mut self, barrier: Barrier, cx: &Context) -> Result {
         Ok(())
     }
@@ -121,7 +129,8 @@ pub trait Operator: 'static {
         Ok(())
     }
 
-    /// All inputs have ended. This is the last chance to emit, and is repeated only if a later run brings new input.
+    /// All inputs have ended. This is the last chance to emit, and is repeated only if a later run
+    /// brings new input.
     async fn on_end(&mut self, cx: &Context) -> Result {
         Ok(())
     }

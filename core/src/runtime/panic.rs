@@ -30,10 +30,24 @@ pub fn catch_panic<R>(work: impl FnOnce() -> R) -> Result<R> {
     let result = panic::catch_unwind(AssertUnwindSafe(work));
     CATCHING.set(outer);
     result.map_err(|payload| {
-        let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
-        let place = LOCATION.take().map(|place| format!(" at {place}")).unwrap_or_default();
-        let fresh = || Error::new(ErrorKind::Panic, format!("panicked{place}: {}", text.unwrap_or("no message")));
-        payload.downcast_ref::<Error>().cloned().unwrap_or_else(fresh)
+        let text = payload
+            .downcast_ref::<String>()
+            .map(String::as_str)
+            .or(payload.downcast_ref::<&str>().copied());
+        let place = LOCATION
+            .take()
+            .map(|place| format!(" at {place}"))
+            .unwrap_or_default();
+        let fresh = || {
+            Error::new(
+                ErrorKind::Panic,
+                format!("panicked{place}: {}", text.unwrap_or("no message")),
+            )
+        };
+        payload
+            .downcast_ref::<Error>()
+            .cloned()
+            .unwrap_or_else(fresh)
     })
 }
 

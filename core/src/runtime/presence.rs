@@ -30,7 +30,11 @@ pub(crate) struct Presence {
 impl Presence {
     pub(super) fn new(metrics: Arc<ActorMetrics>, takes_turns: bool, clock: Clock) -> Self {
         // A virtual clock stands still while an actor works.
-        let time_slice = if clock.is_virtual() { Duration::ZERO } else { TIME_SLICE };
+        let time_slice = if clock.is_virtual() {
+            Duration::ZERO
+        } else {
+            TIME_SLICE
+        };
         Self {
             metrics,
             takes_turns,
@@ -51,8 +55,8 @@ impl Presence {
 
     /// Yields if the time slice is used up.
     ///
-    /// tokio resumes a task that yielded only after the other ready ones, so a batch tends to go down the graph
-    /// while it is still in cache.
+    /// tokio resumes a task that yielded only after the other ready ones, so a batch tends to go
+    /// down the graph while it is still in cache.
     pub(crate) async fn give_way(&self) {
         if self.polled_at.get().elapsed() >= self.time_slice {
             self.while_(Activity::Idle, tokio::task::yield_now()).await;

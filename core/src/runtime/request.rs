@@ -5,7 +5,8 @@ use tokio::sync::oneshot;
 
 use crate::{Result, dead_letter::Resend};
 
-/// It needs no credit, and is taken between two batches. An operator that it is not meant for drops it.
+/// It needs no credit, and is taken between two batches. An operator that it is not meant for drops
+/// it.
 pub enum Request {
     /// To a keyed step: the state of a key, which is given as text or as JSON.
     State(String, oneshot::Sender<Result<Option<Value>>>),

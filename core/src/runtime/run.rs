@@ -1,4 +1,5 @@
-//! What lasts from a pipeline's start to its end, across restarts: its plan, its counters and its history.
+//! What lasts from a pipeline's start to its end, across restarts: its plan, its counters and its
+//! history.
 
 use std::{
     collections::VecDeque,
@@ -16,8 +17,8 @@ use crate::{
     dead_letter::Places,
     graph::{DEAD_LETTER_PORT, Plan, PlannedNode},
     metrics::{
-        Activity, ActorMetrics, ActorStats, ChannelStats, CheckpointStats, JournalStats, Latencies, Observation,
-        Restart, State, Totals,
+        Activity, ActorMetrics, ActorStats, ChannelStats, CheckpointStats, JournalStats, Latencies,
+        Observation, Restart, State, Totals,
     },
     state::Resumption,
     time::{Clock, END_OF_TIME, NO_TIME},
@@ -72,7 +73,8 @@ pub(super) struct Status {
     pub(super) waiting_for: Option<String>,
     /// The sources of this deployment whose input has ended.
     pub(super) ended_sources: Vec<usize>,
-    /// By node for operators with restart limits of their own or connectors, and last for the pipeline.
+    /// By node for operators with restart limits of their own or connectors, and last for the
+    /// pipeline.
     pub(super) histories: Vec<History>,
     /// What was counted and then rolled back.
     pub(super) undone: Totals,
@@ -90,8 +92,11 @@ pub(super) fn remember<T>(list: &mut VecDeque<T>, item: T) {
 impl Run {
     pub(super) fn new(plan: Plan, executor: Executor, clock: Clock) -> Self {
         let wires = plan.edges.iter().map(|edge| {
-            let wire =
-                |(sender, receiver)| Wire { sender, receiver, channel: Arc::new(Channel::new(plan.credits(edge))) };
+            let wire = |(sender, receiver)| Wire {
+                sender,
+                receiver,
+                channel: Arc::new(Channel::new(plan.credits(edge))),
+            };
             plan.pairs(edge).into_iter().map(wire).collect()
         });
         let status = Status {
@@ -115,7 +120,11 @@ impl Run {
             executor,
             clock,
             places: Arc::default(),
-            actors: plan.nodes.iter().map(|node| (0..node.instances).map(|_| Arc::default()).collect()).collect(),
+            actors: plan
+                .nodes
+                .iter()
+                .map(|node| (0..node.instances).map(|_| Arc::default()).collect())
+                .collect(),
             wires: wires.collect(),
             watches: plan.nodes.iter().map(|_| Watch::default()).collect(),
             mailboxes: Mutex::default(),
@@ -138,7 +147,9 @@ impl Run {
     /// A pipeline that is stopping stays so until it has ended.
     /// Of several limits on a stop, the tightest holds.
     pub(super) fn limit_stop(&self, limit: Duration) {
-        self.stop_within.send_modify(|within| *within = Some(within.map_or(limit, |earlier| earlier.min(limit))));
+        self.stop_within.send_modify(|within| {
+            *within = Some(within.map_or(limit, |earlier| earlier.min(limit)))
+        });
     }
 
     pub(super) fn set_state(&self, state: State) {
@@ -151,10 +162,13 @@ impl Run {
         }
     }
 
-    /// Whether a connector that cannot open is tried again. At the very first start it is not, so that a wrong host shows at once.
+    /// Whether a connector that cannot open is tried again. At the very first start it is not, so
+    /// that a wrong host shows at once.
     pub(super) fn is_patient(&self) -> bool {
         let status = self.status.lock();
-        self.plan.settings.patient || status.state != State::Starting || status.resumed_from.is_some()
+        self.plan.settings.patient
+            || status.state != State::Starting
+            || status.resumed_from.is_some()
     }
 
     /// Waits until the watchdog gives the pipeline up.
@@ -171,25 +185,47 @@ impl Run {
     /// A hung actor or a lost server that holds the pipeline up.
     pub(super) fn obstacle(&self) -> Option<String> {
         let outage = |(node, actors): (&PlannedNode, &Vec<Arc<ActorMetrics>>)| {
-            let cause = actors.iter().find_map(|actor| actor.outage.lock().clone())?;
-            Some(format!("operator `{id}` is reconnecting: {cause}", id = node.id))
+            let cause = actors
+                .iter()
+                .find_map(|actor| actor.outage.lock().clone())?;
+            Some(format!(
+                "operator `{id}` is reconnecting: {cause}",
+                id = node.id
+            ))
         };
-        watchdog::hang_since(self.started).or_else(|| self.plan.nodes.iter().zip(&self.actors).find_map(outage))
+        watchdog::hang_since(self.started)
+            .or_else(|| self.plan.nodes.iter().zip(&self.actors).find_map(outage))
     }
 
     pub(super) fn note_failover(&self, cause: String) {
-        tracing::warn!(pipeline = self.plan.name, "going back to the last checkpoint: {cause}");
+        tracing::warn!(
+            pipeline = self.plan.name,
+            "going back to the last checkpoint: {cause}"
+        );
         let mut status = self.status.lock();
-        remember(&mut status.restarts, Restart { at: self.now(), operator: None, cause, rolled_back: true });
+        remember(
+            &mut status.restarts,
+            Restart {
+                at: self.now(),
+                operator: None,
+                cause,
+                rolled_back: true,
+            },
+        );
         status.failovers += 1;
     }
 
-    /// One actor's part in the totals. Parts are added with wrapping, because a decoder's is negative.
+    /// One actor's part in the totals. Parts are added with wrapping, because a decoder's is
+    /// negative.
     pub(super) fn totals_of(&self, node: usize, actor: &ActorMetrics) -> Totals {
         let node = &self.plan.nodes[node];
         let role = node.def.spec.role;
         let results = !node.after_dead_letters;
-        let read = if role.is_source() { actor.records_out.load(Relaxed) } else { 0 };
+        let read = if role.is_source() {
+            actor.records_out.load(Relaxed)
+        } else {
+            0
+        };
         // A sink's dead letters are records that it has refused.
         let dead = actor.dead.load(Relaxed);
         Totals {
@@ -204,7 +240,8 @@ impl Run {
         }
     }
 
-    /// The totals with what was rolled back still in them. Later nodes are read first, so no count runs ahead of its cause.
+    /// The totals with what was rolled back still in them. Later nodes are read first, so no count
+    /// runs ahead of its cause.
     pub(super) fn gross_totals(&self) -> Totals {
         let actors = self
             .actors
@@ -212,12 +249,19 @@ impl Run {
             .enumerate()
             .rev()
             .flat_map(|(node, actors)| actors.iter().map(move |actor| (node, actor)));
-        actors.fold(Totals::default(), |sum, (node, actor)| sum.combine(self.totals_of(node, actor), u64::wrapping_add))
+        actors.fold(Totals::default(), |sum, (node, actor)| {
+            sum.combine(self.totals_of(node, actor), u64::wrapping_add)
+        })
     }
 
     pub(super) fn latencies(&self) -> Latencies {
         let mut latencies = Latencies::default();
-        let results = self.plan.nodes.iter().zip(&self.actors).filter(|(node, _)| !node.after_dead_letters);
+        let results = self
+            .plan
+            .nodes
+            .iter()
+            .zip(&self.actors)
+            .filter(|(node, _)| !node.after_dead_letters);
         for actor in results.flat_map(|(_, actors)| actors) {
             for own in actor.latencies.lock().iter() {
                 latencies.add(own);
@@ -238,7 +282,9 @@ impl Run {
             name: self.plan.name.clone(),
             state: status.state,
             elapsed: status.ran_for.unwrap_or_else(|| self.started.elapsed()),
-            totals: self.gross_totals().combine(status.undone, u64::saturating_sub),
+            totals: self
+                .gross_totals()
+                .combine(status.undone, u64::saturating_sub),
             progress,
             event_time_latency: latencies.event_time.percentiles(),
             processing_time_latency: latencies.processing_time.percentiles(),
@@ -251,29 +297,62 @@ impl Run {
             checkpoint_held_by: status.checkpoint_held_by.clone(),
             restarts: status.restarts.iter().cloned().collect(),
             failovers: status.failovers,
-            waiting_for: status.waiting_for.clone().or(obstacle).filter(|_| status.ran_for.is_none()),
+            waiting_for: status
+                .waiting_for
+                .clone()
+                .or(obstacle)
+                .filter(|_| status.ran_for.is_none()),
             metrics: self.plan.metrics.read(),
         }
     }
 
-    /// Of the operators that a checkpoint waits for, in graph order, the first that is working. The ones before
-    /// it wait for its credit, and the ones after it for its barrier.
+    /// Of the operators that a checkpoint waits for, in graph order, the first that is working. The
+    /// ones before it wait for its credit, and the ones after it for its barrier.
     pub(super) fn holder(&self, waiting: impl Iterator<Item = usize> + Clone) -> usize {
-        let working = |node: &usize| self.actors[*node].iter().any(|actor| actor.activity() == Activity::Busy);
-        let unblocked = |node: &usize| self.actors[*node].iter().all(|actor| actor.activity() != Activity::Blocked);
-        waiting.clone().find(working).or_else(|| waiting.clone().find(unblocked)).or(waiting.last()).unwrap_or(0)
+        let working = |node: &usize| {
+            self.actors[*node]
+                .iter()
+                .any(|actor| actor.activity() == Activity::Busy)
+        };
+        let unblocked = |node: &usize| {
+            self.actors[*node]
+                .iter()
+                .all(|actor| actor.activity() != Activity::Blocked)
+        };
+        waiting
+            .clone()
+            .find(working)
+            .or_else(|| waiting.clone().find(unblocked))
+            .or(waiting.last())
+            .unwrap_or(0)
     }
 
     fn progress(&self) -> Option<f64> {
-        let sources = self.plan.nodes.iter().zip(&self.actors).filter(|(node, _)| node.def.spec.role.is_source());
-        let mut sizes = sources.flat_map(|(_, actors)| actors).map(|actor| *actor.progress.lock());
-        let (done, total) =
-            sizes.try_fold((0, 0), |(done, total), own| own.map(|own| (done + own.0, total + own.1)))?;
-        Some(if total == 0 { 1.0 } else { (done as f64 / total as f64).min(1.0) })
+        let sources = self
+            .plan
+            .nodes
+            .iter()
+            .zip(&self.actors)
+            .filter(|(node, _)| node.def.spec.role.is_source());
+        let mut sizes = sources
+            .flat_map(|(_, actors)| actors)
+            .map(|actor| *actor.progress.lock());
+        let (done, total) = sizes.try_fold((0, 0), |(done, total), own| {
+            own.map(|own| (done + own.0, total + own.1))
+        })?;
+        Some(if total == 0 {
+            1.0
+        } else {
+            (done as f64 / total as f64).min(1.0)
+        })
     }
 
     fn journal_stats(&self) -> Vec<JournalStats> {
-        let journals = self.actors.iter().flatten().filter_map(|actor| actor.journal.lock().clone());
+        let journals = self
+            .actors
+            .iter()
+            .flatten()
+            .filter_map(|actor| actor.journal.lock().clone());
         journals.collect()
     }
 
@@ -282,7 +361,11 @@ impl Run {
     }
 
     fn actor_stats(&self) -> Vec<ActorStats> {
-        let mut depths: Vec<_> = self.actors.iter().map(|actors| vec![0; actors.len()]).collect();
+        let mut depths: Vec<_> = self
+            .actors
+            .iter()
+            .map(|actors| vec![0; actors.len()])
+            .collect();
         for (edge, wires) in self.plan.edges.iter().zip(&self.wires) {
             for wire in wires.iter() {
                 depths[edge.to][wire.receiver] += wire.channel.depth();
@@ -299,7 +382,9 @@ impl Run {
                     id: self.actor_id(node, instance),
                     operator: self.plan.nodes[node].id.clone(),
                     instance,
-                    node: mesh.as_ref().map(|mesh| mesh.name_of(node, instance).to_owned()),
+                    node: mesh
+                        .as_ref()
+                        .map(|mesh| mesh.name_of(node, instance).to_owned()),
                     records_in: actor.records_in.load(Relaxed),
                     records_out: actor.records_out.load(Relaxed),
                     late: actor.late.load(Relaxed),
@@ -308,7 +393,8 @@ impl Run {
                     blocked,
                     idle,
                     queue_depth: depths[node][instance],
-                    watermark: (watermark != NO_TIME && watermark != END_OF_TIME).then(|| watermark.into()),
+                    watermark: (watermark != NO_TIME && watermark != END_OF_TIME)
+                        .then(|| watermark.into()),
                     restarts: restarts[node],
                     reconnecting: actor.outage.lock().is_some(),
                     state_bytes: actor.state_bytes.load(Relaxed),
@@ -319,17 +405,31 @@ impl Run {
     }
 
     fn channel_stats(&self) -> Vec<ChannelStats> {
-        let edges = self.plan.edges.iter().zip(&self.wires).filter(|(edge, _)| edge.port != DEAD_LETTER_PORT);
+        let edges = self
+            .plan
+            .edges
+            .iter()
+            .zip(&self.wires)
+            .filter(|(edge, _)| edge.port != DEAD_LETTER_PORT);
         let wires = edges.flat_map(|(edge, wires)| wires.iter().map(move |wire| (edge, wire)));
-        let stats = wires.map(|(edge, Wire { sender, receiver, channel })| ChannelStats {
-            from: self.actor_id(edge.from, *sender),
-            to: self.actor_id(edge.to, *receiver),
-            records: channel.records.load(Relaxed),
-            batches: channel.batches.load(Relaxed),
-            bytes: channel.bytes.load(Relaxed),
-            depth: channel.depth(),
-            credits: channel.credits,
-        });
+        let stats = wires.map(
+            |(
+                edge,
+                Wire {
+                    sender,
+                    receiver,
+                    channel,
+                },
+            )| ChannelStats {
+                from: self.actor_id(edge.from, *sender),
+                to: self.actor_id(edge.to, *receiver),
+                records: channel.records.load(Relaxed),
+                batches: channel.batches.load(Relaxed),
+                bytes: channel.bytes.load(Relaxed),
+                depth: channel.depth(),
+                credits: channel.credits,
+            },
+        );
         stats.collect()
     }
 }

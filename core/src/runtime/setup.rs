@@ -2,7 +2,10 @@
 
 use std::{cell::RefCell, collections::HashMap, ops::Range, rc::Rc, sync::Arc};
 
-use super::{ActorName, OperatorCoordinator, Party, Presence, Restarter, commons::OperatorCoordinatorState, run::Run};
+use super::{
+    ActorName, OperatorCoordinator, Party, Presence, Restarter, commons::OperatorCoordinatorState,
+    run::Run,
+};
 use crate::{
     Data, Fence,
     channel::{Outlet, Output, Port},
@@ -34,7 +37,12 @@ impl Setup {
     /// Takes the output with this number. Every output of the operator must be taken, once.
     pub fn output<T: Data>(&self, port: usize) -> Output<T> {
         let outlet = self.outlets.borrow_mut().remove(&port).unwrap_or_default();
-        let output = Output::new(outlet, self.presence.clone(), self.settings().batch_size, port != DEAD_LETTER_PORT);
+        let output = Output::new(
+            outlet,
+            self.presence.clone(),
+            self.settings().batch_size,
+            port != DEAD_LETTER_PORT,
+        );
         self.ports.borrow_mut().push(output.port());
         output
     }
@@ -49,10 +57,14 @@ impl Setup {
         self.planned().timed_inputs.contains(&input)
     }
 
-    /// Whether no instance with a lower number is in this process. That one prepares what they all share.
+    /// Whether no instance with a lower number is in this process. That one prepares what they all
+    /// share.
     pub fn is_first_here(&self) -> bool {
         let mesh = self.run.mesh.lock();
-        (0..self.instance).all(|lower| mesh.as_ref().is_some_and(|mesh| mesh.elsewhere(self.node, lower).is_some()))
+        (0..self.instance).all(|lower| {
+            mesh.as_ref()
+                .is_some_and(|mesh| mesh.elsewhere(self.node, lower).is_some())
+        })
     }
 
     /// Which instance this is, from 0.
@@ -72,27 +84,45 @@ impl Setup {
 
     /// Where its files of keyed state are.
     pub fn state_files(&self) -> StateFiles {
-        let stock = self.store.as_ref().map_or_else(StateDirectory::passing, Store::stock);
-        StateFiles { stock, epoch: self.run.fence.epoch().unwrap_or(0) }
+        let stock = self
+            .store
+            .as_ref()
+            .map_or_else(StateDirectory::passing, Store::stock);
+        StateFiles {
+            stock,
+            epoch: self.run.fence.epoch().unwrap_or(0),
+        }
     }
 
-    /// If its keyed state is on disk, its part of the memory that all such instances in this process share.
+    /// If its keyed state is on disk, its part of the memory that all such instances in this
+    /// process share.
     pub fn state_memory(&self) -> Option<usize> {
         let settings = self.settings();
         let mesh = self.run.mesh.lock();
-        let is_on_disk =
-            |node: &PlannedNode| node.def.spec.is_keyed() && (node.def.spec.on_disk || settings.state_on_disk);
+        let is_on_disk = |node: &PlannedNode| {
+            node.def.spec.is_keyed() && (node.def.spec.on_disk || settings.state_on_disk)
+        };
         let here = |(index, node): (usize, &PlannedNode)| {
-            let is_here =
-                |instance: &usize| mesh.as_ref().is_none_or(|mesh| mesh.elsewhere(index, *instance).is_none());
+            let is_here = |instance: &usize| {
+                mesh.as_ref()
+                    .is_none_or(|mesh| mesh.elsewhere(index, *instance).is_none())
+            };
             (0..node.instances).filter(is_here).count()
         };
-        let sharers: usize =
-            self.run.plan.nodes.iter().enumerate().filter(|(_, node)| is_on_disk(node)).map(here).sum();
+        let sharers: usize = self
+            .run
+            .plan
+            .nodes
+            .iter()
+            .enumerate()
+            .filter(|(_, node)| is_on_disk(node))
+            .map(here)
+            .sum();
         is_on_disk(self.planned()).then(|| settings.state_memory.0 as usize / sharers)
     }
 
-    /// How many milliseconds the watermark is held back to let in records for windows that allow lateness.
+    /// How many milliseconds the watermark is held back to let in records for windows that allow
+    /// lateness.
     pub fn grace(&self) -> i64 {
         self.planned().grace
     }

@@ -1,4 +1,5 @@
-//! Runs a pipeline's deployments one after another, and decides after each failure whether there is a next.
+//! Runs a pipeline's deployments one after another, and decides after each failure whether there is
+//! a next.
 
 use std::{sync::Arc, time::Duration};
 
@@ -22,13 +23,15 @@ use crate::{
     state::{CheckpointStore, Resumed, Store},
 };
 
-/// The wait before a cluster's pipeline is deployed again, which lets all nodes notice what was lost.
+/// The wait before a cluster's pipeline is deployed again, which lets all nodes notice what was
+/// lost.
 const REGROUP: Duration = Duration::from_millis(300);
 
 /// That wait doubles with each failover that no checkpoint has followed, up to this.
 const LONGEST_FAILOVER_DELAY: Duration = Duration::from_secs(10);
 
-/// Each record that panics costs a replay from the checkpoint. So many before the next one are a bug, and no bad input.
+/// Each record that panics costs a replay from the checkpoint. So many before the next one are a
+/// bug, and no bad input.
 const MAX_POISON_RECORDS: usize = 1000;
 
 /// Where a pipeline's actors run.
@@ -37,7 +40,11 @@ pub(super) enum Stage {
     Fleet(Arc<dyn Scheduler>),
 }
 
-pub(super) async fn supervise(run: Arc<Run>, stage: Stage, commands: UnboundedReceiver<Command>) -> Result<State> {
+pub(super) async fn supervise(
+    run: Arc<Run>,
+    stage: Stage,
+    commands: UnboundedReceiver<Command>,
+) -> Result<State> {
     let store = match (&stage, run.plan.settings.state_dir.clone()) {
         (Stage::Here(_), Some(folder)) => Some(unblock(move || Store::open(&folder)).await?),
         _ => None,
@@ -60,7 +67,9 @@ async fn stop_deadline(run: &Run) -> Result<State> {
     let mut limits = run.stop_within.subscribe();
     let mut earliest: Option<(Instant, Duration)> = None;
     let limit = loop {
-        let asked = limits.borrow_and_update().map(|limit| (after(Instant::now(), limit), limit));
+        let asked = limits
+            .borrow_and_update()
+            .map(|limit| (after(Instant::now(), limit), limit));
         earliest = earliest.into_iter().chain(asked).min();
         let (deadline, limit) = earliest.unwrap_or((Instant::now(), Duration::ZERO));
         tokio::select! {
@@ -68,9 +77,16 @@ async fn stop_deadline(run: &Run) -> Result<State> {
             _ = limits.changed() => {}
         }
     };
-    let holder = || format!("operator `{id}` holds it up", id = run.plan.nodes[run.holder(0..run.plan.nodes.len())].id);
-    let overdue =
-        format!("the stop has taken {limit}, and {obstacle}", obstacle = run.obstacle().unwrap_or_else(holder));
+    let holder = || {
+        format!(
+            "operator `{id}` holds it up",
+            id = run.plan.nodes[run.holder(0..run.plan.nodes.len())].id
+        )
+    };
+    let overdue = format!(
+        "the stop has taken {limit}, and {obstacle}",
+        obstacle = run.obstacle().unwrap_or_else(holder)
+    );
     if run.plan.settings.is_durable() {
         tracing::warn!(
             pipeline = run.plan.name,
@@ -79,7 +95,8 @@ async fn stop_deadline(run: &Run) -> Result<State> {
         return Ok(State::Stopped);
     }
     Err(Error::permanent(format!(
-        "{overdue}, so the records that were under way are not written; for the next run, set a state folder or raise {setting}",
+        "{overdue}, so the records that were under way are not written; for the next run, set a \
+         state folder or raise {setting}",
         setting = run.plan.how_to_set("stop_timeout")
     )))
 }
@@ -96,13 +113,24 @@ async fn deploy_until_done(desk: &mut Desk, stage: &Stage) -> Result<State> {
                     Ok(state) => return Ok(state),
                     Err(breakdown) => judge(desk, breakdown)?,
                 };
-                desk.run.set_state(if is_starting { State::Starting } else { State::Restarting });
+                desk.run.set_state(if is_starting {
+                    State::Starting
+                } else {
+                    State::Restarting
+                });
                 undo_counts(desk);
                 delay
             }
             Err(cause) if cause.kind() == ErrorKind::Interrupted => {
                 let cause = cause.to_string();
-                if desk.run.status.lock().waiting_for.replace(cause.clone()).is_none_or(|before| before != cause) {
+                if desk
+                    .run
+                    .status
+                    .lock()
+                    .waiting_for
+                    .replace(cause.clone())
+                    .is_none_or(|before| before != cause)
+                {
                     tracing::warn!(pipeline = desk.run.plan.name, "waiting: {cause}");
                 }
                 2 * REGROUP
@@ -130,11 +158,18 @@ async fn deploy(desk: &mut Desk, stage: &Stage) -> Result<Box<dyn Troupe>> {
     match stage {
         Stage::Here(factories) => {
             let (checkpoint, resumed, next) = match (desk.store.clone(), run.clone()) {
-                (Some(Store::Folder(folder)), run) => unblock(move || folder.resume(&run.plan, &resumption)).await?,
+                (Some(Store::Folder(folder)), run) => {
+                    unblock(move || folder.resume(&run.plan, &resumption)).await?
+                }
                 _ => (None, Resumed::first_start(&run.plan), 1),
             };
             desk.resume(resumed, next);
-            Ok(Box::new(Deployment::spawn(&run, factories, checkpoint.as_ref(), desk.store.as_ref())))
+            Ok(Box::new(Deployment::spawn(
+                &run,
+                factories,
+                checkpoint.as_ref(),
+                desk.store.as_ref(),
+            )))
         }
         Stage::Fleet(fleet) => {
             let demand = super::ResourceRequest::of(&run.plan);
@@ -156,32 +191,50 @@ fn judge(desk: &mut Desk, Breakdown { node, failure }: Breakdown) -> Result<Dura
     if failure.error.kind() == ErrorKind::Interrupted && run.is_lead {
         return Ok(fail_over(desk, &failure.error));
     }
-    let Some(node) = node else { return Err(failure.error) };
+    let Some(node) = node else {
+        return Err(failure.error);
+    };
     let is_durable = desk.store.is_some();
     let is_starting = run.status.lock().state == State::Starting;
     let outcome = match failure.error.kind() {
-        _ if failure.error.is_state_mismatch() && is_durable => drop_state(desk, node, failure.error),
-        ErrorKind::Panic if !is_durable && !is_starting => {
-            let remedy = "with a state folder the pipeline would roll back and set the record aside, \
-                          and `skip_on_panic` skips it without one";
-            Err(Error::new(ErrorKind::Panic, format!("{error}; {remedy}", error = failure.error)))
+        _ if failure.error.is_state_mismatch() && is_durable => {
+            drop_state(desk, node, failure.error)
         }
-        ErrorKind::Panic | ErrorKind::Retryable if is_durable && !is_starting => roll_back(&run, node, failure),
+        ErrorKind::Panic if !is_durable && !is_starting => {
+            let remedy = "with a state folder the pipeline would roll back and set the record aside, and \
+                 `skip_on_panic` skips it without one";
+            Err(Error::new(
+                ErrorKind::Panic,
+                format!("{error}; {remedy}", error = failure.error),
+            ))
+        }
+        ErrorKind::Panic | ErrorKind::Retryable if is_durable && !is_starting => {
+            roll_back(&run, node, failure)
+        }
         _ => Err(failure.error),
     };
-    outcome.map_err(|error| error.at(format_args!("operator `{id}`", id = run.plan.nodes[node].id)))
+    outcome.map_err(|error| {
+        error.at(format_args!(
+            "operator `{id}`",
+            id = run.plan.nodes[node].id
+        ))
+    })
 }
 
-/// A cluster never gives up, but it does not hammer what is away, and its status says why it keeps going back.
+/// A cluster never gives up, but it does not hammer what is away, and its status says why it keeps
+/// going back.
 fn fail_over(desk: &mut Desk, cause: &Error) -> Duration {
     desk.run.note_failover(cause.to_string());
     desk.run.status.lock().waiting_for = Some(format!("failing over: {cause}"));
-    let delay = REGROUP.saturating_mul(1 << desk.failovers_in_a_row.min(16)).min(LONGEST_FAILOVER_DELAY);
+    let delay = REGROUP
+        .saturating_mul(1 << desk.failovers_in_a_row.min(16))
+        .min(LONGEST_FAILOVER_DELAY);
     desk.failovers_in_a_row += 1;
     delay
 }
 
-/// An operator has found that its state does not fit. If the user allows, the next deployment goes without that state.
+/// An operator has found that its state does not fit. If the user allows, the next deployment goes
+/// without that state.
 fn drop_state(desk: &Desk, node: usize, mismatch: Error) -> Result<Duration> {
     let run = &desk.run;
     let id = &run.plan.nodes[node].id;
@@ -205,12 +258,14 @@ fn roll_back(run: &Arc<Run>, node: usize, Failure { error, guilty }: Failure) ->
     let watch = &run.watches[node];
     if guilty.is_some() && watch.guilty_count() >= MAX_POISON_RECORDS {
         return Err(Error::permanent(format!(
-            "{error}; {MAX_POISON_RECORDS} other records since the last checkpoint made it panic too, so mend its code, or \
-             call `skip_on_panic` on it"
+            "{error}; {MAX_POISON_RECORDS} other records since the last checkpoint made it \
+             panic too, so mend its code, or call `skip_on_panic` on it"
         )));
     }
     let reason = match guilty {
-        Some(_) => Reason::PoisonRecord { explains_earlier: watch.has_unexplained_panic() },
+        Some(_) => Reason::PoisonRecord {
+            explains_earlier: watch.has_unexplained_panic(),
+        },
         None => Reason::Rollback,
     };
     let delay = Restarter::new(run.clone(), node).admit(&error, reason)?;
@@ -225,7 +280,10 @@ fn undo_counts(desk: &mut Desk) {
     let gross = desk.run.gross_totals();
     let (at_checkpoint, dead_letters) = desk.baseline;
     let mut status = desk.run.status.lock();
-    status.undone = status.undone.combine(gross.combine(at_checkpoint, u64::wrapping_sub), u64::wrapping_add);
+    status.undone = status.undone.combine(
+        gross.combine(at_checkpoint, u64::wrapping_sub),
+        u64::wrapping_add,
+    );
     status.dead_letters.truncate(dead_letters);
     status.checkpoint_held_by = None;
     status.ended_sources.clear();

@@ -1,10 +1,12 @@
-//! Notices an actor that holds its thread and does not let go, such as one whose closure never returns.
+//! Notices an actor that holds its thread and does not let go, such as one whose closure never
+//! returns.
 //!
-//! Nothing can take a thread back, and all actors on it stand still. So the hang is made known: in the log, in the status of
-//! the pipelines that it holds up, and to the health check and the cluster's lease, which have the process replaced. New
-//! deployments keep off the thread.
+//! Nothing can take a thread back, and all actors on it stand still. So the hang is made known: in
+//! the log, in the status of the pipelines that it holds up, and to the health check and the
+//! cluster's lease, which have the process replaced. New deployments keep off the thread.
 //!
-//! The watchdog counts its own ticks and reads no clock. A process that was suspended thus does not wake up hung.
+//! The watchdog counts its own ticks and reads no clock. A process that was suspended thus does not
+//! wake up hung.
 
 use std::{
     cell::OnceCell,
@@ -21,7 +23,8 @@ use crate::{Error, Span};
 
 const TICK: Duration = Duration::from_millis(250);
 
-/// In one process, a pipeline is given up after so many times its `hang_timeout`, because a slow closure may still return.
+/// In one process, a pipeline is given up after so many times its `hang_timeout`, because a slow
+/// closure may still return.
 const GIVE_UP_FACTOR: u32 = 20;
 
 /// Who an actor is.
@@ -55,15 +58,25 @@ thread_local! {
 
 impl ActorName {
     pub(super) fn new(run: &Arc<Run>, node: usize, instance: usize) -> Arc<Self> {
-        Arc::new(Self { run: Arc::downgrade(run), node, instance })
+        Arc::new(Self {
+            run: Arc::downgrade(run),
+            node,
+            instance,
+        })
     }
 
     /// Runs a future of this actor under the watchdog's eye.
     pub(crate) async fn watched<F: Future>(self: Arc<Self>, future: F) -> F::Output {
         let mut future = pin!(future);
-        let Some(thread) = OWN.with(|own| own.get().cloned()) else { return future.await };
+        let Some(thread) = OWN.with(|own| own.get().cloned()) else {
+            return future.await;
+        };
         poll_fn(|task| {
-            *thread.0.lock() = Some(Occupant { actor: self.clone(), ticks: 0, hang: None });
+            *thread.0.lock() = Some(Occupant {
+                actor: self.clone(),
+                ticks: 0,
+                hang: None,
+            });
             let polled = future.as_mut().poll(task);
             *thread.0.lock() = None;
             polled
@@ -89,8 +102,12 @@ impl Occupancy {
 
     fn tick(&self) {
         let mut occupant = self.0.lock();
-        let Some(occupant) = &mut *occupant else { return };
-        let Some(run) = occupant.actor.run.upgrade() else { return };
+        let Some(occupant) = &mut *occupant else {
+            return;
+        };
+        let Some(run) = occupant.actor.run.upgrade() else {
+            return;
+        };
         // The actor had only just begun at its first tick.
         let held = TICK * occupant.ticks;
         occupant.ticks = occupant.ticks.saturating_add(1);
@@ -100,22 +117,30 @@ impl Occupancy {
         }
         let hang = occupant.hang.get_or_insert_with(|| {
             let description = format!(
-                "actor `{actor}` of pipeline `{pipeline}` is hung: it has held its thread for over {limit}",
+                "actor `{actor}` of pipeline `{pipeline}` is hung: it has held its thread for \
+                 over {limit}",
                 actor = run.actor_id(occupant.actor.node, occupant.actor.instance),
                 pipeline = run.plan.name,
                 limit = Span(settings.hang_timeout)
             );
             tracing::error!(pipeline = run.plan.name, "{description}");
-            Hang { noticed: Instant::now(), description }
+            Hang {
+                noticed: Instant::now(),
+                description,
+            }
         });
-        // This node is about to lose its lease, and a failover would hang the next one on the same record.
-        let gives_up = settings.clustered || held >= settings.hang_timeout.saturating_mul(GIVE_UP_FACTOR);
+        // This node is about to lose its lease, and a failover would hang the next one on the same
+        // record.
+        let gives_up =
+            settings.clustered || held >= settings.hang_timeout.saturating_mul(GIVE_UP_FACTOR);
         if gives_up && run.given_up_as_hung.borrow().is_none() {
-            run.given_up_as_hung.send_replace(Some(Error::permanent(format!(
-                "{description}; have its code return, move slow work to `parallel_map` or `unblock`, or raise {setting}",
-                description = hang.description,
-                setting = run.plan.how_to_set("hang_timeout")
-            ))));
+            run.given_up_as_hung
+                .send_replace(Some(Error::permanent(format!(
+                    "{description}; have its code return, move slow work to `parallel_map` or \
+                 `unblock`, or raise {setting}",
+                    description = hang.description,
+                    setting = run.plan.how_to_set("hang_timeout")
+                ))));
         }
     }
 }
@@ -132,7 +157,11 @@ pub(super) async fn watch() {
 }
 
 fn hangs() -> Vec<Hang> {
-    WORKERS.lock().iter().filter_map(|worker| worker.hang()).collect()
+    WORKERS
+        .lock()
+        .iter()
+        .filter_map(|worker| worker.hang())
+        .collect()
 }
 
 /// Describes an actor of this process that is hung, if one is.
@@ -140,7 +169,11 @@ pub fn hung_actor() -> Option<String> {
     hangs().pop().map(|hang| hang.description)
 }
 
-/// As [`hung_actor`], for a pipeline that started then. It has kept off the threads that were hung before.
+/// As [`hung_actor`], for a pipeline that started then. It has kept off the threads that were hung
+/// before.
 pub(super) fn hang_since(started: Instant) -> Option<String> {
-    hangs().into_iter().find(|hang| hang.noticed > started).map(|hang| hang.description)
+    hangs()
+        .into_iter()
+        .find(|hang| hang.noticed > started)
+        .map(|hang| hang.description)
 }

@@ -1,7 +1,8 @@
 //! The folder of files that hold keyed state on disk.
 //!
-//! A file never changes once it is written, and no other ever has its name. So a checkpoint only lists the files that it
-//! needs, and shares them with the one before. A file stays for as long as it is leased or a checkpoint lists it.
+//! A file never changes once it is written, and no other ever has its name. So a checkpoint only
+//! lists the files that it needs, and shares them with the one before. A file stays for as long as
+//! it is leased or a checkpoint lists it.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -33,7 +34,10 @@ pub(crate) struct FileMeta {
 
 pub(super) fn epoch_of(name: &str) -> Option<u64> {
     let (epoch, random) = name.strip_suffix(ENDING)?.split_once('-')?;
-    epoch.parse().ok().filter(|_| random.bytes().all(|digit| digit.is_ascii_hexdigit()))
+    epoch
+        .parse()
+        .ok()
+        .filter(|_| random.bytes().all(|digit| digit.is_ascii_hexdigit()))
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -69,11 +73,19 @@ pub struct FileRef {
 
 impl StateDirectory {
     fn new(folder: PathBuf, kind: Kind) -> Arc<Self> {
-        Arc::new(Self { folder, kind, made: OnceLock::new(), leases: Mutex::default() })
+        Arc::new(Self {
+            folder,
+            kind,
+            made: OnceLock::new(),
+            leases: Mutex::default(),
+        })
     }
 
     fn temporary(kind: Kind) -> Arc<Self> {
-        Self::new(std::env::temp_dir().join(format!("{TEMPORARY}{:016x}", fastrand::u64(..))), kind)
+        Self::new(
+            std::env::temp_dir().join(format!("{TEMPORARY}{:016x}", fastrand::u64(..))),
+            kind,
+        )
     }
 
     pub(super) fn kept_in(root: &Path) -> Arc<Self> {
@@ -99,12 +111,17 @@ impl StateDirectory {
                 return disk::create_folder(&self.folder).map(|()| None);
             }
             remove_abandoned(&std::env::temp_dir());
-            let made = DirBuilder::new().mode(0o700).create(&self.folder).and_then(|()| {
-                let early = self.folder.join("unlocked");
-                let lock = self.folder.join("lock");
-                let file = File::create(&early)?;
-                file.lock().and_then(|()| fs::rename(early, lock)).map(|()| Some(file))
-            });
+            let made = DirBuilder::new()
+                .mode(0o700)
+                .create(&self.folder)
+                .and_then(|()| {
+                    let early = self.folder.join("unlocked");
+                    let lock = self.folder.join("lock");
+                    let file = File::create(&early)?;
+                    file.lock()
+                        .and_then(|()| fs::rename(early, lock))
+                        .map(|()| Some(file))
+                });
             made.map_err(disk::failed("create", &self.folder))
         });
         made.as_ref().map(drop).map_err(Clone::clone)
@@ -113,7 +130,10 @@ impl StateDirectory {
     pub(super) fn lease(self: &Arc<Self>, name: &str) -> Arc<FileRef> {
         let mut leases = self.leases.lock();
         leases.get(name).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let lease = Arc::new(FileRef { stock: self.clone(), name: name.to_owned() });
+            let lease = Arc::new(FileRef {
+                stock: self.clone(),
+                name: name.to_owned(),
+            });
             if self.kind != Kind::Passing {
                 leases.insert(name.to_owned(), Arc::downgrade(&lease));
             }
@@ -125,8 +145,13 @@ impl StateDirectory {
     pub(super) fn sweep<'a>(&self, listed: impl Iterator<Item = &'a FileMeta>) -> Result {
         let listed: HashSet<_> = listed.map(|file| &file.name).collect();
         let files = disk::list(&self.folder)?;
-        self.leases.lock().retain(|_, lease| lease.strong_count() > 0);
-        for (name, path) in files.iter().filter(|(name, _)| name.ends_with(ENDING) && !listed.contains(name)) {
+        self.leases
+            .lock()
+            .retain(|_, lease| lease.strong_count() > 0);
+        for (name, path) in files
+            .iter()
+            .filter(|(name, _)| name.ends_with(ENDING) && !listed.contains(name))
+        {
             let leases = self.leases.lock();
             if !leases.contains_key(name) {
                 fs::remove_file(path).map_err(disk::failed("remove", path))?;
@@ -138,8 +163,14 @@ impl StateDirectory {
 
 /// Removes the temporary folders of processes that were killed.
 fn remove_abandoned(parent: &Path) {
-    for (_, folder) in disk::list(parent).into_iter().flatten().filter(|(name, _)| name.starts_with(TEMPORARY)) {
-        if !folder.is_symlink() && File::open(folder.join("lock")).is_ok_and(|lock| lock.try_lock().is_ok()) {
+    for (_, folder) in disk::list(parent)
+        .into_iter()
+        .flatten()
+        .filter(|(name, _)| name.starts_with(TEMPORARY))
+    {
+        if !folder.is_symlink()
+            && File::open(folder.join("lock")).is_ok_and(|lock| lock.try_lock().is_ok())
+        {
             let _ = fs::remove_dir_all(folder);
         }
     }
@@ -159,7 +190,10 @@ impl StateFiles {
         self.stock.make()?;
         // The clock is mixed in because two processes can begin with the same seed.
         let unique = (crate::Timestamp::now().millis(), fastrand::u64(..));
-        Ok(self.stock.lease(&format!("{}-{:011x}{:016x}{ENDING}", self.epoch, unique.0, unique.1)))
+        Ok(self.stock.lease(&format!(
+            "{}-{:011x}{:016x}{ENDING}",
+            self.epoch, unique.0, unique.1
+        )))
     }
 
     /// A file of the checkpoint that is being resumed.
@@ -189,7 +223,11 @@ impl Drop for FileRef {
 }
 
 /// Has `to` hold these files too, by a link if the file system allows that.
-pub(super) fn share<'a>(files: impl Iterator<Item = &'a FileMeta>, from: &Path, to: &Path) -> Result {
+pub(super) fn share<'a>(
+    files: impl Iterator<Item = &'a FileMeta>,
+    from: &Path,
+    to: &Path,
+) -> Result {
     let mut files = files.peekable();
     if files.peek().is_none() {
         return Ok(());
@@ -208,7 +246,21 @@ pub(super) fn share<'a>(files: impl Iterator<Item = &'a FileMeta>, from: &Path, 
 /// Reads a file through, which checks each block against its checksum. It blocks.
 pub(super) fn verify(path: &Path) -> Result {
     let cache = Arc::new(Cache::with_capacity_bytes(0));
-    let table = Table::recover(path.to_owned(), Checksum::from_raw(0), 0, 0, cache, None, true, true);
+    let table = Table::recover(
+        path.to_owned(),
+        Checksum::from_raw(0),
+        0,
+        0,
+        cache,
+        None,
+        true,
+        true,
+    );
     let read = table.and_then(|table| table.scan()?.try_for_each(|entry| entry.map(drop)));
-    read.map_err(|cause| Error::permanent(format!("{path} is damaged ({cause:.80})", path = path.display())))
+    read.map_err(|cause| {
+        Error::permanent(format!(
+            "{path} is damaged ({cause:.80})",
+            path = path.display()
+        ))
+    })
 }

@@ -44,10 +44,30 @@ pub struct CheckpointInfo {
 }
 
 impl CheckpointInfo {
-    pub(super) fn of(Manifest { id, pipeline, taken, finished, operators, version, .. }: Manifest) -> Self {
+    pub(super) fn of(
+        Manifest {
+            id,
+            pipeline,
+            taken,
+            finished,
+            operators,
+            version,
+            ..
+        }: Manifest,
+    ) -> Self {
         let own = operators.into_iter().filter(|(_, saved)| !saved.incidental);
-        let operators = own.map(|(id, saved)| (id, saved.parts.iter().map(Part::size).sum())).collect();
-        Self { id, pipeline, taken, finished, operators, format: version, ..Self::default() }
+        let operators = own
+            .map(|(id, saved)| (id, saved.parts.iter().map(Part::size).sum()))
+            .collect();
+        Self {
+            id,
+            pipeline,
+            taken,
+            finished,
+            operators,
+            format: version,
+            ..Self::default()
+        }
     }
 }
 
@@ -83,15 +103,22 @@ impl StateFolder {
         }
     }
 
-    /// The checkpoints, oldest first, and then the savepoints. Their state on disk is read through too.
+    /// The checkpoints, oldest first, and then the savepoints. Their state on disk is read through
+    /// too.
     pub fn checkpoints(&self) -> Result<Vec<CheckpointInfo>> {
-        let checkpoints = disk::numbered(&self.0.join(CHECKPOINTS))?.into_iter().map(|(id, path)| (id, None, path));
-        let savepoints = savepoints(&self.0)?.into_iter().map(|(name, path)| (0, Some(name), path));
+        let checkpoints = disk::numbered(&self.0.join(CHECKPOINTS))?
+            .into_iter()
+            .map(|(id, path)| (id, None, path));
+        let savepoints = savepoints(&self.0)?
+            .into_iter()
+            .map(|(name, path)| (0, Some(name), path));
         let mut verified = HashMap::new();
-        let described = checkpoints.chain(savepoints).filter_map(|(id, savepoint, path)| {
-            let damage = read_whole(&path, &mut verified).err();
-            describe(id, savepoint, &path, damage)
-        });
+        let described = checkpoints
+            .chain(savepoints)
+            .filter_map(|(id, savepoint, path)| {
+                let damage = read_whole(&path, &mut verified).err();
+                describe(id, savepoint, &path, damage)
+            });
         Ok(described.collect())
     }
 
@@ -99,7 +126,11 @@ impl StateFolder {
     #[doc(hidden)]
     pub fn savepoints(&self) -> Result<Vec<CheckpointInfo>> {
         let described = savepoints(&self.0)?.into_iter();
-        Ok(described.filter_map(|(name, path)| describe(0, Some(name), &path, Checkpoint::read(&path).err())).collect())
+        Ok(described
+            .filter_map(|(name, path)| {
+                describe(0, Some(name), &path, Checkpoint::read(&path).err())
+            })
+            .collect())
     }
 
     /// The dead letters that were sent in again, as of the latest checkpoint.
@@ -107,7 +138,10 @@ impl StateFolder {
     pub fn resent_letters(&self) -> Result<BTreeSet<String>> {
         let newest_first = disk::numbered(&self.0.join(CHECKPOINTS))?.into_iter().rev();
         let mut readable = newest_first.filter_map(|(_, path)| Manifest::read(&path).ok());
-        Ok(readable.next().map(|manifest| manifest.lineage.resent).unwrap_or_default())
+        Ok(readable
+            .next()
+            .map(|manifest| manifest.lineage.resent)
+            .unwrap_or_default())
     }
 
     /// The journals. Unless a pipeline holds the folder, every entry is read, which checks it.
@@ -119,10 +153,14 @@ impl StateFolder {
             let checked = store.as_ref().map(|store| read_through(store, &source));
             Ok(JournalInfo {
                 first: segments.first().map_or(0, |(first, _)| *first),
-                end: checked.as_ref().and_then(|checked| Some(checked.as_ref().ok()?.end)),
+                end: checked
+                    .as_ref()
+                    .and_then(|checked| Some(checked.as_ref().ok()?.end)),
                 segments: segments.len(),
                 bytes: size_of(&folder),
-                damage: checked.and_then(Result::err).map(|damage| damage.to_string()),
+                damage: checked
+                    .and_then(Result::err)
+                    .map(|damage| damage.to_string()),
                 source,
             })
         };
@@ -137,15 +175,23 @@ impl StateFolder {
 
     /// Makes the next run go on from the savepoint `name`.
     ///
-    /// The dead letters go back with it, and a file sink is cut back to where it was. Other sinks keep what they got since,
-    /// and get it again. It fails, and changes nothing, if the next run could not go on from there.
+    /// The dead letters go back with it, and a file sink is cut back to where it was. Other sinks
+    /// keep what they got since, and get it again. It fails, and changes nothing, if the next run
+    /// could not go on from there.
     pub fn restore(&self, name: &str) -> Result {
         let store = HeldFolder::open(&self.0)?;
         let path = self.savepoint(name)?;
         let (mut manifest, state) = read_whole(&path, &mut HashMap::new())?.flatten();
         let stored = store.latest_stored().ok();
-        let current = stored.as_ref().and_then(|(_, path)| Manifest::read(path).ok());
-        savepoint::check_outputs(name, &manifest, current.as_ref(), Some(&path.join(DeadLetter::FILE)))?;
+        let current = stored
+            .as_ref()
+            .and_then(|(_, path)| Manifest::read(path).ok());
+        savepoint::check_outputs(
+            name,
+            &manifest,
+            current.as_ref(),
+            Some(&path.join(DeadLetter::FILE)),
+        )?;
         check_journals(name, &manifest, &store)?;
 
         depot::share(manifest.files(), &files_of(&path), &store.stock.folder)?;
@@ -155,8 +201,12 @@ impl StateFolder {
         manifest.rewound = true;
         manifest.write(&checkpoint_path(&self.0, manifest.id), &state, |_| Ok(()))?;
         // The checkpoints of the abandoned history must not be fallen back to.
-        let abandoned = disk::numbered(&self.0.join(CHECKPOINTS))?.into_iter().filter(|(id, _)| *id <= latest);
-        abandoned.into_iter().try_for_each(|(_, path)| disk::remove_folder(&path))
+        let abandoned = disk::numbered(&self.0.join(CHECKPOINTS))?
+            .into_iter()
+            .filter(|(id, _)| *id <= latest);
+        abandoned
+            .into_iter()
+            .try_for_each(|(_, path)| disk::remove_folder(&path))
     }
 
     /// Deletes the savepoint `name`. This also works while the pipeline runs.
@@ -166,44 +216,82 @@ impl StateFolder {
 
     fn savepoint(&self, name: &str) -> Result<PathBuf> {
         check_name("a savepoint's name", name)?;
-        Some(self.0.join(SAVEPOINTS).join(name)).filter(|path| path.is_dir()).ok_or_else(|| {
-            let known: Vec<_> =
-                savepoints(&self.0).into_iter().flatten().map(|(name, _)| format!("`{name}`")).collect();
-            let known = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
-            Error::usage(format!(
-                "there is no savepoint `{name}` in {folder}, which has {known}",
-                folder = self.0.display()
-            ))
-        })
+        Some(self.0.join(SAVEPOINTS).join(name))
+            .filter(|path| path.is_dir())
+            .ok_or_else(|| {
+                let known: Vec<_> = savepoints(&self.0)
+                    .into_iter()
+                    .flatten()
+                    .map(|(name, _)| format!("`{name}`"))
+                    .collect();
+                let known = if known.is_empty() {
+                    "none".to_owned()
+                } else {
+                    known.join(", ")
+                };
+                Error::usage(format!(
+                    "there is no savepoint `{name}` in {folder}, which has {known}",
+                    folder = self.0.display()
+                ))
+            })
     }
 }
 
 /// `None` if a running pipeline has cleaned the checkpoint up meanwhile.
-fn describe(id: u64, savepoint: Option<String>, path: &Path, damage: Option<Error>) -> Option<CheckpointInfo> {
-    let known = Manifest::read(path).map_or(CheckpointInfo { id, ..CheckpointInfo::default() }, CheckpointInfo::of);
+fn describe(
+    id: u64,
+    savepoint: Option<String>,
+    path: &Path,
+    damage: Option<Error>,
+) -> Option<CheckpointInfo> {
+    let known = Manifest::read(path).map_or(
+        CheckpointInfo {
+            id,
+            ..CheckpointInfo::default()
+        },
+        CheckpointInfo::of,
+    );
     let damage = damage.map(|damage| damage.to_string());
-    path.exists().then_some(CheckpointInfo { savepoint, damage, ..known })
+    path.exists().then_some(CheckpointInfo {
+        savepoint,
+        damage,
+        ..known
+    })
 }
 
-/// Reads a checkpoint with its state on disk. Checkpoints share files, so `verified` keeps the verdict on each.
+/// Reads a checkpoint with its state on disk. Checkpoints share files, so `verified` keeps the
+/// verdict on each.
 fn read_whole(path: &Path, verified: &mut HashMap<PathBuf, Result>) -> Result<Checkpoint> {
     let checkpoint = Checkpoint::read(path)?;
     let folder = files_of(path);
     for file in checkpoint.manifest.files() {
         let verify = |file: &PathBuf| catch_panic(|| depot::verify(file)).flatten();
-        verified.entry(folder.join(&file.name)).or_insert_with_key(verify).clone()?;
+        verified
+            .entry(folder.join(&file.name))
+            .or_insert_with_key(verify)
+            .clone()?;
     }
     Ok(checkpoint)
 }
 
-/// Fails unless each journal still has the entries that follow the savepoint, as it does not if that was copied here.
+/// Fails unless each journal still has the entries that follow the savepoint, as it does not if
+/// that was copied here.
 fn check_journals(name: &str, savepoint: &Manifest, store: &HeldFolder) -> Result {
-    for (source, entry) in savepoint.operators.iter().filter_map(|(id, saved)| Some((id, saved.journal?))) {
-        let extent = if store.has_journal(source) { store.journal(source)?.extent() } else { 0..0 };
+    for (source, entry) in savepoint
+        .operators
+        .iter()
+        .filter_map(|(id, saved)| Some((id, saved.journal?)))
+    {
+        let extent = if store.has_journal(source) {
+            store.journal(source)?.extent()
+        } else {
+            0..0
+        };
         if !(extent.start..=extent.end).contains(&entry) {
             return Err(Error::usage(format!(
-                "cannot go back to savepoint `{name}`: it goes on from entry {entry} of the journal of source `{source}`, \
-                 which holds {extent:?}. Nothing was changed. Copy the folder `{JOURNALS}` from where the savepoint was taken"
+                "cannot go back to savepoint `{name}`: it goes on from entry {entry} of the \
+                 journal of source `{source}`, which holds {extent:?}. Nothing was changed. Copy \
+                 the folder `{JOURNALS}` from where the savepoint was taken"
             )));
         }
     }
@@ -212,13 +300,19 @@ fn check_journals(name: &str, savepoint: &Manifest, store: &HeldFolder) -> Resul
 
 fn read_through(store: &HeldFolder, source: &str) -> Result<Range<u64>> {
     let journal = store.journal(source)?;
-    journal.extent().try_for_each(|entry| journal.read(entry).map(drop))?;
+    journal
+        .extent()
+        .try_for_each(|entry| journal.read(entry).map(drop))?;
     Ok(journal.extent())
 }
 
 fn size_of(path: &Path) -> u64 {
     match path.metadata() {
-        Ok(found) if found.is_dir() => disk::list(path).into_iter().flatten().map(|(_, path)| size_of(&path)).sum(),
+        Ok(found) if found.is_dir() => disk::list(path)
+            .into_iter()
+            .flatten()
+            .map(|(_, path)| size_of(&path))
+            .sum(),
         found => found.map_or(0, |file| file.len()),
     }
 }

@@ -3,8 +3,10 @@
 //! # Invariants
 //!
 //! - A folder under `checkpoints` with a number for its name was whole when it got that name.
-//! - The latest checkpoint and the one before it are kept, with the journal entries that either needs.
-//! - Falling back to the one before is allowed only if every sink can take back what it committed since.
+//! - The latest checkpoint and the one before it are kept, with the journal entries that either
+//!   needs.
+//! - Falling back to the one before is allowed only if every sink can take back what it committed
+//!   since.
 
 use std::{
     collections::BTreeMap,
@@ -48,22 +50,32 @@ pub(super) fn checkpoint_path(root: &Path, id: u64) -> PathBuf {
 }
 
 pub(super) fn savepoint_exists(name: &str) -> Error {
-    Error::usage(format!("there is a savepoint `{name}` already; delete it, or choose another name"))
+    Error::usage(format!(
+        "there is a savepoint `{name}` already; delete it, or choose another name"
+    ))
 }
 
 /// Savepoints by name.
 pub(super) fn savepoints(root: &Path) -> Result<Vec<(String, PathBuf)>> {
-    Ok(disk::list(&root.join(SAVEPOINTS))?.into_iter().filter(|(name, _)| !name.starts_with('.')).collect())
+    Ok(disk::list(&root.join(SAVEPOINTS))?
+        .into_iter()
+        .filter(|(name, _)| !name.starts_with('.'))
+        .collect())
 }
 
 impl HeldFolder {
     pub(crate) fn open(root: &Path) -> Result<Self> {
         disk::create_folder(&root.join(CHECKPOINTS))?;
         let path = root.join("lock");
-        let lock = File::options().create(true).append(true).open(&path).map_err(disk::failed("open", &path))?;
+        let lock = File::options()
+            .create(true)
+            .append(true)
+            .open(&path)
+            .map_err(disk::failed("open", &path))?;
         lock.try_lock().map_err(|cause| match cause {
             TryLockError::WouldBlock => Error::permanent(format!(
-                "the state folder {root} is in use by another pipeline; stop that one, or choose another folder",
+                "the state folder {root} is in use by another pipeline; stop that one, or \
+                 choose another folder",
                 root = root.display()
             )),
             TryLockError::Error(cause) => Error::file("lock", &path, &cause),
@@ -82,15 +94,28 @@ impl HeldFolder {
     }
 
     /// The checkpoint to go on from, and a number that no checkpoint has had.
-    pub(crate) fn resume(&self, plan: &Plan, resumption: &Resumption) -> Result<(Option<Checkpoint>, Resumed, u64)> {
+    pub(crate) fn resume(
+        &self,
+        plan: &Plan,
+        resumption: &Resumption,
+    ) -> Result<(Option<Checkpoint>, Resumed, u64)> {
         let mut stored = disk::numbered(&self.root.join(CHECKPOINTS))?;
-        let Some((latest, path)) = stored.pop() else { return Ok((None, Resumed::first_start(plan), 1)) };
+        let Some((latest, path)) = stored.pop() else {
+            return Ok((None, Resumed::first_start(plan), 1));
+        };
         let mut checkpoint = match Checkpoint::read(&path) {
-            Err(damage) if damage.kind() == ErrorKind::Permanent => fall_back(&damage, stored.pop(), plan)?,
+            Err(damage) if damage.kind() == ErrorKind::Permanent => {
+                fall_back(&damage, stored.pop(), plan)?
+            }
             checkpoint => checkpoint?,
         };
-        let before = stored.pop().and_then(|(_, path)| Manifest::read(&path).ok());
-        *self.kept.lock() = before.into_iter().chain([checkpoint.manifest.clone()]).collect();
+        let before = stored
+            .pop()
+            .and_then(|(_, path)| Manifest::read(&path).ok());
+        *self.kept.lock() = before
+            .into_iter()
+            .chain([checkpoint.manifest.clone()])
+            .collect();
         let resumed = reconcile(&mut checkpoint.manifest, plan, resumption)?;
         Ok((Some(checkpoint), resumed, latest + 1))
     }
@@ -103,7 +128,11 @@ impl HeldFolder {
             return Ok(None);
         }
         chores.into_iter().try_for_each(|chore| chore())?;
-        manifest.write(&checkpoint_path(&self.root, manifest.id), &state, |_| Ok(()))?;
+        manifest.write(
+            &checkpoint_path(&self.root, manifest.id),
+            &state,
+            |_| Ok(()),
+        )?;
         let bytes = manifest.bytes_after(kept.last());
         kept.push(manifest);
         let surplus = kept.len().saturating_sub(2);
@@ -111,16 +140,29 @@ impl HeldFolder {
         Ok(Some(bytes))
     }
 
-    /// Notes that all sinks have committed the latest checkpoint. After a long stop a broker may no longer know that.
+    /// Notes that all sinks have committed the latest checkpoint. After a long stop a broker may no
+    /// longer know that.
     pub(crate) fn settle(&self) -> Result {
-        let note = self.kept.lock().last().map(|latest| checkpoint_path(&self.root, latest.id).join(COMMITTED));
-        let Some(note) = note.filter(|note| !note.exists()) else { return Ok(()) };
-        File::create(&note).map(drop).map_err(disk::failed("create", &note))
+        let note = self
+            .kept
+            .lock()
+            .last()
+            .map(|latest| checkpoint_path(&self.root, latest.id).join(COMMITTED));
+        let Some(note) = note.filter(|note| !note.exists()) else {
+            return Ok(());
+        };
+        File::create(&note)
+            .map(drop)
+            .map_err(disk::failed("create", &note))
     }
 
     /// Copies the latest checkpoint to a savepoint.
     pub(crate) fn save(&self, name: &str) -> Result {
-        let latest = self.kept.lock().last().map(|latest| checkpoint_path(&self.root, latest.id));
+        let latest = self
+            .kept
+            .lock()
+            .last()
+            .map(|latest| checkpoint_path(&self.root, latest.id));
         let latest = latest.map_or_else(|| self.latest_stored().map(|(_, path)| path), Ok)?;
         let path = self.root.join(SAVEPOINTS).join(name);
         if path.exists() {
@@ -131,11 +173,19 @@ impl HeldFolder {
     }
 
     pub(super) fn latest_stored(&self) -> Result<(u64, PathBuf)> {
-        let none = || Error::usage(format!("{root} holds no checkpoint yet", root = self.root.display()));
-        disk::numbered(&self.root.join(CHECKPOINTS))?.pop().ok_or_else(none)
+        let none = || {
+            Error::usage(format!(
+                "{root} holds no checkpoint yet",
+                root = self.root.display()
+            ))
+        };
+        disk::numbered(&self.root.join(CHECKPOINTS))?
+            .pop()
+            .ok_or_else(none)
     }
 
-    /// Removes old checkpoints and their files, and then the journal segments that nothing needs and `retention` has let go of.
+    /// Removes old checkpoints and their files, and then the journal segments that nothing needs
+    /// and `retention` has let go of.
     pub(crate) fn clean_up(&self, retention: Duration) -> Result {
         let mut needed = self.kept.lock().clone();
         let newest = needed.last().map_or(0, |latest| latest.id);
@@ -149,9 +199,16 @@ impl HeldFolder {
         if journals.is_empty() {
             return Ok(());
         }
-        needed.extend(savepoints(&self.root)?.iter().filter_map(|(_, path)| Manifest::read(path).ok()));
+        needed.extend(
+            savepoints(&self.root)?
+                .iter()
+                .filter_map(|(_, path)| Manifest::read(path).ok()),
+        );
         journals.iter().try_for_each(|(source, journal)| {
-            let first_needed = needed.iter().filter_map(|manifest| manifest.operators.get(source)?.journal).min();
+            let first_needed = needed
+                .iter()
+                .filter_map(|manifest| manifest.operators.get(source)?.journal)
+                .min();
             journal.trim(first_needed.unwrap_or(0), retention)
         })
     }
@@ -171,7 +228,8 @@ impl HeldFolder {
         self.root.join(JOURNALS).join(source).is_dir()
     }
 
-    /// Lets go of the folder at once, though tasks that are being dropped may still refer to the store.
+    /// Lets go of the folder at once, though tasks that are being dropped may still refer to the
+    /// store.
     pub(crate) fn close(&self) {
         // A stop that was given up may have left a checkpoint being written.
         let _no_writer = self.kept.lock();
@@ -191,17 +249,27 @@ impl Drop for HeldFolder {
 fn fall_back(damage: &Error, before: Option<(u64, PathBuf)>, plan: &Plan) -> Result<Checkpoint> {
     let refuse = |why: String| {
         Error::permanent(format!(
-            "{damage}. {why}. Restore the folder from a backup, go back to a savepoint, or start over with a new state folder"
+            "{damage}. {why}. Restore the folder from a backup, go back to a savepoint, or \
+             start over with a new state folder"
         ))
     };
-    let Some((id, path)) = before else { return Err(refuse("There is no earlier checkpoint".into())) };
-    if let Some(sink) = plan.nodes.iter().find(|node| node.def.spec.role == Role::Sink { takes_back: false }) {
+    let Some((id, path)) = before else {
+        return Err(refuse("There is no earlier checkpoint".into()));
+    };
+    if let Some(sink) = plan
+        .nodes
+        .iter()
+        .find(|node| node.def.spec.role == Role::Sink { takes_back: false })
+    {
         let sink = &sink.id;
         return Err(refuse(format!(
             "Going back to checkpoint {id} would repeat output that sink `{sink}` cannot take back"
         )));
     }
     let checkpoint = Checkpoint::read(&path).map_err(|also| refuse(also.to_string()))?;
-    tracing::warn!(pipeline = plan.name, "{damage}; going back to checkpoint {id}");
+    tracing::warn!(
+        pipeline = plan.name,
+        "{damage}; going back to checkpoint {id}"
+    );
     Ok(checkpoint)
 }

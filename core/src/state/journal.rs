@@ -1,4 +1,5 @@
-//! The numbered batches of a source that cannot rewind: on this machine's disk, or in a cluster's store.
+//! The numbered batches of a source that cannot rewind: on this machine's disk, or in a cluster's
+//! store.
 
 use std::{ops::Range, sync::Arc, time::Duration};
 
@@ -37,14 +38,19 @@ impl Journal {
         }
     }
 
-    /// The least time from one small entry to the next. A sync costs the same for one record as for many, and at a few
-    /// thousand records a second, one for each would take a third of a core. An object store charges for each request.
+    /// The least time from one small entry to the next. A sync costs the same for one record as for
+    /// many, and at a few thousand records a second, one for each would take a third of a core. An
+    /// object store charges for each request.
     pub(crate) fn gather(&self) -> Duration {
         Duration::from_millis(if matches!(self, Self::Sled(_)) { 4 } else { 50 })
     }
 
     /// Reads an entry, and decodes it on another thread.
-    pub(crate) async fn read<R: Send + 'static>(&self, entry: u64, decode: fn(&[u8]) -> Result<R>) -> Result<R> {
+    pub(crate) async fn read<R: Send + 'static>(
+        &self,
+        entry: u64,
+        decode: fn(&[u8]) -> Result<R>,
+    ) -> Result<R> {
         match self.clone() {
             Self::Sled(segments) => unblock(move || decode(&segments.read(entry)?)).await,
             Self::Objects(entries) => {
@@ -54,7 +60,8 @@ impl Journal {
         }
     }
 
-    /// Adds an entry durably, and gives `what` back. `encode` is told whether the entry is the first of a segment.
+    /// Adds an entry durably, and gives `what` back. `encode` is told whether the entry is the
+    /// first of a segment.
     pub(crate) async fn append<T: Send + 'static>(
         &self,
         mut what: T,
@@ -64,8 +71,9 @@ impl Journal {
             Self::Sled(journal) => {
                 unblock(move || {
                     let mut bytes = 0;
-                    let segments =
-                        journal.append(|first| encode(&mut what, first).inspect(|entry| bytes = entry.len() as u64))?;
+                    let segments = journal.append(|first| {
+                        encode(&mut what, first).inspect(|entry| bytes = entry.len() as u64)
+                    })?;
                     Ok((what, Appended { bytes, segments }))
                 })
                 .await
@@ -74,7 +82,13 @@ impl Journal {
                 let first = entries.begins_segment();
                 let (entry, what) = unblock(move || (encode(&mut what, first), what)).await;
                 let entry = Bytes::from(entry?);
-                Ok((what, Appended { bytes: entry.len() as u64, segments: entries.append(entry).await? }))
+                Ok((
+                    what,
+                    Appended {
+                        bytes: entry.len() as u64,
+                        segments: entries.append(entry).await?,
+                    },
+                ))
             }
         }
     }

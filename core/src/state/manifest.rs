@@ -1,8 +1,9 @@
 //! The stored form of a checkpoint: a folder with a manifest and a file of state.
 //!
-//! The manifest's first line is `tejo-checkpoint VERSION CHECKSUM`, and the rest is the JSON that the checksum
-//! covers. It lists each instance's part of the state file with a checksum of its own. Checksums are XXH3-64.
-//! A part may also list files of keyed state, which carry their own checksums.
+//! The manifest's first line is `tejo-checkpoint VERSION CHECKSUM`, and the rest is the JSON that
+//! the checksum covers. It lists each instance's part of the state file with a checksum of its own.
+//! Checksums are XXH3-64. A part may also list files of keyed state, which carry their own
+//! checksums.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
@@ -53,7 +54,8 @@ pub(crate) struct Manifest {
     /// The format that it was read in.
     #[serde(skip)]
     pub(super) version: u32,
-    /// The operators whose state the user has given up, which [`reconcile`](super::compatibility::reconcile) has taken out.
+    /// The operators whose state the user has given up, which
+    /// [`reconcile`](super::compatibility::reconcile) has taken out.
     #[serde(skip)]
     pub(super) given_up: BTreeSet<String>,
 }
@@ -61,7 +63,8 @@ pub(crate) struct Manifest {
 /// What each checkpoint takes over from the one before, whatever becomes of the operators.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Lineage {
-    /// For a source whose state was given up: the first entry of its journal that has not been processed.
+    /// For a source whose state was given up: the first entry of its journal that has not been
+    /// processed.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) journals: BTreeMap<String, u64>,
     /// The dead letters that were sent in again.
@@ -80,7 +83,8 @@ pub(crate) struct SavedOperator {
     /// It has given results for the event time before this, so an earlier record is late.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) closed_until: Option<i64>,
-    /// Whether it gave results because its input had ended, and would give them again after new input.
+    /// Whether it gave results because its input had ended, and would give them again after new
+    /// input.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) gave_final_results: bool,
     /// For a sink: the files that it can go on with only as they were.
@@ -93,7 +97,8 @@ pub(crate) struct Part {
     pub(super) offset: usize,
     pub(crate) length: usize,
     checksum: String,
-    /// In a cluster, the object that a node has put it in, instead of the checkpoint's own file of state.
+    /// In a cluster, the object that a node has put it in, instead of the checkpoint's own file of
+    /// state.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) object: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -126,26 +131,45 @@ impl Part {
     }
 
     /// Its bytes, out of those of its file from `start` on.
-    pub(super) fn take(&self, file: &Bytes, start: usize, operator: &str, place: &Path) -> Result<Bytes> {
+    pub(super) fn take(
+        &self,
+        file: &Bytes,
+        start: usize,
+        operator: &str,
+        place: &Path,
+    ) -> Result<Bytes> {
         let range = self.offset - start..(self.offset - start).saturating_add(self.length);
-        match file.get(range.clone()).is_some_and(|bytes| checksum(bytes) == self.checksum) {
+        match file
+            .get(range.clone())
+            .is_some_and(|bytes| checksum(bytes) == self.checksum)
+        {
             true => Ok(file.slice(range)),
-            false => {
-                Err(damaged(place, format_args!("the state of operator `{operator}` does not match its checksum")))
-            }
+            false => Err(damaged(
+                place,
+                format_args!("the state of operator `{operator}` does not match its checksum"),
+            )),
         }
     }
 }
 
-/// Damage is a permanent error. A format from a later release is a usage error, and never a reason to fall back.
+/// Damage is a permanent error. A format from a later release is a usage error, and never a reason
+/// to fall back.
 pub(super) fn damaged(folder: &Path, how: impl std::fmt::Display) -> Error {
-    Error::permanent(format!("{folder} is damaged: {how}", folder = folder.display()))
+    Error::permanent(format!(
+        "{folder} is damaged: {how}",
+        folder = folder.display()
+    ))
 }
 
 fn read(folder: &Path, name: &str) -> Result<Vec<u8>> {
     fs::read(folder.join(name)).map_err(|cause| match cause.kind() {
-        std::io::ErrorKind::NotFound => damaged(folder, format_args!("its file `{name}` is missing")),
-        _ => Error::new(ErrorKind::Retryable, Error::file("read", &folder.join(name), &cause)),
+        std::io::ErrorKind::NotFound => {
+            damaged(folder, format_args!("its file `{name}` is missing"))
+        }
+        _ => Error::new(
+            ErrorKind::Retryable,
+            Error::file("read", &folder.join(name), &cause),
+        ),
     })
 }
 
@@ -166,18 +190,32 @@ impl Manifest {
         }
         if version > VERSION {
             return Err(Error::usage(format!(
-                "{folder} has format version {version}, and this program reads up to {VERSION}; use a newer one",
+                "{folder} has format version {version}, and this program reads up to {VERSION}; \
+                 use a newer one",
                 folder = folder.display()
             )));
         }
-        let mut manifest: Self = serde_json::from_str(json).map_err(|cause| damaged(folder, cause))?;
+        let mut manifest: Self =
+            serde_json::from_str(json).map_err(|cause| damaged(folder, cause))?;
         manifest.version = version;
-        // Format 1 kept no keyed state past the end of input, and no note of what an actor had given at that end.
-        for saved in manifest.operators.values_mut().filter(|saved| version == 1 && saved.ended) {
-            saved.gave_final_results = saved.kind == "actor" || saved.meaning.contains_key("key type");
+        // Format 1 kept no keyed state past the end of input, and no note of what an actor had
+        // given at that end.
+        for saved in manifest
+            .operators
+            .values_mut()
+            .filter(|saved| version == 1 && saved.ended)
+        {
+            saved.gave_final_results =
+                saved.kind == "actor" || saved.meaning.contains_key("key type");
         }
-        let is_sound = manifest.files().all(|file| depot::epoch_of(&file.name).is_some());
-        if is_sound { Ok(manifest) } else { Err(damaged(folder, "it lists a file that is none of Tejo's")) }
+        let is_sound = manifest
+            .files()
+            .all(|file| depot::epoch_of(&file.name).is_some());
+        if is_sound {
+            Ok(manifest)
+        } else {
+            Err(damaged(folder, "it lists a file that is none of Tejo's"))
+        }
     }
 
     fn parts(&self) -> impl Iterator<Item = &Part> {
@@ -190,9 +228,18 @@ impl Manifest {
 
     /// Its size, without the files that it shares with the one before.
     pub(super) fn bytes_after(&self, before: Option<&Self>) -> u64 {
-        let mut seen: HashSet<_> = before.into_iter().flat_map(Self::files).map(|file| &file.name).collect();
-        let files = self.files().filter(|file| seen.insert(&file.name)).map(|file| file.bytes);
-        files.chain(self.parts().map(|part| part.length as u64)).sum()
+        let mut seen: HashSet<_> = before
+            .into_iter()
+            .flat_map(Self::files)
+            .map(|file| &file.name)
+            .collect();
+        let files = self
+            .files()
+            .filter(|file| seen.insert(&file.name))
+            .map(|file| file.bytes);
+        files
+            .chain(self.parts().map(|part| part.length as u64))
+            .sum()
     }
 
     /// Whether it would say the same as the one before.
@@ -204,12 +251,20 @@ impl Manifest {
 
     pub(super) fn text(&self) -> Result<String> {
         let json = serde_json::to_string_pretty(self).map_err(Error::permanent)?;
-        Ok(format!("{MAGIC} {VERSION} {checksum}\n{json}", checksum = checksum(json.as_bytes())))
+        Ok(format!(
+            "{MAGIC} {VERSION} {checksum}\n{json}",
+            checksum = checksum(json.as_bytes())
+        ))
     }
 
-    /// Writes the checkpoint under a scratch name, and then publishes it with one rename. `attach` adds what else
-    /// belongs in its folder.
-    pub(super) fn write(&self, folder: &Path, state: &[Bytes], attach: impl FnOnce(&Path) -> Result) -> Result {
+    /// Writes the checkpoint under a scratch name, and then publishes it with one rename. `attach`
+    /// adds what else belongs in its folder.
+    pub(super) fn write(
+        &self,
+        folder: &Path,
+        state: &[Bytes],
+        attach: impl FnOnce(&Path) -> Result,
+    ) -> Result {
         let text = self.text()?;
         let scratch = disk::scratch_name(folder);
         let written = (|| {
@@ -234,11 +289,13 @@ pub(crate) struct Checkpoint {
     pub(super) parts: BTreeMap<String, Vec<Bytes>>,
 }
 
-/// The folder of a checkpoint's files. A savepoint has its own, and checkpoints share that of their state folder.
+/// The folder of a checkpoint's files. A savepoint has its own, and checkpoints share that of their
+/// state folder.
 pub(super) fn files_of(checkpoint: &Path) -> PathBuf {
     let own = checkpoint.join(KEYED);
     let root = checkpoint.ancestors().nth(2);
-    root.filter(|_| !own.is_dir()).map_or(own, |root| root.join(KEYED))
+    root.filter(|_| !own.is_dir())
+        .map_or(own, |root| root.join(KEYED))
 }
 
 impl Checkpoint {
@@ -246,23 +303,52 @@ impl Checkpoint {
         let manifest = Manifest::read(folder)?;
         let state = Bytes::from(read(folder, STATE)?);
         let files = files_of(folder);
-        let is_there =
-            |file: &&FileMeta| files.join(&file.name).metadata().is_ok_and(|found| found.len() == file.bytes);
+        let is_there = |file: &&FileMeta| {
+            files
+                .join(&file.name)
+                .metadata()
+                .is_ok_and(|found| found.len() == file.bytes)
+        };
         if let Some(file) = manifest.files().find(|file| !is_there(file)) {
-            return Err(damaged(folder, format_args!("{} is missing or cut short", files.join(&file.name).display())));
+            return Err(damaged(
+                folder,
+                format_args!(
+                    "{} is missing or cut short",
+                    files.join(&file.name).display()
+                ),
+            ));
         }
         let parts = manifest.operators.iter().map(|(id, operator)| {
-            Ok((id.clone(), operator.parts.iter().map(|part| part.take(&state, 0, id, folder)).collect::<Result<_>>()?))
+            Ok((
+                id.clone(),
+                operator
+                    .parts
+                    .iter()
+                    .map(|part| part.take(&state, 0, id, folder))
+                    .collect::<Result<_>>()?,
+            ))
         });
-        Ok(Self { parts: parts.collect::<Result<_>>()?, manifest, committed: folder.join(COMMITTED).exists() })
+        Ok(Self {
+            parts: parts.collect::<Result<_>>()?,
+            manifest,
+            committed: folder.join(COMMITTED).exists(),
+        })
     }
 
     /// The manifest and the one file of state of a copy that refers to nothing else.
     pub(super) fn flatten(mut self) -> (Manifest, Vec<Bytes>) {
         let mut offset = 0;
-        for (saved, parts) in self.manifest.operators.values_mut().zip(self.parts.values()) {
+        for (saved, parts) in self
+            .manifest
+            .operators
+            .values_mut()
+            .zip(self.parts.values())
+        {
             for (part, bytes) in saved.parts.iter_mut().zip(parts) {
-                *part = Part { files: std::mem::take(&mut part.files), ..Part::next(bytes, &mut offset) };
+                *part = Part {
+                    files: std::mem::take(&mut part.files),
+                    ..Part::next(bytes, &mut offset)
+                };
             }
         }
         (self.manifest, self.parts.into_values().flatten().collect())
@@ -299,7 +385,13 @@ pub(crate) struct Draft {
 }
 
 impl Draft {
-    pub(crate) fn new(id: u64, plan: &Plan, taken: Timestamp, finished: bool, lineage: Lineage) -> Self {
+    pub(crate) fn new(
+        id: u64,
+        plan: &Plan,
+        taken: Timestamp,
+        finished: bool,
+        lineage: Lineage,
+    ) -> Self {
         let manifest = Manifest {
             id,
             pipeline: plan.name.clone(),
@@ -314,7 +406,11 @@ impl Draft {
             version: VERSION,
             given_up: BTreeSet::new(),
         };
-        Self { manifest, parts: Vec::new(), chores: Vec::new() }
+        Self {
+            manifest,
+            parts: Vec::new(),
+            chores: Vec::new(),
+        }
     }
 
     pub(crate) fn lineage(&self) -> &Lineage {
@@ -322,22 +418,31 @@ impl Draft {
     }
 
     /// Adds the next instance of an operator.
-    pub(crate) fn add(&mut self, node: &PlannedNode, contribution: Contribution, chores: Vec<Chore>) {
+    pub(crate) fn add(
+        &mut self,
+        node: &PlannedNode,
+        contribution: Contribution,
+        chores: Vec<Chore>,
+    ) {
         let spec = &node.def.spec;
         if !spec.stateful {
             return;
         }
-        let saved = self.manifest.operators.entry(node.id.clone()).or_insert_with(|| SavedOperator {
-            kind: spec.kind.to_owned(),
-            meaning: spec.meaning.clone(),
-            incidental: spec.incidental,
-            ended: true,
-            journal: contribution.journal,
-            parts: Vec::new(),
-            closed_until: None,
-            gave_final_results: false,
-            outputs: contribution.outputs,
-        });
+        let saved = self
+            .manifest
+            .operators
+            .entry(node.id.clone())
+            .or_insert_with(|| SavedOperator {
+                kind: spec.kind.to_owned(),
+                meaning: spec.meaning.clone(),
+                incidental: spec.incidental,
+                ended: true,
+                journal: contribution.journal,
+                parts: Vec::new(),
+                closed_until: None,
+                gave_final_results: false,
+                outputs: contribution.outputs,
+            });
         saved.ended &= contribution.ended;
         saved.closed_until = saved.closed_until.max(contribution.closed_until);
         saved.gave_final_results |= contribution.gave_final_results;
@@ -345,11 +450,13 @@ impl Draft {
             self.manifest.lineage.journals.remove(&node.id);
         }
         self.manifest.lineage.resent.extend(contribution.resent);
-        self.parts.push((node.id.clone(), contribution.content, contribution.files));
+        self.parts
+            .push((node.id.clone(), contribution.content, contribution.files));
         self.chores.extend(chores);
     }
 
-    /// The manifest, the file of state, and the work to be done first. Checksumming is work for the writer's thread.
+    /// The manifest, the file of state, and the work to be done first. Checksumming is work for the
+    /// writer's thread.
     pub(super) fn seal(mut self) -> (Manifest, Vec<Bytes>, Vec<Chore>) {
         let mut offset = 0;
         let mut state = Vec::new();
@@ -358,7 +465,10 @@ impl Draft {
                 Content::Held(bytes) => Part::next(state.push_mut(bytes), &mut offset),
                 Content::Stored(part) => part,
             };
-            self.manifest.operators.entry(id).and_modify(|saved| saved.parts.push(Part { files, ..part }));
+            self.manifest
+                .operators
+                .entry(id)
+                .and_modify(|saved| saved.parts.push(Part { files, ..part }));
         }
         (self.manifest, state, self.chores)
     }

@@ -13,8 +13,8 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::disk::failed;
 use crate::Result;
 
-/// Recognises a file by what it holds before an offset, so that one that has grown, moved or been copied still
-/// counts as the same, and one that was replaced does not.
+/// Recognises a file by what it holds before an offset, so that one that has grown, moved or been
+/// copied still counts as the same, and one that was replaced does not.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct FileFingerprint {
     /// The offset.
@@ -29,7 +29,10 @@ impl FileFingerprint {
         let mut ends = [0; 2048];
         file.read_exact_at(&mut ends[..size], 0)?;
         file.read_exact_at(&mut ends[1024..][..size], length - size as u64)?;
-        Ok(Self { length, checksum: if length == 0 { 0 } else { xxh3_64(&ends) } })
+        Ok(Self {
+            length,
+            checksum: if length == 0 { 0 } else { xxh3_64(&ends) },
+        })
     }
 
     /// Whether these are the bytes that were marked, for an input that can only be read through.
@@ -40,7 +43,10 @@ impl FileFingerprint {
             input.read_exact(&mut ends[..size])?;
             let first = ends[..size].to_vec();
             let mut whole = first.chain(&mut input);
-            io::copy(&mut (&mut whole).take(self.length - size as u64), &mut io::sink())?;
+            io::copy(
+                &mut (&mut whole).take(self.length - size as u64),
+                &mut io::sink(),
+            )?;
             whole.read_exact(&mut ends[1024..][..size])
         };
         read().is_ok() && xxh3_64(&ends) == self.checksum

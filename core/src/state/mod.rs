@@ -16,7 +16,9 @@ mod snapshot;
 mod store;
 
 pub(crate) use archive::{CheckpointPointer, LetterSink};
-pub use archive::{CheckpointStore, ClusterStorage, Fence, MetadataEntry, MetadataStore, ObjectStorage};
+pub use archive::{
+    CheckpointStore, ClusterStorage, Fence, MetadataEntry, MetadataStore, ObjectStorage,
+};
 pub(crate) use compatibility::{Resumed, Resumption};
 pub(crate) use depot::{FileMeta, StateDirectory};
 pub use depot::{FileRef, StateFiles};

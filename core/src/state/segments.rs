@@ -2,17 +2,20 @@
 //!
 //! # Invariants
 //!
-//! - Entries are numbered from 0 with no gaps, and [`Segments::append`] returns only when its entry is on disk.
-//! - A segment is one sled database, named by its first entry, and is deleted whole. sled does not give space back
-//!   and its memory follows the size of a database more than its cache setting, so both are bounded this way.
+//! - Entries are numbered from 0 with no gaps, and [`Segments::append`] returns only when its entry
+//!   is on disk.
+//! - A segment is one sled database, named by its first entry, and is deleted whole. sled does not
+//!   give space back and its memory follows the size of a database more than its cache setting, so
+//!   both are bounded this way.
 //! - A segment counts only once it has its `format` file, written after its first entry.
 //! - The last entry is never deleted, because it holds the source's own position.
-//! - Only the segment that is being written stays open. Any other is opened for a moment to read ahead in it, and in one
-//!   process only one at a time. An open database has 6 MB of page tables, which an allocator that reuses memory must clear
-//!   and so makes resident.
+//! - Only the segment that is being written stays open. Any other is opened for a moment to read
+//!   ahead in it, and in one process only one at a time. An open database has 6 MB of page tables,
+//!   which an allocator that reuses memory must clear and so makes resident.
 //!
-//! sled's `flush` calls `sync_file_range`, which makes neither a file's length nor the drive's cache durable, and it
-//! does not sync large values at all. So the journal syncs sled's files itself.
+//! sled's `flush` calls `sync_file_range`, which makes neither a file's length nor the drive's
+//! cache durable, and it does not sync large values at all. So the journal syncs sled's files
+//! itself.
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -30,7 +33,8 @@ const FORMAT: &str = "tejo-journal 1\n";
 const SEGMENT_BYTES: usize = 16 << 20;
 const SEGMENT_AGE: Duration = Duration::from_secs(600);
 
-/// sled rewrites a leaf's values as it grows, which triples the writing. A new tree every so often avoids that.
+/// sled rewrites a leaf's values as it grows, which triples the writing. A new tree every so often
+/// avoids that.
 const TREE_BYTES: usize = 64 << 10;
 
 /// How much is read from a segment each time that it is opened.
@@ -75,7 +79,10 @@ fn segment_path(folder: &Path, first: u64) -> PathBuf {
 fn sled_error(path: &Path) -> impl Fn(sled::Error) -> Error {
     move |cause| match cause {
         sled::Error::Io(cause) => Error::file("use the journal", path, &cause),
-        cause => Error::permanent(format!("the journal {path} is damaged: {cause}", path = path.display())),
+        cause => Error::permanent(format!(
+            "the journal {path} is damaged: {cause}",
+            path = path.display()
+        )),
     }
 }
 
@@ -86,7 +93,10 @@ fn number(key: &[u8]) -> Option<u64> {
 impl Segment {
     fn open(folder: &Path, first: u64) -> Result<Self> {
         let path = segment_path(folder, first);
-        let config = sled::Config::new().path(&path).cache_capacity(1 << 20).flush_every_ms(None);
+        let config = sled::Config::new()
+            .path(&path)
+            .cache_capacity(1 << 20)
+            .flush_every_ms(None);
         // sled's background threads hold its lock for a moment after the last handle is dropped.
         let patience = Instant::now() + Duration::from_secs(5);
         let db = loop {
@@ -99,11 +109,21 @@ impl Segment {
                 opened => break opened.map_err(sled_error(&path))?,
             }
         };
-        let names = db.tree_names().into_iter().filter_map(|name| Some((number(&name)?, name)));
-        let trees: sled::Result<Vec<_>> = names.map(|(first, name)| Ok((first, db.open_tree(name)?))).collect();
+        let names = db
+            .tree_names()
+            .into_iter()
+            .filter_map(|name| Some((number(&name)?, name)));
+        let trees: sled::Result<Vec<_>> = names
+            .map(|(first, name)| Ok((first, db.open_tree(name)?)))
+            .collect();
         let mut trees = trees.map_err(sled_error(&path))?;
         trees.sort_by_key(|(first, _)| *first);
-        Ok(Self { first, path, db, trees })
+        Ok(Self {
+            first,
+            path,
+            db,
+            trees,
+        })
     }
 
     /// Opens a segment that is not being written, for the time of `look`.
@@ -130,14 +150,21 @@ impl Segment {
     }
 
     fn get(&self, entry: u64) -> Result<Option<IVec>> {
-        let Some((_, tree)) = self.trees.iter().rfind(|(first, _)| *first <= entry) else { return Ok(None) };
-        tree.get(entry.to_be_bytes()).map_err(sled_error(&self.path))
+        let Some((_, tree)) = self.trees.iter().rfind(|(first, _)| *first <= entry) else {
+            return Ok(None);
+        };
+        tree.get(entry.to_be_bytes())
+            .map_err(sled_error(&self.path))
     }
 
     /// The number after its last entry.
     fn end(&self) -> Result<u64> {
         for (_, tree) in self.trees.iter().rev() {
-            if let Some(last) = tree.last().map_err(sled_error(&self.path))?.and_then(|(key, _)| number(&key)) {
+            if let Some(last) = tree
+                .last()
+                .map_err(sled_error(&self.path))?
+                .and_then(|(key, _)| number(&key))
+            {
                 return Ok(last + 1);
             }
         }
@@ -155,18 +182,29 @@ fn sync_blob(blob: &Path) -> Result {
 
 impl Writer {
     fn append(&mut self, entry: u64, bytes: &[u8]) -> Result {
-        let Segment { path, db, trees, .. } = &mut self.segment;
+        let Segment {
+            path, db, trees, ..
+        } = &mut self.segment;
         if trees.is_empty() || self.tree_bytes >= TREE_BYTES {
-            trees.push((entry, db.open_tree(entry.to_be_bytes()).map_err(sled_error(path))?));
+            trees.push((
+                entry,
+                db.open_tree(entry.to_be_bytes())
+                    .map_err(sled_error(path))?,
+            ));
             self.tree_bytes = 0;
         }
-        trees[trees.len() - 1].1.insert(entry.to_be_bytes(), bytes).map_err(sled_error(path))?;
+        trees[trees.len() - 1]
+            .1
+            .insert(entry.to_be_bytes(), bytes)
+            .map_err(sled_error(path))?;
         db.flush().map_err(sled_error(path))?;
         self.bytes += bytes.len();
         self.tree_bytes += bytes.len();
 
         let blobs = disk::list(&path.join("blobs"))?.into_iter();
-        let fresh: Vec<_> = blobs.filter(|(name, _)| self.synced_blobs.insert(name.clone())).collect();
+        let fresh: Vec<_> = blobs
+            .filter(|(name, _)| self.synced_blobs.insert(name.clone()))
+            .collect();
         fresh.iter().try_for_each(|(_, blob)| sync_blob(blob))?;
         if !fresh.is_empty() {
             disk::sync(&path.join("blobs"))?;
@@ -177,7 +215,10 @@ impl Writer {
 
 /// The whole segments in a journal's folder, by first entry.
 pub(super) fn segments(folder: &Path) -> Result<Vec<(u64, PathBuf)>> {
-    Ok(disk::numbered(folder)?.into_iter().filter(|(_, path)| path.join("format").exists()).collect())
+    Ok(disk::numbered(folder)?
+        .into_iter()
+        .filter(|(_, path)| path.join("format").exists())
+        .collect())
 }
 
 impl Segments {
@@ -196,7 +237,9 @@ impl Segments {
                     )));
                 }
                 // Nothing in it was ever acknowledged.
-                Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => disk::remove_folder(&path)?,
+                Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => {
+                    disk::remove_folder(&path)?
+                }
                 Err(cause) => return Err(Error::file("read", &path, &cause)),
             }
         }
@@ -209,7 +252,10 @@ impl Segments {
             }
             disk::sync(&path.join("blobs")).and_then(|()| disk::sync(&path.join("db")))?;
         }
-        Ok(Self { folder: folder.to_owned(), inner: inner.into() })
+        Ok(Self {
+            folder: folder.to_owned(),
+            inner: inner.into(),
+        })
     }
 
     /// The entries that it holds.
@@ -219,7 +265,9 @@ impl Segments {
     }
 
     fn lock(&self) -> Result<parking_lot::MutexGuard<'_, Inner>> {
-        Some(self.inner.lock()).filter(|inner| !inner.closed).ok_or_else(|| Error::permanent("the journal is closed"))
+        Some(self.inner.lock())
+            .filter(|inner| !inner.closed)
+            .ok_or_else(|| Error::permanent("the journal is closed"))
     }
 
     /// The entries of the segment that was written last.
@@ -228,12 +276,14 @@ impl Segments {
         inner.segments.last().copied().unwrap_or(inner.next)..inner.next
     }
 
-    /// Adds an entry durably, and says how many segments there are. `bytes` is told whether it is the first of a segment. Each process
-    /// begins a segment of its own.
+    /// Adds an entry durably, and says how many segments there are. `bytes` is told whether it is
+    /// the first of a segment. Each process begins a segment of its own.
     pub(crate) fn append(&self, bytes: impl FnOnce(bool) -> Result<Vec<u8>>) -> Result<usize> {
         let inner = &mut *self.lock()?;
         let entry = inner.next;
-        let full = |writer: &Writer| writer.bytes >= SEGMENT_BYTES || writer.began.elapsed() >= SEGMENT_AGE;
+        let full = |writer: &Writer| {
+            writer.bytes >= SEGMENT_BYTES || writer.began.elapsed() >= SEGMENT_AGE
+        };
         match &mut inner.writing {
             Some(writer) if !full(writer) => writer.append(entry, &bytes(false)?)?,
             writing => {
@@ -242,7 +292,13 @@ impl Segments {
                 inner.ahead.clear();
                 let segment = Segment::open(&self.folder, entry)?;
                 let began = Instant::now();
-                let mut writer = Writer { segment, began, bytes: 0, tree_bytes: 0, synced_blobs: HashSet::new() };
+                let mut writer = Writer {
+                    segment,
+                    began,
+                    bytes: 0,
+                    tree_bytes: 0,
+                    synced_blobs: HashSet::new(),
+                };
                 writer.append(entry, &bytes(true)?)?;
                 let path = &writer.segment.path;
                 disk::sync(&path.join("conf"))?;
@@ -263,11 +319,20 @@ impl Segments {
         let missing = || {
             let folder = self.folder.display();
             Error::permanent(format!(
-                "the journal {folder} has lost entry {entry}; restore the state folder from a backup"
+                "the journal {folder} has lost entry {entry}; restore the state folder from a \
+                 backup"
             ))
         };
-        let first = *inner.segments.iter().rfind(|&&first| first <= entry).ok_or_else(missing)?;
-        if let Some(writer) = inner.writing.as_ref().filter(|writer| writer.segment.first == first) {
+        let first = *inner
+            .segments
+            .iter()
+            .rfind(|&&first| first <= entry)
+            .ok_or_else(missing)?;
+        if let Some(writer) = inner
+            .writing
+            .as_ref()
+            .filter(|writer| writer.segment.first == first)
+        {
             return writer.segment.get(entry)?.ok_or_else(missing);
         }
         if !inner.ahead.contains_key(&entry) {
@@ -276,15 +341,21 @@ impl Segments {
         inner.ahead.remove(&entry).ok_or_else(missing)
     }
 
-    /// Deletes the segments that end before `first_needed` and were last written more than `retention` ago.
+    /// Deletes the segments that end before `first_needed` and were last written more than
+    /// `retention` ago.
     pub(super) fn trim(&self, first_needed: u64, retention: Duration) -> Result {
         loop {
             let mut inner = self.lock()?;
-            let [first, next, ..] = inner.segments[..] else { return Ok(()) };
-            // Opening a segment changes its files, but the next segment's `format` tells when this one was left.
-            let left =
-                std::fs::metadata(segment_path(&self.folder, next).join("format")).and_then(|file| file.modified());
-            if next > first_needed || left.is_ok_and(|left| left.elapsed().unwrap_or_default() < retention) {
+            let [first, next, ..] = inner.segments[..] else {
+                return Ok(());
+            };
+            // Opening a segment changes its files, but the next segment's `format` tells when this
+            // one was left.
+            let left = std::fs::metadata(segment_path(&self.folder, next).join("format"))
+                .and_then(|file| file.modified());
+            if next > first_needed
+                || left.is_ok_and(|left| left.elapsed().unwrap_or_default() < retention)
+            {
                 return Ok(());
             }
             inner.segments.remove(0);

@@ -1,13 +1,15 @@
 //! Describes the shape of a stored type, so that a changed one is noticed before it is misread.
 //!
-//! Names of types are left out, so renaming one is harmless. A part that cannot be explored without real data, such
-//! as `serde_json::Value` or text that is validated, shows as `?` and so does what follows it. Decoding every stored
-//! value at start is the second check.
+//! Names of types are left out, so renaming one is harmless. A part that cannot be explored without
+//! real data, such as `serde_json::Value` or text that is validated, shows as `?` and so does what
+//! follows it. Decoding every stored value at start is the second check.
 
 use std::{any::type_name, fmt, marker::PhantomData};
 
 use serde::{Deserialize, Deserializer, de::Visitor};
-use serde_reflection::{ContainerFormat, Format, Named, Registry, Tracer, TracerConfig, VariantFormat};
+use serde_reflection::{
+    ContainerFormat, Format, Named, Registry, Tracer, TracerConfig, VariantFormat,
+};
 
 use crate::{Data, runtime::catch_panic};
 
@@ -23,14 +25,22 @@ pub(crate) fn shape_of<T: Data>() -> String {
         let _ = tracer.trace_simple_type::<T>();
         let _ = tracer.trace_simple_type::<Root<T>>();
     });
-    Describer { registry: &tracer.registry_unchecked(), open: Vec::new() }.named("$root")
+    Describer {
+        registry: &tracer.registry_unchecked(),
+        open: Vec::new(),
+    }
+    .named("$root")
 }
 
-/// Reads a field that a stored type has gained since a release, and leaves it out of the type's shape.
+/// Reads a field that a stored type has gained since a release, and leaves it out of the type's
+/// shape.
 ///
-/// Put the field last, with `#[serde(default, deserialize_with = "tejo_core::engine::added_field")]`. Checkpoints that lack
+/// Put the field last, with
+/// `#[serde(default, deserialize_with = "tejo_core::engine::added_field")]`. Checkpoints that lack
 /// it then still fit.
-pub fn added_field<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<T, D::Error> {
+pub fn added_field<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
+    deserializer: D,
+) -> Result<T, D::Error> {
     // A newtype has no stored form of its own, but the tracer sees its name.
     deserializer.deserialize_newtype_struct(type_name::<AddedField<T>>(), AddedField(PhantomData))
 }
@@ -65,7 +75,11 @@ struct Describer<'a> {
 
 impl Describer<'_> {
     fn named(&mut self, name: &str) -> String {
-        let Some(container) = self.registry.get(name).filter(|_| !self.open.iter().any(|open| open == name)) else {
+        let Some(container) = self
+            .registry
+            .get(name)
+            .filter(|_| !self.open.iter().any(|open| open == name))
+        else {
             return "?".into();
         };
         self.open.push(name.to_owned());
@@ -75,8 +89,9 @@ impl Describer<'_> {
             ContainerFormat::TupleStruct(items) => self.tuple(items),
             ContainerFormat::Struct(fields) => self.fields(fields),
             ContainerFormat::Enum(variants) => {
-                let variants =
-                    variants.values().map(|variant| format!("{}{}", variant.name, self.variant(&variant.value)));
+                let variants = variants
+                    .values()
+                    .map(|variant| format!("{}{}", variant.name, self.variant(&variant.value)));
                 format!("<{}>", variants.collect::<Vec<_>>().join(" | "))
             }
         };
@@ -86,7 +101,10 @@ impl Describer<'_> {
 
     fn variant(&mut self, variant: &VariantFormat) -> String {
         match variant {
-            VariantFormat::Variable(known) => known.borrow().as_ref().map_or("?".into(), |inner| self.variant(inner)),
+            VariantFormat::Variable(known) => known
+                .borrow()
+                .as_ref()
+                .map_or("?".into(), |inner| self.variant(inner)),
             VariantFormat::Unit => String::new(),
             VariantFormat::NewType(inner) => format!("({})", self.format(inner)),
             VariantFormat::Tuple(items) => self.tuple(items),
@@ -97,19 +115,30 @@ impl Describer<'_> {
     /// Fields are stored by name, so their order does not matter.
     fn fields(&mut self, fields: &[Named<Format>]) -> String {
         let original = fields.iter().filter(|field| !is_added(&field.value));
-        let mut fields: Vec<_> =
-            original.map(|field| format!("{}: {}", field.name, self.format(&field.value))).collect();
+        let mut fields: Vec<_> = original
+            .map(|field| format!("{}: {}", field.name, self.format(&field.value)))
+            .collect();
         fields.sort();
         format!("{{{}}}", fields.join(", "))
     }
 
     fn tuple(&mut self, items: &[Format]) -> String {
-        format!("({})", items.iter().map(|item| self.format(item)).collect::<Vec<_>>().join(", "))
+        format!(
+            "({})",
+            items
+                .iter()
+                .map(|item| self.format(item))
+                .collect::<Vec<_>>()
+                .join(", ")
+        )
     }
 
     fn format(&mut self, format: &Format) -> String {
         match format {
-            Format::Variable(known) => known.borrow().as_ref().map_or("?".into(), |inner| self.format(inner)),
+            Format::Variable(known) => known
+                .borrow()
+                .as_ref()
+                .map_or("?".into(), |inner| self.format(inner)),
             Format::TypeName(name) => self.named(name),
             Format::Unit => "()".into(),
             Format::Option(inner) => format!("option {}", self.format(inner)),
@@ -149,9 +178,15 @@ mod tests {
             id: u64,
             rest: serde_json::Value,
         }
-        assert_eq!(shape_of::<(u64, HashMap<String, f64>)>(), "(u64, [str: f64])");
+        assert_eq!(
+            shape_of::<(u64, HashMap<String, f64>)>(),
+            "(u64, [str: f64])"
+        );
         assert_eq!(shape_of::<Mode>(), "<Off | Level(u8)>");
-        assert_eq!(shape_of::<Tree>(), "{at: option i64, children: [?], name: str}");
+        assert_eq!(
+            shape_of::<Tree>(),
+            "{at: option i64, children: [?], name: str}"
+        );
         assert_eq!(shape_of::<Loose>(), "{id: u64, rest: ?}");
     }
 
@@ -170,10 +205,24 @@ mod tests {
             counts: Vec<u8>,
         }
         assert_eq!(shape_of::<Later>(), shape_of::<Released>());
-        let later = Later { id: 2, name: Some("a".into()), counts: vec![3] };
+        let later = Later {
+            id: 2,
+            name: Some("a".into()),
+            counts: vec![3],
+        };
         let mut bytes = Vec::new();
         crate::data::encode(&mut bytes, &(Released { id: 1 }, &later)).unwrap();
         let read: (Later, Later) = crate::data::decode(&mut &bytes[..]).unwrap();
-        assert_eq!(read, (Later { id: 1, name: None, counts: Vec::new() }, later));
+        assert_eq!(
+            read,
+            (
+                Later {
+                    id: 1,
+                    name: None,
+                    counts: Vec::new()
+                },
+                later
+            )
+        );
     }
 }

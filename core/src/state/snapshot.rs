@@ -33,9 +33,13 @@ impl Snapshot {
         data::encode(&mut self.bytes, value).map_err(|cause| cause.at("cannot save its state"))
     }
 
-    /// Adds a file of this length. A snapshot that has files holds one value, which says what they mean.
+    /// Adds a file of this length. A snapshot that has files holds one value, which says what they
+    /// mean.
     pub fn add_file(&mut self, file: &FileRef, bytes: u64) {
-        self.files.push(FileMeta { name: file.name().to_owned(), bytes });
+        self.files.push(FileMeta {
+            name: file.name().to_owned(),
+            bytes,
+        });
     }
 }
 
@@ -53,7 +57,8 @@ pub struct Restored {
     pub(crate) committed: bool,
     pub(crate) closed_until: Option<i64>,
     pub(crate) gave_final_results: bool,
-    /// For `event_time`: the latest time up to which an operator after it has given results, and that operator's id.
+    /// For `event_time`: the latest time up to which an operator after it has given results, and
+    /// that operator's id.
     pub(crate) closed_downstream: Option<(i64, String)>,
     pub(crate) source: SourceStart,
 }
@@ -73,7 +78,9 @@ pub(crate) struct SourceStart {
 }
 
 fn misfit(cause: Error) -> Error {
-    Error::state_mismatch(format!("its saved state does not fit its type ({cause}); undo the change to that type"))
+    Error::state_mismatch(format!(
+        "its saved state does not fit its type ({cause}); undo the change to that type"
+    ))
 }
 
 fn values<T: Data>(part: &Bytes) -> impl Iterator<Item = Result<T>> {
@@ -87,7 +94,8 @@ fn values<T: Data>(part: &Bytes) -> impl Iterator<Item = Result<T>> {
     })
 }
 
-/// For each of the `before` instances that saved keyed state, whether it had key groups that this one now owns.
+/// For each of the `before` instances that saved keyed state, whether it had key groups that this
+/// one now owns.
 pub(super) fn overlap(instance: usize, instances: usize, before: usize) -> Vec<bool> {
     let mut needed = vec![false; before];
     let mine = data::key_groups(instance, instances).filter(|_| before > 0);
@@ -111,25 +119,48 @@ impl Restored {
         let source = SourceStart {
             may_reopen: resumption.reopens_sources,
             is_given_up: resumption.dropped.contains(id),
-            resends: resumption.resends.iter().filter(|resend| resend.source == *id).cloned().collect(),
+            resends: resumption
+                .resends
+                .iter()
+                .filter(|resend| resend.source == *id)
+                .cloned()
+                .collect(),
             ..SourceStart::default()
         };
-        let mut restored = Self { instance, instances: planned.instances, source, ..Self::default() };
-        let Some(checkpoint) = checkpoint else { return restored };
+        let mut restored = Self {
+            instance,
+            instances: planned.instances,
+            source,
+            ..Self::default()
+        };
+        let Some(checkpoint) = checkpoint else {
+            return restored;
+        };
         let manifest = &checkpoint.manifest;
         restored.rewound = manifest.rewound;
         restored.committed = checkpoint.committed;
         restored.source.is_given_up |= manifest.given_up.contains(id);
         restored.source.journal = manifest.lineage.journals.get(id).copied();
-        let mut timed = plan.nodes.iter().filter(|other| other.time.is_some_and(|time| time.source == node));
+        let mut timed = plan
+            .nodes
+            .iter()
+            .filter(|other| other.time.is_some_and(|time| time.source == node));
         restored.source.forgets_time = timed.any(|other| manifest.given_up.contains(&other.id));
         if matches!(planned.def.spec.role, Role::EventTime(_)) {
-            let closed = |id: &String| Some((manifest.operators.get(id)?.closed_until?, id.clone()));
-            restored.closed_downstream = plan.timed_downstream(node).filter_map(|later| closed(&later.id)).max();
+            let closed =
+                |id: &String| Some((manifest.operators.get(id)?.closed_until?, id.clone()));
+            restored.closed_downstream = plan
+                .timed_downstream(node)
+                .filter_map(|later| closed(&later.id))
+                .max();
         }
         if let Some(saved) = manifest.operators.get(id) {
             restored.parts = checkpoint.parts.get(id).cloned().unwrap_or_default();
-            restored.filed = saved.parts.iter().map(|part| !part.files.is_empty()).collect();
+            restored.filed = saved
+                .parts
+                .iter()
+                .map(|part| !part.files.is_empty())
+                .collect();
             restored.ended = saved.ended;
             restored.closed_until = saved.closed_until;
             restored.gave_final_results = saved.gave_final_results;
@@ -143,7 +174,8 @@ impl Restored {
         self.ended
     }
 
-    /// Whether sinks may hold output that this state knows nothing of: it is a first start, or a savepoint was gone back to.
+    /// Whether sinks may hold output that this state knows nothing of: it is a first start, or a
+    /// savepoint was gone back to.
     pub fn is_behind(&self) -> bool {
         self.parts.is_empty() || self.rewound
     }
@@ -158,23 +190,40 @@ impl Restored {
         self.parts.iter().flat_map(values)
     }
 
-    /// The first value of the instance that had this one's number, or of another if there were fewer.
+    /// The first value of the instance that had this one's number, or of another if there were
+    /// fewer.
     pub fn own<T: Data>(&self) -> Result<Option<T>> {
-        self.parts.get(self.instance % self.parts.len().max(1)).and_then(|part| values(part).next()).transpose()
+        self.parts
+            .get(self.instance % self.parts.len().max(1))
+            .and_then(|part| values(part).next())
+            .transpose()
     }
 
-    /// For an operator of one instance: its first value, and the values of another type that follow it.
+    /// For an operator of one instance: its first value, and the values of another type that follow
+    /// it.
     pub(crate) fn own_and_rest<T: Data, R: Data>(&self) -> Result<(Option<T>, Vec<R>)> {
-        let Some(part) = self.parts.first().filter(|part| !part.is_empty()) else { return Ok((None, Vec::new())) };
+        let Some(part) = self.parts.first().filter(|part| !part.is_empty()) else {
+            return Ok((None, Vec::new()));
+        };
         let mut rest = &part[..];
         let first = data::decode(&mut rest).map_err(misfit)?;
-        Ok((Some(first), values(&part.slice_ref(rest)).collect::<Result<_>>()?))
+        Ok((
+            Some(first),
+            values(&part.slice_ref(rest)).collect::<Result<_>>()?,
+        ))
     }
 
-    /// The values of the instances that had some of this one's key groups, and either had files or did not.
+    /// The values of the instances that had some of this one's key groups, and either had files or
+    /// did not.
     fn overlapping<T: Data>(&self, filed: bool) -> impl Iterator<Item = Result<T>> {
-        let needed = overlap(self.instance, self.instances, self.parts.len()).into_iter().zip(&self.filed);
-        let parts = self.parts.iter().zip(needed).filter(move |(_, (needed, has))| *needed && **has == filed);
+        let needed = overlap(self.instance, self.instances, self.parts.len())
+            .into_iter()
+            .zip(&self.filed);
+        let parts = self
+            .parts
+            .iter()
+            .zip(needed)
+            .filter(move |(_, (needed, has))| *needed && **has == filed);
         parts.flat_map(|(part, _)| values(part))
     }
 
@@ -183,12 +232,15 @@ impl Restored {
         self.overlapping(true)
     }
 
-    /// The `(key, state)` pairs that were kept in memory, and whose key group this instance now owns.
+    /// The `(key, state)` pairs that were kept in memory, and whose key group this instance now
+    /// owns.
     pub fn keyed<K: Key, V: Data>(&self) -> impl Iterator<Item = Result<(K, V)>> {
         let mut router = KeyRouter::default();
         let pairs = self.overlapping::<(K, V)>(false);
         pairs.filter(move |pair| match pair {
-            Ok((key, _)) if self.is_rescaled() => router.owner(key, self.instances) == self.instance,
+            Ok((key, _)) if self.is_rescaled() => {
+                router.owner(key, self.instances) == self.instance
+            }
             _ => true,
         })
     }

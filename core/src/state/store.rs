@@ -38,7 +38,9 @@ impl Store {
         match self.clone() {
             Self::Folder(folder) => {
                 unblock(move || {
-                    folder.clean_up(retention).and_then(|()| if is_last { folder.settle() } else { Ok(()) })
+                    folder
+                        .clean_up(retention)
+                        .and_then(|()| if is_last { folder.settle() } else { Ok(()) })
                 })
                 .await
             }
@@ -49,8 +51,12 @@ impl Store {
     /// The journal of a source, which is known to reach at least to the entry `from`.
     pub(crate) async fn journal(&self, source: &str, from: Option<u64>) -> Result<Journal> {
         match (self.clone(), source.to_owned()) {
-            (Self::Folder(folder), source) => unblock(move || folder.journal(&source)).await.map(Journal::Sled),
-            (Self::Archive(archive), _) => Ok(Journal::Objects(Arc::new(archive.journal(source, from).await?))),
+            (Self::Folder(folder), source) => unblock(move || folder.journal(&source))
+                .await
+                .map(Journal::Sled),
+            (Self::Archive(archive), _) => Ok(Journal::Objects(Arc::new(
+                archive.journal(source, from).await?,
+            ))),
         }
     }
 

@@ -27,11 +27,21 @@ impl TestKit {
     fn line<S: 'static>(&self) -> (Line<S>, Receiver<S>) {
         let (sender, receiver) = unbounded_channel();
         let closer = sender.clone();
-        self.rig.closers.borrow_mut().push(Box::new(move || drop(closer.send(None))));
-        (Line { sender, rig: self.rig.clone() }, receiver)
+        self.rig
+            .closers
+            .borrow_mut()
+            .push(Box::new(move || drop(closer.send(None))));
+        (
+            Line {
+                sender,
+                rig: self.rig.clone(),
+            },
+            receiver,
+        )
     }
 
-    /// A live source like any other, for a pipeline that needs no event time or calls `event_time` itself.
+    /// A live source like any other, for a pipeline that needs no event time or calls `event_time`
+    /// itself.
     pub fn input<T: Data>(&self, id: &str) -> (TestInput<T>, Stream<T>) {
         let (line, receiver) = self.line();
         (TestInput(line), self.source(id, Fed(receiver)))
@@ -41,11 +51,22 @@ impl TestKit {
     pub fn timed_input<T: Data>(&self, id: &str) -> (TimedInput<T>, Stream<T>) {
         let (line, receiver) = self.line();
         let steps = Arc::new(Mutex::new(receiver));
-        let spec = OperatorSpec::new("source").id(id).single().role(Role::TimedSource);
+        let spec = OperatorSpec::new("source")
+            .id(id)
+            .single()
+            .role(Role::TimedSource);
         let make = move |setup: &Setup| {
-            Ok(Timed { steps: steps.clone(), next: None, out: setup.output(0), grace: setup.grace() })
+            Ok(Timed {
+                steps: steps.clone(),
+                next: None,
+                out: setup.output(0),
+                grace: setup.grace(),
+            })
         };
-        (TimedInput(line), OperatorBuilder::add(self, spec, make).output("out"))
+        (
+            TimedInput(line),
+            OperatorBuilder::add(self, spec, make).output("out"),
+        )
     }
 }
 
@@ -82,7 +103,10 @@ impl<T> TestInput<T> {
     /// Sends records in a partition, which is then the one that later records go to.
     #[track_caller]
     pub fn send_to(&self, partition: &str, records: impl IntoIterator<Item = T>) {
-        self.0.send(Some((Some(partition.to_owned()), records.into_iter().collect())));
+        self.0.send(Some((
+            Some(partition.to_owned()),
+            records.into_iter().collect(),
+        )));
     }
 
     /// Ends this input.
@@ -99,7 +123,9 @@ impl<T: Data> Source for Fed<T> {
     type Position = ();
 
     async fn read(&mut self, out: &mut Outbox<T>) -> Result<SourceStatus> {
-        let Some((partition, records)) = self.0.recv().await.flatten() else { return Ok(SourceStatus::End) };
+        let Some((partition, records)) = self.0.recv().await.flatten() else {
+            return Ok(SourceStatus::End);
+        };
         for name in partition.iter() {
             out.partition(name);
         }
@@ -121,13 +147,16 @@ enum Step<T> {
 }
 
 impl<T> TimedInput<T> {
-    /// Sends a record with this event time. One that is behind the watermark, by more than a window allows, is late.
+    /// Sends a record with this event time. One that is behind the watermark, by more than a window
+    /// allows, is late.
     #[track_caller]
     pub fn send(&self, time: impl Into<Timestamp>, record: T) {
-        self.0.send(Some(Step::Record(time.into().millis(), record)));
+        self.0
+            .send(Some(Step::Record(time.into().millis(), record)));
     }
 
-    /// Says that no record older than `time` will come on time, which closes the windows that end by then.
+    /// Says that no record older than `time` will come on time, which closes the windows that end
+    /// by then.
     #[track_caller]
     pub fn watermark(&self, time: impl Into<Timestamp>) {
         self.0.send(Some(Step::Watermark(time.into().millis())));
@@ -154,7 +183,10 @@ impl<T: Data> Operator for Timed<T> {
     }
 
     fn poll_wake(&mut self, task: &mut task::Context<'_>, _: &Context) -> Poll<()> {
-        self.steps.lock().poll_recv(task).map(|step| self.next = step.flatten())
+        self.steps
+            .lock()
+            .poll_recv(task)
+            .map(|step| self.next = step.flatten())
     }
 
     async fn on_wake(&mut self, cx: &Context) -> Result {
@@ -162,10 +194,14 @@ impl<T: Data> Operator for Timed<T> {
             Some(Step::Record(time, record)) => {
                 let stamp = Stamp::from((time, time, cx.clock().micros()));
                 if !(Timestamp::MIN..=Timestamp::MAX).contains(&time.into()) {
-                    return cx.dead_letter(&record, stamp, "its time is outside the years 1 to 9998").await;
+                    return cx
+                        .dead_letter(&record, stamp, "its time is outside the years 1 to 9998")
+                        .await;
                 }
                 if time < cx.watermark() {
-                    return cx.dead_letter_late(&record, stamp, "late: behind the watermark").await;
+                    return cx
+                        .dead_letter_late(&record, stamp, "late: behind the watermark")
+                        .await;
                 }
                 self.out.emit(record, stamp).await;
             }

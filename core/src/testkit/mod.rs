@@ -1,7 +1,7 @@
 //! Tests pipelines step by step, on the real engine, with a virtual clock and no sleeps.
 //!
-//! Everything runs on the test's own thread. Each call that feeds something or moves the clock returns when all
-//! actors are waiting again, so the output can be checked at once.
+//! Everything runs on the test's own thread. Each call that feeds something or moves the clock
+//! returns when all actors are waiting again, so the output can be checked at once.
 
 mod inputs;
 
@@ -18,19 +18,22 @@ use parking_lot::Mutex;
 use tokio::{runtime::Runtime, sync::Notify, task::LocalSet};
 
 use crate::{
-    Data, Handle, Observation, Pipeline, Result, Sink, Stream, Summary, Timestamp, runtime::Executor, time::Clock,
+    Data, Handle, Observation, Pipeline, Result, Sink, Stream, Summary, Timestamp,
+    runtime::Executor, time::Clock,
 };
 
 thread_local! {
     static DRIVING: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Whether a test kit is running actors on this thread. Work given to another thread would escape its clock.
+/// Whether a test kit is running actors on this thread. Work given to another thread would escape
+/// its clock.
 pub(crate) fn is_driving() -> bool {
     DRIVING.get()
 }
 
-/// While `work` runs, pipelines that start on this thread run on its current `LocalSet` and its runtime's clock.
+/// While `work` runs, pipelines that start on this thread run on its current `LocalSet` and its
+/// runtime's clock.
 #[doc(hidden)]
 pub fn simulate<R>(work: impl FnOnce() -> R) -> R {
     DRIVING.set(true);
@@ -57,8 +60,9 @@ pub fn simulate<R>(work: impl FnOnce() -> R) -> R {
 ///
 /// # Panics
 ///
-/// Feeding it, or moving its clock, panics with the pipeline's error if that is refused or has failed. Use
-/// [`finish`](Self::finish) to look at an error. It cannot be used inside an async test.
+/// Feeding it, or moving its clock, panics with the pipeline's error if that is refused or has
+/// failed. Use [`finish`](Self::finish) to look at an error. It cannot be used inside an async
+/// test.
 pub struct TestKit {
     pipeline: Pipeline,
     rig: Rc<Rig>,
@@ -83,16 +87,24 @@ impl Rig {
     fn start(&self) -> Result<Handle> {
         let start = || {
             self.drive(async {
-                Handle::start_with(self.pipeline.share().into_plan()?, Executor::Local, self.clock, None)
+                Handle::start_with(
+                    self.pipeline.share().into_plan()?,
+                    Executor::Local,
+                    self.clock,
+                    None,
+                )
             })
         };
         self.handle.get_or_init(start).clone()
     }
 
-    /// Runs the actors until all are waiting, which is when the runtime would put its thread to sleep.
+    /// Runs the actors until all are waiting, which is when the runtime would put its thread to
+    /// sleep.
     #[track_caller]
     fn settle(&self) {
-        let handle = self.start().unwrap_or_else(|refusal| panic!("the pipeline was refused: {refusal}"));
+        let handle = self
+            .start()
+            .unwrap_or_else(|refusal| panic!("the pipeline was refused: {refusal}"));
         self.drive(async { self.parked.notified().await });
         if let Some(Err(failure)) = handle.outcome() {
             panic!("the pipeline failed: {failure}");
@@ -103,7 +115,11 @@ impl Rig {
 /// One instance of each operator.
 impl Default for TestKit {
     fn default() -> Self {
-        Self::new(Pipeline::new("test").parallelism(1).checkpoint_interval(Duration::MAX))
+        Self::new(
+            Pipeline::new("test")
+                .parallelism(1)
+                .checkpoint_interval(Duration::MAX),
+        )
     }
 }
 
@@ -121,12 +137,23 @@ impl TestKit {
         let parked = Arc::new(Notify::new());
         let signal = parked.clone();
         let mut builder = tokio::runtime::Builder::new_current_thread();
-        builder.enable_all().start_paused(true).on_thread_park(move || signal.notify_waiters());
+        builder
+            .enable_all()
+            .start_paused(true)
+            .on_thread_park(move || signal.notify_waiters());
         let runtime = builder.build().expect("a runtime on this thread");
         let clock = runtime.block_on(async { Clock::from_zero() });
         let (handle, closers, actors) = Default::default();
         Self {
-            rig: Rc::new(Rig { pipeline: pipeline.share(), handle, closers, clock, parked, actors, runtime }),
+            rig: Rc::new(Rig {
+                pipeline: pipeline.share(),
+                handle,
+                closers,
+                clock,
+                parked,
+                actors,
+                runtime,
+            }),
             pipeline,
         }
     }
@@ -166,7 +193,8 @@ impl TestKit {
         self.rig.drive(self.rig.start()?.into_future())
     }
 
-    /// Stops the pipeline as [`Handle::stop`] does. With a state folder, another kit can go on from there.
+    /// Stops the pipeline as [`Handle::stop`] does. With a state folder, another kit can go on from
+    /// there.
     pub fn stop(self) -> Result<Summary> {
         let handle = self.rig.start()?;
         self.rig.drive(async { self.rig.parked.notified().await });

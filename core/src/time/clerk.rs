@@ -16,10 +16,18 @@ pub(crate) enum Clerk {
 
 impl Clerk {
     /// As [`Ledger::ask`].
-    pub(super) fn ask(&self, turn: u64, newest: Option<i64>) -> LocalBoxFuture<'static, Result<Ruling>> {
+    pub(super) fn ask(
+        &self,
+        turn: u64,
+        newest: Option<i64>,
+    ) -> LocalBoxFuture<'static, Result<Ruling>> {
         match self {
             Self::Local(ledger) => Box::pin(ledger.ask(turn, newest).map(Ok)),
-            Self::Remote(home, source) => Box::pin(home.call(Call::Rule { source: *source, turn, newest })),
+            Self::Remote(home, source) => Box::pin(home.call(Call::Rule {
+                source: *source,
+                turn,
+                newest,
+            })),
         }
     }
 }

@@ -16,7 +16,9 @@ impl Clock {
     /// A clock that reads zero now and follows the current runtime's time.
     #[cfg(feature = "testkit")]
     pub(crate) fn from_zero() -> Self {
-        Self { epoch: Some(Instant::now()) }
+        Self {
+            epoch: Some(Instant::now()),
+        }
     }
 
     pub(crate) fn is_virtual(self) -> bool {
@@ -35,9 +37,13 @@ impl Clock {
         self.micros() / 1000
     }
 
-    /// When to look at the clock again for `millis`. The wall clock can be set, so that is within a minute.
+    /// When to look at the clock again for `millis`. The wall clock can be set, so that is within a
+    /// minute.
     pub(crate) fn next_look(self, millis: i64) -> Instant {
-        let wait = millis.saturating_mul(1000).saturating_sub(self.micros()).clamp(0, 60_000_000);
+        let wait = millis
+            .saturating_mul(1000)
+            .saturating_sub(self.micros())
+            .clamp(0, 60_000_000);
         Instant::now() + Duration::from_micros(wait as u64)
     }
 }

@@ -32,11 +32,14 @@ impl FromStr for Span {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        humantime::parse_duration(text.trim()).map(Self).map_err(|_| {
-            Error::usage(format!(
-                "`{text}` is not a duration; write a number and a unit, as in 5ms, 1s, 2m, 3h or 365d"
-            ))
-        })
+        humantime::parse_duration(text.trim())
+            .map(Self)
+            .map_err(|_| {
+                Error::usage(format!(
+                    "`{text}` is not a duration; write a number and a unit, as in 5ms, 1s, 2m, 3h \
+                 or 365d"
+                ))
+            })
     }
 }
 
@@ -56,7 +59,10 @@ impl fmt::Display for Span {
             (1_000_000, "ms"),
             (1000, "us"),
         ];
-        let (size, unit) = units.into_iter().find(|(size, _)| nanos.is_multiple_of(*size)).unwrap_or((1, "ns"));
+        let (size, unit) = units
+            .into_iter()
+            .find(|(size, _)| nanos.is_multiple_of(*size))
+            .unwrap_or((1, "ns"));
         write!(f, "{count}{unit}", count = nanos / size)
     }
 }
@@ -69,7 +75,9 @@ impl Serialize for Span {
 
 impl<'de> Deserialize<'de> for Span {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+        String::deserialize(deserializer)?
+            .parse()
+            .map_err(serde::de::Error::custom)
     }
 }
 
@@ -85,14 +93,18 @@ impl schemars::JsonSchema for Span {
 
 /// A duration in the unit of event time. `what` names it in the error.
 ///
-/// The limit of 10,000 years, with the range of [`Timestamp`](crate::Timestamp), keeps every sum of times and spans
-/// far from overflow.
+/// The limit of 10,000 years, with the range of [`Timestamp`](crate::Timestamp), keeps every sum of
+/// times and spans far from overflow.
 pub fn whole_millis(what: &str, duration: Duration) -> Result<i64> {
     let span = Span(duration);
     if duration.as_secs() > 10_000 * 366 * 86_400 {
-        Err(Error::usage(format!("{what} is {span}, above the limit of 10,000 years; shorten it")))
+        Err(Error::usage(format!(
+            "{what} is {span}, above the limit of 10,000 years; shorten it"
+        )))
     } else if !duration.subsec_nanos().is_multiple_of(1_000_000) {
-        Err(Error::usage(format!("{what} is {span}, but time is counted in whole milliseconds; round it")))
+        Err(Error::usage(format!(
+            "{what} is {span}, but time is counted in whole milliseconds; round it"
+        )))
     } else {
         Ok(duration.as_millis() as i64)
     }
@@ -107,6 +119,11 @@ mod tests {
         for text in ["0s", "5ms", "1s", "90s", "2m", "365d", "1500us"] {
             assert_eq!(text.parse::<Span>().unwrap().to_string(), text);
         }
-        assert!("5".parse::<Span>().unwrap_err().to_string().contains("a number and a unit"));
+        assert!(
+            "5".parse::<Span>()
+                .unwrap_err()
+                .to_string()
+                .contains("a number and a unit")
+        );
     }
 }

@@ -1,11 +1,13 @@
-//! How far each partition has come in event time, shared by the sources that meet in a window or join.
+//! How far each partition has come in event time, shared by the sources that meet in a window or
+//! join.
 //!
-//! A source announces each turn it deals out. Whichever `event_time` instance gets the turn reports the newest time
-//! in it, and learns the newest time before it. A maximum does not depend on the order in which it is taken, so turns
-//! are judged on all cores and the verdicts are still those of one reader going through the partition.
+//! A source announces each turn it deals out. Whichever `event_time` instance gets the turn reports
+//! the newest time in it, and learns the newest time before it. A maximum does not depend on the
+//! order in which it is taken, so turns are judged on all cores and the verdicts are still those of
+//! one reader going through the partition.
 //!
-//! In a cluster each node has a timeline for the sources on it, and hears how far the others have come. What it has heard
-//! may be old, which only pauses a source for longer.
+//! In a cluster each node has a timeline for the sources on it, and hears how far the others have
+//! come. What it has heard may be old, which only pauses a source for longer.
 //!
 //! # Invariants
 //!
@@ -46,7 +48,8 @@ struct Lane {
     next_to_settle: u64,
     waiting: Vec<Waker>,
     paused_reader: Option<Waker>,
-    /// For a source on another node, the latest that it told. For one here, the latest that it has told the others.
+    /// For a source on another node, the latest that it told. For one here, the latest that it has
+    /// told the others.
     told: Reach,
     is_foreign: bool,
     herald: Option<Herald>,
@@ -96,7 +99,12 @@ pub(crate) struct Before {
 }
 
 impl Timeline {
-    pub(crate) fn add_source(self: &Arc<Self>, delay: i64, is_foreign: bool, herald: Option<Herald>) -> Ledger {
+    pub(crate) fn add_source(
+        self: &Arc<Self>,
+        delay: i64,
+        is_foreign: bool,
+        herald: Option<Herald>,
+    ) -> Ledger {
         let mut lanes = self.0.lock();
         lanes.push(Lane {
             delay,
@@ -107,11 +115,17 @@ impl Timeline {
             next_to_settle: 0,
             waiting: Vec::new(),
             paused_reader: None,
-            told: Reach { slowest: Some(NO_TIME), extrapolated: None },
+            told: Reach {
+                slowest: Some(NO_TIME),
+                extrapolated: None,
+            },
             is_foreign,
             herald,
         });
-        Ledger { timeline: self.clone(), lane: lanes.len() - 1 }
+        Ledger {
+            timeline: self.clone(),
+            lane: lanes.len() - 1,
+        }
     }
 }
 
@@ -121,7 +135,10 @@ impl Lane {
         if self.is_foreign {
             return self.told.slowest;
         }
-        let slowest = self.partitions.slowest_time().map(|newest| newest.saturating_sub(self.delay));
+        let slowest = self
+            .partitions
+            .slowest_time()
+            .map(|newest| newest.saturating_sub(self.delay));
         if self.opened { slowest } else { Some(NO_TIME) }
     }
 
@@ -130,12 +147,17 @@ impl Lane {
         if self.is_foreign {
             return self.told.extrapolated;
         }
-        self.partitions.extrapolated_time().map(|time| time - self.delay)
+        self.partitions
+            .extrapolated_time()
+            .map(|time| time - self.delay)
     }
 
     fn tell(&mut self) {
         let Some(herald) = &self.herald else { return };
-        let reach = Reach { slowest: self.slowest(), extrapolated: self.extrapolated() };
+        let reach = Reach {
+            slowest: self.slowest(),
+            extrapolated: self.extrapolated(),
+        };
         if std::mem::replace(&mut self.told, reach) != reach {
             herald(reach);
         }
@@ -150,15 +172,22 @@ fn slowest(lanes: &[Lane]) -> Option<i64> {
 fn settle(lanes: &mut [Lane], index: usize) {
     loop {
         let lane = &mut lanes[index];
-        let Some(entry) = lane.turns.get_mut(&lane.next_to_settle) else { break };
+        let Some(entry) = lane.turns.get_mut(&lane.next_to_settle) else {
+            break;
+        };
         let newest = match entry.happening {
             Happening::Records { partition, .. } => lane.partitions.newest_of(partition),
             _ => NO_TIME,
         };
-        entry.before = Some(Before { newest, watermark: lane.watermark });
+        entry.before = Some(Before {
+            newest,
+            watermark: lane.watermark,
+        });
         let Some(report) = entry.report else { break };
         match &entry.happening {
-            Happening::Records { partition, bytes } => lane.partitions.advance(*partition, report, lane.delay, *bytes),
+            Happening::Records { partition, bytes } => lane
+                .partitions
+                .advance(*partition, report, lane.delay, *bytes),
             Happening::Closed { partition } => lane.partitions.remove(*partition),
             Happening::Idle(silent) => {
                 for (partition, millis) in silent {
@@ -169,11 +198,16 @@ fn settle(lanes: &mut [Lane], index: usize) {
         // A source whose partitions are all idle follows the others, or else the clock.
         let idle = !lane.partitions.is_empty();
         let reached = lane.slowest().or_else(|| {
-            idle.then(|| slowest(lanes).or_else(|| lanes.iter().filter_map(Lane::extrapolated).max())).flatten()
+            idle.then(|| {
+                slowest(lanes).or_else(|| lanes.iter().filter_map(Lane::extrapolated).max())
+            })
+            .flatten()
         });
         let lane = &mut lanes[index];
         lane.watermark = lane.watermark.max(reached.unwrap_or(NO_TIME));
-        lane.turns.entry(lane.next_to_settle).and_modify(|entry| entry.watermark_after = Some(lane.watermark));
+        lane.turns
+            .entry(lane.next_to_settle)
+            .and_modify(|entry| entry.watermark_after = Some(lane.watermark));
         lane.next_to_settle += 1;
     }
     lanes[index].waiting.drain(..).for_each(Waker::wake);
@@ -186,7 +220,10 @@ fn release_paused(lanes: &mut [Lane]) {
     let slowest = slowest(lanes).unwrap_or(END_OF_TIME);
     for lane in lanes {
         lane.partitions.catch_up(slowest);
-        if let Some(reader) = lane.paused_reader.take_if(|_| !lane.partitions.are_all_paused()) {
+        if let Some(reader) = lane
+            .paused_reader
+            .take_if(|_| !lane.partitions.are_all_paused())
+        {
             reader.wake();
         }
     }
@@ -234,16 +271,28 @@ impl Ledger {
         if let Happening::Closed { partition } = happening {
             lanes[self.lane].partitions.set_closing(partition);
         }
-        lanes[self.lane]
-            .turns
-            .insert(turn, Entry { happening, report: None, before: None, watermark_after: None, askers: 0 });
+        lanes[self.lane].turns.insert(
+            turn,
+            Entry {
+                happening,
+                report: None,
+                before: None,
+                watermark_after: None,
+                askers: 0,
+            },
+        );
         if lanes[self.lane].next_to_settle == turn {
             settle(&mut lanes, self.lane);
         }
     }
 
-    /// Reports a whole turn's newest time at once, if that is given. The answer comes when all earlier turns are reported.
-    pub(crate) fn ask(&self, turn: u64, newest: Option<i64>) -> impl Future<Output = Ruling> + use<> {
+    /// Reports a whole turn's newest time at once, if that is given. The answer comes when all
+    /// earlier turns are reported.
+    pub(crate) fn ask(
+        &self,
+        turn: u64,
+        newest: Option<i64>,
+    ) -> impl Future<Output = Ruling> + use<> {
         {
             let mut lanes = self.timeline.0.lock();
             lanes[self.lane]
@@ -256,7 +305,14 @@ impl Ledger {
         }
         let answer = move |lane: &mut Lane| {
             let entry = lane.turns.get_mut(&turn)?;
-            let ruling = (entry.before?, if newest.is_some() { Some(entry.watermark_after?) } else { None });
+            let ruling = (
+                entry.before?,
+                if newest.is_some() {
+                    Some(entry.watermark_after?)
+                } else {
+                    None
+                },
+            );
             entry.askers -= 1;
             if entry.askers == 0 && entry.watermark_after.is_some() {
                 lane.turns.remove(&turn);
@@ -267,10 +323,14 @@ impl Ledger {
         async move { ledger.wait(answer).await }
     }
 
-    /// Waits until `turns` turns have settled, and gives the watermark and each partition's newest time.
+    /// Waits until `turns` turns have settled, and gives the watermark and each partition's newest
+    /// time.
     pub(crate) async fn after(&self, turns: u64) -> (i64, BTreeMap<u32, i64>) {
-        self.wait(|lane| (lane.next_to_settle >= turns).then(|| (lane.watermark, lane.partitions.newest_of_each())))
-            .await
+        self.wait(|lane| {
+            (lane.next_to_settle >= turns)
+                .then(|| (lane.watermark, lane.partitions.newest_of_each()))
+        })
+        .await
     }
 
     /// The partition with the oldest newest record, among those that are not idle.
@@ -287,7 +347,11 @@ impl Ledger {
     pub(crate) fn poll_may_read(&self, cx: &Context<'_>) -> Poll<()> {
         self.with(|lane| {
             lane.paused_reader = lane.partitions.are_all_paused().then(|| cx.waker().clone());
-            if lane.paused_reader.is_some() { Poll::Pending } else { Poll::Ready(()) }
+            if lane.paused_reader.is_some() {
+                Poll::Pending
+            } else {
+                Poll::Ready(())
+            }
         })
     }
 }

@@ -16,9 +16,10 @@ use crate::{Error, Result};
 
 /// An instant, in milliseconds since 1970-01-01 UTC.
 ///
-/// It is written as that number. It is read from that number, from Java's `{"epochSecond": …, "nano": …}`, or from
-/// text such as `2018-07-01T08:59:00Z`, `2018/07/01 08:59:00.012` or `Jul 1, 2018 8:59 AM`. An endpoint's options say
-/// how to take text with no offset (as UTC, by default), dates such as `01/07/2018`, and numbers in other units.
+/// It is written as that number. It is read from that number, from Java's
+/// `{"epochSecond": …, "nano": …}`, or from text such as `2018-07-01T08:59:00Z`,
+/// `2018/07/01 08:59:00.012` or `Jul 1, 2018 8:59 AM`. An endpoint's options say how to take text
+/// with no offset (as UTC, by default), dates such as `01/07/2018`, and numbers in other units.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(transparent)]
 pub struct Timestamp(i64);
@@ -65,7 +66,10 @@ impl std::ops::Add<Duration> for Timestamp {
     type Output = Self;
 
     fn add(self, duration: Duration) -> Self {
-        Self(self.0.saturating_add(duration.as_millis().try_into().unwrap_or(i64::MAX)))
+        Self(
+            self.0
+                .saturating_add(duration.as_millis().try_into().unwrap_or(i64::MAX)),
+        )
     }
 }
 
@@ -74,7 +78,10 @@ impl std::ops::Sub<Duration> for Timestamp {
     type Output = Self;
 
     fn sub(self, duration: Duration) -> Self {
-        Self(self.0.saturating_sub(duration.as_millis().try_into().unwrap_or(i64::MAX)))
+        Self(
+            self.0
+                .saturating_sub(duration.as_millis().try_into().unwrap_or(i64::MAX)),
+        )
     }
 }
 
@@ -98,7 +105,9 @@ impl FromStr for Timestamp {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        spelling::parse(text.trim()).map(Self).map_err(Error::permanent)
+        spelling::parse(text.trim())
+            .map(Self)
+            .map_err(Error::permanent)
     }
 }
 
@@ -150,8 +159,13 @@ impl<'de> Visitor<'de> for Spellings {
             #[serde(default)]
             nano: u32,
         }
-        let JavaInstant { epoch_second, nano } = Deserialize::deserialize(de::value::MapAccessDeserializer::new(map))?;
-        Ok(Timestamp(epoch_second.saturating_mul(1000).saturating_add(i64::from(nano / 1_000_000))))
+        let JavaInstant { epoch_second, nano } =
+            Deserialize::deserialize(de::value::MapAccessDeserializer::new(map))?;
+        Ok(Timestamp(
+            epoch_second
+                .saturating_mul(1000)
+                .saturating_add(i64::from(nano / 1_000_000)),
+        ))
     }
 }
 
@@ -179,13 +193,23 @@ mod tests {
             r#""1,530,435,540,012""#,
             r#"{"epochSecond": 1530435540, "nano": 12000000}"#,
         ] {
-            assert_eq!(serde_json::from_str::<Timestamp>(json).unwrap().millis(), 1_530_435_540_012, "{json}");
+            assert_eq!(
+                serde_json::from_str::<Timestamp>(json).unwrap().millis(),
+                1_530_435_540_012,
+                "{json}"
+            );
         }
     }
 
     #[test]
     fn fractions_before_1970_round_down() {
-        assert_eq!("1969-12-31T23:59:59.9995Z".parse::<Timestamp>().unwrap().millis(), -1);
+        assert_eq!(
+            "1969-12-31T23:59:59.9995Z"
+                .parse::<Timestamp>()
+                .unwrap()
+                .millis(),
+            -1
+        );
     }
 
     #[test]

@@ -7,12 +7,13 @@ use std::{borrow::Cow, fmt};
 #[doc(no_inline)]
 pub use ::geo::Point;
 use ::geo::{
-    Coord, CoordsIter, Distance, Euclidean, Geometry as Shape, HasDimensions, LineString, MultiLineString, MultiPoint,
-    Polygon,
+    Coord, CoordsIter, Distance, Euclidean, Geometry as Shape, HasDimensions, LineString,
+    MultiLineString, MultiPoint, Polygon,
 };
 use geo_traits::{
-    CoordTrait, GeometryCollectionTrait, GeometryTrait, GeometryType, LineStringTrait, MultiLineStringTrait,
-    MultiPointTrait, MultiPolygonTrait, PointTrait, PolygonTrait, to_geo::ToGeoGeometry,
+    CoordTrait, GeometryCollectionTrait, GeometryTrait, GeometryType, LineStringTrait,
+    MultiLineStringTrait, MultiPointTrait, MultiPolygonTrait, PointTrait, PolygonTrait,
+    to_geo::ToGeoGeometry,
 };
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use smallvec::SmallVec;
@@ -23,8 +24,8 @@ use crate::json::{Verbatim, takes_verbatim, write_verbatim};
 
 /// A geometry, decoded once, that remembers the hex it came from.
 ///
-/// It is read from hex WKB or EWKB in either byte order, and written as that same text. Distances are in the plane,
-/// in the unit of the coordinates.
+/// It is read from hex WKB or EWKB in either byte order, and written as that same text. Distances
+/// are in the plane, in the unit of the coordinates.
 ///
 /// ```
 /// use tejo::geo::{Geometry, Point};
@@ -43,7 +44,8 @@ pub struct Geometry {
     srid: Option<u32>,
 }
 
-/// Most geometries in a stream are one line, and each allocation fewer is a cache miss fewer in every row.
+/// Most geometries in a stream are one line, and each allocation fewer is a cache miss fewer in
+/// every row.
 #[derive(Clone, PartialEq)]
 enum Form {
     /// With whether it is the only part of a MultiLineString.
@@ -52,16 +54,29 @@ enum Form {
 }
 
 impl Form {
-    /// One line of little-endian points in two dimensions, alone or as a multi-line. It has been validated.
+    /// One line of little-endian points in two dimensions, alone or as a multi-line. It has been
+    /// validated.
     fn usual(bytes: &[u8], has_srid: bool) -> Option<Self> {
-        let (points, is_multi) = match (bytes.first_chunk()?, bytes.get(if has_srid { 9 } else { 5 }..)?) {
+        let (points, is_multi) = match (
+            bytes.first_chunk()?,
+            bytes.get(if has_srid { 9 } else { 5 }..)?,
+        ) {
             ([1, 2, 0, 0, 0 | 0x20], [_, _, _, _, points @ ..]) => (points, false),
-            ([1, 5, 0, 0, 0 | 0x20], [1, 0, 0, 0, 1, 2, 0, 0, 0, _, _, _, _, points @ ..]) => (points, true),
+            ([1, 5, 0, 0, 0 | 0x20], [1, 0, 0, 0, 1, 2, 0, 0, 0, _, _, _, _, points @ ..]) => {
+                (points, true)
+            }
             _ => return None,
         };
         let points = points.as_chunks().0.as_chunks().0.iter();
         Some(Self::Line(
-            LineString(points.map(|[x, y]| Coord { x: f64::from_le_bytes(*x), y: f64::from_le_bytes(*y) }).collect()),
+            LineString(
+                points
+                    .map(|[x, y]| Coord {
+                        x: f64::from_le_bytes(*x),
+                        y: f64::from_le_bytes(*y),
+                    })
+                    .collect(),
+            ),
             is_multi,
         ))
     }
@@ -69,9 +84,10 @@ impl Form {
     fn of(geometry: &Wkb<'_>) -> Self {
         match geometry.as_type() {
             GeometryType::LineString(only) => Self::Line(line(only), false),
-            GeometryType::MultiLineString(lines) if lines.num_line_strings() == 1 => {
-                Self::Line(lines.line_string(0).map_or_else(LineString::empty, line), true)
-            }
+            GeometryType::MultiLineString(lines) if lines.num_line_strings() == 1 => Self::Line(
+                lines.line_string(0).map_or_else(LineString::empty, line),
+                true,
+            ),
             _ => Self::Other(Box::new(flat(geometry))),
         }
     }
@@ -81,17 +97,40 @@ impl Form {
 fn line(line: &wkb::reader::LineString<'_>) -> LineString {
     let values = line.coords_slice().as_chunks().0;
     let little = line.byte_order() == wkb::Endianness::LittleEndian;
-    let value = |bytes: [u8; 8]| if little { f64::from_le_bytes(bytes) } else { f64::from_be_bytes(bytes) };
-    LineString(values.chunks_exact(line.dim().size()).map(|at| Coord { x: value(at[0]), y: value(at[1]) }).collect())
+    let value = |bytes: [u8; 8]| {
+        if little {
+            f64::from_le_bytes(bytes)
+        } else {
+            f64::from_be_bytes(bytes)
+        }
+    };
+    LineString(
+        values
+            .chunks_exact(line.dim().size())
+            .map(|at| Coord {
+                x: value(at[0]),
+                y: value(at[1]),
+            })
+            .collect(),
+    )
 }
 
 impl Geometry {
-    /// Decodes hex digits of either case, with or without the `\x` that PostgreSQL puts before bytes.
+    /// Decodes hex digits of either case, with or without the `\x` that PostgreSQL puts before
+    /// bytes.
     pub fn from_hex(hex: &str) -> Result<Self> {
         with_bytes(hex, |bytes| {
             let srid = validate::validate(bytes).map_err(malformed)?;
-            let read = || read_wkb(bytes).map(|geometry| Form::of(&geometry)).map_err(malformed);
-            Ok(Self { hex: hex.into(), form: Form::usual(bytes, srid.is_some()).map_or_else(read, Ok)?, srid })
+            let read = || {
+                read_wkb(bytes)
+                    .map(|geometry| Form::of(&geometry))
+                    .map_err(malformed)
+            };
+            Ok(Self {
+                hex: hex.into(),
+                form: Form::usual(bytes, srid.is_some()).map_or_else(read, Ok)?,
+                srid,
+            })
         })
     }
 
@@ -110,7 +149,8 @@ impl Geometry {
         self.srid
     }
 
-    /// Its shape in the plane, for the algorithms of the `geo` crate. An empty point is an empty multipoint there.
+    /// Its shape in the plane, for the algorithms of the `geo` crate. An empty point is an empty
+    /// multipoint there.
     pub fn shape(&self) -> Cow<'_, Shape> {
         match &self.form {
             Form::Line(line, false) => Cow::Owned(line.clone().into()),
@@ -124,7 +164,9 @@ impl Geometry {
         let mut vertices = Vec::new();
         // This was decoded once before, so it cannot fail.
         let _ = with_bytes(&self.hex, |bytes| {
-            read_wkb(bytes).map(|all| collect_vertices(&all, &mut vertices)).map_err(malformed)
+            read_wkb(bytes)
+                .map(|all| collect_vertices(&all, &mut vertices))
+                .map_err(malformed)
         });
         vertices
     }
@@ -133,7 +175,10 @@ impl Geometry {
     #[inline]
     pub fn first_point(&self) -> Option<Point> {
         match self.lines() {
-            Some(lines) => lines.iter().find_map(|line| line.0.first().copied()).map(Point),
+            Some(lines) => lines
+                .iter()
+                .find_map(|line| line.0.first().copied())
+                .map(Point),
             None => self.first_of_shape(),
         }
     }
@@ -165,30 +210,46 @@ impl Geometry {
                 [only] => Euclidean.distance(point, Point(only)),
                 _ => Euclidean.distance(&point, line),
             };
-            let area = |area: &Polygon| if area.is_empty() { f64::INFINITY } else { Euclidean.distance(&point, area) };
+            let area = |area: &Polygon| {
+                if area.is_empty() {
+                    f64::INFINITY
+                } else {
+                    Euclidean.distance(&point, area)
+                }
+            };
             match shape {
                 Shape::LineString(only) => line(only),
                 Shape::Polygon(only) => area(only),
-                Shape::MultiPoint(points) => {
-                    points.iter().map(|other| Euclidean.distance(point, *other)).fold(f64::INFINITY, f64::min)
+                Shape::MultiPoint(points) => points
+                    .iter()
+                    .map(|other| Euclidean.distance(point, *other))
+                    .fold(f64::INFINITY, f64::min),
+                Shape::MultiLineString(lines) => {
+                    lines.iter().map(line).fold(f64::INFINITY, f64::min)
                 }
-                Shape::MultiLineString(lines) => lines.iter().map(line).fold(f64::INFINITY, f64::min),
                 Shape::MultiPolygon(areas) => areas.iter().map(area).fold(f64::INFINITY, f64::min),
-                Shape::GeometryCollection(parts) => {
-                    parts.iter().map(|part| distance(part, point)).fold(f64::INFINITY, f64::min)
-                }
+                Shape::GeometryCollection(parts) => parts
+                    .iter()
+                    .map(|part| distance(part, point))
+                    .fold(f64::INFINITY, f64::min),
                 _ => Euclidean.distance(&point, shape),
             }
         }
         distance(&self.shape(), point)
     }
 
-    /// Whether `point` is at most `tolerance` away. For lines this is much faster than measuring the distance.
+    /// Whether `point` is at most `tolerance` away. For lines this is much faster than measuring
+    /// the distance.
     pub fn is_near(&self, point: Point, tolerance: f64) -> bool {
-        let Some(lines) = self.lines() else { return self.distance_to(point) <= tolerance };
-        // A little wider than the tolerance, so that rounding cannot rule out a segment that the exact test accepts.
+        let Some(lines) = self.lines() else {
+            return self.distance_to(point) <= tolerance;
+        };
+        // A little wider than the tolerance, so that rounding cannot rule out a segment that the
+        // exact test accepts.
         let reach = tolerance * 1.001;
-        let apart = |at: f64, a: f64, b: f64| (a - at > reach && b - at > reach) || (at - a > reach && at - b > reach);
+        let apart = |at: f64, a: f64, b: f64| {
+            (a - at > reach && b - at > reach) || (at - a > reach && at - b > reach)
+        };
         lines.iter().any(|line| match line.0[..] {
             [only] => close(only, point.0, tolerance),
             _ => line.lines().any(|segment| {
@@ -204,7 +265,9 @@ impl Geometry {
     /// Whether both have the same structure, with each vertex at most `tolerance` from its twin.
     pub fn equals_within(&self, other: &Self, tolerance: f64) -> bool {
         match (&self.form, &other.form) {
-            (Form::Line(a, a_multi), Form::Line(b, b_multi)) => a_multi == b_multi && same_line(a, b, tolerance),
+            (Form::Line(a, a_multi), Form::Line(b, b_multi)) => {
+                a_multi == b_multi && same_line(a, b, tolerance)
+            }
             (Form::Other(a), Form::Other(b)) => same(a, b, tolerance),
             _ => false,
         }
@@ -220,8 +283,11 @@ fn with_bytes<R>(hex: &str, read: impl FnOnce(&[u8]) -> Result<R>) -> Result<R> 
     let digits = hex.trim();
     let digits = digits.strip_prefix("\\x").unwrap_or(digits);
     let mut bytes = SmallVec::<[u8; 1024]>::from_elem(0, digits.len() / 2);
-    const_hex::decode_to_slice(digits, &mut bytes)
-        .map_err(|cause| malformed(format_args!("{cause}; it must be WKB or EWKB in hex digits")))?;
+    const_hex::decode_to_slice(digits, &mut bytes).map_err(|cause| {
+        malformed(format_args!(
+            "{cause}; it must be WKB or EWKB in hex digits"
+        ))
+    })?;
     read(&bytes)
 }
 
@@ -237,7 +303,9 @@ fn flat(geometry: &impl GeometryTrait<T = f64>) -> Shape {
         GeometryType::GeometryCollection(parts) => {
             Shape::GeometryCollection(parts.geometries().map(|part| flat(&part)).collect())
         }
-        _ => geometry.try_to_geometry().unwrap_or(MultiPoint(Vec::new()).into()),
+        _ => geometry
+            .try_to_geometry()
+            .unwrap_or(MultiPoint(Vec::new()).into()),
     }
 }
 
@@ -293,7 +361,9 @@ fn same_line(a: &LineString, b: &LineString, tolerance: f64) -> bool {
 fn same(a: &Shape, b: &Shape, tolerance: f64) -> bool {
     let point = |a: &Point, b: &Point| close(a.0, b.0, tolerance);
     let line = |a: &LineString, b: &LineString| same_line(a, b, tolerance);
-    let area = |a: &Polygon, b: &Polygon| line(a.exterior(), b.exterior()) && all(a.interiors(), b.interiors(), line);
+    let area = |a: &Polygon, b: &Polygon| {
+        line(a.exterior(), b.exterior()) && all(a.interiors(), b.interiors(), line)
+    };
     match (a, b) {
         (Shape::Point(a), Shape::Point(b)) => point(a, b),
         (Shape::LineString(a), Shape::LineString(b)) => line(a, b),
@@ -301,7 +371,9 @@ fn same(a: &Shape, b: &Shape, tolerance: f64) -> bool {
         (Shape::MultiPoint(a), Shape::MultiPoint(b)) => all(&a.0, &b.0, point),
         (Shape::MultiLineString(a), Shape::MultiLineString(b)) => all(&a.0, &b.0, line),
         (Shape::MultiPolygon(a), Shape::MultiPolygon(b)) => all(&a.0, &b.0, area),
-        (Shape::GeometryCollection(a), Shape::GeometryCollection(b)) => all(&a.0, &b.0, |a, b| same(a, b, tolerance)),
+        (Shape::GeometryCollection(a), Shape::GeometryCollection(b)) => {
+            all(&a.0, &b.0, |a, b| same(a, b, tolerance))
+        }
         _ => false,
     }
 }
@@ -326,11 +398,14 @@ impl Serialize for Geometry {
 
 impl<'de> Deserialize<'de> for Geometry {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_str(Hex)?.ok_or_else(|| de::Error::custom("the geometry is empty text"))
+        deserializer
+            .deserialize_str(Hex)?
+            .ok_or_else(|| de::Error::custom("the geometry is empty text"))
     }
 }
 
-/// For `#[serde(default, deserialize_with = "tejo::geo::optional")]`: null, empty text and `NUL` are no geometry.
+/// For `#[serde(default, deserialize_with = "tejo::geo::optional")]`: null, empty text and `NUL`
+/// are no geometry.
 pub fn optional<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Geometry>, D::Error> {
     deserializer.deserialize_option(Hex)
 }
@@ -345,7 +420,11 @@ impl<'de> de::Visitor<'de> for Hex {
     }
 
     fn visit_str<E: de::Error>(self, hex: &str) -> Result<Self::Value, E> {
-        if matches!(hex.trim(), "" | "NUL") { Ok(None) } else { Geometry::from_hex(hex).map(Some).map_err(E::custom) }
+        if matches!(hex.trim(), "" | "NUL") {
+            Ok(None)
+        } else {
+            Geometry::from_hex(hex).map(Some).map_err(E::custom)
+        }
     }
 
     fn visit_none<E: de::Error>(self) -> Result<Self::Value, E> {

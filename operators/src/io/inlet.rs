@@ -33,9 +33,13 @@ fn chunks(mut splitter: Splitter, bytes: &[u8]) -> Result<Vec<(Chunk, usize)>> {
     let mut unwrap = Unwrap::new(&splitter.rules);
     let mut unpacked = Vec::new();
     for piece in bytes.chunks(PIECE).chain([&[][..]]) {
-        unwrap.push(piece, piece.is_empty(), &mut unpacked).map_err(Error::usage)?;
+        unwrap
+            .push(piece, piece.is_empty(), &mut unpacked)
+            .map_err(Error::usage)?;
         if unpacked.len() > MAX_UNPACKED {
-            return Err(Error::usage(format!("it unpacks to more than {MAX_UNPACKED} bytes; send it in parts")));
+            return Err(Error::usage(format!(
+                "it unpacks to more than {MAX_UNPACKED} bytes; send it in parts"
+            )));
         }
     }
     splitter.pending = unpacked.into();
@@ -44,7 +48,12 @@ fn chunks(mut splitter: Splitter, bytes: &[u8]) -> Result<Vec<(Chunk, usize)>> {
 
 impl InletSource {
     pub(super) fn new(inlet: IngestQueue, splitter: Splitter) -> Self {
-        Self { inlet, splitter, waiting: VecDeque::new(), taken: 0 }
+        Self {
+            inlet,
+            splitter,
+            waiting: VecDeque::new(),
+            taken: 0,
+        }
     }
 }
 
@@ -63,8 +72,11 @@ impl Source for InletSource {
             let body = bytes.clone();
             match unblock(move || chunks(splitter, &body)).await {
                 Ok(chunks) => {
-                    let records = chunks.iter().filter(|(chunk, _)| !matches!(chunk, Chunk::Skipped));
-                    self.waiting.push_back((done, records.map(|(_, count)| *count as u64).sum()));
+                    let records = chunks
+                        .iter()
+                        .filter(|(chunk, _)| !matches!(chunk, Chunk::Skipped));
+                    self.waiting
+                        .push_back((done, records.map(|(_, count)| *count as u64).sum()));
                     self.taken += 1;
                     if id.is_none_or(|id| out.is_new(&[id.as_bytes(), &bytes])) {
                         for (chunk, count) in chunks {
@@ -76,7 +88,11 @@ impl Source for InletSource {
             }
         }
         if size == 0 {
-            let patience = if self.waiting.is_empty() { Duration::MAX } else { Duration::from_millis(1) };
+            let patience = if self.waiting.is_empty() {
+                Duration::MAX
+            } else {
+                Duration::from_millis(1)
+            };
             let _ = tokio::time::timeout(patience, self.inlet.arrival()).await;
         }
         if !self.waiting.is_empty() {
@@ -90,7 +106,10 @@ impl Source for InletSource {
     }
 
     async fn commit(&mut self, safe: u64) -> Result {
-        let count = self.waiting.len().saturating_sub(self.taken.saturating_sub(safe) as usize);
+        let count = self
+            .waiting
+            .len()
+            .saturating_sub(self.taken.saturating_sub(safe) as usize);
         for (done, lines) in self.waiting.drain(..count) {
             drop(done.send(Ok(lines)));
         }

@@ -3,7 +3,8 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-/// What [`read_messages`](super::read_messages) gives and [`write_messages`](super::write_messages) takes.
+/// What [`read_messages`](super::read_messages) gives and [`write_messages`](super::write_messages)
+/// takes.
 ///
 /// | | RabbitMQ | Kafka | Redis stream | Redis keys |
 /// |---|---|---|---|---|
@@ -31,19 +32,30 @@ pub struct Message<T> {
 impl<T> Message<T> {
     /// A message with only a value.
     pub fn new(value: T) -> Self {
-        Self { value, id: None, key: None, headers: Vec::new() }
+        Self {
+            value,
+            id: None,
+            key: None,
+            headers: Vec::new(),
+        }
     }
 
     /// Sets the id.
     #[must_use]
     pub fn with_id(self, id: impl Into<String>) -> Self {
-        Self { id: Some(id.into()), ..self }
+        Self {
+            id: Some(id.into()),
+            ..self
+        }
     }
 
     /// Sets the key.
     #[must_use]
     pub fn with_key(self, key: impl Into<Bytes>) -> Self {
-        Self { key: Some(key.into()), ..self }
+        Self {
+            key: Some(key.into()),
+            ..self
+        }
     }
 
     /// Adds a header.
@@ -55,7 +67,12 @@ impl<T> Message<T> {
 
     /// The same id, key and headers around another value.
     pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Message<U> {
-        Message { value: change(self.value), id: self.id, key: self.key, headers: self.headers }
+        Message {
+            value: change(self.value),
+            id: self.id,
+            key: self.key,
+            headers: self.headers,
+        }
     }
 }
 
@@ -112,7 +129,16 @@ impl<T> Wrapping<Message<T>> for Enveloped {
         &record.value
     }
 
-    fn envelope(Message { id, key, headers, .. }: &Message<T>) -> Message<()> {
-        Message { value: (), id: id.clone(), key: key.clone(), headers: headers.clone() }
+    fn envelope(
+        Message {
+            id, key, headers, ..
+        }: &Message<T>,
+    ) -> Message<()> {
+        Message {
+            value: (),
+            id: id.clone(),
+            key: key.clone(),
+            headers: headers.clone(),
+        }
     }
 }

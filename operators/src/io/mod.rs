@@ -1,7 +1,8 @@
 //! Reading and writing endpoints: files, folders, pipes, TCP, RabbitMQ, Redis, Kafka and tables.
 //!
-//! A source only cuts its input into chunks of whole records, and the step after it decodes those on all cores. In
-//! the same way, records are encoded on all cores and a sink only writes the blocks, in order.
+//! A source only cuts its input into chunks of whole records, and the step after it decodes those
+//! on all cores. In the same way, records are encoded on all cores and a sink only writes the
+//! blocks, in order.
 
 #[cfg(any(feature = "rabbitmq", feature = "redis", feature = "kafka"))]
 mod broker;

@@ -1,11 +1,13 @@
-//! Reuses large buffers. A fresh one costs page faults and cache misses, and these are made and freed all the time.
+//! Reuses large buffers. A fresh one costs page faults and cache misses, and these are made and
+//! freed all the time.
 
 use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-/// Contents that fill less than one part in so many are copied out, so that they hold no large buffer while they wait.
+/// Contents that fill less than one part in so many are copied out, so that they hold no large
+/// buffer while they wait.
 const SPARSE: usize = 4;
 
 /// A buffer that grew beyond this for one long record is not kept.

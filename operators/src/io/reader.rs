@@ -3,7 +3,10 @@
 use std::{marker::PhantomData, path::Path, sync::Arc};
 
 use bytes::Bytes;
-use tejo_core::{Data, Error, Input, Outbox, Pipeline, Result, Source, SourceStatus, Stream, engine::GraphBuilder};
+use tejo_core::{
+    Data, Error, Input, Outbox, Pipeline, Result, Source, SourceStatus, Stream,
+    engine::GraphBuilder,
+};
 
 use super::{
     Endpoint, Format, IntoEndpoint, Message,
@@ -28,28 +31,47 @@ const DECODING: &str = "format max_record_size delimiter columns decimal dates t
 ///
 /// A record that is not a `T` becomes a dead letter. If the first 100 all do, the pipeline fails.
 pub fn read<T: Data>(endpoint: impl IntoEndpoint) -> Result<Reader<T>> {
-    Reader::new(endpoint.into_endpoint()?, Choice::Any, Shape::of::<T>(), decode::<T, Bare>)
+    Reader::new(
+        endpoint.into_endpoint()?,
+        Choice::Any,
+        Shape::of::<T>(),
+        decode::<T, Bare>,
+    )
 }
 
 /// As [`read`], with each record's id, key and headers.
 pub fn read_messages<T: Data>(endpoint: impl IntoEndpoint) -> Result<Reader<Message<T>>> {
-    Reader::new(endpoint.into_endpoint()?, Choice::Any, Shape::of::<T>(), decode::<Message<T>, Enveloped>)
+    Reader::new(
+        endpoint.into_endpoint()?,
+        Choice::Any,
+        Shape::of::<T>(),
+        decode::<Message<T>, Enveloped>,
+    )
 }
 
 /// A source of the lines at an endpoint, as text. Blank lines are left out.
 pub fn read_lines(endpoint: impl IntoEndpoint) -> Result<Reader<String>> {
-    Reader::new(endpoint.into_endpoint()?, Choice::Builtin(Builtin::Text), Shape::Other, decode::<String, Bare>)
+    Reader::new(
+        endpoint.into_endpoint()?,
+        Choice::Builtin(Builtin::Text),
+        Shape::Other,
+        decode::<String, Bare>,
+    )
 }
 
-/// A source of the bytes at an endpoint, in blocks of `size`. The last is shorter, and is empty if the input is. From
-/// a broker, each message is a block.
+/// A source of the bytes at an endpoint, in blocks of `size`. The last is shorter, and is empty if
+/// the input is. From a broker, each message is a block.
 pub fn read_blocks(endpoint: impl IntoEndpoint, size: usize) -> Result<Reader<Bytes>> {
     if !(1..=1 << 30).contains(&size) {
-        return Err(Error::usage(format!("the block size is {size}; choose from 1 byte to 1 GiB")));
+        return Err(Error::usage(format!(
+            "the block size is {size}; choose from 1 byte to 1 GiB"
+        )));
     }
     let endpoint = endpoint.into_endpoint()?;
     if endpoint.path().is_some_and(Path::is_dir) {
-        return Err(Error::usage(format!("{endpoint} is a folder; give one file")));
+        return Err(Error::usage(format!(
+            "{endpoint} is a folder; give one file"
+        )));
     }
     Reader::new(endpoint, Choice::Blocks(size), Shape::Other, unpack_blocks)
 }
@@ -76,8 +98,14 @@ impl<T: Data> Reader<T> {
             Place::Bucket(_) => return Err(endpoint.only_a_table()),
             Place::Standard | Place::Path(_) => ("a pipe that is read", "", ""),
             Place::Server(server) => match server.protocol {
-                Protocol::Tcp if endpoint.options.is_on("listen") => ("a port that is listened on", "", "listen"),
-                Protocol::Tcp => ("a connection that is read", "", "listen follow greeting timeout"),
+                Protocol::Tcp if endpoint.options.is_on("listen") => {
+                    ("a port that is listened on", "", "listen")
+                }
+                Protocol::Tcp => (
+                    "a connection that is read",
+                    "",
+                    "listen follow greeting timeout",
+                ),
                 #[cfg(any(feature = "rabbitmq", feature = "redis", feature = "kafka"))]
                 _ => (
                     "this source",
@@ -86,36 +114,73 @@ impl<T: Data> Reader<T> {
                 ),
             },
         };
-        let takes = [own, connecting, if matches!(choice, Choice::Blocks(_)) { "" } else { DECODING }];
+        let takes = [
+            own,
+            connecting,
+            if matches!(choice, Choice::Blocks(_)) {
+                ""
+            } else {
+                DECODING
+            },
+        ];
         endpoint.check_options(what, &takes)?;
-        Ok(Self { endpoint, takes, choice, shape, formats: Vec::new(), decode })
+        Ok(Self {
+            endpoint,
+            takes,
+            choice,
+            shape,
+            formats: Vec::new(),
+            decode,
+        })
     }
 
-    /// Adds a format of your own. It is used for an input that it recognises, or if `?format=` names it.
+    /// Adds a format of your own. It is used for an input that it recognises, or if `?format=`
+    /// names it.
     pub fn or_format(mut self, format: impl Format<T>) -> Self {
         self.formats.push(Arc::new(Erased(format, PhantomData)));
         self
     }
 
     fn try_attach(&self, pipeline: &Pipeline, id: &str) -> Result<Stream<T>> {
-        let mut endpoint = self.endpoint.clone().held_to(GraphBuilder::of(pipeline).sandbox())?;
+        let mut endpoint = self
+            .endpoint
+            .clone()
+            .held_to(GraphBuilder::of(pipeline).sandbox())?;
         for (name, value) in GraphBuilder::of(pipeline).input_options() {
             let with = endpoint.clone().or_option(&name, &value)?;
-            endpoint = if with.check_options("", &self.takes).is_ok() { with } else { endpoint };
+            endpoint = if with.check_options("", &self.takes).is_ok() {
+                with
+            } else {
+                endpoint
+            };
         }
-        let framings = self.formats.iter().map(|format| format.clone() as Arc<dyn Framing>).collect();
+        let framings = self
+            .formats
+            .iter()
+            .map(|format| format.clone() as Arc<dyn Framing>)
+            .collect();
         let rules = Arc::new(
-            Rules::new(&endpoint.options, self.choice, self.shape, framings).map_err(|cause| cause.at(&endpoint))?,
+            Rules::new(&endpoint.options, self.choice, self.shape, framings)
+                .map_err(|cause| cause.at(&endpoint))?,
         );
         let splitter = Splitter::new(rules.clone());
         let chunks = match &endpoint.place {
-            Place::Api => pipeline.source(id, InletSource::new(GraphBuilder::of(pipeline).ingest_queue(id), splitter)),
+            Place::Api => pipeline.source(
+                id,
+                InletSource::new(GraphBuilder::of(pipeline).ingest_queue(id), splitter),
+            ),
             Place::Bucket(_) => return Err(endpoint.only_a_table()),
             Place::Standard => pipeline.source(id, PipeSource::new(None, splitter)),
-            Place::Path(path) if is_special(path) => pipeline.source(id, PipeSource::new(Some(path.clone()), splitter)),
-            Place::Path(path) => pipeline.source(id, FileSource::new(path.clone(), splitter, &endpoint)),
+            Place::Path(path) if is_special(path) => {
+                pipeline.source(id, PipeSource::new(Some(path.clone()), splitter))
+            }
+            Place::Path(path) => {
+                pipeline.source(id, FileSource::new(path.clone(), splitter, &endpoint))
+            }
             Place::Server(server) => match server.protocol {
-                Protocol::Tcp => pipeline.source(id, TcpSource::new(endpoint.clone(), server, splitter)),
+                Protocol::Tcp => {
+                    pipeline.source(id, TcpSource::new(endpoint.clone(), server, splitter))
+                }
                 #[cfg(any(feature = "rabbitmq", feature = "redis", feature = "kafka"))]
                 _ => {
                     rules.of_messages().map_err(|cause| cause.at(&endpoint))?;
@@ -124,13 +189,18 @@ impl<T: Data> Reader<T> {
             },
         };
         let is_file = matches!(endpoint.place, Place::Standard | Place::Path(_));
-        Ok((self.decode)(chunks, id, Reading::new(rules, self.formats.clone(), &endpoint.options, is_file)))
+        Ok((self.decode)(
+            chunks,
+            id,
+            Reading::new(rules, self.formats.clone(), &endpoint.options, is_file),
+        ))
     }
 }
 
 impl<T: Data> Input<T> for Reader<T> {
     fn attach(self, pipeline: &Pipeline, id: &str) -> Stream<T> {
-        // After a mistake the pipeline will not start, but the rest of it still needs a stream to be built on.
+        // After a mistake the pipeline will not start, but the rest of it still needs a stream to
+        // be built on.
         let stream = GraphBuilder::of(pipeline).check(self.try_attach(pipeline, id));
         stream.unwrap_or_else(|| pipeline.source(id, Nothing(PhantomData)))
     }

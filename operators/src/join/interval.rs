@@ -15,9 +15,11 @@ use crate::{
 };
 
 impl<K: Key, L: Data> KeyedStream<K, L> {
-    /// Emits a row for each left and right record with the same key whose times differ by `millis`, right minus left.
+    /// Emits a row for each left and right record with the same key whose times differ by `millis`,
+    /// right minus left.
     ///
-    /// A row leaves as soon as both records are there. Each record is kept until no partner can come.
+    /// A row leaves as soon as both records are there. Each record is kept until no partner can
+    /// come.
     ///
     /// ```
     /// # use tejo::prelude::*;
@@ -38,10 +40,13 @@ impl<K: Key, L: Data> KeyedStream<K, L> {
         millis: RangeInclusive<i64>,
         row: impl Fn(&L, &R) -> U + Send + Sync + 'static,
     ) -> Stream<U> {
-        self.pair_within(id, right, millis, move |left, right| Some(row(left?, right?)))
+        self.pair_within(id, right, millis, move |left, right| {
+            Some(row(left?, right?))
+        })
     }
 
-    /// As [`interval_join`](Self::interval_join), and a left record gets a row of its own once no partner can come.
+    /// As [`interval_join`](Self::interval_join), and a left record gets a row of its own once no
+    /// partner can come.
     ///
     /// ```
     /// # use tejo::prelude::*;
@@ -63,7 +68,9 @@ impl<K: Key, L: Data> KeyedStream<K, L> {
         millis: RangeInclusive<i64>,
         row: impl Fn(&L, Option<&R>) -> U + Send + Sync + 'static,
     ) -> Stream<U> {
-        self.pair_within(id, right, millis, move |left, right| Some(row(left?, right)))
+        self.pair_within(id, right, millis, move |left, right| {
+            Some(row(left?, right))
+        })
     }
 
     fn pair_within<R: Data, U: Data>(
@@ -78,7 +85,8 @@ impl<K: Key, L: Data> KeyedStream<K, L> {
         let high = *millis.end();
         if low > high || low.unsigned_abs().max(high.unsigned_abs()) > TEN_THOUSAND_YEARS {
             let mistake = format!(
-                "operator `{id}` has the interval {millis:?} ms; give the lower bound first, and stay within 10,000 years"
+                "operator `{id}` has the interval {millis:?} ms; give the lower bound first, \
+                 and stay within 10,000 years"
             );
             self.site.check::<()>(Err(Error::usage(mistake)));
         }
@@ -87,9 +95,18 @@ impl<K: Key, L: Data> KeyedStream<K, L> {
             .needs_event_time()
             .setting("interval", format_args!("{low}..={high} ms"));
         let row = Arc::new(row);
-        self.connect(right).run(spec.state::<L>("left record").state::<R>("right record"), move |setup| {
-            Ok(Interval { low, high, row: row.clone(), out: setup.output(0), types: PhantomData })
-        })
+        self.connect(right).run(
+            spec.state::<L>("left record").state::<R>("right record"),
+            move |setup| {
+                Ok(Interval {
+                    low,
+                    high,
+                    row: row.clone(),
+                    out: setup.output(0),
+                    types: PhantomData,
+                })
+            },
+        )
     }
 }
 
@@ -108,7 +125,8 @@ struct Held<T>(T, Stamp, bool);
 /// In order of time.
 type Side<T> = VecDeque<Held<T>>;
 
-/// Pairs a new record with the other side's records from `low` to `high` after it, and then keeps it.
+/// Pairs a new record with the other side's records from `low` to `high` after it, and then keeps
+/// it.
 async fn meet<A, B, U: Data>(
     mut new: Held<A>,
     (own, others): (&mut Side<A>, &mut Side<B>),
@@ -118,7 +136,10 @@ async fn meet<A, B, U: Data>(
 ) {
     let time = new.1.time;
     let first = others.partition_point(|other| other.1.time < time.saturating_add(low));
-    for other in others.range_mut(first..).take_while(|other| other.1.time <= time.saturating_add(high)) {
+    for other in others
+        .range_mut(first..)
+        .take_while(|other| other.1.time <= time.saturating_add(high))
+    {
         new.2 = true;
         other.2 = true;
         if let Some(row) = row(&new.0, &other.0) {
@@ -128,9 +149,12 @@ async fn meet<A, B, U: Data>(
     own.insert(own.partition_point(|earlier| earlier.1.time <= time), new);
 }
 
-/// The watermark at which the oldest record can find no more partners, if they come up to `reach` after it.
+/// The watermark at which the oldest record can find no more partners, if they come up to `reach`
+/// after it.
 fn expiry<T>(side: &Side<T>, reach: i64) -> i64 {
-    side.front().map_or(END_OF_TIME, |oldest| oldest.1.time.saturating_add(reach.max(0) + 1))
+    side.front().map_or(END_OF_TIME, |oldest| {
+        oldest.1.time.saturating_add(reach.max(0) + 1)
+    })
 }
 
 impl<K: Key, L: Data, R: Data, U: Data, F: Pairing<L, R, U>> Logic for Interval<K, L, R, U, F> {
@@ -146,13 +170,33 @@ impl<K: Key, L: Data, R: Data, U: Data, F: Pairing<L, R, U>> Logic for Interval<
         stamp: Stamp,
         _: &Context,
     ) -> Result<bool> {
-        let Self { low, high, row, out, .. } = &*self;
+        let Self {
+            low,
+            high,
+            row,
+            out,
+            ..
+        } = &*self;
         match record {
             Either::Left(new) => {
-                meet(Held(new, stamp, false), (left, right), (*low, *high), |l, r| row(Some(l), Some(r)), out).await
+                meet(
+                    Held(new, stamp, false),
+                    (left, right),
+                    (*low, *high),
+                    |l, r| row(Some(l), Some(r)),
+                    out,
+                )
+                .await
             }
             Either::Right(new) => {
-                meet(Held(new, stamp, false), (right, left), (-high, -low), |r, l| row(Some(l), Some(r)), out).await
+                meet(
+                    Held(new, stamp, false),
+                    (right, left),
+                    (-high, -low),
+                    |r, l| row(Some(l), Some(r)),
+                    out,
+                )
+                .await
             }
         }
         Ok(true)
@@ -182,7 +226,10 @@ impl<K: Key, L: Data, R: Data, U: Data, F: Pairing<L, R, U>> Logic for Interval<
     }
 
     fn due(&self, (left, right): &Self::State) -> Due {
-        Due::at(TimeDomain::Event, expiry(left, self.high).min(expiry(right, -self.low)))
+        Due::at(
+            TimeDomain::Event,
+            expiry(left, self.high).min(expiry(right, -self.low)),
+        )
     }
 
     fn is_empty(&self, (left, right): &Self::State) -> bool {

@@ -25,20 +25,27 @@ pub struct Table<K, R> {
 impl<K, R> Table<K, R> {
     /// A record for which `test` is true removes the row of its key.
     pub fn deleted_when(self, test: impl Fn(&R) -> bool + Send + Sync + 'static) -> Self {
-        Self { is_deletion: Arc::new(test), ..self }
+        Self {
+            is_deletion: Arc::new(test),
+            ..self
+        }
     }
 }
 
 impl<K: Key, T: Data> KeyedStream<K, T> {
     /// This stream as a table, for [`join_table`](Self::join_table).
     pub fn table(self) -> Table<K, T> {
-        Table { changes: self, is_deletion: Arc::new(|_| false) }
+        Table {
+            changes: self,
+            is_deletion: Arc::new(|_| false),
+        }
     }
 
     /// Gives `row` each record and the table's row for its key, if there is one.
     ///
-    /// If both have event time, a record gets the row as it was at the record's time, and waits for the watermark to
-    /// be sure of that; a table that seldom changes then needs an idle timeout. Otherwise it gets the latest row.
+    /// If both have event time, a record gets the row as it was at the record's time, and waits for
+    /// the watermark to be sure of that; a table that seldom changes then needs an idle timeout.
+    /// Otherwise it gets the latest row.
     ///
     /// ```
     /// # use tejo::prelude::*;
@@ -60,9 +67,16 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
         table: Table<K, R>,
         row: impl Fn(T, Option<&R>) -> U + Send + Sync + 'static,
     ) -> Stream<U> {
-        let Table { changes, is_deletion } = table;
+        let Table {
+            changes,
+            is_deletion,
+        } = table;
         let row = Arc::new(row);
-        let spec = OperatorSpec::new("table_join").id(id).follows_event_time().state::<T>("record").state::<R>("row");
+        let spec = OperatorSpec::new("table_join")
+            .id(id)
+            .follows_event_time()
+            .state::<T>("record")
+            .state::<R>("row");
         let inputs = self.inputs() + changes.inputs();
         self.connect(changes).run(spec, move |setup| {
             let by_time = (0..inputs).all(|input| setup.has_event_time(input));
@@ -88,7 +102,8 @@ struct Joining<K, T, R, U, F> {
 /// Both lists are in order of time.
 #[derive(Serialize, Deserialize)]
 struct Rows<T, R> {
-    /// The row as of the watermark. A one-tuple, so that no row and a row that is itself null are stored differently.
+    /// The row as of the watermark. A one-tuple, so that no row and a row that is itself null are
+    /// stored differently.
     current: Option<(R,)>,
     changes: VecDeque<(R, Stamp)>,
     waiting: VecDeque<(T, Stamp)>,
@@ -96,12 +111,19 @@ struct Rows<T, R> {
 
 impl<T, R> Default for Rows<T, R> {
     fn default() -> Self {
-        Self { current: None, changes: VecDeque::new(), waiting: VecDeque::new() }
+        Self {
+            current: None,
+            changes: VecDeque::new(),
+            waiting: VecDeque::new(),
+        }
     }
 }
 
 fn enqueue<V>(queue: &mut VecDeque<(V, Stamp)>, value: V, stamp: Stamp) {
-    queue.insert(queue.partition_point(|(_, earlier)| earlier.time <= stamp.time), (value, stamp));
+    queue.insert(
+        queue.partition_point(|(_, earlier)| earlier.time <= stamp.time),
+        (value, stamp),
+    );
 }
 
 fn first_time<V>(queue: &VecDeque<(V, Stamp)>) -> i64 {
@@ -114,11 +136,18 @@ impl<K, T, R, U: Data, F: Fn(T, Option<&R>) -> U> Joining<K, T, R, U, F> {
     }
 
     async fn join(&self, rows: &Rows<T, R>, record: T, stamp: Stamp) {
-        self.out.emit((self.row)(record, rows.current.as_ref().map(|(row,)| row)), stamp).await;
+        self.out
+            .emit(
+                (self.row)(record, rows.current.as_ref().map(|(row,)| row)),
+                stamp,
+            )
+            .await;
     }
 }
 
-impl<K: Key, T: Data, R: Data, U: Data, F: Fn(T, Option<&R>) -> U + 'static> Logic for Joining<K, T, R, U, F> {
+impl<K: Key, T: Data, R: Data, U: Data, F: Fn(T, Option<&R>) -> U + 'static> Logic
+    for Joining<K, T, R, U, F>
+{
     type Key = K;
     type Input = Either<T, R>;
     type State = Rows<T, R>;
@@ -134,13 +163,22 @@ impl<K: Key, T: Data, R: Data, U: Data, F: Fn(T, Option<&R>) -> U + 'static> Log
         match (record, self.by_time && stamp.time != NO_TIME) {
             (Either::Left(record), true) => enqueue(&mut rows.waiting, record, stamp),
             (Either::Right(row), true) => enqueue(&mut rows.changes, row, stamp),
-            (Either::Left(record), false) => self.join(rows, record, cx.stamp_or_watermark(stamp)).await,
+            (Either::Left(record), false) => {
+                self.join(rows, record, cx.stamp_or_watermark(stamp)).await
+            }
             (Either::Right(row), false) => self.change(rows, row),
         }
         Ok(true)
     }
 
-    async fn on_due(&mut self, _: &K, rows: &mut Self::State, _: TimeDomain, time: i64, _: &Context) -> Result {
+    async fn on_due(
+        &mut self,
+        _: &K,
+        rows: &mut Self::State,
+        _: TimeDomain,
+        time: i64,
+        _: &Context,
+    ) -> Result {
         while first_time(&rows.changes).min(first_time(&rows.waiting)) < time {
             if first_time(&rows.changes) <= first_time(&rows.waiting) {
                 if let Some((row, _)) = rows.changes.pop_front() {
@@ -154,7 +192,12 @@ impl<K: Key, T: Data, R: Data, U: Data, F: Fn(T, Option<&R>) -> U + 'static> Log
     }
 
     fn due(&self, rows: &Self::State) -> Due {
-        Due::at(TimeDomain::Event, first_time(&rows.changes).min(first_time(&rows.waiting)).saturating_add(1))
+        Due::at(
+            TimeDomain::Event,
+            first_time(&rows.changes)
+                .min(first_time(&rows.waiting))
+                .saturating_add(1),
+        )
     }
 
     fn is_empty(&self, rows: &Self::State) -> bool {

@@ -11,10 +11,12 @@ use crate::{
 };
 
 impl<K: Key, L: Data + Clone> WindowedStream<K, L> {
-    /// Emits a row for every pair of records with the same key in the same window, when the window closes.
+    /// Emits a row for every pair of records with the same key in the same window, when the window
+    /// closes.
     ///
-    /// Rows are made only as fast as the next operator takes them. `right` is a keyed stream, or a plain one if this
-    /// window is global. Tumbling windows are spread over all instances, even those of one key.
+    /// Rows are made only as fast as the next operator takes them. `right` is a keyed stream, or a
+    /// plain one if this window is global. Tumbling windows are spread over all instances, even
+    /// those of one key.
     ///
     /// ```
     /// # use tejo::prelude::*;
@@ -32,10 +34,13 @@ impl<K: Key, L: Data + Clone> WindowedStream<K, L> {
         right: impl Into<KeyedStream<K, R>>,
         row: impl Fn(&L, &R) -> U + Send + Sync + 'static,
     ) -> Stream<U> {
-        self.pair(id, right.into(), move |left, right| Some(row(left?, right?)))
+        self.pair(id, right.into(), move |left, right| {
+            Some(row(left?, right?))
+        })
     }
 
-    /// As [`join`](Self::join), and a left record whose window closes with no right one gets a row too.
+    /// As [`join`](Self::join), and a left record whose window closes with no right one gets a row
+    /// too.
     ///
     /// ```
     /// # use tejo::prelude::*;
@@ -56,7 +61,8 @@ impl<K: Key, L: Data + Clone> WindowedStream<K, L> {
         self.pair(id, right.into(), move |left, right| Some(row(left?, right)))
     }
 
-    /// As [`join`](Self::join), and a record of either side whose window closes with no partner gets a row too.
+    /// As [`join`](Self::join), and a record of either side whose window closes with no partner
+    /// gets a row too.
     ///
     /// ```
     /// # use tejo::prelude::*;
@@ -107,8 +113,11 @@ impl<K: Key, L: Data + Clone> WindowedStream<K, L> {
         row: impl Pairing<L, R, U>,
     ) -> Stream<U> {
         if !self.lateness.is_zero() {
-            let why = "a join cannot take back rows; raise the sources' maximum delay instead, or use `cogroup`";
-            self.keyed.site.check::<()>(Err(Error::usage(format!("operator `{id}` allows lateness, but {why}"))));
+            let why = "a join cannot take back rows; raise the sources' maximum delay instead, or use \
+                 `cogroup`";
+            self.keyed.site.check::<()>(Err(Error::usage(format!(
+                "operator `{id}` allows lateness, but {why}"
+            ))));
         }
         let row = Arc::new(row);
         self.group("window_join", id, right, move |window| {
@@ -129,13 +138,23 @@ impl<K: Key, L: Data + Clone> WindowedStream<K, L> {
         right: KeyedStream<K, R>,
         f: impl Fn(Windowed<K, (Vec<L>, Vec<R>)>) -> I + Send + Sync + 'static,
     ) -> Stream<I::Item> {
-        let Self { keyed, window, domain, lateness, global } = self;
+        let Self {
+            keyed,
+            window,
+            domain,
+            lateness,
+            global,
+        } = self;
         let keyed = keyed.connect(right);
         match window.shape(id) {
-            Ok(ref shape @ Shape::Grid(ref grid)) if shape.is_tumbling() && domain == TimeDomain::Event => {
+            Ok(ref shape @ Shape::Grid(ref grid))
+                if shape.is_tumbling() && domain == TimeDomain::Event =>
+            {
                 let grid = grid.clone();
-                let window_of =
-                    move |time: i64| grid.pane(time.clamp(i64::MIN / 2, i64::MAX / 2)).map_or(0, |(start, _)| start);
+                let window_of = move |time: i64| {
+                    grid.pane(time.clamp(i64::MIN / 2, i64::MAX / 2))
+                        .map_or(0, |(start, _)| start)
+                };
                 let spread = WindowedStream {
                     keyed: keyed.by_window(Arc::new(window_of)),
                     window,
@@ -147,12 +166,31 @@ impl<K: Key, L: Data + Clone> WindowedStream<K, L> {
                     kind,
                     id,
                     Sorting(PhantomData),
-                    move |Windowed { key: (key, _), start, end, value, late }| {
-                        f(Windowed { key, start, end, value, late })
+                    move |Windowed {
+                              key: (key, _),
+                              start,
+                              end,
+                              value,
+                              late,
+                          }| {
+                        f(Windowed {
+                            key,
+                            start,
+                            end,
+                            value,
+                            late,
+                        })
                     },
                 )
             }
-            _ => WindowedStream { keyed, window, domain, lateness, global }.build(kind, id, Sorting(PhantomData), f),
+            _ => WindowedStream {
+                keyed,
+                window,
+                domain,
+                lateness,
+                global,
+            }
+            .build(kind, id, Sorting(PhantomData), f),
         }
     }
 }

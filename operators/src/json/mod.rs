@@ -1,4 +1,5 @@
-//! JSON as fast as records need it. Both directions give what `serde_json` gives, and leave to it all that is rare.
+//! JSON as fast as records need it. Both directions give what `serde_json` gives, and leave to it
+//! all that is rare.
 
 pub(crate) mod read;
 mod write;
@@ -19,7 +20,8 @@ fn plain_length(bytes: &[u8]) -> usize {
     let specials = |block: &[u8; 16]| {
         let block = u8x16::from_array(*block);
         let all = u8x16::splat;
-        (block.simd_eq(all(b'"')) | block.simd_eq(all(b'\\')) | block.min(all(0x1f)).simd_eq(block)).to_bitmask()
+        (block.simd_eq(all(b'"')) | block.simd_eq(all(b'\\')) | block.min(all(0x1f)).simd_eq(block))
+            .to_bitmask()
     };
     if let Some(found @ 1..) = bytes.first_chunk().map(specials) {
         return found.trailing_zeros() as usize;
@@ -76,7 +78,13 @@ mod tests {
     fn text(rng: &mut Rng) -> String {
         let rare = rng.u8(1..100);
         (0..rng.usize(..100))
-            .map(|_| if rng.u8(..rare) > 0 { 'x' } else { ['"', '\\', '\n', '\u{1f}', 'é', '😀', '/'][rng.usize(..7)] })
+            .map(|_| {
+                if rng.u8(..rare) > 0 {
+                    'x'
+                } else {
+                    ['"', '\\', '\n', '\u{1f}', 'é', '😀', '/'][rng.usize(..7)]
+                }
+            })
             .collect()
     }
 
@@ -89,7 +97,9 @@ mod tests {
             4 | 5 => ((rng.i64(..) >> rng.u8(..64)) as f64 / 10_f64.powi(rng.i32(0..24))).into(),
             6 => text(rng).into(),
             7 => (0..rng.u8(..4)).map(|_| value(rng, depth + 1)).collect(),
-            _ => (0..rng.u8(..4)).map(|_| (text(rng), value(rng, depth + 1))).collect(),
+            _ => (0..rng.u8(..4))
+                .map(|_| (text(rng), value(rng, depth + 1)))
+                .collect(),
         }
     }
 
@@ -97,14 +107,19 @@ mod tests {
     fn written(value: &impl Serialize) -> String {
         let mut out = Vec::new();
         write_json(&mut out, value).unwrap();
-        assert_eq!(str::from_utf8(&out).unwrap(), serde_json::to_string(value).unwrap());
+        assert_eq!(
+            str::from_utf8(&out).unwrap(),
+            serde_json::to_string(value).unwrap()
+        );
         String::from_utf8(out).unwrap()
     }
 
     /// Says whether the quick way took it.
     #[track_caller]
     fn agrees<T: DeserializeOwned + std::fmt::Debug>(line: &str) -> bool {
-        let Some((quick, end)) = read::line::<T>(line, 0) else { return false };
+        let Some((quick, end)) = read::line::<T>(line, 0) else {
+            return false;
+        };
         assert_eq!(
             format!("{:?}", Some(quick)),
             format!("{:?}", serde_json::from_str::<T>(&line[..end]).ok()),
@@ -117,7 +132,12 @@ mod tests {
     fn both_directions_agree_with_serde_json_and_damage_is_never_taken() {
         let rng = &mut Rng::with_seed(1);
         for _ in 0..3000 {
-            let choices = [Choice::Unit, Choice::Wrapped(1), Choice::Pair(-1, '"'), Choice::Named { at: None }];
+            let choices = [
+                Choice::Unit,
+                Choice::Wrapped(1),
+                Choice::Pair(-1, '"'),
+                Choice::Named { at: None },
+            ];
             let record = Record {
                 text: text(rng),
                 small: rng.f32(),
@@ -128,23 +148,47 @@ mod tests {
                 any: value(rng, 0),
             };
             let line = written(&record);
-            let is_common = record.choices.len() < 2 && record.by_number.is_none() && record.wide.is_none();
+            let is_common =
+                record.choices.len() < 2 && record.by_number.is_none() && record.wide.is_none();
             assert!(agrees::<Record>(&line) || !is_common, "{line}");
-            assert!(agrees::<Value>(&line.replace("\":", "\" : ")) && agrees::<serde::de::IgnoredAny>(&line));
+            assert!(
+                agrees::<Value>(&line.replace("\":", "\" : "))
+                    && agrees::<serde::de::IgnoredAny>(&line)
+            );
             for _ in 0..10 {
                 let mut damaged = line.clone().into_bytes();
                 let at = rng.usize(..line.len());
-                damaged.splice(at..at + rng.usize(..2), rng.choice(*b"\"\\,:{}[]-+.e0 \n\tn").filter(|_| rng.bool()));
+                damaged.splice(
+                    at..at + rng.usize(..2),
+                    rng.choice(*b"\"\\,:{}[]-+.e0 \n\tn").filter(|_| rng.bool()),
+                );
                 let damaged = String::from_utf8_lossy(&damaged);
-                let _ =
-                    (agrees::<Record>(&damaged), agrees::<Value>(&damaged), agrees::<serde::de::IgnoredAny>(&damaged));
+                let _ = (
+                    agrees::<Record>(&damaged),
+                    agrees::<Value>(&damaged),
+                    agrees::<serde::de::IgnoredAny>(&damaged),
+                );
             }
         }
-        for odd in
-            ["-0", "-0.0", "01", "1.", "1e999", "1E+2", "-", "18446744073709551616", "-9223372036854775809", "0.1e-400"]
-        {
-            let _ =
-                (agrees::<Value>(odd), agrees::<f32>(odd), agrees::<f64>(odd), agrees::<i64>(odd), agrees::<u128>(odd));
+        for odd in [
+            "-0",
+            "-0.0",
+            "01",
+            "1.",
+            "1e999",
+            "1E+2",
+            "-",
+            "18446744073709551616",
+            "-9223372036854775809",
+            "0.1e-400",
+        ] {
+            let _ = (
+                agrees::<Value>(odd),
+                agrees::<f32>(odd),
+                agrees::<f64>(odd),
+                agrees::<i64>(odd),
+                agrees::<u128>(odd),
+            );
         }
         for power in (0..20).map(|digits| 10_u64.pow(digits)) {
             written(&(power - 1, power, power + 1, u64::MAX, i64::MIN, -1_i8));
@@ -167,7 +211,13 @@ mod tests {
         let part = Shared::new(json!({ "a": "\n" }));
         let raw = RawValue::from_string("[1, \"\\n\"]".into()).unwrap();
         let keys = ([(true, f64::NAN)].into(), [(Choice::Unit, ())].into());
-        written(&Row { nested: part.clone(), flat: part, bytes: Shared::new(vec![1, 2].into()), raw, keys });
+        written(&Row {
+            nested: part.clone(),
+            flat: part,
+            bytes: Shared::new(vec![1, 2].into()),
+            raw,
+            keys,
+        });
         assert!(write_json(&mut Vec::new(), &BTreeMap::from([((1, 2), 3)])).is_err());
     }
 }

@@ -1,6 +1,8 @@
-//! Reads a line of ordinary JSON. At anything else, right or wrong, it gives up with no reason, and `serde_json` is asked.
+//! Reads a line of ordinary JSON. At anything else, right or wrong, it gives up with no reason, and
+//! `serde_json` is asked.
 //!
-//! Having no error to build, no line to find first and no position to keep is what makes it twice as fast.
+//! Having no error to build, no line to find first and no position to keep is what makes it twice
+//! as fast.
 
 use std::{fmt, marker::PhantomData};
 
@@ -44,7 +46,11 @@ pub(crate) fn line_with<'de, S: DeserializeSeed<'de>>(
     text: &'de str,
     start: usize,
 ) -> Option<(S::Value, usize)> {
-    let mut reader = Reader { text, at: start, depth: 0 };
+    let mut reader = Reader {
+        text,
+        at: start,
+        depth: 0,
+    };
     let value = seed.deserialize(&mut reader).ok()?;
     match reader.peek() {
         b'\n' => Some((value, reader.at + 1)),
@@ -99,7 +105,10 @@ impl<'de> Reader<'de> {
 
     #[inline(always)]
     fn word(&mut self, word: &[u8]) -> Result<()> {
-        self.rest().starts_with(word).then(|| self.at += word.len()).ok_or(GaveUp)
+        self.rest()
+            .starts_with(word)
+            .then(|| self.at += word.len())
+            .ok_or(GaveUp)
     }
 
     #[inline(always)]
@@ -127,17 +136,30 @@ impl<'de> Reader<'de> {
     /// Appends the digits that follow to `value`, which may wrap, and says how many they were.
     #[inline(always)]
     fn digits(&mut self, value: &mut u64) -> usize {
-        const POWERS: [u64; 9] = [1, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000];
+        const POWERS: [u64; 9] = [
+            1,
+            10,
+            100,
+            1000,
+            10_000,
+            100_000,
+            1_000_000,
+            10_000_000,
+            100_000_000,
+        ];
         let start = self.at;
         while let Some(word) = self.rest().first_chunk() {
             let word = u64::from_le_bytes(*word) ^ (ONES * 0x30);
-            let count = ((word.wrapping_add(ONES * 0x76) | word) & (ONES << 7)).trailing_zeros() / 8;
+            let count =
+                ((word.wrapping_add(ONES * 0x76) | word) & (ONES << 7)).trailing_zeros() / 8;
             // The digits go to the top, and are added up in pairs, fours and eights.
             let word = word.checked_shl(64 - 8 * count).unwrap_or(0);
             let word = (word.wrapping_mul(10) + (word >> 8)) & 0x00ff_00ff_00ff_00ff;
             let word = (word.wrapping_mul(100) + (word >> 16)) & 0x0000_ffff_0000_ffff;
             let word = (word.wrapping_mul(10_000) + (word >> 32)) & 0xffff_ffff;
-            *value = value.wrapping_mul(POWERS[count as usize]).wrapping_add(word);
+            *value = value
+                .wrapping_mul(POWERS[count as usize])
+                .wrapping_add(word);
             self.at += count as usize;
             if count < 8 {
                 return self.at - start;
@@ -152,7 +174,9 @@ impl<'de> Reader<'de> {
 
     #[inline(always)]
     fn number(&mut self) -> Result<Number> {
-        const TENS: [f64; 16] = [1.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
+        const TENS: [f64; 16] = [
+            1.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
+        ];
         let is_negative = self.peek() == b'-';
         let start = self.at;
         let mut value = 0;
@@ -165,7 +189,9 @@ impl<'de> Reader<'de> {
         let mut decimals = 0;
         if self.byte() == b'.' {
             self.at += 1;
-            decimals = Some(self.digits(&mut value)).filter(|count| *count > 0).ok_or(GaveUp)?;
+            decimals = Some(self.digits(&mut value))
+                .filter(|count| *count > 0)
+                .ok_or(GaveUp)?;
         }
         match decimals {
             _ if self.byte() | 0x20 == b'e' => self.long(start, true),
@@ -188,16 +214,39 @@ impl<'de> Reader<'de> {
             self.digits(&mut 0);
         }
         let text = self.text.get(start..self.at).ok_or(GaveUp)?;
-        let whole = || text.parse().map(Number::Unsigned).or_else(|_| text.parse().map(Number::Signed)).ok();
-        let float = || text.parse().ok().filter(|number: &f64| number.is_finite()).map(Number::Float);
-        (!is_float && text != "-0").then(whole).flatten().or_else(float).ok_or(GaveUp)
+        let whole = || {
+            text.parse()
+                .map(Number::Unsigned)
+                .or_else(|_| text.parse().map(Number::Signed))
+                .ok()
+        };
+        let float = || {
+            text.parse()
+                .ok()
+                .filter(|number: &f64| number.is_finite())
+                .map(Number::Float)
+        };
+        (!is_float && text != "-0")
+            .then(whole)
+            .flatten()
+            .or_else(float)
+            .ok_or(GaveUp)
     }
 
     #[inline(always)]
-    fn inside<T>(&mut self, [open, close]: [u8; 2], read: impl FnOnce(Parts<'_, 'de>) -> Result<T>) -> Result<T> {
+    fn inside<T>(
+        &mut self,
+        [open, close]: [u8; 2],
+        read: impl FnOnce(Parts<'_, 'de>) -> Result<T>,
+    ) -> Result<T> {
         self.take(open)?;
-        self.depth = Some(self.depth + 1).filter(|depth| *depth < DEEPEST).ok_or(GaveUp)?;
-        let value = read(Parts { reader: self, is_first: true })?;
+        self.depth = Some(self.depth + 1)
+            .filter(|depth| *depth < DEEPEST)
+            .ok_or(GaveUp)?;
+        let value = read(Parts {
+            reader: self,
+            is_first: true,
+        })?;
         self.depth -= 1;
         self.take(close).map(|()| value)
     }
@@ -226,7 +275,9 @@ impl<'de> SeqAccess<'de> for Parts<'_, 'de> {
 
     #[inline]
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
-        self.has_next(b']')?.then(|| seed.deserialize(&mut *self.reader)).transpose()
+        self.has_next(b']')?
+            .then(|| seed.deserialize(&mut *self.reader))
+            .transpose()
     }
 }
 
@@ -235,7 +286,11 @@ impl<'de> MapAccess<'de> for Parts<'_, 'de> {
 
     #[inline(always)]
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
-        if self.has_next(b'}')? { seed.deserialize(Name(self.reader)).map(Some) } else { Ok(None) }
+        if self.has_next(b'}')? {
+            seed.deserialize(Name(self.reader)).map(Some)
+        } else {
+            Ok(None)
+        }
     }
 
     #[inline(always)]
@@ -304,7 +359,11 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
             Number::Unsigned(number) => visitor.visit_u64(number),
             Number::Signed(number) => visitor.visit_i64(number),
             Number::Float(_) => visitor.visit_f32(
-                self.text[start..self.at].parse().ok().filter(|number: &f32| number.is_finite()).ok_or(GaveUp)?,
+                self.text[start..self.at]
+                    .parse()
+                    .ok()
+                    .filter(|number: &f32| number.is_finite())
+                    .ok_or(GaveUp)?,
             ),
         }
     }
@@ -312,7 +371,8 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
     #[inline]
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         let value = self.peek() == b't';
-        self.word(if value { b"true" } else { b"false" }).and_then(|()| visitor.visit_bool(value))
+        self.word(if value { b"true" } else { b"false" })
+            .and_then(|()| visitor.visit_bool(value))
     }
 
     #[inline(always)]
@@ -326,8 +386,16 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
 
     /// serde_json's own types have names that begin with `$`.
     #[inline(always)]
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &'static str, visitor: V) -> Result<V::Value> {
-        if name.starts_with('$') { Err(GaveUp) } else { visitor.visit_newtype_struct(self) }
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        visitor: V,
+    ) -> Result<V::Value> {
+        if name.starts_with('$') {
+            Err(GaveUp)
+        } else {
+            visitor.visit_newtype_struct(self)
+        }
     }
 
     fn deserialize_enum<V: Visitor<'de>>(
@@ -337,8 +405,12 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
         visitor: V,
     ) -> Result<V::Value> {
         match self.peek() {
-            b'{' => self.inside(*b"{}", |parts| visitor.visit_enum(de::value::MapAccessDeserializer::new(parts))),
-            _ => visitor.visit_enum(BorrowedStrDeserializer::new(de::Deserialize::deserialize(self)?)),
+            b'{' => self.inside(*b"{}", |parts| {
+                visitor.visit_enum(de::value::MapAccessDeserializer::new(parts))
+            }),
+            _ => visitor.visit_enum(BorrowedStrDeserializer::new(de::Deserialize::deserialize(
+                self,
+            )?)),
         }
     }
 
@@ -351,6 +423,7 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
                 return visitor.visit_unit();
             }
         }
-        self.deserialize_any(de::IgnoredAny).and_then(|_| visitor.visit_unit())
+        self.deserialize_any(de::IgnoredAny)
+            .and_then(|_| visitor.visit_unit())
     }
 }

@@ -1,4 +1,5 @@
-//! Writes compact JSON. Unlike `serde_json` it escapes a field's name when it is compiled, and can take text as it is.
+//! Writes compact JSON. Unlike `serde_json` it escapes a field's name when it is compiled, and can
+//! take text as it is.
 
 use serde::{
     Serialize, Serializer,
@@ -27,10 +28,14 @@ struct Writer<'a> {
 /// Appends a value.
 #[inline]
 pub(crate) fn write_json(out: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) -> Result<()> {
-    value.serialize(Writer { out, is_verbatim: false })
+    value.serialize(Writer {
+        out,
+        is_verbatim: false,
+    })
 }
 
-/// Whether `S` is the serializer of [`write_json`] itself, and not another or an adapter such as `flatten`'s.
+/// Whether `S` is the serializer of [`write_json`] itself, and not another or an adapter such as
+/// `flatten`'s.
 #[inline]
 pub(crate) fn takes_verbatim<S: Serializer>() -> bool {
     typeid::of::<S>() == typeid::of::<Writer<'_>>()
@@ -72,10 +77,18 @@ fn escaped(out: &mut Vec<u8>, text: &str) -> Result<()> {
 
 #[inline(always)]
 fn name(out: &mut Vec<u8>, name: &'static str) -> Result<()> {
-    quoted(out, name, !name.bytes().fold(false, |found, byte| found | is_special(byte))).map(|()| out.push(b':'))
+    quoted(
+        out,
+        name,
+        !name
+            .bytes()
+            .fold(false, |found, byte| found | is_special(byte)),
+    )
+    .map(|()| out.push(b':'))
 }
 
-/// The eight digits of a number below 10⁸, one in each byte and the first in the lowest. It is halved three times, all parts at once.
+/// The eight digits of a number below 10⁸, one in each byte and the first in the lowest. It is
+/// halved three times, all parts at once.
 #[inline(always)]
 fn digits(number: u64) -> u64 {
     let fours = (number / 10_000) | (number % 10_000) << 32;
@@ -112,7 +125,8 @@ impl<'a> Writer<'a> {
         // A copy of a fixed length needs no call.
         let first = digits(first);
         let mut put = |digits: u64, unused: usize| {
-            self.out.extend_from_slice(&(digits | (ONES * 0x30)).to_le_bytes());
+            self.out
+                .extend_from_slice(&(digits | (ONES * 0x30)).to_le_bytes());
             self.out.truncate(self.out.len() - unused);
         };
         let zeros = (first | 1 << 56).trailing_zeros() as usize / 8;
@@ -127,13 +141,22 @@ impl<'a> Writer<'a> {
     }
 
     #[inline(always)]
-    fn open(self, variant: Option<&'static str>, start: u8, end: &'static [u8]) -> Result<Parts<'a>> {
+    fn open(
+        self,
+        variant: Option<&'static str>,
+        start: u8,
+        end: &'static [u8],
+    ) -> Result<Parts<'a>> {
         if let Some(variant) = variant {
             self.out.push(b'{');
             name(self.out, variant)?;
         }
         self.out.push(start);
-        Ok(Parts { out: self.out, is_first: true, end })
+        Ok(Parts {
+            out: self.out,
+            is_first: true,
+            end,
+        })
     }
 }
 
@@ -165,7 +188,11 @@ impl<'a> Serializer for Writer<'a> {
 
     #[inline]
     fn serialize_bool(self, value: bool) -> Result<()> {
-        if value { self.put(b"true") } else { self.put(b"false") }
+        if value {
+            self.put(b"true")
+        } else {
+            self.put(b"false")
+        }
     }
 
     #[inline]
@@ -175,7 +202,11 @@ impl<'a> Serializer for Writer<'a> {
 
     #[inline]
     fn serialize_bytes(self, bytes: &[u8]) -> Result<()> {
-        if self.is_verbatim { self.put(bytes) } else { self.collect_seq(bytes) }
+        if self.is_verbatim {
+            self.put(bytes)
+        } else {
+            self.collect_seq(bytes)
+        }
     }
 
     #[inline]
@@ -203,11 +234,18 @@ impl<'a> Serializer for Writer<'a> {
     }
 
     #[inline(always)]
-    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, name: &'static str, value: &T) -> Result<()> {
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(
+        self,
+        name: &'static str,
+        value: &T,
+    ) -> Result<()> {
         let quote = (name == VERBATIM[Verbatim::Text as usize]).then_some(b'"');
         self.out.extend(quote);
         value
-            .serialize(Writer { out: self.out, is_verbatim: VERBATIM.contains(&name) })
+            .serialize(Writer {
+                out: self.out,
+                is_verbatim: VERBATIM.contains(&name),
+            })
             .map(|()| self.out.extend(quote))
     }
 
@@ -239,7 +277,13 @@ impl<'a> Serializer for Writer<'a> {
     }
 
     #[inline]
-    fn serialize_tuple_variant(self, _: &'static str, _: u32, variant: &'static str, _: usize) -> Result<Parts<'a>> {
+    fn serialize_tuple_variant(
+        self,
+        _: &'static str,
+        _: u32,
+        variant: &'static str,
+        _: usize,
+    ) -> Result<Parts<'a>> {
         self.open(Some(variant), b'[', b"]}")
     }
 
@@ -248,18 +292,29 @@ impl<'a> Serializer for Writer<'a> {
         self.open(None, b'{', b"}")
     }
 
-    /// serde_json's raw values, and its numbers of any precision, are structs whose one field has their text.
+    /// serde_json's raw values, and its numbers of any precision, are structs whose one field has
+    /// their text.
     #[inline(always)]
     fn serialize_struct(self, name: &'static str, _: usize) -> Result<Parts<'a>> {
         if name.starts_with("$serde_json") {
-            Ok(Parts { out: self.out, is_first: true, end: b"" })
+            Ok(Parts {
+                out: self.out,
+                is_first: true,
+                end: b"",
+            })
         } else {
             self.serialize_map(None)
         }
     }
 
     #[inline]
-    fn serialize_struct_variant(self, _: &'static str, _: u32, variant: &'static str, _: usize) -> Result<Parts<'a>> {
+    fn serialize_struct_variant(
+        self,
+        _: &'static str,
+        _: u32,
+        variant: &'static str,
+        _: usize,
+    ) -> Result<Parts<'a>> {
         self.open(Some(variant), b'{', b"}}")
     }
 }
@@ -276,7 +331,8 @@ impl Parts<'_> {
     #[inline(always)]
     fn field(&mut self, field: &'static str, value: &(impl Serialize + ?Sized)) -> Result<()> {
         if field.starts_with("$serde_json") && self.end.is_empty() {
-            return serde_json::to_value(value).map(|text| self.out.extend(text.as_str().unwrap_or_default().bytes()));
+            return serde_json::to_value(value)
+                .map(|text| self.out.extend(text.as_str().unwrap_or_default().bytes()));
         }
         name(self.next(), field)?;
         write_json(self.out, value)

@@ -6,7 +6,8 @@ use tejo_core::Data;
 
 /// Builds a summary of records, such as a mean, without keeping them.
 ///
-/// Two summaries can be merged, which is what lets sliding windows share their work and sessions grow together.
+/// Two summaries can be merged, which is what lets sliding windows share their work and sessions
+/// grow together.
 pub trait Aggregate<T>: Send + Sync + 'static {
     /// The summary so far.
     type State: Data + Clone;
@@ -81,11 +82,13 @@ impl<T: Data + Clone> Aggregate<T> for Listing<T> {
     }
 }
 
-/// A fold has no way to merge, so it serves only where each record is in one window that never grows together
-/// with another.
+/// A fold has no way to merge, so it serves only where each record is in one window that never
+/// grows together with another.
 pub(crate) struct Folding<S, F>(pub(crate) S, pub(crate) F);
 
-impl<T, S: Data + Clone + Sync, F: Fn(&mut S, T) + Send + Sync + 'static> Aggregate<T> for Folding<S, F> {
+impl<T, S: Data + Clone + Sync, F: Fn(&mut S, T) + Send + Sync + 'static> Aggregate<T>
+    for Folding<S, F>
+{
     type State = S;
     type Output = S;
 

@@ -10,9 +10,11 @@ use tejo_core::{
 use super::{Due, KeyedStream, Known, Logic, TimeDomain};
 
 impl<K: Key, T: Data> KeyedStream<K, T> {
-    /// Keeps the first record of each key, in its partition's order. Whole keys are compared, so it is exact.
+    /// Keeps the first record of each key, in its partition's order. Whole keys are compared, so it
+    /// is exact.
     ///
-    /// The counter `ID_copies` counts the others. For more keys than memory holds, call [`on_disk`](Self::on_disk) first.
+    /// The counter `ID_copies` counts the others. For more keys than memory holds, call
+    /// [`on_disk`](Self::on_disk) first.
     ///
     /// ```
     /// # use tejo::prelude::*;
@@ -25,7 +27,14 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     /// # Ok::<(), tejo::Error>(())
     /// ```
     pub fn dedup(self, id: &str) -> Dedup<K, T> {
-        Dedup { keyed: self, id: id.to_owned(), lifetime: None, known: None, sink: None, fingerprint: None }
+        Dedup {
+            keyed: self,
+            id: id.to_owned(),
+            lifetime: None,
+            known: None,
+            sink: None,
+            fingerprint: None,
+        }
     }
 }
 
@@ -43,11 +52,18 @@ pub struct Dedup<K, T> {
 }
 
 impl<K: Key, T: Data> Dedup<K, T> {
-    /// Forgets a key this long after its first record came, by the wall clock, to the next second. The default is never.
+    /// Forgets a key this long after its first record came, by the wall clock, to the next second.
+    /// The default is never.
     ///
     /// A later run can change it, and it then holds for the keys that are still remembered too.
     pub fn keep_for(self, lifetime: Duration) -> Self {
-        Self { lifetime: self.keyed.site.check(whole_millis("the time to keep keys for", lifetime)), ..self }
+        Self {
+            lifetime: self
+                .keyed
+                .site
+                .check(whole_millis("the time to keep keys for", lifetime)),
+            ..self
+        }
     }
 
     /// The first records.
@@ -62,8 +78,18 @@ impl<K: Key, T: Data> Dedup<K, T> {
     }
 
     fn add(self, has_copies: bool) -> OperatorBuilder {
-        let Self { keyed, id, lifetime, known, sink, fingerprint: meaning } = self;
-        let counter = keyed.site.pipeline().counter(&crate::metric_name(&id, "copies"));
+        let Self {
+            keyed,
+            id,
+            lifetime,
+            known,
+            sink,
+            fingerprint: meaning,
+        } = self;
+        let counter = keyed
+            .site
+            .pipeline()
+            .counter(&crate::metric_name(&id, "copies"));
         let mut spec = OperatorSpec::new("dedup");
         if let Some(meaning) = meaning {
             spec = spec.setting("key", meaning);
@@ -76,7 +102,15 @@ impl<K: Key, T: Data> Dedup<K, T> {
             let copies = has_copies.then(|| setup.output(1));
             let counter = counter.clone();
             let known = known.clone();
-            Ok(Firsts { firsts, copies, counter, uncounted: 0, lifetime, now: 0, known })
+            Ok(Firsts {
+                firsts,
+                copies,
+                counter,
+                uncounted: 0,
+                lifetime,
+                now: 0,
+                known,
+            })
         })
     }
 }
@@ -100,7 +134,8 @@ struct Firsts<K, T> {
 
 impl<K, T> Firsts<K, T> {
     fn expiry(&self, seen: i64) -> i64 {
-        self.lifetime.map_or(END_OF_TIME, |lifetime| seen * 1000 + lifetime)
+        self.lifetime
+            .map_or(END_OF_TIME, |lifetime| seen * 1000 + lifetime)
     }
 }
 
@@ -136,7 +171,14 @@ impl<K: Key, T: Data> Logic for Firsts<K, T> {
     }
 
     #[inline]
-    async fn on_record(&mut self, _: &K, seen: &mut Seen, record: T, stamp: Stamp, _: &Context) -> Result<bool> {
+    async fn on_record(
+        &mut self,
+        _: &K,
+        seen: &mut Seen,
+        record: T,
+        stamp: Stamp,
+        _: &Context,
+    ) -> Result<bool> {
         if !self.only_reads(seen) {
             *seen = seen_at(self.now);
             self.firsts.emit(record, stamp).await;
@@ -149,13 +191,23 @@ impl<K: Key, T: Data> Logic for Firsts<K, T> {
         Ok(false)
     }
 
-    async fn on_due(&mut self, _: &K, seen: &mut Seen, _: TimeDomain, time: i64, _: &Context) -> Result {
+    async fn on_due(
+        &mut self,
+        _: &K,
+        seen: &mut Seen,
+        _: TimeDomain,
+        time: i64,
+        _: &Context,
+    ) -> Result {
         seen.take_if(|seen| self.expiry(*seen) <= time);
         Ok(())
     }
 
     fn due(&self, seen: &Seen) -> Due {
-        Due::at(TimeDomain::Processing, seen.map_or(END_OF_TIME, |seen| self.expiry(seen)))
+        Due::at(
+            TimeDomain::Processing,
+            seen.map_or(END_OF_TIME, |seen| self.expiry(seen)),
+        )
     }
 
     fn is_empty(&self, seen: &Seen) -> bool {

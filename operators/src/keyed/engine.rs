@@ -6,8 +6,8 @@ use async_trait::async_trait;
 use tejo_core::{
     Error, Result,
     engine::{
-        AnyBatch, Barrier, Context, END_OF_TIME, NO_TIME, Operator, Request, Restored, Setup, Snapshot, Stamp,
-        catch_panic, encode, key_group,
+        AnyBatch, Barrier, Context, END_OF_TIME, NO_TIME, Operator, Request, Restored, Setup,
+        Snapshot, Stamp, catch_panic, encode, key_group,
     },
     unblock,
 };
@@ -33,7 +33,11 @@ pub(super) struct Keyed<L: Logic> {
 type Item<L> = (<L as Logic>::Key, (<L as Logic>::Input, Stamp));
 
 fn due<L: Logic>(logic: &L, state: &L::State, is_on_disk: bool) -> Due {
-    if is_on_disk && L::BORN.is_some() { Due::NEVER } else { logic.due(state) }
+    if is_on_disk && L::BORN.is_some() {
+        Due::NEVER
+    } else {
+        logic.due(state)
+    }
 }
 
 impl<L: Logic> Keyed<L> {
@@ -42,11 +46,26 @@ impl<L: Logic> Keyed<L> {
         let disk = Disk::new(setup, memory.unwrap_or(0));
         let is_on_disk = memory.is_some();
         let groups = setup.key_groups();
-        Self { known: logic.known(), logic, unpack, table: Table::new(), disk, is_on_disk, groups, watermark: NO_TIME }
+        Self {
+            known: logic.known(),
+            logic,
+            unpack,
+            table: Table::new(),
+            disk,
+            is_on_disk,
+            groups,
+            watermark: NO_TIME,
+        }
     }
 
     async fn make_room(&mut self, using: usize, cx: &Context) -> Result {
-        if self.is_on_disk { self.disk.make_room(using, &mut self.table, &self.logic, cx).await } else { Ok(()) }
+        if self.is_on_disk {
+            self.disk
+                .make_room(using, &mut self.table, &self.logic, cx)
+                .await
+        } else {
+            Ok(())
+        }
     }
 
     async fn put(&mut self, key: L::Key, state: L::State, cx: &Context) -> Result {
@@ -64,15 +83,22 @@ impl<L: Logic> Keyed<L> {
         if !self.is_on_disk {
             self.table.slots.remove(key);
         } else if let Some(slot) = self.table.slots.get_mut(key) {
-            *slot = Slot { is_changed: true, is_stored: slot.is_stored, ..Slot::default() };
+            *slot = Slot {
+                is_changed: true,
+                is_stored: slot.is_stored,
+                ..Slot::default()
+            };
         }
     }
 
-    /// Gives the first record that is not absorbed. Outside a future, its variables can stay in registers.
+    /// Gives the first record that is not absorbed. Outside a future, its variables can stay in
+    /// registers.
     #[inline(never)]
     fn absorb(&mut self, records: &mut impl Iterator<Item = Item<L>>) -> Option<Item<L>> {
         for (key, (record, stamp)) in records {
-            let Some(slot) = self.table.slots.get_mut(&key) else { return Some((key, (record, stamp))) };
+            let Some(slot) = self.table.slots.get_mut(&key) else {
+                return Some((key, (record, stamp)));
+            };
             slot.is_changed = true;
             if let Some(record) = self.logic.absorb(&mut slot.state, record, stamp) {
                 return Some((key, (record, stamp)));
@@ -87,7 +113,9 @@ impl<L: Logic> Keyed<L> {
         let mut fired = 0;
         loop {
             let on_disk = self.disk.next_timer(clock);
-            let first = self.table.timers.0[clock].first_entry().filter(|first| *first.key() <= until.min(on_disk));
+            let first = self.table.timers.0[clock]
+                .first_entry()
+                .filter(|first| *first.key() <= until.min(on_disk));
             let Some((time, keys)) = first.map(|first| first.remove_entry()) else {
                 if on_disk > until || on_disk == END_OF_TIME {
                     return Ok(());
@@ -97,7 +125,12 @@ impl<L: Logic> Keyed<L> {
                 continue;
             };
             for key in keys {
-                let Some(slot) = self.table.slots.get_mut(&key).filter(|slot| slot.armed.0[clock] == time) else {
+                let Some(slot) = self
+                    .table
+                    .slots
+                    .get_mut(&key)
+                    .filter(|slot| slot.armed.0[clock] == time)
+                else {
                     continue;
                 };
                 slot.armed.0[clock] = END_OF_TIME;
@@ -105,11 +138,15 @@ impl<L: Logic> Keyed<L> {
                 if domain == TimeDomain::Event {
                     cx.close_until(time);
                 }
-                self.logic.on_due(&key, &mut slot.state, domain, time, cx).await?;
+                self.logic
+                    .on_due(&key, &mut slot.state, domain, time, cx)
+                    .await?;
                 if self.logic.is_empty(&slot.state) {
                     self.forget(&key);
                 } else {
-                    self.table.timers.arm(&key, &mut slot.armed, self.logic.due(&slot.state));
+                    self.table
+                        .timers
+                        .arm(&key, &mut slot.armed, self.logic.due(&slot.state));
                 }
                 fired += 1;
                 if fired % KEYS_PER_BREATH == 0 {
@@ -125,7 +162,9 @@ impl<L: Logic> Keyed<L> {
         loop {
             let batch;
             (batch, batches) = unblock(|| (batches.next(), batches)).await;
-            let Some(keys) = batch.transpose()? else { return Ok(()) };
+            let Some(keys) = batch.transpose()? else {
+                return Ok(());
+            };
             for key in keys {
                 encoded.clear();
                 encode(&mut encoded, &key)?;
@@ -136,12 +175,21 @@ impl<L: Logic> Keyed<L> {
         }
     }
 
-    async fn look_up(&mut self, text: String, cx: &Context) -> Result<Result<Option<serde_json::Value>>> {
-        // A key from outside must not bring the pipeline down, whatever the user's types make of it.
+    async fn look_up(
+        &mut self,
+        text: String,
+        cx: &Context,
+    ) -> Result<Result<Option<serde_json::Value>>> {
+        // A key from outside must not bring the pipeline down, whatever the user's types make of
+        // it.
         let key = catch_panic(|| {
-            let key = serde_json::from_value(text.clone().into()).or_else(|_| serde_json::from_str(&text));
-            let key: L::Key =
-                key.map_err(|cause| Error::usage(format!("it is no key of this operator: {cause}; write it as JSON")))?;
+            let key = serde_json::from_value(text.clone().into())
+                .or_else(|_| serde_json::from_str(&text));
+            let key: L::Key = key.map_err(|cause| {
+                Error::usage(format!(
+                    "it is no key of this operator: {cause}; write it as JSON"
+                ))
+            })?;
             let _ = self.table.slots.contains_key(&key);
             encode(&mut std::io::sink(), &key).map(|()| key)
         });
@@ -151,11 +199,20 @@ impl<L: Logic> Keyed<L> {
         };
         if self.is_on_disk {
             self.make_room(1, cx).await?;
-            self.disk.fetch(std::slice::from_ref(&key), &mut self.table).await?;
+            self.disk
+                .fetch(std::slice::from_ref(&key), &mut self.table)
+                .await?;
         }
-        let slot = self.table.slots.get(&key).filter(|slot| !self.logic.is_empty(&slot.state));
-        Ok(catch_panic(|| slot.map(|slot| self.logic.view(&slot.state).map_err(Error::permanent)).transpose())
-            .flatten())
+        let slot = self
+            .table
+            .slots
+            .get(&key)
+            .filter(|slot| !self.logic.is_empty(&slot.state));
+        Ok(catch_panic(|| {
+            slot.map(|slot| self.logic.view(&slot.state).map_err(Error::permanent))
+                .transpose()
+        })
+        .flatten())
     }
 }
 
@@ -200,7 +257,11 @@ impl<L: Logic> Operator for Keyed<L> {
         }
         self.logic.begin_batch(cx);
         let mut records = keys.into_iter().zip(batch);
-        while let Some((key, (record, stamp))) = if L::ABSORBS { self.absorb(&mut records) } else { records.next() } {
+        while let Some((key, (record, stamp))) = if L::ABSORBS {
+            self.absorb(&mut records)
+        } else {
+            records.next()
+        } {
             let mut fresh = None;
             let slot = match self.table.slots.get_mut(&key) {
                 Some(slot) => slot,
@@ -211,12 +272,20 @@ impl<L: Logic> Operator for Keyed<L> {
                 None => fresh.insert(Slot::default()),
             };
             slot.is_changed |= !self.logic.only_reads(&slot.state);
-            if self.logic.on_record(&key, &mut slot.state, record, stamp, cx).await? {
+            if self
+                .logic
+                .on_record(&key, &mut slot.state, record, stamp, cx)
+                .await?
+            {
                 if self.logic.is_empty(&slot.state) {
                     self.forget(&key);
                     continue;
                 }
-                self.table.timers.arm(&key, &mut slot.armed, due(&self.logic, &slot.state, self.is_on_disk));
+                self.table.timers.arm(
+                    &key,
+                    &mut slot.armed,
+                    due(&self.logic, &slot.state, self.is_on_disk),
+                );
             }
             if let Some(slot) = fresh.filter(|slot| !self.logic.is_empty(&slot.state)) {
                 self.table.slots.insert(key, slot);
@@ -244,7 +313,10 @@ impl<L: Logic> Operator for Keyed<L> {
 
     fn deadline(&self) -> i64 {
         let clock = TimeDomain::Processing as usize;
-        self.table.timers.first(clock).min(self.disk.next_timer(clock))
+        self.table
+            .timers
+            .first(clock)
+            .min(self.disk.next_timer(clock))
     }
 
     async fn on_deadline(&mut self, now: i64, cx: &Context) -> Result {
@@ -258,7 +330,10 @@ impl<L: Logic> Operator for Keyed<L> {
 
     async fn snapshot(&mut self, snapshot: &mut Snapshot, cx: &Context) -> Result {
         if self.is_on_disk {
-            return self.disk.save(&mut self.table, &self.logic, snapshot, cx).await;
+            return self
+                .disk
+                .save(&mut self.table, &self.logic, snapshot, cx)
+                .await;
         }
         for (count, (key, slot)) in self.table.slots.iter().enumerate() {
             snapshot.put(&(key, &slot.state))?;
@@ -276,8 +351,13 @@ impl<L: Logic> Operator for Keyed<L> {
         }
         let Table { slots, .. } = std::mem::replace(&mut self.table, Table::new());
         let logic = &mut self.logic;
-        let end =
-            async |key, state| if slots.contains_key(&key) { Ok(()) } else { logic.on_end(&key, state, cx).await };
+        let end = async |key, state| {
+            if slots.contains_key(&key) {
+                Ok(())
+            } else {
+                logic.on_end(&key, state, cx).await
+            }
+        };
         self.disk.drain(end).await?;
         for (key, slot) in slots {
             if !logic.is_empty(&slot.state) {

@@ -30,7 +30,8 @@ impl Default for Due {
 }
 
 /// Opens a list of keys, which come in batches. It blocks.
-pub(crate) type Known<K> = Arc<dyn Fn() -> Result<Box<dyn Iterator<Item = Result<Vec<K>>> + Send>> + Send + Sync>;
+pub(crate) type Known<K> =
+    Arc<dyn Fn() -> Result<Box<dyn Iterator<Item = Result<Vec<K>>> + Send>> + Send + Sync>;
 
 pub(super) type Birth<S> = fn(&S) -> Option<i64>;
 
@@ -47,15 +48,16 @@ pub(crate) trait Logic: 'static {
     /// Whether it has an [`absorb`](Self::absorb).
     const ABSORBS: bool = false;
 
-    /// When a state was born, if it simply lapses after a [`lifetime`](Self::lifetime). On disk that takes no timer, so
-    /// `on_record` must itself pass over one that has lapsed.
+    /// When a state was born, if it simply lapses after a [`lifetime`](Self::lifetime). On disk
+    /// that takes no timer, so `on_record` must itself pass over one that has lapsed.
     const BORN: Option<Birth<Self::State>> = None;
 
     fn lifetime(&self) -> Option<i64> {
         None
     }
 
-    /// Keys that are to have the state [`seed`](Self::seed) when there is no saved state to go on from.
+    /// Keys that are to have the state [`seed`](Self::seed) when there is no saved state to go on
+    /// from.
     fn known(&self) -> Option<Known<Self::Key>> {
         None
     }
@@ -74,9 +76,15 @@ pub(crate) trait Logic: 'static {
         false
     }
 
-    /// Takes in a record without waiting, if that changes the state but not when it is due. Otherwise gives it back.
+    /// Takes in a record without waiting, if that changes the state but not when it is due.
+    /// Otherwise gives it back.
     #[inline]
-    fn absorb(&mut self, state: &mut Self::State, record: Self::Input, stamp: Stamp) -> Option<Self::Input> {
+    fn absorb(
+        &mut self,
+        state: &mut Self::State,
+        record: Self::Input,
+        stamp: Stamp,
+    ) -> Option<Self::Input> {
         Some(record)
     }
 

@@ -18,14 +18,18 @@ pub(crate) use logic::{Due, Known, Logic};
 pub use process::{CoProcess, Process, ProcessContext, TimeDomain, TimeToLive};
 use tejo_core::{
     Data, Key, Result, Stream,
-    engine::{AnyBatch, Batch, GraphBuilder, OperatorBuilder, OperatorSpec, Setup, StreamExt, route_by_stamped_key},
+    engine::{
+        AnyBatch, Batch, GraphBuilder, OperatorBuilder, OperatorSpec, Setup, StreamExt,
+        route_by_stamped_key,
+    },
 };
 
 use crate::Either;
 
 /// Groups a stream by a key.
 pub trait KeyBy<T: Data>: crate::Sealed {
-    /// Records with equal keys go to the same instance of the next operator, in their source's order.
+    /// Records with equal keys go to the same instance of the next operator, in their source's
+    /// order.
     ///
     /// `key` may be called more than once for a record, and must give the same key each time.
     ///
@@ -74,14 +78,18 @@ impl<T: Data> KeyBy<T> for Stream<T> {
         });
         let wire: Wire = Box::new(move |node, input, window_of| {
             let routed = match window_of {
-                Some(window_of) => {
-                    route_by_stamped_key(self, move |record, stamp| (key(record), window_of(stamp.time)))
-                }
+                Some(window_of) => route_by_stamped_key(self, move |record, stamp| {
+                    (key(record), window_of(stamp.time))
+                }),
                 None => route_by_stamped_key(self, move |record, _| key(record)),
             };
             node.connect(input, routed);
         });
-        KeyedStream { site, sides: vec![Side { wire, unpack }], on_disk: false }
+        KeyedStream {
+            site,
+            sides: vec![Side { wire, unpack }],
+            on_disk: false,
+        }
     }
 }
 
@@ -93,13 +101,18 @@ impl<T: Data> From<Stream<T>> for KeyedStream<(), T> {
 }
 
 impl<K: Key, T: Data> KeyedStream<K, T> {
-    /// Keeps the state of the next operator on disk, as [`Pipeline::state_on_disk`](tejo_core::Pipeline::state_on_disk) does
-    /// for all. One key's state must still fit in memory.
+    /// Keeps the state of the next operator on disk, as
+    /// [`Pipeline::state_on_disk`](tejo_core::Pipeline::state_on_disk) does for all. One key's
+    /// state must still fit in memory.
     pub fn on_disk(self) -> Self {
-        Self { on_disk: true, ..self }
+        Self {
+            on_disk: true,
+            ..self
+        }
     }
 
-    /// Both streams as one, sharing each key's state. See [`co_process`](KeyedStream::co_process) for an example.
+    /// Both streams as one, sharing each key's state. See [`co_process`](KeyedStream::co_process)
+    /// for an example.
     pub fn connect<R: Data>(self, right: KeyedStream<K, R>) -> KeyedStream<K, Either<T, R>> {
         let mut both = self.wrap(Either::Left);
         both.on_disk |= right.on_disk;
@@ -111,15 +124,25 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
         self.sides.len()
     }
 
-    fn wrap<U: Data>(self, wrap: impl Fn(T) -> U + Copy + Send + Sync + 'static) -> KeyedStream<K, U> {
+    fn wrap<U: Data>(
+        self,
+        wrap: impl Fn(T) -> U + Copy + Send + Sync + 'static,
+    ) -> KeyedStream<K, U> {
         let sides = self.sides.into_iter().map(|Side { wire, unpack }| {
             let unpack: Unpack<K, U> = Arc::new(move |batch| {
                 let (keys, batch) = unpack(batch);
-                (keys, Batch::new(batch.records.into_iter().map(wrap).collect(), batch.stamps))
+                (
+                    keys,
+                    Batch::new(batch.records.into_iter().map(wrap).collect(), batch.stamps),
+                )
             });
             Side { wire, unpack }
         });
-        KeyedStream { site: self.site, sides: sides.collect(), on_disk: self.on_disk }
+        KeyedStream {
+            site: self.site,
+            sides: sides.collect(),
+            on_disk: self.on_disk,
+        }
     }
 
     /// Adds the window to the key, so that the windows of one key spread over all instances.
@@ -129,11 +152,23 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
             let window_of = window_of.clone();
             let unpack: Unpack<(K, i64), T> = Arc::new(move |batch| {
                 let (keys, batch) = unpack(batch);
-                (keys.into_iter().zip(batch.stamps.iter().map(|stamp| window_of(stamp.time))).collect(), batch)
+                (
+                    keys.into_iter()
+                        .zip(batch.stamps.iter().map(|stamp| window_of(stamp.time)))
+                        .collect(),
+                    batch,
+                )
             });
-            Side { wire: Box::new(|node, input, _| wire(node, input, Some(for_routing))), unpack }
+            Side {
+                wire: Box::new(|node, input, _| wire(node, input, Some(for_routing))),
+                unpack,
+            }
         });
-        KeyedStream { site: self.site, sides: sides.collect(), on_disk: self.on_disk }
+        KeyedStream {
+            site: self.site,
+            sides: sides.collect(),
+            on_disk: self.on_disk,
+        }
     }
 
     /// Adds the operator that runs `logic` on each key's state.
@@ -154,9 +189,15 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
         spec: OperatorSpec,
         logic: impl Fn(&Setup) -> Result<L> + Send + Sync + 'static,
     ) -> OperatorBuilder {
-        let (wires, unpack): (Vec<_>, Vec<_>) = self.sides.into_iter().map(|side| (side.wire, side.unpack)).unzip();
+        let (wires, unpack): (Vec<_>, Vec<_>) = self
+            .sides
+            .into_iter()
+            .map(|side| (side.wire, side.unpack))
+            .unzip();
         let spec = spec.state::<K>("key").on_disk(self.on_disk);
-        let node = self.site.add(spec, move |setup| Ok(engine::Keyed::new(logic(setup)?, unpack.clone(), setup)));
+        let node = self.site.add(spec, move |setup| {
+            Ok(engine::Keyed::new(logic(setup)?, unpack.clone(), setup))
+        });
         for (input, wire) in wires.into_iter().enumerate() {
             wire(&node, input, None);
         }

@@ -39,7 +39,12 @@ pub trait Process<K, T>: Send + Sync + 'static {
     fn on_record(&self, record: T, cx: &mut ProcessContext<'_, K, Self::State, Self::Output>);
 
     /// A timer of this key has come due.
-    fn on_timer(&self, domain: TimeDomain, time: Timestamp, cx: &mut ProcessContext<'_, K, Self::State, Self::Output>) {
+    fn on_timer(
+        &self,
+        domain: TimeDomain,
+        time: Timestamp,
+        cx: &mut ProcessContext<'_, K, Self::State, Self::Output>,
+    ) {
     }
 
     /// Forgets the state of a key that has had no record for this long. Its timers stay.
@@ -48,7 +53,8 @@ pub trait Process<K, T>: Send + Sync + 'static {
     }
 }
 
-/// Your own code for [`KeyedStream::co_process`]: as [`Process`], with a handler for each of two streams.
+/// Your own code for [`KeyedStream::co_process`]: as [`Process`], with a handler for each of two
+/// streams.
 #[allow(unused_variables)]
 pub trait CoProcess<K, L, R>: Send + Sync + 'static {
     /// What is kept for each key, shared by both streams.
@@ -64,7 +70,12 @@ pub trait CoProcess<K, L, R>: Send + Sync + 'static {
     fn on_right(&self, record: R, cx: &mut ProcessContext<'_, K, Self::State, Self::Output>);
 
     /// As [`Process::on_timer`].
-    fn on_timer(&self, domain: TimeDomain, time: Timestamp, cx: &mut ProcessContext<'_, K, Self::State, Self::Output>) {
+    fn on_timer(
+        &self,
+        domain: TimeDomain,
+        time: Timestamp,
+        cx: &mut ProcessContext<'_, K, Self::State, Self::Output>,
+    ) {
     }
 
     /// As [`Process::time_to_live`].
@@ -105,7 +116,8 @@ impl<K, S: Default, U> ProcessContext<'_, K, S, U> {
         self.key
     }
 
-    /// The key's state, which is the default at first. It is kept until [`clear`](Self::clear) or its time to live.
+    /// The key's state, which is the default at first. It is kept until [`clear`](Self::clear) or
+    /// its time to live.
     pub fn state(&mut self) -> &mut S {
         &mut self.slot.state.get_or_insert_default().0
     }
@@ -122,23 +134,31 @@ impl<K, S: Default, U> ProcessContext<'_, K, S, U> {
 
     /// Emits many results. The iterator is advanced only as fast as the next operator takes them.
     pub fn emit_all(&mut self, results: impl IntoIterator<Item = U, IntoIter: 'static>) {
-        self.effects.push(Effect::EmitAll(Box::new(results.into_iter())));
+        self.effects
+            .push(Effect::EmitAll(Box::new(results.into_iter())));
     }
 
     /// Makes the record being handled a dead letter.
     pub fn reject(&mut self, record: &impl Serialize, reason: impl Display) {
         let record = serde_json::to_value(record).unwrap_or_else(|cause| cause.to_string().into());
-        self.effects.push(Effect::Reject(record, reason.to_string()));
+        self.effects
+            .push(Effect::Reject(record, reason.to_string()));
     }
 
-    /// The event time of the record or timer being handled. Without event time, it is the wall clock.
+    /// The event time of the record or timer being handled. Without event time, it is the wall
+    /// clock.
     pub fn time(&self) -> Timestamp {
-        if self.time == NO_TIME { self.now() } else { self.time.into() }
+        if self.time == NO_TIME {
+            self.now()
+        } else {
+            self.time.into()
+        }
     }
 
     /// No record older than this will come.
     pub fn watermark(&self) -> Timestamp {
-        Timestamp::from(self.times[TimeDomain::Event as usize]).clamp(Timestamp::MIN, Timestamp::MAX)
+        Timestamp::from(self.times[TimeDomain::Event as usize])
+            .clamp(Timestamp::MIN, Timestamp::MAX)
     }
 
     /// The wall clock.
@@ -146,14 +166,16 @@ impl<K, S: Default, U> ProcessContext<'_, K, S, U> {
         self.times[TimeDomain::Processing as usize].into()
     }
 
-    /// Has `on_timer` called for this key when the watermark or the wall clock reaches `time`. Setting the same
-    /// timer twice sets it once.
+    /// Has `on_timer` called for this key when the watermark or the wall clock reaches `time`.
+    /// Setting the same timer twice sets it once.
     ///
-    /// When the input ends, all event-time timers fire, and timers set by those do not. Processing-time timers
-    /// that are not yet due never fire.
+    /// When the input ends, all event-time timers fire, and timers set by those do not.
+    /// Processing-time timers that are not yet due never fire.
     pub fn set_timer(&mut self, domain: TimeDomain, time: Timestamp) {
-        if self.times[TimeDomain::Event as usize] != END_OF_TIME || domain == TimeDomain::Processing {
-            self.slot.timers.get_or_insert_default()[domain as usize].insert(time.min(Timestamp::MAX).millis());
+        if self.times[TimeDomain::Event as usize] != END_OF_TIME || domain == TimeDomain::Processing
+        {
+            self.slot.timers.get_or_insert_default()[domain as usize]
+                .insert(time.min(Timestamp::MAX).millis());
         }
     }
 
@@ -168,10 +190,12 @@ impl<K, S: Default, U> ProcessContext<'_, K, S, U> {
 impl<K: Key, T: Data> KeyedStream<K, T> {
     /// Runs your own code on each record as it arrives, with state and timers for each key.
     ///
-    /// Records can arrive out of event-time order, and timers fire between batches. So a record can be handled before a timer of
-    /// an earlier time, and how often that happens depends on the speed of the input. Prefer this when no result depends on
-    /// that order, or when a result must not wait for the watermark. Otherwise use
-    /// [`process_in_time_order`](Self::process_in_time_order), as for any timer that a later record cancels.
+    /// Records can arrive out of event-time order, and timers fire between batches. So a record can
+    /// be handled before a timer of an earlier time, and how often that happens depends on the
+    /// speed of the input. Prefer this when no result depends on that order, or when a result must
+    /// not wait for the watermark. Otherwise use
+    /// [`process_in_time_order`](Self::process_in_time_order), as for any timer that a later record
+    /// cancels.
     ///
     /// ```
     /// # use tejo::{prelude::*, testkit::TestKit};
@@ -199,7 +223,12 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     /// assert_eq!(out.take(), [7, 8, 7]);
     /// ```
     pub fn process<P: Process<K, T>>(self, id: &str, process: P) -> Stream<P::Output> {
-        self.run_process(id, OperatorSpec::new("process").follows_event_time(), process, |running| running)
+        self.run_process(
+            id,
+            OperatorSpec::new("process").follows_event_time(),
+            process,
+            |running| running,
+        )
     }
 
     /// Adds the operator. `logic` decides when the user's code gets each record and timer.
@@ -212,17 +241,34 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     ) -> Stream<P::Output> {
         let mut spec = spec.id(id).state::<P::State>("state");
         let ttl = process.time_to_live().and_then(|TimeToLive(domain, span)| {
-            Some((domain, self.site.check(whole_millis(&format!("the time to live of operator `{id}`"), span))?))
+            Some((
+                domain,
+                self.site.check(whole_millis(
+                    &format!("the time to live of operator `{id}`"),
+                    span,
+                ))?,
+            ))
         });
         if let Some((domain, _)) = ttl {
             spec = spec.setting("time-to-live domain", format_args!("{domain:?}"));
-            spec = if domain == TimeDomain::Event { spec.needs_event_time() } else { spec };
+            spec = if domain == TimeDomain::Event {
+                spec.needs_event_time()
+            } else {
+                spec
+            };
         }
         let process = Arc::new(process);
         self.run(spec, move |setup| {
             let process = process.clone();
             let out = setup.output(0);
-            Ok(logic(Running { process, ttl, out, effects: Vec::new(), times: [NO_TIME; 2], types: PhantomData }))
+            Ok(logic(Running {
+                process,
+                ttl,
+                out,
+                effects: Vec::new(),
+                times: [NO_TIME; 2],
+                types: PhantomData,
+            }))
         })
     }
 }
@@ -272,7 +318,12 @@ impl<K, L, R, P: CoProcess<K, L, R>> Process<K, Either<L, R>> for BothSides<P> {
         }
     }
 
-    fn on_timer(&self, domain: TimeDomain, time: Timestamp, cx: &mut ProcessContext<'_, K, P::State, P::Output>) {
+    fn on_timer(
+        &self,
+        domain: TimeDomain,
+        time: Timestamp,
+        cx: &mut ProcessContext<'_, K, P::State, P::Output>,
+    ) {
         self.0.on_timer(domain, time, cx);
     }
 
@@ -292,21 +343,41 @@ struct Running<K, T, P: Process<K, T>> {
 }
 
 impl<K, T, P: Process<K, T>> Running<K, T, P> {
-    /// Gives a record of this event time to the user's code. What that emits waits for [`Self::apply_effects`].
+    /// Gives a record of this event time to the user's code. What that emits waits for
+    /// [`Self::apply_effects`].
     #[inline]
     fn handle(&mut self, key: &K, slot: &mut Slot<P::State>, record: T, time: i64) {
         if let Some((domain, lifetime)) = self.ttl {
             // Going by the record's own time makes expiry the same however far the watermark lags.
-            let now = if domain == TimeDomain::Event { time } else { self.times[domain as usize] };
+            let now = if domain == TimeDomain::Event {
+                time
+            } else {
+                self.times[domain as usize]
+            };
             slot.expire(now);
             slot.expires = slot.expires.max(Some(now + lifetime));
         }
-        let Self { process, effects, times, .. } = self;
-        process.on_record(record, &mut ProcessContext { key, slot, effects, time, times: *times });
+        let Self {
+            process,
+            effects,
+            times,
+            ..
+        } = self;
+        process.on_record(
+            record,
+            &mut ProcessContext {
+                key,
+                slot,
+                effects,
+                time,
+                times: *times,
+            },
+        );
     }
 
-    /// Fires the key's timer of this time, if it has one, and lets its state expire. Results of an event-time timer stand at
-    /// `now`, which is later than `time` for a timer that was set for the past.
+    /// Fires the key's timer of this time, if it has one, and lets its state expire. Results of an
+    /// event-time timer stand at `now`, which is later than `time` for a timer that was set for the
+    /// past.
     async fn fire(
         &mut self,
         key: &K,
@@ -316,27 +387,48 @@ impl<K, T, P: Process<K, T>> Running<K, T, P> {
         now: i64,
         cx: &Context,
     ) -> Result {
-        if slot.timers.as_mut().is_some_and(|timers| timers[domain as usize].remove(&time)) {
+        if slot
+            .timers
+            .as_mut()
+            .is_some_and(|timers| timers[domain as usize].remove(&time))
+        {
             let mut stamp = cx.fresh_stamp();
             if domain == TimeDomain::Event {
                 stamp = cx.stamp_or_watermark((now, now, stamp.ingested).into());
             }
-            let Self { process, effects, times, .. } = self;
+            let Self {
+                process,
+                effects,
+                times,
+                ..
+            } = self;
             process.on_timer(
                 domain,
                 time.into(),
-                &mut ProcessContext { key, slot, effects, time: stamp.time, times: *times },
+                &mut ProcessContext {
+                    key,
+                    slot,
+                    effects,
+                    time: stamp.time,
+                    times: *times,
+                },
             );
             self.apply_effects(stamp, stamp, cx).await?;
         }
         if self.ttl.is_some_and(|(expiry, _)| expiry == domain) {
             slot.expire(time);
         }
-        slot.timers.take_if(|timers| timers.iter().all(BTreeSet::is_empty));
+        slot.timers
+            .take_if(|timers| timers.iter().all(BTreeSet::is_empty));
         Ok(())
     }
 
-    async fn apply_effects(&mut self, record_stamp: Stamp, result_stamp: Stamp, cx: &Context) -> Result {
+    async fn apply_effects(
+        &mut self,
+        record_stamp: Stamp,
+        result_stamp: Stamp,
+        cx: &Context,
+    ) -> Result {
         for effect in self.effects.drain(..) {
             match effect {
                 Effect::Emit(result) => self.out.emit(result, result_stamp).await,
@@ -345,7 +437,9 @@ impl<K, T, P: Process<K, T>> Running<K, T, P> {
                         self.out.emit(result, result_stamp).await;
                     }
                 }
-                Effect::Reject(record, reason) => cx.dead_letter(&record, record_stamp, reason).await?,
+                Effect::Reject(record, reason) => {
+                    cx.dead_letter(&record, record_stamp, reason).await?
+                }
             }
         }
         Ok(())
@@ -387,13 +481,24 @@ impl<K: Key, T: Data, P: Process<K, T>> Logic for Running<K, T, P> {
         self.apply_effects(stamp, stamp, cx).await.map(|()| true)
     }
 
-    async fn on_due(&mut self, key: &K, slot: &mut Self::State, domain: TimeDomain, time: i64, cx: &Context) -> Result {
+    async fn on_due(
+        &mut self,
+        key: &K,
+        slot: &mut Self::State,
+        domain: TimeDomain,
+        time: i64,
+        cx: &Context,
+    ) -> Result {
         self.begin_batch(cx);
         self.fire(key, slot, domain, time, time, cx).await
     }
 
     fn due(&self, slot: &Self::State) -> Due {
-        let first = |domain: usize| slot.timers.as_ref().and_then(|timers| timers[domain].first().copied());
+        let first = |domain: usize| {
+            slot.timers
+                .as_ref()
+                .and_then(|timers| timers[domain].first().copied())
+        };
         let mut due = [0, 1].map(|domain| first(domain).unwrap_or(END_OF_TIME));
         if let Some(((domain, _), expires)) = self.ttl.zip(slot.expires) {
             due[domain as usize] = due[domain as usize].min(expires);
@@ -406,6 +511,11 @@ impl<K: Key, T: Data, P: Process<K, T>> Logic for Running<K, T, P> {
     }
 
     fn is_empty(&self, slot: &Self::State) -> bool {
-        slot.state.is_none() && slot.timers.iter().flat_map(|timers| timers.iter()).all(BTreeSet::is_empty)
+        slot.state.is_none()
+            && slot
+                .timers
+                .iter()
+                .flat_map(|timers| timers.iter())
+                .all(BTreeSet::is_empty)
     }
 }

@@ -10,7 +10,8 @@ use tejo_core::{
 use super::{Aggregate, KeyedStream, Logic};
 
 impl<K: Key, T: Data> KeyedStream<K, T> {
-    /// `step` gets the key's state, if it has any yet, and a record. It gives the new state and a result.
+    /// `step` gets the key's state, if it has any yet, and a record. It gives the new state and a
+    /// result.
     fn rolling<S: Data, U: Data>(
         self,
         kind: &'static str,
@@ -19,10 +20,17 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     ) -> Stream<U> {
         let step = Arc::new(step);
         let spec = OperatorSpec::new(kind).id(id).state::<S>("state");
-        self.run(spec, move |setup| Ok(Rolling { step: step.clone(), out: setup.output(0), types: PhantomData }))
+        self.run(spec, move |setup| {
+            Ok(Rolling {
+                step: step.clone(),
+                out: setup.output(0),
+                types: PhantomData,
+            })
+        })
     }
 
-    /// Keeps a value for each key, starting from `initial`, and emits it after each record has changed it.
+    /// Keeps a value for each key, starting from `initial`, and emits it after each record has
+    /// changed it.
     ///
     /// ```
     /// # use tejo::prelude::*;
@@ -64,7 +72,12 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
         self.reduce_as("reduce", id, f)
     }
 
-    fn reduce_as(self, kind: &'static str, id: &str, f: impl Fn(T, T) -> T + Send + Sync + 'static) -> Stream<T>
+    fn reduce_as(
+        self,
+        kind: &'static str,
+        id: &str,
+        f: impl Fn(T, T) -> T + Send + Sync + 'static,
+    ) -> Stream<T>
     where
         T: Clone,
     {
@@ -97,11 +110,15 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     /// # Ok::<(), tejo::Error>(())
     /// ```
     pub fn aggregate<A: Aggregate<T>>(self, id: &str, aggregate: A) -> Stream<(K, A::Output)> {
-        self.rolling("aggregate", id, move |key, state: Option<A::State>, record| {
-            let mut state = state.unwrap_or_else(|| aggregate.start());
-            aggregate.add(&mut state, record);
-            (state.clone(), (key.clone(), aggregate.finish(state)))
-        })
+        self.rolling(
+            "aggregate",
+            id,
+            move |key, state: Option<A::State>, record| {
+                let mut state = state.unwrap_or_else(|| aggregate.start());
+                aggregate.add(&mut state, record);
+                (state.clone(), (key.clone(), aggregate.finish(state)))
+            },
+        )
     }
 
     /// Emits how many records the key has had. See [`key_by`](crate::KeyBy::key_by) for an example.
@@ -143,7 +160,13 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
         id: &str,
         value: impl Fn(&T) -> N + Send + Sync + 'static,
     ) -> Stream<(K, N)> {
-        self.measure("min", id, value, |best, new| if beats(&new, &best, Ordering::Less) { new } else { best })
+        self.measure("min", id, value, |best, new| {
+            if beats(&new, &best, Ordering::Less) {
+                new
+            } else {
+                best
+            }
+        })
     }
 
     /// Emits the greatest `value` of the key's records. NaN loses to every number.
@@ -161,7 +184,13 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
         id: &str,
         value: impl Fn(&T) -> N + Send + Sync + 'static,
     ) -> Stream<(K, N)> {
-        self.measure("max", id, value, |best, new| if beats(&new, &best, Ordering::Greater) { new } else { best })
+        self.measure("max", id, value, |best, new| {
+            if beats(&new, &best, Ordering::Greater) {
+                new
+            } else {
+                best
+            }
+        })
     }
 
     /// Emits the key's record with the least `value`, the first of equals.
@@ -175,15 +204,21 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     /// assert_eq!(out.take(), [('a', 9), ('b', 4), ('b', 4)]);
     /// # Ok::<(), tejo::Error>(())
     /// ```
-    pub fn min_by<N: PartialOrd>(self, id: &str, value: impl Fn(&T) -> N + Send + Sync + 'static) -> Stream<T>
+    pub fn min_by<N: PartialOrd>(
+        self,
+        id: &str,
+        value: impl Fn(&T) -> N + Send + Sync + 'static,
+    ) -> Stream<T>
     where
         T: Clone,
     {
-        self.reduce_as(
-            "min_by",
-            id,
-            move |best, new| if beats(&value(&new), &value(&best), Ordering::Less) { new } else { best },
-        )
+        self.reduce_as("min_by", id, move |best, new| {
+            if beats(&value(&new), &value(&best), Ordering::Less) {
+                new
+            } else {
+                best
+            }
+        })
     }
 
     /// Emits the key's record with the greatest `value`, the first of equals.
@@ -197,15 +232,21 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     /// assert_eq!(out.take(), [('a', 4), ('b', 9), ('b', 9)]);
     /// # Ok::<(), tejo::Error>(())
     /// ```
-    pub fn max_by<N: PartialOrd>(self, id: &str, value: impl Fn(&T) -> N + Send + Sync + 'static) -> Stream<T>
+    pub fn max_by<N: PartialOrd>(
+        self,
+        id: &str,
+        value: impl Fn(&T) -> N + Send + Sync + 'static,
+    ) -> Stream<T>
     where
         T: Clone,
     {
-        self.reduce_as(
-            "max_by",
-            id,
-            move |best, new| if beats(&value(&new), &value(&best), Ordering::Greater) { new } else { best },
-        )
+        self.reduce_as("max_by", id, move |best, new| {
+            if beats(&value(&new), &value(&best), Ordering::Greater) {
+                new
+            } else {
+                best
+            }
+        })
     }
 
     fn measure<N: Data + Clone>(
@@ -216,7 +257,9 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
         combine: impl Fn(N, N) -> N + Send + Sync + 'static,
     ) -> Stream<(K, N)> {
         self.rolling(kind, id, move |key, state: Option<N>, record| {
-            let result = state.into_iter().fold(value(&record), |new, earlier| combine(earlier, new));
+            let result = state
+                .into_iter()
+                .fold(value(&record), |new, earlier| combine(earlier, new));
             (result.clone(), (key.clone(), result))
         })
     }
@@ -232,7 +275,9 @@ struct Rolling<K, T, S, U, F> {
     types: PhantomData<fn(K, T, S)>,
 }
 
-impl<K: Key, T: Data, S: Data, U: Data, F: Fn(&K, Option<S>, T) -> (S, U) + 'static> Logic for Rolling<K, T, S, U, F> {
+impl<K: Key, T: Data, S: Data, U: Data, F: Fn(&K, Option<S>, T) -> (S, U) + 'static> Logic
+    for Rolling<K, T, S, U, F>
+{
     type Key = K;
     type Input = T;
     /// A one-tuple, so that no state and a state that is itself null are stored differently.

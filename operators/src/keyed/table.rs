@@ -1,7 +1,7 @@
 //! The keyed state that is in memory.
 //!
-//! Each key's state says when it is next due, and the timer queues are only an index of that. An entry in them may be stale
-//! or early; it is never missing.
+//! Each key's state says when it is next due, and the timer queues are only an index of that. An
+//! entry in them may be stale or early; it is never missing.
 
 use std::collections::BTreeMap;
 
@@ -42,13 +42,18 @@ impl<K: Clone> Timers<K> {
     }
 
     pub(super) fn first(&self, clock: usize) -> i64 {
-        self.0[clock].first_key_value().map_or(END_OF_TIME, |(time, _)| *time)
+        self.0[clock]
+            .first_key_value()
+            .map_or(END_OF_TIME, |(time, _)| *time)
     }
 }
 
 impl<L: Logic> Table<L> {
     pub(super) fn new() -> Self {
-        Self { slots: HashMap::default(), timers: Timers(Default::default()) }
+        Self {
+            slots: HashMap::default(),
+            timers: Timers(Default::default()),
+        }
     }
 
     pub(super) fn clear(&mut self) {
@@ -58,7 +63,12 @@ impl<L: Logic> Table<L> {
 
     /// Adds state that has been restored.
     pub(super) fn put(&mut self, key: L::Key, state: L::State, due: Due) {
-        let mut slot = Slot { state, armed: Due::NEVER, is_changed: true, is_stored: true };
+        let mut slot = Slot {
+            state,
+            armed: Due::NEVER,
+            is_changed: true,
+            is_stored: true,
+        };
         self.timers.arm(&key, &mut slot.armed, due);
         self.slots.insert(key, slot);
     }

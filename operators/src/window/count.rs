@@ -21,10 +21,26 @@ pub(super) struct ByCount<C> {
 type Counted<C> = (i64, Panes<Summary<C>>);
 
 impl<C: Close> ByCount<C> {
-    async fn give(&self, key: &C::Key, (seen, panes): &mut Counted<C>, window: Bounds, cx: &Context) {
+    async fn give(
+        &self,
+        key: &C::Key,
+        (seen, panes): &mut Counted<C>,
+        window: Bounds,
+        cx: &Context,
+    ) {
         panes.fired = window.1;
-        if let Some((summary, inputs)) = panes.summarise(&self.grid, self.closer.aggregate(), window, window.1) {
-            self.closer.close(key, (window.0.max(0), *seen), summary, false, cx.stamp_or_watermark(inputs)).await;
+        if let Some((summary, inputs)) =
+            panes.summarise(&self.grid, self.closer.aggregate(), window, window.1)
+        {
+            self.closer
+                .close(
+                    key,
+                    (window.0.max(0), *seen),
+                    summary,
+                    false,
+                    cx.stamp_or_watermark(inputs),
+                )
+                .await;
         }
         panes.expire(&self.grid, window.1);
     }
@@ -44,10 +60,15 @@ impl<C: Close> Logic for ByCount<C> {
         stamp: Stamp,
         cx: &Context,
     ) -> Result<bool> {
-        let added = state.1.add(&self.grid, self.closer.aggregate(), state.0, record, stamp);
+        let added = state
+            .1
+            .add(&self.grid, self.closer.aggregate(), state.0, record, stamp);
         state.0 += 1;
         if added.is_some_and(|added| added.pane.1 == state.0)
-            && let Some(window) = state.1.next_window(&self.grid).filter(|(_, end)| *end == state.0)
+            && let Some(window) = state
+                .1
+                .next_window(&self.grid)
+                .filter(|(_, end)| *end == state.0)
         {
             self.give(key, state, window, cx).await;
         }
@@ -55,7 +76,11 @@ impl<C: Close> Logic for ByCount<C> {
     }
 
     async fn on_end(&mut self, key: &C::Key, mut state: Counted<C>, cx: &Context) -> Result {
-        if let Some(window) = state.1.next_window(&self.grid).filter(|_| state.0 > state.1.fired) {
+        if let Some(window) = state
+            .1
+            .next_window(&self.grid)
+            .filter(|_| state.0 > state.1.fired)
+        {
             self.give(key, &mut state, window, cx).await;
         }
         Ok(())

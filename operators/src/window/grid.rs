@@ -1,7 +1,7 @@
 //! Where windows with fixed bounds start and end.
 //!
-//! The line is cut into *panes*, so that every window is a run of whole panes. Times are within a few ten thousand
-//! years of the epoch and so are sizes, so nothing here can overflow.
+//! The line is cut into *panes*, so that every window is a run of whole panes. Times are within a
+//! few ten thousand years of the epoch and so are sizes, so nothing here can overflow.
 
 use jiff::{SignedDuration, civil::Date, tz::TimeZone};
 
@@ -10,8 +10,16 @@ pub(super) type Bounds = (i64, i64);
 
 #[derive(Clone)]
 pub(crate) enum Grid {
-    Even { size: i64, slide: i64, offset: i64, pane: i64 },
-    Days { zone: TimeZone, offset: i64 },
+    Even {
+        size: i64,
+        slide: i64,
+        offset: i64,
+        pane: i64,
+    },
+    Days {
+        zone: TimeZone,
+        offset: i64,
+    },
 }
 
 /// The greatest `offset + n * step` that is at most `time`.
@@ -26,7 +34,12 @@ impl Grid {
         while rest != 0 {
             (pane, rest) = (rest, pane % rest);
         }
-        Self::Even { size, slide, offset, pane }
+        Self::Even {
+            size,
+            slide,
+            offset,
+            pane,
+        }
     }
 
     pub(super) fn is_tumbling(&self) -> bool {
@@ -36,9 +49,15 @@ impl Grid {
     /// The pane that holds `time`, unless that lies between windows.
     pub(crate) fn pane(&self, time: i64) -> Option<Bounds> {
         match *self {
-            Self::Even { size, slide, offset, pane } => {
+            Self::Even {
+                size,
+                slide,
+                offset,
+                pane,
+            } => {
                 let start = floor(time, pane, offset);
-                (size >= slide || time < floor(time, slide, offset) + size).then_some((start, start + pane))
+                (size >= slide || time < floor(time, slide, offset) + size)
+                    .then_some((start, start + pane))
             }
             Self::Days { ref zone, offset } => day(zone, offset, time),
         }
@@ -47,7 +66,12 @@ impl Grid {
     /// The first window that holds the pane and ends after `after`.
     pub(super) fn next_window(&self, pane: Bounds, after: i64) -> Option<Bounds> {
         match *self {
-            Self::Even { size, slide, offset, .. } if size != slide => {
+            Self::Even {
+                size,
+                slide,
+                offset,
+                ..
+            } if size != slide => {
                 let start = floor(pane.0.max(after) - size, slide, offset) + slide;
                 (start <= pane.0).then_some((start, start + size))
             }
@@ -58,7 +82,12 @@ impl Grid {
     /// The end of the last window that holds the pane.
     pub(super) fn last_end(&self, pane: Bounds) -> i64 {
         match *self {
-            Self::Even { size, slide, offset, .. } if size != slide => floor(pane.0, slide, offset) + size,
+            Self::Even {
+                size,
+                slide,
+                offset,
+                ..
+            } if size != slide => floor(pane.0, slide, offset) + size,
             _ => pane.1,
         }
     }
@@ -66,11 +95,17 @@ impl Grid {
 
 fn day(zone: &TimeZone, offset: i64, time: i64) -> Option<Bounds> {
     let start_of = |date: Date| {
-        let local = date.to_datetime(jiff::civil::Time::MIN).checked_add(SignedDuration::from_millis(offset)).ok()?;
+        let local = date
+            .to_datetime(jiff::civil::Time::MIN)
+            .checked_add(SignedDuration::from_millis(offset))
+            .ok()?;
         Some(zone.to_timestamp(local).ok()?.as_millisecond())
     };
-    // The local date is only a first guess: the offset, or clocks going back across midnight, can put it off by one.
-    let mut date = zone.to_datetime(jiff::Timestamp::from_millisecond(time).ok()?).date();
+    // The local date is only a first guess: the offset, or clocks going back across midnight, can
+    // put it off by one.
+    let mut date = zone
+        .to_datetime(jiff::Timestamp::from_millisecond(time).ok()?)
+        .date();
     loop {
         let start = start_of(date)?;
         let end = start_of(date.tomorrow().ok()?)?;

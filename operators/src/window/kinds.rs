@@ -15,10 +15,15 @@ pub struct Tumbling(Kind);
 impl Tumbling {
     /// Windows of this size, starting at multiples of it from the epoch.
     pub fn of(size: Duration) -> Self {
-        Self(Kind::Time { size, slide: size, offset: Duration::ZERO })
+        Self(Kind::Time {
+            size,
+            slide: size,
+            offset: Duration::ZERO,
+        })
     }
 
-    /// Calendar days in a time zone such as `Europe/Lisbon`. A day on which the clocks change is not 24 hours long.
+    /// Calendar days in a time zone such as `Europe/Lisbon`. A day on which the clocks change is
+    /// not 24 hours long.
     ///
     /// ```
     /// # use tejo::prelude::*;
@@ -36,17 +41,21 @@ impl Tumbling {
     /// # Ok::<(), tejo::Error>(())
     /// ```
     pub fn days_in(zone: &str) -> Self {
-        Self(Kind::Days { zone: zone.to_owned(), offset: Duration::ZERO })
+        Self(Kind::Days {
+            zone: zone.to_owned(),
+            offset: Duration::ZERO,
+        })
     }
 
-    /// Starts the windows this much later: hours at a quarter past, or calendar days at 06:00 on the local clock.
+    /// Starts the windows this much later: hours at a quarter past, or calendar days at 06:00 on
+    /// the local clock.
     pub fn offset(self, by: Duration) -> Self {
         Self(self.0.with_offset(by))
     }
 }
 
-/// Windows of one size that start at regular steps. They overlap if the slide is shorter than the size. If it is
-/// longer, the records between two windows are in none.
+/// Windows of one size that start at regular steps. They overlap if the slide is shorter than the
+/// size. If it is longer, the records between two windows are in none.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Sliding(Kind);
@@ -54,7 +63,11 @@ pub struct Sliding(Kind);
 impl Sliding {
     /// Windows of `size`, starting at multiples of `slide` from the epoch.
     pub fn of(size: Duration, slide: Duration) -> Self {
-        Self(Kind::Time { size, slide, offset: Duration::ZERO })
+        Self(Kind::Time {
+            size,
+            slide,
+            offset: Duration::ZERO,
+        })
     }
 
     /// Starts the windows this much later.
@@ -69,7 +82,8 @@ impl Sliding {
 pub struct Session(Kind);
 
 impl Session {
-    /// Records less than `gap` apart are in one session. It runs from its first record to `gap` after its last.
+    /// Records less than `gap` apart are in one session. It runs from its first record to `gap`
+    /// after its last.
     pub fn with_gap(gap: Duration) -> Self {
         Self(Kind::Session { gap })
     }
@@ -86,8 +100,9 @@ impl Count {
         Self::sliding(size, size)
     }
 
-    /// After every `slide` records, the latest `size` make a window. The first ones are shorter if `size` is the
-    /// greater. At the end of input, the next window closes with what it has, if it has a record not yet reported.
+    /// After every `slide` records, the latest `size` make a window. The first ones are shorter if
+    /// `size` is the greater. At the end of input, the next window closes with what it has, if it
+    /// has a record not yet reported.
     pub fn sliding(size: u32, slide: u32) -> Self {
         Self(Kind::Count { size, slide })
     }
@@ -110,10 +125,22 @@ into_window!(Tumbling, Sliding, Session, Count);
 
 #[derive(Clone, Debug)]
 enum Kind {
-    Time { size: Duration, slide: Duration, offset: Duration },
-    Days { zone: String, offset: Duration },
-    Session { gap: Duration },
-    Count { size: u32, slide: u32 },
+    Time {
+        size: Duration,
+        slide: Duration,
+        offset: Duration,
+    },
+    Days {
+        zone: String,
+        offset: Duration,
+    },
+    Session {
+        gap: Duration,
+    },
+    Count {
+        size: u32,
+        slide: u32,
+    },
 }
 
 impl Kind {
@@ -129,8 +156,12 @@ impl Kind {
 impl fmt::Display for Window {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            Kind::Time { size, slide, .. } if size == slide => write!(f, "tumbling {}", Span(*size))?,
-            Kind::Time { size, slide, .. } => write!(f, "sliding {} every {}", Span(*size), Span(*slide))?,
+            Kind::Time { size, slide, .. } if size == slide => {
+                write!(f, "tumbling {}", Span(*size))?
+            }
+            Kind::Time { size, slide, .. } => {
+                write!(f, "sliding {} every {}", Span(*size), Span(*slide))?
+            }
             Kind::Days { zone, .. } => write!(f, "days in {zone}")?,
             Kind::Session { gap } => write!(f, "sessions with a gap of {}", Span(*gap))?,
             Kind::Count { size, slide } => write!(f, "{size} records every {slide}")?,
@@ -161,16 +192,28 @@ impl Window {
     /// `id` names the operator in an error.
     pub(crate) fn shape(&self, id: &str) -> Result<Shape> {
         let positive = |what: &str, value: i64| match value {
-            0 => Err(Error::usage(format!("the window {what} of operator `{id}` is zero; give a positive one"))),
+            0 => Err(Error::usage(format!(
+                "the window {what} of operator `{id}` is zero; give a positive one"
+            ))),
             _ => Ok(value),
         };
-        let millis = |what: &str, duration| whole_millis(&format!("the window {what} of operator `{id}`"), duration);
+        let millis = |what: &str, duration| {
+            whole_millis(&format!("the window {what} of operator `{id}`"), duration)
+        };
         let length = |what: &str, duration| positive(what, millis(what, duration)?);
         Ok(match self.0 {
-            Kind::Time { size, slide, offset } => {
-                Shape::Grid(Grid::even(length("size", size)?, length("slide", slide)?, millis("offset", offset)?))
-            }
-            Kind::Session { gap } => Shape::Session { gap: length("gap", gap)? },
+            Kind::Time {
+                size,
+                slide,
+                offset,
+            } => Shape::Grid(Grid::even(
+                length("size", size)?,
+                length("slide", slide)?,
+                millis("offset", offset)?,
+            )),
+            Kind::Session { gap } => Shape::Session {
+                gap: length("gap", gap)?,
+            },
             Kind::Count { size, slide } => {
                 let size = positive("size", size.into())?;
                 let slide = positive("slide", slide.into())?;
@@ -179,11 +222,15 @@ impl Window {
             Kind::Days { ref zone, offset } => {
                 let unknown = |_| {
                     Error::usage(format!(
-                        "operator `{id}` has the unknown time zone {zone:?}; use a name such as Europe/Lisbon"
+                        "operator `{id}` has the unknown time zone {zone:?}; use a name such as \
+                         Europe/Lisbon"
                     ))
                 };
                 let offset = millis("offset", offset)? % 86_400_000;
-                Shape::Grid(Grid::Days { zone: TimeZone::get(zone).map_err(unknown)?, offset })
+                Shape::Grid(Grid::Days {
+                    zone: TimeZone::get(zone).map_err(unknown)?,
+                    offset,
+                })
             }
         })
     }
@@ -195,13 +242,15 @@ const MANY_WINDOWS: u128 = 10_000;
 impl Window {
     /// Warns if each record is in so many windows that their results would swamp any output.
     pub(crate) fn warn_of_overlap(&self, id: &str) {
-        let Kind::Time { size, slide, .. } = self.0 else { return };
+        let Kind::Time { size, slide, .. } = self.0 else {
+            return;
+        };
         // A slide of zero is refused by `shape`.
         let windows = size.as_millis().checked_div(slide.as_millis()).unwrap_or(0);
         if windows > MANY_WINDOWS {
             tracing::warn!(
-                "operator `{id}` puts each record in {windows} windows ({self}), and each of them gives a result; choose a \
-                 longer slide unless that is meant"
+                "operator `{id}` puts each record in {windows} windows ({self}), and each of \
+                 them gives a result; choose a longer slide unless that is meant"
             );
         }
     }

@@ -1,7 +1,8 @@
 //! Windows: results over the records of a stretch of time, a burst of activity, or a count.
 //!
-//! A window holds its start and not its end. It closes when the watermark reaches its end, or when the input ends.
-//! Its result stands at its last instant in event time, so windows can follow windows.
+//! A window holds its start and not its end. It closes when the watermark reaches its end, or when
+//! the input ends. Its result stands at its last instant in event time, so windows can follow
+//! windows.
 
 mod closer;
 mod count;
@@ -33,20 +34,22 @@ use crate::{
 pub struct Windowed<K, V> {
     /// The key, or `()` for a global window.
     pub key: K,
-    /// Where the window starts, in epoch milliseconds. For a count window, how many of the key's records came before.
+    /// Where the window starts, in epoch milliseconds. For a count window, how many of the key's
+    /// records came before.
     pub start: i64,
     /// Where the window ends, in the same unit.
     pub end: i64,
     /// The result.
     pub value: V,
-    /// Whether a late record caused this result. It then replaces earlier results that overlap it as a session, or
-    /// have the same bounds otherwise.
+    /// Whether a late record caused this result. It then replaces earlier results that overlap it
+    /// as a session, or have the same bounds otherwise.
     pub late: bool,
 }
 
 /// Windows over a whole stream.
 pub trait GlobalWindow<T: Data>: crate::Sealed {
-    /// Puts all records into the same windows, whatever their key. One instance does the work, except in a join.
+    /// Puts all records into the same windows, whatever their key. One instance does the work,
+    /// except in a join.
     ///
     /// ```
     /// # use tejo::prelude::*;
@@ -67,7 +70,10 @@ pub trait GlobalWindow<T: Data>: crate::Sealed {
 
 impl<T: Data> GlobalWindow<T> for Stream<T> {
     fn window(self, window: impl Into<Window>) -> WindowedStream<(), T> {
-        WindowedStream { global: true, ..KeyedStream::from(self).window(window) }
+        WindowedStream {
+            global: true,
+            ..KeyedStream::from(self).window(window)
+        }
     }
 }
 
@@ -95,8 +101,8 @@ pub struct WindowedStream<K, T> {
 }
 
 impl<K: Key, T: Data> WindowedStream<K, T> {
-    /// Goes by the wall clock when each record arrives. The results then have no event time, and a replay may cut
-    /// the windows elsewhere.
+    /// Goes by the wall clock when each record arrives. The results then have no event time, and a
+    /// replay may cut the windows elsewhere.
     ///
     /// ```
     /// # use tejo::{prelude::*, testkit::TestKit};
@@ -109,14 +115,19 @@ impl<K: Key, T: Data> WindowedStream<K, T> {
     /// assert_eq!(out.take(), [2]);
     /// ```
     pub fn by_processing_time(self) -> Self {
-        Self { domain: TimeDomain::Processing, ..self }
+        Self {
+            domain: TimeDomain::Processing,
+            ..self
+        }
     }
 
-    /// Gives each window's result on time, and again whenever a record comes that is late by up to `lateness`.
+    /// Gives each window's result on time, and again whenever a record comes that is late by up to
+    /// `lateness`.
     ///
-    /// This widens what the sources before it let through, so their other windows take those records too, and wait
-    /// for them. If several windows allow lateness, the longest counts for all. Records that are later still go to
-    /// [`late_records`](Stream::late_records) or become dead letters.
+    /// This widens what the sources before it let through, so their other windows take those
+    /// records too, and wait for them. If several windows allow lateness, the longest counts for
+    /// all. Records that are later still go to [`late_records`](Stream::late_records) or become
+    /// dead letters.
     ///
     /// ```
     /// # use tejo::{prelude::*, testkit::TestKit};
@@ -136,8 +147,8 @@ impl<K: Key, T: Data> WindowedStream<K, T> {
         Self { lateness, ..self }
     }
 
-    /// Summarises each window with an [`Aggregate`]. Sliding windows share summaries of their common stretches, so a
-    /// record is added once however many windows hold it.
+    /// Summarises each window with an [`Aggregate`]. Sliding windows share summaries of their
+    /// common stretches, so a record is added once however many windows hold it.
     ///
     /// ```
     /// # use tejo::prelude::*;
@@ -162,7 +173,11 @@ impl<K: Key, T: Data> WindowedStream<K, T> {
     /// assert_eq!(out.take(), [(-10, 1), (0, 13), (10, 12)]);
     /// # Ok::<(), tejo::Error>(())
     /// ```
-    pub fn aggregate<A: Aggregate<T>>(self, id: &str, aggregate: A) -> Stream<Windowed<K, A::Output>> {
+    pub fn aggregate<A: Aggregate<T>>(
+        self,
+        id: &str,
+        aggregate: A,
+    ) -> Stream<Windowed<K, A::Output>> {
         self.build("window", id, aggregate, |result| [result])
     }
 
@@ -187,13 +202,34 @@ impl<K: Key, T: Data> WindowedStream<K, T> {
     /// assert_eq!(out.take(), [(0, 120, 20), (500, 600, 500)]);
     /// # Ok::<(), tejo::Error>(())
     /// ```
-    pub fn reduce(self, id: &str, f: impl Fn(T, T) -> T + Send + Sync + 'static) -> Stream<Windowed<K, T>>
+    pub fn reduce(
+        self,
+        id: &str,
+        f: impl Fn(T, T) -> T + Send + Sync + 'static,
+    ) -> Stream<Windowed<K, T>>
     where
         T: Clone,
     {
-        self.build("window", id, Reducing(f), |Windowed { key, start, end, value, late }| {
-            value.map(|(value,)| Windowed { key, start, end, value, late })
-        })
+        self.build(
+            "window",
+            id,
+            Reducing(f),
+            |Windowed {
+                 key,
+                 start,
+                 end,
+                 value,
+                 late,
+             }| {
+                value.map(|(value,)| Windowed {
+                    key,
+                    start,
+                    end,
+                    value,
+                    late,
+                })
+            },
+        )
     }
 
     /// Folds each window's records into a value, starting from `initial`.
@@ -248,7 +284,11 @@ impl<K: Key, T: Data> WindowedStream<K, T> {
     /// assert_eq!(out.take(), [5, 2, 3]);
     /// # Ok::<(), tejo::Error>(())
     /// ```
-    pub fn process<I>(self, id: &str, f: impl Fn(Windowed<K, Vec<T>>) -> I + Send + Sync + 'static) -> Stream<I::Item>
+    pub fn process<I>(
+        self,
+        id: &str,
+        f: impl Fn(Windowed<K, Vec<T>>) -> I + Send + Sync + 'static,
+    ) -> Stream<I::Item>
     where
         T: Clone,
         I: IntoIterator<Item: Data> + 'static,
@@ -264,10 +304,21 @@ impl<K: Key, T: Data> WindowedStream<K, T> {
         aggregate: A,
         results: impl Fn(Windowed<K, A::Output>) -> I + Send + Sync + 'static,
     ) -> Stream<I::Item> {
-        let Self { keyed, window, domain, lateness, global } = self;
+        let Self {
+            keyed,
+            window,
+            domain,
+            lateness,
+            global,
+        } = self;
         window.warn_of_overlap(id);
-        let checked = window.shape(id).and_then(|shape| Ok((checked_lateness(id, &shape, domain, lateness)?, shape)));
-        let (lateness, shape) = keyed.site.check(checked).unwrap_or((0, Shape::Session { gap: 1 }));
+        let checked = window
+            .shape(id)
+            .and_then(|shape| Ok((checked_lateness(id, &shape, domain, lateness)?, shape)));
+        let (lateness, shape) = keyed
+            .site
+            .check(checked)
+            .unwrap_or((0, Shape::Session { gap: 1 }));
         let mut spec = OperatorSpec::new(kind)
             .id(id)
             .state::<A::State>("state")
@@ -281,36 +332,70 @@ impl<K: Key, T: Data> WindowedStream<K, T> {
         spec = if global { spec.one_by_default() } else { spec };
 
         let functions = Arc::new((aggregate, results));
-        let closer =
-            move |setup: &Setup| Closer { functions: functions.clone(), out: setup.output(0), types: PhantomData };
-        let timing =
-            move |setup: &Setup| Timing { domain, early: if lateness > 0 { setup.grace() } else { 0 }, now: 0 };
+        let closer = move |setup: &Setup| Closer {
+            functions: functions.clone(),
+            out: setup.output(0),
+            types: PhantomData,
+        };
+        let timing = move |setup: &Setup| Timing {
+            domain,
+            early: if lateness > 0 { setup.grace() } else { 0 },
+            now: 0,
+        };
         match shape {
             Shape::Grid(grid) => keyed.run(spec, move |setup| {
-                Ok(sliding::ByTime { grid: grid.clone(), timing: timing(setup), closer: closer(setup) })
+                Ok(sliding::ByTime {
+                    grid: grid.clone(),
+                    timing: timing(setup),
+                    closer: closer(setup),
+                })
             }),
-            Shape::Session { gap } => keyed
-                .run(spec, move |setup| Ok(session::Sessions { gap, timing: timing(setup), closer: closer(setup) })),
-            Shape::Count(grid) => {
-                keyed.run(spec, move |setup| Ok(count::ByCount { grid: grid.clone(), closer: closer(setup) }))
-            }
+            Shape::Session { gap } => keyed.run(spec, move |setup| {
+                Ok(session::Sessions {
+                    gap,
+                    timing: timing(setup),
+                    closer: closer(setup),
+                })
+            }),
+            Shape::Count(grid) => keyed.run(spec, move |setup| {
+                Ok(count::ByCount {
+                    grid: grid.clone(),
+                    closer: closer(setup),
+                })
+            }),
         }
     }
 }
 
-fn checked_lateness(id: &str, shape: &Shape, domain: TimeDomain, lateness: Duration) -> Result<i64> {
-    if !lateness.is_zero() && (domain == TimeDomain::Processing || matches!(shape, Shape::Count(_))) {
+fn checked_lateness(
+    id: &str,
+    shape: &Shape,
+    domain: TimeDomain,
+    lateness: Duration,
+) -> Result<i64> {
+    if !lateness.is_zero() && (domain == TimeDomain::Processing || matches!(shape, Shape::Count(_)))
+    {
         return Err(Error::usage(format!(
-            "operator `{id}` allows {lateness} of lateness, but only windows by event time have late records; remove it",
+            "operator `{id}` allows {lateness} of lateness, but only windows by event time have \
+             late records; remove it",
             lateness = Span(lateness)
         )));
     }
-    whole_millis(&format!("the allowed lateness of operator `{id}`"), lateness)
+    whole_millis(
+        &format!("the allowed lateness of operator `{id}`"),
+        lateness,
+    )
 }
 
 impl<K, V> Windowed<K, V> {
     /// The same window with another value.
     pub fn map<U>(self, f: impl FnOnce(V) -> U) -> Windowed<K, U> {
-        Windowed { key: self.key, start: self.start, end: self.end, value: f(self.value), late: self.late }
+        Windowed {
+            key: self.key,
+            start: self.start,
+            end: self.end,
+            value: f(self.value),
+            late: self.late,
+        }
     }
 }

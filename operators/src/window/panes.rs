@@ -23,7 +23,10 @@ struct Pane<S>(Bounds, Stamp, S);
 
 impl<S> Default for Panes<S> {
     fn default() -> Self {
-        Self { panes: SmallVec::new(), fired: NO_TIME }
+        Self {
+            panes: SmallVec::new(),
+            fired: NO_TIME,
+        }
     }
 }
 
@@ -49,18 +52,29 @@ impl<S: Clone> Panes<S> {
         stamp: Stamp,
     ) -> Option<Added> {
         // Records come nearly in order, so the search from the back is short.
-        let after = self.panes.iter().rposition(|Pane((start, _), ..)| *start <= time).map_or(0, |index| index + 1);
+        let after = self
+            .panes
+            .iter()
+            .rposition(|Pane((start, _), ..)| *start <= time)
+            .map_or(0, |index| index + 1);
         let is_new = after == 0 || time >= self.panes[after - 1].0.1;
         if is_new {
-            self.panes.insert(after, Pane(grid.pane(time)?, Stamp::NONE, aggregate.start()));
+            self.panes.insert(
+                after,
+                Pane(grid.pane(time)?, Stamp::NONE, aggregate.start()),
+            );
         }
         let Pane(bounds, inputs, summary) = &mut self.panes[if is_new { after } else { after - 1 }];
         *inputs = inputs.merge(stamp);
         aggregate.add(summary, record);
-        Some(Added { pane: *bounds, is_new })
+        Some(Added {
+            pane: *bounds,
+            is_new,
+        })
     }
 
-    /// Adds a record to the newest pane, if it belongs there and no window with that pane has given a result.
+    /// Adds a record to the newest pane, if it belongs there and no window with that pane has given
+    /// a result.
     #[inline(always)]
     pub(super) fn add_to_newest<T>(
         &mut self,
@@ -70,7 +84,9 @@ impl<S: Clone> Panes<S> {
         stamp: Stamp,
     ) -> Option<T> {
         match self.panes.last_mut() {
-            Some(Pane((start, end), inputs, summary)) if (*start..*end).contains(&time) && *start >= self.fired => {
+            Some(Pane((start, end), inputs, summary))
+                if (*start..*end).contains(&time) && *start >= self.fired =>
+            {
                 *inputs = inputs.merge(stamp);
                 aggregate.add(summary, record);
                 None
@@ -81,7 +97,9 @@ impl<S: Clone> Panes<S> {
 
     /// The first window with records that has not given a result.
     pub(super) fn next_window(&self, grid: &Grid) -> Option<Bounds> {
-        self.panes.iter().find_map(|pane| grid.next_window(pane.0, self.fired))
+        self.panes
+            .iter()
+            .find_map(|pane| grid.next_window(pane.0, self.fired))
     }
 
     /// When the oldest pane is needed no more.
@@ -91,11 +109,16 @@ impl<S: Clone> Panes<S> {
 
     /// Drops the panes whose windows have all ended by `time`.
     pub(super) fn expire(&mut self, grid: &Grid, time: i64) {
-        let expired = self.panes.iter().take_while(|pane| grid.last_end(pane.0) <= time).count();
+        let expired = self
+            .panes
+            .iter()
+            .take_while(|pane| grid.last_end(pane.0) <= time)
+            .count();
         self.panes.drain(..expired);
     }
 
-    /// Merges a window's panes. If the first is needed no more after `time`, it is taken rather than copied.
+    /// Merges a window's panes. If the first is needed no more after `time`, it is taken rather
+    /// than copied.
     pub(super) fn summarise<T>(
         &mut self,
         grid: &Grid,
@@ -103,7 +126,10 @@ impl<S: Clone> Panes<S> {
         (start, end): Bounds,
         time: i64,
     ) -> Option<(S, Stamp)> {
-        let first = self.panes.iter().position(|pane| (start..end).contains(&pane.0.0))?;
+        let first = self
+            .panes
+            .iter()
+            .position(|pane| (start..end).contains(&pane.0.0))?;
         let (mut summary, mut inputs, rest) = if grid.last_end(self.panes[first].0) <= time {
             let Pane(_, inputs, summary) = self.panes.remove(first);
             (summary, inputs, first)

@@ -32,16 +32,43 @@ pub(super) struct Session<S> {
 
 impl<C: Close> Sessions<C> {
     async fn advance(&self, key: &C::Key, sessions: &mut Vec<Session<Summary<C>>>, time: i64) {
-        let over = sessions.iter().take_while(|session| session.end <= time).count();
-        for Session { start, end, inputs, summary, given, .. } in
-            sessions.drain(..over).filter(|session| session.changed)
+        let over = sessions
+            .iter()
+            .take_while(|session| session.end <= time)
+            .count();
+        for Session {
+            start,
+            end,
+            inputs,
+            summary,
+            given,
+            ..
+        } in sessions.drain(..over).filter(|session| session.changed)
         {
-            self.closer.close(key, (start, end), summary, given, self.timing.result(inputs, end)).await;
+            self.closer
+                .close(
+                    key,
+                    (start, end),
+                    summary,
+                    given,
+                    self.timing.result(inputs, end),
+                )
+                .await;
         }
-        for session in sessions.iter_mut().filter(|session| session.changed && session.end - self.timing.early <= time)
+        for session in sessions
+            .iter_mut()
+            .filter(|session| session.changed && session.end - self.timing.early <= time)
         {
             let stamp = self.timing.result(session.inputs, session.end);
-            self.closer.close(key, (session.start, session.end), session.summary.clone(), session.given, stamp).await;
+            self.closer
+                .close(
+                    key,
+                    (session.start, session.end),
+                    session.summary.clone(),
+                    session.given,
+                    stamp,
+                )
+                .await;
             session.given = true;
             session.changed = false;
         }
@@ -67,18 +94,33 @@ impl<C: Close> Logic for Sessions<C> {
         stamp: Stamp,
         cx: &Context,
     ) -> Result<bool> {
-        let Some(start) = self.timing.of(stamp) else { return Box::pin(refuse_untimed(&record, stamp, cx)).await };
+        let Some(start) = self.timing.of(stamp) else {
+            return Box::pin(refuse_untimed(&record, stamp, cx)).await;
+        };
         let end = start + self.gap;
         let aggregate = self.closer.aggregate();
         let index = sessions.partition_point(|session| session.end <= start);
-        if sessions.get(index).is_none_or(|session| session.start >= end) {
+        if sessions
+            .get(index)
+            .is_none_or(|session| session.start >= end)
+        {
             sessions.insert(
                 index,
-                Session { start, end, inputs: stamp, summary: aggregate.start(), given: false, changed: true },
+                Session {
+                    start,
+                    end,
+                    inputs: stamp,
+                    summary: aggregate.start(),
+                    given: false,
+                    changed: true,
+                },
             );
         }
         // A session is at least a gap long, so a record reaches at most two.
-        let absorbed = sessions.get(index + 1).is_some_and(|next| next.start < end).then(|| sessions.remove(index + 1));
+        let absorbed = sessions
+            .get(index + 1)
+            .is_some_and(|next| next.start < end)
+            .then(|| sessions.remove(index + 1));
         let session = &mut sessions[index];
         aggregate.add(&mut session.summary, record);
         session.start = session.start.min(start);
@@ -112,8 +154,13 @@ impl<C: Close> Logic for Sessions<C> {
     }
 
     fn due(&self, sessions: &Self::State) -> Due {
-        let result = sessions.iter().find(|session| session.changed).map(|session| session.end - self.timing.early);
-        let times = result.into_iter().chain(sessions.first().map(|session| session.end));
+        let result = sessions
+            .iter()
+            .find(|session| session.changed)
+            .map(|session| session.end - self.timing.early);
+        let times = result
+            .into_iter()
+            .chain(sessions.first().map(|session| session.end));
         Due::at(self.timing.domain, times.min().unwrap_or(END_OF_TIME))
     }
 

@@ -1,6 +1,7 @@
 //! Sends records to a pipeline over TCP, on a schedule that does not wait for it.
 //!
-//! Each record is dated when it was due, however late it is sent. So a pipeline that falls behind sees that in its latency.
+//! Each record is dated when it was due, however late it is sent. So a pipeline that falls behind
+//! sees that in its latency.
 
 use std::{
     fs::File,
@@ -16,7 +17,13 @@ use serde_json::Value;
 use super::trial::Load;
 use crate::{Error, Result, Timestamp};
 
-const USUAL_FIELDS: [&str; 5] = ["time", "date_start", "pub_millis", "detection_date_millis", "event_timestamp"];
+const USUAL_FIELDS: [&str; 5] = [
+    "time",
+    "date_start",
+    "pub_millis",
+    "detection_date_millis",
+    "event_timestamp",
+];
 const SAMPLE_BYTES: u64 = 32 << 20;
 const PIECE: usize = 64 << 10;
 
@@ -36,36 +43,63 @@ impl Sample {
         let failed = |cause| Error::file("read", path, &cause);
         let mut reader = BufReader::new(File::open(path).map_err(failed)?);
         let mut line = Vec::new();
-        let names = fields.iter().map(String::as_str).chain(USUAL_FIELDS.into_iter().filter(|_| fields.is_empty()));
-        let pointers: Vec<_> = names.map(|field| format!("/{}", field.replace('.', "/"))).collect();
-        let mut sample = Self { text: Vec::new(), lines: Vec::new() };
+        let names = fields
+            .iter()
+            .map(String::as_str)
+            .chain(USUAL_FIELDS.into_iter().filter(|_| fields.is_empty()));
+        let pointers: Vec<_> = names
+            .map(|field| format!("/{}", field.replace('.', "/")))
+            .collect();
+        let mut sample = Self {
+            text: Vec::new(),
+            lines: Vec::new(),
+        };
         let mut number = 0;
         while (sample.text.len() as u64) < SAMPLE_BYTES
-            && reader.by_ref().take(SAMPLE_BYTES).read_until(b'\n', &mut line).map_err(failed)? > 0
+            && reader
+                .by_ref()
+                .take(SAMPLE_BYTES)
+                .read_until(b'\n', &mut line)
+                .map_err(failed)?
+                > 0
         {
             number += 1;
-            let json = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
+            let json = line
+                .strip_prefix("\u{feff}".as_bytes())
+                .unwrap_or(&line)
+                .trim_ascii();
             if !json.is_empty() {
-                let refuse = |why: &str| Error::usage(format!("{}:{number}: {why}", path.display()));
-                let mut record: Value = serde_json::from_slice(json)
-                    .map_err(|_| refuse("it is not JSON; give JSON Lines, which `feed` can make of any input"))?;
-                let pointer = pointers.iter().find(|pointer| record.pointer(pointer).is_some());
+                let refuse =
+                    |why: &str| Error::usage(format!("{}:{number}: {why}", path.display()));
+                let mut record: Value = serde_json::from_slice(json).map_err(|_| {
+                    refuse("it is not JSON; give JSON Lines, which `feed` can make of any input")
+                })?;
+                let pointer = pointers
+                    .iter()
+                    .find(|pointer| record.pointer(pointer).is_some());
                 match pointer.and_then(|pointer| record.pointer_mut(pointer)) {
                     Some(time) => *time = MARK.into(),
                     None if !fields.is_empty() => {
-                        return Err(refuse("it has none of the fields of --restamp; correct them"));
+                        return Err(refuse(
+                            "it has none of the fields of --restamp; correct them",
+                        ));
                     }
                     None => {}
                 }
                 let text = record.to_string() + "\n";
-                let time = pointer.and(text.find(&MARK.to_string())).map(|at| sample.text.len() + at);
+                let time = pointer
+                    .and(text.find(&MARK.to_string()))
+                    .map(|at| sample.text.len() + at);
                 sample.text.extend_from_slice(text.as_bytes());
                 sample.lines.push((sample.text.len(), time));
             }
             line.clear();
         }
         if sample.lines.is_empty() {
-            Err(Error::usage(format!("{} has no records; give a file with some", path.display())))
+            Err(Error::usage(format!(
+                "{} has no records; give a file with some",
+                path.display()
+            )))
         } else {
             Ok(sample)
         }
@@ -94,13 +128,19 @@ impl Sample {
             }
             // The lines up to the sample's end lie together, and are copied at once.
             let first = (count % self.lines.len() as u64) as usize;
-            let start = first.checked_sub(1).map_or(0, |before| self.lines[before].0);
+            let start = first
+                .checked_sub(1)
+                .map_or(0, |before| self.lines[before].0);
             let lines = &self.lines[first..];
-            let lines =
-                &lines[..lines.partition_point(|(end, _)| end - start <= PIECE).clamp(1, (due - count) as usize)];
+            let lines = &lines[..lines
+                .partition_point(|(end, _)| end - start <= PIECE)
+                .clamp(1, (due - count) as usize)];
             piece.clear();
             piece.extend_from_slice(&self.text[start..lines.last().map_or(start, |(end, _)| *end)]);
-            for (number, at) in (count..).zip(lines).filter_map(|(number, (_, at))| Some((number, (*at)? - start))) {
+            for (number, at) in (count..)
+                .zip(lines)
+                .filter_map(|(number, (_, at))| Some((number, (*at)? - start)))
+            {
                 if number >= dated.0 {
                     let millis = load.moment_of((number + 1) as f64 / share).as_millis() as u64;
                     let until = (load.records_by(Duration::from_millis(millis + 1)) * share) as u64;
@@ -111,7 +151,11 @@ impl Sample {
             let mut rest = &piece[..];
             while !rest.is_empty() && !is_over.load(Relaxed) {
                 match to.write(rest) {
-                    Err(cause) if matches!(cause.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => {}
+                    Err(cause)
+                        if matches!(
+                            cause.kind(),
+                            io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted
+                        ) => {}
                     written => rest = &rest[written?..],
                 }
             }

@@ -1,4 +1,5 @@
-//! `bench`: finds the highest rate that an app sustains, and measures it below that rate and after a burst.
+//! `bench`: finds the highest rate that an app sustains, and measures it below that rate and after
+//! a burst.
 
 mod feeder;
 mod html;
@@ -50,29 +51,40 @@ struct Report {
 }
 
 /// The app's parameters that name files which its sources read, with a sample of each.
-fn inputs(app: &Entry, params: &Value, options: &RunOptions, fields: &[String]) -> Result<Vec<(String, Sample)>> {
+fn inputs(
+    app: &Entry,
+    params: &Value,
+    options: &RunOptions,
+    fields: &[String],
+) -> Result<Vec<(String, Sample)>> {
     let pipeline = options.pipeline(app.name);
     (app.parse)(params.clone()).map_err(of_flag)?(&pipeline)?;
     let read = GraphBuilder::of(&pipeline).files_of_sources();
     let mut inputs = Vec::new();
     pipeline.check()?;
     for (name, value) in params.as_object().into_iter().flatten() {
-        let endpoint = value.as_str().and_then(|text| text.parse::<Endpoint>().ok());
-        if let Some(path) =
-            endpoint.as_ref().and_then(Endpoint::path).filter(|path| read.iter().any(|read| read == path))
+        let endpoint = value
+            .as_str()
+            .and_then(|text| text.parse::<Endpoint>().ok());
+        if let Some(path) = endpoint
+            .as_ref()
+            .and_then(Endpoint::path)
+            .filter(|path| read.iter().any(|read| read == path))
         {
             inputs.push((name.clone(), Sample::read(path, fields)?));
         }
     }
     match inputs.is_empty() {
         true => Err(Error::usage(
-            "it has no input to send; give a file of JSON Lines for each input, which is sent over and over",
+            "it has no input to send; give a file of JSON Lines for each input, which is sent \
+             over and over",
         )),
         false => Ok(inputs),
     }
 }
 
-/// The highest rate that holds. A rate that does not is tried once more, since one stall of the machine can sink it.
+/// The highest rate that holds. A rate that does not is tried once more, since one stall of the
+/// machine can sink it.
 fn search(mut try_rate: impl FnMut(f64) -> Result<bool>) -> Result<f64> {
     let mut holds: Option<f64> = None;
     let mut fails: Option<f64> = None;
@@ -81,13 +93,19 @@ fn search(mut try_rate: impl FnMut(f64) -> Result<bool>) -> Result<f64> {
             (None, None) => FIRST_RATE,
             (Some(low), None) => low * 8.0,
             (None, Some(high)) if high < 1.0 => {
-                return Err(Error::permanent("it does not keep up with one record a second; give a longer --trial"));
+                return Err(Error::permanent(
+                    "it does not keep up with one record a second; give a longer --trial",
+                ));
             }
             (None, Some(high)) => high / 8.0,
             (Some(low), Some(high)) if high / low <= PRECISION => return Ok(low),
             (Some(low), Some(high)) => (low * high).sqrt(),
         };
-        *(if try_rate(rate)? || try_rate(rate)? { &mut holds } else { &mut fails }) = Some(rate);
+        *(if try_rate(rate)? || try_rate(rate)? {
+            &mut holds
+        } else {
+            &mut fails
+        }) = Some(rate);
     }
 }
 
@@ -95,17 +113,24 @@ impl BenchOptions {
     pub(super) fn run(self, app: &Entry, params: Value, options: RunOptions) -> Result {
         let length = self.trial.map_or(Duration::from_secs(3), Span::into);
         if !(Duration::from_millis(300)..=Duration::from_secs(3600)).contains(&length) {
-            return Err(Error::usage("--trial is out of range; give from 300ms to 1h"));
+            return Err(Error::usage(
+                "--trial is out of range; give from 300ms to 1h",
+            ));
         }
         options.check_for_bench()?;
-        let subject = Subject { inputs: inputs(app, &params, &options, &self.restamp)?, app, params, options };
+        let subject = Subject {
+            inputs: inputs(app, &params, &options, &self.restamp)?,
+            app,
+            params,
+            options,
+        };
         let mut trials = Vec::new();
         let rate = search(|rate| {
             let trial = trials.push_mut(subject.run(Load::steady(rate, length))?);
             if trial.set_aside > 0.1 {
                 return Err(Error::permanent(format!(
-                    "{:.0} % of the records were late or refused, which would flatter it; name their time in --restamp, \
-                     or see why with `run`",
+                    "{:.0} % of the records were late or refused, which would flatter it; name \
+                     their time in --restamp, or see why with `run`",
                     trial.set_aside * 100.0
                 )));
             }
@@ -120,7 +145,11 @@ impl BenchOptions {
             .into_iter()
             .map(|share| subject.run(Load::steady(rate * share, length * 2)))
             .collect::<Result<_>>()?;
-        let load = Load { rate: rate / 5.0, length: length * 3, burst: Some(length / 2..length / 2 + length / 3) };
+        let load = Load {
+            rate: rate / 5.0,
+            length: length * 3,
+            burst: Some(length / 2..length / 2 + length / 3),
+        };
         let burst = subject.run(load.clone())?;
         let cores = std::thread::available_parallelism()?.get();
         let recovery_ms = burst.recovery(&load);
@@ -135,38 +164,58 @@ impl BenchOptions {
             recovery_ms,
         };
 
-        let stem = self.report.unwrap_or_else(|| format!("{}-bench", app.name).into());
+        let stem = self
+            .report
+            .unwrap_or_else(|| format!("{}-bench", app.name).into());
         let json = serde_json::to_string_pretty(&report).map_err(Error::permanent)?;
-        for (path, text) in
-            [(stem.with_added_extension("json"), json), (stem.with_added_extension("html"), html::page(&report))]
-        {
+        for (path, text) in [
+            (stem.with_added_extension("json"), json),
+            (stem.with_added_extension("html"), html::page(&report)),
+        ] {
             std::fs::write(&path, text).map_err(|cause| Error::file("write", &path, &cause))?;
         }
         let latencies = report::table(&report.latencies());
         let operators = report::table(&report.operators());
-        print(&format!("{}\n\n{latencies}\n{operators}\nThe report is in {}.html\n", report.headline(), stem.display()))
+        print(&format!(
+            "{}\n\n{latencies}\n{operators}\nThe report is in {}.html\n",
+            report.headline(),
+            stem.display()
+        ))
     }
 }
 
 impl Report {
     fn headline(&self) -> String {
-        let recovery =
-            self.recovery_ms.map_or("It did not recover from a tenfold burst in time.".to_owned(), |millis| {
+        let recovery = self.recovery_ms.map_or(
+            "It did not recover from a tenfold burst in time.".to_owned(),
+            |millis| {
                 format!(
                     "It recovers from a tenfold burst in {}.",
                     report::duration(Duration::from_secs_f64(millis / 1000.0))
                 )
-            });
-        format!("{} sustains {} records a second. {recovery}", self.app, report::count(self.sustainable_rate))
+            },
+        );
+        format!(
+            "{} sustains {} records a second. {recovery}",
+            self.app,
+            report::count(self.sustainable_rate)
+        )
     }
 
     fn latencies(&self) -> Vec<[String; 5]> {
-        let mut rows = vec![["records a second", "latency from", "p50", "p99", "p99.9"].map(String::from)];
+        let mut rows =
+            vec![["records a second", "latency from", "p50", "p99", "p99.9"].map(String::from)];
         for trial in &self.steady {
-            for (name, times) in [("event time", trial.event_time_ms), ("reading", trial.processing_time_ms)] {
-                let shown = |millis: f64| report::duration(Duration::from_secs_f64(millis / 1000.0));
-                let [p50, p99, p999] = times
-                    .map_or_else(|| ["-"; 3].map(String::from), |times| [times.p50, times.p99, times.p999].map(shown));
+            for (name, times) in [
+                ("event time", trial.event_time_ms),
+                ("reading", trial.processing_time_ms),
+            ] {
+                let shown =
+                    |millis: f64| report::duration(Duration::from_secs_f64(millis / 1000.0));
+                let [p50, p99, p999] = times.map_or_else(
+                    || ["-"; 3].map(String::from),
+                    |times| [times.p50, times.p99, times.p999].map(shown),
+                );
                 rows.push([report::count(trial.rate), name.to_owned(), p50, p99, p999]);
             }
         }
@@ -175,19 +224,32 @@ impl Report {
 
     /// At the higher of the steady rates.
     fn operators(&self) -> Vec<[String; 4]> {
-        let rows = self.steady.last().into_iter().flat_map(|trial| &trial.operators).map(|operator| {
-            let busy = operator.busy_cores * 100.0;
-            let blocked = operator.blocked * 100.0;
+        let rows = self
+            .steady
+            .last()
+            .into_iter()
+            .flat_map(|trial| &trial.operators)
+            .map(|operator| {
+                let busy = operator.busy_cores * 100.0;
+                let blocked = operator.blocked * 100.0;
+                [
+                    operator.id.clone(),
+                    format!("{busy:.1} %"),
+                    format!("{:.0} ns", operator.nanos_per_record),
+                    format!("{blocked:.1} %"),
+                ]
+            });
+        std::iter::once(
             [
-                operator.id.clone(),
-                format!("{busy:.1} %"),
-                format!("{:.0} ns", operator.nanos_per_record),
-                format!("{blocked:.1} %"),
+                "operator",
+                "busy, of one core",
+                "for each record",
+                "blocked",
             ]
-        });
-        std::iter::once(["operator", "busy, of one core", "for each record", "blocked"].map(String::from))
-            .chain(rows)
-            .collect()
+            .map(String::from),
+        )
+        .chain(rows)
+        .collect()
     }
 }
 
@@ -199,7 +261,8 @@ mod tests {
     fn the_search_ends_just_below_the_limit_despite_a_stall() {
         for limit in [3.0, 5000.0, 7e6] {
             let mut stalls = [false, true].into_iter();
-            let found = search(|rate| Ok(!stalls.next().unwrap_or(false) && rate <= limit)).unwrap();
+            let found =
+                search(|rate| Ok(!stalls.next().unwrap_or(false) && rate <= limit)).unwrap();
             assert!(found <= limit && found * PRECISION > limit, "{found}");
         }
         assert!(search(|_| Ok(false)).is_err());

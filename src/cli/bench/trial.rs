@@ -34,13 +34,20 @@ pub(super) struct Load {
 
 impl Load {
     pub(super) fn steady(rate: f64, length: Duration) -> Self {
-        Self { rate, length, burst: None }
+        Self {
+            rate,
+            length,
+            burst: None,
+        }
     }
 
     fn burst_seconds(&self) -> (f64, f64) {
-        self.burst
-            .as_ref()
-            .map_or((0.0, 0.0), |burst| (burst.start.as_secs_f64(), (burst.end - burst.start).as_secs_f64()))
+        self.burst.as_ref().map_or((0.0, 0.0), |burst| {
+            (
+                burst.start.as_secs_f64(),
+                (burst.end - burst.start).as_secs_f64(),
+            )
+        })
     }
 
     pub(super) fn records_by(&self, time: Duration) -> f64 {
@@ -91,7 +98,8 @@ pub(super) struct Look {
     pub(super) at_ms: f64,
     /// How long the oldest record that the pipeline has not read has been due.
     pub(super) backlog_ms: f64,
-    /// The median latency of the results since the look before: from event time, or without one, from reading.
+    /// The median latency of the results since the look before: from event time, or without one,
+    /// from reading.
     pub(super) latency_ms: Option<f64>,
 }
 
@@ -100,29 +108,48 @@ fn millis(duration: Duration) -> f64 {
 }
 
 fn times(durations: &Durations) -> Option<Times> {
-    durations.percentiles().map(|all| Times { p50: millis(all.p50), p99: millis(all.p99), p999: millis(all.p999) })
+    durations.percentiles().map(|all| Times {
+        p50: millis(all.p50),
+        p99: millis(all.p99),
+        p999: millis(all.p999),
+    })
 }
 
-/// Compares the least delay of the last quarter with that of the second, so that neither the start nor a stall counts.
+/// Compares the least delay of the last quarter with that of the second, so that neither the start
+/// nor a stall counts.
 fn is_rising(timeline: &[Look], delay: impl Fn(&Look) -> Option<f64>) -> bool {
     let least = |quarter: usize| {
         let looks = &timeline[timeline.len() * quarter / 4..timeline.len() * (quarter + 1) / 4];
         looks.iter().filter_map(&delay).reduce(f64::min)
     };
     let between = timeline.last().map_or(0.0, |last| last.at_ms / 2.0);
-    least(3).zip(least(1)).is_some_and(|(late, early)| late - early > RISE * between)
+    least(3)
+        .zip(least(1))
+        .is_some_and(|(late, early)| late - early > RISE * between)
 }
 
 impl Trial {
     pub(super) fn recovery(&self, load: &Load) -> Option<f64> {
-        let (start, end) = load.burst.as_ref().map(|burst| (millis(burst.start), millis(burst.end)))?;
+        let (start, end) = load
+            .burst
+            .as_ref()
+            .map(|burst| (millis(burst.start), millis(burst.end)))?;
         let delay = |look: &Look| look.latency_ms.map(|latency| latency.max(look.backlog_ms));
-        let usual = self.timeline.iter().filter(|look| look.at_ms < start).filter_map(delay).reduce(f64::max);
+        let usual = self
+            .timeline
+            .iter()
+            .filter(|look| look.at_ms < start)
+            .filter_map(delay)
+            .reduce(f64::max);
         let is_calm = |look: &&Look| {
             look.backlog_ms < 10.0 + 1000.0 / load.rate
                 && usual.is_none_or(|usual| delay(look).is_some_and(|own| own < usual * 1.1 + 10.0))
         };
-        self.timeline.iter().filter(|look| look.at_ms >= end).find(is_calm).map(|look| look.at_ms - end)
+        self.timeline
+            .iter()
+            .filter(|look| look.at_ms >= end)
+            .find(is_calm)
+            .map(|look| look.at_ms - end)
     }
 }
 
@@ -131,7 +158,11 @@ fn operators(seen: &Observation, seconds: f64) -> Vec<Operator> {
         let sum = |of: fn(&crate::observe::ActorStats) -> f64| actors.iter().map(of).sum::<f64>();
         let busy = sum(|actor| actor.busy.as_secs_f64());
         let taken = sum(|actor| actor.records_in as f64);
-        let records = if taken > 0.0 { taken } else { sum(|actor| actor.records_out as f64) };
+        let records = if taken > 0.0 {
+            taken
+        } else {
+            sum(|actor| actor.records_out as f64)
+        };
         let blocked = sum(|actor| actor.blocked.as_secs_f64()) / seconds / actors.len() as f64;
         (records > 0.0).then(|| Operator {
             id: actors[0].operator.clone(),
@@ -140,7 +171,10 @@ fn operators(seen: &Observation, seconds: f64) -> Vec<Operator> {
             blocked,
         })
     };
-    seen.actors.chunk_by(|one, next| one.operator == next.operator).filter_map(describe).collect()
+    seen.actors
+        .chunk_by(|one, next| one.operator == next.operator)
+        .filter_map(describe)
+        .collect()
 }
 
 /// An app as the user would run it, but for where its inputs come from.
@@ -161,7 +195,10 @@ impl Subject<'_> {
             handle.wait().and(trial)
         });
         // It did not exist before, and the next trial must not resume this one.
-        self.options.state_dir.iter().for_each(|folder| _ = std::fs::remove_dir_all(folder));
+        self.options
+            .state_dir
+            .iter()
+            .for_each(|folder| _ = std::fs::remove_dir_all(folder));
         outcome
     }
 
@@ -169,9 +206,13 @@ impl Subject<'_> {
         let mut params = self.params.clone();
         let mut listeners = Vec::new();
         for (name, _) in &self.inputs {
-            params[name] =
-                format!("tcp://{}?format=jsonl", listeners.push_mut(TcpListener::bind("127.0.0.1:0")?).local_addr()?)
-                    .into();
+            params[name] = format!(
+                "tcp://{}?format=jsonl",
+                listeners
+                    .push_mut(TcpListener::bind("127.0.0.1:0")?)
+                    .local_addr()?
+            )
+            .into();
         }
         let pipeline = self.options.pipeline(self.app.name);
         pipeline.dead_letters().discard("dead_letters");
@@ -208,7 +249,9 @@ impl Subject<'_> {
 
 fn check(handle: &Handle) -> Result {
     let ended = || Error::permanent("it ended before its input did");
-    handle.outcome().map_or(Ok(()), |outcome| Err(outcome.err().unwrap_or_else(ended)))
+    handle
+        .outcome()
+        .map_or(Ok(()), |outcome| Err(outcome.err().unwrap_or_else(ended)))
 }
 
 fn watch(handle: &Handle, load: &Load, began: Instant, inputs: usize) -> Result<Trial> {
@@ -225,7 +268,11 @@ fn watch(handle: &Handle, load: &Load, began: Instant, inputs: usize) -> Result<
         let latency = times(&now.event_time.since(&before.event_time))
             .or_else(|| times(&now.processing_time.since(&before.processing_time)));
         let backlog_ms = millis(at.saturating_sub(load.moment_of(read as f64)));
-        timeline.push(Look { at_ms: millis(at), backlog_ms, latency_ms: latency.map(|times| times.p50) });
+        timeline.push(Look {
+            at_ms: millis(at),
+            backlog_ms,
+            latency_ms: latency.map(|times| times.p50),
+        });
         if look == LOOKS / 6 {
             warm = now.clone();
         }
@@ -242,7 +289,8 @@ fn watch(handle: &Handle, load: &Load, began: Instant, inputs: usize) -> Result<
         holds: is_whole
             && !is_rising(&timeline, |look| Some(look.backlog_ms))
             && !is_rising(&timeline, |look| look.latency_ms),
-        set_aside: (seen.totals.late + seen.totals.dead) as f64 / seen.totals.records_in.max(1) as f64,
+        set_aside: (seen.totals.late + seen.totals.dead) as f64
+            / seen.totals.records_in.max(1) as f64,
         event_time_ms: times(&before.event_time.since(&warm.event_time)),
         processing_time_ms: times(&before.processing_time.since(&warm.processing_time)),
         operators: operators(&seen, began.elapsed().as_secs_f64()),

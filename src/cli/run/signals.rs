@@ -6,8 +6,8 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use crate::Result;
 
-/// The same signal again within this time is the same request. `timeout` signals its child and then its whole process group,
-/// and a wrapper may pass on a Ctrl-C that the terminal has delivered too.
+/// The same signal again within this time is the same request. `timeout` signals its child and then
+/// its whole process group, and a wrapper may pass on a Ctrl-C that the terminal has delivered too.
 const SAME_REQUEST: Duration = Duration::from_millis(250);
 
 /// SIGINT and SIGTERM. From its creation on, they no longer end the process by themselves.
@@ -22,17 +22,25 @@ impl StopSignals {
     /// It needs a runtime.
     pub(in crate::cli) fn listen() -> Result<Self> {
         let interrupt = signal(SignalKind::interrupt())?;
-        Ok(Self { interrupt, terminate: signal(SignalKind::terminate())?, latest: None })
+        Ok(Self {
+            interrupt,
+            terminate: signal(SignalKind::terminate())?,
+            latest: None,
+        })
     }
 
-    /// Waits for the next request to stop, and gives the status with which a process that is killed by it exits.
+    /// Waits for the next request to stop, and gives the status with which a process that is killed
+    /// by it exits.
     pub(in crate::cli) async fn next(&mut self) -> i32 {
         loop {
             let status = tokio::select! {
                 _ = self.interrupt.recv() => 130,
                 _ = self.terminate.recv() => 143,
             };
-            if self.latest.is_none_or(|(latest, at)| latest != status || at.elapsed() >= SAME_REQUEST) {
+            if self
+                .latest
+                .is_none_or(|(latest, at)| latest != status || at.elapsed() >= SAME_REQUEST)
+            {
                 self.latest = Some((status, Instant::now()));
                 return status;
             }

@@ -20,8 +20,15 @@ fn a_followed_folder_goes_on_past_ten_thousand_files() {
     };
     let await_all = |count: u64| {
         wait_until("every file is read", || {
-            assert!(!scratch.text("log").contains("error"), "{}", scratch.text("log"));
-            scratch.path("out.jsonl").metadata().is_ok_and(|out| out.len() >= numbered_length(count))
+            assert!(
+                !scratch.text("log").contains("error"),
+                "{}",
+                scratch.text("log")
+            );
+            scratch
+                .path("out.jsonl")
+                .metadata()
+                .is_ok_and(|out| out.len() >= numbered_length(count))
         });
     };
     let command = "run trouble --in in --follow --out out.jsonl --state-dir state";
@@ -44,7 +51,9 @@ fn a_followed_folder_goes_on_past_ten_thousand_files() {
 
 /// The length of [`numbered_notes`] from 0 to `count`, without making them at each look.
 fn numbered_length(count: u64) -> u64 {
-    (0..count).map(|number| 13 + u64::from(number.max(1).ilog10())).sum()
+    (0..count)
+        .map(|number| 13 + u64::from(number.max(1).ilog10()))
+        .sum()
 }
 
 #[test]
@@ -52,10 +61,20 @@ fn ten_thousand_files_are_read_in_order_of_event_time() {
     let scratch = Scratch::new();
     fs::create_dir(scratch.path("in")).unwrap();
     for number in 0..FILES {
-        scratch.write(&format!("in/{:05}.jsonl", FILES - number), readings(2 * number..2 * number + 2));
+        scratch.write(
+            &format!("in/{:05}.jsonl", FILES - number),
+            readings(2 * number..2 * number + 2),
+        );
     }
-    let summary = scratch.run("run solar --in in --out out.jsonl --window 100s --state-dir state", 0);
+    let summary = scratch.run(
+        "run solar --in in --out out.jsonl --window 100s --state-dir state",
+        0,
+    );
     assert_says(summary, &["21,000 in", "0 late, 0 dead"]);
-    let counts: Vec<_> = scratch.json("out.jsonl").iter().map(|row| row["count"].as_u64().unwrap()).collect();
+    let counts: Vec<_> = scratch
+        .json("out.jsonl")
+        .iter()
+        .map(|row| row["count"].as_u64().unwrap())
+        .collect();
     assert_eq!(counts, [100; 210]);
 }

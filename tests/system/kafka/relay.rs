@@ -37,7 +37,8 @@ fn copy(mut from: TcpStream, mut to: TcpStream, mode: &Mutex<Mode>) {
             std::thread::sleep(ms(10));
         }
         let is_login = buffer[..count].get(4..6) == Some(&SASL_HANDSHAKE);
-        let is_cut = matches!(mode(), Mode::Cut | Mode::Closed) || mode() == Mode::CutLogins && is_login;
+        let is_cut =
+            matches!(mode(), Mode::Cut | Mode::Closed) || mode() == Mode::CutLogins && is_login;
         if is_cut || to.write_all(&buffer[..count]).is_err() {
             break;
         }
@@ -48,13 +49,25 @@ fn copy(mut from: TcpStream, mut to: TcpStream, mode: &Mutex<Mode>) {
 
 impl Relay {
     pub fn to(target: u16) -> Self {
-        let relay = Self { port: free_port(), mode: Arc::new(Mutex::new(Mode::Pass)) };
+        let relay = Self {
+            port: free_port(),
+            mode: Arc::new(Mutex::new(Mode::Pass)),
+        };
         let listener = TcpListener::bind(("127.0.0.1", relay.port)).unwrap();
         let mode = relay.mode.clone();
         std::thread::spawn(move || {
-            for client in listener.incoming().flatten().take_while(|_| *mode.lock().unwrap() != Mode::Closed) {
-                let Ok(broker) = TcpStream::connect(("127.0.0.1", target)) else { continue };
-                for (from, to) in [(client.try_clone().unwrap(), broker.try_clone().unwrap()), (broker, client)] {
+            for client in listener
+                .incoming()
+                .flatten()
+                .take_while(|_| *mode.lock().unwrap() != Mode::Closed)
+            {
+                let Ok(broker) = TcpStream::connect(("127.0.0.1", target)) else {
+                    continue;
+                };
+                for (from, to) in [
+                    (client.try_clone().unwrap(), broker.try_clone().unwrap()),
+                    (broker, client),
+                ] {
                     to.set_nodelay(true).unwrap();
                     let mode = mode.clone();
                     std::thread::spawn(move || copy(from, to, &mode));

@@ -10,7 +10,10 @@ use std::{
 
 use rdkafka::{
     Message as _, Offset, TopicPartitionList,
-    admin::{AdminClient, AdminOptions, AlterConfig, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication},
+    admin::{
+        AdminClient, AdminOptions, AlterConfig, NewPartitions, NewTopic, ResourceSpecifier,
+        TopicReplication,
+    },
     client::DefaultClientContext,
     consumer::{BaseConsumer, Consumer},
     error::{KafkaError, RDKafkaErrorCode},
@@ -25,8 +28,11 @@ use crate::{servers::PASSWORD, support::*};
 pub type Settings<'a> = &'a [(&'a str, &'a str)];
 
 /// The cleaner compacts such a topic as soon as another message has come.
-pub const COMPACTED: Settings =
-    &[("cleanup.policy", "compact"), ("segment.ms", "50"), ("min.cleanable.dirty.ratio", "0")];
+pub const COMPACTED: Settings = &[
+    ("cleanup.policy", "compact"),
+    ("segment.ms", "50"),
+    ("min.cleanable.dirty.ratio", "0"),
+];
 
 pub struct Topic {
     pub kafka: Arc<Kafka>,
@@ -35,7 +41,10 @@ pub struct Topic {
 }
 
 fn block_on<T>(future: impl Future<Output = T>) -> T {
-    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(future)
+    tokio::runtime::Builder::new_current_thread()
+        .build()
+        .unwrap()
+        .block_on(future)
 }
 
 fn patiently() -> AdminOptions {
@@ -46,7 +55,10 @@ impl Topic {
     /// A name that the brokers do not have yet.
     pub fn unmade(kafka: &Arc<Kafka>) -> Self {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
-        Self { kafka: kafka.clone(), name: format!("t{:04}", COUNT.fetch_add(1, Relaxed)) }
+        Self {
+            kafka: kafka.clone(),
+            name: format!("t{:04}", COUNT.fetch_add(1, Relaxed)),
+        }
     }
 
     pub fn new(kafka: &Arc<Kafka>, partitions: i32, settings: Settings) -> Self {
@@ -61,31 +73,50 @@ impl Topic {
 
     /// Every broker gets a replica.
     pub fn create(&self, partitions: i32, settings: Settings) {
-        self.create_with(partitions, TopicReplication::Fixed(self.kafka.broker_count() as i32), settings);
+        self.create_with(
+            partitions,
+            TopicReplication::Fixed(self.kafka.broker_count() as i32),
+            settings,
+        );
     }
 
     pub fn create_with(&self, partitions: i32, replicas: TopicReplication<'_>, settings: Settings) {
-        let topic = NewTopic { config: settings.to_vec(), ..NewTopic::new(&self.name, partitions, replicas) };
-        block_on(self.admin().create_topics([&topic], &patiently())).unwrap().remove(0).unwrap();
+        let topic = NewTopic {
+            config: settings.to_vec(),
+            ..NewTopic::new(&self.name, partitions, replicas)
+        };
+        block_on(self.admin().create_topics([&topic], &patiently()))
+            .unwrap()
+            .remove(0)
+            .unwrap();
         self.await_partitions(partitions as usize);
     }
 
     fn await_partitions(&self, count: usize) {
         wait_until("the partitions have leaders", || {
-            self.try_offsets("read_uncommitted", Offset::End).is_some_and(|ends| ends.len() == count)
+            self.try_offsets("read_uncommitted", Offset::End)
+                .is_some_and(|ends| ends.len() == count)
         });
     }
 
     /// Deletes it, and makes an empty one of the same name.
     pub fn make_anew(&self, partitions: i32, settings: Settings) {
-        block_on(self.admin().delete_topics(&[&self.name], &patiently())).unwrap().remove(0).unwrap();
-        wait_until("the topic is gone", || self.try_offsets("read_uncommitted", Offset::End).is_none());
+        block_on(self.admin().delete_topics(&[&self.name], &patiently()))
+            .unwrap()
+            .remove(0)
+            .unwrap();
+        wait_until("the topic is gone", || {
+            self.try_offsets("read_uncommitted", Offset::End).is_none()
+        });
         self.create(partitions, settings);
     }
 
     pub fn grow_to(&self, partitions: usize) {
         let request = NewPartitions::new(&self.name, partitions);
-        block_on(self.admin().create_partitions([&request], &patiently())).unwrap().remove(0).unwrap();
+        block_on(self.admin().create_partitions([&request], &patiently()))
+            .unwrap()
+            .remove(0)
+            .unwrap();
         self.await_partitions(partitions);
     }
 
@@ -93,9 +124,15 @@ impl Topic {
     pub fn configure(&self, name: &str, value: &str) {
         let admin = self.admin();
         let change = AlterConfig::new(ResourceSpecifier::Topic(&self.name)).set(name, value);
-        block_on(admin.alter_configs([&change], &patiently())).unwrap().remove(0).unwrap();
+        block_on(admin.alter_configs([&change], &patiently()))
+            .unwrap()
+            .remove(0)
+            .unwrap();
         wait_until("the setting holds", || {
-            let found = block_on(admin.describe_configs([&change.specifier], &patiently())).unwrap().remove(0).unwrap();
+            let found = block_on(admin.describe_configs([&change.specifier], &patiently()))
+                .unwrap()
+                .remove(0)
+                .unwrap();
             found.get(name).unwrap().value.as_deref() == Some(value)
         });
     }
@@ -103,15 +140,24 @@ impl Topic {
     /// Has retention delete all that it holds.
     pub fn expire(&self) {
         self.configure("retention.ms", "1");
-        wait_until("retention has emptied it", || self.offsets("read_uncommitted", Offset::Beginning) == self.ends());
+        wait_until("retention has emptied it", || {
+            self.offsets("read_uncommitted", Offset::Beginning) == self.ends()
+        });
         self.configure("retention.ms", "-1");
     }
 
-    /// Writes messages with the key `filler` until the cleaner has removed the first partition's message at `offset`.
+    /// Writes messages with the key `filler` until the cleaner has removed the first partition's
+    /// message at `offset`.
     pub fn compact_away(&self, offset: i64) {
         wait_until("the topic is compacted", || {
-            self.send([BaseRecord::to(&self.name).partition(0).key("filler").payload("")]);
-            !self.messages().iter().any(|message| message.partition() == 0 && message.offset() == offset)
+            self.send([BaseRecord::to(&self.name)
+                .partition(0)
+                .key("filler")
+                .payload("")]);
+            !self
+                .messages()
+                .iter()
+                .any(|message| message.partition() == 0 && message.offset() == offset)
         });
     }
 
@@ -129,11 +175,17 @@ impl Topic {
     }
 
     pub fn allow(&self, user: &str, operations: &[&str]) {
-        self.kafka.allow(user, operations, &format!("--topic {}", self.name));
+        self.kafka
+            .allow(user, operations, &format!("--topic {}", self.name));
     }
 
     pub fn send<'a>(&self, records: impl IntoIterator<Item = BaseRecord<'a, str, str>>) {
-        let producer: BaseProducer = self.kafka.config().set("enable.idempotence", "true").create().unwrap();
+        let producer: BaseProducer = self
+            .kafka
+            .config()
+            .set("enable.idempotence", "true")
+            .create()
+            .unwrap();
         for record in records {
             producer.send(record).unwrap();
         }
@@ -142,13 +194,22 @@ impl Topic {
 
     /// Each line becomes a message without a key.
     pub fn produce(&self, partition: i32, lines: &str) {
-        self.send(lines.lines().map(|line| BaseRecord::to(&self.name).partition(partition).payload(line)));
+        self.send(lines.lines().map(|line| {
+            BaseRecord::to(&self.name)
+                .partition(partition)
+                .payload(line)
+        }));
     }
 
     /// Sends the records in a transaction, and leaves that open.
-    pub fn begin_with<'a>(&self, records: impl IntoIterator<Item = BaseRecord<'a, str, str>>) -> Transaction {
+    pub fn begin_with<'a>(
+        &self,
+        records: impl IntoIterator<Item = BaseRecord<'a, str, str>>,
+    ) -> Transaction {
         let mut config = self.kafka.config();
-        config.set("transactional.id", format!("other-{}", self.name)).set("transaction.timeout.ms", "600000");
+        config
+            .set("transactional.id", format!("other-{}", self.name))
+            .set("transaction.timeout.ms", "600000");
         let producer: BaseProducer = config.create().unwrap();
         producer.init_transactions(ms(120_000)).unwrap();
         producer.begin_transaction().unwrap();
@@ -161,18 +222,32 @@ impl Topic {
 
     /// Sends lines to the first partition in a transaction, and leaves that open.
     pub fn begin(&self, lines: &str) -> Transaction {
-        self.begin_with(lines.lines().map(|line| BaseRecord::to(&self.name).partition(0).payload(line)))
+        self.begin_with(
+            lines
+                .lines()
+                .map(|line| BaseRecord::to(&self.name).partition(0).payload(line)),
+        )
     }
 
     fn try_offsets(&self, isolation: &str, end: Offset) -> Option<Vec<i64>> {
-        let reader: BaseConsumer = self.kafka.config().set("isolation.level", isolation).create().unwrap();
+        let reader: BaseConsumer = self
+            .kafka
+            .config()
+            .set("isolation.level", isolation)
+            .create()
+            .unwrap();
         let metadata = reader.fetch_metadata(Some(&self.name), ms(2000)).ok()?;
         let mut list = TopicPartitionList::new();
         for partition in 0..metadata.topics().first()?.partitions().len() {
-            list.add_partition_offset(&self.name, partition as i32, end).unwrap();
+            list.add_partition_offset(&self.name, partition as i32, end)
+                .unwrap();
         }
         let found = reader.offsets_for_times(list, ms(2000)).ok()?;
-        found.elements().iter().map(|element| element.offset().to_raw().filter(|offset| *offset >= 0)).collect()
+        found
+            .elements()
+            .iter()
+            .map(|element| element.offset().to_raw().filter(|offset| *offset >= 0))
+            .collect()
     }
 
     fn offsets(&self, isolation: &str, end: Offset) -> Vec<i64> {
@@ -190,18 +265,27 @@ impl Topic {
 
     pub fn has_open_transaction(&self) -> bool {
         let ends = self.ends();
-        self.offsets("read_committed", Offset::End).iter().zip(&ends).any(|(stable, end)| stable < end)
+        self.offsets("read_committed", Offset::End)
+            .iter()
+            .zip(&ends)
+            .any(|(stable, end)| stable < end)
     }
 
     fn read(&self, isolation: &str) -> Vec<OwnedMessage> {
         let mut config = self.kafka.config();
-        config.set("group.id", "test").set("enable.auto.commit", "false").set("enable.partition.eof", "true");
-        config.set("isolation.level", isolation).set("fetch.wait.max.ms", "10");
+        config
+            .set("group.id", "test")
+            .set("enable.auto.commit", "false")
+            .set("enable.partition.eof", "true");
+        config
+            .set("isolation.level", isolation)
+            .set("fetch.wait.max.ms", "10");
         let reader: BaseConsumer = config.create().unwrap();
         let mut unread: HashSet<_> = (0..self.ends().len() as i32).collect();
         let mut list = TopicPartitionList::new();
         for partition in &unread {
-            list.add_partition_offset(&self.name, *partition, Offset::Beginning).unwrap();
+            list.add_partition_offset(&self.name, *partition, Offset::Beginning)
+                .unwrap();
         }
         reader.assign(&list).unwrap();
         let mut messages = Vec::new();
@@ -216,7 +300,8 @@ impl Topic {
         messages
     }
 
-    /// What a `read_committed` reader gets, once no transaction is open. Markers are written after a commit has returned.
+    /// What a `read_committed` reader gets, once no transaction is open. Markers are written after
+    /// a commit has returned.
     pub fn messages(&self) -> Vec<OwnedMessage> {
         wait_until("no transaction is open", || !self.has_open_transaction());
         self.read("read_committed")
@@ -231,8 +316,14 @@ impl Topic {
     /// The values of [`messages`](Self::messages) that are not empty, each on a line.
     pub fn lines(&self) -> String {
         let messages = self.messages();
-        let values = messages.iter().filter_map(|message| message.payload_view::<str>()).map(Result::unwrap);
-        values.filter(|value| !value.is_empty()).map(|value| format!("{value}\n")).collect()
+        let values = messages
+            .iter()
+            .filter_map(|message| message.payload_view::<str>())
+            .map(Result::unwrap);
+        values
+            .filter(|value| !value.is_empty())
+            .map(|value| format!("{value}\n"))
+            .collect()
     }
 
     /// The offset that a group has committed.
@@ -241,7 +332,10 @@ impl Topic {
         let mut list = TopicPartitionList::new();
         list.add_partition(&self.name, partition);
         let found = reader.committed_offsets(list, ms(10_000)).ok()?;
-        found.elements()[0].offset().to_raw().filter(|offset| *offset >= 0)
+        found.elements()[0]
+            .offset()
+            .to_raw()
+            .filter(|offset| *offset >= 0)
     }
 }
 

@@ -1,4 +1,5 @@
-//! `process_in_time_order` against a plain model that sorts each key's records and goes through them one by one.
+//! `process_in_time_order` against a plain model that sorts each key's records and goes through
+//! them one by one.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -16,14 +17,21 @@ struct Tally {
     timeout: Option<i64>,
 }
 
-/// A key, the time that the handler was told, a record's number or else the timer's time, and the key's calls so far.
+/// A key, the time that the handler was told, a record's number or else the timer's time, and the
+/// key's calls so far.
 type Call = (u8, i64, Result<u32, i64>, u32);
 
-/// The timers to cancel and to set. A record moves its key's timeout, and some set timers for now or for the past.
+/// The timers to cancel and to set. A record moves its key's timeout, and some set timers for now
+/// or for the past.
 fn after_record(tally: &mut Tally, (_, time, number): Event) -> (Option<i64>, Vec<i64>) {
     tally.calls += 1;
-    let extra = [(7, time - 5), (11, time), (13, time + 1)].into_iter().filter(|(every, _)| number % every == 0);
-    (tally.timeout.replace(time + 6), extra.map(|(_, at)| at).chain([time + 6]).collect())
+    let extra = [(7, time - 5), (11, time), (13, time + 1)]
+        .into_iter()
+        .filter(|(every, _)| number % every == 0);
+    (
+        tally.timeout.replace(time + 6),
+        extra.map(|(_, at)| at).chain([time + 6]).collect(),
+    )
 }
 
 /// A timeout sets a second timer, and those of key 0 repeat for ever.
@@ -51,7 +59,12 @@ impl Process<u8, Event> for Script {
         cx.emit((event.0, cx.time().millis(), Ok(event.2), calls));
     }
 
-    fn on_timer(&self, _: TimeDomain, time: Timestamp, cx: &mut ProcessContext<'_, u8, Tally, Call>) {
+    fn on_timer(
+        &self,
+        _: TimeDomain,
+        time: Timestamp,
+        cx: &mut ProcessContext<'_, u8, Tally, Call>,
+    ) {
         let key = *cx.key();
         if let Some(next) = after_timer(cx.state(), key, time.millis()) {
             cx.set_timer(TimeDomain::Event, next.into());
@@ -87,7 +100,10 @@ fn model_of_key(key: u8, mut records: VecDeque<Event>, last_watermark: i64) -> V
         } else if let Some(record) = records.pop_front() {
             now = record.1;
             has_ended |= now >= last_watermark;
-            if expires.replace(now + LIFETIME).is_some_and(|expires| expires <= now) {
+            if expires
+                .replace(now + LIFETIME)
+                .is_some_and(|expires| expires <= now)
+            {
                 tally = Tally::default();
             }
             let (cancelled, set) = after_record(&mut tally, record);
@@ -108,11 +124,16 @@ fn model(events: &[Event]) -> Vec<Call> {
     for event in events {
         by_key.entry(event.0).or_default().push_back(event);
     }
-    by_key.into_iter().flat_map(|(key, records)| model_of_key(key, records, last_watermark)).collect()
+    by_key
+        .into_iter()
+        .flat_map(|(key, records)| model_of_key(key, records, last_watermark))
+        .collect()
 }
 
 fn scripted(events: Stream<Event>) -> Stream<Call> {
-    let keyed = events.event_time(|event| event.1, ms(DELAY)).key_by(|event| event.0);
+    let keyed = events
+        .event_time(|event| event.1, ms(DELAY))
+        .key_by(|event| event.0);
     if std::env::var_os("BEFORE").is_some() {
         return keyed.process("script", Script);
     }
@@ -129,7 +150,11 @@ fn by_key(mut calls: Vec<Call>) -> Vec<Call> {
 fn records_and_timers_match_the_model_at_any_speed_batch_size_and_parallelism() {
     for_seeds(60, |seed, rng, pipeline| {
         let events = events(rng, 15);
-        let pipeline = if seed % 6 == 0 { pipeline.rate(5000.0) } else { pipeline };
+        let pipeline = if seed % 6 == 0 {
+            pipeline.rate(5000.0)
+        } else {
+            pipeline
+        };
         let calls = scripted(pipeline.source("in", items(events.clone()))).collect("out");
         pipeline.run().unwrap();
         assert_same(&by_key(calls.take()), &model(&events), seed);
@@ -143,21 +168,33 @@ fn waiting_records_and_timers_survive_restarts_rescaling_and_moves_to_disk() {
         let events = events(rng, 15);
         let mut calls = Vec::new();
         for (run, part) in events.chunks(40).enumerate() {
-            let pipeline = Pipeline::new("case").parallelism(rng.usize(1..=5)).state_dir(scratch.path("state"));
-            let test = TestKit::new(if rng.bool() { pipeline.state_on_disk().state_memory(Size(1)) } else { pipeline });
+            let pipeline = Pipeline::new("case")
+                .parallelism(rng.usize(1..=5))
+                .state_dir(scratch.path("state"));
+            let test = TestKit::new(if rng.bool() {
+                pipeline.state_on_disk().state_memory(Size(1))
+            } else {
+                pipeline
+            });
             let (input, stream) = test.input::<Event>("in");
             let out = test.output("out", scripted(stream));
             for batch in part.chunks(rng.usize(1..=40)) {
                 input.send_all(batch.to_vec());
             }
-            if (run + 1) * 40 < events.len() { test.stop() } else { test.finish() }.unwrap();
+            if (run + 1) * 40 < events.len() {
+                test.stop()
+            } else {
+                test.finish()
+            }
+            .unwrap();
             calls.extend(out.take());
         }
         assert_same(&by_key(calls), &model(&events), seed);
     });
 }
 
-/// Tells of each record with all that its key has had so far. It panics at a record with the number 13.
+/// Tells of each record with all that its key has had so far. It panics at a record with the number
+/// 13.
 struct Trail;
 
 impl Trail {
@@ -184,7 +221,10 @@ impl CoProcess<u8, Event, Event> for Trail {
 
 fn trails(pipeline: Pipeline, sides: [Vec<Event>; 2]) -> (Vec<(u8, Vec<u32>)>, tejo::Summary) {
     let side = |id, events: &Vec<Event>| {
-        pipeline.source(id, items(events.clone())).event_time(|event| event.1, ms(DELAY)).key_by(|event| event.0)
+        pipeline
+            .source(id, items(events.clone()))
+            .event_time(|event| event.1, ms(DELAY))
+            .key_by(|event| event.0)
     };
     let both = side("left", &sides[0]).connect(side("right", &sides[1]));
     let out = both.co_process_in_time_order("trail", Trail).collect("out");
@@ -194,20 +234,29 @@ fn trails(pipeline: Pipeline, sides: [Vec<Event>; 2]) -> (Vec<(u8, Vec<u32>)>, t
 
 #[test]
 fn ties_between_two_sources_are_broken_alike_in_every_run() {
-    let side = |first: u32| Vec::from_iter((0..60).map(|n| ((n % 2) as u8, i64::from(n / 6), first + n)));
+    let side =
+        |first: u32| Vec::from_iter((0..60).map(|n| ((n % 2) as u8, i64::from(n / 6), first + n)));
     let (expected, _) = trails(Pipeline::new("case").parallelism(1), [side(100), side(200)]);
     let whole = &expected.last().unwrap().1;
     assert!(whole.len() == 60 && whole.is_sorted_by_key(|number| number % 100 / 6));
     assert!(whole.iter().filter(|number| **number < 200).is_sorted());
-    for_seeds(20, |seed, _, pipeline| assert_same(&trails(pipeline, [side(100), side(200)]).0, &expected, seed));
+    for_seeds(20, |seed, _, pipeline| {
+        assert_same(&trails(pipeline, [side(100), side(200)]).0, &expected, seed)
+    });
 }
 
 #[test]
 fn a_record_that_panics_after_its_wait_is_a_dead_letter_and_leaves_no_trace() {
     let scratch = Scratch::new();
     let right = vec![(0, 1, 12), (0, 2, 13), (0, 3, 14), (0, 500, 15)];
-    let (out, summary) = trails(Pipeline::new("case").state_dir(scratch.path("state")), [Vec::new(), right]);
-    assert_eq!(out, [(0, vec![12]), (0, vec![12, 14]), (0, vec![12, 14, 15])]);
+    let (out, summary) = trails(
+        Pipeline::new("case").state_dir(scratch.path("state")),
+        [Vec::new(), right],
+    );
+    assert_eq!(
+        out,
+        [(0, vec![12]), (0, vec![12, 14]), (0, vec![12, 14, 15])]
+    );
     assert_eq!(summary.dead_letters.len(), 1);
     assert_says(&summary.dead_letters[0], &["an unlucky number", "`trail`"]);
 }

@@ -36,7 +36,8 @@ fn reads(trial: &Trial, input: &str, range: Range<u64>) {
     trial.exact(trial.text("even.jsonl"), parity_side(range, 0));
 }
 
-/// Reading a broker's `wrong` endpoint fails, and reading the `right` one gives what was sent there.
+/// Reading a broker's `wrong` endpoint fails, and reading the `right` one gives what was sent
+/// there.
 #[track_caller]
 fn corrected(trial: &Trial, wrong: &str, says: &[&str], right: &str) {
     trial.feed(right, 0..10);
@@ -54,17 +55,34 @@ fn corrected_to_a_file(trial: &Trial, wrong: &str, says: &[&str], right: &str) {
 
 /// The records in a broker's endpoint.
 fn drained(trial: &Trial, url: &str) -> String {
-    trial.run(&format!("feed --from {url}&until=empty --to drained.jsonl"), 0);
+    trial.run(
+        &format!("feed --from {url}&until=empty --to drained.jsonl"),
+        0,
+    );
     trial.text("drained.jsonl")
 }
 
-/// Writes notes, of which `odd_one` becomes a dead letter. After `mend`, its record is sent again. Gives all notes.
+/// Writes notes, of which `odd_one` becomes a dead letter. After `mend`, its record is sent again.
+/// Gives all notes.
 #[track_caller]
-fn resent(trial: &Trial, output: &str, odd_one: &str, says: &[&str], mend: impl FnOnce()) -> String {
+fn resent(
+    trial: &Trial,
+    output: &str,
+    odd_one: &str,
+    says: &[&str],
+    mend: impl FnOnce(),
+) -> String {
     let usual = notes("usual", 300);
     trial.write("in.jsonl", [&*usual, &notes(odd_one, 1), &usual].concat());
-    trial.run(&format!("run trouble --in in.jsonl --out {output} --state-dir state --dead-letters dead.jsonl"), 0);
-    let [letter] = &trial.json("dead.jsonl")[..] else { panic!("{:.500}", trial.text("dead.jsonl")) };
+    trial.run(
+        &format!(
+            "run trouble --in in.jsonl --out {output} --state-dir state --dead-letters dead.jsonl"
+        ),
+        0,
+    );
+    let [letter] = &trial.json("dead.jsonl")[..] else {
+        panic!("{:.500}", trial.text("dead.jsonl"))
+    };
     trial.advised(letter, says);
     mend();
     trial.write("again.jsonl", format!("{}\n", letter["record"]));
@@ -83,9 +101,17 @@ fn look_up(url: &str) -> tejo::Result<Vec<Option<u32>>> {
     pipeline.run().map(|_| out.take())
 }
 
-/// A server refuses a job whose `in` is `wrong`. With `flags`, one runs the job whose `in` is `right`.
+/// A server refuses a job whose `in` is `wrong`. With `flags`, one runs the job whose `in` is
+/// `right`.
 #[track_caller]
-fn served(trial: &Trial, wrong: &str, says: &[&str], flags: &str, right: &str, send: impl FnOnce(&Served)) {
+fn served(
+    trial: &Trial,
+    wrong: &str,
+    says: &[&str],
+    flags: &str,
+    right: &str,
+    send: impl FnOnce(&Served),
+) {
     let params = |input: &str| json!({ "in": input, "even": "even.jsonl", "odd": "odd.jsonl" });
     let strict = Served::with(Scratch::new(), "--allow-host 127.0.0.1");
     let job = json!({ "name": "p", "app": "parity", "params": params(wrong) });
@@ -94,7 +120,9 @@ fn served(trial: &Trial, wrong: &str, says: &[&str], flags: &str, right: &str, s
     server.write("in.jsonl", numbers(0..10));
     server.create("p", "parity", params(right));
     send(&server);
-    wait_until("the rows come", || server.text("even.jsonl").lines().count() == 5);
+    wait_until("the rows come", || {
+        server.text("even.jsonl").lines().count() == 5
+    });
     trial.exact(server.text("even.jsonl"), parity_side(0..10, 0));
 }
 
@@ -112,21 +140,30 @@ fn stream_declared_anew(trial: &Trial, name: &str, end: u64, says: &str) {
     reads(trial, &format!("{input} --drop-state numbers"), 0..end);
 }
 
-/// A running pipeline meets a Redis whose `setting` has the value 1, until that is raised to `value`.
+/// A running pipeline meets a Redis whose `setting` has the value 1, until that is raised to
+/// `value`.
 #[track_caller]
 fn raised(trial: &Trial, setting: &str, value: &str) {
     let redis = redis(trial);
     let mut admin = redis.connection().unwrap();
-    let process = trial.spawn_logged(&format!("{} --follow", writing(trial, &format!("{}?list=out", redis.url))));
+    let process = trial.spawn_logged(&format!(
+        "{} --follow",
+        writing(trial, &format!("{}?list=out", redis.url))
+    ));
     wait_until("rows come", || !redis.lines("out").is_empty());
-    for command in [&format!("CONFIG SET {setting} 1"), "CLIENT KILL TYPE normal"] {
+    for command in [
+        &format!("CONFIG SET {setting} 1"),
+        "CLIENT KILL TYPE normal",
+    ] {
         ask_on::<()>(&mut admin, command).unwrap();
     }
     trial.append("in.jsonl", numbers(10..20));
     trial.await_log(&format!("raise `{setting}`"));
     trial.advised(trial.text("log"), &[setting]);
     ask_on::<()>(&mut admin, &format!("CONFIG SET {setting} {value}")).unwrap();
-    wait_until("the rest comes", || redis.lines("out").lines().count() >= 10);
+    wait_until("the rest comes", || {
+        redis.lines("out").lines().count() >= 10
+    });
     process.stop();
     trial.exact(redis.lines("out"), parity_side(0..20, 0));
 }
@@ -134,30 +171,58 @@ fn raised(trial: &Trial, setting: &str, value: &str) {
 pub const CASES: &[Case] = &[
     ("rabbitmq: a name is too long", |trial| {
         let url = format!("{}?queue=long", rabbit(trial).url);
-        corrected(trial, &format!("{url}{}", "g".repeat(300)), &["over 255 bytes; shorten it"], &url);
+        corrected(
+            trial,
+            &format!("{url}{}", "g".repeat(300)),
+            &["over 255 bytes; shorten it"],
+            &url,
+        );
     }),
     ("rabbitmq: no queue is named", |trial| {
         let url = rabbit(trial).url.clone();
-        corrected(trial, &url, &["add `?queue=NAME`"], &format!("{url}?queue=named"));
+        corrected(
+            trial,
+            &url,
+            &["add `?queue=NAME`"],
+            &format!("{url}?queue=named"),
+        );
     }),
     ("rabbitmq: the prefetch is too large", |trial| {
         let url = format!("{}?queue=prefetch", rabbit(trial).url);
         trial.feed(&url, 0..10);
-        trial.fails(&reading(&format!("{url}&prefetch=65536")), &["over 65535; lower it"]);
+        trial.fails(
+            &reading(&format!("{url}&prefetch=65536")),
+            &["over 65535; lower it"],
+        );
         reads(trial, &format!("{url}&prefetch=65535&until=empty"), 0..10);
     }),
     ("rabbitmq: a wrong password", |trial| {
         let url = format!("{}?queue=login", rabbit(trial).url);
-        corrected(trial, &url.replace("word", "wrong"), &["check the user and password"], &url);
+        corrected(
+            trial,
+            &url.replace("word", "wrong"),
+            &["check the user and password"],
+            &url,
+        );
     }),
     ("rabbitmq: a wrong virtual host", |trial| {
         let url = format!("{}?queue=vhost", rabbit(trial).url);
-        corrected(trial, &url.replace('?', "/nowhere?"), &["check the virtual host"], &url);
+        corrected(
+            trial,
+            &url.replace('?', "/nowhere?"),
+            &["check the virtual host"],
+            &url,
+        );
     }),
     ("rabbitmq: an unknown authority", |trial| {
         let url = format!("{}&queue=tls", rabbit(trial).tls_url);
         let (start, rest) = url.split_once("ca=").unwrap();
-        corrected(trial, &format!("{start}{}", rest.split_once('&').unwrap().1), &["with `&ca=FILE`"], &url);
+        corrected(
+            trial,
+            &format!("{start}{}", rest.split_once('&').unwrap().1),
+            &["with `&ca=FILE`"],
+            &url,
+        );
     }),
     ("rabbitmq: a user may not read", |trial| {
         let rabbit = rabbit(trial);
@@ -185,35 +250,48 @@ pub const CASES: &[Case] = &[
         process.stop();
         trial.exact(trial.text("even.jsonl"), parity_side(0..10, 0));
     }),
-    ("rabbitmq: an exchange is missing, and then has no queue", |trial| {
-        let rabbit = rabbit(trial);
-        let command = writing(trial, &format!("{}?exchange=later&routing_key=k", rabbit.url));
-        trial.fails(&command, &["declare the exchange"]);
-        rabbit.on_channel(async |channel| {
-            let kind = lapin::ExchangeKind::Direct;
-            channel.exchange_declare("later".into(), kind, Default::default(), Default::default()).await
-        });
-        trial.fails(&command, &["could not route", "bind one to that key"]);
-        let queue = rabbit.declare("bound", "classic", &[]);
-        rabbit.bind("bound", "later", "k");
-        trial.run(&command, 0);
-        trial.exact(drained(trial, &queue), parity_side(0..10, 0));
-    }),
+    (
+        "rabbitmq: an exchange is missing, and then has no queue",
+        |trial| {
+            let rabbit = rabbit(trial);
+            let command = writing(
+                trial,
+                &format!("{}?exchange=later&routing_key=k", rabbit.url),
+            );
+            trial.fails(&command, &["declare the exchange"]);
+            rabbit.on_channel(async |channel| {
+                let kind = lapin::ExchangeKind::Direct;
+                channel
+                    .exchange_declare("later".into(), kind, Default::default(), Default::default())
+                    .await
+            });
+            trial.fails(&command, &["could not route", "bind one to that key"]);
+            let queue = rabbit.declare("bound", "classic", &[]);
+            rabbit.bind("bound", "later", "k");
+            trial.run(&command, 0);
+            trial.exact(drained(trial, &queue), parity_side(0..10, 0));
+        },
+    ),
     ("rabbitmq: one key has no queue", |trial| {
         let rabbit = rabbit(trial);
         let queue = rabbit.declare("keyed", "quorum", &[]);
         rabbit.bind("keyed", "amq.direct", "usual");
         let output = format!("{}?exchange=amq.direct&key=text", rabbit.url);
-        let want = resent(trial, &output, "rare", &["bind a queue to that key"], || {
-            rabbit.bind("keyed", "amq.direct", "rare")
-        });
+        let want = resent(
+            trial,
+            &output,
+            "rare",
+            &["bind a queue to that key"],
+            || rabbit.bind("keyed", "amq.direct", "rare"),
+        );
         trial.exact(drained(trial, &queue), want);
     }),
     ("rabbitmq: a message is too large", |trial| {
         let rabbit = rabbit(trial);
         let limit = |bytes: u32| {
             rabbit.eval(&format!(
-                "application:set_env(rabbit, max_message_size, {bytes}), persistent_term:put(max_message_size, {bytes})."
+                "application:set_env(rabbit, max_message_size, {bytes}), \
+                 persistent_term:put(max_message_size, {bytes})."
             ))
         };
         let queue = rabbit.declare("large", "classic", &[]);
@@ -222,44 +300,85 @@ pub const CASES: &[Case] = &[
         let want = resent(trial, &queue, &"x".repeat(2000), &says, || limit(16 << 20));
         trial.exact(drained(trial, &queue), want);
     }),
-    ("rabbitmq: a stream is declared anew, and is longer", |trial| {
-        stream_declared_anew(trial, "longer", 40, "has another message at offset 9");
-    }),
-    ("rabbitmq: a stream is declared anew, and is shorter", |trial| {
-        stream_declared_anew(trial, "shorter", 14, "ends before offset 9");
-    }),
-    ("rabbitmq: a stream's retention removes what was not read", |trial| {
-        let limits = [("x-max-length-bytes", 6000), ("x-stream-max-segment-size-bytes", 1000)];
-        let url = rabbit(trial).declare("retained", "stream", &limits);
-        trial.feed(&url, 0..2);
-        reads(trial, &format!("{url}&until=empty"), 0..2);
-        for round in 0..6 {
-            trial.feed(&url, 2 + round * 20..22 + round * 20);
-        }
-        let oldest_kept = || {
-            let first: Value = serde_json::from_str(drained(trial, &url).lines().next().unwrap()).unwrap();
-            first["NUMBER"].as_str().unwrap().parse::<u64>().unwrap()
-        };
-        wait_until("retention has been at work", || oldest_kept() > 22);
-        trial.fails(&reading(&format!("{url}&until=empty")), &["offsets from 2 to", "add `&lost=skip`"]);
-        trial.run(&reading(&format!("{url}&until=empty&lost=skip")), 0);
-        trial.exact(trial.text("even.jsonl"), parity_side(0..2, 0) + &parity_side(oldest_kept()..122, 0));
-    }),
+    (
+        "rabbitmq: a stream is declared anew, and is longer",
+        |trial| {
+            stream_declared_anew(trial, "longer", 40, "has another message at offset 9");
+        },
+    ),
+    (
+        "rabbitmq: a stream is declared anew, and is shorter",
+        |trial| {
+            stream_declared_anew(trial, "shorter", 14, "ends before offset 9");
+        },
+    ),
+    (
+        "rabbitmq: a stream's retention removes what was not read",
+        |trial| {
+            let limits = [
+                ("x-max-length-bytes", 6000),
+                ("x-stream-max-segment-size-bytes", 1000),
+            ];
+            let url = rabbit(trial).declare("retained", "stream", &limits);
+            trial.feed(&url, 0..2);
+            reads(trial, &format!("{url}&until=empty"), 0..2);
+            for round in 0..6 {
+                trial.feed(&url, 2 + round * 20..22 + round * 20);
+            }
+            let oldest_kept = || {
+                let first: Value =
+                    serde_json::from_str(drained(trial, &url).lines().next().unwrap()).unwrap();
+                first["NUMBER"].as_str().unwrap().parse::<u64>().unwrap()
+            };
+            wait_until("retention has been at work", || oldest_kept() > 22);
+            trial.fails(
+                &reading(&format!("{url}&until=empty")),
+                &["offsets from 2 to", "add `&lost=skip`"],
+            );
+            trial.run(&reading(&format!("{url}&until=empty&lost=skip")), 0);
+            trial.exact(
+                trial.text("even.jsonl"),
+                parity_side(0..2, 0) + &parity_side(oldest_kept()..122, 0),
+            );
+        },
+    ),
     ("redis: the path is no database", |trial| {
         let url = redis(trial).url.clone();
-        corrected(trial, &format!("{url}x?list=k"), &["name a key with `?list=KEY`"], &format!("{url}?list=k"));
+        corrected(
+            trial,
+            &format!("{url}x?list=k"),
+            &["name a key with `?list=KEY`"],
+            &format!("{url}?list=k"),
+        );
     }),
     ("redis: nothing is named to read", |trial| {
         let url = redis(trial).url.clone();
-        corrected(trial, &url, &["add `?list=KEY` or `?stream=KEY`"], &format!("{url}?stream=k"));
+        corrected(
+            trial,
+            &url,
+            &["add `?list=KEY` or `?stream=KEY`"],
+            &format!("{url}?stream=k"),
+        );
     }),
-    ("redis: nothing is named to write, and a prefix has no key", |trial| {
-        let redis = redis(trial);
-        trial.fails(&writing(trial, &redis.url), &["`?prefix=TEXT`"]);
-        trial.fails(&writing(trial, &format!("{}?prefix=n", redis.url)), &["add `&key=FIELD`"]);
-        trial.run(&writing(trial, &format!("{}?prefix=n&key=number", redis.url)), 0);
-        trial.exact(redis.ask::<Vec<String>>("MGET n0 n2 n4 n6 n8").join("\n") + "\n", parity_side(0..10, 0));
-    }),
+    (
+        "redis: nothing is named to write, and a prefix has no key",
+        |trial| {
+            let redis = redis(trial);
+            trial.fails(&writing(trial, &redis.url), &["`?prefix=TEXT`"]);
+            trial.fails(
+                &writing(trial, &format!("{}?prefix=n", redis.url)),
+                &["add `&key=FIELD`"],
+            );
+            trial.run(
+                &writing(trial, &format!("{}?prefix=n&key=number", redis.url)),
+                0,
+            );
+            trial.exact(
+                redis.ask::<Vec<String>>("MGET n0 n2 n4 n6 n8").join("\n") + "\n",
+                parity_side(0..10, 0),
+            );
+        },
+    ),
     ("redis: messages have no keys", |trial| {
         let redis = redis(trial);
         trial.write("in.jsonl", numbers(0..1));
@@ -276,17 +395,30 @@ pub const CASES: &[Case] = &[
         redis.ask::<()>("CONFIG SET maxmemory 1");
         trial.fails(&format!("{list} --max-restarts 0"), &["maxmemory"]);
         redis.ask::<()>("CONFIG SET maxmemory 0");
-        trial.fails(&writing(trial, &format!("{}?prefix=n&key=number", redis.url)), &["to a `?list=KEY` first"]);
+        trial.fails(
+            &writing(trial, &format!("{}?prefix=n&key=number", redis.url)),
+            &["to a `?list=KEY` first"],
+        );
         trial.run(&list, 0);
         trial.exact(redis.lines("out"), parity_side(0..10, 0));
     }),
     ("redis: a group is told to start where it was", |trial| {
         let url = format!("{}?stream=k", redis(trial).url);
-        corrected(trial, &format!("{url}&start=committed"), &["remove `start`"], &url);
+        corrected(
+            trial,
+            &format!("{url}&start=committed"),
+            &["remove `start`"],
+            &url,
+        );
     }),
     ("redis: a wrong password", |trial| {
         let url = format!("{}?list=k", redis(trial).url);
-        corrected(trial, &url.replace("word", "wrong"), &["check the user and password"], &url);
+        corrected(
+            trial,
+            &url.replace("word", "wrong"),
+            &["check the user and password"],
+            &url,
+        );
     }),
     ("redis: a wrong port", |trial| {
         let redis = redis(trial);
@@ -296,24 +428,42 @@ pub const CASES: &[Case] = &[
     }),
     ("redis: a certificate has no key", |trial| {
         let url = redis(trial).tls_url.replace('?', "?list=k&");
-        corrected(trial, url.split("&cert_key").next().unwrap(), &["give both"], &url);
+        corrected(
+            trial,
+            url.split("&cert_key").next().unwrap(),
+            &["give both"],
+            &url,
+        );
     }),
     ("redis: a key holds something else", |trial| {
         let redis = redis(trial);
         redis.ask::<()>("SET text x");
         let url = format!("{}?list=k", redis.url);
-        corrected(trial, &url.replace("=k", "=text"), &["choose another key"], &url);
+        corrected(
+            trial,
+            &url.replace("=k", "=text"),
+            &["choose another key"],
+            &url,
+        );
     }),
     ("redis: a sink's key gets another type", |trial| {
         let redis = redis(trial);
-        let process = trial.spawn_logged(&format!("{} --follow", writing(trial, &format!("{}?list=a", redis.url))));
+        let process = trial.spawn_logged(&format!(
+            "{} --follow",
+            writing(trial, &format!("{}?list=a", redis.url))
+        ));
         wait_until("rows come", || redis.lines("a") == parity_side(0..10, 0));
         redis.ask::<()>("SET a text");
         trial.append("in.jsonl", numbers(10..20));
         process.finish(1);
         trial.advised(trial.text("log"), &["choose another key"]);
-        trial
-            .run(&format!("run parity --in in.jsonl --odd odd.jsonl --state-dir state --even {}?list=b", redis.url), 0);
+        trial.run(
+            &format!(
+                "run parity --in in.jsonl --odd odd.jsonl --state-dir state --even {}?list=b",
+                redis.url
+            ),
+            0,
+        );
         trial.exact(redis.lines("b"), parity_side(10..20, 0));
     }),
     ("redis: two readers have one name", |trial| {
@@ -321,37 +471,66 @@ pub const CASES: &[Case] = &[
         let url = format!("{}?list=k", redis.url);
         let first = trial.spawn_logged(&reading(&url));
         wait_until("it has the list", || redis.ask("EXISTS k:tejo:ledger"));
-        trial.run(&format!("run parity --in {url}&until=empty --even - --odd -"), 0);
+        trial.run(
+            &format!("run parity --in {url}&until=empty --even - --odd -"),
+            0,
+        );
         first.finish(1);
         trial.advised(trial.text("log"), &["give each its own `consumer`"]);
         trial.feed(&url, 0..10);
         reads(trial, &format!("{url}&consumer=first&until=empty"), 0..10);
     }),
     ("redis: it is full", |trial| raised(trial, "maxmemory", "0")),
-    ("redis: it is out of connections", |trial| raised(trial, "maxclients", "100")),
+    ("redis: it is out of connections", |trial| {
+        raised(trial, "maxclients", "100")
+    }),
     ("redis: a record is too large", |trial| {
         let redis = redis(trial);
         redis.ask::<()>("CONFIG SET proto-max-bulk-len 1mb");
         let raise = || redis.ask("CONFIG SET proto-max-bulk-len 512mb");
         let says = ["raise the server's `proto-max-bulk-len`"];
-        let want = resent(trial, &format!("{}?list=out", redis.url), &"x".repeat(1 << 20), &says, raise);
+        let want = resent(
+            trial,
+            &format!("{}?list=out", redis.url),
+            &"x".repeat(1 << 20),
+            &says,
+            raise,
+        );
         trial.exact(redis.lines("out") == want, true);
     }),
     ("redis: a lookup's endpoint or value is wrong", |trial| {
         let redis = redis(trial);
-        trial.advised(look_up("keys.jsonl").unwrap_err(), &["give a `redis://` endpoint"]);
+        trial.advised(
+            look_up("keys.jsonl").unwrap_err(),
+            &["give a `redis://` endpoint"],
+        );
         redis.ask::<()>("RPUSH k 1");
-        trial.advised(look_up(&redis.url).unwrap_err(), &["holds no string; correct or delete it"]);
+        trial.advised(
+            look_up(&redis.url).unwrap_err(),
+            &["holds no string; correct or delete it"],
+        );
         redis.ask::<()>("SET k seven");
-        trial.advised(look_up(&redis.url).unwrap_err(), &["wrong JSON", "correct or delete it"]);
+        trial.advised(
+            look_up(&redis.url).unwrap_err(),
+            &["wrong JSON", "correct or delete it"],
+        );
         redis.ask::<()>("SET k 7");
         trial.exact(look_up(&redis.url).unwrap(), vec![Some(7)]);
     }),
     ("tcp: a URL has a path, and nothing listens", |trial| {
         let (listener, url) = listener();
         trial.fails(&reading(&format!("{url}/path")), &["no user or path"]);
-        trial.fails(&reading(&format!("tcp://127.0.0.1:{}", free_port())), &["that something listens there"]);
-        let sender = std::thread::spawn(move || listener.accept().unwrap().0.write_all(numbers(0..10).as_bytes()));
+        trial.fails(
+            &reading(&format!("tcp://127.0.0.1:{}", free_port())),
+            &["that something listens there"],
+        );
+        let sender = std::thread::spawn(move || {
+            listener
+                .accept()
+                .unwrap()
+                .0
+                .write_all(numbers(0..10).as_bytes())
+        });
         reads(trial, &url, 0..10);
         sender.join().unwrap().unwrap();
     }),
@@ -377,60 +556,155 @@ pub const CASES: &[Case] = &[
                 senders[109].write_all(numbers(0..10).as_bytes()).unwrap();
                 wait_until("they come", || trial.json("odd.jsonl").len() == 5);
                 trial.exact(
-                    (trial.text("odd.jsonl"), trial.text("log").contains("senders")),
+                    (
+                        trial.text("odd.jsonl"),
+                        trial.text("log").contains("senders"),
+                    ),
                     (parity_side(0..10, 1), false),
                 );
             }
             process.stop();
         }
     }),
-    ("endpoint: an unknown scheme", |trial| corrected_to_a_file(trial, "ftp://in.jsonl", &["use a path"], "in.jsonl")),
-    ("endpoint: empty", |trial| corrected_to_a_file(trial, "?format=json", &["give a path"], "in.jsonl?format=json")),
-    ("endpoint: a bucket is read", |trial| corrected_to_a_file(trial, "s3://bucket", &["give a path"], "in.jsonl")),
-    ("endpoint: a misspelt option", |trial| {
-        corrected_to_a_file(trial, "in.jsonl?fromat=json", &["did you mean `format`?"], "in.jsonl?format=json");
+    ("endpoint: an unknown scheme", |trial| {
+        corrected_to_a_file(trial, "ftp://in.jsonl", &["use a path"], "in.jsonl")
     }),
-    ("endpoint: an unknown option", |trial| corrected_to_a_file(trial, "in.jsonl?zzz=1", &["remove it"], "in.jsonl")),
+    ("endpoint: empty", |trial| {
+        corrected_to_a_file(
+            trial,
+            "?format=json",
+            &["give a path"],
+            "in.jsonl?format=json",
+        )
+    }),
+    ("endpoint: a bucket is read", |trial| {
+        corrected_to_a_file(trial, "s3://bucket", &["give a path"], "in.jsonl")
+    }),
+    ("endpoint: a misspelt option", |trial| {
+        corrected_to_a_file(
+            trial,
+            "in.jsonl?fromat=json",
+            &["did you mean `format`?"],
+            "in.jsonl?format=json",
+        );
+    }),
+    ("endpoint: an unknown option", |trial| {
+        corrected_to_a_file(trial, "in.jsonl?zzz=1", &["remove it"], "in.jsonl")
+    }),
     ("endpoint: an option twice", |trial| {
-        corrected_to_a_file(trial, "in.jsonl?format=json&format=json", &["remove one"], "in.jsonl?format=json");
+        corrected_to_a_file(
+            trial,
+            "in.jsonl?format=json&format=json",
+            &["remove one"],
+            "in.jsonl?format=json",
+        );
     }),
     ("endpoint: an option of another kind", |trial| {
-        corrected_to_a_file(trial, "in.jsonl?queue=q", &["which takes: ", "format"], "in.jsonl?format=json");
+        corrected_to_a_file(
+            trial,
+            "in.jsonl?queue=q",
+            &["which takes: ", "format"],
+            "in.jsonl?format=json",
+        );
     }),
     ("endpoint: a value that is none of the choices", |trial| {
-        corrected_to_a_file(trial, "in.jsonl?epoch=days", &["one of: s, ms"], "in.jsonl?epoch=s");
+        corrected_to_a_file(
+            trial,
+            "in.jsonl?epoch=days",
+            &["one of: s, ms"],
+            "in.jsonl?epoch=s",
+        );
     }),
     ("endpoint: an `@` in an option", |trial| {
         let url = redis(trial).url.clone();
-        corrected(trial, &format!("{url}?list=a@b"), &["as %40"], &format!("{url}?list=a%40b"));
+        corrected(
+            trial,
+            &format!("{url}?list=a@b"),
+            &["as %40"],
+            &format!("{url}?list=a%40b"),
+        );
     }),
     ("endpoint: several hosts", |trial| {
         let redis = redis(trial);
         let url = format!("{}?list=k", redis.url);
-        corrected(trial, &url.replace("/1?", &format!(",{}/1?", redis.address())), &["takes one host"], &url);
+        corrected(
+            trial,
+            &url.replace("/1?", &format!(",{}/1?", redis.address())),
+            &["takes one host"],
+            &url,
+        );
     }),
-    ("server: standard input", |trial| served(trial, "-", &["give a path"], "", "in.jsonl", |_| {})),
-    ("server: a path above the root", |trial| served(trial, "../in.jsonl", &["below it"], "", "in.jsonl", |_| {})),
-    ("server: its state folder", |trial| served(trial, "state/in.jsonl", &["another path"], "", "in.jsonl", |_| {})),
+    ("server: standard input", |trial| {
+        served(trial, "-", &["give a path"], "", "in.jsonl", |_| {})
+    }),
+    ("server: a path above the root", |trial| {
+        served(trial, "../in.jsonl", &["below it"], "", "in.jsonl", |_| {})
+    }),
+    ("server: its state folder", |trial| {
+        served(
+            trial,
+            "state/in.jsonl",
+            &["another path"],
+            "",
+            "in.jsonl",
+            |_| {},
+        )
+    }),
     ("server: a host that is not allowed", |trial| {
         let port = free_port();
         let url = format!("tcp://localhost:{port}?listen");
-        let send = |_: &Served| connect_to("localhost", port).write_all(numbers(0..10).as_bytes()).unwrap();
-        served(trial, &url, &["can add `--allow-host`"], "--allow-host localhost", &url, send);
+        let send = |_: &Served| {
+            connect_to("localhost", port)
+                .write_all(numbers(0..10).as_bytes())
+                .unwrap()
+        };
+        served(
+            trial,
+            &url,
+            &["can add `--allow-host`"],
+            "--allow-host localhost",
+            &url,
+            send,
+        );
     }),
     ("server: an address that it may not listen on", |trial| {
         let port = free_port();
         let url = format!("tcp://127.0.0.2:{port}?listen");
-        let job = json!({ "name": "p", "app": "trouble", "params": { "in": url, "out": "out.jsonl" } });
-        trial.advised(Served::start().call("POST /pipelines", job, 422), &["where its operator's `--allow-host` says"]);
-        let send = |_: &Served| connect_to("127.0.0.2", port).write_all(numbers(0..10).as_bytes()).unwrap();
-        served(trial, &url, &["--allow-host"], "--allow-host 127.0.0.2", &url, send);
+        let job =
+            json!({ "name": "p", "app": "trouble", "params": { "in": url, "out": "out.jsonl" } });
+        trial.advised(
+            Served::start().call("POST /pipelines", job, 422),
+            &["where its operator's `--allow-host` says"],
+        );
+        let send = |_: &Served| {
+            connect_to("127.0.0.2", port)
+                .write_all(numbers(0..10).as_bytes())
+                .unwrap()
+        };
+        served(
+            trial,
+            &url,
+            &["--allow-host"],
+            "--allow-host 127.0.0.2",
+            &url,
+            send,
+        );
     }),
     ("server: its root is its state folder", |trial| {
-        trial.fails(&format!("serve --listen 127.0.0.1:{} --state-dir . --root .", free_port()), &["keep them apart"]);
+        trial.fails(
+            &format!(
+                "serve --listen 127.0.0.1:{} --state-dir . --root .",
+                free_port()
+            ),
+            &["keep them apart"],
+        );
         let server = Served::start();
         server.write("in.jsonl", notes("a", 2));
-        server.create("p", "trouble", json!({ "in": "in.jsonl", "out": "out.jsonl" }));
+        server.create(
+            "p",
+            "trouble",
+            json!({ "in": "in.jsonl", "out": "out.jsonl" }),
+        );
         server.await_state("p", "finished");
         trial.exact(server.text("out.jsonl"), notes("a", 2));
     }),

@@ -16,11 +16,18 @@ use super::{Case, Trial};
 use crate::{served::notes, support::*};
 
 fn durable(trial: &Trial) -> Pipeline {
-    Pipeline::new("case").parallelism(2).state_dir(trial.path("state"))
+    Pipeline::new("case")
+        .parallelism(2)
+        .state_dir(trial.path("state"))
 }
 
 /// Sends the numbers through `steps`, and stops at a checkpoint or ends the input.
-fn send(pipeline: Pipeline, numbers: &[i64], ends: bool, steps: fn(Stream<i64>) -> Stream<i64>) -> Result<Vec<i64>> {
+fn send(
+    pipeline: Pipeline,
+    numbers: &[i64],
+    ends: bool,
+    steps: fn(Stream<i64>) -> Stream<i64>,
+) -> Result<Vec<i64>> {
     let test = TestKit::new(pipeline);
     let (input, stream) = test.input::<i64>("in");
     let out = test.output("out", steps(stream));
@@ -32,21 +39,42 @@ fn send(pipeline: Pipeline, numbers: &[i64], ends: bool, steps: fn(Stream<i64>) 
 }
 
 fn sum(numbers: Stream<i64>) -> Stream<i64> {
-    numbers.key_by(|_| 0).sum("sum", |number| *number).map(|(_, sum)| sum)
+    numbers
+        .key_by(|_| 0)
+        .sum("sum", |number| *number)
+        .map(|(_, sum)| sum)
 }
 
-/// A program that has summed 1 and 2 is changed to `changed`. Undoing that and dropping the state both lead on.
+/// A program that has summed 1 and 2 is changed to `changed`. Undoing that and dropping the state
+/// both lead on.
 #[track_caller]
 fn change(trial: &Trial, says: &str, changed: fn(Stream<i64>) -> Stream<i64>, afresh: i64) {
     send(durable(trial), &[1, 2], false, sum).unwrap();
-    trial.advised(send(durable(trial), &[], false, changed).unwrap_err(), &[says, "`Pipeline::drop_state(\"sum\")`"]);
+    trial.advised(
+        send(durable(trial), &[], false, changed).unwrap_err(),
+        &[says, "`Pipeline::drop_state(\"sum\")`"],
+    );
     assert_eq!(send(durable(trial), &[4], false, sum), Ok(vec![7]));
-    trial.exact(send(durable(trial).drop_state("sum"), &[5], false, changed), Ok(vec![afresh]));
+    trial.exact(
+        send(durable(trial).drop_state("sum"), &[5], false, changed),
+        Ok(vec![afresh]),
+    );
 }
 
-fn divide(pipeline: Pipeline, divisors: impl IntoIterator<Item = i64>, skips: bool) -> Result<Vec<i64>> {
-    let quotients = pipeline.source("in", items(Vec::from_iter(divisors))).map(|divisor| 10 / divisor);
-    let out = if skips { quotients.skip_on_panic() } else { quotients }.collect("out");
+fn divide(
+    pipeline: Pipeline,
+    divisors: impl IntoIterator<Item = i64>,
+    skips: bool,
+) -> Result<Vec<i64>> {
+    let quotients = pipeline
+        .source("in", items(Vec::from_iter(divisors)))
+        .map(|divisor| 10 / divisor);
+    let out = if skips {
+        quotients.skip_on_panic()
+    } else {
+        quotients
+    }
+    .collect("out");
     pipeline.run().map(|_| out.take())
 }
 
@@ -78,12 +106,22 @@ impl<const DECLARES: bool> Handler<i64> for Total<DECLARES> {
     }
 }
 
-fn total<const DECLARES: bool>(pipeline: Pipeline, instances: usize, numbers: &[i64], ends: bool) -> Result<Vec<i64>> {
+fn total<const DECLARES: bool>(
+    pipeline: Pipeline,
+    instances: usize,
+    numbers: &[i64],
+    ends: bool,
+) -> Result<Vec<i64>> {
     let test = TestKit::new(pipeline);
     let (input, stream) = test.input::<i64>("in");
-    let actor = test.actor("total", || Total::<DECLARES>).parallelism(instances);
+    let actor = test
+        .actor("total", || Total::<DECLARES>)
+        .parallelism(instances);
     test.connect(stream, actor.input(), Routing::global());
-    let out = test.output("out", actor.output(if DECLARES { Total::OUT } else { Total::OTHER }));
+    let out = test.output(
+        "out",
+        actor.output(if DECLARES { Total::OUT } else { Total::OTHER }),
+    );
     // Feeding a pipeline that cannot start would panic.
     if !numbers.is_empty() {
         input.send_all(numbers.iter().copied());
@@ -100,7 +138,10 @@ impl Sink for Sluggish {
 
     async fn write(&mut self, records: &mut Vec<i64>) -> Result {
         tokio::time::sleep(ms(60_000)).await;
-        records.drain(..).try_for_each(|record| self.0.send(record)).map_err(Error::permanent)
+        records
+            .drain(..)
+            .try_for_each(|record| self.0.send(record))
+            .map_err(Error::permanent)
     }
 }
 
@@ -110,7 +151,8 @@ fn stop_sluggish(pipeline: Pipeline) -> Result<Vec<i64>> {
     let (input, stream) = test.input::<i64>("in");
     stream.sink("out", Sluggish(sender));
     input.send(1);
-    test.stop().map(|_| std::iter::from_fn(|| receiver.try_recv().ok()).collect())
+    test.stop()
+        .map(|_| std::iter::from_fn(|| receiver.try_recv().ok()).collect())
 }
 
 /// Gives one number, and does not look for more once it has ended.
@@ -138,84 +180,149 @@ impl Source for Once {
 }
 
 pub const CASES: &[Case] = &[
-    ("engine: an id is gone", |trial| change(trial, "give that id back", |numbers| numbers, 5)),
+    ("engine: an id is gone", |trial| {
+        change(trial, "give that id back", |numbers| numbers, 5)
+    }),
     ("engine: another kind of operator", |trial| {
-        let count = |numbers: Stream<i64>| numbers.key_by(|_| 0).window(Count::tumbling(1)).count("sum").map(|_| 1);
+        let count = |numbers: Stream<i64>| {
+            numbers
+                .key_by(|_| 0)
+                .window(Count::tumbling(1))
+                .count("sum")
+                .map(|_| 1)
+        };
         change(trial, "change it back", count, 1);
     }),
     ("engine: another type of state", |trial| {
         let text = |numbers: Stream<i64>| {
-            let texts = numbers.key_by(|_| 0).fold("sum", String::new(), |text, number| *text += &number.to_string());
+            let texts = numbers
+                .key_by(|_| 0)
+                .fold("sum", String::new(), |text, number| {
+                    *text += &number.to_string()
+                });
             texts.map(|(_, text)| text.parse().unwrap())
         };
         change(trial, "change it back", text, 5);
     }),
     ("engine: an actor cannot be rescaled", |trial| {
         total::<true>(durable(trial), 1, &[1, 2], false).unwrap();
-        trial.advised(total::<true>(durable(trial), 2, &[], false).unwrap_err(), &["set its parallelism to 1"]);
+        trial.advised(
+            total::<true>(durable(trial), 2, &[], false).unwrap_err(),
+            &["set its parallelism to 1"],
+        );
         trial.exact(total::<true>(durable(trial), 1, &[4], true), Ok(vec![7]));
     }),
     ("engine: an actor's output is not declared", |trial| {
         let error = total::<false>(Pipeline::new("case"), 1, &[1], true).unwrap_err();
         trial.advised(error, &["add it in `Actor::outputs`"]);
-        trial.exact(total::<true>(Pipeline::new("case"), 1, &[1], true), Ok(vec![1]));
+        trial.exact(
+            total::<true>(Pipeline::new("case"), 1, &[1], true),
+            Ok(vec![1]),
+        );
     }),
-    ("engine: new input for an actor that has given its last results", |trial| {
-        let run = |pipeline: Pipeline, more: &str| {
-            trial.append("in", more);
-            let actor = pipeline.actor("total", || Total::<true>).parallelism(1);
-            pipeline.connect(pipeline.source("in", read(trial.path("in"))?), actor.input(), Routing::global());
-            let out = actor.output(Total::OUT).collect("out");
-            pipeline.run().map(|_| out.take())
-        };
-        assert_eq!(run(durable(trial), "1\n2\n"), Ok(vec![3]));
-        trial.advised(run(durable(trial), "4\n").unwrap_err(), &["there is new input", "drop_state(\"total\")"]);
-        trial.exact(run(durable(trial).drop_state("total"), ""), Ok(vec![4]));
-    }),
+    (
+        "engine: new input for an actor that has given its last results",
+        |trial| {
+            let run = |pipeline: Pipeline, more: &str| {
+                trial.append("in", more);
+                let actor = pipeline.actor("total", || Total::<true>).parallelism(1);
+                pipeline.connect(
+                    pipeline.source("in", read(trial.path("in"))?),
+                    actor.input(),
+                    Routing::global(),
+                );
+                let out = actor.output(Total::OUT).collect("out");
+                pipeline.run().map(|_| out.take())
+            };
+            assert_eq!(run(durable(trial), "1\n2\n"), Ok(vec![3]));
+            trial.advised(
+                run(durable(trial), "4\n").unwrap_err(),
+                &["there is new input", "drop_state(\"total\")"],
+            );
+            trial.exact(run(durable(trial).drop_state("total"), ""), Ok(vec![4]));
+        },
+    ),
     ("engine: a source that has ended is reset", |trial| {
         let run = |pipeline: Pipeline| {
             let out = sum(pipeline.source("in", Once(false))).collect("out");
             pipeline.run().map(|_| out.take())
         };
-        assert_eq!([run(durable(trial)), run(durable(trial))], [Ok(vec![1]), Ok(vec![])]);
+        assert_eq!(
+            [run(durable(trial)), run(durable(trial))],
+            [Ok(vec![1]), Ok(vec![])]
+        );
         let items = "run namesake --reset-state --stop-timeout 1 --out - --state-dir items";
         trial.run(items, 0);
-        trial.advised(trial.run(items, 0), &["source `in` reads nothing", "has it begin again"]);
+        trial.advised(
+            trial.run(items, 0),
+            &["source `in` reads nothing", "has it begin again"],
+        );
         trial.exact(run(durable(trial).reset_state("in")), Ok(vec![2]));
     }),
-    ("engine: another kind of input, and it is changed back", |trial| {
-        let from_file = |more: &str| {
-            trial.append("in", more);
+    (
+        "engine: another kind of input, and it is changed back",
+        |trial| {
+            let from_file = |more: &str| {
+                trial.append("in", more);
+                let pipeline = durable(trial);
+                let out = pipeline
+                    .source("in", read::<i64>(trial.path("in"))?)
+                    .collect("out");
+                pipeline.run().map(|_| out.take())
+            };
+            assert_eq!(from_file("1\n"), Ok(vec![1]));
             let pipeline = durable(trial);
-            let out = pipeline.source("in", read::<i64>(trial.path("in"))?).collect("out");
-            pipeline.run().map(|_| out.take())
-        };
-        assert_eq!(from_file("1\n"), Ok(vec![1]));
-        let pipeline = durable(trial);
-        pipeline.source("in", items([7_i64])).collect("out");
-        trial.advised(pipeline.run().unwrap_err(), &["another kind of input", "change it back"]);
-        trial.exact(from_file("2\n"), Ok(vec![2]));
-    }),
+            pipeline.source("in", items([7_i64])).collect("out");
+            trial.advised(
+                pipeline.run().unwrap_err(),
+                &["another kind of input", "change it back"],
+            );
+            trial.exact(from_file("2\n"), Ok(vec![2]));
+        },
+    ),
     ("engine: a panic, and a state folder", |trial| {
-        trial.advised(divide(Pipeline::new("case"), [1, 0, 2], false).unwrap_err(), &["with a state folder"]);
+        trial.advised(
+            divide(Pipeline::new("case"), [1, 0, 2], false).unwrap_err(),
+            &["with a state folder"],
+        );
         trial.exact(divide(durable(trial), [1, 0, 2], false), Ok(vec![10, 5]));
     }),
     ("engine: a panic, and skipping", |trial| {
-        trial.advised(divide(Pipeline::new("case"), [1, 0, 2], false).unwrap_err(), &["`skip_on_panic` skips it"]);
-        trial.exact(divide(Pipeline::new("case"), [1, 0, 2], true), Ok(vec![10, 5]));
+        trial.advised(
+            divide(Pipeline::new("case"), [1, 0, 2], false).unwrap_err(),
+            &["`skip_on_panic` skips it"],
+        );
+        trial.exact(
+            divide(Pipeline::new("case"), [1, 0, 2], true),
+            Ok(vec![10, 5]),
+        );
     }),
     ("engine: too many records panic", |trial| {
         let divisors = || std::iter::repeat_n(0, 1100).chain([2]);
-        let pipeline = || durable(trial).parallelism(1).checkpoint_interval(Duration::MAX);
-        trial.advised(divide(pipeline(), divisors(), false).unwrap_err(), &["call `skip_on_panic` on it"]);
+        let pipeline = || {
+            durable(trial)
+                .parallelism(1)
+                .checkpoint_interval(Duration::MAX)
+        };
+        trial.advised(
+            divide(pipeline(), divisors(), false).unwrap_err(),
+            &["call `skip_on_panic` on it"],
+        );
         trial.exact(divide(pipeline(), divisors(), true), Ok(vec![5]));
     }),
     ("engine: a stop takes too long", |trial| {
-        trial.advised(stop_sluggish(Pipeline::new("case")).unwrap_err(), &["raise `Pipeline::stop_timeout`"]);
-        trial.exact(stop_sluggish(Pipeline::new("case").stop_timeout(ms(120_000))), Ok(vec![1]));
+        trial.advised(
+            stop_sluggish(Pipeline::new("case")).unwrap_err(),
+            &["raise `Pipeline::stop_timeout`"],
+        );
+        trial.exact(
+            stop_sluggish(Pipeline::new("case").stop_timeout(ms(120_000))),
+            Ok(vec![1]),
+        );
     }),
     ("engine: an actor is hung", |trial| {
-        let command = "run trouble --in in.jsonl --out out.jsonl --state-dir state --hang-timeout 100ms";
+        let command =
+            "run trouble --in in.jsonl --out out.jsonl --state-dir state --hang-timeout 100ms";
         trial.write("in.jsonl", notes("hang", 1));
         trial.write("hang", "");
         trial.fails(command, &["is hung", "have its code return"]);
@@ -233,8 +340,14 @@ pub const CASES: &[Case] = &[
             is_saved.store(true, SeqCst);
             handle.wait().and(saved)
         };
-        trial.advised(save(Pipeline::new("case")).unwrap_err(), &["needs a state folder; set one"]);
-        trial.exact(save(durable(trial)).map(|()| trial.names("state/savepoints")), Ok(vec!["now".to_owned()]));
+        trial.advised(
+            save(Pipeline::new("case")).unwrap_err(),
+            &["needs a state folder; set one"],
+        );
+        trial.exact(
+            save(durable(trial)).map(|()| trial.names("state/savepoints")),
+            Ok(vec!["now".to_owned()]),
+        );
     }),
     ("engine: a queue begins with bad records", |trial| {
         trial.write("in.jsonl", "{}\n".repeat(150) + &notes("a", 1));

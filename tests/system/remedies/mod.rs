@@ -1,6 +1,8 @@
-//! Every error that names a remedy is provoked, its remedy is followed, and the output must then be exact.
+//! Every error that names a remedy is provoked, its remedy is followed, and the output must then be
+//! exact.
 //!
-//! The table is the `CASES` of each module here. `REMEDY=TEXT` runs only the cases whose names contain the text.
+//! The table is the `CASES` of each module here. `REMEDY=TEXT` runs only the cases whose names
+//! contain the text.
 
 mod apps;
 mod brokers;
@@ -33,7 +35,13 @@ pub type Case = (&'static str, fn(&Trial));
 /// Each entry runs on a thread of its own.
 const TABLE: [&[&[Case]]; 5] = [
     &[engine::CASES, operators::CASES, state::CASES, server::CASES],
-    &[files::CASES, formats::CASES, graph::CASES, pipelines::CASES, apps::CASES],
+    &[
+        files::CASES,
+        formats::CASES,
+        graph::CASES,
+        pipelines::CASES,
+        apps::CASES,
+    ],
     &[brokers::CASES],
     &[kafka::CASES],
     tables::GROUPS,
@@ -42,7 +50,8 @@ const TABLE: [&[&[Case]]; 5] = [
 /// The servers that the cases of one thread share, by type.
 type Servers = RefCell<HashMap<TypeId, Box<dyn Any>>>;
 
-/// One case's scratch folder, and the record of whether the case has met an error and then checked its output.
+/// One case's scratch folder, and the record of whether the case has met an error and then checked
+/// its output.
 pub struct Trial<'a> {
     scratch: Scratch,
     servers: &'a Servers,
@@ -59,10 +68,15 @@ impl Deref for Trial<'_> {
 }
 
 impl Trial<'_> {
-    /// A server that is started by the first case that asks for it. Only one can be borrowed at a time.
+    /// A server that is started by the first case that asks for it. Only one can be borrowed at a
+    /// time.
     pub fn server<S: 'static>(&self, start: impl FnOnce() -> S) -> RefMut<'_, S> {
         RefMut::map(self.servers.borrow_mut(), |servers| {
-            servers.entry(TypeId::of::<S>()).or_insert_with(|| Box::new(start())).downcast_mut().unwrap()
+            servers
+                .entry(TypeId::of::<S>())
+                .or_insert_with(|| Box::new(start()))
+                .downcast_mut()
+                .unwrap()
         })
     }
 
@@ -71,7 +85,11 @@ impl Trial<'_> {
     pub fn fails(&self, arguments: &str, says: &[&str]) -> String {
         let output = self.spawn(arguments).output();
         let printed = String::from_utf8_lossy(&output.stderr).into_owned();
-        assert!(matches!(output.status.code(), Some(1 | 2)), "`{arguments}` ended with {}: {printed}", output.status);
+        assert!(
+            matches!(output.status.code(), Some(1 | 2)),
+            "`{arguments}` ended with {}: {printed}",
+            output.status
+        );
         self.advised(&printed, says);
         printed
     }
@@ -97,12 +115,19 @@ fn failures(cases: &[Case], chosen: &str) -> Vec<&'static str> {
     let servers = Servers::default();
     let mut failed = Vec::new();
     for (name, steps) in cases.iter().filter(|(name, _)| name.contains(chosen)) {
-        let trial =
-            Trial { scratch: Scratch::new(), servers: &servers, has_failed: false.into(), is_exact: false.into() };
+        let trial = Trial {
+            scratch: Scratch::new(),
+            servers: &servers,
+            has_failed: false.into(),
+            is_exact: false.into(),
+        };
         let outcome = catch_unwind(AssertUnwindSafe(|| {
             steps(&trial);
             assert!(trial.has_failed.get(), "it met no error");
-            assert!(trial.is_exact.get(), "it checked no output after its last error");
+            assert!(
+                trial.is_exact.get(),
+                "it checked no output after its last error"
+            );
         }));
         if outcome.is_err() {
             eprintln!("^ in the case `{name}`");
@@ -116,12 +141,19 @@ fn failures(cases: &[Case], chosen: &str) -> Vec<&'static str> {
 fn every_remedy_leads_to_exact_output() {
     let chosen = std::env::var("REMEDY").unwrap_or_default();
     assert!(
-        TABLE.concat().concat().iter().any(|(name, _)| name.contains(&chosen)),
+        TABLE
+            .concat()
+            .concat()
+            .iter()
+            .any(|(name, _)| name.contains(&chosen)),
         "no case has `{chosen}` in its name"
     );
     let failed = std::thread::scope(|scope| {
         let modules = TABLE.map(|groups| scope.spawn(|| failures(&groups.concat(), &chosen)));
         modules.map(|module| module.join().unwrap()).concat()
     });
-    assert!(failed.is_empty(), "these remedies did not work: {failed:#?}");
+    assert!(
+        failed.is_empty(),
+        "these remedies did not work: {failed:#?}"
+    );
 }

@@ -13,7 +13,14 @@ impl Trial<'_> {
     /// Replaces the folder `to` with a copy of `from`.
     pub fn copy_folder(&self, from: &str, to: &str) {
         let _ = fs::remove_dir_all(self.path(to));
-        assert!(Command::new("cp").args(["-a", from, to]).current_dir(self.root()).status().unwrap().success());
+        assert!(
+            Command::new("cp")
+                .args(["-a", from, to])
+                .current_dir(self.root())
+                .status()
+                .unwrap()
+                .success()
+        );
     }
 
     #[track_caller]
@@ -32,7 +39,8 @@ fn stop_solar(trial: &Trial, flags: &str) {
     trial.append("in.jsonl", readings(13..25));
 }
 
-/// Leaves a finished `parity` with a backup and a savepoint, more input, and all its checkpoints damaged.
+/// Leaves a finished `parity` with a backup and a savepoint, more input, and all its checkpoints
+/// damaged.
 fn damage_checkpoints(trial: &Trial) {
     trial.write("in.jsonl", numbers(0..10));
     trial.run(PARITY, 0);
@@ -42,7 +50,10 @@ fn damage_checkpoints(trial: &Trial) {
     for name in trial.names("state/checkpoints") {
         trial.write(&format!("state/checkpoints/{name}/state"), "damaged");
     }
-    trial.fails(PARITY, &["Restore the folder from a backup, go back to a savepoint, or start over"]);
+    trial.fails(
+        PARITY,
+        &["Restore the folder from a backup, go back to a savepoint, or start over"],
+    );
 }
 
 /// Leaves `queue` stopped after a savepoint, with a backup of its state folder.
@@ -57,11 +68,20 @@ fn stop_queue(trial: &Trial) {
 #[track_caller]
 fn finish_queue(trial: &Trial) {
     trial.run(QUEUE, 0);
-    let seen = sorted(trial.json("out.jsonl").iter().map(|row| (row[1].as_u64().unwrap(), row[0].as_u64().unwrap())));
-    trial.exact(seen, Vec::from_iter((0..50).map(|number| (number, number / 10 + 1))));
+    let seen = sorted(
+        trial
+            .json("out.jsonl")
+            .iter()
+            .map(|row| (row[1].as_u64().unwrap(), row[0].as_u64().unwrap())),
+    );
+    trial.exact(
+        seen,
+        Vec::from_iter((0..50).map(|number| (number, number / 10 + 1))),
+    );
 }
 
-/// Leaves the savepoint `b` of 20 numbers, a copy of its output, and a run that has gone back to 10 numbers since.
+/// Leaves the savepoint `b` of 20 numbers, a copy of its output, and a run that has gone back to 10
+/// numbers since.
 fn abandon_savepoint(trial: &Trial) {
     for (savepoint, count) in [("a", 10), ("b", 20)] {
         trial.write("in.jsonl", numbers(0..count));
@@ -72,27 +92,39 @@ fn abandon_savepoint(trial: &Trial) {
     trial.run("state state --restore a", 0);
     trial.run(PARITY, 0);
     trial.write("in.jsonl", numbers(0..30));
-    trial.fails("state state --restore b", &["Put a copy of the file from then in its place, or move the file away"]);
+    trial.fails(
+        "state state --restore b",
+        &["Put a copy of the file from then in its place, or move the file away"],
+    );
 }
 
 pub const CASES: &[Case] = &[
-    ("state: a folder is in use, and that pipeline is stopped", |trial| {
-        trial.write("in.jsonl", numbers(0..10));
-        let first = trial.follow_until(PARITY, "odd.jsonl", &parity_side(0..10, 1));
-        trial.fails(PARITY, &["is in use by another pipeline; stop that one"]);
-        first.stop();
-        trial.gives(PARITY, "even.jsonl", parity_side(0..10, 0));
-    }),
+    (
+        "state: a folder is in use, and that pipeline is stopped",
+        |trial| {
+            trial.write("in.jsonl", numbers(0..10));
+            let first = trial.follow_until(PARITY, "odd.jsonl", &parity_side(0..10, 1));
+            trial.fails(PARITY, &["is in use by another pipeline; stop that one"]);
+            first.stop();
+            trial.gives(PARITY, "even.jsonl", parity_side(0..10, 0));
+        },
+    ),
     ("state: no state folder", |trial| {
         trial.write("in.jsonl", numbers(0..10));
         trial.run(PARITY, 0);
         trial.fails("state .", &["give the one that a pipeline ran with"]);
-        trial.exact(trial.run("state state", 0).contains("checksums match"), true);
+        trial.exact(
+            trial.run("state state", 0).contains("checksums match"),
+            true,
+        );
     }),
     ("state: a savepoint's name is taken", |trial| {
         stop_solar(trial, "");
         trial.run("state state --save a", 0);
-        trial.fails("state state --save a", &["delete it, or choose another name"]);
+        trial.fails(
+            "state state --save a",
+            &["delete it, or choose another name"],
+        );
         for command in ["--save b", "--delete a", "--save a", "--restore a"] {
             trial.run(&format!("state state {command}"), 0);
         }
@@ -107,7 +139,10 @@ pub const CASES: &[Case] = &[
         stop_solar(trial, "");
         let changed = SOLAR.replace("10s", "5s");
         trial.fails(&changed, &["`--drop-state quality`"]);
-        trial.gives_counts(&format!("{changed} --drop-state quality"), &[(0, 10), (10, 2), (15, 5), (20, 5)]);
+        trial.gives_counts(
+            &format!("{changed} --drop-state quality"),
+            &[(0, 10), (10, 2), (15, 5), (20, 5)],
+        );
     }),
     ("state: on disk and damaged, with a backup", |trial| {
         stop_solar(trial, "--state-on-disk");
@@ -133,7 +168,11 @@ pub const CASES: &[Case] = &[
     }),
     ("state: damaged, and a new folder", |trial| {
         damage_checkpoints(trial);
-        trial.gives(&PARITY.replace("dir state", "dir new"), "even.jsonl", parity_side(0..20, 0));
+        trial.gives(
+            &PARITY.replace("dir state", "dir new"),
+            "even.jsonl",
+            parity_side(0..20, 0),
+        );
     }),
     ("state: a journal is lost", |trial| {
         stop_queue(trial);
@@ -145,28 +184,44 @@ pub const CASES: &[Case] = &[
     ("state: a savepoint without its journal", |trial| {
         stop_queue(trial);
         fs::remove_dir_all(trial.path("state/journals")).unwrap();
-        trial.fails("state state --restore early", &["Copy the folder `journals`"]);
+        trial.fails(
+            "state state --restore early",
+            &["Copy the folder `journals`"],
+        );
         trial.copy_folder("backup/journals", "state/journals");
         trial.run("state state --restore early", 0);
         finish_queue(trial);
     }),
-    ("state: a savepoint's output was cut back, and a copy is put there", |trial| {
-        abandon_savepoint(trial);
-        for (side, name) in [(0, "even.jsonl"), (1, "odd.jsonl")] {
-            trial.write(name, parity_side(0..20, side));
-        }
-        trial.run("state state --restore b", 0);
-        trial.gives(PARITY, "even.jsonl", parity_side(0..30, 0));
-    }),
-    ("state: a savepoint's output was cut back, and is moved away", |trial| {
-        abandon_savepoint(trial);
-        trial.rename("even.jsonl", "even.old");
-        trial.rename("odd.jsonl", "odd.old");
-        trial.run("state state --restore b", 0);
-        trial.fails(PARITY, &["--drop-state"]);
-        trial.fails(&format!("{PARITY} --drop-state even"), &["`--drop-state even,odd`"]);
-        trial.gives(&format!("{PARITY} --drop-state even,odd"), "even.jsonl", parity_side(20..30, 0));
-    }),
+    (
+        "state: a savepoint's output was cut back, and a copy is put there",
+        |trial| {
+            abandon_savepoint(trial);
+            for (side, name) in [(0, "even.jsonl"), (1, "odd.jsonl")] {
+                trial.write(name, parity_side(0..20, side));
+            }
+            trial.run("state state --restore b", 0);
+            trial.gives(PARITY, "even.jsonl", parity_side(0..30, 0));
+        },
+    ),
+    (
+        "state: a savepoint's output was cut back, and is moved away",
+        |trial| {
+            abandon_savepoint(trial);
+            trial.rename("even.jsonl", "even.old");
+            trial.rename("odd.jsonl", "odd.old");
+            trial.run("state state --restore b", 0);
+            trial.fails(PARITY, &["--drop-state"]);
+            trial.fails(
+                &format!("{PARITY} --drop-state even"),
+                &["`--drop-state even,odd`"],
+            );
+            trial.gives(
+                &format!("{PARITY} --drop-state even,odd"),
+                "even.jsonl",
+                parity_side(20..30, 0),
+            );
+        },
+    ),
     ("time: a late record, and a longer delay", |trial| {
         trial.write("in.jsonl", readings([1, 15, 2]));
         let command = "run solar --in in.jsonl --out out.jsonl --window 10s --fail-on-dead-letter";
@@ -181,33 +236,72 @@ pub const CASES: &[Case] = &[
         trial.append("in.jsonl", readings([11, 12]));
         let command = format!("{SOLAR} --fail-on-dead-letter");
         trial.fails(&command, &["--reset-state event_time"]);
-        trial.gives_counts(&format!("{command} --reset-state event_time"), &[(0, 1), (10, 2), (40_000, 1)]);
+        trial.gives_counts(
+            &format!("{command} --reset-state event_time"),
+            &[(0, 1), (10, 2), (40_000, 1)],
+        );
     }),
-    ("time: a window that the end has closed, and a reset", |trial| {
-        trial.write("in.jsonl", readings([1, 2]));
-        trial.run(SOLAR, 0);
-        trial.append("in.jsonl", readings([3]));
-        let command = format!("{SOLAR} --fail-on-dead-letter");
-        trial.fails(&command, &["give such results again, start with `--reset-state quality`"]);
-        trial.gives_counts(&format!("{command} --reset-state quality"), &[(0, 2), (0, 1)]);
-    }),
+    (
+        "time: a window that the end has closed, and a reset",
+        |trial| {
+            trial.write("in.jsonl", readings([1, 2]));
+            trial.run(SOLAR, 0);
+            trial.append("in.jsonl", readings([3]));
+            let command = format!("{SOLAR} --fail-on-dead-letter");
+            trial.fails(
+                &command,
+                &["give such results again, start with `--reset-state quality`"],
+            );
+            trial.gives_counts(
+                &format!("{command} --reset-state quality"),
+                &[(0, 2), (0, 1)],
+            );
+        },
+    ),
     ("time: microseconds", |trial| {
         let reading = r#"{"sensor":"a","time":1750000020000000,"value":1}"#;
-        trial.reading("solar", reading, "set `--epoch`", " --epoch us", "/start", 1_750_000_020_000_i64.into());
+        trial.reading(
+            "solar",
+            reading,
+            "set `--epoch`",
+            " --epoch us",
+            "/start",
+            1_750_000_020_000_i64.into(),
+        );
     }),
     ("time: in the future", |trial| {
         let reading = r#"{"sensor":"a","time":"2100-01-01T00:00:00Z","value":1}"#;
-        trial.reading("solar", reading, "raise `max_future`", " --max-future 40000d", "/count", 1.into());
+        trial.reading(
+            "solar",
+            reading,
+            "raise `max_future`",
+            " --max-future 40000d",
+            "/count",
+            1.into(),
+        );
     }),
     ("time: a doubtful date", |trial| {
         let reading = r#"{"sensor":"a","time":"02/01/1970 00:00","value":1}"#;
-        trial.reading("solar", reading, "`--dates day-first`", " --dates day-first", "/start", 86_400_000.into());
+        trial.reading(
+            "solar",
+            reading,
+            "`--dates day-first`",
+            " --dates day-first",
+            "/start",
+            86_400_000.into(),
+        );
     }),
     ("time: no time", |trial| {
         let command = "run solar --in in.jsonl --out out.jsonl --fail-on-dead-letter";
         trial.write("in.jsonl", r#"{"sensor":"a","time":"soon","value":1}"#);
-        trial.fails(command, &["write 2018-07-01T08:59:00Z or epoch milliseconds"]);
-        trial.write("in.jsonl", r#"{"sensor":"a","time":"2018-07-01T08:59:00Z","value":1}"#);
+        trial.fails(
+            command,
+            &["write 2018-07-01T08:59:00Z or epoch milliseconds"],
+        );
+        trial.write(
+            "in.jsonl",
+            r#"{"sensor":"a","time":"2018-07-01T08:59:00Z","value":1}"#,
+        );
         trial.gives_counts(command, &[(1_530_435_540, 1)]);
     }),
     ("time: durations", |trial| {

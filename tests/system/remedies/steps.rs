@@ -41,7 +41,8 @@ impl Trial<'_> {
         fs::remove_file(self.path(name)).unwrap();
     }
 
-    /// Leaves a finished run of `command` over the notes 0 to 2, and adds the notes 3 and 4 to its input.
+    /// Leaves a finished run of `command` over the notes 0 to 2, and adds the notes 3 and 4 to its
+    /// input.
     pub fn finish_and_add(&self, command: &str) {
         self.write("in", notes(0..3));
         self.run(command, 0);
@@ -55,7 +56,8 @@ impl Trial<'_> {
         process
     }
 
-    /// Leaves a run whose part of the notes 0 to 2 was moved to `part` before its commit, and gives what that run said.
+    /// Leaves a run whose part of the notes 0 to 2 was moved to `part` before its commit, and gives
+    /// what that run said.
     pub fn lose_part(&self, command: &str) -> String {
         self.write("in", notes(0..3));
         let mut process = self.follow_until(command, "out/.part-00000000.jsonl", &notes(0..3));
@@ -64,34 +66,69 @@ impl Trial<'_> {
         process.finish(1)
     }
 
-    /// The input is refused, or gives a dead letter. With `remedy` added to the command, the output is `want`.
+    /// The input is refused, or gives a dead letter. With `remedy` added to the command, the output
+    /// is `want`.
     #[track_caller]
     pub fn add_flag(&self, command: &str, says: &str, remedy: &str, want: &str) {
-        self.fails(&format!("{command} --out out.jsonl --fail-on-dead-letter"), &[says]);
-        self.gives(&format!("{command}{remedy} --out out.jsonl --fail-on-dead-letter"), "out.jsonl", want);
+        self.fails(
+            &format!("{command} --out out.jsonl --fail-on-dead-letter"),
+            &[says],
+        );
+        self.gives(
+            &format!("{command}{remedy} --out out.jsonl --fail-on-dead-letter"),
+            "out.jsonl",
+            want,
+        );
     }
 
     /// The file gives a dead letter, and once corrected gives the one note with this text.
     #[track_caller]
-    pub fn correct(&self, name: &str, wrong: impl AsRef<[u8]>, says: &str, right: &str, text: &str) {
+    pub fn correct(
+        &self,
+        name: &str,
+        wrong: impl AsRef<[u8]>,
+        says: &str,
+        right: &str,
+        text: &str,
+    ) {
         let command = format!("run trouble --in {name} --out out.jsonl --fail-on-dead-letter");
         self.write(name, wrong);
         self.fails(&command, &[says]);
         self.write(name, right);
-        self.gives(&command, "out.jsonl", format!("{}\n", json!({ "text": text })));
+        self.gives(
+            &command,
+            "out.jsonl",
+            format!("{}\n", json!({ "text": text })),
+        );
     }
 
-    /// As [`add_flag`](Self::add_flag) for one reading, of whose row only the value at `pointer` is compared.
+    /// As [`add_flag`](Self::add_flag) for one reading, of whose row only the value at `pointer` is
+    /// compared.
     #[track_caller]
-    pub fn reading(&self, app: &str, input: &str, says: &str, remedy: &str, pointer: &str, want: Value) {
+    pub fn reading(
+        &self,
+        app: &str,
+        input: &str,
+        says: &str,
+        remedy: &str,
+        pointer: &str,
+        want: Value,
+    ) {
         self.write("in", input);
         let command = format!("run {app} --out out.jsonl --fail-on-dead-letter --in in");
         self.fails(&command, &[says]);
         self.run(&format!("{command}{remedy}"), 0);
-        self.exact(self.json("out.jsonl").iter().map(|row| row.pointer(pointer).cloned()).collect(), vec![Some(want)]);
+        self.exact(
+            self.json("out.jsonl")
+                .iter()
+                .map(|row| row.pointer(pointer).cloned())
+                .collect(),
+            vec![Some(want)],
+        );
     }
 
-    /// `build` makes a mistake in a pipeline unless it is told to be right. The stream that it gives must then be 1, 2 and 3.
+    /// `build` makes a mistake in a pipeline unless it is told to be right. The stream that it
+    /// gives must then be 1, 2 and 3.
     #[track_caller]
     pub fn graph(&self, says: &str, build: impl Fn(&Pipeline, Stream<i64>, bool) -> Stream<i64>) {
         self.pipeline(says, |_| Pipeline::new("case"), build);
@@ -112,7 +149,8 @@ impl Trial<'_> {
     ) {
         let run = |is_right| {
             let pipeline = make(is_right);
-            let out = build(&pipeline, pipeline.source("in", items([1, 2, 3])), is_right).collect("out");
+            let out =
+                build(&pipeline, pipeline.source("in", items([1, 2, 3])), is_right).collect("out");
             pipeline.run().map(|_| sorted(out.take()))
         };
         self.advised(run(false).unwrap_err(), &[says]);
@@ -123,8 +161,12 @@ impl Trial<'_> {
     pub fn written(&self, endpoint: &str, records: Value) -> Result<String> {
         let pipeline = Pipeline::new("case").fail_on_dead_letter();
         let records = records.as_array().cloned().unwrap_or_default();
-        pipeline.source("in", items(records)).sink("out", write(self.path(endpoint).to_str().unwrap())?);
-        pipeline.run().map(|_| self.text(endpoint.split('?').next().unwrap()))
+        pipeline
+            .source("in", items(records))
+            .sink("out", write(self.path(endpoint).to_str().unwrap())?);
+        pipeline
+            .run()
+            .map(|_| self.text(endpoint.split('?').next().unwrap()))
     }
 
     /// A request that the server refuses with this status.
@@ -135,11 +177,16 @@ impl Trial<'_> {
 
     /// A job that the server refuses, and then takes with the changes that `remedy` makes.
     #[track_caller]
-    pub fn create(&self, mistake: Value, status: u16, says: &str, remedy: impl FnOnce(&Served) -> Value) {
+    pub fn create(
+        &self,
+        mistake: Value,
+        status: u16,
+        says: &str,
+        remedy: impl FnOnce(&Served) -> Value,
+    ) {
         let served = with_finished_pipeline();
         let changed = |changes: Value| {
-            let mut job =
-                json!({ "name": "new", "app": "trouble", "params": { "in": "new-in.jsonl", "out": "new.jsonl" } });
+            let mut job = json!({ "name": "new", "app": "trouble", "params": { "in": "new-in.jsonl", "out": "new.jsonl" } });
             for (name, value) in changes.as_object().unwrap() {
                 match name.strip_prefix("params.") {
                     Some(name) => job["params"][name] = value.clone(),
@@ -152,7 +199,10 @@ impl Trial<'_> {
         let job = changed(remedy(&served));
         served.call("POST /pipelines", job.clone(), 201);
         served.await_state(job["name"].as_str().unwrap(), "finished");
-        self.exact(served.text(job["params"]["out"].as_str().unwrap()), notes(3..5));
+        self.exact(
+            served.text(job["params"]["out"].as_str().unwrap()),
+            notes(3..5),
+        );
     }
 }
 
@@ -161,7 +211,11 @@ fn with_finished_pipeline() -> Served {
     let served = Served::start();
     served.write("old-in.jsonl", notes(0..3));
     served.write("new-in.jsonl", notes(3..5));
-    served.create("old", "trouble", json!({ "in": "old-in.jsonl", "out": "old.jsonl" }));
+    served.create(
+        "old",
+        "trouble",
+        json!({ "in": "old-in.jsonl", "out": "old.jsonl" }),
+    );
     served.await_state("old", "finished");
     served
 }
@@ -175,7 +229,11 @@ pub fn delete_old(served: &Served, job: Value) -> Value {
 /// A server whose pipeline `live` takes notes by request.
 pub fn with_running_pipeline() -> Served {
     let served = Served::start();
-    served.create("live", "trouble", json!({ "in": "api://", "out": "live.jsonl" }));
+    served.create(
+        "live",
+        "trouble",
+        json!({ "in": "api://", "out": "live.jsonl" }),
+    );
     served.await_state("live", "running");
     served
 }

@@ -13,7 +13,14 @@ struct S3(Option<Service>);
 
 /// The URL of a cluster that no other case uses.
 fn new_cluster(trial: &Trial) -> String {
-    format!("{}/c{}", trial.server(|| Etcd(Service::etcd("127.0.0.1", false))).0.url, fastrand::u32(..))
+    format!(
+        "{}/c{}",
+        trial
+            .server(|| Etcd(Service::etcd("127.0.0.1", false)))
+            .0
+            .url,
+        fastrand::u32(..)
+    )
 }
 
 /// Runs a case that needs S3. Outside CI, it passes where there is no S3 server.

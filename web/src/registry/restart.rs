@@ -1,5 +1,5 @@
-//! The ways in which a stored pipeline is started again: as it was, at another parallelism, without some of its state, or to
-//! take a dead letter.
+//! The ways in which a stored pipeline is started again: as it was, at another parallelism, without
+//! some of its state, or to take a dead letter.
 
 use std::sync::Arc;
 
@@ -36,16 +36,24 @@ impl StateChanges {
             None => {}
         }
         if has_own_reset {
-            let taken = "the app has a parameter of its own with this name; rename that in the program";
-            return if self.reset.is_empty() { Ok(()) } else { Err(Problem::invalid(RESET_STATE, taken)) };
+            let taken =
+                "the app has a parameter of its own with this name; rename that in the program";
+            return if self.reset.is_empty() {
+                Ok(())
+            } else {
+                Err(Problem::invalid(RESET_STATE, taken))
+            };
         }
-        // A reset belongs to the start that asked for it. Left in the job, it would happen again after going back to a savepoint.
+        // A reset belongs to the start that asked for it. Left in the job, it would happen again
+        // after going back to a savepoint.
         job.params.remove(RESET_STATE);
         if !self.reset.is_empty() {
-            // A checkpoint remembers the resets that have happened, so each request gets a tag of its own.
+            // A checkpoint remembers the resets that have happened, so each request gets a tag of
+            // its own.
             let tag = Timestamp::now().millis();
             let tagged = self.reset.iter().map(|id| format!("{id}@{tag}"));
-            job.params.insert(RESET_STATE.to_owned(), Value::from_iter(tagged));
+            job.params
+                .insert(RESET_STATE.to_owned(), Value::from_iter(tagged));
         }
         Ok(())
     }
@@ -70,8 +78,13 @@ impl Registry {
         self.relaunch(&entry, job, pipeline).await
     }
 
-    /// Has a running pipeline go on at another parallelism, which by default is the number of cores.
-    pub(crate) async fn rescale(self: Arc<Self>, entry: Arc<Entry>, parallelism: Option<usize>) -> Answer<()> {
+    /// Has a running pipeline go on at another parallelism, which by default is the number of
+    /// cores.
+    pub(crate) async fn rescale(
+        self: Arc<Self>,
+        entry: Arc<Entry>,
+        parallelism: Option<usize>,
+    ) -> Answer<()> {
         let _turn = entry.turn().await?;
         let mut job = entry.definition()?.job;
         job.parallelism = parallelism;
@@ -80,12 +93,19 @@ impl Registry {
         self.relaunch(&entry, job, pipeline).await
     }
 
-    /// A source whose input has ended takes no more records. So its pipeline is started again, and the source gives this one first.
-    pub(crate) async fn resend_after_end(self: Arc<Self>, entry: &Arc<Entry>, resend: Resend) -> Answer<Run> {
+    /// A source whose input has ended takes no more records. So its pipeline is started again, and
+    /// the source gives this one first.
+    pub(crate) async fn resend_after_end(
+        self: Arc<Self>,
+        entry: &Arc<Entry>,
+        resend: Resend,
+    ) -> Answer<Run> {
         let _turn = entry.turn().await?;
         let mut job = entry.definition()?.job;
         if !entry.has_source_ended(&resend.source) {
-            return Err(Problem::conflict("the pipeline has just been started or set back; send the letter again"));
+            return Err(Problem::conflict(
+                "the pipeline has just been started or set back; send the letter again",
+            ));
         }
         // This start asks for no reset, so that of an earlier one is taken out of the job.
         let has_own_reset = self.means()?.0.has_own_param(&job.app, RESET_STATE);
@@ -94,12 +114,20 @@ impl Registry {
         self.check_outputs(blueprint, Clash::SameFile).await?;
         GraphBuilder::of(&pipeline).resend_at_start(resend);
         self.relaunch(entry, job, pipeline).await?;
-        entry.run().ok_or_else(|| Problem::conflict("the pipeline did not start; see its status"))
+        entry
+            .run()
+            .ok_or_else(|| Problem::conflict("the pipeline did not start; see its status"))
     }
 
     /// Stores the job as running, stops the run under way if there is one, and starts the new one.
-    async fn relaunch(self: &Arc<Self>, entry: &Arc<Entry>, job: Job, pipeline: Pipeline) -> Answer<()> {
-        self.store(entry, Definition::new(job, Status::Running, None)).await?;
+    async fn relaunch(
+        self: &Arc<Self>,
+        entry: &Arc<Entry>,
+        job: Job,
+        pipeline: Pipeline,
+    ) -> Answer<()> {
+        self.store(entry, Definition::new(job, Status::Running, None))
+            .await?;
         if let Ok(Run { handle, .. }) = entry.running() {
             handle.stop();
             self.news.send_replace(());

@@ -1,4 +1,5 @@
-//! Typed requests and replies. The types that a handler takes and gives are also what the OpenAPI document says of it.
+//! Typed requests and replies. The types that a handler takes and gives are also what the OpenAPI
+//! document says of it.
 
 use std::{sync::Arc, time::Duration};
 
@@ -49,8 +50,17 @@ impl<Q, B> Call<Q, B> {
     /// The part of the path with this name.
     pub(super) fn part(&self, name: &str) -> String {
         // The router leaves these three escaped, so that they cannot change how a path is divided.
-        let part = self.asked.parts.iter().find(|(known, _)| known == name).map_or("", |(_, part)| part);
-        part.replace("%2F", "/").replace("%2f", "/").replace("%2B", "+").replace("%2b", "+").replace("%25", "%")
+        let part = self
+            .asked
+            .parts
+            .iter()
+            .find(|(known, _)| known == name)
+            .map_or("", |(_, part)| part);
+        part.replace("%2F", "/")
+            .replace("%2f", "/")
+            .replace("%2B", "+")
+            .replace("%2b", "+")
+            .replace("%25", "%")
     }
 
     pub(super) fn entry(&self) -> Answer<Arc<Entry>> {
@@ -85,7 +95,9 @@ fn make_whole(value: &mut Value) {
     match value {
         Value::Object(fields) => fields.values_mut().for_each(make_whole),
         Value::Number(number) if number.is_f64() => {
-            let whole = number.as_f64().filter(|number| number.fract() == 0.0 && number.abs() < 2_f64.powi(53));
+            let whole = number
+                .as_f64()
+                .filter(|number| number.fract() == 0.0 && number.abs() < 2_f64.powi(53));
             if let Some(whole) = whole {
                 *value = (whole as i64).into();
             }
@@ -96,22 +108,43 @@ fn make_whole(value: &mut Value) {
 
 impl<T: DeserializeOwned + JsonSchema + 'static> Body for Json<T> {
     fn parse(bytes: Bytes) -> Answer<Self> {
-        let malformed = |why| Problem::new(StatusCode::BAD_REQUEST, format_args!("the body is no JSON object: {why}"));
+        let malformed = |why| {
+            Problem::new(
+                StatusCode::BAD_REQUEST,
+                format_args!("the body is no JSON object: {why}"),
+            )
+        };
         let json = serde_json::from_slice(if bytes.is_empty() { b"{}" } else { &bytes });
         let Value::Object(mut object) = json.map_err(|cause| malformed(cause.to_string()))? else {
             return Err(malformed("put its fields between `{` and `}`".into()));
         };
         object.values_mut().for_each(make_whole);
         let schema = schemars::schema_for!(T);
-        let known = schema.get("properties").and_then(Value::as_object).into_iter().flatten().map(|(name, _)| &**name);
-        if let Some(unknown) = object.keys().find(|name| known.clone().all(|known| known != *name)) {
+        let known = schema
+            .get("properties")
+            .and_then(Value::as_object)
+            .into_iter()
+            .flatten()
+            .map(|(name, _)| &**name);
+        if let Some(unknown) = object
+            .keys()
+            .find(|name| known.clone().all(|known| known != *name))
+        {
             return Err(Problem::invalid(
                 unknown,
                 format_args!("there is no such field; {}", did_you_mean(unknown, known)),
             ));
         }
-        let required = schema.get("required").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str);
-        if let Some(missing) = required.into_iter().find(|name| !object.contains_key(*name)) {
+        let required = schema
+            .get("required")
+            .and_then(Value::as_array)
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str);
+        if let Some(missing) = required
+            .into_iter()
+            .find(|name| !object.contains_key(*name))
+        {
             return Err(Problem::invalid(missing, "it is missing"));
         }
         // The message would quote a text of the wrong place, which may be a URL with its password.
@@ -119,12 +152,17 @@ impl<T: DeserializeOwned + JsonSchema + 'static> Body for Json<T> {
             cause
                 .split_once(" \"")
                 .zip(cause.rsplit_once('"'))
-                .map_or(cause.clone(), |((before, _), (_, after))| [before, after].concat())
+                .map_or(cause.clone(), |((before, _), (_, after))| {
+                    [before, after].concat()
+                })
         };
         let parsed = serde_path_to_error::deserialize(Value::Object(object));
-        parsed
-            .map(Self)
-            .map_err(|cause| Problem::invalid(&cause.path().to_string(), unquoted(cause.inner().to_string())))
+        parsed.map(Self).map_err(|cause| {
+            Problem::invalid(
+                &cause.path().to_string(),
+                unquoted(cause.inner().to_string()),
+            )
+        })
     }
 
     fn describe(schemas: &mut SchemaGenerator) -> Option<Value> {
@@ -158,21 +196,40 @@ pub(super) fn read_query<Q: DeserializeOwned>(query: &str) -> Answer<Q> {
     serde_path_to_error::deserialize(serde_urlencoded::Deserializer::new(pairs)).map_err(|cause| {
         let problem = Problem::new(StatusCode::BAD_REQUEST, cause.inner());
         // One that is missing has no path, and is named in the message.
-        cause.path().iter().fold(problem, |problem, name| problem.about(&name.to_string()))
+        cause
+            .path()
+            .iter()
+            .fold(problem, |problem, name| problem.about(&name.to_string()))
     })
 }
 
-pub(super) async fn read_body(request: &HttpRequest, payload: Payload, limit: usize) -> Answer<Bytes> {
-    let too_large =
-        || Problem::new(StatusCode::PAYLOAD_TOO_LARGE, format_args!("the body is over the limit of {limit} bytes"));
-    let declared =
-        request.headers().get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<usize>().ok());
+pub(super) async fn read_body(
+    request: &HttpRequest,
+    payload: Payload,
+    limit: usize,
+) -> Answer<Bytes> {
+    let too_large = || {
+        Problem::new(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            format_args!("the body is over the limit of {limit} bytes"),
+        )
+    };
+    let declared = request
+        .headers()
+        .get(header::CONTENT_LENGTH)
+        .and_then(|length| length.to_str().ok()?.parse::<usize>().ok());
     if declared > Some(limit) {
         return Err(too_large());
     }
     let read = tokio::time::timeout(PATIENCE, payload.to_bytes_limited(limit)).await;
-    let read = read.map_err(|_| Problem::new(StatusCode::REQUEST_TIMEOUT, "the body took too long to arrive"))?;
-    read.map_err(|_| too_large())?.map_err(|cause| Problem::new(StatusCode::BAD_REQUEST, cause))
+    let read = read.map_err(|_| {
+        Problem::new(
+            StatusCode::REQUEST_TIMEOUT,
+            "the body took too long to arrive",
+        )
+    })?;
+    read.map_err(|_| too_large())?
+        .map_err(|cause| Problem::new(StatusCode::BAD_REQUEST, cause))
 }
 
 pub(super) trait Reply: 'static {
@@ -221,14 +278,27 @@ impl<T: Serialize + JsonSchema + 'static> Reply for Created<T> {
 }
 
 /// Runs a change to its end, also if the client goes away.
-pub(super) async fn detached<T: 'static>(change: impl Future<Output = Answer<T>> + 'static) -> Answer<T> {
-    actix_rt::spawn(change).await.map_err(|cause| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, cause))?
+pub(super) async fn detached<T: 'static>(
+    change: impl Future<Output = Answer<T>> + 'static,
+) -> Answer<T> {
+    actix_rt::spawn(change)
+        .await
+        .map_err(|cause| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, cause))?
 }
 
 /// Waits for a pipeline's answer, though not for ever.
-pub(super) async fn in_time<T>(seconds: u64, otherwise: &str, answer: impl Future<Output = T>) -> Answer<T> {
+pub(super) async fn in_time<T>(
+    seconds: u64,
+    otherwise: &str,
+    answer: impl Future<Output = T>,
+) -> Answer<T> {
     let late = |_| {
-        Problem::new(StatusCode::SERVICE_UNAVAILABLE, format_args!("there was no answer in {seconds} s; {otherwise}"))
+        Problem::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            format_args!("there was no answer in {seconds} s; {otherwise}"),
+        )
     };
-    tokio::time::timeout(Duration::from_secs(seconds), answer).await.map_err(late)
+    tokio::time::timeout(Duration::from_secs(seconds), answer)
+        .await
+        .map_err(late)
 }

@@ -1,6 +1,7 @@
 //! The stream of server-sent events.
 //!
-//! An event is made when its reader is ready for one, from what is so then. A slow reader gets fewer, and nothing queues.
+//! An event is made when its reader is ready for one, from what is so then. A slow reader gets
+//! fewer, and nothing queues.
 
 use std::{convert::Infallible, time::Duration};
 
@@ -62,7 +63,9 @@ impl Reply for Events {
     }
 
     fn describe(_: &mut SchemaGenerator) -> Option<Value> {
-        let description = "The data of `pipelines` is a list of Pipeline. That of `pipeline` has `pipeline`, `graph`, and the latest `sample` and `restart`. A node of a cluster sends `leaderless` while it cannot reach a leader.";
+        let description = "The data of `pipelines` is a list of Pipeline. That of `pipeline` has `pipeline`, \
+             `graph`, and the latest `sample` and `restart`. A node of a cluster sends \
+             `leaderless` while it cannot reach a leader.";
         Some(json!({ "text/event-stream": { "schema": { "description": description } } }))
     }
 }
@@ -76,13 +79,21 @@ pub(super) fn viewer(front: &Front) -> Answer<OwnedSemaphorePermit> {
 }
 
 fn frame(name: &str, data: &impl Serialize) -> Bytes {
-    format!("event: {name}\ndata: {}\n\n", serde_json::to_string(data).unwrap_or_default()).into()
+    format!(
+        "event: {name}\ndata: {}\n\n",
+        serde_json::to_string(data).unwrap_or_default()
+    )
+    .into()
 }
 
 /// The event for now, and whether more can follow.
 fn event(registry: &Registry, query: &EventQuery) -> (Bytes, bool) {
-    let Some(name) = &query.pipeline else { return (frame("pipelines", &pipelines::all(registry)), true) };
-    let Ok(entry) = registry.get(name) else { return (frame("gone", name), false) };
+    let Some(name) = &query.pipeline else {
+        return (frame("pipelines", &pipelines::all(registry)), true);
+    };
+    let Ok(entry) = registry.get(name) else {
+        return (frame("gone", name), false);
+    };
     let sample = entry.live.lock().history.samples.back().copied();
     let look = Look::at(&entry);
     let update = Update {
@@ -96,9 +107,19 @@ fn event(registry: &Registry, query: &EventQuery) -> (Bytes, bool) {
 
 /// The same from any node, so that a stream lasts through a change of leader.
 async fn any_event(front: &Front, query: &EventQuery) -> (Bytes, bool) {
-    let (None, Some(cluster)) = (front.leading(), &front.cluster) else { return event(&front.registry(), query) };
-    let one = serde_urlencoded::to_string(EventQuery { count: Some(1), ..query.clone() }).unwrap_or_default();
-    let asked = Asked { route: ("GET".into(), "/events".into()), query: one, ..Asked::default() };
+    let (None, Some(cluster)) = (front.leading(), &front.cluster) else {
+        return event(&front.registry(), query);
+    };
+    let one = serde_urlencoded::to_string(EventQuery {
+        count: Some(1),
+        ..query.clone()
+    })
+    .unwrap_or_default();
+    let asked = Asked {
+        route: ("GET".into(), "/events".into()),
+        query: one,
+        ..Asked::default()
+    };
     match tokio::time::timeout(PATIENCE, forward::ask(&**cluster, &asked)).await {
         Ok(Ok(answer)) if answer.status == 200 => (answer.body, true),
         Ok(Ok(answer)) if answer.status == 404 => (frame("gone", &query.pipeline), false),
@@ -107,17 +128,25 @@ async fn any_event(front: &Front, query: &EventQuery) -> (Bytes, bool) {
 }
 
 pub(super) async fn stream(Call { front, query, .. }: Call<EventQuery>) -> Answer<Events> {
-    query.pipeline.as_ref().zip(front.leading()).map(|(name, registry)| registry.get(name)).transpose()?;
+    query
+        .pipeline
+        .as_ref()
+        .zip(front.leading())
+        .map(|(name, registry)| registry.get(name))
+        .transpose()?;
     let viewer = viewer(&front)?;
     let mut news = front.news.subscribe();
     let count = query.count.unwrap_or(usize::MAX);
     news.mark_changed();
-    let events = stream::unfold(Some((front, query, news, viewer, Duration::ZERO)), async |state| {
-        let (front, query, mut news, viewer, gap) = state?;
-        tokio::time::sleep(gap).await;
-        news.changed().await.ok().filter(|()| !front.is_closed())?;
-        let (bytes, goes_on) = any_event(&front, &query).await;
-        Some((bytes, goes_on.then_some((front, query, news, viewer, GAP))))
-    });
+    let events = stream::unfold(
+        Some((front, query, news, viewer, Duration::ZERO)),
+        async |state| {
+            let (front, query, mut news, viewer, gap) = state?;
+            tokio::time::sleep(gap).await;
+            news.changed().await.ok().filter(|()| !front.is_closed())?;
+            let (bytes, goes_on) = any_event(&front, &query).await;
+            Some((bytes, goes_on.then_some((front, query, news, viewer, GAP))))
+        },
+    );
     Ok(Events(events.take(count).boxed_local()))
 }

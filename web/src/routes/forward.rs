@@ -1,4 +1,5 @@
-//! Any node of a cluster answers the API, by passing requests to the leader over the link between them.
+//! Any node of a cluster answers the API, by passing requests to the leader over the link between
+//! them.
 
 use std::{sync::Arc, time::Duration};
 
@@ -32,20 +33,34 @@ pub(super) struct Answered {
 }
 
 pub(super) async fn ask(cluster: &dyn Cluster, asked: &Asked) -> Result<Answered> {
-    let answer = cluster.ask_leader(rmp_serde::to_vec(asked).map_err(Error::permanent)?.into()).await?;
+    let answer = cluster
+        .ask_leader(rmp_serde::to_vec(asked).map_err(Error::permanent)?.into())
+        .await?;
     rmp_serde::from_slice(&answer).map_err(Error::permanent)
 }
 
-pub(super) async fn to_leader(handler: &Handler, asked: Asked, front: Arc<Front>) -> Answer<HttpResponse> {
+pub(super) async fn to_leader(
+    handler: &Handler,
+    asked: Asked,
+    front: Arc<Front>,
+) -> Answer<HttpResponse> {
     let deadline = Instant::now() + PATIENCE;
     loop {
         let (None, Some(cluster)) = (front.leading(), &front.cluster) else {
             return handler(asked, front.clone(), front.registry()).await;
         };
         match ask(&**cluster, &asked).await {
-            Ok(Answered { status, headers, body }) => {
-                let mut response = HttpResponse::build(StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY));
-                headers.into_iter().for_each(|header| _ = response.insert_header(header));
+            Ok(Answered {
+                status,
+                headers,
+                body,
+            }) => {
+                let mut response = HttpResponse::build(
+                    StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY),
+                );
+                headers
+                    .into_iter()
+                    .for_each(|header| _ = response.insert_header(header));
                 return Ok(response.body(body));
             }
             Err(cause) if cause.kind() != ErrorKind::Retryable && asked.route.0 != "GET" => {
@@ -67,7 +82,9 @@ pub(super) async fn to_leader(handler: &Handler, asked: Asked, front: Arc<Front>
 pub(crate) async fn answer_questions(front: &Arc<Front>, term: &dyn LeaderTerm) {
     let routes = table();
     while let Some((question, answerer)) = term.next_request().await {
-        let (Ok(asked), Some(registry)) = (rmp_serde::from_slice::<Asked>(&question), front.leading()) else {
+        let (Ok(asked), Some(registry)) =
+            (rmp_serde::from_slice::<Asked>(&question), front.leading())
+        else {
             continue;
         };
         let answer = routes
@@ -76,13 +93,19 @@ pub(crate) async fn answer_questions(front: &Arc<Front>, term: &dyn LeaderTerm) 
             .map(|route| (route.handler)(asked, front.clone(), registry));
         actix_rt::spawn(async move {
             let older = Problem::not_found("the leader runs a version that has no such route");
-            let response = async { answer.ok_or(older)?.await }.await.unwrap_or_else(|problem| problem.response());
+            let response = async { answer.ok_or(older)?.await }
+                .await
+                .unwrap_or_else(|problem| problem.response());
             let text = |(name, value): (&HeaderName, &actix_web::http::header::HeaderValue)| {
                 Some((name.to_string(), value.to_str().ok()?.to_owned()))
             };
             let status = response.status().as_u16();
             let headers = response.headers().iter().filter_map(text).collect();
-            let answered = Answered { status, headers, body: to_bytes(response.into_body()).await.unwrap_or_default() };
+            let answered = Answered {
+                status,
+                headers,
+                body: to_bytes(response.into_body()).await.unwrap_or_default(),
+            };
             let _ = answerer.send(rmp_serde::to_vec(&answered).unwrap_or_default().into());
         });
     }

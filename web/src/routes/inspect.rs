@@ -40,9 +40,12 @@ pub(super) struct LayoutQuery {
 
 pub(super) async fn layout(call: Call<LayoutQuery>) -> Answer<Json<Layout>> {
     let plan = call.entry()?.live.lock().blueprint.clone();
-    let plan = plan.ok_or_else(|| Problem::conflict("it has no graph, because it cannot be built"))?;
+    let plan =
+        plan.ok_or_else(|| Problem::conflict("it has no graph, because it cannot be built"))?;
     let open = call.query.open;
-    Ok(Json(unblock(move || layout::of(&plan, |id| open.split(',').any(|open| open == id))).await))
+    Ok(Json(
+        unblock(move || layout::of(&plan, |id| open.split(',').any(|open| open == id))).await,
+    ))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -70,7 +73,12 @@ pub(super) async fn history(call: Call<HistoryQuery>) -> Answer<Json<History>> {
     let entry = call.entry()?;
     let of = call.query.of.as_ref();
     let live = entry.live.lock();
-    let actors = live.run.iter().filter(|_| of.is_some()).flat_map(|run| run.handle.observe().actors).enumerate();
+    let actors = live
+        .run
+        .iter()
+        .filter(|_| of.is_some())
+        .flat_map(|run| run.handle.observe().actors)
+        .enumerate();
     let chosen: Vec<_> = actors
         .filter(|(_, actor)| [Some(&actor.id), Some(&actor.operator)].contains(&of))
         .map(|(index, _)| index)
@@ -78,9 +86,15 @@ pub(super) async fn history(call: Call<HistoryQuery>) -> Answer<Json<History>> {
     let paces = live.history.paces.iter().filter(|_| !chosen.is_empty());
     let paces = paces.map(|(at, paces)| Paces {
         at: *at,
-        actors: chosen.iter().filter_map(|index| paces.get(*index).copied()).collect(),
+        actors: chosen
+            .iter()
+            .filter_map(|index| paces.get(*index).copied())
+            .collect(),
     });
-    Ok(Json(History { samples: live.history.samples.iter().copied().collect(), paces: paces.collect() }))
+    Ok(Json(History {
+        samples: live.history.samples.iter().copied().collect(),
+        paces: paces.collect(),
+    }))
 }
 
 const MAX_TAPPED: usize = 100;
@@ -110,24 +124,48 @@ pub(super) struct Tapped {
 }
 
 pub(super) async fn tap(call: Call<TapQuery>) -> Answer<Json<Vec<Tapped>>> {
-    let TapQuery { from, to, count, wait_ms } = &call.query;
+    let TapQuery {
+        from,
+        to,
+        count,
+        wait_ms,
+    } = &call.query;
     let entry = call.entry()?;
     let count = count.unwrap_or(10);
     let wait = wait_ms.unwrap_or(1000);
     if !(1..=MAX_TAPPED).contains(&count) {
-        return Err(Problem::invalid("count", format_args!("choose from 1 to {MAX_TAPPED}")));
+        return Err(Problem::invalid(
+            "count",
+            format_args!("choose from 1 to {MAX_TAPPED}"),
+        ));
     }
     if wait > MAX_WAIT_MS {
-        return Err(Problem::invalid("wait_ms", format_args!("choose at most {MAX_WAIT_MS}")));
+        return Err(Problem::invalid(
+            "wait_ms",
+            format_args!("choose at most {MAX_WAIT_MS}"),
+        ));
     }
     let _viewer = viewer(&call.front)?;
-    let missing =
-        || Problem::not_found(format_args!("there is no channel from `{from:.100}` to `{to:.100}`; see the graph"));
-    let caught =
-        entry.running()?.monitor.tap(from, to, count, Duration::from_millis(wait)).await.ok_or_else(missing)?;
-    let tapped = |RecordSample { json, is_whole }| match serde_json::from_str(&json).ok().filter(|_| is_whole) {
+    let missing = || {
+        Problem::not_found(format_args!(
+            "there is no channel from `{from:.100}` to `{to:.100}`; see the graph"
+        ))
+    };
+    let caught = entry
+        .running()?
+        .monitor
+        .tap(from, to, count, Duration::from_millis(wait))
+        .await
+        .ok_or_else(missing)?;
+    let tapped = |RecordSample { json, is_whole }| match serde_json::from_str(&json)
+        .ok()
+        .filter(|_| is_whole)
+    {
         Some(record) => Tapped { record, cut: false },
-        None => Tapped { record: json.into(), cut: true },
+        None => Tapped {
+            record: json.into(),
+            cut: true,
+        },
     };
     Ok(Json(caught.into_iter().map(tapped).collect()))
 }
@@ -137,13 +175,29 @@ pub(super) async fn state(call: Call) -> Answer<Json<Value>> {
     let operator = call.part("operator");
     let key = call.part("key");
     let plan = entry.live.lock().blueprint.clone();
-    if !plan.iter().flat_map(|plan| &plan.operators).any(|known| known.id == operator && known.exposed) {
+    if !plan
+        .iter()
+        .flat_map(|plan| &plan.operators)
+        .any(|known| known.id == operator && known.exposed)
+    {
         return Err(Problem::not_found(format_args!(
             "no operator `{operator:.100}` exposes its state; its app can call `expose_state`"
         )));
     }
     let run = entry.running()?;
-    let found = in_time(10, "the operator is held up", run.monitor.state(&operator, &key)).await?;
-    let missing = || Problem::not_found(format_args!("operator `{operator}` has no state for the key `{key:.100}`"));
-    found.map_err(|error| Problem::refused("key", &error))?.map(Json).ok_or_else(missing)
+    let found = in_time(
+        10,
+        "the operator is held up",
+        run.monitor.state(&operator, &key),
+    )
+    .await?;
+    let missing = || {
+        Problem::not_found(format_args!(
+            "operator `{operator}` has no state for the key `{key:.100}`"
+        ))
+    };
+    found
+        .map_err(|error| Problem::refused("key", &error))?
+        .map(Json)
+        .ok_or_else(missing)
 }

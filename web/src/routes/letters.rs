@@ -24,7 +24,8 @@ use crate::{
 
 const MAX_LETTERS: usize = 500;
 
-/// One request reads about this much of the file, so with a filter a page can be short and yet not the last.
+/// One request reads about this much of the file, so with a filter a page can be short and yet not
+/// the last.
 const SCAN_BYTES: u64 = 4 << 20;
 
 /// How often to look whether a pipeline that was started for a letter has completed a checkpoint.
@@ -65,7 +66,8 @@ enum Letters {
     Archive(Arc<CheckpointStore>),
 }
 
-/// The lines that end in the stretch before `end`, with their offsets, and where the first of them begins.
+/// The lines that end in the stretch before `end`, with their offsets, and where the first of them
+/// begins.
 fn lines_before(file: &File, end: u64) -> io::Result<(Vec<(u64, DeadLetter)>, u64)> {
     let mut stretch = SCAN_BYTES;
     loop {
@@ -79,7 +81,10 @@ fn lines_before(file: &File, end: u64) -> io::Result<(Vec<(u64, DeadLetter)>, u6
             .collect::<Vec<_>>();
         if ends.len() > 1 || start == 0 {
             let lines = ends.windows(2).filter_map(|line| {
-                Some((start + line[0] as u64, serde_json::from_slice(&bytes[line[0]..line[1]]).ok()?))
+                Some((
+                    start + line[0] as u64,
+                    serde_json::from_slice(&bytes[line[0]..line[1]]).ok()?,
+                ))
             });
             return Ok((lines.collect(), start + ends.swap_remove(0) as u64));
         }
@@ -89,24 +94,34 @@ fn lines_before(file: &File, end: u64) -> io::Result<(Vec<(u64, DeadLetter)>, u6
 
 impl Letters {
     fn of(entry: &Entry) -> Answer<Self> {
-        let is_elsewhere = entry
-            .live
-            .lock()
-            .definition
-            .as_ref()
-            .is_some_and(|stored| stored.job.params.get("dead_letters").is_some_and(|to| !to.is_null()));
+        let is_elsewhere = entry.live.lock().definition.as_ref().is_some_and(|stored| {
+            stored
+                .job
+                .params
+                .get("dead_letters")
+                .is_some_and(|to| !to.is_null())
+        });
         if let Some(archive) = entry.archive().filter(|_| !is_elsewhere) {
             return Ok(Self::Archive(archive));
         }
         let run = entry.run();
-        let own = entry.state_dir().filter(|_| entry.is_stored() && !is_elsewhere);
-        let file = own.map(|folder| folder.join(DeadLetter::FILE)).or_else(|| run.as_ref()?.monitor.dead_letter_file());
+        let own = entry
+            .state_dir()
+            .filter(|_| entry.is_stored() && !is_elsewhere);
+        let file = own
+            .map(|folder| folder.join(DeadLetter::FILE))
+            .or_else(|| run.as_ref()?.monitor.dead_letter_file());
         match (file, run.and_then(|run| run.monitor.kept_dead_letters())) {
-            (Some(file), _) if file.extension().is_some_and(|ending| ending == "jsonl") && !file.is_symlink() => {
+            (Some(file), _)
+                if file.extension().is_some_and(|ending| ending == "jsonl")
+                    && !file.is_symlink() =>
+            {
                 Ok(Self::File(file))
             }
             (_, Some(kept)) => Ok(Self::Memory(kept)),
-            _ => Err(Problem::conflict("its dead letters go to an endpoint of its own; look for them there")),
+            _ => Err(Problem::conflict(
+                "its dead letters go to an endpoint of its own; look for them there",
+            )),
         }
     }
 
@@ -117,8 +132,12 @@ impl Letters {
             Self::Archive(archive) => archive.letters_before(end).await,
             Self::File(path) => {
                 unblock(move || {
-                    match File::open(&path).and_then(|file| lines_before(&file, end.min(file.metadata()?.len()))) {
-                        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok((Vec::new(), 0)),
+                    match File::open(&path)
+                        .and_then(|file| lines_before(&file, end.min(file.metadata()?.len())))
+                    {
+                        Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
+                            Ok((Vec::new(), 0))
+                        }
                         read => read.map_err(|cause| Error::file("read", &path, &cause)),
                     }
                 })
@@ -140,17 +159,25 @@ impl Letters {
         let read = move || {
             let mut file = BufReader::new(File::open(path).ok()?);
             let mut line = Vec::new();
-            // An id inside a line must not pass for a letter, even if a record there looks like one.
+            // An id inside a line must not pass for a letter, even if a record there looks like
+            // one.
             let mut before = [b'\n'];
-            id.checked_sub(1).map_or(Ok(()), |at| file.get_ref().read_exact_at(&mut before, at)).ok()?;
-            file.seek(SeekFrom::Start(id)).and_then(|_| file.read_until(b'\n', &mut line)).ok()?;
-            serde_json::from_slice(&line).ok().filter(|_| before == [b'\n'])
+            id.checked_sub(1)
+                .map_or(Ok(()), |at| file.get_ref().read_exact_at(&mut before, at))
+                .ok()?;
+            file.seek(SeekFrom::Start(id))
+                .and_then(|_| file.read_until(b'\n', &mut line))
+                .ok()?;
+            serde_json::from_slice(&line)
+                .ok()
+                .filter(|_| before == [b'\n'])
         };
         Ok(unblock(read).await)
     }
 }
 
-/// The letters that were sent in again, as the pipeline's state has them. So they go back with a savepoint.
+/// The letters that were sent in again, as the pipeline's state has them. So they go back with a
+/// savepoint.
 async fn resent_in_state(entry: &Entry) -> Answer<BTreeSet<String>> {
     let (mut resent, from_format_1) = match entry.archive() {
         Some(archive) => (archive.resent_letters().await?, archive.note(RESENT).await?),
@@ -171,16 +198,24 @@ async fn resent_in_state(entry: &Entry) -> Answer<BTreeSet<String>> {
 }
 
 fn resent_note(entry: &Entry) -> Option<PathBuf> {
-    if let Home::Folder(folder) = &entry.home { Some(folder.join(RESENT)) } else { None }
+    if let Home::Folder(folder) = &entry.home {
+        Some(folder.join(RESENT))
+    } else {
+        None
+    }
 }
 
-/// For going back to a savepoint of format 1, which cannot tell which letters were sent in after it.
+/// For going back to a savepoint of format 1, which cannot tell which letters were sent in after
+/// it.
 pub(super) async fn forget_resent_note(entry: &Entry) -> Answer<()> {
     if let Some(archive) = entry.archive() {
         archive.write_note(RESENT, String::new()).await?;
     }
     if let Some(path) = resent_note(entry).filter(|path| path.exists()) {
-        unblock(move || fs::remove_file(&path).map_err(|cause| Error::file("remove", &path, &cause))).await?;
+        unblock(move || {
+            fs::remove_file(&path).map_err(|cause| Error::file("remove", &path, &cause))
+        })
+        .await?;
     }
     Ok(())
 }
@@ -211,27 +246,46 @@ pub(super) struct Page {
 
 pub(super) async fn list(call: Call<LetterQuery>) -> Answer<Json<Page>> {
     let entry = call.entry()?;
-    let LetterQuery { operator, before, count } = call.query;
+    let LetterQuery {
+        operator,
+        before,
+        count,
+    } = call.query;
     let count = Some(count.unwrap_or(50)).filter(|count| (1..=MAX_LETTERS).contains(count));
-    let count = count.ok_or_else(|| Problem::invalid("count", format_args!("choose from 1 to {MAX_LETTERS}")))?;
-    let (found, start) = Letters::of(&entry)?.before(before.unwrap_or(u64::MAX)).await.map_err(Problem::conflict)?;
+    let count = count
+        .ok_or_else(|| Problem::invalid("count", format_args!("choose from 1 to {MAX_LETTERS}")))?;
+    let (found, start) = Letters::of(&entry)?
+        .before(before.unwrap_or(u64::MAX))
+        .await
+        .map_err(Problem::conflict)?;
     let mut resent = resent_in_state(&entry).await?;
     with_resending(&entry, |resending| resent.extend(resending.iter().cloned()));
-    let mut chosen = found
-        .into_iter()
-        .rev()
-        .filter(|(_, letter)| operator.as_ref().is_none_or(|operator| *operator == letter.operator));
+    let mut chosen = found.into_iter().rev().filter(|(_, letter)| {
+        operator
+            .as_ref()
+            .is_none_or(|operator| *operator == letter.operator)
+    });
     let letters = chosen.by_ref().take(count).map(|(id, letter)| Letter {
         resent: resent.contains(&mark(id, &letter)),
         id,
         operator: letter.operator,
         reason: letter.reason,
-        position: letter.position.map(|at| Position { source: at.source, file: at.file, line: at.line }),
+        position: letter.position.map(|at| Position {
+            source: at.source,
+            file: at.file,
+            line: at.line,
+        }),
         record: letter.record,
     });
     let letters: Vec<_> = letters.collect();
-    let before = chosen.next().and(letters.last()).map_or(start, |last| last.id);
-    Ok(Json(Page { letters, before: Some(before).filter(|before| *before > 0) }))
+    let before = chosen
+        .next()
+        .and(letters.last())
+        .map_or(start, |last| last.id);
+    Ok(Json(Page {
+        letters,
+        before: Some(before).filter(|before| *before > 0),
+    }))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -244,9 +298,18 @@ pub(super) struct Resend {
 }
 
 /// Returns once a checkpoint covers the record.
-async fn deliver(registry: Arc<Registry>, entry: &Arc<Entry>, resend: engine::Resend) -> Answer<()> {
+async fn deliver(
+    registry: Arc<Registry>,
+    entry: &Arc<Entry>,
+    resend: engine::Resend,
+) -> Answer<()> {
     if !entry.has_source_ended(&resend.source) {
-        return entry.running()?.monitor.resend(resend).await.map_err(|error| Problem::refused("record", &error));
+        return entry
+            .running()?
+            .monitor
+            .resend(resend)
+            .await
+            .map_err(|error| Problem::refused("record", &error));
     }
     let letter = resend.letter.clone();
     let run = registry.resend_after_end(entry, resend).await?;
@@ -257,23 +320,37 @@ async fn deliver(registry: Arc<Registry>, entry: &Arc<Entry>, resend: engine::Re
         return Ok(());
     }
     Err(Problem::conflict(
-        "the pipeline was started for the letter, but did not take it; see its status and its newest dead letter",
+        "the pipeline was started for the letter, but did not take it; see its status and its \
+         newest dead letter",
     ))
 }
 
-async fn send(registry: Arc<Registry>, entry: Arc<Entry>, id: u64, letter: DeadLetter, body: Resend) -> Answer<()> {
+async fn send(
+    registry: Arc<Registry>,
+    entry: Arc<Entry>,
+    id: u64,
+    letter: DeadLetter,
+    body: Resend,
+) -> Answer<()> {
     let mark = mark(id, &letter);
-    let source = body.source.or(letter.position.map(|position| position.source));
+    let source = body
+        .source
+        .or(letter.position.map(|position| position.source));
     let blueprint = entry.live.lock().blueprint.clone();
     let operators = blueprint.iter().flat_map(|blueprint| &blueprint.operators);
     let mut sources = operators.filter(|operator| operator.kind == "source");
     let source = source.filter(|id| sources.any(|known| known.id == *id));
-    let source = source.ok_or_else(|| Problem::invalid("source", "name the source that it is to go in at"))?;
+    let source = source
+        .ok_or_else(|| Problem::invalid("source", "name the source that it is to go in at"))?;
     let again = || Problem::conflict("that letter has been sent in again already");
     if !with_resending(&entry, |resending| resending.insert(mark.clone())) {
         return Err(again());
     }
-    let resend = engine::Resend { source, record: body.record.unwrap_or(letter.record), letter: mark.clone() };
+    let resend = engine::Resend {
+        source,
+        record: body.record.unwrap_or(letter.record),
+        letter: mark.clone(),
+    };
     let sent = match resent_in_state(&entry).await {
         Ok(resent) if resent.contains(&mark) => Err(again()),
         Ok(_) => deliver(registry, &entry, resend).await,

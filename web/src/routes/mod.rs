@@ -38,7 +38,8 @@ const PREFIX: &str = "/api/v1";
 /// Each node of a cluster answers these itself. The others are the leader's.
 const OWN: [&str; 3] = ["/server", "/apps", "/events"];
 
-type Handler = Rc<dyn Fn(Asked, Arc<Front>, Arc<Registry>) -> LocalBoxFuture<'static, Answer<HttpResponse>>>;
+type Handler =
+    Rc<dyn Fn(Asked, Arc<Front>, Arc<Registry>) -> LocalBoxFuture<'static, Answer<HttpResponse>>>;
 type Describe = fn(&mut SchemaGenerator) -> Option<Value>;
 
 struct Route {
@@ -71,7 +72,15 @@ where
         Box::pin(async move {
             let query = read_query(&asked.query)?;
             let body = B::parse(std::mem::take(&mut asked.body))?;
-            handle(Call { registry, front, asked, query, body }).await.map(R::respond)
+            handle(Call {
+                registry,
+                front,
+                asked,
+                query,
+                body,
+            })
+            .await
+            .map(R::respond)
         })
     });
     Route {
@@ -92,11 +101,20 @@ impl Route {
         (self.method.to_string(), self.path.to_owned())
     }
 
-    async fn serve(&self, request: HttpRequest, payload: Payload, front: Arc<Front>) -> Answer<HttpResponse> {
+    async fn serve(
+        &self,
+        request: HttpRequest,
+        payload: Payload,
+        front: Arc<Front>,
+    ) -> Answer<HttpResponse> {
         let may_change = request.extensions().get() == Some(&Access::Change);
         let asked = Asked {
             route: self.key(),
-            parts: request.match_info().iter().map(|(name, part)| (name.to_owned(), part.to_owned())).collect(),
+            parts: request
+                .match_info()
+                .iter()
+                .map(|(name, part)| (name.to_owned(), part.to_owned()))
+                .collect(),
             query: request.query_string().to_owned(),
             idempotency_key: request
                 .headers()
@@ -134,7 +152,8 @@ fn table() -> Vec<Route> {
         route(M::GET, "/pipelines/{name}/checkpoints", inspect::checkpoints, &[], "The latest 100 checkpoints of its run, newest first"),
         route(M::GET, "/pipelines/{name}/tap", inspect::tap, &[409, 422, 429], "The next few records on a channel"),
         route(M::GET, "/pipelines/{name}/state/{operator}/{key}", inspect::state, &[409, 422], "A key's state, in an operator that exposes it"),
-        route(M::POST, "/pipelines/{name}/sources/{source}", records::post, &[409, 429], "Gives records to a source that reads `api://`, and answers once they are in its journal"),
+        route(M::POST, "/pipelines/{name}/sources/{source}", records::post, &[409, 429], "Gives records to a source that reads `api://`, and answers once they are in its \
+             journal"),
         route(M::GET, "/pipelines/{name}/dead-letters", letters::list, &[409, 422], "Its dead letters, newest first"),
         route(M::POST, "/pipelines/{name}/dead-letters/{id}/resend", letters::resend, &[409], "Sends a dead letter in again at its source, and answers once a checkpoint covers it"),
         route(M::GET, "/pipelines/{name}/savepoints", savepoints::list, &[], "Its savepoints"),
@@ -145,15 +164,23 @@ fn table() -> Vec<Route> {
 }
 
 fn wrong_method(allowed: &str) -> HttpResponse {
-    let mut response =
-        Problem::new(StatusCode::METHOD_NOT_ALLOWED, format_args!("this path takes {allowed}")).response();
-    allowed.parse().into_iter().for_each(|allowed| _ = response.headers_mut().insert(header::ALLOW, allowed));
+    let mut response = Problem::new(
+        StatusCode::METHOD_NOT_ALLOWED,
+        format_args!("this path takes {allowed}"),
+    )
+    .response();
+    allowed
+        .parse()
+        .into_iter()
+        .for_each(|allowed| _ = response.headers_mut().insert(header::ALLOW, allowed));
     response
 }
 
 async fn scrape(front: Data<Front>) -> HttpResponse {
     match tejo_core::unblock(move || metrics::scrape(&front)).await {
-        Ok(text) => HttpResponse::Ok().content_type(prometheus::TEXT_FORMAT).body(text),
+        Ok(text) => HttpResponse::Ok()
+            .content_type(prometheus::TEXT_FORMAT)
+            .body(text),
         Err(cause) => Problem::new(StatusCode::INTERNAL_SERVER_ERROR, cause).response(),
     }
 }
@@ -162,14 +189,18 @@ async fn scrape(front: Data<Front>) -> HttpResponse {
 async fn health() -> HttpResponse {
     match tejo_core::engine::hung_actor() {
         Some(hang) => Problem::new(StatusCode::SERVICE_UNAVAILABLE, hang).response(),
-        None => HttpResponse::Ok().content_type("text/plain; charset=utf-8").body("ok\n"),
+        None => HttpResponse::Ok()
+            .content_type("text/plain; charset=utf-8")
+            .body("ok\n"),
     }
 }
 
 async fn readiness(front: Data<Front>) -> HttpResponse {
     match front.unreadiness() {
         Some(why) => Problem::new(StatusCode::SERVICE_UNAVAILABLE, why).response(),
-        None => HttpResponse::Ok().content_type("text/plain; charset=utf-8").body("ok\n"),
+        None => HttpResponse::Ok()
+            .content_type("text/plain; charset=utf-8")
+            .body("ok\n"),
     }
 }
 
@@ -178,30 +209,49 @@ pub(crate) fn configure(config: &mut ServiceConfig) {
     let document = openapi::document(&routes);
     let routes: Vec<_> = routes.into_iter().map(Rc::new).collect();
     for same in routes.chunk_by(|a, b| a.path == b.path) {
-        let allowed = same.iter().map(|route| route.method.as_str()).collect::<Vec<_>>().join(", ");
+        let allowed = same
+            .iter()
+            .map(|route| route.method.as_str())
+            .collect::<Vec<_>>()
+            .join(", ");
         let resource = web::resource(format!("{PREFIX}{}", same[0].path))
             .default_service(web::to(move || std::future::ready(wrong_method(&allowed))));
         config.service(same.iter().fold(resource, |resource, route| {
             let route = route.clone();
-            resource.route(web::method(route.method.clone()).to(move |request, payload, front: Data<Front>| {
-                let route = route.clone();
-                async move {
-                    route.serve(request, payload, front.into_inner()).await.unwrap_or_else(|problem| problem.response())
-                }
-            }))
+            resource.route(web::method(route.method.clone()).to(
+                move |request, payload, front: Data<Front>| {
+                    let route = route.clone();
+                    async move {
+                        route
+                            .serve(request, payload, front.into_inner())
+                            .await
+                            .unwrap_or_else(|problem| problem.response())
+                    }
+                },
+            ))
         }));
     }
-    let readable = || web::route().guard(actix_web::guard::Any(actix_web::guard::Get()).or(actix_web::guard::Head()));
+    let readable = || {
+        web::route()
+            .guard(actix_web::guard::Any(actix_web::guard::Get()).or(actix_web::guard::Head()))
+    };
     config.route(
         &format!("{PREFIX}/openapi.json"),
         readable().to(move || std::future::ready(HttpResponse::Ok().json(&document))),
     );
-    config.route("/metrics", readable().to(scrape)).route("/healthz", readable().to(health));
+    config
+        .route("/metrics", readable().to(scrape))
+        .route("/healthz", readable().to(health));
     config.route("/readyz", readable().to(readiness));
     for (path, kind, text) in assets::FILES {
-        config
-            .route(path, readable().to(move || std::future::ready(HttpResponse::Ok().content_type(*kind).body(*text))));
+        config.route(
+            path,
+            readable()
+                .to(move || std::future::ready(HttpResponse::Ok().content_type(*kind).body(*text))),
+        );
     }
     let missing = format!("there is no such route; {PREFIX}/openapi.json lists them");
-    config.default_service(web::to(move || std::future::ready(Problem::not_found(&missing).response())));
+    config.default_service(web::to(move || {
+        std::future::ready(Problem::not_found(&missing).response())
+    }));
 }

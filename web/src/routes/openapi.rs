@@ -8,7 +8,10 @@ use super::{OWN, PREFIX, Route};
 use crate::problem::{MEDIA_TYPE, Problem};
 
 fn parameters(route: &Route) -> Vec<Value> {
-    let parts = route.path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
+    let parts = route
+        .path
+        .split('/')
+        .filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
     let parts =
         parts.map(|name| json!({ "name": name, "in": "path", "required": true, "schema": { "type": "string" } }));
     let query = route.query.as_value();
@@ -26,8 +29,8 @@ let mut schema = field.clone();
 }
 
 pub(super) fn document(routes: &[Route]) -> Value {
-    let settings =
-        SchemaSettings::draft2020_12().with(|settings| settings.definitions_path = "/components/schemas".into());
+    let settings = SchemaSettings::draft2020_12()
+        .with(|settings| settings.definitions_path = "/components/schemas".into());
     let mut schemas = settings.into_generator();
     let mut paths = json!({});
     let problem = json!({ MEDIA_TYPE: { "schema": schemas.subschema_for::<Problem>() } });
@@ -35,7 +38,10 @@ pub(super) fn document(routes: &[Route]) -> Value {
     for route in routes {
         let body = (route.body)(&mut schemas);
         let (status, describe) = route.reply;
-        let mut responses = Map::from_iter([(status.as_str().to_owned(), json!({ "description": reason(status) }))]);
+        let mut responses = Map::from_iter([(
+            status.as_str().to_owned(),
+            json!({ "description": reason(status) }),
+        )]);
         if let Some(content) = describe(&mut schemas) {
             responses[status.as_str()]["content"] = content;
         }
@@ -50,11 +56,17 @@ pub(super) fn document(routes: &[Route]) -> Value {
             .chain((!OWN.contains(&route.path)).then_some(503))
             .chain(route.refusals.iter().copied());
         for status in refusals.filter_map(|status| StatusCode::from_u16(status).ok()) {
-            responses.insert(status.as_str().to_owned(), json!({ "description": reason(status), "content": problem }));
+            responses.insert(
+                status.as_str().to_owned(),
+                json!({ "description": reason(status), "content": problem }),
+            );
         }
         responses.sort_keys();
         let method = route.method.as_str().to_lowercase();
-        let id = format!("{method}{}", route.path.replace(['/', '-'], "_").replace(['{', '}'], ""));
+        let id = format!(
+            "{method}{}",
+            route.path.replace(['/', '-'], "_").replace(['{', '}'], "")
+        );
         let mut operation = json!({ "operationId": id, "summary": route.summary, "parameters": parameters(route), "responses": responses });
         if let Some(body) = body {
             operation["requestBody"] = body;
@@ -66,7 +78,8 @@ pub(super) fn document(routes: &[Route]) -> Value {
         "info": {
             "title": "Tejo",
             "version": env!("CARGO_PKG_VERSION"),
-            "description": "Times are epoch milliseconds, and durations are seconds. Later versions may add fields.",
+            "description": "Times are epoch milliseconds, and durations are seconds. Later versions may \
+                 add fields.",
         },
         "security": [{}, { "token": [] }],
         "paths": paths,

@@ -26,8 +26,16 @@ pub(super) struct Server {
 
 pub(super) async fn server(Call { front, asked, .. }: Call) -> Answer<Json<Server>> {
     let version = env!("CARGO_PKG_VERSION");
-    let node = front.cluster.as_ref().map(|cluster| cluster.name().to_owned());
-    Ok(Json(Server { version, may_change: asked.may_change, has_apps: !front.apps().is_empty(), node }))
+    let node = front
+        .cluster
+        .as_ref()
+        .map(|cluster| cluster.name().to_owned());
+    Ok(Json(Server {
+        version,
+        may_change: asked.may_change,
+        has_apps: !front.apps().is_empty(),
+        node,
+    }))
 }
 
 pub(super) async fn nodes(call: Call) -> Answer<Json<Vec<NodeStatus>>> {
@@ -39,7 +47,11 @@ pub(super) async fn apps(call: Call) -> Answer<Json<Vec<AppSchema>>> {
 }
 
 pub(super) fn all(registry: &Registry) -> Vec<PipelineView> {
-    registry.all().iter().map(|entry| Look::at(entry).pipeline()).collect()
+    registry
+        .all()
+        .iter()
+        .map(|entry| Look::at(entry).pipeline())
+        .collect()
 }
 
 pub(super) async fn list(call: Call) -> Answer<Json<Vec<PipelineView>>> {
@@ -55,7 +67,9 @@ pub(super) async fn show(call: Call) -> Answer<Json<PipelineView>> {
 }
 
 pub(super) async fn create(call: Call<NoQuery, Json<Job>>) -> Answer<Created<PipelineView>> {
-    Ok(Created(view(&*detached(call.registry.create(call.body.0)).await?).0))
+    Ok(Created(
+        view(&*detached(call.registry.create(call.body.0)).await?).0,
+    ))
 }
 
 pub(super) async fn delete(call: Call) -> Answer<()> {
@@ -64,7 +78,9 @@ pub(super) async fn delete(call: Call) -> Answer<()> {
 
 pub(super) async fn stop(call: Call) -> Answer<Json<PipelineView>> {
     let entry = call.entry()?;
-    detached(call.registry.stop(entry.clone())).await.map(|()| view(&entry))
+    detached(call.registry.stop(entry.clone()))
+        .await
+        .map(|()| view(&entry))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -82,9 +98,18 @@ pub(super) struct Start {
 
 pub(super) async fn start(call: Call<NoQuery, Json<Start>>) -> Answer<Json<PipelineView>> {
     let entry = call.entry()?;
-    let Start { parallelism, drop_state, reset_state } = call.body.0;
-    let changes = StateChanges { drop: drop_state, reset: reset_state };
-    detached(call.registry.start(entry.clone(), parallelism, changes)).await.map(|()| view(&entry))
+    let Start {
+        parallelism,
+        drop_state,
+        reset_state,
+    } = call.body.0;
+    let changes = StateChanges {
+        drop: drop_state,
+        reset: reset_state,
+    };
+    detached(call.registry.start(entry.clone(), parallelism, changes))
+        .await
+        .map(|()| view(&entry))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -97,6 +122,15 @@ pub(super) struct Rescale {
 
 pub(super) async fn rescale(call: Call<NoQuery, Json<Rescale>>) -> Answer<Json<PipelineView>> {
     let entry = call.entry()?;
-    let change = detached(call.registry.rescale(entry.clone(), call.body.0.parallelism));
-    in_time(60, "it is still stopping, and will then start again", change).await?.map(|()| view(&entry))
+    let change = detached(
+        call.registry
+            .rescale(entry.clone(), call.body.0.parallelism),
+    );
+    in_time(
+        60,
+        "it is still stopping, and will then start again",
+        change,
+    )
+    .await?
+    .map(|()| view(&entry))
 }

@@ -32,19 +32,29 @@ async fn on_folder<T: Send + 'static>(
     entry: &Entry,
     work: impl FnOnce(StateFolder) -> tejo_core::Result<T> + Send + 'static,
 ) -> Answer<T> {
-    let folder = entry.state_dir().ok_or_else(|| Problem::conflict("the pipeline has no state folder"))?;
-    unblock(move || work(StateFolder::open(folder)?)).await.map_err(Problem::conflict)
+    let folder = entry
+        .state_dir()
+        .ok_or_else(|| Problem::conflict("the pipeline has no state folder"))?;
+    unblock(move || work(StateFolder::open(folder)?))
+        .await
+        .map_err(Problem::conflict)
 }
 
 /// What the pipeline's state refuses is a conflict, unless its cluster's store is away.
 fn refusal(error: tejo_core::Error) -> Problem {
-    if error.kind() == ErrorKind::Interrupted { error.into() } else { Problem::conflict(error) }
+    if error.kind() == ErrorKind::Interrupted {
+        error.into()
+    } else {
+        Problem::conflict(error)
+    }
 }
 
 async fn all(entry: &Entry) -> Answer<Vec<Savepoint>> {
     let stored = match entry.archive() {
         Some(archive) => archive.savepoints().await.map_err(refusal)?,
-        None => on_folder(entry, |folder| folder.savepoints()).await.unwrap_or_default(),
+        None => on_folder(entry, |folder| folder.savepoints())
+            .await
+            .unwrap_or_default(),
     };
     let savepoints = stored.into_iter().filter_map(|info| {
         let bytes = info.operators.values().sum();
@@ -61,8 +71,17 @@ async fn all(entry: &Entry) -> Answer<Vec<Savepoint>> {
 }
 
 async fn find(entry: &Entry, name: &str) -> Answer<Savepoint> {
-    let missing = || Problem::not_found(format_args!("pipeline `{}` has no savepoint `{name:.100}`", entry.name));
-    all(entry).await?.into_iter().find(|savepoint| savepoint.name == name).ok_or_else(missing)
+    let missing = || {
+        Problem::not_found(format_args!(
+            "pipeline `{}` has no savepoint `{name:.100}`",
+            entry.name
+        ))
+    };
+    all(entry)
+        .await?
+        .into_iter()
+        .find(|savepoint| savepoint.name == name)
+        .ok_or_else(missing)
 }
 
 pub(super) async fn list(call: Call) -> Answer<Json<Vec<Savepoint>>> {
@@ -94,7 +113,13 @@ pub(super) async fn create(call: Call<NoQuery, Json<NewSavepoint>>) -> Answer<Cr
         }
         find(&entry, &name).await
     });
-    in_time(60, "it is kept when the checkpoint under way completes", saving).await?.map(Created)
+    in_time(
+        60,
+        "it is kept when the checkpoint under way completes",
+        saving,
+    )
+    .await?
+    .map(Created)
 }
 
 pub(super) async fn delete(call: Call) -> Answer<()> {

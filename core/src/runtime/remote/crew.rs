@@ -35,8 +35,18 @@ impl Crew {
         demand: &ResourceRequest,
         head: CheckpointPointer,
     ) -> Self {
-        let Allocation { names, connections: lines, placement, events: heard, release: dismiss } = enlisted;
-        let placement: Vec<_> = demand.chain_of.iter().map(|chain| placement[*chain].clone()).collect();
+        let Allocation {
+            names,
+            connections: lines,
+            placement,
+            events: heard,
+            release: dismiss,
+        } = enlisted;
+        let placement: Vec<_> = demand
+            .chain_of
+            .iter()
+            .map(|chain| placement[*chain].clone())
+            .collect();
         let assignment = Message::Assign(Box::new(Assignment {
             graph: outline(&run.plan),
             names: names.clone(),
@@ -53,7 +63,16 @@ impl Crew {
         let alive = placement.iter().map(Vec::len).sum();
         let mesh = Mesh::new(None, names, placement, lines);
         *run.mesh.lock() = Some(mesh.clone());
-        Self { run: run.clone(), mesh, heard, dismiss: Some(dismiss), unfit: None, unready, held: Vec::new(), alive }
+        Self {
+            run: run.clone(),
+            mesh,
+            heard,
+            dismiss: Some(dismiss),
+            unfit: None,
+            unready,
+            held: Vec::new(),
+            alive,
+        }
     }
 
     fn send_held(&mut self) {
@@ -70,19 +89,36 @@ impl Crew {
                 self.unready = self.unready.saturating_sub(1);
                 self.send_held();
             }
-            Message::Refused { party, error, is_unfit } => {
-                let error = error.at(format_args!("node `{}`", self.mesh.names.get(party).map_or("", String::as_str)));
+            Message::Refused {
+                party,
+                error,
+                is_unfit,
+            } => {
+                let error = error.at(format_args!(
+                    "node `{}`",
+                    self.mesh.names.get(party).map_or("", String::as_str)
+                ));
                 self.unfit = is_unfit.then(|| (party, error.to_string()));
-                return Err(if is_unfit { Error::interrupted(error) } else { error });
+                return Err(if is_unfit {
+                    Error::interrupted(error)
+                } else {
+                    error
+                });
             }
             Message::Readings(readings) => readings.add_to(&self.run),
             Message::Reply { id, result } => self.mesh.hear_reply(id, result),
             Message::Report(mut report)
-                if self.mesh.placement.get(report.node).is_some_and(|all| report.instance < all.len()) =>
+                if self
+                    .mesh
+                    .placement
+                    .get(report.node)
+                    .is_some_and(|all| report.instance < all.len()) =>
             {
                 match &mut report.event {
                     Event::Exited => self.alive -= 1,
-                    Event::Failed(failure) => failure.error = self.placed(report.node, report.instance, &failure.error),
+                    Event::Failed(failure) => {
+                        failure.error = self.placed(report.node, report.instance, &failure.error)
+                    }
                     _ => {}
                 }
                 return Ok(Some(report));
@@ -95,13 +131,15 @@ impl Crew {
     fn placed(&self, node: usize, instance: usize, error: &Error) -> Error {
         let name = self.mesh.name_of(node, instance);
         let id = &self.run.plan.nodes[node].id;
-        let may_be_elsewhere =
-            error.to_string().ends_with("check the path") && !self.run.plan.settings.pins.contains_key(id);
+        let may_be_elsewhere = error.to_string().ends_with("check the path")
+            && !self.run.plan.settings.pins.contains_key(id);
         let placed = error.clone().at(format_args!("on node `{name}`"));
         if !may_be_elsewhere {
             return placed;
         }
-        let remedy = format!("if it is only on some nodes, pin the operator to those with `pin = [\"{id}=LABEL\"]`");
+        let remedy = format!(
+            "if it is only on some nodes, pin the operator to those with `pin = [\"{id}=LABEL\"]`"
+        );
         Error::new(error.kind(), format!("{placed}, and {remedy}"))
     }
 }
@@ -109,20 +147,29 @@ impl Crew {
 #[async_trait(?Send)]
 impl Troupe for Crew {
     fn tell(&mut self, control: Control, whom: Whom) {
-        let careful = (0..self.run.watches.len()).filter(|node| self.run.watches[*node].is_careful());
-        self.held.push(Message::Control(control, whom, careful.collect()));
+        let careful =
+            (0..self.run.watches.len()).filter(|node| self.run.watches[*node].is_careful());
+        self.held
+            .push(Message::Control(control, whom, careful.collect()));
         self.send_held();
     }
 
     async fn next_report(&mut self) -> Result<Option<Report>> {
         while self.alive > 0 {
-            let report =
-                match self.heard.recv().await.unwrap_or_else(|| ClusterEvent::Lost("this node no longer leads".into()))
-                {
-                    ClusterEvent::Message(bytes) => self.hear(Message::read(&bytes)?.0)?,
-                    ClusterEvent::Lost(what) => return Err(Error::interrupted(what)),
-                    ClusterEvent::Rebalance => Some(Report { node: 0, instance: 0, event: Event::WantsMove }),
-                };
+            let report = match self
+                .heard
+                .recv()
+                .await
+                .unwrap_or_else(|| ClusterEvent::Lost("this node no longer leads".into()))
+            {
+                ClusterEvent::Message(bytes) => self.hear(Message::read(&bytes)?.0)?,
+                ClusterEvent::Lost(what) => return Err(Error::interrupted(what)),
+                ClusterEvent::Rebalance => Some(Report {
+                    node: 0,
+                    instance: 0,
+                    event: Event::WantsMove,
+                }),
+            };
             if report.is_some() {
                 return Ok(report);
             }
@@ -130,7 +177,8 @@ impl Troupe for Crew {
         Ok(None)
     }
 
-    /// It does not wait for the shares to end, because a frozen one would not. The next epoch shuts them out.
+    /// It does not wait for the shares to end, because a frozen one would not. The next epoch shuts
+    /// them out.
     async fn abort(&mut self) {}
 }
 

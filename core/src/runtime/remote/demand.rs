@@ -10,7 +10,8 @@ pub struct ResourceRequest {
     pub(super) chain_of: Vec<usize>,
 }
 
-/// Forward neighbours. Instance *i* of each is on the same node, so that nothing between them is serialised.
+/// Forward neighbours. Instance *i* of each is on the same node, so that nothing between them is
+/// serialised.
 #[derive(Clone)]
 pub struct OperatorChain {
     /// How many operators they are.
@@ -28,29 +29,48 @@ impl ResourceRequest {
     }
 
     pub(in crate::runtime) fn of(plan: &Plan) -> Self {
-        let pin = |id| plan.settings.pins.get_key_value(id).map(|(id, label)| (id.clone(), label.clone()));
+        let pin = |id| {
+            plan.settings
+                .pins
+                .get_key_value(id)
+                .map(|(id, label)| (id.clone(), label.clone()))
+        };
         let mut pins: Vec<_> = plan.nodes.iter().map(|node| pin(&node.id)).collect();
         let mut firsts: Vec<_> = (0..plan.nodes.len()).collect();
-        for edge in
-            plan.edges.iter().filter(|edge| plan.is_twinned(edge) && edge.port != crate::graph::DEAD_LETTER_PORT)
+        for edge in plan
+            .edges
+            .iter()
+            .filter(|edge| plan.is_twinned(edge) && edge.port != crate::graph::DEAD_LETTER_PORT)
         {
             let kept = firsts[edge.from];
             let joined = firsts[edge.to];
-            if pins[kept].as_ref().zip(pins[joined].as_ref()).is_none_or(|(a, b)| a.1 == b.1) {
+            if pins[kept]
+                .as_ref()
+                .zip(pins[joined].as_ref())
+                .is_none_or(|(a, b)| a.1 == b.1)
+            {
                 pins[kept] = pins[kept].clone().or(pins[joined].clone());
                 for first in firsts.iter_mut().filter(|first| **first == joined) {
                     *first = kept;
                 }
             }
         }
-        let heads: Vec<_> = (0..firsts.len()).filter(|node| firsts[*node] == *node).collect();
+        let heads: Vec<_> = (0..firsts.len())
+            .filter(|node| firsts[*node] == *node)
+            .collect();
         let chain = |&head: &usize| OperatorChain {
             length: firsts.iter().filter(|first| **first == head).count(),
             width: plan.nodes[head].instances,
             pin: pins[head].clone(),
         };
-        let chain_of = firsts.iter().map(|first| heads.partition_point(|head| head < first)).collect();
-        Self { chains: heads.iter().map(chain).collect(), chain_of }
+        let chain_of = firsts
+            .iter()
+            .map(|first| heads.partition_point(|head| head < first))
+            .collect();
+        Self {
+            chains: heads.iter().map(chain).collect(),
+            chain_of,
+        }
     }
 }
 
@@ -61,10 +81,23 @@ pub(super) fn outline(plan: &Plan) -> Vec<String> {
         let id = &node.id;
         let instances = node.instances;
         let inputs = plan.inputs(index).filter(|_| !node.after_dead_letters);
-        let inputs =
-            inputs.map(|edge| format!(", {} by {} of {}", plan.nodes[edge.from].id, edge.route.name(), (edge.shape)()));
-        let meaning = spec.meaning.iter().map(|(name, value)| format!(", {name} {value}"));
-        format!("`{id}`: {instances} × {}{}", spec.kind, inputs.chain(meaning).collect::<String>())
+        let inputs = inputs.map(|edge| {
+            format!(
+                ", {} by {} of {}",
+                plan.nodes[edge.from].id,
+                edge.route.name(),
+                (edge.shape)()
+            )
+        });
+        let meaning = spec
+            .meaning
+            .iter()
+            .map(|(name, value)| format!(", {name} {value}"));
+        format!(
+            "`{id}`: {instances} × {}{}",
+            spec.kind,
+            inputs.chain(meaning).collect::<String>()
+        )
     };
     plan.nodes.iter().enumerate().map(line).collect()
 }

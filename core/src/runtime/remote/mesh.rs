@@ -1,4 +1,5 @@
-//! Where a deployment's actors are, the lines to their nodes, and the questions that await an answer.
+//! Where a deployment's actors are, the lines to their nodes, and the questions that await an
+//! answer.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -43,7 +44,13 @@ impl Mesh {
         placement: Vec<Vec<usize>>,
         lines: Vec<Arc<dyn Connection>>,
     ) -> Arc<Self> {
-        Arc::new(Self { me, names, placement, lines, calls: Mutex::default() })
+        Arc::new(Self {
+            me,
+            names,
+            placement,
+            lines,
+            calls: Mutex::default(),
+        })
     }
 
     pub(in crate::runtime) fn name_of(&self, node: usize, instance: usize) -> &str {
@@ -51,16 +58,27 @@ impl Mesh {
     }
 
     /// Where an actor is, unless it is here.
-    pub(in crate::runtime) fn elsewhere(self: &Arc<Self>, node: usize, instance: usize) -> Option<Party> {
+    pub(in crate::runtime) fn elsewhere(
+        self: &Arc<Self>,
+        node: usize,
+        instance: usize,
+    ) -> Option<Party> {
         Some(self.placement[node][instance])
             .filter(|party| self.me != Some(*party))
             .map(|party| Party(self.clone(), party))
     }
 
     /// The other parties that have instances of these operators.
-    pub(in crate::runtime) fn hosts(self: &Arc<Self>, nodes: impl Iterator<Item = usize>) -> Vec<Party> {
+    pub(in crate::runtime) fn hosts(
+        self: &Arc<Self>,
+        nodes: impl Iterator<Item = usize>,
+    ) -> Vec<Party> {
         let parties: BTreeSet<_> = nodes.flat_map(|node| &self.placement[node]).collect();
-        parties.into_iter().filter(|party| self.me != Some(**party)).map(|party| Party(self.clone(), *party)).collect()
+        parties
+            .into_iter()
+            .filter(|party| self.me != Some(**party))
+            .map(|party| Party(self.clone(), *party))
+            .collect()
     }
 
     /// For a source here that meets others, if any of those is elsewhere.
@@ -78,12 +96,20 @@ impl Mesh {
     }
 
     pub(super) fn hear_reply(&self, id: u64, result: Bytes) {
-        self.calls.lock().waiting.remove(&id).into_iter().for_each(|asker| _ = asker.send(result.clone()));
+        self.calls
+            .lock()
+            .waiting
+            .remove(&id)
+            .into_iter()
+            .for_each(|asker| _ = asker.send(result.clone()));
     }
 
     /// The deployment is over, so all questions fail.
     pub(super) fn close(&self) {
-        *self.calls.lock() = Calls { is_closed: true, ..Calls::default() };
+        *self.calls.lock() = Calls {
+            is_closed: true,
+            ..Calls::default()
+        };
     }
 }
 
@@ -93,14 +119,24 @@ impl Party {
     }
 
     /// Asks at once, whether or not the answer is awaited.
-    pub(crate) fn call<A: DeserializeOwned>(&self, call: Call) -> impl Future<Output = Result<A>> + use<A> {
+    pub(crate) fn call<A: DeserializeOwned>(
+        &self,
+        call: Call,
+    ) -> impl Future<Output = Result<A>> + use<A> {
         let (asker, answer) = oneshot::channel();
         let calls = &mut *self.0.calls.lock();
         if !calls.is_closed {
             calls.next += 1;
             calls.waiting.insert(calls.next, asker);
-            Message::Call { from: self.0.me, id: calls.next, call }.send(self.line());
+            Message::Call {
+                from: self.0.me,
+                id: calls.next,
+                call,
+            }
+            .send(self.line());
         }
-        async { rmp_serde::from_slice(&answer.await.map_err(|_| unanswered())?).map_err(malformed)? }
+        async {
+            rmp_serde::from_slice(&answer.await.map_err(|_| unanswered())?).map_err(malformed)?
+        }
     }
 }

@@ -1,8 +1,9 @@
 //! A pipeline across nodes.
 //!
-//! One node *leads* it, with the supervisor and coordinator that an embedded pipeline has. Each deployment is a *crew* of
-//! *shares*, one on each node that has actors. A share builds the pipeline anew, runs its own actors, and ends with its
-//! deployment. What they say to each other is defined here; finding nodes and carrying bytes is a [`Scheduler`]'s work.
+//! One node *leads* it, with the supervisor and coordinator that an embedded pipeline has. Each
+//! deployment is a *crew* of *shares*, one on each node that has actors. A share builds the
+//! pipeline anew, runs its own actors, and ends with its deployment. What they say to each other is
+//! defined here; finding nodes and carrying bytes is a [`Scheduler`]'s work.
 
 mod courier;
 mod crew;
@@ -32,7 +33,8 @@ use crate::{Pipeline, Result, state::ClusterStorage};
 /// The most bytes in one message.
 pub const MAX_MESSAGE: usize = 256 << 20;
 
-/// Carries one deployment's messages to one node, in order. After one is lost, all later ones are too.
+/// Carries one deployment's messages to one node, in order. After one is lost, all later ones are
+/// too.
 pub trait Connection: Send + Sync {
     /// It never waits: credits bound what is under way.
     fn send(&self, message: Vec<u8>);
@@ -40,7 +42,8 @@ pub trait Connection: Send + Sync {
 
 /// The nodes that one job may run on, as its leader knows them.
 ///
-/// What may pass by itself is an [interruption](crate::ErrorKind::Interrupted). Any other error ends the pipeline.
+/// What may pass by itself is an [interruption](crate::ErrorKind::Interrupted). Any other error
+/// ends the pipeline.
 pub trait Scheduler: Send + Sync {
     /// Where state is kept.
     fn storage(&self) -> ClusterStorage;

@@ -1,4 +1,5 @@
-//! What the parties of a deployment say. A message is MessagePack, and a batch follows it as [`super::courier`] packs it.
+//! What the parties of a deployment say. A message is MessagePack, and a batch follows it as
+//! [`super::courier`] packs it.
 //!
 //! Changing any of this changes the cluster's protocol, whose version must then rise.
 
@@ -27,7 +28,8 @@ pub(super) enum Message {
     Assign(Box<Assignment>),
     /// A share can take messages from the others.
     Ready,
-    /// A share cannot start. If `is_unfit`, the fault is its node's, and the others may do without it.
+    /// A share cannot start. If `is_unfit`, the fault is its node's, and the others may do without
+    /// it.
     Refused {
         party: usize,
         error: Error,
@@ -38,7 +40,8 @@ pub(super) enum Message {
     Report(Report),
     Readings(Readings),
     Channel(ChannelId, Cargo),
-    /// A part of a long batch follows. The channel's next message comes without its batch, and takes these parts for it.
+    /// A part of a long batch follows. The channel's next message comes without its batch, and
+    /// takes these parts for it.
     Fragment(ChannelId),
     Credit(ChannelId),
     Reach {
@@ -74,7 +77,10 @@ pub(super) struct Assignment {
 /// A channel's message, without its batch.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Cargo {
-    Packet { turn: Option<Sequence>, watermark: i64 },
+    Packet {
+        turn: Option<Sequence>,
+        watermark: i64,
+    },
     Barrier(Barrier),
     End,
 }
@@ -82,17 +88,41 @@ pub(super) enum Cargo {
 /// A question to a share.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Call {
-    Rule { source: usize, turn: u64, newest: Option<i64> },
-    Screen { node: usize, finding: Finding },
-    Agree { node: usize, proposal: Vec<String> },
-    State { operator: String, key: String },
+    Rule {
+        source: usize,
+        turn: u64,
+        newest: Option<i64>,
+    },
+    Screen {
+        node: usize,
+        finding: Finding,
+    },
+    Agree {
+        node: usize,
+        proposal: Vec<String>,
+    },
+    State {
+        operator: String,
+        key: String,
+    },
     Resend(Resend),
-    Post { source: String, bytes: Bytes, id: Option<String> },
-    Tap { from: String, to: String, count: usize, wait: Duration },
+    Post {
+        source: String,
+        bytes: Bytes,
+        id: Option<String>,
+    },
+    Tap {
+        from: String,
+        to: String,
+        count: usize,
+        wait: Duration,
+    },
 }
 
 pub(super) fn malformed(cause: impl std::fmt::Display) -> Error {
-    Error::permanent(format!("a node sent a malformed message ({cause}); check that all run the same program"))
+    Error::permanent(format!(
+        "a node sent a malformed message ({cause}); check that all run the same program"
+    ))
 }
 
 /// For Tejo's own types, which can always be encoded.
@@ -108,6 +138,9 @@ impl Message {
     /// With what follows it.
     pub(super) fn read(bytes: &Bytes) -> Result<(Self, Bytes)> {
         let mut rest = &bytes[..];
-        Ok((rmp_serde::from_read(&mut rest).map_err(malformed)?, bytes.slice_ref(rest)))
+        Ok((
+            rmp_serde::from_read(&mut rest).map_err(malformed)?,
+            bytes.slice_ref(rest),
+        ))
     }
 }

@@ -1,4 +1,5 @@
-//! How a share's counters reach the leader, which keeps a copy of them all. Only what has changed is sent.
+//! How a share's counters reach the leader, which keeps a copy of them all. Only what has changed
+//! is sent.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -55,33 +56,57 @@ fn counters(channel: &Channel) -> [&std::sync::atomic::AtomicU64; 3] {
 
 impl Told {
     pub(super) fn read(&mut self, run: &Run, mesh: &Mesh) -> Readings {
-        let is_here = |node: usize, instance: usize| mesh.me == Some(mesh.placement[node][instance]);
+        let is_here =
+            |node: usize, instance: usize| mesh.me == Some(mesh.placement[node][instance]);
         let mut actors = Vec::new();
         let mut channels = Vec::new();
         // Later operators are read first, so that no count runs ahead of its cause.
         for (node, all) in run.actors.iter().enumerate().rev() {
-            let here = all.iter().enumerate().filter(|(instance, _)| is_here(node, *instance));
+            let here = all
+                .iter()
+                .enumerate()
+                .filter(|(instance, _)| is_here(node, *instance));
             actors.extend(here.map(|(instance, metrics)| self.actor(node, instance, metrics)));
         }
         for (index, (edge, wires)) in run.plan.edges.iter().zip(&run.wires).enumerate() {
-            for (number, wire) in wires.iter().enumerate().filter(|(_, wire)| is_here(edge.from, wire.sender)) {
+            for (number, wire) in wires
+                .iter()
+                .enumerate()
+                .filter(|(_, wire)| is_here(edge.from, wire.sender))
+            {
                 let more = counters(&wire.channel).map(|counter| counter.swap(0, Relaxed));
                 let depth = wire.channel.depth();
-                if self.depths.insert((index, number), depth).unwrap_or(0) != depth || more != [0; 3] {
+                if self.depths.insert((index, number), depth).unwrap_or(0) != depth
+                    || more != [0; 3]
+                {
                     channels.push(((index, number), more, depth));
                 }
             }
         }
         let restarts = run.status.lock().restarts.drain(..).collect();
-        Readings { actors, channels, restarts, metrics: run.plan.metrics.changes(&mut self.metrics) }
+        Readings {
+            actors,
+            channels,
+            restarts,
+            metrics: run.plan.metrics.changes(&mut self.metrics),
+        }
     }
 
     fn actor(&mut self, node: usize, instance: usize, metrics: &ActorMetrics) -> Actor {
-        let now = (metrics.counters().map(|counter| counter.load(Relaxed)), metrics.time_spent());
-        let before = self.actors.insert((node, instance), now).unwrap_or_default();
+        let now = (
+            metrics.counters().map(|counter| counter.load(Relaxed)),
+            metrics.time_spent(),
+        );
+        let before = self
+            .actors
+            .insert((node, instance), now)
+            .unwrap_or_default();
         let take = |stats: &mut JournalStats| {
-            let rest =
-                JournalStats { source: stats.source.clone(), segments: stats.segments, ..JournalStats::default() };
+            let rest = JournalStats {
+                source: stats.source.clone(),
+                segments: stats.segments,
+                ..JournalStats::default()
+            };
             std::mem::replace(stats, rest)
         };
         Actor {
@@ -102,7 +127,10 @@ impl Told {
 
 impl Actor {
     fn add_to(self, copy: &ActorMetrics) {
-        copy.counters().iter().zip(self.counts).for_each(|(counter, more)| _ = counter.fetch_add(more, Relaxed));
+        copy.counters()
+            .iter()
+            .zip(self.counts)
+            .for_each(|(counter, more)| _ = counter.fetch_add(more, Relaxed));
         copy.add_time(self.spent, self.activity);
         copy.watermark.fetch_max(self.watermark, Relaxed);
         copy.state_bytes.store(self.state_bytes, Relaxed);
@@ -115,7 +143,12 @@ impl Actor {
         }
         if let Some(more) = self.journal {
             let mut journal = copy.journal.lock();
-            let JournalStats { entries, bytes, took, .. } = journal.take().unwrap_or_default();
+            let JournalStats {
+                entries,
+                bytes,
+                took,
+                ..
+            } = journal.take().unwrap_or_default();
             *journal = Some(JournalStats {
                 entries: entries + more.entries,
                 bytes: bytes + more.bytes,
@@ -129,13 +162,22 @@ impl Actor {
 impl Readings {
     pub(super) fn add_to(self, run: &Run) {
         for actor in self.actors.into_iter().rev() {
-            if let Some(copy) = run.actors.get(actor.node).and_then(|all| all.get(actor.instance)) {
+            if let Some(copy) = run
+                .actors
+                .get(actor.node)
+                .and_then(|all| all.get(actor.instance))
+            {
                 actor.add_to(copy);
             }
         }
         for ((edge, wire), more, depth) in self.channels {
-            let Some(wire) = run.wires.get(edge).and_then(|wires| wires.get(wire)) else { continue };
-            counters(&wire.channel).iter().zip(more).for_each(|(counter, more)| _ = counter.fetch_add(more, Relaxed));
+            let Some(wire) = run.wires.get(edge).and_then(|wires| wires.get(wire)) else {
+                continue;
+            };
+            counters(&wire.channel)
+                .iter()
+                .zip(more)
+                .for_each(|(counter, more)| _ = counter.fetch_add(more, Relaxed));
             wire.channel.set_depth(depth);
         }
         for (name, change) in &self.metrics {
@@ -143,7 +185,11 @@ impl Readings {
         }
         let mut status = run.status.lock();
         for restart in self.restarts {
-            let node = run.plan.nodes.iter().position(|node| Some(&node.id) == restart.operator.as_ref());
+            let node = run
+                .plan
+                .nodes
+                .iter()
+                .position(|node| Some(&node.id) == restart.operator.as_ref());
             if let Some(node) = node {
                 status.restart_counts[node] += 1;
             }

@@ -1,4 +1,5 @@
-//! One node's part in one deployment: it runs that node's actors, and stands between them and the other nodes.
+//! One node's part in one deployment: it runs that node's actors, and stands between them and the
+//! other nodes.
 
 use std::{sync::Arc, time::Duration};
 
@@ -16,7 +17,10 @@ use crate::{
     Error, Fence, Pipeline, Result, State,
     connect::IngestQueue,
     graph::Plan,
-    runtime::{Control, Event, Executor, Monitor, Report, Troupe, deployment::Deployment, run::Run, unblock},
+    runtime::{
+        Control, Event, Executor, Monitor, Report, Troupe, deployment::Deployment, run::Run,
+        unblock,
+    },
     state::{CheckpointStore, ClusterStorage, Store},
 };
 
@@ -39,7 +43,9 @@ pub struct WorkerAssignment {
 
 /// Runs a share, and returns when its actors are gone.
 pub async fn run_worker(pipeline: Result<Pipeline>, mut seat: WorkerAssignment) {
-    let Some(first) = seat.inbox.recv().await else { return };
+    let Some(first) = seat.inbox.recv().await else {
+        return;
+    };
     let fitting = match Message::read(&first) {
         Ok((Message::Assign(assignment), _)) => {
             fit(pipeline, &assignment, seat.connections.len()).map(|plan| (plan, *assignment))
@@ -50,26 +56,46 @@ pub async fn run_worker(pipeline: Result<Pipeline>, mut seat: WorkerAssignment) 
     let party = seat.worker;
     let is_unfit = fitting.is_err();
     if let Err(error) = async { WorkerDeployment::run(fitting?, seat).await }.await {
-        Message::Refused { party, error, is_unfit }.send(&*leader);
+        Message::Refused {
+            party,
+            error,
+            is_unfit,
+        }
+        .send(&*leader);
     }
 }
 
 /// The plan, if it is the same as the leader's.
 fn fit(pipeline: Result<Pipeline>, assignment: &Assignment, parties: usize) -> Result<Plan> {
-    let plan = pipeline.and_then(Pipeline::into_plan).map_err(|cause| cause.at("it cannot build the pipeline"))?;
+    let plan = pipeline
+        .and_then(Pipeline::into_plan)
+        .map_err(|cause| cause.at("it cannot build the pipeline"))?;
     plan.check_files()?;
     let ours = outline(&plan);
     let theirs = &assignment.graph;
-    if let Some(at) = (0..ours.len().max(theirs.len())).find(|at| ours.get(*at) != theirs.get(*at)) {
-        let [ours, theirs] = [ours.get(at), theirs.get(at)].map(|line| line.map_or("nothing", String::as_str));
+    if let Some(at) = (0..ours.len().max(theirs.len())).find(|at| ours.get(*at) != theirs.get(*at))
+    {
+        let [ours, theirs] =
+            [ours.get(at), theirs.get(at)].map(|line| line.map_or("nothing", String::as_str));
         return Err(Error::permanent(format!(
-            "its graph has {ours} where the leader's has {theirs}; run the same program on all nodes"
+            "its graph has {ours} where the leader's has {theirs}; run the same program on all \
+             nodes"
         )));
     }
     let placement = &assignment.placement;
-    let is_whole = placement.iter().map(Vec::len).eq(plan.nodes.iter().map(|node| node.instances))
-        && placement.iter().flatten().all(|party| *party < parties.min(assignment.names.len()));
-    if is_whole { Ok(plan) } else { Err(malformed("its placement does not fit")) }
+    let is_whole = placement
+        .iter()
+        .map(Vec::len)
+        .eq(plan.nodes.iter().map(|node| node.instances))
+        && placement
+            .iter()
+            .flatten()
+            .all(|party| *party < parties.min(assignment.names.len()));
+    if is_whole {
+        Ok(plan)
+    } else {
+        Err(malformed("its placement does not fit"))
+    }
 }
 
 struct WorkerDeployment {
@@ -88,8 +114,22 @@ struct WorkerDeployment {
 
 impl WorkerDeployment {
     async fn run((mut plan, assignment): (Plan, Assignment), seat: WorkerAssignment) -> Result {
-        let WorkerAssignment { worker: party, connections: lines, leader, mut inbox, storage: vault } = seat;
-        let Assignment { names, placement, head, resumption, watches, is_patient, .. } = assignment;
+        let WorkerAssignment {
+            worker: party,
+            connections: lines,
+            leader,
+            mut inbox,
+            storage: vault,
+        } = seat;
+        let Assignment {
+            names,
+            placement,
+            head,
+            resumption,
+            watches,
+            is_patient,
+            ..
+        } = assignment;
         let archive = CheckpointStore::join(&vault, &plan.name, head);
         let checkpoint = tokio::select! {
             biased;
@@ -110,15 +150,28 @@ impl WorkerDeployment {
         for (watch, orders) in run.watches.iter().zip(watches) {
             watch.follow(orders);
         }
-        let deployment =
-            Deployment::spawn(&run, &factories, checkpoint.as_ref(), Some(&Store::Archive(archive.clone())));
+        let deployment = Deployment::spawn(
+            &run,
+            &factories,
+            checkpoint.as_ref(),
+            Some(&Store::Archive(archive.clone())),
+        );
         drop((factories, checkpoint));
 
         Message::Ready.send(&*leader);
         let actors = deployment.alive;
         let errands = FuturesUnordered::new();
-        let mut share =
-            Self { run, mesh, leader, archive, deployment, told: Told::default(), saved: Vec::new(), actors, errands };
+        let mut share = Self {
+            run,
+            mesh,
+            leader,
+            archive,
+            deployment,
+            told: Told::default(),
+            saved: Vec::new(),
+            actors,
+            errands,
+        };
         let outcome = share.serve(&mut inbox).await;
         share.archive.dismiss();
         // A hung actor would never be gone.
@@ -126,7 +179,13 @@ impl WorkerDeployment {
             share.deployment.abort().await;
         }
         share.mesh.close();
-        share.run.plan.settings.inlets.values().for_each(IngestQueue::close);
+        share
+            .run
+            .plan
+            .settings
+            .inlets
+            .values()
+            .for_each(IngestQueue::close);
         outcome
     }
 
@@ -155,8 +214,9 @@ impl WorkerDeployment {
 
     /// The leader's counters must not be behind a checkpoint, or behind the end.
     fn pass_on(&mut self, reports: Vec<Report>) {
-        let ends =
-            |report: &Report| matches!(report.event, Event::Saved(_) | Event::Failed(_)) || self.deployment.alive == 0;
+        let ends = |report: &Report| {
+            matches!(report.event, Event::Saved(_) | Event::Failed(_)) || self.deployment.alive == 0
+        };
         if reports.iter().any(ends) {
             self.send_readings();
         }
@@ -198,11 +258,18 @@ impl WorkerDeployment {
         let unknown = || malformed("it names what this node does not have");
         match Message::read(bytes)? {
             (Message::Channel(id, cargo), batch) => {
-                self.deployment.docks.get(&id).ok_or_else(unknown)?.land(cargo, batch, self.run.places.clone());
+                self.deployment.docks.get(&id).ok_or_else(unknown)?.land(
+                    cargo,
+                    batch,
+                    self.run.places.clone(),
+                );
             }
-            (Message::Fragment(id), fragment) => {
-                self.deployment.docks.get(&id).ok_or_else(unknown)?.add_fragment(&fragment)
-            }
+            (Message::Fragment(id), fragment) => self
+                .deployment
+                .docks
+                .get(&id)
+                .ok_or_else(unknown)?
+                .add_fragment(&fragment),
             (Message::Credit((edge, wire)), _) => {
                 self.run
                     .wires
@@ -218,21 +285,43 @@ impl WorkerDeployment {
                     Control::Checkpoint(barrier) => self.archive.begin(barrier.id),
                     _ => {}
                 }
-                let calm = self.run.watches.iter().enumerate().filter(|(node, _)| !careful.contains(node));
+                let calm = self
+                    .run
+                    .watches
+                    .iter()
+                    .enumerate()
+                    .filter(|(node, _)| !careful.contains(node));
                 for (_, watch) in calm {
                     watch.follow(None);
                 }
                 self.deployment.tell(control, whom);
             }
-            (Message::Reach { source, reach }, _) => {
-                self.deployment.ledgers.get(source).and_then(Option::as_ref).ok_or_else(unknown)?.hear(reach)
-            }
+            (Message::Reach { source, reach }, _) => self
+                .deployment
+                .ledgers
+                .get(source)
+                .and_then(Option::as_ref)
+                .ok_or_else(unknown)?
+                .hear(reach),
             (Message::Reply { id, result }, _) => self.mesh.hear_reply(id, result),
             (Message::Call { from, id, call }, _) => {
-                let line =
-                    from.map_or(Some(&self.leader), |party| self.mesh.lines.get(party)).ok_or_else(unknown)?.clone();
-                let reply = move |result: Vec<u8>| Message::Reply { id, result: result.into() }.send(&*line);
-                self.errands.push(Box::pin(self.answer(call).ok_or_else(unknown)?.map(reply).map(|()| Ok(Vec::new()))));
+                let line = from
+                    .map_or(Some(&self.leader), |party| self.mesh.lines.get(party))
+                    .ok_or_else(unknown)?
+                    .clone();
+                let reply = move |result: Vec<u8>| {
+                    Message::Reply {
+                        id,
+                        result: result.into(),
+                    }
+                    .send(&*line)
+                };
+                self.errands.push(Box::pin(
+                    self.answer(call)
+                        .ok_or_else(unknown)?
+                        .map(reply)
+                        .map(|()| Ok(Vec::new())),
+                ));
             }
             _ => return Err(malformed("it is not for a share")),
         }
@@ -249,15 +338,35 @@ impl WorkerDeployment {
         let minutes = &self.deployment.minutes;
         let monitor = Monitor(self.run.clone());
         match call {
-            Call::Rule { source, turn, newest } => later(ledger(source)?.ask(turn, newest).map(Ok)),
-            Call::Screen { node, finding } => later(std::future::ready(minutes.get(node)?.screen(finding))),
-            Call::Agree { node, proposal } => later(std::future::ready(Ok(minutes.get(node)?.agree(proposal)))),
-            Call::State { operator, key } => later(async move { monitor.state(&operator, &key).await }),
-            Call::Resend(resend) => later(async move { monitor.resend(resend).await }),
-            Call::Post { source, bytes, id } => later(async move { monitor.post(&source, bytes, id).await }),
-            Call::Tap { from, to, count, wait } => {
-                later(async move { Ok(monitor.tap(&from, &to, count, wait).await.unwrap_or_default()) })
+            Call::Rule {
+                source,
+                turn,
+                newest,
+            } => later(ledger(source)?.ask(turn, newest).map(Ok)),
+            Call::Screen { node, finding } => {
+                later(std::future::ready(minutes.get(node)?.screen(finding)))
             }
+            Call::Agree { node, proposal } => {
+                later(std::future::ready(Ok(minutes.get(node)?.agree(proposal))))
+            }
+            Call::State { operator, key } => {
+                later(async move { monitor.state(&operator, &key).await })
+            }
+            Call::Resend(resend) => later(async move { monitor.resend(resend).await }),
+            Call::Post { source, bytes, id } => {
+                later(async move { monitor.post(&source, bytes, id).await })
+            }
+            Call::Tap {
+                from,
+                to,
+                count,
+                wait,
+            } => later(async move {
+                Ok(monitor
+                    .tap(&from, &to, count, wait)
+                    .await
+                    .unwrap_or_default())
+            }),
         }
     }
 }

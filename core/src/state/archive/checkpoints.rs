@@ -1,4 +1,5 @@
-//! Checkpoints in an object store: `checkpoints/NUMBER-EPOCH.manifest`, `.state`, and `.PARTY` for each node that has much.
+//! Checkpoints in an object store: `checkpoints/NUMBER-EPOCH.manifest`, `.state`, and `.PARTY` for
+//! each node that has much.
 
 use std::{collections::BTreeMap, path::Path, time::Duration};
 
@@ -21,7 +22,8 @@ use crate::{
 
 const FOLDER: &str = "checkpoints/";
 
-/// A node with no more state than this sends it to the leader, which writes all such state as one object.
+/// A node with no more state than this sends it to the leader, which writes all such state as one
+/// object.
 const SMALL: usize = 256 << 10;
 
 /// Listing and deleting cost requests, so they are not done after every checkpoint.
@@ -38,35 +40,61 @@ fn numbers(name: &str) -> Option<(u64, u64)> {
 }
 
 impl CheckpointStore {
-    /// The head of a pipeline that has none. Only if the register has lost its data are there checkpoints then.
+    /// The head of a pipeline that has none. Only if the register has lost its data are there
+    /// checkpoints then.
     pub(super) async fn find_head(&self) -> Result<CheckpointPointer> {
         let names = self.list(FOLDER).await?;
-        let is_whole =
-            |name: &&String| name.strip_suffix("manifest").is_some_and(|stem| names.contains(&format!("{stem}state")));
-        let checkpoint =
-            names.iter().filter(is_whole).filter_map(|name| numbers(name)).max_by_key(|(id, epoch)| (*epoch, *id));
+        let is_whole = |name: &&String| {
+            name.strip_suffix("manifest")
+                .is_some_and(|stem| names.contains(&format!("{stem}state")))
+        };
+        let checkpoint = names
+            .iter()
+            .filter(is_whole)
+            .filter_map(|name| numbers(name))
+            .max_by_key(|(id, epoch)| (*epoch, *id));
         if let Some((id, _)) = checkpoint {
             tracing::warn!(
                 pipeline = self.pipeline,
                 "the store has its state, which etcd did not know; going on from checkpoint {id}"
             );
         }
-        let epoch = names.iter().filter_map(|name| Some(numbers(name)?.1)).max().unwrap_or(0);
-        Ok(CheckpointPointer { format: FORMAT, epoch, checkpoint, ..CheckpointPointer::default() })
+        let epoch = names
+            .iter()
+            .filter_map(|name| Some(numbers(name)?.1))
+            .max()
+            .unwrap_or(0);
+        Ok(CheckpointPointer {
+            format: FORMAT,
+            epoch,
+            checkpoint,
+            ..CheckpointPointer::default()
+        })
     }
 
     pub(super) async fn manifest(&self, stem: &str) -> Result<Manifest> {
         let name = self.path(format_args!("{stem}manifest"));
-        let missing =
-            || damaged(Path::new(&name), "it is not in the store; go back to a savepoint, or delete the pipeline");
-        Manifest::parse(&self.objects().get(&name, None).await?.ok_or_else(missing)?, Path::new(&name))
+        let missing = || {
+            damaged(
+                Path::new(&name),
+                "it is not in the store; go back to a savepoint, or delete the pipeline",
+            )
+        };
+        Manifest::parse(
+            &self.objects().get(&name, None).await?.ok_or_else(missing)?,
+            Path::new(&name),
+        )
     }
 
     pub(super) async fn write(&self, stem: &str, manifest: &Manifest, state: Vec<Bytes>) -> Result {
-        let [own, of_state] = ["manifest", "state"].map(|ending| self.path(format_args!("{stem}{ending}")));
-        try_join(self.objects().put(&own, vec![manifest.text()?.into()]), self.objects().put(&of_state, state))
-            .await
-            .map(drop)
+        let [own, of_state] =
+            ["manifest", "state"].map(|ending| self.path(format_args!("{stem}{ending}")));
+        try_join(
+            self.objects().put(&own, vec![manifest.text()?.into()]),
+            self.objects().put(&of_state, state),
+        )
+        .await
+        .map(drop)
     }
 
     /// Reads the parts that are needed, by operator and instance, with one request for each object.
@@ -76,20 +104,37 @@ impl CheckpointStore {
         manifest: Manifest,
         is_needed: impl Fn(&str, usize) -> bool,
     ) -> Result<Checkpoint> {
-        let object = |part: &Part| self.path(part.object.clone().unwrap_or_else(|| format!("{stem}state")));
-        let needed = |id: &str, (instance, part): (usize, &Part)| part.length > 0 && is_needed(id, instance);
+        let object = |part: &Part| {
+            self.path(
+                part.object
+                    .clone()
+                    .unwrap_or_else(|| format!("{stem}state")),
+            )
+        };
+        let needed =
+            |id: &str, (instance, part): (usize, &Part)| part.length > 0 && is_needed(id, instance);
         let mut ranges = BTreeMap::new();
         for (id, saved) in &manifest.operators {
-            for (_, part) in saved.parts.iter().enumerate().filter(|part| needed(id, *part)) {
+            for (_, part) in saved
+                .parts
+                .iter()
+                .enumerate()
+                .filter(|part| needed(id, *part))
+            {
                 let range = ranges.entry(object(part)).or_insert(part.offset..0);
-                *range = range.start.min(part.offset)..range.end.max(part.offset.saturating_add(part.length));
+                *range = range.start.min(part.offset)
+                    ..range.end.max(part.offset.saturating_add(part.length));
             }
         }
         let get = async |(name, range): (String, std::ops::Range<usize>)| {
             let bytes = self.objects().get(&name, Some(range.clone())).await?;
             Ok::<_, Error>((name, (bytes.unwrap_or_default(), range.start)))
         };
-        let files: BTreeMap<_, _> = stream::iter(ranges).map(get).buffered(8).try_collect().await?;
+        let files: BTreeMap<_, _> = stream::iter(ranges)
+            .map(get)
+            .buffered(8)
+            .try_collect()
+            .await?;
         let mut parts = BTreeMap::new();
         for (id, saved) in &manifest.operators {
             let take = |(instance, part): (usize, &Part)| match files
@@ -99,15 +144,29 @@ impl CheckpointStore {
                 Some((name, (bytes, start))) => part.take(bytes, *start, id, Path::new(name)),
                 None => Ok(Bytes::new()),
             };
-            parts.insert(id.clone(), saved.parts.iter().enumerate().map(take).collect::<Result<_>>()?);
+            parts.insert(
+                id.clone(),
+                saved
+                    .parts
+                    .iter()
+                    .enumerate()
+                    .map(take)
+                    .collect::<Result<_>>()?,
+            );
         }
-        Ok(Checkpoint { manifest, committed: self.head().committed, parts })
+        Ok(Checkpoint {
+            manifest,
+            committed: self.head().committed,
+            parts,
+        })
     }
 
     /// For the leader: begins an epoch, and checks that the plan fits the latest checkpoint.
     pub(crate) async fn resume(&self, plan: &Plan, resumption: &Resumption) -> Result<Resumed> {
         self.claim().await?;
-        let Some(checkpoint) = self.head().checkpoint else { return Ok(Resumed::first_start(plan)) };
+        let Some(checkpoint) = self.head().checkpoint else {
+            return Ok(Resumed::first_start(plan));
+        };
         let manifest = self.manifest(&stem(checkpoint)).await?;
         let resumed = reconcile(&mut manifest.clone(), plan, resumption)?;
         self.known.lock().latest = Some(manifest);
@@ -129,12 +188,17 @@ impl CheckpointStore {
         resumption: &Resumption,
         is_here: impl Fn(usize, usize) -> bool,
     ) -> Result<Option<Checkpoint>> {
-        let Some(stem) = self.head().checkpoint.map(stem) else { return Ok(None) };
+        let Some(stem) = self.head().checkpoint.map(stem) else {
+            return Ok(None);
+        };
         let mut manifest = self.manifest(&stem).await?;
         reconcile(&mut manifest, plan, resumption)?;
         let mut needed = BTreeMap::new();
         for (index, node) in plan.nodes.iter().enumerate() {
-            let before = manifest.operators.get(&node.id).map_or(0, |saved| saved.parts.len());
+            let before = manifest
+                .operators
+                .get(&node.id)
+                .map_or(0, |saved| saved.parts.len());
             let wanted = needed.entry(&*node.id).or_insert(vec![false; before]);
             for instance in (0..node.instances).filter(|instance| is_here(index, *instance)) {
                 let own = if node.def.spec.is_keyed() {
@@ -147,10 +211,15 @@ impl CheckpointStore {
                 }
             }
         }
-        let is_needed = |id: &str, instance: usize| needed.get(id).is_some_and(|wanted| wanted[instance]);
+        let is_needed =
+            |id: &str, instance: usize| needed.get(id).is_some_and(|wanted| wanted[instance]);
         let mut files = Vec::new();
         for (id, saved) in &manifest.operators {
-            let parts = saved.parts.iter().enumerate().filter(|(instance, _)| is_needed(id, *instance));
+            let parts = saved
+                .parts
+                .iter()
+                .enumerate()
+                .filter(|(instance, _)| is_needed(id, *instance));
             files.extend(parts.flat_map(|(_, part)| part.files.clone()));
         }
         self.fetch_files(files).await?;
@@ -162,10 +231,16 @@ impl CheckpointStore {
         self.known.lock().checkpoint = id;
     }
 
-    /// For a share: puts its actors' state in the store, unless it is small or is there from the checkpoint before.
+    /// For a share: puts its actors' state in the store, unless it is small or is there from the
+    /// checkpoint before.
     pub(crate) async fn stash(&self, party: usize, contents: Vec<&mut Content>) -> Result {
-        let held =
-            |content: &&mut Content| if let Content::Held(bytes) = content { bytes.clone() } else { Bytes::new() };
+        let held = |content: &&mut Content| {
+            if let Content::Held(bytes) = content {
+                bytes.clone()
+            } else {
+                Bytes::new()
+            }
+        };
         let pieces: Vec<_> = contents.iter().map(held).collect();
         let before = std::mem::take(&mut self.known.lock().stashed);
         if pieces.iter().map(Bytes::len).sum::<usize>() <= SMALL {
@@ -173,11 +248,19 @@ impl CheckpointStore {
         }
         let (pieces, mut parts) = unblock(move || {
             let mut offset = 0;
-            let parts: Vec<_> = pieces.iter().map(|bytes| Part::next(bytes, &mut offset)).collect();
+            let parts: Vec<_> = pieces
+                .iter()
+                .map(|bytes| Part::next(bytes, &mut offset))
+                .collect();
             (pieces, parts)
         })
         .await;
-        if parts.len() == before.len() && parts.iter().zip(&before).all(|(now, before)| now.has_same_bytes(before)) {
+        if parts.len() == before.len()
+            && parts
+                .iter()
+                .zip(&before)
+                .all(|(now, before)| now.has_same_bytes(before))
+        {
             parts = before;
         } else {
             let id = self.known.lock().checkpoint;
@@ -196,16 +279,25 @@ impl CheckpointStore {
 
     pub(crate) async fn publish(&self, draft: Draft) -> Result<Option<u64>> {
         let (manifest, state, _) = unblock(|| draft.seal()).await;
-        if self.known.lock().latest.as_ref().is_some_and(|latest| manifest.repeats(latest)) {
+        if self
+            .known
+            .lock()
+            .latest
+            .as_ref()
+            .is_some_and(|latest| manifest.repeats(latest))
+        {
             return Ok(None);
         }
         let checkpoint = (manifest.id, self.head().epoch);
         self.write(&stem(checkpoint), &manifest, state).await?;
-        self.change_head(|head| (head.checkpoint, head.committed) = (Some(checkpoint), false)).await?;
+        self.change_head(|head| (head.checkpoint, head.committed) = (Some(checkpoint), false))
+            .await?;
         let known = &mut *self.known.lock();
         let bytes = manifest.bytes_after(known.latest.as_ref());
         known.latest = Some(manifest);
-        known.clean_at.get_or_insert_with(|| Instant::now() + CLEANING);
+        known
+            .clean_at
+            .get_or_insert_with(|| Instant::now() + CLEANING);
         Ok(Some(bytes))
     }
 
@@ -213,17 +305,27 @@ impl CheckpointStore {
         if is_last && !self.head().committed {
             self.change_head(|head| head.committed = true).await?;
         }
-        let is_due = self.known.lock().clean_at.take_if(|at| is_last || *at <= Instant::now()).is_some();
-        let Some(latest) = self.known.lock().latest.clone().filter(|_| is_due) else { return Ok(()) };
+        let is_due = self
+            .known
+            .lock()
+            .clean_at
+            .take_if(|at| is_last || *at <= Instant::now())
+            .is_some();
+        let Some(latest) = self.known.lock().latest.clone().filter(|_| is_due) else {
+            return Ok(());
+        };
         // A later epoch may have begun, and its objects are not this one's to judge.
         let head = self.head();
         let parts = latest.operators.values().flat_map(|saved| &saved.parts);
-        let used: Vec<_> = parts.filter_map(|part| part.object.as_deref()?.strip_prefix(FOLDER)).collect();
+        let used: Vec<_> = parts
+            .filter_map(|part| part.object.as_deref()?.strip_prefix(FOLDER))
+            .collect();
         let is_old = |name: &String| {
             numbers(name).is_some_and(|own| own.1 <= head.epoch && Some(own) != head.checkpoint)
                 && !used.contains(&&**name)
         };
-        self.delete(FOLDER, self.list(FOLDER).await?.into_iter().filter(is_old)).await?;
+        self.delete(FOLDER, self.list(FOLDER).await?.into_iter().filter(is_old))
+            .await?;
         self.delete_files_not_in(&latest).await?;
         self.trim_journals(&latest, retention).await
     }

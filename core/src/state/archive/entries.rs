@@ -3,8 +3,10 @@
 //! # Invariants
 //!
 //! - An entry is created only if it does not exist, so two epochs cannot both write one.
-//! - An entry counts as written only if its epoch is confirmed afterwards. So each later epoch finds it.
-//! - The head says where a journal begins before anything is deleted, and its last segment is never deleted.
+//! - An entry counts as written only if its epoch is confirmed afterwards. So each later epoch
+//!   finds it.
+//! - The head says where a journal begins before anything is deleted, and its last segment is never
+//!   deleted.
 
 use std::{
     ops::Range,
@@ -20,10 +22,12 @@ use bytes::Bytes;
 use super::CheckpointStore;
 use crate::{Error, Result, Timestamp, state::manifest::Manifest};
 
-/// The first entry of a segment has all remembered ids, and opening a journal reads its last segment.
+/// The first entry of a segment has all remembered ids, and opening a journal reads its last
+/// segment.
 const SEGMENT: u64 = 64;
 
-/// One cleaning deletes at most so many entries of a journal, because checkpoints wait for it. The next follows at once.
+/// One cleaning deletes at most so many entries of a journal, because checkpoints wait for it. The
+/// next follows at once.
 const MAX_TRIMMED: u64 = 64 * SEGMENT;
 
 pub(crate) struct Entries {
@@ -42,11 +46,22 @@ fn segment_before(end: u64) -> u64 {
 }
 
 impl CheckpointStore {
-    /// Finds the end by asking for ever further entries, since a journal that is kept for days is too long to list.
-    pub(crate) async fn journal(self: &Arc<Self>, source: &str, from: Option<u64>) -> Result<Entries> {
+    /// Finds the end by asking for ever further entries, since a journal that is kept for days is
+    /// too long to list.
+    pub(crate) async fn journal(
+        self: &Arc<Self>,
+        source: &str,
+        from: Option<u64>,
+    ) -> Result<Entries> {
         let start = self.head().journals.get(source).copied().unwrap_or(0);
-        let exists =
-            async |entry| Ok::<_, Error>(self.objects().written(&self.path(name(source, entry))).await?.is_some());
+        let exists = async |entry| {
+            Ok::<_, Error>(
+                self.objects()
+                    .written(&self.path(name(source, entry)))
+                    .await?
+                    .is_some(),
+            )
+        };
         let mut end = from.unwrap_or(0).max(start);
         let mut step = 1;
         while exists(end + step - 1).await? {
@@ -55,9 +70,18 @@ impl CheckpointStore {
         }
         while step > 1 {
             step /= 2;
-            end += if exists(end + step - 1).await? { step } else { 0 };
+            end += if exists(end + step - 1).await? {
+                step
+            } else {
+                0
+            };
         }
-        Ok(Entries { archive: self.clone(), source: source.to_owned(), start, end: end.into() })
+        Ok(Entries {
+            archive: self.clone(),
+            source: source.to_owned(),
+            start,
+            end: end.into(),
+        })
     }
 
     /// That of another pipeline of the cluster, to read its journals.
@@ -66,21 +90,35 @@ impl CheckpointStore {
         Ok(Self::join(&self.vault, pipeline, head.unwrap_or_default()))
     }
 
-    /// Deletes the segments that no checkpoint or savepoint needs, and that were left more than `retention` ago.
+    /// Deletes the segments that no checkpoint or savepoint needs, and that were left more than
+    /// `retention` ago.
     pub(super) async fn trim_journals(&self, latest: &Manifest, retention: Duration) -> Result {
-        for (source, covered) in latest.operators.iter().filter_map(|(id, saved)| Some((id, saved.journal?))) {
+        for (source, covered) in latest
+            .operators
+            .iter()
+            .filter_map(|(id, saved)| Some((id, saved.journal?)))
+        {
             let start = self.head().journals.get(source).copied().unwrap_or(0);
             if segment_before(covered) <= start {
                 continue;
             }
-            let savepoints = self.savepoint_manifests().await?.into_iter().filter_map(|(_, manifest)| manifest.ok());
-            let needed =
-                savepoints.filter_map(|manifest| manifest.operators.get(source)?.journal).fold(covered, u64::min);
+            let savepoints = self
+                .savepoint_manifests()
+                .await?
+                .into_iter()
+                .filter_map(|(_, manifest)| manifest.ok());
+            let needed = savepoints
+                .filter_map(|manifest| manifest.operators.get(source)?.journal)
+                .fold(covered, u64::min);
             let mut end = start;
             while end < segment_before(needed).min(start + MAX_TRIMMED) {
                 let next = self.path(name(source, end + SEGMENT));
                 if !retention.is_zero()
-                    && self.objects().written(&next).await?.is_some_and(|at| at + retention > Timestamp::now())
+                    && self
+                        .objects()
+                        .written(&next)
+                        .await?
+                        .is_some_and(|at| at + retention > Timestamp::now())
                 {
                     break;
                 }
@@ -90,8 +128,10 @@ impl CheckpointStore {
                 self.known.lock().clean_at = Some(tokio::time::Instant::now());
             }
             if end > start {
-                self.change_head(|head| _ = head.journals.insert(source.clone(), end)).await?;
-                self.delete("", (start..end).map(|entry| name(source, entry))).await?;
+                self.change_head(|head| _ = head.journals.insert(source.clone(), end))
+                    .await?;
+                self.delete("", (start..end).map(|entry| name(source, entry)))
+                    .await?;
             }
         }
         Ok(())
@@ -114,16 +154,31 @@ impl Entries {
 
     pub(crate) async fn read(&self, entry: u64) -> Result<Bytes> {
         let name = self.archive.path(name(&self.source, entry));
-        let lost = || Error::permanent(format!("the store has lost {name}; restore it from a backup"));
-        self.archive.objects().get(&name, None).await?.ok_or_else(lost)
+        let lost = || {
+            Error::permanent(format!(
+                "the store has lost {name}; restore it from a backup"
+            ))
+        };
+        self.archive
+            .objects()
+            .get(&name, None)
+            .await?
+            .ok_or_else(lost)
     }
 
     /// Says how many segments there are.
     pub(crate) async fn append(&self, bytes: Bytes) -> Result<usize> {
         let Range { start, end } = self.extent();
         self.archive.check_dismissed()?;
-        if !self.archive.objects().create(&self.archive.path(name(&self.source, end)), bytes).await? {
-            return Err(Error::interrupted("an earlier deployment has written to the journal since it was opened"));
+        if !self
+            .archive
+            .objects()
+            .create(&self.archive.path(name(&self.source, end)), bytes)
+            .await?
+        {
+            return Err(Error::interrupted(
+                "an earlier deployment has written to the journal since it was opened",
+            ));
         }
         self.archive.confirm().await?;
         self.end.store(end + 1, Relaxed);

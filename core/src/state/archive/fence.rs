@@ -7,9 +7,10 @@ use crate::{Error, Result};
 
 /// Keeps a sink on a node that was frozen or cut off from doing harm when it comes back.
 ///
-/// Tejo calls [`confirm`](Self::confirm) before a sink opens, reconnects or commits. A process can still be frozen just
-/// after that. To be safe then too, have the commit fail if it has been made already, or if the target has seen a higher
-/// [`epoch`](Self::epoch). Outside a cluster there is nothing to fence off.
+/// Tejo calls [`confirm`](Self::confirm) before a sink opens, reconnects or commits. A process can
+/// still be frozen just after that. To be safe then too, have the commit fail if it has been made
+/// already, or if the target has seen a higher [`epoch`](Self::epoch). Outside a cluster there is
+/// nothing to fence off.
 #[derive(Clone, Default)]
 pub struct Fence(pub(crate) Option<Arc<CheckpointStore>>);
 
@@ -20,7 +21,9 @@ impl Fence {
 
     /// In a cluster, a number that is higher in each later deployment of the pipeline.
     pub fn epoch(&self) -> Option<u64> {
-        self.0.as_ref().map(|archive| archive.known.lock().head.epoch)
+        self.0
+            .as_ref()
+            .map(|archive| archive.known.lock().head.epoch)
     }
 
     /// In a cluster, the name of the pipeline whose epochs these are.
@@ -43,12 +46,20 @@ fn superseded() -> Error {
 
 impl CheckpointStore {
     pub(super) fn check_dismissed(&self) -> Result {
-        if self.known.lock().is_dismissed { Err(superseded()) } else { Ok(()) }
+        if self.known.lock().is_dismissed {
+            Err(superseded())
+        } else {
+            Ok(())
+        }
     }
 
     pub(super) async fn confirm(&self) -> Result {
         self.check_dismissed()?;
         let current = self.read_head().await?.0.map(|head| head.epoch);
-        if current == Some(self.head().epoch) { Ok(()) } else { Err(superseded()) }
+        if current == Some(self.head().epoch) {
+            Ok(())
+        } else {
+            Err(superseded())
+        }
     }
 }

@@ -1,12 +1,16 @@
-//! A pipeline's state in a cluster: objects in a store, and one small *head* in a linearizable register.
+//! A pipeline's state in a cluster: objects in a store, and one small *head* in a linearizable
+//! register.
 //!
 //! # Invariants
 //!
-//! - The head names the current epoch and the latest checkpoint. Only the cluster's leader changes it, and only from the
-//!   version that it last saw. So a checkpoint of an earlier epoch cannot be published.
+//! - The head names the current epoch and the latest checkpoint. Only the cluster's leader changes
+//!   it, and only from the version that it last saw. So a checkpoint of an earlier epoch cannot be
+//!   published.
 //! - Each deployment begins by raising the epoch, before it reads anything.
-//! - A checkpoint's objects have its epoch in their names, and are all written before the head names it.
-//! - A deletion that a deposed leader still makes cannot hit a later pipeline of the same name: see `generations`.
+//! - A checkpoint's objects have its epoch in their names, and are all written before the head
+//!   names it.
+//! - A deletion that a deposed leader still makes cannot hit a later pipeline of the same name: see
+//!   `generations`.
 
 mod checkpoints;
 mod entries;
@@ -62,13 +66,15 @@ pub trait ObjectStorage: Send + Sync {
     async fn delete(&self, names: Vec<String>) -> Result;
 }
 
-/// One value for each pipeline. What may pass by itself is an [interruption](crate::ErrorKind::Interrupted).
+/// One value for each pipeline. What may pass by itself is an
+/// [interruption](crate::ErrorKind::Interrupted).
 #[async_trait]
 pub trait MetadataStore: Send + Sync {
     /// It sees every change that has returned.
     async fn read(&self, pipeline: &str) -> Result<MetadataEntry>;
 
-    /// Replaces the value if it still has this version and the caller still leads, and gives the new version.
+    /// Replaces the value if it still has this version and the caller still leads, and gives the
+    /// new version.
     async fn swap(&self, pipeline: &str, version: u64, value: Bytes) -> Result<u64>;
 }
 
@@ -106,17 +112,27 @@ pub(crate) struct CheckpointPointer {
     generation: u64,
 }
 
-async fn read_head(vault: &ClusterStorage, pipeline: &str) -> Result<(Option<CheckpointPointer>, MetadataEntry)> {
+async fn read_head(
+    vault: &ClusterStorage,
+    pipeline: &str,
+) -> Result<(Option<CheckpointPointer>, MetadataEntry)> {
     let reading = vault.metadata.read(pipeline).await?;
-    let unknown =
-        || Error::permanent(format!("the head of pipeline `{pipeline}` has an unknown format; use a newer program"));
+    let unknown = || {
+        Error::permanent(format!(
+            "the head of pipeline `{pipeline}` has an unknown format; use a newer program"
+        ))
+    };
     let parse = |bytes: &Bytes| {
-        serde_json::from_slice::<CheckpointPointer>(bytes).ok().filter(|head| head.format == FORMAT).ok_or_else(unknown)
+        serde_json::from_slice::<CheckpointPointer>(bytes)
+            .ok()
+            .filter(|head| head.format == FORMAT)
+            .ok_or_else(unknown)
     };
     Ok((reading.value.as_ref().map(parse).transpose()?, reading))
 }
 
-/// One pipeline's part of a [`ClusterStorage`], as one deployment sees it, or someone who looks from outside.
+/// One pipeline's part of a [`ClusterStorage`], as one deployment sees it, or someone who looks
+/// from outside.
 pub struct CheckpointStore {
     vault: ClusterStorage,
     pipeline: String,
@@ -132,11 +148,13 @@ struct Known {
     version: u64,
     latest: Option<Manifest>,
     clean_at: Option<Instant>,
-    /// A share's: the checkpoint under way, where it last put its state, and whether its deployment has ended.
+    /// A share's: the checkpoint under way, where it last put its state, and whether its deployment
+    /// has ended.
     checkpoint: u64,
     stashed: Vec<Part>,
     is_dismissed: bool,
-    /// Its files that are in the store, and those that it has fetched for actors that may not have opened them yet.
+    /// Its files that are in the store, and those that it has fetched for actors that may not have
+    /// opened them yet.
     stored: HashSet<String>,
     leases: Vec<Arc<FileRef>>,
 }
@@ -148,7 +166,11 @@ impl CheckpointStore {
     }
 
     /// For a share of the deployment that wrote this head.
-    pub(crate) fn join(vault: &ClusterStorage, pipeline: &str, head: CheckpointPointer) -> Arc<Self> {
+    pub(crate) fn join(
+        vault: &ClusterStorage,
+        pipeline: &str,
+        head: CheckpointPointer,
+    ) -> Arc<Self> {
         let generation = head.generation;
         Self::in_generation(vault, pipeline, head, Some(generation))
     }
@@ -163,7 +185,11 @@ impl CheckpointStore {
             generation: Generation::new(vault, pipeline, generation),
             vault: vault.clone(),
             pipeline: pipeline.to_owned(),
-            known: Known { head, ..Known::default() }.into(),
+            known: Known {
+                head,
+                ..Known::default()
+            }
+            .into(),
             stock: OnceLock::new(),
         })
     }
@@ -186,14 +212,24 @@ impl CheckpointStore {
     }
 
     async fn list(&self, folder: &str) -> Result<Vec<String>> {
-        let mut names = self.objects().list(self.path(folder).trim_end_matches('/')).await?;
+        let mut names = self
+            .objects()
+            .list(self.path(folder).trim_end_matches('/'))
+            .await?;
         names.sort();
         Ok(names)
     }
 
     async fn delete(&self, folder: &str, names: impl IntoIterator<Item = String>) -> Result {
-        let names: Vec<_> = names.into_iter().map(|name| self.path(format_args!("{folder}{name}"))).collect();
-        if names.is_empty() { Ok(()) } else { self.objects().delete(names).await }
+        let names: Vec<_> = names
+            .into_iter()
+            .map(|name| self.path(format_args!("{folder}{name}")))
+            .collect();
+        if names.is_empty() {
+            Ok(())
+        } else {
+            self.objects().delete(names).await
+        }
     }
 
     async fn read_head(&self) -> Result<(Option<CheckpointPointer>, MetadataEntry)> {
@@ -205,7 +241,11 @@ impl CheckpointStore {
         let version = self.known.lock().version;
         change(&mut head);
         let value = serde_json::to_vec(&head).map_err(Error::permanent)?;
-        let version = self.vault.metadata.swap(&self.pipeline, version, value.into()).await?;
+        let version = self
+            .vault
+            .metadata
+            .swap(&self.pipeline, version, value.into())
+            .await?;
         let known = &mut *self.known.lock();
         known.head = head;
         known.version = version;
@@ -220,9 +260,18 @@ impl CheckpointStore {
             None => self.find_head().await?,
         };
         let generation = self.generation.number().await?;
-        *self.known.lock() = Known { head: CheckpointPointer { generation, ..head }, version, ..Known::default() };
-        self.change_head(|head| head.epoch = head.epoch.max(clock) + 1).await?;
+        *self.known.lock() = Known {
+            head: CheckpointPointer { generation, ..head },
+            version,
+            ..Known::default()
+        };
+        self.change_head(|head| head.epoch = head.epoch.max(clock) + 1)
+            .await?;
         // A pipeline whose deletion was cut short is in a generation that was never opened.
-        if generation != 0 && self.head().checkpoint.is_none() { self.mark_in_use().await } else { Ok(()) }
+        if generation != 0 && self.head().checkpoint.is_none() {
+            self.mark_in_use().await
+        } else {
+            Ok(())
+        }
     }
 }

@@ -1,4 +1,5 @@
-//! Savepoints in an object store. Each is a folder of the same form as in a state folder, and can be copied to or from one.
+//! Savepoints in an object store. Each is a folder of the same form as in a state folder, and can
+//! be copied to or from one.
 
 use super::{CheckpointStore, checkpoints::stem};
 use crate::{
@@ -17,7 +18,12 @@ fn stem_of(name: &str) -> Result<String> {
 impl CheckpointStore {
     pub(super) async fn savepoint_manifests(&self) -> Result<Vec<(String, Result<Manifest>)>> {
         let mut manifests = Vec::new();
-        for name in self.list(FOLDER).await?.iter().filter_map(|name| name.strip_suffix("/manifest")) {
+        for name in self
+            .list(FOLDER)
+            .await?
+            .iter()
+            .filter_map(|name| name.strip_suffix("/manifest"))
+        {
             match self.manifest(&format!("{FOLDER}{name}/")).await {
                 Err(cause) if cause.kind() == ErrorKind::Interrupted => return Err(cause),
                 manifest => manifests.push((name.to_owned(), manifest)),
@@ -30,24 +36,59 @@ impl CheckpointStore {
     pub async fn savepoints(&self) -> Result<Vec<CheckpointInfo>> {
         let describe = |(name, manifest): (String, Result<Manifest>)| {
             let damage = manifest.as_ref().err().map(ToString::to_string);
-            CheckpointInfo { savepoint: Some(name), damage, ..manifest.map(CheckpointInfo::of).unwrap_or_default() }
+            CheckpointInfo {
+                savepoint: Some(name),
+                damage,
+                ..manifest.map(CheckpointInfo::of).unwrap_or_default()
+            }
         };
-        Ok(self.savepoint_manifests().await?.into_iter().map(describe).collect())
+        Ok(self
+            .savepoint_manifests()
+            .await?
+            .into_iter()
+            .map(describe)
+            .collect())
     }
 
     /// Keeps the latest checkpoint under `name`.
     pub async fn save(&self, name: &str) -> Result {
         let to = stem_of(name)?;
-        if self.objects().written(&self.path(format_args!("{to}manifest"))).await?.is_some() {
+        if self
+            .objects()
+            .written(&self.path(format_args!("{to}manifest")))
+            .await?
+            .is_some()
+        {
             return Err(savepoint_exists(name));
         }
-        let none = || Error::usage(format!("pipeline `{}` has no checkpoint yet", self.pipeline));
-        let from = self.read_head().await?.0.and_then(|head| head.checkpoint).map(stem).ok_or_else(none)?;
-        let (manifest, state) = self.fetch(&from, self.manifest(&from).await?, |_, _| true).await?.flatten();
+        let none = || {
+            Error::usage(format!(
+                "pipeline `{}` has no checkpoint yet",
+                self.pipeline
+            ))
+        };
+        let from = self
+            .read_head()
+            .await?
+            .0
+            .and_then(|head| head.checkpoint)
+            .map(stem)
+            .ok_or_else(none)?;
+        let (manifest, state) = self
+            .fetch(&from, self.manifest(&from).await?, |_, _| true)
+            .await?
+            .flatten();
         self.copy_files(&manifest, "", &to).await?;
         self.copy_letters("", &to).await?;
-        self.objects().put(&self.path(format_args!("{to}state")), state).await?;
-        self.objects().put(&self.path(format_args!("{to}manifest")), vec![manifest.text()?.into()]).await
+        self.objects()
+            .put(&self.path(format_args!("{to}state")), state)
+            .await?;
+        self.objects()
+            .put(
+                &self.path(format_args!("{to}manifest")),
+                vec![manifest.text()?.into()],
+            )
+            .await
     }
 
     /// Makes the next run go on from the savepoint `name`. The pipeline must not be running.
@@ -55,7 +96,10 @@ impl CheckpointStore {
     /// It fails, and changes nothing, if the next run could not go on from there.
     pub async fn restore(&self, name: &str) -> Result {
         let from = stem_of(name)?;
-        let (mut manifest, state) = self.fetch(&from, self.manifest(&from).await?, |_, _| true).await?.flatten();
+        let (mut manifest, state) = self
+            .fetch(&from, self.manifest(&from).await?, |_, _| true)
+            .await?
+            .flatten();
         // The latest checkpoint may be damaged, which is a reason to go back.
         let latest = self.latest_manifest().await.ok().flatten();
         let name = name.to_owned();
@@ -64,7 +108,8 @@ impl CheckpointStore {
 
         self.claim().await?;
         self.copy_files(&manifest, &from, "").await?;
-        // A savepoint of format 1 has no copy of the dead letters. Their sink deletes the later ones.
+        // A savepoint of format 1 has no copy of the dead letters. Their sink deletes the later
+        // ones.
         if manifest.version > 1 {
             self.copy_letters(&from, "").await?;
         }
@@ -73,7 +118,8 @@ impl CheckpointStore {
         manifest.rewound = true;
         let checkpoint = (manifest.id, head.epoch);
         self.write(&stem(checkpoint), &manifest, state).await?;
-        self.change_head(|head| (head.checkpoint, head.committed) = (Some(checkpoint), false)).await
+        self.change_head(|head| (head.checkpoint, head.committed) = (Some(checkpoint), false))
+            .await
     }
 
     /// Deletes the savepoint `name`.

@@ -26,7 +26,11 @@ use super::{
 const READ_BYTES: usize = 1 << 20;
 
 pub(super) fn connecting_options(server: &Server) -> &'static str {
-    if server.has_tls() { "timeout ca cert cert_key" } else { "timeout" }
+    if server.has_tls() {
+        "timeout ca cert cert_key"
+    } else {
+        "timeout"
+    }
 }
 
 #[cfg_attr(not(feature = "redis"), expect(unused_variables))]
@@ -36,28 +40,44 @@ pub(super) fn source_options(endpoint: &Endpoint, server: &Server) -> Result<&'s
         #[cfg(feature = "rabbitmq")]
         Protocol::Amqp => "queue prefetch lost until",
         #[cfg(feature = "redis")]
-        Protocol::Redis if endpoint.options.has("stream") => "stream group consumer claim_after field start until",
+        Protocol::Redis if endpoint.options.has("stream") => {
+            "stream group consumer claim_after field start until"
+        }
         #[cfg(feature = "redis")]
         Protocol::Redis if endpoint.options.has("list") => "list consumer side until",
         #[cfg(feature = "redis")]
         Protocol::Redis => {
-            return Err(Error::usage(format!("{endpoint} names nothing to read; add `?list=KEY` or `?stream=KEY`")));
+            return Err(Error::usage(format!(
+                "{endpoint} names nothing to read; add `?list=KEY` or `?stream=KEY`"
+            )));
         }
         #[cfg(feature = "kafka")]
         Protocol::Kafka => "group start lost discover until sasl kafka.*",
     })
 }
 
-#[cfg_attr(not(any(feature = "redis", feature = "kafka")), expect(unused_variables))]
-pub(super) fn source(pipeline: &Pipeline, id: &str, endpoint: &Endpoint, server: &Server) -> Result<Stream<Chunk>> {
+#[cfg_attr(
+    not(any(feature = "redis", feature = "kafka")),
+    expect(unused_variables)
+)]
+pub(super) fn source(
+    pipeline: &Pipeline,
+    id: &str,
+    endpoint: &Endpoint,
+    server: &Server,
+) -> Result<Stream<Chunk>> {
     // What the source calls itself to the broker, the same in every run.
-    let name = format!("tejo-{pipeline}-{id}", pipeline = GraphBuilder::of(pipeline).name());
+    let name = format!(
+        "tejo-{pipeline}-{id}",
+        pipeline = GraphBuilder::of(pipeline).name()
+    );
     Ok(match server.protocol {
         Protocol::Tcp => return Err(Error::usage(format!("{endpoint} is no broker"))),
         #[cfg(feature = "rabbitmq")]
-        Protocol::Amqp => {
-            pipeline.source(id, amqp::QueueSource::new(endpoint, server, GraphBuilder::of(pipeline).is_clustered())?)
-        }
+        Protocol::Amqp => pipeline.source(
+            id,
+            amqp::QueueSource::new(endpoint, server, GraphBuilder::of(pipeline).is_clustered())?,
+        ),
         #[cfg(feature = "redis")]
         Protocol::Redis if endpoint.options.has("stream") => {
             pipeline.source(id, redis::StreamSource::new(endpoint, server, &name)?)
@@ -71,8 +91,14 @@ pub(super) fn source(pipeline: &Pipeline, id: &str, endpoint: &Endpoint, server:
 
 /// `has_keys` is whether records can bring keys of their own.
 #[cfg_attr(not(feature = "redis"), expect(unused_variables))]
-pub(super) fn sink(endpoint: &Endpoint, server: &Server, encoding: &str, has_keys: bool) -> Result<Attach> {
-    let takes = |own| endpoint.check_options("this sink", &[own, connecting_options(server), encoding]);
+pub(super) fn sink(
+    endpoint: &Endpoint,
+    server: &Server,
+    encoding: &str,
+    has_keys: bool,
+) -> Result<Attach> {
+    let takes =
+        |own| endpoint.check_options("this sink", &[own, connecting_options(server), encoding]);
     Ok(match server.protocol {
         Protocol::Tcp => return Err(Error::usage(format!("{endpoint} is no broker"))),
         #[cfg(feature = "rabbitmq")]
@@ -82,7 +108,10 @@ pub(super) fn sink(endpoint: &Endpoint, server: &Server, encoding: &str, has_key
             } else {
                 "queue delivery"
             })?;
-            attach(BrokerSink::new(amqp::Publisher::new(endpoint, server)?, endpoint)?)
+            attach(BrokerSink::new(
+                amqp::Publisher::new(endpoint, server)?,
+                endpoint,
+            )?)
         }
         #[cfg(feature = "redis")]
         Protocol::Redis => {
@@ -93,7 +122,10 @@ pub(super) fn sink(endpoint: &Endpoint, server: &Server, encoding: &str, has_key
         #[cfg(feature = "kafka")]
         Protocol::Kafka => {
             takes("key delivery lost sasl kafka.*")?;
-            attach(BrokerSink::new(kafka::Writer::new(endpoint, server)?, endpoint)?)
+            attach(BrokerSink::new(
+                kafka::Writer::new(endpoint, server)?,
+                endpoint,
+            )?)
         }
     })
 }
@@ -128,14 +160,19 @@ fn unique() -> String {
 
 #[cfg(any(feature = "rabbitmq", feature = "redis"))]
 fn is_tls_failure(cause: &str) -> bool {
-    ["certificate", "tls", "handshake", "corrupt message"].iter().any(|sign| cause.to_ascii_lowercase().contains(sign))
+    ["certificate", "tls", "handshake", "corrupt message"]
+        .iter()
+        .any(|sign| cause.to_ascii_lowercase().contains(sign))
 }
 
 /// The error for a connection that could not be made.
 #[cfg(any(feature = "rabbitmq", feature = "redis"))]
 fn unreachable(endpoint: &Endpoint, cause: impl std::fmt::Display) -> Error {
     let remedy = match is_tls_failure(&cause.to_string()) {
-        true => "check that the port speaks TLS, and name the authority that signed its certificate with `&ca=FILE`",
+        true => {
+            "check that the port speaks TLS, and name the authority that signed its certificate \
+             with `&ca=FILE`"
+        }
         false => "check the host and port, that the server is running, and whether it expects TLS",
     };
     Error::retryable(format!("cannot connect to {endpoint}: {cause}; {remedy}"))

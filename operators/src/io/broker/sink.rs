@@ -1,9 +1,11 @@
 //! The sink of all brokers.
 //!
-//! At-least-once, messages are sent at once, kept until the broker confirms them, and sent again after a reconnection.
+//! At-least-once, messages are sent at once, kept until the broker confirms them, and sent again
+//! after a reconnection.
 //!
-//! Exactly-once, they are kept in the checkpoint and sent when it is published, together with a token by which the
-//! broker can later tell how many it has. So nothing waits half-done in the broker, where it could expire or be lost.
+//! Exactly-once, they are kept in the checkpoint and sent when it is published, together with a
+//! token by which the broker can later tell how many it has. So nothing waits half-done in the
+//! broker, where it could expire or be lost.
 
 use std::collections::VecDeque;
 
@@ -15,7 +17,8 @@ use tejo_core::{Error, Fence, Result, Sink, SinkContext};
 use super::unique;
 use crate::io::{Endpoint, Message, endpoint::Delivery, format::encode::Outgoing};
 
-/// With this much unconfirmed the sink waits, and with this much held back it asks for a checkpoint.
+/// With this much unconfirmed the sink waits, and with this much held back it asks for a
+/// checkpoint.
 const MAX_UNCONFIRMED: usize = 4 << 20;
 const MAX_HELD: usize = 16 << 20;
 
@@ -33,7 +36,8 @@ pub(super) trait Broker: Send + 'static {
     /// Whether it has [`commit`](Self::commit).
     const EXACTLY_ONCE: bool;
 
-    /// Connects anew. `writer` is there if it will commit, and is the same in all runs from one state folder.
+    /// Connects anew. `writer` is there if it will commit, and is the same in all runs from one
+    /// state folder.
     async fn connect(&mut self, writer: Option<&str>) -> Result;
 
     /// Makes what the broker lacks for the messages to go to.
@@ -41,7 +45,8 @@ pub(super) trait Broker: Send + 'static {
         Ok(())
     }
 
-    /// Why the broker would refuse this message, if it would. It is asked once connected, before the message is held or sent.
+    /// Why the broker would refuse this message, if it would. It is asked once connected, before
+    /// the message is held or sent.
     fn refusal(&self, message: &Message<Bytes>) -> Option<String> {
         None
     }
@@ -56,7 +61,9 @@ pub(super) trait Broker: Send + 'static {
 
     /// Has each message arrive once. If `is_repeat`, some or all may be there already.
     async fn commit(&mut self, pending: &Pending, is_repeat: bool, fence: &Fence) -> Result {
-        Err(Error::permanent("its state holds messages for a broker of another kind; give the endpoint that it had"))
+        Err(Error::permanent(
+            "its state holds messages for a broker of another kind; give the endpoint that it had",
+        ))
     }
 
     async fn close(&mut self) {}
@@ -97,17 +104,23 @@ pub(super) struct BrokerSink<B> {
 }
 
 fn size(messages: &[Message<Bytes>]) -> usize {
-    messages.iter().map(|message| message.value.len() + size_of_val(message)).sum()
+    messages
+        .iter()
+        .map(|message| message.value.len() + size_of_val(message))
+        .sum()
 }
 
 impl<B: Broker> BrokerSink<B> {
     pub(super) fn new(broker: B, endpoint: &Endpoint) -> Result<Self> {
         if !B::EXACTLY_ONCE && endpoint.options.is("delivery", "exactly-once") {
-            return Err(Error::usage(format!("{endpoint} cannot be written exactly once; remove `delivery`")));
+            return Err(Error::usage(format!(
+                "{endpoint} cannot be written exactly once; remove `delivery`"
+            )));
         }
         Ok(Self {
             broker,
-            wants_exactly_once: B::EXACTLY_ONCE && endpoint.options.delivery() == Delivery::ExactlyOnce,
+            wants_exactly_once: B::EXACTLY_ONCE
+                && endpoint.options.delivery() == Delivery::ExactlyOnce,
             is_exactly_once: false,
             writer: String::new(),
             unconfirmed: VecDeque::new(),
@@ -121,16 +134,33 @@ impl<B: Broker> BrokerSink<B> {
 
     /// Sends what is unsent, and waits until no more than `allowed` bytes are unconfirmed.
     async fn send(&mut self, allowed: usize) -> Result {
-        for sent in self.unconfirmed.iter_mut().filter(|sent| sent.receipt.is_none()) {
+        for sent in self
+            .unconfirmed
+            .iter_mut()
+            .filter(|sent| sent.receipt.is_none())
+        {
             sent.receipt = Some(self.broker.send(&sent.messages, &sent.token).await?);
         }
-        while let Some(Sent { receipt: Some(receipt), bytes, messages, .. }) = self.unconfirmed.front_mut() {
-            let Some(confirmed) = (if self.bytes > allowed { Some(receipt.await) } else { receipt.now_or_never() })
-            else {
+        while let Some(Sent {
+            receipt: Some(receipt),
+            bytes,
+            messages,
+            ..
+        }) = self.unconfirmed.front_mut()
+        {
+            let Some(confirmed) = (if self.bytes > allowed {
+                Some(receipt.await)
+            } else {
+                receipt.now_or_never()
+            }) else {
                 break;
             };
             for Refused { index, reason } in confirmed? {
-                self.refused.extend(messages.get(index).map(|message| (Outgoing(message.clone()), reason)));
+                self.refused.extend(
+                    messages
+                        .get(index)
+                        .map(|message| (Outgoing(message.clone()), reason)),
+                );
             }
             self.bytes -= *bytes;
             self.unconfirmed.pop_front();
@@ -164,12 +194,20 @@ impl<B: Broker> Sink for BrokerSink<B> {
     async fn write(&mut self, outgoing: &mut Vec<Outgoing>) -> Result {
         // After a reconnection there are none, and only what is unconfirmed is sent.
         if !outgoing.is_empty() {
-            let messages: Vec<_> = outgoing.drain(..).map(|Outgoing(message)| message).collect();
+            let messages: Vec<_> = outgoing
+                .drain(..)
+                .map(|Outgoing(message)| message)
+                .collect();
             let bytes = size(&messages);
             self.bytes += bytes;
             match self.is_exactly_once {
                 true => self.held.extend(messages),
-                false => self.unconfirmed.push_back(Sent { messages, token: unique(), bytes, receipt: None }),
+                false => self.unconfirmed.push_back(Sent {
+                    messages,
+                    token: unique(),
+                    bytes,
+                    receipt: None,
+                }),
             }
         }
         self.send(MAX_UNCONFIRMED).await
@@ -190,12 +228,20 @@ impl<B: Broker> Sink for BrokerSink<B> {
         self.send(0).await?;
         let writer = self.writer.clone();
         if self.held.is_empty() {
-            return Ok(Pending { writer, ..Pending::default() });
+            return Ok(Pending {
+                writer,
+                ..Pending::default()
+            });
         }
         let floor = self.broker.floor().await?;
         self.untried = unique();
         self.bytes = 0;
-        Ok(Pending { writer, token: self.untried.clone(), floor, messages: std::mem::take(&mut self.held) })
+        Ok(Pending {
+            writer,
+            token: self.untried.clone(),
+            floor,
+            messages: std::mem::take(&mut self.held),
+        })
     }
 
     async fn commit(&mut self, pending: &Pending) -> Result {
@@ -216,7 +262,9 @@ impl<B: Broker> Sink for BrokerSink<B> {
         for sent in &mut self.unconfirmed {
             sent.receipt = None;
         }
-        self.broker.connect(self.is_exactly_once.then_some(&self.writer)).await
+        self.broker
+            .connect(self.is_exactly_once.then_some(&self.writer))
+            .await
     }
 
     async fn close(&mut self) -> Result {

@@ -22,13 +22,20 @@ impl Certificates {
         let _ = rustls::crypto::ring::default_provider().install_default();
         let endpoint = endpoint.clone();
         unblock(move || {
-            let read = |path: &str| std::fs::read(path).map_err(|cause| Error::file("read", Path::new(path), &cause));
+            let read = |path: &str| {
+                std::fs::read(path).map_err(|cause| Error::file("read", Path::new(path), &cause))
+            };
             let [authority, certificate, key] =
                 ["ca", "cert", "cert_key"].map(|name| endpoint.options.text(name).map(read));
             if certificate.is_some() != key.is_some() {
-                return Err(Error::usage(format!("{endpoint} has only one of `cert` and `cert_key`; give both")));
+                return Err(Error::usage(format!(
+                    "{endpoint} has only one of `cert` and `cert_key`; give both"
+                )));
             }
-            Ok(Self { authority: authority.transpose()?, identity: certificate.transpose()?.zip(key.transpose()?) })
+            Ok(Self {
+                authority: authority.transpose()?,
+                identity: certificate.transpose()?.zip(key.transpose()?),
+            })
         })
         .await
     }

@@ -9,8 +9,8 @@ use tejo_core::Error;
 
 use crate::json::{Verbatim, takes_verbatim, write_verbatim};
 
-/// A record whose fields are not known beforehand. Unlike `serde_json::Value` it is quick to read, keeps integers of any
-/// length exact, and is written as JSON just as it came.
+/// A record whose fields are not known beforehand. Unlike `serde_json::Value` it is quick to read,
+/// keeps integers of any length exact, and is written as JSON just as it came.
 ///
 /// ```
 /// let event: tejo::io::Document = r#"{"id": 12345678901234567890123, "price": 1.50}"#.parse()?;
@@ -58,7 +58,9 @@ pub(super) struct Part<'a> {
 
 /// The value, if it is of the type `T`.
 pub(super) fn cast<T: 'static>(value: impl Any) -> Option<T> {
-    (&mut Some(value) as &mut dyn Any).downcast_mut::<Option<T>>()?.take()
+    (&mut Some(value) as &mut dyn Any)
+        .downcast_mut::<Option<T>>()?
+        .take()
 }
 
 /// Tells a record that is a document that it was read from CSV.
@@ -77,11 +79,16 @@ impl Document {
 
     #[inline]
     pub(super) fn piece(&self, Piece(start, end): Piece) -> &str {
-        self.text.get(start as usize..end as usize).unwrap_or_default()
+        self.text
+            .get(start as usize..end as usize)
+            .unwrap_or_default()
     }
 
     pub(super) fn root(&self) -> Part<'_> {
-        Part { document: self, at: 0 }
+        Part {
+            document: self,
+            at: 0,
+        }
     }
 
     #[cfg(feature = "delta")]
@@ -99,7 +106,11 @@ impl Document {
 impl<'a> Part<'a> {
     #[inline]
     fn node(self) -> Node {
-        self.document.nodes.get(self.at).copied().unwrap_or(Node(Piece::default(), Value::Null))
+        self.document
+            .nodes
+            .get(self.at)
+            .copied()
+            .unwrap_or(Node(Piece::default(), Value::Null))
     }
 
     #[inline]
@@ -114,7 +125,13 @@ impl<'a> Part<'a> {
 
     #[inline]
     fn end(self) -> usize {
-        self.at + 1 + if let Value::Object(inside) | Value::List(inside) = self.value() { inside as usize } else { 0 }
+        self.at
+            + 1
+            + if let Value::Object(inside) | Value::List(inside) = self.value() {
+                inside as usize
+            } else {
+                0
+            }
     }
 
     /// An object's fields, or a list's items.
@@ -143,7 +160,9 @@ impl Serialize for Part<'_> {
                 Err(_) => serializer.serialize_str(self.document.piece(digits)),
             },
             Value::Text(text) => serializer.serialize_str(self.document.piece(text)),
-            Value::Object(_) => serializer.collect_map(self.parts().map(|field| (field.name(), field))),
+            Value::Object(_) => {
+                serializer.collect_map(self.parts().map(|field| (field.name(), field)))
+            }
             Value::List(_) => serializer.collect_seq(self.parts()),
         }
     }
@@ -152,7 +171,9 @@ impl Serialize for Part<'_> {
 impl Serialize for Document {
     fn serialize<S: ser::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match serializer.is_human_readable() {
-            true if takes_verbatim::<S>() => write_verbatim(serializer, Verbatim::Json, self.json().as_bytes()),
+            true if takes_verbatim::<S>() => {
+                write_verbatim(serializer, Verbatim::Json, self.json().as_bytes())
+            }
             true => self.root().serialize(serializer),
             false => (&self.text, self.length, &self.nodes, self.is_cells).serialize(serializer),
         }
@@ -162,13 +183,16 @@ impl Serialize for Document {
 impl<'de> Deserialize<'de> for Document {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         match deserializer.is_human_readable() {
-            true => Self::parse(&serde_json::Value::deserialize(deserializer)?.to_string()).map_err(de::Error::custom),
-            false => Deserialize::deserialize(deserializer).map(|(text, length, nodes, is_cells)| Self {
-                text,
-                length,
-                nodes,
-                is_cells,
-            }),
+            true => Self::parse(&serde_json::Value::deserialize(deserializer)?.to_string())
+                .map_err(de::Error::custom),
+            false => {
+                Deserialize::deserialize(deserializer).map(|(text, length, nodes, is_cells)| Self {
+                    text,
+                    length,
+                    nodes,
+                    is_cells,
+                })
+            }
         }
     }
 }

@@ -24,7 +24,8 @@ struct Builder<'de> {
     document: Document,
     /// The name of the next value.
     name: Piece,
-    /// Whether each value's own text is looked at first. That reads nested values once for each level.
+    /// Whether each value's own text is looked at first. That reads nested values once for each
+    /// level.
     is_careful: bool,
     needs_care: bool,
 }
@@ -33,8 +34,8 @@ impl Document {
     /// As [`read::line`].
     pub(in crate::io) fn line(text: &str, start: usize) -> Option<(Self, usize)> {
         let rest = text.get(start..)?;
-        let (json, next) =
-            memchr::memchr(b'\n', rest.as_bytes()).map_or((rest, rest.len()), |end| (&rest[..end], end + 1));
+        let (json, next) = memchr::memchr(b'\n', rest.as_bytes())
+            .map_or((rest, rest.len()), |end| (&rest[..end], end + 1));
         let mut builder = Builder::new(json.trim_ascii(), false)?;
         builder.document.nodes.reserve_exact(NODES.get());
         read::line_with(&mut builder, text, start).filter(|_| !builder.needs_care)?;
@@ -47,10 +48,17 @@ impl Document {
             let mut builder = Builder::new(json.trim_ascii(), is_careful)
                 .ok_or_else(|| serde_json::Error::custom("it has over 2 GiB"))?;
             let mut parser = serde_json::Deserializer::from_str(json);
-            (&mut builder).deserialize(&mut parser).and_then(|()| parser.end()).map(|()| builder)
+            (&mut builder)
+                .deserialize(&mut parser)
+                .and_then(|()| parser.end())
+                .map(|()| builder)
         };
         let quick = read(false)?;
-        Ok(if quick.needs_care { read(true)?.document } else { quick.document })
+        Ok(if quick.needs_care {
+            read(true)?.document
+        } else {
+            quick.document
+        })
     }
 }
 
@@ -60,9 +68,24 @@ impl<'de> Builder<'de> {
         let length = i32::try_from(json.len()).ok()? as u32;
         // Only between values can JSON have a line break.
         let has_breaks = memchr::memchr2(b'\n', b'\r', json.as_bytes()).is_some();
-        let text = if has_breaks { json.replace(['\n', '\r'], " ") } else { json.to_owned() };
-        let document = Document { text, length, nodes: Vec::new(), is_cells: false };
-        Some(Self { json, document, name: Piece::default(), is_careful, needs_care: false })
+        let text = if has_breaks {
+            json.replace(['\n', '\r'], " ")
+        } else {
+            json.to_owned()
+        };
+        let document = Document {
+            text,
+            length,
+            nodes: Vec::new(),
+            is_cells: false,
+        };
+        Some(Self {
+            json,
+            document,
+            name: Piece::default(),
+            is_careful,
+            needs_care: false,
+        })
     }
 
     #[inline]
@@ -78,7 +101,9 @@ impl<'de> Builder<'de> {
 
     #[inline]
     fn push<E>(&mut self, value: Value) -> Result<(), E> {
-        self.document.nodes.push(Node(std::mem::take(&mut self.name), value));
+        self.document
+            .nodes
+            .push(Node(std::mem::take(&mut self.name), value));
         Ok(())
     }
 
@@ -98,13 +123,17 @@ impl<'de> DeserializeSeed<'de> for &mut Builder<'de> {
         }
         let text = <&RawValue>::deserialize(deserializer)?.get();
         if text.len() > 18
-            && text.bytes().all(|byte| byte == b'-' || byte.is_ascii_digit())
+            && text
+                .bytes()
+                .all(|byte| byte == b'-' || byte.is_ascii_digit())
             && text.parse::<i64>().is_err()
         {
             let digits = self.piece(text);
             return self.push(Value::Huge(digits));
         }
-        serde_json::Deserializer::from_str(text).deserialize_any(self).map_err(D::Error::custom)
+        serde_json::Deserializer::from_str(text)
+            .deserialize_any(self)
+            .map_err(D::Error::custom)
     }
 }
 

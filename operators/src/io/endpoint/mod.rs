@@ -19,10 +19,11 @@ use tejo_core::{Error, Result, engine::Sandbox};
 
 use super::file::is_special;
 
-/// A path, `-` for standard input or output, or a URL such as `amqp://host/vhost?queue=readings`. Options follow a
-/// `?`. It is shown without its credentials.
+/// A path, `-` for standard input or output, or a URL such as `amqp://host/vhost?queue=readings`.
+/// Options follow a `?`. It is shown without its credentials.
 ///
-/// Use it as the type of an app's parameter, so that a mistake is reported under the parameter's name.
+/// Use it as the type of an app's parameter, so that a mistake is reported under the parameter's
+/// name.
 #[derive(Clone)]
 pub struct Endpoint {
     pub(super) place: Place,
@@ -49,7 +50,9 @@ impl Place {
     fn confine(&mut self, confinement: &Sandbox) -> Result {
         match self {
             Self::Standard => {
-                return Err(Error::usage("a server has no standard input or output; give a path, a URL or `api://`"));
+                return Err(Error::usage(
+                    "a server has no standard input or output; give a path, a URL or `api://`",
+                ));
             }
             Self::Api => {}
             Self::Path(path) => *path = confinement.resolve(path)?,
@@ -58,7 +61,8 @@ impl Place {
                 let bucket = format!("s3://{}", place.split('/').next().unwrap_or_default());
                 if !confinement.allows_by_name(&bucket, 0) {
                     return Err(Error::usage(format!(
-                        "this server does not lend its credentials for {bucket}; its operator can add `--allow-host {bucket}`"
+                        "this server does not lend its credentials for {bucket}; its operator \
+                         can add `--allow-host {bucket}`"
                     )));
                 }
             }
@@ -73,25 +77,36 @@ impl Endpoint {
         if let Some(confinement) = &confinement {
             place.confine(confinement)?;
         }
-        Ok(Self { place, options: Options::default(), confinement })
+        Ok(Self {
+            place,
+            options: Options::default(),
+            confinement,
+        })
     }
 
-    /// Holds the endpoint to the confinement of the pipeline that it is attached to, if that has one.
+    /// Holds the endpoint to the confinement of the pipeline that it is attached to, if that has
+    /// one.
     ///
-    /// An endpoint that was parsed on a thread of the app's own has escaped it so far. A sink has been made from it by now,
-    /// so what the confinement would have changed is refused instead.
+    /// An endpoint that was parsed on a thread of the app's own has escaped it so far. A sink has
+    /// been made from it by now, so what the confinement would have changed is refused instead.
     pub(super) fn held_to(mut self, confinement: Option<Arc<Sandbox>>) -> Result<Self> {
-        let Some(confinement) = confinement.filter(|_| self.confinement.is_none()) else { return Ok(self) };
-        let absolute = |path: &Path| std::path::absolute(path).map_err(|cause| Error::file("find", path, &cause));
+        let Some(confinement) = confinement.filter(|_| self.confinement.is_none()) else {
+            return Ok(self);
+        };
+        let absolute = |path: &Path| {
+            std::path::absolute(path).map_err(|cause| Error::file("find", path, &cause))
+        };
         match &mut self.place {
             Place::Path(path) if is_special(path) => confinement.check(&absolute(path)?)?,
-            // The pipeline checks all files and folders. It knows which one is the server's own, for dead letters.
+            // The pipeline checks all files and folders. It knows which one is the server's own,
+            // for dead letters.
             Place::Path(_) => {}
             place => place.confine(&confinement)?,
         }
         if matches!(&self.place, Place::Server(server) if server.withholds_login()) {
             return Err(Error::usage(format!(
-                "this server does not lend its credentials for {self}; its operator can add `--allow-host`"
+                "this server does not lend its credentials for {self}; its operator can add \
+                 `--allow-host`"
             )));
         }
         self.confinement = Some(confinement.clone());
@@ -110,15 +125,18 @@ impl Endpoint {
             (Some(confinement), ..) if FILE_OPTIONS.contains(&name) => {
                 Ok(confinement.resolve(value.as_ref())?.display().to_string())
             }
-            (Some(_), _, "endpoint") => {
-                Err(Error::usage("on a server, its operator says where S3 is, in the variable AWS_ENDPOINT_URL"))
-            }
+            (Some(_), _, "endpoint") => Err(Error::usage(
+                "on a server, its operator says where S3 is, in the variable AWS_ENDPOINT_URL",
+            )),
             // Among them are files to read and libraries to load.
             (Some(_), ..) if name.starts_with("kafka.") => {
                 Err(Error::usage("a server takes no settings for librdkafka"))
             }
             (Some(_), Place::Server(server), "listen") if !server.may_listen() => {
-                Err(Error::usage("a server listens only on 127.0.0.1, or where its operator's `--allow-host` says"))
+                Err(Error::usage(
+                    "a server listens only on 127.0.0.1, or where its operator's `--allow-host` \
+                     says",
+                ))
             }
             _ => Ok(value.to_owned()),
         }
@@ -135,30 +153,47 @@ impl Endpoint {
     /// Sets an option, unless it has that one already.
     pub fn or_option(mut self, name: &str, value: &str) -> Result<Self> {
         if !self.options.has(name) {
-            let set = self.confined(name, value).and_then(|value| self.options.set(name, &value));
+            let set = self
+                .confined(name, value)
+                .and_then(|value| self.options.set(name, &value));
             set.map_err(|mistake| mistake.at(format_args!("option `{name}` of {self}")))?;
         }
         Ok(self)
     }
 
-    /// Refuses an option that would have no effect on `what`. Names in `known` have spaces between them.
+    /// Refuses an option that would have no effect on `what`. Names in `known` have spaces between
+    /// them.
     pub(super) fn check_options(&self, what: &str, known: &[&str]) -> Result {
-        let known: Vec<_> = known.iter().flat_map(|names| names.split_whitespace()).collect();
-        let Some(name) = self.options.names().find(|name| !known.contains(name)) else { return Ok(()) };
-        let takes = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
-        Err(Error::usage(format!("the option `{name}` of {self} does not apply to {what}, which takes: {takes}")))
+        let known: Vec<_> = known
+            .iter()
+            .flat_map(|names| names.split_whitespace())
+            .collect();
+        let Some(name) = self.options.names().find(|name| !known.contains(name)) else {
+            return Ok(());
+        };
+        let takes = if known.is_empty() {
+            "none".to_owned()
+        } else {
+            known.join(", ")
+        };
+        Err(Error::usage(format!(
+            "the option `{name}` of {self} does not apply to {what}, which takes: {takes}"
+        )))
     }
 
     pub(super) fn only_a_table(&self) -> Error {
         Error::usage(format!(
-            "{self} can only be a table that is written, as by `ingest`; give a path or a broker's URL"
+            "{self} can only be a table that is written, as by `ingest`; give a path or a \
+             broker's URL"
         ))
     }
 
     /// The value of an option that must be given.
     #[cfg(any(feature = "rabbitmq", feature = "redis"))]
     pub(super) fn required(&self, name: &str) -> Result<&str> {
-        self.options.text(name).ok_or_else(|| Error::usage(format!("{self} names no {name}; add `?{name}=NAME`")))
+        self.options
+            .text(name)
+            .ok_or_else(|| Error::usage(format!("{self} names no {name}; add `?{name}=NAME`")))
     }
 }
 
@@ -166,37 +201,62 @@ impl FromStr for Endpoint {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let is_query = |query: &str| query.contains('=') || query.split('&').all(Options::is_switch);
-        let api = text
-            .strip_prefix("api://")
-            .and_then(|rest| if rest.is_empty() { Some("") } else { rest.strip_prefix('?') });
-        let bucket = text.trim().strip_prefix("s3://").map(|rest| rest.split_once('?').unwrap_or((rest, "")));
-        let (place, query) = match if api.is_some() || bucket.is_some() { None } else { Server::parse(text)? } {
+        let is_query =
+            |query: &str| query.contains('=') || query.split('&').all(Options::is_switch);
+        let api = text.strip_prefix("api://").and_then(|rest| {
+            if rest.is_empty() {
+                Some("")
+            } else {
+                rest.strip_prefix('?')
+            }
+        });
+        let bucket = text
+            .trim()
+            .strip_prefix("s3://")
+            .map(|rest| rest.split_once('?').unwrap_or((rest, "")));
+        let (place, query) = match if api.is_some() || bucket.is_some() {
+            None
+        } else {
+            Server::parse(text)?
+        } {
             None if let Some((place, query)) = bucket => {
                 if place.is_empty() || place.contains(['@', ':']) {
                     return Err(Error::usage(
-                        "the URL is not of the form s3://BUCKET/PREFIX; credentials go in AWS_ACCESS_KEY_ID and \
-                         AWS_SECRET_ACCESS_KEY, and a host in `?endpoint=`",
+                        "the URL is not of the form s3://BUCKET/PREFIX; credentials go in \
+                         AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and a host in `?endpoint=`",
                     ));
                 }
                 (Place::Bucket(place.trim_end_matches('/').to_owned()), query)
             }
             Some((server, query)) => (Place::Server(server), query),
             None if api.is_some() => (Place::Api, api.unwrap_or_default()),
-            None => match text.rsplit_once('?').filter(|(_, query)| is_query(query)).unwrap_or((text, "")) {
-                ("", _) => return Err(Error::usage("an endpoint is empty; give a path, a URL or `-`")),
+            None => match text
+                .rsplit_once('?')
+                .filter(|(_, query)| is_query(query))
+                .unwrap_or((text, ""))
+            {
+                ("", _) => {
+                    return Err(Error::usage(
+                        "an endpoint is empty; give a path, a URL or `-`",
+                    ));
+                }
                 ("-", query) => (Place::Standard, query),
                 (path, query) => (Place::Path(path.into()), query),
             },
         };
         let whole = Self::new(place)?;
-        query.split('&').filter(|pair| !pair.is_empty()).try_fold(whole, |endpoint, pair| {
-            let (name, value) = pair.split_once('=').unwrap_or((pair, "true"));
-            if endpoint.options.has(name) {
-                return Err(Error::usage(format!("{endpoint} has the option `{name}` twice; remove one")));
-            }
-            endpoint.or_option(name, &server::unescape(value))
-        })
+        query
+            .split('&')
+            .filter(|pair| !pair.is_empty())
+            .try_fold(whole, |endpoint, pair| {
+                let (name, value) = pair.split_once('=').unwrap_or((pair, "true"));
+                if endpoint.options.has(name) {
+                    return Err(Error::usage(format!(
+                        "{endpoint} has the option `{name}` twice; remove one"
+                    )));
+                }
+                endpoint.or_option(name, &server::unescape(value))
+            })
     }
 }
 
@@ -210,7 +270,9 @@ impl fmt::Display for Endpoint {
             Place::Server(server) => {
                 server.fmt(f)?;
                 let names = ["queue", "exchange", "list", "stream", "prefix"];
-                let named = names.iter().find_map(|name| Some((name, self.options.text(name)?)));
+                let named = names
+                    .iter()
+                    .find_map(|name| Some((name, self.options.text(name)?)));
                 named.map_or(Ok(()), |(name, value)| write!(f, "?{name}={value}"))
             }
         }
@@ -225,7 +287,9 @@ impl fmt::Debug for Endpoint {
 
 impl<'de> Deserialize<'de> for Endpoint {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
+        String::deserialize(deserializer)?
+            .parse()
+            .map_err(serde::de::Error::custom)
     }
 }
 

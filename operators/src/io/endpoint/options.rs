@@ -29,9 +29,15 @@ const OPTIONS: &[(&str, Kind)] = &[
     ("claim_after", Kind::Span),
     ("columns", Kind::Text),
     ("consumer", Kind::Text),
-    ("dates", Kind::Choice(&["day-first", "month-first", "year-first"])),
+    (
+        "dates",
+        Kind::Choice(&["day-first", "month-first", "year-first"]),
+    ),
     ("decimal", Kind::Choice(&["point", "comma"])),
-    ("delimiter", Kind::Choice(&["comma", "semicolon", "tab", "bar"])),
+    (
+        "delimiter",
+        Kind::Choice(&["comma", "semicolon", "tab", "bar"]),
+    ),
     ("delivery", Kind::Choice(&["exactly-once", "at-least-once"])),
     ("discover", Kind::Span),
     ("endpoint", Kind::Text),
@@ -59,7 +65,10 @@ const OPTIONS: &[(&str, Kind)] = &[
     ("roll_age", Kind::Span),
     ("roll_size", Kind::Size),
     ("routing_key", Kind::Text),
-    ("sasl", Kind::Choice(&["plain", "scram-sha-256", "scram-sha-512"])),
+    (
+        "sasl",
+        Kind::Choice(&["plain", "scram-sha-256", "scram-sha-512"]),
+    ),
     ("settle", Kind::Span),
     ("side", Kind::Choice(&["left", "right"])),
     ("start", Kind::Choice(&["earliest", "latest", "committed"])),
@@ -79,11 +88,18 @@ pub(in crate::io) enum Delivery {
 }
 
 fn family(name: &str) -> &str {
-    if name.starts_with("kafka.") { KAFKA } else { name }
+    if name.starts_with("kafka.") {
+        KAFKA
+    } else {
+        name
+    }
 }
 
 fn kind(name: &str) -> Option<Kind> {
-    OPTIONS.iter().find(|(known, _)| *known == family(name)).map(|(_, kind)| *kind)
+    OPTIONS
+        .iter()
+        .find(|(known, _)| *known == family(name))
+        .map(|(_, kind)| *kind)
 }
 
 impl Options {
@@ -94,18 +110,29 @@ impl Options {
     pub(super) fn set(&mut self, name: &str, value: &str) -> Result {
         let unknown = || {
             let likeness = |known: &&str| (strsim::jaro_winkler(known, name) * 100.0) as u8;
-            let nearest =
-                OPTIONS.iter().map(|(known, _)| *known).max_by_key(likeness).filter(|near| likeness(near) > 80);
-            let remedy = nearest.map_or("remove it".to_owned(), |nearest| format!("did you mean `{nearest}`?"));
+            let nearest = OPTIONS
+                .iter()
+                .map(|(known, _)| *known)
+                .max_by_key(likeness)
+                .filter(|near| likeness(near) > 80);
+            let remedy = nearest.map_or("remove it".to_owned(), |nearest| {
+                format!("did you mean `{nearest}`?")
+            });
             Error::usage(format!("there is no such option; {remedy}"))
         };
         let wanted = match kind(name).ok_or_else(unknown)? {
             Kind::Text if value.is_empty() && name != "routing_key" => "a value".to_owned(),
             Kind::Switch if !["true", "false"].contains(&value) => "`true` or `false`".to_owned(),
             Kind::Size => value.parse::<Size>().map(|_| String::new())?,
-            Kind::Count if !value.parse().is_ok_and(|count: u64| count > 0) => "a whole number above 0".to_owned(),
-            Kind::Zone if jiff::tz::TimeZone::get(value).is_err() => "a time zone, such as Europe/Lisbon".to_owned(),
-            Kind::Choice(choices) if !choices.contains(&value) => format!("one of: {}", choices.join(", ")),
+            Kind::Count if !value.parse().is_ok_and(|count: u64| count > 0) => {
+                "a whole number above 0".to_owned()
+            }
+            Kind::Zone if jiff::tz::TimeZone::get(value).is_err() => {
+                "a time zone, such as Europe/Lisbon".to_owned()
+            }
+            Kind::Choice(choices) if !choices.contains(&value) => {
+                format!("one of: {}", choices.join(", "))
+            }
             Kind::Span => value.parse::<Span>().map(|_| String::new())?,
             _ => String::new(),
         };
@@ -121,7 +148,9 @@ impl Options {
     }
 
     pub(super) fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+        self.0
+            .iter()
+            .map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
     pub(in crate::io) fn has(&self, name: &str) -> bool {
@@ -147,20 +176,35 @@ impl Options {
 
     /// At most a century, so that it can be added to any instant.
     pub(in crate::io) fn span(&self, name: &str) -> Option<Duration> {
-        Some(Duration::from(self.text(name)?.parse::<Span>().ok()?).min(Duration::from_secs(100 * 365 * 86_400)))
+        Some(
+            Duration::from(self.text(name)?.parse::<Span>().ok()?)
+                .min(Duration::from_secs(100 * 365 * 86_400)),
+        )
     }
 
-    pub(in crate::io) fn chosen<V, const N: usize>(&self, name: &str, choices: [(&str, V); N]) -> Option<V> {
-        choices.into_iter().find(|(choice, _)| self.is(name, choice)).map(|(_, value)| value)
+    pub(in crate::io) fn chosen<V, const N: usize>(
+        &self,
+        name: &str,
+        choices: [(&str, V); N],
+    ) -> Option<V> {
+        choices
+            .into_iter()
+            .find(|(choice, _)| self.is(name, choice))
+            .map(|(_, value)| value)
     }
 
     /// What `dates`, `time_zone` and `epoch` say.
     pub(in crate::io) fn conventions(&self) -> TimeParseOptions {
-        let orders =
-            [("day-first", DateOrder::Day), ("month-first", DateOrder::Month), ("year-first", DateOrder::Year)];
+        let orders = [
+            ("day-first", DateOrder::Day),
+            ("month-first", DateOrder::Month),
+            ("year-first", DateOrder::Year),
+        ];
         TimeParseOptions {
             dates: self.chosen("dates", orders),
-            zone: self.text("time_zone").and_then(|name| jiff::tz::TimeZone::get(name).ok()),
+            zone: self
+                .text("time_zone")
+                .and_then(|name| jiff::tz::TimeZone::get(name).ok()),
             epoch_power: self.chosen("epoch", [("s", 3), ("ms", 0), ("us", -3), ("ns", -6)]),
         }
     }
@@ -171,12 +215,18 @@ impl Options {
     }
 
     pub(in crate::io) fn delivery(&self) -> Delivery {
-        if self.is("delivery", "at-least-once") { Delivery::AtLeastOnce } else { Delivery::ExactlyOnce }
+        if self.is("delivery", "at-least-once") {
+            Delivery::AtLeastOnce
+        } else {
+            Delivery::ExactlyOnce
+        }
     }
 
     /// Settings for librdkafka.
     #[cfg(feature = "kafka")]
     pub(in crate::io) fn for_kafka(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().filter_map(|(name, value)| Some((name.strip_prefix("kafka.")?, value.as_str())))
+        self.0
+            .iter()
+            .filter_map(|(name, value)| Some((name.strip_prefix("kafka.")?, value.as_str())))
     }
 }

@@ -1,7 +1,8 @@
 //! The URL of a server.
 //!
-//! No message quotes any part of a URL that has not been recognised, because that part may be a password. A general
-//! URL parser does not serve: Kafka has several hosts, and people do not escape the `/`, `#` and `@` in passwords.
+//! No message quotes any part of a URL that has not been recognised, because that part may be a
+//! password. A general URL parser does not serve: Kafka has several hosts, and people do not escape
+//! the `/`, `#` and `@` in passwords.
 
 use std::fmt;
 
@@ -18,7 +19,8 @@ pub(in crate::io) enum Protocol {
     Kafka,
 }
 
-/// Each scheme with its default port and the Cargo feature that it needs. Those that end in an added `s` use TLS.
+/// Each scheme with its default port and the Cargo feature that it needs. Those that end in an
+/// added `s` use TLS.
 const SCHEMES: [(&str, Option<u16>, &str); 7] = [
     ("tcp", None, ""),
     ("amqp", Some(5672), "rabbitmq"),
@@ -45,17 +47,30 @@ pub(in crate::io) struct Server {
 }
 
 pub(super) fn unescape(text: &str) -> String {
-    percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned()
+    percent_encoding::percent_decode_str(text)
+        .decode_utf8_lossy()
+        .into_owned()
 }
 
 fn host(text: &str, default_port: Option<u16>) -> Option<(String, u16)> {
-    let (name, port) = match text.rsplit_once(':').filter(|(_, port)| !port.ends_with(']')) {
+    let (name, port) = match text
+        .rsplit_once(':')
+        .filter(|(_, port)| !port.ends_with(']'))
+    {
         Some((name, port)) => (name, port.parse().ok()?),
         None => (text, default_port?),
     };
-    let valid = match name.strip_prefix('[').and_then(|name| name.strip_suffix(']')) {
+    let valid = match name
+        .strip_prefix('[')
+        .and_then(|name| name.strip_suffix(']'))
+    {
         Some(address) => address.parse::<std::net::Ipv6Addr>().is_ok(),
-        None => !name.is_empty() && name.chars().all(|letter| letter.is_alphanumeric() || "-._".contains(letter)),
+        None => {
+            !name.is_empty()
+                && name
+                    .chars()
+                    .all(|letter| letter.is_alphanumeric() || "-._".contains(letter))
+        }
     };
     valid.then(|| (name.to_owned(), port))
 }
@@ -63,14 +78,26 @@ fn host(text: &str, default_port: Option<u16>) -> Option<(String, u16)> {
 impl Server {
     /// The server and the query, or nothing if `text` is a path.
     pub(super) fn parse(text: &str) -> Result<Option<(Self, &str)>> {
-        let Some((name, rest)) = text.trim().split_once(':') else { return Ok(None) };
-        let Some((scheme, port, feature)) = SCHEMES.into_iter().find(|(scheme, ..)| name.eq_ignore_ascii_case(scheme))
+        let Some((name, rest)) = text.trim().split_once(':') else {
+            return Ok(None);
+        };
+        let Some((scheme, port, feature)) = SCHEMES
+            .into_iter()
+            .find(|(scheme, ..)| name.eq_ignore_ascii_case(scheme))
         else {
-            let is_url = rest.starts_with("//") && name.chars().all(|c| c.is_ascii_alphanumeric() || "+-_".contains(c));
+            let is_url = rest.starts_with("//")
+                && name
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || "+-_".contains(c));
             let unknown = format!(
-                "there is no endpoint `{name}://`; use a path, `-`, tcp, amqp, redis, kafka, s3 or a bare `api://`"
+                "there is no endpoint `{name}://`; use a path, `-`, tcp, amqp, redis, kafka, s3 \
+                 or a bare `api://`"
             );
-            return if is_url { Err(Error::usage(unknown)) } else { Ok(None) };
+            return if is_url {
+                Err(Error::usage(unknown))
+            } else {
+                Ok(None)
+            };
         };
         let protocol = match feature {
             "" => Protocol::Tcp,
@@ -88,47 +115,80 @@ impl Server {
         };
         let malformed = || {
             Error::usage(format!(
-                "the URL is not of the form {scheme}://USER:PASSWORD@HOST:PORT/PATH?OPTIONS; check the host and the \
-                 port, and write an `@` in an option as %40"
+                "the URL is not of the form {scheme}://USER:PASSWORD@HOST:PORT/PATH?OPTIONS; \
+                 check the host and the port, and write an `@` in an option as %40"
             ))
         };
         let rest = rest.strip_prefix("//").ok_or_else(malformed)?;
         let (login, rest) = rest.rsplit_once('@').unwrap_or(("", rest));
-        // Either a password has `?name=` in it or an option has an `@`, and a wrong guess would show the password.
-        if login.split_once('?').is_some_and(|(_, query)| query.contains('=')) {
+        // Either a password has `?name=` in it or an option has an `@`, and a wrong guess would
+        // show the password.
+        if login
+            .split_once('?')
+            .is_some_and(|(_, query)| query.contains('='))
+        {
             return Err(malformed());
         }
         let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
         let (hosts, path) = rest.split_once('/').unwrap_or((rest, ""));
-        let hosts: Vec<_> =
-            hosts.split(',').map(|text| host(text, port)).collect::<Option<_>>().ok_or_else(malformed)?;
+        let hosts: Vec<_> = hosts
+            .split(',')
+            .map(|text| host(text, port))
+            .collect::<Option<_>>()
+            .ok_or_else(malformed)?;
         if hosts.len() > 1 && feature != "kafka" {
-            return Err(Error::usage(format!("`{scheme}://` takes one host; put a load balancer before several")));
+            return Err(Error::usage(format!(
+                "`{scheme}://` takes one host; put a load balancer before several"
+            )));
         }
         if feature.is_empty() && !(login.is_empty() && path.is_empty()) {
-            return Err(Error::usage("`tcp://` takes a host and a port, and no user or path"));
+            return Err(Error::usage(
+                "`tcp://` takes a host and a port, and no user or path",
+            ));
         }
         let (user, password) = login.split_once(':').unwrap_or((login, ""));
-        let [user, password] = [user, password].map(|part| (!part.is_empty()).then(|| unescape(part)));
+        let [user, password] =
+            [user, password].map(|part| (!part.is_empty()).then(|| unescape(part)));
         Ok(Some((
-            Self { protocol, scheme, feature, hosts, path: unescape(path), user, password, is_trusted: true },
+            Self {
+                protocol,
+                scheme,
+                feature,
+                hosts,
+                path: unescape(path),
+                user,
+                password,
+                is_trusted: true,
+            },
             query,
         )))
     }
 
     pub(super) fn confine(&mut self, confinement: &Sandbox) -> Result {
-        self.is_trusted = self.hosts.iter().all(|(host, port)| confinement.allows_by_name(host, *port));
-        self.hosts.iter().try_for_each(|(host, port)| confinement.check_host(host, *port))
+        self.is_trusted = self
+            .hosts
+            .iter()
+            .all(|(host, port)| confinement.allows_by_name(host, *port));
+        self.hosts
+            .iter()
+            .try_for_each(|(host, port)| confinement.check_host(host, *port))
     }
 
     fn variable(&self, part: &str) -> String {
-        format!("TEJO_{feature}_{part}", feature = self.feature.to_uppercase())
+        format!(
+            "TEJO_{feature}_{part}",
+            feature = self.feature.to_uppercase()
+        )
     }
 
-    /// Whether the environment has a part of a login that the URL lacks, and this host is not trusted with it.
+    /// Whether the environment has a part of a login that the URL lacks, and this host is not
+    /// trusted with it.
     pub(super) fn withholds_login(&self) -> bool {
-        let is_set = |part| std::env::var_os(self.variable(part)).is_some_and(|value| !value.is_empty());
-        !self.is_trusted && ((self.user.is_none() && is_set("USER")) || (self.password.is_none() && is_set("PASSWORD")))
+        let is_set =
+            |part| std::env::var_os(self.variable(part)).is_some_and(|value| !value.is_empty());
+        !self.is_trusted
+            && ((self.user.is_none() && is_set("USER"))
+                || (self.password.is_none() && is_set("PASSWORD")))
     }
 
     pub(super) fn may_listen(&self) -> bool {
@@ -137,7 +197,11 @@ impl Server {
 
     /// All hosts with their ports, with commas between.
     pub(in crate::io) fn address(&self) -> String {
-        self.hosts.iter().map(|(host, port)| format!("{host}:{port}")).collect::<Vec<_>>().join(",")
+        self.hosts
+            .iter()
+            .map(|(host, port)| format!("{host}:{port}"))
+            .collect::<Vec<_>>()
+            .join(",")
     }
 }
 
@@ -145,7 +209,10 @@ impl Server {
 impl Server {
     #[cfg(any(feature = "rabbitmq", feature = "redis"))]
     pub(in crate::io) fn host_and_port(&self) -> (String, u16) {
-        (self.hosts[0].0.trim_matches(['[', ']']).to_owned(), self.hosts[0].1)
+        (
+            self.hosts[0].0.trim_matches(['[', ']']).to_owned(),
+            self.hosts[0].1,
+        )
     }
 
     pub(in crate::io) fn has_tls(&self) -> bool {
@@ -154,10 +221,18 @@ impl Server {
 
     /// The user and the password, each from the URL or else from the environment.
     pub(in crate::io) fn login(&self) -> (Option<String>, Option<String>) {
-        let from_environment =
-            |part| std::env::var(self.variable(part)).ok().filter(|value| self.is_trusted && !value.is_empty());
+        let from_environment = |part| {
+            std::env::var(self.variable(part))
+                .ok()
+                .filter(|value| self.is_trusted && !value.is_empty())
+        };
         let user = self.user.clone().or_else(|| from_environment("USER"));
-        (user, self.password.clone().or_else(|| from_environment("PASSWORD")))
+        (
+            user,
+            self.password
+                .clone()
+                .or_else(|| from_environment("PASSWORD")),
+        )
     }
 
     /// What to do about a login that was refused.
@@ -173,22 +248,34 @@ impl Server {
 impl fmt::Display for Server {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let slash = if self.path.is_empty() { "" } else { "/" };
-        write!(f, "{scheme}://{address}{slash}{path}", scheme = self.scheme, address = self.address(), path = self.path)
+        write!(
+            f,
+            "{scheme}://{address}{slash}{path}",
+            scheme = self.scheme,
+            address = self.address(),
+            path = self.path
+        )
     }
 }
 
-/// The text with each URL that may hold a password cut down to its scheme, for messages that quote what a user typed.
+/// The text with each URL that may hold a password cut down to its scheme, for messages that quote
+/// what a user typed.
 ///
 /// ```
 /// let shown = tejo_operators::without_passwords("unexpected 'amqp://me:secret@host?queue=q' found");
 /// assert_eq!(shown, "unexpected 'amqp://… found");
 /// ```
 pub fn without_passwords(text: &str) -> String {
-    let words = text.split_inclusive(char::is_whitespace).map(|word| match word.split_once("://") {
-        Some((scheme, rest)) if !rest.starts_with("USER:") && (rest.contains('@') || rest.contains("kafka.")) => {
-            format!("{scheme}://…{}", &word[word.trim_end().len()..])
-        }
-        _ => word.to_owned(),
-    });
+    let words =
+        text.split_inclusive(char::is_whitespace)
+            .map(|word| match word.split_once("://") {
+                Some((scheme, rest))
+                    if !rest.starts_with("USER:")
+                        && (rest.contains('@') || rest.contains("kafka.")) =>
+                {
+                    format!("{scheme}://…{}", &word[word.trim_end().len()..])
+                }
+                _ => word.to_owned(),
+            });
     words.collect()
 }

@@ -1,4 +1,5 @@
-//! Writes blocks to a file on another thread, so that the sink's actor can take the next ones meanwhile.
+//! Writes blocks to a file on another thread, so that the sink's actor can take the next ones
+//! meanwhile.
 
 use std::{
     fs::File,
@@ -98,7 +99,9 @@ impl Shared {
                 write_all(&self.file, blocks)
             });
             queue.bytes -= bytes;
-            queue.failure = written.err().map(|cause| Error::file("write", &self.path, &cause));
+            queue.failure = written
+                .err()
+                .map(|cause| Error::file("write", &self.path, &cause));
         }
         queue.writing = false;
         drop(queue);
@@ -107,7 +110,11 @@ impl Shared {
 }
 
 fn write_all(mut file: &File, blocks: Vec<Bytes>) -> io::Result<()> {
-    let mut slices: Vec<_> = blocks.iter().filter(|block| !block.is_empty()).map(|block| IoSlice::new(block)).collect();
+    let mut slices: Vec<_> = blocks
+        .iter()
+        .filter(|block| !block.is_empty())
+        .map(|block| IoSlice::new(block))
+        .collect();
     let mut rest = &mut slices[..];
     while !rest.is_empty() {
         match file.write_vectored(rest) {

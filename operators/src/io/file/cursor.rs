@@ -29,8 +29,19 @@ pub(super) struct Cursor {
 }
 
 impl Cursor {
-    pub(super) fn new(path: PathBuf, length: u64, place: Place, access: Arc<Access>, mut splitter: Splitter) -> Self {
-        let Place { progress, mark, inode, finished } = place;
+    pub(super) fn new(
+        path: PathBuf,
+        length: u64,
+        place: Place,
+        access: Arc<Access>,
+        mut splitter: Splitter,
+    ) -> Self {
+        let Place {
+            progress,
+            mark,
+            inode,
+            finished,
+        } = place;
         splitter.progress = progress;
         let waiting = finished && access.mode == Mode::Once;
         Self {
@@ -49,7 +60,12 @@ impl Cursor {
     }
 
     pub(super) fn place(&self) -> Place {
-        Place { progress: self.splitter.progress.clone(), mark: self.mark, inode: self.inode, finished: self.finished }
+        Place {
+            progress: self.splitter.progress.clone(),
+            mark: self.mark,
+            inode: self.inode,
+            finished: self.finished,
+        }
     }
 
     pub(super) fn is_begun(&self) -> bool {
@@ -63,7 +79,13 @@ impl Cursor {
 
     /// How many of the file's own bytes are done.
     pub(super) fn done(&self) -> u64 {
-        if self.finished { self.length } else { self.mark.length.saturating_sub(self.splitter.pending.len() as u64) }
+        if self.finished {
+            self.length
+        } else {
+            self.mark
+                .length
+                .saturating_sub(self.splitter.pending.len() as u64)
+        }
     }
 
     /// Lets go of the file and of what was read ahead. The next call opens it again.
@@ -86,7 +108,12 @@ impl Cursor {
         let last_line = self.splitter.progress.lines;
         let (line, chunks) = match self.splitter.cut_rest_of_line(at_end) {
             Some(rest) => (last_line.max(1), vec![(rest, 1)]),
-            None => (last_line + 1, self.splitter.cut(limit, at_end).map_err(|cause| cause.at(self.name()))?),
+            None => (
+                last_line + 1,
+                self.splitter
+                    .cut(limit, at_end)
+                    .map_err(|cause| cause.at(self.name()))?,
+            ),
         };
         if chunks.is_empty() {
             return Ok(false);
@@ -115,12 +142,18 @@ impl Cursor {
             is_whole: self.winding_up,
             probe: needs_probe.then(|| self.splitter.at_start()),
         };
-        // If this future is dropped the file goes with it, and what is pending must then be read again too.
+        // If this future is dropped the file goes with it, and what is pending must then be read
+        // again too.
         self.rest();
         let (fetched, fetch, inode) = unblock(move || {
             let fetched = fetch.run();
-            let followed = fetch.open.as_ref().filter(|_| fetch.access.mode != Mode::Once);
-            let inode = followed.and_then(|open| open.file.metadata().ok()).map_or(0, |about| about.ino());
+            let followed = fetch
+                .open
+                .as_ref()
+                .filter(|_| fetch.access.mode != Mode::Once);
+            let inode = followed
+                .and_then(|open| open.file.metadata().ok())
+                .map_or(0, |about| about.ino());
             (fetched, fetch, inode)
         })
         .await;
@@ -145,11 +178,12 @@ impl Cursor {
     pub(super) async fn give(&mut self, out: &mut Outbox<Chunk>, limit: Option<usize>) -> Result {
         if !self.give_pending(out, limit)? && self.end.is_none() {
             let fetched = self.fetch().await?;
-            let is_lost = self.open.is_none() && matches!(fetched, Fetched::Replaced | Fetched::End(_));
+            let is_lost =
+                self.open.is_none() && matches!(fetched, Fetched::Replaced | Fetched::End(_));
             if is_lost && !self.finished {
                 tracing::warn!(
-                    "{path} was cut back, replaced or removed, and there is no rotated copy beside it; whatever it held \
-                     after line {line} is lost",
+                    "{path} was cut back, replaced or removed, and there is no rotated copy \
+                     beside it; whatever it held after line {line} is lost",
                     path = self.name(),
                     line = self.splitter.progress.lines
                 );
@@ -170,7 +204,10 @@ impl Cursor {
                 self.waiting = true;
                 self.winding_up = false;
                 // Checkpoints would otherwise hold the header of every file that was ever read.
-                self.splitter.progress.layout.take_if(|_| self.access.mode == Mode::Once || self.mark.length == 0);
+                self.splitter
+                    .progress
+                    .layout
+                    .take_if(|_| self.access.mode == Mode::Once || self.mark.length == 0);
             }
             None => {}
         }

@@ -22,7 +22,8 @@ use crate::io::format::{
 /// Each open file holds a descriptor and a buffer.
 const MAX_OPEN: usize = 32;
 
-/// Files are known by their names in the listing. A cursor changes only through this type, which keeps the indexes true.
+/// Files are known by their names in the listing. A cursor changes only through this type, which
+/// keeps the indexes true.
 pub(super) struct Cursors {
     pub(super) root: PathBuf,
     pub(super) access: Arc<Access>,
@@ -96,9 +97,14 @@ impl Cursors {
     }
 
     fn index(&mut self, name: &str) {
-        let Some(Entry { cursor, done }) = self.all.get_mut(name) else { return };
+        let Some(Entry { cursor, done }) = self.all.get_mut(name) else {
+            return;
+        };
         let is_untouched = !cursor.waiting && !cursor.is_begun();
-        for (set, belongs) in [(&mut self.ready, !cursor.waiting), (&mut self.untouched, is_untouched)] {
+        for (set, belongs) in [
+            (&mut self.ready, !cursor.waiting),
+            (&mut self.untouched, is_untouched),
+        ] {
             if belongs {
                 set.insert(name.to_owned());
             } else {
@@ -126,7 +132,10 @@ impl Cursors {
 
     /// Whether a file that has not finished may have something to read.
     pub(super) fn has_backlog(&self) -> bool {
-        self.ready.iter().filter_map(|name| self.get(name)).any(|cursor| !cursor.finished)
+        self.ready
+            .iter()
+            .filter_map(|name| self.get(name))
+            .any(|cursor| !cursor.finished)
     }
 
     pub(super) fn places(&self) -> Places {
@@ -139,21 +148,39 @@ impl Cursors {
         Some(format!("/{}", below.trim_start_matches('/')))
     }
 
-    /// Without event time, files are read in order of name. With it, each is glanced at, and then the slowest is read.
+    /// Without event time, files are read in order of name. With it, each is glanced at, and then
+    /// the slowest is read.
     pub(super) fn choose(&self, out: &Outbox<Chunk>) -> Option<Choice> {
-        let whole = |name: &String| Choice { name: name.clone(), is_glance: false };
-        let Some(slowest) = out.slowest().filter(|_| self.all.len() > 1) else { return self.ready.first().map(whole) };
+        let whole = |name: &String| Choice {
+            name: name.clone(),
+            is_glance: false,
+        };
+        let Some(slowest) = out.slowest().filter(|_| self.all.len() > 1) else {
+            return self.ready.first().map(whole);
+        };
         if let Some(name) = self.untouched.first() {
-            return Some(Choice { name: name.clone(), is_glance: true });
+            return Some(Choice {
+                name: name.clone(),
+                is_glance: true,
+            });
         }
         let may_be_read = |name: &&String| {
-            self.access.mode == Mode::Once || self.get(name).is_some_and(|cursor| !out.is_ahead(&cursor.name()))
+            self.access.mode == Mode::Once
+                || self
+                    .get(name)
+                    .is_some_and(|cursor| !out.is_ahead(&cursor.name()))
         };
         let behind = self.name_of(slowest).and_then(|name| self.ready.get(&name));
-        behind.or_else(|| self.ready.iter().find(may_be_read)).map(whole)
+        behind
+            .or_else(|| self.ready.iter().find(may_be_read))
+            .map(whole)
     }
 
-    pub(super) async fn give(&mut self, Choice { name, is_glance }: &Choice, out: &mut Outbox<Chunk>) -> Result {
+    pub(super) async fn give(
+        &mut self,
+        Choice { name, is_glance }: &Choice,
+        out: &mut Outbox<Chunk>,
+    ) -> Result {
         self.open.retain(|open| open != name);
         self.open.push_back(name.clone());
         if self.open.len() > MAX_OPEN
@@ -162,7 +189,11 @@ impl Cursors {
             self.change(&oldest, Cursor::rest);
         }
         if let Some(entry) = self.all.get_mut(name) {
-            let limit = if *is_glance { Some(1) } else { out.rate_limit() };
+            let limit = if *is_glance {
+                Some(1)
+            } else {
+                out.rate_limit()
+            };
             entry.cursor.give(out, limit).await?;
             self.index(name);
         }

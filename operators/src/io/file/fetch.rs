@@ -49,10 +49,18 @@ pub(super) struct Open {
 impl Open {
     fn new(file: File, mark: FileFingerprint, offset: u64, rules: &Rules) -> Self {
         let skip = offset.saturating_sub(1);
-        Self { file, unwrap: Unwrap::new(rules), skip, overlaps: offset > 0, last_given: None, mark }
+        Self {
+            file,
+            unwrap: Unwrap::new(rules),
+            skip,
+            overlaps: offset > 0,
+            last_given: None,
+            mark,
+        }
     }
 
-    /// Adds about `more` bytes, and returns whether the file ended first. With `is_whole` it will not grow.
+    /// Adds about `more` bytes, and returns whether the file ended first. With `is_whole` it will
+    /// not grow.
     fn read(&mut self, buffer: &mut Vec<u8>, more: usize, is_whole: bool) -> io::Result<bool> {
         let start = buffer.len();
         let full = start + more + usize::from(self.overlaps);
@@ -60,14 +68,18 @@ impl Open {
         let mut at_end = false;
         while buffer.len() < full && !at_end {
             if self.unwrap.is_plain() {
-                self.file.seek(SeekFrom::Current(std::mem::take(&mut self.skip) as i64))?;
-                (&self.file).take((full - buffer.len()) as u64).read_to_end(buffer)?;
+                self.file
+                    .seek(SeekFrom::Current(std::mem::take(&mut self.skip) as i64))?;
+                (&self.file)
+                    .take((full - buffer.len()) as u64)
+                    .read_to_end(buffer)?;
                 at_end = buffer.len() < full;
             } else {
                 let before = buffer.len();
                 let count = self.file.read(&mut piece)?;
                 at_end = count == 0;
-                self.unwrap.push(&piece[..count], at_end && is_whole, buffer)?;
+                self.unwrap
+                    .push(&piece[..count], at_end && is_whole, buffer)?;
                 let known = self.skip.min((buffer.len() - before) as u64);
                 buffer.drain(before..before + known as usize);
                 self.skip -= known;
@@ -94,7 +106,8 @@ pub(super) struct Fetch {
     pub(super) more: usize,
     /// Whether a followed file is to be taken as whole at its end.
     pub(super) is_whole: bool,
-    /// For a file whose layout was forgotten when it finished: a splitter that tells the layout again from the file's start.
+    /// For a file whose layout was forgotten when it finished: a splitter that tells the layout
+    /// again from the file's start.
     pub(super) probe: Option<Splitter>,
 }
 
@@ -114,7 +127,11 @@ impl Fetch {
         if let (None, Some(confinement)) = (&self.open, &self.access.confinement) {
             confinement.check(&self.path)?;
         }
-        if self.access.mode == Mode::Once { self.once() } else { self.follow() }
+        if self.access.mode == Mode::Once {
+            self.once()
+        } else {
+            self.follow()
+        }
     }
 
     fn open_at_place(&mut self, mut file: File, mark: FileFingerprint) -> Result<Open> {
@@ -123,16 +140,24 @@ impl Fetch {
             let mut at_end = false;
             while probe.progress.layout.is_none() && !at_end {
                 let (mut buffer, more) = probe.buffer();
-                // The read that follows meets the same failure, and knows whether the file must be whole.
+                // The read that follows meets the same failure, and knows whether the file must be
+                // whole.
                 at_end = start.read(&mut buffer, more, true).unwrap_or(true);
                 probe.refill(buffer);
-                probe.cut(Some(1), at_end).map_err(|cause| cause.at(self.path.display()))?;
+                probe
+                    .cut(Some(1), at_end)
+                    .map_err(|cause| cause.at(self.path.display()))?;
             }
             file = start.file;
             file.rewind().map_err(failed("read", &self.path))?;
         }
         self.buffer.clear();
-        Ok(Open::new(file, mark, self.place.progress.offset, &self.rules))
+        Ok(Open::new(
+            file,
+            mark,
+            self.place.progress.offset,
+            &self.rules,
+        ))
     }
 
     fn once(&mut self) -> Result<Fetched> {
@@ -141,17 +166,33 @@ impl Fetch {
             None => self.open_at_place(self.place.check(&self.path)?, self.place.mark)?,
         };
         let open = self.open.insert(open);
-        let at_end = open.read(&mut self.buffer, self.more, true).map_err(failed("read", &self.path))?;
-        Ok(if at_end { Fetched::End(None) } else { Fetched::More })
+        let at_end = open
+            .read(&mut self.buffer, self.more, true)
+            .map_err(failed("read", &self.path))?;
+        Ok(if at_end {
+            Fetched::End(None)
+        } else {
+            Fetched::More
+        })
     }
 
     fn follow(&mut self) -> Result<Fetched> {
         let open = match self.open.take() {
             Some(open) => open,
-            None => match rotation::find(&self.path, self.place.inode, self.place.mark, &self.access.neighbours)? {
-                Some((file, is_packed)) => {
-                    self.open_at_place(file, if is_packed { FileFingerprint::default() } else { self.place.mark })?
-                }
+            None => match rotation::find(
+                &self.path,
+                self.place.inode,
+                self.place.mark,
+                &self.access.neighbours,
+            )? {
+                Some((file, is_packed)) => self.open_at_place(
+                    file,
+                    if is_packed {
+                        FileFingerprint::default()
+                    } else {
+                        self.place.mark
+                    },
+                )?,
                 None if self.path.exists() => return Ok(Fetched::Replaced),
                 None if self.is_whole => return Ok(Fetched::End(None)),
                 None => return Ok(Fetched::CaughtUp),
@@ -162,7 +203,11 @@ impl Fetch {
         let before = open.mark;
         let length = open.file.metadata().map_err(failed("read", path))?.len();
         let is_unchanged = self.place.finished && length == before.length;
-        let mut read = if is_unchanged { Ok(true) } else { open.read(&mut self.buffer, self.more, self.is_whole) };
+        let mut read = if is_unchanged {
+            Ok(true)
+        } else {
+            open.read(&mut self.buffer, self.more, self.is_whole)
+        };
         let in_folder = self.access.mode == Mode::FollowInFolder;
         let next = match read {
             Ok(true) => rotation::successor(path, &open.file, in_folder, &self.access.neighbours)?,
@@ -172,7 +217,8 @@ impl Fetch {
         if next.is_some() && !is_unchanged {
             read = open.read(&mut self.buffer, self.more, true);
         }
-        // If the file was cut back meanwhile, what was read does not follow on from what came before.
+        // If the file was cut back meanwhile, what was read does not follow on from what came
+        // before.
         let is_shorter = open.file.metadata().is_ok_and(|about| about.len() < length);
         if !before.matches(&open.file, path)? || (read.is_err() && is_shorter) {
             self.open = None;

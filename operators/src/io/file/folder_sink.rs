@@ -3,10 +3,11 @@
 //! # Invariants
 //!
 //! - The folder is locked from `open` on, so a second pipeline is refused before it touches a part.
-//! - A part is written under a hidden name, and gets its visible name only when a published checkpoint holds it whole.
+//! - A part is written under a hidden name, and gets its visible name only when a published
+//!   checkpoint holds it whole.
 //! - A visible part never changes.
-//! - A checkpoint holds the parts that are about to become visible and the length of the open one. Any other hidden
-//!   part is deleted on recovery.
+//! - A checkpoint holds the parts that are about to become visible and the length of the open one.
+//!   Any other hidden part is deleted on recovery.
 //! - A part that is missing at its commit is an error, unless it is known to have been published.
 //!
 //! At-least-once, parts are visible from the start, and each run begins a new one.
@@ -53,7 +54,8 @@ pub(in crate::io) struct FolderSink {
     durable: bool,
     /// The folder, while it is locked. In a cluster a frozen node may have kept the lock.
     locked: Option<File>,
-    /// Whether it has been opened with state. If it is then opened with none, the user has given that state up.
+    /// Whether it has been opened with state. If it is then opened with none, the user has given
+    /// that state up.
     had_state: bool,
     parts: Parts,
     /// Closed parts of the state that it resumed from, which an earlier process has published.
@@ -70,7 +72,11 @@ impl FolderSink {
         wrong_ending: Option<Mistake>,
     ) -> Self {
         Self {
-            folder: Folder { path, ending, claim: None },
+            folder: Folder {
+                path,
+                ending,
+                claim: None,
+            },
             delivery: options.delivery(),
             roll_size: options.number("roll_size").unwrap_or(128 << 20),
             roll_age: options.span("roll_age").unwrap_or(Duration::from_secs(60)),
@@ -85,7 +91,8 @@ impl FolderSink {
         }
     }
 
-    /// Fails if the folder has visible parts that the state knows nothing of, unless the user has asked to go on after them.
+    /// Fails if the folder has visible parts that the state knows nothing of, unless the user has
+    /// asked to go on after them.
     async fn check_visible(&self, resume: Option<&Parts>, cx: &SinkContext) -> Result {
         let is_given_up = self.had_state && resume.is_none();
         if self.delivery == Delivery::AtLeastOnce || cx.is_rewound() || is_given_up {
@@ -93,10 +100,12 @@ impl FolderSink {
         }
         let folder = self.folder.clone();
         let parts = resume.cloned().unwrap_or_default();
-        let Some(last) = unblock(move || folder.later_part(&parts)).await? else { return Ok(()) };
+        let Some(last) = unblock(move || folder.later_part(&parts)).await? else {
+            return Ok(());
+        };
         Err(Error::permanent(format!(
-            "{part} is output that this run's state does not account for, and going on would repeat it; move the \
-             parts away, or choose another folder",
+            "{part} is output that this run's state does not account for, and going on would \
+             repeat it; move the parts away, or choose another folder",
             part = self.folder.visible(last).display()
         )))
     }
@@ -122,7 +131,13 @@ impl FolderSink {
     }
 
     async fn open_part(&mut self) -> Result<&mut OutputFile> {
-        let Self { folder, parts, delivery, durable, .. } = self;
+        let Self {
+            folder,
+            parts,
+            delivery,
+            durable,
+            ..
+        } = self;
         Ok(match &mut self.open {
             Some(part) => part,
             none => {
@@ -131,7 +146,11 @@ impl FolderSink {
                 }
                 let is_hidden = *delivery == Delivery::ExactlyOnce;
                 let opening = Opening {
-                    path: if is_hidden { folder.hidden(parts.number) } else { folder.visible(parts.number) },
+                    path: if is_hidden {
+                        folder.hidden(parts.number)
+                    } else {
+                        folder.visible(parts.number)
+                    },
                     mark: parts.mark,
                     is_own: true,
                     delivery: *delivery,
@@ -145,12 +164,16 @@ impl FolderSink {
 
     /// Notes how far the open part has come, and closes it if asked to.
     async fn mark(&mut self, close: bool) -> Result {
-        let Some(part) = &mut self.open else { return Ok(()) };
+        let Some(part) = &mut self.open else {
+            return Ok(());
+        };
         let (mark, sync) = part.mark().await?;
         self.syncs.push(Box::new(sync));
         self.parts.mark = mark;
         if close {
-            self.parts.closed.extend((self.delivery == Delivery::ExactlyOnce).then_some(self.parts.number));
+            self.parts
+                .closed
+                .extend((self.delivery == Delivery::ExactlyOnce).then_some(self.parts.number));
             self.open = None;
             self.parts.number += 1;
             self.parts.mark = FileFingerprint::default();
@@ -199,12 +222,19 @@ impl Sink for FolderSink {
         // A savepoint is taken only once its checkpoint is committed.
         let is_committed = cx.is_committed() || cx.is_rewound();
         let (published, parts) = unblock(move || {
-            let published = resume.as_ref().map_or(Ok(Vec::new()), |parts| folder.published(parts, is_committed))?;
+            let published = resume.as_ref().map_or(Ok(Vec::new()), |parts| {
+                folder.published(parts, is_committed)
+            })?;
             folder.recover(resume).map(|parts| (published, parts))
         })
         .await?;
         self.published = published;
-        self.parts = Parts { closed: Vec::new(), ending: self.folder.ending.into(), keeps_note: true, ..parts };
+        self.parts = Parts {
+            closed: Vec::new(),
+            ending: self.folder.ending.into(),
+            keeps_note: true,
+            ..parts
+        };
         if self.parts.mark.length > 0 {
             self.open_part().await?;
         }
@@ -223,15 +253,24 @@ impl Sink for FolderSink {
     }
 
     async fn prepare(&mut self, cx: &mut SinkContext) -> Result<Parts> {
-        self.mark(cx.is_last() || Timestamp::now() >= self.parts.begun + self.roll_age).await?;
+        self.mark(cx.is_last() || Timestamp::now() >= self.parts.begun + self.roll_age)
+            .await?;
         for sync in self.syncs.drain(..) {
             cx.before_publish(sync);
         }
-        Ok(Parts { closed: std::mem::take(&mut self.parts.closed), ..self.parts.clone() })
+        Ok(Parts {
+            closed: std::mem::take(&mut self.parts.closed),
+            ..self.parts.clone()
+        })
     }
 
     async fn commit(&mut self, parts: &Parts) -> Result {
-        let numbers: Vec<_> = parts.closed.iter().copied().filter(|number| !self.published.contains(number)).collect();
+        let numbers: Vec<_> = parts
+            .closed
+            .iter()
+            .copied()
+            .filter(|number| !self.published.contains(number))
+            .collect();
         if numbers.is_empty() {
             return Ok(());
         }
@@ -243,7 +282,8 @@ impl Sink for FolderSink {
     async fn close(&mut self) -> Result {
         let folder = self.folder.clone();
         unblock(move || folder.remove_note()).await;
-        // While a frozen node has the lock, the claim is what tells the next deployment that it need not wait for it.
+        // While a frozen node has the lock, the claim is what tells the next deployment that it
+        // need not wait for it.
         let claim = self.folder.claim.take().filter(|_| self.locked.is_some());
         self.unlock();
         if let Some(claim) = claim {

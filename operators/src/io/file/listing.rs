@@ -16,11 +16,13 @@ use super::rotation::{live_name, modified};
 /// A link to a folder above itself would otherwise be followed without end.
 const MAX_DEPTH: usize = 16;
 
-/// A file by its path below the root, which is empty if the root is the file and otherwise begins with `/`.
+/// A file by its path below the root, which is empty if the root is the file and otherwise begins
+/// with `/`.
 pub(super) type Found = (String, Metadata);
 
 pub(super) fn path_of(root: &Path, name: &str) -> PathBuf {
-    name.strip_prefix('/').map_or_else(|| root.to_owned(), |below| root.join(below))
+    name.strip_prefix('/')
+        .map_or_else(|| root.to_owned(), |below| root.join(below))
 }
 
 /// The files at or below `root`, leaving out hidden ones and markers such as `_SUCCESS`.
@@ -32,19 +34,25 @@ pub(super) fn files(root: &Path) -> Result<Vec<Found>> {
 fn walk(path: &Path, name: String, depth: usize, found: &mut Vec<Found>) -> Result {
     let about = match path.metadata() {
         // It was removed since it was listed. A link that leads nowhere is an error.
-        Err(cause) if cause.kind() == ErrorKind::NotFound && depth > 0 && !path.is_symlink() => return Ok(()),
+        Err(cause) if cause.kind() == ErrorKind::NotFound && depth > 0 && !path.is_symlink() => {
+            return Ok(());
+        }
         about => about.map_err(disk::failed("open", path))?,
     };
     let shown = path.display();
     if depth > MAX_DEPTH {
         return Err(Error::permanent(format!(
-            "{shown} is more than {MAX_DEPTH} folders deep; give a folder further down, or remove the link that leads in a circle"
+            "{shown} is more than {MAX_DEPTH} folders deep; give a folder further down, or \
+             remove the link that leads in a circle"
         )));
     }
     if about.is_file() {
         found.push((name, about));
     } else if about.is_dir() {
-        for (child, path) in disk::list(path)?.into_iter().filter(|(child, _)| !child.starts_with(['.', '_'])) {
+        for (child, path) in disk::list(path)?
+            .into_iter()
+            .filter(|(child, _)| !child.starts_with(['.', '_']))
+        {
             walk(&path, format!("{name}/{child}"), depth + 1, found)?;
         }
     } else {
@@ -72,9 +80,20 @@ pub(super) fn logs(root: &Path) -> Result<BTreeMap<String, Log>> {
     for (name, about) in files(root)? {
         let written = modified(&about);
         let live = live_name(&name);
-        let fresh = Log { version: 0, modified: written, live: None, oldest: None };
+        let fresh = Log {
+            version: 0,
+            modified: written,
+            live: None,
+            oldest: None,
+        };
         let log = logs.entry(live.to_owned()).or_insert(fresh);
-        let facts = [log.version, about.ino(), about.len(), about.mtime() as u64, about.mtime_nsec() as u64];
+        let facts = [
+            log.version,
+            about.ino(),
+            about.len(),
+            about.mtime() as u64,
+            about.mtime_nsec() as u64,
+        ];
         log.version = xxhash_rust::xxh3::xxh3_64(facts.map(u64::to_le_bytes).as_flattened());
         log.modified = log.modified.max(written);
         match live == name {

@@ -32,7 +32,8 @@ impl Holder {
 
     fn patience(self) -> Duration {
         Duration::from_millis(match self {
-            // Long enough for a pipeline that has just failed to close its files. Waiting for one to finish would replace its output.
+            // Long enough for a pipeline that has just failed to close its files. Waiting for one
+            // to finish would replace its output.
             Self::Stranger => 200,
             Self::Predecessor => 5000,
             Self::FencedPredecessor => 500,
@@ -40,18 +41,22 @@ impl Holder {
     }
 }
 
-/// Locks a file or folder until it is closed. Says whether an earlier deployment is known to have let go of it.
+/// Locks a file or folder until it is closed. Says whether an earlier deployment is known to have
+/// let go of it.
 pub(super) fn lock(file: &File, path: &Path, holder: Holder) -> Result<bool> {
     let deadline = Instant::now() + holder.patience();
     let is_fenced = holder == Holder::FencedPredecessor;
     loop {
         match file.try_lock() {
             Ok(()) => return Ok(true),
-            Err(TryLockError::WouldBlock) if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(2)),
+            Err(TryLockError::WouldBlock) if Instant::now() < deadline => {
+                std::thread::sleep(Duration::from_millis(2))
+            }
             Err(TryLockError::WouldBlock) if !is_fenced => {
                 let path = path.display();
                 return Err(Error::permanent(format!(
-                    "another pipeline is writing {path}; choose another output, or stop it to have that one replaced"
+                    "another pipeline is writing {path}; choose another output, or stop it to \
+                     have that one replaced"
                 )));
             }
             // A file system that has no locks is used without.
@@ -60,7 +65,8 @@ pub(super) fn lock(file: &File, path: &Path, holder: Holder) -> Result<bool> {
     }
 }
 
-/// Closing the file would not be enough while a child process that is being started has a copy of its descriptor.
+/// Closing the file would not be enough while a child process that is being started has a copy of
+/// its descriptor.
 pub(super) fn unlock(file: &File) {
     let _ = file.unlock();
 }

@@ -30,7 +30,8 @@ pub(super) use source::FileSource;
 
 /// Whether it is a pipe or a device, which has no length and cannot be rewound.
 pub(super) fn is_special(path: &Path) -> bool {
-    path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
+    path.metadata()
+        .is_ok_and(|found| !found.is_file() && !found.is_dir())
         || path.starts_with("/dev/fd")
         || path == "/dev/stdout"
 }

@@ -53,16 +53,32 @@ impl Opening {
     }
 
     fn open_now(self) -> Result<OutputFile> {
-        let Self { path, mark, is_own, delivery, durable, claim } = self;
+        let Self {
+            path,
+            mark,
+            is_own,
+            delivery,
+            durable,
+            claim,
+        } = self;
         if mark.length == 0 && claim.is_none() {
             path.parent().map_or(Ok(()), disk::create_folder)?;
         }
-        let mut file = match File::options().read(true).append(true).create(mark.length == 0).open(&path) {
+        let mut file = match File::options()
+            .read(true)
+            .append(true)
+            .create(mark.length == 0)
+            .open(&path)
+        {
             Ok(file) => file,
             Err(cause) => {
                 claim.iter().try_for_each(Claim::check)?;
                 check_committed(&path, mark)?;
-                return Err(Error::file(if mark.length == 0 { "create" } else { "open" }, &path, &cause));
+                return Err(Error::file(
+                    if mark.length == 0 { "create" } else { "open" },
+                    &path,
+                    &cause,
+                ));
             }
         };
         let is_alone = lock(&file, &path, Holder::of(is_own, claim.as_ref()))?;
@@ -84,7 +100,13 @@ impl Opening {
         if durable {
             disk::sync_parent(&path)?;
         }
-        Ok(OutputFile { writer: Appender::new(file, &path), path, length, cut_off: found - length, marked: mark })
+        Ok(OutputFile {
+            writer: Appender::new(file, &path),
+            path,
+            length,
+            cut_off: found - length,
+            marked: mark,
+        })
     }
 }
 
@@ -92,7 +114,10 @@ impl OutputFile {
     /// Empties a file to which nothing has been written since it was opened.
     pub(super) async fn clear(&mut self, durable: bool) -> Result {
         let file = self.writer.file();
-        let cleared = unblock(move || file.set_len(0).and_then(|()| if durable { file.sync_data() } else { Ok(()) }));
+        let cleared = unblock(move || {
+            file.set_len(0)
+                .and_then(|()| if durable { file.sync_data() } else { Ok(()) })
+        });
         cleared.await.map_err(failed("replace", &self.path))?;
         self.length = 0;
         Ok(())
@@ -117,7 +142,9 @@ impl OutputFile {
     }
 
     /// Marks all that was written, and gives the work that makes it durable.
-    pub(super) async fn mark(&mut self) -> Result<(FileFingerprint, impl FnOnce() -> Result + Send + use<>)> {
+    pub(super) async fn mark(
+        &mut self,
+    ) -> Result<(FileFingerprint, impl FnOnce() -> Result + Send + use<>)> {
         self.drain().await?;
         let file = self.writer.file();
         let path = self.path.clone();
@@ -125,10 +152,17 @@ impl OutputFile {
         let grew = length != self.marked.length;
         if grew {
             let file = file.clone();
-            self.marked =
-                unblock(move || FileFingerprint::of(&file, length)).await.map_err(failed("read back", &path))?;
+            self.marked = unblock(move || FileFingerprint::of(&file, length))
+                .await
+                .map_err(failed("read back", &path))?;
         }
-        Ok((self.marked, move || if grew { file.sync_data().map_err(failed("sync", &path)) } else { Ok(()) }))
+        Ok((self.marked, move || {
+            if grew {
+                file.sync_data().map_err(failed("sync", &path))
+            } else {
+                Ok(())
+            }
+        }))
     }
 
     /// No write is under way, so the next pipeline may have the file at once.
@@ -151,7 +185,8 @@ pub(super) fn check_committed(path: &Path, mark: FileFingerprint) -> Result {
     };
     let path = path.display();
     Err(Error::state_mismatch(format!(
-        "{path} {problem} the {length} bytes that this sink has committed; give the file that it wrote"
+        "{path} {problem} the {length} bytes that this sink has committed; give the file that \
+         it wrote"
     )))
 }
 

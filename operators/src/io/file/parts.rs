@@ -1,8 +1,9 @@
-//! The part files of an output folder: their names, how they are published, and what recovery makes of them. All of this blocks.
+//! The part files of an output folder: their names, how they are published, and what recovery makes
+//! of them. All of this blocks.
 //!
-//! A reader may take a part away as soon as it is published. So a part that is nowhere to be found after a crash is either
-//! published or lost, and a hidden note tells which. The note holds the number of the last part that was there when its
-//! publishing began.
+//! A reader may take a part away as soon as it is published. So a part that is nowhere to be found
+//! after a crash is either published or lost, and a hidden note tells which. The note holds the
+//! number of the last part that was there when its publishing began.
 
 use std::{
     fs::{self, File},
@@ -49,26 +50,42 @@ pub(super) struct Folder {
 impl Folder {
     /// Where the hidden parts are.
     fn pending(&self) -> &Path {
-        self.claim.as_ref().map_or(&self.path, |claim| &claim.folder)
+        self.claim
+            .as_ref()
+            .map_or(&self.path, |claim| &claim.folder)
     }
 
     pub(super) fn visible(&self, number: u64) -> PathBuf {
-        self.path.join(format!("part-{number:08}.{ending}", ending = self.ending))
+        self.path
+            .join(format!("part-{number:08}.{ending}", ending = self.ending))
     }
 
     pub(super) fn hidden(&self, number: u64) -> PathBuf {
-        self.pending().join(format!(".part-{number:08}.{ending}", ending = self.ending))
+        self.pending()
+            .join(format!(".part-{number:08}.{ending}", ending = self.ending))
     }
 
     /// The numbers of the parts whose names begin with `prefix`, in order.
     fn numbers(&self, within: &Path, prefix: &str) -> Result<Vec<u64>> {
-        let number = |name: &str| name.strip_prefix(prefix)?.strip_suffix(self.ending)?.strip_suffix('.')?.parse().ok();
-        Ok(disk::list(within)?.iter().filter_map(|(name, _)| number(name)).collect())
+        let number = |name: &str| {
+            name.strip_prefix(prefix)?
+                .strip_suffix(self.ending)?
+                .strip_suffix('.')?
+                .parse()
+                .ok()
+        };
+        Ok(disk::list(within)?
+            .iter()
+            .filter_map(|(name, _)| number(name))
+            .collect())
     }
 
     /// The last visible part, if `parts` does not account for it.
     pub(super) fn later_part(&self, parts: &Parts) -> Result<Option<u64>> {
-        Ok(self.numbers(&self.path, "part-")?.pop().filter(|&last| last >= parts.number))
+        Ok(self
+            .numbers(&self.path, "part-")?
+            .pop()
+            .filter(|&last| last >= parts.number))
     }
 
     /// In a cluster, what is missing may have gone to a later deployment.
@@ -76,23 +93,35 @@ impl Folder {
         self.claim.iter().try_for_each(Claim::check)
     }
 
-    /// The closed parts that are no longer hidden. Fails unless they are known to have been published.
+    /// The closed parts that are no longer hidden. Fails unless they are known to have been
+    /// published.
     pub(super) fn published(&self, parts: &Parts, is_committed: bool) -> Result<Vec<u64>> {
-        let noted = fs::read_to_string(self.pending().join(NOTE)).ok().and_then(|text| text.parse::<u64>().ok());
-        let gone: Vec<_> = parts.closed.iter().copied().filter(|number| !self.hidden(*number).exists()).collect();
+        let noted = fs::read_to_string(self.pending().join(NOTE))
+            .ok()
+            .and_then(|text| text.parse::<u64>().ok());
+        let gone: Vec<_> = parts
+            .closed
+            .iter()
+            .copied()
+            .filter(|number| !self.hidden(*number).exists())
+            .collect();
         if is_committed || !parts.keeps_note {
             return Ok(gone);
         }
         let is_lost = |number: &&u64| noted < Some(**number) && !self.visible(**number).exists();
-        let Some(lost) = gone.iter().find(is_lost) else { return Ok(gone) };
+        let Some(lost) = gone.iter().find(is_lost) else {
+            return Ok(gone);
+        };
         self.check_claim()?;
         Err(Error::state_mismatch(format!(
-            "{part} is in the checkpoint, and was removed before it could be published; put it back",
+            "{part} is in the checkpoint, and was removed before it could be published; put it \
+             back",
             part = self.hidden(*lost).display()
         )))
     }
 
-    /// Goes on after any later output that was allowed to stay, and removes the hidden parts that are not needed.
+    /// Goes on after any later output that was allowed to stay, and removes the hidden parts that
+    /// are not needed.
     pub(super) fn recover(&self, resume: Option<Parts>) -> Result<Parts> {
         let is_first_start = resume.is_none();
         let mut parts = resume.unwrap_or_default();
@@ -104,10 +133,14 @@ impl Folder {
             self.remove_note();
         }
         for number in self.numbers(self.pending(), ".part-")? {
-            if !parts.closed.contains(&number) && (number != parts.number || parts.mark.length == 0) {
+            if !parts.closed.contains(&number) && (number != parts.number || parts.mark.length == 0)
+            {
                 let part = self.hidden(number);
                 if is_first_start {
-                    tracing::warn!("removing {part}, which an earlier run did not publish", part = part.display());
+                    tracing::warn!(
+                        "removing {part}, which an earlier run did not publish",
+                        part = part.display()
+                    );
                 }
                 fs::remove_file(&part).map_err(failed("remove", &part))?;
             }
@@ -117,15 +150,18 @@ impl Folder {
 
     /// Gives these parts, which are in order, their visible names.
     pub(super) fn publish(&self, numbers: &[u64], durable: bool) -> Result {
-        self.note_and_rename(numbers, durable).or_else(|failure| self.check_claim().and(Err(failure)))
+        self.note_and_rename(numbers, durable)
+            .or_else(|failure| self.check_claim().and(Err(failure)))
     }
 
     fn note_and_rename(&self, numbers: &[u64], durable: bool) -> Result {
-        let Some(last) = numbers.last() else { return Ok(()) };
+        let Some(last) = numbers.last() else {
+            return Ok(());
+        };
         let unpublished = |number: u64, cause: std::io::Error| match cause.kind() {
             ErrorKind::NotFound => Error::permanent(format!(
-                "{part} was removed before it could be published; keep other programs away from the hidden files of \
-                 {folder}, and run again",
+                "{part} was removed before it could be published; keep other programs away from \
+                 the hidden files of {folder}, and run again",
                 part = self.hidden(number).display(),
                 folder = self.path.display()
             )),
@@ -133,21 +169,32 @@ impl Folder {
         };
         if durable {
             for &number in numbers {
-                self.hidden(number).metadata().map_err(|cause| unpublished(number, cause))?;
+                self.hidden(number)
+                    .metadata()
+                    .map_err(|cause| unpublished(number, cause))?;
             }
             self.write_note(*last)?;
         }
         for &number in numbers {
-            fs::rename(self.hidden(number), self.visible(number)).map_err(|cause| unpublished(number, cause))?;
+            fs::rename(self.hidden(number), self.visible(number))
+                .map_err(|cause| unpublished(number, cause))?;
         }
-        if durable { disk::sync(&self.path) } else { Ok(()) }
+        if durable {
+            disk::sync(&self.path)
+        } else {
+            Ok(())
+        }
     }
 
     /// The number has a fixed width, so that one write replaces it.
     fn write_note(&self, number: u64) -> Result {
         let path = self.pending().join(NOTE);
         let write = || {
-            let mut note = File::options().write(true).create(true).truncate(false).open(&path)?;
+            let mut note = File::options()
+                .write(true)
+                .create(true)
+                .truncate(false)
+                .open(&path)?;
             note.write_all(format!("{number:020}").as_bytes())?;
             note.sync_data()
         };

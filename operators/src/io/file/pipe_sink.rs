@@ -1,4 +1,5 @@
-//! Writes to standard output, a named pipe or a device. Nothing can be taken back there, so it is at-least-once.
+//! Writes to standard output, a named pipe or a device. Nothing can be taken back there, so it is
+//! at-least-once.
 
 use std::{
     fs::File,
@@ -20,7 +21,11 @@ pub(in crate::io) struct PipeSink {
 
 impl PipeSink {
     pub(in crate::io) fn new(path: Option<PathBuf>) -> Self {
-        Self { path, writer: None, begun: false }
+        Self {
+            path,
+            writer: None,
+            begun: false,
+        }
     }
 }
 
@@ -33,10 +38,16 @@ impl Sink for PipeSink {
             let path = self.path.clone();
             let open = move || match path {
                 Some(path) => File::options().append(true).open(path),
-                None => std::io::stdout().as_fd().try_clone_to_owned().map(File::from),
+                None => std::io::stdout()
+                    .as_fd()
+                    .try_clone_to_owned()
+                    .map(File::from),
             };
             let name = self.path.as_deref().unwrap_or(Path::new("stdout"));
-            self.writer = Some(Appender::new(unblock(open).await.map_err(failed("open", name))?, name));
+            self.writer = Some(Appender::new(
+                unblock(open).await.map_err(failed("open", name))?,
+                name,
+            ));
         }
         Ok(())
     }
@@ -48,7 +59,8 @@ impl Sink for PipeSink {
             }
             writer.write(block.bytes).await?;
         }
-        // A pipe's reader may be slow. What is queued here could be neither overtaken by a barrier nor saved in a checkpoint.
+        // A pipe's reader may be slow. What is queued here could be neither overtaken by a barrier
+        // nor saved in a checkpoint.
         match &self.writer {
             Some(writer) => writer.drain().await,
             None => Ok(()),

@@ -54,10 +54,17 @@ fn is_readable(file: &File, within: Duration) -> io::Result<bool> {
 }
 
 impl Pipe {
-    /// Waits for bytes, and adds up to `more` of those that come without a pause. Returns whether the input has ended.
+    /// Waits for bytes, and adds up to `more` of those that come without a pause. Returns whether
+    /// the input has ended.
     fn fill(&self, path: Option<&Path>, buffer: &mut Vec<u8>, more: usize) -> io::Result<bool> {
-        // Opening a named pipe waits for its writer, so it is left until now. `io::stdin` would read ahead.
-        let open = || path.map_or_else(|| io::stdin().as_fd().try_clone_to_owned().map(File::from), File::open);
+        // Opening a named pipe waits for its writer, so it is left until now. `io::stdin` would
+        // read ahead.
+        let open = || {
+            path.map_or_else(
+                || io::stdin().as_fd().try_clone_to_owned().map(File::from),
+                File::open,
+            )
+        };
         let mut file = match self.file.get() {
             Some(file) => file,
             None => open().map(|file| self.file.get_or_init(|| file))?,
@@ -71,14 +78,24 @@ impl Pipe {
         let mut piece = [0; 64 << 10];
         let mut unwrap = self.unwrap.lock();
         loop {
-            let wanted = if unwrap.is_plain() { piece.len() } else { PIECE }.min(full - buffer.len());
+            let wanted = if unwrap.is_plain() {
+                piece.len()
+            } else {
+                PIECE
+            }
+            .min(full - buffer.len());
             let count = match file.read(&mut piece[..wanted]) {
                 Err(cause) if cause.kind() == io::ErrorKind::Interrupted => continue,
                 count => count?,
             };
             unwrap.push(&piece[..count], count == 0, buffer)?;
-            // A writer that filled the pipe has more, and larger reads mean fewer syncs of the journal.
-            let wait = if count > piece.len() / 2 { Duration::from_millis(1) } else { Duration::ZERO };
+            // A writer that filled the pipe has more, and larger reads mean fewer syncs of the
+            // journal.
+            let wait = if count > piece.len() / 2 {
+                Duration::from_millis(1)
+            } else {
+                Duration::ZERO
+            };
             if count == 0 || buffer.len() >= full || !is_readable(file, wait)? {
                 return Ok(count == 0);
             }
@@ -88,17 +105,34 @@ impl Pipe {
 
 impl PipeSource {
     pub(in crate::io) fn new(path: Option<PathBuf>, splitter: Splitter) -> Self {
-        let pipe = Pipe { unwrap: Unwrap::new(&splitter.rules).into(), file: OnceLock::new(), stopping: false.into() };
+        let pipe = Pipe {
+            unwrap: Unwrap::new(&splitter.rules).into(),
+            file: OnceLock::new(),
+            stopping: false.into(),
+        };
         let splitter = splitter.another(path.as_deref().and_then(Builtin::of_file));
-        Self { path, pipe: pipe.into(), splitter, reading: None, at_end: false }
+        Self {
+            path,
+            pipe: pipe.into(),
+            splitter,
+            reading: None,
+            at_end: false,
+        }
     }
 
     fn name(&self) -> &Path {
         self.path.as_deref().unwrap_or(Path::new("stdin"))
     }
 
-    fn give(&mut self, out: &mut Outbox<Chunk>, limit: Option<usize>, at_end: bool) -> Result<bool> {
-        self.splitter.give(out, limit, at_end).map_err(|cause| cause.at(self.name().display()))
+    fn give(
+        &mut self,
+        out: &mut Outbox<Chunk>,
+        limit: Option<usize>,
+        at_end: bool,
+    ) -> Result<bool> {
+        self.splitter
+            .give(out, limit, at_end)
+            .map_err(|cause| cause.at(self.name().display()))
     }
 
     async fn read_more(&mut self, at_most: usize) -> Result {
@@ -142,24 +176,37 @@ impl Source for PipeSource {
             self.read_more(usize::MAX).await?;
             self.give(out, limit, self.at_end)?;
         }
-        Ok(if self.at_end && self.splitter.pending.is_empty() { SourceStatus::End } else { SourceStatus::More })
+        Ok(if self.at_end && self.splitter.pending.is_empty() {
+            SourceStatus::End
+        } else {
+            SourceStatus::More
+        })
     }
 
-    /// Reads on to the end of the line it is in, byte by byte, so that the next process begins with a whole one.
+    /// Reads on to the end of the line it is in, byte by byte, so that the next process begins with
+    /// a whole one.
     async fn stop(&mut self, out: &mut Outbox<Chunk>) -> Result {
         self.pipe.stopping.store(true, Relaxed);
         if self.reading.is_some() && self.pipe.file.get().is_some() {
             self.read_more(0).await?;
         }
         let deadline = tokio::time::Instant::now() + 20 * PATIENCE;
-        while self.splitter.is_within_line() && !self.at_end && tokio::time::Instant::now() < deadline {
+        while self.splitter.is_within_line()
+            && !self.at_end
+            && tokio::time::Instant::now() < deadline
+        {
             self.read_more(1).await?;
         }
         let (mut buffer, _) = self.splitter.buffer();
         // That gzip or an array ends early is no failure here.
-        let _ = self.pipe.unwrap.try_lock().map(|mut unwrap| unwrap.push(&[], true, &mut buffer));
+        let _ = self
+            .pipe
+            .unwrap
+            .try_lock()
+            .map(|mut unwrap| unwrap.push(&[], true, &mut buffer));
         self.splitter.refill(buffer);
-        // A line that is still unfinished is given as it is, and so ends as a dead letter rather than nowhere.
+        // A line that is still unfinished is given as it is, and so ends as a dead letter rather
+        // than nowhere.
         if !self.splitter.pending.is_empty() {
             self.give(out, None, true)?;
         }

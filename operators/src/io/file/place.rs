@@ -12,7 +12,8 @@ use crate::io::format::splitter::Progress;
 
 /// The places of a source's files, by their names in the listing.
 ///
-/// The engine asks for the position after every read. This map is persistent, so a copy costs the same for any number of files.
+/// The engine asks for the position after every read. This map is persistent, so a copy costs the
+/// same for any number of files.
 pub(in crate::io) type Places = rpds::RedBlackTreeMapSync<String, Place>;
 
 /// How far one file has been read.
@@ -29,18 +30,26 @@ pub(in crate::io) struct Place {
 
 impl Place {
     pub(super) fn at_start_of(inode: u64) -> Self {
-        Self { inode, ..Self::default() }
+        Self {
+            inode,
+            ..Self::default()
+        }
     }
 
     /// Opens the file, and fails unless it is the one that this place is in.
     pub(super) fn check(&self, path: &Path) -> Result<File> {
         let file = File::open(path).map_err(failed("open", path))?;
-        if self.mark.matches(&file, path)? { Ok(file) } else { Err(self.another_file(path)) }
+        if self.mark.matches(&file, path)? {
+            Ok(file)
+        } else {
+            Err(self.another_file(path))
+        }
     }
 
     pub(super) fn another_file(&self, path: &Path) -> Error {
         Error::state_mismatch(format!(
-            "{path} is not the file that was being read: its first {length} bytes are not the same; give that file, as it was",
+            "{path} is not the file that was being read: its first {length} bytes are not the \
+             same; give that file, as it was",
             path = path.display(),
             length = self.mark.length
         ))

@@ -23,13 +23,20 @@ pub(super) fn modified(about: &Metadata) -> SystemTime {
 /// `a.log` for itself, and for `a.log.1`, `a.log.2.gz`, `a.log.gz` and `a.log-2024-01-31`.
 pub(super) fn live_name(name: &str) -> &str {
     let unpacked = name.strip_suffix(".gz").unwrap_or(name);
-    let stem = unpacked.trim_end_matches(|letter: char| letter.is_ascii_digit() || ".-_".contains(letter));
-    let has_ending =
-        stem.rsplit_once('.').is_some_and(|(_, ending)| ending.bytes().all(|byte| byte.is_ascii_alphabetic()));
-    if has_ending && !unpacked[stem.len()..].starts_with(|letter: char| letter.is_ascii_digit()) { stem } else { name }
+    let stem =
+        unpacked.trim_end_matches(|letter: char| letter.is_ascii_digit() || ".-_".contains(letter));
+    let has_ending = stem
+        .rsplit_once('.')
+        .is_some_and(|(_, ending)| ending.bytes().all(|byte| byte.is_ascii_alphabetic()));
+    if has_ending && !unpacked[stem.len()..].starts_with(|letter: char| letter.is_ascii_digit()) {
+        stem
+    } else {
+        name
+    }
 }
 
-/// The file that was being read as `home`, wherever it is now, and whether it has been compressed since.
+/// The file that was being read as `home`, wherever it is now, and whether it has been compressed
+/// since.
 pub(super) fn find(
     home: &Path,
     inode: u64,
@@ -44,17 +51,27 @@ pub(super) fn find(
         }
     };
     let at_home = matching(home)?;
-    if at_home.as_ref().is_some_and(|(file, _)| inode == 0 || file.metadata().is_ok_and(|about| about.ino() == inode)) {
+    if at_home.as_ref().is_some_and(|(file, _)| {
+        inode == 0 || file.metadata().is_ok_and(|about| about.ino() == inode)
+    }) {
         return Ok(at_home);
     }
     let others = neighbours.of(home, inode)?;
-    let moved = others.iter().find(|other| other.about.ino() == inode && (other.is_copy || mark.length > 0));
-    let found = moved.map(|other| matching(&other.path)).transpose()?.flatten().or(at_home);
+    let moved = others
+        .iter()
+        .find(|other| other.about.ino() == inode && (other.is_copy || mark.length > 0));
+    let found = moved
+        .map(|other| matching(&other.path))
+        .transpose()?
+        .flatten()
+        .or(at_home);
     if found.is_some() || mark.length == 0 {
         return Ok(found);
     }
     for copy in others.iter().rev().filter(|other| other.is_copy) {
-        let packed = || File::open(&copy.path).is_ok_and(|file| mark.matches_stream(MultiGzDecoder::new(file)));
+        let packed = || {
+            File::open(&copy.path).is_ok_and(|file| mark.matches_stream(MultiGzDecoder::new(file)))
+        };
         match matching(&copy.path)? {
             None if packed() => return Ok(File::open(&copy.path).ok().map(|file| (file, true))),
             None => {}
@@ -70,14 +87,26 @@ fn beginning(file: &File) -> Vec<u8> {
     let mut unpacked = Vec::new();
     let count = file.read_at(&mut raw, 0).unwrap_or(0);
     raw.truncate(count);
-    let _ = MultiGzDecoder::new(&raw[..]).take(4096).read_to_end(&mut unpacked);
-    if raw.starts_with(&[0x1f, 0x8b]) { unpacked } else { raw }
+    let _ = MultiGzDecoder::new(&raw[..])
+        .take(4096)
+        .read_to_end(&mut unpacked);
+    if raw.starts_with(&[0x1f, 0x8b]) {
+        unpacked
+    } else {
+        raw
+    }
 }
 
 /// The inode of the file that follows `current`, once there is one and its writer has begun it.
 ///
-/// In a followed folder, a file that was given another ordinary name has none: it goes on under that name.
-pub(super) fn successor(home: &Path, current: &File, in_folder: bool, neighbours: &Neighbours) -> Result<Option<u64>> {
+/// In a followed folder, a file that was given another ordinary name has none: it goes on under
+/// that name.
+pub(super) fn successor(
+    home: &Path,
+    current: &File,
+    in_folder: bool,
+    neighbours: &Neighbours,
+) -> Result<Option<u64>> {
     let own = current.metadata().map_err(disk::failed("read", home))?;
     let live = home.metadata().ok();
     if live.as_ref().is_some_and(|live| live.ino() == own.ino()) {
@@ -85,16 +114,24 @@ pub(super) fn successor(home: &Path, current: &File, in_folder: bool, neighbours
     }
     let others = neighbours.of(home, own.ino())?;
     let start = beginning(current);
-    if in_folder && others.iter().any(|other| !other.is_copy && other.about.ino() == own.ino()) {
+    if in_folder
+        && others
+            .iter()
+            .any(|other| !other.is_copy && other.about.ino() == own.ino())
+    {
         return Ok(None);
     }
     // A copy that is being made or compressed looks newer than the file that it is a copy of.
-    let differs =
-        |path: &Path| File::open(path).is_ok_and(|file| beginning(&file).iter().zip(&start).any(|(a, b)| a != b));
-    let is_later =
-        |other: &&Neighbour| other.is_copy && modified(&other.about) > modified(&own) && differs(&other.path);
+    let differs = |path: &Path| {
+        File::open(path).is_ok_and(|file| beginning(&file).iter().zip(&start).any(|(a, b)| a != b))
+    };
+    let is_later = |other: &&Neighbour| {
+        other.is_copy && modified(&other.about) > modified(&own) && differs(&other.path)
+    };
     let next = others.iter().find(is_later).map(|other| &other.about);
-    Ok(next.or(live.as_ref().filter(|live| live.len() > 0)).map(MetadataExt::ino))
+    Ok(next
+        .or(live.as_ref().filter(|live| live.len() > 0))
+        .map(MetadataExt::ino))
 }
 
 #[cfg(test)]
@@ -103,10 +140,23 @@ mod tests {
 
     #[test]
     fn rotated_copies_are_told_from_files_that_only_have_numbers() {
-        for name in ["/a.log", "/a.log.1", "/a.log.2.gz", "/a.log.gz", "/a.log-2024-01-31"] {
+        for name in [
+            "/a.log",
+            "/a.log.1",
+            "/a.log.2.gz",
+            "/a.log.gz",
+            "/a.log-2024-01-31",
+        ] {
             assert_eq!(live_name(name), "/a.log");
         }
-        for name in ["/part-1", "/part-1.jsonl", "/a.bz2", "/v1.x/part-2", "/2024.01.31", "/a.gz"] {
+        for name in [
+            "/part-1",
+            "/part-1.jsonl",
+            "/a.bz2",
+            "/v1.x/part-2",
+            "/2024.01.31",
+            "/a.gz",
+        ] {
             assert_eq!(live_name(name), name);
         }
     }

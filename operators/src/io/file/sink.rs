@@ -3,8 +3,9 @@
 //! # Invariants
 //!
 //! - The file is locked from `open` on, so a second pipeline is refused.
-//! - What it held before this pipeline wrote to it stays until the input has proved readable: until the first row comes, or the
-//!   engine says so. With input and output swapped, the real input is therefore whole afterwards.
+//! - What it held before this pipeline wrote to it stays until the input has proved readable: until
+//!   the first row comes, or the engine says so. With input and output swapped, the real input is
+//!   therefore whole afterwards.
 //! - Nothing is replaced or cut back without a warning.
 
 use std::path::PathBuf;
@@ -61,8 +62,22 @@ impl FileSink {
     }
 
     async fn open_file(&self, mark: FileFingerprint) -> Result<OutputFile> {
-        let Self { is_own, delivery, durable, .. } = *self;
-        Opening { path: self.path.clone(), mark, is_own, delivery, durable, claim: self.claim.clone() }.open().await
+        let Self {
+            is_own,
+            delivery,
+            durable,
+            ..
+        } = *self;
+        Opening {
+            path: self.path.clone(),
+            mark,
+            is_own,
+            delivery,
+            durable,
+            claim: self.claim.clone(),
+        }
+        .open()
+        .await
     }
 
     /// The file, made ready for rows. What another has left in it is replaced now.
@@ -109,8 +124,10 @@ impl Sink for FileSink {
         let mark = resume.copied().unwrap_or_default();
         self.is_own |= mark.length > 0 || (resume.is_some() && cx.is_rewound());
         self.durable = cx.is_durable();
-        let home =
-            self.path.with_file_name(format!(".{}.pending", self.path.file_name().unwrap_or_default().display()));
+        let home = self.path.with_file_name(format!(
+            ".{}.pending",
+            self.path.file_name().unwrap_or_default().display()
+        ));
         self.claim = Claim::take(home, cx.fence()).await?;
         if self.lazy && mark.length == 0 && !self.path.exists() {
             return Ok(());
@@ -118,7 +135,10 @@ impl Sink for FileSink {
         let file = self.open_file(mark).await?;
         if file.cut_off > 0 && !is_rollback {
             let path = self.path.display();
-            tracing::warn!("cutting {bytes} bytes off {path}, which came after the checkpoint", bytes = file.cut_off);
+            tracing::warn!(
+                "cutting {bytes} bytes off {path}, which came after the checkpoint",
+                bytes = file.cut_off
+            );
         }
         let has_nothing_to_lose = self.is_own || file.length == 0;
         self.file = Some(file);
@@ -148,7 +168,9 @@ impl Sink for FileSink {
     }
 
     async fn prepare(&mut self, cx: &mut SinkContext) -> Result<FileFingerprint> {
-        let Some(file) = self.file.as_mut().filter(|_| self.is_own) else { return Ok(FileFingerprint::default()) };
+        let Some(file) = self.file.as_mut().filter(|_| self.is_own) else {
+            return Ok(FileFingerprint::default());
+        };
         let (mark, sync) = file.mark().await?;
         cx.before_publish(sync);
         relies_on_file(cx, &self.path, mark);
@@ -163,7 +185,8 @@ impl Sink for FileSink {
             } else {
                 let path = self.path.display();
                 tracing::warn!(
-                    "{path} is left as it was, and is not this run's result: an input gave no usable record"
+                    "{path} is left as it was, and is not this run's result: an input gave no \
+                     usable record"
                 );
             }
             file.release();

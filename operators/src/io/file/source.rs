@@ -1,8 +1,9 @@
 //! Reads a file, or all files below a folder, and can go back to any position in them.
 //!
-//! Each file is a partition. Without event time they are read in order of name. With it, the source first takes one
-//! record of each to learn where it stands, and then always reads the one that is furthest behind. So files that
-//! follow each other in time are read one after another, and files that overlap are read side by side.
+//! Each file is a partition. Without event time they are read in order of name. With it, the source
+//! first takes one record of each to learn where it stands, and then always reads the one that is
+//! furthest behind. So files that follow each other in time are read one after another, and files
+//! that overlap are read side by side.
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
@@ -36,11 +37,25 @@ pub(in crate::io) struct FileSource {
 impl FileSource {
     pub(in crate::io) fn new(root: PathBuf, splitter: Splitter, endpoint: &Endpoint) -> Self {
         let follows = endpoint.options.is_on("follow");
-        let settle = endpoint.options.span("settle").unwrap_or(Duration::from_secs(10));
+        let settle = endpoint
+            .options
+            .span("settle")
+            .unwrap_or(Duration::from_secs(10));
         let mode = if follows { Mode::Follow } else { Mode::Once };
-        let access = Access { mode, confinement: endpoint.confinement.clone(), neighbours: Neighbours::default() };
+        let access = Access {
+            mode,
+            confinement: endpoint.confinement.clone(),
+            neighbours: Neighbours::default(),
+        };
         let files = Cursors::new(root, Arc::new(access), splitter.at_start());
-        Self { follows, settle, splitter, files, watch: Watch::new(settle), renamed: Vec::new() }
+        Self {
+            follows,
+            settle,
+            splitter,
+            files,
+            watch: Watch::new(settle),
+            renamed: Vec::new(),
+        }
     }
 
     fn mode(&self) -> Mode {
@@ -57,9 +72,22 @@ impl Source for FileSource {
         let follows = self.follows;
         let start = unblock(move || resume::start(&root, follows, resume.as_ref())).await?;
         let confinement = self.files.access.confinement.clone();
-        let access = Access { mode: start.mode, confinement, neighbours: Neighbours::default() };
-        self.files = Cursors::new(self.files.root.clone(), Arc::new(access), self.splitter.at_start());
-        for StartOfFile { name, length, place } in start.files {
+        let access = Access {
+            mode: start.mode,
+            confinement,
+            neighbours: Neighbours::default(),
+        };
+        self.files = Cursors::new(
+            self.files.root.clone(),
+            Arc::new(access),
+            self.splitter.at_start(),
+        );
+        for StartOfFile {
+            name,
+            length,
+            place,
+        } in start.files
+        {
             self.files.add(name, length, place);
         }
         self.watch = Watch::new(self.settle);
@@ -100,7 +128,10 @@ impl Source for FileSource {
     }
 
     fn partitions(&self) -> Vec<String> {
-        let unfinished = self.files.iter().filter(|(_, cursor)| !cursor.finished || self.mode() == Mode::Follow);
+        let unfinished = self
+            .files
+            .iter()
+            .filter(|(_, cursor)| !cursor.finished || self.mode() == Mode::Follow);
         unfinished.map(|(_, cursor)| cursor.name()).collect()
     }
 

@@ -1,7 +1,8 @@
 //! Takes a record apart into named cells.
 //!
-//! A struct inside the record gives a cell for each of its fields, named `outer.inner`. Anything whose parts can vary
-//! from record to record, such as a list, a map or an optional struct, is one cell of JSON.
+//! A struct inside the record gives a cell for each of its fields, named `outer.inner`. Anything
+//! whose parts can vary from record to record, such as a list, a map or an optional struct, is one
+//! cell of JSON.
 
 use std::{borrow::Cow, fmt};
 
@@ -44,7 +45,10 @@ impl<'a> Cell<'a> {
         match self.json {
             b"null" => Cow::default(),
             [b'"', text @ .., b'"'] if memchr::memchr(b'\\', text).is_none() => text.into(),
-            [b'"', ..] => serde_json::from_slice::<String>(self.json).unwrap_or_default().into_bytes().into(),
+            [b'"', ..] => serde_json::from_slice::<String>(self.json)
+                .unwrap_or_default()
+                .into_bytes()
+                .into(),
             json => json.into(),
         }
     }
@@ -63,20 +67,27 @@ impl Cells {
 
     pub(super) fn iter(&self) -> impl ExactSizeIterator<Item = Cell<'_>> + Clone {
         (0..self.ends.len()).map(|index| {
-            let start = index.checked_sub(1).map_or((0, 0), |before| self.ends[before]);
+            let start = index
+                .checked_sub(1)
+                .map_or((0, 0), |before| self.ends[before]);
             let end = self.ends[index];
-            Cell { name: &self.names[start.0..end.0], json: &self.values[start.1..end.1] }
+            Cell {
+                name: &self.names[start.0..end.0],
+                json: &self.values[start.1..end.1],
+            }
         })
     }
 
     fn add(&mut self, name: &str, value: &(impl Serialize + ?Sized)) -> Result<(), Stop> {
         let before = self.path.len();
-        self.path.extend([if self.depth > 1 { "." } else { "" }, name]);
+        self.path
+            .extend([if self.depth > 1 { "." } else { "" }, name]);
         self.depth += 1;
         match value.serialize(&mut *self) {
             Err(Stop::Whole) => {
                 write_json(&mut self.values, &value).map_err(ser::Error::custom)?;
-                self.names.push_str(if self.depth == 1 { "value" } else { &self.path });
+                self.names
+                    .push_str(if self.depth == 1 { "value" } else { &self.path });
                 self.ends.push((self.names.len(), self.values.len()));
             }
             parts => parts?,
@@ -88,7 +99,15 @@ impl Cells {
 
     /// A map or a tuple is taken apart only if it is the record itself.
     fn outermost(&mut self) -> Result<Parts<'_>, Stop> {
-        if self.depth == 1 { Ok(Parts { cells: self, key: String::new(), count: 0 }) } else { Err(Stop::Whole) }
+        if self.depth == 1 {
+            Ok(Parts {
+                cells: self,
+                key: String::new(),
+                count: 0,
+            })
+        } else {
+            Err(Stop::Whole)
+        }
     }
 }
 
@@ -101,7 +120,11 @@ pub(super) enum Stop {
 
 impl fmt::Display for Stop {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Self::Failed(cause) = self { f.write_str(cause) } else { Ok(()) }
+        if let Self::Failed(cause) = self {
+            f.write_str(cause)
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -139,7 +162,11 @@ impl<'a> ser::Serializer for &'a mut Cells {
     type SerializeStructVariant = Impossible<(), Stop>;
 
     fn serialize_struct(self, _: &str, _: usize) -> Result<Parts<'a>, Stop> {
-        Ok(Parts { cells: self, key: String::new(), count: 0 })
+        Ok(Parts {
+            cells: self,
+            key: String::new(),
+            count: 0,
+        })
     }
 
     fn serialize_map(self, _: Option<usize>) -> Result<Parts<'a>, Stop> {
@@ -150,7 +177,11 @@ impl<'a> ser::Serializer for &'a mut Cells {
         self.outermost()
     }
 
-    fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &str, value: &T) -> Result<(), Stop> {
+    fn serialize_newtype_struct<T: Serialize + ?Sized>(
+        self,
+        _: &str,
+        value: &T,
+    ) -> Result<(), Stop> {
         value.serialize(self)
     }
 
@@ -173,7 +204,11 @@ impl SerializeStruct for Parts<'_> {
     type Ok = ();
     type Error = Stop;
 
-    fn serialize_field<T: Serialize + ?Sized>(&mut self, name: &'static str, value: &T) -> Result<(), Stop> {
+    fn serialize_field<T: Serialize + ?Sized>(
+        &mut self,
+        name: &'static str,
+        value: &T,
+    ) -> Result<(), Stop> {
         self.cells.add(name, value)
     }
 

@@ -8,8 +8,8 @@ use super::{
     number::Decimal,
 };
 
-/// A format that [`Reader::or_format`](crate::io::Reader::or_format) adds to JSON, CSV and text. It then works on
-/// every endpoint, with recovery, and is decoded on all cores.
+/// A format that [`Reader::or_format`](crate::io::Reader::or_format) adds to JSON, CSV and text. It
+/// then works on every endpoint, with recovery, and is decoded on all cores.
 ///
 /// ```
 /// # use tejo::{io::Format, prelude::*};
@@ -45,25 +45,34 @@ pub trait Format<T>: Send + Sync + 'static {
     /// What `?format=` calls it. Stored positions refer to it.
     const NAME: &str;
 
-    /// If an input that begins with `start` is in this format: how many bytes come before its first record.
+    /// If an input that begins with `start` is in this format: how many bytes come before its first
+    /// record.
     ///
-    /// It is asked again as more arrives, for up to 50 lines or 64 KiB, unless another format is recognised first.
+    /// It is asked again as more arrives, for up to 50 lines or 64 KiB, unless another format is
+    /// recognised first.
     fn head(&self, start: &[u8]) -> Option<usize>;
 
-    /// The length of the record that `bytes` begins with, or `None` until more has come. By default it is a line.
+    /// The length of the record that `bytes` begins with, or `None` until more has come. By default
+    /// it is a line.
     ///
-    /// Given only that record, or that and less of what follows, it must say the same or `None`. What is left at the
-    /// end of the input is a record too.
+    /// Given only that record, or that and less of what follows, it must say the same or `None`.
+    /// What is left at the end of the input is a record too.
     fn record(&self, bytes: &[u8]) -> Option<usize> {
         memchr::memchr(b'\n', bytes).map(|end| end + 1)
     }
 
-    /// Makes what decodes some records of an input with this head, which were read at `read_at`. A broker's messages
-    /// have an empty head. An error makes a dead letter, and `None` is for what is no record, such as a blank line.
-    fn decoder(&self, head: &[u8], read_at: Timestamp) -> impl FnMut(&[u8]) -> Result<Option<T>, String>;
+    /// Makes what decodes some records of an input with this head, which were read at `read_at`. A
+    /// broker's messages have an empty head. An error makes a dead letter, and `None` is for what
+    /// is no record, such as a blank line.
+    fn decoder(
+        &self,
+        head: &[u8],
+        read_at: Timestamp,
+    ) -> impl FnMut(&[u8]) -> Result<Option<T>, String>;
 }
 
-/// For a [`Format`] of text: reads one value as a cell of CSV is read, with the usual spellings of numbers and of null.
+/// For a [`Format`] of text: reads one value as a cell of CSV is read, with the usual spellings of
+/// numbers and of null.
 ///
 /// ```
 /// assert_eq!(tejo::io::parse_cell("−1 234,5"), Ok(Some(-1234.5)));
@@ -87,7 +96,10 @@ pub(in crate::io) trait AnyFormat<T>: Framing {
     fn decoder<'a>(&'a self, head: &'a [u8], read_at: Timestamp) -> Decode<'a, T>;
 }
 
-pub(in crate::io) struct Erased<F, T>(pub(in crate::io) F, pub(in crate::io) std::marker::PhantomData<fn() -> T>);
+pub(in crate::io) struct Erased<F, T>(
+    pub(in crate::io) F,
+    pub(in crate::io) std::marker::PhantomData<fn() -> T>,
+);
 
 impl<T, F: Format<T>> Framing for Erased<F, T> {
     fn name(&self) -> &'static str {
@@ -99,7 +111,9 @@ impl<T, F: Format<T>> Framing for Erased<F, T> {
     }
 
     fn record(&self, bytes: &[u8]) -> Option<usize> {
-        self.0.record(bytes).filter(|length| (1..=bytes.len()).contains(length))
+        self.0
+            .record(bytes)
+            .filter(|length| (1..=bytes.len()).contains(length))
     }
 }
 

@@ -7,8 +7,8 @@ use bytes::Bytes;
 use tejo_core::{
     Data, Result, Stream, Timestamp,
     engine::{
-        AnyBatch, Batch, Context, InputValidator, Operator, OperatorSpec, Output, Restored, Snapshot, Stamp, StreamExt,
-        TimeParseOptions, catch_panic,
+        AnyBatch, Batch, Context, InputValidator, Operator, OperatorSpec, Output, Restored,
+        Snapshot, Stamp, StreamExt, TimeParseOptions, catch_panic,
     },
 };
 
@@ -33,7 +33,8 @@ pub(in crate::io) struct Reading<T> {
     formats: Vec<Arc<dyn AnyFormat<T>>>,
     conventions: TimeParseOptions,
     decimal: Option<Decimal>,
-    /// If a value can be read in two ways, so can many more of its file. One of many senders must not stop all, though.
+    /// If a value can be read in two ways, so can many more of its file. One of many senders must
+    /// not stop all, though.
     fails_on_doubt: bool,
     excessive_limit: Option<Mistake>,
 }
@@ -46,13 +47,28 @@ impl<T> Reading<T> {
         is_file: bool,
     ) -> Self {
         let conventions = options.conventions();
-        let decimal = options.chosen("decimal", [("point", Decimal::Point), ("comma", Decimal::Comma)]);
-        let is_excessive = options.number("max_record_size").is_some_and(|size| size > MAX_RECORD_SIZE as u64);
-        let excessive_limit = options.text("max_record_size").filter(|_| is_excessive).map(|size| Mistake {
-            what: format!("`max_record_size` is {size}, but no record can be longer than 1GiB"),
-            remedy: "give that or less",
-        });
-        Self { rules, formats, conventions, decimal, fails_on_doubt: is_file, excessive_limit }
+        let decimal = options.chosen(
+            "decimal",
+            [("point", Decimal::Point), ("comma", Decimal::Comma)],
+        );
+        let is_excessive = options
+            .number("max_record_size")
+            .is_some_and(|size| size > MAX_RECORD_SIZE as u64);
+        let excessive_limit = options
+            .text("max_record_size")
+            .filter(|_| is_excessive)
+            .map(|size| Mistake {
+                what: format!("`max_record_size` is {size}, but no record can be longer than 1GiB"),
+                remedy: "give that or less",
+            });
+        Self {
+            rules,
+            formats,
+            conventions,
+            decimal,
+            fails_on_doubt: is_file,
+            excessive_limit,
+        }
     }
 }
 
@@ -61,14 +77,22 @@ pub(in crate::io) fn decode<T: Data, W: Wrapping<T, Value: Data>>(
     source: &str,
     reading: Reading<T>,
 ) -> Stream<T> {
-    let spec = OperatorSpec::new("decode").label(format!("{source}.decode")).in_order().discardable_state();
+    let spec = OperatorSpec::new("decode")
+        .label(format!("{source}.decode"))
+        .in_order()
+        .discardable_state();
     // A source that begins anew may have another input, whose first records are screened like any.
     let spec = spec.rebuilt_from(source);
     let reading = Arc::new(reading);
     let node = chunks.then(spec, move |setup| {
         let out = setup.output(0);
         let screening = InputValidator::new(setup);
-        Ok(Decoder::<T, W> { reading: reading.clone(), out, screening, wrapping: PhantomData })
+        Ok(Decoder::<T, W> {
+            reading: reading.clone(),
+            out,
+            screening,
+            wrapping: PhantomData,
+        })
     });
     node.output("out")
 }
@@ -111,7 +135,8 @@ impl<T> Decoded<T> {
         }
     }
 
-    /// Decodes each of `places`, which come with how many lines they take. `bytes` gives what a dead letter shows.
+    /// Decodes each of `places`, which come with how many lines they take. `bytes` gives what a
+    /// dead letter shows.
     #[inline]
     fn run<'a, P: Clone>(
         &mut self,
@@ -120,7 +145,8 @@ impl<T> Decoded<T> {
         mut parse: impl FnMut(P) -> Result<Option<T>, String>,
     ) {
         let mut current = None;
-        // A panic in a user's `Deserialize` costs one record, and the loop is entered again after it.
+        // A panic in a user's `Deserialize` costs one record, and the loop is entered again after
+        // it.
         while let Err(panic) = catch_panic(|| {
             for (place, lines) in places.by_ref() {
                 let stamp = self.next;
@@ -134,7 +160,9 @@ impl<T> Decoded<T> {
                 }
             }
         }) {
-            let Some((place, stamp)) = current.take() else { panic!("{panic}") };
+            let Some((place, stamp)) = current.take() else {
+                panic!("{panic}")
+            };
             self.refuse(bytes(place), stamp, panic.to_string());
         }
     }
@@ -147,16 +175,28 @@ impl<T> Decoded<T> {
         };
         let after_good = !self.batch.records.is_empty();
         let doubtful = TimeParseOptions::take_ambiguity();
-        self.bad.push(Bad { stamp, after_good, shown, why, doubtful });
+        self.bad.push(Bad {
+            stamp,
+            after_good,
+            shown,
+            why,
+            doubtful,
+        });
     }
 }
 
 /// Where the records are whose lengths `length` tells. What is left over is one too.
-fn ranges(bytes: &[u8], length: impl Fn(&[u8]) -> Option<usize>) -> impl Iterator<Item = Range<usize>> {
+fn ranges(
+    bytes: &[u8],
+    length: impl Fn(&[u8]) -> Option<usize>,
+) -> impl Iterator<Item = Range<usize>> {
     let mut end = 0;
     std::iter::from_fn(move || {
         let rest = Some(&bytes[end..]).filter(|rest| !rest.is_empty())?;
-        let start = std::mem::replace(&mut end, bytes.len() - rest.len() + length(rest).unwrap_or(rest.len()));
+        let start = std::mem::replace(
+            &mut end,
+            bytes.len() - rest.len() + length(rest).unwrap_or(rest.len()),
+        );
         Some(start..end)
     })
 }
@@ -170,8 +210,8 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Decoder<T, W> {
         let doubt = cx.error_at(
             stamp,
             format_args!(
-                "times such as {number} look like epoch seconds, and as milliseconds would be in 1970; give `--epoch s` \
-                 or `--epoch ms`, or `?epoch=` on this endpoint"
+                "times such as {number} look like epoch seconds, and as milliseconds would be \
+                 in 1970; give `--epoch s` or `--epoch ms`, or `?epoch=` on this endpoint"
             ),
         );
         if self.reading.fails_on_doubt {
@@ -194,8 +234,10 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Decoder<T, W> {
             }),
             Layout::Text => Box::new(move |bytes| {
                 let line = text(bytes)?;
-                let line = Some(line.trim_end_matches(['\r', '\n'])).filter(|line| !line.trim().is_empty());
-                line.map(|line| loose::read(Input::Text(line), decimal).map(W::wrap)).transpose()
+                let line = Some(line.trim_end_matches(['\r', '\n']))
+                    .filter(|line| !line.trim().is_empty());
+                line.map(|line| loose::read(Input::Text(line), decimal).map(W::wrap))
+                    .transpose()
             }),
             Layout::Table(header) => {
                 let table = Table::new(header, Shape::of::<W::Value>(), self.reading.decimal);
@@ -203,7 +245,11 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Decoder<T, W> {
             }
             Layout::Custom { name, head } => {
                 let name = self.reading.rules.custom(name)?.name();
-                let format = self.reading.formats.iter().find(|format| format.name() == name);
+                let format = self
+                    .reading
+                    .formats
+                    .iter()
+                    .find(|format| format.name() == name);
                 format
                     .expect("the rules are made from the formats")
                     .decoder(head, Timestamp::from_millis(first.ingested / 1000))
@@ -222,9 +268,12 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Decoder<T, W> {
             while start < text.len() {
                 // What this does not take, or panics at, is left to the careful way.
                 let _ = catch_panic(|| into.take_ordinary(text, &mut start, W::wrap));
-                let end = memchr::memchr(b'\n', &bytes[start..]).map_or(text.len(), |length| start + length);
+                let end = memchr::memchr(b'\n', &bytes[start..])
+                    .map_or(text.len(), |length| start + length);
                 let line = (start < text.len()).then_some((start..end, 1));
-                into.run(line.into_iter(), of, |line| Ok(json::decode(&text[line], decimal)?.map(W::wrap)));
+                into.run(line.into_iter(), of, |line| {
+                    Ok(json::decode(&text[line], decimal)?.map(W::wrap))
+                });
                 start = end + 1;
             }
             return Ok(());
@@ -238,7 +287,9 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Decoder<T, W> {
                 let format = self.reading.rules.custom(name)?;
                 Box::new(ranges(bytes, |rest| format.record(rest)).map(|record| (record, 1)))
             }
-            _ => Box::new(ranges(bytes, |rest| Some(memchr::memchr(b'\n', rest)? + 1)).map(|line| (line, 1))),
+            _ => Box::new(
+                ranges(bytes, |rest| Some(memchr::memchr(b'\n', rest)? + 1)).map(|line| (line, 1)),
+            ),
         };
         let mut parse = self.parser(layout, into.next)?;
         into.run(places, of, |place| parse(of(place)));
@@ -251,9 +302,17 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Decoder<T, W> {
         let mut parse = self.parser(&layout, into.next)?;
         let mut bodies = Vec::with_capacity(messages.len());
         let mut envelopes = Vec::with_capacity(messages.len());
-        envelopes.extend(messages.into_iter().map(|message| message.map(|body| bodies.push(body))));
+        envelopes.extend(
+            messages
+                .into_iter()
+                .map(|message| message.map(|body| bodies.push(body))),
+        );
         let shown = |index: usize| {
-            &bodies[index][..if bodies[index].len() > limit { limit.min(200) } else { bodies[index].len() }]
+            &bodies[index][..if bodies[index].len() > limit {
+                limit.min(200)
+            } else {
+                bodies[index].len()
+            }]
         };
         into.run((0..bodies.len()).map(|index| (index, 1)), shown, |index| {
             if bodies[index].len() > limit {
@@ -279,27 +338,46 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Operator for Decoder<T, W> {
         let chunks = chunks.into_typed::<Chunk>();
         let lines = chunks.count();
         for (chunk, first) in chunks {
-            let mut decoded =
-                Decoded { next: first, batch: Batch::with_capacity(lines as usize), bad: Vec::new(), ignored: 0 };
-            // Only the start of the input tells, because times that count from zero pass through that range too.
+            let mut decoded = Decoded {
+                next: first,
+                batch: Batch::with_capacity(lines as usize),
+                bad: Vec::new(),
+                ignored: 0,
+            };
+            // Only the start of the input tells, because times that count from zero pass through
+            // that range too.
             let is_start = matches!(chunk, Chunk::Records(..) | Chunk::Messages(_))
                 && self.screening.is_fresh()
                 && cx.sequence().is_some_and(|turn| turn.number <= 3);
             match chunk {
-                Chunk::Records(layout, bytes) => {
-                    self.reading.conventions.apply(|| self.records(&layout, &bytes, &mut decoded))?
-                }
-                Chunk::Messages(messages) => {
-                    self.reading.conventions.apply(|| self.messages(messages, &mut decoded))?
-                }
+                Chunk::Records(layout, bytes) => self
+                    .reading
+                    .conventions
+                    .apply(|| self.records(&layout, &bytes, &mut decoded))?,
+                Chunk::Messages(messages) => self
+                    .reading
+                    .conventions
+                    .apply(|| self.messages(messages, &mut decoded))?,
                 Chunk::Skipped => decoded.ignored = lines,
                 Chunk::Refused { start, why } => decoded.refuse(&start, first, why),
             }
-            if let Some(number) = self.reading.conventions.seeming_seconds().filter(|_| is_start) {
+            if let Some(number) = self
+                .reading
+                .conventions
+                .seeming_seconds()
+                .filter(|_| is_start)
+            {
                 self.doubt_unit(number, first, cx)?;
             }
             cx.ignore_lines(decoded.ignored);
-            for Bad { stamp, after_good, shown, why, doubtful } in decoded.bad {
+            for Bad {
+                stamp,
+                after_good,
+                shown,
+                why,
+                doubtful,
+            } in decoded.bad
+            {
                 if doubtful && self.reading.fails_on_doubt {
                     return Err(cx.error_at(stamp, why));
                 }
@@ -330,7 +408,11 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Operator for Decoder<T, W> {
 }
 
 /// Blocks need no decoding, so one instance passes them on in order.
-pub(in crate::io) fn unpack_blocks(chunks: Stream<Chunk>, source: &str, _: Reading<Bytes>) -> Stream<Bytes> {
+pub(in crate::io) fn unpack_blocks(
+    chunks: Stream<Chunk>,
+    source: &str,
+    _: Reading<Bytes>,
+) -> Stream<Bytes> {
     struct Unpack(Output<Bytes>);
 
     #[async_trait(?Send)]
@@ -345,7 +427,8 @@ pub(in crate::io) fn unpack_blocks(chunks: Stream<Chunk>, source: &str, _: Readi
                         }
                     }
                     Chunk::Refused { start, why } => {
-                        cx.dead_letter(&start.escape_ascii().to_string(), stamp, why).await?
+                        cx.dead_letter(&start.escape_ascii().to_string(), stamp, why)
+                            .await?
                     }
                     Chunk::Skipped => {}
                 }
@@ -354,6 +437,11 @@ pub(in crate::io) fn unpack_blocks(chunks: Stream<Chunk>, source: &str, _: Readi
         }
     }
 
-    let spec = OperatorSpec::new("decode").label(format!("{source}.blocks")).in_order().single();
-    chunks.then(spec, |setup| Ok(Unpack(setup.output(0)))).output("out")
+    let spec = OperatorSpec::new("decode")
+        .label(format!("{source}.blocks"))
+        .in_order()
+        .single();
+    chunks
+        .then(spec, |setup| Ok(Unpack(setup.output(0))))
+        .output("out")
 }

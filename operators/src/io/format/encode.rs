@@ -8,8 +8,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use tejo_core::{
     Data, Error, Result, Stream,
     engine::{
-        AnyBatch, Batch, Context, Operator, OperatorBuilder, OperatorCoordinator, OperatorSpec, Output, Restored,
-        Setup, Snapshot, StreamExt, sample,
+        AnyBatch, Batch, Context, Operator, OperatorBuilder, OperatorCoordinator, OperatorSpec,
+        Output, Restored, Setup, Snapshot, StreamExt, sample,
     },
 };
 
@@ -54,12 +54,15 @@ impl<'de> Deserialize<'de> for Block {
 
 impl Block {
     pub(in crate::io) fn raw(bytes: Bytes) -> Self {
-        Self { bytes, ..Self::default() }
+        Self {
+            bytes,
+            ..Self::default()
+        }
     }
 }
 
-/// An encoded record on its way to a broker. It travels with its own stamp, so that a sink which refuses it can say where
-/// it came from.
+/// An encoded record on its way to a broker. It travels with its own stamp, so that a sink which
+/// refuses it can say where it came from.
 #[derive(Deserialize)]
 #[serde(transparent)]
 pub(in crate::io) struct Outgoing(pub(in crate::io) Message<Bytes>);
@@ -95,20 +98,38 @@ impl Writing {
     pub(in crate::io) fn new(endpoint: &Endpoint, as_messages: bool) -> Result<Self> {
         let options = &endpoint.options;
         let path = endpoint.path();
-        let unknown =
-            |name| Error::usage(format!("there is no format `{name}` to write; use one of: {}", Builtin::NAMES));
-        let format =
-            options.text("format").map(|name| Builtin::named(name).ok_or_else(|| unknown(name))).transpose()?;
-        let format = format.or(path.and_then(Builtin::of_file)).unwrap_or(Builtin::JsonLines);
-        let for_tables = ["delimiter", "columns", "formulas"].into_iter().find(|name| options.has(name));
+        let unknown = |name| {
+            Error::usage(format!(
+                "there is no format `{name}` to write; use one of: {}",
+                Builtin::NAMES
+            ))
+        };
+        let format = options
+            .text("format")
+            .map(|name| Builtin::named(name).ok_or_else(|| unknown(name)))
+            .transpose()?;
+        let format = format
+            .or(path.and_then(Builtin::of_file))
+            .unwrap_or(Builtin::JsonLines);
+        let for_tables = ["delimiter", "columns", "formulas"]
+            .into_iter()
+            .find(|name| options.has(name));
         if let Some(name) = for_tables.filter(|_| !matches!(format, Builtin::Csv | Builtin::Tsv)) {
-            return Err(Error::usage(format!("the option `{name}` of {endpoint} is for CSV; add `format=csv`")));
+            return Err(Error::usage(format!(
+                "the option `{name}` of {endpoint} is for CSV; add `format=csv`"
+            )));
         }
         Ok(Self {
             format,
-            gzip: path.and_then(|path| path.extension()).is_some_and(|ending| ending.eq_ignore_ascii_case("gz")),
+            gzip: path
+                .and_then(|path| path.extension())
+                .is_some_and(|ending| ending.eq_ignore_ascii_case("gz")),
             as_messages,
-            delimiter: delimiter_option(options).unwrap_or(if format == Builtin::Tsv { b'\t' } else { b',' }),
+            delimiter: delimiter_option(options).unwrap_or(if format == Builtin::Tsv {
+                b'\t'
+            } else {
+                b','
+            }),
             columns: columns_option(options),
             keeps_formulas: options.is("formulas", "keep"),
             key: options.text("key").map(String::from),
@@ -129,9 +150,12 @@ impl Writing {
         matches!(self.format, Builtin::Csv | Builtin::Tsv)
     }
 
-    /// Adds a cell of CSV. Text that a spreadsheet would run as a formula gets a `'` before it, unless it is a number.
+    /// Adds a cell of CSV. Text that a spreadsheet would run as a formula gets a `'` before it,
+    /// unless it is a number.
     fn cell(&self, out: &mut Vec<u8>, bytes: &[u8], is_text: bool) {
-        let is_number = || str::from_utf8(bytes).is_ok_and(|text| text.parse::<f64>().is_ok_and(f64::is_finite));
+        let is_number = || {
+            str::from_utf8(bytes).is_ok_and(|text| text.parse::<f64>().is_ok_and(f64::is_finite))
+        };
         let begins_formula = matches!(bytes, [b'\t' | b'\r', ..])
             || ["=", "+", "-", "@", "＝", "＋", "－", "＠"]
                 .iter()
@@ -140,9 +164,10 @@ impl Writing {
         // A spreadsheet may split at another delimiter than the one that was written.
         let quoted = escaped
             || bytes.trim_ascii().len() < bytes.len()
-            || bytes
-                .iter()
-                .any(|byte| matches!(byte, b'"' | b',' | b';' | b'\t' | b'\n' | b'\r') || *byte == self.delimiter);
+            || bytes.iter().any(|byte| {
+                matches!(byte, b'"' | b',' | b';' | b'\t' | b'\n' | b'\r')
+                    || *byte == self.delimiter
+            });
         if !quoted {
             return out.extend_from_slice(bytes);
         }
@@ -164,16 +189,20 @@ impl Writing {
     }
 }
 
-/// Adds the encoder. Its output is [`Outgoing`] messages if `writing` is for a broker, and otherwise [`Block`]s.
+/// Adds the encoder. Its output is [`Outgoing`] messages if `writing` is for a broker, and
+/// otherwise [`Block`]s.
 pub(in crate::io) fn encode<T: Data, W: Wrapping<T, Value: Data>>(
     records: Stream<T>,
     sink: &str,
     writing: Writing,
 ) -> OperatorBuilder {
-    let mut spec = OperatorSpec::new("encode").label(format!("{sink}.encode")).in_order();
+    let mut spec = OperatorSpec::new("encode")
+        .label(format!("{sink}.encode"))
+        .in_order();
     if writing.is_table() {
         spec = spec.discardable_state();
-        // Where records differ in their fields, the first one decides the columns, so there must be a first.
+        // Where records differ in their fields, the first one decides the columns, so there must be
+        // a first.
         if writing.columns.is_none() && Shape::of::<W::Value>().fields().is_empty() {
             spec = spec.single();
         }
@@ -194,8 +223,14 @@ pub(in crate::io) fn encode<T: Data, W: Wrapping<T, Value: Data>>(
 }
 
 /// Makes a block or a message of each of these bytes, as they are.
-pub(in crate::io) fn pass_bytes(bytes: Stream<Bytes>, sink: &str, as_messages: bool) -> OperatorBuilder {
-    let spec = OperatorSpec::new("map").id(format!("{sink}.blocks")).in_order();
+pub(in crate::io) fn pass_bytes(
+    bytes: Stream<Bytes>,
+    sink: &str,
+    as_messages: bool,
+) -> OperatorBuilder {
+    let spec = OperatorSpec::new("map")
+        .id(format!("{sink}.blocks"))
+        .in_order();
     bytes.then(spec, move |setup| Ok(Encoded::new(setup, as_messages)))
 }
 
@@ -207,7 +242,11 @@ enum Encoded {
 
 impl Encoded {
     fn new(setup: &Setup, as_messages: bool) -> Self {
-        if as_messages { Self::Messages(setup.output(0)) } else { Self::Blocks(setup.output(0)) }
+        if as_messages {
+            Self::Messages(setup.output(0))
+        } else {
+            Self::Blocks(setup.output(0))
+        }
     }
 }
 
@@ -227,7 +266,9 @@ impl Operator for Encoded {
 /// Cuts lines into messages, given where each one ends.
 fn cut_into_messages(lines: &Bytes, ends: Vec<Message<usize>>) -> Vec<Outgoing> {
     let mut start = 0;
-    let cut = |message: Message<usize>| message.map(|end| lines.slice(std::mem::replace(&mut start, end)..end - 1));
+    let cut = |message: Message<usize>| {
+        message.map(|end| lines.slice(std::mem::replace(&mut start, end)..end - 1))
+    };
     ends.into_iter().map(cut).map(Outgoing).collect()
 }
 
@@ -245,7 +286,8 @@ struct Encoder<T, W> {
     records: PhantomData<fn(T, W)>,
 }
 
-/// One gzip member. A file of several is valid, so blocks are compressed on all cores and it can be cut between any two.
+/// One gzip member. A file of several is valid, so blocks are compressed on all cores and it can be
+/// cut between any two.
 pub(in crate::io) fn gzip(bytes: &[u8]) -> Result<Bytes> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::new(3));
     encoder.write_all(bytes)?;
@@ -262,7 +304,9 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Encoder<T, W> {
             writing.row(out, cells.map(Some));
             return Ok(());
         }
-        let places = self.places.get_or_insert_with(|| columns.iter().cloned().zip(0..).collect());
+        let places = self
+            .places
+            .get_or_insert_with(|| columns.iter().cloned().zip(0..).collect());
         let mut placed = vec![None; columns.len()];
         for cell in cells {
             match places.get(cell.name) {
@@ -270,14 +314,20 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Encoder<T, W> {
                 None if writing.columns.is_some() => {}
                 None => {
                     return Err(format!(
-                        "it has a field `{new}` that the header lacks; name all columns with `?columns=a,b,c`",
+                        "it has a field `{new}` that the header lacks; name all columns with \
+                         `?columns=a,b,c`",
                         new = cell.name
                     ));
                 }
             }
         }
         // A column may be named twice.
-        writing.row(out, columns.iter().map(|column| places.get(column).and_then(|place| placed[*place])));
+        writing.row(
+            out,
+            columns
+                .iter()
+                .map(|column| places.get(column).and_then(|place| placed[*place])),
+        );
         Ok(())
     }
 
@@ -294,15 +344,30 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Encoder<T, W> {
     }
 
     fn envelope(&mut self, record: &T) -> Result<Message<()>, String> {
-        let Some(field) = &self.writing.key else { return Ok(W::envelope(record)) };
-        let cell = self.cells.of(W::value(record))?.iter().find(|cell| cell.name == field);
-        let cell = cell.ok_or_else(|| format!("it has no field `{field}` to be its key; correct `?key=`"))?;
+        let Some(field) = &self.writing.key else {
+            return Ok(W::envelope(record));
+        };
+        let cell = self
+            .cells
+            .of(W::value(record))?
+            .iter()
+            .find(|cell| cell.name == field);
+        let cell = cell
+            .ok_or_else(|| format!("it has no field `{field}` to be its key; correct `?key=`"))?;
         let key = (!cell.is_null()).then(|| cell.bytes().into_owned().into());
-        Ok(Message { key, ..W::envelope(record) })
+        Ok(Message {
+            key,
+            ..W::envelope(record)
+        })
     }
 
     /// Encodes records until the block is full or one fails, and says how many it took.
-    fn fill(&mut self, out: &mut Vec<u8>, ends: &mut Vec<Message<usize>>, records: &[T]) -> (usize, Option<String>) {
+    fn fill(
+        &mut self,
+        out: &mut Vec<u8>,
+        ends: &mut Vec<Message<usize>>,
+        records: &[T],
+    ) -> (usize, Option<String>) {
         for (index, record) in records.iter().enumerate() {
             let before = out.len();
             let value = W::value(record);
@@ -310,13 +375,17 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Encoder<T, W> {
                 return (index, None);
             }
             let mut written = match self.writing.format {
-                Builtin::Json | Builtin::JsonLines => write_json(out, value).map_err(|cause| cause.to_string()),
+                Builtin::Json | Builtin::JsonLines => {
+                    write_json(out, value).map_err(|cause| cause.to_string())
+                }
                 Builtin::Text => self.line(out, value),
                 Builtin::Csv | Builtin::Tsv => self.row(out, value),
             };
             out.push(b'\n');
             if self.writing.as_messages && written.is_ok() {
-                written = self.envelope(record).map(|envelope| ends.push(envelope.map(|()| out.len())));
+                written = self
+                    .envelope(record)
+                    .map(|envelope| ends.push(envelope.map(|()| out.len())));
             }
             if let Err(cause) = written {
                 out.truncate(before);
@@ -331,9 +400,17 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Encoder<T, W> {
             let mut head = Vec::new();
             for (index, column) in columns.iter().enumerate() {
                 self.writing.cell(&mut head, column.as_bytes(), true);
-                head.push(if index + 1 < columns.len() { self.writing.delimiter } else { b'\n' });
+                head.push(if index + 1 < columns.len() {
+                    self.writing.delimiter
+                } else {
+                    b'\n'
+                });
             }
-            self.head = if self.writing.gzip { gzip(&head)? } else { head.into() };
+            self.head = if self.writing.gzip {
+                gzip(&head)?
+            } else {
+                head.into()
+            };
         }
         Ok(self.head.clone())
     }
@@ -347,11 +424,21 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Operator for Encoder<T, W> {
     }
 
     async fn on_batch(&mut self, _: usize, batch: AnyBatch, cx: &Context) -> Result {
-        let Batch { records, stamps, .. } = batch.into_typed::<T>();
+        let Batch {
+            records, stamps, ..
+        } = batch.into_typed::<T>();
         let mut next = 0;
         if self.writing.is_table() && self.columns.is_none() {
-            let names =
-                |record| Some(self.cells.of(W::value(record)).ok()?.iter().map(|cell| cell.name.into()).collect());
+            let names = |record| {
+                Some(
+                    self.cells
+                        .of(W::value(record))
+                        .ok()?
+                        .iter()
+                        .map(|cell| cell.name.into())
+                        .collect(),
+                )
+            };
             if let Some(names) = records.iter().find_map(names) {
                 self.columns = Some(self.commons.agree(names).await?);
             }
@@ -368,15 +455,24 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Operator for Encoder<T, W> {
                 let head = self.head()?;
                 let stamps = &stamps[next..][..count];
                 match &self.out {
-                    Encoded::Blocks(out) => {
-                        out.send(Batch::packed(Block { head, bytes }, count as u64, sample(stamps)))
+                    Encoded::Blocks(out) => out.send(Batch::packed(
+                        Block { head, bytes },
+                        count as u64,
+                        sample(stamps),
+                    )),
+                    Encoded::Messages(out) => {
+                        out.send(Batch::new(cut_into_messages(&bytes, ends), stamps.to_vec()))
                     }
-                    Encoded::Messages(out) => out.send(Batch::new(cut_into_messages(&bytes, ends), stamps.to_vec())),
                 }
                 next += count;
             }
             if let Some(cause) = failure {
-                cx.dead_letter(&records[next], stamps[next], format_args!("it cannot be written: {cause}")).await?;
+                cx.dead_letter(
+                    &records[next],
+                    stamps[next],
+                    format_args!("it cannot be written: {cause}"),
+                )
+                .await?;
                 next += 1;
             }
             if next < records.len() {
@@ -387,6 +483,8 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Operator for Encoder<T, W> {
     }
 
     async fn snapshot(&mut self, snapshot: &mut Snapshot, _: &Context) -> Result {
-        self.columns.as_ref().map_or(Ok(()), |columns| snapshot.put(columns))
+        self.columns
+            .as_ref()
+            .map_or(Ok(()), |columns| snapshot.put(columns))
     }
 }

@@ -67,11 +67,20 @@ pub(super) fn ending(path: &Path) -> Option<&str> {
 }
 
 pub(super) fn delimiter_option(options: &Options) -> Option<u8> {
-    DELIMITERS.into_iter().find(|(name, _)| options.is("delimiter", name)).map(|(_, delimiter)| delimiter)
+    DELIMITERS
+        .into_iter()
+        .find(|(name, _)| options.is("delimiter", name))
+        .map(|(_, delimiter)| delimiter)
 }
 
 pub(super) fn columns_option(options: &Options) -> Option<Vec<String>> {
-    Some(options.text("columns")?.split(',').map(|name| name.trim().to_owned()).collect())
+    Some(
+        options
+            .text("columns")?
+            .split(',')
+            .map(|name| name.trim().to_owned())
+            .collect(),
+    )
 }
 
 #[derive(Clone, Copy)]
@@ -101,20 +110,40 @@ impl Rules {
         customs: Vec<Arc<dyn Framing>>,
     ) -> Result<Self> {
         let choice = match options.text("format") {
-            None if options.has("columns") || options.has("delimiter") => Choice::Builtin(Builtin::Csv),
+            None if options.has("columns") || options.has("delimiter") => {
+                Choice::Builtin(Builtin::Csv)
+            }
             None => choice,
             Some(name) => {
-                let custom = customs.iter().position(|custom| custom.name() == name).map(Choice::Custom);
-                custom.or(Builtin::named(name).map(Choice::Builtin)).ok_or_else(|| {
-                    let own: String = customs.iter().map(|custom| format!(", {}", custom.name())).collect();
-                    Error::usage(format!("there is no format `{name}`; use one of: {}{own}", Builtin::NAMES))
-                })?
+                let custom = customs
+                    .iter()
+                    .position(|custom| custom.name() == name)
+                    .map(Choice::Custom);
+                custom
+                    .or(Builtin::named(name).map(Choice::Builtin))
+                    .ok_or_else(|| {
+                        let own: String = customs
+                            .iter()
+                            .map(|custom| format!(", {}", custom.name()))
+                            .collect();
+                        Error::usage(format!(
+                            "there is no format `{name}`; use one of: {}{own}",
+                            Builtin::NAMES
+                        ))
+                    })?
             }
         };
-        let delimiter = delimiter_option(options).or(matches!(choice, Choice::Builtin(Builtin::Tsv)).then_some(b'\t'));
+        let delimiter =
+            delimiter_option(options)
+                .or(matches!(choice, Choice::Builtin(Builtin::Tsv)).then_some(b'\t'));
         Ok(Self {
-            limit: options.number("max_record_size").map_or(16 << 20, |size| size.min(MAX_RECORD_SIZE as u64) as usize),
-            delimiters: delimiter.map_or_else(|| DELIMITERS.map(|(_, delimiter)| delimiter).into(), |one| vec![one]),
+            limit: options
+                .number("max_record_size")
+                .map_or(16 << 20, |size| size.min(MAX_RECORD_SIZE as u64) as usize),
+            delimiters: delimiter.map_or_else(
+                || DELIMITERS.map(|(_, delimiter)| delimiter).into(),
+                |one| vec![one],
+            ),
             columns: columns_option(options),
             choice,
             shape,
@@ -134,10 +163,15 @@ impl Rules {
     pub(super) fn custom(&self, name: &str) -> Result<&dyn Framing> {
         let gone = || {
             Error::permanent(format!(
-                "it was being read in the format `{name}`, which this source no longer has; add that again with `or_format`"
+                "it was being read in the format `{name}`, which this source no longer has; add \
+                 that again with `or_format`"
             ))
         };
-        self.customs.iter().find(|custom| custom.name() == name).map(|custom| &**custom).ok_or_else(gone)
+        self.customs
+            .iter()
+            .find(|custom| custom.name() == name)
+            .map(|custom| &**custom)
+            .ok_or_else(gone)
     }
 
     /// Each of a broker's messages is one record, with no header.
@@ -145,9 +179,13 @@ impl Rules {
         Ok(match (self.choice, &self.columns) {
             (Choice::Any | Choice::Builtin(Builtin::Json | Builtin::JsonLines), _) => Layout::Json,
             (Choice::Builtin(Builtin::Text), _) => Layout::Text,
-            (Choice::Builtin(_), Some(columns)) => Layout::Table(Header::given(columns, &[], &self.delimiters)),
+            (Choice::Builtin(_), Some(columns)) => {
+                Layout::Table(Header::given(columns, &[], &self.delimiters))
+            }
             (Choice::Builtin(_), None) => {
-                return Err(Error::usage("a message of CSV has no header; name its columns with `&columns=a,b,c`"));
+                return Err(Error::usage(
+                    "a message of CSV has no header; name its columns with `&columns=a,b,c`",
+                ));
             }
             (Choice::Custom(index), _) => self.custom_layout(index, &[]),
             (Choice::Blocks(size), _) => Layout::Blocks(size),
@@ -155,11 +193,14 @@ impl Rules {
     }
 
     fn custom_layout(&self, index: usize, head: &[u8]) -> Layout {
-        Layout::Custom { name: self.customs[index].name().to_owned(), head: Bytes::copy_from_slice(head) }
+        Layout::Custom {
+            name: self.customs[index].name().to_owned(),
+            head: Bytes::copy_from_slice(head),
+        }
     }
 
-    /// The layout of an input that begins with `start`, and how many bytes come before its first record. `None` until
-    /// more has come. `named` is the format that its name suggests.
+    /// The layout of an input that begins with `start`, and how many bytes come before its first
+    /// record. `None` until more has come. `named` is the format that its name suggests.
     pub(super) fn recognise(
         &self,
         start: &[u8],
@@ -167,22 +208,36 @@ impl Rules {
         named: Option<Builtin>,
     ) -> Result<Option<(Layout, usize)>> {
         let sample = &start[..start.len().min(HEAD_BYTES)];
-        let is_all = at_end || sample.len() == HEAD_BYTES || memchr::memchr_iter(b'\n', sample).count() >= HEAD_LINES;
+        let is_all = at_end
+            || sample.len() == HEAD_BYTES
+            || memchr::memchr_iter(b'\n', sample).count() >= HEAD_LINES;
         let custom = |index: usize| {
-            self.customs[index].head(sample).map(|head| (self.custom_layout(index, &sample[..head]), head))
+            self.customs[index]
+                .head(sample)
+                .map(|head| (self.custom_layout(index, &sample[..head]), head))
         };
         // A header may be longer than the sample, and must not be cut.
-        let lines = &start[..if at_end { start.len() } else { memchr::memrchr(b'\n', start).map_or(0, |end| end + 1) }];
+        let lines = &start[..if at_end {
+            start.len()
+        } else {
+            memchr::memrchr(b'\n', start).map_or(0, |end| end + 1)
+        }];
         let format = match self.choice {
             Choice::Blocks(size) => return Ok(Some((Layout::Blocks(size), 0))),
             Choice::Custom(index) => {
-                return Ok(custom(index).or_else(|| is_all.then(|| (self.custom_layout(index, &[]), 0))));
+                return Ok(
+                    custom(index).or_else(|| is_all.then(|| (self.custom_layout(index, &[]), 0)))
+                );
             }
             Choice::Builtin(format) => format,
             Choice::Any => {
-                let found = (0..self.customs.len()).find_map(custom).or_else(|| self.by_content(start, lines, true));
-                let is_simple = self.shape.fields().len() <= usize::from(named == Some(Builtin::Text));
-                let is_settled = is_simple && self.customs.is_empty() && !lines.trim_ascii().is_empty();
+                let found = (0..self.customs.len())
+                    .find_map(custom)
+                    .or_else(|| self.by_content(start, lines, true));
+                let is_simple =
+                    self.shape.fields().len() <= usize::from(named == Some(Builtin::Text));
+                let is_settled =
+                    is_simple && self.customs.is_empty() && !lines.trim_ascii().is_empty();
                 if found.is_some() || !(is_all || is_settled) {
                     return Ok(found);
                 }
@@ -192,9 +247,10 @@ impl Rules {
         match format {
             Builtin::Json | Builtin::JsonLines => Ok(Some((Layout::Json, 0))),
             Builtin::Text => Ok(Some((Layout::Text, 0))),
-            Builtin::Csv | Builtin::Tsv => {
-                self.table(lines, is_all && (at_end || !lines.is_empty() || start.len() > self.limit))
-            }
+            Builtin::Csv | Builtin::Tsv => self.table(
+                lines,
+                is_all && (at_end || !lines.is_empty() || start.len() > self.limit),
+            ),
         }
     }
 
@@ -202,24 +258,33 @@ impl Rules {
     fn by_content(&self, start: &[u8], lines: &[u8], may_be_json: bool) -> Option<(Layout, usize)> {
         let starts = std::iter::once(0).chain(memchr::memchr_iter(b'\n', start).map(|end| end + 1));
         starts.take(HEAD_LINES).find_map(|at| {
-            let object = start[at..].trim_ascii_start().strip_prefix(b"{").map(<[u8]>::trim_ascii_start);
+            let object = start[at..]
+                .trim_ascii_start()
+                .strip_prefix(b"{")
+                .map(<[u8]>::trim_ascii_start);
             if may_be_json && matches!(object, Some([b'"' | b'}', ..])) {
                 return Some((Layout::Json, 0));
             }
-            let (header, length) = Header::naming(self.shape.fields(), lines.get(at..)?, &self.delimiters)?;
+            let (header, length) =
+                Header::naming(self.shape.fields(), lines.get(at..)?, &self.delimiters)?;
             Some((Layout::Table(header), at + length))
         })
     }
 
     fn table(&self, lines: &[u8], is_all: bool) -> Result<Option<(Layout, usize)>> {
-        let filled =
-            || lines.split(|byte| *byte == b'\n').filter(|line| !line.trim_ascii().is_empty() && !is_remark(line));
+        let filled = || {
+            lines
+                .split(|byte| *byte == b'\n')
+                .filter(|line| !line.trim_ascii().is_empty() && !is_remark(line))
+        };
         let found = match (&self.columns, self.shape.fields()) {
-            (Some(columns), _) if !lines.is_empty() => {
-                Some((Layout::Table(Header::given(columns, lines, &self.delimiters)), 0))
-            }
+            (Some(columns), _) if !lines.is_empty() => Some((
+                Layout::Table(Header::given(columns, lines, &self.delimiters)),
+                0,
+            )),
             (None, []) if is_all || filled().nth(1).is_some() => {
-                Header::guess(lines, &self.delimiters).map(|(header, end)| (Layout::Table(header), end))
+                Header::guess(lines, &self.delimiters)
+                    .map(|(header, end)| (Layout::Table(header), end))
             }
             (None, [_, ..]) => self.by_content(lines, lines, false),
             _ => None,
@@ -228,10 +293,15 @@ impl Rules {
             _ if found.is_some() || !is_all => Ok(found),
             None => Ok(Some((Layout::Json, 0))),
             Some(first) => Err(Error::permanent(format!(
-                "no header in its first {HEAD_LINES} lines names the fields {fields}; it begins `{first}`. Correct the \
-                 header, or if it has none, name the columns with `?columns=a,b,c`",
+                "no header in its first {HEAD_LINES} lines names the fields {fields}; it begins \
+                 `{first}`. Correct the header, or if it has none, name the columns with \
+                 `?columns=a,b,c`",
                 fields = self.shape.fields().join(", "),
-                first = String::from_utf8_lossy(first).trim().chars().take(100).collect::<String>(),
+                first = String::from_utf8_lossy(first)
+                    .trim()
+                    .chars()
+                    .take(100)
+                    .collect::<String>(),
             ))),
         }
     }

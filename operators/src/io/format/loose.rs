@@ -1,11 +1,11 @@
-//! Reads a record from values that are not typed or named as the record has them: the cells of a table, or JSON with
-//! numbers as text and keys in another case.
+//! Reads a record from values that are not typed or named as the record has them: the cells of a
+//! table, or JSON with numbers as text and keys in another case.
 
 use std::borrow::Cow;
 
 use serde::de::{
-    self, DeserializeOwned, DeserializeSeed, Deserializer, Error as _, IntoDeserializer, MapAccess, Visitor,
-    value::SeqDeserializer,
+    self, DeserializeOwned, DeserializeSeed, Deserializer, Error as _, IntoDeserializer, MapAccess,
+    Visitor, value::SeqDeserializer,
 };
 use serde_json::{Error, Result, Value};
 use tejo_core::engine::TimeParseOptions;
@@ -18,8 +18,11 @@ use super::{
 /// What databases write for null.
 const NULLS: [&str; 4] = ["", "NUL", "NULL", "\\N"];
 
-/// What people write for a missing value. Each could be real text, so they count only if a record is no good otherwise.
-const GAPS: [&str; 12] = ["", "nul", "null", "none", "nil", "nan", "na", "n/a", "#n/a", "-", "--", "---"];
+/// What people write for a missing value. Each could be real text, so they count only if a record
+/// is no good otherwise.
+const GAPS: [&str; 12] = [
+    "", "nul", "null", "none", "nil", "nan", "na", "n/a", "#n/a", "-", "--", "---",
+];
 
 /// A column, or the columns `a.b` and `a.c` as one named `a`.
 pub(super) struct Column {
@@ -39,22 +42,39 @@ pub(super) enum Input<'a> {
 struct Loose<'a> {
     input: Input<'a>,
     decimal: Decimal,
-    /// In a second attempt, [`GAPS`] are null, and text that looks like a number is one where any type would do.
+    /// In a second attempt, [`GAPS`] are null, and text that looks like a number is one where any
+    /// type would do.
     second: bool,
 }
 
-pub(super) fn read<T: DeserializeOwned>(input: Input<'_>, decimal: Decimal) -> std::result::Result<T, String> {
-    T::deserialize(Loose { input, decimal, second: false }).or_else(|_| {
+pub(super) fn read<T: DeserializeOwned>(
+    input: Input<'_>,
+    decimal: Decimal,
+) -> std::result::Result<T, String> {
+    T::deserialize(Loose {
+        input,
+        decimal,
+        second: false,
+    })
+    .or_else(|_| {
         TimeParseOptions::take_ambiguity();
         // A message may quote a value, which can be as long as the record.
-        T::deserialize(Loose { input, decimal, second: true })
-            .map_err(|cause| cause.to_string().chars().take(400).collect())
+        T::deserialize(Loose {
+            input,
+            decimal,
+            second: true,
+        })
+        .map_err(|cause| cause.to_string().chars().take(400).collect())
     })
 }
 
 impl<'a> Loose<'a> {
     fn of<'b>(self, input: Input<'b>) -> Loose<'b> {
-        Loose { input, decimal: self.decimal, second: self.second }
+        Loose {
+            input,
+            decimal: self.decimal,
+            second: self.second,
+        }
     }
 
     fn of_column(self, column: &'a Column, cells: &'a [Cow<'a, str>]) -> Self {
@@ -75,11 +95,15 @@ impl<'a> Loose<'a> {
     }
 
     fn is_null(self) -> bool {
-        let is_gap = |text: &str| self.second && GAPS.iter().any(|gap| text.trim().eq_ignore_ascii_case(gap));
+        let is_gap = |text: &str| {
+            self.second && GAPS.iter().any(|gap| text.trim().eq_ignore_ascii_case(gap))
+        };
         match self.input {
             Input::Text(text) => NULLS.contains(&text) || is_gap(text),
             Input::Json(value) => value.is_null() || value.as_str().is_some_and(is_gap),
-            Input::Row(columns, cells) => columns.iter().all(|column| self.of_column(column, cells).is_null()),
+            Input::Row(columns, cells) => columns
+                .iter()
+                .all(|column| self.of_column(column, cells).is_null()),
         }
     }
 
@@ -92,7 +116,10 @@ impl<'a> Loose<'a> {
         let number = match (self.text(), self.input) {
             (Some(text), _) => {
                 let plain = plain(text, self.decimal).map_err(Error::custom)?;
-                match (whole.then(|| plain.parse::<i128>().ok()).flatten(), plain.parse::<f64>()) {
+                match (
+                    whole.then(|| plain.parse::<i128>().ok()).flatten(),
+                    plain.parse::<f64>(),
+                ) {
                     (Some(number), _) => {
                         return match (u64::try_from(number), i64::try_from(number)) {
                             (Ok(number), _) => visitor.visit_u64(number),
@@ -101,11 +128,15 @@ impl<'a> Loose<'a> {
                         };
                     }
                     (_, Ok(number)) if number.is_finite() => number,
-                    _ if text.is_empty() => return Err(Error::custom("it is empty, and must be a number")),
+                    _ if text.is_empty() => {
+                        return Err(Error::custom("it is empty, and must be a number"));
+                    }
                     _ => return Err(Error::custom(format_args!("`{text:.60}` is not a number"))),
                 }
             }
-            (_, Input::Json(Value::Number(number))) if number.is_f64() => number.as_f64().unwrap_or_default(),
+            (_, Input::Json(Value::Number(number))) if number.is_f64() => {
+                number.as_f64().unwrap_or_default()
+            }
             _ => return self.deserialize_any(visitor),
         };
         // Beyond 2⁵³ the digits that were written are no longer all there.
@@ -115,21 +146,44 @@ impl<'a> Loose<'a> {
         visitor.visit_f64(number)
     }
 
-    fn entries<'de, V: Visitor<'de>>(self, fields: &'static [&'static str], visitor: V) -> Result<V::Value> {
+    fn entries<'de, V: Visitor<'de>>(
+        self,
+        fields: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value> {
         match self.input {
             Input::Row(columns, cells) => {
-                let rest = columns.iter().map(|column| (&*column.name, self.of_column(column, cells)));
-                visitor.visit_map(Entries { all: rest.clone(), rest, fields, next: None })
+                let rest = columns
+                    .iter()
+                    .map(|column| (&*column.name, self.of_column(column, cells)));
+                visitor.visit_map(Entries {
+                    all: rest.clone(),
+                    rest,
+                    fields,
+                    next: None,
+                })
             }
             Input::Json(Value::Object(object)) => {
-                let rest = object.iter().map(|(key, value)| (&**key, self.of(Input::Json(value))));
-                visitor.visit_map(Entries { all: rest.clone(), rest, fields, next: None })
+                let rest = object
+                    .iter()
+                    .map(|(key, value)| (&**key, self.of(Input::Json(value))));
+                visitor.visit_map(Entries {
+                    all: rest.clone(),
+                    rest,
+                    fields,
+                    next: None,
+                })
             }
             _ => match (self.embedded(), fields) {
                 (Some(value), _) => self.of(Input::Json(&value)).entries(fields, visitor),
                 (None, [only]) => {
                     let rest = std::iter::once((*only, self));
-                    visitor.visit_map(Entries { all: rest.clone(), rest, fields, next: None })
+                    visitor.visit_map(Entries {
+                        all: rest.clone(),
+                        rest,
+                        fields,
+                        next: None,
+                    })
                 }
                 _ => self.deserialize_any(visitor),
             },
@@ -149,15 +203,26 @@ impl<'de, 'a, I: Iterator<Item = (&'a str, Loose<'a>)> + Clone> MapAccess<'de> f
 
     fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>> {
         self.next = self.rest.next();
-        let Some((name, value)) = self.next else { return Ok(None) };
-        let is_free = |field: &&str| *field == name || self.all.clone().all(|(other, _)| other != *field);
+        let Some((name, value)) = self.next else {
+            return Ok(None);
+        };
+        let is_free =
+            |field: &&str| *field == name || self.all.clone().all(|(other, _)| other != *field);
         let key = field_for(name, self.fields).filter(is_free).unwrap_or(name);
-        seed.deserialize(Loose { second: false, ..value.of(Input::Text(key)) }).map(Some)
+        seed.deserialize(Loose {
+            second: false,
+            ..value.of(Input::Text(key))
+        })
+        .map(Some)
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value> {
-        let (name, value) = self.next.take().ok_or_else(|| Error::custom("a value was asked for before its key"))?;
-        seed.deserialize(value).map_err(|cause| Error::custom(format_args!("field `{name:.100}`: {cause}")))
+        let (name, value) = self
+            .next
+            .take()
+            .ok_or_else(|| Error::custom("a value was asked for before its key"))?;
+        seed.deserialize(value)
+            .map_err(|cause| Error::custom(format_args!("field `{name:.100}`: {cause}")))
     }
 }
 
@@ -182,7 +247,11 @@ impl<'de> de::Deserializer<'de> for Loose<'_> {
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         match self.input {
-            Input::Text(text) => match self.second.then(|| serde_json::from_str::<Value>(text).ok()).flatten() {
+            Input::Text(text) => match self
+                .second
+                .then(|| serde_json::from_str::<Value>(text).ok())
+                .flatten()
+            {
                 Some(value) => value.deserialize_any(visitor),
                 None => visitor.visit_str(text),
             },
@@ -196,7 +265,9 @@ impl<'de> de::Deserializer<'de> for Loose<'_> {
     fn deserialize_str<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         match (self.text(), self.input) {
             (Some(text), _) => visitor.visit_str(text),
-            (_, Input::Json(value @ (Value::Number(_) | Value::Bool(_)))) => visitor.visit_string(value.to_string()),
+            (_, Input::Json(value @ (Value::Number(_) | Value::Bool(_)))) => {
+                visitor.visit_string(value.to_string())
+            }
             _ => self.deserialize_any(visitor),
         }
     }
@@ -213,7 +284,8 @@ impl<'de> de::Deserializer<'de> for Loose<'_> {
         match (self.input, self.embedded()) {
             (_, Some(value)) => self.of(Input::Json(&value)).deserialize_seq(visitor),
             (Input::Json(Value::Array(items)), _) => {
-                SeqDeserializer::new(items.iter().map(|item| self.of(Input::Json(item)))).deserialize_any(visitor)
+                SeqDeserializer::new(items.iter().map(|item| self.of(Input::Json(item))))
+                    .deserialize_any(visitor)
             }
             (Input::Row(columns, cells), _) => {
                 SeqDeserializer::new(columns.iter().map(|column| self.of_column(column, cells)))
@@ -227,7 +299,12 @@ impl<'de> de::Deserializer<'de> for Loose<'_> {
         self.deserialize_seq(visitor)
     }
 
-    fn deserialize_tuple_struct<V: Visitor<'de>>(self, _: &str, _: usize, visitor: V) -> Result<V::Value> {
+    fn deserialize_tuple_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        _: usize,
+        visitor: V,
+    ) -> Result<V::Value> {
         self.deserialize_seq(visitor)
     }
 
@@ -256,7 +333,11 @@ impl<'de> de::Deserializer<'de> for Loose<'_> {
     ) -> Result<V::Value> {
         match (self.embedded(), self.text(), self.input) {
             (Some(value), ..) => value.deserialize_enum(name, variants, visitor),
-            (_, Some(text), _) => visitor.visit_enum(field_for(text, variants).unwrap_or(text).into_deserializer()),
+            (_, Some(text), _) => visitor.visit_enum(
+                field_for(text, variants)
+                    .unwrap_or(text)
+                    .into_deserializer(),
+            ),
             (.., Input::Json(value)) => value.clone().deserialize_enum(name, variants, visitor),
             _ => self.deserialize_any(visitor),
         }

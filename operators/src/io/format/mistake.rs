@@ -7,25 +7,31 @@ use tejo_core::{Error, Result};
 use crate::io::Endpoint;
 
 /// Endings of formats and compressions that Tejo does not write to a file.
-const FOREIGN_ENDINGS: &str = "7z arrow arrows avro br bson bz2 cbor db deflate delta duckdb feather geojson gpkg gzip h5 hdf5 \
-    htm html ipc lz lz4 lzma lzo msgpack npy ods orc parquet pb pdf pickle pkl pq proto protobuf rar shp snappy sql sqlite \
-    sqlite3 sz tar tbz2 tgz toml txz xls xlsx xml xz yaml yml z zip zst zstd zz";
+const FOREIGN_ENDINGS: &str = "7z arrow arrows avro br bson bz2 cbor db deflate delta duckdb feather geojson gpkg gzip h5 \
+     hdf5 htm html ipc lz lz4 lzma lzo msgpack npy ods orc parquet pb pdf pickle pkl pq proto \
+     protobuf rar shp snappy sql sqlite sqlite3 sz tar tbz2 tgz toml txz xls xlsx xml xz yaml \
+     yml z zip zst zstd zz";
 
-/// A pipeline that has saved state goes on in spite of it, with a warning: it may be stored on a server, where its endpoints
-/// cannot be changed. Any other pipeline is refused before it reads a record.
+/// A pipeline that has saved state goes on in spite of it, with a warning: it may be stored on a
+/// server, where its endpoints cannot be changed. Any other pipeline is refused before it reads a
+/// record.
 pub(in crate::io) struct Mistake {
     pub(super) what: String,
     pub(super) remedy: &'static str,
 }
 
 impl Mistake {
-    /// For records that are written to a path whose ending promises what they will not be, unless `?format=` says so.
+    /// For records that are written to a path whose ending promises what they will not be, unless
+    /// `?format=` says so.
     pub(in crate::io) fn of_ending(endpoint: &Endpoint) -> Option<Self> {
-        let ending = foreign_ending(endpoint.path()?).filter(|_| !endpoint.options.has("format"))?;
+        let ending =
+            foreign_ending(endpoint.path()?).filter(|_| !endpoint.options.has("format"))?;
         Some(Self {
-            what: format!("{endpoint} would hold plain JSON, because Tejo does not write records as .{ending}"),
-            remedy: "end its name in .jsonl, .csv, .tsv or .txt, with .gz after that to compress a file, or add \
-                     `?format=jsonl` to keep the name",
+            what: format!(
+                "{endpoint} would hold plain JSON, because Tejo does not write records as .{ending}"
+            ),
+            remedy: "end its name in .jsonl, .csv, .tsv or .txt, with .gz after that to compress a \
+                 file, or add `?format=jsonl` to keep the name",
         })
     }
 
@@ -41,5 +47,8 @@ impl Mistake {
 
 fn foreign_ending(path: &Path) -> Option<String> {
     let ending = super::layout::ending(path)?.to_ascii_lowercase();
-    FOREIGN_ENDINGS.split_whitespace().any(|foreign| foreign == ending).then_some(ending)
+    FOREIGN_ENDINGS
+        .split_whitespace()
+        .any(|foreign| foreign == ending)
+        .then_some(ending)
 }

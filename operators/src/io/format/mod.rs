@@ -1,7 +1,8 @@
 //! Bytes into records, and records into bytes.
 //!
-//! On the way in, [`unwrap`] undoes how an input was saved, [`layout`] tells its format from its first lines, and
-//! [`splitter`] cuts it into chunks of whole records, all in the source. [`decode`] then runs on all cores.
+//! On the way in, [`unwrap`] undoes how an input was saved, [`layout`] tells its format from its
+//! first lines, and [`splitter`] cuts it into chunks of whole records, all in the source.
+//! [`decode`] then runs on all cores.
 
 mod cells;
 pub(super) mod custom;
@@ -29,17 +30,27 @@ fn text(bytes: &[u8]) -> Result<std::borrow::Cow<'_, str>, String> {
         [0x1f, 0x8b, ..] => "it looks compressed with gzip, so unpack it",
         [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => "it looks like UTF-16, so convert it",
         _ if is_binary(bytes) => "it looks binary",
-        _ if bytes.utf8_chunks().any(|chunk| !chunk.valid().is_ascii()) => "part of it is, so it looks damaged",
-        _ => return Ok(encoding_rs::WINDOWS_1252.decode_without_bom_handling(bytes).0),
+        _ if bytes.utf8_chunks().any(|chunk| !chunk.valid().is_ascii()) => {
+            "part of it is, so it looks damaged"
+        }
+        _ => {
+            return Ok(encoding_rs::WINDOWS_1252
+                .decode_without_bom_handling(bytes)
+                .0);
+        }
     };
     Err(format!("it is not UTF-8 at byte {at}; {guess}"))
 }
 
 fn is_binary(bytes: &[u8]) -> bool {
-    bytes.iter().any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace())
+    bytes
+        .iter()
+        .any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace())
 }
 
 /// Whether a line is a comment, or the fence around text that was copied from Markdown.
 fn is_remark(line: &[u8]) -> bool {
-    ["//", "# ", "```"].iter().any(|start| line.trim_ascii_start().starts_with(start.as_bytes()))
+    ["//", "# ", "```"]
+        .iter()
+        .any(|start| line.trim_ascii_start().starts_with(start.as_bytes()))
 }

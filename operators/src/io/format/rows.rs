@@ -1,7 +1,7 @@
 //! Finds the rows and cells of CSV.
 //!
-//! The `csv` crate does not serve here. A source must find the ends of rows without parsing them, a stray quote must
-//! cost one row and not the rest of the input, and a quote may follow a space.
+//! The `csv` crate does not serve here. A source must find the ends of rows without parsing them, a
+//! stray quote must cost one row and not the rest of the input, and a quote may follow a space.
 
 use std::{borrow::Cow, ops::Range};
 
@@ -15,12 +15,20 @@ enum Cell {
     Stray,
 }
 
-/// The cell at `start`, and where the delimiter or line end after it is. `None` if that depends on what comes next.
+/// The cell at `start`, and where the delimiter or line end after it is. `None` if that depends on
+/// what comes next.
 fn cell(bytes: &[u8], start: usize, delimiter: u8, at_end: bool) -> Option<(Cell, usize)> {
-    let past =
-        |from: usize, skipped: &[u8]| from + bytes[from..].iter().take_while(|byte| skipped.contains(byte)).count();
-    let bare_end =
-        || memchr2(delimiter, b'\n', &bytes[start..]).map(|end| start + end).or(at_end.then_some(bytes.len()));
+    let past = |from: usize, skipped: &[u8]| {
+        from + bytes[from..]
+            .iter()
+            .take_while(|byte| skipped.contains(byte))
+            .count()
+    };
+    let bare_end = || {
+        memchr2(delimiter, b'\n', &bytes[start..])
+            .map(|end| start + end)
+            .or(at_end.then_some(bytes.len()))
+    };
     let open = past(start, b" ");
     if bytes.get(open) != Some(&b'"') {
         return bare_end().map(|end| (Cell::Bare(start..end), end));
@@ -36,7 +44,16 @@ fn cell(bytes: &[u8], start: usize, delimiter: u8, at_end: bool) -> Option<(Cell
             None if !at_end => None,
             Some(&next) if next != delimiter && next != b'\n' => {
                 // As in `"Best" buy`, where the quotes are part of the text.
-                bare_end().map(|end| (if close < end { Cell::Bare(start..end) } else { Cell::Stray }, end))
+                bare_end().map(|end| {
+                    (
+                        if close < end {
+                            Cell::Bare(start..end)
+                        } else {
+                            Cell::Stray
+                        },
+                        end,
+                    )
+                })
             }
             _ => Some((Cell::Quoted(open + 1..close), end)),
         };
@@ -46,7 +63,9 @@ fn cell(bytes: &[u8], start: usize, delimiter: u8, at_end: bool) -> Option<(Cell
 
 /// The length of the first row with its line end, unless it is unfinished.
 pub(super) fn row_length(bytes: &[u8], delimiter: u8, at_end: bool) -> Option<usize> {
-    let Some(first) = memchr2(b'"', b'\n', bytes) else { return (at_end && !bytes.is_empty()).then_some(bytes.len()) };
+    let Some(first) = memchr2(b'"', b'\n', bytes) else {
+        return (at_end && !bytes.is_empty()).then_some(bytes.len());
+    };
     if bytes[first] == b'\n' {
         return Some(first + 1);
     }
@@ -60,16 +79,25 @@ pub(super) fn row_length(bytes: &[u8], delimiter: u8, at_end: bool) -> Option<us
 }
 
 /// Adds the cells of one row. Those without quotes lose their padding.
-pub(super) fn split<'a>(row: &'a str, delimiter: u8, cells: &mut impl Extend<Cow<'a, str>>) -> Result<(), String> {
+pub(super) fn split<'a>(
+    row: &'a str,
+    delimiter: u8,
+    cells: &mut impl Extend<Cow<'a, str>>,
+) -> Result<(), String> {
     let bytes = row.as_bytes();
     let mut start = 0;
     while let Some((found, end)) = cell(bytes, start, delimiter, true) {
         cells.extend([match found {
             Cell::Bare(range) => row[range].trim().into(),
-            Cell::Quoted(range) if row[range.clone()].contains('"') => row[range].replace("\"\"", "\"").into(),
+            Cell::Quoted(range) if row[range.clone()].contains('"') => {
+                row[range].replace("\"\"", "\"").into()
+            }
             Cell::Quoted(range) => row[range].into(),
             Cell::Stray => {
-                return Err(format!("the quote at byte {} is not closed; close it, or remove it", start + 1));
+                return Err(format!(
+                    "the quote at byte {} is not closed; close it, or remove it",
+                    start + 1
+                ));
             }
         }]);
         if bytes.get(end) != Some(&delimiter) {

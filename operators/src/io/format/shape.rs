@@ -17,17 +17,25 @@ impl Shape {
     }
 
     pub(super) fn fields(self) -> &'static [&'static str] {
-        if let Self::Struct(fields) = self { fields } else { &[] }
+        if let Self::Struct(fields) = self {
+            fields
+        } else {
+            &[]
+        }
     }
 }
 
 /// The field that a column or key stands for. Case, spaces and punctuation do not count.
 pub(super) fn field_for(name: &str, fields: &'static [&'static str]) -> Option<&'static str> {
     fn letters(name: &str) -> impl Iterator<Item = char> {
-        name.chars().filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase)
+        name.chars()
+            .filter(|letter| letter.is_alphanumeric())
+            .flat_map(char::to_lowercase)
     }
     let exact = fields.iter().find(|field| **field == name);
-    exact.or_else(|| fields.iter().find(|field| letters(field).eq(letters(name)))).copied()
+    exact
+        .or_else(|| fields.iter().find(|field| letters(field).eq(letters(name))))
+        .copied()
 }
 
 /// Answers the first request with an error that describes it.
@@ -49,7 +57,11 @@ impl<'de> de::Deserializer<'de> for Probe {
         Err(Shape::Struct(fields))
     }
 
-    fn deserialize_newtype_struct<V: Visitor<'de>>(self, _: &str, visitor: V) -> Result<V::Value, Shape> {
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        visitor: V,
+    ) -> Result<V::Value, Shape> {
         visitor.visit_newtype_struct(self)
     }
 

@@ -39,24 +39,37 @@ pub(in crate::io) enum Chunk {
 
 /// The beginning of some bytes as text, for someone who taps a channel.
 pub(super) fn preview(bytes: &[u8]) -> String {
-    let more = if bytes.len() > PREVIEW_BYTES { "…" } else { "" };
-    format!("{}{more}", String::from_utf8_lossy(&bytes[..bytes.len().min(PREVIEW_BYTES)]).trim_end())
+    let more = if bytes.len() > PREVIEW_BYTES {
+        "…"
+    } else {
+        ""
+    };
+    format!(
+        "{}{more}",
+        String::from_utf8_lossy(&bytes[..bytes.len().min(PREVIEW_BYTES)]).trim_end()
+    )
 }
 
 impl Serialize for Chunk {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self {
             _ if !serializer.is_human_readable() => Self::serialize(self, serializer),
-            Self::Records(_, bytes) | Self::Refused { start: bytes, .. } => serializer.serialize_str(&preview(bytes)),
-            Self::Messages(messages) => {
-                serializer.collect_seq(messages.iter().take(3).map(|message| preview(&message.value)))
+            Self::Records(_, bytes) | Self::Refused { start: bytes, .. } => {
+                serializer.serialize_str(&preview(bytes))
             }
+            Self::Messages(messages) => serializer.collect_seq(
+                messages
+                    .iter()
+                    .take(3)
+                    .map(|message| preview(&message.value)),
+            ),
             Self::Skipped => serializer.serialize_str("(a header)"),
         }
     }
 }
 
-/// As JSON it is a dead letter's record that is sent in again: a line of JSON, as text or as its value.
+/// As JSON it is a dead letter's record that is sent in again: a line of JSON, as text or as its
+/// value.
 impl<'de> Deserialize<'de> for Chunk {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         if !deserializer.is_human_readable() {
@@ -72,7 +85,10 @@ impl<'de> Deserialize<'de> for Chunk {
 
 impl Chunk {
     pub(in crate::io) fn refused(bytes: &[u8], why: String) -> Self {
-        Self::Refused { start: Bytes::copy_from_slice(&bytes[..bytes.len().min(SHOWN_BYTES)]), why }
+        Self::Refused {
+            start: Bytes::copy_from_slice(&bytes[..bytes.len().min(SHOWN_BYTES)]),
+            why,
+        }
     }
 
     /// `count` is how many lines or messages it stands for.
@@ -87,7 +103,11 @@ impl Chunk {
 }
 
 pub(super) fn too_long(limit: usize) -> String {
-    let remedy = if limit < MAX_RECORD_SIZE { "raise that with `?max_record_size=`" } else { "split it" };
+    let remedy = if limit < MAX_RECORD_SIZE {
+        "raise that with `?max_record_size=`"
+    } else {
+        "split it"
+    };
     format!("it is longer than the limit of {limit} bytes; {remedy}")
 }
 
@@ -103,7 +123,8 @@ pub(in crate::io) struct Splitter {
     /// Read, and not yet given.
     pub(in crate::io) pending: Bytes,
     pub(in crate::io) progress: Progress,
-    /// Whether what is pending begins in the middle of a line, whose start was given as a record when the input ended there.
+    /// Whether what is pending begins in the middle of a line, whose start was given as a record
+    /// when the input ended there.
     is_after_open_line: bool,
 }
 
@@ -142,9 +163,14 @@ impl Splitter {
         }
     }
 
-    /// One for another input, which shares its buffers. `named` is the format that the input's name suggests.
+    /// One for another input, which shares its buffers. `named` is the format that the input's name
+    /// suggests.
     pub(in crate::io) fn another(&self, named: Option<Builtin>) -> Self {
-        Self { named, pool: self.pool.clone(), ..Self::new(self.rules.clone()) }
+        Self {
+            named,
+            pool: self.pool.clone(),
+            ..Self::new(self.rules.clone())
+        }
     }
 
     /// One for the same input, from its start.
@@ -154,13 +180,18 @@ impl Splitter {
 
     /// The input was opened again, and this is the last byte that had been given of it.
     pub(in crate::io) fn go_on_after(&mut self, last_given: u8) {
-        let has_lines = matches!(self.progress.layout.as_deref(), Some(Layout::Json | Layout::Text | Layout::Table(_)));
-        self.is_after_open_line =
-            has_lines && last_given != b'\n' && self.progress.is_past_start() && !self.progress.skipping;
+        let has_lines = matches!(
+            self.progress.layout.as_deref(),
+            Some(Layout::Json | Layout::Text | Layout::Table(_))
+        );
+        self.is_after_open_line = has_lines
+            && last_given != b'\n'
+            && self.progress.is_past_start()
+            && !self.progress.skipping;
     }
 
-    /// Cuts off what a line has gained since it was given without a line end. Unless that is blank it is refused, because half a
-    /// line may pass for a record, as `34` does after `12`.
+    /// Cuts off what a line has gained since it was given without a line end. Unless that is blank
+    /// it is refused, because half a line may pass for a record, as `34` does after `12`.
     pub(in crate::io) fn cut_rest_of_line(&mut self, at_end: bool) -> Option<Chunk> {
         if !self.is_after_open_line {
             return None;
@@ -170,9 +201,13 @@ impl Splitter {
         let rest = self.take(end.or((at_end || is_too_long).then_some(self.pending.len()))?);
         self.is_after_open_line = false;
         self.progress.skipping = is_too_long;
-        let why = "it was added to a last line that had no line end, and whose start has been read as a record already";
+        let why = "it was added to a last line that had no line end, and whose start has been read as \
+             a record already";
         let start = Bytes::copy_from_slice(&rest[..rest.len().min(CHUNK_BYTES)]);
-        (!rest.trim_ascii().is_empty()).then(|| Chunk::Refused { start, why: why.to_owned() })
+        (!rest.trim_ascii().is_empty()).then(|| Chunk::Refused {
+            start,
+            why: why.to_owned(),
+        })
     }
 
     /// The bytes that are pending, in a buffer with room for more, and how many more to read.
@@ -182,7 +217,9 @@ impl Splitter {
             // Doubling keeps the copying of a long record in proportion to its length.
             _ => self.pending.len().max(4 * CHUNK_BYTES),
         };
-        let mut buffer = self.pool.take((self.pending.len() + more).next_multiple_of(16 << 10));
+        let mut buffer = self
+            .pool
+            .take((self.pending.len() + more).next_multiple_of(16 << 10));
         buffer.extend_from_slice(&self.pending);
         (buffer, more)
     }
@@ -202,14 +239,19 @@ impl Splitter {
         self.pending.split_to(bytes)
     }
 
-    /// Cuts off the whole records that are pending, or as many as `limit` allows, with how many lines each chunk
-    /// stands for. At the end, the rest is a record too.
-    pub(in crate::io) fn cut(&mut self, limit: Option<usize>, at_end: bool) -> Result<Vec<(Chunk, usize)>> {
+    /// Cuts off the whole records that are pending, or as many as `limit` allows, with how many
+    /// lines each chunk stands for. At the end, the rest is a record too.
+    pub(in crate::io) fn cut(
+        &mut self,
+        limit: Option<usize>,
+        at_end: bool,
+    ) -> Result<Vec<(Chunk, usize)>> {
         let mut chunks = Vec::new();
         let mut wanted = limit.unwrap_or(usize::MAX);
         if self.progress.layout.is_none() {
-            let is_marked =
-                self.progress.offset == 0 && !self.rules.is_blocks() && self.pending.starts_with(BYTE_ORDER_MARK);
+            let is_marked = self.progress.offset == 0
+                && !self.rules.is_blocks()
+                && self.pending.starts_with(BYTE_ORDER_MARK);
             self.take(if is_marked { BYTE_ORDER_MARK.len() } else { 0 });
             if let Some((layout, head)) = self.rules.recognise(&self.pending, at_end, self.named)? {
                 self.progress.layout = Some(layout.into());
@@ -217,14 +259,22 @@ impl Splitter {
                 chunks.extend((lines > 0).then_some((Chunk::Skipped, lines)));
             }
         }
-        let Some(layout) = self.progress.layout.clone().filter(|_| !self.is_after_open_line) else { return Ok(chunks) };
+        let Some(layout) = self
+            .progress
+            .layout
+            .clone()
+            .filter(|_| !self.is_after_open_line)
+        else {
+            return Ok(chunks);
+        };
         while wanted > 0
             && let Some((chunk, count)) = self.next(&layout, wanted, at_end)?
         {
             wanted = wanted.saturating_sub(count);
             chunks.push((chunk, count));
         }
-        if at_end && self.progress.offset == 0 && self.progress.lines == 0 && self.rules.is_blocks() {
+        if at_end && self.progress.offset == 0 && self.progress.lines == 0 && self.rules.is_blocks()
+        {
             chunks.push((Chunk::Records(layout, Bytes::new()), 1));
         }
         self.progress.lines += chunks.iter().map(|(_, count)| *count as u64).sum::<u64>();
@@ -232,7 +282,12 @@ impl Splitter {
     }
 
     /// Gives what [`cut`](Self::cut) finds, and returns whether that was anything.
-    pub(in crate::io) fn give(&mut self, out: &mut Outbox<Chunk>, limit: Option<usize>, at_end: bool) -> Result<bool> {
+    pub(in crate::io) fn give(
+        &mut self,
+        out: &mut Outbox<Chunk>,
+        limit: Option<usize>,
+        at_end: bool,
+    ) -> Result<bool> {
         let chunks = self.cut(limit, at_end)?;
         let any = !chunks.is_empty();
         for (chunk, count) in chunks {
@@ -241,7 +296,8 @@ impl Splitter {
         Ok(any)
     }
 
-    /// The input has broken off, so what is pending after the last whole record becomes a dead letter.
+    /// The input has broken off, so what is pending after the last whole record becomes a dead
+    /// letter.
     pub(in crate::io) fn abandon(&mut self, out: &mut Outbox<Chunk>, why: String) {
         // A failure here is the same one again.
         let _ = self.give(out, None, false);
@@ -250,7 +306,12 @@ impl Splitter {
         }
     }
 
-    fn next(&mut self, layout: &Arc<Layout>, most: usize, at_end: bool) -> Result<Option<(Chunk, usize)>> {
+    fn next(
+        &mut self,
+        layout: &Arc<Layout>,
+        most: usize,
+        at_end: bool,
+    ) -> Result<Option<(Chunk, usize)>> {
         if self.progress.skipping {
             let end = memchr(b'\n', &self.pending);
             self.progress.skipping = end.is_none();
@@ -270,10 +331,12 @@ impl Splitter {
                 // A quote that is still open at the limit is a stray one.
                 let ended = &within[..memrchr(b'\n', within).map_or(0, |end| end + 1)];
                 let overdue = |rest: &[u8]| {
-                    (is_cut && rest.len() == within.len()).then(|| row_length(ended, header.delimiter, true))
+                    (is_cut && rest.len() == within.len())
+                        .then(|| row_length(ended, header.delimiter, true))
                 };
-                let row =
-                    |rest: &[u8]| row_length(rest, header.delimiter, at_end && !is_cut).or_else(|| overdue(rest)?);
+                let row = |rest: &[u8]| {
+                    row_length(rest, header.delimiter, at_end && !is_cut).or_else(|| overdue(rest)?)
+                };
                 let (length, _) = whole_records(within, most, row);
                 (length, count_lines(&within[..length]))
             }
@@ -287,7 +350,9 @@ impl Splitter {
                 self.progress.skipping = true;
                 Some((Chunk::refused(&self.take(limit), too_long(limit)), 1))
             }
-            0 if at_end && !pending.is_empty() => Some((Chunk::Records(layout.clone(), self.take(pending.len())), 1)),
+            0 if at_end && !pending.is_empty() => {
+                Some((Chunk::Records(layout.clone(), self.take(pending.len())), 1))
+            }
             0 => None,
             _ => Some((Chunk::Records(layout.clone(), self.take(length)), count)),
         })
@@ -297,7 +362,11 @@ impl Splitter {
 /// The length of a chunk of at most `most` lines, and how many it has.
 fn whole_lines(bytes: &[u8], most: usize) -> (usize, usize) {
     // A little more is taken along, so that it does not cost a turn of its own.
-    let span = if bytes.len() < CHUNK_BYTES + CHUNK_BYTES / 8 { bytes.len() } else { CHUNK_BYTES };
+    let span = if bytes.len() < CHUNK_BYTES + CHUNK_BYTES / 8 {
+        bytes.len()
+    } else {
+        CHUNK_BYTES
+    };
     let last = memrchr(b'\n', &bytes[..span]).or_else(|| memchr(b'\n', bytes));
     let Some(last) = last else { return (0, 0) };
     let ends = || memchr_iter(b'\n', &bytes[..=last]);
@@ -308,7 +377,11 @@ fn whole_lines(bytes: &[u8], most: usize) -> (usize, usize) {
 }
 
 /// As [`whole_lines`], for records whose lengths `record` tells.
-fn whole_records(bytes: &[u8], most: usize, record: impl Fn(&[u8]) -> Option<usize>) -> (usize, usize) {
+fn whole_records(
+    bytes: &[u8],
+    most: usize,
+    record: impl Fn(&[u8]) -> Option<usize>,
+) -> (usize, usize) {
     let mut length = 0;
     let mut count = 0;
     while count < most

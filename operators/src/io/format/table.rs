@@ -36,10 +36,16 @@ fn nest(dotted: Vec<Dotted<'_>>, depth: usize) -> Vec<Column> {
         let name = member.path[depth];
         let is_leaf = member.path.len() == depth + 1;
         if is_leaf || !groups.contains_key(name) {
-            columns.push(Column { name: name.to_owned(), index: member.index, parts: Vec::new() });
+            columns.push(Column {
+                name: name.to_owned(),
+                index: member.index,
+                parts: Vec::new(),
+            });
         }
         if !is_leaf {
-            let (_, members) = groups.entry(name).or_insert((columns.len() - 1, Vec::new()));
+            let (_, members) = groups
+                .entry(name)
+                .or_insert((columns.len() - 1, Vec::new()));
             members.push(member);
         }
     }
@@ -49,23 +55,41 @@ fn nest(dotted: Vec<Dotted<'_>>, depth: usize) -> Vec<Column> {
     columns
 }
 
-/// For a record with no fixed fields. A second column of one name would replace the first in a map, so it gets its number.
+/// For a record with no fixed fields. A second column of one name would replace the first in a map,
+/// so it gets its number.
 fn as_named(names: &[String]) -> Vec<Column> {
     let mut seen = HashSet::with_capacity(names.len());
     let columns = names.iter().enumerate().map(|(index, name)| {
-        let name = if seen.insert(name) { name.clone() } else { format!("{name}_{}", index + 1) };
-        Column { name, index, parts: Vec::new() }
+        let name = if seen.insert(name) {
+            name.clone()
+        } else {
+            format!("{name}_{}", index + 1)
+        };
+        Column {
+            name,
+            index,
+            parts: Vec::new(),
+        }
     });
     columns.collect()
 }
 
-/// The columns that stand for these fields. One that has a field's very name goes before those that only resemble it.
+/// The columns that stand for these fields. One that has a field's very name goes before those that
+/// only resemble it.
 fn as_fields(names: &[String], fields: &'static [&'static str]) -> Vec<Column> {
-    let exact: Vec<_> = fields.iter().filter(|field| names.iter().any(|name| name == *field)).collect();
-    let field = |name: &str| field_for(name, fields).filter(|field| *field == name || !exact.contains(&field));
+    let exact: Vec<_> = fields
+        .iter()
+        .filter(|field| names.iter().any(|name| name == *field))
+        .collect();
+    let field = |name: &str| {
+        field_for(name, fields).filter(|field| *field == name || !exact.contains(&field))
+    };
     let dotted = names.iter().enumerate().filter_map(|(index, name)| {
         if let Some(field) = field(name) {
-            return Some(Dotted { path: vec![field], index });
+            return Some(Dotted {
+                path: vec![field],
+                index,
+            });
         }
         let mut path: Vec<_> = name.splitn(MAX_DEPTH, '.').collect();
         path[0] = field(path[0])?;
@@ -81,7 +105,11 @@ impl<'a> Table<'a> {
             [] => as_named(&header.columns),
             fields => as_fields(&header.columns, fields),
         };
-        Self { header, decimal: decimal.unwrap_or(header.decimal), columns }
+        Self {
+            header,
+            decimal: decimal.unwrap_or(header.decimal),
+            columns,
+        }
     }
 
     /// `None` for a row that is empty, is a code fence, or is the header again.
@@ -90,20 +118,33 @@ impl<'a> Table<'a> {
         let mut cells = SmallVec::<[_; 32]>::new();
         rows::split(row, self.header.delimiter, &mut cells)?;
         let used = used_width(&cells);
-        let is_header =
-            || names.iter().zip(&cells).all(|(name, cell)| name == cell.trim_start_matches('\u{feff}').trim());
-        if used == 0 || (used == names.len() && is_header()) || (used == 1 && cells[0].starts_with("```")) {
+        let is_header = || {
+            names
+                .iter()
+                .zip(&cells)
+                .all(|(name, cell)| name == cell.trim_start_matches('\u{feff}').trim())
+        };
+        if used == 0
+            || (used == names.len() && is_header())
+            || (used == 1 && cells[0].starts_with("```"))
+        {
             return Ok(None);
         }
         if cells.len() < names.len() || used > names.len() {
-            let found = if used > names.len() { used } else { cells.len() };
+            let found = if used > names.len() {
+                used
+            } else {
+                cells.len()
+            };
             let wanted = names.len();
             let remedy = if found > wanted {
                 "put quotes around a cell that holds the delimiter"
             } else {
                 "it may be cut short"
             };
-            return Err(format!("it has {found} cells and the header has {wanted}; {remedy}"));
+            return Err(format!(
+                "it has {found} cells and the header has {wanted}; {remedy}"
+            ));
         }
         loose::read(Input::Row(&self.columns, &cells), self.decimal).map(Some)
     }

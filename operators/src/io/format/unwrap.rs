@@ -1,5 +1,6 @@
-//! Turns an input as it was saved into lines: unpacks gzip, converts UTF-16 and line ends that are CR alone, and
-//! unfolds a JSON array or indented JSON. What an input needs is told from its first bytes, not from its name.
+//! Turns an input as it was saved into lines: unpacks gzip, converts UTF-16 and line ends that are
+//! CR alone, and unfolds a JSON array or indented JSON. What an input needs is told from its first
+//! bytes, not from its name.
 
 use std::io::{self, Write};
 
@@ -41,13 +42,17 @@ fn gzip(start: &[u8]) -> Option<Stage> {
 fn utf16(start: &[u8]) -> Option<Stage> {
     match start {
         [] | [0xff | 0xfe] => None,
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Some(Stage::Utf16(encoding_rs::UTF_16LE.new_decoder())),
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
+            Some(Stage::Utf16(encoding_rs::UTF_16LE.new_decoder()))
+        }
         _ => Some(Stage::Plain),
     }
 }
 
 fn returns(start: &[u8]) -> Option<Stage> {
-    let end = start.iter().position(|byte| b"\r\n".contains(byte) || is_binary(&[*byte]))?;
+    let end = start
+        .iter()
+        .position(|byte| b"\r\n".contains(byte) || is_binary(&[*byte]))?;
     match start[end..].iter().find(|byte| **byte != b'\r')? {
         _ if start[end] != b'\r' || is_binary(start) => Some(Stage::Plain),
         b'\n' => Some(Stage::Plain),
@@ -56,19 +61,28 @@ fn returns(start: &[u8]) -> Option<Stage> {
 }
 
 fn folds(start: &[u8]) -> Option<Stage> {
-    let text = start.strip_prefix(&b"\xEF\xBB\xBF"[..start.len().min(3)]).unwrap_or(start);
+    let text = start
+        .strip_prefix(&b"\xEF\xBB\xBF"[..start.len().min(3)])
+        .unwrap_or(start);
     let (first, rest) = text.trim_ascii_start().split_first()?;
     if !b"[{".contains(first) {
         return Some(Stage::Plain);
     }
-    let ends_line = rest.iter().take_while(|byte| byte.is_ascii_whitespace()).any(|byte| *byte == b'\n');
+    let ends_line = rest
+        .iter()
+        .take_while(|byte| byte.is_ascii_whitespace())
+        .any(|byte| *byte == b'\n');
     let in_array = match (first, rest.trim_ascii()) {
         (_, []) => return None,
         (b'[', rest) if ends_line || rest[0] == b'{' || rest == b"]" => true,
         (b'{', [b'"', ..]) if ends_line => false,
         _ => return Some(Stage::Plain),
     };
-    Some(Stage::Unfold(Scan { in_array, mark: start.len() - text.len(), ..Scan::default() }))
+    Some(Stage::Unfold(Scan {
+        in_array,
+        mark: start.len() - text.len(),
+        ..Scan::default()
+    }))
 }
 
 impl Stage {
@@ -76,7 +90,9 @@ impl Stage {
         match self {
             Self::Looking(look, held) => {
                 held.extend_from_slice(bytes);
-                if let Some(stage) = look(held).or((at_end || held.len() >= PATIENCE).then_some(Self::Plain)) {
+                if let Some(stage) =
+                    look(held).or((at_end || held.len() >= PATIENCE).then_some(Self::Plain))
+                {
                     let held = std::mem::take(held);
                     *self = stage;
                     self.push(&held, at_end, out)?;
@@ -84,12 +100,24 @@ impl Stage {
             }
             Self::Plain => out.extend_from_slice(bytes),
             Self::Gzip(decoder) => {
-                decoder.write_all(bytes).and_then(|()| if at_end { decoder.try_finish() } else { decoder.flush() })?;
+                decoder.write_all(bytes).and_then(|()| {
+                    if at_end {
+                        decoder.try_finish()
+                    } else {
+                        decoder.flush()
+                    }
+                })?;
                 out.append(decoder.get_mut());
             }
             Self::Utf16(decoder) => {
                 let before = out.len();
-                out.resize(before + decoder.max_utf8_buffer_length(bytes.len()).unwrap_or_default(), 0);
+                out.resize(
+                    before
+                        + decoder
+                            .max_utf8_buffer_length(bytes.len())
+                            .unwrap_or_default(),
+                    0,
+                );
                 let (_, _, written, _) = decoder.decode_to_utf8(bytes, &mut out[before..], at_end);
                 out.truncate(before + written);
             }
@@ -98,9 +126,15 @@ impl Stage {
                 (!completes).then_some(if byte == b'\r' { b'\n' } else { byte })
             })),
             Self::Unfold(scan) => {
-                out.extend(bytes[std::mem::take(&mut scan.mark)..].iter().filter_map(|byte| scan.next(*byte)));
+                out.extend(
+                    bytes[std::mem::take(&mut scan.mark)..]
+                        .iter()
+                        .filter_map(|byte| scan.next(*byte)),
+                );
                 if at_end && scan.in_array && scan.depth > 0 {
-                    return Err(io::Error::other("its JSON array is not closed, so it was cut short"));
+                    return Err(io::Error::other(
+                        "its JSON array is not closed, so it was cut short",
+                    ));
                 }
             }
         }
@@ -110,9 +144,19 @@ impl Stage {
 
 impl Unwrap {
     pub(in crate::io) fn new(rules: &Rules) -> Self {
-        let stages = if rules.is_blocks() { 0 } else { 3 + usize::from(rules.unfolds()) };
+        let stages = if rules.is_blocks() {
+            0
+        } else {
+            3 + usize::from(rules.unfolds())
+        };
         let looks: [Look; 4] = [gzip, utf16, returns, folds];
-        Self(looks.into_iter().take(stages).map(|look| Stage::Looking(look, Vec::new())).collect())
+        Self(
+            looks
+                .into_iter()
+                .take(stages)
+                .map(|look| Stage::Looking(look, Vec::new()))
+                .collect(),
+        )
     }
 
     /// Whether the input is known to need nothing, so that it can be read without this.
@@ -120,21 +164,29 @@ impl Unwrap {
         self.0.is_empty()
     }
 
-    /// Takes the next bytes, and adds what comes of them to `out`. After the end it passes on anything as it is.
-    pub(in crate::io) fn push(&mut self, bytes: &[u8], at_end: bool, out: &mut Vec<u8>) -> io::Result<()> {
+    /// Takes the next bytes, and adds what comes of them to `out`. After the end it passes on
+    /// anything as it is.
+    pub(in crate::io) fn push(
+        &mut self,
+        bytes: &[u8],
+        at_end: bool,
+        out: &mut Vec<u8>,
+    ) -> io::Result<()> {
         let mut passed = std::borrow::Cow::from(bytes);
         for stage in &mut self.0 {
             let mut next = Vec::new();
             stage.push(&passed, at_end, &mut next)?;
             passed = next.into();
         }
-        self.0.retain(|stage| !at_end && !matches!(stage, Stage::Plain));
+        self.0
+            .retain(|stage| !at_end && !matches!(stage, Stage::Plain));
         out.extend_from_slice(&passed);
         Ok(())
     }
 }
 
-/// Puts each record on one line. It only follows brackets and strings, and leaves the checking to the decoder.
+/// Puts each record on one line. It only follows brackets and strings, and leaves the checking to
+/// the decoder.
 #[derive(Default)]
 struct Scan {
     /// Whether the outermost brackets are those of a list of records.
@@ -153,7 +205,8 @@ impl Scan {
     fn next(&mut self, byte: u8) -> Option<u8> {
         let outside = self.depth <= usize::from(self.in_array);
         let written = match byte {
-            // JSON has no line break inside a string, so a quote is missing, and the damage ends here.
+            // JSON has no line break inside a string, so a quote is missing, and the damage ends
+            // here.
             b'\n' if self.in_text => {
                 self.in_text = false;
                 self.escaped = false;

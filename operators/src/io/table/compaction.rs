@@ -1,4 +1,5 @@
-//! Merges a day's small files. One commit swaps them, so a reader sees either the old ones or the new. All of this blocks.
+//! Merges a day's small files. One commit swaps them, so a reader sees either the old ones or the
+//! new. All of this blocks.
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -20,7 +21,8 @@ pub(super) const CROWDED: usize = 8;
 
 /// Which of a crowded day's small files to merge, given the smallest first.
 ///
-/// A file joins only when the smaller ones come near its size, so a row is rewritten a few times and not at every commit.
+/// A file joins only when the smaller ones come near its size, so a row is rewritten a few times
+/// and not at every commit.
 fn choose(sizes: &[u64], target: u64) -> usize {
     let fills_one = sizes.iter().sum::<u64>() >= target.saturating_add(target / 8);
     let mut sum = 0_u64;
@@ -54,17 +56,30 @@ fn open_unchanged(table: &Table, file: &DataFile, schema: &SchemaRef) -> Result<
 fn commit(table: &Table, log: &Log, Swap { old, new }: &Swap) -> Result {
     let outcome = log.replace(old, new);
     // After a retryable error the commit may yet arrive, so only a vacuum may remove the new files.
-    if outcome == Ok(true) || outcome.as_ref().is_err_and(|cause| cause.kind() == ErrorKind::Retryable) {
+    if outcome == Ok(true)
+        || outcome
+            .as_ref()
+            .is_err_and(|cause| cause.kind() == ErrorKind::Retryable)
+    {
         return outcome.map(drop);
     }
     // An attempt whose answer was lost may have made the commit.
-    let known = log.refresh()?.map(|snapshot| log.known_files(&snapshot)).transpose()?.unwrap_or_default();
+    let known = log
+        .refresh()?
+        .map(|snapshot| log.known_files(&snapshot))
+        .transpose()?
+        .unwrap_or_default();
     remove(table, new.iter().filter(|file| !known.contains(&file.name)))?;
     outcome.map(drop)
 }
 
 fn remove<'a>(table: &Table, files: impl IntoIterator<Item = &'a DataFile>) -> Result {
-    table.location.delete(files.into_iter().map(|file| table.location.path(&file.name)).collect::<Result<_>>()?)
+    table.location.delete(
+        files
+            .into_iter()
+            .map(|file| table.location.path(&file.name))
+            .collect::<Result<_>>()?,
+    )
 }
 
 /// The compaction of one table.
@@ -76,7 +91,8 @@ pub(super) struct Compactor {
 }
 
 impl Compactor {
-    /// A file that causes a permanent error is left out from now on, so that it does not keep the others from being merged.
+    /// A file that causes a permanent error is left out from now on, so that it does not keep the
+    /// others from being merged.
     fn leave_alone(&mut self, table: &Table, file: &DataFile, cause: &Error) {
         if cause.kind() == ErrorKind::Retryable {
             return;
@@ -131,46 +147,72 @@ impl Compactor {
         Ok(())
     }
 
-    /// Compacts some of the crowded days, and gives the number of small files that each day now has at most.
+    /// Compacts some of the crowded days, and gives the number of small files that each day now has
+    /// at most.
     pub(super) fn compact(
         &mut self,
         table: &Table,
         log: &Log,
         is_stopped: &AtomicBool,
     ) -> Result<BTreeMap<String, usize>> {
-        let Some(snapshot) = log.latest() else { return Ok(BTreeMap::new()) };
+        let Some(snapshot) = log.latest() else {
+            return Ok(BTreeMap::new());
+        };
         if Log::tracks_rows(&snapshot) {
             if !std::mem::replace(&mut self.has_told_of_row_tracking, true) {
-                tracing::warn!("{} has row tracking, so Tejo leaves its compaction to another writer", table.location);
+                tracing::warn!(
+                    "{} has row tracking, so Tejo leaves its compaction to another writer",
+                    table.location
+                );
             }
             return Ok(BTreeMap::new());
         }
         let mut days = BTreeMap::<_, Vec<_>>::new();
         for (file, has_deletions) in log.files(&snapshot)? {
-            let is_candidate = file.bytes < table.file_size && !has_deletions && !self.left_alone.contains(&file.name);
-            if let Some(day) = file.day.clone().filter(|day| is_candidate && day.parse::<jiff::civil::Date>().is_ok()) {
+            let is_candidate = file.bytes < table.file_size
+                && !has_deletions
+                && !self.left_alone.contains(&file.name);
+            if let Some(day) = file
+                .day
+                .clone()
+                .filter(|day| is_candidate && day.parse::<jiff::civil::Date>().is_ok())
+            {
                 days.entry(day).or_default().push(file);
             }
         }
-        let mut counts: BTreeMap<_, _> = days.iter().map(|(day, files)| (day.clone(), files.len())).collect();
-        let mut crowded: Vec<_> = days.into_iter().filter(|(_, files)| files.len() >= CROWDED).collect();
+        let mut counts: BTreeMap<_, _> = days
+            .iter()
+            .map(|(day, files)| (day.clone(), files.len()))
+            .collect();
+        let mut crowded: Vec<_> = days
+            .into_iter()
+            .filter(|(_, files)| files.len() >= CROWDED)
+            .collect();
         crowded.sort_by_key(|(_, files)| std::cmp::Reverse(files.len()));
 
-        // These are only the columns of types that Tejo writes, so a file that has any other is left alone.
-        let schema =
-            arrow_schema(Log::columns(&snapshot).to_fields()).map_err(|cause| table.location.failed(&cause))?;
+        // These are only the columns of types that Tejo writes, so a file that has any other is
+        // left alone.
+        let schema = arrow_schema(Log::columns(&snapshot).to_fields())
+            .map_err(|cause| table.location.failed(&cause))?;
         let mut swap = Swap::default();
         let mut outcome = Ok(());
         for (day, mut files) in crowded {
-            if outcome.is_err() || swap.new.iter().map(|file| file.bytes).sum::<u64>() >= table.file_size {
+            if outcome.is_err()
+                || swap.new.iter().map(|file| file.bytes).sum::<u64>() >= table.file_size
+            {
                 break;
             }
             files.sort_by_key(|file| file.bytes);
-            files.truncate(choose(&files.iter().map(|file| file.bytes).collect::<Vec<_>>(), table.file_size));
+            files.truncate(choose(
+                &files.iter().map(|file| file.bytes).collect::<Vec<_>>(),
+                table.file_size,
+            ));
             // In order of arrival, times stay close together in each row group.
             files.sort_by_key(|file| file.written);
             outcome = self.merge(table, &day, &files, &schema, &mut swap, is_stopped);
-            counts.entry(day).and_modify(|count| *count -= files.len() - 1);
+            counts
+                .entry(day)
+                .and_modify(|count| *count -= files.len() - 1);
         }
         if outcome.is_err() || is_stopped.load(Relaxed) {
             // What cannot be removed now is left to a vacuum.

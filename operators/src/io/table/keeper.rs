@@ -1,5 +1,5 @@
-//! The thread that looks after a Delta table beside its sink: overwritten commits, checkpoints of the log, compaction and
-//! vacuum.
+//! The thread that looks after a Delta table beside its sink: overwritten commits, checkpoints of
+//! the log, compaction and vacuum.
 
 use std::{
     collections::BTreeMap,
@@ -60,12 +60,20 @@ impl Keeper {
             recheck_at: Instant::now(),
             compactor: Compactor::default(),
         };
-        let thread = std::thread::Builder::new().name("tejo-keeper".into()).spawn(move || chores.run(&news))?;
-        Ok(Self { days: Some(days), is_stopped, thread: Some(thread) })
+        let thread = std::thread::Builder::new()
+            .name("tejo-keeper".into())
+            .spawn(move || chores.run(&news))?;
+        Ok(Self {
+            days: Some(days),
+            is_stopped,
+            thread: Some(thread),
+        })
     }
 
     pub(super) fn committed(&self, files: &[DataFile]) {
-        self.days.iter().for_each(|days| _ = days.send(files.iter().filter_map(|file| file.day.clone()).collect()));
+        self.days.iter().for_each(|days| {
+            _ = days.send(files.iter().filter_map(|file| file.day.clone()).collect())
+        });
     }
 
     /// Blocks until the thread has ended. If it is to `finish`, it first does all that is due.
@@ -87,7 +95,9 @@ impl Drop for Keeper {
 
 impl Chores {
     fn is_crowded(&self) -> bool {
-        self.small.as_ref().is_none_or(|days| days.values().any(|count| *count >= CROWDED))
+        self.small
+            .as_ref()
+            .is_none_or(|days| days.values().any(|count| *count >= CROWDED))
     }
 
     fn step(&mut self) -> Result {
@@ -96,14 +106,21 @@ impl Chores {
             self.recheck_at = Instant::now() + RECHECK;
         }
         self.log.checkpoint()?;
-        if let Some(snapshot) = self.log.latest().filter(|_| self.vacuum_at <= Instant::now()) {
-            let pause =
-                (self.log.retention(&snapshot) / 4).clamp(Duration::from_secs(1), Duration::from_secs(6 * 3600));
+        if let Some(snapshot) = self
+            .log
+            .latest()
+            .filter(|_| self.vacuum_at <= Instant::now())
+        {
+            let pause = (self.log.retention(&snapshot) / 4)
+                .clamp(Duration::from_secs(1), Duration::from_secs(6 * 3600));
             self.vacuum_at = Instant::now() + pause;
             vacuum(&self.table.location, &self.log)?;
         }
         if self.is_crowded() {
-            self.small = Some(self.compactor.compact(&self.table, &self.log, &self.is_stopped)?);
+            self.small = Some(
+                self.compactor
+                    .compact(&self.table, &self.log, &self.is_stopped)?,
+            );
         }
         Ok(())
     }
@@ -115,7 +132,9 @@ impl Chores {
             if (is_last || rest_until <= Instant::now())
                 && let Err(cause) = self.step()
             {
-                tracing::warn!("the table's upkeep is put off, which does not hold up writing: {cause}");
+                tracing::warn!(
+                    "the table's upkeep is put off, which does not hold up writing: {cause}"
+                );
                 rest_until = Instant::now() + REST;
                 if is_last {
                     return;
@@ -125,7 +144,11 @@ impl Chores {
                 return;
             }
             let is_busy = self.is_crowded() && rest_until <= Instant::now();
-            let first = news.recv_timeout(if is_busy { Duration::ZERO } else { Duration::from_secs(1) });
+            let first = news.recv_timeout(if is_busy {
+                Duration::ZERO
+            } else {
+                Duration::from_secs(1)
+            });
             is_last = first == Err(RecvTimeoutError::Disconnected);
             for day in first.into_iter().chain(news.try_iter()).flatten() {
                 if let Some(days) = &mut self.small {

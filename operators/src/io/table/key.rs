@@ -1,4 +1,5 @@
-//! The key of a row: from a record, or from a table that has the row already. Both give the same bytes.
+//! The key of a row: from a record, or from a table that has the row already. Both give the same
+//! bytes.
 
 use std::{
     fmt::{self, Write},
@@ -37,7 +38,12 @@ impl FromStr for FieldPath {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let names: Vec<_> = text.trim().replace("\\.", "\0").split('.').map(|name| name.replace('\0', ".")).collect();
+        let names: Vec<_> = text
+            .trim()
+            .replace("\\.", "\0")
+            .split('.')
+            .map(|name| name.replace('\0', "."))
+            .collect();
         match names.iter().any(String::is_empty) {
             true => Err(Error::usage(format!(
                 "`{text}` is no path to a field; write a name, or names with dots, as in user.id"
@@ -59,33 +65,47 @@ impl FieldPath {
     pub(super) fn in_record<'a>(&self, root: Part<'a>) -> Option<Part<'a>> {
         self.0.iter().try_fold(root, |part, name| {
             let fields = || {
-                part.parts()
-                    .filter(|field| matches!(part.value(), Value::Object(_)) && !matches!(field.value(), Value::Null))
+                part.parts().filter(|field| {
+                    matches!(part.value(), Value::Object(_))
+                        && !matches!(field.value(), Value::Null)
+                })
             };
-            let is_alike =
-                |field: &Part<'_>| is_same_name(&column_name(field.name(), false), &column_name(name, false));
-            fields().find(|field| field.name() == name).or_else(|| fields().find(is_alike))
+            let is_alike = |field: &Part<'_>| {
+                is_same_name(&column_name(field.name(), false), &column_name(name, false))
+            };
+            fields()
+                .find(|field| field.name() == name)
+                .or_else(|| fields().find(is_alike))
         })
     }
 
     #[inline]
     pub(super) fn in_schema<'a>(&self, schema: &'a Kind) -> Option<&'a Kind> {
-        self.0.iter().enumerate().try_fold(schema, |kind, (depth, name)| {
-            Some(&kind.columns()[schema::find(kind.columns(), name, 0, depth == 0)?].kind)
-        })
+        self.0
+            .iter()
+            .enumerate()
+            .try_fold(schema, |kind, (depth, name)| {
+                Some(&kind.columns()[schema::find(kind.columns(), name, 0, depth == 0)?].kind)
+            })
     }
 
     fn columns(&self) -> Vec<String> {
-        self.0.iter().enumerate().map(|(depth, name)| column_name(name, depth == 0)).collect()
+        self.0
+            .iter()
+            .enumerate()
+            .map(|(depth, name)| column_name(name, depth == 0))
+            .collect()
     }
 }
 
-/// Each value with its type, and all but the last with their length, so that no two lists of values give the same key.
+/// Each value with its type, and all but the last with their length, so that no two lists of values
+/// give the same key.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub(super) struct RowKey(SmallVec<[u8; 48]>);
 
 impl RowKey {
-    /// Says whether the value can be part of a key. Null and empty text would make one of unrelated records.
+    /// Says whether the value can be part of a key. Null and empty text would make one of unrelated
+    /// records.
     #[inline]
     pub(super) fn push(&mut self, cell: Cell<'_>, is_last: bool) -> bool {
         let written = match cell {
@@ -132,15 +152,32 @@ impl<'de> Deserialize<'de> for RowKey {
 fn column(batch: &RecordBatch, path: &[String]) -> Result<Option<ArrayRef>> {
     let child = |parent: ArrayRef, name: &String| {
         let parent = parent.as_struct_opt()?;
-        Some(parent.column(parent.fields().iter().position(|field| is_same_name(field.name(), name))?).clone())
+        Some(
+            parent
+                .column(
+                    parent
+                        .fields()
+                        .iter()
+                        .position(|field| is_same_name(field.name(), name))?,
+                )
+                .clone(),
+        )
     };
-    let Some(array) = path.iter().try_fold(Arc::new(StructArray::from(batch.clone())) as ArrayRef, child) else {
+    let Some(array) = path.iter().try_fold(
+        Arc::new(StructArray::from(batch.clone())) as ArrayRef,
+        child,
+    ) else {
         return Ok(None);
     };
     let converted = match array.data_type() {
-        DataType::Timestamp(_, zone) => cast(&array, &DataType::Timestamp(TimeUnit::Microsecond, zone.clone()))
-            .and_then(|array| cast(&array, &DataType::Int64)),
-        DataType::Date32 => cast(&array, &DataType::Int32).and_then(|array| cast(&array, &DataType::Int64)),
+        DataType::Timestamp(_, zone) => cast(
+            &array,
+            &DataType::Timestamp(TimeUnit::Microsecond, zone.clone()),
+        )
+        .and_then(|array| cast(&array, &DataType::Int64)),
+        DataType::Date32 => {
+            cast(&array, &DataType::Int32).and_then(|array| cast(&array, &DataType::Int64))
+        }
         kind if kind.is_integer() => cast(&array, &DataType::Int64),
         kind if kind.is_floating() => cast(&array, &DataType::Float64),
         _ => Ok(array),
@@ -161,27 +198,43 @@ fn cell(array: &dyn Array, row: usize) -> Cell<'_> {
 }
 
 fn keys(batch: &RecordBatch, paths: &[Vec<String>]) -> Result<Vec<RowKey>> {
-    let columns = paths.iter().map(|path| column(batch, path)).collect::<Result<Option<Vec<_>>>>()?;
+    let columns = paths
+        .iter()
+        .map(|path| column(batch, path))
+        .collect::<Result<Option<Vec<_>>>>()?;
     let key = |row: usize| {
         let mut key = RowKey::default();
         let columns = columns.as_ref()?;
-        let is_whole = columns.iter().enumerate().all(|(at, array)| key.push(cell(array, row), at + 1 == paths.len()));
+        let is_whole = columns
+            .iter()
+            .enumerate()
+            .all(|(at, array)| key.push(cell(array, row), at + 1 == paths.len()));
         (is_whole && key.len() <= LONGEST).then_some(key)
     };
     Ok((0..batch.num_rows()).filter_map(key).collect())
 }
 
-/// The keys of a table's rows. A file that was written longer ago than `keep_for` has only keys that have expired.
-pub(super) fn known(table: Table, key: Vec<FieldPath>, keep_for: Option<Duration>) -> Known<RowKey> {
+/// The keys of a table's rows. A file that was written longer ago than `keep_for` has only keys
+/// that have expired.
+pub(super) fn known(
+    table: Table,
+    key: Vec<FieldPath>,
+    keep_for: Option<Duration>,
+) -> Known<RowKey> {
     let paths: Arc<[_]> = key.iter().map(FieldPath::columns).collect();
     Arc::new(move || {
-        let since = keep_for.map_or(i64::MIN, |keep_for| Timestamp::now().millis() - keep_for.as_millis() as i64);
+        let since = keep_for.map_or(i64::MIN, |keep_for| {
+            Timestamp::now().millis() - keep_for.as_millis() as i64
+        });
         let mut files = table.files()?;
         let location = table.location.clone();
         let paths = paths.clone();
         files.retain(|file| file.written >= since);
         if !files.is_empty() {
-            tracing::info!("reading the keys of the {} files of {location}", files.len());
+            tracing::info!(
+                "reading the keys of the {} files of {location}",
+                files.len()
+            );
         }
         Ok(Box::new(files.into_iter().flat_map(move |file| {
             let (batches, failure) = match FileReader::open(&location, &file, Some(&paths)) {
@@ -189,7 +242,11 @@ pub(super) fn known(table: Table, key: Vec<FieldPath>, keep_for: Option<Duration
                 Err(cause) => (None, Some(Err(cause))),
             };
             let paths = paths.clone();
-            batches.into_iter().flatten().map(move |batch| keys(&batch?, &paths)).chain(failure)
+            batches
+                .into_iter()
+                .flatten()
+                .map(move |batch| keys(&batch?, &paths))
+                .chain(failure)
         })))
     })
 }

@@ -1,7 +1,8 @@
 //! A table's Delta log, through `delta_kernel`. All of this blocks.
 //!
-//! A commit creates the next file of the log only if it does not exist, so no other writer's is ever overwritten. After a
-//! conflict or a failure the log is read again, and the writer's transaction id tells whether the commit is there.
+//! A commit creates the next file of the log only if it does not exist, so no other writer's is
+//! ever overwritten. After a conflict or a failure the log is read again, and the writer's
+//! transaction id tells whether the commit is there.
 
 mod overwrites;
 mod requirements;
@@ -23,7 +24,9 @@ use delta_kernel::{
     schema::{DataType, StructField, StructType},
     transaction::{self, CommitResult, UpdateTableOperation},
 };
-use delta_kernel_default_engine::{DefaultEngineBuilder, executor::tokio::TokioMultiThreadExecutor};
+use delta_kernel_default_engine::{
+    DefaultEngineBuilder, executor::tokio::TokioMultiThreadExecutor,
+};
 use object_store::PutMode;
 use overwrites::{Change, Watched};
 use parking_lot::Mutex;
@@ -73,26 +76,42 @@ fn commit_name(version: u64) -> String {
 /// A random UUID, of version 4.
 fn table_id() -> String {
     let hex = format!("{:032x}", fastrand::u128(..));
-    format!("{}-{}-4{}-8{}-{}", &hex[..8], &hex[8..12], &hex[13..16], &hex[17..20], &hex[20..])
+    format!(
+        "{}-{}-4{}-8{}-{}",
+        &hex[..8],
+        &hex[8..12],
+        &hex[13..16],
+        &hex[17..20],
+        &hex[20..]
+    )
 }
 
 impl Log {
     pub(super) fn new(location: Arc<Location>, retain: Option<Duration>) -> Self {
         let executor = Arc::new(TokioMultiThreadExecutor::new(location.runtime.clone()));
-        // Each file that is read ahead takes a thread, and each thread keeps the memory that it has once used.
-        let [files, rows] = [2, 256].map(|count| NonZero::new(count).unwrap_or(NonZero::<usize>::MIN));
-        let builder = DefaultEngineBuilder::new(location.store.clone()).with_buffer_size(files).with_batch_size(rows);
+        // Each file that is read ahead takes a thread, and each thread keeps the memory that it has
+        // once used.
+        let [files, rows] =
+            [2, 256].map(|count| NonZero::new(count).unwrap_or(NonZero::<usize>::MIN));
+        let builder = DefaultEngineBuilder::new(location.store.clone())
+            .with_buffer_size(files)
+            .with_batch_size(rows);
         let engine = Box::new(builder.with_task_executor(executor).build());
-        Self { location, engine, retain, head: Mutex::default() }
+        Self {
+            location,
+            engine,
+            retain,
+            head: Mutex::default(),
+        }
     }
 
     fn failed(&self, cause: KernelError) -> Error {
         match cause {
             KernelError::Backtraced { source, .. } => self.failed(*source),
             KernelError::ObjectStore(cause) => self.location.failed(&cause),
-            cause @ (KernelError::IOError(_) | KernelError::FileNotFound(_) | KernelError::Reqwest(_)) => {
-                Error::retryable(self.location.failed(&cause))
-            }
+            cause @ (KernelError::IOError(_)
+            | KernelError::FileNotFound(_)
+            | KernelError::Reqwest(_)) => Error::retryable(self.location.failed(&cause)),
             // The kernel's own chain of causes passes over what an Arrow error wraps.
             KernelError::Arrow(cause) => self.location.failed(&cause),
             cause => self.location.failed(&cause),
@@ -100,7 +119,12 @@ impl Log {
     }
 
     pub(super) fn data_fields(snapshot: &Snapshot) -> Vec<StructField> {
-        snapshot.schema().fields().filter(|field| field.name() != PARTITION).cloned().collect()
+        snapshot
+            .schema()
+            .fields()
+            .filter(|field| field.name() != PARTITION)
+            .cloned()
+            .collect()
     }
 
     pub(super) fn columns(snapshot: &Snapshot) -> Kind {
@@ -109,7 +133,9 @@ impl Log {
 
     /// How long a file that has been replaced stays.
     pub(super) fn retention(&self, snapshot: &Snapshot) -> Duration {
-        self.retain.or(snapshot.table_properties().deleted_file_retention_duration).unwrap_or(WEEK)
+        self.retain
+            .or(snapshot.table_properties().deleted_file_retention_duration)
+            .unwrap_or(WEEK)
     }
 
     fn read(&self, head: &mut Head) -> Result {
@@ -121,7 +147,11 @@ impl Log {
         };
         let snapshot = read.map_err(|cause| self.failed(cause))?;
         self.check(&snapshot)?;
-        if head.snapshot.as_ref().is_none_or(|known| known.version() != snapshot.version()) {
+        if head
+            .snapshot
+            .as_ref()
+            .is_none_or(|known| known.version() != snapshot.version())
+        {
             head.surprises += 1;
             head.committed = None;
         }
@@ -149,12 +179,16 @@ impl Log {
     }
 
     fn count(&self, head: &mut Head, writer: &str) -> Result<i64> {
-        let Some(snapshot) = self.current(head)? else { return Ok(0) };
+        let Some(snapshot) = self.current(head)? else {
+            return Ok(0);
+        };
         if let Some((_, number)) = head.committed.as_ref().filter(|(known, _)| known == writer) {
             return Ok(*number);
         }
-        let number =
-            snapshot.get_app_id_version(writer, &*self.engine).map_err(|cause| self.failed(cause))?.unwrap_or(0);
+        let number = snapshot
+            .get_app_id_version(writer, &*self.engine)
+            .map_err(|cause| self.failed(cause))?
+            .unwrap_or(0);
         head.committed = Some((writer.to_owned(), number));
         Ok(number)
     }
@@ -167,7 +201,10 @@ impl Log {
     /// Says whether it is in the log, and not another writer's in its place.
     fn try_commit(&self, head: &mut Head, transaction: transaction::Transaction) -> Result<bool> {
         head.read_at = None;
-        match transaction.commit(&*self.engine).map_err(|cause| self.failed(cause))? {
+        match transaction
+            .commit(&*self.engine)
+            .map_err(|cause| self.failed(cause))?
+        {
             CommitResult::Committed(done) => {
                 if let Some(snapshot) = done.post_commit_snapshot() {
                     head.snapshot = Some(snapshot.clone());
@@ -180,13 +217,20 @@ impl Log {
         }
     }
 
-    /// Writes the table's first commit, unless another writer has. The kernel would give the table protocol (3, 7), which older
-    /// readers refuse, although it needs no feature beyond (1, 2).
+    /// Writes the table's first commit, unless another writer has. The kernel would give the table
+    /// protocol (3, 7), which older readers refuse, although it needs no feature beyond (1, 2).
     fn create(&self, head: &mut Head, columns: &Kind) -> Result {
-        self.location.folder.as_deref().map_or(Ok(()), tejo_core::engine::disk::create_folder)?;
-        let fields = columns.to_fields().into_iter().chain([StructField::nullable(PARTITION, DataType::DATE)]);
+        self.location
+            .folder
+            .as_deref()
+            .map_or(Ok(()), tejo_core::engine::disk::create_folder)?;
+        let fields = columns
+            .to_fields()
+            .into_iter()
+            .chain([StructField::nullable(PARTITION, DataType::DATE)]);
         let schema = StructType::try_new(fields).map_err(|cause| self.failed(cause))?;
-        let retain = self.retain.unwrap_or(WEEK).max(WEEK).as_secs() + u64::from(self.retain > Some(WEEK));
+        let retain =
+            self.retain.unwrap_or(WEEK).max(WEEK).as_secs() + u64::from(self.retain > Some(WEEK));
         let now = Timestamp::now().millis();
         let actions = [
             json!({ "commitInfo": { "timestamp": now, "operation": "CREATE TABLE", "operationParameters": {}, "engineInfo": WRITER } }),
@@ -207,7 +251,12 @@ impl Log {
         let lines: String = actions.iter().map(|action| format!("{action}\n")).collect();
         let path = self.location.path(&commit_name(0))?;
         self.location.wait(async {
-            match self.location.store.put_opts(&path, lines.into(), PutMode::Create.into()).await {
+            match self
+                .location
+                .store
+                .put_opts(&path, lines.into(), PutMode::Create.into())
+                .await
+            {
                 Err(object_store::Error::AlreadyExists { .. }) => Ok(()),
                 outcome => outcome.map(drop),
             }
@@ -221,28 +270,51 @@ impl Log {
         transaction: &transaction::Transaction,
         files: &[DataFile],
     ) -> Result<Box<dyn EngineData>, KernelError> {
-        let row = |DataFile { name, day, bytes, written, statistics }: &DataFile| {
-            let statistics: serde_json::Value = serde_json::from_str(statistics).unwrap_or_default();
+        let row = |DataFile {
+                       name,
+                       day,
+                       bytes,
+                       written,
+                       statistics,
+                   }: &DataFile| {
+            let statistics: serde_json::Value =
+                serde_json::from_str(statistics).unwrap_or_default();
             json!({ "path": name, "partitionValues": { PARTITION: day }, "size": bytes, "modificationTime": written, "stats": statistics }).to_string()
         };
         let rows: ArrayRef = Arc::new(files.iter().map(row).map(Some).collect::<StringArray>());
-        let plain = transaction.add_files_schema().fields().filter(|field| field.name() != "stats").cloned();
-        let schema = StructType::try_new(
-            plain.chain([StructField::nullable("stats", transaction.stats_schema()?.as_ref().clone())]),
-        )?;
-        let rows = Box::new(ArrowEngineData::new(RecordBatch::try_from_iter([("json", rows)])?));
-        self.engine.json_handler().parse_json(rows, Arc::new(schema))
+        let plain = transaction
+            .add_files_schema()
+            .fields()
+            .filter(|field| field.name() != "stats")
+            .cloned();
+        let schema = StructType::try_new(plain.chain([StructField::nullable(
+            "stats",
+            transaction.stats_schema()?.as_ref().clone(),
+        )]))?;
+        let rows = Box::new(ArrowEngineData::new(RecordBatch::try_from_iter([(
+            "json", rows,
+        )])?));
+        self.engine
+            .json_handler()
+            .parse_json(rows, Arc::new(schema))
     }
 
     fn contended(&self) -> Error {
-        Error::retryable(format!("other writers of {} came first {ATTEMPTS} times in a row", self.location))
+        Error::retryable(format!(
+            "other writers of {} came first {ATTEMPTS} times in a row",
+            self.location
+        ))
     }
 
     fn vanished(&self) -> Error {
-        Error::permanent(format!("{} has lost its log; restore it from a backup", self.location))
+        Error::permanent(format!(
+            "{} has lost its log; restore it from a backup",
+            self.location
+        ))
     }
 
-    /// A commit that adds these files, the columns of `schema` that the table lacks, and these transaction ids.
+    /// A commit that adds these files, the columns of `schema` that the table lacks, and these
+    /// transaction ids.
     fn addition(
         &self,
         snapshot: SnapshotRef,
@@ -253,12 +325,22 @@ impl Log {
         let columns = serde_json::from_str(schema).map_err(Error::permanent)?;
         let mut added = Vec::new();
         let mut note = |parent: &[String], column: &super::schema::Column| {
-            added.extend(column.to_delta().map(|field| (ColumnName::new(parent), field)))
+            added.extend(
+                column
+                    .to_delta()
+                    .map(|field| (ColumnName::new(parent), field)),
+            )
         };
-        Self::columns(&snapshot).merge(&columns, &mut Vec::new(), &mut note).map_err(|how| {
-            Error::state_mismatch(format!("another writer has changed {}: {how}; change that back", self.location))
-        })?;
-        let mut builder = snapshot.update_table(UpdateTableOperation::StreamingUpdate, WRITER, true);
+        Self::columns(&snapshot)
+            .merge(&columns, &mut Vec::new(), &mut note)
+            .map_err(|how| {
+                Error::state_mismatch(format!(
+                    "another writer has changed {}: {how}; change that back",
+                    self.location
+                ))
+            })?;
+        let mut builder =
+            snapshot.update_table(UpdateTableOperation::StreamingUpdate, WRITER, true);
         if added.is_empty() && !files.is_empty() {
             builder = builder.with_blind_append();
         }
@@ -268,25 +350,35 @@ impl Log {
         for (parent, field) in added {
             builder = builder.add_column_at(parent, field);
         }
-        let built = builder.build(&*self.engine, Box::new(FileSystemCommitter::new())).and_then(|mut transaction| {
-            if !files.is_empty() {
-                transaction.add_files(self.additions(&transaction, files)?);
-            }
-            Ok(transaction)
-        });
+        let built = builder
+            .build(&*self.engine, Box::new(FileSystemCommitter::new()))
+            .and_then(|mut transaction| {
+                if !files.is_empty() {
+                    transaction.add_files(self.additions(&transaction, files)?);
+                }
+                Ok(transaction)
+            });
         built.map_err(|cause| self.failed(cause))
     }
 
     /// Adds its files and the columns that they need in one commit, unless that has been done.
     pub(super) fn append(&self, transaction: &Transaction) -> Result {
-        let Transaction { writer, number, files, schema } = transaction;
+        let Transaction {
+            writer,
+            number,
+            files,
+            schema,
+        } = transaction;
         let head = &mut *self.head.lock();
         for _ in 0..ATTEMPTS {
             if self.count(head, writer)? >= *number {
                 return Ok(());
             }
             let Some(snapshot) = head.snapshot.clone() else {
-                self.create(head, &serde_json::from_str(schema).map_err(Error::permanent)?)?;
+                self.create(
+                    head,
+                    &serde_json::from_str(schema).map_err(Error::permanent)?,
+                )?;
                 continue;
             };
             let version = snapshot.version() + 1;
@@ -300,19 +392,26 @@ impl Log {
         Err(self.contended())
     }
 
-    /// Gives each batch of the table's files to `take`, with a description of those that it selects.
+    /// Gives each batch of the table's files to `take`, with a description of those that it
+    /// selects.
     fn scan(
         &self,
         snapshot: &SnapshotRef,
         mut take: impl FnMut(ScanMetadata, Vec<ScanFile>) -> Result<(), KernelError>,
     ) -> Result {
-        let scanned = snapshot.clone().scan_builder().with_stats(StatsOptions::none()).build().and_then(|scan| {
-            scan.scan_metadata(&*self.engine)?.try_for_each(|batch| {
-                let batch = batch?;
-                let files = batch.visit_scan_files(Vec::new(), |files, file| files.push(file))?;
-                take(batch, files)
-            })
-        });
+        let scanned = snapshot
+            .clone()
+            .scan_builder()
+            .with_stats(StatsOptions::none())
+            .build()
+            .and_then(|scan| {
+                scan.scan_metadata(&*self.engine)?.try_for_each(|batch| {
+                    let batch = batch?;
+                    let files =
+                        batch.visit_scan_files(Vec::new(), |files, file| files.push(file))?;
+                    take(batch, files)
+                })
+            });
         scanned.map_err(|cause| self.failed(cause))
     }
 
@@ -323,7 +422,16 @@ impl Log {
             let day = file.partition_values.remove(PARTITION);
             let written = file.modification_time;
             let bytes = file.size as u64;
-            (DataFile { name: file.path, day, bytes, written, statistics: String::new() }, file.dv_info.has_vector())
+            (
+                DataFile {
+                    name: file.path,
+                    day,
+                    bytes,
+                    written,
+                    statistics: String::new(),
+                },
+                file.dv_info.has_vector(),
+            )
         };
         self.scan(snapshot, |_, files| {
             all.extend(files.into_iter().map(describe));
@@ -338,7 +446,8 @@ impl Log {
         Ok(live.chain(self.removals(snapshot)?.into_keys()).collect())
     }
 
-    /// Puts `new` in the place of `old` in one commit, unless any of those is gone. Says whether it is known to have done so.
+    /// Puts `new` in the place of `old` in one commit, unless any of those is gone. Says whether it
+    /// is known to have done so.
     pub(super) fn replace(&self, old: &HashSet<String>, new: &[DataFile]) -> Result<bool> {
         for _ in 0..ATTEMPTS {
             let (snapshot, surprises) = {
@@ -352,22 +461,40 @@ impl Log {
                 let (rows, mut selected) = batch.scan_files.into_parts();
                 let before = found;
                 selected.resize(rows.len(), true);
-                for (is_selected, file) in selected.iter_mut().filter(|is_selected| **is_selected).zip(files) {
+                for (is_selected, file) in selected
+                    .iter_mut()
+                    .filter(|is_selected| **is_selected)
+                    .zip(files)
+                {
                     *is_selected = old.contains(&file.path) && !file.dv_info.has_vector();
                     found += usize::from(*is_selected);
                 }
-                removals.extend((found > before).then(|| FilteredEngineData::try_new(rows, selected)).transpose()?);
+                removals.extend(
+                    (found > before)
+                        .then(|| FilteredEngineData::try_new(rows, selected))
+                        .transpose()?,
+                );
                 Ok(())
             })?;
             if found != old.len() {
                 return Ok(false);
             }
             let head = &mut *self.head.lock();
-            let Some(snapshot) = self.current(head)?.filter(|_| head.surprises == surprises) else { continue };
-            self.watch(head, snapshot.version() + 1, Change::Compaction { old: old.clone(), new: new.to_vec() });
+            let Some(snapshot) = self.current(head)?.filter(|_| head.surprises == surprises) else {
+                continue;
+            };
+            self.watch(
+                head,
+                snapshot.version() + 1,
+                Change::Compaction {
+                    old: old.clone(),
+                    new: new.to_vec(),
+                },
+            );
             let builder = snapshot.update_table(UpdateTableOperation::Optimize, WRITER, false);
-            let built =
-                builder.build(&*self.engine, Box::new(FileSystemCommitter::new())).and_then(|mut transaction| {
+            let built = builder
+                .build(&*self.engine, Box::new(FileSystemCommitter::new()))
+                .and_then(|mut transaction| {
                     if !new.is_empty() {
                         transaction.add_files(self.additions(&transaction, new)?);
                     }
@@ -385,15 +512,24 @@ impl Log {
 
     /// Writes a checkpoint of the log, if it has had enough commits since the last.
     pub(super) fn checkpoint(&self) -> Result {
-        let Some(snapshot) = self.latest() else { return Ok(()) };
-        let interval = snapshot.table_properties().checkpoint_interval.map_or(25, u64::from);
+        let Some(snapshot) = self.latest() else {
+            return Ok(());
+        };
+        let interval = snapshot
+            .table_properties()
+            .checkpoint_interval
+            .map_or(25, u64::from);
         if snapshot.version() < snapshot.log_segment().checkpoint_version.unwrap_or(0) + interval {
             return Ok(());
         }
-        snapshot.checkpoint(&*self.engine, None).map_err(|cause| self.failed(cause))?;
-        // A view lists all commits since its checkpoint, so it is made anew from this one. Most of that needs no lock.
-        let anew =
-            Snapshot::builder_for(&self.location.url).build(&*self.engine).map_err(|cause| self.failed(cause))?;
+        snapshot
+            .checkpoint(&*self.engine, None)
+            .map_err(|cause| self.failed(cause))?;
+        // A view lists all commits since its checkpoint, so it is made anew from this one. Most of
+        // that needs no lock.
+        let anew = Snapshot::builder_for(&self.location.url)
+            .build(&*self.engine)
+            .map_err(|cause| self.failed(cause))?;
         let head = &mut *self.head.lock();
         let version = head.snapshot.as_ref().map_or(0, |known| known.version());
         let anew = match anew.version() < version {
@@ -420,15 +556,26 @@ impl Log {
                 StructField::nullable("path", DataType::STRING),
                 StructField::nullable("deletionTimestamp", DataType::LONG),
             ];
-            let schema = StructType::try_new([StructField::nullable("remove", StructType::try_new(fields)?)])?;
-            for batch in snapshot.log_segment().read_actions(&*self.engine, Arc::new(schema))? {
+            let schema = StructType::try_new([StructField::nullable(
+                "remove",
+                StructType::try_new(fields)?,
+            )])?;
+            for batch in snapshot
+                .log_segment()
+                .read_actions(&*self.engine, Arc::new(schema))?
+            {
                 let batch = ArrowEngineData::try_from_engine_data(batch?.actions)?;
                 let removes = batch.record_batch().column(0).as_struct();
-                let times = removes.column(1).as_primitive::<delta_kernel::arrow::datatypes::Int64Type>();
+                let times = removes
+                    .column(1)
+                    .as_primitive::<delta_kernel::arrow::datatypes::Int64Type>();
                 for (name, time) in removes.column(0).as_string::<i32>().iter().zip(times) {
                     // The newest come first.
-                    name.into_iter()
-                        .for_each(|name| _ = removed.entry(name.to_owned()).or_insert(time.unwrap_or(i64::MAX)));
+                    name.into_iter().for_each(|name| {
+                        _ = removed
+                            .entry(name.to_owned())
+                            .or_insert(time.unwrap_or(i64::MAX))
+                    });
                 }
             }
             Ok(())

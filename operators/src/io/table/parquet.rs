@@ -58,14 +58,25 @@ pub(super) struct FileWriter<'a> {
 impl<'a> FileWriter<'a> {
     /// The file appears only when it is finished.
     pub(super) fn new(location: &'a Location, file: DataFile, schema: SchemaRef) -> Result<Self> {
-        let target = BufWriter::with_capacity(location.store.clone(), location.path(&file.name)?, tejo_s3::PIECE);
+        let target = BufWriter::with_capacity(
+            location.store.clone(),
+            location.path(&file.name)?,
+            tejo_s3::PIECE,
+        );
         let properties = WriterProperties::builder()
             .set_compression(Compression::ZSTD(ZstdLevel::default()))
             .set_statistics_enabled(EnabledStatistics::Chunk)
             .build();
-        let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
-        let writer = AsyncArrowWriter::try_new_with_options(target.with_max_concurrency(1), schema, options);
-        Ok(Self { location, writer: writer.map_err(|cause| location.failed(&cause))?, file })
+        let options = ArrowWriterOptions::new()
+            .with_properties(properties)
+            .with_skip_arrow_metadata(true);
+        let writer =
+            AsyncArrowWriter::try_new_with_options(target.with_max_concurrency(1), schema, options);
+        Ok(Self {
+            location,
+            writer: writer.map_err(|cause| location.failed(&cause))?,
+            file,
+        })
     }
 
     /// Says whether the file has reached `target` bytes.
@@ -73,7 +84,10 @@ impl<'a> FileWriter<'a> {
         self.location.wait(self.writer.write(batch))?;
         let open = self.writer.in_progress_size();
         let closed = self.writer.bytes_written();
-        if open >= GROUP_BYTES || self.writer.memory_size() >= 2 * GROUP_BYTES || (open + closed) as u64 >= target {
+        if open >= GROUP_BYTES
+            || self.writer.memory_size() >= 2 * GROUP_BYTES
+            || (open + closed) as u64 >= target
+        {
             self.location.wait(self.writer.flush())?;
         }
         Ok(self.writer.bytes_written() as u64 >= target)
@@ -90,59 +104,107 @@ impl<'a> FileWriter<'a> {
     }
 }
 
-/// The least or the greatest value in these chunks of a column, as Delta writes it. Long text is already cut to a bound.
+/// The least or the greatest value in these chunks of a column, as Delta writes it. Long text is
+/// already cut to a bound.
 fn bound(chunks: &[&ColumnChunkMetaData], is_least: bool) -> Option<Value> {
-    fn extreme<T: PartialOrd>(bounds: impl Iterator<Item = Option<T>>, is_least: bool) -> Option<T> {
+    fn extreme<T: PartialOrd>(
+        bounds: impl Iterator<Item = Option<T>>,
+        is_least: bool,
+    ) -> Option<T> {
         bounds
             .collect::<Option<Vec<_>>>()?
             .into_iter()
-            .reduce(|best, next| if (next < best) == is_least { next } else { best })
+            .reduce(|best, next| {
+                if (next < best) == is_least {
+                    next
+                } else {
+                    best
+                }
+            })
     }
     let has_values = |chunk: &&&ColumnChunkMetaData| {
         chunk.statistics().and_then(Statistics::null_count_opt) != Some(chunk.num_values() as u64)
     };
-    let all = chunks.iter().filter(has_values).map(|chunk| chunk.statistics());
+    let all = chunks
+        .iter()
+        .filter(has_values)
+        .map(|chunk| chunk.statistics());
     macro_rules! of {
         ($variant:ident, $convert:expr) => {{
             let bounds = all.map(|statistics| match statistics? {
-                Statistics::$variant(own) => if is_least { own.min_opt() } else { own.max_opt() }.and_then($convert),
+                Statistics::$variant(own) => if is_least {
+                    own.min_opt()
+                } else {
+                    own.max_opt()
+                }
+                .and_then($convert),
                 _ => None,
             });
             extreme(bounds, is_least)?
         }};
     }
-    // Another writer's file can have times that no reader would parse. A bound that is left out is always right.
+    // Another writer's file can have times that no reader would parse. A bound that is left out is
+    // always right.
     let time = |micros: i64| {
         let at = Timestamp::from_millis(micros.div_euclid(1000));
-        (Timestamp::MIN..=Timestamp::MAX).contains(&at).then(|| at.to_string())
+        (Timestamp::MIN..=Timestamp::MAX)
+            .contains(&at)
+            .then(|| at.to_string())
     };
-    Some(match (chunks.first()?.statistics()?, chunks[0].column_descr().converted_type()) {
-        (_, ConvertedType::DECIMAL) => return None,
-        (_, ConvertedType::UTF8) => of!(ByteArray, |text| text.as_utf8().ok()).into(),
-        (_, ConvertedType::TIMESTAMP_MICROS) => time(of!(Int64, |micros| Some(*micros)))?.into(),
-        (_, ConvertedType::DATE) => {
-            time(i64::from(of!(Int32, |day| Some(*day))).checked_mul(super::cell::DAY)?)?.get(..10)?.into()
-        }
-        (Statistics::Int32(_), _) => of!(Int32, |number| Some(*number)).into(),
-        (Statistics::Int64(_), _) => of!(Int64, |number| Some(*number)).into(),
-        (Statistics::Float(_), _) => of!(Float, |number| Some(*number)).into(),
-        (Statistics::Double(_), _) => of!(Double, |number| Some(*number)).into(),
-        _ => return None,
-    })
+    Some(
+        match (
+            chunks.first()?.statistics()?,
+            chunks[0].column_descr().converted_type(),
+        ) {
+            (_, ConvertedType::DECIMAL) => return None,
+            (_, ConvertedType::UTF8) => of!(ByteArray, |text| text.as_utf8().ok()).into(),
+            (_, ConvertedType::TIMESTAMP_MICROS) => {
+                time(of!(Int64, |micros| Some(*micros)))?.into()
+            }
+            (_, ConvertedType::DATE) => {
+                time(i64::from(of!(Int32, |day| Some(*day))).checked_mul(super::cell::DAY)?)?
+                    .get(..10)?
+                    .into()
+            }
+            (Statistics::Int32(_), _) => of!(Int32, |number| Some(*number)).into(),
+            (Statistics::Int64(_), _) => of!(Int64, |number| Some(*number)).into(),
+            (Statistics::Float(_), _) => of!(Float, |number| Some(*number)).into(),
+            (Statistics::Double(_), _) => of!(Double, |number| Some(*number)).into(),
+            _ => return None,
+        },
+    )
 }
 
 fn statistics(footer: &ParquetMetaData) -> Value {
     let mut all = json!({ "numRecords": footer.file_metadata().num_rows(), "tightBounds": true });
-    let columns = footer.file_metadata().schema_descr().columns().iter().enumerate();
+    let columns = footer
+        .file_metadata()
+        .schema_descr()
+        .columns()
+        .iter()
+        .enumerate();
     for (at, column) in columns.filter(|(_, column)| column.max_rep_level() == 0) {
-        let chunks: Vec<_> = footer.row_groups().iter().map(|group| group.column(at)).collect();
-        let nulls =
-            chunks.iter().map(|chunk| chunk.statistics()?.null_count_opt()).sum::<Option<u64>>().map(Value::from);
-        for (kind, value) in
-            [("nullCount", nulls), ("minValues", bound(&chunks, true)), ("maxValues", bound(&chunks, false))]
-        {
+        let chunks: Vec<_> = footer
+            .row_groups()
+            .iter()
+            .map(|group| group.column(at))
+            .collect();
+        let nulls = chunks
+            .iter()
+            .map(|chunk| chunk.statistics()?.null_count_opt())
+            .sum::<Option<u64>>()
+            .map(Value::from);
+        for (kind, value) in [
+            ("nullCount", nulls),
+            ("minValues", bound(&chunks, true)),
+            ("maxValues", bound(&chunks, false)),
+        ] {
             if let Some(value) = value {
-                *column.path().parts().iter().fold(&mut all[kind], |inside, name| &mut inside[name]) = value;
+                *column
+                    .path()
+                    .parts()
+                    .iter()
+                    .fold(&mut all[kind], |inside, name| &mut inside[name]) = value;
             }
         }
     }
@@ -157,12 +219,23 @@ struct Remote {
 
 impl AsyncFileReader for Remote {
     fn get_bytes(&mut self, range: Range<u64>) -> BoxFuture<'_, Outcome<Bytes>> {
-        async { self.store.get_range(&self.path, range).await.map_err(|cause| ParquetError::External(cause.into())) }
-            .boxed()
+        async {
+            self.store
+                .get_range(&self.path, range)
+                .await
+                .map_err(|cause| ParquetError::External(cause.into()))
+        }
+        .boxed()
     }
 
     fn get_byte_ranges(&mut self, ranges: Vec<Range<u64>>) -> BoxFuture<'_, Outcome<Vec<Bytes>>> {
-        async move { self.store.get_ranges(&self.path, &ranges).await.map_err(|cause| ParquetError::External(cause.into())) }.boxed()
+        async move {
+            self.store
+                .get_ranges(&self.path, &ranges)
+                .await
+                .map_err(|cause| ParquetError::External(cause.into()))
+        }
+        .boxed()
     }
 
     fn get_metadata<'a>(
@@ -175,41 +248,70 @@ impl AsyncFileReader for Remote {
     }
 }
 
-/// The field, with microseconds for each of its INT96 times. `is_int96` tells of each of the file's leaf columns in turn.
+/// The field, with microseconds for each of its INT96 times. `is_int96` tells of each of the file's
+/// leaf columns in turn.
 fn with_microseconds(field: &FieldRef, is_int96: &mut dyn Iterator<Item = bool>) -> FieldRef {
     let kind = match field.data_type() {
-        DataType::Struct(fields) => {
-            DataType::Struct(fields.iter().map(|field| with_microseconds(field, is_int96)).collect())
-        }
+        DataType::Struct(fields) => DataType::Struct(
+            fields
+                .iter()
+                .map(|field| with_microseconds(field, is_int96))
+                .collect(),
+        ),
         DataType::List(item) => DataType::List(with_microseconds(item, is_int96)),
-        DataType::Map(entry, is_sorted) => DataType::Map(with_microseconds(entry, is_int96), *is_sorted),
-        _ if is_int96.next() == Some(true) => DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
+        DataType::Map(entry, is_sorted) => {
+            DataType::Map(with_microseconds(entry, is_int96), *is_sorted)
+        }
+        _ if is_int96.next() == Some(true) => {
+            DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))
+        }
         other => other.clone(),
     };
     Arc::new(field.as_ref().clone().with_data_type(kind))
 }
 
-/// Spark writes times as INT96. By default those are read as nanoseconds, which wrap around outside the years 1677 to 2262.
+/// Spark writes times as INT96. By default those are read as nanoseconds, which wrap around outside
+/// the years 1677 to 2262.
 async fn read_footer(remote: &mut Remote) -> Outcome<ArrowReaderMetadata> {
     let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
     let footer = ArrowReaderMetadata::load_async(remote, options.clone()).await?;
-    let mut is_int96 =
-        footer.parquet_schema().columns().iter().map(|column| column.physical_type() == PhysicalType::INT96);
+    let mut is_int96 = footer
+        .parquet_schema()
+        .columns()
+        .iter()
+        .map(|column| column.physical_type() == PhysicalType::INT96);
     if !is_int96.clone().any(|is_int96| is_int96) {
         return Ok(footer);
     }
-    let fields: Vec<_> = footer.schema().fields().iter().map(|field| with_microseconds(field, &mut is_int96)).collect();
-    ArrowReaderMetadata::try_new(footer.metadata().clone(), options.with_schema(Arc::new(Schema::new(fields))))
+    let fields: Vec<_> = footer
+        .schema()
+        .fields()
+        .iter()
+        .map(|field| with_microseconds(field, &mut is_int96))
+        .collect();
+    ArrowReaderMetadata::try_new(
+        footer.metadata().clone(),
+        options.with_schema(Arc::new(Schema::new(fields))),
+    )
 }
 
-/// Whether Spark would convert the file's old dates from the Julian calendar as it reads them. It tells by the file's own
-/// metadata, which a merged file does not have. Version 3.1 was the first to write no such file unless it is asked to.
+/// Whether Spark would convert the file's old dates from the Julian calendar as it reads them. It
+/// tells by the file's own metadata, which a merged file does not have. Version 3.1 was the first
+/// to write no such file unless it is asked to.
 fn has_legacy_calendar(footer: &ParquetMetaData) -> bool {
-    footer.file_metadata().key_value_metadata().into_iter().flatten().any(|entry| match entry.key.as_str() {
-        "org.apache.spark.legacyDateTime" | "org.apache.spark.legacyINT96" => true,
-        "org.apache.spark.version" => entry.value.as_deref().is_some_and(|version| version < "3.1"),
-        _ => false,
-    })
+    footer
+        .file_metadata()
+        .key_value_metadata()
+        .into_iter()
+        .flatten()
+        .any(|entry| match entry.key.as_str() {
+            "org.apache.spark.legacyDateTime" | "org.apache.spark.legacyINT96" => true,
+            "org.apache.spark.version" => entry
+                .value
+                .as_deref()
+                .is_some_and(|version| version < "3.1"),
+            _ => false,
+        })
 }
 
 pub(super) struct FileReader {
@@ -220,21 +322,40 @@ pub(super) struct FileReader {
 
 impl FileReader {
     /// Reads the columns at these paths, or all.
-    pub(super) fn open(location: &Arc<Location>, file: &DataFile, only: Option<&[Vec<String>]>) -> Result<Self> {
-        let mut remote = Remote { store: location.store.clone(), path: location.path(&file.name)?, bytes: file.bytes };
-        let footer = location.wait(read_footer(&mut remote)).map_err(|cause| cause.at(&file.name))?;
+    pub(super) fn open(
+        location: &Arc<Location>,
+        file: &DataFile,
+        only: Option<&[Vec<String>]>,
+    ) -> Result<Self> {
+        let mut remote = Remote {
+            store: location.store.clone(),
+            path: location.path(&file.name)?,
+            bytes: file.bytes,
+        };
+        let footer = location
+            .wait(read_footer(&mut remote))
+            .map_err(|cause| cause.at(&file.name))?;
         let has_legacy_calendar = has_legacy_calendar(footer.metadata());
         let batches = location.wait(async {
             let builder = ParquetRecordBatchStreamBuilder::new_with_metadata(remote, footer);
-            let leaves = builder.parquet_schema().columns().iter().enumerate().filter(|(_, column)| {
-                let own = column.path().parts();
-                let is_it = |path: &Vec<String>| {
-                    path.len() == own.len() && path.iter().zip(own).all(|(a, b)| is_same_name(a, b))
-                };
-                only.is_none_or(|paths| paths.iter().any(is_it))
-            });
+            let leaves = builder
+                .parquet_schema()
+                .columns()
+                .iter()
+                .enumerate()
+                .filter(|(_, column)| {
+                    let own = column.path().parts();
+                    let is_it = |path: &Vec<String>| {
+                        path.len() == own.len()
+                            && path.iter().zip(own).all(|(a, b)| is_same_name(a, b))
+                    };
+                    only.is_none_or(|paths| paths.iter().any(is_it))
+                });
             let mask = ProjectionMask::leaves(builder.parquet_schema(), leaves.map(|(at, _)| at));
-            builder.with_projection(mask).with_batch_size(BATCH_ROWS).build()
+            builder
+                .with_projection(mask)
+                .with_batch_size(BATCH_ROWS)
+                .build()
         });
         Ok(Self {
             batches: batches.map_err(|cause| cause.at(&file.name))?,
@@ -256,6 +377,8 @@ impl Iterator for FileReader {
     type Item = Result<RecordBatch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.location.wait(self.batches.next().map(Option::transpose)).transpose()
+        self.location
+            .wait(self.batches.next().map(Option::transpose))
+            .transpose()
     }
 }

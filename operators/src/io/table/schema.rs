@@ -1,4 +1,5 @@
-//! The types of a table's columns: how they are given, inferred and checked. Columns are only ever added, at the end.
+//! The types of a table's columns: how they are given, inferred and checked. Columns are only ever
+//! added, at the end.
 
 use std::{fmt, path::Path};
 
@@ -65,35 +66,57 @@ impl fmt::Display for Kind {
             Self::List(item) => write!(f, "list of {item}"),
             Self::Struct(_) => f.write_str("object"),
             Self::Foreign(name) => f.write_str(name),
-            _ => f.write_str(NAMED.iter().find(|(_, kind)| kind == self).map_or("", |(name, _)| name)),
+            _ => f.write_str(
+                NAMED
+                    .iter()
+                    .find(|(_, kind)| kind == self)
+                    .map_or("", |(name, _)| name),
+            ),
         }
     }
 }
 
 /// What a field's column is called. Delta has no use for some characters, and `dt` is taken.
 pub(super) fn column_name(field: &str, is_top: bool) -> String {
-    let name = field.replace(|letter: char| letter.is_control() || " ,;{}()=".contains(letter), "_");
-    if name.is_empty() || (is_top && name.eq_ignore_ascii_case(PARTITION)) { name + "_" } else { name }
+    let name = field.replace(
+        |letter: char| letter.is_control() || " ,;{}()=".contains(letter),
+        "_",
+    );
+    if name.is_empty() || (is_top && name.eq_ignore_ascii_case(PARTITION)) {
+        name + "_"
+    } else {
+        name
+    }
 }
 
 /// Delta does not tell names apart by case.
 pub(super) fn is_same_name(one: &str, other: &str) -> bool {
     one == other
         || one.chars().flat_map(char::to_lowercase).eq(other.chars().flat_map(char::to_lowercase))
-        // The kernel lowers whole names, which differs from lowering each letter in that a last `Σ` becomes `ς`.
+        // The kernel lowers whole names, which differs from lowering each letter in that a last `Σ`
+        // becomes `ς`.
         || ((one.contains('Σ') || other.contains('Σ')) && one.to_lowercase() == other.to_lowercase())
 }
 
-/// The column of a field. Most records have their fields in one order, so it is likely to be at `guess`.
+/// The column of a field. Most records have their fields in one order, so it is likely to be at
+/// `guess`.
 #[inline]
 pub(super) fn find(columns: &[Column], field: &str, guess: usize, is_top: bool) -> Option<usize> {
-    if columns.get(guess).is_some_and(|column| column.name == field) {
+    if columns
+        .get(guess)
+        .is_some_and(|column| column.name == field)
+    {
         return Some(guess);
     }
-    columns.iter().position(|column| column.name == field).or_else(|| {
-        let name = columns.first().map(|_| column_name(field, is_top))?;
-        columns.iter().position(|column| is_same_name(&column.name, &name))
-    })
+    columns
+        .iter()
+        .position(|column| column.name == field)
+        .or_else(|| {
+            let name = columns.first().map(|_| column_name(field, is_top))?;
+            columns
+                .iter()
+                .position(|column| is_same_name(&column.name, &name))
+        })
 }
 
 /// Why a record does not fit.
@@ -117,11 +140,19 @@ impl fmt::Display for Misfit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::New => {
-                write!(f, "its new fields would pass the table's limit of {MOST_COLUMNS} columns or {DEEPEST} levels")
+                write!(
+                    f,
+                    "its new fields would pass the table's limit of {MOST_COLUMNS} columns or \
+                     {DEEPEST} levels"
+                )
             }
             Self::At(path, why) if path.is_empty() => f.write_str(why),
             Self::At(path, why) => {
-                write!(f, "field `{}`: {why}", path.iter().rev().cloned().collect::<Vec<_>>().join("."))
+                write!(
+                    f,
+                    "field `{}`: {why}",
+                    path.iter().rev().cloned().collect::<Vec<_>>().join(".")
+                )
             }
         }
     }
@@ -137,7 +168,11 @@ fn is_void(part: Part<'_>) -> bool {
 
 impl Kind {
     pub(super) fn columns(&self) -> &[Column] {
-        if let Self::Struct(columns) = self { columns } else { &[] }
+        if let Self::Struct(columns) = self {
+            columns
+        } else {
+            &[]
+        }
     }
 
     pub(super) fn check(&self, part: Part<'_>, epoch: Option<i8>) -> Result<(), Misfit> {
@@ -145,11 +180,15 @@ impl Kind {
             (Self::Struct(columns), Value::Object(_)) => {
                 let mut guess = 0;
                 let mut taken = smallvec::SmallVec::<[bool; 32]>::from_elem(false, columns.len());
-                for field in part.parts().filter(|field| !matches!(field.value(), Value::Null)) {
+                for field in part
+                    .parts()
+                    .filter(|field| !matches!(field.value(), Value::Null))
+                {
                     let checked = match find(columns, field.name(), guess, part.at == 0) {
-                        Some(at) if std::mem::replace(&mut taken[at], true) => {
-                            Err(Misfit::At(Vec::new(), "another field has the same column; rename one".into()))
-                        }
+                        Some(at) if std::mem::replace(&mut taken[at], true) => Err(Misfit::At(
+                            Vec::new(),
+                            "another field has the same column; rename one".into(),
+                        )),
                         Some(at) => {
                             guess = at + 1;
                             columns[at].kind.check(field, epoch)
@@ -161,8 +200,12 @@ impl Kind {
                 }
                 Ok(())
             }
-            (Self::List(kind), Value::List(_)) => part.parts().try_for_each(|item| kind.check(item, epoch)),
-            _ => Cell::of(part, self, epoch).map(drop).map_err(|why| Misfit::At(Vec::new(), why)),
+            (Self::List(kind), Value::List(_)) => {
+                part.parts().try_for_each(|item| kind.check(item, epoch))
+            }
+            _ => Cell::of(part, self, epoch)
+                .map(drop)
+                .map_err(|why| Misfit::At(Vec::new(), why)),
         }
     }
 
@@ -172,33 +215,42 @@ impl Kind {
             _ if is_void(part) => return None,
             _ if part.at == time => Self::Timestamp,
             Value::Object(_) => Self::default(),
-            Value::List(_) => Self::List(Box::new(part.parts().find_map(|item| Self::infer(item, time))?)),
+            Value::List(_) => Self::List(Box::new(
+                part.parts().find_map(|item| Self::infer(item, time))?,
+            )),
             _ => return Some(cell::suggestion(part)),
         };
         kind.grow(None, part, time);
         Some(kind)
     }
 
-    /// Adds the columns that a value needs, and widens those that are not among the `settled` ones. It may still not fit.
+    /// Adds the columns that a value needs, and widens those that are not among the `settled` ones.
+    /// It may still not fit.
     pub(super) fn grow(&mut self, settled: Option<&Self>, part: Part<'_>, time: usize) {
         match (&mut *self, part.value()) {
             (Self::Struct(columns), Value::Object(_)) => {
                 for field in part.parts() {
                     match find(columns, field.name(), 0, part.at == 0) {
                         Some(at) => {
-                            let settled = settled.and_then(|settled| Some(&settled.columns().get(at)?.kind));
+                            let settled =
+                                settled.and_then(|settled| Some(&settled.columns().get(at)?.kind));
                             columns[at].kind.grow(settled, field, time);
                         }
                         None if columns.len() > MOST_COLUMNS => return,
                         None => {
                             let name = column_name(field.name(), part.at == 0);
-                            columns.extend(Self::infer(field, time).map(|kind| Column { name, kind }));
+                            columns
+                                .extend(Self::infer(field, time).map(|kind| Column { name, kind }));
                         }
                     }
                 }
             }
             (Self::List(kind), Value::List(_)) => {
-                let settled = if let Some(Self::List(item)) = settled { Some(&**item) } else { None };
+                let settled = if let Some(Self::List(item)) = settled {
+                    Some(&**item)
+                } else {
+                    None
+                };
                 for item in part.parts() {
                     kind.grow(settled, item, time);
                 }
@@ -207,8 +259,12 @@ impl Kind {
                 if settled.is_none() && !is_void(part) =>
             {
                 match (&*self, cell::suggestion(part)) {
-                    (Self::Integer(_), wider @ (Self::Float(_) | Self::Decimal(..))) => *self = wider,
-                    _ if part.document.is_cells() && Cell::of(part, self, None).is_err() => *self = Self::String,
+                    (Self::Integer(_), wider @ (Self::Float(_) | Self::Decimal(..))) => {
+                        *self = wider
+                    }
+                    _ if part.document.is_cells() && Cell::of(part, self, None).is_err() => {
+                        *self = Self::String
+                    }
                     _ => {}
                 }
             }
@@ -222,7 +278,9 @@ impl Kind {
             Self::List(item) => item.extent(),
             Self::Struct(columns) => {
                 let inner = columns.iter().map(|column| column.kind.extent());
-                inner.fold((0, 0), |(count, depth), (more, deeper)| (count + more, depth.max(deeper)))
+                inner.fold((0, 0), |(count, depth), (more, deeper)| {
+                    (count + more, depth.max(deeper))
+                })
             }
             _ => return (1, 0),
         };
@@ -234,28 +292,36 @@ impl Kind {
         columns <= MOST_COLUMNS && depth <= DEEPEST
     }
 
-    /// Takes in the columns that only `other` has, and tells `added` of each, with the path of its parent.
+    /// Takes in the columns that only `other` has, and tells `added` of each, with the path of its
+    /// parent.
     pub(super) fn merge(
         &mut self,
         other: &Self,
         path: &mut Vec<String>,
         added: &mut impl FnMut(&[String], &Column),
     ) -> Result<(), String> {
-        let inside = |name: &str, own: &mut Self, other: &Self, path: &mut Vec<String>, added: &mut _| {
-            path.push(name.to_owned());
-            own.merge(other, path, added).map(|()| drop(path.pop()))
-        };
+        let inside =
+            |name: &str, own: &mut Self, other: &Self, path: &mut Vec<String>, added: &mut _| {
+                path.push(name.to_owned());
+                own.merge(other, path, added).map(|()| drop(path.pop()))
+            };
         match (self, other) {
             (Self::List(own), Self::List(other)) => inside("element", own, other, path, added),
             (Self::Struct(own), Self::Struct(others)) => others.iter().try_for_each(|other| {
-                match own.iter_mut().find(|own| is_same_name(&own.name, &other.name)) {
+                match own
+                    .iter_mut()
+                    .find(|own| is_same_name(&own.name, &other.name))
+                {
                     Some(own) => return inside(&own.name, &mut own.kind, &other.kind, path, added),
                     None => added(path, own.push_mut(other.clone())),
                 }
                 Ok(())
             }),
             (own, other) if own == other => Ok(()),
-            (own, other) => Err(format!("column `{}` is {own} there, and not {other}", path.join("."))),
+            (own, other) => Err(format!(
+                "column `{}` is {own} there, and not {other}",
+                path.join(".")
+            )),
         }
     }
 }
@@ -264,23 +330,37 @@ fn given(part: Part<'_>) -> Result<Kind, Misfit> {
     let wrong = |what: &str| Misfit::At(Vec::new(), what.to_owned());
     match (part.value(), part.parts().count()) {
         (Value::Text(name), _) => {
-            let name = part.document.piece(name).to_ascii_lowercase().replace(' ', "");
+            let name = part
+                .document
+                .piece(name)
+                .to_ascii_lowercase()
+                .replace(' ', "");
             let decimal = || {
-                let (digits, decimals) = name.strip_prefix("decimal(")?.strip_suffix(')')?.split_once(',')?;
+                let (digits, decimals) = name
+                    .strip_prefix("decimal(")?
+                    .strip_suffix(')')?
+                    .split_once(',')?;
                 let digits = digits.parse().ok()?;
                 let decimals = decimals.parse().ok()?;
-                ((1..=38).contains(&digits) && decimals <= digits).then_some(Kind::Decimal(digits, decimals))
+                ((1..=38).contains(&digits) && decimals <= digits)
+                    .then_some(Kind::Decimal(digits, decimals))
             };
-            NAMED.into_iter().find(|(known, _)| *known == name).map(|(_, kind)| kind).or_else(decimal).ok_or_else(
-                || {
+            NAMED
+                .into_iter()
+                .find(|(known, _)| *known == name)
+                .map(|(_, kind)| kind)
+                .or_else(decimal)
+                .ok_or_else(|| {
                     wrong(&format!(
                         "`{name:.60}` is no type; use {} or decimal(38,2)",
                         NAMED.map(|(name, _)| name).join(", ")
                     ))
-                },
-            )
+                })
         }
-        (Value::List(_), 1) => Ok(Kind::List(Box::new(given(Part { at: part.at + 1, ..part })?))),
+        (Value::List(_), 1) => Ok(Kind::List(Box::new(given(Part {
+            at: part.at + 1,
+            ..part
+        })?))),
         (Value::Object(_), 1..) => {
             let mut columns = Vec::new();
             for field in part.parts() {
@@ -289,11 +369,16 @@ fn given(part: Part<'_>) -> Result<Kind, Misfit> {
                     None => given(field),
                 };
                 let kind = kind.map_err(|misfit| misfit.inside(field.name()))?;
-                columns.push(Column { name: column_name(field.name(), part.at == 0), kind });
+                columns.push(Column {
+                    name: column_name(field.name(), part.at == 0),
+                    kind,
+                });
             }
             Ok(Kind::Struct(columns))
         }
-        _ => Err(wrong("write the name of a type, a list with one type in it, or an object of types")),
+        _ => Err(wrong(
+            "write the name of a type, a list with one type in it, or an object of types",
+        )),
     }
 }
 
@@ -301,13 +386,17 @@ fn given(part: Part<'_>) -> Result<Kind, Misfit> {
 pub(super) fn read(file: &Path) -> Result<Kind> {
     use std::io::Read;
     let mut text = String::new();
-    let read = std::fs::File::open(file).and_then(|opened| opened.take(1 << 20).read_to_string(&mut text));
+    let read =
+        std::fs::File::open(file).and_then(|opened| opened.take(1 << 20).read_to_string(&mut text));
     read.map_err(|cause| Error::usage(Error::file("read", file, &cause)))?;
     let document = Document::parse(text.trim_start_matches('\u{feff}'))
         .map_err(|cause| format!("it is not JSON of up to 1 MiB: {cause}"));
-    let kind = document.and_then(|document| given(document.root()).map_err(|misfit| misfit.to_string()));
+    let kind =
+        document.and_then(|document| given(document.root()).map_err(|misfit| misfit.to_string()));
     match kind {
-        Ok(kind) if kind.columns().is_empty() => Err(r#"write an object such as {"id": "string"}"#.to_owned()),
+        Ok(kind) if kind.columns().is_empty() => {
+            Err(r#"write an object such as {"id": "string"}"#.to_owned())
+        }
         Ok(kind) if !kind.is_within_limits() => Err(Misfit::New.to_string()),
         kind => kind,
     }

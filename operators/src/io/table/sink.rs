@@ -1,4 +1,5 @@
-//! The sink of a table. It gathers rows by day, writes files that no reader knows of yet, and commits them at each checkpoint.
+//! The sink of a table. It gathers rows by day, writes files that no reader knows of yet, and
+//! commits them at each checkpoint.
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -60,15 +61,27 @@ struct Work {
 
 impl Work {
     fn rows(&mut self, day: i32, bytes: usize) -> &mut Vec<Document> {
-        let rows = self.days.entry(day).or_insert_with(|| Rows { day, ..Rows::default() });
+        let rows = self.days.entry(day).or_insert_with(|| Rows {
+            day,
+            ..Rows::default()
+        });
         self.gathered += bytes;
         rows.bytes += bytes;
         &mut rows.documents
     }
 
     async fn await_one(&mut self) -> Result {
-        let Some((_, task)) = self.writing.pop_front() else { return Ok(()) };
-        let (cause, Rows { day, documents, bytes }) = match task.await.map_err(Error::permanent)? {
+        let Some((_, task)) = self.writing.pop_front() else {
+            return Ok(());
+        };
+        let (
+            cause,
+            Rows {
+                day,
+                documents,
+                bytes,
+            },
+        ) = match task.await.map_err(Error::permanent)? {
             Ok(file) => {
                 self.next.files.push(file);
                 return Ok(());
@@ -86,7 +99,9 @@ fn write_file(table: &Table, rules: &Rules, kind: &Kind, rows: &Rows) -> Result<
     let schema = columns::arrow_schema(kind.to_fields()).map_err(failed)?;
     let mut writer = FileWriter::new(&table.location, table.new_file(&day[..10]), schema.clone())?;
     for documents in rows.documents.chunks(BATCH_ROWS) {
-        let batch = rules.conventions.apply(|| columns::batch(documents, kind, &schema, rules.conventions.epoch_power));
+        let batch = rules
+            .conventions
+            .apply(|| columns::batch(documents, kind, &schema, rules.conventions.epoch_power));
         writer.write(&batch.map_err(failed)?, u64::MAX)?;
     }
     writer.finish()
@@ -94,7 +109,13 @@ fn write_file(table: &Table, rules: &Rules, kind: &Kind, rows: &Rows) -> Result<
 
 impl TableSink {
     pub(super) fn new(table: Table, rules: Arc<Rules>, commits: Timer) -> Self {
-        Self { table, rules, commits, keeper: None, work: Work::default() }
+        Self {
+            table,
+            rules,
+            commits,
+            keeper: None,
+            work: Work::default(),
+        }
     }
 
     /// Has the largest days written until at most `most` bytes are gathered.
@@ -102,13 +123,20 @@ impl TableSink {
         let work = &mut self.work;
         while work.gathered > most && work.versions.0 >= work.versions.1 {
             if work.writing.len() >= 8
-                || work.writing.iter().map(|(bytes, _)| bytes).sum::<usize>() > self.table.buffer / 3
+                || work.writing.iter().map(|(bytes, _)| bytes).sum::<usize>()
+                    > self.table.buffer / 3
             {
                 work.await_one().await?;
                 continue;
             }
-            let largest = work.days.values().max_by_key(|rows| rows.bytes).map(|rows| rows.day);
-            let Some(rows) = largest.and_then(|day| work.days.remove(&day)) else { break };
+            let largest = work
+                .days
+                .values()
+                .max_by_key(|rows| rows.bytes)
+                .map(|rows| rows.day);
+            let Some(rows) = largest.and_then(|day| work.days.remove(&day)) else {
+                break;
+            };
             let table = self.table.clone();
             let rules = self.rules.clone();
             let schema = work.schema.clone();
@@ -142,10 +170,22 @@ impl Sink for TableSink {
         self.keeper = None;
         let number = self.checked(resume, cx).await?;
         let table = self.table.clone();
-        let writer = resume.map_or_else(|| format!("tejo-{}", unique()), |resume| resume.writer.clone());
-        self.work = Work { next: Transaction { writer, number, ..Transaction::default() }, ..Work::default() };
+        let writer = resume.map_or_else(
+            || format!("tejo-{}", unique()),
+            |resume| resume.writer.clone(),
+        );
+        self.work = Work {
+            next: Transaction {
+                writer,
+                number,
+                ..Transaction::default()
+            },
+            ..Work::default()
+        };
         // However old the pending files are, they are committed before anything is cleaned up.
-        if let Some(resume) = resume.filter(|resume| !resume.files.is_empty() && self.table.log.is_some()) {
+        if let Some(resume) =
+            resume.filter(|resume| !resume.files.is_empty() && self.table.log.is_some())
+        {
             self.commit(resume).await?;
         }
         match self.table.log.clone() {
@@ -160,10 +200,13 @@ impl Sink for TableSink {
         let work = &mut self.work;
         for entry in entries.drain(..) {
             match entry {
-                Entry::Schema(schema, version) => (work.schema, work.versions.0) = (Arc::new(schema), version),
+                Entry::Schema(schema, version) => {
+                    (work.schema, work.versions.0) = (Arc::new(schema), version)
+                }
                 Entry::Row(document, _, day, version) => {
                     work.versions.1 = work.versions.1.max(version);
-                    work.rows(day, document.weight() + 2 * size_of::<Document>()).push(document);
+                    work.rows(day, document.weight() + 2 * size_of::<Document>())
+                        .push(document);
                 }
             }
         }
@@ -176,7 +219,10 @@ impl Sink for TableSink {
         while !work.writing.is_empty() {
             work.await_one().await?;
         }
-        assert_eq!(work.gathered, 0, "a schema comes before the barrier that follows its rows");
+        assert_eq!(
+            work.gathered, 0,
+            "a schema comes before the barrier that follows its rows"
+        );
         work.has_ended = cx.has_ended();
         work.next.number += i64::from(!work.next.files.is_empty());
         let files = std::mem::take(&mut work.next.files);
@@ -185,7 +231,11 @@ impl Sink for TableSink {
         } else {
             serde_json::to_string(&*work.schema).map_err(Error::permanent)?
         };
-        Ok(Transaction { files, schema, ..work.next.clone() })
+        Ok(Transaction {
+            files,
+            schema,
+            ..work.next.clone()
+        })
     }
 
     async fn commit(&mut self, transaction: &Transaction) -> Result {
@@ -209,7 +259,10 @@ impl Sink for TableSink {
         unblock(move || {
             keeper.map_or(Ok(()), |keeper| keeper.end(finish))?;
             if let Some(Err(cause)) = log.map(|log| log.restore_overwritten()) {
-                tracing::warn!("the last commits could not be checked again, which the next start does: {cause}");
+                tracing::warn!(
+                    "the last commits could not be checked again, which the next start does: \
+                     {cause}"
+                );
             }
             Ok(())
         })

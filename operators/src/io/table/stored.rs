@@ -41,14 +41,19 @@ pub(super) struct Transaction {
 
 /// Thirty-two hexadecimal digits that no other call gives.
 pub(super) fn unique() -> String {
-    format!("{:016x}{:016x}", jiff::Timestamp::now().as_nanosecond() as u64, fastrand::u64(..))
+    format!(
+        "{:016x}{:016x}",
+        jiff::Timestamp::now().as_nanosecond() as u64,
+        fastrand::u64(..)
+    )
 }
 
 impl Table {
     pub(super) fn new(location: Arc<Location>, options: &Options) -> Self {
         let retain: Option<Duration> = options.span("retain");
         Self {
-            log: (!options.is("format", "parquet")).then(|| Arc::new(Log::new(location.clone(), retain))),
+            log: (!options.is("format", "parquet"))
+                .then(|| Arc::new(Log::new(location.clone(), retain))),
             location,
             buffer: options.number("buffer").unwrap_or(Size::megabytes(64).0) as usize,
             file_size: options.number("file_size").unwrap_or(128 << 20),
@@ -61,33 +66,54 @@ impl Table {
             Some(_) => format!("{PARTITION}={day}/{OWN}{}.parquet", unique()),
             None => plain::pending_name(),
         };
-        DataFile { name, day: Some(day.to_owned()), ..DataFile::default() }
+        DataFile {
+            name,
+            day: Some(day.to_owned()),
+            ..DataFile::default()
+        }
     }
 
-    /// Its columns without `dt`, and which it would take beyond those. It has none if it does not exist yet.
+    /// Its columns without `dt`, and which it would take beyond those. It has none if it does not
+    /// exist yet.
     pub(super) fn schema(&self) -> Result<(Kind, NewColumns)> {
-        let Some(log) = &self.log else { return Ok((plain::schema(&self.location)?, NewColumns::default())) };
-        Ok(log.refresh()?.map(|snapshot| (Log::columns(&snapshot), NewColumns::of(&snapshot))).unwrap_or_default())
+        let Some(log) = &self.log else {
+            return Ok((plain::schema(&self.location)?, NewColumns::default()));
+        };
+        Ok(log
+            .refresh()?
+            .map(|snapshot| (Log::columns(&snapshot), NewColumns::of(&snapshot)))
+            .unwrap_or_default())
     }
 
     pub(super) fn files(&self) -> Result<Vec<DataFile>> {
-        let Some(log) = &self.log else { return plain::files(&self.location) };
-        let files = log.refresh()?.map(|snapshot| log.files(&snapshot)).transpose()?;
+        let Some(log) = &self.log else {
+            return plain::files(&self.location);
+        };
+        let files = log
+            .refresh()?
+            .map(|snapshot| log.files(&snapshot))
+            .transpose()?;
         Ok(files.into_iter().flatten().map(|(file, _)| file).collect())
     }
 
-    /// Fails if it is of the other format, would refuse a commit, or is not where `resume` left it. Gives the number to count
-    /// on from.
+    /// Fails if it is of the other format, would refuse a commit, or is not where `resume` left it.
+    /// Gives the number to count on from.
     pub(super) fn check(&self, resume: Option<&Transaction>, is_rewound: bool) -> Result<i64> {
         let location = &self.location;
         let number = resume.map_or(0, |resume| resume.number);
-        let Some(log) = &self.log else { return plain::check(location).map(|()| number) };
-        let is_foreign =
-            |file: &object_store::ObjectMeta| file.location.filename().is_some_and(|name| !name.starts_with(OWN));
+        let Some(log) = &self.log else {
+            return plain::check(location).map(|()| number);
+        };
+        let is_foreign = |file: &object_store::ObjectMeta| {
+            file.location
+                .filename()
+                .is_some_and(|name| !name.starts_with(OWN))
+        };
         let snapshot = log.refresh()?;
         if snapshot.is_none() && location.data_files()?.iter().any(is_foreign) {
             return Err(Error::usage(format!(
-                "{location} has Parquet files and no Delta log; add `?format=parquet`, or choose another place"
+                "{location} has Parquet files and no Delta log; add `?format=parquet`, or \
+                 choose another place"
             )));
         }
         if let Some(snapshot) = &snapshot {
@@ -97,7 +123,8 @@ impl Table {
         let committed = log.committed(&resume.writer)?;
         if committed > number && !is_rewound {
             return Err(Error::state_mismatch(format!(
-                "{location} has commits that are newer than this pipeline's state; use the state that wrote them"
+                "{location} has commits that are newer than this pipeline's state; use the \
+                 state that wrote them"
             )));
         }
         let is_pending = !resume.files.is_empty();
@@ -107,16 +134,17 @@ impl Table {
         }
         if !is_whole {
             return Err(Error::state_mismatch(format!(
-                "{location} lacks rows that this pipeline wrote, so it is another table, was cut back, or has had a commit \
-                 overwritten; give the table as this pipeline left it"
+                "{location} lacks rows that this pipeline wrote, so it is another table, was \
+                 cut back, or has had a commit overwritten; give the table as this pipeline left \
+                 it"
             )));
         }
         if let Some(snapshot) = &snapshot
             && let Some(lost) = log.first_gap(snapshot, &resume.writer)?
         {
             return Err(Error::state_mismatch(format!(
-                "{location} lacks the rows of this pipeline's transaction {lost}, whose commit another writer has \
-                 overwritten; restore that commit from a backup"
+                "{location} lacks the rows of this pipeline's transaction {lost}, whose commit \
+                 another writer has overwritten; restore that commit from a backup"
             )));
         }
         Ok(number.max(committed))

@@ -3,7 +3,8 @@
 //! # Invariants
 //!
 //! - It holds at most one block.
-//! - Any of its futures may be dropped. The next call goes on at the same byte of the same connection.
+//! - Any of its futures may be dropped. The next call goes on at the same byte of the same
+//!   connection.
 
 use std::io;
 
@@ -49,8 +50,9 @@ async fn write_rest(stream: &mut TcpStream, bytes: &[u8], written: &mut usize) -
     Ok(())
 }
 
-/// Keeps Linux from queueing megabytes for a slow peer. It wakes a writer only when a third of that queue has gone, and a
-/// checkpoint waits so long. What is on its way is not limited, so a fast peer loses nothing by this.
+/// Keeps Linux from queueing megabytes for a slow peer. It wakes a writer only when a third of that
+/// queue has gone, and a checkpoint waits so long. What is on its way is not limited, so a fast
+/// peer loses nothing by this.
 #[cfg(target_os = "linux")]
 fn limit_unsent(stream: &TcpStream) {
     const MAX_UNSENT: u32 = 32 << 10;
@@ -60,7 +62,12 @@ fn limit_unsent(stream: &TcpStream) {
 
 impl TcpSink {
     pub(in crate::io) fn new(endpoint: Endpoint, server: &Server) -> Self {
-        Self { endpoint, address: server.address(), connection: None, block: None }
+        Self {
+            endpoint,
+            address: server.address(),
+            connection: None,
+            block: None,
+        }
     }
 
     fn lost(&self, cause: io::Error) -> Error {
@@ -75,9 +82,14 @@ impl Sink for TcpSink {
     type Record = Block;
     type State = ();
 
-    /// After a rollback the connection stays, and a block that was begun is finished, so that no line is cut.
+    /// After a rollback the connection stays, and a block that was begun is finished, so that no
+    /// line is cut.
     async fn check(&mut self, _: Option<&()>, _: &SinkContext) -> Result {
-        if self.connection.is_none() { self.reconnect().await } else { Ok(()) }
+        if self.connection.is_none() {
+            self.reconnect().await
+        } else {
+            Ok(())
+        }
     }
 
     async fn write(&mut self, blocks: &mut Vec<Block>) -> Result {
@@ -90,8 +102,12 @@ impl Sink for TcpSink {
     }
 
     async fn flush(&mut self) -> Result {
-        let Some(block) = &self.block else { return Ok(()) };
-        let Some(connection) = &mut self.connection else { return Err(self.lost(io::ErrorKind::NotConnected.into())) };
+        let Some(block) = &self.block else {
+            return Ok(());
+        };
+        let Some(connection) = &mut self.connection else {
+            return Err(self.lost(io::ErrorKind::NotConnected.into()));
+        };
         if let Err(cause) = connection.write(block).await {
             self.connection = None;
             return Err(self.lost(cause));
@@ -104,12 +120,22 @@ impl Sink for TcpSink {
         let stream = connect(&self.endpoint, &self.address).await?;
         #[cfg(target_os = "linux")]
         limit_unsent(&stream);
-        self.connection = Some(Connection { stream, head_written: 0, block_written: 0 });
+        self.connection = Some(Connection {
+            stream,
+            head_written: 0,
+            block_written: 0,
+        });
         Ok(())
     }
 
     async fn close(&mut self) -> Result {
-        let Some(mut connection) = self.connection.take() else { return Ok(()) };
-        connection.stream.shutdown().await.map_err(|cause| self.lost(cause))
+        let Some(mut connection) = self.connection.take() else {
+            return Ok(());
+        };
+        connection
+            .stream
+            .shutdown()
+            .await
+            .map_err(|cause| self.lost(cause))
     }
 }

@@ -38,9 +38,12 @@ const FEW_SENDERS: usize = 256;
 /// What the unfinished records of more than [`FEW_SENDERS`] may take together.
 const MAX_UNFINISHED_BYTES: usize = 256 << 20;
 
-/// How many senders are served at once. Half of the files that the process may open are left for its state and output.
+/// How many senders are served at once. Half of the files that the process may open are left for
+/// its state and output.
 fn max_senders() -> usize {
-    getrlimit(Resource::Nofile).current.map_or(MAX_SENDERS, |files| (files / 2).min(MAX_SENDERS)) as usize
+    getrlimit(Resource::Nofile)
+        .current
+        .map_or(MAX_SENDERS, |files| (files / 2).min(MAX_SENDERS)) as usize
 }
 
 struct Connection {
@@ -60,18 +63,32 @@ impl Connection {
         let full = buffer.len() + more;
         let mut result = Ok(());
         while buffer.len() < full && !self.at_end && result.is_ok() {
-            let wanted = if self.unwrap.is_plain() { piece.len() } else { PIECE };
-            result = self.stream.try_read(&mut piece[..wanted]).and_then(|count| {
-                self.at_end = count == 0;
-                self.heard = Instant::now();
-                self.unwrap.push(&piece[..count], self.at_end, &mut buffer)
-            });
+            let wanted = if self.unwrap.is_plain() {
+                piece.len()
+            } else {
+                PIECE
+            };
+            result = self
+                .stream
+                .try_read(&mut piece[..wanted])
+                .and_then(|count| {
+                    self.at_end = count == 0;
+                    self.heard = Instant::now();
+                    self.unwrap.push(&piece[..count], self.at_end, &mut buffer)
+                });
         }
         self.splitter.refill(buffer);
-        result.or_else(|cause| if cause.kind() == io::ErrorKind::WouldBlock { Ok(()) } else { Err(cause) })
+        result.or_else(|cause| {
+            if cause.kind() == io::ErrorKind::WouldBlock {
+                Ok(())
+            } else {
+                Err(cause)
+            }
+        })
     }
 
-    /// Copies the start of an unfinished record, which would otherwise keep a whole read's buffer alive.
+    /// Copies the start of an unfinished record, which would otherwise keep a whole read's buffer
+    /// alive.
     fn release_buffer(&mut self) {
         if self.splitter.pending.len() <= 8 * PIECE {
             self.splitter.pending = Bytes::copy_from_slice(&self.splitter.pending);
@@ -91,7 +108,8 @@ impl Connection {
         // An input that breaks off is bound to be incomplete.
         let _ = self.unwrap.push(&[], true, &mut buffer);
         self.splitter.refill(buffer);
-        self.splitter.abandon(out, format!("its connection was given up: {why}"));
+        self.splitter
+            .abandon(out, format!("its connection was given up: {why}"));
     }
 }
 
@@ -124,14 +142,21 @@ impl TcpSource {
     fn add(&mut self, stream: TcpStream) {
         let unwrap = Unwrap::new(&self.splitter.rules);
         let splitter = self.splitter.another(None);
-        self.connections.push_back(Connection { stream, unwrap, splitter, at_end: false, heard: Instant::now() });
+        self.connections.push_back(Connection {
+            stream,
+            unwrap,
+            splitter,
+            at_end: false,
+            heard: Instant::now(),
+        });
     }
 
     fn is_crowded(&self) -> bool {
         self.connections.len() > self.max_senders
     }
 
-    /// Accepts those who wait, and finds a connection that has something to read. Gives `None` if it has become crowded.
+    /// Accepts those who wait, and finds a connection that has something to read. Gives `None` if
+    /// it has become crowded.
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Option<usize>>> {
         while let Some(listener) = self.listener.as_ref().filter(|_| !self.is_crowded())
             && let Poll::Ready((stream, _)) = listener.poll_accept(cx)?
@@ -141,11 +166,15 @@ impl TcpSource {
                 return Poll::Ready(Ok(None));
             }
         }
-        let ready = self.connections.iter().position(|connection| connection.stream.poll_read_ready(cx).is_ready());
+        let ready = self
+            .connections
+            .iter()
+            .position(|connection| connection.stream.poll_read_ready(cx).is_ready());
         ready.map_or(Poll::Pending, |index| Poll::Ready(Ok(Some(index))))
     }
 
-    /// If there are too many senders, closes the one that has been silent longest, or says how soon it can.
+    /// If there are too many senders, closes the one that has been silent longest, or says how soon
+    /// it can.
     fn make_room(&mut self, out: &mut Outbox<Chunk>) -> Option<Duration> {
         if !self.is_crowded() {
             self.has_warned &= self.connections.len() > self.max_senders / 2;
@@ -154,26 +183,39 @@ impl TcpSource {
         if !std::mem::replace(&mut self.has_warned, true) {
             let can_grow = (self.max_senders as u64) < MAX_SENDERS;
             tracing::warn!(
-                "{endpoint} serves {count} senders at once, so further ones wait, and those that are silent for {silence} \
-                 are closed{remedy}",
+                "{endpoint} serves {count} senders at once, so further ones wait, and those \
+                 that are silent for {silence} are closed{remedy}",
                 endpoint = self.endpoint,
                 count = self.max_senders,
                 silence = Span(MAX_SILENCE),
-                remedy = if can_grow { "; raise the limit of open files with `ulimit -n`" } else { "" }
+                remedy = if can_grow {
+                    "; raise the limit of open files with `ulimit -n`"
+                } else {
+                    ""
+                }
             );
         }
-        let index = (0..self.connections.len()).min_by_key(|&index| self.connections[index].heard)?;
+        let index =
+            (0..self.connections.len()).min_by_key(|&index| self.connections[index].heard)?;
         let quietest = &mut self.connections[index];
         if quietest.heard.elapsed() >= MAX_SILENCE {
-            // It may only have seemed silent, while the pipeline took nothing. A failure shows again as it is closed.
+            // It may only have seemed silent, while the pipeline took nothing. A failure shows
+            // again as it is closed.
             let _ = quietest.fill();
-            if quietest.heard.elapsed() < MAX_SILENCE && quietest.splitter.give(out, None, false).is_ok() {
+            if quietest.heard.elapsed() < MAX_SILENCE
+                && quietest.splitter.give(out, None, false).is_ok()
+            {
                 return Some(Duration::ZERO);
             }
             if let Ok(peer) = quietest.stream.peer_addr() {
-                tracing::warn!("{endpoint} closes the silent connection from {peer}", endpoint = self.endpoint);
+                tracing::warn!(
+                    "{endpoint} closes the silent connection from {peer}",
+                    endpoint = self.endpoint
+                );
             }
-            self.connections.remove(index)?.close(out, "it was silent, and other senders were waiting");
+            self.connections
+                .remove(index)?
+                .close(out, "it was silent, and other senders were waiting");
             return Some(Duration::ZERO);
         }
         Some(MAX_SILENCE.saturating_sub(quietest.heard.elapsed()))
@@ -185,14 +227,22 @@ impl TcpSource {
         let all = 0..self.connections.len();
         if all.len() > FEW_SENDERS
             && all.clone().map(|index| unfinished(&index)).sum::<usize>() > MAX_UNFINISHED_BYTES
-            && let Some(longest) = all.max_by_key(unfinished).and_then(|index| self.connections.remove(index))
+            && let Some(longest) = all
+                .max_by_key(unfinished)
+                .and_then(|index| self.connections.remove(index))
         {
-            longest.abandon(out, "the unfinished records of all senders took too much memory");
+            longest.abandon(
+                out,
+                "the unfinished records of all senders took too much memory",
+            );
         }
     }
 
     fn lost(&self, cause: impl std::fmt::Display) -> Error {
-        Error::retryable(format!("the connection of {endpoint} was lost: {cause}", endpoint = self.endpoint))
+        Error::retryable(format!(
+            "the connection of {endpoint} was lost: {cause}",
+            endpoint = self.endpoint
+        ))
     }
 }
 
@@ -203,7 +253,10 @@ impl Source for TcpSource {
     async fn open(&mut self, _: Option<()>) -> Result {
         if self.endpoint.options.is_on("listen") && self.listener.is_none() {
             let refused = |cause: io::Error| {
-                let message = format!("cannot listen on {}: {cause}; choose another port", self.endpoint);
+                let message = format!(
+                    "cannot listen on {}: {cause}; choose another port",
+                    self.endpoint
+                );
                 // The port may still be held by the process or the deployment before this one.
                 if cause.kind() == io::ErrorKind::AddrInUse {
                     Error::retryable(message)
@@ -223,15 +276,26 @@ impl Source for TcpSource {
         let limit = out.rate_limit();
         let listens = self.listener.is_some();
         // A rate leaves whole records pending.
-        let mut held = self.connections.iter_mut().map(|one| one.splitter.give(out, limit, one.at_end).unwrap_or(true));
+        let mut held = self
+            .connections
+            .iter_mut()
+            .map(|one| one.splitter.give(out, limit, one.at_end).unwrap_or(true));
         let index = match limit.and_then(|_| held.position(|gave| gave)) {
-            Some(index) if !self.connections[index].at_end || !self.connections[index].splitter.pending.is_empty() => {
+            Some(index)
+                if !self.connections[index].at_end
+                    || !self.connections[index].splitter.pending.is_empty() =>
+            {
                 self.connections.rotate_left(index + 1);
                 return Ok(SourceStatus::More);
             }
             Some(index) => index,
             None => {
-                let silence = self.endpoint.options.span("timeout").filter(|_| !listens).unwrap_or(Duration::MAX);
+                let silence = self
+                    .endpoint
+                    .options
+                    .span("timeout")
+                    .filter(|_| !listens)
+                    .unwrap_or(Duration::MAX);
                 let patience = self.make_room(out).unwrap_or(silence);
                 match timeout(patience, poll_fn(|cx| self.poll_ready(cx))).await {
                     Ok(Ok(Some(index))) => index,
@@ -247,7 +311,9 @@ impl Source for TcpSource {
                 }
             }
         };
-        let Some(mut connection) = self.connections.remove(index) else { return Ok(SourceStatus::More) };
+        let Some(mut connection) = self.connections.remove(index) else {
+            return Ok(SourceStatus::More);
+        };
         let filled = connection.fill().map_err(|cause| self.lost(cause));
         match filled.and_then(|()| connection.splitter.give(out, limit, connection.at_end)) {
             // One sender's failure or nonsense must not stop the others.
@@ -264,7 +330,9 @@ impl Source for TcpSource {
                 self.bound_unfinished(out);
             }
             Ok(_) if listens => {}
-            Ok(_) if self.endpoint.options.is_on("follow") => return Err(self.lost("the other side closed it")),
+            Ok(_) if self.endpoint.options.is_on("follow") => {
+                return Err(self.lost("the other side closed it"));
+            }
             Ok(_) => return Ok(SourceStatus::End),
         }
         Ok(SourceStatus::More)

@@ -5,7 +5,8 @@
 //! | A key's state | 0, group, key | Which of its two timers are armed, their times, the state |
 //! | A timer | 1 or 2 by its clock, time, group, key | Nothing |
 //!
-//! Keys and states are MessagePack. Numbers are big-endian, and a timer's time has its sign bit flipped, so that they sort.
+//! Keys and states are MessagePack. Numbers are big-endian, and a timer's time has its sign bit
+//! flipped, so that they sort.
 
 use serde::Serialize;
 use tejo_core::{
@@ -48,13 +49,20 @@ pub(super) fn timer_prefix(clock: usize, time: i64) -> [u8; 9] {
 
 /// The clock and the time, if it is a timer's key.
 pub(super) fn timer(key: &[u8]) -> Option<(usize, i64)> {
-    let (&clock @ (1 | 2), time) = key.split_first()? else { return None };
-    Some((usize::from(clock - 1), i64::from_be_bytes(*time.first_chunk()?) ^ i64::MIN))
+    let (&clock @ (1 | 2), time) = key.split_first()? else {
+        return None;
+    };
+    Some((
+        usize::from(clock - 1),
+        i64::from_be_bytes(*time.first_chunk()?) ^ i64::MIN,
+    ))
 }
 
 /// The group and the encoded key.
 fn parts(key: &[u8]) -> (u16, &[u8]) {
-    let rest = key.get(if key.first() == Some(&0) { 1 } else { 9 }..).and_then(<[u8]>::split_first_chunk);
+    let rest = key
+        .get(if key.first() == Some(&0) { 1 } else { 9 }..)
+        .and_then(<[u8]>::split_first_chunk);
     rest.map_or((0, &[]), |(group, key)| (u16::from_be_bytes(*group), key))
 }
 
@@ -63,7 +71,9 @@ pub(super) fn group(key: &[u8]) -> u16 {
 }
 
 fn misfit(cause: impl std::fmt::Display) -> Error {
-    Error::state_mismatch(format!("its state on disk does not fit its type ({cause}); undo the change to that type"))
+    Error::state_mismatch(format!(
+        "its state on disk does not fit its type ({cause}); undo the change to that type"
+    ))
 }
 
 pub(super) fn key<K: Data>(key: &[u8]) -> Result<K> {
@@ -74,7 +84,9 @@ pub(super) fn state<S: Data>(value: &[u8]) -> Result<(Due, S)> {
     let (flags, mut rest) = value.split_first().ok_or_else(|| misfit("it is empty"))?;
     let mut armed = Due::NEVER;
     for clock in (0..2).filter(|clock| flags >> clock & 1 == 1) {
-        let (time, after) = rest.split_first_chunk().ok_or_else(|| misfit("it is cut short"))?;
+        let (time, after) = rest
+            .split_first_chunk()
+            .ok_or_else(|| misfit("it is cut short"))?;
         armed.0[clock] = i64::from_be_bytes(*time);
         rest = after;
     }

@@ -24,7 +24,8 @@ use super::entry;
 const FILE_BYTES: usize = 32 << 20;
 
 /// The open files of all pipelines.
-static DESCRIPTORS: LazyLock<Arc<DescriptorTable>> = LazyLock::new(|| Arc::new(DescriptorTable::new(256)));
+static DESCRIPTORS: LazyLock<Arc<DescriptorTable>> =
+    LazyLock::new(|| Arc::new(DescriptorTable::new(256)));
 
 /// Where one instance's files are, and its cache of their blocks.
 #[derive(Clone)]
@@ -77,11 +78,24 @@ impl File {
         let number = OPENED.fetch_add(1, Relaxed);
         let cache = shelf.cache.clone();
         let descriptors = DESCRIPTORS.clone();
-        let table =
-            Table::recover(lease.path(), Checksum::from_raw(0), 0, number, cache, Some(descriptors), true, true);
+        let table = Table::recover(
+            lease.path(),
+            Checksum::from_raw(0),
+            0,
+            number,
+            cache,
+            Some(descriptors),
+            true,
+            true,
+        );
         let opened = table.and_then(|table| Ok((table, lease.path().metadata()?.len())));
         let (table, bytes) = opened.map_err(|cause| failed("read", &lease, cause))?;
-        Ok(Self { table, number, lease, bytes })
+        Ok(Self {
+            table,
+            number,
+            lease,
+            bytes,
+        })
     }
 
     fn last_key(&self) -> &[u8] {
@@ -95,7 +109,8 @@ impl File {
     fn may_hold(&self, groups: &Range<u16>) -> bool {
         let first = self.table.metadata.key_range.min();
         let last = self.last_key();
-        entry::timer(last).is_some() || (entry::group(first) < groups.end && entry::group(last) >= groups.start)
+        entry::timer(last).is_some()
+            || (entry::group(first) < groups.end && entry::group(last) >= groups.start)
     }
 }
 
@@ -113,18 +128,37 @@ type Entries<'a> = Box<dyn Iterator<Item = lsm_tree::Result<InternalValue>> + 'a
 
 impl Run {
     /// As much of it as lies in `groups`.
-    pub(super) fn open(listing: Listing, groups: &Range<u16>, shelf: &Shelf) -> Result<Option<Self>> {
+    pub(super) fn open(
+        listing: Listing,
+        groups: &Range<u16>,
+        shelf: &Shelf,
+    ) -> Result<Option<Self>> {
         let groups = listing.groups.start.max(groups.start)..listing.groups.end.min(groups.end);
         let mut files = Vec::new();
         for name in listing.files.iter().filter(|_| !groups.is_empty()) {
-            files.extend(Some(File::open(shelf.depot.open(name), shelf)?).filter(|file| file.may_hold(&groups)));
+            files.extend(
+                Some(File::open(shelf.depot.open(name), shelf)?)
+                    .filter(|file| file.may_hold(&groups)),
+            );
         }
-        Ok((!files.is_empty()).then_some(Self { files, groups, born: listing.born }))
+        Ok((!files.is_empty()).then_some(Self {
+            files,
+            groups,
+            born: listing.born,
+        }))
     }
 
     pub(super) fn listing(&self) -> Listing {
-        let files = self.files.iter().map(|file| file.lease.name().to_owned()).collect();
-        Listing { files, groups: self.groups.clone(), born: self.born }
+        let files = self
+            .files
+            .iter()
+            .map(|file| file.lease.name().to_owned())
+            .collect();
+        Listing {
+            files,
+            groups: self.groups.clone(),
+            born: self.born,
+        }
     }
 
     pub(super) fn bytes(&self) -> u64 {
@@ -138,14 +172,24 @@ impl Run {
 
     /// A filter only ever spares the read of a key that is not there.
     pub(super) fn get(&self, key: &[u8], hash: u64) -> Result<Option<InternalValue>> {
-        let file = self.files.get(self.files.partition_point(|file| file.last_key() < key));
-        let Some(file) = file.filter(|_| self.groups.contains(&entry::group(key))) else { return Ok(None) };
-        file.table.get(key, SeqNo::MAX, hash).map_err(|cause| failed("read", &file.lease, cause))
+        let file = self
+            .files
+            .get(self.files.partition_point(|file| file.last_key() < key));
+        let Some(file) = file.filter(|_| self.groups.contains(&entry::group(key))) else {
+            return Ok(None);
+        };
+        file.table
+            .get(key, SeqNo::MAX, hash)
+            .map_err(|cause| failed("read", &file.lease, cause))
     }
 
-    /// Its entries from a key on, or all of them without going through the cache. `age` orders them among other runs'.
+    /// Its entries from a key on, or all of them without going through the cache. `age` orders them
+    /// among other runs'.
     fn entries<'a>(&'a self, from: Option<&'a [u8]>, age: SeqNo) -> Entries<'a> {
-        let files = self.files.iter().filter(move |file| from.is_none_or(|from| file.last_key() >= from));
+        let files = self
+            .files
+            .iter()
+            .filter(move |file| from.is_none_or(|from| file.last_key() >= from));
         let entries = files.flat_map(move |file| {
             let entries: Entries<'a> = match (from, from.is_none().then(|| file.table.scan())) {
                 (_, Some(Ok(all))) => Box::new(all),
@@ -154,11 +198,16 @@ impl Run {
             };
             // The merger passes on only the crate's own errors.
             entries.map(|entry| {
-                entry.map_err(|cause| lsm_tree::Error::Io(std::io::Error::other(failed("read", &file.lease, cause))))
+                entry.map_err(|cause| {
+                    lsm_tree::Error::Io(std::io::Error::other(failed("read", &file.lease, cause)))
+                })
             })
         });
-        let own = entries
-            .filter(|entry| entry.as_ref().map_or(true, |it| self.groups.contains(&entry::group(&it.key.user_key))));
+        let own = entries.filter(|entry| {
+            entry.as_ref().map_or(true, |it| {
+                self.groups.contains(&entry::group(&it.key.user_key))
+            })
+        });
         Box::new(own.map(move |entry| {
             let mut entry = entry?;
             entry.key.seqno = age;
@@ -168,9 +217,17 @@ impl Run {
 }
 
 /// The newest entry of each key, in order, tombstones too. `runs` has the oldest first.
-pub(super) fn newest<'a>(runs: &'a [Arc<Run>], from: Option<&'a [u8]>) -> impl Iterator<Item = Result<InternalValue>> {
+pub(super) fn newest<'a>(
+    runs: &'a [Arc<Run>],
+    from: Option<&'a [u8]>,
+) -> impl Iterator<Item = Result<InternalValue>> {
     let mut last: Option<Slice> = None;
-    let merged = Merger::new(runs.iter().zip(0..).map(|(run, age)| run.entries(from, age)).collect());
+    let merged = Merger::new(
+        runs.iter()
+            .zip(0..)
+            .map(|(run, age)| run.entries(from, age))
+            .collect(),
+    );
     merged.filter_map(move |entry| match entry {
         Ok(entry) if last.as_ref() == Some(&entry.key.user_key) => None,
         Ok(entry) => {
@@ -186,14 +243,24 @@ pub(super) fn newest<'a>(runs: &'a [Arc<Run>], from: Option<&'a [u8]>) -> impl I
 pub(super) struct RunWriter<'a> {
     run: Run,
     shelf: &'a Shelf,
-    /// Once its filters and indexes take this much memory, those of further files are written in pieces.
+    /// Once its filters and indexes take this much memory, those of further files are written in
+    /// pieces.
     memory: usize,
     open: Option<(Writer, Arc<FileRef>, usize)>,
 }
 
 impl<'a> RunWriter<'a> {
     pub(super) fn new(groups: Range<u16>, memory: usize, shelf: &'a Shelf) -> Self {
-        Self { run: Run { files: Vec::new(), groups, born: None }, shelf, memory, open: None }
+        Self {
+            run: Run {
+                files: Vec::new(),
+                groups,
+                born: None,
+            },
+            shelf,
+            memory,
+            open: None,
+        }
     }
 
     pub(super) fn push(&mut self, mut entry: InternalValue, born: Option<i64>) -> Result {
@@ -201,24 +268,39 @@ impl<'a> RunWriter<'a> {
             Some(open) => open,
             None => {
                 let lease = self.shelf.depot.create()?;
-                let writer = Writer::new(lease.path(), 0, 0).map_err(|cause| failed("create", &lease, cause))?;
+                let writer = Writer::new(lease.path(), 0, 0)
+                    .map_err(|cause| failed("create", &lease, cause))?;
                 let in_pieces = self.run.resident() >= self.memory;
-                let writer = if in_pieces { writer.use_partitioned_filter().use_partitioned_index() } else { writer };
+                let writer = if in_pieces {
+                    writer.use_partitioned_filter().use_partitioned_index()
+                } else {
+                    writer
+                };
                 self.open.insert((writer, lease, 0))
             }
         };
         if let Some(born) = born {
-            self.run.born = Some(self.run.born.map_or((born, born), |(first, last)| (first.min(born), last.max(born))));
+            self.run.born = Some(self.run.born.map_or((born, born), |(first, last)| {
+                (first.min(born), last.max(born))
+            }));
         }
         entry.key.seqno = 0;
         *bytes = *bytes + entry.key.user_key.len() + entry.value.len();
-        writer.write(entry).map_err(|cause| failed("write", lease, cause))?;
-        if *bytes >= FILE_BYTES { self.close_file() } else { Ok(()) }
+        writer
+            .write(entry)
+            .map_err(|cause| failed("write", lease, cause))?;
+        if *bytes >= FILE_BYTES {
+            self.close_file()
+        } else {
+            Ok(())
+        }
     }
 
     fn close_file(&mut self) -> Result {
         if let Some((writer, lease, _)) = self.open.take() {
-            writer.finish().map_err(|cause| failed("write", &lease, cause))?;
+            writer
+                .finish()
+                .map_err(|cause| failed("write", &lease, cause))?;
             self.run.files.push(File::open(lease, self.shelf)?);
         }
         Ok(())

@@ -1,6 +1,7 @@
 //! One instance's runs, and the merging that keeps them few.
 //!
-//! Runs of like size are merged, so an entry is rewritten about log₄ times, however small the checkpoints are.
+//! Runs of like size are merged, so an entry is rewritten about log₄ times, however small the
+//! checkpoints are.
 
 use std::{
     ops::Range,
@@ -43,7 +44,8 @@ pub(super) struct Index {
 pub(super) struct Obsolete {
     /// For each clock, no timer before this is armed.
     pub(super) floors: [i64; 2],
-    /// State that was born before this has expired. A key's birth never goes back, so what it hides has too.
+    /// State that was born before this has expired. A key's birth never goes back, so what it hides
+    /// has too.
     pub(super) born_before: i64,
 }
 
@@ -51,7 +53,8 @@ pub(super) struct Obsolete {
 #[derive(Default)]
 pub(super) struct Arena {
     pub(super) bytes: Vec<u8>,
-    /// Where each entry begins, where its key ends, and where it ends. State with no value is deleted.
+    /// Where each entry begins, where its key ends, and where it ends. State with no value is
+    /// deleted.
     pub(super) entries: Vec<[usize; 3]>,
 }
 
@@ -73,18 +76,46 @@ struct Merge {
 }
 
 impl Tree {
-    pub(super) fn new(depot: StateFiles, groups: Range<u16>, [memory, cache]: [usize; 2], birth: Birth) -> Self {
-        let shelf = Shelf { depot, cache: Arc::new(Cache::with_capacity_bytes(cache as u64)) };
-        Self { runs: Vec::new(), merges: Vec::new(), shelf, groups, memory, birth }
+    pub(super) fn new(
+        depot: StateFiles,
+        groups: Range<u16>,
+        [memory, cache]: [usize; 2],
+        birth: Birth,
+    ) -> Self {
+        let shelf = Shelf {
+            depot,
+            cache: Arc::new(Cache::with_capacity_bytes(cache as u64)),
+        };
+        Self {
+            runs: Vec::new(),
+            merges: Vec::new(),
+            shelf,
+            groups,
+            memory,
+            birth,
+        }
     }
 
-    /// Takes over its own groups from what instances have saved, without copying them. Gives the floors of the timers.
+    /// Takes over its own groups from what instances have saved, without copying them. Gives the
+    /// floors of the timers.
     pub(super) async fn restore(&mut self, saved: Vec<Index>) -> Result<[i64; 2]> {
-        let floors = [0, 1].map(|clock| saved.iter().map(|index| index.floors[clock]).min().unwrap_or(END_OF_TIME));
+        let floors = [0, 1].map(|clock| {
+            saved
+                .iter()
+                .map(|index| index.floors[clock])
+                .min()
+                .unwrap_or(END_OF_TIME)
+        });
         let groups = self.groups.clone();
         let shelf = self.shelf.clone();
         let listings = saved.into_iter().flat_map(|index| index.runs);
-        let open = move |listing| Some(Run::open(listing, &groups, &shelf).transpose()?.map(Arc::new));
+        let open = move |listing| {
+            Some(
+                Run::open(listing, &groups, &shelf)
+                    .transpose()?
+                    .map(Arc::new),
+            )
+        };
         self.runs = unblock(|| listings.filter_map(open).collect::<Result<_>>()).await?;
         Ok(floors)
     }
@@ -94,7 +125,11 @@ impl Tree {
             snapshot.add_file(&file.lease, file.bytes);
         }
         let runs: Vec<_> = self.runs.iter().map(|run| run.listing()).collect();
-        if runs.is_empty() { Ok(()) } else { snapshot.put(&Index { runs, floors }) }
+        if runs.is_empty() {
+            Ok(())
+        } else {
+            snapshot.put(&Index { runs, floors })
+        }
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -113,9 +148,14 @@ impl Tree {
             return Ok(values);
         }
         unblock(move || {
-            let keys = keys.entries.iter().map(|[start, end, _]| &keys.bytes[*start..*end]);
-            let mut wanted: Vec<_> =
-                keys.zip(&mut values).map(|(key, value)| Some((key, run::hash(key), value))).collect();
+            let keys = keys
+                .entries
+                .iter()
+                .map(|[start, end, _]| &keys.bytes[*start..*end]);
+            let mut wanted: Vec<_> = keys
+                .zip(&mut values)
+                .map(|(key, value)| Some((key, run::hash(key), value)))
+                .collect();
             for run in runs.iter().rev() {
                 for place in &mut wanted {
                     if let Some((key, hash, value)) = place
@@ -131,7 +171,8 @@ impl Tree {
         .await
     }
 
-    /// Up to `most` entries from a key on, as long as they are `wanted`, and the key that comes next.
+    /// Up to `most` entries from a key on, as long as they are `wanted`, and the key that comes
+    /// next.
     pub(super) async fn scan(
         &self,
         from: Vec<u8>,
@@ -165,8 +206,13 @@ impl Tree {
         let birth = self.birth;
         let written = unblock(move || {
             let key = |[start, end, _]: &[usize; 3]| &bytes[*start..*end];
-            let head = |key: &[u8]| u128::from_be_bytes(std::array::from_fn(|at| key.get(at).copied().unwrap_or(0)));
-            let mut order: Vec<_> = entries.iter().map(|entry| (head(key(entry)), entry)).collect();
+            let head = |key: &[u8]| {
+                u128::from_be_bytes(std::array::from_fn(|at| key.get(at).copied().unwrap_or(0)))
+            };
+            let mut order: Vec<_> = entries
+                .iter()
+                .map(|entry| (head(key(entry)), entry))
+                .collect();
             order.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| key(a.1).cmp(key(b.1))));
             let mut writer = RunWriter::new(groups, usize::MAX, &shelf);
             for (_, entry @ [_, middle, end]) in order {
@@ -177,7 +223,10 @@ impl Tree {
                 } else {
                     ValueType::Value
                 };
-                writer.push(InternalValue::from_components(key, value, 0, kind), birth(value))?;
+                writer.push(
+                    InternalValue::from_components(key, value, 0, kind),
+                    birth(value),
+                )?;
             }
             writer.finish()
         });
@@ -188,25 +237,40 @@ impl Tree {
     /// Puts in the merges that have finished, and begins those that are due.
     pub(super) async fn tend(&mut self, obsolete: Obsolete) -> Result {
         loop {
-            while let Some(done) = self.merges.iter().position(|merge| merge.task.is_finished()) {
+            while let Some(done) = self
+                .merges
+                .iter()
+                .position(|merge| merge.task.is_finished())
+            {
                 let Merge { inputs, task } = self.merges.swap_remove(done);
                 self.replace(&inputs, task.await.map_err(Error::permanent)??);
             }
-            while let Some(range) = self.choose(obsolete).filter(|_| self.merges.len() < MERGES_AT_ONCE) {
+            while let Some(range) = self
+                .choose(obsolete)
+                .filter(|_| self.merges.len() < MERGES_AT_ONCE)
+            {
                 self.begin(range, obsolete);
             }
             if self.runs.len() <= MOST_RUNS || self.merges.is_empty() {
                 return Ok(());
             }
-            let (merged, done, _) =
-                futures_util::future::select_all(self.merges.iter_mut().map(|merge| (&mut merge.task).boxed())).await;
+            let (merged, done, _) = futures_util::future::select_all(
+                self.merges
+                    .iter_mut()
+                    .map(|merge| (&mut merge.task).boxed()),
+            )
+            .await;
             let Merge { inputs, .. } = self.merges.swap_remove(done);
             self.replace(&inputs, merged.map_err(Error::permanent)??);
         }
     }
 
     fn replace(&mut self, inputs: &[Arc<Run>], merged: Option<Arc<Run>>) {
-        if let Some(first) = self.runs.iter().position(|run| Arc::ptr_eq(run, &inputs[0])) {
+        if let Some(first) = self
+            .runs
+            .iter()
+            .position(|run| Arc::ptr_eq(run, &inputs[0]))
+        {
             self.runs.splice(first..first + inputs.len(), merged);
         }
     }
@@ -214,38 +278,63 @@ impl Tree {
     /// Neighbours to merge, or one run to rewrite.
     fn choose(&self, obsolete: Obsolete) -> Option<Range<usize>> {
         let mut taken = self.merges.iter().flat_map(|merge| merge.inputs.iter());
-        let is_free = |at: &usize| !taken.clone().any(|input| Arc::ptr_eq(input, &self.runs[*at]));
-        let neighbours = (0..self.runs.len()).rev().filter(is_free).find_map(|newest| {
-            let mut sum = self.runs[newest].bytes();
-            let older = (0..newest).rev().take_while(is_free).take_while(|at| {
-                let size = self.runs[*at].bytes();
-                sum += size;
-                size <= (sum - size) * 5 / 4 + (64 << 10)
+        let is_free = |at: &usize| {
+            !taken
+                .clone()
+                .any(|input| Arc::ptr_eq(input, &self.runs[*at]))
+        };
+        let neighbours = (0..self.runs.len())
+            .rev()
+            .filter(is_free)
+            .find_map(|newest| {
+                let mut sum = self.runs[newest].bytes();
+                let older = (0..newest).rev().take_while(is_free).take_while(|at| {
+                    let size = self.runs[*at].bytes();
+                    sum += size;
+                    size <= (sum - size) * 5 / 4 + (64 << 10)
+                });
+                Some(older.last()?..newest + 1).filter(|range| range.len() >= FEWEST_TO_MERGE)
             });
-            Some(older.last()?..newest + 1).filter(|range| range.len() >= FEWEST_TO_MERGE)
-        });
         let free = (0..self.runs.len()).filter(is_free);
-        let half_expired =
-            |at: &usize| self.runs[*at].born.is_some_and(|(first, last)| first.midpoint(last) < obsolete.born_before);
+        let half_expired = |at: &usize| {
+            self.runs[*at]
+                .born
+                .is_some_and(|(first, last)| first.midpoint(last) < obsolete.born_before)
+        };
         let alone = free.clone().find(half_expired);
         // The budget is lower than when they were written.
-        let is_too_much =
-            |at: &usize| self.runs[*at].files.len() > 1 && self.runs[*at].resident() > self.memory + (8 << 20);
-        let heavy = free.clone().find(is_too_much).filter(|_| taken.next().is_none());
+        let is_too_much = |at: &usize| {
+            self.runs[*at].files.len() > 1 && self.runs[*at].resident() > self.memory + (8 << 20)
+        };
+        let heavy = free
+            .clone()
+            .find(is_too_much)
+            .filter(|_| taken.next().is_none());
         neighbours.or(alone.or(heavy).map(|at| at..at + 1))
     }
 
     fn begin(&mut self, range: Range<usize>, obsolete: Obsolete) {
         let inputs = Arc::new(self.runs[range.clone()].to_vec());
         let is_bottom = range.start == 0;
-        let others = self.runs.iter().enumerate().filter(|(at, _)| !range.contains(at)).map(|(_, run)| run.resident());
+        let others = self
+            .runs
+            .iter()
+            .enumerate()
+            .filter(|(at, _)| !range.contains(at))
+            .map(|(_, run)| run.resident());
         let memory = (self.memory.saturating_sub(others.sum()) * 3 / 4).max(self.memory / 32);
         let wanted = Arc::downgrade(&inputs);
         let groups = self.groups.clone();
         let shelf = self.shelf.clone();
         let birth = self.birth;
         let task = tokio::task::spawn_blocking(move || {
-            merge(&wanted, RunWriter::new(groups, memory, &shelf), is_bottom, obsolete, birth)
+            merge(
+                &wanted,
+                RunWriter::new(groups, memory, &shelf),
+                is_bottom,
+                obsolete,
+                birth,
+            )
         });
         self.merges.push(Merge { inputs, task });
     }
@@ -258,7 +347,10 @@ fn merge(
     obsolete: Obsolete,
     birth: Birth,
 ) -> Result<Option<Arc<Run>>> {
-    let runs = wanted.upgrade().map(|runs| runs.to_vec()).unwrap_or_default();
+    let runs = wanted
+        .upgrade()
+        .map(|runs| runs.to_vec())
+        .unwrap_or_default();
     for entry in run::newest(&runs, None) {
         if wanted.strong_count() == 0 {
             return Ok(None);

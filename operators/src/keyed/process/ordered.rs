@@ -1,10 +1,14 @@
-//! `process` in event-time order: records wait in their key's state until the watermark has passed them.
+//! `process` in event-time order: records wait in their key's state until the watermark has passed
+//! them.
 //!
 //! # Invariants
 //!
-//! - A record of time `t` is handled once the watermark is past `t`, because until then more records of that time can come.
-//! - An event-time timer of time `t` fires after all of its key's records before `t`, and before those of `t` and later.
-//! - What a handler is told about event time comes from its record or timer, and never from how far the watermark has come.
+//! - A record of time `t` is handled once the watermark is past `t`, because until then more
+//!   records of that time can come.
+//! - An event-time timer of time `t` fires after all of its key's records before `t`, and before
+//!   those of `t` and later.
+//! - What a handler is told about event time comes from its record or timer, and never from how far
+//!   the watermark has come.
 
 use std::collections::BTreeMap;
 
@@ -25,17 +29,20 @@ use crate::{
 const EVENT: usize = TimeDomain::Event as usize;
 
 impl<K: Key, T: Data> KeyedStream<K, T> {
-    /// As [`process`](Self::process), with each key's records and event-time timers in order of event time. The results are
-    /// then the same at any speed, batch size and parallelism.
+    /// As [`process`](Self::process), with each key's records and event-time timers in order of
+    /// event time. The results are then the same at any speed, batch size and parallelism.
     ///
-    /// A record waits in state until the watermark has passed it, so results come later by the stream's maximum delay. On
-    /// live input, an idle timeout lets the last records through.
+    /// A record waits in state until the watermark has passed it, so results come later by the
+    /// stream's maximum delay. On live input, an idle timeout lets the last records through.
     ///
-    /// - A timer fires before the records of its own time. One that is set for the past fires before the next record.
-    /// - Records of equal time keep the order of their partition. Those of different partitions, and results of windows,
-    ///   joins and timers, come in an arbitrary order that is the same in every run.
-    /// - When the input ends, the waiting records are handled and the timers fire. A timer that then fires after its key's
-    ///   last record can set no further one, so a repeating timer ends at the last watermark.
+    /// - A timer fires before the records of its own time. One that is set for the past fires
+    ///   before the next record.
+    /// - Records of equal time keep the order of their partition. Those of different partitions,
+    ///   and results of windows, joins and timers, come in an arbitrary order that is the same in
+    ///   every run.
+    /// - When the input ends, the waiting records are handled and the timers fire. A timer that
+    ///   then fires after its key's last record can set no further one, so a repeating timer ends
+    ///   at the last watermark.
     ///
     /// ```
     /// # use tejo::prelude::*;
@@ -67,8 +74,14 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     /// assert_eq!(alarms.take(), [('a', 90), ('a', 260)]);
     /// # Ok::<(), tejo::Error>(())
     /// ```
-    pub fn process_in_time_order<P: Process<K, T>>(self, id: &str, process: P) -> Stream<P::Output> {
-        let spec = OperatorSpec::new("ordered_process").needs_event_time().state::<T>("record");
+    pub fn process_in_time_order<P: Process<K, T>>(
+        self,
+        id: &str,
+        process: P,
+    ) -> Stream<P::Output> {
+        let spec = OperatorSpec::new("ordered_process")
+            .needs_event_time()
+            .state::<T>("record");
         self.run_process(id, spec, process, |running| Ordered {
             running,
             partitions: HashMap::default(),
@@ -78,8 +91,13 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
 }
 
 impl<K: Key, L: Data, R: Data> KeyedStream<K, Either<L, R>> {
-    /// As [`process_in_time_order`](Self::process_in_time_order), for two streams that were [connected](Self::connect).
-    pub fn co_process_in_time_order<P: CoProcess<K, L, R>>(self, id: &str, process: P) -> Stream<P::Output> {
+    /// As [`process_in_time_order`](Self::process_in_time_order), for two streams that were
+    /// [connected](Self::connect).
+    pub fn co_process_in_time_order<P: CoProcess<K, L, R>>(
+        self,
+        id: &str,
+        process: P,
+    ) -> Stream<P::Output> {
         self.process_in_time_order(id, BothSides(process))
     }
 }
@@ -93,7 +111,10 @@ struct OrderedSlot<S, T> {
 
 impl<S: Default, T> Default for OrderedSlot<S, T> {
     fn default() -> Self {
-        Self { slot: Slot::default(), waiting: BTreeMap::new() }
+        Self {
+            slot: Slot::default(),
+            waiting: BTreeMap::new(),
+        }
     }
 }
 
@@ -103,7 +124,8 @@ struct Waiting<T> {
     record: T,
     #[serde(rename = "s")]
     stamp: Stamp,
-    /// A hash of the partition's name, and the record's offset in that partition. A stored stamp has neither.
+    /// A hash of the partition's name, and the record's offset in that partition. A stored stamp
+    /// has neither.
     #[serde(rename = "o")]
     origin: Option<(u64, u64)>,
 }
@@ -113,7 +135,8 @@ fn break_ties<T: Data>(records: &mut [Waiting<T>]) {
     records.sort_by_cached_key(|waiting| {
         let mut encoded = Vec::new();
         if waiting.origin.is_none() {
-            // A record that cannot be serialised fails at the same byte every time, so it still has one rank.
+            // A record that cannot be serialised fails at the same byte every time, so it still has
+            // one rank.
             let _ = encode(&mut encoded, &waiting.record);
         }
         (waiting.origin, encoded)
@@ -131,15 +154,27 @@ impl<K: Key, T: Data, P: Process<K, T>> Ordered<K, T, P> {
     fn origin(&mut self, stamp: Stamp, cx: &Context) -> Option<(u64, u64)> {
         let (place, offset) = stamp.origin()?;
         let hash_name = || {
-            let name = cx.position(stamp).map(|position| format!("{}/{}", position.source, position.file));
+            let name = cx
+                .position(stamp)
+                .map(|position| format!("{}/{}", position.source, position.file));
             xxh3_64(name.unwrap_or_default().as_bytes())
         };
-        Some((*self.partitions.entry(place).or_insert_with(hash_name), offset))
+        Some((
+            *self.partitions.entry(place).or_insert_with(hash_name),
+            offset,
+        ))
     }
 
-    /// The supervisor cannot blame a panic on a record that is handled after its batch. So while a panic is expected, this
-    /// keeps a copy of the state, and makes the record a dead letter as if it had never come.
-    async fn handle(&mut self, key: &K, slot: &mut Slot<P::State>, waiting: Waiting<T>, cx: &Context) -> Result {
+    /// The supervisor cannot blame a panic on a record that is handled after its batch. So while a
+    /// panic is expected, this keeps a copy of the state, and makes the record a dead letter as if
+    /// it had never come.
+    async fn handle(
+        &mut self,
+        key: &K,
+        slot: &mut Slot<P::State>,
+        waiting: Waiting<T>,
+        cx: &Context,
+    ) -> Result {
         let Waiting { record, stamp, .. } = waiting;
         self.running.times[EVENT] = stamp.time;
         if cx.expects_panic() {
@@ -154,12 +189,21 @@ impl<K: Key, T: Data, P: Process<K, T>> Ordered<K, T, P> {
         } else {
             self.running.handle(key, slot, record, stamp.time);
         }
-        // Whether a stamp still has its origin depends on when checkpoints came, so no result is given one.
-        self.running.apply_effects(stamp, cx.stamp_or_watermark(stamp.at(stamp.time)), cx).await
+        // Whether a stamp still has its origin depends on when checkpoints came, so no result is
+        // given one.
+        self.running
+            .apply_effects(stamp, cx.stamp_or_watermark(stamp.at(stamp.time)), cx)
+            .await
     }
 
     /// Handles the key's records before `until` and its event-time timers up to `until`, in order.
-    async fn catch_up(&mut self, key: &K, state: &mut OrderedSlot<P::State, T>, until: i64, cx: &Context) -> Result {
+    async fn catch_up(
+        &mut self,
+        key: &K,
+        state: &mut OrderedSlot<P::State, T>,
+        until: i64,
+        cx: &Context,
+    ) -> Result {
         let mut now = NO_TIME;
         let mut records_of_now = Vec::new().into_iter();
         for step in 1_usize.. {
@@ -172,10 +216,16 @@ impl<K: Key, T: Data, P: Process<K, T>> Ordered<K, T, P> {
                 now = now.max(next_timer);
                 let is_after_the_end = self.watermark == END_OF_TIME && next_record == END_OF_TIME;
                 self.running.times[EVENT] = if is_after_the_end { END_OF_TIME } else { now };
-                self.running.fire(key, &mut state.slot, TimeDomain::Event, next_timer, now, cx).await?;
+                self.running
+                    .fire(key, &mut state.slot, TimeDomain::Event, next_timer, now, cx)
+                    .await?;
             } else if let Some(waiting) = records_of_now.next() {
                 self.handle(key, &mut state.slot, waiting, cx).await?;
-            } else if let Some(entry) = state.waiting.first_entry().filter(|entry| *entry.key() < until) {
+            } else if let Some(entry) = state
+                .waiting
+                .first_entry()
+                .filter(|entry| *entry.key() < until)
+            {
                 now = *entry.key();
                 let mut records = entry.remove();
                 break_ties(&mut records);
@@ -214,11 +264,15 @@ impl<K: Key, T: Data, P: Process<K, T>> Logic for Ordered<K, T, P> {
     ) -> Result<bool> {
         let origin = self.origin(stamp, cx);
         let stamp = cx.stamp_or_watermark(stamp);
-        state.waiting.entry(stamp.time).or_insert_with(|| Vec::with_capacity(1)).push(Waiting {
-            record,
-            stamp,
-            origin,
-        });
+        state
+            .waiting
+            .entry(stamp.time)
+            .or_insert_with(|| Vec::with_capacity(1))
+            .push(Waiting {
+                record,
+                stamp,
+                origin,
+            });
         Ok(true)
     }
 
@@ -232,7 +286,10 @@ impl<K: Key, T: Data, P: Process<K, T>> Logic for Ordered<K, T, P> {
     ) -> Result {
         if domain == TimeDomain::Processing {
             self.running.note_watermark(self.watermark);
-            return self.running.on_due(key, &mut state.slot, domain, time, cx).await;
+            return self
+                .running
+                .on_due(key, &mut state.slot, domain, time, cx)
+                .await;
         }
         self.running.begin_batch(cx);
         self.catch_up(key, state, time, cx).await

@@ -13,21 +13,30 @@ fn node(flags: &str) -> Served {
 #[track_caller]
 fn runs_a_job(trial: &Trial, node: &Served) {
     node.write("in.jsonl", numbers(0..10));
-    node.create("p", "parity", json!({ "in": "in.jsonl", "even": "even.jsonl", "odd": "odd.jsonl" }));
+    node.create(
+        "p",
+        "parity",
+        json!({ "in": "in.jsonl", "even": "even.jsonl", "odd": "odd.jsonl" }),
+    );
     node.await_state("p", "finished");
     trial.exact(node.text("even.jsonl"), parity_side(0..10, 0));
 }
 
-/// With the `wrong` flags a node fails, and with the `right` ones it runs a job. ETCD stands for a cluster, DIR for the case's
-/// folder, and NODE for the flags of a node.
+/// With the `wrong` flags a node fails, and with the `right` ones it runs a job. ETCD stands for a
+/// cluster, DIR for the case's folder, and NODE for the flags of a node.
 #[track_caller]
 fn flags(trial: &Trial, wrong: &str, says: &str, right: &str) {
     let cluster = new_cluster(trial);
     let fill = |flags: &str| {
-        let flags = flags.replace("NODE", "--cluster ETCD --store DIR/store").replace("ETCD", &cluster);
+        let flags = flags
+            .replace("NODE", "--cluster ETCD --store DIR/store")
+            .replace("ETCD", &cluster);
         flags.replace("DIR", trial.root().to_str().unwrap())
     };
-    trial.fails(&format!("serve --listen 127.0.0.1:0 {}", fill(wrong)), &[says]);
+    trial.fails(
+        &format!("serve --listen 127.0.0.1:0 {}", fill(wrong)),
+        &[says],
+    );
     runs_a_job(trial, &node(&fill(right)));
 }
 
@@ -49,7 +58,13 @@ fn store_url(trial: &Trial, name: &str, spoil: impl Fn(&str) -> String, says: &s
     let cluster = format!("--cluster {}", new_cluster(trial));
     with_s3(trial, |s3| {
         let url = s3.url.replace("cluster", name);
-        trial.fails(&format!("serve --listen 127.0.0.1:0 {cluster} --store {}", spoil(&url)), &[says]);
+        trial.fails(
+            &format!(
+                "serve --listen 127.0.0.1:0 {cluster} --store {}",
+                spoil(&url)
+            ),
+            &[says],
+        );
         runs_a_job(trial, &node(&format!("{cluster} --store {url}")));
     })
 }
@@ -66,7 +81,10 @@ fn trial_cluster(trial: &Trial) {
     let program = scratch.spawn_logged(&format!("cluster local --nodes 1 --port {port}"));
     let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
         scratch.await_log("The cluster is ready");
-        runs_a_job(trial, &Served::at(scratch.clone(), &format!("127.0.0.1:{port}")));
+        runs_a_job(
+            trial,
+            &Served::at(scratch.clone(), &format!("127.0.0.1:{port}")),
+        );
     }));
     // A kill would leave its children behind.
     program.stop();
@@ -74,21 +92,64 @@ fn trial_cluster(trial: &Trial) {
 }
 
 pub const CASES: &[Case] = &[
-    ("cluster: a node's flag alone", |trial| flags(trial, "--store store", "add --cluster etcd://HOST:PORT", "NODE")),
-    ("cluster: no store", |trial| flags(trial, "--cluster ETCD", "add --store s3://BUCKET, or a folder", "NODE")),
+    ("cluster: a node's flag alone", |trial| {
+        flags(
+            trial,
+            "--store store",
+            "add --cluster etcd://HOST:PORT",
+            "NODE",
+        )
+    }),
+    ("cluster: no store", |trial| {
+        flags(
+            trial,
+            "--cluster ETCD",
+            "add --store s3://BUCKET, or a folder",
+            "NODE",
+        )
+    }),
     ("cluster: a store of another kind", |trial| {
-        flags(trial, "--cluster ETCD --store gs://bucket", "neither s3://BUCKET/PREFIX nor a folder", "NODE")
+        flags(
+            trial,
+            "--cluster ETCD --store gs://bucket",
+            "neither s3://BUCKET/PREFIX nor a folder",
+            "NODE",
+        )
     }),
     ("cluster: a store with escapes", |trial| {
-        flags(trial, "--cluster ETCD --store file://DIR/a%20b", "give the folder's plain path", "NODE")
+        flags(
+            trial,
+            "--cluster ETCD --store file://DIR/a%20b",
+            "give the folder's plain path",
+            "NODE",
+        )
     }),
     ("cluster: a malformed URL", |trial| {
-        flags(trial, "--store store --cluster 127.0.0.1", "not of the form etcd://", "NODE")
+        flags(
+            trial,
+            "--store store --cluster 127.0.0.1",
+            "not of the form etcd://",
+            "NODE",
+        )
     }),
-    ("cluster: a lease", |trial| flags(trial, "NODE --lease 1s", "choose from 2s to 10m", "NODE --lease 2s")),
-    ("cluster: a node's name", |trial| flags(trial, "NODE --node a/b", "a node's name", "NODE --node a-b")),
+    ("cluster: a lease", |trial| {
+        flags(
+            trial,
+            "NODE --lease 1s",
+            "choose from 2s to 10m",
+            "NODE --lease 2s",
+        )
+    }),
+    ("cluster: a node's name", |trial| {
+        flags(trial, "NODE --node a/b", "a node's name", "NODE --node a-b")
+    }),
     ("cluster: no address", |trial| {
-        flags(trial, "NODE --node-listen 7879", "write it as", "NODE --node-listen 127.0.0.1:0")
+        flags(
+            trial,
+            "NODE --node-listen 7879",
+            "write it as",
+            "NODE --node-listen 127.0.0.1:0",
+        )
     }),
     ("cluster: no port to advertise", |trial| {
         let address = format!("127.0.0.1:{}", free_port());
@@ -102,7 +163,12 @@ pub const CASES: &[Case] = &[
     ("cluster: a port in use", |trial| {
         let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let wrong = format!("NODE --node-listen {}", taken.local_addr().unwrap());
-        flags(trial, &wrong, "choose another --node-listen", "NODE --node-listen 127.0.0.1:0");
+        flags(
+            trial,
+            &wrong,
+            "choose another --node-listen",
+            "NODE --node-listen 127.0.0.1:0",
+        );
     }),
     ("cluster: unusable certificates", |trial| {
         std::fs::create_dir(trial.path("bad")).unwrap();
@@ -110,17 +176,29 @@ pub const CASES: &[Case] = &[
             trial.write(&format!("bad/{name}.pem"), "");
         }
         make_certificates(trial);
-        flags(trial, "NODE --node-certs DIR/bad", "make them with `cluster certs`", "NODE --node-certs DIR/certs/n");
+        flags(
+            trial,
+            "NODE --node-certs DIR/bad",
+            "make them with `cluster certs`",
+            "NODE --node-certs DIR/certs/n",
+        );
     }),
     ("cluster: certificates that exist", |trial| {
         make_certificates(trial);
-        trial.fails("cluster certs --out certs --nodes n", &["is taken; remove it, or choose another name"]);
+        trial.fails(
+            "cluster certs --out certs --nodes n",
+            &["is taken; remove it, or choose another name"],
+        );
         std::fs::remove_dir_all(trial.path("certs/n")).unwrap();
         make_certificates(trial);
         let certificates = trial.path("certs/n");
         runs_a_job(
             trial,
-            &node(&format!("--cluster {} --store store --node-certs {}", new_cluster(trial), certificates.display())),
+            &node(&format!(
+                "--cluster {} --store store --node-certs {}",
+                new_cluster(trial),
+                certificates.display()
+            )),
         );
     }),
     ("cluster: another store", |trial| {
@@ -136,21 +214,35 @@ pub const CASES: &[Case] = &[
         trial.exact(second.get("/nodes").as_array().unwrap().len(), 2);
     }),
     ("cluster: a name that is taken", |trial| {
-        let flags = format!("--cluster {} --store {}", new_cluster(trial), trial.path("store").display());
+        let flags = format!(
+            "--cluster {} --store {}",
+            new_cluster(trial),
+            trial.path("store").display()
+        );
         let first = node(&format!("{flags} --node a"));
         let twin = trial.spawn_logged(&format!("serve --listen 127.0.0.1:0 {flags} --node a"));
         trial.await_log("give each its own --node");
         trial.advised(trial.text("log"), &["there is a node `a` already"]);
         drop(twin);
         runs_a_job(trial, &first);
-        trial.exact(node(&format!("{flags} --node b")).get("/nodes").as_array().unwrap().len(), 2);
+        trial.exact(
+            node(&format!("{flags} --node b"))
+                .get("/nodes")
+                .as_array()
+                .unwrap()
+                .len(),
+            2,
+        );
     }),
     ("cluster: a pin that no node has", |trial| {
         let flags = format!("--cluster {} --store store", new_cluster(trial));
         let mut first = node(&format!("{flags} --node a"));
         first.write("in.jsonl", notes("a", 3));
         let job = json!({ "name": "p", "app": "trouble", "params": { "in": "in.jsonl", "out": "out.jsonl", "pin": "notes=edge" } });
-        trial.advised(&first.call("POST /pipelines", job.clone(), 422)["detail"], &["start one with `--label edge`"]);
+        trial.advised(
+            &first.call("POST /pipelines", job.clone(), 422)["detail"],
+            &["start one with `--label edge`"],
+        );
         first.process.take().unwrap().stop();
         let labelled = node(&format!("{flags} --node b --label edge"));
         labelled.write("in.jsonl", notes("a", 3));
@@ -159,42 +251,84 @@ pub const CASES: &[Case] = &[
         trial.exact(labelled.text("out.jsonl"), notes("a", 3));
     }),
     ("cluster: certificates without TLS", |trial| {
-        secure_url(trial, |url| url.replace("etcds:", "etcd:"), "write etcds://")
+        secure_url(
+            trial,
+            |url| url.replace("etcds:", "etcd:"),
+            "write etcds://",
+        )
     }),
     ("cluster: a certificate with no key", |trial| {
-        secure_url(trial, |url| url.split("&cert_key").next().unwrap().into(), "go together; give both")
+        secure_url(
+            trial,
+            |url| url.split("&cert_key").next().unwrap().into(),
+            "go together; give both",
+        )
     }),
     ("cluster: an unknown option", |trial| {
-        secure_url(trial, |url| url.replace("ca=", "authority="), "none of: ca, cert")
+        secure_url(
+            trial,
+            |url| url.replace("ca=", "authority="),
+            "none of: ca, cert",
+        )
     }),
     ("cluster: a wrong password", |trial| {
-        secure_url(trial, |url| url.replace("s3cret", "wrong"), "check the user and password")
+        secure_url(
+            trial,
+            |url| url.replace("s3cret", "wrong"),
+            "check the user and password",
+        )
     }),
     ("cluster: a certificate with a common name", |trial| {
         let mut etcd = Service::etcd("127.0.0.1", true);
         let mut nameless = rcgen::CertificateParams::default();
         nameless.distinguished_name = rcgen::DistinguishedName::new();
-        nameless.distinguished_name.push(rcgen::DnType::OrganizationName, "test");
+        nameless
+            .distinguished_name
+            .push(rcgen::DnType::OrganizationName, "test");
         let mut authority = rcgen::CertificateParams::default();
         authority.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
-        let authority = rcgen::CertifiedIssuer::self_signed(authority, rcgen::KeyPair::generate().unwrap()).unwrap();
+        let authority =
+            rcgen::CertifiedIssuer::self_signed(authority, rcgen::KeyPair::generate().unwrap())
+                .unwrap();
         let key = rcgen::KeyPair::generate().unwrap();
         etcd.folder.append("ca.pem", authority.pem());
-        etcd.folder.write("nameless-cert.pem", nameless.signed_by(&key, &authority).unwrap().pem());
+        etcd.folder.write(
+            "nameless-cert.pem",
+            nameless.signed_by(&key, &authority).unwrap().pem(),
+        );
         etcd.folder.write("nameless-key.pem", key.serialize_pem());
         etcd.require_client_certificates();
-        let right = etcd.url.replace("/cert.pem", "/nameless-cert.pem").replace("/key.pem", "/nameless-key.pem");
+        let right = etcd
+            .url
+            .replace("/cert.pem", "/nameless-cert.pem")
+            .replace("/key.pem", "/nameless-key.pem");
         let with = |url: &str| format!("--store store --cluster {url}");
-        flags(trial, &with(&etcd.url), "a certificate with no common name", &with(&right));
+        flags(
+            trial,
+            &with(&etcd.url),
+            "a certificate with no common name",
+            &with(&right),
+        );
     }),
     ("cluster: keys in the store's URL", |trial| {
-        store_url(trial, "url", |url| url.replace("s3://", "s3://me:word@"), "set AWS_ACCESS_KEY_ID")
+        store_url(
+            trial,
+            "url",
+            |url| url.replace("s3://", "s3://me:word@"),
+            "set AWS_ACCESS_KEY_ID",
+        )
     }),
     ("cluster: no such bucket", |trial| {
         let cluster = new_cluster(trial);
         with_s3(trial, |s3| {
-            let flags = format!("--cluster {cluster} --store {}", s3.url.replace("bucket", "store"));
-            trial.fails(&format!("serve --listen 127.0.0.1:0 {flags}"), &["has no such bucket; create it"]);
+            let flags = format!(
+                "--cluster {cluster} --store {}",
+                s3.url.replace("bucket", "store")
+            );
+            trial.fails(
+                &format!("serve --listen 127.0.0.1:0 {flags}"),
+                &["has no such bucket; create it"],
+            );
             s3.create_bucket("store");
             runs_a_job(trial, &node(&flags));
         })
@@ -204,7 +338,11 @@ pub const CASES: &[Case] = &[
         with_s3(trial, |s3| {
             let flags = format!("--cluster {cluster} --store {}", s3.url);
             let mut command = trial.command(&format!("serve --listen 127.0.0.1:0 {flags}"));
-            command_fails(trial, command.env("AWS_SECRET_ACCESS_KEY", "wrong"), &["check AWS_ACCESS_KEY_ID"]);
+            command_fails(
+                trial,
+                command.env("AWS_SECRET_ACCESS_KEY", "wrong"),
+                &["check AWS_ACCESS_KEY_ID"],
+            );
             runs_a_job(trial, &node(&flags));
         })
     }),
@@ -213,16 +351,31 @@ pub const CASES: &[Case] = &[
         trial_cluster(trial);
     }),
     ("cluster: no etcd", |trial| {
-        command_fails(trial, trial.command("cluster local").env("PATH", "/nowhere"), &["install it"]);
+        command_fails(
+            trial,
+            trial.command("cluster local").env("PATH", "/nowhere"),
+            &["install it"],
+        );
         trial_cluster(trial);
     }),
     ("cluster: a server's certificate with no key", |trial| {
         certificates(trial);
         let address = format!("127.0.0.1:{}", free_port());
         let command = format!("serve --listen {address} --tls-cert cert.pem");
-        trial.fails(&command, &["--tls-cert and --tls-key go together; give both"]);
+        trial.fails(
+            &command,
+            &["--tls-cert and --tls-key go together; give both"],
+        );
         let _server = trial.spawn_logged(&format!("{command} --tls-key key.pem"));
         trial.await_log("listening on");
-        trial.exact(trial.run(&format!("list --json --server https://{address} --ca ca.pem"), 0).trim(), "[]");
+        trial.exact(
+            trial
+                .run(
+                    &format!("list --json --server https://{address} --ca ca.pem"),
+                    0,
+                )
+                .trim(),
+            "[]",
+        );
     }),
 ];

@@ -12,7 +12,10 @@ fn events(range: std::ops::Range<u64>) -> String {
 
 #[track_caller]
 fn has_events(trial: &Trial, table: &Table, count: u64) {
-    trial.exact(sorted(table.rows().iter().map(|row| row["n"].as_u64().unwrap())), Vec::from_iter(0..count));
+    trial.exact(
+        sorted(table.rows().iter().map(|row| row["n"].as_u64().unwrap())),
+        Vec::from_iter(0..count),
+    );
 }
 
 /// With the `wrong` flags `ingest` fails, and with the `right` ones it fills the table `t`.
@@ -28,7 +31,12 @@ fn flags(trial: &Trial, wrong: &str, says: &str, right: &str) {
 fn schema(trial: &Trial, wrong: &str, says: &str) {
     trial.write("wrong.json", wrong);
     trial.write("right.json", r#"{"id": "string"}"#);
-    flags(trial, "--out t --schema wrong.json", says, "--out t --schema right.json");
+    flags(
+        trial,
+        "--out t --schema wrong.json",
+        says,
+        "--out t --schema right.json",
+    );
 }
 
 /// Another writer's table is refused, and taken once that writer has changed it.
@@ -38,7 +46,11 @@ fn unfit_table(trial: &Trial, protocol: Value, metadata: Value, says: &str) {
     trial.write("in.jsonl", events(0..4));
     let command = format!("{INGEST} --out t --state-dir state");
     trial.fails(&command, &[says, "change that, or choose another table"]);
-    commit(trial, "t", &[crate::tables::protocol(2, &[]), plain_metadata()]);
+    commit(
+        trial,
+        "t",
+        &[crate::tables::protocol(2, &[]), plain_metadata()],
+    );
     trial.run(&command, 0);
     has_events(trial, &Table::in_folder(trial, "t"), 4);
 }
@@ -47,14 +59,18 @@ fn plain_metadata() -> Value {
     metadata(&[column("n", json!("long"))], json!({}))
 }
 
-/// The second of two records is a dead letter. Given again as `right`, with these flags, it is a row.
+/// The second of two records is a dead letter. Given again as `right`, with these flags, it is a
+/// row.
 #[track_caller]
 fn letter(trial: &Trial, wrong: &str, says: &str, right: &str, flags: &str) {
     let command = format!("{INGEST} --out t --dead-letters dead.jsonl");
     let line = |fields: &str| fields.replace('\'', "\"").replace('@', "\"at\":0") + "\n";
     trial.write("in.jsonl", line("{'id':'a',@,'n':0}") + &line(wrong));
     trial.run(&command, 0);
-    trial.advised(trial.json("dead.jsonl")[0]["reason"].as_str().unwrap(), &[says]);
+    trial.advised(
+        trial.json("dead.jsonl")[0]["reason"].as_str().unwrap(),
+        &[says],
+    );
     trial.write("in.jsonl", line(right));
     trial.run(&format!("{command} {flags}"), 0);
     has_events(trial, &Table::in_folder(trial, "t"), 2);
@@ -66,8 +82,12 @@ const FINE: &str = "{'id':'b',@,'n':1}";
 fn follow(trial: &Trial, flags: &str, table: &Table, count: u64) {
     let known = trial.text("in.jsonl").lines().count() as u64;
     trial.append("in.jsonl", events(known..count));
-    let mut program = trial.spawn(&format!("{INGEST} --follow --checkpoint-interval 20ms {flags}"));
-    wait_until("the rows are there", || program.has_ended() || table.rows().iter().any(|row| row["n"] == count - 1));
+    let mut program = trial.spawn(&format!(
+        "{INGEST} --follow --checkpoint-interval 20ms {flags}"
+    ));
+    wait_until("the rows are there", || {
+        program.has_ended() || table.rows().iter().any(|row| row["n"] == count - 1)
+    });
     program.stop();
 }
 
@@ -93,20 +113,43 @@ fn with_old_backup(trial: &Trial) -> Table {
 
 /// The pipeline has written 4 events to `t`, and is then given the table `u`.
 fn with_another_table(trial: &Trial) {
-    follow(trial, "--out t --state-dir state", &Table::in_folder(trial, "t"), 4);
-    let says = ["lacks rows that this pipeline wrote", "give the table as this pipeline left it", "--drop-state out"];
-    trial.fails(&format!("{INGEST} --follow --out u --state-dir state"), &says);
+    follow(
+        trial,
+        "--out t --state-dir state",
+        &Table::in_folder(trial, "t"),
+        4,
+    );
+    let says = [
+        "lacks rows that this pipeline wrote",
+        "give the table as this pipeline left it",
+        "--drop-state out",
+    ];
+    trial.fails(
+        &format!("{INGEST} --follow --out u --state-dir state"),
+        &says,
+    );
 }
 
-/// On S3, the second of three commits is overwritten while the pipeline is stopped. Gives its flags, the table and that commit.
-fn with_overwritten_commit(trial: &Trial, s3: &crate::nodes::Service, name: &str) -> (String, Table, Vec<u8>) {
-    let flags = format!("--out s3://bucket/{name}?endpoint=http://127.0.0.1:{} --state-dir state", s3.port);
+/// On S3, the second of three commits is overwritten while the pipeline is stopped. Gives its
+/// flags, the table and that commit.
+fn with_overwritten_commit(
+    trial: &Trial,
+    s3: &crate::nodes::Service,
+    name: &str,
+) -> (String, Table, Vec<u8>) {
+    let flags = format!(
+        "--out s3://bucket/{name}?endpoint=http://127.0.0.1:{} --state-dir state",
+        s3.port
+    );
     let table = Table::on_s3(s3, name);
     for count in 1..=3 {
         follow(trial, &flags, &table, count);
     }
     let lost = table.overwrite(2);
-    trial.fails(&format!("{INGEST} --follow {flags}"), &["restore that commit from a backup", "--drop-state out"]);
+    trial.fails(
+        &format!("{INGEST} --follow {flags}"),
+        &["restore that commit from a backup", "--drop-state out"],
+    );
     (flags, table, lost)
 }
 
@@ -115,7 +158,11 @@ fn parquet_rows(trial: &Trial, folder: &str) -> i64 {
     let rows = |name: &String| {
         let file = std::fs::File::open(trial.path(&format!("{day}/{name}"))).unwrap();
         let reader = delta_kernel::parquet::file::metadata::ParquetMetaDataReader::new();
-        reader.parse_and_finish(&file).unwrap().file_metadata().num_rows()
+        reader
+            .parse_and_finish(&file)
+            .unwrap()
+            .file_metadata()
+            .num_rows()
     };
     trial.names(&day).iter().map(rows).sum()
 }
@@ -123,9 +170,15 @@ fn parquet_rows(trial: &Trial, folder: &str) -> i64 {
 pub const CASES: &[Case] = &[
     ("table: a format that is no table's", |trial| {
         with_s3(trial, |s3| {
-            let command = format!("{INGEST} --out s3://bucket/format?endpoint=http://127.0.0.1:{}&format=", s3.port);
+            let command = format!(
+                "{INGEST} --out s3://bucket/format?endpoint=http://127.0.0.1:{}&format=",
+                s3.port
+            );
             trial.write("in.jsonl", events(0..4));
-            trial.fails(&format!("{command}csv"), &["`delta` or `parquet`; give one of those"]);
+            trial.fails(
+                &format!("{command}csv"),
+                &["`delta` or `parquet`; give one of those"],
+            );
             trial.run(&format!("{command}delta"), 0);
             has_events(trial, &Table::on_s3(s3, "format"), 4);
         })
@@ -133,71 +186,134 @@ pub const CASES: &[Case] = &[
     ("table: a schema for a file", |trial| {
         trial.write("in.jsonl", events(0..4));
         trial.write("s.json", r#"{"id": "string"}"#);
-        trial.fails(&format!("{INGEST} --out out.jsonl --schema s.json"), &["takes no schema; leave it out"]);
+        trial.fails(
+            &format!("{INGEST} --out out.jsonl --schema s.json"),
+            &["takes no schema; leave it out"],
+        );
         trial.run(&format!("{INGEST} --out out.jsonl --parallelism 1"), 0);
         trial.exact(trial.text("out.jsonl"), events(0..4));
     }),
     ("table: keep_for with no key", |trial| {
         let run = |key: &[&str]| {
             let pipeline = Pipeline::new("case");
-            let table = write_table(trial.path("t"), "at")?.keep_for(ms(60_000)).unique_by(key.iter().copied());
-            pipeline.source("in", items([json!({ "at": 0, "n": 0 })])).sink("out", table);
+            let table = write_table(trial.path("t"), "at")?
+                .keep_for(ms(60_000))
+                .unique_by(key.iter().copied());
+            pipeline
+                .source("in", items([json!({ "at": 0, "n": 0 })]))
+                .sink("out", table);
             pipeline.run()
         };
         trial.advised(run(&[]).unwrap_err(), &["call `unique_by`"]);
         run(&["n"]).unwrap();
         has_events(trial, &Table::in_folder(trial, "t"), 1);
     }),
-    ("table: a path with ..", |trial| flags(trial, "--out none/../t", "use a plain path, without `..`", "--out t")),
+    ("table: a path with ..", |trial| {
+        flags(
+            trial,
+            "--out none/../t",
+            "use a plain path, without `..`",
+            "--out t",
+        )
+    }),
     ("table: no path to a field", |trial| {
         trial.write("in.jsonl", events(0..4));
-        trial.fails("run ingest --in in.jsonl --out t --time at --key id.", &["write a name, or names with dots"]);
+        trial.fails(
+            "run ingest --in in.jsonl --out t --time at --key id.",
+            &["write a name, or names with dots"],
+        );
         trial.run(&format!("{INGEST} --out t"), 0);
         has_events(trial, &Table::in_folder(trial, "t"), 4);
     }),
-    ("table: a schema's unknown type", |trial| schema(trial, r#"{"id": "text"}"#, "is no type; use string")),
-    ("table: a schema's column twice", |trial| schema(trial, r#"{"id": "string", "ID": "string"}"#, "remove one")),
-    ("table: a schema's number", |trial| schema(trial, r#"{"id": 1}"#, "write the name of a type")),
-    ("table: a schema that is no object", |trial| schema(trial, r#""string""#, "write an object such as")),
+    ("table: a schema's unknown type", |trial| {
+        schema(trial, r#"{"id": "text"}"#, "is no type; use string")
+    }),
+    ("table: a schema's column twice", |trial| {
+        schema(trial, r#"{"id": "string", "ID": "string"}"#, "remove one")
+    }),
+    ("table: a schema's number", |trial| {
+        schema(trial, r#"{"id": 1}"#, "write the name of a type")
+    }),
+    ("table: a schema that is no object", |trial| {
+        schema(trial, r#""string""#, "write an object such as")
+    }),
     ("table: a schema that the table contradicts", |trial| {
-        commit(trial, "t", &[protocol(2, &[]), metadata(&[column("id", json!("string"))], json!({}))]);
+        commit(
+            trial,
+            "t",
+            &[
+                protocol(2, &[]),
+                metadata(&[column("id", json!("string"))], json!({})),
+            ],
+        );
         schema(trial, r#"{"id": "long"}"#, "correct the schema");
     }),
     ("table: a Delta log under plain Parquet", |trial| {
         commit(trial, "t", &[protocol(2, &[]), plain_metadata()]);
-        flags(trial, "--out t?format=parquet", "leave out `?format=parquet`", "--out t");
+        flags(
+            trial,
+            "--out t?format=parquet",
+            "leave out `?format=parquet`",
+            "--out t",
+        );
     }),
     ("table: plain Parquet under a Delta table", |trial| {
         trial.write("in.jsonl", events(0..2));
         trial.run(&format!("{INGEST} --out p?format=parquet"), 0);
-        flags(trial, "--out p", "add `?format=parquet`, or choose another place", "--out t");
+        flags(
+            trial,
+            "--out p",
+            "add `?format=parquet`, or choose another place",
+            "--out t",
+        );
         trial.run(&format!("{INGEST} --out p?format=parquet"), 0);
         trial.exact(parquet_rows(trial, "p"), 4);
     }),
     ("table: plain files that differ", |trial| {
-        for (folder, record) in [("p", event(0, 0)), ("q", event(1, 0).replace("\"n\":1", "\"n\":\"one\""))] {
+        for (folder, record) in [
+            ("p", event(0, 0)),
+            ("q", event(1, 0).replace("\"n\":1", "\"n\":\"one\"")),
+        ] {
             trial.write("in.jsonl", record);
             trial.run(&format!("{INGEST} --out {folder}?format=parquet"), 0);
         }
         trial.rename("q/dt=2022-01-08", "p/dt=2022-01-09");
-        flags(trial, "--out p?format=parquet", "choose another place", "--out t");
+        flags(
+            trial,
+            "--out p?format=parquet",
+            "choose another place",
+            "--out t",
+        );
     }),
     ("table: a retention that is too long", |trial| {
         commit(trial, "t", &[protocol(2, &[]), plain_metadata()]);
-        flags(trial, "--out t?retain=30d", "less than `retain`; change that", "--out t?retain=7d");
+        flags(
+            trial,
+            "--out t?retain=30d",
+            "less than `retain`; change that",
+            "--out t?retain=7d",
+        );
     }),
     ("table: other partitions", |trial| {
         let mut metadata = plain_metadata();
         metadata["metaData"]["partitionColumns"] = json!([]);
-        unfit_table(trial, protocol(2, &[]), metadata, "is not partitioned by a date `dt` alone");
+        unfit_table(
+            trial,
+            protocol(2, &[]),
+            metadata,
+            "is not partitioned by a date `dt` alone",
+        );
     }),
     ("table: column mapping", |trial| {
         let mapped = |id: u8, name: &str, kind: &str| {
-            let mapping = json!({ "delta.columnMapping.id": id, "delta.columnMapping.physicalName": name });
+            let mapping =
+                json!({ "delta.columnMapping.id": id, "delta.columnMapping.physicalName": name });
             json!({ "name": name, "type": kind, "nullable": true, "metadata": mapping })
         };
-        let mut metadata =
-            metadata(&[], json!({ "delta.columnMapping.mode": "name", "delta.columnMapping.maxColumnId": "2" }));
+        let mut metadata = metadata(
+            &[],
+            json!({ "delta.columnMapping.mode": "name", "delta.columnMapping.maxColumnId": "2" }),
+        );
         let schema = json!({ "type": "struct", "fields": [mapped(1, "n", "long"), mapped(2, "dt", "date")] });
         metadata["metaData"]["schemaString"] = schema.to_string().into();
         unfit_table(
@@ -207,28 +323,60 @@ pub const CASES: &[Case] = &[
             "maps its columns",
         );
     }),
-    ("table: a writer version", |trial| unfit_table(trial, protocol(4, &[]), plain_metadata(), "writer version 4")),
+    ("table: a writer version", |trial| {
+        unfit_table(
+            trial,
+            protocol(4, &[]),
+            plain_metadata(),
+            "writer version 4",
+        )
+    }),
     ("table: materialized partitions", |trial| {
-        unfit_table(trial, protocol(7, &["materializePartitionColumns"]), plain_metadata(), "have no column `dt`")
+        unfit_table(
+            trial,
+            protocol(7, &["materializePartitionColumns"]),
+            plain_metadata(),
+            "have no column `dt`",
+        )
     }),
     ("table: a column that takes no nulls", |trial| {
         let strict = json!({ "name": "n", "type": "long", "nullable": false, "metadata": {} });
-        unfit_table(trial, protocol(2, &[]), metadata(&[strict], json!({})), "takes no nulls");
+        unfit_table(
+            trial,
+            protocol(2, &[]),
+            metadata(&[strict], json!({})),
+            "takes no nulls",
+        );
     }),
     ("table: a commit that would be refused", |trial| {
-        let voids = column("v", json!({ "type": "array", "elementType": "void", "containsNull": true }));
-        unfit_table(trial, protocol(2, &[]), metadata(&[voids], json!({})), "would refuse Tejo's commits");
+        let voids = column(
+            "v",
+            json!({ "type": "array", "elementType": "void", "containsNull": true }),
+        );
+        unfit_table(
+            trial,
+            protocol(2, &[]),
+            metadata(&[voids], json!({})),
+            "would refuse Tejo's commits",
+        );
     }),
     ("table: a file outside it", |trial| {
         trial.write("in.jsonl", events(0..2));
         trial.run(&format!("{INGEST} --out t"), 0);
-        let inside = actions(trial, "t").into_iter().find(|action| action["add"].is_object()).unwrap();
+        let inside = actions(trial, "t")
+            .into_iter()
+            .find(|action| action["add"].is_object())
+            .unwrap();
         let mut outside = inside.clone();
         outside["add"]["path"] = "../outside.parquet".into();
-        let removal = |of: &Value| json!({ "remove": { "path": of["add"]["path"], "dataChange": false } });
+        let removal =
+            |of: &Value| json!({ "remove": { "path": of["add"]["path"], "dataChange": false } });
         commit(trial, "t", &[removal(&inside), outside.clone()]);
         trial.write("in.jsonl", events(0..4));
-        trial.fails(&format!("{INGEST} --out t"), &["which is outside it; copy that in"]);
+        trial.fails(
+            &format!("{INGEST} --out t"),
+            &["which is outside it; copy that in"],
+        );
         commit(trial, "t", &[removal(&outside), inside]);
         trial.run(&format!("{INGEST} --out t"), 0);
         has_events(trial, &Table::in_folder(trial, "t"), 4);
@@ -240,18 +388,33 @@ pub const CASES: &[Case] = &[
     }),
     ("table: an old backup, and dropped state", |trial| {
         let table = with_old_backup(trial);
-        follow(trial, "--out t --state-dir backup --drop-state out", &table, 12);
+        follow(
+            trial,
+            "--out t --state-dir backup --drop-state out",
+            &table,
+            12,
+        );
         has_events(trial, &table, 12);
     }),
     ("table: another table, and the first again", |trial| {
         with_another_table(trial);
-        follow(trial, "--out t --state-dir state", &Table::in_folder(trial, "t"), 8);
+        follow(
+            trial,
+            "--out t --state-dir state",
+            &Table::in_folder(trial, "t"),
+            8,
+        );
         has_events(trial, &Table::in_folder(trial, "t"), 8);
     }),
     ("table: another table, and dropped state", |trial| {
         with_another_table(trial);
         trial.append("in.jsonl", events(0..8));
-        follow(trial, "--out u --state-dir state --drop-state out", &Table::in_folder(trial, "u"), 8);
+        follow(
+            trial,
+            "--out u --state-dir state --drop-state out",
+            &Table::in_folder(trial, "u"),
+            8,
+        );
         has_events(trial, &Table::in_folder(trial, "u"), 8);
     }),
     ("table: an overwritten commit, and its backup", |trial| {
@@ -273,19 +436,34 @@ pub const CASES: &[Case] = &[
     ("table: a column that another writer has added", |trial| {
         let table = Table::in_folder(trial, "t");
         trial.write("in.jsonl", events(0..2));
-        let program = trial.spawn(&format!("{INGEST} --follow --out t --state-dir state --checkpoint-interval 20ms"));
+        let program = trial.spawn(&format!(
+            "{INGEST} --follow --out t --state-dir state --checkpoint-interval 20ms"
+        ));
         wait_until("the rows are there", || table.rows().len() == 2);
-        let before = actions(trial, "t").into_iter().find(|action| action["metaData"].is_object()).unwrap();
-        commit(trial, "t", &[serde_json::from_str(&before.to_string().replace("copy", "late")).unwrap()]);
+        let before = actions(trial, "t")
+            .into_iter()
+            .find(|action| action["metaData"].is_object())
+            .unwrap();
+        commit(
+            trial,
+            "t",
+            &[serde_json::from_str(&before.to_string().replace("copy", "late")).unwrap()],
+        );
         trial.append("in.jsonl", event(2, 0).replace('}', ",\"late\":true}"));
-        trial.advised(program.finish(1), &["another writer has changed", "change that back"]);
+        trial.advised(
+            program.finish(1),
+            &["another writer has changed", "change that back"],
+        );
         commit(trial, "t", &[before]);
         follow(trial, "--out t --state-dir state", &table, 4);
         has_events(trial, &table, 4);
     }),
     ("table: no such bucket", |trial| {
         with_s3(trial, |s3| {
-            let command = format!("{INGEST} --out s3://later/t?endpoint=http://127.0.0.1:{}", s3.port);
+            let command = format!(
+                "{INGEST} --out s3://later/t?endpoint=http://127.0.0.1:{}",
+                s3.port
+            );
             trial.write("in.jsonl", events(0..4));
             trial.fails(&command, &["has no such bucket; create it"]);
             s3.create_bucket("later");
@@ -295,31 +473,72 @@ pub const CASES: &[Case] = &[
     }),
     ("table: wrong keys", |trial| {
         with_s3(trial, |s3| {
-            let command = format!("{INGEST} --out s3://bucket/keys?endpoint=http://127.0.0.1:{}", s3.port);
+            let command = format!(
+                "{INGEST} --out s3://bucket/keys?endpoint=http://127.0.0.1:{}",
+                s3.port
+            );
             trial.write("in.jsonl", events(0..4));
             command_fails(
                 trial,
-                trial.command(&command).env("AWS_SECRET_ACCESS_KEY", "wrong"),
+                trial
+                    .command(&command)
+                    .env("AWS_SECRET_ACCESS_KEY", "wrong"),
                 &["check AWS_ACCESS_KEY_ID"],
             );
             trial.run(&command, 0);
             has_events(trial, &Table::on_s3(s3, "keys"), 4);
         })
     }),
-    ("table: a record that is no object", |trial| letter(trial, "[1]", "send one such as", FINE, "")),
-    ("table: a record with no time", |trial| {
-        letter(trial, "{'id':'b','n':1}", "add one, or correct `--time`", FINE, "")
+    ("table: a record that is no object", |trial| {
+        letter(trial, "[1]", "send one such as", FINE, "")
     }),
-    ("table: a record with no key", |trial| letter(trial, "{@,'n':1}", "add one, or correct `--key`", FINE, "")),
-    ("table: a long key", |trial| letter(trial, &FINE.replace('b', &"b".repeat(5000)), "shorten it", FINE, "")),
+    ("table: a record with no time", |trial| {
+        letter(
+            trial,
+            "{'id':'b','n':1}",
+            "add one, or correct `--time`",
+            FINE,
+            "",
+        )
+    }),
+    ("table: a record with no key", |trial| {
+        letter(trial, "{@,'n':1}", "add one, or correct `--key`", FINE, "")
+    }),
+    ("table: a long key", |trial| {
+        letter(
+            trial,
+            &FINE.replace('b', &"b".repeat(5000)),
+            "shorten it",
+            FINE,
+            "",
+        )
+    }),
     ("table: two fields of one column", |trial| {
-        letter(trial, "{'id':'b',@,'n':1,'N':2}", "rename one", "{'id':'b',@,'n':1,'m':2}", "")
+        letter(
+            trial,
+            "{'id':'b',@,'n':1,'N':2}",
+            "rename one",
+            "{'id':'b',@,'n':1,'m':2}",
+            "",
+        )
     }),
     ("table: a value of another type", |trial| {
-        letter(trial, "{'id':'b',@,'n':'one'}", "correct it, or begin a new", FINE, "")
+        letter(
+            trial,
+            "{'id':'b',@,'n':'one'}",
+            "correct it, or begin a new",
+            FINE,
+            "",
+        )
     }),
     ("table: a value that is no time", |trial| {
-        letter(trial, "{'id':'b','at':true}", "write one such as", "{'id':'b','at':'2024-05-01T09:00:00Z','n':1}", "")
+        letter(
+            trial,
+            "{'id':'b','at':true}",
+            "write one such as",
+            "{'id':'b','at':'2024-05-01T09:00:00Z','n':1}",
+            "",
+        )
     }),
     ("table: epoch seconds", |trial| {
         let record = "{'id':'b','at':1700000000,'n':1}";
@@ -327,19 +546,53 @@ pub const CASES: &[Case] = &[
     }),
     ("table: epoch nanoseconds", |trial| {
         let record = "{'id':'b','at':1700000000000000000,'n':1}";
-        letter(trial, record, "if it has another unit, give `--epoch`", record, "--epoch ns");
+        letter(
+            trial,
+            record,
+            "if it has another unit, give `--epoch`",
+            record,
+            "--epoch ns",
+        );
     }),
     ("table: a name of the change data feed", |trial| {
         let settings = json!({ "delta.enableChangeDataFeed": "true" });
-        commit(trial, "t", &[protocol(7, &["changeDataFeed"]), metadata(&[column("n", json!("long"))], settings)]);
-        letter(trial, "{'id':'b',@,'n':1,'_change_type':1}", "rename the field", "{'id':'b',@,'n':1,'change':1}", "");
+        commit(
+            trial,
+            "t",
+            &[
+                protocol(7, &["changeDataFeed"]),
+                metadata(&[column("n", json!("long"))], settings),
+            ],
+        );
+        letter(
+            trial,
+            "{'id':'b',@,'n':1,'_change_type':1}",
+            "rename the field",
+            "{'id':'b',@,'n':1,'change':1}",
+            "",
+        );
     }),
     ("table: a new column beside default values", |trial| {
-        let columns = [("id", "string"), ("at", "timestamp"), ("n", "long"), ("copy", "long")]
-            .map(|(name, kind)| column(name, json!(kind)));
-        commit(trial, "t", &[protocol(7, &["allowColumnDefaults"]), metadata(&columns[..3], json!({}))]);
+        let columns = [
+            ("id", "string"),
+            ("at", "timestamp"),
+            ("n", "long"),
+            ("copy", "long"),
+        ]
+        .map(|(name, kind)| column(name, json!(kind)));
+        commit(
+            trial,
+            "t",
+            &[
+                protocol(7, &["allowColumnDefaults"]),
+                metadata(&columns[..3], json!({})),
+            ],
+        );
         trial.write("in.jsonl", events(0..4));
-        trial.fails(&format!("{INGEST} --out t"), &["add the column with another writer"]);
+        trial.fails(
+            &format!("{INGEST} --out t"),
+            &["add the column with another writer"],
+        );
         commit(trial, "t", &[metadata(&columns, json!({}))]);
         trial.run(&format!("{INGEST} --out t"), 0);
         has_events(trial, &Table::in_folder(trial, "t"), 4);

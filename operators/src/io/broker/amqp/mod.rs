@@ -27,7 +27,8 @@ use crate::io::{Endpoint, endpoint::Server};
 /// A broker that is silent for twice as many seconds is taken for dead.
 const HEARTBEAT: u16 = 15;
 
-/// That of a source in a cluster. The broker keeps a lost node's deliveries until it takes that for dead.
+/// That of a source in a cluster. The broker keeps a lost node's deliveries until it takes that for
+/// dead.
 const QUICK_HEARTBEAT: u16 = 2;
 
 /// The most bytes in a name, a routing key or an id.
@@ -36,7 +37,8 @@ const MAX_SHORT_STRING: usize = 255;
 /// The header in which a quorum queue says how often a message has been given back.
 const DELIVERY_COUNT: &str = "x-delivery-count";
 
-/// The header with a message's offset in a stream, and the argument with the offset at which a consumer begins.
+/// The header with a message's offset in a stream, and the argument with the offset at which a
+/// consumer begins.
 const STREAM_OFFSET: &str = "x-stream-offset";
 
 #[derive(Clone)]
@@ -47,8 +49,11 @@ struct Client {
 }
 
 fn short(what: &str, text: &str) -> Result<ShortString> {
-    ShortString::try_new(text)
-        .map_err(|_| Error::permanent(format!("the {what} `{text:.40}…` is over 255 bytes; shorten it")))
+    ShortString::try_new(text).map_err(|_| {
+        Error::permanent(format!(
+            "the {what} `{text:.40}…` is over 255 bytes; shorten it"
+        ))
+    })
 }
 
 fn is(cause: &lapin::Error, kind: AMQPSoftError) -> bool {
@@ -66,7 +71,11 @@ fn number_header(delivery: &Delivery, name: &str) -> Option<u64> {
 
 impl Client {
     fn new(endpoint: &Endpoint, server: &Server) -> Self {
-        Self { endpoint: endpoint.clone(), server: server.clone(), heartbeat: HEARTBEAT }
+        Self {
+            endpoint: endpoint.clone(),
+            server: server.clone(),
+            heartbeat: HEARTBEAT,
+        }
     }
 
     async fn connect(&self) -> Result<Connection> {
@@ -78,11 +87,18 @@ impl Client {
         login.username = user.unwrap_or("guest".into());
         login.password = password.unwrap_or("guest".into());
         (uri.authority.host, uri.authority.port) = server.host_and_port();
-        uri.vhost = if server.path.is_empty() { "/".into() } else { short("virtual host", &server.path)?.into() };
+        uri.vhost = if server.path.is_empty() {
+            "/".into()
+        } else {
+            short("virtual host", &server.path)?.into()
+        };
         uri.query.heartbeat = Some(self.heartbeat);
         let mut tls = OwnedTLSConfig::default();
         if server.has_tls() {
-            let Certificates { authority, identity } = Certificates::of(endpoint).await?;
+            let Certificates {
+                authority,
+                identity,
+            } = Certificates::of(endpoint).await?;
             uri.scheme = AMQPScheme::AMQPS;
             tls.cert_chain = authority.map(|pem| String::from_utf8_lossy(&pem).into_owned());
             tls.identity = identity.map(|(pem, key)| OwnedIdentity::PKCS8 { pem, key });
@@ -111,23 +127,44 @@ impl Client {
     }
 
     async fn channel(&self, connection: &Connection) -> Result<Channel> {
-        connection.create_channel().await.map_err(|cause| self.failed(&cause))
+        connection
+            .create_channel()
+            .await
+            .map_err(|cause| self.failed(&cause))
     }
 
-    /// Fails unless the queue exists, however it was declared. With `create`, a missing one is declared as durable.
-    async fn find_queue(&self, connection: &Connection, queue: &ShortString, create: bool) -> Result {
+    /// Fails unless the queue exists, however it was declared. With `create`, a missing one is
+    /// declared as durable.
+    async fn find_queue(
+        &self,
+        connection: &Connection,
+        queue: &ShortString,
+        create: bool,
+    ) -> Result {
         let declare = async |options| {
-            let declared =
-                self.channel(connection).await?.queue_declare(queue.clone(), options, FieldTable::default()).await;
+            let declared = self
+                .channel(connection)
+                .await?
+                .queue_declare(queue.clone(), options, FieldTable::default())
+                .await;
             Ok::<_, Error>(declared.map(drop))
         };
-        let found = match declare(QueueDeclareOptions { passive: true, ..Default::default() }).await? {
+        let found = match declare(QueueDeclareOptions {
+            passive: true,
+            ..Default::default()
+        })
+        .await?
+        {
             Err(cause) if is(&cause, AMQPSoftError::NOTFOUND) && create => {
                 tracing::warn!(
                     "{endpoint} did not exist, and is declared as a durable queue",
                     endpoint = self.endpoint
                 );
-                declare(QueueDeclareOptions { durable: true, ..Default::default() }).await?
+                declare(QueueDeclareOptions {
+                    durable: true,
+                    ..Default::default()
+                })
+                .await?
             }
             Err(cause) if is(&cause, AMQPSoftError::NOTFOUND) => {
                 return Err(Error::retryable(format!(

@@ -1,7 +1,7 @@
 //! Publishes persistent messages, with confirms.
 //!
-//! AMQP has no way to ask whether a key is routed, or how large a message may be. The broker says so after a send, and
-//! the receipt then names the message as refused.
+//! AMQP has no way to ask whether a key is routed, or how large a message may be. The broker says
+//! so after a send, and the receipt then names the message as refused.
 
 use std::sync::Arc;
 
@@ -48,15 +48,18 @@ struct Route {
     uses_keys: bool,
     /// The broker's `max_message_size`, once it has refused a message for that.
     max_size: Mutex<Option<usize>>,
-    /// Messages that came back and whose receipt has not claimed them yet. lapin hands each over with whichever confirm
-    /// comes next, which can be that of an earlier message.
+    /// Messages that came back and whose receipt has not claimed them yet. lapin hands each over
+    /// with whichever confirm comes next, which can be that of an earlier message.
     returned: Mutex<Vec<BasicReturnMessage>>,
 }
 
 impl Publisher {
     pub(in crate::io::broker) fn new(endpoint: &Endpoint, server: &Server) -> Result<Self> {
         let (exchange, routing_key) = match endpoint.options.text("exchange") {
-            Some(exchange) => (exchange, endpoint.options.text("routing_key").unwrap_or_default()),
+            Some(exchange) => (
+                exchange,
+                endpoint.options.text("routing_key").unwrap_or_default(),
+            ),
             None => ("", endpoint.required("queue")?),
         };
         if endpoint.options.has("key") && endpoint.options.has("routing_key") {
@@ -70,53 +73,85 @@ impl Publisher {
             max_size: Mutex::default(),
             returned: Mutex::default(),
         };
-        Ok(Self { route: Arc::new(route), session: None })
+        Ok(Self {
+            route: Arc::new(route),
+            session: None,
+        })
     }
 
     fn session(&self) -> Result<&Session> {
-        self.session.as_ref().ok_or_else(|| Error::retryable(format!("{} is not open", self.route.client.endpoint)))
+        self.session
+            .as_ref()
+            .ok_or_else(|| Error::retryable(format!("{} is not open", self.route.client.endpoint)))
     }
 }
 
 /// A message with no id of its own gets one, by which a consumer can tell that it was sent twice.
 fn id_of(message: &Message<Bytes>, token: &str, index: usize) -> String {
-    message.id.clone().unwrap_or_else(|| format!("{token}-{index}"))
+    message
+        .id
+        .clone()
+        .unwrap_or_else(|| format!("{token}-{index}"))
 }
 
 fn properties(message: &Message<Bytes>, token: &str, index: usize) -> Result<BasicProperties> {
     let id = short("message id", &id_of(message, token, index))?;
-    let properties = BasicProperties::default().with_delivery_mode(2).with_message_id(id);
+    let properties = BasicProperties::default()
+        .with_delivery_mode(2)
+        .with_message_id(id);
     let mut headers = FieldTable::default();
     for (name, value) in &message.headers {
-        headers.insert(short("header", name)?, AMQPValue::LongString(value.to_vec().into()));
+        headers.insert(
+            short("header", name)?,
+            AMQPValue::LongString(value.to_vec().into()),
+        );
     }
-    Ok(if message.headers.is_empty() { properties } else { properties.with_headers(headers) })
+    Ok(if message.headers.is_empty() {
+        properties
+    } else {
+        properties.with_headers(headers)
+    })
 }
 
 impl Route {
     fn key_of<'a>(&'a self, message: &'a Message<Bytes>) -> &'a [u8] {
-        message.key.as_deref().filter(|_| self.uses_keys).unwrap_or(self.routing_key.as_str().as_bytes())
+        message
+            .key
+            .as_deref()
+            .filter(|_| self.uses_keys)
+            .unwrap_or(self.routing_key.as_str().as_bytes())
     }
 
     fn too_large(&self, message: &Message<Bytes>, max_size: Option<usize>) -> Option<String> {
         let size = message.value.len();
-        max_size.filter(|max_size| size > *max_size).map(|max_size| {
-            format!(
-                "it has {size} bytes, and {endpoint} takes at most {max_size}; raise the broker's `max_message_size`",
-                endpoint = self.client.endpoint
-            )
-        })
+        max_size
+            .filter(|max_size| size > *max_size)
+            .map(|max_size| {
+                format!(
+                    "it has {size} bytes, and {endpoint} takes at most {max_size}; raise the \
+                 broker's `max_message_size`",
+                    endpoint = self.client.endpoint
+                )
+            })
     }
 
-    /// The broker closes the channel over a message that is too large, and names its limit as it does.
+    /// The broker closes the channel over a message that is too large, and names its limit as it
+    /// does.
     fn failed(&self, cause: &lapin::Error) -> Error {
         let error = self.client.failed(cause);
         if !is(cause, AMQPSoftError::PRECONDITIONFAILED) {
             return error;
         }
-        let max_size = cause.to_string().rsplit_once("max size ").and_then(|(_, size)| size.parse().ok());
+        let max_size = cause
+            .to_string()
+            .rsplit_once("max size ")
+            .and_then(|(_, size)| size.parse().ok());
         *self.max_size.lock() = max_size;
-        if max_size.is_some() { error } else { Error::permanent(error) }
+        if max_size.is_some() {
+            error
+        } else {
+            Error::permanent(error)
+        }
     }
 
     async fn await_confirms(&self, confirms: Vec<PublisherConfirm>) -> Result {
@@ -134,13 +169,16 @@ impl Route {
         Ok(())
     }
 
-    /// Finds those of one send's messages that came back. They come back in the order in which they were sent.
+    /// Finds those of one send's messages that came back. They come back in the order in which they
+    /// were sent.
     fn claim_returned(&self, messages: &[Message<Bytes>], token: &str) -> Result<Vec<Refused>> {
         let endpoint = &self.client.endpoint;
         let mut returned = self.returned.lock();
         let mut refused = Vec::new();
         for (index, message) in messages.iter().enumerate() {
-            let Some(back) = returned.get(refused.len()) else { break };
+            let Some(back) = returned.get(refused.len()) else {
+                break;
+            };
             let unroutable = || {
                 format!(
                     "{endpoint} could not route a message with the key `{key}` ({why})",
@@ -150,13 +188,23 @@ impl Route {
             };
             // With one key for all messages, none can be routed.
             if !self.uses_keys {
-                return Err(Error::permanent(format!("{}; declare the queue, or bind one to that key", unroutable())));
+                return Err(Error::permanent(format!(
+                    "{}; declare the queue, or bind one to that key",
+                    unroutable()
+                )));
             }
             let is_same = back.routing_key.as_str().as_bytes() == self.key_of(message)
                 && back.data == message.value
-                && back.properties.message_id().as_ref().is_some_and(|id| id.as_str() == id_of(message, token, index));
+                && back
+                    .properties
+                    .message_id()
+                    .as_ref()
+                    .is_some_and(|id| id.as_str() == id_of(message, token, index));
             if is_same {
-                refused.push(Refused { index, reason: format!("{}; bind a queue to that key", unroutable()) });
+                refused.push(Refused {
+                    index,
+                    reason: format!("{}; bind a queue to that key", unroutable()),
+                });
             }
         }
         returned.drain(..refused.len());
@@ -170,36 +218,69 @@ impl Broker for Publisher {
     async fn connect(&mut self, _: Option<&str>) -> Result {
         self.session = None;
         self.route.returned.lock().clear();
-        let Route { client, exchange, .. } = &*self.route;
+        let Route {
+            client, exchange, ..
+        } = &*self.route;
         let connection = client.connect().await?;
         let channel = client.channel(&connection).await?;
         if !exchange.as_str().is_empty() {
-            let passive = ExchangeDeclareOptions { passive: true, ..Default::default() };
-            let found =
-                channel.exchange_declare(exchange.clone(), ExchangeKind::Direct, passive, FieldTable::default());
-            found.await.map_err(|cause| match is(&cause, AMQPSoftError::NOTFOUND) {
-                true => Error::retryable(format!("{}: {cause}; declare the exchange", client.endpoint)),
-                false => client.failed(&cause),
-            })?;
+            let passive = ExchangeDeclareOptions {
+                passive: true,
+                ..Default::default()
+            };
+            let found = channel.exchange_declare(
+                exchange.clone(),
+                ExchangeKind::Direct,
+                passive,
+                FieldTable::default(),
+            );
+            found
+                .await
+                .map_err(|cause| match is(&cause, AMQPSoftError::NOTFOUND) {
+                    true => Error::retryable(format!(
+                        "{}: {cause}; declare the exchange",
+                        client.endpoint
+                    )),
+                    false => client.failed(&cause),
+                })?;
         }
-        channel.confirm_select(Default::default()).await.map_err(|cause| client.failed(&cause))?;
+        channel
+            .confirm_select(Default::default())
+            .await
+            .map_err(|cause| client.failed(&cause))?;
         let frame_max = connection.configuration().frame_max() as usize;
-        self.session = Some(Session { connection, channel, frame_max });
+        self.session = Some(Session {
+            connection,
+            channel,
+            frame_max,
+        });
         Ok(())
     }
 
     async fn declare(&mut self) -> Result {
-        let Route { client, exchange, routing_key, .. } = &*self.route;
+        let Route {
+            client,
+            exchange,
+            routing_key,
+            ..
+        } = &*self.route;
         match exchange.as_str() {
-            "" => client.find_queue(&self.session()?.connection, routing_key, true).await,
+            "" => {
+                client
+                    .find_queue(&self.session()?.connection, routing_key, true)
+                    .await
+            }
             _ => Ok(()),
         }
     }
 
     fn refusal(&self, message: &Message<Bytes>) -> Option<String> {
         let too_long = |what: &str, size: usize| {
-            (size > MAX_SHORT_STRING)
-                .then(|| format!("its {what} has {size} bytes, and RabbitMQ takes at most {MAX_SHORT_STRING}"))
+            (size > MAX_SHORT_STRING).then(|| {
+                format!(
+                    "its {what} has {size} bytes, and RabbitMQ takes at most {MAX_SHORT_STRING}"
+                )
+            })
         };
         let key = self.route.key_of(message);
         if str::from_utf8(key).is_err() {
@@ -208,24 +289,39 @@ impl Broker for Publisher {
         let mut frame_size = HEADER_FRAME_BYTES;
         for (name, value) in &message.headers {
             if name == "CC" || name == "BCC" {
-                return Some(format!("RabbitMQ routes by the header `{name}`, and refuses one that is not a list"));
+                return Some(format!(
+                    "RabbitMQ routes by the header `{name}`, and refuses one that is not a list"
+                ));
             }
             frame_size += 1 + name.len() + 5 + value.len();
         }
-        if let Some(Session { frame_max, .. }) = self.session.as_ref().filter(|session| frame_size > session.frame_max)
+        if let Some(Session { frame_max, .. }) = self
+            .session
+            .as_ref()
+            .filter(|session| frame_size > session.frame_max)
         {
-            return Some(format!("its headers do not fit a frame, which has at most {frame_max} bytes"));
+            return Some(format!(
+                "its headers do not fit a frame, which has at most {frame_max} bytes"
+            ));
         }
         too_long("routing key", key.len())
             .or_else(|| too_long("id", message.id.as_ref()?.len()))
-            .or_else(|| message.headers.iter().find_map(|(name, _)| too_long("header's name", name.len())))
+            .or_else(|| {
+                message
+                    .headers
+                    .iter()
+                    .find_map(|(name, _)| too_long("header's name", name.len()))
+            })
     }
 
     async fn send(&mut self, messages: &[Message<Bytes>], token: &str) -> Result<Receipt> {
         let channel = &self.session()?.channel;
         let route = self.route.clone();
         let max_size = *route.max_size.lock();
-        let options = BasicPublishOptions { mandatory: true, immediate: false };
+        let options = BasicPublishOptions {
+            mandatory: true,
+            immediate: false,
+        };
         let mut refused = Vec::new();
         let mut publishes = Vec::with_capacity(messages.len());
         for (index, message) in messages.iter().enumerate() {
@@ -233,10 +329,20 @@ impl Broker for Publisher {
                 refused.push(Refused { index, reason });
                 continue;
             }
-            let key = short("routing key", &String::from_utf8_lossy(route.key_of(message)))?;
+            let key = short(
+                "routing key",
+                &String::from_utf8_lossy(route.key_of(message)),
+            )?;
             let properties = properties(message, token, index)?;
-            let publish = channel.basic_publish(route.exchange.clone(), key, options, &message.value, properties);
-            // Each is queued when it is first polled, which happens in order, and none waits for the one before.
+            let publish = channel.basic_publish(
+                route.exchange.clone(),
+                key,
+                options,
+                &message.value,
+                properties,
+            );
+            // Each is queued when it is first polled, which happens in order, and none waits for
+            // the one before.
             let mut publish = Box::pin(maybe_done(publish));
             publish.as_mut().now_or_never();
             publishes.push(publish);
@@ -256,7 +362,8 @@ impl Broker for Publisher {
         let messages = messages.to_vec();
         let token = token.to_owned();
         Ok(Box::pin(async move {
-            // A publish on a closed channel does not say why that closed, but the confirms before it do.
+            // A publish on a closed channel does not say why that closed, but the confirms before
+            // it do.
             route.await_confirms(confirms).await?;
             if let Some(cause) = failure {
                 return Err(route.failed(&cause));

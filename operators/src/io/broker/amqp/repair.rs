@@ -1,11 +1,14 @@
 //! Rewrites the frames that RabbitMQ passes on and lapin cannot parse.
 //!
-//! RabbitMQ takes any bytes in a short string, and tables of any depth. lapin ends the connection over such a frame,
-//! which gives every unacknowledged message back to the queue. So these changes are made before lapin sees a frame:
+//! RabbitMQ takes any bytes in a short string, and tables of any depth. lapin ends the connection
+//! over such a frame, which gives every unacknowledged message back to the queue. So these changes
+//! are made before lapin sees a frame:
 //!
-//! - In a short string, such as a routing key, an id or a header's name, each byte that is not UTF-8 becomes `%XX`.
+//! - In a short string, such as a routing key, an id or a header's name, each byte that is not
+//!   UTF-8 becomes `%XX`.
 //! - A header's value that lapin cannot parse becomes a byte array of its encoded form.
-//! - If the properties are larger than a frame may be, the headers that do not fit are left out, with a warning.
+//! - If the properties are larger than a frame may be, the headers that do not fit are left out,
+//!   with a warning.
 //!
 //! Bodies are never changed.
 
@@ -18,7 +21,8 @@ use lapin::{
 
 use super::{DELIVERY_COUNT, MAX_SHORT_STRING, STREAM_OFFSET};
 
-/// A frame begins with its type, its channel and the size of its payload, and ends with one more byte.
+/// A frame begins with its type, its channel and the size of its payload, and ends with one more
+/// byte.
 const FRAME_START: usize = 7;
 
 /// Room for all properties but the headers, and for the headers that the source itself needs.
@@ -51,7 +55,8 @@ const PROPERTIES: [Field; 14] = [
     ShortString, // cluster id
 ];
 
-/// Appends the whole frames at the start of `input` to `out`, and says how many bytes of `input` they took.
+/// Appends the whole frames at the start of `input` to `out`, and says how many bytes of `input`
+/// they took.
 pub(super) fn repair_frames(input: &[u8], frame_max: usize, out: &mut Vec<u8>) -> usize {
     let mut rest = input;
     while let Some(&kind) = rest.first() {
@@ -60,12 +65,18 @@ pub(super) fn repair_frames(input: &[u8], frame_max: usize, out: &mut Vec<u8>) -
             out.extend_from_slice(rest);
             return input.len();
         }
-        let Some(size) = rest.get(3..).and_then(long_length) else { break };
-        let Some(frame) = take(&mut rest, FRAME_START + size + 1) else { break };
+        let Some(size) = rest.get(3..).and_then(long_length) else {
+            break;
+        };
+        let Some(frame) = take(&mut rest, FRAME_START + size + 1) else {
+            break;
+        };
         let start = out.len();
         let mut repaired = repair_frame(frame, usize::MAX, out);
         if kind == FRAME_HEADER && out.len() - start > frame_max {
-            tracing::warn!("a message's headers do not fit a frame of {frame_max} bytes, and some are left out");
+            tracing::warn!(
+                "a message's headers do not fit a frame of {frame_max} bytes, and some are left out"
+            );
             out.truncate(start);
             repaired = repair_frame(frame, frame_max.saturating_sub(OTHER_PROPERTIES), out);
         }
@@ -77,7 +88,8 @@ pub(super) fn repair_frames(input: &[u8], frame_max: usize, out: &mut Vec<u8>) -
     input.len() - rest.len()
 }
 
-/// Gives `None` for a frame that is to pass as it is. `room` is how many bytes the headers may have.
+/// Gives `None` for a frame that is to pass as it is. `room` is how many bytes the headers may
+/// have.
 fn repair_frame(frame: &[u8], room: usize, out: &mut Vec<u8>) -> Option<()> {
     let mut payload = frame.get(FRAME_START..)?.strip_suffix(&[FRAME_END])?;
     out.extend_from_slice(&frame[..FRAME_START]);
@@ -106,14 +118,16 @@ fn repair_frame(frame: &[u8], room: usize, out: &mut Vec<u8>) -> Option<()> {
     Some(())
 }
 
-/// The fields of the methods that can carry what a publisher wrote. The first four bytes are the class and the method.
+/// The fields of the methods that can carry what a publisher wrote. The first four bytes are the
+/// class and the method.
 fn method_fields(payload: &[u8]) -> Option<&'static [Field]> {
     match payload {
         // basic.deliver
         [0, 60, 0, 60, ..] => Some(&[Fixed(4), ShortString, Fixed(9), ShortString, ShortString]),
         // basic.return
         [0, 60, 0, 50, ..] => Some(&[Fixed(6), ShortString, ShortString, ShortString]),
-        // connection.close and channel.close, whose text the broker may cut in the middle of a character
+        // connection.close and channel.close, whose text the broker may cut in the middle of a
+        // character
         [0, 10, 0, 50, ..] | [0, 20, 0, 40, ..] => Some(&[Fixed(6), ShortString, Fixed(4)]),
         _ => None,
     }
@@ -163,7 +177,8 @@ fn put_headers(mut entries: &[u8], room: usize, out: &mut Vec<u8>) {
         match take_value(&mut entries) {
             Some(value) if is_parsable(value, 1) => out.extend_from_slice(value),
             Some(value) => put_byte_array(value, out),
-            // The length of a value of unknown type is unknown too, so the rest of the table goes with it.
+            // The length of a value of unknown type is unknown too, so the rest of the table goes
+            // with it.
             None => put_byte_array(std::mem::take(&mut entries), out),
         }
         let is_needed = name == STREAM_OFFSET.as_bytes() || name == DELIVERY_COUNT.as_bytes();
@@ -182,10 +197,14 @@ fn put_byte_array(bytes: &[u8], out: &mut Vec<u8>) {
 
 /// Whether lapin can parse a value that lies within `depth` tables and arrays.
 fn is_parsable(value: &[u8], depth: usize) -> bool {
-    let [kind @ (b'F' | b'A'), _, _, _, _, entries @ ..] = value else { return true };
+    let [kind @ (b'F' | b'A'), _, _, _, _, entries @ ..] = value else {
+        return true;
+    };
     let mut entries = entries;
     while !entries.is_empty() && depth < MAX_FIELD_NESTING {
-        if *kind == b'F' && take_short_string(&mut entries).is_none_or(|name| str::from_utf8(name).is_err()) {
+        if *kind == b'F'
+            && take_short_string(&mut entries).is_none_or(|name| str::from_utf8(name).is_err())
+        {
             return false;
         }
         if !take_value(&mut entries).is_some_and(|inner| is_parsable(inner, depth + 1)) {
@@ -242,13 +261,23 @@ mod tests {
     /// The headers that lapin finds in a content header frame with this table, once it is repaired.
     fn repaired_headers(table: &[u8]) -> Vec<AMQPValue> {
         let payload = [&[0; 12][..], &[0x20, 0], &with_length(table)].concat();
-        let frame = [&[FRAME_HEADER, 0, 1][..], &with_length(&payload), &[FRAME_END]].concat();
+        let frame = [
+            &[FRAME_HEADER, 0, 1][..],
+            &with_length(&payload),
+            &[FRAME_END],
+        ]
+        .concat();
         let mut out = Vec::new();
         assert_eq!(repair_frames(&frame[..frame.len() - 1], 4096, &mut out), 0);
         assert_eq!(repair_frames(&frame, 4096, &mut out), frame.len());
-        let (rest, properties) = parse_properties(&out[FRAME_START + 12..]).expect("lapin parses it");
+        let (rest, properties) =
+            parse_properties(&out[FRAME_START + 12..]).expect("lapin parses it");
         assert_eq!(rest, [FRAME_END]);
-        properties.headers().iter().flat_map(|headers| headers.inner().values().cloned()).collect()
+        properties
+            .headers()
+            .iter()
+            .flat_map(|headers| headers.inner().values().cloned())
+            .collect()
     }
 
     #[test]
@@ -257,7 +286,11 @@ mod tests {
         for depth in 1..MAX_FIELD_NESTING + 3 {
             value = [&b"A"[..], &with_length(&value)].concat();
             let headers = repaired_headers(&[b"\x01a", &value[..]].concat());
-            assert_eq!(matches!(headers[..], [AMQPValue::ByteArray(_)]), depth >= MAX_FIELD_NESTING, "{depth}");
+            assert_eq!(
+                matches!(headers[..], [AMQPValue::ByteArray(_)]),
+                depth >= MAX_FIELD_NESTING,
+                "{depth}"
+            );
         }
     }
 
@@ -266,7 +299,9 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(1);
         let alphabet = b"\0\0\0\0\0\0\x01\x01\x02\x05\xffVtsIDlSxAF?";
         for _ in 0..20_000 {
-            let table: Vec<u8> = (0..rng.usize(1..40)).map(|_| alphabet[rng.usize(..alphabet.len())]).collect();
+            let table: Vec<u8> = (0..rng.usize(1..40))
+                .map(|_| alphabet[rng.usize(..alphabet.len())])
+                .collect();
             assert!(!repaired_headers(&table).is_empty(), "{table:?}");
         }
     }

@@ -1,8 +1,8 @@
 //! Where a source is in a stream, which is a queue that keeps its messages and is read by offset.
 //!
-//! A consumer always begins at the last message that was read, not after it. That message shows that the stream is
-//! still the same one, and that retention has removed nothing unread. Offsets alone cannot show this, because the
-//! broker's own bookkeeping leaves gaps in them.
+//! A consumer always begins at the last message that was read, not after it. That message shows
+//! that the stream is still the same one, and that retention has removed nothing unread. Offsets
+//! alone cannot show this, because the broker's own bookkeeping leaves gaps in them.
 
 use lapin::{
     message::Delivery,
@@ -36,10 +36,14 @@ pub(super) fn consumer_arguments(last: Option<LastRead>) -> FieldTable {
 impl LastRead {
     pub(super) fn of(delivery: &Delivery) -> Option<Self> {
         let offset = number_header(delivery, STREAM_OFFSET)?;
-        Some(Self { offset, checksum: xxhash_rust::xxh3::xxh3_64(&delivery.data) })
+        Some(Self {
+            offset,
+            checksum: xxhash_rust::xxh3::xxh3_64(&delivery.data),
+        })
     }
 
-    /// Checks the first delivery to a consumer that began here, and says whether it is this message again.
+    /// Checks the first delivery to a consumer that began here, and says whether it is this message
+    /// again.
     pub(super) fn is_repeated_by(self, first: &Delivery, endpoint: &Endpoint) -> Result<bool> {
         let offset = self.offset;
         let found = match Self::of(first) {
@@ -47,19 +51,23 @@ impl LastRead {
             Some(found) if found.offset > offset => found.offset,
             _ => {
                 return Err(Error::state_mismatch(format!(
-                    "{endpoint} has another message at offset {offset} than the one that was read there, as when a \
-                     stream is declared anew; give the stream that was read"
+                    "{endpoint} has another message at offset {offset} than the one that was \
+                     read there, as when a stream is declared anew; give the stream that was \
+                     read"
                 )));
             }
         };
         if found > offset + 1 {
             let gap = format!(
-                "the retention of {endpoint} has removed the offsets from {from} to {to} before they were read",
+                "the retention of {endpoint} has removed the offsets from {from} to {to} before \
+                 they were read",
                 from = offset + 1,
                 to = found - 1
             );
             if !endpoint.options.is("lost", "skip") {
-                return Err(Error::permanent(format!("{gap}; add `&lost=skip` to go on without them")));
+                return Err(Error::permanent(format!(
+                    "{gap}; add `&lost=skip` to go on without them"
+                )));
             }
             tracing::warn!("{gap}");
         }

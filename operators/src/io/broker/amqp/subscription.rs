@@ -2,9 +2,10 @@
 //!
 //! # Invariants
 //!
-//! - A delivery that has left the consumer is handed on before the next `await`. An acknowledgement covers all earlier
-//!   deliveries, so one that a dropped future held would be lost.
-//! - A quorum queue sends nothing before the first read, and then no more than [`safe_prefetch`] allows.
+//! - A delivery that has left the consumer is handed on before the next `await`. An acknowledgement
+//!   covers all earlier deliveries, so one that a dropped future held would be lost.
+//! - A quorum queue sends nothing before the first read, and then no more than [`safe_prefetch`]
+//!   allows.
 
 use std::{pin::Pin, time::Duration};
 
@@ -37,11 +38,16 @@ const ALONE_AFTER: u64 = 4;
 
 /// How many deliveries may be under way behind a message that has been given back `returns` times.
 ///
-/// A quorum queue counts each delivery that a closed channel gives back, and drops the message at its delivery limit.
-/// So with each failure in a row fewer messages are put at risk. The first failure changes nothing: what is given back
-/// goes behind what was given back before, so the order holds only as long as all of it is taken at once.
+/// A quorum queue counts each delivery that a closed channel gives back, and drops the message at
+/// its delivery limit. So with each failure in a row fewer messages are put at risk. The first
+/// failure changes nothing: what is given back goes behind what was given back before, so the order
+/// holds only as long as all of it is taken at once.
 fn safe_prefetch(prefetch: u16, returns: u64) -> u16 {
-    if returns >= ALONE_AFTER { 1 } else { (prefetch >> (4 * returns.saturating_sub(1))).max(1) }
+    if returns >= ALONE_AFTER {
+        1
+    } else {
+        (prefetch >> (4 * returns.saturating_sub(1))).max(1)
+    }
 }
 
 pub(super) struct Subscription {
@@ -59,7 +65,8 @@ pub(super) struct Subscription {
     pub(super) prefetch: u16,
     /// The prefetch that the latest delivery allows.
     allowed_prefetch: u16,
-    /// Whether the latest wait ended with a message that had been given back to a quorum queue before.
+    /// Whether the latest wait ended with a message that had been given back to a quorum queue
+    /// before.
     is_given_back: bool,
     /// The tag of the last delivery that was taken.
     pub(super) taken: u64,
@@ -98,8 +105,11 @@ impl Subscription {
             consuming_since: Instant::now(),
             seemed_empty: false,
         };
-        // AMQP has no way to ask for the type. But all other queues refuse an offset, and name their type as they do.
-        let Err(cause) = subscription.try_consume(last_read).await else { return Ok(subscription) };
+        // AMQP has no way to ask for the type. But all other queues refuse an offset, and name
+        // their type as they do.
+        let Err(cause) = subscription.try_consume(last_read).await else {
+            return Ok(subscription);
+        };
         let refusal = cause.to_string();
         if !is(&cause, AMQPSoftError::PRECONDITIONFAILED) || !refusal.contains("invalid arg") {
             return Err(client.failed(&cause));
@@ -120,15 +130,26 @@ impl Subscription {
     }
 
     pub(super) async fn consume(&mut self, last_read: Option<LastRead>) -> Result {
-        self.try_consume(last_read).await.map_err(|cause| self.client.failed(&cause))
+        self.try_consume(last_read)
+            .await
+            .map_err(|cause| self.client.failed(&cause))
     }
 
     async fn try_consume(&mut self, last_read: Option<LastRead>) -> lapin::Result<()> {
         let is_stream = self.queue_type == QueueType::Stream;
-        let arguments = if is_stream { consumer_arguments(last_read) } else { FieldTable::default() };
+        let arguments = if is_stream {
+            consumer_arguments(last_read)
+        } else {
+            FieldTable::default()
+        };
         self.prefetch = self.allowed_prefetch;
-        self.channel.basic_qos(self.prefetch, Default::default()).await?;
-        let consumer = self.channel.basic_consume(self.queue.clone(), "".into(), Default::default(), arguments).await?;
+        self.channel
+            .basic_qos(self.prefetch, Default::default())
+            .await?;
+        let consumer = self
+            .channel
+            .basic_consume(self.queue.clone(), "".into(), Default::default(), arguments)
+            .await?;
         self.consumer_tag = consumer.tag();
         self.consumer = Some(consumer.peekable());
         self.taken_before = self.taken;
@@ -136,10 +157,18 @@ impl Subscription {
         Ok(())
     }
 
-    /// Passes over the message at which a stream's consumer began. Gives `false` if the stream sends nothing.
+    /// Passes over the message at which a stream's consumer began. Gives `false` if the stream
+    /// sends nothing.
     pub(super) async fn skip_last_read(&mut self, last_read: LastRead) -> Result<bool> {
-        let Some(consumer) = &mut self.consumer else { return Ok(true) };
-        let Ok(first) = timeout(self.client.endpoint.options.timeout(), Pin::new(consumer).peek()).await else {
+        let Some(consumer) = &mut self.consumer else {
+            return Ok(true);
+        };
+        let Ok(first) = timeout(
+            self.client.endpoint.options.timeout(),
+            Pin::new(consumer).peek(),
+        )
+        .await
+        else {
             // Silence means something only if the broker answers otherwise.
             return self.look().await.map(|_| false);
         };
@@ -152,21 +181,36 @@ impl Subscription {
     }
 
     /// Waits at most `patience` for a delivery, and gives up to `wanted` of those that are at hand.
-    pub(super) async fn receive(&mut self, patience: Duration, wanted: usize) -> Result<Vec<Delivery>> {
+    pub(super) async fn receive(
+        &mut self,
+        patience: Duration,
+        wanted: usize,
+    ) -> Result<Vec<Delivery>> {
         let mut deliveries = Vec::new();
-        let Some(consumer) = &mut self.consumer else { return Ok(deliveries) };
+        let Some(consumer) = &mut self.consumer else {
+            return Ok(deliveries);
+        };
         let mut next = timeout(patience, consumer.next()).await.ok();
         let mut bytes = 0;
         // After a failure, what has come and is not yet given will come again.
         while let Some(delivery) = next {
             let endpoint = &self.client.endpoint;
-            let cancelled =
-                || Error::retryable(format!("{endpoint} cancelled its consumer, as when a queue is deleted"));
-            let delivery = delivery.ok_or_else(cancelled)?.map_err(|cause| self.client.failed(&cause))?;
+            let cancelled = || {
+                Error::retryable(format!(
+                    "{endpoint} cancelled its consumer, as when a queue is deleted"
+                ))
+            };
+            let delivery = delivery
+                .ok_or_else(cancelled)?
+                .map_err(|cause| self.client.failed(&cause))?;
             bytes += delivery.data.len();
             deliveries.push(delivery);
             let has_room = deliveries.len() < wanted && bytes < READ_BYTES;
-            next = if has_room { consumer.next().now_or_never() } else { None };
+            next = if has_room {
+                consumer.next().now_or_never()
+            } else {
+                None
+            };
         }
         self.is_given_back = false;
         self.note_taken(&deliveries);
@@ -174,15 +218,18 @@ impl Subscription {
     }
 
     fn note_taken(&mut self, deliveries: &[Delivery]) {
-        let Some(last) = deliveries.last() else { return };
+        let Some(last) = deliveries.last() else {
+            return;
+        };
         if self.queue_type == QueueType::Quorum {
             let returns = number_header(last, DELIVERY_COUNT).unwrap_or(0);
             self.allowed_prefetch = safe_prefetch(self.max_prefetch, returns).max(self.prefetch);
             self.is_given_back = returns > 0;
             if self.taken == 0 && returns >= ALONE_AFTER {
                 tracing::warn!(
-                    "{endpoint} has had its first message given back {returns} times, and drops it at its delivery \
-                     limit; a pipeline with a state folder keeps messages through its failures",
+                    "{endpoint} has had its first message given back {returns} times, and drops \
+                     it at its delivery limit; a pipeline with a state folder keeps messages \
+                     through its failures",
                     endpoint = self.client.endpoint
                 );
             }
@@ -210,13 +257,18 @@ impl Subscription {
         self.taken - self.acknowledged
     }
 
-    /// Cancels the consumer, and gives what it had been sent. Deliveries stay unacknowledged, and are not given back.
+    /// Cancels the consumer, and gives what it had been sent. Deliveries stay unacknowledged, and
+    /// are not given back.
     pub(super) async fn cancel(&mut self) -> Result<Vec<Delivery>> {
         // If this future is dropped, the consumer is gone with it, and no later delivery is taken.
-        let Some(mut consumer) = self.consumer.take() else { return Ok(Vec::new()) };
+        let Some(mut consumer) = self.consumer.take() else {
+            return Ok(Vec::new());
+        };
         let mut deliveries = Vec::new();
         let drain = async {
-            self.channel.basic_cancel(self.consumer_tag.clone(), Default::default()).await?;
+            self.channel
+                .basic_cancel(self.consumer_tag.clone(), Default::default())
+                .await?;
             while let Some(delivery) = consumer.next().await {
                 deliveries.push(delivery?);
             }
@@ -224,14 +276,19 @@ impl Subscription {
         };
         let drained = timeout(self.client.endpoint.options.timeout(), drain).await;
         let silent = |_| Error::retryable(format!("{} does not answer", self.client.endpoint));
-        drained.map_err(silent)?.map_err(|cause| self.client.failed(&cause))?;
+        drained
+            .map_err(silent)?
+            .map_err(|cause| self.client.failed(&cause))?;
         self.note_taken(&deliveries);
         Ok(deliveries)
     }
 
     pub(super) async fn acknowledge(&mut self, tag: u64) -> Result {
         if tag > self.acknowledged {
-            let sent = self.channel.basic_ack(tag, BasicAckOptions { multiple: true }).await;
+            let sent = self
+                .channel
+                .basic_ack(tag, BasicAckOptions { multiple: true })
+                .await;
             sent.map_err(|cause| self.client.failed(&cause))?;
             self.acknowledged = tag;
         }
@@ -239,22 +296,35 @@ impl Subscription {
     }
 
     async fn look(&self) -> Result<Queue> {
-        let passive = QueueDeclareOptions { passive: true, ..Default::default() };
-        let queue = self.channel.queue_declare(self.queue.clone(), passive, FieldTable::default()).await;
+        let passive = QueueDeclareOptions {
+            passive: true,
+            ..Default::default()
+        };
+        let queue = self
+            .channel
+            .queue_declare(self.queue.clone(), passive, FieldTable::default())
+            .await;
         queue.map_err(|cause| self.client.failed(&cause))
     }
 
-    /// Whether nothing has waited in the queue for two looks in a row. At one, a delivery could be on its way.
+    /// Whether nothing has waited in the queue for two looks in a row. At one, a delivery could be
+    /// on its way.
     pub(super) async fn is_empty(&mut self) -> Result<bool> {
         let queue = self.look().await?;
         let is_empty = match self.queue_type {
-            // A quorum queue with no leader reports no messages and no consumers, although this source is one.
-            QueueType::Classic | QueueType::Quorum => queue.message_count() == 0 && queue.consumer_count() > 0,
-            // A stream counts all that it holds. But once it has begun to deliver, it sends what an acknowledgement
-            // allows before it answers the next request.
+            // A quorum queue with no leader reports no messages and no consumers, although this
+            // source is one.
+            QueueType::Classic | QueueType::Quorum => {
+                queue.message_count() == 0 && queue.consumer_count() > 0
+            }
+            // A stream counts all that it holds. But once it has begun to deliver, it sends what an
+            // acknowledgement allows before it answers the next request.
             QueueType::Stream if self.taken > self.taken_before => true,
-            // Its count includes the broker's bookkeeping, which may be all that retention has left. So only silence tells.
-            QueueType::Stream => self.consuming_since.elapsed() >= self.client.endpoint.options.timeout(),
+            // Its count includes the broker's bookkeeping, which may be all that retention has
+            // left. So only silence tells.
+            QueueType::Stream => {
+                self.consuming_since.elapsed() >= self.client.endpoint.options.timeout()
+            }
         };
         Ok(std::mem::replace(&mut self.seemed_empty, is_empty) && is_empty)
     }

@@ -31,9 +31,15 @@ pub(super) async fn connect(uri: AMQPUri, tls: OwnedTLSConfig) -> lapin::Result<
     let tokio = Runtime::tokio_current();
     let open_socket = async move |uri: AMQPUri, _| {
         let socket = uri.connect_with_config_async(tls.as_ref(), &tokio).await?;
-        Ok(AsyncTcpStream::Plain(Transport::new(socket, shared_max.clone())))
+        Ok(AsyncTcpStream::Plain(Transport::new(
+            socket,
+            shared_max.clone(),
+        )))
     };
-    let runtime = Runtime::new(RuntimeParts::new(Tokio::current(), TransportReactor(Tokio::current())));
+    let runtime = Runtime::new(RuntimeParts::new(
+        Tokio::current(),
+        TransportReactor(Tokio::current()),
+    ));
     let properties = ConnectionProperties::default().with_connection_name("tejo".into());
     let connection = Connection::connector(uri, runtime, open_socket, properties).await?;
     frame_max.store(connection.configuration().frame_max() as usize, Relaxed);
@@ -56,25 +62,42 @@ struct Transport {
 
 impl Transport {
     fn new(socket: Socket, frame_max: Arc<AtomicUsize>) -> Self {
-        Self { socket, frame_max, received: Vec::new(), filled: 0, repaired: Vec::new(), given: 0 }
+        Self {
+            socket,
+            frame_max,
+            received: Vec::new(),
+            filled: 0,
+            repaired: Vec::new(),
+            given: 0,
+        }
     }
 }
 
 impl AsyncRead for Transport {
-    fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut [u8]) -> Poll<io::Result<usize>> {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut [u8],
+    ) -> Poll<io::Result<usize>> {
         let this = self.get_mut();
         while this.given == this.repaired.len() {
             if this.filled == this.received.len() {
                 this.received.resize(this.filled + READ_SIZE, 0);
             }
-            let count = ready!(Pin::new(&mut this.socket).poll_read(cx, &mut this.received[this.filled..]))?;
+            let count = ready!(
+                Pin::new(&mut this.socket).poll_read(cx, &mut this.received[this.filled..])
+            )?;
             if count == 0 {
                 return Poll::Ready(Ok(0));
             }
             this.filled += count;
             this.repaired.clear();
             this.given = 0;
-            let used = repair_frames(&this.received[..this.filled], this.frame_max.load(Relaxed), &mut this.repaired);
+            let used = repair_frames(
+                &this.received[..this.filled],
+                this.frame_max.load(Relaxed),
+                &mut this.repaired,
+            );
             this.received.copy_within(used..this.filled, 0);
             this.filled -= used;
         }
@@ -86,7 +109,11 @@ impl AsyncRead for Transport {
 }
 
 impl AsyncWrite for Transport {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.socket).poll_write(cx, bytes)
     }
 
@@ -107,7 +134,8 @@ impl AsyncWrite for Transport {
     }
 }
 
-/// lapin takes the type of its socket from its reactor. It uses only this one's timers, since [`connect`] opens the socket.
+/// lapin takes the type of its socket from its reactor. It uses only this one's timers, since
+/// [`connect`] opens the socket.
 #[derive(Clone, Debug)]
 struct TransportReactor(Tokio);
 
@@ -115,7 +143,10 @@ impl Reactor for TransportReactor {
     type TcpStream = Transport;
     type Sleep = <Tokio as Reactor>::Sleep;
 
-    fn register<H>(&self, _: H) -> io::Result<impl AsyncRead + AsyncWrite + Send + Unpin + 'static> {
+    fn register<H>(
+        &self,
+        _: H,
+    ) -> io::Result<impl AsyncRead + AsyncWrite + Send + Unpin + 'static> {
         Err::<Transport, _>(io::ErrorKind::Unsupported.into())
     }
 
@@ -127,7 +158,10 @@ impl Reactor for TransportReactor {
         self.0.interval(period)
     }
 
-    fn tcp_connect_addr(&self, _: SocketAddr) -> impl Future<Output = io::Result<Transport>> + Send + 'static {
+    fn tcp_connect_addr(
+        &self,
+        _: SocketAddr,
+    ) -> impl Future<Output = io::Result<Transport>> + Send + 'static {
         std::future::ready(Err(io::ErrorKind::Unsupported.into()))
     }
 }

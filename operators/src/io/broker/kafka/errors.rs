@@ -13,7 +13,8 @@ use tejo_core::Error;
 
 use super::client::Client;
 
-/// Keeps the last thing that a client said was wrong. A call that fails often says only that it timed out.
+/// Keeps the last thing that a client said was wrong. A call that fails often says only that it
+/// timed out.
 #[derive(Clone, Default)]
 pub(super) struct LastError {
     reported: Arc<Mutex<Option<(Code, String)>>>,
@@ -27,7 +28,10 @@ impl ClientContext for LastError {
     fn error(&self, error: KafkaError, reason: &str) {
         let code = match error.rdkafka_error_code() {
             // None of these explains why another call failed.
-            None | Some(Code::AllBrokersDown | Code::PartitionEOF | Code::GroupAuthorizationFailed) => return,
+            None
+            | Some(Code::AllBrokersDown | Code::PartitionEOF | Code::GroupAuthorizationFailed) => {
+                return;
+            }
             Some(Code::Authentication) if is_cut_short(reason) => Code::BrokerTransportFailure,
             Some(code) => code,
         };
@@ -37,9 +41,12 @@ impl ClientContext for LastError {
 
 impl ConsumerContext for LastError {}
 
-/// librdkafka gives a login whose connection was lost the same code as a login that was refused. Only the text differs.
+/// librdkafka gives a login whose connection was lost the same code as a login that was refused.
+/// Only the text differs.
 fn is_cut_short(reason: &str) -> bool {
-    ["handshake failed: Local: ", "Disconnected"].iter().any(|sign| reason.contains(sign))
+    ["handshake failed: Local: ", "Disconnected"]
+        .iter()
+        .any(|sign| reason.contains(sign))
 }
 
 pub(super) fn code_of(cause: &KafkaError) -> Option<Code> {
@@ -53,7 +60,13 @@ pub(super) fn code_of(cause: &KafkaError) -> Option<Code> {
 pub(super) fn is_about_a_connection(cause: &KafkaError) -> bool {
     matches!(
         code_of(cause),
-        Some(Code::BrokerTransportFailure | Code::Resolve | Code::OperationTimedOut | Code::Authentication | Code::SSL)
+        Some(
+            Code::BrokerTransportFailure
+                | Code::Resolve
+                | Code::OperationTimedOut
+                | Code::Authentication
+                | Code::SSL
+        )
     )
 }
 
@@ -86,32 +99,48 @@ impl Client {
             Some(Code::Authentication | Code::SaslAuthenticationFailed) => {
                 permanent(&format!("{}, and `sasl=`", self.server.login_remedy()))
             }
-            Some(Code::TopicAuthorizationFailed) if self.creates_topic => {
-                permanent("give the user the permissions Write and Read on the topic, and Create if it is new")
-            }
-            Some(Code::TopicAuthorizationFailed) => permanent("give the user the permission Read on the topic"),
-            Some(Code::GroupAuthorizationFailed) => {
-                permanent("give the user the permission Read on the group, or name another with `group=`")
-            }
-            Some(Code::TransactionalIdAuthorizationFailed) => permanent(
-                "give the user the permission Write on transactional ids that begin with `tejo-`, or add \
-                 `delivery=at-least-once`",
+            Some(Code::TopicAuthorizationFailed) if self.creates_topic => permanent(
+                "give the user the permissions Write and Read on the topic, and Create if it is \
+                 new",
             ),
-            Some(Code::ClusterAuthorizationFailed) => permanent("give the user the permission Write on the topic"),
-            Some(Code::UnsupportedFeature) => permanent("a broker without transactions needs `delivery=at-least-once`"),
+            Some(Code::TopicAuthorizationFailed) => {
+                permanent("give the user the permission Read on the topic")
+            }
+            Some(Code::GroupAuthorizationFailed) => permanent(
+                "give the user the permission Read on the group, or name another with `group=`",
+            ),
+            Some(Code::TransactionalIdAuthorizationFailed) => permanent(
+                "give the user the permission Write on transactional ids that begin with \
+                 `tejo-`, or add `delivery=at-least-once`",
+            ),
+            Some(Code::ClusterAuthorizationFailed) => {
+                permanent("give the user the permission Write on the topic")
+            }
+            Some(Code::UnsupportedFeature) => {
+                permanent("a broker without transactions needs `delivery=at-least-once`")
+            }
             Some(Code::InvalidTransactionTimeout) => permanent(&format!(
-                "raise the brokers' `transaction.max.timeout.ms` to {millis}, or add `delivery=at-least-once`",
+                "raise the brokers' `transaction.max.timeout.ms` to {millis}, or add \
+                 `delivery=at-least-once`",
                 millis = self.transaction_timeout().as_millis()
             )),
-            Some(Code::InvalidRecord | Code::InvalidTopic | Code::BadCompression | Code::NotImplemented) => {
-                Error::permanent(text)
-            }
+            Some(
+                Code::InvalidRecord
+                | Code::InvalidTopic
+                | Code::BadCompression
+                | Code::NotImplemented,
+            ) => Error::permanent(text),
             Some(Code::UnknownTopicOrPartition | Code::UnknownTopic | Code::UnknownPartition) => {
                 retryable("create the topic")
             }
-            // librdkafka gives the broker's TLS alert only as text, and under the code of whatever it was doing.
-            _ if why.contains("alert certificate required") || why.contains("alert bad certificate") => {
-                retryable("give the client's certificate and key with `cert=FILE` and `cert_key=FILE`")
+            // librdkafka gives the broker's TLS alert only as text, and under the code of whatever
+            // it was doing.
+            _ if why.contains("alert certificate required")
+                || why.contains("alert bad certificate") =>
+            {
+                retryable(
+                    "give the client's certificate and key with `cert=FILE` and `cert_key=FILE`",
+                )
             }
             Some(Code::SSL) if why.contains("certificate verify failed") => {
                 retryable("name the authority that signed its certificate with `ca=FILE`")

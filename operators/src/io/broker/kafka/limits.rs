@@ -1,6 +1,7 @@
 //! Which messages a topic takes, so that the others are refused before they enter a checkpoint.
 //!
-//! The limits come from the topic's settings. A user who may not see those learns them from the brokers' refusals.
+//! The limits come from the topic's settings. A user who may not see those learns them from the
+//! brokers' refusals.
 
 use bytes::Bytes;
 
@@ -16,7 +17,8 @@ const DEFAULT_BATCH_BYTES: usize = 1_000_000;
 /// The Java client's default for `batch.size`, which topics can be expected to take.
 const SMALL_BATCH_BYTES: usize = 16_384;
 
-/// The most that a batch of one message adds to its key, value and headers, with Tejo's own headers but not the id.
+/// The most that a batch of one message adds to its key, value and headers, with Tejo's own headers
+/// but not the id.
 const OVERHEAD: usize = 200;
 
 /// The most that the two lengths of a header take.
@@ -48,7 +50,11 @@ pub(super) struct Refusal {
 
 /// No less than a broker counts for the message, before compression.
 pub(super) fn stored_size(message: &Message<Bytes>) -> usize {
-    let headers: usize = message.headers.iter().map(|(name, value)| HEADER_OVERHEAD + name.len() + value.len()).sum();
+    let headers: usize = message
+        .headers
+        .iter()
+        .map(|(name, value)| HEADER_OVERHEAD + name.len() + value.len())
+        .sum();
     let key = message.key.as_ref().map_or(0, Bytes::len);
     let id = message.id.as_ref().map_or(0, String::len);
     OVERHEAD + message.value.len() + key + id + headers
@@ -56,25 +62,36 @@ pub(super) fn stored_size(message: &Message<Bytes>) -> usize {
 
 impl Limits {
     pub(super) fn new(client: &Client, settings: Option<TopicSettings>) -> Self {
-        let number = |name| client.user_setting(name).and_then(|value| value.parse::<usize>().ok());
-        let codec = client.user_setting("compression.type").or(client.user_setting("compression.codec"));
+        let number = |name| {
+            client
+                .user_setting(name)
+                .and_then(|value| value.parse::<usize>().ok())
+        };
+        let codec = client
+            .user_setting("compression.type")
+            .or(client.user_setting("compression.codec"));
         let compresses = codec.is_some_and(|codec| codec != "none");
         let topic_limit = settings.map(|settings| settings.max_bytes);
-        // The topic's limit holds after compression, so it does not say how large a message may be before.
+        // The topic's limit holds after compression, so it does not say how large a message may be
+        // before.
         let (max_bytes, size_remedy) = match (number("message.max.bytes"), topic_limit) {
             (Some(own), topic) if compresses || topic.is_none_or(|topic| own < topic) => {
                 (own, "raise `kafka.message.max.bytes`")
             }
             (_, Some(topic)) if compresses => (topic.max(DEFAULT_MAX_BYTES), RAISE_TOPIC_LIMIT),
             (_, Some(topic)) => (topic, RAISE_TOPIC_LIMIT),
-            (_, None) => {
-                (DEFAULT_MAX_BYTES, "give the user DescribeConfigs on the topic, so that its real limit holds")
-            }
+            (_, None) => (
+                DEFAULT_MAX_BYTES,
+                "give the user DescribeConfigs on the topic, so that its real limit holds",
+            ),
         };
         let batch_bytes = number("batch.size").unwrap_or(DEFAULT_BATCH_BYTES);
         Self {
             settings,
-            batch_bytes: batch_bytes.min(max_bytes).min(topic_limit.unwrap_or(usize::MAX)).max(1),
+            batch_bytes: batch_bytes
+                .min(max_bytes)
+                .min(topic_limit.unwrap_or(usize::MAX))
+                .max(1),
             is_compacted: settings.is_some_and(|settings| settings.is_compacted),
             max_bytes,
             size_remedy,
@@ -91,7 +108,10 @@ impl Limits {
         }
         let size = stored_size(message);
         (size > self.max_bytes).then(|| Refusal {
-            reason: format!("it takes {size} bytes, and the limit is {limit}", limit = self.max_bytes),
+            reason: format!(
+                "it takes {size} bytes, and the limit is {limit}",
+                limit = self.max_bytes
+            ),
             remedy: self.size_remedy,
             prevention: None,
         })
@@ -99,7 +119,8 @@ impl Limits {
 
     /// A broker has refused a batch as too large, and the batch had a message of this size.
     ///
-    /// Batches shrink first. Only the refusal of a batch of one shows that the message itself is too large.
+    /// Batches shrink first. Only the refusal of a batch of one shows that the message itself is
+    /// too large.
     pub(super) fn learn_too_large(&mut self, size: usize) {
         if self.batch_bytes > SMALL_BATCH_BYTES {
             self.batch_bytes = SMALL_BATCH_BYTES;

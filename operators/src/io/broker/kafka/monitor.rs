@@ -1,7 +1,8 @@
 //! Keeps asking the brokers where a source's partitions end.
 //!
-//! librdkafka is silent about a partition whether it is empty, its broker is frozen, or an open transaction hides its
-//! messages. Only the first is idleness. In the other cases the backlog would be late when it comes.
+//! librdkafka is silent about a partition whether it is empty, its broker is frozen, or an open
+//! transaction hides its messages. Only the first is idleness. In the other cases the backlog would
+//! be late when it comes.
 
 use std::{
     sync::Arc,
@@ -24,7 +25,8 @@ pub(super) struct Monitor {
     client: Client,
     /// The source's own consumer.
     reader: Arc<Reader>,
-    /// A consumer that sees past open transactions. A quota on `reader` does not hold up its connections.
+    /// A consumer that sees past open transactions. A quota on `reader` does not hold up its
+    /// connections.
     inspector: Arc<Reader>,
     running: Option<JoinHandle<Result<Report>>>,
     latest: Option<Report>,
@@ -35,7 +37,8 @@ pub(super) struct Monitor {
 
 struct Report {
     asked_at: Instant,
-    /// Whether partitions have been added, or one ends before the offset that the source had reached.
+    /// Whether partitions have been added, or one ends before the offset that the source had
+    /// reached.
     has_changed: bool,
     ends: Vec<i64>,
     /// The ends as `reader` sees them, if they were asked for and given.
@@ -45,7 +48,10 @@ struct Report {
 impl Client {
     /// How often to look for new partitions.
     pub(super) fn discovery_interval(&self) -> Duration {
-        self.endpoint.options.span("discover").unwrap_or(Duration::from_secs(10))
+        self.endpoint
+            .options
+            .span("discover")
+            .unwrap_or(Duration::from_secs(10))
     }
 }
 
@@ -65,7 +71,8 @@ impl Monitor {
 
     /// Takes an answer that has come, and asks again when that is due. It never waits for a broker.
     ///
-    /// `next` and `at_end` are the source's, for each partition. It fails if a leader has not answered within the timeout.
+    /// `next` and `at_end` are the source's, for each partition. It fails if a leader has not
+    /// answered within the timeout.
     pub(super) async fn update(&mut self, next: &[i64], at_end: &[bool]) -> Result {
         if let Some(finished) = self.running.take_if(|running| running.is_finished()) {
             self.latest = Some(finished.await.map_err(Error::permanent)??);
@@ -91,10 +98,21 @@ impl Monitor {
             let has_grown = discovers && client.partitions(&inspector)? > count;
             let ends = client.offsets(&inspector, count, Offset::End)?;
             let is_cut_back = next.iter().zip(&ends).any(|(next, end)| next > end);
-            let stops_short = (0..count).any(|partition| at_end[partition] && next[partition] < ends[partition]);
-            let stable_ends =
-                if stops_short { client.try_offsets(&reader, count, Offset::End, VALIDITY).ok() } else { None };
-            Ok(Report { asked_at, has_changed: has_grown || is_cut_back, ends, stable_ends })
+            let stops_short =
+                (0..count).any(|partition| at_end[partition] && next[partition] < ends[partition]);
+            let stable_ends = if stops_short {
+                client
+                    .try_offsets(&reader, count, Offset::End, VALIDITY)
+                    .ok()
+            } else {
+                None
+            };
+            Ok(Report {
+                asked_at,
+                has_changed: has_grown || is_cut_back,
+                ends,
+                stable_ends,
+            })
         }));
     }
 
@@ -105,16 +123,27 @@ impl Monitor {
 
     /// Whether the source must be opened again to fit the topic.
     pub(super) fn has_topic_changed(&self) -> bool {
-        self.latest.as_ref().is_some_and(|report| report.has_changed)
+        self.latest
+            .as_ref()
+            .is_some_and(|report| report.has_changed)
     }
 
-    /// Whether a partition whose reader has come to its end at `next` is known to hold nothing more.
+    /// Whether a partition whose reader has come to its end at `next` is known to hold nothing
+    /// more.
     pub(super) fn is_drained(&self, partition: usize, next: i64) -> bool {
-        let Some(report) = &self.latest else { return false };
-        let is_valid =
-            report.asked_at.elapsed() < VALIDITY && self.disconnected_at.is_none_or(|at| at < report.asked_at);
+        let Some(report) = &self.latest else {
+            return false;
+        };
+        let is_valid = report.asked_at.elapsed() < VALIDITY
+            && self.disconnected_at.is_none_or(|at| at < report.asked_at);
         let end = report.ends[partition];
-        // Markers and compaction can leave the last offsets unused. Then it is enough that no transaction is open.
-        is_valid && (next >= end || report.stable_ends.as_ref().is_some_and(|stable| stable[partition] >= end))
+        // Markers and compaction can leave the last offsets unused. Then it is enough that no
+        // transaction is open.
+        is_valid
+            && (next >= end
+                || report
+                    .stable_ends
+                    .as_ref()
+                    .is_some_and(|stable| stable[partition] >= end))
     }
 }

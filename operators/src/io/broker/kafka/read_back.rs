@@ -1,13 +1,14 @@
-//! Finds out how many messages of a checkpoint are in the topic, when it is not known how far their commit came.
+//! Finds out how many messages of a checkpoint are in the topic, when it is not known how far their
+//! commit came.
 //!
-//! The topic itself is the only record that lasts as long as the messages do. A marker in a consumer group would
-//! expire before them.
+//! The topic itself is the only record that lasts as long as the messages do. A marker in a
+//! consumer group would expire before them.
 //!
 //! # Invariants
 //!
 //! - A checkpoint's messages are sent in order, in transactions that follow one another.
-//! - Each message names the end of its transaction. So one committed message proves all up to that end, whatever
-//!   compaction or retention has removed since.
+//! - Each message names the end of its transaction. So one committed message proves all up to that
+//!   end, whatever compaction or retention has removed since.
 //! - Earlier producers are fenced before the search, so none of their transactions is open.
 
 use std::{
@@ -35,19 +36,32 @@ pub(super) const COMMIT_HEADER: &str = "tejo-commit";
 /// librdkafka reads nothing without a group's name. Nothing is stored under it.
 const GROUP: (&str, &str) = ("group.id", "tejo");
 
-/// `TOKEN-INDEX`, and then `/END` if the message's transaction ends before the checkpoint's last message.
+/// `TOKEN-INDEX`, and then `/END` if the message's transaction ends before the checkpoint's last
+/// message.
 pub(super) fn tag(pending: &Pending, index: usize, end: usize) -> String {
     let token = &pending.token;
-    if end < pending.messages.len() { format!("{token}-{index}/{end}") } else { format!("{token}-{index}") }
+    if end < pending.messages.len() {
+        format!("{token}-{index}/{end}")
+    } else {
+        format!("{token}-{index}")
+    }
 }
 
 /// How many of the messages, from the first on, need not be sent again.
-pub(super) async fn committed(client: &Client, pending: &Pending, is_compacted: bool) -> Result<usize> {
+pub(super) async fn committed(
+    client: &Client,
+    pending: &Pending,
+    is_compacted: bool,
+) -> Result<usize> {
     let search = Search {
         client: client.clone(),
         prefix: format!("{}-", pending.token),
         floor: pending.floor.clone(),
-        keys: pending.messages.iter().map(|message| message.key.clone()).collect(),
+        keys: pending
+            .messages
+            .iter()
+            .map(|message| message.key.clone())
+            .collect(),
         is_compacted,
     };
     unblock(move || search.run()).await
@@ -73,7 +87,11 @@ struct Found {
 }
 
 fn ranges(starts: &[i64], ends: &[i64]) -> Vec<Range<i64>> {
-    starts.iter().zip(ends).map(|(start, end)| *start..*end).collect()
+    starts
+        .iter()
+        .zip(ends)
+        .map(|(start, end)| *start..*end)
+        .collect()
 }
 
 impl Search {
@@ -87,7 +105,12 @@ impl Search {
         let end = client.offsets(&uncommitted_reader, partitions, Offset::End)?;
         let has_all_partitions = self.floor.len() <= partitions;
         self.floor.resize(partitions, 0);
-        let start: Vec<i64> = self.floor.iter().zip(&first).map(|(floor, first)| *floor.max(first)).collect();
+        let start: Vec<i64> = self
+            .floor
+            .iter()
+            .zip(&first)
+            .map(|(floor, first)| *floor.max(first))
+            .collect();
 
         let found = loop {
             let stable = client.offsets(&committed_reader, partitions, Offset::End)?;
@@ -95,31 +118,46 @@ impl Search {
             if found.committed == count {
                 return Ok(count);
             }
-            // Another producer's open transaction hides all that follows it. That matters only if ours are among them.
-            let hidden: Vec<i64> = start.iter().zip(&stable).map(|(start, stable)| *start.max(stable)).collect();
+            // Another producer's open transaction hides all that follows it. That matters only if
+            // ours are among them.
+            let hidden: Vec<i64> = start
+                .iter()
+                .zip(&stable)
+                .map(|(start, stable)| *start.max(stable))
+                .collect();
             match self.find_own(&uncommitted_reader, ranges(&hidden, &end))? {
-                Some((partition, offset)) => self.await_stable(&committed_reader, partition, offset)?,
+                Some((partition, offset)) => {
+                    self.await_stable(&committed_reader, partition, offset)?
+                }
                 None => break found,
             }
         };
 
-        let has_floor = |partition: usize| (first[partition]..=end[partition]).contains(&self.floor[partition]);
+        let has_floor =
+            |partition: usize| (first[partition]..=end[partition]).contains(&self.floor[partition]);
         let rest = &self.keys[found.committed..];
         if !has_all_partitions || !(0..partitions).all(has_floor) {
             return Err(Error::state_mismatch(format!(
-                "the last {count} messages may or may not have been committed, and {endpoint} cannot show it: that part \
-                 has been deleted, or they were for another topic, which should then be given again",
+                "the last {count} messages may or may not have been committed, and {endpoint} \
+                 cannot show it: that part has been deleted, or they were for another topic, \
+                 which should then be given again",
                 count = rest.len(),
                 endpoint = client.endpoint
             )));
         }
-        // If all their keys were written again, compaction may have removed them all. That leaves an unused offset for
-        // each, and one for the marker. To send them again would then put old values over newer ones.
-        let are_overwritten = rest.iter().all(|key| key.as_ref().is_some_and(|key| found.overwritten.contains(key)));
-        if are_overwritten && self.count_unused(&uncommitted_reader, ranges(&start, &end))? > rest.len() as i64 {
+        // If all their keys were written again, compaction may have removed them all. That leaves
+        // an unused offset for each, and one for the marker. To send them again would then put old
+        // values over newer ones.
+        let are_overwritten = rest.iter().all(|key| {
+            key.as_ref()
+                .is_some_and(|key| found.overwritten.contains(key))
+        });
+        if are_overwritten
+            && self.count_unused(&uncommitted_reader, ranges(&start, &end))? > rest.len() as i64
+        {
             tracing::warn!(
-                "the last {count} messages for {endpoint} are not sent again, because another producer has since \
-                 written each of their keys to this compacted topic",
+                "the last {count} messages for {endpoint} are not sent again, because another \
+                 producer has since written each of their keys to this compacted topic",
                 count = rest.len(),
                 endpoint = client.endpoint
             );
@@ -131,8 +169,11 @@ impl Search {
     /// The end of the message's transaction, if the message is one of the checkpoint's.
     fn transaction_end(&self, message: &BorrowedMessage<'_>) -> Option<usize> {
         let headers = message.headers()?;
-        let last = super::header(headers, headers.count().checked_sub(1)?).filter(|last| last.key == COMMIT_HEADER)?;
-        let place = str::from_utf8(last.value?).ok()?.strip_prefix(&self.prefix)?;
+        let last = super::header(headers, headers.count().checked_sub(1)?)
+            .filter(|last| last.key == COMMIT_HEADER)?;
+        let place = str::from_utf8(last.value?)
+            .ok()?
+            .strip_prefix(&self.prefix)?;
         match place.split_once('/') {
             Some((_, end)) => end.parse().ok().filter(|end| *end <= self.keys.len()),
             None => Some(self.keys.len()),
@@ -140,10 +181,21 @@ impl Search {
     }
 
     fn scan_committed(&self, reader: &Reader, ranges: Vec<Range<i64>>) -> Result<Found> {
-        let own_keys: HashSet<&Bytes> = self.keys.iter().flatten().filter(|_| self.is_compacted).collect();
-        let mut found = Found { committed: 0, overwritten: HashSet::new() };
+        let own_keys: HashSet<&Bytes> = self
+            .keys
+            .iter()
+            .flatten()
+            .filter(|_| self.is_compacted)
+            .collect();
+        let mut found = Found {
+            committed: 0,
+            overwritten: HashSet::new(),
+        };
         self.client.scan(reader, ranges, |message| {
-            let key = message.key().filter(|_| self.is_compacted).map(Bytes::copy_from_slice);
+            let key = message
+                .key()
+                .filter(|_| self.is_compacted)
+                .map(Bytes::copy_from_slice);
             let key = key.filter(|key| own_keys.contains(key));
             match self.transaction_end(message) {
                 Some(end) => {
@@ -154,7 +206,11 @@ impl Search {
                 }
                 None => found.overwritten.extend(key),
             }
-            if found.committed == self.keys.len() { Scan::Stop } else { Scan::NextMessage }
+            if found.committed == self.keys.len() {
+                Scan::Stop
+            } else {
+                Scan::NextMessage
+            }
         })?;
         Ok(found)
     }
@@ -163,8 +219,14 @@ impl Search {
     fn find_own(&self, reader: &Reader, ranges: Vec<Range<i64>>) -> Result<Option<(usize, i64)>> {
         let mut place = None;
         self.client.scan(reader, ranges, |message| {
-            place = self.transaction_end(message).map(|_| (message.partition() as usize, message.offset()));
-            if place.is_some() { Scan::Stop } else { Scan::NextMessage }
+            place = self
+                .transaction_end(message)
+                .map(|_| (message.partition() as usize, message.offset()));
+            if place.is_some() {
+                Scan::Stop
+            } else {
+                Scan::NextMessage
+            }
         })?;
         Ok(place)
     }
@@ -189,8 +251,8 @@ impl Search {
             }
             if began.elapsed() > self.client.timeout() {
                 return Err(Error::retryable(format!(
-                    "cannot tell what was committed to {endpoint} until another producer ends the transaction that is \
-                     open at offset {stable} of partition {partition}",
+                    "cannot tell what was committed to {endpoint} until another producer ends \
+                     the transaction that is open at offset {stable} of partition {partition}",
                     endpoint = self.client.endpoint
                 )));
             }

@@ -1,7 +1,7 @@
 //! Reads all partitions of a topic, from the offsets in the checkpoint.
 //!
-//! Each partition has its own queue in librdkafka. One that is ahead in event time is simply not taken from, and its
-//! fetching stops when its queue is full.
+//! Each partition has its own queue in librdkafka. One that is ahead in event time is simply not
+//! taken from, and its fetching stops when its queue is full.
 
 use std::{
     sync::Arc,
@@ -32,7 +32,8 @@ use crate::io::{
     format::splitter::{CHUNK_BYTES, Chunk},
 };
 
-/// A read with nothing to give returns after this long, so that offsets are committed and failures are seen.
+/// A read with nothing to give returns after this long, so that offsets are committed and failures
+/// are seen.
 const TICK: Duration = Duration::from_millis(200);
 
 pub(in crate::io::broker) struct TopicSource {
@@ -76,7 +77,9 @@ fn message(from: &BorrowedMessage<'_>) -> Message<Bytes> {
         let value = header.value.unwrap_or_default();
         match header.key {
             ID_HEADER => message.id = Some(String::from_utf8_lossy(value).into_owned()),
-            name => message.headers.push((name.to_owned(), Bytes::copy_from_slice(value))),
+            name => message
+                .headers
+                .push((name.to_owned(), Bytes::copy_from_slice(value))),
         }
     }
     message
@@ -96,16 +99,31 @@ impl Session {
             queue.set_nonempty_callback(move || arrivals.notify_one());
             Some(queue)
         });
-        let changed = || Error::retryable(format!("the partitions of {} have changed", client.endpoint));
+        let changed = || {
+            Error::retryable(format!(
+                "the partitions of {} have changed",
+                client.endpoint
+            ))
+        };
         let queues = queues.collect::<Option<_>>().ok_or_else(changed)?;
-        let assigned = reader.assign(&client.list(offsets.next.iter().map(|next| Offset::Offset(*next)).enumerate()));
+        let assigned = reader.assign(
+            &client.list(
+                offsets
+                    .next
+                    .iter()
+                    .map(|next| Offset::Offset(*next))
+                    .enumerate(),
+            ),
+        );
         assigned.map_err(|cause| client.failed("read", &cause))?;
         let session = Self {
             monitor: Monitor::new(client.clone(), reader.clone(), inspector),
             reader,
             queues,
             arrivals,
-            names: (0..count).map(|partition| format!("{topic}/{partition}", topic = client.topic())).collect(),
+            names: (0..count)
+                .map(|partition| format!("{topic}/{partition}", topic = client.topic()))
+                .collect(),
             at_end: vec![false; count],
             behind: None,
             read_at: Instant::now(),
@@ -119,7 +137,12 @@ impl Session {
     fn check_errors(&mut self, client: &Client, group: &str) -> Result {
         while let Some(event) = self.reader.poll(Duration::ZERO) {
             match event {
-                Ok(_) => return Err(Error::retryable(format!("a message of {} came out of turn", client.endpoint))),
+                Ok(_) => {
+                    return Err(Error::retryable(format!(
+                        "a message of {} came out of turn",
+                        client.endpoint
+                    )));
+                }
                 // The monitor reports a broker that stays away.
                 Err(cause) if is_about_a_connection(&cause) => self.monitor.note_disconnection(),
                 Err(cause) if code_of(&cause) == Some(Code::GroupAuthorizationFailed) => {
@@ -157,7 +180,8 @@ impl Session {
                 Ok(received) => received,
                 Err(KafkaError::PartitionEOF(_)) => continue,
                 Err(cause) => {
-                    failure = Some(client.failed(&format!("read partition {partition} of"), &cause));
+                    failure =
+                        Some(client.failed(&format!("read partition {partition} of"), &cause));
                     break;
                 }
             };
@@ -180,7 +204,8 @@ impl Session {
         failure.map_or(Ok(count > 0), Err)
     }
 
-    /// Moves past the markers and aborted messages at the ends of partitions, so that the group shows no lag.
+    /// Moves past the markers and aborted messages at the ends of partitions, so that the group
+    /// shows no lag.
     fn pass_markers(&self, offsets: &mut Offsets) {
         for element in self.reader.position().unwrap_or_default().elements() {
             if let Some(next) = offsets.next.get_mut(element.partition() as usize) {
@@ -192,20 +217,31 @@ impl Session {
     /// Tells the pipeline which partitions must not become idle, if they have changed.
     fn report_behind(&mut self, behind: Vec<usize>, out: &mut Outbox<Chunk>) {
         if self.behind.as_ref() != Some(&behind) {
-            out.behind(behind.iter().map(|partition| self.names[*partition].clone()).collect());
+            out.behind(
+                behind
+                    .iter()
+                    .map(|partition| self.names[*partition].clone())
+                    .collect(),
+            );
             self.behind = Some(behind);
         }
     }
 
-    /// Whether the topic may no longer fit the offsets. It could have been made anew while nothing was read for long.
+    /// Whether the topic may no longer fit the offsets. It could have been made anew while nothing
+    /// was read for long.
     fn is_outdated(&self, client: &Client) -> bool {
-        self.monitor.has_topic_changed() || self.read_at.elapsed() > client.discovery_interval().max(10 * TICK)
+        self.monitor.has_topic_changed()
+            || self.read_at.elapsed() > client.discovery_interval().max(10 * TICK)
     }
 
     /// Waits a moment for the commit under way, and says whether another can begin.
     async fn finish_commit(&mut self) -> bool {
-        let Some(committing) = &mut self.committing else { return true };
-        let Ok(outcome) = tokio::time::timeout(5 * TICK, committing).await else { return false };
+        let Some(committing) = &mut self.committing else {
+            return true;
+        };
+        let Ok(outcome) = tokio::time::timeout(5 * TICK, committing).await else {
+            return false;
+        };
         self.committing = None;
         if let Ok(Some(offsets)) = outcome {
             self.committed = offsets;
@@ -215,7 +251,11 @@ impl Session {
 }
 
 impl TopicSource {
-    pub(in crate::io::broker) fn new(endpoint: &Endpoint, server: &Server, name: &str) -> Result<Self> {
+    pub(in crate::io::broker) fn new(
+        endpoint: &Endpoint,
+        server: &Server,
+        name: &str,
+    ) -> Result<Self> {
         Ok(Self {
             client: Client::new(endpoint, server)?,
             group: endpoint.options.text("group").unwrap_or(name).to_owned(),
@@ -236,7 +276,8 @@ impl Source for TopicSource {
         let client = self.client.clone();
         let group = self.group.clone();
         let opened = unblock(move || {
-            Session::open(&client, &group, resume).map(|(session, offsets)| (BlockingDrop::new(session), offsets))
+            Session::open(&client, &group, resume)
+                .map(|(session, offsets)| (BlockingDrop::new(session), offsets))
         });
         let (session, offsets) = opened.await?;
         self.session = Some(session);
@@ -245,7 +286,9 @@ impl Source for TopicSource {
     }
 
     async fn read(&mut self, out: &mut Outbox<Chunk>) -> Result<SourceStatus> {
-        let Self { client, offsets, .. } = self;
+        let Self {
+            client, offsets, ..
+        } = self;
         let session = &mut **self.session.as_mut().ok_or_else(|| client.not_open())?;
         let count = session.queues.len();
         // A new partition must hold back the watermark even before its first message.
@@ -254,10 +297,14 @@ impl Source for TopicSource {
         }
         self.announced = count;
 
-        // No partition is idle before the monitor has answered, or while the source opens. The pipeline learns that
-        // only when a read returns.
+        // No partition is idle before the monitor has answered, or while the source opens. The
+        // pipeline learns that only when a read returns.
         let is_outdated = session.is_outdated(client);
-        if session.behind.as_ref().is_none_or(|behind| is_outdated && behind.len() < count) {
+        if session
+            .behind
+            .as_ref()
+            .is_none_or(|behind| is_outdated && behind.len() < count)
+        {
             session.report_behind((0..count).collect(), out);
             return Ok(SourceStatus::More);
         }
@@ -269,8 +316,13 @@ impl Source for TopicSource {
         session.check_errors(client, &self.group)?;
 
         let mut gave = false;
-        for partition in (self.last_read + 1..).take(count).map(|partition| partition % count) {
-            if !out.is_ahead(&session.names[partition]) && session.take(client, partition, offsets, out)? {
+        for partition in (self.last_read + 1..)
+            .take(count)
+            .map(|partition| partition % count)
+        {
+            if !out.is_ahead(&session.names[partition])
+                && session.take(client, partition, offsets, out)?
+            {
                 self.last_read = partition;
                 gave = true;
                 break;
@@ -287,15 +339,27 @@ impl Source for TopicSource {
                 }
             }
             let is_held = session.names.iter().any(|name| out.is_ahead(name));
-            let wait = if is_held { Duration::from_millis(2) } else { TICK };
+            let wait = if is_held {
+                Duration::from_millis(2)
+            } else {
+                TICK
+            };
             let _ = tokio::time::timeout(wait, session.arrivals.notified()).await;
         }
 
-        session.monitor.update(&offsets.next, &session.at_end).await?;
+        session
+            .monitor
+            .update(&offsets.next, &session.at_end)
+            .await?;
         let is_drained = |partition: usize| {
-            session.at_end[partition] && session.monitor.is_drained(partition, offsets.next[partition])
+            session.at_end[partition]
+                && session
+                    .monitor
+                    .is_drained(partition, offsets.next[partition])
         };
-        let behind = (0..count).filter(|partition| !is_drained(*partition)).collect();
+        let behind = (0..count)
+            .filter(|partition| !is_drained(*partition))
+            .collect();
         session.report_behind(behind, out);
         Ok(SourceStatus::More)
     }
@@ -304,20 +368,30 @@ impl Source for TopicSource {
         self.offsets.clone()
     }
 
-    /// Only lag monitors and a run without state rely on these offsets, so a failure is no more than logged.
+    /// Only lag monitors and a run without state rely on these offsets, so a failure is no more
+    /// than logged.
     async fn commit(&mut self, Offsets { next, .. }: Offsets) -> Result {
-        let Some(session) = &mut self.session else { return Ok(()) };
-        // Waiting keeps commits in order and lets the last one finish. It is short, so an absent coordinator stops no reading.
+        let Some(session) = &mut self.session else {
+            return Ok(());
+        };
+        // Waiting keeps commits in order and lets the last one finish. It is short, so an absent
+        // coordinator stops no reading.
         if !session.finish_commit().await || next == session.committed {
             return Ok(());
         }
         let reader = session.reader.clone();
-        let list = self.client.list(next.iter().map(|next| Offset::Offset(*next)).enumerate());
-        session.committing = Some(tokio::task::spawn_blocking(move || match reader.commit(&list, CommitMode::Sync) {
-            Ok(()) => Some(next),
-            Err(cause) => {
-                tracing::warn!("offsets were not committed to Kafka, so its group is behind: {cause}");
-                None
+        let list = self
+            .client
+            .list(next.iter().map(|next| Offset::Offset(*next)).enumerate());
+        session.committing = Some(tokio::task::spawn_blocking(move || {
+            match reader.commit(&list, CommitMode::Sync) {
+                Ok(()) => Some(next),
+                Err(cause) => {
+                    tracing::warn!(
+                        "offsets were not committed to Kafka, so its group is behind: {cause}"
+                    );
+                    None
+                }
             }
         }));
         session.finish_commit().await;
@@ -329,6 +403,9 @@ impl Source for TopicSource {
     }
 
     fn partitions(&self) -> Vec<String> {
-        self.session.as_ref().map(|session| session.names.clone()).unwrap_or_default()
+        self.session
+            .as_ref()
+            .map(|session| session.names.clone())
+            .unwrap_or_default()
     }
 }

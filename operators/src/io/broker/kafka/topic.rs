@@ -1,4 +1,5 @@
-//! What the brokers are asked about a topic: its partitions, offsets, settings and messages. All of it blocks.
+//! What the brokers are asked about a topic: its partitions, offsets, settings and messages. All of
+//! it blocks.
 
 use std::{
     collections::HashMap,
@@ -43,18 +44,30 @@ pub(super) enum Scan {
     Stop,
 }
 
-/// Takes the errors that a reader without partitions has queued, and says whether every broker has refused it.
+/// Takes the errors that a reader without partitions has queued, and says whether every broker has
+/// refused it.
 fn are_all_down(reader: &Reader) -> bool {
-    // A poll also gives nothing when it has handled a line of the log, so the queue's end cannot be seen.
+    // A poll also gives nothing when it has handled a line of the log, so the queue's end cannot be
+    // seen.
     let errors = (0..100).filter_map(|_| reader.poll(Duration::ZERO)?.err());
-    errors.filter(|cause| code_of(cause) == Some(Code::AllBrokersDown)).count() > 0
+    errors
+        .filter(|cause| code_of(cause) == Some(Code::AllBrokersDown))
+        .count()
+        > 0
 }
 
 impl Client {
-    /// Repeats a request while leaders change or a new topic appears. Each try is given longer than the last.
+    /// Repeats a request while leaders change or a new topic appears. Each try is given longer than
+    /// the last.
     ///
-    /// It fails at the timeout, or as soon as every broker has refused. `reader` must have no partitions assigned.
-    fn ask<T>(&self, reader: &Reader, doing: &str, request: impl Fn(Duration) -> KafkaResult<T>) -> Result<T> {
+    /// It fails at the timeout, or as soon as every broker has refused. `reader` must have no
+    /// partitions assigned.
+    fn ask<T>(
+        &self,
+        reader: &Reader,
+        doing: &str,
+        request: impl Fn(Duration) -> KafkaResult<T>,
+    ) -> Result<T> {
         let began = Instant::now();
         let mut wait = Duration::from_millis(200);
         loop {
@@ -66,7 +79,9 @@ impl Client {
             };
             let may_pass = match code_of(&cause) {
                 // A broker that is creating the topic also says that it is unknown.
-                Some(Code::UnknownTopicOrPartition | Code::UnknownTopic | Code::UnknownPartition) => self.creates_topic,
+                Some(
+                    Code::UnknownTopicOrPartition | Code::UnknownTopic | Code::UnknownPartition,
+                ) => self.creates_topic,
                 code => matches!(
                     code,
                     Some(
@@ -95,7 +110,11 @@ impl Client {
     pub(super) fn partitions(&self, reader: &Reader) -> Result<usize> {
         self.ask(reader, "reach", |wait| {
             let metadata = reader.fetch_metadata(Some(self.topic()), wait)?;
-            match metadata.topics().first().map(|topic| (topic.error(), topic.partitions().len())) {
+            match metadata
+                .topics()
+                .first()
+                .map(|topic| (topic.error(), topic.partitions().len()))
+            {
                 Some((Some(code), _)) => Err(KafkaError::MetadataFetch(code.into())),
                 Some((None, count @ 1..)) => Ok(count),
                 _ => Err(KafkaError::MetadataFetch(Code::LeaderNotAvailable)),
@@ -103,7 +122,8 @@ impl Client {
         })
     }
 
-    /// As [`partitions`](Self::partitions), but it allows for a broker that has yet to learn of the `expected` ones.
+    /// As [`partitions`](Self::partitions), but it allows for a broker that has yet to learn of the
+    /// `expected` ones.
     pub(super) fn partitions_expecting(&self, reader: &Reader, expected: usize) -> Result<usize> {
         let began = Instant::now();
         loop {
@@ -115,7 +135,10 @@ impl Client {
         }
     }
 
-    pub(super) fn list(&self, offsets: impl IntoIterator<Item = (usize, Offset)>) -> TopicPartitionList {
+    pub(super) fn list(
+        &self,
+        offsets: impl IntoIterator<Item = (usize, Offset)>,
+    ) -> TopicPartitionList {
         let mut list = TopicPartitionList::new();
         for (partition, offset) in offsets {
             // Only a negative offset is refused, and none is given.
@@ -126,9 +149,12 @@ impl Client {
 
     /// The offsets at one end of the first `count` partitions.
     ///
-    /// For a reader of committed messages, a partition ends where its oldest open transaction begins.
+    /// For a reader of committed messages, a partition ends where its oldest open transaction
+    /// begins.
     pub(super) fn offsets(&self, reader: &Reader, count: usize, end: Offset) -> Result<Vec<i64>> {
-        self.ask(reader, "list the offsets of", |wait| self.try_offsets(reader, count, end, wait))
+        self.ask(reader, "list the offsets of", |wait| {
+            self.try_offsets(reader, count, end, wait)
+        })
     }
 
     /// One try at [`offsets`](Self::offsets), which takes nothing from the reader's queue.
@@ -139,7 +165,10 @@ impl Client {
         end: Offset,
         wait: Duration,
     ) -> KafkaResult<Vec<i64>> {
-        let found = reader.offsets_for_times(self.list((0..count).map(|partition| (partition, end))), wait)?;
+        let found = reader.offsets_for_times(
+            self.list((0..count).map(|partition| (partition, end))),
+            wait,
+        )?;
         let offsets = found.elements().into_iter().map(|element| {
             element.error()?;
             match element.offset() {
@@ -155,26 +184,35 @@ impl Client {
         let admin = BlockingDrop::new(self.create::<AdminClient<LastError>>(&[], &[])?);
         let options = AdminOptions::new().request_timeout(Some(self.timeout()));
         let began = Instant::now();
-        // rdkafka drops the error of a topic, so one that is denied looks like one that is too new to be known.
+        // rdkafka drops the error of a topic, so one that is denied looks like one that is too new
+        // to be known.
         while began.elapsed() < METADATA_LAG {
             let topic = [ResourceSpecifier::Topic(self.topic())];
             let request = admin.describe_configs(&topic, &options);
             let found = match tokio::runtime::Handle::current().block_on(request) {
                 Ok(found) => found,
-                Err(KafkaError::AdminOp(Code::UnsupportedFeature | Code::TopicAuthorizationFailed)) => break,
+                Err(KafkaError::AdminOp(
+                    Code::UnsupportedFeature | Code::TopicAuthorizationFailed,
+                )) => break,
                 Err(cause) => return Err(self.failed("get the settings of", &cause)),
             };
             let value = |name| found.first()?.as_ref().ok()?.get(name)?.value.as_deref();
-            if let Some(max_bytes) = value("max.message.bytes").and_then(|bytes| bytes.parse().ok()) {
-                let is_compacted = value("cleanup.policy").is_some_and(|policy| policy.contains("compact"));
-                return Ok(Some(TopicSettings { max_bytes, is_compacted }));
+            if let Some(max_bytes) = value("max.message.bytes").and_then(|bytes| bytes.parse().ok())
+            {
+                let is_compacted =
+                    value("cleanup.policy").is_some_and(|policy| policy.contains("compact"));
+                return Ok(Some(TopicSettings {
+                    max_bytes,
+                    is_compacted,
+                }));
             }
             std::thread::sleep(5 * PAUSE);
         }
         Ok(None)
     }
 
-    /// Shows `visit` the messages in one range of offsets for each partition. `reader` needs a group, but no access to it.
+    /// Shows `visit` the messages in one range of offsets for each partition. `reader` needs a
+    /// group, but no access to it.
     pub(super) fn scan(
         &self,
         reader: &Reader,
@@ -182,29 +220,49 @@ impl Client {
         mut visit: impl FnMut(&BorrowedMessage<'_>) -> Scan,
     ) -> Result {
         let failed = |cause| self.failed("read back", &cause);
-        let mut unread: HashMap<_, _> = ranges.into_iter().enumerate().filter(|(_, range)| !range.is_empty()).collect();
+        let mut unread: HashMap<_, _> = ranges
+            .into_iter()
+            .enumerate()
+            .filter(|(_, range)| !range.is_empty())
+            .collect();
         if unread.is_empty() {
             return Ok(());
         }
-        let starts = unread.iter().map(|(partition, range)| (*partition, Offset::Offset(range.start)));
-        reader.incremental_assign(&self.list(starts)).map_err(failed)?;
+        let starts = unread
+            .iter()
+            .map(|(partition, range)| (*partition, Offset::Offset(range.start)));
+        reader
+            .incremental_assign(&self.list(starts))
+            .map_err(failed)?;
         let mut progressed = Instant::now();
         while !unread.is_empty() {
             if progressed.elapsed() > self.timeout() + LONGEST_THROTTLE {
-                return Err(Error::retryable(format!("cannot read back {}: no messages come", self.endpoint)));
+                return Err(Error::retryable(format!(
+                    "cannot read back {}: no messages come",
+                    self.endpoint
+                )));
             }
             let finished = match reader.poll(5 * PAUSE) {
                 None => continue,
                 Some(Err(KafkaError::PartitionEOF(partition))) => partition as usize,
                 Some(Err(cause)) if is_about_a_connection(&cause) => continue,
-                // librdkafka looks for the group's coordinator, though assigned partitions need none.
-                Some(Err(cause)) if code_of(&cause) == Some(Code::GroupAuthorizationFailed) => continue,
+                // librdkafka looks for the group's coordinator, though assigned partitions need
+                // none.
+                Some(Err(cause)) if code_of(&cause) == Some(Code::GroupAuthorizationFailed) => {
+                    continue;
+                }
                 Some(Err(cause)) => return Err(failed(cause)),
                 Some(Ok(message)) => {
                     progressed = Instant::now();
                     let partition = message.partition() as usize;
-                    let Some(range) = unread.get(&partition) else { continue };
-                    let next = if message.offset() < range.end { visit(&message) } else { Scan::NextPartition };
+                    let Some(range) = unread.get(&partition) else {
+                        continue;
+                    };
+                    let next = if message.offset() < range.end {
+                        visit(&message)
+                    } else {
+                        Scan::NextPartition
+                    };
                     match next {
                         Scan::NextMessage if message.offset() + 1 < range.end => continue,
                         Scan::NextMessage | Scan::NextPartition => partition,
@@ -213,7 +271,9 @@ impl Client {
                 }
             };
             if unread.remove(&finished).is_some() {
-                reader.incremental_unassign(&self.list([(finished, Offset::Invalid)])).map_err(failed)?;
+                reader
+                    .incremental_unassign(&self.list([(finished, Offset::Invalid)]))
+                    .map_err(failed)?;
             }
         }
         reader.unassign().map_err(failed)

@@ -17,7 +17,8 @@ use crate::{
     },
 };
 
-/// A [`Lookup`] of JSON values that Redis holds under `PREFIX` and a key, as a sink to `?prefix=` writes them.
+/// A [`Lookup`] of JSON values that Redis holds under `PREFIX` and a key, as a sink to `?prefix=`
+/// writes them.
 ///
 /// ```no_run
 /// # use tejo::{io::RedisKeys, prelude::*};
@@ -42,9 +43,15 @@ impl<V> RedisKeys<V> {
         match &endpoint.place {
             Place::Server(server) if server.protocol == Protocol::Redis => {
                 endpoint.check_options("a lookup", &["prefix", connecting_options(server)])?;
-                Ok(Self { client: Client::new(&endpoint, server)?, connection: Mutex::default(), values: PhantomData })
+                Ok(Self {
+                    client: Client::new(&endpoint, server)?,
+                    connection: Mutex::default(),
+                    values: PhantomData,
+                })
             }
-            _ => Err(Error::usage(format!("values cannot be looked up in {endpoint}; give a `redis://` endpoint"))),
+            _ => Err(Error::usage(format!(
+                "values cannot be looked up in {endpoint}; give a `redis://` endpoint"
+            ))),
         }
     }
 
@@ -53,7 +60,8 @@ impl<V> RedisKeys<V> {
         Ok(match &*shared {
             Some(connection) => connection.clone(),
             None => {
-                // A lookup can be wrapped in another, so its operator sets the confinement for the thread.
+                // A lookup can be wrapped in another, so its operator sets the confinement for the
+                // thread.
                 self.client.endpoint.clone().held_to(Sandbox::current())?;
                 shared.insert(self.client.connect().await?).clone()
             }
@@ -71,20 +79,31 @@ impl<V: DeserializeOwned + Clone + Send + Sync + 'static> Lookup for RedisKeys<V
 
     async fn get(&self, key: &String) -> Result<Option<V>> {
         let endpoint = &self.client.endpoint;
-        let key = format!("{prefix}{key}", prefix = endpoint.options.text("prefix").unwrap_or_default());
-        let found = redis::cmd("GET").arg(&key).query_async::<Option<Vec<u8>>>(&mut self.connection().await?).await;
+        let key = format!(
+            "{prefix}{key}",
+            prefix = endpoint.options.text("prefix").unwrap_or_default()
+        );
+        let found = redis::cmd("GET")
+            .arg(&key)
+            .query_async::<Option<Vec<u8>>>(&mut self.connection().await?)
+            .await;
         if found.is_err() {
             *self.connection.lock().await = None;
         }
         let unfit = |cause| {
-            Error::permanent(format!("{endpoint}: the key `{key}` holds the wrong JSON: {cause}; correct or delete it"))
+            Error::permanent(format!(
+                "{endpoint}: the key `{key}` holds the wrong JSON: {cause}; correct or delete it"
+            ))
         };
         let failed = |cause: redis::RedisError| match cause.code() {
-            Some("WRONGTYPE") => {
-                Error::permanent(format!("{endpoint}: the key `{key}` holds no string; correct or delete it"))
-            }
+            Some("WRONGTYPE") => Error::permanent(format!(
+                "{endpoint}: the key `{key}` holds no string; correct or delete it"
+            )),
             _ => self.client.failed(cause),
         };
-        found.map_err(failed)?.map(|json| serde_json::from_slice(&json).map_err(unfit)).transpose()
+        found
+            .map_err(failed)?
+            .map(|json| serde_json::from_slice(&json).map_err(unfit))
+            .transpose()
     }
 }

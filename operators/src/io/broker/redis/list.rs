@@ -51,14 +51,23 @@ struct Ledger {
 
 impl ListSource {
     pub(in crate::io::broker) fn new(endpoint: &Endpoint, server: &Server) -> Result<Self> {
-        // With one name for all pipelines, what one of them left held goes to whichever reads the list next.
+        // With one name for all pipelines, what one of them left held goes to whichever reads the
+        // list next.
         let list = endpoint.required("list")?;
         let consumer = endpoint.options.text("consumer").unwrap_or("tejo");
         Ok(Self {
             client: Client::new(endpoint, server)?,
             connection: None,
-            keys: [list.to_owned(), format!("{list}:{consumer}:held"), format!("{list}:{consumer}:ledger")],
-            side: if endpoint.options.is("side", "right") { "RIGHT" } else { "LEFT" },
+            keys: [
+                list.to_owned(),
+                format!("{list}:{consumer}:held"),
+                format!("{list}:{consumer}:ledger"),
+            ],
+            side: if endpoint.options.is("side", "right") {
+                "RIGHT"
+            } else {
+                "LEFT"
+            },
             owner: unique(),
             fence: Fence::default(),
             was_open: false,
@@ -69,32 +78,62 @@ impl ListSource {
 
     /// Becomes the owner at the first `open`, and later only if the server has lost the ledger.
     ///
-    /// It reads the owner, confirms that no later deployment has begun, and replaces the owner only if that is unchanged.
-    /// A later deployment begins before it claims. So a node that freezes between these steps finds either the fence
-    /// closed or the owner changed, and never takes the list from its successor.
+    /// It reads the owner, confirms that no later deployment has begun, and replaces the owner only
+    /// if that is unchanged. A later deployment begins before it claims. So a node that freezes
+    /// between these steps finds either the fence closed or the owner changed, and never takes the
+    /// list from its successor.
     async fn claim(&self, connection: &mut MultiplexedConnection) -> Result<Ledger> {
         let [_, _, ledger] = &self.keys;
         loop {
-            let found = redis::cmd("HGET").arg(ledger).arg("owner").query_async::<Option<String>>(connection).await;
+            let found = redis::cmd("HGET")
+                .arg(ledger)
+                .arg("owner")
+                .query_async::<Option<String>>(connection)
+                .await;
             let found = found.map_err(|cause| self.client.failed(cause))?;
             self.fence.confirm().await?;
-            let owner = found.as_ref().filter(|_| self.was_open).unwrap_or(&self.owner);
+            let owner = found
+                .as_ref()
+                .filter(|_| self.was_open)
+                .unwrap_or(&self.owner);
             let mut claim = CLAIM.key(&self.keys[..]);
-            claim.arg(found.as_deref().unwrap_or_default()).arg(owner).arg(unique());
-            let claimed = claim.invoke_async(connection).await.map_err(|cause| self.client.failed(cause))?;
+            claim
+                .arg(found.as_deref().unwrap_or_default())
+                .arg(owner)
+                .arg(unique());
+            let claimed = claim
+                .invoke_async(connection)
+                .await
+                .map_err(|cause| self.client.failed(cause))?;
             if let Some((epoch, released, held)) = claimed {
-                return Ok(Ledger { epoch, released, held });
+                return Ok(Ledger {
+                    epoch,
+                    released,
+                    held,
+                });
             }
         }
     }
 
-    /// Deletes the held items before `safe`, and gets up to `wanted` more. It can be repeated, and so be dropped.
+    /// Deletes the held items before `safe`, and gets up to `wanted` more. It can be repeated, and
+    /// so be dropped.
     async fn step(&mut self, safe: u64, wanted: usize) -> Result<Vec<Vec<u8>>> {
-        let connection = self.connection.as_mut().ok_or_else(|| self.client.closed())?;
+        let connection = self
+            .connection
+            .as_mut()
+            .ok_or_else(|| self.client.closed())?;
         let mut step = STEP.key(&self.keys[..]);
-        step.arg(&self.owner).arg(self.side).arg(safe).arg(self.position.given).arg(wanted).arg(READ_BYTES);
+        step.arg(&self.owner)
+            .arg(self.side)
+            .arg(safe)
+            .arg(self.position.given)
+            .arg(wanted)
+            .arg(READ_BYTES);
         let reply = step.invoke_async(connection).await;
-        if reply.as_ref().is_err_and(|cause| error_code(cause).as_deref() == Some("TAKENOVER")) {
+        if reply
+            .as_ref()
+            .is_err_and(|cause| error_code(cause).as_deref() == Some("TAKENOVER"))
+        {
             // The new owner may be this pipeline's next deployment, and then nothing is wrong.
             self.fence.confirm().await?;
         }
@@ -114,10 +153,16 @@ impl Source for ListSource {
 
     async fn open(&mut self, resume: Option<Count>) -> Result {
         let mut connection = self.client.connect().await?;
-        let Ledger { epoch, released, held } = self.claim(&mut connection).await?;
-        // A server that went back to an older snapshot gives items again. Which ones cannot be told, so all pass.
-        let resume =
-            resume.filter(|resume| resume.epoch == epoch && (released..=released + held).contains(&resume.given));
+        let Ledger {
+            epoch,
+            released,
+            held,
+        } = self.claim(&mut connection).await?;
+        // A server that went back to an older snapshot gives items again. Which ones cannot be
+        // told, so all pass.
+        let resume = resume.filter(|resume| {
+            resume.epoch == epoch && (released..=released + held).contains(&resume.given)
+        });
         let given = resume.map_or(released, |resume| resume.given);
         self.connection = Some(connection);
         self.position = Count { epoch, given };
@@ -130,7 +175,13 @@ impl Source for ListSource {
         let items = self.step(self.released, wanted(out)).await?;
         if !items.is_empty() {
             self.position.given += items.len() as u64;
-            give(items.into_iter().map(|item| Message::new(Bytes::from(item))).collect(), out);
+            give(
+                items
+                    .into_iter()
+                    .map(|item| Message::new(Bytes::from(item)))
+                    .collect(),
+                out,
+            );
         } else if self.client.endpoint.options.has("until") {
             return Ok(SourceStatus::End);
         } else if let Some(connection) = &mut self.connection {
@@ -138,7 +189,8 @@ impl Source for ListSource {
             let list = &self.keys[0];
             let side = self.side;
             let mut wait = redis::cmd("BLMOVE");
-            wait.arg(&[&**list, list, side, side][..]).arg(BLOCK.as_secs_f64());
+            wait.arg(&[&**list, list, side, side][..])
+                .arg(BLOCK.as_secs_f64());
             match wait.exec_async(connection).await {
                 // A full server refuses even this move.
                 Err(cause) if cause.code() == Some("OOM") => tokio::time::sleep(BLOCK).await,
@@ -153,7 +205,9 @@ impl Source for ListSource {
     }
 
     async fn commit(&mut self, safe: Count) -> Result {
-        if safe.epoch == self.position.epoch && (self.released + 1..=self.position.given).contains(&safe.given) {
+        if safe.epoch == self.position.epoch
+            && (self.released + 1..=self.position.given).contains(&safe.given)
+        {
             self.step(safe.given, 0).await?;
         }
         Ok(())

@@ -1,5 +1,5 @@
-//! Redis 6.2 or later, and Valkey. Every source, sink and lookup has its own connection, so a blocking read delays
-//! nothing else.
+//! Redis 6.2 or later, and Valkey. Every source, sink and lookup has its own connection, so a
+//! blocking read delays nothing else.
 
 mod keys;
 mod list;
@@ -12,8 +12,9 @@ pub use keys::RedisKeys;
 pub(super) use list::ListSource;
 pub(super) use pusher::Pusher;
 use redis::{
-    AsyncConnectionConfig, ClientTlsConfig, ConnectionAddr, ErrorKind, IntoConnectionInfo, RedisConnectionInfo,
-    RedisError, TlsCertificates, aio::MultiplexedConnection, io::tcp::TcpSettings,
+    AsyncConnectionConfig, ClientTlsConfig, ConnectionAddr, ErrorKind, IntoConnectionInfo,
+    RedisConnectionInfo, RedisError, TlsCertificates, aio::MultiplexedConnection,
+    io::tcp::TcpSettings,
 };
 pub(super) use stream::StreamSource;
 use tejo_core::{Error, Result};
@@ -30,19 +31,34 @@ struct Client {
     database: i64,
 }
 
-/// The codes of a server that is loading, busy, read-only or without a disk or replicas, all of which can pass.
-const PASSING: [&str; 9] =
-    ["LOADING", "BUSY", "TRYAGAIN", "MASTERDOWN", "CLUSTERDOWN", "READONLY", "UNBLOCKED", "MISCONF", "NOREPLICAS"];
+/// The codes of a server that is loading, busy, read-only or without a disk or replicas, all of
+/// which can pass.
+const PASSING: [&str; 9] = [
+    "LOADING",
+    "BUSY",
+    "TRYAGAIN",
+    "MASTERDOWN",
+    "CLUSTERDOWN",
+    "READONLY",
+    "UNBLOCKED",
+    "MISCONF",
+    "NOREPLICAS",
+];
 
 /// The code of the server's error, or `None` for a failure of the connection.
 fn error_code(cause: &RedisError) -> Option<String> {
-    let first = cause.clone().into_server_errors().and_then(|errors| Some(errors.first()?.1.code().to_owned()));
+    let first = cause
+        .clone()
+        .into_server_errors()
+        .and_then(|errors| Some(errors.first()?.1.code().to_owned()));
     let code = first.or_else(|| cause.code().map(String::from))?;
     let text = cause.to_string();
-    // Redis 6.2 reports what failed within a script under ERR, and any version what failed at EXEC under EXECABORT.
+    // Redis 6.2 reports what failed within a script under ERR, and any version what failed at EXEC
+    // under EXECABORT.
     if code == "EXECABORT" || (code == "ERR" && text.contains("Error running script")) {
         let mut words = text.split(|letter: char| !letter.is_ascii_alphanumeric());
-        let inner = words.find(|word| PASSING.contains(word) || ["OOM", "WRONGTYPE"].contains(word));
+        let inner =
+            words.find(|word| PASSING.contains(word) || ["OOM", "WRONGTYPE"].contains(word));
         return Some(inner.map_or(code, String::from));
     }
     Some(code)
@@ -50,11 +66,22 @@ fn error_code(cause: &RedisError) -> Option<String> {
 
 impl Client {
     fn new(endpoint: &Endpoint, server: &Server) -> Result<Self> {
-        let database = if server.path.is_empty() { Ok(0) } else { server.path.trim_end_matches('/').parse::<u32>() };
-        let wrong = |_| {
-            Error::usage(format!("the path of {endpoint} is not the number of a database; name a key with `?list=KEY`"))
+        let database = if server.path.is_empty() {
+            Ok(0)
+        } else {
+            server.path.trim_end_matches('/').parse::<u32>()
         };
-        Ok(Self { endpoint: endpoint.clone(), server: server.clone(), database: database.map_err(wrong)?.into() })
+        let wrong = |_| {
+            Error::usage(format!(
+                "the path of {endpoint} is not the number of a database; name a key with \
+                 `?list=KEY`"
+            ))
+        };
+        Ok(Self {
+            endpoint: endpoint.clone(),
+            server: server.clone(),
+            database: database.map_err(wrong)?.into(),
+        })
     }
 
     async fn connect(&self) -> Result<MultiplexedConnection> {
@@ -62,41 +89,73 @@ impl Client {
         let (host, port) = self.server.host_and_port();
         let (user, password) = self.server.login();
         let settings = RedisConnectionInfo::default().set_skip_set_lib_name();
-        let certificates = if self.server.has_tls() { Some(Certificates::of(endpoint).await?) } else { None };
+        let certificates = if self.server.has_tls() {
+            Some(Certificates::of(endpoint).await?)
+        } else {
+            None
+        };
         let connecting = async {
             let address = match certificates {
-                Some(_) => ConnectionAddr::TcpTls { host, port, insecure: false, tls_params: None },
+                Some(_) => ConnectionAddr::TcpTls {
+                    host,
+                    port,
+                    insecure: false,
+                    tls_params: None,
+                },
                 None => ConnectionAddr::Tcp(host, port),
             };
             let info = address.into_connection_info()?.set_redis_settings(settings);
             let info = info.set_tcp_settings(TcpSettings::default().set_nodelay(true));
             let client = match certificates {
-                Some(Certificates { authority, identity }) => {
-                    let client_tls =
-                        identity.map(|(client_cert, client_key)| ClientTlsConfig { client_cert, client_key });
-                    redis::Client::build_with_tls(info, TlsCertificates { client_tls, root_cert: authority })?
+                Some(Certificates {
+                    authority,
+                    identity,
+                }) => {
+                    let client_tls = identity.map(|(client_cert, client_key)| ClientTlsConfig {
+                        client_cert,
+                        client_key,
+                    });
+                    redis::Client::build_with_tls(
+                        info,
+                        TlsCertificates {
+                            client_tls,
+                            root_cert: authority,
+                        },
+                    )?
                 }
                 None => redis::Client::open(info)?,
             };
             let patience = endpoint.options.timeout();
             let config = AsyncConnectionConfig::new().set_connection_timeout(Some(patience));
             let config = config.set_response_timeout(Some(patience + BLOCK));
-            let mut connection = client.get_multiplexed_async_connection_with_config(&config).await?;
-            // The library could log in and select too, but would report every refusal as a wrong password.
+            let mut connection = client
+                .get_multiplexed_async_connection_with_config(&config)
+                .await?;
+            // The library could log in and select too, but would report every refusal as a wrong
+            // password.
             if let Some(password) = &password {
-                redis::cmd("AUTH").arg(&user).arg(password).exec_async(&mut connection).await?;
+                redis::cmd("AUTH")
+                    .arg(&user)
+                    .arg(password)
+                    .exec_async(&mut connection)
+                    .await?;
             }
-            let first =
-                if self.database > 0 { redis::cmd("SELECT").arg(self.database).take() } else { redis::cmd("PING") };
+            let first = if self.database > 0 {
+                redis::cmd("SELECT").arg(self.database).take()
+            } else {
+                redis::cmd("PING")
+            };
             first.exec_async(&mut connection).await.map(|()| connection)
         };
         connecting.await.map_err(|cause: RedisError| {
             // A server with no password refuses one under ERR.
-            let is_login = matches!(cause.code(), Some("NOAUTH" | "WRONGPASS")) || cause.to_string().contains("AUTH <");
+            let is_login = matches!(cause.code(), Some("NOAUTH" | "WRONGPASS"))
+                || cause.to_string().contains("AUTH <");
             match cause.kind() {
-                _ if is_login => {
-                    Error::permanent(format!("{endpoint} refused the login: {cause}; {}", self.server.login_remedy()))
-                }
+                _ if is_login => Error::permanent(format!(
+                    "{endpoint} refused the login: {cause}; {}",
+                    self.server.login_remedy()
+                )),
                 ErrorKind::Io | ErrorKind::Parse => unreachable(endpoint, cause),
                 _ => self.failed(cause),
             }
@@ -112,9 +171,13 @@ impl Client {
             Some("ERR") if failure.contains("max number of clients") => {
                 Error::retryable(format!("{failure}; raise `maxclients`"))
             }
-            Some("OOM") => Error::retryable(format!("{failure}; free some memory, or raise `maxmemory`")),
+            Some("OOM") => {
+                Error::retryable(format!("{failure}; free some memory, or raise `maxmemory`"))
+            }
             Some("WRONGTYPE") => Error::permanent(format!("{failure}; choose another key")),
-            Some("MOVED" | "CROSSSLOT") => Error::permanent(format!("{failure}; Redis Cluster is not supported")),
+            Some("MOVED" | "CROSSSLOT") => {
+                Error::permanent(format!("{failure}; Redis Cluster is not supported"))
+            }
             Some(_) => Error::permanent(failure),
         }
     }

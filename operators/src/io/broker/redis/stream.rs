@@ -1,7 +1,8 @@
 //! Reads a stream in a consumer group.
 //!
-//! It is journaled although a stream can be read again: entries that are taken over come out of order, so no position
-//! describes what was read, and a trimmed stream would leave a gap in a replay.
+//! It is journaled although a stream can be read again: entries that are taken over come out of
+//! order, so no position describes what was read, and a trimmed stream would leave a gap in a
+//! replay.
 
 use std::{collections::VecDeque, sync::LazyLock, time::Duration};
 
@@ -44,10 +45,16 @@ pub(in crate::io::broker) struct StreamSource {
 }
 
 impl StreamSource {
-    pub(in crate::io::broker) fn new(endpoint: &Endpoint, server: &Server, name: &str) -> Result<Self> {
+    pub(in crate::io::broker) fn new(
+        endpoint: &Endpoint,
+        server: &Server,
+        name: &str,
+    ) -> Result<Self> {
         let options = &endpoint.options;
         if options.is("start", "committed") {
-            return Err(Error::usage(format!("the group of {endpoint} always goes on where it was; remove `start`")));
+            return Err(Error::usage(format!(
+                "the group of {endpoint} always goes on where it was; remove `start`"
+            )));
         }
         Ok(Self {
             client: Client::new(endpoint, server)?,
@@ -55,7 +62,9 @@ impl StreamSource {
             stream: endpoint.required("stream")?.to_owned(),
             group: options.text("group").unwrap_or(name).to_owned(),
             consumer: options.text("consumer").unwrap_or(name).to_owned(),
-            claim_after: options.span("claim_after").unwrap_or(Duration::from_secs(60)),
+            claim_after: options
+                .span("claim_after")
+                .unwrap_or(Duration::from_secs(60)),
             was_open: false,
             rereading: None,
             next_claim: (Instant::now(), "0".into()),
@@ -65,63 +74,112 @@ impl StreamSource {
     }
 
     async fn ask<R: FromRedisValue>(&mut self, command: &Cmd) -> Result<R> {
-        let connection = self.connection.as_mut().ok_or_else(|| self.client.closed())?;
-        command.query_async(connection).await.map_err(|cause| match cause.code() {
-            Some("NOGROUP") => Error::retryable(format!("{} or its group was deleted: {cause}", self.client.endpoint)),
-            _ => self.client.failed(cause),
-        })
+        let connection = self
+            .connection
+            .as_mut()
+            .ok_or_else(|| self.client.closed())?;
+        command
+            .query_async(connection)
+            .await
+            .map_err(|cause| match cause.code() {
+                Some("NOGROUP") => Error::retryable(format!(
+                    "{} or its group was deleted: {cause}",
+                    self.client.endpoint
+                )),
+                _ => self.client.failed(cause),
+            })
     }
 
     async fn read_group(&mut self, after: &str, count: usize, blocks: bool) -> Result<Vec<Entry>> {
         let mut command = redis::cmd("XREADGROUP");
-        command.arg("GROUP").arg(&self.group).arg(&self.consumer).arg("COUNT").arg(count);
+        command
+            .arg("GROUP")
+            .arg(&self.group)
+            .arg(&self.consumer)
+            .arg("COUNT")
+            .arg(count);
         if blocks {
             command.arg("BLOCK").arg(BLOCK.as_millis() as u64);
         }
         command.arg("STREAMS").arg(&self.stream).arg(after);
         let streams: Option<Vec<Value>> = self.ask(&command).await?;
-        let Some(stream) = streams.and_then(|mut streams| streams.pop()) else { return Ok(Vec::new()) };
+        let Some(stream) = streams.and_then(|mut streams| streams.pop()) else {
+            return Ok(Vec::new());
+        };
         self.entries(self.parse::<(Value, Value)>(stream)?.1)
     }
 
     async fn claim(&mut self, count: usize) -> Result<Vec<Entry>> {
         let mut command = redis::cmd("XAUTOCLAIM");
-        command.arg(&self.stream).arg(&self.group).arg(&self.consumer).arg(self.claim_after.as_millis() as u64);
+        command
+            .arg(&self.stream)
+            .arg(&self.group)
+            .arg(&self.consumer)
+            .arg(self.claim_after.as_millis() as u64);
         command.arg(&self.next_claim.1).arg("COUNT").arg(count);
-        let mut reply = self.ask::<Vec<Value>>(&command).await?.into_iter().chain(std::iter::repeat(Value::Nil));
+        let mut reply = self
+            .ask::<Vec<Value>>(&command)
+            .await?
+            .into_iter()
+            .chain(std::iter::repeat(Value::Nil));
         let [next, entries, deleted] = [(); 3].map(|()| reply.next().unwrap_or(Value::Nil));
         let next: String = self.parse(next)?;
-        let pause = if next == "0-0" { (self.claim_after / 2).min(Duration::from_secs(5)) } else { Duration::ZERO };
+        let pause = if next == "0-0" {
+            (self.claim_after / 2).min(Duration::from_secs(5))
+        } else {
+            Duration::ZERO
+        };
         self.next_claim = (Instant::now() + pause, next);
-        let deleted = self.parse::<Vec<String>>(deleted)?.into_iter().map(|id| (id, None));
+        let deleted = self
+            .parse::<Vec<String>>(deleted)?
+            .into_iter()
+            .map(|id| (id, None));
         Ok(self.entries(entries)?.into_iter().chain(deleted).collect())
     }
 
     fn parse<R: FromRedisValue>(&self, value: Value) -> Result<R> {
-        R::from_redis_value(value).map_err(|cause| Error::permanent(format!("{}: {cause}", self.client.endpoint)))
+        R::from_redis_value(value)
+            .map_err(|cause| Error::permanent(format!("{}: {cause}", self.client.endpoint)))
     }
 
     fn entries(&self, list: Value) -> Result<Vec<Entry>> {
-        let entries = self.parse::<Vec<Value>>(list)?.into_iter().filter(|entry| *entry != Value::Nil);
+        let entries = self
+            .parse::<Vec<Value>>(list)?
+            .into_iter()
+            .filter(|entry| *entry != Value::Nil);
         entries.map(|entry| self.parse(entry)).collect()
     }
 
-    /// The record is the named field, or the only one if that holds a JSON object, or else all fields as an object.
+    /// The record is the named field, or the only one if that holds a JSON object, or else all
+    /// fields as an object.
     fn message(&self, id: String, parts: Vec<Vec<u8>>) -> Message<Bytes> {
         let mut parts = parts.into_iter();
-        let pairs =
-            std::iter::from_fn(|| Some((String::from_utf8_lossy(&parts.next()?).into_owned(), parts.next()?.into())));
+        let pairs = std::iter::from_fn(|| {
+            Some((
+                String::from_utf8_lossy(&parts.next()?).into_owned(),
+                parts.next()?.into(),
+            ))
+        });
         let mut headers: Vec<(String, Bytes)> = pairs.collect();
         let field = self.client.endpoint.options.text("field").unwrap_or("data");
         let only = matches!(&headers[..], [(_, value)] if value.starts_with(b"{")).then_some(0);
         let value = match headers.iter().position(|(name, _)| name == field).or(only) {
             Some(index) => headers.remove(index).1,
             None => {
-                let fields = headers.drain(..).map(|(name, value)| (name, String::from_utf8_lossy(&value).into()));
-                serde_json::Value::Object(fields.collect()).to_string().into()
+                let fields = headers
+                    .drain(..)
+                    .map(|(name, value)| (name, String::from_utf8_lossy(&value).into()));
+                serde_json::Value::Object(fields.collect())
+                    .to_string()
+                    .into()
             }
         };
-        Message { value, id: Some(id), key: None, headers }
+        Message {
+            value,
+            id: Some(id),
+            key: None,
+            headers,
+        }
     }
 }
 
@@ -132,12 +190,29 @@ impl Source for StreamSource {
     async fn open(&mut self, _: Option<u64>) -> Result {
         let connection = self.connection.insert(self.client.connect().await?);
         // A group that is lost later has not seen any of what the stream now holds.
-        let start = if self.client.endpoint.options.is("start", "latest") && !self.was_open { "$" } else { "0" };
+        let start = if self.client.endpoint.options.is("start", "latest") && !self.was_open {
+            "$"
+        } else {
+            "0"
+        };
         let mut create = redis::cmd("XGROUP");
-        create.arg("CREATE").arg(&self.stream).arg(&self.group).arg(start).arg("MKSTREAM");
+        create
+            .arg("CREATE")
+            .arg(&self.stream)
+            .arg(&self.group)
+            .arg(start)
+            .arg("MKSTREAM");
         let mut created = create.exec_async(connection).await;
-        if created.as_ref().is_err_and(|cause| cause.code() == Some("OOM")) {
-            created = CREATE_GROUP.key(&self.stream).arg(&self.group).arg(start).invoke_async(connection).await;
+        if created
+            .as_ref()
+            .is_err_and(|cause| cause.code() == Some("OOM"))
+        {
+            created = CREATE_GROUP
+                .key(&self.stream)
+                .arg(&self.group)
+                .arg(start)
+                .invoke_async(connection)
+                .await;
         }
         if let Err(cause) = created
             && cause.code() != Some("BUSYGROUP")
@@ -170,13 +245,16 @@ impl Source for StreamSource {
             self.unacknowledged.push_back(id.clone());
             self.taken += 1;
             // With the fields, an id that a stream made anew has used again does not count as seen.
-            let is_new = out.is_new(&[id.as_bytes(), &parts.as_deref().unwrap_or_default().concat()]);
+            let is_new = out.is_new(&[
+                id.as_bytes(),
+                &parts.as_deref().unwrap_or_default().concat(),
+            ]);
             match parts {
                 Some(parts) if is_new => messages.push(self.message(id, parts)),
                 Some(_) => {}
                 None => {
-                    let why =
-                        "the entry with this id was deleted or trimmed before it was acknowledged, and may be lost";
+                    let why = "the entry with this id was deleted or trimmed before it was \
+                         acknowledged, and may be lost";
                     give(std::mem::take(&mut messages), out);
                     Chunk::refused(id.as_bytes(), why.into()).put(1, out);
                 }
@@ -195,10 +273,16 @@ impl Source for StreamSource {
     }
 
     async fn commit(&mut self, safe: u64) -> Result {
-        let count = self.unacknowledged.len().saturating_sub(self.taken.saturating_sub(safe) as usize);
+        let count = self
+            .unacknowledged
+            .len()
+            .saturating_sub(self.taken.saturating_sub(safe) as usize);
         if count > 0 {
             let mut command = redis::cmd("XACK");
-            command.arg(&self.stream).arg(&self.group).arg(self.unacknowledged.range(..count).collect::<Vec<_>>());
+            command
+                .arg(&self.stream)
+                .arg(&self.group)
+                .arg(self.unacknowledged.range(..count).collect::<Vec<_>>());
             self.ask::<()>(&command).await?;
             self.unacknowledged.drain(..count);
         }

@@ -1,4 +1,5 @@
-//! What a Delta table must be like for Tejo to write to it. All of it is checked before a row enters a checkpoint.
+//! What a Delta table must be like for Tejo to write to it. All of it is checked before a row
+//! enters a checkpoint.
 
 use delta_kernel::{
     Engine, FilteredEngineData, KernelError, KernelResultIterator, Snapshot, SnapshotRef,
@@ -39,26 +40,40 @@ impl NewColumns {
     pub(in crate::io::table) fn refusal(self, before: &Kind, after: &Kind) -> Option<String> {
         if self.allows_defaults && before != after {
             return Some(
-                "it needs a new column, which Tejo cannot add to a table that allows default values; add the column with \
-                 another writer, start the pipeline again, and send the record in anew"
+                "it needs a new column, which Tejo cannot add to a table that allows default \
+                 values; add the column with another writer, start the pipeline again, and send \
+                 the record in anew"
                     .into(),
             );
         }
-        let is_reserved = |name: &str| CHANGE_FEED_COLUMNS.iter().any(|reserved| name.eq_ignore_ascii_case(reserved));
-        let reserved = after.columns().iter().find(|column| self.has_change_feed && is_reserved(&column.name))?;
-        Some(format!("field `{}`: the table's change data feed reserves that name; rename the field", reserved.name))
+        let is_reserved = |name: &str| {
+            CHANGE_FEED_COLUMNS
+                .iter()
+                .any(|reserved| name.eq_ignore_ascii_case(reserved))
+        };
+        let reserved = after
+            .columns()
+            .iter()
+            .find(|column| self.has_change_feed && is_reserved(&column.name))?;
+        Some(format!(
+            "field `{}`: the table's change data feed reserves that name; rename the field",
+            reserved.name
+        ))
     }
 }
 
 fn takes_null(kind: &DataType) -> bool {
     match kind {
-        DataType::Struct(inner) => inner.fields().all(|field| field.is_nullable() && takes_null(field.data_type())),
+        DataType::Struct(inner) => inner
+            .fields()
+            .all(|field| field.is_nullable() && takes_null(field.data_type())),
         DataType::Array(list) => list.contains_null() && takes_null(list.element_type()),
         _ => true,
     }
 }
 
-/// Answers every commit with a conflict, so that the kernel checks a transaction and nothing is written.
+/// Answers every commit with a conflict, so that the kernel checks a transaction and nothing is
+/// written.
 struct DryRun;
 
 impl Committer for DryRun {
@@ -68,7 +83,9 @@ impl Committer for DryRun {
         _: KernelResultIterator<'_, FilteredEngineData>,
         commit: CommitMetadata,
     ) -> Result<CommitResponse, KernelError> {
-        Ok(CommitResponse::Conflict { version: commit.version() })
+        Ok(CommitResponse::Conflict {
+            version: commit.version(),
+        })
     }
 
     fn is_catalog_committer(&self) -> bool {
@@ -82,18 +99,24 @@ impl Committer for DryRun {
 
 impl Log {
     fn unfit(&self, why: &str) -> Error {
-        Error::permanent(format!("{} {why}; change that, or choose another table", self.location))
+        Error::permanent(format!(
+            "{} {why}; change that, or choose another table",
+            self.location
+        ))
     }
 
     /// Each version of the table that is read must pass this.
     pub(super) fn check(&self, snapshot: &Snapshot) -> Result {
         let settings = snapshot.table_configuration();
         let schema = snapshot.schema();
-        let remembered = snapshot.table_properties().deleted_file_retention_duration.unwrap_or(WEEK);
+        let remembered = snapshot
+            .table_properties()
+            .deleted_file_retention_duration
+            .unwrap_or(WEEK);
         let is_by_day = settings.logical_partition_columns() == [PARTITION]
-            && schema
-                .field(PARTITION)
-                .is_some_and(|field| [DataType::DATE, DataType::STRING].contains(field.data_type()));
+            && schema.field(PARTITION).is_some_and(|field| {
+                [DataType::DATE, DataType::STRING].contains(field.data_type())
+            });
         let why = if !is_by_day {
             "is not partitioned by a date `dt` alone".to_owned()
         } else if settings.column_mapping_mode() != ColumnMappingMode::None {
@@ -102,19 +125,26 @@ impl Log {
             let version = settings.protocol().min_writer_version();
             format!("has writer version {version}, with a feature that Tejo cannot write ({cause})")
         } else if settings.is_feature_enabled(&TableFeature::MaterializePartitionColumns) {
-            "has the feature `materializePartitionColumns`, and Tejo's files have no column `dt`".to_owned()
-        } else if !Self::data_fields(snapshot).iter().all(|field| field.is_nullable() && takes_null(field.data_type()))
+            "has the feature `materializePartitionColumns`, and Tejo's files have no column `dt`"
+                .to_owned()
+        } else if !Self::data_fields(snapshot)
+            .iter()
+            .all(|field| field.is_nullable() && takes_null(field.data_type()))
         {
             "has a column that takes no nulls".to_owned()
         } else if self.retention(snapshot) > remembered {
-            format!("remembers replaced files for only {}, which is less than `retain`", Span(remembered))
+            format!(
+                "remembers replaced files for only {}, which is less than `retain`",
+                Span(remembered)
+            )
         } else {
             return Ok(());
         };
         Err(self.unfit(&why))
     }
 
-    /// Goes through a commit without writing it, since the kernel makes some of its checks only then.
+    /// Goes through a commit without writing it, since the kernel makes some of its checks only
+    /// then.
     pub(in crate::io::table) fn check_commit(&self, snapshot: SnapshotRef) -> Result {
         let file = DataFile {
             name: "dry-run.parquet".into(),
@@ -124,17 +154,23 @@ impl Log {
             ..DataFile::default()
         };
         let builder = snapshot.update_table(UpdateTableOperation::StreamingUpdate, WRITER, true);
-        let outcome = builder.build(&*self.engine, Box::new(DryRun)).and_then(|mut transaction| {
-            transaction.add_files(self.additions(&transaction, &[file])?);
-            transaction.commit(&*self.engine)
-        });
+        let outcome = builder
+            .build(&*self.engine, Box::new(DryRun))
+            .and_then(|mut transaction| {
+                transaction.add_files(self.additions(&transaction, &[file])?);
+                transaction.commit(&*self.engine)
+            });
         let Err(cause) = outcome else { return Ok(()) };
         let refusal = self.unfit(&format!("would refuse Tejo's commits ({cause:.300})"));
-        Err(Some(self.failed(cause)).filter(|failure| failure.kind() == ErrorKind::Retryable).unwrap_or(refusal))
+        Err(Some(self.failed(cause))
+            .filter(|failure| failure.kind() == ErrorKind::Retryable)
+            .unwrap_or(refusal))
     }
 
     /// Rows that are rewritten would have to keep their ids, and Tejo's files have none.
     pub(in crate::io::table) fn tracks_rows(snapshot: &Snapshot) -> bool {
-        snapshot.table_configuration().is_feature_enabled(&TableFeature::RowTracking)
+        snapshot
+            .table_configuration()
+            .is_feature_enabled(&TableFeature::RowTracking)
     }
 }
