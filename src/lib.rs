@@ -38,7 +38,8 @@
 //! | `testkit` | the module `testkit`: tests with a virtual clock | no |
 
 #[cfg(feature = "cli")]
-pub mod cli;
+#[doc(inline)]
+pub use tejo_cli as cli;
 
 #[cfg(feature = "testkit")]
 pub use tejo_core::testkit;

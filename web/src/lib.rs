@@ -3,7 +3,6 @@
 //! Depend on the `tejo` crate, which re-exports what is meant for users. The rest is for its
 //! command line.
 
-mod apps;
 mod assets;
 mod client;
 mod front;
@@ -21,8 +20,8 @@ mod tls;
 mod views;
 mod workshop;
 
-pub use apps::{AppSchema, Apps, Job, Launch, Refusal, did_you_mean};
 pub use client::Client;
 pub use server::{Server, Serving, show};
+pub use tejo_jobs::{AppSchema, Apps, Job, Launch, Refusal, did_you_mean};
 pub use views::{PipelineView, Status};
 pub use workshop::ServerConfig;

@@ -33,15 +33,16 @@ use tejo_core::{
 };
 use tokio::sync::{OwnedMutexGuard, watch};
 
-use crate::{
-    Job, Status,
-    apps::MAX_PARALLELISM,
-    problem::{Answer, Problem},
-    sampler::History,
-    shelf::{Home, Shelf},
-    stored::Definition,
-    workshop::Workshop,
-};
+use crate::Job;
+use crate::Status;
+use crate::problem::Answer;
+use crate::problem::Problem;
+use crate::sampler::History;
+use crate::shelf::Home;
+use crate::shelf::Shelf;
+use crate::stored::Definition;
+use crate::workshop::Workshop;
+use tejo_jobs::MAX_PARALLELISM;
 
 const MAX_PIPELINES: usize = 1000;
 

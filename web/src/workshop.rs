@@ -8,13 +8,16 @@ use tejo_core::{
     spread::{BuildPipeline, Cluster},
 };
 
-use crate::{
-    AppSchema, Apps, Job, Launch, Refusal,
-    apps::MAX_PARALLELISM,
-    did_you_mean,
-    problem::{Answer, Problem},
-    stored::Disk,
-};
+use crate::AppSchema;
+use crate::Apps;
+use crate::Job;
+use crate::Launch;
+use crate::Refusal;
+use crate::did_you_mean;
+use crate::problem::Answer;
+use crate::problem::Problem;
+use crate::stored::Disk;
+use tejo_jobs::MAX_PARALLELISM;
 
 /// Where a server that starts apps works.
 pub struct ServerConfig {

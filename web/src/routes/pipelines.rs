@@ -5,13 +5,15 @@ use serde::{Deserialize, Serialize};
 use tejo_core::spread::NodeStatus;
 
 use super::call::{Call, Created, Json, NoQuery, detached, in_time};
-use crate::{
-    AppSchema, Job, PipelineView,
-    apps::MAX_PARALLELISM,
-    problem::Answer,
-    registry::{Entry, Registry, StateChanges},
-    views::Look,
-};
+use crate::AppSchema;
+use crate::Job;
+use crate::PipelineView;
+use crate::problem::Answer;
+use crate::registry::Entry;
+use crate::registry::Registry;
+use crate::registry::StateChanges;
+use crate::views::Look;
+use tejo_jobs::MAX_PARALLELISM;
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Server {

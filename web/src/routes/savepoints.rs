@@ -91,7 +91,7 @@ pub(super) async fn list(call: Call) -> Answer<Json<Vec<Savepoint>>> {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct NewSavepoint {
-    #[schemars(length(min = 1, max = 100), regex(pattern = crate::apps::NAME_PATTERN))]
+    #[schemars(length(min = 1, max = 100), regex(pattern = tejo_jobs::NAME_PATTERN))]
     name: String,
 }
 

@@ -8,15 +8,15 @@ use std::{
 
 use clap::{Arg, ArgAction, ArgGroup, ArgMatches, Command, value_parser};
 use indicatif::HumanBytes;
+use tejo_core::{DeadLetter, Error, Result, StateFolder};
 
-use super::{
+use crate::{
     print,
     report::{printable, table},
     tell,
 };
-use crate::{DeadLetter, Error, Result, observe::StateFolder};
 
-pub(super) fn commands() -> [Command; 2] {
+pub(crate) fn commands() -> [Command; 2] {
     let with_folder = |command: Command, help| {
         let folder = Arg::new("folder")
             .value_name("DIR")
@@ -75,7 +75,7 @@ fn place(matches: &ArgMatches) -> PathBuf {
         .unwrap_or_default()
 }
 
-pub(super) fn state(matches: &ArgMatches) -> Result {
+pub(crate) fn state(matches: &ArgMatches) -> Result {
     let folder = StateFolder::open(place(matches))?;
     let name = |flag| matches.get_one::<String>(flag);
     name("save").map_or(Ok(()), |name| folder.save(name))?;
@@ -151,7 +151,7 @@ pub(super) fn state(matches: &ArgMatches) -> Result {
     }
 }
 
-pub(super) fn dead_letters(matches: &ArgMatches) -> Result {
+pub(crate) fn dead_letters(matches: &ArgMatches) -> Result {
     let mut path = place(matches);
     if path.is_dir() {
         StateFolder::open(&path)?;

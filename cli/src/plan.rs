@@ -2,14 +2,10 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-
-use crate::{
-    Pipeline,
-    observe::{Blueprint, BlueprintEdge, BlueprintOperator},
-};
+use tejo_core::{Blueprint, BlueprintEdge, BlueprintOperator, Pipeline};
 
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct PlanOptions {
+pub(crate) struct PlanOptions {
     /// How to print it
     #[serde(default, rename = "as")]
     form: Form,
@@ -28,13 +24,13 @@ enum Form {
 }
 
 impl PlanOptions {
-    pub(super) fn pipeline(&self, name: &str) -> Pipeline {
+    pub(crate) fn pipeline(&self, name: &str) -> Pipeline {
         self.parallelism
             .into_iter()
             .fold(Pipeline::new(name), Pipeline::parallelism)
     }
 
-    pub(super) fn render(&self, plan: &Blueprint) -> String {
+    pub(crate) fn render(&self, plan: &Blueprint) -> String {
         match self.form {
             Form::Text => text(plan),
             Form::Mermaid => mermaid(plan),

@@ -3,14 +3,10 @@
 use std::time::Duration;
 
 use indicatif::HumanCount;
-
-use crate::{
-    Summary,
-    observe::{MetricValue, Percentiles, State},
-};
+use tejo_core::{MetricValue, Percentiles, State, Summary};
 
 /// Text that came from input, without the control characters that a terminal would obey.
-pub(super) fn printable(text: &str) -> String {
+pub(crate) fn printable(text: &str) -> String {
     text.chars()
         .flat_map(|c| {
             if c.is_control() {
@@ -23,7 +19,7 @@ pub(super) fn printable(text: &str) -> String {
 }
 
 /// Columns that line up.
-pub(super) fn table<const N: usize>(rows: &[[String; N]]) -> String {
+pub(crate) fn table<const N: usize>(rows: &[[String; N]]) -> String {
     let widths: [usize; N] = std::array::from_fn(|column| {
         rows.iter()
             .map(|row| row[column].chars().count())
@@ -41,12 +37,12 @@ pub(super) fn table<const N: usize>(rows: &[[String; N]]) -> String {
     rows.iter().map(line).collect()
 }
 
-pub(super) fn count(number: f64) -> String {
+pub(crate) fn count(number: f64) -> String {
     HumanCount(number.round() as u64).to_string()
 }
 
 /// Three significant digits.
-pub(super) fn duration(duration: Duration) -> String {
+pub(crate) fn duration(duration: Duration) -> String {
     let units = [
         (31_557_600.0, "years"),
         (86_400.0, "days"),
@@ -76,7 +72,7 @@ fn percentiles(Percentiles { p50, p99, p999, .. }: Percentiles) -> String {
 }
 
 /// `dead_letters` says where those went.
-pub(super) fn summary(summary: &Summary, dead_letters: &str, durable: bool) -> String {
+pub(crate) fn summary(summary: &Summary, dead_letters: &str, durable: bool) -> String {
     let totals = summary.totals;
     let took = duration(summary.elapsed);
     let mut text = match summary.state {

@@ -13,9 +13,9 @@ use std::{
 };
 
 use serde_json::Value;
+use tejo_core::{Error, Result, Timestamp};
 
 use super::trial::Load;
-use crate::{Error, Result, Timestamp};
 
 const USUAL_FIELDS: [&str; 5] = [
     "time",

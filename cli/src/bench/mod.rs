@@ -11,11 +11,11 @@ use feeder::Sample;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tejo_core::engine::GraphBuilder;
+use tejo_core::{Error, Result, Span, engine::GraphBuilder};
+use tejo_operators::io::Endpoint;
 use trial::{Load, Subject, Trial};
 
 use super::{catalogue::Entry, flags::of_flag, options::RunOptions, print, report, tell};
-use crate::{Error, Result, Span, io::Endpoint};
 
 /// The search ends when a rate that holds is this near to one that does not.
 const PRECISION: f64 = 1.07;

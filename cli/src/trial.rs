@@ -12,11 +12,10 @@ use std::{
 use rustix::process::{Pid, Signal, kill_process};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tejo_core::engine::disk;
+use tejo_core::{Error, Result, engine::disk};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{report::table, tell};
-use crate::{Error, Result};
+use crate::{report::table, tell};
 
 const MAX_NODES: u16 = 32;
 
@@ -26,7 +25,7 @@ const COMEBACK: Duration = Duration::from_secs(15);
 
 /// Starts a trial cluster on this machine, until Ctrl-C. It needs the program `etcd`.
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct Trial {
+pub(crate) struct Trial {
     /// How many
     #[serde(default = "three")]
     nodes: u16,
@@ -143,7 +142,7 @@ impl Process {
 }
 
 impl Trial {
-    pub(super) fn run(self) -> Result {
+    pub(crate) fn run(self) -> Result {
         if !(1..=MAX_NODES).contains(&self.nodes)
             || self.port == 0
             || self.port.checked_add(self.nodes).is_none()

@@ -10,14 +10,14 @@ use std::{
 
 use serde::Serialize;
 use serde_json::Value;
-use tejo_core::engine::{Durations, Latencies, Monitor};
+use tejo_core::{
+    Error, Handle, Observation, Result, State, Timestamp,
+    engine::{Durations, Latencies, Monitor},
+};
+use tejo_operators::Collect;
 
 use super::feeder::Sample;
-use crate::{
-    Collect, Error, Handle, Result, Timestamp,
-    cli::{catalogue::Entry, flags::of_flag, options::RunOptions},
-    observe::{Observation, State},
-};
+use crate::{catalogue::Entry, flags::of_flag, options::RunOptions};
 
 const LOOKS: u32 = 90;
 
@@ -154,8 +154,8 @@ impl Trial {
 }
 
 fn operators(seen: &Observation, seconds: f64) -> Vec<Operator> {
-    let describe = |actors: &[crate::observe::ActorStats]| {
-        let sum = |of: fn(&crate::observe::ActorStats) -> f64| actors.iter().map(of).sum::<f64>();
+    let describe = |actors: &[tejo_core::ActorStats]| {
+        let sum = |of: fn(&tejo_core::ActorStats) -> f64| actors.iter().map(of).sum::<f64>();
         let busy = sum(|actor| actor.busy.as_secs_f64());
         let taken = sum(|actor| actor.records_in as f64);
         let records = if taken > 0.0 {

@@ -2,16 +2,15 @@
 
 use std::time::{Duration, Instant};
 
+use tejo_core::Result;
 use tokio::signal::unix::{Signal, SignalKind, signal};
-
-use crate::Result;
 
 /// The same signal again within this time is the same request. `timeout` signals its child and then
 /// its whole process group, and a wrapper may pass on a Ctrl-C that the terminal has delivered too.
 const SAME_REQUEST: Duration = Duration::from_millis(250);
 
 /// SIGINT and SIGTERM. From its creation on, they no longer end the process by themselves.
-pub(in crate::cli) struct StopSignals {
+pub(crate) struct StopSignals {
     interrupt: Signal,
     terminate: Signal,
     /// The exit status of the latest request, and when it came.
@@ -20,7 +19,7 @@ pub(in crate::cli) struct StopSignals {
 
 impl StopSignals {
     /// It needs a runtime.
-    pub(in crate::cli) fn listen() -> Result<Self> {
+    pub(crate) fn listen() -> Result<Self> {
         let interrupt = signal(SignalKind::interrupt())?;
         Ok(Self {
             interrupt,
@@ -31,7 +30,7 @@ impl StopSignals {
 
     /// Waits for the next request to stop, and gives the status with which a process that is killed
     /// by it exits.
-    pub(in crate::cli) async fn next(&mut self) -> i32 {
+    pub(crate) async fn next(&mut self) -> i32 {
         loop {
             let status = tokio::select! {
                 _ = self.interrupt.recv() => 130,

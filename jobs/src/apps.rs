@@ -8,10 +8,10 @@ use serde_json::{Map, Value};
 use tejo_core::{Pipeline, engine::Sandbox};
 
 /// Channels grow with the square of this, and each is looked at every second.
-pub(crate) const MAX_PARALLELISM: usize = 128;
+pub const MAX_PARALLELISM: usize = 128;
 
 /// What [`tejo_core::engine::check_name`] allows.
-pub(crate) const NAME_PATTERN: &str = "^[A-Za-z0-9_-][A-Za-z0-9_.-]*$";
+pub const NAME_PATTERN: &str = "^[A-Za-z0-9_-][A-Za-z0-9_.-]*$";
 
 /// A pipeline to be started.
 #[derive(Clone, Serialize, Deserialize, JsonSchema)]

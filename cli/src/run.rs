@@ -1,18 +1,15 @@
 //! Runs a pipeline in the foreground: progress, signals, dead letters and the summary.
 
-pub(super) mod signals;
+pub(crate) mod signals;
 
 use std::time::Duration;
 
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 use signals::StopSignals;
+use tejo_core::{Handle, Observation, Pipeline, Result, Summary};
+use tejo_web::{Server, Serving};
 
-use super::{options::RunOptions, report, serve::with_tokens, tell};
-use crate::{
-    Handle, Pipeline, Result, Summary,
-    observe::Observation,
-    web::{Server, Serving},
-};
+use crate::{options::RunOptions, report, serve::with_tokens, tell};
 
 /// Runs a pipeline as the `run` command does: with a progress bar on a terminal, a clean stop on
 /// Ctrl-C, dead letters in a file in the temporary folder, and a summary on standard error.
@@ -25,7 +22,7 @@ pub fn run_shown(pipeline: Pipeline, server: &Serving) -> Result<Summary> {
     foreground(pipeline, &RunOptions::default(), Some(server))
 }
 
-pub(super) fn run_with(pipeline: Pipeline, options: &RunOptions) -> Result {
+pub(crate) fn run_with(pipeline: Pipeline, options: &RunOptions) -> Result {
     let server = || {
         with_tokens(
             options

@@ -2,27 +2,29 @@
 
 use clap::ArgMatches;
 use serde_json::{Map, Value, json};
-use tejo_core::engine::{Frontend, GraphBuilder};
+use tejo_core::{
+    Pipeline, Result,
+    engine::{Frontend, GraphBuilder},
+};
 use tejo_web::{AppSchema, Apps, Job, Launch, Refusal, did_you_mean};
 
-use super::{
+use crate::{
     App,
     flags::{self, Flags},
     options::RunOptions,
 };
-use crate::{Pipeline, Result};
 
 type Build = Box<dyn FnOnce(&Pipeline) -> Result>;
 
-pub(super) struct Entry {
-    pub(super) name: &'static str,
-    pub(super) flags: Flags,
+pub(crate) struct Entry {
+    pub(crate) name: &'static str,
+    pub(crate) flags: Flags,
     /// Takes the app's own parameters.
-    pub(super) parse: fn(Value) -> Result<Build, Refusal>,
+    pub(crate) parse: fn(Value) -> Result<Build, Refusal>,
 }
 
 #[derive(Default)]
-pub(super) struct Catalogue(pub(super) Vec<Entry>);
+pub(crate) struct Catalogue(pub(crate) Vec<Entry>);
 
 fn refusal(param: Option<&str>, why: impl ToString) -> Refusal {
     Refusal {
@@ -32,7 +34,7 @@ fn refusal(param: Option<&str>, why: impl ToString) -> Refusal {
 }
 
 impl Entry {
-    pub(super) fn of<A: App>() -> Self {
+    pub(crate) fn of<A: App>() -> Self {
         let parse = |params| {
             flags::parse::<A>(params)
                 .map(|app| Box::new(|pipeline: &Pipeline| app.build(pipeline)) as Build)
@@ -45,17 +47,17 @@ impl Entry {
     }
 
     /// The flags of all apps, without those whose names this app has for parameters of its own.
-    pub(super) fn common_flags(&self) -> Flags {
+    pub(crate) fn common_flags(&self) -> Flags {
         Flags::of::<RunOptions>().without(&self.flags)
     }
 
-    pub(super) fn common_options(&self, matches: &ArgMatches) -> Result<RunOptions> {
+    pub(crate) fn common_options(&self, matches: &ArgMatches) -> Result<RunOptions> {
         flags::parse(self.common_flags().values(matches)?).map_err(flags::of_flag)
     }
 
     /// Divides a job's parameters between the app and the flags of all apps, of which `barred` may
     /// not be given.
-    pub(super) fn divide(
+    pub(crate) fn divide(
         &self,
         params: &Map<String, Value>,
         barred: &[&str],
@@ -87,7 +89,7 @@ impl Entry {
 }
 
 impl Catalogue {
-    pub(super) fn find(&self, name: &str) -> Result<&Entry, Refusal> {
+    pub(crate) fn find(&self, name: &str) -> Result<&Entry, Refusal> {
         let unknown = || {
             refusal(
                 None,

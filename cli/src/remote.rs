@@ -10,15 +10,15 @@ use indicatif::{HumanBytes, HumanCount};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tejo_core::{Error, ErrorKind, Result};
 use tejo_web::{Client, PipelineView, Status};
 
-use super::{
+use crate::{
     flags::{self, Flags},
     job, print,
     report::{printable, table},
     serve::token,
 };
-use crate::{Error, ErrorKind, Result};
 
 /// How long to wait for a pipeline to get past starting, so that a wrong path or password shows
 /// here.
@@ -40,7 +40,7 @@ struct Remote {
     json: bool,
 }
 
-pub(super) fn commands() -> [Command; 8] {
+pub(crate) fn commands() -> [Command; 8] {
     let command = |name, about| {
         Command::new(name)
             .about(about)
@@ -262,7 +262,7 @@ fn start_request(matches: &ArgMatches) -> Value {
     request
 }
 
-pub(super) fn run(command: &str, matches: &ArgMatches) -> Result {
+pub(crate) fn run(command: &str, matches: &ArgMatches) -> Result {
     let Remote {
         server,
         token_file,

@@ -4,10 +4,9 @@ use std::{io::Read, path::Path};
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
+use tejo_core::{Error, Result};
 use tejo_operators::without_passwords;
 use tejo_web::{Job, Refusal};
-
-use crate::{Error, Result};
 
 const MAX_BYTES: u64 = 1 << 20;
 
@@ -22,7 +21,7 @@ struct File {
 }
 
 /// Without a name of its own, a job has that of its file.
-pub(super) fn read(path: &Path) -> Result<Job> {
+pub(crate) fn read(path: &Path) -> Result<Job> {
     let mut text = String::new();
     let shown = path.display();
     let read = std::fs::File::open(path)
@@ -67,7 +66,7 @@ pub(super) fn read(path: &Path) -> Result<Job> {
 }
 
 /// The error for someone who wrote a job.
-pub(super) fn refused(path: &Path, Refusal { param, why }: Refusal) -> Error {
+pub(crate) fn refused(path: &Path, Refusal { param, why }: Refusal) -> Error {
     param
         .into_iter()
         .fold(Error::usage(why), |error, param| {

@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tejo_web::ServerConfig;
+use tejo_core::{Error, Result};
+use tejo_web::{Server, ServerConfig};
 
-use super::{catalogue::Catalogue, run::signals::StopSignals, tell};
-use crate::{Error, Result, web::Server};
+use crate::{catalogue::Catalogue, run::signals::StopSignals, tell};
 
 /// Serves the HTTP API, the live graph and metrics, and runs the pipelines that it is given.
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct Serve {
+pub(crate) struct Serve {
     /// Where to listen. Any address but loopback needs a token
     #[serde(default = "loopback")]
     #[schemars(extend("format" = "address"))]
@@ -54,12 +54,12 @@ fn state_dir() -> PathBuf {
     "tejo-state".into()
 }
 
-pub(super) fn here() -> PathBuf {
+pub(crate) fn here() -> PathBuf {
     ".".into()
 }
 
 /// No flag takes a token itself, because other users of a machine can see a command line.
-pub(super) fn token(file: Option<&Path>, variable: &str) -> Result<Option<String>> {
+pub(crate) fn token(file: Option<&Path>, variable: &str) -> Result<Option<String>> {
     let read = |file| {
         std::fs::read_to_string(file)
             .map_err(|cause| Error::file("read the token in", file, &cause))
@@ -72,7 +72,7 @@ pub(super) fn token(file: Option<&Path>, variable: &str) -> Result<Option<String
     Ok(token.map(|token| token.trim_start_matches('\u{feff}').trim().to_owned()))
 }
 
-pub(super) fn with_tokens(server: Server, [full, read]: [Option<&Path>; 2]) -> Result<Server> {
+pub(crate) fn with_tokens(server: Server, [full, read]: [Option<&Path>; 2]) -> Result<Server> {
     let server = token(full, "TEJO_TOKEN")?
         .iter()
         .fold(server, |server, token| server.token(token));
@@ -82,7 +82,7 @@ pub(super) fn with_tokens(server: Server, [full, read]: [Option<&Path>; 2]) -> R
 }
 
 impl Serve {
-    pub(super) fn premises(&self) -> ServerConfig {
+    pub(crate) fn premises(&self) -> ServerConfig {
         let state_dir = self.state_dir.clone();
         let root = self.root.clone();
         let hosts = self.allow_host.clone();
@@ -95,7 +95,7 @@ impl Serve {
         }
     }
 
-    pub(super) fn run(self, catalogue: Catalogue, premises: ServerConfig) -> Result {
+    pub(crate) fn run(self, catalogue: Catalogue, premises: ServerConfig) -> Result {
         let server = self
             .host_name
             .iter()
@@ -124,7 +124,7 @@ impl Serve {
                 let is_node = premises.cluster.is_some();
                 let server = server.apps(catalogue, premises);
                 let serving = tokio::select! {
-                    started = crate::unblock(|| server.start()) => started?,
+                    started = tejo_core::unblock(|| server.start()) => started?,
                     // A node may wait long for its cluster, and has nothing to hand over yet.
                     status = signals.next(), if is_node => std::process::exit(status),
                 };
@@ -137,7 +137,7 @@ impl Serve {
                 };
                 tell(format_args!("{what}; a second signal exits at once\n"));
                 tokio::select! {
-                    stopped = crate::unblock(|| serving.stop()) => stopped,
+                    stopped = tejo_core::unblock(|| serving.stop()) => stopped,
                     status = signals.next() => std::process::exit(status),
                 }
             })

@@ -6,17 +6,17 @@ use clap::{ArgMatches, Command};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tejo_cluster::Settings;
+use tejo_core::{Error, Result, Span};
 use tejo_web::ServerConfig;
 
-use super::{
+use crate::{
     flags::{Flags, given},
     print,
     trial::Trial,
 };
-use crate::{Error, Result, Span};
 
 #[derive(Deserialize, JsonSchema)]
-pub(super) struct Membership {
+pub(crate) struct Membership {
     /// Joins the cluster at etcd://HOST:PORT,…/NAME, or etcds:// for TLS [default: the variable TEJO_CLUSTER, or none]
     #[schemars(extend("format" = "url"))]
     cluster: Option<String>,
@@ -56,7 +56,7 @@ fn plain_store(store: String) -> Result<String> {
 }
 
 impl Membership {
-    pub(super) fn add_to(self, mut premises: ServerConfig) -> Result<ServerConfig> {
+    pub(crate) fn add_to(self, mut premises: ServerConfig) -> Result<ServerConfig> {
         let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
         let Some(etcd) = self.cluster.or_else(|| variable("TEJO_CLUSTER")) else {
             let texts = [&self.store, &self.node, &self.node_listen, &self.advertise];
@@ -117,7 +117,7 @@ struct Certs {
     nodes: Vec<String>,
 }
 
-pub(super) fn commands([serve]: [Command; 1]) -> [Command; 2] {
+pub(crate) fn commands([serve]: [Command; 1]) -> [Command; 2] {
     let own = [
         Flags::of::<Trial>().command("local", true),
         Flags::of::<Certs>().command("certs", true),
@@ -135,7 +135,7 @@ pub(super) fn commands([serve]: [Command; 1]) -> [Command; 2] {
     ]
 }
 
-pub(super) fn run(matches: &ArgMatches) -> Result {
+pub(crate) fn run(matches: &ArgMatches) -> Result {
     match matches.subcommand() {
         Some(("certs", matches)) => {
             let Certs { out, nodes } = given(matches)?;

@@ -4,21 +4,21 @@ use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tejo_core::engine::{Frontend, GraphBuilder};
-
-use super::flags::Flags;
-use crate::{
+use tejo_core::{
     DeadLetter, Error, Pipeline, Restarts, Result, Size, Span, Timestamp,
-    io::{Endpoint, IntoEndpoint, write},
+    engine::{Frontend, GraphBuilder},
 };
+use tejo_operators::io::{Endpoint, IntoEndpoint, write};
+
+use crate::flags::Flags;
 
 #[derive(Default, Deserialize, JsonSchema)]
-pub(super) struct RunOptions {
+pub(crate) struct RunOptions {
     /// Instances of each operator [default: the number of cores]
-    pub(super) parallelism: Option<usize>,
+    pub(crate) parallelism: Option<usize>,
     /// Turns recovery on: the same command again goes on from the last checkpoint in this folder
     #[schemars(extend("format" = "dir"))]
-    pub(super) state_dir: Option<PathBuf>,
+    pub(crate) state_dir: Option<PathBuf>,
     /// The time between checkpoints [default: 1s, or 10s into a table]
     checkpoint_interval: Option<Span>,
     /// Keeps all keyed state on disk, so that it can outgrow memory
@@ -44,7 +44,7 @@ pub(super) struct RunOptions {
     #[schemars(extend("enum" = ["point", "comma"]))]
     decimal: Option<String>,
     /// Where records that cannot be processed go [default: a file in the state folder or the temporary folder]
-    pub(super) dead_letters: Option<Endpoint>,
+    pub(crate) dead_letters: Option<Endpoint>,
     /// Fails at the first record that would be a dead letter
     #[serde(default)]
     fail_on_dead_letter: bool,
@@ -58,7 +58,7 @@ pub(super) struct RunOptions {
     journal_retention: Option<Span>,
     /// Inputs that cannot rewind are read from the journals in this other state folder instead
     #[schemars(extend("format" = "dir"))]
-    pub(super) replay: Option<PathBuf>,
+    pub(crate) replay: Option<PathBuf>,
     /// Resumes without the saved state of these operators, where it no longer fits or is damaged
     #[schemars(extend("items" = { "type": "string", "format": "id" }))]
     #[serde(default)]
@@ -77,10 +77,10 @@ pub(super) struct RunOptions {
     pin: Vec<Pin>,
     /// Serves the live graph, the API and metrics while it runs
     #[serde(default)]
-    pub(super) ui: bool,
+    pub(crate) ui: bool,
     /// Where to serve them [default: 127.0.0.1:7878, or a free port]
     #[schemars(extend("format" = "address"))]
-    pub(super) ui_listen: Option<String>,
+    pub(crate) ui_listen: Option<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -100,18 +100,18 @@ impl TryFrom<String> for Pin {
 
 impl RunOptions {
     /// Those that a server decides itself.
-    pub(super) const LOCAL: [&str; 4] = ["state_dir", "ui", "ui_listen", "parallelism"];
+    pub(crate) const LOCAL: [&str; 4] = ["state_dir", "ui", "ui_listen", "parallelism"];
 
     /// Those that came after the first release. A user's app may have a parameter with such a name,
     /// and keeps it.
     const LATER: [&str; 3] = ["reset_state", "stop_timeout", "hang_timeout"];
 
     /// Whether no app may have a parameter with this name.
-    pub(super) fn is_reserved(name: &str) -> bool {
+    pub(crate) fn is_reserved(name: &str) -> bool {
         !Self::LATER.contains(&name) && Flags::of::<Self>().fields().any(|field| field == name)
     }
 
-    pub(super) fn check_for_bench(&self) -> Result {
+    pub(crate) fn check_for_bench(&self) -> Result {
         if self
             .state_dir
             .as_ref()
@@ -137,7 +137,7 @@ impl RunOptions {
     }
 
     /// Adds the sink of dead letters, and says where that is.
-    pub(super) fn sink_dead_letters(&self, pipeline: &Pipeline) -> Result<Endpoint> {
+    pub(crate) fn sink_dead_letters(&self, pipeline: &Pipeline) -> Result<Endpoint> {
         let temporary = || {
             let now = Timestamp::now().millis();
             let process = std::process::id();
@@ -165,7 +165,7 @@ impl RunOptions {
         Ok(endpoint)
     }
 
-    pub(super) fn pipeline(&self, name: &str) -> Pipeline {
+    pub(crate) fn pipeline(&self, name: &str) -> Pipeline {
         fn set<T>(
             pipeline: Pipeline,
             value: impl IntoIterator<Item = T>,

@@ -4,15 +4,14 @@ use clap::{Arg, ArgAction, ArgMatches, builder::PossibleValuesParser};
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
+use tejo_core::{Error, Result};
 use tejo_operators::without_passwords;
 use tejo_web::Refusal;
 
-use crate::{Error, Result};
-
-pub(super) struct Flags {
+pub(crate) struct Flags {
     about: String,
     flags: Vec<Flag>,
-    pub(super) schema: Value,
+    pub(crate) schema: Value,
 }
 
 struct Flag {
@@ -167,7 +166,7 @@ impl Flag {
 }
 
 impl Flags {
-    pub(super) fn of<T: JsonSchema>() -> Self {
+    pub(crate) fn of<T: JsonSchema>() -> Self {
         let generator = SchemaSettings::draft2020_12()
             .with(|settings| settings.inline_subschemas = true)
             .into_generator();
@@ -208,7 +207,7 @@ impl Flags {
     }
 
     /// The first paragraph of the struct's doc comment.
-    pub(super) fn summary(&self) -> String {
+    pub(crate) fn summary(&self) -> String {
         self.about
             .split("\n\n")
             .next()
@@ -219,25 +218,25 @@ impl Flags {
     }
 
     /// An app's own parameter keeps its name, and the flag of the command then has its default.
-    pub(super) fn without(mut self, app: &Self) -> Self {
+    pub(crate) fn without(mut self, app: &Self) -> Self {
         self.flags
             .retain(|flag| app.fields().all(|field| field != flag.field));
         self
     }
 
     /// With `enforce`, the flags of fields that have no default must be given.
-    pub(super) fn args(&self, enforce: bool) -> Vec<Arg> {
+    pub(crate) fn args(&self, enforce: bool) -> Vec<Arg> {
         self.flags.iter().map(|flag| flag.arg(enforce)).collect()
     }
 
-    pub(super) fn command(&self, name: &'static str, enforce: bool) -> clap::Command {
+    pub(crate) fn command(&self, name: &'static str, enforce: bool) -> clap::Command {
         clap::Command::new(name)
             .about(self.summary())
             .args(self.args(enforce))
     }
 
     /// The flags that were given, as a JSON object.
-    pub(super) fn values(&self, matches: &ArgMatches) -> Result<Value> {
+    pub(crate) fn values(&self, matches: &ArgMatches) -> Result<Value> {
         let mut object = Map::new();
         for flag in &self.flags {
             let given = matches
@@ -265,12 +264,12 @@ impl Flags {
         Ok(object.into())
     }
 
-    pub(super) fn fields(&self) -> impl Iterator<Item = &str> + Clone {
+    pub(crate) fn fields(&self) -> impl Iterator<Item = &str> + Clone {
         self.flags.iter().map(|flag| &*flag.field)
     }
 
     /// Those of a job's parameters that are these flags, as a JSON object.
-    pub(super) fn pick(&self, params: &Map<String, Value>) -> Result<Value, Refusal> {
+    pub(crate) fn pick(&self, params: &Map<String, Value>) -> Result<Value, Refusal> {
         let mut object = Map::new();
         for flag in &self.flags {
             let value = match params.get(&flag.field).filter(|given| !given.is_null()) {
@@ -291,7 +290,7 @@ impl Flags {
     }
 
     /// Fills in the endpoints that were not given, so that a graph can be drawn without them.
-    pub(super) fn with_placeholders(&self, mut values: Value) -> Value {
+    pub(crate) fn with_placeholders(&self, mut values: Value) -> Value {
         for flag in self.flags.iter().filter(|flag| {
             flag.required && matches!(&flag.kind, Kind::Text(format) if format == "endpoint")
         }) {
@@ -303,7 +302,7 @@ impl Flags {
     }
 }
 
-pub(super) fn parse<T: DeserializeOwned>(values: Value) -> Result<T, Refusal> {
+pub(crate) fn parse<T: DeserializeOwned>(values: Value) -> Result<T, Refusal> {
     serde_path_to_error::deserialize(values).map_err(|mistake| Refusal {
         param: mistake.path().iter().next().map(ToString::to_string),
         why: without_passwords(&mistake.inner().to_string()),
@@ -311,12 +310,12 @@ pub(super) fn parse<T: DeserializeOwned>(values: Value) -> Result<T, Refusal> {
 }
 
 /// The flags of a struct, as they were given.
-pub(super) fn given<T: DeserializeOwned + JsonSchema>(matches: &ArgMatches) -> Result<T> {
+pub(crate) fn given<T: DeserializeOwned + JsonSchema>(matches: &ArgMatches) -> Result<T> {
     parse(Flags::of::<T>().values(matches)?).map_err(of_flag)
 }
 
 /// The error for someone who typed flags.
-pub(super) fn of_flag(Refusal { param, why }: Refusal) -> Error {
+pub(crate) fn of_flag(Refusal { param, why }: Refusal) -> Error {
     Error::usage(param.map_or(why.clone(), |param| {
         format!("--{flag}: {why}", flag = flag_name(&param))
     }))

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::{Report, trial::Trial};
-use crate::cli::report::count;
+use crate::report::count;
 
 const STYLE: &str = "body{font:16px/1.5 system-ui,sans-serif;max-width:50rem;margin:2rem auto;padding:0 \
      1rem;color-scheme:light dark}:root{color-scheme:light \

@@ -7,19 +7,19 @@ use std::{
 };
 
 use clap::{Arg, ArgMatches};
+use tejo_core::Error;
 use tracing_subscriber::{
     filter::{LevelFilter, Targets},
     prelude::*,
 };
 
-use super::report::printable;
-use crate::Error;
+use crate::report::printable;
 
 const FLAG: &str = "log-format";
 
 static IS_JSON: AtomicBool = AtomicBool::new(false);
 
-pub(super) fn flag() -> Arg {
+pub(crate) fn flag() -> Arg {
     let flag = Arg::new(FLAG)
         .long(FLAG)
         .global(true)
@@ -30,7 +30,7 @@ pub(super) fn flag() -> Arg {
 }
 
 /// A program that has set a subscriber of its own keeps it.
-pub(super) fn start(matches: &ArgMatches) {
+pub(crate) fn start(matches: &ArgMatches) {
     IS_JSON.store(
         matches
             .get_one::<String>(FLAG)
@@ -60,19 +60,19 @@ pub(super) fn start(matches: &ArgMatches) {
     }
 }
 
-pub(super) fn is_json() -> bool {
+pub(crate) fn is_json() -> bool {
     IS_JSON.load(Relaxed)
 }
 
 /// A failure to write it has nowhere to be reported.
-pub(super) fn tell(text: impl Display) {
+pub(crate) fn tell(text: impl Display) {
     match is_json() {
         true => tracing::info!("{}", text.to_string().trim_end()),
         false => drop(write!(io::stderr(), "{text}")),
     }
 }
 
-pub(super) fn tell_failure(error: &Error) {
+pub(crate) fn tell_failure(error: &Error) {
     match is_json() {
         true => tracing::error!("{error}"),
         false => tell(format_args!("error: {}\n", printable(&error.to_string()))),

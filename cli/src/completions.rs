@@ -3,7 +3,7 @@
 use clap::{Arg, ArgMatches, Command, ValueHint, value_parser};
 use clap_complete::Shell;
 
-pub(super) fn command() -> Command {
+pub(crate) fn command() -> Command {
     let shell = Arg::new("shell")
         .value_name("SHELL")
         .required(true)
@@ -26,7 +26,7 @@ fn with_paths(command: Command) -> Command {
     command.mut_args(hinted).mut_subcommands(with_paths)
 }
 
-pub(super) fn script(program: Command, matches: &ArgMatches) -> String {
+pub(crate) fn script(program: Command, matches: &ArgMatches) -> String {
     let name = program.get_name().to_owned();
     let mut script = Vec::new();
     let shell = matches.get_one("shell").copied().unwrap_or(Shell::Bash);
