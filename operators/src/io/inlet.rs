@@ -11,7 +11,7 @@ use tokio::sync::oneshot::Sender;
 
 use super::format::{
     splitter::{Chunk, Splitter},
-    unwrap::{PIECE, Unwrap},
+    unwrap::{PIECE_BYTES, Preprocessor},
 };
 
 /// What one request may hold once it is unpacked.
@@ -30,9 +30,9 @@ pub(super) struct InletSource {
 }
 
 fn chunks(mut splitter: Splitter, bytes: &[u8]) -> Result<Vec<(Chunk, usize)>> {
-    let mut unwrap = Unwrap::new(&splitter.rules);
+    let mut unwrap = Preprocessor::new(&splitter.rules);
     let mut unpacked = Vec::new();
-    for piece in bytes.chunks(PIECE).chain([&[][..]]) {
+    for piece in bytes.chunks(PIECE_BYTES).chain([&[][..]]) {
         unwrap
             .push(piece, piece.is_empty(), &mut unpacked)
             .map_err(Error::usage)?;

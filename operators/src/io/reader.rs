@@ -14,8 +14,8 @@ use super::{
     file::{FileSource, PipeSource, is_special},
     format::{
         custom::{AnyFormat, Erased, Framing},
-        decode::{Reading, decode, unpack_blocks},
-        layout::{Builtin, Choice, Rules},
+        decode::{Decoding, decode, unpack_blocks},
+        layout::{BuiltinFormat, FormatChoice, FramingRules},
         shape::Shape,
         splitter::{Chunk, Splitter},
     },
@@ -33,7 +33,7 @@ const DECODING: &str = "format max_record_size delimiter columns decimal dates t
 pub fn read<T: Data>(endpoint: impl IntoEndpoint) -> Result<Reader<T>> {
     Reader::new(
         endpoint.into_endpoint()?,
-        Choice::Any,
+        FormatChoice::Any,
         Shape::of::<T>(),
         decode::<T, Bare>,
     )
@@ -43,7 +43,7 @@ pub fn read<T: Data>(endpoint: impl IntoEndpoint) -> Result<Reader<T>> {
 pub fn read_messages<T: Data>(endpoint: impl IntoEndpoint) -> Result<Reader<Message<T>>> {
     Reader::new(
         endpoint.into_endpoint()?,
-        Choice::Any,
+        FormatChoice::Any,
         Shape::of::<T>(),
         decode::<Message<T>, Enveloped>,
     )
@@ -53,7 +53,7 @@ pub fn read_messages<T: Data>(endpoint: impl IntoEndpoint) -> Result<Reader<Mess
 pub fn read_lines(endpoint: impl IntoEndpoint) -> Result<Reader<String>> {
     Reader::new(
         endpoint.into_endpoint()?,
-        Choice::Builtin(Builtin::Text),
+        FormatChoice::Builtin(BuiltinFormat::Text),
         Shape::Other,
         decode::<String, Bare>,
     )
@@ -73,10 +73,10 @@ pub fn read_blocks(endpoint: impl IntoEndpoint, size: usize) -> Result<Reader<By
             "{endpoint} is a folder; give one file"
         )));
     }
-    Reader::new(endpoint, Choice::Blocks(size), Shape::Other, unpack_blocks)
+    Reader::new(endpoint, FormatChoice::Blocks(size), Shape::Other, unpack_blocks)
 }
 
-type Decode<T> = fn(Stream<Chunk>, &str, Reading<T>) -> Stream<T>;
+type Decode<T> = fn(Stream<Chunk>, &str, Decoding<T>) -> Stream<T>;
 
 /// What [`read`] and its kin give to [`Pipeline::source`].
 #[must_use]
@@ -84,14 +84,14 @@ pub struct Reader<T> {
     endpoint: Endpoint,
     /// The options that it takes.
     takes: [&'static str; 3],
-    choice: Choice,
+    choice: FormatChoice,
     shape: Shape,
     formats: Vec<Arc<dyn AnyFormat<T>>>,
     decode: Decode<T>,
 }
 
 impl<T: Data> Reader<T> {
-    fn new(endpoint: Endpoint, choice: Choice, shape: Shape, decode: Decode<T>) -> Result<Self> {
+    fn new(endpoint: Endpoint, choice: FormatChoice, shape: Shape, decode: Decode<T>) -> Result<Self> {
         let (what, connecting, own) = match &endpoint.place {
             Place::Path(path) if !is_special(path) => ("a file that is read", "", "follow settle"),
             Place::Api => ("requests", "", ""),
@@ -117,7 +117,7 @@ impl<T: Data> Reader<T> {
         let takes = [
             own,
             connecting,
-            if matches!(choice, Choice::Blocks(_)) {
+            if matches!(choice, FormatChoice::Blocks(_)) {
                 ""
             } else {
                 DECODING
@@ -160,7 +160,7 @@ impl<T: Data> Reader<T> {
             .map(|format| format.clone() as Arc<dyn Framing>)
             .collect();
         let rules = Arc::new(
-            Rules::new(&endpoint.options, self.choice, self.shape, framings)
+            FramingRules::new(&endpoint.options, self.choice, self.shape, framings)
                 .map_err(|cause| cause.at(&endpoint))?,
         );
         let splitter = Splitter::new(rules.clone());
@@ -192,7 +192,7 @@ impl<T: Data> Reader<T> {
         Ok((self.decode)(
             chunks,
             id,
-            Reading::new(rules, self.formats.clone(), &endpoint.options, is_file),
+            Decoding::new(rules, self.formats.clone(), &endpoint.options, is_file),
         ))
     }
 }

@@ -11,8 +11,8 @@ use super::{
     endpoint::{Place, Protocol},
     file::{FileSink, FolderSink, PipeSink, is_folder, is_special},
     format::{
-        encode::{Block, Writing, encode, gzip, pass_bytes},
-        mistake::Mistake,
+        encode::{Block, Encoding, encode, gzip, pass_bytes},
+        mistake::ToleratedMistake,
     },
     message::{Bare, Enveloped},
     tcp::TcpSink,
@@ -51,7 +51,7 @@ pub fn write_bytes(endpoint: impl IntoEndpoint) -> Result<Writer<Bytes>> {
     )
 }
 
-type Encode<T> = fn(Stream<T>, &str, Writing) -> OperatorBuilder;
+type Encode<T> = fn(Stream<T>, &str, Encoding) -> OperatorBuilder;
 
 /// Adds a sink after its encoder.
 pub(super) type Attach = Box<dyn FnOnce(OperatorBuilder, &str) -> Terminal + Send>;
@@ -61,7 +61,7 @@ pub(super) type Attach = Box<dyn FnOnce(OperatorBuilder, &str) -> Terminal + Sen
 pub struct Writer<T> {
     endpoint: Endpoint,
     target: Target,
-    writing: Writing,
+    writing: Encoding,
     encode: Encode<T>,
 }
 
@@ -88,10 +88,10 @@ impl<T> Writer<T> {
         let of_records = items != Items::Bytes;
         let as_messages =
             matches!(&endpoint.place, Place::Server(server) if server.protocol != Protocol::Tcp);
-        let mut writing = Writing::new(&endpoint, as_messages)?;
+        let mut writing = Encoding::new(&endpoint, as_messages)?;
         let options = &endpoint.options;
         let encoding = if of_records { ENCODING } else { "" };
-        let wrong_ending = Mistake::of_ending(&endpoint).filter(|_| of_records);
+        let wrong_ending = ToleratedMistake::of_ending(&endpoint).filter(|_| of_records);
         let takes = |what, own| endpoint.check_options(what, &[own, encoding]);
         let pipe = |path| {
             takes("a pipe that is written", "delivery")

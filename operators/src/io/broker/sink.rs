@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use tejo_core::{Error, Fence, Result, Sink, SinkContext};
 
 use super::unique;
-use crate::io::{Endpoint, Message, endpoint::Delivery, format::encode::Outgoing};
+use crate::io::{Endpoint, Message, endpoint::Delivery, format::encode::OutgoingMessage};
 
 /// With this much unconfirmed the sink waits, and with this much held back it asks for a
 /// checkpoint.
@@ -23,7 +23,7 @@ const MAX_UNCONFIRMED: usize = 4 << 20;
 const MAX_HELD: usize = 16 << 20;
 
 /// Ready once the broker has some messages safe, except those that it will never take.
-pub(super) type Receipt = BoxFuture<'static, Result<Vec<Refused>>>;
+pub(super) type Confirmation = BoxFuture<'static, Result<Vec<Refused>>>;
 
 /// A message that the broker has refused for good, by its index among those of one `send`.
 pub(super) struct Refused {
@@ -52,7 +52,7 @@ pub(super) trait Broker: Send + 'static {
     }
 
     /// `token` is the same when the same messages are sent again.
-    async fn send(&mut self, messages: &[Message<Bytes>], token: &str) -> Result<Receipt>;
+    async fn send(&mut self, messages: &[Message<Bytes>], token: &str) -> Result<Confirmation>;
 
     /// Where in each partition to look for messages that are committed from now on.
     async fn floor(&mut self) -> Result<Vec<i64>> {
@@ -60,7 +60,7 @@ pub(super) trait Broker: Send + 'static {
     }
 
     /// Has each message arrive once. If `is_repeat`, some or all may be there already.
-    async fn commit(&mut self, pending: &Pending, is_repeat: bool, fence: &Fence) -> Result {
+    async fn commit(&mut self, pending: &PendingCommit, is_repeat: bool, fence: &Fence) -> Result {
         Err(Error::permanent(
             "its state holds messages for a broker of another kind; give the endpoint that it had",
         ))
@@ -71,7 +71,7 @@ pub(super) trait Broker: Send + 'static {
 
 /// What a checkpoint holds.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Pending {
+pub(super) struct PendingCommit {
     pub(super) writer: String,
     /// Tells these messages from all others.
     pub(super) token: String,
@@ -84,7 +84,7 @@ struct Sent {
     token: String,
     bytes: usize,
     /// `None` while they are to be sent.
-    receipt: Option<Receipt>,
+    receipt: Option<Confirmation>,
 }
 
 pub(super) struct BrokerSink<B> {
@@ -95,7 +95,7 @@ pub(super) struct BrokerSink<B> {
     unconfirmed: VecDeque<Sent>,
     held: Vec<Message<Bytes>>,
     /// With the reason, until they are taken to be dead letters.
-    refused: Vec<(Outgoing, String)>,
+    refused: Vec<(OutgoingMessage, String)>,
     /// Of those that are unconfirmed or held.
     bytes: usize,
     /// The token of what was prepared in this process and has not yet been tried.
@@ -159,7 +159,7 @@ impl<B: Broker> BrokerSink<B> {
                 self.refused.extend(
                     messages
                         .get(index)
-                        .map(|message| (Outgoing(message.clone()), reason)),
+                        .map(|message| (OutgoingMessage(message.clone()), reason)),
                 );
             }
             self.bytes -= *bytes;
@@ -170,11 +170,11 @@ impl<B: Broker> BrokerSink<B> {
 }
 
 impl<B: Broker> Sink for BrokerSink<B> {
-    type Record = Outgoing;
-    type State = Pending;
+    type Record = OutgoingMessage;
+    type State = PendingCommit;
 
     /// Connecting here has a wrong address found before any other output is touched.
-    async fn check(&mut self, resume: Option<&Pending>, cx: &SinkContext) -> Result {
+    async fn check(&mut self, resume: Option<&PendingCommit>, cx: &SinkContext) -> Result {
         (self.unconfirmed, self.held, self.bytes, self.untried) = Default::default();
         self.refused.clear();
         self.fence = cx.fence().clone();
@@ -183,20 +183,20 @@ impl<B: Broker> Sink for BrokerSink<B> {
         self.reconnect().await
     }
 
-    async fn open(&mut self, _: Option<&Pending>, _: &SinkContext) -> Result {
+    async fn open(&mut self, _: Option<&PendingCommit>, _: &SinkContext) -> Result {
         self.broker.declare().await
     }
 
-    fn refusal(&self, Outgoing(message): &Outgoing) -> Option<String> {
+    fn refusal(&self, OutgoingMessage(message): &OutgoingMessage) -> Option<String> {
         self.broker.refusal(message)
     }
 
-    async fn write(&mut self, outgoing: &mut Vec<Outgoing>) -> Result {
+    async fn write(&mut self, outgoing: &mut Vec<OutgoingMessage>) -> Result {
         // After a reconnection there are none, and only what is unconfirmed is sent.
         if !outgoing.is_empty() {
             let messages: Vec<_> = outgoing
                 .drain(..)
-                .map(|Outgoing(message)| message)
+                .map(|OutgoingMessage(message)| message)
                 .collect();
             let bytes = size(&messages);
             self.bytes += bytes;
@@ -213,7 +213,7 @@ impl<B: Broker> Sink for BrokerSink<B> {
         self.send(MAX_UNCONFIRMED).await
     }
 
-    async fn take_refused(&mut self, wait: bool) -> Result<Vec<(Outgoing, String)>> {
+    async fn take_refused(&mut self, wait: bool) -> Result<Vec<(OutgoingMessage, String)>> {
         if wait {
             self.send(0).await?;
         }
@@ -224,19 +224,19 @@ impl<B: Broker> Sink for BrokerSink<B> {
         self.is_exactly_once && self.bytes >= MAX_HELD
     }
 
-    async fn prepare(&mut self, _: &mut SinkContext) -> Result<Pending> {
+    async fn prepare(&mut self, _: &mut SinkContext) -> Result<PendingCommit> {
         self.send(0).await?;
         let writer = self.writer.clone();
         if self.held.is_empty() {
-            return Ok(Pending {
+            return Ok(PendingCommit {
                 writer,
-                ..Pending::default()
+                ..PendingCommit::default()
             });
         }
         let floor = self.broker.floor().await?;
         self.untried = unique();
         self.bytes = 0;
-        Ok(Pending {
+        Ok(PendingCommit {
             writer,
             token: self.untried.clone(),
             floor,
@@ -244,7 +244,7 @@ impl<B: Broker> Sink for BrokerSink<B> {
         })
     }
 
-    async fn commit(&mut self, pending: &Pending) -> Result {
+    async fn commit(&mut self, pending: &PendingCommit) -> Result {
         if pending.messages.is_empty() {
             return Ok(());
         }

@@ -15,7 +15,7 @@ use super::{
     place::{Place, Places},
 };
 use crate::io::format::{
-    layout::Builtin,
+    layout::BuiltinFormat,
     splitter::{Chunk, Splitter},
 };
 
@@ -48,7 +48,7 @@ struct Entry {
 }
 
 /// The file to read next.
-pub(super) struct Choice {
+pub(super) struct FormatChoice {
     pub(super) name: String,
     /// Whether one record is enough, to learn where the file stands in event time.
     is_glance: bool,
@@ -72,7 +72,7 @@ impl Cursors {
 
     pub(super) fn add(&mut self, name: String, length: u64, place: Place) {
         let path = path_of(&self.root, &name);
-        let splitter = self.splitter.another(Builtin::of_file(&path));
+        let splitter = self.splitter.another(BuiltinFormat::of_file(&path));
         let cursor = Cursor::new(path, length, place, self.access.clone(), splitter);
         self.bytes_in_all += length;
         self.all.insert(name.clone(), Entry { cursor, done: 0 });
@@ -150,8 +150,8 @@ impl Cursors {
 
     /// Without event time, files are read in order of name. With it, each is glanced at, and then
     /// the slowest is read.
-    pub(super) fn choose(&self, out: &Outbox<Chunk>) -> Option<Choice> {
-        let whole = |name: &String| Choice {
+    pub(super) fn choose(&self, out: &Outbox<Chunk>) -> Option<FormatChoice> {
+        let whole = |name: &String| FormatChoice {
             name: name.clone(),
             is_glance: false,
         };
@@ -159,7 +159,7 @@ impl Cursors {
             return self.ready.first().map(whole);
         };
         if let Some(name) = self.untouched.first() {
-            return Some(Choice {
+            return Some(FormatChoice {
                 name: name.clone(),
                 is_glance: true,
             });
@@ -178,7 +178,7 @@ impl Cursors {
 
     pub(super) async fn give(
         &mut self,
-        Choice { name, is_glance }: &Choice,
+        FormatChoice { name, is_glance }: &FormatChoice,
         out: &mut Outbox<Chunk>,
     ) -> Result {
         self.open.retain(|open| open != name);

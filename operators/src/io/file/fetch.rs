@@ -14,9 +14,9 @@ use tejo_core::{
 
 use super::{neighbours::Neighbours, place::Place, rotation};
 use crate::io::format::{
-    layout::Rules,
+    layout::FramingRules,
     splitter::Splitter,
-    unwrap::{PIECE, Unwrap},
+    unwrap::{PIECE_BYTES, Preprocessor},
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -36,7 +36,7 @@ pub(super) struct Access {
 
 pub(super) struct Open {
     pub(super) file: File,
-    unwrap: Unwrap,
+    unwrap: Preprocessor,
     /// Unwrapped bytes that were given before it was opened, and are not read again.
     skip: u64,
     /// Whether the next unwrapped byte is the last one that was given before it was opened.
@@ -47,11 +47,11 @@ pub(super) struct Open {
 }
 
 impl Open {
-    fn new(file: File, mark: FileFingerprint, offset: u64, rules: &Rules) -> Self {
+    fn new(file: File, mark: FileFingerprint, offset: u64, rules: &FramingRules) -> Self {
         let skip = offset.saturating_sub(1);
         Self {
             file,
-            unwrap: Unwrap::new(rules),
+            unwrap: Preprocessor::new(rules),
             skip,
             overlaps: offset > 0,
             last_given: None,
@@ -64,7 +64,7 @@ impl Open {
     fn read(&mut self, buffer: &mut Vec<u8>, more: usize, is_whole: bool) -> io::Result<bool> {
         let start = buffer.len();
         let full = start + more + usize::from(self.overlaps);
-        let mut piece = [0; PIECE];
+        let mut piece = [0; PIECE_BYTES];
         let mut at_end = false;
         while buffer.len() < full && !at_end {
             if self.unwrap.is_plain() {
@@ -99,7 +99,7 @@ impl Open {
 pub(super) struct Fetch {
     pub(super) path: PathBuf,
     pub(super) access: Arc<Access>,
-    pub(super) rules: Arc<Rules>,
+    pub(super) rules: Arc<FramingRules>,
     pub(super) place: Place,
     pub(super) open: Option<Open>,
     pub(super) buffer: Vec<u8>,

@@ -35,7 +35,7 @@ use super::{
 };
 use crate::io::{
     endpoint::{Delivery, Options},
-    format::{encode::Block, mistake::Mistake},
+    format::{encode::Block, mistake::ToleratedMistake},
 };
 
 /// Whether records written to this path go into part files.
@@ -50,7 +50,7 @@ pub(in crate::io) struct FolderSink {
     delivery: Delivery,
     roll_size: u64,
     roll_age: Duration,
-    wrong_ending: Option<Mistake>,
+    wrong_ending: Option<ToleratedMistake>,
     durable: bool,
     /// The folder, while it is locked. In a cluster a frozen node may have kept the lock.
     locked: Option<File>,
@@ -69,7 +69,7 @@ impl FolderSink {
         path: PathBuf,
         ending: &'static str,
         options: &Options,
-        wrong_ending: Option<Mistake>,
+        wrong_ending: Option<ToleratedMistake>,
     ) -> Self {
         Self {
             folder: Folder {

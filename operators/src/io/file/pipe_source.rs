@@ -18,9 +18,9 @@ use tejo_core::{Error, Outbox, Result, Source, SourceStatus, engine::disk::faile
 use tokio::task::JoinHandle;
 
 use crate::io::format::{
-    layout::{Builtin, Layout},
+    layout::{BuiltinFormat, Layout},
     splitter::{Chunk, Splitter},
-    unwrap::{PIECE, Unwrap},
+    unwrap::{PIECE_BYTES, Preprocessor},
 };
 
 /// A read that is waiting looks this often whether it should give up.
@@ -40,7 +40,7 @@ pub(in crate::io) struct PipeSource {
 type Filled = (Vec<u8>, bool);
 
 struct Pipe {
-    unwrap: Mutex<Unwrap>,
+    unwrap: Mutex<Preprocessor>,
     file: OnceLock<File>,
     stopping: AtomicBool,
 }
@@ -81,7 +81,7 @@ impl Pipe {
             let wanted = if unwrap.is_plain() {
                 piece.len()
             } else {
-                PIECE
+                PIECE_BYTES
             }
             .min(full - buffer.len());
             let count = match file.read(&mut piece[..wanted]) {
@@ -106,11 +106,11 @@ impl Pipe {
 impl PipeSource {
     pub(in crate::io) fn new(path: Option<PathBuf>, splitter: Splitter) -> Self {
         let pipe = Pipe {
-            unwrap: Unwrap::new(&splitter.rules).into(),
+            unwrap: Preprocessor::new(&splitter.rules).into(),
             file: OnceLock::new(),
             stopping: false.into(),
         };
-        let splitter = splitter.another(path.as_deref().and_then(Builtin::of_file));
+        let splitter = splitter.another(path.as_deref().and_then(BuiltinFormat::of_file));
         Self {
             path,
             pipe: pipe.into(),

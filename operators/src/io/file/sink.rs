@@ -23,7 +23,7 @@ use super::{
 };
 use crate::io::{
     endpoint::Delivery,
-    format::{encode::Block, mistake::Mistake},
+    format::{encode::Block, mistake::ToleratedMistake},
 };
 
 pub(in crate::io) struct FileSink {
@@ -33,7 +33,7 @@ pub(in crate::io) struct FileSink {
     pub(in crate::io) lazy: bool,
     /// What the file begins with, so that it is valid even with no records.
     preamble: Bytes,
-    wrong_ending: Option<Mistake>,
+    wrong_ending: Option<ToleratedMistake>,
     durable: bool,
     claim: Option<Claim>,
     file: Option<OutputFile>,
@@ -46,7 +46,7 @@ impl FileSink {
         path: PathBuf,
         delivery: Delivery,
         preamble: Bytes,
-        wrong_ending: Option<Mistake>,
+        wrong_ending: Option<ToleratedMistake>,
     ) -> Self {
         Self {
             path,

@@ -15,9 +15,9 @@ use tejo_core::{
 use super::{
     custom::{AnyFormat, Decode},
     json,
-    layout::{Layout, MAX_RECORD_SIZE, Rules},
+    layout::{Layout, MAX_RECORD_SIZE, FramingRules},
     loose::{self, Input},
-    mistake::Mistake,
+    mistake::ToleratedMistake,
     number::Decimal,
     rows::row_length,
     shape::Shape,
@@ -28,20 +28,20 @@ use super::{
 use crate::io::{Message, document::of_cells, endpoint::Options, message::Wrapping};
 
 /// How one source's records are decoded.
-pub(in crate::io) struct Reading<T> {
-    rules: Arc<Rules>,
+pub(in crate::io) struct Decoding<T> {
+    rules: Arc<FramingRules>,
     formats: Vec<Arc<dyn AnyFormat<T>>>,
     conventions: TimeParseOptions,
     decimal: Option<Decimal>,
     /// If a value can be read in two ways, so can many more of its file. One of many senders must
     /// not stop all, though.
     fails_on_doubt: bool,
-    excessive_limit: Option<Mistake>,
+    excessive_limit: Option<ToleratedMistake>,
 }
 
-impl<T> Reading<T> {
+impl<T> Decoding<T> {
     pub(in crate::io) fn new(
-        rules: Arc<Rules>,
+        rules: Arc<FramingRules>,
         formats: Vec<Arc<dyn AnyFormat<T>>>,
         options: &Options,
         is_file: bool,
@@ -57,7 +57,7 @@ impl<T> Reading<T> {
         let excessive_limit = options
             .text("max_record_size")
             .filter(|_| is_excessive)
-            .map(|size| Mistake {
+            .map(|size| ToleratedMistake {
                 what: format!("`max_record_size` is {size}, but no record can be longer than 1GiB"),
                 remedy: "give that or less",
             });
@@ -75,7 +75,7 @@ impl<T> Reading<T> {
 pub(in crate::io) fn decode<T: Data, W: Wrapping<T, Value: Data>>(
     chunks: Stream<Chunk>,
     source: &str,
-    reading: Reading<T>,
+    reading: Decoding<T>,
 ) -> Stream<T> {
     let spec = OperatorSpec::new("decode")
         .label(format!("{source}.decode"))
@@ -98,7 +98,7 @@ pub(in crate::io) fn decode<T: Data, W: Wrapping<T, Value: Data>>(
 }
 
 struct Decoder<T, W> {
-    reading: Arc<Reading<T>>,
+    reading: Arc<Decoding<T>>,
     out: Output<T>,
     screening: InputValidator,
     wrapping: PhantomData<W>,
@@ -411,7 +411,7 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Operator for Decoder<T, W> {
 pub(in crate::io) fn unpack_blocks(
     chunks: Stream<Chunk>,
     source: &str,
-    _: Reading<Bytes>,
+    _: Decoding<Bytes>,
 ) -> Stream<Bytes> {
     struct Unpack(Output<Bytes>);
 

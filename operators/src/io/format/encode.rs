@@ -15,7 +15,7 @@ use tejo_core::{
 
 use super::{
     cells::{Cell, Cells},
-    layout::{Builtin, columns_option, delimiter_option},
+    layout::{BuiltinFormat, columns_option, delimiter_option},
     shape::Shape,
     splitter::preview,
 };
@@ -65,10 +65,10 @@ impl Block {
 /// refuses it can say where it came from.
 #[derive(Deserialize)]
 #[serde(transparent)]
-pub(in crate::io) struct Outgoing(pub(in crate::io) Message<Bytes>);
+pub(in crate::io) struct OutgoingMessage(pub(in crate::io) Message<Bytes>);
 
 /// A dead letter or a tap shows its value: as JSON where it is that, and otherwise as text.
-impl Serialize for Outgoing {
+impl Serialize for OutgoingMessage {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let Self(message) = self;
         if !serializer.is_human_readable() {
@@ -83,8 +83,8 @@ impl Serialize for Outgoing {
 
 /// How one sink's records are encoded.
 #[derive(Clone)]
-pub(in crate::io) struct Writing {
-    format: Builtin,
+pub(in crate::io) struct Encoding {
+    format: BuiltinFormat,
     pub(in crate::io) gzip: bool,
     pub(in crate::io) as_messages: bool,
     delimiter: u8,
@@ -94,27 +94,27 @@ pub(in crate::io) struct Writing {
     key: Option<String>,
 }
 
-impl Writing {
+impl Encoding {
     pub(in crate::io) fn new(endpoint: &Endpoint, as_messages: bool) -> Result<Self> {
         let options = &endpoint.options;
         let path = endpoint.path();
         let unknown = |name| {
             Error::usage(format!(
                 "there is no format `{name}` to write; use one of: {}",
-                Builtin::NAMES
+                BuiltinFormat::NAMES
             ))
         };
         let format = options
             .text("format")
-            .map(|name| Builtin::named(name).ok_or_else(|| unknown(name)))
+            .map(|name| BuiltinFormat::named(name).ok_or_else(|| unknown(name)))
             .transpose()?;
         let format = format
-            .or(path.and_then(Builtin::of_file))
-            .unwrap_or(Builtin::JsonLines);
+            .or(path.and_then(BuiltinFormat::of_file))
+            .unwrap_or(BuiltinFormat::JsonLines);
         let for_tables = ["delimiter", "columns", "formulas"]
             .into_iter()
             .find(|name| options.has(name));
-        if let Some(name) = for_tables.filter(|_| !matches!(format, Builtin::Csv | Builtin::Tsv)) {
+        if let Some(name) = for_tables.filter(|_| !matches!(format, BuiltinFormat::Csv | BuiltinFormat::Tsv)) {
             return Err(Error::usage(format!(
                 "the option `{name}` of {endpoint} is for CSV; add `format=csv`"
             )));
@@ -125,7 +125,7 @@ impl Writing {
                 .and_then(|path| path.extension())
                 .is_some_and(|ending| ending.eq_ignore_ascii_case("gz")),
             as_messages,
-            delimiter: delimiter_option(options).unwrap_or(if format == Builtin::Tsv {
+            delimiter: delimiter_option(options).unwrap_or(if format == BuiltinFormat::Tsv {
                 b'\t'
             } else {
                 b','
@@ -139,15 +139,15 @@ impl Writing {
     /// What the name of a file in this format ends with.
     pub(in crate::io) fn ending(&self) -> &'static str {
         match self.format {
-            Builtin::Json | Builtin::JsonLines => "jsonl",
-            Builtin::Text => "txt",
-            Builtin::Csv => "csv",
-            Builtin::Tsv => "tsv",
+            BuiltinFormat::Json | BuiltinFormat::JsonLines => "jsonl",
+            BuiltinFormat::Text => "txt",
+            BuiltinFormat::Csv => "csv",
+            BuiltinFormat::Tsv => "tsv",
         }
     }
 
     fn is_table(&self) -> bool {
-        matches!(self.format, Builtin::Csv | Builtin::Tsv)
+        matches!(self.format, BuiltinFormat::Csv | BuiltinFormat::Tsv)
     }
 
     /// Adds a cell of CSV. Text that a spreadsheet would run as a formula gets a `'` before it,
@@ -189,12 +189,12 @@ impl Writing {
     }
 }
 
-/// Adds the encoder. Its output is [`Outgoing`] messages if `writing` is for a broker, and
+/// Adds the encoder. Its output is [`OutgoingMessage`] messages if `writing` is for a broker, and
 /// otherwise [`Block`]s.
 pub(in crate::io) fn encode<T: Data, W: Wrapping<T, Value: Data>>(
     records: Stream<T>,
     sink: &str,
-    writing: Writing,
+    writing: Encoding,
 ) -> OperatorBuilder {
     let mut spec = OperatorSpec::new("encode")
         .label(format!("{sink}.encode"))
@@ -237,7 +237,7 @@ pub(in crate::io) fn pass_bytes(
 /// An encoder's output.
 enum Encoded {
     Blocks(Output<Block>),
-    Messages(Output<Outgoing>),
+    Messages(Output<OutgoingMessage>),
 }
 
 impl Encoded {
@@ -256,7 +256,7 @@ impl Operator for Encoded {
         for (bytes, stamp) in batch.into_typed::<Bytes>() {
             match self {
                 Self::Blocks(out) => out.emit(Block::raw(bytes), stamp).await,
-                Self::Messages(out) => out.emit(Outgoing(Message::new(bytes)), stamp).await,
+                Self::Messages(out) => out.emit(OutgoingMessage(Message::new(bytes)), stamp).await,
             }
         }
         Ok(())
@@ -264,17 +264,17 @@ impl Operator for Encoded {
 }
 
 /// Cuts lines into messages, given where each one ends.
-fn cut_into_messages(lines: &Bytes, ends: Vec<Message<usize>>) -> Vec<Outgoing> {
+fn cut_into_messages(lines: &Bytes, ends: Vec<Message<usize>>) -> Vec<OutgoingMessage> {
     let mut start = 0;
     let cut = |message: Message<usize>| {
         message.map(|end| lines.slice(std::mem::replace(&mut start, end)..end - 1))
     };
-    ends.into_iter().map(cut).map(Outgoing).collect()
+    ends.into_iter().map(cut).map(OutgoingMessage).collect()
 }
 
 struct Encoder<T, W> {
     out: Encoded,
-    writing: Writing,
+    writing: Encoding,
     /// Of a table, once they are known.
     columns: Option<Vec<String>>,
     /// Where each of them is, once a record has had other fields or another order.
@@ -375,11 +375,11 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Encoder<T, W> {
                 return (index, None);
             }
             let mut written = match self.writing.format {
-                Builtin::Json | Builtin::JsonLines => {
+                BuiltinFormat::Json | BuiltinFormat::JsonLines => {
                     write_json(out, value).map_err(|cause| cause.to_string())
                 }
-                Builtin::Text => self.line(out, value),
-                Builtin::Csv | Builtin::Tsv => self.row(out, value),
+                BuiltinFormat::Text => self.line(out, value),
+                BuiltinFormat::Csv | BuiltinFormat::Tsv => self.row(out, value),
             };
             out.push(b'\n');
             if self.writing.as_messages && written.is_ok() {

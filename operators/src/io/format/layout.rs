@@ -32,7 +32,7 @@ pub(in crate::io) enum Layout {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(in crate::io) enum Builtin {
+pub(in crate::io) enum BuiltinFormat {
     Json,
     /// JSON that is taken as lines, whatever it looks like.
     JsonLines,
@@ -41,7 +41,7 @@ pub(in crate::io) enum Builtin {
     Tsv,
 }
 
-impl Builtin {
+impl BuiltinFormat {
     pub(in crate::io) const NAMES: &str = "json, jsonl, csv, tsv, text";
 
     pub(in crate::io) fn named(name: &str) -> Option<Self> {
@@ -84,43 +84,43 @@ pub(super) fn columns_option(options: &Options) -> Option<Vec<String>> {
 }
 
 #[derive(Clone, Copy)]
-pub(in crate::io) enum Choice {
+pub(in crate::io) enum FormatChoice {
     Any,
-    Builtin(Builtin),
+    Builtin(BuiltinFormat),
     Custom(usize),
     Blocks(usize),
 }
 
 /// What is known of an input before any of it is read.
-pub(in crate::io) struct Rules {
+pub(in crate::io) struct FramingRules {
     pub(in crate::io) limit: usize,
-    choice: Choice,
+    choice: FormatChoice,
     shape: Shape,
     delimiters: Vec<u8>,
     columns: Option<Vec<String>>,
     customs: Vec<Arc<dyn Framing>>,
 }
 
-impl Rules {
+impl FramingRules {
     /// `choice` holds unless the options name a format.
     pub(in crate::io) fn new(
         options: &Options,
-        choice: Choice,
+        choice: FormatChoice,
         shape: Shape,
         customs: Vec<Arc<dyn Framing>>,
     ) -> Result<Self> {
         let choice = match options.text("format") {
             None if options.has("columns") || options.has("delimiter") => {
-                Choice::Builtin(Builtin::Csv)
+                FormatChoice::Builtin(BuiltinFormat::Csv)
             }
             None => choice,
             Some(name) => {
                 let custom = customs
                     .iter()
                     .position(|custom| custom.name() == name)
-                    .map(Choice::Custom);
+                    .map(FormatChoice::Custom);
                 custom
-                    .or(Builtin::named(name).map(Choice::Builtin))
+                    .or(BuiltinFormat::named(name).map(FormatChoice::Builtin))
                     .ok_or_else(|| {
                         let own: String = customs
                             .iter()
@@ -128,14 +128,14 @@ impl Rules {
                             .collect();
                         Error::usage(format!(
                             "there is no format `{name}`; use one of: {}{own}",
-                            Builtin::NAMES
+                            BuiltinFormat::NAMES
                         ))
                     })?
             }
         };
         let delimiter =
             delimiter_option(options)
-                .or(matches!(choice, Choice::Builtin(Builtin::Tsv)).then_some(b'\t'));
+                .or(matches!(choice, FormatChoice::Builtin(BuiltinFormat::Tsv)).then_some(b'\t'));
         Ok(Self {
             limit: options
                 .number("max_record_size")
@@ -152,12 +152,12 @@ impl Rules {
     }
 
     pub(in crate::io) fn is_blocks(&self) -> bool {
-        matches!(self.choice, Choice::Blocks(_))
+        matches!(self.choice, FormatChoice::Blocks(_))
     }
 
     /// Whether JSON that is not one record on each line is to be made so.
     pub(super) fn unfolds(&self) -> bool {
-        matches!(self.choice, Choice::Any | Choice::Builtin(Builtin::Json))
+        matches!(self.choice, FormatChoice::Any | FormatChoice::Builtin(BuiltinFormat::Json))
     }
 
     pub(super) fn custom(&self, name: &str) -> Result<&dyn Framing> {
@@ -177,18 +177,18 @@ impl Rules {
     /// Each of a broker's messages is one record, with no header.
     pub(in crate::io) fn of_messages(&self) -> Result<Layout> {
         Ok(match (self.choice, &self.columns) {
-            (Choice::Any | Choice::Builtin(Builtin::Json | Builtin::JsonLines), _) => Layout::Json,
-            (Choice::Builtin(Builtin::Text), _) => Layout::Text,
-            (Choice::Builtin(_), Some(columns)) => {
+            (FormatChoice::Any | FormatChoice::Builtin(BuiltinFormat::Json | BuiltinFormat::JsonLines), _) => Layout::Json,
+            (FormatChoice::Builtin(BuiltinFormat::Text), _) => Layout::Text,
+            (FormatChoice::Builtin(_), Some(columns)) => {
                 Layout::Table(Header::given(columns, &[], &self.delimiters))
             }
-            (Choice::Builtin(_), None) => {
+            (FormatChoice::Builtin(_), None) => {
                 return Err(Error::usage(
                     "a message of CSV has no header; name its columns with `&columns=a,b,c`",
                 ));
             }
-            (Choice::Custom(index), _) => self.custom_layout(index, &[]),
-            (Choice::Blocks(size), _) => Layout::Blocks(size),
+            (FormatChoice::Custom(index), _) => self.custom_layout(index, &[]),
+            (FormatChoice::Blocks(size), _) => Layout::Blocks(size),
         })
     }
 
@@ -205,7 +205,7 @@ impl Rules {
         &self,
         start: &[u8],
         at_end: bool,
-        named: Option<Builtin>,
+        named: Option<BuiltinFormat>,
     ) -> Result<Option<(Layout, usize)>> {
         let sample = &start[..start.len().min(HEAD_BYTES)];
         let is_all = at_end
@@ -223,31 +223,31 @@ impl Rules {
             memchr::memrchr(b'\n', start).map_or(0, |end| end + 1)
         }];
         let format = match self.choice {
-            Choice::Blocks(size) => return Ok(Some((Layout::Blocks(size), 0))),
-            Choice::Custom(index) => {
+            FormatChoice::Blocks(size) => return Ok(Some((Layout::Blocks(size), 0))),
+            FormatChoice::Custom(index) => {
                 return Ok(
                     custom(index).or_else(|| is_all.then(|| (self.custom_layout(index, &[]), 0)))
                 );
             }
-            Choice::Builtin(format) => format,
-            Choice::Any => {
+            FormatChoice::Builtin(format) => format,
+            FormatChoice::Any => {
                 let found = (0..self.customs.len())
                     .find_map(custom)
                     .or_else(|| self.by_content(start, lines, true));
                 let is_simple =
-                    self.shape.fields().len() <= usize::from(named == Some(Builtin::Text));
+                    self.shape.fields().len() <= usize::from(named == Some(BuiltinFormat::Text));
                 let is_settled =
                     is_simple && self.customs.is_empty() && !lines.trim_ascii().is_empty();
                 if found.is_some() || !(is_all || is_settled) {
                     return Ok(found);
                 }
-                named.unwrap_or(Builtin::Json)
+                named.unwrap_or(BuiltinFormat::Json)
             }
         };
         match format {
-            Builtin::Json | Builtin::JsonLines => Ok(Some((Layout::Json, 0))),
-            Builtin::Text => Ok(Some((Layout::Text, 0))),
-            Builtin::Csv | Builtin::Tsv => self.table(
+            BuiltinFormat::Json | BuiltinFormat::JsonLines => Ok(Some((Layout::Json, 0))),
+            BuiltinFormat::Text => Ok(Some((Layout::Text, 0))),
+            BuiltinFormat::Csv | BuiltinFormat::Tsv => self.table(
                 lines,
                 is_all && (at_end || !lines.is_empty() || start.len() > self.limit),
             ),

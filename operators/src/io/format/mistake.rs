@@ -15,12 +15,12 @@ const FOREIGN_ENDINGS: &str = "7z arrow arrows avro br bson bz2 cbor db deflate 
 /// A pipeline that has saved state goes on in spite of it, with a warning: it may be stored on a
 /// server, where its endpoints cannot be changed. Any other pipeline is refused before it reads a
 /// record.
-pub(in crate::io) struct Mistake {
+pub(in crate::io) struct ToleratedMistake {
     pub(super) what: String,
     pub(super) remedy: &'static str,
 }
 
-impl Mistake {
+impl ToleratedMistake {
     /// For records that are written to a path whose ending promises what they will not be, unless
     /// `?format=` says so.
     pub(in crate::io) fn of_ending(endpoint: &Endpoint) -> Option<Self> {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use tejo_core::{Outbox, Result};
 
 use super::{
-    layout::{Builtin, Layout, MAX_RECORD_SIZE, Rules},
+    layout::{BuiltinFormat, Layout, MAX_RECORD_SIZE, FramingRules},
     rows::row_length,
 };
 use crate::io::{Message, pool::Pool};
@@ -117,8 +117,8 @@ pub(super) fn count_lines(bytes: &[u8]) -> usize {
 }
 
 pub(in crate::io) struct Splitter {
-    pub(in crate::io) rules: Arc<Rules>,
-    named: Option<Builtin>,
+    pub(in crate::io) rules: Arc<FramingRules>,
+    named: Option<BuiltinFormat>,
     pool: Pool,
     /// Read, and not yet given.
     pub(in crate::io) pending: Bytes,
@@ -152,7 +152,7 @@ impl Progress {
 }
 
 impl Splitter {
-    pub(in crate::io) fn new(rules: Arc<Rules>) -> Self {
+    pub(in crate::io) fn new(rules: Arc<FramingRules>) -> Self {
         Self {
             rules,
             named: None,
@@ -165,7 +165,7 @@ impl Splitter {
 
     /// One for another input, which shares its buffers. `named` is the format that the input's name
     /// suggests.
-    pub(in crate::io) fn another(&self, named: Option<Builtin>) -> Self {
+    pub(in crate::io) fn another(&self, named: Option<BuiltinFormat>) -> Self {
         Self {
             named,
             pool: self.pool.clone(),

@@ -6,16 +6,16 @@ use std::io::{self, Write};
 
 use flate2::write::MultiGzDecoder;
 
-use super::{is_binary, layout::Rules};
+use super::{is_binary, layout::FramingRules};
 
-/// How much to give [`Unwrap::push`] at a time. gzip can make a thousand times as much of it.
-pub(in crate::io) const PIECE: usize = 8 << 10;
+/// How much to give [`Preprocessor::push`] at a time. gzip can make a thousand times as much of it.
+pub(in crate::io) const PIECE_BYTES: usize = 8 << 10;
 
 /// A stage that has seen this much and found no sign passes its input on as it is.
 const PATIENCE: usize = 64 << 10;
 
 /// The stages that an input needs or may still need, in order.
-pub(in crate::io) struct Unwrap(Vec<Stage>);
+pub(in crate::io) struct Preprocessor(Vec<Stage>);
 
 enum Stage {
     /// Holds the first bytes until they tell.
@@ -142,8 +142,8 @@ impl Stage {
     }
 }
 
-impl Unwrap {
-    pub(in crate::io) fn new(rules: &Rules) -> Self {
+impl Preprocessor {
+    pub(in crate::io) fn new(rules: &FramingRules) -> Self {
         let stages = if rules.is_blocks() {
             0
         } else {

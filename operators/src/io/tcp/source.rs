@@ -22,7 +22,7 @@ use crate::io::{
     endpoint::Server,
     format::{
         splitter::{Chunk, Splitter},
-        unwrap::{PIECE, Unwrap},
+        unwrap::{PIECE_BYTES, Preprocessor},
     },
 };
 
@@ -48,7 +48,7 @@ fn max_senders() -> usize {
 
 struct Connection {
     stream: TcpStream,
-    unwrap: Unwrap,
+    unwrap: Preprocessor,
     splitter: Splitter,
     at_end: bool,
     /// When it was made, or last sent anything.
@@ -59,14 +59,14 @@ impl Connection {
     /// Takes in what has arrived, without waiting.
     fn fill(&mut self) -> io::Result<()> {
         let (mut buffer, more) = self.splitter.buffer();
-        let mut piece = [0; 8 * PIECE];
+        let mut piece = [0; 8 * PIECE_BYTES];
         let full = buffer.len() + more;
         let mut result = Ok(());
         while buffer.len() < full && !self.at_end && result.is_ok() {
             let wanted = if self.unwrap.is_plain() {
                 piece.len()
             } else {
-                PIECE
+                PIECE_BYTES
             };
             result = self
                 .stream
@@ -90,7 +90,7 @@ impl Connection {
     /// Copies the start of an unfinished record, which would otherwise keep a whole read's buffer
     /// alive.
     fn release_buffer(&mut self) {
-        if self.splitter.pending.len() <= 8 * PIECE {
+        if self.splitter.pending.len() <= 8 * PIECE_BYTES {
             self.splitter.pending = Bytes::copy_from_slice(&self.splitter.pending);
         }
     }
@@ -140,7 +140,7 @@ impl TcpSource {
     }
 
     fn add(&mut self, stream: TcpStream) {
-        let unwrap = Unwrap::new(&self.splitter.rules);
+        let unwrap = Preprocessor::new(&self.splitter.rules);
         let splitter = self.splitter.another(None);
         self.connections.push_back(Connection {
             stream,

@@ -20,7 +20,7 @@ use tejo_core::{Error, Result};
 use super::{Client, MAX_SHORT_STRING, is, short};
 use crate::io::{
     Endpoint, Message,
-    broker::sink::{Broker, Receipt, Refused},
+    broker::sink::{Broker, Confirmation, Refused},
     endpoint::Server,
 };
 
@@ -314,7 +314,7 @@ impl Broker for Publisher {
             })
     }
 
-    async fn send(&mut self, messages: &[Message<Bytes>], token: &str) -> Result<Receipt> {
+    async fn send(&mut self, messages: &[Message<Bytes>], token: &str) -> Result<Confirmation> {
         let channel = &self.session()?.channel;
         let route = self.route.clone();
         let max_size = *route.max_size.lock();

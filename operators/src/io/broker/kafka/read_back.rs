@@ -28,7 +28,7 @@ use super::{
     client::{Client, READ_COMMITTED, READ_UNCOMMITTED, Reader},
     topic::Scan,
 };
-use crate::io::broker::sink::Pending;
+use crate::io::broker::sink::PendingCommit;
 
 /// The last header of each message that is written exactly once. Its value is a [`tag`].
 pub(super) const COMMIT_HEADER: &str = "tejo-commit";
@@ -38,7 +38,7 @@ const GROUP: (&str, &str) = ("group.id", "tejo");
 
 /// `TOKEN-INDEX`, and then `/END` if the message's transaction ends before the checkpoint's last
 /// message.
-pub(super) fn tag(pending: &Pending, index: usize, end: usize) -> String {
+pub(super) fn tag(pending: &PendingCommit, index: usize, end: usize) -> String {
     let token = &pending.token;
     if end < pending.messages.len() {
         format!("{token}-{index}/{end}")
@@ -50,7 +50,7 @@ pub(super) fn tag(pending: &Pending, index: usize, end: usize) -> String {
 /// How many of the messages, from the first on, need not be sent again.
 pub(super) async fn committed(
     client: &Client,
-    pending: &Pending,
+    pending: &PendingCommit,
     is_compacted: bool,
 ) -> Result<usize> {
     let search = Search {

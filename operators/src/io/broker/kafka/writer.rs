@@ -31,7 +31,7 @@ use super::{
 };
 use crate::io::{
     Endpoint, Message,
-    broker::sink::{Broker, Pending, Receipt, Refused},
+    broker::sink::{Broker, PendingCommit, Confirmation, Refused},
     endpoint::Server,
 };
 
@@ -294,7 +294,7 @@ impl Writer {
         &self,
         messages: &[Message<Bytes>],
         tag: impl Fn(usize) -> Option<String>,
-    ) -> Result<Receipt> {
+    ) -> Result<Confirmation> {
         let session = self.session()?;
         let mut sent = Vec::with_capacity(messages.len());
         let mut refused = Vec::new();
@@ -319,7 +319,7 @@ impl Writer {
         Ok(Box::pin(async move { confirmed.await.map(|()| refused) }))
     }
 
-    async fn transact(&self, pending: &Pending, range: Range<usize>) -> Result {
+    async fn transact(&self, pending: &PendingCommit, range: Range<usize>) -> Result {
         let session = self.session()?;
         let messages = &pending.messages[range.clone()];
         messages
@@ -376,7 +376,7 @@ impl Broker for Writer {
         ))
     }
 
-    async fn send(&mut self, messages: &[Message<Bytes>], _: &str) -> Result<Receipt> {
+    async fn send(&mut self, messages: &[Message<Bytes>], _: &str) -> Result<Confirmation> {
         self.produce(messages, |_| None).await
     }
 
@@ -387,7 +387,7 @@ impl Broker for Writer {
 
     /// The transactional id fences: a producer that has been fenced must connect again, and then
     /// looks before it repeats.
-    async fn commit(&mut self, pending: &Pending, is_repeat: bool, _: &Fence) -> Result {
+    async fn commit(&mut self, pending: &PendingCommit, is_repeat: bool, _: &Fence) -> Result {
         let is_compacted = self.session()?.limits.is_compacted;
         let mut start = if is_repeat {
             read_back::committed(&self.client, pending, is_compacted).await?

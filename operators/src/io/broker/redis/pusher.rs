@@ -10,7 +10,7 @@ use tejo_core::{Error, Fence, Result};
 use super::Client;
 use crate::io::{
     Endpoint, Message,
-    broker::sink::{Broker, Pending, Receipt},
+    broker::sink::{Broker, PendingCommit, Confirmation},
     endpoint::Server,
 };
 
@@ -204,7 +204,7 @@ impl Broker for Pusher {
         })
     }
 
-    async fn send(&mut self, messages: &[Message<Bytes>], _: &str) -> Result<Receipt> {
+    async fn send(&mut self, messages: &[Message<Bytes>], _: &str) -> Result<Confirmation> {
         let mut commands = redis::pipe();
         self.add(&mut commands, messages)?;
         self.run::<()>(&commands).await?;
@@ -213,12 +213,12 @@ impl Broker for Pusher {
 
     async fn commit(
         &mut self,
-        Pending {
+        PendingCommit {
             writer,
             token,
             messages,
             ..
-        }: &Pending,
+        }: &PendingCommit,
         _: bool,
         fence: &Fence,
     ) -> Result {
