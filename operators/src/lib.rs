@@ -6,16 +6,20 @@ mod async_map;
 mod broadcast;
 mod either;
 mod join;
+#[path = "../../formats/src/json/mod.rs"]
 mod json;
 mod keyed;
 mod lookup;
 mod memory;
+#[path = "../../formats/src/shared.rs"]
 mod shared;
 mod split;
 mod transform;
 
 #[cfg(feature = "geo")]
+#[path = "../geo/src/lib.rs"]
 pub mod geo;
+#[path = "../../connectors/src/lib.rs"]
 pub mod io;
 pub mod window;
 

@@ -9,6 +9,7 @@ pub(super) mod custom;
 pub(super) mod decode;
 pub(super) mod encode;
 mod header;
+#[path = "json_line.rs"]
 mod json;
 pub(super) mod layout;
 mod loose;

@@ -6,15 +6,21 @@
 
 #[cfg(any(feature = "rabbitmq", feature = "redis", feature = "kafka"))]
 mod broker;
+#[path = "../../formats/src/document/mod.rs"]
 mod document;
 pub(crate) mod endpoint;
 mod file;
+#[path = "../../formats/src/lib.rs"]
 mod format;
+#[path = "api.rs"]
 mod inlet;
+#[path = "../../formats/src/message.rs"]
 mod message;
+#[path = "../../formats/src/pool.rs"]
 mod pool;
 mod reader;
 #[cfg(feature = "delta")]
+#[path = "../delta/src/lib.rs"]
 mod table;
 mod tcp;
 mod writer;

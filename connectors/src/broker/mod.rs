@@ -1,10 +1,13 @@
 //! Message brokers, and what their connectors have in common.
 
 #[cfg(feature = "rabbitmq")]
+#[path = "../../rabbitmq/src/lib.rs"]
 mod amqp;
 #[cfg(feature = "kafka")]
+#[path = "../../kafka/src/lib.rs"]
 mod kafka;
 #[cfg(feature = "redis")]
+#[path = "../../redis/src/lib.rs"]
 pub(super) mod redis;
 mod sink;
 #[cfg(any(feature = "rabbitmq", feature = "redis"))]
