@@ -40,7 +40,6 @@
 #[cfg(feature = "cli")]
 #[doc(inline)]
 pub use tejo_cli as cli;
-
 #[cfg(feature = "testkit")]
 pub use tejo_core::testkit;
 pub use tejo_core::{
@@ -48,13 +47,52 @@ pub use tejo_core::{
     Outbox, Pending, Pipeline, Position, Restarts, Result, Routing, Sink, SinkContext, Size,
     Source, SourceStatus, Span, Stream, Summary, Terminal, Timestamp, actor, unblock,
 };
+pub use tejo_formats::Shared;
 #[cfg(feature = "geo")]
-pub use tejo_operators::geo;
+#[doc(inline)]
+pub use tejo_geo as geo;
+// Nothing of these crates is used by name. Linking one registers its connector.
+#[cfg(feature = "kafka")]
+use tejo_kafka as _;
 pub use tejo_operators::{
     Aggregate, Async, AsyncMap, Broadcast, Cached, CoProcess, Collect, Collected, Connect,
     Connected, Dedup, Either, Enrich, Items, KeyBy, KeyedStream, Lookup, Process, ProcessContext,
-    Shared, Split, SplitEither, Table, TimeDomain, TimeToLive, Transform, io, items, window,
+    Split, SplitEither, Table, TimeDomain, TimeToLive, Transform, items, window,
 };
+#[cfg(feature = "rabbitmq")]
+use tejo_rabbitmq as _;
+
+/// Reading and writing endpoints: files, folders, pipes, TCP, RabbitMQ, Redis, Kafka and tables.
+///
+/// A source only cuts its input into chunks of whole records, and the step after it decodes those
+/// on all cores. In the same way, records are encoded on all cores and a sink only writes the
+/// blocks, in order.
+pub mod io {
+    #[doc(no_inline)]
+    pub use bytes::Bytes;
+    pub use tejo_connectors::{
+        Endpoint, IntoEndpoint, Reader, Writer, read, read_blocks, read_lines, read_messages,
+        write, write_bytes, write_messages,
+    };
+    #[cfg(feature = "delta")]
+    pub use tejo_delta::{TableWriter, write_table};
+    pub use tejo_formats::{Document, Format, Message, parse_cell};
+    #[cfg(feature = "redis")]
+    pub use tejo_redis::RedisKeys;
+}
+
+/// A URL scheme of your own, which all apps of your program then take.
+///
+/// Implement [`Connector`](connector::Connector), and [`register`](connector::register) it.
+pub mod connector {
+    pub use tejo_connectors::{
+        AnySink, AnySource, Connector, ConnectorInfo, Delivery, FilePath, OptionKind, OptionSet,
+        OptionSpec, Request, Scheme, Server, SourceContext,
+        broker::{Broker, Confirmation, PendingCommit, Refused},
+        connectors, register,
+    };
+    pub use tejo_formats::{Block, Chunk, Chunker, OutgoingMessage};
+}
 
 /// What can be seen of a pipeline: its graph, its counters, your own metrics, and its state folder.
 pub mod observe {

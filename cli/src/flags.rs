@@ -4,8 +4,8 @@ use clap::{Arg, ArgAction, ArgMatches, builder::PossibleValuesParser};
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
+use tejo_connectors::without_passwords;
 use tejo_core::{Error, Result};
-use tejo_operators::without_passwords;
 use tejo_web::Refusal;
 
 pub(crate) struct Flags {

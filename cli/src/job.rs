@@ -4,8 +4,8 @@ use std::{io::Read, path::Path};
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
+use tejo_connectors::without_passwords;
 use tejo_core::{Error, Result};
-use tejo_operators::without_passwords;
 use tejo_web::{Job, Refusal};
 
 const MAX_BYTES: u64 = 1 << 20;

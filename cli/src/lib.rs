@@ -61,8 +61,8 @@ use options::RunOptions;
 pub use run::{run, run_shown};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
+use tejo_connectors::without_passwords;
 use tejo_core::{Error, ErrorKind, Pipeline, Result};
-use tejo_operators::without_passwords;
 
 /// A pipeline with a name and parameters. The struct's fields are its flags, and their doc comments
 /// its help.

@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+use tejo_connectors::{Endpoint, IntoEndpoint, write};
 use tejo_core::{
     DeadLetter, Error, Pipeline, Restarts, Result, Size, Span, Timestamp,
     engine::{Frontend, GraphBuilder},
 };
-use tejo_operators::io::{Endpoint, IntoEndpoint, write};
 
 use crate::flags::Flags;
 

@@ -7,12 +7,10 @@ use tejo_core::{
     engine::{IngestQueue, IngestRequest},
     unblock,
 };
+use tejo_formats::{Chunk, PIECE_BYTES, Preprocessor, Splitter, is_skipped, push_chunk};
 use tokio::sync::oneshot::Sender;
 
-use super::format::{
-    splitter::{Chunk, Splitter},
-    unwrap::{PIECE_BYTES, Preprocessor},
-};
+use crate::connector::{AnySource, Connector, ConnectorInfo, Request, Scheme};
 
 /// What one request may hold once it is unpacked.
 const MAX_UNPACKED: usize = 64 << 20;
@@ -20,8 +18,25 @@ const MAX_UNPACKED: usize = 64 << 20;
 /// One read, and so one sync of the journal, takes requests up to about this size.
 const READ_BYTES: usize = 1 << 20;
 
-pub(super) struct InletSource {
-    inlet: IngestQueue,
+/// The connector of `api://`.
+pub(crate) struct Api;
+
+impl Connector for Api {
+    fn info(&self) -> ConnectorInfo {
+        let summary = "The bodies of requests to a server's HTTP API. It is only a source.";
+        ConnectorInfo::new("api", summary).scheme(Scheme::bare("api"))
+    }
+
+    fn source(&self, request: &mut Request) -> Result<AnySource> {
+        request.describe_as("requests");
+        Ok(AnySource::of_bytes(|cx| {
+            Ok(IngestSource::new(cx.ingest_queue(), cx.splitter()))
+        }))
+    }
+}
+
+struct IngestSource {
+    queue: IngestQueue,
     splitter: Splitter,
     /// Those who wait for their answer, with how many lines each sent.
     waiting: VecDeque<(Sender<Result<u64>>, u64)>,
@@ -46,10 +61,10 @@ fn chunks(mut splitter: Splitter, bytes: &[u8]) -> Result<Vec<(Chunk, usize)>> {
     splitter.cut(None, true).map_err(Error::usage)
 }
 
-impl InletSource {
-    pub(super) fn new(inlet: IngestQueue, splitter: Splitter) -> Self {
+impl IngestSource {
+    fn new(queue: IngestQueue, splitter: Splitter) -> Self {
         Self {
-            inlet,
+            queue,
             splitter,
             waiting: VecDeque::new(),
             taken: 0,
@@ -57,7 +72,7 @@ impl InletSource {
     }
 }
 
-impl Source for InletSource {
+impl Source for IngestSource {
     type Record = Chunk;
     type Position = u64;
 
@@ -65,22 +80,20 @@ impl Source for InletSource {
         let mut size = 0;
         while size < READ_BYTES
             && !out.is_full()
-            && let Some(IngestRequest { bytes, id, done }) = self.inlet.take()
+            && let Some(IngestRequest { bytes, id, done }) = self.queue.take()
         {
             size += bytes.len() + 1;
             let splitter = self.splitter.another(None);
             let body = bytes.clone();
             match unblock(move || chunks(splitter, &body)).await {
                 Ok(chunks) => {
-                    let records = chunks
-                        .iter()
-                        .filter(|(chunk, _)| !matches!(chunk, Chunk::Skipped));
+                    let records = chunks.iter().filter(|(chunk, _)| !is_skipped(chunk));
                     self.waiting
                         .push_back((done, records.map(|(_, count)| *count as u64).sum()));
                     self.taken += 1;
                     if id.is_none_or(|id| out.is_new(&[id.as_bytes(), &bytes])) {
                         for (chunk, count) in chunks {
-                            chunk.put(count, out);
+                            push_chunk(out, chunk, count);
                         }
                     }
                 }
@@ -93,7 +106,7 @@ impl Source for InletSource {
             } else {
                 Duration::from_millis(1)
             };
-            let _ = tokio::time::timeout(patience, self.inlet.arrival()).await;
+            let _ = tokio::time::timeout(patience, self.queue.arrival()).await;
         }
         if !self.waiting.is_empty() {
             out.await_commit();
@@ -117,7 +130,7 @@ impl Source for InletSource {
     }
 
     async fn pause(&mut self, _: &mut Outbox<Chunk>) -> Result {
-        self.inlet.close();
+        self.queue.close();
         Ok(())
     }
 

@@ -1,39 +1,32 @@
-//! Reading and writing endpoints: files, folders, pipes, TCP, RabbitMQ, Redis, Kafka and tables.
+//! Where records come from and go to: the [`Connector`] trait, its registry, endpoints, and the
+//! connectors that need no heavy dependency (files, pipes, TCP and `api://`).
+//!
+//! Depend on the `tejo` crate, which re-exports what is meant for users. The rest is for the
+//! crates of the other connectors.
 //!
 //! A source only cuts its input into chunks of whole records, and the step after it decodes those
 //! on all cores. In the same way, records are encoded on all cores and a sink only writes the
-//! blocks, in order.
+//! result, in order. So a connector moves bytes, and gets every format without knowing of any.
 
-#[cfg(any(feature = "rabbitmq", feature = "redis", feature = "kafka"))]
-mod broker;
-#[path = "../../formats/src/document/mod.rs"]
-mod document;
-pub(crate) mod endpoint;
+mod api;
+pub mod broker;
+mod connector;
 mod file;
-#[path = "../../formats/src/lib.rs"]
-mod format;
-#[path = "api.rs"]
-mod inlet;
-#[path = "../../formats/src/message.rs"]
-mod message;
-#[path = "../../formats/src/pool.rs"]
-mod pool;
+mod options;
 mod reader;
-#[cfg(feature = "delta")]
-#[path = "../delta/src/lib.rs"]
-mod table;
 mod tcp;
 mod writer;
 
-#[cfg(feature = "redis")]
-pub use broker::redis::RedisKeys;
-#[doc(no_inline)]
-pub use bytes::Bytes;
-pub use document::Document;
-pub use endpoint::{Endpoint, IntoEndpoint};
-pub use format::custom::{Format, parse_cell};
-pub use message::Message;
+pub use connector::{
+    AnySink, AnySource, Connector, ConnectorInfo, Endpoint, IntoEndpoint, Request, Scheme, Server,
+    Shipped, SourceContext, confine, connectors, format_options, peek_options, read_options,
+    register, without_passwords,
+};
+pub use file::is_folder;
+pub use options::{Delivery, FilePath, OptionKind, OptionSet, OptionSpec, nearest_name};
 pub use reader::{Reader, read, read_blocks, read_lines, read_messages};
-#[cfg(feature = "delta")]
-pub use table::{TableWriter, write_table};
 pub use writer::{Writer, write, write_bytes, write_messages};
+
+inventory::submit!(Shipped(|| Box::new(api::Api)));
+inventory::submit!(Shipped(|| Box::new(file::Files)));
+inventory::submit!(Shipped(|| Box::new(tcp::Tcp)));

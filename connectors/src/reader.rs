@@ -1,31 +1,18 @@
 //! From an endpoint to the source and the decoder that read it.
 
-use std::{marker::PhantomData, path::Path, sync::Arc};
+use std::{marker::PhantomData, path::Path};
 
 use bytes::Bytes;
 use tejo_core::{
     Data, Error, Input, Outbox, Pipeline, Result, Source, SourceStatus, Stream,
     engine::GraphBuilder,
 };
-
-use super::{
-    Endpoint, Format, IntoEndpoint, Message,
-    endpoint::{Place, Protocol},
-    file::{FileSource, PipeSource, is_special},
-    format::{
-        custom::{AnyFormat, Erased, Framing},
-        decode::{Decoding, decode, unpack_blocks},
-        layout::{BuiltinFormat, FormatChoice, FramingRules},
-        shape::Shape,
-        splitter::{Chunk, Splitter},
-    },
-    inlet::InletSource,
-    message::{Bare, Enveloped},
-    tcp::TcpSource,
+use tejo_formats::{
+    Bare, BuiltinFormat, Chunk, DecodeOptions, Decoding, Enveloped, Format, FormatChoice, Message,
+    Shape, TimeOptions, TypedFormats, decode, unpack_blocks,
 };
 
-/// The options of all sources of records.
-const DECODING: &str = "format max_record_size delimiter columns decimal dates time_zone epoch";
+use crate::connector::{AnySource, Endpoint, IntoEndpoint, Request, SourceContext, confine};
 
 /// A source of the records at an endpoint, in JSON, CSV or text. Its first lines tell which.
 ///
@@ -73,7 +60,12 @@ pub fn read_blocks(endpoint: impl IntoEndpoint, size: usize) -> Result<Reader<By
             "{endpoint} is a folder; give one file"
         )));
     }
-    Reader::new(endpoint, FormatChoice::Blocks(size), Shape::Other, unpack_blocks)
+    Reader::new(
+        endpoint,
+        FormatChoice::Blocks(size),
+        Shape::Other,
+        unpack_blocks,
+    )
 }
 
 type Decode<T> = fn(Stream<Chunk>, &str, Decoding<T>) -> Stream<T>;
@@ -82,54 +74,56 @@ type Decode<T> = fn(Stream<Chunk>, &str, Decoding<T>) -> Stream<T>;
 #[must_use]
 pub struct Reader<T> {
     endpoint: Endpoint,
-    /// The options that it takes.
-    takes: [&'static str; 3],
+
     choice: FormatChoice,
     shape: Shape,
-    formats: Vec<Arc<dyn AnyFormat<T>>>,
+    formats: TypedFormats<T>,
     decode: Decode<T>,
 }
 
+/// An endpoint's options, as its connector and the decoder have taken them.
+struct Resolved<'a> {
+    request: Request<'a>,
+    source: AnySource,
+    decode_options: DecodeOptions,
+    time_options: TimeOptions,
+}
+
+impl<'a> Resolved<'a> {
+    fn of(endpoint: &'a Endpoint, choice: FormatChoice) -> Result<Self> {
+        let mut request = Request::new(endpoint, "this source");
+        let source = endpoint.connector().source(&mut request)?;
+        // Blocks of bytes are not decoded, so the options of formats do not apply to them.
+        let mut decode_options = DecodeOptions::default();
+        let mut time_options = TimeOptions::default();
+        if !matches!(choice, FormatChoice::Blocks(_)) {
+            decode_options = request.options()?;
+            time_options = request.options()?;
+        }
+        request.finish()?;
+        Ok(Self {
+            request,
+            source,
+            decode_options,
+            time_options,
+        })
+    }
+}
+
 impl<T: Data> Reader<T> {
-    fn new(endpoint: Endpoint, choice: FormatChoice, shape: Shape, decode: Decode<T>) -> Result<Self> {
-        let (what, connecting, own) = match &endpoint.place {
-            Place::Path(path) if !is_special(path) => ("a file that is read", "", "follow settle"),
-            Place::Api => ("requests", "", ""),
-            Place::Bucket(_) => return Err(endpoint.only_a_table()),
-            Place::Standard | Place::Path(_) => ("a pipe that is read", "", ""),
-            Place::Server(server) => match server.protocol {
-                Protocol::Tcp if endpoint.options.is_on("listen") => {
-                    ("a port that is listened on", "", "listen")
-                }
-                Protocol::Tcp => (
-                    "a connection that is read",
-                    "",
-                    "listen follow greeting timeout",
-                ),
-                #[cfg(any(feature = "rabbitmq", feature = "redis", feature = "kafka"))]
-                _ => (
-                    "this source",
-                    super::broker::connecting_options(server),
-                    super::broker::source_options(&endpoint, server)?,
-                ),
-            },
-        };
-        let takes = [
-            own,
-            connecting,
-            if matches!(choice, FormatChoice::Blocks(_)) {
-                ""
-            } else {
-                DECODING
-            },
-        ];
-        endpoint.check_options(what, &takes)?;
+    fn new(
+        endpoint: Endpoint,
+        choice: FormatChoice,
+        shape: Shape,
+        decode: Decode<T>,
+    ) -> Result<Self> {
+        // The source is made when the reader is attached. A wrong option is reported now.
+        Resolved::of(&endpoint, choice)?;
         Ok(Self {
             endpoint,
-            takes,
             choice,
             shape,
-            formats: Vec::new(),
+            formats: TypedFormats::default(),
             decode,
         })
     }
@@ -137,63 +131,50 @@ impl<T: Data> Reader<T> {
     /// Adds a format of your own. It is used for an input that it recognises, or if `?format=`
     /// names it.
     pub fn or_format(mut self, format: impl Format<T>) -> Self {
-        self.formats.push(Arc::new(Erased(format, PhantomData)));
+        self.formats.add(format);
         self
     }
 
-    fn try_attach(&self, pipeline: &Pipeline, id: &str) -> Result<Stream<T>> {
-        let mut endpoint = self
-            .endpoint
-            .clone()
-            .held_to(GraphBuilder::of(pipeline).sandbox())?;
-        for (name, value) in GraphBuilder::of(pipeline).input_options() {
-            let with = endpoint.clone().or_option(&name, &value)?;
-            endpoint = if with.check_options("", &self.takes).is_ok() {
-                with
-            } else {
-                endpoint
-            };
+    /// The endpoint, held to the pipeline's sandbox, and with those of the pipeline's options for
+    /// all inputs that apply to it.
+    fn endpoint_in(&self, graph: &GraphBuilder) -> Result<Endpoint> {
+        let own = confine(self.endpoint.clone(), graph.sandbox())?;
+        let resolved = Resolved::of(&own, self.choice)?;
+        let mut endpoint = own.clone();
+        for (name, value) in graph.input_options() {
+            // An option with a wrong name or value is refused even where it would not apply.
+            let with_option = endpoint.clone().or_option(&name, &value)?;
+            if resolved.request.applies(&name) {
+                endpoint = with_option;
+            }
         }
-        let framings = self
-            .formats
-            .iter()
-            .map(|format| format.clone() as Arc<dyn Framing>)
-            .collect();
-        let rules = Arc::new(
-            FramingRules::new(&endpoint.options, self.choice, self.shape, framings)
-                .map_err(|cause| cause.at(&endpoint))?,
+        Ok(endpoint)
+    }
+
+    fn try_attach(self, pipeline: &Pipeline, id: &str) -> Result<Stream<T>> {
+        let endpoint = self.endpoint_in(&GraphBuilder::of(pipeline))?;
+        let Resolved {
+            source,
+            decode_options,
+            time_options,
+            ..
+        } = Resolved::of(&endpoint, self.choice)?;
+        let decoding = Decoding::new(
+            &decode_options,
+            &time_options,
+            self.choice,
+            self.shape,
+            self.formats,
+            source.kind,
         );
-        let splitter = Splitter::new(rules.clone());
-        let chunks = match &endpoint.place {
-            Place::Api => pipeline.source(
-                id,
-                InletSource::new(GraphBuilder::of(pipeline).ingest_queue(id), splitter),
-            ),
-            Place::Bucket(_) => return Err(endpoint.only_a_table()),
-            Place::Standard => pipeline.source(id, PipeSource::new(None, splitter)),
-            Place::Path(path) if is_special(path) => {
-                pipeline.source(id, PipeSource::new(Some(path.clone()), splitter))
-            }
-            Place::Path(path) => {
-                pipeline.source(id, FileSource::new(path.clone(), splitter, &endpoint))
-            }
-            Place::Server(server) => match server.protocol {
-                Protocol::Tcp => {
-                    pipeline.source(id, TcpSource::new(endpoint.clone(), server, splitter))
-                }
-                #[cfg(any(feature = "rabbitmq", feature = "redis", feature = "kafka"))]
-                _ => {
-                    rules.of_messages().map_err(|cause| cause.at(&endpoint))?;
-                    super::broker::source(pipeline, id, &endpoint, server)?
-                }
-            },
-        };
-        let is_file = matches!(endpoint.place, Place::Standard | Place::Path(_));
-        Ok((self.decode)(
-            chunks,
+        let decoding = decoding.map_err(|cause| cause.at(&endpoint))?;
+        let splitter = decoding.splitter();
+        let chunks = (source.attach)(&SourceContext {
+            pipeline,
             id,
-            Decoding::new(rules, self.formats.clone(), &endpoint.options, is_file),
-        ))
+            splitter,
+        })?;
+        Ok((self.decode)(chunks, id, decoding))
     }
 }
 

@@ -15,7 +15,7 @@ use crate::json::write_json;
 
 /// Reused from record to record.
 #[derive(Default)]
-pub(super) struct Cells {
+pub(crate) struct Cells {
     names: String,
     /// The values, as JSON.
     values: Vec<u8>,
@@ -26,22 +26,22 @@ pub(super) struct Cells {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Cell<'a> {
-    pub(super) name: &'a str,
+pub(crate) struct Cell<'a> {
+    pub(crate) name: &'a str,
     json: &'a [u8],
 }
 
 impl<'a> Cell<'a> {
-    pub(super) fn is_text(&self) -> bool {
+    pub(crate) fn is_text(&self) -> bool {
         self.json.starts_with(b"\"")
     }
 
-    pub(super) fn is_null(&self) -> bool {
+    pub(crate) fn is_null(&self) -> bool {
         self.json == b"null"
     }
 
     /// Null is empty.
-    pub(super) fn bytes(&self) -> Cow<'a, [u8]> {
+    pub(crate) fn bytes(&self) -> Cow<'a, [u8]> {
         match self.json {
             b"null" => Cow::default(),
             [b'"', text @ .., b'"'] if memchr::memchr(b'\\', text).is_none() => text.into(),
@@ -55,7 +55,7 @@ impl<'a> Cell<'a> {
 }
 
 impl Cells {
-    pub(super) fn of(&mut self, record: &impl Serialize) -> Result<&Self, String> {
+    pub(crate) fn of(&mut self, record: &impl Serialize) -> Result<&Self, String> {
         self.names.clear();
         self.values.clear();
         self.ends.clear();
@@ -65,7 +65,7 @@ impl Cells {
         Ok(self)
     }
 
-    pub(super) fn iter(&self) -> impl ExactSizeIterator<Item = Cell<'_>> + Clone {
+    pub(crate) fn iter(&self) -> impl ExactSizeIterator<Item = Cell<'_>> + Clone {
         (0..self.ends.len()).map(|index| {
             let start = index
                 .checked_sub(1)
@@ -112,7 +112,7 @@ impl Cells {
 }
 
 #[derive(Debug)]
-pub(super) enum Stop {
+pub(crate) enum Stop {
     /// The value is one cell.
     Whole,
     Failed(String),
@@ -136,7 +136,7 @@ impl ser::Error for Stop {
     }
 }
 
-pub(super) struct Parts<'a> {
+pub(crate) struct Parts<'a> {
     cells: &'a mut Cells,
     key: String,
     count: usize,

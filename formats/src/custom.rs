@@ -1,14 +1,13 @@
 //! Formats of the user's own.
 
+use std::sync::Arc;
+
 use serde::de::DeserializeOwned;
 use tejo_core::Timestamp;
 
-use super::{
-    loose::{self, Input},
-    number::Decimal,
-};
+use crate::{loose, loose::Input, number::Decimal};
 
-/// A format that [`Reader::or_format`](crate::io::Reader::or_format) adds to JSON, CSV and text. It
+/// A format that `Reader::or_format` adds to JSON, CSV and text. It
 /// then works on every endpoint, with recovery, and is decoded on all cores.
 ///
 /// ```
@@ -83,23 +82,20 @@ pub fn parse_cell<T: DeserializeOwned>(text: &str) -> Result<T, String> {
 }
 
 /// The part of a [`Format`] that a source needs.
-pub(in crate::io) trait Framing: Send + Sync {
+pub(crate) trait Framing: Send + Sync {
     fn name(&self) -> &'static str;
     fn head(&self, start: &[u8]) -> Option<usize>;
     /// From 1 to all of `bytes`.
     fn record(&self, bytes: &[u8]) -> Option<usize>;
 }
 
-pub(super) type Decode<'a, T> = Box<dyn FnMut(&[u8]) -> Result<Option<T>, String> + 'a>;
+pub(crate) type Decode<'a, T> = Box<dyn FnMut(&[u8]) -> Result<Option<T>, String> + 'a>;
 
-pub(in crate::io) trait AnyFormat<T>: Framing {
+pub(crate) trait AnyFormat<T>: Framing {
     fn decoder<'a>(&'a self, head: &'a [u8], read_at: Timestamp) -> Decode<'a, T>;
 }
 
-pub(in crate::io) struct Erased<F, T>(
-    pub(in crate::io) F,
-    pub(in crate::io) std::marker::PhantomData<fn() -> T>,
-);
+pub(crate) struct Erased<F, T>(pub(crate) F, pub(crate) std::marker::PhantomData<fn() -> T>);
 
 impl<T, F: Format<T>> Framing for Erased<F, T> {
     fn name(&self) -> &'static str {
@@ -120,5 +116,22 @@ impl<T, F: Format<T>> Framing for Erased<F, T> {
 impl<T, F: Format<T>> AnyFormat<T> for Erased<F, T> {
     fn decoder<'a>(&'a self, head: &'a [u8], read_at: Timestamp) -> Decode<'a, T> {
         Box::new(self.0.decoder(head, read_at))
+    }
+}
+
+/// The formats that have been added to one reader of records of type `T`.
+pub struct TypedFormats<T>(pub(crate) Vec<Arc<dyn AnyFormat<T>>>);
+
+impl<T> Default for TypedFormats<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<T: 'static> TypedFormats<T> {
+    /// Adds a format after the others.
+    pub fn add(&mut self, format: impl Format<T>) {
+        self.0
+            .push(Arc::new(Erased(format, std::marker::PhantomData)));
     }
 }

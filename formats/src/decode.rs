@@ -12,23 +12,37 @@ use tejo_core::{
     },
 };
 
-use super::{
-    custom::{AnyFormat, Decode},
-    json,
-    layout::{Layout, MAX_RECORD_SIZE, FramingRules},
-    loose::{self, Input},
+use crate::{
+    custom::{AnyFormat, Decode, Framing, TypedFormats},
+    document::of_cells,
+    json_line,
+    layout::{FormatChoice, FramingRules, Layout, MAX_RECORD_SIZE},
+    loose,
+    loose::Input,
+    message::{Message, Wrapping},
     mistake::ToleratedMistake,
     number::Decimal,
+    options::{DecimalMark, DecodeOptions, TimeOptions},
     rows::row_length,
     shape::Shape,
-    splitter::{Chunk, count_lines, too_long},
+    splitter::{Chunk, ChunkContent, Splitter, count_lines, too_long},
     table::Table,
-    text,
+    text::text,
 };
-use crate::io::{Message, document::of_cells, endpoint::Options, message::Wrapping};
+
+/// How a source's input arrives.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum InputKind {
+    /// Files or a pipe, which come from the user who runs the pipeline.
+    Files,
+    /// Streams of bytes from any number of senders.
+    Streams,
+    /// Messages that each hold one record.
+    Messages,
+}
 
 /// How one source's records are decoded.
-pub(in crate::io) struct Decoding<T> {
+pub struct Decoding<T> {
     rules: Arc<FramingRules>,
     formats: Vec<Arc<dyn AnyFormat<T>>>,
     conventions: TimeParseOptions,
@@ -39,40 +53,48 @@ pub(in crate::io) struct Decoding<T> {
     excessive_limit: Option<ToleratedMistake>,
 }
 
-impl<T> Decoding<T> {
-    pub(in crate::io) fn new(
-        rules: Arc<FramingRules>,
-        formats: Vec<Arc<dyn AnyFormat<T>>>,
-        options: &Options,
-        is_file: bool,
-    ) -> Self {
-        let conventions = options.conventions();
-        let decimal = options.chosen(
-            "decimal",
-            [("point", Decimal::Point), ("comma", Decimal::Comma)],
-        );
-        let is_excessive = options
-            .number("max_record_size")
-            .is_some_and(|size| size > MAX_RECORD_SIZE as u64);
-        let excessive_limit = options
-            .text("max_record_size")
-            .filter(|_| is_excessive)
-            .map(|size| ToleratedMistake {
-                what: format!("`max_record_size` is {size}, but no record can be longer than 1GiB"),
-                remedy: "give that or less",
-            });
-        Self {
-            rules,
-            formats,
-            conventions,
-            decimal,
-            fails_on_doubt: is_file,
-            excessive_limit,
+impl<T: 'static> Decoding<T> {
+    /// `choice` holds unless the options name a format. `shape` is that of the records.
+    pub fn new(
+        options: &DecodeOptions,
+        times: &TimeOptions,
+        choice: FormatChoice,
+        shape: Shape,
+        TypedFormats(formats): TypedFormats<T>,
+        input: InputKind,
+    ) -> Result<Self> {
+        let framings = formats
+            .iter()
+            .map(|format| format.clone() as Arc<dyn Framing>);
+        let rules = FramingRules::new(options, choice, shape, framings.collect())?;
+        if input == InputKind::Messages {
+            rules.of_messages()?;
         }
+        let size = options.max_record_size;
+        let excessive_limit = (size.0 > MAX_RECORD_SIZE as u64).then(|| ToleratedMistake {
+            what: format!("`max_record_size` is {size}, but no record can be longer than 1GiB"),
+            remedy: "give that or less",
+        });
+        Ok(Self {
+            rules: Arc::new(rules),
+            formats,
+            conventions: times.for_parser(),
+            decimal: options.decimal.map(|mark| match mark {
+                DecimalMark::Point => Decimal::Point,
+                DecimalMark::Comma => Decimal::Comma,
+            }),
+            fails_on_doubt: input == InputKind::Files,
+            excessive_limit,
+        })
+    }
+
+    /// What cuts this source's input into chunks.
+    pub fn splitter(&self) -> Splitter {
+        Splitter::new(self.rules.clone())
     }
 }
 
-pub(in crate::io) fn decode<T: Data, W: Wrapping<T, Value: Data>>(
+pub fn decode<T: Data, W: Wrapping<T, Value: Data>>(
     chunks: Stream<Chunk>,
     source: &str,
     reading: Decoding<T>,
@@ -127,7 +149,7 @@ impl<T> Decoded<T> {
     #[inline(never)]
     fn take_ordinary<V: Data>(&mut self, text: &str, start: &mut usize, wrap: impl Fn(V) -> T) {
         while *start < text.len()
-            && let Some((record, end)) = json::ordinary(text, *start)
+            && let Some((record, end)) = json_line::ordinary(text, *start)
         {
             self.batch.push(wrap(record), self.next);
             *start = end;
@@ -169,7 +191,7 @@ impl<T> Decoded<T> {
 
     #[cold]
     fn refuse(&mut self, bytes: &[u8], stamp: Stamp, why: String) {
-        let shown = match text(bytes).ok().filter(|_| !super::is_binary(bytes)) {
+        let shown = match text(bytes).ok().filter(|_| !crate::text::is_binary(bytes)) {
             Some(text) => text.trim_end_matches(['\r', '\n']).to_owned(),
             None => bytes.escape_ascii().to_string(),
         };
@@ -227,9 +249,9 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Decoder<T, W> {
         Ok(match layout {
             Layout::Json | Layout::Blocks(_) => Box::new(move |bytes| {
                 let text = text(bytes)?;
-                match json::ordinary(&text, 0).filter(|(_, end)| *end == text.len()) {
+                match json_line::ordinary(&text, 0).filter(|(_, end)| *end == text.len()) {
                     Some((record, _)) => Ok(Some(W::wrap(record))),
-                    None => Ok(json::decode(&text, decimal)?.map(W::wrap)),
+                    None => Ok(json_line::decode(&text, decimal)?.map(W::wrap)),
                 }
             }),
             Layout::Text => Box::new(move |bytes| {
@@ -272,7 +294,7 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Decoder<T, W> {
                     .map_or(text.len(), |length| start + length);
                 let line = (start < text.len()).then_some((start..end, 1));
                 into.run(line.into_iter(), of, |line| {
-                    Ok(json::decode(&text[line], decimal)?.map(W::wrap))
+                    Ok(json_line::decode(&text[line], decimal)?.map(W::wrap))
                 });
                 start = end + 1;
             }
@@ -337,7 +359,7 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Operator for Decoder<T, W> {
     async fn on_batch(&mut self, _: usize, chunks: AnyBatch, cx: &Context) -> Result {
         let chunks = chunks.into_typed::<Chunk>();
         let lines = chunks.count();
-        for (chunk, first) in chunks {
+        for (Chunk(chunk), first) in chunks {
             let mut decoded = Decoded {
                 next: first,
                 batch: Batch::with_capacity(lines as usize),
@@ -346,20 +368,20 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Operator for Decoder<T, W> {
             };
             // Only the start of the input tells, because times that count from zero pass through
             // that range too.
-            let is_start = matches!(chunk, Chunk::Records(..) | Chunk::Messages(_))
+            let is_start = matches!(chunk, ChunkContent::Records(..) | ChunkContent::Messages(_))
                 && self.screening.is_fresh()
                 && cx.sequence().is_some_and(|turn| turn.number <= 3);
             match chunk {
-                Chunk::Records(layout, bytes) => self
+                ChunkContent::Records(layout, bytes) => self
                     .reading
                     .conventions
                     .apply(|| self.records(&layout, &bytes, &mut decoded))?,
-                Chunk::Messages(messages) => self
+                ChunkContent::Messages(messages) => self
                     .reading
                     .conventions
                     .apply(|| self.messages(messages, &mut decoded))?,
-                Chunk::Skipped => decoded.ignored = lines,
-                Chunk::Refused { start, why } => decoded.refuse(&start, first, why),
+                ChunkContent::Skipped => decoded.ignored = lines,
+                ChunkContent::Refused { start, why } => decoded.refuse(&start, first, why),
             }
             if let Some(number) = self
                 .reading
@@ -408,29 +430,25 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Operator for Decoder<T, W> {
 }
 
 /// Blocks need no decoding, so one instance passes them on in order.
-pub(in crate::io) fn unpack_blocks(
-    chunks: Stream<Chunk>,
-    source: &str,
-    _: Decoding<Bytes>,
-) -> Stream<Bytes> {
+pub fn unpack_blocks(chunks: Stream<Chunk>, source: &str, _: Decoding<Bytes>) -> Stream<Bytes> {
     struct Unpack(Output<Bytes>);
 
     #[async_trait(?Send)]
     impl Operator for Unpack {
         async fn on_batch(&mut self, _: usize, chunks: AnyBatch, cx: &Context) -> Result {
-            for (chunk, stamp) in chunks.into_typed() {
+            for (Chunk(chunk), stamp) in chunks.into_typed() {
                 match chunk {
-                    Chunk::Records(_, block) => self.0.emit(block, stamp).await,
-                    Chunk::Messages(messages) => {
+                    ChunkContent::Records(_, block) => self.0.emit(block, stamp).await,
+                    ChunkContent::Messages(messages) => {
                         for (number, message) in (0..).zip(messages) {
                             self.0.emit(message.value, stamp.advanced(number)).await;
                         }
                     }
-                    Chunk::Refused { start, why } => {
+                    ChunkContent::Refused { start, why } => {
                         cx.dead_letter(&start.escape_ascii().to_string(), stamp, why)
                             .await?
                     }
-                    Chunk::Skipped => {}
+                    ChunkContent::Skipped => {}
                 }
             }
             Ok(())

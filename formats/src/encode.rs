@@ -1,6 +1,6 @@
 //! The step before a sink of bytes, which turns records into blocks on all cores.
 
-use std::{io::Write, marker::PhantomData};
+use std::{io::Write, marker::PhantomData, path::Path};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -13,27 +13,30 @@ use tejo_core::{
     },
 };
 
-use super::{
+use crate::{
     cells::{Cell, Cells},
-    layout::{BuiltinFormat, columns_option, delimiter_option},
+    json::write_json,
+    layout::BuiltinFormat,
+    message::{Message, Wrapping},
+    mistake::ToleratedMistake,
+    options::{CsvOutputOptions, Delimiter, EncodeOptions, Formulas, column_names},
+    pool::Pool,
     shape::Shape,
     splitter::preview,
-};
-use crate::{
-    io::{Endpoint, Message, message::Wrapping, pool::Pool},
-    json::write_json,
 };
 
 /// A block is sent once it has this many bytes, even in the middle of a batch.
 const BLOCK_BYTES: usize = 768 << 10;
 
-/// Encoded records.
+/// Some encoded records, for a sink that writes a stream of bytes.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(remote = "Self")]
-pub(in crate::io) struct Block {
-    /// What each file or connection must begin with.
-    pub(in crate::io) head: Bytes,
-    pub(in crate::io) bytes: Bytes,
+#[non_exhaustive]
+pub struct Block {
+    /// What each file or connection must begin with, such as the header of CSV.
+    pub head: Bytes,
+    /// Whole records.
+    pub bytes: Bytes,
 }
 
 impl Serialize for Block {
@@ -53,7 +56,7 @@ impl<'de> Deserialize<'de> for Block {
 }
 
 impl Block {
-    pub(in crate::io) fn raw(bytes: Bytes) -> Self {
+    fn raw(bytes: Bytes) -> Self {
         Self {
             bytes,
             ..Self::default()
@@ -65,7 +68,7 @@ impl Block {
 /// refuses it can say where it came from.
 #[derive(Deserialize)]
 #[serde(transparent)]
-pub(in crate::io) struct OutgoingMessage(pub(in crate::io) Message<Bytes>);
+pub struct OutgoingMessage(pub Message<Bytes>);
 
 /// A dead letter or a tap shows its value: as JSON where it is that, and otherwise as text.
 impl Serialize for OutgoingMessage {
@@ -81,63 +84,92 @@ impl Serialize for OutgoingMessage {
     }
 }
 
+/// The form in which a sink wants its records.
+#[derive(Clone)]
+pub enum Packaging {
+    /// In [`Block`]s.
+    Blocks,
+    /// In [`Block`]s that are each a member of a gzip file.
+    GzipBlocks,
+    /// Each in an [`OutgoingMessage`].
+    Messages {
+        /// The field that gives each message its key.
+        key_field: Option<String>,
+    },
+}
+
 /// How one sink's records are encoded.
 #[derive(Clone)]
-pub(in crate::io) struct Encoding {
+pub struct Encoding {
     format: BuiltinFormat,
-    pub(in crate::io) gzip: bool,
-    pub(in crate::io) as_messages: bool,
+    gzip: bool,
+    as_messages: bool,
     delimiter: u8,
     columns: Option<Vec<String>>,
     keeps_formulas: bool,
     /// The field that gives each message its key.
     key: Option<String>,
+    wrong_ending: Option<ToleratedMistake>,
 }
 
 impl Encoding {
-    pub(in crate::io) fn new(endpoint: &Endpoint, as_messages: bool) -> Result<Self> {
-        let options = &endpoint.options;
-        let path = endpoint.path();
-        let unknown = |name| {
-            Error::usage(format!(
-                "there is no format `{name}` to write; use one of: {}",
-                BuiltinFormat::NAMES
-            ))
+    /// The encoding that the options ask for, or else the one that the ending of `path` names.
+    /// `endpoint` is how errors name the sink's endpoint.
+    pub fn new(
+        options: &EncodeOptions,
+        csv: &CsvOutputOptions,
+        path: Option<&Path>,
+        endpoint: &str,
+    ) -> Result<Self> {
+        let mut wrong_ending = None;
+        let format = match &options.format {
+            Some(name) => BuiltinFormat::named(name).ok_or_else(|| {
+                Error::usage(format!(
+                    "there is no format `{name}` to write; use one of: {}",
+                    BuiltinFormat::NAMES
+                ))
+            })?,
+            None => {
+                wrong_ending = path.and_then(|path| ToleratedMistake::of_ending(path, endpoint));
+                path.and_then(BuiltinFormat::of_file)
+                    .unwrap_or(BuiltinFormat::JsonLines)
+            }
         };
-        let format = options
-            .text("format")
-            .map(|name| BuiltinFormat::named(name).ok_or_else(|| unknown(name)))
-            .transpose()?;
-        let format = format
-            .or(path.and_then(BuiltinFormat::of_file))
-            .unwrap_or(BuiltinFormat::JsonLines);
-        let for_tables = ["delimiter", "columns", "formulas"]
-            .into_iter()
-            .find(|name| options.has(name));
-        if let Some(name) = for_tables.filter(|_| !matches!(format, BuiltinFormat::Csv | BuiltinFormat::Tsv)) {
+        let csv_options = [
+            ("delimiter", csv.delimiter.is_some()),
+            ("columns", csv.columns.is_some()),
+            ("formulas", csv.formulas.is_some()),
+        ];
+        let is_csv = matches!(format, BuiltinFormat::Csv | BuiltinFormat::Tsv);
+        if !is_csv && let Some((name, _)) = csv_options.iter().find(|(_, is_given)| *is_given) {
             return Err(Error::usage(format!(
                 "the option `{name}` of {endpoint} is for CSV; add `format=csv`"
             )));
         }
+        let usual_delimiter = if format == BuiltinFormat::Tsv {
+            Delimiter::Tab
+        } else {
+            Delimiter::Comma
+        };
         Ok(Self {
             format,
-            gzip: path
-                .and_then(|path| path.extension())
-                .is_some_and(|ending| ending.eq_ignore_ascii_case("gz")),
-            as_messages,
-            delimiter: delimiter_option(options).unwrap_or(if format == BuiltinFormat::Tsv {
-                b'\t'
-            } else {
-                b','
-            }),
-            columns: columns_option(options),
-            keeps_formulas: options.is("formulas", "keep"),
-            key: options.text("key").map(String::from),
+            gzip: false,
+            as_messages: false,
+            delimiter: csv.delimiter.unwrap_or(usual_delimiter).byte(),
+            columns: csv.columns.as_deref().map(column_names),
+            keeps_formulas: csv.formulas == Some(Formulas::Keep),
+            key: None,
+            wrong_ending,
         })
     }
 
+    /// The mistake, if the path's ending promises a format that is not written.
+    pub fn wrong_ending(&self) -> Option<ToleratedMistake> {
+        self.wrong_ending.clone()
+    }
+
     /// What the name of a file in this format ends with.
-    pub(in crate::io) fn ending(&self) -> &'static str {
+    pub fn ending(&self) -> &'static str {
         match self.format {
             BuiltinFormat::Json | BuiltinFormat::JsonLines => "jsonl",
             BuiltinFormat::Text => "txt",
@@ -191,11 +223,20 @@ impl Encoding {
 
 /// Adds the encoder. Its output is [`OutgoingMessage`] messages if `writing` is for a broker, and
 /// otherwise [`Block`]s.
-pub(in crate::io) fn encode<T: Data, W: Wrapping<T, Value: Data>>(
+pub fn encode<T: Data, W: Wrapping<T, Value: Data>>(
     records: Stream<T>,
     sink: &str,
-    writing: Encoding,
+    mut writing: Encoding,
+    packaging: Packaging,
 ) -> OperatorBuilder {
+    match packaging {
+        Packaging::Blocks => {}
+        Packaging::GzipBlocks => writing.gzip = true,
+        Packaging::Messages { key_field } => {
+            writing.as_messages = true;
+            writing.key = key_field;
+        }
+    }
     let mut spec = OperatorSpec::new("encode")
         .label(format!("{sink}.encode"))
         .in_order();
@@ -223,11 +264,8 @@ pub(in crate::io) fn encode<T: Data, W: Wrapping<T, Value: Data>>(
 }
 
 /// Makes a block or a message of each of these bytes, as they are.
-pub(in crate::io) fn pass_bytes(
-    bytes: Stream<Bytes>,
-    sink: &str,
-    as_messages: bool,
-) -> OperatorBuilder {
+pub fn pass_bytes(bytes: Stream<Bytes>, sink: &str, packaging: Packaging) -> OperatorBuilder {
+    let as_messages = matches!(packaging, Packaging::Messages { .. });
     let spec = OperatorSpec::new("map")
         .id(format!("{sink}.blocks"))
         .in_order();
@@ -288,7 +326,7 @@ struct Encoder<T, W> {
 
 /// One gzip member. A file of several is valid, so blocks are compressed on all cores and it can be
 /// cut between any two.
-pub(in crate::io) fn gzip(bytes: &[u8]) -> Result<Bytes> {
+pub fn gzip(bytes: &[u8]) -> Result<Bytes> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::new(3));
     encoder.write_all(bytes)?;
     Ok(encoder.finish()?.into())

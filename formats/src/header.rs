@@ -4,30 +4,24 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    is_remark,
+use crate::{
     number::{Decimal, evident_mark},
     rows,
     shape::field_for,
-    text,
+    text::{is_remark, text},
 };
 
-pub(super) const DELIMITERS: [(&str, u8); 4] = [
-    ("comma", b','),
-    ("semicolon", b';'),
-    ("tab", b'\t'),
-    ("bar", b'|'),
-];
+pub(crate) const DELIMITERS: [u8; 4] = [b',', b';', b'\t', b'|'];
 
 /// How many rows are looked at for the usual width and the decimal mark.
 const SAMPLE: usize = 200;
 
 #[derive(Serialize, Deserialize)]
-pub(in crate::io) struct Header {
-    pub(super) delimiter: u8,
+pub struct Header {
+    pub(crate) delimiter: u8,
     /// Without the unnamed ones at the end.
-    pub(super) columns: Vec<String>,
-    pub(super) decimal: Decimal,
+    pub(crate) columns: Vec<String>,
+    pub(crate) decimal: Decimal,
 }
 
 /// The cells of the rows at the start of `bytes`, with where each row ends.
@@ -52,7 +46,7 @@ fn sample(bytes: &[u8], delimiter: u8) -> impl Iterator<Item = (Vec<String>, usi
 }
 
 /// How many cells a row has up to its last that is not empty.
-pub(super) fn used_width(cells: &[impl AsRef<str>]) -> usize {
+pub(crate) fn used_width(cells: &[impl AsRef<str>]) -> usize {
     cells
         .iter()
         .rposition(|cell| !cell.as_ref().is_empty())
@@ -108,13 +102,13 @@ impl Header {
     }
 
     /// For rows whose columns the user has named.
-    pub(super) fn given(columns: &[String], bytes: &[u8], delimiters: &[u8]) -> Self {
+    pub(crate) fn given(columns: &[String], bytes: &[u8], delimiters: &[u8]) -> Self {
         Self::new(columns.to_vec(), steadiest(bytes, delimiters), bytes)
     }
 
     /// The header and its length, if `bytes` begin with a line that names at least two of the
     /// fields, or the only one.
-    pub(super) fn naming(
+    pub(crate) fn naming(
         fields: &'static [&'static str],
         bytes: &[u8],
         delimiters: &[u8],
@@ -136,7 +130,7 @@ impl Header {
 
     /// With no names to go by, the header is the first row that is as wide as most are. Gives where
     /// it ends.
-    pub(super) fn guess(bytes: &[u8], delimiters: &[u8]) -> Option<(Self, usize)> {
+    pub(crate) fn guess(bytes: &[u8], delimiters: &[u8]) -> Option<(Self, usize)> {
         let delimiter = steadiest(bytes, delimiters);
         let (width, _) = usual(sample(bytes, delimiter).map(|(cells, _)| used_width(&cells)));
         let (cells, end) =

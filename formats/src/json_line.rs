@@ -5,14 +5,13 @@ use std::{any::TypeId, borrow::Cow};
 use serde::de::{DeserializeOwned, Error};
 use serde_json::{Value, error::Category};
 
-use super::{
-    is_remark,
-    loose::{self, Input},
-    number::Decimal,
-};
 use crate::{
-    io::{Document, document::cast},
+    document::{Document, cast},
     json::read,
+    loose,
+    loose::Input,
+    number::Decimal,
+    text::is_remark,
 };
 
 /// serde_json refuses this depth in the fields that it reads. The same limit holds here for those
@@ -22,7 +21,7 @@ const MAX_DEPTH: usize = 128;
 /// The record on the line that begins at `start`, and where the next begins, if that line is
 /// ordinary.
 #[inline(always)]
-pub(super) fn ordinary<T: DeserializeOwned + 'static>(
+pub(crate) fn ordinary<T: DeserializeOwned + 'static>(
     text: &str,
     start: usize,
 ) -> Option<(T, usize)> {
@@ -35,7 +34,7 @@ pub(super) fn ordinary<T: DeserializeOwned + 'static>(
 }
 
 /// `None` for a line that is blank or a remark.
-pub(super) fn decode<T: DeserializeOwned + 'static>(
+pub(crate) fn decode<T: DeserializeOwned + 'static>(
     line: &str,
     decimal: Decimal,
 ) -> Result<Option<T>, String> {

@@ -6,24 +6,24 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tejo_core::{Error, Result};
 
-use super::{
+use crate::{
     custom::Framing,
     header::{DELIMITERS, Header},
-    is_remark,
+    options::{DecodeOptions, Delimiter, column_names},
     shape::Shape,
+    text::is_remark,
 };
-use crate::io::endpoint::Options;
 
 /// A header is looked for in so many lines, and so many bytes.
 const HEAD_LINES: usize = 50;
 const HEAD_BYTES: usize = 64 << 10;
 
 /// The most that `max_record_size` can be.
-pub(super) const MAX_RECORD_SIZE: usize = 1 << 30;
+pub(crate) const MAX_RECORD_SIZE: usize = 1 << 30;
 
 /// All that is needed to decode any part of an input. It is stored with positions and in journals.
 #[derive(Serialize, Deserialize)]
-pub(in crate::io) enum Layout {
+pub enum Layout {
     Json,
     Text,
     Table(Header),
@@ -32,7 +32,7 @@ pub(in crate::io) enum Layout {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(in crate::io) enum BuiltinFormat {
+pub enum BuiltinFormat {
     Json,
     /// JSON that is taken as lines, whatever it looks like.
     JsonLines,
@@ -42,9 +42,9 @@ pub(in crate::io) enum BuiltinFormat {
 }
 
 impl BuiltinFormat {
-    pub(in crate::io) const NAMES: &str = "json, jsonl, csv, tsv, text";
+    pub const NAMES: &str = "json, jsonl, csv, tsv, text";
 
-    pub(in crate::io) fn named(name: &str) -> Option<Self> {
+    pub fn named(name: &str) -> Option<Self> {
         Some(match &*name.to_ascii_lowercase() {
             "json" => Self::Json,
             "jsonl" | "ndjson" => Self::JsonLines,
@@ -55,36 +55,19 @@ impl BuiltinFormat {
         })
     }
 
-    pub(in crate::io) fn of_file(path: &Path) -> Option<Self> {
+    pub fn of_file(path: &Path) -> Option<Self> {
         Self::named(ending(path)?)
     }
 }
 
 /// The ending of a name, before any `.gz` or number.
-pub(super) fn ending(path: &Path) -> Option<&str> {
+pub(crate) fn ending(path: &Path) -> Option<&str> {
     let mut endings = path.file_name()?.to_str()?.split_once('.')?.1.rsplit('.');
     endings.find(|ending| !ending.eq_ignore_ascii_case("gz") && ending.parse::<u64>().is_err())
 }
 
-pub(super) fn delimiter_option(options: &Options) -> Option<u8> {
-    DELIMITERS
-        .into_iter()
-        .find(|(name, _)| options.is("delimiter", name))
-        .map(|(_, delimiter)| delimiter)
-}
-
-pub(super) fn columns_option(options: &Options) -> Option<Vec<String>> {
-    Some(
-        options
-            .text("columns")?
-            .split(',')
-            .map(|name| name.trim().to_owned())
-            .collect(),
-    )
-}
-
 #[derive(Clone, Copy)]
-pub(in crate::io) enum FormatChoice {
+pub enum FormatChoice {
     Any,
     Builtin(BuiltinFormat),
     Custom(usize),
@@ -92,8 +75,8 @@ pub(in crate::io) enum FormatChoice {
 }
 
 /// What is known of an input before any of it is read.
-pub(in crate::io) struct FramingRules {
-    pub(in crate::io) limit: usize,
+pub struct FramingRules {
+    pub limit: usize,
     choice: FormatChoice,
     shape: Shape,
     delimiters: Vec<u8>,
@@ -103,14 +86,14 @@ pub(in crate::io) struct FramingRules {
 
 impl FramingRules {
     /// `choice` holds unless the options name a format.
-    pub(in crate::io) fn new(
-        options: &Options,
+    pub(crate) fn new(
+        options: &DecodeOptions,
         choice: FormatChoice,
         shape: Shape,
         customs: Vec<Arc<dyn Framing>>,
     ) -> Result<Self> {
-        let choice = match options.text("format") {
-            None if options.has("columns") || options.has("delimiter") => {
+        let choice = match options.format.as_deref() {
+            None if options.columns.is_some() || options.delimiter.is_some() => {
                 FormatChoice::Builtin(BuiltinFormat::Csv)
             }
             None => choice,
@@ -133,34 +116,34 @@ impl FramingRules {
                     })?
             }
         };
-        let delimiter =
-            delimiter_option(options)
-                .or(matches!(choice, FormatChoice::Builtin(BuiltinFormat::Tsv)).then_some(b'\t'));
+        let delimiter = options.delimiter.map(Delimiter::byte).or(matches!(
+            choice,
+            FormatChoice::Builtin(BuiltinFormat::Tsv)
+        )
+        .then_some(b'\t'));
         Ok(Self {
-            limit: options
-                .number("max_record_size")
-                .map_or(16 << 20, |size| size.min(MAX_RECORD_SIZE as u64) as usize),
-            delimiters: delimiter.map_or_else(
-                || DELIMITERS.map(|(_, delimiter)| delimiter).into(),
-                |one| vec![one],
-            ),
-            columns: columns_option(options),
+            limit: options.max_record_size.0.min(MAX_RECORD_SIZE as u64) as usize,
+            delimiters: delimiter.map_or_else(|| DELIMITERS.into(), |one| vec![one]),
+            columns: options.columns.as_deref().map(column_names),
             choice,
             shape,
             customs,
         })
     }
 
-    pub(in crate::io) fn is_blocks(&self) -> bool {
+    pub fn is_blocks(&self) -> bool {
         matches!(self.choice, FormatChoice::Blocks(_))
     }
 
     /// Whether JSON that is not one record on each line is to be made so.
-    pub(super) fn unfolds(&self) -> bool {
-        matches!(self.choice, FormatChoice::Any | FormatChoice::Builtin(BuiltinFormat::Json))
+    pub(crate) fn unfolds(&self) -> bool {
+        matches!(
+            self.choice,
+            FormatChoice::Any | FormatChoice::Builtin(BuiltinFormat::Json)
+        )
     }
 
-    pub(super) fn custom(&self, name: &str) -> Result<&dyn Framing> {
+    pub(crate) fn custom(&self, name: &str) -> Result<&dyn Framing> {
         let gone = || {
             Error::permanent(format!(
                 "it was being read in the format `{name}`, which this source no longer has; add \
@@ -175,9 +158,13 @@ impl FramingRules {
     }
 
     /// Each of a broker's messages is one record, with no header.
-    pub(in crate::io) fn of_messages(&self) -> Result<Layout> {
+    pub fn of_messages(&self) -> Result<Layout> {
         Ok(match (self.choice, &self.columns) {
-            (FormatChoice::Any | FormatChoice::Builtin(BuiltinFormat::Json | BuiltinFormat::JsonLines), _) => Layout::Json,
+            (
+                FormatChoice::Any
+                | FormatChoice::Builtin(BuiltinFormat::Json | BuiltinFormat::JsonLines),
+                _,
+            ) => Layout::Json,
             (FormatChoice::Builtin(BuiltinFormat::Text), _) => Layout::Text,
             (FormatChoice::Builtin(_), Some(columns)) => {
                 Layout::Table(Header::given(columns, &[], &self.delimiters))
@@ -201,7 +188,7 @@ impl FramingRules {
 
     /// The layout of an input that begins with `start`, and how many bytes come before its first
     /// record. `None` until more has come. `named` is the format that its name suggests.
-    pub(super) fn recognise(
+    pub(crate) fn recognise(
         &self,
         start: &[u8],
         at_end: bool,

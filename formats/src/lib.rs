@@ -1,57 +1,43 @@
 //! Bytes into records, and records into bytes.
 //!
-//! On the way in, [`unwrap`] undoes how an input was saved, [`layout`] tells its format from its
-//! first lines, and [`splitter`] cuts it into chunks of whole records, all in the source.
-//! [`decode`] then runs on all cores.
+//! Depend on the `tejo` crate, which re-exports what is meant for users. The rest is for the
+//! connectors.
 
 mod cells;
-pub(super) mod custom;
-pub(super) mod decode;
-pub(super) mod encode;
+mod chunker;
+mod custom;
+mod decode;
+mod document;
+mod encode;
 mod header;
-#[path = "json_line.rs"]
 mod json;
-pub(super) mod layout;
+mod json_line;
+mod layout;
 mod loose;
-pub(super) mod mistake;
+mod message;
+mod mistake;
 mod number;
+mod options;
+mod pool;
 mod rows;
-pub(super) mod shape;
-pub(super) mod splitter;
+mod shape;
+mod shared;
+mod splitter;
 mod table;
-pub(super) mod unwrap;
+mod text;
+mod unwrap;
 
-/// The text of a record that may have been saved in Windows-1252, which includes Latin-1.
-fn text(bytes: &[u8]) -> Result<std::borrow::Cow<'_, str>, String> {
-    let at = match simdutf8::compat::from_utf8(bytes) {
-        Ok(text) => return Ok(text.into()),
-        Err(cause) => cause.valid_up_to() + 1,
-    };
-    let guess = match bytes {
-        [0x1f, 0x8b, ..] => "it looks compressed with gzip, so unpack it",
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => "it looks like UTF-16, so convert it",
-        _ if is_binary(bytes) => "it looks binary",
-        _ if bytes.utf8_chunks().any(|chunk| !chunk.valid().is_ascii()) => {
-            "part of it is, so it looks damaged"
-        }
-        _ => {
-            return Ok(encoding_rs::WINDOWS_1252
-                .decode_without_bom_handling(bytes)
-                .0);
-        }
-    };
-    Err(format!("it is not UTF-8 at byte {at}; {guess}"))
-}
-
-fn is_binary(bytes: &[u8]) -> bool {
-    bytes
-        .iter()
-        .any(|byte| byte.is_ascii_control() && !byte.is_ascii_whitespace())
-}
-
-/// Whether a line is a comment, or the fence around text that was copied from Markdown.
-fn is_remark(line: &[u8]) -> bool {
-    ["//", "# ", "```"]
-        .iter()
-        .any(|start| line.trim_ascii_start().starts_with(start.as_bytes()))
-}
+pub use chunker::{Chunker, chunker};
+pub use custom::{Format, TypedFormats, parse_cell};
+pub use decode::{Decoding, InputKind, decode, unpack_blocks};
+pub use document::{Document, Part, Piece, Value, cast, heap_size, parse_document};
+pub use encode::{Block, Encoding, OutgoingMessage, Packaging, encode, gzip, pass_bytes};
+pub use json::{Verbatim, takes_verbatim, write_json, write_verbatim};
+pub use layout::{BuiltinFormat, FormatChoice, FramingRules, Layout};
+pub use message::{Bare, Enveloped, Message, Wrapping};
+pub use mistake::ToleratedMistake;
+pub use options::{CsvOutputOptions, DecodeOptions, EncodeOptions, TimeOptions, TimeZoneName};
+pub use shape::Shape;
+pub use shared::Shared;
+pub use splitter::{CHUNK_BYTES, Chunk, Progress, Splitter, is_skipped, push_chunk};
+pub use unwrap::{PIECE_BYTES, Preprocessor};

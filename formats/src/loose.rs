@@ -10,7 +10,7 @@ use serde::de::{
 use serde_json::{Error, Result, Value};
 use tejo_core::engine::TimeParseOptions;
 
-use super::{
+use crate::{
     number::{Decimal, plain},
     shape::field_for,
 };
@@ -25,14 +25,14 @@ const GAPS: [&str; 12] = [
 ];
 
 /// A column, or the columns `a.b` and `a.c` as one named `a`.
-pub(super) struct Column {
-    pub(super) name: String,
-    pub(super) index: usize,
-    pub(super) parts: Vec<Column>,
+pub(crate) struct Column {
+    pub(crate) name: String,
+    pub(crate) index: usize,
+    pub(crate) parts: Vec<Column>,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Input<'a> {
+pub(crate) enum Input<'a> {
     Text(&'a str),
     Json(&'a Value),
     Row(&'a [Column], &'a [Cow<'a, str>]),
@@ -47,7 +47,7 @@ struct Loose<'a> {
     second: bool,
 }
 
-pub(super) fn read<T: DeserializeOwned>(
+pub(crate) fn read<T: DeserializeOwned>(
     input: Input<'_>,
     decimal: Decimal,
 ) -> std::result::Result<T, String> {

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-/// What [`read_messages`](super::read_messages) gives and [`write_messages`](super::write_messages)
+/// What `read_messages` gives and `write_messages`
 /// takes.
 ///
 /// | | RabbitMQ | Kafka | Redis stream | Redis keys |
@@ -77,7 +77,7 @@ impl<T> Message<T> {
 }
 
 /// How a stream's records, of type `R`, relate to the values that are encoded.
-pub(super) trait Wrapping<R>: 'static {
+pub trait Wrapping<R>: 'static {
     type Value;
 
     fn wrap(value: Self::Value) -> R;
@@ -87,10 +87,10 @@ pub(super) trait Wrapping<R>: 'static {
 }
 
 /// Records are values.
-pub(super) struct Bare;
+pub struct Bare;
 
 /// Records are messages.
-pub(super) struct Enveloped;
+pub struct Enveloped;
 
 impl<T> Wrapping<T> for Bare {
     type Value = T;

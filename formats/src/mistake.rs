@@ -4,8 +4,6 @@ use std::path::Path;
 
 use tejo_core::{Error, Result};
 
-use crate::io::Endpoint;
-
 /// Endings of formats and compressions that Tejo does not write to a file.
 const FOREIGN_ENDINGS: &str = "7z arrow arrows avro br bson bz2 cbor db deflate delta duckdb feather geojson gpkg gzip h5 \
      hdf5 htm html ipc lz lz4 lzma lzo msgpack npy ods orc parquet pb pdf pickle pkl pq proto \
@@ -15,17 +13,17 @@ const FOREIGN_ENDINGS: &str = "7z arrow arrows avro br bson bz2 cbor db deflate 
 /// A pipeline that has saved state goes on in spite of it, with a warning: it may be stored on a
 /// server, where its endpoints cannot be changed. Any other pipeline is refused before it reads a
 /// record.
-pub(in crate::io) struct ToleratedMistake {
-    pub(super) what: String,
-    pub(super) remedy: &'static str,
+#[derive(Clone)]
+pub struct ToleratedMistake {
+    pub(crate) what: String,
+    pub(crate) remedy: &'static str,
 }
 
 impl ToleratedMistake {
-    /// For records that are written to a path whose ending promises what they will not be, unless
-    /// `?format=` says so.
-    pub(in crate::io) fn of_ending(endpoint: &Endpoint) -> Option<Self> {
-        let ending =
-            foreign_ending(endpoint.path()?).filter(|_| !endpoint.options.has("format"))?;
+    /// For records that are written to a path whose ending promises what they will not be.
+    /// `endpoint` is how the message names it.
+    pub(crate) fn of_ending(path: &Path, endpoint: &str) -> Option<Self> {
+        let ending = foreign_ending(path)?;
         Some(Self {
             what: format!(
                 "{endpoint} would hold plain JSON, because Tejo does not write records as .{ending}"
@@ -35,7 +33,7 @@ impl ToleratedMistake {
         })
     }
 
-    pub(in crate::io) fn check(&self, has_state: bool) -> Result {
+    pub fn check(&self, has_state: bool) -> Result {
         let Self { what, remedy } = self;
         if !has_state {
             return Err(Error::usage(format!("{what}; {remedy}")));
@@ -46,7 +44,7 @@ impl ToleratedMistake {
 }
 
 fn foreign_ending(path: &Path) -> Option<String> {
-    let ending = super::layout::ending(path)?.to_ascii_lowercase();
+    let ending = crate::layout::ending(path)?.to_ascii_lowercase();
     FOREIGN_ENDINGS
         .split_whitespace()
         .any(|foreign| foreign == ending)

@@ -8,7 +8,7 @@ use tejo_core::engine::TimeParseOptions;
 /// What an input's decimal mark is known to be. That matters only for numbers such as 1,234 and
 /// 1.234.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(in crate::io) enum Decimal {
+pub enum Decimal {
     Point,
     Comma,
     /// 1.234 is taken as programs write it, and 1,234 is in doubt.
@@ -46,7 +46,7 @@ fn mark(digits: &str) -> Result<Option<char>, char> {
 }
 
 /// The mark that a cell shows its table to use.
-pub(super) fn evident_mark(cell: &str) -> Option<Decimal> {
+pub(crate) fn evident_mark(cell: &str) -> Option<Decimal> {
     let found = mark(cell.trim_start_matches('-')).ok()??;
     let decimal = if found == ',' {
         Decimal::Comma
@@ -62,7 +62,7 @@ pub(super) fn evident_mark(cell: &str) -> Option<Decimal> {
 
 /// The number as Rust writes it. Text that is no number comes back as something that does not
 /// parse.
-pub(super) fn plain(text: &str, decimal: Decimal) -> Result<Cow<'_, str>, String> {
+pub(crate) fn plain(text: &str, decimal: Decimal) -> Result<Cow<'_, str>, String> {
     let point_is_sure = matches!(decimal, Decimal::Point | Decimal::Unknown)
         && text.bytes().filter(|byte| *byte == b'.').count() == 1;
     if text.bytes().enumerate().all(|(at, byte)| {
@@ -117,7 +117,8 @@ pub(super) fn plain(text: &str, decimal: Decimal) -> Result<Cow<'_, str>, String
 
 #[cfg(test)]
 mod tests {
-    use super::{Decimal::*, *};
+    use super::*;
+    use crate::Decimal::*;
 
     fn read(text: &str, decimal: Decimal) -> Result<Option<f64>, String> {
         plain(text, decimal).map(|plain| plain.parse().ok())

@@ -15,13 +15,13 @@ const LARGE: usize = 2 << 20;
 
 /// It never holds more buffers than were once in use together.
 #[derive(Clone, Default)]
-pub(super) struct Pool(Arc<Mutex<Vec<Vec<u8>>>>);
+pub(crate) struct Pool(Arc<Mutex<Vec<Vec<u8>>>>);
 
 struct Loan(Vec<u8>, Pool);
 
 impl Pool {
     /// An empty buffer, the one most recently used if there is any.
-    pub(super) fn take(&self, capacity: usize) -> Vec<u8> {
+    pub(crate) fn take(&self, capacity: usize) -> Vec<u8> {
         let mut buffer = self.0.lock().pop().unwrap_or_default();
         buffer.clear();
         buffer.reserve_exact(capacity);
@@ -29,7 +29,7 @@ impl Pool {
     }
 
     /// The buffer comes back when the last part of its contents is dropped.
-    pub(super) fn lend(&self, buffer: Vec<u8>) -> Bytes {
+    pub(crate) fn lend(&self, buffer: Vec<u8>) -> Bytes {
         let loan = Loan(buffer, self.clone());
         if loan.0.len() < loan.0.capacity() / SPARSE {
             Bytes::copy_from_slice(&loan.0)

@@ -62,7 +62,7 @@ fn cell(bytes: &[u8], start: usize, delimiter: u8, at_end: bool) -> Option<(Cell
 }
 
 /// The length of the first row with its line end, unless it is unfinished.
-pub(super) fn row_length(bytes: &[u8], delimiter: u8, at_end: bool) -> Option<usize> {
+pub(crate) fn row_length(bytes: &[u8], delimiter: u8, at_end: bool) -> Option<usize> {
     let Some(first) = memchr2(b'"', b'\n', bytes) else {
         return (at_end && !bytes.is_empty()).then_some(bytes.len());
     };
@@ -79,7 +79,7 @@ pub(super) fn row_length(bytes: &[u8], delimiter: u8, at_end: bool) -> Option<us
 }
 
 /// Adds the cells of one row. Those without quotes lose their padding.
-pub(super) fn split<'a>(
+pub(crate) fn split<'a>(
     row: &'a str,
     delimiter: u8,
     cells: &mut impl Extend<Cow<'a, str>>,

@@ -5,18 +5,18 @@ use std::fmt;
 use serde::de::{self, DeserializeOwned, Visitor};
 
 #[derive(Clone, Copy, Debug)]
-pub(in crate::io) enum Shape {
+pub enum Shape {
     /// With the names of its fields and their aliases.
     Struct(&'static [&'static str]),
     Other,
 }
 
 impl Shape {
-    pub(in crate::io) fn of<T: DeserializeOwned>() -> Self {
+    pub fn of<T: DeserializeOwned>() -> Self {
         T::deserialize(Probe).err().unwrap_or(Self::Other)
     }
 
-    pub(super) fn fields(self) -> &'static [&'static str] {
+    pub(crate) fn fields(self) -> &'static [&'static str] {
         if let Self::Struct(fields) = self {
             fields
         } else {
@@ -26,7 +26,7 @@ impl Shape {
 }
 
 /// The field that a column or key stands for. Case, spaces and punctuation do not count.
-pub(super) fn field_for(name: &str, fields: &'static [&'static str]) -> Option<&'static str> {
+pub(crate) fn field_for(name: &str, fields: &'static [&'static str]) -> Option<&'static str> {
     fn letters(name: &str) -> impl Iterator<Item = char> {
         name.chars()
             .filter(|letter| letter.is_alphanumeric())

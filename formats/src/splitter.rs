@@ -7,14 +7,15 @@ use memchr::{memchr, memchr_iter, memrchr};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use tejo_core::{Outbox, Result};
 
-use super::{
-    layout::{BuiltinFormat, Layout, MAX_RECORD_SIZE, FramingRules},
+use crate::{
+    layout::{BuiltinFormat, FramingRules, Layout, MAX_RECORD_SIZE},
+    message::Message,
+    pool::Pool,
     rows::row_length,
 };
-use crate::io::{Message, pool::Pool};
 
 /// Small enough that a chunk and what is decoded from it stay in a core's cache.
-pub(in crate::io) const CHUNK_BYTES: usize = 128 << 10;
+pub const CHUNK_BYTES: usize = 128 << 10;
 
 /// How much of a record that is refused unread its dead letter shows.
 const SHOWN_BYTES: usize = 200;
@@ -23,10 +24,16 @@ const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 const PREVIEW_BYTES: usize = 2000;
 
-/// What a source of bytes gives, and what its journal holds.
+/// Some whole records that are not yet decoded. A connector's source gives these, so that decoding
+/// can be spread over all cores.
 #[derive(Serialize, Deserialize)]
-#[serde(remote = "Self")]
-pub(in crate::io) enum Chunk {
+#[serde(transparent)]
+pub struct Chunk(pub(crate) ChunkContent);
+
+/// Journals hold chunks in this form, and checkpoints know it by the name `Chunk`.
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Self", rename = "Chunk")]
+pub(crate) enum ChunkContent {
     Records(Arc<Layout>, Bytes),
     Messages(Vec<Message<Bytes>>),
     /// Lines that are no records, such as a header.
@@ -38,7 +45,7 @@ pub(in crate::io) enum Chunk {
 }
 
 /// The beginning of some bytes as text, for someone who taps a channel.
-pub(super) fn preview(bytes: &[u8]) -> String {
+pub(crate) fn preview(bytes: &[u8]) -> String {
     let more = if bytes.len() > PREVIEW_BYTES {
         "…"
     } else {
@@ -50,7 +57,7 @@ pub(super) fn preview(bytes: &[u8]) -> String {
     )
 }
 
-impl Serialize for Chunk {
+impl Serialize for ChunkContent {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self {
             _ if !serializer.is_human_readable() => Self::serialize(self, serializer),
@@ -70,7 +77,7 @@ impl Serialize for Chunk {
 
 /// As JSON it is a dead letter's record that is sent in again: a line of JSON, as text or as its
 /// value.
-impl<'de> Deserialize<'de> for Chunk {
+impl<'de> Deserialize<'de> for ChunkContent {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         if !deserializer.is_human_readable() {
             return Self::deserialize(deserializer);
@@ -84,25 +91,60 @@ impl<'de> Deserialize<'de> for Chunk {
 }
 
 impl Chunk {
-    pub(in crate::io) fn refused(bytes: &[u8], why: String) -> Self {
-        Self::Refused {
-            start: Bytes::copy_from_slice(&bytes[..bytes.len().min(SHOWN_BYTES)]),
-            why,
+    /// How many messages a source should take from its server in one read.
+    pub fn messages_wanted(out: &Outbox<Self>) -> usize {
+        out.rate_limit().unwrap_or(usize::MAX).min(2048)
+    }
+
+    /// Puts messages into a source's outbox. Each holds one record.
+    pub fn push_messages(messages: Vec<Message<Bytes>>, out: &mut Outbox<Self>) {
+        let mut rest = messages.into_iter();
+        while rest.len() > 0 {
+            let mut count = 0;
+            let mut bytes = 0;
+            while count < rest.len() && bytes < CHUNK_BYTES {
+                bytes += rest.as_slice()[count].value.len();
+                count += 1;
+            }
+            let chunk = Self(ChunkContent::Messages(rest.by_ref().take(count).collect()));
+            push_chunk(out, chunk, count);
         }
     }
 
-    /// `count` is how many lines or messages it stands for.
-    pub(in crate::io) fn put(self, count: usize, out: &mut Outbox<Self>) {
-        let bytes = match &self {
-            Self::Records(_, bytes) | Self::Refused { start: bytes, .. } => bytes.len(),
-            Self::Messages(messages) => messages.iter().map(|message| message.value.len()).sum(),
-            Self::Skipped => 0,
-        };
-        tejo_core::engine::push_packed(out, self, count as u64, bytes);
+    /// Makes a dead letter of input that the source cannot give as a message. The letter shows the
+    /// start of `bytes`.
+    pub fn push_refused(bytes: &[u8], reason: &str, out: &mut Outbox<Self>) {
+        push_chunk(out, Self::refused(bytes, reason.to_owned()), 1);
+    }
+
+    fn refused(bytes: &[u8], why: String) -> Self {
+        let start = Bytes::copy_from_slice(&bytes[..bytes.len().min(SHOWN_BYTES)]);
+        Self(ChunkContent::Refused { start, why })
+    }
+
+    fn records(layout: Arc<Layout>, bytes: Bytes) -> Self {
+        Self(ChunkContent::Records(layout, bytes))
     }
 }
 
-pub(super) fn too_long(limit: usize) -> String {
+/// Puts a chunk into a source's outbox. `count` is how many lines or messages it stands for.
+pub fn push_chunk(out: &mut Outbox<Chunk>, chunk: Chunk, count: usize) {
+    let bytes = match &chunk.0 {
+        ChunkContent::Records(_, bytes) | ChunkContent::Refused { start: bytes, .. } => bytes.len(),
+        ChunkContent::Messages(messages) => {
+            messages.iter().map(|message| message.value.len()).sum()
+        }
+        ChunkContent::Skipped => 0,
+    };
+    tejo_core::engine::push_packed(out, chunk, count as u64, bytes);
+}
+
+/// Whether the chunk stands for lines that are no records, such as a header.
+pub fn is_skipped(chunk: &Chunk) -> bool {
+    matches!(chunk.0, ChunkContent::Skipped)
+}
+
+pub(crate) fn too_long(limit: usize) -> String {
     let remedy = if limit < MAX_RECORD_SIZE {
         "raise that with `?max_record_size=`"
     } else {
@@ -112,31 +154,31 @@ pub(super) fn too_long(limit: usize) -> String {
 }
 
 /// How many lines these are, the last of which may be unfinished.
-pub(super) fn count_lines(bytes: &[u8]) -> usize {
+pub(crate) fn count_lines(bytes: &[u8]) -> usize {
     memchr_iter(b'\n', bytes).count() + usize::from(bytes.last().is_some_and(|last| *last != b'\n'))
 }
 
-pub(in crate::io) struct Splitter {
-    pub(in crate::io) rules: Arc<FramingRules>,
+pub struct Splitter {
+    pub rules: Arc<FramingRules>,
     named: Option<BuiltinFormat>,
     pool: Pool,
     /// Read, and not yet given.
-    pub(in crate::io) pending: Bytes,
-    pub(in crate::io) progress: Progress,
+    pub pending: Bytes,
+    pub progress: Progress,
     /// Whether what is pending begins in the middle of a line, whose start was given as a record
     /// when the input ended there.
     is_after_open_line: bool,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(in crate::io) struct Progress {
+pub struct Progress {
     /// Bytes given or skipped.
-    pub(in crate::io) offset: u64,
+    pub offset: u64,
     /// Lines given or skipped, or in a binary format, records.
-    pub(in crate::io) lines: u64,
+    pub lines: u64,
     /// Whether `offset` is inside a line that was too long.
     skipping: bool,
-    pub(in crate::io) layout: Option<Arc<Layout>>,
+    pub layout: Option<Arc<Layout>>,
 }
 
 impl Progress {
@@ -146,13 +188,13 @@ impl Progress {
     }
 
     /// Whether the layout must be told again from the input's start, before more can be cut.
-    pub(in crate::io) fn has_forgotten_layout(&self) -> bool {
+    pub fn has_forgotten_layout(&self) -> bool {
         self.layout.is_none() && self.is_past_start()
     }
 }
 
 impl Splitter {
-    pub(in crate::io) fn new(rules: Arc<FramingRules>) -> Self {
+    pub fn new(rules: Arc<FramingRules>) -> Self {
         Self {
             rules,
             named: None,
@@ -165,7 +207,7 @@ impl Splitter {
 
     /// One for another input, which shares its buffers. `named` is the format that the input's name
     /// suggests.
-    pub(in crate::io) fn another(&self, named: Option<BuiltinFormat>) -> Self {
+    pub fn another(&self, named: Option<BuiltinFormat>) -> Self {
         Self {
             named,
             pool: self.pool.clone(),
@@ -174,12 +216,12 @@ impl Splitter {
     }
 
     /// One for the same input, from its start.
-    pub(in crate::io) fn at_start(&self) -> Self {
+    pub fn at_start(&self) -> Self {
         self.another(self.named)
     }
 
     /// The input was opened again, and this is the last byte that had been given of it.
-    pub(in crate::io) fn go_on_after(&mut self, last_given: u8) {
+    pub fn go_on_after(&mut self, last_given: u8) {
         let has_lines = matches!(
             self.progress.layout.as_deref(),
             Some(Layout::Json | Layout::Text | Layout::Table(_))
@@ -192,7 +234,7 @@ impl Splitter {
 
     /// Cuts off what a line has gained since it was given without a line end. Unless that is blank
     /// it is refused, because half a line may pass for a record, as `34` does after `12`.
-    pub(in crate::io) fn cut_rest_of_line(&mut self, at_end: bool) -> Option<Chunk> {
+    pub fn cut_rest_of_line(&mut self, at_end: bool) -> Option<Chunk> {
         if !self.is_after_open_line {
             return None;
         }
@@ -204,14 +246,16 @@ impl Splitter {
         let why = "it was added to a last line that had no line end, and whose start has been read as \
              a record already";
         let start = Bytes::copy_from_slice(&rest[..rest.len().min(CHUNK_BYTES)]);
-        (!rest.trim_ascii().is_empty()).then(|| Chunk::Refused {
-            start,
-            why: why.to_owned(),
+        (!rest.trim_ascii().is_empty()).then(|| {
+            Chunk(ChunkContent::Refused {
+                start,
+                why: why.to_owned(),
+            })
         })
     }
 
     /// The bytes that are pending, in a buffer with room for more, and how many more to read.
-    pub(in crate::io) fn buffer(&self) -> (Vec<u8>, usize) {
+    pub fn buffer(&self) -> (Vec<u8>, usize) {
         let more = match self.progress.layout.as_deref() {
             Some(Layout::Blocks(size)) => size.saturating_sub(self.pending.len()).max(CHUNK_BYTES),
             // Doubling keeps the copying of a long record in proportion to its length.
@@ -225,12 +269,12 @@ impl Splitter {
     }
 
     /// Takes back the buffer, with what was read into it.
-    pub(in crate::io) fn refill(&mut self, buffer: Vec<u8>) {
+    pub fn refill(&mut self, buffer: Vec<u8>) {
         self.pending = self.pool.lend(buffer);
     }
 
     /// Whether what is pending ends in the middle of a line.
-    pub(in crate::io) fn is_within_line(&self) -> bool {
+    pub fn is_within_line(&self) -> bool {
         !self.rules.is_blocks() && self.pending.last().is_some_and(|&last| last != b'\n')
     }
 
@@ -241,11 +285,7 @@ impl Splitter {
 
     /// Cuts off the whole records that are pending, or as many as `limit` allows, with how many
     /// lines each chunk stands for. At the end, the rest is a record too.
-    pub(in crate::io) fn cut(
-        &mut self,
-        limit: Option<usize>,
-        at_end: bool,
-    ) -> Result<Vec<(Chunk, usize)>> {
+    pub fn cut(&mut self, limit: Option<usize>, at_end: bool) -> Result<Vec<(Chunk, usize)>> {
         let mut chunks = Vec::new();
         let mut wanted = limit.unwrap_or(usize::MAX);
         if self.progress.layout.is_none() {
@@ -256,7 +296,7 @@ impl Splitter {
             if let Some((layout, head)) = self.rules.recognise(&self.pending, at_end, self.named)? {
                 self.progress.layout = Some(layout.into());
                 let lines = memchr_iter(b'\n', &self.take(head)).count();
-                chunks.extend((lines > 0).then_some((Chunk::Skipped, lines)));
+                chunks.extend((lines > 0).then_some((Chunk(ChunkContent::Skipped), lines)));
             }
         }
         let Some(layout) = self
@@ -275,14 +315,14 @@ impl Splitter {
         }
         if at_end && self.progress.offset == 0 && self.progress.lines == 0 && self.rules.is_blocks()
         {
-            chunks.push((Chunk::Records(layout, Bytes::new()), 1));
+            chunks.push((Chunk::records(layout, Bytes::new()), 1));
         }
         self.progress.lines += chunks.iter().map(|(_, count)| *count as u64).sum::<u64>();
         Ok(chunks)
     }
 
     /// Gives what [`cut`](Self::cut) finds, and returns whether that was anything.
-    pub(in crate::io) fn give(
+    pub fn give(
         &mut self,
         out: &mut Outbox<Chunk>,
         limit: Option<usize>,
@@ -291,18 +331,18 @@ impl Splitter {
         let chunks = self.cut(limit, at_end)?;
         let any = !chunks.is_empty();
         for (chunk, count) in chunks {
-            chunk.put(count, out);
+            push_chunk(out, chunk, count);
         }
         Ok(any)
     }
 
     /// The input has broken off, so what is pending after the last whole record becomes a dead
     /// letter.
-    pub(in crate::io) fn abandon(&mut self, out: &mut Outbox<Chunk>, why: String) {
+    pub fn abandon(&mut self, out: &mut Outbox<Chunk>, why: String) {
         // A failure here is the same one again.
         let _ = self.give(out, None, false);
         if !self.pending.is_empty() {
-            Chunk::refused(&self.take(self.pending.len()), why).put(1, out);
+            Chunk::push_refused(&self.take(self.pending.len()), &why, out);
         }
     }
 
@@ -351,10 +391,10 @@ impl Splitter {
                 Some((Chunk::refused(&self.take(limit), too_long(limit)), 1))
             }
             0 if at_end && !pending.is_empty() => {
-                Some((Chunk::Records(layout.clone(), self.take(pending.len())), 1))
+                Some((Chunk::records(layout.clone(), self.take(pending.len())), 1))
             }
             0 => None,
-            _ => Some((Chunk::Records(layout.clone(), self.take(length)), count)),
+            _ => Some((Chunk::records(layout.clone(), self.take(length)), count)),
         })
     }
 }

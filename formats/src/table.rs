@@ -5,9 +5,10 @@ use std::collections::{HashMap, HashSet};
 use serde::de::DeserializeOwned;
 use smallvec::SmallVec;
 
-use super::{
+use crate::{
     header::{Header, used_width},
-    loose::{self, Column, Input},
+    loose,
+    loose::{Column, Input},
     number::Decimal,
     rows,
     shape::{Shape, field_for},
@@ -16,7 +17,7 @@ use super::{
 /// Names with more dots than this are not taken apart further.
 const MAX_DEPTH: usize = 16;
 
-pub(super) struct Table<'a> {
+pub(crate) struct Table<'a> {
     header: &'a Header,
     decimal: Decimal,
     columns: Vec<Column>,
@@ -100,7 +101,7 @@ fn as_fields(names: &[String], fields: &'static [&'static str]) -> Vec<Column> {
 
 impl<'a> Table<'a> {
     /// Matches columns to fields once, so that no row has to.
-    pub(super) fn new(header: &'a Header, shape: Shape, decimal: Option<Decimal>) -> Self {
+    pub(crate) fn new(header: &'a Header, shape: Shape, decimal: Option<Decimal>) -> Self {
         let columns = match shape.fields() {
             [] => as_named(&header.columns),
             fields => as_fields(&header.columns, fields),
@@ -113,7 +114,7 @@ impl<'a> Table<'a> {
     }
 
     /// `None` for a row that is empty, is a code fence, or is the header again.
-    pub(super) fn decode<T: DeserializeOwned>(&self, row: &str) -> Result<Option<T>, String> {
+    pub(crate) fn decode<T: DeserializeOwned>(&self, row: &str) -> Result<Option<T>, String> {
         let names = &self.header.columns;
         let mut cells = SmallVec::<[_; 32]>::new();
         rows::split(row, self.header.delimiter, &mut cells)?;

@@ -6,16 +6,16 @@ use std::io::{self, Write};
 
 use flate2::write::MultiGzDecoder;
 
-use super::{is_binary, layout::FramingRules};
+use crate::{layout::FramingRules, text::is_binary};
 
 /// How much to give [`Preprocessor::push`] at a time. gzip can make a thousand times as much of it.
-pub(in crate::io) const PIECE_BYTES: usize = 8 << 10;
+pub const PIECE_BYTES: usize = 8 << 10;
 
 /// A stage that has seen this much and found no sign passes its input on as it is.
 const PATIENCE: usize = 64 << 10;
 
 /// The stages that an input needs or may still need, in order.
-pub(in crate::io) struct Preprocessor(Vec<Stage>);
+pub struct Preprocessor(Vec<Stage>);
 
 enum Stage {
     /// Holds the first bytes until they tell.
@@ -143,7 +143,7 @@ impl Stage {
 }
 
 impl Preprocessor {
-    pub(in crate::io) fn new(rules: &FramingRules) -> Self {
+    pub fn new(rules: &FramingRules) -> Self {
         let stages = if rules.is_blocks() {
             0
         } else {
@@ -160,18 +160,13 @@ impl Preprocessor {
     }
 
     /// Whether the input is known to need nothing, so that it can be read without this.
-    pub(in crate::io) fn is_plain(&self) -> bool {
+    pub fn is_plain(&self) -> bool {
         self.0.is_empty()
     }
 
     /// Takes the next bytes, and adds what comes of them to `out`. After the end it passes on
     /// anything as it is.
-    pub(in crate::io) fn push(
-        &mut self,
-        bytes: &[u8],
-        at_end: bool,
-        out: &mut Vec<u8>,
-    ) -> io::Result<()> {
+    pub fn push(&mut self, bytes: &[u8], at_end: bool, out: &mut Vec<u8>) -> io::Result<()> {
         let mut passed = std::borrow::Cow::from(bytes);
         for stage in &mut self.0 {
             let mut next = Vec::new();

@@ -1,4 +1,4 @@
-//! Tejo's operators, formats and connectors.
+//! Tejo's operators: transformations, keyed state, windows and joins. None of them does I/O.
 //!
 //! Depend on the `tejo` crate, which re-exports what is meant for users.
 
@@ -6,27 +6,19 @@ mod async_map;
 mod broadcast;
 mod either;
 mod join;
-#[path = "../../formats/src/json/mod.rs"]
-mod json;
 mod keyed;
 mod lookup;
 mod memory;
-#[path = "../../formats/src/shared.rs"]
-mod shared;
+mod metric_name;
 mod split;
 mod transform;
 
-#[cfg(feature = "geo")]
-#[path = "../geo/src/lib.rs"]
-pub mod geo;
-#[path = "../../connectors/src/lib.rs"]
-pub mod io;
+pub mod engine;
 pub mod window;
 
 pub use async_map::{Async, AsyncMap};
 pub use broadcast::Broadcast;
 pub use either::{Connect, Connected, Either};
-pub use io::endpoint::without_passwords;
 pub use join::Table;
 pub use keyed::{
     Aggregate, CoProcess, Dedup, KeyBy, KeyedStream, Process, ProcessContext, TimeDomain,
@@ -34,7 +26,6 @@ pub use keyed::{
 };
 pub use lookup::{Cached, Enrich, Lookup};
 pub use memory::{Collect, Collected, Items, items};
-pub use shared::Shared;
 pub use split::{Split, SplitEither};
 pub use transform::Transform;
 
@@ -46,16 +37,5 @@ mod sealed {
     impl<T> Sealed for tejo_core::Stream<T> {}
 }
 
+use metric_name::metric_name;
 use sealed::Sealed;
-
-/// The name of a metric of the operator with this id.
-fn metric_name(id: &str, what: &str) -> String {
-    let id = id
-        .trim_start_matches(|letter: char| !letter.is_ascii_alphabetic())
-        .to_ascii_lowercase();
-    let name = format!(
-        "{:.80}_{what}",
-        id.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_")
-    );
-    name.trim_start_matches('_').to_owned()
-}

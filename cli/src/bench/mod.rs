@@ -11,8 +11,8 @@ use feeder::Sample;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tejo_connectors::Endpoint;
 use tejo_core::{Error, Result, Span, engine::GraphBuilder};
-use tejo_operators::io::Endpoint;
 use trial::{Load, Subject, Trial};
 
 use super::{catalogue::Entry, flags::of_flag, options::RunOptions, print, report, tell};

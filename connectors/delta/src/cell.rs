@@ -2,20 +2,17 @@
 //! column of 32-bit floats.
 
 use tejo_core::{Timestamp, engine::TimeParseOptions};
+use tejo_formats::{Part, Value, parse_cell};
 
-use super::schema::Kind;
-use crate::io::{
-    document::{Part, Value},
-    parse_cell,
-};
+use crate::schema::Kind;
 
-pub(super) const DAY: i64 = 86_400_000_000;
+pub(crate) const DAY: i64 = 86_400_000_000;
 
 /// Doubles have all integers up to this.
 const WHOLE: f64 = (1_u64 << 53) as f64;
 
 #[derive(Clone, Copy)]
-pub(super) enum Cell<'a> {
+pub(crate) enum Cell<'a> {
     Null,
     Bool(bool),
     /// Also a decimal without its point, a time in epoch microseconds, or a date in days.
@@ -25,16 +22,16 @@ pub(super) enum Cell<'a> {
 }
 
 #[inline]
-pub(super) fn is_null(part: Part<'_>) -> bool {
+pub(crate) fn is_null(part: Part<'_>) -> bool {
     match part.value() {
-        Value::Text(text) => part.document.is_cells() && part.document.piece(text).is_empty(),
+        Value::Text(text) => part.is_cell() && part.text(text).is_empty(),
         value => matches!(value, Value::Null),
     }
 }
 
 #[inline(always)]
 fn meaning(part: Part<'_>) -> Value {
-    if part.document.is_cells() {
+    if part.is_cell() {
         meaning_of_cell(part)
     } else {
         part.value()
@@ -46,7 +43,7 @@ fn meaning_of_cell(part: Part<'_>) -> Value {
     let Value::Text(piece) = part.value() else {
         return part.value();
     };
-    let text = part.document.piece(piece);
+    let text = part.text(piece);
     match serde_json::from_str::<serde_json::Number>(text) {
         Ok(number) if text.contains(['.', 'e', 'E']) => {
             number.as_f64().map_or(part.value(), Value::Float)
@@ -71,13 +68,11 @@ fn with_comma(text: &str) -> Option<f64> {
 }
 
 /// The type of a new column for a value that is no list or object.
-pub(super) fn suggestion(part: Part<'_>) -> Kind {
+pub(crate) fn suggestion(part: Part<'_>) -> Kind {
     match meaning(part) {
         Value::Bool(_) => Kind::Boolean,
         Value::Int(_) => Kind::Integer(64),
-        Value::Huge(digits) if decimal(part.document.piece(digits), 38, 0).is_some() => {
-            Kind::Decimal(38, 0)
-        }
+        Value::Huge(digits) if decimal(part.text(digits), 38, 0).is_some() => Kind::Decimal(38, 0),
         Value::Float(_) => Kind::Float(64),
         _ => Kind::String,
     }
@@ -94,7 +89,7 @@ fn decimal(text: &str, digits: u8, decimals: u8) -> Option<i128> {
 
 /// Epoch microseconds. `epoch` is the unit of numbers, as a power of ten of milliseconds. Text is
 /// read by this thread's conventions.
-pub(super) fn time(part: Part<'_>, epoch: Option<i8>) -> Result<i64, String> {
+pub(crate) fn time(part: Part<'_>, epoch: Option<i8>) -> Result<i64, String> {
     let power = i32::from(epoch.unwrap_or(0)) + 3;
     let count = |count: i64| match power {
         _ if epoch.is_none() && (1_000_000_000..4_000_000_000).contains(&count) => Err(format!(
@@ -109,7 +104,7 @@ pub(super) fn time(part: Part<'_>, epoch: Option<i8>) -> Result<i64, String> {
         Value::Float(number) => {
             count(number as i64).map(|_| (number * 10_f64.powi(power)).round() as i64)?
         }
-        Value::Text(text) => match part.document.piece(text) {
+        Value::Text(text) => match part.text(text) {
             text if let Ok(number) = text.parse() => count(number)?,
             text => {
                 text.parse::<Timestamp>()
@@ -163,11 +158,9 @@ fn shown(part: Part<'_>) -> String {
 impl<'a> Cell<'a> {
     /// The value, in a column of this kind.
     #[inline(always)]
-    pub(super) fn of(part: Part<'a>, kind: &Kind, epoch: Option<i8>) -> Result<Self, String> {
+    pub(crate) fn of(part: Part<'a>, kind: &Kind, epoch: Option<i8>) -> Result<Self, String> {
         match (kind, part.value()) {
-            (Kind::String, Value::Text(text)) if !part.document.is_cells() => {
-                Ok(Self::Text(part.document.piece(text)))
-            }
+            (Kind::String, Value::Text(text)) if !part.is_cell() => Ok(Self::Text(part.text(text))),
             (Kind::Integer(64), Value::Int(number)) => Ok(Self::Int(number.into())),
             (Kind::Float(64), Value::Float(number)) => Ok(Self::Float(number)),
             _ => Self::converted(part, kind, epoch),
@@ -175,7 +168,7 @@ impl<'a> Cell<'a> {
     }
 
     fn converted(part: Part<'a>, kind: &Kind, epoch: Option<i8>) -> Result<Self, String> {
-        let text = |piece| part.document.piece(piece);
+        let text = |piece| part.text(piece);
         let cell = match (
             kind,
             if matches!(kind, Kind::String) {

@@ -18,14 +18,11 @@ use delta_kernel::{
     engine::arrow_conversion::TryIntoArrow,
     schema::{ArrayType, DataType, PrimitiveType, StructField, StructType},
 };
+use tejo_formats::{Document, Part, Value};
 
-use super::{
+use crate::{
     cell::Cell,
     schema::{Column, Kind, PARTITION, find, is_same_name},
-};
-use crate::io::{
-    Document,
-    document::{Part, Value},
 };
 
 const PRIMITIVES: [(Kind, DataType); 10] = [
@@ -42,7 +39,7 @@ const PRIMITIVES: [(Kind, DataType); 10] = [
 ];
 
 impl Kind {
-    pub(super) fn of_delta(kind: &DataType) -> Self {
+    pub(crate) fn of_delta(kind: &DataType) -> Self {
         match kind {
             DataType::Primitive(PrimitiveType::Decimal(size)) => {
                 Self::Decimal(size.precision(), size.scale())
@@ -56,7 +53,7 @@ impl Kind {
         }
     }
 
-    pub(super) fn of_fields<'a>(fields: impl Iterator<Item = &'a StructField>) -> Self {
+    pub(crate) fn of_fields<'a>(fields: impl Iterator<Item = &'a StructField>) -> Self {
         Self::Struct(
             fields
                 .map(|field| Column {
@@ -68,7 +65,7 @@ impl Kind {
     }
 
     /// Foreign columns are left out of files, and so read as null.
-    pub(super) fn to_delta(&self) -> Option<DataType> {
+    pub(crate) fn to_delta(&self) -> Option<DataType> {
         match self {
             Self::Decimal(digits, decimals) => DataType::decimal(*digits, *decimals).ok(),
             Self::List(item) => Some(ArrayType::new(item.to_delta()?, true).into()),
@@ -82,18 +79,18 @@ impl Kind {
         }
     }
 
-    pub(super) fn to_fields(&self) -> Vec<StructField> {
+    pub(crate) fn to_fields(&self) -> Vec<StructField> {
         self.columns().iter().filter_map(Column::to_delta).collect()
     }
 }
 
 impl Column {
-    pub(super) fn to_delta(&self) -> Option<StructField> {
+    pub(crate) fn to_delta(&self) -> Option<StructField> {
         Some(StructField::nullable(&self.name, self.kind.to_delta()?))
     }
 }
 
-pub(super) fn arrow_schema(
+pub(crate) fn arrow_schema(
     fields: impl IntoIterator<Item = StructField>,
 ) -> Result<SchemaRef, ArrowError> {
     let fields = fields.into_iter().map(|field| (&field).try_into_arrow());
@@ -103,13 +100,16 @@ pub(super) fn arrow_schema(
 }
 
 /// These records, which have been fitted to `kind`, as a batch of its schema.
-pub(super) fn batch(
+pub(crate) fn batch(
     records: &[Document],
     kind: &Kind,
     schema: &SchemaRef,
     epoch: Option<i8>,
 ) -> Result<RecordBatch, ArrowError> {
-    let roots: Vec<_> = records.iter().map(|record| Some(record.root())).collect();
+    let roots: Vec<_> = records
+        .iter()
+        .map(|record| Some(Part::root(record)))
+        .collect();
     RecordBatch::try_new(
         schema.clone(),
         fields(&roots, kind.columns(), schema.fields(), epoch)?,
@@ -269,7 +269,7 @@ fn is_widening(from: &Arrow, to: &Arrow) -> bool {
 
 /// A batch from an earlier file, with the columns that have been added since. It fails if a value
 /// would change or be left out.
-pub(super) fn adapt(mut batch: RecordBatch, schema: &SchemaRef) -> Result<RecordBatch, ArrowError> {
+pub(crate) fn adapt(mut batch: RecordBatch, schema: &SchemaRef) -> Result<RecordBatch, ArrowError> {
     fn children(from: &StructArray, to: &Fields) -> Result<Vec<ArrayRef>, ArrowError> {
         let mut children: Vec<_> = to.iter().map(|_| None).collect();
         for (field, column) in from.fields().iter().zip(from.columns()) {

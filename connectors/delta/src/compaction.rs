@@ -9,7 +9,7 @@ use std::{
 use delta_kernel::arrow::{array::RecordBatch, datatypes::SchemaRef};
 use tejo_core::{Error, ErrorKind, Result};
 
-use super::{
+use crate::{
     columns::{adapt, arrow_schema},
     log::Log,
     parquet::{DataFile, FileReader, FileWriter},
@@ -17,7 +17,7 @@ use super::{
 };
 
 /// A day with so many files under the target size is compacted.
-pub(super) const CROWDED: usize = 8;
+pub(crate) const CROWDED: usize = 8;
 
 /// Which of a crowded day's small files to merge, given the smallest first.
 ///
@@ -84,7 +84,7 @@ fn remove<'a>(table: &Table, files: impl IntoIterator<Item = &'a DataFile>) -> R
 
 /// The compaction of one table.
 #[derive(Default)]
-pub(super) struct Compactor {
+pub(crate) struct Compactor {
     /// The files that cannot be read, or cannot be rewritten as they are.
     left_alone: HashSet<String>,
     has_told_of_row_tracking: bool,
@@ -149,7 +149,7 @@ impl Compactor {
 
     /// Compacts some of the crowded days, and gives the number of small files that each day now has
     /// at most.
-    pub(super) fn compact(
+    pub(crate) fn compact(
         &mut self,
         table: &Table,
         log: &Log,

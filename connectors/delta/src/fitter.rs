@@ -12,31 +12,33 @@ use tejo_core::{
     },
     unblock,
 };
+use tejo_formats::{Document, Part, Value, heap_size};
 
-use super::{
-    cell::{self, Cell, DAY},
-    key::{self, FieldPath, RowKey},
+use crate::{
+    cell,
+    cell::{Cell, DAY},
+    key,
+    key::{FieldPath, RowKey},
     log::NewColumns,
     schema::{Kind, Misfit},
     stored::Table,
 };
-use crate::io::{Document, document::Value};
 
 /// A new column's type is settled after so many records or bytes, or at the next checkpoint, before
 /// which none is seen anyway. So a price that begins as `10` and goes on as `10.5` is a double.
 const SAMPLE: (usize, usize) = (10_000, 16 << 20);
 
 #[derive(Default)]
-pub(super) struct Rules {
-    pub(super) time: FieldPath,
-    pub(super) key: Vec<FieldPath>,
-    pub(super) conventions: TimeParseOptions,
-    pub(super) given: Option<Kind>,
+pub(crate) struct Rules {
+    pub(crate) time: FieldPath,
+    pub(crate) key: Vec<FieldPath>,
+    pub(crate) conventions: TimeParseOptions,
+    pub(crate) given: Option<Kind>,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "Self")]
-pub(super) enum Entry {
+pub(crate) enum Entry {
     /// With its key, its day since 1970, and the version of the schema that it needs.
     Row(Document, RowKey, i32, u32),
     /// It takes another way to the sink than the rows, and may come after some that need it, but
@@ -45,7 +47,7 @@ pub(super) enum Entry {
 }
 
 impl Entry {
-    pub(super) fn key(&self) -> RowKey {
+    pub(crate) fn key(&self) -> RowKey {
         if let Self::Row(_, key, ..) = self {
             key.clone()
         } else {
@@ -53,7 +55,7 @@ impl Entry {
         }
     }
 
-    pub(super) fn document(self) -> Option<Document> {
+    pub(crate) fn document(self) -> Option<Document> {
         if let Self::Row(document, ..) = self {
             Some(document)
         } else {
@@ -80,7 +82,7 @@ impl<'de> Deserialize<'de> for Entry {
 }
 
 /// Its outputs are the rows and, if there is a table, the schemas.
-pub(super) fn fit(
+pub(crate) fn fit(
     documents: Stream<Document>,
     id: &str,
     rules: Arc<Rules>,
@@ -129,12 +131,12 @@ struct Trial {
 impl Rules {
     /// Where a record's time is, and its day.
     fn day(&self, document: &Document) -> Result<(usize, i32), String> {
-        if !matches!(document.root().value(), Value::Object(_)) {
+        if !matches!(Part::root(&document).value(), Value::Object(_)) {
             return Err("it is no object; send one such as {\"id\": 1}".into());
         }
         let part = self
             .time
-            .in_record(document.root())
+            .in_record(Part::root(&document))
             .filter(|part| !cell::is_null(*part));
         let part = part.ok_or_else(|| {
             format!(
@@ -152,7 +154,7 @@ impl Rules {
     fn key(&self, document: &Document, schema: &Kind) -> Result<RowKey, String> {
         let mut key = RowKey::default();
         for (at, path) in self.key.iter().enumerate() {
-            let cell = path.in_record(document.root()).and_then(|part| {
+            let cell = path.in_record(Part::root(&document)).and_then(|part| {
                 let epoch = self.conventions.epoch_power;
                 path.in_schema(schema)
                     .map_or_else(
@@ -183,7 +185,7 @@ impl Fitter {
     /// The row's key and day, or nothing if it is to wait for the trial's end.
     fn judge(&mut self, document: &Document) -> Result<Option<(RowKey, i32)>, String> {
         let (time, day) = self.rules.day(document)?;
-        let root = document.root();
+        let root = Part::root(&document);
         let epoch = self.rules.conventions.epoch_power;
         let current = self
             .trial
@@ -218,7 +220,7 @@ impl Fitter {
             .merge(&grown, &mut Vec::new(), &mut |_, _| {})
             .is_err();
         let mut held = self.trial.iter().flat_map(|trial| &trial.held);
-        if is_widened && !held.all(|(earlier, _)| grown.check(earlier.root(), epoch).is_ok()) {
+        if is_widened && !held.all(|(earlier, _)| grown.check(Part::root(earlier), epoch).is_ok()) {
             return Err(misfit.to_string());
         }
         self.trial
@@ -252,7 +254,7 @@ impl Fitter {
                     }
                     (Ok(None), trial) => {
                         let trial = trial.as_mut().expect("only a trial makes a record wait");
-                        trial.bytes += document.weight();
+                        trial.bytes += heap_size(&document);
                         trial.held.push((document, stamp));
                     }
                     (Err(why), _) => refused.push((document, stamp, why)),

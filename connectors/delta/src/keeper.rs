@@ -14,7 +14,7 @@ use std::{
 
 use tejo_core::{Error, Result};
 
-use super::{
+use crate::{
     compaction::{CROWDED, Compactor},
     log::Log,
     parquet::DataFile,
@@ -29,7 +29,7 @@ const REST: Duration = Duration::from_secs(15);
 const RECHECK: Duration = Duration::from_secs(2);
 
 /// When this is dropped, the thread gives up what it is doing.
-pub(super) struct Keeper {
+pub(crate) struct Keeper {
     /// Takes the day of each file that is committed.
     days: Option<Sender<Vec<String>>>,
     is_stopped: Arc<AtomicBool>,
@@ -48,7 +48,7 @@ struct Chores {
 }
 
 impl Keeper {
-    pub(super) fn start(table: Table, log: Arc<Log>) -> Result<Self> {
+    pub(crate) fn start(table: Table, log: Arc<Log>) -> Result<Self> {
         let (days, news) = channel();
         let is_stopped = Arc::new(AtomicBool::new(false));
         let chores = Chores {
@@ -70,14 +70,14 @@ impl Keeper {
         })
     }
 
-    pub(super) fn committed(&self, files: &[DataFile]) {
+    pub(crate) fn committed(&self, files: &[DataFile]) {
         self.days.iter().for_each(|days| {
             _ = days.send(files.iter().filter_map(|file| file.day.clone()).collect())
         });
     }
 
     /// Blocks until the thread has ended. If it is to `finish`, it first does all that is due.
-    pub(super) fn end(mut self, finish: bool) -> Result {
+    pub(crate) fn end(mut self, finish: bool) -> Result {
         self.is_stopped.store(!finish, Relaxed);
         self.days = None;
         self.thread

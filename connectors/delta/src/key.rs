@@ -16,23 +16,22 @@ use delta_kernel::arrow::{
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use smallvec::SmallVec;
 use tejo_core::{Error, Result, Timestamp};
+use tejo_formats::{Part, Value};
+use tejo_operators::engine::Known;
 
-use super::{
+use crate::{
     cell::Cell,
     parquet::FileReader,
-    schema::{self, Kind, column_name, is_same_name},
+    schema,
+    schema::{Kind, column_name, is_same_name},
     stored::Table,
 };
-use crate::{
-    io::document::{Part, Value},
-    keyed::Known,
-};
 
-pub(super) const LONGEST: usize = 4096;
+pub(crate) const LONGEST: usize = 4096;
 
 /// Names with dots between them. A dot in a name has a `\` before it.
 #[derive(Clone, Default)]
-pub(super) struct FieldPath(Vec<String>);
+pub(crate) struct FieldPath(Vec<String>);
 
 impl FromStr for FieldPath {
     type Err = Error;
@@ -62,7 +61,7 @@ impl fmt::Display for FieldPath {
 impl FieldPath {
     /// Names match as those of columns do.
     #[inline]
-    pub(super) fn in_record<'a>(&self, root: Part<'a>) -> Option<Part<'a>> {
+    pub(crate) fn in_record<'a>(&self, root: Part<'a>) -> Option<Part<'a>> {
         self.0.iter().try_fold(root, |part, name| {
             let fields = || {
                 part.parts().filter(|field| {
@@ -80,7 +79,7 @@ impl FieldPath {
     }
 
     #[inline]
-    pub(super) fn in_schema<'a>(&self, schema: &'a Kind) -> Option<&'a Kind> {
+    pub(crate) fn in_schema<'a>(&self, schema: &'a Kind) -> Option<&'a Kind> {
         self.0
             .iter()
             .enumerate()
@@ -101,13 +100,13 @@ impl FieldPath {
 /// Each value with its type, and all but the last with their length, so that no two lists of values
 /// give the same key.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub(super) struct RowKey(SmallVec<[u8; 48]>);
+pub(crate) struct RowKey(SmallVec<[u8; 48]>);
 
 impl RowKey {
     /// Says whether the value can be part of a key. Null and empty text would make one of unrelated
     /// records.
     #[inline]
-    pub(super) fn push(&mut self, cell: Cell<'_>, is_last: bool) -> bool {
+    pub(crate) fn push(&mut self, cell: Cell<'_>, is_last: bool) -> bool {
         let written = match cell {
             Cell::Null | Cell::Text("") => return false,
             Cell::Text(text) if is_last => self.write_str("'").and_then(|()| self.write_str(text)),
@@ -119,7 +118,7 @@ impl RowKey {
         written.is_ok()
     }
 
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.0.len()
     }
 }
@@ -216,7 +215,7 @@ fn keys(batch: &RecordBatch, paths: &[Vec<String>]) -> Result<Vec<RowKey>> {
 
 /// The keys of a table's rows. A file that was written longer ago than `keep_for` has only keys
 /// that have expired.
-pub(super) fn known(
+pub(crate) fn known(
     table: Table,
     key: Vec<FieldPath>,
     keep_for: Option<Duration>,

@@ -11,21 +11,21 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::{
     Error as Failure, ObjectMeta, ObjectStore, ObjectStoreExt, local::LocalFileSystem, path::Path,
 };
+use tejo_connectors::Endpoint;
 use tejo_core::{Error, Result};
 use tokio::runtime::{Builder, Handle, Runtime};
 use url::Url;
 
-use super::schema::PARTITION;
-use crate::io::{Endpoint, endpoint::Place};
+use crate::{connector::S3Options, schema::PARTITION};
 
-pub(super) struct Location {
+pub(crate) struct Location {
     /// Of the whole bucket or file system.
-    pub(super) store: Arc<dyn ObjectStore>,
+    pub(crate) store: Arc<dyn ObjectStore>,
     /// It ends with a `/`.
-    pub(super) url: Url,
-    pub(super) root: Path,
-    pub(super) folder: Option<PathBuf>,
-    pub(super) runtime: Handle,
+    pub(crate) url: Url,
+    pub(crate) root: Path,
+    pub(crate) folder: Option<PathBuf>,
+    pub(crate) runtime: Handle,
     shown: String,
 }
 
@@ -54,16 +54,17 @@ fn runtime() -> Result<Handle> {
 
 impl Location {
     /// It touches nothing yet.
-    pub(super) fn open(endpoint: &Endpoint) -> Result<Self> {
+    pub(crate) fn open(endpoint: &Endpoint, s3: &S3Options) -> Result<Self> {
         let unusable = || {
             Error::usage(format!(
                 "{endpoint} cannot name a table; use a plain path, without `..`"
             ))
         };
-        let (store, url, folder): (Arc<dyn ObjectStore>, _, _) = match &endpoint.place {
-            Place::Bucket(place) => {
+        let (store, url, folder): (Arc<dyn ObjectStore>, _, _) = match endpoint.bucket() {
+            Some(place) => {
                 let mut names = place.split('/');
-                let options = ["endpoint", "region", "ca"].map(|name| endpoint.options.text(name));
+                let ca = s3.ca.as_ref().and_then(|ca| ca.0.to_str());
+                let options = [s3.endpoint.as_deref(), s3.region.as_deref(), ca];
                 let bucket = names.next().unwrap_or_default();
                 let mut url = Url::parse(&format!("s3://{bucket}/")).map_err(|_| unusable())?;
                 url.path_segments_mut()
@@ -102,7 +103,7 @@ impl Location {
     }
 
     /// Of a file as a log names it, if it is in this store.
-    pub(super) fn path(&self, name: &str) -> Result<Path> {
+    pub(crate) fn path(&self, name: &str) -> Result<Path> {
         let url = self
             .url
             .join(name)
@@ -117,7 +118,7 @@ impl Location {
     }
 
     /// What may pass by itself is retryable.
-    pub(super) fn failed(&self, cause: &(dyn std::error::Error + 'static)) -> Error {
+    pub(crate) fn failed(&self, cause: &(dyn std::error::Error + 'static)) -> Error {
         let of_store =
             std::iter::successors(Some(cause), |cause| cause.source()).find_map(|cause| {
                 let wrapped = || {
@@ -162,7 +163,7 @@ impl Location {
         }
     }
 
-    pub(super) fn wait<T, E: std::error::Error + 'static>(
+    pub(crate) fn wait<T, E: std::error::Error + 'static>(
         &self,
         work: impl Future<Output = Result<T, E>>,
     ) -> Result<T> {
@@ -171,7 +172,7 @@ impl Location {
             .map_err(|cause| self.failed(&cause))
     }
 
-    pub(super) fn exists(&self, path: &Path) -> Result<bool> {
+    pub(crate) fn exists(&self, path: &Path) -> Result<bool> {
         self.wait(async {
             match self.store.head(path).await {
                 Err(Failure::NotFound { .. }) => Ok(false),
@@ -180,19 +181,19 @@ impl Location {
         })
     }
 
-    pub(super) fn is_empty(&self, folder: &str) -> Result<bool> {
+    pub(crate) fn is_empty(&self, folder: &str) -> Result<bool> {
         Ok(self
             .wait(self.store.list(Some(&self.path(folder)?)).try_next())?
             .is_none())
     }
 
     /// All that is below one of its folders.
-    pub(super) fn list(&self, folder: &str) -> Result<Vec<ObjectMeta>> {
+    pub(crate) fn list(&self, folder: &str) -> Result<Vec<ObjectMeta>> {
         self.wait(self.store.list(Some(&self.path(folder)?)).try_collect())
     }
 
     /// The Parquet files in the folders of days.
-    pub(super) fn data_files(&self) -> Result<Vec<ObjectMeta>> {
+    pub(crate) fn data_files(&self) -> Result<Vec<ObjectMeta>> {
         let folders = self
             .wait(self.store.list_with_delimiter(Some(&self.root)))?
             .common_prefixes;
@@ -212,7 +213,7 @@ impl Location {
     }
 
     /// In order. Those that are missing are passed over.
-    pub(super) fn delete(&self, paths: Vec<Path>) -> Result {
+    pub(crate) fn delete(&self, paths: Vec<Path>) -> Result {
         let deleted = self
             .store
             .delete_stream(stream::iter(paths).map(Ok).boxed());

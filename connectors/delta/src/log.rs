@@ -30,11 +30,11 @@ use delta_kernel_default_engine::{
 use object_store::PutMode;
 use overwrites::{Change, Watched};
 use parking_lot::Mutex;
-pub(super) use requirements::NewColumns;
+pub(crate) use requirements::NewColumns;
 use serde_json::json;
 use tejo_core::{Error, Result, Timestamp};
 
-use super::{
+use crate::{
     location::Location,
     parquet::DataFile,
     schema::{Kind, PARTITION},
@@ -48,7 +48,7 @@ const WEEK: Duration = Duration::from_secs(7 * 86_400);
 /// An older view is read again before a commit, in case the log has been cleaned up past it.
 const FRESH: Duration = Duration::from_secs(600);
 
-pub(super) struct Log {
+pub(crate) struct Log {
     location: Arc<Location>,
     engine: Box<dyn Engine>,
     retain: Option<Duration>,
@@ -87,7 +87,7 @@ fn table_id() -> String {
 }
 
 impl Log {
-    pub(super) fn new(location: Arc<Location>, retain: Option<Duration>) -> Self {
+    pub(crate) fn new(location: Arc<Location>, retain: Option<Duration>) -> Self {
         let executor = Arc::new(TokioMultiThreadExecutor::new(location.runtime.clone()));
         // Each file that is read ahead takes a thread, and each thread keeps the memory that it has
         // once used.
@@ -118,7 +118,7 @@ impl Log {
         }
     }
 
-    pub(super) fn data_fields(snapshot: &Snapshot) -> Vec<StructField> {
+    pub(crate) fn data_fields(snapshot: &Snapshot) -> Vec<StructField> {
         snapshot
             .schema()
             .fields()
@@ -127,12 +127,12 @@ impl Log {
             .collect()
     }
 
-    pub(super) fn columns(snapshot: &Snapshot) -> Kind {
+    pub(crate) fn columns(snapshot: &Snapshot) -> Kind {
         Kind::of_fields(Self::data_fields(snapshot).iter())
     }
 
     /// How long a file that has been replaced stays.
-    pub(super) fn retention(&self, snapshot: &Snapshot) -> Duration {
+    pub(crate) fn retention(&self, snapshot: &Snapshot) -> Duration {
         self.retain
             .or(snapshot.table_properties().deleted_file_retention_duration)
             .unwrap_or(WEEK)
@@ -168,13 +168,13 @@ impl Log {
     }
 
     /// The table as it is now, if it exists.
-    pub(super) fn refresh(&self) -> Result<Option<SnapshotRef>> {
+    pub(crate) fn refresh(&self) -> Result<Option<SnapshotRef>> {
         let head = &mut *self.head.lock();
         self.read(head).map(|()| head.snapshot.clone())
     }
 
     /// The table as this process last saw it.
-    pub(super) fn latest(&self) -> Option<SnapshotRef> {
+    pub(crate) fn latest(&self) -> Option<SnapshotRef> {
         self.head.lock().snapshot.clone()
     }
 
@@ -194,7 +194,7 @@ impl Log {
     }
 
     /// The number of this writer's latest transaction.
-    pub(super) fn committed(&self, writer: &str) -> Result<i64> {
+    pub(crate) fn committed(&self, writer: &str) -> Result<i64> {
         self.count(&mut self.head.lock(), writer)
     }
 
@@ -362,7 +362,7 @@ impl Log {
     }
 
     /// Adds its files and the columns that they need in one commit, unless that has been done.
-    pub(super) fn append(&self, transaction: &Transaction) -> Result {
+    pub(crate) fn append(&self, transaction: &Transaction) -> Result {
         let Transaction {
             writer,
             number,
@@ -416,7 +416,7 @@ impl Log {
     }
 
     /// The table's files, and whether some of each one's rows have been deleted.
-    pub(super) fn files(&self, snapshot: &SnapshotRef) -> Result<Vec<(DataFile, bool)>> {
+    pub(crate) fn files(&self, snapshot: &SnapshotRef) -> Result<Vec<(DataFile, bool)>> {
         let mut all = Vec::new();
         let describe = |mut file: ScanFile| {
             let day = file.partition_values.remove(PARTITION);
@@ -441,14 +441,14 @@ impl Log {
     }
 
     /// The names of the table's files, and of those that it remembers as replaced.
-    pub(super) fn known_files(&self, snapshot: &SnapshotRef) -> Result<HashSet<String>> {
+    pub(crate) fn known_files(&self, snapshot: &SnapshotRef) -> Result<HashSet<String>> {
         let live = self.files(snapshot)?.into_iter().map(|(file, _)| file.name);
         Ok(live.chain(self.removals(snapshot)?.into_keys()).collect())
     }
 
     /// Puts `new` in the place of `old` in one commit, unless any of those is gone. Says whether it
     /// is known to have done so.
-    pub(super) fn replace(&self, old: &HashSet<String>, new: &[DataFile]) -> Result<bool> {
+    pub(crate) fn replace(&self, old: &HashSet<String>, new: &[DataFile]) -> Result<bool> {
         for _ in 0..ATTEMPTS {
             let (snapshot, surprises) = {
                 let head = &mut *self.head.lock();
@@ -511,7 +511,7 @@ impl Log {
     }
 
     /// Writes a checkpoint of the log, if it has had enough commits since the last.
-    pub(super) fn checkpoint(&self) -> Result {
+    pub(crate) fn checkpoint(&self) -> Result {
         let Some(snapshot) = self.latest() else {
             return Ok(());
         };
@@ -549,7 +549,7 @@ impl Log {
     }
 
     /// When each file that the log remembers as replaced was.
-    pub(super) fn removals(&self, snapshot: &Snapshot) -> Result<HashMap<String, i64>> {
+    pub(crate) fn removals(&self, snapshot: &Snapshot) -> Result<HashMap<String, i64>> {
         let mut removed = HashMap::new();
         let mut read = || {
             let fields = [

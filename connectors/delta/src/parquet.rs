@@ -30,26 +30,26 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tejo_core::{Result, Timestamp};
 
-use super::{location::Location, schema::is_same_name};
+use crate::{location::Location, schema::is_same_name};
 
 /// A row group is in memory while it is written or read.
 const GROUP_BYTES: usize = 12 << 20;
-pub(super) const BATCH_ROWS: usize = 2048;
+pub(crate) const BATCH_ROWS: usize = 2048;
 
 /// A data file.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct DataFile {
+pub(crate) struct DataFile {
     /// From the table's root, as a log has it.
-    pub(super) name: String,
-    pub(super) day: Option<String>,
-    pub(super) bytes: u64,
+    pub(crate) name: String,
+    pub(crate) day: Option<String>,
+    pub(crate) bytes: u64,
     /// In epoch milliseconds.
-    pub(super) written: i64,
+    pub(crate) written: i64,
     /// Delta's statistics in JSON, if it is new.
-    pub(super) statistics: String,
+    pub(crate) statistics: String,
 }
 
-pub(super) struct FileWriter<'a> {
+pub(crate) struct FileWriter<'a> {
     location: &'a Location,
     writer: AsyncArrowWriter<BufWriter>,
     file: DataFile,
@@ -57,7 +57,7 @@ pub(super) struct FileWriter<'a> {
 
 impl<'a> FileWriter<'a> {
     /// The file appears only when it is finished.
-    pub(super) fn new(location: &'a Location, file: DataFile, schema: SchemaRef) -> Result<Self> {
+    pub(crate) fn new(location: &'a Location, file: DataFile, schema: SchemaRef) -> Result<Self> {
         let target = BufWriter::with_capacity(
             location.store.clone(),
             location.path(&file.name)?,
@@ -80,7 +80,7 @@ impl<'a> FileWriter<'a> {
     }
 
     /// Says whether the file has reached `target` bytes.
-    pub(super) fn write(&mut self, batch: &RecordBatch, target: u64) -> Result<bool> {
+    pub(crate) fn write(&mut self, batch: &RecordBatch, target: u64) -> Result<bool> {
         self.location.wait(self.writer.write(batch))?;
         let open = self.writer.in_progress_size();
         let closed = self.writer.bytes_written();
@@ -93,7 +93,7 @@ impl<'a> FileWriter<'a> {
         Ok(self.writer.bytes_written() as u64 >= target)
     }
 
-    pub(super) fn finish(mut self) -> Result<DataFile> {
+    pub(crate) fn finish(mut self) -> Result<DataFile> {
         let statistics = statistics(&self.location.wait(self.writer.finish())?).to_string();
         Ok(DataFile {
             bytes: self.writer.bytes_written() as u64,
@@ -314,7 +314,7 @@ fn has_legacy_calendar(footer: &ParquetMetaData) -> bool {
         })
 }
 
-pub(super) struct FileReader {
+pub(crate) struct FileReader {
     location: Arc<Location>,
     has_legacy_calendar: bool,
     batches: ParquetRecordBatchStream<Remote>,
@@ -322,7 +322,7 @@ pub(super) struct FileReader {
 
 impl FileReader {
     /// Reads the columns at these paths, or all.
-    pub(super) fn open(
+    pub(crate) fn open(
         location: &Arc<Location>,
         file: &DataFile,
         only: Option<&[Vec<String>]>,
@@ -364,11 +364,11 @@ impl FileReader {
         })
     }
 
-    pub(super) fn has_legacy_calendar(&self) -> bool {
+    pub(crate) fn has_legacy_calendar(&self) -> bool {
         self.has_legacy_calendar
     }
 
-    pub(super) fn schema(&self) -> &SchemaRef {
+    pub(crate) fn schema(&self) -> &SchemaRef {
         self.batches.schema()
     }
 }

@@ -7,7 +7,7 @@ use delta_kernel::{engine::arrow_conversion::TryFromArrow, schema::StructType};
 use object_store::ObjectStoreExt;
 use tejo_core::{Error, Result, Timestamp};
 
-use super::{
+use crate::{
     location::Location,
     parquet::{DataFile, FileReader},
     schema::{Kind, PARTITION},
@@ -20,11 +20,11 @@ const PENDING: &str = "_pending";
 /// A pending file that is older is left over from a crash.
 const ABANDONED: i64 = 7 * 86_400_000;
 
-pub(super) fn pending_name() -> String {
+pub(crate) fn pending_name() -> String {
     format!("{PENDING}/{}", unique())
 }
 
-pub(super) fn check(location: &Location) -> Result {
+pub(crate) fn check(location: &Location) -> Result {
     match location.is_empty("_delta_log")? {
         true => Ok(()),
         false => Err(Error::usage(format!(
@@ -33,7 +33,7 @@ pub(super) fn check(location: &Location) -> Result {
     }
 }
 
-pub(super) fn files(location: &Location) -> Result<Vec<DataFile>> {
+pub(crate) fn files(location: &Location) -> Result<Vec<DataFile>> {
     let describe = |file: object_store::ObjectMeta| {
         let parts = file
             .location
@@ -59,7 +59,7 @@ pub(super) fn files(location: &Location) -> Result<Vec<DataFile>> {
 }
 
 /// Each file has all the columns that there were when it was written.
-pub(super) fn schema(location: &Arc<Location>) -> Result<Kind> {
+pub(crate) fn schema(location: &Arc<Location>) -> Result<Kind> {
     let mut files = files(location)?;
     let mut schema = Kind::default();
     files.sort_by_key(|file| std::cmp::Reverse(file.written));
@@ -85,7 +85,7 @@ pub(super) fn schema(location: &Arc<Location>) -> Result<Kind> {
     Ok(schema)
 }
 
-pub(super) fn commit(location: &Location, files: &[DataFile]) -> Result {
+pub(crate) fn commit(location: &Location, files: &[DataFile]) -> Result {
     for file in files {
         let day = file.day.as_deref().unwrap_or_default();
         let name = file
@@ -106,7 +106,7 @@ pub(super) fn commit(location: &Location, files: &[DataFile]) -> Result {
     Ok(())
 }
 
-pub(super) fn remove_abandoned(location: &Location) -> Result {
+pub(crate) fn remove_abandoned(location: &Location) -> Result {
     let before = Timestamp::now().millis() - ABANDONED;
     let old = location
         .list(PENDING)?

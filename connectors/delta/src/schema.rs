@@ -5,20 +5,17 @@ use std::{fmt, path::Path};
 
 use serde::{Deserialize, Serialize};
 use tejo_core::{Error, Result};
+use tejo_formats::{Part, Value, parse_document};
 
-use super::cell::{self, Cell};
-use crate::io::{
-    Document,
-    document::{Part, Value},
-};
+use crate::{cell, cell::Cell};
 
-pub(super) const PARTITION: &str = "dt";
+pub(crate) const PARTITION: &str = "dt";
 const MOST_COLUMNS: usize = 1000;
 /// Readers give up on schemas that are much deeper.
 const DEEPEST: usize = 20;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     String,
     Boolean,
     /// With its number of bits.
@@ -35,9 +32,9 @@ pub(super) enum Kind {
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Column {
-    pub(super) name: String,
-    pub(super) kind: Kind,
+pub(crate) struct Column {
+    pub(crate) name: String,
+    pub(crate) kind: Kind,
 }
 
 const NAMED: [(&str, Kind); 10] = [
@@ -77,7 +74,7 @@ impl fmt::Display for Kind {
 }
 
 /// What a field's column is called. Delta has no use for some characters, and `dt` is taken.
-pub(super) fn column_name(field: &str, is_top: bool) -> String {
+pub(crate) fn column_name(field: &str, is_top: bool) -> String {
     let name = field.replace(
         |letter: char| letter.is_control() || " ,;{}()=".contains(letter),
         "_",
@@ -90,7 +87,7 @@ pub(super) fn column_name(field: &str, is_top: bool) -> String {
 }
 
 /// Delta does not tell names apart by case.
-pub(super) fn is_same_name(one: &str, other: &str) -> bool {
+pub(crate) fn is_same_name(one: &str, other: &str) -> bool {
     one == other
         || one.chars().flat_map(char::to_lowercase).eq(other.chars().flat_map(char::to_lowercase))
         // The kernel lowers whole names, which differs from lowering each letter in that a last `Σ`
@@ -101,7 +98,7 @@ pub(super) fn is_same_name(one: &str, other: &str) -> bool {
 /// The column of a field. Most records have their fields in one order, so it is likely to be at
 /// `guess`.
 #[inline]
-pub(super) fn find(columns: &[Column], field: &str, guess: usize, is_top: bool) -> Option<usize> {
+pub(crate) fn find(columns: &[Column], field: &str, guess: usize, is_top: bool) -> Option<usize> {
     if columns
         .get(guess)
         .is_some_and(|column| column.name == field)
@@ -120,7 +117,7 @@ pub(super) fn find(columns: &[Column], field: &str, guess: usize, is_top: bool) 
 }
 
 /// Why a record does not fit.
-pub(super) enum Misfit {
+pub(crate) enum Misfit {
     /// It has a field with a value and no column.
     New,
     /// The path from the inside out, and what is wrong there.
@@ -167,7 +164,7 @@ fn is_void(part: Part<'_>) -> bool {
 }
 
 impl Kind {
-    pub(super) fn columns(&self) -> &[Column] {
+    pub(crate) fn columns(&self) -> &[Column] {
         if let Self::Struct(columns) = self {
             columns
         } else {
@@ -175,7 +172,7 @@ impl Kind {
         }
     }
 
-    pub(super) fn check(&self, part: Part<'_>, epoch: Option<i8>) -> Result<(), Misfit> {
+    pub(crate) fn check(&self, part: Part<'_>, epoch: Option<i8>) -> Result<(), Misfit> {
         match (self, part.value()) {
             (Self::Struct(columns), Value::Object(_)) => {
                 let mut guess = 0;
@@ -226,7 +223,7 @@ impl Kind {
 
     /// Adds the columns that a value needs, and widens those that are not among the `settled` ones.
     /// It may still not fit.
-    pub(super) fn grow(&mut self, settled: Option<&Self>, part: Part<'_>, time: usize) {
+    pub(crate) fn grow(&mut self, settled: Option<&Self>, part: Part<'_>, time: usize) {
         match (&mut *self, part.value()) {
             (Self::Struct(columns), Value::Object(_)) => {
                 for field in part.parts() {
@@ -262,7 +259,7 @@ impl Kind {
                     (Self::Integer(_), wider @ (Self::Float(_) | Self::Decimal(..))) => {
                         *self = wider
                     }
-                    _ if part.document.is_cells() && Cell::of(part, self, None).is_err() => {
+                    _ if part.is_cell() && Cell::of(part, self, None).is_err() => {
                         *self = Self::String
                     }
                     _ => {}
@@ -287,14 +284,14 @@ impl Kind {
         (columns, depth + 1)
     }
 
-    pub(super) fn is_within_limits(&self) -> bool {
+    pub(crate) fn is_within_limits(&self) -> bool {
         let (columns, depth) = self.extent();
         columns <= MOST_COLUMNS && depth <= DEEPEST
     }
 
     /// Takes in the columns that only `other` has, and tells `added` of each, with the path of its
     /// parent.
-    pub(super) fn merge(
+    pub(crate) fn merge(
         &mut self,
         other: &Self,
         path: &mut Vec<String>,
@@ -330,11 +327,7 @@ fn given(part: Part<'_>) -> Result<Kind, Misfit> {
     let wrong = |what: &str| Misfit::At(Vec::new(), what.to_owned());
     match (part.value(), part.parts().count()) {
         (Value::Text(name), _) => {
-            let name = part
-                .document
-                .piece(name)
-                .to_ascii_lowercase()
-                .replace(' ', "");
+            let name = part.text(name).to_ascii_lowercase().replace(' ', "");
             let decimal = || {
                 let (digits, decimals) = name
                     .strip_prefix("decimal(")?
@@ -383,16 +376,16 @@ fn given(part: Part<'_>) -> Result<Kind, Misfit> {
 }
 
 /// The columns in a user's file.
-pub(super) fn read(file: &Path) -> Result<Kind> {
+pub(crate) fn read(file: &Path) -> Result<Kind> {
     use std::io::Read;
     let mut text = String::new();
     let read =
         std::fs::File::open(file).and_then(|opened| opened.take(1 << 20).read_to_string(&mut text));
     read.map_err(|cause| Error::usage(Error::file("read", file, &cause)))?;
-    let document = Document::parse(text.trim_start_matches('\u{feff}'))
+    let document = parse_document(text.trim_start_matches('\u{feff}'))
         .map_err(|cause| format!("it is not JSON of up to 1 MiB: {cause}"));
-    let kind =
-        document.and_then(|document| given(document.root()).map_err(|misfit| misfit.to_string()));
+    let kind = document
+        .and_then(|document| given(Part::root(&document)).map_err(|misfit| misfit.to_string()));
     match kind {
         Ok(kind) if kind.columns().is_empty() => {
             Err(r#"write an object such as {"id": "string"}"#.to_owned())

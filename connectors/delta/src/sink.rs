@@ -9,9 +9,10 @@ use std::{
 };
 
 use tejo_core::{Error, Result, Sink, SinkContext, Timer, Timestamp, unblock};
+use tejo_formats::{Document, heap_size};
 use tokio::task::JoinHandle;
 
-use super::{
+use crate::{
     columns,
     fitter::{Entry, Rules},
     keeper::Keeper,
@@ -20,7 +21,6 @@ use super::{
     schema::Kind,
     stored::{Table, Transaction, unique},
 };
-use crate::io::Document;
 
 /// With more files than this, the next checkpoint does not wait for its time.
 const MOST_PENDING: usize = 2000;
@@ -36,7 +36,7 @@ struct Rows {
 /// A failure gives the rows back.
 type Written = Result<DataFile, (Error, Rows)>;
 
-pub(super) struct TableSink {
+pub(crate) struct TableSink {
     table: Table,
     rules: Arc<Rules>,
     commits: Timer,
@@ -108,7 +108,7 @@ fn write_file(table: &Table, rules: &Rules, kind: &Kind, rows: &Rows) -> Result<
 }
 
 impl TableSink {
-    pub(super) fn new(table: Table, rules: Arc<Rules>, commits: Timer) -> Self {
+    pub(crate) fn new(table: Table, rules: Arc<Rules>, commits: Timer) -> Self {
         Self {
             table,
             rules,
@@ -205,7 +205,7 @@ impl Sink for TableSink {
                 }
                 Entry::Row(document, _, day, version) => {
                     work.versions.1 = work.versions.1.max(version);
-                    work.rows(day, document.weight() + 2 * size_of::<Document>())
+                    work.rows(day, heap_size(&document) + 2 * size_of::<Document>())
                         .push(document);
                 }
             }

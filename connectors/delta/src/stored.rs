@@ -5,42 +5,42 @@ use std::{sync::Arc, time::Duration};
 use serde::{Deserialize, Serialize};
 use tejo_core::{Error, Result, Size};
 
-use super::{
+use crate::{
+    connector::DeltaOptions,
     location::Location,
     log::{Log, NewColumns},
     parquet::DataFile,
     plain,
     schema::{Kind, PARTITION},
 };
-use crate::io::endpoint::Options;
 
 /// What the names of Tejo's own files in a Delta table begin with.
-pub(super) const OWN: &str = "tejo-";
+pub(crate) const OWN: &str = "tejo-";
 
 #[derive(Clone)]
-pub(super) struct Table {
-    pub(super) location: Arc<Location>,
+pub(crate) struct Table {
+    pub(crate) location: Arc<Location>,
     /// Plain Parquet has none.
-    pub(super) log: Option<Arc<Log>>,
-    pub(super) buffer: usize,
-    pub(super) file_size: u64,
+    pub(crate) log: Option<Arc<Log>>,
+    pub(crate) buffer: usize,
+    pub(crate) file_size: u64,
 }
 
 /// What a checkpoint holds for the sink: its latest transaction.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Transaction {
+pub(crate) struct Transaction {
     /// Tells this pipeline's state from all other writers.
-    pub(super) writer: String,
+    pub(crate) writer: String,
     /// How many transactions it has had, this one included.
-    pub(super) number: i64,
+    pub(crate) number: i64,
     /// Empty once it has been committed.
-    pub(super) files: Vec<DataFile>,
+    pub(crate) files: Vec<DataFile>,
     /// A [`Kind`] in JSON.
-    pub(super) schema: String,
+    pub(crate) schema: String,
 }
 
 /// Thirty-two hexadecimal digits that no other call gives.
-pub(super) fn unique() -> String {
+pub(crate) fn unique() -> String {
     format!(
         "{:016x}{:016x}",
         jiff::Timestamp::now().as_nanosecond() as u64,
@@ -49,19 +49,23 @@ pub(super) fn unique() -> String {
 }
 
 impl Table {
-    pub(super) fn new(location: Arc<Location>, options: &Options) -> Self {
-        let retain: Option<Duration> = options.span("retain");
+    pub(crate) fn new(location: Arc<Location>, buffer: Size, delta: Option<&DeltaOptions>) -> Self {
+        let log = delta.map(|options| {
+            Arc::new(Log::new(
+                location.clone(),
+                options.retain.map(Duration::from),
+            ))
+        });
         Self {
-            log: (!options.is("format", "parquet"))
-                .then(|| Arc::new(Log::new(location.clone(), retain))),
+            log,
             location,
-            buffer: options.number("buffer").unwrap_or(Size::megabytes(64).0) as usize,
-            file_size: options.number("file_size").unwrap_or(128 << 20),
+            buffer: buffer.0 as usize,
+            file_size: delta.cloned().unwrap_or_default().file_size.0,
         }
     }
 
     /// A name for a new file.
-    pub(super) fn new_file(&self, day: &str) -> DataFile {
+    pub(crate) fn new_file(&self, day: &str) -> DataFile {
         let name = match self.log {
             Some(_) => format!("{PARTITION}={day}/{OWN}{}.parquet", unique()),
             None => plain::pending_name(),
@@ -75,7 +79,7 @@ impl Table {
 
     /// Its columns without `dt`, and which it would take beyond those. It has none if it does not
     /// exist yet.
-    pub(super) fn schema(&self) -> Result<(Kind, NewColumns)> {
+    pub(crate) fn schema(&self) -> Result<(Kind, NewColumns)> {
         let Some(log) = &self.log else {
             return Ok((plain::schema(&self.location)?, NewColumns::default()));
         };
@@ -85,7 +89,7 @@ impl Table {
             .unwrap_or_default())
     }
 
-    pub(super) fn files(&self) -> Result<Vec<DataFile>> {
+    pub(crate) fn files(&self) -> Result<Vec<DataFile>> {
         let Some(log) = &self.log else {
             return plain::files(&self.location);
         };
@@ -98,7 +102,7 @@ impl Table {
 
     /// Fails if it is of the other format, would refuse a commit, or is not where `resume` left it.
     /// Gives the number to count on from.
-    pub(super) fn check(&self, resume: Option<&Transaction>, is_rewound: bool) -> Result<i64> {
+    pub(crate) fn check(&self, resume: Option<&Transaction>, is_rewound: bool) -> Result<i64> {
         let location = &self.location;
         let number = resume.map_or(0, |resume| resume.number);
         let Some(log) = &self.log else {
@@ -151,7 +155,7 @@ impl Table {
     }
 
     /// It does no harm to repeat it.
-    pub(super) fn commit(&self, transaction: &Transaction) -> Result {
+    pub(crate) fn commit(&self, transaction: &Transaction) -> Result {
         match &self.log {
             Some(log) => log.append(transaction),
             None => plain::commit(&self.location, &transaction.files),

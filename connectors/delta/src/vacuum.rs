@@ -8,7 +8,7 @@ use std::{
 use object_store::ObjectMeta;
 use tejo_core::{Result, Timestamp, engine::disk};
 
-use super::{location::Location, log::Log, stored::OWN};
+use crate::{location::Location, log::Log, stored::OWN};
 
 /// A file that no commit names is kept at least this long, since its writer may be down and commit
 /// it on its return.
@@ -25,7 +25,7 @@ fn written(file: &ObjectMeta) -> i64 {
     file.last_modified.timestamp_millis()
 }
 
-pub(super) fn vacuum(location: &Location, log: &Log) -> Result {
+pub(crate) fn vacuum(location: &Location, log: &Log) -> Result {
     // Whatever is listed, and committed by the time that the log is read, is seen to be in use.
     let files = location.data_files()?;
     let Some(snapshot) = log.refresh()? else {

@@ -8,10 +8,13 @@ use std::{
 use rdkafka::{
     ClientConfig, config::FromClientConfigAndContext, consumer::BaseConsumer, error::KafkaError,
 };
+use tejo_connectors::{
+    Endpoint, FilePath, Server,
+    broker::{ConnectionSettings, TlsOptions},
+};
 use tejo_core::{Error, Result};
 
-use super::errors::LastError;
-use crate::io::{Endpoint, endpoint::Server};
+use crate::{errors::LastError, options::ClientOptions};
 
 /// Settings that the guarantees rest on.
 const RESERVED: [&str; 10] = [
@@ -27,30 +30,39 @@ const RESERVED: [&str; 10] = [
     "transactional.id",
 ];
 
-pub(super) const READ_COMMITTED: (&str, &str) = ("isolation.level", "read_committed");
-pub(super) const READ_UNCOMMITTED: (&str, &str) = ("isolation.level", "read_uncommitted");
+pub(crate) const READ_COMMITTED: (&str, &str) = ("isolation.level", "read_committed");
+pub(crate) const READ_UNCOMMITTED: (&str, &str) = ("isolation.level", "read_uncommitted");
 
-pub(super) type Reader = BaseConsumer<LastError>;
+pub(crate) type Reader = BaseConsumer<LastError>;
 
 /// The topic of an endpoint, and the way to its brokers.
 #[derive(Clone)]
-pub(super) struct Client {
-    pub(super) endpoint: Endpoint,
-    pub(super) server: Server,
-    pub(super) last_error: LastError,
+pub(crate) struct Client {
+    pub(crate) endpoint: Endpoint,
+    pub(crate) server: Server,
+    timeout: Duration,
+    tls: TlsOptions,
+    pub(crate) options: ClientOptions,
+    pub(crate) last_error: LastError,
     /// Whether a missing topic is created, as it is for any producer if the brokers allow that.
-    pub(super) creates_topic: bool,
+    pub(crate) creates_topic: bool,
 }
 
 impl Client {
-    pub(super) fn new(endpoint: &Endpoint, server: &Server) -> Result<Self> {
+    pub(crate) fn new(connection: ConnectionSettings, options: ClientOptions) -> Result<Self> {
+        let ConnectionSettings {
+            endpoint,
+            server,
+            timeout,
+            tls,
+        } = connection;
         let is_name = |name: &str| {
             (1..=249).contains(&name.len())
                 && name
                     .bytes()
                     .all(|c| c.is_ascii_alphanumeric() || b"._-".contains(&c))
         };
-        if !is_name(&server.path) {
+        if !is_name(server.path()) {
             return Err(Error::usage(format!(
                 "{endpoint} names no topic; write kafka://HOST:PORT/TOPIC"
             )));
@@ -58,50 +70,47 @@ impl Client {
         // librdkafka also takes a topic's settings with this prefix.
         let is_reserved =
             |name: &str| RESERVED.contains(&name.strip_prefix("topic.").unwrap_or(name));
-        if let Some((name, _)) = endpoint
-            .options
-            .for_kafka()
-            .find(|(name, _)| is_reserved(name))
-        {
+        if let Some(name) = options.librdkafka.keys().find(|name| is_reserved(name)) {
             return Err(Error::usage(format!(
                 "the setting `kafka.{name}` of {endpoint} is made by Tejo; remove it"
             )));
         }
         Ok(Self {
-            endpoint: endpoint.clone(),
-            server: server.clone(),
+            endpoint,
+            server,
+            timeout,
+            tls,
+            options,
             last_error: LastError::default(),
             creates_topic: false,
         })
     }
 
-    pub(super) fn topic(&self) -> &str {
-        &self.server.path
+    pub(crate) fn topic(&self) -> &str {
+        self.server.path()
     }
 
     /// How long a broker may take to answer.
-    pub(super) fn timeout(&self) -> Duration {
-        self.endpoint
-            .options
-            .timeout()
-            .min(Duration::from_secs(3600))
+    pub(crate) fn timeout(&self) -> Duration {
+        self.timeout.min(Duration::from_secs(3600))
     }
 
     /// The value of the user's option `kafka.NAME`.
-    pub(super) fn user_setting(&self, name: &str) -> Option<&str> {
-        self.endpoint
-            .options
-            .for_kafka()
-            .find_map(|(given, value)| (given == name).then_some(value))
+    pub(crate) fn user_setting(&self, name: &str) -> Option<&str> {
+        self.options.librdkafka.get(name).map(String::as_str)
     }
 
     /// The user's `kafka.*` options override `defaults`, and `fixed` overrides those.
-    pub(super) fn create<C>(&self, defaults: &[(&str, &str)], fixed: &[(&str, &str)]) -> Result<C>
+    pub(crate) fn create<C>(&self, defaults: &[(&str, &str)], fixed: &[(&str, &str)]) -> Result<C>
     where
         C: FromClientConfigAndContext<LastError>,
     {
         let mut config = self.connection_settings();
-        let user_settings = self.endpoint.options.for_kafka();
+        let user_settings = self
+            .options
+            .librdkafka
+            .iter()
+            .map(|(name, value)| (name.as_str(), value.as_str()));
         for (name, value) in defaults
             .iter()
             .copied()
@@ -122,8 +131,7 @@ impl Client {
     }
 
     fn connection_settings(&self) -> ClientConfig {
-        let options = &self.endpoint.options;
-        let (user, password) = self.server.login();
+        let user = self.server.user();
         let protocol = match (user.is_some(), self.server.has_tls()) {
             (false, false) => "plaintext",
             (false, true) => "ssl",
@@ -136,12 +144,9 @@ impl Client {
         config.set("socket.nagle.disable", "true");
         config.set("security.protocol", protocol);
         if let Some(user) = user {
-            config.set(
-                "sasl.mechanism",
-                options.text("sasl").unwrap_or("plain").to_uppercase(),
-            );
+            config.set("sasl.mechanism", self.options.sasl.mechanism());
             config.set("sasl.username", user);
-            config.set("sasl.password", password.unwrap_or_default());
+            config.set("sasl.password", self.server.password().unwrap_or_default());
         }
         // The OpenSSL that is built in looks for authorities in a folder that systems do not have,
         // so librdkafka must probe for the system's. Probing would ignore these variables, which
@@ -153,13 +158,13 @@ impl Client {
             config.set("ssl.ca.location", "probe");
         }
         let files = [
-            ("ca", "ssl.ca.location"),
-            ("cert", "ssl.certificate.location"),
-            ("cert_key", "ssl.key.location"),
+            (&self.tls.ca, "ssl.ca.location"),
+            (&self.tls.cert, "ssl.certificate.location"),
+            (&self.tls.cert_key, "ssl.key.location"),
         ];
-        for (option, setting) in files {
-            if let Some(path) = options.text(option) {
-                config.set(setting, path);
+        for (file, setting) in files {
+            if let Some(FilePath(path)) = file {
+                config.set(setting, path.to_string_lossy());
             }
         }
         config
@@ -167,7 +172,7 @@ impl Client {
 
     /// A consumer that reads from where it is told to. It needs a `group.id` in `fixed` to read,
     /// but not to list offsets.
-    pub(super) fn reader(&self, fixed: &[(&str, &str)]) -> Result<Reader> {
+    pub(crate) fn reader(&self, fixed: &[(&str, &str)]) -> Result<Reader> {
         let defaults = [
             (
                 "allow.auto.create.topics",
@@ -186,12 +191,12 @@ impl Client {
 }
 
 /// Drops its contents on a blocking thread.
-pub(super) struct BlockingDrop<T: Send + 'static> {
+pub(crate) struct BlockingDrop<T: Send + 'static> {
     contents: Option<T>,
 }
 
 impl<T: Send + 'static> BlockingDrop<T> {
-    pub(super) fn new(contents: T) -> Self {
+    pub(crate) fn new(contents: T) -> Self {
         Self {
             contents: Some(contents),
         }

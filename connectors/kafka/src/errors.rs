@@ -11,12 +11,12 @@ use rdkafka::{
 };
 use tejo_core::Error;
 
-use super::client::Client;
+use crate::client::Client;
 
 /// Keeps the last thing that a client said was wrong. A call that fails often says only that it
 /// timed out.
 #[derive(Clone, Default)]
-pub(super) struct LastError {
+pub(crate) struct LastError {
     reported: Arc<Mutex<Option<(Code, String)>>>,
 }
 
@@ -49,7 +49,7 @@ fn is_cut_short(reason: &str) -> bool {
         .any(|sign| reason.contains(sign))
 }
 
-pub(super) fn code_of(cause: &KafkaError) -> Option<Code> {
+pub(crate) fn code_of(cause: &KafkaError) -> Option<Code> {
     match cause {
         KafkaError::Transaction(cause) => Some(cause.code()),
         cause => cause.rdkafka_error_code(),
@@ -57,7 +57,7 @@ pub(super) fn code_of(cause: &KafkaError) -> Option<Code> {
 }
 
 /// Whether the error is about the connection to one broker, which librdkafka makes again by itself.
-pub(super) fn is_about_a_connection(cause: &KafkaError) -> bool {
+pub(crate) fn is_about_a_connection(cause: &KafkaError) -> bool {
     matches!(
         code_of(cause),
         Some(
@@ -87,7 +87,7 @@ fn is_unanswered(code: Option<Code>) -> bool {
 
 impl Client {
     /// The error for a call that failed. `doing` stands between "cannot" and the endpoint.
-    pub(super) fn failed(&self, doing: &str, cause: &KafkaError) -> Error {
+    pub(crate) fn failed(&self, doing: &str, cause: &KafkaError) -> Error {
         let (code, why) = match self.last_error.reported.lock().take() {
             Some((code, why)) if is_unanswered(code_of(cause)) => (Some(code), why),
             _ => (code_of(cause), cause.to_string()),
@@ -153,7 +153,7 @@ impl Client {
     }
 
     /// The error for a call that needs a connection and has none.
-    pub(super) fn not_open(&self) -> Error {
+    pub(crate) fn not_open(&self) -> Error {
         Error::retryable(format!("{} is not open", self.endpoint))
     }
 }

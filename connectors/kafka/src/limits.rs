@@ -4,9 +4,9 @@
 //! brokers' refusals.
 
 use bytes::Bytes;
+use tejo_formats::Message;
 
-use super::{client::Client, topic::TopicSettings};
-use crate::io::Message;
+use crate::{client::Client, topic::TopicSettings};
 
 /// The brokers' default for `max.message.bytes`.
 const DEFAULT_MAX_BYTES: usize = 1_048_588;
@@ -27,29 +27,29 @@ const HEADER_OVERHEAD: usize = 10;
 const RAISE_TOPIC_LIMIT: &str = "raise the topic's `max.message.bytes`";
 
 #[derive(Clone, Copy)]
-pub(super) struct Limits {
+pub(crate) struct Limits {
     /// The settings that these limits were made from.
-    pub(super) settings: Option<TopicSettings>,
+    pub(crate) settings: Option<TopicSettings>,
     /// The topic's limit holds for whole batches, so a batch must be no larger.
-    pub(super) batch_bytes: usize,
+    pub(crate) batch_bytes: usize,
     /// A compacted topic takes only messages with a key.
-    pub(super) is_compacted: bool,
+    pub(crate) is_compacted: bool,
     max_bytes: usize,
     /// How the user raises `max_bytes`.
     size_remedy: &'static str,
 }
 
 /// Why a topic does not take a message.
-pub(super) struct Refusal {
-    pub(super) reason: String,
+pub(crate) struct Refusal {
+    pub(crate) reason: String,
     /// What has the topic take this very message.
-    pub(super) remedy: &'static str,
+    pub(crate) remedy: &'static str,
     /// What has the next such record become a message that the topic takes.
-    pub(super) prevention: Option<&'static str>,
+    pub(crate) prevention: Option<&'static str>,
 }
 
 /// No less than a broker counts for the message, before compression.
-pub(super) fn stored_size(message: &Message<Bytes>) -> usize {
+pub(crate) fn stored_size(message: &Message<Bytes>) -> usize {
     let headers: usize = message
         .headers
         .iter()
@@ -61,7 +61,7 @@ pub(super) fn stored_size(message: &Message<Bytes>) -> usize {
 }
 
 impl Limits {
-    pub(super) fn new(client: &Client, settings: Option<TopicSettings>) -> Self {
+    pub(crate) fn new(client: &Client, settings: Option<TopicSettings>) -> Self {
         let number = |name| {
             client
                 .user_setting(name)
@@ -98,7 +98,7 @@ impl Limits {
         }
     }
 
-    pub(super) fn refusal(&self, message: &Message<Bytes>) -> Option<Refusal> {
+    pub(crate) fn refusal(&self, message: &Message<Bytes>) -> Option<Refusal> {
         if self.is_compacted && message.key.is_none() {
             return Some(Refusal {
                 reason: "it has no key, and the topic is compacted".to_owned(),
@@ -121,7 +121,7 @@ impl Limits {
     ///
     /// Batches shrink first. Only the refusal of a batch of one shows that the message itself is
     /// too large.
-    pub(super) fn learn_too_large(&mut self, size: usize) {
+    pub(crate) fn learn_too_large(&mut self, size: usize) {
         if self.batch_bytes > SMALL_BATCH_BYTES {
             self.batch_bytes = SMALL_BATCH_BYTES;
         } else if size < self.batch_bytes + OVERHEAD && self.batch_bytes > 1 {

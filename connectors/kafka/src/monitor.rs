@@ -13,7 +13,7 @@ use rdkafka::Offset;
 use tejo_core::{Error, Result};
 use tokio::task::JoinHandle;
 
-use super::client::{Client, Reader};
+use crate::client::{Client, Reader};
 
 /// How often the brokers are asked.
 const INTERVAL: Duration = Duration::from_millis(200);
@@ -21,7 +21,7 @@ const INTERVAL: Duration = Duration::from_millis(200);
 /// How long an answer is trusted.
 const VALIDITY: Duration = Duration::from_secs(1);
 
-pub(super) struct Monitor {
+pub(crate) struct Monitor {
     client: Client,
     /// The source's own consumer.
     reader: Arc<Reader>,
@@ -32,6 +32,8 @@ pub(super) struct Monitor {
     latest: Option<Report>,
     asked_at: Option<Instant>,
     discovered_at: Instant,
+    /// How often to look for new partitions.
+    discovery_interval: Duration,
     disconnected_at: Option<Instant>,
 }
 
@@ -45,19 +47,15 @@ struct Report {
     stable_ends: Option<Vec<i64>>,
 }
 
-impl Client {
-    /// How often to look for new partitions.
-    pub(super) fn discovery_interval(&self) -> Duration {
-        self.endpoint
-            .options
-            .span("discover")
-            .unwrap_or(Duration::from_secs(10))
-    }
-}
-
 impl Monitor {
-    pub(super) fn new(client: Client, reader: Arc<Reader>, inspector: Reader) -> Self {
+    pub(crate) fn new(
+        client: Client,
+        reader: Arc<Reader>,
+        inspector: Reader,
+        discovery_interval: Duration,
+    ) -> Self {
         Self {
+            discovery_interval,
             client,
             reader,
             inspector: Arc::new(inspector),
@@ -73,7 +71,7 @@ impl Monitor {
     ///
     /// `next` and `at_end` are the source's, for each partition. It fails if a leader has not
     /// answered within the timeout.
-    pub(super) async fn update(&mut self, next: &[i64], at_end: &[bool]) -> Result {
+    pub(crate) async fn update(&mut self, next: &[i64], at_end: &[bool]) -> Result {
         if let Some(finished) = self.running.take_if(|running| running.is_finished()) {
             self.latest = Some(finished.await.map_err(Error::permanent)??);
         }
@@ -86,7 +84,7 @@ impl Monitor {
     fn ask(&mut self, next: Vec<i64>, at_end: Vec<bool>) {
         let asked_at = Instant::now();
         self.asked_at = Some(asked_at);
-        let discovers = self.discovered_at.elapsed() >= self.client.discovery_interval();
+        let discovers = self.discovered_at.elapsed() >= self.discovery_interval;
         if discovers {
             self.discovered_at = asked_at;
         }
@@ -117,12 +115,12 @@ impl Monitor {
     }
 
     /// A connection was lost, so earlier answers no longer show that a partition can be read.
-    pub(super) fn note_disconnection(&mut self) {
+    pub(crate) fn note_disconnection(&mut self) {
         self.disconnected_at = Some(Instant::now());
     }
 
     /// Whether the source must be opened again to fit the topic.
-    pub(super) fn has_topic_changed(&self) -> bool {
+    pub(crate) fn has_topic_changed(&self) -> bool {
         self.latest
             .as_ref()
             .is_some_and(|report| report.has_changed)
@@ -130,7 +128,7 @@ impl Monitor {
 
     /// Whether a partition whose reader has come to its end at `next` is known to hold nothing
     /// more.
-    pub(super) fn is_drained(&self, partition: usize, next: i64) -> bool {
+    pub(crate) fn is_drained(&self, partition: usize, next: i64) -> bool {
         let Some(report) = &self.latest else {
             return false;
         };

@@ -22,23 +22,23 @@ use rdkafka::{
     Message as _, Offset,
     message::{BorrowedMessage, Headers},
 };
+use tejo_connectors::broker::PendingCommit;
 use tejo_core::{Error, Result, unblock};
 
-use super::{
+use crate::{
     client::{Client, READ_COMMITTED, READ_UNCOMMITTED, Reader},
     topic::Scan,
 };
-use crate::io::broker::sink::PendingCommit;
 
 /// The last header of each message that is written exactly once. Its value is a [`tag`].
-pub(super) const COMMIT_HEADER: &str = "tejo-commit";
+pub(crate) const COMMIT_HEADER: &str = "tejo-commit";
 
 /// librdkafka reads nothing without a group's name. Nothing is stored under it.
 const GROUP: (&str, &str) = ("group.id", "tejo");
 
 /// `TOKEN-INDEX`, and then `/END` if the message's transaction ends before the checkpoint's last
 /// message.
-pub(super) fn tag(pending: &PendingCommit, index: usize, end: usize) -> String {
+pub(crate) fn tag(pending: &PendingCommit, index: usize, end: usize) -> String {
     let token = &pending.token;
     if end < pending.messages.len() {
         format!("{token}-{index}/{end}")
@@ -48,7 +48,7 @@ pub(super) fn tag(pending: &PendingCommit, index: usize, end: usize) -> String {
 }
 
 /// How many of the messages, from the first on, need not be sent again.
-pub(super) async fn committed(
+pub(crate) async fn committed(
     client: &Client,
     pending: &PendingCommit,
     is_compacted: bool,
@@ -56,7 +56,7 @@ pub(super) async fn committed(
     let search = Search {
         client: client.clone(),
         prefix: format!("{}-", pending.token),
-        floor: pending.floor.clone(),
+        floor: pending.start_offsets.clone(),
         keys: pending
             .messages
             .iter()
@@ -169,7 +169,7 @@ impl Search {
     /// The end of the message's transaction, if the message is one of the checkpoint's.
     fn transaction_end(&self, message: &BorrowedMessage<'_>) -> Option<usize> {
         let headers = message.headers()?;
-        let last = super::header(headers, headers.count().checked_sub(1)?)
+        let last = crate::headers::header(headers, headers.count().checked_sub(1)?)
             .filter(|last| last.key == COMMIT_HEADER)?;
         let place = str::from_utf8(last.value?)
             .ok()?

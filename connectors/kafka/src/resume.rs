@@ -6,34 +6,36 @@
 
 use rdkafka::{Message as _, Offset, consumer::Consumer, message::BorrowedMessage};
 use serde::{Deserialize, Serialize};
+use tejo_connectors::broker::OnLoss;
 use tejo_core::{Error, Result};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{
+use crate::{
     client::{Client, Reader},
+    options::Start,
     topic::Scan,
 };
 
 /// The position of a source.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(in crate::io::broker) struct Offsets {
+pub(crate) struct Offsets {
     topic: String,
     /// The next offset of each partition.
-    pub(super) next: Vec<i64>,
+    pub(crate) next: Vec<i64>,
     /// For each partition, a message before `next`.
     #[serde(default, deserialize_with = "tejo_core::engine::added_field")]
-    pub(super) witnesses: Vec<Option<Witness>>,
+    pub(crate) witnesses: Vec<Option<Witness>>,
 }
 
 /// A message by which a partition is recognised.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(super) struct Witness {
+pub(crate) struct Witness {
     offset: i64,
     checksum: u64,
 }
 
 impl Witness {
-    pub(super) fn of(message: &BorrowedMessage<'_>) -> Self {
+    pub(crate) fn of(message: &BorrowedMessage<'_>) -> Self {
         let time = message.timestamp().to_millis().unwrap_or(0);
         let seed = xxh3_64_with_seed(message.key().unwrap_or_default(), time as u64);
         Self {
@@ -69,11 +71,12 @@ enum Verdict {
 
 /// The position to read from. `reader` is the source's, and `inspector` also sees what is not
 /// committed.
-pub(super) fn position(
+pub(crate) fn position(
     client: &Client,
     reader: &Reader,
     inspector: &Reader,
     saved: Option<Offsets>,
+    start: Start,
 ) -> Result<Offsets> {
     let endpoint = &client.endpoint;
     if let Some(Offsets { topic, .. }) =
@@ -103,7 +106,7 @@ pub(super) fn position(
         Some(saved) => saved,
         None => Offsets {
             topic: client.topic().to_owned(),
-            next: starts(client, reader, &first)?,
+            next: starts(client, reader, &first, start)?,
             witnesses: Vec::new(),
         },
     };
@@ -125,16 +128,10 @@ pub(super) fn position(
 }
 
 /// Where a source without a checkpoint begins.
-fn starts(client: &Client, reader: &Reader, first: &[i64]) -> Result<Vec<i64>> {
-    let options = &client.endpoint.options;
-    let default = if options.has("group") {
-        "committed"
-    } else {
-        "earliest"
-    };
-    match options.text("start").unwrap_or(default) {
-        "latest" => client.offsets(reader, first.len(), Offset::End),
-        "committed" => {
+fn starts(client: &Client, reader: &Reader, first: &[i64], start: Start) -> Result<Vec<i64>> {
+    match start {
+        Start::Latest => client.offsets(reader, first.len(), Offset::End),
+        Start::Committed => {
             let partitions =
                 client.list((0..first.len()).map(|partition| (partition, Offset::Invalid)));
             let found = reader.committed_offsets(partitions, client.timeout());
@@ -150,7 +147,7 @@ fn starts(client: &Client, reader: &Reader, first: &[i64]) -> Result<Vec<i64>> {
                 });
             Ok(offsets.collect())
         }
-        _ => Ok(first.to_vec()),
+        Start::Earliest => Ok(first.to_vec()),
     }
 }
 
@@ -241,7 +238,7 @@ fn check_identity(
         "partition {partition} of {}: {sign}, so it was cut back or made anew",
         client.endpoint
     );
-    if !client.endpoint.options.is("lost", "skip") {
+    if client.options.lost == OnLoss::Fail {
         return Err(misfit(format!(
             "{text}; add `lost=skip` to go on from its first offset"
         )));
@@ -272,7 +269,7 @@ fn check_retention(client: &Client, position: &mut Offsets, logs: &[Log]) -> Res
             endpoint = client.endpoint,
             last = log.first - 1
         );
-        if !client.endpoint.options.is("lost", "skip") {
+        if client.options.lost == OnLoss::Fail {
             return Err(Error::permanent(format!(
                 "{text}; add `lost=skip` to go on from its first offset"
             )));

@@ -16,29 +16,26 @@ use rdkafka::{
     message::{BorrowedMessage, Headers},
 };
 use tejo_core::{Error, Outbox, Result, Source, SourceStatus, unblock};
+use tejo_formats::{CHUNK_BYTES, Chunk, Message};
 use tokio::{sync::Notify, task::JoinHandle};
 
-use super::{
-    ID_HEADER,
+use crate::{
     client::{BlockingDrop, Client, READ_UNCOMMITTED, Reader},
     errors::{LastError, code_of, is_about_a_connection},
+    headers::ID_HEADER,
     monitor::Monitor,
-    resume::{self, Offsets, Witness},
-};
-use crate::io::{
-    Endpoint, Message,
-    broker::{give, wanted},
-    endpoint::Server,
-    format::splitter::{CHUNK_BYTES, Chunk},
+    options::SourceSettings,
+    resume,
+    resume::{Offsets, Witness},
 };
 
 /// A read with nothing to give returns after this long, so that offsets are committed and failures
 /// are seen.
 const TICK: Duration = Duration::from_millis(200);
 
-pub(in crate::io::broker) struct TopicSource {
+pub(crate) struct TopicSource {
     client: Client,
-    group: String,
+    settings: SourceSettings,
     session: Option<BlockingDrop<Session>>,
     offsets: Offsets,
     /// How many partitions the pipeline has been told of.
@@ -48,6 +45,7 @@ pub(in crate::io::broker) struct TopicSource {
 }
 
 struct Session {
+    settings: SourceSettings,
     reader: Arc<Reader>,
     queues: Vec<PartitionQueue<LastError>>,
     arrivals: Arc<Notify>,
@@ -69,10 +67,9 @@ struct Session {
 fn message(from: &BorrowedMessage<'_>) -> Message<Bytes> {
     let mut message = Message::new(Bytes::copy_from_slice(from.payload().unwrap_or_default()));
     message.key = from.key().map(Bytes::copy_from_slice);
-    let headers = from
-        .headers()
-        .into_iter()
-        .flat_map(|headers| (0..headers.count()).filter_map(|index| super::header(headers, index)));
+    let headers = from.headers().into_iter().flat_map(|headers| {
+        (0..headers.count()).filter_map(|index| crate::headers::header(headers, index))
+    });
     for header in headers {
         let value = header.value.unwrap_or_default();
         match header.key {
@@ -86,10 +83,15 @@ fn message(from: &BorrowedMessage<'_>) -> Message<Bytes> {
 }
 
 impl Session {
-    fn open(client: &Client, group: &str, saved: Option<Offsets>) -> Result<(Self, Offsets)> {
+    fn open(
+        client: &Client,
+        settings: &SourceSettings,
+        saved: Option<Offsets>,
+    ) -> Result<(Self, Offsets)> {
+        let group = settings.group.as_str();
         let reader = Arc::new(client.reader(&[("group.id", group)])?);
         let inspector = client.reader(&[("group.id", group), READ_UNCOMMITTED])?;
-        let offsets = resume::position(client, &reader, &inspector, saved)?;
+        let offsets = resume::position(client, &reader, &inspector, saved, settings.start)?;
         let count = offsets.next.len();
         let arrivals = Arc::new(Notify::new());
         // Splitting before assigning keeps every message out of the common queue.
@@ -117,7 +119,13 @@ impl Session {
         );
         assigned.map_err(|cause| client.failed("read", &cause))?;
         let session = Self {
-            monitor: Monitor::new(client.clone(), reader.clone(), inspector),
+            settings: settings.clone(),
+            monitor: Monitor::new(
+                client.clone(),
+                reader.clone(),
+                inspector,
+                settings.discovery_interval,
+            ),
             reader,
             queues,
             arrivals,
@@ -162,8 +170,8 @@ impl Session {
         offsets: &mut Offsets,
         out: &mut Outbox<Chunk>,
     ) -> Result<bool> {
-        let ends_when_empty = client.endpoint.options.has("until");
-        let most = wanted(out);
+        let ends_when_empty = self.settings.ends_when_empty;
+        let most = Chunk::messages_wanted(out);
         let mut consecutive = Vec::new();
         let mut count = 0;
         let mut bytes = 0;
@@ -187,7 +195,7 @@ impl Session {
             };
             // Transaction markers and compaction leave offsets unused.
             if consecutive.is_empty() || received.offset() != offsets.next[partition] {
-                give(std::mem::take(&mut consecutive), out);
+                Chunk::push_messages(std::mem::take(&mut consecutive), out);
                 out.partition(&self.names[partition]);
                 out.offset(received.offset() as u64);
             }
@@ -197,7 +205,7 @@ impl Session {
             consecutive.push(message(&received));
             last = Some(received);
         }
-        give(consecutive, out);
+        Chunk::push_messages(consecutive, out);
         if let Some(last) = last {
             offsets.witnesses[partition] = Some(Witness::of(&last));
         }
@@ -229,9 +237,9 @@ impl Session {
 
     /// Whether the topic may no longer fit the offsets. It could have been made anew while nothing
     /// was read for long.
-    fn is_outdated(&self, client: &Client) -> bool {
+    fn is_outdated(&self) -> bool {
         self.monitor.has_topic_changed()
-            || self.read_at.elapsed() > client.discovery_interval().max(10 * TICK)
+            || self.read_at.elapsed() > self.settings.discovery_interval.max(10 * TICK)
     }
 
     /// Waits a moment for the commit under way, and says whether another can begin.
@@ -251,19 +259,15 @@ impl Session {
 }
 
 impl TopicSource {
-    pub(in crate::io::broker) fn new(
-        endpoint: &Endpoint,
-        server: &Server,
-        name: &str,
-    ) -> Result<Self> {
-        Ok(Self {
-            client: Client::new(endpoint, server)?,
-            group: endpoint.options.text("group").unwrap_or(name).to_owned(),
+    pub(crate) fn new(client: Client, settings: SourceSettings) -> Self {
+        Self {
+            client,
+            settings,
             session: None,
             offsets: Offsets::default(),
             announced: 0,
             last_read: 0,
-        })
+        }
     }
 }
 
@@ -274,9 +278,9 @@ impl Source for TopicSource {
     async fn open(&mut self, resume: Option<Offsets>) -> Result {
         self.session = None;
         let client = self.client.clone();
-        let group = self.group.clone();
+        let settings = self.settings.clone();
         let opened = unblock(move || {
-            Session::open(&client, &group, resume)
+            Session::open(&client, &settings, resume)
                 .map(|(session, offsets)| (BlockingDrop::new(session), offsets))
         });
         let (session, offsets) = opened.await?;
@@ -299,7 +303,7 @@ impl Source for TopicSource {
 
         // No partition is idle before the monitor has answered, or while the source opens. The
         // pipeline learns that only when a read returns.
-        let is_outdated = session.is_outdated(client);
+        let is_outdated = session.is_outdated();
         if session
             .behind
             .as_ref()
@@ -313,7 +317,7 @@ impl Source for TopicSource {
             return Ok(SourceStatus::More);
         }
         session.read_at = Instant::now();
-        session.check_errors(client, &self.group)?;
+        session.check_errors(client, &self.settings.group)?;
 
         let mut gave = false;
         for partition in (self.last_read + 1..)
@@ -330,7 +334,7 @@ impl Source for TopicSource {
         }
         if !gave {
             session.pass_markers(offsets);
-            if client.endpoint.options.has("until") {
+            if self.settings.ends_when_empty {
                 for partition in (0..count).filter(|partition| session.at_end[*partition]) {
                     out.close_partition(&session.names[partition]);
                 }

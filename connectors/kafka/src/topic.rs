@@ -16,7 +16,7 @@ use rdkafka::{
 };
 use tejo_core::{Error, Result};
 
-use super::{
+use crate::{
     client::{BlockingDrop, Client, Reader},
     errors::{LastError, code_of, is_about_a_connection},
 };
@@ -31,14 +31,14 @@ const PAUSE: Duration = Duration::from_millis(20);
 
 /// The topic's settings that decide what it takes and keeps.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct TopicSettings {
+pub(crate) struct TopicSettings {
     /// The largest batch, and so the largest message.
-    pub(super) max_bytes: usize,
-    pub(super) is_compacted: bool,
+    pub(crate) max_bytes: usize,
+    pub(crate) is_compacted: bool,
 }
 
 /// Where a scan goes on after a message.
-pub(super) enum Scan {
+pub(crate) enum Scan {
     NextMessage,
     NextPartition,
     Stop,
@@ -107,7 +107,7 @@ impl Client {
     }
 
     /// How many partitions the topic has.
-    pub(super) fn partitions(&self, reader: &Reader) -> Result<usize> {
+    pub(crate) fn partitions(&self, reader: &Reader) -> Result<usize> {
         self.ask(reader, "reach", |wait| {
             let metadata = reader.fetch_metadata(Some(self.topic()), wait)?;
             match metadata
@@ -124,7 +124,7 @@ impl Client {
 
     /// As [`partitions`](Self::partitions), but it allows for a broker that has yet to learn of the
     /// `expected` ones.
-    pub(super) fn partitions_expecting(&self, reader: &Reader, expected: usize) -> Result<usize> {
+    pub(crate) fn partitions_expecting(&self, reader: &Reader, expected: usize) -> Result<usize> {
         let began = Instant::now();
         loop {
             let count = self.partitions(reader)?;
@@ -135,7 +135,7 @@ impl Client {
         }
     }
 
-    pub(super) fn list(
+    pub(crate) fn list(
         &self,
         offsets: impl IntoIterator<Item = (usize, Offset)>,
     ) -> TopicPartitionList {
@@ -151,14 +151,14 @@ impl Client {
     ///
     /// For a reader of committed messages, a partition ends where its oldest open transaction
     /// begins.
-    pub(super) fn offsets(&self, reader: &Reader, count: usize, end: Offset) -> Result<Vec<i64>> {
+    pub(crate) fn offsets(&self, reader: &Reader, count: usize, end: Offset) -> Result<Vec<i64>> {
         self.ask(reader, "list the offsets of", |wait| {
             self.try_offsets(reader, count, end, wait)
         })
     }
 
     /// One try at [`offsets`](Self::offsets), which takes nothing from the reader's queue.
-    pub(super) fn try_offsets(
+    pub(crate) fn try_offsets(
         &self,
         reader: &Reader,
         count: usize,
@@ -180,7 +180,7 @@ impl Client {
     }
 
     /// The topic's settings, or `None` if the user lacks the permission DescribeConfigs.
-    pub(super) fn settings(&self) -> Result<Option<TopicSettings>> {
+    pub(crate) fn settings(&self) -> Result<Option<TopicSettings>> {
         let admin = BlockingDrop::new(self.create::<AdminClient<LastError>>(&[], &[])?);
         let options = AdminOptions::new().request_timeout(Some(self.timeout()));
         let began = Instant::now();
@@ -213,7 +213,7 @@ impl Client {
 
     /// Shows `visit` the messages in one range of offsets for each partition. `reader` needs a
     /// group, but no access to it.
-    pub(super) fn scan(
+    pub(crate) fn scan(
         &self,
         reader: &Reader,
         ranges: impl IntoIterator<Item = Range<i64>>,

@@ -20,19 +20,17 @@ use rdkafka::{
     message::{Header, OwnedHeaders},
     producer::{DeliveryFuture, FutureProducer, FutureRecord, Producer},
 };
+use tejo_connectors::broker::{Broker, Confirmation, OnLoss, PendingCommit, Refused};
 use tejo_core::{Error, Fence, Result, unblock};
+use tejo_formats::Message;
 
-use super::{
-    ID_HEADER,
+use crate::{
     client::{BlockingDrop, Client, READ_UNCOMMITTED, Reader},
     errors::{LastError, code_of},
+    headers::ID_HEADER,
     limits::{Limits, Refusal, stored_size},
-    read_back::{self, COMMIT_HEADER},
-};
-use crate::io::{
-    Endpoint, Message,
-    broker::sink::{Broker, PendingCommit, Confirmation, Refused},
-    endpoint::Server,
+    read_back,
+    read_back::COMMIT_HEADER,
 };
 
 /// The bytes in a transaction: at first, at least, and at most. One message is always allowed.
@@ -40,7 +38,7 @@ const FIRST_TRANSACTION: usize = 2 << 20;
 const SMALLEST_TRANSACTION: usize = 16 << 10;
 const LARGEST_TRANSACTION: usize = 64 << 20;
 
-pub(in crate::io::broker) struct Writer {
+pub(crate) struct Writer {
     client: Client,
     session: Option<Arc<BlockingDrop<Session>>>,
     /// The limits for the next session, with what the brokers' refusals have shown.
@@ -67,7 +65,7 @@ struct InFlight {
 
 impl Client {
     /// How long the brokers let a transaction stay open.
-    pub(super) fn transaction_timeout(&self) -> Duration {
+    pub(crate) fn transaction_timeout(&self) -> Duration {
         let millis = self
             .user_setting("transaction.timeout.ms")
             .and_then(|millis| millis.parse().ok());
@@ -150,7 +148,7 @@ impl Session {
             return Ok(());
         };
         let endpoint = &self.client.endpoint;
-        if !endpoint.options.is("lost", "skip") {
+        if self.client.options.lost == OnLoss::Fail {
             return Err(Error::permanent(format!(
                 "{endpoint} refuses a message that is already in a checkpoint: {reason}; \
                  {remedy}, or add `lost=skip` to leave out such messages"
@@ -262,11 +260,9 @@ async fn confirm(
 }
 
 impl Writer {
-    pub(in crate::io::broker) fn new(endpoint: &Endpoint, server: &Server) -> Result<Self> {
-        let client = Client {
-            creates_topic: true,
-            ..Client::new(endpoint, server)?
-        };
+    pub(crate) fn new(mut client: Client) -> Self {
+        client.creates_topic = true;
+        let endpoint = &client.endpoint;
         if client.user_setting("isolation.level").is_some() {
             tracing::warn!(
                 "`kafka.isolation.level` has no effect on the sink {endpoint}, since it is for \
@@ -274,12 +270,12 @@ impl Writer {
             );
         }
         let learnt = Arc::new(Mutex::new(Limits::new(&client, None)));
-        Ok(Self {
+        Self {
             client,
             session: None,
             learnt,
             transaction_bytes: FIRST_TRANSACTION,
-        })
+        }
     }
 
     fn session(&self) -> Result<Arc<BlockingDrop<Session>>> {
@@ -300,7 +296,7 @@ impl Writer {
         let mut refused = Vec::new();
         for (index, message) in messages.iter().enumerate() {
             if let Some(reason) = self.refusal(message) {
-                refused.push(Refused { index, reason });
+                refused.push(Refused::new(index, reason));
                 continue;
             }
             match session.enqueue(message, tag(index).as_deref()).await {
@@ -380,7 +376,7 @@ impl Broker for Writer {
         self.produce(messages, |_| None).await
     }
 
-    async fn floor(&mut self) -> Result<Vec<i64>> {
+    async fn end_offsets(&mut self) -> Result<Vec<i64>> {
         let session = self.session()?;
         unblock(move || session.ends()).await
     }

@@ -15,19 +15,19 @@ use lapin::{
     types::{AMQPValue, FieldTable, ShortString},
 };
 use parking_lot::Mutex;
-use tejo_core::{Error, Result};
-
-use super::{Client, MAX_SHORT_STRING, is, short};
-use crate::io::{
-    Endpoint, Message,
-    broker::sink::{Broker, Confirmation, Refused},
-    endpoint::Server,
+use tejo_connectors::{
+    broker,
+    broker::{Broker, ConnectionSettings, Refused},
 };
+use tejo_core::{Error, Result};
+use tejo_formats::Message;
+
+use crate::client::{Client, MAX_SHORT_STRING, is, short};
 
 /// What a content header frame takes besides the entries of its headers, with the longest id.
 const HEADER_FRAME_BYTES: usize = 8 + 14 + 4 + 1 + 1 + MAX_SHORT_STRING;
 
-pub(in crate::io::broker) struct Publisher {
+pub(crate) struct Publisher {
     route: Arc<Route>,
     session: Option<Session>,
 }
@@ -54,22 +54,17 @@ struct Route {
 }
 
 impl Publisher {
-    pub(in crate::io::broker) fn new(endpoint: &Endpoint, server: &Server) -> Result<Self> {
-        let (exchange, routing_key) = match endpoint.options.text("exchange") {
-            Some(exchange) => (
-                exchange,
-                endpoint.options.text("routing_key").unwrap_or_default(),
-            ),
-            None => ("", endpoint.required("queue")?),
-        };
-        if endpoint.options.has("key") && endpoint.options.has("routing_key") {
-            tracing::warn!("{endpoint} has a `routing_key`, so its `key` has no effect");
-        }
+    /// Without a `routing_key`, each message is routed by its own key.
+    pub(crate) fn new(
+        settings: ConnectionSettings,
+        exchange: &str,
+        routing_key: Option<&str>,
+    ) -> Result<Self> {
         let route = Route {
-            client: Client::new(endpoint, server),
+            client: Client::new(settings),
             exchange: short("exchange", exchange)?,
-            routing_key: short("routing key", routing_key)?,
-            uses_keys: !exchange.is_empty() && !endpoint.options.has("routing_key"),
+            routing_key: short("routing key", routing_key.unwrap_or_default())?,
+            uses_keys: routing_key.is_none(),
             max_size: Mutex::default(),
             returned: Mutex::default(),
         };
@@ -80,9 +75,12 @@ impl Publisher {
     }
 
     fn session(&self) -> Result<&Session> {
-        self.session
-            .as_ref()
-            .ok_or_else(|| Error::retryable(format!("{} is not open", self.route.client.endpoint)))
+        self.session.as_ref().ok_or_else(|| {
+            Error::retryable(format!(
+                "{} is not open",
+                self.route.client.settings.endpoint
+            ))
+        })
     }
 }
 
@@ -130,7 +128,7 @@ impl Route {
                 format!(
                     "it has {size} bytes, and {endpoint} takes at most {max_size}; raise the \
                  broker's `max_message_size`",
-                    endpoint = self.client.endpoint
+                    endpoint = self.client.settings.endpoint
                 )
             })
     }
@@ -159,7 +157,7 @@ impl Route {
             match confirm.await.map_err(|cause| self.failed(&cause))? {
                 Confirmation::Ack(returned) => self.returned.lock().extend(returned),
                 _ => {
-                    let endpoint = &self.client.endpoint;
+                    let endpoint = &self.client.settings.endpoint;
                     return Err(Error::retryable(format!(
                         "{endpoint} rejected a message, as it does when a queue is full"
                     )));
@@ -172,7 +170,7 @@ impl Route {
     /// Finds those of one send's messages that came back. They come back in the order in which they
     /// were sent.
     fn claim_returned(&self, messages: &[Message<Bytes>], token: &str) -> Result<Vec<Refused>> {
-        let endpoint = &self.client.endpoint;
+        let endpoint = &self.client.settings.endpoint;
         let mut returned = self.returned.lock();
         let mut refused = Vec::new();
         for (index, message) in messages.iter().enumerate() {
@@ -201,10 +199,10 @@ impl Route {
                     .as_ref()
                     .is_some_and(|id| id.as_str() == id_of(message, token, index));
             if is_same {
-                refused.push(Refused {
+                refused.push(Refused::new(
                     index,
-                    reason: format!("{}; bind a queue to that key", unroutable()),
-                });
+                    format!("{}; bind a queue to that key", unroutable()),
+                ));
             }
         }
         returned.drain(..refused.len());
@@ -239,7 +237,7 @@ impl Broker for Publisher {
                 .map_err(|cause| match is(&cause, AMQPSoftError::NOTFOUND) {
                     true => Error::retryable(format!(
                         "{}: {cause}; declare the exchange",
-                        client.endpoint
+                        client.settings.endpoint
                     )),
                     false => client.failed(&cause),
                 })?;
@@ -314,7 +312,11 @@ impl Broker for Publisher {
             })
     }
 
-    async fn send(&mut self, messages: &[Message<Bytes>], token: &str) -> Result<Confirmation> {
+    async fn send(
+        &mut self,
+        messages: &[Message<Bytes>],
+        token: &str,
+    ) -> Result<broker::Confirmation> {
         let channel = &self.session()?.channel;
         let route = self.route.clone();
         let max_size = *route.max_size.lock();
@@ -326,7 +328,7 @@ impl Broker for Publisher {
         let mut publishes = Vec::with_capacity(messages.len());
         for (index, message) in messages.iter().enumerate() {
             if let Some(reason) = route.too_large(message, max_size) {
-                refused.push(Refused { index, reason });
+                refused.push(Refused::new(index, reason));
                 continue;
             }
             let key = short(
@@ -375,7 +377,7 @@ impl Broker for Publisher {
 
     async fn close(&mut self) {
         if let Some(Session { connection, .. }) = self.session.take() {
-            let patience = self.route.client.endpoint.options.timeout();
+            let patience = self.route.client.settings.timeout;
             let _ = tokio::time::timeout(patience, connection.close(200, "OK".into())).await;
         }
     }

@@ -19,7 +19,7 @@ use lapin::{
     types::MAX_FIELD_NESTING,
 };
 
-use super::{DELIVERY_COUNT, MAX_SHORT_STRING, STREAM_OFFSET};
+use crate::client::{DELIVERY_COUNT, MAX_SHORT_STRING, STREAM_OFFSET};
 
 /// A frame begins with its type, its channel and the size of its payload, and ends with one more
 /// byte.
@@ -57,7 +57,7 @@ const PROPERTIES: [Field; 14] = [
 
 /// Appends the whole frames at the start of `input` to `out`, and says how many bytes of `input`
 /// they took.
-pub(super) fn repair_frames(input: &[u8], frame_max: usize, out: &mut Vec<u8>) -> usize {
+pub(crate) fn repair_frames(input: &[u8], frame_max: usize, out: &mut Vec<u8>) -> usize {
     let mut rest = input;
     while let Some(&kind) = rest.first() {
         if ![FRAME_METHOD, FRAME_HEADER, FRAME_BODY, FRAME_HEARTBEAT].contains(&kind) {

@@ -17,31 +17,27 @@ use lapin::{
     types::{AMQPValue, FieldTable, ShortString},
 };
 use serde::{Deserialize, Serialize};
+use tejo_connectors::broker::{ConnectionSettings, OnLoss, unique_id};
 use tejo_core::{Error, Outbox, Result, Source, SourceStatus};
+use tejo_formats::{Chunk, Message};
 use tokio::time::{Instant, sleep};
 
-use super::{
-    Client, HEARTBEAT, QUICK_HEARTBEAT, short,
+use crate::{
+    client::{Client, HEARTBEAT, QUICK_HEARTBEAT, short},
+    connector::SourceOptions,
     stream::LastRead,
     subscription::{QueueType, Subscription},
 };
-use crate::io::{
-    Endpoint, Message,
-    broker::{give, unique, wanted},
-    endpoint::Server,
-    format::splitter::Chunk,
-};
-
-/// Quorum queues hand out no more than this to one consumer.
-const DEFAULT_PREFETCH: u16 = 2000;
 
 /// How long a read waits for a delivery when it has other things to see to.
 const POLL: Duration = Duration::from_millis(50);
 
-pub(in crate::io::broker) struct QueueSource {
+pub(crate) struct QueueSource {
     client: Client,
     queue: ShortString,
     prefetch: u16,
+    on_loss: OnLoss,
+    ends_when_empty: bool,
     subscription: Option<Subscription>,
     /// A queue that goes missing after this is not declared anew, which would hide that its
     /// messages are gone.
@@ -54,7 +50,7 @@ pub(in crate::io::broker) struct QueueSource {
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(in crate::io::broker) struct Position {
+pub(crate) struct Position {
     /// Names the channel, because deliveries are numbered anew on each.
     channel: String,
     /// The tag of the last delivery that was taken.
@@ -82,11 +78,13 @@ fn header_bytes(value: &AMQPValue) -> Bytes {
 }
 
 impl QueueSource {
-    pub(in crate::io::broker) fn new(
-        endpoint: &Endpoint,
-        server: &Server,
+    pub(crate) fn new(
+        settings: ConnectionSettings,
+        options: &SourceOptions,
+        ends_when_empty: bool,
         is_clustered: bool,
     ) -> Result<Self> {
+        let endpoint = settings.endpoint.clone();
         let too_many = |_| {
             Error::usage(format!(
                 "the prefetch of {endpoint} is over 65535; lower it"
@@ -99,15 +97,13 @@ impl QueueSource {
                 } else {
                     HEARTBEAT
                 },
-                ..Client::new(endpoint, server)
+                ..Client::new(settings)
             },
             is_alone: is_clustered,
-            queue: short("queue", endpoint.required("queue")?)?,
-            prefetch: endpoint
-                .options
-                .number("prefetch")
-                .map_or(Ok(DEFAULT_PREFETCH), u16::try_from)
-                .map_err(too_many)?,
+            queue: short("queue", &options.queue)?,
+            on_loss: options.lost,
+            ends_when_empty,
+            prefetch: u16::try_from(options.prefetch.get()).map_err(too_many)?,
             subscription: None,
             was_open: false,
             position: Position::default(),
@@ -116,9 +112,9 @@ impl QueueSource {
     }
 
     fn subscription(&mut self) -> Result<&mut Subscription> {
-        self.subscription
-            .as_mut()
-            .ok_or_else(|| Error::retryable(format!("{} is not open", self.client.endpoint)))
+        self.subscription.as_mut().ok_or_else(|| {
+            Error::retryable(format!("{} is not open", self.client.settings.endpoint))
+        })
     }
 
     fn is_a(&self, queue_type: QueueType) -> bool {
@@ -157,15 +153,13 @@ impl QueueSource {
                 let headers = headers
                     .map(|(name, value)| (name.to_string(), header_bytes(value)))
                     .collect();
-                messages.push(Message {
-                    value: data.into(),
-                    id,
-                    key: Some(String::from(routing_key).into()),
-                    headers,
-                });
+                let mut message = Message::new(data.into()).with_key(String::from(routing_key));
+                message.id = id;
+                message.headers = headers;
+                messages.push(message);
             }
         }
-        give(messages, out);
+        Chunk::push_messages(messages, out);
     }
 
     /// A consumer that is still there after the broker would have dropped a silent one is somebody
@@ -199,11 +193,16 @@ impl QueueSource {
         let Some(last_read) = self.position.last_read else {
             return Ok(());
         };
-        if self.subscription()?.skip_last_read(last_read).await? {
+        let on_loss = self.on_loss;
+        if self
+            .subscription()?
+            .skip_last_read(last_read, on_loss)
+            .await?
+        {
             self.position.number = self.subscription()?.taken;
             return Ok(());
         }
-        let endpoint = &self.client.endpoint;
+        let endpoint = &self.client.settings.endpoint;
         let missing = format!(
             "{endpoint} ends before offset {}, which was read from it",
             last_read.offset
@@ -272,12 +271,12 @@ impl Source for QueueSource {
             tracing::warn!(
                 "{endpoint} is a stream and the saved state has no offset in it, so it is read \
                  from its oldest message",
-                endpoint = self.client.endpoint
+                endpoint = self.client.settings.endpoint
             );
         }
         self.subscription = Some(opened);
         self.position = Position {
-            channel: unique(),
+            channel: unique_id(),
             number: 0,
             last_read: resume.last_read.filter(|_| is_stream),
         };
@@ -287,7 +286,7 @@ impl Source for QueueSource {
     }
 
     async fn read(&mut self, out: &mut Outbox<Chunk>) -> Result<SourceStatus> {
-        let ends = self.client.endpoint.options.has("until");
+        let ends = self.ends_when_empty;
         if !self.subscription()?.is_consuming() {
             let last_read = self.position.last_read;
             self.subscription()?.consume(last_read).await?;
@@ -299,7 +298,9 @@ impl Source for QueueSource {
             0 if !ends => Duration::MAX,
             _ => POLL,
         };
-        let deliveries = subscription.receive(patience, wanted(out)).await?;
+        let deliveries = subscription
+            .receive(patience, Chunk::messages_wanted(out))
+            .await?;
         let is_quiet = deliveries.is_empty();
         self.take(deliveries, out);
         self.widen(out).await?;
@@ -367,6 +368,6 @@ impl Source for QueueSource {
     }
 
     fn partitions(&self) -> Vec<String> {
-        vec![self.client.endpoint.to_string()]
+        vec![self.client.settings.endpoint.to_string()]
     }
 }

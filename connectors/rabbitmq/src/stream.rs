@@ -9,21 +9,21 @@ use lapin::{
     types::{AMQPValue, FieldTable},
 };
 use serde::{Deserialize, Serialize};
+use tejo_connectors::{Endpoint, broker::OnLoss};
 use tejo_core::{Error, Result};
 
-use super::{STREAM_OFFSET, number_header};
-use crate::io::Endpoint;
+use crate::client::{STREAM_OFFSET, number_header};
 
 /// The last message that was read from a stream.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct LastRead {
-    pub(super) offset: u64,
+pub(crate) struct LastRead {
+    pub(crate) offset: u64,
     /// The XXH3-64 of its body.
     checksum: u64,
 }
 
 /// The arguments of a consumer that begins at `last`, or else at the stream's oldest message.
-pub(super) fn consumer_arguments(last: Option<LastRead>) -> FieldTable {
+pub(crate) fn consumer_arguments(last: Option<LastRead>) -> FieldTable {
     let start = match last {
         Some(last) => AMQPValue::LongLongInt(last.offset as i64),
         None => AMQPValue::LongString("first".into()),
@@ -34,7 +34,7 @@ pub(super) fn consumer_arguments(last: Option<LastRead>) -> FieldTable {
 }
 
 impl LastRead {
-    pub(super) fn of(delivery: &Delivery) -> Option<Self> {
+    pub(crate) fn of(delivery: &Delivery) -> Option<Self> {
         let offset = number_header(delivery, STREAM_OFFSET)?;
         Some(Self {
             offset,
@@ -44,7 +44,12 @@ impl LastRead {
 
     /// Checks the first delivery to a consumer that began here, and says whether it is this message
     /// again.
-    pub(super) fn is_repeated_by(self, first: &Delivery, endpoint: &Endpoint) -> Result<bool> {
+    pub(crate) fn is_repeated_by(
+        self,
+        first: &Delivery,
+        endpoint: &Endpoint,
+        on_loss: OnLoss,
+    ) -> Result<bool> {
         let offset = self.offset;
         let found = match Self::of(first) {
             Some(found) if found == self => return Ok(true),
@@ -64,7 +69,7 @@ impl LastRead {
                 from = offset + 1,
                 to = found - 1
             );
-            if !endpoint.options.is("lost", "skip") {
+            if on_loss == OnLoss::Fail {
                 return Err(Error::permanent(format!(
                     "{gap}; add `&lost=skip` to go on without them"
                 )));

@@ -17,17 +17,17 @@ use lapin::{
     protocol::AMQPSoftError,
     types::{FieldTable, ShortString},
 };
+use tejo_connectors::broker::{OnLoss, READ_BYTES};
 use tejo_core::{Error, Result};
 use tokio::time::{Instant, timeout};
 
-use super::{
-    Client, DELIVERY_COUNT, is, number_header,
+use crate::{
+    client::{Client, DELIVERY_COUNT, is, number_header},
     stream::{LastRead, consumer_arguments},
 };
-use crate::io::broker::READ_BYTES;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum QueueType {
+pub(crate) enum QueueType {
     Classic,
     Quorum,
     Stream,
@@ -50,26 +50,26 @@ fn safe_prefetch(prefetch: u16, returns: u64) -> u16 {
     }
 }
 
-pub(super) struct Subscription {
+pub(crate) struct Subscription {
     client: Client,
     queue: ShortString,
     connection: Connection,
     channel: Channel,
-    pub(super) queue_type: QueueType,
+    pub(crate) queue_type: QueueType,
     /// `None` before the first read and while paused.
     consumer: Option<Peekable<Consumer>>,
     consumer_tag: ShortString,
     /// The prefetch that the user asked for.
     max_prefetch: u16,
     /// The prefetch of the consumer.
-    pub(super) prefetch: u16,
+    pub(crate) prefetch: u16,
     /// The prefetch that the latest delivery allows.
     allowed_prefetch: u16,
     /// Whether the latest wait ended with a message that had been given back to a quorum queue
     /// before.
     is_given_back: bool,
     /// The tag of the last delivery that was taken.
-    pub(super) taken: u64,
+    pub(crate) taken: u64,
     /// The tag of the last delivery before the present consumer's first.
     taken_before: u64,
     acknowledged: u64,
@@ -80,7 +80,7 @@ pub(super) struct Subscription {
 
 impl Subscription {
     /// Finds the queue's type, and begins to consume it if it is a stream.
-    pub(super) async fn open(
+    pub(crate) async fn open(
         client: &Client,
         connection: Connection,
         queue: &ShortString,
@@ -125,11 +125,11 @@ impl Subscription {
         Ok(subscription)
     }
 
-    pub(super) fn is_consuming(&self) -> bool {
+    pub(crate) fn is_consuming(&self) -> bool {
         self.consumer.is_some()
     }
 
-    pub(super) async fn consume(&mut self, last_read: Option<LastRead>) -> Result {
+    pub(crate) async fn consume(&mut self, last_read: Option<LastRead>) -> Result {
         self.try_consume(last_read)
             .await
             .map_err(|cause| self.client.failed(&cause))
@@ -159,21 +159,21 @@ impl Subscription {
 
     /// Passes over the message at which a stream's consumer began. Gives `false` if the stream
     /// sends nothing.
-    pub(super) async fn skip_last_read(&mut self, last_read: LastRead) -> Result<bool> {
+    pub(crate) async fn skip_last_read(
+        &mut self,
+        last_read: LastRead,
+        on_loss: OnLoss,
+    ) -> Result<bool> {
         let Some(consumer) = &mut self.consumer else {
             return Ok(true);
         };
-        let Ok(first) = timeout(
-            self.client.endpoint.options.timeout(),
-            Pin::new(consumer).peek(),
-        )
-        .await
+        let Ok(first) = timeout(self.client.settings.timeout, Pin::new(consumer).peek()).await
         else {
             // Silence means something only if the broker answers otherwise.
             return self.look().await.map(|_| false);
         };
         if let Some(Ok(first)) = first
-            && last_read.is_repeated_by(first, &self.client.endpoint)?
+            && last_read.is_repeated_by(first, &self.client.settings.endpoint, on_loss)?
         {
             self.receive(Duration::ZERO, 1).await?;
         }
@@ -181,7 +181,7 @@ impl Subscription {
     }
 
     /// Waits at most `patience` for a delivery, and gives up to `wanted` of those that are at hand.
-    pub(super) async fn receive(
+    pub(crate) async fn receive(
         &mut self,
         patience: Duration,
         wanted: usize,
@@ -194,7 +194,7 @@ impl Subscription {
         let mut bytes = 0;
         // After a failure, what has come and is not yet given will come again.
         while let Some(delivery) = next {
-            let endpoint = &self.client.endpoint;
+            let endpoint = &self.client.settings.endpoint;
             let cancelled = || {
                 Error::retryable(format!(
                     "{endpoint} cancelled its consumer, as when a queue is deleted"
@@ -230,7 +230,7 @@ impl Subscription {
                     "{endpoint} has had its first message given back {returns} times, and drops \
                      it at its delivery limit; a pipeline with a state folder keeps messages \
                      through its failures",
-                    endpoint = self.client.endpoint
+                    endpoint = self.client.settings.endpoint
                 );
             }
         }
@@ -239,27 +239,27 @@ impl Subscription {
     }
 
     /// Whether the consumer should be replaced by one with a larger prefetch.
-    pub(super) fn may_widen(&self) -> bool {
+    pub(crate) fn may_widen(&self) -> bool {
         self.allowed_prefetch > self.prefetch
     }
 
     /// Whether more messages may follow that have been given back before.
-    pub(super) fn is_redelivering(&self) -> bool {
+    pub(crate) fn is_redelivering(&self) -> bool {
         self.is_given_back && !self.is_saturated()
     }
 
     /// Whether the consumer gets nothing more until it acknowledges.
-    pub(super) fn is_saturated(&self) -> bool {
+    pub(crate) fn is_saturated(&self) -> bool {
         self.taken - self.acknowledged.max(self.taken_before) >= self.prefetch.into()
     }
 
-    pub(super) fn unacknowledged(&self) -> u64 {
+    pub(crate) fn unacknowledged(&self) -> u64 {
         self.taken - self.acknowledged
     }
 
     /// Cancels the consumer, and gives what it had been sent. Deliveries stay unacknowledged, and
     /// are not given back.
-    pub(super) async fn cancel(&mut self) -> Result<Vec<Delivery>> {
+    pub(crate) async fn cancel(&mut self) -> Result<Vec<Delivery>> {
         // If this future is dropped, the consumer is gone with it, and no later delivery is taken.
         let Some(mut consumer) = self.consumer.take() else {
             return Ok(Vec::new());
@@ -274,8 +274,9 @@ impl Subscription {
             }
             Ok(())
         };
-        let drained = timeout(self.client.endpoint.options.timeout(), drain).await;
-        let silent = |_| Error::retryable(format!("{} does not answer", self.client.endpoint));
+        let drained = timeout(self.client.settings.timeout, drain).await;
+        let silent =
+            |_| Error::retryable(format!("{} does not answer", self.client.settings.endpoint));
         drained
             .map_err(silent)?
             .map_err(|cause| self.client.failed(&cause))?;
@@ -283,7 +284,7 @@ impl Subscription {
         Ok(deliveries)
     }
 
-    pub(super) async fn acknowledge(&mut self, tag: u64) -> Result {
+    pub(crate) async fn acknowledge(&mut self, tag: u64) -> Result {
         if tag > self.acknowledged {
             let sent = self
                 .channel
@@ -309,7 +310,7 @@ impl Subscription {
 
     /// Whether nothing has waited in the queue for two looks in a row. At one, a delivery could be
     /// on its way.
-    pub(super) async fn is_empty(&mut self) -> Result<bool> {
+    pub(crate) async fn is_empty(&mut self) -> Result<bool> {
         let queue = self.look().await?;
         let is_empty = match self.queue_type {
             // A quorum queue with no leader reports no messages and no consumers, although this
@@ -322,19 +323,17 @@ impl Subscription {
             QueueType::Stream if self.taken > self.taken_before => true,
             // Its count includes the broker's bookkeeping, which may be all that retention has
             // left. So only silence tells.
-            QueueType::Stream => {
-                self.consuming_since.elapsed() >= self.client.endpoint.options.timeout()
-            }
+            QueueType::Stream => self.consuming_since.elapsed() >= self.client.settings.timeout,
         };
         Ok(std::mem::replace(&mut self.seemed_empty, is_empty) && is_empty)
     }
 
     /// An acknowledgement has no answer, but closing has. If this fails the messages come again.
-    pub(super) async fn close(self) {
+    pub(crate) async fn close(self) {
         let closing = async {
             self.channel.close(200, "OK".into()).await?;
             self.connection.close(200, "OK".into()).await
         };
-        let _ = timeout(self.client.endpoint.options.timeout(), closing).await;
+        let _ = timeout(self.client.settings.timeout, closing).await;
     }
 }

@@ -21,11 +21,11 @@ use lapin::{
     uri::AMQPUri,
 };
 
-use super::repair::repair_frames;
+use crate::repair::repair_frames;
 
 const READ_SIZE: usize = 64 << 10;
 
-pub(super) async fn connect(uri: AMQPUri, tls: OwnedTLSConfig) -> lapin::Result<Connection> {
+pub(crate) async fn connect(uri: AMQPUri, tls: OwnedTLSConfig) -> lapin::Result<Connection> {
     let frame_max = Arc::new(AtomicUsize::new(usize::MAX));
     let shared_max = frame_max.clone();
     let tokio = Runtime::tokio_current();

@@ -4,18 +4,12 @@ use std::marker::PhantomData;
 
 use redis::aio::MultiplexedConnection;
 use serde::de::DeserializeOwned;
+use tejo_connectors::{IntoEndpoint, broker::ConnectionSettings, confine, read_options};
 use tejo_core::{Error, Result, engine::Sandbox};
+use tejo_operators::Lookup;
 use tokio::sync::Mutex;
 
-use super::Client;
-use crate::{
-    Lookup,
-    io::{
-        IntoEndpoint,
-        broker::connecting_options,
-        endpoint::{Place, Protocol},
-    },
-};
+use crate::{client::Client, options::PrefixOptions};
 
 /// A [`Lookup`] of JSON values that Redis holds under `PREFIX` and a key, as a sink to `?prefix=`
 /// writes them.
@@ -32,6 +26,7 @@ use crate::{
 /// ```
 pub struct RedisKeys<V> {
     client: Client,
+    prefix: String,
     connection: Mutex<Option<MultiplexedConnection>>,
     values: PhantomData<fn() -> V>,
 }
@@ -40,19 +35,20 @@ impl<V> RedisKeys<V> {
     /// For a `redis://` or `rediss://` endpoint, which may have a `prefix`.
     pub fn new(endpoint: impl IntoEndpoint) -> Result<Self> {
         let endpoint = endpoint.into_endpoint()?;
-        match &endpoint.place {
-            Place::Server(server) if server.protocol == Protocol::Redis => {
-                endpoint.check_options("a lookup", &["prefix", connecting_options(server)])?;
-                Ok(Self {
-                    client: Client::new(&endpoint, server)?,
-                    connection: Mutex::default(),
-                    values: PhantomData,
-                })
-            }
-            _ => Err(Error::usage(format!(
+        if !matches!(endpoint.scheme(), Some("redis" | "rediss")) {
+            return Err(Error::usage(format!(
                 "values cannot be looked up in {endpoint}; give a `redis://` endpoint"
-            ))),
+            )));
         }
+        read_options(&endpoint, "a lookup", |request| {
+            let PrefixOptions { prefix } = request.options()?;
+            Ok(Self {
+                client: Client::new(ConnectionSettings::of(request)?)?,
+                prefix: prefix.unwrap_or_default(),
+                connection: Mutex::default(),
+                values: PhantomData,
+            })
+        })
     }
 
     async fn connection(&self) -> Result<MultiplexedConnection> {
@@ -62,7 +58,7 @@ impl<V> RedisKeys<V> {
             None => {
                 // A lookup can be wrapped in another, so its operator sets the confinement for the
                 // thread.
-                self.client.endpoint.clone().held_to(Sandbox::current())?;
+                confine(self.client.settings.endpoint.clone(), Sandbox::current())?;
                 shared.insert(self.client.connect().await?).clone()
             }
         })
@@ -78,11 +74,8 @@ impl<V: DeserializeOwned + Clone + Send + Sync + 'static> Lookup for RedisKeys<V
     }
 
     async fn get(&self, key: &String) -> Result<Option<V>> {
-        let endpoint = &self.client.endpoint;
-        let key = format!(
-            "{prefix}{key}",
-            prefix = endpoint.options.text("prefix").unwrap_or_default()
-        );
+        let endpoint = &self.client.settings.endpoint;
+        let key = format!("{prefix}{key}", prefix = self.prefix);
         let found = redis::cmd("GET")
             .arg(&key)
             .query_async::<Option<Vec<u8>>>(&mut self.connection().await?)

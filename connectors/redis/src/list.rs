@@ -5,25 +5,25 @@ use std::sync::LazyLock;
 use bytes::Bytes;
 use redis::{Script, aio::MultiplexedConnection};
 use serde::{Deserialize, Serialize};
+use tejo_connectors::broker::{READ_BYTES, unique_id};
 use tejo_core::{Fence, Outbox, Result, Source, SourceStatus};
+use tejo_formats::{Chunk, Message};
 
-use super::{BLOCK, Client, error_code};
-use crate::io::{
-    Endpoint, Message,
-    broker::{READ_BYTES, give, unique, wanted},
-    endpoint::Server,
-    format::splitter::Chunk,
+use crate::{
+    client::{BLOCK, Client, error_code},
+    options::{ListSourceOptions, Side},
 };
 
 static CLAIM: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("claim.lua")));
 static STEP: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("list.lua")));
 
-pub(in crate::io::broker) struct ListSource {
+pub(crate) struct ListSource {
     client: Client,
     connection: Option<MultiplexedConnection>,
     /// The list, the held list, and the hash with `epoch`, `owner` and `released`.
     keys: [String; 3],
     side: &'static str,
+    ends_when_empty: bool,
     /// The latest process to open the list under a name is its owner, and any earlier one stops.
     owner: String,
     fence: Fence,
@@ -34,7 +34,7 @@ pub(in crate::io::broker) struct ListSource {
 
 /// How many items have been given.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(in crate::io::broker) struct Count {
+pub(crate) struct Count {
     /// Counting begins anew, in another epoch, if the server loses its data.
     epoch: String,
     given: u64,
@@ -50,30 +50,32 @@ struct Ledger {
 }
 
 impl ListSource {
-    pub(in crate::io::broker) fn new(endpoint: &Endpoint, server: &Server) -> Result<Self> {
-        // With one name for all pipelines, what one of them left held goes to whichever reads the
-        // list next.
-        let list = endpoint.required("list")?;
-        let consumer = endpoint.options.text("consumer").unwrap_or("tejo");
-        Ok(Self {
-            client: Client::new(endpoint, server)?,
+    pub(crate) fn new(client: Client, options: ListSourceOptions, ends_when_empty: bool) -> Self {
+        let ListSourceOptions {
+            list,
+            consumer,
+            side,
+        } = options;
+        Self {
+            client,
+            ends_when_empty,
             connection: None,
             keys: [
                 list.to_owned(),
                 format!("{list}:{consumer}:held"),
                 format!("{list}:{consumer}:ledger"),
             ],
-            side: if endpoint.options.is("side", "right") {
+            side: if side == Some(Side::Right) {
                 "RIGHT"
             } else {
                 "LEFT"
             },
-            owner: unique(),
+            owner: unique_id(),
             fence: Fence::default(),
             was_open: false,
             position: Count::default(),
             released: 0,
-        })
+        }
     }
 
     /// Becomes the owner at the first `open`, and later only if the server has lost the ledger.
@@ -100,7 +102,7 @@ impl ListSource {
             claim
                 .arg(found.as_deref().unwrap_or_default())
                 .arg(owner)
-                .arg(unique());
+                .arg(unique_id());
             let claimed = claim
                 .invoke_async(connection)
                 .await
@@ -172,17 +174,19 @@ impl Source for ListSource {
     }
 
     async fn read(&mut self, out: &mut Outbox<Chunk>) -> Result<SourceStatus> {
-        let items = self.step(self.released, wanted(out)).await?;
+        let items = self
+            .step(self.released, Chunk::messages_wanted(out))
+            .await?;
         if !items.is_empty() {
             self.position.given += items.len() as u64;
-            give(
+            Chunk::push_messages(
                 items
                     .into_iter()
                     .map(|item| Message::new(Bytes::from(item)))
                     .collect(),
                 out,
             );
-        } else if self.client.endpoint.options.has("until") {
+        } else if self.ends_when_empty {
             return Ok(SourceStatus::End);
         } else if let Some(connection) = &mut self.connection {
             // Moving an item to where it is waits for one without taking it.
@@ -218,6 +222,6 @@ impl Source for ListSource {
     }
 
     fn partitions(&self) -> Vec<String> {
-        vec![self.client.endpoint.to_string()]
+        vec![self.client.settings.endpoint.to_string()]
     }
 }

@@ -3,15 +3,17 @@
 //! A commit is a run of transactions. Each adds some messages and sets the writer's marker to the
 //! commit's token and the count so far, and runs only if the marker is still as it was read.
 
+use std::num::NonZeroU64;
+
 use bytes::Bytes;
 use redis::{Pipeline, Value, aio::MultiplexedConnection};
+use tejo_connectors::broker::{Broker, Confirmation, PendingCommit};
 use tejo_core::{Error, Fence, Result};
+use tejo_formats::Message;
 
-use super::Client;
-use crate::io::{
-    Endpoint, Message,
-    broker::sink::{Broker, PendingCommit, Confirmation},
-    endpoint::Server,
+use crate::{
+    client::Client,
+    options::{ListSinkOptions, Side, StreamSinkOptions},
 };
 
 /// The server does nothing else during a transaction, so each is kept short.
@@ -20,113 +22,62 @@ const TRANSACTION_BYTES: usize = 1 << 20;
 /// The default of the server's `proto-max-bulk-len`, for a user who may not read that setting.
 const USUAL_MAX_STRING: usize = 512 << 20;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Target {
-    List,
-    Stream,
-    Keys,
+/// What a sink writes to.
+pub(crate) enum Target {
+    List(ListSinkOptions),
+    Stream(StreamSinkOptions),
+    Keys { prefix: String, has_key_field: bool },
 }
 
-pub(in crate::io::broker) struct Pusher {
+pub(crate) struct Pusher {
     client: Client,
     connection: Option<MultiplexedConnection>,
     target: Target,
-    /// Or the prefix of the keys.
-    key: String,
+
     /// The server ends the connection over a longer string.
     max_string: usize,
 }
 
 impl Pusher {
-    /// With the options that it takes. `has_keys` is whether records can bring keys of their own.
-    pub(in crate::io::broker) fn new(
-        endpoint: &Endpoint,
-        server: &Server,
-        has_keys: bool,
-    ) -> Result<(Self, &'static str)> {
-        let targets = [
-            ("list", Target::List, "list side max_len delivery"),
-            ("stream", Target::Stream, "stream field max_len delivery"),
-            ("prefix", Target::Keys, "prefix key delivery"),
-        ];
-        let Some((name, target, options)) = targets
-            .into_iter()
-            .find(|(name, ..)| endpoint.options.has(name))
-        else {
-            return Err(Error::usage(format!(
-                "{endpoint} names nothing to write; add `?list=KEY`, `?stream=KEY` or \
-                 `?prefix=TEXT`"
-            )));
-        };
-        if target == Target::Keys && !has_keys && !endpoint.options.has("key") {
-            return Err(Error::usage(format!(
-                "{endpoint} needs a key for each record; add `&key=FIELD`"
-            )));
+    pub(crate) fn new(client: Client, target: Target) -> Self {
+        Self {
+            client,
+            connection: None,
+            target,
+            max_string: USUAL_MAX_STRING,
         }
-        let key = endpoint.required(name)?.to_owned();
-        let client = Client::new(endpoint, server)?;
-        Ok((
-            Self {
-                client,
-                connection: None,
-                target,
-                key,
-                max_string: USUAL_MAX_STRING,
-            },
-            options,
-        ))
     }
 
+    /// Adds the commands that write these messages.
     fn add(&self, commands: &mut Pipeline, messages: &[Message<Bytes>]) -> Result {
-        let options = &self.client.endpoint.options;
-        let key = &self.key;
-        let most = options
-            .number("max_len")
-            .map(|most| most.min(isize::MAX as u64) as isize);
-        if self.target == Target::List {
-            let on_left = options.is("side", "left");
-            commands
-                .cmd(if on_left { "LPUSH" } else { "RPUSH" })
-                .arg(key);
-            messages
-                .iter()
-                .for_each(|message| _ = commands.arg(&message.value[..]));
-            if let Some((first, last)) =
-                most.map(|most| if on_left { (0, most - 1) } else { (-most, -1) })
-            {
-                commands.ltrim(key, first, last);
-            }
-            return Ok(());
+        match &self.target {
+            Target::List(options) => push_to_list(commands, options, messages),
+            Target::Stream(options) => add_to_stream(commands, options, messages),
+            Target::Keys { prefix, .. } => self.set_keys(commands, prefix, messages)?,
         }
+        Ok(())
+    }
+
+    fn set_keys(
+        &self,
+        commands: &mut Pipeline,
+        prefix: &str,
+        messages: &[Message<Bytes>],
+    ) -> Result {
         for message in messages {
-            if self.target == Target::Stream {
-                commands
-                    .cmd("XADD")
-                    .arg(key)
-                    .arg(most.map(|most| ("MAXLEN", "~", most)))
-                    .arg("*");
-                commands
-                    .arg(options.text("field").unwrap_or("data"))
-                    .arg(&message.value[..]);
-                message
-                    .headers
-                    .iter()
-                    .for_each(|(name, value)| _ = commands.arg(name).arg(&value[..]));
-            } else {
-                // Others are refused before they are held, so these were meant for a list, or come
-                // from an older program.
-                let keyless = || {
-                    Error::state_mismatch(format!(
-                        "{} needs a key for each record, and the checkpoint holds records with \
+            // Others are refused before they are held, so these were meant for a list, or come
+            // from an older program.
+            let keyless = || {
+                Error::state_mismatch(format!(
+                    "{} needs a key for each record, and the checkpoint holds records with \
                          none; write those to a `?list=KEY` first",
-                        self.client.endpoint
-                    ))
-                };
-                commands.set(
-                    [key.as_bytes(), message.key.as_ref().ok_or_else(keyless)?].concat(),
-                    &message.value[..],
-                );
-            }
+                    self.client.settings.endpoint
+                ))
+            };
+            commands.set(
+                [prefix.as_bytes(), message.key.as_ref().ok_or_else(keyless)?].concat(),
+                &message.value[..],
+            );
         }
         Ok(())
     }
@@ -146,10 +97,10 @@ impl Pusher {
     /// the rest.
     fn check_type(&self) -> Pipeline {
         let mut commands = redis::pipe();
-        match self.target {
-            Target::List => commands.llen(&self.key).ignore(),
-            Target::Stream => commands.cmd("XLEN").arg(&self.key).ignore(),
-            Target::Keys => commands.cmd("PING").ignore(),
+        match &self.target {
+            Target::List(options) => commands.llen(&options.list).ignore(),
+            Target::Stream(options) => commands.cmd("XLEN").arg(&options.stream).ignore(),
+            Target::Keys { .. } => commands.cmd("PING").ignore(),
         };
         commands
     }
@@ -172,11 +123,11 @@ impl Broker for Pusher {
     }
 
     fn refusal(&self, message: &Message<Bytes>) -> Option<String> {
-        let endpoint = &self.client.endpoint;
+        let endpoint = &self.client.settings.endpoint;
         let key_size = message.key.as_ref().map_or(0, Bytes::len);
-        let longest_other = match self.target {
-            Target::Keys if key_size == 0 => {
-                let remedy = if endpoint.options.has("key") {
+        let longest_other = match &self.target {
+            Target::Keys { has_key_field, .. } if key_size == 0 => {
+                let remedy = if *has_key_field {
                     ""
                 } else {
                     "; name its field with `&key=FIELD`"
@@ -185,14 +136,14 @@ impl Broker for Pusher {
                     "its key is null, missing or empty, and {endpoint} needs one{remedy}"
                 ));
             }
-            Target::Keys => self.key.len() + key_size,
-            Target::Stream => message
+            Target::Keys { prefix, .. } => prefix.len() + key_size,
+            Target::Stream(_) => message
                 .headers
                 .iter()
                 .map(|(name, value)| name.len().max(value.len()))
                 .max()
                 .unwrap_or(0),
-            Target::List => 0,
+            Target::List(_) => 0,
         };
         let size = message.value.len().max(longest_other);
         (size > self.max_string).then(|| {
@@ -256,6 +207,45 @@ impl Broker for Pusher {
             if self.run::<Value>(&commands).await? != Value::Nil && count == rest.len() {
                 return Ok(());
             }
+        }
+    }
+}
+
+/// The length to trim to, as Redis takes it.
+fn trimmed_length(max_len: Option<NonZeroU64>) -> Option<isize> {
+    max_len.map(|length| isize::try_from(length.get()).unwrap_or(isize::MAX))
+}
+
+fn push_to_list(commands: &mut Pipeline, options: &ListSinkOptions, messages: &[Message<Bytes>]) {
+    let on_left = options.side == Some(Side::Left);
+    commands
+        .cmd(if on_left { "LPUSH" } else { "RPUSH" })
+        .arg(&options.list);
+    for message in messages {
+        commands.arg(&message.value[..]);
+    }
+    match trimmed_length(options.max_len) {
+        Some(length) if on_left => commands.ltrim(&options.list, 0, length - 1),
+        Some(length) => commands.ltrim(&options.list, -length, -1),
+        None => commands,
+    };
+}
+
+fn add_to_stream(
+    commands: &mut Pipeline,
+    options: &StreamSinkOptions,
+    messages: &[Message<Bytes>],
+) {
+    let trimming = trimmed_length(options.max_len).map(|length| ("MAXLEN", "~", length));
+    for message in messages {
+        commands
+            .cmd("XADD")
+            .arg(&options.stream)
+            .arg(trimming)
+            .arg("*");
+        commands.arg(&options.field).arg(&message.value[..]);
+        for (name, value) in &message.headers {
+            commands.arg(name).arg(&value[..]);
         }
     }
 }

@@ -9,14 +9,12 @@ use std::{collections::VecDeque, sync::LazyLock, time::Duration};
 use bytes::Bytes;
 use redis::{Cmd, FromRedisValue, Script, Value, aio::MultiplexedConnection};
 use tejo_core::{Error, Outbox, Result, Source, SourceStatus};
+use tejo_formats::{Chunk, Message};
 use tokio::time::Instant;
 
-use super::{BLOCK, Client};
-use crate::io::{
-    Endpoint, Message,
-    broker::{give, wanted},
-    endpoint::Server,
-    format::splitter::Chunk,
+use crate::{
+    client::{BLOCK, Client},
+    options::{Start, StreamSourceOptions},
 };
 
 static CREATE_GROUP: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("group.lua")));
@@ -27,13 +25,17 @@ const MAX_ENTRIES: usize = 1000;
 /// An id, and names and values in turn. One that was deleted while it was pending has none.
 type Entry = (String, Option<Vec<Vec<u8>>>);
 
-pub(in crate::io::broker) struct StreamSource {
+pub(crate) struct StreamSource {
     client: Client,
     connection: Option<MultiplexedConnection>,
     stream: String,
     group: String,
     consumer: String,
     claim_after: Duration,
+    /// The field of an entry that holds the record.
+    field: String,
+    start: Start,
+    ends_when_empty: bool,
     was_open: bool,
     /// While this consumer's own pending entries are read again: the last one so far.
     rereading: Option<String>,
@@ -45,32 +47,29 @@ pub(in crate::io::broker) struct StreamSource {
 }
 
 impl StreamSource {
-    pub(in crate::io::broker) fn new(
-        endpoint: &Endpoint,
-        server: &Server,
-        name: &str,
-    ) -> Result<Self> {
-        let options = &endpoint.options;
-        if options.is("start", "committed") {
-            return Err(Error::usage(format!(
-                "the group of {endpoint} always goes on where it was; remove `start`"
-            )));
-        }
-        Ok(Self {
-            client: Client::new(endpoint, server)?,
+    /// `client_name` names the group and the consumer, unless the options do.
+    pub(crate) fn new(
+        client: Client,
+        options: StreamSourceOptions,
+        ends_when_empty: bool,
+        client_name: &str,
+    ) -> Self {
+        Self {
+            client,
             connection: None,
-            stream: endpoint.required("stream")?.to_owned(),
-            group: options.text("group").unwrap_or(name).to_owned(),
-            consumer: options.text("consumer").unwrap_or(name).to_owned(),
-            claim_after: options
-                .span("claim_after")
-                .unwrap_or(Duration::from_secs(60)),
+            stream: options.stream,
+            group: options.group.unwrap_or_else(|| client_name.to_owned()),
+            consumer: options.consumer.unwrap_or_else(|| client_name.to_owned()),
+            claim_after: options.claim_after.into(),
+            field: options.field,
+            start: options.start,
+            ends_when_empty,
             was_open: false,
             rereading: None,
             next_claim: (Instant::now(), "0".into()),
             unacknowledged: VecDeque::new(),
             taken: 0,
-        })
+        }
     }
 
     async fn ask<R: FromRedisValue>(&mut self, command: &Cmd) -> Result<R> {
@@ -84,7 +83,7 @@ impl StreamSource {
             .map_err(|cause| match cause.code() {
                 Some("NOGROUP") => Error::retryable(format!(
                     "{} or its group was deleted: {cause}",
-                    self.client.endpoint
+                    self.client.settings.endpoint
                 )),
                 _ => self.client.failed(cause),
             })
@@ -138,8 +137,9 @@ impl StreamSource {
     }
 
     fn parse<R: FromRedisValue>(&self, value: Value) -> Result<R> {
-        R::from_redis_value(value)
-            .map_err(|cause| Error::permanent(format!("{}: {cause}", self.client.endpoint)))
+        R::from_redis_value(value).map_err(|cause| {
+            Error::permanent(format!("{}: {cause}", self.client.settings.endpoint))
+        })
     }
 
     fn entries(&self, list: Value) -> Result<Vec<Entry>> {
@@ -161,7 +161,7 @@ impl StreamSource {
             ))
         });
         let mut headers: Vec<(String, Bytes)> = pairs.collect();
-        let field = self.client.endpoint.options.text("field").unwrap_or("data");
+        let field = &self.field;
         let only = matches!(&headers[..], [(_, value)] if value.starts_with(b"{")).then_some(0);
         let value = match headers.iter().position(|(name, _)| name == field).or(only) {
             Some(index) => headers.remove(index).1,
@@ -174,12 +174,9 @@ impl StreamSource {
                     .into()
             }
         };
-        Message {
-            value,
-            id: Some(id),
-            key: None,
-            headers,
-        }
+        let mut message = Message::new(value).with_id(id);
+        message.headers = headers;
+        message
     }
 }
 
@@ -190,7 +187,7 @@ impl Source for StreamSource {
     async fn open(&mut self, _: Option<u64>) -> Result {
         let connection = self.connection.insert(self.client.connect().await?);
         // A group that is lost later has not seen any of what the stream now holds.
-        let start = if self.client.endpoint.options.is("start", "latest") && !self.was_open {
+        let start = if self.start == Start::Latest && !self.was_open {
             "$"
         } else {
             "0"
@@ -225,8 +222,8 @@ impl Source for StreamSource {
     }
 
     async fn read(&mut self, out: &mut Outbox<Chunk>) -> Result<SourceStatus> {
-        let count = wanted(out).min(MAX_ENTRIES);
-        let ends = self.client.endpoint.options.has("until");
+        let count = Chunk::messages_wanted(out).min(MAX_ENTRIES);
+        let ends = self.ends_when_empty;
         let entries = if let Some(after) = self.rereading.clone() {
             let entries = self.read_group(&after, count, false).await?;
             self.rereading = entries.last().map(|(id, _)| id.clone());
@@ -255,12 +252,12 @@ impl Source for StreamSource {
                 None => {
                     let why = "the entry with this id was deleted or trimmed before it was \
                          acknowledged, and may be lost";
-                    give(std::mem::take(&mut messages), out);
-                    Chunk::refused(id.as_bytes(), why.into()).put(1, out);
+                    Chunk::push_messages(std::mem::take(&mut messages), out);
+                    Chunk::push_refused(id.as_bytes(), why, out);
                 }
             }
         }
-        give(messages, out);
+        Chunk::push_messages(messages, out);
         // All that is unacknowledged must still be remembered if it comes again.
         if self.unacknowledged.len() > 10 * MAX_ENTRIES {
             out.await_commit();
@@ -294,6 +291,6 @@ impl Source for StreamSource {
     }
 
     fn partitions(&self) -> Vec<String> {
-        vec![self.client.endpoint.to_string()]
+        vec![self.client.settings.endpoint.to_string()]
     }
 }

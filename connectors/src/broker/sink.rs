@@ -7,76 +7,112 @@
 //! token by which the broker can later tell how many it has. So nothing waits half-done in the
 //! broker, where it could expire or be lost.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, pin::Pin};
 
 use bytes::Bytes;
-use futures_util::{FutureExt, future::BoxFuture};
+use futures_util::FutureExt;
 use serde::{Deserialize, Serialize};
 use tejo_core::{Error, Fence, Result, Sink, SinkContext};
+use tejo_formats::{Message, OutgoingMessage};
 
-use super::unique;
-use crate::io::{Endpoint, Message, endpoint::Delivery, format::encode::OutgoingMessage};
+use super::unique_id;
+use crate::{
+    connector::{AnySink, Endpoint},
+    options::Delivery,
+};
 
 /// With this much unconfirmed the sink waits, and with this much held back it asks for a
 /// checkpoint.
 const MAX_UNCONFIRMED: usize = 4 << 20;
 const MAX_HELD: usize = 16 << 20;
 
-/// Ready once the broker has some messages safe, except those that it will never take.
-pub(super) type Confirmation = BoxFuture<'static, Result<Vec<Refused>>>;
+/// Ready once the broker has the messages of one [`Broker::send`] safe, except those that it will
+/// never take.
+pub type Confirmation = Pin<Box<dyn Future<Output = Result<Vec<Refused>>> + Send>>;
 
-/// A message that the broker has refused for good, by its index among those of one `send`.
-pub(super) struct Refused {
-    pub(super) index: usize,
-    pub(super) reason: String,
+/// A message that the broker has refused for good. It becomes a dead letter.
+#[non_exhaustive]
+pub struct Refused {
+    /// The message's index among those of one [`Broker::send`].
+    pub index: usize,
+    /// Why the broker refused it.
+    pub reason: String,
 }
 
-#[allow(unused_variables)]
-pub(super) trait Broker: Send + 'static {
-    /// Whether it has [`commit`](Self::commit).
+impl Refused {
+    /// The message with this index was refused for this reason.
+    pub fn new(index: usize, reason: impl Into<String>) -> Self {
+        let reason = reason.into();
+        Self { index, reason }
+    }
+}
+
+/// The client of a system that takes messages. [`AnySink::of_broker`] makes a sink of it, which
+/// buffers, retries and takes part in checkpoints.
+///
+/// After a [retryable](Error::retryable) error, [`connect`](Self::connect) is called with backoff,
+/// and then what failed is tried again.
+#[allow(async_fn_in_trait, unused_variables)]
+pub trait Broker: Send + 'static {
+    /// Whether it implements [`commit`](Self::commit).
     const EXACTLY_ONCE: bool;
 
-    /// Connects anew. `writer` is there if it will commit, and is the same in all runs from one
-    /// state folder.
+    /// Connects anew. `writer` is given if `commit` will be used. It identifies the sink, and is
+    /// the same in all runs from one state folder.
     async fn connect(&mut self, writer: Option<&str>) -> Result;
 
-    /// Makes what the broker lacks for the messages to go to.
+    /// Creates what the messages go to, such as a queue, if the broker lacks it. It is called once
+    /// all sinks of the pipeline have connected.
     async fn declare(&mut self) -> Result {
         Ok(())
     }
 
-    /// Why the broker would refuse this message, if it would. It is asked once connected, before
-    /// the message is held or sent.
+    /// Why the broker would refuse this message, if it would. The message then becomes a dead
+    /// letter. It is asked once connected, before the message is held or sent.
     fn refusal(&self, message: &Message<Bytes>) -> Option<String> {
         None
     }
 
-    /// `token` is the same when the same messages are sent again.
+    /// Sends messages at once, for a sink that is at-least-once or has no state folder. `token` is
+    /// the same when the same messages are sent again after a lost connection.
     async fn send(&mut self, messages: &[Message<Bytes>], token: &str) -> Result<Confirmation>;
 
-    /// Where in each partition to look for messages that are committed from now on.
-    async fn floor(&mut self) -> Result<Vec<i64>> {
+    /// The present end of each partition. It is stored in [`PendingCommit::start_offsets`], for a
+    /// `commit` that must search the broker for what an earlier one has written.
+    async fn end_offsets(&mut self) -> Result<Vec<i64>> {
         Ok(Vec::new())
     }
 
-    /// Has each message arrive once. If `is_repeat`, some or all may be there already.
+    /// Writes the messages of a published checkpoint, so that each arrives exactly once.
+    ///
+    /// If `is_repeat`, an earlier call may have written some or all of them, possibly in a process
+    /// that was then killed. In a cluster, confirm `fence` before the messages can be seen, unless
+    /// the broker shuts out earlier writers by itself.
     async fn commit(&mut self, pending: &PendingCommit, is_repeat: bool, fence: &Fence) -> Result {
         Err(Error::permanent(
             "its state holds messages for a broker of another kind; give the endpoint that it had",
         ))
     }
 
+    /// The pipeline has finished or stopped, and all messages are confirmed.
     async fn close(&mut self) {}
 }
 
-/// What a checkpoint holds.
+/// The messages that a checkpoint holds for an exactly-once [`Broker`].
+// Stored checkpoints know the type and one field by other names.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct PendingCommit {
-    pub(super) writer: String,
-    /// Tells these messages from all others.
-    pub(super) token: String,
-    pub(super) floor: Vec<i64>,
-    pub(super) messages: Vec<Message<Bytes>>,
+#[serde(rename = "Pending")]
+#[non_exhaustive]
+pub struct PendingCommit {
+    /// Identifies the sink, in all runs from one state folder.
+    pub writer: String,
+    /// Tells these messages from all others. It is of letters and digits.
+    pub token: String,
+    /// What [`Broker::end_offsets`] returned before any of these messages was written.
+    #[serde(rename = "floor")]
+    pub start_offsets: Vec<i64>,
+    /// The messages, in order.
+    pub messages: Vec<Message<Bytes>>,
 }
 
 struct Sent {
@@ -87,7 +123,7 @@ struct Sent {
     receipt: Option<Confirmation>,
 }
 
-pub(super) struct BrokerSink<B> {
+struct BrokerSink<B> {
     broker: B,
     wants_exactly_once: bool,
     is_exactly_once: bool,
@@ -110,17 +146,32 @@ fn size(messages: &[Message<Bytes>]) -> usize {
         .sum()
 }
 
-impl<B: Broker> BrokerSink<B> {
-    pub(super) fn new(broker: B, endpoint: &Endpoint) -> Result<Self> {
-        if !B::EXACTLY_ONCE && endpoint.options.is("delivery", "exactly-once") {
+impl AnySink {
+    /// A sink that writes each record as a message to this broker. With no `delivery`, it is
+    /// exactly-once if the broker can be. `endpoint` is for messages.
+    pub fn of_broker<B: Broker>(
+        broker: B,
+        endpoint: &Endpoint,
+        delivery: Option<Delivery>,
+    ) -> Result<Self> {
+        if !B::EXACTLY_ONCE && delivery == Some(Delivery::ExactlyOnce) {
             return Err(Error::usage(format!(
                 "{endpoint} cannot be written exactly once; remove `delivery`"
             )));
         }
-        Ok(Self {
+        let wants_exactly_once = B::EXACTLY_ONCE && delivery != Some(Delivery::AtLeastOnce);
+        Ok(Self::of_messages(BrokerSink::new(
             broker,
-            wants_exactly_once: B::EXACTLY_ONCE
-                && endpoint.options.delivery() == Delivery::ExactlyOnce,
+            wants_exactly_once,
+        )))
+    }
+}
+
+impl<B: Broker> BrokerSink<B> {
+    fn new(broker: B, wants_exactly_once: bool) -> Self {
+        Self {
+            broker,
+            wants_exactly_once,
             is_exactly_once: false,
             writer: String::new(),
             unconfirmed: VecDeque::new(),
@@ -129,7 +180,7 @@ impl<B: Broker> BrokerSink<B> {
             bytes: 0,
             untried: String::new(),
             fence: Fence::default(),
-        })
+        }
     }
 
     /// Sends what is unsent, and waits until no more than `allowed` bytes are unconfirmed.
@@ -179,7 +230,7 @@ impl<B: Broker> Sink for BrokerSink<B> {
         self.refused.clear();
         self.fence = cx.fence().clone();
         self.is_exactly_once = self.wants_exactly_once && cx.is_durable();
-        self.writer = resume.map_or_else(unique, |pending| pending.writer.clone());
+        self.writer = resume.map_or_else(unique_id, |pending| pending.writer.clone());
         self.reconnect().await
     }
 
@@ -204,7 +255,7 @@ impl<B: Broker> Sink for BrokerSink<B> {
                 true => self.held.extend(messages),
                 false => self.unconfirmed.push_back(Sent {
                     messages,
-                    token: unique(),
+                    token: unique_id(),
                     bytes,
                     receipt: None,
                 }),
@@ -233,13 +284,13 @@ impl<B: Broker> Sink for BrokerSink<B> {
                 ..PendingCommit::default()
             });
         }
-        let floor = self.broker.floor().await?;
-        self.untried = unique();
+        let start_offsets = self.broker.end_offsets().await?;
+        self.untried = unique_id();
         self.bytes = 0;
         Ok(PendingCommit {
             writer,
             token: self.untried.clone(),
-            floor,
+            start_offsets,
             messages: std::mem::take(&mut self.held),
         })
     }

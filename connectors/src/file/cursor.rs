@@ -3,12 +3,12 @@
 use std::{os::unix::fs::MetadataExt, path::PathBuf, sync::Arc};
 
 use tejo_core::{Outbox, Result, engine::FileFingerprint, unblock};
+use tejo_formats::{Chunk, Splitter, push_chunk};
 
 use super::{
     fetch::{Access, Fetch, Fetched, Mode, Open},
     place::Place,
 };
-use crate::io::format::splitter::{Chunk, Splitter};
 
 pub(super) struct Cursor {
     path: PathBuf,
@@ -121,7 +121,7 @@ impl Cursor {
         out.partition(&self.name());
         out.offset(line);
         for (chunk, count) in chunks {
-            chunk.put(count, out);
+            push_chunk(out, chunk, count);
         }
         self.finished = false;
         Ok(true)

@@ -7,16 +7,13 @@ use std::{
 };
 
 use tejo_core::{Outbox, Result};
+use tejo_formats::{BuiltinFormat, Chunk, Splitter};
 
 use super::{
     cursor::Cursor,
     fetch::{Access, Mode},
     listing::path_of,
     place::{Place, Places},
-};
-use crate::io::format::{
-    layout::BuiltinFormat,
-    splitter::{Chunk, Splitter},
 };
 
 /// Each open file holds a descriptor and a buffer.

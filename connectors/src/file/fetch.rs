@@ -11,13 +11,9 @@ use tejo_core::{
     Result,
     engine::{FileFingerprint, Sandbox, disk::failed},
 };
+use tejo_formats::{FramingRules, PIECE_BYTES, Preprocessor, Splitter};
 
 use super::{neighbours::Neighbours, place::Place, rotation};
-use crate::io::format::{
-    layout::FramingRules,
-    splitter::Splitter,
-    unwrap::{PIECE_BYTES, Preprocessor},
-};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Mode {

@@ -26,26 +26,25 @@ use tejo_core::{
     },
     unblock,
 };
+use tejo_formats::{Block, ToleratedMistake};
 
 use super::{
     claim::Claim,
+    connector::RollOptions,
     lock::{Holder, lock, unlock},
     output::{Opening, OutputFile},
     parts::{Folder, Parts},
 };
-use crate::io::{
-    endpoint::{Delivery, Options},
-    format::{encode::Block, mistake::ToleratedMistake},
-};
+use crate::options::Delivery;
 
 /// Whether records written to this path go into part files.
-pub(in crate::io) fn is_folder(path: &Path) -> bool {
+pub fn is_folder(path: &Path) -> bool {
     path.is_dir()
         || path.as_os_str().as_encoded_bytes().ends_with(b"/")
         || (path.extension().is_none() && !path.exists())
 }
 
-pub(in crate::io) struct FolderSink {
+pub(super) struct FolderSink {
     folder: Folder,
     delivery: Delivery,
     roll_size: u64,
@@ -65,10 +64,11 @@ pub(in crate::io) struct FolderSink {
 }
 
 impl FolderSink {
-    pub(in crate::io) fn new(
+    pub(super) fn new(
         path: PathBuf,
         ending: &'static str,
-        options: &Options,
+        delivery: Delivery,
+        roll: &RollOptions,
         wrong_ending: Option<ToleratedMistake>,
     ) -> Self {
         Self {
@@ -77,9 +77,9 @@ impl FolderSink {
                 ending,
                 claim: None,
             },
-            delivery: options.delivery(),
-            roll_size: options.number("roll_size").unwrap_or(128 << 20),
-            roll_age: options.span("roll_age").unwrap_or(Duration::from_secs(60)),
+            delivery,
+            roll_size: roll.roll_size.0,
+            roll_age: roll.roll_age.into(),
             wrong_ending,
             durable: false,
             locked: None,

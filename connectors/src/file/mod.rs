@@ -2,6 +2,7 @@
 
 mod appender;
 mod claim;
+mod connector;
 mod cursor;
 mod cursors;
 mod fetch;
@@ -20,18 +21,5 @@ mod sink;
 mod source;
 mod watch;
 
-use std::path::Path;
-
-pub(super) use folder_sink::{FolderSink, is_folder};
-pub(super) use pipe_sink::PipeSink;
-pub(super) use pipe_source::PipeSource;
-pub(super) use sink::FileSink;
-pub(super) use source::FileSource;
-
-/// Whether it is a pipe or a device, which has no length and cannot be rewound.
-pub(super) fn is_special(path: &Path) -> bool {
-    path.metadata()
-        .is_ok_and(|found| !found.is_file() && !found.is_dir())
-        || path.starts_with("/dev/fd")
-        || path == "/dev/stdout"
-}
+pub(crate) use connector::Files;
+pub use folder_sink::is_folder;

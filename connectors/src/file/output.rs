@@ -16,13 +16,14 @@ use tejo_core::{
     },
     unblock,
 };
+use tejo_formats::Block;
 
 use super::{
     appender::Appender,
     claim::Claim,
     lock::{Holder, lock, unlock},
 };
-use crate::io::{endpoint::Delivery, format::encode::Block};
+use crate::options::Delivery;
 
 pub(super) struct OutputFile {
     path: PathBuf,

@@ -26,7 +26,7 @@ const NOTE: &str = ".published";
 
 /// What a checkpoint holds of a folder.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(in crate::io) struct Parts {
+pub(super) struct Parts {
     /// Whole, and visible once committed.
     pub(super) closed: Vec<u64>,
     /// The number of the open part, or of the next one.

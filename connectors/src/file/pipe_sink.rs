@@ -8,11 +8,11 @@ use std::{
 };
 
 use tejo_core::{Result, Sink, SinkContext, engine::disk::failed, unblock};
+use tejo_formats::Block;
 
 use super::appender::Appender;
-use crate::io::format::encode::Block;
 
-pub(in crate::io) struct PipeSink {
+pub(super) struct PipeSink {
     /// `None` is standard output.
     path: Option<PathBuf>,
     writer: Option<Appender>,
@@ -20,7 +20,7 @@ pub(in crate::io) struct PipeSink {
 }
 
 impl PipeSink {
-    pub(in crate::io) fn new(path: Option<PathBuf>) -> Self {
+    pub(super) fn new(path: Option<PathBuf>) -> Self {
         Self {
             path,
             writer: None,

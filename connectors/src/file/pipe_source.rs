@@ -15,18 +15,13 @@ use std::{
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tejo_core::{Error, Outbox, Result, Source, SourceStatus, engine::disk::failed};
+use tejo_formats::{BuiltinFormat, Chunk, Layout, PIECE_BYTES, Preprocessor, Splitter};
 use tokio::task::JoinHandle;
-
-use crate::io::format::{
-    layout::{BuiltinFormat, Layout},
-    splitter::{Chunk, Splitter},
-    unwrap::{PIECE_BYTES, Preprocessor},
-};
 
 /// A read that is waiting looks this often whether it should give up.
 const PATIENCE: Duration = Duration::from_millis(100);
 
-pub(in crate::io) struct PipeSource {
+pub(super) struct PipeSource {
     /// `None` is standard input.
     path: Option<PathBuf>,
     pipe: Arc<Pipe>,
@@ -104,7 +99,7 @@ impl Pipe {
 }
 
 impl PipeSource {
-    pub(in crate::io) fn new(path: Option<PathBuf>, splitter: Splitter) -> Self {
+    pub(super) fn new(path: Option<PathBuf>, splitter: Splitter) -> Self {
         let pipe = Pipe {
             unwrap: Preprocessor::new(&splitter.rules).into(),
             file: OnceLock::new(),

@@ -7,18 +7,17 @@ use tejo_core::{
     Error, Result,
     engine::{FileFingerprint, disk::failed},
 };
-
-use crate::io::format::splitter::Progress;
+use tejo_formats::Progress;
 
 /// The places of a source's files, by their names in the listing.
 ///
 /// The engine asks for the position after every read. This map is persistent, so a copy costs the
 /// same for any number of files.
-pub(in crate::io) type Places = rpds::RedBlackTreeMapSync<String, Place>;
+pub(super) type Places = rpds::RedBlackTreeMapSync<String, Place>;
 
 /// How far one file has been read.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(in crate::io) struct Place {
+pub(super) struct Place {
     /// In the unwrapped bytes.
     pub(super) progress: Progress,
     /// Of the file's own bytes, as far as they were read.

@@ -16,21 +16,19 @@ use tejo_core::{
     engine::{FileFingerprint, relies_on_file},
     unblock,
 };
+use tejo_formats::{Block, ToleratedMistake};
 
 use super::{
     claim::Claim,
     output::{Opening, OutputFile, check_committed},
 };
-use crate::io::{
-    endpoint::Delivery,
-    format::{encode::Block, mistake::ToleratedMistake},
-};
+use crate::options::Delivery;
 
-pub(in crate::io) struct FileSink {
+pub(super) struct FileSink {
     path: PathBuf,
     delivery: Delivery,
     /// Whether the file is created only when there is something to write.
-    pub(in crate::io) lazy: bool,
+    pub(super) lazy: bool,
     /// What the file begins with, so that it is valid even with no records.
     preamble: Bytes,
     wrong_ending: Option<ToleratedMistake>,
@@ -42,7 +40,7 @@ pub(in crate::io) struct FileSink {
 }
 
 impl FileSink {
-    pub(in crate::io) fn new(
+    pub(super) fn new(
         path: PathBuf,
         delivery: Delivery,
         preamble: Bytes,

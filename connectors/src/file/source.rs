@@ -7,10 +7,12 @@
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use tejo_core::{Outbox, Result, Source, SourceStatus, unblock};
+use tejo_core::{Outbox, Result, Source, SourceStatus, engine::Sandbox, unblock};
+use tejo_formats::{Chunk, Splitter};
 use tokio::time::Instant;
 
 use super::{
+    connector::ReadOptions,
     cursors::Cursors,
     fetch::{Access, Mode},
     neighbours::Neighbours,
@@ -18,12 +20,8 @@ use super::{
     resume::{self, StartOfFile},
     watch::Watch,
 };
-use crate::io::{
-    Endpoint,
-    format::splitter::{Chunk, Splitter},
-};
 
-pub(in crate::io) struct FileSource {
+pub(super) struct FileSource {
     follows: bool,
     settle: Duration,
     /// Each file gets one like it.
@@ -35,16 +33,18 @@ pub(in crate::io) struct FileSource {
 }
 
 impl FileSource {
-    pub(in crate::io) fn new(root: PathBuf, splitter: Splitter, endpoint: &Endpoint) -> Self {
-        let follows = endpoint.options.is_on("follow");
-        let settle = endpoint
-            .options
-            .span("settle")
-            .unwrap_or(Duration::from_secs(10));
+    pub(super) fn new(
+        root: PathBuf,
+        splitter: Splitter,
+        options: &ReadOptions,
+        sandbox: Option<Arc<Sandbox>>,
+    ) -> Self {
+        let follows = options.follow;
+        let settle = options.settle.into();
         let mode = if follows { Mode::Follow } else { Mode::Once };
         let access = Access {
             mode,
-            confinement: endpoint.confinement.clone(),
+            confinement: sandbox,
             neighbours: Neighbours::default(),
         };
         let files = Cursors::new(root, Arc::new(access), splitter.at_start());

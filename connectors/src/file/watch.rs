@@ -10,6 +10,7 @@ use std::{
 };
 
 use tejo_core::{Outbox, Result, unblock};
+use tejo_formats::Chunk;
 use tokio::time::Instant;
 
 use super::{
@@ -18,7 +19,6 @@ use super::{
     listing::{self, Log, path_of},
     place::{Place, Places},
 };
-use crate::io::format::splitter::Chunk;
 
 /// How often followed files are looked at, unless there are so many that this would take a tenth of
 /// the time.

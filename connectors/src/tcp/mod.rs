@@ -1,35 +1,76 @@
 //! TCP connections as a source and as a sink. Nothing is acknowledged on them, so what is under way
 //! when one breaks is lost.
 
+mod peer;
 mod sink;
 mod source;
 
-use std::io;
-
-pub(super) use sink::TcpSink;
-pub(super) use source::TcpSource;
+use peer::{ConnectOptions, Peer};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use sink::TcpSink;
+use source::{Mode, TcpSource};
 use tejo_core::{Error, Result};
-use tokio::{io::AsyncWriteExt, net::TcpStream, time::timeout};
 
-use super::Endpoint;
+use crate::connector::{AnySink, AnySource, Connector, ConnectorInfo, Endpoint, Request, Scheme};
 
-async fn connect(endpoint: &Endpoint, address: &str) -> Result<TcpStream> {
-    let connecting = async {
-        let mut stream = timeout(endpoint.options.timeout(), TcpStream::connect(address)).await??;
-        stream.set_nodelay(true)?;
-        stream
-            .write_all(
-                endpoint
-                    .options
-                    .text("greeting")
-                    .unwrap_or_default()
-                    .as_bytes(),
-            )
-            .await?;
-        Ok::<_, io::Error>(stream)
-    };
-    let remedy = "check the host and port, and that something listens there";
-    connecting.await.map_err(|cause| {
-        Error::retryable(format!("cannot connect to {endpoint}: {cause}; {remedy}"))
-    })
+/// The connector of `tcp://`.
+pub(crate) struct Tcp;
+
+#[derive(Deserialize, JsonSchema)]
+struct ListenOptions {
+    /// Listens instead of connecting. Each sender has its own format and header, and all are one
+    /// partition.
+    #[serde(default)]
+    listen: bool,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct FollowOptions {
+    /// Connects again when the other side closes.
+    #[serde(default)]
+    follow: bool,
+}
+
+impl Connector for Tcp {
+    fn info(&self) -> ConnectorInfo {
+        ConnectorInfo::new("tcp", "A TCP connection, or a port that is listened on.")
+            .scheme(Scheme::socket("tcp"))
+            .options::<ListenOptions>("A source")
+            .options::<FollowOptions>("A source that connects")
+            .options::<ConnectOptions>("A source that connects, or a sink")
+    }
+
+    fn source(&self, request: &mut Request) -> Result<AnySource> {
+        let ListenOptions { listen } = request.options()?;
+        let mut connect_options = ConnectOptions::default();
+        let mode = if listen {
+            request.describe_as("a port that is listened on");
+            Mode::Listen
+        } else {
+            request.describe_as("a connection that is read");
+            let FollowOptions { follow } = request.options()?;
+            connect_options = request.options()?;
+            if follow { Mode::Follow } else { Mode::Once }
+        };
+        let peer = Peer::new(request.endpoint(), connect_options)?;
+        Ok(AnySource::of_bytes(move |cx| {
+            Ok(TcpSource::new(peer, mode, cx.splitter()))
+        }))
+    }
+
+    fn sink(&self, request: &mut Request) -> Result<AnySink> {
+        request.describe_as("a connection that is written");
+        let peer = Peer::new(request.endpoint(), request.options()?)?;
+        Ok(AnySink::of_bytes(TcpSink::new(peer)))
+    }
+
+    fn allow_on_server(&self, endpoint: &Endpoint, option: &str) -> Result {
+        if option == "listen" && !endpoint.server()?.may_listen() {
+            return Err(Error::usage(
+                "a server listens only on 127.0.0.1, or where its operator's `--allow-host` says",
+            ));
+        }
+        Ok(())
+    }
 }

@@ -9,14 +9,13 @@
 use std::io;
 
 use tejo_core::{Error, Result, Sink, SinkContext};
+use tejo_formats::Block;
 use tokio::{io::AsyncWriteExt, net::TcpStream};
 
-use super::connect;
-use crate::io::{Endpoint, endpoint::Server, format::encode::Block};
+use super::peer::Peer;
 
-pub(in crate::io) struct TcpSink {
-    endpoint: Endpoint,
-    address: String,
+pub(super) struct TcpSink {
+    peer: Peer,
     connection: Option<Connection>,
     /// The block that is being written.
     block: Option<Block>,
@@ -61,10 +60,9 @@ fn limit_unsent(stream: &TcpStream) {
 }
 
 impl TcpSink {
-    pub(in crate::io) fn new(endpoint: Endpoint, server: &Server) -> Self {
+    pub(super) fn new(peer: Peer) -> Self {
         Self {
-            endpoint,
-            address: server.address(),
+            peer,
             connection: None,
             block: None,
         }
@@ -73,7 +71,7 @@ impl TcpSink {
     fn lost(&self, cause: io::Error) -> Error {
         Error::retryable(format!(
             "cannot write to {endpoint}: {cause}; rows on their way may be lost",
-            endpoint = self.endpoint
+            endpoint = self.peer.endpoint
         ))
     }
 }
@@ -117,7 +115,7 @@ impl Sink for TcpSink {
     }
 
     async fn reconnect(&mut self) -> Result {
-        let stream = connect(&self.endpoint, &self.address).await?;
+        let stream = self.peer.connect().await?;
         #[cfg(target_os = "linux")]
         limit_unsent(&stream);
         self.connection = Some(Connection {

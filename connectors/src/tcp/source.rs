@@ -11,20 +11,13 @@ use std::{
 use bytes::Bytes;
 use rustix::process::{Resource, getrlimit};
 use tejo_core::{Error, Outbox, Result, Source, SourceStatus, Span};
+use tejo_formats::{Chunk, PIECE_BYTES, Preprocessor, Splitter};
 use tokio::{
     net::{TcpListener, TcpStream},
     time::{Instant, timeout},
 };
 
-use super::connect;
-use crate::io::{
-    Endpoint,
-    endpoint::Server,
-    format::{
-        splitter::{Chunk, Splitter},
-        unwrap::{PIECE_BYTES, Preprocessor},
-    },
-};
+use super::peer::Peer;
 
 /// Each read looks at every connection.
 const MAX_SENDERS: u64 = 4096;
@@ -113,9 +106,20 @@ impl Connection {
     }
 }
 
-pub(in crate::io) struct TcpSource {
-    endpoint: Endpoint,
-    address: String,
+/// How a source comes by its connections.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Mode {
+    /// It connects, and ends when the other side closes.
+    Once,
+    /// It connects, and does so again when the other side closes.
+    Follow,
+    /// It accepts any number of senders.
+    Listen,
+}
+
+pub(super) struct TcpSource {
+    peer: Peer,
+    mode: Mode,
     splitter: Splitter,
     listener: Option<TcpListener>,
     /// The one that was served last is at the back.
@@ -127,10 +131,10 @@ pub(in crate::io) struct TcpSource {
 }
 
 impl TcpSource {
-    pub(in crate::io) fn new(endpoint: Endpoint, server: &Server, splitter: Splitter) -> Self {
+    pub(super) fn new(peer: Peer, mode: Mode, splitter: Splitter) -> Self {
         Self {
-            endpoint,
-            address: server.address(),
+            peer,
+            mode,
             splitter,
             listener: None,
             connections: VecDeque::new(),
@@ -185,7 +189,7 @@ impl TcpSource {
             tracing::warn!(
                 "{endpoint} serves {count} senders at once, so further ones wait, and those \
                  that are silent for {silence} are closed{remedy}",
-                endpoint = self.endpoint,
+                endpoint = self.peer.endpoint,
                 count = self.max_senders,
                 silence = Span(MAX_SILENCE),
                 remedy = if can_grow {
@@ -210,7 +214,7 @@ impl TcpSource {
             if let Ok(peer) = quietest.stream.peer_addr() {
                 tracing::warn!(
                     "{endpoint} closes the silent connection from {peer}",
-                    endpoint = self.endpoint
+                    endpoint = self.peer.endpoint
                 );
             }
             self.connections
@@ -241,7 +245,7 @@ impl TcpSource {
     fn lost(&self, cause: impl std::fmt::Display) -> Error {
         Error::retryable(format!(
             "the connection of {endpoint} was lost: {cause}",
-            endpoint = self.endpoint
+            endpoint = self.peer.endpoint
         ))
     }
 }
@@ -251,11 +255,11 @@ impl Source for TcpSource {
     type Position = ();
 
     async fn open(&mut self, _: Option<()>) -> Result {
-        if self.endpoint.options.is_on("listen") && self.listener.is_none() {
+        if self.mode == Mode::Listen && self.listener.is_none() {
             let refused = |cause: io::Error| {
                 let message = format!(
                     "cannot listen on {}: {cause}; choose another port",
-                    self.endpoint
+                    self.peer.endpoint
                 );
                 // The port may still be held by the process or the deployment before this one.
                 if cause.kind() == io::ErrorKind::AddrInUse {
@@ -264,9 +268,13 @@ impl Source for TcpSource {
                     Error::permanent(message)
                 }
             };
-            self.listener = Some(TcpListener::bind(&self.address).await.map_err(refused)?);
+            self.listener = Some(
+                TcpListener::bind(&self.peer.address)
+                    .await
+                    .map_err(refused)?,
+            );
         } else if self.listener.is_none() && self.connections.is_empty() {
-            let stream = connect(&self.endpoint, &self.address).await?;
+            let stream = self.peer.connect().await?;
             self.add(stream);
         }
         Ok(())
@@ -290,12 +298,7 @@ impl Source for TcpSource {
             }
             Some(index) => index,
             None => {
-                let silence = self
-                    .endpoint
-                    .options
-                    .span("timeout")
-                    .filter(|_| !listens)
-                    .unwrap_or(Duration::MAX);
+                let silence = self.peer.timeout().unwrap_or(Duration::MAX);
                 let patience = self.make_room(out).unwrap_or(silence);
                 match timeout(patience, poll_fn(|cx| self.poll_ready(cx))).await {
                     Ok(Ok(Some(index))) => index,
@@ -330,7 +333,7 @@ impl Source for TcpSource {
                 self.bound_unfinished(out);
             }
             Ok(_) if listens => {}
-            Ok(_) if self.endpoint.options.is_on("follow") => {
+            Ok(_) if self.mode == Mode::Follow => {
                 return Err(self.lost("the other side closed it"));
             }
             Ok(_) => return Ok(SourceStatus::End),
@@ -353,6 +356,6 @@ impl Source for TcpSource {
     }
 
     fn partitions(&self) -> Vec<String> {
-        vec![self.endpoint.to_string()]
+        vec![self.peer.endpoint.to_string()]
     }
 }

@@ -30,13 +30,13 @@ pub struct Document {
 
 /// Where something is in a document's text.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub(super) struct Piece(u32, u32);
+pub struct Piece(u32, u32);
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
 struct Node(Piece, Value);
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(super) enum Value {
+pub enum Value {
     Null,
     Bool(bool),
     Int(i64),
@@ -51,20 +51,20 @@ pub(super) enum Value {
 
 /// One value of a document.
 #[derive(Clone, Copy)]
-pub(super) struct Part<'a> {
-    pub(super) document: &'a Document,
-    pub(super) at: usize,
+pub struct Part<'a> {
+    pub document: &'a Document,
+    pub at: usize,
 }
 
 /// The value, if it is of the type `T`.
-pub(super) fn cast<T: 'static>(value: impl Any) -> Option<T> {
+pub fn cast<T: 'static>(value: impl Any) -> Option<T> {
     (&mut Some(value) as &mut dyn Any)
         .downcast_mut::<Option<T>>()?
         .take()
 }
 
 /// Tells a record that is a document that it was read from CSV.
-pub(super) fn of_cells<T: Any>(mut record: T) -> T {
+pub(crate) fn of_cells<T: Any>(mut record: T) -> T {
     if let Some(document) = (&mut record as &mut dyn Any).downcast_mut::<Document>() {
         document.is_cells = true;
     }
@@ -78,32 +78,43 @@ impl Document {
     }
 
     #[inline]
-    pub(super) fn piece(&self, Piece(start, end): Piece) -> &str {
+    pub(crate) fn piece(&self, Piece(start, end): Piece) -> &str {
         self.text
             .get(start as usize..end as usize)
             .unwrap_or_default()
     }
+}
 
-    pub(super) fn root(&self) -> Part<'_> {
-        Part {
-            document: self,
-            at: 0,
-        }
-    }
+/// Parses a whole JSON text.
+pub fn parse_document(json: &str) -> serde_json::Result<Document> {
+    Document::parse(json)
+}
 
-    #[cfg(feature = "delta")]
-    pub(super) fn is_cells(&self) -> bool {
-        self.is_cells
-    }
-
-    /// The memory that it points to.
-    #[cfg(feature = "delta")]
-    pub(super) fn weight(&self) -> usize {
-        self.text.capacity() + self.nodes.capacity() * size_of::<Node>()
-    }
+/// The memory that a document points to, in bytes.
+#[inline]
+pub fn heap_size(document: &Document) -> usize {
+    document.text.capacity() + document.nodes.capacity() * size_of::<Node>()
 }
 
 impl<'a> Part<'a> {
+    /// The outermost value of a document.
+    #[inline]
+    pub fn root(document: &'a Document) -> Self {
+        Self { document, at: 0 }
+    }
+
+    /// The text of a string or a huge number in the same document.
+    #[inline]
+    pub fn text(self, piece: Piece) -> &'a str {
+        self.document.piece(piece)
+    }
+
+    /// Whether the document is a row of CSV, whose cells are text whatever they mean.
+    #[inline]
+    pub fn is_cell(self) -> bool {
+        self.document.is_cells
+    }
+
     #[inline]
     fn node(self) -> Node {
         self.document
@@ -114,12 +125,12 @@ impl<'a> Part<'a> {
     }
 
     #[inline]
-    pub(super) fn value(self) -> Value {
+    pub fn value(self) -> Value {
         self.node().1
     }
 
     #[inline]
-    pub(super) fn name(self) -> &'a str {
+    pub fn name(self) -> &'a str {
         self.document.piece(self.node().0)
     }
 
@@ -136,7 +147,7 @@ impl<'a> Part<'a> {
 
     /// An object's fields, or a list's items.
     #[inline]
-    pub(super) fn parts(self) -> impl Iterator<Item = Self> {
+    pub fn parts(self) -> impl Iterator<Item = Self> {
         let mut next = self.at + 1;
         let end = self.end().min(self.document.nodes.len());
         std::iter::from_fn(move || {
@@ -174,7 +185,7 @@ impl Serialize for Document {
             true if takes_verbatim::<S>() => {
                 write_verbatim(serializer, Verbatim::Json, self.json().as_bytes())
             }
-            true => self.root().serialize(serializer),
+            true => Part::root(self).serialize(serializer),
             false => (&self.text, self.length, &self.nodes, self.is_cells).serialize(serializer),
         }
     }

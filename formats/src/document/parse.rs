@@ -32,7 +32,7 @@ struct Builder<'de> {
 
 impl Document {
     /// As [`read::line`].
-    pub(in crate::io) fn line(text: &str, start: usize) -> Option<(Self, usize)> {
+    pub(crate) fn line(text: &str, start: usize) -> Option<(Self, usize)> {
         let rest = text.get(start..)?;
         let (json, next) = memchr::memchr(b'\n', rest.as_bytes())
             .map_or((rest, rest.len()), |end| (&rest[..end], end + 1));
@@ -43,7 +43,7 @@ impl Document {
         Some((builder.document, start + next))
     }
 
-    pub(in crate::io) fn parse(json: &str) -> serde_json::Result<Self> {
+    pub(crate) fn parse(json: &str) -> serde_json::Result<Self> {
         let read = |is_careful| {
             let mut builder = Builder::new(json.trim_ascii(), is_careful)
                 .ok_or_else(|| serde_json::Error::custom("it has over 2 GiB"))?;

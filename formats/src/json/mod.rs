@@ -5,7 +5,7 @@ pub(crate) mod read;
 mod write;
 
 use wide::u8x16;
-pub(crate) use write::{Verbatim, takes_verbatim, write_json, write_verbatim};
+pub use write::{Verbatim, takes_verbatim, write_json, write_verbatim};
 
 const ONES: u64 = u64::MAX / 255;
 
@@ -50,7 +50,7 @@ mod tests {
     use serde_json::{Value, json, value::RawValue};
 
     use super::*;
-    use crate::Shared;
+    use crate::shared::Shared;
 
     #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
     enum Choice {

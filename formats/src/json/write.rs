@@ -11,7 +11,7 @@ use super::{ONES, is_special, plain_length};
 
 /// What bytes are that go into the output as they are.
 #[derive(Clone, Copy)]
-pub(crate) enum Verbatim {
+pub enum Verbatim {
     Json,
     /// The contents of a string.
     Text,
@@ -27,7 +27,7 @@ struct Writer<'a> {
 
 /// Appends a value.
 #[inline]
-pub(crate) fn write_json(out: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) -> Result<()> {
+pub fn write_json(out: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) -> Result<()> {
     value.serialize(Writer {
         out,
         is_verbatim: false,
@@ -37,13 +37,13 @@ pub(crate) fn write_json(out: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) -
 /// Whether `S` is the serializer of [`write_json`] itself, and not another or an adapter such as
 /// `flatten`'s.
 #[inline]
-pub(crate) fn takes_verbatim<S: Serializer>() -> bool {
+pub fn takes_verbatim<S: Serializer>() -> bool {
     typeid::of::<S>() == typeid::of::<Writer<'_>>()
 }
 
 /// Copies `bytes` into the output of a serializer that [takes them](takes_verbatim).
 #[inline]
-pub(crate) fn write_verbatim<S: Serializer>(
+pub fn write_verbatim<S: Serializer>(
     serializer: S,
     kind: Verbatim,
     bytes: &[u8],

@@ -20,7 +20,7 @@ use smallvec::SmallVec;
 use tejo_core::{Error, Result};
 use wkb::reader::{Wkb, read_wkb};
 
-use crate::json::{Verbatim, takes_verbatim, write_verbatim};
+use tejo_formats::{Verbatim, takes_verbatim, write_verbatim};
 
 /// A geometry, decoded once, that remembers the hex it came from.
 ///

@@ -30,7 +30,7 @@ impl Default for Due {
 }
 
 /// Opens a list of keys, which come in batches. It blocks.
-pub(crate) type Known<K> =
+pub type Known<K> =
     Arc<dyn Fn() -> Result<Box<dyn Iterator<Item = Result<Vec<K>>> + Send>> + Send + Sync>;
 
 pub(super) type Birth<S> = fn(&S) -> Option<i64>;

@@ -14,7 +14,8 @@ use std::sync::Arc;
 pub use aggregate::Aggregate;
 pub(crate) use aggregate::{Counting, Folding, Listing, Reducing};
 pub use dedup::Dedup;
-pub(crate) use logic::{Due, Known, Logic};
+pub use logic::Known;
+pub(crate) use logic::{Due, Logic};
 pub use process::{CoProcess, Process, ProcessContext, TimeDomain, TimeToLive};
 use tejo_core::{
     Data, Key, Result, Stream,

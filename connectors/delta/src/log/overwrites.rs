@@ -23,7 +23,7 @@ use object_store::{ObjectMeta, ObjectStoreExt};
 use tejo_core::Result;
 
 use super::{ATTEMPTS, Head, Log, commit_name};
-use crate::io::table::{parquet::DataFile, stored::Transaction};
+use crate::{parquet::DataFile, stored::Transaction};
 
 /// How long a commit is watched. It must outlast the other writer's upload of its own commit.
 const WATCH: Duration = Duration::from_secs(600);
@@ -192,7 +192,7 @@ impl Log {
     }
 
     /// Makes each recent commit again that another writer has overwritten.
-    pub(in crate::io::table) fn restore_overwritten(&self) -> Result {
+    pub(crate) fn restore_overwritten(&self) -> Result {
         let missing = self.find_missing(&mut self.head.lock())?;
         for Watched {
             version,
@@ -217,11 +217,7 @@ impl Log {
 
     /// The first of this writer's transactions that the log lacks although it has a later one. Only
     /// the commits since the log's checkpoint can tell.
-    pub(in crate::io::table) fn first_gap(
-        &self,
-        snapshot: &SnapshotRef,
-        writer: &str,
-    ) -> Result<Option<i64>> {
+    pub(crate) fn first_gap(&self, snapshot: &SnapshotRef, writer: &str) -> Result<Option<i64>> {
         let segment = snapshot.log_segment();
         // A compacted part of the log has only each writer's latest number.
         if self.location.folder.is_some() || !segment.listed.ascending_compaction_files.is_empty() {

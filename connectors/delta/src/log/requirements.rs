@@ -11,7 +11,7 @@ use delta_kernel::{
 use tejo_core::{Error, ErrorKind, Result, Span};
 
 use super::{Log, WEEK, WRITER};
-use crate::io::table::{
+use crate::{
     parquet::DataFile,
     schema::{Kind, PARTITION},
 };
@@ -21,14 +21,14 @@ const CHANGE_FEED_COLUMNS: [&str; 3] = ["_change_type", "_commit_version", "_com
 
 /// Which columns can be added to a table.
 #[derive(Clone, Copy, Default)]
-pub(in crate::io::table) struct NewColumns {
+pub(crate) struct NewColumns {
     /// The kernel cannot change the schema of a table that allows default values.
     allows_defaults: bool,
     has_change_feed: bool,
 }
 
 impl NewColumns {
-    pub(in crate::io::table) fn of(snapshot: &Snapshot) -> Self {
+    pub(crate) fn of(snapshot: &Snapshot) -> Self {
         let settings = snapshot.table_configuration();
         Self {
             allows_defaults: settings.is_feature_enabled(&TableFeature::AllowColumnDefaults),
@@ -37,7 +37,7 @@ impl NewColumns {
     }
 
     /// Why the table would refuse to go from the columns `before` to the columns `after`.
-    pub(in crate::io::table) fn refusal(self, before: &Kind, after: &Kind) -> Option<String> {
+    pub(crate) fn refusal(self, before: &Kind, after: &Kind) -> Option<String> {
         if self.allows_defaults && before != after {
             return Some(
                 "it needs a new column, which Tejo cannot add to a table that allows default \
@@ -145,7 +145,7 @@ impl Log {
 
     /// Goes through a commit without writing it, since the kernel makes some of its checks only
     /// then.
-    pub(in crate::io::table) fn check_commit(&self, snapshot: SnapshotRef) -> Result {
+    pub(crate) fn check_commit(&self, snapshot: SnapshotRef) -> Result {
         let file = DataFile {
             name: "dry-run.parquet".into(),
             day: Some("1970-01-01".into()),
@@ -168,7 +168,7 @@ impl Log {
     }
 
     /// Rows that are rewritten would have to keep their ids, and Tejo's files have none.
-    pub(in crate::io::table) fn tracks_rows(snapshot: &Snapshot) -> bool {
+    pub(crate) fn tracks_rows(snapshot: &Snapshot) -> bool {
         snapshot
             .table_configuration()
             .is_feature_enabled(&TableFeature::RowTracking)

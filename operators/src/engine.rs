@@ -1,0 +1,28 @@
+//! What the sink of tables needs of the operators. It is not part of Tejo's stable API.
+
+use tejo_core::{Data, Key};
+
+use crate::keyed::Dedup;
+pub use crate::{keyed::Known, metric_name::metric_name};
+
+/// What ties a deduplication to the table that its records go to.
+pub struct DedupTarget<K> {
+    /// The sink's id. The keys seen are given up whenever that sink's state is.
+    pub sink: String,
+    /// Lists the keys that the table has, which count as seen when there is no saved state.
+    pub known: Known<K>,
+}
+
+/// Has a deduplication refuse a checkpoint whose keys were made from other fields than
+/// `key_fields`, and start from the keys that its target already has.
+pub fn bind_dedup<K: Key, T: Data>(
+    dedup: &mut Dedup<K, T>,
+    key_fields: String,
+    target: Option<DedupTarget<K>>,
+) {
+    dedup.fingerprint = Some(key_fields);
+    if let Some(DedupTarget { sink, known }) = target {
+        dedup.sink = Some(sink);
+        dedup.known = Some(known);
+    }
+}
