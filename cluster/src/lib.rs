@@ -4,20 +4,31 @@
 //! Depend on the `tejo` crate, whose `serve` command uses this. What nodes say about a pipeline is
 //! in `tejo_core`.
 
+#[path = "transport/certificates.rs"]
 mod certificates;
+#[path = "etcd/kv_store.rs"]
 mod directory;
+#[path = "etcd/gateway.rs"]
 mod etcd;
+#[path = "leader/scheduler.rs"]
 mod fleet;
+#[path = "transport/frame.rs"]
 mod frame;
+#[path = "transport/link.rs"]
 mod link;
 mod membership;
+#[path = "transport/network.rs"]
 mod network;
 mod node;
+#[path = "storage/objects.rs"]
 mod objects;
+#[path = "leader/placement.rs"]
 mod placement;
+#[path = "worker/mod.rs"]
 mod shares;
 #[cfg(test)]
 mod simulation;
+#[path = "leader/mod.rs"]
 mod term;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};

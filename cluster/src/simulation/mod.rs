@@ -7,6 +7,7 @@
 //! its course.
 
 mod job;
+#[path = "etcd.rs"]
 mod services;
 mod world;
 
