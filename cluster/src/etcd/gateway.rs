@@ -1,398 +1,397 @@
-//! etcd, through the JSON gateway that it serves beside gRPC. That needs no `protoc`, and shares
-//! the store's HTTP client.
+//! HTTP calls to the JSON gateway that etcd serves beside gRPC, with failover and login.
+//!
+//! The gateway needs no `protoc` to build, and uses the same HTTP library as the object store.
+//!
+//! A failure is [`ErrorKind::Permanent`] only if etcd refuses this node's login or certificate. Any
+//! other failure may pass, and is [`ErrorKind::Interrupted`].
 
 use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
     time::Duration,
 };
 
-use async_trait::async_trait;
-use base64::{Engine, prelude::BASE64_STANDARD};
 use parking_lot::Mutex;
-use reqwest::{Certificate, Client, Identity, StatusCode};
+use reqwest::{Certificate, Client, ClientBuilder, Identity, StatusCode, redirect};
 use serde_json::{Value, json};
-use tejo_core::{Error, Result, engine::check_name};
+use tejo_core::{Error, ErrorKind, Result};
 use tejo_s3::root_cause;
 
-use crate::{
-    Background,
-    directory::{Change, Condition, Directory, Entry, Found, Scope},
-    options, read,
-};
+use super::url::{Credentials, EtcdUrl, TlsFiles};
+use crate::settings::read_file;
 
-/// Well under a lease, so that a member which hangs leaves time to ask another.
-const TIMEOUT: Duration = Duration::from_millis(1500);
+/// The limit for one HTTP request. It is well under a lease, so that an endpoint which hangs leaves
+/// time to ask another.
+const REQUEST_TIMEOUT: Duration = Duration::from_millis(1500);
 
-/// gRPC's codes for a key that is not found, a lack of permission, and a lack of a valid token.
-const NOT_FOUND: u64 = 5;
-const DENIED: u64 = 7;
-const UNAUTHENTICATED: u64 = 16;
-
-pub(crate) struct Etcd {
-    gateway: Arc<Gateway>,
-    background: Background,
-    /// What all keys begin with.
-    prefix: String,
+/// The status codes of gRPC that matter here.
+mod grpc_code {
+    pub(super) const UNKNOWN: u64 = 2;
+    pub(super) const INVALID_ARGUMENT: u64 = 3;
+    pub(super) const NOT_FOUND: u64 = 5;
+    pub(super) const PERMISSION_DENIED: u64 = 7;
+    pub(super) const UNAUTHENTICATED: u64 = 16;
 }
 
-struct Gateway {
+/// The gRPC methods that a cluster calls.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Method {
+    Authenticate,
+    LeaseGrant,
+    LeaseKeepAlive,
+    LeaseRevoke,
+    Range,
+    Txn,
+}
+
+impl Method {
+    fn path(self) -> &'static str {
+        match self {
+            Self::Authenticate => "auth/authenticate",
+            Self::LeaseGrant => "lease/grant",
+            Self::LeaseKeepAlive => "lease/keepalive",
+            Self::LeaseRevoke => "lease/revoke",
+            Self::Range => "kv/range",
+            Self::Txn => "kv/txn",
+        }
+    }
+}
+
+pub(super) struct Gateway {
     client: Client,
-    urls: Vec<String>,
-    /// The one that answered last.
-    current: AtomicUsize,
-    login: Option<(String, String)>,
+    /// The base URL of each of etcd's members.
+    endpoints: Vec<String>,
+    /// The index of the endpoint that answered last, which is tried first.
+    preferred_endpoint: AtomicUsize,
+    credentials: Option<Credentials>,
+    /// The token from the latest login.
     token: Mutex<Option<String>>,
 }
 
-/// Numbers of 64 bits come as text, and zero does not come at all.
-fn number(value: &Value) -> u64 {
-    value
-        .as_str()
-        .and_then(|text| text.parse().ok())
-        .or(value.as_u64())
-        .unwrap_or(0)
-}
+/// An answer from etcd: the response's body, or the reason for refusing the request.
+type Reply = Result<Value, Rejection>;
 
-fn bytes(value: &Value) -> Vec<u8> {
-    value
-        .as_str()
-        .and_then(|text| BASE64_STANDARD.decode(text).ok())
-        .unwrap_or_default()
-}
-
-impl Etcd {
-    /// No message quotes the URL, which may hold a password.
-    pub(crate) fn open(url: &str) -> Result<Self> {
-        let malformed = || {
-            Error::usage(
-                "--cluster is not of the form etcd://USER:PASSWORD@HOST:PORT,HOST:PORT/NAME, or \
-                 etcds:// for TLS",
-            )
-        };
-        let (scheme, rest) = match url.trim().split_once("://") {
-            Some(("etcd", rest)) => ("http", rest),
-            Some(("etcds", rest)) => ("https", rest),
-            _ => return Err(malformed()),
-        };
-        let (login, rest) = rest.rsplit_once('@').unwrap_or(("", rest));
-        let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
-        let (hosts, name) = rest
-            .split_once('/')
-            .filter(|(_, name)| !name.is_empty())
-            .unwrap_or((rest.trim_end_matches('/'), "tejo"));
-        let url = |host: &str| {
-            let has_port = host
-                .rsplit_once(':')
-                .is_some_and(|(_, port)| !port.ends_with(']'));
-            let url = format!("{scheme}://{host}{}", if has_port { "" } else { ":2379" });
-            reqwest::Url::parse(&url)
-                .map(|_| url)
-                .map_err(|_| malformed())
-        };
-        let urls = hosts.split(',').map(url).collect::<Result<_>>()?;
-        check_name("a cluster's name", name).map_err(|_| malformed())?;
-
-        let (user, password) = login.split_once(':').unwrap_or((login, ""));
-        let given = |text: &str, variable| {
-            let text = percent_encoding::percent_decode_str(text)
-                .decode_utf8_lossy()
-                .into_owned();
-            Some(text)
-                .filter(|text| !text.is_empty())
-                .or_else(|| std::env::var(variable).ok().filter(|text| !text.is_empty()))
-        };
-        let login = given(user, "TEJO_ETCD_USER").map(|user| {
-            (
-                user,
-                given(password, "TEJO_ETCD_PASSWORD").unwrap_or_default(),
-            )
-        });
-        let gateway = Gateway {
-            client: client(scheme, query)?,
-            urls,
-            current: 0.into(),
-            login,
-            token: None.into(),
-        };
+impl Gateway {
+    pub(super) fn new(url: &EtcdUrl) -> Result<Self> {
         Ok(Self {
-            gateway: gateway.into(),
-            background: Background::start("tejo-etcd")?,
-            prefix: format!("/{name}/"),
+            client: http_client(url.tls.as_ref())?,
+            endpoints: url.endpoints.clone(),
+            preferred_endpoint: AtomicUsize::new(0),
+            credentials: url.credentials(),
+            token: Mutex::new(None),
         })
     }
 
-    async fn call(&self, path: &'static str, request: Value) -> Result<Value> {
-        let gateway = self.gateway.clone();
-        self.background
-            .run(async move { gateway.call(path, &request).await })
-            .await
-    }
-
-    fn key(&self, key: &str) -> String {
-        BASE64_STANDARD.encode(format!("{}{key}", self.prefix))
-    }
-}
-
-fn client(scheme: &str, query: &str) -> Result<Client> {
-    let unusable = |cause: reqwest::Error| {
-        Error::usage(format!(
-            "the certificates of --cluster cannot be used: {}",
-            root_cause(&cause)
-        ))
-    };
-    let builder = Client::builder()
-        .no_proxy()
-        .timeout(TIMEOUT)
-        .redirect(reqwest::redirect::Policy::none());
-    let [authority, certificate, key] = options("--cluster", query, ["ca", "cert", "cert_key"])?;
-    if scheme == "http" && !query.is_empty() {
-        return Err(Error::usage(
-            "--cluster names certificates, which are for TLS; write etcds://",
-        ));
-    }
-    let builder = match authority {
-        Some(file) => {
-            builder.tls_certs_only(Certificate::from_pem_bundle(&read(file)?).map_err(unusable)?)
-        }
-        // The system's authorities are not needed, and a small image has none.
-        None if scheme == "http" => builder.tls_certs_only([]),
-        None => builder,
-    };
-    let builder = match (certificate, key) {
-        (Some(certificate), Some(key)) => builder.identity(
-            Identity::from_pem(&[read(certificate)?, read(key)?].join(&b'\n')).map_err(unusable)?,
-        ),
-        (None, None) => builder,
-        _ => {
-            return Err(Error::usage(
-                "the options `cert` and `cert_key` of --cluster go together; give both",
-            ));
-        }
-    };
-    builder.build().map_err(unusable)
-}
-
-/// An answer that is not JSON comes from etcd's HTTP server before its gateway, or from something
-/// other than etcd.
-fn plain_refusal(url: &str, status: StatusCode, body: &[u8]) -> Error {
-    let text = String::from_utf8_lossy(body)
-        .split_whitespace()
-        .collect::<Vec<_>>()
-        .join(" ");
-    if status == StatusCode::BAD_REQUEST && text.contains("CommonName") {
-        return Error::permanent(format!(
-            "etcd at {url} refused: {text:.200}; give `cert` a certificate with no common name, \
-             and log in with a user and password in --cluster"
-        ));
-    }
-    let remedy = match status {
-        StatusCode::NOT_FOUND => "; it needs version 3.4 or later, with `enable-grpc-gateway` on",
-        _ => "",
-    };
-    Error::interrupted(format!(
-        "{url} answered {status} ({text:.200}), which is not as etcd does{remedy}"
-    ))
-}
-
-impl Gateway {
-    /// Asks each member in turn, until one answers.
-    async fn call(&self, path: &str, request: &Value) -> Result<Value> {
-        let first = self.current.load(Relaxed);
+    /// Tries each endpoint in order, until one succeeds or fails for good.
+    pub(super) async fn call(&self, method: Method, request: &Value) -> Result<Value> {
+        let first = self.preferred_endpoint.load(Relaxed);
         let mut outcome = Ok(Value::Null);
-        for index in (first..first + self.urls.len()).map(|index| index % self.urls.len()) {
-            outcome = self.call_at(&self.urls[index], path, request).await;
-            if !outcome
-                .as_ref()
-                .is_err_and(|cause| cause.kind() == tejo_core::ErrorKind::Interrupted)
-            {
-                self.current.store(index, Relaxed);
+        for offset in 0..self.endpoints.len() {
+            let index = (first + offset) % self.endpoints.len();
+            let endpoint = &self.endpoints[index];
+            outcome = self.call_endpoint(endpoint, method, request).await;
+
+            let is_interrupted =
+                matches!(&outcome, Err(cause) if cause.kind() == ErrorKind::Interrupted);
+            if !is_interrupted {
+                self.preferred_endpoint.store(index, Relaxed);
                 break;
             }
         }
         outcome
     }
 
-    async fn call_at(&self, url: &str, path: &str, request: &Value) -> Result<Value> {
+    /// Calls one endpoint. If the call lacks a valid token, this logs in and repeats it once.
+    async fn call_endpoint(
+        &self,
+        endpoint: &str,
+        method: Method,
+        request: &Value,
+    ) -> Result<Value> {
         let token = self.token.lock().clone();
-        let has_token = token.is_some();
-        let mut answer = self.post(url, path, request, token).await?;
-        // A token ends after some minutes without use, with a restart, and with any change to users
-        // or roles. Without one, etcd may take the name in its gateway's own certificate for the
-        // user, and deny that user.
-        if let (Err((code, why)), Some((name, password))) = (&answer, &self.login)
-            && (*code == UNAUTHENTICATED
-                || (*code == DENIED && !has_token)
-                || why.contains("user name is empty")
-                || why.contains("auth store"))
+        let had_token = token.is_some();
+        let mut reply = self.post(endpoint, method, request, token).await?;
+
+        if let Err(rejection) = &reply
+            && rejection.needs_login(had_token)
+            && let Some(credentials) = &self.credentials
         {
-            answer = match self
-                .post(
-                    url,
-                    "auth/authenticate",
-                    &json!({ "name": name, "password": password }),
-                    None,
-                )
-                .await?
-            {
-                Ok(granted) => {
-                    let token = granted["token"].as_str().map(String::from);
-                    self.token.lock().clone_from(&token);
-                    self.post(url, path, request, token).await?
-                }
-                refused => refused,
+            reply = match self.log_in(endpoint, credentials).await? {
+                Ok(token) => self.post(endpoint, method, request, token).await?,
+                Err(rejection) => Err(rejection),
             };
         }
-        match answer {
-            Err((NOT_FOUND, _)) if path == "lease/revoke" => Ok(Value::Null),
-            Err((code, why))
-                if code == DENIED
-                    || why.contains("user name is empty")
-                    || why.contains("authentication failed") =>
+
+        match reply {
+            Ok(response) => Ok(response),
+            // The lease has ended already, which is what the caller wants.
+            Err(rejection)
+                if method == Method::LeaseRevoke && rejection.kind == RejectionKind::NotFound =>
             {
-                Err(Error::permanent(format!(
-                    "etcd at {url} refused: {why}; check the user and password in --cluster, or \
-                     in TEJO_ETCD_USER and TEJO_ETCD_PASSWORD, and that the user may read and \
-                     write the cluster's keys"
-                )))
+                Ok(Value::Null)
             }
-            answer => answer
-                .map_err(|(_, why)| Error::interrupted(format!("etcd at {url} failed: {why}"))),
+            Err(rejection) => Err(rejection.into_error(endpoint)),
         }
     }
 
-    /// The answer, or etcd's code and message.
+    /// Gets a new token, and keeps it for later calls.
+    async fn log_in(
+        &self,
+        endpoint: &str,
+        credentials: &Credentials,
+    ) -> Result<Result<Option<String>, Rejection>> {
+        let request = json!({ "name": credentials.user, "password": credentials.password });
+        let reply = self.post(endpoint, Method::Authenticate, &request, None);
+        let response = match reply.await? {
+            Ok(response) => response,
+            Err(rejection) => return Ok(Err(rejection)),
+        };
+
+        let token = response["token"].as_str().map(String::from);
+        self.token.lock().clone_from(&token);
+        Ok(Ok(token))
+    }
+
+    /// Sends one request. It fails only if no answer comes from etcd's gateway.
     async fn post(
         &self,
-        url: &str,
-        path: &str,
+        endpoint: &str,
+        method: Method,
         request: &Value,
         token: Option<String>,
-    ) -> Result<Result<Value, (u64, String)>> {
-        let post = self
-            .client
-            .post(format!("{url}/v3/{path}"))
-            .body(request.to_string());
-        let post = token
-            .into_iter()
-            .fold(post, |post, token| post.header("authorization", token));
-        let silent = |cause: reqwest::Error| {
-            Error::interrupted(format!(
-                "etcd at {url} does not answer: {}",
-                root_cause(&cause)
-            ))
+    ) -> Result<Reply> {
+        let url = format!("{endpoint}/v3/{path}", path = method.path());
+        let mut post = self.client.post(url).body(request.to_string());
+        if let Some(token) = token {
+            post = post.header("authorization", token);
+        }
+
+        // The library's error names the URL, which holds no login.
+        let no_answer = |cause: reqwest::Error| {
+            let reason = root_cause(&cause);
+            Error::interrupted(format!("etcd at {endpoint} does not answer: {reason}"))
+                .with_source(cause)
         };
-        let response = post.send().await.map_err(silent)?;
+        let response = post.send().await.map_err(no_answer)?;
         let status = response.status();
-        let body = response.bytes().await.map_err(silent)?;
-        let Ok(answer) = serde_json::from_slice::<Value>(&body) else {
-            return Err(plain_refusal(url, status, &body));
-        };
-        // The error of a stream, as renewing a lease is, comes wrapped.
-        let error = if answer["error"].is_object() {
-            &answer["error"]
-        } else {
-            &answer
-        };
-        Ok(match error["message"].as_str() {
-            Some(why) => Err((
-                number(&error["code"]).max(number(&error["grpc_code"])),
-                why.to_owned(),
-            )),
-            None if status.is_success() => Ok(answer),
-            None => Err((0, status.to_string())),
-        })
+        let body = response.bytes().await.map_err(no_answer)?;
+
+        match serde_json::from_slice(&body) {
+            Ok(body) => Ok(parse_reply(method, status, body)),
+            Err(_) => Err(non_json_error(endpoint, status, &body)),
+        }
     }
 }
 
-#[async_trait]
-impl Directory for Etcd {
-    async fn grant(&self, lease: Duration) -> Result<u64> {
-        Ok(number(
-            &self
-                .call(
-                    "lease/grant",
-                    json!({ "TTL": lease.as_secs_f64().ceil() as u64 }),
-                )
-                .await?["ID"],
-        ))
+/// Reads a number, which the gateway writes as a string if it has 64 bits and omits if it is zero.
+pub(super) fn decode_number(value: &Value) -> u64 {
+    match value.as_str() {
+        Some(text) => text.parse().unwrap_or(0),
+        None => value.as_u64().unwrap_or(0),
     }
+}
 
-    async fn renew(&self, lease: u64) -> Result<bool> {
-        Ok(number(
-            &self
-                .call("lease/keepalive", json!({ "ID": lease.to_string() }))
-                .await?["result"]["TTL"],
-        ) > 0)
-    }
+fn parse_reply(method: Method, status: StatusCode, body: Value) -> Reply {
+    // A streaming method, such as the renewal of a lease, wraps its error in an object. In there,
+    // the code may be called `grpc_code`.
+    let error = if body["error"].is_object() {
+        &body["error"]
+    } else {
+        &body
+    };
 
-    async fn revoke(&self, lease: u64) -> Result {
-        self.call("lease/revoke", json!({ "ID": lease.to_string() }))
-            .await
-            .map(drop)
-    }
-
-    async fn get(&self, key: &str, scope: Scope) -> Result<Found> {
-        let mut request = json!({ "key": self.key(key) });
-        if scope != Scope::One {
-            // Keys are ASCII.
-            request["range_end"] = self.key(&format!("{key}\x7f")).into();
+    match error["message"].as_str() {
+        Some(message) => {
+            let code = decode_number(&error["code"]).max(decode_number(&error["grpc_code"]));
+            Err(Rejection {
+                kind: RejectionKind::of(method, code, message),
+                message: message.to_owned(),
+            })
         }
-        if scope == Scope::Newest {
-            (
-                request["limit"],
-                request["sort_target"],
-                request["sort_order"],
-            ) = (1.into(), "CREATE".into(), "DESCEND".into());
+        None if status.is_success() => Ok(body),
+        None => Err(Rejection {
+            kind: RejectionKind::Other,
+            message: status.to_string(),
+        }),
+    }
+}
+
+/// An error that etcd answered with.
+struct Rejection {
+    kind: RejectionKind,
+    message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum RejectionKind {
+    /// etcd wants a login, and the request had no token.
+    MissingToken,
+    /// A token ends after some minutes without use, with a restart of etcd, and with any change to
+    /// users or roles.
+    ExpiredToken,
+    WrongCredentials,
+    PermissionDenied,
+    NotFound,
+    Other,
+}
+
+impl RejectionKind {
+    fn of(method: Method, code: u64, message: &str) -> Self {
+        match code {
+            grpc_code::UNAUTHENTICATED => Self::ExpiredToken,
+            grpc_code::PERMISSION_DENIED => Self::PermissionDenied,
+            grpc_code::NOT_FOUND => Self::NotFound,
+            grpc_code::INVALID_ARGUMENT if method == Method::Authenticate => Self::WrongCredentials,
+            grpc_code::INVALID_ARGUMENT | grpc_code::UNKNOWN => Self::from_message(message),
+            _ => Self::Other,
         }
-        let answer = self.call("kv/range", request).await?;
-        let entry = |found: &Value| Entry {
-            key: String::from_utf8_lossy(
-                bytes(&found["key"])
-                    .get(self.prefix.len()..)
-                    .unwrap_or_default(),
-            )
-            .into_owned(),
-            value: bytes(&found["value"]).into(),
-            created: number(&found["create_revision"]),
-            changed: number(&found["mod_revision"]),
-            lease: number(&found["lease"]),
-        };
-        let entries = answer["kvs"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .map(entry)
-            .collect();
-        Ok(Found {
-            entries,
-            count: number(&answer["count"]),
-            revision: number(&answer["header"]["revision"]),
-        })
     }
 
-    async fn change(&self, conditions: &[Condition], changes: &[Change]) -> Result<Option<u64>> {
-        let compare = conditions.iter().map(|condition| match condition {
-            Condition::Created(key, at) => {
-                json!({ "key": self.key(key), "target": "CREATE", "create_revision": at.to_string() })
+    /// Tells apart the errors for which etcd offers nothing but their text.
+    ///
+    /// etcd gives `INVALID_ARGUMENT` to a missing token and to an outdated one, and also to faults
+    /// of the request itself, such as its size. It gives `UNKNOWN` to errors that it has no code
+    /// for, such as a login as a user who has no password.
+    fn from_message(message: &str) -> Self {
+        if message.contains("user name is empty") {
+            Self::MissingToken
+        } else if message.contains("auth store") {
+            Self::ExpiredToken
+        } else if message.contains("authentication failed") {
+            Self::WrongCredentials
+        } else {
+            Self::Other
+        }
+    }
+}
+
+impl Rejection {
+    /// Whether the request might succeed with a new token.
+    fn needs_login(&self, had_token: bool) -> bool {
+        match self.kind {
+            RejectionKind::MissingToken | RejectionKind::ExpiredToken => true,
+            // Without a token, etcd may take the name in its gateway's own certificate for the
+            // user, and deny that user.
+            RejectionKind::PermissionDenied => !had_token,
+            _ => false,
+        }
+    }
+
+    fn into_error(self, endpoint: &str) -> Error {
+        let Self { kind, message } = self;
+        match kind {
+            RejectionKind::MissingToken
+            | RejectionKind::WrongCredentials
+            | RejectionKind::PermissionDenied => Error::permanent(format!(
+                "etcd at {endpoint} refused: {message}; check the user and password in \
+                 --cluster, or in TEJO_ETCD_USER and TEJO_ETCD_PASSWORD, and that the user may \
+                 read and write the cluster's keys"
+            )),
+            RejectionKind::ExpiredToken | RejectionKind::NotFound | RejectionKind::Other => {
+                Error::interrupted(format!("etcd at {endpoint} failed: {message}"))
             }
-            Condition::Changed(key, at) => {
-                json!({ "key": self.key(key), "target": "MOD", "mod_revision": at.to_string() })
-            }
-            Condition::Holds(key, value) => {
-                json!({ "key": self.key(key), "target": "VALUE", "value": BASE64_STANDARD.encode(value) })
-            }
-        });
-        let success = changes.iter().map(|change| match change {
-            Change::Put(key, value, lease) => {
-                json!({ "request_put": { "key": self.key(key), "value": BASE64_STANDARD.encode(value), "lease": lease.to_string() } })
-            }
-            Change::Delete(key) => json!({ "request_delete_range": { "key": self.key(key) } }),
-        });
-        let request = json!({ "compare": compare.collect::<Vec<_>>(), "success": success.collect::<Vec<_>>() });
-        let answer = self.call("kv/txn", request).await?;
-        Ok((answer["succeeded"] == true).then(|| number(&answer["header"]["revision"])))
+        }
+    }
+}
+
+/// Explains an answer that is not JSON. It comes from etcd's HTTP server in front of the gateway,
+/// or from something other than etcd.
+fn non_json_error(endpoint: &str, status: StatusCode, body: &[u8]) -> Error {
+    let body = String::from_utf8_lossy(body);
+    let text = body.split_whitespace().collect::<Vec<_>>().join(" ");
+    if is_common_name_refusal(status, &text) {
+        return Error::permanent(format!(
+            "etcd at {endpoint} refused: {text:.200}; give `cert` a certificate with no common \
+             name, and log in with a user and password in --cluster"
+        ));
+    }
+
+    let remedy = match status {
+        StatusCode::NOT_FOUND => "; it needs version 3.4 or later, with `enable-grpc-gateway` on",
+        _ => "",
+    };
+    Error::interrupted(format!(
+        "{endpoint} answered {status} ({text:.200}), which is not as etcd does{remedy}"
+    ))
+}
+
+/// Whether etcd refused a client certificate for having a common name. This refusal is plain text
+/// with no gRPC code, so only its wording tells it from other bad requests.
+fn is_common_name_refusal(status: StatusCode, text: &str) -> bool {
+    status == StatusCode::BAD_REQUEST && text.contains("CommonName")
+}
+
+fn http_client(tls: Option<&TlsFiles>) -> Result<Client> {
+    let builder = Client::builder()
+        .no_proxy()
+        .timeout(REQUEST_TIMEOUT)
+        .redirect(redirect::Policy::none());
+    let builder = match tls {
+        Some(files) => configure_tls(builder, files)?,
+        // The system's authorities are not needed, and a small image has none.
+        None => builder.tls_certs_only([]),
+    };
+    builder.build().map_err(unusable_certificates)
+}
+
+fn configure_tls(mut builder: ClientBuilder, files: &TlsFiles) -> Result<ClientBuilder> {
+    if let Some(authority) = &files.authority {
+        let bundle = read_file(authority)?;
+        let trusted = Certificate::from_pem_bundle(&bundle).map_err(unusable_certificates)?;
+        builder = builder.tls_certs_only(trusted);
+    }
+
+    match (&files.certificate, &files.key) {
+        (Some(certificate), Some(key)) => {
+            let pem = [read_file(certificate)?, read_file(key)?].join(&b'\n');
+            let identity = Identity::from_pem(&pem).map_err(unusable_certificates)?;
+            Ok(builder.identity(identity))
+        }
+        (None, None) => Ok(builder),
+        _ => Err(Error::usage(
+            "the options `cert` and `cert_key` of --cluster go together; give both",
+        )),
+    }
+}
+
+fn unusable_certificates(cause: reqwest::Error) -> Error {
+    let reason = root_cause(&cause);
+    Error::usage(format!(
+        "the certificates of --cluster cannot be used: {reason}"
+    ))
+    .with_source(cause)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{RejectionKind::*, *};
+
+    fn kind_of(method: Method, body: Value) -> RejectionKind {
+        let reply = parse_reply(method, StatusCode::BAD_REQUEST, body);
+        reply.err().unwrap().kind
+    }
+
+    #[test]
+    fn a_specific_code_decides_whatever_the_message_says() {
+        let error = |code: u64| json!({ "code": code, "message": "user name is empty" });
+        assert_eq!(kind_of(Method::Range, error(16)), ExpiredToken);
+        assert_eq!(kind_of(Method::Range, error(7)), PermissionDenied);
+        assert_eq!(kind_of(Method::LeaseRevoke, error(5)), NotFound);
+        assert_eq!(kind_of(Method::Authenticate, error(3)), WrongCredentials);
+        assert_eq!(kind_of(Method::Range, error(14)), Other);
+
+        let wrapped = json!({ "error": { "grpc_code": 16, "message": "any" } });
+        assert_eq!(kind_of(Method::LeaseKeepAlive, wrapped), ExpiredToken);
+    }
+
+    #[test]
+    fn invalid_arguments_are_told_apart_by_their_messages() {
+        for (message, kind) in [
+            ("etcdserver: user name is empty", MissingToken),
+            ("etcdserver: revision of auth store is old", ExpiredToken),
+            ("etcdserver: request is too large", Other),
+        ] {
+            let body = json!({ "code": 3, "message": message });
+            assert_eq!(kind_of(Method::Txn, body), kind);
+        }
     }
 }

@@ -1,173 +1,211 @@
-//! The simulated pipeline: a queue and a log meet in a window, and the counts are committed in two
-//! phases.
+//! The simulated pipeline, and the check of its results.
+//!
+//! A queue and a log each give a run of numbers. They meet in a window, whose sums are committed to
+//! a table in two phases. Whatever the faults, the table must end with each sum exactly once.
 
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use fastrand::Rng;
+use serde::{Deserialize, Serialize};
 use tejo::{Outbox, Result, Sink, SinkContext, Source, SourceStatus, prelude::*};
 use tejo_core::engine::GraphBuilder;
 
-use super::world::{Access, Step, World, ms};
+use super::{
+    environment::Environment,
+    faults::Action,
+    ms,
+    world::{OutputRow, World},
+};
 
-pub(super) const NAME: &str = "job";
+pub(super) const PIPELINE_NAME: &str = "job";
 
-/// Each source has this many numbers, and the next comes after this many milliseconds.
-const COUNT: u64 = 40;
-const PACE: u64 = 350;
-const WINDOW: u64 = 2000;
+/// The queue gives the numbers below this, and the log as many from this on.
+const NUMBERS_PER_SOURCE: u64 = 40;
 
-/// A window's start, a key, and the sum of their numbers.
-pub(super) type Row = (i64, u64, u64);
+/// The time from one number of a source to the next, both on the clock and in event time.
+const INTERVAL_MILLIS: u64 = 350;
 
+const WINDOW_MILLIS: u64 = 2000;
+const KEY_COUNT: u64 = 5;
+
+/// A size of state that a worker uploads to the store by itself, and does not send to the leader.
+const LARGE_STATE_BYTES: usize = 270_000;
+
+/// The variant of the pipeline that one run uses.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Job {
     parallelism: usize,
-    /// A number on which a step panics.
+    /// A number on which an operator panics.
     poison: Option<u64>,
-    /// Whether there is enough state for nodes to put theirs in the store themselves.
-    has_ballast: bool,
+    /// Whether an operator keeps [`LARGE_STATE_BYTES`] of state.
+    has_large_state: bool,
 }
 
-/// Every thirteenth is late.
-fn time_of(number: u64) -> i64 {
-    (number % COUNT * PACE) as i64 - if is_late(number) { 3000 } else { 0 }
-}
-
+/// Every thirteenth number of a source comes too late for its window.
 fn is_late(number: u64) -> bool {
-    number % COUNT % 13 == 12
+    number % NUMBERS_PER_SOURCE % 13 == 12
+}
+
+fn event_time(number: u64) -> i64 {
+    let on_time = (number % NUMBERS_PER_SOURCE * INTERVAL_MILLIS) as i64;
+    if is_late(number) {
+        on_time - 3000
+    } else {
+        on_time
+    }
 }
 
 impl Job {
-    pub(super) fn new(rng: &mut Rng) -> Self {
-        let poison = (rng.u8(..8) == 0)
-            .then(|| rng.u64(..2 * COUNT))
-            .filter(|number| !is_late(*number));
+    pub(super) fn random(rng: &mut Rng) -> Self {
+        let has_poison = rng.u8(..8) == 0;
+        let poison = has_poison.then(|| rng.u64(..2 * NUMBERS_PER_SOURCE));
         Self {
             parallelism: rng.usize(2..=3),
-            poison,
-            has_ballast: rng.u8(..25) == 0,
+            // A late number never reaches the operator that panics.
+            poison: poison.filter(|number| !is_late(*number)),
+            has_large_state: rng.u8(..25) == 0,
         }
     }
 
-    pub(super) fn pipeline(self, access: &Access) -> Pipeline {
-        let pipeline = Pipeline::new(NAME).parallelism(self.parallelism);
+    pub(super) fn pipeline(self, environment: &Environment) -> Pipeline {
+        let pipeline = Pipeline::new(PIPELINE_NAME).parallelism(self.parallelism);
         GraphBuilder::of(&pipeline).set_clustered();
-        let source = |id, is_queue| {
-            pipeline.source(
-                id,
-                Numbers {
-                    access: access.clone(),
-                    is_queue,
-                    next: 0,
-                },
-            )
-        };
-        let mut numbers = source("queue", true)
-            .union(source("log", false))
-            .event_time(|number| time_of(*number), ms(100));
+
+        let queue = pipeline.source("queue", NumberSource::new(environment, SourceKind::Queue));
+        let log = pipeline.source("log", NumberSource::new(environment, SourceKind::Log));
+        let mut numbers = queue
+            .union(log)
+            .event_time(|number| event_time(*number), ms(100));
+
         if let Some(poison) = self.poison {
             numbers = numbers.map(move |number| {
-                if number == poison {
-                    panic!("poison")
-                } else {
-                    number
-                }
+                assert!(number != poison, "poison");
+                number
             });
         }
-        if self.has_ballast {
-            let keyed = numbers
+        if self.has_large_state {
+            numbers
                 .clone()
                 .filter(|number| number % 8 == 0)
-                .key_by(|_| ());
-            keyed
-                .fold("ballast", Bytes::new(), |state, number| {
-                    *state = vec![number as u8; 270_000].into()
+                .key_by(|_| ())
+                .fold("large", Bytes::new(), |state, number| {
+                    *state = vec![number as u8; LARGE_STATE_BYTES].into();
                 })
                 .map(drop)
                 .discard("none");
         }
-        let windows = numbers
-            .key_by(|number| number % 5)
-            .window(Tumbling::of(ms(WINDOW)))
-            .reduce("sum", |sum, number| sum + number);
-        windows.sink(
-            "out",
-            Table {
-                access: access.clone(),
-                count: 0,
-                held: Vec::new(),
-            },
-        );
+
+        numbers
+            .key_by(|number| number % KEY_COUNT)
+            .window(Tumbling::of(ms(WINDOW_MILLIS)))
+            .reduce("sum", |sum, number| sum + number)
+            .sink("out", TableSink::new(environment));
         pipeline
     }
 
-    pub(super) fn check(self, world: &World) {
+    /// Panics unless the run broke no invariant, and gave exactly the right rows and dead letters.
+    pub(super) fn check_outcome(self, world: &World) {
         assert_eq!(world.violations, [""; 0]);
-        let (dead, good): (Vec<_>, Vec<_>) =
-            (0..2 * COUNT).partition(|number| is_late(*number) || self.poison == Some(*number));
-        let mut sums = BTreeMap::new();
-        for number in good {
-            *sums
-                .entry((time_of(number) / WINDOW as i64 * WINDOW as i64, number % 5))
-                .or_default() += number;
-        }
+
+        let is_rejected = |number: &u64| is_late(*number) || self.poison == Some(*number);
+        let (rejected, accepted): (Vec<_>, Vec<_>) =
+            (0..2 * NUMBERS_PER_SOURCE).partition(is_rejected);
+
         let mut output = world.output.clone();
         output.sort_unstable();
-        assert_eq!(
-            output,
-            sums.into_iter()
-                .map(|((start, key), sum)| (start, key, sum))
-                .collect::<Vec<_>>()
-        );
-        if let Some(letters) = &world.letters {
-            let mut letters: Vec<_> = letters
-                .iter()
-                .filter_map(|record| record.as_u64())
-                .collect();
-            letters.sort_unstable();
-            assert_eq!(letters, dead);
+        assert_eq!(output, expected_rows(&accepted));
+
+        if let Some(records) = &world.dead_letters {
+            let mut numbers: Vec<_> = records.iter().filter_map(|r| r.as_u64()).collect();
+            numbers.sort_unstable();
+            assert_eq!(numbers, rejected);
         }
     }
 }
 
-/// A log can be read again. A queue gives what is not acknowledged to whoever asks, and loses the
-/// rest.
-struct Numbers {
-    access: Access,
-    is_queue: bool,
+/// Sums the numbers by window and key, in that order.
+fn expected_rows(numbers: &[u64]) -> Vec<OutputRow> {
+    let window = WINDOW_MILLIS as i64;
+    let mut rows = BTreeMap::new();
+    for number in numbers {
+        let window_start = event_time(*number) / window * window;
+        let key = number % KEY_COUNT;
+        let row = rows.entry((window_start, key)).or_insert(OutputRow {
+            window_start,
+            key,
+            sum: 0,
+        });
+        row.sum += number;
+    }
+    rows.into_values().collect()
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum SourceKind {
+    /// Gives what is not acknowledged to whoever asks, and has lost the rest. It needs a journal.
+    Queue,
+    /// Can be read again from any position.
+    Log,
+}
+
+struct NumberSource {
+    environment: Environment,
+    kind: SourceKind,
+    /// The offset of the next number to read.
     next: u64,
 }
 
-impl Source for Numbers {
+impl NumberSource {
+    fn new(environment: &Environment, kind: SourceKind) -> Self {
+        Self {
+            environment: environment.clone(),
+            kind,
+            next: 0,
+        }
+    }
+}
+
+impl Source for NumberSource {
     type Record = u64;
     type Position = u64;
 
     async fn open(&mut self, resume: Option<u64>) -> Result {
-        self.next = resume.filter(|_| !self.is_queue).unwrap_or(0);
+        self.next = match self.kind {
+            SourceKind::Queue => 0,
+            SourceKind::Log => resume.unwrap_or(0),
+        };
         Ok(())
     }
 
     async fn read(&mut self, out: &mut Outbox<u64>) -> Result<SourceStatus> {
-        let began = self.access.world.lock().began;
-        tokio::time::sleep_until(began + ms(self.next * PACE)).await;
-        if self.is_queue {
-            self.next = self.next.max(self.access.world.lock().acknowledged);
+        let began_at = self.environment.world.lock().began_at;
+        tokio::time::sleep_until(began_at + ms(self.next * INTERVAL_MILLIS)).await;
+        if self.kind == SourceKind::Queue {
+            let acknowledged = self.environment.world.lock().acknowledged;
+            self.next = self.next.max(acknowledged);
         }
-        for number in (self.next..COUNT)
-            .take_while(|number| ms(number * PACE) <= began.elapsed())
-            .take(3)
-        {
-            self.next = number + 1;
-            if !self.is_queue || out.is_new(&[&number.to_be_bytes()]) {
-                out.push(number + if self.is_queue { 0 } else { COUNT });
+
+        let has_arrived = |offset: &u64| ms(offset * INTERVAL_MILLIS) <= began_at.elapsed();
+        let arrived = (self.next..NUMBERS_PER_SOURCE).take_while(has_arrived);
+        for offset in arrived.take(3) {
+            self.next = offset + 1;
+            match self.kind {
+                SourceKind::Log => out.push(NUMBERS_PER_SOURCE + offset),
+                SourceKind::Queue => {
+                    // A message that is in the journal comes again if it was not acknowledged.
+                    if out.is_new(&[&offset.to_be_bytes()]) {
+                        out.push(offset);
+                    }
+                }
             }
         }
-        Ok(if self.next < COUNT {
-            SourceStatus::More
+
+        if self.next < NUMBERS_PER_SOURCE {
+            Ok(SourceStatus::More)
         } else {
-            SourceStatus::End
-        })
+            Ok(SourceStatus::End)
+        }
     }
 
     fn position(&self) -> u64 {
@@ -175,68 +213,98 @@ impl Source for Numbers {
     }
 
     async fn commit(&mut self, position: u64) -> Result {
-        if self.is_queue {
-            self.access.approach(Step::Acknowledge).await;
-            let world = &mut *self.access.world.lock();
+        if self.kind == SourceKind::Queue {
+            self.environment.before_action(Action::Acknowledge).await;
+            let mut world = self.environment.world.lock();
             world.acknowledged = world.acknowledged.max(position);
         }
         Ok(())
     }
 
     fn rewinds(&self) -> bool {
-        !self.is_queue
+        self.kind == SourceKind::Log
     }
 }
 
-/// It takes nothing back, so two deployments that both published a checkpoint would show.
-struct Table {
-    access: Access,
-    count: usize,
-    held: Vec<Row>,
+/// Appends to the world's output. It can take nothing back, so it would show if two deployments
+/// both published a checkpoint.
+struct TableSink {
+    environment: Environment,
+    /// The number of rows in all checkpoints so far.
+    prepared_count: usize,
+    /// The rows since the last checkpoint.
+    buffered: Vec<OutputRow>,
 }
 
-impl Sink for Table {
-    type Record = Windowed<u64, u64>;
-    /// How many rows come before, and the rows.
-    type State = (usize, Vec<Row>);
+/// The rows of one checkpoint.
+#[derive(Default, Serialize, Deserialize)]
+struct PendingRows {
+    /// The number of rows that come before these in the output.
+    offset: usize,
+    rows: Vec<OutputRow>,
+}
 
-    async fn open(&mut self, resume: Option<&Self::State>, _: &SinkContext) -> Result {
-        self.count = resume.map_or(0, |(before, rows)| before + rows.len());
+impl TableSink {
+    fn new(environment: &Environment) -> Self {
+        Self {
+            environment: environment.clone(),
+            prepared_count: 0,
+            buffered: Vec::new(),
+        }
+    }
+}
+
+impl Sink for TableSink {
+    type Record = Windowed<u64, u64>;
+    type State = PendingRows;
+
+    async fn open(&mut self, resume: Option<&PendingRows>, _: &SinkContext) -> Result {
+        self.prepared_count = resume.map_or(0, |pending| pending.offset + pending.rows.len());
         Ok(())
     }
 
     async fn write(&mut self, windows: &mut Vec<Self::Record>) -> Result {
-        self.held.extend(
-            windows
-                .drain(..)
-                .map(|window| (window.start, window.key, window.value)),
-        );
+        for window in windows.drain(..) {
+            self.buffered.push(OutputRow {
+                window_start: window.start,
+                key: window.key,
+                sum: window.value,
+            });
+        }
         Ok(())
     }
 
-    async fn prepare(&mut self, _: &mut SinkContext) -> Result<Self::State> {
-        self.count += self.held.len();
-        Ok((self.count - self.held.len(), std::mem::take(&mut self.held)))
+    async fn prepare(&mut self, _: &mut SinkContext) -> Result<PendingRows> {
+        let pending = PendingRows {
+            offset: self.prepared_count,
+            rows: std::mem::take(&mut self.buffered),
+        };
+        self.prepared_count += pending.rows.len();
+        Ok(pending)
     }
 
-    async fn commit(&mut self, (before, rows): &Self::State) -> Result {
+    async fn commit(&mut self, pending: &PendingRows) -> Result {
+        let rows = &pending.rows;
         if rows.is_empty() {
             return Ok(());
         }
-        self.access.approach(Step::Commit).await;
-        let world = &mut *self.access.world.lock();
-        let node = self.access.node;
-        let end = before + rows.len();
-        if world.output.len() == *before {
-            world.note(format_args!("n{node} commits rows {before} to {end}"));
+        self.environment.before_action(Action::Commit).await;
+
+        let node = self.environment.node;
+        let start = pending.offset;
+        let end = start + rows.len();
+        let mut world = self.environment.world.lock();
+        if world.output.len() == start {
+            world.log(format_args!("n{node} commits rows {start} to {end}"));
             world.output.extend(rows);
-        } else if world.output.get(*before..end) == Some(rows) {
-            world.note(format_args!("n{node} commits rows {before} to {end} again"));
+        } else if world.output.get(start..end) == Some(rows) {
+            world.log(format_args!("n{node} commits rows {start} to {end} again"));
         } else {
-            world.violations.push(format!(
-                "n{node} committed {rows:?} at {before}, which does not fit {:?}",
-                world.output
-            ));
+            let violation = format!(
+                "n{node} committed {rows:?} at {start}, which does not fit {output:?}",
+                output = world.output
+            );
+            world.violations.push(violation);
         }
         Ok(())
     }

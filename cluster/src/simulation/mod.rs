@@ -1,233 +1,62 @@
 //! Whole clusters on one thread and a virtual clock, under faults that a seed decides.
 //!
-//! Nodes, links, frames, the coordinator, the actors and the archive are the real ones. etcd, the
-//! store, the network, a broker and an output are [simulated](world). A node is a `LocalSet`: to
-//! freeze it is not to poll it, and to kill it is to drop it.
+//! The nodes, links, frames, coordinator, actors and checkpoint store are the real ones. etcd, the
+//! object store, the network, a broker and an output are simulated, in one [`World`]. Each run
+//! records a *trace* of its events, which is the same whenever its seed is.
+//!
 //! `TEJO_SEED=N cargo test -p tejo-cluster schedules -- --nocapture` runs one schedule and prints
-//! its course.
+//! its trace.
 
+mod driver;
+mod environment;
+mod etcd;
+mod faults;
 mod job;
-#[path = "etcd.rs"]
-mod services;
+mod network;
+mod objects;
+mod process;
 mod world;
 
 use std::{
     collections::BTreeMap,
-    future::poll_fn,
-    pin::{Pin, pin},
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
     time::Duration,
 };
 
 use fastrand::Rng;
 use job::Job;
-use tejo_core::{
-    State,
-    engine::GraphBuilder,
-    spread::{CheckpointStore, Cluster},
-};
-use tokio::{
-    sync::oneshot,
-    task::LocalSet,
-    time::{Instant, sleep},
-};
-use world::{Access, Fault, NODES, Shared, World, ms};
+use parking_lot::Mutex;
+use world::World;
 
-use crate::{membership::Profile, node::Node};
+const NODE_COUNT: usize = 3;
+const SCHEDULE_COUNT: u64 = 1000;
 
-const SCHEDULES: u64 = 1000;
+/// Words in a trace that show a situation which the schedules are meant to reach.
+const COVERAGE_MARKERS: [&str; 10] = [
+    "Dead",
+    "Frozen",
+    "Isolated",
+    "EtcdDown",
+    "StoreDown",
+    "breakpoint",
+    "refused",
+    "again",
+    "late",
+    "uploaded",
+];
 
-/// Faults begin within the time that the input takes to come.
-const TROUBLE: Duration = Duration::from_secs(14);
+/// The number of schedules that must reach each of those situations.
+const MIN_COVERAGE: u64 = 10;
 
-/// A server in small: it leads the one pipeline whenever it has a term, and hands over when it is
-/// told to.
-async fn serve(node: Arc<Node>, access: Access, job: Job, terminate: oneshot::Receiver<()>) {
-    let builder = access.clone();
-    while node
-        .join(Arc::new({
-            let access = builder.clone();
-            move |_| Ok(job.pipeline(&access))
-        }))
-        .await
-        .is_err()
-    {}
-    let running = std::cell::RefCell::new(None);
-    let lead = async {
-        loop {
-            let term = node.next_term().await;
-            let pipeline = job.pipeline(&access);
-            access.note("leads");
-            GraphBuilder::of(&pipeline).retry_at_start();
-            let handle = term.scheduler(Default::default()).start(pipeline).unwrap();
-            running.replace(Some(handle.clone()));
-            match handle.await {
-                Ok(summary) if summary.state == State::Finished => {
-                    if let Ok((letters, _)) = CheckpointStore::of(&term.storage(), job::NAME)
-                        .letters_before(u64::MAX)
-                        .await
-                    {
-                        access.world.lock().letters = Some(
-                            letters
-                                .into_iter()
-                                .map(|(_, letter)| letter.record)
-                                .collect(),
-                        );
-                    }
-                    access.world.lock().has_finished = true;
-                }
-                Err(error) if !error.to_string().contains("no longer leads") => {
-                    panic!("the pipeline failed: {error}")
-                }
-                _ => {}
-            }
-        }
-    };
-    tokio::select! {
-        biased;
-        _ = terminate => {}
-        () = lead => {}
-    }
-    let hand_over = async {
-        if let Some(handle) = running.take() {
-            handle.stop();
-            let _ = handle.await;
-        }
-        node.drain().await;
-    };
-    let _ = tokio::time::timeout(Duration::from_secs(20), hand_over).await;
-    node.leave().await;
+/// The number of lines of its trace that a failed run shows.
+const TRACE_TAIL: usize = 40;
+
+fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
 }
 
-struct Process {
-    tasks: LocalSet,
-    server: tokio::task::JoinHandle<()>,
-    terminate: Option<oneshot::Sender<()>>,
-}
-
-impl Process {
-    fn start(world: &Shared, index: usize, job: Job) -> Self {
-        let access = Access::new(world, index);
-        let profile = Profile {
-            name: format!("n{index}"),
-            address: index.to_string(),
-            labels: Vec::new(),
-            cores: 1,
-            lease: ms(5000),
-        };
-        let (node, work) = Node::new(
-            profile,
-            Arc::new(access.clone()),
-            Arc::new(access.clone()),
-            Arc::new(access.listen()),
-        );
-        let tasks = LocalSet::new();
-        let (terminate, terminated) = oneshot::channel();
-        tasks.spawn_local(work.run());
-        Self {
-            server: tasks.spawn_local(serve(Arc::new(node), access, job, terminated)),
-            tasks,
-            terminate: Some(terminate),
-        }
-    }
-}
-
-/// Each fault with when it begins and how long it lasts.
-fn schedule(rng: &mut Rng) -> Vec<(Duration, Fault, Duration)> {
-    let mut faults = Vec::new();
-    for _ in 0..rng.usize(1..=6) {
-        let at = ms(rng.u64(..TROUBLE.as_millis() as u64));
-        let node = rng.usize(..NODES);
-        let other = (node + rng.usize(1..NODES)) % NODES;
-        let lasts = ms(if rng.bool() {
-            rng.u64(..3000)
-        } else {
-            rng.u64(3000..12_000)
-        });
-        let chosen = match rng.u8(..16) {
-            0 | 1 => vec![Fault::Dead(node)],
-            2 => vec![Fault::Dead(node), Fault::Dead(other)],
-            3 => (0..NODES).map(Fault::Dead).collect(),
-            4 => vec![Fault::Dead(node), Fault::Isolated(node)],
-            5 => vec![Fault::Frozen(node)],
-            6 => vec![Fault::Isolated(node)],
-            7 => vec![Fault::Cut(node, other)],
-            8 => vec![if rng.bool() {
-                Fault::Reset(node, other)
-            } else {
-                Fault::Terminated(node)
-            }],
-            9 => vec![if rng.bool() {
-                Fault::NoEtcd(node)
-            } else {
-                Fault::Terminated(node)
-            }],
-            10 => vec![Fault::EtcdAway],
-            11 => vec![Fault::StoreAway],
-            12 => vec![Fault::Flaky],
-            _ => vec![Fault::Trap(rng.u8(..world::STEPS))],
-        };
-        faults.extend(chosen.into_iter().map(|fault| (at, fault, lasts)));
-    }
-    faults.sort_by_key(|(at, ..)| std::cmp::Reverse(*at));
-    faults
-}
-
-async fn run(world: &Shared, job: Job, mut faults: Vec<(Duration, Fault, Duration)>) {
-    let mut processes: [Option<Process>; NODES] = Default::default();
-    let began = Instant::now();
-    while !world.lock().has_finished {
-        assert!(
-            began.elapsed() < TROUBLE + Duration::from_secs(120),
-            "it did not finish"
-        );
-        while let Some((_, fault, lasts)) = faults.pop_if(|(at, ..)| *at <= began.elapsed()) {
-            world.lock().begin(fault, lasts);
-        }
-        world.lock().tick();
-        for (index, slot) in processes.iter_mut().enumerate() {
-            let [is_dead, is_terminated] =
-                [Fault::Dead, Fault::Terminated].map(|fault| world.lock().has(fault(index)));
-            if let Some(ended) = slot
-                .take_if(|process| is_dead || process.server.is_finished())
-                .filter(|_| !is_dead)
-            {
-                ended
-                    .server
-                    .await
-                    .unwrap_or_else(|failure| std::panic::resume_unwind(failure.into_panic()));
-            }
-            match slot {
-                Some(process) if is_terminated => drop(process.terminate.take()),
-                None if !is_dead && !is_terminated => {
-                    *slot = Some(Process::start(world, index, job))
-                }
-                _ => {}
-            }
-        }
-        let next = faults
-            .last()
-            .map_or(Duration::MAX, |(at, ..)| at.saturating_sub(began.elapsed()));
-        let mut pause = pin!(sleep(next.min(ms(100))));
-        poll_fn(|cx| {
-            for (index, process) in processes.iter_mut().enumerate() {
-                if let Some(process) = process
-                    .as_mut()
-                    .filter(|_| !world.lock().has(Fault::Frozen(index)))
-                {
-                    let _ = Pin::new(&mut process.tasks).poll(cx);
-                }
-            }
-            pause.as_mut().poll(cx)
-        })
-        .await;
-    }
-}
-
-/// Runs and checks the schedule of a seed, and gives its course.
+/// Runs and checks the schedule of a seed, and returns its trace.
 fn simulate(seed: u64) -> Vec<String> {
     fastrand::seed(seed);
     let runtime = tokio::runtime::Builder::new_current_thread()
@@ -235,65 +64,72 @@ fn simulate(seed: u64) -> Vec<String> {
         .start_paused(true)
         .build()
         .unwrap();
-    let rng = &mut Rng::with_seed(seed);
-    let job = Job::new(rng);
-    let faults = schedule(rng);
+
+    let mut rng = Rng::with_seed(seed);
+    let job = Job::random(&mut rng);
+    let schedule = faults::random_schedule(&mut rng);
+    // The world reads the virtual clock, which exists only inside the runtime.
     let world = runtime.block_on(async { World::new(rng.fork()) });
-    let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-        tejo_core::testkit::simulate(|| runtime.block_on(run(&world, job, faults.clone())));
-        job.check(&world.lock());
+
+    let outcome = catch_unwind(AssertUnwindSafe(|| {
+        let run = driver::run_cluster(&world, job, schedule.clone());
+        tejo_core::testkit::simulate(|| runtime.block_on(run));
+        job.check_outcome(&world.lock());
     }));
-    let course = std::mem::take(&mut world.lock().course);
+
+    let trace = std::mem::take(&mut world.lock().trace);
     assert!(
         outcome.is_ok(),
-        "seed {seed} fails, with {job:?} and {faults:?}, after:\n{}",
-        course[course.len().saturating_sub(40)..].join("\n")
+        "seed {seed} fails, with {job:?} and {schedule:?}, after:\n{tail}",
+        tail = trace[trace.len().saturating_sub(TRACE_TAIL)..].join("\n")
     );
-    course
+    trace
+}
+
+/// Simulates a seed, checks that it repeats, and counts the situations that it reached.
+fn check_seed(seed: u64, coverage: &Mutex<BTreeMap<&str, u64>>) {
+    let trace = simulate(seed);
+
+    // Repeating every seed doubles the time, so that is done only on request.
+    if seed.is_multiple_of(10) || std::env::var("TEJO_REPEAT_ALL").is_ok() {
+        assert!(
+            simulate(seed) == trace,
+            "seed {seed} gave another trace the second time"
+        );
+    }
+
+    for marker in COVERAGE_MARKERS {
+        let is_reached = trace.iter().any(|line| line.contains(marker));
+        *coverage.lock().entry(marker).or_default() += u64::from(is_reached);
+    }
 }
 
 #[test]
 fn a_thousand_fault_schedules_give_exact_output_and_repeat_from_their_seeds() {
     if let Ok(seed) = std::env::var("TEJO_SEED") {
-        return println!("{}", simulate(seed.parse().unwrap()).join("\n"));
+        let trace = simulate(seed.parse().unwrap());
+        println!("{}", trace.join("\n"));
+        return;
     }
-    let next = AtomicU64::new(0);
-    let counts = parking_lot::Mutex::new(BTreeMap::<_, u64>::new());
-    let work = || {
-        while let seed @ ..SCHEDULES = next.fetch_add(1, Relaxed) {
-            let course = simulate(seed);
-            // Repeating them all doubles the time, and is asked for by the variable.
-            if seed % 10 == 0 || std::env::var("TEJO_REPEAT_ALL").is_ok() {
-                assert!(
-                    simulate(seed) == course,
-                    "seed {seed} took another course the second time"
-                );
-            }
-            for kind in [
-                "Dead",
-                "Frozen",
-                "Isolated",
-                "EtcdAway",
-                "StoreAway",
-                "trapped",
-                "refused",
-                "again",
-                "late",
-                "stashed",
-            ] {
-                *counts.lock().entry(kind).or_default() +=
-                    u64::from(course.iter().any(|line| line.contains(kind)));
-            }
+
+    let next_seed = AtomicU64::new(0);
+    let coverage = Mutex::new(BTreeMap::new());
+    let check_seeds = || {
+        while let seed @ ..SCHEDULE_COUNT = next_seed.fetch_add(1, Relaxed) {
+            check_seed(seed, &coverage);
         }
     };
+    let thread_count = std::thread::available_parallelism().map_or(1, usize::from);
     std::thread::scope(|scope| {
-        (0..std::thread::available_parallelism().map_or(1, usize::from))
-            .for_each(|_| _ = scope.spawn(work))
+        for _ in 0..thread_count {
+            scope.spawn(check_seeds);
+        }
     });
-    let counts = counts.into_inner();
+
+    let coverage = coverage.into_inner();
     assert!(
-        counts.values().all(|count| *count >= 10),
-        "the schedules must reach what they are to test: {counts:?}"
+        coverage.values().all(|count| *count >= MIN_COVERAGE),
+        "the schedules must reach what they are to test: {coverage:?}"
     );
-    println!("schedules in which each thing happened: {counts:?}");
+    println!("schedules in which each thing happened: {coverage:?}");
 }

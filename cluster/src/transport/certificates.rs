@@ -1,5 +1,7 @@
-//! Mutual TLS between nodes. Each trusts one authority, and takes any certificate that it has made
-//! for [`NAME`].
+//! Mutual TLS between nodes, and the making of their certificates.
+//!
+//! Each node trusts one certificate authority, and accepts any certificate that the authority has
+//! issued for [`NODE_DNS_NAME`].
 
 use std::{fs::File, io::Write, os::unix::fs::OpenOptionsExt, path::Path, sync::Arc};
 
@@ -9,7 +11,6 @@ use rcgen::{
 };
 use rustls::{
     ClientConfig, RootCertStore, ServerConfig,
-    crypto::CryptoProvider,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
     server::WebPkiClientVerifier,
     version::TLS13,
@@ -20,133 +21,169 @@ use tejo_core::{
 };
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
-use crate::read;
+use crate::{crypto, settings::read_file};
 
-/// The DNS name in every node's certificate. Addresses change, and are in none.
-pub(crate) const NAME: &str = "tejo-node";
+/// The DNS name in every node's certificate. No certificate holds an address, because addresses
+/// change.
+pub(super) const NODE_DNS_NAME: &str = "tejo-node";
 
-const AUTHORITY: &str = "authority";
+/// The folder, beside those of the nodes, that holds the authority's key and certificate.
+const AUTHORITY_FOLDER: &str = "authority";
 
-pub(crate) fn provider() -> CryptoProvider {
-    #[allow(deprecated, reason = "the other provider needs a much longer build")]
-    rustls::crypto::ring::default_provider()
+const AUTHORITY_FILE: &str = "ca.pem";
+const CERTIFICATE_FILE: &str = "cert.pem";
+const KEY_FILE: &str = "key.pem";
+
+/// Both sides of a node's TLS. Each presents the node's certificate and checks the peer's.
+pub(super) struct MutualTls {
+    pub(super) acceptor: TlsAcceptor,
+    pub(super) connector: TlsConnector,
 }
 
-pub(crate) fn load(folder: &Path) -> Result<(TlsAcceptor, TlsConnector)> {
-    let [authority, chain, key] =
-        ["ca.pem", "cert.pem", "key.pem"].map(|name| read(folder.join(name)));
-    let authority = authority?;
-    let chain = chain?;
-    let key = key?;
-    let configure = || -> Result<_, Box<dyn std::error::Error>> {
+impl MutualTls {
+    /// Reads a node's folder, as [`make_certificates`] writes it.
+    pub(super) fn load(folder: &Path) -> Result<Self> {
+        let authority = read_file(folder.join(AUTHORITY_FILE))?;
+        let chain = read_file(folder.join(CERTIFICATE_FILE))?;
+        let key = read_file(folder.join(KEY_FILE))?;
+
+        Self::from_pem(&authority, &chain, &key).map_err(|cause| {
+            let message = format!(
+                "the certificates in {folder} cannot be used: {cause}; make them with `cluster \
+                 certs`",
+                folder = folder.display()
+            );
+            Error::usage(message).with_source(cause)
+        })
+    }
+
+    fn from_pem(
+        authority: &[u8],
+        chain: &[u8],
+        key: &[u8],
+    ) -> Result<Self, Box<dyn std::error::Error + Send + Sync>> {
         let mut roots = RootCertStore::empty();
-        let provider = Arc::new(provider());
-        for certificate in CertificateDer::pem_slice_iter(&authority) {
+        for certificate in CertificateDer::pem_slice_iter(authority) {
             roots.add(certificate?)?;
         }
-        let chain = CertificateDer::pem_slice_iter(&chain).collect::<Result<Vec<_>, _>>()?;
-        let key = PrivateKeyDer::from_pem_slice(&key)?;
-        let verifier =
+        let chain = CertificateDer::pem_slice_iter(chain).collect::<Result<Vec<_>, _>>()?;
+        let key = PrivateKeyDer::from_pem_slice(key)?;
+        let provider = Arc::new(crypto::provider());
+
+        let client_verifier =
             WebPkiClientVerifier::builder_with_provider(roots.clone().into(), provider.clone())
                 .build()?;
         let server = ServerConfig::builder_with_provider(provider.clone())
-            .with_protocol_versions(&[&TLS13])?;
-        let server = server
-            .with_client_cert_verifier(verifier)
+            .with_protocol_versions(&[&TLS13])?
+            .with_client_cert_verifier(client_verifier)
             .with_single_cert(chain.clone(), key.clone_key())?;
-        let client =
-            ClientConfig::builder_with_provider(provider).with_protocol_versions(&[&TLS13])?;
-        Ok((
-            Arc::new(server).into(),
-            Arc::new(
-                client
-                    .with_root_certificates(roots)
-                    .with_client_auth_cert(chain, key)?,
-            )
-            .into(),
-        ))
-    };
-    configure().map_err(|cause| {
-        Error::usage(format!(
-            "the certificates in {} cannot be used: {cause}; make them with `cluster certs`",
-            folder.display()
-        ))
-    })
+        let client = ClientConfig::builder_with_provider(provider)
+            .with_protocol_versions(&[&TLS13])?
+            .with_root_certificates(roots)
+            .with_client_auth_cert(chain, key)?;
+
+        Ok(Self {
+            acceptor: Arc::new(server).into(),
+            connector: Arc::new(client).into(),
+        })
+    }
 }
 
-fn write(folder: &Path, name: &str, pem: &[u8]) -> Result {
-    let path = folder.join(name);
-    let mode = if name == "key.pem" { 0o600 } else { 0o644 };
-    disk::create_folder(folder)?;
-    let file = File::options()
-        .write(true)
-        .create_new(true)
-        .mode(mode)
-        .open(&path);
-    file.and_then(|mut file| file.write_all(pem))
-        .map_err(disk::failed("write", &path))
-}
-
-/// Makes `folder/NODE` for each node, and `folder/authority` unless that is there from an earlier
-/// call.
+/// Makes the folder `folder/NODE` for each node, with its certificate and key.
+///
+/// They are issued by the authority in `folder/authority`, which is made unless it is there from an
+/// earlier call. No file is ever overwritten.
 pub fn make_certificates(folder: &Path, nodes: &[String]) -> Result {
     for node in nodes {
         check_name("a node's name", node)?;
-        if node == AUTHORITY || folder.join(node).exists() {
+        let node_folder = folder.join(node);
+        if node == AUTHORITY_FOLDER || node_folder.exists() {
             return Err(Error::usage(format!(
-                "{} is taken; remove it, or choose another name",
-                folder.join(node).display()
+                "{path} is taken; remove it, or choose another name",
+                path = node_folder.display()
             )));
         }
     }
-    let home = folder.join(AUTHORITY);
-    let mut authority = CertificateParams::default();
-    authority
-        .distinguished_name
-        .push(DnType::CommonName, "Tejo cluster authority");
-    authority.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
-    authority.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-    if !home.exists() {
-        let key = KeyPair::generate().map_err(Error::permanent)?;
-        write(&home, "key.pem", key.serialize_pem().as_bytes())?;
-        write(
-            &home,
-            "ca.pem",
-            authority
-                .self_signed(&key)
-                .map_err(Error::permanent)?
-                .pem()
-                .as_bytes(),
-        )?;
+
+    let authority_folder = folder.join(AUTHORITY_FOLDER);
+    if !authority_folder.exists() {
+        create_authority(&authority_folder)?;
     }
-    let key = KeyPair::from_pem(&String::from_utf8_lossy(&read(home.join("key.pem"))?));
-    let key = key.map_err(|cause| {
-        Error::usage(format!(
-            "{} is no key: {cause}",
-            home.join("key.pem").display()
-        ))
-    })?;
-    let issuer = Issuer::new(authority, key);
-    let trusted = read(home.join("ca.pem"))?;
+    let issuer = load_issuer(&authority_folder)?;
+    let authority_pem = read_file(authority_folder.join(AUTHORITY_FILE))?;
+
     for node in nodes {
-        let make = || {
-            let mut own = CertificateParams::new([NAME.to_owned()])?;
-            let key = KeyPair::generate()?;
-            own.distinguished_name.push(DnType::CommonName, node);
-            own.extended_key_usages = vec![
-                ExtendedKeyUsagePurpose::ServerAuth,
-                ExtendedKeyUsagePurpose::ClientAuth,
-            ];
-            Ok::<_, rcgen::Error>((own.signed_by(&key, &issuer)?.pem(), key.serialize_pem()))
-        };
-        let (certificate, key) = make().map_err(Error::permanent)?;
-        for (name, pem) in [
-            ("ca.pem", &trusted[..]),
-            ("cert.pem", certificate.as_bytes()),
-            ("key.pem", key.as_bytes()),
-        ] {
-            write(&folder.join(node), name, pem)?;
-        }
+        let key = KeyPair::generate().map_err(generation_failed)?;
+        let certificate = issue_certificate(node, &key, &issuer).map_err(generation_failed)?;
+
+        let node_folder = folder.join(node);
+        write_pem(&node_folder, AUTHORITY_FILE, &authority_pem)?;
+        write_pem(&node_folder, CERTIFICATE_FILE, certificate.pem())?;
+        write_pem(&node_folder, KEY_FILE, key.serialize_pem())?;
     }
     Ok(())
+}
+
+/// The authority's description. It is fixed, so that its key is enough to issue more certificates.
+fn authority_params() -> CertificateParams {
+    let mut params = CertificateParams::default();
+    params
+        .distinguished_name
+        .push(DnType::CommonName, "Tejo cluster authority");
+    params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
+    params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
+    params
+}
+
+fn create_authority(folder: &Path) -> Result {
+    let key = KeyPair::generate().map_err(generation_failed)?;
+    write_pem(folder, KEY_FILE, key.serialize_pem())?;
+
+    let certificate = authority_params()
+        .self_signed(&key)
+        .map_err(generation_failed)?;
+    write_pem(folder, AUTHORITY_FILE, certificate.pem())
+}
+
+fn load_issuer(folder: &Path) -> Result<Issuer<'static, KeyPair>> {
+    let path = folder.join(KEY_FILE);
+    let pem = read_file(&path)?;
+    let key = KeyPair::from_pem(&String::from_utf8_lossy(&pem)).map_err(|cause| {
+        let message = format!("{path} is no key: {cause}", path = path.display());
+        Error::usage(message).with_source(cause)
+    })?;
+    Ok(Issuer::new(authority_params(), key))
+}
+
+fn issue_certificate(
+    node: &str,
+    key: &KeyPair,
+    issuer: &Issuer<'_, KeyPair>,
+) -> Result<rcgen::Certificate, rcgen::Error> {
+    let mut params = CertificateParams::new([NODE_DNS_NAME.to_owned()])?;
+    params.distinguished_name.push(DnType::CommonName, node);
+    params.extended_key_usages = vec![
+        ExtendedKeyUsagePurpose::ServerAuth,
+        ExtendedKeyUsagePurpose::ClientAuth,
+    ];
+    params.signed_by(key, issuer)
+}
+
+fn generation_failed(cause: rcgen::Error) -> Error {
+    Error::permanent(format!("cannot make a certificate: {cause}")).with_source(cause)
+}
+
+/// Writes a new file. Only its owner can read a private key.
+fn write_pem(folder: &Path, name: &str, pem: impl AsRef<[u8]>) -> Result {
+    disk::create_folder(folder)?;
+
+    let path = folder.join(name);
+    let mode = if name == KEY_FILE { 0o600 } else { 0o644 };
+    File::options()
+        .write(true)
+        .create_new(true)
+        .mode(mode)
+        .open(&path)
+        .and_then(|mut file| file.write_all(pem.as_ref()))
+        .map_err(disk::failed("write", &path))
 }

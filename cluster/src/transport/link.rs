@@ -1,282 +1,165 @@
-//! A link carries all that one node says to another, for all channels and pipelines, over one
-//! connection.
+//! The two ends of one link's connection: the handshake, and the loops that send and receive.
 //!
-//! # Invariants
-//!
-//! - The receiver always reads. Credits bound what is sent, so a blocked channel holds up no other.
-//! - A link is never mended. What it has not delivered is lost, and so is all that is given to it
-//!   later. A deployment keeps the links that it began with, so no barrier ever follows a lost
-//!   batch.
-//! - Only who can read etcd can be heard, because a hello holds the secret from the receiver's
-//!   entry there.
+//! The dialler sends a [`Hello`], and the acceptor answers whether it is accepted. After that,
+//! frames flow only from the dialler. The acceptor sends pings back, and the dialler sends them
+//! when it has nothing else, so each end notices when the other falls silent.
 
 use std::{
     io,
-    sync::{Arc, atomic::Ordering::Relaxed},
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
     time::Duration,
 };
 
-use futures_util::future::{AbortHandle, Abortable, BoxFuture};
 use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
-use tejo_core::spread::{Connection, MAX_MESSAGE};
+use tejo_core::spread::MAX_MESSAGE;
 use tokio::{
     io::{AsyncWriteExt, BufReader, BufWriter},
-    sync::{
-        Semaphore,
-        mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel},
-    },
+    sync::mpsc::UnboundedReceiver,
     time::{sleep, timeout},
 };
 
-use crate::{
-    frame::{Frame, Kind, invalid},
-    membership::Member,
-    network::ByteStream,
-    node::{Inner, State},
+use super::{
+    frame::{Frame, FrameKind, protocol_error},
+    network::{ByteStream, Network},
 };
+use crate::membership::{Member, Membership, NodeId};
 
-const MAX_HELLO: usize = 1 << 10;
-
-/// Connections that have not yet said who they are.
-const MAX_STRANGERS: usize = 256;
+/// The limit on the body of a hello and of its answer, which come before the peer is trusted.
+const MAX_HELLO_LENGTH: usize = 1 << 10;
 
 /// Small frames are gathered up to this size.
-const BUFFER: usize = 32 << 10;
+const BUFFER_SIZE: usize = 32 << 10;
 
+#[derive(Clone, Copy)]
+pub(super) struct LinkTiming {
+    pub(super) ping_interval: Duration,
+    /// A peer that is silent for this long is lost.
+    pub(super) idle_timeout: Duration,
+}
+
+/// The dialler's first message. It is encoded by position.
 #[derive(Serialize, Deserialize)]
 struct Hello {
-    since: u64,
+    sender: NodeId,
+    /// The secret from the acceptor's key in etcd.
     secret: u128,
 }
 
-/// The sending end.
-pub(crate) struct Link {
-    frames: UnboundedSender<Frame>,
-    pub(crate) is_up: bool,
-    task: AbortHandle,
+/// Connects to a member, and returns once it has accepted this node's hello.
+pub(super) async fn dial(
+    network: &dyn Network,
+    local_id: NodeId,
+    peer: &Member,
+    timing: LinkTiming,
+) -> io::Result<ByteStream> {
+    let address = &peer.address;
+    let mut stream = timeout(timing.idle_timeout, network.dial(address))
+        .await
+        .map_err(|_| io::Error::other(format!("{address} does not answer")))?
+        .map_err(|cause| io::Error::other(format!("cannot connect to {address}: {cause}")))?;
+
+    let hello = Hello {
+        sender: local_id,
+        secret: peer.secret,
+    };
+    let hello = Frame::encode(FrameKind::Hello, 0, &hello);
+    hello.write(&mut stream).await?;
+    stream.flush().await?;
+
+    let answer = Frame::read(&mut stream, MAX_HELLO_LENGTH, timing.idle_timeout).await?;
+    let answer: Result<(), String> = answer.decode()?;
+    answer.map_err(protocol_error)?;
+    Ok(stream)
 }
 
-impl Drop for Link {
-    fn drop(&mut self) {
-        self.task.abort();
-    }
+/// Reads and answers a dialler's hello. Returns the dialler's id if it knows this node's secret.
+pub(super) async fn authenticate(
+    stream: &mut ByteStream,
+    membership: &Membership,
+    timing: LinkTiming,
+) -> io::Result<NodeId> {
+    let hello = Frame::read(stream, MAX_HELLO_LENGTH, timing.idle_timeout).await?;
+    let hello: Hello = hello.decode()?;
+
+    let answer = match membership.local_member() {
+        Some(local) if equal_in_constant_time(local.secret, hello.secret) => Ok(()),
+        _ => Err("another node answers at its address; check --advertise"),
+    };
+    let frame = Frame::encode(FrameKind::Hello, 0, &answer);
+    frame.write(stream).await?;
+    stream.flush().await?;
+
+    answer.map_err(protocol_error)?;
+    Ok(hello.sender)
 }
 
-/// The task that receives from a node.
-pub(crate) struct Hearing(AbortHandle);
-
-impl Drop for Hearing {
-    fn drop(&mut self) {
-        self.0.abort();
-    }
+fn equal_in_constant_time(a: u128, b: u128) -> bool {
+    a.to_be_bytes().ct_eq(&b.to_be_bytes()).into()
 }
 
-/// One deployment's use of a link.
-struct Lane(UnboundedSender<Frame>, Kind, u64);
-
-impl Connection for Lane {
-    fn send(&self, message: Vec<u8>) {
-        let _ = self.0.send(Frame {
-            kind: self.1,
-            address: self.2,
-            body: message.into(),
-        });
-    }
-}
-
-impl Link {
-    pub(crate) fn send(&self, frame: Frame) {
-        let _ = self.frames.send(frame);
-    }
-
-    pub(crate) fn line(&self, kind: Kind, address: u64) -> Arc<dyn Connection> {
-        Arc::new(Lane(self.frames.clone(), kind, address))
-    }
-}
-
-impl Inner {
-    /// The link to a member, which is dialled if there is none.
-    pub(crate) fn link<'a>(self: &Arc<Self>, state: &'a mut State, to: &Member) -> &'a Link {
-        let since = state.since();
-        state.links.entry(to.since).or_insert_with(|| {
-            let (frames, queue) = unbounded_channel();
-            let (task, abort) = AbortHandle::new_pair();
-            let node = self.clone();
-            let to = to.clone();
-            let carry = async move {
-                let Err(cause) = node.carry(since, &to, queue).await else {
-                    return;
-                };
-                node.lose(&mut node.state.lock(), to.since, &cause.to_string());
-            };
-            self.spawn(async { _ = Abortable::new(carry, abort).await });
-            Link {
-                frames,
-                is_up: false,
-                task,
-            }
-        })
-    }
-
-    fn mark_up(&self, since: u64) {
-        self.state
-            .lock()
-            .links
-            .entry(since)
-            .and_modify(|link| link.is_up = true);
-    }
-
-    async fn carry(
-        self: &Arc<Self>,
-        since: u64,
-        to: &Member,
-        mut queue: UnboundedReceiver<Frame>,
-    ) -> io::Result<()> {
-        if to.since == since {
-            self.mark_up(since);
-            while let Some(frame) = queue.recv().await {
-                self.hear(since, frame)?;
-            }
-            return Ok(());
-        }
-        let silence = self.profile.lease;
-        let unanswered = |_| io::Error::other(format!("{} does not answer", to.address));
-        let dialled = timeout(silence, self.network.dial(&to.address))
-            .await
-            .map_err(unanswered)?;
-        let mut connection = dialled.map_err(|cause| {
-            io::Error::other(format!("cannot connect to {}: {cause}", to.address))
-        })?;
-        Frame::of(
-            Kind::Hello,
-            0,
-            &Hello {
-                since,
-                secret: to.secret,
-            },
-        )
-        .write(&mut connection)
-        .await?;
-        connection.flush().await?;
-        Frame::read(&mut connection, MAX_HELLO, silence)
-            .await?
-            .value::<Result<(), String>>()?
-            .map_err(invalid)?;
-        self.mark_up(to.since);
-
-        let (mut input, output) = tokio::io::split(connection);
-        let listen = async {
-            loop {
-                Frame::read(&mut input, 0, silence).await?;
-            }
-        };
-        let write = async {
-            let mut output = BufWriter::with_capacity(BUFFER, output);
-            while let Some(frame) = timeout(self.beat(), queue.recv())
-                .await
-                .unwrap_or(Some(Frame::bare(Kind::Ping, 0)))
-            {
-                self.bytes_sent
-                    .fetch_add(frame.write(&mut output).await? as u64, Relaxed);
-                if queue.is_empty() {
-                    output.flush().await?;
-                }
-            }
-            Ok(())
-        };
-        tokio::select! {
-            biased;
-            outcome = listen => outcome,
-            outcome = write => outcome,
-        }
-    }
-
-    pub(crate) async fn accept_links(self: Arc<Self>) {
-        let strangers = Arc::new(Semaphore::new(MAX_STRANGERS));
+/// Writes the queue's frames, until the queue is closed or the connection fails.
+pub(super) async fn send_frames(
+    stream: ByteStream,
+    mut queue: UnboundedReceiver<Frame>,
+    timing: LinkTiming,
+    bytes_sent: &AtomicU64,
+) -> io::Result<()> {
+    let (mut input, output) = tokio::io::split(stream);
+    let read_pings = async {
         loop {
-            match (
-                self.network.accept().await,
-                strangers.clone().try_acquire_owned(),
-            ) {
-                (Ok(handshake), Ok(permit)) => {
-                    let node = self.clone();
-                    self.spawn(async move {
-                        let greeted = timeout(node.profile.lease, node.greet(handshake)).await;
-                        drop(permit);
-                        if let Ok(Ok((from, connection))) = greeted {
-                            node.receive(from, connection).await;
-                        }
-                    });
-                }
-                (Ok(_), Err(_)) => {}
-                // The process may be out of files.
-                (Err(_), _) => sleep(Duration::from_millis(100)).await,
-            }
+            Frame::read(&mut input, 0, timing.idle_timeout).await?;
         }
-    }
+    };
+    let write_frames = async {
+        let mut output = BufWriter::with_capacity(BUFFER_SIZE, output);
+        loop {
+            let frame = match timeout(timing.ping_interval, queue.recv()).await {
+                Ok(Some(frame)) => frame,
+                Ok(None) => return Ok(()),
+                Err(_) => Frame::empty(FrameKind::Ping, 0),
+            };
 
-    async fn greet(
-        &self,
-        handshake: BoxFuture<'static, io::Result<ByteStream>>,
-    ) -> io::Result<(u64, ByteStream)> {
-        let mut connection = handshake.await?;
-        let hello: Hello = Frame::read(&mut connection, MAX_HELLO, self.profile.lease)
-            .await?
-            .value()?;
-        let is_known = self.state.lock().me.as_ref().is_some_and(|me| {
-            me.secret
-                .to_be_bytes()
-                .ct_eq(&hello.secret.to_be_bytes())
-                .into()
-        });
-        let verdict = if is_known {
-            Ok(())
-        } else {
-            Err("another node answers at its address; check --advertise")
-        };
-        Frame::of(Kind::Hello, 0, &verdict)
-            .write(&mut connection)
-            .await?;
-        connection.flush().await?;
-        verdict.map(|()| (hello.since, connection)).map_err(invalid)
-    }
-
-    async fn receive(self: &Arc<Self>, from: u64, connection: ByteStream) {
-        let (task, abort) = AbortHandle::new_pair();
-        {
-            let state = &mut *self.state.lock();
-            if state.hearing.contains_key(&from) {
-                self.stop_hearing(state, from, "it has connected anew");
-            }
-            state.hearing.insert(from, Hearing(task));
-        }
-        let (input, mut output) = tokio::io::split(connection);
-        let listen = async {
-            let mut input = BufReader::with_capacity(BUFFER, input);
-            loop {
-                self.hear(
-                    from,
-                    Frame::read(&mut input, MAX_MESSAGE, self.profile.lease).await?,
-                )?;
-            }
-        };
-        let ping = async {
-            loop {
-                sleep(self.beat()).await;
-                Frame::bare(Kind::Ping, 0).write(&mut output).await?;
+            let size = frame.write(&mut output).await?;
+            bytes_sent.fetch_add(size as u64, Relaxed);
+            if queue.is_empty() {
                 output.flush().await?;
             }
-        };
-        let both = async {
-            tokio::select! {
-                biased;
-                outcome = ping => outcome,
-                outcome = listen => outcome,
-            }
-        };
-        if let Ok::<io::Result<()>, _>(Err(cause)) = Abortable::new(both, abort).await {
-            self.stop_hearing(&mut self.state.lock(), from, &cause.to_string());
         }
+    };
+
+    tokio::select! {
+        biased;
+        outcome = read_pings => outcome,
+        outcome = write_frames => outcome,
+    }
+}
+
+/// Passes each frame to `on_frame`, until that or the connection fails.
+pub(super) async fn receive_frames(
+    stream: ByteStream,
+    timing: LinkTiming,
+    on_frame: impl Fn(Frame) -> io::Result<()>,
+) -> io::Result<()> {
+    let (input, mut output) = tokio::io::split(stream);
+    let read_frames = async {
+        let mut input = BufReader::with_capacity(BUFFER_SIZE, input);
+        loop {
+            let frame = Frame::read(&mut input, MAX_MESSAGE, timing.idle_timeout).await?;
+            on_frame(frame)?;
+        }
+    };
+    let write_pings = async {
+        loop {
+            sleep(timing.ping_interval).await;
+            Frame::empty(FrameKind::Ping, 0).write(&mut output).await?;
+            output.flush().await?;
+        }
+    };
+
+    tokio::select! {
+        biased;
+        outcome = write_pings => outcome,
+        outcome = read_frames => outcome,
     }
 }
