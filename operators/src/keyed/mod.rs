@@ -3,11 +3,11 @@
 mod aggregate;
 mod dedup;
 mod disk;
-mod engine;
 mod logic;
+mod operator;
 mod process;
 mod rolling;
-mod table;
+mod state_table;
 
 use std::sync::Arc;
 
@@ -197,7 +197,7 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
             .unzip();
         let spec = spec.state::<K>("key").on_disk(self.on_disk);
         let node = self.site.add(spec, move |setup| {
-            Ok(engine::Keyed::new(logic(setup)?, unpack.clone(), setup))
+            Ok(operator::Keyed::new(logic(setup)?, unpack.clone(), setup))
         });
         for (input, wire) in wires.into_iter().enumerate() {
             wire(&node, input, None);

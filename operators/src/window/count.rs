@@ -6,7 +6,7 @@ use tejo_core::{
 };
 
 use super::{
-    closer::{Close, Summary},
+    emitter::{Close, Summary},
     grid::{Bounds, Grid},
     panes::Panes,
 };

@@ -4,20 +4,20 @@
 //! the input ends. Its result stands at its last instant in event time, so windows can follow
 //! windows.
 
-mod closer;
 mod count;
+mod emitter;
 mod grid;
-mod kinds;
 mod panes;
 mod session;
 mod sliding;
+mod spec;
 
 use std::{marker::PhantomData, sync::Arc, time::Duration};
 
-use closer::{Closer, Timing};
-pub(crate) use kinds::Shape;
-pub use kinds::{Count, Session, Sliding, Tumbling, Window};
+use emitter::{Closer, Timing};
 use serde::{Deserialize, Serialize};
+pub(crate) use spec::Shape;
+pub use spec::{Count, Session, Sliding, Tumbling, Window};
 use tejo_core::{
     Data, Error, Key, Result, Span, Stream,
     engine::{OperatorSpec, Setup, whole_millis},

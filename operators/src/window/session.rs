@@ -6,7 +6,7 @@ use tejo_core::{
     engine::{Context, END_OF_TIME, Stamp},
 };
 
-use super::closer::{Close, Summary, Timing, refuse_untimed};
+use super::emitter::{Close, Summary, Timing, refuse_untimed};
 use crate::{
     Aggregate, TimeDomain,
     keyed::{Due, Logic},

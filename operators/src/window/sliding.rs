@@ -6,7 +6,7 @@ use tejo_core::{
 };
 
 use super::{
-    closer::{Close, Summary, Timing, refuse_untimed},
+    emitter::{Close, Summary, Timing, refuse_untimed},
     grid::{Bounds, Grid},
     panes::Panes,
 };

@@ -24,7 +24,7 @@ use tree::{Arena, Obsolete, Tree};
 
 use super::{
     Logic,
-    table::{KEYS_PER_BREATH, Slot, Table},
+    state_table::{KEYS_PER_BREATH, Slot, Table},
 };
 
 /// Why a key was left out by [`Disk::fetch`].

@@ -23,7 +23,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::{BothSides, CoProcess, Process, Running, Slot, TimeDomain};
 use crate::{
     Either,
-    keyed::{Due, KeyedStream, Logic, table::KEYS_PER_BREATH},
+    keyed::{Due, KeyedStream, Logic, state_table::KEYS_PER_BREATH},
 };
 
 const EVENT: usize = TimeDomain::Event as usize;

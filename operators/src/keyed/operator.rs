@@ -15,7 +15,7 @@ use tejo_core::{
 use super::{
     Due, Known, Logic, TimeDomain, Unpack,
     disk::{Disk, TOO_LONG},
-    table::{KEYS_PER_BREATH, Slot, Table},
+    state_table::{KEYS_PER_BREATH, Slot, Table},
 };
 
 pub(super) struct Keyed<L: Logic> {
