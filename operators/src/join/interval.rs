@@ -1,17 +1,23 @@
-//! Joins records with the same key whose times are near each other.
+//! The interval join: joins records with the same key whose times are near each other.
+//!
+//! # Invariants
+//!
+//! - Each side's buffer is in order of event time.
+//! - A pair is emitted exactly once, when the second of its records arrives.
+//! - A record stays in its buffer until the watermark has passed both its own time and that of its
+//!   last possible partner.
 
 use std::{collections::VecDeque, marker::PhantomData, ops::RangeInclusive, sync::Arc};
 
-use serde::{Deserialize, Serialize};
 use tejo_core::{
     Data, Error, Key, Result, Stream,
     engine::{Context, END_OF_TIME, OperatorSpec, Output, Stamp},
 };
 
-use super::Pairing;
+use super::JoinFunction;
 use crate::{
-    Either, KeyedStream, TimeDomain,
-    keyed::{Due, Logic},
+    either::Either,
+    keyed::{DueTimes, KeyedLogic, KeyedStream, Schedule, TimeDomain, stored_as_tuple},
 };
 
 impl<K: Key, L: Data> KeyedStream<K, L> {
@@ -40,7 +46,7 @@ impl<K: Key, L: Data> KeyedStream<K, L> {
         millis: RangeInclusive<i64>,
         row: impl Fn(&L, &R) -> U + Send + Sync + 'static,
     ) -> Stream<U> {
-        self.pair_within(id, right, millis, move |left, right| {
+        self.add_interval_join(id, right, millis, move |left, right| {
             Some(row(left?, right?))
         })
     }
@@ -68,171 +74,216 @@ impl<K: Key, L: Data> KeyedStream<K, L> {
         millis: RangeInclusive<i64>,
         row: impl Fn(&L, Option<&R>) -> U + Send + Sync + 'static,
     ) -> Stream<U> {
-        self.pair_within(id, right, millis, move |left, right| {
+        self.add_interval_join(id, right, millis, move |left, right| {
             Some(row(left?, right))
         })
     }
 
-    fn pair_within<R: Data, U: Data>(
+    fn add_interval_join<R: Data, U: Data>(
         self,
         id: &str,
         right: KeyedStream<K, R>,
         millis: RangeInclusive<i64>,
-        row: impl Pairing<L, R, U>,
+        row: impl JoinFunction<L, R, U>,
     ) -> Stream<U> {
-        const TEN_THOUSAND_YEARS: u64 = 10_000 * 366 * 86_400_000;
-        let low = *millis.start();
-        let high = *millis.end();
-        if low > high || low.unsigned_abs().max(high.unsigned_abs()) > TEN_THOUSAND_YEARS {
-            let mistake = format!(
+        let interval = Interval {
+            lower: *millis.start(),
+            upper: *millis.end(),
+        };
+        if !interval.is_valid() {
+            let message = format!(
                 "operator `{id}` has the interval {millis:?} ms; give the lower bound first, \
                  and stay within 10,000 years"
             );
-            self.site.check::<()>(Err(Error::usage(mistake)));
+            self.graph.check::<()>(Err(Error::usage(message)));
         }
+
+        let Interval { lower, upper } = interval;
         let spec = OperatorSpec::new("interval_join")
             .id(id)
             .needs_event_time()
-            .setting("interval", format_args!("{low}..={high} ms"));
+            .setting("interval", format_args!("{lower}..={upper} ms"))
+            .state::<L>("left record")
+            .state::<R>("right record");
         let row = Arc::new(row);
-        self.connect(right).run(
-            spec.state::<L>("left record").state::<R>("right record"),
-            move |setup| {
-                Ok(Interval {
-                    low,
-                    high,
-                    row: row.clone(),
-                    out: setup.output(0),
-                    types: PhantomData,
-                })
-            },
-        )
+        self.connect(right).transform(spec, move |setup| {
+            Ok(IntervalJoin {
+                interval,
+                row: row.clone(),
+                out: setup.output(0),
+                types: PhantomData,
+            })
+        })
     }
 }
 
-struct Interval<K, L, R, U, F> {
-    low: i64,
-    high: i64,
+/// How many milliseconds after a record its partners may lie. Both bounds are included.
+#[derive(Clone, Copy)]
+struct Interval {
+    lower: i64,
+    upper: i64,
+}
+
+impl Interval {
+    fn is_valid(self) -> bool {
+        const TEN_THOUSAND_YEARS: u64 = 10_000 * 366 * 86_400_000;
+        let farthest = self.lower.unsigned_abs().max(self.upper.unsigned_abs());
+        self.lower <= self.upper && farthest <= TEN_THOUSAND_YEARS
+    }
+
+    /// The same interval as the other side sees it.
+    #[inline]
+    fn reversed(self) -> Self {
+        Self {
+            lower: -self.upper,
+            upper: -self.lower,
+        }
+    }
+}
+
+struct IntervalJoin<K, L, R, U, F> {
+    /// The interval as a left record sees it.
+    interval: Interval,
     row: Arc<F>,
     out: Output<U>,
     types: PhantomData<fn(K, L, R)>,
 }
 
-/// A record, its stamp, and whether it has found a partner.
-#[derive(Serialize, Deserialize)]
-struct Held<T>(T, Stamp, bool);
+/// One key's state.
+struct JoinBuffers<L, R> {
+    left: Buffer<L>,
+    right: Buffer<R>,
+}
 
-/// In order of time.
-type Side<T> = VecDeque<Held<T>>;
+stored_as_tuple!(JoinBuffers<L, R> { left, right });
 
-/// Pairs a new record with the other side's records from `low` to `high` after it, and then keeps
-/// it.
-async fn meet<A, B, U: Data>(
-    mut new: Held<A>,
-    (own, others): (&mut Side<A>, &mut Side<B>),
-    (low, high): (i64, i64),
+impl<L, R> Default for JoinBuffers<L, R> {
+    fn default() -> Self {
+        Self {
+            left: Buffer::new(),
+            right: Buffer::new(),
+        }
+    }
+}
+
+type Buffer<T> = VecDeque<BufferedRecord<T>>;
+
+struct BufferedRecord<T> {
+    record: T,
+    stamp: Stamp,
+    has_partner: bool,
+}
+
+stored_as_tuple!(BufferedRecord<T> { record, stamp, has_partner });
+
+/// Pairs a new record with the other side's records in its `interval`, and then buffers it.
+async fn join_and_buffer<A, B, U: Data>(
+    record: A,
+    stamp: Stamp,
+    own: &mut Buffer<A>,
+    others: &mut Buffer<B>,
+    interval: Interval,
     row: impl Fn(&A, &B) -> Option<U>,
     out: &Output<U>,
 ) {
-    let time = new.1.time;
-    let first = others.partition_point(|other| other.1.time < time.saturating_add(low));
-    for other in others
-        .range_mut(first..)
-        .take_while(|other| other.1.time <= time.saturating_add(high))
-    {
-        new.2 = true;
-        other.2 = true;
-        if let Some(row) = row(&new.0, &other.0) {
-            out.emit(row, new.1.merge(other.1)).await;
+    let earliest = stamp.time.saturating_add(interval.lower);
+    let latest = stamp.time.saturating_add(interval.upper);
+
+    let mut has_partner = false;
+    let first = others.partition_point(|other| other.stamp.time < earliest);
+    for other in others.range_mut(first..) {
+        if other.stamp.time > latest {
+            break;
+        }
+        has_partner = true;
+        other.has_partner = true;
+        if let Some(row) = row(&record, &other.record) {
+            out.emit(row, stamp.merge(other.stamp)).await;
         }
     }
-    own.insert(own.partition_point(|earlier| earlier.1.time <= time), new);
+
+    let position = own.partition_point(|earlier| earlier.stamp.time <= stamp.time);
+    let buffered = BufferedRecord {
+        record,
+        stamp,
+        has_partner,
+    };
+    own.insert(position, buffered);
 }
 
-/// The watermark at which the oldest record can find no more partners, if they come up to `reach`
-/// after it.
-fn expiry<T>(side: &Side<T>, reach: i64) -> i64 {
-    side.front().map_or(END_OF_TIME, |oldest| {
-        oldest.1.time.saturating_add(reach.max(0) + 1)
-    })
+/// The watermark at which the buffer's oldest record can find no more partners in its `interval`.
+fn first_expiry<T>(buffer: &Buffer<T>, interval: Interval) -> Option<i64> {
+    let oldest = buffer.front()?;
+    Some(oldest.stamp.time.saturating_add(interval.upper.max(0) + 1))
 }
 
-impl<K: Key, L: Data, R: Data, U: Data, F: Pairing<L, R, U>> Logic for Interval<K, L, R, U, F> {
+impl<K: Key, L: Data, R: Data, U: Data, F> KeyedLogic for IntervalJoin<K, L, R, U, F>
+where
+    F: JoinFunction<L, R, U>,
+{
     type Key = K;
     type Input = Either<L, R>;
-    type State = (Side<L>, Side<R>);
+    type State = JoinBuffers<L, R>;
 
     async fn on_record(
         &mut self,
         _: &K,
-        (left, right): &mut Self::State,
+        buffers: &mut Self::State,
         record: Self::Input,
         stamp: Stamp,
         _: &Context,
-    ) -> Result<bool> {
-        let Self {
-            low,
-            high,
-            row,
-            out,
-            ..
-        } = &*self;
+    ) -> Result<Schedule> {
+        let JoinBuffers { left, right } = buffers;
         match record {
-            Either::Left(new) => {
-                meet(
-                    Held(new, stamp, false),
-                    (left, right),
-                    (*low, *high),
-                    |l, r| row(Some(l), Some(r)),
-                    out,
-                )
-                .await
+            Either::Left(record) => {
+                let interval = self.interval;
+                let row = |left: &L, right: &R| (self.row)(Some(left), Some(right));
+                join_and_buffer(record, stamp, left, right, interval, row, &self.out).await;
             }
-            Either::Right(new) => {
-                meet(
-                    Held(new, stamp, false),
-                    (right, left),
-                    (-high, -low),
-                    |r, l| row(Some(l), Some(r)),
-                    out,
-                )
-                .await
+            Either::Right(record) => {
+                let interval = self.interval.reversed();
+                let row = |right: &R, left: &L| (self.row)(Some(left), Some(right));
+                join_and_buffer(record, stamp, right, left, interval, row, &self.out).await;
             }
         }
-        Ok(true)
+        Ok(Schedule::Changed)
     }
 
     async fn on_due(
         &mut self,
         _: &K,
-        (left, right): &mut Self::State,
+        buffers: &mut Self::State,
         _: TimeDomain,
         time: i64,
         _: &Context,
     ) -> Result {
-        while let (due, Some(_)) = (expiry(left, self.high), left.front())
-            && due <= time
+        while let Some(expiry) = first_expiry(&buffers.left, self.interval)
+            && expiry <= time
+            && let Some(expired) = buffers.left.pop_front()
         {
-            if let Some(Held(record, stamp, false)) = left.pop_front()
-                && let Some(row) = (self.row)(Some(&record), None)
+            if !expired.has_partner
+                && let Some(row) = (self.row)(Some(&expired.record), None)
             {
-                self.out.emit(row, stamp.at(due - 1)).await;
+                // The row gets the latest time that is not yet behind the watermark.
+                self.out.emit(row, expired.stamp.at(expiry - 1)).await;
             }
         }
-        while !right.is_empty() && expiry(right, -self.low) <= time {
-            right.pop_front();
+
+        while let Some(expiry) = first_expiry(&buffers.right, self.interval.reversed())
+            && expiry <= time
+        {
+            buffers.right.pop_front();
         }
         Ok(())
     }
 
-    fn due(&self, (left, right): &Self::State) -> Due {
-        Due::at(
-            TimeDomain::Event,
-            expiry(left, self.high).min(expiry(right, -self.low)),
-        )
+    fn due_times(&self, buffers: &Self::State) -> DueTimes {
+        let left = first_expiry(&buffers.left, self.interval).unwrap_or(END_OF_TIME);
+        let right = first_expiry(&buffers.right, self.interval.reversed()).unwrap_or(END_OF_TIME);
+        DueTimes::at(TimeDomain::Event, left.min(right))
     }
 
-    fn is_empty(&self, (left, right): &Self::State) -> bool {
-        left.is_empty() && right.is_empty()
+    fn is_empty(&self, buffers: &Self::State) -> bool {
+        buffers.left.is_empty() && buffers.right.is_empty()
     }
 }

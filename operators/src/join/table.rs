@@ -1,4 +1,7 @@
-//! Joins a stream to a table that another stream keeps changing.
+//! The temporal table join: joins a stream to a table that another stream keeps changing.
+//!
+//! With event time, records and changes both wait until the watermark has passed them, and are
+//! then applied in order of time. A change comes before a record of the same time.
 
 use std::{collections::VecDeque, marker::PhantomData, sync::Arc};
 
@@ -9,8 +12,8 @@ use tejo_core::{
 };
 
 use crate::{
-    Either, KeyedStream, TimeDomain,
-    keyed::{Due, Logic},
+    either::Either,
+    keyed::{DueTimes, KeyedLogic, KeyedStream, Present, Schedule, TimeDomain, stored_as_tuple},
 };
 
 type IsDeletion<R> = Arc<dyn Fn(&R) -> bool + Send + Sync>;
@@ -77,11 +80,11 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
             .follows_event_time()
             .state::<T>("record")
             .state::<R>("row");
-        let inputs = self.inputs() + changes.inputs();
-        self.connect(changes).run(spec, move |setup| {
-            let by_time = (0..inputs).all(|input| setup.has_event_time(input));
-            Ok(Joining {
-                by_time,
+        let input_count = self.input_count() + changes.input_count();
+
+        self.connect(changes).transform(spec, move |setup| {
+            Ok(TableJoin {
+                is_by_event_time: (0..input_count).all(|input| setup.has_event_time(input)),
                 is_deletion: is_deletion.clone(),
                 row: row.clone(),
                 out: setup.output(0),
@@ -91,116 +94,127 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     }
 }
 
-struct Joining<K, T, R, U, F> {
-    by_time: bool,
+struct TableJoin<K, T, R, U, F> {
+    /// Whether all inputs have event time.
+    is_by_event_time: bool,
     is_deletion: IsDeletion<R>,
     row: Arc<F>,
     out: Output<U>,
     types: PhantomData<fn(K, T)>,
 }
 
-/// Both lists are in order of time.
+/// One key's state.
 #[derive(Serialize, Deserialize)]
-struct Rows<T, R> {
-    /// The row as of the watermark. A one-tuple, so that no row and a row that is itself null are
-    /// stored differently.
-    current: Option<(R,)>,
-    changes: VecDeque<(R, Stamp)>,
-    waiting: VecDeque<(T, Stamp)>,
+struct TableJoinState<T, R> {
+    /// The table's row as of the watermark.
+    current: Option<Present<R>>,
+    /// The changes to the row that the watermark has not passed.
+    changes: TimeQueue<R>,
+    /// The records that the watermark has not passed.
+    waiting: TimeQueue<T>,
 }
 
-impl<T, R> Default for Rows<T, R> {
+impl<T, R> Default for TableJoinState<T, R> {
     fn default() -> Self {
         Self {
             current: None,
-            changes: VecDeque::new(),
-            waiting: VecDeque::new(),
+            changes: TimeQueue::new(),
+            waiting: TimeQueue::new(),
         }
     }
 }
 
-fn enqueue<V>(queue: &mut VecDeque<(V, Stamp)>, value: V, stamp: Stamp) {
-    queue.insert(
-        queue.partition_point(|(_, earlier)| earlier.time <= stamp.time),
-        (value, stamp),
-    );
-}
-
-fn first_time<V>(queue: &VecDeque<(V, Stamp)>) -> i64 {
-    queue.front().map_or(END_OF_TIME, |(_, stamp)| stamp.time)
-}
-
-impl<K, T, R, U: Data, F: Fn(T, Option<&R>) -> U> Joining<K, T, R, U, F> {
-    fn change(&self, rows: &mut Rows<T, R>, row: R) {
-        rows.current = (!(self.is_deletion)(&row)).then_some((row,));
-    }
-
-    async fn join(&self, rows: &Rows<T, R>, record: T, stamp: Stamp) {
-        self.out
-            .emit(
-                (self.row)(record, rows.current.as_ref().map(|(row,)| row)),
-                stamp,
-            )
-            .await;
+impl<T, R> TableJoinState<T, R> {
+    /// The time of the first change or record that waits, or `END_OF_TIME`.
+    fn first_time(&self) -> i64 {
+        first_time(&self.changes).min(first_time(&self.waiting))
     }
 }
 
-impl<K: Key, T: Data, R: Data, U: Data, F: Fn(T, Option<&R>) -> U + 'static> Logic
-    for Joining<K, T, R, U, F>
+/// Values in order of event time. Those of equal time are in order of arrival.
+type TimeQueue<V> = VecDeque<Stamped<V>>;
+
+struct Stamped<V> {
+    value: V,
+    stamp: Stamp,
+}
+
+stored_as_tuple!(Stamped<V> { value, stamp });
+
+fn enqueue<V>(queue: &mut TimeQueue<V>, value: V, stamp: Stamp) {
+    let position = queue.partition_point(|earlier| earlier.stamp.time <= stamp.time);
+    queue.insert(position, Stamped { value, stamp });
+}
+
+fn first_time<V>(queue: &TimeQueue<V>) -> i64 {
+    queue.front().map_or(END_OF_TIME, |first| first.stamp.time)
+}
+
+impl<K, T, R, U: Data, F: Fn(T, Option<&R>) -> U> TableJoin<K, T, R, U, F> {
+    fn apply_change(&self, state: &mut TableJoinState<T, R>, change: R) {
+        state.current = if (self.is_deletion)(&change) {
+            None
+        } else {
+            Some(Present { value: change })
+        };
+    }
+
+    async fn join(&self, state: &TableJoinState<T, R>, record: T, stamp: Stamp) {
+        let current = state.current.as_ref().map(|row| &row.value);
+        self.out.emit((self.row)(record, current), stamp).await;
+    }
+}
+
+impl<K: Key, T: Data, R: Data, U: Data, F> KeyedLogic for TableJoin<K, T, R, U, F>
+where
+    F: Fn(T, Option<&R>) -> U + 'static,
 {
     type Key = K;
     type Input = Either<T, R>;
-    type State = Rows<T, R>;
+    type State = TableJoinState<T, R>;
 
     async fn on_record(
         &mut self,
         _: &K,
-        rows: &mut Self::State,
+        state: &mut Self::State,
         record: Self::Input,
         stamp: Stamp,
         cx: &Context,
-    ) -> Result<bool> {
-        match (record, self.by_time && stamp.time != NO_TIME) {
-            (Either::Left(record), true) => enqueue(&mut rows.waiting, record, stamp),
-            (Either::Right(row), true) => enqueue(&mut rows.changes, row, stamp),
-            (Either::Left(record), false) => {
-                self.join(rows, record, cx.stamp_or_watermark(stamp)).await
-            }
-            (Either::Right(row), false) => self.change(rows, row),
+    ) -> Result<Schedule> {
+        let must_wait = self.is_by_event_time && stamp.time != NO_TIME;
+        match record {
+            Either::Left(record) if must_wait => enqueue(&mut state.waiting, record, stamp),
+            Either::Right(change) if must_wait => enqueue(&mut state.changes, change, stamp),
+            Either::Left(record) => self.join(state, record, cx.stamp_or_watermark(stamp)).await,
+            Either::Right(change) => self.apply_change(state, change),
         }
-        Ok(true)
+        Ok(Schedule::Changed)
     }
 
     async fn on_due(
         &mut self,
         _: &K,
-        rows: &mut Self::State,
+        state: &mut Self::State,
         _: TimeDomain,
         time: i64,
         _: &Context,
     ) -> Result {
-        while first_time(&rows.changes).min(first_time(&rows.waiting)) < time {
-            if first_time(&rows.changes) <= first_time(&rows.waiting) {
-                if let Some((row, _)) = rows.changes.pop_front() {
-                    self.change(rows, row);
-                }
-            } else if let Some((record, stamp)) = rows.waiting.pop_front() {
-                self.join(rows, record, stamp).await;
+        while state.first_time() < time {
+            let is_change_next = first_time(&state.changes) <= first_time(&state.waiting);
+            if is_change_next && let Some(change) = state.changes.pop_front() {
+                self.apply_change(state, change.value);
+            } else if let Some(record) = state.waiting.pop_front() {
+                self.join(state, record.value, record.stamp).await;
             }
         }
         Ok(())
     }
 
-    fn due(&self, rows: &Self::State) -> Due {
-        Due::at(
-            TimeDomain::Event,
-            first_time(&rows.changes)
-                .min(first_time(&rows.waiting))
-                .saturating_add(1),
-        )
+    fn due_times(&self, state: &Self::State) -> DueTimes {
+        DueTimes::at(TimeDomain::Event, state.first_time().saturating_add(1))
     }
 
-    fn is_empty(&self, rows: &Self::State) -> bool {
-        rows.current.is_none() && rows.changes.is_empty() && rows.waiting.is_empty()
+    fn is_empty(&self, state: &Self::State) -> bool {
+        state.current.is_none() && state.changes.is_empty() && state.waiting.is_empty()
     }
 }

@@ -1,13 +1,17 @@
-//! Joins and groups the records of two streams that share a key and a window.
+//! The window join and `cogroup`: the records of two streams that share a key and a window.
+//!
+//! Both are one window operator over the connected streams, whose accumulator is a list of each
+//! side's records. A join emits the product of the two lists.
 
 use std::{marker::PhantomData, sync::Arc};
 
 use tejo_core::{Data, Error, Key, Stream};
 
-use super::Pairing;
+use super::JoinFunction;
 use crate::{
-    Aggregate, Either, KeyedStream, TimeDomain,
-    window::{Shape, Windowed, WindowedStream},
+    either::Either,
+    keyed::{Aggregate, KeyedStream, TimeDomain},
+    window::{WindowAssigner, Windowed, WindowedStream},
 };
 
 impl<K: Key, L: Data + Clone> WindowedStream<K, L> {
@@ -34,7 +38,7 @@ impl<K: Key, L: Data + Clone> WindowedStream<K, L> {
         right: impl Into<KeyedStream<K, R>>,
         row: impl Fn(&L, &R) -> U + Send + Sync + 'static,
     ) -> Stream<U> {
-        self.pair(id, right.into(), move |left, right| {
+        self.add_join(id, right.into(), move |left, right| {
             Some(row(left?, right?))
         })
     }
@@ -58,7 +62,7 @@ impl<K: Key, L: Data + Clone> WindowedStream<K, L> {
         right: impl Into<KeyedStream<K, R>>,
         row: impl Fn(&L, Option<&R>) -> U + Send + Sync + 'static,
     ) -> Stream<U> {
-        self.pair(id, right.into(), move |left, right| Some(row(left?, right)))
+        self.add_join(id, right.into(), move |left, right| Some(row(left?, right)))
     }
 
     /// As [`join`](Self::join), and a record of either side whose window closes with no partner
@@ -81,7 +85,7 @@ impl<K: Key, L: Data + Clone> WindowedStream<K, L> {
         right: impl Into<KeyedStream<K, R>>,
         row: impl Fn(Option<&L>, Option<&R>) -> U + Send + Sync + 'static,
     ) -> Stream<U> {
-        self.pair(id, right.into(), move |left, right| Some(row(left, right)))
+        self.add_join(id, right.into(), move |left, right| Some(row(left, right)))
     }
 
     /// Gives `f` the records of both streams in each window of each key, and emits what it returns.
@@ -103,102 +107,84 @@ impl<K: Key, L: Data + Clone> WindowedStream<K, L> {
         right: impl Into<KeyedStream<K, R>>,
         f: impl Fn(Windowed<K, (Vec<L>, Vec<R>)>) -> I + Send + Sync + 'static,
     ) -> Stream<I::Item> {
-        self.group("cogroup", id, right.into(), f)
+        self.add_cogroup("cogroup", id, right.into(), f)
     }
 
-    fn pair<R: Data + Clone, U: Data>(
+    fn add_join<R: Data + Clone, U: Data>(
         self,
         id: &str,
         right: KeyedStream<K, R>,
-        row: impl Pairing<L, R, U>,
+        row: impl JoinFunction<L, R, U>,
     ) -> Stream<U> {
         if !self.lateness.is_zero() {
-            let why = "a join cannot take back rows; raise the sources' maximum delay instead, or use \
-                 `cogroup`";
-            self.keyed.site.check::<()>(Err(Error::usage(format!(
-                "operator `{id}` allows lateness, but {why}"
-            ))));
+            let message = format!(
+                "operator `{id}` allows lateness, but a join cannot take back rows; raise the \
+                 sources' maximum delay instead, or use `cogroup`"
+            );
+            self.keyed.graph.check::<()>(Err(Error::usage(message)));
         }
+
         let row = Arc::new(row);
-        self.group("window_join", id, right, move |window| {
+        self.add_cogroup("window_join", id, right, move |window| {
             let row = row.clone();
             let (left, right) = window.value;
+
             // An empty side takes part as one missing record.
-            let rows = left.len().max(1);
-            let columns = right.len().max(1);
-            let cells = (0..rows).flat_map(move |l| (0..columns).map(move |r| (l, r)));
-            cells.filter_map(move |(l, r)| row(left.get(l), right.get(r)))
+            let left_count = left.len().max(1);
+            let right_count = right.len().max(1);
+            let pairs = (0..left_count).flat_map(move |l| (0..right_count).map(move |r| (l, r)));
+            pairs.filter_map(move |(l, r)| row(left.get(l), right.get(r)))
         })
     }
 
-    fn group<R: Data + Clone, I: IntoIterator<Item: Data> + 'static>(
+    fn add_cogroup<R: Data + Clone, I: IntoIterator<Item: Data> + 'static>(
         self,
         kind: &'static str,
         id: &str,
         right: KeyedStream<K, R>,
         f: impl Fn(Windowed<K, (Vec<L>, Vec<R>)>) -> I + Send + Sync + 'static,
     ) -> Stream<I::Item> {
-        let Self {
-            keyed,
-            window,
-            domain,
-            lateness,
-            global,
-        } = self;
-        let keyed = keyed.connect(right);
-        match window.shape(id) {
-            Ok(ref shape @ Shape::Grid(ref grid))
-                if shape.is_tumbling() && domain == TimeDomain::Event =>
+        let both = WindowedStream {
+            keyed: self.keyed.connect(right),
+            window: self.window,
+            domain: self.domain,
+            lateness: self.lateness,
+            is_global: self.is_global,
+        };
+        let aggregate = CoGroupAggregate(PhantomData);
+        let grid = match both.window.assigner(id) {
+            Ok(WindowAssigner::Time(grid))
+                if grid.is_tumbling() && both.domain == TimeDomain::Event =>
             {
-                let grid = grid.clone();
-                let window_of = move |time: i64| {
-                    grid.pane(time.clamp(i64::MIN / 2, i64::MAX / 2))
-                        .map_or(0, |(start, _)| start)
-                };
-                let spread = WindowedStream {
-                    keyed: keyed.by_window(Arc::new(window_of)),
-                    window,
-                    domain,
-                    lateness,
-                    global: false,
-                };
-                spread.build(
-                    kind,
-                    id,
-                    Sorting(PhantomData),
-                    move |Windowed {
-                              key: (key, _),
-                              start,
-                              end,
-                              value,
-                              late,
-                          }| {
-                        f(Windowed {
-                            key,
-                            start,
-                            end,
-                            value,
-                            late,
-                        })
-                    },
-                )
+                grid
             }
-            _ => WindowedStream {
-                keyed,
-                window,
-                domain,
-                lateness,
-                global,
-            }
-            .build(kind, id, Sorting(PhantomData), f),
-        }
+            _ => return both.add_operator(kind, id, aggregate, f),
+        };
+
+        // A record is in exactly one tumbling window, so the window can be part of its key. Then
+        // even a join with one key uses all instances.
+        let window_of = move |time: i64| {
+            // The clamp keeps a record with no event time from overflowing the arithmetic.
+            let window = grid.pane(time.clamp(i64::MIN / 2, i64::MAX / 2));
+            window.map_or(0, |window| window.start)
+        };
+        let by_key_and_window = WindowedStream {
+            keyed: both.keyed.by_window(Arc::new(window_of)),
+            window: both.window,
+            domain: both.domain,
+            lateness: both.lateness,
+            is_global: false,
+        };
+        by_key_and_window.add_operator(kind, id, aggregate, move |window| {
+            f(window.map_key(|(key, _window_start)| key))
+        })
     }
 }
 
-/// Keeps each side's records.
-struct Sorting<L, R>(PhantomData<fn(L, R)>);
+/// Keeps a list of each side's records.
+struct CoGroupAggregate<L, R>(PhantomData<fn(L, R)>);
 
-impl<L: Data + Clone, R: Data + Clone> Aggregate<Either<L, R>> for Sorting<L, R> {
+impl<L: Data + Clone, R: Data + Clone> Aggregate<Either<L, R>> for CoGroupAggregate<L, R> {
     type State = (Vec<L>, Vec<R>);
     type Output = Self::State;
 
@@ -213,9 +199,9 @@ impl<L: Data + Clone, R: Data + Clone> Aggregate<Either<L, R>> for Sorting<L, R>
         }
     }
 
-    fn merge(&self, (left, right): &mut Self::State, later: &Self::State) {
-        left.extend_from_slice(&later.0);
-        right.extend_from_slice(&later.1);
+    fn merge(&self, (left, right): &mut Self::State, (later_left, later_right): &Self::State) {
+        left.extend_from_slice(later_left);
+        right.extend_from_slice(later_right);
     }
 
     fn finish(&self, state: Self::State) -> Self::State {

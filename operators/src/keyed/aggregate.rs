@@ -1,10 +1,13 @@
-//! Summaries that are built up one record at a time.
+//! The [`Aggregate`] trait, and the aggregates behind `count`, `reduce`, `fold` and `process`.
 
 use std::marker::PhantomData;
 
 use tejo_core::Data;
 
-/// Builds a summary of records, such as a mean, without keeping them.
+use super::stored::Present;
+
+/// Builds a summary of records, such as a mean, without keeping them. Flink calls this an aggregate
+/// function, and the summary its accumulator.
 ///
 /// Two summaries can be merged, which is what lets sliding windows share their work and sessions
 /// grow together.
@@ -29,27 +32,33 @@ pub trait Aggregate<T>: Send + Sync + 'static {
 }
 
 /// Combines records two at a time.
-pub(crate) struct Reducing<F>(pub(crate) F);
+pub(crate) struct ReduceAggregate<F> {
+    pub(crate) reduce: F,
+}
 
-impl<T: Data + Clone, F: Fn(T, T) -> T + Send + Sync + 'static> Aggregate<T> for Reducing<F> {
-    /// A one-tuple, so that an empty state and a record that is itself null are stored differently.
-    type State = Option<(T,)>;
-    type Output = Option<(T,)>;
+impl<T, F> Aggregate<T> for ReduceAggregate<F>
+where
+    T: Data + Clone,
+    F: Fn(T, T) -> T + Send + Sync + 'static,
+{
+    type State = Option<Present<T>>;
+    type Output = Self::State;
 
     fn start(&self) -> Self::State {
         None
     }
 
     fn add(&self, state: &mut Self::State, record: T) {
-        *state = Some((match state.take() {
-            Some((earlier,)) => (self.0)(earlier, record),
+        let value = match state.take() {
+            Some(earlier) => (self.reduce)(earlier.value, record),
             None => record,
-        },));
+        };
+        *state = Some(Present { value });
     }
 
     fn merge(&self, state: &mut Self::State, later: &Self::State) {
-        for (later,) in later.iter() {
-            self.add(state, later.clone());
+        if let Some(later) = later {
+            self.add(state, later.value.clone());
         }
     }
 
@@ -58,10 +67,10 @@ impl<T: Data + Clone, F: Fn(T, T) -> T + Send + Sync + 'static> Aggregate<T> for
     }
 }
 
-/// Keeps the records.
-pub(crate) struct Listing<T>(pub(crate) PhantomData<fn(T)>);
+/// Keeps all records in a list.
+pub(crate) struct ListAggregate<T>(pub(crate) PhantomData<fn(T)>);
 
-impl<T: Data + Clone> Aggregate<T> for Listing<T> {
+impl<T: Data + Clone> Aggregate<T> for ListAggregate<T> {
     type State = Vec<T>;
     type Output = Vec<T>;
 
@@ -82,22 +91,28 @@ impl<T: Data + Clone> Aggregate<T> for Listing<T> {
     }
 }
 
-/// A fold has no way to merge, so it serves only where each record is in one window that never
-/// grows together with another.
-pub(crate) struct Folding<S, F>(pub(crate) S, pub(crate) F);
+/// Folds records into a value.
+///
+/// Two folds cannot be merged. Use this only for tumbling windows, where each window is one pane.
+pub(crate) struct FoldAggregate<S, F> {
+    pub(crate) initial: S,
+    pub(crate) fold: F,
+}
 
-impl<T, S: Data + Clone + Sync, F: Fn(&mut S, T) + Send + Sync + 'static> Aggregate<T>
-    for Folding<S, F>
+impl<T, S, F> Aggregate<T> for FoldAggregate<S, F>
+where
+    S: Data + Clone + Sync,
+    F: Fn(&mut S, T) + Send + Sync + 'static,
 {
     type State = S;
     type Output = S;
 
     fn start(&self) -> S {
-        self.0.clone()
+        self.initial.clone()
     }
 
     fn add(&self, state: &mut S, record: T) {
-        (self.1)(state, record);
+        (self.fold)(state, record);
     }
 
     fn merge(&self, _: &mut S, _: &S) {
@@ -110,9 +125,9 @@ impl<T, S: Data + Clone + Sync, F: Fn(&mut S, T) + Send + Sync + 'static> Aggreg
 }
 
 /// Counts the records.
-pub(crate) struct Counting;
+pub(crate) struct CountAggregate;
 
-impl<T> Aggregate<T> for Counting {
+impl<T> Aggregate<T> for CountAggregate {
     type State = u64;
     type Output = u64;
 

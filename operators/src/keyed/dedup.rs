@@ -1,4 +1,6 @@
-//! Keeps the first record of each key.
+//! Deduplication: keeps the first record of each key.
+//!
+//! A key's state is only the time of its first record, so a later run can change the time to live.
 
 use std::time::Duration;
 
@@ -7,7 +9,12 @@ use tejo_core::{
     engine::{Context, END_OF_TIME, OperatorBuilder, OperatorSpec, Output, Stamp, whole_millis},
 };
 
-use super::{Due, KeyedStream, Known, Logic, TimeDomain};
+use super::{
+    Known,
+    logic::{CreatedAt, KeyedLogic, Schedule},
+    stream::KeyedStream,
+    time::{DueTimes, TimeDomain},
+};
 
 impl<K: Key, T: Data> KeyedStream<K, T> {
     /// Keeps the first record of each key, in its partition's order. Whole keys are compared, so it
@@ -30,7 +37,7 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
         Dedup {
             keyed: self,
             id: id.to_owned(),
-            lifetime: None,
+            time_to_live: None,
             known: None,
             sink: None,
             fingerprint: None,
@@ -38,16 +45,19 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     }
 }
 
-/// What [`KeyedStream::dedup`] gives.
+/// The settings of a deduplication, which [`KeyedStream::dedup`] returns.
 #[must_use = "call `firsts` or `split`"]
 pub struct Dedup<K, T> {
     keyed: KeyedStream<K, T>,
     id: String,
-    lifetime: Option<i64>,
+    /// How long a key is remembered, in milliseconds.
+    time_to_live: Option<i64>,
+    /// The keys that are already in a sink's output, and so count as seen.
     pub(crate) known: Option<Known<K>>,
     /// The id of the sink whose output has the `known` keys.
     pub(crate) sink: Option<String>,
-    /// What its keys are made of, if their type does not tell.
+    /// What the keys are made of, if their type does not tell. Checkpoints record it, so that a
+    /// changed key is noticed.
     pub(crate) fingerprint: Option<String>,
 }
 
@@ -57,104 +67,111 @@ impl<K: Key, T: Data> Dedup<K, T> {
     ///
     /// A later run can change it, and it then holds for the keys that are still remembered too.
     pub fn keep_for(self, lifetime: Duration) -> Self {
+        let millis = whole_millis("the time to keep keys for", lifetime);
         Self {
-            lifetime: self
-                .keyed
-                .site
-                .check(whole_millis("the time to keep keys for", lifetime)),
+            time_to_live: self.keyed.graph.check(millis),
             ..self
         }
     }
 
-    /// The first records.
+    /// The first record of each key.
     pub fn firsts(self) -> Stream<T> {
-        self.add(false).output("out")
+        self.add_operator(Copies::Dropped).output("out")
     }
 
-    /// The first records, and the copies.
+    /// The first record of each key, and the copies.
     pub fn split(self) -> (Stream<T>, Stream<T>) {
-        let node = self.add(true);
-        (node.output("out"), node.output("copies"))
+        let operator = self.add_operator(Copies::Emitted);
+        (operator.output("out"), operator.output("copies"))
     }
 
-    fn add(self, has_copies: bool) -> OperatorBuilder {
-        let Self {
-            keyed,
-            id,
-            lifetime,
-            known,
-            sink,
-            fingerprint: meaning,
-        } = self;
-        let counter = keyed
-            .site
-            .pipeline()
-            .counter(&crate::metric_name(&id, "copies"));
+    fn add_operator(self, copies: Copies) -> OperatorBuilder {
+        let counter_name = crate::metric_name(&self.id, "copies");
+        let copy_counter = self.keyed.graph.pipeline().counter(&counter_name);
+
         let mut spec = OperatorSpec::new("dedup");
-        if let Some(meaning) = meaning {
-            spec = spec.setting("key", meaning);
+        if let Some(fingerprint) = self.fingerprint {
+            spec = spec.setting("key", fingerprint);
         }
-        if let Some(sink) = sink {
-            spec = spec.rebuilt_from(&sink);
+        if let Some(sink) = &self.sink {
+            spec = spec.rebuilt_from(sink);
         }
-        keyed.add(spec.id(id).state::<Seen>("state"), move |setup| {
-            let firsts = setup.output(0);
-            let copies = has_copies.then(|| setup.output(1));
-            let counter = counter.clone();
-            let known = known.clone();
-            Ok(Firsts {
-                firsts,
-                copies,
-                counter,
-                uncounted: 0,
-                lifetime,
+        let spec = spec.id(self.id).state::<FirstSeen>("state");
+
+        let time_to_live = self.time_to_live;
+        let known_keys = self.known;
+        self.keyed.add_operator(spec, move |setup| {
+            Ok(DedupLogic {
+                firsts: setup.output(0),
+                copies: (copies == Copies::Emitted).then(|| setup.output(1)),
+                copy_counter: copy_counter.clone(),
+                copies_in_batch: 0,
+                time_to_live,
                 now: 0,
-                known,
+                known_keys: known_keys.clone(),
             })
         })
     }
 }
 
-/// When a key's first record came, in epoch seconds, rounded up.
-type Seen = Option<i64>;
+/// What becomes of a key's records after the first, besides being counted.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Copies {
+    Dropped,
+    Emitted,
+}
 
-fn seen_at(millis: i64) -> Seen {
+/// When a key's first record came, in epoch seconds, rounded up.
+type FirstSeen = Option<i64>;
+
+fn first_seen_at(millis: i64) -> FirstSeen {
     Some((millis + 999).div_euclid(1000))
 }
 
-struct Firsts<K, T> {
+struct DedupLogic<K, T> {
     firsts: Output<T>,
     copies: Option<Output<T>>,
-    counter: Counter,
-    uncounted: u64,
-    lifetime: Option<i64>,
+    copy_counter: Counter,
+    /// Added to the shared counter once for each batch.
+    copies_in_batch: u64,
+    time_to_live: Option<i64>,
+    /// The wall clock at the start of the batch.
     now: i64,
-    known: Option<Known<K>>,
+    known_keys: Option<Known<K>>,
 }
 
-impl<K, T> Firsts<K, T> {
-    fn expiry(&self, seen: i64) -> i64 {
-        self.lifetime
-            .map_or(END_OF_TIME, |lifetime| seen * 1000 + lifetime)
+impl<K, T> DedupLogic<K, T> {
+    /// When a key that was first seen at `second` is forgotten, in epoch milliseconds.
+    fn expiry(&self, second: i64) -> i64 {
+        self.time_to_live
+            .map_or(END_OF_TIME, |time_to_live| second * 1000 + time_to_live)
+    }
+
+    /// Whether the key has been seen and has not expired since.
+    #[inline]
+    fn is_remembered(&self, first_seen: &FirstSeen) -> bool {
+        first_seen.is_some_and(|second| self.now < self.expiry(second))
     }
 }
 
-impl<K: Key, T: Data> Logic for Firsts<K, T> {
+impl<K: Key, T: Data> KeyedLogic for DedupLogic<K, T> {
     type Key = K;
     type Input = T;
-    type State = Seen;
-    const BORN: Option<fn(&Seen) -> Option<i64>> = Some(|seen| Some((*seen)? * 1000));
+    type State = FirstSeen;
 
-    fn lifetime(&self) -> Option<i64> {
-        self.lifetime
+    const CREATED_AT: Option<CreatedAt<FirstSeen>> =
+        Some(|first_seen| first_seen.map(|second| second * 1000));
+
+    fn time_to_live(&self) -> Option<i64> {
+        self.time_to_live
     }
 
-    fn known(&self) -> Option<Known<K>> {
-        self.known.clone()
+    fn known_keys(&self) -> Option<Known<K>> {
+        self.known_keys.clone()
     }
 
-    fn seed(&self, cx: &Context) -> Seen {
-        seen_at(cx.now())
+    fn bootstrap_state(&self, cx: &Context) -> FirstSeen {
+        first_seen_at(cx.now())
     }
 
     fn begin_batch(&mut self, cx: &Context) {
@@ -162,55 +179,57 @@ impl<K: Key, T: Data> Logic for Firsts<K, T> {
     }
 
     fn end_batch(&mut self) {
-        self.counter.add(std::mem::take(&mut self.uncounted));
+        let copies = std::mem::take(&mut self.copies_in_batch);
+        self.copy_counter.add(copies);
     }
 
     #[inline]
-    fn only_reads(&self, seen: &Seen) -> bool {
-        seen.is_some_and(|seen| self.now < self.expiry(seen))
+    fn is_read_only(&self, first_seen: &FirstSeen) -> bool {
+        self.is_remembered(first_seen)
     }
 
     #[inline]
     async fn on_record(
         &mut self,
         _: &K,
-        seen: &mut Seen,
+        first_seen: &mut FirstSeen,
         record: T,
         stamp: Stamp,
         _: &Context,
-    ) -> Result<bool> {
-        if !self.only_reads(seen) {
-            *seen = seen_at(self.now);
+    ) -> Result<Schedule> {
+        if !self.is_remembered(first_seen) {
+            *first_seen = first_seen_at(self.now);
             self.firsts.emit(record, stamp).await;
-            return Ok(self.lifetime.is_some());
+            return Ok(Schedule::changed_if(self.time_to_live.is_some()));
         }
-        self.uncounted += 1;
+
+        self.copies_in_batch += 1;
         if let Some(copies) = &self.copies {
             copies.emit(record, stamp).await;
         }
-        Ok(false)
+        Ok(Schedule::Unchanged)
     }
 
     async fn on_due(
         &mut self,
         _: &K,
-        seen: &mut Seen,
+        first_seen: &mut FirstSeen,
         _: TimeDomain,
         time: i64,
         _: &Context,
     ) -> Result {
-        seen.take_if(|seen| self.expiry(*seen) <= time);
+        if first_seen.is_some_and(|second| self.expiry(second) <= time) {
+            *first_seen = None;
+        }
         Ok(())
     }
 
-    fn due(&self, seen: &Seen) -> Due {
-        Due::at(
-            TimeDomain::Processing,
-            seen.map_or(END_OF_TIME, |seen| self.expiry(seen)),
-        )
+    fn due_times(&self, first_seen: &FirstSeen) -> DueTimes {
+        let expiry = first_seen.map_or(END_OF_TIME, |second| self.expiry(second));
+        DueTimes::at(TimeDomain::Processing, expiry)
     }
 
-    fn is_empty(&self, seen: &Seen) -> bool {
-        seen.is_none()
+    fn is_empty(&self, first_seen: &FirstSeen) -> bool {
+        first_seen.is_none()
     }
 }

@@ -1,85 +1,96 @@
-//! What tells one keyed step from another.
+//! [`KeyedLogic`]: the part of a keyed step that differs from one step to another.
+//!
+//! The logic never registers a timer. It derives from a key's state when that key is next due, so
+//! a checkpoint of the state is also a checkpoint of the timers.
 
 use std::sync::Arc;
 
 use tejo_core::{
     Data, Key, Result,
-    engine::{Context, END_OF_TIME, Stamp},
+    engine::{Context, Stamp},
 };
 
-use super::TimeDomain;
+use super::time::{DueTimes, TimeDomain};
 
-/// When a key next needs attention, by watermark and by wall clock.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Due(pub(crate) [i64; 2]);
-
-impl Due {
-    pub(crate) const NEVER: Self = Self([END_OF_TIME; 2]);
-
-    pub(crate) fn at(domain: TimeDomain, time: i64) -> Self {
-        let mut due = Self::NEVER;
-        due.0[domain as usize] = time;
-        due
-    }
-}
-
-impl Default for Due {
-    fn default() -> Self {
-        Self::NEVER
-    }
-}
-
-/// Opens a list of keys, which come in batches. It blocks.
+/// Opens a list of keys that an earlier run has already written. The keys come in batches. Both
+/// opening and iterating block.
 pub type Known<K> =
     Arc<dyn Fn() -> Result<Box<dyn Iterator<Item = Result<Vec<K>>> + Send>> + Send + Sync>;
 
-pub(super) type Birth<S> = fn(&S) -> Option<i64>;
+/// Returns when a state was created, in epoch milliseconds, unless the state is empty.
+pub(super) type CreatedAt<S> = fn(&S) -> Option<i64>;
+
+/// What a record did to its key's timers. It spares the operator work on most records.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Schedule {
+    /// The state is due when it was before, and the record has not emptied it.
+    Unchanged,
+    /// The state may now be due at another time, or be empty.
+    Changed,
+}
+
+impl Schedule {
+    #[inline]
+    pub(crate) fn changed_if(is_changed: bool) -> Self {
+        if is_changed {
+            Self::Changed
+        } else {
+            Self::Unchanged
+        }
+    }
+}
 
 /// What a keyed step does with one key's state.
 #[allow(unused_variables)]
-pub(crate) trait Logic: 'static {
+pub(crate) trait KeyedLogic: 'static {
     type Key: Key;
     type Input: Data;
+    /// The state of one key. The default value must be [empty](Self::is_empty).
     type State: Data + Default;
 
-    /// Whether it has an [`on_end`](Self::on_end), for which all state must be read.
-    const ENDS: bool = false;
+    /// Whether [`on_end`](Self::on_end) is implemented. Calling it means reading all state.
+    const HAS_ON_END: bool = false;
 
-    /// Whether it has an [`absorb`](Self::absorb).
-    const ABSORBS: bool = false;
+    /// Whether [`try_fast_path`](Self::try_fast_path) is implemented.
+    const HAS_FAST_PATH: bool = false;
 
-    /// When a state was born, if it simply lapses after a [`lifetime`](Self::lifetime). On disk
-    /// that takes no timer, so `on_record` must itself pass over one that has lapsed.
-    const BORN: Option<Birth<Self::State>> = None;
+    /// Set for state that simply expires a [time to live](Self::time_to_live) after its creation.
+    ///
+    /// On disk such state has no timer, and compaction drops it some time after it has expired. So
+    /// `on_record` must itself treat expired state as absent.
+    const CREATED_AT: Option<CreatedAt<Self::State>> = None;
 
-    fn lifetime(&self) -> Option<i64> {
+    /// How long state with a [creation time](Self::CREATED_AT) is kept, in milliseconds.
+    fn time_to_live(&self) -> Option<i64> {
         None
     }
 
-    /// Keys that are to have the state [`seed`](Self::seed) when there is no saved state to go on
-    /// from.
-    fn known(&self) -> Option<Known<Self::Key>> {
+    /// The keys that are given the [`bootstrap_state`](Self::bootstrap_state) when the sinks may
+    /// hold output that the restored state does not cover.
+    fn known_keys(&self) -> Option<Known<Self::Key>> {
         None
     }
 
-    fn seed(&self, cx: &Context) -> Self::State {
+    /// The state of each of the [`known_keys`](Self::known_keys).
+    fn bootstrap_state(&self, cx: &Context) -> Self::State {
         Self::State::default()
     }
 
-    /// Called before each batch, for what need not be done for each record.
+    /// Called before each batch, for work that need not be done for each record.
     fn begin_batch(&mut self, cx: &Context) {}
 
+    /// Called after each batch's last record.
     fn end_batch(&mut self) {}
 
     /// Whether `on_record` would leave this state as it is, so that it need not be written again.
-    fn only_reads(&self, state: &Self::State) -> bool {
+    fn is_read_only(&self, state: &Self::State) -> bool {
         false
     }
 
-    /// Takes in a record without waiting, if that changes the state but not when it is due.
-    /// Otherwise gives it back.
+    /// Handles a record without waiting, if the record changes the state but not its due times.
+    /// Otherwise returns the record, which then goes to [`on_record`](Self::on_record).
     #[inline]
-    fn absorb(
+    fn try_fast_path(
         &mut self,
         state: &mut Self::State,
         record: Self::Input,
@@ -88,7 +99,7 @@ pub(crate) trait Logic: 'static {
         Some(record)
     }
 
-    /// Returns whether the state may now be empty or due at another time.
+    /// Handles a record.
     async fn on_record(
         &mut self,
         key: &Self::Key,
@@ -96,9 +107,9 @@ pub(crate) trait Logic: 'static {
         record: Self::Input,
         stamp: Stamp,
         cx: &Context,
-    ) -> Result<bool>;
+    ) -> Result<Schedule>;
 
-    /// Does what is due up to `time`. It may be called when nothing is.
+    /// Does the work that is due up to `time`. A stale timer may call it when no work is due.
     async fn on_due(
         &mut self,
         key: &Self::Key,
@@ -115,16 +126,18 @@ pub(crate) trait Logic: 'static {
         Ok(())
     }
 
-    /// The watermark has risen. Called before any key is.
-    fn note_watermark(&mut self, watermark: i64) {}
+    /// Called when the watermark rises, before the timers that it makes due.
+    fn on_watermark(&mut self, watermark: i64) {}
 
-    fn due(&self, state: &Self::State) -> Due {
-        Due::NEVER
+    /// When [`on_due`](Self::on_due) must next be called for this state.
+    fn due_times(&self, state: &Self::State) -> DueTimes {
+        DueTimes::NEVER
     }
 
+    /// Whether the state holds nothing, so that its key can be removed.
     fn is_empty(&self, state: &Self::State) -> bool;
 
-    /// The state as someone who looks it up should see it.
+    /// The state as it is shown to a query.
     fn view(&self, state: &Self::State) -> serde_json::Result<serde_json::Value> {
         serde_json::to_value(state)
     }

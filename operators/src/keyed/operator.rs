@@ -1,248 +1,305 @@
 //! The operator under every keyed step: state by key, in memory or on disk, and timers.
+//!
+//! # Invariants
+//!
+//! - Timers of one domain fire in order of time, whether they were in memory or on disk.
+//! - A watermark is passed on only after the event-time timers up to it have fired.
+//! - With state on disk, the logic sees a key only after it has been loaded into the table.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
 use async_trait::async_trait;
 use tejo_core::{
     Error, Result,
     engine::{
-        AnyBatch, Barrier, Context, END_OF_TIME, NO_TIME, Operator, Request, Restored, Setup,
-        Snapshot, Stamp, catch_panic, encode, key_group,
+        AnyBatch, Barrier, Batch, Context, END_OF_TIME, NO_TIME, Operator, Request, Restored,
+        Setup, Snapshot, Stamp, catch_panic, encode, key_group,
     },
     unblock,
 };
 
 use super::{
-    Due, Known, Logic, TimeDomain, Unpack,
-    disk::{Disk, TOO_LONG},
-    state_table::{KEYS_PER_BREATH, Slot, Table},
+    YIELD_EVERY,
+    disk::{DiskState, KEY_TOO_LONG, TIMERS_PER_LOAD},
+    logic::{KeyedLogic, Known, Schedule},
+    state_table::{StateEntry, StateTable},
+    time::{DueTimes, TimeDomain},
 };
 
-pub(super) struct Keyed<L: Logic> {
+/// A batch, and the key of each of its records.
+pub(super) struct KeyedBatch<K, T> {
+    pub(super) keys: Vec<K>,
+    pub(super) batch: Batch<T>,
+}
+
+/// Restores the type of one input's batch, and extracts the keys of its records.
+pub(super) type KeyExtractor<K, T> = Arc<dyn Fn(AnyBatch) -> KeyedBatch<K, T> + Send + Sync>;
+
+/// A key, with its record and that record's stamp.
+type KeyedRecord<L> = (<L as KeyedLogic>::Key, (<L as KeyedLogic>::Input, Stamp));
+
+/// The answer to a query for one key's state. An error here goes to the asker, and does not fail
+/// the operator.
+type QueryAnswer = Result<Option<serde_json::Value>>;
+
+/// One instance of a keyed step.
+pub(super) struct KeyedOperator<L: KeyedLogic> {
     logic: L,
-    unpack: Vec<Unpack<L::Key, L::Input>>,
-    table: Table<L>,
-    /// State in memory uses it only to read a checkpoint that was taken with state on disk.
-    disk: Disk<L>,
+    /// One extractor for each input.
+    key_extractors: Vec<KeyExtractor<L::Key, L::Input>>,
+    table: StateTable<L::Key, L::State>,
+    /// With state in memory, this only reads a checkpoint that was taken with state on disk.
+    disk: DiskState<L>,
     is_on_disk: bool,
-    groups: Range<u16>,
-    known: Option<Known<L::Key>>,
+    /// The key groups that this instance owns.
+    key_groups: Range<u16>,
+    /// The known keys, until they have been loaded or have turned out not to be needed.
+    known_keys: Option<Known<L::Key>>,
     watermark: i64,
 }
 
-type Item<L> = (<L as Logic>::Key, (<L as Logic>::Input, Stamp));
-
-fn due<L: Logic>(logic: &L, state: &L::State, is_on_disk: bool) -> Due {
-    if is_on_disk && L::BORN.is_some() {
-        Due::NEVER
+/// The timers that a state needs. On disk, state that simply expires is left to compaction.
+fn needed_timers<L: KeyedLogic>(logic: &L, state: &L::State, is_on_disk: bool) -> DueTimes {
+    if is_on_disk && L::CREATED_AT.is_some() {
+        DueTimes::NEVER
     } else {
-        logic.due(state)
+        logic.due_times(state)
     }
 }
 
-impl<L: Logic> Keyed<L> {
-    pub(super) fn new(logic: L, unpack: Vec<Unpack<L::Key, L::Input>>, setup: &Setup) -> Self {
-        let memory = setup.state_memory();
-        let disk = Disk::new(setup, memory.unwrap_or(0));
-        let is_on_disk = memory.is_some();
-        let groups = setup.key_groups();
+impl<L: KeyedLogic> KeyedOperator<L> {
+    pub(super) fn new(
+        logic: L,
+        key_extractors: Vec<KeyExtractor<L::Key, L::Input>>,
+        setup: &Setup,
+    ) -> Self {
+        let memory_budget = setup.state_memory();
         Self {
-            known: logic.known(),
+            known_keys: logic.known_keys(),
             logic,
-            unpack,
-            table: Table::new(),
-            disk,
-            is_on_disk,
-            groups,
+            key_extractors,
+            table: StateTable::new(),
+            disk: DiskState::new(setup, memory_budget.unwrap_or(0)),
+            is_on_disk: memory_budget.is_some(),
+            key_groups: setup.key_groups(),
             watermark: NO_TIME,
         }
     }
 
-    async fn make_room(&mut self, using: usize, cx: &Context) -> Result {
-        if self.is_on_disk {
-            self.disk
-                .make_room(using, &mut self.table, &self.logic, cx)
-                .await
-        } else {
-            Ok(())
+    /// With state on disk, spills the table if it is full. `upcoming_keys` are about to be used.
+    async fn spill_if_full(&mut self, upcoming_keys: usize, cx: &Context) -> Result {
+        if !self.is_on_disk {
+            return Ok(());
         }
+        self.disk
+            .spill_if_full(upcoming_keys, &mut self.table, &self.logic, cx)
+            .await
     }
 
-    async fn put(&mut self, key: L::Key, state: L::State, cx: &Context) -> Result {
-        let due = due(&self.logic, &state, self.is_on_disk);
-        self.table.put(key, state, due);
-        if self.table.slots.len().is_multiple_of(KEYS_PER_BREATH) {
-            self.make_room(KEYS_PER_BREATH, cx).await?;
+    /// Adds one of many keys that are being restored, and yields or spills now and then.
+    async fn restore_key(&mut self, key: L::Key, state: L::State, cx: &Context) -> Result {
+        let due = needed_timers(&self.logic, &state, self.is_on_disk);
+        self.table.insert_restored(key, state, due);
+
+        if self.table.entries.len().is_multiple_of(YIELD_EVERY) {
+            self.spill_if_full(YIELD_EVERY, cx).await?;
             cx.ready().await;
         }
         Ok(())
     }
 
-    /// Its state has become empty. On disk, the table must remember that.
-    fn forget(&mut self, key: &L::Key) {
+    /// Removes a key whose state has become empty. With state on disk the key stays in the table,
+    /// as empty, until its tombstone has been written.
+    fn remove_key(&mut self, key: &L::Key) {
         if !self.is_on_disk {
-            self.table.slots.remove(key);
-        } else if let Some(slot) = self.table.slots.get_mut(key) {
-            *slot = Slot {
-                is_changed: true,
-                is_stored: slot.is_stored,
-                ..Slot::default()
+            self.table.entries.remove(key);
+        } else if let Some(entry) = self.table.entries.get_mut(key) {
+            *entry = StateEntry {
+                is_dirty: true,
+                is_stored: entry.is_stored,
+                ..StateEntry::default()
             };
         }
     }
 
-    /// Gives the first record that is not absorbed. Outside a future, its variables can stay in
-    /// registers.
+    /// Returns the next record that needs [`KeyedLogic::on_record`].
+    #[inline(always)]
+    fn next_slow_record(
+        &mut self,
+        records: &mut impl Iterator<Item = KeyedRecord<L>>,
+    ) -> Option<KeyedRecord<L>> {
+        if L::HAS_FAST_PATH {
+            self.run_fast_path(records)
+        } else {
+            records.next()
+        }
+    }
+
+    /// Handles records on the fast path, and returns the first one that cannot take it.
+    ///
+    /// This is not inlined into the caller's future, so that its variables can stay in registers.
     #[inline(never)]
-    fn absorb(&mut self, records: &mut impl Iterator<Item = Item<L>>) -> Option<Item<L>> {
+    fn run_fast_path(
+        &mut self,
+        records: &mut impl Iterator<Item = KeyedRecord<L>>,
+    ) -> Option<KeyedRecord<L>> {
         for (key, (record, stamp)) in records {
-            let Some(slot) = self.table.slots.get_mut(&key) else {
+            let Some(entry) = self.table.entries.get_mut(&key) else {
                 return Some((key, (record, stamp)));
             };
-            slot.is_changed = true;
-            if let Some(record) = self.logic.absorb(&mut slot.state, record, stamp) {
+            entry.is_dirty = true;
+            if let Some(record) = self.logic.try_fast_path(&mut entry.state, record, stamp) {
                 return Some((key, (record, stamp)));
             }
         }
         None
     }
 
-    /// Attends to every key that is due by `until`, in order of time.
-    async fn fire(&mut self, domain: TimeDomain, until: i64, cx: &Context) -> Result {
-        let clock = domain as usize;
+    /// Fires every timer of `domain` that is due by `until`, in order of time.
+    async fn fire_timers(&mut self, domain: TimeDomain, until: i64, cx: &Context) -> Result {
         let mut fired = 0;
         loop {
-            let on_disk = self.disk.next_timer(clock);
-            let first = self.table.timers.0[clock]
-                .first_entry()
-                .filter(|first| *first.key() <= until.min(on_disk));
-            let Some((time, keys)) = first.map(|first| first.remove_entry()) else {
-                if on_disk > until || on_disk == END_OF_TIME {
+            // A timer in memory must wait while an earlier one may still be on disk.
+            let next_on_disk = self.disk.next_timer(domain);
+            let due_in_memory = self.table.timers.pop_due(domain, until.min(next_on_disk));
+            let Some((time, keys)) = due_in_memory else {
+                if next_on_disk > until || next_on_disk == END_OF_TIME {
                     return Ok(());
                 }
-                self.make_room(1024, cx).await?;
-                self.disk.fetch_due(clock, until, &mut self.table).await?;
+                self.spill_if_full(TIMERS_PER_LOAD, cx).await?;
+                self.disk.load_due(domain, until, &mut self.table).await?;
                 continue;
             };
+
             for key in keys {
-                let Some(slot) = self
-                    .table
-                    .slots
-                    .get_mut(&key)
-                    .filter(|slot| slot.armed.0[clock] == time)
-                else {
+                let Some(entry) = self.table.entries.get_mut(&key) else {
                     continue;
                 };
-                slot.armed.0[clock] = END_OF_TIME;
-                slot.is_changed = true;
+                let is_stale = entry.registered[domain] != time;
+                if is_stale {
+                    continue;
+                }
+
+                entry.registered[domain] = END_OF_TIME;
+                entry.is_dirty = true;
                 if domain == TimeDomain::Event {
                     cx.close_until(time);
                 }
                 self.logic
-                    .on_due(&key, &mut slot.state, domain, time, cx)
+                    .on_due(&key, &mut entry.state, domain, time, cx)
                     .await?;
-                if self.logic.is_empty(&slot.state) {
-                    self.forget(&key);
+
+                if self.logic.is_empty(&entry.state) {
+                    self.remove_key(&key);
                 } else {
-                    self.table
-                        .timers
-                        .arm(&key, &mut slot.armed, self.logic.due(&slot.state));
+                    let due = self.logic.due_times(&entry.state);
+                    self.table.timers.register(&key, &mut entry.registered, due);
                 }
+
                 fired += 1;
-                if fired % KEYS_PER_BREATH == 0 {
+                if fired % YIELD_EVERY == 0 {
                     cx.ready().await;
                 }
             }
         }
     }
 
-    async fn learn(&mut self, known: Known<L::Key>, cx: &Context) -> Result {
-        let mut batches = unblock(move || known()).await?;
-        let mut encoded = Vec::new();
+    /// Gives the bootstrap state to those of the known keys that this instance owns.
+    async fn bootstrap(&mut self, known_keys: Known<L::Key>, cx: &Context) -> Result {
+        let mut batches = unblock(move || known_keys()).await?;
+        let mut encoded_key = Vec::new();
         loop {
-            let batch;
-            (batch, batches) = unblock(|| (batches.next(), batches)).await;
+            // The iterator blocks, so it goes to another thread and comes back with each batch.
+            let (batch, rest) = unblock(|| (batches.next(), batches)).await;
+            batches = rest;
             let Some(keys) = batch.transpose()? else {
                 return Ok(());
             };
+
             for key in keys {
-                encoded.clear();
-                encode(&mut encoded, &key)?;
-                if self.groups.contains(&key_group(&encoded)) {
-                    self.put(key, self.logic.seed(cx), cx).await?;
+                encoded_key.clear();
+                encode(&mut encoded_key, &key)?;
+                if self.key_groups.contains(&key_group(&encoded_key)) {
+                    let state = self.logic.bootstrap_state(cx);
+                    self.restore_key(key, state, cx).await?;
                 }
             }
         }
     }
 
-    async fn look_up(
-        &mut self,
-        text: String,
-        cx: &Context,
-    ) -> Result<Result<Option<serde_json::Value>>> {
-        // A key from outside must not bring the pipeline down, whatever the user's types make of
-        // it.
-        let key = catch_panic(|| {
-            let key = serde_json::from_value(text.clone().into())
-                .or_else(|_| serde_json::from_str(&text));
-            let key: L::Key = key.map_err(|cause| {
-                Error::usage(format!(
-                    "it is no key of this operator: {cause}; write it as JSON"
-                ))
-            })?;
-            let _ = self.table.slots.contains_key(&key);
-            encode(&mut std::io::sink(), &key).map(|()| key)
-        });
-        let key = match key.flatten() {
+    /// Reads the key of a query, which is either a plain string or JSON.
+    fn parse_query_key(&self, text: &str) -> Result<L::Key> {
+        let parsed = serde_json::from_value(text.into()).or_else(|_| serde_json::from_str(text));
+        let key: L::Key = parsed.map_err(|cause| {
+            let message =
+                format!("the key is not of the operator's key type: {cause}; write it as JSON");
+            Error::usage(message).with_source(cause)
+        })?;
+
+        // Hashing, comparing and encoding a key run the user's code. They are tried here, where
+        // the caller catches a panic.
+        let _ = self.table.entries.contains_key(&key);
+        encode(&mut std::io::sink(), &key)?;
+        Ok(key)
+    }
+
+    /// Looks up one key's state. The outer error is a failure of the operator.
+    async fn query_state(&mut self, key_text: &str, cx: &Context) -> Result<QueryAnswer> {
+        // A key from outside must not fail the pipeline, whatever the user's types make of it.
+        let key = match catch_panic(|| self.parse_query_key(key_text)).flatten() {
             Ok(key) => key,
-            Err(refusal) => return Ok(Err(refusal)),
+            Err(bad_key) => return Ok(Err(bad_key)),
         };
         if self.is_on_disk {
-            self.make_room(1, cx).await?;
-            self.disk
-                .fetch(std::slice::from_ref(&key), &mut self.table)
-                .await?;
+            self.spill_if_full(1, cx).await?;
+            let keys = std::slice::from_ref(&key);
+            self.disk.load(keys, &mut self.table).await?;
         }
-        let slot = self
-            .table
-            .slots
-            .get(&key)
-            .filter(|slot| !self.logic.is_empty(&slot.state));
-        Ok(catch_panic(|| {
-            slot.map(|slot| self.logic.view(&slot.state).map_err(Error::permanent))
-                .transpose()
-        })
-        .flatten())
+
+        let state = match self.table.entries.get(&key) {
+            Some(entry) if !self.logic.is_empty(&entry.state) => &entry.state,
+            _ => return Ok(Ok(None)),
+        };
+        let view = || match self.logic.view(state) {
+            Ok(json) => Ok(Some(json)),
+            Err(cause) => Err(Error::permanent(&cause).with_source(cause)),
+        };
+        Ok(catch_panic(view).flatten())
     }
 }
 
 #[async_trait(?Send)]
-impl<L: Logic> Operator for Keyed<L> {
+impl<L: KeyedLogic> Operator for KeyedOperator<L> {
+    /// Restores state of either form, so that a pipeline can move between memory and disk.
     async fn start(&mut self, restored: Restored, cx: &Context) -> Result {
-        self.known.take_if(|_| !restored.is_behind());
+        if !restored.is_behind() {
+            self.known_keys = None;
+        }
+
         self.disk.restore(&restored).await?;
         if !self.is_on_disk {
             let table = &mut self.table;
             let logic = &self.logic;
-            let keep = async |key, state| {
-                let due = logic.due(&state);
-                table.put(key, state, due);
+            let move_to_memory = async |key, state| {
+                let due = logic.due_times(&state);
+                table.insert_restored(key, state, due);
                 Ok(())
             };
-            self.disk.drain(keep).await?;
+            self.disk.drain(move_to_memory).await?;
         }
-        for entry in restored.keyed() {
-            let (key, state) = entry?;
-            self.put(key, state, cx).await?;
+
+        for saved in restored.keyed() {
+            let (key, state) = saved?;
+            self.restore_key(key, state, cx).await?;
         }
         Ok(())
     }
 
     /// By now the sinks have committed what was pending, so the keys that they know are complete.
     async fn on_running(&mut self, cx: &Context) -> Result {
-        while let Some(known) = self.known.clone() {
-            match self.learn(known, cx).await {
-                Ok(()) => self.known = None,
+        while let Some(known_keys) = self.known_keys.clone() {
+            match self.bootstrap(known_keys, cx).await {
+                Ok(()) => self.known_keys = None,
                 Err(cause) => cx.pause_after(cause).await?,
             }
         }
@@ -250,118 +307,125 @@ impl<L: Logic> Operator for Keyed<L> {
     }
 
     async fn on_batch(&mut self, input: usize, batch: AnyBatch, cx: &Context) -> Result {
-        let (keys, batch) = self.unpack[input](batch);
+        let KeyedBatch { keys, batch } = self.key_extractors[input](batch);
         if self.is_on_disk {
-            self.make_room(keys.len(), cx).await?;
-            self.disk.fetch(&keys, &mut self.table).await?;
+            self.spill_if_full(keys.len(), cx).await?;
+            self.disk.load(&keys, &mut self.table).await?;
         }
+
         self.logic.begin_batch(cx);
         let mut records = keys.into_iter().zip(batch);
-        while let Some((key, (record, stamp))) = if L::ABSORBS {
-            self.absorb(&mut records)
-        } else {
-            records.next()
-        } {
-            let mut fresh = None;
-            let slot = match self.table.slots.get_mut(&key) {
-                Some(slot) => slot,
+        while let Some((key, (record, stamp))) = self.next_slow_record(&mut records) {
+            // A new key enters the table only if the record leaves it some state.
+            let mut new_entry = None;
+            let entry = match self.table.entries.get_mut(&key) {
+                Some(entry) => entry,
+                // `load` has put every key into the table, except those that are too long.
                 None if self.is_on_disk => {
-                    cx.dead_letter(&record, stamp, TOO_LONG).await?;
+                    cx.dead_letter(&record, stamp, KEY_TOO_LONG).await?;
                     continue;
                 }
-                None => fresh.insert(Slot::default()),
+                None => new_entry.insert(StateEntry::default()),
             };
-            slot.is_changed |= !self.logic.only_reads(&slot.state);
-            if self
+
+            entry.is_dirty |= !self.logic.is_read_only(&entry.state);
+            let schedule = self
                 .logic
-                .on_record(&key, &mut slot.state, record, stamp, cx)
-                .await?
-            {
-                if self.logic.is_empty(&slot.state) {
-                    self.forget(&key);
+                .on_record(&key, &mut entry.state, record, stamp, cx)
+                .await?;
+
+            if schedule == Schedule::Changed {
+                if self.logic.is_empty(&entry.state) {
+                    self.remove_key(&key);
                     continue;
                 }
-                self.table.timers.arm(
-                    &key,
-                    &mut slot.armed,
-                    due(&self.logic, &slot.state, self.is_on_disk),
-                );
+                let due = needed_timers(&self.logic, &entry.state, self.is_on_disk);
+                self.table.timers.register(&key, &mut entry.registered, due);
             }
-            if let Some(slot) = fresh.filter(|slot| !self.logic.is_empty(&slot.state)) {
-                self.table.slots.insert(key, slot);
+            if let Some(entry) = new_entry
+                && !self.logic.is_empty(&entry.state)
+            {
+                self.table.entries.insert(key, entry);
             }
         }
         self.logic.end_batch();
-        // A record may have made something due at a time that the watermark has passed.
-        self.fire(TimeDomain::Event, self.watermark, cx).await
+
+        // A record may have made its key due at a time that the watermark has already passed.
+        self.fire_timers(TimeDomain::Event, self.watermark, cx)
+            .await
     }
 
     async fn on_watermark(&mut self, watermark: i64, cx: &Context) -> Result {
         self.watermark = watermark;
-        self.logic.note_watermark(watermark);
-        self.fire(TimeDomain::Event, watermark, cx).await?;
+        self.logic.on_watermark(watermark);
+        self.fire_timers(TimeDomain::Event, watermark, cx).await?;
         cx.advance_watermark(watermark);
         Ok(())
     }
 
     async fn on_request(&mut self, request: Request, cx: &Context) -> Result {
-        if let Request::State(text, answer) = request {
-            let _ = answer.send(self.look_up(text, cx).await?);
+        if let Request::State(key_text, reply) = request {
+            let answer = self.query_state(&key_text, cx).await?;
+            // The asker may have stopped waiting.
+            let _ = reply.send(answer);
         }
         Ok(())
     }
 
     fn deadline(&self) -> i64 {
-        let clock = TimeDomain::Processing as usize;
-        self.table
-            .timers
-            .first(clock)
-            .min(self.disk.next_timer(clock))
+        let in_memory = self.table.timers.first_time(TimeDomain::Processing);
+        let on_disk = self.disk.next_timer(TimeDomain::Processing);
+        in_memory.min(on_disk)
     }
 
     async fn on_deadline(&mut self, now: i64, cx: &Context) -> Result {
-        self.fire(TimeDomain::Processing, now, cx).await?;
-        self.fire(TimeDomain::Event, self.watermark, cx).await
+        self.fire_timers(TimeDomain::Processing, now, cx).await?;
+        // Those timers may have set event-time timers that are already due.
+        self.fire_timers(TimeDomain::Event, self.watermark, cx)
+            .await
     }
 
     async fn on_barrier(&mut self, _: Barrier, cx: &Context) -> Result {
-        self.disk.tend(&self.table, &self.logic, cx).await
+        self.disk.compact(&self.table, &self.logic, cx).await
     }
 
     async fn snapshot(&mut self, snapshot: &mut Snapshot, cx: &Context) -> Result {
         if self.is_on_disk {
             return self
                 .disk
-                .save(&mut self.table, &self.logic, snapshot, cx)
+                .snapshot(&mut self.table, &self.logic, snapshot, cx)
                 .await;
         }
-        for (count, (key, slot)) in self.table.slots.iter().enumerate() {
-            snapshot.put(&(key, &slot.state))?;
-            if count % KEYS_PER_BREATH == 0 {
+
+        for (count, (key, entry)) in self.table.entries.iter().enumerate() {
+            snapshot.put(&(key, &entry.state))?;
+            if count % YIELD_EVERY == 0 {
                 cx.ready().await;
             }
         }
         Ok(())
     }
 
-    /// State that the end does not use up stays, because a later run may bring new input.
+    /// Logic without an `on_end` keeps its state, because a later run may bring new input.
     async fn on_end(&mut self, cx: &Context) -> Result {
-        if !L::ENDS {
+        if !L::HAS_ON_END {
             return Ok(());
         }
-        let Table { slots, .. } = std::mem::replace(&mut self.table, Table::new());
+        let StateTable { entries, .. } = std::mem::replace(&mut self.table, StateTable::new());
         let logic = &mut self.logic;
-        let end = async |key, state| {
-            if slots.contains_key(&key) {
-                Ok(())
-            } else {
-                logic.on_end(&key, state, cx).await
+
+        let end_unless_cached = async |key, state| {
+            // The table has the newer state of any key that it holds.
+            if entries.contains_key(&key) {
+                return Ok(());
             }
+            logic.on_end(&key, state, cx).await
         };
-        self.disk.drain(end).await?;
-        for (key, slot) in slots {
-            if !logic.is_empty(&slot.state) {
-                logic.on_end(&key, slot.state, cx).await?;
+        self.disk.drain(end_unless_cached).await?;
+
+        for (key, entry) in entries {
+            if !logic.is_empty(&entry.state) {
+                logic.on_end(&key, entry.state, cx).await?;
             }
         }
         Ok(())

@@ -1,4 +1,7 @@
-//! Keyed steps that emit an updated result for every record.
+//! Rolling aggregations: keyed steps that emit an updated result for every record.
+//!
+//! Each is a step function from a key's state and a record to the next state and a result. They
+//! have no timers, so their state is never removed.
 
 use std::{cmp::Ordering, marker::PhantomData, ops::Add, sync::Arc};
 
@@ -7,28 +10,14 @@ use tejo_core::{
     engine::{Context, OperatorSpec, Output, Stamp},
 };
 
-use super::{Aggregate, KeyedStream, Logic};
+use super::{
+    aggregate::Aggregate,
+    logic::{KeyedLogic, Schedule},
+    stored::Present,
+    stream::KeyedStream,
+};
 
 impl<K: Key, T: Data> KeyedStream<K, T> {
-    /// `step` gets the key's state, if it has any yet, and a record. It gives the new state and a
-    /// result.
-    fn rolling<S: Data, U: Data>(
-        self,
-        kind: &'static str,
-        id: &str,
-        step: impl Fn(&K, Option<S>, T) -> (S, U) + Send + Sync + 'static,
-    ) -> Stream<U> {
-        let step = Arc::new(step);
-        let spec = OperatorSpec::new(kind).id(id).state::<S>("state");
-        self.run(spec, move |setup| {
-            Ok(Rolling {
-                step: step.clone(),
-                out: setup.output(0),
-                types: PhantomData,
-            })
-        })
-    }
-
     /// Keeps a value for each key, starting from `initial`, and emits it after each record has
     /// changed it.
     ///
@@ -69,25 +58,7 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     where
         T: Clone,
     {
-        self.reduce_as("reduce", id, f)
-    }
-
-    fn reduce_as(
-        self,
-        kind: &'static str,
-        id: &str,
-        f: impl Fn(T, T) -> T + Send + Sync + 'static,
-    ) -> Stream<T>
-    where
-        T: Clone,
-    {
-        self.rolling(kind, id, move |_, state: Option<T>, record| {
-            let result = match state {
-                Some(earlier) => f(earlier, record),
-                None => record,
-            };
-            (result.clone(), result)
-        })
+        self.rolling_reduce("reduce", id, f)
     }
 
     /// Emits the result of an [`Aggregate`] over all of a key's records so far.
@@ -110,20 +81,17 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     /// # Ok::<(), tejo::Error>(())
     /// ```
     pub fn aggregate<A: Aggregate<T>>(self, id: &str, aggregate: A) -> Stream<(K, A::Output)> {
-        self.rolling(
-            "aggregate",
-            id,
-            move |key, state: Option<A::State>, record| {
-                let mut state = state.unwrap_or_else(|| aggregate.start());
-                aggregate.add(&mut state, record);
-                (state.clone(), (key.clone(), aggregate.finish(state)))
-            },
-        )
+        let step = move |key: &K, state: Option<A::State>, record| {
+            let mut state = state.unwrap_or_else(|| aggregate.start());
+            aggregate.add(&mut state, record);
+            (state.clone(), (key.clone(), aggregate.finish(state)))
+        };
+        self.rolling("aggregate", id, step)
     }
 
     /// Emits how many records the key has had. See [`key_by`](crate::KeyBy::key_by) for an example.
     pub fn count(self, id: &str) -> Stream<(K, u64)> {
-        self.measure("count", id, |_| 1, u64::add)
+        self.rolling_value("count", id, |_| 1, u64::add)
     }
 
     /// Emits the sum of `value` over the key's records.
@@ -142,7 +110,7 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
         id: &str,
         value: impl Fn(&T) -> N + Send + Sync + 'static,
     ) -> Stream<(K, N)> {
-        self.measure("sum", id, value, N::add)
+        self.rolling_value("sum", id, value, N::add)
     }
 
     /// Emits the least `value` of the key's records. NaN loses to every number.
@@ -160,12 +128,9 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
         id: &str,
         value: impl Fn(&T) -> N + Send + Sync + 'static,
     ) -> Stream<(K, N)> {
-        self.measure("min", id, value, |best, new| {
-            if beats(&new, &best, Ordering::Less) {
-                new
-            } else {
-                best
-            }
+        self.rolling_value("min", id, value, |best, new| {
+            let replaces = is_better(&new, &best, Ordering::Less);
+            if replaces { new } else { best }
         })
     }
 
@@ -184,12 +149,9 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
         id: &str,
         value: impl Fn(&T) -> N + Send + Sync + 'static,
     ) -> Stream<(K, N)> {
-        self.measure("max", id, value, |best, new| {
-            if beats(&new, &best, Ordering::Greater) {
-                new
-            } else {
-                best
-            }
+        self.rolling_value("max", id, value, |best, new| {
+            let replaces = is_better(&new, &best, Ordering::Greater);
+            if replaces { new } else { best }
         })
     }
 
@@ -212,12 +174,9 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     where
         T: Clone,
     {
-        self.reduce_as("min_by", id, move |best, new| {
-            if beats(&value(&new), &value(&best), Ordering::Less) {
-                new
-            } else {
-                best
-            }
+        self.rolling_reduce("min_by", id, move |best, new| {
+            let replaces = is_better(&value(&new), &value(&best), Ordering::Less);
+            if replaces { new } else { best }
         })
     }
 
@@ -240,48 +199,87 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     where
         T: Clone,
     {
-        self.reduce_as("max_by", id, move |best, new| {
-            if beats(&value(&new), &value(&best), Ordering::Greater) {
-                new
-            } else {
-                best
-            }
+        self.rolling_reduce("max_by", id, move |best, new| {
+            let replaces = is_better(&value(&new), &value(&best), Ordering::Greater);
+            if replaces { new } else { best }
         })
     }
 
-    fn measure<N: Data + Clone>(
+    /// Adds an operator that combines whole records, and emits the key's result so far.
+    fn rolling_reduce(
         self,
         kind: &'static str,
         id: &str,
-        value: impl Fn(&T) -> N + Send + Sync + 'static,
+        combine: impl Fn(T, T) -> T + Send + Sync + 'static,
+    ) -> Stream<T>
+    where
+        T: Clone,
+    {
+        self.rolling(kind, id, move |_, state: Option<T>, record| {
+            let result = match state {
+                Some(earlier) => combine(earlier, record),
+                None => record,
+            };
+            (result.clone(), result)
+        })
+    }
+
+    /// Adds an operator that combines one value of each record, and emits the key and its result.
+    fn rolling_value<N: Data + Clone>(
+        self,
+        kind: &'static str,
+        id: &str,
+        value_of: impl Fn(&T) -> N + Send + Sync + 'static,
         combine: impl Fn(N, N) -> N + Send + Sync + 'static,
     ) -> Stream<(K, N)> {
         self.rolling(kind, id, move |key, state: Option<N>, record| {
-            let result = state
-                .into_iter()
-                .fold(value(&record), |new, earlier| combine(earlier, new));
+            let value = value_of(&record);
+            let result = match state {
+                Some(earlier) => combine(earlier, value),
+                None => value,
+            };
             (result.clone(), (key.clone(), result))
+        })
+    }
+
+    /// Adds a rolling operator. `step` gets the key, its state if it has any yet, and a record. It
+    /// returns the new state and the result to emit.
+    fn rolling<S: Data, U: Data>(
+        self,
+        kind: &'static str,
+        id: &str,
+        step: impl Fn(&K, Option<S>, T) -> (S, U) + Send + Sync + 'static,
+    ) -> Stream<U> {
+        let step = Arc::new(step);
+        let spec = OperatorSpec::new(kind).id(id).state::<S>("state");
+        self.transform(spec, move |setup| {
+            Ok(RollingLogic {
+                step: step.clone(),
+                out: setup.output(0),
+                types: PhantomData,
+            })
         })
     }
 }
 
-fn beats<N: PartialOrd>(new: &N, best: &N, wanted: Ordering) -> bool {
+/// Whether `new` replaces `best`: it compares to it as `wanted`, or `best` is NaN.
+fn is_better<N: PartialOrd>(new: &N, best: &N, wanted: Ordering) -> bool {
     new.partial_cmp(best) == Some(wanted) || best.partial_cmp(best).is_none()
 }
 
-struct Rolling<K, T, S, U, F> {
+struct RollingLogic<K, T, S, U, F> {
     step: Arc<F>,
     out: Output<U>,
     types: PhantomData<fn(K, T, S)>,
 }
 
-impl<K: Key, T: Data, S: Data, U: Data, F: Fn(&K, Option<S>, T) -> (S, U) + 'static> Logic
-    for Rolling<K, T, S, U, F>
+impl<K: Key, T: Data, S: Data, U: Data, F> KeyedLogic for RollingLogic<K, T, S, U, F>
+where
+    F: Fn(&K, Option<S>, T) -> (S, U) + 'static,
 {
     type Key = K;
     type Input = T;
-    /// A one-tuple, so that no state and a state that is itself null are stored differently.
-    type State = Option<(S,)>;
+    type State = Option<Present<S>>;
 
     #[inline]
     async fn on_record(
@@ -291,11 +289,12 @@ impl<K: Key, T: Data, S: Data, U: Data, F: Fn(&K, Option<S>, T) -> (S, U) + 'sta
         record: T,
         stamp: Stamp,
         _: &Context,
-    ) -> Result<bool> {
-        let (next, result) = (self.step)(key, state.take().map(|(state,)| state), record);
-        *state = Some((next,));
+    ) -> Result<Schedule> {
+        let (next, result) = (self.step)(key, state.take().map(|state| state.value), record);
+        *state = Some(Present { value: next });
+
         self.out.emit(result, stamp).await;
-        Ok(false)
+        Ok(Schedule::Unchanged)
     }
 
     fn is_empty(&self, state: &Self::State) -> bool {

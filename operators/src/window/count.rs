@@ -1,4 +1,4 @@
-//! Windows by count: the panes of a sliding window, with a key's record numbers for times.
+//! Windows by count. They use the panes of sliding windows, with a key's record numbers for times.
 
 use tejo_core::{
     Result,
@@ -6,87 +6,104 @@ use tejo_core::{
 };
 
 use super::{
-    emitter::{Close, Summary},
-    grid::{Bounds, Grid},
+    emitter::{Accumulator, WindowEmitter},
+    grid::{Bounds, WindowGrid},
     panes::Panes,
 };
-use crate::keyed::Logic;
+use crate::keyed::{KeyedLogic, Schedule, stored_as_tuple};
 
-pub(super) struct ByCount<C> {
-    pub(super) grid: Grid,
-    pub(super) closer: C,
+pub(super) struct CountWindows<E> {
+    pub(super) grid: WindowGrid,
+    pub(super) emitter: E,
 }
 
-/// How many records the key has had, and its panes.
-type Counted<C> = (i64, Panes<Summary<C>>);
+/// One key's state.
+pub(super) struct CountState<S> {
+    /// The number of records that the key has had.
+    count: i64,
+    panes: Panes<S>,
+}
 
-impl<C: Close> ByCount<C> {
-    async fn give(
+stored_as_tuple!(CountState<S> { count, panes });
+
+impl<S> Default for CountState<S> {
+    fn default() -> Self {
+        Self {
+            count: 0,
+            panes: Panes::default(),
+        }
+    }
+}
+
+impl<E: WindowEmitter> CountWindows<E> {
+    async fn fire(
         &self,
-        key: &C::Key,
-        (seen, panes): &mut Counted<C>,
+        key: &E::Key,
+        state: &mut CountState<Accumulator<E>>,
         window: Bounds,
         cx: &Context,
     ) {
-        panes.fired = window.1;
-        if let Some((summary, inputs)) =
-            panes.summarise(&self.grid, self.closer.aggregate(), window, window.1)
-        {
-            self.closer
-                .close(
-                    key,
-                    (window.0.max(0), *seen),
-                    summary,
-                    false,
-                    cx.stamp_or_watermark(inputs),
-                )
+        let CountState { count, panes } = state;
+        panes.fired_until = window.end;
+
+        let aggregate = self.emitter.aggregate();
+        let merged = panes.merge(&self.grid, aggregate, window, window.end);
+        if let Some((accumulator, inputs)) = merged {
+            // A key's first sliding windows and its last window hold fewer records than their size.
+            let filled = Bounds {
+                start: window.start.max(0),
+                end: *count,
+            };
+            let stamp = cx.stamp_or_watermark(inputs);
+            self.emitter
+                .emit(key, filled, accumulator, false, stamp)
                 .await;
         }
-        panes.expire(&self.grid, window.1);
+        panes.expire(&self.grid, window.end);
     }
 }
 
-impl<C: Close> Logic for ByCount<C> {
-    type Key = C::Key;
-    type Input = C::Input;
-    type State = Counted<C>;
-    const ENDS: bool = true;
+impl<E: WindowEmitter> KeyedLogic for CountWindows<E> {
+    type Key = E::Key;
+    type Input = E::Input;
+    type State = CountState<Accumulator<E>>;
+
+    const HAS_ON_END: bool = true;
 
     async fn on_record(
         &mut self,
-        key: &C::Key,
-        state: &mut Counted<C>,
-        record: C::Input,
+        key: &E::Key,
+        state: &mut Self::State,
+        record: E::Input,
         stamp: Stamp,
         cx: &Context,
-    ) -> Result<bool> {
+    ) -> Result<Schedule> {
+        let aggregate = self.emitter.aggregate();
+        let number = state.count;
         let added = state
-            .1
-            .add(&self.grid, self.closer.aggregate(), state.0, record, stamp);
-        state.0 += 1;
-        if added.is_some_and(|added| added.pane.1 == state.0)
-            && let Some(window) = state
-                .1
-                .next_window(&self.grid)
-                .filter(|(_, end)| *end == state.0)
+            .panes
+            .add(&self.grid, aggregate, number, record, stamp);
+        state.count += 1;
+
+        let has_filled_pane = added.is_some_and(|added| added.pane.end == state.count);
+        if has_filled_pane
+            && let Some(window) = state.panes.next_window(&self.grid)
+            && window.end == state.count
         {
-            self.give(key, state, window, cx).await;
+            self.fire(key, state, window, cx).await;
         }
-        Ok(false)
+        Ok(Schedule::Unchanged)
     }
 
-    async fn on_end(&mut self, key: &C::Key, mut state: Counted<C>, cx: &Context) -> Result {
-        if let Some(window) = state
-            .1
-            .next_window(&self.grid)
-            .filter(|_| state.0 > state.1.fired)
-        {
-            self.give(key, &mut state, window, cx).await;
+    async fn on_end(&mut self, key: &E::Key, mut state: Self::State, cx: &Context) -> Result {
+        let has_unreported_records = state.count > state.panes.fired_until;
+        if has_unreported_records && let Some(window) = state.panes.next_window(&self.grid) {
+            self.fire(key, &mut state, window, cx).await;
         }
         Ok(())
     }
 
-    fn is_empty(&self, (seen, _): &Counted<C>) -> bool {
-        *seen == 0
+    fn is_empty(&self, state: &Self::State) -> bool {
+        state.count == 0
     }
 }

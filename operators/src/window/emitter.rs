@@ -1,90 +1,68 @@
-//! What all kinds of window have in common: telling a record's time, and turning a summary into
-//! results.
+//! Turns a window's accumulator into results, and emits them.
+//!
+//! The [`WindowEmitter`] trait hides the types of the user's functions, so that the logic of each
+//! kind of window has one type parameter and not five.
 
 use std::{marker::PhantomData, sync::Arc};
 
 use tejo_core::{
-    Data, Key, Result, Timestamp,
-    engine::{Context, Output, Stamp},
+    Data, Key,
+    engine::{Output, Stamp},
 };
 
-use super::Windowed;
-use crate::{Aggregate, TimeDomain};
+use super::{grid::Bounds, windowed::Windowed};
+use crate::keyed::Aggregate;
 
-pub(super) struct Timing {
-    pub(super) domain: TimeDomain,
-    /// With allowed lateness, a window gives its first result this long before the watermark
-    /// reaches its end.
-    pub(super) early: i64,
-    /// The wall clock at the start of the batch. It is kept from going back.
-    pub(super) now: i64,
-}
-
-impl Timing {
-    pub(super) fn look_at_clock(&mut self, cx: &Context) {
-        if self.domain == TimeDomain::Processing {
-            self.now = self.now.max(cx.now());
-        }
-    }
-
-    /// Where the record falls, unless it has no event time.
-    #[inline]
-    pub(super) fn of(&self, stamp: Stamp) -> Option<i64> {
-        match self.domain {
-            TimeDomain::Event => (stamp.time >= Timestamp::MIN.millis()
-                && stamp.time < i64::MAX / 2)
-                .then_some(stamp.time),
-            TimeDomain::Processing => Some(self.now),
-        }
-    }
-
-    /// The stamp for the result of a window that ends at `end`.
-    pub(super) fn result(&self, inputs: Stamp, end: i64) -> Stamp {
-        if self.domain == TimeDomain::Event {
-            inputs.at(end - 1)
-        } else {
-            inputs
-        }
-    }
-}
-
-/// For a record that an actor made before there was any watermark, or after the last.
-#[cold]
-pub(super) async fn refuse_untimed(record: &impl Data, stamp: Stamp, cx: &Context) -> Result<bool> {
-    cx.dead_letter(record, stamp, "it has no event time, so it is in no window")
-        .await
-        .map(|()| false)
-}
-
-/// A window operator's functions.
-pub(super) trait Close: 'static {
+/// A window operator's aggregate and its output.
+pub(super) trait WindowEmitter: 'static {
     type Key: Key;
     type Input: Data;
     type Aggregate: Aggregate<Self::Input>;
 
     fn aggregate(&self) -> &Self::Aggregate;
 
-    /// Emits the results of the window with these bounds and this summary.
-    async fn close(
+    /// Emits the results of one window. `late` says that they replace earlier results.
+    async fn emit(
         &self,
         key: &Self::Key,
-        bounds: (i64, i64),
-        summary: Summary<Self>,
+        window: Bounds,
+        accumulator: Accumulator<Self>,
         late: bool,
         stamp: Stamp,
     );
 }
 
-pub(super) type Summary<C> = <<C as Close>::Aggregate as Aggregate<<C as Close>::Input>>::State;
+/// The state of an emitter's aggregate.
+pub(super) type Accumulator<E> =
+    <<E as WindowEmitter>::Aggregate as Aggregate<<E as WindowEmitter>::Input>>::State;
 
-pub(super) struct Closer<K, T, A, F, U> {
-    pub(super) functions: Arc<(A, F)>,
-    pub(super) out: Output<U>,
-    pub(super) types: PhantomData<fn(K, T)>,
+/// The user's functions, which all instances share.
+pub(super) struct WindowFunctions<A, F> {
+    pub(super) aggregate: A,
+    /// Turns a window's aggregated value into any number of results.
+    pub(super) results: F,
 }
 
-impl<K: Key, T: Data, A: Aggregate<T>, F, I, U: Data> Close for Closer<K, T, A, F, U>
+/// The emitter of one operator instance.
+pub(super) struct FunctionEmitter<K, T, A, F, U> {
+    functions: Arc<WindowFunctions<A, F>>,
+    out: Output<U>,
+    types: PhantomData<fn(K, T)>,
+}
+
+impl<K, T, A, F, U> FunctionEmitter<K, T, A, F, U> {
+    pub(super) fn new(functions: Arc<WindowFunctions<A, F>>, out: Output<U>) -> Self {
+        Self {
+            functions,
+            out,
+            types: PhantomData,
+        }
+    }
+}
+
+impl<K: Key, T: Data, A, F, I, U: Data> WindowEmitter for FunctionEmitter<K, T, A, F, U>
 where
+    A: Aggregate<T>,
     F: Fn(Windowed<K, A::Output>) -> I + 'static,
     I: IntoIterator<Item = U> + 'static,
 {
@@ -94,26 +72,22 @@ where
 
     #[inline]
     fn aggregate(&self) -> &A {
-        &self.functions.0
+        &self.functions.aggregate
     }
 
-    async fn close(
-        &self,
-        key: &K,
-        (start, end): (i64, i64),
-        summary: A::State,
-        late: bool,
-        stamp: Stamp,
-    ) {
-        let (aggregate, results) = &*self.functions;
-        for result in results(Windowed {
+    async fn emit(&self, key: &K, window: Bounds, accumulator: A::State, late: bool, stamp: Stamp) {
+        let WindowFunctions { aggregate, results } = &*self.functions;
+        let windowed = Windowed {
             key: key.clone(),
-            start,
-            end,
-            value: aggregate.finish(summary),
+            start: window.start,
+            end: window.end,
+            value: aggregate.finish(accumulator),
             late,
-        }) {
-            if self.out.push(result, stamp) {
+        };
+
+        for result in results(windowed) {
+            let is_full = self.out.push(result, stamp);
+            if is_full {
                 self.out.ready().await;
             }
         }

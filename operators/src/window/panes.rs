@@ -1,38 +1,59 @@
-//! One key's summaries, one for each pane that has records.
+//! One key's state in a tumbling, sliding or count window: an accumulator for each pane.
+//!
+//! # Invariants
+//!
+//! - The panes are in order, and do not overlap.
+//! - Only a pane that has records exists, so a window with no records never fires.
 
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use tejo_core::engine::{NO_TIME, Stamp};
 
-use super::grid::{Bounds, Grid};
-use crate::Aggregate;
+use super::grid::{Bounds, WindowGrid};
+use crate::keyed::{Aggregate, stored_as_tuple};
 
+/// The stored field names are short because every key repeats them.
 #[derive(Serialize, Deserialize)]
 #[serde(bound(deserialize = "S: Deserialize<'de>"))]
 pub(super) struct Panes<S> {
-    /// In order. Most keys have one or two.
+    /// Most keys have one pane or two.
     #[serde(rename = "p")]
     panes: SmallVec<[Pane<S>; 1]>,
-    /// The end of the latest window that has given a result.
+    /// The end of the latest window that has fired.
     #[serde(rename = "f")]
-    pub(super) fired: i64,
+    pub(super) fired_until: i64,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Pane<S>(Bounds, Stamp, S);
+struct Pane<S> {
+    bounds: Bounds,
+    /// The merged stamps of the pane's records.
+    inputs: Stamp,
+    accumulator: S,
+}
+
+stored_as_tuple!(Pane<S> { bounds, inputs, accumulator });
+
+impl<S> Pane<S> {
+    #[inline(always)]
+    fn add<T>(&mut self, aggregate: &impl Aggregate<T, State = S>, record: T, stamp: Stamp) {
+        self.inputs = self.inputs.merge(stamp);
+        aggregate.add(&mut self.accumulator, record);
+    }
+}
 
 impl<S> Default for Panes<S> {
     fn default() -> Self {
         Self {
             panes: SmallVec::new(),
-            fired: NO_TIME,
+            fired_until: NO_TIME,
         }
     }
 }
 
-/// Where a record went.
-pub(super) struct Added {
+/// The pane to which a record was added.
+pub(super) struct AddedTo {
     pub(super) pane: Bounds,
+    /// Whether the record is the pane's first.
     pub(super) is_new: bool,
 }
 
@@ -41,42 +62,47 @@ impl<S: Clone> Panes<S> {
         self.panes.is_empty()
     }
 
-    /// Adds a record to its pane, unless it lies between windows.
+    /// Adds a record to its pane, unless the record lies in a gap between windows.
     #[inline]
     pub(super) fn add<T>(
         &mut self,
-        grid: &Grid,
+        grid: &WindowGrid,
         aggregate: &impl Aggregate<T, State = S>,
         time: i64,
         record: T,
         stamp: Stamp,
-    ) -> Option<Added> {
+    ) -> Option<AddedTo> {
         // Records come nearly in order, so the search from the back is short.
-        let after = self
+        let last_started = self
             .panes
             .iter()
-            .rposition(|Pane((start, _), ..)| *start <= time)
-            .map_or(0, |index| index + 1);
-        let is_new = after == 0 || time >= self.panes[after - 1].0.1;
+            .rposition(|pane| pane.bounds.start <= time);
+        let (index, is_new) = match last_started {
+            Some(index) if time < self.panes[index].bounds.end => (index, false),
+            Some(index) => (index + 1, true),
+            None => (0, true),
+        };
         if is_new {
-            self.panes.insert(
-                after,
-                Pane(grid.pane(time)?, Stamp::NONE, aggregate.start()),
-            );
+            let pane = Pane {
+                bounds: grid.pane(time)?,
+                inputs: Stamp::NONE,
+                accumulator: aggregate.start(),
+            };
+            self.panes.insert(index, pane);
         }
-        let Pane(bounds, inputs, summary) = &mut self.panes[if is_new { after } else { after - 1 }];
-        *inputs = inputs.merge(stamp);
-        aggregate.add(summary, record);
-        Some(Added {
-            pane: *bounds,
+
+        let pane = &mut self.panes[index];
+        pane.add(aggregate, record, stamp);
+        Some(AddedTo {
+            pane: pane.bounds,
             is_new,
         })
     }
 
-    /// Adds a record to the newest pane, if it belongs there and no window with that pane has given
-    /// a result.
+    /// Adds a record to the newest pane, if it belongs there and no window with that pane has fired.
+    /// Otherwise returns the record.
     #[inline(always)]
-    pub(super) fn add_to_newest<T>(
+    pub(super) fn try_add_to_newest<T>(
         &mut self,
         aggregate: &impl Aggregate<T, State = S>,
         time: i64,
@@ -84,62 +110,86 @@ impl<S: Clone> Panes<S> {
         stamp: Stamp,
     ) -> Option<T> {
         match self.panes.last_mut() {
-            Some(Pane((start, end), inputs, summary))
-                if (*start..*end).contains(&time) && *start >= self.fired =>
-            {
-                *inputs = inputs.merge(stamp);
-                aggregate.add(summary, record);
+            Some(pane) if pane.bounds.contains(time) && pane.bounds.start >= self.fired_until => {
+                pane.add(aggregate, record, stamp);
                 None
             }
             _ => Some(record),
         }
     }
 
-    /// The first window with records that has not given a result.
-    pub(super) fn next_window(&self, grid: &Grid) -> Option<Bounds> {
+    /// The first window that has records and has not fired.
+    pub(super) fn next_window(&self, grid: &WindowGrid) -> Option<Bounds> {
         self.panes
             .iter()
-            .find_map(|pane| grid.next_window(pane.0, self.fired))
+            .find_map(|pane| grid.next_window(pane.bounds, self.fired_until))
     }
 
-    /// When the oldest pane is needed no more.
-    pub(super) fn first_expiry(&self, grid: &Grid) -> Option<i64> {
-        self.panes.first().map(|pane| grid.last_end(pane.0))
+    /// When the oldest pane is no longer needed.
+    pub(super) fn first_expiry(&self, grid: &WindowGrid) -> Option<i64> {
+        let oldest = self.panes.first()?;
+        Some(grid.last_window_end(oldest.bounds))
     }
 
     /// Drops the panes whose windows have all ended by `time`.
-    pub(super) fn expire(&mut self, grid: &Grid, time: i64) {
+    pub(super) fn expire(&mut self, grid: &WindowGrid, time: i64) {
         let expired = self
             .panes
             .iter()
-            .take_while(|pane| grid.last_end(pane.0) <= time)
+            .take_while(|pane| grid.last_window_end(pane.bounds) <= time)
             .count();
         self.panes.drain(..expired);
     }
 
-    /// Merges a window's panes. If the first is needed no more after `time`, it is taken rather
-    /// than copied.
-    pub(super) fn summarise<T>(
+    /// Merges the accumulators and the stamps of a window's panes, if it has any.
+    ///
+    /// If no window needs the first pane after `time`, that pane is removed and not cloned. So a
+    /// tumbling window's records are never copied.
+    pub(super) fn merge<T>(
         &mut self,
-        grid: &Grid,
+        grid: &WindowGrid,
         aggregate: &impl Aggregate<T, State = S>,
-        (start, end): Bounds,
+        window: Bounds,
         time: i64,
     ) -> Option<(S, Stamp)> {
         let first = self
             .panes
             .iter()
-            .position(|pane| (start..end).contains(&pane.0.0))?;
-        let (mut summary, mut inputs, rest) = if grid.last_end(self.panes[first].0) <= time {
-            let Pane(_, inputs, summary) = self.panes.remove(first);
-            (summary, inputs, first)
+            .position(|pane| window.contains(pane.bounds.start))?;
+        let mut inputs = self.panes[first].inputs;
+
+        let is_last_use = grid.last_window_end(self.panes[first].bounds) <= time;
+        let (mut accumulator, second) = if is_last_use {
+            (self.panes.remove(first).accumulator, first)
         } else {
-            (self.panes[first].2.clone(), self.panes[first].1, first + 1)
+            (self.panes[first].accumulator.clone(), first + 1)
         };
-        for Pane(_, stamp, later) in self.panes[rest..].iter().take_while(|pane| pane.0.0 < end) {
-            aggregate.merge(&mut summary, later);
-            inputs = inputs.merge(*stamp);
+
+        for pane in &self.panes[second..] {
+            if pane.bounds.start >= window.end {
+                break;
+            }
+            aggregate.merge(&mut accumulator, &pane.accumulator);
+            inputs = inputs.merge(pane.inputs);
         }
-        Some((summary, inputs))
+        Some((accumulator, inputs))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::keyed::CountAggregate;
+
+    #[test]
+    fn the_stored_form_is_stable() {
+        let grid = WindowGrid::regular(10, 10, 0);
+        let mut panes = Panes::default();
+        panes.add(&grid, &CountAggregate, 12, (), Stamp::NONE);
+
+        let stored = json!({ "p": [[[10, 20], Stamp::NONE, 1]], "f": NO_TIME });
+        assert_eq!(serde_json::to_value(&panes).unwrap(), stored);
     }
 }

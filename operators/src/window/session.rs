@@ -1,4 +1,10 @@
-//! Session windows, which grow together when a record falls between them.
+//! Session windows, which merge when a record falls between them.
+//!
+//! # Invariants
+//!
+//! - A key's sessions are in order, and do not overlap.
+//! - A session stays until the watermark reaches its end. With allowed lateness it fires before
+//!   that, and fires again if more records come.
 
 use serde::{Deserialize, Serialize};
 use tejo_core::{
@@ -6,139 +12,143 @@ use tejo_core::{
     engine::{Context, END_OF_TIME, Stamp},
 };
 
-use super::emitter::{Close, Summary, Timing, refuse_untimed};
-use crate::{
-    Aggregate, TimeDomain,
-    keyed::{Due, Logic},
+use super::{
+    clock::{WindowClock, reject_untimed},
+    emitter::{Accumulator, WindowEmitter},
+    grid::Bounds,
 };
+use crate::keyed::{Aggregate, DueTimes, KeyedLogic, Schedule, TimeDomain};
 
-pub(super) struct Sessions<C> {
+pub(super) struct SessionWindows<E> {
     pub(super) gap: i64,
-    pub(super) timing: Timing,
-    pub(super) closer: C,
+    pub(super) clock: WindowClock,
+    pub(super) emitter: E,
 }
 
+/// One session of one key. The renamed fields keep the names that checkpoints hold.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Session<S> {
+pub(super) struct SessionState<S> {
     start: i64,
     end: i64,
+    /// The merged stamps of the session's records.
     inputs: Stamp,
-    summary: S,
-    /// Whether it, or a session that it has absorbed, has given a result.
-    given: bool,
-    /// Whether it has records that are in no result yet.
-    changed: bool,
+    #[serde(rename = "summary")]
+    accumulator: S,
+    /// Whether this session, or one that was merged into it, has fired.
+    #[serde(rename = "given")]
+    has_fired: bool,
+    /// Whether the session has records that are in no result yet.
+    #[serde(rename = "changed")]
+    has_new_records: bool,
 }
 
-impl<C: Close> Sessions<C> {
-    async fn advance(&self, key: &C::Key, sessions: &mut Vec<Session<Summary<C>>>, time: i64) {
-        let over = sessions
-            .iter()
-            .take_while(|session| session.end <= time)
-            .count();
-        for Session {
-            start,
-            end,
-            inputs,
-            summary,
-            given,
-            ..
-        } in sessions.drain(..over).filter(|session| session.changed)
-        {
-            self.closer
-                .close(
-                    key,
-                    (start, end),
-                    summary,
-                    given,
-                    self.timing.result(inputs, end),
-                )
-                .await;
-        }
-        for session in sessions
-            .iter_mut()
-            .filter(|session| session.changed && session.end - self.timing.early <= time)
-        {
-            let stamp = self.timing.result(session.inputs, session.end);
-            self.closer
-                .close(
-                    key,
-                    (session.start, session.end),
-                    session.summary.clone(),
-                    session.given,
-                    stamp,
-                )
-                .await;
-            session.given = true;
-            session.changed = false;
+impl<S> SessionState<S> {
+    fn bounds(&self) -> Bounds {
+        Bounds {
+            start: self.start,
+            end: self.end,
         }
     }
 }
 
-impl<C: Close> Logic for Sessions<C> {
-    type Key = C::Key;
-    type Input = C::Input;
-    /// In order, and apart from each other.
-    type State = Vec<Session<Summary<C>>>;
-    const ENDS: bool = true;
+impl<E: WindowEmitter> SessionWindows<E> {
+    /// Fires the sessions that are due by `time`, and removes those that have ended.
+    async fn advance(
+        &self,
+        key: &E::Key,
+        sessions: &mut Vec<SessionState<Accumulator<E>>>,
+        time: i64,
+    ) {
+        let ended = sessions
+            .iter()
+            .take_while(|session| session.end <= time)
+            .count();
+        for session in sessions.drain(..ended) {
+            if session.has_new_records {
+                let bounds = session.bounds();
+                let stamp = self.clock.result_stamp(session.inputs, session.end);
+                self.emitter
+                    .emit(key, bounds, session.accumulator, session.has_fired, stamp)
+                    .await;
+            }
+        }
+
+        // These may still get late records, so they fire with a copy of their accumulator.
+        for session in sessions {
+            if session.has_new_records && self.clock.fire_time(session.end) <= time {
+                let accumulator = session.accumulator.clone();
+                let stamp = self.clock.result_stamp(session.inputs, session.end);
+                self.emitter
+                    .emit(key, session.bounds(), accumulator, session.has_fired, stamp)
+                    .await;
+                session.has_fired = true;
+                session.has_new_records = false;
+            }
+        }
+    }
+}
+
+impl<E: WindowEmitter> KeyedLogic for SessionWindows<E> {
+    type Key = E::Key;
+    type Input = E::Input;
+    type State = Vec<SessionState<Accumulator<E>>>;
+
+    const HAS_ON_END: bool = true;
 
     fn begin_batch(&mut self, cx: &Context) {
-        self.timing.look_at_clock(cx);
+        self.clock.begin_batch(cx);
     }
 
     async fn on_record(
         &mut self,
-        _: &C::Key,
+        _: &E::Key,
         sessions: &mut Self::State,
-        record: C::Input,
+        record: E::Input,
         stamp: Stamp,
         cx: &Context,
-    ) -> Result<bool> {
-        let Some(start) = self.timing.of(stamp) else {
-            return Box::pin(refuse_untimed(&record, stamp, cx)).await;
+    ) -> Result<Schedule> {
+        let Some(start) = self.clock.time_of(stamp) else {
+            return Box::pin(reject_untimed(&record, stamp, cx)).await;
         };
         let end = start + self.gap;
-        let aggregate = self.closer.aggregate();
+        let aggregate = self.emitter.aggregate();
+
         let index = sessions.partition_point(|session| session.end <= start);
-        if sessions
-            .get(index)
-            .is_none_or(|session| session.start >= end)
-        {
-            sessions.insert(
-                index,
-                Session {
-                    start,
-                    end,
-                    inputs: stamp,
-                    summary: aggregate.start(),
-                    given: false,
-                    changed: true,
-                },
-            );
+        let is_reached = |session: &SessionState<_>| session.start < end;
+        if !sessions.get(index).is_some_and(is_reached) {
+            let session = SessionState {
+                start,
+                end,
+                inputs: stamp,
+                accumulator: aggregate.start(),
+                has_fired: false,
+                has_new_records: true,
+            };
+            sessions.insert(index, session);
         }
-        // A session is at least a gap long, so a record reaches at most two.
-        let absorbed = sessions
-            .get(index + 1)
-            .is_some_and(|next| next.start < end)
-            .then(|| sessions.remove(index + 1));
+
         let session = &mut sessions[index];
-        aggregate.add(&mut session.summary, record);
+        aggregate.add(&mut session.accumulator, record);
         session.start = session.start.min(start);
         session.end = session.end.max(end);
         session.inputs = session.inputs.merge(stamp);
-        session.changed = true;
-        if let Some(later) = absorbed {
-            aggregate.merge(&mut session.summary, &later.summary);
+        session.has_new_records = true;
+
+        // A session is at least a gap long, so a record reaches at most two.
+        if sessions.get(index + 1).is_some_and(is_reached) {
+            let later = sessions.remove(index + 1);
+            let session = &mut sessions[index];
+            aggregate.merge(&mut session.accumulator, &later.accumulator);
             session.end = later.end;
             session.inputs = session.inputs.merge(later.inputs);
-            session.given = session.given || later.given;
+            session.has_fired |= later.has_fired;
         }
-        Ok(true)
+        Ok(Schedule::Changed)
     }
 
     async fn on_due(
         &mut self,
-        key: &C::Key,
+        key: &E::Key,
         sessions: &mut Self::State,
         _: TimeDomain,
         time: i64,
@@ -148,20 +158,18 @@ impl<C: Close> Logic for Sessions<C> {
         Ok(())
     }
 
-    async fn on_end(&mut self, key: &C::Key, mut sessions: Self::State, _: &Context) -> Result {
+    async fn on_end(&mut self, key: &E::Key, mut sessions: Self::State, _: &Context) -> Result {
         self.advance(key, &mut sessions, END_OF_TIME).await;
         Ok(())
     }
 
-    fn due(&self, sessions: &Self::State) -> Due {
-        let result = sessions
+    fn due_times(&self, sessions: &Self::State) -> DueTimes {
+        let next_firing = sessions
             .iter()
-            .find(|session| session.changed)
-            .map(|session| session.end - self.timing.early);
-        let times = result
-            .into_iter()
-            .chain(sessions.first().map(|session| session.end));
-        Due::at(self.timing.domain, times.min().unwrap_or(END_OF_TIME))
+            .find(|session| session.has_new_records)
+            .map_or(END_OF_TIME, |session| self.clock.fire_time(session.end));
+        let next_expiry = sessions.first().map_or(END_OF_TIME, |session| session.end);
+        DueTimes::at(self.clock.domain, next_firing.min(next_expiry))
     }
 
     fn is_empty(&self, sessions: &Self::State) -> bool {

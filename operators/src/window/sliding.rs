@@ -1,4 +1,7 @@
-//! Tumbling and sliding windows by time. A tumbling window is a sliding one of a single pane.
+//! Tumbling and sliding windows by time. A tumbling window is a sliding one with a single pane.
+//!
+//! With allowed lateness a window fires before the watermark reaches its end. Its panes stay until
+//! then, and each record that still comes for it makes it fire again.
 
 use tejo_core::{
     Result,
@@ -6,124 +9,114 @@ use tejo_core::{
 };
 
 use super::{
-    emitter::{Close, Summary, Timing, refuse_untimed},
-    grid::{Bounds, Grid},
+    clock::{WindowClock, reject_untimed},
+    emitter::{Accumulator, WindowEmitter},
+    grid::{Bounds, WindowGrid},
     panes::Panes,
 };
-use crate::{
-    TimeDomain,
-    keyed::{Due, Logic},
-};
+use crate::keyed::{DueTimes, KeyedLogic, Schedule, TimeDomain};
 
-pub(super) struct ByTime<C> {
-    pub(super) grid: Grid,
-    pub(super) timing: Timing,
-    pub(super) closer: C,
+pub(super) struct SlidingWindows<E> {
+    pub(super) grid: WindowGrid,
+    pub(super) clock: WindowClock,
+    pub(super) emitter: E,
 }
 
-impl<C: Close> ByTime<C> {
-    /// Panes that no window needs after `time` may be used up.
-    async fn give(
+impl<E: WindowEmitter> SlidingWindows<E> {
+    /// Emits a window's result. This may consume a pane that no window needs after `time`.
+    async fn fire(
         &self,
-        key: &C::Key,
-        panes: &mut Panes<Summary<C>>,
+        key: &E::Key,
+        panes: &mut Panes<Accumulator<E>>,
         window: Bounds,
         time: i64,
         late: bool,
     ) {
-        if let Some((summary, inputs)) =
-            panes.summarise(&self.grid, self.closer.aggregate(), window, time)
-        {
-            self.closer
-                .close(
-                    key,
-                    window,
-                    summary,
-                    late,
-                    self.timing.result(inputs, window.1),
-                )
+        let aggregate = self.emitter.aggregate();
+        if let Some((accumulator, inputs)) = panes.merge(&self.grid, aggregate, window, time) {
+            let stamp = self.clock.result_stamp(inputs, window.end);
+            self.emitter
+                .emit(key, window, accumulator, late, stamp)
                 .await;
         }
     }
 
-    /// Gives the results of the windows that hold `pane` and have given one before.
+    /// Fires again the windows that hold `pane` and have already fired.
     #[cold]
-    async fn give_again(&self, key: &C::Key, panes: &mut Panes<Summary<C>>, pane: Bounds) {
+    async fn fire_late(&self, key: &E::Key, panes: &mut Panes<Accumulator<E>>, pane: Bounds) {
         let mut after = NO_TIME;
-        while let Some(window) = self
-            .grid
-            .next_window(pane, after)
-            .filter(|(_, end)| *end <= panes.fired)
+        while let Some(window) = self.grid.next_window(pane, after)
+            && window.end <= panes.fired_until
         {
-            self.give(key, panes, window, NO_TIME, true).await;
-            after = window.1;
+            self.fire(key, panes, window, NO_TIME, true).await;
+            after = window.end;
         }
     }
 
-    async fn advance(&self, key: &C::Key, panes: &mut Panes<Summary<C>>, time: i64) {
-        while let Some(window) = panes
-            .next_window(&self.grid)
-            .filter(|(_, end)| end - self.timing.early <= time)
+    /// Fires the windows that are due by `time`, and drops the panes that are no longer needed.
+    async fn advance(&self, key: &E::Key, panes: &mut Panes<Accumulator<E>>, time: i64) {
+        while let Some(window) = panes.next_window(&self.grid)
+            && self.clock.fire_time(window.end) <= time
         {
-            panes.fired = window.1;
-            self.give(key, panes, window, time.min(window.1), false)
+            panes.fired_until = window.end;
+            // Later windows in this loop may need the same panes, so time counts only up to here.
+            self.fire(key, panes, window, time.min(window.end), false)
                 .await;
         }
         panes.expire(&self.grid, time);
     }
 }
 
-impl<C: Close> Logic for ByTime<C> {
-    type Key = C::Key;
-    type Input = C::Input;
-    type State = Panes<Summary<C>>;
-    const ENDS: bool = true;
-    const ABSORBS: bool = true;
+impl<E: WindowEmitter> KeyedLogic for SlidingWindows<E> {
+    type Key = E::Key;
+    type Input = E::Input;
+    type State = Panes<Accumulator<E>>;
+
+    const HAS_ON_END: bool = true;
+    const HAS_FAST_PATH: bool = true;
 
     fn begin_batch(&mut self, cx: &Context) {
-        self.timing.look_at_clock(cx);
+        self.clock.begin_batch(cx);
     }
 
     #[inline(always)]
-    fn absorb(
+    fn try_fast_path(
         &mut self,
         panes: &mut Self::State,
-        record: C::Input,
+        record: E::Input,
         stamp: Stamp,
-    ) -> Option<C::Input> {
-        let time = if self.timing.domain == TimeDomain::Event {
-            stamp.time
-        } else {
-            self.timing.now
-        };
-        panes.add_to_newest(self.closer.aggregate(), time, record, stamp)
+    ) -> Option<E::Input> {
+        let time = self.clock.unchecked_time_of(stamp);
+        panes.try_add_to_newest(self.emitter.aggregate(), time, record, stamp)
     }
 
     #[inline]
     async fn on_record(
         &mut self,
-        key: &C::Key,
+        key: &E::Key,
         panes: &mut Self::State,
-        record: C::Input,
+        record: E::Input,
         stamp: Stamp,
         cx: &Context,
-    ) -> Result<bool> {
-        let Some(time) = self.timing.of(stamp) else {
-            return Box::pin(refuse_untimed(&record, stamp, cx)).await;
+    ) -> Result<Schedule> {
+        // The rare cases are boxed, so that this future stays small.
+        let Some(time) = self.clock.time_of(stamp) else {
+            return Box::pin(reject_untimed(&record, stamp, cx)).await;
         };
-        let Some(added) = panes.add(&self.grid, self.closer.aggregate(), time, record, stamp)
-        else {
-            return Ok(false);
+        let aggregate = self.emitter.aggregate();
+        let Some(added) = panes.add(&self.grid, aggregate, time, record, stamp) else {
+            return Ok(Schedule::Unchanged);
         };
-        if added.pane.0 < panes.fired {
-            Box::pin(self.give_again(key, panes, added.pane)).await;
+
+        if added.pane.start < panes.fired_until {
+            Box::pin(self.fire_late(key, panes, added.pane)).await;
         }
-        Ok(added.is_new)
+        Ok(Schedule::changed_if(added.is_new))
     }
 
     async fn on_due(
         &mut self,
-        key: &C::Key,
+        key: &E::Key,
         panes: &mut Self::State,
         _: TimeDomain,
         time: i64,
@@ -133,17 +126,17 @@ impl<C: Close> Logic for ByTime<C> {
         Ok(())
     }
 
-    async fn on_end(&mut self, key: &C::Key, mut panes: Self::State, _: &Context) -> Result {
+    async fn on_end(&mut self, key: &E::Key, mut panes: Self::State, _: &Context) -> Result {
         self.advance(key, &mut panes, END_OF_TIME).await;
         Ok(())
     }
 
-    fn due(&self, panes: &Self::State) -> Due {
-        let result = panes
+    fn due_times(&self, panes: &Self::State) -> DueTimes {
+        let next_firing = panes
             .next_window(&self.grid)
-            .map(|(_, end)| end - self.timing.early);
-        let times = result.into_iter().chain(panes.first_expiry(&self.grid));
-        Due::at(self.timing.domain, times.min().unwrap_or(END_OF_TIME))
+            .map_or(END_OF_TIME, |window| self.clock.fire_time(window.end));
+        let next_expiry = panes.first_expiry(&self.grid).unwrap_or(END_OF_TIME);
+        DueTimes::at(self.clock.domain, next_firing.min(next_expiry))
     }
 
     fn is_empty(&self, panes: &Self::State) -> bool {

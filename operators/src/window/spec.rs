@@ -1,21 +1,26 @@
-//! The kinds of window that a user can ask for.
+//! The kinds of window that a user can ask for, and the checks of their settings.
 
 use std::{fmt, time::Duration};
 
 use jiff::tz::TimeZone;
 use tejo_core::{Error, Result, Span, engine::whole_millis};
 
-use super::grid::Grid;
+use super::grid::WindowGrid;
+
+const DAY_MILLIS: i64 = 86_400_000;
+
+/// With more sliding windows than this around each record, the slide is probably a mistake.
+const MANY_WINDOWS: u128 = 10_000;
 
 /// Windows that follow each other with no overlap and no gap.
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct Tumbling(Kind);
+pub struct Tumbling(WindowSpec);
 
 impl Tumbling {
     /// Windows of this size, starting at multiples of it from the epoch.
     pub fn of(size: Duration) -> Self {
-        Self(Kind::Time {
+        Self(WindowSpec::Time {
             size,
             slide: size,
             offset: Duration::ZERO,
@@ -41,7 +46,7 @@ impl Tumbling {
     /// # Ok::<(), tejo::Error>(())
     /// ```
     pub fn days_in(zone: &str) -> Self {
-        Self(Kind::Days {
+        Self(WindowSpec::Days {
             zone: zone.to_owned(),
             offset: Duration::ZERO,
         })
@@ -58,12 +63,12 @@ impl Tumbling {
 /// size. If it is longer, the records between two windows are in none.
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct Sliding(Kind);
+pub struct Sliding(WindowSpec);
 
 impl Sliding {
     /// Windows of `size`, starting at multiples of `slide` from the epoch.
     pub fn of(size: Duration, slide: Duration) -> Self {
-        Self(Kind::Time {
+        Self(WindowSpec::Time {
             size,
             slide,
             offset: Duration::ZERO,
@@ -79,20 +84,20 @@ impl Sliding {
 /// Bursts of activity.
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct Session(Kind);
+pub struct Session(WindowSpec);
 
 impl Session {
     /// Records less than `gap` apart are in one session. It runs from its first record to `gap`
     /// after its last.
     pub fn with_gap(gap: Duration) -> Self {
-        Self(Kind::Session { gap })
+        Self(WindowSpec::Session { gap })
     }
 }
 
 /// Windows by the number of records. They need no event time.
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct Count(Kind);
+pub struct Count(WindowSpec);
 
 impl Count {
     /// Every `size` records make a window. At the end of input, those left over make a shorter one.
@@ -104,13 +109,13 @@ impl Count {
     /// `size` is the greater. At the end of input, the next window closes with what it has, if it
     /// has a record not yet reported.
     pub fn sliding(size: u32, slide: u32) -> Self {
-        Self(Kind::Count { size, slide })
+        Self(WindowSpec::Count { size, slide })
     }
 }
 
 /// Any of [`Tumbling`], [`Sliding`], [`Session`] and [`Count`].
 #[derive(Clone, Debug)]
-pub struct Window(Kind);
+pub struct Window(WindowSpec);
 
 macro_rules! into_window {
     ($($kind:ty),*) => {$(
@@ -123,8 +128,9 @@ macro_rules! into_window {
 }
 into_window!(Tumbling, Sliding, Session, Count);
 
+/// A window as the user has described it. Its settings have not been checked.
 #[derive(Clone, Debug)]
-enum Kind {
+enum WindowSpec {
     Time {
         size: Duration,
         slide: Duration,
@@ -143,7 +149,7 @@ enum Kind {
     },
 }
 
-impl Kind {
+impl WindowSpec {
     fn with_offset(mut self, by: Duration) -> Self {
         if let Self::Time { offset, .. } | Self::Days { offset, .. } = &mut self {
             *offset = by;
@@ -156,18 +162,20 @@ impl Kind {
 impl fmt::Display for Window {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            Kind::Time { size, slide, .. } if size == slide => {
+            WindowSpec::Time { size, slide, .. } if size == slide => {
                 write!(f, "tumbling {}", Span(*size))?
             }
-            Kind::Time { size, slide, .. } => {
+            WindowSpec::Time { size, slide, .. } => {
                 write!(f, "sliding {} every {}", Span(*size), Span(*slide))?
             }
-            Kind::Days { zone, .. } => write!(f, "days in {zone}")?,
-            Kind::Session { gap } => write!(f, "sessions with a gap of {}", Span(*gap))?,
-            Kind::Count { size, slide } => write!(f, "{size} records every {slide}")?,
+            WindowSpec::Days { zone, .. } => write!(f, "days in {zone}")?,
+            WindowSpec::Session { gap } => write!(f, "sessions with a gap of {}", Span(*gap))?,
+            WindowSpec::Count { size, slide } => write!(f, "{size} records every {slide}")?,
         }
         match self.0 {
-            Kind::Time { offset, .. } | Kind::Days { offset, .. } if !offset.is_zero() => {
+            WindowSpec::Time { offset, .. } | WindowSpec::Days { offset, .. }
+                if !offset.is_zero() =>
+            {
                 write!(f, ", offset {}", Span(offset))
             }
             _ => Ok(()),
@@ -175,77 +183,82 @@ impl fmt::Display for Window {
     }
 }
 
-/// A window's settings, checked.
-pub(crate) enum Shape {
-    Grid(Grid),
-    Session { gap: i64 },
-    Count(Grid),
+/// How records are assigned to windows. All sizes have been checked, and times are milliseconds.
+pub(crate) enum WindowAssigner {
+    /// Tumbling or sliding windows over time.
+    Time(WindowGrid),
+    Session {
+        gap: i64,
+    },
+    /// Tumbling or sliding windows over the numbers of a key's records.
+    Count(WindowGrid),
 }
 
-impl Shape {
+impl WindowAssigner {
     pub(crate) fn is_tumbling(&self) -> bool {
-        matches!(self, Self::Grid(grid) | Self::Count(grid) if grid.is_tumbling())
+        match self {
+            Self::Time(grid) | Self::Count(grid) => grid.is_tumbling(),
+            Self::Session { .. } => false,
+        }
     }
 }
 
 impl Window {
-    /// `id` names the operator in an error.
-    pub(crate) fn shape(&self, id: &str) -> Result<Shape> {
-        let positive = |what: &str, value: i64| match value {
+    /// Checks the settings. `id` names the operator in an error.
+    pub(crate) fn assigner(&self, id: &str) -> Result<WindowAssigner> {
+        let positive = |setting: &str, value: i64| match value {
             0 => Err(Error::usage(format!(
-                "the window {what} of operator `{id}` is zero; give a positive one"
+                "the window {setting} of operator `{id}` is zero; give a positive one"
             ))),
             _ => Ok(value),
         };
-        let millis = |what: &str, duration| {
-            whole_millis(&format!("the window {what} of operator `{id}`"), duration)
+        let millis = |setting: &str, duration| {
+            let subject = format!("the window {setting} of operator `{id}`");
+            whole_millis(&subject, duration)
         };
-        let length = |what: &str, duration| positive(what, millis(what, duration)?);
-        Ok(match self.0 {
-            Kind::Time {
+        let positive_millis =
+            |setting: &str, duration| positive(setting, millis(setting, duration)?);
+
+        match self.0 {
+            WindowSpec::Time {
                 size,
                 slide,
                 offset,
-            } => Shape::Grid(Grid::even(
-                length("size", size)?,
-                length("slide", slide)?,
-                millis("offset", offset)?,
-            )),
-            Kind::Session { gap } => Shape::Session {
-                gap: length("gap", gap)?,
-            },
-            Kind::Count { size, slide } => {
+            } => {
+                let size = positive_millis("size", size)?;
+                let slide = positive_millis("slide", slide)?;
+                let offset = millis("offset", offset)?;
+                Ok(WindowAssigner::Time(WindowGrid::regular(
+                    size, slide, offset,
+                )))
+            }
+            WindowSpec::Days { ref zone, offset } => {
+                let offset = millis("offset", offset)? % DAY_MILLIS;
+                let zone = time_zone(zone, id)?;
+                Ok(WindowAssigner::Time(WindowGrid::Days { zone, offset }))
+            }
+            WindowSpec::Session { gap } => {
+                let gap = positive_millis("gap", gap)?;
+                Ok(WindowAssigner::Session { gap })
+            }
+            WindowSpec::Count { size, slide } => {
                 let size = positive("size", size.into())?;
                 let slide = positive("slide", slide.into())?;
-                Shape::Count(Grid::even(size, slide, -size))
+                // With this offset, windows end at the multiples of the slide.
+                let offset = -size;
+                Ok(WindowAssigner::Count(WindowGrid::regular(
+                    size, slide, offset,
+                )))
             }
-            Kind::Days { ref zone, offset } => {
-                let unknown = |_| {
-                    Error::usage(format!(
-                        "operator `{id}` has the unknown time zone {zone:?}; use a name such as \
-                         Europe/Lisbon"
-                    ))
-                };
-                let offset = millis("offset", offset)? % 86_400_000;
-                Shape::Grid(Grid::Days {
-                    zone: TimeZone::get(zone).map_err(unknown)?,
-                    offset,
-                })
-            }
-        })
+        }
     }
-}
 
-/// With more sliding windows than this around each record, the slide is probably a mistake.
-const MANY_WINDOWS: u128 = 10_000;
-
-impl Window {
     /// Warns if each record is in so many windows that their results would swamp any output.
     pub(crate) fn warn_of_overlap(&self, id: &str) {
-        let Kind::Time { size, slide, .. } = self.0 else {
+        let WindowSpec::Time { size, slide, .. } = self.0 else {
             return;
         };
-        // A slide of zero is refused by `shape`.
+        // A slide of zero is refused by `assigner`.
         let windows = size.as_millis().checked_div(slide.as_millis()).unwrap_or(0);
         if windows > MANY_WINDOWS {
             tracing::warn!(
@@ -254,4 +267,13 @@ impl Window {
             );
         }
     }
+}
+
+fn time_zone(name: &str, id: &str) -> Result<TimeZone> {
+    TimeZone::get(name).map_err(|cause| {
+        let message = format!(
+            "operator `{id}` has the unknown time zone {name:?}; use a name such as Europe/Lisbon"
+        );
+        Error::usage(message).with_source(cause)
+    })
 }

@@ -1,12 +1,14 @@
-//! The stored form of keyed state.
+//! The stored form of keyed state. Checkpoints hold it, so it must not change.
 //!
 //! | Entry | Key | Value |
 //! |---|---|---|
-//! | A key's state | 0, group, key | Which of its two timers are armed, their times, the state |
-//! | A timer | 1 or 2 by its clock, time, group, key | Nothing |
+//! | A key's state | Tag 0, key group, key | A bit for each domain with a timer, the times, the state |
+//! | A timer | Tag 1 (event time) or 2 (processing time), time, key group, key | Nothing |
 //!
-//! Keys and states are MessagePack. Numbers are big-endian, and a timer's time has its sign bit
-//! flipped, so that they sort.
+//! Keys and states are MessagePack. Numbers are big-endian, and the time in a timer's key has its
+//! sign bit flipped. So in byte order, states sort by key group and each domain's timers by time.
+
+use std::fmt::Display;
 
 use serde::Serialize;
 use tejo_core::{
@@ -14,81 +16,228 @@ use tejo_core::{
     engine::{END_OF_TIME, decode, encode, key_group},
 };
 
-use crate::keyed::Due;
+use crate::keyed::time::{DueTimes, TimeDomain};
 
-/// What a file can hold, less the longest prefix.
-pub(super) const LONGEST_KEY: usize = 65_000;
+/// The longest key of a state's entry. A file allows 65,535 bytes, and a timer's key is longer.
+pub(super) const MAX_KEY_BYTES: usize = 65_000;
 
-/// All entries of state lie from the first up to the second.
-pub(super) const STATES: [[u8; 1]; 2] = [[0], [1]];
+const STATE_TAG: u8 = 0;
+const EVENT_TIMER_TAG: u8 = 1;
+const PROCESSING_TIMER_TAG: u8 = 2;
+
+pub(super) const TAG_BYTES: usize = 1;
+const GROUP_BYTES: usize = size_of::<u16>();
+const TIMER_PREFIX_BYTES: usize = TAG_BYTES + size_of::<i64>();
+
+/// No entry sorts before this key.
+pub(super) const FIRST_STATE_KEY: &[u8] = &[STATE_TAG];
+
+/// What the key of a timer's entry says, besides whose timer it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Timer {
+    pub(super) domain: TimeDomain,
+    pub(super) time: i64,
+}
+
+impl Timer {
+    /// Reads an entry's key, if it is a timer's.
+    pub(super) fn of_key(key: &[u8]) -> Option<Self> {
+        let (tag, rest) = key.split_first()?;
+        let domain = match *tag {
+            EVENT_TIMER_TAG => TimeDomain::Event,
+            PROCESSING_TIMER_TAG => TimeDomain::Processing,
+            _ => return None,
+        };
+        let time = i64::from_be_bytes(*rest.first_chunk()?) ^ i64::MIN;
+        Some(Self { domain, time })
+    }
+
+    /// What the keys of all timers of this domain and time begin with.
+    pub(super) fn key_prefix(self) -> [u8; TIMER_PREFIX_BYTES] {
+        let mut prefix = [0; TIMER_PREFIX_BYTES];
+        prefix[0] = match self.domain {
+            TimeDomain::Event => EVENT_TIMER_TAG,
+            TimeDomain::Processing => PROCESSING_TIMER_TAG,
+        };
+        prefix[TAG_BYTES..].copy_from_slice(&(self.time ^ i64::MIN).to_be_bytes());
+        prefix
+    }
+}
+
+pub(super) fn is_state_key(key: &[u8]) -> bool {
+    key.first() == Some(&STATE_TAG)
+}
 
 /// Appends the key of a state's entry.
-pub(super) fn put_key(out: &mut Vec<u8>, key: &impl Serialize) -> Result {
-    let start = out.len();
-    out.extend([0; 3]);
+pub(super) fn encode_key(out: &mut Vec<u8>, key: &impl Serialize) -> Result {
+    let group_start = out.len() + TAG_BYTES;
+    let key_start = group_start + GROUP_BYTES;
+
+    // The key group is a hash of the encoded key, so it is filled in afterwards.
+    out.extend([STATE_TAG, 0, 0]);
     encode(out, key)?;
-    let group = key_group(&out[start + 3..]);
-    out[start + 1..][..2].copy_from_slice(&group.to_be_bytes());
+    let group = key_group(&out[key_start..]);
+    out[group_start..key_start].copy_from_slice(&group.to_be_bytes());
     Ok(())
 }
 
-pub(super) fn put_state(out: &mut Vec<u8>, armed: Due, state: &impl Serialize) -> Result {
-    out.push(u8::from(armed.0[0] != END_OF_TIME) | u8::from(armed.0[1] != END_OF_TIME) << 1);
-    for time in armed.0.iter().filter(|time| **time != END_OF_TIME) {
-        out.extend(time.to_be_bytes());
+/// The bit that says that a state has a timer of this domain.
+#[inline]
+fn timer_flag(domain: TimeDomain) -> u8 {
+    match domain {
+        TimeDomain::Event => 0b01,
+        TimeDomain::Processing => 0b10,
+    }
+}
+
+/// Appends the value of a state's entry.
+pub(super) fn encode_value(out: &mut Vec<u8>, timers: DueTimes, state: &impl Serialize) -> Result {
+    let flags_at = out.len();
+    out.push(0);
+    for domain in TimeDomain::ALL {
+        if timers[domain] != END_OF_TIME {
+            out[flags_at] |= timer_flag(domain);
+            out.extend(timers[domain].to_be_bytes());
+        }
     }
     encode(out, state)
 }
 
-/// What the keys of all timers of this clock and time begin with.
-pub(super) fn timer_prefix(clock: usize, time: i64) -> [u8; 9] {
-    let mut prefix = [1 + clock as u8; 9];
-    prefix[1..].copy_from_slice(&(time ^ i64::MIN).to_be_bytes());
-    prefix
-}
-
-/// The clock and the time, if it is a timer's key.
-pub(super) fn timer(key: &[u8]) -> Option<(usize, i64)> {
-    let (&clock @ (1 | 2), time) = key.split_first()? else {
-        return None;
+/// Splits the key of any entry into the key group and the user's encoded key.
+fn split_key(key: &[u8]) -> Option<(u16, &[u8])> {
+    let prefix_bytes = if is_state_key(key) {
+        TAG_BYTES
+    } else {
+        TIMER_PREFIX_BYTES
     };
-    Some((
-        usize::from(clock - 1),
-        i64::from_be_bytes(*time.first_chunk()?) ^ i64::MIN,
-    ))
+    let (group, user_key) = key.get(prefix_bytes..)?.split_first_chunk()?;
+    Some((u16::from_be_bytes(*group), user_key))
 }
 
-/// The group and the encoded key.
-fn parts(key: &[u8]) -> (u16, &[u8]) {
-    let rest = key
-        .get(if key.first() == Some(&0) { 1 } else { 9 }..)
-        .and_then(<[u8]>::split_first_chunk);
-    rest.map_or((0, &[]), |(group, key)| (u16::from_be_bytes(*group), key))
+/// The key group in the key of any entry.
+pub(super) fn group_of(key: &[u8]) -> u16 {
+    let (group, _) = split_key(key).unwrap_or_default();
+    group
 }
 
-pub(super) fn group(key: &[u8]) -> u16 {
-    parts(key).0
+/// The user's key in the key of any entry.
+pub(super) fn decode_key<K: Data>(key: &[u8]) -> Result<K> {
+    let (_, mut user_key) = split_key(key).unwrap_or_default();
+    decode(&mut user_key).map_err(|cause| type_mismatch(&cause).with_source(cause))
 }
 
-fn misfit(cause: impl std::fmt::Display) -> Error {
-    Error::state_mismatch(format!(
-        "its state on disk does not fit its type ({cause}); undo the change to that type"
-    ))
-}
+/// The timers and the state in the value of a state's entry.
+pub(super) fn decode_value<S: Data>(value: &[u8]) -> Result<(DueTimes, S)> {
+    let Some((flags, mut rest)) = value.split_first() else {
+        return Err(type_mismatch("a value is empty"));
+    };
 
-pub(super) fn key<K: Data>(key: &[u8]) -> Result<K> {
-    decode(&mut parts(key).1).map_err(misfit)
-}
-
-pub(super) fn state<S: Data>(value: &[u8]) -> Result<(Due, S)> {
-    let (flags, mut rest) = value.split_first().ok_or_else(|| misfit("it is empty"))?;
-    let mut armed = Due::NEVER;
-    for clock in (0..2).filter(|clock| flags >> clock & 1 == 1) {
-        let (time, after) = rest
-            .split_first_chunk()
-            .ok_or_else(|| misfit("it is cut short"))?;
-        armed.0[clock] = i64::from_be_bytes(*time);
-        rest = after;
+    let mut timers = DueTimes::NEVER;
+    for domain in TimeDomain::ALL {
+        if flags & timer_flag(domain) != 0 {
+            let Some((time, after_time)) = rest.split_first_chunk() else {
+                return Err(type_mismatch("a value is cut short"));
+            };
+            timers[domain] = i64::from_be_bytes(*time);
+            rest = after_time;
+        }
     }
-    Ok((armed, decode(&mut rest).map_err(misfit)?))
+
+    let state = decode(&mut rest).map_err(|cause| type_mismatch(&cause).with_source(cause))?;
+    Ok((timers, state))
+}
+
+fn type_mismatch(cause: impl Display) -> Error {
+    Error::state_mismatch(format!(
+        "the state on disk does not fit its type ({cause}); undo the change to that type"
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn state_key(key: &str) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        encode_key(&mut bytes, &key).unwrap();
+        bytes
+    }
+
+    fn value(event: i64, processing: i64) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        encode_value(&mut bytes, DueTimes { event, processing }, &7_u8).unwrap();
+        bytes
+    }
+
+    #[test]
+    fn a_state_key_is_a_tag_a_group_and_the_key() {
+        let message_pack = [0xa2, b'h', b'i'];
+        let group = key_group(&message_pack);
+
+        let key = state_key("hi");
+        assert_eq!(
+            key,
+            [&[0][..], &group.to_be_bytes(), &message_pack].concat()
+        );
+        assert!(is_state_key(&key));
+        assert_eq!(Timer::of_key(&key), None);
+        assert_eq!(group_of(&key), group);
+        assert_eq!(decode_key::<String>(&key).unwrap(), "hi");
+    }
+
+    #[test]
+    fn a_value_holds_only_the_timers_that_are_set() {
+        let time = |last_byte| [0, 0, 0, 0, 0, 0, 0, last_byte];
+        assert_eq!(value(END_OF_TIME, END_OF_TIME), [0, 7]);
+        assert_eq!(value(5, END_OF_TIME), [&[1][..], &time(5), &[7]].concat());
+        assert_eq!(value(END_OF_TIME, 6), [&[2][..], &time(6), &[7]].concat());
+        assert_eq!(value(5, 6), [&[3][..], &time(5), &time(6), &[7]].concat());
+    }
+
+    #[test]
+    fn a_value_is_read_back() {
+        for event in [i64::MIN, -1, 0, END_OF_TIME] {
+            for processing in [1, END_OF_TIME] {
+                let read = decode_value::<u8>(&value(event, processing)).unwrap();
+                assert_eq!(read, (DueTimes { event, processing }, 7));
+            }
+        }
+    }
+
+    #[test]
+    fn a_value_that_is_cut_short_or_of_another_type_is_an_error() {
+        let whole = value(5, 6);
+        for length in 0..whole.len() {
+            assert!(decode_value::<u8>(&whole[..length]).is_err());
+        }
+        assert!(decode_value::<String>(&whole).is_err());
+    }
+
+    #[test]
+    fn timers_sort_after_states_by_domain_and_then_by_time() {
+        let mut keys = vec![state_key("any")];
+        for domain in TimeDomain::ALL {
+            for time in [i64::MIN, -256, -1, 0, 1, 256, i64::MAX] {
+                let timer = Timer { domain, time };
+                assert_eq!(Timer::of_key(&timer.key_prefix()), Some(timer));
+                keys.push(timer.key_prefix().into());
+            }
+        }
+        assert!(keys.is_sorted());
+    }
+
+    #[test]
+    fn a_timer_key_holds_the_group_and_key_of_its_state() {
+        let timer = Timer {
+            domain: TimeDomain::Processing,
+            time: 1,
+        };
+        assert_eq!(timer.key_prefix(), [2, 0x80, 0, 0, 0, 0, 0, 0, 1]);
+
+        let state_key = state_key("hi");
+        let timer_key = [&timer.key_prefix()[..], &state_key[TAG_BYTES..]].concat();
+        assert!(!is_state_key(&timer_key));
+        assert_eq!(group_of(&timer_key), group_of(&state_key));
+        assert_eq!(decode_key::<String>(&timer_key).unwrap(), "hi");
+    }
 }

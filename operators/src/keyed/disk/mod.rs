@@ -1,271 +1,331 @@
-//! Keyed state on disk. The table in memory is then a cache, which is written back at checkpoints
-//! and emptied when full.
+//! Keyed state on disk, in a log-structured merge tree.
+//!
+//! The [`StateTable`] is then a write-back cache. Its changed entries are flushed as one sorted run
+//! at each checkpoint. When it outgrows its memory it is *spilled*: flushed and then emptied.
 //!
 //! # Invariants
 //!
-//! - A key that is in the table has its truth there. One that is known to have no state may be
-//!   there too, as empty.
-//! - An armed timer is in the queues if its key is in the table, and otherwise on disk, at or after
-//!   its clock's cursor.
-//! - A timer on disk is never deleted. A stale one only has its key read for nothing, and merges
-//!   leave out those that are past.
+//! - If a key is in the table, the table has its current state. A key that is known to have no
+//!   state may be in the table too, as empty.
+//! - A registered timer is in the timer queues if its key is in the table. Otherwise it is on disk,
+//!   at or after its domain's cursor.
+//! - A timer on disk is never deleted. A stale one only causes a needless read of its key, and
+//!   compaction drops those whose time has passed.
 
+mod buffer;
+mod compaction;
 mod entry;
+mod file;
 mod run;
+#[cfg(test)]
+mod tests;
 mod tree;
 
-use std::marker::PhantomData;
+use std::{marker::PhantomData, sync::Arc};
 
+use buffer::EntryBuffer;
+use compaction::Retention;
+use entry::Timer;
 use tejo_core::{
-    Result,
+    Error, Result,
     engine::{Context, END_OF_TIME, NO_TIME, Restored, Setup, Snapshot, size_of_encoded},
 };
-use tree::{Arena, Obsolete, Tree};
+use tree::{LsmTree, TreeMemory};
 
 use super::{
-    Logic,
-    state_table::{KEYS_PER_BREATH, Slot, Table},
+    YIELD_EVERY,
+    logic::KeyedLogic,
+    state_table::{StateEntry, StateTable},
+    time::{PerDomain, TimeDomain},
 };
 
-/// Why a key was left out by [`Disk::fetch`].
-pub(super) const TOO_LONG: &str =
-    "its key has over 65,000 bytes, which is the limit for state on disk; use a shorter key";
+/// Why [`DiskState::load`] has left a key out of the table.
+pub(super) const KEY_TOO_LONG: &str =
+    "the key has over 65,000 bytes, which is the limit for state on disk; use a shorter key";
 
-pub(super) struct Disk<L> {
-    tree: Tree,
-    /// For each clock, the time of the first timer that has not been read, and the key from which
-    /// to read on.
-    cursors: [(i64, Vec<u8>); 2],
-    /// For the table.
-    memory: usize,
-    /// About how much memory a key takes, and how many more may be used until that is judged again.
-    weight: (usize, usize),
+/// The most timers that one call of [`DiskState::load_due`] reads.
+pub(super) const TIMERS_PER_LOAD: usize = 1024;
+
+// The shares of the memory budget, in percent. The rest is for the runs that are being written.
+const TABLE_PERCENT: usize = 20;
+const INDEX_PERCENT: usize = 45;
+const BLOCK_CACHE_PERCENT: usize = 10;
+
+type TableOf<L> = StateTable<<L as KeyedLogic>::Key, <L as KeyedLogic>::State>;
+
+/// One operator instance's state on disk.
+pub(super) struct DiskState<L> {
+    tree: LsmTree,
+    timer_cursors: PerDomain<TimerCursor>,
+    /// The bytes that the table may take.
+    table_budget: usize,
+    entry_size: EntrySizeEstimate,
     logic: PhantomData<L>,
 }
 
-fn cursor(clock: usize, time: i64) -> (i64, Vec<u8>) {
-    (time, entry::timer_prefix(clock, time).into())
+/// The position of a domain's first timer that has not been read from disk.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct TimerCursor {
+    /// The timer's time, or `END_OF_TIME` if all have been read.
+    time: i64,
+    /// The entry key from which to read on.
+    key: Vec<u8>,
 }
 
-impl<L: Logic> Disk<L> {
-    /// The rest of `memory` is for what is being written.
-    pub(super) fn new(setup: &Setup, memory: usize) -> Self {
-        let birth = |value: &[u8]| {
-            L::BORN.filter(|_| !value.is_empty())?(&entry::state::<L::State>(value).ok()?.1)
+impl TimerCursor {
+    /// Before all of the domain's timers of this time.
+    fn at(domain: TimeDomain, time: i64) -> Self {
+        let key = Timer { domain, time }.key_prefix().into();
+        Self { time, key }
+    }
+
+    fn at_end(domain: TimeDomain) -> Self {
+        Self::at(domain, END_OF_TIME)
+    }
+
+    /// At the entry with this key, if that is a timer of `domain`.
+    fn at_entry(domain: TimeDomain, key: Vec<u8>) -> Option<Self> {
+        let Timer { time, .. } = Timer::of_key(&key).filter(|timer| timer.domain == domain)?;
+        Some(Self { time, key })
+    }
+}
+
+/// About how much memory an entry of the table takes, from a sample that is renewed now and then.
+#[derive(Default)]
+struct EntrySizeEstimate {
+    bytes: usize,
+    /// The number of keys that may still be used before the next sample.
+    keys_until_sample: usize,
+}
+
+impl EntrySizeEstimate {
+    const SAMPLED_ENTRIES: usize = 16;
+    const MAX_KEYS_BETWEEN_SAMPLES: usize = 8192;
+    /// Measuring an entry stops here, which bounds the cost of a sample.
+    const MAX_MEASURED_BYTES: usize = 1 << 20;
+
+    fn update<L: KeyedLogic>(&mut self, upcoming_keys: usize, table: &TableOf<L>) {
+        self.keys_until_sample = self.keys_until_sample.saturating_sub(upcoming_keys);
+        if self.keys_until_sample > 0 || table.entries.is_empty() {
+            return;
+        }
+
+        let sample = table.entries.iter().take(Self::SAMPLED_ENTRIES);
+        let sample_len = sample.len();
+        let sample_bytes: usize = sample
+            .map(|(key, entry)| size_of_encoded(&(key, &entry.state), Self::MAX_MEASURED_BYTES))
+            .sum();
+
+        // The factors allow for the hash map's empty buckets, and for values that take more room
+        // on the heap than when encoded.
+        let bytes_in_map = size_of::<(L::Key, StateEntry<L::State>)>() * 3 / 2;
+        let bytes_on_heap = sample_bytes / sample_len * 2;
+        self.bytes = bytes_in_map + bytes_on_heap;
+        self.keys_until_sample = table.entries.len().min(Self::MAX_KEYS_BETWEEN_SAMPLES);
+    }
+}
+
+/// When the state in an entry's value was created, if the logic's state expires that way.
+fn created_at<L: KeyedLogic>(value: &[u8]) -> Option<i64> {
+    let created_at = L::CREATED_AT?;
+    if value.is_empty() {
+        return None;
+    }
+    let (_, state) = entry::decode_value::<L::State>(value).ok()?;
+    created_at(&state)
+}
+
+impl<L: KeyedLogic> DiskState<L> {
+    pub(super) fn new(setup: &Setup, memory_budget: usize) -> Self {
+        let files = Arc::new(setup.state_files());
+        let memory = TreeMemory {
+            indexes: memory_budget * INDEX_PERCENT / 100,
+            block_cache: memory_budget * BLOCK_CACHE_PERCENT / 100,
         };
         Self {
-            tree: Tree::new(
-                setup.state_files(),
-                setup.key_groups(),
-                [memory * 45 / 100, memory / 10],
-                birth,
-            ),
-            cursors: [0, 1].map(|clock| cursor(clock, END_OF_TIME)),
-            memory: memory / 5,
-            weight: (0, 0),
+            tree: LsmTree::new(files, setup.key_groups(), memory, created_at::<L>),
+            timer_cursors: PerDomain::from_fn(TimerCursor::at_end),
+            table_budget: memory_budget * TABLE_PERCENT / 100,
+            entry_size: EntrySizeEstimate::default(),
             logic: PhantomData,
         }
     }
 
+    /// Opens this instance's part of the files that the checkpoint lists, if there are any.
     pub(super) async fn restore(&mut self, restored: &Restored) -> Result {
-        let saved = restored.on_disk().collect::<Result<Vec<_>>>()?;
-        if !saved.is_empty() {
-            let floors = self.tree.restore(saved).await?;
-            self.cursors = [0, 1].map(|clock| cursor(clock, floors[clock]));
+        let manifests = restored.on_disk().collect::<Result<Vec<_>>>()?;
+        if !manifests.is_empty() {
+            let floors = self.tree.restore(manifests).await?;
+            self.timer_cursors =
+                PerDomain::from_fn(|domain| TimerCursor::at(domain, floors[domain]));
         }
         Ok(())
     }
 
-    /// No timer of this clock that is only on disk is due before this.
-    pub(super) fn next_timer(&self, clock: usize) -> i64 {
-        self.cursors[clock].0
+    /// No timer of this domain that is only on disk is due before the time that this returns.
+    pub(super) fn next_timer(&self, domain: TimeDomain) -> i64 {
+        self.timer_cursors[domain].time
     }
 
-    /// Has these keys be in the table, except any that is too long.
-    pub(super) async fn fetch(&mut self, keys: &[L::Key], table: &mut Table<L>) -> Result {
-        let mut missing = Vec::new();
-        let mut wanted = Arena::default();
-        for key in keys.iter().filter(|key| !table.slots.contains_key(key)) {
-            let start = wanted.bytes.len();
-            entry::put_key(&mut wanted.bytes, key)?;
-            if wanted.bytes.len() - start <= entry::LONGEST_KEY {
-                wanted
-                    .entries
-                    .push([start, wanted.bytes.len(), wanted.bytes.len()]);
-                missing.push(key);
+    /// Makes sure that the table has each of these keys, except any that is too long to be stored.
+    pub(super) async fn load(&mut self, keys: &[L::Key], table: &mut TableOf<L>) -> Result {
+        let mut missing_keys = Vec::new();
+        let mut entry_keys = EntryBuffer::default();
+        for key in keys {
+            if !table.entries.contains_key(key) && entry_keys.push_key(key)? {
+                missing_keys.push(key);
             }
         }
-        for (key, value) in missing.into_iter().zip(self.tree.get(wanted).await?) {
-            let slot = match value.map(|value| entry::state(&value)).transpose()? {
-                Some((armed, state)) => {
-                    let mut slot = Slot {
+
+        let values = self.tree.get(entry_keys).await?;
+        for (key, value) in missing_keys.into_iter().zip(values) {
+            let entry = match value {
+                Some(value) => {
+                    let (timers, state) = entry::decode_value(&value)?;
+                    let mut entry = StateEntry {
                         state,
                         is_stored: true,
-                        ..Slot::default()
+                        ..StateEntry::default()
                     };
-                    table.timers.arm(key, &mut slot.armed, armed);
-                    slot
+                    table.timers.register(key, &mut entry.registered, timers);
+                    entry
                 }
-                None => Slot::default(),
+                None => StateEntry::default(),
             };
-            table.slots.insert(key.clone(), slot);
+            table.entries.insert(key.clone(), entry);
         }
         Ok(())
     }
 
-    /// Fetches some of the keys whose timers on disk are due by `until`.
-    pub(super) async fn fetch_due(
+    /// Loads the next keys whose timers on disk are due by `until`, and moves the cursor past them.
+    pub(super) async fn load_due(
         &mut self,
-        clock: usize,
+        domain: TimeDomain,
         until: i64,
-        table: &mut Table<L>,
+        table: &mut TableOf<L>,
     ) -> Result {
         let is_due = move |key: &[u8]| {
-            entry::timer(key).is_some_and(|timer| timer.0 == clock && timer.1 <= until)
+            Timer::of_key(key).is_some_and(|timer| timer.domain == domain && timer.time <= until)
         };
-        let (timers, next) = self
-            .tree
-            .scan(self.cursors[clock].1.clone(), 1024, is_due)
-            .await?;
-        let next = next
-            .and_then(|key| Some((entry::timer(&key).filter(|timer| timer.0 == clock)?.1, key)));
-        self.cursors[clock] = next.unwrap_or_else(|| cursor(clock, END_OF_TIME));
-        let keys = timers
+        let from = self.timer_cursors[domain].key.clone();
+        let page = self.tree.scan(from, TIMERS_PER_LOAD, is_due).await?;
+
+        self.timer_cursors[domain] = page
+            .next_key
+            .and_then(|key| TimerCursor::at_entry(domain, key))
+            .unwrap_or_else(|| TimerCursor::at_end(domain));
+
+        let keys = page
+            .entries
             .iter()
-            .map(|timer| entry::key(&timer.key.user_key))
+            .map(|timer| entry::decode_key(&timer.key.user_key))
             .collect::<Result<Vec<_>>>()?;
-        self.fetch(&keys, table).await
+        self.load(&keys, table).await
     }
 
-    /// Empties the table if it has outgrown its memory. `using` keys are about to be used.
-    pub(super) async fn make_room(
+    /// Flushes and empties the table if it has outgrown its memory. `upcoming_keys` are about to be
+    /// used.
+    pub(super) async fn spill_if_full(
         &mut self,
-        using: usize,
-        table: &mut Table<L>,
+        upcoming_keys: usize,
+        table: &mut TableOf<L>,
         logic: &L,
         cx: &Context,
     ) -> Result {
-        self.weight.1 = self.weight.1.saturating_sub(using);
-        if self.weight.1 == 0 && !table.slots.is_empty() {
-            let sample = table
-                .slots
-                .iter()
-                .take(16)
-                .map(|(key, slot)| size_of_encoded(&(key, &slot.state), 1 << 20));
-            let encoded = sample.sum::<usize>() / table.slots.len().min(16);
-            self.weight = (
-                size_of::<(L::Key, Slot<L::State>)>() * 3 / 2 + encoded * 2,
-                table.slots.len().min(8192),
-            );
+        self.entry_size.update::<L>(upcoming_keys, table);
+        if table.entries.len() * self.entry_size.bytes <= self.table_budget {
+            return Ok(());
         }
-        if table.slots.len() * self.weight.0 > self.memory {
-            self.write_back(table, logic, cx).await?;
-            for clock in 0..2 {
-                self.cursors[clock] = cursor(clock, table.timers.first(clock))
-                    .min(std::mem::take(&mut self.cursors[clock]));
+
+        self.flush(table, logic, cx).await?;
+        // The table's timers will now be only on disk. A cursor that stayed after them would lose
+        // them.
+        for domain in TimeDomain::ALL {
+            let first_in_table = TimerCursor::at(domain, table.timers.first_time(domain));
+            if first_in_table < self.timer_cursors[domain] {
+                self.timer_cursors[domain] = first_in_table;
             }
-            table.clear();
-            self.tend(table, logic, cx).await?;
         }
-        Ok(())
+        table.clear();
+        self.compact(table, logic, cx).await
     }
 
-    async fn write_back(&mut self, table: &mut Table<L>, logic: &L, cx: &Context) -> Result {
-        let Arena {
-            mut bytes,
-            mut entries,
-        } = Arena::default();
-        for (count, (key, slot)) in table
-            .slots
-            .iter_mut()
-            .filter(|(_, slot)| slot.is_changed)
-            .enumerate()
-        {
-            let was_stored = std::mem::replace(&mut slot.is_stored, !logic.is_empty(&slot.state));
-            slot.is_changed = false;
-            if was_stored || slot.is_stored {
-                let start = bytes.len();
-                entry::put_key(&mut bytes, key)?;
-                let middle = bytes.len();
-                if middle - start > entry::LONGEST_KEY {
-                    return Err(tejo_core::Error::permanent(TOO_LONG).at("saved state"));
-                }
-                if slot.is_stored {
-                    entry::put_state(&mut bytes, slot.armed, &slot.state)?;
-                }
-                entries.push([start, middle, bytes.len()]);
-                for (clock, time) in slot
-                    .armed
-                    .0
-                    .into_iter()
-                    .enumerate()
-                    .filter(|(_, time)| *time != END_OF_TIME)
-                {
-                    let timer = bytes.len();
-                    bytes.extend(entry::timer_prefix(clock, time));
-                    bytes.extend_from_within(start + 1..middle);
-                    entries.push([timer, bytes.len(), bytes.len()]);
+    /// Writes the table's changed entries and their timers as a new run.
+    async fn flush(&mut self, table: &mut TableOf<L>, logic: &L, cx: &Context) -> Result {
+        let mut buffer = EntryBuffer::default();
+        let dirty = table.entries.iter_mut().filter(|(_, entry)| entry.is_dirty);
+        for (count, (key, entry)) in dirty.enumerate() {
+            let was_stored = entry.is_stored;
+            entry.is_stored = !logic.is_empty(&entry.state);
+            entry.is_dirty = false;
+
+            if was_stored || entry.is_stored {
+                let state = entry.is_stored.then_some(&entry.state);
+                if !buffer.push_state(key, state, entry.registered)? {
+                    return Err(Error::permanent(KEY_TOO_LONG).at("saved state"));
                 }
             }
-            if count % KEYS_PER_BREATH == 0 {
+            if count % YIELD_EVERY == 0 {
                 cx.ready().await;
             }
         }
-        self.tree.write(Arena { bytes, entries }).await
+        self.tree.write(buffer).await
     }
 
-    fn floors(&self, table: &Table<L>) -> [i64; 2] {
-        [0, 1].map(|clock| self.next_timer(clock).min(table.timers.first(clock)))
+    /// For each domain, a time before which no timer is registered, in the table or on disk.
+    fn timer_floors(&self, table: &TableOf<L>) -> PerDomain<i64> {
+        PerDomain::from_fn(|domain| self.next_timer(domain).min(table.timers.first_time(domain)))
     }
 
-    /// Keeps the merging going.
-    pub(super) async fn tend(&mut self, table: &Table<L>, logic: &L, cx: &Context) -> Result {
-        let born_before = logic
-            .lifetime()
-            .map_or(NO_TIME, |lifetime| cx.now() - lifetime);
-        self.tree
-            .tend(Obsolete {
-                floors: self.floors(table),
-                born_before,
-            })
-            .await
+    /// Installs the compactions that have finished, and starts those that are due.
+    pub(super) async fn compact(&mut self, table: &TableOf<L>, logic: &L, cx: &Context) -> Result {
+        let oldest_creation = match logic.time_to_live() {
+            Some(time_to_live) => cx.now() - time_to_live,
+            None => NO_TIME,
+        };
+        let retention = Retention {
+            timer_floors: self.timer_floors(table),
+            oldest_creation,
+        };
+        self.tree.compact(retention).await
     }
 
-    pub(super) async fn save(
+    /// Flushes the table, and adds the list of runs and their files to the snapshot.
+    pub(super) async fn snapshot(
         &mut self,
-        table: &mut Table<L>,
+        table: &mut TableOf<L>,
         logic: &L,
         snapshot: &mut Snapshot,
         cx: &Context,
     ) -> Result {
-        self.write_back(table, logic, cx).await?;
-        self.tree.save(self.floors(table), snapshot)
+        self.flush(table, logic, cx).await?;
+        self.tree.snapshot(self.timer_floors(table), snapshot)
     }
 
-    /// Gives each key on disk and its state to `take`, and then has none.
+    /// Gives each key on disk and its state to `take`. Afterwards nothing is on disk.
     pub(super) async fn drain(
         &mut self,
         mut take: impl AsyncFnMut(L::Key, L::State) -> Result,
     ) -> Result {
-        let is_state = |key: &[u8]| key < &entry::STATES[1][..];
-        let mut from = Some(entry::STATES[0].to_vec());
-        while let Some(key) = from.filter(|key| is_state(key) && !self.tree.is_empty()) {
-            let entries;
-            (entries, from) = self.tree.scan(key, KEYS_PER_BREATH, is_state).await?;
-            for found in entries {
-                take(
-                    entry::key(&found.key.user_key)?,
-                    entry::state(&found.value)?.1,
-                )
+        let mut next_key = Some(entry::FIRST_STATE_KEY.to_vec());
+        while let Some(from) = next_key
+            && entry::is_state_key(&from)
+            && !self.tree.is_empty()
+        {
+            let page = self
+                .tree
+                .scan(from, YIELD_EVERY, entry::is_state_key)
                 .await?;
+            for stored in page.entries {
+                let key = entry::decode_key(&stored.key.user_key)?;
+                let (_, state) = entry::decode_value(&stored.value)?;
+                take(key, state).await?;
             }
+            next_key = page.next_key;
         }
-        self.clear();
-        Ok(())
-    }
 
-    fn clear(&mut self) {
         self.tree.clear();
-        self.cursors = [0, 1].map(|clock| cursor(clock, END_OF_TIME));
+        self.timer_cursors = PerDomain::from_fn(TimerCursor::at_end);
+        Ok(())
     }
 }

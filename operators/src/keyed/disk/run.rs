@@ -1,314 +1,241 @@
-//! A run: entries in order of their keys, in files that never change. All of this blocks.
+//! A sorted run: entries in order of key, in one or more files. Everything here blocks.
+//!
+//! # Invariants
+//!
+//! - A run has at most one entry for a key, and its files' key ranges do not overlap.
+//! - A run yields only entries of its own key groups. After a rescale its files may hold other
+//!   groups too, which now belong to other instances.
 
-use std::{
-    ops::Range,
-    sync::{
-        Arc, LazyLock,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
-};
+use std::{ops::Range, sync::Arc};
 
-use lsm_tree::{
-    Cache, Checksum, DescriptorTable, InternalValue, SeqNo, Slice, Table,
-    merge::Merger,
-    table::{Writer, filter::standard_bloom},
-};
+use lsm_tree::{InternalValue, SeqNo, Slice, merge::Merger};
 use serde::{Deserialize, Serialize};
-use tejo_core::{
-    Error, Result,
-    engine::{FileRef, StateFiles},
+use tejo_core::{Error, Result};
+
+use super::{
+    entry,
+    file::{EntryIter, SstFile, SstWriter, Storage},
 };
+use crate::keyed::stored::stored_as_tuple;
 
-use super::entry;
+/// A run's file is closed once it has this many bytes of keys and values.
+const TARGET_FILE_BYTES: usize = 32 << 20;
 
-const FILE_BYTES: usize = 32 << 20;
-
-/// The open files of all pipelines.
-static DESCRIPTORS: LazyLock<Arc<DescriptorTable>> =
-    LazyLock::new(|| Arc::new(DescriptorTable::new(256)));
-
-/// Where one instance's files are, and its cache of their blocks.
-#[derive(Clone)]
-pub(super) struct Shelf {
-    pub(super) depot: StateFiles,
-    pub(super) cache: Arc<Cache>,
+pub(super) struct SortedRun {
+    files: Vec<SstFile>,
+    groups: Range<u16>,
+    /// The creation times of the run's entries that can expire.
+    created: Option<CreationTimes>,
 }
 
-pub(super) struct File {
-    table: Table,
-    /// Tells it from all others in the caches.
-    number: u64,
-    pub(super) lease: Arc<FileRef>,
-    pub(super) bytes: u64,
+/// The earliest and the latest of some creation times.
+#[derive(Clone, Copy)]
+struct CreationTimes {
+    earliest: i64,
+    latest: i64,
 }
+
+stored_as_tuple!(CreationTimes { earliest, latest });
 
 /// A run as a checkpoint holds it.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Listing {
+pub(super) struct RunManifest {
     files: Vec<String>,
     groups: Range<u16>,
-    born: Option<(i64, i64)>,
+    /// Checkpoints hold this field as `born`.
+    #[serde(rename = "born")]
+    created: Option<CreationTimes>,
 }
 
-pub(super) struct Run {
-    pub(super) files: Vec<File>,
-    /// After a rescale, its files also hold other groups, which are no longer its own.
-    groups: Range<u16>,
-    /// The first and the last birth among entries that can expire.
-    pub(super) born: Option<(i64, i64)>,
-}
-
-fn failed(action: &str, lease: &FileRef, cause: lsm_tree::Error) -> Error {
-    match cause {
-        // Damage can also show as an error of reading that the system did not cause.
-        lsm_tree::Error::Io(cause) if action != "read" || cause.raw_os_error().is_some() => {
-            Error::file(action, &lease.path(), &cause)
-        }
-        cause => Error::state_mismatch(format!(
-            "{path} is damaged ({cause:.80}); restore it from a backup",
-            path = lease.path().display()
-        )),
-    }
-}
-
-impl File {
-    /// Its filter and its index stay in memory, unless they were written in pieces.
-    fn open(lease: Arc<FileRef>, shelf: &Shelf) -> Result<Self> {
-        static OPENED: AtomicU64 = AtomicU64::new(0);
-        let number = OPENED.fetch_add(1, Relaxed);
-        let cache = shelf.cache.clone();
-        let descriptors = DESCRIPTORS.clone();
-        let table = Table::recover(
-            lease.path(),
-            Checksum::from_raw(0),
-            0,
-            number,
-            cache,
-            Some(descriptors),
-            true,
-            true,
-        );
-        let opened = table.and_then(|table| Ok((table, lease.path().metadata()?.len())));
-        let (table, bytes) = opened.map_err(|cause| failed("read", &lease, cause))?;
-        Ok(Self {
-            table,
-            number,
-            lease,
-            bytes,
-        })
-    }
-
-    fn last_key(&self) -> &[u8] {
-        self.table.metadata.key_range.max()
-    }
-
-    fn resident(&self) -> usize {
-        self.table.pinned_filter_size() + self.table.pinned_block_index_size()
-    }
-
-    fn may_hold(&self, groups: &Range<u16>) -> bool {
-        let first = self.table.metadata.key_range.min();
-        let last = self.last_key();
-        entry::timer(last).is_some()
-            || (entry::group(first) < groups.end && entry::group(last) >= groups.start)
-    }
-}
-
-impl Drop for File {
-    fn drop(&mut self) {
-        DESCRIPTORS.remove_for_table(&(self.number, self.table.id()).into());
-    }
-}
-
-pub(super) fn hash(key: &[u8]) -> u64 {
-    standard_bloom::Builder::get_hash(key)
-}
-
-type Entries<'a> = Box<dyn Iterator<Item = lsm_tree::Result<InternalValue>> + 'a>;
-
-impl Run {
-    /// As much of it as lies in `groups`.
+impl SortedRun {
+    /// Opens the part of a saved run that lies in `own_groups`, if there is any.
     pub(super) fn open(
-        listing: Listing,
-        groups: &Range<u16>,
-        shelf: &Shelf,
+        manifest: RunManifest,
+        own_groups: &Range<u16>,
+        storage: &Storage,
     ) -> Result<Option<Self>> {
-        let groups = listing.groups.start.max(groups.start)..listing.groups.end.min(groups.end);
-        let mut files = Vec::new();
-        for name in listing.files.iter().filter(|_| !groups.is_empty()) {
-            files.extend(
-                Some(File::open(shelf.depot.open(name), shelf)?)
-                    .filter(|file| file.may_hold(&groups)),
-            );
+        let start = manifest.groups.start.max(own_groups.start);
+        let end = manifest.groups.end.min(own_groups.end);
+        let groups = start..end;
+        if groups.is_empty() {
+            return Ok(None);
         }
-        Ok((!files.is_empty()).then_some(Self {
+
+        let mut files = Vec::new();
+        for name in &manifest.files {
+            let file = SstFile::open(storage.files.open(name), storage)?;
+            if file.may_hold(&groups) {
+                files.push(file);
+            }
+        }
+        if files.is_empty() {
+            return Ok(None);
+        }
+
+        Ok(Some(Self {
             files,
             groups,
-            born: listing.born,
+            created: manifest.created,
         }))
     }
 
-    pub(super) fn listing(&self) -> Listing {
-        let files = self
-            .files
-            .iter()
-            .map(|file| file.lease.name().to_owned())
-            .collect();
-        Listing {
-            files,
+    pub(super) fn manifest(&self) -> RunManifest {
+        let names = self.files.iter().map(|file| file.name().to_owned());
+        RunManifest {
+            files: names.collect(),
             groups: self.groups.clone(),
-            born: self.born,
+            created: self.created,
         }
     }
 
+    pub(super) fn files(&self) -> &[SstFile] {
+        &self.files
+    }
+
+    /// The run's size on disk.
     pub(super) fn bytes(&self) -> u64 {
-        self.files.iter().map(|file| file.bytes).sum()
+        self.files.iter().map(SstFile::bytes).sum()
     }
 
-    /// The memory that its filters and indexes take.
-    pub(super) fn resident(&self) -> usize {
-        self.files.iter().map(File::resident).sum()
+    /// The memory that the run's Bloom filters and indexes take.
+    pub(super) fn index_memory(&self) -> usize {
+        self.files.iter().map(SstFile::index_memory).sum()
     }
 
-    /// A filter only ever spares the read of a key that is not there.
-    pub(super) fn get(&self, key: &[u8], hash: u64) -> Result<Option<InternalValue>> {
-        let file = self
-            .files
-            .get(self.files.partition_point(|file| file.last_key() < key));
-        let Some(file) = file.filter(|_| self.groups.contains(&entry::group(key))) else {
-            return Ok(None);
-        };
-        file.table
-            .get(key, SeqNo::MAX, hash)
-            .map_err(|cause| failed("read", &file.lease, cause))
+    /// Whether about half of the run's entries were created before `time`.
+    pub(super) fn is_half_created_before(&self, time: i64) -> bool {
+        self.created
+            .is_some_and(|created| created.earliest.midpoint(created.latest) < time)
     }
 
-    /// Its entries from a key on, or all of them without going through the cache. `age` orders them
-    /// among other runs'.
-    fn entries<'a>(&'a self, from: Option<&'a [u8]>, age: SeqNo) -> Entries<'a> {
+    /// The key's entry, which may be a tombstone.
+    pub(super) fn get(&self, key: &[u8], bloom_hash: u64) -> Result<Option<InternalValue>> {
+        let index = self.files.partition_point(|file| file.last_key() < key);
+        match self.files.get(index) {
+            Some(file) if self.owns(key) => file.get(key, bloom_hash),
+            _ => Ok(None),
+        }
+    }
+
+    fn owns(&self, key: &[u8]) -> bool {
+        self.groups.contains(&entry::group_of(key))
+    }
+
+    /// The entries from a key on. With no key, all entries, read past the block cache.
+    ///
+    /// Each gets the number `seqno`. Among entries of one key, a merge puts the highest first.
+    fn entries<'a>(&'a self, from: Option<&'a [u8]>, seqno: SeqNo) -> EntryIter<'a> {
         let files = self
             .files
             .iter()
             .filter(move |file| from.is_none_or(|from| file.last_key() >= from));
-        let entries = files.flat_map(move |file| {
-            let entries: Entries<'a> = match (from, from.is_none().then(|| file.table.scan())) {
-                (_, Some(Ok(all))) => Box::new(all),
-                (_, Some(Err(cause))) => Box::new(std::iter::once(Err(cause))),
-                (from, None) => Box::new(file.table.range(Slice::from(from.unwrap_or_default())..)),
-            };
-            // The merger passes on only the crate's own errors.
-            entries.map(|entry| {
-                entry.map_err(|cause| {
-                    lsm_tree::Error::Io(std::io::Error::other(failed("read", &file.lease, cause)))
-                })
-            })
-        });
-        let own = entries.filter(|entry| {
-            entry.as_ref().map_or(true, |it| {
-                self.groups.contains(&entry::group(&it.key.user_key))
-            })
-        });
-        Box::new(own.map(move |entry| {
-            let mut entry = entry?;
-            entry.key.seqno = age;
-            Ok(entry)
+        let entries = files.flat_map(move |file| file.entries(from));
+
+        Box::new(entries.filter_map(move |entry| match entry {
+            Ok(entry) if !self.owns(&entry.key.user_key) => None,
+            Ok(mut entry) => {
+                entry.key.seqno = seqno;
+                Some(Ok(entry))
+            }
+            Err(cause) => Some(Err(cause)),
         }))
     }
 }
 
-/// The newest entry of each key, in order, tombstones too. `runs` has the oldest first.
-pub(super) fn newest<'a>(
-    runs: &'a [Arc<Run>],
+/// Merges runs into the newest entry of each key, in order of key and with tombstones. `runs` has
+/// the oldest first.
+pub(super) fn newest_entries<'a>(
+    runs: &'a [Arc<SortedRun>],
     from: Option<&'a [u8]>,
 ) -> impl Iterator<Item = Result<InternalValue>> {
-    let mut last: Option<Slice> = None;
-    let merged = Merger::new(
-        runs.iter()
-            .zip(0..)
-            .map(|(run, age)| run.entries(from, age))
-            .collect(),
-    );
-    merged.filter_map(move |entry| match entry {
-        Ok(entry) if last.as_ref() == Some(&entry.key.user_key) => None,
+    let sources = runs
+        .iter()
+        .zip(0..)
+        .map(|(run, seqno)| run.entries(from, seqno))
+        .collect();
+
+    let mut previous_key: Option<Slice> = None;
+    Merger::new(sources).filter_map(move |entry| match entry {
+        Ok(entry) if previous_key.as_ref() == Some(&entry.key.user_key) => None,
         Ok(entry) => {
-            last = Some(entry.key.user_key.clone());
+            previous_key = Some(entry.key.user_key.clone());
             Some(Ok(entry))
         }
-        Err(lsm_tree::Error::Io(cause)) => Some(Err(Error::permanent(cause))),
-        Err(cause) => Some(Err(Error::permanent(cause))),
+        Err(lsm_tree::Error::Io(cause)) => Some(Err(Error::permanent(&cause).with_source(cause))),
+        Err(cause) => Some(Err(Error::permanent(&cause).with_source(cause))),
     })
 }
 
-/// Writes a run.
+/// Writes a run from entries that come in order of key.
 pub(super) struct RunWriter<'a> {
-    run: Run,
-    shelf: &'a Shelf,
-    /// Once its filters and indexes take this much memory, those of further files are written in
-    /// pieces.
-    memory: usize,
-    open: Option<(Writer, Arc<FileRef>, usize)>,
+    run: SortedRun,
+    storage: &'a Storage,
+    /// Once the run's Bloom filters and indexes take this much memory, those of further files are
+    /// partitioned.
+    index_budget: usize,
+    current_file: Option<SstWriter>,
 }
 
 impl<'a> RunWriter<'a> {
-    pub(super) fn new(groups: Range<u16>, memory: usize, shelf: &'a Shelf) -> Self {
+    pub(super) fn new(groups: Range<u16>, index_budget: usize, storage: &'a Storage) -> Self {
         Self {
-            run: Run {
+            run: SortedRun {
                 files: Vec::new(),
                 groups,
-                born: None,
+                created: None,
             },
-            shelf,
-            memory,
-            open: None,
+            storage,
+            index_budget,
+            current_file: None,
         }
     }
 
-    pub(super) fn push(&mut self, mut entry: InternalValue, born: Option<i64>) -> Result {
-        let (writer, lease, bytes) = match &mut self.open {
-            Some(open) => open,
+    /// Appends an entry. `created_at` is the creation time of its state, if that can expire.
+    pub(super) fn push(&mut self, entry: InternalValue, created_at: Option<i64>) -> Result {
+        if let Some(time) = created_at {
+            let created = self.run.created.get_or_insert(CreationTimes {
+                earliest: time,
+                latest: time,
+            });
+            created.earliest = created.earliest.min(time);
+            created.latest = created.latest.max(time);
+        }
+
+        let file = match &mut self.current_file {
+            Some(file) => file,
             None => {
-                let lease = self.shelf.depot.create()?;
-                let writer = Writer::new(lease.path(), 0, 0)
-                    .map_err(|cause| failed("create", &lease, cause))?;
-                let in_pieces = self.run.resident() >= self.memory;
-                let writer = if in_pieces {
-                    writer.use_partitioned_filter().use_partitioned_index()
-                } else {
-                    writer
-                };
-                self.open.insert((writer, lease, 0))
+                let file = self.create_file()?;
+                self.current_file.insert(file)
             }
         };
-        if let Some(born) = born {
-            self.run.born = Some(self.run.born.map_or((born, born), |(first, last)| {
-                (first.min(born), last.max(born))
-            }));
-        }
-        entry.key.seqno = 0;
-        *bytes = *bytes + entry.key.user_key.len() + entry.value.len();
-        writer
-            .write(entry)
-            .map_err(|cause| failed("write", lease, cause))?;
-        if *bytes >= FILE_BYTES {
-            self.close_file()
-        } else {
-            Ok(())
-        }
-    }
-
-    fn close_file(&mut self) -> Result {
-        if let Some((writer, lease, _)) = self.open.take() {
-            writer
-                .finish()
-                .map_err(|cause| failed("write", &lease, cause))?;
-            self.run.files.push(File::open(lease, self.shelf)?);
+        file.push(entry)?;
+        if file.entry_bytes() >= TARGET_FILE_BYTES {
+            self.finish_file()?;
         }
         Ok(())
     }
 
-    /// It is synced. There is none if nothing was pushed.
-    pub(super) fn finish(mut self) -> Result<Option<Arc<Run>>> {
-        self.close_file()?;
-        Ok((!self.run.files.is_empty()).then(|| Arc::new(self.run)))
+    fn create_file(&self) -> Result<SstWriter> {
+        let file = SstWriter::create(self.storage)?;
+        if self.run.index_memory() >= self.index_budget {
+            return Ok(file.partitioned());
+        }
+        Ok(file)
+    }
+
+    fn finish_file(&mut self) -> Result {
+        if let Some(file) = self.current_file.take() {
+            self.run.files.push(file.finish(self.storage)?);
+        }
+        Ok(())
+    }
+
+    /// Returns the run, whose files are synced. There is no run if nothing was pushed.
+    pub(super) fn finish(mut self) -> Result<Option<Arc<SortedRun>>> {
+        self.finish_file()?;
+        if self.run.files.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(Arc::new(self.run)))
     }
 }

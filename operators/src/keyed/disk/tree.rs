@@ -1,370 +1,374 @@
-//! One instance's runs, and the merging that keeps them few.
+//! One operator instance's log-structured merge tree: a list of sorted runs.
 //!
-//! Runs of like size are merged, so an entry is rewritten about log₄ times, however small the
-//! checkpoints are.
+//! The list of runs is the checkpoint. That is why Tejo keeps it, and does not use a complete
+//! key-value store: a restore must go back to an earlier list, and a rescale must hand parts of it
+//! to other instances. All reading and writing happens off the actors' threads.
+//!
+//! # Invariants
+//!
+//! - Of two runs that share a key group, the later in the list is the newer.
+//! - A key's value is its entry in the newest run that has one.
 
-use std::{
-    ops::Range,
-    sync::{Arc, Weak},
-};
+use std::{ops::Range, sync::Arc};
 
-use futures_util::FutureExt;
+use futures_util::future::select_all;
 use lsm_tree::{Cache, InternalValue, Slice, ValueType};
 use serde::{Deserialize, Serialize};
 use tejo_core::{
     Error, Result,
-    engine::{END_OF_TIME, Snapshot, StateFiles},
+    engine::{END_OF_TIME, Snapshot},
     unblock,
 };
-use tokio::task::JoinHandle;
+use tokio::task::{JoinError, JoinHandle};
 
 use super::{
-    entry,
-    run::{self, Listing, Run, RunWriter, Shelf},
+    buffer::EntryBuffer,
+    compaction::{CompactionJob, CompactionPicker, Retention, ValueCreatedAt},
+    entry::Timer,
+    file::{self, FileStore, Storage},
+    run::{self, RunManifest, RunWriter, SortedRun},
 };
+use crate::keyed::time::PerDomain;
 
-const FEWEST_TO_MERGE: usize = 4;
-/// So that small runs need not wait for a large merge.
-const MERGES_AT_ONCE: usize = 3;
-/// With more, writing waits for merging.
-const MOST_RUNS: usize = 24;
+/// Several compactions may run at once, so that small runs need not wait for a large merge.
+const MAX_COMPACTIONS: usize = 3;
 
-/// When the state in an entry's value was born, if such state can expire.
-pub(super) type Birth = fn(&[u8]) -> Option<i64>;
+/// With more runs than this, the operator waits for compaction.
+const MAX_RUNS: usize = 24;
+
+/// A page of a scan ends once its values have more bytes than this.
+const MAX_PAGE_BYTES: usize = 1 << 20;
 
 /// What a checkpoint holds besides the files.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Index {
-    runs: Vec<Listing>,
-    floors: [i64; 2],
+pub(super) struct TreeManifest {
+    runs: Vec<RunManifest>,
+    /// For each domain, the time before which no timer is registered. Checkpoints hold this field
+    /// as `floors`.
+    #[serde(rename = "floors")]
+    timer_floors: PerDomain<i64>,
 }
 
-/// What a merge may leave out.
-#[derive(Clone, Copy)]
-pub(super) struct Obsolete {
-    /// For each clock, no timer before this is armed.
-    pub(super) floors: [i64; 2],
-    /// State that was born before this has expired. A key's birth never goes back, so what it hides
-    /// has too.
-    pub(super) born_before: i64,
+/// The memory that a tree may use, in bytes.
+pub(super) struct TreeMemory {
+    /// For the Bloom filters and indexes that stay in memory.
+    pub(super) indexes: usize,
+    pub(super) block_cache: usize,
 }
 
-/// Byte strings in one buffer.
-#[derive(Default)]
-pub(super) struct Arena {
-    pub(super) bytes: Vec<u8>,
-    /// Where each entry begins, where its key ends, and where it ends. State with no value is
-    /// deleted.
-    pub(super) entries: Vec<[usize; 3]>,
+/// A part of the entries that a scan wants.
+pub(super) struct ScanPage {
+    pub(super) entries: Vec<InternalValue>,
+    /// The key after this page, whether or not the scan wants it. `None` at the end of the tree.
+    pub(super) next_key: Option<Vec<u8>>,
 }
 
-pub(super) struct Tree {
-    /// The oldest first.
-    runs: Vec<Arc<Run>>,
-    merges: Vec<Merge>,
-    shelf: Shelf,
+pub(super) struct LsmTree {
+    /// The oldest run is first.
+    runs: Vec<Arc<SortedRun>>,
+    compactions: Vec<RunningCompaction>,
+    storage: Storage,
+    /// The key groups that this instance owns.
     groups: Range<u16>,
-    /// For filters and indexes.
-    memory: usize,
-    birth: Birth,
+    index_budget: usize,
+    created_at: ValueCreatedAt,
 }
 
-struct Merge {
-    /// The merge gives up when this is dropped.
-    inputs: Arc<Vec<Arc<Run>>>,
-    task: JoinHandle<Result<Option<Arc<Run>>>>,
+/// The run that replaces a compaction's inputs, if anything is left of them.
+type CompactionOutput = Result<Option<Arc<SortedRun>>>;
+
+struct RunningCompaction {
+    /// Dropping this list cancels the compaction.
+    inputs: Arc<Vec<Arc<SortedRun>>>,
+    task: JoinHandle<CompactionOutput>,
 }
 
-impl Tree {
+impl LsmTree {
     pub(super) fn new(
-        depot: StateFiles,
+        files: Arc<dyn FileStore>,
         groups: Range<u16>,
-        [memory, cache]: [usize; 2],
-        birth: Birth,
+        memory: TreeMemory,
+        created_at: ValueCreatedAt,
     ) -> Self {
-        let shelf = Shelf {
-            depot,
-            cache: Arc::new(Cache::with_capacity_bytes(cache as u64)),
-        };
+        let block_cache = Arc::new(Cache::with_capacity_bytes(memory.block_cache as u64));
         Self {
             runs: Vec::new(),
-            merges: Vec::new(),
-            shelf,
+            compactions: Vec::new(),
+            storage: Storage { files, block_cache },
             groups,
-            memory,
-            birth,
+            index_budget: memory.indexes,
+            created_at,
         }
     }
 
-    /// Takes over its own groups from what instances have saved, without copying them. Gives the
-    /// floors of the timers.
-    pub(super) async fn restore(&mut self, saved: Vec<Index>) -> Result<[i64; 2]> {
-        let floors = [0, 1].map(|clock| {
-            saved
-                .iter()
-                .map(|index| index.floors[clock])
-                .min()
-                .unwrap_or(END_OF_TIME)
+    /// Takes over this instance's key groups from the trees that instances have saved, without
+    /// copying any file. Returns the timer floors.
+    pub(super) async fn restore(&mut self, manifests: Vec<TreeManifest>) -> Result<PerDomain<i64>> {
+        let timer_floors = PerDomain::from_fn(|domain| {
+            let floors = manifests.iter().map(|saved| saved.timer_floors[domain]);
+            floors.min().unwrap_or(END_OF_TIME)
         });
+
         let groups = self.groups.clone();
-        let shelf = self.shelf.clone();
-        let listings = saved.into_iter().flat_map(|index| index.runs);
-        let open = move |listing| {
-            Some(
-                Run::open(listing, &groups, &shelf)
-                    .transpose()?
-                    .map(Arc::new),
-            )
+        let storage = self.storage.clone();
+        let open_runs = move || -> Result<_> {
+            // The saved trees have no key group in common, so their order does not matter.
+            let mut runs = Vec::new();
+            for manifest in manifests.into_iter().flat_map(|saved| saved.runs) {
+                if let Some(run) = SortedRun::open(manifest, &groups, &storage)? {
+                    runs.push(Arc::new(run));
+                }
+            }
+            Ok(runs)
         };
-        self.runs = unblock(|| listings.filter_map(open).collect::<Result<_>>()).await?;
-        Ok(floors)
+        self.runs = unblock(open_runs).await?;
+        Ok(timer_floors)
     }
 
-    pub(super) fn save(&self, floors: [i64; 2], snapshot: &mut Snapshot) -> Result {
-        for file in self.runs.iter().flat_map(|run| &run.files) {
-            snapshot.add_file(&file.lease, file.bytes);
+    pub(super) fn manifest(&self, timer_floors: PerDomain<i64>) -> TreeManifest {
+        let runs = self.runs.iter().map(|run| run.manifest()).collect();
+        TreeManifest { runs, timer_floors }
+    }
+
+    /// Adds the files and the manifest to a snapshot. An empty tree adds nothing, because a
+    /// snapshot with no files is read as state in memory.
+    pub(super) fn snapshot(&self, timer_floors: PerDomain<i64>, snapshot: &mut Snapshot) -> Result {
+        if self.is_empty() {
+            return Ok(());
         }
-        let runs: Vec<_> = self.runs.iter().map(|run| run.listing()).collect();
-        if runs.is_empty() {
-            Ok(())
-        } else {
-            snapshot.put(&Index { runs, floors })
+        for file in self.runs.iter().flat_map(|run| run.files()) {
+            file.add_to(snapshot);
         }
+        snapshot.put(&self.manifest(timer_floors))
     }
 
     pub(super) fn is_empty(&self) -> bool {
         self.runs.is_empty()
     }
 
+    /// Drops all runs, and cancels the compactions.
     pub(super) fn clear(&mut self) {
-        (self.runs, self.merges) = Default::default();
+        self.runs.clear();
+        self.compactions.clear();
     }
 
     /// The value of each key, if it has one.
-    pub(super) async fn get(&self, keys: Arena) -> Result<Vec<Option<Slice>>> {
-        let runs = self.runs.clone();
-        let mut values = vec![None; keys.entries.len()];
-        if runs.is_empty() || values.is_empty() {
-            return Ok(values);
+    pub(super) async fn get(&self, keys: EntryBuffer) -> Result<Vec<Option<Slice>>> {
+        if self.runs.is_empty() || keys.is_empty() {
+            return Ok(vec![None; keys.len()]);
         }
-        unblock(move || {
-            let keys = keys
-                .entries
-                .iter()
-                .map(|[start, end, _]| &keys.bytes[*start..*end]);
-            let mut wanted: Vec<_> = keys
-                .zip(&mut values)
-                .map(|(key, value)| Some((key, run::hash(key), value)))
-                .collect();
-            for run in runs.iter().rev() {
-                for place in &mut wanted {
-                    if let Some((key, hash, value)) = place
-                        && let Some(found) = run.get(key, *hash)?
-                    {
-                        **value = (!found.is_tombstone()).then_some(found.value);
-                        *place = None;
-                    }
-                }
-            }
-            Ok(values)
-        })
-        .await
+        let runs = self.runs.clone();
+        unblock(move || read_values(&runs, &keys)).await
     }
 
-    /// Up to `most` entries from a key on, as long as they are `wanted`, and the key that comes
-    /// next.
+    /// Reads up to `max_entries` entries from a key on, for as long as their keys are wanted.
     pub(super) async fn scan(
         &self,
         from: Vec<u8>,
-        most: usize,
-        wanted: impl Fn(&[u8]) -> bool + Send + 'static,
-    ) -> Result<(Vec<InternalValue>, Option<Vec<u8>>)> {
+        max_entries: usize,
+        is_wanted: impl Fn(&[u8]) -> bool + Send + 'static,
+    ) -> Result<ScanPage> {
         let runs = self.runs.clone();
-        unblock(move || {
-            let mut entries = Vec::new();
-            let mut bytes = 0;
-            for entry in run::newest(&runs, Some(&from)) {
-                let entry = entry?;
-                if entries.len() == most || bytes > 1 << 20 || !wanted(&entry.key.user_key) {
-                    return Ok((entries, Some(entry.key.user_key.to_vec())));
-                }
-                bytes += entry.value.len();
-                entries.extend(Some(entry).filter(|entry| !entry.is_tombstone()));
-            }
-            Ok((entries, None))
-        })
-        .await
+        unblock(move || read_page(&runs, &from, max_entries, is_wanted)).await
     }
 
-    /// Writes entries, in any order and each key once, as the newest run.
-    pub(super) async fn write(&mut self, Arena { bytes, entries }: Arena) -> Result {
+    /// Writes entries as the newest run. They may be in any order, but each key must occur once.
+    pub(super) async fn write(&mut self, entries: EntryBuffer) -> Result {
         if entries.is_empty() {
             return Ok(());
         }
+
         let groups = self.groups.clone();
-        let shelf = self.shelf.clone();
-        let birth = self.birth;
-        let written = unblock(move || {
-            let key = |[start, end, _]: &[usize; 3]| &bytes[*start..*end];
-            let head = |key: &[u8]| {
-                u128::from_be_bytes(std::array::from_fn(|at| key.get(at).copied().unwrap_or(0)))
-            };
-            let mut order: Vec<_> = entries
-                .iter()
-                .map(|entry| (head(key(entry)), entry))
-                .collect();
-            order.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| key(a.1).cmp(key(b.1))));
-            let mut writer = RunWriter::new(groups, usize::MAX, &shelf);
-            for (_, entry @ [_, middle, end]) in order {
-                let key = key(entry);
-                let value = &bytes[*middle..*end];
-                let kind = if value.is_empty() && entry::timer(key).is_none() {
-                    ValueType::Tombstone
-                } else {
-                    ValueType::Value
-                };
-                writer.push(
-                    InternalValue::from_components(key, value, 0, kind),
-                    birth(value),
-                )?;
-            }
-            writer.finish()
-        });
-        self.runs.extend(written.await?);
+        let storage = self.storage.clone();
+        let created_at = self.created_at;
+        let written = unblock(move || write_run(&entries, groups, &storage, created_at));
+        if let Some(run) = written.await? {
+            self.runs.push(run);
+        }
         Ok(())
     }
 
-    /// Puts in the merges that have finished, and begins those that are due.
-    pub(super) async fn tend(&mut self, obsolete: Obsolete) -> Result {
+    /// Installs the compactions that have finished, and starts those that are due. While there are
+    /// too many runs, it also waits for compactions.
+    pub(super) async fn compact(&mut self, retention: Retention) -> Result {
         loop {
-            while let Some(done) = self
-                .merges
-                .iter()
-                .position(|merge| merge.task.is_finished())
-            {
-                let Merge { inputs, task } = self.merges.swap_remove(done);
-                self.replace(&inputs, task.await.map_err(Error::permanent)??);
+            while let Some(finished) = self.finished_compaction() {
+                let RunningCompaction { inputs, task } = self.compactions.swap_remove(finished);
+                self.install(&inputs, task.await)?;
             }
-            while let Some(range) = self
-                .choose(obsolete)
-                .filter(|_| self.merges.len() < MERGES_AT_ONCE)
+            while self.compactions.len() < MAX_COMPACTIONS
+                && let Some(positions) = self.picker().pick(retention)
             {
-                self.begin(range, obsolete);
+                self.start_compaction(positions, retention);
             }
-            if self.runs.len() <= MOST_RUNS || self.merges.is_empty() {
+
+            if self.runs.len() <= MAX_RUNS || self.compactions.is_empty() {
                 return Ok(());
             }
-            let (merged, done, _) = futures_util::future::select_all(
-                self.merges
-                    .iter_mut()
-                    .map(|merge| (&mut merge.task).boxed()),
-            )
-            .await;
-            let Merge { inputs, .. } = self.merges.swap_remove(done);
-            self.replace(&inputs, merged.map_err(Error::permanent)??);
+            self.wait_for_compaction().await?;
         }
     }
 
-    fn replace(&mut self, inputs: &[Arc<Run>], merged: Option<Arc<Run>>) {
-        if let Some(first) = self
+    fn finished_compaction(&self) -> Option<usize> {
+        self.compactions
+            .iter()
+            .position(|compaction| compaction.task.is_finished())
+    }
+
+    /// Waits until any compaction has finished, and installs it. At least one must be running.
+    async fn wait_for_compaction(&mut self) -> Result {
+        let tasks = self.compactions.iter_mut().map(|running| &mut running.task);
+        let (outcome, finished, _) = select_all(tasks).await;
+        let RunningCompaction { inputs, .. } = self.compactions.swap_remove(finished);
+        self.install(&inputs, outcome)
+    }
+
+    /// Replaces a finished compaction's inputs by its output.
+    fn install(
+        &mut self,
+        inputs: &[Arc<SortedRun>],
+        outcome: Result<CompactionOutput, JoinError>,
+    ) -> Result {
+        let output = match outcome {
+            Ok(output) => output?,
+            Err(panic) => return Err(Error::permanent(&panic).with_source(panic)),
+        };
+
+        // Other compactions may have moved the inputs since this one started.
+        let first = self
             .runs
             .iter()
-            .position(|run| Arc::ptr_eq(run, &inputs[0]))
-        {
-            self.runs.splice(first..first + inputs.len(), merged);
+            .position(|run| Arc::ptr_eq(run, &inputs[0]));
+        if let Some(first) = first {
+            self.runs.splice(first..first + inputs.len(), output);
+        }
+        Ok(())
+    }
+
+    fn picker(&self) -> CompactionPicker<'_> {
+        let is_busy = |run| {
+            let mut inputs = self.compactions.iter().flat_map(|running| &*running.inputs);
+            inputs.any(|input| Arc::ptr_eq(input, run))
+        };
+        CompactionPicker {
+            runs: &self.runs,
+            is_busy: self.runs.iter().map(is_busy).collect(),
+            index_budget: self.index_budget,
         }
     }
 
-    /// Neighbours to merge, or one run to rewrite.
-    fn choose(&self, obsolete: Obsolete) -> Option<Range<usize>> {
-        let mut taken = self.merges.iter().flat_map(|merge| merge.inputs.iter());
-        let is_free = |at: &usize| {
-            !taken
-                .clone()
-                .any(|input| Arc::ptr_eq(input, &self.runs[*at]))
-        };
-        let neighbours = (0..self.runs.len())
-            .rev()
-            .filter(is_free)
-            .find_map(|newest| {
-                let mut sum = self.runs[newest].bytes();
-                let older = (0..newest).rev().take_while(is_free).take_while(|at| {
-                    let size = self.runs[*at].bytes();
-                    sum += size;
-                    size <= (sum - size) * 5 / 4 + (64 << 10)
-                });
-                Some(older.last()?..newest + 1).filter(|range| range.len() >= FEWEST_TO_MERGE)
-            });
-        let free = (0..self.runs.len()).filter(is_free);
-        let half_expired = |at: &usize| {
-            self.runs[*at]
-                .born
-                .is_some_and(|(first, last)| first.midpoint(last) < obsolete.born_before)
-        };
-        let alone = free.clone().find(half_expired);
-        // The budget is lower than when they were written.
-        let is_too_much = |at: &usize| {
-            self.runs[*at].files.len() > 1 && self.runs[*at].resident() > self.memory + (8 << 20)
-        };
-        let heavy = free
-            .clone()
-            .find(is_too_much)
-            .filter(|_| taken.next().is_none());
-        neighbours.or(alone.or(heavy).map(|at| at..at + 1))
-    }
+    fn start_compaction(&mut self, positions: Range<usize>, retention: Retention) {
+        let inputs = Arc::new(self.runs[positions.clone()].to_vec());
 
-    fn begin(&mut self, range: Range<usize>, obsolete: Obsolete) {
-        let inputs = Arc::new(self.runs[range.clone()].to_vec());
-        let is_bottom = range.start == 0;
-        let others = self
-            .runs
-            .iter()
-            .enumerate()
-            .filter(|(at, _)| !range.contains(at))
-            .map(|(_, run)| run.resident());
-        let memory = (self.memory.saturating_sub(others.sum()) * 3 / 4).max(self.memory / 32);
-        let wanted = Arc::downgrade(&inputs);
-        let groups = self.groups.clone();
-        let shelf = self.shelf.clone();
-        let birth = self.birth;
-        let task = tokio::task::spawn_blocking(move || {
-            merge(
-                &wanted,
-                RunWriter::new(groups, memory, &shelf),
-                is_bottom,
-                obsolete,
-                birth,
-            )
-        });
-        self.merges.push(Merge { inputs, task });
+        // The new run's indexes may take three quarters of the memory that the other runs leave.
+        let used_by_others = index_memory(&self.runs) - index_memory(&inputs);
+        let unused = self.index_budget.saturating_sub(used_by_others);
+        let index_budget = (unused * 3 / 4).max(self.index_budget / 32);
+
+        let job = CompactionJob {
+            inputs: Arc::downgrade(&inputs),
+            has_oldest_run: positions.start == 0,
+            retention,
+            created_at: self.created_at,
+            groups: self.groups.clone(),
+            index_budget,
+            storage: self.storage.clone(),
+        };
+        let task = tokio::task::spawn_blocking(|| job.run());
+        self.compactions.push(RunningCompaction { inputs, task });
     }
 }
 
-fn merge(
-    wanted: &Weak<Vec<Arc<Run>>>,
-    mut writer: RunWriter<'_>,
-    is_bottom: bool,
-    obsolete: Obsolete,
-    birth: Birth,
-) -> Result<Option<Arc<Run>>> {
-    let runs = wanted
-        .upgrade()
-        .map(|runs| runs.to_vec())
-        .unwrap_or_default();
-    for entry in run::newest(&runs, None) {
-        if wanted.strong_count() == 0 {
-            return Ok(None);
+#[cfg(test)]
+impl LsmTree {
+    /// Compacts until nothing more is due, so that a test does not depend on timing.
+    pub(super) async fn compact_fully(&mut self, retention: Retention) -> Result {
+        self.compact(retention).await?;
+        while !self.compactions.is_empty() {
+            self.wait_for_compaction().await?;
+            self.compact(retention).await?;
         }
+        Ok(())
+    }
+
+    pub(super) fn runs(&self) -> &[Arc<SortedRun>] {
+        &self.runs
+    }
+}
+
+fn index_memory(runs: &[Arc<SortedRun>]) -> usize {
+    runs.iter().map(|run| run.index_memory()).sum()
+}
+
+/// Looks all keys up in one run after another, from the newest to the oldest. It blocks.
+fn read_values(runs: &[Arc<SortedRun>], keys: &EntryBuffer) -> Result<Vec<Option<Slice>>> {
+    let mut values = vec![None; keys.len()];
+    // Each key and its hash, until a run has answered for it.
+    let mut pending: Vec<_> = keys
+        .keys()
+        .map(|key| Some((key, file::bloom_hash(key))))
+        .collect();
+
+    for run in runs.iter().rev() {
+        for (lookup, value) in pending.iter_mut().zip(&mut values) {
+            if let Some((key, hash)) = *lookup
+                && let Some(found) = run.get(key, hash)?
+            {
+                *value = (!found.is_tombstone()).then_some(found.value);
+                *lookup = None;
+            }
+        }
+    }
+    Ok(values)
+}
+
+/// The blocking part of [`LsmTree::scan`].
+fn read_page(
+    runs: &[Arc<SortedRun>],
+    from: &[u8],
+    max_entries: usize,
+    is_wanted: impl Fn(&[u8]) -> bool,
+) -> Result<ScanPage> {
+    let mut page = ScanPage {
+        entries: Vec::new(),
+        next_key: None,
+    };
+    let mut value_bytes = 0;
+
+    for entry in run::newest_entries(runs, Some(from)) {
         let entry = entry?;
-        let born = birth(&entry.value);
-        let is_needed = match entry::timer(&entry.key.user_key) {
-            Some((clock, time)) => time >= obsolete.floors[clock],
-            None if entry.is_tombstone() => !is_bottom,
-            None => born.is_none_or(|born| born >= obsolete.born_before),
-        };
-        if is_needed {
-            writer.push(entry, born)?;
+        let is_full = page.entries.len() == max_entries || value_bytes > MAX_PAGE_BYTES;
+        if is_full || !is_wanted(&entry.key.user_key) {
+            page.next_key = Some(entry.key.user_key.to_vec());
+            break;
         }
+
+        value_bytes += entry.value.len();
+        if !entry.is_tombstone() {
+            page.entries.push(entry);
+        }
+    }
+    Ok(page)
+}
+
+/// The blocking part of [`LsmTree::write`].
+fn write_run(
+    entries: &EntryBuffer,
+    groups: Range<u16>,
+    storage: &Storage,
+    created_at: ValueCreatedAt,
+) -> Result<Option<Arc<SortedRun>>> {
+    // A flushed run is no larger than the table was, so its indexes always stay in memory.
+    let mut writer = RunWriter::new(groups, usize::MAX, storage);
+    for (key, value) in entries.sorted() {
+        // A timer never has a value. A state's entry without one is a deletion.
+        let value_type = if value.is_empty() && Timer::of_key(key).is_none() {
+            ValueType::Tombstone
+        } else {
+            ValueType::Value
+        };
+        let entry = InternalValue::from_components(key, value, 0, value_type);
+        writer.push(entry, created_at(value))?;
     }
     writer.finish()
 }

@@ -20,13 +20,17 @@ use tejo_core::{
 };
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{BothSides, CoProcess, Process, Running, Slot, TimeDomain};
+use super::{CoProcess, CoProcessAdapter, Process, runner::ProcessRunner, state::ProcessState};
 use crate::{
-    Either,
-    keyed::{Due, KeyedStream, Logic, state_table::KEYS_PER_BREATH},
+    either::Either,
+    keyed::{
+        YIELD_EVERY,
+        logic::{KeyedLogic, Schedule},
+        stored::stored_as_tuple,
+        stream::KeyedStream,
+        time::{DueTimes, TimeDomain},
+    },
 };
-
-const EVENT: usize = TimeDomain::Event as usize;
 
 impl<K: Key, T: Data> KeyedStream<K, T> {
     /// As [`process`](Self::process), with each key's records and event-time timers in order of
@@ -82,9 +86,9 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
         let spec = OperatorSpec::new("ordered_process")
             .needs_event_time()
             .state::<T>("record");
-        self.run_process(id, spec, process, |running| Ordered {
-            running,
-            partitions: HashMap::default(),
+        self.add_process(id, spec, process, |runner| OrderedProcess {
+            runner,
+            partition_hashes: HashMap::default(),
             watermark: NO_TIME,
         })
     }
@@ -98,40 +102,64 @@ impl<K: Key, L: Data, R: Data> KeyedStream<K, Either<L, R>> {
         id: &str,
         process: P,
     ) -> Stream<P::Output> {
-        self.process_in_time_order(id, BothSides(process))
+        self.process_in_time_order(id, CoProcessAdapter(process))
     }
 }
 
+/// One key's state.
 #[derive(Serialize, Deserialize)]
-struct OrderedSlot<S, T> {
-    slot: Slot<S>,
+struct OrderedState<S, T> {
+    /// Checkpoints hold this field as `slot`.
+    #[serde(rename = "slot")]
+    process: ProcessState<S>,
     /// The records that the watermark has not passed, by event time.
-    waiting: BTreeMap<i64, Vec<Waiting<T>>>,
+    waiting: BTreeMap<i64, Vec<WaitingRecord<T>>>,
 }
 
-impl<S: Default, T> Default for OrderedSlot<S, T> {
+impl<S: Default, T> Default for OrderedState<S, T> {
     fn default() -> Self {
         Self {
-            slot: Slot::default(),
+            process: ProcessState::default(),
             waiting: BTreeMap::new(),
         }
     }
 }
 
+impl<S, T> OrderedState<S, T> {
+    fn first_waiting_time(&self) -> Option<i64> {
+        self.waiting.keys().next().copied()
+    }
+}
+
+/// A record that waits for the watermark. The stored field names are short because every record
+/// repeats them.
 #[derive(Serialize, Deserialize)]
-struct Waiting<T> {
+struct WaitingRecord<T> {
     #[serde(rename = "r")]
     record: T,
     #[serde(rename = "s")]
     stamp: Stamp,
-    /// A hash of the partition's name, and the record's offset in that partition. A stored stamp
-    /// has neither.
+    /// Kept apart from the stamp, because a stamp loses its origin when it is stored.
     #[serde(rename = "o")]
-    origin: Option<(u64, u64)>,
+    origin: Option<RecordOrigin>,
 }
 
-/// Puts records of equal time in an order that does not depend on the order of their arrival.
-fn break_ties<T: Data>(records: &mut [Waiting<T>]) {
+/// Where a record was read, in a form that is the same in every run.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct RecordOrigin {
+    /// A hash of the partition's name.
+    partition_hash: u64,
+    offset: u64,
+}
+
+stored_as_tuple!(RecordOrigin {
+    partition_hash,
+    offset
+});
+
+/// Puts records of equal time in an order that does not depend on the order of their arrival: by
+/// origin, or by encoded form for records that have no origin.
+fn break_ties<T: Data>(records: &mut [WaitingRecord<T>]) {
     records.sort_by_cached_key(|waiting| {
         let mut encoded = Vec::new();
         if waiting.origin.is_none() {
@@ -143,97 +171,108 @@ fn break_ties<T: Data>(records: &mut [Waiting<T>]) {
     });
 }
 
-struct Ordered<K, T, P: Process<K, T>> {
-    running: Running<K, T, P>,
+struct OrderedProcess<K, T, P: Process<K, T>> {
+    runner: ProcessRunner<K, T, P>,
     /// The hash of each partition's name, by the number that the partition has in this run.
-    partitions: HashMap<u32, u64>,
+    partition_hashes: HashMap<u32, u64>,
+    /// The operator's real watermark. The runner is told the time of each record or timer instead.
     watermark: i64,
 }
 
-impl<K: Key, T: Data, P: Process<K, T>> Ordered<K, T, P> {
-    fn origin(&mut self, stamp: Stamp, cx: &Context) -> Option<(u64, u64)> {
-        let (place, offset) = stamp.origin()?;
+impl<K: Key, T: Data, P: Process<K, T>> OrderedProcess<K, T, P> {
+    fn origin(&mut self, stamp: Stamp, cx: &Context) -> Option<RecordOrigin> {
+        let (partition, offset) = stamp.origin()?;
         let hash_name = || {
             let name = cx
                 .position(stamp)
                 .map(|position| format!("{}/{}", position.source, position.file));
             xxh3_64(name.unwrap_or_default().as_bytes())
         };
-        Some((
-            *self.partitions.entry(place).or_insert_with(hash_name),
+        let cached = self.partition_hashes.entry(partition);
+        Some(RecordOrigin {
+            partition_hash: *cached.or_insert_with(hash_name),
             offset,
-        ))
+        })
     }
 
-    /// The supervisor cannot blame a panic on a record that is handled after its batch. So while a
-    /// panic is expected, this keeps a copy of the state, and makes the record a dead letter as if
-    /// it had never come.
-    async fn handle(
+    /// Gives a record that has waited to the user's code.
+    ///
+    /// The supervisor cannot attribute a panic to a record that is handled after its batch. So
+    /// while a panic is expected, this keeps a copy of the state. On a panic it restores the copy
+    /// and makes the record a dead letter, as if the record had never come.
+    async fn handle_record(
         &mut self,
         key: &K,
-        slot: &mut Slot<P::State>,
-        waiting: Waiting<T>,
+        state: &mut ProcessState<P::State>,
+        waiting: WaitingRecord<T>,
         cx: &Context,
     ) -> Result {
-        let Waiting { record, stamp, .. } = waiting;
-        self.running.times[EVENT] = stamp.time;
+        let WaitingRecord { record, stamp, .. } = waiting;
+        self.runner.clocks.event = stamp.time;
+
         if cx.expects_panic() {
-            let mut copy = Vec::new();
-            encode(&mut copy, &(&*slot, &record))?;
-            if let Err(panic) = catch_panic(|| self.running.handle(key, slot, record, stamp.time)) {
-                let (slot_before, record): (_, T) = decode(&mut &copy[..])?;
-                *slot = slot_before;
-                self.running.effects.clear();
+            let mut backup = Vec::new();
+            encode(&mut backup, &(&*state, &record))?;
+            let outcome = catch_panic(|| self.runner.handle_record(key, state, record, stamp.time));
+            if let Err(panic) = outcome {
+                let (state_before, record): (_, T) = decode(&mut &backup[..])?;
+                *state = state_before;
+                self.runner.discard_effects();
                 return cx.dead_letter(&record, stamp, panic).await;
             }
         } else {
-            self.running.handle(key, slot, record, stamp.time);
+            self.runner.handle_record(key, state, record, stamp.time);
         }
+
         // Whether a stamp still has its origin depends on when checkpoints came, so no result is
         // given one.
-        self.running
-            .apply_effects(stamp, cx.stamp_or_watermark(stamp.at(stamp.time)), cx)
-            .await
+        let result_stamp = cx.stamp_or_watermark(stamp.at(stamp.time));
+        self.runner.apply_effects(stamp, result_stamp, cx).await
     }
 
     /// Handles the key's records before `until` and its event-time timers up to `until`, in order.
     async fn catch_up(
         &mut self,
         key: &K,
-        state: &mut OrderedSlot<P::State, T>,
+        state: &mut OrderedState<P::State, T>,
         until: i64,
         cx: &Context,
     ) -> Result {
+        // The event time that this key has reached, and its unhandled records of that time.
         let mut now = NO_TIME;
-        let mut records_of_now = Vec::new().into_iter();
+        let mut current_records = Vec::new().into_iter();
+
         for step in 1_usize.. {
-            let next_timer = self.running.due(&state.slot).0[EVENT];
-            let next_record = match records_of_now.len() {
-                0 => state.waiting.keys().next().copied().unwrap_or(END_OF_TIME),
+            // Any handler may set a timer, so the next one is looked up again at each step.
+            let next_timer = self.runner.due_times(&state.process).event;
+            let next_record = match current_records.len() {
+                0 => state.first_waiting_time().unwrap_or(END_OF_TIME),
                 _ => now,
             };
+
             if next_timer <= next_record.min(until) {
                 now = now.max(next_timer);
                 let is_after_the_end = self.watermark == END_OF_TIME && next_record == END_OF_TIME;
-                self.running.times[EVENT] = if is_after_the_end { END_OF_TIME } else { now };
-                self.running
-                    .fire(key, &mut state.slot, TimeDomain::Event, next_timer, now, cx)
+                self.runner.clocks.event = if is_after_the_end { END_OF_TIME } else { now };
+                let process = &mut state.process;
+                self.runner
+                    .fire_timer(key, process, TimeDomain::Event, next_timer, now, cx)
                     .await?;
-            } else if let Some(waiting) = records_of_now.next() {
-                self.handle(key, &mut state.slot, waiting, cx).await?;
-            } else if let Some(entry) = state
-                .waiting
-                .first_entry()
-                .filter(|entry| *entry.key() < until)
+            } else if let Some(waiting) = current_records.next() {
+                self.handle_record(key, &mut state.process, waiting, cx)
+                    .await?;
+            } else if let Some(earliest) = state.waiting.first_entry()
+                && *earliest.key() < until
             {
-                now = *entry.key();
-                let mut records = entry.remove();
+                now = *earliest.key();
+                let mut records = earliest.remove();
                 break_ties(&mut records);
-                records_of_now = records.into_iter();
+                current_records = records.into_iter();
             } else {
                 break;
             }
-            if step.is_multiple_of(KEYS_PER_BREATH) {
+
+            if step.is_multiple_of(YIELD_EVERY) {
                 cx.ready().await;
             }
         }
@@ -241,16 +280,16 @@ impl<K: Key, T: Data, P: Process<K, T>> Ordered<K, T, P> {
     }
 }
 
-impl<K: Key, T: Data, P: Process<K, T>> Logic for Ordered<K, T, P> {
+impl<K: Key, T: Data, P: Process<K, T>> KeyedLogic for OrderedProcess<K, T, P> {
     type Key = K;
     type Input = T;
-    type State = OrderedSlot<P::State, T>;
+    type State = OrderedState<P::State, T>;
 
     fn begin_batch(&mut self, cx: &Context) {
-        self.running.begin_batch(cx);
+        self.runner.begin_batch(cx);
     }
 
-    fn note_watermark(&mut self, watermark: i64) {
+    fn on_watermark(&mut self, watermark: i64) {
         self.watermark = watermark;
     }
 
@@ -261,19 +300,19 @@ impl<K: Key, T: Data, P: Process<K, T>> Logic for Ordered<K, T, P> {
         record: T,
         stamp: Stamp,
         cx: &Context,
-    ) -> Result<bool> {
+    ) -> Result<Schedule> {
         let origin = self.origin(stamp, cx);
         let stamp = cx.stamp_or_watermark(stamp);
-        state
-            .waiting
-            .entry(stamp.time)
-            .or_insert_with(|| Vec::with_capacity(1))
-            .push(Waiting {
-                record,
-                stamp,
-                origin,
-            });
-        Ok(true)
+
+        // Most times have one record, and a first `push` would allocate room for four.
+        let same_time = state.waiting.entry(stamp.time);
+        let same_time = same_time.or_insert_with(|| Vec::with_capacity(1));
+        same_time.push(WaitingRecord {
+            record,
+            stamp,
+            origin,
+        });
+        Ok(Schedule::Changed)
     }
 
     async fn on_due(
@@ -284,30 +323,33 @@ impl<K: Key, T: Data, P: Process<K, T>> Logic for Ordered<K, T, P> {
         time: i64,
         cx: &Context,
     ) -> Result {
-        if domain == TimeDomain::Processing {
-            self.running.note_watermark(self.watermark);
-            return self
-                .running
-                .on_due(key, &mut state.slot, domain, time, cx)
-                .await;
+        match domain {
+            TimeDomain::Event => {
+                self.runner.clocks.processing = cx.now();
+                self.catch_up(key, state, time, cx).await
+            }
+            TimeDomain::Processing => {
+                self.runner.clocks.event = self.watermark;
+                self.runner
+                    .on_due(key, &mut state.process, domain, time, cx)
+                    .await
+            }
         }
-        self.running.begin_batch(cx);
-        self.catch_up(key, state, time, cx).await
     }
 
-    fn due(&self, state: &Self::State) -> Due {
-        let mut due = self.running.due(&state.slot);
-        if let Some(first) = state.waiting.keys().next() {
-            due.0[EVENT] = due.0[EVENT].min(first + 1);
+    fn due_times(&self, state: &Self::State) -> DueTimes {
+        let mut due = self.runner.due_times(&state.process);
+        if let Some(first_record) = state.first_waiting_time() {
+            due.event = due.event.min(first_record + 1);
         }
         due
     }
 
     fn view(&self, state: &Self::State) -> serde_json::Result<serde_json::Value> {
-        self.running.view(&state.slot)
+        self.runner.view(&state.process)
     }
 
     fn is_empty(&self, state: &Self::State) -> bool {
-        state.waiting.is_empty() && self.running.is_empty(&state.slot)
+        state.waiting.is_empty() && state.process.is_empty()
     }
 }
