@@ -1,4 +1,7 @@
-//! State that a small stream keeps the same on every instance.
+//! Broadcast state: state that a small stream of updates keeps the same on every instance.
+//!
+//! Each instance saves its own copy. The copies are equal, so after a rescale a new instance can
+//! start from any of them.
 
 use std::{marker::PhantomData, sync::Arc};
 
@@ -7,6 +10,9 @@ use tejo_core::{
     Data, Result, Routing, Stream,
     engine::{AnyBatch, Context, Operator, OperatorSpec, Output, Restored, Snapshot, StreamExt},
 };
+
+/// The number of the operator's input for updates. The records come on input 0.
+const UPDATES_INPUT: usize = 1;
 
 /// Applies rules that change while the pipeline runs.
 pub trait Broadcast<T: Data>: crate::Sealed {
@@ -50,51 +56,59 @@ impl<T: Data> Broadcast<T> for Stream<T> {
         update: impl Fn(&mut S, B) + Send + Sync + 'static,
         apply: impl Fn(&S, T) -> I + Send + Sync + 'static,
     ) -> Stream<I::Item> {
-        let functions = Arc::new((update, apply));
-        let node = self.then(
-            OperatorSpec::new("broadcast").id(id).state::<S>("state"),
-            move |setup| {
-                Ok(Ruled {
-                    functions: functions.clone(),
-                    state: S::default(),
-                    out: setup.output(0),
-                    inputs: PhantomData,
-                })
-            },
-        );
-        node.connect_without_time(1, updates.route(Routing::broadcast().priority(1)));
-        node.output("out")
+        let functions = Arc::new(BroadcastFunctions { update, apply });
+        let spec = OperatorSpec::new("broadcast").id(id).state::<S>("state");
+        let operator = self.then(spec, move |setup| {
+            Ok(BroadcastOperator {
+                functions: functions.clone(),
+                state: S::default(),
+                out: setup.output(0),
+                inputs: PhantomData,
+            })
+        });
+
+        // Updates are rare, so their watermark must not hold back that of the records.
+        let updates = updates.route(Routing::broadcast().priority(1));
+        operator.connect_without_time(UPDATES_INPUT, updates);
+        operator.output("out")
     }
 }
 
-struct Ruled<T, B, S, U, F, G> {
-    functions: Arc<(F, G)>,
+/// The user's functions, which all instances share.
+struct BroadcastFunctions<F, G> {
+    update: F,
+    apply: G,
+}
+
+struct BroadcastOperator<T, B, S, U, F, G> {
+    functions: Arc<BroadcastFunctions<F, G>>,
     state: S,
     out: Output<U>,
     inputs: PhantomData<fn(T, B)>,
 }
 
 #[async_trait(?Send)]
-impl<T: Data, B: Data, S: Data + Default, U: Data, I, F, G> Operator for Ruled<T, B, S, U, F, G>
+impl<T: Data, B: Data, S: Data + Default, U: Data, I, F, G> Operator
+    for BroadcastOperator<T, B, S, U, F, G>
 where
     F: Fn(&mut S, B) + 'static,
     G: Fn(&S, T) -> I + 'static,
     I: IntoIterator<Item = U> + 'static,
 {
     async fn start(&mut self, restored: Restored, _: &Context) -> Result {
-        restored
-            .own()
-            .map(|state| self.state = state.unwrap_or_default())
+        self.state = restored.own()?.unwrap_or_default();
+        Ok(())
     }
 
     async fn on_batch(&mut self, input: usize, batch: AnyBatch, _: &Context) -> Result {
-        let (update, apply) = &*self.functions;
-        if input == 1 {
+        let BroadcastFunctions { update, apply } = &*self.functions;
+        if input == UPDATES_INPUT {
             for record in batch.into_typed::<B>().records {
                 update(&mut self.state, record);
             }
             return Ok(());
         }
+
         for (record, stamp) in batch.into_typed::<T>() {
             for result in apply(&self.state, record) {
                 self.out.emit(result, stamp).await;

@@ -1,17 +1,19 @@
 //! Two streams of different types, handled by one step.
+//!
+//! [`Either`] is also the record of connected keyed streams, and of a stream with a side output.
 
 use serde::{Deserialize, Serialize};
 use tejo_core::{Data, Stream};
 
-use crate::Transform;
+use crate::transform::Transform;
 
 /// A record of one of two streams.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Either<L, R> {
-    /// Of the first.
+    /// A record of the first stream.
     Left(L),
-    /// Of the second.
+    /// A record of the second stream.
     Right(R),
 }
 
@@ -25,13 +27,19 @@ pub trait Connect<L: Data>: crate::Sealed {
 
 impl<L: Data> Connect<L> for Stream<L> {
     fn connect<R: Data>(self, right: Stream<R>) -> Connected<L, R> {
-        Connected(self, right)
+        Connected(StreamPair { left: self, right })
     }
 }
 
 /// Two streams on their way to becoming one.
 #[must_use = "a stream must lead to a sink"]
-pub struct Connected<L, R>(Stream<L>, Stream<R>);
+pub struct Connected<L, R>(StreamPair<L, R>);
+
+/// The fields of [`Connected`], which the public API declares as a tuple struct.
+struct StreamPair<L, R> {
+    left: Stream<L>,
+    right: Stream<R>,
+}
 
 impl<L: Data, R: Data> Connected<L, R> {
     /// Maps each side to a common type.
@@ -50,7 +58,8 @@ impl<L: Data, R: Data> Connected<L, R> {
         left: impl Fn(L) -> U + Send + Sync + 'static,
         right: impl Fn(R) -> U + Send + Sync + 'static,
     ) -> Stream<U> {
-        self.0.map(left).union(self.1.map(right))
+        let Self(streams) = self;
+        streams.left.map(left).union(streams.right.map(right))
     }
 
     /// Turns each record of either side into any number of a common type.
@@ -73,6 +82,9 @@ impl<L: Data, R: Data> Connected<L, R> {
         left: impl Fn(L) -> I + Send + Sync + 'static,
         right: impl Fn(R) -> J + Send + Sync + 'static,
     ) -> Stream<U> {
-        self.0.flat_map(left).union(self.1.flat_map(right))
+        let Self(streams) = self;
+        let left = streams.left.flat_map(left);
+        let right = streams.right.flat_map(right);
+        left.union(right)
     }
 }

@@ -1,6 +1,6 @@
-//! Sources and sinks in the program's own memory.
+//! Sources and sinks in the program's own memory, for examples, tests and embedding.
 
-use std::sync::Arc;
+use std::{marker::PhantomData, sync::Arc};
 
 use parking_lot::Mutex;
 use tejo_core::{Data, Outbox, Result, Sink, SinkContext, Source, SourceStatus, Stream, Terminal};
@@ -14,15 +14,17 @@ where
     Items {
         rest: all.clone(),
         all,
-        given: 0,
+        position: 0,
     }
 }
 
 /// The source that [`items`] makes.
 pub struct Items<I> {
+    /// The iterator before its first item, from which a rewind starts.
     all: I,
     rest: I,
-    given: u64,
+    /// The number of items that have been read.
+    position: u64,
 }
 
 impl<I: Iterator<Item: Data> + Clone + Send + 'static> Source for Items<I> {
@@ -31,9 +33,9 @@ impl<I: Iterator<Item: Data> + Clone + Send + 'static> Source for Items<I> {
 
     async fn open(&mut self, resume: Option<u64>) -> Result {
         self.rest = self.all.clone();
-        self.given = resume.unwrap_or(0);
-        if let Some(last) = self.given.checked_sub(1) {
-            self.rest.nth(last as usize);
+        self.position = resume.unwrap_or(0);
+        if let Some(last_read) = self.position.checked_sub(1) {
+            self.rest.nth(last_read as usize);
         }
         Ok(())
     }
@@ -44,19 +46,21 @@ impl<I: Iterator<Item: Data> + Clone + Send + 'static> Source for Items<I> {
             match self.rest.next() {
                 Some(item) => {
                     out.push(item);
-                    self.given += 1;
+                    self.position += 1;
                 }
                 None => status = SourceStatus::End,
             }
         }
-        if let Some(left) = self.rest.size_hint().1 {
-            out.progress(self.given, self.given.saturating_add(left as u64));
+
+        if let (_, Some(remaining)) = self.rest.size_hint() {
+            let total = self.position.saturating_add(remaining as u64);
+            out.progress(self.position, total);
         }
         Ok(status)
     }
 
     fn position(&self) -> u64 {
-        self.given
+        self.position
     }
 
     fn is_live(&self) -> bool {
@@ -76,34 +80,34 @@ pub trait Collect<T: Data>: crate::Sealed {
 
 impl<T: Data> Collect<T> for Stream<T> {
     fn collect(self, id: &str) -> Collected<T> {
-        let kept = Arc::new(Mutex::new(Kept {
+        let buffer = Arc::new(Mutex::new(CollectBuffer {
             records: Vec::new(),
-            before: 0,
+            offset: 0,
         }));
-        self.sink(id, Collector(kept.clone()));
-        Collected(kept)
+        self.sink(id, CollectSink(buffer.clone()));
+        Collected(buffer)
     }
 
     fn discard(self, id: &str) -> Terminal {
-        self.sink(id, Discard(std::marker::PhantomData))
+        self.sink(id, DiscardSink(PhantomData))
     }
 }
 
 /// The records that have reached [`Collect::collect`].
-pub struct Collected<T>(Arc<Mutex<Kept<T>>>);
+pub struct Collected<T>(Arc<Mutex<CollectBuffer<T>>>);
 
-struct Kept<T> {
+struct CollectBuffer<T> {
     records: Vec<T>,
-    /// How many came before these: taken already, or in an earlier run.
-    before: u64,
+    /// The number of records before these, which were taken already or came in an earlier run.
+    offset: u64,
 }
 
 impl<T> Collected<T> {
     /// Takes the records that came since the last call, in the order they came.
     pub fn take(&self) -> Vec<T> {
-        let mut kept = self.0.lock();
-        kept.before += kept.records.len() as u64;
-        std::mem::take(&mut kept.records)
+        let mut buffer = self.0.lock();
+        buffer.offset += buffer.records.len() as u64;
+        std::mem::take(&mut buffer.records)
     }
 
     /// As [`take`](Self::take), sorted.
@@ -117,18 +121,21 @@ impl<T> Collected<T> {
     }
 }
 
-struct Collector<T>(Arc<Mutex<Kept<T>>>);
+struct CollectSink<T>(Arc<Mutex<CollectBuffer<T>>>);
 
-impl<T: Data> Sink for Collector<T> {
+impl<T: Data> Sink for CollectSink<T> {
     type Record = T;
+    /// The number of records that have been written.
     type State = u64;
 
     async fn open(&mut self, resume: Option<&u64>, _: &SinkContext) -> Result {
-        let mut kept = self.0.lock();
-        let count = resume.copied().unwrap_or(0);
-        let keep = count.saturating_sub(kept.before);
-        kept.records.truncate(keep as usize);
-        kept.before = count - kept.records.len() as u64;
+        let mut buffer = self.0.lock();
+        let checkpointed = resume.copied().unwrap_or(0);
+
+        // The records after the checkpoint will come again.
+        let keep = checkpointed.saturating_sub(buffer.offset);
+        buffer.records.truncate(keep as usize);
+        buffer.offset = checkpointed - buffer.records.len() as u64;
         Ok(())
     }
 
@@ -138,8 +145,8 @@ impl<T: Data> Sink for Collector<T> {
     }
 
     async fn prepare(&mut self, _: &mut SinkContext) -> Result<u64> {
-        let kept = self.0.lock();
-        Ok(kept.before + kept.records.len() as u64)
+        let buffer = self.0.lock();
+        Ok(buffer.offset + buffer.records.len() as u64)
     }
 
     fn takes_back(&self) -> bool {
@@ -147,9 +154,9 @@ impl<T: Data> Sink for Collector<T> {
     }
 }
 
-struct Discard<T>(std::marker::PhantomData<fn(T)>);
+struct DiscardSink<T>(PhantomData<fn(T)>);
 
-impl<T: Data> Sink for Discard<T> {
+impl<T: Data> Sink for DiscardSink<T> {
     type Record = T;
     type State = ();
 

@@ -1,4 +1,4 @@
-//! One stream into several.
+//! Splits one stream into several. Each record goes to exactly one output.
 
 use std::{marker::PhantomData, sync::Arc};
 
@@ -8,9 +8,9 @@ use tejo_core::{
     engine::{AnyBatch, Context, Operator, OperatorSpec, Output, StreamExt},
 };
 
-use crate::Either;
+use crate::either::Either;
 
-/// Sends each record one of several ways. To send every record to several consumers, clone the
+/// Sends each record to one of several streams. To send every record to several consumers, clone the
 /// stream.
 ///
 /// ```
@@ -36,7 +36,7 @@ pub trait Split<T: Data>: crate::Sealed {
     /// ```
     fn split(self, test: impl Fn(&T) -> bool + Send + Sync + 'static) -> (Stream<T>, Stream<T>);
 
-    /// One stream for each name. `choose` names a record's way; any other name makes it a dead
+    /// One stream for each name. `choose` names a record's stream; any other name makes it a dead
     /// letter.
     ///
     /// ```
@@ -81,7 +81,7 @@ pub trait SplitEither<L: Data, R: Data>: crate::Sealed {
 
 impl<T: Data> Split<T> for Stream<T> {
     fn split(self, test: impl Fn(&T) -> bool + Send + Sync + 'static) -> (Self, Self) {
-        fork(self, "split", ["true", "false"], move |record| {
+        add_split(self, "split", ["true", "false"], move |record| {
             if test(&record) {
                 Either::Left(record)
             } else {
@@ -96,43 +96,43 @@ impl<T: Data> Split<T> for Stream<T> {
         choose: impl Fn(&T) -> &str + Send + Sync + 'static,
     ) -> [Self; N] {
         let choose = Arc::new(choose);
-        let node = self.then(OperatorSpec::new("branch").in_order(), move |setup| {
-            Ok(Branch {
+        let operator = self.then(OperatorSpec::new("branch").in_order(), move |setup| {
+            Ok(BranchOperator {
                 choose: choose.clone(),
-                ways: (0..N)
-                    .map(|port| (names[port], setup.output::<T>(port)))
-                    .collect(),
+                names,
+                outputs: std::array::from_fn(|port| setup.output::<T>(port)),
             })
         });
-        names.map(|name| node.output(name))
+        names.map(|name| operator.output(name))
     }
 }
 
 impl<L: Data, R: Data> SplitEither<L, R> for Stream<Either<L, R>> {
     fn side_output(self) -> (Stream<L>, Stream<R>) {
-        fork(self, "side_output", ["main", "side"], |record| record)
+        add_split(self, "side_output", ["main", "side"], |record| record)
     }
 }
 
-fn fork<T: Data, L: Data, R: Data>(
+/// Adds an operator with two outputs of the given names. `choose` picks one for each record.
+fn add_split<T: Data, L: Data, R: Data>(
     stream: Stream<T>,
     kind: &'static str,
-    [left, right]: [&str; 2],
+    [left_name, right_name]: [&str; 2],
     choose: impl Fn(T) -> Either<L, R> + Send + Sync + 'static,
 ) -> (Stream<L>, Stream<R>) {
     let choose = Arc::new(choose);
-    let node = stream.then(OperatorSpec::new(kind).in_order(), move |setup| {
-        Ok(Fork {
+    let operator = stream.then(OperatorSpec::new(kind).in_order(), move |setup| {
+        Ok(SplitOperator {
             choose: choose.clone(),
             left: setup.output(0),
             right: setup.output(1),
             input: PhantomData,
         })
     });
-    (node.output(left), node.output(right))
+    (operator.output(left_name), operator.output(right_name))
 }
 
-struct Fork<T, L, R, F> {
+struct SplitOperator<T, L, R, F> {
     choose: Arc<F>,
     left: Output<L>,
     right: Output<R>,
@@ -140,7 +140,9 @@ struct Fork<T, L, R, F> {
 }
 
 #[async_trait(?Send)]
-impl<T: Data, L: Data, R: Data, F: Fn(T) -> Either<L, R> + 'static> Operator for Fork<T, L, R, F> {
+impl<T: Data, L: Data, R: Data, F: Fn(T) -> Either<L, R> + 'static> Operator
+    for SplitOperator<T, L, R, F>
+{
     async fn on_batch(&mut self, _: usize, batch: AnyBatch, _: &Context) -> Result {
         // The results are no larger than the batch, so waiting for credit can be left until its
         // end.
@@ -154,26 +156,23 @@ impl<T: Data, L: Data, R: Data, F: Fn(T) -> Either<L, R> + 'static> Operator for
     }
 }
 
-struct Branch<T, F> {
+struct BranchOperator<T, F, const N: usize> {
     choose: Arc<F>,
-    ways: Vec<(&'static str, Output<T>)>,
+    /// The name of each output.
+    names: [&'static str; N],
+    outputs: [Output<T>; N],
 }
 
 #[async_trait(?Send)]
-impl<T: Data, F: Fn(&T) -> &str + 'static> Operator for Branch<T, F> {
+impl<T: Data, F: Fn(&T) -> &str + 'static, const N: usize> Operator for BranchOperator<T, F, N> {
     async fn on_batch(&mut self, _: usize, batch: AnyBatch, cx: &Context) -> Result {
         for (record, stamp) in batch.into_typed::<T>() {
             let chosen = (self.choose)(&record);
-            if let Some((_, out)) = self.ways.iter().find(|(name, _)| *name == chosen) {
-                out.push(record, stamp);
+            if let Some(port) = self.names.iter().position(|name| *name == chosen) {
+                self.outputs[port].push(record, stamp);
             } else {
-                let names: Vec<_> = self.ways.iter().map(|(name, _)| name).collect();
-                cx.dead_letter(
-                    &record,
-                    stamp,
-                    format!("there is no branch {chosen:?}, only {names:?}"),
-                )
-                .await?;
+                let reason = format!("there is no branch {chosen:?}, only {:?}", self.names);
+                cx.dead_letter(&record, stamp, reason).await?;
             }
         }
         Ok(())

@@ -1,4 +1,6 @@
 //! Stateless steps that take one record at a time.
+//!
+//! All of them are one operator, a flat map that can also reject a record.
 
 use std::{fmt::Display, marker::PhantomData, sync::Arc};
 
@@ -109,16 +111,19 @@ pub trait Transform<T: Data>: crate::Sealed + Sized {
 
 impl<T: Data> Transform<T> for Stream<T> {
     fn map<U: Data>(self, f: impl Fn(T) -> U + Send + Sync + 'static) -> Stream<U> {
-        each(self, "map", move |record| Ok([f(record)]))
+        add_flat_map(self, "map", move |record| Ok([f(record)]))
     }
 
     fn try_map<U: Data, E: Display>(
         self,
         f: impl Fn(&T) -> Result<U, E> + Send + Sync + 'static,
     ) -> Stream<U> {
-        each(self, "try_map", move |record| match f(&record) {
+        add_flat_map(self, "try_map", move |record| match f(&record) {
             Ok(result) => Ok([result]),
-            Err(reason) => Err(Box::new((record, reason.to_string()))),
+            Err(cause) => {
+                let reason = cause.to_string();
+                Err(Box::new(Rejected { record, reason }))
+            }
         })
     }
 
@@ -126,74 +131,91 @@ impl<T: Data> Transform<T> for Stream<T> {
         self,
         f: impl Fn(T) -> I + Send + Sync + 'static,
     ) -> Stream<I::Item> {
-        each(self, "flat_map", move |record| Ok(f(record)))
+        add_flat_map(self, "flat_map", move |record| Ok(f(record)))
     }
 
     fn filter(self, keep: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
-        each(self, "filter", move |record| {
+        add_flat_map(self, "filter", move |record| {
             Ok(keep(&record).then_some(record))
         })
     }
 
     fn filter_not(self, unwanted: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
-        each(self, "filter_not", move |record| {
+        add_flat_map(self, "filter_not", move |record| {
             Ok((!unwanted(&record)).then_some(record))
         })
     }
 
     fn filter_map<U: Data>(self, f: impl Fn(T) -> Option<U> + Send + Sync + 'static) -> Stream<U> {
-        each(self, "filter_map", move |record| Ok(f(record)))
+        add_flat_map(self, "filter_map", move |record| Ok(f(record)))
     }
 
     fn inspect(self, look: impl Fn(&T) + Send + Sync + 'static) -> Self {
-        each(self, "inspect", move |record| {
+        add_flat_map(self, "inspect", move |record| {
             look(&record);
             Ok([record])
         })
     }
 }
 
-/// A record that could not be processed, and why.
-type Refused<T> = Box<(T, String)>;
-
-fn each<T: Data, I: IntoIterator<Item: Data> + 'static>(
-    stream: Stream<T>,
-    kind: &'static str,
-    f: impl Fn(T) -> Result<I, Refused<T>> + Send + Sync + 'static,
-) -> Stream<I::Item> {
-    let f = Arc::new(f);
-    stream
-        .then(OperatorSpec::new(kind).in_order(), move |setup| {
-            Ok(Each {
-                f: f.clone(),
-                out: setup.output(0),
-                input: PhantomData,
-            })
-        })
-        .output("out")
+/// A record that could not be processed, and why. It is boxed so that results stay small.
+struct Rejected<T> {
+    record: T,
+    reason: String,
 }
 
-struct Each<T, U, F> {
+/// The results of one record, or its rejection.
+type Outcome<T, I> = Result<I, Box<Rejected<T>>>;
+
+fn add_flat_map<T: Data, I: IntoIterator<Item: Data> + 'static>(
+    stream: Stream<T>,
+    kind: &'static str,
+    f: impl Fn(T) -> Outcome<T, I> + Send + Sync + 'static,
+) -> Stream<I::Item> {
+    let f = Arc::new(f);
+    let operator = stream.then(OperatorSpec::new(kind).in_order(), move |setup| {
+        Ok(FlatMapOperator {
+            f: f.clone(),
+            out: setup.output(0),
+            input: PhantomData,
+        })
+    });
+    operator.output("out")
+}
+
+struct FlatMapOperator<T, U, F> {
     f: Arc<F>,
     out: Output<U>,
     input: PhantomData<fn(T)>,
 }
 
-/// A record's further results once the output is full, or its refusal.
-type Stop<T, R> = (Result<R, Refused<T>>, Stamp);
+/// A record at which the fast path has stopped, because handling it means waiting.
+enum SlowRecord<T, R> {
+    /// The output is full, and the record may have further results.
+    OutputFull { rest: R, stamp: Stamp },
+    Rejected {
+        rejected: Box<Rejected<T>>,
+        stamp: Stamp,
+    },
+}
 
-impl<T, U: Data, I: IntoIterator<Item = U>, F: Fn(T) -> Result<I, Refused<T>>> Each<T, U, F> {
-    /// Goes on until it would have to wait. Outside a future, its variables can stay in registers.
+impl<T, U: Data, I: IntoIterator<Item = U>, F: Fn(T) -> Outcome<T, I>> FlatMapOperator<T, U, F> {
+    /// Handles records until one would have to wait.
+    ///
+    /// This is not inlined into the caller's future, so that its variables can stay in registers.
     #[inline(never)]
-    fn run(&self, records: &mut impl Iterator<Item = (T, Stamp)>) -> Option<Stop<T, I::IntoIter>> {
+    fn run_fast_path(
+        &self,
+        records: &mut impl Iterator<Item = (T, Stamp)>,
+    ) -> Option<SlowRecord<T, I::IntoIter>> {
         for (record, stamp) in records {
-            match (self.f)(record).map(I::into_iter) {
-                Ok(mut results) => {
-                    if results.any(|result| self.out.push(result, stamp)) {
-                        return Some((Ok(results), stamp));
-                    }
-                }
-                refused => return Some((refused, stamp)),
+            let mut rest = match (self.f)(record) {
+                Ok(results) => results.into_iter(),
+                Err(rejected) => return Some(SlowRecord::Rejected { rejected, stamp }),
+            };
+            let is_full = rest.any(|result| self.out.push(result, stamp));
+            if is_full {
+                return Some(SlowRecord::OutputFull { rest, stamp });
             }
         }
         None
@@ -201,22 +223,25 @@ impl<T, U: Data, I: IntoIterator<Item = U>, F: Fn(T) -> Result<I, Refused<T>>> E
 }
 
 #[async_trait(?Send)]
-impl<T: Data, U: Data, I, F> Operator for Each<T, U, F>
+impl<T: Data, U: Data, I, F> Operator for FlatMapOperator<T, U, F>
 where
-    F: Fn(T) -> Result<I, Refused<T>> + 'static,
+    F: Fn(T) -> Outcome<T, I> + 'static,
     I: IntoIterator<Item = U> + 'static,
 {
     async fn on_batch(&mut self, _: usize, batch: AnyBatch, cx: &Context) -> Result {
         let mut records = batch.into_typed::<T>().into_iter();
-        while let Some((stopped_at, stamp)) = self.run(&mut records) {
-            match stopped_at {
-                Ok(rest) => {
+        while let Some(slow_record) = self.run_fast_path(&mut records) {
+            match slow_record {
+                SlowRecord::OutputFull { rest, stamp } => {
                     self.out.ready().await;
                     for result in rest {
                         self.out.emit(result, stamp).await;
                     }
                 }
-                Err(refused) => cx.dead_letter(&refused.0, stamp, &refused.1).await?,
+                SlowRecord::Rejected { rejected, stamp } => {
+                    let Rejected { record, reason } = &*rejected;
+                    cx.dead_letter(record, stamp, reason).await?;
+                }
             }
         }
         Ok(())
