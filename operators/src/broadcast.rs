@@ -26,7 +26,8 @@ pub trait Broadcast<T: Data>: crate::Sealed {
     /// # use tejo::{prelude::*, testkit::TestKit};
     /// # use std::collections::HashSet;
     /// let test = TestKit::default();
-    /// let ((words, stream), (bans, rules)) = (test.input::<String>("words"), test.input::<String>("bans"));
+    /// let (words, stream) = test.input::<String>("words");
+    /// let (bans, rules) = test.input::<String>("bans");
     /// let allowed = stream.with_broadcast(
     ///     "censor",
     ///     rules,

@@ -47,8 +47,12 @@ impl<L: Data, R: Data> Connected<L, R> {
     /// ```
     /// # use tejo::prelude::*;
     /// # let pipeline = Pipeline::new("example");
-    /// let (numbers, words) = (pipeline.source("a", items([7])), pipeline.source("b", items(["four".to_owned()])));
-    /// let out = numbers.connect(words).co_map(|n| n, |word| word.len()).collect("out");
+    /// let numbers = pipeline.source("a", items([7]));
+    /// let words = pipeline.source("b", items(["four".to_owned()]));
+    /// let out = numbers
+    ///     .connect(words)
+    ///     .co_map(|n| n, |word| word.len())
+    ///     .collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.sorted(), [4, 7]);
     /// # Ok::<(), tejo::Error>(())
@@ -67,8 +71,12 @@ impl<L: Data, R: Data> Connected<L, R> {
     /// ```
     /// # use tejo::prelude::*;
     /// # let pipeline = Pipeline::new("example");
-    /// let (counts, pairs) = (pipeline.source("a", items([2])), pipeline.source("b", items([(8, 9)])));
-    /// let out = counts.connect(pairs).co_flat_map(|n| 0..n, |(a, b)| [a, b]).collect("out");
+    /// let counts = pipeline.source("a", items([2]));
+    /// let pairs = pipeline.source("b", items([(8, 9)]));
+    /// let out = counts
+    ///     .connect(pairs)
+    ///     .co_flat_map(|n| 0..n, |(a, b)| [a, b])
+    ///     .collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.sorted(), [0, 1, 8, 9]);
     /// # Ok::<(), tejo::Error>(())

@@ -10,14 +10,18 @@ use tejo_core::{
 
 use crate::either::Either;
 
-/// Sends each record to one of several streams. To send every record to several consumers, clone the
-/// stream.
+/// Sends each record to one of several streams. To send every record to several consumers, clone
+/// the stream.
 ///
 /// ```
 /// # use tejo::prelude::*;
 /// # let pipeline = Pipeline::new("example");
 /// let numbers = pipeline.source("in", items([1, 2]));
-/// let both = numbers.clone().map(|n| n * 10).union(numbers).collect("out");
+/// let both = numbers
+///     .clone()
+///     .map(|n| n * 10)
+///     .union(numbers)
+///     .collect("out");
 /// pipeline.run()?;
 /// assert_eq!(both.sorted(), [1, 2, 10, 20]);
 /// # Ok::<(), tejo::Error>(())
@@ -29,7 +33,8 @@ pub trait Split<T: Data>: crate::Sealed {
     /// # use tejo::prelude::*;
     /// # let pipeline = Pipeline::new("example");
     /// let (even, odd) = pipeline.source("in", items(1..=4)).split(|n| n % 2 == 0);
-    /// let (even, odd) = (even.collect("even"), odd.collect("odd"));
+    /// let even = even.collect("even");
+    /// let odd = odd.collect("odd");
     /// pipeline.run()?;
     /// assert_eq!((even.take(), odd.take()), (vec![2, 4], vec![1, 3]));
     /// # Ok::<(), tejo::Error>(())
@@ -42,12 +47,16 @@ pub trait Split<T: Data>: crate::Sealed {
     /// ```
     /// # use tejo::prelude::*;
     /// # let pipeline = Pipeline::new("example");
-    /// let [cold, mild, hot] = pipeline.source("in", items([35, 4, 20])).branch(["cold", "mild", "hot"], |c| match c {
-    ///     ..10 => "cold",
-    ///     10..30 => "mild",
-    ///     _ => "hot",
-    /// });
-    /// let (extreme, mild) = (cold.union(hot).collect("extreme"), mild.collect("mild"));
+    /// let [cold, mild, hot] =
+    ///     pipeline
+    ///         .source("in", items([35, 4, 20]))
+    ///         .branch(["cold", "mild", "hot"], |c| match c {
+    ///             ..10 => "cold",
+    ///             10..30 => "mild",
+    ///             _ => "hot",
+    ///         });
+    /// let extreme = cold.union(hot).collect("extreme");
+    /// let mild = mild.collect("mild");
     /// pipeline.run()?;
     /// assert_eq!((extreme.sorted(), mild.take()), (vec![4, 35], vec![20]));
     /// # Ok::<(), tejo::Error>(())
@@ -69,11 +78,18 @@ pub trait SplitEither<L: Data, R: Data>: crate::Sealed {
     /// # let pipeline = Pipeline::new("example");
     /// let (numbers, notes) = pipeline
     ///     .source("in", items(["7", "x"].map(String::from)))
-    ///     .map(|text| text.parse::<u32>().map_or(Either::Right(format!("skipped {text}")), Either::Left))
+    ///     .map(|text| {
+    ///         text.parse::<u32>()
+    ///             .map_or(Either::Right(format!("skipped {text}")), Either::Left)
+    ///     })
     ///     .side_output();
-    /// let (numbers, notes) = (numbers.collect("numbers"), notes.collect("notes"));
+    /// let numbers = numbers.collect("numbers");
+    /// let notes = notes.collect("notes");
     /// pipeline.run()?;
-    /// assert_eq!((numbers.take(), notes.take()), (vec![7], vec!["skipped x".to_owned()]));
+    /// assert_eq!(
+    ///     (numbers.take(), notes.take()),
+    ///     (vec![7], vec!["skipped x".to_owned()])
+    /// );
     /// # Ok::<(), tejo::Error>(())
     /// ```
     fn side_output(self) -> (Stream<L>, Stream<R>);

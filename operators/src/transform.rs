@@ -17,7 +17,10 @@ pub trait Transform<T: Data>: crate::Sealed + Sized {
     /// ```
     /// # use tejo::prelude::*;
     /// # let pipeline = Pipeline::new("example");
-    /// let out = pipeline.source("in", items([1, 2, 3])).map(|n| n * 10).collect("out");
+    /// let out = pipeline
+    ///     .source("in", items([1, 2, 3]))
+    ///     .map(|n| n * 10)
+    ///     .collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.take(), [10, 20, 30]);
     /// # Ok::<(), tejo::Error>(())
@@ -48,7 +51,10 @@ pub trait Transform<T: Data>: crate::Sealed + Sized {
     /// ```
     /// # use tejo::prelude::*;
     /// # let pipeline = Pipeline::new("example");
-    /// let out = pipeline.source("in", items([2, 3])).flat_map(|n| 0..n).collect("out");
+    /// let out = pipeline
+    ///     .source("in", items([2, 3]))
+    ///     .flat_map(|n| 0..n)
+    ///     .collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.take(), [0, 1, 0, 1, 2]);
     /// # Ok::<(), tejo::Error>(())
@@ -63,7 +69,10 @@ pub trait Transform<T: Data>: crate::Sealed + Sized {
     /// ```
     /// # use tejo::prelude::*;
     /// # let pipeline = Pipeline::new("example");
-    /// let out = pipeline.source("in", items(1..=4)).filter(|n| n % 2 == 0).collect("out");
+    /// let out = pipeline
+    ///     .source("in", items(1..=4))
+    ///     .filter(|n| n % 2 == 0)
+    ///     .collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.take(), [2, 4]);
     /// # Ok::<(), tejo::Error>(())
@@ -75,7 +84,10 @@ pub trait Transform<T: Data>: crate::Sealed + Sized {
     /// ```
     /// # use tejo::prelude::*;
     /// # let pipeline = Pipeline::new("example");
-    /// let out = pipeline.source("in", items(1..=4)).filter_not(|n| n % 2 == 0).collect("out");
+    /// let out = pipeline
+    ///     .source("in", items(1..=4))
+    ///     .filter_not(|n| n % 2 == 0)
+    ///     .collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.take(), [1, 3]);
     /// # Ok::<(), tejo::Error>(())
@@ -87,7 +99,10 @@ pub trait Transform<T: Data>: crate::Sealed + Sized {
     /// ```
     /// # use tejo::prelude::*;
     /// # let pipeline = Pipeline::new("example");
-    /// let out = pipeline.source("in", items([3_u8, 0, 8])).filter_map(|n| n.checked_sub(1)).collect("out");
+    /// let out = pipeline
+    ///     .source("in", items([3_u8, 0, 8]))
+    ///     .filter_map(|n| n.checked_sub(1))
+    ///     .collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.take(), [2, 7]);
     /// # Ok::<(), tejo::Error>(())
@@ -101,7 +116,10 @@ pub trait Transform<T: Data>: crate::Sealed + Sized {
     /// # let pipeline = Pipeline::new("example");
     /// let total = pipeline.counter("total");
     /// let counter = total.clone();
-    /// pipeline.source("in", items([1, 2, 3])).inspect(move |n| counter.add(*n)).discard("out");
+    /// pipeline
+    ///     .source("in", items([1, 2, 3]))
+    ///     .inspect(move |n| counter.add(*n))
+    ///     .discard("out");
     /// pipeline.run()?;
     /// assert_eq!(total.get(), 6);
     /// # Ok::<(), tejo::Error>(())

@@ -32,8 +32,14 @@ pub trait AsyncMap<T: Data>: crate::Sealed {
     ///     Ok(item * 100)
     /// }
     /// # let pipeline = Pipeline::new("example");
-    /// let calls = Async::default().concurrency(8).timeout(Duration::from_secs(2)).retries(3, Duration::from_millis(50));
-    /// let out = pipeline.source("in", items([1, 2, 3])).map_async(calls, price).collect("out");
+    /// let calls = Async::default()
+    ///     .concurrency(8)
+    ///     .timeout(Duration::from_secs(2))
+    ///     .retries(3, Duration::from_millis(50));
+    /// let out = pipeline
+    ///     .source("in", items([1, 2, 3]))
+    ///     .map_async(calls, price)
+    ///     .collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.take(), [100, 200, 300]);
     /// # Ok::<(), tejo::Error>(())
@@ -56,7 +62,9 @@ pub trait AsyncMap<T: Data>: crate::Sealed {
     /// ```
     /// # use tejo::prelude::*;
     /// # let pipeline = Pipeline::new("example");
-    /// let sums = pipeline.source("in", items([100_000_u64, 3])).parallel_map(|n| (1..=n).sum::<u64>());
+    /// let sums = pipeline
+    ///     .source("in", items([100_000_u64, 3]))
+    ///     .parallel_map(|n| (1..=n).sum::<u64>());
     /// let out = sums.parallelism(4).collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.take(), [5_000_050_000, 6]);

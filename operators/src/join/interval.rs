@@ -31,10 +31,16 @@ impl<K: Key, L: Data> KeyedStream<K, L> {
     /// # use tejo::prelude::*;
     /// # let pipeline = Pipeline::new("example");
     /// let timed = |id, events: Vec<(char, i64)>| {
-    ///     pipeline.source(id, items(events)).event_time(|event| event.1, Duration::ZERO).key_by(|event| event.0)
+    ///     pipeline
+    ///         .source(id, items(events))
+    ///         .event_time(|event| event.1, Duration::ZERO)
+    ///         .key_by(|event| event.0)
     /// };
-    /// let (views, clicks) = (timed("views", vec![('a', 0)]), timed("clicks", vec![('a', 800), ('b', 900), ('a', 6000)]));
-    /// let out = views.interval_join("clicked", clicks, 0..=5000, |view, click| click.1 - view.1).collect("out");
+    /// let views = timed("views", vec![('a', 0)]);
+    /// let clicks = timed("clicks", vec![('a', 800), ('b', 900), ('a', 6000)]);
+    /// let out = views
+    ///     .interval_join("clicked", clicks, 0..=5000, |view, click| click.1 - view.1)
+    ///     .collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.take(), [800]);
     /// # Ok::<(), tejo::Error>(())
@@ -58,10 +64,14 @@ impl<K: Key, L: Data> KeyedStream<K, L> {
     /// # use tejo::prelude::*;
     /// # let pipeline = Pipeline::new("example");
     /// # let timed = |id, events: Vec<(char, i64)>| {
-    /// #     pipeline.source(id, items(events)).event_time(|event| event.1, Duration::ZERO).key_by(|event| event.0)
+    /// #     let events = pipeline.source(id, items(events));
+    /// #     events.event_time(|event| event.1, Duration::ZERO).key_by(|event| event.0)
     /// # };
-    /// let (orders, payments) = (timed("orders", vec![('a', 0), ('b', 0)]), timed("payments", vec![('a', 800)]));
-    /// let rows = orders.left_interval_join("paid", payments, 0..=5000, |order, payment| (order.0, payment.is_some()));
+    /// let orders = timed("orders", vec![('a', 0), ('b', 0)]);
+    /// let payments = timed("payments", vec![('a', 800)]);
+    /// let rows = orders.left_interval_join("paid", payments, 0..=5000, |order, payment| {
+    ///     (order.0, payment.is_some())
+    /// });
     /// let out = rows.collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.sorted(), [('a', true), ('b', false)]);

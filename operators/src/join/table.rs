@@ -55,11 +55,21 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     /// # let pipeline = Pipeline::new("example");
     /// // Currency, time and amount or rate.
     /// let timed = |id, events: Vec<(char, i64, u32)>| {
-    ///     pipeline.source(id, items(events)).event_time(|event| event.1, Duration::ZERO).key_by(|event| event.0)
+    ///     pipeline
+    ///         .source(id, items(events))
+    ///         .event_time(|event| event.1, Duration::ZERO)
+    ///         .key_by(|event| event.0)
     /// };
     /// let rates = timed("rates", vec![('$', 10, 2), ('$', 30, 3)]).table();
-    /// let orders = timed("orders", vec![('$', 5, 100), ('$', 20, 100), ('$', 30, 100)]);
-    /// let out = orders.join_table("convert", rates, |order, rate| rate.map(|rate| order.2 * rate.2)).collect("out");
+    /// let orders = timed(
+    ///     "orders",
+    ///     vec![('$', 5, 100), ('$', 20, 100), ('$', 30, 100)],
+    /// );
+    /// let out = orders
+    ///     .join_table("convert", rates, |order, rate| {
+    ///         rate.map(|rate| order.2 * rate.2)
+    ///     })
+    ///     .collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.take(), [None, Some(200), Some(300)]);
     /// # Ok::<(), tejo::Error>(())

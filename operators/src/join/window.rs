@@ -25,9 +25,17 @@ impl<K: Key, L: Data + Clone> WindowedStream<K, L> {
     /// ```
     /// # use tejo::prelude::*;
     /// # let pipeline = Pipeline::new("example");
-    /// let timed = |id, times: [i64; 2]| pipeline.source(id, items(times)).event_time(|time| *time, Duration::ZERO);
+    /// let timed = |id, times: [i64; 2]| {
+    ///     pipeline
+    ///         .source(id, items(times))
+    ///         .event_time(|time| *time, Duration::ZERO)
+    /// };
     /// let windows = timed("left", [1, 25]).window(Tumbling::of(Duration::from_millis(10)));
-    /// let out = windows.join("join", timed("right", [3, 7]), |left, right| (*left, *right)).collect("out");
+    /// let out = windows
+    ///     .join("join", timed("right", [3, 7]), |left, right| {
+    ///         (*left, *right)
+    ///     })
+    ///     .collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.sorted(), [(1, 3), (1, 7)]);
     /// # Ok::<(), tejo::Error>(())
@@ -49,9 +57,14 @@ impl<K: Key, L: Data + Clone> WindowedStream<K, L> {
     /// ```
     /// # use tejo::prelude::*;
     /// # let pipeline = Pipeline::new("example");
-    /// # let timed = |id, times: [i64; 2]| pipeline.source(id, items(times)).event_time(|time| *time, Duration::ZERO);
+    /// # let timed = |id, times: [i64; 2]| {
+    /// #     pipeline.source(id, items(times)).event_time(|time| *time, Duration::ZERO)
+    /// # };
     /// let windows = timed("left", [1, 25]).window(Tumbling::of(Duration::from_millis(10)));
-    /// let out = windows.left_join("join", timed("right", [3, 47]), |left, right| (*left, right.copied())).collect("out");
+    /// let rows = windows.left_join("join", timed("right", [3, 47]), |left, right| {
+    ///     (*left, right.copied())
+    /// });
+    /// let out = rows.collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.sorted(), [(1, Some(3)), (25, None)]);
     /// # Ok::<(), tejo::Error>(())
@@ -71,9 +84,13 @@ impl<K: Key, L: Data + Clone> WindowedStream<K, L> {
     /// ```
     /// # use tejo::prelude::*;
     /// # let pipeline = Pipeline::new("example");
-    /// # let timed = |id, times: [i64; 2]| pipeline.source(id, items(times)).event_time(|time| *time, Duration::ZERO);
+    /// # let timed = |id, times: [i64; 2]| {
+    /// #     pipeline.source(id, items(times)).event_time(|time| *time, Duration::ZERO)
+    /// # };
     /// let windows = timed("left", [1, 25]).window(Tumbling::of(Duration::from_millis(10)));
-    /// let rows = windows.full_join("join", timed("right", [3, 47]), |left, right| (left.copied(), right.copied()));
+    /// let rows = windows.full_join("join", timed("right", [3, 47]), |left, right| {
+    ///     (left.copied(), right.copied())
+    /// });
     /// let out = rows.collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.sorted(), [(None, Some(47)), (Some(1), Some(3)), (Some(25), None)]);
@@ -93,9 +110,14 @@ impl<K: Key, L: Data + Clone> WindowedStream<K, L> {
     /// ```
     /// # use tejo::prelude::*;
     /// # let pipeline = Pipeline::new("example");
-    /// # let timed = |id, times: [i64; 2]| pipeline.source(id, items(times)).event_time(|time| *time, Duration::ZERO);
+    /// # let timed = |id, times: [i64; 2]| {
+    /// #     pipeline.source(id, items(times)).event_time(|time| *time, Duration::ZERO)
+    /// # };
     /// let windows = timed("left", [1, 25]).window(Tumbling::of(Duration::from_millis(10)));
-    /// let sizes = windows.cogroup("sizes", timed("right", [3, 7]), |window| [(window.value.0.len(), window.value.1.len())]);
+    /// let sizes = windows.cogroup("sizes", timed("right", [3, 7]), |window| {
+    ///     let (left, right) = window.value;
+    ///     [(left.len(), right.len())]
+    /// });
     /// let out = sizes.collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.sorted(), [(1, 0), (1, 2)]);

@@ -26,11 +26,20 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     /// ```
     /// # use tejo::prelude::*;
     /// # let pipeline = Pipeline::new("example");
-    /// let events = pipeline.source("in", items([(7, 'a'), (8, 'b'), (7, 'c')])).key_by(|(id, _)| *id);
-    /// let (firsts, copies) = events.dedup("seen").keep_for(Duration::from_secs(3600)).split();
-    /// let (firsts, copies) = (firsts.collect("firsts"), copies.collect("copies"));
+    /// let events = pipeline
+    ///     .source("in", items([(7, 'a'), (8, 'b'), (7, 'c')]))
+    ///     .key_by(|(id, _)| *id);
+    /// let (firsts, copies) = events
+    ///     .dedup("seen")
+    ///     .keep_for(Duration::from_secs(3600))
+    ///     .split();
+    /// let firsts = firsts.collect("firsts");
+    /// let copies = copies.collect("copies");
     /// pipeline.run()?;
-    /// assert_eq!((firsts.sorted(), copies.take()), (vec![(7, 'a'), (8, 'b')], vec![(7, 'c')]));
+    /// assert_eq!(
+    ///     (firsts.sorted(), copies.take()),
+    ///     (vec![(7, 'a'), (8, 'b')], vec![(7, 'c')])
+    /// );
     /// # Ok::<(), tejo::Error>(())
     /// ```
     pub fn dedup(self, id: &str) -> Dedup<K, T> {

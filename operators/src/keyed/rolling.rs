@@ -24,8 +24,14 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     /// ```
     /// # use tejo::prelude::*;
     /// # let pipeline = Pipeline::new("example");
-    /// let letters = pipeline.source("in", items([(1, 'h'), (1, 'i')])).key_by(|(user, _)| *user);
-    /// let out = letters.fold("typed", String::new(), |text, (_, letter)| text.push(letter)).collect("out");
+    /// let letters = pipeline
+    ///     .source("in", items([(1, 'h'), (1, 'i')]))
+    ///     .key_by(|(user, _)| *user);
+    /// let out = letters
+    ///     .fold("typed", String::new(), |text, (_, letter)| {
+    ///         text.push(letter)
+    ///     })
+    ///     .collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.take(), [(1, "h".to_owned()), (1, "hi".to_owned())]);
     /// # Ok::<(), tejo::Error>(())
@@ -48,8 +54,12 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     /// ```
     /// # use tejo::prelude::*;
     /// # let pipeline = Pipeline::new("example");
-    /// let sales = pipeline.source("in", items([('a', 2), ('a', 5)])).key_by(|(shop, _)| *shop);
-    /// let out = sales.reduce("total", |(shop, total), (_, sale)| (shop, total + sale)).collect("out");
+    /// let sales = pipeline
+    ///     .source("in", items([('a', 2), ('a', 5)]))
+    ///     .key_by(|(shop, _)| *shop);
+    /// let out = sales
+    ///     .reduce("total", |(shop, total), (_, sale)| (shop, total + sale))
+    ///     .collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.take(), [('a', 2), ('a', 7)]);
     /// # Ok::<(), tejo::Error>(())
@@ -69,13 +79,25 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     /// impl Aggregate<f64> for Mean {
     ///     type State = (f64, u32);
     ///     type Output = f64;
-    ///     fn start(&self) -> (f64, u32) { (0.0, 0) }
-    ///     fn add(&self, state: &mut (f64, u32), value: f64) { self.merge(state, &(value, 1)) }
-    ///     fn merge(&self, state: &mut (f64, u32), later: &(f64, u32)) { *state = (state.0 + later.0, state.1 + later.1) }
-    ///     fn finish(&self, (sum, count): (f64, u32)) -> f64 { sum / f64::from(count) }
+    ///     fn start(&self) -> (f64, u32) {
+    ///         (0.0, 0)
+    ///     }
+    ///     fn add(&self, state: &mut (f64, u32), value: f64) {
+    ///         self.merge(state, &(value, 1))
+    ///     }
+    ///     fn merge(&self, state: &mut (f64, u32), later: &(f64, u32)) {
+    ///         *state = (state.0 + later.0, state.1 + later.1)
+    ///     }
+    ///     fn finish(&self, (sum, count): (f64, u32)) -> f64 {
+    ///         sum / f64::from(count)
+    ///     }
     /// }
     /// # let pipeline = Pipeline::new("example");
-    /// let out = pipeline.source("in", items([1.0, 2.0])).key_by(|value| *value > 0.0).aggregate("mean", Mean).collect("out");
+    /// let out = pipeline
+    ///     .source("in", items([1.0, 2.0]))
+    ///     .key_by(|value| *value > 0.0)
+    ///     .aggregate("mean", Mean)
+    ///     .collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.take(), [(true, 1.0), (true, 1.5)]);
     /// # Ok::<(), tejo::Error>(())
@@ -99,7 +121,9 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     /// ```
     /// # use tejo::prelude::*;
     /// # let pipeline = Pipeline::new("example");
-    /// let sales = pipeline.source("in", items([('a', 2), ('a', 5)])).key_by(|(shop, _)| *shop);
+    /// let sales = pipeline
+    ///     .source("in", items([('a', 2), ('a', 5)]))
+    ///     .key_by(|(shop, _)| *shop);
     /// let out = sales.sum("total", |(_, sale)| *sale).collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.take(), [('a', 2), ('a', 7)]);
@@ -118,7 +142,11 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     /// ```
     /// # use tejo::prelude::*;
     /// # let pipeline = Pipeline::new("example");
-    /// let out = pipeline.source("in", items([5, 7, 3])).key_by(|n| n % 2).min("least", |n| *n).collect("out");
+    /// let out = pipeline
+    ///     .source("in", items([5, 7, 3]))
+    ///     .key_by(|n| n % 2)
+    ///     .min("least", |n| *n)
+    ///     .collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.take(), [(1, 5), (1, 5), (1, 3)]);
     /// # Ok::<(), tejo::Error>(())
@@ -139,7 +167,11 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     /// ```
     /// # use tejo::prelude::*;
     /// # let pipeline = Pipeline::new("example");
-    /// let out = pipeline.source("in", items([5, 7, 3])).key_by(|n| n % 2).max("most", |n| *n).collect("out");
+    /// let out = pipeline
+    ///     .source("in", items([5, 7, 3]))
+    ///     .key_by(|n| n % 2)
+    ///     .max("most", |n| *n)
+    ///     .collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.take(), [(1, 5), (1, 7), (1, 7)]);
     /// # Ok::<(), tejo::Error>(())
@@ -160,8 +192,12 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     /// ```
     /// # use tejo::prelude::*;
     /// # let pipeline = Pipeline::new("example");
-    /// let offers = pipeline.source("in", items([('a', 9), ('b', 4), ('c', 4)])).key_by(|_| 0);
-    /// let out = offers.min_by("cheapest", |(_, price)| *price).collect("out");
+    /// let offers = pipeline
+    ///     .source("in", items([('a', 9), ('b', 4), ('c', 4)]))
+    ///     .key_by(|_| 0);
+    /// let out = offers
+    ///     .min_by("cheapest", |(_, price)| *price)
+    ///     .collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.take(), [('a', 9), ('b', 4), ('b', 4)]);
     /// # Ok::<(), tejo::Error>(())
@@ -185,7 +221,9 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     /// ```
     /// # use tejo::prelude::*;
     /// # let pipeline = Pipeline::new("example");
-    /// let bids = pipeline.source("in", items([('a', 4), ('b', 9), ('c', 5)])).key_by(|_| 0);
+    /// let bids = pipeline
+    ///     .source("in", items([('a', 4), ('b', 9), ('c', 5)]))
+    ///     .key_by(|_| 0);
     /// let out = bids.max_by("highest", |(_, price)| *price).collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.take(), [('a', 4), ('b', 9), ('b', 9)]);

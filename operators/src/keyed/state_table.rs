@@ -78,7 +78,8 @@ impl<K: Clone> TimerQueues<K> {
             .map_or(END_OF_TIME, |(time, _)| *time)
     }
 
-    /// Removes the domain's earliest timers if they are due by `until`. Returns their time and keys.
+    /// Removes the domain's earliest timers if they are due by `until`. Returns their time and
+    /// keys.
     pub(super) fn pop_due(
         &mut self,
         domain: TimeDomain,

@@ -29,7 +29,11 @@ pub trait KeyBy<T: Data>: crate::Sealed {
     /// ```
     /// # use tejo::prelude::*;
     /// # let pipeline = Pipeline::new("example");
-    /// let out = pipeline.source("in", items(['a', 'b', 'a'])).key_by(|letter| *letter).count("count").collect("out");
+    /// let out = pipeline
+    ///     .source("in", items(['a', 'b', 'a']))
+    ///     .key_by(|letter| *letter)
+    ///     .count("count")
+    ///     .collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.sorted(), [('a', 1), ('a', 2), ('b', 1)]);
     /// # Ok::<(), tejo::Error>(())

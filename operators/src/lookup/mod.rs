@@ -34,7 +34,12 @@ pub trait Enrich<T: Data>: crate::Sealed {
     /// # let pipeline = Pipeline::new("example");
     /// let out = pipeline
     ///     .source("in", items([101, 999]))
-    ///     .lookup("stations", Cached::new(Stations), |id| *id, |id, name| (id, name.cloned()))
+    ///     .lookup(
+    ///         "stations",
+    ///         Cached::new(Stations),
+    ///         |id| *id,
+    ///         |id, name| (id, name.cloned()),
+    ///     )
     ///     .collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.take(), [(101, Some("Rossio".to_owned())), (999, None)]);

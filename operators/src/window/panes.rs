@@ -99,8 +99,8 @@ impl<S: Clone> Panes<S> {
         })
     }
 
-    /// Adds a record to the newest pane, if it belongs there and no window with that pane has fired.
-    /// Otherwise returns the record.
+    /// Adds a record to the newest pane, if it belongs there and no window with that pane has
+    /// fired. Otherwise returns the record.
     #[inline(always)]
     pub(super) fn try_add_to_newest<T>(
         &mut self,

@@ -75,7 +75,10 @@ impl<K: Key, T: Data> WindowedStream<K, T> {
     /// # use tejo::{prelude::*, testkit::TestKit};
     /// let test = TestKit::default();
     /// let (input, clicks) = test.input::<char>("in");
-    /// let counts = clicks.window(Tumbling::of(Duration::from_secs(10))).by_processing_time().count("clicks");
+    /// let counts = clicks
+    ///     .window(Tumbling::of(Duration::from_secs(10)))
+    ///     .by_processing_time()
+    ///     .count("clicks");
     /// let out = test.output("out", counts.map(|window| window.value));
     /// input.send_all(['a', 'b']);
     /// test.advance(Duration::from_secs(10));
@@ -102,8 +105,14 @@ impl<K: Key, T: Data> WindowedStream<K, T> {
     /// let (input, stream) = test.input::<i64>("in");
     /// let stream = stream.event_time(|millis| *millis, Duration::ZERO);
     /// let too_late = test.output("too_late", stream.late_records());
-    /// let counts = stream.window(Tumbling::of(Duration::from_secs(1))).allowed_lateness(Duration::from_secs(5)).count("n");
-    /// let out = test.output("out", counts.map(|window| (window.start, window.value, window.late)));
+    /// let counts = stream
+    ///     .window(Tumbling::of(Duration::from_secs(1)))
+    ///     .allowed_lateness(Duration::from_secs(5))
+    ///     .count("n");
+    /// let out = test.output(
+    ///     "out",
+    ///     counts.map(|window| (window.start, window.value, window.late)),
+    /// );
     /// for millis in [100, 1100, 200, 9000, 300] {
     ///     input.send(millis);
     /// }
@@ -123,16 +132,27 @@ impl<K: Key, T: Data> WindowedStream<K, T> {
     /// impl Aggregate<i64> for Sum {
     ///     type State = i64;
     ///     type Output = i64;
-    ///     fn start(&self) -> i64 { 0 }
-    ///     fn add(&self, sum: &mut i64, n: i64) { *sum += n }
-    ///     fn merge(&self, sum: &mut i64, later: &i64) { *sum += later }
-    ///     fn finish(&self, sum: i64) -> i64 { sum }
+    ///     fn start(&self) -> i64 {
+    ///         0
+    ///     }
+    ///     fn add(&self, sum: &mut i64, n: i64) {
+    ///         *sum += n
+    ///     }
+    ///     fn merge(&self, sum: &mut i64, later: &i64) {
+    ///         *sum += later
+    ///     }
+    ///     fn finish(&self, sum: i64) -> i64 {
+    ///         sum
+    ///     }
     /// }
     /// # let pipeline = Pipeline::new("example");
     /// let out = pipeline
     ///     .source("in", items([1_i64, 12]))
     ///     .event_time(|n| *n, Duration::ZERO)
-    ///     .window(Sliding::of(Duration::from_millis(20), Duration::from_millis(10)))
+    ///     .window(Sliding::of(
+    ///         Duration::from_millis(20),
+    ///         Duration::from_millis(10),
+    ///     ))
     ///     .aggregate("sum", Sum)
     ///     .map(|window| (window.start, window.value))
     ///     .collect("out");
@@ -190,8 +210,13 @@ impl<K: Key, T: Data> WindowedStream<K, T> {
     /// ```
     /// # use tejo::prelude::*;
     /// # let pipeline = Pipeline::new("example");
-    /// let pairs = pipeline.source("in", items("abcde".chars())).window(Count::tumbling(2));
-    /// let out = pairs.fold("pairs", String::new(), |text, letter| text.push(letter)).map(|pair| pair.value).collect("out");
+    /// let pairs = pipeline
+    ///     .source("in", items("abcde".chars()))
+    ///     .window(Count::tumbling(2));
+    /// let out = pairs
+    ///     .fold("pairs", String::new(), |text, letter| text.push(letter))
+    ///     .map(|pair| pair.value)
+    ///     .collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.take(), ["ab", "cd", "e"]);
     /// # Ok::<(), tejo::Error>(())
@@ -225,7 +250,9 @@ impl<K: Key, T: Data> WindowedStream<K, T> {
     /// ```
     /// # use tejo::prelude::*;
     /// # let pipeline = Pipeline::new("example");
-    /// let threes = pipeline.source("in", items([5, 1, 9, 2, 3])).window(Count::sliding(3, 1));
+    /// let threes = pipeline
+    ///     .source("in", items([5, 1, 9, 2, 3]))
+    ///     .window(Count::sliding(3, 1));
     /// let medians = threes.process("median", |mut window| {
     ///     window.value.sort();
     ///     (window.value.len() == 3).then(|| window.value[1])

@@ -2,7 +2,7 @@
 //!
 //! | Entry | Key | Value |
 //! |---|---|---|
-//! | A key's state | Tag 0, key group, key | A bit for each domain with a timer, the times, the state |
+//! | A key's state | Tag 0, key group, key | Timer flags, the timers' times, the state |
 //! | A timer | Tag 1 (event time) or 2 (processing time), time, key group, key | Nothing |
 //!
 //! Keys and states are MessagePack. Numbers are big-endian, and the time in a timer's key has its

@@ -174,7 +174,8 @@ impl SstFile {
             },
         };
 
-        // A merge passes on only `lsm-tree`'s errors, so ours, which names the file, goes inside one.
+        // A merge passes on only `lsm-tree`'s errors, so ours, which names the file, goes inside
+        // one.
         let name_the_file = |cause| {
             let error = read_error(&self.handle.path, cause);
             lsm_tree::Error::Io(std::io::Error::other(error))

@@ -105,13 +105,21 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     ///             cx.set_timer(TimeDomain::Processing, cx.now() + Duration::from_secs(1));
     ///         }
     ///     }
-    ///     fn on_timer(&self, _: TimeDomain, _: Timestamp, cx: &mut ProcessContext<'_, u32, bool, u32>) {
+    ///     fn on_timer(
+    ///         &self,
+    ///         _: TimeDomain,
+    ///         _: Timestamp,
+    ///         cx: &mut ProcessContext<'_, u32, bool, u32>,
+    ///     ) {
     ///         cx.clear();
     ///     }
     /// }
     /// let test = TestKit::default();
     /// let (input, requests) = test.input::<u32>("in");
-    /// let out = test.output("out", requests.key_by(|user| *user).process("throttle", Throttle));
+    /// let out = test.output(
+    ///     "out",
+    ///     requests.key_by(|user| *user).process("throttle", Throttle),
+    /// );
     /// input.send_all([7, 8, 7]);
     /// test.advance(Duration::from_secs(1));
     /// input.send(7);
@@ -168,18 +176,29 @@ impl<K: Key, L: Data, R: Data> KeyedStream<K, Either<L, R>> {
     /// impl CoProcess<char, (char, u32), (char, u32)> for Limit {
     ///     type State = u32;
     ///     type Output = u32;
-    ///     fn on_left(&self, (_, amount): (char, u32), cx: &mut ProcessContext<'_, char, u32, u32>) {
+    ///     fn on_left(
+    ///         &self,
+    ///         (_, amount): (char, u32),
+    ///         cx: &mut ProcessContext<'_, char, u32, u32>,
+    ///     ) {
     ///         if amount <= *cx.state() {
     ///             cx.emit(amount);
     ///         }
     ///     }
-    ///     fn on_right(&self, (_, limit): (char, u32), cx: &mut ProcessContext<'_, char, u32, u32>) {
+    ///     fn on_right(
+    ///         &self,
+    ///         (_, limit): (char, u32),
+    ///         cx: &mut ProcessContext<'_, char, u32, u32>,
+    ///     ) {
     ///         *cx.state() = limit;
     ///     }
     /// }
     /// let test = TestKit::default();
-    /// let ((pay, payments), (allow, limits)) = (test.input::<(char, u32)>("pay"), test.input::<(char, u32)>("allow"));
-    /// let both = payments.key_by(|payment| payment.0).connect(limits.key_by(|limit| limit.0));
+    /// let (pay, payments) = test.input::<(char, u32)>("pay");
+    /// let (allow, limits) = test.input::<(char, u32)>("allow");
+    /// let both = payments
+    ///     .key_by(|payment| payment.0)
+    ///     .connect(limits.key_by(|limit| limit.0));
     /// let out = test.output("out", both.co_process("limit", Limit));
     /// allow.send(('a', 50));
     /// pay.send_all([('a', 80), ('a', 20), ('b', 20)]);

@@ -55,21 +55,33 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     /// impl Process<char, (char, i64)> for Silence {
     ///     type State = Option<Timestamp>;
     ///     type Output = (char, i64);
-    ///     fn on_record(&self, _: (char, i64), cx: &mut ProcessContext<'_, char, Self::State, Self::Output>) {
+    ///     fn on_record(
+    ///         &self,
+    ///         _: (char, i64),
+    ///         cx: &mut ProcessContext<'_, char, Self::State, Self::Output>,
+    ///     ) {
     ///         let alarm = cx.time() + Duration::from_secs(60);
     ///         if let Some(earlier) = cx.state().replace(alarm) {
     ///             cx.cancel_timer(TimeDomain::Event, earlier);
     ///         }
     ///         cx.set_timer(TimeDomain::Event, alarm);
     ///     }
-    ///     fn on_timer(&self, _: TimeDomain, at: Timestamp, cx: &mut ProcessContext<'_, char, Self::State, Self::Output>) {
+    ///     fn on_timer(
+    ///         &self,
+    ///         _: TimeDomain,
+    ///         at: Timestamp,
+    ///         cx: &mut ProcessContext<'_, char, Self::State, Self::Output>,
+    ///     ) {
     ///         cx.clear();
     ///         cx.emit((*cx.key(), at.millis() / 1000));
     ///     }
     /// }
     /// # let pipeline = Pipeline::new("example");
     /// let alarms = pipeline
-    ///     .source("beats", items([('a', 0), ('a', 30), ('a', 200), ('a', 195)]))
+    ///     .source(
+    ///         "beats",
+    ///         items([('a', 0), ('a', 30), ('a', 200), ('a', 195)]),
+    ///     )
     ///     .event_time(|(_, second)| second * 1000, Duration::from_secs(10))
     ///     .key_by(|(sensor, _)| *sensor)
     ///     .process_in_time_order("silence", Silence)
