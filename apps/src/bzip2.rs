@@ -30,7 +30,8 @@ pub(crate) struct Bzip2 {
     balance: Balance,
 }
 
-/// No block then waits in one compressor's queue while another has run out.
+/// The default balance. With it, no block waits in one compressor's queue while another has no
+/// work.
 fn on_demand() -> Balance {
     Balance::Demand
 }
@@ -51,14 +52,15 @@ impl Actor for Compressor {
 
 impl Handler<Bytes> for Compressor {
     async fn handle(&mut self, block: Bytes, cx: &mut ActorContext<Self>) -> Result {
-        let compressed = unblock(move || {
-            let mut encoder =
-                BzEncoder::new(Vec::with_capacity(block.len() / 2), Compression::best());
-            encoder.write_all(&block)?;
-            encoder.finish()
-        });
-        cx.emit(Self::COMPRESSED, compressed.await?.into()).await
+        let compressed = unblock(move || compress(&block)).await?;
+        cx.emit(Self::COMPRESSED, compressed.into()).await
     }
+}
+
+fn compress(block: &[u8]) -> std::io::Result<Vec<u8>> {
+    let mut encoder = BzEncoder::new(Vec::with_capacity(block.len() / 2), Compression::best());
+    encoder.write_all(block)?;
+    encoder.finish()
 }
 
 impl App for Bzip2 {
@@ -67,11 +69,8 @@ impl App for Bzip2 {
     fn build(self, pipeline: &Pipeline) -> Result {
         let blocks = pipeline.source("in", read_blocks(self.r#in, BLOCK_BYTES)?);
         let compressors = pipeline.actor("compress", || Compressor);
-        pipeline.connect(
-            blocks,
-            compressors.input(),
-            Routing::balanced(self.balance).batch_size(1).keep_order(),
-        );
+        let routing = Routing::balanced(self.balance).batch_size(1).keep_order();
+        pipeline.connect(blocks, compressors.input(), routing);
         compressors
             .output(Compressor::COMPRESSED)
             .sink("out", write_bytes(self.out)?);

@@ -16,7 +16,13 @@ use tejo::{
     io::IntoEndpoint,
 };
 
-use crate::{gira::Gira, synthetic::Synthetic};
+use crate::{
+    gira::{self, Gira},
+    synthetic::Synthetic,
+};
+
+/// The number of trips that are shown at the end.
+const EXAMPLES: usize = 5;
 
 /// Makes synthetic Lisbon traffic, runs the Gira pipeline on it at a steady pace, and serves its live graph.
 #[derive(Deserialize, JsonSchema)]
@@ -36,73 +42,82 @@ impl Tool for Demo {
     const NAME: &str = "demo";
 
     fn run(self) -> Result {
-        let folder = crate::temporary_folder()?;
-        let is_watched = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
-        let events = self
-            .events
-            .unwrap_or(if is_watched { 144_000 } else { 6000 });
+        let temporary = crate::temporary_folder()?;
+        let folder = temporary.path();
+        let is_interactive = std::io::stdin().is_terminal() && std::io::stderr().is_terminal();
+        let default_events = if is_interactive { 144_000 } else { 6000 };
+        let events = self.events.unwrap_or(default_events);
+
         cli::print(&format!(
             "Joining {events} synthetic bicycle trips, jams and irregularities in Lisbon.\n"
         ))?;
-        cli::print(if is_watched {
-            "Open the address below. Ctrl-C ends it early.\n\n"
-        } else {
-            "\n"
-        })?;
-        Synthetic::new(events).gira(folder.path())?;
+        if is_interactive {
+            cli::print("Open the address below. Ctrl-C ends it early.\n")?;
+        }
+        cli::print("\n")?;
+        Synthetic::new(events).gira(folder)?;
 
-        let at = |name: &str| folder.path().join(name).into_endpoint();
-        let gira = Gira {
-            travels: at("travels.jsonl")?,
-            jams: at("jams.jsonl")?,
-            irregularities: at("irregularities.jsonl")?,
-            weather: at("weather")?,
-            out: at("out.jsonl")?,
-            window: crate::gira::default_window(),
-            max_delay: tejo::Span(Duration::from_millis(100)),
-        };
+        let app = gira_in(folder)?;
+        let rate_per_source = self.rate / gira::INPUTS.len() as f64;
         let pipeline = Pipeline::new(Gira::NAME)
-            .rate(self.rate / 3.0)
-            .state_dir(folder.path().join("state"));
-        gira.build(&pipeline)?;
+            .rate(rate_per_source)
+            .state_dir(folder.join("state"));
+        app.build(&pipeline)?;
+
         let server = tejo::web::Server::new().start()?;
         cli::run_shown(pipeline, &server)?;
         server.stop()?;
 
-        cli::print(&format!(
-            "\nSome trips that began beside a jam:\n{}",
-            examples(&folder.path().join("out.jsonl"))?
-        ))?;
+        let trips = example_trips(&folder.join("out.jsonl"))?;
+        cli::print(&format!("\nSome trips that began beside a jam:\n{trips}"))?;
         cli::print("\nTo run it on your own files, see `tejo run gira --help`, or `tejo serve`.\n")
     }
 }
 
-fn examples(rows: &Path) -> Result<String> {
+/// Gira's parameters for the synthetic files in `folder`.
+fn gira_in(folder: &Path) -> Result<Gira> {
+    let endpoint = |name: &str| folder.join(name).into_endpoint();
+    Ok(Gira {
+        travels: endpoint("travels.jsonl")?,
+        jams: endpoint("jams.jsonl")?,
+        irregularities: endpoint("irregularities.jsonl")?,
+        weather: endpoint("weather")?,
+        out: endpoint("out.jsonl")?,
+        window: gira::default_window(),
+        max_delay: tejo::Span(Duration::from_millis(100)),
+    })
+}
+
+/// A line for each of the first trips in Gira's output that began beside a jam.
+fn example_trips(output: &Path) -> Result<String> {
     let mut lines = Vec::new();
-    let mut last = Value::Null;
-    for line in BufReader::new(File::open(rows)?).lines() {
-        let row: Value = serde_json::from_str(&line?).map_err(Error::permanent)?;
-        let travel = &row["travel"]["id"];
-        let jam = &row["jam"]["id"];
-        if row["travel_near_jam"] == true && *travel != std::mem::replace(&mut last, travel.clone())
-        {
-            let time = Timestamp::from(row["travel"]["time"].as_i64().unwrap_or(0));
-            let stations = row["weather"]["temperatura_media_ar"]
-                .as_object()
-                .into_iter()
-                .flatten();
-            let air = stations
-                .filter_map(|(_, degrees)| degrees.as_f64())
-                .next()
-                .map(|degrees| format!(", {degrees} °C"));
-            lines.push(format!(
-                "  {time}  trip {travel} beside jam {jam}{}\n",
-                air.unwrap_or_default()
-            ));
+    let mut previous_trip = Value::Null;
+    for line in BufReader::new(File::open(output)?).lines() {
+        let row: Value = serde_json::from_str(&line?)
+            .map_err(|cause| Error::permanent(&cause).with_source(cause))?;
+
+        // A trip has many rows, which follow each other.
+        let trip = &row["travel"]["id"];
+        if row["travel_near_jam"] == true && *trip != previous_trip {
+            previous_trip = trip.clone();
+            lines.push(describe_trip(&row));
         }
-        if lines.len() == 5 {
+        if lines.len() == EXAMPLES {
             break;
         }
     }
     Ok(lines.concat())
+}
+
+fn describe_trip(row: &Value) -> String {
+    let time = Timestamp::from(row["travel"]["time"].as_i64().unwrap_or(0));
+    let trip = &row["travel"]["id"];
+    let jam = &row["jam"]["id"];
+
+    let by_station = row["weather"]["temperatura_media_ar"].as_object();
+    let temperature = match by_station.and_then(|all| all.values().find_map(Value::as_f64)) {
+        Some(degrees) => format!(", {degrees} °C"),
+        None => String::new(),
+    };
+    format!("  {time}  trip {trip} beside jam {jam}{temperature}\n")
 }

@@ -1,6 +1,9 @@
-//! Puts load on an endpoint.
+//! `tejo feed`, a load generator: it sends records to an endpoint at a set rate.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::{
+    path::{Path, PathBuf},
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -60,108 +63,15 @@ fn default_events() -> u64 {
     60_000
 }
 
-impl Feed {
-    /// A pipeline whose `sources` share the rate.
-    fn pipeline(&self, sources: usize) -> Result<Pipeline> {
-        let pipeline = Pipeline::new(Self::NAME);
-        let share = self.rate.map(|rate| rate / sources as f64);
-        match (share, self.burst) {
-            (Some(rate), Some(burst)) => Ok(pipeline.rate(rate).burst(burst.div_ceil(sources))),
-            // Steady is a burst each millisecond or two, which also makes up for time that was
-            // lost.
-            (Some(rate), None) => Ok(pipeline.rate(rate).burst((rate / 1000.0).ceil() as usize)),
-            (None, Some(_)) => Err(Error::usage("--burst needs a --rate to average to")),
-            (None, None) => Ok(pipeline),
-        }
-    }
-
-    fn send(&self, records: Stream<Value>, id: &str, to: &Endpoint) -> Result {
-        // Ids differ from run to run, or a consumer would take a second run for redeliveries.
-        let run = format!("{:016x}", fastrand::u64(..));
-        let sent = AtomicU64::new(0);
-        let fields = self
-            .time
-            .clone()
-            .map_or_else(|| TIME_FIELDS.map(String::from).into(), |field| vec![field]);
-        let restamp = self.restamp;
-        let message = move |record: &Value| {
-            let mut record = record.clone();
-            if restamp {
-                let field = fields.iter().find(|field| record.get(field).is_some());
-                let lacking = || {
-                    format!(
-                        "it has no field {} to restamp; name one with --time",
-                        fields.join(" or ")
-                    )
-                };
-                record[field.ok_or_else(lacking)?] = Timestamp::now().millis().into();
-            }
-            Ok::<_, String>(
-                Message::new(record).with_id(format!("{run}-{}", sent.fetch_add(1, Relaxed))),
-            )
-        };
-        records
-            .try_map(message)
-            .named(&format!("{id}.stamp"))
-            .sink(&format!("{id}.out"), write_messages(to)?);
-        Ok(())
-    }
-
-    /// The file of one of Gira's inputs in the folder that was given.
-    fn file(folder: &Endpoint, name: &str) -> Result<std::path::PathBuf> {
-        let files = folder
-            .path()
-            .into_iter()
-            .filter_map(|path| path.read_dir().ok())
-            .flatten()
-            .flatten();
-        let is_it = |path: &std::path::PathBuf| path.file_prefix().is_some_and(|stem| stem == name);
-        let lacking = || {
-            Error::usage(format!(
-                "--from: {folder} is no folder with a file {name}.*; check the path"
-            ))
-        };
-        files
-            .map(|entry| entry.path())
-            .filter(is_it)
-            .min()
-            .ok_or_else(lacking)
-    }
-}
-
 impl Tool for Feed {
     const NAME: &str = "feed";
 
     fn run(self) -> Result {
-        let pipeline = match (
-            &self.from,
-            &self.to,
-            [&self.travels, &self.jams, &self.irregularities],
-        ) {
-            (Some(from), Some(to), [None, None, None]) => {
-                let pipeline = self.pipeline(1)?;
-                self.send(pipeline.source("records", read(from)?), "records", to)?;
-                pipeline
-            }
-            (from, None, [Some(travels), Some(jams), Some(irregularities)]) => {
-                let pipeline = self.pipeline(3)?;
-                let synthetic = Synthetic {
-                    seed: self.seed,
-                    ..Synthetic::new(self.events)
-                }
-                .gira_events();
-                for ((name, to), events) in INPUTS
-                    .into_iter()
-                    .zip([travels, jams, irregularities])
-                    .zip(synthetic)
-                {
-                    let records = match from {
-                        Some(folder) => pipeline.source(name, read(Self::file(folder, name)?)?),
-                        None => pipeline.source(name, items(events)),
-                    };
-                    self.send(records, name, to)?;
-                }
-                pipeline
+        let gira_outputs = [&self.travels, &self.jams, &self.irregularities];
+        let pipeline = match (&self.from, &self.to, gira_outputs) {
+            (Some(from), Some(to), [None, None, None]) => self.copy_pipeline(from, to)?,
+            (_, None, [Some(travels), Some(jams), Some(irregularities)]) => {
+                self.gira_pipeline([travels, jams, irregularities])?
             }
             _ => {
                 return Err(Error::usage(
@@ -169,6 +79,106 @@ impl Tool for Feed {
                 ));
             }
         };
-        cli::run(pipeline).map(drop)
+        cli::run(pipeline)?;
+        Ok(())
     }
+}
+
+impl Feed {
+    /// Sends the records of one endpoint to another.
+    fn copy_pipeline(&self, from: &Endpoint, to: &Endpoint) -> Result<Pipeline> {
+        let pipeline = self.paced_pipeline(1)?;
+        let records = pipeline.source("records", read(from)?);
+        self.send(records, "records", to)?;
+        Ok(pipeline)
+    }
+
+    /// Sends each of Gira's three inputs to its endpoint, from files or as synthetic events.
+    fn gira_pipeline(&self, outputs: [&Endpoint; 3]) -> Result<Pipeline> {
+        let pipeline = self.paced_pipeline(INPUTS.len())?;
+        let synthetic = Synthetic {
+            seed: self.seed,
+            ..Synthetic::new(self.events)
+        };
+
+        for (index, events) in synthetic.gira_events().into_iter().enumerate() {
+            let name = INPUTS[index];
+            let records = match &self.from {
+                Some(folder) => pipeline.source(name, read(gira_file(folder, name)?)?),
+                None => pipeline.source(name, items(events)),
+            };
+            self.send(records, name, outputs[index])?;
+        }
+        Ok(pipeline)
+    }
+
+    /// An empty pipeline, in which this many sources share the rate.
+    fn paced_pipeline(&self, sources: usize) -> Result<Pipeline> {
+        let pipeline = Pipeline::new(Self::NAME);
+        let rate_per_source = self.rate.map(|rate| rate / sources as f64);
+        match (rate_per_source, self.burst) {
+            (Some(rate), Some(burst)) => Ok(pipeline.rate(rate).burst(burst.div_ceil(sources))),
+            // A steady rate is a burst each millisecond or two, which also makes up for lost time.
+            (Some(rate), None) => Ok(pipeline.rate(rate).burst((rate / 1000.0).ceil() as usize)),
+            (None, Some(_)) => Err(Error::usage("--burst needs a --rate to average to")),
+            (None, None) => Ok(pipeline),
+        }
+    }
+
+    /// Sends each record to `to`, as a message with an id of its own.
+    fn send(&self, records: Stream<Value>, id: &str, to: &Endpoint) -> Result {
+        // Ids differ from run to run, or a consumer would take a second run for redeliveries.
+        let run_id = format!("{:016x}", fastrand::u64(..));
+        let next_number = AtomicU64::new(0);
+        let time_fields = match &self.time {
+            Some(field) => vec![field.clone()],
+            None => TIME_FIELDS.map(String::from).into(),
+        };
+        let restamps = self.restamp;
+
+        let to_message = move |record: &Value| -> Result<_, String> {
+            let mut record = record.clone();
+            if restamps {
+                restamp(&mut record, &time_fields)?;
+            }
+            let number = next_number.fetch_add(1, Relaxed);
+            Ok(Message::new(record).with_id(format!("{run_id}-{number}")))
+        };
+        records
+            .try_map(to_message)
+            .named(&format!("{id}.stamp"))
+            .sink(&format!("{id}.out"), write_messages(to)?);
+        Ok(())
+    }
+}
+
+/// Sets the first of `time_fields` that the record has to the present time.
+fn restamp(record: &mut Value, time_fields: &[String]) -> Result<(), String> {
+    let Some(field) = time_fields.iter().find(|field| record.get(field).is_some()) else {
+        let fields = time_fields.join(" or ");
+        return Err(format!(
+            "the record has no field {fields} to restamp; name one with --time"
+        ));
+    };
+    record[field] = Timestamp::now().millis().into();
+    Ok(())
+}
+
+/// The file of one of Gira's inputs in the folder that was given.
+fn gira_file(folder: &Endpoint, name: &str) -> Result<PathBuf> {
+    let file = folder.path().and_then(|path| first_file_named(path, name));
+    file.ok_or_else(|| {
+        Error::usage(format!(
+            "--from: {folder} is no folder with a file {name}.*; check the path"
+        ))
+    })
+}
+
+/// The first file, by name, that is called `name` with any extensions.
+fn first_file_named(folder: &Path, name: &str) -> Option<PathBuf> {
+    let entries = folder.read_dir().ok()?.flatten();
+    entries
+        .map(|entry| entry.path())
+        .filter(|path| path.file_prefix().is_some_and(|prefix| prefix == name))
+        .min()
 }

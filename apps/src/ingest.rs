@@ -1,4 +1,4 @@
-//! Each event exactly once, in a table by day.
+//! Writes each event exactly once, to a Delta table that is partitioned by day.
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -35,8 +35,8 @@ impl App for Ingest {
     const NAME: &str = "ingest";
 
     fn build(self, pipeline: &Pipeline) -> tejo::Result {
-        let mut table =
-            write_table(self.out, &self.time)?.unique_by(self.key.split(',').map(str::trim));
+        let key_fields = self.key.split(',').map(str::trim);
+        let mut table = write_table(self.out, &self.time)?.unique_by(key_fields);
         if let Some(lifetime) = self.keep_for {
             table = table.keep_for(lifetime.into());
         }
@@ -44,12 +44,12 @@ impl App for Ingest {
             table = table.copies_to(write(copies)?);
         }
         if let Some(schema) = self.schema {
-            table = table.schema(
-                schema
-                    .path()
-                    .ok_or_else(|| Error::usage(format!("--schema is {schema}; give a file")))?,
-            )?;
+            let Some(path) = schema.path() else {
+                return Err(Error::usage(format!("--schema is {schema}; give a file")));
+            };
+            table = table.schema(path)?;
         }
+
         pipeline
             .source("events", read::<Document>(self.r#in)?)
             .sink("out", table);

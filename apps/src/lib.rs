@@ -7,6 +7,8 @@ mod feed;
 mod gira;
 #[cfg(feature = "delta")]
 mod ingest;
+#[cfg(feature = "redis")]
+mod load_weather;
 mod parity;
 mod solar;
 mod weather;
@@ -28,14 +30,16 @@ pub fn cli() -> Cli {
     #[cfg(feature = "delta")]
     let cli = cli.app::<ingest::Ingest>();
     #[cfg(feature = "redis")]
-    let cli = cli.tool::<gira::in_redis::LoadWeather>();
+    let cli = cli.tool::<load_weather::LoadWeather>();
     cli
 }
 
+/// The default of every app's `--max-delay`.
 fn default_max_delay() -> tejo::Span {
     tejo::Span::secs(1)
 }
 
+/// A folder that is removed when the value is dropped.
 fn temporary_folder() -> tejo::Result<tempfile::TempDir> {
     tempfile::tempdir()
         .map_err(|cause| tejo::Error::file("make a folder in", &std::env::temp_dir(), &cause))

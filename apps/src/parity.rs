@@ -27,16 +27,20 @@ struct Number {
     number: i64,
 }
 
+fn parse(text: &Text) -> Result<Number, String> {
+    match text.number.trim().parse() {
+        Ok(number) => Ok(Number { number }),
+        Err(cause) => Err(format!("NUMBER must be a whole number of 64 bits: {cause}")),
+    }
+}
+
 impl App for Parity {
     const NAME: &str = "parity";
 
     fn build(self, pipeline: &Pipeline) -> tejo::Result {
         let (even, odd) = pipeline
             .source("numbers", read::<Text>(self.r#in)?)
-            .try_map(|text| match text.number.trim().parse() {
-                Ok(number) => Ok(Number { number }),
-                Err(cause) => Err(format!("NUMBER must be a whole number of 64 bits: {cause}")),
-            })
+            .try_map(parse)
             .named("parse")
             .split(|record| record.number % 2 == 0);
         even.sink("even", write(self.even)?);

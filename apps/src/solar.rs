@@ -1,5 +1,7 @@
 //! The quality of each solar sensor's readings, window by window.
 
+use std::ops::RangeInclusive;
+
 use compact_str::CompactString;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -32,33 +34,54 @@ fn one_minute() -> Span {
     Span::secs(60)
 }
 
+/// More than the sun gives at the ground, in W/m².
 fn full_sun() -> f64 {
     1500.0
 }
 
 #[derive(Serialize, Deserialize)]
 struct Reading {
-    /// Short names need no allocation in this type.
+    /// A `CompactString` holds a short name without an allocation.
     sensor: CompactString,
     time: Timestamp,
     value: f64,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Row {
+struct QualityRow {
     sensor: CompactString,
     start: i64,
     end: i64,
     count: u64,
     faults: u64,
+    /// The mean of the good values, if there are any.
     mean: Option<f64>,
+    /// The greatest good value, if there is any.
     max: Option<f64>,
 }
 
-struct Quality {
-    good: std::ops::RangeInclusive<f64>,
+impl QualityRow {
+    fn of(window: Windowed<CompactString, Totals>) -> Self {
+        let totals = window.value;
+        let has_good_values = totals.good > 0;
+        Self {
+            sensor: window.key,
+            start: window.start,
+            end: window.end,
+            count: totals.good + totals.faults,
+            faults: totals.faults,
+            mean: has_good_values.then(|| totals.sum / totals.good as f64),
+            max: has_good_values.then_some(totals.max),
+        }
+    }
 }
 
+/// Counts good values and faults.
+struct Quality {
+    good_values: RangeInclusive<f64>,
+}
+
+/// A window's state. `sum` and `max` cover only the good values.
 #[derive(Clone, Serialize, Deserialize)]
 struct Totals {
     good: u64,
@@ -81,16 +104,10 @@ impl Aggregate<Reading> for Quality {
     }
 
     fn add(&self, totals: &mut Totals, Reading { value, .. }: Reading) {
-        if self.good.contains(&value) {
-            self.merge(
-                totals,
-                &Totals {
-                    good: 1,
-                    faults: 0,
-                    sum: value,
-                    max: value,
-                },
-            );
+        if self.good_values.contains(&value) {
+            totals.good += 1;
+            totals.sum += value;
+            totals.max = totals.max.max(value);
         } else {
             totals.faults += 1;
         }
@@ -118,41 +135,18 @@ impl App for Solar {
                 "--min is {min} and --max is {max}, so every value would be a fault; swap them"
             )));
         }
+
+        let slide = self.slide.unwrap_or(self.window);
+        let quality = Quality {
+            good_values: min..=max,
+        };
         pipeline
             .source("readings", read::<Reading>(self.r#in)?)
             .event_time(|reading| reading.time, self.max_delay.into())
             .key_by(|reading| reading.sensor.clone())
-            .window(Sliding::of(
-                self.window.into(),
-                self.slide.unwrap_or(self.window).into(),
-            ))
-            .aggregate("quality", Quality { good: min..=max })
-            .map(
-                |Windowed {
-                     key: sensor,
-                     start,
-                     end,
-                     value:
-                         Totals {
-                             good,
-                             faults,
-                             sum,
-                             max,
-                         },
-                     ..
-                 }| {
-                    let (mean, max) = (good > 0).then(|| (sum / good as f64, max)).unzip();
-                    Row {
-                        sensor,
-                        start,
-                        end,
-                        count: good + faults,
-                        faults,
-                        mean,
-                        max,
-                    }
-                },
-            )
+            .window(Sliding::of(self.window.into(), slide.into()))
+            .aggregate("quality", quality)
+            .map(QualityRow::of)
             .sink("out", write(self.out)?);
         Ok(())
     }

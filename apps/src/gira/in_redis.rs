@@ -1,111 +1,65 @@
 //! The weather in Redis: one JSON value for each hour, under a key such as `ipma:07-01-09`.
 
-use std::{collections::BTreeSet, path::PathBuf};
+use tejo::{Error, Result, io::RedisKeys, prelude::*};
 
-use schemars::JsonSchema;
-use serde::Deserialize;
-use tejo::{
-    Error, Result,
-    cli::{self, Tool},
-    io::{Message, RedisKeys, write_messages},
-    prelude::*,
-};
+use super::weather::{EpochHour, HourOfYear, HourlyWeather};
 
-use super::weather::{Hour, Sensors, Weather};
+const DEFAULT_PREFIX: &str = "ipma:";
 
-const PREFIX: &str = "ipma:";
+/// The key that `load-weather` writes last. Without it, a database that was never filled would look
+/// like one in which every hour is unknown.
+pub(crate) const LOADED_KEY: &str = "loaded";
 
-/// Written last. Without it, a database that was never filled would pass for one whose every hour
-/// is unknown.
-const LOADED: &str = "loaded";
-
-fn key([month, day, hour]: [i8; 3]) -> String {
+pub(crate) fn key_of(HourOfYear { month, day, hour }: HourOfYear) -> String {
     format!("{month:02}-{day:02}-{hour:02}")
 }
 
-pub(super) struct InRedis {
-    keys: RedisKeys<Shared<Weather>>,
+pub(crate) fn with_default_prefix(endpoint: Endpoint) -> Result<Endpoint> {
+    endpoint.or_option("prefix", DEFAULT_PREFIX)
+}
+
+pub(super) struct RedisWeather {
+    keys: RedisKeys<Shared<HourlyWeather>>,
+    /// Names the database in errors.
     endpoint: Endpoint,
 }
 
-pub(super) fn lookup(endpoint: Endpoint) -> Result<Cached<InRedis>> {
-    let keys = RedisKeys::new(endpoint.clone().or_option("prefix", PREFIX)?)?;
-    Ok(Cached::new(InRedis { keys, endpoint }).expire_after(Duration::from_secs(60)))
+/// The lookup, with a cache that notices within a minute when the database is filled anew.
+pub(super) fn lookup(endpoint: Endpoint) -> Result<Cached<RedisWeather>> {
+    let keys = RedisKeys::new(with_default_prefix(endpoint.clone())?)?;
+    Ok(Cached::new(RedisWeather { keys, endpoint }).expire_after(Duration::from_secs(60)))
 }
 
-impl Lookup for InRedis {
-    type Key = Hour;
-    type Value = Shared<Weather>;
-
-    async fn open(&self) -> Result {
-        let empty = || {
-            Error::retryable(format!(
-                "{} holds no weather; fill it with `tejo load-weather`",
-                self.endpoint
-            ))
-        };
-        self.keys
-            .get(&LOADED.to_owned())
-            .await?
-            .map(drop)
-            .ok_or_else(empty)
-    }
-
-    async fn get(&self, hour: &Hour) -> Result<Option<Self::Value>> {
-        let Some(hour) = hour.in_any_year() else {
-            return Ok(None);
-        };
-        match self.keys.get(&key(hour)).await? {
-            // The server may have been restarted without its data.
-            None => self.open().await.map(|()| None),
-            found => Ok(found),
+impl RedisWeather {
+    async fn check_loaded(&self) -> Result {
+        match self.keys.get(&LOADED_KEY.to_owned()).await? {
+            Some(_) => Ok(()),
+            None => Err(Error::retryable(format!(
+                "{database} holds no weather; fill it with `tejo load-weather`",
+                database = self.endpoint
+            ))),
         }
     }
 }
 
-/// Puts IPMA's hourly weather into Redis, for `run gira --weather redis://…`.
-#[derive(Deserialize, JsonSchema)]
-pub(crate) struct LoadWeather {
-    /// A folder of files named `ipma_<sensor>_<year>.csv` [default: a synthetic year]
-    #[schemars(extend("format" = "dir"))]
-    from: Option<PathBuf>,
-    /// The database, such as redis://localhost/0.
-    to: Endpoint,
-}
+impl Lookup for RedisWeather {
+    type Key = EpochHour;
+    type Value = Shared<HourlyWeather>;
 
-fn synthetic() -> Result<Sensors> {
-    let folder = crate::temporary_folder()?;
-    crate::synthetic::weather(folder.path(), 1..=12, &mut fastrand::Rng::with_seed(0))?;
-    Sensors::read(folder.path())
-}
+    async fn open(&self) -> Result {
+        self.check_loaded().await
+    }
 
-impl Tool for LoadWeather {
-    const NAME: &str = "load-weather";
+    async fn get(&self, hour: &EpochHour) -> Result<Option<Self::Value>> {
+        let Some(hour) = hour.of_year() else {
+            return Ok(None);
+        };
 
-    fn run(self) -> Result {
-        let to = self.to.clone().or_option("prefix", PREFIX)?;
-        let sink = RedisKeys::<Weather>::new(&to).and_then(|_| write_messages(to))?;
-        let sensors = self.from.as_deref().map_or_else(synthetic, Sensors::read)?;
-        let hours: BTreeSet<_> = sensors
-            .0
-            .values()
-            .flat_map(|hours| hours.keys().copied())
-            .collect();
-        let values = hours
-            .iter()
-            .filter_map(|hour| Some(Message::new(sensors.at(*hour)?).with_key(key(*hour))));
-        let values: Vec<_> = values
-            .chain([Message::new(Weather::new()).with_key(LOADED)])
-            .collect();
-
-        let pipeline = Pipeline::new(Self::NAME);
-        pipeline.source("hours", items(values)).sink("redis", sink);
-        pipeline.run()?;
-        cli::print(&format!(
-            "{} hours of {} sensors are in {}\n",
-            hours.len(),
-            sensors.0.len(),
-            self.to
-        ))
+        let weather = self.keys.get(&key_of(hour)).await?;
+        if weather.is_none() {
+            // The server may have been restarted without its data.
+            self.check_loaded().await?;
+        }
+        Ok(weather)
     }
 }

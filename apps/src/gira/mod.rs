@@ -3,15 +3,15 @@
 #[cfg(feature = "redis")]
 pub(crate) mod in_redis;
 mod records;
-mod weather;
+pub(crate) mod weather;
 
-use records::{Event, Irregularity, Jam, Row, Travel};
+use records::{Event, Irregularity, Jam, JoinedRow, Travel};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tejo::{cli::App, prelude::*};
-use weather::{Hour, IpmaFiles, Weather};
+use weather::{EpochHour, HourlyWeather, IpmaFiles};
 
-/// The names of its inputs.
+/// The names of Gira's inputs.
 pub(crate) const INPUTS: [&str; 3] = ["travels", "jams", "irregularities"];
 
 /// How near counts as near, in degrees: about 50 m in Lisbon.
@@ -68,25 +68,17 @@ impl App for Gira {
             .filter_map(|report| Event::new(report.id, report.detection_date_millis, report.geom))
             .named("irregularities.usable");
 
-        let rows = travels
-            .window(window.clone())
-            .join("first_join", jams, |travel, jam| {
-                (travel.clone(), jam.clone(), began_near(travel, jam))
-            })
+        // The second join keeps these tuples as state, so checkpoints hold their shape.
+        let travels_and_jams =
+            travels
+                .window(window.clone())
+                .join("first_join", jams, |travel, jam| {
+                    (travel.clone(), jam.clone(), began_near(travel, jam))
+                });
+        let rows = travels_and_jams
             .window(window)
-            .join(
-                "second_join",
-                irregularities,
-                |(travel, jam, near_jam), irregularity| Row {
-                    travel: travel.clone(),
-                    jam: jam.clone(),
-                    irregularity: irregularity.clone(),
-                    weather: None,
-                    travel_near_jam: *near_jam,
-                    travel_near_irregularity: began_near(travel, irregularity),
-                    jam_matches_irregularity: jam.geom.equals_within(&irregularity.geom, TOLERANCE),
-                },
-            );
+            .join("second_join", irregularities, joined_row);
+
         let rows = match self.weather.path() {
             Some(folder) => with_weather(rows, Cached::new(IpmaFiles::new(folder))),
             #[cfg(feature = "redis")]
@@ -103,19 +95,32 @@ impl App for Gira {
     }
 }
 
+/// The row of a travel and a jam from the first join, and an irregularity. It has no weather yet.
+fn joined_row(
+    (travel, jam, travel_near_jam): &(Shared<Event>, Shared<Event>, bool),
+    irregularity: &Shared<Event>,
+) -> JoinedRow {
+    JoinedRow {
+        travel: travel.clone(),
+        jam: jam.clone(),
+        irregularity: irregularity.clone(),
+        weather: None,
+        travel_near_jam: *travel_near_jam,
+        travel_near_irregularity: began_near(travel, irregularity),
+        jam_matches_irregularity: jam.geom.equals_within(&irregularity.geom, TOLERANCE),
+    }
+}
+
+/// Adds to each row the weather of the hour in which its travel began.
 fn with_weather(
-    rows: Stream<Row>,
-    table: Cached<impl Lookup<Key = Hour, Value = Shared<Weather>>>,
-) -> Stream<Row> {
-    rows.lookup(
-        "weather",
-        table,
-        |row| Hour::of(row.travel.time),
-        |row, weather| Row {
-            weather: weather.cloned(),
-            ..row
-        },
-    )
+    rows: Stream<JoinedRow>,
+    table: Cached<impl Lookup<Key = EpochHour, Value = Shared<HourlyWeather>>>,
+) -> Stream<JoinedRow> {
+    let hour_of = |row: &JoinedRow| EpochHour::of(row.travel.time);
+    rows.lookup("weather", table, hour_of, |row, weather| JoinedRow {
+        weather: weather.cloned(),
+        ..row
+    })
 }
 
 fn began_near(travel: &Event, traffic: &Event) -> bool {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use tejo::{Shared, Timestamp, geo::Geometry};
 
-use super::weather::Weather;
+use super::weather::HourlyWeather;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Travel {
@@ -16,10 +16,13 @@ pub(super) struct Travel {
 }
 
 impl Travel {
-    /// Nothing, if the bicycle did not move.
+    /// The travel as an event, unless it has no geometry or the bicycle did not move.
     pub(super) fn into_event(self) -> Option<Shared<Event>> {
-        let moved = self.distance > Some(0.0) && self.num_vertices > Some(1.0);
-        Event::new(self.id, self.date_start, self.geom.filter(|_| moved))
+        let has_moved = self.distance > Some(0.0) && self.num_vertices > Some(1.0);
+        if !has_moved {
+            return None;
+        }
+        Event::new(self.id, self.date_start, self.geom)
     }
 }
 
@@ -48,17 +51,19 @@ pub(super) struct Event {
 }
 
 impl Event {
+    /// There is no event without a geometry.
     pub(super) fn new(id: i64, time: Timestamp, geom: Option<Geometry>) -> Option<Shared<Self>> {
         geom.map(|geom| Shared::new(Self { id, time, geom }))
     }
 }
 
+/// A record of the output: a travel, a jam and an irregularity of the same window.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Row {
+pub(super) struct JoinedRow {
     pub(super) travel: Shared<Event>,
     pub(super) jam: Shared<Event>,
     pub(super) irregularity: Shared<Event>,
-    pub(super) weather: Option<Shared<Weather>>,
+    pub(super) weather: Option<Shared<HourlyWeather>>,
     pub(super) travel_near_jam: bool,
     pub(super) travel_near_irregularity: bool,
     pub(super) jam_matches_irregularity: bool,

@@ -1,18 +1,19 @@
 //! A Davis weather station's readings, in any of three formats, as clean records.
 
 mod loop2;
+mod measures;
 mod reading;
 mod units;
 mod weatherlink;
 
-use reading::{Clean, Reading};
+use reading::{CleanReading, Reading};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tejo::{cli::App, prelude::*};
 use units::Units;
 
 /// The station of an export or a packet, which do not name theirs.
-const UNNAMED: &str = "davis";
+const DEFAULT_STATION: &str = "davis";
 
 /// Turns a Davis weather station's readings into one clean record each, in metric units.
 #[derive(Deserialize, JsonSchema)]
@@ -31,20 +32,24 @@ pub(crate) struct Weather {
     rain_click: loop2::Click,
 }
 
-/// Keeps each station's newest reading, and passes all on.
-struct Current;
+/// Keeps each station's newest reading as state that can be queried, and passes all readings on.
+struct KeepNewest;
 
-impl Process<String, Clean> for Current {
-    type State = Option<Clean>;
-    type Output = Clean;
+impl Process<String, CleanReading> for KeepNewest {
+    type State = Option<CleanReading>;
+    type Output = CleanReading;
 
-    fn on_record(&self, reading: Clean, cx: &mut ProcessContext<'_, String, Self::State, Clean>) {
-        if cx
-            .state()
+    fn on_record(
+        &self,
+        reading: CleanReading,
+        cx: &mut ProcessContext<'_, String, Self::State, CleanReading>,
+    ) {
+        let newest = cx.state();
+        if newest
             .as_ref()
-            .is_none_or(|current| current.time <= reading.time)
+            .is_none_or(|newest| newest.time <= reading.time)
         {
-            *cx.state() = Some(reading.clone());
+            *newest = Some(reading.clone());
         }
         cx.emit(reading);
     }
@@ -60,21 +65,22 @@ impl App for Weather {
             rain_click,
             ..
         } = self;
-        let name = station.clone().unwrap_or(UNNAMED.into());
+        let format_station = station.clone().unwrap_or(DEFAULT_STATION.into());
         let input = read::<Reading>(self.r#in)?
             .or_format(weatherlink::WeatherLink {
-                station: name.clone(),
+                station: format_station.clone(),
             })
             .or_format(loop2::Loop2 {
-                station: name,
+                station: format_station,
                 click: rain_click,
             });
+
         pipeline
             .source("readings", input)
             .try_map(move |reading| reading.clean(station.as_deref(), &units))
             .named("clean")
             .key_by(|reading| reading.station.clone())
-            .process("current", Current)
+            .process("current", KeepNewest)
             .expose_state()
             .sink("out", write(self.out)?);
         Ok(())
