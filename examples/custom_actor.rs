@@ -23,8 +23,9 @@ struct Delivery {
     items: u32,
 }
 
+/// The shop's state, which checkpoints save.
 #[derive(Default, Serialize, Deserialize)]
-struct Shelves {
+struct Inventory {
     stock: u32,
     waiting: VecDeque<Order>,
 }
@@ -35,16 +36,15 @@ impl Shop {
     const SHIPPED: Port<Self, Order> = Port::new("shipped");
     const REPORT: Port<Self, String> = Port::new("report");
 
+    /// Ships the waiting orders in order of arrival, for as long as the stock lasts.
     async fn ship(cx: &mut ActorContext<Self>) -> Result {
         loop {
-            let Shelves { stock, waiting } = cx.state();
-            let Some(order) = waiting
-                .front()
-                .filter(|order| order.items <= *stock)
-                .cloned()
-            else {
-                return Ok(());
+            let Inventory { stock, waiting } = cx.state();
+            let order = match waiting.front() {
+                Some(order) if order.items <= *stock => order.clone(),
+                _ => return Ok(()),
             };
+
             waiting.pop_front();
             *stock -= order.items;
             cx.emit(Self::SHIPPED, order).await?;
@@ -53,14 +53,14 @@ impl Shop {
 }
 
 impl Actor for Shop {
-    type State = Shelves;
+    type State = Inventory;
 
     fn outputs(ports: &mut Ports<Self>) {
         ports.add(Self::SHIPPED).add(Self::REPORT);
     }
 
     async fn ended(&mut self, cx: &mut ActorContext<Self>) -> Result {
-        let Shelves { stock, waiting } = cx.state();
+        let Inventory { stock, waiting } = cx.state();
         let report = format!("in stock: {stock}, orders waiting: {}", waiting.len());
         cx.emit(Self::REPORT, report).await
     }
@@ -69,7 +69,7 @@ impl Actor for Shop {
 impl Handler<Order> for Shop {
     async fn handle(&mut self, order: Order, cx: &mut ActorContext<Self>) -> Result {
         if order.items == 0 {
-            return cx.reject(&order, "it orders nothing").await;
+            return cx.reject(&order, "the order has no items").await;
         }
         cx.state().waiting.push_back(order);
         Self::ship(cx).await
@@ -84,12 +84,12 @@ impl Handler<Delivery> for Shop {
 }
 
 fn main() -> Result {
+    let orders = [(1, 3), (2, 0), (3, 4), (4, 9)].map(|(id, items)| Order { id, items });
+    let deliveries = [5, 5].map(|items| Delivery { items });
+
     let pipeline = Pipeline::new("shop");
-    let orders = pipeline.source(
-        "orders",
-        items([(1, 3), (2, 0), (3, 4), (4, 9)].map(|(id, items)| Order { id, items })),
-    );
-    let deliveries = pipeline.source("deliveries", items([5, 5].map(|items| Delivery { items })));
+    let orders = pipeline.source("orders", items(orders));
+    let deliveries = pipeline.source("deliveries", items(deliveries));
 
     let shop = pipeline.actor("shop", || Shop);
     pipeline.connect(orders, shop.input(), Routing::global());
@@ -98,11 +98,11 @@ fn main() -> Result {
     let report = shop.output(Shop::REPORT).collect("report");
 
     let summary = pipeline.run()?;
-    for line in report.take().iter() {
+    for line in report.take() {
         println!("{line}");
     }
     for letter in &summary.dead_letters {
-        println!("set aside: {letter}");
+        println!("dead letter: {letter}");
     }
     Ok(())
 }

@@ -6,7 +6,11 @@
 use serde::{Deserialize, Serialize};
 use tejo::prelude::*;
 
-const WATCH: Duration = Duration::from_secs(60);
+/// How long after a tiny payment a large one raises an alert.
+const ALERT_PERIOD: Duration = Duration::from_secs(60);
+
+const TINY_CENTS: u64 = 100;
+const LARGE_CENTS: u64 = 50_000;
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Payment {
@@ -32,16 +36,17 @@ impl Process<u32, Payment> for Detector {
 
     fn on_record(&self, payment: Payment, cx: &mut Context<'_>) {
         if let Some(probe) = cx.clear() {
-            cx.cancel_timer(TimeDomain::Event, probe.time + WATCH);
-            if payment.cents >= 50_000 {
+            cx.cancel_timer(TimeDomain::Event, probe.time + ALERT_PERIOD);
+            if payment.cents >= LARGE_CENTS {
                 cx.emit(Alert {
                     probe,
                     theft: payment.clone(),
                 });
             }
         }
-        if payment.cents < 100 {
-            cx.set_timer(TimeDomain::Event, payment.time + WATCH);
+
+        if payment.cents < TINY_CENTS {
+            cx.set_timer(TimeDomain::Event, payment.time + ALERT_PERIOD);
             *cx.state() = Some(payment);
         }
     }
@@ -75,5 +80,6 @@ fn main() -> tejo::Result {
         .key_by(|payment| payment.card)
         .process_in_time_order("detector", Detector)
         .sink("alerts", write("-")?);
-    pipeline.run().map(drop)
+    pipeline.run()?;
+    Ok(())
 }

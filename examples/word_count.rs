@@ -20,5 +20,6 @@ fn main() -> tejo::Result {
         .key_by(String::clone)
         .count("count")
         .sink("out", write("-")?);
-    pipeline.run().map(drop)
+    pipeline.run()?;
+    Ok(())
 }

@@ -13,8 +13,9 @@ use tejo::{Error, Result, cli::Cli};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-fn probe(arguments: &[&str]) -> Result {
-    let count = |text: &str| {
+/// Runs the measurement that the arguments name.
+fn run_measurement(arguments: &[&str]) -> Result {
+    let parse_count = |text: &str| {
         text.parse::<u64>()
             .map_err(|_| Error::usage(format!("`{text}` is no whole number")))
     };
@@ -23,9 +24,9 @@ fn probe(arguments: &[&str]) -> Result {
         ["balance"] => probes::balance(),
         ["restart"] => probes::restart(),
         ["store", store @ ("sled" | "fjall" | "tejo"), keys] => {
-            stores::measure(store, count(keys)?)
+            stores::measure(store, parse_count(keys)?)
         }
-        ["events", from, to] => stores::events(count(from)?, count(to)?),
+        ["events", from, to] => stores::events(parse_count(from)?, parse_count(to)?),
         ["bzip2-pool", from, to] => Ok(peers::bzip2_pool(from, to)?),
         ["synced-append", to] => Ok(peers::synced_append(to)?),
         _ => Err(Error::usage(
@@ -42,5 +43,8 @@ fn main() -> Result<ExitCode> {
             .app::<nexmark::Nexmark>()
             .main());
     }
-    probe(&arguments.iter().map(String::as_str).collect::<Vec<_>>()).map(|()| ExitCode::SUCCESS)
+
+    let arguments: Vec<_> = arguments.iter().map(String::as_str).collect();
+    run_measurement(&arguments)?;
+    Ok(ExitCode::SUCCESS)
 }

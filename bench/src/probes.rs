@@ -31,32 +31,37 @@ pub(crate) fn trickle() -> Result {
     Ok(())
 }
 
-/// Four workers, of which the first takes 200 ms for a record and the others 20 ms.
+/// An actor whose first instance takes 200 ms for a record, and whose others take 20 ms.
+struct UnevenWorker;
+
+impl Actor for UnevenWorker {
+    type State = ();
+}
+
+impl Handler<u32> for UnevenWorker {
+    async fn handle(&mut self, _: u32, cx: &mut ActorContext<Self>) -> Result {
+        let work = Duration::from_millis(if cx.instance() == 0 { 200 } else { 20 });
+        unblock(move || sleep(work)).await;
+        Ok(())
+    }
+}
+
+/// The seconds that four uneven workers take for 620 records.
+fn seconds_with(balance: Balance) -> Result<f64> {
+    let pipeline = Pipeline::new("balance").parallelism(4);
+    let records = pipeline.source("in", items(0..620));
+    let workers = pipeline.actor("workers", || UnevenWorker);
+    let routing = Routing::balanced(balance).batch_size(1);
+    pipeline.connect(records, workers.input(), routing);
+    Ok(pipeline.run()?.elapsed.as_secs_f64())
+}
+
+/// Compares the ways to balance records over four workers, of which one is slow.
 pub(crate) fn balance() -> Result {
-    struct Worker;
-    impl Actor for Worker {
-        type State = ();
-    }
-    impl Handler<u32> for Worker {
-        async fn handle(&mut self, _: u32, cx: &mut ActorContext<Self>) -> Result {
-            let work = Duration::from_millis(if cx.instance() == 0 { 200 } else { 20 });
-            unblock(move || sleep(work)).await;
-            Ok(())
-        }
-    }
-    let time = |balance| -> Result<f64> {
-        let pipeline = Pipeline::new("balance").parallelism(4);
-        let routing = Routing::balanced(balance).batch_size(1);
-        pipeline.connect(
-            pipeline.source("in", items(0..620)),
-            pipeline.actor("workers", || Worker).input(),
-            routing,
-        );
-        Ok(pipeline.run()?.elapsed.as_secs_f64())
-    };
-    let round_robin = time(Balance::RoundRobin)?;
-    let demand = time(Balance::Demand)?;
-    let credit = time(Balance::Credit)?;
+    let round_robin = seconds_with(Balance::RoundRobin)?;
+    let demand = seconds_with(Balance::Demand)?;
+    let credit = seconds_with(Balance::Credit)?;
+
     println!("round-robin {round_robin:.2} s, demand {demand:.2} s, credit {credit:.2} s");
     // A quarter of the records at 200 ms each, against all of them at 1/200 + 3/20 a millisecond.
     println!(
@@ -66,7 +71,7 @@ pub(crate) fn balance() -> Result {
     Ok(())
 }
 
-/// From `start` to the first result, with a million text keys in the checkpoint.
+/// The time from `start` to the first result, with a million text keys in the checkpoint.
 pub(crate) fn restart() -> Result {
     const KEYS: u64 = 1_000_000;
     let folder = tempfile::tempdir()?;
@@ -74,32 +79,37 @@ pub(crate) fn restart() -> Result {
         let pipeline = Pipeline::new("restart")
             .parallelism(parallelism)
             .state_dir(folder.path());
-        let keyed = pipeline
+        pipeline
             .source("in", items(0..u64::MAX))
-            .key_by(|number| format!("sensor-{}", number % KEYS));
-        keyed
+            .key_by(|number| format!("sensor-{}", number % KEYS))
             .fold("totals", (0_u64, 0.0), |(count, sum), number| {
-                (*count, *sum) = (*count + 1, *sum + number as f64)
+                *count += 1;
+                *sum += number as f64;
             })
             .discard("out");
+
         let began = Instant::now();
         let handle = pipeline.start()?;
-        let passed = |records| {
+        let wait_for_results = |records| {
             while handle.observe().totals.records_out < records && handle.outcome().is_none() {
                 sleep(Duration::from_millis(2));
             }
-            began.elapsed()
         };
-        let first = passed(1);
-        let _ = passed(KEYS);
+        wait_for_results(1);
+        let first_result = began.elapsed();
+        wait_for_results(KEYS);
         handle.stop();
         let summary = handle.wait()?;
-        if let Some((_, last)) = summary.resumed_from.zip(summary.checkpoints.last()) {
+
+        // The first run only fills the state.
+        if summary.resumed_from.is_some()
+            && let Some(checkpoint) = summary.checkpoints.last()
+        {
             println!(
-                "parallelism {parallelism}: first result after {first:.0?}; checkpoint of {} MB \
-                 took {:.0?}",
-                last.bytes / 1_000_000,
-                last.took
+                "parallelism {parallelism}: first result after {first_result:.0?}; checkpoint of \
+                 {megabytes} MB took {took:.0?}",
+                megabytes = checkpoint.bytes / 1_000_000,
+                took = checkpoint.took
             );
         }
     }
