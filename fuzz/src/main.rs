@@ -4,7 +4,7 @@
 #![no_main]
 
 // These are private to their crates, and use only public items.
-#[path = "../../cluster/src/frame.rs"]
+#[path = "../../cluster/src/transport/frame.rs"]
 #[allow(dead_code, reason = "only frames that are read are fuzzed")]
 mod frame;
 mod inputs;

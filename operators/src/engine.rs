@@ -3,14 +3,14 @@
 use tejo_core::{Data, Key};
 
 use crate::keyed::Dedup;
-pub use crate::{keyed::Known, metric_name::metric_name};
+pub use crate::{keyed::KnownKeys, metric_name::metric_name};
 
 /// What ties a deduplication to the table that its records go to.
 pub struct DedupTarget<K> {
     /// The sink's id. The keys seen are given up whenever that sink's state is.
     pub sink: String,
     /// Lists the keys that the table has, which count as seen when there is no saved state.
-    pub known: Known<K>,
+    pub known: KnownKeys<K>,
 }
 
 /// Has a deduplication refuse a checkpoint whose keys were made from other fields than

@@ -1,6 +1,6 @@
 //! The object store: S3 or a shared folder, through the `object_store` crate.
 //!
-//! No request carries more than [`PIECE`] bytes, unless it creates an object conditionally or reads
+//! No request carries more than [`PART_SIZE`] bytes, unless it creates an object conditionally or reads
 //! one whole. So one timeout suits objects of all sizes.
 
 use std::{ops::Range, sync::Arc};
@@ -13,7 +13,7 @@ use object_store::{
     local::LocalFileSystem, path::Path, prefix::PrefixStore,
 };
 use tejo_core::{Error, Result, Timestamp, engine::disk, spread::ObjectStorage};
-use tejo_s3::{PIECE, REFUSED, root_cause};
+use tejo_s3::{ACCESS_DENIED_REMEDY, PART_SIZE, root_cause};
 
 use crate::{settings::parse_url_options, threads::ServiceThread};
 
@@ -70,7 +70,9 @@ impl ObjectStoreClient {
         let reason = root_cause(cause);
         match cause {
             StoreError::PermissionDenied { .. } | StoreError::Unauthenticated { .. } => {
-                Error::permanent(format!("the store {location} refused access; {REFUSED}"))
+                Error::permanent(format!(
+                    "the store {location} refused access; {ACCESS_DENIED_REMEDY}"
+                ))
             }
             // A missing object has been turned into `None` by now, so it is the bucket.
             StoreError::NotFound { .. } if location.starts_with("s3:") => Error::permanent(
@@ -121,17 +123,17 @@ async fn upload(
     chunks: Vec<Bytes>,
 ) -> Result<(), StoreError> {
     let size: usize = chunks.iter().map(Bytes::len).sum();
-    if size <= PIECE {
+    if size <= PART_SIZE {
         store.put(path, PutPayload::from_iter(chunks)).await?;
         return Ok(());
     }
 
     let multipart = store.put_multipart(path).await?;
-    let mut writer = WriteMultipart::new_with_chunk_size(multipart, PIECE);
+    let mut writer = WriteMultipart::new_with_chunk_size(multipart, PART_SIZE);
     for mut chunk in chunks {
         while !chunk.is_empty() {
             writer.wait_for_capacity(CONCURRENT_PARTS).await?;
-            writer.put(chunk.split_to(chunk.len().min(PIECE)));
+            writer.put(chunk.split_to(chunk.len().min(PART_SIZE)));
         }
     }
     writer.finish().await?;
@@ -167,8 +169,8 @@ async fn download(
     };
 
     let part_ranges = (start..end)
-        .step_by(PIECE)
-        .map(|offset| offset as u64..end.min(offset + PIECE) as u64);
+        .step_by(PART_SIZE)
+        .map(|offset| offset as u64..end.min(offset + PART_SIZE) as u64);
     let mut parts = stream::iter(part_ranges)
         .map(|range| store.get_range(path, range))
         .buffered(CONCURRENT_PARTS);

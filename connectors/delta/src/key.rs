@@ -17,7 +17,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use smallvec::SmallVec;
 use tejo_core::{Error, Result, Timestamp};
 use tejo_formats::{Part, Value};
-use tejo_operators::engine::Known;
+use tejo_operators::engine::KnownKeys;
 
 use crate::{
     cell::Cell,
@@ -219,7 +219,7 @@ pub(crate) fn known(
     table: Table,
     key: Vec<FieldPath>,
     keep_for: Option<Duration>,
-) -> Known<RowKey> {
+) -> KnownKeys<RowKey> {
     let paths: Arc<[_]> = key.iter().map(FieldPath::columns).collect();
     Arc::new(move || {
         let since = keep_for.map_or(i64::MIN, |keep_for| {

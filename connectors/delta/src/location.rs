@@ -153,7 +153,10 @@ impl Location {
                         Failure::PermissionDenied { .. } | Failure::Unauthenticated { .. }
                     ) =>
             {
-                Error::permanent(format!("S3 refused access to {self}; {}", tejo_s3::REFUSED))
+                Error::permanent(format!(
+                    "S3 refused access to {self}; {}",
+                    tejo_s3::ACCESS_DENIED_REMEDY
+                ))
             }
             (Some(_), Some(_)) if is_forbidden => {
                 Error::permanent(format!("{self} failed: {what:.300}; check its permissions"))

@@ -61,7 +61,7 @@ impl<'a> FileWriter<'a> {
         let target = BufWriter::with_capacity(
             location.store.clone(),
             location.path(&file.name)?,
-            tejo_s3::PIECE,
+            tejo_s3::PART_SIZE,
         );
         let properties = WriterProperties::builder()
             .set_compression(Compression::ZSTD(ZstdLevel::default()))

@@ -16,10 +16,10 @@ use tejo_core::{Error, Result};
 
 /// The size in bytes of one part of a large object. No request should carry more, so that one
 /// timeout suits all.
-pub const PIECE: usize = 8 << 20;
+pub const PART_SIZE: usize = 8 << 20;
 
 /// The remedy to add to a message when S3 refuses access.
-pub const REFUSED: &str = "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and that they may \
+pub const ACCESS_DENIED_REMEDY: &str = "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and that they may \
      read, write, list and delete there";
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);

@@ -10,7 +10,7 @@ use tejo_core::{
 };
 
 use super::{
-    Known,
+    KnownKeys,
     logic::{CreatedAt, KeyedLogic, Schedule},
     stream::KeyedStream,
     time::{DueTimes, TimeDomain},
@@ -62,7 +62,7 @@ pub struct Dedup<K, T> {
     /// How long a key is remembered, in milliseconds.
     time_to_live: Option<i64>,
     /// The keys that are already in a sink's output, and so count as seen.
-    pub(crate) known: Option<Known<K>>,
+    pub(crate) known: Option<KnownKeys<K>>,
     /// The id of the sink whose output has the `known` keys.
     pub(crate) sink: Option<String>,
     /// What the keys are made of, if their type does not tell. Checkpoints record it, so that a
@@ -146,7 +146,7 @@ struct DedupLogic<K, T> {
     time_to_live: Option<i64>,
     /// The wall clock at the start of the batch.
     now: i64,
-    known_keys: Option<Known<K>>,
+    known_keys: Option<KnownKeys<K>>,
 }
 
 impl<K, T> DedupLogic<K, T> {
@@ -175,7 +175,7 @@ impl<K: Key, T: Data> KeyedLogic for DedupLogic<K, T> {
         self.time_to_live
     }
 
-    fn known_keys(&self) -> Option<Known<K>> {
+    fn known_keys(&self) -> Option<KnownKeys<K>> {
         self.known_keys.clone()
     }
 

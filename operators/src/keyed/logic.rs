@@ -14,7 +14,7 @@ use super::time::{DueTimes, TimeDomain};
 
 /// Opens a list of keys that an earlier run has already written. The keys come in batches. Both
 /// opening and iterating block.
-pub type Known<K> =
+pub type KnownKeys<K> =
     Arc<dyn Fn() -> Result<Box<dyn Iterator<Item = Result<Vec<K>>> + Send>> + Send + Sync>;
 
 /// Returns when a state was created, in epoch milliseconds, unless the state is empty.
@@ -67,7 +67,7 @@ pub(crate) trait KeyedLogic: 'static {
 
     /// The keys that are given the [`bootstrap_state`](Self::bootstrap_state) when the sinks may
     /// hold output that the restored state does not cover.
-    fn known_keys(&self) -> Option<Known<Self::Key>> {
+    fn known_keys(&self) -> Option<KnownKeys<Self::Key>> {
         None
     }
 

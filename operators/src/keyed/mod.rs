@@ -20,7 +20,7 @@ mod time;
 pub use aggregate::Aggregate;
 pub(crate) use aggregate::{CountAggregate, FoldAggregate, ListAggregate, ReduceAggregate};
 pub use dedup::Dedup;
-pub use logic::Known;
+pub use logic::KnownKeys;
 pub(crate) use logic::{KeyedLogic, Schedule};
 pub use process::{CoProcess, Process, ProcessContext, TimeToLive};
 pub(crate) use stored::{Present, stored_as_tuple};

@@ -21,7 +21,7 @@ use tejo_core::{
 use super::{
     YIELD_EVERY,
     disk::{DiskState, KEY_TOO_LONG, TIMERS_PER_LOAD},
-    logic::{KeyedLogic, Known, Schedule},
+    logic::{KeyedLogic, KnownKeys, Schedule},
     state_table::{StateEntry, StateTable},
     time::{DueTimes, TimeDomain},
 };
@@ -54,7 +54,7 @@ pub(super) struct KeyedOperator<L: KeyedLogic> {
     /// The key groups that this instance owns.
     key_groups: Range<u16>,
     /// The known keys, until they have been loaded or have turned out not to be needed.
-    known_keys: Option<Known<L::Key>>,
+    known_keys: Option<KnownKeys<L::Key>>,
     watermark: i64,
 }
 
@@ -205,7 +205,7 @@ impl<L: KeyedLogic> KeyedOperator<L> {
     }
 
     /// Gives the bootstrap state to those of the known keys that this instance owns.
-    async fn bootstrap(&mut self, known_keys: Known<L::Key>, cx: &Context) -> Result {
+    async fn bootstrap(&mut self, known_keys: KnownKeys<L::Key>, cx: &Context) -> Result {
         let mut batches = unblock(move || known_keys()).await?;
         let mut encoded_key = Vec::new();
         loop {
