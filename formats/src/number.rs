@@ -118,7 +118,7 @@ pub(crate) fn plain(text: &str, decimal: Decimal) -> Result<Cow<'_, str>, String
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Decimal::*;
+    use super::Decimal::*;
 
     fn read(text: &str, decimal: Decimal) -> Result<Option<f64>, String> {
         plain(text, decimal).map(|plain| plain.parse().ok())

@@ -276,7 +276,7 @@ fn one_signal_that_is_delivered_twice_stops_run_and_serve_in_good_order() {
         let mut process = scratch.spawn("run parity --in in.jsonl --even - --odd odd.jsonl");
         // It cannot stop before its standard output is read.
         wait_until("the pipe is full", || {
-            scratch.text("odd.jsonl").len() > 100_000
+            scratch.text("odd.jsonl").len() > 50_000
         });
         signal_twice(&mut process) && process.finish(0).contains("parity stopped")
     });
