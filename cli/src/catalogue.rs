@@ -6,7 +6,7 @@ use tejo_core::{
     Pipeline, Result,
     engine::{Frontend, GraphBuilder},
 };
-use tejo_web::{AppSchema, Apps, Job, Launch, Refusal, did_you_mean};
+use tejo_jobs::{AppSchema, Apps, BuildContext, Job, ParamError, did_you_mean};
 
 use crate::{
     App,
@@ -20,16 +20,16 @@ pub(crate) struct Entry {
     pub(crate) name: &'static str,
     pub(crate) flags: Flags,
     /// Takes the app's own parameters.
-    pub(crate) parse: fn(Value) -> Result<Build, Refusal>,
+    pub(crate) parse: fn(Value) -> Result<Build, ParamError>,
 }
 
 #[derive(Default)]
 pub(crate) struct Catalogue(pub(crate) Vec<Entry>);
 
-fn refusal(param: Option<&str>, why: impl ToString) -> Refusal {
-    Refusal {
+fn refusal(param: Option<&str>, message: impl ToString) -> ParamError {
+    ParamError {
         param: param.map(String::from),
-        why: why.to_string(),
+        message: message.to_string(),
     }
 }
 
@@ -61,7 +61,7 @@ impl Entry {
         &self,
         params: &Map<String, Value>,
         barred: &[&str],
-    ) -> Result<(Build, RunOptions), Refusal> {
+    ) -> Result<(Build, RunOptions), ParamError> {
         let common = self.common_flags();
         let known = self
             .flags
@@ -71,7 +71,7 @@ impl Entry {
             .keys()
             .find(|name| known.clone().all(|known| known != *name))
         {
-            let why = match barred.contains(&unknown.as_str()) {
+            let message = match barred.contains(&unknown.as_str()) {
                 true => "the server decides that itself; remove it".to_owned(),
                 false => format!(
                     "app `{}` has no such parameter; {}",
@@ -79,7 +79,7 @@ impl Entry {
                     did_you_mean(unknown, known)
                 ),
             };
-            return Err(refusal(Some(unknown), why));
+            return Err(refusal(Some(unknown), message));
         }
         Ok((
             (self.parse)(self.flags.pick(params)?)?,
@@ -89,7 +89,7 @@ impl Entry {
 }
 
 impl Catalogue {
-    pub(crate) fn find(&self, name: &str) -> Result<&Entry, Refusal> {
+    pub(crate) fn find(&self, name: &str) -> Result<&Entry, ParamError> {
         let unknown = || {
             refusal(
                 None,
@@ -145,8 +145,8 @@ impl Apps for Catalogue {
         self.0.iter().map(describe).collect()
     }
 
-    fn build(&self, job: &Job, launch: &Launch<'_>) -> Result<Pipeline, Refusal> {
-        let (pipeline, options) = launch.confinement.apply(|| {
+    fn build(&self, job: &Job, launch: &BuildContext<'_>) -> Result<Pipeline, ParamError> {
+        let (pipeline, options) = launch.sandbox.apply(|| {
             let (build, mut options) = self
                 .find(&job.app)?
                 .divide(&job.params, &RunOptions::LOCAL)?;

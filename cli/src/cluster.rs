@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tejo_cluster::Settings;
 use tejo_core::{Error, Result, Span};
-use tejo_web::ServerConfig;
+use tejo_jobs::ServerConfig;
 
 use crate::{
     flags::{Flags, given},
@@ -98,9 +98,9 @@ impl Membership {
             lease: self.lease.unwrap_or(Span::secs(5)).into(),
         };
         premises.cluster = Some(tejo_cluster::open(&settings)?);
-        premises.private.extend(settings.certificates);
+        premises.private_dirs.extend(settings.certificates);
         premises
-            .private
+            .private_dirs
             .extend((!settings.store.contains("://")).then(|| settings.store.into()));
         Ok(premises)
     }

@@ -6,7 +6,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use tejo_connectors::without_passwords;
 use tejo_core::{Error, Result};
-use tejo_web::Refusal;
+use tejo_jobs::ParamError;
+use tejo_operators::without_passwords;
 
 pub(crate) struct Flags {
     about: String,
@@ -246,10 +247,10 @@ impl Flags {
             let values = given
                 .map(|given| flag.value(given))
                 .collect::<Result<Vec<_>, _>>();
-            let mut values = values.map_err(|why| {
-                of_flag(Refusal {
+            let mut values = values.map_err(|message| {
+                of_flag(ParamError {
                     param: Some(flag.field.clone()),
-                    why,
+                    message,
                 })
             })?;
             let absent =
@@ -269,7 +270,7 @@ impl Flags {
     }
 
     /// Those of a job's parameters that are these flags, as a JSON object.
-    pub(crate) fn pick(&self, params: &Map<String, Value>) -> Result<Value, Refusal> {
+    pub(crate) fn pick(&self, params: &Map<String, Value>) -> Result<Value, ParamError> {
         let mut object = Map::new();
         for flag in &self.flags {
             let value = match params.get(&flag.field).filter(|given| !given.is_null()) {
@@ -280,9 +281,9 @@ impl Flags {
                 None if flag.required => Err(format!("it is missing. {}", flag.help)),
                 None => Ok(None),
             };
-            let value = value.map_err(|why| Refusal {
+            let value = value.map_err(|message| ParamError {
                 param: Some(flag.field.clone()),
-                why,
+                message,
             })?;
             object.extend(value.map(|value| (flag.field.clone(), value)));
         }
@@ -302,10 +303,10 @@ impl Flags {
     }
 }
 
-pub(crate) fn parse<T: DeserializeOwned>(values: Value) -> Result<T, Refusal> {
-    serde_path_to_error::deserialize(values).map_err(|mistake| Refusal {
+pub(crate) fn parse<T: DeserializeOwned>(values: Value) -> Result<T, ParamError> {
+    serde_path_to_error::deserialize(values).map_err(|mistake| ParamError {
         param: mistake.path().iter().next().map(ToString::to_string),
-        why: without_passwords(&mistake.inner().to_string()),
+        message: without_passwords(&mistake.inner().to_string()),
     })
 }
 
@@ -315,8 +316,8 @@ pub(crate) fn given<T: DeserializeOwned + JsonSchema>(matches: &ArgMatches) -> R
 }
 
 /// The error for someone who typed flags.
-pub(crate) fn of_flag(Refusal { param, why }: Refusal) -> Error {
-    Error::usage(param.map_or(why.clone(), |param| {
-        format!("--{flag}: {why}", flag = flag_name(&param))
+pub(crate) fn of_flag(ParamError { param, message }: ParamError) -> Error {
+    Error::usage(param.map_or(message.clone(), |param| {
+        format!("--{flag}: {message}", flag = flag_name(&param))
     }))
 }

@@ -6,7 +6,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use tejo_connectors::without_passwords;
 use tejo_core::{Error, Result};
-use tejo_web::{Job, Refusal};
+use tejo_jobs::{Job, ParamError};
+use tejo_operators::without_passwords;
 
 const MAX_BYTES: u64 = 1 << 20;
 
@@ -66,10 +67,10 @@ pub(crate) fn read(path: &Path) -> Result<Job> {
 }
 
 /// The error for someone who wrote a job.
-pub(crate) fn refused(path: &Path, Refusal { param, why }: Refusal) -> Error {
+pub(crate) fn refused(path: &Path, ParamError { param, message }: ParamError) -> Error {
     param
         .into_iter()
-        .fold(Error::usage(why), |error, param| {
+        .fold(Error::usage(message), |error, param| {
             error.at(format_args!("params.{param}"))
         })
         .at(path.display())

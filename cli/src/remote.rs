@@ -11,7 +11,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tejo_core::{Error, ErrorKind, Result};
-use tejo_web::{Client, PipelineView, Status};
+use tejo_jobs::JobStatus;
+use tejo_web::{Client, PipelineView};
 
 use crate::{
     flags::{self, Flags},
@@ -338,7 +339,7 @@ pub(crate) fn run(command: &str, matches: &ArgMatches) -> Result {
     match view
         .error
         .as_ref()
-        .filter(|_| starts && view.state == Status::Failed)
+        .filter(|_| starts && view.state == JobStatus::Failed)
     {
         Some(error) => Err(Error::permanent(format!(
             "{} failed as it started: {error}",

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tejo_core::{Error, Result};
-use tejo_web::{Server, ServerConfig};
+use tejo_jobs::ServerConfig;
+use tejo_web::Server;
 
 use crate::{catalogue::Catalogue, run::signals::StopSignals, tell};
 
@@ -89,8 +90,8 @@ impl Serve {
         ServerConfig {
             state_dir,
             root,
-            private: Vec::new(),
-            hosts,
+            private_dirs: Vec::new(),
+            allowed_hosts: hosts,
             cluster: None,
         }
     }

@@ -1,34 +1,21 @@
-//! What a server needs to know of the apps that it can start.
+//! The interface through which a program gives its apps to the job manager.
+//!
+//! An app is a name, a schema of parameters and a function that builds a pipeline.
 
-use std::{path::Path, sync::Arc};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde::Serialize;
+use serde_json::Value;
 use tejo_core::{Pipeline, engine::Sandbox};
 
-/// Channels grow with the square of this, and each is looked at every second.
-pub const MAX_PARALLELISM: usize = 128;
+use crate::job::Job;
 
-/// What [`tejo_core::engine::check_name`] allows.
-pub const NAME_PATTERN: &str = "^[A-Za-z0-9_-][A-Za-z0-9_.-]*$";
-
-/// A pipeline to be started.
-#[derive(Clone, Serialize, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Job {
-    /// Up to 100 ASCII letters, digits, `-`, `_` and `.`, not beginning with `.`.
-    #[schemars(length(min = 1, max = 100), regex(pattern = NAME_PATTERN))]
-    pub name: String,
-    /// The name of an app.
-    pub app: String,
-    /// The flags of `run APP`, with `_` for `-`.
-    #[serde(default)]
-    pub params: Map<String, Value>,
-    /// Instances of each operator. By default, the number of cores, of all nodes in a cluster.
-    #[schemars(range(min = 1, max = MAX_PARALLELISM))]
-    pub parallelism: Option<usize>,
-}
+/// The key that is `true` in the schema of a parameter that all apps have.
+pub const COMMON_PARAM_MARKER: &str = "x-common";
 
 /// An app that the server can start.
 #[derive(Clone, Serialize, JsonSchema)]
@@ -42,45 +29,50 @@ pub struct AppSchema {
     pub params: Value,
 }
 
-/// Why a job cannot be built.
+/// Why no pipeline can be built from a set of parameters.
 #[derive(Debug)]
-pub struct Refusal {
-    /// The parameter at fault, if it is one.
+pub struct ParamError {
+    /// The parameter at fault, if it is a single one.
     pub param: Option<String>,
     /// The cause and the remedy.
-    pub why: String,
+    pub message: String,
 }
 
-/// What the server decides for a pipeline.
-pub struct Launch<'a> {
-    /// Holds for all that the job names.
-    pub confinement: &'a Arc<Sandbox>,
-    /// Its state folder, or `None` in a cluster, which keeps state and dead letters in its store.
+impl ParamError {
+    /// An error in one parameter.
+    pub fn in_param(param: &str, message: impl ToString) -> Self {
+        Self {
+            param: Some(param.to_owned()),
+            message: message.to_string(),
+        }
+    }
+
+    /// An error that cannot be traced to one parameter.
+    pub fn general(message: impl ToString) -> Self {
+        Self {
+            param: None,
+            message: message.to_string(),
+        }
+    }
+}
+
+/// The settings of a pipeline that the server decides, and not the job.
+pub struct BuildContext<'a> {
+    /// The limits on the files and hosts that the job may name.
+    pub sandbox: &'a Arc<Sandbox>,
+    /// The pipeline's state folder. It is `None` in a cluster, which keeps state and dead letters
+    /// in its store.
     pub state_dir: Option<&'a Path>,
-    /// The state folder of the pipeline with another name, if there is one.
-    pub state_dir_of: &'a dyn Fn(&str) -> Option<std::path::PathBuf>,
+    /// Looks up the state folder of another job by the job's name.
+    pub state_dir_of: &'a dyn Fn(&str) -> Option<PathBuf>,
 }
 
 /// A program's apps.
 pub trait Apps: Send + Sync + 'static {
-    /// All of them.
+    /// Describes every app.
     fn schemas(&self) -> Vec<AppSchema>;
 
-    /// Builds a job of one of them, and reads and writes nothing.
-    fn build(&self, job: &Job, launch: &Launch<'_>) -> Result<Pipeline, Refusal>;
-}
-
-/// The remedy for a name that is none of `known`.
-pub fn did_you_mean<'a>(given: &str, known: impl Iterator<Item = &'a str> + Clone) -> String {
-    let given: String = given.chars().take(100).collect();
-    let likeness = |name: &&str| (strsim::jaro_winkler(name, &given) * 1000.0) as u16;
-    match known
-        .clone()
-        .max_by_key(likeness)
-        .filter(|nearest| likeness(nearest) > 800)
-    {
-        Some(nearest) => format!("did you mean `{nearest}`?"),
-        None if known.clone().next().is_none() => "there are none".to_owned(),
-        None => format!("there are: {}", known.collect::<Vec<_>>().join(", ")),
-    }
+    /// Builds the pipeline of a job. It must read and write nothing, because pipelines are also
+    /// built only to be checked.
+    fn build(&self, job: &Job, context: &BuildContext<'_>) -> Result<Pipeline, ParamError>;
 }

@@ -1,13 +1,30 @@
-//! The pages, built into the program.
+//! The files of the pages in `ui/`, built into the program as they are.
+
+/// One file of the pages.
+pub(crate) struct Asset {
+    /// The path at which the file is served.
+    pub(crate) path: &'static str,
+    pub(crate) media_type: &'static str,
+    pub(crate) text: &'static str,
+}
+
+macro_rules! asset {
+    ($name:literal, $media_type:literal) => {
+        Asset {
+            path: concat!("/ui/", $name),
+            media_type: $media_type,
+            text: include_str!(concat!("../ui/", $name)),
+        }
+    };
+}
 
 macro_rules! scripts {
     ($($name:literal)*) => {
-        /// Each file's path, media type and text.
-        pub(crate) const FILES: &[(&str, &str, &str)] = &[
-            ("/", "text/html; charset=utf-8", include_str!("../ui/index.html")),
-            ("/ui/style.css", "text/css; charset=utf-8", include_str!("../ui/style.css")),
-            ("/ui/icon.svg", "image/svg+xml", include_str!("../ui/icon.svg")),
-            $((concat!("/ui/", $name), "text/javascript; charset=utf-8", include_str!(concat!("../ui/", $name))),)*
+        pub(crate) const ASSETS: &[Asset] = &[
+            Asset { path: "/", ..asset!("index.html", "text/html; charset=utf-8") },
+            asset!("style.css", "text/css; charset=utf-8"),
+            asset!("icon.svg", "image/svg+xml"),
+            $(asset!($name, "text/javascript; charset=utf-8"),)*
         ];
     };
 }

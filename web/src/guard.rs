@@ -1,127 +1,189 @@
 //! Decides who may ask what, before any route sees a request.
+//!
+//! A request passes three checks, in this order:
+//!
+//! 1. Its host must be a name of this server, which defeats DNS rebinding.
+//! 2. Its origin, if it has one, must be that host, so that no other site's page can use the API.
+//! 3. Its token must allow its method. A server with no token allows everything.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use actix_web::{
     dev::ServiceRequest,
-    http::{Method, StatusCode, header},
+    http::{
+        Method, StatusCode,
+        header::{self, HeaderName},
+    },
+    middleware::DefaultHeaders,
 };
 use subtle::ConstantTimeEq;
+use tejo_core::{Error, Result};
 
-use crate::problem::{Answer, Problem};
+use crate::problem::{ApiResult, Problem};
 
-/// On every response. Nothing but the server's own files runs, and no script can turn text into
-/// markup.
-pub(crate) const HEADERS: [(&str, &str); 5] = [
-    (
-        "content-security-policy",
-        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src \
-         'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
-         require-trusted-types-for 'script'; trusted-types 'none'",
-    ),
-    ("x-content-type-options", "nosniff"),
-    ("referrer-policy", "same-origin"),
-    ("cross-origin-resource-policy", "same-origin"),
-    ("cache-control", "no-store"),
-];
+const MIN_TOKEN_LENGTH: usize = 16;
 
+/// Nothing but the server's own files runs, and no script can turn text into markup.
+const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
+     img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; \
+     frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'";
+
+/// The headers that every response has.
+pub(crate) fn security_headers() -> DefaultHeaders {
+    DefaultHeaders::new()
+        .add(("content-security-policy", CONTENT_SECURITY_POLICY))
+        .add(("x-content-type-options", "nosniff"))
+        .add(("referrer-policy", "same-origin"))
+        .add(("cross-origin-resource-policy", "same-origin"))
+        .add(("cache-control", "no-store"))
+}
+
+/// The rules by which a server admits requests.
 #[derive(Clone, Default)]
 pub(crate) struct Guard {
+    /// The token that allows everything.
     pub(crate) token: Option<String>,
+    /// The token that allows only reading.
     pub(crate) read_token: Option<String>,
+    /// The server's names, besides `localhost` and its addresses.
     pub(crate) host_names: Vec<String>,
+    /// Whether the server listens on a loopback address.
     pub(crate) is_loopback: bool,
 }
 
+/// What the sender of a request may do.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Access {
     Read,
     Change,
 }
 
-/// Only the length of the secret can be told from the time that it takes.
-fn matches(given: &[u8], secret: Option<&String>) -> bool {
-    secret.is_some_and(|secret| bool::from(secret.as_bytes().ct_eq(given)))
-}
-
 impl Guard {
-    /// A name that is not the server's own means that another site's page has had its name pointed
-    /// here. An address cannot be pointed anywhere.
-    fn is_own(&self, authority: &str) -> bool {
-        let name = authority
-            .rsplit_once(':')
-            .filter(|(_, port)| port.parse::<u16>().is_ok())
-            .map_or(authority, |(name, _)| name);
-        let is_named = name.eq_ignore_ascii_case("localhost")
-            || self
-                .host_names
-                .iter()
-                .any(|own| own.eq_ignore_ascii_case(name));
-        is_named
-            || name
-                .trim_matches(['[', ']'])
-                .parse::<IpAddr>()
-                .is_ok_and(|address| address.is_loopback() || !self.is_loopback)
+    /// Fails unless the tokens are fit to protect a server at this address.
+    pub(crate) fn check_tokens(&self, address: SocketAddr) -> Result {
+        if !self.has_token() && !address.ip().is_loopback() {
+            return Err(Error::usage(format!(
+                "others can reach {address}, so it needs a token; set TEJO_TOKEN or give \
+                 `--token-file`"
+            )));
+        }
+        for token in [&self.token, &self.read_token].into_iter().flatten() {
+            let is_printable = token.bytes().all(|byte| byte.is_ascii_graphic());
+            if token.len() < MIN_TOKEN_LENGTH || !is_printable {
+                return Err(Error::usage(format!(
+                    "a token needs {MIN_TOKEN_LENGTH} or more letters, digits or signs; try \
+                     `openssl rand -hex 16`"
+                )));
+            }
+        }
+        if self.token.is_some() && self.token == self.read_token {
+            return Err(Error::usage(
+                "the read-only token is the same as the other; choose another",
+            ));
+        }
+        Ok(())
     }
 
-    /// What the request's sender may do. The pages themselves and the probes hold no data, and need
-    /// no token.
-    pub(crate) fn admit(&self, request: &ServiceRequest) -> Answer<Access> {
-        let text = |name| {
-            request
-                .headers()
-                .get(name)
-                .map(|value| value.to_str().unwrap_or_default())
-        };
-        let host = text(header::HOST)
-            .or(request
-                .uri()
-                .authority()
-                .map(|authority| authority.as_str()))
-            .unwrap_or_default();
-        if !self.is_own(host) {
-            let detail = format!(
+    /// Checks a request, and returns what its sender may do.
+    pub(crate) fn admit(&self, request: &ServiceRequest) -> ApiResult<Access> {
+        let host = host_of(request);
+        if !self.is_own_host(host) {
+            return Err(Problem::forbidden(format_args!(
                 "this server is not `{host}`; if it should be, start it with `--host-name`"
-            );
-            return Err(Problem::new(StatusCode::FORBIDDEN, detail));
+            )));
         }
-        if text(header::ORIGIN).is_some_and(|origin| {
-            origin
-                .split_once("://")
-                .is_none_or(|(_, from)| !from.eq_ignore_ascii_case(host))
-        }) {
-            return Err(Problem::new(
-                StatusCode::FORBIDDEN,
+        if !is_same_origin(request, host) {
+            return Err(Problem::forbidden(
                 "pages of another origin may not use this server",
             ));
         }
-        // The router decodes `%61pi`, so this goes by the path as the router sees it.
-        let path = request.match_info().as_str();
-        let given = text(header::AUTHORIZATION).and_then(|value| value.split_once(' '));
-        let given = given
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-            .map_or("", |(_, token)| token.trim());
-        let access = match (
-            matches(given.as_bytes(), self.token.as_ref()),
-            matches(given.as_bytes(), self.read_token.as_ref()),
-        ) {
-            (true, _) => Access::Change,
-            _ if self.token.is_none() && self.read_token.is_none() => Access::Change,
-            (_, true) => Access::Read,
-            _ if ["/", "/healthz", "/readyz"].contains(&path) || path.starts_with("/ui/") => {
-                Access::Read
-            }
-            _ => {
-                let detail = "this server needs its token, as `Authorization: Bearer TOKEN`";
-                return Err(Problem::new(StatusCode::UNAUTHORIZED, detail));
-            }
-        };
-        match access == Access::Change || [Method::GET, Method::HEAD].contains(request.method()) {
-            true => Ok(access),
-            false => Err(Problem::new(
-                StatusCode::FORBIDDEN,
+
+        let access = self.authenticate(request)?;
+        let only_reads = [Method::GET, Method::HEAD].contains(request.method());
+        if access == Access::Read && !only_reads {
+            return Err(Problem::forbidden(
                 "this token may look but not change anything",
-            )),
+            ));
         }
+        Ok(access)
     }
+
+    fn has_token(&self) -> bool {
+        self.token.is_some() || self.read_token.is_some()
+    }
+
+    /// A name that is not the server's own means that another site has pointed its name at this
+    /// server. An IP address cannot be pointed anywhere.
+    fn is_own_host(&self, host: &str) -> bool {
+        let name = match host.rsplit_once(':') {
+            Some((name, port)) if port.parse::<u16>().is_ok() => name,
+            _ => host,
+        };
+        let is_name = |own: &str| own.eq_ignore_ascii_case(name);
+        if is_name("localhost") || self.host_names.iter().any(|own| is_name(own)) {
+            return true;
+        }
+
+        let address = name.trim_matches(['[', ']']).parse::<IpAddr>();
+        address.is_ok_and(|address| address.is_loopback() || !self.is_loopback)
+    }
+
+    fn authenticate(&self, request: &ServiceRequest) -> ApiResult<Access> {
+        let given = bearer_token(request).unwrap_or_default();
+        let is_full_token = is_token(given, self.token.as_deref());
+        let is_read_token = is_token(given, self.read_token.as_deref());
+
+        if is_full_token || !self.has_token() {
+            return Ok(Access::Change);
+        }
+        if is_read_token || is_public(request) {
+            return Ok(Access::Read);
+        }
+        Err(Problem::new(
+            StatusCode::UNAUTHORIZED,
+            "this server needs its token, as `Authorization: Bearer TOKEN`",
+        ))
+    }
+}
+
+/// A header's value. One that is not text counts as present and empty.
+fn header_text(request: &ServiceRequest, name: HeaderName) -> Option<&str> {
+    let value = request.headers().get(name)?;
+    Some(value.to_str().unwrap_or_default())
+}
+
+/// The host and port that a request is addressed to. HTTP/2 has them in the URI.
+fn host_of(request: &ServiceRequest) -> &str {
+    if let Some(host) = header_text(request, header::HOST) {
+        return host;
+    }
+    let authority = request.uri().authority();
+    authority.map_or("", |authority| authority.as_str())
+}
+
+fn is_same_origin(request: &ServiceRequest, host: &str) -> bool {
+    let Some(origin) = header_text(request, header::ORIGIN) else {
+        return true;
+    };
+    match origin.split_once("://") {
+        Some((_, origin_host)) => origin_host.eq_ignore_ascii_case(host),
+        None => false,
+    }
+}
+
+fn bearer_token(request: &ServiceRequest) -> Option<&str> {
+    let (scheme, token) = header_text(request, header::AUTHORIZATION)?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
+/// Compares in constant time, so that the time taken reveals only the secret's length.
+fn is_token(given: &str, secret: Option<&str>) -> bool {
+    secret.is_some_and(|secret| bool::from(secret.as_bytes().ct_eq(given.as_bytes())))
+}
+
+/// The pages themselves and the probes hold no data, and so need no token.
+fn is_public(request: &ServiceRequest) -> bool {
+    // The router decodes `%61pi`, so this goes by the path as the router sees it.
+    let path = request.match_info().as_str();
+    ["/", "/healthz", "/readyz"].contains(&path) || path.starts_with("/ui/")
 }

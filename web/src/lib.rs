@@ -1,27 +1,24 @@
 //! Tejo's HTTP API, its pages and its Prometheus metrics.
 //!
+//! The jobs themselves are managed by `tejo_jobs`. This crate turns requests into calls to that
+//! manager, and the manager's answers and errors into responses.
+//!
 //! Depend on the `tejo` crate, which re-exports what is meant for users. The rest is for its
 //! command line.
 
 mod assets;
 mod client;
-mod front;
 mod guard;
 mod layout;
 mod metrics;
 mod problem;
-mod registry;
 mod routes;
 mod sampler;
 mod server;
-mod shelf;
-mod stored;
+mod state;
 mod tls;
 mod views;
-mod workshop;
 
 pub use client::Client;
 pub use server::{Server, Serving, show};
-pub use tejo_jobs::{AppSchema, Apps, Job, Launch, Refusal, did_you_mean};
-pub use views::{PipelineView, Status};
-pub use workshop::ServerConfig;
+pub use views::PipelineView;

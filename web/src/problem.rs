@@ -1,4 +1,4 @@
-//! Errors as RFC 9457 has them.
+//! Error responses in the form of RFC 9457, and the status that each kind of error gets.
 
 use std::fmt::Display;
 
@@ -8,11 +8,17 @@ use actix_web::{
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tejo_core::{Error, ErrorKind};
+use tejo_core::ErrorKind;
+use tejo_jobs::JobError;
 
 pub(crate) const MEDIA_TYPE: &str = "application/problem+json";
 
-pub(crate) type Answer<T> = Result<T, Problem>;
+// A detail or a field's name may quote what was sent, which can be as long as a body.
+const MAX_DETAIL_CHARS: usize = 2000;
+const MAX_FIELD_CHARS: usize = 200;
+
+/// The result of a route, or of a step of one.
+pub(crate) type ApiResult<T> = Result<T, Problem>;
 
 /// Why a request was refused.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -26,25 +32,26 @@ pub(crate) struct Problem {
     pub(crate) detail: String,
     /// The field at fault, such as `params.window`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) field: Option<String>,
+    field: Option<String>,
 }
 
 impl Problem {
     pub(crate) fn new(status: StatusCode, detail: impl Display) -> Self {
-        let title = status.canonical_reason().unwrap_or_default().to_owned();
-        // It may quote what was sent, which can be as long as a body.
-        let detail = detail.to_string().chars().take(2000).collect();
         Self {
             r#type: "about:blank".into(),
-            title,
+            title: status.canonical_reason().unwrap_or_default().to_owned(),
             status: status.as_u16(),
-            detail,
+            detail: detail.to_string().chars().take(MAX_DETAIL_CHARS).collect(),
             field: None,
         }
     }
 
-    pub(crate) fn invalid(field: &str, detail: impl Display) -> Self {
-        Self::new(StatusCode::UNPROCESSABLE_ENTITY, detail).about(field)
+    pub(crate) fn bad_request(detail: impl Display) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, detail)
+    }
+
+    pub(crate) fn forbidden(detail: impl Display) -> Self {
+        Self::new(StatusCode::FORBIDDEN, detail)
     }
 
     pub(crate) fn not_found(detail: impl Display) -> Self {
@@ -55,54 +62,58 @@ impl Problem {
         Self::new(StatusCode::CONFLICT, detail)
     }
 
+    pub(crate) fn invalid(field: &str, detail: impl Display) -> Self {
+        Self::new(StatusCode::UNPROCESSABLE_ENTITY, detail).in_field(field)
+    }
+
+    pub(crate) fn too_many_requests(detail: impl Display) -> Self {
+        Self::new(StatusCode::TOO_MANY_REQUESTS, detail)
+    }
+
+    pub(crate) fn internal(detail: impl Display) -> Self {
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, detail)
+    }
+
     pub(crate) fn unavailable(detail: impl Display) -> Self {
         Self::new(StatusCode::SERVICE_UNAVAILABLE, detail)
     }
 
-    pub(crate) fn too_many(detail: impl Display) -> Self {
-        Self::new(StatusCode::TOO_MANY_REQUESTS, detail)
-    }
-
-    /// A pipeline's answer: a usage error is the fault of `field`, and any other is due to the
-    /// state that it is in.
-    pub(crate) fn refused(field: &str, error: &Error) -> Self {
-        if error.kind() == ErrorKind::Usage {
-            Self::invalid(field, error)
-        } else {
-            Self::conflict(error)
-        }
-    }
-
-    pub(crate) fn about(self, field: &str) -> Self {
-        let field: String = field.chars().take(200).collect();
+    /// Names the field at fault, and puts that name in front of the detail too.
+    pub(crate) fn in_field(self, field: &str) -> Self {
+        let field: String = field.chars().take(MAX_FIELD_CHARS).collect();
         Self {
-            detail: format!("{field}: {}", self.detail),
+            detail: format!("{field}: {detail}", detail = self.detail),
             field: Some(field),
             ..self
         }
     }
 
-    pub(crate) fn response(&self) -> HttpResponse {
+    pub(crate) fn into_response(self) -> HttpResponse {
         let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
         let mut response = HttpResponse::build(status);
-        match status {
-            StatusCode::UNAUTHORIZED => {
-                response.insert_header((header::WWW_AUTHENTICATE, "Bearer"))
-            }
-            StatusCode::TOO_MANY_REQUESTS => response.insert_header((header::RETRY_AFTER, "1")),
-            _ => &mut response,
-        };
+        if status == StatusCode::UNAUTHORIZED {
+            response.insert_header((header::WWW_AUTHENTICATE, "Bearer"));
+        }
+        if status == StatusCode::TOO_MANY_REQUESTS {
+            response.insert_header((header::RETRY_AFTER, "1"));
+        }
         response.content_type(MEDIA_TYPE).json(self)
     }
 }
 
-/// A failure of the server's own, such as a full disk, or of its cluster.
-impl From<Error> for Problem {
-    fn from(error: Error) -> Self {
-        if error.kind() == ErrorKind::Interrupted {
-            Self::unavailable(error)
-        } else {
-            Self::new(StatusCode::INTERNAL_SERVER_ERROR, error)
+impl From<JobError> for Problem {
+    fn from(error: JobError) -> Self {
+        match error {
+            JobError::NotFound { message } => Self::not_found(message),
+            JobError::Conflict { field, message } => match field {
+                Some(field) => Self::conflict(message).in_field(&field),
+                None => Self::conflict(message),
+            },
+            JobError::Invalid { field, message } => Self::invalid(&field, message),
+            JobError::Storage(error) if error.kind() == ErrorKind::Interrupted => {
+                Self::unavailable(error)
+            }
+            JobError::Storage(error) => Self::internal(error),
         }
     }
 }

@@ -1,6 +1,12 @@
-//! Starts and stops the HTTP server, on threads of its own.
+//! Starts and stops the HTTP server.
+//!
+//! The server has two threads of its own. One runs the sampler and the job manager's start and
+//! shutdown, and the other answers requests. So it works in any program, with or without an async
+//! runtime.
 
 use std::{
+    future::ready,
+    io,
     net::{SocketAddr, TcpListener, ToSocketAddrs},
     path::PathBuf,
     sync::{Arc, mpsc},
@@ -10,22 +16,25 @@ use std::{
 use actix_web::{
     App, HttpMessage, HttpServer,
     dev::{ServerHandle, Service},
-    middleware::DefaultHeaders,
     web::Data,
 };
 use futures_util::future::Either;
 use tejo_core::{Error, Handle, Result};
+use tejo_jobs::{Apps, JobManager, ServerConfig};
 
 use crate::{
-    Apps, ServerConfig,
-    front::Front,
-    guard::{Guard, HEADERS},
-    routes, sampler, tls,
-    workshop::Workshop,
+    guard::{Guard, security_headers},
+    routes, sampler,
+    state::ServerState,
+    tls::TlsFiles,
 };
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:7878";
-const SHORTEST_TOKEN: usize = 16;
+const MAX_CONNECTIONS: usize = 1000;
+const MAX_BLOCKING_THREADS: usize = 16;
+
+/// The time that requests under way are given to finish when the server stops.
+const SHUTDOWN_TIMEOUT_SECS: u64 = 2;
 
 /// Serves the live graph, the API and the metrics of a running pipeline on loopback, at port 7878
 /// if that is free.
@@ -51,12 +60,18 @@ pub fn show(pipeline: &Handle) -> Result<Serving> {
 pub struct Server {
     address: Option<String>,
     guard: Guard,
-    tls: Option<(PathBuf, PathBuf)>,
-    apps: Option<(Box<dyn Apps>, ServerConfig)>,
+    tls: Option<TlsFiles>,
+    job_settings: Option<JobSettings>,
+}
+
+/// What a server needs to run jobs of its own.
+struct JobSettings {
+    apps: Box<dyn Apps>,
+    config: ServerConfig,
 }
 
 impl Server {
-    /// One on loopback, at port 7878 if that is free, with no token.
+    /// A server on loopback, at port 7878 if that is free, with no token.
     pub fn new() -> Self {
         Self::default()
     }
@@ -69,20 +84,20 @@ impl Server {
         }
     }
 
-    /// Requests must have this as their bearer token. It has at least 16 characters.
+    /// Requires this bearer token of all requests. It must have at least 16 characters.
     pub fn token(mut self, token: &str) -> Self {
         self.guard.token = Some(token.to_owned());
         self
     }
 
-    /// A token that may look, and change nothing.
+    /// Also accepts this token, which may look but change nothing.
     pub fn read_token(mut self, token: &str) -> Self {
         self.guard.read_token = Some(token.to_owned());
         self
     }
 
-    /// A name by which it is reached. Requests for any other name than `localhost` or an address
-    /// are refused.
+    /// Adds a name by which the server is reached. Requests for any other name than `localhost` or
+    /// an address are refused.
     pub fn host_name(mut self, name: &str) -> Self {
         self.guard.host_names.push(name.to_owned());
         self
@@ -91,158 +106,161 @@ impl Server {
     /// Serves HTTPS, with a certificate chain and its key in PEM files.
     pub fn tls(self, certificate: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
         Self {
-            tls: Some((certificate.into(), key.into())),
+            tls: Some(TlsFiles {
+                certificate_chain: certificate.into(),
+                key: key.into(),
+            }),
             ..self
         }
     }
 
-    /// Lets it start apps.
+    /// Lets the server run jobs of these apps.
     #[doc(hidden)]
-    pub fn apps(self, apps: impl Apps, premises: ServerConfig) -> Self {
+    pub fn apps(self, apps: impl Apps, config: ServerConfig) -> Self {
+        let apps = Box::new(apps);
         Self {
-            apps: Some((Box::new(apps), premises)),
+            job_settings: Some(JobSettings { apps, config }),
             ..self
         }
     }
 
-    fn bind(&mut self) -> Result<TcpListener> {
-        let given = self.address.as_deref().unwrap_or(DEFAULT_ADDRESS);
-        let address = given
-            .to_socket_addrs()
-            .ok()
-            .and_then(|mut found| found.next());
-        let address = address.ok_or_else(|| {
-            Error::usage(format!(
-                "`{given}` is no address; write it as 127.0.0.1:7878"
-            ))
-        })?;
-        let tokens: Vec<_> = self
-            .guard
-            .token
-            .iter()
-            .chain(&self.guard.read_token)
-            .collect();
-        if tokens.is_empty() && !address.ip().is_loopback() {
-            return Err(Error::usage(format!(
-                "others can reach {address}, so it needs a token; set TEJO_TOKEN or give \
-                 `--token-file`"
-            )));
-        }
-        if tokens.iter().any(|token| {
-            token.len() < SHORTEST_TOKEN || !token.bytes().all(|byte| byte.is_ascii_graphic())
-        }) {
-            return Err(Error::usage(format!(
-                "a token needs {SHORTEST_TOKEN} or more letters, digits or signs; try `openssl \
-                 rand -hex 16`"
-            )));
-        }
-        if matches!(tokens[..], [first, second] if first == second) {
-            return Err(Error::usage(
-                "the read-only token is the same as the other; choose another",
-            ));
-        }
-        self.guard.is_loopback = address.ip().is_loopback();
-        self.guard
-            .host_names
-            .extend(given.rsplit_once(':').map(|(name, _)| name.to_owned()));
-        let any_port = |cause| {
-            if self.address.is_none() {
-                TcpListener::bind((address.ip(), 0))
-            } else {
-                Err(cause)
-            }
+    /// Starts the server, and returns once it listens. It may be called inside an async runtime.
+    pub fn start(mut self) -> Result<Serving> {
+        let tls = self.tls.as_ref().map(TlsFiles::server_config).transpose()?;
+        let socket = self.bind()?;
+        let address = socket.local_addr()?;
+        let is_secure = tls.is_some();
+
+        let jobs = match self.job_settings {
+            Some(JobSettings { apps, config }) => JobManager::open(apps, config)?,
+            None => JobManager::embedded(),
         };
-        let bound = TcpListener::bind(address).or_else(any_port);
-        bound.map_err(|cause| {
-            Error::permanent(format!(
-                "cannot listen on {address}: {cause}; choose another address"
-            ))
+        let state = Arc::new(ServerState::new(jobs));
+        let jobs = state.jobs.clone();
+
+        let listener = Listener {
+            socket,
+            tls,
+            guard: self.guard,
+        };
+        let (started_sender, started) = mpsc::channel();
+        let thread = std::thread::Builder::new()
+            .name("tejo-web".into())
+            .spawn(move || {
+                actix_rt::System::new().block_on(serve(listener, state, started_sender))
+            })?;
+
+        let Ok(server) = started.recv() else {
+            join(thread)?;
+            return Err(Error::permanent("the server ended as it started"));
+        };
+        Ok(Serving {
+            address,
+            is_secure,
+            jobs,
+            server,
+            thread,
         })
     }
 
-    /// Starts it, and returns once it listens. It may be called inside an async runtime.
-    pub fn start(mut self) -> Result<Serving> {
-        let tls = self
-            .tls
-            .as_ref()
-            .map(|(certificate, key)| tls::server_config(certificate, key))
-            .transpose()?;
-        let listener = self.bind()?;
-        let address = listener.local_addr()?;
-        let is_secure = tls.is_some();
+    /// Opens the socket, and tells the guard where the server is.
+    fn bind(&mut self) -> Result<TcpListener> {
+        let given = self.address.as_deref().unwrap_or(DEFAULT_ADDRESS);
+        let address = resolve(given)?;
+
+        self.guard.check_tokens(address)?;
+        self.guard.is_loopback = address.ip().is_loopback();
+        if let Some((name, _port)) = given.rsplit_once(':') {
+            self.guard.host_names.push(name.to_owned());
+        }
+
+        let mut bound = TcpListener::bind(address);
+        if bound.is_err() && self.address.is_none() {
+            bound = TcpListener::bind((address.ip(), 0));
+        }
+        bound.map_err(|cause| {
+            let message = format!("cannot listen on {address}: {cause}; choose another address");
+            Error::permanent(message).with_source(cause)
+        })
+    }
+}
+
+fn resolve(address: &str) -> Result<SocketAddr> {
+    let no_address = || {
+        Error::usage(format!(
+            "`{address}` is no address; write it as 127.0.0.1:7878"
+        ))
+    };
+    match address.to_socket_addrs() {
+        Ok(mut found) => found.next().ok_or_else(no_address),
+        Err(cause) => Err(no_address().with_source(cause)),
+    }
+}
+
+/// A bound socket, and the rules for the connections that come to it.
+struct Listener {
+    socket: TcpListener,
+    tls: Option<rustls::ServerConfig>,
+    guard: Guard,
+}
+
+impl Listener {
+    /// Makes the HTTP server. It accepts no connection until it is awaited.
+    fn into_server(self, state: Arc<ServerState>) -> io::Result<actix_web::dev::Server> {
         let guard = self.guard;
-        let cluster = self
-            .apps
-            .as_ref()
-            .and_then(|(_, premises)| premises.cluster.clone());
-        let front = Arc::new(Front::new(
-            self.apps
-                .map(|(apps, premises)| Workshop::open(apps, &premises))
-                .transpose()?,
-            cluster,
-        ));
-        let shared = front.clone();
-        let (ready, started) = mpsc::channel();
-        let serve = async move || {
-            let front = shared.clone();
-            let server = HttpServer::new(move || {
-                let guard = guard.clone();
-                let headers = HEADERS
-                    .into_iter()
-                    .fold(DefaultHeaders::new(), DefaultHeaders::add);
-                let app = App::new()
-                    .app_data(Data::from(shared.clone()))
-                    .configure(routes::configure);
-                let guarded = app.wrap_fn(move |request, routes| match guard.admit(&request) {
+        let make_app = move || {
+            let guard = guard.clone();
+            App::new()
+                .app_data(Data::from(state.clone()))
+                .configure(routes::configure)
+                .wrap_fn(move |request, router| match guard.admit(&request) {
                     Ok(access) => {
                         request.extensions_mut().insert(access);
-                        Either::Left(routes.call(request))
+                        Either::Left(router.call(request))
                     }
-                    Err(problem) => Either::Right(std::future::ready(Ok(
-                        request.into_response(problem.response())
-                    ))),
-                });
-                guarded.wrap(headers)
-            });
-            // One thread answers all requests, so that no number of them can take more than a core
-            // from pipelines.
-            let server = server
-                .workers(1)
-                .worker_max_blocking_threads(16)
-                .max_connections(1000)
-                .tcp_nodelay(true);
-            let server = server
-                .disable_signals()
-                .shutdown_timeout(2)
-                .h1_allow_half_closed(false);
-            let server = match tls {
-                Some(tls) => server.listen_rustls_0_23(listener, tls)?,
-                None => server.listen(listener)?,
-            };
-            front.start().await?;
-            let server = server.run();
-            let _ = ready.send(server.handle());
-            actix_rt::spawn(sampler::run(front.clone()));
-            let served = server.await;
-            front.shut_down().await;
-            Ok(served?)
+                    Err(problem) => {
+                        let response = request.into_response(problem.into_response());
+                        Either::Right(ready(Ok(response)))
+                    }
+                })
+                .wrap(security_headers())
         };
-        let thread = std::thread::Builder::new()
-            .name("tejo-web".into())
-            .spawn(|| actix_rt::System::new().block_on(serve()))?;
-        match started.recv() {
-            Ok(server) => Ok(Serving {
-                address,
-                is_secure,
-                front,
-                server,
-                thread,
-            }),
-            Err(_) => Err(join(thread)
-                .err()
-                .unwrap_or_else(|| Error::permanent("the server ended as it started"))),
-        }
+
+        // One thread answers all requests, so that no number of them can take more than a core from
+        // the pipelines.
+        let server = HttpServer::new(make_app)
+            .workers(1)
+            .worker_max_blocking_threads(MAX_BLOCKING_THREADS)
+            .max_connections(MAX_CONNECTIONS)
+            .tcp_nodelay(true)
+            .disable_signals()
+            .shutdown_timeout(SHUTDOWN_TIMEOUT_SECS)
+            .h1_allow_half_closed(false);
+        let server = match self.tls {
+            Some(tls) => server.listen_rustls_0_23(self.socket, tls)?,
+            None => server.listen(self.socket)?,
+        };
+        Ok(server.run())
     }
+}
+
+/// The life of the server's main thread. It sends the server's handle to `started` once the jobs
+/// have been resumed, or the cluster has been joined.
+async fn serve(
+    listener: Listener,
+    state: Arc<ServerState>,
+    started: mpsc::Sender<ServerHandle>,
+) -> Result {
+    let jobs = state.jobs.clone();
+    let server = listener.into_server(state.clone())?;
+    jobs.start(async move |term| routes::serve_forwarded(&state, term).await)
+        .await?;
+    let _ = started.send(server.handle());
+    actix_rt::spawn(sampler::run(jobs.clone()));
+
+    let served = server.await;
+    jobs.shut_down().await;
+    Ok(served?)
 }
 
 fn join(thread: JoinHandle<Result>) -> Result {
@@ -255,30 +273,28 @@ fn join(thread: JoinHandle<Result>) -> Result {
 pub struct Serving {
     address: SocketAddr,
     is_secure: bool,
-    front: Arc<Front>,
+    jobs: Arc<JobManager>,
     server: ServerHandle,
     thread: JoinHandle<Result>,
 }
 
 impl Serving {
-    /// Where its pages are, such as `http://127.0.0.1:7878`.
+    /// The address of the server's pages, such as `http://127.0.0.1:7878`.
     pub fn url(&self) -> String {
-        format!(
-            "http{s}://{address}",
-            s = if self.is_secure { "s" } else { "" },
-            address = self.address
-        )
+        let scheme = if self.is_secure { "https" } else { "http" };
+        format!("{scheme}://{address}", address = self.address)
     }
 
-    /// Shows a pipeline, in place of any earlier one of that name. Its pages can stop it, but not
-    /// start it again.
+    /// Shows a pipeline, in place of any earlier one of that name. The server's pages can stop the
+    /// pipeline, but not start it again.
     pub fn show(&self, pipeline: &Handle) {
-        self.front.registry().watch(pipeline);
+        self.jobs.registry().add_embedded(pipeline);
     }
 
     /// Stops serving, and blocks until that is done. The pipelines that it was shown go on.
     pub fn stop(self) -> Result {
-        self.front.close();
+        self.jobs.close();
+        // The call itself sends the command. Its future would only wait, as `join` does.
         drop(self.server.stop(true));
         join(self.thread)
     }

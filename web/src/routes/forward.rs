@@ -1,12 +1,17 @@
-//! Any node of a cluster answers the API, by passing requests to the leader over the link between
-//! them.
+//! Lets any node of a cluster answer the API, by passing requests to the leader over the connection
+//! between them.
+//!
+//! # Invariants
+//!
+//! - A request that changes something is repeated only if it is known not to have been carried out.
+//! - The leader does not check a forwarded request's token. The node that received it has.
 
 use std::{sync::Arc, time::Duration};
 
 use actix_web::{
     HttpResponse,
     body::to_bytes,
-    http::{StatusCode, header::HeaderName},
+    http::{Method, StatusCode},
     web::Bytes,
 };
 use serde::{Deserialize, Serialize};
@@ -14,99 +19,132 @@ use tejo_core::{
     Error, ErrorKind, Result,
     spread::{Cluster, LeaderTerm},
 };
+use tejo_jobs::JobManager;
 use tokio::time::Instant;
 
-use super::{Handler, call::Asked, table};
+use super::{request::ApiRequest, route::Route};
 use crate::{
-    front::Front,
-    problem::{Answer, Problem},
+    problem::{ApiResult, Problem},
+    state::ServerState,
 };
 
-/// How long a request waits for a leader, which is long enough for one to be replaced.
-const PATIENCE: Duration = Duration::from_secs(10);
+/// The time that a request waits for a leader. It is long enough for a leader to be replaced.
+const LEADER_TIMEOUT: Duration = Duration::from_secs(10);
 
+const RETRY_DELAY: Duration = Duration::from_millis(50);
+
+/// The leader's response to a forwarded request.
+///
+/// It is sent as MessagePack without field names, so the order of the fields must not change.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Answered {
+pub(super) struct ApiResponse {
     pub(super) status: u16,
+    /// Each header's name and value.
     headers: Vec<(String, String)>,
     pub(super) body: Bytes,
 }
 
-pub(super) async fn ask(cluster: &dyn Cluster, asked: &Asked) -> Result<Answered> {
-    let answer = cluster
-        .ask_leader(rmp_serde::to_vec(asked).map_err(Error::permanent)?.into())
-        .await?;
-    rmp_serde::from_slice(&answer).map_err(Error::permanent)
-}
-
-pub(super) async fn to_leader(
-    handler: &Handler,
-    asked: Asked,
-    front: Arc<Front>,
-) -> Answer<HttpResponse> {
-    let deadline = Instant::now() + PATIENCE;
-    loop {
-        let (None, Some(cluster)) = (front.leading(), &front.cluster) else {
-            return handler(asked, front.clone(), front.registry()).await;
-        };
-        match ask(&**cluster, &asked).await {
-            Ok(Answered {
-                status,
-                headers,
-                body,
-            }) => {
-                let mut response = HttpResponse::build(
-                    StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY),
-                );
-                headers
-                    .into_iter()
-                    .for_each(|header| _ = response.insert_header(header));
-                return Ok(response.body(body));
+impl ApiResponse {
+    async fn from_http(response: HttpResponse) -> Self {
+        let mut headers = Vec::new();
+        for (name, value) in response.headers() {
+            if let Ok(value) = value.to_str() {
+                headers.push((name.to_string(), value.to_owned()));
             }
-            Err(cause) if cause.kind() != ErrorKind::Retryable && asked.route.0 != "GET" => {
-                return Err(Problem::unavailable(format_args!(
-                    "{cause}; it may or may not have been done, so look before you repeat it"
-                )));
-            }
-            Err(cause) if Instant::now() >= deadline || front.is_closed() => {
-                return Err(Problem::unavailable(format_args!(
-                    "{cause}; nothing was done, so try again or ask another node"
-                )));
-            }
-            Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
         }
+        Self {
+            status: response.status().as_u16(),
+            headers,
+            body: to_bytes(response.into_body()).await.unwrap_or_default(),
+        }
+    }
+
+    fn into_http(self) -> HttpResponse {
+        let status = StatusCode::from_u16(self.status).unwrap_or(StatusCode::BAD_GATEWAY);
+        let mut response = HttpResponse::build(status);
+        for header in self.headers {
+            response.insert_header(header);
+        }
+        response.body(self.body)
     }
 }
 
-/// Returns when the term is over. A question that is dropped is asked again, of the next leader.
-pub(crate) async fn answer_questions(front: &Arc<Front>, term: &dyn LeaderTerm) {
-    let routes = table();
-    while let Some((question, answerer)) = term.next_request().await {
-        let (Ok(asked), Some(registry)) =
-            (rmp_serde::from_slice::<Asked>(&question), front.leading())
-        else {
+/// The cluster whose leader has the jobs, or `None` if this server has them itself.
+pub(super) fn cluster_if_follower(jobs: &JobManager) -> Option<&dyn Cluster> {
+    match jobs.registry_if_leading() {
+        Some(_) => None,
+        None => jobs.cluster(),
+    }
+}
+
+/// Sends a request to the leader, once. After a retryable error the leader has not carried it out.
+/// After any other error that is not known.
+pub(super) async fn send_to_leader(
+    cluster: &dyn Cluster,
+    request: &ApiRequest,
+) -> Result<ApiResponse> {
+    let encoded =
+        rmp_serde::to_vec(request).map_err(|cause| Error::permanent(&cause).with_source(cause))?;
+    let response = cluster.ask_leader(encoded.into()).await?;
+    rmp_serde::from_slice(&response).map_err(|cause| Error::permanent(&cause).with_source(cause))
+}
+
+/// Has a request answered by whichever server has the jobs. That may be this one, or become this
+/// one while the request waits.
+pub(super) async fn handle_on_leader(
+    route: &Route,
+    request: ApiRequest,
+    state: Arc<ServerState>,
+) -> ApiResult<HttpResponse> {
+    let deadline = Instant::now() + LEADER_TIMEOUT;
+    while let Some(cluster) = cluster_if_follower(&state.jobs) {
+        let cause = match send_to_leader(cluster, &request).await {
+            Ok(response) => return Ok(response.into_http()),
+            Err(cause) => cause,
+        };
+
+        let is_safe_to_repeat = cause.kind() == ErrorKind::Retryable || route.method == Method::GET;
+        if !is_safe_to_repeat {
+            return Err(Problem::unavailable(format_args!(
+                "{cause}; it may or may not have been done, so look before you repeat it"
+            )));
+        }
+        if Instant::now() >= deadline || state.jobs.is_closed() {
+            return Err(Problem::unavailable(format_args!(
+                "{cause}; nothing was done, so try again or ask another node"
+            )));
+        }
+        tokio::time::sleep(RETRY_DELAY).await;
+    }
+
+    let registry = state.jobs.registry();
+    route.handle(request, state, registry).await
+}
+
+/// Answers the other nodes' requests, each in a task of its own, and returns when the term is over.
+pub(super) async fn serve(routes: &[Route], state: &Arc<ServerState>, term: &dyn LeaderTerm) {
+    while let Some((encoded, response_sender)) = term.next_request().await {
+        // A request that is dropped here is sent again, to the next leader.
+        let Ok(request) = rmp_serde::from_slice::<ApiRequest>(&encoded) else {
             continue;
         };
-        let answer = routes
-            .iter()
-            .find(|route| route.key() == asked.route)
-            .map(|route| (route.handler)(asked, front.clone(), registry));
+        let Some(registry) = state.jobs.registry_if_leading() else {
+            continue;
+        };
+
+        let route = routes.iter().find(|route| route.key() == request.route);
+        let handling = route.map(|route| route.handle(request, state.clone(), registry));
         actix_rt::spawn(async move {
-            let older = Problem::not_found("the leader runs a version that has no such route");
-            let response = async { answer.ok_or(older)?.await }
-                .await
-                .unwrap_or_else(|problem| problem.response());
-            let text = |(name, value): (&HeaderName, &actix_web::http::header::HeaderValue)| {
-                Some((name.to_string(), value.to_str().ok()?.to_owned()))
+            let outcome = match handling {
+                Some(handling) => handling.await,
+                None => Err(Problem::not_found(
+                    "the leader runs a version that has no such route",
+                )),
             };
-            let status = response.status().as_u16();
-            let headers = response.headers().iter().filter_map(text).collect();
-            let answered = Answered {
-                status,
-                headers,
-                body: to_bytes(response.into_body()).await.unwrap_or_default(),
-            };
-            let _ = answerer.send(rmp_serde::to_vec(&answered).unwrap_or_default().into());
+            let response = outcome.unwrap_or_else(Problem::into_response);
+            let response = ApiResponse::from_http(response).await;
+            let encoded = rmp_serde::to_vec(&response).unwrap_or_default();
+            let _ = response_sender.send(encoded.into());
         });
     }
 }

@@ -1,0 +1,250 @@
+//! One job in a registry.
+//!
+//! A job is *stored* if it was submitted to the server, and *embedded* if it is a pipeline that the
+//! surrounding program runs. The server can watch and stop an embedded pipeline, but has no
+//! definition from which to start it.
+//!
+//! A job has two locks. The change lock is held across a whole operation, such as a stop, so that
+//! operations happen one at a time. The lock on the [`JobRecord`] is never held across an `await`.
+
+use std::{collections::HashSet, sync::Arc, time::Instant};
+
+use parking_lot::{Mutex, MutexGuard};
+use tejo_core::{
+    Blueprint, BlueprintOperator, Handle, State, Timestamp, engine::Monitor, spread::Usage,
+};
+
+use crate::{
+    definition::JobDefinition,
+    error::{JobError, JobResult},
+    history::{CounterReading, History},
+    job::JobStatus,
+    store::{JobStore, LocalSavedState, SavedState},
+};
+
+/// One start of a job's pipeline. The supervisor's own restarts all belong to the same run.
+#[derive(Clone)]
+pub struct JobRun {
+    /// Stops and observes the pipeline.
+    pub handle: Handle,
+    /// Looks into the pipeline. Two monitors are equal if they are of the same run.
+    pub monitor: Monitor,
+    /// When the run began.
+    pub started: Timestamp,
+}
+
+/// All that changes about a job, as the server has it in memory.
+#[derive(Default)]
+pub(crate) struct JobRecord {
+    /// The definition as it was last stored or read.
+    pub(crate) definition: Option<JobDefinition>,
+    /// Why the definition could not be read, or the job could not be resumed.
+    pub(crate) resume_error: Option<String>,
+    /// The graph of the job's pipeline, if it can be built.
+    pub(crate) blueprint: Option<Arc<Blueprint>>,
+    /// The latest run, which may have ended.
+    pub(crate) run: Option<JobRun>,
+    pub(crate) history: History,
+    /// The keys of the dead letters that are being resent. For a pipeline that saves no state, it
+    /// also keeps the keys of all that have been resent.
+    pub(crate) claimed_letters: HashSet<String>,
+}
+
+impl JobRecord {
+    pub(crate) fn begin_run(&mut self, handle: &Handle) {
+        let monitor = Monitor::of(handle);
+        self.blueprint = Some(Arc::new(monitor.blueprint()));
+        self.resume_error = None;
+        self.run = Some(JobRun {
+            handle: handle.clone(),
+            monitor,
+            started: Timestamp::now(),
+        });
+        self.history.begin_run();
+    }
+
+    /// Whether `monitor` belongs to the latest run.
+    pub(crate) fn is_latest_run(&self, monitor: &Monitor) -> bool {
+        self.run.as_ref().is_some_and(|run| run.monitor == *monitor)
+    }
+}
+
+/// What the change lock protects.
+#[derive(Default)]
+pub(crate) struct Lifecycle {
+    /// Set when the job is deleted, so that the operations that were waiting for the lock fail.
+    pub(crate) is_deleted: bool,
+}
+
+/// Holds a job's change lock.
+pub(crate) type ChangeGuard<'a> = tokio::sync::MutexGuard<'a, Lifecycle>;
+
+/// A job that a [`JobRegistry`](crate::JobRegistry) knows.
+pub struct ManagedJob {
+    name: String,
+    is_stored: bool,
+    is_clustered: bool,
+    saved_state: Box<dyn SavedState>,
+    change_lock: tokio::sync::Mutex<Lifecycle>,
+    record: Mutex<JobRecord>,
+}
+
+impl ManagedJob {
+    /// A job that `store` keeps.
+    pub(crate) fn stored(name: &str, store: &dyn JobStore, record: JobRecord) -> Arc<Self> {
+        Arc::new(Self {
+            name: name.to_owned(),
+            is_stored: true,
+            is_clustered: store.is_clustered(),
+            saved_state: store.saved_state(name),
+            change_lock: tokio::sync::Mutex::default(),
+            record: Mutex::new(record),
+        })
+    }
+
+    /// A pipeline that the surrounding program has started.
+    pub(crate) fn embedded(handle: &Handle) -> Arc<Self> {
+        let monitor = Monitor::of(handle);
+        let mut record = JobRecord::default();
+        record.begin_run(handle);
+
+        Arc::new(Self {
+            name: monitor.blueprint().name,
+            is_stored: false,
+            is_clustered: false,
+            saved_state: Box::new(LocalSavedState::embedded(monitor.state_dir())),
+            change_lock: tokio::sync::Mutex::default(),
+            record: Mutex::new(record),
+        })
+    }
+
+    /// The job's name, which is unique in its registry.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Whether a cluster places the job's actors.
+    pub fn is_clustered(&self) -> bool {
+        self.is_clustered
+    }
+
+    /// The graph of the job's pipeline, or `None` if it cannot be built.
+    pub fn blueprint(&self) -> Option<Arc<Blueprint>> {
+        self.record().blueprint.clone()
+    }
+
+    /// The operator with this id in the job's graph.
+    pub fn operator(&self, id: &str) -> Option<BlueprintOperator> {
+        let blueprint = self.blueprint()?;
+        let mut operators = blueprint.operators.iter();
+        operators.find(|operator| operator.id == id).cloned()
+    }
+
+    /// The run that is under way.
+    ///
+    /// # Errors
+    ///
+    /// A conflict if the job is not running.
+    pub fn require_running(&self) -> JobResult<JobRun> {
+        self.active_run().ok_or_else(|| {
+            JobError::conflict(format_args!(
+                "pipeline `{name}` is not running; start it first",
+                name = self.name
+            ))
+        })
+    }
+
+    pub(crate) fn require_not_running(&self) -> JobResult {
+        if self.active_run().is_none() {
+            return Ok(());
+        }
+        Err(JobError::conflict(format_args!(
+            "pipeline `{name}` is running; stop it first",
+            name = self.name
+        )))
+    }
+
+    /// The definition, or a conflict that says why the server cannot start this job.
+    pub(crate) fn require_definition(&self) -> JobResult<JobDefinition> {
+        let record = self.record();
+        if let Some(definition) = &record.definition {
+            return Ok(definition.clone());
+        }
+        if let Some(error) = &record.resume_error {
+            return Err(JobError::conflict(error));
+        }
+        Err(JobError::conflict(format_args!(
+            "pipeline `{name}` belongs to the program that runs it, and only that can start it",
+            name = self.name
+        )))
+    }
+
+    pub(crate) fn is_stored(&self) -> bool {
+        self.is_stored
+    }
+
+    pub(crate) fn saved_state(&self) -> &dyn SavedState {
+        &*self.saved_state
+    }
+
+    pub(crate) fn record(&self) -> MutexGuard<'_, JobRecord> {
+        self.record.lock()
+    }
+
+    pub(crate) fn definition(&self) -> Option<JobDefinition> {
+        self.record().definition.clone()
+    }
+
+    /// The latest run, which may have ended.
+    pub(crate) fn latest_run(&self) -> Option<JobRun> {
+        self.record().run.clone()
+    }
+
+    /// The latest run, unless it has ended.
+    pub(crate) fn active_run(&self) -> Option<JobRun> {
+        self.latest_run().filter(|run| !run.monitor.has_ended())
+    }
+
+    /// Whether the job is running or has finished, and this source has read all its input.
+    pub(crate) fn has_source_ended(&self, source: &str) -> bool {
+        match self.latest_run() {
+            Some(run) if run.monitor.has_ended() => run.handle.observe().state == State::Finished,
+            Some(run) => run.monitor.has_source_ended(source),
+            None => self
+                .definition()
+                .is_some_and(|definition| definition.status == JobStatus::Finished),
+        }
+    }
+
+    /// Waits for the operation under way, and takes the change lock. It fails if the job has been
+    /// deleted.
+    pub(crate) async fn lock_for_change(&self) -> JobResult<ChangeGuard<'_>> {
+        let guard = self.change_lock.lock().await;
+        if guard.is_deleted {
+            return Err(JobError::not_found(format_args!(
+                "pipeline `{name}` has been deleted",
+                name = self.name
+            )));
+        }
+        Ok(guard)
+    }
+
+    /// Reads the running pipeline's counters into the job's history.
+    pub(crate) fn sample(&self, usage: Usage) {
+        let Some(run) = self.active_run() else {
+            self.record().history.pause();
+            return;
+        };
+        let reading = CounterReading {
+            at: Instant::now(),
+            observation: run.handle.observe(),
+            latencies: run.monitor.latencies(),
+        };
+
+        // Another run may have begun while the counters were read.
+        let mut record = self.record();
+        if record.is_latest_run(&run.monitor) {
+            record.history.record(reading, usage);
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! The routes that describe the server: its version, its nodes and its apps.
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use tejo_core::spread::NodeStatus;
+use tejo_jobs::AppSchema;
+
+use crate::{
+    problem::ApiResult,
+    routes::{body::Json, request::Call},
+};
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "Server")]
+pub(crate) struct ServerInfo {
+    version: &'static str,
+    /// Whether the caller's token allows changes.
+    may_change: bool,
+    /// Whether it has apps to start. An embedding program's has none.
+    has_apps: bool,
+    /// Its name in its cluster, if it is in one.
+    node: Option<String>,
+}
+
+pub(crate) async fn info(call: Call) -> ApiResult<Json<ServerInfo>> {
+    let jobs = &call.state.jobs;
+    Ok(Json(ServerInfo {
+        version: env!("CARGO_PKG_VERSION"),
+        may_change: call.request.may_change,
+        has_apps: !jobs.apps().is_empty(),
+        node: jobs.cluster().map(|cluster| cluster.name().to_owned()),
+    }))
+}
+
+pub(crate) async fn nodes(call: Call) -> ApiResult<Json<Vec<NodeStatus>>> {
+    Ok(Json(call.state.jobs.nodes()))
+}
+
+pub(crate) async fn apps(call: Call) -> ApiResult<Json<Vec<AppSchema>>> {
+    Ok(Json(call.state.jobs.apps().to_vec()))
+}

@@ -1,0 +1,127 @@
+//! The list of the API's routes.
+
+use actix_web::http::Method;
+
+use super::{
+    handlers::{dead_letters, events, inspect, pipelines, records, savepoints, server},
+    route::Route,
+};
+
+/// All routes. Those with the same path must be next to each other, because the router makes one
+/// resource of each such group.
+pub(super) fn routes() -> Vec<Route> {
+    vec![
+        Route::new(Method::GET, "/server", server::info)
+            .summary("The server's version, and what the caller may do")
+            .on_any_node(),
+        Route::new(Method::GET, "/nodes", server::nodes)
+            .summary("The nodes of the cluster, the oldest first, or this server alone"),
+        Route::new(Method::GET, "/apps", server::apps)
+            .summary("The apps, with the schemas of their parameters")
+            .on_any_node(),
+        Route::new(Method::GET, "/events", events::stream)
+            .summary("Server-sent events, each second and at each change")
+            .errors(&[404, 429])
+            .on_any_node(),
+        Route::new(Method::GET, "/pipelines", pipelines::list).summary("All pipelines, by name"),
+        Route::new(Method::POST, "/pipelines", pipelines::create)
+            .summary("Stores a pipeline and starts it")
+            .errors(&[409]),
+        Route::new(Method::GET, "/pipelines/{name}", pipelines::show).summary("One pipeline"),
+        Route::new(Method::DELETE, "/pipelines/{name}", pipelines::delete)
+            .summary("Deletes a pipeline that is not running, with its state but not its output")
+            .errors(&[409]),
+        Route::new(Method::POST, "/pipelines/{name}/stop", pipelines::stop)
+            .summary("Stops it at a checkpoint, and waits up to 20 s for that")
+            .errors(&[409]),
+        Route::new(Method::POST, "/pipelines/{name}/start", pipelines::start)
+            .summary("Resumes it from its latest checkpoint")
+            .errors(&[409]),
+        Route::new(
+            Method::POST,
+            "/pipelines/{name}/rescale",
+            pipelines::rescale,
+        )
+        .summary("Stops a running pipeline and starts it at another parallelism")
+        .errors(&[409]),
+        Route::new(Method::GET, "/pipelines/{name}/graph", inspect::graph)
+            .summary("Its operators, actors and channels, as they are now"),
+        Route::new(Method::GET, "/pipelines/{name}/layout", inspect::layout)
+            .summary("Where to draw its operators and edges")
+            .errors(&[409]),
+        Route::new(Method::GET, "/pipelines/{name}/history", inspect::history)
+            .summary("Its last five minutes, and an actor's last two"),
+        Route::new(Method::GET, "/pipelines/{name}/restarts", inspect::restarts)
+            .summary("The latest 100 restarts of its run, newest first"),
+        Route::new(
+            Method::GET,
+            "/pipelines/{name}/checkpoints",
+            inspect::checkpoints,
+        )
+        .summary("The latest 100 checkpoints of its run, newest first"),
+        Route::new(Method::GET, "/pipelines/{name}/tap", inspect::tap)
+            .summary("The next few records on a channel")
+            .errors(&[409, 422, 429]),
+        Route::new(
+            Method::GET,
+            "/pipelines/{name}/state/{operator}/{key}",
+            inspect::state,
+        )
+        .summary("A key's state, in an operator that exposes it")
+        .errors(&[409, 422]),
+        Route::new(
+            Method::POST,
+            "/pipelines/{name}/sources/{source}",
+            records::post,
+        )
+        .summary(
+            "Gives records to a source that reads `api://`, and answers once they \
+                 are in its journal",
+        )
+        .errors(&[409, 429]),
+        Route::new(
+            Method::GET,
+            "/pipelines/{name}/dead-letters",
+            dead_letters::list,
+        )
+        .summary("Its dead letters, newest first")
+        .errors(&[409, 422]),
+        Route::new(
+            Method::POST,
+            "/pipelines/{name}/dead-letters/{id}/resend",
+            dead_letters::resend,
+        )
+        .summary(
+            "Sends a dead letter in again at its source, and answers once a \
+                 checkpoint covers it",
+        )
+        .errors(&[409]),
+        Route::new(
+            Method::GET,
+            "/pipelines/{name}/savepoints",
+            savepoints::list,
+        )
+        .summary("Its savepoints"),
+        Route::new(
+            Method::POST,
+            "/pipelines/{name}/savepoints",
+            savepoints::create,
+        )
+        .summary("Keeps its state as it is now under a name")
+        .errors(&[409]),
+        Route::new(
+            Method::DELETE,
+            "/pipelines/{name}/savepoints/{savepoint}",
+            savepoints::delete,
+        )
+        .summary("Deletes a savepoint")
+        .errors(&[409]),
+        Route::new(
+            Method::POST,
+            "/pipelines/{name}/savepoints/{savepoint}/restore",
+            savepoints::restore,
+        )
+        .summary("Has a pipeline that is not running go on from a savepoint at its next start")
+        .errors(&[409]),
+    ]
+}
