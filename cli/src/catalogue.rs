@@ -1,48 +1,51 @@
 //! A program's apps, and how a job of one becomes a pipeline.
 
+use std::path::{Path, PathBuf};
+
 use clap::ArgMatches;
 use serde_json::{Map, Value, json};
 use tejo_core::{
     Pipeline, Result,
     engine::{Frontend, GraphBuilder},
 };
-use tejo_jobs::{AppSchema, Apps, BuildContext, Job, ParamError, did_you_mean};
+use tejo_jobs::{
+    AppSchema, Apps, BuildContext, COMMON_PARAM_MARKER, Job, ParamError, did_you_mean,
+};
 
 use crate::{
-    App,
+    app::App,
     flags::{self, Flags},
     options::RunOptions,
 };
 
-type Build = Box<dyn FnOnce(&Pipeline) -> Result>;
+/// [`App::build`] of an app whose parameters have been parsed.
+type AddOperators = Box<dyn FnOnce(&Pipeline) -> Result>;
 
-pub(crate) struct Entry {
+/// An [`App`] with its type erased.
+pub(crate) struct RegisteredApp {
     pub(crate) name: &'static str,
+    /// The flags of the app's own parameters.
     pub(crate) flags: Flags,
-    /// Takes the app's own parameters.
-    pub(crate) parse: fn(Value) -> Result<Build, ParamError>,
+    parse_params: fn(Value) -> Result<AddOperators, ParamError>,
 }
 
-#[derive(Default)]
-pub(crate) struct Catalogue(pub(crate) Vec<Entry>);
-
-fn refusal(param: Option<&str>, message: impl ToString) -> ParamError {
-    ParamError {
-        param: param.map(String::from),
-        message: message.to_string(),
-    }
+/// A job's parameters, divided between its app and the options that all apps have.
+pub(crate) struct ParsedJob {
+    pub(crate) add_operators: AddOperators,
+    pub(crate) options: RunOptions,
 }
 
-impl Entry {
+fn parse_params<A: App>(params: Value) -> Result<AddOperators, ParamError> {
+    let app = flags::from_json::<A>(params)?;
+    Ok(Box::new(|pipeline| app.build(pipeline)))
+}
+
+impl RegisteredApp {
     pub(crate) fn of<A: App>() -> Self {
-        let parse = |params| {
-            flags::parse::<A>(params)
-                .map(|app| Box::new(|pipeline: &Pipeline| app.build(pipeline)) as Build)
-        };
         Self {
             name: A::NAME,
             flags: Flags::of::<A>(),
-            parse,
+            parse_params: parse_params::<A>,
         }
     }
 
@@ -52,136 +55,166 @@ impl Entry {
     }
 
     pub(crate) fn common_options(&self, matches: &ArgMatches) -> Result<RunOptions> {
-        flags::parse(self.common_flags().values(matches)?).map_err(flags::of_flag)
+        self.common_flags().parse(matches)
     }
 
-    /// Divides a job's parameters between the app and the flags of all apps, of which `barred` may
-    /// not be given.
-    pub(crate) fn divide(
+    /// Adds the app's operators to a pipeline. `params` are the values of the app's own flags.
+    pub(crate) fn build(&self, params: Value, pipeline: &Pipeline) -> Result {
+        let add_operators = (self.parse_params)(params).map_err(flags::usage_error)?;
+        add_operators(pipeline)
+    }
+
+    /// Parses a job's parameters. The common options in `set_by_server` may not be among them.
+    pub(crate) fn parse_job(
         &self,
         params: &Map<String, Value>,
-        barred: &[&str],
-    ) -> Result<(Build, RunOptions), ParamError> {
+        set_by_server: &[&str],
+    ) -> Result<ParsedJob, ParamError> {
         let common = self.common_flags();
-        let known = self
-            .flags
-            .fields()
-            .chain(common.fields().filter(|field| !barred.contains(field)));
-        if let Some(unknown) = params
-            .keys()
-            .find(|name| known.clone().all(|known| known != *name))
-        {
-            let message = match barred.contains(&unknown.as_str()) {
-                true => "the server decides that itself; remove it".to_owned(),
-                false => format!(
-                    "app `{}` has no such parameter; {}",
-                    self.name,
-                    did_you_mean(unknown, known)
-                ),
+        let mut known: Vec<&str> = self.flags.fields().collect();
+        known.extend(common.fields().filter(|name| !set_by_server.contains(name)));
+
+        if let Some(unknown) = params.keys().find(|name| !known.contains(&name.as_str())) {
+            let message = if set_by_server.contains(&unknown.as_str()) {
+                "the server decides that itself; remove it".to_owned()
+            } else {
+                let remedy = did_you_mean(unknown, known);
+                format!("app `{}` has no such parameter; {remedy}", self.name)
             };
-            return Err(refusal(Some(unknown), message));
+            return Err(ParamError::in_param(unknown, message));
         }
-        Ok((
-            (self.parse)(self.flags.pick(params)?)?,
-            flags::parse(common.pick(params)?)?,
-        ))
+
+        Ok(ParsedJob {
+            add_operators: (self.parse_params)(self.flags.values_in_job(params)?)?,
+            options: flags::from_json(common.values_in_job(params)?)?,
+        })
+    }
+
+    /// Describes the app to a server. `common` has the schemas of the options of all apps.
+    fn schema(&self, common: &Map<String, Value>) -> AppSchema {
+        let mut properties = properties_of(&self.flags);
+        for (name, schema) in common {
+            properties.entry(name).or_insert_with(|| schema.clone());
+        }
+        let required = self.flags.schema().get("required");
+
+        AppSchema {
+            name: self.name.to_owned(),
+            summary: self.flags.summary(),
+            params: json!({
+                "type": "object",
+                "properties": properties,
+                "required": required.unwrap_or(&json!([])),
+                "additionalProperties": false,
+            }),
+        }
     }
 }
 
+/// The apps of a program, in the order in which they were added.
+#[derive(Default)]
+pub(crate) struct Catalogue {
+    apps: Vec<RegisteredApp>,
+}
+
+/// A job's pipeline before its sink of dead letters is added.
+struct BuiltJob {
+    pipeline: Pipeline,
+    options: RunOptions,
+}
+
 impl Catalogue {
-    pub(crate) fn find(&self, name: &str) -> Result<&Entry, ParamError> {
-        let unknown = || {
-            refusal(
-                None,
-                format!(
-                    "there is no app `{name}`; {}",
-                    did_you_mean(name, self.0.iter().map(|app| app.name))
-                ),
-            )
-        };
-        self.0
-            .iter()
-            .find(|app| app.name == name)
-            .ok_or_else(unknown)
+    pub(crate) fn add(&mut self, app: RegisteredApp) {
+        self.apps.push(app);
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &RegisteredApp> {
+        self.apps.iter()
+    }
+
+    pub(crate) fn find(&self, name: &str) -> Result<&RegisteredApp, ParamError> {
+        self.iter().find(|app| app.name == name).ok_or_else(|| {
+            let remedy = did_you_mean(name, self.iter().map(|app| app.name));
+            ParamError::general(format!("there is no app `{name}`; {remedy}"))
+        })
+    }
+
+    /// Parses a job and adds its operators. Every endpoint that the job names is parsed here, so
+    /// this must run inside the server's sandbox.
+    fn build_job(&self, job: &Job, context: &BuildContext<'_>) -> Result<BuiltJob, ParamError> {
+        let app = self.find(&job.app)?;
+        let parsed = app.parse_job(&job.params, &RunOptions::SET_BY_SERVER)?;
+
+        let mut options = parsed.options;
+        options.state_dir = context.state_dir.map(ToOwned::to_owned);
+        options.parallelism = job.parallelism;
+        if let Some(name) = &options.replay {
+            options.replay = Some(state_dir_to_replay(name, job, context)?);
+        }
+
+        let pipeline = options.new_pipeline(&job.name);
+        GraphBuilder::of(&pipeline).set_frontend(Frontend::Server);
+        if context.state_dir.is_none() {
+            GraphBuilder::of(&pipeline).set_clustered();
+        }
+        (parsed.add_operators)(&pipeline).map_err(ParamError::general)?;
+        Ok(BuiltJob { pipeline, options })
     }
 }
 
 impl Apps for Catalogue {
     fn schemas(&self) -> Vec<AppSchema> {
-        let mut common = Flags::of::<RunOptions>().schema["properties"]
-            .as_object()
-            .cloned()
-            .unwrap_or_default();
-        common.retain(|name, _| !RunOptions::LOCAL.contains(&name.as_str()));
-        for schema in common.values_mut() {
-            schema["x-common"] = true.into();
-        }
-        common["replay"]["description"] =
-            "Inputs that cannot rewind are read from the journals of the pipeline with this name"
-                .into();
-        common["dead_letters"]["description"] =
-            "Where records that cannot be processed go [default: kept by the server]".into();
-        let describe = |app: &Entry| {
-            let mut properties = app.flags.schema["properties"]
-                .as_object()
-                .cloned()
-                .unwrap_or_default();
-            for (name, schema) in &common {
-                properties.entry(name).or_insert_with(|| schema.clone());
-            }
-            let required = app
-                .flags
-                .schema
-                .get("required")
-                .cloned()
-                .unwrap_or(json!([]));
-            let params = json!({ "type": "object", "properties": properties, "required": required, "additionalProperties": false });
-            AppSchema {
-                name: app.name.to_owned(),
-                summary: app.flags.summary(),
-                params,
-            }
-        };
-        self.0.iter().map(describe).collect()
+        let common = common_job_params();
+        self.iter().map(|app| app.schema(&common)).collect()
     }
 
-    fn build(&self, job: &Job, launch: &BuildContext<'_>) -> Result<Pipeline, ParamError> {
-        let (pipeline, options) = launch.sandbox.apply(|| {
-            let (build, mut options) = self
-                .find(&job.app)?
-                .divide(&job.params, &RunOptions::LOCAL)?;
-            options.state_dir = launch.state_dir.map(ToOwned::to_owned);
-            options.parallelism = job.parallelism;
-            let missing = || {
-                refusal(
-                    Some("replay"),
-                    "give the name of another pipeline of this server",
-                )
-            };
-            let other = |name: std::path::PathBuf| {
-                name.to_str()
-                    .filter(|name| *name != job.name)
-                    .and_then(launch.state_dir_of)
-            };
-            options.replay = options
-                .replay
-                .take()
-                .map(|name| other(name).ok_or_else(missing))
-                .transpose()?;
-            let pipeline = options.pipeline(&job.name);
-            GraphBuilder::of(&pipeline).set_frontend(Frontend::Server);
-            if launch.state_dir.is_none() {
-                GraphBuilder::of(&pipeline).set_clustered();
-            }
-            build(&pipeline)
-                .map_err(|mistake| refusal(None, mistake))
-                .map(|()| (pipeline, options))
-        })?;
-        if launch.state_dir.is_some() || options.dead_letters.is_some() {
-            options
-                .sink_dead_letters(&pipeline)
-                .map_err(|mistake| refusal(Some("dead_letters"), mistake))?;
+    fn build(&self, job: &Job, context: &BuildContext<'_>) -> Result<Pipeline, ParamError> {
+        let built = context.sandbox.apply(|| self.build_job(job, context))?;
+        let BuiltJob { pipeline, options } = built;
+
+        // The default sink is added outside the sandbox, because it writes into the state folder.
+        // A cluster needs none, and keeps dead letters in its store.
+        if context.state_dir.is_some() || options.dead_letters.is_some() {
+            let added = options.add_dead_letter_sink(&pipeline);
+            added.map_err(|error| ParamError::in_param("dead_letters", error))?;
         }
         Ok(pipeline)
     }
+}
+
+/// On a server, `replay` is not a folder but the name of another job. This finds that job's state.
+fn state_dir_to_replay(
+    name: &Path,
+    job: &Job,
+    context: &BuildContext<'_>,
+) -> Result<PathBuf, ParamError> {
+    let other_job = name.to_str().filter(|name| *name != job.name);
+    other_job.and_then(context.state_dir_of).ok_or_else(|| {
+        ParamError::in_param("replay", "give the name of another pipeline of this server")
+    })
+}
+
+fn properties_of(flags: &Flags) -> Map<String, Value> {
+    let properties = flags.schema()["properties"].as_object();
+    properties.cloned().unwrap_or_default()
+}
+
+/// The schemas of the options that a job of any app may have, worded for a server.
+fn common_job_params() -> Map<String, Value> {
+    let mut params = properties_of(&Flags::of::<RunOptions>());
+    params.retain(|name, _| !RunOptions::SET_BY_SERVER.contains(&name.as_str()));
+
+    for schema in params.values_mut() {
+        schema[COMMON_PARAM_MARKER] = true.into();
+        // The line breaks of a doc comment are only those of its source file.
+        if let Some(Value::String(description)) = schema.get_mut("description") {
+            *description = description.replace('\n', " ");
+        }
+    }
+    params["replay"]["description"] =
+        "Inputs that cannot rewind are read from the journals of the pipeline with this name"
+            .into();
+    params["dead_letters"]["description"] =
+        "Where records that cannot be processed go [default: kept by the server]".into();
+    params
 }

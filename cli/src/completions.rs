@@ -1,7 +1,10 @@
-//! The `completions` command.
+//! The `completions` command, which prints a shell's completion script.
 
 use clap::{Arg, ArgMatches, Command, ValueHint, value_parser};
 use clap_complete::Shell;
+use tejo_core::Result;
+
+use crate::output::print;
 
 pub(crate) fn command() -> Command {
     let shell = Arg::new("shell")
@@ -13,23 +16,28 @@ pub(crate) fn command() -> Command {
         .arg(shell)
 }
 
-fn with_paths(command: Command) -> Command {
-    let hinted = |arg: Arg| match arg
-        .get_value_names()
-        .and_then(<[_]>::first)
-        .map(|name| name.as_str())
-    {
+/// Prints the script for `program`, which is the whole command line.
+pub(crate) fn run(program: Command, matches: &ArgMatches) -> Result {
+    let name = program.get_name().to_owned();
+    let shell = matches.get_one("shell").copied().unwrap_or(Shell::Bash);
+
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut with_path_hints(program), name, &mut script);
+    print(&String::from_utf8_lossy(&script))
+}
+
+/// Has the shell complete paths for the arguments that take one, in all subcommands too.
+fn with_path_hints(command: Command) -> Command {
+    command
+        .mut_args(with_path_hint)
+        .mut_subcommands(with_path_hints)
+}
+
+fn with_path_hint(arg: Arg) -> Arg {
+    let value_name = arg.get_value_names().and_then(|names| names.first());
+    match value_name.map(|name| name.as_str()) {
         Some("DIR") => arg.value_hint(ValueHint::DirPath),
         Some("FILE" | "ENDPOINT" | "JOB.toml") => arg.value_hint(ValueHint::AnyPath),
         _ => arg,
-    };
-    command.mut_args(hinted).mut_subcommands(with_paths)
-}
-
-pub(crate) fn script(program: Command, matches: &ArgMatches) -> String {
-    let name = program.get_name().to_owned();
-    let mut script = Vec::new();
-    let shell = matches.get_one("shell").copied().unwrap_or(Shell::Bash);
-    clap_complete::generate(shell, &mut with_paths(program), name, &mut script);
-    String::from_utf8_lossy(&script).into_owned()
+    }
 }

@@ -1,4 +1,7 @@
 //! What goes to standard error: text for people, or JSON lines for a collector of logs.
+//!
+//! Warnings and errors are shown from everywhere. Of the level INFO only this module's own events
+//! are, which are the command line's messages to its user.
 
 use std::{
     fmt::Display,
@@ -13,50 +16,46 @@ use tracing_subscriber::{
     prelude::*,
 };
 
-use crate::report::printable;
+use crate::output::printable;
 
-const FLAG: &str = "log-format";
+const FORMAT_FLAG: &str = "log-format";
+
+/// These clients log errors that Tejo then reports itself, with the operator that they concern.
+const SILENCED_TARGETS: [&str; 2] = ["lapin", "delta_kernel"];
 
 static IS_JSON: AtomicBool = AtomicBool::new(false);
 
-pub(crate) fn flag() -> Arg {
-    let flag = Arg::new(FLAG)
-        .long(FLAG)
+pub(crate) fn format_flag() -> Arg {
+    Arg::new(FORMAT_FLAG)
+        .long(FORMAT_FLAG)
         .global(true)
         .value_name("NAME")
-        .value_parser(["text", "json"]);
-    flag.help("The form of messages on standard error [default: text]")
+        .value_parser(["text", "json"])
+        .help("The form of messages on standard error [default: text]")
         .display_order(usize::MAX)
 }
 
-/// A program that has set a subscriber of its own keeps it.
-pub(crate) fn start(matches: &ArgMatches) {
-    IS_JSON.store(
-        matches
-            .get_one::<String>(FLAG)
-            .is_some_and(|format| format == "json"),
-        Relaxed,
-    );
-    let log = tracing_subscriber::fmt()
-        .with_writer(io::stderr)
-        .with_target(false)
-        .with_ansi(false);
-    // Clients of brokers and tables log what Tejo then reports itself, with the operator that it
-    // concerns.
+/// Installs the global subscriber. A program that has installed one of its own keeps it.
+pub(crate) fn init(matches: &ArgMatches) {
+    let format = matches.get_one::<String>(FORMAT_FLAG);
+    IS_JSON.store(format.is_some_and(|format| format == "json"), Relaxed);
+
     let levels = Targets::new()
         .with_default(LevelFilter::WARN)
         .with_target(module_path!(), LevelFilter::INFO)
-        .with_targets(["lapin", "delta_kernel"].map(|name| (name, LevelFilter::OFF)));
+        .with_targets(SILENCED_TARGETS.map(|target| (target, LevelFilter::OFF)));
+    let builder = tracing_subscriber::fmt()
+        .with_writer(io::stderr)
+        .with_target(false)
+        .with_ansi(false);
+
     if is_json() {
-        let _ = log
-            .json()
-            .flatten_event(true)
-            .finish()
-            .with(levels)
-            .try_init();
+        let subscriber = builder.json().flatten_event(true).finish();
+        let _ = subscriber.with(levels).try_init();
         std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
     } else {
-        let _ = log.without_time().finish().with(levels).try_init();
+        let subscriber = builder.without_time().finish();
+        let _ = subscriber.with(levels).try_init();
     }
 }
 
@@ -64,17 +63,21 @@ pub(crate) fn is_json() -> bool {
     IS_JSON.load(Relaxed)
 }
 
-/// A failure to write it has nowhere to be reported.
-pub(crate) fn tell(text: impl Display) {
-    match is_json() {
-        true => tracing::info!("{}", text.to_string().trim_end()),
-        false => drop(write!(io::stderr(), "{text}")),
+/// Writes a message for the user. The text brings its own line end.
+pub(crate) fn info(text: impl Display) {
+    if is_json() {
+        tracing::info!("{}", text.to_string().trim_end());
+    } else {
+        // A failure to write to standard error has nowhere to be reported.
+        let _ = write!(io::stderr(), "{text}");
     }
 }
 
-pub(crate) fn tell_failure(error: &Error) {
-    match is_json() {
-        true => tracing::error!("{error}"),
-        false => tell(format_args!("error: {}\n", printable(&error.to_string()))),
+/// Writes the error with which a command has failed.
+pub(crate) fn failure(error: &Error) {
+    if is_json() {
+        tracing::error!("{error}");
+    } else {
+        info(format_args!("error: {}\n", printable(&error.to_string())));
     }
 }

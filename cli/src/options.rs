@@ -1,6 +1,8 @@
 //! The flags that every app has.
+//!
+//! The fields' doc comments are the flags' help, and a server shows them in its form for a new job.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -12,6 +14,10 @@ use tejo_core::{
 
 use crate::flags::Flags;
 
+/// The period within which `--max-restarts` counts.
+const RESTART_WINDOW: Duration = Duration::from_secs(300);
+
+/// The settings of a pipeline that do not depend on its app.
 #[derive(Default, Deserialize, JsonSchema)]
 pub(crate) struct RunOptions {
     /// Instances of each operator [default: the number of cores]
@@ -28,7 +34,8 @@ pub(crate) struct RunOptions {
     state_memory: Option<Size>,
     /// At most this many records a second from each source
     rate: Option<f64>,
-    /// Input files and folders are followed as they grow, and a TCP input that is closed is connected again
+    /// Input files and folders are followed as they grow, and a TCP input that is closed is
+    /// connected again
     #[serde(default)]
     follow: bool,
     /// How to read a date such as 01/02/2024 [default: it is refused]
@@ -43,7 +50,8 @@ pub(crate) struct RunOptions {
     /// The decimal mark, where a number such as 1,234 leaves it in doubt
     #[schemars(extend("enum" = ["point", "comma"]))]
     decimal: Option<String>,
-    /// Where records that cannot be processed go [default: a file in the state folder or the temporary folder]
+    /// Where records that cannot be processed go
+    /// [default: a file in the state folder or the temporary folder]
     pub(crate) dead_letters: Option<Endpoint>,
     /// Fails at the first record that would be a dead letter
     #[serde(default)]
@@ -63,7 +71,8 @@ pub(crate) struct RunOptions {
     #[schemars(extend("items" = { "type": "string", "format": "id" }))]
     #[serde(default)]
     drop_state: Vec<String>,
-    /// Resumes without the saved state of these operators even if it fits, once; ID@TAG resets one again
+    /// Resumes without the saved state of these operators even if it fits, once; ID@TAG resets one
+    /// again
     #[schemars(extend("items" = { "type": "string", "format": "id" }))]
     #[serde(default)]
     reset_state: Vec<String>,
@@ -77,179 +86,185 @@ pub(crate) struct RunOptions {
     pin: Vec<Pin>,
     /// Serves the live graph, the API and metrics while it runs
     #[serde(default)]
-    pub(crate) ui: bool,
+    ui: bool,
     /// Where to serve them [default: 127.0.0.1:7878, or a free port]
     #[schemars(extend("format" = "address"))]
     pub(crate) ui_listen: Option<String>,
 }
 
+/// One value of `--pin`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
-struct Pin(String, String);
+struct Pin {
+    operator: String,
+    label: String,
+}
 
 impl TryFrom<String> for Pin {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        let (id, label) = text
+        let (operator, label) = text
             .split_once('=')
             .ok_or("write an operator's id and a label, as in readings=edge")?;
-        Ok(Self(id.trim().to_owned(), label.trim().to_owned()))
+        Ok(Self {
+            operator: operator.trim().to_owned(),
+            label: label.trim().to_owned(),
+        })
     }
 }
 
 impl RunOptions {
-    /// Those that a server decides itself.
-    pub(crate) const LOCAL: [&str; 4] = ["state_dir", "ui", "ui_listen", "parallelism"];
+    /// The options that a server decides itself, and that a job may not have among its parameters.
+    pub(crate) const SET_BY_SERVER: [&str; 4] = ["state_dir", "ui", "ui_listen", "parallelism"];
 
-    /// Those that came after the first release. A user's app may have a parameter with such a name,
-    /// and keeps it.
-    const LATER: [&str; 3] = ["reset_state", "stop_timeout", "hang_timeout"];
+    /// The options that the first release did not have. A user's app may have a parameter with such
+    /// a name, and keeps it.
+    const UNRESERVED: [&str; 3] = ["reset_state", "stop_timeout", "hang_timeout"];
 
     /// Whether no app may have a parameter with this name.
     pub(crate) fn is_reserved(name: &str) -> bool {
-        !Self::LATER.contains(&name) && Flags::of::<Self>().fields().any(|field| field == name)
+        !Self::UNRESERVED.contains(&name) && Flags::of::<Self>().has_field(name)
     }
 
+    /// Whether the live graph is to be served.
+    pub(crate) fn serves_ui(&self) -> bool {
+        self.ui || self.ui_listen.is_some()
+    }
+
+    /// Refuses the options that `bench` would ignore, or with which it would delete a user's files.
     pub(crate) fn check_for_bench(&self) -> Result {
-        if self
-            .state_dir
-            .as_ref()
-            .is_some_and(|folder| folder.symlink_metadata().is_ok())
+        if let Some(folder) = &self.state_dir
+            && folder.symlink_metadata().is_ok()
         {
             return Err(Error::usage(
                 "--state-dir exists, and `bench` deletes it after each trial; give a new path",
             ));
         }
-        match self.rate.is_some()
+
+        let has_unused_option = self.rate.is_some()
             || self.follow
-            || self.ui
-            || self.ui_listen.is_some()
+            || self.serves_ui()
             || self.replay.is_some()
-            || self.dead_letters.is_some()
-        {
-            true => Err(Error::usage(
+            || self.dead_letters.is_some();
+        if has_unused_option {
+            return Err(Error::usage(
                 "`bench` has no use for --rate, --follow, --ui, --replay or --dead-letters; \
                  leave them out",
-            )),
-            false => Ok(()),
+            ));
         }
+        Ok(())
     }
 
-    /// Adds the sink of dead letters, and says where that is.
-    pub(crate) fn sink_dead_letters(&self, pipeline: &Pipeline) -> Result<Endpoint> {
-        let temporary = || {
-            let now = Timestamp::now().millis();
-            let process = std::process::id();
-            std::env::temp_dir().join(format!(
-                "tejo-{now}-{process}-{file}",
-                file = DeadLetter::FILE
-            ))
+    /// Adds the sink of dead letters, and returns where it writes. A file that the user did not ask
+    /// for is created only with the first letter.
+    pub(crate) fn add_dead_letter_sink(&self, pipeline: &Pipeline) -> Result<Endpoint> {
+        let endpoint = match &self.dead_letters {
+            Some(endpoint) => endpoint.clone(),
+            None => self.default_dead_letter_file().into_endpoint()?,
         };
-        let own = || {
-            self.state_dir
-                .as_ref()
-                .map_or_else(temporary, |folder| folder.join(DeadLetter::FILE))
-                .into_endpoint()
-        };
-        let endpoint = self.dead_letters.clone().map_or_else(own, Ok)?;
-        let sink = write(&endpoint)?;
-        pipeline.dead_letters().sink(
-            "dead_letters",
-            if self.dead_letters.is_some() {
-                sink
-            } else {
-                sink.only_if_needed()
-            },
-        );
+
+        let mut sink = write(&endpoint)?;
+        if self.dead_letters.is_none() {
+            sink = sink.only_if_needed();
+        }
+        pipeline.dead_letters().sink("dead_letters", sink);
         Ok(endpoint)
     }
 
-    pub(crate) fn pipeline(&self, name: &str) -> Pipeline {
-        fn set<T>(
-            pipeline: Pipeline,
-            value: impl IntoIterator<Item = T>,
-            method: impl FnMut(Pipeline, T) -> Pipeline,
-        ) -> Pipeline {
-            value.into_iter().fold(pipeline, method)
+    fn default_dead_letter_file(&self) -> PathBuf {
+        if let Some(folder) = &self.state_dir {
+            return folder.join(DeadLetter::FILE);
         }
-        let mut pipeline = set(Pipeline::new(name), self.parallelism, Pipeline::parallelism);
-        pipeline = set(pipeline, &self.state_dir, Pipeline::state_dir);
-        pipeline = set(
-            pipeline,
-            self.checkpoint_interval.map(Span::into),
-            Pipeline::checkpoint_interval,
-        );
-        pipeline = set(
-            pipeline,
-            self.state_on_disk.then_some(()),
-            |pipeline, ()| pipeline.state_on_disk(),
-        );
-        pipeline = set(pipeline, self.state_memory, Pipeline::state_memory);
-        pipeline = set(pipeline, self.rate, Pipeline::rate);
-        pipeline = set(
-            pipeline,
-            self.max_future.map(Span::into),
-            Pipeline::max_future,
-        );
-        pipeline = set(
-            pipeline,
-            self.idle_timeout.map(Span::into),
-            Pipeline::idle_timeout,
-        );
-        pipeline = set(
-            pipeline,
-            self.max_restarts
-                .map(|limit| Restarts::at_most(limit, Span::secs(300).into())),
-            Pipeline::restarts,
-        );
-        pipeline = set(
-            pipeline,
-            self.journal_retention.map(Span::into),
-            Pipeline::journal_retention,
-        );
-        pipeline = set(pipeline, &self.replay, Pipeline::replay);
-        pipeline = set(
-            pipeline,
-            self.drop_state.iter().map(String::as_str),
-            Pipeline::drop_state,
-        );
-        pipeline = set(
-            pipeline,
-            self.reset_state.iter().map(String::as_str),
-            Pipeline::reset_state,
-        );
-        pipeline = set(
-            pipeline,
-            self.stop_timeout.map(Span::into),
-            Pipeline::stop_timeout,
-        );
-        pipeline = set(
-            pipeline,
-            self.hang_timeout.map(Span::into),
-            Pipeline::hang_timeout,
-        );
+        let now = Timestamp::now().millis();
+        let process = std::process::id();
+        let name = format!("tejo-{now}-{process}-{file}", file = DeadLetter::FILE);
+        std::env::temp_dir().join(name)
+    }
+
+    /// Makes a pipeline with these options and no operators yet.
+    pub(crate) fn new_pipeline(&self, name: &str) -> Pipeline {
+        let mut pipeline = Pipeline::new(name);
         GraphBuilder::of(&pipeline).set_frontend(Frontend::CommandLine);
-        pipeline = set(pipeline, &self.pin, |pipeline, Pin(id, label)| {
-            pipeline.pin(id, label)
-        });
-        let follow = self.follow.then(|| "true".to_owned());
-        let inputs = ["follow", "dates", "time_zone", "epoch", "decimal"].into_iter();
-        for (name, value) in inputs.zip([
-            &follow,
-            &self.dates,
-            &self.time_zone,
-            &self.epoch,
-            &self.decimal,
-        ]) {
-            pipeline = set(pipeline, value, |pipeline, value| {
-                pipeline.input_option(name, value)
-            });
+
+        if let Some(parallelism) = self.parallelism {
+            pipeline = pipeline.parallelism(parallelism);
+        }
+        for pin in &self.pin {
+            pipeline = pipeline.pin(&pin.operator, &pin.label);
+        }
+        pipeline = self.with_state_options(pipeline);
+        pipeline = self.with_input_options(pipeline);
+        self.with_supervision_options(pipeline)
+    }
+
+    fn with_state_options(&self, mut pipeline: Pipeline) -> Pipeline {
+        if let Some(folder) = &self.state_dir {
+            pipeline = pipeline.state_dir(folder);
+        }
+        if let Some(interval) = self.checkpoint_interval {
+            pipeline = pipeline.checkpoint_interval(interval.into());
+        }
+        if self.state_on_disk {
+            pipeline = pipeline.state_on_disk();
+        }
+        if let Some(size) = self.state_memory {
+            pipeline = pipeline.state_memory(size);
+        }
+        if let Some(retention) = self.journal_retention {
+            pipeline = pipeline.journal_retention(retention.into());
+        }
+        if let Some(folder) = &self.replay {
+            pipeline = pipeline.replay(folder);
+        }
+        for id in &self.drop_state {
+            pipeline = pipeline.drop_state(id);
+        }
+        for id in &self.reset_state {
+            pipeline = pipeline.reset_state(id);
+        }
+        pipeline
+    }
+
+    fn with_input_options(&self, mut pipeline: Pipeline) -> Pipeline {
+        if let Some(rate) = self.rate {
+            pipeline = pipeline.rate(rate);
+        }
+        if let Some(limit) = self.max_future {
+            pipeline = pipeline.max_future(limit.into());
+        }
+        if let Some(timeout) = self.idle_timeout {
+            pipeline = pipeline.idle_timeout(timeout.into());
+        }
+
+        let endpoint_options = [
+            ("follow", self.follow.then_some("true")),
+            ("dates", self.dates.as_deref()),
+            ("time_zone", self.time_zone.as_deref()),
+            ("epoch", self.epoch.as_deref()),
+            ("decimal", self.decimal.as_deref()),
+        ];
+        for (name, value) in endpoint_options {
+            if let Some(value) = value {
+                pipeline = pipeline.input_option(name, value);
+            }
+        }
+        pipeline
+    }
+
+    fn with_supervision_options(&self, mut pipeline: Pipeline) -> Pipeline {
+        if let Some(limit) = self.max_restarts {
+            pipeline = pipeline.restarts(Restarts::at_most(limit, RESTART_WINDOW));
+        }
+        if let Some(timeout) = self.stop_timeout {
+            pipeline = pipeline.stop_timeout(timeout.into());
+        }
+        if let Some(timeout) = self.hang_timeout {
+            pipeline = pipeline.hang_timeout(timeout.into());
         }
         if self.fail_on_dead_letter {
-            pipeline.fail_on_dead_letter()
-        } else {
-            pipeline
+            pipeline = pipeline.fail_on_dead_letter();
         }
+        pipeline
     }
 }

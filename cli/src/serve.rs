@@ -1,28 +1,36 @@
 //! The `serve` command.
+//!
+//! The first stop signal has the server stop its pipelines at a checkpoint. The second ends the
+//! process at once.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use tejo_core::{Error, Result};
+use tejo_core::{Error, Result, unblock};
 use tejo_jobs::ServerConfig;
 use tejo_web::Server;
 
-use crate::{catalogue::Catalogue, run::signals::StopSignals, tell};
+use crate::{
+    catalogue::Catalogue,
+    log,
+    signals::{StopSignals, block_on},
+    token::with_tokens,
+};
 
 /// Serves the HTTP API, the live graph and metrics, and runs the pipelines that it is given.
 #[derive(Deserialize, JsonSchema)]
-pub(crate) struct Serve {
+pub(crate) struct ServeOptions {
     /// Where to listen. Any address but loopback needs a token
-    #[serde(default = "loopback")]
+    #[serde(default = "default_address")]
     #[schemars(extend("format" = "address"))]
     listen: String,
     /// Where pipelines and their state are kept, unless a cluster keeps them
-    #[serde(default = "state_dir")]
+    #[serde(default = "default_state_dir")]
     #[schemars(extend("format" = "dir"))]
     state_dir: PathBuf,
     /// The folder that file endpoints are relative to, and cannot leave
-    #[serde(default = "here")]
+    #[serde(default = "default_root")]
     #[schemars(extend("format" = "dir"))]
     root: PathBuf,
     /// Endpoints may reach only these: HOST, HOST:PORT or *.DOMAIN [default: any]
@@ -47,100 +55,79 @@ pub(crate) struct Serve {
     tls_key: Option<PathBuf>,
 }
 
-fn loopback() -> String {
+fn default_address() -> String {
     "127.0.0.1:7878".into()
 }
 
-fn state_dir() -> PathBuf {
+fn default_state_dir() -> PathBuf {
     "tejo-state".into()
 }
 
-pub(crate) fn here() -> PathBuf {
+pub(crate) fn default_root() -> PathBuf {
     ".".into()
 }
 
-/// No flag takes a token itself, because other users of a machine can see a command line.
-pub(crate) fn token(file: Option<&Path>, variable: &str) -> Result<Option<String>> {
-    let read = |file| {
-        std::fs::read_to_string(file)
-            .map_err(|cause| Error::file("read the token in", file, &cause))
-    };
-    let token = file.map(read).transpose()?.or_else(|| {
-        std::env::var(variable)
-            .ok()
-            .filter(|token| !token.is_empty())
-    });
-    Ok(token.map(|token| token.trim_start_matches('\u{feff}').trim().to_owned()))
-}
-
-pub(crate) fn with_tokens(server: Server, [full, read]: [Option<&Path>; 2]) -> Result<Server> {
-    let server = token(full, "TEJO_TOKEN")?
-        .iter()
-        .fold(server, |server, token| server.token(token));
-    Ok(token(read, "TEJO_READ_TOKEN")?
-        .iter()
-        .fold(server, |server, token| server.read_token(token)))
-}
-
-impl Serve {
-    pub(crate) fn premises(&self) -> ServerConfig {
-        let state_dir = self.state_dir.clone();
-        let root = self.root.clone();
-        let hosts = self.allow_host.clone();
+impl ServeOptions {
+    /// The settings of a server that is in no cluster.
+    pub(crate) fn server_config(&self) -> ServerConfig {
         ServerConfig {
-            state_dir,
-            root,
+            state_dir: self.state_dir.clone(),
+            root: self.root.clone(),
             private_dirs: Vec::new(),
-            allowed_hosts: hosts,
+            allowed_hosts: self.allow_host.clone(),
             cluster: None,
         }
     }
 
-    pub(crate) fn run(self, catalogue: Catalogue, premises: ServerConfig) -> Result {
-        let server = self
-            .host_name
-            .iter()
-            .fold(Server::new().listen(&self.listen), |server, name| {
-                server.host_name(name)
-            });
-        let server = match (self.tls_cert, self.tls_key) {
-            (Some(certificate), Some(key)) => server.tls(certificate, key),
-            (None, None) => server,
+    /// Serves until a stop signal comes.
+    pub(crate) fn run(self, apps: Catalogue, config: ServerConfig) -> Result {
+        let is_node = config.cluster.is_some();
+        let server = self.http_server()?.apps(apps, config);
+        block_on(serve_until_signal(server, is_node))
+    }
+
+    fn http_server(&self) -> Result<Server> {
+        let mut server = Server::new().listen(&self.listen);
+        for name in &self.host_name {
+            server = server.host_name(name);
+        }
+
+        match (&self.tls_cert, &self.tls_key) {
+            (Some(certificate), Some(key)) => server = server.tls(certificate, key),
+            (None, None) => {}
             _ => {
                 return Err(Error::usage(
                     "--tls-cert and --tls-key go together; give both",
                 ));
             }
-        };
-        let server = with_tokens(
+        }
+        with_tokens(
             server,
-            [self.token_file.as_deref(), self.read_token_file.as_deref()],
-        )?;
-        tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()?
-            .block_on(async {
-                // Listening begins first, so that no signal finds pipelines running and unguarded.
-                let mut signals = StopSignals::listen()?;
-                let is_node = premises.cluster.is_some();
-                let server = server.apps(catalogue, premises);
-                let serving = tokio::select! {
-                    started = tejo_core::unblock(|| server.start()) => started?,
-                    // A node may wait long for its cluster, and has nothing to hand over yet.
-                    status = signals.next(), if is_node => std::process::exit(status),
-                };
-                tell(format_args!("listening on {}\n", serving.url()));
-                signals.next().await;
-                let what = if is_node {
-                    "handing this node's work to the others"
-                } else {
-                    "stopping the pipelines, which go on when the server does"
-                };
-                tell(format_args!("{what}; a second signal exits at once\n"));
-                tokio::select! {
-                    stopped = tejo_core::unblock(|| serving.stop()) => stopped,
-                    status = signals.next() => std::process::exit(status),
-                }
-            })
+            self.token_file.as_deref(),
+            self.read_token_file.as_deref(),
+        )
+    }
+}
+
+async fn serve_until_signal(server: Server, is_node: bool) -> Result {
+    // The handlers are installed first, so that no signal kills the process once pipelines run.
+    let mut signals = StopSignals::listen()?;
+    let serving = tokio::select! {
+        started = unblock(|| server.start()) => started?,
+        // A node may wait long for its cluster, and has nothing to hand over yet.
+        exit_status = signals.next(), if is_node => std::process::exit(exit_status),
+    };
+    log::info(format_args!("listening on {}\n", serving.url()));
+
+    signals.next().await;
+    let activity = if is_node {
+        "handing this node's work to the others"
+    } else {
+        "stopping the pipelines, which go on when the server does"
+    };
+    log::info(format_args!("{activity}; a second signal exits at once\n"));
+    tokio::select! {
+        stopped = unblock(|| serving.stop()) => stopped,
+        exit_status = signals.next() => std::process::exit(exit_status),
     }
 }

@@ -1,0 +1,220 @@
+//! The program as a whole: its tree of commands, and the dispatch to them.
+
+use std::process::ExitCode;
+
+use clap::{ArgMatches, Command};
+use tejo_connectors::without_passwords;
+use tejo_core::{ErrorKind, Result};
+
+#[cfg(feature = "cluster")]
+use crate::cluster;
+use crate::{
+    app::{App, Tool},
+    bench,
+    catalogue::{Catalogue, RegisteredApp},
+    completions,
+    flags::{self, Flags},
+    inspect, log,
+    options::RunOptions,
+    output::{print, table},
+    plan, remote,
+    run::command as run,
+    serve::ServeOptions,
+};
+
+const USAGE_EXIT_STATUS: u8 = 2;
+
+/// A program made of apps.
+#[must_use]
+pub struct Cli {
+    name: &'static str,
+    version: &'static str,
+    apps: Catalogue,
+    tools: Vec<RegisteredTool>,
+}
+
+/// A [`Tool`] with its type erased.
+struct RegisteredTool {
+    name: &'static str,
+    flags: Flags,
+    run: fn(&ArgMatches) -> Result,
+}
+
+impl Cli {
+    /// A program with no apps yet.
+    pub fn new(name: &'static str, version: &'static str) -> Self {
+        Self {
+            name,
+            version,
+            apps: Catalogue::default(),
+            tools: Vec::new(),
+        }
+    }
+
+    /// Adds an app.
+    ///
+    /// # Panics
+    ///
+    /// If its name is taken, or a parameter has the name of a flag that all apps have.
+    pub fn app<A: App>(mut self) -> Self {
+        let app = RegisteredApp::of::<A>();
+        let name = app.name;
+        assert!(self.apps.find(name).is_err(), "two apps are named `{name}`");
+        for field in app.flags.fields() {
+            assert!(
+                !RunOptions::is_reserved(field),
+                "app `{name}` has a parameter `{field}`, which is a flag of all apps; rename it"
+            );
+        }
+
+        self.apps.add(app);
+        self
+    }
+
+    /// Adds a subcommand.
+    pub fn tool<T: Tool>(mut self) -> Self {
+        self.tools.push(RegisteredTool {
+            name: T::NAME,
+            flags: Flags::of::<T>(),
+            run: |matches| flags::from_matches::<T>(matches)?.run(),
+        });
+        self
+    }
+
+    /// Runs what the process's arguments ask for. The status is 0 when a pipeline finished or was
+    /// stopped, 1 when it failed, and 2 for wrong usage.
+    pub fn main(self) -> ExitCode {
+        let matches = match self.command().try_get_matches() {
+            Ok(matches) => matches,
+            Err(error) => return report_clap_error(&error),
+        };
+        log::init(&matches);
+
+        match self.dispatch(&matches) {
+            Ok(()) => ExitCode::SUCCESS,
+            Err(error) if error.kind() == ErrorKind::OutputClosed => ExitCode::SUCCESS,
+            Err(error) => {
+                log::failure(&error);
+                match error.kind() {
+                    ErrorKind::Usage => ExitCode::from(USAGE_EXIT_STATUS),
+                    _ => ExitCode::FAILURE,
+                }
+            }
+        }
+    }
+
+    fn command(&self) -> Command {
+        let run = self
+            .with_app_subcommands("run", run::app_command)
+            .about("Runs an app, or a job from a TOML file");
+        let plan = self
+            .with_app_subcommands("plan", plan::app_command)
+            .about("Prints an app's graph without running it");
+        let bench = self
+            .with_app_subcommands("bench", bench::app_command)
+            .about("Finds the highest rate that an app sustains, and its latencies");
+        let tools = self.tools.iter().map(|tool| tool.flags.command(tool.name));
+
+        parent_command(self.name)
+            .version(self.version)
+            .arg(log::format_flag())
+            .subcommands([run::with_job_file_args(run), plan, bench])
+            .subcommand(Command::new("apps").about("Lists the apps"))
+            .subcommand(inspect::state::command())
+            .subcommand(inspect::dead_letters::command())
+            .subcommands(server_commands())
+            .subcommands(remote::commands())
+            .subcommand(completions::command())
+            .subcommands(tools)
+    }
+
+    /// A command that has a subcommand for each app.
+    fn with_app_subcommands(
+        &self,
+        name: &'static str,
+        app_command: fn(&RegisteredApp) -> Command,
+    ) -> Command {
+        parent_command(name)
+            .subcommand_value_name("APP")
+            .subcommand_help_heading("Apps")
+            .disable_help_subcommand(true)
+            .subcommands(self.apps.iter().map(app_command))
+    }
+
+    fn dispatch(self, matches: &ArgMatches) -> Result {
+        let Some((command, matches)) = matches.subcommand() else {
+            return Ok(());
+        };
+
+        if let Some((name, app_matches)) = matches.subcommand()
+            && let Ok(app) = self.apps.find(name)
+        {
+            match command {
+                "run" => return run::run_app(app, app_matches),
+                "plan" => return plan::run(app, app_matches),
+                "bench" => return bench::run(app, app_matches),
+                _ => {}
+            }
+        }
+
+        match command {
+            "run" => run::run_job_file(&self.apps, matches),
+            "apps" => self.list_apps(),
+            "completions" => completions::run(self.command(), matches),
+            "state" => inspect::state::run(matches),
+            "dead-letters" => inspect::dead_letters::run(matches),
+            "serve" => self.serve(matches),
+            #[cfg(feature = "cluster")]
+            "cluster" => cluster::run(matches),
+            _ => match self.tools.iter().find(|tool| tool.name == command) {
+                Some(tool) => (tool.run)(matches),
+                None => remote::run(command, matches),
+            },
+        }
+    }
+
+    fn list_apps(&self) -> Result {
+        let row = |app: &RegisteredApp| [app.name.to_owned(), app.flags.summary()];
+        let rows: Vec<_> = self.apps.iter().map(row).collect();
+        print(&table(&rows))
+    }
+
+    fn serve(self, matches: &ArgMatches) -> Result {
+        let options: ServeOptions = flags::from_matches(matches)?;
+        let config = options.server_config();
+        #[cfg(feature = "cluster")]
+        let config = flags::from_matches::<cluster::NodeOptions>(matches)?.add_to(config)?;
+        options.run(self.apps, config)
+    }
+}
+
+/// A command that does nothing by itself, and shows its help if it is given no subcommand.
+fn parent_command(name: &'static str) -> Command {
+    Command::new(name)
+        .subcommand_required(true)
+        .arg_required_else_help(true)
+}
+
+#[cfg(feature = "cluster")]
+fn server_commands() -> Vec<Command> {
+    let serve = Flags::of::<ServeOptions>().command("serve");
+    vec![cluster::with_node_flags(serve), cluster::command()]
+}
+
+#[cfg(not(feature = "cluster"))]
+fn server_commands() -> Vec<Command> {
+    vec![Flags::of::<ServeOptions>().command("serve")]
+}
+
+/// Shows clap's error, or the help or version that clap returns as one.
+///
+/// clap quotes an argument that it did not expect, which may be a URL with a password. So a message
+/// with a URL in it is cleaned first, and for that there is nothing to go by but its text.
+fn report_clap_error(error: &clap::Error) -> ExitCode {
+    let message = error.to_string();
+    if error.use_stderr() && message.contains("://") {
+        log::info(without_passwords(&message));
+        return ExitCode::from(USAGE_EXIT_STATUS);
+    }
+    error.exit()
+}

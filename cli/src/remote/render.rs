@@ -1,0 +1,147 @@
+//! Words a server's answers for a terminal. All text from the server is escaped.
+
+use indicatif::{HumanBytes, HumanCount};
+use serde_json::Value;
+use tejo_web::PipelineView;
+
+use crate::output::{printable, table, unquoted};
+
+const PIPELINE_COLUMNS: [&str; 8] = [
+    "name",
+    "app",
+    "state",
+    "in",
+    "out",
+    "in a second",
+    "dead letters",
+    "restarts",
+];
+
+const NODE_COLUMNS: [&str; 8] = [
+    "name", "role", "address", "labels", "actors", "cores", "memory", "problem",
+];
+
+/// The output of `list`.
+pub(super) fn pipelines(pipelines: &[PipelineView]) -> String {
+    if pipelines.is_empty() {
+        return "no pipelines; start one with `submit JOB.toml`\n".to_owned();
+    }
+
+    let mut rows = vec![PIPELINE_COLUMNS.map(String::from)];
+    for pipeline in pipelines {
+        rows.push([
+            printable(&pipeline.name),
+            printable(pipeline.app.as_deref().unwrap_or("-")),
+            pipeline.state.name().to_owned(),
+            HumanCount(pipeline.records_in).to_string(),
+            HumanCount(pipeline.records_out).to_string(),
+            HumanCount(pipeline.rate_in as u64).to_string(),
+            HumanCount(pipeline.late + pipeline.dead).to_string(),
+            HumanCount(pipeline.restarts).to_string(),
+        ]);
+    }
+    table(&rows)
+}
+
+/// The output of `nodes`.
+pub(super) fn nodes(nodes: &Value) -> String {
+    let mut rows = vec![NODE_COLUMNS.map(String::from)];
+    if let Value::Array(nodes) = nodes {
+        rows.extend(nodes.iter().map(node_row));
+    }
+    table(&rows)
+}
+
+fn node_row(node: &Value) -> [String; 8] {
+    let text = |value: &Value| printable(value.as_str().unwrap_or("-"));
+    let role = if node["draining"] == true {
+        "draining"
+    } else if node["leads"] == true {
+        "leader"
+    } else {
+        "worker"
+    };
+    let labels = match &node["labels"] {
+        Value::Array(labels) => labels.iter().map(text).collect(),
+        _ => Vec::new(),
+    };
+    let cores_in_use = node["cpu"].as_f64().unwrap_or(0.0);
+
+    [
+        text(&node["id"]),
+        role.to_owned(),
+        text(&node["address"]),
+        labels.join(","),
+        node["actors"].to_string(),
+        format!("{cores_in_use:.1} of {cores}", cores = node["cores"]),
+        HumanBytes(node["memory"].as_u64().unwrap_or(0)).to_string(),
+        text(&node["problem"]),
+    ]
+}
+
+/// The output of `status`, and of the commands that change a pipeline.
+pub(super) fn status(pipeline: &PipelineView, server_url: &str) -> String {
+    // The empty first column indents the table.
+    let mut rows = Vec::new();
+    let mut row = |label: &str, value: &str| {
+        rows.push([String::new(), printable(label), printable(value)]);
+    };
+
+    if let Some(error) = &pipeline.error {
+        row("error", error);
+    }
+    if let Some(cause) = &pipeline.waiting_for {
+        row("waiting", cause);
+    }
+    row("records", &totals(pipeline));
+    row("records a second", &rates(pipeline));
+    if let Some(share) = pipeline.progress {
+        row("progress", &format!("{:.0} %", 100.0 * share));
+    }
+    if let Some(operator) = &pipeline.bottleneck {
+        row("bottleneck", operator);
+    }
+    if let Some(id) = pipeline.checkpoint {
+        row("latest checkpoint", &id.to_string());
+    }
+    if pipeline.restarts > 0 {
+        row("restarts", &pipeline.restarts.to_string());
+    }
+
+    let name = &pipeline.name;
+    row("live graph", &format!("{server_url}/#/pipelines/{name}"));
+    if let Some(app) = &pipeline.app {
+        row("app", app);
+    }
+    if let Some(parallelism) = pipeline.parallelism {
+        row("parallelism", &parallelism.to_string());
+    }
+    for (param, value) in &pipeline.params {
+        row(param, &unquoted(value));
+    }
+
+    format!(
+        "{name} is {state}\n{details}",
+        name = printable(name),
+        state = pipeline.state.name(),
+        details = table(&rows)
+    )
+}
+
+fn totals(pipeline: &PipelineView) -> String {
+    format!(
+        "{read} in, {written} out, {late} late, {dead} dead",
+        read = HumanCount(pipeline.records_in),
+        written = HumanCount(pipeline.records_out),
+        late = HumanCount(pipeline.late),
+        dead = HumanCount(pipeline.dead),
+    )
+}
+
+fn rates(pipeline: &PipelineView) -> String {
+    format!(
+        "{read} in, {written} out",
+        read = HumanCount(pipeline.rate_in as u64),
+        written = HumanCount(pipeline.rate_out as u64)
+    )
+}

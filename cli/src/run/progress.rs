@@ -1,0 +1,67 @@
+//! The progress bar of a pipeline in the foreground.
+
+use indicatif::{HumanCount, ProgressBar, ProgressStyle};
+use tejo_core::Observation;
+
+use crate::log;
+
+/// The number of steps into which the bar divides the input.
+const STEPS: u64 = 10_000;
+
+const BOUNDED_TEMPLATE: &str = "{prefix} {wide_bar} {percent:>3}%  {msg}, {eta} left";
+const UNBOUNDED_TEMPLATE: &str = "{prefix} {spinner} {msg}, for {elapsed}";
+
+/// A bar, or a spinner if the input has no end. It is cleared when it is dropped.
+pub(super) struct Progress {
+    bar: ProgressBar,
+}
+
+impl Progress {
+    /// The bar draws nothing unless standard error is a terminal that gets text.
+    pub(super) fn new() -> Self {
+        let bar = if log::is_json() {
+            ProgressBar::hidden()
+        } else {
+            ProgressBar::new(STEPS)
+        };
+        Self { bar }
+    }
+
+    pub(super) fn is_visible(&self) -> bool {
+        !self.bar.is_hidden()
+    }
+
+    pub(super) fn update(&self, observation: &Observation) {
+        let template = match observation.progress {
+            Some(_) => BOUNDED_TEMPLATE,
+            None => UNBOUNDED_TEMPLATE,
+        };
+        if let Ok(style) = ProgressStyle::with_template(template) {
+            self.bar.set_style(style);
+        }
+
+        let records = observation.totals.records_in;
+        let rate = records as f64 / observation.elapsed.as_secs_f64();
+        self.bar.set_prefix(observation.name.clone());
+        self.bar.set_message(format!(
+            "{records} records, {rate} a second",
+            records = HumanCount(records),
+            rate = HumanCount(rate as u64)
+        ));
+
+        let share_read = observation.progress.unwrap_or(0.0);
+        self.bar.set_position((share_read * STEPS as f64) as u64);
+        self.bar.tick();
+    }
+
+    /// Writes a message above the bar.
+    pub(super) fn log(&self, message: &str) {
+        self.bar.suspend(|| log::info(message));
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
+    }
+}

@@ -1,0 +1,100 @@
+//! The summary that is shown when a pipeline in the foreground has ended.
+
+use indicatif::HumanCount;
+use tejo_core::{Metric, MetricValue, Percentiles, State, Summary};
+
+use crate::output::{duration, printable};
+
+/// Words a summary. `dead_letters` is where those went, and `can_resume` is whether the pipeline
+/// has a state folder.
+pub(super) fn render(summary: &Summary, dead_letters: &str, can_resume: bool) -> String {
+    let mut text = headline(summary, can_resume);
+    let mut row = |label: &str, value: String| text += &format!("  {label:<24} {value}\n");
+
+    row("records", totals(summary));
+    row("records a second", rates(summary));
+    if let Some(latency) = summary.processing_time_latency {
+        row("processing-time latency", percentiles(latency));
+    }
+    if let Some(latency) = summary.event_time_latency {
+        row("event-time latency", percentiles(latency));
+    }
+    if let Some(id) = summary.resumed_from {
+        row("resumed from", format!("checkpoint {id}"));
+    }
+    if let Some(checkpoint) = summary.checkpoints.last() {
+        row("latest checkpoint", checkpoint.id.to_string());
+    }
+    if let Some(restarts) = restarts(summary) {
+        row("restarts", restarts);
+    }
+    for metric in &summary.metrics {
+        if let Some(value) = metric_value(metric) {
+            row(&metric.name, value);
+        }
+    }
+    if summary.totals.late + summary.totals.dead > 0 {
+        row("dead letters", dead_letters.to_owned());
+    }
+    text
+}
+
+fn headline(summary: &Summary, can_resume: bool) -> String {
+    let name = &summary.name;
+    let took = duration(summary.elapsed);
+    if summary.state == State::Finished {
+        format!("{name} finished in {took}\n")
+    } else if can_resume {
+        format!("{name} stopped after {took}; the same command goes on from its last checkpoint\n")
+    } else {
+        format!("{name} stopped after {took}; any open windows were closed early\n")
+    }
+}
+
+fn totals(summary: &Summary) -> String {
+    format!(
+        "{read} in, {written} out, {late} late, {dead} dead",
+        read = HumanCount(summary.totals.records_in),
+        written = HumanCount(summary.totals.records_out),
+        late = HumanCount(summary.totals.late),
+        dead = HumanCount(summary.totals.dead),
+    )
+}
+
+fn rates(summary: &Summary) -> String {
+    let seconds = summary.elapsed.as_secs_f64().max(1e-6);
+    let rate = |records: u64| HumanCount((records as f64 / seconds) as u64);
+    format!(
+        "{read} in, {written} out",
+        read = rate(summary.totals.records_in),
+        written = rate(summary.totals.records_out)
+    )
+}
+
+fn restarts(summary: &Summary) -> Option<String> {
+    let last = summary.restarts.last()?;
+    Some(format!(
+        "{count}, the last by `{operator}`: {cause}",
+        count = summary.restarts.len(),
+        operator = last.operator.as_deref().unwrap_or("a failover"),
+        cause = printable(&last.cause)
+    ))
+}
+
+fn metric_value(metric: &Metric) -> Option<String> {
+    match metric.value {
+        MetricValue::Counter(count) => Some(HumanCount(count).to_string()),
+        MetricValue::Gauge(value) => Some(value.to_string()),
+        MetricValue::Timer(times) => times.map(percentiles),
+        _ => None,
+    }
+}
+
+fn percentiles(times: Percentiles) -> String {
+    format!(
+        "p50 {p50}, p99 {p99}, p99.9 {p999}",
+        p50 = duration(times.p50),
+        p99 = duration(times.p99),
+        p999 = duration(times.p999)
+    )
+}
