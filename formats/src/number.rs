@@ -117,8 +117,8 @@ pub(crate) fn plain(text: &str, decimal: Decimal) -> Result<Cow<'_, str>, String
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use super::Decimal::*;
+    use super::*;
 
     fn read(text: &str, decimal: Decimal) -> Result<Option<f64>, String> {
         plain(text, decimal).map(|plain| plain.parse().ok())

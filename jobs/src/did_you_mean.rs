@@ -1,24 +1,15 @@
 //! Suggestions for a misspelt name.
 
-/// Only this much of a name is compared, because the name is outside input and may be very long.
-const MAX_COMPARED_CHARS: usize = 100;
-
-/// A known name is suggested only if its Jaro-Winkler similarity, in thousandths, is above this.
-const SIMILARITY_THRESHOLD: u16 = 800;
+use tejo_connectors::nearest_name;
 
 /// Returns the remedy for a name that is none of `known`: the nearest known name if one is near,
 /// and otherwise the list of them all.
 pub fn did_you_mean<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<&str> = known.into_iter().collect();
-    let given: String = given.chars().take(MAX_COMPARED_CHARS).collect();
-    let similarity = |name: &str| (strsim::jaro_winkler(name, &given) * 1000.0) as u16;
-
-    match known.iter().max_by_key(|name| similarity(name)) {
-        None => "there are none".to_owned(),
-        Some(nearest) if similarity(nearest) > SIMILARITY_THRESHOLD => {
-            format!("did you mean `{nearest}`?")
-        }
-        Some(_) => format!("there are: {}", known.join(", ")),
+    match nearest_name(given, known.iter().copied()) {
+        Some(nearest) => format!("did you mean `{nearest}`?"),
+        None if known.is_empty() => "there are none".to_owned(),
+        None => format!("there are: {}", known.join(", ")),
     }
 }
 
