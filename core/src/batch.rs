@@ -25,7 +25,7 @@ const OFFSET_BITS: u32 = 43;
 const OFFSET_MASK: u64 = (1 << OFFSET_BITS) - 1;
 
 /// How many partitions and files a run can tell apart in dead letters.
-pub(crate) const PLACES: u32 = 1 << (63 - OFFSET_BITS);
+pub(crate) const MAX_PARTITION_IDS: u32 = 1 << (63 - OFFSET_BITS);
 
 impl Stamp {
     /// The identity of [`merge`](Self::merge).
@@ -35,13 +35,13 @@ impl Stamp {
         trace: DERIVED,
     };
 
-    pub(crate) fn read_at(ingested: i64, place: u32, offset: u64) -> Self {
-        let known = place < PLACES && offset <= OFFSET_MASK;
+    pub(crate) fn read_at(ingested: i64, partition_id: u32, offset: u64) -> Self {
+        let known = partition_id < MAX_PARTITION_IDS && offset <= OFFSET_MASK;
         Self {
             time: i64::MIN,
             ingested,
             trace: if known {
-                u64::from(place) << OFFSET_BITS | offset
+                u64::from(partition_id) << OFFSET_BITS | offset
             } else {
                 DERIVED
             },
@@ -69,10 +69,10 @@ impl Stamp {
     }
 
     /// The same, read at another place.
-    pub(crate) fn in_place(self, place: u32) -> Self {
+    pub(crate) fn in_partition(self, partition_id: u32) -> Self {
         Self {
             time: self.time,
-            ..Self::read_at(self.ingested, place, self.trace & OFFSET_MASK)
+            ..Self::read_at(self.ingested, partition_id, self.trace & OFFSET_MASK)
         }
     }
 
@@ -204,23 +204,23 @@ impl<T> IntoIterator for Batch<T> {
 }
 
 /// A batch whose type only its two ends know.
-pub struct AnyBatch(Box<dyn Erased>);
+pub struct AnyBatch(Box<dyn ErasedBatch>);
 
 /// Makes a batch from its encoded records, its stamps, and how many records it stands for if it is
 /// packed.
-pub(crate) type Decoder = fn(&[u8], Vec<Stamp>, Option<u64>) -> Result<AnyBatch>;
+pub(crate) type BatchDecoder = fn(&[u8], Vec<Stamp>, Option<u64>) -> Result<AnyBatch>;
 
-trait Erased: Any + Send {
+trait ErasedBatch: Any + Send {
     fn stamps(&self) -> &[Stamp];
     fn encode(&self, out: &mut Vec<u8>) -> Result;
     fn count(&self) -> u64;
     fn is_packed(&self) -> bool;
     fn scatter(self: Box<Self>, targets: &[u32], parts: usize) -> Vec<Option<AnyBatch>>;
     fn first(&self) -> Option<(serde_json::Value, Stamp)>;
-    fn glimpses(&self, most: usize) -> Vec<RecordSample>;
+    fn record_samples(&self, most: usize) -> Vec<RecordSample>;
 }
 
-impl<T: Data> Erased for Batch<T> {
+impl<T: Data> ErasedBatch for Batch<T> {
     fn stamps(&self) -> &[Stamp] {
         &self.stamps
     }
@@ -264,7 +264,7 @@ impl<T: Data> Erased for Batch<T> {
         ))
     }
 
-    fn glimpses(&self, most: usize) -> Vec<RecordSample> {
+    fn record_samples(&self, most: usize) -> Vec<RecordSample> {
         self.records
             .iter()
             .take(most)
@@ -358,8 +358,8 @@ impl AnyBatch {
             .collect()
     }
 
-    pub(crate) fn glimpses(&self, most: usize) -> Vec<RecordSample> {
-        self.0.glimpses(most)
+    pub(crate) fn record_samples(&self, most: usize) -> Vec<RecordSample> {
+        self.0.record_samples(most)
     }
 
     /// A copy of the first record as JSON, and its stamp.

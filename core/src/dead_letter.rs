@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::batch::{PLACES, Stamp};
+use crate::batch::{MAX_PARTITION_IDS, Stamp};
 
 /// A record that an operator set aside.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -80,15 +80,15 @@ pub(crate) fn to_json(record: &impl Serialize) -> Value {
 
 /// Numbers the partitions of a run, so that a stamp can name one in a few bits.
 #[derive(Default)]
-pub(crate) struct Places(Mutex<Table>);
+pub(crate) struct PartitionIds(Mutex<PartitionTable>);
 
 #[derive(Default)]
-struct Table {
+struct PartitionTable {
     names: Vec<(String, String)>,
     numbers: foldhash::HashMap<(String, String), u32>,
 }
 
-impl Places {
+impl PartitionIds {
     pub(crate) fn number(&self, source: &str, partition: &str) -> u32 {
         let name = (source.to_owned(), partition.to_owned());
         let mut table = self.0.lock();
@@ -96,7 +96,7 @@ impl Places {
             return number;
         }
         let number = table.names.len() as u32;
-        if number < PLACES {
+        if number < MAX_PARTITION_IDS {
             table.names.push(name.clone());
             table.numbers.insert(name, number);
         }
@@ -104,12 +104,12 @@ impl Places {
     }
 
     pub(crate) fn position(&self, stamp: Stamp) -> Option<Position> {
-        let (place, line) = stamp.origin()?;
-        let (source, file) = self.name(place)?;
+        let (partition_id, line) = stamp.origin()?;
+        let (source, file) = self.name(partition_id)?;
         Some(Position { source, file, line })
     }
 
-    pub(crate) fn name(&self, place: u32) -> Option<(String, String)> {
-        self.0.lock().names.get(place as usize).cloned()
+    pub(crate) fn name(&self, partition_id: u32) -> Option<(String, String)> {
+        self.0.lock().names.get(partition_id as usize).cloned()
     }
 }

@@ -11,7 +11,7 @@ use tokio::sync::oneshot;
 use crate::{Pipeline, Result, runtime::Scheduler, state::ClusterStorage};
 
 /// Builds the pipeline of a job, which is in whatever form the server gave to
-/// [`LeaderTerm::fleet`].
+/// [`LeaderTerm::scheduler`].
 pub type BuildPipeline = Arc<dyn Fn(&[u8]) -> Result<Pipeline> + Send + Sync>;
 
 /// A request from another node, and where its answer goes.

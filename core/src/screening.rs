@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Error, Result,
     batch::Stamp,
-    graph::Role,
+    graph::OperatorRole,
     runtime::{Context, OperatorCoordinator, Setup},
     state::{Restored, Snapshot},
 };
@@ -23,15 +23,15 @@ const LIMIT: u64 = 100;
 /// Watches the first records of a source across all instances of an operator, in the source's
 /// order.
 pub struct InputValidator {
-    commons: OperatorCoordinator,
-    policy: Policy,
-    turn: Tally,
+    coordinator: OperatorCoordinator,
+    policy: ValidationPolicy,
+    current_counts: ValidationCounts,
     ever_passed: bool,
 }
 
 /// What follows when the first records have all failed.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) enum Policy {
+pub(crate) enum ValidationPolicy {
     Fail,
     /// The source would have a journal, and so go on, if the pipeline had a state folder.
     FailWithoutState,
@@ -43,22 +43,23 @@ pub(crate) enum Policy {
 
 /// What all instances have told.
 #[derive(Default)]
-pub(crate) struct Progress {
-    next_turn: u64,
-    early: BTreeMap<u64, Tally>,
-    total: Tally,
+pub(crate) struct ValidationProgress {
+    next_sequence: u64,
+    early: BTreeMap<u64, ValidationCounts>,
+    total: ValidationCounts,
     ended: usize,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Finding {
-    Turn(u64, Tally, Policy),
+pub(crate) enum ValidationReport {
+    #[serde(rename = "Turn")]
+    Sequence(u64, ValidationCounts, ValidationPolicy),
     /// One of so many instances has ended.
     End(usize),
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Tally {
+pub(crate) struct ValidationCounts {
     /// Failures before the first success.
     failures: u64,
     first_failure: Option<String>,
@@ -70,42 +71,44 @@ impl InputValidator {
     pub fn new(setup: &Setup) -> Self {
         let source = setup.first_source();
         let policy = match source.def.spec.role {
-            Role::Source {
+            OperatorRole::Source {
                 journaled: true, ..
-            } if !setup.settings().is_durable() => Policy::FailWithoutState,
-            Role::Source {
+            } if !setup.settings().is_durable() => ValidationPolicy::FailWithoutState,
+            OperatorRole::Source {
                 journaled: true, ..
             }
-            | Role::Source { is_feed: true, .. } => Policy::Warn {
+            | OperatorRole::Source {
+                is_immutable: true, ..
+            } => ValidationPolicy::Warn {
                 pipeline: setup.pipeline_name().to_owned(),
                 source: source.id.clone(),
             },
-            _ => Policy::Fail,
+            _ => ValidationPolicy::Fail,
         };
         Self {
-            commons: setup.coordinator(),
+            coordinator: setup.coordinator(),
             policy,
-            turn: Tally::default(),
+            current_counts: ValidationCounts::default(),
             ever_passed: false,
         }
     }
 
     /// A record was usable.
     pub fn passed(&mut self) {
-        self.turn.passed = true;
+        self.current_counts.passed = true;
         self.ever_passed = true;
     }
 
     /// Whether no record is known to have been usable yet.
     pub fn is_fresh(&self) -> bool {
-        !self.ever_passed && !self.commons.here.is_screened.load(Relaxed)
+        !self.ever_passed && !self.coordinator.state.is_validated.load(Relaxed)
     }
 
     /// A record was not.
     pub fn failed(&mut self, reason: &str, stamp: Stamp, cx: &Context) {
-        if !self.turn.passed {
-            self.turn.failures += 1;
-            self.turn
+        if !self.current_counts.passed {
+            self.current_counts.failures += 1;
+            self.current_counts
                 .first_failure
                 .get_or_insert_with(|| match cx.position(stamp) {
                     Some(position) => format!("{position}: {reason}"),
@@ -115,20 +118,24 @@ impl InputValidator {
     }
 
     /// Fails if the source's first records have now all failed.
-    pub async fn end_sequence(&mut self, turn: u64) -> Result {
-        let tally = std::mem::take(&mut self.turn);
-        if self.commons.here.is_screened.load(Relaxed) {
+    pub async fn end_sequence(&mut self, sequence: u64) -> Result {
+        let counts = std::mem::take(&mut self.current_counts);
+        if self.coordinator.state.is_validated.load(Relaxed) {
             return Ok(());
         }
-        self.commons
-            .screen(Finding::Turn(turn, tally, self.policy.clone()))
+        self.coordinator
+            .validate(ValidationReport::Sequence(
+                sequence,
+                counts,
+                self.policy.clone(),
+            ))
             .await
     }
 
     /// Fails if the input has ended and all its records failed.
     pub async fn end(&mut self) -> Result {
-        self.commons
-            .screen(Finding::End(self.commons.instances))
+        self.coordinator
+            .validate(ValidationReport::End(self.coordinator.instances))
             .await
     }
 
@@ -143,27 +150,27 @@ impl InputValidator {
         for passed in restored.all::<bool>() {
             self.ever_passed |= passed?;
         }
-        self.commons
-            .here
-            .is_screened
+        self.coordinator
+            .state
+            .is_validated
             .fetch_or(self.ever_passed, Relaxed);
         Ok(())
     }
 }
 
-impl Progress {
+impl ValidationProgress {
     /// Says whether a record has passed.
-    pub(crate) fn add(&mut self, finding: Finding) -> Result<bool> {
-        match finding {
+    pub(crate) fn add(&mut self, report: ValidationReport) -> Result<bool> {
+        match report {
             _ if self.total.passed => {}
-            Finding::Turn(turn, tally, policy) => {
-                self.early.insert(turn, tally);
+            ValidationReport::Sequence(sequence, counts, policy) => {
+                self.early.insert(sequence, counts);
                 while let Some(next) = self
                     .early
-                    .remove(&self.next_turn)
+                    .remove(&self.next_sequence)
                     .filter(|_| !self.total.passed)
                 {
-                    self.next_turn += 1;
+                    self.next_sequence += 1;
                     let was_below_limit = self.total.failures < LIMIT;
                     self.total.failures += next.failures;
                     self.total.first_failure =
@@ -174,10 +181,10 @@ impl Progress {
                     }
                 }
             }
-            Finding::End(instances) => {
+            ValidationReport::End(instances) => {
                 self.ended += 1;
                 if self.ended == instances && self.total.failures > 0 {
-                    return Err(self.total.verdict("every record failed"));
+                    return Err(self.total.error("every record failed"));
                 }
             }
         }
@@ -185,26 +192,26 @@ impl Progress {
     }
 }
 
-impl Tally {
-    fn apply(&self, policy: &Policy) -> Result {
-        let verdict = self.verdict(&format!("the first {LIMIT} records all failed"));
+impl ValidationCounts {
+    fn apply(&self, policy: &ValidationPolicy) -> Result {
+        let error = self.error(&format!("the first {LIMIT} records all failed"));
         match policy {
-            Policy::Fail => Err(verdict),
-            Policy::FailWithoutState => Err(Error::permanent(format!(
-                "{verdict}. If good records follow, give the pipeline a state folder, and it \
+            ValidationPolicy::Fail => Err(error),
+            ValidationPolicy::FailWithoutState => Err(Error::permanent(format!(
+                "{error}. If good records follow, give the pipeline a state folder, and it \
                  will set these aside"
             ))),
-            Policy::Warn { pipeline, source } => {
+            ValidationPolicy::Warn { pipeline, source } => {
                 tracing::warn!(
                     pipeline,
-                    "source `{source}` goes on, and makes dead letters of them, but {verdict}"
+                    "source `{source}` goes on, and makes dead letters of them, but {error}"
                 );
                 Ok(())
             }
         }
     }
 
-    fn verdict(&self, what: &str) -> Error {
+    fn error(&self, what: &str) -> Error {
         let first = self.first_failure.as_deref().unwrap_or_default();
         Error::permanent(format!(
             "{what}, so this is probably the wrong input or format. The first: {first}"

@@ -9,7 +9,7 @@ mod operator;
 use std::{any::Any, marker::PhantomData, sync::Arc};
 
 pub use context::ActorContext;
-use operator::{ActorOperator, Dispatch};
+use operator::{ActorOperator, InputHandler};
 use parking_lot::Mutex;
 
 use crate::{
@@ -28,13 +28,13 @@ use crate::{
 /// use tejo::{Result, actor::{Actor, ActorContext, Handler, Port, Ports}, prelude::*};
 ///
 /// /// Numbers its records.
-/// struct Clerk;
+/// struct Numberer;
 ///
-/// impl Clerk {
+/// impl Numberer {
 ///     const NUMBERED: Port<Self, (u64, char)> = Port::new("numbered");
 /// }
 ///
-/// impl Actor for Clerk {
+/// impl Actor for Numberer {
 ///     type State = u64;
 ///
 ///     fn outputs(ports: &mut Ports<Self>) {
@@ -42,7 +42,7 @@ use crate::{
 ///     }
 /// }
 ///
-/// impl Handler<char> for Clerk {
+/// impl Handler<char> for Numberer {
 ///     async fn handle(&mut self, letter: char, cx: &mut ActorContext<Self>) -> Result {
 ///         *cx.state() += 1;
 ///         let number = *cx.state();
@@ -51,9 +51,9 @@ use crate::{
 /// }
 ///
 /// let pipeline = Pipeline::new("example");
-/// let clerk = pipeline.actor("clerk", || Clerk);
-/// pipeline.connect(pipeline.source("in", items(['a', 'b'])), clerk.input(), Routing::global());
-/// let out = clerk.output(Clerk::NUMBERED).collect("out");
+/// let numberer = pipeline.actor("numberer", || Numberer);
+/// pipeline.connect(pipeline.source("in", items(['a', 'b'])), numberer.input(), Routing::global());
+/// let out = numberer.output(Numberer::NUMBERED).collect("out");
 /// pipeline.run()?;
 /// assert_eq!(out.take(), [(1, 'a'), (2, 'b')]);
 /// # Ok::<(), tejo::Error>(())
@@ -143,12 +143,12 @@ impl<A, T> Copy for Port<A, T> {}
 
 /// The outputs of an actor, as [`Actor::outputs`] declares them.
 pub struct Ports<A> {
-    declared: Vec<Declared>,
+    declared: Vec<DeclaredPort>,
     actor: PhantomData<fn(A)>,
 }
 
 #[derive(Clone)]
-struct Declared {
+struct DeclaredPort {
     name: &'static str,
     record: std::any::TypeId,
     register: fn(&OperatorBuilder, &str),
@@ -158,10 +158,10 @@ struct Declared {
 impl<A> Ports<A> {
     /// Declares an output.
     pub fn add<T: Data>(&mut self, port: Port<A, T>) -> &mut Self {
-        self.declared.push(Declared {
+        self.declared.push(DeclaredPort {
             name: port.name,
             record: std::any::TypeId::of::<T>(),
-            register: |node, name| drop(node.output::<T>(name)),
+            register: |operator, name| drop(operator.output::<T>(name)),
             open: |setup, number| Box::new(setup.output::<T>(number)),
         });
         self
@@ -171,16 +171,16 @@ impl<A> Ports<A> {
 /// An actor in a graph.
 #[must_use = "an actor's inputs and outputs must be connected"]
 pub struct ActorRef<A: Actor> {
-    node: OperatorBuilder,
+    operator: OperatorBuilder,
     id: String,
-    ports: Vec<Declared>,
-    inputs: Arc<Mutex<Vec<Dispatch<A>>>>,
+    ports: Vec<DeclaredPort>,
+    inputs: Arc<Mutex<Vec<InputHandler<A>>>>,
 }
 
 /// An input of an actor, for [`Pipeline::connect`].
 #[must_use = "an input does nothing until it is connected"]
 pub struct Inlet<T> {
-    node: OperatorBuilder,
+    operator: OperatorBuilder,
     number: usize,
     records: PhantomData<fn(T)>,
 }
@@ -194,7 +194,7 @@ impl<A: Actor> ActorRef<A> {
         let mut inputs = self.inputs.lock();
         inputs.push(operator::dispatch::<A, T, Tag>);
         Inlet {
-            node: self.node.clone(),
+            operator: self.operator.clone(),
             number: inputs.len() - 1,
             records: PhantomData,
         }
@@ -205,29 +205,31 @@ impl<A: Actor> ActorRef<A> {
         if !self.ports.iter().any(|declared| {
             declared.name == port.name && declared.record == std::any::TypeId::of::<T>()
         }) {
-            self.node.refuse(
+            self.operator.refuse(
                 context::undeclared(port.name).at(format_args!("operator `{id}`", id = self.id)),
             );
         }
-        self.node.output(port.name)
+        self.operator.output(port.name)
     }
 
     /// Sets the number of instances.
     pub fn parallelism(self, instances: usize) -> Self {
-        self.node
-            .configure(|node| node.spec.parallelism = Some(instances));
+        self.operator
+            .configure(|operator| operator.spec.parallelism = Some(instances));
         self
     }
 
     /// Overrides [`Pipeline::restarts`] for this actor.
     pub fn restarts(self, restarts: Restarts) -> Self {
-        self.node.configure(|node| node.restarts = Some(restarts));
+        self.operator
+            .configure(|operator| operator.restarts = Some(restarts));
         self
     }
 
     /// As [`Stream::skip_on_panic`].
     pub fn skip_on_panic(self) -> Self {
-        self.node.configure(|node| node.skip_on_panic = true);
+        self.operator
+            .configure(|operator| operator.skip_on_panic = true);
         self
     }
 }
@@ -253,7 +255,7 @@ impl Pipeline {
         } else {
             spec.state::<A::State>("state")
         };
-        let node = {
+        let operator = {
             let ports = ports.clone();
             let inputs = inputs.clone();
             OperatorBuilder::add(self, spec, move |setup| {
@@ -270,15 +272,15 @@ impl Pipeline {
                 .iter()
                 .any(|earlier| earlier.name == port.name)
             {
-                node.refuse(Error::usage(format!(
+                operator.refuse(Error::usage(format!(
                     "operator `{id}` has two outputs named `{name}`; rename one",
                     name = port.name
                 )));
             }
-            (port.register)(&node, port.name);
+            (port.register)(&operator, port.name);
         }
         ActorRef {
-            node,
+            operator,
             id: id.to_owned(),
             ports,
             inputs,
@@ -287,6 +289,6 @@ impl Pipeline {
 
     /// Sends a stream, such as an actor's output, to an actor's input.
     pub fn connect<T: Data>(&self, from: Stream<T>, to: Inlet<T>, routing: Routing<T>) {
-        to.node.connect(to.number, from.route(routing));
+        to.operator.connect(to.number, from.route(routing));
     }
 }

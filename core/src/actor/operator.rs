@@ -5,7 +5,7 @@ use std::any::Any;
 use async_trait::async_trait;
 use futures_util::future::LocalBoxFuture;
 
-use super::{Actor, ActorContext, Declared, Handler};
+use super::{Actor, ActorContext, DeclaredPort, Handler};
 use crate::{
     Data, Result, Timestamp,
     batch::{AnyBatch, Stamp},
@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// Hands a batch to the handler of one input.
-pub(super) type Dispatch<A> =
+pub(super) type InputHandler<A> =
     for<'a> fn(&'a mut A, AnyBatch, &'a mut ActorContext<A>) -> LocalBoxFuture<'a, Result>;
 
 pub(super) fn dispatch<'a, A: Handler<T, Tag>, T: Data, Tag: 'static>(
@@ -34,7 +34,7 @@ pub(super) fn dispatch<'a, A: Handler<T, Tag>, T: Data, Tag: 'static>(
 
 pub(super) struct ActorOperator<A: Actor> {
     actor: A,
-    inputs: Vec<Dispatch<A>>,
+    inputs: Vec<InputHandler<A>>,
     /// Until they move into the context, at start.
     outputs: Vec<(&'static str, Box<dyn Any>)>,
     instance: (usize, usize),
@@ -45,8 +45,8 @@ pub(super) struct ActorOperator<A: Actor> {
 impl<A: Actor> ActorOperator<A> {
     pub(super) fn new(
         actor: A,
-        inputs: Vec<Dispatch<A>>,
-        ports: &[Declared],
+        inputs: Vec<InputHandler<A>>,
+        ports: &[DeclaredPort],
         setup: &Setup,
     ) -> Self {
         let outputs = ports
@@ -55,7 +55,7 @@ impl<A: Actor> ActorOperator<A> {
             .map(|(number, port)| (port.name, (port.open)(setup, number)))
             .collect();
         let instance = (setup.instance(), setup.instances());
-        let keeps_order = setup.takes_turns();
+        let keeps_order = setup.is_sequenced();
         Self {
             actor,
             inputs,

@@ -3,17 +3,17 @@
 
 use std::{collections::VecDeque, ops::Range};
 
-use super::{Barrier, Credit, Message, Packet, Sequence};
+use super::{Barrier, ChannelMessage, Credit, Packet, Sequence};
 use crate::{
     batch::AnyBatch,
-    graph::{Flow, PlannedEdge},
+    graph::{PlannedEdge, Sequencing},
     time::{END_OF_TIME, NO_TIME},
 };
 
 #[derive(Default)]
-pub(crate) struct Gate {
-    edges: Vec<InEdge>,
-    slots: Vec<Slot>,
+pub(crate) struct InputGate {
+    edges: Vec<InputEdge>,
+    slots: Vec<InputChannel>,
     /// Where the search for the next packet starts, so that no channel starves.
     cursor: usize,
     queued: usize,
@@ -23,36 +23,36 @@ pub(crate) struct Gate {
     highest: Option<i64>,
 }
 
-struct InEdge {
+struct InputEdge {
     input: usize,
-    flow: Flow,
+    sequencing: Sequencing,
     timed: bool,
     priority: i8,
     slots: Range<usize>,
-    next_turn: u64,
-    turn_step: u64,
+    next_sequence: u64,
+    sequence_step: u64,
     watermark: i64,
 }
 
-impl InEdge {
+impl InputEdge {
     fn takes_in_order(&self) -> bool {
-        matches!(self.flow, Flow::Merge | Flow::Redeal)
+        matches!(self.sequencing, Sequencing::Merge | Sequencing::Rescale)
     }
 }
 
-struct Slot {
+struct InputChannel {
     edge: usize,
-    queue: VecDeque<(Message, Option<Credit>)>,
+    queue: VecDeque<(ChannelMessage, Option<Credit>)>,
     at_barrier: bool,
     ended: bool,
     watermark: i64,
 }
 
-pub(crate) enum Arrival {
+pub(crate) enum InputEvent {
     Records {
         input: usize,
         batch: Option<AnyBatch>,
-        turn: Option<Sequence>,
+        sequence: Option<Sequence>,
         credit: Option<Credit>,
     },
     /// A channel moved, but there is nothing to process. The watermark may have risen.
@@ -61,7 +61,7 @@ pub(crate) enum Arrival {
     End,
 }
 
-impl Gate {
+impl InputGate {
     /// Adds the channels of one edge to instance `instance` of `instances`, and gives the slot of
     /// the first.
     pub(crate) fn add(
@@ -70,13 +70,13 @@ impl Gate {
         channels: usize,
         (instance, instances): (usize, usize),
     ) -> usize {
-        let (next_turn, turn_step) = if edge.flow == Flow::Redeal {
+        let (next_sequence, sequence_step) = if edge.sequencing == Sequencing::Rescale {
             (instance as u64, instances as u64)
         } else {
             (0, 1)
         };
         let first = self.slots.len();
-        let slot = |_| Slot {
+        let slot = |_| InputChannel {
             edge: self.edges.len(),
             queue: VecDeque::new(),
             at_barrier: false,
@@ -84,22 +84,22 @@ impl Gate {
             watermark: NO_TIME,
         };
         self.slots.extend((0..channels).map(slot));
-        self.edges.push(InEdge {
+        self.edges.push(InputEdge {
             input: edge.input,
-            flow: edge.flow,
+            sequencing: edge.sequencing,
             timed: edge.timed,
             priority: edge.route.priority,
             slots: first..self.slots.len(),
-            next_turn,
-            turn_step,
+            next_sequence,
+            sequence_step,
             watermark: NO_TIME,
         });
         first
     }
 
-    pub(crate) fn push(&mut self, slot: usize, message: Message, credit: Option<Credit>) {
+    pub(crate) fn push(&mut self, slot: usize, message: ChannelMessage, credit: Option<Credit>) {
         let queue = &mut self.slots[slot].queue;
-        if let (Message::Packet(bare), Some((Message::Packet(last), _))) =
+        if let (ChannelMessage::Packet(bare), Some((ChannelMessage::Packet(last), _))) =
             (&message, queue.back_mut())
             && !bare.needs_credit()
         {
@@ -120,21 +120,22 @@ impl Gate {
             .unwrap_or(NO_TIME)
     }
 
-    fn is_ready(&self, slot: &Slot) -> bool {
+    fn is_ready(&self, slot: &InputChannel) -> bool {
         let edge = &self.edges[slot.edge];
         match slot.queue.front() {
             _ if slot.at_barrier => false,
             Some((
-                Message::Packet(Packet {
-                    turn: Some(turn), ..
+                ChannelMessage::Packet(Packet {
+                    sequence: Some(sequence),
+                    ..
                 }),
                 _,
-            )) if edge.takes_in_order() => turn.number == edge.next_turn,
+            )) if edge.takes_in_order() => sequence.number == edge.next_sequence,
             front => front.is_some(),
         }
     }
 
-    pub(crate) fn next(&mut self) -> Option<Arrival> {
+    pub(crate) fn next(&mut self) -> Option<InputEvent> {
         if self.queued == 0 {
             return None;
         }
@@ -143,15 +144,15 @@ impl Gate {
         let index =
             ready.min_by_key(|&slot| -i16::from(self.edges[self.slots[slot].edge].priority))?;
         if self.catch_up_before_end(index) {
-            return Some(Arrival::Progress);
+            return Some(InputEvent::Progress);
         }
         self.cursor = (index + 1) % self.slots.len();
         self.queued -= 1;
         let (message, credit) = self.slots[index].queue.pop_front()?;
         Some(match message {
-            Message::Packet(packet) => self.take_packet(index, packet, credit),
-            Message::Barrier(barrier) => self.take_barrier(index, barrier),
-            Message::End => self.take_end(index),
+            ChannelMessage::Packet(packet) => self.take_packet(index, packet, credit),
+            ChannelMessage::Barrier(barrier) => self.take_barrier(index, barrier),
+            ChannelMessage::End => self.take_end(index),
         })
     }
 
@@ -159,13 +160,16 @@ impl Gate {
     /// any has brought. The last watermark before the end then does not depend on the order in
     /// which channels end. Says whether it has risen.
     fn catch_up_before_end(&mut self, slot: usize) -> bool {
-        if !matches!(self.slots[slot].queue.front(), Some((Message::End, _))) {
+        if !matches!(
+            self.slots[slot].queue.front(),
+            Some((ChannelMessage::End, _))
+        ) {
             return false;
         }
         let Some(highest) = self.highest.filter(|highest| *highest > self.watermark()) else {
             return false;
         };
-        let is_open = |other: &Slot| self.edges[other.edge].timed && !other.ended;
+        let is_open = |other: &InputChannel| self.edges[other.edge].timed && !other.ended;
         if !is_open(&self.slots[slot])
             || self.slots.iter().filter(|other| is_open(other)).count() > 1
         {
@@ -177,50 +181,50 @@ impl Gate {
         true
     }
 
-    fn take_packet(&mut self, slot: usize, packet: Packet, credit: Option<Credit>) -> Arrival {
+    fn take_packet(&mut self, slot: usize, packet: Packet, credit: Option<Credit>) -> InputEvent {
         let Packet {
             batch,
-            turn,
+            sequence,
             watermark,
         } = packet;
         self.raise_watermark(slot, watermark);
         let edge = &mut self.edges[self.slots[slot].edge];
-        if turn.is_some_and(|turn| turn.last) {
-            edge.next_turn += edge.turn_step;
+        if sequence.is_some_and(|sequence| sequence.last) {
+            edge.next_sequence += edge.sequence_step;
         }
-        let turn = turn.filter(|_| edge.flow != Flow::Merge);
-        if batch.is_none() && turn.is_none() {
-            return Arrival::Progress;
+        let sequence = sequence.filter(|_| edge.sequencing != Sequencing::Merge);
+        if batch.is_none() && sequence.is_none() {
+            return InputEvent::Progress;
         }
-        Arrival::Records {
+        InputEvent::Records {
             input: edge.input,
             batch,
-            turn,
+            sequence,
             credit,
         }
     }
 
-    fn take_barrier(&mut self, slot: usize, barrier: Barrier) -> Arrival {
+    fn take_barrier(&mut self, slot: usize, barrier: Barrier) -> InputEvent {
         self.slots[slot].at_barrier = true;
         self.aligned += 1;
         if self.aligned < self.slots.len() {
-            return Arrival::Progress;
+            return InputEvent::Progress;
         }
         self.aligned = 0;
         for slot in &mut self.slots {
             slot.at_barrier = false;
         }
-        Arrival::Barrier(barrier)
+        InputEvent::Barrier(barrier)
     }
 
-    fn take_end(&mut self, slot: usize) -> Arrival {
+    fn take_end(&mut self, slot: usize) -> InputEvent {
         self.slots[slot].ended = true;
         self.raise_watermark(slot, END_OF_TIME);
         self.ended += 1;
         if self.ended == self.slots.len() {
-            Arrival::End
+            InputEvent::End
         } else {
-            Arrival::Progress
+            InputEvent::Progress
         }
     }
 

@@ -2,7 +2,7 @@
 //! this buffer debloating.
 //!
 //! Credits bound memory, but a barrier still waits behind every record that they admit. Behind a
-//! slow operator that can take hours. So each read gets a [`Ticket`], which travels with its
+//! slow operator that can take hours. So each read gets a [`InFlightPermit`], which travels with its
 //! batches and with all that is made from them. When the last copy is dropped, the read has been
 //! worked off, and the time that took adjusts the limit.
 //!
@@ -22,19 +22,19 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 /// The limit begins here, and never falls below it.
-const LEAST_RECORDS: u64 = 256;
+const MIN_RECORDS: u64 = 256;
 
 /// A read that is worked off sooner raises the limit.
-const QUICK: Duration = Duration::from_secs(2);
+const FAST_READ: Duration = Duration::from_secs(2);
 
-/// A read that takes longer lowers it, to what would take `AIM`.
-const SLOW: Duration = Duration::from_secs(4);
-const AIM: Duration = Duration::from_secs(3);
+/// A read that takes longer lowers it, to what would take `TARGET_READ`.
+const SLOW_READ: Duration = Duration::from_secs(4);
+const TARGET_READ: Duration = Duration::from_secs(3);
 
 /// One source's limit.
-pub(crate) struct InFlightLimit(Arc<Mutex<Account>>);
+pub(crate) struct InFlightLimit(Arc<Mutex<InFlightState>>);
 
-struct Account {
+struct InFlightState {
     limit: u64,
     in_flight: u64,
     /// The limit is cut into so many reads that each instance of the next operator has work.
@@ -44,12 +44,12 @@ struct Account {
 
 /// Stands for the records of one read. Clones share it.
 #[derive(Clone)]
-pub(crate) struct Ticket {
-    _read: Arc<Read>,
+pub(crate) struct InFlightPermit {
+    _read: Arc<InFlightRead>,
 }
 
-struct Read {
-    account: Arc<Mutex<Account>>,
+struct InFlightRead {
+    state: Arc<Mutex<InFlightState>>,
     began: Instant,
     records: u64,
     /// The records in flight when it began, with its own.
@@ -59,7 +59,7 @@ struct Read {
     was_limited: bool,
 }
 
-impl Account {
+impl InFlightState {
     fn read_size(&self) -> u64 {
         self.limit.div_ceil(self.reads_at_once)
     }
@@ -67,55 +67,54 @@ impl Account {
 
 impl InFlightLimit {
     pub(crate) fn new(parallelism: usize) -> Self {
-        let account = Account {
-            limit: LEAST_RECORDS,
+        let state = InFlightState {
+            limit: MIN_RECORDS,
             in_flight: 0,
             reads_at_once: 2 * parallelism as u64,
             source: None,
         };
-        Self(Arc::new(account.into()))
+        Self(Arc::new(state.into()))
     }
 
     /// Ready when the source may read, with the most records that it should take.
     pub(crate) fn poll_room(&self, task: &Context<'_>) -> Poll<usize> {
-        let mut account = self.0.lock();
-        if account.in_flight < account.limit {
-            return Poll::Ready(account.read_size() as usize);
+        let mut state = self.0.lock();
+        if state.in_flight < state.limit {
+            return Poll::Ready(state.read_size() as usize);
         }
-        account.source = Some(task.waker().clone());
+        state.source = Some(task.waker().clone());
         Poll::Pending
     }
 
-    pub(crate) fn issue(&self, records: u64) -> Ticket {
-        let mut account = self.0.lock();
-        account.in_flight += records;
-        let was_limited =
-            2 * records >= account.read_size() || 2 * account.in_flight >= account.limit;
-        let read = Read {
-            account: self.0.clone(),
+    pub(crate) fn issue(&self, records: u64) -> InFlightPermit {
+        let mut state = self.0.lock();
+        state.in_flight += records;
+        let was_limited = 2 * records >= state.read_size() || 2 * state.in_flight >= state.limit;
+        let read = InFlightRead {
+            state: self.0.clone(),
             began: Instant::now(),
             records,
-            queue: account.in_flight,
+            queue: state.in_flight,
             was_limited,
         };
-        Ticket {
+        InFlightPermit {
             _read: Arc::new(read),
         }
     }
 }
 
-impl Drop for Read {
+impl Drop for InFlightRead {
     fn drop(&mut self) {
         let took = self.began.elapsed();
-        let mut account = self.account.lock();
-        account.in_flight -= self.records;
-        if took > SLOW {
-            let bearable = (self.queue as f64 * AIM.div_duration_f64(took)) as u64;
-            account.limit = account.limit.min(bearable).max(LEAST_RECORDS);
-        } else if took < QUICK && self.was_limited {
-            account.limit += self.records;
+        let mut state = self.state.lock();
+        state.in_flight -= self.records;
+        if took > SLOW_READ {
+            let bearable = (self.queue as f64 * TARGET_READ.div_duration_f64(took)) as u64;
+            state.limit = state.limit.min(bearable).max(MIN_RECORDS);
+        } else if took < FAST_READ && self.was_limited {
+            state.limit += self.records;
         }
-        if let Some(source) = account.source.take() {
+        if let Some(source) = state.source.take() {
             source.wake();
         }
     }

@@ -14,8 +14,8 @@ use std::{
 use futures_util::task::AtomicWaker;
 use parking_lot::Mutex;
 
-use super::{Message, Packet, Ticket, tap::Taps};
-use crate::runtime::{Courier, Mail, Mailbox, Receipt};
+use super::{ChannelMessage, InFlightPermit, Packet, tap::Taps};
+use crate::runtime::{Mail, Mailbox, RemoteCredit, RemoteSender};
 
 /// What both ends of a channel, and observers, share.
 pub(crate) struct Channel {
@@ -28,7 +28,7 @@ pub(crate) struct Channel {
     pub(crate) taps: Taps,
     sender: AtomicWaker,
     /// Those of the packets that are on another node, in order.
-    remote_tickets: Mutex<VecDeque<Option<Ticket>>>,
+    remote_permits: Mutex<VecDeque<Option<InFlightPermit>>>,
 }
 
 impl Channel {
@@ -41,7 +41,7 @@ impl Channel {
             bytes: 0.into(),
             taps: Taps::default(),
             sender: AtomicWaker::new(),
-            remote_tickets: Mutex::default(),
+            remote_permits: Mutex::default(),
         }
     }
 
@@ -57,7 +57,7 @@ impl Channel {
 
     /// Another node has processed the oldest packet.
     pub(crate) fn give_remote_credit(&self) {
-        self.remote_tickets.lock().pop_front();
+        self.remote_permits.lock().pop_front();
         self.give_credit();
     }
 
@@ -69,15 +69,15 @@ impl Channel {
 
 /// The right to have one packet in a channel. Dropping it gives it back to the sender.
 pub(crate) enum Credit {
-    Local(Arc<Channel>, Option<Ticket>),
-    Remote(Arc<Receipt>),
+    Local(Arc<Channel>, Option<InFlightPermit>),
+    Remote(Arc<RemoteCredit>),
 }
 
 impl Credit {
     /// That of the read which the packet was made from.
-    pub(crate) fn take_ticket(&mut self) -> Option<Ticket> {
+    pub(crate) fn take_permit(&mut self) -> Option<InFlightPermit> {
         match self {
-            Self::Local(_, ticket) => ticket.take(),
+            Self::Local(_, permit) => permit.take(),
             Self::Remote(_) => None,
         }
     }
@@ -87,25 +87,25 @@ impl Drop for Credit {
     fn drop(&mut self) {
         match self {
             Self::Local(channel, _) => channel.give_credit(),
-            Self::Remote(receipt) => receipt.send(),
+            Self::Remote(remote_credit) => remote_credit.send(),
         }
     }
 }
 
 /// The sender's end of a channel.
-pub(crate) struct Link {
+pub(crate) struct ChannelWriter {
     pub(crate) channel: Arc<Channel>,
-    pub(crate) far: ChannelTarget,
+    pub(crate) target: ChannelTarget,
 }
 
 /// Its other end.
 pub(crate) enum ChannelTarget {
     /// The receiver, and the channel's number at its gate.
     Local(Mailbox, usize),
-    Remote(Courier),
+    Remote(RemoteSender),
 }
 
-impl Link {
+impl ChannelWriter {
     pub(super) fn free_credits(&self) -> u32 {
         self.channel.credits.saturating_sub(self.channel.depth())
     }
@@ -115,12 +115,13 @@ impl Link {
     }
 
     /// The caller has checked that there is credit, if the message needs any.
-    pub(super) fn send(&self, message: Message, ticket: Option<Ticket>) {
-        let needs_credit = matches!(&message, Message::Packet(packet) if packet.needs_credit());
+    pub(super) fn send(&self, message: ChannelMessage, permit: Option<InFlightPermit>) {
+        let needs_credit =
+            matches!(&message, ChannelMessage::Packet(packet) if packet.needs_credit());
         if needs_credit {
             self.channel.in_flight.fetch_add(1, AcqRel);
         }
-        if let Message::Packet(Packet {
+        if let ChannelMessage::Packet(Packet {
             batch: Some(batch), ..
         }) = &message
         {
@@ -128,28 +129,28 @@ impl Link {
             self.channel.batches.fetch_add(1, Relaxed);
             self.channel.taps.offer(batch);
         }
-        match &self.far {
+        match &self.target {
             ChannelTarget::Local(mailbox, slot) => {
-                let credit = needs_credit.then(|| Credit::Local(self.channel.clone(), ticket));
+                let credit = needs_credit.then(|| Credit::Local(self.channel.clone(), permit));
                 mailbox.post(Mail::Channel {
                     slot: *slot,
                     message,
                     credit,
                 });
             }
-            ChannelTarget::Remote(courier) => {
+            ChannelTarget::Remote(sender) => {
                 self.channel
-                    .remote_tickets
+                    .remote_permits
                     .lock()
-                    .extend(needs_credit.then_some(ticket));
+                    .extend(needs_credit.then_some(permit));
                 self.channel
                     .bytes
-                    .fetch_add(courier.carry(message) as u64, Relaxed);
+                    .fetch_add(sender.transmit(message) as u64, Relaxed);
             }
         }
     }
 
     pub(super) fn is_local(&self) -> bool {
-        matches!(self.far, ChannelTarget::Local(..))
+        matches!(self.target, ChannelTarget::Local(..))
     }
 }

@@ -22,12 +22,12 @@ mod outlet;
 mod output;
 mod tap;
 
-pub(crate) use gate::{Arrival, Gate};
-pub(crate) use in_flight::{InFlightLimit, Ticket};
-pub(crate) use link::{Channel, ChannelTarget, Credit, Link};
-pub(crate) use outlet::{Fork, Outlet};
+pub(crate) use gate::{InputEvent, InputGate};
+pub(crate) use in_flight::{InFlightLimit, InFlightPermit};
+pub(crate) use link::{Channel, ChannelTarget, ChannelWriter, Credit};
+pub(crate) use outlet::{EdgeWriter, OutputRouter};
 pub use output::Output;
-pub(crate) use output::{BATCH_BYTES, Port};
+pub(crate) use output::{BATCH_BYTES, OutputPort};
 pub use tap::RecordSample;
 pub(crate) use tap::Tap;
 
@@ -55,18 +55,18 @@ pub struct Barrier {
 
 pub(crate) struct Packet {
     pub(crate) batch: Option<AnyBatch>,
-    pub(crate) turn: Option<Sequence>,
+    pub(crate) sequence: Option<Sequence>,
     /// Holds once the batch is processed.
     pub(crate) watermark: i64,
 }
 
 impl Packet {
     pub(crate) fn needs_credit(&self) -> bool {
-        self.batch.is_some() || self.turn.is_some()
+        self.batch.is_some() || self.sequence.is_some()
     }
 }
 
-pub(crate) enum Message {
+pub(crate) enum ChannelMessage {
     Packet(Packet),
     Barrier(Barrier),
     /// No more records will come. Barriers still do.

@@ -5,41 +5,41 @@ use std::{
     task::{Context, Poll},
 };
 
-use super::{Barrier, Link, Message, Packet, Sequence, Ticket};
+use super::{Barrier, ChannelMessage, ChannelWriter, InFlightPermit, Packet, Sequence};
 use crate::{
     batch::AnyBatch,
-    graph::{Balance, Copier, Flow, PlannedEdge, Route, RouteKind},
+    graph::{Balance, BatchCopier, PlannedEdge, Route, RouteKind, Sequencing},
     time::NO_TIME,
 };
 
 /// All consumers of one output of one actor.
 #[derive(Default)]
-pub(crate) struct Outlet {
-    pub(crate) forks: Vec<Fork>,
-    pub(crate) copier: Option<Copier>,
+pub(crate) struct OutputRouter {
+    pub(crate) edges: Vec<EdgeWriter>,
+    pub(crate) copier: Option<BatchCopier>,
 }
 
 /// One consumer: a link to each of its instances that this actor can reach.
-pub(crate) struct Fork {
+pub(crate) struct EdgeWriter {
     route: Route,
-    flow: Flow,
+    sequencing: Sequencing,
     timed: bool,
-    links: Vec<Link>,
+    writers: Vec<ChannelWriter>,
     /// The link to the instance with this actor's own index, if the two operators are equally wide.
-    twin: Option<usize>,
-    backlog: VecDeque<(Target, Message, Option<Ticket>)>,
+    forward_peer: Option<usize>,
+    backlog: VecDeque<(WriterChoice, ChannelMessage, Option<InFlightPermit>)>,
     /// That of the packet which is being routed, for each of its parts.
-    ticket: Option<Ticket>,
-    last_link: usize,
+    permit: Option<InFlightPermit>,
+    last_writer: usize,
     /// Whether the turn being dealt has begun, and so has its instance.
-    mid_turn: bool,
-    next_turn: u64,
+    mid_sequence: bool,
+    next_sequence: u64,
     watermark_sent: i64,
     targets: Vec<u32>,
 }
 
 #[derive(Clone, Copy)]
-enum Target {
+enum WriterChoice {
     Link(usize),
     /// Chosen when it is sent, by the route's balance.
     Any,
@@ -47,19 +47,24 @@ enum Target {
     Same,
 }
 
-impl Outlet {
+impl OutputRouter {
     /// `direct` holds the instance that the sender chose for each record, if it chose any.
-    pub(super) fn send(&mut self, mut packet: Packet, direct: &[u32], ticket: Option<Ticket>) {
-        let Some((last, others)) = self.forks.split_last_mut() else {
+    pub(super) fn send(
+        &mut self,
+        mut packet: Packet,
+        direct: &[u32],
+        permit: Option<InFlightPermit>,
+    ) {
+        let Some((last, others)) = self.edges.split_last_mut() else {
             return;
         };
-        for fork in others {
+        for edge in others {
             let batch = packet
                 .batch
                 .as_ref()
                 .zip(self.copier)
                 .map(|(batch, copy)| copy(batch));
-            fork.send(Packet { batch, ..packet }, direct, ticket.clone());
+            edge.send(Packet { batch, ..packet }, direct, permit.clone());
         }
         last.send(
             Packet {
@@ -67,37 +72,37 @@ impl Outlet {
                 ..packet
             },
             direct,
-            ticket,
+            permit,
         );
     }
 
     pub(super) fn send_barrier(&mut self, barrier: Barrier) {
-        for fork in &mut self.forks {
-            fork.send_to_all(|| Message::Barrier(barrier));
+        for edge in &mut self.edges {
+            edge.send_to_all(|| ChannelMessage::Barrier(barrier));
         }
     }
 
     pub(super) fn send_end(&mut self) {
-        for fork in &mut self.forks {
-            fork.send_to_all(|| Message::End);
+        for edge in &mut self.edges {
+            edge.send_to_all(|| ChannelMessage::End);
         }
     }
 
     pub(super) fn is_clear(&self) -> bool {
-        self.forks.iter().all(|fork| fork.backlog.is_empty())
+        self.edges.iter().all(|edge| edge.backlog.is_empty())
     }
 
     /// Ready once everything has been sent.
     pub(super) fn poll_clear(&mut self, cx: &Context<'_>) -> Poll<()> {
-        for fork in self
-            .forks
+        for edge in self
+            .edges
             .iter_mut()
-            .filter(|fork| !fork.backlog.is_empty())
+            .filter(|edge| !edge.backlog.is_empty())
         {
-            for link in &fork.links {
-                link.wake_on_credit(cx.waker());
+            for writer in &edge.writers {
+                writer.wake_on_credit(cx.waker());
             }
-            fork.pump();
+            edge.send_backlog();
         }
         if self.is_clear() {
             Poll::Ready(())
@@ -107,62 +112,66 @@ impl Outlet {
     }
 }
 
-impl Fork {
-    pub(crate) fn new(edge: &PlannedEdge, links: Vec<Link>, twin: Option<usize>) -> Self {
+impl EdgeWriter {
+    pub(crate) fn new(
+        edge: &PlannedEdge,
+        writers: Vec<ChannelWriter>,
+        forward_peer: Option<usize>,
+    ) -> Self {
         Self {
             route: edge.route.clone(),
-            flow: edge.flow,
+            sequencing: edge.sequencing,
             timed: edge.timed,
-            last_link: links.len() - 1,
-            links,
-            twin,
+            last_writer: writers.len() - 1,
+            writers,
+            forward_peer,
             backlog: VecDeque::new(),
-            ticket: None,
-            mid_turn: false,
-            next_turn: 0,
+            permit: None,
+            mid_sequence: false,
+            next_sequence: 0,
             watermark_sent: NO_TIME,
             targets: Vec::new(),
         }
     }
 
-    fn send(&mut self, mut packet: Packet, direct: &[u32], ticket: Option<Ticket>) {
-        self.ticket = ticket;
+    fn send(&mut self, mut packet: Packet, direct: &[u32], permit: Option<InFlightPermit>) {
+        self.permit = permit;
         if !self.timed {
             packet.watermark = NO_TIME;
         }
-        match self.flow {
-            Flow::Carry => self.queue(Target::Link(0), packet),
-            Flow::Deal { renumber: false } => {
-                let target = if self.mid_turn {
-                    Target::Same
+        match self.sequencing {
+            Sequencing::PassThrough => self.queue(WriterChoice::Link(0), packet),
+            Sequencing::Dispatch { renumber: false } => {
+                let target = if self.mid_sequence {
+                    WriterChoice::Same
                 } else {
-                    Target::Any
+                    WriterChoice::Any
                 };
-                self.mid_turn = packet.turn.is_some_and(|turn| !turn.last);
+                self.mid_sequence = packet.sequence.is_some_and(|sequence| !sequence.last);
                 self.queue(target, packet);
             }
-            Flow::Deal { renumber: true } => self.deal(packet),
-            Flow::Redeal => {
-                let link = packet
-                    .turn
-                    .map_or(0, |turn| turn.number % self.links.len() as u64);
-                self.queue(Target::Link(link as usize), packet);
+            Sequencing::Dispatch { renumber: true } => self.dispatch(packet),
+            Sequencing::Rescale => {
+                let writer = packet
+                    .sequence
+                    .map_or(0, |sequence| sequence.number % self.writers.len() as u64);
+                self.queue(WriterChoice::Link(writer as usize), packet);
             }
-            Flow::Merge => self.spread(packet, direct),
-            Flow::Plain => self.spread(
+            Sequencing::Merge => self.distribute(packet, direct),
+            Sequencing::Unsequenced => self.distribute(
                 Packet {
-                    turn: None,
+                    sequence: None,
                     ..packet
                 },
                 direct,
             ),
         }
-        self.ticket = None;
-        self.pump();
+        self.permit = None;
+        self.send_backlog();
     }
 
     /// Makes each piece of the batch a turn of its own.
-    fn deal(
+    fn dispatch(
         &mut self,
         Packet {
             batch, watermark, ..
@@ -175,16 +184,16 @@ impl Fork {
         self.watermark_sent = self.watermark_sent.max(watermark);
         let count = pieces.len();
         for (index, batch) in pieces.into_iter().enumerate() {
-            let turn = Some(Sequence {
-                number: self.next_turn,
+            let sequence = Some(Sequence {
+                number: self.next_sequence,
                 last: true,
             });
-            self.next_turn += 1;
+            self.next_sequence += 1;
             self.queue(
-                Target::Any,
+                WriterChoice::Any,
                 Packet {
                     batch,
-                    turn,
+                    sequence,
                     watermark: if index + 1 == count {
                         watermark
                     } else {
@@ -202,33 +211,34 @@ impl Fork {
 
     /// Sends each instance its records, and tells all of them when a turn ends or the watermark
     /// rises.
-    fn spread(
+    fn distribute(
         &mut self,
         Packet {
             batch,
-            turn,
+            sequence,
             watermark,
         }: Packet,
         direct: &[u32],
     ) {
-        let unfinished = turn.map(|turn| Sequence {
+        let unfinished = sequence.map(|sequence| Sequence {
             last: false,
-            ..turn
+            ..sequence
         });
         let mut parts = match batch {
             Some(batch) => self.split(batch, direct, unfinished),
             None => Vec::new(),
         };
-        parts.resize_with(self.links.len(), || None);
-        let news = turn.is_some_and(|turn| turn.last) || watermark > self.watermark_sent;
+        parts.resize_with(self.writers.len(), || None);
+        let must_notify_all =
+            sequence.is_some_and(|sequence| sequence.last) || watermark > self.watermark_sent;
         self.watermark_sent = self.watermark_sent.max(watermark);
-        for (link, batch) in parts.into_iter().enumerate() {
-            if batch.is_some() || news {
+        for (writer, batch) in parts.into_iter().enumerate() {
+            if batch.is_some() || must_notify_all {
                 self.queue(
-                    Target::Link(link),
+                    WriterChoice::Link(writer),
                     Packet {
                         batch,
-                        turn,
+                        sequence,
                         watermark,
                     },
                 );
@@ -242,103 +252,108 @@ impl Fork {
         &mut self,
         batch: AnyBatch,
         direct: &[u32],
-        turn: Option<Sequence>,
+        sequence: Option<Sequence>,
     ) -> Vec<Option<AnyBatch>> {
-        let links = self.links.len();
-        let only = |link: usize, batch| {
+        let writers = self.writers.len();
+        let only = |writer: usize, batch| {
             let mut batch = Some(batch);
-            (0..=link)
-                .map(|part| batch.take_if(|_| part == link))
+            (0..=writer)
+                .map(|part| batch.take_if(|_| part == writer))
                 .collect()
         };
-        match (&self.route.kind, self.twin) {
+        match (&self.route.kind, self.forward_peer) {
             (RouteKind::Balanced(_), _) | (RouteKind::Forward, None) => {
                 for piece in self.pieces(Some(batch)) {
                     self.queue(
-                        Target::Any,
+                        WriterChoice::Any,
                         Packet {
                             batch: Some(piece),
-                            turn,
+                            sequence,
                             watermark: NO_TIME,
                         },
                     );
                 }
                 Vec::new()
             }
-            (RouteKind::Forward, Some(twin)) => only(twin, batch),
+            (RouteKind::Forward, Some(forward_peer)) => only(forward_peer, batch),
             (RouteKind::Global, _) => only(0, batch),
-            _ if links == 1 => only(0, batch),
+            _ if writers == 1 => only(0, batch),
             (RouteKind::Broadcast(copy), _) => {
-                let mut parts: Vec<_> = (1..links).map(|_| Some(copy(&batch))).collect();
+                let mut parts: Vec<_> = (1..writers).map(|_| Some(copy(&batch))).collect();
                 parts.push(Some(batch));
                 parts
             }
             (RouteKind::Key(choose) | RouteKind::Custom(choose), _) => {
                 self.targets.clear();
-                choose(&batch, links, &mut self.targets);
-                batch.scatter(&self.targets, links)
+                choose(&batch, writers, &mut self.targets);
+                batch.scatter(&self.targets, writers)
             }
             (RouteKind::Direct, _) => {
                 self.targets.clear();
                 self.targets
-                    .extend(direct.iter().map(|target| target % links as u32));
+                    .extend(direct.iter().map(|target| target % writers as u32));
                 self.targets.resize(batch.count() as usize, 0);
-                batch.scatter(&self.targets, links)
+                batch.scatter(&self.targets, writers)
             }
         }
     }
 
-    fn queue(&mut self, target: Target, packet: Packet) {
+    fn queue(&mut self, target: WriterChoice, packet: Packet) {
         self.backlog
-            .push_back((target, Message::Packet(packet), self.ticket.clone()));
+            .push_back((target, ChannelMessage::Packet(packet), self.permit.clone()));
     }
 
-    fn send_to_all(&mut self, message: impl Fn() -> Message) {
-        self.backlog
-            .extend((0..self.links.len()).map(|link| (Target::Link(link), message(), None)));
-        self.pump();
+    fn send_to_all(&mut self, message: impl Fn() -> ChannelMessage) {
+        self.backlog.extend(
+            (0..self.writers.len()).map(|writer| (WriterChoice::Link(writer), message(), None)),
+        );
+        self.send_backlog();
     }
 
     /// Sends from the front of the backlog while there is credit.
-    fn pump(&mut self) {
+    fn send_backlog(&mut self) {
         while let Some((target, message, _)) = self.backlog.front() {
-            let link = match *target {
-                Target::Link(link) => link,
-                Target::Same => self.last_link,
-                Target::Any => self.choose(),
+            let writer = match *target {
+                WriterChoice::Link(writer) => writer,
+                WriterChoice::Same => self.last_writer,
+                WriterChoice::Any => self.choose(),
             };
-            if matches!(message, Message::Packet(packet) if packet.needs_credit())
-                && self.links[link].free_credits() == 0
+            if matches!(message, ChannelMessage::Packet(packet) if packet.needs_credit())
+                && self.writers[writer].free_credits() == 0
             {
                 return;
             }
-            if matches!(target, Target::Any) {
-                self.last_link = link;
+            if matches!(target, WriterChoice::Any) {
+                self.last_writer = writer;
             }
-            if let Some((_, message, ticket)) = self.backlog.pop_front() {
-                self.links[link].send(message, ticket);
+            if let Some((_, message, permit)) = self.backlog.pop_front() {
+                self.writers[writer].send(message, permit);
             }
         }
     }
 
     fn choose(&self) -> usize {
-        let links = self.links.len();
+        let writers = self.writers.len();
         let first = match self.route.kind {
-            RouteKind::Balanced(Balance::RoundRobin) => return (self.last_link + 1) % links,
-            RouteKind::Balanced(_) => self.last_link + 1,
+            RouteKind::Balanced(Balance::RoundRobin) => return (self.last_writer + 1) % writers,
+            RouteKind::Balanced(_) => self.last_writer + 1,
             // The first local link is on the sender's thread, so light load crosses no core.
-            _ => self.links.iter().position(Link::is_local).unwrap_or(0),
+            _ => self
+                .writers
+                .iter()
+                .position(ChannelWriter::is_local)
+                .unwrap_or(0),
         };
         // Under load, other nodes go first. Their batches are still on the way, and this node has
         // the dealing to do.
-        let is_loaded = self.links.iter().any(|link| link.channel.depth() > 0);
-        let room = |link: &Link| match link.free_credits() {
-            free @ 1.. if is_loaded && !link.is_local() => free + link.channel.credits / 2,
+        let is_loaded = self.writers.iter().any(|writer| writer.channel.depth() > 0);
+        let room = |writer: &ChannelWriter| match writer.free_credits() {
+            free @ 1.. if is_loaded && !writer.is_local() => free + writer.channel.credits / 2,
             free => free,
         };
-        let candidates = (first..first + links).map(|link| link % links);
+        let candidates = (first..first + writers).map(|writer| writer % writers);
         candidates
-            .min_by_key(|&link| std::cmp::Reverse(room(&self.links[link])))
+            .min_by_key(|&writer| std::cmp::Reverse(room(&self.writers[writer])))
             .unwrap_or(0)
     }
 }

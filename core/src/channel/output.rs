@@ -7,13 +7,13 @@ use std::{
     task::{Context, Poll},
 };
 
-use super::{Barrier, Outlet, Packet, Sequence};
+use super::{Barrier, OutputRouter, Packet, Sequence};
 use crate::{
     Data,
     batch::{Batch, Stamp},
     data::size_of_encoded,
     metrics::Activity,
-    runtime::Presence,
+    runtime::TaskContext,
     time::NO_TIME,
 };
 
@@ -21,10 +21,10 @@ use crate::{
 pub(crate) const BATCH_BYTES: usize = 512 << 10;
 
 /// Weighing every record would cost as much as encoding it, so one in at most this many is weighed.
-const WEIGH_EVERY: usize = 64;
+const MEASURE_EVERY: usize = 64;
 
 /// Where an operator puts its results. Clones share one buffer.
-pub struct Output<T>(Rc<Buffer<T>>);
+pub struct Output<T>(Rc<OutputBuffer<T>>);
 
 impl<T> Clone for Output<T> {
     fn clone(&self) -> Self {
@@ -32,55 +32,55 @@ impl<T> Clone for Output<T> {
     }
 }
 
-struct Buffer<T> {
-    open: RefCell<Open<T>>,
-    outlet: RefCell<Outlet>,
+struct OutputBuffer<T> {
+    open: RefCell<OpenBatch<T>>,
+    router: RefCell<OutputRouter>,
     watermark: Cell<i64>,
-    presence: Rc<Presence>,
+    task_context: Rc<TaskContext>,
     batch_size: usize,
     /// Dead letters are counted apart from results.
     counted: bool,
 }
 
-struct Open<T> {
+struct OpenBatch<T> {
     batch: Batch<T>,
     direct: Vec<u32>,
     bytes: usize,
-    weighed: usize,
-    weigh_at: usize,
+    measured: usize,
+    measure_at: usize,
     /// The size of the batch before, as a guess for this one.
     expected: usize,
 }
 
 impl<T: Data> Output<T> {
     pub(crate) fn new(
-        outlet: Outlet,
-        presence: Rc<Presence>,
+        router: OutputRouter,
+        task_context: Rc<TaskContext>,
         batch_size: usize,
         counted: bool,
     ) -> Self {
-        let open = Open {
+        let open = OpenBatch {
             batch: Batch::with_capacity(0),
             direct: Vec::new(),
             bytes: 0,
-            weighed: 0,
-            weigh_at: 1,
+            measured: 0,
+            measure_at: 1,
             expected: 0,
         };
         let open = open.into();
-        let outlet = outlet.into();
+        let router = router.into();
         let watermark = NO_TIME.into();
-        Self(Rc::new(Buffer {
+        Self(Rc::new(OutputBuffer {
             open,
-            outlet,
+            router,
             watermark,
-            presence,
+            task_context,
             batch_size,
             counted,
         }))
     }
 
-    pub(crate) fn port(&self) -> Rc<dyn Port> {
+    pub(crate) fn port(&self) -> Rc<dyn OutputPort> {
         self.0.clone()
     }
 
@@ -90,11 +90,11 @@ impl<T: Data> Output<T> {
     pub fn push(&self, record: T, stamp: Stamp) -> bool {
         let mut open = self.0.open.borrow_mut();
         open.batch.push(record, stamp);
-        if open.batch.records.len() < open.weigh_at || !open.weigh(self.0.batch_size) {
+        if open.batch.records.len() < open.measure_at || !open.measure(self.0.batch_size) {
             return false;
         }
         drop(open);
-        self.0.seal(false);
+        self.0.send_open_batch(false);
         true
     }
 
@@ -122,34 +122,34 @@ impl<T: Data> Output<T> {
             return;
         }
         if !self.0.open.borrow().batch.records.is_empty() {
-            self.0.seal(false);
+            self.0.send_open_batch(false);
         }
         // It stays open, so that it can leave in one packet with the end of its turn.
         let mut open = self.0.open.borrow_mut();
-        open.weighed = batch.records.len();
+        open.measured = batch.records.len();
         open.bytes = BATCH_BYTES;
         open.batch = batch;
     }
 
     /// Waits until the full batches have left, and lets the thread's other actors run.
     pub async fn ready(&self) {
-        let presence = &self.0.presence;
+        let task_context = &self.0.task_context;
         if self.0.is_clear() {
-            presence.give_way().await;
+            task_context.yield_if_due().await;
         } else {
-            presence
-                .while_(Activity::Blocked, poll_fn(|cx| self.0.poll_clear(cx)))
+            task_context
+                .timed_as(Activity::Blocked, poll_fn(|cx| self.0.poll_clear(cx)))
                 .await;
         }
     }
 }
 
-impl<T: Data> Open<T> {
+impl<T: Data> OpenBatch<T> {
     /// Takes the newest record's size for all since the last weighing, and says whether the batch
     /// is full.
     #[cold]
     #[inline(never)]
-    fn weigh(&mut self, batch_size: usize) -> bool {
+    fn measure(&mut self, batch_size: usize) -> bool {
         let count = self.batch.records.len();
         let size = self
             .batch
@@ -157,8 +157,8 @@ impl<T: Data> Open<T> {
             .last()
             .map_or(0, |record| size_of_encoded(record, BATCH_BYTES));
         let size = size.max(size_of::<T>()).max(1);
-        self.bytes += size * (count - self.weighed);
-        self.weighed = count;
+        self.bytes += size * (count - self.measured);
+        self.measured = count;
         if count >= batch_size || self.bytes >= BATCH_BYTES {
             return true;
         }
@@ -166,27 +166,27 @@ impl<T: Data> Open<T> {
             self.batch.records.reserve(self.expected);
             self.batch.stamps.reserve(self.expected);
         }
-        self.weigh_at =
-            batch_size.min(count + ((BATCH_BYTES - self.bytes) / size).clamp(1, WEIGH_EVERY));
+        self.measure_at =
+            batch_size.min(count + ((BATCH_BYTES - self.bytes) / size).clamp(1, MEASURE_EVERY));
         false
     }
 }
 
-impl<T: Data> Buffer<T> {
+impl<T: Data> OutputBuffer<T> {
     /// Sends what has gathered, with the watermark and the end of the turn where those are due.
     #[inline(never)]
-    fn seal(&self, ends_turn: bool) {
-        let turn = self.presence.turn.get().map(|turn| Sequence {
-            last: ends_turn,
-            ..turn
+    fn send_open_batch(&self, ends_sequence: bool) {
+        let sequence = self.task_context.sequence.get().map(|sequence| Sequence {
+            last: ends_sequence,
+            ..sequence
         });
         let (batch, direct) = {
             let open = &mut *self.open.borrow_mut();
             let count = open.batch.records.len();
             if count > 0 {
                 open.bytes = 0;
-                open.weighed = 0;
-                open.weigh_at = 1;
+                open.measured = 0;
+                open.measure_at = 1;
                 open.expected = count + count / 8;
             }
             let batch =
@@ -195,32 +195,32 @@ impl<T: Data> Buffer<T> {
         };
         // Between turns, only a turn's end may carry a watermark: receivers take it to cover all
         // earlier turns.
-        let watermark = if self.presence.takes_turns && !ends_turn {
+        let watermark = if self.task_context.is_sequenced && !ends_sequence {
             NO_TIME
         } else {
             self.watermark.replace(NO_TIME)
         };
-        if batch.is_none() && watermark == NO_TIME && !ends_turn {
+        if batch.is_none() && watermark == NO_TIME && !ends_sequence {
             return;
         }
         if let Some(batch) = batch.as_ref().filter(|_| self.counted) {
-            self.presence.metrics.add_out(batch.count());
+            self.task_context.metrics.add_out(batch.count());
         }
         let packet = Packet {
             batch: batch.map(Into::into),
-            turn,
+            sequence,
             watermark,
         };
-        self.outlet
+        self.router
             .borrow_mut()
-            .send(packet, &direct, self.presence.ticket.borrow().clone());
+            .send(packet, &direct, self.task_context.permit.borrow().clone());
     }
 }
 
 /// An output as its actor sees it, without the type.
-pub(crate) trait Port {
+pub(crate) trait OutputPort {
     fn flush(&self);
-    fn end_turn(&self);
+    fn end_sequence(&self);
     /// The watermark leaves with the next batch or flush.
     fn set_watermark(&self, watermark: i64);
     fn send_barrier(&self, barrier: Barrier);
@@ -231,13 +231,13 @@ pub(crate) trait Port {
     fn poll_clear(&self, cx: &Context<'_>) -> Poll<()>;
 }
 
-impl<T: Data> Port for Buffer<T> {
+impl<T: Data> OutputPort for OutputBuffer<T> {
     fn flush(&self) {
-        self.seal(false);
+        self.send_open_batch(false);
     }
 
-    fn end_turn(&self) {
-        self.seal(true);
+    fn end_sequence(&self) {
+        self.send_open_batch(true);
     }
 
     fn set_watermark(&self, watermark: i64) {
@@ -245,13 +245,13 @@ impl<T: Data> Port for Buffer<T> {
     }
 
     fn send_barrier(&self, barrier: Barrier) {
-        self.seal(false);
-        self.outlet.borrow_mut().send_barrier(barrier);
+        self.send_open_batch(false);
+        self.router.borrow_mut().send_barrier(barrier);
     }
 
     fn send_end(&self) {
-        self.seal(false);
-        self.outlet.borrow_mut().send_end();
+        self.send_open_batch(false);
+        self.router.borrow_mut().send_end();
     }
 
     fn unsent_results(&self) -> u64 {
@@ -263,10 +263,10 @@ impl<T: Data> Port for Buffer<T> {
     }
 
     fn is_clear(&self) -> bool {
-        self.outlet.borrow().is_clear()
+        self.router.borrow().is_clear()
     }
 
     fn poll_clear(&self, cx: &Context<'_>) -> Poll<()> {
-        self.outlet.borrow_mut().poll_clear(cx)
+        self.router.borrow_mut().poll_clear(cx)
     }
 }

@@ -49,7 +49,7 @@ pub(crate) struct Tap(Arc<SampleBuffer>);
 
 struct SampleBuffer {
     wanted: usize,
-    caught: Mutex<Vec<RecordSample>>,
+    samples: Mutex<Vec<RecordSample>>,
     full: Notify,
 }
 
@@ -57,7 +57,7 @@ impl Tap {
     pub(crate) fn new(wanted: usize) -> Self {
         Self(Arc::new(SampleBuffer {
             wanted,
-            caught: Mutex::default(),
+            samples: Mutex::default(),
             full: Notify::new(),
         }))
     }
@@ -69,7 +69,7 @@ impl Tap {
 
     /// What it has.
     pub(crate) fn close(self) -> Vec<RecordSample> {
-        std::mem::take(&mut self.0.caught.lock())
+        std::mem::take(&mut self.0.samples.lock())
     }
 }
 
@@ -77,14 +77,14 @@ impl Tap {
 #[derive(Default)]
 pub(crate) struct Taps {
     any: AtomicBool,
-    basins: Mutex<Vec<Weak<SampleBuffer>>>,
+    buffers: Mutex<Vec<Weak<SampleBuffer>>>,
 }
 
 impl Taps {
     pub(crate) fn add(&self, tap: &Tap) {
-        let mut basins = self.basins.lock();
-        basins.retain(|basin| basin.strong_count() > 0);
-        basins.push(Arc::downgrade(&tap.0));
+        let mut buffers = self.buffers.lock();
+        buffers.retain(|buffer| buffer.strong_count() > 0);
+        buffers.push(Arc::downgrade(&tap.0));
         self.any.store(true, Relaxed);
     }
 
@@ -97,20 +97,20 @@ impl Taps {
 
     #[cold]
     fn collect(&self, batch: &AnyBatch) {
-        let mut basins = self.basins.lock();
-        basins.retain(|basin| {
-            let Some(basin) = basin.upgrade() else {
+        let mut buffers = self.buffers.lock();
+        buffers.retain(|buffer| {
+            let Some(buffer) = buffer.upgrade() else {
                 return false;
             };
-            let mut caught = basin.caught.lock();
-            let room = basin.wanted - caught.len();
-            caught.extend(batch.glimpses(room));
-            let is_full = caught.len() == basin.wanted;
+            let mut samples = buffer.samples.lock();
+            let room = buffer.wanted - samples.len();
+            samples.extend(batch.record_samples(room));
+            let is_full = samples.len() == buffer.wanted;
             if is_full {
-                basin.full.notify_one();
+                buffer.full.notify_one();
             }
             !is_full
         });
-        self.any.store(!basins.is_empty(), Relaxed);
+        self.any.store(!buffers.is_empty(), Relaxed);
     }
 }

@@ -48,24 +48,24 @@ const END: u8 = 0xf5;
 
 /// It is small, so that results stay in registers.
 #[derive(Debug)]
-pub(crate) struct Fault(Box<Box<str>>);
+pub(crate) struct CodecError(Box<Box<str>>);
 
-impl std::fmt::Display for Fault {
+impl std::fmt::Display for CodecError {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(&self.0)
     }
 }
 
-impl std::error::Error for Fault {}
+impl std::error::Error for CodecError {}
 
-impl serde::ser::Error for Fault {
+impl serde::ser::Error for CodecError {
     #[cold]
     fn custom<T: std::fmt::Display>(message: T) -> Self {
         Self(Box::new(message.to_string().into()))
     }
 }
 
-impl serde::de::Error for Fault {
+impl serde::de::Error for CodecError {
     fn custom<T: std::fmt::Display>(message: T) -> Self {
         serde::ser::Error::custom(message)
     }

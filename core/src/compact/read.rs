@@ -8,7 +8,7 @@ use serde::{
 
 use super::*;
 
-type Result<T> = std::result::Result<T, Fault>;
+type Result<T> = std::result::Result<T, CodecError>;
 
 /// Deeper nesting could overflow an actor's stack.
 const MAX_DEPTH: u16 = 500;
@@ -28,7 +28,7 @@ pub(crate) fn read<'de, T: Deserialize<'de>>(bytes: &'de [u8], count: usize) -> 
     if reader.rest == [END] {
         Ok(items)
     } else {
-        Err(Fault::custom("it does not end after its last item"))
+        Err(CodecError::custom("it does not end after its last item"))
     }
 }
 
@@ -40,8 +40,8 @@ struct Reader<'de> {
 }
 
 #[cold]
-fn cut_short() -> Fault {
-    Fault::custom("it is cut short")
+fn cut_short() -> CodecError {
+    CodecError::custom("it is cut short")
 }
 
 impl<'de> Reader<'de> {
@@ -76,16 +76,15 @@ impl<'de> Reader<'de> {
         self.names
             .get(number)
             .copied()
-            .ok_or_else(|| Fault::custom("it has a name that it has not spelt"))
+            .ok_or_else(|| CodecError::custom("it has a name that it has not spelt"))
     }
 
     /// The text or the name that begins with this tag.
     #[inline]
     fn text(&mut self, tag: u8) -> Result<&'de str> {
         match tag {
-            SHORT_TEXT..EARLY_NAME => {
-                str::from_utf8(self.bytes(usize::from(tag - SHORT_TEXT))?).map_err(Fault::custom)
-            }
+            SHORT_TEXT..EARLY_NAME => str::from_utf8(self.bytes(usize::from(tag - SHORT_TEXT))?)
+                .map_err(CodecError::custom),
             EARLY_NAME..UNIT => self.name(usize::from(tag - EARLY_NAME)),
             _ => self.rare_text(tag),
         }
@@ -96,15 +95,15 @@ impl<'de> Reader<'de> {
         match tag {
             TEXT => self
                 .length()
-                .and_then(|length| str::from_utf8(self.bytes(length)?).map_err(Fault::custom)),
+                .and_then(|length| str::from_utf8(self.bytes(length)?).map_err(CodecError::custom)),
             LATE_NAME => self.length().and_then(|number| self.name(number)),
             NEW_NAME => match self.take()? {
                 [tag @ (SHORT_TEXT..EARLY_NAME | TEXT)] => {
                     self.text(tag).inspect(|name| self.names.push(name))
                 }
-                _ => Err(Fault::custom("a name is no text")),
+                _ => Err(CodecError::custom("a name is no text")),
             },
-            _ => Err(Fault::custom(format_args!(
+            _ => Err(CodecError::custom(format_args!(
                 "it has the tag {tag} where that cannot be"
             ))),
         }
@@ -112,10 +111,9 @@ impl<'de> Reader<'de> {
 
     #[inline]
     fn nested<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        self.room = self
-            .room
-            .checked_sub(1)
-            .ok_or_else(|| Fault::custom(format_args!("it is nested over {MAX_DEPTH} deep")))?;
+        self.room = self.room.checked_sub(1).ok_or_else(|| {
+            CodecError::custom(format_args!("it is nested over {MAX_DEPTH} deep"))
+        })?;
         let value = read(self);
         self.room += 1;
         value
@@ -128,7 +126,7 @@ impl<'de> Reader<'de> {
         if self.skip(END) {
             Ok(value)
         } else {
-            Err(Fault::custom("it has more items than its type"))
+            Err(CodecError::custom("it has more items than its type"))
         }
     }
 
@@ -143,7 +141,7 @@ impl<'de> Reader<'de> {
 }
 
 impl<'de> Deserializer<'de> for &mut Reader<'de> {
-    type Error = Fault;
+    type Error = CodecError;
 
     #[inline]
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
@@ -234,7 +232,7 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
 }
 
 impl<'de> de::SeqAccess<'de> for Reader<'de> {
-    type Error = Fault;
+    type Error = CodecError;
 
     #[inline]
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
@@ -243,7 +241,7 @@ impl<'de> de::SeqAccess<'de> for Reader<'de> {
 }
 
 impl<'de> de::MapAccess<'de> for Reader<'de> {
-    type Error = Fault;
+    type Error = CodecError;
 
     #[inline]
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
@@ -264,7 +262,7 @@ struct Variant<'a, 'de> {
 }
 
 impl<'de> de::MapAccess<'de> for Variant<'_, 'de> {
-    type Error = Fault;
+    type Error = CodecError;
 
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
         self.is_unread
@@ -279,7 +277,7 @@ impl<'de> de::MapAccess<'de> for Variant<'_, 'de> {
 }
 
 impl<'de> de::EnumAccess<'de> for Variant<'_, 'de> {
-    type Error = Fault;
+    type Error = CodecError;
     type Variant = Self;
 
     #[inline]
@@ -289,7 +287,7 @@ impl<'de> de::EnumAccess<'de> for Variant<'_, 'de> {
 }
 
 impl<'de> de::VariantAccess<'de> for Variant<'_, 'de> {
-    type Error = Fault;
+    type Error = CodecError;
 
     #[inline]
     fn unit_variant(self) -> Result<()> {

@@ -4,7 +4,7 @@ use serde::{Serialize, Serializer, ser};
 
 use super::*;
 
-type Result<T = ()> = std::result::Result<T, Fault>;
+type Result<T = ()> = std::result::Result<T, CodecError>;
 
 /// Appends a value.
 pub(crate) fn write(out: &mut Vec<u8>, value: &impl Serialize) -> Result {
@@ -94,7 +94,7 @@ macro_rules! widened {
 
 impl Serializer for &mut Writer {
     type Ok = ();
-    type Error = Fault;
+    type Error = CodecError;
     type SerializeSeq = Self;
     type SerializeTuple = Self;
     type SerializeTupleStruct = Self;
@@ -265,7 +265,7 @@ macro_rules! compound {
     ($($kind:ident { $($method:ident($($name:ident)?)),* })*) => {$(
         impl ser::$kind for &mut Writer {
             type Ok = ();
-            type Error = Fault;
+            type Error = CodecError;
 
             $(
                 #[inline]

@@ -8,10 +8,10 @@ use crate::{Data, Error, Result, data, runtime::Restarter};
 
 /// What the source operator reads from: a source itself, or its journal.
 #[async_trait(?Send)]
-pub(super) trait Feed<T>: Send {
+pub(super) trait SourceReader<T>: Send {
     async fn open(&mut self, position: Option<&[u8]>) -> Result;
     async fn read(&mut self, out: &mut Outbox<T>) -> Result<SourceStatus>;
-    fn position(&self) -> FeedPosition;
+    fn position(&self) -> ReaderPosition;
     fn is_live(&self) -> bool;
     fn partitions(&self) -> Vec<String>;
 
@@ -42,9 +42,9 @@ pub(super) trait Feed<T>: Send {
 
 /// A position that is encoded only when it is needed. That of a large folder is long, and most are
 /// never saved.
-pub(super) struct FeedPosition(Box<dyn Fn() -> Result<Bytes>>);
+pub(super) struct ReaderPosition(Box<dyn Fn() -> Result<Bytes>>);
 
-impl FeedPosition {
+impl ReaderPosition {
     pub(super) fn of(position: impl Data) -> Self {
         Self(Box::new(move || encoded(&position).map(Bytes::from)))
     }
@@ -71,12 +71,12 @@ pub(super) fn decoded<P: serde::de::DeserializeOwned>(mut position: &[u8]) -> Re
     })
 }
 
-pub(super) struct Direct<S> {
+pub(super) struct RetryingReader<S> {
     source: S,
     restarter: Restarter,
 }
 
-impl<S: Source> Direct<S> {
+impl<S: Source> RetryingReader<S> {
     pub(super) fn new(source: S, restarter: Restarter) -> Self {
         Self { source, restarter }
     }
@@ -90,7 +90,7 @@ impl<S: Source> Direct<S> {
 }
 
 #[async_trait(?Send)]
-impl<S: Source> Feed<S::Record> for Direct<S> {
+impl<S: Source> SourceReader<S::Record> for RetryingReader<S> {
     async fn open(&mut self, position: Option<&[u8]>) -> Result {
         let fence = self.restarter.fence();
         fence.confirm().await?;
@@ -112,8 +112,8 @@ impl<S: Source> Feed<S::Record> for Direct<S> {
         }
     }
 
-    fn position(&self) -> FeedPosition {
-        FeedPosition::of(self.source.position())
+    fn position(&self) -> ReaderPosition {
+        ReaderPosition::of(self.source.position())
     }
 
     fn reopens(&self) -> bool {

@@ -23,44 +23,44 @@ pub struct IngestRequest {
 
 /// A short queue before a source. Clones refer to the same one.
 #[derive(Clone, Default)]
-pub struct IngestQueue(Arc<(Mutex<Queue>, Notify)>);
+pub struct IngestQueue(Arc<(Mutex<WaitingRequests>, Notify)>);
 
 #[derive(Default)]
-struct Queue {
-    parcels: VecDeque<IngestRequest>,
-    is_shut: bool,
+struct WaitingRequests {
+    requests: VecDeque<IngestRequest>,
+    is_closed: bool,
 }
 
-fn refuse(parcel: IngestRequest) {
-    let _ = parcel.done.send(Err(Error::retryable(
+fn refuse(request: IngestRequest) {
+    let _ = request.done.send(Err(Error::retryable(
         "the pipeline is behind, and took none of this; send it again later",
     )));
 }
 
 impl IngestQueue {
     /// Queues a parcel, or refuses it at once.
-    pub fn offer(&self, parcel: IngestRequest) {
+    pub fn offer(&self, request: IngestRequest) {
         let mut queue = self.0.0.lock();
-        queue.parcels.retain(|waiting| !waiting.done.is_closed());
-        if queue.is_shut
+        queue.requests.retain(|waiting| !waiting.done.is_closed());
+        if queue.is_closed
             || queue
-                .parcels
+                .requests
                 .iter()
                 .map(|waiting| waiting.bytes.len() + 4096)
                 .sum::<usize>()
                 >= MAX_WAITING_BYTES
         {
-            return refuse(parcel);
+            return refuse(request);
         }
-        queue.parcels.push_back(parcel);
+        queue.requests.push_back(request);
         self.0.1.notify_one();
     }
 
     /// The next parcel whose sender still waits. Asking opens the inlet again.
     pub fn take(&self) -> Option<IngestRequest> {
         let mut queue = self.0.0.lock();
-        queue.is_shut = false;
-        std::iter::from_fn(|| queue.parcels.pop_front()).find(|parcel| !parcel.done.is_closed())
+        queue.is_closed = false;
+        std::iter::from_fn(|| queue.requests.pop_front()).find(|request| !request.done.is_closed())
     }
 
     /// Waits until there may be one.
@@ -71,13 +71,13 @@ impl IngestQueue {
     /// Refuses those that wait, and all others until the next [`take`](Self::take).
     pub fn close(&self) {
         let mut queue = self.0.0.lock();
-        queue.is_shut = true;
-        queue.parcels.drain(..).for_each(refuse);
+        queue.is_closed = true;
+        queue.requests.drain(..).for_each(refuse);
     }
 }
 
 impl std::fmt::Debug for IngestQueue {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("Inlet")
+        f.write_str("IngestQueue")
     }
 }

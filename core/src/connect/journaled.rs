@@ -12,19 +12,19 @@ use async_trait::async_trait;
 
 use super::{
     Outbox, SourceStatus,
-    feed::{Feed, FeedPosition, decoded},
-    outbox::Item,
-    pump::{Pump, append_position, latest, read_entry},
-    seen::Seen,
+    feed::{ReaderPosition, SourceReader, decoded},
+    outbox::OutboxItem,
+    pump::{JournalWriter, append_position, latest, read_entry},
+    seen::SeenIds,
 };
 use crate::{
     Data, Error, Result, StateFolder,
     metrics::{ActorMetrics, JournalStats},
     runtime::{ActorName, Setup, unblock},
-    state::{HeldFolder, Journal, Store},
+    state::{Journal, LockedFolder, Store},
 };
 
-pub(super) struct Journaled<T> {
+pub(super) struct JournaledReader<T> {
     store: Store,
     id: String,
     pipeline: String,
@@ -32,10 +32,10 @@ pub(super) struct Journaled<T> {
     metrics: Arc<ActorMetrics>,
     journal: Option<Journal>,
     /// Until the pump takes it.
-    source: Option<Box<dyn Feed<T>>>,
-    seen: Seen,
+    source: Option<Box<dyn SourceReader<T>>>,
+    seen: SeenIds,
     partitions: Vec<String>,
-    pump: Option<Pump<T>>,
+    writer: Option<JournalWriter<T>>,
     next: u64,
     /// Entries from here on come straight from the pump. Those before are read back from the
     /// journal.
@@ -45,8 +45,13 @@ pub(super) struct Journaled<T> {
     starting_over: Option<Option<u64>>,
 }
 
-impl<T: Data> Journaled<T> {
-    pub(super) fn new(source: Box<dyn Feed<T>>, store: Store, id: &str, setup: &Setup) -> Self {
+impl<T: Data> JournaledReader<T> {
+    pub(super) fn new(
+        source: Box<dyn SourceReader<T>>,
+        store: Store,
+        id: &str,
+        setup: &Setup,
+    ) -> Self {
         let metrics = setup.metrics();
         // The counts last for the whole run, so a rollback keeps them.
         metrics.journal.lock().get_or_insert_with(|| JournalStats {
@@ -63,9 +68,9 @@ impl<T: Data> Journaled<T> {
             id: id.to_owned(),
             journal: None,
             source: Some(source),
-            seen: Seen::default(),
+            seen: SeenIds::default(),
             partitions: Vec::new(),
-            pump: None,
+            writer: None,
             next: 0,
             fresh: 0,
         }
@@ -73,7 +78,7 @@ impl<T: Data> Journaled<T> {
 }
 
 #[async_trait(?Send)]
-impl<T: Data> Feed<T> for Journaled<T> {
+impl<T: Data> SourceReader<T> for JournaledReader<T> {
     async fn open(&mut self, position: Option<&[u8]>) -> Result {
         // A saved position is from after the state was given up.
         self.starting_over.take_if(|_| position.is_some());
@@ -134,7 +139,7 @@ impl<T: Data> Feed<T> for Journaled<T> {
             return Ok(SourceStatus::More);
         }
         if let Some(source) = self.source.take() {
-            self.pump = Some(Pump::start(
+            self.writer = Some(JournalWriter::start(
                 source,
                 journal.clone(),
                 self.metrics.clone(),
@@ -143,10 +148,10 @@ impl<T: Data> Feed<T> for Journaled<T> {
                 std::mem::take(&mut self.seen),
             ));
         }
-        let Some(pump) = &mut self.pump else {
+        let Some(writer) = &mut self.writer else {
             return Ok(SourceStatus::End);
         };
-        let Some(entry) = pump.next(out.limits.room).await? else {
+        let Some(entry) = writer.next(out.limits.room).await? else {
             return Ok(SourceStatus::End);
         };
         *out = entry;
@@ -155,8 +160,8 @@ impl<T: Data> Feed<T> for Journaled<T> {
         Ok(SourceStatus::More)
     }
 
-    fn position(&self) -> FeedPosition {
-        FeedPosition::of(self.next)
+    fn position(&self) -> ReaderPosition {
+        ReaderPosition::of(self.next)
     }
 
     fn reopens(&self) -> bool {
@@ -176,8 +181,8 @@ impl<T: Data> Feed<T> for Journaled<T> {
     }
 
     async fn stop(&mut self, _: &mut Outbox<T>) -> Result {
-        match self.pump.take() {
-            Some(pump) => pump.stop().await,
+        match self.writer.take() {
+            Some(writer) => writer.stop().await,
             None => Ok(()),
         }
     }
@@ -189,7 +194,7 @@ impl<T: Data> Feed<T> for Journaled<T> {
 
 /// Reads the journal of another state folder, or in a cluster that of another pipeline, from its
 /// oldest entry, in place of the source.
-pub(super) struct Replay {
+pub(super) struct ReplayReader {
     folder: PathBuf,
     id: String,
     own: Option<Store>,
@@ -197,7 +202,7 @@ pub(super) struct Replay {
     next: u64,
 }
 
-impl Replay {
+impl ReplayReader {
     pub(super) fn new(folder: &Path, id: &str, own: Option<Store>) -> Self {
         Self {
             folder: folder.to_owned(),
@@ -210,8 +215,8 @@ impl Replay {
 }
 
 /// The folder's lock can be taken once, so the sources that replay it share one store.
-fn shared_store(folder: &Path) -> Result<Arc<HeldFolder>> {
-    static OPEN: parking_lot::Mutex<Vec<(PathBuf, std::sync::Weak<HeldFolder>)>> =
+fn shared_store(folder: &Path) -> Result<Arc<LockedFolder>> {
+    static OPEN: parking_lot::Mutex<Vec<(PathBuf, std::sync::Weak<LockedFolder>)>> =
         parking_lot::Mutex::new(Vec::new());
     let mut open = OPEN.lock();
     open.retain(|(_, store)| store.strong_count() > 0);
@@ -223,13 +228,13 @@ fn shared_store(folder: &Path) -> Result<Arc<HeldFolder>> {
         return Ok(store);
     }
     StateFolder::open(folder)?;
-    let store = Arc::new(HeldFolder::open(folder)?);
+    let store = Arc::new(LockedFolder::open(folder)?);
     open.push((folder.to_owned(), Arc::downgrade(&store)));
     Ok(store)
 }
 
 #[async_trait(?Send)]
-impl<T: Data> Feed<T> for Replay {
+impl<T: Data> SourceReader<T> for ReplayReader {
     async fn open(&mut self, position: Option<&[u8]>) -> Result {
         let folder = self.folder.clone();
         let id = self.id.clone();
@@ -272,7 +277,8 @@ impl<T: Data> Feed<T> for Replay {
         };
         read_entry(journal, self.next, out).await?;
         // History is read now, as far as latency goes.
-        out.items.retain(|item| !matches!(item, Item::ReadAt(_)));
+        out.items
+            .retain(|item| !matches!(item, OutboxItem::ReadAt(_)));
         self.next += 1;
         out.progress(
             self.next - journal.extent().start,
@@ -281,8 +287,8 @@ impl<T: Data> Feed<T> for Replay {
         Ok(SourceStatus::More)
     }
 
-    fn position(&self) -> FeedPosition {
-        FeedPosition::of(self.next)
+    fn position(&self) -> ReaderPosition {
+        ReaderPosition::of(self.next)
     }
 
     fn reopens(&self) -> bool {

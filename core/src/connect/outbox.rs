@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
-use super::seen::Seen;
+use super::seen::SeenIds;
 
 /// Room for so many records in one read is no limit.
 const AMPLE_ROOM: usize = 1 << 16;
@@ -15,19 +15,19 @@ const AMPLE_ROOM: usize = 1 << 16;
 /// Lateness is judged within a *partition*, and dead letters name it. A source that names none has
 /// one.
 pub struct Outbox<T> {
-    pub(super) items: Vec<Item<T>>,
+    pub(super) items: Vec<OutboxItem<T>>,
     pub(super) count: u64,
     pub(super) progress: Option<(u64, u64)>,
     pub(super) paused: HashSet<Arc<str>>,
     pub(super) behind: Option<Vec<String>>,
     pub(super) slowest: Option<Arc<str>>,
-    pub(super) limits: Limits,
-    pub(super) seen: Seen,
+    pub(super) limits: ReadLimits,
+    pub(super) seen: SeenIds,
     pub(super) awaits_commit: bool,
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Limits {
+pub(super) struct ReadLimits {
     pub(super) batch: usize,
     /// The pipeline's rate, in records a second.
     pub(super) per_second: Option<f64>,
@@ -39,7 +39,7 @@ pub(super) struct Limits {
 
 /// This is also what a journal entry holds.
 #[derive(Serialize, Deserialize)]
-pub(super) enum Item<T> {
+pub(super) enum OutboxItem<T> {
     /// What follows belongs to this partition.
     Partition(String),
     /// What follows is numbered from here.
@@ -56,7 +56,7 @@ pub(super) enum Item<T> {
 }
 
 impl<T> Outbox<T> {
-    pub(super) fn new(limits: Limits) -> Self {
+    pub(super) fn new(limits: ReadLimits) -> Self {
         Self {
             items: Vec::new(),
             count: 0,
@@ -65,7 +65,7 @@ impl<T> Outbox<T> {
             behind: None,
             slowest: None,
             limits,
-            seen: Seen::default(),
+            seen: SeenIds::default(),
             awaits_commit: false,
         }
     }
@@ -74,8 +74,8 @@ impl<T> Outbox<T> {
     pub fn push(&mut self, record: T) {
         self.count += 1;
         match self.items.last_mut() {
-            Some(Item::Records(records)) => records.push(record),
-            _ => self.items.push(Item::Records(vec![record])),
+            Some(OutboxItem::Records(records)) => records.push(record),
+            _ => self.items.push(OutboxItem::Records(vec![record])),
         }
     }
 
@@ -115,17 +115,17 @@ impl<T> Outbox<T> {
     /// Makes `name` the current partition, which it stays in later reads. A new name adds a
     /// partition.
     pub fn partition(&mut self, name: &str) {
-        self.items.push(Item::Partition(name.to_owned()));
+        self.items.push(OutboxItem::Partition(name.to_owned()));
     }
 
     /// Numbers the current partition's records from `offset` on. By default they count up from 1.
     pub fn offset(&mut self, offset: u64) {
-        self.items.push(Item::Offset(offset));
+        self.items.push(OutboxItem::Offset(offset));
     }
 
     /// The partition has ended, and no longer holds back the watermark.
     pub fn close_partition(&mut self, name: &str) {
-        self.items.push(Item::Closed(name.to_owned()));
+        self.items.push(OutboxItem::Closed(name.to_owned()));
     }
 
     /// Names the partitions that may hold records which the source has yet to get, say from a
@@ -157,7 +157,7 @@ impl<T> Outbox<T> {
 /// later step to decode. Offsets, rates and metrics count it as `count`.
 pub fn push_packed<T>(out: &mut Outbox<T>, value: T, count: u64, bytes: usize) {
     out.count += count;
-    out.items.push(Item::Packed {
+    out.items.push(OutboxItem::Packed {
         value,
         count,
         bytes,

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use crate::{
     batch::Stamp,
     runtime::Context,
-    time::{END_OF_TIME, NO_TIME, timeline::Ledger},
+    time::{END_OF_TIME, NO_TIME, timeline::SourceProgress},
 };
 
 /// The next offset and the newest event time of each partition, as a checkpoint holds them.
@@ -25,15 +25,15 @@ pub(super) struct Partitions {
     names: foldhash::HashMap<u32, Arc<str>>,
     /// The partition that the next records belong to.
     pub(super) current: String,
-    ledger: Option<Ledger>,
+    source_progress: Option<SourceProgress>,
     idleness: Option<Idleness>,
 }
 
 struct Partition {
-    place: u32,
+    partition_id: u32,
     next_offset: u64,
     /// The reading of [`Idleness::listened`] when it was last heard from.
-    heard: Duration,
+    last_active: Duration,
     /// Whether the source has named it in [`Outbox::behind`](super::Outbox::behind).
     is_behind: bool,
 }
@@ -57,7 +57,10 @@ impl Idleness {
 }
 
 impl Partitions {
-    pub(super) fn new(ledger: Option<Ledger>, idle_timeout: Option<Duration>) -> Self {
+    pub(super) fn new(
+        source_progress: Option<SourceProgress>,
+        idle_timeout: Option<Duration>,
+    ) -> Self {
         let idleness = |timeout| Idleness {
             timeout,
             listened: Duration::ZERO,
@@ -68,7 +71,7 @@ impl Partitions {
             open: BTreeMap::new(),
             names: foldhash::HashMap::default(),
             current: String::new(),
-            ledger,
+            source_progress,
             idleness: idle_timeout.map(idleness),
         }
     }
@@ -103,7 +106,10 @@ impl Partitions {
         let state = |partition: &Partition| {
             (
                 partition.next_offset,
-                newest.get(&partition.place).copied().unwrap_or(NO_TIME),
+                newest
+                    .get(&partition.partition_id)
+                    .copied()
+                    .unwrap_or(NO_TIME),
             )
         };
         self.open
@@ -121,27 +127,27 @@ impl Partitions {
         if self.open.contains_key(name) {
             return;
         }
-        let place = cx.place(name);
-        self.names.insert(place, name.into());
+        let partition_id = cx.partition_id(name);
+        self.names.insert(partition_id, name.into());
         self.open.insert(
             name.to_owned(),
             Partition {
-                place,
+                partition_id,
                 next_offset,
-                heard: self.listened(),
+                last_active: self.listened(),
                 is_behind: false,
             },
         );
-        if let Some(ledger) = &self.ledger {
-            ledger.add_partition(place, newest);
+        if let Some(source_progress) = &self.source_progress {
+            source_progress.add_partition(partition_id, newest);
         }
     }
 
     /// Gives its place, if it was open.
     pub(super) fn remove(&mut self, name: &str) -> Option<u32> {
-        let place = self.open.remove(name)?.place;
-        self.names.remove(&place);
-        Some(place)
+        let partition_id = self.open.remove(name)?.partition_id;
+        self.names.remove(&partition_id);
+        Some(partition_id)
     }
 
     pub(super) fn first_name(&self) -> Option<String> {
@@ -170,34 +176,36 @@ impl Partitions {
         read_at: i64,
         cx: &Context,
     ) -> Option<(u32, Stamp)> {
-        let heard = self.listened();
+        let last_active = self.listened();
         if !self.open.contains_key(&self.current) {
             self.add(&self.current.clone(), cx);
         }
         let partition = self.open.get_mut(&self.current)?;
-        let first = Stamp::read_at(read_at, partition.place, partition.next_offset);
+        let first = Stamp::read_at(read_at, partition.partition_id, partition.next_offset);
         partition.next_offset += count;
-        partition.heard = heard;
-        Some((partition.place, first))
+        partition.last_active = last_active;
+        Some((partition.partition_id, first))
     }
 
     /// The partitions that watermark alignment holds back.
     pub(super) fn paused(&self) -> foldhash::HashSet<Arc<str>> {
-        let places = self
-            .ledger
+        let partition_ids = self
+            .source_progress
             .as_ref()
             .filter(|_| self.open.len() > 1)
-            .map(Ledger::paused)
+            .map(SourceProgress::paused)
             .unwrap_or_default();
-        places
+        partition_ids
             .iter()
-            .filter_map(|place| self.names.get(place).cloned())
+            .filter_map(|partition_id| self.names.get(partition_id).cloned())
             .collect()
     }
 
     /// The partition that is furthest behind in event time.
     pub(super) fn slowest(&self) -> Option<Arc<str>> {
-        self.names.get(&self.ledger.as_ref()?.slowest()?).cloned()
+        self.names
+            .get(&self.source_progress.as_ref()?.slowest()?)
+            .cloned()
     }
 
     /// These partitions have records that are not read yet, and so are not idle.
@@ -240,22 +248,25 @@ impl Partitions {
 
     /// The places of the idle partitions, each with the milliseconds that it has been silent for.
     pub(super) fn check_idle(&mut self, now: i64, cx: &Context) -> Vec<(u32, i64)> {
-        let (Some(idleness), Some(ledger)) = (&mut self.idleness, &self.ledger) else {
+        let (Some(idleness), Some(source_progress)) = (&mut self.idleness, &self.source_progress)
+        else {
             return Vec::new();
         };
         idleness.next_check = now + (idleness.timeout.as_millis() / 2).clamp(1, 100) as i64;
         let listened = idleness.listened();
-        let paused = ledger.paused();
+        let paused = source_progress.paused();
         let reconnecting = cx.metrics().outage.lock().is_some();
         let mut idle = Vec::new();
         for partition in self.open.values_mut() {
-            if reconnecting || partition.is_behind || paused.binary_search(&partition.place).is_ok()
+            if reconnecting
+                || partition.is_behind
+                || paused.binary_search(&partition.partition_id).is_ok()
             {
-                partition.heard = listened;
-            } else if listened - partition.heard >= idleness.timeout {
+                partition.last_active = listened;
+            } else if listened - partition.last_active >= idleness.timeout {
                 idle.push((
-                    partition.place,
-                    (listened - partition.heard).as_millis() as i64,
+                    partition.partition_id,
+                    (listened - partition.last_active).as_millis() as i64,
                 ));
             }
         }

@@ -28,9 +28,9 @@ use tokio::{
 
 use super::{
     Outbox, SourceStatus,
-    feed::{Feed, decoded, encoded},
-    outbox::{Item, Limits},
-    seen::Seen,
+    feed::{SourceReader, decoded, encoded},
+    outbox::{OutboxItem, ReadLimits},
+    seen::SeenIds,
 };
 use crate::{
     Data, Error, ErrorKind, Result,
@@ -41,13 +41,13 @@ use crate::{
 };
 
 /// When the pipeline takes nothing for this long, the source is paused.
-const PATIENCE: Duration = Duration::from_secs(1);
+const PAUSE_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// After a smaller entry, the next read waits for [`Journal::gather`].
+/// After a smaller entry, the next read waits for [`Journal::linger`].
 const SMALL_BYTES: u64 = 32 << 10;
 
 /// The source's position, the number of records, the records, and ids.
-type Entry<Items> = (Bytes, u64, Items, Bytes);
+type JournalEntry<Items> = (Bytes, u64, Items, Bytes);
 
 /// Reads one entry into `out`.
 pub(super) async fn read_entry<T: Data>(
@@ -55,16 +55,18 @@ pub(super) async fn read_entry<T: Data>(
     entry: u64,
     out: &mut Outbox<T>,
 ) -> Result {
-    (_, out.count, out.items, _) = journal.read(entry, decoded::<Entry<Vec<Item<T>>>>).await?;
+    (_, out.count, out.items, _) = journal
+        .read(entry, decoded::<JournalEntry<Vec<OutboxItem<T>>>>)
+        .await?;
     Ok(())
 }
 
 /// The source's position at the journal's end, and the ids that it had seen by then.
-pub(super) async fn latest(journal: &Journal) -> Result<(Option<Bytes>, Seen)> {
+pub(super) async fn latest(journal: &Journal) -> Result<(Option<Bytes>, SeenIds)> {
     let mut position = None;
-    let mut seen = Seen::default();
+    let mut seen = SeenIds::default();
     let mut entries = stream::iter(journal.last_segment())
-        .map(|entry| journal.read(entry, decoded::<Entry<IgnoredAny>>))
+        .map(|entry| journal.read(entry, decoded::<JournalEntry<IgnoredAny>>))
         .buffered(8);
     while let Some((after, _, _, ids)) = entries.try_next().await? {
         seen.restore(&ids);
@@ -77,13 +79,13 @@ pub(super) async fn latest(journal: &Journal) -> Result<(Option<Bytes>, Seen)> {
 pub(super) async fn append_position(
     journal: &Journal,
     position: Option<Bytes>,
-    seen: Seen,
-) -> Result<Seen> {
-    let encode = |(position, seen): &mut (Bytes, Seen), first| {
+    seen: SeenIds,
+) -> Result<SeenIds> {
+    let encode = |(position, seen): &mut (Bytes, SeenIds), first| {
         encoded(&(
             position,
             0_u64,
-            Vec::<Item<()>>::new(),
+            Vec::<OutboxItem<()>>::new(),
             Bytes::from(seen.save(first)),
         ))
     };
@@ -93,7 +95,7 @@ pub(super) async fn append_position(
     Ok(seen)
 }
 
-pub(super) struct Pump<T> {
+pub(super) struct JournalWriter<T> {
     entries: mpsc::Receiver<Outbox<T>>,
     /// Dropping it stops the pump.
     running: oneshot::Sender<()>,
@@ -102,19 +104,19 @@ pub(super) struct Pump<T> {
     room: Arc<AtomicUsize>,
 }
 
-impl<T: Data> Pump<T> {
+impl<T: Data> JournalWriter<T> {
     pub(super) fn start(
-        source: Box<dyn Feed<T>>,
+        source: Box<dyn SourceReader<T>>,
         journal: Journal,
         metrics: Arc<ActorMetrics>,
         actor: Arc<ActorName>,
-        limits: Limits,
-        seen: Seen,
+        limits: ReadLimits,
+        seen: SeenIds,
     ) -> Self {
         let (sender, entries) = mpsc::channel(2);
         let (running, stop) = oneshot::channel();
         let room = Arc::new(AtomicUsize::new(limits.room));
-        let work = Work {
+        let work = WriterTask {
             source,
             journal,
             metrics,
@@ -124,9 +126,9 @@ impl<T: Data> Pump<T> {
                 seen,
                 ..Outbox::new(limits)
             },
-            gather_until: None,
+            linger_until: None,
         };
-        let pumping = actor.watched(catch_async(work.run(sender, stop)));
+        let writing = actor.watched(catch_async(work.run(sender, stop)));
         // The source is gone with the pump, so a rollback does not help. A cluster's does, because
         // it makes a new source.
         let last = |cause: Error| {
@@ -136,7 +138,7 @@ impl<T: Data> Pump<T> {
                 Error::permanent(cause)
             }
         };
-        let task = tokio::task::spawn_local(async move { pumping.await.flatten().map_err(last) });
+        let task = tokio::task::spawn_local(async move { writing.await.flatten().map_err(last) });
         Self {
             entries,
             running,
@@ -167,8 +169,8 @@ impl<T: Data> Pump<T> {
     }
 }
 
-struct Work<T> {
-    source: Box<dyn Feed<T>>,
+struct WriterTask<T> {
+    source: Box<dyn SourceReader<T>>,
     journal: Journal,
     metrics: Arc<ActorMetrics>,
     room: Arc<AtomicUsize>,
@@ -176,10 +178,10 @@ struct Work<T> {
     least_read: Option<usize>,
     out: Outbox<T>,
     /// When the next read may begin, if not at once.
-    gather_until: Option<Instant>,
+    linger_until: Option<Instant>,
 }
 
-impl<T: Data> Work<T> {
+impl<T: Data> WriterTask<T> {
     async fn run(
         mut self,
         entries: mpsc::Sender<Outbox<T>>,
@@ -195,15 +197,15 @@ impl<T: Data> Work<T> {
             if status.is_none() {
                 self.source.stop(&mut self.out).await?;
             }
-            let first = self.secure().await?;
+            let first = self.persist().await?;
             let mut held = None;
             if first.is_some()
-                && tokio::time::timeout(PATIENCE, entries.reserve())
+                && tokio::time::timeout(PAUSE_TIMEOUT, entries.reserve())
                     .await
                     .is_err()
             {
                 self.source.pause(&mut self.out).await?;
-                held = self.secure().await?;
+                held = self.persist().await?;
             }
             for entry in [first, held].into_iter().flatten() {
                 // If the pipeline has stopped listening, the entry waits in the journal for the
@@ -213,7 +215,7 @@ impl<T: Data> Work<T> {
             if status != Some(SourceStatus::More) {
                 return Ok(());
             }
-            match self.gather_until.take() {
+            match self.linger_until.take() {
                 Some(until) => tokio::time::sleep_until(until).await,
                 None => tokio::task::coop::consume_budget().await,
             }
@@ -222,13 +224,14 @@ impl<T: Data> Work<T> {
 
     /// Journals what is in the outbox, if anything, and commits. Even a read with no records may
     /// have dropped copies.
-    async fn secure(&mut self) -> Result<Option<Outbox<T>>> {
+    async fn persist(&mut self) -> Result<Option<Outbox<T>>> {
         let position = self.source.position().encode()?;
         let mut entry = None;
         if !self.out.items.is_empty() {
             let fresh = Outbox::new(self.out.limits);
             let mut out = std::mem::replace(&mut self.out, fresh);
-            out.items.insert(0, Item::ReadAt(Clock::SYSTEM.micros()));
+            out.items
+                .insert(0, OutboxItem::ReadAt(Clock::SYSTEM.micros()));
             let encode = |(position, out): &mut (Bytes, Outbox<T>), first| {
                 encoded(&(
                     position,
@@ -253,7 +256,7 @@ impl<T: Data> Work<T> {
                 && !out.awaits_commit
                 && out.limits.rate.is_none()
                 && !out.is_full();
-            self.gather_until = gathers.then(|| began + self.journal.gather());
+            self.linger_until = gathers.then(|| began + self.journal.linger());
             self.keep_up_with_rate(began.elapsed());
             entry = Some(out);
         }
@@ -267,7 +270,7 @@ impl<T: Data> Work<T> {
         else {
             return;
         };
-        let due = per_second * append_took.min(PATIENCE).as_secs_f64();
+        let due = per_second * append_took.min(PAUSE_TIMEOUT).as_secs_f64();
         self.out.limits.rate = Some(least_read.max(due.ceil() as usize));
     }
 }

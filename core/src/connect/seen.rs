@@ -8,14 +8,14 @@ const CAPACITY: usize = 100_000;
 /// Ids are kept as 64-bit hashes. A new one is mistaken for a known one about once in 10¹⁴
 /// messages.
 #[derive(Default)]
-pub(super) struct Seen {
+pub(super) struct SeenIds {
     order: VecDeque<u64>,
     known: foldhash::HashSet<u64>,
     /// How many of the latest have not been stored.
     unsaved: usize,
 }
 
-impl Seen {
+impl SeenIds {
     /// Returns whether it was new.
     pub(super) fn insert(&mut self, hash: u64) -> bool {
         if !self.known.insert(hash) {
@@ -55,8 +55,8 @@ mod tests {
 
     #[test]
     fn a_whole_copy_and_the_later_parts_restore_the_latest_ids() {
-        let mut seen = Seen::default();
-        let mut restored = Seen::default();
+        let mut seen = SeenIds::default();
+        let mut restored = SeenIds::default();
         let last = CAPACITY as u64 + 20;
         assert!((0..last - 10).all(|hash| seen.insert(hash)));
         restored.restore(&seen.save(true));

@@ -9,8 +9,8 @@ use super::sink_operator::SinkOperator;
 use crate::{
     Data, Fence, Restarts, Result, Stream,
     channel::Barrier,
-    graph::{OperatorBuilder, OperatorSpec, Role, StreamExt},
-    state::{FileFingerprint, OutputMark},
+    graph::{OperatorBuilder, OperatorRole, OperatorSpec, StreamExt},
+    state::{FileFingerprint, OutputFingerprint},
 };
 
 /// Takes records out of a pipeline.
@@ -129,8 +129,8 @@ pub struct SinkContext {
     pub(super) fence: Fence,
     pub(super) barrier: Barrier,
     pub(super) ended: bool,
-    pub(super) chores: Vec<Box<dyn FnOnce() -> Result + Send>>,
-    pub(super) outputs: Vec<OutputMark>,
+    pub(super) pre_commit_actions: Vec<Box<dyn FnOnce() -> Result + Send>>,
+    pub(super) outputs: Vec<OutputFingerprint>,
 }
 
 impl SinkContext {
@@ -178,20 +178,20 @@ impl SinkContext {
     /// goes on writing. The checkpoint is published only if it succeeds. Without a state folder it
     /// is not run.
     pub fn before_publish(&mut self, work: impl FnOnce() -> Result + Send + 'static) {
-        self.chores.push(Box::new(work));
+        self.pre_commit_actions.push(Box::new(work));
     }
 }
 
 /// In `prepare`: the sink can go on from this checkpoint only while the file begins with what was
 /// marked. A savepoint whose files no longer do is refused before it is restored.
-pub fn relies_on_file(cx: &mut SinkContext, path: &Path, mark: FileFingerprint) {
+pub fn relies_on_file(cx: &mut SinkContext, path: &Path, fingerprint: FileFingerprint) {
     // A path that is no Unicode cannot stand in a manifest. The sink still checks its file when it
     // opens.
     if let Some(path) = std::path::absolute(path)
         .ok()
         .filter(|path| path.to_str().is_some())
     {
-        cx.outputs.push(OutputMark { path, mark });
+        cx.outputs.push(OutputFingerprint { path, fingerprint });
     }
 }
 
@@ -209,9 +209,12 @@ pub trait Destination<T> {
 
 impl<S: Sink> Destination<S::Record> for S {
     fn attach(self, stream: Stream<S::Record>, id: &str) -> Terminal {
-        let spec = OperatorSpec::new("sink").id(id).single().role(Role::Sink {
-            takes_back: self.takes_back(),
-        });
+        let spec = OperatorSpec::new("sink")
+            .id(id)
+            .single()
+            .role(OperatorRole::Sink {
+                takes_back: self.takes_back(),
+            });
         let spec = spec.state::<S::State>("state").writes(self.files());
         let sink = Arc::new(tokio::sync::Mutex::new(self));
         Terminal(stream.then(spec, move |setup| SinkOperator::new(sink.clone(), setup)))
@@ -224,13 +227,14 @@ pub struct Terminal(OperatorBuilder);
 impl Terminal {
     /// Overrides [`Pipeline::restarts`](crate::Pipeline::restarts) for this sink.
     pub fn restarts(self, restarts: Restarts) -> Self {
-        self.0.configure(|node| node.restarts = Some(restarts));
+        self.0
+            .configure(|operator| operator.restarts = Some(restarts));
         self
     }
 
     /// As [`Stream::skip_on_panic`].
     pub fn skip_on_panic(self) -> Self {
-        self.0.configure(|node| node.skip_on_panic = true);
+        self.0.configure(|operator| operator.skip_on_panic = true);
         self
     }
 }

@@ -96,7 +96,7 @@ impl<S: Sink> SinkOperator<S> {
                 fence: setup.fence(),
                 barrier,
                 ended: false,
-                chores: Vec::new(),
+                pre_commit_actions: Vec::new(),
                 outputs: Vec::new(),
             },
             prepared: None,
@@ -146,7 +146,7 @@ impl<S: Sink> SinkOperator<S> {
         self.post_refused(false, cx).await?;
         if !self.is_full && self.sink.wants_checkpoint() {
             self.is_full = true;
-            cx.ask_for_checkpoint();
+            cx.request_checkpoint();
         }
         cx.metrics()
             .latencies
@@ -322,14 +322,14 @@ impl<S: Sink> Operator for SinkOperator<S> {
         self.is_full = false;
         self.barrier_delay = None;
         self.is_paused = !self.backlog.is_empty();
-        self.context.chores.clear();
+        self.context.pre_commit_actions.clear();
         self.context.outputs.clear();
         self.prepared = Some(persist!(self, self.sink.prepare(&mut self.context)));
         Ok(())
     }
 
     async fn snapshot(&mut self, snapshot: &mut Snapshot, _: &Context) -> Result {
-        snapshot.chores = std::mem::take(&mut self.context.chores);
+        snapshot.pre_commit_actions = std::mem::take(&mut self.context.pre_commit_actions);
         snapshot.outputs = std::mem::take(&mut self.context.outputs);
         self.prepared
             .as_ref()

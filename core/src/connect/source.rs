@@ -6,13 +6,13 @@ use parking_lot::Mutex;
 
 use super::{
     Outbox,
-    feed::{Direct, Feed},
-    journaled::{Journaled, Replay},
+    feed::{RetryingReader, SourceReader},
+    journaled::{JournaledReader, ReplayReader},
     source_operator::SourceOperator,
 };
 use crate::{
     Data, Fence, Pipeline, Result, Stream,
-    graph::{OperatorBuilder, OperatorSpec, Role},
+    graph::{OperatorBuilder, OperatorRole, OperatorSpec},
     runtime::Setup,
 };
 
@@ -128,11 +128,14 @@ pub trait Input<T> {
 impl<S: Source> Input<S::Record> for S {
     fn attach(self, pipeline: &Pipeline, id: &str) -> Stream<S::Record> {
         let journaled = !self.rewinds();
-        let is_feed = self.is_live() && self.files().is_empty();
+        let is_immutable = self.is_live() && self.files().is_empty();
         let spec = OperatorSpec::new("source")
             .id(id)
             .single()
-            .role(Role::Source { journaled, is_feed })
+            .role(OperatorRole::Source {
+                journaled,
+                is_immutable,
+            })
             .reads(self.files());
         let mut spec = spec.state::<S::Position>("position");
         if journaled {
@@ -143,22 +146,22 @@ impl<S: Source> Input<S::Record> for S {
         let shared = std::sync::OnceLock::new();
         let id = id.to_owned();
         let factory = move |setup: &Setup| {
-            let feed = shared.get_or_init(|| {
+            let reader = shared.get_or_init(|| {
                 let source = unused.lock().take().expect("the source is taken once");
-                let direct = Box::new(Direct::new(source, setup.restarter()));
-                let feed: Box<dyn Feed<S::Record>> = match (&setup.settings().replay, &setup.store)
-                {
-                    (Some(folder), own) if journaled => {
-                        Box::new(Replay::new(folder, &id, own.clone()))
-                    }
-                    (_, Some(store)) if journaled => {
-                        Box::new(Journaled::new(direct, store.clone(), &id, setup))
-                    }
-                    _ => direct,
-                };
-                Arc::new(tokio::sync::Mutex::new(feed))
+                let retrying = Box::new(RetryingReader::new(source, setup.restarter()));
+                let reader: Box<dyn SourceReader<S::Record>> =
+                    match (&setup.settings().replay, &setup.store) {
+                        (Some(folder), own) if journaled => {
+                            Box::new(ReplayReader::new(folder, &id, own.clone()))
+                        }
+                        (_, Some(store)) if journaled => {
+                            Box::new(JournaledReader::new(retrying, store.clone(), &id, setup))
+                        }
+                        _ => retrying,
+                    };
+                Arc::new(tokio::sync::Mutex::new(reader))
             });
-            Ok(SourceOperator::new(feed.clone(), setup))
+            Ok(SourceOperator::new(reader.clone(), setup))
         };
         OperatorBuilder::add(pipeline, spec, factory).output("out")
     }

@@ -18,8 +18,8 @@ use tokio::{
 
 use super::{
     Outbox, SourceStatus,
-    feed::{Feed, FeedPosition},
-    outbox::{Item, Limits},
+    feed::{ReaderPosition, SourceReader},
+    outbox::{OutboxItem, ReadLimits},
     partitions::{Partitions, SavedPartitions},
     rate_limiter::RateLimiter,
 };
@@ -33,35 +33,35 @@ use crate::{
     state::{Restored, Snapshot},
     time::{
         END_OF_TIME, NO_TIME,
-        timeline::{Happening, Ledger},
+        timeline::{SourceEvent, SourceProgress},
     },
 };
 
 /// The partition of records that were sent in again.
 const RESENT: &str = "(sent again)";
 
-type Shared<T> = Arc<Mutex<Box<dyn Feed<T>>>>;
+type SharedReader<T> = Arc<Mutex<Box<dyn SourceReader<T>>>>;
 
 pub(super) struct SourceOperator<T> {
-    feed: Shared<T>,
+    reader: SharedReader<T>,
     out: Output<T>,
-    ledger: Option<Ledger>,
+    source_progress: Option<SourceProgress>,
     /// Shared with the read under way, so that it survives if that read is dropped.
     outbox: Arc<Mutex<Outbox<T>>>,
-    reading: Option<LocalBoxFuture<'static, Result<Read>>>,
-    read: Option<Result<Read>>,
+    reading: Option<LocalBoxFuture<'static, Result<CompletedRead>>>,
+    read: Option<Result<CompletedRead>>,
     /// Not if its input had ended in an earlier run.
     opened: bool,
     /// Whether it will read no more.
     halted: bool,
-    position: Position,
+    position: SourcePosition,
     /// The position at the latest barrier, and whether its checkpoint is published.
     to_commit: Option<(Bytes, bool)>,
     rate_limiter: RateLimiter,
     in_flight: InFlightLimit,
     /// Whether it waits for the records in flight to be worked off.
     is_held_back: bool,
-    turns: u64,
+    sequences: u64,
     partitions: Partitions,
     /// Those who wait for a record that they have sent in, with whether a barrier has followed it.
     resent: Vec<(oneshot::Sender<Result>, bool)>,
@@ -71,28 +71,28 @@ pub(super) struct SourceOperator<T> {
     resent_letters: Vec<String>,
 }
 
-struct Read {
+struct CompletedRead {
     status: SourceStatus,
-    position: Position,
+    position: SourcePosition,
 }
 
-struct Position {
-    own: FeedPosition,
+struct SourcePosition {
+    own: ReaderPosition,
     journal: Option<u64>,
 }
 
-impl Position {
-    fn of<T>(feed: &dyn Feed<T>) -> Self {
+impl SourcePosition {
+    fn of<T>(reader: &dyn SourceReader<T>) -> Self {
         Self {
-            own: feed.position(),
-            journal: feed.journal_entry(),
+            own: reader.position(),
+            journal: reader.journal_entry(),
         }
     }
 }
 
 /// A source's share of a checkpoint.
 #[derive(Serialize, Deserialize)]
-struct Saved {
+struct SavedSource {
     position: Bytes,
     progress: Option<(u64, u64)>,
     current: String,
@@ -108,35 +108,35 @@ fn no_record(cause: &serde_json::Error, cx: &Context) -> Error {
 }
 
 impl<T: Data> SourceOperator<T> {
-    pub(super) fn new(feed: Shared<T>, setup: &Setup) -> Self {
+    pub(super) fn new(reader: SharedReader<T>, setup: &Setup) -> Self {
         let settings = setup.settings();
         let rate_limiter = RateLimiter::new(settings.rate, settings.burst);
-        let limits = Limits {
+        let limits = ReadLimits {
             batch: settings.batch_size,
             per_second: settings.rate,
             rate: rate_limiter.allowance(),
             room: usize::MAX,
         };
-        let ledger = setup.ledger();
-        let partitions = Partitions::new(ledger.clone(), setup.idle_timeout());
+        let source_progress = setup.source_progress();
+        let partitions = Partitions::new(source_progress.clone(), setup.idle_timeout());
         Self {
-            feed,
+            reader,
             out: setup.output(0),
-            ledger,
+            source_progress,
             outbox: Arc::new(Outbox::new(limits).into()),
             reading: None,
             read: None,
             opened: false,
             halted: false,
-            position: Position {
-                own: FeedPosition::saved(Bytes::new()),
+            position: SourcePosition {
+                own: ReaderPosition::saved(Bytes::new()),
                 journal: None,
             },
             to_commit: None,
             rate_limiter,
             in_flight: InFlightLimit::new(settings.parallelism),
             is_held_back: false,
-            turns: 0,
+            sequences: 0,
             partitions,
             resent: Vec::new(),
             resends: Vec::new(),
@@ -145,24 +145,30 @@ impl<T: Data> SourceOperator<T> {
     }
 
     async fn close_partition(&mut self, name: &str, cx: &Context) {
-        let Some(place) = self.partitions.remove(name) else {
+        let Some(partition_id) = self.partitions.remove(name) else {
             return;
         };
-        if self.ledger.is_some() {
-            self.take_turn(Happening::Closed { partition: place }, None, cx)
-                .await;
+        if self.source_progress.is_some() {
+            self.send_sequence(
+                SourceEvent::Closed {
+                    partition: partition_id,
+                },
+                None,
+                cx,
+            )
+            .await;
         }
     }
 
-    async fn take_turn(&mut self, happening: Happening, batch: Option<Batch<T>>, cx: &Context) {
-        if let Some(ledger) = &self.ledger {
-            ledger.announce(self.turns, happening);
+    async fn send_sequence(&mut self, event: SourceEvent, batch: Option<Batch<T>>, cx: &Context) {
+        if let Some(source_progress) = &self.source_progress {
+            source_progress.announce(self.sequences, event);
         }
         cx.set_sequence(Some(Sequence {
-            number: self.turns,
+            number: self.sequences,
             last: true,
         }));
-        self.turns += 1;
+        self.sequences += 1;
         if let Some(batch) = batch {
             self.out.send(batch);
         }
@@ -183,8 +189,8 @@ impl<T: Data> SourceOperator<T> {
         let Some((partition, first)) = self.partitions.advance(count, read_at, cx) else {
             return;
         };
-        let happening = Happening::Records { partition, bytes };
-        self.take_turn(happening, Some(pack(first)), cx).await;
+        let event = SourceEvent::Records { partition, bytes };
+        self.send_sequence(event, Some(pack(first)), cx).await;
     }
 
     /// Sends all that is in the outbox.
@@ -193,11 +199,11 @@ impl<T: Data> SourceOperator<T> {
         let items = std::mem::take(&mut outbox.items);
         let count = std::mem::take(&mut outbox.count);
         let limit = outbox.limits.batch;
-        cx.set_ticket((count > 0).then(|| self.in_flight.issue(count)));
+        cx.set_permit((count > 0).then(|| self.in_flight.issue(count)));
         let mut read_at = cx.clock().micros();
         for item in items {
             match item {
-                Item::Partition(name) => {
+                OutboxItem::Partition(name) => {
                     self.partitions.add(&name, cx);
                     // The partition that stands in until the source names one must not hold back
                     // the watermark.
@@ -206,10 +212,10 @@ impl<T: Data> SourceOperator<T> {
                     }
                     self.partitions.current = name;
                 }
-                Item::Offset(offset) => self.partitions.seek(offset),
-                Item::ReadAt(time) => read_at = time,
-                Item::Closed(name) => self.close_partition(&name, cx).await,
-                Item::Packed {
+                OutboxItem::Offset(offset) => self.partitions.seek(offset),
+                OutboxItem::ReadAt(time) => read_at = time,
+                OutboxItem::Closed(name) => self.close_partition(&name, cx).await,
+                OutboxItem::Packed {
                     value,
                     count,
                     bytes,
@@ -223,7 +229,7 @@ impl<T: Data> SourceOperator<T> {
                     )
                     .await;
                 }
-                Item::Records(records) => {
+                OutboxItem::Records(records) => {
                     let mut rest = records.into_iter();
                     while let Some(next) = rest.as_slice().first() {
                         let size = size_of_encoded(next, BATCH_BYTES)
@@ -246,13 +252,13 @@ impl<T: Data> SourceOperator<T> {
                 }
             }
         }
-        cx.set_ticket(None);
+        cx.set_permit(None);
         if let Some(behind) = outbox.behind.take() {
             self.partitions.set_behind(behind);
         }
         if std::mem::take(&mut outbox.awaits_commit) && !cx.is_durable() && self.to_commit.is_none()
         {
-            cx.ask_for_checkpoint();
+            cx.request_checkpoint();
         }
         if let Some(progress) = outbox.progress.take() {
             *cx.metrics().progress.lock() = Some(progress);
@@ -275,23 +281,23 @@ impl<T: Data> SourceOperator<T> {
         self.close_partition(RESENT, cx).await;
         self.partitions.current = current;
         self.resent_letters.push(letter);
-        cx.ask_for_checkpoint();
+        cx.request_checkpoint();
     }
 
     /// `room` is the most records that the read should give.
-    fn begin_read(&mut self, room: usize) -> LocalBoxFuture<'static, Result<Read>> {
+    fn begin_read(&mut self, room: usize) -> LocalBoxFuture<'static, Result<CompletedRead>> {
         let paused = self.partitions.paused();
         let slowest = self.partitions.slowest();
         let commit = self.to_commit.take_if(|(_, published)| *published);
-        let feed = self.feed.clone();
+        let reader = self.reader.clone();
         let outbox = self.outbox.clone();
         let at = self.rate_limiter.next_read();
         self.partitions.start_listening(at);
         Box::pin(async move {
-            let mut feed = feed.lock().await;
+            let mut reader = reader.lock().await;
             let mut outbox = outbox.lock().await;
             if let Some((position, _)) = commit {
-                feed.commit(&position).await?;
+                reader.commit(&position).await?;
             }
             if at > Instant::now() {
                 tokio::time::sleep_until(at).await;
@@ -299,35 +305,35 @@ impl<T: Data> SourceOperator<T> {
             outbox.paused = paused;
             outbox.slowest = slowest;
             outbox.limits.room = room;
-            let status = feed.read(&mut outbox).await?;
-            Ok(Read {
+            let status = reader.read(&mut outbox).await?;
+            Ok(CompletedRead {
                 status,
-                position: Position::of(&**feed),
+                position: SourcePosition::of(&**reader),
             })
         })
     }
 
     async fn commit_now(&mut self) -> Result {
         match self.to_commit.take_if(|(_, published)| *published) {
-            Some((position, _)) => self.feed.lock().await.commit(&position).await,
+            Some((position, _)) => self.reader.lock().await.commit(&position).await,
             None => Ok(()),
         }
     }
 
     /// Drops the read under way, and lets the source give up what it holds.
-    async fn stop_reading(&mut self) -> Result<Position> {
+    async fn stop_reading(&mut self) -> Result<SourcePosition> {
         self.reading = None;
-        let mut feed = self.feed.lock().await;
-        feed.stop(&mut *self.outbox.lock().await).await?;
-        Ok(Position::of(&**feed))
+        let mut reader = self.reader.lock().await;
+        reader.stop(&mut *self.outbox.lock().await).await?;
+        Ok(SourcePosition::of(&**reader))
     }
 }
 
 #[async_trait(?Send)]
 impl<T: Data> Operator for SourceOperator<T> {
     async fn start(&mut self, restored: Restored, cx: &Context) -> Result {
-        let mut saved = restored.own::<Saved>()?;
-        let mut feed = self.feed.clone().lock_owned().await;
+        let mut saved = restored.own::<SavedSource>()?;
+        let mut reader = self.reader.clone().lock_owned().await;
         if let Some(saved) = saved.as_mut().filter(|_| restored.source.forgets_time) {
             saved.watermark = NO_TIME;
             for (_, newest) in saved.partitions.values_mut() {
@@ -337,26 +343,26 @@ impl<T: Data> Operator for SourceOperator<T> {
         let position = saved.as_ref().map(|saved| saved.position.clone());
         let watermark = saved.as_ref().map_or(NO_TIME, |saved| saved.watermark);
         *cx.metrics().progress.lock() = saved.as_ref().and_then(|saved| saved.progress);
-        self.opened = !restored.has_ended() || (restored.source.may_reopen && feed.reopens());
+        self.opened = !restored.has_ended() || (restored.source.may_reopen && reader.reopens());
         self.halted = !self.opened;
         if self.opened {
             if restored.source.is_given_up || (saved.is_none() && restored.source.journal.is_some())
             {
-                feed.start_over(restored.source.journal);
+                reader.start_over(restored.source.journal);
             }
-            feed.open(position.as_deref()).await?;
-            self.position = Position::of(&**feed);
-            if !feed.is_live() {
+            reader.open(position.as_deref()).await?;
+            self.position = SourcePosition::of(&**reader);
+            if !reader.is_live() {
                 self.partitions.disable_idleness();
             }
             let (partitions, current) = saved
                 .map(|saved| (saved.partitions, saved.current))
                 .unwrap_or_default();
             self.partitions
-                .restore(partitions, current, &feed.partitions(), cx);
+                .restore(partitions, current, &reader.partitions(), cx);
         } else {
-            self.position = Position {
-                own: FeedPosition::saved(position.unwrap_or_default()),
+            self.position = SourcePosition {
+                own: ReaderPosition::saved(position.unwrap_or_default()),
                 journal: restored.source.journal,
             };
             if restored.source.may_reopen {
@@ -370,8 +376,8 @@ impl<T: Data> Operator for SourceOperator<T> {
             }
         }
         self.resends = restored.source.resends;
-        if let Some(ledger) = &self.ledger {
-            ledger.open(watermark);
+        if let Some(source_progress) = &self.source_progress {
+            source_progress.open(watermark);
         }
         Ok(())
     }
@@ -379,8 +385,9 @@ impl<T: Data> Operator for SourceOperator<T> {
     /// After a recovery, the watermark goes out again before any record has come.
     async fn on_running(&mut self, cx: &Context) -> Result {
         self.rate_limiter.start();
-        if self.ledger.is_some() {
-            self.take_turn(Happening::Idle(Vec::new()), None, cx).await;
+        if self.source_progress.is_some() {
+            self.send_sequence(SourceEvent::Idle(Vec::new()), None, cx)
+                .await;
         }
         for Resend { record, letter, .. } in std::mem::take(&mut self.resends) {
             match T::deserialize(&record) {
@@ -411,9 +418,10 @@ impl<T: Data> Operator for SourceOperator<T> {
         }
         if self.reading.is_none() {
             task::ready!(
-                self.ledger
+                self.source_progress
                     .as_ref()
-                    .map_or(Poll::Ready(()), |ledger| ledger.poll_may_read(task))
+                    .map_or(Poll::Ready(()), |source_progress| source_progress
+                        .poll_may_read(task))
             );
             let room = self.in_flight.poll_room(task);
             // A wake with nothing read ends the wait that is counted as blocked.
@@ -432,7 +440,7 @@ impl<T: Data> Operator for SourceOperator<T> {
     }
 
     async fn on_wake(&mut self, cx: &Context) -> Result {
-        let Some(Read { status, position }) = self.read.take().transpose()? else {
+        let Some(CompletedRead { status, position }) = self.read.take().transpose()? else {
             return Ok(());
         };
         self.position = position;
@@ -458,7 +466,7 @@ impl<T: Data> Operator for SourceOperator<T> {
     async fn on_deadline(&mut self, now: i64, cx: &Context) -> Result {
         let idle = self.partitions.check_idle(now, cx);
         if !idle.is_empty() {
-            self.take_turn(Happening::Idle(idle), None, cx).await;
+            self.send_sequence(SourceEvent::Idle(idle), None, cx).await;
         }
         Ok(())
     }
@@ -481,14 +489,14 @@ impl<T: Data> Operator for SourceOperator<T> {
     }
 
     async fn snapshot(&mut self, snapshot: &mut Snapshot, cx: &Context) -> Result {
-        let (watermark, newest) = match &self.ledger {
-            Some(ledger) => cx.idly(ledger.after(self.turns)).await,
+        let (watermark, newest) = match &self.source_progress {
+            Some(source_progress) => cx.as_idle(source_progress.after(self.sequences)).await,
             None => (NO_TIME, BTreeMap::new()),
         };
         snapshot.journal = self.position.journal;
         snapshot.resent = std::mem::take(&mut self.resent_letters);
         let progress = *cx.metrics().progress.lock();
-        snapshot.put(&Saved {
+        snapshot.put(&SavedSource {
             position: self.position.own.encode()?,
             progress,
             current: self.partitions.current.clone(),

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use super::{Plan, Role};
+use super::{OperatorRole, Plan};
 use crate::{Error, settings::Frontend};
 
 impl Plan {
@@ -48,12 +48,12 @@ impl Plan {
 
     fn with_remedy(&self, mismatch: impl Display, id: &str, setting: &str) -> Error {
         let spec = self
-            .nodes
+            .operators
             .iter()
-            .find(|node| node.id == id)
-            .map(|node| &node.def.spec);
+            .find(|operator| operator.id == id)
+            .map(|operator| &operator.def.spec);
         let cost = match spec {
-            Some(spec) if matches!(spec.role, Role::Source { .. }) => {
+            Some(spec) if matches!(spec.role, OperatorRole::Source { .. }) => {
                 ", after which its input is read from the start"
             }
             Some(spec) if !spec.writes.is_empty() => ", after which its output holds only new rows",

@@ -57,33 +57,33 @@ pub struct BlueprintEdge {
 
 impl Blueprint {
     pub(crate) fn of(plan: &Plan) -> Self {
-        let shown = |node: usize| !plan.nodes[node].after_dead_letters;
+        let shown = |operator: usize| !plan.operators[operator].after_dead_letters;
         let operators = plan
-            .nodes
+            .operators
             .iter()
-            .filter(|node| !node.after_dead_letters)
-            .map(|node| BlueprintOperator {
-                id: node.id.clone(),
-                kind: node.def.spec.kind.to_owned(),
-                parallelism: node.instances,
-                stateful: node.def.spec.stateful && !node.def.spec.incidental,
-                exposed: node.def.exposed,
-                takes_records: plan.settings.inlets.contains_key(&node.id),
+            .filter(|operator| !operator.after_dead_letters)
+            .map(|operator| BlueprintOperator {
+                id: operator.id.clone(),
+                kind: operator.def.spec.kind.to_owned(),
+                parallelism: operator.instances,
+                stateful: operator.def.spec.stateful && !operator.def.spec.discardable,
+                exposed: operator.def.exposed,
+                takes_records: plan.settings.ingest_queues.contains_key(&operator.id),
             });
         let edges = plan
             .edges
             .iter()
             .filter(|edge| edge.port != DEAD_LETTER_PORT && shown(edge.from) && shown(edge.to));
         let edges = edges.map(|edge| BlueprintEdge {
-            from: plan.nodes[edge.from].id.clone(),
-            port: plan.nodes[edge.from].def.ports[edge.port].name.clone(),
-            to: plan.nodes[edge.to].id.clone(),
+            from: plan.operators[edge.from].id.clone(),
+            port: plan.operators[edge.from].def.ports[edge.port].name.clone(),
+            to: plan.operators[edge.to].id.clone(),
             routing: edge.route.name().to_owned(),
         });
         let outputs = plan
-            .nodes
+            .operators
             .iter()
-            .flat_map(|node| &node.def.spec.writes)
+            .flat_map(|operator| &operator.def.spec.writes)
             .cloned()
             .collect();
         Self {

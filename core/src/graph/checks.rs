@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Graph, Plan, Role, RouteKind};
+use super::{Graph, OperatorRole, Plan, RouteKind};
 use crate::{Error, Result, confinement::real_path, data::KEY_GROUPS};
 
 /// Fails unless `name` can be an id, and so a file's name. `what` says what it is for, as in "a
@@ -24,7 +24,11 @@ pub fn check_name(what: &str, name: &str) -> Result {
 /// Gives each operator its id: the user's, or its kind with a number where that repeats.
 pub(super) fn assign_ids(graph: &Graph) -> Result<Vec<String>> {
     let mut taken = HashSet::new();
-    for id in graph.nodes.iter().filter_map(|node| node.spec.id.as_ref()) {
+    for id in graph
+        .operators
+        .iter()
+        .filter_map(|operator| operator.spec.id.as_ref())
+    {
         check_name("an operator's id", id)?;
         if !taken.insert(id.clone()) {
             return Err(Error::usage(format!(
@@ -32,9 +36,9 @@ pub(super) fn assign_ids(graph: &Graph) -> Result<Vec<String>> {
             )));
         }
     }
-    let ids = graph.nodes.iter().map(|node| {
-        node.spec.id.clone().unwrap_or_else(|| {
-            let stem = node.spec.label.as_deref().unwrap_or(node.spec.kind);
+    let ids = graph.operators.iter().map(|operator| {
+        operator.spec.id.clone().unwrap_or_else(|| {
+            let stem = operator.spec.label.as_deref().unwrap_or(operator.spec.kind);
             let mut candidates =
                 std::iter::once(stem.to_owned()).chain((2..).map(|n| format!("{stem}-{n}")));
             candidates
@@ -49,10 +53,12 @@ pub(super) fn check_settings(graph: &Graph, ids: &[String]) -> Result {
     check_name("a pipeline's name", &graph.name)?;
     let settings = &graph.settings;
     let own = graph
-        .nodes
+        .operators
         .iter()
         .zip(ids)
-        .filter_map(|(node, id)| Some((format!("operator `{id}`"), node.spec.parallelism?)));
+        .filter_map(|(operator, id)| {
+            Some((format!("operator `{id}`"), operator.spec.parallelism?))
+        });
     for (who, asked) in own.chain([("the pipeline".to_owned(), settings.parallelism)]) {
         if !(1..=KEY_GROUPS).contains(&asked) {
             return Err(Error::usage(format!(
@@ -61,10 +67,10 @@ pub(super) fn check_settings(graph: &Graph, ids: &[String]) -> Result {
         }
     }
     if let Some((_, id)) = graph
-        .nodes
+        .operators
         .iter()
         .zip(ids)
-        .find(|(node, _)| node.spec.single && node.spec.parallelism != Some(1))
+        .find(|(operator, _)| operator.spec.single && operator.spec.parallelism != Some(1))
     {
         return Err(Error::usage(format!(
             "operator `{id}` always has one instance; set parallelism on a step after it"
@@ -93,16 +99,20 @@ pub(super) fn check_settings(graph: &Graph, ids: &[String]) -> Result {
 }
 
 pub(super) fn check_connections(graph: &Graph, ids: &[String]) -> Result {
-    if !graph.nodes.iter().any(|node| node.spec.role.is_source()) {
+    if !graph
+        .operators
+        .iter()
+        .any(|operator| operator.spec.role.is_source())
+    {
         return Err(Error::usage(format!(
             "pipeline `{name}` has no source; add one",
             name = graph.name
         )));
     }
     if graph
-        .nodes
+        .operators
         .iter()
-        .filter(|node| node.spec.role == Role::DeadLetters)
+        .filter(|operator| operator.spec.role == OperatorRole::DeadLetters)
         .count()
         > 1
     {
@@ -110,14 +120,17 @@ pub(super) fn check_connections(graph: &Graph, ids: &[String]) -> Result {
             "`dead_letters` was called twice; call it once and clone the stream",
         ));
     }
-    for (index, (node, id)) in graph.nodes.iter().zip(ids).enumerate() {
-        if node.exposed && !node.spec.is_keyed() {
+    for (index, (operator, id)) in graph.operators.iter().zip(ids).enumerate() {
+        if operator.exposed && !operator.spec.is_keyed() {
             return Err(Error::usage(format!(
                 "operator `{id}` has no state by key; call `expose_state` right after a keyed step"
             )));
         }
         let inputs: Vec<_> = graph.edges.iter().filter(|edge| edge.to == index).collect();
-        if inputs.is_empty() && !node.spec.role.is_source() && node.spec.role != Role::DeadLetters {
+        if inputs.is_empty()
+            && !operator.spec.role.is_source()
+            && operator.spec.role != OperatorRole::DeadLetters
+        {
             return Err(Error::usage(format!(
                 "operator `{id}` has no input; connect a stream to it"
             )));
@@ -138,7 +151,7 @@ pub(super) fn check_connections(graph: &Graph, ids: &[String]) -> Result {
                 )));
             }
         }
-        for (number, port) in node.ports.iter().enumerate() {
+        for (number, port) in operator.ports.iter().enumerate() {
             let consumers = graph
                 .edges
                 .iter()
@@ -164,35 +177,35 @@ pub(super) fn check_connections(graph: &Graph, ids: &[String]) -> Result {
 pub(super) fn sort(count: usize, edges: &[(usize, usize)], ids: &[String]) -> Result<Vec<usize>> {
     let mut order = Vec::with_capacity(count);
     let mut placed = vec![false; count];
-    let unplaced_input = |node, placed: &[bool]| {
+    let unplaced_input = |operator, placed: &[bool]| {
         edges
             .iter()
-            .find(|(from, to)| *to == node && !placed[*from])
+            .find(|(from, to)| *to == operator && !placed[*from])
             .map(|edge| edge.0)
     };
-    while let Some(next) =
-        (0..count).find(|&node| !placed[node] && unplaced_input(node, &placed).is_none())
+    while let Some(next) = (0..count)
+        .find(|&operator| !placed[operator] && unplaced_input(operator, &placed).is_none())
     {
         placed[next] = true;
         order.push(next);
     }
-    let Some(mut node) = placed.iter().position(|placed| !placed) else {
+    let Some(mut operator) = placed.iter().position(|placed| !placed) else {
         return Ok(order);
     };
     let mut path = Vec::new();
-    while !path.contains(&node) {
-        path.push(node);
-        node = unplaced_input(node, &placed).unwrap_or(node);
+    while !path.contains(&operator) {
+        path.push(operator);
+        operator = unplaced_input(operator, &placed).unwrap_or(operator);
     }
     let cycle = path
         .iter()
-        .skip_while(|&&step| step != node)
-        .chain([&node])
+        .skip_while(|&&step| step != operator)
+        .chain([&operator])
         .collect::<Vec<_>>();
     let names: Vec<_> = cycle
         .into_iter()
         .rev()
-        .map(|&node| format!("`{}`", ids[node]))
+        .map(|&operator| format!("`{}`", ids[operator]))
         .collect();
     Err(Error::usage(format!(
         "the graph has a cycle: {path}; remove one of its connections",
@@ -203,24 +216,28 @@ pub(super) fn sort(count: usize, edges: &[(usize, usize)], ids: &[String]) -> Re
 impl Plan {
     /// Refuses an output that is also an input, lies in an input folder, or is written twice.
     pub(crate) fn check_files(&self) -> Result {
-        if let Some(confinement) = &self.settings.confinement {
+        if let Some(sandbox) = &self.settings.sandbox {
             let specs = self
-                .nodes
+                .operators
                 .iter()
-                .filter(|node| !node.after_dead_letters)
-                .map(|node| &node.def.spec);
+                .filter(|operator| !operator.after_dead_letters)
+                .map(|operator| &operator.def.spec);
             specs
                 .flat_map(|spec| spec.reads.iter().chain(&spec.writes))
                 .filter(|path| !is_url(path))
-                .try_for_each(|path| confinement.check(path))?;
+                .try_for_each(|path| sandbox.check(path))?;
         }
         let mut written: Vec<(&str, &PathBuf)> = Vec::new();
-        for writer in &self.nodes {
+        for writer in &self.operators {
             for path in &writer.def.spec.writes {
-                let read = self
-                    .nodes
-                    .iter()
-                    .flat_map(|node| node.def.spec.reads.iter().map(|path| (&*node.id, path)));
+                let read = self.operators.iter().flat_map(|operator| {
+                    operator
+                        .def
+                        .spec
+                        .reads
+                        .iter()
+                        .map(|path| (&*operator.id, path))
+                });
                 let others = read
                     .map(|other| ("reads", other))
                     .chain(written.iter().map(|other| ("writes", *other)));

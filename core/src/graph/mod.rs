@@ -14,11 +14,11 @@ mod wiring;
 pub use blueprint::{Blueprint, BlueprintEdge, BlueprintOperator};
 pub use checks::check_name;
 pub use pipeline::Pipeline;
-pub(crate) use plan::{DEAD_LETTER_PORT, Flow, Plan, PlannedEdge, PlannedNode};
+pub(crate) use plan::{DEAD_LETTER_PORT, Plan, PlannedEdge, PlannedOperator, Sequencing};
 pub use routing::{Balance, Routing};
-pub(crate) use routing::{Copier, Route, RouteKind};
+pub(crate) use routing::{BatchCopier, Route, RouteKind};
 pub use spec::OperatorSpec;
-pub(crate) use spec::{Role, Timing};
+pub(crate) use spec::{EventTimeSettings, OperatorRole};
 pub use stream::Stream;
 pub use wiring::{GraphBuilder, OperatorBuilder, StreamExt, route_by_stamped_key};
 
@@ -28,14 +28,14 @@ use parking_lot::Mutex;
 
 use crate::{
     Error, Result,
-    batch::Decoder,
+    batch::BatchDecoder,
     metrics::UserMetrics,
     runtime::{Operator, Setup},
     settings::{Restarts, Settings},
 };
 
 /// Makes one instance of an operator.
-pub(crate) type Factory = Box<dyn Fn(&Setup) -> Result<Box<dyn Operator>> + Send + Sync>;
+pub(crate) type OperatorFactory = Box<dyn Fn(&Setup) -> Result<Box<dyn Operator>> + Send + Sync>;
 
 /// A pipeline and its streams all add to one of these.
 type SharedGraph = Arc<Mutex<Graph>>;
@@ -45,19 +45,19 @@ pub(crate) struct Graph {
     name: String,
     settings: Settings,
     metrics: UserMetrics,
-    nodes: Vec<NodeDef>,
+    operators: Vec<OperatorDef>,
     edges: Vec<EdgeDef>,
     /// Building never fails halfway. The first mistake is kept, and reported when the pipeline
     /// starts.
-    mistake: Option<Error>,
+    build_error: Option<Error>,
     started: bool,
 }
 
-pub(crate) struct NodeDef {
+pub(crate) struct OperatorDef {
     pub(crate) spec: OperatorSpec,
     /// Taken by the supervisor, so that users' closures and connectors are dropped when the run
     /// ends.
-    pub(crate) factory: Option<Factory>,
+    pub(crate) factory: Option<OperatorFactory>,
     pub(crate) ports: Vec<PortDef>,
     pub(crate) restarts: Option<Restarts>,
     pub(crate) skip_on_panic: bool,
@@ -66,7 +66,7 @@ pub(crate) struct NodeDef {
 
 pub(crate) struct PortDef {
     pub(crate) name: String,
-    pub(crate) copier: Option<Copier>,
+    pub(crate) copier: Option<BatchCopier>,
     untimed: bool,
 }
 
@@ -76,13 +76,13 @@ struct EdgeDef {
     to: usize,
     input: usize,
     route: Route,
-    decoder: Decoder,
+    decoder: BatchDecoder,
     /// Describes its records' type.
     shape: fn() -> String,
 }
 
 impl Graph {
-    fn refuse(&mut self, mistake: Error) {
-        self.mistake.get_or_insert(mistake);
+    fn refuse(&mut self, build_error: Error) {
+        self.build_error.get_or_insert(build_error);
     }
 }

@@ -5,7 +5,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use parking_lot::Mutex;
 
 use super::{
-    Blueprint, Graph, OperatorBuilder, OperatorSpec, Plan, Role, SharedGraph, Stream,
+    Blueprint, Graph, OperatorBuilder, OperatorRole, OperatorSpec, Plan, SharedGraph, Stream,
     gather::Gather,
 };
 use crate::{
@@ -37,7 +37,7 @@ impl Pipeline {
     }
 
     #[cfg(feature = "testkit")]
-    pub(crate) fn share(&self) -> Self {
+    pub(crate) fn clone_handle(&self) -> Self {
         Self {
             graph: self.graph.clone(),
         }
@@ -54,7 +54,7 @@ impl Pipeline {
     ) -> M {
         let mut graph = self.graph.lock();
         find(&mut graph.metrics)
-            .map_err(|mistake| graph.refuse(mistake))
+            .map_err(|build_error| graph.refuse(build_error))
             .unwrap_or_default()
     }
 
@@ -208,7 +208,7 @@ impl Pipeline {
     pub fn dead_letters(&self) -> Stream<DeadLetter> {
         let spec = OperatorSpec::new("gather")
             .label("dead_letters.gather")
-            .role(Role::DeadLetters)
+            .role(OperatorRole::DeadLetters)
             .single();
         OperatorBuilder::add(self, spec, Gather::<DeadLetter>::new).output("out")
     }
@@ -240,19 +240,21 @@ impl Pipeline {
         if !self
             .graph
             .lock()
-            .nodes
+            .operators
             .iter()
-            .any(|node| node.spec.role == Role::DeadLetters)
+            .any(|operator| operator.spec.role == OperatorRole::DeadLetters)
         {
             if self.graph.lock().settings.clustered {
-                self.dead_letters()
-                    .sink("dead_letters", crate::state::LetterSink::default());
+                self.dead_letters().sink(
+                    "dead_letters",
+                    crate::state::ClusterDeadLetterSink::default(),
+                );
             } else {
                 let spec = OperatorSpec::new("sink")
                     .label("dead_letters")
-                    .role(Role::DeadLetters)
+                    .role(OperatorRole::DeadLetters)
                     .single();
-                OperatorBuilder::add(&self, spec, crate::runtime::KeepDeadLetters::new);
+                OperatorBuilder::add(&self, spec, crate::runtime::DeadLetterCollector::new);
             }
         }
         let graph = std::mem::replace(

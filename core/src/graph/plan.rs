@@ -1,9 +1,12 @@
 //! A checked graph, with each operator's width and each edge's channels decided.
 
-use super::{Balance, EdgeDef, Factory, Graph, NodeDef, Role, Route, RouteKind, Timing, checks};
+use super::{
+    Balance, EdgeDef, EventTimeSettings, Graph, OperatorDef, OperatorFactory, OperatorRole, Route,
+    RouteKind, checks,
+};
 use crate::{
     DeadLetter, Error, Result,
-    batch::{AnyBatch, Decoder},
+    batch::{AnyBatch, BatchDecoder},
     metrics::UserMetrics,
     settings::Settings,
 };
@@ -24,15 +27,15 @@ pub(crate) struct Plan {
     pub(crate) settings: Settings,
     pub(crate) metrics: UserMetrics,
     /// Each comes after its inputs.
-    pub(crate) nodes: Vec<PlannedNode>,
+    pub(crate) operators: Vec<PlannedOperator>,
     pub(crate) edges: Vec<PlannedEdge>,
 }
 
-pub(crate) struct PlannedNode {
+pub(crate) struct PlannedOperator {
     pub(crate) id: String,
-    pub(crate) def: NodeDef,
+    pub(crate) def: OperatorDef,
     pub(crate) instances: usize,
-    pub(crate) takes_turns: bool,
+    pub(crate) is_sequenced: bool,
     /// Which of its inputs have event time.
     pub(crate) timed_inputs: Vec<usize>,
     /// How far the watermark lags, in milliseconds, to let in records for windows that allow
@@ -49,7 +52,7 @@ pub(crate) struct SourceTime {
     pub(crate) source: usize,
     /// Sources of one group keep pace with each other.
     pub(crate) group: usize,
-    pub(crate) timing: Timing,
+    pub(crate) timing: EventTimeSettings,
 }
 
 pub(crate) struct PlannedEdge {
@@ -58,32 +61,32 @@ pub(crate) struct PlannedEdge {
     pub(crate) to: usize,
     pub(crate) input: usize,
     pub(crate) route: Route,
-    pub(crate) flow: Flow,
+    pub(crate) sequencing: Sequencing,
     pub(crate) timed: bool,
-    pub(crate) decoder: Decoder,
+    pub(crate) decoder: BatchDecoder,
     pub(crate) shape: fn() -> String,
 }
 
 /// What an edge does with turns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Flow {
+pub(crate) enum Sequencing {
     /// There are none, or only one sender has them, so they are already in order.
-    Plain,
+    Unsequenced,
     /// One sender deals turns out: those it was given, or new ones.
-    Deal { renumber: bool },
+    Dispatch { renumber: bool },
     /// Instance *i* passes its turns to instance *i*.
-    Carry,
+    PassThrough,
     /// Between different widths: turn *k* goes on to instance *k* modulo their number, which takes
     /// its turns in order.
-    Redeal,
+    Rescale,
     /// Each receiver takes the senders' turns in order.
     Merge,
 }
 
 impl Plan {
     pub(super) fn of(mut graph: Graph) -> Result<Self> {
-        if let Some(mistake) = graph.mistake.take() {
-            return Err(mistake);
+        if let Some(build_error) = graph.build_error.take() {
+            return Err(build_error);
         }
         let ids = checks::assign_ids(&graph)?;
         checks::check_settings(&graph, &ids)?;
@@ -94,22 +97,22 @@ impl Plan {
             .iter()
             .map(|edge| (edge.from, edge.to))
             .collect();
-        let order = checks::sort(graph.nodes.len(), &pairs, &ids)?;
+        let order = checks::sort(graph.operators.len(), &pairs, &ids)?;
 
         let mut plan = Self {
             name: graph.name,
             settings: graph.settings,
             metrics: graph.metrics,
-            nodes: Vec::new(),
+            operators: Vec::new(),
             edges: Vec::new(),
         };
         let mut place = vec![0; order.len()];
         for (sorted, &built) in order.iter().enumerate() {
             place[built] = sorted;
         }
-        let mut nodes: Vec<_> = graph.nodes.into_iter().zip(ids).enumerate().collect();
-        nodes.sort_by_key(|(built, _)| place[*built]);
-        for (built, (def, id)) in nodes {
+        let mut operators: Vec<_> = graph.operators.into_iter().zip(ids).enumerate().collect();
+        operators.sort_by_key(|(built, _)| place[*built]);
+        for (built, (def, id)) in operators {
             let inputs = graph.edges.extract_if(.., |edge| edge.to == built);
             let inputs = inputs
                 .map(|edge| EdgeDef {
@@ -125,14 +128,14 @@ impl Plan {
 
     fn add(
         &mut self,
-        def: NodeDef,
+        def: OperatorDef,
         id: String,
         inputs: Vec<EdgeDef>,
         after_dead_letters: bool,
     ) -> Result {
         let follows = match &inputs[..] {
             [only] if def.spec.in_order && matches!(only.route.kind, RouteKind::Forward) => {
-                Some(&self.nodes[only.from])
+                Some(&self.operators[only.from])
             }
             _ => None,
         };
@@ -151,7 +154,7 @@ impl Plan {
         let instances = def.spec.parallelism.unwrap_or(default);
         let follows = follows.is_some();
 
-        let mut takes_turns = matches!(def.spec.role, Role::Source { .. });
+        let mut is_sequenced = matches!(def.spec.role, OperatorRole::Source { .. });
         let mut timed_inputs = Vec::new();
         let mut untimed = None;
         let mut untimed_inputs = Vec::new();
@@ -165,19 +168,19 @@ impl Plan {
             ..
         } in inputs
         {
-            let sender = &self.nodes[from];
-            let flow = match (sender.takes_turns, sender.instances) {
-                _ if port == DEAD_LETTER_PORT => Flow::Plain,
-                _ if route.keep_order => Flow::Deal { renumber: true },
-                (true, senders) if follows && senders == instances => Flow::Carry,
-                (has_turns, 1) if follows && instances > 1 => Flow::Deal {
-                    renumber: !has_turns,
+            let sender = &self.operators[from];
+            let sequencing = match (sender.is_sequenced, sender.instances) {
+                _ if port == DEAD_LETTER_PORT => Sequencing::Unsequenced,
+                _ if route.keep_order => Sequencing::Dispatch { renumber: true },
+                (true, senders) if follows && senders == instances => Sequencing::PassThrough,
+                (has_sequences, 1) if follows && instances > 1 => Sequencing::Dispatch {
+                    renumber: !has_sequences,
                 },
-                (true, 2..) if follows => Flow::Redeal,
-                (true, 2..) => Flow::Merge,
-                _ => Flow::Plain,
+                (true, 2..) if follows => Sequencing::Rescale,
+                (true, 2..) => Sequencing::Merge,
+                _ => Sequencing::Unsequenced,
             };
-            takes_turns |= !matches!(flow, Flow::Plain | Flow::Merge);
+            is_sequenced |= !matches!(sequencing, Sequencing::Unsequenced | Sequencing::Merge);
             let timed = !route.untimed
                 && sender.is_timed()
                 && sender.def.ports.get(port).is_some_and(|port| !port.untimed);
@@ -190,10 +193,10 @@ impl Plan {
             self.edges.push(PlannedEdge {
                 from,
                 port,
-                to: self.nodes.len(),
+                to: self.operators.len(),
                 input,
                 route,
-                flow,
+                sequencing,
                 timed,
                 decoder,
                 shape,
@@ -206,11 +209,11 @@ impl Plan {
                  call `event_time` after the source"
             )));
         }
-        self.nodes.push(PlannedNode {
+        self.operators.push(PlannedOperator {
             id,
             def,
             instances,
-            takes_turns,
+            is_sequenced,
             timed_inputs,
             grace: 0,
             time: None,
@@ -219,10 +222,10 @@ impl Plan {
         Ok(())
     }
 
-    pub(crate) fn take_factories(&mut self) -> std::sync::Arc<[Factory]> {
-        self.nodes
+    pub(crate) fn take_factories(&mut self) -> std::sync::Arc<[OperatorFactory]> {
+        self.operators
             .iter_mut()
-            .filter_map(|node| node.def.factory.take())
+            .filter_map(|operator| operator.def.factory.take())
             .collect()
     }
 
@@ -230,7 +233,7 @@ impl Plan {
         match edge.route.kind {
             RouteKind::Balanced(Balance::Demand) => 1,
             _ if self.settings.clustered
-                && (edge.flow == Flow::Merge || !self.is_twinned(edge)) =>
+                && (edge.sequencing == Sequencing::Merge || !self.is_one_to_one(edge)) =>
             {
                 NETWORK_CREDITS
             }
@@ -238,36 +241,39 @@ impl Plan {
         }
     }
 
-    pub(crate) fn inputs(&self, node: usize) -> impl Iterator<Item = &PlannedEdge> {
-        self.edges.iter().filter(move |edge| edge.to == node)
+    pub(crate) fn inputs(&self, operator: usize) -> impl Iterator<Item = &PlannedEdge> {
+        self.edges.iter().filter(move |edge| edge.to == operator)
     }
 
     /// The operators that event time reaches from this one.
-    pub(crate) fn timed_downstream(&self, node: usize) -> impl Iterator<Item = &PlannedNode> {
-        let mut is_reached = vec![false; self.nodes.len()];
+    pub(crate) fn timed_downstream(
+        &self,
+        operator: usize,
+    ) -> impl Iterator<Item = &PlannedOperator> {
+        let mut is_reached = vec![false; self.operators.len()];
         // Edges are in the order of their receivers, so one pass follows every path.
         for edge in self.edges.iter().filter(|edge| edge.timed) {
-            is_reached[edge.to] |= edge.from == node || is_reached[edge.from];
+            is_reached[edge.to] |= edge.from == operator || is_reached[edge.from];
         }
-        self.nodes
+        self.operators
             .iter()
             .zip(is_reached)
-            .filter_map(|(node, is_reached)| is_reached.then_some(node))
+            .filter_map(|(operator, is_reached)| is_reached.then_some(operator))
     }
 
     /// The source at the start of this operator's first input.
-    pub(crate) fn first_source(&self, mut node: usize) -> &PlannedNode {
-        while let Some(edge) = self.inputs(node).next() {
-            node = edge.from;
+    pub(crate) fn first_source(&self, mut operator: usize) -> &PlannedOperator {
+        while let Some(edge) = self.inputs(operator).next() {
+            operator = edge.from;
         }
-        &self.nodes[node]
+        &self.operators[operator]
     }
 
     /// The pairs of sending and receiving instance that an edge has channels for.
     pub(crate) fn pairs(&self, edge: &PlannedEdge) -> Vec<(usize, usize)> {
-        let senders = self.nodes[edge.from].instances;
-        let receivers = self.nodes[edge.to].instances;
-        if edge.flow != Flow::Merge && self.is_twinned(edge) {
+        let senders = self.operators[edge.from].instances;
+        let receivers = self.operators[edge.to].instances;
+        if edge.sequencing != Sequencing::Merge && self.is_one_to_one(edge) {
             return (0..senders).map(|instance| (instance, instance)).collect();
         }
         (0..senders)
@@ -277,63 +283,68 @@ impl Plan {
 
     /// Whether each sending instance keeps its records for the receiving instance of the same
     /// number.
-    pub(crate) fn is_twinned(&self, edge: &PlannedEdge) -> bool {
+    pub(crate) fn is_one_to_one(&self, edge: &PlannedEdge) -> bool {
         matches!(edge.route.kind, RouteKind::Forward)
-            && self.nodes[edge.from].instances == self.nodes[edge.to].instances
+            && self.operators[edge.from].instances == self.operators[edge.to].instances
     }
 
     /// Ties each `event_time` to its source, and groups the sources that meet.
     fn place_event_time(&mut self) -> Result {
         // For each node, the `event_time` operators whose watermarks reach it.
-        let mut judges: Vec<Vec<usize>> = Vec::new();
-        let mut group: Vec<usize> = (0..self.nodes.len()).collect();
-        for node in 0..self.nodes.len() {
-            let timed = self.inputs(node).filter(|edge| edge.timed);
-            let mut reaching: Vec<_> = timed.flat_map(|edge| judges[edge.from].clone()).collect();
-            let spec = &self.nodes[node].def.spec;
-            if matches!(spec.role, Role::EventTime(_) | Role::TimedSource) {
-                reaching = vec![node];
+        let mut assigners: Vec<Vec<usize>> = Vec::new();
+        let mut group: Vec<usize> = (0..self.operators.len()).collect();
+        for operator in 0..self.operators.len() {
+            let timed = self.inputs(operator).filter(|edge| edge.timed);
+            let mut reaching: Vec<_> = timed
+                .flat_map(|edge| assigners[edge.from].clone())
+                .collect();
+            let spec = &self.operators[operator].def.spec;
+            if matches!(
+                spec.role,
+                OperatorRole::EventTime(_) | OperatorRole::TimedSource
+            ) {
+                reaching = vec![operator];
             }
             reaching.sort_unstable();
             reaching.dedup();
             let lateness = spec.allowed_lateness;
             let meets = spec.follows_event_time;
-            for &judge in &reaching {
-                self.nodes[judge].grace = self.nodes[judge].grace.max(lateness);
-                let joining = group[judge];
+            for &assigner in &reaching {
+                self.operators[assigner].grace = self.operators[assigner].grace.max(lateness);
+                let joining = group[assigner];
                 let joined = group[reaching[0]];
                 for group in group.iter_mut().filter(|group| meets && **group == joining) {
                     *group = joined;
                 }
             }
-            judges.push(reaching);
+            assigners.push(reaching);
         }
-        for node in 0..self.nodes.len() {
-            self.nodes[node].grace = judges[node]
+        for operator in 0..self.operators.len() {
+            self.operators[operator].grace = assigners[operator]
                 .iter()
-                .map(|&judge| self.nodes[judge].grace)
+                .map(|&assigner| self.operators[assigner].grace)
                 .min()
                 .unwrap_or(0);
-            let Role::EventTime(timing) = self.nodes[node].def.spec.role else {
+            let OperatorRole::EventTime(timing) = self.operators[operator].def.spec.role else {
                 continue;
             };
-            let source = self.source_of(node)?;
+            let source = self.source_of(operator)?;
             let idle_timeout = timing.idle_timeout.or(self.settings.idle_timeout);
-            let timing = Timing {
-                delay: timing.delay + self.nodes[node].grace,
+            let timing = EventTimeSettings {
+                delay: timing.delay + self.operators[operator].grace,
                 idle_timeout,
             };
             let time = Some(SourceTime {
                 source,
-                group: group[node],
+                group: group[operator],
                 timing,
             });
-            self.nodes[node].time = time;
-            if std::mem::replace(&mut self.nodes[source].time, time).is_some() {
+            self.operators[operator].time = time;
+            if std::mem::replace(&mut self.operators[source].time, time).is_some() {
                 return Err(Error::usage(format!(
                     "source `{id}` gets event time twice; call `event_time` once, before the \
                      stream divides",
-                    id = self.nodes[source].id
+                    id = self.operators[source].id
                 )));
             }
         }
@@ -341,40 +352,49 @@ impl Plan {
     }
 
     /// The source whose turns reach this operator.
-    fn source_of(&self, judge: usize) -> Result<usize> {
-        let mut node = judge;
-        let mut same_turns = true;
+    fn source_of(&self, assigner: usize) -> Result<usize> {
+        let mut operator = assigner;
+        let mut same_sequences = true;
         while let Some(edge) = self
-            .inputs(node)
+            .inputs(operator)
             .next()
-            .filter(|_| self.nodes[node].def.spec.in_order)
+            .filter(|_| self.operators[operator].def.spec.in_order)
         {
-            same_turns &= matches!(
-                edge.flow,
-                Flow::Carry | Flow::Redeal | Flow::Deal { renumber: false }
+            same_sequences &= matches!(
+                edge.sequencing,
+                Sequencing::PassThrough
+                    | Sequencing::Rescale
+                    | Sequencing::Dispatch { renumber: false }
             );
-            if self.inputs(node).count() > 1 || !matches!(edge.route.kind, RouteKind::Forward) {
+            if self.inputs(operator).count() > 1 || !matches!(edge.route.kind, RouteKind::Forward) {
                 break;
             }
-            node = edge.from;
+            operator = edge.from;
         }
-        if same_turns && matches!(self.nodes[node].def.spec.role, Role::Source { .. }) {
-            return Ok(node);
+        if same_sequences
+            && matches!(
+                self.operators[operator].def.spec.role,
+                OperatorRole::Source { .. }
+            )
+        {
+            return Ok(operator);
         }
         Err(Error::usage(format!(
             "`event_time` judges each partition in its source's order, which is lost at `{id}`; \
              call it right after the source, or after stateless steps with no routing of their \
              own",
-            id = self.nodes[node].id
+            id = self.operators[operator].id
         )))
     }
 }
 
-impl PlannedNode {
+impl PlannedOperator {
     fn is_timed(&self) -> bool {
         let spec = &self.def.spec;
-        matches!(spec.role, Role::EventTime(_) | Role::TimedSource)
-            || (!self.timed_inputs.is_empty() && !spec.drops_event_time)
+        matches!(
+            spec.role,
+            OperatorRole::EventTime(_) | OperatorRole::TimedSource
+        ) || (!self.timed_inputs.is_empty() && !spec.drops_event_time)
     }
 }
 
@@ -382,9 +402,9 @@ impl PlannedNode {
 /// those are.
 fn add_dead_letter_edges(graph: &mut Graph) -> Vec<bool> {
     let mut after: Vec<_> = graph
-        .nodes
+        .operators
         .iter()
-        .map(|node| node.spec.role == Role::DeadLetters)
+        .map(|operator| operator.spec.role == OperatorRole::DeadLetters)
         .collect();
     let Some(to) = after.iter().position(|&collects| collects) else {
         return after;
@@ -396,7 +416,7 @@ fn add_dead_letter_edges(graph: &mut Graph) -> Vec<bool> {
     {
         after[edge.to] = true;
     }
-    let senders = (0..after.len()).filter(|&node| !after[node]);
+    let senders = (0..after.len()).filter(|&operator| !after[operator]);
     graph.edges.extend(senders.map(|from| EdgeDef {
         from,
         port: DEAD_LETTER_PORT,

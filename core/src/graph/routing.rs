@@ -11,11 +11,11 @@ use crate::{
     runtime::catch_panic,
 };
 
-pub(crate) type Copier = fn(&AnyBatch) -> AnyBatch;
+pub(crate) type BatchCopier = fn(&AnyBatch) -> AnyBatch;
 
 /// Fills an empty list with the instance for each record of a batch, given how many instances there
 /// are.
-type Chooser = Arc<dyn Fn(&AnyBatch, usize, &mut Vec<u32>) + Send + Sync>;
+type Partitioner = Arc<dyn Fn(&AnyBatch, usize, &mut Vec<u32>) + Send + Sync>;
 
 /// How work is shared among instances when any of them could do it.
 #[derive(
@@ -54,11 +54,11 @@ pub(crate) enum RouteKind {
     #[default]
     Forward,
     Balanced(Balance),
-    Key(Chooser),
-    Broadcast(Copier),
+    Key(Partitioner),
+    Broadcast(BatchCopier),
     Global,
     Direct,
-    Custom(Chooser),
+    Custom(Partitioner),
 }
 
 impl Route {

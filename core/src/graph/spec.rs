@@ -12,7 +12,7 @@ pub struct OperatorSpec {
     pub(crate) id: Option<String>,
     /// What an id is made from when the user gave none.
     pub(crate) label: Option<String>,
-    pub(crate) role: Role,
+    pub(crate) role: OperatorRole,
     pub(crate) parallelism: Option<usize>,
     pub(crate) single: bool,
     pub(crate) in_order: bool,
@@ -21,29 +21,29 @@ pub struct OperatorSpec {
     pub(crate) drops_event_time: bool,
     pub(crate) allowed_lateness: i64,
     pub(crate) stateful: bool,
-    pub(crate) incidental: bool,
+    pub(crate) discardable: bool,
     pub(crate) on_disk: bool,
     /// The id of the source or sink whose input or output its state describes.
     pub(crate) rebuilt_from: Option<String>,
     /// Shapes and settings that give the state its meaning.
-    pub(crate) meaning: BTreeMap<String, String>,
+    pub(crate) fingerprint: BTreeMap<String, String>,
     pub(crate) reads: Vec<PathBuf>,
     pub(crate) writes: Vec<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Role {
+pub(crate) enum OperatorRole {
     Source {
         journaled: bool,
         /// Whether its input comes from others and stays as it is, as a broker's does, so that the
         /// user cannot mend it.
-        is_feed: bool,
+        is_immutable: bool,
     },
     /// A source that gives times and watermarks itself.
     #[cfg_attr(not(feature = "testkit"), expect(dead_code))]
     TimedSource,
-    EventTime(Timing),
-    Step,
+    EventTime(EventTimeSettings),
+    Transform,
     /// Where all operators' dead letters meet.
     DeadLetters,
     Sink {
@@ -51,7 +51,7 @@ pub(crate) enum Role {
     },
 }
 
-impl Role {
+impl OperatorRole {
     pub(crate) fn is_source(self) -> bool {
         matches!(self, Self::Source { .. } | Self::TimedSource)
     }
@@ -62,7 +62,7 @@ impl Role {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Timing {
+pub(crate) struct EventTimeSettings {
     pub(crate) delay: i64,
     pub(crate) idle_timeout: Option<Duration>,
 }
@@ -74,7 +74,7 @@ impl OperatorSpec {
             kind,
             id: None,
             label: None,
-            role: Role::Step,
+            role: OperatorRole::Transform,
             parallelism: None,
             single: false,
             in_order: false,
@@ -83,10 +83,10 @@ impl OperatorSpec {
             drops_event_time: false,
             allowed_lateness: 0,
             stateful: false,
-            incidental: false,
+            discardable: false,
             on_disk: false,
             rebuilt_from: None,
-            meaning: BTreeMap::new(),
+            fingerprint: BTreeMap::new(),
             reads: Vec::new(),
             writes: Vec::new(),
         }
@@ -108,7 +108,7 @@ impl OperatorSpec {
         }
     }
 
-    pub(crate) fn role(self, role: Role) -> Self {
+    pub(crate) fn role(self, role: OperatorRole) -> Self {
         Self { role, ..self }
     }
 
@@ -178,7 +178,7 @@ impl OperatorSpec {
     /// Whether its state is by key, so that an instance needs only the saved parts that overlap its
     /// key groups.
     pub(crate) fn is_keyed(&self) -> bool {
-        self.meaning.contains_key("key type")
+        self.fingerprint.contains_key("key type")
     }
 
     /// Whether its keyed state is on disk, whatever is set for the pipeline.
@@ -190,7 +190,7 @@ impl OperatorSpec {
     pub fn discardable_state(self) -> Self {
         Self {
             stateful: true,
-            incidental: true,
+            discardable: true,
             ..self
         }
     }
@@ -206,7 +206,7 @@ impl OperatorSpec {
 
     /// A checkpoint taken with another value of this setting is refused.
     pub fn setting(mut self, name: &str, value: impl Display) -> Self {
-        self.meaning.insert(name.to_owned(), value.to_string());
+        self.fingerprint.insert(name.to_owned(), value.to_string());
         self
     }
 

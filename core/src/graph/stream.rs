@@ -2,7 +2,7 @@
 
 use std::{marker::PhantomData, sync::Arc};
 
-use super::{NodeDef, PortDef, Role, Route, Routing, SharedGraph};
+use super::{OperatorDef, OperatorRole, PortDef, Route, Routing, SharedGraph};
 use crate::{Data, Error, Restarts, batch::AnyBatch};
 
 /// Records of type `T` on their way from one operator to the next.
@@ -12,13 +12,13 @@ use crate::{Data, Error, Restarts, batch::AnyBatch};
 pub struct Stream<T> {
     pub(super) graph: SharedGraph,
     /// One for each side of a union.
-    pub(super) taps: Vec<Tap>,
+    pub(super) branches: Vec<StreamBranch>,
     records: PhantomData<fn() -> T>,
 }
 
 #[derive(Clone)]
-pub(super) struct Tap {
-    pub(super) node: usize,
+pub(super) struct StreamBranch {
+    pub(super) operator: usize,
     pub(super) port: usize,
     pub(super) route: Route,
 }
@@ -27,20 +27,20 @@ pub(super) struct Tap {
 impl<T: Data + Clone> Clone for Stream<T> {
     fn clone(&self) -> Self {
         let mut graph = self.graph.lock();
-        for tap in &self.taps {
-            if let Some(node) = graph.nodes.get_mut(tap.node) {
-                node.ports[tap.port].copier = Some(AnyBatch::copy_of::<T>);
+        for branch in &self.branches {
+            if let Some(operator) = graph.operators.get_mut(branch.operator) {
+                operator.ports[branch.port].copier = Some(AnyBatch::copy_of::<T>);
             }
         }
-        Self::new(self.graph.clone(), self.taps.clone())
+        Self::new(self.graph.clone(), self.branches.clone())
     }
 }
 
 impl<T: Data> Stream<T> {
-    pub(super) fn new(graph: SharedGraph, taps: Vec<Tap>) -> Self {
+    pub(super) fn new(graph: SharedGraph, branches: Vec<StreamBranch>) -> Self {
         Self {
             graph,
-            taps,
+            branches,
             records: PhantomData,
         }
     }
@@ -57,7 +57,7 @@ impl<T: Data> Stream<T> {
     /// ```
     pub fn union(mut self, other: Self) -> Self {
         if Arc::ptr_eq(&self.graph, &other.graph) {
-            self.taps.extend(other.taps);
+            self.branches.extend(other.branches);
         } else {
             self.graph.lock().refuse(Error::usage(
                 "a union takes streams of one pipeline, but these belong to two",
@@ -87,26 +87,26 @@ impl<T: Data> Stream<T> {
     /// # Ok::<(), tejo::Error>(())
     /// ```
     pub fn route(mut self, routing: Routing<T>) -> Self {
-        for tap in &mut self.taps {
-            tap.route = routing.route.clone();
+        for branch in &mut self.branches {
+            branch.route = routing.route.clone();
         }
         self
     }
 
     /// Gives an id to the operator that makes this stream, for plans, metrics and dead letters.
     pub fn named(self, id: &str) -> Self {
-        self.configure(|node| node.spec.id = Some(id.to_owned()))
+        self.configure(|operator| operator.spec.id = Some(id.to_owned()))
     }
 
     /// Sets the number of instances of the operator that makes this stream.
     pub fn parallelism(self, instances: usize) -> Self {
-        self.configure(|node| node.spec.parallelism = Some(instances))
+        self.configure(|operator| operator.spec.parallelism = Some(instances))
     }
 
     /// Overrides [`Pipeline::restarts`](crate::Pipeline::restarts) for the operator that makes this
     /// stream.
     pub fn restarts(self, restarts: Restarts) -> Self {
-        self.configure(|node| node.restarts = Some(restarts))
+        self.configure(|operator| operator.restarts = Some(restarts))
     }
 
     /// If the operator that makes this stream panics on a record, makes that record a dead letter
@@ -115,18 +115,22 @@ impl<T: Data> Stream<T> {
     /// Nothing is rolled back, so what the operator changed before it panicked stays changed. The
     /// operator is slower, because it takes records one at a time and keeps a copy of each.
     pub fn skip_on_panic(self) -> Self {
-        self.configure(|node| node.skip_on_panic = true)
+        self.configure(|operator| operator.skip_on_panic = true)
     }
 
     /// Lets the HTTP API look up a key in the state of the keyed step that this stream comes from.
     pub fn expose_state(self) -> Self {
-        self.configure(|node| node.exposed = true)
+        self.configure(|operator| operator.exposed = true)
     }
 
-    fn configure(self, change: impl Fn(&mut NodeDef)) -> Self {
+    fn configure(self, change: impl Fn(&mut OperatorDef)) -> Self {
         let mut graph = self.graph.lock();
-        for tap in &self.taps {
-            graph.nodes.get_mut(tap.node).into_iter().for_each(&change);
+        for branch in &self.branches {
+            graph
+                .operators
+                .get_mut(branch.operator)
+                .into_iter()
+                .for_each(&change);
         }
         drop(graph);
         self
@@ -135,44 +139,49 @@ impl<T: Data> Stream<T> {
     /// Applies `step` to each side of a union.
     pub(crate) fn each_branch(self, step: impl Fn(Self) -> Self) -> Self {
         let branches = self
-            .taps
+            .branches
             .into_iter()
-            .map(|tap| step(Self::new(self.graph.clone(), vec![tap])));
-        let taps = branches.flat_map(|branch| branch.taps).collect();
-        Self::new(self.graph, taps)
+            .map(|branch| step(Self::new(self.graph.clone(), vec![branch])));
+        let branches = branches.flat_map(|branch| branch.branches).collect();
+        Self::new(self.graph, branches)
     }
 
     /// A further output, with no event time, of the operator that makes this stream.
-    pub(crate) fn sibling(&self, name: &str, fits: impl Fn(Role) -> bool, otherwise: &str) -> Self {
+    pub(crate) fn sibling(
+        &self,
+        name: &str,
+        fits: impl Fn(OperatorRole) -> bool,
+        otherwise: &str,
+    ) -> Self {
         let mut graph = self.graph.lock();
-        let mut taps = Vec::new();
-        for tap in &self.taps {
-            let Some(node) = graph
-                .nodes
-                .get_mut(tap.node)
-                .filter(|node| fits(node.spec.role))
+        let mut branches = Vec::new();
+        for branch in &self.branches {
+            let Some(operator) = graph
+                .operators
+                .get_mut(branch.operator)
+                .filter(|operator| fits(operator.spec.role))
             else {
                 graph.refuse(Error::usage(otherwise));
                 continue;
             };
-            let port = node
+            let port = operator
                 .ports
                 .iter()
                 .position(|port| port.name == name)
                 .unwrap_or_else(|| {
-                    node.ports.push(PortDef {
+                    operator.ports.push(PortDef {
                         name: name.to_owned(),
                         copier: None,
                         untimed: true,
                     });
-                    node.ports.len() - 1
+                    operator.ports.len() - 1
                 });
-            taps.push(Tap {
-                node: tap.node,
+            branches.push(StreamBranch {
+                operator: branch.operator,
                 port,
                 route: Route::default(),
             });
         }
-        Self::new(self.graph.clone(), taps)
+        Self::new(self.graph.clone(), branches)
     }
 }

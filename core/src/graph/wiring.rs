@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{
-    EdgeDef, NodeDef, OperatorSpec, PortDef, Route, Routing, SharedGraph, Stream, gather::Gather,
-    stream::Tap,
+    EdgeDef, OperatorDef, OperatorSpec, PortDef, Route, Routing, SharedGraph, Stream,
+    gather::Gather, stream::StreamBranch,
 };
 use crate::{
     Data, Error, Key, Pipeline, Result,
@@ -35,7 +35,7 @@ impl GraphBuilder {
         self.0
             .lock()
             .settings
-            .inlets
+            .ingest_queues
             .entry(source.to_owned())
             .or_default()
             .clone()
@@ -44,7 +44,7 @@ impl GraphBuilder {
     /// Has connectors be tried again even at the first start, for a pipeline that nobody is there
     /// to start again.
     pub fn retry_at_start(&self) {
-        self.0.lock().settings.patient = true;
+        self.0.lock().settings.retry_at_start = true;
     }
 
     /// Has errors word their remedies for this place.
@@ -70,7 +70,7 @@ impl GraphBuilder {
 
     /// What the pipeline's endpoints are held to, if a server has built it.
     pub fn sandbox(&self) -> Option<Arc<crate::confinement::Sandbox>> {
-        self.0.lock().settings.confinement.clone()
+        self.0.lock().settings.sandbox.clone()
     }
 
     /// Has checkpoints be at least this far apart, unless the user has set their interval.
@@ -83,10 +83,10 @@ impl GraphBuilder {
     pub fn files_of_sources(&self) -> Vec<std::path::PathBuf> {
         let graph = self.0.lock();
         graph
-            .nodes
+            .operators
             .iter()
-            .filter(|node| node.spec.role.is_source())
-            .flat_map(|node| node.spec.reads.clone())
+            .filter(|operator| operator.spec.role.is_source())
+            .flat_map(|operator| operator.spec.reads.clone())
             .collect()
     }
 
@@ -111,13 +111,13 @@ impl GraphBuilder {
         self.insert(spec, Box::new(move |setup| Ok(Box::new(factory(setup)?))))
     }
 
-    fn insert(&self, spec: OperatorSpec, factory: super::Factory) -> OperatorBuilder {
+    fn insert(&self, spec: OperatorSpec, factory: super::OperatorFactory) -> OperatorBuilder {
         let mut graph = self.0.lock();
         assert!(
             !graph.started,
             "a stream was used after its pipeline had started"
         );
-        graph.nodes.push(NodeDef {
+        graph.operators.push(OperatorDef {
             spec,
             factory: Some(factory),
             ports: Vec::new(),
@@ -127,14 +127,14 @@ impl GraphBuilder {
         });
         OperatorBuilder {
             graph: self.0.clone(),
-            index: graph.nodes.len() - 1,
+            index: graph.operators.len() - 1,
         }
     }
 
     /// The value, or nothing after noting the error that will keep the pipeline from starting.
     pub fn check<V>(&self, checked: Result<V>) -> Option<V> {
         checked
-            .map_err(|mistake| self.0.lock().refuse(mistake))
+            .map_err(|build_error| self.0.lock().refuse(build_error))
             .ok()
     }
 }
@@ -162,52 +162,62 @@ impl OperatorBuilder {
                 "a stream of one pipeline is connected to an operator of another",
             ));
         }
-        let one_sender = match &stream.taps[..] {
-            [tap] => self.graph.lock().nodes[tap.node].spec.single,
+        let one_sender = match &stream.branches[..] {
+            [branch] => self.graph.lock().operators[branch.operator].spec.single,
             _ => false,
         };
-        let taps = match stream.taps.iter().find(|tap| tap.route.needs_one_sender()) {
-            Some(tap) if !one_sender => {
-                let route = tap.route.clone();
+        let branches = match stream
+            .branches
+            .iter()
+            .find(|branch| branch.route.needs_one_sender())
+        {
+            Some(branch) if !one_sender => {
+                let route = branch.route.clone();
                 let gathered = stream
                     .route(Routing::forward())
                     .then(OperatorSpec::new("gather").single(), Gather::<T>::new);
                 gathered
                     .output::<T>("out")
-                    .taps
+                    .branches
                     .into_iter()
-                    .map(|tap| Tap {
+                    .map(|branch| StreamBranch {
                         route: route.clone(),
-                        ..tap
+                        ..branch
                     })
                     .collect()
             }
-            _ => stream.taps,
+            _ => stream.branches,
         };
-        let edges = taps.into_iter().map(|Tap { node, port, route }| EdgeDef {
-            from: node,
-            port,
-            to: self.index,
-            input,
-            route,
-            decoder: AnyBatch::decode::<T>,
-            shape: crate::state::shape_of::<T>,
-        });
+        let edges = branches.into_iter().map(
+            |StreamBranch {
+                 operator,
+                 port,
+                 route,
+             }| EdgeDef {
+                from: operator,
+                port,
+                to: self.index,
+                input,
+                route,
+                decoder: AnyBatch::decode::<T>,
+                shape: crate::state::shape_of::<T>,
+            },
+        );
         self.graph.lock().edges.extend(edges);
     }
 
     /// As [`connect`](Self::connect), for an input whose watermark should not hold the operator
     /// back.
     pub fn connect_without_time<T: Data>(&self, input: usize, mut stream: Stream<T>) {
-        for tap in &mut stream.taps {
-            tap.route.untimed = true;
+        for branch in &mut stream.branches {
+            branch.route.untimed = true;
         }
         self.connect(input, stream);
     }
 
     /// The output with this name. Outputs are numbered in the order in which they are first named.
     pub fn output<T: Data>(&self, name: &str) -> Stream<T> {
-        let ports = &mut self.graph.lock().nodes[self.index].ports;
+        let ports = &mut self.graph.lock().operators[self.index].ports;
         let port = ports
             .iter()
             .position(|port| port.name == name)
@@ -221,8 +231,8 @@ impl OperatorBuilder {
             });
         Stream::new(
             self.graph.clone(),
-            vec![Tap {
-                node: self.index,
+            vec![StreamBranch {
+                operator: self.index,
                 port,
                 route: Route::default(),
             }],
@@ -230,12 +240,12 @@ impl OperatorBuilder {
     }
 
     /// Keeps the pipeline from starting, with this error.
-    pub fn refuse(&self, mistake: Error) {
-        self.graph.lock().refuse(mistake);
+    pub fn refuse(&self, build_error: Error) {
+        self.graph.lock().refuse(build_error);
     }
 
-    pub(crate) fn configure(&self, change: impl FnOnce(&mut NodeDef)) {
-        change(&mut self.graph.lock().nodes[self.index]);
+    pub(crate) fn configure(&self, change: impl FnOnce(&mut OperatorDef)) {
+        change(&mut self.graph.lock().operators[self.index]);
     }
 }
 
@@ -260,9 +270,9 @@ impl<T: Data> StreamExt for Stream<T> {
         spec: OperatorSpec,
         factory: impl Fn(&Setup) -> Result<O> + Send + Sync + 'static,
     ) -> OperatorBuilder {
-        let node = self.graph().add(spec, factory);
-        node.connect(0, self);
-        node
+        let operator = self.graph().add(spec, factory);
+        operator.connect(0, self);
+        operator
     }
 
     fn graph(&self) -> GraphBuilder {
@@ -276,9 +286,9 @@ pub fn route_by_stamped_key<T: Data, K: Key>(
     key: impl Fn(&T, Stamp) -> K + Send + Sync + 'static,
 ) -> Stream<T> {
     let route = Routing::by_stamped_key(key).route;
-    for tap in &mut stream.taps {
-        tap.route = Route {
-            priority: tap.route.priority,
+    for branch in &mut stream.branches {
+        branch.route = Route {
+            priority: branch.route.priority,
             ..route.clone()
         };
     }

@@ -11,7 +11,7 @@ pub use observation::{
     ActorStats, ChannelStats, CheckpointStats, JournalStats, Observation, Restart, State, Totals,
 };
 pub use user::{Counter, Gauge, Metric, MetricValue, Timer};
-pub(crate) use user::{Raw, UserMetrics};
+pub(crate) use user::{RawMetric, UserMetrics};
 
 use crate::Pipeline;
 

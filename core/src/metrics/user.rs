@@ -98,7 +98,7 @@ pub enum MetricValue {
 }
 
 #[derive(Clone)]
-enum Any {
+enum AnyMetric {
     Counter(Counter),
     Gauge(Gauge),
     Timer(Timer),
@@ -106,21 +106,21 @@ enum Any {
 
 /// A metric's value on one node, or how that has changed.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) enum Raw {
+pub(crate) enum RawMetric {
     Counter(u64),
     Gauge(f64),
     Timer(Durations),
 }
 
 #[derive(Default)]
-pub(crate) struct UserMetrics(BTreeMap<String, Any>);
+pub(crate) struct UserMetrics(BTreeMap<String, AnyMetric>);
 
 impl UserMetrics {
     fn find<M>(
         &mut self,
         name: &str,
-        new: Any,
-        unwrap: impl FnOnce(Any) -> Option<M>,
+        new: AnyMetric,
+        unwrap: impl FnOnce(AnyMetric) -> Option<M>,
     ) -> Result<M> {
         let valid = name.starts_with(|c: char| c.is_ascii_lowercase())
             && name.len() <= 100
@@ -141,8 +141,8 @@ impl UserMetrics {
     }
 
     pub(super) fn counter(&mut self, name: &str) -> Result<Counter> {
-        self.find(name, Any::Counter(Counter::default()), |any| {
-            if let Any::Counter(it) = any {
+        self.find(name, AnyMetric::Counter(Counter::default()), |metric| {
+            if let AnyMetric::Counter(it) = metric {
                 Some(it)
             } else {
                 None
@@ -151,8 +151,8 @@ impl UserMetrics {
     }
 
     pub(super) fn gauge(&mut self, name: &str) -> Result<Gauge> {
-        self.find(name, Any::Gauge(Gauge::default()), |any| {
-            if let Any::Gauge(it) = any {
+        self.find(name, AnyMetric::Gauge(Gauge::default()), |metric| {
+            if let AnyMetric::Gauge(it) = metric {
                 Some(it)
             } else {
                 None
@@ -161,8 +161,8 @@ impl UserMetrics {
     }
 
     pub(super) fn timer(&mut self, name: &str) -> Result<Timer> {
-        self.find(name, Any::Timer(Timer::default()), |any| {
-            if let Any::Timer(it) = any {
+        self.find(name, AnyMetric::Timer(Timer::default()), |metric| {
+            if let AnyMetric::Timer(it) = metric {
                 Some(it)
             } else {
                 None
@@ -170,25 +170,30 @@ impl UserMetrics {
         })
     }
 
-    /// What has changed since `told`, which is brought up to date.
-    pub(crate) fn changes(&self, told: &mut BTreeMap<String, Raw>) -> Vec<(String, Raw)> {
-        let change = |(name, any): (&String, &Any)| {
-            let now = match any {
-                Any::Counter(counter) => Raw::Counter(counter.get()),
-                Any::Gauge(gauge) => Raw::Gauge(gauge.get()),
-                Any::Timer(timer) => Raw::Timer(timer.0.lock().clone()),
+    /// What has changed since `last_reported`, which is brought up to date.
+    pub(crate) fn changes(
+        &self,
+        last_reported: &mut BTreeMap<String, RawMetric>,
+    ) -> Vec<(String, RawMetric)> {
+        let change = |(name, metric): (&String, &AnyMetric)| {
+            let now = match metric {
+                AnyMetric::Counter(counter) => RawMetric::Counter(counter.get()),
+                AnyMetric::Gauge(gauge) => RawMetric::Gauge(gauge.get()),
+                AnyMetric::Timer(timer) => RawMetric::Timer(timer.0.lock().clone()),
             };
-            let change = match (told.insert(name.clone(), now.clone()), now) {
-                (Some(Raw::Counter(before)), Raw::Counter(now)) => {
-                    Raw::Counter(now.wrapping_sub(before))
+            let change = match (last_reported.insert(name.clone(), now.clone()), now) {
+                (Some(RawMetric::Counter(before)), RawMetric::Counter(now)) => {
+                    RawMetric::Counter(now.wrapping_sub(before))
                 }
-                (Some(Raw::Timer(before)), Raw::Timer(now)) => Raw::Timer(now.since(&before)),
-                (Some(Raw::Gauge(before)), Raw::Gauge(now))
+                (Some(RawMetric::Timer(before)), RawMetric::Timer(now)) => {
+                    RawMetric::Timer(now.since(&before))
+                }
+                (Some(RawMetric::Gauge(before)), RawMetric::Gauge(now))
                     if before.to_bits() == now.to_bits() =>
                 {
                     return None;
                 }
-                (None, Raw::Gauge(0.0)) => return None,
+                (None, RawMetric::Gauge(0.0)) => return None,
                 (_, now) => now,
             };
             Some((name.clone(), change))
@@ -197,21 +202,21 @@ impl UserMetrics {
     }
 
     /// Takes in another node's change. A gauge shows the latest that any node has set.
-    pub(crate) fn apply(&self, name: &str, change: &Raw) {
+    pub(crate) fn apply(&self, name: &str, change: &RawMetric) {
         match (self.0.get(name), change) {
-            (Some(Any::Counter(counter)), Raw::Counter(more)) => counter.add(*more),
-            (Some(Any::Gauge(gauge)), Raw::Gauge(value)) => gauge.set(*value),
-            (Some(Any::Timer(timer)), Raw::Timer(more)) => timer.0.lock().add(more),
+            (Some(AnyMetric::Counter(counter)), RawMetric::Counter(more)) => counter.add(*more),
+            (Some(AnyMetric::Gauge(gauge)), RawMetric::Gauge(value)) => gauge.set(*value),
+            (Some(AnyMetric::Timer(timer)), RawMetric::Timer(more)) => timer.0.lock().add(more),
             _ => {}
         }
     }
 
     pub(crate) fn read(&self) -> Vec<Metric> {
-        let read = |(name, any): (&String, &Any)| {
-            let value = match any {
-                Any::Counter(counter) => MetricValue::Counter(counter.get()),
-                Any::Gauge(gauge) => MetricValue::Gauge(gauge.get()),
-                Any::Timer(timer) => MetricValue::Timer(timer.get()),
+        let read = |(name, metric): (&String, &AnyMetric)| {
+            let value = match metric {
+                AnyMetric::Counter(counter) => MetricValue::Counter(counter.get()),
+                AnyMetric::Gauge(gauge) => MetricValue::Gauge(gauge.get()),
+                AnyMetric::Timer(timer) => MetricValue::Timer(timer.get()),
             };
             Metric {
                 name: name.clone(),

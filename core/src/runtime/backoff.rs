@@ -4,18 +4,18 @@ use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
-use super::run::{Run, remember};
+use super::run::{Run, push_recent};
 use crate::{Error, ErrorKind, Fence, Restart, Restarts, Result, Span};
 
 #[derive(Default)]
-pub(super) struct History {
+pub(super) struct RestartHistory {
     /// The restarts that count towards the limit.
     recent: VecDeque<Instant>,
     latest: Option<Instant>,
     in_a_row: u32,
 }
 
-impl History {
+impl RestartHistory {
     /// Counts a restart towards the limit, unless there have been too many.
     fn admit(&mut self, policy: Restarts, now: Instant) -> bool {
         self.recent.retain(|&earlier| now - earlier < policy.within);
@@ -46,7 +46,7 @@ impl History {
 /// Why something is restarted. The default limit counts only plain rollbacks, and one that the user
 /// has set counts all.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Reason {
+pub(super) enum RestartReason {
     /// A connector has lost its server.
     Reconnection,
     Rollback,
@@ -62,29 +62,29 @@ pub(super) enum Reason {
 #[derive(Clone)]
 pub(crate) struct Restarter {
     run: Arc<Run>,
-    node: usize,
+    operator: usize,
 }
 
 impl Restarter {
-    pub(super) fn new(run: Arc<Run>, node: usize) -> Self {
-        Self { run, node }
+    pub(super) fn new(run: Arc<Run>, operator: usize) -> Self {
+        Self { run, operator }
     }
 
     /// Records a restart and gives the wait before it, or gives the error that ends the pipeline.
-    pub(super) fn admit(&self, cause: &Error, reason: Reason) -> Result<Duration> {
+    pub(super) fn admit(&self, cause: &Error, reason: RestartReason) -> Result<Duration> {
         let plan = &self.run.plan;
-        let node = &plan.nodes[self.node];
-        let policy = node.def.restarts.unwrap_or(plan.settings.restarts);
-        let rolled_back = reason != Reason::Reconnection;
-        let account = if rolled_back && node.def.restarts.is_none() {
-            plan.nodes.len()
+        let operator = &plan.operators[self.operator];
+        let policy = operator.def.restarts.unwrap_or(plan.settings.restarts);
+        let rolled_back = reason != RestartReason::Reconnection;
+        let account = if rolled_back && operator.def.restarts.is_none() {
+            plan.operators.len()
         } else {
-            self.node
+            self.operator
         };
         let now = Instant::now();
         let mut status = self.run.status.lock();
         let history = &mut status.histories[account];
-        if policy.is_limit_set || reason == Reason::Rollback {
+        if policy.is_limit_set || reason == RestartReason::Rollback {
             if !history.admit(policy, now) {
                 let within = Span(policy.within);
                 return Err(Error::permanent(format!(
@@ -93,14 +93,14 @@ impl Restarter {
                 )));
             }
         } else if reason
-            == (Reason::PoisonRecord {
+            == (RestartReason::PoisonRecord {
                 explains_earlier: true,
             })
         {
             history.recent.pop_back();
         }
         // Waiting does nothing for a failure whose cause is a known record.
-        let delay = if let Reason::PoisonRecord { .. } = reason {
+        let delay = if let RestartReason::PoisonRecord { .. } = reason {
             history.in_a_row = 0;
             Duration::ZERO
         } else {
@@ -108,18 +108,18 @@ impl Restarter {
         };
         tracing::warn!(
             pipeline = plan.name,
-            operator = node.id,
+            operator = operator.id,
             rolled_back,
             "restarting after: {cause}"
         );
         let restart = Restart {
             at: self.run.now(),
-            operator: Some(node.id.clone()),
+            operator: Some(operator.id.clone()),
             cause: cause.to_string(),
             rolled_back,
         };
-        remember(&mut status.restarts, restart);
-        status.restart_counts[self.node] += 1;
+        push_recent(&mut status.restarts, restart);
+        status.restart_counts[self.operator] += 1;
         Ok(delay)
     }
 
@@ -128,21 +128,21 @@ impl Restarter {
     }
 
     pub(super) fn set_outage(&self, outage: Option<&Error>) {
-        for actor in &self.run.actors[self.node] {
+        for actor in &self.run.actors[self.operator] {
             *actor.outage.lock() = outage.map(Error::to_string);
         }
     }
 
     /// The connector has its connection again.
     pub(crate) fn recovered(&self) {
-        if self.run.actors[self.node]
+        if self.run.actors[self.operator]
             .iter()
             .any(|actor| actor.outage.lock().is_some())
         {
             let plan = &self.run.plan;
             tracing::warn!(
                 pipeline = plan.name,
-                operator = plan.nodes[self.node].id,
+                operator = plan.operators[self.operator].id,
                 "connected again"
             );
         }
@@ -155,11 +155,11 @@ impl Restarter {
         if cause.kind() != ErrorKind::Retryable {
             return Err(cause);
         }
-        if !self.run.is_patient() {
+        if !self.run.retries_connectors() {
             return Err(Error::permanent(cause));
         }
         self.set_outage(Some(&cause));
-        tokio::time::sleep(self.admit(&cause, Reason::Reconnection)?).await;
+        tokio::time::sleep(self.admit(&cause, RestartReason::Reconnection)?).await;
         // A journal's writer outlives its deployment, and must not outlive the run.
         if self.run.status.lock().ran_for.is_some() {
             return Err(Error::permanent(cause));
@@ -177,7 +177,7 @@ mod tests {
     fn waits_double_up_to_the_longest_and_the_limit_holds_within_its_stretch() {
         let second = Duration::from_secs(1);
         let policy = Restarts::at_most(4, 60 * second).backoff(second, 4 * second);
-        let mut history = History::default();
+        let mut history = RestartHistory::default();
         let start = Instant::now();
         for full in [1, 2, 4, 4] {
             assert!(history.admit(policy, start));

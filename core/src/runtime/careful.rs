@@ -6,19 +6,19 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Context, Failure, Operator, panic::catch_async};
+use super::{Context, Operator, TaskFailure, panic::catch_async};
 use crate::{ErrorKind, Position, batch::AnyBatch, channel::Sequence};
 
 /// A record, as it is recognised in a replay.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Suspect {
+pub(super) struct PoisonRecord {
     position: Option<Position>,
     time: i64,
     record: Value,
     panic: String,
 }
 
-impl PartialEq for Suspect {
+impl PartialEq for PoisonRecord {
     fn eq(&self, other: &Self) -> bool {
         (&self.position, self.time, &self.record) == (&other.position, other.time, &other.record)
     }
@@ -26,116 +26,118 @@ impl PartialEq for Suspect {
 
 /// The supervisor's watch on one operator. It lasts across deployments.
 #[derive(Default)]
-pub(super) struct Watch {
-    careful: AtomicBool,
-    list: Mutex<List>,
+pub(super) struct PoisonTracker {
+    isolating: AtomicBool,
+    records: Mutex<PoisonRecords>,
 }
 
 #[derive(Default)]
-struct List {
+struct PoisonRecords {
     /// Guilty records whose dead letter is not yet in a checkpoint.
-    guilty: Vec<Suspect>,
+    poison_records: Vec<PoisonRecord>,
     /// Those of them that this deployment has not met yet.
-    ahead: Vec<Suspect>,
-    calm_checkpoints: u32,
+    ahead: Vec<PoisonRecord>,
+    clean_checkpoints: u32,
     /// Whether the record that caused the latest panic is unknown.
     is_unexplained: bool,
 }
 
-impl Watch {
+impl PoisonTracker {
     /// The operator panicked, on this record if that is known.
-    pub(super) fn panicked(&self, guilty: Option<Suspect>) {
-        self.careful.store(true, Relaxed);
-        let mut list = self.list.lock();
-        list.is_unexplained = guilty.is_none();
-        list.guilty.extend(guilty);
-        list.calm_checkpoints = 0;
+    pub(super) fn panicked(&self, record: Option<PoisonRecord>) {
+        self.isolating.store(true, Relaxed);
+        let mut records = self.records.lock();
+        records.is_unexplained = record.is_none();
+        records.poison_records.extend(record);
+        records.clean_checkpoints = 0;
     }
 
     pub(super) fn has_unexplained_panic(&self) -> bool {
-        self.list.lock().is_unexplained
+        self.records.lock().is_unexplained
     }
 
     /// How many records have made it panic since the latest checkpoint.
-    pub(super) fn guilty_count(&self) -> usize {
-        self.list.lock().guilty.len()
+    pub(super) fn poison_record_count(&self) -> usize {
+        self.records.lock().poison_records.len()
     }
 
     pub(super) fn rewind(&self) {
-        let list = &mut *self.list.lock();
-        list.ahead.clone_from(&list.guilty);
+        let records = &mut *self.records.lock();
+        records.ahead.clone_from(&records.poison_records);
     }
 
     /// A checkpoint now holds the dead letters of these records. Full speed returns after two with
     /// none left.
-    pub(super) fn checkpointed(&self, skipped: &[Suspect]) {
-        let mut list = self.list.lock();
-        for suspect in skipped.iter() {
-            drop(take(&mut list.guilty, suspect));
+    pub(super) fn checkpointed(&self, skipped: &[PoisonRecord]) {
+        let mut records = self.records.lock();
+        for candidate in skipped.iter() {
+            drop(take(&mut records.poison_records, candidate));
         }
-        list.calm_checkpoints = if list.guilty.is_empty() {
-            list.calm_checkpoints.saturating_add(1)
+        records.clean_checkpoints = if records.poison_records.is_empty() {
+            records.clean_checkpoints.saturating_add(1)
         } else {
             0
         };
-        if list.calm_checkpoints > 2 {
-            self.careful.store(false, Relaxed);
+        if records.clean_checkpoints > 2 {
+            self.isolating.store(false, Relaxed);
         }
     }
 
     /// For the other nodes of a cluster: the guilty records, if care is to be taken.
-    pub(super) fn orders(&self) -> Option<Vec<Suspect>> {
-        self.is_careful().then(|| self.list.lock().guilty.clone())
+    pub(super) fn exported(&self) -> Option<Vec<PoisonRecord>> {
+        self.is_isolating()
+            .then(|| self.records.lock().poison_records.clone())
     }
 
-    pub(super) fn follow(&self, orders: Option<Vec<Suspect>>) {
-        self.careful.store(orders.is_some(), Relaxed);
-        self.list.lock().guilty = orders.unwrap_or_default();
+    pub(super) fn follow(&self, exported: Option<Vec<PoisonRecord>>) {
+        self.isolating.store(exported.is_some(), Relaxed);
+        self.records.lock().poison_records = exported.unwrap_or_default();
     }
 
-    pub(super) fn is_careful(&self) -> bool {
-        self.careful.load(Relaxed)
+    pub(super) fn is_isolating(&self) -> bool {
+        self.isolating.load(Relaxed)
     }
 }
 
-fn take(list: &mut Vec<Suspect>, suspect: &Suspect) -> Option<Suspect> {
-    list.iter()
-        .position(|listed| listed == suspect)
-        .map(|index| list.swap_remove(index))
+fn take(records: &mut Vec<PoisonRecord>, candidate: &PoisonRecord) -> Option<PoisonRecord> {
+    records
+        .iter()
+        .position(|listed| listed == candidate)
+        .map(|index| records.swap_remove(index))
 }
 
-/// One instance's side of a [`Watch`].
-pub(super) struct Care<'a> {
-    pub(super) watch: &'a Watch,
+/// One instance's side of a [`PoisonTracker`].
+pub(super) struct RecordIsolation<'a> {
+    pub(super) tracker: &'a PoisonTracker,
     /// Whether a panic is passed over on the spot, with no rollback.
     pub(super) skip: bool,
-    pub(super) skipped: &'a mut Vec<Suspect>,
+    pub(super) skipped: &'a mut Vec<PoisonRecord>,
 }
 
-impl Care<'_> {
+impl RecordIsolation<'_> {
     /// Gives the operator one record at a time, keeping a copy of each.
-    pub(super) async fn feed(
+    pub(super) async fn process_batch(
         self,
         operator: &mut dyn Operator,
         input: usize,
         batch: AnyBatch,
         cx: &Context,
-    ) -> Result<(), Failure> {
-        cx.set_sequence(cx.sequence().map(|turn| Sequence {
+    ) -> Result<(), TaskFailure> {
+        cx.set_sequence(cx.sequence().map(|sequence| Sequence {
             last: false,
-            ..turn
+            ..sequence
         }));
         for single in batch.chop(1) {
             let Some((record, stamp)) = single.first() else {
                 continue;
             };
-            let suspect = Suspect {
+            let candidate = PoisonRecord {
                 position: cx.position(stamp),
                 time: stamp.time,
                 record,
                 panic: String::new(),
             };
-            let known = take(&mut self.watch.list.lock().ahead, &suspect);
+            let known = take(&mut self.tracker.records.lock().ahead, &candidate);
             if let Some(known) = known {
                 cx.dead_letter(&known.record, stamp, &known.panic).await?;
                 self.skipped.push(known);
@@ -149,13 +151,16 @@ impl Care<'_> {
             match catch_async(work).await.flatten() {
                 Ok(()) => {}
                 Err(error) if error.kind() != ErrorKind::Panic => return Err(error.into()),
-                Err(panic) if self.skip => cx.dead_letter(&suspect.record, stamp, panic).await?,
+                Err(panic) if self.skip => cx.dead_letter(&candidate.record, stamp, panic).await?,
                 Err(error) => {
-                    let guilty = Some(Box::new(Suspect {
+                    let poison_record = Some(Box::new(PoisonRecord {
                         panic: error.to_string(),
-                        ..suspect
+                        ..candidate
                     }));
-                    return Err(Failure { error, guilty });
+                    return Err(TaskFailure {
+                        error,
+                        poison_record,
+                    });
                 }
             }
             cx.ready().await;

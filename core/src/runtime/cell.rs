@@ -13,21 +13,21 @@ use actix::{
 };
 use tokio::{sync::mpsc::UnboundedSender, time::Instant};
 
-use super::{Control, Event, Presence, Report, Request, remote::Sealed};
+use super::{ControlMessage, Request, TaskContext, TaskEvent, TaskReport, remote::EncodedMessage};
 use crate::{
-    channel::{Credit, Gate, Message},
+    channel::{ChannelMessage, Credit, InputGate},
     metrics::Activity,
 };
 
 pub(crate) enum Mail {
     Channel {
         slot: usize,
-        message: Message,
+        message: ChannelMessage,
         credit: Option<Credit>,
     },
     /// The same from another node. It is decoded on the receiver's thread.
-    Sealed(Box<Sealed>),
-    Control(Control),
+    Encoded(Box<EncodedMessage>),
+    Control(ControlMessage),
     Request(Request),
     /// Drop the operator, whatever it is waiting for.
     Abort,
@@ -39,15 +39,15 @@ impl actix::Message for Mail {
 
 /// An actor's address.
 #[derive(Clone)]
-pub(crate) struct Mailbox(Addr<Cell>);
+pub(crate) struct Mailbox(Addr<TaskActor>);
 
 /// The other end of a [`Mailbox`], until its actor starts.
-pub(super) struct Unstarted(AddressReceiver<Cell>);
+pub(super) struct UnstartedActor(AddressReceiver<TaskActor>);
 
 impl Mailbox {
-    pub(super) fn new() -> (Self, Unstarted) {
+    pub(super) fn new() -> (Self, UnstartedActor) {
         let (sender, receiver) = channel::channel(0);
-        (Self(Addr::new(sender)), Unstarted(receiver))
+        (Self(Addr::new(sender)), UnstartedActor(receiver))
     }
 
     /// Mail to an actor that has stopped is dropped. That happens only when its whole deployment is
@@ -59,78 +59,78 @@ impl Mailbox {
 
 #[derive(Default)]
 pub(super) struct Inbox {
-    pub(super) gate: Gate,
-    pub(super) control: VecDeque<Control>,
+    pub(super) gate: InputGate,
+    pub(super) control: VecDeque<ControlMessage>,
     pub(super) requests: VecDeque<Request>,
 }
 
 /// An actor's line to its coordinator.
 #[derive(Clone)]
 pub(super) struct Reporter {
-    pub(super) node: usize,
+    pub(super) operator: usize,
     pub(super) instance: usize,
-    pub(super) reports: UnboundedSender<Report>,
+    pub(super) reports: UnboundedSender<TaskReport>,
 }
 
 impl Reporter {
-    pub(super) fn report(&self, event: Event) {
-        let _ = self.reports.send(Report {
-            node: self.node,
+    pub(super) fn report(&self, event: TaskEvent) {
+        let _ = self.reports.send(TaskReport {
+            operator: self.operator,
             instance: self.instance,
             event,
         });
     }
 }
 
-pub(super) struct Cell {
+pub(super) struct TaskActor {
     inbox: Rc<RefCell<Inbox>>,
     reporter: Reporter,
 }
 
 /// Lives in the operator's future, and says when that is gone.
-struct Farewell(Reporter, Rc<Presence>);
+struct ExitGuard(Reporter, Rc<TaskContext>);
 
-impl Drop for Farewell {
+impl Drop for ExitGuard {
     fn drop(&mut self) {
         self.1.metrics.begin(Activity::Idle);
-        self.0.report(Event::Exited);
+        self.0.report(TaskEvent::Exited);
     }
 }
 
-impl Unstarted {
+impl UnstartedActor {
     /// Starts the actor on this thread. It stops when `work` is done.
     pub(super) fn start(
         self,
         inbox: Rc<RefCell<Inbox>>,
         reporter: Reporter,
-        presence: Rc<Presence>,
+        task_context: Rc<TaskContext>,
         work: impl Future<Output = ()> + 'static,
     ) {
-        let cell = Cell {
+        let actor = TaskActor {
             inbox,
             reporter: reporter.clone(),
         };
         // A tuple drops its fields in order, so the operator is gone before the coordinator hears
         // so.
-        let mut life = (Box::pin(work), Farewell(reporter, presence));
-        let life = std::future::poll_fn(move |cx| {
+        let mut task = (Box::pin(work), ExitGuard(reporter, task_context));
+        let task = std::future::poll_fn(move |cx| {
             // Naming the whole tuple makes the closure own it as one, and not field by field.
-            let whole = &mut life;
-            let (work, Farewell(_, presence)) = whole;
-            presence.polled_at.set(Instant::now());
+            let whole = &mut task;
+            let (work, ExitGuard(_, task_context)) = whole;
+            task_context.polled_at.set(Instant::now());
             work.as_mut().poll(cx)
         });
         let mut context = actix::Context::with_receiver(self.0);
-        context.spawn(life.into_actor(&cell).map(|(), _, context| context.stop()));
-        context.run(cell);
+        context.spawn(task.into_actor(&actor).map(|(), _, context| context.stop()));
+        context.run(actor);
     }
 }
 
-impl Actor for Cell {
+impl Actor for TaskActor {
     type Context = actix::Context<Self>;
 }
 
-impl Handler<Mail> for Cell {
+impl Handler<Mail> for TaskActor {
     type Result = ();
 
     fn handle(&mut self, mail: Mail, context: &mut Self::Context) {
@@ -140,10 +140,10 @@ impl Handler<Mail> for Cell {
                 message,
                 credit,
             } => self.inbox.borrow_mut().gate.push(slot, message, credit),
-            Mail::Sealed(sealed) => match sealed.open() {
+            Mail::Encoded(encoded) => match encoded.open() {
                 Ok(mail) => self.handle(mail, context),
                 Err(error) => {
-                    self.reporter.report(Event::Failed(error.into()));
+                    self.reporter.report(TaskEvent::Failed(error.into()));
                     context.stop();
                 }
             },

@@ -8,23 +8,23 @@ use std::sync::{
 
 use parking_lot::Mutex;
 
-use super::{Call, Party};
+use super::{Peer, RemoteCall};
 use crate::{
     Result,
-    screening::{Finding, Progress},
+    screening::{ValidationProgress, ValidationReport},
 };
 
 /// One node's record of it.
 #[derive(Default)]
 pub(crate) struct OperatorCoordinatorState {
-    pub(crate) is_screened: AtomicBool,
-    progress: Mutex<Progress>,
+    pub(crate) is_validated: AtomicBool,
+    progress: Mutex<ValidationProgress>,
     names: OnceLock<Vec<String>>,
 }
 
 impl OperatorCoordinatorState {
-    pub(super) fn screen(&self, finding: Finding) -> Result<bool> {
-        self.progress.lock().add(finding)
+    pub(super) fn validate(&self, report: ValidationReport) -> Result<bool> {
+        self.progress.lock().add(report)
     }
 
     pub(super) fn agree(&self, proposal: Vec<String>) -> Vec<String> {
@@ -34,42 +34,44 @@ impl OperatorCoordinatorState {
 
 /// An instance's access to it.
 pub struct OperatorCoordinator {
-    pub(crate) here: Arc<OperatorCoordinatorState>,
+    pub(crate) state: Arc<OperatorCoordinatorState>,
     pub(crate) instances: usize,
-    pub(super) node: usize,
+    pub(super) operator: usize,
     /// `None` if this node decides.
-    pub(super) home: Option<Party>,
+    pub(super) remote: Option<Peer>,
 }
 
 impl OperatorCoordinator {
-    pub(crate) async fn screen(&self, finding: Finding) -> Result {
-        if !self.here.is_screened.load(Relaxed) {
-            let passed = match &self.home {
-                Some(home) => {
-                    home.call(Call::Screen {
-                        node: self.node,
-                        finding,
-                    })
-                    .await?
+    pub(crate) async fn validate(&self, report: ValidationReport) -> Result {
+        if !self.state.is_validated.load(Relaxed) {
+            let passed = match &self.remote {
+                Some(remote) => {
+                    remote
+                        .call(RemoteCall::Validate {
+                            operator: self.operator,
+                            report,
+                        })
+                        .await?
                 }
-                None => self.here.screen(finding)?,
+                None => self.state.validate(report)?,
             };
-            self.here.is_screened.fetch_or(passed, Relaxed);
+            self.state.is_validated.fetch_or(passed, Relaxed);
         }
         Ok(())
     }
 
     /// The first list of names that any instance has proposed.
     pub async fn agree(&self, proposal: Vec<String>) -> Result<Vec<String>> {
-        match &self.home {
-            Some(home) => {
-                home.call(Call::Agree {
-                    node: self.node,
-                    proposal,
-                })
-                .await
+        match &self.remote {
+            Some(remote) => {
+                remote
+                    .call(RemoteCall::Agree {
+                        operator: self.operator,
+                        proposal,
+                    })
+                    .await
             }
-            None => Ok(self.here.agree(proposal)),
+            None => Ok(self.state.agree(proposal)),
         }
     }
 }

@@ -13,11 +13,11 @@ use async_trait::async_trait;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Operator, Presence, Setup, run::Run};
+use super::{Operator, Setup, TaskContext, run::Run};
 use crate::{
     DeadLetter, Error, Position, Result,
     batch::{AnyBatch, Stamp},
-    channel::{Output, Port, Sequence, Ticket},
+    channel::{InFlightPermit, Output, OutputPort, Sequence},
     dead_letter::to_json,
     graph::{DEAD_LETTER_PORT, Plan},
     metrics::{Activity, ActorMetrics},
@@ -26,13 +26,13 @@ use crate::{
 
 /// An operator instance's link to the engine. Clones refer to the same instance.
 #[derive(Clone)]
-pub struct Context(Rc<Inner>);
+pub struct Context(Rc<ContextState>);
 
-struct Inner {
+struct ContextState {
     run: Arc<Run>,
-    node: usize,
-    presence: Rc<Presence>,
-    ports: Vec<Rc<dyn Port>>,
+    operator: usize,
+    task_context: Rc<TaskContext>,
+    ports: Vec<Rc<dyn OutputPort>>,
     /// Absent in the operators that handle dead letters.
     dead_letters: Option<Output<DeadLetter>>,
     watermark: Cell<i64>,
@@ -48,18 +48,18 @@ impl Context {
             .then(|| setup.output(DEAD_LETTER_PORT));
         let Setup {
             run,
-            node,
-            presence,
+            operator,
+            task_context,
             ports,
             ..
         } = setup;
         let ports = ports.into_inner();
         let watermark = NO_TIME.into();
         let ending = false.into();
-        Self(Rc::new(Inner {
+        Self(Rc::new(ContextState {
             run,
-            node,
-            presence,
+            operator,
+            task_context,
             ports,
             dead_letters,
             watermark,
@@ -71,7 +71,7 @@ impl Context {
 
     /// The operator's id.
     pub fn id(&self) -> &str {
-        &self.0.run.plan.nodes[self.0.node].id
+        &self.0.run.plan.operators[self.0.operator].id
     }
 
     /// The wall clock, in epoch milliseconds.
@@ -81,7 +81,7 @@ impl Context {
 
     /// The turn that the current batch belongs to, if the operator takes turns.
     pub fn sequence(&self) -> Option<Sequence> {
-        self.0.presence.turn.get()
+        self.0.task_context.sequence.get()
     }
 
     /// The latest watermark that this operator has passed on.
@@ -141,7 +141,7 @@ impl Context {
         reason: impl Display,
     ) -> Result {
         self.metrics().dead.fetch_add(1, Relaxed);
-        self.post_letter(to_json(record), stamp, reason.to_string())
+        self.emit_dead_letter(to_json(record), stamp, reason.to_string())
             .await
     }
 
@@ -153,11 +153,11 @@ impl Context {
         reason: impl Display,
     ) -> Result {
         self.count_late();
-        self.post_letter(to_json(record), stamp, reason.to_string())
+        self.emit_dead_letter(to_json(record), stamp, reason.to_string())
             .await
     }
 
-    async fn post_letter(&self, record: Value, stamp: Stamp, reason: String) -> Result {
+    async fn emit_dead_letter(&self, record: Value, stamp: Stamp, reason: String) -> Result {
         match self
             .0
             .dead_letters
@@ -193,7 +193,7 @@ impl Context {
     /// Waits until a connector may try again after `cause`, or gives the error that ends the
     /// pipeline.
     pub async fn pause_after(&self, cause: Error) -> Result {
-        let restarter = super::Restarter::new(self.0.run.clone(), self.0.node);
+        let restarter = super::Restarter::new(self.0.run.clone(), self.0.operator);
         // The caller does not say when it has succeeded, so its outage shows only while it waits.
         restarter
             .pause(cause)
@@ -229,9 +229,9 @@ impl Context {
                     _ => Poll::Pending,
                 }
             });
-            self.0.presence.while_(Activity::Blocked, clear).await;
+            self.0.task_context.timed_as(Activity::Blocked, clear).await;
         }
-        self.0.presence.give_way().await;
+        self.0.task_context.yield_if_due().await;
     }
 
     /// Sends partial batches now, ahead of a long wait.
@@ -252,11 +252,11 @@ impl Context {
     }
 
     /// Has the next checkpoint begin without waiting for its time.
-    pub(crate) fn ask_for_checkpoint(&self) {
+    pub(crate) fn request_checkpoint(&self) {
         self.0.wants_checkpoint.set(true);
     }
 
-    pub(super) fn take_wish_for_checkpoint(&self) -> bool {
+    pub(super) fn take_checkpoint_request(&self) -> bool {
         self.0.wants_checkpoint.take()
     }
 
@@ -268,17 +268,17 @@ impl Context {
     /// panic, or if the user asked for that. An operator that handles records outside `on_batch`
     /// must then catch the panic itself.
     pub fn expects_panic(&self) -> bool {
-        self.0.run.watches[self.0.node].is_careful()
-            || self.0.run.plan.nodes[self.0.node].def.skip_on_panic
+        self.0.run.poison_trackers[self.0.operator].is_isolating()
+            || self.0.run.plan.operators[self.0.operator].def.skip_on_panic
     }
 
     /// Where the record with this stamp was read, unless it was made from several.
     pub fn position(&self, stamp: Stamp) -> Option<Position> {
-        self.0.run.places.position(stamp)
+        self.0.run.partition_ids.position(stamp)
     }
 
-    pub(crate) fn place(&self, partition: &str) -> u32 {
-        self.0.run.places.number(self.id(), partition)
+    pub(crate) fn partition_id(&self, partition: &str) -> u32 {
+        self.0.run.partition_ids.number(self.id(), partition)
     }
 
     pub(crate) fn clock(&self) -> Clock {
@@ -286,47 +286,47 @@ impl Context {
     }
 
     pub(crate) fn metrics(&self) -> &ActorMetrics {
-        &self.0.presence.metrics
+        &self.0.task_context.metrics
     }
 
     pub(crate) fn is_durable(&self) -> bool {
         self.0.run.plan.settings.is_durable()
     }
 
-    pub(crate) async fn idly<F: Future>(&self, future: F) -> F::Output {
+    pub(crate) async fn as_idle<F: Future>(&self, future: F) -> F::Output {
         self.wait_as(Activity::Idle, future).await
     }
 
-    pub(crate) fn set_sequence(&self, turn: Option<Sequence>) {
-        self.0.presence.turn.set(turn);
+    pub(crate) fn set_sequence(&self, sequence: Option<Sequence>) {
+        self.0.task_context.sequence.set(sequence);
     }
 
-    pub(crate) fn set_ticket(&self, ticket: Option<Ticket>) {
-        self.0.presence.ticket.replace(ticket);
+    pub(crate) fn set_permit(&self, permit: Option<InFlightPermit>) {
+        self.0.task_context.permit.replace(permit);
     }
 
     pub(super) async fn wait_as<F: Future>(&self, activity: Activity, future: F) -> F::Output {
-        self.0.presence.while_(activity, future).await
+        self.0.task_context.timed_as(activity, future).await
     }
 
     pub(crate) fn end_sequence(&self) {
         if self.sequence().is_some() {
             for port in &self.0.ports {
-                port.end_turn();
+                port.end_sequence();
             }
             self.set_sequence(None);
         }
     }
 
-    pub(super) fn ports(&self) -> &[Rc<dyn Port>] {
+    pub(super) fn ports(&self) -> &[Rc<dyn OutputPort>] {
         &self.0.ports
     }
 }
 
 /// Takes the dead letters of a pipeline that has no sink for them.
-pub(crate) struct KeepDeadLetters(Arc<Run>);
+pub(crate) struct DeadLetterCollector(Arc<Run>);
 
-impl KeepDeadLetters {
+impl DeadLetterCollector {
     const LIMIT: usize = 1000;
 
     pub(crate) fn new(setup: &Setup) -> Result<Self> {
@@ -335,7 +335,7 @@ impl KeepDeadLetters {
 }
 
 #[async_trait(?Send)]
-impl Operator for KeepDeadLetters {
+impl Operator for DeadLetterCollector {
     async fn on_batch(&mut self, _: usize, batch: AnyBatch, _: &Context) -> Result {
         let letters = batch.into_typed::<DeadLetter>().records;
         let kept = &mut self.0.status.lock().dead_letters;

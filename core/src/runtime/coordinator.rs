@@ -26,14 +26,14 @@ use tokio::{
 };
 
 use super::{
-    Control, Event, Failure, Report, Saved, Troupe, Whom,
-    run::{Run, remember},
+    CheckpointAck, ControlMessage, Deployment, Recipients, TaskEvent, TaskFailure, TaskReport,
+    run::{Run, push_recent},
 };
 use crate::{
     CheckpointStats, Error, Result, Span, State, Totals,
     channel::Barrier,
     graph::Plan,
-    state::{Draft, Lineage, Resumed, Resumption, Store},
+    state::{Lineage, PendingCheckpoint, RecoveryInfo, RecoveryOptions, Store},
 };
 
 /// The pause after a checkpoint is as long as that took, up to this or the interval, whichever is
@@ -41,7 +41,7 @@ use crate::{
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 /// From a handle to its pipeline.
-pub(super) enum Command {
+pub(super) enum JobCommand {
     Stop,
     Savepoint {
         name: String,
@@ -50,10 +50,10 @@ pub(super) enum Command {
 }
 
 /// What the coordinators of one run hand on to each other.
-pub(super) struct Desk {
+pub(super) struct CoordinatorState {
     pub(super) run: Arc<Run>,
     pub(super) store: Option<Store>,
-    pub(super) commands: UnboundedReceiver<Command>,
+    pub(super) commands: UnboundedReceiver<JobCommand>,
     pub(super) stopping: bool,
     pub(super) savepoints: Vec<(String, oneshot::Sender<Result>)>,
     pub(super) next_checkpoint: u64,
@@ -68,11 +68,11 @@ pub(super) struct Desk {
     warnings: BTreeSet<String>,
 }
 
-impl Desk {
+impl CoordinatorState {
     pub(super) fn new(
         run: Arc<Run>,
         store: Option<Store>,
-        commands: UnboundedReceiver<Command>,
+        commands: UnboundedReceiver<JobCommand>,
     ) -> Self {
         Self {
             run,
@@ -91,16 +91,16 @@ impl Desk {
 
     /// A deployment is about to go on from this checkpoint. No checkpoint has had the number
     /// `next`.
-    pub(super) fn resume(&mut self, resumed: Resumed, next: u64) {
+    pub(super) fn resume(&mut self, recovery_info: RecoveryInfo, next: u64) {
         self.next_checkpoint = self.next_checkpoint.max(next);
-        self.lineage = resumed.lineage;
+        self.lineage = recovery_info.lineage;
         let mut status = self.run.status.lock();
         if status.state != State::Starting {
             return;
         }
-        status.resumed_from = resumed.checkpoint;
-        self.standing_drops = resumed.standing_drops;
-        for warning in resumed
+        status.resumed_from = recovery_info.checkpoint;
+        self.standing_drops = recovery_info.standing_drops;
+        for warning in recovery_info
             .warnings
             .into_iter()
             .filter(|warning| self.warnings.insert(warning.clone()))
@@ -109,32 +109,32 @@ impl Desk {
         }
     }
 
-    pub(super) fn accept(&mut self, command: Command) {
+    pub(super) fn accept(&mut self, command: JobCommand) {
         match command {
-            Command::Stop => self.stopping = true,
-            Command::Savepoint { name, done } => self.savepoints.push((name, done)),
+            JobCommand::Stop => self.stopping = true,
+            JobCommand::Savepoint { name, done } => self.savepoints.push((name, done)),
         }
     }
 }
 
 /// Why a deployment ended early: the operator that failed, if it was one, and how.
-pub(super) struct Breakdown {
-    pub(super) node: Option<usize>,
-    pub(super) failure: Failure,
+pub(super) struct DeploymentFailure {
+    pub(super) operator: Option<usize>,
+    pub(super) failure: TaskFailure,
 }
 
-impl From<Error> for Breakdown {
+impl From<Error> for DeploymentFailure {
     fn from(error: Error) -> Self {
         Self {
-            node: None,
+            operator: None,
             failure: error.into(),
         }
     }
 }
 
 pub(super) struct Coordinator<'a> {
-    desk: &'a mut Desk,
-    deployment: &'a mut dyn Troupe,
+    shared: &'a mut CoordinatorState,
+    deployment: &'a mut dyn Deployment,
     sources_reading: usize,
     /// Those that have not yet written all their input.
     sinks_writing: usize,
@@ -142,9 +142,9 @@ pub(super) struct Coordinator<'a> {
     /// Whether the sources were told to act as if their input had ended.
     drained: bool,
     /// Whether an actor has asked for the next checkpoint to come early.
-    hurried: bool,
+    is_checkpoint_requested: bool,
     moving: bool,
-    is_input_proved: bool,
+    is_input_validated: bool,
     /// The gross totals from which its actors count.
     counted_before: Totals,
 }
@@ -156,10 +156,10 @@ pub(super) fn after(start: Instant, wait: Duration) -> Instant {
 
 /// Whether every source has given records before this checkpoint, and not all of them were dead
 /// letters.
-fn proves_input(plan: &Plan, shares: &BTreeMap<(usize, usize), Saved>) -> bool {
+fn validates_input(plan: &Plan, shares: &BTreeMap<(usize, usize), CheckpointAck>) -> bool {
     let mut sources = shares
         .iter()
-        .filter(|((node, _), _)| Whom::Sources.includes(&plan.nodes[*node]));
+        .filter(|((operator, _), _)| Recipients::Sources.includes(&plan.operators[*operator]));
     let totals = shares.values().fold(Totals::default(), |sum, share| {
         sum.combine(share.totals, u64::wrapping_add)
     });
@@ -167,104 +167,107 @@ fn proves_input(plan: &Plan, shares: &BTreeMap<(usize, usize), Saved>) -> bool {
 }
 
 impl<'a> Coordinator<'a> {
-    pub(super) fn new(desk: &'a mut Desk, deployment: &'a mut dyn Troupe) -> Self {
-        let sources_reading = desk
+    pub(super) fn new(
+        shared: &'a mut CoordinatorState,
+        deployment: &'a mut dyn Deployment,
+    ) -> Self {
+        let sources_reading = shared
             .run
             .plan
-            .nodes
+            .operators
             .iter()
-            .filter(|node| Whom::Sources.includes(node))
+            .filter(|operator| Recipients::Sources.includes(operator))
             .count();
-        let sinks_writing = desk
+        let sinks_writing = shared
             .run
             .plan
-            .nodes
+            .operators
             .iter()
-            .filter(|node| Whom::Sinks.includes(node))
+            .filter(|operator| Recipients::Sinks.includes(operator))
             .count();
-        let counted_before = if desk.run.is_lead {
-            desk.run.gross_totals()
+        let counted_before = if shared.run.is_leader {
+            shared.run.gross_totals()
         } else {
             Totals::default()
         };
         Self {
-            desk,
+            shared,
             deployment,
             sources_reading,
             sinks_writing,
             sinks_to_commit: 0,
             drained: false,
-            hurried: false,
+            is_checkpoint_requested: false,
             moving: false,
-            is_input_proved: false,
+            is_input_validated: false,
             counted_before,
         }
     }
 
     /// Says how many actors that is.
-    fn tell(&mut self, control: Control, whom: Whom) -> usize {
-        self.deployment.tell(control, whom);
-        self.desk
+    fn tell(&mut self, control: ControlMessage, recipients: Recipients) -> usize {
+        self.deployment.tell(control, recipients);
+        self.shared
             .run
             .plan
-            .nodes
+            .operators
             .iter()
-            .filter(|node| whom.includes(node))
-            .map(|node| node.instances)
+            .filter(|operator| recipients.includes(operator))
+            .map(|operator| operator.instances)
             .sum()
     }
 
     /// Gives [`State::Restarting`] if it ended in good order, to go on elsewhere.
-    pub(super) async fn run(mut self) -> Result<State, Breakdown> {
-        for whom in [Whom::All, Whom::Sinks] {
-            let mut opening = self.tell(Control::Open, whom);
+    pub(super) async fn run(mut self) -> Result<State, DeploymentFailure> {
+        for recipients in [Recipients::All, Recipients::Sinks] {
+            let mut opening = self.tell(ControlMessage::Open, recipients);
             while opening > 0 {
-                if self.desk.stopping {
+                if self.shared.stopping {
                     return Ok(State::Stopped);
                 }
                 let report = self.listen(None).await?;
                 opening -= usize::from(matches!(
                     report,
-                    Some(Report {
-                        event: Event::Opened,
+                    Some(TaskReport {
+                        event: TaskEvent::Opened,
                         ..
                     })
                 ));
             }
         }
         // After several failovers in a row, only a checkpoint shows that their cause has passed.
-        if self.desk.failovers_in_a_row <= 1 {
-            self.desk.run.status.lock().waiting_for = None;
+        if self.shared.failovers_in_a_row <= 1 {
+            self.shared.run.status.lock().waiting_for = None;
         }
-        self.desk.run.set_state(State::Running);
-        self.tell(Control::Go, Whom::All);
+        self.shared.run.set_state(State::Running);
+        self.tell(ControlMessage::Go, Recipients::All);
 
-        let settings = &self.desk.run.plan.settings;
+        let settings = &self.shared.run.plan.settings;
         let interval = settings
             .checkpoint_interval
             .unwrap_or(settings.usual_interval);
         let mut due = after(Instant::now(), interval);
         loop {
             while !self.is_last()
-                && !self.hurried
-                && self.desk.savepoints.is_empty()
+                && !self.is_checkpoint_requested
+                && self.shared.savepoints.is_empty()
                 && Instant::now() < due
             {
                 self.listen(Some(due)).await?;
             }
             let began = Instant::now();
-            self.hurried = false;
+            self.is_checkpoint_requested = false;
             let last = self.is_last();
             let finished = self.has_input_ended() && !self.drained;
             self.checkpoint(last, finished).await?;
             let pause = began.elapsed().min(interval.max(LONGEST_PAUSE));
             due = after(began, interval).max(Instant::now() + pause);
             if last {
-                self.tell(Control::Close, Whom::All);
+                self.tell(ControlMessage::Close, Recipients::All);
                 while let Some(report) = self.deployment.next_report().await? {
                     self.note(report)?;
                 }
-                return Ok(match (finished, self.moving && !self.desk.stopping) {
+                return Ok(match (finished, self.moving && !self.shared.stopping) {
                     (true, _) => State::Finished,
                     (_, true) => State::Restarting,
                     _ => State::Stopped,
@@ -281,22 +284,25 @@ impl<'a> Coordinator<'a> {
 
     /// With a state folder a stop is the next checkpoint. Without one, it is an early end of input.
     fn is_last(&mut self) -> bool {
-        let durable = self.desk.store.is_some();
-        if self.desk.stopping
+        let durable = self.shared.store.is_some();
+        if self.shared.stopping
             && !durable
             && self.sources_reading > 0
             && !std::mem::replace(&mut self.drained, true)
         {
-            self.tell(Control::Drain, Whom::Sources);
+            self.tell(ControlMessage::Drain, Recipients::Sources);
         }
-        self.has_input_ended() || self.moving || (self.desk.stopping && durable)
+        self.has_input_ended() || self.moving || (self.shared.stopping && durable)
     }
 
     /// Waits for one report, one command or the deadline.
-    async fn listen(&mut self, deadline: Option<Instant>) -> Result<Option<Report>, Breakdown> {
+    async fn listen(
+        &mut self,
+        deadline: Option<Instant>,
+    ) -> Result<Option<TaskReport>, DeploymentFailure> {
         tokio::select! {
             biased;
-            Some(command) = self.desk.commands.recv() => self.desk.accept(command),
+            Some(command) = self.shared.commands.recv() => self.shared.accept(command),
             report = self.deployment.next_report() => {
                 return self.note(report?.ok_or_else(|| Error::permanent("all actors stopped unasked"))?);
             }
@@ -305,24 +311,33 @@ impl<'a> Coordinator<'a> {
         Ok(None)
     }
 
-    fn note(&mut self, report: Report) -> Result<Option<Report>, Breakdown> {
+    fn note(&mut self, report: TaskReport) -> Result<Option<TaskReport>, DeploymentFailure> {
         match report.event {
-            Event::Failed(failure) => {
-                return Err(Breakdown {
-                    node: Some(report.node),
+            TaskEvent::Failed(failure) => {
+                return Err(DeploymentFailure {
+                    operator: Some(report.operator),
                     failure,
                 });
             }
-            Event::WantsCheckpoint => self.hurried = true,
-            Event::WantsMove => self.moving = true,
-            Event::Ended if Whom::Sinks.includes(&self.desk.run.plan.nodes[report.node]) => {
+            TaskEvent::WantsCheckpoint => self.is_checkpoint_requested = true,
+            TaskEvent::WantsRebalance => self.moving = true,
+            TaskEvent::Ended
+                if Recipients::Sinks.includes(&self.shared.run.plan.operators[report.operator]) =>
+            {
                 self.sinks_writing -= 1
             }
-            Event::Ended => {
+            TaskEvent::Ended => {
                 self.sources_reading -= 1;
-                self.desk.run.status.lock().ended_sources.push(report.node);
+                self.shared
+                    .run
+                    .status
+                    .lock()
+                    .ended_sources
+                    .push(report.operator);
             }
-            Event::Committed if Whom::Sinks.includes(&self.desk.run.plan.nodes[report.node]) => {
+            TaskEvent::Committed
+                if Recipients::Sinks.includes(&self.shared.run.plan.operators[report.operator]) =>
+            {
                 self.sinks_to_commit -= 1
             }
             _ => return Ok(Some(report)),
@@ -330,37 +345,44 @@ impl<'a> Coordinator<'a> {
         Ok(None)
     }
 
-    async fn checkpoint(&mut self, last: bool, finished: bool) -> Result<(), Breakdown> {
-        let id = self.desk.next_checkpoint;
+    async fn checkpoint(&mut self, last: bool, finished: bool) -> Result<(), DeploymentFailure> {
+        let id = self.shared.next_checkpoint;
         let began = Instant::now();
-        self.desk.next_checkpoint += 1;
-        let savepoints = self.desk.savepoints.len();
-        self.tell(Control::Announce(id), Whom::Sinks);
-        self.tell(Control::Checkpoint(Barrier { id, last }), Whom::Sources);
+        self.shared.next_checkpoint += 1;
+        let savepoints = self.shared.savepoints.len();
+        self.tell(ControlMessage::Announce(id), Recipients::Sinks);
+        self.tell(
+            ControlMessage::Checkpoint(Barrier { id, last }),
+            Recipients::Sources,
+        );
         let (shares, dead_letters) = self.collect(id, began).await?;
-        if !self.is_input_proved && proves_input(&self.desk.run.plan, &shares) {
-            self.is_input_proved = true;
-            self.tell(Control::InputProved, Whom::Sinks);
+        if !self.is_input_validated && validates_input(&self.shared.run.plan, &shares) {
+            self.is_input_validated = true;
+            self.tell(ControlMessage::InputValidated, Recipients::Sinks);
         }
 
-        let run = self.desk.run.clone();
-        let mut draft = Draft::new(
+        let run = self.shared.run.clone();
+        let mut pending = PendingCheckpoint::new(
             id,
             &run.plan,
             run.now(),
             finished,
-            self.desk.lineage.clone(),
+            self.shared.lineage.clone(),
         );
         let mut totals = self.counted_before;
-        let mut skipped = vec![Vec::new(); run.plan.nodes.len()];
-        for ((node, _), share) in shares {
+        let mut skipped = vec![Vec::new(); run.plan.operators.len()];
+        for ((operator, _), share) in shares {
             totals = totals.combine(share.totals, u64::wrapping_add);
-            skipped[node].extend(share.skipped);
-            draft.add(&run.plan.nodes[node], share.state, share.chores);
+            skipped[operator].extend(share.skipped);
+            pending.add(
+                &run.plan.operators[operator],
+                share.state,
+                share.pre_commit_actions,
+            );
         }
-        if let Some(store) = self.desk.store.clone() {
-            self.desk.lineage = draft.lineage().clone();
-            if let Some(bytes) = store.publish(draft).await? {
+        if let Some(store) = self.shared.store.clone() {
+            self.shared.lineage = pending.lineage().clone();
+            if let Some(bytes) = store.publish(pending).await? {
                 let stats = CheckpointStats {
                     id,
                     at: run.now(),
@@ -368,31 +390,31 @@ impl<'a> Coordinator<'a> {
                     bytes,
                 };
                 let mut status = run.status.lock();
-                remember(&mut status.checkpoints, stats);
+                push_recent(&mut status.checkpoints, stats);
                 status.checkpoint_count += 1;
             }
-            self.desk.baseline = (totals, dead_letters);
-            for (watch, skipped) in run.watches.iter().zip(skipped) {
+            self.shared.baseline = (totals, dead_letters);
+            for (watch, skipped) in run.poison_trackers.iter().zip(skipped) {
                 watch.checkpointed(&skipped);
             }
-            *run.resumption.lock() = Resumption::default();
-            self.desk.failovers_in_a_row = 0;
+            *run.recovery_options.lock() = RecoveryOptions::default();
+            self.shared.failovers_in_a_row = 0;
             run.status.lock().waiting_for = None;
         }
 
-        self.tell(Control::Commit, Whom::Sources);
-        self.sinks_to_commit = self.tell(Control::Commit, Whom::Sinks);
+        self.tell(ControlMessage::Commit, Recipients::Sources);
+        self.sinks_to_commit = self.tell(ControlMessage::Commit, Recipients::Sinks);
         while self.sinks_to_commit > 0 {
             self.listen(None).await?;
         }
-        if let Some(store) = self.desk.store.clone() {
+        if let Some(store) = self.shared.store.clone() {
             // The last checkpoint is also the state at any later moment.
             let asked = if last {
-                self.desk.savepoints.len()
+                self.shared.savepoints.len()
             } else {
                 savepoints
             };
-            for (name, done) in self.desk.savepoints.drain(..asked) {
+            for (name, done) in self.shared.savepoints.drain(..asked) {
                 let _ = done.send(store.save(name).await);
             }
             store
@@ -408,36 +430,41 @@ impl<'a> Coordinator<'a> {
         &mut self,
         id: u64,
         began: Instant,
-    ) -> Result<(BTreeMap<(usize, usize), Saved>, usize), Breakdown> {
-        let run = self.desk.run.clone();
+    ) -> Result<(BTreeMap<(usize, usize), CheckpointAck>, usize), DeploymentFailure> {
+        let run = self.shared.run.clone();
         let plan = &run.plan;
         let mut shares = BTreeMap::new();
         let mut dead_letters = 0;
-        let actors = plan.nodes.iter().map(|node| node.instances).sum();
+        let actors = plan
+            .operators
+            .iter()
+            .map(|operator| operator.instances)
+            .sum();
         let mut slow_at = after(began, plan.settings.slow_checkpoint);
         while shares.len() < actors {
-            if let Some(Report {
-                node,
+            if let Some(TaskReport {
+                operator,
                 instance,
-                event: Event::Saved(share),
+                event: TaskEvent::Saved(share),
             }) = self.listen(Some(slow_at)).await?
             {
                 dead_letters = share.kept_dead_letters.max(dead_letters);
-                shares.insert((node, instance), *share);
+                shares.insert((operator, instance), *share);
             } else if Instant::now() >= slow_at {
-                let waiting = |node: &usize| {
-                    (0..plan.nodes[*node].instances)
-                        .any(|instance| !shares.contains_key(&(*node, instance)))
+                let waiting = |operator: &usize| {
+                    (0..plan.operators[*operator].instances)
+                        .any(|instance| !shares.contains_key(&(*operator, instance)))
                 };
-                let holder = &plan.nodes[run.holder((0..plan.nodes.len()).filter(waiting))].id;
+                let bottleneck =
+                    &plan.operators[run.bottleneck((0..plan.operators.len()).filter(waiting))].id;
                 let waited = Span::millis(began.elapsed().as_millis() as u64);
-                if self.desk.store.is_some() {
+                if self.shared.store.is_some() {
                     tracing::warn!(
                         pipeline = plan.name,
-                        "checkpoint {id} has taken {waited}; operator `{holder}` holds it up"
+                        "checkpoint {id} has taken {waited}; operator `{bottleneck}` holds it up"
                     );
                 }
-                run.status.lock().checkpoint_held_by = Some(holder.clone());
+                run.status.lock().checkpoint_held_by = Some(bottleneck.clone());
                 slow_at = after(
                     Instant::now(),
                     plan.settings.slow_checkpoint.max(Duration::from_secs(1)),

@@ -7,121 +7,123 @@ use async_trait::async_trait;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use super::{
-    Context, Control, Event, Failure, Mail, Mailbox, Presence, Report, Setup, Troupe, Whom,
+    Context, ControlMessage, Deployment, Mail, Mailbox, Recipients, Setup, TaskContext, TaskEvent,
+    TaskFailure, TaskReport,
     cell::{Inbox, Reporter},
     commons::OperatorCoordinatorState,
     driver::Driver,
     panic::catch_async,
-    remote::Dock,
+    remote::RemoteReceiver,
     run::Run,
-    wires::{Kit, ledgers, wire},
+    wires::{TaskParts, progress_by_operator, wire},
 };
 use crate::{
     Result,
-    channel::Gate,
-    graph::Factory,
+    channel::InputGate,
+    graph::OperatorFactory,
     state::{Checkpoint, Restored, Store},
-    time::timeline::Ledger,
+    time::timeline::SourceProgress,
 };
 
-pub(super) struct Deployment {
+pub(super) struct LocalDeployment {
     run: Arc<Run>,
-    reports: UnboundedReceiver<Report>,
+    reports: UnboundedReceiver<TaskReport>,
     pub(super) alive: usize,
     /// By node.
-    pub(super) ledgers: Vec<Option<Ledger>>,
-    pub(super) minutes: Vec<Arc<OperatorCoordinatorState>>,
-    pub(super) docks: HashMap<(usize, usize), Dock>,
+    pub(super) progress_by_operator: Vec<Option<SourceProgress>>,
+    pub(super) coordinator_state: Vec<Arc<OperatorCoordinatorState>>,
+    pub(super) receivers: HashMap<(usize, usize), RemoteReceiver>,
 }
 
 /// What the actors of one operator have in common.
 struct Shared {
     run: Arc<Run>,
-    factories: Arc<[Factory]>,
-    minutes: Arc<OperatorCoordinatorState>,
-    ledger: Option<Ledger>,
+    factories: Arc<[OperatorFactory]>,
+    coordinator_state: Arc<OperatorCoordinatorState>,
+    source_progress: Option<SourceProgress>,
     store: Option<Store>,
 }
 
-impl Deployment {
+impl LocalDeployment {
     pub(super) fn spawn(
         run: &Arc<Run>,
-        factories: &Arc<[Factory]>,
+        factories: &Arc<[OperatorFactory]>,
         checkpoint: Option<&Checkpoint>,
         store: Option<&Store>,
     ) -> Self {
         let mesh = run.mesh.lock().clone();
         let (sender, reports) = unbounded_channel();
-        let kit = |node, instance| {
+        let parts = |operator, instance| {
             let (mailbox, unstarted) = Mailbox::new();
             let reporter = Reporter {
-                node,
+                operator,
                 instance,
                 reports: sender.clone(),
             };
-            let kit = Kit {
+            let parts = TaskParts {
                 mailbox,
                 unstarted,
                 reporter,
-                gate: Gate::default(),
-                outlets: HashMap::new(),
+                gate: InputGate::default(),
+                routers: HashMap::new(),
             };
             mesh.as_ref()
-                .is_none_or(|mesh| mesh.elsewhere(node, instance).is_none())
-                .then_some(kit)
+                .is_none_or(|mesh| mesh.elsewhere(operator, instance).is_none())
+                .then_some(parts)
         };
-        let nodes = run.plan.nodes.iter().enumerate();
-        let mut kits: Vec<Vec<_>> = nodes
-            .map(|(node, planned)| {
+        let operators = run.plan.operators.iter().enumerate();
+        let mut all_parts: Vec<Vec<_>> = operators
+            .map(|(operator, planned)| {
                 (0..planned.instances)
-                    .map(|instance| kit(node, instance))
+                    .map(|instance| parts(operator, instance))
                     .collect()
             })
             .collect();
-        let docks = wire(run, mesh.as_ref(), &mut kits);
-        let ledgers = ledgers(&run.plan.nodes, mesh.as_ref());
-        let minutes: Vec<Arc<OperatorCoordinatorState>> =
-            kits.iter().map(|_| Arc::default()).collect();
+        let receivers = wire(run, mesh.as_ref(), &mut all_parts);
+        let progress_by_operator = progress_by_operator(&run.plan.operators, mesh.as_ref());
+        let coordinator_state: Vec<Arc<OperatorCoordinatorState>> =
+            all_parts.iter().map(|_| Arc::default()).collect();
 
-        let alive = kits.iter().flatten().flatten().count();
-        *run.mailboxes.lock() = kits
+        let alive = all_parts.iter().flatten().flatten().count();
+        *run.mailboxes.lock() = all_parts
             .iter()
-            .map(|kits| {
-                kits.iter()
+            .map(|all_parts| {
+                all_parts
+                    .iter()
                     .flatten()
-                    .map(|kit| kit.mailbox.clone())
+                    .map(|parts| parts.mailbox.clone())
                     .collect()
             })
             .collect();
-        let resumption = run.resumption.lock().clone();
-        for (node, kits) in kits.into_iter().enumerate() {
-            run.watches[node].rewind();
-            for (rank, kit) in kits.into_iter().flatten().enumerate() {
+        let recovery_options = run.recovery_options.lock().clone();
+        for (operator, all_parts) in all_parts.into_iter().enumerate() {
+            run.poison_trackers[operator].rewind();
+            for (rank, parts) in all_parts.into_iter().flatten().enumerate() {
                 let restored = Restored::of(
                     checkpoint,
                     &run.plan,
-                    node,
-                    kit.reporter.instance,
-                    &resumption,
+                    operator,
+                    parts.reporter.instance,
+                    &recovery_options,
                 );
                 let shared = Shared {
                     run: run.clone(),
                     factories: factories.clone(),
-                    minutes: minutes[node].clone(),
-                    ledger: ledgers[node].clone(),
+                    coordinator_state: coordinator_state[operator].clone(),
+                    source_progress: progress_by_operator[operator].clone(),
                     store: store.cloned(),
                 };
                 run.executor
-                    .on_thread(Some(rank), move || start(kit, restored, shared));
+                    .on_thread(Some(rank), move || start(parts, restored, shared));
             }
         }
         Self {
             run: run.clone(),
             reports,
             alive,
-            ledgers,
-            minutes,
-            docks,
+            progress_by_operator,
+            coordinator_state,
+            receivers,
         }
     }
 
@@ -133,33 +135,33 @@ impl Deployment {
     }
 
     /// `None` once all actors are gone.
-    pub(super) async fn recv(&mut self) -> Option<Report> {
+    pub(super) async fn recv(&mut self) -> Option<TaskReport> {
         if self.alive == 0 {
             return None;
         }
         let report = self.reports.recv().await?;
-        self.alive -= usize::from(matches!(report.event, Event::Exited));
+        self.alive -= usize::from(matches!(report.event, TaskEvent::Exited));
         Some(report)
     }
 }
 
 #[async_trait(?Send)]
-impl Troupe for Deployment {
-    fn tell(&mut self, control: Control, whom: Whom) {
+impl Deployment for LocalDeployment {
+    fn tell(&mut self, control: ControlMessage, recipients: Recipients) {
         let mailboxes = self.run.mailboxes.lock();
         let chosen = self
             .run
             .plan
-            .nodes
+            .operators
             .iter()
             .zip(&*mailboxes)
-            .filter(|(node, _)| whom.includes(node));
+            .filter(|(operator, _)| recipients.includes(operator));
         for mailbox in chosen.flat_map(|(_, mailboxes)| mailboxes) {
             mailbox.post(Mail::Control(control));
         }
     }
 
-    async fn next_report(&mut self) -> Result<Option<Report>> {
+    async fn next_report(&mut self) -> Result<Option<TaskReport>> {
         Ok(self.recv().await)
     }
 
@@ -171,42 +173,44 @@ impl Troupe for Deployment {
 }
 
 /// A deployment that is given up does not wait for its actors.
-impl Drop for Deployment {
+impl Drop for LocalDeployment {
     fn drop(&mut self) {
         self.post_abort();
     }
 }
 
 /// Runs on the actor's own thread.
-fn start(kit: Kit, restored: Restored, shared: Shared) {
+fn start(parts: TaskParts, restored: Restored, shared: Shared) {
     let Shared {
         run,
         factories,
-        minutes,
-        ledger,
+        coordinator_state,
+        source_progress,
         store,
     } = shared;
-    let reporter @ Reporter { node, instance, .. } = kit.reporter;
-    let presence = Rc::new(Presence::new(
-        run.actors[node][instance].clone(),
-        run.plan.nodes[node].takes_turns,
+    let reporter @ Reporter {
+        operator, instance, ..
+    } = parts.reporter;
+    let task_context = Rc::new(TaskContext::new(
+        run.actors[operator][instance].clone(),
+        run.plan.operators[operator].is_sequenced,
         run.clock,
     ));
     let inbox = Rc::new(RefCell::new(Inbox {
-        gate: kit.gate,
+        gate: parts.gate,
         ..Inbox::default()
     }));
-    let outlets = kit.outlets.into();
+    let routers = parts.routers.into();
     let ports = RefCell::default();
     let setup = Setup {
         run: run.clone(),
-        node,
+        operator,
         instance,
-        presence: presence.clone(),
-        outlets,
+        task_context: task_context.clone(),
+        routers,
         ports,
-        minutes,
-        ledger,
+        coordinator_state,
+        source_progress,
         store,
     };
     let name = setup.actor_name();
@@ -214,20 +218,22 @@ fn start(kit: Kit, restored: Restored, shared: Shared) {
         let inbox = inbox.clone();
         let reporter = reporter.clone();
         async move {
-            let operator = factories[node](&setup)?;
+            let operator = factories[operator](&setup)?;
             Driver::new(operator, Context::new(setup), run, inbox, reporter)
                 .run(restored)
                 .await
         }
     };
-    let witness = reporter.clone();
-    kit.unstarted.start(inbox, reporter, presence, async move {
-        if let Err(failure) = name
-            .watched(catch_async(life))
-            .await
-            .unwrap_or_else(|panic| Err(Failure::from(panic)))
-        {
-            witness.report(Event::Failed(failure));
-        }
-    });
+    let failure_reporter = reporter.clone();
+    parts
+        .unstarted
+        .start(inbox, reporter, task_context, async move {
+            if let Err(failure) = name
+                .watched(catch_async(life))
+                .await
+                .unwrap_or_else(|panic| Err(TaskFailure::from(panic)))
+            {
+                failure_reporter.report(TaskEvent::Failed(failure));
+            }
+        });
 }

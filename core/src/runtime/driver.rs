@@ -21,18 +21,18 @@ use std::{
 use tokio::time::{Instant, Sleep};
 
 use super::{
-    Context, Control, Event, Failure, Operator, Request, Saved,
-    careful::{Care, Suspect},
+    CheckpointAck, Context, ControlMessage, Operator, Request, TaskEvent, TaskFailure,
+    careful::{PoisonRecord, RecordIsolation},
     cell::{Inbox, Reporter},
     run::Run,
 };
 use crate::{
     Error, Result,
     batch::AnyBatch,
-    channel::{Arrival, Barrier, Credit, Sequence},
-    graph::Role,
+    channel::{Barrier, Credit, InputEvent, Sequence},
+    graph::OperatorRole,
     metrics::Activity,
-    state::{Content, Contribution, Restored, Snapshot},
+    state::{Restored, Snapshot, StateContent, TaskSnapshot},
     time::{END_OF_TIME, NO_TIME},
 };
 
@@ -52,13 +52,13 @@ pub(super) struct Driver {
     gave_final_results: bool,
     alarm: Option<(i64, Pin<Box<Sleep>>)>,
     flushed_at: Instant,
-    skipped: Vec<Suspect>,
+    skipped: Vec<PoisonRecord>,
 }
 
-enum Step {
-    Control(Control),
+enum NextStep {
+    Control(ControlMessage),
     Request(Request),
-    Arrival(Arrival),
+    Arrival(InputEvent),
     Deadline(i64),
     Wake,
 }
@@ -89,7 +89,7 @@ impl Driver {
         }
     }
 
-    pub(super) async fn run(mut self, restored: Restored) -> Result<(), Failure> {
+    pub(super) async fn run(mut self, restored: Restored) -> Result<(), TaskFailure> {
         self.cx.metrics().begin(Activity::Busy);
         // A source decides itself whether its input goes on.
         self.is_dormant = restored.has_ended() && !self.role().is_source();
@@ -100,11 +100,11 @@ impl Driver {
         self.await_control().await;
         if self.role().is_sink() {
             self.operator.check(&restored).await?;
-            self.reporter.report(Event::Opened);
+            self.reporter.report(TaskEvent::Opened);
             self.await_control().await;
         }
         self.operator.start(restored, &self.cx).await?;
-        self.reporter.report(Event::Opened);
+        self.reporter.report(TaskEvent::Opened);
         self.await_control().await;
         if !self.is_dormant {
             self.operator.on_running(&self.cx).await?;
@@ -113,39 +113,48 @@ impl Driver {
             if self.cx.is_ending() && !self.ended && self.operator.is_drained() {
                 self.end().await?;
             }
-            self.pass_on_wish_for_checkpoint();
+            self.forward_checkpoint_request();
             if self.flushed_at.elapsed() >= LINGER {
                 self.flush();
             }
             self.cx.ready().await;
             match self.next().await? {
-                Step::Arrival(arrival) => self.arrive(arrival).await?,
-                Step::Request(request) => self.operator.on_request(request, &self.cx).await?,
-                Step::Deadline(now) => self.operator.on_deadline(now, &self.cx).await?,
-                Step::Wake => self.operator.on_wake(&self.cx).await?,
-                Step::Control(Control::Checkpoint(barrier)) => self.checkpoint(barrier).await?,
-                Step::Control(Control::Announce(checkpoint)) => {
+                NextStep::Arrival(event) => self.handle_input(event).await?,
+                NextStep::Request(request) => self.operator.on_request(request, &self.cx).await?,
+                NextStep::Deadline(now) => self.operator.on_deadline(now, &self.cx).await?,
+                NextStep::Wake => self.operator.on_wake(&self.cx).await?,
+                NextStep::Control(ControlMessage::Checkpoint(barrier)) => {
+                    self.checkpoint(barrier).await?
+                }
+                NextStep::Control(ControlMessage::Announce(checkpoint)) => {
                     self.operator.on_checkpoint_announced(checkpoint)
                 }
-                Step::Control(Control::Drain) => self.cx.end(),
-                Step::Control(Control::Commit) => {
+                NextStep::Control(ControlMessage::Drain) => self.cx.end(),
+                NextStep::Control(ControlMessage::Commit) => {
                     self.operator.on_commit(&self.cx).await?;
-                    self.reporter.report(Event::Committed);
+                    self.reporter.report(TaskEvent::Committed);
                 }
-                Step::Control(Control::InputProved) => self.operator.on_input_validated().await?,
-                Step::Control(Control::Close) => return Ok(self.operator.close(&self.cx).await?),
-                Step::Control(Control::Open | Control::Go) => {}
+                NextStep::Control(ControlMessage::InputValidated) => {
+                    self.operator.on_input_validated().await?
+                }
+                NextStep::Control(ControlMessage::Close) => {
+                    return Ok(self.operator.close(&self.cx).await?);
+                }
+                NextStep::Control(ControlMessage::Open | ControlMessage::Go) => {}
             }
         }
     }
 
-    fn role(&self) -> Role {
-        self.run.plan.nodes[self.reporter.node].def.spec.role
+    fn role(&self) -> OperatorRole {
+        self.run.plan.operators[self.reporter.operator]
+            .def
+            .spec
+            .role
     }
 
-    fn pass_on_wish_for_checkpoint(&self) {
-        if self.cx.take_wish_for_checkpoint() {
-            self.reporter.report(Event::WantsCheckpoint);
+    fn forward_checkpoint_request(&self) {
+        if self.cx.take_checkpoint_request() {
+            self.reporter.report(TaskEvent::WantsCheckpoint);
         }
     }
 
@@ -157,21 +166,21 @@ impl Driver {
                 .pop_front()
                 .map_or(Poll::Pending, Poll::Ready)
         });
-        self.cx.idly(control).await;
+        self.cx.as_idle(control).await;
     }
 
     fn flush(&mut self) {
         self.cx.flush();
-        self.cx.set_ticket(None);
+        self.cx.set_permit(None);
         self.flushed_at = Instant::now();
     }
 
-    async fn next(&mut self) -> Result<Step> {
+    async fn next(&mut self) -> Result<NextStep> {
         if let Poll::Ready(step) = poll_fn(|task| Poll::Ready(self.poll_step(task))).await {
             return Ok(step);
         }
         self.operator.on_idle(&self.cx).await?;
-        self.pass_on_wish_for_checkpoint();
+        self.forward_checkpoint_request();
         self.flush();
         let cx = self.cx.clone();
         cx.ready().await;
@@ -188,21 +197,21 @@ impl Driver {
     }
 
     /// Mail needs no waker: actix polls this future after it has handled any.
-    fn poll_step(&mut self, task: &mut task::Context<'_>) -> Poll<Step> {
+    fn poll_step(&mut self, task: &mut task::Context<'_>) -> Poll<NextStep> {
         if let Some(control) = self.inbox.borrow_mut().control.pop_front() {
-            return Poll::Ready(Step::Control(control));
+            return Poll::Ready(NextStep::Control(control));
         }
         if let Some(request) = self.inbox.borrow_mut().requests.pop_front() {
-            return Poll::Ready(Step::Request(request));
+            return Poll::Ready(NextStep::Request(request));
         }
         if !self.ended {
             if self.operator.poll_wake(task, &self.cx).is_ready() {
-                return Poll::Ready(Step::Wake);
+                return Poll::Ready(NextStep::Wake);
             }
             if !self.is_dormant
                 && let Poll::Ready(now) = self.poll_deadline(task)
             {
-                return Poll::Ready(Step::Deadline(now));
+                return Poll::Ready(NextStep::Deadline(now));
             }
         }
         if !self.operator.takes_input() {
@@ -212,7 +221,7 @@ impl Driver {
             .borrow_mut()
             .gate
             .next()
-            .map_or(Poll::Pending, |arrival| Poll::Ready(Step::Arrival(arrival)))
+            .map_or(Poll::Pending, |event| Poll::Ready(NextStep::Arrival(event)))
     }
 
     fn poll_deadline(&mut self, task: &mut task::Context<'_>) -> Poll<i64> {
@@ -230,7 +239,7 @@ impl Driver {
             let set = || {
                 (
                     deadline,
-                    Box::pin(tokio::time::sleep_until(clock.next_look(deadline))),
+                    Box::pin(tokio::time::sleep_until(clock.next_check(deadline))),
                 )
             };
             task::ready!(self.alarm.get_or_insert_with(set).1.as_mut().poll(task));
@@ -238,42 +247,42 @@ impl Driver {
         }
     }
 
-    async fn arrive(&mut self, arrival: Arrival) -> Result<(), Failure> {
-        let mut ending_turn = None;
-        match arrival {
-            Arrival::Records {
+    async fn handle_input(&mut self, event: InputEvent) -> Result<(), TaskFailure> {
+        let mut ending_sequence = None;
+        match event {
+            InputEvent::Records {
                 input,
                 batch,
-                turn,
+                sequence,
                 mut credit,
             } => {
-                if let Some(ticket) = credit.as_mut().and_then(Credit::take_ticket) {
-                    self.cx.set_ticket(Some(ticket));
+                if let Some(permit) = credit.as_mut().and_then(Credit::take_permit) {
+                    self.cx.set_permit(Some(permit));
                 }
-                self.cx.set_sequence(turn);
+                self.cx.set_sequence(sequence);
                 if let Some(batch) = batch {
-                    self.feed(input, batch).await?;
+                    self.process_batch(input, batch).await?;
                 }
                 drop(credit);
-                ending_turn = turn.filter(|turn| turn.last);
+                ending_sequence = sequence.filter(|sequence| sequence.last);
             }
-            Arrival::Progress => {}
-            Arrival::Barrier(barrier) => self.checkpoint(barrier).await?,
-            Arrival::End => {
+            InputEvent::Progress => {}
+            InputEvent::Barrier(barrier) => self.checkpoint(barrier).await?,
+            InputEvent::End => {
                 self.cx.end();
                 return Ok(());
             }
         }
         let watermark = self.inbox.borrow().gate.watermark();
         self.advance(watermark).await?;
-        if let Some(Sequence { number, .. }) = ending_turn {
+        if let Some(Sequence { number, .. }) = ending_sequence {
             self.operator.on_sequence_end(number, &self.cx).await?;
             self.cx.end_sequence();
         }
         Ok(())
     }
 
-    async fn wake(&mut self) -> Result {
+    async fn leave_dormancy(&mut self) -> Result {
         if self.gave_final_results {
             return Err(Error::state_mismatch(
                 "there is new input, but it gave its last results and let go of its state when \
@@ -288,24 +297,24 @@ impl Driver {
         Ok(())
     }
 
-    async fn feed(&mut self, input: usize, batch: AnyBatch) -> Result<(), Failure> {
+    async fn process_batch(&mut self, input: usize, batch: AnyBatch) -> Result<(), TaskFailure> {
         if self.is_dormant {
-            self.wake().await?;
+            self.leave_dormancy().await?;
         }
         self.cx
             .metrics()
             .records_in
             .fetch_add(batch.count(), Relaxed);
-        let node = self.reporter.node;
-        let watch = &self.run.watches[node];
-        let skip = self.run.plan.nodes[node].def.skip_on_panic;
-        if (skip || watch.is_careful()) && !batch.is_packed() {
-            Care {
-                watch,
+        let operator = self.reporter.operator;
+        let tracker = &self.run.poison_trackers[operator];
+        let skip = self.run.plan.operators[operator].def.skip_on_panic;
+        if (skip || tracker.is_isolating()) && !batch.is_packed() {
+            RecordIsolation {
+                tracker,
                 skip,
                 skipped: &mut self.skipped,
             }
-            .feed(&mut *self.operator, input, batch, &self.cx)
+            .process_batch(&mut *self.operator, input, batch, &self.cx)
             .await
         } else {
             Ok(self.operator.on_batch(input, batch, &self.cx).await?)
@@ -318,7 +327,7 @@ impl Driver {
         }
         self.watermark = watermark;
         // `event_time` makes watermarks of its own.
-        if self.is_dormant && !matches!(self.role(), Role::EventTime(_)) {
+        if self.is_dormant && !matches!(self.role(), OperatorRole::EventTime(_)) {
             self.cx.advance_watermark(watermark);
             return Ok(());
         }
@@ -338,7 +347,7 @@ impl Driver {
             port.send_end();
         }
         if self.role().is_source() || self.role().is_sink() {
-            self.reporter.report(Event::Ended);
+            self.reporter.report(TaskEvent::Ended);
         }
         Ok(())
     }
@@ -359,9 +368,11 @@ impl Driver {
                 .state_bytes
                 .store(snapshot.bytes.len() as u64 + in_files, Relaxed);
         }
-        let totals = self.run.totals_of(self.reporter.node, self.cx.metrics());
+        let totals = self
+            .run
+            .totals_of(self.reporter.operator, self.cx.metrics());
         let skipped = std::mem::take(&mut self.skipped);
-        let keeps = self.run.plan.nodes[self.reporter.node].after_dead_letters;
+        let keeps = self.run.plan.operators[self.reporter.operator].after_dead_letters;
         let kept_dead_letters = if keeps {
             self.run.status.lock().dead_letters.len()
         } else {
@@ -370,13 +381,13 @@ impl Driver {
         let Snapshot {
             bytes,
             files,
-            chores,
+            pre_commit_actions,
             journal,
             resent,
             outputs,
         } = snapshot;
-        let state = Contribution {
-            content: Content::Held(bytes.into()),
+        let state = TaskSnapshot {
+            content: StateContent::Inline(bytes.into()),
             files,
             journal,
             ended: self.ended || self.is_dormant,
@@ -385,13 +396,14 @@ impl Driver {
             outputs,
             resent,
         };
-        self.reporter.report(Event::Saved(Box::new(Saved {
-            state,
-            chores,
-            totals,
-            kept_dead_letters,
-            skipped,
-        })));
+        self.reporter
+            .report(TaskEvent::Saved(Box::new(CheckpointAck {
+                state,
+                pre_commit_actions,
+                totals,
+                kept_dead_letters,
+                skipped,
+            })));
         Ok(())
     }
 }

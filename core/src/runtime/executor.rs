@@ -11,7 +11,7 @@ use actix_rt::{Arbiter, ArbiterHandle, System};
 
 use super::{
     panic,
-    watchdog::{self, Occupancy},
+    watchdog::{self, ThreadActivity},
 };
 use crate::{Error, Result, settings::cores, time::Clock};
 
@@ -32,7 +32,7 @@ pub(crate) struct Pool {
 
 struct Worker {
     arbiter: ArbiterHandle,
-    occupancy: Arc<Occupancy>,
+    activity: Arc<ThreadActivity>,
 }
 
 impl Worker {
@@ -41,10 +41,10 @@ impl Worker {
             .name(move |_, _| format!("tejo-{index}"))
             .try_build()?
             .handle();
-        let occupancy = Arc::<Occupancy>::default();
-        let own = occupancy.clone();
+        let activity = Arc::<ThreadActivity>::default();
+        let own = activity.clone();
         arbiter.spawn_fn(|| own.watch_this_thread());
-        Ok(Self { arbiter, occupancy })
+        Ok(Self { arbiter, activity })
     }
 }
 
@@ -73,7 +73,7 @@ impl Pool {
         let at = |offset: usize| &self.workers[(number + offset) % self.workers.len()];
         let sound = (0..self.workers.len())
             .map(at)
-            .find(|worker| !worker.occupancy.is_hung());
+            .find(|worker| !worker.activity.is_hung());
         &sound.unwrap_or(at(0)).arbiter
     }
 }

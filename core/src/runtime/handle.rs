@@ -13,7 +13,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 use super::{
     Executor, Scheduler,
-    coordinator::Command,
+    coordinator::JobCommand,
     panic::catch_async,
     run::Run,
     supervisor::{Stage, supervise},
@@ -32,7 +32,7 @@ use crate::{
 #[must_use = "without its handle, a pipeline's failure goes unseen"]
 pub struct Handle {
     pub(super) run: Arc<Run>,
-    commands: mpsc::UnboundedSender<Command>,
+    commands: mpsc::UnboundedSender<JobCommand>,
     outcome: watch::Receiver<Option<Result<Summary>>>,
 }
 
@@ -58,25 +58,25 @@ impl Deref for Summary {
 
 impl Handle {
     /// With a fleet, this process leads the pipeline, and its actors are on the fleet's nodes.
-    pub(crate) fn start(plan: Plan, fleet: Option<Arc<dyn Scheduler>>) -> Result<Self> {
+    pub(crate) fn start(plan: Plan, scheduler: Option<Arc<dyn Scheduler>>) -> Result<Self> {
         let executor = Executor::shared()?;
-        Self::start_with(plan, executor.clone(), executor.clock(), fleet)
+        Self::start_with(plan, executor.clone(), executor.clock(), scheduler)
     }
 
     pub(crate) fn start_with(
         mut plan: Plan,
         executor: Executor,
         clock: Clock,
-        fleet: Option<Arc<dyn Scheduler>>,
+        scheduler: Option<Arc<dyn Scheduler>>,
     ) -> Result<Self> {
         plan.check_files()?;
         let factories = plan.take_factories();
-        let is_lead = fleet.is_some();
+        let is_leader = scheduler.is_some();
         let run = Arc::new(Run {
-            is_lead,
+            is_leader,
             ..Run::new(plan, executor, clock)
         });
-        let stage = fleet.map_or(Stage::Here(factories), Stage::Fleet);
+        let stage = scheduler.map_or(Stage::Here(factories), Stage::Fleet);
         let (commands, received) = mpsc::unbounded_channel();
         let (announce, outcome) = watch::channel(None);
         let handle = Self {
@@ -91,7 +91,7 @@ impl Handle {
                     .flatten();
                 run.plan
                     .settings
-                    .inlets
+                    .ingest_queues
                     .values()
                     .for_each(IngestQueue::close);
                 let output_closed = ended
@@ -132,7 +132,7 @@ impl Handle {
     pub fn stop(&self) {
         self.run.set_state(State::Stopping);
         self.run.limit_stop(self.run.plan.settings.stop_timeout);
-        let _ = self.commands.send(Command::Stop);
+        let _ = self.commands.send(JobCommand::Stop);
     }
 
     /// Takes a checkpoint now and keeps it under `name` until it is deleted. This needs a state
@@ -147,7 +147,7 @@ impl Handle {
                 .is_durable()
                 .then_some(())
                 .ok_or_else(needed)?;
-            let _ = self.commands.send(Command::Savepoint {
+            let _ = self.commands.send(JobCommand::Savepoint {
                 name: name.to_owned(),
                 done,
             });

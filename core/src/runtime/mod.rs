@@ -26,21 +26,21 @@ pub(crate) use backoff::Restarter;
 pub(crate) use cell::{Mail, Mailbox};
 pub use commons::OperatorCoordinator;
 pub use context::Context;
-pub(crate) use context::KeepDeadLetters;
+pub(crate) use context::DeadLetterCollector;
 pub(crate) use executor::Executor;
 pub use executor::unblock;
 pub use handle::{Handle, Pending, Summary};
 pub use monitor::Monitor;
 pub use operator::Operator;
 pub use panic::{catch_async, catch_panic};
-pub(crate) use presence::Presence;
+pub(crate) use presence::TaskContext;
 #[cfg(feature = "testkit")]
 pub use remote::read_message;
 pub use remote::{
     Allocation, ClusterEvent, Connection, MAX_MESSAGE, OperatorChain, ResourceRequest, Scheduler,
     WorkerAssignment, run_worker,
 };
-pub(crate) use remote::{Call, Courier, Party, Receipt};
+pub(crate) use remote::{Peer, RemoteCall, RemoteCredit, RemoteSender};
 pub use request::Request;
 pub use setup::Setup;
 pub(crate) use watchdog::ActorName;
@@ -52,43 +52,43 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Error, Result, Totals,
     channel::Barrier,
-    graph::PlannedNode,
-    state::{Chore, Contribution},
+    graph::PlannedOperator,
+    state::{PreCommitAction, TaskSnapshot},
 };
 
 /// The actors of one deployment, as their coordinator sees them: in this process, or spread over
 /// nodes.
 #[async_trait(?Send)]
-trait Troupe {
-    fn tell(&mut self, control: Control, whom: Whom);
+trait Deployment {
+    fn tell(&mut self, control: ControlMessage, recipients: Recipients);
 
     /// `None` once all actors are gone. Dropping the future loses nothing.
-    async fn next_report(&mut self) -> Result<Option<Report>>;
+    async fn next_report(&mut self) -> Result<Option<TaskReport>>;
 
     /// Stops the actors that are left.
     async fn abort(&mut self);
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-enum Whom {
+enum Recipients {
     All,
     Sources,
     Sinks,
 }
 
-impl Whom {
-    fn includes(self, node: &PlannedNode) -> bool {
+impl Recipients {
+    fn includes(self, operator: &PlannedOperator) -> bool {
         match self {
             Self::All => true,
-            Self::Sources => node.def.spec.role.is_source(),
-            Self::Sinks => node.def.spec.role.is_sink(),
+            Self::Sources => operator.def.spec.role.is_source(),
+            Self::Sinks => operator.def.spec.role.is_sink(),
         }
     }
 }
 
 /// From the coordinator to an actor. It needs no credit, and is taken before any waiting records.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(crate) enum Control {
+pub(crate) enum ControlMessage {
     /// Restore state and open connections. A sink gets this twice, and the first time only checks
     /// that it could.
     Open,
@@ -104,58 +104,60 @@ pub(crate) enum Control {
     Commit,
     Close,
     /// To sinks: see [`Sink::input_proved`](crate::Sink::input_proved).
-    InputProved,
+    #[serde(rename = "InputProved")]
+    InputValidated,
 }
 
 /// From an actor to the coordinator.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Report {
-    node: usize,
+pub(crate) struct TaskReport {
+    operator: usize,
     instance: usize,
-    event: Event,
+    event: TaskEvent,
 }
 
 #[derive(Serialize, Deserialize)]
-enum Event {
+enum TaskEvent {
     Opened,
     /// A source has no more input, or a sink has written all of its.
     Ended,
     WantsCheckpoint,
     /// From a cluster: the actors should stop at a checkpoint, to go on from it on other nodes.
-    WantsMove,
-    Saved(Box<Saved>),
+    #[serde(rename = "WantsMove")]
+    WantsRebalance,
+    Saved(Box<CheckpointAck>),
     Committed,
-    Failed(Failure),
+    Failed(TaskFailure),
     Exited,
 }
 
 /// One actor's share of a checkpoint.
 #[derive(Serialize, Deserialize)]
-struct Saved {
-    state: Contribution,
+struct CheckpointAck {
+    state: TaskSnapshot,
     /// They are run on the actor's own node.
     #[serde(skip)]
-    chores: Vec<Chore>,
+    pre_commit_actions: Vec<PreCommitAction>,
     totals: Totals,
     /// From the actor that keeps dead letters for the summary: how many it has.
     kept_dead_letters: usize,
     /// The records that were made dead letters since the last checkpoint, because they had caused a
     /// panic.
-    skipped: Vec<careful::Suspect>,
+    skipped: Vec<careful::PoisonRecord>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Failure {
+struct TaskFailure {
     error: Error,
     /// The record that caused a panic, if the operator was taking them one at a time.
-    guilty: Option<Box<careful::Suspect>>,
+    poison_record: Option<Box<careful::PoisonRecord>>,
 }
 
-impl From<Error> for Failure {
+impl From<Error> for TaskFailure {
     fn from(error: Error) -> Self {
         Self {
             error,
-            guilty: None,
+            poison_record: None,
         }
     }
 }

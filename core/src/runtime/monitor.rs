@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::oneshot;
 
-use super::{Call, Handle, Mail, Request, run::Run};
+use super::{Handle, Mail, RemoteCall, Request, run::Run};
 use crate::{
     Blueprint, DeadLetter, Error, Result,
     channel::{RecordSample, Tap},
@@ -68,10 +68,13 @@ impl Monitor {
         let after = self
             .0
             .plan
-            .nodes
+            .operators
             .iter()
-            .filter(|node| node.after_dead_letters);
-        after.flat_map(|node| &node.def.spec.writes).next().cloned()
+            .filter(|operator| operator.after_dead_letters);
+        after
+            .flat_map(|operator| &operator.def.spec.writes)
+            .next()
+            .cloned()
     }
 
     /// The dead letters that it keeps itself, if they have no sink.
@@ -79,9 +82,9 @@ impl Monitor {
         let has_sink = self
             .0
             .plan
-            .nodes
+            .operators
             .iter()
-            .any(|node| node.after_dead_letters && node.def.spec.role.is_sink());
+            .any(|operator| operator.after_dead_letters && operator.def.spec.role.is_sink());
         (!has_sink).then(|| self.0.status.lock().dead_letters.clone())
     }
 
@@ -94,26 +97,26 @@ impl Monitor {
     fn forward<A: DeserializeOwned>(
         &self,
         is_meant: impl Fn(&str) -> bool,
-        call: impl Fn() -> Call,
+        call: impl Fn() -> RemoteCall,
     ) -> FuturesUnordered<impl Future<Output = Result<A>>> {
-        let nodes = self
+        let operators = self
             .0
             .plan
-            .nodes
+            .operators
             .iter()
             .enumerate()
-            .filter(|(_, node)| is_meant(&node.id))
-            .map(|(node, _)| node);
-        let parties = self
+            .filter(|(_, operator)| is_meant(&operator.id))
+            .map(|(operator, _)| operator);
+        let workers = self
             .0
             .mesh
             .lock()
             .as_ref()
-            .map(|mesh| mesh.hosts(nodes))
+            .map(|mesh| mesh.hosts(operators))
             .unwrap_or_default();
-        parties
+        workers
             .into_iter()
-            .map(|party| party.call(call()))
+            .map(|worker| worker.call(call()))
             .collect()
     }
 
@@ -122,8 +125,8 @@ impl Monitor {
     ///
     /// After a retryable error none was taken. After an interruption that is not known.
     pub async fn post(&self, source: &str, bytes: Bytes, id: Option<String>) -> Result<u64> {
-        if self.0.is_lead {
-            let call = || Call::Post {
+        if self.0.is_leader {
+            let call = || RemoteCall::Post {
                 source: source.to_owned(),
                 bytes: bytes.clone(),
                 id: id.clone(),
@@ -138,7 +141,7 @@ impl Monitor {
         self.0
             .plan
             .settings
-            .inlets
+            .ingest_queues
             .get(source)
             .ok_or_else(unanswered)?
             .offer(IngestRequest { bytes, id, done });
@@ -156,14 +159,14 @@ impl Monitor {
     ) -> Option<Vec<RecordSample>> {
         let plan = &self.0.plan;
         let tap = Tap::new(count);
-        let is = |name: &str, node: usize, instance: usize| {
-            name == plan.nodes[node].id || name == self.0.actor_id(node, instance)
+        let is = |name: &str, operator: usize, instance: usize| {
+            name == plan.operators[operator].id || name == self.0.actor_id(operator, instance)
         };
         let edges = plan
             .edges
             .iter()
             .zip(&self.0.wires)
-            .filter(|(edge, _)| from.starts_with(&plan.nodes[edge.from].id));
+            .filter(|(edge, _)| from.starts_with(&plan.operators[edge.from].id));
         let wires = edges.flat_map(|(edge, wires)| {
             wires
                 .iter()
@@ -172,11 +175,11 @@ impl Monitor {
         if wires.map(|wire| wire.channel.taps.add(&tap)).count() == 0 {
             return None;
         }
-        if !self.0.is_lead {
+        if !self.0.is_leader {
             let _ = tokio::time::timeout(wait, tap.filled()).await;
             return Some(tap.close());
         }
-        let call = || Call::Tap {
+        let call = || RemoteCall::Tap {
             from: from.to_owned(),
             to: to.to_owned(),
             count,
@@ -199,19 +202,20 @@ impl Monitor {
         operator: &str,
         request: impl Fn(oneshot::Sender<A>) -> Request,
     ) -> Vec<oneshot::Receiver<A>> {
-        let node = self
+        let operator = self
             .0
             .plan
-            .nodes
+            .operators
             .iter()
-            .position(|node| node.id == operator);
+            .position(|planned| planned.id == operator);
         let mailboxes = self.0.mailboxes.lock();
         let post = |mailbox: &super::Mailbox| {
             let (sender, answer) = oneshot::channel();
             mailbox.post(Mail::Request(request(sender)));
             answer
         };
-        node.and_then(|node| mailboxes.get(node))
+        operator
+            .and_then(|operator| mailboxes.get(operator))
             .into_iter()
             .flatten()
             .map(post)
@@ -221,8 +225,8 @@ impl Monitor {
     /// The state of a key, in an operator that exposes it. It may be ahead of the latest
     /// checkpoint.
     pub async fn state(&self, operator: &str, key: &str) -> Result<Option<Value>> {
-        if self.0.is_lead {
-            let call = || Call::State {
+        if self.0.is_leader {
+            let call = || RemoteCall::State {
                 operator: operator.to_owned(),
                 key: key.to_owned(),
             };
@@ -261,7 +265,7 @@ impl Monitor {
             .lock()
             .ended_sources
             .iter()
-            .any(|node| self.0.plan.nodes[*node].id == source)
+            .any(|operator| self.0.plan.operators[*operator].id == source)
     }
 
     /// Has a stop that was asked for take no longer than this from now.
@@ -272,9 +276,11 @@ impl Monitor {
     /// Has a source give a record, in a partition of its own. It returns once a checkpoint covers
     /// that.
     pub async fn resend(&self, resend: Resend) -> Result {
-        if self.0.is_lead {
-            let mut answers =
-                self.forward(|id| id == resend.source, || Call::Resend(resend.clone()));
+        if self.0.is_leader {
+            let mut answers = self.forward(
+                |id| id == resend.source,
+                || RemoteCall::Resend(resend.clone()),
+            );
             return answers.next().await.ok_or_else(unanswered)?;
         }
         let answer = self

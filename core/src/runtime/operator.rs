@@ -39,7 +39,7 @@ pub trait Operator: 'static {
     async fn on_batch(&mut self, input: usize, batch: AnyBatch, cx: &Context) -> Result;
 
     /// Nothing more belongs to this turn.
-    async fn on_sequence_end(&mut self, turn: u64, cx: &Context) -> Result {
+    async fn on_sequence_end(&mut self, sequence: u64, cx: &Context) -> Result {
         Ok(())
     }
 

@@ -9,7 +9,7 @@ use std::{
 use tokio::time::Instant;
 
 use crate::{
-    channel::{Sequence, Ticket},
+    channel::{InFlightPermit, Sequence},
     metrics::{Activity, ActorMetrics},
     time::Clock,
 };
@@ -17,18 +17,18 @@ use crate::{
 /// An actor that has held its thread this long lets the others run.
 const TIME_SLICE: Duration = Duration::from_micros(100);
 
-pub(crate) struct Presence {
+pub(crate) struct TaskContext {
     pub(crate) metrics: Arc<ActorMetrics>,
-    pub(crate) takes_turns: bool,
-    pub(crate) turn: Cell<Option<Sequence>>,
+    pub(crate) is_sequenced: bool,
+    pub(crate) sequence: Cell<Option<Sequence>>,
     /// That of the latest input, which goes with what the actor sends.
-    pub(crate) ticket: RefCell<Option<Ticket>>,
+    pub(crate) permit: RefCell<Option<InFlightPermit>>,
     pub(super) polled_at: Cell<Instant>,
     time_slice: Duration,
 }
 
-impl Presence {
-    pub(super) fn new(metrics: Arc<ActorMetrics>, takes_turns: bool, clock: Clock) -> Self {
+impl TaskContext {
+    pub(super) fn new(metrics: Arc<ActorMetrics>, is_sequenced: bool, clock: Clock) -> Self {
         // A virtual clock stands still while an actor works.
         let time_slice = if clock.is_virtual() {
             Duration::ZERO
@@ -37,16 +37,16 @@ impl Presence {
         };
         Self {
             metrics,
-            takes_turns,
-            turn: None.into(),
-            ticket: None.into(),
+            is_sequenced,
+            sequence: None.into(),
+            permit: None.into(),
             polled_at: Instant::now().into(),
             time_slice,
         }
     }
 
     /// Counts the wait for `future` as `activity`.
-    pub(crate) async fn while_<F: Future>(&self, activity: Activity, future: F) -> F::Output {
+    pub(crate) async fn timed_as<F: Future>(&self, activity: Activity, future: F) -> F::Output {
         let before = self.metrics.begin(activity);
         let output = future.await;
         self.metrics.begin(before);
@@ -57,9 +57,10 @@ impl Presence {
     ///
     /// tokio resumes a task that yielded only after the other ready ones, so a batch tends to go
     /// down the graph while it is still in cache.
-    pub(crate) async fn give_way(&self) {
+    pub(crate) async fn yield_if_due(&self) {
         if self.polled_at.get().elapsed() >= self.time_slice {
-            self.while_(Activity::Idle, tokio::task::yield_now()).await;
+            self.timed_as(Activity::Idle, tokio::task::yield_now())
+                .await;
         }
     }
 }

@@ -10,17 +10,19 @@ use std::{
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::{Executor, Mailbox, backoff::History, careful::Watch, remote::Mesh, watchdog};
+use super::{
+    Executor, Mailbox, backoff::RestartHistory, careful::PoisonTracker, remote::Mesh, watchdog,
+};
 use crate::{
     DeadLetter, Error, Fence, Timestamp,
     channel::Channel,
-    dead_letter::Places,
-    graph::{DEAD_LETTER_PORT, Plan, PlannedNode},
+    dead_letter::PartitionIds,
+    graph::{DEAD_LETTER_PORT, Plan, PlannedOperator},
     metrics::{
         Activity, ActorMetrics, ActorStats, ChannelStats, CheckpointStats, JournalStats, Latencies,
         Observation, Restart, State, Totals,
     },
-    state::Resumption,
+    state::RecoveryOptions,
     time::{Clock, END_OF_TIME, NO_TIME},
 };
 
@@ -28,21 +30,21 @@ pub(crate) struct Run {
     pub(super) plan: Plan,
     pub(super) executor: Executor,
     pub(super) clock: Clock,
-    pub(super) places: Arc<Places>,
+    pub(super) partition_ids: Arc<PartitionIds>,
     /// By node, then instance.
     pub(super) actors: Vec<Vec<Arc<ActorMetrics>>>,
     /// By edge.
-    pub(super) wires: Vec<Vec<Wire>>,
+    pub(super) wires: Vec<Vec<InstanceChannel>>,
     /// By node.
-    pub(super) watches: Vec<Watch>,
+    pub(super) poison_trackers: Vec<PoisonTracker>,
     /// Those of the current deployment that are in this process, by node.
     pub(super) mailboxes: Mutex<Vec<Vec<Mailbox>>>,
     /// Whether its actors are on a cluster's nodes, and its counters are copies of theirs.
-    pub(super) is_lead: bool,
+    pub(super) is_leader: bool,
     /// In a cluster, that of the latest deployment.
     pub(super) mesh: Mutex<Option<Arc<Mesh>>>,
     pub(super) fence: Fence,
-    pub(super) resumption: Mutex<Resumption>,
+    pub(super) recovery_options: Mutex<RecoveryOptions>,
     /// Once a stop has been asked for, how long it may take.
     pub(super) stop_within: watch::Sender<Option<Duration>>,
     /// The watchdog's verdict, once one of its actors has been hung for too long.
@@ -52,7 +54,7 @@ pub(crate) struct Run {
 }
 
 /// A channel between two instances.
-pub(super) struct Wire {
+pub(super) struct InstanceChannel {
     pub(super) sender: usize,
     pub(super) receiver: usize,
     pub(super) channel: Arc<Channel>,
@@ -75,14 +77,14 @@ pub(super) struct Status {
     pub(super) ended_sources: Vec<usize>,
     /// By node for operators with restart limits of their own or connectors, and last for the
     /// pipeline.
-    pub(super) histories: Vec<History>,
+    pub(super) histories: Vec<RestartHistory>,
     /// What was counted and then rolled back.
     pub(super) undone: Totals,
     pub(super) dead_letters: Vec<DeadLetter>,
 }
 
 /// Adds to a list that keeps the latest 100.
-pub(super) fn remember<T>(list: &mut VecDeque<T>, item: T) {
+pub(super) fn push_recent<T>(list: &mut VecDeque<T>, item: T) {
     if list.len() == 100 {
         list.pop_front();
     }
@@ -92,7 +94,7 @@ pub(super) fn remember<T>(list: &mut VecDeque<T>, item: T) {
 impl Run {
     pub(super) fn new(plan: Plan, executor: Executor, clock: Clock) -> Self {
         let wires = plan.edges.iter().map(|edge| {
-            let wire = |(sender, receiver)| Wire {
+            let wire = |(sender, receiver)| InstanceChannel {
                 sender,
                 receiver,
                 channel: Arc::new(Channel::new(plan.credits(edge))),
@@ -108,8 +110,10 @@ impl Run {
             checkpoint_held_by: None,
             checkpoint_count: 0,
             restarts: VecDeque::new(),
-            restart_counts: vec![0; plan.nodes.len()],
-            histories: (0..=plan.nodes.len()).map(|_| History::default()).collect(),
+            restart_counts: vec![0; plan.operators.len()],
+            histories: (0..=plan.operators.len())
+                .map(|_| RestartHistory::default())
+                .collect(),
             failovers: 0,
             waiting_for: None,
             ended_sources: Vec::new(),
@@ -119,19 +123,23 @@ impl Run {
         Self {
             executor,
             clock,
-            places: Arc::default(),
+            partition_ids: Arc::default(),
             actors: plan
-                .nodes
+                .operators
                 .iter()
-                .map(|node| (0..node.instances).map(|_| Arc::default()).collect())
+                .map(|operator| (0..operator.instances).map(|_| Arc::default()).collect())
                 .collect(),
             wires: wires.collect(),
-            watches: plan.nodes.iter().map(|_| Watch::default()).collect(),
+            poison_trackers: plan
+                .operators
+                .iter()
+                .map(|_| PoisonTracker::default())
+                .collect(),
             mailboxes: Mutex::default(),
-            is_lead: false,
+            is_leader: false,
             mesh: Mutex::default(),
             fence: Fence::default(),
-            resumption: Resumption::at_start(&plan).into(),
+            recovery_options: RecoveryOptions::at_start(&plan).into(),
             stop_within: watch::Sender::new(None),
             given_up_as_hung: watch::Sender::new(None),
             status: status.into(),
@@ -164,9 +172,9 @@ impl Run {
 
     /// Whether a connector that cannot open is tried again. At the very first start it is not, so
     /// that a wrong host shows at once.
-    pub(super) fn is_patient(&self) -> bool {
+    pub(super) fn retries_connectors(&self) -> bool {
         let status = self.status.lock();
-        self.plan.settings.patient
+        self.plan.settings.retry_at_start
             || status.state != State::Starting
             || status.resumed_from.is_some()
     }
@@ -183,18 +191,23 @@ impl Run {
     }
 
     /// A hung actor or a lost server that holds the pipeline up.
-    pub(super) fn obstacle(&self) -> Option<String> {
-        let outage = |(node, actors): (&PlannedNode, &Vec<Arc<ActorMetrics>>)| {
+    pub(super) fn blocker(&self) -> Option<String> {
+        let outage = |(operator, actors): (&PlannedOperator, &Vec<Arc<ActorMetrics>>)| {
             let cause = actors
                 .iter()
                 .find_map(|actor| actor.outage.lock().clone())?;
             Some(format!(
                 "operator `{id}` is reconnecting: {cause}",
-                id = node.id
+                id = operator.id
             ))
         };
-        watchdog::hang_since(self.started)
-            .or_else(|| self.plan.nodes.iter().zip(&self.actors).find_map(outage))
+        watchdog::hang_since(self.started).or_else(|| {
+            self.plan
+                .operators
+                .iter()
+                .zip(&self.actors)
+                .find_map(outage)
+        })
     }
 
     pub(super) fn note_failover(&self, cause: String) {
@@ -203,7 +216,7 @@ impl Run {
             "going back to the last checkpoint: {cause}"
         );
         let mut status = self.status.lock();
-        remember(
+        push_recent(
             &mut status.restarts,
             Restart {
                 at: self.now(),
@@ -217,10 +230,10 @@ impl Run {
 
     /// One actor's part in the totals. Parts are added with wrapping, because a decoder's is
     /// negative.
-    pub(super) fn totals_of(&self, node: usize, actor: &ActorMetrics) -> Totals {
-        let node = &self.plan.nodes[node];
-        let role = node.def.spec.role;
-        let results = !node.after_dead_letters;
+    pub(super) fn totals_of(&self, operator: usize, actor: &ActorMetrics) -> Totals {
+        let operator = &self.plan.operators[operator];
+        let role = operator.def.spec.role;
+        let results = !operator.after_dead_letters;
         let read = if role.is_source() {
             actor.records_out.load(Relaxed)
         } else {
@@ -248,9 +261,9 @@ impl Run {
             .iter()
             .enumerate()
             .rev()
-            .flat_map(|(node, actors)| actors.iter().map(move |actor| (node, actor)));
-        actors.fold(Totals::default(), |sum, (node, actor)| {
-            sum.combine(self.totals_of(node, actor), u64::wrapping_add)
+            .flat_map(|(operator, actors)| actors.iter().map(move |actor| (operator, actor)));
+        actors.fold(Totals::default(), |sum, (operator, actor)| {
+            sum.combine(self.totals_of(operator, actor), u64::wrapping_add)
         })
     }
 
@@ -258,10 +271,10 @@ impl Run {
         let mut latencies = Latencies::default();
         let results = self
             .plan
-            .nodes
+            .operators
             .iter()
             .zip(&self.actors)
-            .filter(|(node, _)| !node.after_dead_letters);
+            .filter(|(operator, _)| !operator.after_dead_letters);
         for actor in results.flat_map(|(_, actors)| actors) {
             for own in actor.latencies.lock().iter() {
                 latencies.add(own);
@@ -276,7 +289,7 @@ impl Run {
         let actors = self.actor_stats();
         let channels = self.channel_stats();
         let progress = self.progress();
-        let obstacle = self.obstacle();
+        let blocker = self.blocker();
         let status = self.status.lock();
         Observation {
             name: self.plan.name.clone(),
@@ -300,7 +313,7 @@ impl Run {
             waiting_for: status
                 .waiting_for
                 .clone()
-                .or(obstacle)
+                .or(blocker)
                 .filter(|_| status.ran_for.is_none()),
             metrics: self.plan.metrics.read(),
         }
@@ -308,14 +321,14 @@ impl Run {
 
     /// Of the operators that a checkpoint waits for, in graph order, the first that is working. The
     /// ones before it wait for its credit, and the ones after it for its barrier.
-    pub(super) fn holder(&self, waiting: impl Iterator<Item = usize> + Clone) -> usize {
-        let working = |node: &usize| {
-            self.actors[*node]
+    pub(super) fn bottleneck(&self, waiting: impl Iterator<Item = usize> + Clone) -> usize {
+        let working = |operator: &usize| {
+            self.actors[*operator]
                 .iter()
                 .any(|actor| actor.activity() == Activity::Busy)
         };
-        let unblocked = |node: &usize| {
-            self.actors[*node]
+        let unblocked = |operator: &usize| {
+            self.actors[*operator]
                 .iter()
                 .all(|actor| actor.activity() != Activity::Blocked)
         };
@@ -330,10 +343,10 @@ impl Run {
     fn progress(&self) -> Option<f64> {
         let sources = self
             .plan
-            .nodes
+            .operators
             .iter()
             .zip(&self.actors)
-            .filter(|(node, _)| node.def.spec.role.is_source());
+            .filter(|(operator, _)| operator.def.spec.role.is_source());
         let mut sizes = sources
             .flat_map(|(_, actors)| actors)
             .map(|actor| *actor.progress.lock());
@@ -356,8 +369,11 @@ impl Run {
         journals.collect()
     }
 
-    pub(super) fn actor_id(&self, node: usize, instance: usize) -> String {
-        format!("{operator}/{instance}", operator = self.plan.nodes[node].id)
+    pub(super) fn actor_id(&self, operator: usize, instance: usize) -> String {
+        format!(
+            "{operator}/{instance}",
+            operator = self.plan.operators[operator].id
+        )
     }
 
     fn actor_stats(&self) -> Vec<ActorStats> {
@@ -374,17 +390,17 @@ impl Run {
         let mut stats = Vec::new();
         let restarts = self.status.lock().restart_counts.clone();
         let mesh = self.mesh.lock().clone();
-        for (node, actors) in self.actors.iter().enumerate() {
+        for (operator, actors) in self.actors.iter().enumerate() {
             stats.extend(actors.iter().enumerate().map(|(instance, actor)| {
                 let [busy, blocked, idle] = actor.time_spent();
                 let watermark = actor.watermark.load(Relaxed);
                 ActorStats {
-                    id: self.actor_id(node, instance),
-                    operator: self.plan.nodes[node].id.clone(),
+                    id: self.actor_id(operator, instance),
+                    operator: self.plan.operators[operator].id.clone(),
                     instance,
                     node: mesh
                         .as_ref()
-                        .map(|mesh| mesh.name_of(node, instance).to_owned()),
+                        .map(|mesh| mesh.name_of(operator, instance).to_owned()),
                     records_in: actor.records_in.load(Relaxed),
                     records_out: actor.records_out.load(Relaxed),
                     late: actor.late.load(Relaxed),
@@ -392,10 +408,10 @@ impl Run {
                     busy,
                     blocked,
                     idle,
-                    queue_depth: depths[node][instance],
+                    queue_depth: depths[operator][instance],
                     watermark: (watermark != NO_TIME && watermark != END_OF_TIME)
                         .then(|| watermark.into()),
-                    restarts: restarts[node],
+                    restarts: restarts[operator],
                     reconnecting: actor.outage.lock().is_some(),
                     state_bytes: actor.state_bytes.load(Relaxed),
                 }
@@ -415,7 +431,7 @@ impl Run {
         let stats = wires.map(
             |(
                 edge,
-                Wire {
+                InstanceChannel {
                     sender,
                     receiver,
                     channel,

@@ -3,43 +3,43 @@
 use std::{cell::RefCell, collections::HashMap, ops::Range, rc::Rc, sync::Arc};
 
 use super::{
-    ActorName, OperatorCoordinator, Party, Presence, Restarter, commons::OperatorCoordinatorState,
-    run::Run,
+    ActorName, OperatorCoordinator, Peer, Restarter, TaskContext,
+    commons::OperatorCoordinatorState, run::Run,
 };
 use crate::{
     Data, Fence,
-    channel::{Outlet, Output, Port},
-    graph::{DEAD_LETTER_PORT, PlannedNode},
+    channel::{Output, OutputPort, OutputRouter},
+    graph::{DEAD_LETTER_PORT, PlannedOperator},
     metrics::ActorMetrics,
     settings::Settings,
     state::{StateDirectory, StateFiles, Store},
-    time::{Clerk, timeline::Ledger},
+    time::{WatermarkClient, timeline::SourceProgress},
 };
 
 /// Given to an operator's factory, once for each instance in each deployment.
 pub struct Setup {
     pub(super) run: Arc<Run>,
-    pub(super) node: usize,
+    pub(super) operator: usize,
     pub(super) instance: usize,
-    pub(super) presence: Rc<Presence>,
-    pub(super) outlets: RefCell<HashMap<usize, Outlet>>,
-    pub(super) ports: RefCell<Vec<Rc<dyn Port>>>,
-    pub(super) minutes: Arc<OperatorCoordinatorState>,
-    pub(super) ledger: Option<Ledger>,
+    pub(super) task_context: Rc<TaskContext>,
+    pub(super) routers: RefCell<HashMap<usize, OutputRouter>>,
+    pub(super) ports: RefCell<Vec<Rc<dyn OutputPort>>>,
+    pub(super) coordinator_state: Arc<OperatorCoordinatorState>,
+    pub(super) source_progress: Option<SourceProgress>,
     pub(crate) store: Option<Store>,
 }
 
 impl Setup {
-    fn planned(&self) -> &PlannedNode {
-        &self.run.plan.nodes[self.node]
+    fn planned(&self) -> &PlannedOperator {
+        &self.run.plan.operators[self.operator]
     }
 
     /// Takes the output with this number. Every output of the operator must be taken, once.
     pub fn output<T: Data>(&self, port: usize) -> Output<T> {
-        let outlet = self.outlets.borrow_mut().remove(&port).unwrap_or_default();
+        let router = self.routers.borrow_mut().remove(&port).unwrap_or_default();
         let output = Output::new(
-            outlet,
-            self.presence.clone(),
+            router,
+            self.task_context.clone(),
             self.settings().batch_size,
             port != DEAD_LETTER_PORT,
         );
@@ -49,7 +49,7 @@ impl Setup {
 
     /// Whether the output with this number exists and is not yet taken.
     pub fn is_connected(&self, port: usize) -> bool {
-        self.outlets.borrow().contains_key(&port)
+        self.routers.borrow().contains_key(&port)
     }
 
     /// Whether the input with this number has event time.
@@ -63,7 +63,7 @@ impl Setup {
         let mesh = self.run.mesh.lock();
         (0..self.instance).all(|lower| {
             mesh.as_ref()
-                .is_some_and(|mesh| mesh.elsewhere(self.node, lower).is_some())
+                .is_some_and(|mesh| mesh.elsewhere(self.operator, lower).is_some())
         })
     }
 
@@ -84,12 +84,12 @@ impl Setup {
 
     /// Where its files of keyed state are.
     pub fn state_files(&self) -> StateFiles {
-        let stock = self
+        let directory = self
             .store
             .as_ref()
-            .map_or_else(StateDirectory::passing, Store::stock);
+            .map_or_else(StateDirectory::temporary, Store::directory);
         StateFiles {
-            stock,
+            directory,
             epoch: self.run.fence.epoch().unwrap_or(0),
         }
     }
@@ -99,24 +99,24 @@ impl Setup {
     pub fn state_memory(&self) -> Option<usize> {
         let settings = self.settings();
         let mesh = self.run.mesh.lock();
-        let is_on_disk = |node: &PlannedNode| {
-            node.def.spec.is_keyed() && (node.def.spec.on_disk || settings.state_on_disk)
+        let is_on_disk = |operator: &PlannedOperator| {
+            operator.def.spec.is_keyed() && (operator.def.spec.on_disk || settings.state_on_disk)
         };
-        let here = |(index, node): (usize, &PlannedNode)| {
+        let state = |(index, operator): (usize, &PlannedOperator)| {
             let is_here = |instance: &usize| {
                 mesh.as_ref()
                     .is_none_or(|mesh| mesh.elsewhere(index, *instance).is_none())
             };
-            (0..node.instances).filter(is_here).count()
+            (0..operator.instances).filter(is_here).count()
         };
         let sharers: usize = self
             .run
             .plan
-            .nodes
+            .operators
             .iter()
             .enumerate()
-            .filter(|(_, node)| is_on_disk(node))
-            .map(here)
+            .filter(|(_, operator)| is_on_disk(operator))
+            .map(state)
             .sum();
         is_on_disk(self.planned()).then(|| settings.state_memory.0 as usize / sharers)
     }
@@ -130,23 +130,23 @@ impl Setup {
     /// What all instances of this operator decide together.
     pub fn coordinator(&self) -> OperatorCoordinator {
         OperatorCoordinator {
-            here: self.minutes.clone(),
+            state: self.coordinator_state.clone(),
             instances: self.instances(),
-            node: self.node,
-            home: self.elsewhere(self.node),
+            operator: self.operator,
+            remote: self.elsewhere(self.operator),
         }
     }
 
     /// The node of an operator's first instance, unless that is this one.
-    fn elsewhere(&self, node: usize) -> Option<Party> {
-        self.run.mesh.lock().as_ref()?.elsewhere(node, 0)
+    fn elsewhere(&self, operator: usize) -> Option<Peer> {
+        self.run.mesh.lock().as_ref()?.elsewhere(operator, 0)
     }
 
-    pub(crate) fn clerk(&self) -> Option<Clerk> {
+    pub(crate) fn watermark_client(&self) -> Option<WatermarkClient> {
         let source = self.planned().time?.source;
         match self.elsewhere(source) {
-            Some(home) => Some(Clerk::Remote(home, source)),
-            None => self.ledger().map(Clerk::Local),
+            Some(remote) => Some(WatermarkClient::Remote(remote, source)),
+            None => self.source_progress().map(WatermarkClient::Local),
         }
     }
 
@@ -155,7 +155,7 @@ impl Setup {
     }
 
     pub(crate) fn actor_name(&self) -> Arc<ActorName> {
-        ActorName::new(&self.run, self.node, self.instance)
+        ActorName::new(&self.run, self.operator, self.instance)
     }
 
     pub(crate) fn pipeline_name(&self) -> &str {
@@ -163,20 +163,20 @@ impl Setup {
     }
 
     /// The source at the start of this operator's first input.
-    pub(crate) fn first_source(&self) -> &PlannedNode {
-        self.run.plan.first_source(self.node)
+    pub(crate) fn first_source(&self) -> &PlannedOperator {
+        self.run.plan.first_source(self.operator)
     }
 
-    pub(crate) fn takes_turns(&self) -> bool {
-        self.planned().takes_turns
+    pub(crate) fn is_sequenced(&self) -> bool {
+        self.planned().is_sequenced
     }
 
     pub(crate) fn settings(&self) -> &Settings {
         &self.run.plan.settings
     }
 
-    pub(crate) fn ledger(&self) -> Option<Ledger> {
-        self.ledger.clone()
+    pub(crate) fn source_progress(&self) -> Option<SourceProgress> {
+        self.source_progress.clone()
     }
 
     pub(crate) fn idle_timeout(&self) -> Option<std::time::Duration> {
@@ -184,10 +184,10 @@ impl Setup {
     }
 
     pub(crate) fn metrics(&self) -> Arc<ActorMetrics> {
-        self.presence.metrics.clone()
+        self.task_context.metrics.clone()
     }
 
     pub(crate) fn restarter(&self) -> Restarter {
-        Restarter::new(self.run.clone(), self.node)
+        Restarter::new(self.run.clone(), self.operator)
     }
 }

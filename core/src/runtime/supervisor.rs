@@ -9,23 +9,23 @@ use tokio::{
 };
 
 use super::{
-    Failure, Restarter, Scheduler, Troupe,
-    backoff::Reason,
-    coordinator::{Breakdown, Command, Coordinator, Desk, after},
-    deployment::Deployment,
-    remote::Crew,
+    Deployment, Restarter, Scheduler, TaskFailure,
+    backoff::RestartReason,
+    coordinator::{Coordinator, CoordinatorState, DeploymentFailure, JobCommand, after},
+    deployment::LocalDeployment,
+    remote::DistributedDeployment,
     run::Run,
     unblock,
 };
 use crate::{
     Error, ErrorKind, Result, Span, State,
-    graph::Factory,
-    state::{CheckpointStore, Resumed, Store},
+    graph::OperatorFactory,
+    state::{CheckpointStore, RecoveryInfo, Store},
 };
 
 /// The wait before a cluster's pipeline is deployed again, which lets all nodes notice what was
 /// lost.
-const REGROUP: Duration = Duration::from_millis(300);
+const REDEPLOY_DELAY: Duration = Duration::from_millis(300);
 
 /// That wait doubles with each failover that no checkpoint has followed, up to this.
 const LONGEST_FAILOVER_DELAY: Duration = Duration::from_secs(10);
@@ -36,27 +36,27 @@ const MAX_POISON_RECORDS: usize = 1000;
 
 /// Where a pipeline's actors run.
 pub(super) enum Stage {
-    Here(Arc<[Factory]>),
+    Here(Arc<[OperatorFactory]>),
     Fleet(Arc<dyn Scheduler>),
 }
 
 pub(super) async fn supervise(
     run: Arc<Run>,
     stage: Stage,
-    commands: UnboundedReceiver<Command>,
+    commands: UnboundedReceiver<JobCommand>,
 ) -> Result<State> {
     let store = match (&stage, run.plan.settings.state_dir.clone()) {
         (Stage::Here(_), Some(folder)) => Some(unblock(move || Store::open(&folder)).await?),
         _ => None,
     };
-    let mut desk = Desk::new(run.clone(), store, commands);
+    let mut shared = CoordinatorState::new(run.clone(), store, commands);
     let outcome = tokio::select! {
         biased;
-        outcome = deploy_until_done(&mut desk, &stage) => outcome,
+        outcome = deploy_until_done(&mut shared, &stage) => outcome,
         overdue = stop_deadline(&run) => overdue,
         hang = run.hang() => Err(hang),
     };
-    if let Some(store) = desk.store.take() {
+    if let Some(store) = shared.store.take() {
         store.close().await;
     }
     outcome
@@ -77,15 +77,15 @@ async fn stop_deadline(run: &Run) -> Result<State> {
             _ = limits.changed() => {}
         }
     };
-    let holder = || {
+    let bottleneck = || {
         format!(
             "operator `{id}` holds it up",
-            id = run.plan.nodes[run.holder(0..run.plan.nodes.len())].id
+            id = run.plan.operators[run.bottleneck(0..run.plan.operators.len())].id
         )
     };
     let overdue = format!(
-        "the stop has taken {limit}, and {obstacle}",
-        obstacle = run.obstacle().unwrap_or_else(holder)
+        "the stop has taken {limit}, and {blocker}",
+        blocker = run.blocker().unwrap_or_else(bottleneck)
     );
     if run.plan.settings.is_durable() {
         tracing::warn!(
@@ -101,29 +101,29 @@ async fn stop_deadline(run: &Run) -> Result<State> {
     )))
 }
 
-async fn deploy_until_done(desk: &mut Desk, stage: &Stage) -> Result<State> {
+async fn deploy_until_done(shared: &mut CoordinatorState, stage: &Stage) -> Result<State> {
     loop {
-        let delay = match deploy(desk, stage).await {
+        let delay = match deploy(shared, stage).await {
             Ok(mut deployment) => {
-                let outcome = Coordinator::new(desk, &mut *deployment).run().await;
+                let outcome = Coordinator::new(shared, &mut *deployment).run().await;
                 deployment.abort().await;
-                let is_starting = desk.run.status.lock().state == State::Starting;
+                let is_starting = shared.run.status.lock().state == State::Starting;
                 let delay = match outcome {
                     Ok(State::Restarting) => Duration::ZERO,
                     Ok(state) => return Ok(state),
-                    Err(breakdown) => judge(desk, breakdown)?,
+                    Err(failure) => judge(shared, failure)?,
                 };
-                desk.run.set_state(if is_starting {
+                shared.run.set_state(if is_starting {
                     State::Starting
                 } else {
                     State::Restarting
                 });
-                undo_counts(desk);
+                undo_counts(shared);
                 delay
             }
             Err(cause) if cause.kind() == ErrorKind::Interrupted => {
                 let cause = cause.to_string();
-                if desk
+                if shared
                     .run
                     .status
                     .lock()
@@ -131,74 +131,82 @@ async fn deploy_until_done(desk: &mut Desk, stage: &Stage) -> Result<State> {
                     .replace(cause.clone())
                     .is_none_or(|before| before != cause)
                 {
-                    tracing::warn!(pipeline = desk.run.plan.name, "waiting: {cause}");
+                    tracing::warn!(pipeline = shared.run.plan.name, "waiting: {cause}");
                 }
-                2 * REGROUP
+                2 * REDEPLOY_DELAY
             }
             Err(cause) => return Err(cause),
         };
         let mut wait = std::pin::pin!(tokio::time::sleep(delay));
-        while !desk.stopping {
+        while !shared.stopping {
             tokio::select! {
                 biased;
-                Some(command) = desk.commands.recv() => desk.accept(command),
+                Some(command) = shared.commands.recv() => shared.accept(command),
                 () = &mut wait => break,
             }
         }
-        if desk.stopping {
+        if shared.stopping {
             return Ok(State::Stopped);
         }
     }
 }
 
 /// Starts actors that go on from the latest checkpoint.
-async fn deploy(desk: &mut Desk, stage: &Stage) -> Result<Box<dyn Troupe>> {
-    let run = desk.run.clone();
-    let resumption = run.resumption.lock().clone();
+async fn deploy(shared: &mut CoordinatorState, stage: &Stage) -> Result<Box<dyn Deployment>> {
+    let run = shared.run.clone();
+    let recovery_options = run.recovery_options.lock().clone();
     match stage {
         Stage::Here(factories) => {
-            let (checkpoint, resumed, next) = match (desk.store.clone(), run.clone()) {
+            let (checkpoint, recovery_info, next) = match (shared.store.clone(), run.clone()) {
                 (Some(Store::Folder(folder)), run) => {
-                    unblock(move || folder.resume(&run.plan, &resumption)).await?
+                    unblock(move || folder.resume(&run.plan, &recovery_options)).await?
                 }
-                _ => (None, Resumed::first_start(&run.plan), 1),
+                _ => (None, RecoveryInfo::first_start(&run.plan), 1),
             };
-            desk.resume(resumed, next);
-            Ok(Box::new(Deployment::spawn(
+            shared.resume(recovery_info, next);
+            Ok(Box::new(LocalDeployment::spawn(
                 &run,
                 factories,
                 checkpoint.as_ref(),
-                desk.store.as_ref(),
+                shared.store.as_ref(),
             )))
         }
-        Stage::Fleet(fleet) => {
+        Stage::Fleet(scheduler) => {
             let demand = super::ResourceRequest::of(&run.plan);
-            fleet.check(&demand)?;
-            let archive = CheckpointStore::of(&fleet.storage(), &run.plan.name);
-            let resumed = archive.resume(&run.plan, &resumption).await?;
-            let next = resumed.checkpoint.map_or(1, |id| id + 1);
-            desk.resume(resumed, next);
-            let crew = Crew::new(&run, fleet.allocate(&demand)?, &demand, archive.head());
-            desk.store = Some(Store::Archive(archive));
+            scheduler.check(&demand)?;
+            let archive = CheckpointStore::of(&scheduler.storage(), &run.plan.name);
+            let recovery_info = archive.resume(&run.plan, &recovery_options).await?;
+            let next = recovery_info.checkpoint.map_or(1, |id| id + 1);
+            shared.resume(recovery_info, next);
+            let crew = DistributedDeployment::new(
+                &run,
+                scheduler.allocate(&demand)?,
+                &demand,
+                archive.pointer(),
+            );
+            shared.store = Some(Store::Archive(archive));
             Ok(Box::new(crew))
         }
     }
 }
 
 /// The wait before a rollback, or the error that ends the pipeline.
-fn judge(desk: &mut Desk, Breakdown { node, failure }: Breakdown) -> Result<Duration> {
-    let run = desk.run.clone();
-    if failure.error.kind() == ErrorKind::Interrupted && run.is_lead {
-        return Ok(fail_over(desk, &failure.error));
+fn judge(
+    shared: &mut CoordinatorState,
+    DeploymentFailure { operator, failure }: DeploymentFailure,
+) -> Result<Duration> {
+    let run = shared.run.clone();
+    if failure.error.kind() == ErrorKind::Interrupted && run.is_leader {
+        return Ok(fail_over(shared, &failure.error));
     }
-    let Some(node) = node else {
+    let Some(operator) = operator else {
         return Err(failure.error);
     };
-    let is_durable = desk.store.is_some();
+    let is_durable = shared.store.is_some();
     let is_starting = run.status.lock().state == State::Starting;
     let outcome = match failure.error.kind() {
         _ if failure.error.is_state_mismatch() && is_durable => {
-            drop_state(desk, node, failure.error)
+            drop_state(shared, operator, failure.error)
         }
         ErrorKind::Panic if !is_durable && !is_starting => {
             let remedy = "with a state folder the pipeline would roll back and set the record aside, and \
@@ -209,42 +217,42 @@ fn judge(desk: &mut Desk, Breakdown { node, failure }: Breakdown) -> Result<Dura
             ))
         }
         ErrorKind::Panic | ErrorKind::Retryable if is_durable && !is_starting => {
-            roll_back(&run, node, failure)
+            roll_back(&run, operator, failure)
         }
         _ => Err(failure.error),
     };
     outcome.map_err(|error| {
         error.at(format_args!(
             "operator `{id}`",
-            id = run.plan.nodes[node].id
+            id = run.plan.operators[operator].id
         ))
     })
 }
 
 /// A cluster never gives up, but it does not hammer what is away, and its status says why it keeps
 /// going back.
-fn fail_over(desk: &mut Desk, cause: &Error) -> Duration {
-    desk.run.note_failover(cause.to_string());
-    desk.run.status.lock().waiting_for = Some(format!("failing over: {cause}"));
-    let delay = REGROUP
-        .saturating_mul(1 << desk.failovers_in_a_row.min(16))
+fn fail_over(shared: &mut CoordinatorState, cause: &Error) -> Duration {
+    shared.run.note_failover(cause.to_string());
+    shared.run.status.lock().waiting_for = Some(format!("failing over: {cause}"));
+    let delay = REDEPLOY_DELAY
+        .saturating_mul(1 << shared.failovers_in_a_row.min(16))
         .min(LONGEST_FAILOVER_DELAY);
-    desk.failovers_in_a_row += 1;
+    shared.failovers_in_a_row += 1;
     delay
 }
 
 /// An operator has found that its state does not fit. If the user allows, the next deployment goes
 /// without that state.
-fn drop_state(desk: &Desk, node: usize, mismatch: Error) -> Result<Duration> {
-    let run = &desk.run;
-    let id = &run.plan.nodes[node].id;
-    if desk.standing_drops.contains(id) {
+fn drop_state(shared: &CoordinatorState, operator: usize, mismatch: Error) -> Result<Duration> {
+    let run = &shared.run;
+    let id = &run.plan.operators[operator].id;
+    if shared.standing_drops.contains(id) {
         return Err(run.plan.with_reset_remedy(mismatch, id));
     }
     if !run.plan.settings.drop_state.contains(id) {
         return Err(run.plan.with_drop_remedy(mismatch, id));
     }
-    if !run.resumption.lock().dropped.insert(id.clone()) {
+    if !run.recovery_options.lock().dropped.insert(id.clone()) {
         return Err(mismatch);
     }
     tracing::warn!(
@@ -254,32 +262,39 @@ fn drop_state(desk: &Desk, node: usize, mismatch: Error) -> Result<Duration> {
     Ok(Duration::ZERO)
 }
 
-fn roll_back(run: &Arc<Run>, node: usize, Failure { error, guilty }: Failure) -> Result<Duration> {
-    let watch = &run.watches[node];
-    if guilty.is_some() && watch.guilty_count() >= MAX_POISON_RECORDS {
+fn roll_back(
+    run: &Arc<Run>,
+    operator: usize,
+    TaskFailure {
+        error,
+        poison_record,
+    }: TaskFailure,
+) -> Result<Duration> {
+    let watch = &run.poison_trackers[operator];
+    if poison_record.is_some() && watch.poison_record_count() >= MAX_POISON_RECORDS {
         return Err(Error::permanent(format!(
             "{error}; {MAX_POISON_RECORDS} other records since the last checkpoint made it \
              panic too, so mend its code, or call `skip_on_panic` on it"
         )));
     }
-    let reason = match guilty {
-        Some(_) => Reason::PoisonRecord {
+    let reason = match poison_record {
+        Some(_) => RestartReason::PoisonRecord {
             explains_earlier: watch.has_unexplained_panic(),
         },
-        None => Reason::Rollback,
+        None => RestartReason::Rollback,
     };
-    let delay = Restarter::new(run.clone(), node).admit(&error, reason)?;
+    let delay = Restarter::new(run.clone(), operator).admit(&error, reason)?;
     if error.kind() == ErrorKind::Panic {
-        watch.panicked(guilty.map(|guilty| *guilty));
+        watch.panicked(poison_record.map(|poison_record| *poison_record));
     }
     Ok(delay)
 }
 
 /// Takes what will be replayed out of the totals.
-fn undo_counts(desk: &mut Desk) {
-    let gross = desk.run.gross_totals();
-    let (at_checkpoint, dead_letters) = desk.baseline;
-    let mut status = desk.run.status.lock();
+fn undo_counts(shared: &mut CoordinatorState) {
+    let gross = shared.run.gross_totals();
+    let (at_checkpoint, dead_letters) = shared.baseline;
+    let mut status = shared.run.status.lock();
     status.undone = status.undone.combine(
         gross.combine(at_checkpoint, u64::wrapping_sub),
         u64::wrapping_add,
@@ -287,5 +302,5 @@ fn undo_counts(desk: &mut Desk) {
     status.dead_letters.truncate(dead_letters);
     status.checkpoint_held_by = None;
     status.ended_sources.clear();
-    desk.baseline.0 = gross;
+    shared.baseline.0 = gross;
 }

@@ -30,15 +30,15 @@ const GIVE_UP_FACTOR: u32 = 20;
 /// Who an actor is.
 pub(crate) struct ActorName {
     run: Weak<Run>,
-    node: usize,
+    operator: usize,
     instance: usize,
 }
 
 /// What one worker thread is doing.
 #[derive(Default)]
-pub(super) struct Occupancy(Mutex<Option<Occupant>>);
+pub(super) struct ThreadActivity(Mutex<Option<RunningActor>>);
 
-struct Occupant {
+struct RunningActor {
     actor: Arc<ActorName>,
     ticks: u32,
     hang: Option<Hang>,
@@ -50,17 +50,17 @@ struct Hang {
     description: String,
 }
 
-static WORKERS: Mutex<Vec<Arc<Occupancy>>> = Mutex::new(Vec::new());
+static WORKERS: Mutex<Vec<Arc<ThreadActivity>>> = Mutex::new(Vec::new());
 
 thread_local! {
-    static OWN: OnceCell<Arc<Occupancy>> = const { OnceCell::new() };
+    static OWN: OnceCell<Arc<ThreadActivity>> = const { OnceCell::new() };
 }
 
 impl ActorName {
-    pub(super) fn new(run: &Arc<Run>, node: usize, instance: usize) -> Arc<Self> {
+    pub(super) fn new(run: &Arc<Run>, operator: usize, instance: usize) -> Arc<Self> {
         Arc::new(Self {
             run: Arc::downgrade(run),
-            node,
+            operator,
             instance,
         })
     }
@@ -72,7 +72,7 @@ impl ActorName {
             return future.await;
         };
         poll_fn(|task| {
-            *thread.0.lock() = Some(Occupant {
+            *thread.0.lock() = Some(RunningActor {
                 actor: self.clone(),
                 ticks: 0,
                 hang: None,
@@ -85,7 +85,7 @@ impl ActorName {
     }
 }
 
-impl Occupancy {
+impl ThreadActivity {
     /// Has the calling thread watched.
     pub(super) fn watch_this_thread(self: Arc<Self>) {
         WORKERS.lock().push(self.clone());
@@ -101,25 +101,25 @@ impl Occupancy {
     }
 
     fn tick(&self) {
-        let mut occupant = self.0.lock();
-        let Some(occupant) = &mut *occupant else {
+        let mut running = self.0.lock();
+        let Some(running) = &mut *running else {
             return;
         };
-        let Some(run) = occupant.actor.run.upgrade() else {
+        let Some(run) = running.actor.run.upgrade() else {
             return;
         };
         // The actor had only just begun at its first tick.
-        let held = TICK * occupant.ticks;
-        occupant.ticks = occupant.ticks.saturating_add(1);
+        let held = TICK * running.ticks;
+        running.ticks = running.ticks.saturating_add(1);
         let settings = &run.plan.settings;
         if held < settings.hang_timeout.max(TICK) {
             return;
         }
-        let hang = occupant.hang.get_or_insert_with(|| {
+        let hang = running.hang.get_or_insert_with(|| {
             let description = format!(
                 "actor `{actor}` of pipeline `{pipeline}` is hung: it has held its thread for \
                  over {limit}",
-                actor = run.actor_id(occupant.actor.node, occupant.actor.instance),
+                actor = run.actor_id(running.actor.operator, running.actor.instance),
                 pipeline = run.plan.name,
                 limit = Span(settings.hang_timeout)
             );

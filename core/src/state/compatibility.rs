@@ -20,7 +20,7 @@ use crate::{Error, Result, data::KEY_GROUPS, dead_letter::Resend, graph::Plan};
 /// What deployments do besides going on from the latest checkpoint. It holds until they have
 /// completed one of their own.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Resumption {
+pub(crate) struct RecoveryOptions {
     /// Whether a source whose input had ended looks for more. It does at the start of a run, and
     /// not after a rollback.
     pub(crate) reopens_sources: bool,
@@ -29,7 +29,7 @@ pub(crate) struct Resumption {
     pub(crate) resends: Vec<Resend>,
 }
 
-impl Resumption {
+impl RecoveryOptions {
     pub(crate) fn at_start(plan: &Plan) -> Self {
         Self {
             reopens_sources: true,
@@ -41,7 +41,7 @@ impl Resumption {
 
 /// What a supervisor needs to know of the checkpoint that is resumed.
 #[derive(Default)]
-pub(crate) struct Resumed {
+pub(crate) struct RecoveryInfo {
     /// `None` on a first start.
     pub(crate) checkpoint: Option<u64>,
     pub(crate) lineage: Lineage,
@@ -51,7 +51,7 @@ pub(crate) struct Resumed {
     pub(crate) warnings: Vec<String>,
 }
 
-impl Resumed {
+impl RecoveryInfo {
     pub(crate) fn first_start(plan: &Plan) -> Self {
         Self {
             warnings: unknown_ids(plan, None),
@@ -67,10 +67,10 @@ fn id_of(reset: &str) -> &str {
 
 fn unknown_ids(plan: &Plan, manifest: Option<&Manifest>) -> Vec<String> {
     let stateful = plan
-        .nodes
+        .operators
         .iter()
-        .filter(|node| node.def.spec.stateful)
-        .map(|node| node.id.as_str());
+        .filter(|operator| operator.def.spec.stateful)
+        .map(|operator| operator.id.as_str());
     let saved = manifest
         .into_iter()
         .flat_map(|manifest| manifest.operators.keys().map(String::as_str));
@@ -96,11 +96,11 @@ fn unknown_ids(plan: &Plan, manifest: Option<&Manifest>) -> Vec<String> {
 
 /// What the program has changed so that the saved state does not fit, and how to undo that.
 fn mismatch(id: &str, saved: &SavedOperator, plan: &Plan) -> Option<String> {
-    let node = plan
-        .nodes
+    let operator = plan
+        .operators
         .iter()
-        .find(|node| node.id == id && node.def.spec.stateful);
-    let Some(spec) = node.map(|node| &node.def.spec) else {
+        .find(|operator| operator.id == id && operator.def.spec.stateful);
+    let Some(spec) = operator.map(|operator| &operator.def.spec) else {
         return Some(format!(
             "has no stateful operator with the id `{id}` any more; give that id back"
         ));
@@ -112,8 +112,8 @@ fn mismatch(id: &str, saved: &SavedOperator, plan: &Plan) -> Option<String> {
             then = saved.kind
         ));
     }
-    let mut names = saved.meaning.keys().chain(spec.meaning.keys());
-    let name = names.find(|name| saved.meaning.get(*name) != spec.meaning.get(*name))?;
+    let mut names = saved.fingerprint.keys().chain(spec.fingerprint.keys());
+    let name = names.find(|name| saved.fingerprint.get(*name) != spec.fingerprint.get(*name))?;
     // Users choose a source's position type by giving an endpoint, so its name would tell them
     // nothing.
     if name == "position type" {
@@ -121,8 +121,8 @@ fn mismatch(id: &str, saved: &SavedOperator, plan: &Plan) -> Option<String> {
             "gives source `{id}` another kind of input, or of position, than it had; change it back"
         ));
     }
-    let [then, now] = [&saved.meaning, &spec.meaning]
-        .map(|meaning| meaning.get(name).map_or("not set", String::as_str));
+    let [then, now] = [&saved.fingerprint, &spec.fingerprint]
+        .map(|fingerprint| fingerprint.get(name).map_or("not set", String::as_str));
     Some(format!(
         "changed the {name} of operator `{id}` from `{then}` to `{now}`; change it back"
     ))
@@ -133,8 +133,8 @@ fn mismatch(id: &str, saved: &SavedOperator, plan: &Plan) -> Option<String> {
 pub(super) fn reconcile(
     manifest: &mut Manifest,
     plan: &Plan,
-    resumption: &Resumption,
-) -> Result<Resumed> {
+    recovery_options: &RecoveryOptions,
+) -> Result<RecoveryInfo> {
     let checkpoint = manifest.id;
     if manifest.key_groups != KEY_GROUPS {
         return Err(Error::permanent(format!(
@@ -143,7 +143,7 @@ pub(super) fn reconcile(
         )));
     }
     let mut warnings = unknown_ids(plan, Some(manifest));
-    let mut given_up = resumption.dropped.clone();
+    let mut given_up = recovery_options.dropped.clone();
     for reset in plan
         .settings
         .reset_state
@@ -167,7 +167,7 @@ pub(super) fn reconcile(
         let Some(mismatch) = mismatch(id, saved, plan).filter(|_| !given_up.contains(id)) else {
             continue;
         };
-        if saved.incidental {
+        if saved.discardable {
             unneeded.insert(id.clone());
         } else if plan.settings.drop_state.contains(id) {
             warnings.push(format!(
@@ -189,10 +189,10 @@ pub(super) fn reconcile(
             .is_some_and(|origin| given_up.contains(origin))
     };
     let caches = plan
-        .nodes
+        .operators
         .iter()
-        .filter(|node| is_stale_cache(&node.def.spec.rebuilt_from));
-    unneeded.extend(caches.map(|node| node.id.clone()));
+        .filter(|operator| is_stale_cache(&operator.def.spec.rebuilt_from));
+    unneeded.extend(caches.map(|operator| operator.id.clone()));
 
     for id in given_up.iter().chain(&unneeded) {
         if let Some(entry) = manifest
@@ -205,7 +205,7 @@ pub(super) fn reconcile(
     }
     manifest.given_up = given_up;
     let standing_drops = manifest.drops.clone();
-    Ok(Resumed {
+    Ok(RecoveryInfo {
         checkpoint: Some(checkpoint),
         lineage: manifest.lineage.clone(),
         standing_drops,

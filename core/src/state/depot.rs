@@ -41,63 +41,63 @@ pub(super) fn epoch_of(name: &str) -> Option<u64> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Kind {
+enum DirectoryKind {
     /// In a state folder.
-    Kept,
+    Durable,
     /// A node's copies of what is in the cluster's store.
-    Copies,
+    Cache,
     /// Of a pipeline that takes no checkpoints.
-    Passing,
+    Temporary,
 }
 
 pub(crate) struct StateDirectory {
     pub(super) folder: PathBuf,
-    kind: Kind,
+    kind: DirectoryKind,
     /// The folder is made when it is first needed. A temporary one is locked while it is in use.
     made: OnceLock<Result<Option<File>>>,
-    leases: Mutex<HashMap<String, Weak<FileRef>>>,
+    file_refs: Mutex<HashMap<String, Weak<FileRef>>>,
 }
 
 /// Where an operator instance keeps its files.
 #[derive(Clone)]
 pub struct StateFiles {
-    pub(crate) stock: Arc<StateDirectory>,
+    pub(crate) directory: Arc<StateDirectory>,
     pub(crate) epoch: u64,
 }
 
 /// Keeps a file from being removed.
 pub struct FileRef {
-    stock: Arc<StateDirectory>,
+    directory: Arc<StateDirectory>,
     name: String,
 }
 
 impl StateDirectory {
-    fn new(folder: PathBuf, kind: Kind) -> Arc<Self> {
+    fn new(folder: PathBuf, kind: DirectoryKind) -> Arc<Self> {
         Arc::new(Self {
             folder,
             kind,
             made: OnceLock::new(),
-            leases: Mutex::default(),
+            file_refs: Mutex::default(),
         })
     }
 
-    fn temporary(kind: Kind) -> Arc<Self> {
+    fn in_temp_dir(kind: DirectoryKind) -> Arc<Self> {
         Self::new(
             std::env::temp_dir().join(format!("{TEMPORARY}{:016x}", fastrand::u64(..))),
             kind,
         )
     }
 
-    pub(super) fn kept_in(root: &Path) -> Arc<Self> {
-        Self::new(root.join(KEYED), Kind::Kept)
+    pub(super) fn durable_in(root: &Path) -> Arc<Self> {
+        Self::new(root.join(KEYED), DirectoryKind::Durable)
     }
 
-    pub(super) fn copies() -> Arc<Self> {
-        Self::temporary(Kind::Copies)
+    pub(super) fn cache() -> Arc<Self> {
+        Self::in_temp_dir(DirectoryKind::Cache)
     }
 
-    pub(crate) fn passing() -> Arc<Self> {
-        Self::temporary(Kind::Passing)
+    pub(crate) fn temporary() -> Arc<Self> {
+        Self::in_temp_dir(DirectoryKind::Temporary)
     }
 
     pub(super) fn is_used(&self) -> bool {
@@ -107,7 +107,7 @@ impl StateDirectory {
     /// It blocks.
     pub(super) fn make(&self) -> Result {
         let made = self.made.get_or_init(|| {
-            if self.kind == Kind::Kept {
+            if self.kind == DirectoryKind::Durable {
                 return disk::create_folder(&self.folder).map(|()| None);
             }
             remove_abandoned(&std::env::temp_dir());
@@ -127,33 +127,36 @@ impl StateDirectory {
         made.as_ref().map(drop).map_err(Clone::clone)
     }
 
-    pub(super) fn lease(self: &Arc<Self>, name: &str) -> Arc<FileRef> {
-        let mut leases = self.leases.lock();
-        leases.get(name).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let lease = Arc::new(FileRef {
-                stock: self.clone(),
-                name: name.to_owned(),
-            });
-            if self.kind != Kind::Passing {
-                leases.insert(name.to_owned(), Arc::downgrade(&lease));
-            }
-            lease
-        })
+    pub(super) fn file_ref(self: &Arc<Self>, name: &str) -> Arc<FileRef> {
+        let mut file_refs = self.file_refs.lock();
+        file_refs
+            .get(name)
+            .and_then(Weak::upgrade)
+            .unwrap_or_else(|| {
+                let file_ref = Arc::new(FileRef {
+                    directory: self.clone(),
+                    name: name.to_owned(),
+                });
+                if self.kind != DirectoryKind::Temporary {
+                    file_refs.insert(name.to_owned(), Arc::downgrade(&file_ref));
+                }
+                file_ref
+            })
     }
 
     /// Removes the files that are neither leased nor `listed`. It blocks.
     pub(super) fn sweep<'a>(&self, listed: impl Iterator<Item = &'a FileMeta>) -> Result {
         let listed: HashSet<_> = listed.map(|file| &file.name).collect();
         let files = disk::list(&self.folder)?;
-        self.leases
+        self.file_refs
             .lock()
-            .retain(|_, lease| lease.strong_count() > 0);
+            .retain(|_, file_ref| file_ref.strong_count() > 0);
         for (name, path) in files
             .iter()
             .filter(|(name, _)| name.ends_with(ENDING) && !listed.contains(name))
         {
-            let leases = self.leases.lock();
-            if !leases.contains_key(name) {
+            let file_refs = self.file_refs.lock();
+            if !file_refs.contains_key(name) {
                 fs::remove_file(path).map_err(disk::failed("remove", path))?;
             }
         }
@@ -187,10 +190,10 @@ impl Drop for StateDirectory {
 impl StateFiles {
     /// A name for a new file, which must be synced before a snapshot lists it. It blocks.
     pub fn create(&self) -> Result<Arc<FileRef>> {
-        self.stock.make()?;
+        self.directory.make()?;
         // The clock is mixed in because two processes can begin with the same seed.
         let unique = (crate::Timestamp::now().millis(), fastrand::u64(..));
-        Ok(self.stock.lease(&format!(
+        Ok(self.directory.file_ref(&format!(
             "{}-{:011x}{:016x}{ENDING}",
             self.epoch, unique.0, unique.1
         )))
@@ -198,7 +201,7 @@ impl StateFiles {
 
     /// A file of the checkpoint that is being resumed.
     pub fn open(&self, name: &str) -> Arc<FileRef> {
-        self.stock.lease(name)
+        self.directory.file_ref(name)
     }
 }
 
@@ -210,20 +213,20 @@ impl FileRef {
 
     /// Where it is.
     pub fn path(&self) -> PathBuf {
-        self.stock.folder.join(&self.name)
+        self.directory.folder.join(&self.name)
     }
 }
 
 impl Drop for FileRef {
     fn drop(&mut self) {
-        if self.stock.kind == Kind::Passing {
+        if self.directory.kind == DirectoryKind::Temporary {
             let _ = fs::remove_file(self.path());
         }
     }
 }
 
 /// Has `to` hold these files too, by a link if the file system allows that.
-pub(super) fn share<'a>(
+pub(super) fn link_or_copy<'a>(
     files: impl Iterator<Item = &'a FileMeta>,
     from: &Path,
     to: &Path,

@@ -9,9 +9,9 @@ use std::{
 use serde::Serialize;
 
 use super::{
-    Checkpoint, HeldFolder, depot, disk,
+    Checkpoint, LockedFolder, depot, disk,
     held::{CHECKPOINTS, JOURNALS, SAVEPOINTS, checkpoint_path, savepoints},
-    manifest::{Manifest, Part, files_of},
+    manifest::{Manifest, StatePart, files_of},
     savepoint, segments,
 };
 use crate::{DeadLetter, Error, Result, Timestamp, graph::check_name, runtime::catch_panic};
@@ -55,9 +55,11 @@ impl CheckpointInfo {
             ..
         }: Manifest,
     ) -> Self {
-        let own = operators.into_iter().filter(|(_, saved)| !saved.incidental);
+        let own = operators
+            .into_iter()
+            .filter(|(_, saved)| !saved.discardable);
         let operators = own
-            .map(|(id, saved)| (id, saved.parts.iter().map(Part::size).sum()))
+            .map(|(id, saved)| (id, saved.parts.iter().map(StatePart::size).sum()))
             .collect();
         Self {
             id,
@@ -147,7 +149,9 @@ impl StateFolder {
     /// The journals. Unless a pipeline holds the folder, every entry is read, which checks it.
     pub fn journals(&self) -> Result<Vec<JournalInfo>> {
         let folders = disk::list(&self.0.join(JOURNALS))?;
-        let store = folders.first().and_then(|_| HeldFolder::open(&self.0).ok());
+        let store = folders
+            .first()
+            .and_then(|_| LockedFolder::open(&self.0).ok());
         let describe = |(source, folder): (String, PathBuf)| {
             let segments = segments::segments(&folder)?;
             let checked = store.as_ref().map(|store| read_through(store, &source));
@@ -170,7 +174,7 @@ impl StateFolder {
     /// Keeps the latest checkpoint under `name` until it is deleted.
     pub fn save(&self, name: &str) -> Result {
         check_name("a savepoint's name", name)?;
-        HeldFolder::open(&self.0)?.save(name)
+        LockedFolder::open(&self.0)?.save(name)
     }
 
     /// Makes the next run go on from the savepoint `name`.
@@ -179,7 +183,7 @@ impl StateFolder {
     /// keep what they got since, and get it again. It fails, and changes nothing, if the next run
     /// could not go on from there.
     pub fn restore(&self, name: &str) -> Result {
-        let store = HeldFolder::open(&self.0)?;
+        let store = LockedFolder::open(&self.0)?;
         let path = self.savepoint(name)?;
         let (mut manifest, state) = read_whole(&path, &mut HashMap::new())?.flatten();
         let stored = store.latest_stored().ok();
@@ -194,7 +198,7 @@ impl StateFolder {
         )?;
         check_journals(name, &manifest, &store)?;
 
-        depot::share(manifest.files(), &files_of(&path), &store.stock.folder)?;
+        depot::link_or_copy(manifest.files(), &files_of(&path), &store.directory.folder)?;
         savepoint::restore_dead_letters(&path, &self.0)?;
         let latest = stored.map_or(manifest.id, |(id, _)| id);
         manifest.id = latest + 1;
@@ -276,7 +280,7 @@ fn read_whole(path: &Path, verified: &mut HashMap<PathBuf, Result>) -> Result<Ch
 
 /// Fails unless each journal still has the entries that follow the savepoint, as it does not if
 /// that was copied here.
-fn check_journals(name: &str, savepoint: &Manifest, store: &HeldFolder) -> Result {
+fn check_journals(name: &str, savepoint: &Manifest, store: &LockedFolder) -> Result {
     for (source, entry) in savepoint
         .operators
         .iter()
@@ -298,7 +302,7 @@ fn check_journals(name: &str, savepoint: &Manifest, store: &HeldFolder) -> Resul
     Ok(())
 }
 
-fn read_through(store: &HeldFolder, source: &str) -> Result<Range<u64>> {
+fn read_through(store: &LockedFolder, source: &str) -> Result<Range<u64>> {
     let journal = store.journal(source)?;
     journal
         .extent()

@@ -19,30 +19,30 @@ use std::{
 use parking_lot::Mutex;
 
 use super::{
-    Checkpoint, Draft, StateDirectory,
-    compatibility::{Resumed, Resumption, reconcile},
+    Checkpoint, PendingCheckpoint, StateDirectory,
+    compatibility::{RecoveryInfo, RecoveryOptions, reconcile},
     disk,
     manifest::{COMMITTED, Manifest},
     savepoint,
-    segments::Segments,
+    segments::SledJournal,
 };
 use crate::{
     Error, ErrorKind, Result,
-    graph::{Plan, Role},
+    graph::{OperatorRole, Plan},
 };
 
 pub(super) const CHECKPOINTS: &str = "checkpoints";
 pub(super) const SAVEPOINTS: &str = "savepoints";
 pub(super) const JOURNALS: &str = "journals";
 
-pub(crate) struct HeldFolder {
+pub(crate) struct LockedFolder {
     root: PathBuf,
     /// The system releases it when the process ends, however that happens.
     lock: File,
     /// The checkpoints to keep, oldest first.
     kept: Mutex<Vec<Manifest>>,
-    journals: Mutex<BTreeMap<String, Arc<Segments>>>,
-    pub(super) stock: Arc<StateDirectory>,
+    journals: Mutex<BTreeMap<String, Arc<SledJournal>>>,
+    pub(super) directory: Arc<StateDirectory>,
 }
 
 pub(super) fn checkpoint_path(root: &Path, id: u64) -> PathBuf {
@@ -63,7 +63,7 @@ pub(super) fn savepoints(root: &Path) -> Result<Vec<(String, PathBuf)>> {
         .collect())
 }
 
-impl HeldFolder {
+impl LockedFolder {
     pub(crate) fn open(root: &Path) -> Result<Self> {
         disk::create_folder(&root.join(CHECKPOINTS))?;
         let path = root.join("lock");
@@ -89,7 +89,7 @@ impl HeldFolder {
             lock,
             kept: Mutex::default(),
             journals: Mutex::default(),
-            stock: StateDirectory::kept_in(root),
+            directory: StateDirectory::durable_in(root),
         })
     }
 
@@ -97,11 +97,11 @@ impl HeldFolder {
     pub(crate) fn resume(
         &self,
         plan: &Plan,
-        resumption: &Resumption,
-    ) -> Result<(Option<Checkpoint>, Resumed, u64)> {
+        recovery_options: &RecoveryOptions,
+    ) -> Result<(Option<Checkpoint>, RecoveryInfo, u64)> {
         let mut stored = disk::numbered(&self.root.join(CHECKPOINTS))?;
         let Some((latest, path)) = stored.pop() else {
-            return Ok((None, Resumed::first_start(plan), 1));
+            return Ok((None, RecoveryInfo::first_start(plan), 1));
         };
         let mut checkpoint = match Checkpoint::read(&path) {
             Err(damage) if damage.kind() == ErrorKind::Permanent => {
@@ -116,18 +116,20 @@ impl HeldFolder {
             .into_iter()
             .chain([checkpoint.manifest.clone()])
             .collect();
-        let resumed = reconcile(&mut checkpoint.manifest, plan, resumption)?;
-        Ok((Some(checkpoint), resumed, latest + 1))
+        let recovery_info = reconcile(&mut checkpoint.manifest, plan, recovery_options)?;
+        Ok((Some(checkpoint), recovery_info, latest + 1))
     }
 
     /// Writes a checkpoint and gives its size, unless it would say the same as the one before.
-    pub(crate) fn publish(&self, draft: Draft) -> Result<Option<u64>> {
-        let (manifest, state, chores) = draft.seal();
+    pub(crate) fn publish(&self, pending: PendingCheckpoint) -> Result<Option<u64>> {
+        let (manifest, state, pre_commit_actions) = pending.finish();
         let mut kept = self.kept.lock();
         if kept.last().is_some_and(|latest| manifest.repeats(latest)) {
             return Ok(None);
         }
-        chores.into_iter().try_for_each(|chore| chore())?;
+        pre_commit_actions
+            .into_iter()
+            .try_for_each(|action| action())?;
         manifest.write(
             &checkpoint_path(&self.root, manifest.id),
             &state,
@@ -142,7 +144,7 @@ impl HeldFolder {
 
     /// Notes that all sinks have committed the latest checkpoint. After a long stop a broker may no
     /// longer know that.
-    pub(crate) fn settle(&self) -> Result {
+    pub(crate) fn mark_committed(&self) -> Result {
         let note = self
             .kept
             .lock()
@@ -194,7 +196,8 @@ impl HeldFolder {
                 disk::remove_folder(&path)?;
             }
         }
-        self.stock.sweep(needed.iter().flat_map(Manifest::files))?;
+        self.directory
+            .sweep(needed.iter().flat_map(Manifest::files))?;
         let journals = self.journals.lock().clone();
         if journals.is_empty() {
             return Ok(());
@@ -214,12 +217,12 @@ impl HeldFolder {
     }
 
     /// The journal of the source with this id.
-    pub(crate) fn journal(&self, source: &str) -> Result<Arc<Segments>> {
+    pub(crate) fn journal(&self, source: &str) -> Result<Arc<SledJournal>> {
         let mut journals = self.journals.lock();
         if let Some(journal) = journals.get(source) {
             return Ok(journal.clone());
         }
-        let journal = Arc::new(Segments::open(&self.root.join(JOURNALS).join(source))?);
+        let journal = Arc::new(SledJournal::open(&self.root.join(JOURNALS).join(source))?);
         journals.insert(source.to_owned(), journal.clone());
         Ok(journal)
     }
@@ -240,7 +243,7 @@ impl HeldFolder {
     }
 }
 
-impl Drop for HeldFolder {
+impl Drop for LockedFolder {
     fn drop(&mut self) {
         self.close();
     }
@@ -257,9 +260,9 @@ fn fall_back(damage: &Error, before: Option<(u64, PathBuf)>, plan: &Plan) -> Res
         return Err(refuse("There is no earlier checkpoint".into()));
     };
     if let Some(sink) = plan
-        .nodes
+        .operators
         .iter()
-        .find(|node| node.def.spec.role == Role::Sink { takes_back: false })
+        .find(|operator| operator.def.spec.role == OperatorRole::Sink { takes_back: false })
     {
         let sink = &sink.id;
         return Err(refuse(format!(

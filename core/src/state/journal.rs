@@ -5,17 +5,17 @@ use std::{ops::Range, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 
-use super::{archive::Entries, segments::Segments};
+use super::{archive::ObjectJournal, segments::SledJournal};
 use crate::{Result, unblock};
 
 #[derive(Clone)]
 pub(crate) enum Journal {
-    Sled(Arc<Segments>),
-    Objects(Arc<Entries>),
+    Sled(Arc<SledJournal>),
+    Objects(Arc<ObjectJournal>),
 }
 
 /// What an entry took.
-pub(crate) struct Appended {
+pub(crate) struct AppendedEntry {
     pub(crate) bytes: u64,
     /// How many segments there now are.
     pub(crate) segments: usize,
@@ -41,7 +41,7 @@ impl Journal {
     /// The least time from one small entry to the next. A sync costs the same for one record as for
     /// many, and at a few thousand records a second, one for each would take a third of a core. An
     /// object store charges for each request.
-    pub(crate) fn gather(&self) -> Duration {
+    pub(crate) fn linger(&self) -> Duration {
         Duration::from_millis(if matches!(self, Self::Sled(_)) { 4 } else { 50 })
     }
 
@@ -66,7 +66,7 @@ impl Journal {
         &self,
         mut what: T,
         encode: fn(&mut T, bool) -> Result<Vec<u8>>,
-    ) -> Result<(T, Appended)> {
+    ) -> Result<(T, AppendedEntry)> {
         match self.clone() {
             Self::Sled(journal) => {
                 unblock(move || {
@@ -74,7 +74,7 @@ impl Journal {
                     let segments = journal.append(|first| {
                         encode(&mut what, first).inspect(|entry| bytes = entry.len() as u64)
                     })?;
-                    Ok((what, Appended { bytes, segments }))
+                    Ok((what, AppendedEntry { bytes, segments }))
                 })
                 .await
             }
@@ -84,7 +84,7 @@ impl Journal {
                 let entry = Bytes::from(entry?);
                 Ok((
                     what,
-                    Appended {
+                    AppendedEntry {
                         bytes: entry.len() as u64,
                         segments: entries.append(entry).await?,
                     },

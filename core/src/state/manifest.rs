@@ -4,6 +4,9 @@
 //! the checksum covers. It lists each instance's part of the state file with a checksum of its own.
 //! Checksums are XXH3-64. A part may also list files of keyed state, which carry their own
 //! checksums.
+//!
+//! The manifest stores fields by name. A `serde(rename)` keeps the name that released programs read
+//! and write.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
@@ -16,14 +19,14 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
-    Chore, FileMeta, OutputMark,
+    FileMeta, OutputFingerprint, PreCommitAction,
     depot::{self, KEYED},
     disk,
 };
 use crate::{
     Error, ErrorKind, Result, Timestamp,
     data::KEY_GROUPS,
-    graph::{Plan, PlannedNode},
+    graph::{Plan, PlannedOperator},
 };
 
 const MAGIC: &str = "tejo-checkpoint";
@@ -75,11 +78,13 @@ pub(crate) struct Lineage {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct SavedOperator {
     pub(crate) kind: String,
-    pub(crate) meaning: BTreeMap<String, String>,
-    pub(crate) incidental: bool,
+    #[serde(rename = "meaning")]
+    pub(crate) fingerprint: BTreeMap<String, String>,
+    #[serde(rename = "incidental")]
+    pub(crate) discardable: bool,
     pub(crate) ended: bool,
     pub(crate) journal: Option<u64>,
-    pub(crate) parts: Vec<Part>,
+    pub(crate) parts: Vec<StatePart>,
     /// It has given results for the event time before this, so an earlier record is late.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) closed_until: Option<i64>,
@@ -89,11 +94,11 @@ pub(crate) struct SavedOperator {
     pub(crate) gave_final_results: bool,
     /// For a sink: the files that it can go on with only as they were.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) outputs: Vec<OutputMark>,
+    pub(crate) outputs: Vec<OutputFingerprint>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Part {
+pub(crate) struct StatePart {
     pub(super) offset: usize,
     pub(crate) length: usize,
     checksum: String,
@@ -109,7 +114,7 @@ fn checksum(bytes: &[u8]) -> String {
     format!("{:016x}", xxh3_64(bytes))
 }
 
-impl Part {
+impl StatePart {
     /// The part that begins at `offset`, which is moved past it.
     pub(super) fn next(bytes: &[u8], offset: &mut usize) -> Self {
         *offset += bytes.len();
@@ -206,7 +211,7 @@ impl Manifest {
             .filter(|saved| version == 1 && saved.ended)
         {
             saved.gave_final_results =
-                saved.kind == "actor" || saved.meaning.contains_key("key type");
+                saved.kind == "actor" || saved.fingerprint.contains_key("key type");
         }
         let is_sound = manifest
             .files()
@@ -218,7 +223,7 @@ impl Manifest {
         }
     }
 
-    fn parts(&self) -> impl Iterator<Item = &Part> {
+    fn parts(&self) -> impl Iterator<Item = &StatePart> {
         self.operators.values().flat_map(|operator| &operator.parts)
     }
 
@@ -345,9 +350,9 @@ impl Checkpoint {
             .zip(self.parts.values())
         {
             for (part, bytes) in saved.parts.iter_mut().zip(parts) {
-                *part = Part {
+                *part = StatePart {
                     files: std::mem::take(&mut part.files),
-                    ..Part::next(bytes, &mut offset)
+                    ..StatePart::next(bytes, &mut offset)
                 };
             }
         }
@@ -357,34 +362,35 @@ impl Checkpoint {
 
 /// What one instance gives to a checkpoint.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Contribution {
-    pub(crate) content: Content,
+pub(crate) struct TaskSnapshot {
+    pub(crate) content: StateContent,
     pub(crate) files: Vec<FileMeta>,
     /// For a journaled source: the first entry that the checkpoint does not cover.
     pub(crate) journal: Option<u64>,
     pub(crate) ended: bool,
     pub(crate) closed_until: Option<i64>,
     pub(crate) gave_final_results: bool,
-    pub(crate) outputs: Vec<OutputMark>,
+    pub(crate) outputs: Vec<OutputFingerprint>,
     /// For a source: the dead letters that it has given again since the checkpoint before.
     pub(crate) resent: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Content {
-    Held(Bytes),
+pub(crate) enum StateContent {
+    #[serde(rename = "Held")]
+    Inline(Bytes),
     /// Its node has put it in the cluster's store.
-    Stored(Part),
+    Stored(StatePart),
 }
 
 /// A checkpoint that is being put together.
-pub(crate) struct Draft {
+pub(crate) struct PendingCheckpoint {
     manifest: Manifest,
-    parts: Vec<(String, Content, Vec<FileMeta>)>,
-    chores: Vec<Chore>,
+    parts: Vec<(String, StateContent, Vec<FileMeta>)>,
+    pre_commit_actions: Vec<PreCommitAction>,
 }
 
-impl Draft {
+impl PendingCheckpoint {
     pub(crate) fn new(
         id: u64,
         plan: &Plan,
@@ -409,7 +415,7 @@ impl Draft {
         Self {
             manifest,
             parts: Vec::new(),
-            chores: Vec::new(),
+            pre_commit_actions: Vec::new(),
         }
     }
 
@@ -420,56 +426,56 @@ impl Draft {
     /// Adds the next instance of an operator.
     pub(crate) fn add(
         &mut self,
-        node: &PlannedNode,
-        contribution: Contribution,
-        chores: Vec<Chore>,
+        operator: &PlannedOperator,
+        snapshot: TaskSnapshot,
+        pre_commit_actions: Vec<PreCommitAction>,
     ) {
-        let spec = &node.def.spec;
+        let spec = &operator.def.spec;
         if !spec.stateful {
             return;
         }
         let saved = self
             .manifest
             .operators
-            .entry(node.id.clone())
+            .entry(operator.id.clone())
             .or_insert_with(|| SavedOperator {
                 kind: spec.kind.to_owned(),
-                meaning: spec.meaning.clone(),
-                incidental: spec.incidental,
+                fingerprint: spec.fingerprint.clone(),
+                discardable: spec.discardable,
                 ended: true,
-                journal: contribution.journal,
+                journal: snapshot.journal,
                 parts: Vec::new(),
                 closed_until: None,
                 gave_final_results: false,
-                outputs: contribution.outputs,
+                outputs: snapshot.outputs,
             });
-        saved.ended &= contribution.ended;
-        saved.closed_until = saved.closed_until.max(contribution.closed_until);
-        saved.gave_final_results |= contribution.gave_final_results;
-        if contribution.journal.is_some() {
-            self.manifest.lineage.journals.remove(&node.id);
+        saved.ended &= snapshot.ended;
+        saved.closed_until = saved.closed_until.max(snapshot.closed_until);
+        saved.gave_final_results |= snapshot.gave_final_results;
+        if snapshot.journal.is_some() {
+            self.manifest.lineage.journals.remove(&operator.id);
         }
-        self.manifest.lineage.resent.extend(contribution.resent);
+        self.manifest.lineage.resent.extend(snapshot.resent);
         self.parts
-            .push((node.id.clone(), contribution.content, contribution.files));
-        self.chores.extend(chores);
+            .push((operator.id.clone(), snapshot.content, snapshot.files));
+        self.pre_commit_actions.extend(pre_commit_actions);
     }
 
     /// The manifest, the file of state, and the work to be done first. Checksumming is work for the
     /// writer's thread.
-    pub(super) fn seal(mut self) -> (Manifest, Vec<Bytes>, Vec<Chore>) {
+    pub(super) fn finish(mut self) -> (Manifest, Vec<Bytes>, Vec<PreCommitAction>) {
         let mut offset = 0;
         let mut state = Vec::new();
         for (id, content, files) in self.parts {
             let part = match content {
-                Content::Held(bytes) => Part::next(state.push_mut(bytes), &mut offset),
-                Content::Stored(part) => part,
+                StateContent::Inline(bytes) => StatePart::next(state.push_mut(bytes), &mut offset),
+                StateContent::Stored(part) => part,
             };
             self.manifest
                 .operators
                 .entry(id)
-                .and_modify(|saved| saved.parts.push(Part { files, ..part }));
+                .and_modify(|saved| saved.parts.push(StatePart { files, ..part }));
         }
-        (self.manifest, state, self.chores)
+        (self.manifest, state, self.pre_commit_actions)
     }
 }

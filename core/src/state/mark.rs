@@ -63,7 +63,9 @@ impl FileFingerprint {
 
 /// A file that a sink has written, as far as a checkpoint covers it.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct OutputMark {
+pub(crate) struct OutputFingerprint {
     pub(crate) path: PathBuf,
-    pub(crate) mark: FileFingerprint,
+    /// Manifests store it under its released name.
+    #[serde(rename = "mark")]
+    pub(crate) fingerprint: FileFingerprint,
 }

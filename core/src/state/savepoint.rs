@@ -13,7 +13,7 @@ use std::{
 };
 
 use super::{
-    Checkpoint, OutputMark,
+    Checkpoint, OutputFingerprint,
     depot::{self, KEYED},
     disk::{self, failed},
     manifest::Manifest,
@@ -24,13 +24,13 @@ use crate::{DeadLetter, Error, Result};
 pub(super) fn write(checkpoint: Checkpoint, root: &Path, folder: &Path) -> Result {
     let (manifest, state) = checkpoint.flatten();
     manifest.write(folder, &state, |scratch| {
-        depot::share(manifest.files(), &root.join(KEYED), &scratch.join(KEYED))?;
+        depot::link_or_copy(manifest.files(), &root.join(KEYED), &scratch.join(KEYED))?;
         let letters = root.join(DeadLetter::FILE);
         match dead_letters_in(&manifest, &letters)? {
             Some(output) => copy(
                 &letters,
                 &scratch.join(DeadLetter::FILE),
-                output.mark.length,
+                output.fingerprint.length,
             ),
             None => Ok(()),
         }
@@ -39,12 +39,15 @@ pub(super) fn write(checkpoint: Checkpoint, root: &Path, folder: &Path) -> Resul
 
 /// The output that is this file of dead letters, if the checkpoint has it as it is. The state
 /// folder may have been moved.
-fn dead_letters_in<'a>(manifest: &'a Manifest, letters: &Path) -> Result<Option<&'a OutputMark>> {
+fn dead_letters_in<'a>(
+    manifest: &'a Manifest,
+    letters: &Path,
+) -> Result<Option<&'a OutputFingerprint>> {
     let Ok(file) = File::open(letters) else {
         return Ok(None);
     };
     for output in manifest.operators.values().flat_map(|saved| &saved.outputs) {
-        if output.path.ends_with(DeadLetter::FILE) && output.mark.matches(&file, letters)? {
+        if output.path.ends_with(DeadLetter::FILE) && output.fingerprint.matches(&file, letters)? {
             return Ok(Some(output));
         }
     }
@@ -97,7 +100,7 @@ pub(super) fn check_outputs(
         {
             let path = &current.get(index).unwrap_or(output).path;
             let Ok(file) = File::open(path) else { continue };
-            if !output.mark.matches(&file, path)? {
+            if !output.fingerprint.matches(&file, path)? {
                 return Err(Error::usage(format!(
                     "cannot go back to savepoint `{name}`: {path} no longer begins with the \
                      {length} bytes that sink `{id}` had committed by then, as after going back \
@@ -105,7 +108,7 @@ pub(super) fn check_outputs(
                      then in its place, or move the file away, go back, and give up the state of \
                      `{id}` at the next start",
                     path = path.display(),
-                    length = output.mark.length
+                    length = output.fingerprint.length
                 )));
             }
         }

@@ -2,7 +2,7 @@
 //!
 //! # Invariants
 //!
-//! - Entries are numbered from 0 with no gaps, and [`Segments::append`] returns only when its entry
+//! - Entries are numbered from 0 with no gaps, and [`SledJournal::append`] returns only when its entry
 //!   is on disk.
 //! - A segment is one sled database, named by its first entry, and is deleted whole. sled does not
 //!   give space back and its memory follows the size of a database more than its cache setting, so
@@ -40,17 +40,17 @@ const TREE_BYTES: usize = 64 << 10;
 /// How much is read from a segment each time that it is opened.
 const READ_AHEAD_BYTES: usize = 4 << 20;
 
-pub(crate) struct Segments {
+pub(crate) struct SledJournal {
     folder: PathBuf,
-    inner: Mutex<Inner>,
+    state: Mutex<JournalState>,
 }
 
 #[derive(Default)]
-struct Inner {
+struct JournalState {
     /// The first entry of each segment.
     segments: Vec<u64>,
     next: u64,
-    writing: Option<Writer>,
+    writing: Option<SegmentWriter>,
     /// Entries that were read ahead, until they are asked for.
     ahead: BTreeMap<u64, IVec>,
     closed: bool,
@@ -64,7 +64,7 @@ struct Segment {
     trees: Vec<(u64, sled::Tree)>,
 }
 
-struct Writer {
+struct SegmentWriter {
     segment: Segment,
     began: Instant,
     bytes: usize,
@@ -98,11 +98,11 @@ impl Segment {
             .cache_capacity(1 << 20)
             .flush_every_ms(None);
         // sled's background threads hold its lock for a moment after the last handle is dropped.
-        let patience = Instant::now() + Duration::from_secs(5);
+        let deadline = Instant::now() + Duration::from_secs(5);
         let db = loop {
             match config.open() {
                 Err(sled::Error::Io(cause))
-                    if cause.kind() == std::io::ErrorKind::Other && Instant::now() < patience =>
+                    if cause.kind() == std::io::ErrorKind::Other && Instant::now() < deadline =>
                 {
                     std::thread::sleep(Duration::from_millis(5));
                 }
@@ -129,7 +129,7 @@ impl Segment {
     /// Opens a segment that is not being written, for the time of `look`.
     fn visit<R>(folder: &Path, first: u64, look: impl FnOnce(&Self) -> Result<R>) -> Result<R> {
         static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-        let _turn = ONE_AT_A_TIME.lock();
+        let _guard = ONE_AT_A_TIME.lock();
         let segment = Self::open(folder, first)?;
         look(&segment)
     }
@@ -180,7 +180,7 @@ fn sync_blob(blob: &Path) -> Result {
     disk::sync(blob).or_else(|cause| if blob.exists() { Err(cause) } else { Ok(()) })
 }
 
-impl Writer {
+impl SegmentWriter {
     fn append(&mut self, entry: u64, bytes: &[u8]) -> Result {
         let Segment {
             path, db, trees, ..
@@ -221,14 +221,14 @@ pub(super) fn segments(folder: &Path) -> Result<Vec<(u64, PathBuf)>> {
         .collect())
 }
 
-impl Segments {
+impl SledJournal {
     pub(super) fn open(folder: &Path) -> Result<Self> {
         disk::create_folder(folder)?;
         disk::sweep(folder)?;
-        let mut inner = Inner::default();
+        let mut state = JournalState::default();
         for (first, path) in disk::numbered(folder)? {
             match std::fs::read_to_string(path.join("format")) {
-                Ok(format) if format == FORMAT => inner.segments.push(first),
+                Ok(format) if format == FORMAT => state.segments.push(first),
                 Ok(format) => {
                     let path = path.display();
                     let format = format.trim();
@@ -243,8 +243,8 @@ impl Segments {
                 Err(cause) => return Err(Error::file("read", &path, &cause)),
             }
         }
-        if let Some(&first) = inner.segments.last() {
-            inner.next = Segment::visit(folder, first, Segment::end)?;
+        if let Some(&first) = state.segments.last() {
+            state.next = Segment::visit(folder, first, Segment::end)?;
             // An entry that the last process wrote but did not sync is about to be relied on.
             let path = segment_path(folder, first);
             for (_, blob) in disk::list(&path.join("blobs"))? {
@@ -254,45 +254,45 @@ impl Segments {
         }
         Ok(Self {
             folder: folder.to_owned(),
-            inner: inner.into(),
+            state: state.into(),
         })
     }
 
     /// The entries that it holds.
     pub(crate) fn extent(&self) -> std::ops::Range<u64> {
-        let inner = self.inner.lock();
-        inner.segments.first().copied().unwrap_or(inner.next)..inner.next
+        let state = self.state.lock();
+        state.segments.first().copied().unwrap_or(state.next)..state.next
     }
 
-    fn lock(&self) -> Result<parking_lot::MutexGuard<'_, Inner>> {
-        Some(self.inner.lock())
-            .filter(|inner| !inner.closed)
+    fn lock(&self) -> Result<parking_lot::MutexGuard<'_, JournalState>> {
+        Some(self.state.lock())
+            .filter(|state| !state.closed)
             .ok_or_else(|| Error::permanent("the journal is closed"))
     }
 
     /// The entries of the segment that was written last.
     pub(crate) fn last_segment(&self) -> std::ops::Range<u64> {
-        let inner = self.inner.lock();
-        inner.segments.last().copied().unwrap_or(inner.next)..inner.next
+        let state = self.state.lock();
+        state.segments.last().copied().unwrap_or(state.next)..state.next
     }
 
     /// Adds an entry durably, and says how many segments there are. `bytes` is told whether it is
     /// the first of a segment. Each process begins a segment of its own.
     pub(crate) fn append(&self, bytes: impl FnOnce(bool) -> Result<Vec<u8>>) -> Result<usize> {
-        let inner = &mut *self.lock()?;
-        let entry = inner.next;
-        let full = |writer: &Writer| {
+        let state = &mut *self.lock()?;
+        let entry = state.next;
+        let full = |writer: &SegmentWriter| {
             writer.bytes >= SEGMENT_BYTES || writer.began.elapsed() >= SEGMENT_AGE
         };
-        match &mut inner.writing {
+        match &mut state.writing {
             Some(writer) if !full(writer) => writer.append(entry, &bytes(false)?)?,
             writing => {
                 *writing = None;
                 // Reads that overtook each other at the start may have left entries behind.
-                inner.ahead.clear();
+                state.ahead.clear();
                 let segment = Segment::open(&self.folder, entry)?;
                 let began = Instant::now();
-                let mut writer = Writer {
+                let mut writer = SegmentWriter {
                     segment,
                     began,
                     bytes: 0,
@@ -306,16 +306,16 @@ impl Segments {
                 disk::sync(path)?;
                 disk::rename(&path.join("format.tmp"), &path.join("format"))?;
                 disk::sync(&self.folder)?;
-                inner.segments.push(entry);
+                state.segments.push(entry);
                 *writing = Some(writer);
             }
         }
-        inner.next += 1;
-        Ok(inner.segments.len())
+        state.next += 1;
+        Ok(state.segments.len())
     }
 
     pub(crate) fn read(&self, entry: u64) -> Result<IVec> {
-        let inner = &mut *self.lock()?;
+        let state = &mut *self.lock()?;
         let missing = || {
             let folder = self.folder.display();
             Error::permanent(format!(
@@ -323,30 +323,30 @@ impl Segments {
                  backup"
             ))
         };
-        let first = *inner
+        let first = *state
             .segments
             .iter()
             .rfind(|&&first| first <= entry)
             .ok_or_else(missing)?;
-        if let Some(writer) = inner
+        if let Some(writer) = state
             .writing
             .as_ref()
             .filter(|writer| writer.segment.first == first)
         {
             return writer.segment.get(entry)?.ok_or_else(missing);
         }
-        if !inner.ahead.contains_key(&entry) {
-            inner.ahead = Segment::visit(&self.folder, first, |segment| segment.read_ahead(entry))?;
+        if !state.ahead.contains_key(&entry) {
+            state.ahead = Segment::visit(&self.folder, first, |segment| segment.read_ahead(entry))?;
         }
-        inner.ahead.remove(&entry).ok_or_else(missing)
+        state.ahead.remove(&entry).ok_or_else(missing)
     }
 
     /// Deletes the segments that end before `first_needed` and were last written more than
     /// `retention` ago.
     pub(super) fn trim(&self, first_needed: u64, retention: Duration) -> Result {
         loop {
-            let mut inner = self.lock()?;
-            let [first, next, ..] = inner.segments[..] else {
+            let mut state = self.lock()?;
+            let [first, next, ..] = state.segments[..] else {
                 return Ok(());
             };
             // Opening a segment changes its files, but the next segment's `format` tells when this
@@ -358,16 +358,16 @@ impl Segments {
             {
                 return Ok(());
             }
-            inner.segments.remove(0);
-            drop(inner);
+            state.segments.remove(0);
+            drop(state);
             disk::remove_folder(&segment_path(&self.folder, first))?;
         }
     }
 
     pub(super) fn close(&self) {
-        let mut inner = self.inner.lock();
-        inner.writing = None;
-        inner.ahead.clear();
-        inner.closed = true;
+        let mut state = self.state.lock();
+        state.writing = None;
+        state.ahead.clear();
+        state.closed = true;
     }
 }

@@ -3,15 +3,15 @@
 use bytes::Bytes;
 use serde::Serialize;
 
-use super::{Checkpoint, FileMeta, FileRef, OutputMark, Resumption};
+use super::{Checkpoint, FileMeta, FileRef, OutputFingerprint, RecoveryOptions};
 use crate::{
     Data, Error, Key, Result,
     data::{self, KEY_GROUPS, KeyRouter},
     dead_letter::Resend,
-    graph::{Plan, Role},
+    graph::{OperatorRole, Plan},
 };
 
-pub(crate) type Chore = Box<dyn FnOnce() -> Result + Send>;
+pub(crate) type PreCommitAction = Box<dyn FnOnce() -> Result + Send>;
 
 /// A list of values.
 #[derive(Default)]
@@ -19,12 +19,12 @@ pub struct Snapshot {
     pub(crate) bytes: Vec<u8>,
     pub(crate) files: Vec<FileMeta>,
     /// Run off the actors' threads. The checkpoint is published only if they all succeed.
-    pub(crate) chores: Vec<Chore>,
+    pub(crate) pre_commit_actions: Vec<PreCommitAction>,
     /// For a journaled source: the first entry that the checkpoint does not cover.
     pub(crate) journal: Option<u64>,
     /// For a source: the dead letters that it has given again since the checkpoint before.
     pub(crate) resent: Vec<String>,
-    pub(crate) outputs: Vec<OutputMark>,
+    pub(crate) outputs: Vec<OutputFingerprint>,
 }
 
 impl Snapshot {
@@ -77,7 +77,7 @@ pub(crate) struct SourceStart {
     pub(crate) resends: Vec<Resend>,
 }
 
-fn misfit(cause: Error) -> Error {
+fn type_mismatch(cause: Error) -> Error {
     Error::state_mismatch(format!(
         "its saved state does not fit its type ({cause}); undo the change to that type"
     ))
@@ -89,7 +89,7 @@ fn values<T: Data>(part: &Bytes) -> impl Iterator<Item = Result<T>> {
         let value = (!rest.is_empty()).then(|| data::decode(&mut rest))?;
         Some(value.map_err(|cause| {
             rest = &[];
-            misfit(cause)
+            type_mismatch(cause)
         }))
     })
 }
@@ -106,20 +106,20 @@ pub(super) fn overlap(instance: usize, instances: usize, before: usize) -> Vec<b
 }
 
 impl Restored {
-    /// For one instance of the operator with the number `node`.
+    /// For one instance of the operator with the number `operator`.
     pub(crate) fn of(
         checkpoint: Option<&Checkpoint>,
         plan: &Plan,
-        node: usize,
+        operator: usize,
         instance: usize,
-        resumption: &Resumption,
+        recovery_options: &RecoveryOptions,
     ) -> Self {
-        let planned = &plan.nodes[node];
+        let planned = &plan.operators[operator];
         let id = &planned.id;
         let source = SourceStart {
-            may_reopen: resumption.reopens_sources,
-            is_given_up: resumption.dropped.contains(id),
-            resends: resumption
+            may_reopen: recovery_options.reopens_sources,
+            is_given_up: recovery_options.dropped.contains(id),
+            resends: recovery_options
                 .resends
                 .iter()
                 .filter(|resend| resend.source == *id)
@@ -142,15 +142,15 @@ impl Restored {
         restored.source.is_given_up |= manifest.given_up.contains(id);
         restored.source.journal = manifest.lineage.journals.get(id).copied();
         let mut timed = plan
-            .nodes
+            .operators
             .iter()
-            .filter(|other| other.time.is_some_and(|time| time.source == node));
+            .filter(|other| other.time.is_some_and(|time| time.source == operator));
         restored.source.forgets_time = timed.any(|other| manifest.given_up.contains(&other.id));
-        if matches!(planned.def.spec.role, Role::EventTime(_)) {
+        if matches!(planned.def.spec.role, OperatorRole::EventTime(_)) {
             let closed =
                 |id: &String| Some((manifest.operators.get(id)?.closed_until?, id.clone()));
             restored.closed_downstream = plan
-                .timed_downstream(node)
+                .timed_downstream(operator)
                 .filter_map(|later| closed(&later.id))
                 .max();
         }
@@ -206,7 +206,7 @@ impl Restored {
             return Ok((None, Vec::new()));
         };
         let mut rest = &part[..];
-        let first = data::decode(&mut rest).map_err(misfit)?;
+        let first = data::decode(&mut rest).map_err(type_mismatch)?;
         Ok((
             Some(first),
             values(&part.slice_ref(rest)).collect::<Result<_>>()?,

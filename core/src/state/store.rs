@@ -2,26 +2,26 @@
 
 use std::{path::Path, sync::Arc, time::Duration};
 
-use super::{CheckpointStore, Draft, HeldFolder, Journal, StateDirectory};
+use super::{CheckpointStore, Journal, LockedFolder, PendingCheckpoint, StateDirectory};
 use crate::{Result, unblock};
 
 #[derive(Clone)]
 pub(crate) enum Store {
-    Folder(Arc<HeldFolder>),
+    Folder(Arc<LockedFolder>),
     Archive(Arc<CheckpointStore>),
 }
 
 impl Store {
     /// It blocks.
     pub(crate) fn open(folder: &Path) -> Result<Self> {
-        Ok(Self::Folder(Arc::new(HeldFolder::open(folder)?)))
+        Ok(Self::Folder(Arc::new(LockedFolder::open(folder)?)))
     }
 
     /// Writes a checkpoint and gives its size, unless it would say the same as the one before.
-    pub(crate) async fn publish(&self, draft: Draft) -> Result<Option<u64>> {
+    pub(crate) async fn publish(&self, pending: PendingCheckpoint) -> Result<Option<u64>> {
         match self.clone() {
-            Self::Folder(folder) => unblock(move || folder.publish(draft)).await,
-            Self::Archive(archive) => archive.publish(draft).await,
+            Self::Folder(folder) => unblock(move || folder.publish(pending)).await,
+            Self::Archive(archive) => archive.publish(pending).await,
         }
     }
 
@@ -38,9 +38,13 @@ impl Store {
         match self.clone() {
             Self::Folder(folder) => {
                 unblock(move || {
-                    folder
-                        .clean_up(retention)
-                        .and_then(|()| if is_last { folder.settle() } else { Ok(()) })
+                    folder.clean_up(retention).and_then(|()| {
+                        if is_last {
+                            folder.mark_committed()
+                        } else {
+                            Ok(())
+                        }
+                    })
                 })
                 .await
             }
@@ -60,10 +64,10 @@ impl Store {
         }
     }
 
-    pub(crate) fn stock(&self) -> Arc<StateDirectory> {
+    pub(crate) fn directory(&self) -> Arc<StateDirectory> {
         match self {
-            Self::Folder(folder) => folder.stock.clone(),
-            Self::Archive(archive) => archive.stock(),
+            Self::Folder(folder) => folder.directory.clone(),
+            Self::Archive(archive) => archive.directory(),
         }
     }
 

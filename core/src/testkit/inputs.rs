@@ -10,12 +10,12 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
-use super::{Rig, TestKit};
+use super::{TestKit, TestRuntime};
 use crate::{
     Data, Outbox, Result, Source, SourceStatus, Stream, Timestamp,
     batch::{AnyBatch, Stamp},
     channel::Output,
-    graph::{OperatorBuilder, OperatorSpec, Role},
+    graph::{OperatorBuilder, OperatorRole, OperatorSpec},
     runtime::{Context, Operator, Setup},
 };
 
@@ -24,17 +24,17 @@ type Sender<S> = UnboundedSender<Option<S>>;
 type Receiver<S> = UnboundedReceiver<Option<S>>;
 
 impl TestKit {
-    fn line<S: 'static>(&self) -> (Line<S>, Receiver<S>) {
+    fn input_sender<S: 'static>(&self) -> (InputSender<S>, Receiver<S>) {
         let (sender, receiver) = unbounded_channel();
         let closer = sender.clone();
-        self.rig
+        self.runtime_state
             .closers
             .borrow_mut()
             .push(Box::new(move || drop(closer.send(None))));
         (
-            Line {
+            InputSender {
                 sender,
-                rig: self.rig.clone(),
+                runtime_state: self.runtime_state.clone(),
             },
             receiver,
         )
@@ -43,20 +43,23 @@ impl TestKit {
     /// A live source like any other, for a pipeline that needs no event time or calls `event_time`
     /// itself.
     pub fn input<T: Data>(&self, id: &str) -> (TestInput<T>, Stream<T>) {
-        let (line, receiver) = self.line();
-        (TestInput(line), self.source(id, Fed(receiver)))
+        let (input_sender, receiver) = self.input_sender();
+        (
+            TestInput(input_sender),
+            self.source(id, ManualSource(receiver)),
+        )
     }
 
     /// A source whose event times and watermarks the test gives.
     pub fn timed_input<T: Data>(&self, id: &str) -> (TimedInput<T>, Stream<T>) {
-        let (line, receiver) = self.line();
+        let (input_sender, receiver) = self.input_sender();
         let steps = Arc::new(Mutex::new(receiver));
         let spec = OperatorSpec::new("source")
             .id(id)
             .single()
-            .role(Role::TimedSource);
+            .role(OperatorRole::TimedSource);
         let make = move |setup: &Setup| {
-            Ok(Timed {
+            Ok(TimedSourceOperator {
                 steps: steps.clone(),
                 next: None,
                 out: setup.output(0),
@@ -64,28 +67,28 @@ impl TestKit {
             })
         };
         (
-            TimedInput(line),
+            TimedInput(input_sender),
             OperatorBuilder::add(self, spec, make).output("out"),
         )
     }
 }
 
-struct Line<S> {
+struct InputSender<S> {
     sender: Sender<S>,
-    rig: Rc<Rig>,
+    runtime_state: Rc<TestRuntime>,
 }
 
-impl<S> Line<S> {
+impl<S> InputSender<S> {
     #[track_caller]
     fn send(&self, step: Option<S>) {
-        self.rig.settle();
+        self.runtime_state.run_until_idle();
         assert!(self.sender.send(step).is_ok(), "the pipeline has ended");
-        self.rig.settle();
+        self.runtime_state.run_until_idle();
     }
 }
 
 /// Feeds [`TestKit::input`].
-pub struct TestInput<T>(Line<(Option<String>, Vec<T>)>);
+pub struct TestInput<T>(InputSender<(Option<String>, Vec<T>)>);
 
 impl<T> TestInput<T> {
     /// Sends one record.
@@ -116,9 +119,9 @@ impl<T> TestInput<T> {
     }
 }
 
-struct Fed<T>(Receiver<(Option<String>, Vec<T>)>);
+struct ManualSource<T>(Receiver<(Option<String>, Vec<T>)>);
 
-impl<T: Data> Source for Fed<T> {
+impl<T: Data> Source for ManualSource<T> {
     type Record = T;
     type Position = ();
 
@@ -139,9 +142,9 @@ impl<T: Data> Source for Fed<T> {
 }
 
 /// Feeds [`TestKit::timed_input`].
-pub struct TimedInput<T>(Line<Step<T>>);
+pub struct TimedInput<T>(InputSender<TimedStep<T>>);
 
-enum Step<T> {
+enum TimedStep<T> {
     Record(i64, T),
     Watermark(i64),
 }
@@ -152,14 +155,15 @@ impl<T> TimedInput<T> {
     #[track_caller]
     pub fn send(&self, time: impl Into<Timestamp>, record: T) {
         self.0
-            .send(Some(Step::Record(time.into().millis(), record)));
+            .send(Some(TimedStep::Record(time.into().millis(), record)));
     }
 
     /// Says that no record older than `time` will come on time, which closes the windows that end
     /// by then.
     #[track_caller]
     pub fn watermark(&self, time: impl Into<Timestamp>) {
-        self.0.send(Some(Step::Watermark(time.into().millis())));
+        self.0
+            .send(Some(TimedStep::Watermark(time.into().millis())));
     }
 
     /// Ends this input.
@@ -169,15 +173,15 @@ impl<T> TimedInput<T> {
     }
 }
 
-struct Timed<T> {
-    steps: Arc<Mutex<Receiver<Step<T>>>>,
-    next: Option<Step<T>>,
+struct TimedSourceOperator<T> {
+    steps: Arc<Mutex<Receiver<TimedStep<T>>>>,
+    next: Option<TimedStep<T>>,
     out: Output<T>,
     grace: i64,
 }
 
 #[async_trait(?Send)]
-impl<T: Data> Operator for Timed<T> {
+impl<T: Data> Operator for TimedSourceOperator<T> {
     async fn on_batch(&mut self, _: usize, _: AnyBatch, _: &Context) -> Result {
         Ok(())
     }
@@ -191,7 +195,7 @@ impl<T: Data> Operator for Timed<T> {
 
     async fn on_wake(&mut self, cx: &Context) -> Result {
         match self.next.take() {
-            Some(Step::Record(time, record)) => {
+            Some(TimedStep::Record(time, record)) => {
                 let stamp = Stamp::from((time, time, cx.clock().micros()));
                 if !(Timestamp::MIN..=Timestamp::MAX).contains(&time.into()) {
                     return cx
@@ -205,7 +209,7 @@ impl<T: Data> Operator for Timed<T> {
                 }
                 self.out.emit(record, stamp).await;
             }
-            Some(Step::Watermark(time)) => {
+            Some(TimedStep::Watermark(time)) => {
                 cx.advance_watermark(time.min(Timestamp::MAX.millis()).saturating_sub(self.grace))
             }
             None => cx.end(),

@@ -65,10 +65,10 @@ pub fn simulate<R>(work: impl FnOnce() -> R) -> R {
 /// test.
 pub struct TestKit {
     pipeline: Pipeline,
-    rig: Rc<Rig>,
+    runtime_state: Rc<TestRuntime>,
 }
 
-struct Rig {
+struct TestRuntime {
     pipeline: Pipeline,
     handle: OnceCell<Result<Handle>>,
     /// Each ends one input.
@@ -79,7 +79,7 @@ struct Rig {
     runtime: Runtime,
 }
 
-impl Rig {
+impl TestRuntime {
     fn drive<R>(&self, future: impl Future<Output = R>) -> R {
         simulate(|| self.actors.block_on(&self.runtime, future))
     }
@@ -88,7 +88,7 @@ impl Rig {
         let start = || {
             self.drive(async {
                 Handle::start_with(
-                    self.pipeline.share().into_plan()?,
+                    self.pipeline.clone_handle().into_plan()?,
                     Executor::Local,
                     self.clock,
                     None,
@@ -101,7 +101,7 @@ impl Rig {
     /// Runs the actors until all are waiting, which is when the runtime would put its thread to
     /// sleep.
     #[track_caller]
-    fn settle(&self) {
+    fn run_until_idle(&self) {
         let handle = self
             .start()
             .unwrap_or_else(|refusal| panic!("the pipeline was refused: {refusal}"));
@@ -145,8 +145,8 @@ impl TestKit {
         let clock = runtime.block_on(async { Clock::from_zero() });
         let (handle, closers, actors) = Default::default();
         Self {
-            rig: Rc::new(Rig {
-                pipeline: pipeline.share(),
+            runtime_state: Rc::new(TestRuntime {
+                pipeline: pipeline.clone_handle(),
                 handle,
                 closers,
                 clock,
@@ -161,45 +161,52 @@ impl TestKit {
     /// Ends a stream in a sink whose records the test can take.
     pub fn output<T: Data>(&self, id: &str, stream: Stream<T>) -> TestOutput<T> {
         let records = Arc::default();
-        stream.sink(id, Keep(Arc::clone(&records)));
+        stream.sink(id, CollectingSink(Arc::clone(&records)));
         TestOutput(records)
     }
 
     /// Moves the clock on, through every timer on the way.
     #[track_caller]
     pub fn advance(&self, by: Duration) {
-        self.rig.settle();
-        self.rig.drive(async { tokio::time::sleep(by).await });
-        self.rig.settle();
+        self.runtime_state.run_until_idle();
+        self.runtime_state
+            .drive(async { tokio::time::sleep(by).await });
+        self.runtime_state.run_until_idle();
     }
 
     /// The virtual clock.
     pub fn now(&self) -> Timestamp {
-        self.rig.drive(async { self.rig.clock.millis().into() })
+        self.runtime_state
+            .drive(async { self.runtime_state.clock.millis().into() })
     }
 
     /// The pipeline's counters as they are now.
     #[track_caller]
     pub fn observe(&self) -> Observation {
-        self.rig.settle();
-        self.rig.start().expect("it has started").observe()
+        self.runtime_state.run_until_idle();
+        self.runtime_state
+            .start()
+            .expect("it has started")
+            .observe()
     }
 
     /// Ends all inputs and runs the pipeline to its end, moving the clock as far as that takes.
     pub fn finish(self) -> Result<Summary> {
-        for close in self.rig.closers.borrow().iter() {
+        for close in self.runtime_state.closers.borrow().iter() {
             close();
         }
-        self.rig.drive(self.rig.start()?.into_future())
+        self.runtime_state
+            .drive(self.runtime_state.start()?.into_future())
     }
 
     /// Stops the pipeline as [`Handle::stop`] does. With a state folder, another kit can go on from
     /// there.
     pub fn stop(self) -> Result<Summary> {
-        let handle = self.rig.start()?;
-        self.rig.drive(async { self.rig.parked.notified().await });
+        let handle = self.runtime_state.start()?;
+        self.runtime_state
+            .drive(async { self.runtime_state.parked.notified().await });
         handle.stop();
-        self.rig.drive(handle.into_future())
+        self.runtime_state.drive(handle.into_future())
     }
 }
 
@@ -213,9 +220,9 @@ impl<T> TestOutput<T> {
     }
 }
 
-struct Keep<T>(Arc<Mutex<Vec<T>>>);
+struct CollectingSink<T>(Arc<Mutex<Vec<T>>>);
 
-impl<T: Data> Sink for Keep<T> {
+impl<T: Data> Sink for CollectingSink<T> {
     type Record = T;
     type State = ();
 

@@ -2,30 +2,30 @@
 
 use futures_util::{FutureExt, future::LocalBoxFuture};
 
-use super::timeline::{Ledger, Ruling};
+use super::timeline::{SequenceWatermarks, SourceProgress};
 use crate::{
     Result,
-    runtime::{Call, Party},
+    runtime::{Peer, RemoteCall},
 };
 
-pub(crate) enum Clerk {
-    Local(Ledger),
+pub(crate) enum WatermarkClient {
+    Local(SourceProgress),
     /// With the source's number.
-    Remote(Party, usize),
+    Remote(Peer, usize),
 }
 
-impl Clerk {
-    /// As [`Ledger::ask`].
+impl WatermarkClient {
+    /// As [`SourceProgress::ask`].
     pub(super) fn ask(
         &self,
-        turn: u64,
+        sequence: u64,
         newest: Option<i64>,
-    ) -> LocalBoxFuture<'static, Result<Ruling>> {
+    ) -> LocalBoxFuture<'static, Result<SequenceWatermarks>> {
         match self {
-            Self::Local(ledger) => Box::pin(ledger.ask(turn, newest).map(Ok)),
-            Self::Remote(home, source) => Box::pin(home.call(Call::Rule {
+            Self::Local(source_progress) => Box::pin(source_progress.ask(sequence, newest).map(Ok)),
+            Self::Remote(home, source) => Box::pin(home.call(RemoteCall::Watermarks {
                 source: *source,
-                turn,
+                sequence,
                 newest,
             })),
         }

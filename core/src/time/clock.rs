@@ -39,7 +39,7 @@ impl Clock {
 
     /// When to look at the clock again for `millis`. The wall clock can be set, so that is within a
     /// minute.
-    pub(crate) fn next_look(self, millis: i64) -> Instant {
+    pub(crate) fn next_check(self, millis: i64) -> Instant {
         let wait = millis
             .saturating_mul(1000)
             .saturating_sub(self.micros())

@@ -4,12 +4,12 @@ use std::{sync::Arc, time::Duration};
 
 use super::{
     Timestamp,
-    judge::{Judge, TimeOf},
+    judge::{TimeOf, WatermarkAssigner},
     whole_millis,
 };
 use crate::{
     Data, Stream,
-    graph::{OperatorSpec, Role, StreamExt, Timing},
+    graph::{EventTimeSettings, OperatorRole, OperatorSpec, StreamExt},
 };
 
 /// How a stream gets its event time, for [`Stream::event_time_with`].
@@ -89,7 +89,7 @@ impl<T: Data> Stream<T> {
             .graph()
             .check(whole_millis("the maximum delay", rule.max_delay))
             .unwrap_or(0);
-        let timing = Timing {
+        let timing = EventTimeSettings {
             delay,
             idle_timeout: rule.idle_timeout,
         };
@@ -98,14 +98,14 @@ impl<T: Data> Stream<T> {
             let time_of = rule.time_of.clone();
             let max_future = rule.max_future;
             let spec = OperatorSpec::new("event_time")
-                .role(Role::EventTime(timing))
+                .role(OperatorRole::EventTime(timing))
                 .in_order()
                 .discardable_state();
-            let node = branch.then(spec, move |setup| {
+            let operator = branch.then(spec, move |setup| {
                 let max_future = max_future.unwrap_or(setup.settings().max_future);
-                Judge::new(setup, time_of.clone(), delay + setup.grace(), max_future)
+                WatermarkAssigner::new(setup, time_of.clone(), delay + setup.grace(), max_future)
             });
-            node.output("out")
+            operator.output("out")
         })
     }
 
@@ -116,7 +116,7 @@ impl<T: Data> Stream<T> {
     pub fn late_records(&self) -> Self {
         self.sibling(
             "late",
-            |role| matches!(role, Role::EventTime(_)),
+            |role| matches!(role, OperatorRole::EventTime(_)),
             "call `late_records` right after `event_time`",
         )
     }

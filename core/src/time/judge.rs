@@ -18,8 +18,8 @@ use futures_util::{
 };
 
 use super::{
-    Clerk, NO_TIME, Span, Timestamp,
-    timeline::{Before, Ruling},
+    NO_TIME, Span, Timestamp, WatermarkClient,
+    timeline::{SequenceStart, SequenceWatermarks},
 };
 use crate::{
     Data, Error, Result,
@@ -36,46 +36,46 @@ const CLUSTER_BACKLOG: usize = 12;
 
 pub(super) type TimeOf<T> = Arc<dyn Fn(&[T], &mut Vec<i64>) + Send + Sync>;
 
-pub(super) struct Judge<T> {
+pub(super) struct WatermarkAssigner<T> {
     time_of: TimeOf<T>,
-    clerk: Clerk,
+    watermark_client: WatermarkClient,
     tolerance: i64,
     /// A later operator had given results up to this time when the deployment began, and this is
     /// its id.
     closed: (i64, String),
     max_future: Duration,
-    screening: InputValidator,
+    validator: InputValidator,
     out: Output<T>,
     late: Option<Output<T>>,
-    docket: VecDeque<Case<T>>,
+    pending: VecDeque<PendingBatch<T>>,
     /// How many cases may stay on the docket while more are taken.
     backlog: usize,
     /// The newest acceptable time in the turn that is coming, once any of that has come.
-    coming: Option<i64>,
+    sequence_max_time: Option<i64>,
     is_reported: bool,
     /// For the turn that is being judged, kept up to date while it lasts.
-    before: Option<Before>,
+    sequence_start: Option<SequenceStart>,
 }
 
 /// A batch, the end of a turn, or both.
-struct Case<T> {
-    turn: Sequence,
+struct PendingBatch<T> {
+    sequence: Sequence,
     records: Option<(Batch<T>, Vec<i64>, RangeInclusive<i64>)>,
     /// A turn's first case has one, and so has its last.
-    ruling: MaybeDone<LocalBoxFuture<'static, Result<Ruling>>>,
+    watermarks: MaybeDone<LocalBoxFuture<'static, Result<SequenceWatermarks>>>,
 }
 
-impl<T> Case<T> {
-    fn poll_ruled(&mut self, task: &mut task::Context<'_>) -> Poll<()> {
-        if matches!(self.ruling, MaybeDone::Gone) {
+impl<T> PendingBatch<T> {
+    fn poll_watermarks(&mut self, task: &mut task::Context<'_>) -> Poll<()> {
+        if matches!(self.watermarks, MaybeDone::Gone) {
             Poll::Ready(())
         } else {
-            self.ruling.poll_unpin(task)
+            self.watermarks.poll_unpin(task)
         }
     }
 }
 
-impl<T: Data> Judge<T> {
+impl<T: Data> WatermarkAssigner<T> {
     pub(super) fn new(
         setup: &Setup,
         time_of: TimeOf<T>,
@@ -84,24 +84,24 @@ impl<T: Data> Judge<T> {
     ) -> Result<Self> {
         Ok(Self {
             time_of,
-            clerk: setup
-                .clerk()
+            watermark_client: setup
+                .watermark_client()
                 .ok_or_else(|| Error::usage("event time has no source"))?,
             tolerance,
             closed: (NO_TIME, String::new()),
             max_future,
-            screening: InputValidator::new(setup),
+            validator: InputValidator::new(setup),
             out: setup.output(0),
             late: setup.is_connected(1).then(|| setup.output(1)),
-            docket: VecDeque::new(),
+            pending: VecDeque::new(),
             backlog: if setup.settings().clustered {
                 CLUSTER_BACKLOG
             } else {
                 0
             },
-            coming: None,
+            sequence_max_time: None,
             is_reported: false,
-            before: None,
+            sequence_start: None,
         })
     }
 
@@ -122,7 +122,7 @@ impl<T: Data> Judge<T> {
 
     /// `newest` is the newest time before the record in its partition.
     fn why_late(&self, time: i64, newest: i64, watermark: i64, cx: &Context) -> String {
-        let behind = |mark: i64| Span::millis(mark.abs_diff(time));
+        let behind = |fingerprint: i64| Span::millis(fingerprint.abs_diff(time));
         let misdated = || {
             format!(
                 "if a record was dated too far ahead, start with {}",
@@ -156,48 +156,60 @@ impl<T: Data> Judge<T> {
         }
     }
 
-    fn file(
+    fn enqueue(
         &mut self,
-        turn: Sequence,
+        sequence: Sequence,
         newest: i64,
         records: Option<(Batch<T>, Vec<i64>, RangeInclusive<i64>)>,
     ) {
-        let is_first = self.coming.is_none();
-        let newest = self.coming.map_or(newest, |earlier| earlier.max(newest));
-        self.coming = Some(newest).filter(|_| !turn.last);
-        let ruling = match is_first || turn.last {
-            true => maybe_done(self.clerk.ask(turn.number, turn.last.then_some(newest))),
+        let is_first = self.sequence_max_time.is_none();
+        let newest = self
+            .sequence_max_time
+            .map_or(newest, |earlier| earlier.max(newest));
+        self.sequence_max_time = Some(newest).filter(|_| !sequence.last);
+        let watermarks = match is_first || sequence.last {
+            true => maybe_done(
+                self.watermark_client
+                    .ask(sequence.number, sequence.last.then_some(newest)),
+            ),
             false => MaybeDone::Gone,
         };
-        self.docket.push_back(Case {
-            turn,
+        self.pending.push_back(PendingBatch {
+            sequence,
             records,
-            ruling,
+            watermarks,
         });
     }
 
     /// Judges the oldest cases until so many are left. Each is sent on in its own turn.
-    async fn work_down(&mut self, left: usize, cx: &Context) -> Result {
+    async fn drain_to(&mut self, left: usize, cx: &Context) -> Result {
         let current = cx.sequence();
-        while self.docket.len() > left
-            && let Some(mut case) = self.docket.pop_front()
+        while self.pending.len() > left
+            && let Some(mut pending_batch) = self.pending.pop_front()
         {
-            cx.idly(std::future::poll_fn(|task| case.poll_ruled(task)))
-                .await;
-            let (before, after) = std::pin::Pin::new(&mut case.ruling)
+            cx.as_idle(std::future::poll_fn(|task| {
+                pending_batch.poll_watermarks(task)
+            }))
+            .await;
+            let (sequence_start, after) = std::pin::Pin::new(&mut pending_batch.watermarks)
                 .take_output()
                 .transpose()?
                 .unzip();
-            self.before = self.before.or(before);
-            cx.set_sequence(Some(case.turn));
-            if let Some(((batch, times, possible), before)) = case.records.zip(self.before) {
-                self.judge(batch, &times, possible, before, cx).await?;
+            self.sequence_start = self.sequence_start.or(sequence_start);
+            cx.set_sequence(Some(pending_batch.sequence));
+            if let Some(((batch, times, possible), sequence_start)) =
+                pending_batch.records.zip(self.sequence_start)
+            {
+                self.assign(batch, &times, possible, sequence_start, cx)
+                    .await?;
             }
             match after.flatten() {
                 Some(watermark) => {
-                    self.before = None;
+                    self.sequence_start = None;
                     cx.advance_watermark(watermark);
-                    self.screening.end_sequence(case.turn.number).await?;
+                    self.validator
+                        .end_sequence(pending_batch.sequence.number)
+                        .await?;
                     cx.end_sequence();
                 }
                 None => cx.flush(),
@@ -208,15 +220,15 @@ impl<T: Data> Judge<T> {
         Ok(())
     }
 
-    async fn judge(
+    async fn assign(
         &mut self,
         mut batch: Batch<T>,
         times: &[i64],
         possible: RangeInclusive<i64>,
-        Before {
+        SequenceStart {
             mut newest,
             watermark,
-        }: Before,
+        }: SequenceStart,
         cx: &Context,
     ) -> Result {
         let mut refused = Vec::new();
@@ -229,9 +241,9 @@ impl<T: Data> Judge<T> {
                 refused.push((index, newest));
             }
         }
-        self.before = Some(Before { newest, watermark });
+        self.sequence_start = Some(SequenceStart { newest, watermark });
         if refused.is_empty() {
-            self.screening.passed();
+            self.validator.passed();
             self.out.send(batch);
             return Ok(());
         }
@@ -241,13 +253,13 @@ impl<T: Data> Judge<T> {
         for (index, (record, stamp)) in batch.into_iter().enumerate() {
             let time = times[index];
             let Some((_, newest)) = refused.next_if(|(refused, _)| *refused == index) else {
-                self.screening.passed();
+                self.validator.passed();
                 kept.push(record, stamp);
                 continue;
             };
             if !possible.contains(&time) {
                 let reason = self.why_impossible(time);
-                self.screening.failed(&reason, stamp, cx);
+                self.validator.failed(&reason, stamp, cx);
                 cx.dead_letter(&record, stamp, reason).await?;
             } else if let Some(late) = &self.late {
                 cx.count_late();
@@ -263,17 +275,17 @@ impl<T: Data> Judge<T> {
 }
 
 #[async_trait(?Send)]
-impl<T: Data> Operator for Judge<T> {
+impl<T: Data> Operator for WatermarkAssigner<T> {
     async fn start(&mut self, restored: Restored, _: &Context) -> Result {
         if let Some(closed) = &restored.closed_downstream {
             self.closed.clone_from(closed);
         }
-        self.screening.restore(&restored)
+        self.validator.restore(&restored)
     }
 
     async fn on_batch(&mut self, _: usize, batch: AnyBatch, cx: &Context) -> Result {
         let batch = batch.into_typed::<T>();
-        let Some(turn) = cx.sequence() else {
+        let Some(sequence) = cx.sequence() else {
             return Err(Error::permanent("records reached event time out of turn"));
         };
         let mut times = Vec::with_capacity(batch.records.len());
@@ -294,9 +306,9 @@ impl<T: Data> Operator for Judge<T> {
             .filter(|time| possible.contains(time))
             .max()
             .unwrap_or(NO_TIME);
-        self.file(turn, newest, Some((batch, times, possible)));
-        self.is_reported = turn.last;
-        self.work_down(self.backlog, cx).await
+        self.enqueue(sequence, newest, Some((batch, times, possible)));
+        self.is_reported = sequence.last;
+        self.drain_to(self.backlog, cx).await
     }
 
     /// Watermarks begin here.
@@ -306,33 +318,35 @@ impl<T: Data> Operator for Judge<T> {
 
     async fn on_sequence_end(&mut self, number: u64, cx: &Context) -> Result {
         if !std::mem::take(&mut self.is_reported) {
-            self.file(Sequence { number, last: true }, NO_TIME, None);
+            self.enqueue(Sequence { number, last: true }, NO_TIME, None);
         }
         // The turn ends downstream when its last case is judged, and not now.
         cx.set_sequence(None);
-        self.work_down(self.backlog, cx).await
+        self.drain_to(self.backlog, cx).await
     }
 
     fn poll_wake(&mut self, task: &mut task::Context<'_>, _: &Context) -> Poll<()> {
-        self.docket
+        self.pending
             .front_mut()
-            .map_or(Poll::Pending, |case| case.poll_ruled(task))
+            .map_or(Poll::Pending, |pending_batch| {
+                pending_batch.poll_watermarks(task)
+            })
     }
 
     async fn on_wake(&mut self, cx: &Context) -> Result {
-        self.work_down(self.docket.len().saturating_sub(1), cx)
+        self.drain_to(self.pending.len().saturating_sub(1), cx)
             .await
     }
 
     async fn finish_pending(&mut self, cx: &Context) -> Result {
-        self.work_down(0, cx).await
+        self.drain_to(0, cx).await
     }
 
     async fn on_end(&mut self, _: &Context) -> Result {
-        self.screening.end().await
+        self.validator.end().await
     }
 
     async fn snapshot(&mut self, snapshot: &mut Snapshot, _: &Context) -> Result {
-        self.screening.save(snapshot)
+        self.validator.save(snapshot)
     }
 }

@@ -10,7 +10,7 @@ mod spelling;
 pub(crate) mod timeline;
 mod timestamp;
 
-pub(crate) use clerk::Clerk;
+pub(crate) use clerk::WatermarkClient;
 pub(crate) use clock::Clock;
 pub use event_time::EventTime;
 pub use span::{Span, whole_millis};

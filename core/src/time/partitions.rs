@@ -9,23 +9,23 @@ use super::NO_TIME;
 /// watermark.
 const MAX_BYTES_AHEAD: usize = 512 << 10;
 
-/// Each index holds exactly the partitions that [`Partition::index_keys`] puts there.
+/// Each index holds exactly the partitions that [`PartitionTime::index_keys`] puts there.
 #[derive(Default)]
-pub(super) struct Partitions {
-    all: BTreeMap<u32, Partition>,
+pub(super) struct PartitionTimes {
+    all: BTreeMap<u32, PartitionTime>,
     /// Those that are not idle, by newest time.
-    active: Index,
+    active: TimeIndex,
     /// Those that are idle and have had a record, by where their event time would be if it had gone
     /// on with the clock.
-    idle: Index,
+    idle: TimeIndex,
     /// Those that have sent something ahead of the slowest, by the oldest such watermark.
-    ahead: Index,
-    paused: Index,
+    ahead: TimeIndex,
+    paused: TimeIndex,
 }
 
-type Index = BTreeSet<(i64, u32)>;
+type TimeIndex = BTreeSet<(i64, u32)>;
 
-struct Partition {
+struct PartitionTime {
     newest: i64,
     /// While idle, how long it has been silent, in milliseconds.
     idle_for: Option<i64>,
@@ -37,7 +37,7 @@ struct Partition {
     closing: bool,
 }
 
-impl Partition {
+impl PartitionTime {
     /// Its key in `active`, `idle`, `ahead` and `paused`, where it belongs there.
     fn index_keys(&self) -> [Option<i64>; 4] {
         [
@@ -51,7 +51,7 @@ impl Partition {
     }
 }
 
-impl Partitions {
+impl PartitionTimes {
     fn reindex(&mut self, number: u32, before: [Option<i64>; 4], after: [Option<i64>; 4]) {
         let indexes = [
             &mut self.active,
@@ -70,7 +70,7 @@ impl Partitions {
         }
     }
 
-    fn change(&mut self, number: u32, change: impl FnOnce(&mut Partition)) {
+    fn change(&mut self, number: u32, change: impl FnOnce(&mut PartitionTime)) {
         let Some(partition) = self.all.get_mut(&number) else {
             return;
         };
@@ -83,7 +83,7 @@ impl Partitions {
     /// A partition that is there already stays as it is.
     pub(super) fn add(&mut self, number: u32, newest: i64) {
         if !self.all.contains_key(&number) {
-            let partition = Partition {
+            let partition = PartitionTime {
                 newest,
                 idle_for: None,
                 ahead: VecDeque::new(),

@@ -386,8 +386,8 @@ fn date(text: &str, order: DateOrder) -> Option<Date> {
 mod tests {
     use super::*;
 
-    fn read(text: &str, conventions: TimeParseOptions) -> Result<String, String> {
-        conventions
+    fn read(text: &str, options: TimeParseOptions) -> Result<String, String> {
+        options
             .apply(|| parse(text))
             .map(|millis| crate::Timestamp::from(millis).to_string())
     }
@@ -407,7 +407,7 @@ mod tests {
             );
             assert!(TimeParseOptions::take_ambiguity());
         }
-        for (text, conventions, want) in [
+        for (text, options, want) in [
             ("1/2/24 12:05a", order(DateOrder::Day), "2024-02-01T00:05"),
             ("1/2/24 12:05p", order(DateOrder::Month), "2024-01-02T12:05"),
             ("19-03-01", order(DateOrder::Year), "2019-03-01T00:00"),
@@ -419,7 +419,7 @@ mod tests {
             ),
             ("02-02-1999", TimeParseOptions::default(), "1999-02-02"),
         ] {
-            assert!(read(text, conventions).unwrap().starts_with(want), "{text}");
+            assert!(read(text, options).unwrap().starts_with(want), "{text}");
         }
         for wrong in [
             "31/31/2024",
@@ -450,14 +450,14 @@ mod tests {
             epoch_power: Some(power),
             ..TimeParseOptions::default()
         };
-        for (text, conventions) in [
+        for (text, options) in [
             ("2018-07-01 09:59:00.012", lisbon()),
             ("2018-07-01T08:59:00.012Z", lisbon()),
             ("1530435540.012", unit(3)),
             ("1530435540012999999", unit(-6)),
         ] {
             assert_eq!(
-                read(text, conventions).unwrap(),
+                read(text, options).unwrap(),
                 "2018-07-01T08:59:00.012Z",
                 "{text}"
             );

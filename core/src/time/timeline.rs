@@ -25,48 +25,48 @@ use std::{
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{END_OF_TIME, NO_TIME, partitions::Partitions};
+use super::{END_OF_TIME, NO_TIME, partitions::PartitionTimes};
 
 /// The event-time progress of one group of sources.
 #[derive(Default)]
-pub(crate) struct Timeline(Mutex<Vec<Lane>>);
+pub(crate) struct WatermarkAligner(Mutex<Vec<SourceState>>);
 
-/// One source's share of a [`Timeline`].
+/// One source's share of a [`WatermarkAligner`].
 #[derive(Clone)]
-pub(crate) struct Ledger {
-    timeline: Arc<Timeline>,
-    lane: usize,
+pub(crate) struct SourceProgress {
+    aligner: Arc<WatermarkAligner>,
+    source: usize,
 }
 
-struct Lane {
+struct SourceState {
     delay: i64,
     watermark: i64,
     /// Until its source has opened, a lane may still gain partitions and holds the others back.
     opened: bool,
-    partitions: Partitions,
-    turns: BTreeMap<u64, Entry>,
-    next_to_settle: u64,
+    partitions: PartitionTimes,
+    sequences: BTreeMap<u64, PendingSequence>,
+    next_to_resolve: u64,
     waiting: Vec<Waker>,
     paused_reader: Option<Waker>,
     /// For a source on another node, the latest that it told. For one here, the latest that it has
     /// told the others.
-    told: Reach,
-    is_foreign: bool,
-    herald: Option<Herald>,
+    last_reported: WatermarkProgress,
+    is_remote: bool,
+    broadcaster: Option<ProgressBroadcaster>,
 }
 
 /// How far a source has come, as far as the sources that it meets need to know.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Reach {
+pub(crate) struct WatermarkProgress {
     slowest: Option<i64>,
     extrapolated: Option<i64>,
 }
 
 /// Tells the nodes that have other sources of the group.
-pub(crate) type Herald = Box<dyn Fn(Reach) + Send>;
+pub(crate) type ProgressBroadcaster = Box<dyn Fn(WatermarkProgress) + Send>;
 
 /// What a turn is.
-pub(crate) enum Happening {
+pub(crate) enum SourceEvent {
     Records {
         partition: u32,
         bytes: usize,
@@ -78,62 +78,62 @@ pub(crate) enum Happening {
     Idle(Vec<(u32, i64)>),
 }
 
-struct Entry {
-    happening: Happening,
+struct PendingSequence {
+    event: SourceEvent,
     report: Option<i64>,
-    before: Option<Before>,
+    before: Option<SequenceStart>,
     watermark_after: Option<i64>,
     /// It is forgotten when it has settled and these have their answers.
-    askers: usize,
+    waiters: usize,
 }
 
 /// What was known when a turn began, and the watermark after it if the asker reported it.
-pub(crate) type Ruling = (Before, Option<i64>);
+pub(crate) type SequenceWatermarks = (SequenceStart, Option<i64>);
 
 /// What was known when a turn began.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct Before {
+pub(crate) struct SequenceStart {
     /// The newest time in the turn's partition.
     pub(crate) newest: i64,
     pub(crate) watermark: i64,
 }
 
-impl Timeline {
+impl WatermarkAligner {
     pub(crate) fn add_source(
         self: &Arc<Self>,
         delay: i64,
-        is_foreign: bool,
-        herald: Option<Herald>,
-    ) -> Ledger {
-        let mut lanes = self.0.lock();
-        lanes.push(Lane {
+        is_remote: bool,
+        broadcaster: Option<ProgressBroadcaster>,
+    ) -> SourceProgress {
+        let mut sources = self.0.lock();
+        sources.push(SourceState {
             delay,
             watermark: NO_TIME,
             opened: false,
-            partitions: Partitions::default(),
-            turns: BTreeMap::new(),
-            next_to_settle: 0,
+            partitions: PartitionTimes::default(),
+            sequences: BTreeMap::new(),
+            next_to_resolve: 0,
             waiting: Vec::new(),
             paused_reader: None,
-            told: Reach {
+            last_reported: WatermarkProgress {
                 slowest: Some(NO_TIME),
                 extrapolated: None,
             },
-            is_foreign,
-            herald,
+            is_remote,
+            broadcaster,
         });
-        Ledger {
-            timeline: self.clone(),
-            lane: lanes.len() - 1,
+        SourceProgress {
+            aligner: self.clone(),
+            source: sources.len() - 1,
         }
     }
 }
 
-impl Lane {
+impl SourceState {
     /// The lowest watermark among partitions that are not idle.
     fn slowest(&self) -> Option<i64> {
-        if self.is_foreign {
-            return self.told.slowest;
+        if self.is_remote {
+            return self.last_reported.slowest;
         }
         let slowest = self
             .partitions
@@ -144,101 +144,107 @@ impl Lane {
 
     /// Where the idle partitions would be if their event time had gone on with the clock.
     fn extrapolated(&self) -> Option<i64> {
-        if self.is_foreign {
-            return self.told.extrapolated;
+        if self.is_remote {
+            return self.last_reported.extrapolated;
         }
         self.partitions
             .extrapolated_time()
             .map(|time| time - self.delay)
     }
 
-    fn tell(&mut self) {
-        let Some(herald) = &self.herald else { return };
-        let reach = Reach {
+    fn broadcast(&mut self) {
+        let Some(broadcaster) = &self.broadcaster else {
+            return;
+        };
+        let progress = WatermarkProgress {
             slowest: self.slowest(),
             extrapolated: self.extrapolated(),
         };
-        if std::mem::replace(&mut self.told, reach) != reach {
-            herald(reach);
+        if std::mem::replace(&mut self.last_reported, progress) != progress {
+            broadcaster(progress);
         }
     }
 }
 
-fn slowest(lanes: &[Lane]) -> Option<i64> {
-    lanes.iter().filter_map(Lane::slowest).min()
+fn slowest(sources: &[SourceState]) -> Option<i64> {
+    sources.iter().filter_map(SourceState::slowest).min()
 }
 
 /// Settles the turns of one lane as far as reports allow.
-fn settle(lanes: &mut [Lane], index: usize) {
+fn resolve(sources: &mut [SourceState], index: usize) {
     loop {
-        let lane = &mut lanes[index];
-        let Some(entry) = lane.turns.get_mut(&lane.next_to_settle) else {
+        let source = &mut sources[index];
+        let Some(entry) = source.sequences.get_mut(&source.next_to_resolve) else {
             break;
         };
-        let newest = match entry.happening {
-            Happening::Records { partition, .. } => lane.partitions.newest_of(partition),
+        let newest = match entry.event {
+            SourceEvent::Records { partition, .. } => source.partitions.newest_of(partition),
             _ => NO_TIME,
         };
-        entry.before = Some(Before {
+        entry.before = Some(SequenceStart {
             newest,
-            watermark: lane.watermark,
+            watermark: source.watermark,
         });
         let Some(report) = entry.report else { break };
-        match &entry.happening {
-            Happening::Records { partition, bytes } => lane
-                .partitions
-                .advance(*partition, report, lane.delay, *bytes),
-            Happening::Closed { partition } => lane.partitions.remove(*partition),
-            Happening::Idle(silent) => {
+        match &entry.event {
+            SourceEvent::Records { partition, bytes } => {
+                source
+                    .partitions
+                    .advance(*partition, report, source.delay, *bytes)
+            }
+            SourceEvent::Closed { partition } => source.partitions.remove(*partition),
+            SourceEvent::Idle(silent) => {
                 for (partition, millis) in silent {
-                    lane.partitions.set_idle(*partition, *millis);
+                    source.partitions.set_idle(*partition, *millis);
                 }
             }
         }
         // A source whose partitions are all idle follows the others, or else the clock.
-        let idle = !lane.partitions.is_empty();
-        let reached = lane.slowest().or_else(|| {
+        let idle = !source.partitions.is_empty();
+        let reached = source.slowest().or_else(|| {
             idle.then(|| {
-                slowest(lanes).or_else(|| lanes.iter().filter_map(Lane::extrapolated).max())
+                slowest(sources)
+                    .or_else(|| sources.iter().filter_map(SourceState::extrapolated).max())
             })
             .flatten()
         });
-        let lane = &mut lanes[index];
-        lane.watermark = lane.watermark.max(reached.unwrap_or(NO_TIME));
-        lane.turns
-            .entry(lane.next_to_settle)
-            .and_modify(|entry| entry.watermark_after = Some(lane.watermark));
-        lane.next_to_settle += 1;
+        let source = &mut sources[index];
+        source.watermark = source.watermark.max(reached.unwrap_or(NO_TIME));
+        source
+            .sequences
+            .entry(source.next_to_resolve)
+            .and_modify(|entry| entry.watermark_after = Some(source.watermark));
+        source.next_to_resolve += 1;
     }
-    lanes[index].waiting.drain(..).for_each(Waker::wake);
-    lanes[index].tell();
-    release_paused(lanes);
+    sources[index].waiting.drain(..).for_each(Waker::wake);
+    sources[index].broadcast();
+    release_paused(sources);
 }
 
 /// Forgets what the slowest partition has caught up with, and wakes the readers that may now go on.
-fn release_paused(lanes: &mut [Lane]) {
-    let slowest = slowest(lanes).unwrap_or(END_OF_TIME);
-    for lane in lanes {
-        lane.partitions.catch_up(slowest);
-        if let Some(reader) = lane
+fn release_paused(sources: &mut [SourceState]) {
+    let slowest = slowest(sources).unwrap_or(END_OF_TIME);
+    for source in sources {
+        source.partitions.catch_up(slowest);
+        if let Some(reader) = source
             .paused_reader
-            .take_if(|_| !lane.partitions.are_all_paused())
+            .take_if(|_| !source.partitions.are_all_paused())
         {
             reader.wake();
         }
     }
 }
 
-impl Ledger {
-    fn with<R>(&self, change: impl FnOnce(&mut Lane) -> R) -> R {
-        change(&mut self.timeline.0.lock()[self.lane])
+impl SourceProgress {
+    fn with<R>(&self, change: impl FnOnce(&mut SourceState) -> R) -> R {
+        change(&mut self.aligner.0.lock()[self.source])
     }
 
-    async fn wait<R>(&self, ready: impl Fn(&mut Lane) -> Option<R>) -> R {
+    async fn wait<R>(&self, ready: impl Fn(&mut SourceState) -> Option<R>) -> R {
         poll_fn(|cx| {
-            self.with(|lane| {
-                ready(lane).map(Poll::Ready).unwrap_or_else(|| {
-                    lane.waiting.push(cx.waker().clone());
+            self.with(|source| {
+                ready(source).map(Poll::Ready).unwrap_or_else(|| {
+                    source.waiting.push(cx.waker().clone());
                     Poll::Pending
                 })
             })
@@ -247,42 +253,42 @@ impl Ledger {
     }
 
     pub(crate) fn add_partition(&self, partition: u32, newest: i64) {
-        self.with(|lane| lane.partitions.add(partition, newest));
+        self.with(|source| source.partitions.add(partition, newest));
     }
 
     /// The source has named its first partitions.
     pub(crate) fn open(&self, watermark: i64) {
-        let mut lanes = self.timeline.0.lock();
-        lanes[self.lane].opened = true;
-        lanes[self.lane].watermark = watermark;
-        lanes[self.lane].tell();
-        release_paused(&mut lanes);
+        let mut sources = self.aligner.0.lock();
+        sources[self.source].opened = true;
+        sources[self.source].watermark = watermark;
+        sources[self.source].broadcast();
+        release_paused(&mut sources);
     }
 
     /// The source is on another node, and has come this far.
-    pub(crate) fn hear(&self, reach: Reach) {
-        let mut lanes = self.timeline.0.lock();
-        lanes[self.lane].told = reach;
-        release_paused(&mut lanes);
+    pub(crate) fn receive_remote(&self, progress: WatermarkProgress) {
+        let mut sources = self.aligner.0.lock();
+        sources[self.source].last_reported = progress;
+        release_paused(&mut sources);
     }
 
-    pub(crate) fn announce(&self, turn: u64, happening: Happening) {
-        let mut lanes = self.timeline.0.lock();
-        if let Happening::Closed { partition } = happening {
-            lanes[self.lane].partitions.set_closing(partition);
+    pub(crate) fn announce(&self, sequence: u64, event: SourceEvent) {
+        let mut sources = self.aligner.0.lock();
+        if let SourceEvent::Closed { partition } = event {
+            sources[self.source].partitions.set_closing(partition);
         }
-        lanes[self.lane].turns.insert(
-            turn,
-            Entry {
-                happening,
+        sources[self.source].sequences.insert(
+            sequence,
+            PendingSequence {
+                event,
                 report: None,
                 before: None,
                 watermark_after: None,
-                askers: 0,
+                waiters: 0,
             },
         );
-        if lanes[self.lane].next_to_settle == turn {
-            settle(&mut lanes, self.lane);
+        if sources[self.source].next_to_resolve == sequence {
+            resolve(&mut sources, self.source);
         }
     }
 
@@ -290,22 +296,22 @@ impl Ledger {
     /// earlier turns are reported.
     pub(crate) fn ask(
         &self,
-        turn: u64,
+        sequence: u64,
         newest: Option<i64>,
-    ) -> impl Future<Output = Ruling> + use<> {
+    ) -> impl Future<Output = SequenceWatermarks> + use<> {
         {
-            let mut lanes = self.timeline.0.lock();
-            lanes[self.lane]
-                .turns
-                .entry(turn)
-                .and_modify(|entry| (entry.report, entry.askers) = (newest, entry.askers + 1));
+            let mut sources = self.aligner.0.lock();
+            sources[self.source]
+                .sequences
+                .entry(sequence)
+                .and_modify(|entry| (entry.report, entry.waiters) = (newest, entry.waiters + 1));
             if newest.is_some() {
-                settle(&mut lanes, self.lane);
+                resolve(&mut sources, self.source);
             }
         }
-        let answer = move |lane: &mut Lane| {
-            let entry = lane.turns.get_mut(&turn)?;
-            let ruling = (
+        let answer = move |source: &mut SourceState| {
+            let entry = source.sequences.get_mut(&sequence)?;
+            let watermarks = (
                 entry.before?,
                 if newest.is_some() {
                     Some(entry.watermark_after?)
@@ -313,41 +319,44 @@ impl Ledger {
                     None
                 },
             );
-            entry.askers -= 1;
-            if entry.askers == 0 && entry.watermark_after.is_some() {
-                lane.turns.remove(&turn);
+            entry.waiters -= 1;
+            if entry.waiters == 0 && entry.watermark_after.is_some() {
+                source.sequences.remove(&sequence);
             }
-            Some(ruling)
+            Some(watermarks)
         };
-        let ledger = self.clone();
-        async move { ledger.wait(answer).await }
+        let source_progress = self.clone();
+        async move { source_progress.wait(answer).await }
     }
 
-    /// Waits until `turns` turns have settled, and gives the watermark and each partition's newest
+    /// Waits until `sequences` turns have settled, and gives the watermark and each partition's newest
     /// time.
-    pub(crate) async fn after(&self, turns: u64) -> (i64, BTreeMap<u32, i64>) {
-        self.wait(|lane| {
-            (lane.next_to_settle >= turns)
-                .then(|| (lane.watermark, lane.partitions.newest_of_each()))
+    pub(crate) async fn after(&self, sequences: u64) -> (i64, BTreeMap<u32, i64>) {
+        self.wait(|source| {
+            (source.next_to_resolve >= sequences)
+                .then(|| (source.watermark, source.partitions.newest_of_each()))
         })
         .await
     }
 
     /// The partition with the oldest newest record, among those that are not idle.
     pub(crate) fn slowest(&self) -> Option<u32> {
-        self.with(|lane| lane.partitions.slowest())
+        self.with(|source| source.partitions.slowest())
     }
 
     /// The partitions that have run ahead and should not be read for now, in order.
     pub(crate) fn paused(&self) -> Vec<u32> {
-        self.with(|lane| lane.partitions.paused().collect())
+        self.with(|source| source.partitions.paused().collect())
     }
 
     /// Ready unless every partition of the source is paused.
     pub(crate) fn poll_may_read(&self, cx: &Context<'_>) -> Poll<()> {
-        self.with(|lane| {
-            lane.paused_reader = lane.partitions.are_all_paused().then(|| cx.waker().clone());
-            if lane.paused_reader.is_some() {
+        self.with(|source| {
+            source.paused_reader = source
+                .partitions
+                .are_all_paused()
+                .then(|| cx.waker().clone());
+            if source.paused_reader.is_some() {
                 Poll::Pending
             } else {
                 Poll::Ready(())

@@ -115,16 +115,16 @@ impl<'de> Deserialize<'de> for Timestamp {
     #[inline]
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         if deserializer.is_human_readable() {
-            deserializer.deserialize_any(Spellings)
+            deserializer.deserialize_any(TimestampVisitor)
         } else {
             i64::deserialize(deserializer).map(Self)
         }
     }
 }
 
-struct Spellings;
+struct TimestampVisitor;
 
-impl<'de> Visitor<'de> for Spellings {
+impl<'de> Visitor<'de> for TimestampVisitor {
     type Value = Timestamp;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

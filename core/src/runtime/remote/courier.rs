@@ -1,7 +1,7 @@
 //! The two ends of a channel between nodes. Batches are encoded and decoded on their actors'
 //! threads.
 //!
-//! A batch is a [`Heading`], its stamps, and its records. A stamp is three numbers, each given as a
+//! A batch is a [`BatchHeader`], its stamps, and its records. A stamp is three numbers, each given as a
 //! variable-length difference from the stamp before, which is mostly one byte. Each node numbers
 //! places itself, so a batch names its own.
 //!
@@ -17,45 +17,45 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    MAX_MESSAGE, Party,
-    protocol::{Cargo, ChannelId, Message as Wire, encoded, malformed},
+    MAX_MESSAGE, Peer,
+    protocol::{ChannelId, Payload, WorkerMessage, encoded, malformed},
 };
 use crate::{
     Error, Result,
-    batch::{AnyBatch, Decoder, PLACES, Stamp},
-    channel::{Credit, Message, Packet},
-    dead_letter::Places,
-    runtime::{Event, Mail, Mailbox, catch_panic, cell::Reporter},
+    batch::{AnyBatch, BatchDecoder, MAX_PARTITION_IDS, Stamp},
+    channel::{ChannelMessage, Credit, Packet},
+    dead_letter::PartitionIds,
+    runtime::{Mail, Mailbox, TaskEvent, catch_panic, cell::Reporter},
 };
 
 /// A longer message is sent in fragments of this size.
 const FRAGMENT_BYTES: usize = MAX_MESSAGE / 16;
 
 #[derive(Serialize, Deserialize)]
-struct Heading {
+struct BatchHeader {
     stamps: usize,
     packed: Option<u64>,
     /// The sender's number for each, its source and its partition.
-    places: Vec<(u32, (String, String))>,
+    partition_ids: Vec<(u32, (String, String))>,
 }
 
-fn pack(batch: &AnyBatch, places: &Places, out: &mut Vec<u8>) -> Result {
+fn pack(batch: &AnyBatch, partition_ids: &PartitionIds, out: &mut Vec<u8>) -> Result {
     let mut used = Vec::new();
-    for (place, _) in batch.stamps().iter().filter_map(|stamp| stamp.origin()) {
-        if used.last() != Some(&place) {
-            used.push(place);
+    for (partition_id, _) in batch.stamps().iter().filter_map(|stamp| stamp.origin()) {
+        if used.last() != Some(&partition_id) {
+            used.push(partition_id);
         }
     }
     used.sort_unstable();
     used.dedup();
-    let places = used
+    let partition_ids = used
         .into_iter()
-        .filter_map(|place| Some((place, places.name(place)?)))
+        .filter_map(|partition_id| Some((partition_id, partition_ids.name(partition_id)?)))
         .collect();
-    out.extend(encoded(&Heading {
+    out.extend(encoded(&BatchHeader {
         stamps: batch.stamps().len(),
         packed: batch.is_packed().then(|| batch.count()),
-        places,
+        partition_ids,
     }));
     let mut before = [0_i64; 3];
     for words in batch.stamps().iter().map(|stamp| stamp.to_words()) {
@@ -84,13 +84,13 @@ fn take_step(bytes: &mut &[u8]) -> Option<i64> {
     None
 }
 
-fn unpack(mut bytes: &[u8], decoder: Decoder, own: &Places) -> Result<AnyBatch> {
-    let Heading {
+fn unpack(mut bytes: &[u8], decoder: BatchDecoder, own: &PartitionIds) -> Result<AnyBatch> {
+    let BatchHeader {
         stamps: count,
         packed,
-        places,
+        partition_ids,
     } = rmp_serde::from_read(&mut bytes).map_err(malformed)?;
-    let places: Vec<_> = places
+    let partition_ids: Vec<_> = partition_ids
         .iter()
         .map(|(theirs, (source, file))| (*theirs, own.number(source, file)))
         .collect();
@@ -104,15 +104,15 @@ fn unpack(mut bytes: &[u8], decoder: Decoder, own: &Places) -> Result<AnyBatch> 
         }
         let stamp = Stamp::from_words(words);
         let ours = |(theirs, _)| {
-            places
+            partition_ids
                 .binary_search_by_key(&theirs, |pair| pair.0)
-                .map_or(PLACES, |at| places[at].1)
+                .map_or(MAX_PARTITION_IDS, |at| partition_ids[at].1)
         };
         stamps.push(
             stamp
                 .origin()
                 .map(ours)
-                .map_or(stamp, |place| stamp.in_place(place)),
+                .map_or(stamp, |partition_id| stamp.in_partition(partition_id)),
         );
     }
     catch_panic(|| decoder(bytes, stamps, packed))
@@ -129,63 +129,69 @@ fn unpack(mut bytes: &[u8], decoder: Decoder, own: &Places) -> Result<AnyBatch> 
 #[cfg(feature = "testkit")]
 pub fn read_message<T: crate::Data>(bytes: &Bytes) -> Result {
     unpack(
-        &Wire::read(bytes)?.1,
+        &WorkerMessage::read(bytes)?.1,
         AnyBatch::decode::<T>,
-        &Places::default(),
+        &PartitionIds::default(),
     )
     .map(drop)
 }
 
 /// The sender's end.
-pub(crate) struct Courier {
+pub(crate) struct RemoteSender {
     id: ChannelId,
-    to: Party,
-    places: Arc<Places>,
+    to: Peer,
+    partition_ids: Arc<PartitionIds>,
     reporter: Reporter,
     /// The size of the last batch, as a guess for the next. `None` once one could not be sent, so
     /// that no barrier follows it.
     expected: Cell<Option<usize>>,
 }
 
-impl Courier {
+impl RemoteSender {
     pub(in crate::runtime) fn new(
         id: ChannelId,
-        to: Party,
-        places: Arc<Places>,
+        to: Peer,
+        partition_ids: Arc<PartitionIds>,
         reporter: Reporter,
     ) -> Self {
         Self {
             id,
             to,
-            places,
+            partition_ids,
             reporter,
             expected: Some(0).into(),
         }
     }
 
     /// Says how many bytes it sent.
-    pub(crate) fn carry(&self, message: Message) -> usize {
+    pub(crate) fn transmit(&self, message: ChannelMessage) -> usize {
         let Some(expected) = self.expected.get() else {
             return 0;
         };
-        let (cargo, batch) = match message {
-            Message::Packet(Packet {
+        let (payload, batch) = match message {
+            ChannelMessage::Packet(Packet {
                 batch,
-                turn,
+                sequence,
                 watermark,
-            }) => (Cargo::Packet { turn, watermark }, batch),
-            Message::Barrier(barrier) => (Cargo::Barrier(barrier), None),
-            Message::End => (Cargo::End, None),
+            }) => (
+                Payload::Packet {
+                    sequence,
+                    watermark,
+                },
+                batch,
+            ),
+            ChannelMessage::Barrier(barrier) => (Payload::Barrier(barrier), None),
+            ChannelMessage::End => (Payload::End, None),
         };
-        let mut bytes = encoded(&Wire::Channel(self.id, cargo));
+        let mut bytes = encoded(&WorkerMessage::Channel(self.id, payload));
         let head = bytes.len();
         if let Some(batch) = batch {
             bytes.reserve(expected + expected / 8);
-            let packed = pack(&batch, &self.places, &mut bytes);
+            let packed = pack(&batch, &self.partition_ids, &mut bytes);
             self.expected
                 .set(packed.is_ok().then_some(bytes.len().min(FRAGMENT_BYTES)));
             if let Err(error) = packed {
-                self.reporter.report(Event::Failed(
+                self.reporter.report(TaskEvent::Failed(
                     error.at("a batch cannot go to another node").into(),
                 ));
                 return 0;
@@ -195,45 +201,45 @@ impl Courier {
         if size > FRAGMENT_BYTES {
             for fragment in bytes[head..].chunks(FRAGMENT_BYTES) {
                 self.to
-                    .line()
-                    .send([&encoded(&Wire::Fragment(self.id)), fragment].concat());
+                    .connection()
+                    .send([&encoded(&WorkerMessage::Fragment(self.id)), fragment].concat());
             }
             bytes = bytes[..head].to_vec();
         }
-        self.to.line().send(bytes);
+        self.to.connection().send(bytes);
         size
     }
 }
 
 /// Gives a credit back to a sender on another node.
-pub(crate) struct Receipt(ChannelId, Party);
+pub(crate) struct RemoteCredit(ChannelId, Peer);
 
-impl Receipt {
+impl RemoteCredit {
     pub(crate) fn send(&self) {
-        Wire::Credit(self.0).send(self.1.line());
+        WorkerMessage::Credit(self.0).send(self.1.connection());
     }
 }
 
 /// The receiver's end.
-pub(crate) struct Dock {
-    receipt: Arc<Receipt>,
+pub(crate) struct RemoteReceiver {
+    remote_credit: Arc<RemoteCredit>,
     mailbox: Mailbox,
     slot: usize,
-    decoder: Decoder,
+    decoder: BatchDecoder,
     /// The fragments that have come of the next batch.
     fragments: RefCell<Vec<u8>>,
 }
 
-impl Dock {
+impl RemoteReceiver {
     pub(in crate::runtime) fn new(
         id: ChannelId,
-        from: Party,
+        from: Peer,
         mailbox: Mailbox,
         slot: usize,
-        decoder: Decoder,
+        decoder: BatchDecoder,
     ) -> Self {
         Self {
-            receipt: Arc::new(Receipt(id, from)),
+            remote_credit: Arc::new(RemoteCredit(id, from)),
             mailbox,
             slot,
             decoder,
@@ -245,58 +251,61 @@ impl Dock {
         self.fragments.borrow_mut().extend_from_slice(fragment);
     }
 
-    pub(super) fn land(&self, cargo: Cargo, batch: Bytes, places: Arc<Places>) {
+    pub(super) fn deliver(&self, payload: Payload, batch: Bytes, partition_ids: Arc<PartitionIds>) {
         let batch = if batch.is_empty() {
             self.fragments.take().into()
         } else {
             batch
         };
-        let receipt = self.receipt.clone();
+        let remote_credit = self.remote_credit.clone();
         let slot = self.slot;
         let decoder = self.decoder;
-        self.mailbox.post(Mail::Sealed(Box::new(Sealed {
-            cargo,
+        self.mailbox.post(Mail::Encoded(Box::new(EncodedMessage {
+            payload,
             batch,
-            receipt,
+            remote_credit,
             slot,
             decoder,
-            places,
+            partition_ids,
         })));
     }
 }
 
 /// A message from another node, not yet decoded.
-pub(crate) struct Sealed {
-    cargo: Cargo,
+pub(crate) struct EncodedMessage {
+    payload: Payload,
     batch: Bytes,
-    receipt: Arc<Receipt>,
+    remote_credit: Arc<RemoteCredit>,
     slot: usize,
-    decoder: Decoder,
-    places: Arc<Places>,
+    decoder: BatchDecoder,
+    partition_ids: Arc<PartitionIds>,
 }
 
-impl Sealed {
+impl EncodedMessage {
     pub(in crate::runtime) fn open(self) -> Result<Mail> {
-        let (message, needs_credit) = match self.cargo {
-            Cargo::Packet { turn, watermark } => {
+        let (message, needs_credit) = match self.payload {
+            Payload::Packet {
+                sequence,
+                watermark,
+            } => {
                 let batch = (!self.batch.is_empty())
-                    .then(|| unpack(&self.batch, self.decoder, &self.places))
+                    .then(|| unpack(&self.batch, self.decoder, &self.partition_ids))
                     .transpose()?;
                 let packet = Packet {
                     batch,
-                    turn,
+                    sequence,
                     watermark,
                 };
                 let needs_credit = packet.needs_credit();
-                (Message::Packet(packet), needs_credit)
+                (ChannelMessage::Packet(packet), needs_credit)
             }
-            Cargo::Barrier(barrier) => (Message::Barrier(barrier), false),
-            Cargo::End => (Message::End, false),
+            Payload::Barrier(barrier) => (ChannelMessage::Barrier(barrier), false),
+            Payload::End => (ChannelMessage::End, false),
         };
         Ok(Mail::Channel {
             slot: self.slot,
             message,
-            credit: needs_credit.then(|| Credit::Remote(self.receipt)),
+            credit: needs_credit.then(|| Credit::Remote(self.remote_credit)),
         })
     }
 }
@@ -310,8 +319,8 @@ mod tests {
 
     #[test]
     fn a_batch_keeps_its_records_times_and_origins_and_damage_is_an_error() {
-        let theirs = Places::default();
-        let ours = Places::default();
+        let theirs = PartitionIds::default();
+        let ours = PartitionIds::default();
         ours.number("in", "other");
         let read = |file, line| Stamp::read_at(7, theirs.number("in", file), line);
         let stamps = vec![
@@ -339,15 +348,20 @@ mod tests {
         let got = unpack(&bytes, AnyBatch::decode::<Value>, &ours)
             .unwrap()
             .into_typed::<Value>();
-        let told = |stamps: &[Stamp], places: &Places| -> Vec<_> {
+        let origins = |stamps: &[Stamp], partition_ids: &PartitionIds| -> Vec<_> {
             stamps
                 .iter()
-                .map(|stamp| (<(i64, i64, i64)>::from(*stamp), places.position(*stamp)))
+                .map(|stamp| {
+                    (
+                        <(i64, i64, i64)>::from(*stamp),
+                        partition_ids.position(*stamp),
+                    )
+                })
                 .collect()
         };
         assert_eq!(
-            (told(&got.stamps, &ours), got.records),
-            (told(&stamps, &theirs), records)
+            (origins(&got.stamps, &ours), got.records),
+            (origins(&stamps, &theirs), records)
         );
         assert!(
             (0..bytes.len())

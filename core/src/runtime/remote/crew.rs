@@ -7,68 +7,75 @@ use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::{
     Allocation, ClusterEvent, Mesh, Release, ResourceRequest,
-    demand::outline,
-    protocol::{Assignment, Message, malformed},
+    demand::graph_signature,
+    protocol::{Assignment, WorkerMessage, malformed},
 };
 use crate::{
     Error, Result,
-    runtime::{Control, Event, Report, Troupe, Whom, careful::Watch, run::Run},
+    runtime::{
+        ControlMessage, Deployment, Recipients, TaskEvent, TaskReport, careful::PoisonTracker,
+        run::Run,
+    },
     state::CheckpointPointer,
 };
 
-pub(in crate::runtime) struct Crew {
+pub(in crate::runtime) struct DistributedDeployment {
     run: Arc<Run>,
     mesh: Arc<Mesh>,
     heard: UnboundedReceiver<ClusterEvent>,
     dismiss: Option<Release>,
-    unfit: Option<(usize, String)>,
+    faulty_worker: Option<(usize, String)>,
     /// No actor is told anything while a share could not yet take its messages.
     unready: usize,
-    held: Vec<Message>,
+    held: Vec<WorkerMessage>,
     alive: usize,
 }
 
-impl Crew {
+impl DistributedDeployment {
     pub(in crate::runtime) fn new(
         run: &Arc<Run>,
-        enlisted: Allocation,
+        allocation: Allocation,
         demand: &ResourceRequest,
-        head: CheckpointPointer,
+        pointer: CheckpointPointer,
     ) -> Self {
         let Allocation {
             names,
-            connections: lines,
+            connections,
             placement,
             events: heard,
             release: dismiss,
-        } = enlisted;
+        } = allocation;
         let placement: Vec<_> = demand
             .chain_of
             .iter()
             .map(|chain| placement[*chain].clone())
             .collect();
-        let assignment = Message::Assign(Box::new(Assignment {
-            graph: outline(&run.plan),
+        let assignment = WorkerMessage::Assign(Box::new(Assignment {
+            graph: graph_signature(&run.plan),
             names: names.clone(),
             placement: placement.clone(),
-            head,
-            resumption: run.resumption.lock().clone(),
-            watches: run.watches.iter().map(Watch::orders).collect(),
-            is_patient: run.is_patient(),
+            pointer,
+            recovery_options: run.recovery_options.lock().clone(),
+            poison_trackers: run
+                .poison_trackers
+                .iter()
+                .map(PoisonTracker::exported)
+                .collect(),
+            retries_connectors: run.retries_connectors(),
         }));
-        for line in lines.iter() {
-            assignment.send(&**line);
+        for connection in connections.iter() {
+            assignment.send(&**connection);
         }
-        let unready = lines.len();
+        let unready = connections.len();
         let alive = placement.iter().map(Vec::len).sum();
-        let mesh = Mesh::new(None, names, placement, lines);
+        let mesh = Mesh::new(None, names, placement, connections);
         *run.mesh.lock() = Some(mesh.clone());
         Self {
             run: run.clone(),
             mesh,
             heard,
             dismiss: Some(dismiss),
-            unfit: None,
+            faulty_worker: None,
             unready,
             held: Vec::new(),
             alive,
@@ -77,47 +84,48 @@ impl Crew {
 
     fn send_held(&mut self) {
         for message in self.held.extract_if(.., |_| self.unready == 0) {
-            for line in &self.mesh.lines {
-                message.send(&**line);
+            for connection in &self.mesh.connections {
+                message.send(&**connection);
             }
         }
     }
 
-    fn hear(&mut self, message: Message) -> Result<Option<Report>> {
+    fn hear(&mut self, message: WorkerMessage) -> Result<Option<TaskReport>> {
         match message {
-            Message::Ready => {
+            WorkerMessage::Ready => {
                 self.unready = self.unready.saturating_sub(1);
                 self.send_held();
             }
-            Message::Refused {
-                party,
+            WorkerMessage::Refused {
+                worker,
                 error,
-                is_unfit,
+                is_node_fault,
             } => {
                 let error = error.at(format_args!(
                     "node `{}`",
-                    self.mesh.names.get(party).map_or("", String::as_str)
+                    self.mesh.names.get(worker).map_or("", String::as_str)
                 ));
-                self.unfit = is_unfit.then(|| (party, error.to_string()));
-                return Err(if is_unfit {
+                self.faulty_worker = is_node_fault.then(|| (worker, error.to_string()));
+                return Err(if is_node_fault {
                     Error::interrupted(error)
                 } else {
                     error
                 });
             }
-            Message::Readings(readings) => readings.add_to(&self.run),
-            Message::Reply { id, result } => self.mesh.hear_reply(id, result),
-            Message::Report(mut report)
+            WorkerMessage::Metrics(delta) => delta.add_to(&self.run),
+            WorkerMessage::Reply { id, result } => self.mesh.receive_reply(id, result),
+            WorkerMessage::Report(mut report)
                 if self
                     .mesh
                     .placement
-                    .get(report.node)
+                    .get(report.operator)
                     .is_some_and(|all| report.instance < all.len()) =>
             {
                 match &mut report.event {
-                    Event::Exited => self.alive -= 1,
-                    Event::Failed(failure) => {
-                        failure.error = self.placed(report.node, report.instance, &failure.error)
+                    TaskEvent::Exited => self.alive -= 1,
+                    TaskEvent::Failed(failure) => {
+                        failure.error =
+                            self.placed(report.operator, report.instance, &failure.error)
                     }
                     _ => {}
                 }
@@ -128,9 +136,9 @@ impl Crew {
         Ok(None)
     }
 
-    fn placed(&self, node: usize, instance: usize, error: &Error) -> Error {
-        let name = self.mesh.name_of(node, instance);
-        let id = &self.run.plan.nodes[node].id;
+    fn placed(&self, operator: usize, instance: usize, error: &Error) -> Error {
+        let name = self.mesh.name_of(operator, instance);
+        let id = &self.run.plan.operators[operator].id;
         let may_be_elsewhere = error.to_string().ends_with("check the path")
             && !self.run.plan.settings.pins.contains_key(id);
         let placed = error.clone().at(format_args!("on node `{name}`"));
@@ -145,16 +153,19 @@ impl Crew {
 }
 
 #[async_trait(?Send)]
-impl Troupe for Crew {
-    fn tell(&mut self, control: Control, whom: Whom) {
-        let careful =
-            (0..self.run.watches.len()).filter(|node| self.run.watches[*node].is_careful());
-        self.held
-            .push(Message::Control(control, whom, careful.collect()));
+impl Deployment for DistributedDeployment {
+    fn tell(&mut self, control: ControlMessage, recipients: Recipients) {
+        let isolating = (0..self.run.poison_trackers.len())
+            .filter(|operator| self.run.poison_trackers[*operator].is_isolating());
+        self.held.push(WorkerMessage::Control(
+            control,
+            recipients,
+            isolating.collect(),
+        ));
         self.send_held();
     }
 
-    async fn next_report(&mut self) -> Result<Option<Report>> {
+    async fn next_report(&mut self) -> Result<Option<TaskReport>> {
         while self.alive > 0 {
             let report = match self
                 .heard
@@ -162,12 +173,12 @@ impl Troupe for Crew {
                 .await
                 .unwrap_or_else(|| ClusterEvent::Lost("this node no longer leads".into()))
             {
-                ClusterEvent::Message(bytes) => self.hear(Message::read(&bytes)?.0)?,
+                ClusterEvent::Message(bytes) => self.hear(WorkerMessage::read(&bytes)?.0)?,
                 ClusterEvent::Lost(what) => return Err(Error::interrupted(what)),
-                ClusterEvent::Rebalance => Some(Report {
-                    node: 0,
+                ClusterEvent::Rebalance => Some(TaskReport {
+                    operator: 0,
                     instance: 0,
-                    event: Event::WantsMove,
+                    event: TaskEvent::WantsRebalance,
                 }),
             };
             if report.is_some() {
@@ -182,14 +193,14 @@ impl Troupe for Crew {
     async fn abort(&mut self) {}
 }
 
-impl Drop for Crew {
+impl Drop for DistributedDeployment {
     fn drop(&mut self) {
         for wire in self.run.wires.iter().flatten() {
             wire.channel.set_depth(0);
         }
         self.mesh.close();
         if let Some(dismiss) = self.dismiss.take() {
-            dismiss(self.unfit.take());
+            dismiss(self.faulty_worker.take());
         }
     }
 }

@@ -35,12 +35,16 @@ impl ResourceRequest {
                 .get_key_value(id)
                 .map(|(id, label)| (id.clone(), label.clone()))
         };
-        let mut pins: Vec<_> = plan.nodes.iter().map(|node| pin(&node.id)).collect();
-        let mut firsts: Vec<_> = (0..plan.nodes.len()).collect();
+        let mut pins: Vec<_> = plan
+            .operators
+            .iter()
+            .map(|operator| pin(&operator.id))
+            .collect();
+        let mut firsts: Vec<_> = (0..plan.operators.len()).collect();
         for edge in plan
             .edges
             .iter()
-            .filter(|edge| plan.is_twinned(edge) && edge.port != crate::graph::DEAD_LETTER_PORT)
+            .filter(|edge| plan.is_one_to_one(edge) && edge.port != crate::graph::DEAD_LETTER_PORT)
         {
             let kept = firsts[edge.from];
             let joined = firsts[edge.to];
@@ -56,11 +60,11 @@ impl ResourceRequest {
             }
         }
         let heads: Vec<_> = (0..firsts.len())
-            .filter(|node| firsts[*node] == *node)
+            .filter(|operator| firsts[*operator] == *operator)
             .collect();
         let chain = |&head: &usize| OperatorChain {
             length: firsts.iter().filter(|first| **first == head).count(),
-            width: plan.nodes[head].instances,
+            width: plan.operators[head].instances,
             pin: pins[head].clone(),
         };
         let chain_of = firsts
@@ -75,29 +79,29 @@ impl ResourceRequest {
 }
 
 /// A line for each operator, with all that must be the same on every node.
-pub(super) fn outline(plan: &Plan) -> Vec<String> {
-    let line = |(index, node): (usize, &crate::graph::PlannedNode)| {
-        let spec = &node.def.spec;
-        let id = &node.id;
-        let instances = node.instances;
-        let inputs = plan.inputs(index).filter(|_| !node.after_dead_letters);
+pub(super) fn graph_signature(plan: &Plan) -> Vec<String> {
+    let line = |(index, operator): (usize, &crate::graph::PlannedOperator)| {
+        let spec = &operator.def.spec;
+        let id = &operator.id;
+        let instances = operator.instances;
+        let inputs = plan.inputs(index).filter(|_| !operator.after_dead_letters);
         let inputs = inputs.map(|edge| {
             format!(
                 ", {} by {} of {}",
-                plan.nodes[edge.from].id,
+                plan.operators[edge.from].id,
                 edge.route.name(),
                 (edge.shape)()
             )
         });
-        let meaning = spec
-            .meaning
+        let fingerprint = spec
+            .fingerprint
             .iter()
             .map(|(name, value)| format!(", {name} {value}"));
         format!(
             "`{id}`: {instances} × {}{}",
             spec.kind,
-            inputs.chain(meaning).collect::<String>()
+            inputs.chain(fingerprint).collect::<String>()
         )
     };
-    plan.nodes.iter().enumerate().map(line).collect()
+    plan.operators.iter().enumerate().map(line).collect()
 }

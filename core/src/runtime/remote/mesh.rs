@@ -12,22 +12,22 @@ use serde::de::DeserializeOwned;
 use tokio::sync::oneshot;
 
 use super::{
-    Call, Connection,
-    protocol::{Message, malformed},
+    Connection, RemoteCall,
+    protocol::{WorkerMessage, malformed},
 };
-use crate::{Result, runtime::monitor::unanswered, time::timeline::Herald};
+use crate::{Result, runtime::monitor::unanswered, time::timeline::ProgressBroadcaster};
 
 pub(in crate::runtime) struct Mesh {
     /// `None` for the leader, whose own node may be a party too.
     pub(super) me: Option<usize>,
     pub(super) names: Vec<String>,
     pub(super) placement: Vec<Vec<usize>>,
-    pub(super) lines: Vec<Arc<dyn Connection>>,
-    calls: Mutex<Calls>,
+    pub(super) connections: Vec<Arc<dyn Connection>>,
+    calls: Mutex<PendingCalls>,
 }
 
 #[derive(Default)]
-struct Calls {
+struct PendingCalls {
     next: u64,
     waiting: BTreeMap<u64, oneshot::Sender<Bytes>>,
     is_closed: bool,
@@ -35,67 +35,69 @@ struct Calls {
 
 /// Another node of a deployment.
 #[derive(Clone)]
-pub(crate) struct Party(Arc<Mesh>, usize);
+pub(crate) struct Peer(Arc<Mesh>, usize);
 
 impl Mesh {
     pub(super) fn new(
         me: Option<usize>,
         names: Vec<String>,
         placement: Vec<Vec<usize>>,
-        lines: Vec<Arc<dyn Connection>>,
+        connections: Vec<Arc<dyn Connection>>,
     ) -> Arc<Self> {
         Arc::new(Self {
             me,
             names,
             placement,
-            lines,
+            connections,
             calls: Mutex::default(),
         })
     }
 
-    pub(in crate::runtime) fn name_of(&self, node: usize, instance: usize) -> &str {
-        &self.names[self.placement[node][instance]]
+    pub(in crate::runtime) fn name_of(&self, operator: usize, instance: usize) -> &str {
+        &self.names[self.placement[operator][instance]]
     }
 
     /// Where an actor is, unless it is here.
     pub(in crate::runtime) fn elsewhere(
         self: &Arc<Self>,
-        node: usize,
+        operator: usize,
         instance: usize,
-    ) -> Option<Party> {
-        Some(self.placement[node][instance])
-            .filter(|party| self.me != Some(*party))
-            .map(|party| Party(self.clone(), party))
+    ) -> Option<Peer> {
+        Some(self.placement[operator][instance])
+            .filter(|worker| self.me != Some(*worker))
+            .map(|worker| Peer(self.clone(), worker))
     }
 
     /// The other parties that have instances of these operators.
     pub(in crate::runtime) fn hosts(
         self: &Arc<Self>,
-        nodes: impl Iterator<Item = usize>,
-    ) -> Vec<Party> {
-        let parties: BTreeSet<_> = nodes.flat_map(|node| &self.placement[node]).collect();
-        parties
+        operators: impl Iterator<Item = usize>,
+    ) -> Vec<Peer> {
+        let workers: BTreeSet<_> = operators
+            .flat_map(|operator| &self.placement[operator])
+            .collect();
+        workers
             .into_iter()
-            .filter(|party| self.me != Some(**party))
-            .map(|party| Party(self.clone(), *party))
+            .filter(|worker| self.me != Some(**worker))
+            .map(|worker| Peer(self.clone(), *worker))
             .collect()
     }
 
     /// For a source here that meets others, if any of those is elsewhere.
-    pub(in crate::runtime) fn herald(
+    pub(in crate::runtime) fn broadcaster(
         self: &Arc<Self>,
         source: usize,
         met: impl Iterator<Item = usize>,
-    ) -> Option<Herald> {
-        let parties = Some(self.hosts(met)).filter(|parties| !parties.is_empty())?;
-        Some(Box::new(move |reach| {
-            for party in parties.iter() {
-                Message::Reach { source, reach }.send(party.line());
+    ) -> Option<ProgressBroadcaster> {
+        let workers = Some(self.hosts(met)).filter(|workers| !workers.is_empty())?;
+        Some(Box::new(move |progress| {
+            for worker in workers.iter() {
+                WorkerMessage::Progress { source, progress }.send(worker.connection());
             }
         }))
     }
 
-    pub(super) fn hear_reply(&self, id: u64, result: Bytes) {
+    pub(super) fn receive_reply(&self, id: u64, result: Bytes) {
         self.calls
             .lock()
             .waiting
@@ -106,34 +108,34 @@ impl Mesh {
 
     /// The deployment is over, so all questions fail.
     pub(super) fn close(&self) {
-        *self.calls.lock() = Calls {
+        *self.calls.lock() = PendingCalls {
             is_closed: true,
-            ..Calls::default()
+            ..PendingCalls::default()
         };
     }
 }
 
-impl Party {
-    pub(super) fn line(&self) -> &dyn Connection {
-        &*self.0.lines[self.1]
+impl Peer {
+    pub(super) fn connection(&self) -> &dyn Connection {
+        &*self.0.connections[self.1]
     }
 
     /// Asks at once, whether or not the answer is awaited.
     pub(crate) fn call<A: DeserializeOwned>(
         &self,
-        call: Call,
+        call: RemoteCall,
     ) -> impl Future<Output = Result<A>> + use<A> {
         let (asker, answer) = oneshot::channel();
         let calls = &mut *self.0.calls.lock();
         if !calls.is_closed {
             calls.next += 1;
             calls.waiting.insert(calls.next, asker);
-            Message::Call {
+            WorkerMessage::Call {
                 from: self.0.me,
                 id: calls.next,
                 call,
             }
-            .send(self.line());
+            .send(self.connection());
         }
         async {
             rmp_serde::from_slice(&answer.await.map_err(|_| unanswered())?).map_err(malformed)?

@@ -18,12 +18,12 @@ use std::sync::Arc;
 use bytes::Bytes;
 #[cfg(feature = "testkit")]
 pub use courier::read_message;
-pub(crate) use courier::{Courier, Dock, Receipt, Sealed};
-pub(super) use crew::Crew;
+pub(crate) use courier::{EncodedMessage, RemoteCredit, RemoteReceiver, RemoteSender};
+pub(super) use crew::DistributedDeployment;
 pub use demand::{OperatorChain, ResourceRequest};
 pub(super) use mesh::Mesh;
-pub(crate) use mesh::Party;
-pub(crate) use protocol::Call;
+pub(crate) use mesh::Peer;
+pub(crate) use protocol::RemoteCall;
 pub use share::{WorkerAssignment, run_worker};
 use tokio::sync::mpsc::UnboundedReceiver;
 
@@ -49,10 +49,10 @@ pub trait Scheduler: Send + Sync {
     fn storage(&self) -> ClusterStorage;
 
     /// Fails unless the actors could be placed now.
-    fn check(&self, demand: &ResourceRequest) -> Result;
+    fn check(&self, request: &ResourceRequest) -> Result;
 
     /// Places them, and has each node that gets any call [`run_worker`].
-    fn allocate(&self, demand: &ResourceRequest) -> Result<Allocation>;
+    fn allocate(&self, request: &ResourceRequest) -> Result<Allocation>;
 }
 
 impl dyn Scheduler {

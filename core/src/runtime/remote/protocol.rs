@@ -1,58 +1,62 @@
 //! What the parties of a deployment say. A message is MessagePack, and a batch follows it as
-//! [`super::courier`] packs it.
+//! [`super::sender`] packs it.
 //!
-//! Changing any of this changes the cluster's protocol, whose version must then rise.
+//! Changing any of this changes the cluster's protocol, whose version must then rise. Variants
+//! are sent by name, and so keep their released names through `serde(rename)`. Fields are sent by
+//! position.
 
 use std::time::Duration;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Connection, readings::Readings};
+use super::{Connection, readings::MetricsDelta};
 use crate::{
     Error, Result,
     channel::{Barrier, Sequence},
     dead_letter::Resend,
-    runtime::{Control, Report, Whom, careful::Suspect},
-    screening::Finding,
-    state::{CheckpointPointer, Resumption},
-    time::timeline::Reach,
+    runtime::{ControlMessage, Recipients, TaskReport, careful::PoisonRecord},
+    screening::ValidationReport,
+    state::{CheckpointPointer, RecoveryOptions},
+    time::timeline::WatermarkProgress,
 };
 
 /// An edge's number, and the channel's among those of that edge.
 pub(super) type ChannelId = (usize, usize);
 
 #[derive(Serialize, Deserialize)]
-pub(super) enum Message {
+pub(super) enum WorkerMessage {
     /// The leader's first word to a share.
     Assign(Box<Assignment>),
     /// A share can take messages from the others.
     Ready,
-    /// A share cannot start. If `is_unfit`, the fault is its node's, and the others may do without
+    /// A share cannot start. If `is_node_fault`, the fault is its node's, and the others may do without
     /// it.
     Refused {
-        party: usize,
+        worker: usize,
         error: Error,
-        is_unfit: bool,
+        is_node_fault: bool,
     },
     /// With the operators that are still to be run carefully.
-    Control(Control, Whom, Vec<usize>),
-    Report(Report),
-    Readings(Readings),
-    Channel(ChannelId, Cargo),
+    Control(ControlMessage, Recipients, Vec<usize>),
+    Report(TaskReport),
+    #[serde(rename = "Readings")]
+    Metrics(MetricsDelta),
+    Channel(ChannelId, Payload),
     /// A part of a long batch follows. The channel's next message comes without its batch, and
     /// takes these parts for it.
     Fragment(ChannelId),
     Credit(ChannelId),
-    Reach {
+    #[serde(rename = "Reach")]
+    Progress {
         source: usize,
-        reach: Reach,
+        progress: WatermarkProgress,
     },
     /// `from` is `None` for the leader.
     Call {
         from: Option<usize>,
         id: u64,
-        call: Call,
+        call: RemoteCall,
     },
     Reply {
         id: u64,
@@ -62,23 +66,23 @@ pub(super) enum Message {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Assignment {
-    /// As [`super::demand::outline`] gives it.
+    /// As [`super::demand::graph_signature`] gives it.
     pub(super) graph: Vec<String>,
     pub(super) names: Vec<String>,
     /// The party of each instance of each operator.
     pub(super) placement: Vec<Vec<usize>>,
-    pub(super) head: CheckpointPointer,
-    pub(super) resumption: Resumption,
-    pub(super) watches: Vec<Option<Vec<Suspect>>>,
+    pub(super) pointer: CheckpointPointer,
+    pub(super) recovery_options: RecoveryOptions,
+    pub(super) poison_trackers: Vec<Option<Vec<PoisonRecord>>>,
     /// Whether a connector that fails as it opens is tried again.
-    pub(super) is_patient: bool,
+    pub(super) retries_connectors: bool,
 }
 
 /// A channel's message, without its batch.
 #[derive(Serialize, Deserialize)]
-pub(super) enum Cargo {
+pub(super) enum Payload {
     Packet {
-        turn: Option<Sequence>,
+        sequence: Option<Sequence>,
         watermark: i64,
     },
     Barrier(Barrier),
@@ -87,18 +91,20 @@ pub(super) enum Cargo {
 
 /// A question to a share.
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Call {
-    Rule {
+pub(crate) enum RemoteCall {
+    #[serde(rename = "Rule")]
+    Watermarks {
         source: usize,
-        turn: u64,
+        sequence: u64,
         newest: Option<i64>,
     },
-    Screen {
-        node: usize,
-        finding: Finding,
+    #[serde(rename = "Screen")]
+    Validate {
+        operator: usize,
+        report: ValidationReport,
     },
     Agree {
-        node: usize,
+        operator: usize,
         proposal: Vec<String>,
     },
     State {
@@ -130,9 +136,9 @@ pub(super) fn encoded(value: &impl Serialize) -> Vec<u8> {
     rmp_serde::to_vec(value).unwrap_or_default()
 }
 
-impl Message {
-    pub(super) fn send(&self, line: &dyn Connection) {
-        line.send(encoded(self));
+impl WorkerMessage {
+    pub(super) fn send(&self, connection: &dyn Connection) {
+        connection.send(encoded(self));
     }
 
     /// With what follows it.

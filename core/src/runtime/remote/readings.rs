@@ -13,23 +13,23 @@ use super::{Mesh, protocol::ChannelId};
 use crate::{
     JournalStats, Restart,
     channel::Channel,
-    metrics::{Activity, ActorMetrics, Latencies, Raw},
-    runtime::run::{Run, remember},
+    metrics::{Activity, ActorMetrics, Latencies, RawMetric},
+    runtime::run::{Run, push_recent},
 };
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Readings {
-    actors: Vec<Actor>,
+pub(super) struct MetricsDelta {
+    actors: Vec<ActorDelta>,
     /// With how much each counter has risen, and the depth.
     channels: Vec<(ChannelId, [u64; 3], u32)>,
     restarts: Vec<Restart>,
-    metrics: Vec<(String, Raw)>,
+    metrics: Vec<(String, RawMetric)>,
 }
 
 /// Counts and times are those since the last readings.
 #[derive(Serialize, Deserialize)]
-struct Actor {
-    node: usize,
+struct ActorDelta {
+    operator: usize,
     instance: usize,
     counts: [u64; 5],
     spent: [Duration; 3],
@@ -44,29 +44,29 @@ struct Actor {
 
 /// What a share has told so far.
 #[derive(Default)]
-pub(super) struct Told {
+pub(super) struct LastReported {
     actors: HashMap<(usize, usize), ([u64; 5], [Duration; 3])>,
     depths: HashMap<ChannelId, u32>,
-    metrics: BTreeMap<String, Raw>,
+    metrics: BTreeMap<String, RawMetric>,
 }
 
 fn counters(channel: &Channel) -> [&std::sync::atomic::AtomicU64; 3] {
     [&channel.records, &channel.batches, &channel.bytes]
 }
 
-impl Told {
-    pub(super) fn read(&mut self, run: &Run, mesh: &Mesh) -> Readings {
+impl LastReported {
+    pub(super) fn read(&mut self, run: &Run, mesh: &Mesh) -> MetricsDelta {
         let is_here =
-            |node: usize, instance: usize| mesh.me == Some(mesh.placement[node][instance]);
+            |operator: usize, instance: usize| mesh.me == Some(mesh.placement[operator][instance]);
         let mut actors = Vec::new();
         let mut channels = Vec::new();
         // Later operators are read first, so that no count runs ahead of its cause.
-        for (node, all) in run.actors.iter().enumerate().rev() {
+        for (operator, all) in run.actors.iter().enumerate().rev() {
             let here = all
                 .iter()
                 .enumerate()
-                .filter(|(instance, _)| is_here(node, *instance));
-            actors.extend(here.map(|(instance, metrics)| self.actor(node, instance, metrics)));
+                .filter(|(instance, _)| is_here(operator, *instance));
+            actors.extend(here.map(|(instance, metrics)| self.actor(operator, instance, metrics)));
         }
         for (index, (edge, wires)) in run.plan.edges.iter().zip(&run.wires).enumerate() {
             for (number, wire) in wires
@@ -84,7 +84,7 @@ impl Told {
             }
         }
         let restarts = run.status.lock().restarts.drain(..).collect();
-        Readings {
+        MetricsDelta {
             actors,
             channels,
             restarts,
@@ -92,14 +92,14 @@ impl Told {
         }
     }
 
-    fn actor(&mut self, node: usize, instance: usize, metrics: &ActorMetrics) -> Actor {
+    fn actor(&mut self, operator: usize, instance: usize, metrics: &ActorMetrics) -> ActorDelta {
         let now = (
             metrics.counters().map(|counter| counter.load(Relaxed)),
             metrics.time_spent(),
         );
         let before = self
             .actors
-            .insert((node, instance), now)
+            .insert((operator, instance), now)
             .unwrap_or_default();
         let take = |stats: &mut JournalStats| {
             let rest = JournalStats {
@@ -109,8 +109,8 @@ impl Told {
             };
             std::mem::replace(stats, rest)
         };
-        Actor {
-            node,
+        ActorDelta {
+            operator,
             instance,
             counts: std::array::from_fn(|index| now.0[index] - before.0[index]),
             spent: std::array::from_fn(|index| now.1[index].saturating_sub(before.1[index])),
@@ -125,7 +125,7 @@ impl Told {
     }
 }
 
-impl Actor {
+impl ActorDelta {
     fn add_to(self, copy: &ActorMetrics) {
         copy.counters()
             .iter()
@@ -159,12 +159,12 @@ impl Actor {
     }
 }
 
-impl Readings {
+impl MetricsDelta {
     pub(super) fn add_to(self, run: &Run) {
         for actor in self.actors.into_iter().rev() {
             if let Some(copy) = run
                 .actors
-                .get(actor.node)
+                .get(actor.operator)
                 .and_then(|all| all.get(actor.instance))
             {
                 actor.add_to(copy);
@@ -185,15 +185,15 @@ impl Readings {
         }
         let mut status = run.status.lock();
         for restart in self.restarts {
-            let node = run
+            let operator = run
                 .plan
-                .nodes
+                .operators
                 .iter()
-                .position(|node| Some(&node.id) == restart.operator.as_ref());
-            if let Some(node) = node {
-                status.restart_counts[node] += 1;
+                .position(|operator| Some(&operator.id) == restart.operator.as_ref());
+            if let Some(operator) = operator {
+                status.restart_counts[operator] += 1;
             }
-            remember(&mut status.restarts, restart);
+            push_recent(&mut status.restarts, restart);
         }
     }
 }

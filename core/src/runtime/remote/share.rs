@@ -8,24 +8,24 @@ use futures_util::{FutureExt, StreamExt, future::LocalBoxFuture, stream::Futures
 use tokio::{sync::mpsc::UnboundedReceiver, time::MissedTickBehavior};
 
 use super::{
-    Call, Connection, Mesh,
-    demand::outline,
-    protocol::{Assignment, Message, encoded, malformed},
-    readings::Told,
+    Connection, Mesh, RemoteCall,
+    demand::graph_signature,
+    protocol::{Assignment, WorkerMessage, encoded, malformed},
+    readings::LastReported,
 };
 use crate::{
     Error, Fence, Pipeline, Result, State,
     connect::IngestQueue,
     graph::Plan,
     runtime::{
-        Control, Event, Executor, Monitor, Report, Troupe, deployment::Deployment, run::Run,
-        unblock,
+        ControlMessage, Deployment, Executor, Monitor, TaskEvent, TaskReport,
+        deployment::LocalDeployment, run::Run, unblock,
     },
     state::{CheckpointStore, ClusterStorage, Store},
 };
 
 /// The leader samples once a second, and so always sees four of these.
-const READINGS: Duration = Duration::from_millis(250);
+const METRICS_INTERVAL: Duration = Duration::from_millis(250);
 
 /// What a node that has been enlisted is given.
 pub struct WorkerAssignment {
@@ -46,37 +46,37 @@ pub async fn run_worker(pipeline: Result<Pipeline>, mut seat: WorkerAssignment) 
     let Some(first) = seat.inbox.recv().await else {
         return;
     };
-    let fitting = match Message::read(&first) {
-        Ok((Message::Assign(assignment), _)) => {
+    let fitting = match WorkerMessage::read(&first) {
+        Ok((WorkerMessage::Assign(assignment), _)) => {
             fit(pipeline, &assignment, seat.connections.len()).map(|plan| (plan, *assignment))
         }
         _ => Err(malformed("it is no assignment")),
     };
     let leader = seat.leader.clone();
-    let party = seat.worker;
-    let is_unfit = fitting.is_err();
+    let worker = seat.worker;
+    let is_node_fault = fitting.is_err();
     if let Err(error) = async { WorkerDeployment::run(fitting?, seat).await }.await {
-        Message::Refused {
-            party,
+        WorkerMessage::Refused {
+            worker,
             error,
-            is_unfit,
+            is_node_fault,
         }
         .send(&*leader);
     }
 }
 
 /// The plan, if it is the same as the leader's.
-fn fit(pipeline: Result<Pipeline>, assignment: &Assignment, parties: usize) -> Result<Plan> {
+fn fit(pipeline: Result<Pipeline>, assignment: &Assignment, workers: usize) -> Result<Plan> {
     let plan = pipeline
         .and_then(Pipeline::into_plan)
         .map_err(|cause| cause.at("it cannot build the pipeline"))?;
     plan.check_files()?;
-    let ours = outline(&plan);
+    let ours = graph_signature(&plan);
     let theirs = &assignment.graph;
     if let Some(at) = (0..ours.len().max(theirs.len())).find(|at| ours.get(*at) != theirs.get(*at))
     {
-        let [ours, theirs] =
-            [ours.get(at), theirs.get(at)].map(|line| line.map_or("nothing", String::as_str));
+        let [ours, theirs] = [ours.get(at), theirs.get(at)]
+            .map(|connection| connection.map_or("nothing", String::as_str));
         return Err(Error::permanent(format!(
             "its graph has {ours} where the leader's has {theirs}; run the same program on all \
              nodes"
@@ -86,11 +86,11 @@ fn fit(pipeline: Result<Pipeline>, assignment: &Assignment, parties: usize) -> R
     let is_whole = placement
         .iter()
         .map(Vec::len)
-        .eq(plan.nodes.iter().map(|node| node.instances))
+        .eq(plan.operators.iter().map(|operator| operator.instances))
         && placement
             .iter()
             .flatten()
-            .all(|party| *party < parties.min(assignment.names.len()));
+            .all(|worker| *worker < workers.min(assignment.names.len()));
     if is_whole {
         Ok(plan)
     } else {
@@ -103,54 +103,54 @@ struct WorkerDeployment {
     mesh: Arc<Mesh>,
     leader: Arc<dyn Connection>,
     archive: Arc<CheckpointStore>,
-    deployment: Deployment,
-    told: Told,
+    deployment: LocalDeployment,
+    last_reported: LastReported,
     /// The actors' shares of the checkpoint under way, until all have given theirs.
-    saved: Vec<Report>,
+    saved: Vec<TaskReport>,
     actors: usize,
     /// Answers and uploads. Each gives the reports that may go on once it is done.
-    errands: FuturesUnordered<LocalBoxFuture<'static, Result<Vec<Report>>>>,
+    pending_tasks: FuturesUnordered<LocalBoxFuture<'static, Result<Vec<TaskReport>>>>,
 }
 
 impl WorkerDeployment {
     async fn run((mut plan, assignment): (Plan, Assignment), seat: WorkerAssignment) -> Result {
         let WorkerAssignment {
-            worker: party,
-            connections: lines,
+            worker,
+            connections,
             leader,
             mut inbox,
-            storage: vault,
+            storage,
         } = seat;
         let Assignment {
             names,
             placement,
-            head,
-            resumption,
-            watches,
-            is_patient,
+            pointer,
+            recovery_options,
+            poison_trackers,
+            retries_connectors,
             ..
         } = assignment;
-        let archive = CheckpointStore::join(&vault, &plan.name, head);
+        let archive = CheckpointStore::join(&storage, &plan.name, pointer);
         let checkpoint = tokio::select! {
             biased;
-            loaded = archive.load(&plan, &resumption, |node, instance| placement[node][instance] == party) => loaded?,
+            loaded = archive.load(&plan, &recovery_options, |operator, instance| placement[operator][instance] == worker) => loaded?,
             () = async { while inbox.recv().await.is_some() {} } => return Ok(()),
         };
         let factories = plan.take_factories();
         let executor = Executor::shared()?;
-        let mesh = Mesh::new(Some(party), names, placement, lines);
-        plan.settings.patient = is_patient;
+        let mesh = Mesh::new(Some(worker), names, placement, connections);
+        plan.settings.retry_at_start = retries_connectors;
         let run = Run::new(plan, executor.clone(), executor.clock());
         let run = Arc::new(Run {
             mesh: Some(mesh.clone()).into(),
             fence: Fence::of(&archive),
-            resumption: resumption.into(),
+            recovery_options: recovery_options.into(),
             ..run
         });
-        for (watch, orders) in run.watches.iter().zip(watches) {
+        for (watch, orders) in run.poison_trackers.iter().zip(poison_trackers) {
             watch.follow(orders);
         }
-        let deployment = Deployment::spawn(
+        let deployment = LocalDeployment::spawn(
             &run,
             &factories,
             checkpoint.as_ref(),
@@ -158,19 +158,19 @@ impl WorkerDeployment {
         );
         drop((factories, checkpoint));
 
-        Message::Ready.send(&*leader);
+        WorkerMessage::Ready.send(&*leader);
         let actors = deployment.alive;
-        let errands = FuturesUnordered::new();
+        let pending_tasks = FuturesUnordered::new();
         let mut share = Self {
             run,
             mesh,
             leader,
             archive,
             deployment,
-            told: Told::default(),
+            last_reported: LastReported::default(),
             saved: Vec::new(),
             actors,
-            errands,
+            pending_tasks,
         };
         let outcome = share.serve(&mut inbox).await;
         share.archive.dismiss();
@@ -183,22 +183,22 @@ impl WorkerDeployment {
             .run
             .plan
             .settings
-            .inlets
+            .ingest_queues
             .values()
             .for_each(IngestQueue::close);
         outcome
     }
 
     async fn serve(&mut self, inbox: &mut UnboundedReceiver<Bytes>) -> Result {
-        let mut ticks = tokio::time::interval(READINGS);
+        let mut ticks = tokio::time::interval(METRICS_INTERVAL);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
         let run = self.run.clone();
         loop {
             tokio::select! {
                 biased;
                 hang = run.hang() => return Err(hang),
-                _ = ticks.tick() => self.send_readings(),
-                Some(reports) = self.errands.next() => self.pass_on(reports?),
+                _ = ticks.tick() => self.send_metrics(),
+                Some(reports) = self.pending_tasks.next() => self.pass_on(reports?),
                 Some(report) = self.deployment.recv() => self.note(report),
                 bytes = inbox.recv() => match bytes {
                     Some(bytes) => self.hear(&bytes)?,
@@ -208,25 +208,26 @@ impl WorkerDeployment {
         }
     }
 
-    fn send_readings(&mut self) {
-        Message::Readings(self.told.read(&self.run, &self.mesh)).send(&*self.leader);
+    fn send_metrics(&mut self) {
+        WorkerMessage::Metrics(self.last_reported.read(&self.run, &self.mesh)).send(&*self.leader);
     }
 
     /// The leader's counters must not be behind a checkpoint, or behind the end.
-    fn pass_on(&mut self, reports: Vec<Report>) {
-        let ends = |report: &Report| {
-            matches!(report.event, Event::Saved(_) | Event::Failed(_)) || self.deployment.alive == 0
+    fn pass_on(&mut self, reports: Vec<TaskReport>) {
+        let ends = |report: &TaskReport| {
+            matches!(report.event, TaskEvent::Saved(_) | TaskEvent::Failed(_))
+                || self.deployment.alive == 0
         };
         if reports.iter().any(ends) {
-            self.send_readings();
+            self.send_metrics();
         }
         for report in reports {
-            Message::Report(report).send(&*self.leader);
+            WorkerMessage::Report(report).send(&*self.leader);
         }
     }
 
-    fn note(&mut self, report: Report) {
-        if !matches!(report.event, Event::Saved(_)) {
+    fn note(&mut self, report: TaskReport) {
+        if !matches!(report.event, TaskEvent::Saved(_)) {
             return self.pass_on(vec![report]);
         }
         self.saved.push(report);
@@ -235,42 +236,47 @@ impl WorkerDeployment {
         }
         let mut reports = std::mem::take(&mut self.saved);
         let archive = self.archive.clone();
-        let party = self.mesh.me.unwrap_or(0);
-        reports.sort_by_key(|report| (report.node, report.instance));
-        self.errands.push(Box::pin(async move {
+        let worker = self.mesh.me.unwrap_or(0);
+        reports.sort_by_key(|report| (report.operator, report.instance));
+        self.pending_tasks.push(Box::pin(async move {
             let mut contents = Vec::new();
             let mut files = Vec::new();
-            let mut chores = Vec::new();
+            let mut pre_commit_actions = Vec::new();
             for report in &mut reports {
-                if let Event::Saved(saved) = &mut report.event {
-                    chores.append(&mut saved.chores);
+                if let TaskEvent::Saved(saved) = &mut report.event {
+                    pre_commit_actions.append(&mut saved.pre_commit_actions);
                     files.extend_from_slice(&saved.state.files);
                     contents.push(&mut saved.state.content);
                 }
             }
-            unblock(|| chores.into_iter().try_for_each(|chore| chore())).await?;
-            archive.stash_files(files).await?;
-            archive.stash(party, contents).await.map(|()| reports)
+            unblock(|| {
+                pre_commit_actions
+                    .into_iter()
+                    .try_for_each(|action| action())
+            })
+            .await?;
+            archive.upload_files(files).await?;
+            archive.upload(worker, contents).await.map(|()| reports)
         }));
     }
 
     fn hear(&mut self, bytes: &Bytes) -> Result {
         let unknown = || malformed("it names what this node does not have");
-        match Message::read(bytes)? {
-            (Message::Channel(id, cargo), batch) => {
-                self.deployment.docks.get(&id).ok_or_else(unknown)?.land(
-                    cargo,
-                    batch,
-                    self.run.places.clone(),
-                );
+        match WorkerMessage::read(bytes)? {
+            (WorkerMessage::Channel(id, payload), batch) => {
+                self.deployment
+                    .receivers
+                    .get(&id)
+                    .ok_or_else(unknown)?
+                    .deliver(payload, batch, self.run.partition_ids.clone());
             }
-            (Message::Fragment(id), fragment) => self
+            (WorkerMessage::Fragment(id), fragment) => self
                 .deployment
-                .docks
+                .receivers
                 .get(&id)
                 .ok_or_else(unknown)?
                 .add_fragment(&fragment),
-            (Message::Credit((edge, wire)), _) => {
+            (WorkerMessage::Credit((edge, wire)), _) => {
                 self.run
                     .wires
                     .get(edge)
@@ -279,44 +285,46 @@ impl WorkerDeployment {
                     .channel
                     .give_remote_credit();
             }
-            (Message::Control(control, whom, careful), _) => {
+            (WorkerMessage::Control(control, recipients, isolating), _) => {
                 match control {
-                    Control::Go => self.run.set_state(State::Running),
-                    Control::Checkpoint(barrier) => self.archive.begin(barrier.id),
+                    ControlMessage::Go => self.run.set_state(State::Running),
+                    ControlMessage::Checkpoint(barrier) => self.archive.begin(barrier.id),
                     _ => {}
                 }
                 let calm = self
                     .run
-                    .watches
+                    .poison_trackers
                     .iter()
                     .enumerate()
-                    .filter(|(node, _)| !careful.contains(node));
+                    .filter(|(operator, _)| !isolating.contains(operator));
                 for (_, watch) in calm {
                     watch.follow(None);
                 }
-                self.deployment.tell(control, whom);
+                self.deployment.tell(control, recipients);
             }
-            (Message::Reach { source, reach }, _) => self
+            (WorkerMessage::Progress { source, progress }, _) => self
                 .deployment
-                .ledgers
+                .progress_by_operator
                 .get(source)
                 .and_then(Option::as_ref)
                 .ok_or_else(unknown)?
-                .hear(reach),
-            (Message::Reply { id, result }, _) => self.mesh.hear_reply(id, result),
-            (Message::Call { from, id, call }, _) => {
-                let line = from
-                    .map_or(Some(&self.leader), |party| self.mesh.lines.get(party))
+                .receive_remote(progress),
+            (WorkerMessage::Reply { id, result }, _) => self.mesh.receive_reply(id, result),
+            (WorkerMessage::Call { from, id, call }, _) => {
+                let connection = from
+                    .map_or(Some(&self.leader), |worker| {
+                        self.mesh.connections.get(worker)
+                    })
                     .ok_or_else(unknown)?
                     .clone();
                 let reply = move |result: Vec<u8>| {
-                    Message::Reply {
+                    WorkerMessage::Reply {
                         id,
                         result: result.into(),
                     }
-                    .send(&*line)
+                    .send(&*connection)
                 };
-                self.errands.push(Box::pin(
+                self.pending_tasks.push(Box::pin(
                     self.answer(call)
                         .ok_or_else(unknown)?
                         .map(reply)
@@ -328,35 +336,38 @@ impl WorkerDeployment {
         Ok(())
     }
 
-    fn answer(&self, call: Call) -> Option<LocalBoxFuture<'static, Vec<u8>>> {
+    fn answer(&self, call: RemoteCall) -> Option<LocalBoxFuture<'static, Vec<u8>>> {
         fn later<A: serde::Serialize>(
             answer: impl Future<Output = Result<A>> + 'static,
         ) -> Option<LocalBoxFuture<'static, Vec<u8>>> {
             Some(Box::pin(answer.map(|answer| encoded(&answer))))
         }
-        let ledger = |source: usize| self.deployment.ledgers.get(source)?.clone();
-        let minutes = &self.deployment.minutes;
+        let source_progress =
+            |source: usize| self.deployment.progress_by_operator.get(source)?.clone();
+        let coordinator_state = &self.deployment.coordinator_state;
         let monitor = Monitor(self.run.clone());
         match call {
-            Call::Rule {
+            RemoteCall::Watermarks {
                 source,
-                turn,
+                sequence,
                 newest,
-            } => later(ledger(source)?.ask(turn, newest).map(Ok)),
-            Call::Screen { node, finding } => {
-                later(std::future::ready(minutes.get(node)?.screen(finding)))
+            } => later(source_progress(source)?.ask(sequence, newest).map(Ok)),
+            RemoteCall::Validate { operator, report } => later(std::future::ready(
+                coordinator_state.get(operator)?.validate(report),
+            )),
+            RemoteCall::Agree { operator, proposal } => {
+                later(std::future::ready(Ok(coordinator_state
+                    .get(operator)?
+                    .agree(proposal))))
             }
-            Call::Agree { node, proposal } => {
-                later(std::future::ready(Ok(minutes.get(node)?.agree(proposal))))
-            }
-            Call::State { operator, key } => {
+            RemoteCall::State { operator, key } => {
                 later(async move { monitor.state(&operator, &key).await })
             }
-            Call::Resend(resend) => later(async move { monitor.resend(resend).await }),
-            Call::Post { source, bytes, id } => {
+            RemoteCall::Resend(resend) => later(async move { monitor.resend(resend).await }),
+            RemoteCall::Post { source, bytes, id } => {
                 later(async move { monitor.post(&source, bytes, id).await })
             }
-            Call::Tap {
+            RemoteCall::Tap {
                 from,
                 to,
                 count,

@@ -12,9 +12,9 @@ use crate::{
     Error, Result,
     graph::Plan,
     state::{
-        Checkpoint, Content, Draft,
-        compatibility::{Resumed, Resumption, reconcile},
-        manifest::{Manifest, Part, damaged},
+        Checkpoint, PendingCheckpoint, StateContent,
+        compatibility::{RecoveryInfo, RecoveryOptions, reconcile},
+        manifest::{Manifest, StatePart, damaged},
         snapshot::overlap,
     },
     unblock,
@@ -24,13 +24,13 @@ const FOLDER: &str = "checkpoints/";
 
 /// A node with no more state than this sends it to the leader, which writes all such state as one
 /// object.
-const SMALL: usize = 256 << 10;
+const MAX_INLINE_BYTES: usize = 256 << 10;
 
 /// Listing and deleting cost requests, so they are not done after every checkpoint.
-const CLEANING: Duration = Duration::from_secs(10);
+const CLEAN_UP_INTERVAL: Duration = Duration::from_secs(10);
 
 /// What the names of a checkpoint's objects begin with.
-pub(super) fn stem((id, epoch): (u64, u64)) -> String {
+pub(super) fn prefix((id, epoch): (u64, u64)) -> String {
     format!("{FOLDER}{id:012}-{epoch}.")
 }
 
@@ -42,11 +42,11 @@ fn numbers(name: &str) -> Option<(u64, u64)> {
 impl CheckpointStore {
     /// The head of a pipeline that has none. Only if the register has lost its data are there
     /// checkpoints then.
-    pub(super) async fn find_head(&self) -> Result<CheckpointPointer> {
+    pub(super) async fn find_pointer(&self) -> Result<CheckpointPointer> {
         let names = self.list(FOLDER).await?;
         let is_whole = |name: &&String| {
             name.strip_suffix("manifest")
-                .is_some_and(|stem| names.contains(&format!("{stem}state")))
+                .is_some_and(|prefix| names.contains(&format!("{prefix}state")))
         };
         let checkpoint = names
             .iter()
@@ -72,8 +72,8 @@ impl CheckpointStore {
         })
     }
 
-    pub(super) async fn manifest(&self, stem: &str) -> Result<Manifest> {
-        let name = self.path(format_args!("{stem}manifest"));
+    pub(super) async fn manifest(&self, prefix: &str) -> Result<Manifest> {
+        let name = self.path(format_args!("{prefix}manifest"));
         let missing = || {
             damaged(
                 Path::new(&name),
@@ -86,9 +86,14 @@ impl CheckpointStore {
         )
     }
 
-    pub(super) async fn write(&self, stem: &str, manifest: &Manifest, state: Vec<Bytes>) -> Result {
+    pub(super) async fn write(
+        &self,
+        prefix: &str,
+        manifest: &Manifest,
+        state: Vec<Bytes>,
+    ) -> Result {
         let [own, of_state] =
-            ["manifest", "state"].map(|ending| self.path(format_args!("{stem}{ending}")));
+            ["manifest", "state"].map(|ending| self.path(format_args!("{prefix}{ending}")));
         try_join(
             self.objects().put(&own, vec![manifest.text()?.into()]),
             self.objects().put(&of_state, state),
@@ -100,19 +105,20 @@ impl CheckpointStore {
     /// Reads the parts that are needed, by operator and instance, with one request for each object.
     pub(super) async fn fetch(
         &self,
-        stem: &str,
+        prefix: &str,
         manifest: Manifest,
         is_needed: impl Fn(&str, usize) -> bool,
     ) -> Result<Checkpoint> {
-        let object = |part: &Part| {
+        let object = |part: &StatePart| {
             self.path(
                 part.object
                     .clone()
-                    .unwrap_or_else(|| format!("{stem}state")),
+                    .unwrap_or_else(|| format!("{prefix}state")),
             )
         };
-        let needed =
-            |id: &str, (instance, part): (usize, &Part)| part.length > 0 && is_needed(id, instance);
+        let needed = |id: &str, (instance, part): (usize, &StatePart)| {
+            part.length > 0 && is_needed(id, instance)
+        };
         let mut ranges = BTreeMap::new();
         for (id, saved) in &manifest.operators {
             for (_, part) in saved
@@ -137,7 +143,7 @@ impl CheckpointStore {
             .await?;
         let mut parts = BTreeMap::new();
         for (id, saved) in &manifest.operators {
-            let take = |(instance, part): (usize, &Part)| match files
+            let take = |(instance, part): (usize, &StatePart)| match files
                 .get_key_value(&object(part))
                 .filter(|_| needed(id, (instance, part)))
             {
@@ -156,27 +162,36 @@ impl CheckpointStore {
         }
         Ok(Checkpoint {
             manifest,
-            committed: self.head().committed,
+            committed: self.pointer().committed,
             parts,
         })
     }
 
     /// For the leader: begins an epoch, and checks that the plan fits the latest checkpoint.
-    pub(crate) async fn resume(&self, plan: &Plan, resumption: &Resumption) -> Result<Resumed> {
-        self.claim().await?;
-        let Some(checkpoint) = self.head().checkpoint else {
-            return Ok(Resumed::first_start(plan));
+    pub(crate) async fn resume(
+        &self,
+        plan: &Plan,
+        recovery_options: &RecoveryOptions,
+    ) -> Result<RecoveryInfo> {
+        self.begin_epoch().await?;
+        let Some(checkpoint) = self.pointer().checkpoint else {
+            return Ok(RecoveryInfo::first_start(plan));
         };
-        let manifest = self.manifest(&stem(checkpoint)).await?;
-        let resumed = reconcile(&mut manifest.clone(), plan, resumption)?;
-        self.known.lock().latest = Some(manifest);
-        Ok(resumed)
+        let manifest = self.manifest(&prefix(checkpoint)).await?;
+        let recovery_info = reconcile(&mut manifest.clone(), plan, recovery_options)?;
+        self.cached.lock().latest = Some(manifest);
+        Ok(recovery_info)
     }
 
     /// For someone who looks from outside. `None` if there is no checkpoint.
     pub(super) async fn latest_manifest(&self) -> Result<Option<Manifest>> {
-        match self.read_head().await?.0.and_then(|head| head.checkpoint) {
-            Some(checkpoint) => self.manifest(&stem(checkpoint)).await.map(Some),
+        match self
+            .read_pointer()
+            .await?
+            .0
+            .and_then(|pointer| pointer.checkpoint)
+        {
+            Some(checkpoint) => self.manifest(&prefix(checkpoint)).await.map(Some),
             None => Ok(None),
         }
     }
@@ -185,24 +200,24 @@ impl CheckpointStore {
     pub(crate) async fn load(
         &self,
         plan: &Plan,
-        resumption: &Resumption,
+        recovery_options: &RecoveryOptions,
         is_here: impl Fn(usize, usize) -> bool,
     ) -> Result<Option<Checkpoint>> {
-        let Some(stem) = self.head().checkpoint.map(stem) else {
+        let Some(prefix) = self.pointer().checkpoint.map(prefix) else {
             return Ok(None);
         };
-        let mut manifest = self.manifest(&stem).await?;
-        reconcile(&mut manifest, plan, resumption)?;
+        let mut manifest = self.manifest(&prefix).await?;
+        reconcile(&mut manifest, plan, recovery_options)?;
         let mut needed = BTreeMap::new();
-        for (index, node) in plan.nodes.iter().enumerate() {
+        for (index, operator) in plan.operators.iter().enumerate() {
             let before = manifest
                 .operators
-                .get(&node.id)
+                .get(&operator.id)
                 .map_or(0, |saved| saved.parts.len());
-            let wanted = needed.entry(&*node.id).or_insert(vec![false; before]);
-            for instance in (0..node.instances).filter(|instance| is_here(index, *instance)) {
-                let own = if node.def.spec.is_keyed() {
-                    overlap(instance, node.instances, before)
+            let wanted = needed.entry(&*operator.id).or_insert(vec![false; before]);
+            for instance in (0..operator.instances).filter(|instance| is_here(index, *instance)) {
+                let own = if operator.def.spec.is_keyed() {
+                    overlap(instance, operator.instances, before)
                 } else {
                     vec![true; before]
                 };
@@ -223,34 +238,34 @@ impl CheckpointStore {
             files.extend(parts.flat_map(|(_, part)| part.files.clone()));
         }
         self.fetch_files(files).await?;
-        self.fetch(&stem, manifest, is_needed).await.map(Some)
+        self.fetch(&prefix, manifest, is_needed).await.map(Some)
     }
 
     /// For a share: the checkpoint with this number is under way.
     pub(crate) fn begin(&self, id: u64) {
-        self.known.lock().checkpoint = id;
+        self.cached.lock().checkpoint = id;
     }
 
     /// For a share: puts its actors' state in the store, unless it is small or is there from the
     /// checkpoint before.
-    pub(crate) async fn stash(&self, party: usize, contents: Vec<&mut Content>) -> Result {
-        let held = |content: &&mut Content| {
-            if let Content::Held(bytes) = content {
+    pub(crate) async fn upload(&self, worker: usize, contents: Vec<&mut StateContent>) -> Result {
+        let held = |content: &&mut StateContent| {
+            if let StateContent::Inline(bytes) = content {
                 bytes.clone()
             } else {
                 Bytes::new()
             }
         };
         let pieces: Vec<_> = contents.iter().map(held).collect();
-        let before = std::mem::take(&mut self.known.lock().stashed);
-        if pieces.iter().map(Bytes::len).sum::<usize>() <= SMALL {
+        let before = std::mem::take(&mut self.cached.lock().uploaded);
+        if pieces.iter().map(Bytes::len).sum::<usize>() <= MAX_INLINE_BYTES {
             return Ok(());
         }
         let (pieces, mut parts) = unblock(move || {
             let mut offset = 0;
             let parts: Vec<_> = pieces
                 .iter()
-                .map(|bytes| Part::next(bytes, &mut offset))
+                .map(|bytes| StatePart::next(bytes, &mut offset))
                 .collect();
             (pieces, parts)
         })
@@ -263,24 +278,24 @@ impl CheckpointStore {
         {
             parts = before;
         } else {
-            let id = self.known.lock().checkpoint;
-            let name = format!("{}{party}", stem((id, self.head().epoch)));
+            let id = self.cached.lock().checkpoint;
+            let name = format!("{}{worker}", prefix((id, self.pointer().epoch)));
             self.objects().put(&self.path(&name), pieces).await?;
             for part in parts.iter_mut() {
                 part.object = Some(name.clone());
             }
         }
         for (content, part) in contents.into_iter().zip(&parts) {
-            *content = Content::Stored(part.clone());
+            *content = StateContent::Stored(part.clone());
         }
-        self.known.lock().stashed = parts;
+        self.cached.lock().uploaded = parts;
         Ok(())
     }
 
-    pub(crate) async fn publish(&self, draft: Draft) -> Result<Option<u64>> {
-        let (manifest, state, _) = unblock(|| draft.seal()).await;
+    pub(crate) async fn publish(&self, pending: PendingCheckpoint) -> Result<Option<u64>> {
+        let (manifest, state, _) = unblock(|| pending.finish()).await;
         if self
-            .known
+            .cached
             .lock()
             .latest
             .as_ref()
@@ -288,40 +303,44 @@ impl CheckpointStore {
         {
             return Ok(None);
         }
-        let checkpoint = (manifest.id, self.head().epoch);
-        self.write(&stem(checkpoint), &manifest, state).await?;
-        self.change_head(|head| (head.checkpoint, head.committed) = (Some(checkpoint), false))
-            .await?;
-        let known = &mut *self.known.lock();
-        let bytes = manifest.bytes_after(known.latest.as_ref());
-        known.latest = Some(manifest);
-        known
+        let checkpoint = (manifest.id, self.pointer().epoch);
+        self.write(&prefix(checkpoint), &manifest, state).await?;
+        self.update_pointer(|pointer| {
+            (pointer.checkpoint, pointer.committed) = (Some(checkpoint), false)
+        })
+        .await?;
+        let cached = &mut *self.cached.lock();
+        let bytes = manifest.bytes_after(cached.latest.as_ref());
+        cached.latest = Some(manifest);
+        cached
             .clean_at
-            .get_or_insert_with(|| Instant::now() + CLEANING);
+            .get_or_insert_with(|| Instant::now() + CLEAN_UP_INTERVAL);
         Ok(Some(bytes))
     }
 
     pub(crate) async fn clean_up(&self, retention: Duration, is_last: bool) -> Result {
-        if is_last && !self.head().committed {
-            self.change_head(|head| head.committed = true).await?;
+        if is_last && !self.pointer().committed {
+            self.update_pointer(|pointer| pointer.committed = true)
+                .await?;
         }
         let is_due = self
-            .known
+            .cached
             .lock()
             .clean_at
             .take_if(|at| is_last || *at <= Instant::now())
             .is_some();
-        let Some(latest) = self.known.lock().latest.clone().filter(|_| is_due) else {
+        let Some(latest) = self.cached.lock().latest.clone().filter(|_| is_due) else {
             return Ok(());
         };
         // A later epoch may have begun, and its objects are not this one's to judge.
-        let head = self.head();
+        let pointer = self.pointer();
         let parts = latest.operators.values().flat_map(|saved| &saved.parts);
         let used: Vec<_> = parts
             .filter_map(|part| part.object.as_deref()?.strip_prefix(FOLDER))
             .collect();
         let is_old = |name: &String| {
-            numbers(name).is_some_and(|own| own.1 <= head.epoch && Some(own) != head.checkpoint)
+            numbers(name)
+                .is_some_and(|own| own.1 <= pointer.epoch && Some(own) != pointer.checkpoint)
                 && !used.contains(&&**name)
         };
         self.delete(FOLDER, self.list(FOLDER).await?.into_iter().filter(is_old))

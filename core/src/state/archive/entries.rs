@@ -30,8 +30,8 @@ const SEGMENT: u64 = 64;
 /// next follows at once.
 const MAX_TRIMMED: u64 = 64 * SEGMENT;
 
-pub(crate) struct Entries {
-    archive: Arc<CheckpointStore>,
+pub(crate) struct ObjectJournal {
+    store: Arc<CheckpointStore>,
     source: String,
     start: u64,
     end: AtomicU64,
@@ -52,8 +52,8 @@ impl CheckpointStore {
         self: &Arc<Self>,
         source: &str,
         from: Option<u64>,
-    ) -> Result<Entries> {
-        let start = self.head().journals.get(source).copied().unwrap_or(0);
+    ) -> Result<ObjectJournal> {
+        let start = self.pointer().journals.get(source).copied().unwrap_or(0);
         let exists = async |entry| {
             Ok::<_, Error>(
                 self.objects()
@@ -76,8 +76,8 @@ impl CheckpointStore {
                 0
             };
         }
-        Ok(Entries {
-            archive: self.clone(),
+        Ok(ObjectJournal {
+            store: self.clone(),
             source: source.to_owned(),
             start,
             end: end.into(),
@@ -86,8 +86,12 @@ impl CheckpointStore {
 
     /// That of another pipeline of the cluster, to read its journals.
     pub(crate) async fn other(&self, pipeline: &str) -> Result<Arc<Self>> {
-        let head = Self::of(&self.vault, pipeline).read_head().await?.0;
-        Ok(Self::join(&self.vault, pipeline, head.unwrap_or_default()))
+        let pointer = Self::of(&self.storage, pipeline).read_pointer().await?.0;
+        Ok(Self::join(
+            &self.storage,
+            pipeline,
+            pointer.unwrap_or_default(),
+        ))
     }
 
     /// Deletes the segments that no checkpoint or savepoint needs, and that were left more than
@@ -98,7 +102,7 @@ impl CheckpointStore {
             .iter()
             .filter_map(|(id, saved)| Some((id, saved.journal?)))
         {
-            let start = self.head().journals.get(source).copied().unwrap_or(0);
+            let start = self.pointer().journals.get(source).copied().unwrap_or(0);
             if segment_before(covered) <= start {
                 continue;
             }
@@ -125,10 +129,10 @@ impl CheckpointStore {
                 end += SEGMENT;
             }
             if end == start + MAX_TRIMMED {
-                self.known.lock().clean_at = Some(tokio::time::Instant::now());
+                self.cached.lock().clean_at = Some(tokio::time::Instant::now());
             }
             if end > start {
-                self.change_head(|head| _ = head.journals.insert(source.clone(), end))
+                self.update_pointer(|pointer| _ = pointer.journals.insert(source.clone(), end))
                     .await?;
                 self.delete("", (start..end).map(|entry| name(source, entry)))
                     .await?;
@@ -138,7 +142,7 @@ impl CheckpointStore {
     }
 }
 
-impl Entries {
+impl ObjectJournal {
     pub(crate) fn extent(&self) -> Range<u64> {
         self.start..self.end.load(Relaxed)
     }
@@ -153,13 +157,13 @@ impl Entries {
     }
 
     pub(crate) async fn read(&self, entry: u64) -> Result<Bytes> {
-        let name = self.archive.path(name(&self.source, entry));
+        let name = self.store.path(name(&self.source, entry));
         let lost = || {
             Error::permanent(format!(
                 "the store has lost {name}; restore it from a backup"
             ))
         };
-        self.archive
+        self.store
             .objects()
             .get(&name, None)
             .await?
@@ -169,18 +173,18 @@ impl Entries {
     /// Says how many segments there are.
     pub(crate) async fn append(&self, bytes: Bytes) -> Result<usize> {
         let Range { start, end } = self.extent();
-        self.archive.check_dismissed()?;
+        self.store.check_not_ended()?;
         if !self
-            .archive
+            .store
             .objects()
-            .create(&self.archive.path(name(&self.source, end)), bytes)
+            .create(&self.store.path(name(&self.source, end)), bytes)
             .await?
         {
             return Err(Error::interrupted(
                 "an earlier deployment has written to the journal since it was opened",
             ));
         }
-        self.archive.confirm().await?;
+        self.store.confirm().await?;
         self.end.store(end + 1, Relaxed);
         Ok((end + 1 - start).div_ceil(SEGMENT) as usize)
     }

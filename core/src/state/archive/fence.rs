@@ -15,26 +15,26 @@ use crate::{Error, Result};
 pub struct Fence(pub(crate) Option<Arc<CheckpointStore>>);
 
 impl Fence {
-    pub(crate) fn of(archive: &Arc<CheckpointStore>) -> Self {
-        Self(Some(archive.clone()))
+    pub(crate) fn of(store: &Arc<CheckpointStore>) -> Self {
+        Self(Some(store.clone()))
     }
 
     /// In a cluster, a number that is higher in each later deployment of the pipeline.
     pub fn epoch(&self) -> Option<u64> {
         self.0
             .as_ref()
-            .map(|archive| archive.known.lock().head.epoch)
+            .map(|store| store.cached.lock().pointer.epoch)
     }
 
     /// In a cluster, the name of the pipeline whose epochs these are.
     pub fn pipeline(&self) -> Option<&str> {
-        self.0.as_ref().map(|archive| &*archive.pipeline)
+        self.0.as_ref().map(|store| &*store.pipeline)
     }
 
     /// Fails unless no later deployment had begun when this was called. Return its error as it is.
     pub async fn confirm(&self) -> Result {
         match &self.0 {
-            Some(archive) => archive.confirm().await,
+            Some(store) => store.confirm().await,
             None => Ok(()),
         }
     }
@@ -45,8 +45,8 @@ fn superseded() -> Error {
 }
 
 impl CheckpointStore {
-    pub(super) fn check_dismissed(&self) -> Result {
-        if self.known.lock().is_dismissed {
+    pub(super) fn check_not_ended(&self) -> Result {
+        if self.cached.lock().has_ended {
             Err(superseded())
         } else {
             Ok(())
@@ -54,9 +54,9 @@ impl CheckpointStore {
     }
 
     pub(super) async fn confirm(&self) -> Result {
-        self.check_dismissed()?;
-        let current = self.read_head().await?.0.map(|head| head.epoch);
-        if current == Some(self.head().epoch) {
+        self.check_not_ended()?;
+        let current = self.read_pointer().await?.0.map(|pointer| pointer.epoch);
+        if current == Some(self.pointer().epoch) {
             Ok(())
         } else {
             Err(superseded())

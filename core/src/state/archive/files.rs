@@ -28,41 +28,50 @@ const FOLDER: &str = "keyed/";
 
 /// Copies outlast their deployment by this long, so that after a failover only the keys that moved
 /// are fetched.
-const LINGER: Duration = Duration::from_secs(120);
+const CACHE_RETENTION: Duration = Duration::from_secs(120);
 
 /// By the address of a node's store, and pipeline.
-static STOCKS: Mutex<BTreeMap<(usize, String), Weak<StateDirectory>>> = Mutex::new(BTreeMap::new());
+static DIRECTORIES: Mutex<BTreeMap<(usize, String), Weak<StateDirectory>>> =
+    Mutex::new(BTreeMap::new());
 
 impl CheckpointStore {
-    pub(crate) fn stock(&self) -> Arc<StateDirectory> {
+    pub(crate) fn directory(&self) -> Arc<StateDirectory> {
         let find = || {
-            let mut stocks = STOCKS.lock();
+            let mut directories = DIRECTORIES.lock();
             let own = (
-                Arc::as_ptr(&self.vault.objects).addr(),
+                Arc::as_ptr(&self.storage.objects).addr(),
                 self.pipeline.clone(),
             );
-            stocks.retain(|_, stock| stock.strong_count() > 0);
-            stocks.get(&own).and_then(Weak::upgrade).unwrap_or_else(|| {
-                let stock = StateDirectory::copies();
-                stocks.insert(own, Arc::downgrade(&stock));
-                stock
-            })
+            directories.retain(|_, directory| directory.strong_count() > 0);
+            directories
+                .get(&own)
+                .and_then(Weak::upgrade)
+                .unwrap_or_else(|| {
+                    let directory = StateDirectory::cache();
+                    directories.insert(own, Arc::downgrade(&directory));
+                    directory
+                })
         };
-        self.stock.get_or_init(find).clone()
+        self.directory.get_or_init(find).clone()
     }
 
-    pub(super) fn let_copies_linger(&self) {
-        if let Some(stock) = self.stock.get().filter(|stock| stock.is_used()).cloned() {
+    pub(super) fn retain_cached_files(&self) {
+        if let Some(directory) = self
+            .directory
+            .get()
+            .filter(|directory| directory.is_used())
+            .cloned()
+        {
             tokio::spawn(async move {
-                tokio::time::sleep(LINGER).await;
-                unblock(|| drop(stock)).await;
+                tokio::time::sleep(CACHE_RETENTION).await;
+                unblock(|| drop(directory)).await;
             });
         }
     }
 
-    /// `stem` is empty for the files of checkpoints.
-    async fn get_file(&self, stem: &str, FileMeta { name, bytes }: &FileMeta) -> Result<Bytes> {
-        let name = self.path(format_args!("{stem}{FOLDER}{name}"));
+    /// `prefix` is empty for the files of checkpoints.
+    async fn get_file(&self, prefix: &str, FileMeta { name, bytes }: &FileMeta) -> Result<Bytes> {
+        let name = self.path(format_args!("{prefix}{FOLDER}{name}"));
         let found = self
             .objects()
             .get(&name, Some(0..*bytes as usize))
@@ -76,10 +85,10 @@ impl CheckpointStore {
         })
     }
 
-    async fn put_file(&self, stem: &str, file: &FileMeta, bytes: Bytes) -> Result {
+    async fn put_file(&self, prefix: &str, file: &FileMeta, bytes: Bytes) -> Result {
         self.objects()
             .put(
-                &self.path(format_args!("{stem}{FOLDER}{}", file.name)),
+                &self.path(format_args!("{prefix}{FOLDER}{}", file.name)),
                 vec![bytes],
             )
             .await
@@ -100,14 +109,17 @@ impl CheckpointStore {
     pub(super) async fn fetch_files(&self, mut files: Vec<FileMeta>) -> Result {
         files.sort_by(|a, b| a.name.cmp(&b.name));
         files.dedup();
-        let stock = self.stock();
-        let leases: Vec<_> = files.iter().map(|file| stock.lease(&file.name)).collect();
+        let directory = self.directory();
+        let file_refs: Vec<_> = files
+            .iter()
+            .map(|file| directory.file_ref(&file.name))
+            .collect();
         let fetch = async |(file, path): (&FileMeta, std::path::PathBuf)| {
-            let stock = stock.clone();
+            let directory = directory.clone();
             let probe = path.clone();
             let length = file.bytes;
             if unblock(move || {
-                stock
+                directory
                     .make()
                     .map(|()| probe.metadata().is_ok_and(|copy| copy.len() == length))
             })
@@ -119,37 +131,41 @@ impl CheckpointStore {
             unblock(move || std::fs::write(&path, bytes).map_err(disk::failed("write", &path)))
                 .await
         };
-        let wanted = stream::iter(files.iter().zip(leases.iter().map(|lease| lease.path())));
+        let wanted = stream::iter(
+            files
+                .iter()
+                .zip(file_refs.iter().map(|file_ref| file_ref.path())),
+        );
         wanted.map(fetch).buffered(2).try_collect::<()>().await?;
-        let known = &mut *self.known.lock();
-        known.stored = files.into_iter().map(|file| file.name).collect();
-        known.leases = leases;
+        let cached = &mut *self.cached.lock();
+        cached.stored = files.into_iter().map(|file| file.name).collect();
+        cached.file_refs = file_refs;
         Ok(())
     }
 
     /// For a share: puts those of a checkpoint's files in the store that are not there, and removes
     /// the copies of others.
-    pub(crate) async fn stash_files(&self, files: Vec<FileMeta>) -> Result {
-        let stock = self.stock();
-        if !stock.is_used() {
+    pub(crate) async fn upload_files(&self, files: Vec<FileMeta>) -> Result {
+        let directory = self.directory();
+        if !directory.is_used() {
             return Ok(());
         }
-        let mut stored = std::mem::take(&mut self.known.lock().stored);
+        let mut stored = std::mem::take(&mut self.cached.lock().stored);
         for file in files.iter().filter(|file| stored.insert(file.name.clone())) {
-            let path = stock.folder.join(&file.name);
+            let path = directory.folder.join(&file.name);
             let bytes =
                 unblock(move || std::fs::read(&path).map_err(disk::failed("read", &path))).await?;
             self.put_file("", file, bytes.into()).await?;
         }
-        self.known.lock().stored = files.iter().map(|file| file.name.clone()).collect();
-        self.known.lock().leases.clear();
-        unblock(move || stock.sweep(files.iter())).await
+        self.cached.lock().stored = files.iter().map(|file| file.name.clone()).collect();
+        self.cached.lock().file_refs.clear();
+        unblock(move || directory.sweep(files.iter())).await
     }
 
     /// For the leader. A later epoch may have begun, and its files are not this one's to judge.
     pub(super) async fn delete_files_not_in(&self, latest: &Manifest) -> Result {
         let listed: HashSet<_> = latest.files().map(|file| &file.name).collect();
-        let epoch = self.head().epoch;
+        let epoch = self.pointer().epoch;
         let is_old = |name: &String| {
             epoch_of(name).is_some_and(|own| own <= epoch) && !listed.contains(name)
         };

@@ -21,7 +21,7 @@ use tokio::sync::OnceCell;
 
 use super::{
     CheckpointPointer, CheckpointStore, ClusterStorage, FORMAT, MetadataEntry, ObjectStorage,
-    read_head,
+    read_pointer,
 };
 use crate::{Result, Timestamp};
 
@@ -33,8 +33,8 @@ const GENERATION: &str = "generation-";
 
 /// The store, with each name below the pipeline's folder moved into the folder of its current
 /// generation.
-pub(super) struct Generation {
-    vault: ClusterStorage,
+pub(super) struct GenerationStorage {
+    storage: ClusterStorage,
     pipeline: String,
     /// Unless it is known from the start, it is read from the head at the first use.
     number: OnceCell<u64>,
@@ -54,10 +54,10 @@ fn split(name: &str) -> (u64, &str) {
         .unwrap_or((0, name))
 }
 
-impl Generation {
-    pub(super) fn new(vault: &ClusterStorage, pipeline: &str, number: Option<u64>) -> Self {
+impl GenerationStorage {
+    pub(super) fn new(storage: &ClusterStorage, pipeline: &str, number: Option<u64>) -> Self {
         Self {
-            vault: vault.clone(),
+            storage: storage.clone(),
             pipeline: pipeline.to_owned(),
             number: OnceCell::new_with(number),
         }
@@ -65,8 +65,8 @@ impl Generation {
 
     pub(super) async fn number(&self) -> Result<u64> {
         let read = || async {
-            let (head, _) = read_head(&self.vault, &self.pipeline).await?;
-            Ok(head.map_or(0, |head| head.generation))
+            let (pointer, _) = read_pointer(&self.storage, &self.pipeline).await?;
+            Ok(pointer.map_or(0, |pointer| pointer.generation))
         };
         self.number.get_or_try_init(read).await.copied()
     }
@@ -81,34 +81,34 @@ impl Generation {
 }
 
 #[async_trait]
-impl ObjectStorage for Generation {
+impl ObjectStorage for GenerationStorage {
     async fn put(&self, name: &str, pieces: Vec<Bytes>) -> Result {
-        self.vault
+        self.storage
             .objects
             .put(&self.place(name).await?, pieces)
             .await
     }
 
     async fn create(&self, name: &str, bytes: Bytes) -> Result<bool> {
-        self.vault
+        self.storage
             .objects
             .create(&self.place(name).await?, bytes)
             .await
     }
 
     async fn get(&self, name: &str, range: Option<Range<usize>>) -> Result<Option<Bytes>> {
-        self.vault
+        self.storage
             .objects
             .get(&self.place(name).await?, range)
             .await
     }
 
     async fn written(&self, name: &str) -> Result<Option<Timestamp>> {
-        self.vault.objects.written(&self.place(name).await?).await
+        self.storage.objects.written(&self.place(name).await?).await
     }
 
     async fn list(&self, folder: &str) -> Result<Vec<String>> {
-        self.vault.objects.list(&self.place(folder).await?).await
+        self.storage.objects.list(&self.place(folder).await?).await
     }
 
     async fn delete(&self, names: Vec<String>) -> Result {
@@ -116,7 +116,7 @@ impl ObjectStorage for Generation {
         for name in names {
             placed.push(self.place(&name).await?);
         }
-        self.vault.objects.delete(placed).await
+        self.storage.objects.delete(placed).await
     }
 }
 
@@ -130,15 +130,15 @@ impl CheckpointStore {
     ) -> Result {
         // Only one change of the head succeeds from each version, so no two deletions that take
         // place share a notice.
-        let version = self.known.lock().version;
-        let notice = self.path(format_args!("{NOTICE}{}-{version}", self.head().epoch));
-        self.vault
+        let version = self.cached.lock().version;
+        let notice = self.path(format_args!("{NOTICE}{}-{version}", self.pointer().epoch));
+        self.storage
             .objects
             .put(&notice, vec![Bytes::from_static(b"\n")])
             .await?;
-        self.change_head(change).await?;
+        self.update_pointer(change).await?;
         deletion.await?;
-        self.vault.objects.delete(vec![notice]).await
+        self.storage.objects.delete(vec![notice]).await
     }
 
     pub(super) async fn mark_in_use(&self) -> Result {
@@ -152,12 +152,12 @@ impl CheckpointStore {
 
     /// The objects of all generations, and the notices.
     async fn list_all(&self) -> Result<Vec<String>> {
-        self.vault.objects.list(&root(&self.pipeline)).await
+        self.storage.objects.list(&root(&self.pipeline)).await
     }
 
     /// A generation that none of these objects is in, and that no pipeline of this name has had.
     async fn unused_generation(&self, names: &[String]) -> Result<u64> {
-        let MetadataEntry { clock, .. } = self.vault.metadata.read(&self.pipeline).await?;
+        let MetadataEntry { clock, .. } = self.storage.metadata.read(&self.pipeline).await?;
         Ok(names.iter().map(|name| split(name).0).fold(clock, u64::max) + 1)
     }
 
@@ -183,12 +183,12 @@ impl CheckpointStore {
             }
         };
         let opened = Self::in_generation(
-            &self.vault,
+            &self.storage,
             &self.pipeline,
             CheckpointPointer::default(),
             Some(generation),
         );
-        opened.claim().await?;
+        opened.begin_epoch().await?;
         opened.mark_in_use().await
     }
 
@@ -200,15 +200,16 @@ impl CheckpointStore {
     pub async fn erase(&self) -> Result {
         let names = self.list_all().await?;
         let generation = self.unused_generation(&names).await?;
-        let MetadataEntry { version, clock, .. } = self.vault.metadata.read(&self.pipeline).await?;
+        let MetadataEntry { version, clock, .. } =
+            self.storage.metadata.read(&self.pipeline).await?;
         let nothing = CheckpointPointer {
             format: FORMAT,
             epoch: clock + 1,
             generation,
             ..CheckpointPointer::default()
         };
-        *self.known.lock() = super::Known {
-            head: nothing,
+        *self.cached.lock() = super::CachedState {
+            pointer: nothing,
             version,
             ..Default::default()
         };
@@ -222,7 +223,7 @@ impl CheckpointStore {
                 .into_iter()
                 .filter(|group| !group.is_empty())
             {
-                self.vault
+                self.storage
                     .objects
                     .delete(group.into_iter().map(|name| self.path(name)).collect())
                     .await?;

@@ -22,35 +22,35 @@ fn start_of(name: &str) -> Option<u64> {
 }
 
 #[derive(Default)]
-pub(crate) struct LetterSink {
-    archive: Option<Arc<CheckpointStore>>,
+pub(crate) struct ClusterDeadLetterSink {
+    store: Option<Arc<CheckpointStore>>,
     start: u64,
     held: Vec<u8>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Pending {
+pub(crate) struct PendingLetters {
     start: u64,
     lines: Bytes,
 }
 
-impl Sink for LetterSink {
+impl Sink for ClusterDeadLetterSink {
     type Record = DeadLetter;
-    type State = Pending;
+    type State = PendingLetters;
 
-    async fn open(&mut self, resume: Option<&Pending>, cx: &SinkContext) -> Result {
+    async fn open(&mut self, resume: Option<&PendingLetters>, cx: &SinkContext) -> Result {
         let start = resume.map_or(0, |pending| pending.start + pending.lines.len() as u64);
         *self = Self {
-            archive: cx.fence().0.clone(),
+            store: cx.fence().0.clone(),
             start,
             held: Vec::new(),
         };
-        let Some(archive) = self.archive.as_ref().filter(|_| cx.is_rewound()) else {
+        let Some(store) = self.store.as_ref().filter(|_| cx.is_rewound()) else {
             return Ok(());
         };
-        let names = archive.list(FOLDER).await?;
-        archive.confirm().await?;
-        archive
+        let names = store.list(FOLDER).await?;
+        store.confirm().await?;
+        store
             .delete(
                 FOLDER,
                 names
@@ -72,8 +72,8 @@ impl Sink for LetterSink {
         self.held.len() >= MAX_HELD
     }
 
-    async fn prepare(&mut self, _: &mut SinkContext) -> Result<Pending> {
-        let pending = Pending {
+    async fn prepare(&mut self, _: &mut SinkContext) -> Result<PendingLetters> {
+        let pending = PendingLetters {
             start: self.start,
             lines: std::mem::take(&mut self.held).into(),
         };
@@ -81,14 +81,14 @@ impl Sink for LetterSink {
         Ok(pending)
     }
 
-    async fn commit(&mut self, Pending { start, lines }: &Pending) -> Result {
-        let Some(archive) = self.archive.as_ref().filter(|_| !lines.is_empty()) else {
+    async fn commit(&mut self, PendingLetters { start, lines }: &PendingLetters) -> Result {
+        let Some(store) = self.store.as_ref().filter(|_| !lines.is_empty()) else {
             return Ok(());
         };
-        archive
+        store
             .objects()
             .put(
-                &archive.path(format_args!("{FOLDER}{start:020}.jsonl")),
+                &store.path(format_args!("{FOLDER}{start:020}.jsonl")),
                 vec![lines.clone()],
             )
             .await
@@ -99,7 +99,7 @@ impl CheckpointStore {
     /// Makes the dead letters below the stem `to` those below `from`. The stem of the pipeline's
     /// own is empty.
     pub(super) async fn copy_letters(&self, from: &str, to: &str) -> Result {
-        let [from, to] = [from, to].map(|stem| format!("{stem}{FOLDER}"));
+        let [from, to] = [from, to].map(|prefix| format!("{prefix}{FOLDER}"));
         let names = self.list(&from).await?;
         let surplus = self
             .list(&to)

@@ -28,17 +28,17 @@ use std::{
 
 use async_trait::async_trait;
 use bytes::Bytes;
-pub(crate) use entries::Entries;
+pub(crate) use entries::ObjectJournal;
 pub use fence::Fence;
-use generations::Generation;
-pub(crate) use letters::LetterSink;
+use generations::GenerationStorage;
+pub(crate) use letters::ClusterDeadLetterSink;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::{
     FileRef, StateDirectory,
-    manifest::{Manifest, Part},
+    manifest::{Manifest, StatePart},
 };
 use crate::{Error, Result, Timestamp};
 
@@ -112,11 +112,11 @@ pub(crate) struct CheckpointPointer {
     generation: u64,
 }
 
-async fn read_head(
-    vault: &ClusterStorage,
+async fn read_pointer(
+    storage: &ClusterStorage,
     pipeline: &str,
 ) -> Result<(Option<CheckpointPointer>, MetadataEntry)> {
-    let reading = vault.metadata.read(pipeline).await?;
+    let reading = storage.metadata.read(pipeline).await?;
     let unknown = || {
         Error::permanent(format!(
             "the head of pipeline `{pipeline}` has an unknown format; use a newer program"
@@ -125,7 +125,7 @@ async fn read_head(
     let parse = |bytes: &Bytes| {
         serde_json::from_slice::<CheckpointPointer>(bytes)
             .ok()
-            .filter(|head| head.format == FORMAT)
+            .filter(|pointer| pointer.format == FORMAT)
             .ok_or_else(unknown)
     };
     Ok((reading.value.as_ref().map(parse).transpose()?, reading))
@@ -134,16 +134,16 @@ async fn read_head(
 /// One pipeline's part of a [`ClusterStorage`], as one deployment sees it, or someone who looks
 /// from outside.
 pub struct CheckpointStore {
-    vault: ClusterStorage,
+    storage: ClusterStorage,
     pipeline: String,
-    generation: Generation,
-    known: Mutex<Known>,
-    stock: OnceLock<Arc<StateDirectory>>,
+    generation: GenerationStorage,
+    cached: Mutex<CachedState>,
+    directory: OnceLock<Arc<StateDirectory>>,
 }
 
 #[derive(Default)]
-struct Known {
-    head: CheckpointPointer,
+struct CachedState {
+    pointer: CheckpointPointer,
     /// The leader's: the head's version, the latest manifest, and when it should next clean up.
     version: u64,
     latest: Option<Manifest>,
@@ -151,56 +151,56 @@ struct Known {
     /// A share's: the checkpoint under way, where it last put its state, and whether its deployment
     /// has ended.
     checkpoint: u64,
-    stashed: Vec<Part>,
-    is_dismissed: bool,
+    uploaded: Vec<StatePart>,
+    has_ended: bool,
     /// Its files that are in the store, and those that it has fetched for actors that may not have
     /// opened them yet.
     stored: HashSet<String>,
-    leases: Vec<Arc<FileRef>>,
+    file_refs: Vec<Arc<FileRef>>,
 }
 
 impl CheckpointStore {
     /// That of the pipeline with this name.
-    pub fn of(vault: &ClusterStorage, pipeline: &str) -> Arc<Self> {
-        Self::in_generation(vault, pipeline, CheckpointPointer::default(), None)
+    pub fn of(storage: &ClusterStorage, pipeline: &str) -> Arc<Self> {
+        Self::in_generation(storage, pipeline, CheckpointPointer::default(), None)
     }
 
     /// For a share of the deployment that wrote this head.
     pub(crate) fn join(
-        vault: &ClusterStorage,
+        storage: &ClusterStorage,
         pipeline: &str,
-        head: CheckpointPointer,
+        pointer: CheckpointPointer,
     ) -> Arc<Self> {
-        let generation = head.generation;
-        Self::in_generation(vault, pipeline, head, Some(generation))
+        let generation = pointer.generation;
+        Self::in_generation(storage, pipeline, pointer, Some(generation))
     }
 
     fn in_generation(
-        vault: &ClusterStorage,
+        storage: &ClusterStorage,
         pipeline: &str,
-        head: CheckpointPointer,
+        pointer: CheckpointPointer,
         generation: Option<u64>,
     ) -> Arc<Self> {
         Arc::new(Self {
-            generation: Generation::new(vault, pipeline, generation),
-            vault: vault.clone(),
+            generation: GenerationStorage::new(storage, pipeline, generation),
+            storage: storage.clone(),
             pipeline: pipeline.to_owned(),
-            known: Known {
-                head,
-                ..Known::default()
+            cached: CachedState {
+                pointer,
+                ..CachedState::default()
             }
             .into(),
-            stock: OnceLock::new(),
+            directory: OnceLock::new(),
         })
     }
 
-    pub(crate) fn head(&self) -> CheckpointPointer {
-        self.known.lock().head.clone()
+    pub(crate) fn pointer(&self) -> CheckpointPointer {
+        self.cached.lock().pointer.clone()
     }
 
     pub(crate) fn dismiss(&self) {
-        self.known.lock().is_dismissed = true;
-        self.let_copies_linger();
+        self.cached.lock().has_ended = true;
+        self.retain_cached_files();
     }
 
     fn path(&self, name: impl std::fmt::Display) -> String {
@@ -232,43 +232,46 @@ impl CheckpointStore {
         }
     }
 
-    async fn read_head(&self) -> Result<(Option<CheckpointPointer>, MetadataEntry)> {
-        read_head(&self.vault, &self.pipeline).await
+    async fn read_pointer(&self) -> Result<(Option<CheckpointPointer>, MetadataEntry)> {
+        read_pointer(&self.storage, &self.pipeline).await
     }
 
-    async fn change_head(&self, change: impl FnOnce(&mut CheckpointPointer)) -> Result {
-        let mut head = self.head();
-        let version = self.known.lock().version;
-        change(&mut head);
-        let value = serde_json::to_vec(&head).map_err(Error::permanent)?;
+    async fn update_pointer(&self, change: impl FnOnce(&mut CheckpointPointer)) -> Result {
+        let mut pointer = self.pointer();
+        let version = self.cached.lock().version;
+        change(&mut pointer);
+        let value = serde_json::to_vec(&pointer).map_err(Error::permanent)?;
         let version = self
-            .vault
+            .storage
             .metadata
             .swap(&self.pipeline, version, value.into())
             .await?;
-        let known = &mut *self.known.lock();
-        known.head = head;
-        known.version = version;
+        let cached = &mut *self.cached.lock();
+        cached.pointer = pointer;
+        cached.version = version;
         Ok(())
     }
 
     /// Begins an epoch. It is also higher than those of any earlier pipeline of this name.
-    async fn claim(&self) -> Result {
-        let (head, MetadataEntry { version, clock, .. }) = self.read_head().await?;
-        let head = match head {
-            Some(head) => head,
-            None => self.find_head().await?,
+    async fn begin_epoch(&self) -> Result {
+        let (pointer, MetadataEntry { version, clock, .. }) = self.read_pointer().await?;
+        let pointer = match pointer {
+            Some(pointer) => pointer,
+            None => self.find_pointer().await?,
         };
         let generation = self.generation.number().await?;
-        *self.known.lock() = Known {
-            head: CheckpointPointer { generation, ..head },
+        *self.cached.lock() = CachedState {
+            pointer: CheckpointPointer {
+                generation,
+                ..pointer
+            },
             version,
-            ..Known::default()
+            ..CachedState::default()
         };
-        self.change_head(|head| head.epoch = head.epoch.max(clock) + 1)
+        self.update_pointer(|pointer| pointer.epoch = pointer.epoch.max(clock) + 1)
             .await?;
         // A pipeline whose deletion was cut short is in a generation that was never opened.
-        if generation != 0 && self.head().checkpoint.is_none() {
+        if generation != 0 && self.pointer().checkpoint.is_none() {
             self.mark_in_use().await
         } else {
             Ok(())

@@ -1,7 +1,7 @@
 //! Savepoints in an object store. Each is a folder of the same form as in a state folder, and can
 //! be copied to or from one.
 
-use super::{CheckpointStore, checkpoints::stem};
+use super::{CheckpointStore, checkpoints::prefix};
 use crate::{
     CheckpointInfo, Error, ErrorKind, Result,
     graph::check_name,
@@ -11,7 +11,7 @@ use crate::{
 
 const FOLDER: &str = "savepoints/";
 
-fn stem_of(name: &str) -> Result<String> {
+fn prefix_of(name: &str) -> Result<String> {
     check_name("a savepoint's name", name).map(|()| format!("{FOLDER}{name}/"))
 }
 
@@ -52,7 +52,7 @@ impl CheckpointStore {
 
     /// Keeps the latest checkpoint under `name`.
     pub async fn save(&self, name: &str) -> Result {
-        let to = stem_of(name)?;
+        let to = prefix_of(name)?;
         if self
             .objects()
             .written(&self.path(format_args!("{to}manifest")))
@@ -68,11 +68,11 @@ impl CheckpointStore {
             ))
         };
         let from = self
-            .read_head()
+            .read_pointer()
             .await?
             .0
-            .and_then(|head| head.checkpoint)
-            .map(stem)
+            .and_then(|pointer| pointer.checkpoint)
+            .map(prefix)
             .ok_or_else(none)?;
         let (manifest, state) = self
             .fetch(&from, self.manifest(&from).await?, |_, _| true)
@@ -95,7 +95,7 @@ impl CheckpointStore {
     ///
     /// It fails, and changes nothing, if the next run could not go on from there.
     pub async fn restore(&self, name: &str) -> Result {
-        let from = stem_of(name)?;
+        let from = prefix_of(name)?;
         let (mut manifest, state) = self
             .fetch(&from, self.manifest(&from).await?, |_, _| true)
             .await?
@@ -106,26 +106,28 @@ impl CheckpointStore {
         let savepoint = manifest.clone();
         unblock(move || check_outputs(&name, &savepoint, latest.as_ref(), None)).await?;
 
-        self.claim().await?;
+        self.begin_epoch().await?;
         self.copy_files(&manifest, &from, "").await?;
         // A savepoint of format 1 has no copy of the dead letters. Their sink deletes the later
         // ones.
         if manifest.version > 1 {
             self.copy_letters(&from, "").await?;
         }
-        let head = self.head();
-        manifest.id = head.checkpoint.map_or(manifest.id, |(id, _)| id) + 1;
+        let pointer = self.pointer();
+        manifest.id = pointer.checkpoint.map_or(manifest.id, |(id, _)| id) + 1;
         manifest.rewound = true;
-        let checkpoint = (manifest.id, head.epoch);
-        self.write(&stem(checkpoint), &manifest, state).await?;
-        self.change_head(|head| (head.checkpoint, head.committed) = (Some(checkpoint), false))
-            .await
+        let checkpoint = (manifest.id, pointer.epoch);
+        self.write(&prefix(checkpoint), &manifest, state).await?;
+        self.update_pointer(|pointer| {
+            (pointer.checkpoint, pointer.committed) = (Some(checkpoint), false)
+        })
+        .await
     }
 
     /// Deletes the savepoint `name`.
     pub async fn delete_savepoint(&self, name: &str) -> Result {
-        let stem = stem_of(name)?;
-        self.delete(&stem, ["manifest".to_owned()]).await?;
-        self.delete(&stem, self.list(&stem).await?).await
+        let prefix = prefix_of(name)?;
+        self.delete(&prefix, ["manifest".to_owned()]).await?;
+        self.delete(&prefix, self.list(&prefix).await?).await
     }
 }
