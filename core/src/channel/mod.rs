@@ -15,25 +15,26 @@
 //! turns in order. So work is spread over all cores, and each key and each sink still sees a
 //! source's records in the source's order.
 
-mod gate;
+mod credit;
 mod in_flight;
-mod link;
-mod outlet;
+mod input_gate;
 mod output;
+mod router;
 mod tap;
+mod task_context;
 
-pub(crate) use gate::{InputEvent, InputGate};
+pub(crate) use credit::{Channel, ChannelTarget, ChannelWriter, Credit};
 pub(crate) use in_flight::{InFlightLimit, InFlightPermit};
-pub(crate) use link::{Channel, ChannelTarget, ChannelWriter, Credit};
-pub(crate) use outlet::{EdgeWriter, OutputRouter};
+pub(crate) use input_gate::{InputEvent, InputGate};
 pub use output::Output;
 pub(crate) use output::{BATCH_BYTES, OutputPort};
+pub(crate) use router::{EdgeWriter, OutputRouter};
+use serde::{Deserialize, Serialize};
 pub use tap::RecordSample;
 pub(crate) use tap::Tap;
+pub(crate) use task_context::TaskContext;
 
-use serde::{Deserialize, Serialize};
-
-use crate::batch::AnyBatch;
+use crate::data::AnyBatch;
 
 /// A batch's place in the order of its dealer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -7,14 +7,11 @@ use std::{
     task::{Context, Poll},
 };
 
-use super::{Barrier, OutputRouter, Packet, Sequence};
+use super::{Barrier, Packet, Sequence, router::OutputRouter, task_context::TaskContext};
 use crate::{
-    Data,
-    batch::{Batch, Stamp},
-    data::size_of_encoded,
+    base::NO_TIME,
+    data::{Batch, Data, Stamp, size_of_encoded},
     metrics::Activity,
-    runtime::TaskContext,
-    time::NO_TIME,
 };
 
 /// A batch is full at about this many bytes of encoded records.

@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
-use crate::{batch::AnyBatch, runtime::catch_panic};
+use crate::{base::catch_panic, data::AnyBatch};
 
 /// A record is shown up to this many bytes of JSON.
 const MAX_BYTES: usize = 16 << 10;
@@ -89,7 +89,7 @@ impl Taps {
     }
 
     #[inline]
-    pub(super) fn offer(&self, batch: &AnyBatch) {
+    pub(crate) fn offer(&self, batch: &AnyBatch) {
         if self.any.load(Relaxed) {
             self.collect(batch);
         }

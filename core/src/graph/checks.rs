@@ -5,8 +5,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{Graph, OperatorRole, Plan, RouteKind};
-use crate::{Error, Result, confinement::real_path, data::KEY_GROUPS};
+use super::{Graph, planner::Plan, routing::RouteKind};
+use crate::{
+    base::{Error, Result, real_path},
+    data::KEY_GROUPS,
+    plan::OperatorRole,
+};
 
 /// Fails unless `name` can be an id, and so a file's name. `what` says what it is for, as in "a
 /// savepoint's name".
@@ -22,7 +26,7 @@ pub fn check_name(what: &str, name: &str) -> Result {
 }
 
 /// Gives each operator its id: the user's, or its kind with a number where that repeats.
-pub(super) fn assign_ids(graph: &Graph) -> Result<Vec<String>> {
+pub(crate) fn assign_ids(graph: &Graph) -> Result<Vec<String>> {
     let mut taken = HashSet::new();
     for id in graph
         .operators
@@ -49,7 +53,7 @@ pub(super) fn assign_ids(graph: &Graph) -> Result<Vec<String>> {
     Ok(ids.collect())
 }
 
-pub(super) fn check_settings(graph: &Graph, ids: &[String]) -> Result {
+pub(crate) fn check_settings(graph: &Graph, ids: &[String]) -> Result {
     check_name("a pipeline's name", &graph.name)?;
     let settings = &graph.settings;
     let own = graph
@@ -98,7 +102,7 @@ pub(super) fn check_settings(graph: &Graph, ids: &[String]) -> Result {
     Ok(())
 }
 
-pub(super) fn check_connections(graph: &Graph, ids: &[String]) -> Result {
+pub(crate) fn check_connections(graph: &Graph, ids: &[String]) -> Result {
     if !graph
         .operators
         .iter()
@@ -174,7 +178,7 @@ pub(super) fn check_connections(graph: &Graph, ids: &[String]) -> Result {
 }
 
 /// Operators in an order in which each comes after its inputs.
-pub(super) fn sort(count: usize, edges: &[(usize, usize)], ids: &[String]) -> Result<Vec<usize>> {
+pub(crate) fn sort(count: usize, edges: &[(usize, usize)], ids: &[String]) -> Result<Vec<usize>> {
     let mut order = Vec::with_capacity(count);
     let mut placed = vec![false; count];
     let unplaced_input = |operator, placed: &[bool]| {
@@ -267,7 +271,7 @@ fn is_url(path: &Path) -> bool {
 
 /// Whether one path is, or lies inside, the other, through links too. Devices such as `/dev/null`
 /// may be shared.
-pub(super) fn overlap(a: &Path, b: &Path) -> bool {
+pub(crate) fn overlap(a: &Path, b: &Path) -> bool {
     if is_url(a) || is_url(b) {
         return a.starts_with(b) || b.starts_with(a);
     }

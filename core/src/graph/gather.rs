@@ -3,16 +3,16 @@
 use async_trait::async_trait;
 
 use crate::{
-    Data, Result,
-    batch::AnyBatch,
+    base::Result,
     channel::Output,
-    runtime::{Context, Operator, Setup},
+    data::{AnyBatch, Data},
+    operator::{Context, Operator, Setup},
 };
 
-pub(super) struct Gather<T>(Output<T>);
+pub(crate) struct Gather<T>(Output<T>);
 
 impl<T: Data> Gather<T> {
-    pub(super) fn new(setup: &Setup) -> Result<Self> {
+    pub(crate) fn new(setup: &Setup) -> Result<Self> {
         Ok(Self(setup.output(0)))
     }
 }

@@ -1,37 +1,31 @@
 //! The graph of operators: how it is built, checked and laid out as actors and channels.
 
-mod advice;
-mod blueprint;
+mod builder;
 mod checks;
 mod gather;
 mod pipeline;
-mod plan;
+mod planner;
 mod routing;
-mod spec;
 mod stream;
-mod wiring;
-
-pub use blueprint::{Blueprint, BlueprintEdge, BlueprintOperator};
-pub use checks::check_name;
-pub use pipeline::Pipeline;
-pub(crate) use plan::{DEAD_LETTER_PORT, Plan, PlannedEdge, PlannedOperator, Sequencing};
-pub use routing::{Balance, Routing};
-pub(crate) use routing::{BatchCopier, Route, RouteKind};
-pub use spec::OperatorSpec;
-pub(crate) use spec::{EventTimeSettings, OperatorRole};
-pub use stream::Stream;
-pub use wiring::{GraphBuilder, OperatorBuilder, StreamExt, route_by_stamped_key};
 
 use std::sync::Arc;
 
+pub use builder::{GraphBuilder, OperatorBuilder, StreamExt, route_by_stamped_key};
+pub use checks::check_name;
+pub(crate) use checks::overlap;
 use parking_lot::Mutex;
+pub use pipeline::Pipeline;
+pub(crate) use planner::{DEAD_LETTER_PORT, Plan, PlannedEdge, PlannedOperator, Sequencing};
+pub use routing::{Balance, Routing};
+pub(crate) use routing::{BatchCopier, Route, RouteKind};
+pub use stream::Stream;
 
 use crate::{
-    Error, Result,
-    batch::BatchDecoder,
+    base::{Error, Result},
+    data::BatchDecoder,
     metrics::UserMetrics,
-    runtime::{Operator, Setup},
-    settings::{Restarts, Settings},
+    operator::{Operator, Setup},
+    plan::{OperatorSpec, Restarts, Settings},
 };
 
 /// Makes one instance of an operator.

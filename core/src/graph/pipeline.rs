@@ -5,15 +5,17 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use parking_lot::Mutex;
 
 use super::{
-    Blueprint, Graph, OperatorBuilder, OperatorRole, OperatorSpec, Plan, SharedGraph, Stream,
-    gather::Gather,
+    Graph, SharedGraph, builder::OperatorBuilder, gather::Gather, planner::Plan, stream::Stream,
 };
 use crate::{
-    Data, DeadLetter, Restarts, Result, Size,
-    connect::Input,
+    base::{Result, Size},
+    builtin::Input,
+    data::{Data, DeadLetter},
     metrics::UserMetrics,
+    operator::DeadLetterCollector,
+    plan::{Blueprint, OperatorRole, OperatorSpec, Restarts, Settings},
     runtime::{Handle, Summary},
-    settings::Settings,
+    state::ClusterDeadLetterSink,
 };
 
 /// A graph of operators, from sources to sinks.
@@ -22,7 +24,7 @@ use crate::{
 /// [`start`](Self::start) or [`run`](Self::run), before anything is read or written.
 #[must_use = "a pipeline does nothing until it is run"]
 pub struct Pipeline {
-    pub(super) graph: SharedGraph,
+    pub(crate) graph: SharedGraph,
 }
 
 impl Pipeline {
@@ -245,16 +247,14 @@ impl Pipeline {
             .any(|operator| operator.spec.role == OperatorRole::DeadLetters)
         {
             if self.graph.lock().settings.clustered {
-                self.dead_letters().sink(
-                    "dead_letters",
-                    crate::state::ClusterDeadLetterSink::default(),
-                );
+                self.dead_letters()
+                    .sink("dead_letters", ClusterDeadLetterSink::default());
             } else {
                 let spec = OperatorSpec::new("sink")
                     .label("dead_letters")
                     .role(OperatorRole::DeadLetters)
                     .single();
-                OperatorBuilder::add(&self, spec, crate::runtime::DeadLetterCollector::new);
+                OperatorBuilder::add(&self, spec, DeadLetterCollector::new);
             }
         }
         let graph = std::mem::replace(

@@ -5,10 +5,8 @@ use std::{marker::PhantomData, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Data, Key,
-    batch::{AnyBatch, Stamp},
-    data::KeyRouter,
-    runtime::catch_panic,
+    base::catch_panic,
+    data::{AnyBatch, Data, Key, KeyRouter, Stamp},
 };
 
 pub(crate) type BatchCopier = fn(&AnyBatch) -> AnyBatch;
@@ -130,7 +128,7 @@ impl<T: Data> Routing<T> {
     /// For a consumer that calls `key` itself. A record on which `key` keeps panicking goes to the
     /// first instance, to panic there, where it can be singled out. The sender may be a source or a
     /// decoder, where it cannot.
-    pub(super) fn by_stamped_key<K: Key>(
+    pub(crate) fn by_stamped_key<K: Key>(
         key: impl Fn(&T, Stamp) -> K + Send + Sync + 'static,
     ) -> Self {
         Self::of(RouteKind::Key(Arc::new(

@@ -2,25 +2,32 @@
 
 use std::{marker::PhantomData, sync::Arc};
 
-use super::{OperatorDef, OperatorRole, PortDef, Route, Routing, SharedGraph};
-use crate::{Data, Error, Restarts, batch::AnyBatch};
+use super::{
+    OperatorDef, PortDef, SharedGraph,
+    routing::{Route, Routing},
+};
+use crate::{
+    base::Error,
+    data::{AnyBatch, Data},
+    plan::{OperatorRole, Restarts},
+};
 
 /// Records of type `T` on their way from one operator to the next.
 ///
 /// Every stream must lead to a sink. To feed several operators, clone it, which needs `T: Clone`.
 #[must_use = "a stream must lead to a sink"]
 pub struct Stream<T> {
-    pub(super) graph: SharedGraph,
+    pub(crate) graph: SharedGraph,
     /// One for each side of a union.
-    pub(super) branches: Vec<StreamBranch>,
+    pub(crate) branches: Vec<StreamBranch>,
     records: PhantomData<fn() -> T>,
 }
 
 #[derive(Clone)]
-pub(super) struct StreamBranch {
-    pub(super) operator: usize,
-    pub(super) port: usize,
-    pub(super) route: Route,
+pub(crate) struct StreamBranch {
+    pub(crate) operator: usize,
+    pub(crate) port: usize,
+    pub(crate) route: Route,
 }
 
 /// Each consumer of a cloned stream gets its own copy of every record.
@@ -37,7 +44,7 @@ impl<T: Data + Clone> Clone for Stream<T> {
 }
 
 impl<T: Data> Stream<T> {
-    pub(super) fn new(graph: SharedGraph, branches: Vec<StreamBranch>) -> Self {
+    pub(crate) fn new(graph: SharedGraph, branches: Vec<StreamBranch>) -> Self {
         Self {
             graph,
             branches,

@@ -9,8 +9,8 @@ use std::{
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{JournalStats, Latencies};
-use crate::time::NO_TIME;
+use super::{latency::Latencies, observation::JournalStats};
+use crate::base::NO_TIME;
 
 /// What an actor's time is going to.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

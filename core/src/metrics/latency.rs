@@ -5,7 +5,7 @@ use std::time::Duration;
 use hdrhistogram::Histogram;
 use serde::{Deserialize, Serialize};
 
-use crate::{batch::Stamp, time::NO_TIME};
+use crate::{base::NO_TIME, data::Stamp};
 
 /// Durations in nanoseconds, to two significant digits.
 #[derive(Clone, Serialize, Deserialize)]

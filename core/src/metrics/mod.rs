@@ -13,7 +13,7 @@ pub use observation::{
 pub use user::{Counter, Gauge, Metric, MetricValue, Timer};
 pub(crate) use user::{RawMetric, UserMetrics};
 
-use crate::Pipeline;
+use crate::graph::Pipeline;
 
 impl Pipeline {
     /// The counter with this name, made if it is new. Clone it into the closures that count.

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Metric, Percentiles};
-use crate::Timestamp;
+use super::{latency::Percentiles, user::Metric};
+use crate::base::Timestamp;
 
 /// Where a pipeline is in its life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

@@ -12,8 +12,8 @@ use std::{
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{Percentiles, latency::Durations};
-use crate::{Error, Result};
+use super::latency::{Durations, Percentiles};
+use crate::base::{Error, Result};
 
 /// A count that only rises. It counts work done, so records that are replayed after a rollback
 /// count again.
@@ -140,7 +140,7 @@ impl UserMetrics {
         })
     }
 
-    pub(super) fn counter(&mut self, name: &str) -> Result<Counter> {
+    pub(crate) fn counter(&mut self, name: &str) -> Result<Counter> {
         self.find(name, AnyMetric::Counter(Counter::default()), |metric| {
             if let AnyMetric::Counter(it) = metric {
                 Some(it)
@@ -150,7 +150,7 @@ impl UserMetrics {
         })
     }
 
-    pub(super) fn gauge(&mut self, name: &str) -> Result<Gauge> {
+    pub(crate) fn gauge(&mut self, name: &str) -> Result<Gauge> {
         self.find(name, AnyMetric::Gauge(Gauge::default()), |metric| {
             if let AnyMetric::Gauge(it) = metric {
                 Some(it)
@@ -160,7 +160,7 @@ impl UserMetrics {
         })
     }
 
-    pub(super) fn timer(&mut self, name: &str) -> Result<Timer> {
+    pub(crate) fn timer(&mut self, name: &str) -> Result<Timer> {
         self.find(name, AnyMetric::Timer(Timer::default()), |metric| {
             if let AnyMetric::Timer(it) = metric {
                 Some(it)

@@ -27,12 +27,13 @@ use tokio::{
 
 use super::{
     CheckpointAck, ControlMessage, Deployment, Recipients, TaskEvent, TaskFailure, TaskReport,
-    run::{Run, push_recent},
 };
 use crate::{
-    CheckpointStats, Error, Result, Span, State, Totals,
+    base::{Error, Result, Span},
     channel::Barrier,
     graph::Plan,
+    job::{Run, push_recent},
+    metrics::{CheckpointStats, State, Totals},
     state::{Lineage, PendingCheckpoint, RecoveryInfo, RecoveryOptions, Store},
 };
 
@@ -41,7 +42,7 @@ use crate::{
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 /// From a handle to its pipeline.
-pub(super) enum JobCommand {
+pub(crate) enum JobCommand {
     Stop,
     Savepoint {
         name: String,
@@ -50,26 +51,26 @@ pub(super) enum JobCommand {
 }
 
 /// What the coordinators of one run hand on to each other.
-pub(super) struct CoordinatorState {
-    pub(super) run: Arc<Run>,
-    pub(super) store: Option<Store>,
-    pub(super) commands: UnboundedReceiver<JobCommand>,
-    pub(super) stopping: bool,
-    pub(super) savepoints: Vec<(String, oneshot::Sender<Result>)>,
-    pub(super) next_checkpoint: u64,
+pub(crate) struct CoordinatorState {
+    pub(crate) run: Arc<Run>,
+    pub(crate) store: Option<Store>,
+    pub(crate) commands: UnboundedReceiver<JobCommand>,
+    pub(crate) stopping: bool,
+    pub(crate) savepoints: Vec<(String, oneshot::Sender<Result>)>,
+    pub(crate) next_checkpoint: u64,
     /// The gross totals and the number of kept dead letters that a rollback returns to.
-    pub(super) baseline: (Totals, usize),
+    pub(crate) baseline: (Totals, usize),
     /// Those since the last checkpoint that was completed.
-    pub(super) failovers_in_a_row: u32,
+    pub(crate) failovers_in_a_row: u32,
     /// The ids that `drop_state` named already before this run.
-    pub(super) standing_drops: BTreeSet<String>,
+    pub(crate) standing_drops: BTreeSet<String>,
     lineage: Lineage,
     /// What the log has been told of resuming, so that a rollback does not repeat it.
     warnings: BTreeSet<String>,
 }
 
 impl CoordinatorState {
-    pub(super) fn new(
+    pub(crate) fn new(
         run: Arc<Run>,
         store: Option<Store>,
         commands: UnboundedReceiver<JobCommand>,
@@ -91,7 +92,7 @@ impl CoordinatorState {
 
     /// A deployment is about to go on from this checkpoint. No checkpoint has had the number
     /// `next`.
-    pub(super) fn resume(&mut self, recovery_info: RecoveryInfo, next: u64) {
+    pub(crate) fn resume(&mut self, recovery_info: RecoveryInfo, next: u64) {
         self.next_checkpoint = self.next_checkpoint.max(next);
         self.lineage = recovery_info.lineage;
         let mut status = self.run.status.lock();
@@ -109,7 +110,7 @@ impl CoordinatorState {
         }
     }
 
-    pub(super) fn accept(&mut self, command: JobCommand) {
+    pub(crate) fn accept(&mut self, command: JobCommand) {
         match command {
             JobCommand::Stop => self.stopping = true,
             JobCommand::Savepoint { name, done } => self.savepoints.push((name, done)),
@@ -118,9 +119,9 @@ impl CoordinatorState {
 }
 
 /// Why a deployment ended early: the operator that failed, if it was one, and how.
-pub(super) struct DeploymentFailure {
-    pub(super) operator: Option<usize>,
-    pub(super) failure: TaskFailure,
+pub(crate) struct DeploymentFailure {
+    pub(crate) operator: Option<usize>,
+    pub(crate) failure: TaskFailure,
 }
 
 impl From<Error> for DeploymentFailure {
@@ -132,7 +133,7 @@ impl From<Error> for DeploymentFailure {
     }
 }
 
-pub(super) struct Coordinator<'a> {
+pub(crate) struct Coordinator<'a> {
     shared: &'a mut CoordinatorState,
     deployment: &'a mut dyn Deployment,
     sources_reading: usize,
@@ -150,7 +151,7 @@ pub(super) struct Coordinator<'a> {
 }
 
 /// A time so far off that it stands for "never" is brought within what an `Instant` can hold.
-pub(super) fn after(start: Instant, wait: Duration) -> Instant {
+pub(crate) fn after(start: Instant, wait: Duration) -> Instant {
     start + wait.min(Duration::from_secs(100 * 365 * 86_400))
 }
 
@@ -167,7 +168,7 @@ fn validates_input(plan: &Plan, shares: &BTreeMap<(usize, usize), CheckpointAck>
 }
 
 impl<'a> Coordinator<'a> {
-    pub(super) fn new(
+    pub(crate) fn new(
         shared: &'a mut CoordinatorState,
         deployment: &'a mut dyn Deployment,
     ) -> Self {
@@ -218,7 +219,7 @@ impl<'a> Coordinator<'a> {
     }
 
     /// Gives [`State::Restarting`] if it ended in good order, to go on elsewhere.
-    pub(super) async fn run(mut self) -> Result<State, DeploymentFailure> {
+    pub(crate) async fn run(mut self) -> Result<State, DeploymentFailure> {
         for recipients in [Recipients::All, Recipients::Sinks] {
             let mut opening = self.tell(ControlMessage::Open, recipients);
             while opening > 0 {

@@ -7,32 +7,28 @@ use async_trait::async_trait;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use super::{
-    Context, ControlMessage, Deployment, Mail, Mailbox, Recipients, Setup, TaskContext, TaskEvent,
-    TaskFailure, TaskReport,
-    cell::{Inbox, Reporter},
-    commons::OperatorCoordinatorState,
-    driver::Driver,
-    panic::catch_async,
-    remote::RemoteReceiver,
-    run::Run,
-    wires::{TaskParts, progress_by_operator, wire},
+    ControlMessage, Deployment, Recipients, TaskEvent, TaskFailure, TaskReport,
+    task::{Driver, Inbox, Mail, Mailbox, Reporter},
+    wiring::{TaskParts, progress_by_operator, wire},
 };
 use crate::{
-    Result,
-    channel::InputGate,
+    base::{Result, catch_async},
+    channel::{InputGate, TaskContext},
+    distributed::RemoteReceiver,
     graph::OperatorFactory,
+    job::Run,
+    operator::{Context, OperatorCoordinatorState, Setup, SourceProgress},
     state::{Checkpoint, Restored, Store},
-    time::timeline::SourceProgress,
 };
 
-pub(super) struct LocalDeployment {
+pub(crate) struct LocalDeployment {
     run: Arc<Run>,
     reports: UnboundedReceiver<TaskReport>,
-    pub(super) alive: usize,
+    pub(crate) alive: usize,
     /// By node.
-    pub(super) progress_by_operator: Vec<Option<SourceProgress>>,
-    pub(super) coordinator_state: Vec<Arc<OperatorCoordinatorState>>,
-    pub(super) receivers: HashMap<(usize, usize), RemoteReceiver>,
+    pub(crate) progress_by_operator: Vec<Option<SourceProgress>>,
+    pub(crate) coordinator_state: Vec<Arc<OperatorCoordinatorState>>,
+    pub(crate) receivers: HashMap<(usize, usize), RemoteReceiver>,
 }
 
 /// What the actors of one operator have in common.
@@ -45,7 +41,7 @@ struct Shared {
 }
 
 impl LocalDeployment {
-    pub(super) fn spawn(
+    pub(crate) fn spawn(
         run: &Arc<Run>,
         factories: &Arc<[OperatorFactory]>,
         checkpoint: Option<&Checkpoint>,
@@ -135,7 +131,7 @@ impl LocalDeployment {
     }
 
     /// `None` once all actors are gone.
-    pub(super) async fn recv(&mut self) -> Option<TaskReport> {
+    pub(crate) async fn recv(&mut self) -> Option<TaskReport> {
         if self.alive == 0 {
             return None;
         }

@@ -12,17 +12,17 @@ use futures_util::future::BoxFuture;
 use tokio::sync::{mpsc, oneshot, watch};
 
 use super::{
-    Executor, Scheduler,
     coordinator::JobCommand,
-    panic::catch_async,
-    run::Run,
     supervisor::{Stage, supervise},
+    thread_pool::Executor,
 };
 use crate::{
-    DeadLetter, Error, ErrorKind, Observation, Result, State,
-    connect::IngestQueue,
+    base::{Clock, Error, ErrorKind, Result, catch_async},
+    data::{DeadLetter, IngestQueue},
+    distributed::Scheduler,
     graph::{Plan, check_name},
-    time::Clock,
+    job::Run,
+    metrics::{Observation, State},
 };
 
 /// Watches and steers a running pipeline. Dropping it leaves the pipeline running.
@@ -31,7 +31,7 @@ use crate::{
 #[derive(Clone)]
 #[must_use = "without its handle, a pipeline's failure goes unseen"]
 pub struct Handle {
-    pub(super) run: Arc<Run>,
+    pub(crate) run: Arc<Run>,
     commands: mpsc::UnboundedSender<JobCommand>,
     outcome: watch::Receiver<Option<Result<Summary>>>,
 }

@@ -1,65 +1,37 @@
 //! Runs a plan: actors on arbiters, a coordinator for each deployment, and a supervisor above it.
 
-mod backoff;
-mod careful;
-mod cell;
-mod commons;
-mod context;
 mod coordinator;
 mod deployment;
-mod driver;
-mod executor;
 mod handle;
 mod monitor;
-mod operator;
-mod panic;
-mod presence;
-mod remote;
-mod request;
-mod run;
-mod setup;
 mod supervisor;
-mod watchdog;
-mod wires;
-
-pub(crate) use backoff::Restarter;
-pub(crate) use cell::{Mail, Mailbox};
-pub use commons::OperatorCoordinator;
-pub use context::Context;
-pub(crate) use context::DeadLetterCollector;
-pub(crate) use executor::Executor;
-pub use executor::unblock;
-pub use handle::{Handle, Pending, Summary};
-pub use monitor::Monitor;
-pub use operator::Operator;
-pub use panic::{catch_async, catch_panic};
-pub(crate) use presence::TaskContext;
-#[cfg(feature = "testkit")]
-pub use remote::read_message;
-pub use remote::{
-    Allocation, ClusterEvent, Connection, MAX_MESSAGE, OperatorChain, ResourceRequest, Scheduler,
-    WorkerAssignment, run_worker,
-};
-pub(crate) use remote::{Peer, RemoteCall, RemoteCredit, RemoteSender};
-pub use request::Request;
-pub use setup::Setup;
-pub(crate) use watchdog::ActorName;
-pub use watchdog::hung_actor;
+mod task;
+mod thread_pool;
+mod wiring;
 
 use async_trait::async_trait;
+pub(crate) use deployment::LocalDeployment;
+pub use handle::{Handle, Pending, Summary};
+pub use monitor::Monitor;
+pub(crate) use monitor::unanswered;
 use serde::{Deserialize, Serialize};
+pub(crate) use task::{Mail, Mailbox, Reporter};
+pub(crate) use thread_pool::Executor;
+pub use thread_pool::unblock;
 
 use crate::{
-    Error, Result, Totals,
+    base::{Error, Result},
     channel::Barrier,
     graph::PlannedOperator,
+    job::PoisonRecord,
+    metrics::Totals,
     state::{PreCommitAction, TaskSnapshot},
 };
 
 /// The actors of one deployment, as their coordinator sees them: in this process, or spread over
 /// nodes.
 #[async_trait(?Send)]
-trait Deployment {
+pub(crate) trait Deployment {
     fn tell(&mut self, control: ControlMessage, recipients: Recipients);
 
     /// `None` once all actors are gone. Dropping the future loses nothing.
@@ -70,14 +42,14 @@ trait Deployment {
 }
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-enum Recipients {
+pub(crate) enum Recipients {
     All,
     Sources,
     Sinks,
 }
 
 impl Recipients {
-    fn includes(self, operator: &PlannedOperator) -> bool {
+    pub(crate) fn includes(self, operator: &PlannedOperator) -> bool {
         match self {
             Self::All => true,
             Self::Sources => operator.def.spec.role.is_source(),
@@ -111,13 +83,13 @@ pub(crate) enum ControlMessage {
 /// From an actor to the coordinator.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct TaskReport {
-    operator: usize,
-    instance: usize,
-    event: TaskEvent,
+    pub(crate) operator: usize,
+    pub(crate) instance: usize,
+    pub(crate) event: TaskEvent,
 }
 
 #[derive(Serialize, Deserialize)]
-enum TaskEvent {
+pub(crate) enum TaskEvent {
     Opened,
     /// A source has no more input, or a sink has written all of its.
     Ended,
@@ -133,24 +105,24 @@ enum TaskEvent {
 
 /// One actor's share of a checkpoint.
 #[derive(Serialize, Deserialize)]
-struct CheckpointAck {
-    state: TaskSnapshot,
+pub(crate) struct CheckpointAck {
+    pub(crate) state: TaskSnapshot,
     /// They are run on the actor's own node.
     #[serde(skip)]
-    pre_commit_actions: Vec<PreCommitAction>,
-    totals: Totals,
+    pub(crate) pre_commit_actions: Vec<PreCommitAction>,
+    pub(crate) totals: Totals,
     /// From the actor that keeps dead letters for the summary: how many it has.
-    kept_dead_letters: usize,
+    pub(crate) kept_dead_letters: usize,
     /// The records that were made dead letters since the last checkpoint, because they had caused a
     /// panic.
-    skipped: Vec<careful::PoisonRecord>,
+    pub(crate) skipped: Vec<PoisonRecord>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct TaskFailure {
-    error: Error,
+pub(crate) struct TaskFailure {
+    pub(crate) error: Error,
     /// The record that caused a panic, if the operator was taking them one at a time.
-    poison_record: Option<Box<careful::PoisonRecord>>,
+    pub(crate) poison_record: Option<Box<PoisonRecord>>,
 }
 
 impl From<Error> for TaskFailure {

@@ -8,18 +8,24 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::oneshot;
 
-use super::{Handle, Mail, RemoteCall, Request, run::Run};
+use super::{
+    handle::Handle,
+    task::{Mail, Mailbox},
+};
 use crate::{
-    Blueprint, DeadLetter, Error, Result,
+    base::{Error, Result},
     channel::{RecordSample, Tap},
-    connect::IngestRequest,
-    dead_letter::Resend,
+    data::{DeadLetter, IngestRequest, Resend},
+    distributed::RemoteCall,
+    job::Run,
     metrics::Latencies,
+    operator::Request,
+    plan::Blueprint,
 };
 
 /// Nothing that is done through it holds up the pipeline, or waits for long inside it.
 #[derive(Clone)]
-pub struct Monitor(pub(super) Arc<Run>);
+pub struct Monitor(pub(crate) Arc<Run>);
 
 /// Whether both look at the same run.
 impl PartialEq for Monitor {
@@ -28,7 +34,7 @@ impl PartialEq for Monitor {
     }
 }
 
-pub(super) fn unanswered() -> Error {
+pub(crate) fn unanswered() -> Error {
     Error::interrupted("the pipeline ended or restarted before it could answer")
 }
 
@@ -209,7 +215,7 @@ impl Monitor {
             .iter()
             .position(|planned| planned.id == operator);
         let mailboxes = self.0.mailboxes.lock();
-        let post = |mailbox: &super::Mailbox| {
+        let post = |mailbox: &Mailbox| {
             let (sender, answer) = oneshot::channel();
             mailbox.post(Mail::Request(request(sender)));
             answer

@@ -9,17 +9,17 @@ use tokio::{
 };
 
 use super::{
-    Deployment, Restarter, Scheduler, TaskFailure,
-    backoff::RestartReason,
+    Deployment, TaskFailure,
     coordinator::{Coordinator, CoordinatorState, DeploymentFailure, JobCommand, after},
     deployment::LocalDeployment,
-    remote::DistributedDeployment,
-    run::Run,
-    unblock,
+    thread_pool::unblock,
 };
 use crate::{
-    Error, ErrorKind, Result, Span, State,
+    base::{Error, ErrorKind, Result, Span},
+    distributed::{DistributedDeployment, ResourceRequest, Scheduler},
     graph::OperatorFactory,
+    job::{RestartReason, Restarter, Run},
+    metrics::State,
     state::{CheckpointStore, RecoveryInfo, Store},
 };
 
@@ -35,12 +35,12 @@ const LONGEST_FAILOVER_DELAY: Duration = Duration::from_secs(10);
 const MAX_POISON_RECORDS: usize = 1000;
 
 /// Where a pipeline's actors run.
-pub(super) enum Stage {
+pub(crate) enum Stage {
     Here(Arc<[OperatorFactory]>),
     Fleet(Arc<dyn Scheduler>),
 }
 
-pub(super) async fn supervise(
+pub(crate) async fn supervise(
     run: Arc<Run>,
     stage: Stage,
     commands: UnboundedReceiver<JobCommand>,
@@ -172,7 +172,7 @@ async fn deploy(shared: &mut CoordinatorState, stage: &Stage) -> Result<Box<dyn 
             )))
         }
         Stage::Fleet(scheduler) => {
-            let demand = super::ResourceRequest::of(&run.plan);
+            let demand = ResourceRequest::of(&run.plan);
             scheduler.check(&demand)?;
             let archive = CheckpointStore::of(&scheduler.storage(), &run.plan.name);
             let recovery_info = archive.resume(&run.plan, &recovery_options).await?;

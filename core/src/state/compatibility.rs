@@ -15,7 +15,11 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::manifest::{Lineage, Manifest, SavedOperator};
-use crate::{Error, Result, data::KEY_GROUPS, dead_letter::Resend, graph::Plan};
+use crate::{
+    base::{Error, Result},
+    data::{KEY_GROUPS, Resend},
+    graph::Plan,
+};
 
 /// What deployments do besides going on from the latest checkpoint. It holds until they have
 /// completed one of their own.
@@ -130,7 +134,7 @@ fn mismatch(id: &str, saved: &SavedOperator, plan: &Plan) -> Option<String> {
 
 /// Refuses a mismatch, or takes the state out of `manifest` where the user allowed that or nothing
 /// depends on it.
-pub(super) fn reconcile(
+pub(crate) fn reconcile(
     manifest: &mut Manifest,
     plan: &Plan,
     recovery_options: &RecoveryOptions,

@@ -5,8 +5,8 @@ use std::{ops::Range, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 
-use super::{archive::ObjectJournal, segments::SledJournal};
-use crate::{Result, unblock};
+use super::{cluster::ObjectJournal, local::SledJournal};
+use crate::{base::Result, runtime::unblock};
 
 #[derive(Clone)]
 pub(crate) enum Journal {

@@ -19,12 +19,13 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
-    FileMeta, OutputFingerprint, PreCommitAction,
-    depot::{self, KEYED},
-    disk,
+    files,
+    files::{FileMeta, KEYED},
+    fingerprint::OutputFingerprint,
+    snapshot::PreCommitAction,
 };
 use crate::{
-    Error, ErrorKind, Result, Timestamp,
+    base::{Error, ErrorKind, Result, Timestamp, disk},
     data::KEY_GROUPS,
     graph::{Plan, PlannedOperator},
 };
@@ -32,7 +33,7 @@ use crate::{
 const MAGIC: &str = "tejo-checkpoint";
 const VERSION: u32 = 2;
 const MANIFEST: &str = "manifest";
-pub(super) const COMMITTED: &str = "committed";
+pub(crate) const COMMITTED: &str = "committed";
 const STATE: &str = "state";
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -48,19 +49,19 @@ pub(crate) struct Manifest {
     pub(crate) operators: BTreeMap<String, SavedOperator>,
     /// The resets that were asked for, and so have happened and must not happen again.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub(super) resets: BTreeSet<String>,
+    pub(crate) resets: BTreeSet<String>,
     /// The ids that `drop_state` named when it was taken.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub(super) drops: BTreeSet<String>,
+    pub(crate) drops: BTreeSet<String>,
     #[serde(default)]
     pub(crate) lineage: Lineage,
     /// The format that it was read in.
     #[serde(skip)]
-    pub(super) version: u32,
+    pub(crate) version: u32,
     /// The operators whose state the user has given up, which
     /// [`reconcile`](super::compatibility::reconcile) has taken out.
     #[serde(skip)]
-    pub(super) given_up: BTreeSet<String>,
+    pub(crate) given_up: BTreeSet<String>,
 }
 
 /// What each checkpoint takes over from the one before, whatever becomes of the operators.
@@ -69,7 +70,7 @@ pub(crate) struct Lineage {
     /// For a source whose state was given up: the first entry of its journal that has not been
     /// processed.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub(super) journals: BTreeMap<String, u64>,
+    pub(crate) journals: BTreeMap<String, u64>,
     /// The dead letters that were sent in again.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub(crate) resent: BTreeSet<String>,
@@ -99,15 +100,15 @@ pub(crate) struct SavedOperator {
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct StatePart {
-    pub(super) offset: usize,
+    pub(crate) offset: usize,
     pub(crate) length: usize,
     checksum: String,
     /// In a cluster, the object that a node has put it in, instead of the checkpoint's own file of
     /// state.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(super) object: Option<String>,
+    pub(crate) object: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(super) files: Vec<FileMeta>,
+    pub(crate) files: Vec<FileMeta>,
 }
 
 fn checksum(bytes: &[u8]) -> String {
@@ -116,7 +117,7 @@ fn checksum(bytes: &[u8]) -> String {
 
 impl StatePart {
     /// The part that begins at `offset`, which is moved past it.
-    pub(super) fn next(bytes: &[u8], offset: &mut usize) -> Self {
+    pub(crate) fn next(bytes: &[u8], offset: &mut usize) -> Self {
         *offset += bytes.len();
         Self {
             object: None,
@@ -127,16 +128,16 @@ impl StatePart {
         }
     }
 
-    pub(super) fn size(&self) -> u64 {
+    pub(crate) fn size(&self) -> u64 {
         self.length as u64 + self.files.iter().map(|file| file.bytes).sum::<u64>()
     }
 
-    pub(super) fn has_same_bytes(&self, other: &Self) -> bool {
+    pub(crate) fn has_same_bytes(&self, other: &Self) -> bool {
         (self.length, &self.checksum) == (other.length, &other.checksum)
     }
 
     /// Its bytes, out of those of its file from `start` on.
-    pub(super) fn take(
+    pub(crate) fn take(
         &self,
         file: &Bytes,
         start: usize,
@@ -159,7 +160,7 @@ impl StatePart {
 
 /// Damage is a permanent error. A format from a later release is a usage error, and never a reason
 /// to fall back.
-pub(super) fn damaged(folder: &Path, how: impl std::fmt::Display) -> Error {
+pub(crate) fn damaged(folder: &Path, how: impl std::fmt::Display) -> Error {
     Error::permanent(format!(
         "{folder} is damaged: {how}",
         folder = folder.display()
@@ -179,11 +180,11 @@ fn read(folder: &Path, name: &str) -> Result<Vec<u8>> {
 }
 
 impl Manifest {
-    pub(super) fn read(folder: &Path) -> Result<Self> {
+    pub(crate) fn read(folder: &Path) -> Result<Self> {
         Self::parse(&read(folder, MANIFEST)?, folder)
     }
 
-    pub(super) fn parse(bytes: &[u8], folder: &Path) -> Result<Self> {
+    pub(crate) fn parse(bytes: &[u8], folder: &Path) -> Result<Self> {
         let text = String::from_utf8_lossy(bytes);
         let (header, json) = text.split_once('\n').unwrap_or_default();
         let (version, stated) = match header.split(' ').collect::<Vec<_>>()[..] {
@@ -215,7 +216,7 @@ impl Manifest {
         }
         let is_sound = manifest
             .files()
-            .all(|file| depot::epoch_of(&file.name).is_some());
+            .all(|file| files::epoch_of(&file.name).is_some());
         if is_sound {
             Ok(manifest)
         } else {
@@ -227,12 +228,12 @@ impl Manifest {
         self.operators.values().flat_map(|operator| &operator.parts)
     }
 
-    pub(super) fn files(&self) -> impl Iterator<Item = &FileMeta> {
+    pub(crate) fn files(&self) -> impl Iterator<Item = &FileMeta> {
         self.parts().flat_map(|part| &part.files)
     }
 
     /// Its size, without the files that it shares with the one before.
-    pub(super) fn bytes_after(&self, before: Option<&Self>) -> u64 {
+    pub(crate) fn bytes_after(&self, before: Option<&Self>) -> u64 {
         let mut seen: HashSet<_> = before
             .into_iter()
             .flat_map(Self::files)
@@ -248,13 +249,13 @@ impl Manifest {
     }
 
     /// Whether it would say the same as the one before.
-    pub(super) fn repeats(&self, latest: &Self) -> bool {
+    pub(crate) fn repeats(&self, latest: &Self) -> bool {
         let has_same_state = latest.operators == self.operators && latest.lineage == self.lineage;
         let has_same_settings = latest.resets == self.resets && latest.drops == self.drops;
         has_same_state && has_same_settings && latest.finished == self.finished && !latest.rewound
     }
 
-    pub(super) fn text(&self) -> Result<String> {
+    pub(crate) fn text(&self) -> Result<String> {
         let json = serde_json::to_string_pretty(self).map_err(Error::permanent)?;
         Ok(format!(
             "{MAGIC} {VERSION} {checksum}\n{json}",
@@ -264,7 +265,7 @@ impl Manifest {
 
     /// Writes the checkpoint under a scratch name, and then publishes it with one rename. `attach`
     /// adds what else belongs in its folder.
-    pub(super) fn write(
+    pub(crate) fn write(
         &self,
         folder: &Path,
         state: &[Bytes],
@@ -291,12 +292,12 @@ pub(crate) struct Checkpoint {
     /// Whether all sinks are known to have committed it.
     pub(crate) committed: bool,
     /// By operator and instance. In a cluster, those that a node does not need are empty.
-    pub(super) parts: BTreeMap<String, Vec<Bytes>>,
+    pub(crate) parts: BTreeMap<String, Vec<Bytes>>,
 }
 
 /// The folder of a checkpoint's files. A savepoint has its own, and checkpoints share that of their
 /// state folder.
-pub(super) fn files_of(checkpoint: &Path) -> PathBuf {
+pub(crate) fn files_of(checkpoint: &Path) -> PathBuf {
     let own = checkpoint.join(KEYED);
     let root = checkpoint.ancestors().nth(2);
     root.filter(|_| !own.is_dir())
@@ -304,7 +305,7 @@ pub(super) fn files_of(checkpoint: &Path) -> PathBuf {
 }
 
 impl Checkpoint {
-    pub(super) fn read(folder: &Path) -> Result<Self> {
+    pub(crate) fn read(folder: &Path) -> Result<Self> {
         let manifest = Manifest::read(folder)?;
         let state = Bytes::from(read(folder, STATE)?);
         let files = files_of(folder);
@@ -341,7 +342,7 @@ impl Checkpoint {
     }
 
     /// The manifest and the one file of state of a copy that refers to nothing else.
-    pub(super) fn flatten(mut self) -> (Manifest, Vec<Bytes>) {
+    pub(crate) fn flatten(mut self) -> (Manifest, Vec<Bytes>) {
         let mut offset = 0;
         for (saved, parts) in self
             .manifest
@@ -463,7 +464,7 @@ impl PendingCheckpoint {
 
     /// The manifest, the file of state, and the work to be done first. Checksumming is work for the
     /// writer's thread.
-    pub(super) fn finish(mut self) -> (Manifest, Vec<Bytes>, Vec<PreCommitAction>) {
+    pub(crate) fn finish(mut self) -> (Manifest, Vec<Bytes>, Vec<PreCommitAction>) {
         let mut offset = 0;
         let mut state = Vec::new();
         for (id, content, files) in self.parts {

@@ -13,18 +13,21 @@ use std::{
 };
 
 use super::{
-    Checkpoint, OutputFingerprint,
-    depot::{self, KEYED},
-    disk::{self, failed},
-    manifest::Manifest,
+    files,
+    files::KEYED,
+    fingerprint::OutputFingerprint,
+    manifest::{Checkpoint, Manifest},
 };
-use crate::{DeadLetter, Error, Result};
+use crate::{
+    base::{Error, Result, disk, disk::failed},
+    data::DeadLetter,
+};
 
 /// Writes a checkpoint of the state folder `root` as the savepoint `folder`.
-pub(super) fn write(checkpoint: Checkpoint, root: &Path, folder: &Path) -> Result {
+pub(crate) fn write(checkpoint: Checkpoint, root: &Path, folder: &Path) -> Result {
     let (manifest, state) = checkpoint.flatten();
     manifest.write(folder, &state, |scratch| {
-        depot::link_or_copy(manifest.files(), &root.join(KEYED), &scratch.join(KEYED))?;
+        files::link_or_copy(manifest.files(), &root.join(KEYED), &scratch.join(KEYED))?;
         let letters = root.join(DeadLetter::FILE);
         match dead_letters_in(&manifest, &letters)? {
             Some(output) => copy(
@@ -63,7 +66,7 @@ fn copy(from: &Path, to: &Path, length: u64) -> Result {
 }
 
 /// Puts a savepoint's dead letters in place of those of the state folder `root`.
-pub(super) fn restore_dead_letters(folder: &Path, root: &Path) -> Result {
+pub(crate) fn restore_dead_letters(folder: &Path, root: &Path) -> Result {
     let saved = folder.join(DeadLetter::FILE);
     if !saved.exists() {
         return Ok(());
@@ -78,7 +81,7 @@ pub(super) fn restore_dead_letters(folder: &Path, root: &Path) -> Result {
 ///
 /// `latest` knows where the files are now. One that is not there may have been moved since, and is
 /// left for its sink to check. `letters` is the savepoint's own copy of the dead letters.
-pub(super) fn check_outputs(
+pub(crate) fn check_outputs(
     name: &str,
     savepoint: &Manifest,
     latest: Option<&Manifest>,

@@ -3,12 +3,18 @@
 use bytes::Bytes;
 use serde::Serialize;
 
-use super::{Checkpoint, FileMeta, FileRef, OutputFingerprint, RecoveryOptions};
+use super::{
+    compatibility::RecoveryOptions,
+    files::{FileMeta, FileRef},
+    fingerprint::OutputFingerprint,
+    manifest::Checkpoint,
+};
 use crate::{
-    Data, Error, Key, Result,
-    data::{self, KEY_GROUPS, KeyRouter},
-    dead_letter::Resend,
-    graph::{OperatorRole, Plan},
+    base::{Error, Result},
+    data,
+    data::{Data, KEY_GROUPS, Key, KeyRouter, Resend},
+    graph::Plan,
+    plan::OperatorRole,
 };
 
 pub(crate) type PreCommitAction = Box<dyn FnOnce() -> Result + Send>;
@@ -96,7 +102,7 @@ fn values<T: Data>(part: &Bytes) -> impl Iterator<Item = Result<T>> {
 
 /// For each of the `before` instances that saved keyed state, whether it had key groups that this
 /// one now owns.
-pub(super) fn overlap(instance: usize, instances: usize, before: usize) -> Vec<bool> {
+pub(crate) fn overlap(instance: usize, instances: usize, before: usize) -> Vec<bool> {
     let mut needed = vec![false; before];
     let mine = data::key_groups(instance, instances).filter(|_| before > 0);
     for group in mine {

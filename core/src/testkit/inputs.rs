@@ -12,11 +12,13 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
 use super::{TestKit, TestRuntime};
 use crate::{
-    Data, Outbox, Result, Source, SourceStatus, Stream, Timestamp,
-    batch::{AnyBatch, Stamp},
+    base::{Result, Timestamp},
+    builtin::{Outbox, Source, SourceStatus},
     channel::Output,
-    graph::{OperatorBuilder, OperatorRole, OperatorSpec},
-    runtime::{Context, Operator, Setup},
+    data::{AnyBatch, Data, Stamp},
+    graph::{OperatorBuilder, Stream},
+    operator::{Context, Operator, Setup},
+    plan::{OperatorRole, OperatorSpec},
 };
 
 /// `None` ends the input.

@@ -18,8 +18,12 @@ use parking_lot::Mutex;
 use tokio::{runtime::Runtime, sync::Notify, task::LocalSet};
 
 use crate::{
-    Data, Handle, Observation, Pipeline, Result, Sink, Stream, Summary, Timestamp,
-    runtime::Executor, time::Clock,
+    base::{Clock, Result, Timestamp},
+    builtin::Sink,
+    data::Data,
+    graph::{Pipeline, Stream},
+    metrics::Observation,
+    runtime::{Executor, Handle, Summary},
 };
 
 thread_local! {

@@ -1,0 +1,156 @@
+//! Runs a user's actor as an operator.
+
+use std::any::Any;
+
+use async_trait::async_trait;
+use futures_util::future::LocalBoxFuture;
+
+use super::{Actor, DeclaredPort, Handler, context::ActorContext};
+use crate::{
+    base::{END_OF_TIME, Result, Timestamp},
+    data::{AnyBatch, Data, Stamp},
+    operator::{Context, Operator, Setup},
+    state::{Restored, Snapshot},
+};
+
+/// Hands a batch to the handler of one input.
+pub(crate) type InputHandler<A> =
+    for<'a> fn(&'a mut A, AnyBatch, &'a mut ActorContext<A>) -> LocalBoxFuture<'a, Result>;
+
+pub(crate) fn dispatch<'a, A: Handler<T, Tag>, T: Data, Tag: 'static>(
+    actor: &'a mut A,
+    batch: AnyBatch,
+    context: &'a mut ActorContext<A>,
+) -> LocalBoxFuture<'a, Result> {
+    Box::pin(async move {
+        for (record, stamp) in batch.into_typed::<T>() {
+            context.stamp = context.cx.stamp_or_watermark(stamp);
+            actor.handle(record, context).await?;
+        }
+        Ok(())
+    })
+}
+
+pub(crate) struct ActorOperator<A: Actor> {
+    actor: A,
+    inputs: Vec<InputHandler<A>>,
+    /// Until they move into the context, at start.
+    outputs: Vec<(&'static str, Box<dyn Any>)>,
+    instance: (usize, usize),
+    keeps_order: bool,
+    context: Option<ActorContext<A>>,
+}
+
+impl<A: Actor> ActorOperator<A> {
+    pub(crate) fn new(
+        actor: A,
+        inputs: Vec<InputHandler<A>>,
+        ports: &[DeclaredPort],
+        setup: &Setup,
+    ) -> Self {
+        let outputs = ports
+            .iter()
+            .enumerate()
+            .map(|(number, port)| (port.name, (port.open)(setup, number)))
+            .collect();
+        let instance = (setup.instance(), setup.instances());
+        let keeps_order = setup.is_sequenced();
+        Self {
+            actor,
+            inputs,
+            outputs,
+            instance,
+            keeps_order,
+            context: None,
+        }
+    }
+
+    /// The actor and its context, ready for a hook.
+    fn parts(&mut self) -> (&mut A, &mut ActorContext<A>) {
+        let context = self.context.as_mut().expect("`start` comes first");
+        context.stamp = context.cx.fresh_stamp();
+        (&mut self.actor, context)
+    }
+}
+
+#[async_trait(?Send)]
+impl<A: Actor> Operator for ActorOperator<A> {
+    async fn start(&mut self, restored: Restored, cx: &Context) -> Result {
+        let Self {
+            instance,
+            keeps_order,
+            ..
+        } = *self;
+        let state = match restored.is_rescaled() {
+            true => A::rescale(
+                restored.all().collect::<Result<_>>()?,
+                instance.0,
+                instance.1,
+            )?,
+            false => restored.own()?.unwrap_or_default(),
+        };
+        let cx = cx.clone();
+        let outputs = std::mem::take(&mut self.outputs);
+        self.context = Some(ActorContext {
+            state,
+            cx,
+            outputs,
+            instance,
+            keeps_order,
+            stamp: Stamp::NONE,
+            wake_at: END_OF_TIME,
+        });
+        Ok(())
+    }
+
+    async fn on_running(&mut self, _: &Context) -> Result {
+        let (actor, context) = self.parts();
+        actor.started(context).await
+    }
+
+    async fn on_batch(&mut self, input: usize, batch: AnyBatch, _: &Context) -> Result {
+        let dispatch = self.inputs[input];
+        let (actor, context) = self.parts();
+        dispatch(actor, batch, context).await
+    }
+
+    async fn on_watermark(&mut self, watermark: i64, cx: &Context) -> Result {
+        if watermark != END_OF_TIME {
+            let emitted = cx.emitted();
+            let (actor, context) = self.parts();
+            actor
+                .on_watermark(Timestamp::from_millis(watermark), context)
+                .await?;
+            if cx.emitted() > emitted {
+                cx.close_until(watermark);
+            }
+        }
+        cx.advance_watermark(watermark);
+        Ok(())
+    }
+
+    fn deadline(&self) -> i64 {
+        self.context
+            .as_ref()
+            .map_or(END_OF_TIME, |context| context.wake_at)
+    }
+
+    async fn on_deadline(&mut self, _: i64, _: &Context) -> Result {
+        let (actor, context) = self.parts();
+        context.wake_at = END_OF_TIME;
+        actor.on_wake(context).await
+    }
+
+    async fn snapshot(&mut self, snapshot: &mut Snapshot, _: &Context) -> Result {
+        snapshot.put(&self.parts().1.state)
+    }
+
+    async fn on_end(&mut self, _: &Context) -> Result {
+        let (actor, context) = self.parts();
+        actor.ended(context).await
+    }
+
+    async fn close(&mut self, _: &Context) -> Result {
+        self.actor.stopped().await
+    }
+}

@@ -1,0 +1,117 @@
+//! The records that a sink's actor has taken from its channels and not yet given to the sink.
+
+use std::collections::VecDeque;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    base::Result,
+    channel::BATCH_BYTES,
+    data::{Batch, Data, Stamp, sample, size_of_encoded},
+    state::Snapshot,
+};
+
+pub(crate) struct Backlog<T> {
+    queue: VecDeque<Unwritten<T>>,
+    /// The most records for one write.
+    batch_size: u64,
+    count: u64,
+    bytes: usize,
+}
+
+/// Records for one write. A checkpoint holds these after the sink's own state.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Unwritten<T> {
+    pub(crate) records: Vec<T>,
+    /// How many records they stand for.
+    pub(crate) count: u64,
+    /// A few of their stamps, from which latencies are measured.
+    pub(crate) sample: Vec<Stamp>,
+    /// An estimate.
+    bytes: usize,
+    /// Whether they come from a checkpoint, so that no source will give them again.
+    #[serde(skip)]
+    pub(crate) is_restored: bool,
+}
+
+impl<T: Data> Backlog<T> {
+    pub(crate) fn new(batch_size: usize) -> Self {
+        Self {
+            queue: VecDeque::new(),
+            batch_size: batch_size as u64,
+            count: 0,
+            bytes: 0,
+        }
+    }
+
+    pub(crate) fn restore(&mut self, saved: Vec<Unwritten<T>>) {
+        for unwritten in saved {
+            self.enqueue(Unwritten {
+                is_restored: true,
+                ..unwritten
+            });
+        }
+    }
+
+    pub(crate) fn save(&self, snapshot: &mut Snapshot) -> Result {
+        self.queue
+            .iter()
+            .try_for_each(|unwritten| snapshot.put(unwritten))
+    }
+
+    pub(crate) fn push(&mut self, batch: Batch<T>) {
+        let Some(first) = batch.records.first() else {
+            return;
+        };
+        let bytes = size_of_encoded(first, usize::MAX).max(size_of::<T>()) * batch.records.len();
+        let count = batch.count();
+        self.enqueue(Unwritten {
+            sample: sample(&batch.stamps),
+            records: batch.records,
+            count,
+            bytes,
+            is_restored: false,
+        });
+    }
+
+    /// Small batches are joined, because a destination's cost is often for each write and not for
+    /// each record.
+    fn enqueue(&mut self, mut new: Unwritten<T>) {
+        self.count += new.count;
+        self.bytes += new.bytes;
+        let has_room = |last: &&mut Unwritten<T>| {
+            let fits =
+                last.count + new.count <= self.batch_size && last.bytes + new.bytes <= BATCH_BYTES;
+            fits && last.is_restored == new.is_restored
+        };
+        match self.queue.back_mut().filter(has_room) {
+            Some(last) => {
+                last.records.append(&mut new.records);
+                last.sample.append(&mut new.sample);
+                last.count += new.count;
+                last.bytes += new.bytes;
+            }
+            None => self.queue.push_back(new),
+        }
+    }
+
+    pub(crate) fn pop(&mut self) -> Option<Unwritten<T>> {
+        let unwritten = self.queue.pop_front()?;
+        self.count -= unwritten.count;
+        self.bytes -= unwritten.bytes;
+        Some(unwritten)
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.queue.is_empty()
+    }
+
+    /// Whether it has enough for a write, so that waiting for more gains nothing.
+    pub(crate) fn has_batch(&self) -> bool {
+        self.queue.len() > 1 || 2 * self.count > self.batch_size || 2 * self.bytes > BATCH_BYTES
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes
+    }
+}

@@ -1,0 +1,351 @@
+//! Runs a sink: two-phase commit, the supervisor's retries, and the latency histograms.
+//!
+//! # A sink that is full
+//!
+//! A sink that has asked for a checkpoint gets no more records until that checkpoint's barrier is
+//! announced, and then only those ahead of the barrier. So what it holds back is bounded, however
+//! long the coordinator is busy with other things.
+//!
+//! # A sink that is slow
+//!
+//! When a sink has kept an announced barrier waiting, the barrier *overtakes*: the records ahead of
+//! it go into the backlog unwritten, and the checkpoint holds them, as Flink's unaligned
+//! checkpoints do. They are written after the commit.
+
+use std::{
+    sync::Arc,
+    task::{self, Poll},
+    time::Duration,
+};
+
+use async_trait::async_trait;
+use tokio::{
+    sync::{Mutex, OwnedMutexGuard},
+    time::Instant,
+};
+
+use super::{Sink, SinkContext, backlog::Backlog};
+use crate::{
+    base::{END_OF_TIME, Error, Result, catch_async},
+    channel::Barrier,
+    data::{AnyBatch, Batch, to_json},
+    job::Restarter,
+    operator::{Context, Operator, Setup},
+    state::{Restored, Snapshot},
+};
+
+/// A barrier overtakes once writes have kept it waiting this long.
+const OVERTAKE_AFTER: Duration = Duration::from_secs(2);
+
+/// With a backlog of this size, the barrier waits for room.
+const MAX_BACKLOG_BYTES: usize = 64 << 20;
+
+/// If no records come for so many milliseconds while a barrier overtakes, it is held up elsewhere,
+/// and writing goes on.
+const OVERTAKING_GAP: i64 = 200;
+
+pub(crate) struct SinkOperator<S: Sink> {
+    sink: OwnedMutexGuard<S>,
+    restarter: Restarter,
+    context: SinkContext,
+    prepared: Option<S::State>,
+    backlog: Backlog<S::Record>,
+    unflushed: bool,
+    /// Whether it has asked for a checkpoint since the last.
+    is_full: bool,
+    /// While a barrier is announced, how long writes have kept it waiting.
+    barrier_delay: Option<Duration>,
+    /// The barrier may have been announced during the latest write, so that counts too.
+    latest_write: Duration,
+    /// It needs a state folder. And a record that panics is found only if it is written as it
+    /// comes.
+    may_overtake: bool,
+    /// Whether the backlog waits: for the commit of the checkpoint that holds it, and after the
+    /// last one for good.
+    is_paused: bool,
+    /// When records last came or were written, by the wall clock.
+    moved_at: i64,
+}
+
+/// Repeats a call on the sink, reconnecting in between, until it succeeds or the supervisor gives
+/// up.
+macro_rules! persist {
+    ($operator:ident, $call:expr) => {
+        loop {
+            match $call.await {
+                Ok(value) => break value,
+                Err(cause) => $operator.reconnect(cause).await?,
+            }
+        }
+    };
+}
+
+impl<S: Sink> SinkOperator<S> {
+    /// One sink serves all deployments, and each deployment is gone before the next begins.
+    pub(crate) fn new(sink: Arc<Mutex<S>>, setup: &Setup) -> Result<Self> {
+        let durable = setup.store.is_some();
+        let barrier = Barrier { id: 0, last: false };
+        Ok(Self {
+            sink: sink.try_lock_owned().map_err(Error::permanent)?,
+            restarter: setup.restarter(),
+            context: SinkContext {
+                durable,
+                rewound: false,
+                committed: false,
+                fence: setup.fence(),
+                barrier,
+                ended: false,
+                pre_commit_actions: Vec::new(),
+                outputs: Vec::new(),
+            },
+            prepared: None,
+            backlog: Backlog::new(setup.settings().batch_size),
+            unflushed: false,
+            is_full: false,
+            barrier_delay: None,
+            latest_write: Duration::ZERO,
+            may_overtake: false,
+            is_paused: false,
+            moved_at: 0,
+        })
+    }
+
+    fn is_overtaking(&self) -> bool {
+        let is_overdue = self
+            .barrier_delay
+            .is_some_and(|delay| delay >= OVERTAKE_AFTER);
+        is_overdue && self.may_overtake && self.backlog.bytes() < MAX_BACKLOG_BYTES
+    }
+
+    fn waits_for_checkpoint(&self) -> bool {
+        self.is_full && self.barrier_delay.is_none()
+    }
+
+    fn may_write(&self) -> bool {
+        !self.is_paused && !self.waits_for_checkpoint() && !self.is_overtaking()
+    }
+
+    /// Gives the sink the oldest records of the backlog.
+    async fn write_next(&mut self, cx: &Context) -> Result {
+        let Some(mut unwritten) = self.backlog.pop() else {
+            return Ok(());
+        };
+        let began = Instant::now();
+        if unwritten.is_restored && cx.expects_panic() {
+            self.write_one_by_one(unwritten.records, cx).await?;
+        } else {
+            persist!(self, self.sink.write(&mut unwritten.records));
+        }
+        self.latest_write = began.elapsed();
+        if let Some(delay) = &mut self.barrier_delay {
+            *delay += self.latest_write;
+        }
+        self.moved_at = cx.now();
+        self.unflushed = true;
+        self.post_refused(false, cx).await?;
+        if !self.is_full && self.sink.wants_checkpoint() {
+            self.is_full = true;
+            cx.request_checkpoint();
+        }
+        cx.metrics()
+            .latencies
+            .lock()
+            .get_or_insert_default()
+            .record(&unwritten.sample, unwritten.count, cx.clock().micros());
+        Ok(())
+    }
+
+    /// The supervisor finds a record that panics as it comes from a channel, so those from a
+    /// checkpoint are found here.
+    async fn write_one_by_one(&mut self, records: Vec<S::Record>, cx: &Context) -> Result {
+        for record in records {
+            let copy = to_json(&record);
+            let mut single = vec![record];
+            let write = async {
+                persist!(self, self.sink.write(&mut single));
+                Ok::<_, Error>(())
+            };
+            match catch_async(write).await {
+                Ok(written) => written?,
+                Err(panic) => cx.dead_letter(&copy, cx.fresh_stamp(), panic).await?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes dead letters of the records that the sink's destination would refuse.
+    async fn without_refused(
+        &self,
+        batch: Batch<S::Record>,
+        cx: &Context,
+    ) -> Result<Batch<S::Record>> {
+        if batch
+            .records
+            .iter()
+            .all(|record| self.sink.refusal(record).is_none())
+        {
+            return Ok(batch);
+        }
+        let mut taken = Batch::with_capacity(batch.records.len());
+        for (record, stamp) in batch {
+            match self.sink.refusal(&record) {
+                Some(reason) => cx.dead_letter(&record, stamp, reason).await?,
+                None => taken.push(record, stamp),
+            }
+        }
+        Ok(taken)
+    }
+
+    /// Makes dead letters of the records that the destination has refused after they were written.
+    async fn post_refused(&mut self, wait: bool, cx: &Context) -> Result {
+        for (record, reason) in persist!(self, self.sink.take_refused(wait)) {
+            cx.dead_letter(&record, cx.fresh_stamp(), reason).await?;
+        }
+        Ok(())
+    }
+
+    async fn reconnect(&mut self, mut cause: Error) -> Result {
+        loop {
+            self.restarter.pause(cause).await?;
+            match self.sink.reconnect().await {
+                Ok(()) => break,
+                Err(again) => cause = again,
+            }
+        }
+        self.restarter.recovered();
+        Ok(())
+    }
+}
+
+#[async_trait(?Send)]
+impl<S: Sink> Operator for SinkOperator<S> {
+    async fn check(&mut self, restored: &Restored) -> Result {
+        let (prepared, backlog) = restored.own_and_rest()?;
+        self.prepared = prepared;
+        self.backlog.restore(backlog);
+        self.context.rewound = restored.rewound;
+        self.context.committed = restored.committed;
+        self.context.fence.confirm().await?;
+        while let Err(cause) = self.sink.check(self.prepared.as_ref(), &self.context).await {
+            self.restarter.pause(cause).await?;
+        }
+        Ok(())
+    }
+
+    async fn start(&mut self, restored: Restored, cx: &Context) -> Result {
+        self.may_overtake = self.context.durable && !cx.expects_panic();
+        self.context.fence.confirm().await?;
+        while let Err(cause) = self.sink.open(self.prepared.as_ref(), &self.context).await {
+            self.restarter.pause(cause).await?;
+        }
+        self.restarter.recovered();
+        self.prepared.take_if(|_| restored.committed);
+        self.on_commit(cx).await
+    }
+
+    async fn on_batch(&mut self, _: usize, batch: AnyBatch, cx: &Context) -> Result {
+        let batch = self.without_refused(batch.into_typed(), cx).await?;
+        self.backlog.push(batch);
+        self.moved_at = cx.now();
+        Ok(())
+    }
+
+    fn takes_input(&self) -> bool {
+        self.is_overtaking()
+            || !(self.backlog.has_batch() || self.waits_for_checkpoint() || self.is_paused)
+    }
+
+    fn poll_wake(&mut self, _: &mut task::Context<'_>, _: &Context) -> Poll<()> {
+        if self.backlog.has_batch() && self.may_write() {
+            Poll::Ready(())
+        } else {
+            Poll::Pending
+        }
+    }
+
+    async fn on_wake(&mut self, cx: &Context) -> Result {
+        self.write_next(cx).await
+    }
+
+    fn deadline(&self) -> i64 {
+        if self.is_overtaking() && !self.backlog.is_empty() {
+            self.moved_at + OVERTAKING_GAP
+        } else {
+            END_OF_TIME
+        }
+    }
+
+    async fn on_deadline(&mut self, _: i64, cx: &Context) -> Result {
+        self.write_next(cx).await
+    }
+
+    async fn on_idle(&mut self, cx: &Context) -> Result {
+        if self.may_write() {
+            self.write_next(cx).await?;
+        }
+        if std::mem::take(&mut self.unflushed) {
+            persist!(self, self.sink.flush());
+        }
+        Ok(())
+    }
+
+    /// Less than a batch is left for `settle` to write.
+    fn is_drained(&self) -> bool {
+        self.backlog.is_empty() || (!self.backlog.has_batch() && self.may_write())
+    }
+
+    fn on_checkpoint_announced(&mut self, checkpoint: u64) {
+        if checkpoint > self.context.barrier.id {
+            self.barrier_delay = Some(self.latest_write);
+        }
+    }
+
+    /// The barrier follows, so that these dead letters are in the same checkpoint as their records.
+    async fn finish_pending(&mut self, cx: &Context) -> Result {
+        while !self.backlog.is_empty() && !self.is_overtaking() {
+            self.write_next(cx).await?;
+        }
+        self.post_refused(true, cx).await
+    }
+
+    async fn on_input_validated(&mut self) -> Result {
+        self.context.fence.confirm().await?;
+        persist!(self, self.sink.input_proved());
+        Ok(())
+    }
+
+    async fn on_barrier(&mut self, barrier: Barrier, cx: &Context) -> Result {
+        self.context.barrier = barrier;
+        self.context.ended = cx.is_ending() && self.backlog.is_empty();
+        self.may_overtake = self.context.durable && !cx.expects_panic();
+        self.is_full = false;
+        self.barrier_delay = None;
+        self.is_paused = !self.backlog.is_empty();
+        self.context.pre_commit_actions.clear();
+        self.context.outputs.clear();
+        self.prepared = Some(persist!(self, self.sink.prepare(&mut self.context)));
+        Ok(())
+    }
+
+    async fn snapshot(&mut self, snapshot: &mut Snapshot, _: &Context) -> Result {
+        snapshot.pre_commit_actions = std::mem::take(&mut self.context.pre_commit_actions);
+        snapshot.outputs = std::mem::take(&mut self.context.outputs);
+        self.prepared
+            .as_ref()
+            .map_or(Ok(()), |state| snapshot.put(state))?;
+        self.backlog.save(snapshot)
+    }
+
+    async fn on_commit(&mut self, _: &Context) -> Result {
+        if let Some(state) = self.prepared.take() {
+            self.context.fence.confirm().await?;
+            persist!(self, self.sink.commit(&state));
+        }
+        self.is_paused &= self.context.barrier.last;
+        Ok(())
+    }
+
+    async fn close(&mut self, _: &Context) -> Result {
+        self.sink.close().await
+    }
+}

@@ -1,0 +1,165 @@
+//! Where a source puts what it has read.
+
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use serde::{Deserialize, Serialize};
+
+use super::seen_ids::SeenIds;
+
+/// Room for so many records in one read is no limit.
+const AMPLE_ROOM: usize = 1 << 16;
+
+/// Collects the records of one [`Source::read`](super::Source::read).
+///
+/// Lateness is judged within a *partition*, and dead letters name it. A source that names none has
+/// one.
+pub struct Outbox<T> {
+    pub(crate) items: Vec<OutboxItem<T>>,
+    pub(crate) count: u64,
+    pub(crate) progress: Option<(u64, u64)>,
+    pub(crate) paused: HashSet<Arc<str>>,
+    pub(crate) behind: Option<Vec<String>>,
+    pub(crate) slowest: Option<Arc<str>>,
+    pub(crate) limits: ReadLimits,
+    pub(crate) seen: SeenIds,
+    pub(crate) awaits_commit: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct ReadLimits {
+    pub(crate) batch: usize,
+    /// The pipeline's rate, in records a second.
+    pub(crate) per_second: Option<f64>,
+    /// What that rate allows for one read.
+    pub(crate) rate: Option<usize>,
+    /// What the limit on records in flight allows for one read.
+    pub(crate) room: usize,
+}
+
+/// This is also what a journal entry holds.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum OutboxItem<T> {
+    /// What follows belongs to this partition.
+    Partition(String),
+    /// What follows is numbered from here.
+    Offset(u64),
+    /// What follows was read at this time, in epoch microseconds, and not just now.
+    ReadAt(i64),
+    Records(Vec<T>),
+    Packed {
+        value: T,
+        count: u64,
+        bytes: usize,
+    },
+    Closed(String),
+}
+
+impl<T> Outbox<T> {
+    pub(crate) fn new(limits: ReadLimits) -> Self {
+        Self {
+            items: Vec::new(),
+            count: 0,
+            progress: None,
+            paused: HashSet::default(),
+            behind: None,
+            slowest: None,
+            limits,
+            seen: SeenIds::default(),
+            awaits_commit: false,
+        }
+    }
+
+    /// Adds a record to the current partition.
+    pub fn push(&mut self, record: T) {
+        self.count += 1;
+        match self.items.last_mut() {
+            Some(OutboxItem::Records(records)) => records.push(record),
+            _ => self.items.push(OutboxItem::Records(vec![record])),
+        }
+    }
+
+    /// For a source that does not rewind: remembers an id, made of these parts, and says whether it
+    /// differs from the latest 100,000. They are journaled with the records, so a message that
+    /// comes again after a crash is known.
+    pub fn is_new(&mut self, id: &[&[u8]]) -> bool {
+        self.seen.insert(id.iter().fold(0, |hash, part| {
+            xxhash_rust::xxh3::xxh3_64_with_seed(part, hash)
+        }))
+    }
+
+    /// For a source that does not rewind: it will soon get no more unless it acknowledges what it
+    /// has given. Without a state folder that waits for the sinks' next commit, which is now
+    /// brought forward.
+    pub fn await_commit(&mut self) {
+        self.awaits_commit = true;
+    }
+
+    /// Whether it holds a batch, or as much as [`rate_limit`](Self::rate_limit) allows.
+    pub fn is_full(&self) -> bool {
+        self.count
+            >= self
+                .limits
+                .batch
+                .min(self.rate_limit().unwrap_or(usize::MAX)) as u64
+    }
+
+    /// The most records that one read should give, if that is limited: by the pipeline's rate, or
+    /// because it is slow or has only just started. Small reads keep checkpoints from waiting
+    /// behind many records.
+    pub fn rate_limit(&self) -> Option<usize> {
+        let room = Some(self.limits.room).filter(|room| *room < AMPLE_ROOM);
+        self.limits.rate.into_iter().chain(room).min()
+    }
+
+    /// Makes `name` the current partition, which it stays in later reads. A new name adds a
+    /// partition.
+    pub fn partition(&mut self, name: &str) {
+        self.items.push(OutboxItem::Partition(name.to_owned()));
+    }
+
+    /// Numbers the current partition's records from `offset` on. By default they count up from 1.
+    pub fn offset(&mut self, offset: u64) {
+        self.items.push(OutboxItem::Offset(offset));
+    }
+
+    /// The partition has ended, and no longer holds back the watermark.
+    pub fn close_partition(&mut self, name: &str) {
+        self.items.push(OutboxItem::Closed(name.to_owned()));
+    }
+
+    /// Names the partitions that may hold records which the source has yet to get, say from a
+    /// broker that does not answer. Their silence does not count towards the idle timeout, until a
+    /// later call leaves them out.
+    pub fn behind(&mut self, partitions: Vec<String>) {
+        self.behind = Some(partitions);
+    }
+
+    /// Whether the partition is far ahead of the others in event time, so that the source should
+    /// read another.
+    pub fn is_ahead(&self, name: &str) -> bool {
+        self.paused.contains(name)
+    }
+
+    /// The partition that holds back the watermark, as far as is known yet. `None` if there is no
+    /// event time.
+    pub fn slowest(&self) -> Option<&str> {
+        self.slowest.as_deref()
+    }
+
+    /// Says how much of its input the source has read, in any unit.
+    pub fn progress(&mut self, done: u64, total: u64) {
+        self.progress = Some((done, total));
+    }
+}
+
+/// Adds one value that stands for `count` records and takes `bytes`, such as a chunk of lines for a
+/// later step to decode. Offsets, rates and metrics count it as `count`.
+pub fn push_packed<T>(out: &mut Outbox<T>, value: T, count: u64, bytes: usize) {
+    out.count += count;
+    out.items.push(OutboxItem::Packed {
+        value,
+        count,
+        bytes,
+    });
+}

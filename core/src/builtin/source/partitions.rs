@@ -1,0 +1,289 @@
+//! A source's open partitions: the offset that each has reached, and which of them have gone idle.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use tokio::time::Instant;
+
+use crate::{
+    base::{END_OF_TIME, NO_TIME},
+    data::Stamp,
+    operator::{Context, SourceProgress},
+};
+
+/// The next offset and the newest event time of each partition, as a checkpoint holds them.
+pub(crate) type SavedPartitions = BTreeMap<String, (u64, i64)>;
+
+const FIRST_OFFSET: u64 = 1;
+
+pub(crate) struct Partitions {
+    open: BTreeMap<String, Partition>,
+    /// Their names, by place.
+    names: foldhash::HashMap<u32, Arc<str>>,
+    /// The partition that the next records belong to.
+    pub(crate) current: String,
+    source_progress: Option<SourceProgress>,
+    idleness: Option<Idleness>,
+}
+
+struct Partition {
+    partition_id: u32,
+    next_offset: u64,
+    /// The reading of [`Idleness::listened`] when it was last heard from.
+    last_active: Duration,
+    /// Whether the source has named it in [`Outbox::behind`](super::Outbox::behind).
+    is_behind: bool,
+}
+
+/// Silence counts only while a read is waiting, not while the source waits for credit, is paused or
+/// reconnects.
+struct Idleness {
+    timeout: Duration,
+    listened: Duration,
+    listening_since: Option<Instant>,
+    next_check: i64,
+}
+
+impl Idleness {
+    fn listened(&self) -> Duration {
+        self.listened
+            + self.listening_since.map_or(Duration::ZERO, |since| {
+                Instant::now().saturating_duration_since(since)
+            })
+    }
+}
+
+impl Partitions {
+    pub(crate) fn new(
+        source_progress: Option<SourceProgress>,
+        idle_timeout: Option<Duration>,
+    ) -> Self {
+        let idleness = |timeout| Idleness {
+            timeout,
+            listened: Duration::ZERO,
+            listening_since: None,
+            next_check: 0,
+        };
+        Self {
+            open: BTreeMap::new(),
+            names: foldhash::HashMap::default(),
+            current: String::new(),
+            source_progress,
+            idleness: idle_timeout.map(idleness),
+        }
+    }
+
+    /// Opens the partitions of a checkpoint, in which `current` was the current one, and those that
+    /// the source names now.
+    pub(crate) fn restore(
+        &mut self,
+        mut saved: SavedPartitions,
+        mut current: String,
+        named: &[String],
+        cx: &Context,
+    ) {
+        follow_renames(&mut saved, &mut current, named);
+        // The end of input has closed every partition, the current one too. Until the source names
+        // one, its id stands in.
+        if saved.is_empty() {
+            current = named.first().map_or(cx.id(), String::as_str).to_owned();
+            self.add(&current, cx);
+        }
+        self.current = current;
+        for (name, (next_offset, newest)) in saved {
+            self.add_at(&name, next_offset, newest, cx);
+        }
+        for name in named {
+            self.add(name, cx);
+        }
+    }
+
+    /// `newest` has the newest event times, by place.
+    pub(crate) fn save(&self, newest: &BTreeMap<u32, i64>) -> SavedPartitions {
+        let state = |partition: &Partition| {
+            (
+                partition.next_offset,
+                newest
+                    .get(&partition.partition_id)
+                    .copied()
+                    .unwrap_or(NO_TIME),
+            )
+        };
+        self.open
+            .iter()
+            .map(|(name, partition)| (name.clone(), state(partition)))
+            .collect()
+    }
+
+    /// Opens a partition, unless it is open.
+    pub(crate) fn add(&mut self, name: &str, cx: &Context) {
+        self.add_at(name, FIRST_OFFSET, NO_TIME, cx);
+    }
+
+    fn add_at(&mut self, name: &str, next_offset: u64, newest: i64, cx: &Context) {
+        if self.open.contains_key(name) {
+            return;
+        }
+        let partition_id = cx.partition_id(name);
+        self.names.insert(partition_id, name.into());
+        self.open.insert(
+            name.to_owned(),
+            Partition {
+                partition_id,
+                next_offset,
+                last_active: self.listened(),
+                is_behind: false,
+            },
+        );
+        if let Some(source_progress) = &self.source_progress {
+            source_progress.add_partition(partition_id, newest);
+        }
+    }
+
+    /// Gives its place, if it was open.
+    pub(crate) fn remove(&mut self, name: &str) -> Option<u32> {
+        let partition_id = self.open.remove(name)?.partition_id;
+        self.names.remove(&partition_id);
+        Some(partition_id)
+    }
+
+    pub(crate) fn first_name(&self) -> Option<String> {
+        self.open.keys().next().cloned()
+    }
+
+    /// Whether it is open and has given nothing.
+    pub(crate) fn is_unused(&self, name: &str) -> bool {
+        self.open
+            .get(name)
+            .is_some_and(|partition| partition.next_offset == FIRST_OFFSET)
+    }
+
+    /// Sets the offset of the current partition's next record.
+    pub(crate) fn seek(&mut self, offset: u64) {
+        if let Some(current) = self.open.get_mut(&self.current) {
+            current.next_offset = offset;
+        }
+    }
+
+    /// Counts records of the current partition. Gives its place, and the stamp of the first of
+    /// them.
+    pub(crate) fn advance(
+        &mut self,
+        count: u64,
+        read_at: i64,
+        cx: &Context,
+    ) -> Option<(u32, Stamp)> {
+        let last_active = self.listened();
+        if !self.open.contains_key(&self.current) {
+            self.add(&self.current.clone(), cx);
+        }
+        let partition = self.open.get_mut(&self.current)?;
+        let first = Stamp::read_at(read_at, partition.partition_id, partition.next_offset);
+        partition.next_offset += count;
+        partition.last_active = last_active;
+        Some((partition.partition_id, first))
+    }
+
+    /// The partitions that watermark alignment holds back.
+    pub(crate) fn paused(&self) -> foldhash::HashSet<Arc<str>> {
+        let partition_ids = self
+            .source_progress
+            .as_ref()
+            .filter(|_| self.open.len() > 1)
+            .map(SourceProgress::paused)
+            .unwrap_or_default();
+        partition_ids
+            .iter()
+            .filter_map(|partition_id| self.names.get(partition_id).cloned())
+            .collect()
+    }
+
+    /// The partition that is furthest behind in event time.
+    pub(crate) fn slowest(&self) -> Option<Arc<str>> {
+        self.names
+            .get(&self.source_progress.as_ref()?.slowest()?)
+            .cloned()
+    }
+
+    /// These partitions have records that are not read yet, and so are not idle.
+    pub(crate) fn set_behind(&mut self, behind: Vec<String>) {
+        let behind = BTreeSet::from_iter(behind);
+        for (name, partition) in &mut self.open {
+            partition.is_behind = behind.contains(name);
+        }
+    }
+
+    pub(crate) fn disable_idleness(&mut self) {
+        self.idleness = None;
+    }
+
+    fn listened(&self) -> Duration {
+        self.idleness
+            .as_ref()
+            .map_or(Duration::ZERO, Idleness::listened)
+    }
+
+    /// A read begins at this time, or now if that is later.
+    pub(crate) fn start_listening(&mut self, at: Instant) {
+        if let Some(idleness) = &mut self.idleness {
+            idleness.listening_since = Some(at.max(Instant::now()));
+        }
+    }
+
+    pub(crate) fn stop_listening(&mut self) {
+        if let Some(idleness) = &mut self.idleness {
+            idleness.listened = idleness.listened();
+            idleness.listening_since = None;
+        }
+    }
+
+    pub(crate) fn next_idle_check(&self) -> i64 {
+        self.idleness
+            .as_ref()
+            .map_or(END_OF_TIME, |idleness| idleness.next_check)
+    }
+
+    /// The places of the idle partitions, each with the milliseconds that it has been silent for.
+    pub(crate) fn check_idle(&mut self, now: i64, cx: &Context) -> Vec<(u32, i64)> {
+        let (Some(idleness), Some(source_progress)) = (&mut self.idleness, &self.source_progress)
+        else {
+            return Vec::new();
+        };
+        idleness.next_check = now + (idleness.timeout.as_millis() / 2).clamp(1, 100) as i64;
+        let listened = idleness.listened();
+        let paused = source_progress.paused();
+        let reconnecting = cx.metrics().outage.lock().is_some();
+        let mut idle = Vec::new();
+        for partition in self.open.values_mut() {
+            if reconnecting
+                || partition.is_behind
+                || paused.binary_search(&partition.partition_id).is_ok()
+            {
+                partition.last_active = listened;
+            } else if listened - partition.last_active >= idleness.timeout {
+                idle.push((
+                    partition.partition_id,
+                    (listened - partition.last_active).as_millis() as i64,
+                ));
+            }
+        }
+        idle
+    }
+}
+
+/// If a source names as many partitions as before and none has its old name, they have moved, as a
+/// file or a folder can, and are taken in order of name.
+fn follow_renames(saved: &mut SavedPartitions, current: &mut String, names: &[String]) {
+    if names.len() != saved.len() || names.iter().any(|name| saved.contains_key(name)) {
+        return;
+    }
+    let mut names = names.to_vec();
+    names.sort();
+    if let Some(index) = saved.keys().position(|name| name == current) {
+        current.clone_from(&names[index]);
+    }
+    *saved = names.into_iter().zip(saved.values().copied()).collect();
+}

@@ -1,0 +1,66 @@
+//! Holds a source to the pipeline's rate, by limiting how much one read takes and when the next may
+//! begin.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+/// One read takes this much of the rate, and a source that was held up catches up by at most ten
+/// times that.
+const PACE: Duration = Duration::from_millis(2);
+
+/// With bursts, a source that was held up catches up by this much.
+const BURST_SLACK: Duration = Duration::from_secs(1);
+
+pub(crate) struct RateLimiter {
+    /// In records a second. `None` is no limit.
+    rate: Option<f64>,
+    /// With bursts, the pause comes only after this many records.
+    burst: Option<usize>,
+    read_since_pause: usize,
+    next_read: Instant,
+}
+
+impl RateLimiter {
+    pub(crate) fn new(rate: Option<f64>, burst: Option<usize>) -> Self {
+        Self {
+            rate,
+            burst,
+            read_since_pause: 0,
+            next_read: Instant::now(),
+        }
+    }
+
+    /// Counts from now, so that the time that a start took is not caught up on.
+    pub(crate) fn start(&mut self) {
+        self.next_read = Instant::now();
+    }
+
+    pub(crate) fn next_read(&self) -> Instant {
+        self.next_read
+    }
+
+    /// The most records that the next read should give.
+    pub(crate) fn allowance(&self) -> Option<usize> {
+        let rate = self.rate?;
+        Some(match self.burst {
+            Some(burst) => burst - self.read_since_pause,
+            None => (rate * PACE.as_secs_f64()).ceil() as usize,
+        })
+    }
+
+    /// Puts off the next read for the records that one has given.
+    pub(crate) fn charge(&mut self, records: usize) {
+        let Some(rate) = self.rate else { return };
+        let burst = self.burst.unwrap_or(0);
+        self.read_since_pause += records;
+        if self.read_since_pause < burst {
+            return;
+        }
+        let pause =
+            Duration::from_secs_f64(std::mem::take(&mut self.read_since_pause) as f64 / rate);
+        let slack = if burst > 0 { BURST_SLACK } else { 10 * PACE };
+        let earliest = Instant::now().checked_sub(slack).unwrap_or(self.next_read);
+        self.next_read = self.next_read.max(earliest) + pause;
+    }
+}

@@ -1,0 +1,155 @@
+//! A source with its position in binary form, and with the supervisor's retries around it.
+
+use async_trait::async_trait;
+use bytes::Bytes;
+
+use super::{Source, SourceStatus, outbox::Outbox};
+use crate::{
+    base::{Error, Result},
+    data,
+    data::Data,
+    job::Restarter,
+};
+
+/// What the source operator reads from: a source itself, or its journal.
+#[async_trait(?Send)]
+pub(crate) trait SourceReader<T>: Send {
+    async fn open(&mut self, position: Option<&[u8]>) -> Result;
+    async fn read(&mut self, out: &mut Outbox<T>) -> Result<SourceStatus>;
+    fn position(&self) -> ReaderPosition;
+    fn is_live(&self) -> bool;
+    fn partitions(&self) -> Vec<String>;
+
+    /// Whether it is opened again when its input ended in an earlier run.
+    fn reopens(&self) -> bool;
+
+    /// Before `open`: the user has given up its state. `entry` is the first of its journal that has
+    /// not been processed.
+    fn start_over(&mut self, _entry: Option<u64>) {}
+
+    async fn commit(&mut self, _position: &[u8]) -> Result {
+        Ok(())
+    }
+
+    async fn pause(&mut self, _out: &mut Outbox<T>) -> Result {
+        Ok(())
+    }
+
+    async fn stop(&mut self, _out: &mut Outbox<T>) -> Result {
+        Ok(())
+    }
+
+    /// The first journal entry that it has not given yet.
+    fn journal_entry(&self) -> Option<u64> {
+        None
+    }
+}
+
+/// A position that is encoded only when it is needed. That of a large folder is long, and most are
+/// never saved.
+pub(crate) struct ReaderPosition(Box<dyn Fn() -> Result<Bytes>>);
+
+impl ReaderPosition {
+    pub(crate) fn of(position: impl Data) -> Self {
+        Self(Box::new(move || encoded(&position).map(Bytes::from)))
+    }
+
+    pub(crate) fn saved(bytes: Bytes) -> Self {
+        Self(Box::new(move || Ok(bytes.clone())))
+    }
+
+    pub(crate) fn encode(&self) -> Result<Bytes> {
+        self.0()
+    }
+}
+
+pub(crate) fn encoded(position: &impl serde::Serialize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    data::encode(&mut bytes, position).map(|()| bytes)
+}
+
+pub(crate) fn decoded<P: serde::de::DeserializeOwned>(mut position: &[u8]) -> Result<P> {
+    data::decode(&mut position).map_err(|cause| {
+        Error::state_mismatch(format!(
+            "what it has saved does not fit this source ({cause}); give it the input that it had"
+        ))
+    })
+}
+
+pub(crate) struct RetryingReader<S> {
+    source: S,
+    restarter: Restarter,
+}
+
+impl<S: Source> RetryingReader<S> {
+    pub(crate) fn new(source: S, restarter: Restarter) -> Self {
+        Self { source, restarter }
+    }
+
+    /// Restarts this connector alone. The rest of the pipeline only sees a pause.
+    async fn recover(&mut self, cause: Error) -> Result {
+        self.restarter.pause(cause).await?;
+        let position = self.position().encode()?;
+        self.open(Some(&position)).await
+    }
+}
+
+#[async_trait(?Send)]
+impl<S: Source> SourceReader<S::Record> for RetryingReader<S> {
+    async fn open(&mut self, position: Option<&[u8]>) -> Result {
+        let fence = self.restarter.fence();
+        fence.confirm().await?;
+        loop {
+            self.source.fence(&fence);
+            match self.source.open(position.map(decoded).transpose()?).await {
+                Ok(()) => break,
+                Err(cause) => self.restarter.pause(cause).await?,
+            }
+        }
+        self.restarter.recovered();
+        Ok(())
+    }
+
+    async fn read(&mut self, out: &mut Outbox<S::Record>) -> Result<SourceStatus> {
+        match self.source.read(out).await {
+            Err(cause) => self.recover(cause).await.map(|()| SourceStatus::More),
+            status => status,
+        }
+    }
+
+    fn position(&self) -> ReaderPosition {
+        ReaderPosition::of(self.source.position())
+    }
+
+    fn reopens(&self) -> bool {
+        self.source.reopens()
+    }
+
+    fn is_live(&self) -> bool {
+        self.source.is_live()
+    }
+
+    fn partitions(&self) -> Vec<String> {
+        self.source.partitions()
+    }
+
+    /// A commit that fails is not repeated: what it would acknowledge belongs to a connection that
+    /// is gone.
+    async fn commit(&mut self, position: &[u8]) -> Result {
+        match self.source.commit(decoded(position)?).await {
+            Err(cause) => self.recover(cause).await,
+            done => done,
+        }
+    }
+
+    async fn pause(&mut self, out: &mut Outbox<S::Record>) -> Result {
+        match self.source.pause(out).await {
+            Err(cause) => self.recover(cause).await,
+            done => done,
+        }
+    }
+
+    async fn stop(&mut self, out: &mut Outbox<S::Record>) -> Result {
+        self.source.stop(out).await
+    }
+}

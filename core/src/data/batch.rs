@@ -1,0 +1,394 @@
+//! Records travel in batches, each record with a stamp, and the batch's type is erased once.
+
+use std::any::Any;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Data, dead_letter::to_json, wire_codec};
+use crate::{
+    base::{Error, Result},
+    channel::RecordSample,
+};
+
+/// What Tejo knows about a record besides its value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "(i64, i64, i64)", into = "(i64, i64, i64)")]
+pub struct Stamp {
+    /// Where the record stands in event time, in epoch milliseconds. `i64::MIN` if it has no event
+    /// time.
+    pub time: i64,
+    /// When the newest of its inputs was read, in epoch microseconds.
+    pub ingested: i64,
+    /// With [`DERIVED`] set, how far its newest input lies before `time`. Otherwise, place and
+    /// offset in a source.
+    trace: u64,
+}
+
+const DERIVED: u64 = 1 << 63;
+const OFFSET_BITS: u32 = 43;
+const OFFSET_MASK: u64 = (1 << OFFSET_BITS) - 1;
+
+/// How many partitions and files a run can tell apart in dead letters.
+pub(crate) const MAX_PARTITION_IDS: u32 = 1 << (63 - OFFSET_BITS);
+
+impl Stamp {
+    /// The identity of [`merge`](Self::merge).
+    pub const NONE: Self = Self {
+        time: i64::MIN,
+        ingested: i64::MIN,
+        trace: DERIVED,
+    };
+
+    pub(crate) fn read_at(ingested: i64, partition_id: u32, offset: u64) -> Self {
+        let known = partition_id < MAX_PARTITION_IDS && offset <= OFFSET_MASK;
+        Self {
+            time: i64::MIN,
+            ingested,
+            trace: if known {
+                u64::from(partition_id) << OFFSET_BITS | offset
+            } else {
+                DERIVED
+            },
+        }
+    }
+
+    /// The stamp of the record `records` further on in the same partition.
+    #[inline]
+    #[must_use]
+    pub fn advanced(self, records: u64) -> Self {
+        if self.trace & DERIVED == 0 {
+            Self {
+                trace: self.trace + records,
+                ..self
+            }
+        } else {
+            self
+        }
+    }
+
+    /// The place and offset where the record was read, unless it was made from several.
+    pub fn origin(self) -> Option<(u32, u64)> {
+        (self.trace & DERIVED == 0)
+            .then_some(((self.trace >> OFFSET_BITS) as u32, self.trace & OFFSET_MASK))
+    }
+
+    /// The same, read at another place.
+    pub(crate) fn in_partition(self, partition_id: u32) -> Self {
+        Self {
+            time: self.time,
+            ..Self::read_at(self.ingested, partition_id, self.trace & OFFSET_MASK)
+        }
+    }
+
+    pub(crate) fn to_words(self) -> [i64; 3] {
+        [self.time, self.ingested, self.trace as i64]
+    }
+
+    pub(crate) fn from_words([time, ingested, trace]: [i64; 3]) -> Self {
+        Self {
+            time,
+            ingested,
+            trace: trace as u64,
+        }
+    }
+
+    /// The event time of the newest record that went into this one.
+    #[inline]
+    pub fn newest(self) -> i64 {
+        if self.trace & DERIVED == 0 {
+            self.time
+        } else {
+            self.time.saturating_sub((self.trace & !DERIVED) as i64)
+        }
+    }
+
+    /// The stamp of something made from both records.
+    #[inline]
+    #[must_use]
+    pub fn merge(self, other: Self) -> Self {
+        (
+            self.time.max(other.time),
+            self.newest().max(other.newest()),
+            self.ingested.max(other.ingested),
+        )
+            .into()
+    }
+
+    /// The same inputs, standing at `time`, as a window's result stands at the window's last
+    /// instant.
+    #[inline]
+    #[must_use]
+    pub fn at(self, time: i64) -> Self {
+        (time, self.newest(), self.ingested).into()
+    }
+}
+
+impl From<(i64, i64, i64)> for Stamp {
+    #[inline]
+    fn from((time, newest, ingested): (i64, i64, i64)) -> Self {
+        Self {
+            time,
+            ingested,
+            trace: DERIVED | time.saturating_sub(newest).max(0) as u64,
+        }
+    }
+}
+
+/// Places are numbered anew in each run, so a stored stamp leaves its origin behind.
+impl From<Stamp> for (i64, i64, i64) {
+    fn from(stamp: Stamp) -> Self {
+        (stamp.time, stamp.newest(), stamp.ingested)
+    }
+}
+
+/// Records and their stamps.
+pub struct Batch<T> {
+    /// The records, in order.
+    pub records: Vec<T>,
+    /// One stamp for each record. A packed batch has a sample of its contents' stamps instead.
+    pub stamps: Vec<Stamp>,
+    packed: Option<u64>,
+}
+
+impl<T> Batch<T> {
+    /// An empty batch with room for `records`.
+    pub fn with_capacity(records: usize) -> Self {
+        Self::new(Vec::with_capacity(records), Vec::with_capacity(records))
+    }
+
+    /// A batch with one stamp for each record.
+    pub fn new(records: Vec<T>, stamps: Vec<Stamp>) -> Self {
+        debug_assert_eq!(records.len(), stamps.len());
+        Self {
+            records,
+            stamps,
+            packed: None,
+        }
+    }
+
+    /// One value that stands for `count` records: a chunk of a file, or a block of encoded rows. It
+    /// is never split.
+    pub fn packed(value: T, count: u64, sample: Vec<Stamp>) -> Self {
+        Self {
+            records: vec![value],
+            stamps: sample,
+            packed: Some(count),
+        }
+    }
+
+    /// Adds a record.
+    #[inline(always)]
+    pub fn push(&mut self, record: T, stamp: Stamp) {
+        self.records.push(record);
+        self.stamps.push(stamp);
+    }
+
+    /// How many records it holds or stands for.
+    pub fn count(&self) -> u64 {
+        self.packed.unwrap_or(self.records.len() as u64)
+    }
+}
+
+/// At most 32 stamps, evenly spread, from which latencies are measured.
+pub fn sample(stamps: &[Stamp]) -> Vec<Stamp> {
+    stamps
+        .iter()
+        .copied()
+        .step_by(stamps.len().div_ceil(32).max(1))
+        .collect()
+}
+
+impl<T> IntoIterator for Batch<T> {
+    type Item = (T, Stamp);
+    type IntoIter = std::iter::Zip<std::vec::IntoIter<T>, std::vec::IntoIter<Stamp>>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.records.into_iter().zip(self.stamps)
+    }
+}
+
+/// A batch whose type only its two ends know.
+pub struct AnyBatch(Box<dyn ErasedBatch>);
+
+/// Makes a batch from its encoded records, its stamps, and how many records it stands for if it is
+/// packed.
+pub(crate) type BatchDecoder = fn(&[u8], Vec<Stamp>, Option<u64>) -> Result<AnyBatch>;
+
+trait ErasedBatch: Any + Send {
+    fn stamps(&self) -> &[Stamp];
+    fn encode(&self, out: &mut Vec<u8>) -> Result;
+    fn count(&self) -> u64;
+    fn is_packed(&self) -> bool;
+    fn scatter(self: Box<Self>, targets: &[u32], parts: usize) -> Vec<Option<AnyBatch>>;
+    fn first(&self) -> Option<(serde_json::Value, Stamp)>;
+    fn record_samples(&self, most: usize) -> Vec<RecordSample>;
+}
+
+impl<T: Data> ErasedBatch for Batch<T> {
+    fn stamps(&self) -> &[Stamp] {
+        &self.stamps
+    }
+
+    fn encode(&self, out: &mut Vec<u8>) -> Result {
+        wire_codec::write(out, &self.records).map_err(Error::permanent)
+    }
+
+    fn count(&self) -> u64 {
+        Batch::count(self)
+    }
+
+    fn is_packed(&self) -> bool {
+        self.packed.is_some()
+    }
+
+    fn scatter(self: Box<Self>, targets: &[u32], parts: usize) -> Vec<Option<AnyBatch>> {
+        let mut sizes = vec![0; parts];
+        for &target in targets.iter() {
+            sizes[target as usize] += 1;
+        }
+        if let Some(only) = sizes.iter().position(|&size| size == targets.len()) {
+            let mut whole = Some(AnyBatch(self));
+            return (0..parts)
+                .map(|part| whole.take_if(|_| part == only))
+                .collect();
+        }
+        let mut out: Vec<Batch<T>> = sizes.into_iter().map(Batch::with_capacity).collect();
+        for ((record, stamp), &target) in self.into_iter().zip(targets) {
+            out[target as usize].push(record, stamp);
+        }
+        out.into_iter()
+            .map(|part| (!part.records.is_empty()).then(|| part.into()))
+            .collect()
+    }
+
+    fn first(&self) -> Option<(serde_json::Value, Stamp)> {
+        Some((to_json(self.records.first()?), *self.stamps.first()?))
+    }
+
+    fn record_samples(&self, most: usize) -> Vec<RecordSample> {
+        self.records
+            .iter()
+            .take(most)
+            .map(RecordSample::of)
+            .collect()
+    }
+}
+
+impl<T: Data> From<Batch<T>> for AnyBatch {
+    fn from(batch: Batch<T>) -> Self {
+        Self(Box::new(batch))
+    }
+}
+
+impl AnyBatch {
+    /// The typed batch.
+    ///
+    /// # Panics
+    ///
+    /// If `T` is not the type of the stream that was connected to this input, which is a bug in the
+    /// operator.
+    pub fn into_typed<T: Data>(self) -> Batch<T> {
+        *(self.0 as Box<dyn Any>)
+            .downcast()
+            .expect("an input's type is the type of its stream")
+    }
+
+    pub(crate) fn typed<T: Data>(&self) -> &Batch<T> {
+        (&*self.0 as &dyn Any)
+            .downcast_ref()
+            .expect("a router's type is the type of its stream")
+    }
+
+    pub(crate) fn copy_of<T: Data + Clone>(&self) -> Self {
+        let batch = self.typed::<T>();
+        Batch {
+            records: batch.records.clone(),
+            stamps: batch.stamps.clone(),
+            packed: batch.packed,
+        }
+        .into()
+    }
+
+    pub(crate) fn stamps(&self) -> &[Stamp] {
+        self.0.stamps()
+    }
+
+    /// Appends its records, for another node.
+    pub(crate) fn encode(&self, out: &mut Vec<u8>) -> Result {
+        self.0.encode(out)
+    }
+
+    pub(crate) fn decode<T: Data>(
+        records: &[u8],
+        stamps: Vec<Stamp>,
+        packed: Option<u64>,
+    ) -> Result<Self> {
+        let records = wire_codec::read::<T>(records, packed.map_or(stamps.len(), |_| 1))
+            .map_err(Error::permanent)?;
+        Ok(Batch {
+            records,
+            stamps,
+            packed,
+        }
+        .into())
+    }
+
+    pub(crate) fn count(&self) -> u64 {
+        self.0.count()
+    }
+
+    pub(crate) fn is_packed(&self) -> bool {
+        self.0.is_packed()
+    }
+
+    /// Splits it by the target of each record, keeping order.
+    pub(crate) fn scatter(self, targets: &[u32], parts: usize) -> Vec<Option<Self>> {
+        self.0.scatter(targets, parts)
+    }
+
+    /// Cuts it into batches of at most `size` records.
+    pub(crate) fn chop(self, size: usize) -> Vec<Self> {
+        let count = self.count() as usize;
+        if self.is_packed() || count <= size {
+            return vec![self];
+        }
+        let targets: Vec<u32> = (0..count).map(|index| (index / size) as u32).collect();
+        self.scatter(&targets, count.div_ceil(size))
+            .into_iter()
+            .flatten()
+            .collect()
+    }
+
+    pub(crate) fn record_samples(&self, most: usize) -> Vec<RecordSample> {
+        self.0.record_samples(most)
+    }
+
+    /// A copy of the first record as JSON, and its stamp.
+    pub(crate) fn first(&self) -> Option<(serde_json::Value, Stamp)> {
+        self.0.first()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_window_result_remembers_its_newest_input() {
+        let read = |time, ingested| Stamp {
+            time,
+            ..Stamp::read_at(ingested, 3, 41)
+        };
+        assert_eq!(read(5, 1).advanced(1).origin(), Some((3, 42)));
+        let result = Stamp::NONE.merge(read(-5, 9)).merge(read(-2, 7)).at(59);
+        assert_eq!(
+            (
+                result.time,
+                result.newest(),
+                result.ingested,
+                result.origin()
+            ),
+            (59, -2, 9, None)
+        );
+    }
+}

@@ -1,0 +1,77 @@
+//! The little that the instances of one operator decide together, once in each deployment. The node
+//! of the first decides.
+
+use std::sync::{
+    Arc, OnceLock,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
+
+use parking_lot::Mutex;
+
+use super::input_validator::{ValidationProgress, ValidationReport};
+use crate::{
+    base::Result,
+    distributed::{Peer, RemoteCall},
+};
+
+/// One node's record of it.
+#[derive(Default)]
+pub(crate) struct OperatorCoordinatorState {
+    pub(crate) is_validated: AtomicBool,
+    progress: Mutex<ValidationProgress>,
+    names: OnceLock<Vec<String>>,
+}
+
+impl OperatorCoordinatorState {
+    pub(crate) fn validate(&self, report: ValidationReport) -> Result<bool> {
+        self.progress.lock().add(report)
+    }
+
+    pub(crate) fn agree(&self, proposal: Vec<String>) -> Vec<String> {
+        self.names.get_or_init(|| proposal).clone()
+    }
+}
+
+/// An instance's access to it.
+pub struct OperatorCoordinator {
+    pub(crate) state: Arc<OperatorCoordinatorState>,
+    pub(crate) instances: usize,
+    pub(crate) operator: usize,
+    /// `None` if this node decides.
+    pub(crate) remote: Option<Peer>,
+}
+
+impl OperatorCoordinator {
+    pub(crate) async fn validate(&self, report: ValidationReport) -> Result {
+        if !self.state.is_validated.load(Relaxed) {
+            let passed = match &self.remote {
+                Some(remote) => {
+                    remote
+                        .call(RemoteCall::Validate {
+                            operator: self.operator,
+                            report,
+                        })
+                        .await?
+                }
+                None => self.state.validate(report)?,
+            };
+            self.state.is_validated.fetch_or(passed, Relaxed);
+        }
+        Ok(())
+    }
+
+    /// The first list of names that any instance has proposed.
+    pub async fn agree(&self, proposal: Vec<String>) -> Result<Vec<String>> {
+        match &self.remote {
+            Some(remote) => {
+                remote
+                    .call(RemoteCall::Agree {
+                        operator: self.operator,
+                        proposal,
+                    })
+                    .await
+            }
+            None => Ok(self.state.agree(proposal)),
+        }
+    }
+}

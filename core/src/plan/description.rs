@@ -1,0 +1,110 @@
+//! A description of a graph, for people and tools.
+
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use crate::graph::{DEAD_LETTER_PORT, Plan, overlap};
+
+/// The operators of a pipeline and the edges between them. Dead letters' own operators are left
+/// out.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Blueprint {
+    /// The pipeline's name.
+    pub name: String,
+    /// Each comes after its inputs.
+    pub operators: Vec<BlueprintOperator>,
+    /// In the order of their consumers.
+    pub edges: Vec<BlueprintEdge>,
+    /// The files, folders and tables that its sinks write, those of dead letters included.
+    #[serde(skip)]
+    outputs: Vec<PathBuf>,
+}
+
+/// One operator of a [`Blueprint`].
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct BlueprintOperator {
+    /// The id that the user chose, or a generated one.
+    pub id: String,
+    /// What it does, such as `map` or `window_join`.
+    pub kind: String,
+    /// The number of its actors.
+    pub parallelism: usize,
+    /// Whether checkpoints hold state under its id.
+    pub stateful: bool,
+    /// Whether its state can be looked up by key.
+    pub exposed: bool,
+    /// Whether it is a source that is fed through the HTTP API.
+    pub takes_records: bool,
+}
+
+/// One edge of a [`Blueprint`].
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct BlueprintEdge {
+    /// The id of the sender.
+    pub from: String,
+    /// The name of the sender's output.
+    pub port: String,
+    /// The id of the receiver.
+    pub to: String,
+    /// `forward`, `key`, `shuffle`, `demand`, `credit`, `broadcast`, `global`, `direct` or
+    /// `custom`.
+    pub routing: String,
+}
+
+impl Blueprint {
+    pub(crate) fn of(plan: &Plan) -> Self {
+        let shown = |operator: usize| !plan.operators[operator].after_dead_letters;
+        let operators = plan
+            .operators
+            .iter()
+            .filter(|operator| !operator.after_dead_letters)
+            .map(|operator| BlueprintOperator {
+                id: operator.id.clone(),
+                kind: operator.def.spec.kind.to_owned(),
+                parallelism: operator.instances,
+                stateful: operator.def.spec.stateful && !operator.def.spec.discardable,
+                exposed: operator.def.exposed,
+                takes_records: plan.settings.ingest_queues.contains_key(&operator.id),
+            });
+        let edges = plan
+            .edges
+            .iter()
+            .filter(|edge| edge.port != DEAD_LETTER_PORT && shown(edge.from) && shown(edge.to));
+        let edges = edges.map(|edge| BlueprintEdge {
+            from: plan.operators[edge.from].id.clone(),
+            port: plan.operators[edge.from].def.ports[edge.port].name.clone(),
+            to: plan.operators[edge.to].id.clone(),
+            routing: edge.route.name().to_owned(),
+        });
+        let outputs = plan
+            .operators
+            .iter()
+            .flat_map(|operator| &operator.def.spec.writes)
+            .cloned()
+            .collect();
+        Self {
+            name: plan.name.clone(),
+            operators: operators.collect(),
+            edges: edges.collect(),
+            outputs,
+        }
+    }
+
+    /// Each output of this pipeline that is, holds or lies in an output of the other, with that
+    /// one. Finding them blocks.
+    #[doc(hidden)]
+    pub fn shared_outputs<'a>(
+        &'a self,
+        other: &'a Self,
+    ) -> impl Iterator<Item = (&'a Path, &'a Path)> {
+        let pairs = self
+            .outputs
+            .iter()
+            .flat_map(|own| other.outputs.iter().map(move |theirs| (&**own, &**theirs)));
+        pairs.filter(|(own, theirs)| overlap(own, theirs))
+    }
+}
