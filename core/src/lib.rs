@@ -2,6 +2,27 @@
 //!
 //! Depend on the `tejo` crate, which re-exports what is meant for users. [`engine`] is for Tejo's
 //! own crates.
+//!
+//! # Layers
+//!
+//! Each module imports only those above it in this table, and `.ci/layers.py` checks that. A type
+//! such as [`Pipeline`] gets each of its methods in the lowest layer that has what the method needs.
+//!
+//! | Module | Holds |
+//! |---|---|
+//! | `base` | Errors, times, sizes, durable file operations, the sandbox, the executor trait |
+//! | `data` | Records, stamps, keys, batches, dead letters, and their binary forms |
+//! | `metrics` | Counters, and the types that an observer sees |
+//! | `plan` | The description of a job: settings, operator specs and the checked graph |
+//! | `channel` | Credits, routing, input gates and outputs |
+//! | `state` | Checkpoints, journals, and the backends for a folder and for a cluster's store |
+//! | `job` | What outlasts a deployment: counters, status, restart limits, poison records |
+//! | `operator` | The contract with an operator: `Operator`, `Context` and `Setup` |
+//! | `graph` | `Pipeline` and `Stream`, and the planner |
+//! | `builtin` | The operators for sources, sinks, event time, dead letters and users' actors |
+//! | `runtime` | Actors, deployments, the checkpoint coordinator and the supervisor |
+//! | `distributed` | Leader, workers and their protocol |
+//! | `testkit` | Tests on one thread and a virtual clock |
 
 mod base;
 mod builtin;
@@ -18,18 +39,22 @@ mod state;
 #[cfg(feature = "testkit")]
 pub mod testkit;
 
-pub use base::{Error, ErrorKind, Result, Size, Span, Timestamp};
+pub use base::{Error, ErrorKind, Result, Size, Span, Timestamp, unblock};
 pub use builtin::{
-    Destination, EventTime, Input, Outbox, Sink, SinkContext, Source, SourceStatus, Terminal, actor,
+    Destination, EventTime, Input, IntoSink, IntoSource, Outbox, Sink, SinkContext, SinkHandle,
+    Source, SourceStatus, Terminal, actor,
 };
 pub use data::{Data, DeadLetter, Key, Position};
-pub use graph::{Balance, Pipeline, Routing, Stream};
+pub use graph::{Pipeline, Routing, Stream};
 pub use metrics::{
     ActorStats, ChannelStats, CheckpointStats, Counter, Gauge, JournalStats, Metric, MetricValue,
     Observation, Percentiles, Restart, State, Timer, Totals,
 };
-pub use plan::{Blueprint, BlueprintEdge, BlueprintOperator, Restarts};
-pub use runtime::{Handle, Pending, Summary, unblock};
+pub use plan::{
+    Balance, Blueprint, BlueprintEdge, BlueprintOperator, EdgeDescription, GraphDescription,
+    OperatorDescription, Restarts,
+};
+pub use runtime::{Handle, Pending, Summary};
 pub use state::{CheckpointInfo, Fence, JournalInfo, StateFolder};
 
 /// What operators are written with. It is not part of Tejo's stable API, and changes between
@@ -38,15 +63,15 @@ pub mod engine {
     pub use crate::{
         base::{
             DateOrder, END_OF_TIME, NO_TIME, Sandbox, TimeParseOptions, catch_async, catch_panic,
-            disk, real_path, whole_millis,
+            check_name, disk, real_path, whole_millis,
         },
         builtin::{push_packed, relies_on_file},
-        channel::{Barrier, Output, RecordSample, Sequence},
+        channel::{Barrier, Output, Sequence},
         data::{
-            AnyBatch, Batch, IngestQueue, IngestRequest, Resend, Stamp, added_field, decode,
-            encode, key_group, sample, size_of_encoded,
+            AnyBatch, Batch, IngestQueue, IngestRequest, RecordSample, Resend, Stamp, added_field,
+            decode, encode, key_group, sample, size_of_encoded,
         },
-        graph::{GraphBuilder, OperatorBuilder, StreamExt, check_name, route_by_stamped_key},
+        graph::{GraphBuilder, OperatorBuilder, StreamExt, route_by_stamped_key},
         job::hung_actor,
         metrics::{Durations, Latencies},
         operator::{Context, InputValidator, Operator, OperatorCoordinator, Request, Setup},

@@ -100,6 +100,15 @@ impl Error {
         self.is_state_mismatch
     }
 
+    /// Whether a file or folder that does not exist is among its causes. Causes are not serialised,
+    /// so only the process in which the error arose can tell.
+    pub(crate) fn is_missing_file(&self) -> bool {
+        let first = std::error::Error::source(self);
+        std::iter::successors(first, |cause| cause.source())
+            .filter_map(|cause| cause.downcast_ref::<io::Error>())
+            .any(|cause| cause.kind() == io::ErrorKind::NotFound)
+    }
+
     /// A cluster has lost something that it needs.
     #[doc(hidden)]
     pub fn interrupted(message: impl fmt::Display) -> Self {
@@ -211,6 +220,20 @@ mod tests {
         let error = Error::file("read", Path::new("in.csv"), &cause).at("source `in`");
         let source = error.source().unwrap().downcast_ref::<io::Error>().unwrap();
         assert_eq!(source.kind(), io::ErrorKind::NotFound);
+    }
+
+    #[test]
+    fn a_missing_file_is_known_by_its_cause_and_not_by_the_message() {
+        let failed = |kind| Error::file("open", Path::new("in.csv"), &io::Error::from(kind));
+        let missing = failed(io::ErrorKind::NotFound);
+        assert!(missing.is_missing_file());
+        assert!(
+            Error::permanent("no input")
+                .with_source(missing.clone())
+                .is_missing_file()
+        );
+        assert!(!Error::permanent(missing).is_missing_file());
+        assert!(!failed(io::ErrorKind::PermissionDenied).is_missing_file());
     }
 
     #[test]

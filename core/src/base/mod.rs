@@ -3,13 +3,19 @@
 
 pub mod disk;
 mod error;
+mod executor;
+mod name;
 mod panic;
 mod sandbox;
 mod size;
 mod time;
 
 pub use error::{Error, ErrorKind, Result};
-pub(crate) use panic::resume_panic;
+pub use executor::unblock;
+#[cfg(feature = "testkit")]
+pub(crate) use executor::with_executor;
+pub(crate) use executor::{Executor, StartFn, installed_executor};
+pub use name::check_name;
 pub use panic::{catch_async, catch_panic};
 pub use sandbox::{Sandbox, real_path};
 pub use size::Size;

@@ -1,11 +1,14 @@
-//! Sources and sinks: the traits that connectors implement, and the operators that run them.
+//! The operators that the engine itself provides: those that run sources, sinks and users' actors,
+//! the one that assigns event time, and those that take dead letters.
 
 pub mod actor;
+mod dead_letters;
 mod event_time;
+mod pipeline;
 mod sink;
 mod source;
 mod tokio_channels;
 
 pub use event_time::EventTime;
-pub use sink::{Destination, Sink, SinkContext, Terminal, relies_on_file};
-pub use source::{Input, Outbox, Source, SourceStatus, push_packed};
+pub use sink::{Destination, IntoSink, Sink, SinkContext, SinkHandle, Terminal, relies_on_file};
+pub use source::{Input, IntoSource, Outbox, Source, SourceStatus, push_packed};

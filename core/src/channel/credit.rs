@@ -1,4 +1,4 @@
-//! One channel's credits and counters, and the sender's end of it.
+//! One channel's credits and counters, and the two ends that spend and return the credits.
 
 use std::{
     collections::VecDeque,
@@ -13,12 +13,18 @@ use std::{
 
 use futures_util::task::AtomicWaker;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
-use super::{ChannelMessage, Packet, in_flight::InFlightPermit, tap::Taps};
-use crate::{
-    distributed::{RemoteCredit, RemoteSender},
-    runtime::{Mail, Mailbox},
-};
+use super::{ChannelMessage, in_flight::InFlightPermit, tap::Taps};
+
+/// Names a channel in the same way on every node.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct ChannelId {
+    /// The edge's number in the plan.
+    pub(crate) edge: usize,
+    /// The channel's number among those of the edge.
+    pub(crate) index: usize,
+}
 
 /// What both ends of a channel, and observers, share.
 pub(crate) struct Channel {
@@ -58,6 +64,12 @@ impl Channel {
         self.in_flight.store(depth, Relaxed);
     }
 
+    /// A packet that needs credit is going to another node. A permit cannot go with it, so the
+    /// channel keeps that until the credit comes back.
+    pub(crate) fn hold_remote_permit(&self, permit: Option<InFlightPermit>) {
+        self.remote_permits.lock().push_back(permit);
+    }
+
     /// Another node has processed the oldest packet.
     pub(crate) fn give_remote_credit(&self) {
         self.remote_permits.lock().pop_front();
@@ -73,7 +85,12 @@ impl Channel {
 /// The right to have one packet in a channel. Dropping it gives it back to the sender.
 pub(crate) enum Credit {
     Local(Arc<Channel>, Option<InFlightPermit>),
-    Remote(Arc<RemoteCredit>),
+    Remote(Arc<dyn CreditReturn>),
+}
+
+/// The way back for the credits of a channel whose sender is on another node.
+pub(crate) trait CreditReturn: Send + Sync {
+    fn return_credit(&self);
 }
 
 impl Credit {
@@ -90,25 +107,39 @@ impl Drop for Credit {
     fn drop(&mut self) {
         match self {
             Self::Local(channel, _) => channel.give_credit(),
-            Self::Remote(remote_credit) => remote_credit.send(),
+            Self::Remote(sender) => sender.return_credit(),
         }
     }
 }
 
-/// The sender's end of a channel.
-pub(crate) struct ChannelWriter {
-    pub(crate) channel: Arc<Channel>,
-    pub(crate) target: ChannelTarget,
+/// Carries a channel's messages to its receiver, in order. It never waits, because credits bound
+/// what is under way.
+pub(crate) trait ChannelSender: Send {
+    /// If the message needs a credit, one has been taken from `channel`. The implementation sees to
+    /// it that the credit is given back, and `permit` dropped, once the message is processed.
+    fn send(&self, channel: &Arc<Channel>, message: ChannelMessage, permit: Option<InFlightPermit>);
+
+    /// Whether the receiver is in this process.
+    fn is_local(&self) -> bool;
 }
 
-/// Its other end.
-pub(crate) enum ChannelTarget {
-    /// The receiver, and the channel's number at its gate.
-    Local(Mailbox, usize),
-    Remote(RemoteSender),
+/// The sender's end of a channel. It spends the credits and keeps the counters.
+pub(crate) struct ChannelWriter {
+    pub(crate) channel: Arc<Channel>,
+    sender: Box<dyn ChannelSender>,
+    /// What `sender` says, kept here because balancing asks it of every channel for each batch.
+    is_local: bool,
 }
 
 impl ChannelWriter {
+    pub(crate) fn new(channel: Arc<Channel>, sender: Box<dyn ChannelSender>) -> Self {
+        Self {
+            channel,
+            is_local: sender.is_local(),
+            sender,
+        }
+    }
+
     pub(crate) fn free_credits(&self) -> u32 {
         self.channel.credits.saturating_sub(self.channel.depth())
     }
@@ -119,41 +150,20 @@ impl ChannelWriter {
 
     /// The caller has checked that there is credit, if the message needs any.
     pub(crate) fn send(&self, message: ChannelMessage, permit: Option<InFlightPermit>) {
-        let needs_credit =
-            matches!(&message, ChannelMessage::Packet(packet) if packet.needs_credit());
-        if needs_credit {
+        if message.needs_credit() {
             self.channel.in_flight.fetch_add(1, AcqRel);
         }
-        if let ChannelMessage::Packet(Packet {
-            batch: Some(batch), ..
-        }) = &message
+        if let ChannelMessage::Packet(packet) = &message
+            && let Some(batch) = &packet.batch
         {
             self.channel.records.fetch_add(batch.count(), Relaxed);
             self.channel.batches.fetch_add(1, Relaxed);
             self.channel.taps.offer(batch);
         }
-        match &self.target {
-            ChannelTarget::Local(mailbox, slot) => {
-                let credit = needs_credit.then(|| Credit::Local(self.channel.clone(), permit));
-                mailbox.post(Mail::Channel {
-                    slot: *slot,
-                    message,
-                    credit,
-                });
-            }
-            ChannelTarget::Remote(sender) => {
-                self.channel
-                    .remote_permits
-                    .lock()
-                    .extend(needs_credit.then_some(permit));
-                self.channel
-                    .bytes
-                    .fetch_add(sender.transmit(message) as u64, Relaxed);
-            }
-        }
+        self.sender.send(&self.channel, message, permit);
     }
 
     pub(crate) fn is_local(&self) -> bool {
-        matches!(self.target, ChannelTarget::Local(..))
+        self.is_local
     }
 }

@@ -7,7 +7,7 @@ use super::{Barrier, ChannelMessage, Packet, Sequence, credit::Credit};
 use crate::{
     base::{END_OF_TIME, NO_TIME},
     data::AnyBatch,
-    graph::{PlannedEdge, Sequencing},
+    plan::{PlannedEdge, Sequencing},
 };
 
 #[derive(Default)]
@@ -68,7 +68,8 @@ impl InputGate {
         &mut self,
         edge: &PlannedEdge,
         channels: usize,
-        (instance, instances): (usize, usize),
+        instance: usize,
+        instances: usize,
     ) -> usize {
         let (next_sequence, sequence_step) = if edge.sequencing == Sequencing::Rescale {
             (instance as u64, instances as u64)

@@ -23,14 +23,13 @@ mod router;
 mod tap;
 mod task_context;
 
-pub(crate) use credit::{Channel, ChannelTarget, ChannelWriter, Credit};
+pub(crate) use credit::{Channel, ChannelId, ChannelSender, ChannelWriter, Credit, CreditReturn};
 pub(crate) use in_flight::{InFlightLimit, InFlightPermit};
 pub(crate) use input_gate::{InputEvent, InputGate};
 pub use output::Output;
 pub(crate) use output::{BATCH_BYTES, OutputPort};
 pub(crate) use router::{EdgeWriter, OutputRouter};
 use serde::{Deserialize, Serialize};
-pub use tap::RecordSample;
 pub(crate) use tap::Tap;
 pub(crate) use task_context::TaskContext;
 
@@ -72,4 +71,10 @@ pub(crate) enum ChannelMessage {
     Barrier(Barrier),
     /// No more records will come. Barriers still do.
     End,
+}
+
+impl ChannelMessage {
+    pub(crate) fn needs_credit(&self) -> bool {
+        matches!(self, Self::Packet(packet) if packet.needs_credit())
+    }
 }

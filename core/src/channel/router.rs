@@ -11,7 +11,7 @@ use super::{
 use crate::{
     base::NO_TIME,
     data::AnyBatch,
-    graph::{Balance, BatchCopier, PlannedEdge, Route, RouteKind, Sequencing},
+    plan::{Balance, BatchCopier, PlannedEdge, Route, RouteKind, Sequencing},
 };
 
 /// All consumers of one output of one actor.
@@ -320,9 +320,7 @@ impl EdgeWriter {
                 WriterChoice::Same => self.last_writer,
                 WriterChoice::Any => self.choose(),
             };
-            if matches!(message, ChannelMessage::Packet(packet) if packet.needs_credit())
-                && self.writers[writer].free_credits() == 0
-            {
+            if message.needs_credit() && self.writers[writer].free_credits() == 0 {
                 return;
             }
             if matches!(target, WriterChoice::Any) {

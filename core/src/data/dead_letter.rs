@@ -2,11 +2,8 @@
 
 use std::fmt;
 
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-
-use super::batch::{MAX_PARTITION_IDS, Stamp};
 
 /// A record that an operator set aside.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -76,40 +73,4 @@ impl fmt::Display for DeadLetter {
 pub(crate) fn to_json(record: &impl Serialize) -> Value {
     serde_json::to_value(record)
         .unwrap_or_else(|cause| format!("(a record with no JSON form: {cause})").into())
-}
-
-/// Numbers the partitions of a run, so that a stamp can name one in a few bits.
-#[derive(Default)]
-pub(crate) struct PartitionIds(Mutex<PartitionTable>);
-
-#[derive(Default)]
-struct PartitionTable {
-    names: Vec<(String, String)>,
-    numbers: foldhash::HashMap<(String, String), u32>,
-}
-
-impl PartitionIds {
-    pub(crate) fn number(&self, source: &str, partition: &str) -> u32 {
-        let name = (source.to_owned(), partition.to_owned());
-        let mut table = self.0.lock();
-        if let Some(&number) = table.numbers.get(&name) {
-            return number;
-        }
-        let number = table.names.len() as u32;
-        if number < MAX_PARTITION_IDS {
-            table.names.push(name.clone());
-            table.numbers.insert(name, number);
-        }
-        number
-    }
-
-    pub(crate) fn position(&self, stamp: Stamp) -> Option<Position> {
-        let (partition_id, line) = stamp.origin()?;
-        let (source, file) = self.name(partition_id)?;
-        Some(Position { source, file, line })
-    }
-
-    pub(crate) fn name(&self, partition_id: u32) -> Option<(String, String)> {
-        self.0.lock().names.get(partition_id as usize).cloned()
-    }
 }

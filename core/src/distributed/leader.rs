@@ -1,4 +1,4 @@
-//! One deployment across nodes, as its leader sees it.
+//! A job's deployments on a cluster, as its leader sees them.
 
 use std::sync::Arc;
 
@@ -6,93 +6,159 @@ use async_trait::async_trait;
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::{
-    Allocation, ClusterEvent, Release,
+    gateway::LeaderGateway,
     mesh::Mesh,
     protocol::{Assignment, WorkerMessage, malformed},
     resources::{ResourceRequest, graph_signature},
+    scheduler::{Allocation, ClusterEvent, Release, Scheduler},
 };
 use crate::{
     base::{Error, Result},
-    job::{PoisonTracker, Run},
-    runtime::{ControlMessage, Deployment, Recipients, TaskEvent, TaskReport},
-    state::CheckpointPointer,
+    graph::Pipeline,
+    job::{Job, PoisonTracker},
+    metrics::Totals,
+    runtime::{
+        ControlMessage, Deployment, ExecutionTarget, Handle, JobGateway, Recipients, TaskEvent,
+        TaskReport, default_executor,
+    },
+    state::{Checkpoint, CheckpointStore, ClusterStateBackend, RecoveryOptions, StateBackend},
 };
 
-pub(crate) struct DistributedDeployment {
-    run: Arc<Run>,
+impl dyn Scheduler {
+    /// Starts a pipeline that this node leads.
+    pub fn start(self: Arc<Self>, pipeline: Pipeline) -> Result<Handle> {
+        // The leader makes no operators, because each worker builds the pipeline anew.
+        let plan = pipeline.into_plan()?.plan;
+        Handle::start(plan, &*default_executor()?, |job| {
+            ClusterTarget::new(job, self)
+        })
+    }
+}
+
+/// Runs a job's actors on the workers that a scheduler finds, with their state in the cluster's
+/// store.
+struct ClusterTarget {
+    job: Arc<Job>,
+    scheduler: Arc<dyn Scheduler>,
+    request: ResourceRequest,
+    gateway: Arc<LeaderGateway>,
+    /// That of the deployment which was prepared last. Each has its own, for its own epoch.
+    store: Option<Arc<CheckpointStore>>,
+}
+
+impl ClusterTarget {
+    fn new(job: Arc<Job>, scheduler: Arc<dyn Scheduler>) -> Self {
+        Self {
+            request: ResourceRequest::of(job.plan()),
+            gateway: Arc::new(LeaderGateway::new(job.info.plan.clone())),
+            store: None,
+            job,
+            scheduler,
+        }
+    }
+}
+
+#[async_trait(?Send)]
+impl ExecutionTarget for ClusterTarget {
+    fn gateway(&self) -> Arc<dyn JobGateway> {
+        self.gateway.clone()
+    }
+
+    fn can_fail_over(&self) -> bool {
+        true
+    }
+
+    fn prepare(&mut self) -> Result<Option<Arc<dyn StateBackend>>> {
+        self.scheduler.check(&self.request)?;
+        let store = CheckpointStore::of(&self.scheduler.storage(), &self.job.plan().name);
+        self.store = Some(store.clone());
+        Ok(Some(Arc::new(ClusterStateBackend::new(store))))
+    }
+
+    fn deploy(
+        &mut self,
+        _: Option<Checkpoint>,
+        options: &RecoveryOptions,
+    ) -> Result<Box<dyn Deployment>> {
+        let store = self.store.take().expect("`prepare` comes first");
+        let allocation = self.scheduler.allocate(&self.request)?;
+        let job = &self.job;
+        let placement_of = |chain: &usize| allocation.placement[*chain].clone();
+        let assignment = Assignment {
+            graph: graph_signature(job.plan()),
+            names: allocation.names.clone(),
+            placement: self.request.chain_of.iter().map(placement_of).collect(),
+            pointer: store.pointer(),
+            recovery_options: options.clone(),
+            poison_records: job
+                .poison_trackers
+                .iter()
+                .map(PoisonTracker::export)
+                .collect(),
+            retries_connectors: job.retries_connectors(),
+        };
+
+        let deployment = DistributedDeployment::start(job.clone(), allocation, assignment);
+        self.gateway.attach(deployment.mesh.clone());
+        Ok(Box::new(deployment))
+    }
+}
+
+/// One deployment across workers. Dropping it releases them.
+struct DistributedDeployment {
+    job: Arc<Job>,
     mesh: Arc<Mesh>,
-    heard: UnboundedReceiver<ClusterEvent>,
-    dismiss: Option<Release>,
+    events: UnboundedReceiver<ClusterEvent>,
+    /// It is taken when the deployment is dropped.
+    release: Option<Release>,
+    /// A worker that cannot run this job, and why.
     faulty_worker: Option<(usize, String)>,
-    /// No actor is told anything while a share could not yet take its messages.
-    unready: usize,
+    /// How many workers cannot take messages yet.
+    unready_workers: usize,
+    /// Control messages wait here until all workers are ready, because an actor that has one may
+    /// send to any of them.
     held: Vec<WorkerMessage>,
+    /// How many actors have not exited yet.
     alive: usize,
 }
 
 impl DistributedDeployment {
-    pub(crate) fn new(
-        run: &Arc<Run>,
-        allocation: Allocation,
-        demand: &ResourceRequest,
-        pointer: CheckpointPointer,
-    ) -> Self {
-        let Allocation {
-            names,
-            connections,
-            placement,
-            events: heard,
-            release: dismiss,
-        } = allocation;
-        let placement: Vec<_> = demand
-            .chain_of
-            .iter()
-            .map(|chain| placement[*chain].clone())
-            .collect();
-        let assignment = WorkerMessage::Assign(Box::new(Assignment {
-            graph: graph_signature(&run.plan),
-            names: names.clone(),
-            placement: placement.clone(),
-            pointer,
-            recovery_options: run.recovery_options.lock().clone(),
-            poison_trackers: run
-                .poison_trackers
-                .iter()
-                .map(PoisonTracker::exported)
-                .collect(),
-            retries_connectors: run.retries_connectors(),
-        }));
-        for connection in connections.iter() {
-            assignment.send(&**connection);
+    /// Sends the assignment to each worker.
+    fn start(job: Arc<Job>, allocation: Allocation, assignment: Assignment) -> Self {
+        let placement = assignment.placement.clone();
+        let mesh = Mesh::new(None, allocation.names, placement, allocation.connections);
+        let message = WorkerMessage::Assign(Box::new(assignment));
+        for connection in &mesh.connections {
+            message.send(&**connection);
         }
-        let unready = connections.len();
-        let alive = placement.iter().map(Vec::len).sum();
-        let mesh = Mesh::new(None, names, placement, connections);
-        *run.mesh.lock() = Some(mesh.clone());
         Self {
-            run: run.clone(),
-            mesh,
-            heard,
-            dismiss: Some(dismiss),
+            job,
+            events: allocation.events,
+            release: Some(allocation.release),
             faulty_worker: None,
-            unready,
+            unready_workers: mesh.connections.len(),
             held: Vec::new(),
-            alive,
+            alive: mesh.placement.iter().map(Vec::len).sum(),
+            mesh,
         }
     }
 
     fn send_held(&mut self) {
-        for message in self.held.extract_if(.., |_| self.unready == 0) {
+        if self.unready_workers > 0 {
+            return;
+        }
+        for message in self.held.drain(..) {
             for connection in &self.mesh.connections {
                 message.send(&**connection);
             }
         }
     }
 
-    fn hear(&mut self, message: WorkerMessage) -> Result<Option<TaskReport>> {
+    /// Handles a worker's message, and returns it if it is a report for the coordinator.
+    fn handle_message(&mut self, message: WorkerMessage) -> Result<Option<TaskReport>> {
         match message {
             WorkerMessage::Ready => {
-                self.unready = self.unready.saturating_sub(1);
+                self.unready_workers = self.unready_workers.saturating_sub(1);
                 self.send_held();
             }
             WorkerMessage::Refused {
@@ -100,106 +166,104 @@ impl DistributedDeployment {
                 error,
                 is_node_fault,
             } => {
-                let error = error.at(format_args!(
-                    "node `{}`",
-                    self.mesh.names.get(worker).map_or("", String::as_str)
-                ));
-                self.faulty_worker = is_node_fault.then(|| (worker, error.to_string()));
-                return Err(if is_node_fault {
-                    Error::interrupted(error)
-                } else {
-                    error
-                });
+                return Err(self.handle_refusal(worker, error, is_node_fault));
             }
-            WorkerMessage::Metrics(delta) => delta.add_to(&self.run),
+            WorkerMessage::Metrics(delta) => delta.add_to(&self.job),
             WorkerMessage::Reply { id, result } => self.mesh.receive_reply(id, result),
-            WorkerMessage::Report(mut report)
-                if self
-                    .mesh
-                    .placement
-                    .get(report.operator)
-                    .is_some_and(|all| report.instance < all.len()) =>
-            {
-                match &mut report.event {
-                    TaskEvent::Exited => self.alive -= 1,
-                    TaskEvent::Failed(failure) => {
-                        failure.error =
-                            self.placed(report.operator, report.instance, &failure.error)
-                    }
-                    _ => {}
-                }
-                return Ok(Some(report));
+            WorkerMessage::Report(report) if self.has_actor(report.operator, report.instance) => {
+                return Ok(Some(self.handle_report(report)));
             }
             _ => return Err(malformed("it is not for a leader")),
         }
         Ok(None)
     }
 
-    fn placed(&self, operator: usize, instance: usize, error: &Error) -> Error {
-        let name = self.mesh.name_of(operator, instance);
-        let id = &self.run.plan.operators[operator].id;
-        let may_be_elsewhere = error.to_string().ends_with("check the path")
-            && !self.run.plan.settings.pins.contains_key(id);
-        let placed = error.clone().at(format_args!("on node `{name}`"));
-        if !may_be_elsewhere {
-            return placed;
+    /// Returns the error that ends the deployment. If the fault is the node's, that is an
+    /// interruption, so that the job goes on without the node.
+    fn handle_refusal(&mut self, worker: usize, error: Error, is_node_fault: bool) -> Error {
+        let node = self.mesh.names.get(worker).map_or("", String::as_str);
+        let error = error.at(format_args!("node `{node}`"));
+        if !is_node_fault {
+            return error;
         }
-        let remedy = format!(
-            "if it is only on some nodes, pin the operator to those with `pin = [\"{id}=LABEL\"]`"
-        );
-        Error::new(error.kind(), format!("{placed}, and {remedy}"))
+        self.faulty_worker = Some((worker, error.to_string()));
+        Error::interrupted(error)
+    }
+
+    fn has_actor(&self, operator: usize, instance: usize) -> bool {
+        self.mesh
+            .placement
+            .get(operator)
+            .is_some_and(|workers| instance < workers.len())
+    }
+
+    fn handle_report(&mut self, mut report: TaskReport) -> TaskReport {
+        match &mut report.event {
+            TaskEvent::Exited => self.alive -= 1,
+            TaskEvent::Failed(failure) => {
+                let node = self.mesh.node_of(report.operator, report.instance);
+                failure.error = failure.error.clone().at(format_args!("on node `{node}`"));
+            }
+            _ => {}
+        }
+        report
     }
 }
 
 #[async_trait(?Send)]
 impl Deployment for DistributedDeployment {
-    fn tell(&mut self, control: ControlMessage, recipients: Recipients) {
-        let isolating = (0..self.run.poison_trackers.len())
-            .filter(|operator| self.run.poison_trackers[*operator].is_isolating());
-        self.held.push(WorkerMessage::Control(
-            control,
-            recipients,
-            isolating.collect(),
-        ));
+    fn broadcast(&mut self, control: ControlMessage, recipients: Recipients) {
+        let trackers = &self.job.poison_trackers;
+        let isolating = (0..trackers.len())
+            .filter(|operator| trackers[*operator].is_isolating())
+            .collect();
+        self.held
+            .push(WorkerMessage::Control(control, recipients, isolating));
         self.send_held();
     }
 
     async fn next_report(&mut self) -> Result<Option<TaskReport>> {
         while self.alive > 0 {
-            let report = match self
-                .heard
-                .recv()
-                .await
-                .unwrap_or_else(|| ClusterEvent::Lost("this node no longer leads".into()))
-            {
-                ClusterEvent::Message(bytes) => self.hear(WorkerMessage::read(&bytes)?.0)?,
-                ClusterEvent::Lost(what) => return Err(Error::interrupted(what)),
-                ClusterEvent::Rebalance => Some(TaskReport {
-                    operator: 0,
-                    instance: 0,
-                    event: TaskEvent::WantsRebalance,
-                }),
-            };
-            if report.is_some() {
-                return Ok(report);
+            match self.events.recv().await {
+                Some(ClusterEvent::Message(bytes)) => {
+                    let (message, _) = WorkerMessage::read(&bytes)?;
+                    if let Some(report) = self.handle_message(message)? {
+                        return Ok(Some(report));
+                    }
+                }
+                Some(ClusterEvent::Rebalance) => {
+                    return Ok(Some(TaskReport {
+                        operator: 0,
+                        instance: 0,
+                        event: TaskEvent::WantsRebalance,
+                    }));
+                }
+                Some(ClusterEvent::Lost(what)) => return Err(Error::interrupted(what)),
+                None => return Err(Error::interrupted("this node no longer leads")),
             }
         }
         Ok(None)
     }
 
-    /// It does not wait for the shares to end, because a frozen one would not. The next epoch shuts
-    /// them out.
+    /// It does not wait for the workers to end, because a frozen one would not. The next epoch
+    /// shuts them out.
     async fn abort(&mut self) {}
+
+    /// Workers count from zero in each deployment. Their counts reach the job only through
+    /// [`next_report`](Self::next_report), so this must be asked before that.
+    fn counted_before(&self) -> Totals {
+        self.job.metrics.gross_totals()
+    }
 }
 
 impl Drop for DistributedDeployment {
     fn drop(&mut self) {
-        for wire in self.run.wires.iter().flatten() {
-            wire.channel.set_depth(0);
+        for link in self.job.metrics.channels.iter().flatten() {
+            link.channel.set_depth(0);
         }
         self.mesh.close();
-        if let Some(dismiss) = self.dismiss.take() {
-            dismiss(self.faulty_worker.take());
+        if let Some(release) = self.release.take() {
+            release(self.faulty_worker.take());
         }
     }
 }

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
-use super::Scheduler;
+use super::scheduler::Scheduler;
 use crate::{base::Result, graph::Pipeline, state::ClusterStorage};
 
 /// Builds the pipeline of a job, which is in whatever form the server gave to

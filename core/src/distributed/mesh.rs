@@ -1,4 +1,4 @@
-//! Where a deployment's actors are, the lines to their nodes, and the questions that await an
+//! Where a deployment's actors are, the connections to their workers, and the calls that await an
 //! answer.
 
 use std::{
@@ -12,40 +12,48 @@ use serde::de::DeserializeOwned;
 use tokio::sync::oneshot;
 
 use super::{
-    Connection,
     protocol::{RemoteCall, WorkerMessage, malformed},
+    scheduler::Connection,
 };
-use crate::{base::Result, operator::ProgressBroadcaster, runtime::unanswered};
+use crate::{base::Result, runtime::unanswered};
 
+/// The workers of one deployment, as the leader or one of those workers sees them.
 pub(crate) struct Mesh {
-    /// `None` for the leader, whose own node may be a party too.
-    pub(crate) me: Option<usize>,
+    /// The number of the worker that has this mesh. `None` in the leader's, although the leader's
+    /// node may be a worker too.
+    this_worker: Option<usize>,
+    /// By worker, the name of its node.
     pub(crate) names: Vec<String>,
+    /// By operator and instance, the worker that runs it.
     pub(crate) placement: Vec<Vec<usize>>,
+    /// By worker.
     pub(crate) connections: Vec<Arc<dyn Connection>>,
     calls: Mutex<PendingCalls>,
 }
 
 #[derive(Default)]
 struct PendingCalls {
-    next: u64,
+    last_id: u64,
     waiting: BTreeMap<u64, oneshot::Sender<Bytes>>,
     is_closed: bool,
 }
 
-/// Another node of a deployment.
+/// Another worker of a deployment.
 #[derive(Clone)]
-pub(crate) struct Peer(Arc<Mesh>, usize);
+pub(crate) struct Peer {
+    mesh: Arc<Mesh>,
+    worker: usize,
+}
 
 impl Mesh {
     pub(crate) fn new(
-        me: Option<usize>,
+        this_worker: Option<usize>,
         names: Vec<String>,
         placement: Vec<Vec<usize>>,
         connections: Vec<Arc<dyn Connection>>,
     ) -> Arc<Self> {
         Arc::new(Self {
-            me,
+            this_worker,
             names,
             placement,
             connections,
@@ -53,53 +61,48 @@ impl Mesh {
         })
     }
 
-    pub(crate) fn name_of(&self, operator: usize, instance: usize) -> &str {
+    /// The name of the node that runs an actor.
+    pub(crate) fn node_of(&self, operator: usize, instance: usize) -> &str {
         &self.names[self.placement[operator][instance]]
     }
 
-    /// Where an actor is, unless it is here.
-    pub(crate) fn elsewhere(self: &Arc<Self>, operator: usize, instance: usize) -> Option<Peer> {
-        Some(self.placement[operator][instance])
-            .filter(|worker| self.me != Some(*worker))
-            .map(|worker| Peer(self.clone(), worker))
+    pub(crate) fn is_local(&self, operator: usize, instance: usize) -> bool {
+        self.this_worker == Some(self.placement[operator][instance])
     }
 
-    /// The other parties that have instances of these operators.
-    pub(crate) fn hosts(self: &Arc<Self>, operators: impl Iterator<Item = usize>) -> Vec<Peer> {
+    /// `None` for this worker itself.
+    fn peer(self: &Arc<Self>, worker: usize) -> Option<Peer> {
+        (self.this_worker != Some(worker)).then(|| Peer {
+            mesh: self.clone(),
+            worker,
+        })
+    }
+
+    /// The worker that runs an actor, unless that is this one.
+    pub(crate) fn peer_of(self: &Arc<Self>, operator: usize, instance: usize) -> Option<Peer> {
+        self.peer(self.placement[operator][instance])
+    }
+
+    /// The other workers that run instances of these operators, each once.
+    pub(crate) fn peers_of(self: &Arc<Self>, operators: &[usize]) -> Vec<Peer> {
         let workers: BTreeSet<_> = operators
-            .flat_map(|operator| &self.placement[operator])
+            .iter()
+            .flat_map(|operator| &self.placement[*operator])
             .collect();
         workers
             .into_iter()
-            .filter(|worker| self.me != Some(**worker))
-            .map(|worker| Peer(self.clone(), *worker))
+            .filter_map(|worker| self.peer(*worker))
             .collect()
     }
 
-    /// For a source here that meets others, if any of those is elsewhere.
-    pub(crate) fn broadcaster(
-        self: &Arc<Self>,
-        source: usize,
-        met: impl Iterator<Item = usize>,
-    ) -> Option<ProgressBroadcaster> {
-        let workers = Some(self.hosts(met)).filter(|workers| !workers.is_empty())?;
-        Some(Box::new(move |progress| {
-            for worker in workers.iter() {
-                WorkerMessage::Progress { source, progress }.send(worker.connection());
-            }
-        }))
-    }
-
+    /// Hands an answer to the call that waits for it.
     pub(crate) fn receive_reply(&self, id: u64, result: Bytes) {
-        self.calls
-            .lock()
-            .waiting
-            .remove(&id)
-            .into_iter()
-            .for_each(|asker| _ = asker.send(result.clone()));
+        if let Some(caller) = self.calls.lock().waiting.remove(&id) {
+            let _ = caller.send(result);
+        }
     }
 
-    /// The deployment is over, so all questions fail.
+    /// The deployment is over, so all calls fail, those that wait and later ones.
     pub(crate) fn close(&self) {
         *self.calls.lock() = PendingCalls {
             is_closed: true,
@@ -110,28 +113,29 @@ impl Mesh {
 
 impl Peer {
     pub(crate) fn connection(&self) -> &dyn Connection {
-        &*self.0.connections[self.1]
+        &*self.mesh.connections[self.worker]
     }
 
-    /// Asks at once, whether or not the answer is awaited.
+    /// Sends the call at once, whether or not the answer is awaited.
     pub(crate) fn call<A: DeserializeOwned>(
         &self,
         call: RemoteCall,
     ) -> impl Future<Output = Result<A>> + use<A> {
-        let (asker, answer) = oneshot::channel();
-        let calls = &mut *self.0.calls.lock();
+        let (caller, answer) = oneshot::channel();
+        let calls = &mut *self.mesh.calls.lock();
         if !calls.is_closed {
-            calls.next += 1;
-            calls.waiting.insert(calls.next, asker);
-            WorkerMessage::Call {
-                from: self.0.me,
-                id: calls.next,
+            calls.last_id += 1;
+            calls.waiting.insert(calls.last_id, caller);
+            let message = WorkerMessage::Call {
+                from: self.mesh.this_worker,
+                id: calls.last_id,
                 call,
-            }
-            .send(self.connection());
+            };
+            message.send(self.connection());
         }
         async {
-            rmp_serde::from_slice(&answer.await.map_err(|_| unanswered())?).map_err(malformed)?
+            let bytes = answer.await.map_err(|_| unanswered())?;
+            rmp_serde::from_slice(&bytes).map_err(malformed)?
         }
     }
 }

@@ -9,11 +9,11 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use super::{mesh::Mesh, protocol::ChannelId};
+use super::mesh::Mesh;
 use crate::{
-    channel::Channel,
-    job::{Run, push_recent},
-    metrics::{Activity, ActorMetrics, JournalStats, Latencies, RawMetric, Restart},
+    channel::{Channel, ChannelId},
+    job::Job,
+    metrics::{Activity, ActorMetrics, InputProgress, JournalStats, Latencies, RawMetric, Restart},
 };
 
 #[derive(Serialize, Deserialize)]
@@ -36,7 +36,7 @@ struct ActorDelta {
     watermark: i64,
     state_bytes: u64,
     outage: Option<String>,
-    progress: Option<(u64, u64)>,
+    progress: Option<InputProgress>,
     journal: Option<JournalStats>,
     latencies: Option<Latencies>,
 }
@@ -54,40 +54,34 @@ fn counters(channel: &Channel) -> [&std::sync::atomic::AtomicU64; 3] {
 }
 
 impl LastReported {
-    pub(crate) fn read(&mut self, run: &Run, mesh: &Mesh) -> MetricsDelta {
-        let is_here =
-            |operator: usize, instance: usize| mesh.me == Some(mesh.placement[operator][instance]);
+    pub(crate) fn read(&mut self, job: &Job, mesh: &Mesh) -> MetricsDelta {
         let mut actors = Vec::new();
         let mut channels = Vec::new();
         // Later operators are read first, so that no count runs ahead of its cause.
-        for (operator, all) in run.actors.iter().enumerate().rev() {
+        for (operator, all) in job.metrics.actors.iter().enumerate().rev() {
             let here = all
                 .iter()
                 .enumerate()
-                .filter(|(instance, _)| is_here(operator, *instance));
+                .filter(|(instance, _)| mesh.is_local(operator, *instance));
             actors.extend(here.map(|(instance, metrics)| self.actor(operator, instance, metrics)));
         }
-        for (index, (edge, wires)) in run.plan.edges.iter().zip(&run.wires).enumerate() {
-            for (number, wire) in wires
-                .iter()
-                .enumerate()
-                .filter(|(_, wire)| is_here(edge.from, wire.sender))
-            {
-                let more = counters(&wire.channel).map(|counter| counter.swap(0, Relaxed));
-                let depth = wire.channel.depth();
-                if self.depths.insert((index, number), depth).unwrap_or(0) != depth
-                    || more != [0; 3]
-                {
-                    channels.push(((index, number), more, depth));
-                }
+        for (id, edge, link) in job.metrics.all_channels() {
+            if !mesh.is_local(edge.from, link.sender) {
+                continue;
+            }
+            let more = counters(&link.channel).map(|counter| counter.swap(0, Relaxed));
+            let depth = link.channel.depth();
+            let depth_before = self.depths.insert(id, depth).unwrap_or(0);
+            if depth != depth_before || more != [0; 3] {
+                channels.push((id, more, depth));
             }
         }
-        let restarts = run.status.lock().restarts.drain(..).collect();
+        let restarts = job.status.lock().restarts.recent.drain(..).collect();
         MetricsDelta {
             actors,
             channels,
             restarts,
-            metrics: run.plan.metrics.changes(&mut self.metrics),
+            metrics: job.plan().metrics.changes(&mut self.metrics),
         }
     }
 
@@ -159,9 +153,10 @@ impl ActorDelta {
 }
 
 impl MetricsDelta {
-    pub(crate) fn add_to(self, run: &Run) {
+    pub(crate) fn add_to(self, job: &Job) {
         for actor in self.actors.into_iter().rev() {
-            if let Some(copy) = run
+            if let Some(copy) = job
+                .metrics
                 .actors
                 .get(actor.operator)
                 .and_then(|all| all.get(actor.instance))
@@ -169,30 +164,23 @@ impl MetricsDelta {
                 actor.add_to(copy);
             }
         }
-        for ((edge, wire), more, depth) in self.channels {
-            let Some(wire) = run.wires.get(edge).and_then(|wires| wires.get(wire)) else {
+        for (id, more, depth) in self.channels {
+            let Some(channel) = job.metrics.channel(id) else {
                 continue;
             };
-            counters(&wire.channel)
-                .iter()
-                .zip(more)
-                .for_each(|(counter, more)| _ = counter.fetch_add(more, Relaxed));
-            wire.channel.set_depth(depth);
+            for (counter, more) in counters(channel).iter().zip(more) {
+                counter.fetch_add(more, Relaxed);
+            }
+            channel.set_depth(depth);
         }
         for (name, change) in &self.metrics {
-            run.plan.metrics.apply(name, change);
+            job.plan().metrics.apply(name, change);
         }
-        let mut status = run.status.lock();
+        let mut status = job.status.lock();
         for restart in self.restarts {
-            let operator = run
-                .plan
-                .operators
-                .iter()
-                .position(|operator| Some(&operator.id) == restart.operator.as_ref());
-            if let Some(operator) = operator {
-                status.restart_counts[operator] += 1;
-            }
-            push_recent(&mut status.restarts, restart);
+            let id = restart.operator.as_deref();
+            let operator = id.and_then(|id| job.plan().operator_number(id));
+            status.restarts.record(restart, operator);
         }
     }
 }

@@ -1,5 +1,5 @@
 //! What the parties of a deployment say. A message is MessagePack, and a batch follows it as
-//! [`super::sender`] packs it.
+//! [`super::remote_channel`] packs it.
 //!
 //! Changing any of this changes the cluster's protocol, whose version must then rise. Variants
 //! are sent by name, and so keep their released names through `serde(rename)`. Fields are sent by
@@ -10,19 +10,16 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{Connection, metrics_delta::MetricsDelta};
+use super::{metrics_delta::MetricsDelta, scheduler::Connection};
 use crate::{
     base::{Error, Result},
-    channel::{Barrier, Sequence},
+    channel::{Barrier, ChannelId, Sequence},
     data::Resend,
     job::PoisonRecord,
     operator::{ValidationReport, WatermarkProgress},
     runtime::{ControlMessage, Recipients, TaskReport},
     state::{CheckpointPointer, RecoveryOptions},
 };
-
-/// An edge's number, and the channel's among those of that edge.
-pub(crate) type ChannelId = (usize, usize);
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum WorkerMessage {
@@ -66,14 +63,15 @@ pub(crate) enum WorkerMessage {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Assignment {
-    /// As [`super::demand::graph_signature`] gives it.
+    /// As [`super::resources::graph_signature`] gives it.
     pub(crate) graph: Vec<String>,
     pub(crate) names: Vec<String>,
     /// The party of each instance of each operator.
     pub(crate) placement: Vec<Vec<usize>>,
     pub(crate) pointer: CheckpointPointer,
     pub(crate) recovery_options: RecoveryOptions,
-    pub(crate) poison_trackers: Vec<Option<Vec<PoisonRecord>>>,
+    /// By operator, its poison records if it is isolating.
+    pub(crate) poison_records: Vec<Option<Vec<PoisonRecord>>>,
     /// Whether a connector that fails as it opens is tried again.
     pub(crate) retries_connectors: bool,
 }

@@ -10,22 +10,25 @@
 
 use std::{
     cell::{Cell, RefCell},
-    sync::Arc,
+    sync::{Arc, atomic::Ordering::Relaxed},
 };
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    MAX_MESSAGE,
     mesh::Peer,
-    protocol::{ChannelId, Payload, WorkerMessage, encoded, malformed},
+    protocol::{Payload, WorkerMessage, encoded, malformed},
+    scheduler::MAX_MESSAGE,
 };
 use crate::{
     base::{Error, Result, catch_panic},
-    channel::{ChannelMessage, Credit, Packet},
-    data::{AnyBatch, BatchDecoder, MAX_PARTITION_IDS, PartitionIds, Stamp},
-    runtime::{Mail, Mailbox, Reporter, TaskEvent},
+    channel::{
+        Channel, ChannelId, ChannelMessage, ChannelSender, Credit, CreditReturn, InFlightPermit,
+        Packet,
+    },
+    data::{AnyBatch, BatchDecoder, MAX_PARTITION_IDS, PartitionIds, PartitionName, Stamp},
+    runtime::{EncodedMail, Mail, Mailbox, Reporter, TaskEvent},
 };
 
 /// A longer message is sent in fragments of this size.
@@ -36,7 +39,7 @@ struct BatchHeader {
     stamps: usize,
     packed: Option<u64>,
     /// The sender's number for each, its source and its partition.
-    partition_ids: Vec<(u32, (String, String))>,
+    partition_ids: Vec<(u32, PartitionName)>,
 }
 
 fn pack(batch: &AnyBatch, partition_ids: &PartitionIds, out: &mut Vec<u8>) -> Result {
@@ -92,7 +95,7 @@ fn unpack(mut bytes: &[u8], decoder: BatchDecoder, own: &PartitionIds) -> Result
     } = rmp_serde::from_read(&mut bytes).map_err(malformed)?;
     let partition_ids: Vec<_> = partition_ids
         .iter()
-        .map(|(theirs, (source, file))| (*theirs, own.number(source, file)))
+        .map(|(theirs, name)| (*theirs, own.id_of(&name.source, &name.partition)))
         .collect();
     let mut stamps = Vec::with_capacity(count.min(bytes.len()));
     let mut words = [0_i64; 3];
@@ -164,7 +167,7 @@ impl RemoteSender {
     }
 
     /// Says how many bytes it sent.
-    pub(crate) fn transmit(&self, message: ChannelMessage) -> usize {
+    fn transmit(&self, message: ChannelMessage) -> usize {
         let Some(expected) = self.expected.get() else {
             return 0;
         };
@@ -211,12 +214,34 @@ impl RemoteSender {
     }
 }
 
-/// Gives a credit back to a sender on another node.
-pub(crate) struct RemoteCredit(ChannelId, Peer);
+impl ChannelSender for RemoteSender {
+    fn send(
+        &self,
+        channel: &Arc<Channel>,
+        message: ChannelMessage,
+        permit: Option<InFlightPermit>,
+    ) {
+        if message.needs_credit() {
+            channel.hold_remote_permit(permit);
+        }
+        let bytes = self.transmit(message);
+        channel.bytes.fetch_add(bytes as u64, Relaxed);
+    }
 
-impl RemoteCredit {
-    pub(crate) fn send(&self) {
-        WorkerMessage::Credit(self.0).send(self.1.connection());
+    fn is_local(&self) -> bool {
+        false
+    }
+}
+
+/// Gives a channel's credits back to its sender on another node.
+struct RemoteCredit {
+    channel: ChannelId,
+    sender: Peer,
+}
+
+impl CreditReturn for RemoteCredit {
+    fn return_credit(&self) {
+        WorkerMessage::Credit(self.channel).send(self.sender.connection());
     }
 }
 
@@ -239,7 +264,10 @@ impl RemoteReceiver {
         decoder: BatchDecoder,
     ) -> Self {
         Self {
-            remote_credit: Arc::new(RemoteCredit(id, from)),
+            remote_credit: Arc::new(RemoteCredit {
+                channel: id,
+                sender: from,
+            }),
             mailbox,
             slot,
             decoder,
@@ -272,7 +300,7 @@ impl RemoteReceiver {
 }
 
 /// A message from another node, not yet decoded.
-pub(crate) struct EncodedMessage {
+struct EncodedMessage {
     payload: Payload,
     batch: Bytes,
     remote_credit: Arc<RemoteCredit>,
@@ -281,31 +309,35 @@ pub(crate) struct EncodedMessage {
     partition_ids: Arc<PartitionIds>,
 }
 
-impl EncodedMessage {
-    pub(crate) fn open(self) -> Result<Mail> {
-        let (message, needs_credit) = match self.payload {
+impl EncodedMail for EncodedMessage {
+    fn decode(self: Box<Self>) -> Result<Mail> {
+        let message = match self.payload {
             Payload::Packet {
                 sequence,
                 watermark,
             } => {
-                let batch = (!self.batch.is_empty())
-                    .then(|| unpack(&self.batch, self.decoder, &self.partition_ids))
-                    .transpose()?;
-                let packet = Packet {
+                let batch = if self.batch.is_empty() {
+                    None
+                } else {
+                    Some(unpack(&self.batch, self.decoder, &self.partition_ids)?)
+                };
+                ChannelMessage::Packet(Packet {
                     batch,
                     sequence,
                     watermark,
-                };
-                let needs_credit = packet.needs_credit();
-                (ChannelMessage::Packet(packet), needs_credit)
+                })
             }
-            Payload::Barrier(barrier) => (ChannelMessage::Barrier(barrier), false),
-            Payload::End => (ChannelMessage::End, false),
+            Payload::Barrier(barrier) => ChannelMessage::Barrier(barrier),
+            Payload::End => ChannelMessage::End,
         };
+        let remote_credit = self.remote_credit;
+        let credit = message
+            .needs_credit()
+            .then(|| Credit::Remote(remote_credit));
         Ok(Mail::Channel {
             slot: self.slot,
             message,
-            credit: needs_credit.then(|| Credit::Remote(self.remote_credit)),
+            credit,
         })
     }
 }
@@ -321,8 +353,8 @@ mod tests {
     fn a_batch_keeps_its_records_times_and_origins_and_damage_is_an_error() {
         let theirs = PartitionIds::default();
         let ours = PartitionIds::default();
-        ours.number("in", "other");
-        let read = |file, line| Stamp::read_at(7, theirs.number("in", file), line);
+        ours.id_of("in", "other");
+        let read = |file, line| Stamp::read_at(7, theirs.id_of("in", file), line);
         let stamps = vec![
             read("b", 9),
             read("a", 1),

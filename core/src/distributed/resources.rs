@@ -2,7 +2,8 @@
 
 use crate::{
     base::Result,
-    graph::{DEAD_LETTER_PORT, Pipeline, Plan, PlannedOperator},
+    graph::Pipeline,
+    plan::{DEAD_LETTER_PORT, Plan, PlannedOperator},
 };
 
 /// A pipeline's operators, in the groups that are placed.
@@ -28,7 +29,7 @@ pub struct OperatorChain {
 impl ResourceRequest {
     /// That of a pipeline which is not going to run.
     pub fn of_pipeline(pipeline: Pipeline) -> Result<Self> {
-        Ok(Self::of(&pipeline.into_plan()?))
+        Ok(Self::of(&pipeline.into_plan()?.plan))
     }
 
     pub(crate) fn of(plan: &Plan) -> Self {

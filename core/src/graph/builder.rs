@@ -3,17 +3,17 @@
 use std::sync::Arc;
 
 use super::{
-    EdgeDef, OperatorDef, OperatorFactory, PortDef, SharedGraph,
+    EdgeDef, OperatorFactory, SharedGraph,
     gather::Gather,
     pipeline::Pipeline,
-    routing::{Route, Routing},
+    routing::Routing,
     stream::{Stream, StreamBranch},
 };
 use crate::{
     base::{Error, Result, Sandbox},
     data::{AnyBatch, Data, IngestQueue, Key, Resend, Stamp, shape_of},
     operator::{Operator, Setup},
-    plan::{Frontend, OperatorSpec},
+    plan::{Frontend, OperatorDef, OperatorSpec, PortDef, Route},
 };
 
 /// A graph that is being built.
@@ -76,7 +76,7 @@ impl GraphBuilder {
 
     /// Has checkpoints be at least this far apart, unless the user has set their interval.
     pub fn prefer_interval(&self, interval: std::time::Duration) {
-        let usual = &mut self.0.lock().settings.usual_interval;
+        let usual = &mut self.0.lock().settings.default_checkpoint_interval;
         *usual = interval.max(*usual);
     }
 
@@ -118,9 +118,9 @@ impl GraphBuilder {
             !graph.started,
             "a stream was used after its pipeline had started"
         );
+        graph.factories.push(factory);
         graph.operators.push(OperatorDef {
             spec,
-            factory: Some(factory),
             ports: Vec::new(),
             restarts: None,
             skip_on_panic: false,

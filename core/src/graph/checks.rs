@@ -1,29 +1,13 @@
 //! The mistakes for which a graph is refused.
 
-use std::{
-    collections::HashSet,
-    path::{Path, PathBuf},
-};
+use std::collections::HashSet;
 
-use super::{Graph, planner::Plan, routing::RouteKind};
+use super::Graph;
 use crate::{
-    base::{Error, Result, real_path},
+    base::{Error, Result, check_name},
     data::KEY_GROUPS,
-    plan::OperatorRole,
+    plan::{OperatorRole, RouteKind},
 };
-
-/// Fails unless `name` can be an id, and so a file's name. `what` says what it is for, as in "a
-/// savepoint's name".
-pub fn check_name(what: &str, name: &str) -> Result {
-    let allowed = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
-    if (1..=100).contains(&name.len()) && name.chars().all(allowed) && !name.starts_with('.') {
-        return Ok(());
-    }
-    Err(Error::usage(format!(
-        "{name:?} cannot be {what}; use 1 to 100 ASCII letters, digits, `-`, `_` and `.`, and \
-         do not begin with `.`"
-    )))
-}
 
 /// Gives each operator its id: the user's, or its kind with a number where that repeats.
 pub(crate) fn assign_ids(graph: &Graph) -> Result<Vec<String>> {
@@ -125,7 +109,7 @@ pub(crate) fn check_connections(graph: &Graph, ids: &[String]) -> Result {
         ));
     }
     for (index, (operator, id)) in graph.operators.iter().zip(ids).enumerate() {
-        if operator.exposed && !operator.spec.is_keyed() {
+        if operator.exposed && !operator.spec.keyed {
             return Err(Error::usage(format!(
                 "operator `{id}` has no state by key; call `expose_state` right after a keyed step"
             )));
@@ -215,73 +199,4 @@ pub(crate) fn sort(count: usize, edges: &[(usize, usize)], ids: &[String]) -> Re
         "the graph has a cycle: {path}; remove one of its connections",
         path = names.join(" → ")
     )))
-}
-
-impl Plan {
-    /// Refuses an output that is also an input, lies in an input folder, or is written twice.
-    pub(crate) fn check_files(&self) -> Result {
-        if let Some(sandbox) = &self.settings.sandbox {
-            let specs = self
-                .operators
-                .iter()
-                .filter(|operator| !operator.after_dead_letters)
-                .map(|operator| &operator.def.spec);
-            specs
-                .flat_map(|spec| spec.reads.iter().chain(&spec.writes))
-                .filter(|path| !is_url(path))
-                .try_for_each(|path| sandbox.check(path))?;
-        }
-        let mut written: Vec<(&str, &PathBuf)> = Vec::new();
-        for writer in &self.operators {
-            for path in &writer.def.spec.writes {
-                let read = self.operators.iter().flat_map(|operator| {
-                    operator
-                        .def
-                        .spec
-                        .reads
-                        .iter()
-                        .map(|path| (&*operator.id, path))
-                });
-                let others = read
-                    .map(|other| ("reads", other))
-                    .chain(written.iter().map(|other| ("writes", *other)));
-                for (verb, (other, other_path)) in others {
-                    if overlap(path, other_path) {
-                        return Err(Error::usage(format!(
-                            "`{id}` would write to {path}, but `{other}` {verb} {other_path}; \
-                             choose another output",
-                            id = writer.id,
-                            path = path.display(),
-                            other_path = other_path.display(),
-                        )));
-                    }
-                }
-                written.push((&writer.id, path));
-            }
-        }
-        Ok(())
-    }
-}
-
-/// Whether it is a prefix in an object store. The endpoint that names one checks its bucket against
-/// the confinement.
-fn is_url(path: &Path) -> bool {
-    path.as_os_str().as_encoded_bytes().starts_with(b"s3://")
-}
-
-/// Whether one path is, or lies inside, the other, through links too. Devices such as `/dev/null`
-/// may be shared.
-pub(crate) fn overlap(a: &Path, b: &Path) -> bool {
-    if is_url(a) || is_url(b) {
-        return a.starts_with(b) || b.starts_with(a);
-    }
-    if a.metadata()
-        .is_ok_and(|found| !found.is_file() && !found.is_dir())
-    {
-        return false;
-    }
-    let [real_a, real_b] = [a, b].map(|path| real_path(path).unwrap_or_else(|| path.to_owned()));
-    // Comparing identities opens both files, which would block on a pipe.
-    let linked = || a.is_file() && b.is_file() && same_file::is_same_file(a, b).unwrap_or(false);
-    real_a.starts_with(&real_b) || real_b.starts_with(&real_a) || linked()
 }

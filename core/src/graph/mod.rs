@@ -1,8 +1,9 @@
-//! The graph of operators: how it is built, checked and laid out as actors and channels.
+//! The graph of operators: how it is built, checked and turned into a plan.
 
 mod builder;
 mod checks;
 mod gather;
+mod metrics;
 mod pipeline;
 mod planner;
 mod routing;
@@ -11,13 +12,10 @@ mod stream;
 use std::sync::Arc;
 
 pub use builder::{GraphBuilder, OperatorBuilder, StreamExt, route_by_stamped_key};
-pub use checks::check_name;
-pub(crate) use checks::overlap;
 use parking_lot::Mutex;
 pub use pipeline::Pipeline;
-pub(crate) use planner::{DEAD_LETTER_PORT, Plan, PlannedEdge, PlannedOperator, Sequencing};
-pub use routing::{Balance, Routing};
-pub(crate) use routing::{BatchCopier, Route, RouteKind};
+pub(crate) use planner::ExecutablePlan;
+pub use routing::Routing;
 pub use stream::Stream;
 
 use crate::{
@@ -25,7 +23,7 @@ use crate::{
     data::BatchDecoder,
     metrics::UserMetrics,
     operator::{Operator, Setup},
-    plan::{OperatorSpec, Restarts, Settings},
+    plan::{OperatorDef, Route, Settings},
 };
 
 /// Makes one instance of an operator.
@@ -40,28 +38,13 @@ pub(crate) struct Graph {
     settings: Settings,
     metrics: UserMetrics,
     operators: Vec<OperatorDef>,
+    /// One for each of `operators`.
+    factories: Vec<OperatorFactory>,
     edges: Vec<EdgeDef>,
     /// Building never fails halfway. The first mistake is kept, and reported when the pipeline
     /// starts.
     build_error: Option<Error>,
     started: bool,
-}
-
-pub(crate) struct OperatorDef {
-    pub(crate) spec: OperatorSpec,
-    /// Taken by the supervisor, so that users' closures and connectors are dropped when the run
-    /// ends.
-    pub(crate) factory: Option<OperatorFactory>,
-    pub(crate) ports: Vec<PortDef>,
-    pub(crate) restarts: Option<Restarts>,
-    pub(crate) skip_on_panic: bool,
-    pub(crate) exposed: bool,
-}
-
-pub(crate) struct PortDef {
-    pub(crate) name: String,
-    pub(crate) copier: Option<BatchCopier>,
-    untimed: bool,
 }
 
 struct EdgeDef {

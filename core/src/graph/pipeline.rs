@@ -1,21 +1,21 @@
-//! A pipeline while it is being built: its settings, its sources, and how it starts.
+//! A pipeline while it is being built, and its settings.
+//!
+//! Later layers add the methods that need them: `builtin` those for sources, actors and planning,
+//! and `runtime` those that start it.
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 
 use super::{
-    Graph, SharedGraph, builder::OperatorBuilder, gather::Gather, planner::Plan, stream::Stream,
+    Graph, SharedGraph, builder::OperatorBuilder, gather::Gather, planner::ExecutablePlan,
+    stream::Stream,
 };
 use crate::{
     base::{Result, Size},
-    builtin::Input,
-    data::{Data, DeadLetter},
+    data::DeadLetter,
     metrics::UserMetrics,
-    operator::DeadLetterCollector,
-    plan::{Blueprint, OperatorRole, OperatorSpec, Restarts, Settings},
-    runtime::{Handle, Summary},
-    state::ClusterDeadLetterSink,
+    plan::{OperatorRole, OperatorSpec, Restarts, Settings},
 };
 
 /// A graph of operators, from sources to sinks.
@@ -173,7 +173,7 @@ impl Pipeline {
         self.set(|settings| settings.reset_state.push(id.to_owned()))
     }
 
-    /// How long a [stop](Handle::stop) may take. After that the pipeline ends where it is. The
+    /// How long a [stop](crate::Handle::stop) may take. After that the pipeline ends where it is. The
     /// default is 30 s.
     pub fn stop_timeout(self, limit: Duration) -> Self {
         self.set(|settings| settings.stop_timeout = limit)
@@ -198,15 +198,10 @@ impl Pipeline {
         self.set(|settings| _ = settings.pins.insert(id.to_owned(), label.to_owned()))
     }
 
-    /// Adds a source. Its position is saved under `id`.
-    pub fn source<T: Data>(&self, id: &str, input: impl Input<T>) -> Stream<T> {
-        input.attach(self, id)
-    }
-
     /// The dead letters of all operators, to be sent to a sink like any other stream. Call it at
     /// most once.
     ///
-    /// Otherwise they are counted, and the first 1,000 are kept in the [`Summary`].
+    /// Otherwise they are counted, and the first 1,000 are kept in the [`Summary`](crate::Summary).
     pub fn dead_letters(&self) -> Stream<DeadLetter> {
         let spec = OperatorSpec::new("gather")
             .label("dead_letters.gather")
@@ -215,55 +210,22 @@ impl Pipeline {
         OperatorBuilder::add(self, spec, Gather::<DeadLetter>::new).output("out")
     }
 
-    /// Checks the graph, and describes it without running it.
-    pub fn plan(self) -> Result<Blueprint> {
-        Ok(Blueprint::of(&self.into_plan()?))
-    }
-
-    /// As [`plan`](Self::plan), and also refuses an output that is an input, as
-    /// [`start`](Self::start) does.
-    pub fn check(self) -> Result<Blueprint> {
-        let plan = self.into_plan()?;
-        plan.check_files().map(|()| Blueprint::of(&plan))
-    }
-
-    /// Starts the pipeline on Tejo's own threads and returns at once. It may be called inside an
-    /// async runtime.
-    pub fn start(self) -> Result<Handle> {
-        Handle::start(self.into_plan()?, None)
-    }
-
-    /// Runs the pipeline until its input ends, blocking this thread.
-    pub fn run(self) -> Result<Summary> {
-        self.start()?.wait()
-    }
-
-    pub(crate) fn into_plan(self) -> Result<Plan> {
-        if !self
-            .graph
-            .lock()
+    /// Whether an operator takes its dead letters.
+    pub(crate) fn has_dead_letter_operator(&self) -> bool {
+        let graph = self.graph.lock();
+        graph
             .operators
             .iter()
             .any(|operator| operator.spec.role == OperatorRole::DeadLetters)
-        {
-            if self.graph.lock().settings.clustered {
-                self.dead_letters()
-                    .sink("dead_letters", ClusterDeadLetterSink::default());
-            } else {
-                let spec = OperatorSpec::new("sink")
-                    .label("dead_letters")
-                    .role(OperatorRole::DeadLetters)
-                    .single();
-                OperatorBuilder::add(&self, spec, DeadLetterCollector::new);
-            }
-        }
-        let graph = std::mem::replace(
-            &mut *self.graph.lock(),
-            Graph {
-                started: true,
-                ..Graph::default()
-            },
-        );
-        Plan::of(graph)
+    }
+
+    /// Checks and plans the graph as it is. Streams that still refer to it can add no more.
+    pub(crate) fn plan_as_built(self) -> Result<ExecutablePlan> {
+        let closed = Graph {
+            started: true,
+            ..Graph::default()
+        };
+        let graph = std::mem::replace(&mut *self.graph.lock(), closed);
+        ExecutablePlan::of(graph)
     }
 }

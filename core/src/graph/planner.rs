@@ -1,89 +1,27 @@
-//! A checked graph, with each operator's width and each edge's channels decided.
+//! Turns a graph into a plan: checks and sorts it, and decides each operator's parallelism, each
+//! edge's sequencing, and where event time comes from.
 
-use super::{
-    EdgeDef, Graph, OperatorDef, OperatorFactory, checks,
-    routing::{Balance, Route, RouteKind},
-};
+use std::sync::Arc;
+
+use super::{EdgeDef, Graph, OperatorFactory, checks};
 use crate::{
     base::{Error, Result},
-    data::{AnyBatch, BatchDecoder, DeadLetter},
-    metrics::UserMetrics,
-    plan::{EventTimeSettings, OperatorRole, Settings},
+    data::{AnyBatch, DeadLetter},
+    plan::{
+        DEAD_LETTER_PORT, EventTimeSettings, OperatorDef, OperatorRole, Plan, PlannedEdge,
+        PlannedOperator, Route, RouteKind, Sequencing, SourceTime,
+    },
 };
 
-/// The port of every operator by which its dead letters leave.
-pub(crate) const DEAD_LETTER_PORT: usize = usize::MAX;
-
-/// Packets that a channel holds. Enough to ride out uneven batches, and few enough to stay in
-/// cache.
-const CREDITS: u32 = 4;
-
-/// Those of an edge that may cross nodes, whose credits take a round trip and two wake-ups to come
-/// back.
-const NETWORK_CREDITS: u32 = 16;
-
-pub(crate) struct Plan {
-    pub(crate) name: String,
-    pub(crate) settings: Settings,
-    pub(crate) metrics: UserMetrics,
-    /// Each comes after its inputs.
-    pub(crate) operators: Vec<PlannedOperator>,
-    pub(crate) edges: Vec<PlannedEdge>,
+/// A plan with the means to run it.
+pub(crate) struct ExecutablePlan {
+    pub(crate) plan: Plan,
+    /// By operator. They are kept apart from the plan, so that users' closures and connectors are
+    /// dropped when the run ends.
+    pub(crate) factories: Arc<[OperatorFactory]>,
 }
 
-pub(crate) struct PlannedOperator {
-    pub(crate) id: String,
-    pub(crate) def: OperatorDef,
-    pub(crate) instances: usize,
-    pub(crate) is_sequenced: bool,
-    /// Which of its inputs have event time.
-    pub(crate) timed_inputs: Vec<usize>,
-    /// How far the watermark lags, in milliseconds, to let in records for windows that allow
-    /// lateness.
-    pub(crate) grace: i64,
-    /// For a source whose records get event time, and for the operator that gives it.
-    pub(crate) time: Option<SourceTime>,
-    /// Whether it handles dead letters rather than results.
-    pub(crate) after_dead_letters: bool,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) struct SourceTime {
-    pub(crate) source: usize,
-    /// Sources of one group keep pace with each other.
-    pub(crate) group: usize,
-    pub(crate) timing: EventTimeSettings,
-}
-
-pub(crate) struct PlannedEdge {
-    pub(crate) from: usize,
-    pub(crate) port: usize,
-    pub(crate) to: usize,
-    pub(crate) input: usize,
-    pub(crate) route: Route,
-    pub(crate) sequencing: Sequencing,
-    pub(crate) timed: bool,
-    pub(crate) decoder: BatchDecoder,
-    pub(crate) shape: fn() -> String,
-}
-
-/// What an edge does with turns.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Sequencing {
-    /// There are none, or only one sender has them, so they are already in order.
-    Unsequenced,
-    /// One sender deals turns out: those it was given, or new ones.
-    Dispatch { renumber: bool },
-    /// Instance *i* passes its turns to instance *i*.
-    PassThrough,
-    /// Between different widths: turn *k* goes on to instance *k* modulo their number, which takes
-    /// its turns in order.
-    Rescale,
-    /// Each receiver takes the senders' turns in order.
-    Merge,
-}
-
-impl Plan {
+impl ExecutablePlan {
     pub(crate) fn of(mut graph: Graph) -> Result<Self> {
         if let Some(build_error) = graph.build_error.take() {
             return Err(build_error);
@@ -91,6 +29,7 @@ impl Plan {
         let ids = checks::assign_ids(&graph)?;
         checks::check_settings(&graph, &ids)?;
         checks::check_connections(&graph, &ids)?;
+
         let after_dead_letters = add_dead_letter_edges(&mut graph);
         let pairs: Vec<_> = graph
             .edges
@@ -99,33 +38,49 @@ impl Plan {
             .collect();
         let order = checks::sort(graph.operators.len(), &pairs, &ids)?;
 
-        let mut plan = Self {
+        // For each operator in the order in which they were added, its number in the plan.
+        let mut numbers = vec![0; order.len()];
+        for (number, &added) in order.iter().enumerate() {
+            numbers[added] = number;
+        }
+        let mut operators: Vec<_> = graph
+            .operators
+            .into_iter()
+            .zip(graph.factories)
+            .enumerate()
+            .collect();
+        operators.sort_by_key(|(added, _)| numbers[*added]);
+
+        let mut plan = Plan {
             name: graph.name,
             settings: graph.settings,
             metrics: graph.metrics,
             operators: Vec::new(),
             edges: Vec::new(),
         };
-        let mut place = vec![0; order.len()];
-        for (sorted, &built) in order.iter().enumerate() {
-            place[built] = sorted;
-        }
-        let mut operators: Vec<_> = graph.operators.into_iter().zip(ids).enumerate().collect();
-        operators.sort_by_key(|(built, _)| place[*built]);
-        for (built, (def, id)) in operators {
-            let inputs = graph.edges.extract_if(.., |edge| edge.to == built);
-            let inputs = inputs
+        let mut factories = Vec::new();
+        for (added, (def, factory)) in operators {
+            let inputs = graph
+                .edges
+                .extract_if(.., |edge| edge.to == added)
                 .map(|edge| EdgeDef {
-                    from: place[edge.from],
+                    from: numbers[edge.from],
                     ..edge
                 })
                 .collect();
-            plan.add(def, id, inputs, after_dead_letters[built])?;
+            plan.add(def, ids[added].clone(), inputs, after_dead_letters[added])?;
+            factories.push(factory);
         }
         plan.place_event_time()?;
-        Ok(plan)
-    }
 
+        Ok(Self {
+            plan,
+            factories: factories.into(),
+        })
+    }
+}
+
+impl Plan {
     fn add(
         &mut self,
         def: OperatorDef,
@@ -222,75 +177,9 @@ impl Plan {
         Ok(())
     }
 
-    pub(crate) fn take_factories(&mut self) -> std::sync::Arc<[OperatorFactory]> {
-        self.operators
-            .iter_mut()
-            .filter_map(|operator| operator.def.factory.take())
-            .collect()
-    }
-
-    pub(crate) fn credits(&self, edge: &PlannedEdge) -> u32 {
-        match edge.route.kind {
-            RouteKind::Balanced(Balance::Demand) => 1,
-            _ if self.settings.clustered
-                && (edge.sequencing == Sequencing::Merge || !self.is_one_to_one(edge)) =>
-            {
-                NETWORK_CREDITS
-            }
-            _ => CREDITS,
-        }
-    }
-
-    pub(crate) fn inputs(&self, operator: usize) -> impl Iterator<Item = &PlannedEdge> {
-        self.edges.iter().filter(move |edge| edge.to == operator)
-    }
-
-    /// The operators that event time reaches from this one.
-    pub(crate) fn timed_downstream(
-        &self,
-        operator: usize,
-    ) -> impl Iterator<Item = &PlannedOperator> {
-        let mut is_reached = vec![false; self.operators.len()];
-        // Edges are in the order of their receivers, so one pass follows every path.
-        for edge in self.edges.iter().filter(|edge| edge.timed) {
-            is_reached[edge.to] |= edge.from == operator || is_reached[edge.from];
-        }
-        self.operators
-            .iter()
-            .zip(is_reached)
-            .filter_map(|(operator, is_reached)| is_reached.then_some(operator))
-    }
-
-    /// The source at the start of this operator's first input.
-    pub(crate) fn first_source(&self, mut operator: usize) -> &PlannedOperator {
-        while let Some(edge) = self.inputs(operator).next() {
-            operator = edge.from;
-        }
-        &self.operators[operator]
-    }
-
-    /// The pairs of sending and receiving instance that an edge has channels for.
-    pub(crate) fn pairs(&self, edge: &PlannedEdge) -> Vec<(usize, usize)> {
-        let senders = self.operators[edge.from].instances;
-        let receivers = self.operators[edge.to].instances;
-        if edge.sequencing != Sequencing::Merge && self.is_one_to_one(edge) {
-            return (0..senders).map(|instance| (instance, instance)).collect();
-        }
-        (0..senders)
-            .flat_map(|sender| (0..receivers).map(move |receiver| (sender, receiver)))
-            .collect()
-    }
-
-    /// Whether each sending instance keeps its records for the receiving instance of the same
-    /// number.
-    pub(crate) fn is_one_to_one(&self, edge: &PlannedEdge) -> bool {
-        matches!(edge.route.kind, RouteKind::Forward)
-            && self.operators[edge.from].instances == self.operators[edge.to].instances
-    }
-
     /// Ties each `event_time` to its source, and groups the sources that meet.
     fn place_event_time(&mut self) -> Result {
-        // For each node, the `event_time` operators whose watermarks reach it.
+        // For each operator, the `event_time` operators whose watermarks reach it.
         let mut assigners: Vec<Vec<usize>> = Vec::new();
         let mut group: Vec<usize> = (0..self.operators.len()).collect();
         for operator in 0..self.operators.len() {

@@ -2,14 +2,11 @@
 
 use std::{marker::PhantomData, sync::Arc};
 
-use super::{
-    OperatorDef, PortDef, SharedGraph,
-    routing::{Route, Routing},
-};
+use super::{SharedGraph, routing::Routing};
 use crate::{
     base::Error,
     data::{AnyBatch, Data},
-    plan::{OperatorRole, Restarts},
+    plan::{OperatorDef, OperatorRole, PortDef, Restarts, Route},
 };
 
 /// Records of type `T` on their way from one operator to the next.

@@ -1,4 +1,7 @@
-//! Finds the record that makes an operator panic, and steps over it on the next replay.
+//! Remembers the *poison records* of an operator, which make it panic, across deployments.
+//!
+//! After a panic the operator is *isolating*: it gets one record at a time, so the next panic shows
+//! which record is the cause. The replay after that makes the record a dead letter.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -6,21 +9,15 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{
-    base::{ErrorKind, Result, catch_async},
-    channel::Sequence,
-    data::{AnyBatch, Position},
-    operator::{Context, Operator},
-    runtime::TaskFailure,
-};
+use crate::data::Position;
 
 /// A record, as it is recognised in a replay.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct PoisonRecord {
-    position: Option<Position>,
-    time: i64,
-    record: Value,
-    panic: String,
+    pub(crate) position: Option<Position>,
+    pub(crate) time: i64,
+    pub(crate) record: Value,
+    pub(crate) panic: String,
 }
 
 impl PartialEq for PoisonRecord {
@@ -39,7 +36,7 @@ pub(crate) struct PoisonTracker {
 #[derive(Default)]
 struct PoisonRecords {
     /// Guilty records whose dead letter is not yet in a checkpoint.
-    poison_records: Vec<PoisonRecord>,
+    known: Vec<PoisonRecord>,
     /// Those of them that this deployment has not met yet.
     ahead: Vec<PoisonRecord>,
     clean_checkpoints: u32,
@@ -53,7 +50,7 @@ impl PoisonTracker {
         self.isolating.store(true, Relaxed);
         let mut records = self.records.lock();
         records.is_unexplained = record.is_none();
-        records.poison_records.extend(record);
+        records.known.extend(record);
         records.clean_checkpoints = 0;
     }
 
@@ -63,12 +60,12 @@ impl PoisonTracker {
 
     /// How many records have made it panic since the latest checkpoint.
     pub(crate) fn poison_record_count(&self) -> usize {
-        self.records.lock().poison_records.len()
+        self.records.lock().known.len()
     }
 
     pub(crate) fn rewind(&self) {
         let records = &mut *self.records.lock();
-        records.ahead.clone_from(&records.poison_records);
+        records.ahead.clone_from(&records.known);
     }
 
     /// A checkpoint now holds the dead letters of these records. Full speed returns after two with
@@ -76,9 +73,9 @@ impl PoisonTracker {
     pub(crate) fn checkpointed(&self, skipped: &[PoisonRecord]) {
         let mut records = self.records.lock();
         for candidate in skipped.iter() {
-            drop(take(&mut records.poison_records, candidate));
+            drop(take(&mut records.known, candidate));
         }
-        records.clean_checkpoints = if records.poison_records.is_empty() {
+        records.clean_checkpoints = if records.known.is_empty() {
             records.clean_checkpoints.saturating_add(1)
         } else {
             0
@@ -89,14 +86,19 @@ impl PoisonTracker {
     }
 
     /// For the other nodes of a cluster: the guilty records, if care is to be taken.
-    pub(crate) fn exported(&self) -> Option<Vec<PoisonRecord>> {
+    pub(crate) fn export(&self) -> Option<Vec<PoisonRecord>> {
         self.is_isolating()
-            .then(|| self.records.lock().poison_records.clone())
+            .then(|| self.records.lock().known.clone())
     }
 
-    pub(crate) fn follow(&self, exported: Option<Vec<PoisonRecord>>) {
+    pub(crate) fn import(&self, exported: Option<Vec<PoisonRecord>>) {
         self.isolating.store(exported.is_some(), Relaxed);
-        self.records.lock().poison_records = exported.unwrap_or_default();
+        self.records.lock().known = exported.unwrap_or_default();
+    }
+
+    /// The poison record that equals `candidate`, if this deployment has yet to meet one.
+    pub(crate) fn take_known(&self, candidate: &PoisonRecord) -> Option<PoisonRecord> {
+        take(&mut self.records.lock().ahead, candidate)
     }
 
     pub(crate) fn is_isolating(&self) -> bool {
@@ -109,67 +111,4 @@ fn take(records: &mut Vec<PoisonRecord>, candidate: &PoisonRecord) -> Option<Poi
         .iter()
         .position(|listed| listed == candidate)
         .map(|index| records.swap_remove(index))
-}
-
-/// One instance's side of a [`PoisonTracker`].
-pub(crate) struct RecordIsolation<'a> {
-    pub(crate) tracker: &'a PoisonTracker,
-    /// Whether a panic is passed over on the spot, with no rollback.
-    pub(crate) skip: bool,
-    pub(crate) skipped: &'a mut Vec<PoisonRecord>,
-}
-
-impl RecordIsolation<'_> {
-    /// Gives the operator one record at a time, keeping a copy of each.
-    pub(crate) async fn process_batch(
-        self,
-        operator: &mut dyn Operator,
-        input: usize,
-        batch: AnyBatch,
-        cx: &Context,
-    ) -> Result<(), TaskFailure> {
-        cx.set_sequence(cx.sequence().map(|sequence| Sequence {
-            last: false,
-            ..sequence
-        }));
-        for single in batch.chop(1) {
-            let Some((record, stamp)) = single.first() else {
-                continue;
-            };
-            let candidate = PoisonRecord {
-                position: cx.position(stamp),
-                time: stamp.time,
-                record,
-                panic: String::new(),
-            };
-            let known = take(&mut self.tracker.records.lock().ahead, &candidate);
-            if let Some(known) = known {
-                cx.dead_letter(&known.record, stamp, &known.panic).await?;
-                self.skipped.push(known);
-                continue;
-            }
-            // Flushing runs the consumers' key functions, whose panics are this record's too.
-            let work = async {
-                operator.on_batch(input, single, cx).await?;
-                operator.finish_pending(cx).await.map(|()| cx.flush())
-            };
-            match catch_async(work).await.flatten() {
-                Ok(()) => {}
-                Err(error) if error.kind() != ErrorKind::Panic => return Err(error.into()),
-                Err(panic) if self.skip => cx.dead_letter(&candidate.record, stamp, panic).await?,
-                Err(error) => {
-                    let poison_record = Some(Box::new(PoisonRecord {
-                        panic: error.to_string(),
-                        ..candidate
-                    }));
-                    return Err(TaskFailure {
-                        error,
-                        poison_record,
-                    });
-                }
-            }
-            cx.ready().await;
-        }
-        Ok(())
-    }
 }

@@ -4,7 +4,7 @@ use std::{collections::VecDeque, sync::Arc, time::Duration};
 
 use tokio::time::Instant;
 
-use super::{Run, push_recent};
+use super::Job;
 use crate::{
     base::{Error, ErrorKind, Result, Span},
     metrics::Restart,
@@ -66,29 +66,28 @@ pub(crate) enum RestartReason {
 /// Speaks for the supervisor about the failures of one operator.
 #[derive(Clone)]
 pub(crate) struct Restarter {
-    run: Arc<Run>,
+    job: Arc<Job>,
     operator: usize,
 }
 
 impl Restarter {
-    pub(crate) fn new(run: Arc<Run>, operator: usize) -> Self {
-        Self { run, operator }
+    pub(crate) fn new(job: Arc<Job>, operator: usize) -> Self {
+        Self { job, operator }
     }
 
     /// Records a restart and gives the wait before it, or gives the error that ends the pipeline.
     pub(crate) fn admit(&self, cause: &Error, reason: RestartReason) -> Result<Duration> {
-        let plan = &self.run.plan;
+        let plan = self.job.plan();
         let operator = &plan.operators[self.operator];
         let policy = operator.def.restarts.unwrap_or(plan.settings.restarts);
         let rolled_back = reason != RestartReason::Reconnection;
-        let account = if rolled_back && operator.def.restarts.is_none() {
-            plan.operators.len()
-        } else {
-            self.operator
-        };
         let now = Instant::now();
-        let mut status = self.run.status.lock();
-        let history = &mut status.histories[account];
+        let restarts = &mut self.job.status.lock().restarts;
+        let history = if rolled_back && operator.def.restarts.is_none() {
+            &mut restarts.pipeline_history
+        } else {
+            &mut restarts.operator_histories[self.operator]
+        };
         if policy.is_limit_set || reason == RestartReason::Rollback {
             if !history.admit(policy, now) {
                 let within = Span(policy.within);
@@ -118,33 +117,32 @@ impl Restarter {
             "restarting after: {cause}"
         );
         let restart = Restart {
-            at: self.run.now(),
+            at: self.job.now(),
             operator: Some(operator.id.clone()),
             cause: cause.to_string(),
             rolled_back,
         };
-        push_recent(&mut status.restarts, restart);
-        status.restart_counts[self.operator] += 1;
+        restarts.record(restart, Some(self.operator));
         Ok(delay)
     }
 
     pub(crate) fn fence(&self) -> Fence {
-        self.run.fence.clone()
+        self.job.info.fence.clone()
     }
 
     pub(crate) fn set_outage(&self, outage: Option<&Error>) {
-        for actor in &self.run.actors[self.operator] {
+        for actor in &self.job.metrics.actors[self.operator] {
             *actor.outage.lock() = outage.map(Error::to_string);
         }
     }
 
     /// The connector has its connection again.
     pub(crate) fn recovered(&self) {
-        if self.run.actors[self.operator]
+        if self.job.metrics.actors[self.operator]
             .iter()
             .any(|actor| actor.outage.lock().is_some())
         {
-            let plan = &self.run.plan;
+            let plan = self.job.plan();
             tracing::warn!(
                 pipeline = plan.name,
                 operator = plan.operators[self.operator].id,
@@ -156,21 +154,21 @@ impl Restarter {
 
     /// Waits until a connector may try again after `cause`, or gives the error that ends the
     /// pipeline.
-    pub(crate) async fn pause(&self, cause: Error) -> Result {
+    pub(crate) async fn wait_to_retry(&self, cause: Error) -> Result {
         if cause.kind() != ErrorKind::Retryable {
             return Err(cause);
         }
-        if !self.run.retries_connectors() {
+        if !self.job.retries_connectors() {
             return Err(Error::permanent(cause));
         }
         self.set_outage(Some(&cause));
         tokio::time::sleep(self.admit(&cause, RestartReason::Reconnection)?).await;
         // A journal's writer outlives its deployment, and must not outlive the run.
-        if self.run.status.lock().ran_for.is_some() {
+        if self.job.status.has_ended() {
             return Err(Error::permanent(cause));
         }
         // Connecting again could shut out the connector of a later deployment.
-        self.run.fence.confirm().await
+        self.job.info.fence.confirm().await
     }
 }
 

@@ -18,7 +18,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::Run;
+use super::Job;
 use crate::base::{Error, Span};
 
 const TICK: Duration = Duration::from_millis(250);
@@ -29,7 +29,7 @@ const GIVE_UP_FACTOR: u32 = 20;
 
 /// Who an actor is.
 pub(crate) struct ActorName {
-    run: Weak<Run>,
+    job: Weak<Job>,
     operator: usize,
     instance: usize,
 }
@@ -50,16 +50,16 @@ struct Hang {
     description: String,
 }
 
-static WORKERS: Mutex<Vec<Arc<ThreadActivity>>> = Mutex::new(Vec::new());
+static THREADS: Mutex<Vec<Arc<ThreadActivity>>> = Mutex::new(Vec::new());
 
 thread_local! {
-    static OWN: OnceCell<Arc<ThreadActivity>> = const { OnceCell::new() };
+    static THIS_THREAD: OnceCell<Arc<ThreadActivity>> = const { OnceCell::new() };
 }
 
 impl ActorName {
-    pub(crate) fn new(run: &Arc<Run>, operator: usize, instance: usize) -> Arc<Self> {
+    pub(crate) fn new(job: &Arc<Job>, operator: usize, instance: usize) -> Arc<Self> {
         Arc::new(Self {
-            run: Arc::downgrade(run),
+            job: Arc::downgrade(job),
             operator,
             instance,
         })
@@ -68,7 +68,7 @@ impl ActorName {
     /// Runs a future of this actor under the watchdog's eye.
     pub(crate) async fn watched<F: Future>(self: Arc<Self>, future: F) -> F::Output {
         let mut future = pin!(future);
-        let Some(thread) = OWN.with(|own| own.get().cloned()) else {
+        let Some(thread) = THIS_THREAD.with(|own| own.get().cloned()) else {
             return future.await;
         };
         poll_fn(|task| {
@@ -88,8 +88,8 @@ impl ActorName {
 impl ThreadActivity {
     /// Has the calling thread watched.
     pub(crate) fn watch_this_thread(self: Arc<Self>) {
-        WORKERS.lock().push(self.clone());
-        OWN.with(|own| _ = own.set(self));
+        THREADS.lock().push(self.clone());
+        THIS_THREAD.with(|own| _ = own.set(self));
     }
 
     fn hang(&self) -> Option<Hang> {
@@ -105,13 +105,13 @@ impl ThreadActivity {
         let Some(running) = &mut *running else {
             return;
         };
-        let Some(run) = running.actor.run.upgrade() else {
+        let Some(job) = running.actor.job.upgrade() else {
             return;
         };
         // The actor had only just begun at its first tick.
         let held = TICK * running.ticks;
         running.ticks = running.ticks.saturating_add(1);
-        let settings = &run.plan.settings;
+        let settings = &job.plan().settings;
         if held < settings.hang_timeout.max(TICK) {
             return;
         }
@@ -119,11 +119,13 @@ impl ThreadActivity {
             let description = format!(
                 "actor `{actor}` of pipeline `{pipeline}` is hung: it has held its thread for \
                  over {limit}",
-                actor = run.actor_id(running.actor.operator, running.actor.instance),
-                pipeline = run.plan.name,
+                actor = job
+                    .plan()
+                    .actor_id(running.actor.operator, running.actor.instance),
+                pipeline = job.plan().name,
                 limit = Span(settings.hang_timeout)
             );
-            tracing::error!(pipeline = run.plan.name, "{description}");
+            tracing::error!(pipeline = job.plan().name, "{description}");
             Hang {
                 noticed: Instant::now(),
                 description,
@@ -133,14 +135,13 @@ impl ThreadActivity {
         // record.
         let gives_up =
             settings.clustered || held >= settings.hang_timeout.saturating_mul(GIVE_UP_FACTOR);
-        if gives_up && run.given_up_as_hung.borrow().is_none() {
-            run.given_up_as_hung
-                .send_replace(Some(Error::permanent(format!(
-                    "{description}; have its code return, move slow work to `parallel_map` or \
+        if gives_up && !job.status.is_given_up_as_hung() {
+            job.status.give_up_as_hung(Error::permanent(format!(
+                "{description}; have its code return, move slow work to `parallel_map` or \
                  `unblock`, or raise {setting}",
-                    description = hang.description,
-                    setting = run.plan.how_to_set("hang_timeout")
-                ))));
+                description = hang.description,
+                setting = job.plan().how_to_set("hang_timeout")
+            )));
         }
     }
 }
@@ -149,18 +150,18 @@ impl ThreadActivity {
 pub(crate) async fn run_watchdog() {
     loop {
         tokio::time::sleep(TICK).await;
-        let workers = WORKERS.lock().clone();
-        for worker in workers.iter() {
-            worker.tick();
+        let threads = THREADS.lock().clone();
+        for thread in threads.iter() {
+            thread.tick();
         }
     }
 }
 
 fn hangs() -> Vec<Hang> {
-    WORKERS
+    THREADS
         .lock()
         .iter()
-        .filter_map(|worker| worker.hang())
+        .filter_map(|thread| thread.hang())
         .collect()
 }
 

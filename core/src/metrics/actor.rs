@@ -23,6 +23,28 @@ pub(crate) enum Activity {
     Idle,
 }
 
+/// How much of its input a source has read, in a unit of the source's choice.
+///
+/// Checkpoints store it as a pair.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(from = "(u64, u64)", into = "(u64, u64)")]
+pub(crate) struct InputProgress {
+    pub(crate) done: u64,
+    pub(crate) total: u64,
+}
+
+impl From<(u64, u64)> for InputProgress {
+    fn from((done, total): (u64, u64)) -> Self {
+        Self { done, total }
+    }
+}
+
+impl From<InputProgress> for (u64, u64) {
+    fn from(progress: InputProgress) -> Self {
+        (progress.done, progress.total)
+    }
+}
+
 pub(crate) struct ActorMetrics {
     pub(crate) records_in: AtomicU64,
     pub(crate) records_out: AtomicU64,
@@ -35,7 +57,7 @@ pub(crate) struct ActorMetrics {
     /// For a connector: the error after which it is reconnecting.
     pub(crate) outage: Mutex<Option<String>>,
     /// For a source that knows its size: how much is read, and of how much.
-    pub(crate) progress: Mutex<Option<(u64, u64)>>,
+    pub(crate) progress: Mutex<Option<InputProgress>>,
     pub(crate) journal: Mutex<Option<JournalStats>>,
     /// For a sink.
     pub(crate) latencies: Mutex<Option<Latencies>>,

@@ -5,44 +5,10 @@ mod latency;
 mod observation;
 mod user;
 
-pub(crate) use actor::{Activity, ActorMetrics};
+pub(crate) use actor::{Activity, ActorMetrics, InputProgress};
 pub use latency::{Durations, Latencies, Percentiles};
 pub use observation::{
     ActorStats, ChannelStats, CheckpointStats, JournalStats, Observation, Restart, State, Totals,
 };
 pub use user::{Counter, Gauge, Metric, MetricValue, Timer};
 pub(crate) use user::{RawMetric, UserMetrics};
-
-use crate::graph::Pipeline;
-
-impl Pipeline {
-    /// The counter with this name, made if it is new. Clone it into the closures that count.
-    ///
-    /// ```
-    /// # use tejo::prelude::*;
-    /// # let pipeline = Pipeline::new("example");
-    /// let (seen, latest, parsing) = (pipeline.counter("seen"), pipeline.gauge("latest"), pipeline.timer("parsing"));
-    /// let counter = seen.clone();
-    /// let numbers = pipeline.source("in", items(["1.5".to_owned()])).try_map(move |text| {
-    ///     counter.add(1);
-    ///     parsing.time(|| text.parse::<f64>()).inspect(|number| latest.set(*number))
-    /// });
-    /// numbers.discard("out");
-    /// let summary = pipeline.run()?;
-    /// assert_eq!((seen.get(), summary.metrics.len()), (1, 3));
-    /// # Ok::<(), tejo::Error>(())
-    /// ```
-    pub fn counter(&self, name: &str) -> Counter {
-        self.with_metrics(|metrics| metrics.counter(name))
-    }
-
-    /// The gauge with this name, made if it is new.
-    pub fn gauge(&self, name: &str) -> Gauge {
-        self.with_metrics(|metrics| metrics.gauge(name))
-    }
-
-    /// The timer with this name, made if it is new.
-    pub fn timer(&self, name: &str) -> Timer {
-        self.with_metrics(|metrics| metrics.timer(name))
-    }
-}

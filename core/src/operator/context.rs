@@ -9,18 +9,17 @@ use std::{
     task::Poll,
 };
 
-use async_trait::async_trait;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Operator, setup::Setup};
+use super::setup::Setup;
 use crate::{
     base::{Clock, END_OF_TIME, Error, NO_TIME, Result},
     channel::{InFlightPermit, Output, OutputPort, Sequence, TaskContext},
-    data::{AnyBatch, DeadLetter, Position, Stamp, to_json},
-    graph::{DEAD_LETTER_PORT, Plan},
-    job::{Restarter, Run},
+    data::{DeadLetter, Position, Stamp, to_json},
+    job::{Job, Restarter},
     metrics::{Activity, ActorMetrics},
+    plan::{DEAD_LETTER_PORT, Plan},
 };
 
 /// An operator instance's link to the engine. Clones refer to the same instance.
@@ -28,7 +27,7 @@ use crate::{
 pub struct Context(Rc<ContextState>);
 
 struct ContextState {
-    run: Arc<Run>,
+    job: Arc<Job>,
     operator: usize,
     task_context: Rc<TaskContext>,
     ports: Vec<Rc<dyn OutputPort>>,
@@ -46,7 +45,7 @@ impl Context {
             .is_connected(DEAD_LETTER_PORT)
             .then(|| setup.output(DEAD_LETTER_PORT));
         let Setup {
-            run,
+            job,
             operator,
             task_context,
             ports,
@@ -56,7 +55,7 @@ impl Context {
         let watermark = NO_TIME.into();
         let ending = false.into();
         Self(Rc::new(ContextState {
-            run,
+            job,
             operator,
             task_context,
             ports,
@@ -70,7 +69,7 @@ impl Context {
 
     /// The operator's id.
     pub fn id(&self) -> &str {
-        &self.0.run.plan.operators[self.0.operator].id
+        &self.0.job.plan().operators[self.0.operator].id
     }
 
     /// The wall clock, in epoch milliseconds.
@@ -124,7 +123,7 @@ impl Context {
     }
 
     pub(crate) fn plan(&self) -> &Plan {
-        &self.0.run.plan
+        self.0.job.plan()
     }
 
     /// The stamp for a result that no record caused: made now, and not behind the watermark.
@@ -161,7 +160,7 @@ impl Context {
             .0
             .dead_letters
             .as_ref()
-            .filter(|_| !self.0.run.plan.settings.fail_on_dead_letter)
+            .filter(|_| !self.0.job.plan().settings.fail_on_dead_letter)
         {
             Some(out) => {
                 let operator = self.id().to_owned();
@@ -192,10 +191,10 @@ impl Context {
     /// Waits until a connector may try again after `cause`, or gives the error that ends the
     /// pipeline.
     pub async fn pause_after(&self, cause: Error) -> Result {
-        let restarter = Restarter::new(self.0.run.clone(), self.0.operator);
+        let restarter = Restarter::new(self.0.job.clone(), self.0.operator);
         // The caller does not say when it has succeeded, so its outage shows only while it waits.
         restarter
-            .pause(cause)
+            .wait_to_retry(cause)
             .await
             .map(|()| restarter.set_outage(None))
     }
@@ -267,21 +266,23 @@ impl Context {
     /// panic, or if the user asked for that. An operator that handles records outside `on_batch`
     /// must then catch the panic itself.
     pub fn expects_panic(&self) -> bool {
-        self.0.run.poison_trackers[self.0.operator].is_isolating()
-            || self.0.run.plan.operators[self.0.operator].def.skip_on_panic
+        self.0.job.poison_trackers[self.0.operator].is_isolating()
+            || self.0.job.plan().operators[self.0.operator]
+                .def
+                .skip_on_panic
     }
 
     /// Where the record with this stamp was read, unless it was made from several.
     pub fn position(&self, stamp: Stamp) -> Option<Position> {
-        self.0.run.partition_ids.position(stamp)
+        self.0.job.info.partition_ids.position(stamp)
     }
 
     pub(crate) fn partition_id(&self, partition: &str) -> u32 {
-        self.0.run.partition_ids.number(self.id(), partition)
+        self.0.job.info.partition_ids.id_of(self.id(), partition)
     }
 
     pub(crate) fn clock(&self) -> Clock {
-        self.0.run.clock
+        self.0.job.info.clock
     }
 
     pub(crate) fn metrics(&self) -> &ActorMetrics {
@@ -289,7 +290,7 @@ impl Context {
     }
 
     pub(crate) fn is_durable(&self) -> bool {
-        self.0.run.plan.settings.is_durable()
+        self.0.job.plan().settings.is_durable()
     }
 
     pub(crate) async fn as_idle<F: Future>(&self, future: F) -> F::Output {
@@ -319,33 +320,5 @@ impl Context {
 
     pub(crate) fn ports(&self) -> &[Rc<dyn OutputPort>] {
         &self.0.ports
-    }
-}
-
-/// Takes the dead letters of a pipeline that has no sink for them.
-pub(crate) struct DeadLetterCollector(Arc<Run>);
-
-impl DeadLetterCollector {
-    const LIMIT: usize = 1000;
-
-    pub(crate) fn new(setup: &Setup) -> Result<Self> {
-        Ok(Self(setup.run.clone()))
-    }
-}
-
-#[async_trait(?Send)]
-impl Operator for DeadLetterCollector {
-    async fn on_batch(&mut self, _: usize, batch: AnyBatch, _: &Context) -> Result {
-        let letters = batch.into_typed::<DeadLetter>().records;
-        let kept = &mut self.0.status.lock().dead_letters;
-        if let Some(first) = letters.first().filter(|_| kept.is_empty()) {
-            tracing::warn!(
-                pipeline = self.0.plan.name,
-                "dead letters have no sink; the first is {first}"
-            );
-        }
-        let room = Self::LIMIT - kept.len();
-        kept.extend(letters.into_iter().take(room));
-        Ok(())
     }
 }

@@ -8,11 +8,11 @@ use std::sync::{
 
 use parking_lot::Mutex;
 
-use super::input_validator::{ValidationProgress, ValidationReport};
-use crate::{
-    base::Result,
-    distributed::{Peer, RemoteCall},
+use super::{
+    input_validator::{ValidationProgress, ValidationReport},
+    placement::RemoteCoordinator,
 };
+use crate::base::Result;
 
 /// One node's record of it.
 #[derive(Default)]
@@ -36,23 +36,16 @@ impl OperatorCoordinatorState {
 pub struct OperatorCoordinator {
     pub(crate) state: Arc<OperatorCoordinatorState>,
     pub(crate) instances: usize,
-    pub(crate) operator: usize,
+
     /// `None` if this node decides.
-    pub(crate) remote: Option<Peer>,
+    pub(crate) remote: Option<Box<dyn RemoteCoordinator>>,
 }
 
 impl OperatorCoordinator {
     pub(crate) async fn validate(&self, report: ValidationReport) -> Result {
         if !self.state.is_validated.load(Relaxed) {
             let passed = match &self.remote {
-                Some(remote) => {
-                    remote
-                        .call(RemoteCall::Validate {
-                            operator: self.operator,
-                            report,
-                        })
-                        .await?
-                }
+                Some(remote) => remote.validate(report).await?,
                 None => self.state.validate(report)?,
             };
             self.state.is_validated.fetch_or(passed, Relaxed);
@@ -63,14 +56,7 @@ impl OperatorCoordinator {
     /// The first list of names that any instance has proposed.
     pub async fn agree(&self, proposal: Vec<String>) -> Result<Vec<String>> {
         match &self.remote {
-            Some(remote) => {
-                remote
-                    .call(RemoteCall::Agree {
-                        operator: self.operator,
-                        proposal,
-                    })
-                    .await
-            }
+            Some(remote) => remote.agree(proposal).await,
             None => Ok(self.state.agree(proposal)),
         }
     }

@@ -1,8 +1,12 @@
 //! The contract between the engine and an operator instance.
+//!
+//! An instance is made from a [`Setup`], implements [`Operator`], and asks the engine for things
+//! through its [`Context`]. This layer knows neither the actors that call it nor the network.
 
 mod context;
 mod coordinator;
 mod input_validator;
+mod placement;
 mod request;
 mod setup;
 mod watermark;
@@ -11,16 +15,16 @@ use std::task::{self, Poll};
 
 use async_trait::async_trait;
 pub use context::Context;
-pub(crate) use context::DeadLetterCollector;
 pub use coordinator::OperatorCoordinator;
 pub(crate) use coordinator::OperatorCoordinatorState;
 pub use input_validator::InputValidator;
 pub(crate) use input_validator::ValidationReport;
+pub(crate) use placement::{Placement, RemoteCoordinator};
 pub use request::Request;
 pub use setup::Setup;
 pub(crate) use watermark::{
-    ProgressBroadcaster, SequenceStart, SequenceWatermarks, SourceEvent, SourceProgress,
-    WatermarkAligner, WatermarkClient, WatermarkProgress,
+    EventTimeSnapshot, IdlePartition, ProgressBroadcaster, SequenceStart, SequenceWatermarks,
+    SourceEvent, SourceProgress, WatermarkAligner, WatermarkClient, WatermarkProgress,
 };
 
 use crate::{

@@ -4,22 +4,21 @@ use std::{cell::RefCell, collections::HashMap, ops::Range, rc::Rc, sync::Arc};
 
 use super::{
     coordinator::{OperatorCoordinator, OperatorCoordinatorState},
+    placement::Placement,
     watermark::{SourceProgress, WatermarkClient},
 };
 use crate::{
     channel::{Output, OutputPort, OutputRouter, TaskContext},
-    data::{Data, key_groups},
-    distributed::Peer,
-    graph::{DEAD_LETTER_PORT, PlannedOperator},
-    job::{ActorName, Restarter, Run},
+    data::{Data, key_groups_of},
+    job::{ActorName, Job, Restarter},
     metrics::ActorMetrics,
-    plan::Settings,
-    state::{Fence, StateDirectory, StateFiles, Store},
+    plan::{DEAD_LETTER_PORT, PlannedOperator, Settings},
+    state::{Fence, StateBackend, StateDirectory, StateFiles},
 };
 
 /// Given to an operator's factory, once for each instance in each deployment.
 pub struct Setup {
-    pub(crate) run: Arc<Run>,
+    pub(crate) job: Arc<Job>,
     pub(crate) operator: usize,
     pub(crate) instance: usize,
     pub(crate) task_context: Rc<TaskContext>,
@@ -27,12 +26,14 @@ pub struct Setup {
     pub(crate) ports: RefCell<Vec<Rc<dyn OutputPort>>>,
     pub(crate) coordinator_state: Arc<OperatorCoordinatorState>,
     pub(crate) source_progress: Option<SourceProgress>,
-    pub(crate) store: Option<Store>,
+    pub(crate) placement: Arc<dyn Placement>,
+    /// `None` if the job keeps no state.
+    pub(crate) backend: Option<Arc<dyn StateBackend>>,
 }
 
 impl Setup {
     fn planned(&self) -> &PlannedOperator {
-        &self.run.plan.operators[self.operator]
+        &self.job.plan().operators[self.operator]
     }
 
     /// Takes the output with this number. Every output of the operator must be taken, once.
@@ -61,11 +62,7 @@ impl Setup {
     /// Whether no instance with a lower number is in this process. That one prepares what they all
     /// share.
     pub fn is_first_here(&self) -> bool {
-        let mesh = self.run.mesh.lock();
-        (0..self.instance).all(|lower| {
-            mesh.as_ref()
-                .is_some_and(|mesh| mesh.elsewhere(self.operator, lower).is_some())
-        })
+        !(0..self.instance).any(|lower| self.placement.is_local(self.operator, lower))
     }
 
     /// Which instance this is, from 0.
@@ -80,18 +77,18 @@ impl Setup {
 
     /// The key groups that this instance owns.
     pub fn key_groups(&self) -> Range<u16> {
-        key_groups(self.instance, self.instances())
+        key_groups_of(self.instance, self.instances())
     }
 
     /// Where its files of keyed state are.
     pub fn state_files(&self) -> StateFiles {
-        let directory = self
-            .store
-            .as_ref()
-            .map_or_else(StateDirectory::temporary, Store::directory);
+        let directory = match &self.backend {
+            Some(backend) => backend.state_directory(),
+            None => StateDirectory::temporary(),
+        };
         StateFiles {
             directory,
-            epoch: self.run.fence.epoch().unwrap_or(0),
+            epoch: self.job.info.fence.epoch().unwrap_or(0),
         }
     }
 
@@ -99,27 +96,22 @@ impl Setup {
     /// process share.
     pub fn state_memory(&self) -> Option<usize> {
         let settings = self.settings();
-        let mesh = self.run.mesh.lock();
         let is_on_disk = |operator: &PlannedOperator| {
-            operator.def.spec.is_keyed() && (operator.def.spec.on_disk || settings.state_on_disk)
+            let spec = &operator.def.spec;
+            spec.keyed && (spec.on_disk || settings.state_on_disk)
         };
-        let state = |(index, operator): (usize, &PlannedOperator)| {
-            let is_here = |instance: &usize| {
-                mesh.as_ref()
-                    .is_none_or(|mesh| mesh.elsewhere(index, *instance).is_none())
-            };
-            (0..operator.instances).filter(is_here).count()
-        };
-        let sharers: usize = self
-            .run
-            .plan
-            .operators
-            .iter()
-            .enumerate()
-            .filter(|(_, operator)| is_on_disk(operator))
-            .map(state)
-            .sum();
-        is_on_disk(self.planned()).then(|| settings.state_memory.0 as usize / sharers)
+        if !is_on_disk(self.planned()) {
+            return None;
+        }
+
+        let mut local_instances = 0;
+        for (number, operator) in self.job.plan().operators.iter().enumerate() {
+            if is_on_disk(operator) {
+                let is_local = |instance: &usize| self.placement.is_local(number, *instance);
+                local_instances += (0..operator.instances).filter(is_local).count();
+            }
+        }
+        Some(settings.state_memory.0 as usize / local_instances)
     }
 
     /// How many milliseconds the watermark is held back to let in records for windows that allow
@@ -133,39 +125,33 @@ impl Setup {
         OperatorCoordinator {
             state: self.coordinator_state.clone(),
             instances: self.instances(),
-            operator: self.operator,
-            remote: self.elsewhere(self.operator),
+            remote: self.placement.remote_coordinator(self.operator),
         }
-    }
-
-    /// The node of an operator's first instance, unless that is this one.
-    fn elsewhere(&self, operator: usize) -> Option<Peer> {
-        self.run.mesh.lock().as_ref()?.elsewhere(operator, 0)
     }
 
     pub(crate) fn watermark_client(&self) -> Option<WatermarkClient> {
         let source = self.planned().time?.source;
-        match self.elsewhere(source) {
-            Some(remote) => Some(WatermarkClient::Remote(remote, source)),
+        match self.placement.remote_coordinator(source) {
+            Some(remote) => Some(WatermarkClient::Remote(remote)),
             None => self.source_progress().map(WatermarkClient::Local),
         }
     }
 
     pub(crate) fn fence(&self) -> Fence {
-        self.run.fence.clone()
+        self.job.info.fence.clone()
     }
 
     pub(crate) fn actor_name(&self) -> Arc<ActorName> {
-        ActorName::new(&self.run, self.operator, self.instance)
+        ActorName::new(&self.job, self.operator, self.instance)
     }
 
     pub(crate) fn pipeline_name(&self) -> &str {
-        &self.run.plan.name
+        &self.job.plan().name
     }
 
     /// The source at the start of this operator's first input.
     pub(crate) fn first_source(&self) -> &PlannedOperator {
-        self.run.plan.first_source(self.operator)
+        self.job.plan().first_source(self.operator)
     }
 
     pub(crate) fn is_sequenced(&self) -> bool {
@@ -173,7 +159,7 @@ impl Setup {
     }
 
     pub(crate) fn settings(&self) -> &Settings {
-        &self.run.plan.settings
+        &self.job.plan().settings
     }
 
     pub(crate) fn source_progress(&self) -> Option<SourceProgress> {
@@ -189,6 +175,6 @@ impl Setup {
     }
 
     pub(crate) fn restarter(&self) -> Restarter {
-        Restarter::new(self.run.clone(), self.operator)
+        Restarter::new(self.job.clone(), self.operator)
     }
 }

@@ -4,7 +4,11 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use crate::graph::{DEAD_LETTER_PORT, Plan, overlap};
+// The types are defined under the names that were released first, because those are the names that
+// rustdoc and the compiler print in signatures.
+pub use self::Blueprint as GraphDescription;
+pub use self::{BlueprintEdge as EdgeDescription, BlueprintOperator as OperatorDescription};
+use super::{DEAD_LETTER_PORT, Plan, paths::paths_overlap};
 
 /// The operators of a pipeline and the edges between them. Dead letters' own operators are left
 /// out.
@@ -14,15 +18,15 @@ pub struct Blueprint {
     /// The pipeline's name.
     pub name: String,
     /// Each comes after its inputs.
-    pub operators: Vec<BlueprintOperator>,
+    pub operators: Vec<OperatorDescription>,
     /// In the order of their consumers.
-    pub edges: Vec<BlueprintEdge>,
+    pub edges: Vec<EdgeDescription>,
     /// The files, folders and tables that its sinks write, those of dead letters included.
     #[serde(skip)]
     outputs: Vec<PathBuf>,
 }
 
-/// One operator of a [`Blueprint`].
+/// One operator of a [`GraphDescription`].
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct BlueprintOperator {
@@ -40,7 +44,7 @@ pub struct BlueprintOperator {
     pub takes_records: bool,
 }
 
-/// One edge of a [`Blueprint`].
+/// One edge of a [`GraphDescription`].
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct BlueprintEdge {
@@ -55,14 +59,14 @@ pub struct BlueprintEdge {
     pub routing: String,
 }
 
-impl Blueprint {
+impl GraphDescription {
     pub(crate) fn of(plan: &Plan) -> Self {
         let shown = |operator: usize| !plan.operators[operator].after_dead_letters;
         let operators = plan
             .operators
             .iter()
             .filter(|operator| !operator.after_dead_letters)
-            .map(|operator| BlueprintOperator {
+            .map(|operator| OperatorDescription {
                 id: operator.id.clone(),
                 kind: operator.def.spec.kind.to_owned(),
                 parallelism: operator.instances,
@@ -74,7 +78,7 @@ impl Blueprint {
             .edges
             .iter()
             .filter(|edge| edge.port != DEAD_LETTER_PORT && shown(edge.from) && shown(edge.to));
-        let edges = edges.map(|edge| BlueprintEdge {
+        let edges = edges.map(|edge| EdgeDescription {
             from: plan.operators[edge.from].id.clone(),
             port: plan.operators[edge.from].def.ports[edge.port].name.clone(),
             to: plan.operators[edge.to].id.clone(),
@@ -105,6 +109,6 @@ impl Blueprint {
             .outputs
             .iter()
             .flat_map(|own| other.outputs.iter().map(move |theirs| (&**own, &**theirs)));
-        pairs.filter(|(own, theirs)| overlap(own, theirs))
+        pairs.filter(|(own, theirs)| paths_overlap(own, theirs))
     }
 }

@@ -2,8 +2,8 @@
 
 use std::fmt::Display;
 
-use super::{settings::Frontend, spec::OperatorRole};
-use crate::{base::Error, graph::Plan};
+use super::{Plan, settings::Frontend, spec::OperatorRole};
+use crate::base::Error;
 
 impl Plan {
     /// How the user gives `drop_state` or `reset_state` for this id.

@@ -31,7 +31,7 @@ pub(crate) struct Settings {
     pub(crate) state_memory: Size,
     pub(crate) checkpoint_interval: Option<Duration>,
     /// What holds if the user has set none.
-    pub(crate) usual_interval: Duration,
+    pub(crate) default_checkpoint_interval: Duration,
     pub(crate) slow_checkpoint: Duration,
     pub(crate) journal_retention: Duration,
     pub(crate) replay: Option<PathBuf>,
@@ -77,7 +77,7 @@ impl Default for Settings {
             state_on_disk: false,
             state_memory: Size::megabytes(256),
             checkpoint_interval: None,
-            usual_interval: Duration::from_secs(1),
+            default_checkpoint_interval: Duration::from_secs(1),
             slow_checkpoint: Duration::from_secs(10),
             journal_retention: Duration::ZERO,
             replay: None,

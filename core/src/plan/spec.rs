@@ -4,6 +4,12 @@ use std::{collections::BTreeMap, fmt::Display, path::PathBuf, time::Duration};
 
 use crate::data::{Data, shape_of};
 
+/// The name under which checkpoints store the shape of an operator's keys.
+pub(crate) const KEY_TYPE_SETTING: &str = "key type";
+
+/// The name under which checkpoints store the shape of a source's position.
+pub(crate) const POSITION_TYPE_SETTING: &str = "position type";
+
 /// The static facts about an operator.
 #[derive(Clone)]
 #[must_use]
@@ -21,6 +27,9 @@ pub struct OperatorSpec {
     pub(crate) drops_event_time: bool,
     pub(crate) allowed_lateness: i64,
     pub(crate) stateful: bool,
+    /// Whether its state is by key, so that an instance needs only the saved parts that overlap its
+    /// key groups.
+    pub(crate) keyed: bool,
     pub(crate) discardable: bool,
     pub(crate) on_disk: bool,
     /// The id of the source or sink whose input or output its state describes.
@@ -83,6 +92,7 @@ impl OperatorSpec {
             drops_event_time: false,
             allowed_lateness: 0,
             stateful: false,
+            keyed: false,
             discardable: false,
             on_disk: false,
             rebuilt_from: None,
@@ -169,16 +179,24 @@ impl OperatorSpec {
     }
 
     /// It stores values of type `T`. A checkpoint taken with another shape under this name is
-    /// refused.
+    /// refused. The name `key` stands for [`keyed_by`](Self::keyed_by).
     pub fn state<T: Data>(mut self, name: &str) -> Self {
         self.stateful = true;
+        self.keyed |= name == "key";
         self.setting(&format!("{name} type"), shape_of::<T>())
     }
 
-    /// Whether its state is by key, so that an instance needs only the saved parts that overlap its
-    /// key groups.
-    pub(crate) fn is_keyed(&self) -> bool {
-        self.fingerprint.contains_key("key type")
+    /// Its state is by keys of type `K`. A checkpoint taken with keys of another shape is refused.
+    pub fn keyed_by<K: Data>(mut self) -> Self {
+        self.stateful = true;
+        self.keyed = true;
+        self.setting(KEY_TYPE_SETTING, shape_of::<K>())
+    }
+
+    /// It is a source that stores positions of type `P`.
+    pub(crate) fn positioned_by<P: Data>(mut self) -> Self {
+        self.stateful = true;
+        self.setting(POSITION_TYPE_SETTING, shape_of::<P>())
     }
 
     /// Whether its keyed state is on disk, whatever is set for the pipeline.

@@ -14,112 +14,34 @@
 //! Without a state folder the same barriers flow and sinks commit at the same points, but nothing
 //! is stored.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use tokio::{
-    sync::{mpsc::UnboundedReceiver, oneshot},
-    time::{Instant, sleep_until},
-};
+use tokio::time::{Instant, sleep_until};
 
 use super::{
-    CheckpointAck, ControlMessage, Deployment, Recipients, TaskEvent, TaskFailure, TaskReport,
+    coordinator_state::{CoordinatorState, RollbackBaseline},
+    deployment::Deployment,
+    messages::{CheckpointAck, ControlMessage, Recipients, TaskEvent, TaskFailure, TaskReport},
 };
 use crate::{
     base::{Error, Result, Span},
     channel::Barrier,
-    graph::Plan,
-    job::{Run, push_recent},
+    job::Job,
     metrics::{CheckpointStats, State, Totals},
-    state::{Lineage, PendingCheckpoint, RecoveryInfo, RecoveryOptions, Store},
+    plan::Plan,
+    state::{PendingCheckpoint, RecoveryOptions, StateBackend},
 };
 
 /// The pause after a checkpoint is as long as that took, up to this or the interval, whichever is
 /// longer.
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
-/// From a handle to its pipeline.
-pub(crate) enum JobCommand {
-    Stop,
-    Savepoint {
-        name: String,
-        done: oneshot::Sender<Result>,
-    },
-}
+/// A slow checkpoint is reported again no sooner than this.
+const MIN_REPORT_INTERVAL: Duration = Duration::from_secs(1);
 
-/// What the coordinators of one run hand on to each other.
-pub(crate) struct CoordinatorState {
-    pub(crate) run: Arc<Run>,
-    pub(crate) store: Option<Store>,
-    pub(crate) commands: UnboundedReceiver<JobCommand>,
-    pub(crate) stopping: bool,
-    pub(crate) savepoints: Vec<(String, oneshot::Sender<Result>)>,
-    pub(crate) next_checkpoint: u64,
-    /// The gross totals and the number of kept dead letters that a rollback returns to.
-    pub(crate) baseline: (Totals, usize),
-    /// Those since the last checkpoint that was completed.
-    pub(crate) failovers_in_a_row: u32,
-    /// The ids that `drop_state` named already before this run.
-    pub(crate) standing_drops: BTreeSet<String>,
-    lineage: Lineage,
-    /// What the log has been told of resuming, so that a rollback does not repeat it.
-    warnings: BTreeSet<String>,
-}
-
-impl CoordinatorState {
-    pub(crate) fn new(
-        run: Arc<Run>,
-        store: Option<Store>,
-        commands: UnboundedReceiver<JobCommand>,
-    ) -> Self {
-        Self {
-            run,
-            store,
-            commands,
-            stopping: false,
-            savepoints: Vec::new(),
-            next_checkpoint: 1,
-            baseline: (Totals::default(), 0),
-            failovers_in_a_row: 0,
-            standing_drops: BTreeSet::new(),
-            lineage: Lineage::default(),
-            warnings: BTreeSet::new(),
-        }
-    }
-
-    /// A deployment is about to go on from this checkpoint. No checkpoint has had the number
-    /// `next`.
-    pub(crate) fn resume(&mut self, recovery_info: RecoveryInfo, next: u64) {
-        self.next_checkpoint = self.next_checkpoint.max(next);
-        self.lineage = recovery_info.lineage;
-        let mut status = self.run.status.lock();
-        if status.state != State::Starting {
-            return;
-        }
-        status.resumed_from = recovery_info.checkpoint;
-        self.standing_drops = recovery_info.standing_drops;
-        for warning in recovery_info
-            .warnings
-            .into_iter()
-            .filter(|warning| self.warnings.insert(warning.clone()))
-        {
-            tracing::warn!(pipeline = self.run.plan.name, "{warning}");
-        }
-    }
-
-    pub(crate) fn accept(&mut self, command: JobCommand) {
-        match command {
-            JobCommand::Stop => self.stopping = true,
-            JobCommand::Savepoint { name, done } => self.savepoints.push((name, done)),
-        }
-    }
-}
-
-/// Why a deployment ended early: the operator that failed, if it was one, and how.
+/// Why a deployment ended early.
 pub(crate) struct DeploymentFailure {
+    /// The operator that failed, if it was one.
     pub(crate) operator: Option<usize>,
     pub(crate) failure: TaskFailure,
 }
@@ -133,148 +55,143 @@ impl From<Error> for DeploymentFailure {
     }
 }
 
+/// Each actor's answer to a barrier, by operator and instance.
+type CheckpointAcks = BTreeMap<(usize, usize), CheckpointAck>;
+
 pub(crate) struct Coordinator<'a> {
-    shared: &'a mut CoordinatorState,
+    job: Arc<Job>,
+    state: &'a mut CoordinatorState,
     deployment: &'a mut dyn Deployment,
+    /// How many sources have not reached the end of their input.
     sources_reading: usize,
-    /// Those that have not yet written all their input.
+    /// How many sinks have not written all their input.
     sinks_writing: usize,
+    /// How many sinks have yet to commit the latest checkpoint.
     sinks_to_commit: usize,
     /// Whether the sources were told to act as if their input had ended.
-    drained: bool,
+    is_drained: bool,
     /// Whether an actor has asked for the next checkpoint to come early.
     is_checkpoint_requested: bool,
-    moving: bool,
+    /// Whether a cluster wants the actors to stop at a checkpoint, and go on from it elsewhere.
+    is_rebalancing: bool,
     is_input_validated: bool,
-    /// The gross totals from which its actors count.
+    /// See [`Deployment::counted_before`].
     counted_before: Totals,
 }
 
-/// A time so far off that it stands for "never" is brought within what an `Instant` can hold.
-pub(crate) fn after(start: Instant, wait: Duration) -> Instant {
+/// The instant `wait` after `start`. A wait so long that it stands for "never" is brought within
+/// what an `Instant` can hold.
+pub(crate) fn deadline_after(start: Instant, wait: Duration) -> Instant {
     start + wait.min(Duration::from_secs(100 * 365 * 86_400))
+}
+
+fn sum_totals(acks: &CheckpointAcks) -> Totals {
+    acks.values().fold(Totals::default(), |sum, ack| {
+        sum.combine(ack.totals, u64::wrapping_add)
+    })
 }
 
 /// Whether every source has given records before this checkpoint, and not all of them were dead
 /// letters.
-fn validates_input(plan: &Plan, shares: &BTreeMap<(usize, usize), CheckpointAck>) -> bool {
-    let mut sources = shares
-        .iter()
-        .filter(|((operator, _), _)| Recipients::Sources.includes(&plan.operators[*operator]));
-    let totals = shares.values().fold(Totals::default(), |sum, share| {
-        sum.combine(share.totals, u64::wrapping_add)
+fn validates_input(plan: &Plan, acks: &CheckpointAcks) -> bool {
+    let has_silent_source = acks.iter().any(|((operator, _), ack)| {
+        Recipients::Sources.includes(&plan.operators[*operator]) && ack.totals.records_in == 0
     });
-    sources.all(|(_, share)| share.totals.records_in > 0) && totals.records_in > totals.dead
+    let totals = sum_totals(acks);
+    !has_silent_source && totals.records_in > totals.dead
 }
 
 impl<'a> Coordinator<'a> {
-    pub(crate) fn new(
-        shared: &'a mut CoordinatorState,
-        deployment: &'a mut dyn Deployment,
-    ) -> Self {
-        let sources_reading = shared
-            .run
-            .plan
-            .operators
-            .iter()
-            .filter(|operator| Recipients::Sources.includes(operator))
-            .count();
-        let sinks_writing = shared
-            .run
-            .plan
-            .operators
-            .iter()
-            .filter(|operator| Recipients::Sinks.includes(operator))
-            .count();
-        let counted_before = if shared.run.is_leader {
-            shared.run.gross_totals()
-        } else {
-            Totals::default()
-        };
+    pub(crate) fn new(state: &'a mut CoordinatorState, deployment: &'a mut dyn Deployment) -> Self {
+        let job = state.job.clone();
         Self {
-            shared,
-            deployment,
-            sources_reading,
-            sinks_writing,
+            sources_reading: Recipients::Sources.in_plan(job.plan()).count(),
+            sinks_writing: Recipients::Sinks.in_plan(job.plan()).count(),
             sinks_to_commit: 0,
-            drained: false,
+            is_drained: false,
             is_checkpoint_requested: false,
-            moving: false,
+            is_rebalancing: false,
             is_input_validated: false,
-            counted_before,
+            counted_before: deployment.counted_before(),
+            job,
+            state,
+            deployment,
         }
     }
 
-    /// Says how many actors that is.
-    fn tell(&mut self, control: ControlMessage, recipients: Recipients) -> usize {
-        self.deployment.tell(control, recipients);
-        self.shared
-            .run
-            .plan
-            .operators
-            .iter()
-            .filter(|operator| recipients.includes(operator))
-            .map(|operator| operator.instances)
-            .sum()
-    }
-
-    /// Gives [`State::Restarting`] if it ended in good order, to go on elsewhere.
+    /// Returns [`State::Restarting`] if the deployment ended in good order, to go on elsewhere.
     pub(crate) async fn run(mut self) -> Result<State, DeploymentFailure> {
+        // Sinks only check in the first round, and open in the second.
         for recipients in [Recipients::All, Recipients::Sinks] {
-            let mut opening = self.tell(ControlMessage::Open, recipients);
+            let mut opening = self.broadcast(ControlMessage::Open, recipients);
             while opening > 0 {
-                if self.shared.stopping {
+                if self.state.is_stopping {
                     return Ok(State::Stopped);
                 }
-                let report = self.listen(None).await?;
-                opening -= usize::from(matches!(
-                    report,
-                    Some(TaskReport {
-                        event: TaskEvent::Opened,
-                        ..
-                    })
-                ));
+                if let Some(report) = self.next_event(None).await?
+                    && matches!(report.event, TaskEvent::Opened)
+                {
+                    opening -= 1;
+                }
             }
         }
         // After several failovers in a row, only a checkpoint shows that their cause has passed.
-        if self.shared.failovers_in_a_row <= 1 {
-            self.shared.run.status.lock().waiting_for = None;
+        if self.state.failovers_in_a_row <= 1 {
+            self.job.status.lock().waiting_for = None;
         }
-        self.shared.run.set_state(State::Running);
-        self.tell(ControlMessage::Go, Recipients::All);
+        self.job.status.set_state(State::Running);
+        self.broadcast(ControlMessage::Go, Recipients::All);
 
-        let settings = &self.shared.run.plan.settings;
+        let is_finished = self.run_checkpoints().await?;
+
+        self.broadcast(ControlMessage::Close, Recipients::All);
+        while let Some(report) = self.deployment.next_report().await? {
+            self.handle_report(report)?;
+        }
+        Ok(if is_finished {
+            State::Finished
+        } else if self.is_rebalancing && !self.state.is_stopping {
+            State::Restarting
+        } else {
+            State::Stopped
+        })
+    }
+
+    /// Takes checkpoints up to the deployment's last, and says whether all input had ended by then.
+    async fn run_checkpoints(&mut self) -> Result<bool, DeploymentFailure> {
+        let settings = &self.job.plan().settings;
         let interval = settings
             .checkpoint_interval
-            .unwrap_or(settings.usual_interval);
-        let mut due = after(Instant::now(), interval);
+            .unwrap_or(settings.default_checkpoint_interval);
+        let mut due = deadline_after(Instant::now(), interval);
         loop {
-            while !self.is_last()
-                && !self.is_checkpoint_requested
-                && self.shared.savepoints.is_empty()
-                && Instant::now() < due
-            {
-                self.listen(Some(due)).await?;
+            self.drain_if_stopping();
+            while !self.is_checkpoint_urgent() && Instant::now() < due {
+                self.next_event(Some(due)).await?;
+                self.drain_if_stopping();
             }
+
             let began = Instant::now();
+            let is_last = self.is_last_checkpoint();
+            let is_finished = self.has_input_ended() && !self.is_drained;
             self.is_checkpoint_requested = false;
-            let last = self.is_last();
-            let finished = self.has_input_ended() && !self.drained;
-            self.checkpoint(last, finished).await?;
-            let pause = began.elapsed().min(interval.max(LONGEST_PAUSE));
-            due = after(began, interval).max(Instant::now() + pause);
-            if last {
-                self.tell(ControlMessage::Close, Recipients::All);
-                while let Some(report) = self.deployment.next_report().await? {
-                    self.note(report)?;
-                }
-                return Ok(match (finished, self.moving && !self.shared.stopping) {
-                    (true, _) => State::Finished,
-                    (_, true) => State::Restarting,
-                    _ => State::Stopped,
-                });
+            self.checkpoint(is_last, is_finished).await?;
+            if is_last {
+                return Ok(is_finished);
             }
+
+            let pause = began.elapsed().min(interval.max(LONGEST_PAUSE));
+            due = deadline_after(began, interval).max(Instant::now() + pause);
         }
+    }
+
+    /// Sends a control message, and returns the number of actors that get it.
+    fn broadcast(&mut self, control: ControlMessage, recipients: Recipients) -> usize {
+        self.deployment.broadcast(control, recipients);
+        recipients
+            .in_plan(self.job.plan())
+            .map(|operator| operator.instances)
+            .sum()
     }
 
     /// A slow sink may write for long after the sources have ended, and checkpoints go on
@@ -283,36 +200,56 @@ impl<'a> Coordinator<'a> {
         self.sources_reading == 0 && self.sinks_writing == 0
     }
 
-    /// With a state folder a stop is the next checkpoint. Without one, it is an early end of input.
-    fn is_last(&mut self) -> bool {
-        let durable = self.shared.store.is_some();
-        if self.shared.stopping
-            && !durable
+    /// Without stored state, a stop is an early end of input.
+    fn drain_if_stopping(&mut self) {
+        if self.state.is_stopping
+            && !self.state.is_durable()
             && self.sources_reading > 0
-            && !std::mem::replace(&mut self.drained, true)
+            && !self.is_drained
         {
-            self.tell(ControlMessage::Drain, Recipients::Sources);
+            self.is_drained = true;
+            self.broadcast(ControlMessage::Drain, Recipients::Sources);
         }
-        self.has_input_ended() || self.moving || (self.shared.stopping && durable)
     }
 
-    /// Waits for one report, one command or the deadline.
-    async fn listen(
+    /// Whether the next checkpoint ends the deployment. With stored state, that is how it stops.
+    fn is_last_checkpoint(&self) -> bool {
+        self.has_input_ended()
+            || self.is_rebalancing
+            || (self.state.is_stopping && self.state.is_durable())
+    }
+
+    /// Whether the next checkpoint should not wait for its time.
+    fn is_checkpoint_urgent(&self) -> bool {
+        self.is_last_checkpoint()
+            || self.is_checkpoint_requested
+            || !self.state.savepoints.is_empty()
+    }
+
+    /// Waits for one report, one command or the deadline. Returns a report that is left for the
+    /// caller to handle.
+    async fn next_event(
         &mut self,
         deadline: Option<Instant>,
     ) -> Result<Option<TaskReport>, DeploymentFailure> {
         tokio::select! {
             biased;
-            Some(command) = self.shared.commands.recv() => self.shared.accept(command),
+            Some(command) = self.state.commands.recv() => self.state.accept(command),
             report = self.deployment.next_report() => {
-                return self.note(report?.ok_or_else(|| Error::permanent("all actors stopped unasked"))?);
+                let report = report?.ok_or_else(|| Error::permanent("all actors stopped unasked"))?;
+                return self.handle_report(report);
             }
             () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {}
         }
         Ok(None)
     }
 
-    fn note(&mut self, report: TaskReport) -> Result<Option<TaskReport>, DeploymentFailure> {
+    /// Handles the reports that may come at any time, and gives the others back.
+    fn handle_report(
+        &mut self,
+        report: TaskReport,
+    ) -> Result<Option<TaskReport>, DeploymentFailure> {
+        let is_sink = Recipients::Sinks.includes(&self.job.plan().operators[report.operator]);
         match report.event {
             TaskEvent::Failed(failure) => {
                 return Err(DeploymentFailure {
@@ -321,158 +258,169 @@ impl<'a> Coordinator<'a> {
                 });
             }
             TaskEvent::WantsCheckpoint => self.is_checkpoint_requested = true,
-            TaskEvent::WantsRebalance => self.moving = true,
-            TaskEvent::Ended
-                if Recipients::Sinks.includes(&self.shared.run.plan.operators[report.operator]) =>
-            {
-                self.sinks_writing -= 1
-            }
+            TaskEvent::WantsRebalance => self.is_rebalancing = true,
+            TaskEvent::Ended if is_sink => self.sinks_writing -= 1,
             TaskEvent::Ended => {
                 self.sources_reading -= 1;
-                self.shared
-                    .run
-                    .status
-                    .lock()
-                    .ended_sources
-                    .push(report.operator);
+                self.job.status.lock().ended_sources.push(report.operator);
             }
-            TaskEvent::Committed
-                if Recipients::Sinks.includes(&self.shared.run.plan.operators[report.operator]) =>
-            {
-                self.sinks_to_commit -= 1
-            }
+            TaskEvent::Committed if is_sink => self.sinks_to_commit -= 1,
             _ => return Ok(Some(report)),
         }
         Ok(None)
     }
 
-    async fn checkpoint(&mut self, last: bool, finished: bool) -> Result<(), DeploymentFailure> {
-        let id = self.shared.next_checkpoint;
+    /// Takes one checkpoint: sends the barrier, collects the state, publishes it, and has the sinks
+    /// commit.
+    async fn checkpoint(
+        &mut self,
+        is_last: bool,
+        is_finished: bool,
+    ) -> Result<(), DeploymentFailure> {
+        let id = self.state.next_checkpoint;
+        self.state.next_checkpoint += 1;
         let began = Instant::now();
-        self.shared.next_checkpoint += 1;
-        let savepoints = self.shared.savepoints.len();
-        self.tell(ControlMessage::Announce(id), Recipients::Sinks);
-        self.tell(
-            ControlMessage::Checkpoint(Barrier { id, last }),
+        let savepoints_before_barrier = self.state.savepoints.len();
+
+        self.broadcast(ControlMessage::Announce(id), Recipients::Sinks);
+        self.broadcast(
+            ControlMessage::Checkpoint(Barrier { id, last: is_last }),
             Recipients::Sources,
         );
-        let (shares, dead_letters) = self.collect(id, began).await?;
-        if !self.is_input_validated && validates_input(&self.shared.run.plan, &shares) {
+        let acks = self.collect_acks(id, began).await?;
+        if !self.is_input_validated && validates_input(self.job.plan(), &acks) {
             self.is_input_validated = true;
-            self.tell(ControlMessage::InputValidated, Recipients::Sinks);
+            self.broadcast(ControlMessage::InputValidated, Recipients::Sinks);
         }
 
-        let run = self.shared.run.clone();
-        let mut pending = PendingCheckpoint::new(
-            id,
-            &run.plan,
-            run.now(),
-            finished,
-            self.shared.lineage.clone(),
-        );
-        let mut totals = self.counted_before;
-        let mut skipped = vec![Vec::new(); run.plan.operators.len()];
-        for ((operator, _), share) in shares {
-            totals = totals.combine(share.totals, u64::wrapping_add);
-            skipped[operator].extend(share.skipped);
-            pending.add(
-                &run.plan.operators[operator],
-                share.state,
-                share.pre_commit_actions,
-            );
-        }
-        if let Some(store) = self.shared.store.clone() {
-            self.shared.lineage = pending.lineage().clone();
-            if let Some(bytes) = store.publish(pending).await? {
-                let stats = CheckpointStats {
-                    id,
-                    at: run.now(),
-                    took: began.elapsed(),
-                    bytes,
-                };
-                let mut status = run.status.lock();
-                push_recent(&mut status.checkpoints, stats);
-                status.checkpoint_count += 1;
-            }
-            self.shared.baseline = (totals, dead_letters);
-            for (watch, skipped) in run.poison_trackers.iter().zip(skipped) {
-                watch.checkpointed(&skipped);
-            }
-            *run.recovery_options.lock() = RecoveryOptions::default();
-            self.shared.failovers_in_a_row = 0;
-            run.status.lock().waiting_for = None;
-        }
-
-        self.tell(ControlMessage::Commit, Recipients::Sources);
-        self.sinks_to_commit = self.tell(ControlMessage::Commit, Recipients::Sinks);
-        while self.sinks_to_commit > 0 {
-            self.listen(None).await?;
-        }
-        if let Some(store) = self.shared.store.clone() {
-            // The last checkpoint is also the state at any later moment.
-            let asked = if last {
-                self.shared.savepoints.len()
-            } else {
-                savepoints
-            };
-            for (name, done) in self.shared.savepoints.drain(..asked) {
-                let _ = done.send(store.save(name).await);
-            }
-            store
-                .clean_up(run.plan.settings.journal_retention, last)
+        let backend = self.state.backend.clone();
+        if let Some(backend) = &backend {
+            self.publish(&**backend, id, is_finished, acks, began)
                 .await?;
+        }
+
+        self.broadcast(ControlMessage::Commit, Recipients::Sources);
+        self.sinks_to_commit = self.broadcast(ControlMessage::Commit, Recipients::Sinks);
+        while self.sinks_to_commit > 0 {
+            self.next_event(None).await?;
+        }
+
+        if let Some(backend) = &backend {
+            // The last checkpoint is also the state at any later moment.
+            let covered = if is_last {
+                self.state.savepoints.len()
+            } else {
+                savepoints_before_barrier
+            };
+            for request in self.state.savepoints.drain(..covered) {
+                let _ = request
+                    .done
+                    .send(backend.create_savepoint(request.name).await);
+            }
+            let retention = self.job.plan().settings.journal_retention;
+            backend.clean_up(retention, is_last).await?;
         }
         Ok(())
     }
 
-    /// Every actor's share by node and instance, and how many dead letters were kept when their
-    /// actor gave its share.
-    async fn collect(
+    /// Waits until every actor has answered the barrier, and reports the checkpoint if it is slow.
+    async fn collect_acks(
         &mut self,
         id: u64,
         began: Instant,
-    ) -> Result<(BTreeMap<(usize, usize), CheckpointAck>, usize), DeploymentFailure> {
-        let run = self.shared.run.clone();
-        let plan = &run.plan;
-        let mut shares = BTreeMap::new();
-        let mut dead_letters = 0;
+    ) -> Result<CheckpointAcks, DeploymentFailure> {
+        let plan = self.job.plan();
         let actors = plan
             .operators
             .iter()
             .map(|operator| operator.instances)
             .sum();
-        let mut slow_at = after(began, plan.settings.slow_checkpoint);
-        while shares.len() < actors {
-            if let Some(TaskReport {
-                operator,
-                instance,
-                event: TaskEvent::Saved(share),
-            }) = self.listen(Some(slow_at)).await?
+        let slow_after = plan.settings.slow_checkpoint;
+
+        let mut acks = CheckpointAcks::new();
+        let mut report_at = deadline_after(began, slow_after);
+        while acks.len() < actors {
+            if let Some(report) = self.next_event(Some(report_at)).await?
+                && let TaskEvent::Saved(ack) = report.event
             {
-                dead_letters = share.kept_dead_letters.max(dead_letters);
-                shares.insert((operator, instance), *share);
-            } else if Instant::now() >= slow_at {
-                let waiting = |operator: &usize| {
-                    (0..plan.operators[*operator].instances)
-                        .any(|instance| !shares.contains_key(&(*operator, instance)))
-                };
-                let bottleneck =
-                    &plan.operators[run.bottleneck((0..plan.operators.len()).filter(waiting))].id;
-                let waited = Span::millis(began.elapsed().as_millis() as u64);
-                if self.shared.store.is_some() {
-                    tracing::warn!(
-                        pipeline = plan.name,
-                        "checkpoint {id} has taken {waited}; operator `{bottleneck}` holds it up"
-                    );
-                }
-                run.status.lock().checkpoint_held_by = Some(bottleneck.clone());
-                slow_at = after(
-                    Instant::now(),
-                    plan.settings.slow_checkpoint.max(Duration::from_secs(1)),
-                );
+                acks.insert((report.operator, report.instance), *ack);
+            } else if Instant::now() >= report_at {
+                self.report_slow_checkpoint(id, began, &acks);
+                report_at = deadline_after(Instant::now(), slow_after.max(MIN_REPORT_INTERVAL));
             }
         }
-        run.status.lock().checkpoint_held_by = None;
-        Ok((shares, dead_letters))
+        self.job.status.lock().checkpoints.held_by = None;
+        Ok(acks)
+    }
+
+    /// Names the operator that holds a checkpoint up, in the status and in the log.
+    fn report_slow_checkpoint(&self, id: u64, began: Instant, acks: &CheckpointAcks) {
+        let plan = self.job.plan();
+        let is_awaited = |operator: &usize| {
+            let mut instances = 0..plan.operators[*operator].instances;
+            instances.any(|instance| !acks.contains_key(&(*operator, instance)))
+        };
+        let awaited = (0..plan.operators.len()).filter(is_awaited);
+        let bottleneck = &self.job.metrics.bottleneck(awaited).id;
+
+        if self.state.is_durable() {
+            let waited = Span::millis(began.elapsed().as_millis() as u64);
+            tracing::warn!(
+                pipeline = plan.name,
+                "checkpoint {id} has taken {waited}; operator `{bottleneck}` holds it up"
+            );
+        }
+        self.job.status.lock().checkpoints.held_by = Some(bottleneck.clone());
+    }
+
+    /// Stores the checkpoint, and makes it the point that a rollback returns to.
+    async fn publish(
+        &mut self,
+        backend: &dyn StateBackend,
+        id: u64,
+        is_finished: bool,
+        acks: CheckpointAcks,
+        began: Instant,
+    ) -> Result {
+        let job = &self.job;
+        let plan = job.plan();
+        let baseline = RollbackBaseline {
+            gross_totals: self
+                .counted_before
+                .combine(sum_totals(&acks), u64::wrapping_add),
+            kept_dead_letters: acks
+                .values()
+                .map(|ack| ack.kept_dead_letters)
+                .max()
+                .unwrap_or(0),
+        };
+
+        let lineage = self.state.lineage.clone();
+        let mut pending = PendingCheckpoint::new(id, plan, job.now(), is_finished, lineage);
+        let mut skipped = vec![Vec::new(); plan.operators.len()];
+        for ((operator, _), ack) in acks {
+            skipped[operator].extend(ack.skipped);
+            pending.add(&plan.operators[operator], ack.state, ack.pre_commit_actions);
+        }
+        self.state.lineage = pending.lineage().clone();
+
+        if let Some(bytes) = backend.publish(pending).await? {
+            let stats = CheckpointStats {
+                id,
+                at: job.now(),
+                took: began.elapsed(),
+                bytes,
+            };
+            job.status.lock().checkpoints.record(stats);
+        }
+
+        for (tracker, skipped) in job.poison_trackers.iter().zip(skipped) {
+            tracker.checkpointed(&skipped);
+        }
+        self.state.baseline = baseline;
+        self.state.recovery_options = RecoveryOptions::default();
+        self.state.failovers_in_a_row = 0;
+        job.status.lock().waiting_for = None;
+        Ok(())
     }
 }

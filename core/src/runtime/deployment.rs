@@ -1,159 +1,169 @@
-//! One generation of a pipeline's actors in this process: made, wired and started together, and
-//! dropped together.
+//! One generation of a job's actors. They are made, connected and started together, and dropped
+//! together.
 
-use std::{cell::RefCell, collections::HashMap, rc::Rc, sync::Arc};
+use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use super::{
-    ControlMessage, Deployment, Recipients, TaskEvent, TaskFailure, TaskReport,
-    task::{Driver, Inbox, Mail, Mailbox, Reporter},
-    wiring::{TaskParts, progress_by_operator, wire},
+    messages::{ControlMessage, Recipients, TaskEvent, TaskReport},
+    task::{Mail, Mailbox, OperatorParts, TaskParts},
+    wiring::{ChannelEnd, LocalTasks, Network, connect_channels, connect_watermarks},
 };
 use crate::{
-    base::{Result, catch_async},
-    channel::{InputGate, TaskContext},
-    distributed::RemoteReceiver,
+    base::{Executor, Result},
+    channel::ChannelId,
     graph::OperatorFactory,
-    job::Run,
-    operator::{Context, OperatorCoordinatorState, Setup, SourceProgress},
-    state::{Checkpoint, Restored, Store},
+    job::Job,
+    metrics::Totals,
+    operator::{OperatorCoordinatorState, SourceProgress},
+    plan::Plan,
+    state::{Checkpoint, RecoveryOptions, Restored, StateBackend},
 };
 
-pub(crate) struct LocalDeployment {
-    run: Arc<Run>,
-    reports: UnboundedReceiver<TaskReport>,
-    pub(crate) alive: usize,
-    /// By node.
-    pub(crate) progress_by_operator: Vec<Option<SourceProgress>>,
-    pub(crate) coordinator_state: Vec<Arc<OperatorCoordinatorState>>,
-    pub(crate) receivers: HashMap<(usize, usize), RemoteReceiver>,
+/// The actors of one deployment as their coordinator sees them, whether they are in this process or
+/// on a cluster's nodes.
+#[async_trait(?Send)]
+pub(crate) trait Deployment {
+    /// Sends a control message to all instances of these operators.
+    fn broadcast(&mut self, control: ControlMessage, recipients: Recipients);
+
+    /// The next report of an actor, or `None` once all actors are gone. Dropping the future loses
+    /// no report.
+    async fn next_report(&mut self) -> Result<Option<TaskReport>>;
+
+    /// Stops the actors that are left.
+    async fn abort(&mut self);
+
+    /// What the job had counted before this deployment, and the totals that its actors report
+    /// therefore leave out.
+    fn counted_before(&self) -> Totals;
 }
 
-/// What the actors of one operator have in common.
-struct Shared {
-    run: Arc<Run>,
-    factories: Arc<[OperatorFactory]>,
-    coordinator_state: Arc<OperatorCoordinatorState>,
-    source_progress: Option<SourceProgress>,
-    store: Option<Store>,
+/// By operator, the mailboxes of its instances in this process.
+pub(crate) type Mailboxes = Vec<Vec<Mailbox>>;
+
+/// What a process runs its part of a job's deployments with.
+pub(crate) struct DeploymentEnvironment {
+    pub(crate) job: Arc<Job>,
+    pub(crate) executor: Arc<dyn Executor>,
+    /// By operator.
+    pub(crate) factories: Arc<[OperatorFactory]>,
+    /// `None` if the job keeps no state.
+    pub(crate) backend: Option<Arc<dyn StateBackend>>,
+    pub(crate) network: Arc<dyn Network>,
+}
+
+/// Those actors of a deployment that are in this process.
+pub(crate) struct LocalDeployment {
+    plan: Arc<Plan>,
+    /// It is empty once the actors have been told to abort.
+    mailboxes: Arc<Mailboxes>,
+    reports: UnboundedReceiver<TaskReport>,
+    /// How many actors have not exited yet.
+    pub(crate) alive: usize,
+    /// By operator.
+    pub(crate) source_progress: Vec<Option<SourceProgress>>,
+    /// By operator.
+    pub(crate) coordinator_states: Vec<Arc<OperatorCoordinatorState>>,
+    /// The ends of the channels that come from other processes, until a worker takes them.
+    pub(crate) inbound: Vec<(ChannelId, ChannelEnd)>,
 }
 
 impl LocalDeployment {
+    /// Starts actors that go on from `checkpoint`. They do nothing until they are told to open.
     pub(crate) fn spawn(
-        run: &Arc<Run>,
-        factories: &Arc<[OperatorFactory]>,
+        environment: &DeploymentEnvironment,
         checkpoint: Option<&Checkpoint>,
-        store: Option<&Store>,
+        options: &RecoveryOptions,
     ) -> Self {
-        let mesh = run.mesh.lock().clone();
-        let (sender, reports) = unbounded_channel();
-        let parts = |operator, instance| {
-            let (mailbox, unstarted) = Mailbox::new();
-            let reporter = Reporter {
-                operator,
-                instance,
-                reports: sender.clone(),
-            };
-            let parts = TaskParts {
-                mailbox,
-                unstarted,
-                reporter,
-                gate: InputGate::default(),
-                routers: HashMap::new(),
-            };
-            mesh.as_ref()
-                .is_none_or(|mesh| mesh.elsewhere(operator, instance).is_none())
-                .then_some(parts)
-        };
-        let operators = run.plan.operators.iter().enumerate();
-        let mut all_parts: Vec<Vec<_>> = operators
-            .map(|(operator, planned)| {
-                (0..planned.instances)
-                    .map(|instance| parts(operator, instance))
-                    .collect()
-            })
-            .collect();
-        let receivers = wire(run, mesh.as_ref(), &mut all_parts);
-        let progress_by_operator = progress_by_operator(&run.plan.operators, mesh.as_ref());
-        let coordinator_state: Vec<Arc<OperatorCoordinatorState>> =
-            all_parts.iter().map(|_| Arc::default()).collect();
+        let job = &environment.job;
+        let network = &*environment.network;
+        let plan = job.plan();
 
-        let alive = all_parts.iter().flatten().flatten().count();
-        *run.mailboxes.lock() = all_parts
-            .iter()
-            .map(|all_parts| {
-                all_parts
-                    .iter()
-                    .flatten()
-                    .map(|parts| parts.mailbox.clone())
-                    .collect()
-            })
-            .collect();
-        let recovery_options = run.recovery_options.lock().clone();
-        for (operator, all_parts) in all_parts.into_iter().enumerate() {
-            run.poison_trackers[operator].rewind();
-            for (rank, parts) in all_parts.into_iter().flatten().enumerate() {
-                let restored = Restored::of(
-                    checkpoint,
-                    &run.plan,
-                    operator,
-                    parts.reporter.instance,
-                    &recovery_options,
-                );
-                let shared = Shared {
-                    run: run.clone(),
-                    factories: factories.clone(),
-                    coordinator_state: coordinator_state[operator].clone(),
-                    source_progress: progress_by_operator[operator].clone(),
-                    store: store.cloned(),
-                };
-                run.executor
-                    .on_thread(Some(rank), move || start(parts, restored, shared));
+        let (sender, reports) = unbounded_channel();
+        let mut tasks = LocalTasks::new();
+        for (operator, planned) in plan.operators.iter().enumerate() {
+            let task_if_local = |instance| {
+                let is_local = network.is_local(operator, instance);
+                is_local.then(|| TaskParts::new(operator, instance, sender.clone()))
+            };
+            tasks.push((0..planned.instances).map(task_if_local).collect());
+        }
+        let inbound = connect_channels(job, network, &mut tasks);
+        let source_progress = connect_watermarks(plan, network);
+
+        let mut mailboxes = Mailboxes::new();
+        let mut coordinator_states = Vec::new();
+        for (operator, tasks) in tasks.into_iter().enumerate() {
+            let tasks: Vec<_> = tasks.into_iter().flatten().collect();
+            let shared = OperatorParts {
+                job: job.clone(),
+                factories: environment.factories.clone(),
+                coordinator_state: Arc::default(),
+                source_progress: source_progress[operator].clone(),
+                placement: environment.network.clone(),
+                backend: environment.backend.clone(),
+            };
+            mailboxes.push(tasks.iter().map(|task| task.mailbox.clone()).collect());
+            coordinator_states.push(shared.coordinator_state.clone());
+
+            job.poison_trackers[operator].rewind();
+            for (rank, task) in tasks.into_iter().enumerate() {
+                let instance = task.reporter.instance;
+                let restored = Restored::of(checkpoint, plan, operator, instance, options);
+                let shared = shared.clone();
+                let start = move || task.start(shared, restored);
+                environment.executor.start_actor(rank, Box::new(start));
             }
         }
+
         Self {
-            run: run.clone(),
+            plan: job.info.plan.clone(),
+            alive: mailboxes.iter().map(Vec::len).sum(),
+            mailboxes: Arc::new(mailboxes),
             reports,
-            alive,
-            progress_by_operator,
-            coordinator_state,
-            receivers,
+            source_progress,
+            coordinator_states,
+            inbound,
         }
     }
 
-    fn post_abort(&self) {
-        let mailboxes = std::mem::take(&mut *self.run.mailboxes.lock());
-        for mailbox in mailboxes.iter().flatten() {
-            mailbox.post(Mail::Abort);
-        }
+    /// The actors' mailboxes, for as long as the actors have not been told to abort.
+    pub(crate) fn mailboxes(&self) -> Weak<Mailboxes> {
+        Arc::downgrade(&self.mailboxes)
     }
 
-    /// `None` once all actors are gone.
+    /// The next report of an actor, or `None` once all actors are gone.
     pub(crate) async fn recv(&mut self) -> Option<TaskReport> {
         if self.alive == 0 {
             return None;
         }
         let report = self.reports.recv().await?;
-        self.alive -= usize::from(matches!(report.event, TaskEvent::Exited));
+        if matches!(report.event, TaskEvent::Exited) {
+            self.alive -= 1;
+        }
         Some(report)
+    }
+
+    fn post_abort(&mut self) {
+        let mailboxes = std::mem::take(&mut self.mailboxes);
+        for mailbox in mailboxes.iter().flatten() {
+            mailbox.post(Mail::Abort);
+        }
     }
 }
 
 #[async_trait(?Send)]
 impl Deployment for LocalDeployment {
-    fn tell(&mut self, control: ControlMessage, recipients: Recipients) {
-        let mailboxes = self.run.mailboxes.lock();
-        let chosen = self
-            .run
-            .plan
-            .operators
-            .iter()
-            .zip(&*mailboxes)
-            .filter(|(operator, _)| recipients.includes(operator));
-        for mailbox in chosen.flat_map(|(_, mailboxes)| mailboxes) {
-            mailbox.post(Mail::Control(control));
+    fn broadcast(&mut self, control: ControlMessage, recipients: Recipients) {
+        for (operator, mailboxes) in self.plan.operators.iter().zip(self.mailboxes.iter()) {
+            if recipients.includes(operator) {
+                for mailbox in mailboxes {
+                    mailbox.post(Mail::Control(control));
+                }
+            }
         }
     }
 
@@ -161,10 +171,15 @@ impl Deployment for LocalDeployment {
         Ok(self.recv().await)
     }
 
-    /// Returns when they are gone.
+    /// Returns when the actors are gone.
     async fn abort(&mut self) {
         self.post_abort();
         while self.recv().await.is_some() {}
+    }
+
+    /// Its actors count on in the job's own counters, so their totals leave nothing out.
+    fn counted_before(&self) -> Totals {
+        Totals::default()
     }
 }
 
@@ -173,63 +188,4 @@ impl Drop for LocalDeployment {
     fn drop(&mut self) {
         self.post_abort();
     }
-}
-
-/// Runs on the actor's own thread.
-fn start(parts: TaskParts, restored: Restored, shared: Shared) {
-    let Shared {
-        run,
-        factories,
-        coordinator_state,
-        source_progress,
-        store,
-    } = shared;
-    let reporter @ Reporter {
-        operator, instance, ..
-    } = parts.reporter;
-    let task_context = Rc::new(TaskContext::new(
-        run.actors[operator][instance].clone(),
-        run.plan.operators[operator].is_sequenced,
-        run.clock,
-    ));
-    let inbox = Rc::new(RefCell::new(Inbox {
-        gate: parts.gate,
-        ..Inbox::default()
-    }));
-    let routers = parts.routers.into();
-    let ports = RefCell::default();
-    let setup = Setup {
-        run: run.clone(),
-        operator,
-        instance,
-        task_context: task_context.clone(),
-        routers,
-        ports,
-        coordinator_state,
-        source_progress,
-        store,
-    };
-    let name = setup.actor_name();
-    let life = {
-        let inbox = inbox.clone();
-        let reporter = reporter.clone();
-        async move {
-            let operator = factories[operator](&setup)?;
-            Driver::new(operator, Context::new(setup), run, inbox, reporter)
-                .run(restored)
-                .await
-        }
-    };
-    let failure_reporter = reporter.clone();
-    parts
-        .unstarted
-        .start(inbox, reporter, task_context, async move {
-            if let Err(failure) = name
-                .watched(catch_async(life))
-                .await
-                .unwrap_or_else(|panic| Err(TaskFailure::from(panic)))
-            {
-                failure_reporter.report(TaskEvent::Failed(failure));
-            }
-        });
 }

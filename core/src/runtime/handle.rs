@@ -12,17 +12,20 @@ use futures_util::future::BoxFuture;
 use tokio::sync::{mpsc, oneshot, watch};
 
 use super::{
-    coordinator::JobCommand,
-    supervisor::{Stage, supervise},
-    thread_pool::Executor,
+    coordinator_state::{JobCommand, SavepointRequest},
+    gateway::JobGateway,
+    supervisor::supervise,
+    target::{ExecutionTarget, LocalTarget},
+    thread_pool::default_executor,
 };
 use crate::{
-    base::{Clock, Error, ErrorKind, Result, catch_async},
-    data::{DeadLetter, IngestQueue},
-    distributed::Scheduler,
-    graph::{Plan, check_name},
-    job::Run,
+    base::{Error, ErrorKind, Executor, Result, catch_async, check_name},
+    data::DeadLetter,
+    graph::{ExecutablePlan, Pipeline},
+    job::Job,
     metrics::{Observation, State},
+    plan::Plan,
+    state::Fence,
 };
 
 /// Watches and steers a running pipeline. Dropping it leaves the pipeline running.
@@ -31,7 +34,8 @@ use crate::{
 #[derive(Clone)]
 #[must_use = "without its handle, a pipeline's failure goes unseen"]
 pub struct Handle {
-    pub(crate) run: Arc<Run>,
+    pub(crate) job: Arc<Job>,
+    pub(crate) gateway: Arc<dyn JobGateway>,
     commands: mpsc::UnboundedSender<JobCommand>,
     outcome: watch::Receiver<Option<Result<Summary>>>,
 }
@@ -42,7 +46,7 @@ pub struct Handle {
 pub struct Summary {
     observation: Observation,
     /// The first 1,000 dead letters, unless
-    /// [`Pipeline::dead_letters`](crate::Pipeline::dead_letters) took them.
+    /// [`Pipeline::dead_letters`] took them.
     pub dead_letters: Vec<DeadLetter>,
     /// Whether the pipeline stopped because the reader of its output left.
     pub output_closed: bool,
@@ -56,68 +60,91 @@ impl Deref for Summary {
     }
 }
 
-impl Handle {
-    /// With a fleet, this process leads the pipeline, and its actors are on the fleet's nodes.
-    pub(crate) fn start(plan: Plan, scheduler: Option<Arc<dyn Scheduler>>) -> Result<Self> {
-        let executor = Executor::shared()?;
-        Self::start_with(plan, executor.clone(), executor.clock(), scheduler)
+impl Pipeline {
+    /// Starts the pipeline on Tejo's own threads and returns at once. It may be called inside an
+    /// async runtime.
+    pub fn start(self) -> Result<Handle> {
+        let executable = self.into_plan()?;
+        Handle::start_local(executable, default_executor()?)
     }
 
-    pub(crate) fn start_with(
-        mut plan: Plan,
-        executor: Executor,
-        clock: Clock,
-        scheduler: Option<Arc<dyn Scheduler>>,
+    /// Runs the pipeline until its input ends, blocking this thread.
+    pub fn run(self) -> Result<Summary> {
+        self.start()?.wait()
+    }
+}
+
+/// Puts the supervisor's outcome in the job's status, and sums the job up.
+fn conclude(job: &Job, gateway: &dyn JobGateway, outcome: Result<State>) -> Result<Summary> {
+    job.plan().close_ingest_queues();
+    let output_closed = outcome
+        .as_ref()
+        .is_err_and(|error| error.kind() == ErrorKind::OutputClosed);
+    let state = match outcome {
+        Ok(state) => state,
+        Err(_) if output_closed => State::Stopped,
+        Err(error) => {
+            job.status.lock().failure = Some(error.clone());
+            job.status.set_state(State::Failed);
+            return Err(error);
+        }
+    };
+    job.status.set_state(state);
+
+    let dead_letters = job.status.lock().dead_letters.clone();
+    Ok(Summary {
+        observation: job.observe(|operator, instance| gateway.node_of(operator, instance)),
+        dead_letters,
+        output_closed,
+    })
+}
+
+impl Handle {
+    /// Starts a job whose actors all run in this process.
+    pub(crate) fn start_local(
+        executable: ExecutablePlan,
+        executor: Arc<dyn Executor>,
+    ) -> Result<Self> {
+        let ExecutablePlan { plan, factories } = executable;
+        Self::start(plan, &*executor, |job| {
+            LocalTarget::new(job, executor.clone(), factories)
+        })
+    }
+
+    /// Starts a job's supervisor, which deploys to the target that `make_target` makes.
+    pub(crate) fn start<T: ExecutionTarget + 'static>(
+        plan: Plan,
+        executor: &dyn Executor,
+        make_target: impl FnOnce(Arc<Job>) -> T,
     ) -> Result<Self> {
         plan.check_files()?;
-        let factories = plan.take_factories();
-        let is_leader = scheduler.is_some();
-        let run = Arc::new(Run {
-            is_leader,
-            ..Run::new(plan, executor, clock)
-        });
-        let stage = scheduler.map_or(Stage::Here(factories), Stage::Fleet);
-        let (commands, received) = mpsc::unbounded_channel();
+        let job = Job::new(plan, executor.clock(), Fence::default());
+        let target = Box::new(make_target(job.clone()));
+        let gateway = target.gateway();
+
+        let (commands, received_commands) = mpsc::unbounded_channel();
         let (announce, outcome) = watch::channel(None);
         let handle = Self {
-            run: run.clone(),
+            job: job.clone(),
+            gateway: gateway.clone(),
             commands,
             outcome,
         };
-        handle.run.executor.on_thread(None, move || {
+
+        executor.start_supervisor(Box::new(move || {
             tokio::task::spawn_local(async move {
-                let ended = catch_async(supervise(run.clone(), stage, received))
-                    .await
-                    .flatten();
-                run.plan
-                    .settings
-                    .ingest_queues
-                    .values()
-                    .for_each(IngestQueue::close);
-                let output_closed = ended
-                    .as_ref()
-                    .is_err_and(|error| error.kind() == ErrorKind::OutputClosed);
-                let ended = if output_closed {
-                    Ok(State::Stopped)
-                } else {
-                    ended
-                };
-                run.status.lock().failure = ended.clone().err();
-                run.set_state(*ended.as_ref().unwrap_or(&State::Failed));
-                let dead_letters = run.status.lock().dead_letters.clone();
-                announce.send_replace(Some(ended.map(|_| Summary {
-                    observation: run.observe(),
-                    dead_letters,
-                    output_closed,
-                })));
+                let supervisor = supervise(job.clone(), target, received_commands);
+                let outcome = catch_async(supervisor).await.flatten();
+                announce.send_replace(Some(conclude(&job, &*gateway, outcome)));
             });
-        });
+        }));
         Ok(handle)
     }
 
     /// The pipeline's counters and history as they are now.
     pub fn observe(&self) -> Observation {
-        self.run.observe()
+        self.job
+            .observe(|operator, instance| self.gateway.node_of(operator, instance))
     }
 
     /// Asks the pipeline to stop, and returns at once.
@@ -126,12 +153,14 @@ impl Handle {
     /// the sources end where they are and all that was read is processed, which closes the open
     /// windows early.
     ///
-    /// If that takes longer than [`Pipeline::stop_timeout`](crate::Pipeline::stop_timeout), the
+    /// If that takes longer than [`Pipeline::stop_timeout`], the
     /// pipeline ends where it is. With a state folder the last checkpoint then stands. Without one,
     /// records are lost, so the outcome is an error.
     pub fn stop(&self) {
-        self.run.set_state(State::Stopping);
-        self.run.limit_stop(self.run.plan.settings.stop_timeout);
+        self.job.status.set_state(State::Stopping);
+        self.job
+            .status
+            .limit_stop(self.job.plan().settings.stop_timeout);
         let _ = self.commands.send(JobCommand::Stop);
     }
 
@@ -141,16 +170,16 @@ impl Handle {
         let (done, answer) = oneshot::channel();
         let asked = check_name("a savepoint's name", name).and_then(|()| {
             let needed = || Error::usage("a savepoint needs a state folder; set one");
-            self.run
-                .plan
+            self.job
+                .plan()
                 .settings
                 .is_durable()
                 .then_some(())
                 .ok_or_else(needed)?;
-            let _ = self.commands.send(JobCommand::Savepoint {
+            let _ = self.commands.send(JobCommand::Savepoint(SavepointRequest {
                 name: name.to_owned(),
                 done,
-            });
+            }));
             Ok(())
         });
         Pending(Box::pin(async {

@@ -1,144 +1,228 @@
-//! Joins the actors of one deployment: channels between instances, and timelines between sources.
+//! Joins the actors of one deployment: channels between instances, and watermark aligners between
+//! sources.
 
 use std::{collections::HashMap, sync::Arc};
 
-use super::task::{Mailbox, Reporter, UnstartedActor};
+use super::{
+    messages::Reporter,
+    task::{Mail, Mailbox, TaskParts},
+};
 use crate::{
-    channel::{ChannelTarget, ChannelWriter, EdgeWriter, InputGate, OutputRouter},
-    distributed::{Mesh, RemoteReceiver, RemoteSender},
-    graph::{PlannedOperator, Sequencing},
-    job::Run,
-    operator::{SourceProgress, WatermarkAligner},
+    channel::{
+        Channel, ChannelId, ChannelMessage, ChannelSender, ChannelWriter, Credit, EdgeWriter,
+        InFlightPermit,
+    },
+    job::{InstanceChannel, Job},
+    operator::{
+        Placement, ProgressBroadcaster, RemoteCoordinator, SourceProgress, WatermarkAligner,
+    },
+    plan::{Plan, PlannedEdge, PlannedOperator, Sequencing, SourceTime},
 };
 
-/// What one actor needs, gathered before it moves to its thread.
-pub(crate) struct TaskParts {
-    pub(crate) mailbox: Mailbox,
-    pub(crate) unstarted: UnstartedActor,
-    pub(crate) reporter: Reporter,
-    pub(crate) gate: InputGate,
-    pub(crate) routers: HashMap<usize, OutputRouter>,
+/// The way from this process to the actors of the same deployment in others.
+pub(crate) trait Network: Placement {
+    /// The sender of a channel to this instance of an operator, or `None` if the instance is in
+    /// this process. A batch that cannot be sent is reported through `reporter`.
+    fn remote_sender(
+        &self,
+        channel: ChannelId,
+        operator: usize,
+        instance: usize,
+        reporter: &Reporter,
+    ) -> Option<Box<dyn ChannelSender>>;
+
+    /// What tells the processes of the sources in `group` how far `source` has come, or `None` if
+    /// all those are in this process.
+    fn progress_broadcaster(&self, source: usize, group: &[usize]) -> Option<ProgressBroadcaster>;
 }
 
-/// `all_parts` has those of the actors in this process, by node and instance. Gives the ends here of the
-/// channels that come from other nodes, by edge and wire.
-pub(crate) fn wire(
-    run: &Run,
-    mesh: Option<&Arc<Mesh>>,
-    all_parts: &mut [Vec<Option<TaskParts>>],
-) -> HashMap<(usize, usize), RemoteReceiver> {
-    let mut inbound = HashMap::new();
-    let elsewhere = |operator, instance| mesh?.elsewhere(operator, instance);
-    for (index, (edge, wires)) in run.plan.edges.iter().zip(&run.wires).enumerate() {
-        let mut incoming = vec![0; all_parts[edge.to].len()];
-        for wire in wires.iter() {
-            incoming[wire.receiver] += 1;
-        }
-        let receivers = all_parts[edge.to].iter_mut().enumerate();
-        let instances = incoming.len();
-        let first_slot = |(instance, parts): (usize, &mut Option<TaskParts>)| {
-            parts.as_mut().map_or(0, |parts| {
-                parts
-                    .gate
-                    .add(edge, incoming[instance], (instance, instances))
-            })
-        };
-        let mut slots: Vec<_> = receivers.map(first_slot).collect();
-        let mut number = 0;
-        for wires in wires.chunk_by(|a, b| a.sender == b.sender) {
-            let sender = wires[0].sender;
-            let mut writers = Vec::new();
-            for wire in wires {
-                let id = (index, number);
-                let slot = slots[wire.receiver];
-                number += 1;
-                slots[wire.receiver] = slot + 1;
-                let target = match (
-                    &all_parts[edge.from][sender],
-                    &all_parts[edge.to][wire.receiver],
-                ) {
-                    (Some(_), Some(to)) => Some(ChannelTarget::Local(to.mailbox.clone(), slot)),
-                    (Some(from), None) => elsewhere(edge.to, wire.receiver).map(|to| {
-                        ChannelTarget::Remote(RemoteSender::new(
-                            id,
-                            to,
-                            run.partition_ids.clone(),
-                            from.reporter.clone(),
-                        ))
-                    }),
-                    (None, Some(to)) => {
-                        let receiver = |from| {
-                            (
-                                id,
-                                RemoteReceiver::new(
-                                    id,
-                                    from,
-                                    to.mailbox.clone(),
-                                    slot,
-                                    edge.decoder,
-                                ),
-                            )
-                        };
-                        inbound.extend(elsewhere(edge.from, sender).map(receiver));
-                        None
-                    }
-                    (None, None) => None,
-                };
-                writers.extend(target.map(|target| ChannelWriter {
-                    channel: wire.channel.clone(),
-                    target,
-                }));
-            }
-            let Some(parts) = &mut all_parts[edge.from][sender] else {
-                continue;
+/// The network of a deployment that has all its actors in this process.
+pub(crate) struct SingleProcess;
+
+impl Placement for SingleProcess {
+    fn is_local(&self, _: usize, _: usize) -> bool {
+        true
+    }
+
+    fn remote_coordinator(&self, _: usize) -> Option<Box<dyn RemoteCoordinator>> {
+        None
+    }
+}
+
+impl Network for SingleProcess {
+    fn remote_sender(
+        &self,
+        _: ChannelId,
+        _: usize,
+        _: usize,
+        _: &Reporter,
+    ) -> Option<Box<dyn ChannelSender>> {
+        None
+    }
+
+    fn progress_broadcaster(&self, _: usize, _: &[usize]) -> Option<ProgressBroadcaster> {
+        None
+    }
+}
+
+/// Where a channel ends at an actor in this process.
+pub(crate) struct ChannelEnd {
+    pub(crate) mailbox: Mailbox,
+    /// The channel's number at the actor's input gate.
+    pub(crate) slot: usize,
+}
+
+impl ChannelSender for ChannelEnd {
+    fn send(
+        &self,
+        channel: &Arc<Channel>,
+        message: ChannelMessage,
+        permit: Option<InFlightPermit>,
+    ) {
+        let credit = message
+            .needs_credit()
+            .then(|| Credit::Local(channel.clone(), permit));
+        self.mailbox.post(Mail::Channel {
+            slot: self.slot,
+            message,
+            credit,
+        });
+    }
+
+    fn is_local(&self) -> bool {
+        true
+    }
+}
+
+/// By operator and instance, the parts of the actors that are in this process.
+pub(crate) type LocalTasks = Vec<Vec<Option<TaskParts>>>;
+
+/// Gives each local actor its incoming and outgoing channels. Returns the ends of the channels
+/// whose senders are in other processes.
+pub(crate) fn connect_channels(
+    job: &Job,
+    network: &dyn Network,
+    tasks: &mut LocalTasks,
+) -> Vec<(ChannelId, ChannelEnd)> {
+    let mut inbound = Vec::new();
+    for (number, edge) in job.plan().edges.iter().enumerate() {
+        let channels = &job.metrics.channels[number];
+        let ends = add_inputs(edge, channels, &mut tasks[edge.to]);
+
+        let senders = &mut tasks[edge.from];
+        let mut writers: Vec<Vec<_>> = senders.iter().map(|_| Vec::new()).collect();
+        for (index, (link, end)) in channels.iter().zip(ends).enumerate() {
+            let id = ChannelId {
+                edge: number,
+                index,
             };
-            let forward_peer =
-                run.plan
-                    .is_one_to_one(edge)
-                    .then_some(if edge.sequencing == Sequencing::Merge {
-                        sender
-                    } else {
-                        0
-                    });
-            let router = parts.routers.entry(edge.port).or_default();
-            router.copier = run.plan.operators[edge.from]
-                .def
-                .ports
-                .get(edge.port)
-                .and_then(|port| port.copier);
-            router
-                .edges
-                .push(EdgeWriter::new(edge, writers, forward_peer));
+            let sender: Option<Box<dyn ChannelSender>> = match (&senders[link.sender], end) {
+                (Some(_), Some(end)) => Some(Box::new(end)),
+                (Some(task), None) => {
+                    network.remote_sender(id, edge.to, link.receiver, &task.reporter)
+                }
+                (None, Some(end)) => {
+                    inbound.push((id, end));
+                    None
+                }
+                (None, None) => None,
+            };
+            if let Some(sender) = sender {
+                writers[link.sender].push(ChannelWriter::new(link.channel.clone(), sender));
+            }
+        }
+
+        for (task, writers) in senders.iter_mut().zip(writers) {
+            if let Some(task) = task {
+                add_output(job.plan(), edge, writers, task);
+            }
         }
     }
     inbound
 }
 
-/// For each node, the ledger that it shares with its source or its `event_time`.
-pub(crate) fn progress_by_operator(
-    operators: &[PlannedOperator],
-    mesh: Option<&Arc<Mesh>>,
-) -> Vec<Option<SourceProgress>> {
-    let mut groups: HashMap<usize, Arc<WatermarkAligner>> = HashMap::new();
-    let mut sources: HashMap<usize, SourceProgress> = HashMap::new();
-    let source_progress = |operator: &PlannedOperator| {
-        let time = operator.time?;
-        let add = || {
-            let is_remote = mesh.is_some_and(|mesh| mesh.elsewhere(time.source, 0).is_some());
-            let met = operators
-                .iter()
-                .filter_map(|operator| operator.time)
-                .filter(|other| other.group == time.group);
-            let broadcaster = mesh
-                .filter(|_| !is_remote)
-                .and_then(|mesh| mesh.broadcaster(time.source, met.map(|other| other.source)));
-            groups.entry(time.group).or_default().add_source(
-                time.timing.delay,
-                is_remote,
-                broadcaster,
-            )
-        };
-        Some(sources.entry(time.source).or_insert_with(add).clone())
+/// Adds an edge to the gates of its local receivers. Returns the end of each of its channels, or
+/// `None` for one that ends in another process.
+fn add_inputs(
+    edge: &PlannedEdge,
+    channels: &[InstanceChannel],
+    receivers: &mut [Option<TaskParts>],
+) -> Vec<Option<ChannelEnd>> {
+    let instances = receivers.len();
+    let mut channel_counts = vec![0; instances];
+    for link in channels {
+        channel_counts[link.receiver] += 1;
+    }
+
+    let mut next_slots = vec![0; instances];
+    for (instance, task) in receivers.iter_mut().enumerate() {
+        if let Some(task) = task {
+            next_slots[instance] =
+                task.gate
+                    .add(edge, channel_counts[instance], instance, instances);
+        }
+    }
+
+    let end_of = |link: &InstanceChannel| {
+        let mailbox = receivers[link.receiver].as_ref()?.mailbox.clone();
+        let slot = next_slots[link.receiver];
+        next_slots[link.receiver] += 1;
+        Some(ChannelEnd { mailbox, slot })
     };
-    operators.iter().map(source_progress).collect()
+    channels.iter().map(end_of).collect()
+}
+
+/// Adds an edge to the output of one of its senders, which has these channels on it.
+fn add_output(plan: &Plan, edge: &PlannedEdge, writers: Vec<ChannelWriter>, task: &mut TaskParts) {
+    // A one-to-one edge has a single channel for each sender. If it merges sequences, it has one to
+    // every receiver.
+    let forward_peer = match edge.sequencing {
+        _ if !plan.is_one_to_one(edge) => None,
+        Sequencing::Merge => Some(task.reporter.instance),
+        _ => Some(0),
+    };
+    let port = plan.operators[edge.from].def.ports.get(edge.port);
+    let router = task.routers.entry(edge.port).or_default();
+    router.copier = port.and_then(|port| port.copier);
+    router
+        .edges
+        .push(EdgeWriter::new(edge, writers, forward_peer));
+}
+
+/// By operator, the progress that a source shares with its `event_time` operator. Other operators
+/// have none.
+pub(crate) fn connect_watermarks(
+    plan: &Plan,
+    network: &dyn Network,
+) -> Vec<Option<SourceProgress>> {
+    let mut aligners: HashMap<usize, Arc<WatermarkAligner>> = HashMap::new();
+    let mut add_source = |time: SourceTime| {
+        let is_remote = !network.is_local(time.source, 0);
+        let broadcaster = if is_remote {
+            None
+        } else {
+            network.progress_broadcaster(time.source, &sources_of_group(plan, time.group))
+        };
+        let aligner = aligners.entry(time.group).or_default();
+        aligner.add_source(time.timing.delay, is_remote, broadcaster)
+    };
+
+    let mut by_source: HashMap<usize, SourceProgress> = HashMap::new();
+    let progress_of = |operator: &PlannedOperator| {
+        let time = operator.time?;
+        let progress = by_source
+            .entry(time.source)
+            .or_insert_with(|| add_source(time));
+        Some(progress.clone())
+    };
+    plan.operators.iter().map(progress_of).collect()
+}
+
+/// The sources that keep pace with each other in this group. A source may be listed twice.
+fn sources_of_group(plan: &Plan, group: usize) -> Vec<usize> {
+    let times = plan.operators.iter().filter_map(|operator| operator.time);
+    times
+        .filter(|time| time.group == group)
+        .map(|time| time.source)
+        .collect()
 }

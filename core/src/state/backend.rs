@@ -1,82 +1,79 @@
-//! Where a running pipeline keeps its state.
+//! What a running job needs of the place where its state is kept.
 
 use std::{path::Path, sync::Arc, time::Duration};
 
+use async_trait::async_trait;
+
 use super::{
-    cluster::CheckpointStore, files::StateDirectory, journal::Journal, local::LockedFolder,
-    manifest::PendingCheckpoint,
+    compatibility::{RecoveryInfo, RecoveryOptions},
+    files::StateDirectory,
+    journal::Journal,
+    manifest::Checkpoint,
+    pending::PendingCheckpoint,
 };
-use crate::{base::Result, runtime::unblock};
+use crate::{base::Result, plan::Plan};
 
-#[derive(Clone)]
-pub(crate) enum Store {
-    Folder(Arc<LockedFolder>),
-    Archive(Arc<CheckpointStore>),
-}
+/// Keeps one pipeline's checkpoints, savepoints and journals.
+///
+/// # Invariants
+///
+/// - A checkpoint becomes the latest in one atomic step, after all its parts are durable.
+/// - Nothing is deleted that the latest checkpoint or a savepoint needs.
+/// - No method blocks the thread that calls it.
+#[async_trait(?Send)]
+pub(crate) trait StateBackend: Send + Sync {
+    /// Finds the checkpoint that the next deployment goes on from, and fails if the plan does not
+    /// fit it. Once this returns, no earlier deployment can publish a checkpoint.
+    async fn recover(&self, plan: &Arc<Plan>, options: &RecoveryOptions) -> Result<Recovery>;
 
-impl Store {
-    /// It blocks.
-    pub(crate) fn open(folder: &Path) -> Result<Self> {
-        Ok(Self::Folder(Arc::new(LockedFolder::open(folder)?)))
-    }
-
-    /// Writes a checkpoint and gives its size, unless it would say the same as the one before.
-    pub(crate) async fn publish(&self, pending: PendingCheckpoint) -> Result<Option<u64>> {
-        match self.clone() {
-            Self::Folder(folder) => unblock(move || folder.publish(pending)).await,
-            Self::Archive(archive) => archive.publish(pending).await,
-        }
-    }
+    /// Makes a checkpoint the latest, and returns its size. If it would say the same as the one
+    /// before, nothing is written and the result is `None`.
+    async fn publish(&self, checkpoint: PendingCheckpoint) -> Result<Option<u64>>;
 
     /// Copies the latest checkpoint to a savepoint.
-    pub(crate) async fn save(&self, name: String) -> Result {
-        match self.clone() {
-            Self::Folder(folder) => unblock(move || folder.save(&name)).await,
-            Self::Archive(archive) => archive.save(&name).await,
-        }
-    }
+    async fn create_savepoint(&self, name: String) -> Result;
 
-    /// All sinks have committed the latest checkpoint, so what only earlier ones need can go.
-    pub(crate) async fn clean_up(&self, retention: Duration, is_last: bool) -> Result {
-        match self.clone() {
-            Self::Folder(folder) => {
-                unblock(move || {
-                    folder.clean_up(retention).and_then(|()| {
-                        if is_last {
-                            folder.mark_committed()
-                        } else {
-                            Ok(())
-                        }
-                    })
-                })
-                .await
-            }
-            Self::Archive(archive) => archive.clean_up(retention, is_last).await,
-        }
-    }
+    /// Deletes what only earlier checkpoints need, except journal entries that are younger than
+    /// `retention`. Call it only after all sinks have committed the latest checkpoint.
+    ///
+    /// If that checkpoint is the last of its deployment, this also stores that it was committed.
+    async fn clean_up(&self, retention: Duration, is_last: bool) -> Result;
 
-    /// The journal of a source, which is known to reach at least to the entry `from`.
-    pub(crate) async fn journal(&self, source: &str, from: Option<u64>) -> Result<Journal> {
-        match (self.clone(), source.to_owned()) {
-            (Self::Folder(folder), source) => unblock(move || folder.journal(&source))
-                .await
-                .map(Journal::Sled),
-            (Self::Archive(archive), _) => Ok(Journal::Objects(Arc::new(
-                archive.journal(source, from).await?,
-            ))),
-        }
-    }
+    /// Opens the journal of a source. The journal is known to reach at least to the entry `from`.
+    async fn journal(&self, source: &str, from: Option<u64>) -> Result<Arc<dyn Journal>>;
 
-    pub(crate) fn directory(&self) -> Arc<StateDirectory> {
-        match self {
-            Self::Folder(folder) => folder.directory.clone(),
-            Self::Archive(archive) => archive.directory(),
-        }
-    }
+    /// Opens another pipeline's journal to replay it, or returns `None` if that has none for this
+    /// source. `origin` is that pipeline's state folder, or in a cluster its name.
+    async fn journal_to_replay(
+        &self,
+        origin: &Path,
+        source: &str,
+    ) -> Result<Option<Arc<dyn Journal>>>;
 
-    pub(crate) async fn close(self) {
-        if let Self::Folder(folder) = self {
-            unblock(move || folder.close()).await;
+    /// The folder on this machine in which operators keep their files of keyed state.
+    fn state_directory(&self) -> Arc<StateDirectory>;
+
+    /// The run has ended, so another may now use this state.
+    async fn close(&self) {}
+}
+
+/// Where a deployment goes on from.
+pub(crate) struct Recovery {
+    pub(crate) info: RecoveryInfo,
+    /// The operators' state. It is `None` on a first start, and in a cluster, where each worker
+    /// loads its own part.
+    pub(crate) checkpoint: Option<Checkpoint>,
+    /// A number that no published checkpoint has had.
+    pub(crate) next_checkpoint: u64,
+}
+
+impl Recovery {
+    /// For a job that has no checkpoint.
+    pub(crate) fn first_start(plan: &Plan) -> Self {
+        Self {
+            info: RecoveryInfo::first_start(plan),
+            checkpoint: None,
+            next_checkpoint: 1,
         }
     }
 }

@@ -18,7 +18,7 @@ use super::manifest::{Lineage, Manifest, SavedOperator};
 use crate::{
     base::{Error, Result},
     data::{KEY_GROUPS, Resend},
-    graph::Plan,
+    plan::{POSITION_TYPE_SETTING, Plan},
 };
 
 /// What deployments do besides going on from the latest checkpoint. It holds until they have
@@ -120,7 +120,7 @@ fn mismatch(id: &str, saved: &SavedOperator, plan: &Plan) -> Option<String> {
     let name = names.find(|name| saved.fingerprint.get(*name) != spec.fingerprint.get(*name))?;
     // Users choose a source's position type by giving an endpoint, so its name would tell them
     // nothing.
-    if name == "position type" {
+    if name == POSITION_TYPE_SETTING {
         return Some(format!(
             "gives source `{id}` another kind of input, or of position, than it had; change it back"
         ));

@@ -144,7 +144,7 @@ impl StateDirectory {
     }
 
     /// Removes the files that are neither leased nor `listed`. It blocks.
-    pub(crate) fn sweep<'a>(&self, listed: impl Iterator<Item = &'a FileMeta>) -> Result {
+    pub(crate) fn remove_unused<'a>(&self, listed: impl Iterator<Item = &'a FileMeta>) -> Result {
         let listed: HashSet<_> = listed.map(|file| &file.name).collect();
         let files = disk::list(&self.folder)?;
         self.file_refs

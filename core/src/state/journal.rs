@@ -1,95 +1,88 @@
-//! The numbered batches of a source that cannot rewind: on this machine's disk, or in a cluster's
-//! store.
+//! The stored batches of a source that cannot rewind.
 
-use std::{ops::Range, sync::Arc, time::Duration};
+use std::{ops::Range, time::Duration};
 
-use bytes::Bytes;
+use async_trait::async_trait;
+use tokio::sync::oneshot;
 
-use super::{cluster::ObjectJournal, local::SledJournal};
-use crate::{base::Result, runtime::unblock};
+use crate::base::Result;
 
-#[derive(Clone)]
-pub(crate) enum Journal {
-    Sled(Arc<SledJournal>),
-    Objects(Arc<ObjectJournal>),
+/// Takes the bytes of an entry that was read.
+pub(crate) type EntryConsumer = Box<dyn FnOnce(&[u8]) -> Result + Send>;
+
+/// Makes the bytes of an entry, given whether that is the first of its segment.
+pub(crate) type EntryProducer = Box<dyn FnOnce(bool) -> Result<Vec<u8>> + Send>;
+
+/// A durable list of entries that grows at its end, and is trimmed at its start by whole segments.
+///
+/// # Invariants
+///
+/// - Entries are numbered with no gaps.
+/// - An append returns only when every later deployment is sure to find its entry. The source may
+///   then acknowledge the records in it.
+/// - The last segment is never deleted, because it holds the source's own position.
+#[async_trait(?Send)]
+pub(crate) trait Journal: Send + Sync {
+    /// The entries that it holds.
+    fn extent(&self) -> Range<u64>;
+
+    /// The entries of the segment that was written last.
+    fn last_segment(&self) -> Range<u64>;
+
+    /// The least time from one small entry to the next. An append costs about the same for one
+    /// record as for many, so a writer lets records gather for this long.
+    fn linger(&self) -> Duration;
+
+    /// Reads an entry, and calls `consume` with it on a thread that may block.
+    async fn read_raw(&self, entry: u64, consume: EntryConsumer) -> Result;
+
+    /// Calls `produce` on a thread that may block, and adds its result as the next entry.
+    async fn append_raw(&self, produce: EntryProducer) -> Result<AppendedEntry>;
 }
 
-/// What an entry took.
+/// What an append has written.
 pub(crate) struct AppendedEntry {
+    /// The size of the entry.
     pub(crate) bytes: u64,
-    /// How many segments there now are.
+    /// How many segments the journal now has.
     pub(crate) segments: usize,
 }
 
-impl Journal {
-    /// The entries that it holds.
-    pub(crate) fn extent(&self) -> Range<u64> {
-        match self {
-            Self::Sled(segments) => segments.extent(),
-            Self::Objects(entries) => entries.extent(),
-        }
-    }
-
-    /// The entries of the segment that was written last.
-    pub(crate) fn last_segment(&self) -> Range<u64> {
-        match self {
-            Self::Sled(segments) => segments.last_segment(),
-            Self::Objects(entries) => entries.last_segment(),
-        }
-    }
-
-    /// The least time from one small entry to the next. A sync costs the same for one record as for
-    /// many, and at a few thousand records a second, one for each would take a third of a core. An
-    /// object store charges for each request.
-    pub(crate) fn linger(&self) -> Duration {
-        Duration::from_millis(if matches!(self, Self::Sled(_)) { 4 } else { 50 })
-    }
-
-    /// Reads an entry, and decodes it on another thread.
+impl dyn Journal {
+    /// Reads an entry, and decodes it off the actor's thread.
     pub(crate) async fn read<R: Send + 'static>(
         &self,
         entry: u64,
         decode: fn(&[u8]) -> Result<R>,
     ) -> Result<R> {
-        match self.clone() {
-            Self::Sled(segments) => unblock(move || decode(&segments.read(entry)?)).await,
-            Self::Objects(entries) => {
-                let bytes = entries.read(entry).await?;
-                unblock(move || decode(&bytes)).await
-            }
-        }
+        let (sender, mut decoded) = oneshot::channel();
+        let consume = move |bytes: &[u8]| {
+            let _ = sender.send(decode(bytes)?);
+            Ok(())
+        };
+        self.read_raw(entry, Box::new(consume)).await?;
+        Ok(decoded
+            .try_recv()
+            .expect("a read that succeeds has called its consumer"))
     }
 
-    /// Adds an entry durably, and gives `what` back. `encode` is told whether the entry is the
-    /// first of a segment.
+    /// Encodes `value` off the actor's thread, adds it as an entry, and gives it back. `encode` is
+    /// told whether the entry is the first of a segment.
     pub(crate) async fn append<T: Send + 'static>(
         &self,
-        mut what: T,
+        mut value: T,
         encode: fn(&mut T, bool) -> Result<Vec<u8>>,
     ) -> Result<(T, AppendedEntry)> {
-        match self.clone() {
-            Self::Sled(journal) => {
-                unblock(move || {
-                    let mut bytes = 0;
-                    let segments = journal.append(|first| {
-                        encode(&mut what, first).inspect(|entry| bytes = entry.len() as u64)
-                    })?;
-                    Ok((what, AppendedEntry { bytes, segments }))
-                })
-                .await
-            }
-            Self::Objects(entries) => {
-                let first = entries.begins_segment();
-                let (entry, what) = unblock(move || (encode(&mut what, first), what)).await;
-                let entry = Bytes::from(entry?);
-                Ok((
-                    what,
-                    AppendedEntry {
-                        bytes: entry.len() as u64,
-                        segments: entries.append(entry).await?,
-                    },
-                ))
-            }
-        }
+        let (sender, mut returned) = oneshot::channel();
+        let produce = move |begins_segment| {
+            let bytes = encode(&mut value, begins_segment)?;
+            let _ = sender.send(value);
+            Ok(bytes)
+        };
+        let appended = self.append_raw(Box::new(produce)).await?;
+        let value = returned
+            .try_recv()
+            .expect("an append that succeeds has called its producer");
+        Ok((value, appended))
     }
 }

@@ -22,16 +22,14 @@ use super::{
     files,
     files::{FileMeta, KEYED},
     fingerprint::OutputFingerprint,
-    snapshot::PreCommitAction,
 };
 use crate::{
     base::{Error, ErrorKind, Result, Timestamp, disk},
-    data::KEY_GROUPS,
-    graph::{Plan, PlannedOperator},
+    plan::KEY_TYPE_SETTING,
 };
 
 const MAGIC: &str = "tejo-checkpoint";
-const VERSION: u32 = 2;
+pub(crate) const MANIFEST_VERSION: u32 = 2;
 const MANIFEST: &str = "manifest";
 pub(crate) const COMMITTED: &str = "committed";
 const STATE: &str = "state";
@@ -128,6 +126,10 @@ impl StatePart {
         }
     }
 
+    pub(crate) fn with_files(self, files: Vec<FileMeta>) -> Self {
+        Self { files, ..self }
+    }
+
     pub(crate) fn size(&self) -> u64 {
         self.length as u64 + self.files.iter().map(|file| file.bytes).sum::<u64>()
     }
@@ -194,9 +196,9 @@ impl Manifest {
         if version == 0 || stated != checksum(json.as_bytes()) {
             return Err(damaged(folder, "its manifest does not match its checksum"));
         }
-        if version > VERSION {
+        if version > MANIFEST_VERSION {
             return Err(Error::usage(format!(
-                "{folder} has format version {version}, and this program reads up to {VERSION}; \
+                "{folder} has format version {version}, and this program reads up to {MANIFEST_VERSION}; \
                  use a newer one",
                 folder = folder.display()
             )));
@@ -212,7 +214,7 @@ impl Manifest {
             .filter(|saved| version == 1 && saved.ended)
         {
             saved.gave_final_results =
-                saved.kind == "actor" || saved.fingerprint.contains_key("key type");
+                saved.kind == "actor" || saved.fingerprint.contains_key(KEY_TYPE_SETTING);
         }
         let is_sound = manifest
             .files()
@@ -230,6 +232,25 @@ impl Manifest {
 
     pub(crate) fn files(&self) -> impl Iterator<Item = &FileMeta> {
         self.parts().flat_map(|part| &part.files)
+    }
+
+    /// The first entry of a source's journal that this checkpoint does not cover.
+    pub(crate) fn journal_position(&self, source: &str) -> Option<u64> {
+        self.operators.get(source)?.journal
+    }
+
+    /// Each journaled source, with the first entry that this checkpoint does not cover.
+    pub(crate) fn journal_positions(&self) -> impl Iterator<Item = (&String, u64)> {
+        self.operators
+            .iter()
+            .filter_map(|(source, saved)| Some((source, saved.journal?)))
+    }
+
+    /// Turns the manifest of a savepoint into that of the next checkpoint, which goes back to it.
+    /// `latest` is the number of the pipeline's latest checkpoint, if it has one.
+    pub(crate) fn rewind_after(&mut self, latest: Option<u64>) {
+        self.id = latest.unwrap_or(self.id) + 1;
+        self.rewound = true;
     }
 
     /// Its size, without the files that it shares with the one before.
@@ -258,7 +279,7 @@ impl Manifest {
     pub(crate) fn text(&self) -> Result<String> {
         let json = serde_json::to_string_pretty(self).map_err(Error::permanent)?;
         Ok(format!(
-            "{MAGIC} {VERSION} {checksum}\n{json}",
+            "{MAGIC} {MANIFEST_VERSION} {checksum}\n{json}",
             checksum = checksum(json.as_bytes())
         ))
     }
@@ -358,125 +379,5 @@ impl Checkpoint {
             }
         }
         (self.manifest, self.parts.into_values().flatten().collect())
-    }
-}
-
-/// What one instance gives to a checkpoint.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct TaskSnapshot {
-    pub(crate) content: StateContent,
-    pub(crate) files: Vec<FileMeta>,
-    /// For a journaled source: the first entry that the checkpoint does not cover.
-    pub(crate) journal: Option<u64>,
-    pub(crate) ended: bool,
-    pub(crate) closed_until: Option<i64>,
-    pub(crate) gave_final_results: bool,
-    pub(crate) outputs: Vec<OutputFingerprint>,
-    /// For a source: the dead letters that it has given again since the checkpoint before.
-    pub(crate) resent: Vec<String>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub(crate) enum StateContent {
-    #[serde(rename = "Held")]
-    Inline(Bytes),
-    /// Its node has put it in the cluster's store.
-    Stored(StatePart),
-}
-
-/// A checkpoint that is being put together.
-pub(crate) struct PendingCheckpoint {
-    manifest: Manifest,
-    parts: Vec<(String, StateContent, Vec<FileMeta>)>,
-    pre_commit_actions: Vec<PreCommitAction>,
-}
-
-impl PendingCheckpoint {
-    pub(crate) fn new(
-        id: u64,
-        plan: &Plan,
-        taken: Timestamp,
-        finished: bool,
-        lineage: Lineage,
-    ) -> Self {
-        let manifest = Manifest {
-            id,
-            pipeline: plan.name.clone(),
-            taken,
-            key_groups: KEY_GROUPS,
-            finished,
-            rewound: false,
-            operators: BTreeMap::new(),
-            resets: plan.settings.reset_state.iter().cloned().collect(),
-            drops: plan.settings.drop_state.iter().cloned().collect(),
-            lineage,
-            version: VERSION,
-            given_up: BTreeSet::new(),
-        };
-        Self {
-            manifest,
-            parts: Vec::new(),
-            pre_commit_actions: Vec::new(),
-        }
-    }
-
-    pub(crate) fn lineage(&self) -> &Lineage {
-        &self.manifest.lineage
-    }
-
-    /// Adds the next instance of an operator.
-    pub(crate) fn add(
-        &mut self,
-        operator: &PlannedOperator,
-        snapshot: TaskSnapshot,
-        pre_commit_actions: Vec<PreCommitAction>,
-    ) {
-        let spec = &operator.def.spec;
-        if !spec.stateful {
-            return;
-        }
-        let saved = self
-            .manifest
-            .operators
-            .entry(operator.id.clone())
-            .or_insert_with(|| SavedOperator {
-                kind: spec.kind.to_owned(),
-                fingerprint: spec.fingerprint.clone(),
-                discardable: spec.discardable,
-                ended: true,
-                journal: snapshot.journal,
-                parts: Vec::new(),
-                closed_until: None,
-                gave_final_results: false,
-                outputs: snapshot.outputs,
-            });
-        saved.ended &= snapshot.ended;
-        saved.closed_until = saved.closed_until.max(snapshot.closed_until);
-        saved.gave_final_results |= snapshot.gave_final_results;
-        if snapshot.journal.is_some() {
-            self.manifest.lineage.journals.remove(&operator.id);
-        }
-        self.manifest.lineage.resent.extend(snapshot.resent);
-        self.parts
-            .push((operator.id.clone(), snapshot.content, snapshot.files));
-        self.pre_commit_actions.extend(pre_commit_actions);
-    }
-
-    /// The manifest, the file of state, and the work to be done first. Checksumming is work for the
-    /// writer's thread.
-    pub(crate) fn finish(mut self) -> (Manifest, Vec<Bytes>, Vec<PreCommitAction>) {
-        let mut offset = 0;
-        let mut state = Vec::new();
-        for (id, content, files) in self.parts {
-            let part = match content {
-                StateContent::Inline(bytes) => StatePart::next(state.push_mut(bytes), &mut offset),
-                StateContent::Stored(part) => part,
-            };
-            self.manifest
-                .operators
-                .entry(id)
-                .and_modify(|saved| saved.parts.push(StatePart { files, ..part }));
-        }
-        (self.manifest, state, self.pre_commit_actions)
     }
 }

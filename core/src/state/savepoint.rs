@@ -118,3 +118,9 @@ pub(crate) fn check_outputs(
     }
     Ok(())
 }
+
+pub(crate) fn savepoint_exists(name: &str) -> Error {
+    Error::usage(format!(
+        "there is a savepoint `{name}` already; delete it, or choose another name"
+    ))
+}

@@ -11,13 +11,18 @@ use super::{
 };
 use crate::{
     base::{Error, Result},
-    data,
-    data::{Data, KEY_GROUPS, Key, KeyRouter, Resend},
-    graph::Plan,
-    plan::OperatorRole,
+    data::{Data, KEY_GROUPS, Key, KeyRouter, Resend, decode, encode, key_groups_of},
+    plan::{OperatorRole, Plan},
 };
 
+/// Slow work that a sink has left for another thread, and that must succeed before the checkpoint
+/// is published.
 pub(crate) type PreCommitAction = Box<dyn FnOnce() -> Result + Send>;
+
+/// Runs them in order, up to the first that fails. It blocks.
+pub(crate) fn run_pre_commit_actions(actions: Vec<PreCommitAction>) -> Result {
+    actions.into_iter().try_for_each(|action| action())
+}
 
 /// A list of values.
 #[derive(Default)]
@@ -36,7 +41,7 @@ pub struct Snapshot {
 impl Snapshot {
     /// Adds a value. Keyed state is added as `(key, state)` pairs.
     pub fn put(&mut self, value: &impl Serialize) -> Result {
-        data::encode(&mut self.bytes, value).map_err(|cause| cause.at("cannot save its state"))
+        encode(&mut self.bytes, value).map_err(|cause| cause.at("cannot save its state"))
     }
 
     /// Adds a file of this length. A snapshot that has files holds one value, which says what they
@@ -55,7 +60,7 @@ pub struct Restored {
     /// One for each instance there was. Empty on a first start.
     parts: Vec<Bytes>,
     /// For each of those, whether it has files.
-    filed: Vec<bool>,
+    has_files: Vec<bool>,
     instance: usize,
     instances: usize,
     ended: bool,
@@ -63,10 +68,17 @@ pub struct Restored {
     pub(crate) committed: bool,
     pub(crate) closed_until: Option<i64>,
     pub(crate) gave_final_results: bool,
-    /// For `event_time`: the latest time up to which an operator after it has given results, and
-    /// that operator's id.
-    pub(crate) closed_downstream: Option<(i64, String)>,
+    /// Only for `event_time`.
+    pub(crate) closed_downstream: Option<ClosedDownstream>,
     pub(crate) source: SourceStart,
+}
+
+/// The latest time up to which an operator after an `event_time` has given results.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct ClosedDownstream {
+    pub(crate) until: i64,
+    /// That operator's id.
+    pub(crate) operator: String,
 }
 
 /// How a source goes on, besides from its saved position.
@@ -92,7 +104,7 @@ fn type_mismatch(cause: Error) -> Error {
 fn values<T: Data>(part: &Bytes) -> impl Iterator<Item = Result<T>> {
     let mut rest = &part[..];
     std::iter::from_fn(move || {
-        let value = (!rest.is_empty()).then(|| data::decode(&mut rest))?;
+        let value = (!rest.is_empty()).then(|| decode(&mut rest))?;
         Some(value.map_err(|cause| {
             rest = &[];
             type_mismatch(cause)
@@ -102,9 +114,9 @@ fn values<T: Data>(part: &Bytes) -> impl Iterator<Item = Result<T>> {
 
 /// For each of the `before` instances that saved keyed state, whether it had key groups that this
 /// one now owns.
-pub(crate) fn overlap(instance: usize, instances: usize, before: usize) -> Vec<bool> {
+pub(crate) fn overlapping_instances(instance: usize, instances: usize, before: usize) -> Vec<bool> {
     let mut needed = vec![false; before];
-    let mine = data::key_groups(instance, instances).filter(|_| before > 0);
+    let mine = key_groups_of(instance, instances).filter(|_| before > 0);
     for group in mine {
         needed[usize::from(group) * before / KEY_GROUPS] = true;
     }
@@ -153,8 +165,12 @@ impl Restored {
             .filter(|other| other.time.is_some_and(|time| time.source == operator));
         restored.source.forgets_time = timed.any(|other| manifest.given_up.contains(&other.id));
         if matches!(planned.def.spec.role, OperatorRole::EventTime(_)) {
-            let closed =
-                |id: &String| Some((manifest.operators.get(id)?.closed_until?, id.clone()));
+            let closed = |id: &String| {
+                Some(ClosedDownstream {
+                    until: manifest.operators.get(id)?.closed_until?,
+                    operator: id.clone(),
+                })
+            };
             restored.closed_downstream = plan
                 .timed_downstream(operator)
                 .filter_map(|later| closed(&later.id))
@@ -162,7 +178,7 @@ impl Restored {
         }
         if let Some(saved) = manifest.operators.get(id) {
             restored.parts = checkpoint.parts.get(id).cloned().unwrap_or_default();
-            restored.filed = saved
+            restored.has_files = saved
                 .parts
                 .iter()
                 .map(|part| !part.files.is_empty())
@@ -212,7 +228,7 @@ impl Restored {
             return Ok((None, Vec::new()));
         };
         let mut rest = &part[..];
-        let first = data::decode(&mut rest).map_err(type_mismatch)?;
+        let first = decode(&mut rest).map_err(type_mismatch)?;
         Ok((
             Some(first),
             values(&part.slice_ref(rest)).collect::<Result<_>>()?,
@@ -221,15 +237,15 @@ impl Restored {
 
     /// The values of the instances that had some of this one's key groups, and either had files or
     /// did not.
-    fn overlapping<T: Data>(&self, filed: bool) -> impl Iterator<Item = Result<T>> {
-        let needed = overlap(self.instance, self.instances, self.parts.len())
+    fn overlapping<T: Data>(&self, has_files: bool) -> impl Iterator<Item = Result<T>> {
+        let needed = overlapping_instances(self.instance, self.instances, self.parts.len())
             .into_iter()
-            .zip(&self.filed);
+            .zip(&self.has_files);
         let parts = self
             .parts
             .iter()
             .zip(needed)
-            .filter(move |(_, (needed, has))| *needed && **has == filed);
+            .filter(move |(_, (needed, has))| *needed && **has == has_files);
         parts.flat_map(|(part, _)| values(part))
     }
 

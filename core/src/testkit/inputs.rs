@@ -29,14 +29,14 @@ impl TestKit {
     fn input_sender<S: 'static>(&self) -> (InputSender<S>, Receiver<S>) {
         let (sender, receiver) = unbounded_channel();
         let closer = sender.clone();
-        self.runtime_state
+        self.test_runtime
             .closers
             .borrow_mut()
             .push(Box::new(move || drop(closer.send(None))));
         (
             InputSender {
                 sender,
-                runtime_state: self.runtime_state.clone(),
+                test_runtime: self.test_runtime.clone(),
             },
             receiver,
         )
@@ -77,15 +77,15 @@ impl TestKit {
 
 struct InputSender<S> {
     sender: Sender<S>,
-    runtime_state: Rc<TestRuntime>,
+    test_runtime: Rc<TestRuntime>,
 }
 
 impl<S> InputSender<S> {
     #[track_caller]
     fn send(&self, step: Option<S>) {
-        self.runtime_state.run_until_idle();
+        self.test_runtime.run_until_idle();
         assert!(self.sender.send(step).is_ok(), "the pipeline has ended");
-        self.runtime_state.run_until_idle();
+        self.test_runtime.run_until_idle();
     }
 }
 

@@ -3,16 +3,19 @@
 //! Everything runs on the test's own thread. Each call that feeds something or moves the clock
 //! returns when all actors are waiting again, so the output can be checked at once.
 
+mod executor;
 mod inputs;
 
 use std::{
-    cell::{Cell, OnceCell, RefCell},
+    cell::{OnceCell, RefCell},
     ops::Deref,
     rc::Rc,
     sync::Arc,
     time::Duration,
 };
 
+use executor::SameThreadExecutor;
+pub use executor::simulate;
 pub use inputs::{TestInput, TimedInput};
 use parking_lot::Mutex;
 use tokio::{runtime::Runtime, sync::Notify, task::LocalSet};
@@ -23,28 +26,8 @@ use crate::{
     data::Data,
     graph::{Pipeline, Stream},
     metrics::Observation,
-    runtime::{Executor, Handle, Summary},
+    runtime::{Handle, Summary},
 };
-
-thread_local! {
-    static DRIVING: Cell<bool> = const { Cell::new(false) };
-}
-
-/// Whether a test kit is running actors on this thread. Work given to another thread would escape
-/// its clock.
-pub(crate) fn is_driving() -> bool {
-    DRIVING.get()
-}
-
-/// While `work` runs, pipelines that start on this thread run on its current `LocalSet` and its
-/// runtime's clock.
-#[doc(hidden)]
-pub fn simulate<R>(work: impl FnOnce() -> R) -> R {
-    DRIVING.set(true);
-    let result = work();
-    DRIVING.set(false);
-    result
-}
 
 /// A pipeline under test. It dereferences to the [`Pipeline`], and starts when it is first fed.
 ///
@@ -69,7 +52,7 @@ pub fn simulate<R>(work: impl FnOnce() -> R) -> R {
 /// test.
 pub struct TestKit {
     pipeline: Pipeline,
-    runtime_state: Rc<TestRuntime>,
+    test_runtime: Rc<TestRuntime>,
 }
 
 struct TestRuntime {
@@ -91,12 +74,11 @@ impl TestRuntime {
     fn start(&self) -> Result<Handle> {
         let start = || {
             self.drive(async {
-                Handle::start_with(
-                    self.pipeline.clone_handle().into_plan()?,
-                    Executor::Local,
-                    self.clock,
-                    None,
-                )
+                let executable = self.pipeline.clone_handle().into_plan()?;
+                let executor = SameThreadExecutor {
+                    clock: Some(self.clock),
+                };
+                Handle::start_local(executable, Arc::new(executor))
             })
         };
         self.handle.get_or_init(start).clone()
@@ -149,7 +131,7 @@ impl TestKit {
         let clock = runtime.block_on(async { Clock::from_zero() });
         let (handle, closers, actors) = Default::default();
         Self {
-            runtime_state: Rc::new(TestRuntime {
+            test_runtime: Rc::new(TestRuntime {
                 pipeline: pipeline.clone_handle(),
                 handle,
                 closers,
@@ -172,45 +154,42 @@ impl TestKit {
     /// Moves the clock on, through every timer on the way.
     #[track_caller]
     pub fn advance(&self, by: Duration) {
-        self.runtime_state.run_until_idle();
-        self.runtime_state
+        self.test_runtime.run_until_idle();
+        self.test_runtime
             .drive(async { tokio::time::sleep(by).await });
-        self.runtime_state.run_until_idle();
+        self.test_runtime.run_until_idle();
     }
 
     /// The virtual clock.
     pub fn now(&self) -> Timestamp {
-        self.runtime_state
-            .drive(async { self.runtime_state.clock.millis().into() })
+        self.test_runtime
+            .drive(async { self.test_runtime.clock.millis().into() })
     }
 
     /// The pipeline's counters as they are now.
     #[track_caller]
     pub fn observe(&self) -> Observation {
-        self.runtime_state.run_until_idle();
-        self.runtime_state
-            .start()
-            .expect("it has started")
-            .observe()
+        self.test_runtime.run_until_idle();
+        self.test_runtime.start().expect("it has started").observe()
     }
 
     /// Ends all inputs and runs the pipeline to its end, moving the clock as far as that takes.
     pub fn finish(self) -> Result<Summary> {
-        for close in self.runtime_state.closers.borrow().iter() {
+        for close in self.test_runtime.closers.borrow().iter() {
             close();
         }
-        self.runtime_state
-            .drive(self.runtime_state.start()?.into_future())
+        self.test_runtime
+            .drive(self.test_runtime.start()?.into_future())
     }
 
     /// Stops the pipeline as [`Handle::stop`] does. With a state folder, another kit can go on from
     /// there.
     pub fn stop(self) -> Result<Summary> {
-        let handle = self.runtime_state.start()?;
-        self.runtime_state
-            .drive(async { self.runtime_state.parked.notified().await });
+        let handle = self.test_runtime.start()?;
+        self.test_runtime
+            .drive(async { self.test_runtime.parked.notified().await });
         handle.stop();
-        self.runtime_state.drive(handle.into_future())
+        self.test_runtime.drive(handle.into_future())
     }
 }
 

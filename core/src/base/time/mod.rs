@@ -1,4 +1,4 @@
-//! Event time: instants and spans, the clock, and the judging of lateness.
+//! Instants and spans of time, how they are written, and the clock.
 
 mod clock;
 mod parse;

@@ -42,7 +42,7 @@ thread_local! {
     static EPOCH_POWER: Cell<i8> = const { Cell::new(0) };
     /// The lowest and the highest of the times that were read as numbers.
     static NUMBERS: Cell<(i64, i64)> = const { Cell::new((i64::MAX, i64::MIN)) };
-    static DOUBT: Cell<bool> = const { Cell::new(false) };
+    static WAS_AMBIGUOUS: Cell<bool> = const { Cell::new(false) };
 }
 
 impl TimeParseOptions {
@@ -58,18 +58,18 @@ impl TimeParseOptions {
         CURRENT.set(self.clone());
         EPOCH_POWER.set(self.epoch_power.unwrap_or(0));
         NUMBERS.set((i64::MAX, i64::MIN));
-        DOUBT.set(false);
+        WAS_AMBIGUOUS.set(false);
         work()
     }
 
     /// Notes that a value was refused only because it can be read in two ways.
     pub fn note_ambiguity() {
-        DOUBT.set(true);
+        WAS_AMBIGUOUS.set(true);
     }
 
     /// Whether that has happened since the last call.
     pub fn take_ambiguity() -> bool {
-        DOUBT.take()
+        WAS_AMBIGUOUS.take()
     }
 
     /// One of the times that were read in the last [`apply`](Self::apply), if all of them look like

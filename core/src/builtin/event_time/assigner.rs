@@ -25,7 +25,7 @@ use crate::{
         Context, InputValidator, Operator, SequenceStart, SequenceWatermarks, Setup,
         WatermarkClient,
     },
-    state::{Restored, Snapshot},
+    state::{ClosedDownstream, Restored, Snapshot},
 };
 
 /// A few milliseconds of work, which is how long a ruling can take between nodes whose cores are
@@ -38,9 +38,8 @@ pub(crate) struct WatermarkAssigner<T> {
     time_of: TimeOf<T>,
     watermark_client: WatermarkClient,
     tolerance: i64,
-    /// A later operator had given results up to this time when the deployment began, and this is
-    /// its id.
-    closed: (i64, String),
+    /// How far later operators had given results when the deployment began.
+    closed: ClosedDownstream,
     max_future: Duration,
     validator: InputValidator,
     out: Output<T>,
@@ -86,7 +85,10 @@ impl<T: Data> WatermarkAssigner<T> {
                 .watermark_client()
                 .ok_or_else(|| Error::usage("event time has no source"))?,
             tolerance,
-            closed: (NO_TIME, String::new()),
+            closed: ClosedDownstream {
+                until: NO_TIME,
+                operator: String::new(),
+            },
             max_future,
             validator: InputValidator::new(setup),
             out: setup.output(0),
@@ -143,7 +145,7 @@ impl<T: Data> WatermarkAssigner<T> {
                 misdated = misdated()
             )
         } else {
-            let (until, operator) = &self.closed;
+            let ClosedDownstream { until, operator } = &self.closed;
             format!(
                 "late: operator `{operator}` has given its results up to {until}, as it does \
                  when input ends; to take further records of that time and give such results \
@@ -168,7 +170,7 @@ impl<T: Data> WatermarkAssigner<T> {
         let watermarks = match is_first || sequence.last {
             true => maybe_done(
                 self.watermark_client
-                    .ask(sequence.number, sequence.last.then_some(newest)),
+                    .watermarks(sequence.number, sequence.last.then_some(newest)),
             ),
             false => MaybeDone::Gone,
         };
@@ -189,11 +191,12 @@ impl<T: Data> WatermarkAssigner<T> {
                 pending_batch.poll_watermarks(task)
             }))
             .await;
-            let (sequence_start, after) = std::pin::Pin::new(&mut pending_batch.watermarks)
+            let watermarks = std::pin::Pin::new(&mut pending_batch.watermarks)
                 .take_output()
-                .transpose()?
-                .unzip();
-            self.sequence_start = self.sequence_start.or(sequence_start);
+                .transpose()?;
+            if let Some(watermarks) = &watermarks {
+                self.sequence_start.get_or_insert(watermarks.start);
+            }
             cx.set_sequence(Some(pending_batch.sequence));
             if let Some(((batch, times, possible), sequence_start)) =
                 pending_batch.records.zip(self.sequence_start)
@@ -201,7 +204,7 @@ impl<T: Data> WatermarkAssigner<T> {
                 self.assign(batch, &times, possible, sequence_start, cx)
                     .await?;
             }
-            match after.flatten() {
+            match watermarks.and_then(|watermarks| watermarks.watermark_after) {
                 Some(watermark) => {
                     self.sequence_start = None;
                     cx.advance_watermark(watermark);
@@ -230,7 +233,7 @@ impl<T: Data> WatermarkAssigner<T> {
         cx: &Context,
     ) -> Result {
         let mut refused = Vec::new();
-        let earliest = watermark.max(self.closed.0);
+        let earliest = watermark.max(self.closed.until);
         for (index, (&time, stamp)) in times.iter().zip(&mut batch.stamps).enumerate() {
             if possible.contains(&time) && time + self.tolerance >= newest && time >= earliest {
                 newest = newest.max(time);

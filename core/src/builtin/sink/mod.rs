@@ -10,6 +10,9 @@ use std::{
 
 use operator::SinkOperator;
 
+// They are defined under the names that were released first, which signatures show.
+pub use self::Destination as IntoSink;
+pub use self::Terminal as SinkHandle;
 use crate::{
     base::Result,
     channel::Barrier,
@@ -210,11 +213,11 @@ pub fn relies_on_file(cx: &mut SinkContext, path: &Path, fingerprint: FileFinger
 )]
 pub trait Destination<T> {
     /// Adds its operators after the stream.
-    fn attach(self, stream: Stream<T>, id: &str) -> Terminal;
+    fn attach(self, stream: Stream<T>, id: &str) -> SinkHandle;
 }
 
-impl<S: Sink> Destination<S::Record> for S {
-    fn attach(self, stream: Stream<S::Record>, id: &str) -> Terminal {
+impl<S: Sink> IntoSink<S::Record> for S {
+    fn attach(self, stream: Stream<S::Record>, id: &str) -> SinkHandle {
         let spec = OperatorSpec::new("sink")
             .id(id)
             .single()
@@ -223,14 +226,14 @@ impl<S: Sink> Destination<S::Record> for S {
             });
         let spec = spec.state::<S::State>("state").writes(self.files());
         let sink = Arc::new(tokio::sync::Mutex::new(self));
-        Terminal(stream.then(spec, move |setup| SinkOperator::new(sink.clone(), setup)))
+        SinkHandle(stream.then(spec, move |setup| SinkOperator::new(sink.clone(), setup)))
     }
 }
 
 /// A sink in a graph.
 pub struct Terminal(OperatorBuilder);
 
-impl Terminal {
+impl SinkHandle {
     /// Overrides [`Pipeline::restarts`](crate::Pipeline::restarts) for this sink.
     pub fn restarts(self, restarts: Restarts) -> Self {
         self.0
@@ -247,7 +250,7 @@ impl Terminal {
 
 impl<T: Data> Stream<T> {
     /// Ends the stream in a sink. What the sink has pending is saved under `id`.
-    pub fn sink(self, id: &str, destination: impl Destination<T>) -> Terminal {
+    pub fn sink(self, id: &str, destination: impl IntoSink<T>) -> SinkHandle {
         destination.attach(self, id)
     }
 }

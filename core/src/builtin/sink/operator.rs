@@ -83,7 +83,7 @@ macro_rules! persist {
 impl<S: Sink> SinkOperator<S> {
     /// One sink serves all deployments, and each deployment is gone before the next begins.
     pub(crate) fn new(sink: Arc<Mutex<S>>, setup: &Setup) -> Result<Self> {
-        let durable = setup.store.is_some();
+        let durable = setup.backend.is_some();
         let barrier = Barrier { id: 0, last: false };
         Ok(Self {
             sink: sink.try_lock_owned().map_err(Error::permanent)?,
@@ -142,7 +142,7 @@ impl<S: Sink> SinkOperator<S> {
         }
         self.moved_at = cx.now();
         self.unflushed = true;
-        self.post_refused(false, cx).await?;
+        self.dead_letter_refused(false, cx).await?;
         if !self.is_full && self.sink.wants_checkpoint() {
             self.is_full = true;
             cx.request_checkpoint();
@@ -197,7 +197,7 @@ impl<S: Sink> SinkOperator<S> {
     }
 
     /// Makes dead letters of the records that the destination has refused after they were written.
-    async fn post_refused(&mut self, wait: bool, cx: &Context) -> Result {
+    async fn dead_letter_refused(&mut self, wait: bool, cx: &Context) -> Result {
         for (record, reason) in persist!(self, self.sink.take_refused(wait)) {
             cx.dead_letter(&record, cx.fresh_stamp(), reason).await?;
         }
@@ -206,7 +206,7 @@ impl<S: Sink> SinkOperator<S> {
 
     async fn reconnect(&mut self, mut cause: Error) -> Result {
         loop {
-            self.restarter.pause(cause).await?;
+            self.restarter.wait_to_retry(cause).await?;
             match self.sink.reconnect().await {
                 Ok(()) => break,
                 Err(again) => cause = again,
@@ -227,7 +227,7 @@ impl<S: Sink> Operator for SinkOperator<S> {
         self.context.committed = restored.committed;
         self.context.fence.confirm().await?;
         while let Err(cause) = self.sink.check(self.prepared.as_ref(), &self.context).await {
-            self.restarter.pause(cause).await?;
+            self.restarter.wait_to_retry(cause).await?;
         }
         Ok(())
     }
@@ -236,7 +236,7 @@ impl<S: Sink> Operator for SinkOperator<S> {
         self.may_overtake = self.context.durable && !cx.expects_panic();
         self.context.fence.confirm().await?;
         while let Err(cause) = self.sink.open(self.prepared.as_ref(), &self.context).await {
-            self.restarter.pause(cause).await?;
+            self.restarter.wait_to_retry(cause).await?;
         }
         self.restarter.recovered();
         self.prepared.take_if(|_| restored.committed);
@@ -305,7 +305,7 @@ impl<S: Sink> Operator for SinkOperator<S> {
         while !self.backlog.is_empty() && !self.is_overtaking() {
             self.write_next(cx).await?;
         }
-        self.post_refused(true, cx).await
+        self.dead_letter_refused(true, cx).await
     }
 
     async fn on_input_validated(&mut self) -> Result {

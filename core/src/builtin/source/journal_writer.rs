@@ -51,7 +51,7 @@ type JournalEntry<Items> = (Bytes, u64, Items, Bytes);
 
 /// Reads one entry into `out`.
 pub(crate) async fn read_entry<T: Data>(
-    journal: &Journal,
+    journal: &Arc<dyn Journal>,
     entry: u64,
     out: &mut Outbox<T>,
 ) -> Result {
@@ -62,7 +62,7 @@ pub(crate) async fn read_entry<T: Data>(
 }
 
 /// The source's position at the journal's end, and the ids that it had seen by then.
-pub(crate) async fn latest(journal: &Journal) -> Result<(Option<Bytes>, SeenIds)> {
+pub(crate) async fn last_position(journal: &Arc<dyn Journal>) -> Result<(Option<Bytes>, SeenIds)> {
     let mut position = None;
     let mut seen = SeenIds::default();
     let mut entries = stream::iter(journal.last_segment())
@@ -77,7 +77,7 @@ pub(crate) async fn latest(journal: &Journal) -> Result<(Option<Bytes>, SeenIds)
 
 /// Adds an entry with no records, and gives the ids back.
 pub(crate) async fn append_position(
-    journal: &Journal,
+    journal: &Arc<dyn Journal>,
     position: Option<Bytes>,
     seen: SeenIds,
 ) -> Result<SeenIds> {
@@ -107,7 +107,7 @@ pub(crate) struct JournalWriter<T> {
 impl<T: Data> JournalWriter<T> {
     pub(crate) fn start(
         source: Box<dyn SourceReader<T>>,
-        journal: Journal,
+        journal: Arc<dyn Journal>,
         metrics: Arc<ActorMetrics>,
         actor: Arc<ActorName>,
         limits: ReadLimits,
@@ -135,7 +135,7 @@ impl<T: Data> JournalWriter<T> {
             if cause.kind() == ErrorKind::Interrupted {
                 cause
             } else {
-                Error::permanent(cause)
+                Error::permanent(&cause).with_source(cause)
             }
         };
         let task = tokio::task::spawn_local(async move { writing.await.flatten().map_err(last) });
@@ -171,7 +171,7 @@ impl<T: Data> JournalWriter<T> {
 
 struct WriterTask<T> {
     source: Box<dyn SourceReader<T>>,
-    journal: Journal,
+    journal: Arc<dyn Journal>,
     metrics: Arc<ActorMetrics>,
     room: Arc<AtomicUsize>,
     /// What the pipeline's rate allows for one read, when the journal is quick.

@@ -1,19 +1,16 @@
 //! Makes a source that cannot rewind into one that can, by way of a journal.
 //!
 //! What the pipeline has not yet covered with a checkpoint is read back from the journal, and the
-//! rest comes from the [pump](super::pump), which outlives rollbacks.
+//! rest comes from the [`JournalWriter`], which outlives rollbacks.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 
 use super::{
     SourceStatus,
-    journal_writer::{JournalWriter, append_position, latest, read_entry},
-    outbox::{Outbox, OutboxItem},
+    journal_writer::{JournalWriter, append_position, last_position, read_entry},
+    outbox::Outbox,
     reader::{ReaderPosition, SourceReader, decoded},
     seen_ids::SeenIds,
 };
@@ -23,17 +20,16 @@ use crate::{
     job::ActorName,
     metrics::{ActorMetrics, JournalStats},
     operator::Setup,
-    runtime::unblock,
-    state::{Journal, LockedFolder, StateFolder, Store},
+    state::{Journal, StateBackend},
 };
 
 pub(crate) struct JournaledReader<T> {
-    store: Store,
+    backend: Arc<dyn StateBackend>,
     id: String,
     pipeline: String,
     actor: Arc<ActorName>,
     metrics: Arc<ActorMetrics>,
-    journal: Option<Journal>,
+    journal: Option<Arc<dyn Journal>>,
     /// Until the pump takes it.
     source: Option<Box<dyn SourceReader<T>>>,
     seen: SeenIds,
@@ -51,7 +47,7 @@ pub(crate) struct JournaledReader<T> {
 impl<T: Data> JournaledReader<T> {
     pub(crate) fn new(
         source: Box<dyn SourceReader<T>>,
-        store: Store,
+        backend: Arc<dyn StateBackend>,
         id: &str,
         setup: &Setup,
     ) -> Self {
@@ -67,7 +63,7 @@ impl<T: Data> JournaledReader<T> {
             reopens: source.reopens(),
             starting_over: None,
             metrics,
-            store,
+            backend,
             id: id.to_owned(),
             journal: None,
             source: Some(source),
@@ -94,7 +90,7 @@ impl<T: Data> SourceReader<T> for JournaledReader<T> {
             Some(journal) => journal,
             None => self
                 .journal
-                .insert(self.store.journal(&self.id, from).await?),
+                .insert(self.backend.journal(&self.id, from).await?),
         };
         let extent = journal.extent();
         self.next = from.unwrap_or(extent.start);
@@ -109,7 +105,7 @@ impl<T: Data> SourceReader<T> for JournaledReader<T> {
             )));
         }
         if let Some(source) = &mut self.source {
-            let (position, seen) = latest(journal).await?;
+            let (position, seen) = last_position(journal).await?;
             let position = position.filter(|_| self.starting_over.is_none());
             // This proves that the journal can be written, before the source takes anything that it
             // could not keep.
@@ -192,117 +188,5 @@ impl<T: Data> SourceReader<T> for JournaledReader<T> {
 
     fn journal_entry(&self) -> Option<u64> {
         Some(self.next)
-    }
-}
-
-/// Reads the journal of another state folder, or in a cluster that of another pipeline, from its
-/// oldest entry, in place of the source.
-pub(crate) struct ReplayReader {
-    folder: PathBuf,
-    id: String,
-    own: Option<Store>,
-    open: Option<(Store, Journal)>,
-    next: u64,
-}
-
-impl ReplayReader {
-    pub(crate) fn new(folder: &Path, id: &str, own: Option<Store>) -> Self {
-        Self {
-            folder: folder.to_owned(),
-            id: id.to_owned(),
-            own,
-            open: None,
-            next: 0,
-        }
-    }
-}
-
-/// The folder's lock can be taken once, so the sources that replay it share one store.
-fn shared_store(folder: &Path) -> Result<Arc<LockedFolder>> {
-    static OPEN: parking_lot::Mutex<Vec<(PathBuf, std::sync::Weak<LockedFolder>)>> =
-        parking_lot::Mutex::new(Vec::new());
-    let mut open = OPEN.lock();
-    open.retain(|(_, store)| store.strong_count() > 0);
-    if let Some(store) = open
-        .iter()
-        .filter(|(path, _)| path == folder)
-        .find_map(|(_, store)| store.upgrade())
-    {
-        return Ok(store);
-    }
-    StateFolder::open(folder)?;
-    let store = Arc::new(LockedFolder::open(folder)?);
-    open.push((folder.to_owned(), Arc::downgrade(&store)));
-    Ok(store)
-}
-
-#[async_trait(?Send)]
-impl<T: Data> SourceReader<T> for ReplayReader {
-    async fn open(&mut self, position: Option<&[u8]>) -> Result {
-        let folder = self.folder.clone();
-        let id = self.id.clone();
-        let missing = || {
-            Error::usage(format!(
-                "{} has no journal of a source `{}` to replay",
-                self.folder.display(),
-                self.id
-            ))
-        };
-        let store = match &self.own {
-            Some(Store::Archive(own)) => {
-                Some(Store::Archive(own.other(&folder.to_string_lossy()).await?))
-            }
-            _ => {
-                unblock(move || {
-                    shared_store(&folder)
-                        .map(|held| held.has_journal(&id).then_some(Store::Folder(held)))
-                })
-                .await?
-            }
-        };
-        let store = store.ok_or_else(missing)?;
-        let journal = store.journal(&self.id, None).await?;
-        if matches!(store, Store::Archive(_)) && journal.extent().is_empty() {
-            return Err(missing());
-        }
-        self.next = position.map_or(Ok(journal.extent().start), decoded)?;
-        self.open = Some((store, journal));
-        Ok(())
-    }
-
-    async fn read(&mut self, out: &mut Outbox<T>) -> Result<SourceStatus> {
-        let Some((_, journal)) = self
-            .open
-            .as_ref()
-            .filter(|(_, journal)| self.next < journal.extent().end)
-        else {
-            return Ok(SourceStatus::End);
-        };
-        read_entry(journal, self.next, out).await?;
-        // History is read now, as far as latency goes.
-        out.items
-            .retain(|item| !matches!(item, OutboxItem::ReadAt(_)));
-        self.next += 1;
-        out.progress(
-            self.next - journal.extent().start,
-            journal.extent().count() as u64,
-        );
-        Ok(SourceStatus::More)
-    }
-
-    fn position(&self) -> ReaderPosition {
-        ReaderPosition::of(self.next)
-    }
-
-    fn reopens(&self) -> bool {
-        true
-    }
-
-    fn is_live(&self) -> bool {
-        false
-    }
-
-    fn partitions(&self) -> Vec<String> {
-        Vec::new()
     }
 }

@@ -1,22 +1,30 @@
 //! What a source implements.
 
+mod commit;
+mod emitter;
 mod journal_writer;
 mod journaled;
 mod operator;
 mod outbox;
 mod partitions;
 mod rate_limiter;
+mod read_loop;
 mod reader;
+mod replay;
+mod resends;
 mod seen_ids;
 
 use std::{path::PathBuf, sync::Arc};
 
-use journaled::{JournaledReader, ReplayReader};
+use journaled::JournaledReader;
 use operator::SourceOperator;
 pub use outbox::{Outbox, push_packed};
 use parking_lot::Mutex;
 use reader::{RetryingReader, SourceReader};
+use replay::ReplayReader;
 
+// It is defined under the name that was released first, which signatures show.
+pub use self::Input as IntoSource;
 use crate::{
     base::Result,
     data::Data,
@@ -135,7 +143,7 @@ pub trait Input<T> {
     fn attach(self, pipeline: &Pipeline, id: &str) -> Stream<T>;
 }
 
-impl<S: Source> Input<S::Record> for S {
+impl<S: Source> IntoSource<S::Record> for S {
     fn attach(self, pipeline: &Pipeline, id: &str) -> Stream<S::Record> {
         let journaled = !self.rewinds();
         let is_immutable = self.is_live() && self.files().is_empty();
@@ -147,7 +155,7 @@ impl<S: Source> Input<S::Record> for S {
                 is_immutable,
             })
             .reads(self.files());
-        let mut spec = spec.state::<S::Position>("position");
+        let mut spec = spec.positioned_by::<S::Position>();
         if journaled {
             spec = spec.state::<S::Record>("journaled record");
         }
@@ -158,21 +166,32 @@ impl<S: Source> Input<S::Record> for S {
         let factory = move |setup: &Setup| {
             let reader = shared.get_or_init(|| {
                 let source = unused.lock().take().expect("the source is taken once");
-                let retrying = Box::new(RetryingReader::new(source, setup.restarter()));
-                let reader: Box<dyn SourceReader<S::Record>> =
-                    match (&setup.settings().replay, &setup.store) {
-                        (Some(folder), own) if journaled => {
-                            Box::new(ReplayReader::new(folder, &id, own.clone()))
-                        }
-                        (_, Some(store)) if journaled => {
-                            Box::new(JournaledReader::new(retrying, store.clone(), &id, setup))
-                        }
-                        _ => retrying,
-                    };
-                Arc::new(tokio::sync::Mutex::new(reader))
+                Arc::new(tokio::sync::Mutex::new(reader_for(
+                    source, journaled, &id, setup,
+                )))
             });
             Ok(SourceOperator::new(reader.clone(), setup))
         };
         OperatorBuilder::add(pipeline, spec, factory).output("out")
+    }
+}
+
+/// Puts a source that cannot rewind behind its journal, or replaces it with the journal to replay.
+fn reader_for<S: Source>(
+    source: S,
+    is_journaled: bool,
+    id: &str,
+    setup: &Setup,
+) -> Box<dyn SourceReader<S::Record>> {
+    let retrying = Box::new(RetryingReader::new(source, setup.restarter()));
+    if !is_journaled {
+        return retrying;
+    }
+    if let Some(origin) = &setup.settings().replay {
+        return Box::new(ReplayReader::new(origin, id, setup.backend.clone()));
+    }
+    match &setup.backend {
+        Some(backend) => Box::new(JournaledReader::new(retrying, backend.clone(), id, setup)),
+        None => retrying,
     }
 }

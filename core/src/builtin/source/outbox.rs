@@ -6,6 +6,7 @@ use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
 use super::seen_ids::SeenIds;
+use crate::metrics::InputProgress;
 
 /// Room for so many records in one read is no limit.
 const AMPLE_ROOM: usize = 1 << 16;
@@ -17,7 +18,7 @@ const AMPLE_ROOM: usize = 1 << 16;
 pub struct Outbox<T> {
     pub(crate) items: Vec<OutboxItem<T>>,
     pub(crate) count: u64,
-    pub(crate) progress: Option<(u64, u64)>,
+    pub(crate) progress: Option<InputProgress>,
     pub(crate) paused: HashSet<Arc<str>>,
     pub(crate) behind: Option<Vec<String>>,
     pub(crate) slowest: Option<Arc<str>>,
@@ -149,7 +150,7 @@ impl<T> Outbox<T> {
 
     /// Says how much of its input the source has read, in any unit.
     pub fn progress(&mut self, done: u64, total: u64) {
-        self.progress = Some((done, total));
+        self.progress = Some(InputProgress { done, total });
     }
 }
 

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 use crate::{
     base::{END_OF_TIME, NO_TIME},
     data::Stamp,
-    operator::{Context, SourceProgress},
+    operator::{Context, IdlePartition, SourceProgress},
 };
 
 /// The next offset and the newest event time of each partition, as a checkpoint holds them.
@@ -30,7 +30,7 @@ pub(crate) struct Partitions {
 }
 
 struct Partition {
-    partition_id: u32,
+    id: u32,
     next_offset: u64,
     /// The reading of [`Idleness::listened`] when it was last heard from.
     last_active: Duration,
@@ -106,10 +106,7 @@ impl Partitions {
         let state = |partition: &Partition| {
             (
                 partition.next_offset,
-                newest
-                    .get(&partition.partition_id)
-                    .copied()
-                    .unwrap_or(NO_TIME),
+                newest.get(&partition.id).copied().unwrap_or(NO_TIME),
             )
         };
         self.open
@@ -132,7 +129,7 @@ impl Partitions {
         self.open.insert(
             name.to_owned(),
             Partition {
-                partition_id,
+                id: partition_id,
                 next_offset,
                 last_active: self.listened(),
                 is_behind: false,
@@ -145,7 +142,7 @@ impl Partitions {
 
     /// Gives its place, if it was open.
     pub(crate) fn remove(&mut self, name: &str) -> Option<u32> {
-        let partition_id = self.open.remove(name)?.partition_id;
+        let partition_id = self.open.remove(name)?.id;
         self.names.remove(&partition_id);
         Some(partition_id)
     }
@@ -181,10 +178,10 @@ impl Partitions {
             self.add(&self.current.clone(), cx);
         }
         let partition = self.open.get_mut(&self.current)?;
-        let first = Stamp::read_at(read_at, partition.partition_id, partition.next_offset);
+        let first = Stamp::read_at(read_at, partition.id, partition.next_offset);
         partition.next_offset += count;
         partition.last_active = last_active;
-        Some((partition.partition_id, first))
+        Some((partition.id, first))
     }
 
     /// The partitions that watermark alignment holds back.
@@ -246,8 +243,8 @@ impl Partitions {
             .map_or(END_OF_TIME, |idleness| idleness.next_check)
     }
 
-    /// The places of the idle partitions, each with the milliseconds that it has been silent for.
-    pub(crate) fn check_idle(&mut self, now: i64, cx: &Context) -> Vec<(u32, i64)> {
+    /// The partitions that have been silent for the idle timeout.
+    pub(crate) fn check_idle(&mut self, now: i64, cx: &Context) -> Vec<IdlePartition> {
         let (Some(idleness), Some(source_progress)) = (&mut self.idleness, &self.source_progress)
         else {
             return Vec::new();
@@ -258,16 +255,13 @@ impl Partitions {
         let reconnecting = cx.metrics().outage.lock().is_some();
         let mut idle = Vec::new();
         for partition in self.open.values_mut() {
-            if reconnecting
-                || partition.is_behind
-                || paused.binary_search(&partition.partition_id).is_ok()
-            {
+            if reconnecting || partition.is_behind || paused.binary_search(&partition.id).is_ok() {
                 partition.last_active = listened;
             } else if listened - partition.last_active >= idleness.timeout {
-                idle.push((
-                    partition.partition_id,
-                    (listened - partition.last_active).as_millis() as i64,
-                ));
+                idle.push(IdlePartition {
+                    partition: partition.id,
+                    silent_millis: (listened - partition.last_active).as_millis() as i64,
+                });
             }
         }
         idle

@@ -6,8 +6,7 @@ use bytes::Bytes;
 use super::{Source, SourceStatus, outbox::Outbox};
 use crate::{
     base::{Error, Result},
-    data,
-    data::Data,
+    data::{Data, decode, encode},
     job::Restarter,
 };
 
@@ -65,11 +64,11 @@ impl ReaderPosition {
 
 pub(crate) fn encoded(position: &impl serde::Serialize) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    data::encode(&mut bytes, position).map(|()| bytes)
+    encode(&mut bytes, position).map(|()| bytes)
 }
 
 pub(crate) fn decoded<P: serde::de::DeserializeOwned>(mut position: &[u8]) -> Result<P> {
-    data::decode(&mut position).map_err(|cause| {
+    decode(&mut position).map_err(|cause| {
         Error::state_mismatch(format!(
             "what it has saved does not fit this source ({cause}); give it the input that it had"
         ))
@@ -88,7 +87,7 @@ impl<S: Source> RetryingReader<S> {
 
     /// Restarts this connector alone. The rest of the pipeline only sees a pause.
     async fn recover(&mut self, cause: Error) -> Result {
-        self.restarter.pause(cause).await?;
+        self.restarter.wait_to_retry(cause).await?;
         let position = self.position().encode()?;
         self.open(Some(&position)).await
     }
@@ -103,7 +102,7 @@ impl<S: Source> SourceReader<S::Record> for RetryingReader<S> {
             self.source.fence(&fence);
             match self.source.open(position.map(decoded).transpose()?).await {
                 Ok(()) => break,
-                Err(cause) => self.restarter.pause(cause).await?,
+                Err(cause) => self.restarter.wait_to_retry(cause).await?,
             }
         }
         self.restarter.recovered();

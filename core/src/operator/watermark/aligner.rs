@@ -51,7 +51,7 @@ struct SourceState {
     paused_reader: Option<Waker>,
     /// For a source on another node, the latest that it told. For one here, the latest that it has
     /// told the others.
-    last_reported: WatermarkProgress,
+    shared_progress: WatermarkProgress,
     is_remote: bool,
     broadcaster: Option<ProgressBroadcaster>,
 }
@@ -75,8 +75,20 @@ pub(crate) enum SourceEvent {
     Closed {
         partition: u32,
     },
-    /// These partitions have been silent for so many milliseconds.
-    Idle(Vec<(u32, i64)>),
+    /// These partitions have been silent for the idle timeout.
+    Idle(Vec<IdlePartition>),
+}
+
+pub(crate) struct IdlePartition {
+    pub(crate) partition: u32,
+    pub(crate) silent_millis: i64,
+}
+
+/// How far a source has come in event time, for a checkpoint.
+pub(crate) struct EventTimeSnapshot {
+    pub(crate) watermark: i64,
+    /// By partition, its newest time.
+    pub(crate) newest: BTreeMap<u32, i64>,
 }
 
 struct PendingSequence {
@@ -88,8 +100,13 @@ struct PendingSequence {
     waiters: usize,
 }
 
-/// What was known when a turn began, and the watermark after it if the asker reported it.
-pub(crate) type SequenceWatermarks = (SequenceStart, Option<i64>);
+/// What an `event_time` instance learns about one sequence number.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SequenceWatermarks {
+    pub(crate) start: SequenceStart,
+    /// The watermark after it. `None` unless the instance has reported the whole of it.
+    pub(crate) watermark_after: Option<i64>,
+}
 
 /// What was known when a turn began.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -116,7 +133,7 @@ impl WatermarkAligner {
             next_to_resolve: 0,
             waiting: Vec::new(),
             paused_reader: None,
-            last_reported: WatermarkProgress {
+            shared_progress: WatermarkProgress {
                 slowest: Some(NO_TIME),
                 extrapolated: None,
             },
@@ -134,7 +151,7 @@ impl SourceState {
     /// The lowest watermark among partitions that are not idle.
     fn slowest(&self) -> Option<i64> {
         if self.is_remote {
-            return self.last_reported.slowest;
+            return self.shared_progress.slowest;
         }
         let slowest = self
             .partitions
@@ -146,7 +163,7 @@ impl SourceState {
     /// Where the idle partitions would be if their event time had gone on with the clock.
     fn extrapolated(&self) -> Option<i64> {
         if self.is_remote {
-            return self.last_reported.extrapolated;
+            return self.shared_progress.extrapolated;
         }
         self.partitions
             .extrapolated_time()
@@ -161,7 +178,7 @@ impl SourceState {
             slowest: self.slowest(),
             extrapolated: self.extrapolated(),
         };
-        if std::mem::replace(&mut self.last_reported, progress) != progress {
+        if std::mem::replace(&mut self.shared_progress, progress) != progress {
             broadcaster(progress);
         }
     }
@@ -195,8 +212,10 @@ fn resolve(sources: &mut [SourceState], index: usize) {
             }
             SourceEvent::Closed { partition } => source.partitions.remove(*partition),
             SourceEvent::Idle(silent) => {
-                for (partition, millis) in silent {
-                    source.partitions.set_idle(*partition, *millis);
+                for idle in silent {
+                    source
+                        .partitions
+                        .set_idle(idle.partition, idle.silent_millis);
                 }
             }
         }
@@ -269,7 +288,7 @@ impl SourceProgress {
     /// The source is on another node, and has come this far.
     pub(crate) fn receive_remote(&self, progress: WatermarkProgress) {
         let mut sources = self.aligner.0.lock();
-        sources[self.source].last_reported = progress;
+        sources[self.source].shared_progress = progress;
         release_paused(&mut sources);
     }
 
@@ -295,7 +314,7 @@ impl SourceProgress {
 
     /// Reports a whole turn's newest time at once, if that is given. The answer comes when all
     /// earlier turns are reported.
-    pub(crate) fn ask(
+    pub(crate) fn watermarks(
         &self,
         sequence: u64,
         newest: Option<i64>,
@@ -312,14 +331,13 @@ impl SourceProgress {
         }
         let answer = move |source: &mut SourceState| {
             let entry = source.sequences.get_mut(&sequence)?;
-            let watermarks = (
-                entry.before?,
-                if newest.is_some() {
-                    Some(entry.watermark_after?)
-                } else {
-                    None
+            let watermarks = SequenceWatermarks {
+                start: entry.before?,
+                watermark_after: match newest {
+                    Some(_) => Some(entry.watermark_after?),
+                    None => None,
                 },
-            );
+            };
             entry.waiters -= 1;
             if entry.waiters == 0 && entry.watermark_after.is_some() {
                 source.sequences.remove(&sequence);
@@ -332,10 +350,12 @@ impl SourceProgress {
 
     /// Waits until `sequences` turns have settled, and gives the watermark and each partition's newest
     /// time.
-    pub(crate) async fn after(&self, sequences: u64) -> (i64, BTreeMap<u32, i64>) {
+    pub(crate) async fn snapshot_after(&self, sequences: u64) -> EventTimeSnapshot {
         self.wait(|source| {
-            (source.next_to_resolve >= sequences)
-                .then(|| (source.watermark, source.partitions.newest_of_each()))
+            (source.next_to_resolve >= sequences).then(|| EventTimeSnapshot {
+                watermark: source.watermark,
+                newest: source.partitions.newest_of_each(),
+            })
         })
         .await
     }

@@ -1,33 +1,25 @@
-//! An `event_time` instance's dealings with its source's ledger, which may be on another node.
+//! How an `event_time` instance reaches its source's progress, which may be on another node.
 
 use futures_util::{FutureExt, future::LocalBoxFuture};
 
 use super::aligner::{SequenceWatermarks, SourceProgress};
-use crate::{
-    base::Result,
-    distributed::{Peer, RemoteCall},
-};
+use crate::{base::Result, operator::placement::RemoteCoordinator};
 
 pub(crate) enum WatermarkClient {
     Local(SourceProgress),
-    /// With the source's number.
-    Remote(Peer, usize),
+    Remote(Box<dyn RemoteCoordinator>),
 }
 
 impl WatermarkClient {
-    /// As [`SourceProgress::ask`].
-    pub(crate) fn ask(
+    /// As [`SourceProgress::watermarks`].
+    pub(crate) fn watermarks(
         &self,
         sequence: u64,
         newest: Option<i64>,
     ) -> LocalBoxFuture<'static, Result<SequenceWatermarks>> {
         match self {
-            Self::Local(source_progress) => Box::pin(source_progress.ask(sequence, newest).map(Ok)),
-            Self::Remote(home, source) => Box::pin(home.call(RemoteCall::Watermarks {
-                source: *source,
-                sequence,
-                newest,
-            })),
+            Self::Local(progress) => Box::pin(progress.watermarks(sequence, newest).map(Ok)),
+            Self::Remote(source) => source.watermarks(sequence, newest),
         }
     }
 }

@@ -5,7 +5,7 @@ mod client;
 mod partition_times;
 
 pub(crate) use aligner::{
-    ProgressBroadcaster, SequenceStart, SequenceWatermarks, SourceEvent, SourceProgress,
-    WatermarkAligner, WatermarkProgress,
+    EventTimeSnapshot, IdlePartition, ProgressBroadcaster, SequenceStart, SequenceWatermarks,
+    SourceEvent, SourceProgress, WatermarkAligner, WatermarkProgress,
 };
 pub(crate) use client::WatermarkClient;

@@ -11,14 +11,14 @@ use actix::{
     Actor, ActorContext, ActorFutureExt, Addr, AsyncContext, Handler, WrapFuture,
     dev::channel::{self, AddressReceiver},
 };
-use tokio::{sync::mpsc::UnboundedSender, time::Instant};
+use tokio::time::Instant;
 
 use crate::{
+    base::Result,
     channel::{ChannelMessage, Credit, InputGate, TaskContext},
-    distributed::EncodedMessage,
     metrics::Activity,
     operator::Request,
-    runtime::{ControlMessage, TaskEvent, TaskReport},
+    runtime::messages::{ControlMessage, Reporter, TaskEvent},
 };
 
 pub(crate) enum Mail {
@@ -28,11 +28,16 @@ pub(crate) enum Mail {
         credit: Option<Credit>,
     },
     /// The same from another node. It is decoded on the receiver's thread.
-    Encoded(Box<EncodedMessage>),
+    Encoded(Box<dyn EncodedMail>),
     Control(ControlMessage),
     Request(Request),
     /// Drop the operator, whatever it is waiting for.
     Abort,
+}
+
+/// Mail whose decoding is left to its receiver, so that the work is spread over the cores.
+pub(crate) trait EncodedMail: Send {
+    fn decode(self: Box<Self>) -> Result<Mail>;
 }
 
 impl actix::Message for Mail {
@@ -64,24 +69,6 @@ pub(crate) struct Inbox {
     pub(crate) gate: InputGate,
     pub(crate) control: VecDeque<ControlMessage>,
     pub(crate) requests: VecDeque<Request>,
-}
-
-/// An actor's line to its coordinator.
-#[derive(Clone)]
-pub(crate) struct Reporter {
-    pub(crate) operator: usize,
-    pub(crate) instance: usize,
-    pub(crate) reports: UnboundedSender<TaskReport>,
-}
-
-impl Reporter {
-    pub(crate) fn report(&self, event: TaskEvent) {
-        let _ = self.reports.send(TaskReport {
-            operator: self.operator,
-            instance: self.instance,
-            event,
-        });
-    }
 }
 
 pub(crate) struct TaskActor {
@@ -142,7 +129,7 @@ impl Handler<Mail> for TaskActor {
                 message,
                 credit,
             } => self.inbox.borrow_mut().gate.push(slot, message, credit),
-            Mail::Encoded(encoded) => match encoded.open() {
+            Mail::Encoded(encoded) => match encoded.decode() {
                 Ok(mail) => self.handle(mail, context),
                 Err(error) => {
                     self.reporter.report(TaskEvent::Failed(error.into()));

@@ -20,16 +20,16 @@ use std::{
 
 use tokio::time::{Instant, Sleep};
 
-use super::actor::{Inbox, Reporter};
+use super::{actor::Inbox, isolation::RecordIsolation};
 use crate::{
     base::{END_OF_TIME, Error, NO_TIME, Result},
     channel::{Barrier, Credit, InputEvent, Sequence},
     data::AnyBatch,
-    job::{PoisonRecord, RecordIsolation, Run},
+    job::{Job, PoisonRecord},
     metrics::Activity,
     operator::{Context, Operator, Request},
     plan::OperatorRole,
-    runtime::{CheckpointAck, ControlMessage, TaskEvent, TaskFailure},
+    runtime::messages::{CheckpointAck, ControlMessage, Reporter, TaskEvent, TaskFailure},
     state::{Restored, Snapshot, StateContent, TaskSnapshot},
 };
 
@@ -40,7 +40,7 @@ const LINGER: Duration = Duration::from_millis(1);
 pub(crate) struct Driver {
     operator: Box<dyn Operator>,
     cx: Context,
-    run: Arc<Run>,
+    job: Arc<Job>,
     inbox: Rc<RefCell<Inbox>>,
     reporter: Reporter,
     watermark: i64,
@@ -64,7 +64,7 @@ impl Driver {
     pub(crate) fn new(
         operator: Box<dyn Operator>,
         cx: Context,
-        run: Arc<Run>,
+        job: Arc<Job>,
         inbox: Rc<RefCell<Inbox>>,
         reporter: Reporter,
     ) -> Self {
@@ -73,7 +73,7 @@ impl Driver {
         Self {
             operator,
             cx,
-            run,
+            job,
             inbox,
             reporter,
             watermark,
@@ -143,7 +143,7 @@ impl Driver {
     }
 
     fn role(&self) -> OperatorRole {
-        self.run.plan.operators[self.reporter.operator]
+        self.job.plan().operators[self.reporter.operator]
             .def
             .spec
             .role
@@ -303,8 +303,8 @@ impl Driver {
             .records_in
             .fetch_add(batch.count(), Relaxed);
         let operator = self.reporter.operator;
-        let tracker = &self.run.poison_trackers[operator];
-        let skip = self.run.plan.operators[operator].def.skip_on_panic;
+        let tracker = &self.job.poison_trackers[operator];
+        let skip = self.job.plan().operators[operator].def.skip_on_panic;
         if (skip || tracker.is_isolating()) && !batch.is_packed() {
             RecordIsolation {
                 tracker,
@@ -366,12 +366,13 @@ impl Driver {
                 .store(snapshot.bytes.len() as u64 + in_files, Relaxed);
         }
         let totals = self
-            .run
+            .job
+            .metrics
             .totals_of(self.reporter.operator, self.cx.metrics());
         let skipped = std::mem::take(&mut self.skipped);
-        let keeps = self.run.plan.operators[self.reporter.operator].after_dead_letters;
+        let keeps = self.job.plan().operators[self.reporter.operator].after_dead_letters;
         let kept_dead_letters = if keeps {
-            self.run.status.lock().dead_letters.len()
+            self.job.status.lock().dead_letters.len()
         } else {
             0
         };

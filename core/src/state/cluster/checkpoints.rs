@@ -9,13 +9,14 @@ use tokio::time::Instant;
 
 use super::{CheckpointPointer, CheckpointStore, FORMAT};
 use crate::{
-    base::{Error, Result},
-    graph::Plan,
-    runtime::unblock,
+    base::{Error, Result, unblock},
+    plan::Plan,
     state::{
-        compatibility::{RecoveryInfo, RecoveryOptions, reconcile},
-        manifest::{Checkpoint, Manifest, PendingCheckpoint, StateContent, StatePart, damaged},
-        snapshot::overlap,
+        backend::Recovery,
+        compatibility::{RecoveryOptions, reconcile},
+        manifest::{Checkpoint, Manifest, StatePart, damaged},
+        pending::{PendingCheckpoint, SealedCheckpoint, StateContent},
+        snapshot::overlapping_instances,
     },
 };
 
@@ -167,19 +168,20 @@ impl CheckpointStore {
     }
 
     /// For the leader: begins an epoch, and checks that the plan fits the latest checkpoint.
-    pub(crate) async fn resume(
-        &self,
-        plan: &Plan,
-        recovery_options: &RecoveryOptions,
-    ) -> Result<RecoveryInfo> {
+    pub(crate) async fn recover(&self, plan: &Plan, options: &RecoveryOptions) -> Result<Recovery> {
         self.begin_epoch().await?;
         let Some(checkpoint) = self.pointer().checkpoint else {
-            return Ok(RecoveryInfo::first_start(plan));
+            return Ok(Recovery::first_start(plan));
         };
         let manifest = self.manifest(&prefix(checkpoint)).await?;
-        let recovery_info = reconcile(&mut manifest.clone(), plan, recovery_options)?;
+        let info = reconcile(&mut manifest.clone(), plan, options)?;
+        let next_checkpoint = manifest.id + 1;
         self.cached.lock().latest = Some(manifest);
-        Ok(recovery_info)
+        Ok(Recovery {
+            info,
+            checkpoint: None,
+            next_checkpoint,
+        })
     }
 
     /// For someone who looks from outside. `None` if there is no checkpoint.
@@ -215,8 +217,8 @@ impl CheckpointStore {
                 .map_or(0, |saved| saved.parts.len());
             let wanted = needed.entry(&*operator.id).or_insert(vec![false; before]);
             for instance in (0..operator.instances).filter(|instance| is_here(index, *instance)) {
-                let own = if operator.def.spec.is_keyed() {
-                    overlap(instance, operator.instances, before)
+                let own = if operator.def.spec.keyed {
+                    overlapping_instances(instance, operator.instances, before)
                 } else {
                     vec![true; before]
                 };
@@ -241,7 +243,7 @@ impl CheckpointStore {
     }
 
     /// For a share: the checkpoint with this number is under way.
-    pub(crate) fn begin(&self, id: u64) {
+    pub(crate) fn begin_checkpoint(&self, id: u64) {
         self.cached.lock().checkpoint = id;
     }
 
@@ -292,7 +294,10 @@ impl CheckpointStore {
     }
 
     pub(crate) async fn publish(&self, pending: PendingCheckpoint) -> Result<Option<u64>> {
-        let (manifest, state, _) = unblock(|| pending.finish()).await;
+        // The workers have run the pre-commit actions of their own sinks.
+        let SealedCheckpoint {
+            manifest, state, ..
+        } = unblock(|| pending.seal()).await;
         if self
             .cached
             .lock()

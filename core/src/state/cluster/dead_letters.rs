@@ -3,20 +3,14 @@
 //! An object is named by where it begins among the bytes of all, and a letter is known by where it
 //! begins.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::collections::BTreeSet;
 
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
 
 use super::CheckpointStore;
-use crate::{
-    base::{Error, Result},
-    builtin::{Sink, SinkContext},
-    data::DeadLetter,
-};
+use crate::{base::Result, data::DeadLetter};
 
 const FOLDER: &str = "dead-letters/";
-const MAX_HELD: usize = 4 << 20;
 
 /// One look reads no further object once it has so many letters, or has read so many objects.
 const ENOUGH: (usize, usize) = (500, 32);
@@ -25,81 +19,26 @@ fn start_of(name: &str) -> Option<u64> {
     name.strip_suffix(".jsonl")?.parse().ok()
 }
 
-#[derive(Default)]
-pub(crate) struct ClusterDeadLetterSink {
-    store: Option<Arc<CheckpointStore>>,
-    start: u64,
-    held: Vec<u8>,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-pub(crate) struct PendingLetters {
-    start: u64,
-    lines: Bytes,
-}
-
-impl Sink for ClusterDeadLetterSink {
-    type Record = DeadLetter;
-    type State = PendingLetters;
-
-    async fn open(&mut self, resume: Option<&PendingLetters>, cx: &SinkContext) -> Result {
-        let start = resume.map_or(0, |pending| pending.start + pending.lines.len() as u64);
-        *self = Self {
-            store: cx.fence().0.clone(),
-            start,
-            held: Vec::new(),
-        };
-        let Some(store) = self.store.as_ref().filter(|_| cx.is_rewound()) else {
-            return Ok(());
-        };
-        let names = store.list(FOLDER).await?;
-        store.confirm().await?;
-        store
-            .delete(
-                FOLDER,
-                names
-                    .into_iter()
-                    .filter(|name| start_of(name) >= Some(start)),
-            )
-            .await
-    }
-
-    async fn write(&mut self, letters: &mut Vec<DeadLetter>) -> Result {
-        for letter in letters.drain(..) {
-            serde_json::to_writer(&mut self.held, &letter).map_err(Error::permanent)?;
-            self.held.push(b'\n');
-        }
-        Ok(())
-    }
-
-    fn wants_checkpoint(&self) -> bool {
-        self.held.len() >= MAX_HELD
-    }
-
-    async fn prepare(&mut self, _: &mut SinkContext) -> Result<PendingLetters> {
-        let pending = PendingLetters {
-            start: self.start,
-            lines: std::mem::take(&mut self.held).into(),
-        };
-        self.start += pending.lines.len() as u64;
-        Ok(pending)
-    }
-
-    async fn commit(&mut self, PendingLetters { start, lines }: &PendingLetters) -> Result {
-        let Some(store) = self.store.as_ref().filter(|_| !lines.is_empty()) else {
-            return Ok(());
-        };
-        store
-            .objects()
-            .put(
-                &store.path(format_args!("{FOLDER}{start:020}.jsonl")),
-                vec![lines.clone()],
-            )
-            .await
-    }
-}
-
 impl CheckpointStore {
+    /// Stores dead letters that begin at the byte `start`. Doing so twice does no harm.
+    pub(crate) async fn put_letters(&self, start: u64, lines: Bytes) -> Result {
+        let name = self.path(format_args!("{FOLDER}{start:020}.jsonl"));
+        self.objects().put(&name, vec![lines]).await
+    }
+
+    /// Deletes the dead letters that begin at or after the byte `start`.
+    ///
+    /// The epoch is confirmed after the objects are listed, so none of a later deployment is among
+    /// them.
+    pub(crate) async fn delete_letters_from(&self, start: u64) -> Result {
+        let names = self.list(FOLDER).await?;
+        self.confirm().await?;
+        let later = names
+            .into_iter()
+            .filter(|name| start_of(name) >= Some(start));
+        self.delete(FOLDER, later).await
+    }
+
     /// Makes the dead letters below the stem `to` those below `from`. The stem of the pipeline's
     /// own is empty.
     pub(crate) async fn copy_letters(&self, from: &str, to: &str) -> Result {

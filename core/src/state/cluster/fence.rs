@@ -12,11 +12,16 @@ use crate::base::{Error, Result};
 /// already, or if the target has seen a higher [`epoch`](Self::epoch). Outside a cluster there is
 /// nothing to fence off.
 #[derive(Clone, Default)]
-pub struct Fence(pub(crate) Option<Arc<CheckpointStore>>);
+pub struct Fence(Option<Arc<CheckpointStore>>);
 
 impl Fence {
     pub(crate) fn of(store: &Arc<CheckpointStore>) -> Self {
         Self(Some(store.clone()))
+    }
+
+    /// In a cluster, the store whose epoch it guards.
+    pub(crate) fn store(&self) -> Option<Arc<CheckpointStore>> {
+        self.0.clone()
     }
 
     /// In a cluster, a number that is higher in each later deployment of the pipeline.

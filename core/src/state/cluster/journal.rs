@@ -17,12 +17,16 @@ use std::{
     time::Duration,
 };
 
+use async_trait::async_trait;
 use bytes::Bytes;
 
 use super::CheckpointStore;
 use crate::{
-    base::{Error, Result, Timestamp},
-    state::manifest::Manifest,
+    base::{Error, Result, Timestamp, unblock},
+    state::{
+        journal::{AppendedEntry, EntryConsumer, EntryProducer, Journal},
+        manifest::Manifest,
+    },
 };
 
 /// The first entry of a segment has all remembered ids, and opening a journal reads its last
@@ -32,6 +36,9 @@ const SEGMENT: u64 = 64;
 /// One cleaning deletes at most so many entries of a journal, because checkpoints wait for it. The
 /// next follows at once.
 const MAX_TRIMMED: u64 = 64 * SEGMENT;
+
+/// An object store charges for each request.
+const JOURNAL_LINGER: Duration = Duration::from_millis(50);
 
 pub(crate) struct ObjectJournal {
     store: Arc<CheckpointStore>,
@@ -88,7 +95,7 @@ impl CheckpointStore {
     }
 
     /// That of another pipeline of the cluster, to read its journals.
-    pub(crate) async fn other(&self, pipeline: &str) -> Result<Arc<Self>> {
+    pub(crate) async fn of_other_pipeline(&self, pipeline: &str) -> Result<Arc<Self>> {
         let pointer = Self::of(&self.storage, pipeline).read_pointer().await?.0;
         Ok(Self::join(
             &self.storage,
@@ -100,11 +107,7 @@ impl CheckpointStore {
     /// Deletes the segments that no checkpoint or savepoint needs, and that were left more than
     /// `retention` ago.
     pub(crate) async fn trim_journals(&self, latest: &Manifest, retention: Duration) -> Result {
-        for (source, covered) in latest
-            .operators
-            .iter()
-            .filter_map(|(id, saved)| Some((id, saved.journal?)))
-        {
+        for (source, covered) in latest.journal_positions() {
             let start = self.pointer().journals.get(source).copied().unwrap_or(0);
             if segment_before(covered) <= start {
                 continue;
@@ -115,7 +118,7 @@ impl CheckpointStore {
                 .into_iter()
                 .filter_map(|(_, manifest)| manifest.ok());
             let needed = savepoints
-                .filter_map(|manifest| manifest.operators.get(source)?.journal)
+                .filter_map(|manifest| manifest.journal_position(source))
                 .fold(covered, u64::min);
             let mut end = start;
             while end < segment_before(needed).min(start + MAX_TRIMMED) {
@@ -145,50 +148,48 @@ impl CheckpointStore {
     }
 }
 
-impl ObjectJournal {
-    pub(crate) fn extent(&self) -> Range<u64> {
+#[async_trait(?Send)]
+impl Journal for ObjectJournal {
+    fn extent(&self) -> Range<u64> {
         self.start..self.end.load(Relaxed)
     }
 
-    pub(crate) fn last_segment(&self) -> Range<u64> {
+    fn last_segment(&self) -> Range<u64> {
         let Range { start, end } = self.extent();
         segment_before(end).max(start)..end
     }
 
-    pub(crate) fn begins_segment(&self) -> bool {
-        self.extent().end.is_multiple_of(SEGMENT)
+    fn linger(&self) -> Duration {
+        JOURNAL_LINGER
     }
 
-    pub(crate) async fn read(&self, entry: u64) -> Result<Bytes> {
+    async fn read_raw(&self, entry: u64, consume: EntryConsumer) -> Result {
         let name = self.store.path(name(&self.source, entry));
-        let lost = || {
-            Error::permanent(format!(
+        let Some(bytes) = self.store.objects().get(&name, None).await? else {
+            return Err(Error::permanent(format!(
                 "the store has lost {name}; restore it from a backup"
-            ))
+            )));
         };
-        self.store
-            .objects()
-            .get(&name, None)
-            .await?
-            .ok_or_else(lost)
+        unblock(move || consume(&bytes)).await
     }
 
-    /// Says how many segments there are.
-    pub(crate) async fn append(&self, bytes: Bytes) -> Result<usize> {
+    async fn append_raw(&self, produce: EntryProducer) -> Result<AppendedEntry> {
         let Range { start, end } = self.extent();
+        let begins_segment = end.is_multiple_of(SEGMENT);
+        let entry = Bytes::from(unblock(move || produce(begins_segment)).await?);
+        let bytes = entry.len() as u64;
+
         self.store.check_not_ended()?;
-        if !self
-            .store
-            .objects()
-            .create(&self.store.path(name(&self.source, end)), bytes)
-            .await?
-        {
+        let name = self.store.path(name(&self.source, end));
+        if !self.store.objects().create(&name, entry).await? {
             return Err(Error::interrupted(
                 "an earlier deployment has written to the journal since it was opened",
             ));
         }
         self.store.confirm().await?;
+
         self.end.store(end + 1, Relaxed);
-        Ok((end + 1 - start).div_ceil(SEGMENT) as usize)
+        let segments = (end + 1 - start).div_ceil(SEGMENT) as usize;
+        Ok(AppendedEntry { bytes, segments })
     }
 }

@@ -14,8 +14,7 @@ use parking_lot::Mutex;
 
 use super::CheckpointStore;
 use crate::{
-    base::{Result, disk},
-    runtime::unblock,
+    base::{Result, disk, unblock},
     state::{
         files::{FileMeta, StateDirectory, epoch_of},
         manifest::{Manifest, damaged},
@@ -157,7 +156,7 @@ impl CheckpointStore {
         }
         self.cached.lock().stored = files.iter().map(|file| file.name.clone()).collect();
         self.cached.lock().file_refs.clear();
-        unblock(move || directory.sweep(files.iter())).await
+        unblock(move || directory.remove_unused(files.iter())).await
     }
 
     /// For the leader. A later epoch may have begun, and its files are not this one's to judge.

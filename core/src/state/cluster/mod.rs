@@ -12,6 +12,7 @@
 //! - A deletion that a deposed leader still makes cannot hit a later pipeline of the same name: see
 //!   `generations`.
 
+mod backend;
 mod checkpoints;
 mod dead_letters;
 mod fence;
@@ -27,11 +28,10 @@ use std::{
 };
 
 use async_trait::async_trait;
+pub(crate) use backend::ClusterStateBackend;
 use bytes::Bytes;
-pub(crate) use dead_letters::ClusterDeadLetterSink;
 pub use fence::Fence;
 use generations::GenerationStorage;
-pub(crate) use journal::ObjectJournal;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
@@ -198,7 +198,7 @@ impl CheckpointStore {
         self.cached.lock().pointer.clone()
     }
 
-    pub(crate) fn dismiss(&self) {
+    pub(crate) fn end_deployment(&self) {
         self.cached.lock().has_ended = true;
         self.retain_cached_files();
     }

@@ -3,13 +3,11 @@
 
 use super::{CheckpointStore, checkpoints::prefix};
 use crate::{
-    base::{Error, ErrorKind, Result},
-    graph::check_name,
-    runtime::unblock,
+    base::{Error, ErrorKind, Result, check_name, unblock},
     state::{
-        local::{CheckpointInfo, savepoint_exists},
+        checkpoint_info::CheckpointInfo,
         manifest::Manifest,
-        savepoint::check_outputs,
+        savepoint::{check_outputs, savepoint_exists},
     },
 };
 
@@ -118,8 +116,7 @@ impl CheckpointStore {
             self.copy_letters(&from, "").await?;
         }
         let pointer = self.pointer();
-        manifest.id = pointer.checkpoint.map_or(manifest.id, |(id, _)| id) + 1;
-        manifest.rewound = true;
+        manifest.rewind_after(pointer.checkpoint.map(|(id, _)| id));
         let checkpoint = (manifest.id, pointer.epoch);
         self.write(&prefix(checkpoint), &manifest, state).await?;
         self.update_pointer(|pointer| {

@@ -21,13 +21,16 @@ use parking_lot::Mutex;
 use super::sled_journal::SledJournal;
 use crate::{
     base::{Error, ErrorKind, Result, disk},
-    graph::Plan,
-    plan::OperatorRole,
+    plan::{OperatorRole, Plan},
     state::{
-        compatibility::{RecoveryInfo, RecoveryOptions, reconcile},
+        backend::Recovery,
+        compatibility::{RecoveryOptions, reconcile},
         files::StateDirectory,
-        manifest::{COMMITTED, Checkpoint, Manifest, PendingCheckpoint},
+        manifest::{COMMITTED, Checkpoint, Manifest},
+        pending::{PendingCheckpoint, SealedCheckpoint},
         savepoint,
+        savepoint::savepoint_exists,
+        snapshot::run_pre_commit_actions,
     },
 };
 
@@ -47,12 +50,6 @@ pub(crate) struct LockedFolder {
 
 pub(crate) fn checkpoint_path(root: &Path, id: u64) -> PathBuf {
     root.join(CHECKPOINTS).join(format!("{id:012}"))
-}
-
-pub(crate) fn savepoint_exists(name: &str) -> Error {
-    Error::usage(format!(
-        "there is a savepoint `{name}` already; delete it, or choose another name"
-    ))
 }
 
 /// Savepoints by name.
@@ -93,15 +90,11 @@ impl LockedFolder {
         })
     }
 
-    /// The checkpoint to go on from, and a number that no checkpoint has had.
-    pub(crate) fn resume(
-        &self,
-        plan: &Plan,
-        recovery_options: &RecoveryOptions,
-    ) -> Result<(Option<Checkpoint>, RecoveryInfo, u64)> {
+    /// Reads the checkpoint to go on from: the latest, or the one before if the latest is damaged.
+    pub(crate) fn recover(&self, plan: &Plan, options: &RecoveryOptions) -> Result<Recovery> {
         let mut stored = disk::numbered(&self.root.join(CHECKPOINTS))?;
         let Some((latest, path)) = stored.pop() else {
-            return Ok((None, RecoveryInfo::first_start(plan), 1));
+            return Ok(Recovery::first_start(plan));
         };
         let mut checkpoint = match Checkpoint::read(&path) {
             Err(damage) if damage.kind() == ErrorKind::Permanent => {
@@ -116,20 +109,26 @@ impl LockedFolder {
             .into_iter()
             .chain([checkpoint.manifest.clone()])
             .collect();
-        let recovery_info = reconcile(&mut checkpoint.manifest, plan, recovery_options)?;
-        Ok((Some(checkpoint), recovery_info, latest + 1))
+        let info = reconcile(&mut checkpoint.manifest, plan, options)?;
+        Ok(Recovery {
+            info,
+            checkpoint: Some(checkpoint),
+            next_checkpoint: latest + 1,
+        })
     }
 
     /// Writes a checkpoint and gives its size, unless it would say the same as the one before.
     pub(crate) fn publish(&self, pending: PendingCheckpoint) -> Result<Option<u64>> {
-        let (manifest, state, pre_commit_actions) = pending.finish();
+        let SealedCheckpoint {
+            manifest,
+            state,
+            pre_commit_actions,
+        } = pending.seal();
         let mut kept = self.kept.lock();
         if kept.last().is_some_and(|latest| manifest.repeats(latest)) {
             return Ok(None);
         }
-        pre_commit_actions
-            .into_iter()
-            .try_for_each(|action| action())?;
+        run_pre_commit_actions(pre_commit_actions)?;
         manifest.write(
             &checkpoint_path(&self.root, manifest.id),
             &state,
@@ -197,7 +196,7 @@ impl LockedFolder {
             }
         }
         self.directory
-            .sweep(needed.iter().flat_map(Manifest::files))?;
+            .remove_unused(needed.iter().flat_map(Manifest::files))?;
         let journals = self.journals.lock().clone();
         if journals.is_empty() {
             return Ok(());
@@ -210,7 +209,7 @@ impl LockedFolder {
         journals.iter().try_for_each(|(source, journal)| {
             let first_needed = needed
                 .iter()
-                .filter_map(|manifest| manifest.operators.get(source)?.journal)
+                .filter_map(|manifest| manifest.journal_position(source))
                 .min();
             journal.trim(first_needed.unwrap_or(0), retention)
         })

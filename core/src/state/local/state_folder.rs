@@ -1,7 +1,7 @@
 //! Looks into a state folder, and manages its savepoints, while no pipeline runs on it.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap},
     ops::Range,
     path::{Path, PathBuf},
 };
@@ -13,12 +13,12 @@ use super::{
     sled_journal,
 };
 use crate::{
-    base::{Error, Result, Timestamp, catch_panic, disk},
+    base::{Error, Result, catch_panic, check_name, disk},
     data::DeadLetter,
-    graph::check_name,
     state::{
+        checkpoint_info::CheckpointInfo,
         files,
-        manifest::{Checkpoint, Manifest, StatePart, files_of},
+        manifest::{Checkpoint, Manifest, files_of},
         savepoint,
     },
 };
@@ -27,58 +27,6 @@ use crate::{
 ///
 /// It can be listed while its pipeline runs. Changing it needs the pipeline to be stopped.
 pub struct StateFolder(PathBuf);
-
-/// A checkpoint or savepoint, read whole and checked against its checksums.
-#[derive(Clone, Debug, Default, Serialize)]
-#[non_exhaustive]
-pub struct CheckpointInfo {
-    /// The checkpoint's number.
-    pub id: u64,
-    /// Its name, if it is a savepoint.
-    pub savepoint: Option<String>,
-    /// The name of its pipeline.
-    pub pipeline: String,
-    /// When it was taken.
-    pub taken: Timestamp,
-    /// Whether all input had ended.
-    pub finished: bool,
-    /// Bytes of state, by operator id.
-    pub operators: BTreeMap<String, u64>,
-    /// What is wrong with it, if anything.
-    pub damage: Option<String>,
-    /// The version of its stored format.
-    pub format: u32,
-}
-
-impl CheckpointInfo {
-    pub(crate) fn of(
-        Manifest {
-            id,
-            pipeline,
-            taken,
-            finished,
-            operators,
-            version,
-            ..
-        }: Manifest,
-    ) -> Self {
-        let own = operators
-            .into_iter()
-            .filter(|(_, saved)| !saved.discardable);
-        let operators = own
-            .map(|(id, saved)| (id, saved.parts.iter().map(StatePart::size).sum()))
-            .collect();
-        Self {
-            id,
-            pipeline,
-            taken,
-            finished,
-            operators,
-            format: version,
-            ..Self::default()
-        }
-    }
-}
 
 /// The journal of one source.
 #[derive(Clone, Debug, Serialize)]
@@ -156,12 +104,12 @@ impl StateFolder {
     /// The journals. Unless a pipeline holds the folder, every entry is read, which checks it.
     pub fn journals(&self) -> Result<Vec<JournalInfo>> {
         let folders = disk::list(&self.0.join(JOURNALS))?;
-        let store = folders
+        let locked = folders
             .first()
             .and_then(|_| LockedFolder::open(&self.0).ok());
         let describe = |(source, folder): (String, PathBuf)| {
             let segments = sled_journal::segments(&folder)?;
-            let checked = store.as_ref().map(|store| read_through(store, &source));
+            let checked = locked.as_ref().map(|locked| read_through(locked, &source));
             Ok(JournalInfo {
                 first: segments.first().map_or(0, |(first, _)| *first),
                 end: checked
@@ -190,10 +138,10 @@ impl StateFolder {
     /// keep what they got since, and get it again. It fails, and changes nothing, if the next run
     /// could not go on from there.
     pub fn restore(&self, name: &str) -> Result {
-        let store = LockedFolder::open(&self.0)?;
+        let locked = LockedFolder::open(&self.0)?;
         let path = self.savepoint(name)?;
         let (mut manifest, state) = read_whole(&path, &mut HashMap::new())?.flatten();
-        let stored = store.latest_stored().ok();
+        let stored = locked.latest_stored().ok();
         let current = stored
             .as_ref()
             .and_then(|(_, path)| Manifest::read(path).ok());
@@ -203,18 +151,16 @@ impl StateFolder {
             current.as_ref(),
             Some(&path.join(DeadLetter::FILE)),
         )?;
-        check_journals(name, &manifest, &store)?;
+        check_journals(name, &manifest, &locked)?;
 
-        files::link_or_copy(manifest.files(), &files_of(&path), &store.directory.folder)?;
+        files::link_or_copy(manifest.files(), &files_of(&path), &locked.directory.folder)?;
         savepoint::restore_dead_letters(&path, &self.0)?;
-        let latest = stored.map_or(manifest.id, |(id, _)| id);
-        manifest.id = latest + 1;
-        manifest.rewound = true;
+        manifest.rewind_after(stored.map(|(id, _)| id));
         manifest.write(&checkpoint_path(&self.0, manifest.id), &state, |_| Ok(()))?;
         // The checkpoints of the abandoned history must not be fallen back to.
         let abandoned = disk::numbered(&self.0.join(CHECKPOINTS))?
             .into_iter()
-            .filter(|(id, _)| *id <= latest);
+            .filter(|(id, _)| *id < manifest.id);
         abandoned
             .into_iter()
             .try_for_each(|(_, path)| disk::remove_folder(&path))
@@ -287,14 +233,10 @@ fn read_whole(path: &Path, verified: &mut HashMap<PathBuf, Result>) -> Result<Ch
 
 /// Fails unless each journal still has the entries that follow the savepoint, as it does not if
 /// that was copied here.
-fn check_journals(name: &str, savepoint: &Manifest, store: &LockedFolder) -> Result {
-    for (source, entry) in savepoint
-        .operators
-        .iter()
-        .filter_map(|(id, saved)| Some((id, saved.journal?)))
-    {
-        let extent = if store.has_journal(source) {
-            store.journal(source)?.extent()
+fn check_journals(name: &str, savepoint: &Manifest, locked: &LockedFolder) -> Result {
+    for (source, entry) in savepoint.journal_positions() {
+        let extent = if locked.has_journal(source) {
+            locked.journal(source)?.extent()
         } else {
             0..0
         };
@@ -309,8 +251,8 @@ fn check_journals(name: &str, savepoint: &Manifest, store: &LockedFolder) -> Res
     Ok(())
 }
 
-fn read_through(store: &LockedFolder, source: &str) -> Result<Range<u64>> {
-    let journal = store.journal(source)?;
+fn read_through(locked: &LockedFolder, source: &str) -> Result<Range<u64>> {
+    let journal = locked.journal(source)?;
     journal
         .extent()
         .try_for_each(|entry| journal.read(entry).map(drop))?;

@@ -1,0 +1,73 @@
+//! Finds the record that makes an operator panic, and steps over it on the next replay.
+
+use crate::{
+    base::{ErrorKind, Result, catch_async},
+    channel::Sequence,
+    data::AnyBatch,
+    job::{PoisonRecord, PoisonTracker},
+    operator::{Context, Operator},
+    runtime::messages::TaskFailure,
+};
+
+/// One instance's side of a [`PoisonTracker`].
+pub(crate) struct RecordIsolation<'a> {
+    pub(crate) tracker: &'a PoisonTracker,
+    /// Whether a panic is passed over on the spot, with no rollback.
+    pub(crate) skip: bool,
+    pub(crate) skipped: &'a mut Vec<PoisonRecord>,
+}
+
+impl RecordIsolation<'_> {
+    /// Gives the operator one record at a time, keeping a copy of each.
+    pub(crate) async fn process_batch(
+        self,
+        operator: &mut dyn Operator,
+        input: usize,
+        batch: AnyBatch,
+        cx: &Context,
+    ) -> Result<(), TaskFailure> {
+        cx.set_sequence(cx.sequence().map(|sequence| Sequence {
+            last: false,
+            ..sequence
+        }));
+        for single in batch.chop(1) {
+            let Some((record, stamp)) = single.first_as_json() else {
+                continue;
+            };
+            let candidate = PoisonRecord {
+                position: cx.position(stamp),
+                time: stamp.time,
+                record,
+                panic: String::new(),
+            };
+            let known = self.tracker.take_known(&candidate);
+            if let Some(known) = known {
+                cx.dead_letter(&known.record, stamp, &known.panic).await?;
+                self.skipped.push(known);
+                continue;
+            }
+            // Flushing runs the consumers' key functions, whose panics are this record's too.
+            let work = async {
+                operator.on_batch(input, single, cx).await?;
+                operator.finish_pending(cx).await.map(|()| cx.flush())
+            };
+            match catch_async(work).await.flatten() {
+                Ok(()) => {}
+                Err(error) if error.kind() != ErrorKind::Panic => return Err(error.into()),
+                Err(panic) if self.skip => cx.dead_letter(&candidate.record, stamp, panic).await?,
+                Err(error) => {
+                    let poison_record = Some(Box::new(PoisonRecord {
+                        panic: error.to_string(),
+                        ..candidate
+                    }));
+                    return Err(TaskFailure {
+                        error,
+                        poison_record,
+                    });
+                }
+            }
+            cx.ready().await;
+        }
+        Ok(())
+    }
+}

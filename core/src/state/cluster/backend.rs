@@ -1,0 +1,76 @@
+//! The state backend of a job that runs in a cluster.
+
+use std::{path::Path, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+
+use super::CheckpointStore;
+use crate::{
+    base::Result,
+    plan::Plan,
+    state::{
+        backend::{Recovery, StateBackend},
+        compatibility::RecoveryOptions,
+        files::StateDirectory,
+        journal::Journal,
+        pending::PendingCheckpoint,
+    },
+};
+
+/// Keeps state in a cluster's store. Each deployment has one on the leader and one on each worker.
+///
+/// The leader's recovers, publishes and cleans up. A worker's gives its actors their journals and
+/// their folder of keyed state.
+pub(crate) struct ClusterStateBackend {
+    store: Arc<CheckpointStore>,
+}
+
+impl ClusterStateBackend {
+    pub(crate) fn new(store: Arc<CheckpointStore>) -> Self {
+        Self { store }
+    }
+}
+
+#[async_trait(?Send)]
+impl StateBackend for ClusterStateBackend {
+    async fn recover(&self, plan: &Arc<Plan>, options: &RecoveryOptions) -> Result<Recovery> {
+        self.store.recover(plan, options).await
+    }
+
+    async fn publish(&self, checkpoint: PendingCheckpoint) -> Result<Option<u64>> {
+        self.store.publish(checkpoint).await
+    }
+
+    async fn create_savepoint(&self, name: String) -> Result {
+        self.store.save(&name).await
+    }
+
+    async fn clean_up(&self, retention: Duration, is_last: bool) -> Result {
+        self.store.clean_up(retention, is_last).await
+    }
+
+    async fn journal(&self, source: &str, from: Option<u64>) -> Result<Arc<dyn Journal>> {
+        Ok(Arc::new(self.store.journal(source, from).await?))
+    }
+
+    async fn journal_to_replay(
+        &self,
+        origin: &Path,
+        source: &str,
+    ) -> Result<Option<Arc<dyn Journal>>> {
+        let other = self
+            .store
+            .of_other_pipeline(&origin.to_string_lossy())
+            .await?;
+        let journal = other.journal(source, None).await?;
+        // An object store has no empty folders, so a journal exists only by its entries.
+        if journal.extent().is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(Arc::new(journal)))
+    }
+
+    fn state_directory(&self) -> Arc<StateDirectory> {
+        self.store.directory()
+    }
+}
