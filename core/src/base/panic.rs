@@ -52,7 +52,7 @@ pub fn catch_panic<R>(work: impl FnOnce() -> R) -> Result<R> {
 }
 
 /// Goes on with a panic that was caught on another thread.
-pub(crate) fn resume_panic(caught: Error) -> ! {
+pub(super) fn resume_panic(caught: Error) -> ! {
     panic::resume_unwind(Box::new(caught))
 }
 

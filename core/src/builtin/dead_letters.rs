@@ -24,7 +24,7 @@ const MAX_KEPT_LETTERS: usize = 1000;
 /// With this many bytes of dead letters uncommitted, a cluster's sink asks for a checkpoint.
 const MAX_HELD_BYTES: usize = 4 << 20;
 
-pub(crate) fn add_default_dead_letter_sink(pipeline: &Pipeline) {
+pub(super) fn add_default_dead_letter_sink(pipeline: &Pipeline) {
     if GraphBuilder::of(pipeline).is_clustered() {
         pipeline
             .dead_letters()

@@ -140,11 +140,11 @@ impl ChannelWriter {
         }
     }
 
-    pub(crate) fn free_credits(&self) -> u32 {
+    pub(super) fn free_credits(&self) -> u32 {
         self.channel.credits.saturating_sub(self.channel.depth())
     }
 
-    pub(crate) fn wake_on_credit(&self, waker: &std::task::Waker) {
+    pub(super) fn wake_on_credit(&self, waker: &std::task::Waker) {
         self.channel.sender.register(waker);
     }
 

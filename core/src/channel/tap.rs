@@ -59,7 +59,7 @@ impl Taps {
     }
 
     #[inline]
-    pub(crate) fn offer(&self, batch: &AnyBatch) {
+    pub(super) fn offer(&self, batch: &AnyBatch) {
         if self.any.load(Relaxed) {
             self.collect(batch);
         }

@@ -17,7 +17,7 @@ use crate::{
     runtime::{JobGateway, unanswered},
 };
 
-pub(crate) struct LeaderGateway {
+pub(super) struct LeaderGateway {
     plan: Arc<Plan>,
     /// That of the latest deployment. The deployment closes it when it ends, after which it still
     /// says where the actors were.
@@ -25,7 +25,7 @@ pub(crate) struct LeaderGateway {
 }
 
 impl LeaderGateway {
-    pub(crate) fn new(plan: Arc<Plan>) -> Self {
+    pub(super) fn new(plan: Arc<Plan>) -> Self {
         Self {
             plan,
             mesh: Mutex::default(),
@@ -33,7 +33,7 @@ impl LeaderGateway {
     }
 
     /// Sends later requests to the workers of this mesh.
-    pub(crate) fn attach(&self, mesh: Arc<Mesh>) {
+    pub(super) fn attach(&self, mesh: Arc<Mesh>) {
         *self.mesh.lock() = Some(mesh);
     }
 

@@ -18,16 +18,16 @@ use super::{
 use crate::{base::Result, runtime::unanswered};
 
 /// The workers of one deployment, as the leader or one of those workers sees them.
-pub(crate) struct Mesh {
+pub(super) struct Mesh {
     /// The number of the worker that has this mesh. `None` in the leader's, although the leader's
     /// node may be a worker too.
     this_worker: Option<usize>,
     /// By worker, the name of its node.
-    pub(crate) names: Vec<String>,
+    pub(super) names: Vec<String>,
     /// By operator and instance, the worker that runs it.
-    pub(crate) placement: Vec<Vec<usize>>,
+    pub(super) placement: Vec<Vec<usize>>,
     /// By worker.
-    pub(crate) connections: Vec<Arc<dyn Connection>>,
+    pub(super) connections: Vec<Arc<dyn Connection>>,
     calls: Mutex<PendingCalls>,
 }
 
@@ -40,13 +40,13 @@ struct PendingCalls {
 
 /// Another worker of a deployment.
 #[derive(Clone)]
-pub(crate) struct Peer {
+pub(super) struct Peer {
     mesh: Arc<Mesh>,
     worker: usize,
 }
 
 impl Mesh {
-    pub(crate) fn new(
+    pub(super) fn new(
         this_worker: Option<usize>,
         names: Vec<String>,
         placement: Vec<Vec<usize>>,
@@ -62,11 +62,11 @@ impl Mesh {
     }
 
     /// The name of the node that runs an actor.
-    pub(crate) fn node_of(&self, operator: usize, instance: usize) -> &str {
+    pub(super) fn node_of(&self, operator: usize, instance: usize) -> &str {
         &self.names[self.placement[operator][instance]]
     }
 
-    pub(crate) fn is_local(&self, operator: usize, instance: usize) -> bool {
+    pub(super) fn is_local(&self, operator: usize, instance: usize) -> bool {
         self.this_worker == Some(self.placement[operator][instance])
     }
 
@@ -79,12 +79,12 @@ impl Mesh {
     }
 
     /// The worker that runs an actor, unless that is this one.
-    pub(crate) fn peer_of(self: &Arc<Self>, operator: usize, instance: usize) -> Option<Peer> {
+    pub(super) fn peer_of(self: &Arc<Self>, operator: usize, instance: usize) -> Option<Peer> {
         self.peer(self.placement[operator][instance])
     }
 
     /// The other workers that run instances of these operators, each once.
-    pub(crate) fn peers_of(self: &Arc<Self>, operators: &[usize]) -> Vec<Peer> {
+    pub(super) fn peers_of(self: &Arc<Self>, operators: &[usize]) -> Vec<Peer> {
         let workers: BTreeSet<_> = operators
             .iter()
             .flat_map(|operator| &self.placement[*operator])
@@ -96,14 +96,14 @@ impl Mesh {
     }
 
     /// Hands an answer to the call that waits for it.
-    pub(crate) fn receive_reply(&self, id: u64, result: Bytes) {
+    pub(super) fn receive_reply(&self, id: u64, result: Bytes) {
         if let Some(caller) = self.calls.lock().waiting.remove(&id) {
             let _ = caller.send(result);
         }
     }
 
     /// The deployment is over, so all calls fail, those that wait and later ones.
-    pub(crate) fn close(&self) {
+    pub(super) fn close(&self) {
         *self.calls.lock() = PendingCalls {
             is_closed: true,
             ..PendingCalls::default()
@@ -112,12 +112,12 @@ impl Mesh {
 }
 
 impl Peer {
-    pub(crate) fn connection(&self) -> &dyn Connection {
+    pub(super) fn connection(&self) -> &dyn Connection {
         &*self.mesh.connections[self.worker]
     }
 
     /// Sends the call at once, whether or not the answer is awaited.
-    pub(crate) fn call<A: DeserializeOwned>(
+    pub(super) fn call<A: DeserializeOwned>(
         &self,
         call: RemoteCall,
     ) -> impl Future<Output = Result<A>> + use<A> {

@@ -17,7 +17,7 @@ use crate::{
 };
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct MetricsDelta {
+pub(super) struct MetricsDelta {
     actors: Vec<ActorDelta>,
     /// With how much each counter has risen, and the depth.
     channels: Vec<(ChannelId, [u64; 3], u32)>,
@@ -43,7 +43,7 @@ struct ActorDelta {
 
 /// What a share has told so far.
 #[derive(Default)]
-pub(crate) struct LastReported {
+pub(super) struct LastReported {
     actors: HashMap<(usize, usize), ([u64; 5], [Duration; 3])>,
     depths: HashMap<ChannelId, u32>,
     metrics: BTreeMap<String, RawMetric>,
@@ -54,7 +54,7 @@ fn counters(channel: &Channel) -> [&std::sync::atomic::AtomicU64; 3] {
 }
 
 impl LastReported {
-    pub(crate) fn read(&mut self, job: &Job, mesh: &Mesh) -> MetricsDelta {
+    pub(super) fn read(&mut self, job: &Job, mesh: &Mesh) -> MetricsDelta {
         let mut actors = Vec::new();
         let mut channels = Vec::new();
         // Later operators are read first, so that no count runs ahead of its cause.
@@ -153,7 +153,7 @@ impl ActorDelta {
 }
 
 impl MetricsDelta {
-    pub(crate) fn add_to(self, job: &Job) {
+    pub(super) fn add_to(self, job: &Job) {
         for actor in self.actors.into_iter().rev() {
             if let Some(copy) = job
                 .metrics

@@ -19,9 +19,9 @@ use crate::{
     runtime::{Network, Reporter},
 };
 
-pub(crate) struct WorkerNetwork {
-    pub(crate) mesh: Arc<Mesh>,
-    pub(crate) partition_ids: Arc<PartitionIds>,
+pub(super) struct WorkerNetwork {
+    pub(super) mesh: Arc<Mesh>,
+    pub(super) partition_ids: Arc<PartitionIds>,
 }
 
 impl Placement for WorkerNetwork {

@@ -22,7 +22,7 @@ use crate::{
 };
 
 #[derive(Serialize, Deserialize)]
-pub(crate) enum WorkerMessage {
+pub(super) enum WorkerMessage {
     /// The leader's first word to a share.
     Assign(Box<Assignment>),
     /// A share can take messages from the others.
@@ -62,23 +62,23 @@ pub(crate) enum WorkerMessage {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Assignment {
+pub(super) struct Assignment {
     /// As [`super::resources::graph_signature`] gives it.
-    pub(crate) graph: Vec<String>,
-    pub(crate) names: Vec<String>,
+    pub(super) graph: Vec<String>,
+    pub(super) names: Vec<String>,
     /// The party of each instance of each operator.
-    pub(crate) placement: Vec<Vec<usize>>,
-    pub(crate) pointer: CheckpointPointer,
-    pub(crate) recovery_options: RecoveryOptions,
+    pub(super) placement: Vec<Vec<usize>>,
+    pub(super) pointer: CheckpointPointer,
+    pub(super) recovery_options: RecoveryOptions,
     /// By operator, its poison records if it is isolating.
-    pub(crate) poison_records: Vec<Option<Vec<PoisonRecord>>>,
+    pub(super) poison_records: Vec<Option<Vec<PoisonRecord>>>,
     /// Whether a connector that fails as it opens is tried again.
-    pub(crate) retries_connectors: bool,
+    pub(super) retries_connectors: bool,
 }
 
 /// A channel's message, without its batch.
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Payload {
+pub(super) enum Payload {
     Packet {
         sequence: Option<Sequence>,
         watermark: i64,
@@ -89,7 +89,7 @@ pub(crate) enum Payload {
 
 /// A question to a share.
 #[derive(Serialize, Deserialize)]
-pub(crate) enum RemoteCall {
+pub(super) enum RemoteCall {
     #[serde(rename = "Rule")]
     Watermarks {
         source: usize,
@@ -123,7 +123,7 @@ pub(crate) enum RemoteCall {
     },
 }
 
-pub(crate) fn malformed(cause: impl std::fmt::Display) -> Error {
+pub(super) fn malformed(cause: impl std::fmt::Display) -> Error {
     Error::permanent(format!(
         "a node sent a malformed message ({cause}); check that all run the same program"
     ))
@@ -135,12 +135,12 @@ pub(crate) fn encoded(value: &impl Serialize) -> Vec<u8> {
 }
 
 impl WorkerMessage {
-    pub(crate) fn send(&self, connection: &dyn Connection) {
+    pub(super) fn send(&self, connection: &dyn Connection) {
         connection.send(encoded(self));
     }
 
     /// With what follows it.
-    pub(crate) fn read(bytes: &Bytes) -> Result<(Self, Bytes)> {
+    pub(super) fn read(bytes: &Bytes) -> Result<(Self, Bytes)> {
         let mut rest = &bytes[..];
         Ok((
             rmp_serde::from_read(&mut rest).map_err(malformed)?,

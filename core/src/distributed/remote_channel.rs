@@ -140,7 +140,7 @@ pub fn read_message<T: crate::data::Data>(bytes: &Bytes) -> Result {
 }
 
 /// The sender's end.
-pub(crate) struct RemoteSender {
+pub(super) struct RemoteSender {
     id: ChannelId,
     to: Peer,
     partition_ids: Arc<PartitionIds>,
@@ -151,7 +151,7 @@ pub(crate) struct RemoteSender {
 }
 
 impl RemoteSender {
-    pub(crate) fn new(
+    pub(super) fn new(
         id: ChannelId,
         to: Peer,
         partition_ids: Arc<PartitionIds>,
@@ -246,7 +246,7 @@ impl CreditReturn for RemoteCredit {
 }
 
 /// The receiver's end.
-pub(crate) struct RemoteReceiver {
+pub(super) struct RemoteReceiver {
     remote_credit: Arc<RemoteCredit>,
     mailbox: Mailbox,
     slot: usize,
@@ -256,7 +256,7 @@ pub(crate) struct RemoteReceiver {
 }
 
 impl RemoteReceiver {
-    pub(crate) fn new(
+    pub(super) fn new(
         id: ChannelId,
         from: Peer,
         mailbox: Mailbox,
@@ -275,11 +275,11 @@ impl RemoteReceiver {
         }
     }
 
-    pub(crate) fn add_fragment(&self, fragment: &[u8]) {
+    pub(super) fn add_fragment(&self, fragment: &[u8]) {
         self.fragments.borrow_mut().extend_from_slice(fragment);
     }
 
-    pub(crate) fn deliver(&self, payload: Payload, batch: Bytes, partition_ids: Arc<PartitionIds>) {
+    pub(super) fn deliver(&self, payload: Payload, batch: Bytes, partition_ids: Arc<PartitionIds>) {
         let batch = if batch.is_empty() {
             self.fragments.take().into()
         } else {

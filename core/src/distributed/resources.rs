@@ -11,7 +11,7 @@ pub struct ResourceRequest {
     /// Each operator is in one.
     pub chains: Vec<OperatorChain>,
     /// By operator.
-    pub(crate) chain_of: Vec<usize>,
+    pub(super) chain_of: Vec<usize>,
 }
 
 /// Forward neighbours. Instance *i* of each is on the same node, so that nothing between them is
@@ -83,7 +83,7 @@ impl ResourceRequest {
 }
 
 /// A line for each operator, with all that must be the same on every node.
-pub(crate) fn graph_signature(plan: &Plan) -> Vec<String> {
+pub(super) fn graph_signature(plan: &Plan) -> Vec<String> {
     let line = |(index, operator): (usize, &PlannedOperator)| {
         let spec = &operator.def.spec;
         let id = &operator.id;

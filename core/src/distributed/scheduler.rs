@@ -47,7 +47,7 @@ pub struct Allocation {
     pub release: Release,
 }
 
-pub(crate) type Release = Box<dyn FnOnce(Option<(usize, String)>)>;
+pub(super) type Release = Box<dyn FnOnce(Option<(usize, String)>)>;
 
 /// From a fleet to the leader of a deployment.
 pub enum ClusterEvent {

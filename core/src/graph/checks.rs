@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// Gives each operator its id: the user's, or its kind with a number where that repeats.
-pub(crate) fn assign_ids(graph: &Graph) -> Result<Vec<String>> {
+pub(super) fn assign_ids(graph: &Graph) -> Result<Vec<String>> {
     let mut taken = HashSet::new();
     for id in graph
         .operators
@@ -37,7 +37,7 @@ pub(crate) fn assign_ids(graph: &Graph) -> Result<Vec<String>> {
     Ok(ids.collect())
 }
 
-pub(crate) fn check_settings(graph: &Graph, ids: &[String]) -> Result {
+pub(super) fn check_settings(graph: &Graph, ids: &[String]) -> Result {
     check_name("a pipeline's name", &graph.name)?;
     let settings = &graph.settings;
     let own = graph
@@ -86,7 +86,7 @@ pub(crate) fn check_settings(graph: &Graph, ids: &[String]) -> Result {
     Ok(())
 }
 
-pub(crate) fn check_connections(graph: &Graph, ids: &[String]) -> Result {
+pub(super) fn check_connections(graph: &Graph, ids: &[String]) -> Result {
     if !graph
         .operators
         .iter()

@@ -9,10 +9,10 @@ use crate::{
     operator::{Context, Operator, Setup},
 };
 
-pub(crate) struct Gather<T>(Output<T>);
+pub(super) struct Gather<T>(Output<T>);
 
 impl<T: Data> Gather<T> {
-    pub(crate) fn new(setup: &Setup) -> Result<Self> {
+    pub(super) fn new(setup: &Setup) -> Result<Self> {
         Ok(Self(setup.output(0)))
     }
 }

@@ -50,7 +50,7 @@ impl Pipeline {
         self
     }
 
-    pub(crate) fn with_metrics<M: Default>(
+    pub(super) fn with_metrics<M: Default>(
         &self,
         find: impl FnOnce(&mut UserMetrics) -> Result<M>,
     ) -> M {

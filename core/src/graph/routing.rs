@@ -59,7 +59,7 @@ impl<T: Data> Routing<T> {
     /// For a consumer that calls `key` itself. A record on which `key` keeps panicking goes to the
     /// first instance, to panic there, where it can be singled out. The sender may be a source or a
     /// decoder, where it cannot.
-    pub(crate) fn by_stamped_key<K: Key>(
+    pub(super) fn by_stamped_key<K: Key>(
         key: impl Fn(&T, Stamp) -> K + Send + Sync + 'static,
     ) -> Self {
         Self::of(RouteKind::Key(Arc::new(

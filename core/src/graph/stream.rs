@@ -16,15 +16,15 @@ use crate::{
 pub struct Stream<T> {
     pub(crate) graph: SharedGraph,
     /// One for each side of a union.
-    pub(crate) branches: Vec<StreamBranch>,
+    pub(super) branches: Vec<StreamBranch>,
     records: PhantomData<fn() -> T>,
 }
 
 #[derive(Clone)]
-pub(crate) struct StreamBranch {
-    pub(crate) operator: usize,
-    pub(crate) port: usize,
-    pub(crate) route: Route,
+pub(super) struct StreamBranch {
+    pub(super) operator: usize,
+    pub(super) port: usize,
+    pub(super) route: Route,
 }
 
 /// Each consumer of a cloned stream gets its own copy of every record.
@@ -41,7 +41,7 @@ impl<T: Data + Clone> Clone for Stream<T> {
 }
 
 impl<T: Data> Stream<T> {
-    pub(crate) fn new(graph: SharedGraph, branches: Vec<StreamBranch>) -> Self {
+    pub(super) fn new(graph: SharedGraph, branches: Vec<StreamBranch>) -> Self {
         Self {
             graph,
             branches,

@@ -13,7 +13,7 @@ use crate::{
 };
 
 #[derive(Default)]
-pub(crate) struct RestartHistory {
+pub(super) struct RestartHistory {
     /// The restarts that count towards the limit.
     recent: VecDeque<Instant>,
     latest: Option<Instant>,

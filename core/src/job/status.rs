@@ -36,7 +36,7 @@ pub(crate) struct CurrentStatus {
     /// It is changed by [`JobStatus::set_state`].
     pub(crate) state: State,
     /// `None` until the job has ended.
-    pub(crate) ran_for: Option<Duration>,
+    pub(super) ran_for: Option<Duration>,
     pub(crate) failure: Option<Error>,
     /// In a cluster, why the job fails over or cannot be deployed.
     pub(crate) waiting_for: Option<String>,
@@ -68,9 +68,9 @@ pub(crate) struct RestartLog {
     /// How often a cluster has gone back to a checkpoint because it had lost something.
     pub(crate) failovers: u64,
     /// By operator, for its reconnections and for rollbacks under a limit of its own.
-    pub(crate) operator_histories: Vec<RestartHistory>,
+    pub(super) operator_histories: Vec<RestartHistory>,
     /// For all other rollbacks.
-    pub(crate) pipeline_history: RestartHistory,
+    pub(super) pipeline_history: RestartHistory,
 }
 
 fn push_recent<T>(list: &mut VecDeque<T>, item: T) {
@@ -163,7 +163,7 @@ impl JobStatus {
     }
 
     /// The watchdog gives the job up, with this error.
-    pub(crate) fn give_up_as_hung(&self, error: Error) {
+    pub(super) fn give_up_as_hung(&self, error: Error) {
         self.hang.send_replace(Some(error));
     }
 

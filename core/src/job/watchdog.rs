@@ -172,7 +172,7 @@ pub fn hung_actor() -> Option<String> {
 
 /// As [`hung_actor`], for a pipeline that started then. It has kept off the threads that were hung
 /// before.
-pub(crate) fn hang_since(started: Instant) -> Option<String> {
+pub(super) fn hang_since(started: Instant) -> Option<String> {
     hangs()
         .into_iter()
         .find(|hang| hang.noticed > started)

@@ -17,7 +17,7 @@ use crate::base::Result;
 /// One node's record of it.
 #[derive(Default)]
 pub(crate) struct OperatorCoordinatorState {
-    pub(crate) is_validated: AtomicBool,
+    pub(super) is_validated: AtomicBool,
     progress: Mutex<ValidationProgress>,
     names: OnceLock<Vec<String>>,
 }
@@ -38,7 +38,7 @@ pub struct OperatorCoordinator {
     pub(crate) instances: usize,
 
     /// `None` if this node decides.
-    pub(crate) remote: Option<Box<dyn RemoteCoordinator>>,
+    pub(super) remote: Option<Box<dyn RemoteCoordinator>>,
 }
 
 impl OperatorCoordinator {

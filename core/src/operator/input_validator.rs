@@ -43,7 +43,7 @@ pub(crate) enum ValidationPolicy {
 
 /// What all instances have told.
 #[derive(Default)]
-pub(crate) struct ValidationProgress {
+pub(super) struct ValidationProgress {
     next_sequence: u64,
     early: BTreeMap<u64, ValidationCounts>,
     total: ValidationCounts,
@@ -160,7 +160,7 @@ impl InputValidator {
 
 impl ValidationProgress {
     /// Says whether a record has passed.
-    pub(crate) fn add(&mut self, report: ValidationReport) -> Result<bool> {
+    pub(super) fn add(&mut self, report: ValidationReport) -> Result<bool> {
         match report {
             _ if self.total.passed => {}
             ValidationReport::Sequence(sequence, counts, policy) => {

@@ -59,7 +59,7 @@ fn is_url(path: &Path) -> bool {
 
 /// Whether one path is, or lies inside, the other, through links too. Devices such as `/dev/null`
 /// may be shared.
-pub(crate) fn paths_overlap(a: &Path, b: &Path) -> bool {
+pub(super) fn paths_overlap(a: &Path, b: &Path) -> bool {
     if is_url(a) || is_url(b) {
         return a.starts_with(b) || b.starts_with(a);
     }

@@ -11,7 +11,7 @@ pub(crate) type BatchCopier = fn(&AnyBatch) -> AnyBatch;
 
 /// Fills an empty list with the instance for each record of a batch, given how many instances there
 /// are.
-pub(crate) type Partitioner = Arc<dyn Fn(&AnyBatch, usize, &mut Vec<u32>) + Send + Sync>;
+pub(super) type Partitioner = Arc<dyn Fn(&AnyBatch, usize, &mut Vec<u32>) + Send + Sync>;
 
 /// How work is shared among instances when any of them could do it.
 #[derive(

@@ -40,10 +40,10 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 const MIN_REPORT_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Why a deployment ended early.
-pub(crate) struct DeploymentFailure {
+pub(super) struct DeploymentFailure {
     /// The operator that failed, if it was one.
-    pub(crate) operator: Option<usize>,
-    pub(crate) failure: TaskFailure,
+    pub(super) operator: Option<usize>,
+    pub(super) failure: TaskFailure,
 }
 
 impl From<Error> for DeploymentFailure {
@@ -58,7 +58,7 @@ impl From<Error> for DeploymentFailure {
 /// Each actor's answer to a barrier, by operator and instance.
 type CheckpointAcks = BTreeMap<(usize, usize), CheckpointAck>;
 
-pub(crate) struct Coordinator<'a> {
+pub(super) struct Coordinator<'a> {
     job: Arc<Job>,
     state: &'a mut CoordinatorState,
     deployment: &'a mut dyn Deployment,
@@ -81,7 +81,7 @@ pub(crate) struct Coordinator<'a> {
 
 /// The instant `wait` after `start`. A wait so long that it stands for "never" is brought within
 /// what an `Instant` can hold.
-pub(crate) fn deadline_after(start: Instant, wait: Duration) -> Instant {
+pub(super) fn deadline_after(start: Instant, wait: Duration) -> Instant {
     start + wait.min(Duration::from_secs(100 * 365 * 86_400))
 }
 
@@ -102,7 +102,7 @@ fn validates_input(plan: &Plan, acks: &CheckpointAcks) -> bool {
 }
 
 impl<'a> Coordinator<'a> {
-    pub(crate) fn new(state: &'a mut CoordinatorState, deployment: &'a mut dyn Deployment) -> Self {
+    pub(super) fn new(state: &'a mut CoordinatorState, deployment: &'a mut dyn Deployment) -> Self {
         let job = state.job.clone();
         Self {
             sources_reading: Recipients::Sources.in_plan(job.plan()).count(),
@@ -120,7 +120,7 @@ impl<'a> Coordinator<'a> {
     }
 
     /// Returns [`State::Restarting`] if the deployment ended in good order, to go on elsewhere.
-    pub(crate) async fn run(mut self) -> Result<State, DeploymentFailure> {
+    pub(super) async fn run(mut self) -> Result<State, DeploymentFailure> {
         // Sinks only check in the first round, and open in the second.
         for recipients in [Recipients::All, Recipients::Sinks] {
             let mut opening = self.broadcast(ControlMessage::Open, recipients);

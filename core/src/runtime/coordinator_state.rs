@@ -12,48 +12,48 @@ use crate::{
 };
 
 /// From a handle to its job.
-pub(crate) enum JobCommand {
+pub(super) enum JobCommand {
     Stop,
     Savepoint(SavepointRequest),
 }
 
-pub(crate) struct SavepointRequest {
-    pub(crate) name: String,
-    pub(crate) done: oneshot::Sender<Result>,
+pub(super) struct SavepointRequest {
+    pub(super) name: String,
+    pub(super) done: oneshot::Sender<Result>,
 }
 
 /// The counts that a rollback returns to.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct RollbackBaseline {
-    pub(crate) gross_totals: Totals,
+pub(super) struct RollbackBaseline {
+    pub(super) gross_totals: Totals,
     /// How many dead letters the job's status held.
-    pub(crate) kept_dead_letters: usize,
+    pub(super) kept_dead_letters: usize,
 }
 
 /// The supervisor owns it, and lends it to the coordinator of each deployment.
-pub(crate) struct CoordinatorState {
-    pub(crate) job: Arc<Job>,
+pub(super) struct CoordinatorState {
+    pub(super) job: Arc<Job>,
     /// That of the latest deployment. `None` if the job keeps no state.
-    pub(crate) backend: Option<Arc<dyn StateBackend>>,
-    pub(crate) commands: UnboundedReceiver<JobCommand>,
-    pub(crate) is_stopping: bool,
+    pub(super) backend: Option<Arc<dyn StateBackend>>,
+    pub(super) commands: UnboundedReceiver<JobCommand>,
+    pub(super) is_stopping: bool,
     /// The savepoints that wait for a checkpoint, oldest first.
-    pub(crate) savepoints: Vec<SavepointRequest>,
-    pub(crate) next_checkpoint: u64,
+    pub(super) savepoints: Vec<SavepointRequest>,
+    pub(super) next_checkpoint: u64,
     /// What the next checkpoint takes over from the latest.
-    pub(crate) lineage: Lineage,
-    pub(crate) recovery_options: RecoveryOptions,
-    pub(crate) baseline: RollbackBaseline,
+    pub(super) lineage: Lineage,
+    pub(super) recovery_options: RecoveryOptions,
+    pub(super) baseline: RollbackBaseline,
     /// The failovers since the last checkpoint that was completed.
-    pub(crate) failovers_in_a_row: u32,
+    pub(super) failovers_in_a_row: u32,
     /// The ids that `drop_state` named already before this run.
-    pub(crate) standing_drops: BTreeSet<String>,
+    pub(super) standing_drops: BTreeSet<String>,
     /// The warnings of recovery that are in the log, so that another attempt does not repeat them.
     logged_warnings: BTreeSet<String>,
 }
 
 impl CoordinatorState {
-    pub(crate) fn new(job: Arc<Job>, commands: UnboundedReceiver<JobCommand>) -> Self {
+    pub(super) fn new(job: Arc<Job>, commands: UnboundedReceiver<JobCommand>) -> Self {
         Self {
             recovery_options: RecoveryOptions::at_start(job.plan()),
             job,
@@ -71,13 +71,13 @@ impl CoordinatorState {
     }
 
     /// Whether checkpoints are stored, so that there is something to roll back to.
-    pub(crate) fn is_durable(&self) -> bool {
+    pub(super) fn is_durable(&self) -> bool {
         self.backend.is_some()
     }
 
     /// A deployment is about to go on from a checkpoint. No published checkpoint has had the number
     /// `next_checkpoint`.
-    pub(crate) fn resume(&mut self, info: RecoveryInfo, next_checkpoint: u64) {
+    pub(super) fn resume(&mut self, info: RecoveryInfo, next_checkpoint: u64) {
         self.next_checkpoint = self.next_checkpoint.max(next_checkpoint);
         self.lineage = info.lineage;
 
@@ -94,7 +94,7 @@ impl CoordinatorState {
         }
     }
 
-    pub(crate) fn accept(&mut self, command: JobCommand) {
+    pub(super) fn accept(&mut self, command: JobCommand) {
         match command {
             JobCommand::Stop => self.is_stopping = true,
             JobCommand::Savepoint(request) => self.savepoints.push(request),
@@ -102,7 +102,7 @@ impl CoordinatorState {
     }
 
     /// After a deployment has ended early, takes what will be replayed out of the job's status.
-    pub(crate) fn roll_back_status(&mut self) {
+    pub(super) fn roll_back_status(&mut self) {
         let gross = self.job.metrics.gross_totals();
         let since_checkpoint = gross.combine(self.baseline.gross_totals, u64::wrapping_sub);
         self.baseline.gross_totals = gross;

@@ -42,7 +42,7 @@ pub(crate) trait Deployment {
 }
 
 /// By operator, the mailboxes of its instances in this process.
-pub(crate) type Mailboxes = Vec<Vec<Mailbox>>;
+pub(super) type Mailboxes = Vec<Vec<Mailbox>>;
 
 /// What a process runs its part of a job's deployments with.
 pub(crate) struct DeploymentEnvironment {
@@ -131,7 +131,7 @@ impl LocalDeployment {
     }
 
     /// The actors' mailboxes, for as long as the actors have not been told to abort.
-    pub(crate) fn mailboxes(&self) -> Weak<Mailboxes> {
+    pub(super) fn mailboxes(&self) -> Weak<Mailboxes> {
         Arc::downgrade(&self.mailboxes)
     }
 

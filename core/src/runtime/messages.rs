@@ -24,13 +24,13 @@ pub(crate) enum Recipients {
 }
 
 impl Recipients {
-    pub(crate) fn in_plan(self, plan: &Plan) -> impl Iterator<Item = &PlannedOperator> {
+    pub(super) fn in_plan(self, plan: &Plan) -> impl Iterator<Item = &PlannedOperator> {
         plan.operators
             .iter()
             .filter(move |operator| self.includes(operator))
     }
 
-    pub(crate) fn includes(self, operator: &PlannedOperator) -> bool {
+    pub(super) fn includes(self, operator: &PlannedOperator) -> bool {
         match self {
             Self::All => true,
             Self::Sources => operator.def.spec.role.is_source(),
@@ -93,7 +93,7 @@ pub(crate) struct CheckpointAck {
     pub(crate) pre_commit_actions: Vec<PreCommitAction>,
     pub(crate) totals: Totals,
     /// From the actor that keeps dead letters for the summary: how many it has.
-    pub(crate) kept_dead_letters: usize,
+    pub(super) kept_dead_letters: usize,
     /// The records that were made dead letters since the last checkpoint, because they had caused a
     /// panic.
     pub(crate) skipped: Vec<PoisonRecord>,
@@ -103,7 +103,7 @@ pub(crate) struct CheckpointAck {
 pub(crate) struct TaskFailure {
     pub(crate) error: Error,
     /// The record that caused a panic, if the operator was taking them one at a time.
-    pub(crate) poison_record: Option<Box<PoisonRecord>>,
+    pub(super) poison_record: Option<Box<PoisonRecord>>,
 }
 
 impl From<Error> for TaskFailure {

@@ -40,7 +40,7 @@ const LONGEST_FAILOVER_DELAY: Duration = Duration::from_secs(10);
 const MAX_POISON_RECORDS: usize = 1000;
 
 /// Runs a job to its end, and returns its final state.
-pub(crate) async fn supervise(
+pub(super) async fn supervise(
     job: Arc<Job>,
     mut target: Box<dyn ExecutionTarget>,
     commands: UnboundedReceiver<JobCommand>,

@@ -48,13 +48,13 @@ pub(crate) trait ExecutionTarget: Send {
 }
 
 /// Runs all of a job's actors in this process, with their state in the job's state folder.
-pub(crate) struct LocalTarget {
+pub(super) struct LocalTarget {
     environment: DeploymentEnvironment,
     gateway: Arc<LocalGateway>,
 }
 
 impl LocalTarget {
-    pub(crate) fn new(
+    pub(super) fn new(
         job: Arc<Job>,
         executor: Arc<dyn Executor>,
         factories: Arc<[OperatorFactory]>,

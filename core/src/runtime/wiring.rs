@@ -37,7 +37,7 @@ pub(crate) trait Network: Placement {
 }
 
 /// The network of a deployment that has all its actors in this process.
-pub(crate) struct SingleProcess;
+pub(super) struct SingleProcess;
 
 impl Placement for SingleProcess {
     fn is_local(&self, _: usize, _: usize) -> bool {
@@ -95,11 +95,11 @@ impl ChannelSender for ChannelEnd {
 }
 
 /// By operator and instance, the parts of the actors that are in this process.
-pub(crate) type LocalTasks = Vec<Vec<Option<TaskParts>>>;
+pub(super) type LocalTasks = Vec<Vec<Option<TaskParts>>>;
 
 /// Gives each local actor its incoming and outgoing channels. Returns the ends of the channels
 /// whose senders are in other processes.
-pub(crate) fn connect_channels(
+pub(super) fn connect_channels(
     job: &Job,
     network: &dyn Network,
     tasks: &mut LocalTasks,
@@ -191,7 +191,7 @@ fn add_output(plan: &Plan, edge: &PlannedEdge, writers: Vec<ChannelWriter>, task
 
 /// By operator, the progress that a source shares with its `event_time` operator. Other operators
 /// have none.
-pub(crate) fn connect_watermarks(
+pub(super) fn connect_watermarks(
     plan: &Plan,
     network: &dyn Network,
 ) -> Vec<Option<SourceProgress>> {

@@ -30,7 +30,7 @@ pub struct CheckpointInfo {
 }
 
 impl CheckpointInfo {
-    pub(crate) fn of(
+    pub(super) fn of(
         Manifest {
             id,
             pipeline,

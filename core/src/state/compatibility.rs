@@ -27,7 +27,7 @@ use crate::{
 pub(crate) struct RecoveryOptions {
     /// Whether a source whose input had ended looks for more. It does at the start of a run, and
     /// not after a rollback.
-    pub(crate) reopens_sources: bool,
+    pub(super) reopens_sources: bool,
     /// The operators that have found their state not to fit, where `drop_state` gives it up.
     pub(crate) dropped: BTreeSet<String>,
     pub(crate) resends: Vec<Resend>,
@@ -134,7 +134,7 @@ fn mismatch(id: &str, saved: &SavedOperator, plan: &Plan) -> Option<String> {
 
 /// Refuses a mismatch, or takes the state out of `manifest` where the user allowed that or nothing
 /// depends on it.
-pub(crate) fn reconcile(
+pub(super) fn reconcile(
     manifest: &mut Manifest,
     plan: &Plan,
     recovery_options: &RecoveryOptions,

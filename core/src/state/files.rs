@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use crate::base::{Error, Result, Timestamp, disk};
 
 /// Its name in a state folder, a savepoint and a cluster's store.
-pub(crate) const KEYED: &str = "keyed";
+pub(super) const KEYED: &str = "keyed";
 const TEMPORARY: &str = "tejo-state-";
 const ENDING: &str = ".sst";
 
@@ -31,7 +31,7 @@ pub(crate) struct FileMeta {
     pub(crate) bytes: u64,
 }
 
-pub(crate) fn epoch_of(name: &str) -> Option<u64> {
+pub(super) fn epoch_of(name: &str) -> Option<u64> {
     let (epoch, random) = name.strip_suffix(ENDING)?.split_once('-')?;
     epoch
         .parse()
@@ -87,11 +87,11 @@ impl StateDirectory {
         )
     }
 
-    pub(crate) fn durable_in(root: &Path) -> Arc<Self> {
+    pub(super) fn durable_in(root: &Path) -> Arc<Self> {
         Self::new(root.join(KEYED), DirectoryKind::Durable)
     }
 
-    pub(crate) fn cache() -> Arc<Self> {
+    pub(super) fn cache() -> Arc<Self> {
         Self::in_temp_dir(DirectoryKind::Cache)
     }
 
@@ -99,7 +99,7 @@ impl StateDirectory {
         Self::in_temp_dir(DirectoryKind::Temporary)
     }
 
-    pub(crate) fn is_used(&self) -> bool {
+    pub(super) fn is_used(&self) -> bool {
         self.made.get().is_some()
     }
 
@@ -126,7 +126,7 @@ impl StateDirectory {
         made.as_ref().map(drop).map_err(Clone::clone)
     }
 
-    pub(crate) fn file_ref(self: &Arc<Self>, name: &str) -> Arc<FileRef> {
+    pub(super) fn file_ref(self: &Arc<Self>, name: &str) -> Arc<FileRef> {
         let mut file_refs = self.file_refs.lock();
         file_refs
             .get(name)
@@ -144,7 +144,7 @@ impl StateDirectory {
     }
 
     /// Removes the files that are neither leased nor `listed`. It blocks.
-    pub(crate) fn remove_unused<'a>(&self, listed: impl Iterator<Item = &'a FileMeta>) -> Result {
+    pub(super) fn remove_unused<'a>(&self, listed: impl Iterator<Item = &'a FileMeta>) -> Result {
         let listed: HashSet<_> = listed.map(|file| &file.name).collect();
         let files = disk::list(&self.folder)?;
         self.file_refs
@@ -225,7 +225,7 @@ impl Drop for FileRef {
 }
 
 /// Has `to` hold these files too, by a link if the file system allows that.
-pub(crate) fn link_or_copy<'a>(
+pub(super) fn link_or_copy<'a>(
     files: impl Iterator<Item = &'a FileMeta>,
     from: &Path,
     to: &Path,
@@ -246,7 +246,7 @@ pub(crate) fn link_or_copy<'a>(
 }
 
 /// Reads a file through, which checks each block against its checksum. It blocks.
-pub(crate) fn verify(path: &Path) -> Result {
+pub(super) fn verify(path: &Path) -> Result {
     let cache = Arc::new(Cache::with_capacity_bytes(0));
     let table = Table::recover(
         path.to_owned(),

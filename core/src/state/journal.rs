@@ -8,10 +8,10 @@ use tokio::sync::oneshot;
 use crate::base::Result;
 
 /// Takes the bytes of an entry that was read.
-pub(crate) type EntryConsumer = Box<dyn FnOnce(&[u8]) -> Result + Send>;
+pub(super) type EntryConsumer = Box<dyn FnOnce(&[u8]) -> Result + Send>;
 
 /// Makes the bytes of an entry, given whether that is the first of its segment.
-pub(crate) type EntryProducer = Box<dyn FnOnce(bool) -> Result<Vec<u8>> + Send>;
+pub(super) type EntryProducer = Box<dyn FnOnce(bool) -> Result<Vec<u8>> + Send>;
 
 /// A durable list of entries that grows at its end, and is trimmed at its start by whole segments.
 ///

@@ -29,37 +29,37 @@ use crate::{
 };
 
 const MAGIC: &str = "tejo-checkpoint";
-pub(crate) const MANIFEST_VERSION: u32 = 2;
+pub(super) const MANIFEST_VERSION: u32 = 2;
 const MANIFEST: &str = "manifest";
-pub(crate) const COMMITTED: &str = "committed";
+pub(super) const COMMITTED: &str = "committed";
 const STATE: &str = "state";
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Manifest {
-    pub(crate) id: u64,
-    pub(crate) pipeline: String,
-    pub(crate) taken: Timestamp,
-    pub(crate) key_groups: usize,
+pub(super) struct Manifest {
+    pub(super) id: u64,
+    pub(super) pipeline: String,
+    pub(super) taken: Timestamp,
+    pub(super) key_groups: usize,
     /// Whether all input had ended.
-    pub(crate) finished: bool,
+    pub(super) finished: bool,
     /// Whether this is a savepoint that the user went back to, so that sinks may hold later output.
-    pub(crate) rewound: bool,
-    pub(crate) operators: BTreeMap<String, SavedOperator>,
+    pub(super) rewound: bool,
+    pub(super) operators: BTreeMap<String, SavedOperator>,
     /// The resets that were asked for, and so have happened and must not happen again.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub(crate) resets: BTreeSet<String>,
+    pub(super) resets: BTreeSet<String>,
     /// The ids that `drop_state` named when it was taken.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub(crate) drops: BTreeSet<String>,
+    pub(super) drops: BTreeSet<String>,
     #[serde(default)]
-    pub(crate) lineage: Lineage,
+    pub(super) lineage: Lineage,
     /// The format that it was read in.
     #[serde(skip)]
-    pub(crate) version: u32,
+    pub(super) version: u32,
     /// The operators whose state the user has given up, which
     /// [`reconcile`](super::compatibility::reconcile) has taken out.
     #[serde(skip)]
-    pub(crate) given_up: BTreeSet<String>,
+    pub(super) given_up: BTreeSet<String>,
 }
 
 /// What each checkpoint takes over from the one before, whatever becomes of the operators.
@@ -75,38 +75,38 @@ pub(crate) struct Lineage {
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct SavedOperator {
-    pub(crate) kind: String,
+pub(super) struct SavedOperator {
+    pub(super) kind: String,
     #[serde(rename = "meaning")]
-    pub(crate) fingerprint: BTreeMap<String, String>,
+    pub(super) fingerprint: BTreeMap<String, String>,
     #[serde(rename = "incidental")]
-    pub(crate) discardable: bool,
-    pub(crate) ended: bool,
-    pub(crate) journal: Option<u64>,
-    pub(crate) parts: Vec<StatePart>,
+    pub(super) discardable: bool,
+    pub(super) ended: bool,
+    pub(super) journal: Option<u64>,
+    pub(super) parts: Vec<StatePart>,
     /// It has given results for the event time before this, so an earlier record is late.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) closed_until: Option<i64>,
+    pub(super) closed_until: Option<i64>,
     /// Whether it gave results because its input had ended, and would give them again after new
     /// input.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub(crate) gave_final_results: bool,
+    pub(super) gave_final_results: bool,
     /// For a sink: the files that it can go on with only as they were.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) outputs: Vec<OutputFingerprint>,
+    pub(super) outputs: Vec<OutputFingerprint>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct StatePart {
-    pub(crate) offset: usize,
-    pub(crate) length: usize,
+    pub(super) offset: usize,
+    pub(super) length: usize,
     checksum: String,
     /// In a cluster, the object that a node has put it in, instead of the checkpoint's own file of
     /// state.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) object: Option<String>,
+    pub(super) object: Option<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) files: Vec<FileMeta>,
+    pub(super) files: Vec<FileMeta>,
 }
 
 fn checksum(bytes: &[u8]) -> String {
@@ -115,7 +115,7 @@ fn checksum(bytes: &[u8]) -> String {
 
 impl StatePart {
     /// The part that begins at `offset`, which is moved past it.
-    pub(crate) fn next(bytes: &[u8], offset: &mut usize) -> Self {
+    pub(super) fn next(bytes: &[u8], offset: &mut usize) -> Self {
         *offset += bytes.len();
         Self {
             object: None,
@@ -126,20 +126,20 @@ impl StatePart {
         }
     }
 
-    pub(crate) fn with_files(self, files: Vec<FileMeta>) -> Self {
+    pub(super) fn with_files(self, files: Vec<FileMeta>) -> Self {
         Self { files, ..self }
     }
 
-    pub(crate) fn size(&self) -> u64 {
+    pub(super) fn size(&self) -> u64 {
         self.length as u64 + self.files.iter().map(|file| file.bytes).sum::<u64>()
     }
 
-    pub(crate) fn has_same_bytes(&self, other: &Self) -> bool {
+    pub(super) fn has_same_bytes(&self, other: &Self) -> bool {
         (self.length, &self.checksum) == (other.length, &other.checksum)
     }
 
     /// Its bytes, out of those of its file from `start` on.
-    pub(crate) fn take(
+    pub(super) fn take(
         &self,
         file: &Bytes,
         start: usize,
@@ -182,11 +182,11 @@ fn read(folder: &Path, name: &str) -> Result<Vec<u8>> {
 }
 
 impl Manifest {
-    pub(crate) fn read(folder: &Path) -> Result<Self> {
+    pub(super) fn read(folder: &Path) -> Result<Self> {
         Self::parse(&read(folder, MANIFEST)?, folder)
     }
 
-    pub(crate) fn parse(bytes: &[u8], folder: &Path) -> Result<Self> {
+    pub(super) fn parse(bytes: &[u8], folder: &Path) -> Result<Self> {
         let text = String::from_utf8_lossy(bytes);
         let (header, json) = text.split_once('\n').unwrap_or_default();
         let (version, stated) = match header.split(' ').collect::<Vec<_>>()[..] {
@@ -230,17 +230,17 @@ impl Manifest {
         self.operators.values().flat_map(|operator| &operator.parts)
     }
 
-    pub(crate) fn files(&self) -> impl Iterator<Item = &FileMeta> {
+    pub(super) fn files(&self) -> impl Iterator<Item = &FileMeta> {
         self.parts().flat_map(|part| &part.files)
     }
 
     /// The first entry of a source's journal that this checkpoint does not cover.
-    pub(crate) fn journal_position(&self, source: &str) -> Option<u64> {
+    pub(super) fn journal_position(&self, source: &str) -> Option<u64> {
         self.operators.get(source)?.journal
     }
 
     /// Each journaled source, with the first entry that this checkpoint does not cover.
-    pub(crate) fn journal_positions(&self) -> impl Iterator<Item = (&String, u64)> {
+    pub(super) fn journal_positions(&self) -> impl Iterator<Item = (&String, u64)> {
         self.operators
             .iter()
             .filter_map(|(source, saved)| Some((source, saved.journal?)))
@@ -248,13 +248,13 @@ impl Manifest {
 
     /// Turns the manifest of a savepoint into that of the next checkpoint, which goes back to it.
     /// `latest` is the number of the pipeline's latest checkpoint, if it has one.
-    pub(crate) fn rewind_after(&mut self, latest: Option<u64>) {
+    pub(super) fn rewind_after(&mut self, latest: Option<u64>) {
         self.id = latest.unwrap_or(self.id) + 1;
         self.rewound = true;
     }
 
     /// Its size, without the files that it shares with the one before.
-    pub(crate) fn bytes_after(&self, before: Option<&Self>) -> u64 {
+    pub(super) fn bytes_after(&self, before: Option<&Self>) -> u64 {
         let mut seen: HashSet<_> = before
             .into_iter()
             .flat_map(Self::files)
@@ -270,13 +270,13 @@ impl Manifest {
     }
 
     /// Whether it would say the same as the one before.
-    pub(crate) fn repeats(&self, latest: &Self) -> bool {
+    pub(super) fn repeats(&self, latest: &Self) -> bool {
         let has_same_state = latest.operators == self.operators && latest.lineage == self.lineage;
         let has_same_settings = latest.resets == self.resets && latest.drops == self.drops;
         has_same_state && has_same_settings && latest.finished == self.finished && !latest.rewound
     }
 
-    pub(crate) fn text(&self) -> Result<String> {
+    pub(super) fn text(&self) -> Result<String> {
         let json = serde_json::to_string_pretty(self).map_err(Error::permanent)?;
         Ok(format!(
             "{MAGIC} {MANIFEST_VERSION} {checksum}\n{json}",
@@ -286,7 +286,7 @@ impl Manifest {
 
     /// Writes the checkpoint under a scratch name, and then publishes it with one rename. `attach`
     /// adds what else belongs in its folder.
-    pub(crate) fn write(
+    pub(super) fn write(
         &self,
         folder: &Path,
         state: &[Bytes],
@@ -309,7 +309,7 @@ impl Manifest {
 
 /// A checkpoint that was read whole and matched its checksums.
 pub(crate) struct Checkpoint {
-    pub(crate) manifest: Manifest,
+    pub(super) manifest: Manifest,
     /// Whether all sinks are known to have committed it.
     pub(crate) committed: bool,
     /// By operator and instance. In a cluster, those that a node does not need are empty.
@@ -318,7 +318,7 @@ pub(crate) struct Checkpoint {
 
 /// The folder of a checkpoint's files. A savepoint has its own, and checkpoints share that of their
 /// state folder.
-pub(crate) fn files_of(checkpoint: &Path) -> PathBuf {
+pub(super) fn files_of(checkpoint: &Path) -> PathBuf {
     let own = checkpoint.join(KEYED);
     let root = checkpoint.ancestors().nth(2);
     root.filter(|_| !own.is_dir())
@@ -363,7 +363,7 @@ impl Checkpoint {
     }
 
     /// The manifest and the one file of state of a copy that refers to nothing else.
-    pub(crate) fn flatten(mut self) -> (Manifest, Vec<Bytes>) {
+    pub(super) fn flatten(mut self) -> (Manifest, Vec<Bytes>) {
         let mut offset = 0;
         for (saved, parts) in self
             .manifest

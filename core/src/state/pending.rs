@@ -120,7 +120,7 @@ impl PendingCheckpoint {
 
     /// Lays out the file of state and checksums its parts, which is work for a thread that may
     /// block.
-    pub(crate) fn seal(mut self) -> SealedCheckpoint {
+    pub(super) fn seal(mut self) -> SealedCheckpoint {
         let mut offset = 0;
         let mut state = Vec::new();
         for (id, content, files) in self.parts {
@@ -142,9 +142,9 @@ impl PendingCheckpoint {
 }
 
 /// A checkpoint that has all its parts and their checksums, and is ready to be written.
-pub(crate) struct SealedCheckpoint {
-    pub(crate) manifest: Manifest,
+pub(super) struct SealedCheckpoint {
+    pub(super) manifest: Manifest,
     /// The pieces of its file of state, in order.
-    pub(crate) state: Vec<Bytes>,
-    pub(crate) pre_commit_actions: Vec<PreCommitAction>,
+    pub(super) state: Vec<Bytes>,
+    pub(super) pre_commit_actions: Vec<PreCommitAction>,
 }

@@ -66,7 +66,7 @@ fn copy(from: &Path, to: &Path, length: u64) -> Result {
 }
 
 /// Puts a savepoint's dead letters in place of those of the state folder `root`.
-pub(crate) fn restore_dead_letters(folder: &Path, root: &Path) -> Result {
+pub(super) fn restore_dead_letters(folder: &Path, root: &Path) -> Result {
     let saved = folder.join(DeadLetter::FILE);
     if !saved.exists() {
         return Ok(());
@@ -81,7 +81,7 @@ pub(crate) fn restore_dead_letters(folder: &Path, root: &Path) -> Result {
 ///
 /// `latest` knows where the files are now. One that is not there may have been moved since, and is
 /// left for its sink to check. `letters` is the savepoint's own copy of the dead letters.
-pub(crate) fn check_outputs(
+pub(super) fn check_outputs(
     name: &str,
     savepoint: &Manifest,
     latest: Option<&Manifest>,
@@ -119,7 +119,7 @@ pub(crate) fn check_outputs(
     Ok(())
 }
 
-pub(crate) fn savepoint_exists(name: &str) -> Error {
+pub(super) fn savepoint_exists(name: &str) -> Error {
     Error::usage(format!(
         "there is a savepoint `{name}` already; delete it, or choose another name"
     ))

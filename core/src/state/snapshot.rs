@@ -114,7 +114,7 @@ fn values<T: Data>(part: &Bytes) -> impl Iterator<Item = Result<T>> {
 
 /// For each of the `before` instances that saved keyed state, whether it had key groups that this
 /// one now owns.
-pub(crate) fn overlapping_instances(instance: usize, instances: usize, before: usize) -> Vec<bool> {
+pub(super) fn overlapping_instances(instance: usize, instances: usize, before: usize) -> Vec<bool> {
     let mut needed = vec![false; before];
     let mine = key_groups_of(instance, instances).filter(|_| before > 0);
     for group in mine {

@@ -88,7 +88,7 @@ impl TimeParseOptions {
     }
 
     #[inline]
-    pub(crate) fn whole_number(number: i64) -> i64 {
+    pub(super) fn whole_number(number: i64) -> i64 {
         match EPOCH_POWER.get() {
             0 => Self::noted(number),
             power @ 1.. => number.saturating_mul(10_i64.pow(power.unsigned_abs().into())),

@@ -18,13 +18,13 @@ pub struct ActorContext<A: Actor> {
     pub(crate) cx: Context,
     pub(crate) outputs: Vec<(&'static str, Box<dyn Any>)>,
     pub(crate) instance: (usize, usize),
-    pub(crate) keeps_order: bool,
+    pub(super) keeps_order: bool,
     /// That of the record being handled, which results inherit.
     pub(crate) stamp: Stamp,
-    pub(crate) wake_at: i64,
+    pub(super) wake_at: i64,
 }
 
-pub(crate) fn undeclared(port: &str) -> Error {
+pub(super) fn undeclared(port: &str) -> Error {
     Error::usage(format!(
         "its output `{port}` is not declared with this type; add it in `Actor::outputs`"
     ))

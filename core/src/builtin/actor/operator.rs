@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// Hands a batch to the handler of one input.
-pub(crate) type InputHandler<A> =
+pub(super) type InputHandler<A> =
     for<'a> fn(&'a mut A, AnyBatch, &'a mut ActorContext<A>) -> LocalBoxFuture<'a, Result>;
 
 pub(crate) fn dispatch<'a, A: Handler<T, Tag>, T: Data, Tag: 'static>(
@@ -31,7 +31,7 @@ pub(crate) fn dispatch<'a, A: Handler<T, Tag>, T: Data, Tag: 'static>(
     })
 }
 
-pub(crate) struct ActorOperator<A: Actor> {
+pub(super) struct ActorOperator<A: Actor> {
     actor: A,
     inputs: Vec<InputHandler<A>>,
     /// Until they move into the context, at start.
@@ -42,7 +42,7 @@ pub(crate) struct ActorOperator<A: Actor> {
 }
 
 impl<A: Actor> ActorOperator<A> {
-    pub(crate) fn new(
+    pub(super) fn new(
         actor: A,
         inputs: Vec<InputHandler<A>>,
         ports: &[DeclaredPort],

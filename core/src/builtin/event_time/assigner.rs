@@ -32,9 +32,9 @@ use crate::{
 /// all busy.
 const CLUSTER_BACKLOG: usize = 12;
 
-pub(crate) type TimeOf<T> = Arc<dyn Fn(&[T], &mut Vec<i64>) + Send + Sync>;
+pub(super) type TimeOf<T> = Arc<dyn Fn(&[T], &mut Vec<i64>) + Send + Sync>;
 
-pub(crate) struct WatermarkAssigner<T> {
+pub(super) struct WatermarkAssigner<T> {
     time_of: TimeOf<T>,
     watermark_client: WatermarkClient,
     tolerance: i64,
@@ -73,7 +73,7 @@ impl<T> PendingBatch<T> {
 }
 
 impl<T: Data> WatermarkAssigner<T> {
-    pub(crate) fn new(
+    pub(super) fn new(
         setup: &Setup,
         time_of: TimeOf<T>,
         tolerance: i64,

@@ -11,7 +11,7 @@ use crate::{
     state::Snapshot,
 };
 
-pub(crate) struct Backlog<T> {
+pub(super) struct Backlog<T> {
     queue: VecDeque<Unwritten<T>>,
     /// The most records for one write.
     batch_size: u64,
@@ -21,21 +21,21 @@ pub(crate) struct Backlog<T> {
 
 /// Records for one write. A checkpoint holds these after the sink's own state.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Unwritten<T> {
-    pub(crate) records: Vec<T>,
+pub(super) struct Unwritten<T> {
+    pub(super) records: Vec<T>,
     /// How many records they stand for.
-    pub(crate) count: u64,
+    pub(super) count: u64,
     /// A few of their stamps, from which latencies are measured.
-    pub(crate) sample: Vec<Stamp>,
+    pub(super) sample: Vec<Stamp>,
     /// An estimate.
     bytes: usize,
     /// Whether they come from a checkpoint, so that no source will give them again.
     #[serde(skip)]
-    pub(crate) is_restored: bool,
+    pub(super) is_restored: bool,
 }
 
 impl<T: Data> Backlog<T> {
-    pub(crate) fn new(batch_size: usize) -> Self {
+    pub(super) fn new(batch_size: usize) -> Self {
         Self {
             queue: VecDeque::new(),
             batch_size: batch_size as u64,
@@ -44,7 +44,7 @@ impl<T: Data> Backlog<T> {
         }
     }
 
-    pub(crate) fn restore(&mut self, saved: Vec<Unwritten<T>>) {
+    pub(super) fn restore(&mut self, saved: Vec<Unwritten<T>>) {
         for unwritten in saved {
             self.enqueue(Unwritten {
                 is_restored: true,
@@ -53,13 +53,13 @@ impl<T: Data> Backlog<T> {
         }
     }
 
-    pub(crate) fn save(&self, snapshot: &mut Snapshot) -> Result {
+    pub(super) fn save(&self, snapshot: &mut Snapshot) -> Result {
         self.queue
             .iter()
             .try_for_each(|unwritten| snapshot.put(unwritten))
     }
 
-    pub(crate) fn push(&mut self, batch: Batch<T>) {
+    pub(super) fn push(&mut self, batch: Batch<T>) {
         let Some(first) = batch.records.first() else {
             return;
         };
@@ -95,23 +95,23 @@ impl<T: Data> Backlog<T> {
         }
     }
 
-    pub(crate) fn pop(&mut self) -> Option<Unwritten<T>> {
+    pub(super) fn pop(&mut self) -> Option<Unwritten<T>> {
         let unwritten = self.queue.pop_front()?;
         self.count -= unwritten.count;
         self.bytes -= unwritten.bytes;
         Some(unwritten)
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.queue.is_empty()
     }
 
     /// Whether it has enough for a write, so that waiting for more gains nothing.
-    pub(crate) fn has_batch(&self) -> bool {
+    pub(super) fn has_batch(&self) -> bool {
         self.queue.len() > 1 || 2 * self.count > self.batch_size || 2 * self.bytes > BATCH_BYTES
     }
 
-    pub(crate) fn bytes(&self) -> usize {
+    pub(super) fn bytes(&self) -> usize {
         self.bytes
     }
 }

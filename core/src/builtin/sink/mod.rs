@@ -132,7 +132,7 @@ pub trait Sink: Send + 'static {
 
 /// What a sink is told when it opens or prepares.
 pub struct SinkContext {
-    pub(crate) durable: bool,
+    pub(super) durable: bool,
     pub(crate) rewound: bool,
     pub(crate) committed: bool,
     pub(crate) fence: Fence,

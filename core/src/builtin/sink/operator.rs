@@ -44,7 +44,7 @@ const MAX_BACKLOG_BYTES: usize = 64 << 20;
 /// and writing goes on.
 const OVERTAKING_GAP: i64 = 200;
 
-pub(crate) struct SinkOperator<S: Sink> {
+pub(super) struct SinkOperator<S: Sink> {
     sink: OwnedMutexGuard<S>,
     restarter: Restarter,
     context: SinkContext,
@@ -82,7 +82,7 @@ macro_rules! persist {
 
 impl<S: Sink> SinkOperator<S> {
     /// One sink serves all deployments, and each deployment is gone before the next begins.
-    pub(crate) fn new(sink: Arc<Mutex<S>>, setup: &Setup) -> Result<Self> {
+    pub(super) fn new(sink: Arc<Mutex<S>>, setup: &Setup) -> Result<Self> {
         let durable = setup.backend.is_some();
         let barrier = Barrier { id: 0, last: false };
         Ok(Self {

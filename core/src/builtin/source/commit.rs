@@ -11,7 +11,7 @@ use super::reader::ReaderPosition;
 use crate::{base::Result, channel::Barrier};
 
 #[derive(Default)]
-pub(crate) enum PendingCommit {
+pub(super) enum PendingCommit {
     #[default]
     Nothing,
     /// The position at the latest barrier, whose checkpoint is not published yet.
@@ -21,12 +21,12 @@ pub(crate) enum PendingCommit {
 }
 
 impl PendingCommit {
-    pub(crate) fn is_pending(&self) -> bool {
+    pub(super) fn is_pending(&self) -> bool {
         !matches!(self, Self::Nothing)
     }
 
     /// A barrier passes the source at this position.
-    pub(crate) fn prepare(&mut self, position: &ReaderPosition, barrier: Barrier) -> Result {
+    pub(super) fn prepare(&mut self, position: &ReaderPosition, barrier: Barrier) -> Result {
         // A commit that still waits for the read to return is as good as this one would be.
         if barrier.last || !matches!(self, Self::Published(_)) {
             *self = Self::Prepared(position.encode()?);
@@ -35,14 +35,14 @@ impl PendingCommit {
     }
 
     /// The checkpoint of the latest barrier is published.
-    pub(crate) fn publish(&mut self) {
+    pub(super) fn publish(&mut self) {
         if let Self::Prepared(position) = self {
             *self = Self::Published(std::mem::take(position));
         }
     }
 
     /// Takes the position, if it may be committed.
-    pub(crate) fn take_published(&mut self) -> Option<Bytes> {
+    pub(super) fn take_published(&mut self) -> Option<Bytes> {
         let Self::Published(position) = self else {
             return None;
         };

@@ -24,16 +24,16 @@ use crate::{
 /// The partition of records that were sent in again.
 const RESENT_PARTITION: &str = "(sent again)";
 
-pub(crate) struct SourceEmitter<T> {
+pub(super) struct SourceEmitter<T> {
     out: Output<T>,
     /// `None` if the source's records get no event time.
     progress: Option<SourceProgress>,
     next_sequence: u64,
-    pub(crate) partitions: Partitions,
+    pub(super) partitions: Partitions,
 }
 
 impl<T: Data> SourceEmitter<T> {
-    pub(crate) fn new(setup: &Setup) -> Self {
+    pub(super) fn new(setup: &Setup) -> Self {
         let progress = setup.source_progress();
         Self {
             out: setup.output(0),
@@ -44,14 +44,14 @@ impl<T: Data> SourceEmitter<T> {
     }
 
     /// The source has named its first partitions, and goes on from this watermark.
-    pub(crate) fn open(&self, watermark: i64) {
+    pub(super) fn open(&self, watermark: i64) {
         if let Some(progress) = &self.progress {
             progress.open(watermark);
         }
     }
 
     /// Ready unless watermark alignment has paused every partition.
-    pub(crate) fn poll_may_read(&self, task: &task::Context<'_>) -> Poll<()> {
+    pub(super) fn poll_may_read(&self, task: &task::Context<'_>) -> Poll<()> {
         match &self.progress {
             Some(progress) => progress.poll_may_read(task),
             None => Poll::Ready(()),
@@ -59,7 +59,7 @@ impl<T: Data> SourceEmitter<T> {
     }
 
     /// The watermark and the newest time of each partition, after all that has been sent.
-    pub(crate) async fn event_time(&self, cx: &Context) -> EventTimeSnapshot {
+    pub(super) async fn event_time(&self, cx: &Context) -> EventTimeSnapshot {
         match &self.progress {
             Some(progress) => {
                 cx.as_idle(progress.snapshot_after(self.next_sequence))
@@ -73,7 +73,7 @@ impl<T: Data> SourceEmitter<T> {
     }
 
     /// Has the watermark go downstream although no record does.
-    pub(crate) async fn emit_watermark(&mut self, cx: &Context) {
+    pub(super) async fn emit_watermark(&mut self, cx: &Context) {
         if self.progress.is_some() {
             self.emit_event(SourceEvent::Idle(Vec::new()), None, cx)
                 .await;
@@ -81,7 +81,7 @@ impl<T: Data> SourceEmitter<T> {
     }
 
     /// Reports the partitions that have been silent for the idle timeout, if there are any.
-    pub(crate) async fn emit_idle_partitions(&mut self, now: i64, cx: &Context) {
+    pub(super) async fn emit_idle_partitions(&mut self, now: i64, cx: &Context) {
         let idle = self.partitions.check_idle(now, cx);
         if !idle.is_empty() {
             self.emit_event(SourceEvent::Idle(idle), None, cx).await;
@@ -89,7 +89,7 @@ impl<T: Data> SourceEmitter<T> {
     }
 
     /// Sends the contents of an outbox, in batches of at most `batch_size` records.
-    pub(crate) async fn emit_items(
+    pub(super) async fn emit_items(
         &mut self,
         items: Vec<OutboxItem<T>>,
         batch_size: usize,
@@ -118,7 +118,7 @@ impl<T: Data> SourceEmitter<T> {
     }
 
     /// Sends a dead letter's record again, in a partition of its own.
-    pub(crate) async fn emit_resent(&mut self, record: T, cx: &Context) {
+    pub(super) async fn emit_resent(&mut self, record: T, cx: &Context) {
         let current = std::mem::replace(&mut self.partitions.current, RESENT_PARTITION.to_owned());
         let pack = |stamp| Batch::new(vec![record], vec![stamp]);
         self.emit_batch(cx.clock().micros(), 1, 0, pack, cx).await;
@@ -126,7 +126,7 @@ impl<T: Data> SourceEmitter<T> {
         self.partitions.current = current;
     }
 
-    pub(crate) async fn close_all_partitions(&mut self, cx: &Context) {
+    pub(super) async fn close_all_partitions(&mut self, cx: &Context) {
         while let Some(name) = self.partitions.first_name() {
             self.close_partition(&name, cx).await;
         }

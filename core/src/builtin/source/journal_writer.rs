@@ -50,7 +50,7 @@ const SMALL_BYTES: u64 = 32 << 10;
 type JournalEntry<Items> = (Bytes, u64, Items, Bytes);
 
 /// Reads one entry into `out`.
-pub(crate) async fn read_entry<T: Data>(
+pub(super) async fn read_entry<T: Data>(
     journal: &Arc<dyn Journal>,
     entry: u64,
     out: &mut Outbox<T>,
@@ -62,7 +62,7 @@ pub(crate) async fn read_entry<T: Data>(
 }
 
 /// The source's position at the journal's end, and the ids that it had seen by then.
-pub(crate) async fn last_position(journal: &Arc<dyn Journal>) -> Result<(Option<Bytes>, SeenIds)> {
+pub(super) async fn last_position(journal: &Arc<dyn Journal>) -> Result<(Option<Bytes>, SeenIds)> {
     let mut position = None;
     let mut seen = SeenIds::default();
     let mut entries = stream::iter(journal.last_segment())
@@ -76,7 +76,7 @@ pub(crate) async fn last_position(journal: &Arc<dyn Journal>) -> Result<(Option<
 }
 
 /// Adds an entry with no records, and gives the ids back.
-pub(crate) async fn append_position(
+pub(super) async fn append_position(
     journal: &Arc<dyn Journal>,
     position: Option<Bytes>,
     seen: SeenIds,
@@ -95,7 +95,7 @@ pub(crate) async fn append_position(
     Ok(seen)
 }
 
-pub(crate) struct JournalWriter<T> {
+pub(super) struct JournalWriter<T> {
     entries: mpsc::Receiver<Outbox<T>>,
     /// Dropping it stops the pump.
     running: oneshot::Sender<()>,
@@ -105,7 +105,7 @@ pub(crate) struct JournalWriter<T> {
 }
 
 impl<T: Data> JournalWriter<T> {
-    pub(crate) fn start(
+    pub(super) fn start(
         source: Box<dyn SourceReader<T>>,
         journal: Arc<dyn Journal>,
         metrics: Arc<ActorMetrics>,
@@ -148,7 +148,7 @@ impl<T: Data> JournalWriter<T> {
     }
 
     /// The next entry, or nothing at the end of input.
-    pub(crate) async fn next(&mut self, room: usize) -> Result<Option<Outbox<T>>> {
+    pub(super) async fn next(&mut self, room: usize) -> Result<Option<Outbox<T>>> {
         self.room.store(room, Relaxed);
         let entry = self.entries.recv().await;
         let Some(task) = self.task.as_mut().filter(|_| entry.is_none()) else {
@@ -160,7 +160,7 @@ impl<T: Data> JournalWriter<T> {
         result.map(|()| None)
     }
 
-    pub(crate) async fn stop(self) -> Result {
+    pub(super) async fn stop(self) -> Result {
         drop((self.running, self.entries));
         match self.task {
             Some(task) => task.await.map_err(Error::permanent)?,

@@ -23,7 +23,7 @@ use crate::{
     state::{Journal, StateBackend},
 };
 
-pub(crate) struct JournaledReader<T> {
+pub(super) struct JournaledReader<T> {
     backend: Arc<dyn StateBackend>,
     id: String,
     pipeline: String,
@@ -45,7 +45,7 @@ pub(crate) struct JournaledReader<T> {
 }
 
 impl<T: Data> JournaledReader<T> {
-    pub(crate) fn new(
+    pub(super) fn new(
         source: Box<dyn SourceReader<T>>,
         backend: Arc<dyn StateBackend>,
         id: &str,

@@ -34,7 +34,7 @@ use crate::{
     state::{Restored, Snapshot, SourceStart},
 };
 
-pub(crate) struct SourceOperator<T> {
+pub(super) struct SourceOperator<T> {
     reads: ReadLoop<T>,
     emitter: SourceEmitter<T>,
     commit: PendingCommit,
@@ -91,7 +91,7 @@ fn warn_of_ended_input(cx: &Context) {
 }
 
 impl<T: Data> SourceOperator<T> {
-    pub(crate) fn new(reader: SharedReader<T>, setup: &Setup) -> Self {
+    pub(super) fn new(reader: SharedReader<T>, setup: &Setup) -> Self {
         Self {
             reads: ReadLoop::new(reader, setup.settings()),
             emitter: SourceEmitter::new(setup),

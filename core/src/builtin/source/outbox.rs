@@ -16,31 +16,31 @@ const AMPLE_ROOM: usize = 1 << 16;
 /// Lateness is judged within a *partition*, and dead letters name it. A source that names none has
 /// one.
 pub struct Outbox<T> {
-    pub(crate) items: Vec<OutboxItem<T>>,
-    pub(crate) count: u64,
-    pub(crate) progress: Option<InputProgress>,
-    pub(crate) paused: HashSet<Arc<str>>,
-    pub(crate) behind: Option<Vec<String>>,
-    pub(crate) slowest: Option<Arc<str>>,
-    pub(crate) limits: ReadLimits,
-    pub(crate) seen: SeenIds,
-    pub(crate) awaits_commit: bool,
+    pub(super) items: Vec<OutboxItem<T>>,
+    pub(super) count: u64,
+    pub(super) progress: Option<InputProgress>,
+    pub(super) paused: HashSet<Arc<str>>,
+    pub(super) behind: Option<Vec<String>>,
+    pub(super) slowest: Option<Arc<str>>,
+    pub(super) limits: ReadLimits,
+    pub(super) seen: SeenIds,
+    pub(super) awaits_commit: bool,
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct ReadLimits {
-    pub(crate) batch: usize,
+pub(super) struct ReadLimits {
+    pub(super) batch: usize,
     /// The pipeline's rate, in records a second.
-    pub(crate) per_second: Option<f64>,
+    pub(super) per_second: Option<f64>,
     /// What that rate allows for one read.
-    pub(crate) rate: Option<usize>,
+    pub(super) rate: Option<usize>,
     /// What the limit on records in flight allows for one read.
-    pub(crate) room: usize,
+    pub(super) room: usize,
 }
 
 /// This is also what a journal entry holds.
 #[derive(Serialize, Deserialize)]
-pub(crate) enum OutboxItem<T> {
+pub(super) enum OutboxItem<T> {
     /// What follows belongs to this partition.
     Partition(String),
     /// What follows is numbered from here.
@@ -57,7 +57,7 @@ pub(crate) enum OutboxItem<T> {
 }
 
 impl<T> Outbox<T> {
-    pub(crate) fn new(limits: ReadLimits) -> Self {
+    pub(super) fn new(limits: ReadLimits) -> Self {
         Self {
             items: Vec::new(),
             count: 0,

@@ -15,16 +15,16 @@ use crate::{
 };
 
 /// The next offset and the newest event time of each partition, as a checkpoint holds them.
-pub(crate) type SavedPartitions = BTreeMap<String, (u64, i64)>;
+pub(super) type SavedPartitions = BTreeMap<String, (u64, i64)>;
 
 const FIRST_OFFSET: u64 = 1;
 
-pub(crate) struct Partitions {
+pub(super) struct Partitions {
     open: BTreeMap<String, Partition>,
     /// Their names, by place.
     names: foldhash::HashMap<u32, Arc<str>>,
     /// The partition that the next records belong to.
-    pub(crate) current: String,
+    pub(super) current: String,
     source_progress: Option<SourceProgress>,
     idleness: Option<Idleness>,
 }
@@ -57,7 +57,7 @@ impl Idleness {
 }
 
 impl Partitions {
-    pub(crate) fn new(
+    pub(super) fn new(
         source_progress: Option<SourceProgress>,
         idle_timeout: Option<Duration>,
     ) -> Self {
@@ -78,7 +78,7 @@ impl Partitions {
 
     /// Opens the partitions of a checkpoint, in which `current` was the current one, and those that
     /// the source names now.
-    pub(crate) fn restore(
+    pub(super) fn restore(
         &mut self,
         mut saved: SavedPartitions,
         mut current: String,
@@ -102,7 +102,7 @@ impl Partitions {
     }
 
     /// `newest` has the newest event times, by place.
-    pub(crate) fn save(&self, newest: &BTreeMap<u32, i64>) -> SavedPartitions {
+    pub(super) fn save(&self, newest: &BTreeMap<u32, i64>) -> SavedPartitions {
         let state = |partition: &Partition| {
             (
                 partition.next_offset,
@@ -116,7 +116,7 @@ impl Partitions {
     }
 
     /// Opens a partition, unless it is open.
-    pub(crate) fn add(&mut self, name: &str, cx: &Context) {
+    pub(super) fn add(&mut self, name: &str, cx: &Context) {
         self.add_at(name, FIRST_OFFSET, NO_TIME, cx);
     }
 
@@ -141,25 +141,25 @@ impl Partitions {
     }
 
     /// Gives its place, if it was open.
-    pub(crate) fn remove(&mut self, name: &str) -> Option<u32> {
+    pub(super) fn remove(&mut self, name: &str) -> Option<u32> {
         let partition_id = self.open.remove(name)?.id;
         self.names.remove(&partition_id);
         Some(partition_id)
     }
 
-    pub(crate) fn first_name(&self) -> Option<String> {
+    pub(super) fn first_name(&self) -> Option<String> {
         self.open.keys().next().cloned()
     }
 
     /// Whether it is open and has given nothing.
-    pub(crate) fn is_unused(&self, name: &str) -> bool {
+    pub(super) fn is_unused(&self, name: &str) -> bool {
         self.open
             .get(name)
             .is_some_and(|partition| partition.next_offset == FIRST_OFFSET)
     }
 
     /// Sets the offset of the current partition's next record.
-    pub(crate) fn seek(&mut self, offset: u64) {
+    pub(super) fn seek(&mut self, offset: u64) {
         if let Some(current) = self.open.get_mut(&self.current) {
             current.next_offset = offset;
         }
@@ -167,7 +167,7 @@ impl Partitions {
 
     /// Counts records of the current partition. Gives its place, and the stamp of the first of
     /// them.
-    pub(crate) fn advance(
+    pub(super) fn advance(
         &mut self,
         count: u64,
         read_at: i64,
@@ -185,7 +185,7 @@ impl Partitions {
     }
 
     /// The partitions that watermark alignment holds back.
-    pub(crate) fn paused(&self) -> foldhash::HashSet<Arc<str>> {
+    pub(super) fn paused(&self) -> foldhash::HashSet<Arc<str>> {
         let partition_ids = self
             .source_progress
             .as_ref()
@@ -199,21 +199,21 @@ impl Partitions {
     }
 
     /// The partition that is furthest behind in event time.
-    pub(crate) fn slowest(&self) -> Option<Arc<str>> {
+    pub(super) fn slowest(&self) -> Option<Arc<str>> {
         self.names
             .get(&self.source_progress.as_ref()?.slowest()?)
             .cloned()
     }
 
     /// These partitions have records that are not read yet, and so are not idle.
-    pub(crate) fn set_behind(&mut self, behind: Vec<String>) {
+    pub(super) fn set_behind(&mut self, behind: Vec<String>) {
         let behind = BTreeSet::from_iter(behind);
         for (name, partition) in &mut self.open {
             partition.is_behind = behind.contains(name);
         }
     }
 
-    pub(crate) fn disable_idleness(&mut self) {
+    pub(super) fn disable_idleness(&mut self) {
         self.idleness = None;
     }
 
@@ -224,27 +224,27 @@ impl Partitions {
     }
 
     /// A read begins at this time, or now if that is later.
-    pub(crate) fn start_listening(&mut self, at: Instant) {
+    pub(super) fn start_listening(&mut self, at: Instant) {
         if let Some(idleness) = &mut self.idleness {
             idleness.listening_since = Some(at.max(Instant::now()));
         }
     }
 
-    pub(crate) fn stop_listening(&mut self) {
+    pub(super) fn stop_listening(&mut self) {
         if let Some(idleness) = &mut self.idleness {
             idleness.listened = idleness.listened();
             idleness.listening_since = None;
         }
     }
 
-    pub(crate) fn next_idle_check(&self) -> i64 {
+    pub(super) fn next_idle_check(&self) -> i64 {
         self.idleness
             .as_ref()
             .map_or(END_OF_TIME, |idleness| idleness.next_check)
     }
 
     /// The partitions that have been silent for the idle timeout.
-    pub(crate) fn check_idle(&mut self, now: i64, cx: &Context) -> Vec<IdlePartition> {
+    pub(super) fn check_idle(&mut self, now: i64, cx: &Context) -> Vec<IdlePartition> {
         let (Some(idleness), Some(source_progress)) = (&mut self.idleness, &self.source_progress)
         else {
             return Vec::new();

@@ -12,7 +12,7 @@ const PACE: Duration = Duration::from_millis(2);
 /// With bursts, a source that was held up catches up by this much.
 const BURST_SLACK: Duration = Duration::from_secs(1);
 
-pub(crate) struct RateLimiter {
+pub(super) struct RateLimiter {
     /// In records a second. `None` is no limit.
     rate: Option<f64>,
     /// With bursts, the pause comes only after this many records.
@@ -22,7 +22,7 @@ pub(crate) struct RateLimiter {
 }
 
 impl RateLimiter {
-    pub(crate) fn new(rate: Option<f64>, burst: Option<usize>) -> Self {
+    pub(super) fn new(rate: Option<f64>, burst: Option<usize>) -> Self {
         Self {
             rate,
             burst,
@@ -32,16 +32,16 @@ impl RateLimiter {
     }
 
     /// Counts from now, so that the time that a start took is not caught up on.
-    pub(crate) fn start(&mut self) {
+    pub(super) fn start(&mut self) {
         self.next_read = Instant::now();
     }
 
-    pub(crate) fn next_read(&self) -> Instant {
+    pub(super) fn next_read(&self) -> Instant {
         self.next_read
     }
 
     /// The most records that the next read should give.
-    pub(crate) fn allowance(&self) -> Option<usize> {
+    pub(super) fn allowance(&self) -> Option<usize> {
         let rate = self.rate?;
         Some(match self.burst {
             Some(burst) => burst - self.read_since_pause,
@@ -50,7 +50,7 @@ impl RateLimiter {
     }
 
     /// Puts off the next read for the records that one has given.
-    pub(crate) fn charge(&mut self, records: usize) {
+    pub(super) fn charge(&mut self, records: usize) {
         let Some(rate) = self.rate else { return };
         let burst = self.burst.unwrap_or(0);
         self.read_since_pause += records;

@@ -27,17 +27,17 @@ use crate::{
 };
 
 /// One reader serves all deployments of a run.
-pub(crate) type SharedReader<T> = Arc<Mutex<Box<dyn SourceReader<T>>>>;
+pub(super) type SharedReader<T> = Arc<Mutex<Box<dyn SourceReader<T>>>>;
 
 /// How far a source has read.
-pub(crate) struct SourcePosition {
-    pub(crate) reader: ReaderPosition,
+pub(super) struct SourcePosition {
+    pub(super) reader: ReaderPosition,
     /// For a journaled source, the first entry that it has not given.
-    pub(crate) journal: Option<u64>,
+    pub(super) journal: Option<u64>,
 }
 
 impl SourcePosition {
-    pub(crate) fn of<T>(reader: &dyn SourceReader<T>) -> Self {
+    pub(super) fn of<T>(reader: &dyn SourceReader<T>) -> Self {
         Self {
             reader: reader.position(),
             journal: reader.journal_entry(),
@@ -46,15 +46,15 @@ impl SourcePosition {
 }
 
 /// The outcome of a read. Its records are in the outbox.
-pub(crate) struct CompletedRead {
-    pub(crate) status: SourceStatus,
-    pub(crate) position: SourcePosition,
+pub(super) struct CompletedRead {
+    pub(super) status: SourceStatus,
+    pub(super) position: SourcePosition,
 }
 
 /// Runs one read at a time, within the pipeline's rate and the limit on records in flight.
 ///
 /// A read is a future of its own, so the actor can pass on barriers while the source waits.
-pub(crate) struct ReadLoop<T> {
+pub(super) struct ReadLoop<T> {
     reader: SharedReader<T>,
     /// It is shared with the read under way, so that its records survive if that read is dropped.
     outbox: Arc<Mutex<Outbox<T>>>,
@@ -67,7 +67,7 @@ pub(crate) struct ReadLoop<T> {
 }
 
 impl<T: Data> ReadLoop<T> {
-    pub(crate) fn new(reader: SharedReader<T>, settings: &Settings) -> Self {
+    pub(super) fn new(reader: SharedReader<T>, settings: &Settings) -> Self {
         let rate_limiter = RateLimiter::new(settings.rate, settings.burst);
         let limits = ReadLimits {
             batch: settings.batch_size,
@@ -87,30 +87,30 @@ impl<T: Data> ReadLoop<T> {
     }
 
     /// A read holds the reader, so none may be under way.
-    pub(crate) async fn lock_reader(&self) -> OwnedMutexGuard<Box<dyn SourceReader<T>>> {
+    pub(super) async fn lock_reader(&self) -> OwnedMutexGuard<Box<dyn SourceReader<T>>> {
         self.reader.clone().lock_owned().await
     }
 
     /// A read holds the outbox, so none may be under way.
-    pub(crate) async fn lock_outbox(&self) -> OwnedMutexGuard<Outbox<T>> {
+    pub(super) async fn lock_outbox(&self) -> OwnedMutexGuard<Outbox<T>> {
         self.outbox.clone().lock_owned().await
     }
 
     /// The rate counts from now.
-    pub(crate) fn start(&mut self) {
+    pub(super) fn start(&mut self) {
         self.rate_limiter.start();
     }
 
-    pub(crate) fn is_reading(&self) -> bool {
+    pub(super) fn is_reading(&self) -> bool {
         self.under_way.is_some()
     }
 
-    pub(crate) fn is_held_back(&self) -> bool {
+    pub(super) fn is_held_back(&self) -> bool {
         self.is_held_back
     }
 
     /// Ready when few enough records are in flight, with the most that the next read should give.
-    pub(crate) fn poll_room(&mut self, task: &task::Context<'_>) -> Poll<usize> {
+    pub(super) fn poll_room(&mut self, task: &task::Context<'_>) -> Poll<usize> {
         let room = self.in_flight.poll_room(task);
         self.is_held_back = room.is_pending();
         room
@@ -118,7 +118,7 @@ impl<T: Data> ReadLoop<T> {
 
     /// Begins a read of at most `room` records. It first commits the position `commit`, if that is
     /// given, and then waits until the rate allows it.
-    pub(crate) fn begin(
+    pub(super) fn begin(
         &mut self,
         room: usize,
         commit: Option<Bytes>,
@@ -154,7 +154,7 @@ impl<T: Data> ReadLoop<T> {
 
     /// Drives the read under way. Once this is ready, [`take_completed`](Self::take_completed) has
     /// its outcome.
-    pub(crate) fn poll_read(&mut self, task: &mut task::Context<'_>) -> Poll<()> {
+    pub(super) fn poll_read(&mut self, task: &mut task::Context<'_>) -> Poll<()> {
         let Some(read) = &mut self.under_way else {
             return Poll::Pending;
         };
@@ -163,28 +163,28 @@ impl<T: Data> ReadLoop<T> {
         Poll::Ready(())
     }
 
-    pub(crate) fn take_completed(&mut self) -> Result<Option<CompletedRead>> {
+    pub(super) fn take_completed(&mut self) -> Result<Option<CompletedRead>> {
         self.completed.take().transpose()
     }
 
     /// Counts so many records as in flight until the permit and all its clones are dropped.
-    pub(crate) fn issue_permit(&self, records: u64) -> Option<InFlightPermit> {
+    pub(super) fn issue_permit(&self, records: u64) -> Option<InFlightPermit> {
         (records > 0).then(|| self.in_flight.issue(records))
     }
 
     /// Charges so many records to the rate, and sets what the next read may take.
-    pub(crate) fn charge(&mut self, records: u64, limits: &mut ReadLimits) {
+    pub(super) fn charge(&mut self, records: u64, limits: &mut ReadLimits) {
         self.rate_limiter.charge(records as usize);
         limits.rate = self.rate_limiter.allowance();
     }
 
     /// Drops the read under way.
-    pub(crate) fn cancel(&mut self) {
+    pub(super) fn cancel(&mut self) {
         self.under_way = None;
     }
 
     /// Drops the read under way, and has the source put what it still holds into the outbox.
-    pub(crate) async fn stop(&mut self) -> Result<SourcePosition> {
+    pub(super) async fn stop(&mut self) -> Result<SourcePosition> {
         self.cancel();
         let mut reader = self.reader.lock().await;
         reader.stop(&mut *self.outbox.lock().await).await?;

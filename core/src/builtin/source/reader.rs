@@ -12,7 +12,7 @@ use crate::{
 
 /// What the source operator reads from: a source itself, or its journal.
 #[async_trait(?Send)]
-pub(crate) trait SourceReader<T>: Send {
+pub(super) trait SourceReader<T>: Send {
     async fn open(&mut self, position: Option<&[u8]>) -> Result;
     async fn read(&mut self, out: &mut Outbox<T>) -> Result<SourceStatus>;
     fn position(&self) -> ReaderPosition;
@@ -46,18 +46,18 @@ pub(crate) trait SourceReader<T>: Send {
 
 /// A position that is encoded only when it is needed. That of a large folder is long, and most are
 /// never saved.
-pub(crate) struct ReaderPosition(Box<dyn Fn() -> Result<Bytes>>);
+pub(super) struct ReaderPosition(Box<dyn Fn() -> Result<Bytes>>);
 
 impl ReaderPosition {
-    pub(crate) fn of(position: impl Data) -> Self {
+    pub(super) fn of(position: impl Data) -> Self {
         Self(Box::new(move || encoded(&position).map(Bytes::from)))
     }
 
-    pub(crate) fn saved(bytes: Bytes) -> Self {
+    pub(super) fn saved(bytes: Bytes) -> Self {
         Self(Box::new(move || Ok(bytes.clone())))
     }
 
-    pub(crate) fn encode(&self) -> Result<Bytes> {
+    pub(super) fn encode(&self) -> Result<Bytes> {
         self.0()
     }
 }
@@ -75,13 +75,13 @@ pub(crate) fn decoded<P: serde::de::DeserializeOwned>(mut position: &[u8]) -> Re
     })
 }
 
-pub(crate) struct RetryingReader<S> {
+pub(super) struct RetryingReader<S> {
     source: S,
     restarter: Restarter,
 }
 
 impl<S: Source> RetryingReader<S> {
-    pub(crate) fn new(source: S, restarter: Restarter) -> Self {
+    pub(super) fn new(source: S, restarter: Restarter) -> Self {
         Self { source, restarter }
     }
 

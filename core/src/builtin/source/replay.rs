@@ -19,7 +19,7 @@ use crate::{
     state::{Journal, StateBackend, journal_in_folder},
 };
 
-pub(crate) struct ReplayReader {
+pub(super) struct ReplayReader {
     /// The other pipeline's state folder, or in a cluster its name.
     origin: PathBuf,
     /// The source's id, which is the same in both pipelines.
@@ -33,7 +33,7 @@ pub(crate) struct ReplayReader {
 }
 
 impl ReplayReader {
-    pub(crate) fn new(origin: &Path, source: &str, backend: Option<Arc<dyn StateBackend>>) -> Self {
+    pub(super) fn new(origin: &Path, source: &str, backend: Option<Arc<dyn StateBackend>>) -> Self {
         Self {
             origin: origin.to_owned(),
             source: source.to_owned(),

@@ -10,9 +10,9 @@ use tokio::sync::oneshot;
 use crate::{base::Result, data::Resend};
 
 #[derive(Default)]
-pub(crate) struct ResendTracker {
+pub(super) struct ResendTracker {
     /// The dead letters to give as soon as the deployment runs.
-    pub(crate) at_start: Vec<Resend>,
+    pub(super) at_start: Vec<Resend>,
     /// The letters that were given since the last snapshot.
     unsaved_letters: Vec<String>,
     /// The requests whose records no barrier has followed yet.
@@ -23,24 +23,24 @@ pub(crate) struct ResendTracker {
 
 impl ResendTracker {
     /// The record of this letter has been sent downstream.
-    pub(crate) fn note_sent(&mut self, letter: String) {
+    pub(super) fn note_sent(&mut self, letter: String) {
         self.unsaved_letters.push(letter);
     }
 
     /// Answers a request once a checkpoint covers all that has been sent so far.
-    pub(crate) fn answer_after_checkpoint(&mut self, answer: oneshot::Sender<Result>) {
+    pub(super) fn answer_after_checkpoint(&mut self, answer: oneshot::Sender<Result>) {
         self.awaiting_barrier.push(answer);
     }
 
-    pub(crate) fn on_barrier(&mut self) {
+    pub(super) fn on_barrier(&mut self) {
         self.awaiting_commit.append(&mut self.awaiting_barrier);
     }
 
-    pub(crate) fn take_unsaved_letters(&mut self) -> Vec<String> {
+    pub(super) fn take_unsaved_letters(&mut self) -> Vec<String> {
         std::mem::take(&mut self.unsaved_letters)
     }
 
-    pub(crate) fn on_commit(&mut self) {
+    pub(super) fn on_commit(&mut self) {
         for answer in self.awaiting_commit.drain(..) {
             let _ = answer.send(Ok(()));
         }

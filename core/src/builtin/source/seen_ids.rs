@@ -8,7 +8,7 @@ const CAPACITY: usize = 100_000;
 /// Ids are kept as 64-bit hashes. A new one is mistaken for a known one about once in 10¹⁴
 /// messages.
 #[derive(Default)]
-pub(crate) struct SeenIds {
+pub(super) struct SeenIds {
     order: VecDeque<u64>,
     known: foldhash::HashSet<u64>,
     /// How many of the latest have not been stored.
@@ -17,7 +17,7 @@ pub(crate) struct SeenIds {
 
 impl SeenIds {
     /// Returns whether it was new.
-    pub(crate) fn insert(&mut self, hash: u64) -> bool {
+    pub(super) fn insert(&mut self, hash: u64) -> bool {
         if !self.known.insert(hash) {
             return false;
         }
@@ -32,7 +32,7 @@ impl SeenIds {
     }
 
     /// The stored form of those that came since the last call, or of all.
-    pub(crate) fn save(&mut self, all: bool) -> Vec<u8> {
+    pub(super) fn save(&mut self, all: bool) -> Vec<u8> {
         let unsaved = std::mem::take(&mut self.unsaved);
         let first = if all { 0 } else { self.order.len() - unsaved };
         self.order
@@ -41,7 +41,7 @@ impl SeenIds {
             .collect()
     }
 
-    pub(crate) fn restore(&mut self, saved: &[u8]) {
+    pub(super) fn restore(&mut self, saved: &[u8]) {
         for hash in saved.as_chunks().0 {
             self.insert(u64::from_be_bytes(*hash));
         }

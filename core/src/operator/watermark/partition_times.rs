@@ -11,7 +11,7 @@ const MAX_BYTES_AHEAD: usize = 512 << 10;
 
 /// Each index holds exactly the partitions that [`PartitionTime::index_keys`] puts there.
 #[derive(Default)]
-pub(crate) struct PartitionTimes {
+pub(super) struct PartitionTimes {
     all: BTreeMap<u32, PartitionTime>,
     /// Those that are not idle, by newest time.
     active: TimeIndex,
@@ -81,7 +81,7 @@ impl PartitionTimes {
     }
 
     /// A partition that is there already stays as it is.
-    pub(crate) fn add(&mut self, number: u32, newest: i64) {
+    pub(super) fn add(&mut self, number: u32, newest: i64) {
         if !self.all.contains_key(&number) {
             let partition = PartitionTime {
                 newest,
@@ -95,7 +95,7 @@ impl PartitionTimes {
         }
     }
 
-    pub(crate) fn remove(&mut self, number: u32) {
+    pub(super) fn remove(&mut self, number: u32) {
         if let Some(partition) = self.all.remove(&number) {
             self.reindex(number, partition.index_keys(), [None; 4]);
         }
@@ -103,7 +103,7 @@ impl PartitionTimes {
 
     /// A turn of so many bytes has come, with `newest` as its newest time. The watermark is `delay`
     /// behind that.
-    pub(crate) fn advance(&mut self, number: u32, newest: i64, delay: i64, bytes: usize) {
+    pub(super) fn advance(&mut self, number: u32, newest: i64, delay: i64, bytes: usize) {
         self.change(number, |partition| {
             partition.newest = partition.newest.max(newest);
             partition.idle_for = None;
@@ -114,16 +114,16 @@ impl PartitionTimes {
         });
     }
 
-    pub(crate) fn set_idle(&mut self, number: u32, millis: i64) {
+    pub(super) fn set_idle(&mut self, number: u32, millis: i64) {
         self.change(number, |partition| partition.idle_for = Some(millis));
     }
 
-    pub(crate) fn set_closing(&mut self, number: u32) {
+    pub(super) fn set_closing(&mut self, number: u32) {
         self.change(number, |partition| partition.closing = true);
     }
 
     /// Forgets the turns that this watermark has caught up with.
-    pub(crate) fn catch_up(&mut self, watermark: i64) {
+    pub(super) fn catch_up(&mut self, watermark: i64) {
         while let Some(&(_, number)) = self
             .ahead
             .first()
@@ -140,17 +140,17 @@ impl PartitionTimes {
         }
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.all.is_empty()
     }
 
-    pub(crate) fn newest_of(&self, number: u32) -> i64 {
+    pub(super) fn newest_of(&self, number: u32) -> i64 {
         self.all
             .get(&number)
             .map_or(NO_TIME, |partition| partition.newest)
     }
 
-    pub(crate) fn newest_of_each(&self) -> BTreeMap<u32, i64> {
+    pub(super) fn newest_of_each(&self) -> BTreeMap<u32, i64> {
         self.all
             .iter()
             .map(|(number, partition)| (*number, partition.newest))
@@ -158,12 +158,12 @@ impl PartitionTimes {
     }
 
     /// The least newest time among those that are not idle.
-    pub(crate) fn slowest_time(&self) -> Option<i64> {
+    pub(super) fn slowest_time(&self) -> Option<i64> {
         self.active.first().map(|(newest, _)| *newest)
     }
 
     /// The partition with the least newest time, among those that are neither idle nor closing.
-    pub(crate) fn slowest(&self) -> Option<u32> {
+    pub(super) fn slowest(&self) -> Option<u32> {
         self.active
             .iter()
             .map(|(_, number)| *number)
@@ -171,15 +171,15 @@ impl PartitionTimes {
     }
 
     /// The furthest that an idle partition would be if its event time had gone on with the clock.
-    pub(crate) fn extrapolated_time(&self) -> Option<i64> {
+    pub(super) fn extrapolated_time(&self) -> Option<i64> {
         self.idle.last().map(|(time, _)| *time)
     }
 
-    pub(crate) fn paused(&self) -> impl Iterator<Item = u32> {
+    pub(super) fn paused(&self) -> impl Iterator<Item = u32> {
         self.paused.iter().map(|(_, number)| *number)
     }
 
-    pub(crate) fn are_all_paused(&self) -> bool {
+    pub(super) fn are_all_paused(&self) -> bool {
         !self.is_empty() && self.paused.len() == self.all.len()
     }
 }

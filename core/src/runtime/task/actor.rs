@@ -49,10 +49,10 @@ impl actix::Message for Mail {
 pub(crate) struct Mailbox(Addr<TaskActor>);
 
 /// The other end of a [`Mailbox`], until its actor starts.
-pub(crate) struct UnstartedActor(AddressReceiver<TaskActor>);
+pub(super) struct UnstartedActor(AddressReceiver<TaskActor>);
 
 impl Mailbox {
-    pub(crate) fn new() -> (Self, UnstartedActor) {
+    pub(super) fn new() -> (Self, UnstartedActor) {
         let (sender, receiver) = channel::channel(0);
         (Self(Addr::new(sender)), UnstartedActor(receiver))
     }
@@ -65,13 +65,13 @@ impl Mailbox {
 }
 
 #[derive(Default)]
-pub(crate) struct Inbox {
-    pub(crate) gate: InputGate,
-    pub(crate) control: VecDeque<ControlMessage>,
-    pub(crate) requests: VecDeque<Request>,
+pub(super) struct Inbox {
+    pub(super) gate: InputGate,
+    pub(super) control: VecDeque<ControlMessage>,
+    pub(super) requests: VecDeque<Request>,
 }
 
-pub(crate) struct TaskActor {
+pub(super) struct TaskActor {
     inbox: Rc<RefCell<Inbox>>,
     reporter: Reporter,
 }
@@ -88,7 +88,7 @@ impl Drop for ExitGuard {
 
 impl UnstartedActor {
     /// Starts the actor on this thread. It stops when `work` is done.
-    pub(crate) fn start(
+    pub(super) fn start(
         self,
         inbox: Rc<RefCell<Inbox>>,
         reporter: Reporter,

@@ -37,7 +37,7 @@ use crate::{
 /// often.
 const LINGER: Duration = Duration::from_millis(1);
 
-pub(crate) struct Driver {
+pub(super) struct Driver {
     operator: Box<dyn Operator>,
     cx: Context,
     job: Arc<Job>,
@@ -61,7 +61,7 @@ enum NextStep {
 }
 
 impl Driver {
-    pub(crate) fn new(
+    pub(super) fn new(
         operator: Box<dyn Operator>,
         cx: Context,
         job: Arc<Job>,
@@ -86,7 +86,7 @@ impl Driver {
         }
     }
 
-    pub(crate) async fn run(mut self, restored: Restored) -> Result<(), TaskFailure> {
+    pub(super) async fn run(mut self, restored: Restored) -> Result<(), TaskFailure> {
         self.cx.metrics().begin(Activity::Busy);
         // A source decides itself whether its input goes on.
         self.is_dormant = restored.has_ended() && !self.role().is_source();

@@ -10,16 +10,16 @@ use crate::{
 };
 
 /// One instance's side of a [`PoisonTracker`].
-pub(crate) struct RecordIsolation<'a> {
-    pub(crate) tracker: &'a PoisonTracker,
+pub(super) struct RecordIsolation<'a> {
+    pub(super) tracker: &'a PoisonTracker,
     /// Whether a panic is passed over on the spot, with no rollback.
-    pub(crate) skip: bool,
-    pub(crate) skipped: &'a mut Vec<PoisonRecord>,
+    pub(super) skip: bool,
+    pub(super) skipped: &'a mut Vec<PoisonRecord>,
 }
 
 impl RecordIsolation<'_> {
     /// Gives the operator one record at a time, keeping a copy of each.
-    pub(crate) async fn process_batch(
+    pub(super) async fn process_batch(
         self,
         operator: &mut dyn Operator,
         input: usize,

@@ -22,30 +22,30 @@ use crate::{
 };
 
 /// What belongs to one actor alone. It is gathered before the actor moves to its thread.
-pub(crate) struct TaskParts {
-    pub(crate) mailbox: Mailbox,
+pub(super) struct TaskParts {
+    pub(super) mailbox: Mailbox,
     unstarted: UnstartedActor,
-    pub(crate) reporter: Reporter,
-    pub(crate) gate: InputGate,
+    pub(super) reporter: Reporter,
+    pub(super) gate: InputGate,
     /// By the number of the output.
-    pub(crate) routers: HashMap<usize, OutputRouter>,
+    pub(super) routers: HashMap<usize, OutputRouter>,
 }
 
 /// What the actors of one operator share in one deployment.
 #[derive(Clone)]
-pub(crate) struct OperatorParts {
-    pub(crate) job: Arc<Job>,
+pub(super) struct OperatorParts {
+    pub(super) job: Arc<Job>,
     /// Those of all operators.
-    pub(crate) factories: Arc<[OperatorFactory]>,
-    pub(crate) coordinator_state: Arc<OperatorCoordinatorState>,
-    pub(crate) source_progress: Option<SourceProgress>,
-    pub(crate) placement: Arc<dyn Placement>,
-    pub(crate) backend: Option<Arc<dyn StateBackend>>,
+    pub(super) factories: Arc<[OperatorFactory]>,
+    pub(super) coordinator_state: Arc<OperatorCoordinatorState>,
+    pub(super) source_progress: Option<SourceProgress>,
+    pub(super) placement: Arc<dyn Placement>,
+    pub(super) backend: Option<Arc<dyn StateBackend>>,
 }
 
 impl TaskParts {
     /// The parts of an actor that has no channels yet.
-    pub(crate) fn new(
+    pub(super) fn new(
         operator: usize,
         instance: usize,
         reports: UnboundedSender<TaskReport>,
@@ -66,7 +66,7 @@ impl TaskParts {
 
     /// Starts the actor on the calling thread. An error or a panic of its operator is reported to
     /// the coordinator.
-    pub(crate) fn start(self, shared: OperatorParts, restored: Restored) {
+    pub(super) fn start(self, shared: OperatorParts, restored: Restored) {
         let OperatorParts {
             job,
             factories,

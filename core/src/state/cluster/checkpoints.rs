@@ -30,7 +30,7 @@ const MAX_INLINE_BYTES: usize = 256 << 10;
 const CLEAN_UP_INTERVAL: Duration = Duration::from_secs(10);
 
 /// What the names of a checkpoint's objects begin with.
-pub(crate) fn prefix((id, epoch): (u64, u64)) -> String {
+pub(super) fn prefix((id, epoch): (u64, u64)) -> String {
     format!("{FOLDER}{id:012}-{epoch}.")
 }
 
@@ -42,7 +42,7 @@ fn numbers(name: &str) -> Option<(u64, u64)> {
 impl CheckpointStore {
     /// The head of a pipeline that has none. Only if the register has lost its data are there
     /// checkpoints then.
-    pub(crate) async fn find_pointer(&self) -> Result<CheckpointPointer> {
+    pub(super) async fn find_pointer(&self) -> Result<CheckpointPointer> {
         let names = self.list(FOLDER).await?;
         let is_whole = |name: &&String| {
             name.strip_suffix("manifest")
@@ -72,7 +72,7 @@ impl CheckpointStore {
         })
     }
 
-    pub(crate) async fn manifest(&self, prefix: &str) -> Result<Manifest> {
+    pub(super) async fn manifest(&self, prefix: &str) -> Result<Manifest> {
         let name = self.path(format_args!("{prefix}manifest"));
         let missing = || {
             damaged(
@@ -86,7 +86,7 @@ impl CheckpointStore {
         )
     }
 
-    pub(crate) async fn write(
+    pub(super) async fn write(
         &self,
         prefix: &str,
         manifest: &Manifest,
@@ -103,7 +103,7 @@ impl CheckpointStore {
     }
 
     /// Reads the parts that are needed, by operator and instance, with one request for each object.
-    pub(crate) async fn fetch(
+    pub(super) async fn fetch(
         &self,
         prefix: &str,
         manifest: Manifest,
@@ -185,7 +185,7 @@ impl CheckpointStore {
     }
 
     /// For someone who looks from outside. `None` if there is no checkpoint.
-    pub(crate) async fn latest_manifest(&self) -> Result<Option<Manifest>> {
+    pub(super) async fn latest_manifest(&self) -> Result<Option<Manifest>> {
         match self
             .read_pointer()
             .await?

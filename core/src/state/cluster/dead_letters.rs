@@ -41,7 +41,7 @@ impl CheckpointStore {
 
     /// Makes the dead letters below the stem `to` those below `from`. The stem of the pipeline's
     /// own is empty.
-    pub(crate) async fn copy_letters(&self, from: &str, to: &str) -> Result {
+    pub(super) async fn copy_letters(&self, from: &str, to: &str) -> Result {
         let [from, to] = [from, to].map(|prefix| format!("{prefix}{FOLDER}"));
         let names = self.list(&from).await?;
         let surplus = self

@@ -50,7 +50,7 @@ fn superseded() -> Error {
 }
 
 impl CheckpointStore {
-    pub(crate) fn check_not_ended(&self) -> Result {
+    pub(super) fn check_not_ended(&self) -> Result {
         if self.cached.lock().has_ended {
             Err(superseded())
         } else {

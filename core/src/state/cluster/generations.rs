@@ -33,7 +33,7 @@ const GENERATION: &str = "generation-";
 
 /// The store, with each name below the pipeline's folder moved into the folder of its current
 /// generation.
-pub(crate) struct GenerationStorage {
+pub(super) struct GenerationStorage {
     storage: ClusterStorage,
     pipeline: String,
     /// Unless it is known from the start, it is read from the head at the first use.
@@ -55,7 +55,7 @@ fn split(name: &str) -> (u64, &str) {
 }
 
 impl GenerationStorage {
-    pub(crate) fn new(storage: &ClusterStorage, pipeline: &str, number: Option<u64>) -> Self {
+    pub(super) fn new(storage: &ClusterStorage, pipeline: &str, number: Option<u64>) -> Self {
         Self {
             storage: storage.clone(),
             pipeline: pipeline.to_owned(),
@@ -63,7 +63,7 @@ impl GenerationStorage {
         }
     }
 
-    pub(crate) async fn number(&self) -> Result<u64> {
+    pub(super) async fn number(&self) -> Result<u64> {
         let read = || async {
             let (pointer, _) = read_pointer(&self.storage, &self.pipeline).await?;
             Ok(pointer.map_or(0, |pointer| pointer.generation))
@@ -123,7 +123,7 @@ impl ObjectStorage for GenerationStorage {
 impl CheckpointStore {
     /// Changes the head and then runs `deletion`, with a notice in the store until that has ended.
     /// The objects to delete must have been chosen before.
-    pub(crate) async fn delete_as_leader(
+    pub(super) async fn delete_as_leader(
         &self,
         change: impl FnOnce(&mut CheckpointPointer),
         deletion: impl Future<Output = Result>,
@@ -141,7 +141,7 @@ impl CheckpointStore {
         self.storage.objects.delete(vec![notice]).await
     }
 
-    pub(crate) async fn mark_in_use(&self) -> Result {
+    pub(super) async fn mark_in_use(&self) -> Result {
         self.objects()
             .put(
                 &self.path(IN_USE),

@@ -40,7 +40,7 @@ const MAX_TRIMMED: u64 = 64 * SEGMENT;
 /// An object store charges for each request.
 const JOURNAL_LINGER: Duration = Duration::from_millis(50);
 
-pub(crate) struct ObjectJournal {
+pub(super) struct ObjectJournal {
     store: Arc<CheckpointStore>,
     source: String,
     start: u64,
@@ -58,7 +58,7 @@ fn segment_before(end: u64) -> u64 {
 impl CheckpointStore {
     /// Finds the end by asking for ever further entries, since a journal that is kept for days is
     /// too long to list.
-    pub(crate) async fn journal(
+    pub(super) async fn journal(
         self: &Arc<Self>,
         source: &str,
         from: Option<u64>,
@@ -95,7 +95,7 @@ impl CheckpointStore {
     }
 
     /// That of another pipeline of the cluster, to read its journals.
-    pub(crate) async fn of_other_pipeline(&self, pipeline: &str) -> Result<Arc<Self>> {
+    pub(super) async fn of_other_pipeline(&self, pipeline: &str) -> Result<Arc<Self>> {
         let pointer = Self::of(&self.storage, pipeline).read_pointer().await?.0;
         Ok(Self::join(
             &self.storage,
@@ -106,7 +106,7 @@ impl CheckpointStore {
 
     /// Deletes the segments that no checkpoint or savepoint needs, and that were left more than
     /// `retention` ago.
-    pub(crate) async fn trim_journals(&self, latest: &Manifest, retention: Duration) -> Result {
+    pub(super) async fn trim_journals(&self, latest: &Manifest, retention: Duration) -> Result {
         for (source, covered) in latest.journal_positions() {
             let start = self.pointer().journals.get(source).copied().unwrap_or(0);
             if segment_before(covered) <= start {

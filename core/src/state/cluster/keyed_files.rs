@@ -52,7 +52,7 @@ impl CheckpointStore {
         self.directory.get_or_init(find).clone()
     }
 
-    pub(crate) fn retain_cached_files(&self) {
+    pub(super) fn retain_cached_files(&self) {
         if let Some(directory) = self
             .directory
             .get()
@@ -91,7 +91,7 @@ impl CheckpointStore {
             .await
     }
 
-    pub(crate) async fn copy_files(&self, manifest: &Manifest, from: &str, to: &str) -> Result {
+    pub(super) async fn copy_files(&self, manifest: &Manifest, from: &str, to: &str) -> Result {
         let mut copied = HashSet::new();
         for file in manifest.files() {
             if copied.insert(&file.name) {
@@ -103,7 +103,7 @@ impl CheckpointStore {
     }
 
     /// Fetches those that this node has no copy of.
-    pub(crate) async fn fetch_files(&self, mut files: Vec<FileMeta>) -> Result {
+    pub(super) async fn fetch_files(&self, mut files: Vec<FileMeta>) -> Result {
         files.sort_by(|a, b| a.name.cmp(&b.name));
         files.dedup();
         let directory = self.directory();
@@ -160,7 +160,7 @@ impl CheckpointStore {
     }
 
     /// For the leader. A later epoch may have begun, and its files are not this one's to judge.
-    pub(crate) async fn delete_files_not_in(&self, latest: &Manifest) -> Result {
+    pub(super) async fn delete_files_not_in(&self, latest: &Manifest) -> Result {
         let listed: HashSet<_> = latest.files().map(|file| &file.name).collect();
         let epoch = self.pointer().epoch;
         let is_old = |name: &String| {

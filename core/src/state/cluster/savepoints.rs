@@ -18,7 +18,7 @@ fn prefix_of(name: &str) -> Result<String> {
 }
 
 impl CheckpointStore {
-    pub(crate) async fn savepoint_manifests(&self) -> Result<Vec<(String, Result<Manifest>)>> {
+    pub(super) async fn savepoint_manifests(&self) -> Result<Vec<(String, Result<Manifest>)>> {
         let mut manifests = Vec::new();
         for name in self
             .list(FOLDER)

@@ -34,21 +34,21 @@ use crate::{
     },
 };
 
-pub(crate) const CHECKPOINTS: &str = "checkpoints";
-pub(crate) const SAVEPOINTS: &str = "savepoints";
-pub(crate) const JOURNALS: &str = "journals";
+pub(super) const CHECKPOINTS: &str = "checkpoints";
+pub(super) const SAVEPOINTS: &str = "savepoints";
+pub(super) const JOURNALS: &str = "journals";
 
-pub(crate) struct LockedFolder {
+pub(super) struct LockedFolder {
     root: PathBuf,
     /// The system releases it when the process ends, however that happens.
     lock: File,
     /// The checkpoints to keep, oldest first.
     kept: Mutex<Vec<Manifest>>,
     journals: Mutex<BTreeMap<String, Arc<SledJournal>>>,
-    pub(crate) directory: Arc<StateDirectory>,
+    pub(super) directory: Arc<StateDirectory>,
 }
 
-pub(crate) fn checkpoint_path(root: &Path, id: u64) -> PathBuf {
+pub(super) fn checkpoint_path(root: &Path, id: u64) -> PathBuf {
     root.join(CHECKPOINTS).join(format!("{id:012}"))
 }
 
@@ -61,7 +61,7 @@ pub(crate) fn savepoints(root: &Path) -> Result<Vec<(String, PathBuf)>> {
 }
 
 impl LockedFolder {
-    pub(crate) fn open(root: &Path) -> Result<Self> {
+    pub(super) fn open(root: &Path) -> Result<Self> {
         disk::create_folder(&root.join(CHECKPOINTS))?;
         let path = root.join("lock");
         let lock = File::options()
@@ -91,7 +91,7 @@ impl LockedFolder {
     }
 
     /// Reads the checkpoint to go on from: the latest, or the one before if the latest is damaged.
-    pub(crate) fn recover(&self, plan: &Plan, options: &RecoveryOptions) -> Result<Recovery> {
+    pub(super) fn recover(&self, plan: &Plan, options: &RecoveryOptions) -> Result<Recovery> {
         let mut stored = disk::numbered(&self.root.join(CHECKPOINTS))?;
         let Some((latest, path)) = stored.pop() else {
             return Ok(Recovery::first_start(plan));
@@ -118,7 +118,7 @@ impl LockedFolder {
     }
 
     /// Writes a checkpoint and gives its size, unless it would say the same as the one before.
-    pub(crate) fn publish(&self, pending: PendingCheckpoint) -> Result<Option<u64>> {
+    pub(super) fn publish(&self, pending: PendingCheckpoint) -> Result<Option<u64>> {
         let SealedCheckpoint {
             manifest,
             state,
@@ -143,7 +143,7 @@ impl LockedFolder {
 
     /// Notes that all sinks have committed the latest checkpoint. After a long stop a broker may no
     /// longer know that.
-    pub(crate) fn mark_committed(&self) -> Result {
+    pub(super) fn mark_committed(&self) -> Result {
         let note = self
             .kept
             .lock()
@@ -158,7 +158,7 @@ impl LockedFolder {
     }
 
     /// Copies the latest checkpoint to a savepoint.
-    pub(crate) fn save(&self, name: &str) -> Result {
+    pub(super) fn save(&self, name: &str) -> Result {
         let latest = self
             .kept
             .lock()
@@ -173,7 +173,7 @@ impl LockedFolder {
         savepoint::write(Checkpoint::read(&latest)?, &self.root, &path)
     }
 
-    pub(crate) fn latest_stored(&self) -> Result<(u64, PathBuf)> {
+    pub(super) fn latest_stored(&self) -> Result<(u64, PathBuf)> {
         let none = || {
             Error::usage(format!(
                 "{root} holds no checkpoint yet",
@@ -187,7 +187,7 @@ impl LockedFolder {
 
     /// Removes old checkpoints and their files, and then the journal segments that nothing needs
     /// and `retention` has let go of.
-    pub(crate) fn clean_up(&self, retention: Duration) -> Result {
+    pub(super) fn clean_up(&self, retention: Duration) -> Result {
         let mut needed = self.kept.lock().clone();
         let newest = needed.last().map_or(0, |latest| latest.id);
         for (id, path) in disk::numbered(&self.root.join(CHECKPOINTS))? {
@@ -216,7 +216,7 @@ impl LockedFolder {
     }
 
     /// The journal of the source with this id.
-    pub(crate) fn journal(&self, source: &str) -> Result<Arc<SledJournal>> {
+    pub(super) fn journal(&self, source: &str) -> Result<Arc<SledJournal>> {
         let mut journals = self.journals.lock();
         if let Some(journal) = journals.get(source) {
             return Ok(journal.clone());
@@ -226,13 +226,13 @@ impl LockedFolder {
         Ok(journal)
     }
 
-    pub(crate) fn has_journal(&self, source: &str) -> bool {
+    pub(super) fn has_journal(&self, source: &str) -> bool {
         self.root.join(JOURNALS).join(source).is_dir()
     }
 
     /// Lets go of the folder at once, though tasks that are being dropped may still refer to the
     /// store.
-    pub(crate) fn close(&self) {
+    pub(super) fn close(&self) {
         // A stop that was given up may have left a checkpoint being written.
         let _no_writer = self.kept.lock();
         for journal in self.journals.lock().values() {

@@ -39,7 +39,7 @@ const TREE_BYTES: usize = 64 << 10;
 /// How much is read from a segment each time that it is opened.
 const READ_AHEAD_BYTES: usize = 4 << 20;
 
-pub(crate) struct SledJournal {
+pub(super) struct SledJournal {
     folder: PathBuf,
     state: Mutex<JournalState>,
 }
@@ -221,7 +221,7 @@ pub(crate) fn segments(folder: &Path) -> Result<Vec<(u64, PathBuf)>> {
 }
 
 impl SledJournal {
-    pub(crate) fn open(folder: &Path) -> Result<Self> {
+    pub(super) fn open(folder: &Path) -> Result<Self> {
         disk::create_folder(folder)?;
         disk::sweep(folder)?;
         let mut state = JournalState::default();
@@ -258,7 +258,7 @@ impl SledJournal {
     }
 
     /// The entries that it holds.
-    pub(crate) fn extent(&self) -> std::ops::Range<u64> {
+    pub(super) fn extent(&self) -> std::ops::Range<u64> {
         let state = self.state.lock();
         state.segments.first().copied().unwrap_or(state.next)..state.next
     }
@@ -270,14 +270,14 @@ impl SledJournal {
     }
 
     /// The entries of the segment that was written last.
-    pub(crate) fn last_segment(&self) -> std::ops::Range<u64> {
+    pub(super) fn last_segment(&self) -> std::ops::Range<u64> {
         let state = self.state.lock();
         state.segments.last().copied().unwrap_or(state.next)..state.next
     }
 
     /// Adds an entry durably, and says how many segments there are. `bytes` is told whether it is
     /// the first of a segment. Each process begins a segment of its own.
-    pub(crate) fn append(&self, bytes: impl FnOnce(bool) -> Result<Vec<u8>>) -> Result<usize> {
+    pub(super) fn append(&self, bytes: impl FnOnce(bool) -> Result<Vec<u8>>) -> Result<usize> {
         let state = &mut *self.lock()?;
         let entry = state.next;
         let full = |writer: &SegmentWriter| {
@@ -313,7 +313,7 @@ impl SledJournal {
         Ok(state.segments.len())
     }
 
-    pub(crate) fn read(&self, entry: u64) -> Result<IVec> {
+    pub(super) fn read(&self, entry: u64) -> Result<IVec> {
         let state = &mut *self.lock()?;
         let missing = || {
             let folder = self.folder.display();
@@ -342,7 +342,7 @@ impl SledJournal {
 
     /// Deletes the segments that end before `first_needed` and were last written more than
     /// `retention` ago.
-    pub(crate) fn trim(&self, first_needed: u64, retention: Duration) -> Result {
+    pub(super) fn trim(&self, first_needed: u64, retention: Duration) -> Result {
         loop {
             let mut state = self.lock()?;
             let [first, next, ..] = state.segments[..] else {
@@ -363,7 +363,7 @@ impl SledJournal {
         }
     }
 
-    pub(crate) fn close(&self) {
+    pub(super) fn close(&self) {
         let mut state = self.state.lock();
         state.writing = None;
         state.ahead.clear();
