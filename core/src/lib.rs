@@ -6,7 +6,8 @@
 //! # Layers
 //!
 //! Each module imports only those above it in this table, and `.ci/layers.py` checks that. A type
-//! such as [`Pipeline`] gets each of its methods in the lowest layer that has what the method needs.
+//! such as [`Pipeline`] gets each of its methods in the lowest layer that has what the method
+//! needs.
 //!
 //! | Module | Holds |
 //! |---|---|

@@ -2,9 +2,9 @@
 //! this buffer debloating.
 //!
 //! Credits bound memory, but a barrier still waits behind every record that they admit. Behind a
-//! slow operator that can take hours. So each read gets a [`InFlightPermit`], which travels with its
-//! batches and with all that is made from them. When the last copy is dropped, the read has been
-//! worked off, and the time that took adjusts the limit.
+//! slow operator that can take hours. So each read gets a [`InFlightPermit`], which travels with
+//! its batches and with all that is made from them. When the last copy is dropped, the read has
+//! been worked off, and the time that took adjusts the limit.
 //!
 //! The limit begins low and doubles with each round trip, because nothing is known of the
 //! pipeline's speed before its channels are full. A fast pipeline outgrows it within milliseconds.

@@ -1,8 +1,8 @@
 //! A job across the nodes of a cluster.
 //!
 //! One node *leads* the job, with the same supervisor and coordinator that a job in one process
-//! has. Each node that is given actors is a *worker* for the time of one deployment. A worker builds
-//! the pipeline anew, runs its own actors, and ends with the deployment.
+//! has. Each node that is given actors is a *worker* for the time of one deployment. A worker
+//! builds the pipeline anew, runs its own actors, and ends with the deployment.
 //!
 //! What leader and workers say to each other is defined here. Finding nodes and carrying bytes is a
 //! [`Scheduler`]'s work.

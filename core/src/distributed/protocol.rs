@@ -27,8 +27,8 @@ pub(super) enum WorkerMessage {
     Assign(Box<Assignment>),
     /// A share can take messages from the others.
     Ready,
-    /// A share cannot start. If `is_node_fault`, the fault is its node's, and the others may do without
-    /// it.
+    /// A share cannot start. If `is_node_fault`, the fault is its node's, and the others may do
+    /// without it.
     Refused {
         worker: usize,
         error: Error,

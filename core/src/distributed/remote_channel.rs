@@ -1,9 +1,9 @@
 //! The two ends of a channel between nodes. Batches are encoded and decoded on their actors'
 //! threads.
 //!
-//! A batch is a [`BatchHeader`], its stamps, and its records. A stamp is three numbers, each given as a
-//! variable-length difference from the stamp before, which is mostly one byte. Each node numbers
-//! places itself, so a batch names its own.
+//! A batch is a [`BatchHeader`], its stamps, and its records. A stamp is three numbers, each given
+//! as a variable-length difference from the stamp before, which is mostly one byte. Each node
+//! numbers places itself, so a batch names its own.
 //!
 //! A batch is bounded only by an estimate, and one record can be huge. One that is too long for a
 //! message goes in fragments.

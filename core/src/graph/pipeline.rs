@@ -173,8 +173,8 @@ impl Pipeline {
         self.set(|settings| settings.reset_state.push(id.to_owned()))
     }
 
-    /// How long a [stop](crate::Handle::stop) may take. After that the pipeline ends where it is. The
-    /// default is 30 s.
+    /// How long a [stop](crate::Handle::stop) may take. After that the pipeline ends where it is.
+    /// The default is 30 s.
     pub fn stop_timeout(self, limit: Duration) -> Self {
         self.set(|settings| settings.stop_timeout = limit)
     }

@@ -1,5 +1,7 @@
-//! The little that the instances of one operator decide together, once in each deployment. The node
-//! of the first decides.
+//! The decisions that the instances of one operator make together, once in each deployment.
+//!
+//! The process of the operator's first instance makes them, and the others ask it. There are two:
+//! whether the input is usable, and which list of names all instances use.
 
 use std::sync::{
     Arc, OnceLock,
@@ -14,7 +16,7 @@ use super::{
 };
 use crate::base::Result;
 
-/// One node's record of it.
+/// What one process knows of an operator's decisions.
 #[derive(Default)]
 pub(crate) struct OperatorCoordinatorState {
     pub(super) is_validated: AtomicBool,
@@ -32,12 +34,12 @@ impl OperatorCoordinatorState {
     }
 }
 
-/// An instance's access to it.
+/// An instance's access to the decisions that it shares with the other instances of its operator.
 pub struct OperatorCoordinator {
     pub(crate) state: Arc<OperatorCoordinatorState>,
     pub(crate) instances: usize,
 
-    /// `None` if this node decides.
+    /// `None` if this process decides.
     pub(super) remote: Option<Box<dyn RemoteCoordinator>>,
 }
 

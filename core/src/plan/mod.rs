@@ -1,8 +1,8 @@
 //! The description of a job: its settings, and its checked graph with each operator's parallelism
 //! and each edge's channels decided.
 //!
-//! A plan is only data. It holds no operator and no connector, so every later layer can read it, and
-//! it can outlive the run without keeping a connection open.
+//! A plan is only data. It holds no operator and no connector, so every later layer can read it,
+//! and it can outlive the run without keeping a connection open.
 
 mod description;
 mod paths;

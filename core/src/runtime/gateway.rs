@@ -23,7 +23,8 @@ use crate::{
     operator::Request,
 };
 
-/// The way to a job's actors, wherever they run. [`Monitor`](super::Monitor) describes the requests.
+/// The way to a job's actors, wherever they run. [`Monitor`](super::Monitor) describes the
+/// requests.
 ///
 /// A gateway outlives deployments. A request that no deployment answers fails with [`unanswered`].
 #[async_trait]

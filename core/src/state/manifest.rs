@@ -198,8 +198,8 @@ impl Manifest {
         }
         if version > MANIFEST_VERSION {
             return Err(Error::usage(format!(
-                "{folder} has format version {version}, and this program reads up to {MANIFEST_VERSION}; \
-                 use a newer one",
+                "{folder} has format version {version}, and this program reads up to \
+                 {MANIFEST_VERSION}; use a newer one",
                 folder = folder.display()
             )));
         }

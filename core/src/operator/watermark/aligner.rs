@@ -348,8 +348,8 @@ impl SourceProgress {
         async move { source_progress.wait(answer).await }
     }
 
-    /// Waits until `sequences` turns have settled, and gives the watermark and each partition's newest
-    /// time.
+    /// Waits until `sequences` turns have settled, and gives the watermark and each partition's
+    /// newest time.
     pub(crate) async fn snapshot_after(&self, sequences: u64) -> EventTimeSnapshot {
         self.wait(|source| {
             (source.next_to_resolve >= sequences).then(|| EventTimeSnapshot {

@@ -9,7 +9,7 @@ use crate::{
     runtime::messages::TaskFailure,
 };
 
-/// One instance's side of a [`PoisonTracker`].
+/// Runs an operator instance one record at a time, for its operator's [`PoisonTracker`].
 pub(super) struct RecordIsolation<'a> {
     pub(super) tracker: &'a PoisonTracker,
     /// Whether a panic is passed over on the spot, with no rollback.

@@ -2,8 +2,8 @@
 //!
 //! # Invariants
 //!
-//! - Entries are numbered from 0 with no gaps, and [`SledJournal::append`] returns only when its entry
-//!   is on disk.
+//! - Entries are numbered from 0 with no gaps, and [`SledJournal::append`] returns only when its
+//!   entry is on disk.
 //! - A segment is one sled database, named by its first entry, and is deleted whole. sled does not
 //!   give space back and its memory follows the size of a database more than its cache setting, so
 //!   both are bounded this way.
