@@ -25,18 +25,25 @@
 //! | `distributed` | Leader, workers and their protocol |
 //! | `testkit` | Tests on one thread and a virtual clock |
 
+// The modules stand in the order of their layers. rustdoc lists a type's methods in this order, and
+// the blank lines keep rustfmt from sorting it away.
 mod base;
-mod builtin;
-mod channel;
 mod data;
-mod distributed;
-mod graph;
-mod job;
 mod metrics;
-mod operator;
 mod plan;
-mod runtime;
+
+mod channel;
 mod state;
+
+mod job;
+mod operator;
+
+mod graph;
+
+mod builtin;
+mod runtime;
+
+mod distributed;
 #[cfg(feature = "testkit")]
 pub mod testkit;
 

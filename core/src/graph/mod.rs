@@ -3,11 +3,11 @@
 mod builder;
 mod checks;
 mod gather;
-mod metrics;
 mod pipeline;
 mod planner;
 mod routing;
 mod stream;
+mod user_metrics;
 
 use std::sync::Arc;
 
