@@ -43,9 +43,10 @@ pub use tejo_cli as cli;
 #[cfg(feature = "testkit")]
 pub use tejo_core::testkit;
 pub use tejo_core::{
-    Balance, Data, DeadLetter, Destination, Error, ErrorKind, EventTime, Fence, Handle, Input, Key,
-    Outbox, Pending, Pipeline, Position, Restarts, Result, Routing, Sink, SinkContext, Size,
-    Source, SourceStatus, Span, Stream, Summary, Terminal, Timestamp, actor, unblock,
+    Balance, Data, DeadLetter, Destination, Error, ErrorKind, EventTime, Fence, Handle, Input,
+    IntoSink, IntoSource, Key, Outbox, Pending, Pipeline, Position, Restarts, Result, Routing,
+    Sink, SinkContext, SinkHandle, Size, Source, SourceStatus, Span, Stream, Summary, Terminal,
+    Timestamp, actor, unblock,
 };
 pub use tejo_formats::Shared;
 #[cfg(feature = "geo")]
@@ -98,8 +99,9 @@ pub mod connector {
 pub mod observe {
     pub use tejo_core::{
         ActorStats, Blueprint, BlueprintEdge, BlueprintOperator, ChannelStats, CheckpointInfo,
-        CheckpointStats, Counter, Gauge, JournalInfo, JournalStats, Metric, MetricValue,
-        Observation, Percentiles, Restart, State, StateFolder, Timer, Totals,
+        CheckpointStats, Counter, EdgeDescription, Gauge, GraphDescription, JournalInfo,
+        JournalStats, Metric, MetricValue, Observation, OperatorDescription, Percentiles, Restart,
+        State, StateFolder, Timer, Totals,
     };
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tejo_core::{Result, spread::Cluster};
+use tejo_core::{Result, cluster::Cluster};
 
 use crate::{
     crypto, etcd::EtcdClient, membership::NodeConfig, node::NodeHandle, settings::Settings,

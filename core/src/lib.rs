@@ -90,7 +90,7 @@ pub mod engine {
 }
 
 /// What a cluster is built on, and what it gives to a server. It is not part of Tejo's stable API.
-pub mod spread {
+pub mod cluster {
     #[cfg(feature = "testkit")]
     pub use crate::distributed::read_message;
     pub use crate::{

@@ -143,8 +143,8 @@ pub(crate) const FRAME: Target = Target {
     },
     run: |mut data| {
         let message = data.to_vec().into();
-        let _ = tejo_core::spread::read_message::<Value>(&message);
-        let _ = tejo_core::spread::read_message::<(
+        let _ = tejo_core::cluster::read_message::<Value>(&message);
+        let _ = tejo_core::cluster::read_message::<(
             Document,
             BTreeMap<String, Option<f64>>,
             Vec<()>,

@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc};
 
-use tejo_core::spread::Cluster;
+use tejo_core::cluster::Cluster;
 
 /// Where a server keeps its jobs, and what those jobs may reach.
 pub struct ServerConfig {

@@ -11,7 +11,7 @@ use std::{
     sync::Arc,
 };
 
-use tejo_core::{DeadLetter, Error, Result, spread::CheckpointStore, unblock};
+use tejo_core::{DeadLetter, Error, Result, cluster::CheckpointStore, unblock};
 
 /// One read takes about this much of a file, so that a request's cost does not grow with the file.
 const SCAN_BYTES: u64 = 4 << 20;

@@ -9,8 +9,8 @@ use std::{
 
 use tejo_core::{
     Blueprint, Error, Pipeline, Result,
+    cluster::BuildPipeline,
     engine::{Sandbox, catch_panic, check_name, disk},
-    spread::BuildPipeline,
 };
 
 use crate::{

@@ -13,8 +13,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tejo_core::{
     ActorStats, ChannelStats, Observation, Percentiles, Timestamp, Totals,
+    cluster::Usage,
     engine::{Durations, Latencies},
-    spread::Usage,
 };
 
 /// The number of samples that are kept of the whole pipeline.

@@ -11,7 +11,7 @@ use std::{collections::HashSet, sync::Arc, time::Instant};
 
 use parking_lot::{Mutex, MutexGuard};
 use tejo_core::{
-    Blueprint, BlueprintOperator, Handle, State, Timestamp, engine::Monitor, spread::Usage,
+    Blueprint, BlueprintOperator, Handle, State, Timestamp, cluster::Usage, engine::Monitor,
 };
 
 use crate::{

@@ -21,8 +21,8 @@ use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tejo_core::{
     Result,
+    cluster::{Cluster, LeaderTerm, NodeStatus, Usage},
     engine::disk,
-    spread::{Cluster, LeaderTerm, NodeStatus, Usage},
 };
 use tokio::sync::watch;
 

@@ -8,7 +8,7 @@ use std::{
 };
 
 use rustix::time::{ClockId, clock_gettime};
-use tejo_core::spread::Usage;
+use tejo_core::cluster::Usage;
 use tejo_jobs::JobManager;
 use tokio::time::MissedTickBehavior;
 

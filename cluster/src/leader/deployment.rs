@@ -6,7 +6,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use tejo_core::spread::{ClusterEvent, OperatorChain};
+use tejo_core::cluster::{ClusterEvent, OperatorChain};
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::membership::NodeId;

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use tejo_core::{
     Result,
-    spread::{ClusterStorage, LeaderTerm, NodeStatus, RpcRequest, Scheduler},
+    cluster::{ClusterStorage, LeaderTerm, NodeStatus, RpcRequest, Scheduler},
 };
 use tokio::sync::{Mutex, mpsc::UnboundedReceiver};
 

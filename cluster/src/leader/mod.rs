@@ -30,7 +30,7 @@ use bytes::Bytes;
 use handle::LeaderHandle;
 use parking_lot::Mutex;
 use state::LeaderState;
-use tejo_core::spread::LeaderTerm;
+use tejo_core::cluster::LeaderTerm;
 use tokio::sync::{mpsc::UnboundedSender, oneshot};
 use workers::ClusterView;
 

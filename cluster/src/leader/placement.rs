@@ -6,7 +6,7 @@
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
-use tejo_core::spread::OperatorChain;
+use tejo_core::cluster::OperatorChain;
 
 use crate::membership::Member;
 

@@ -11,7 +11,7 @@ use std::{
 use bytes::Bytes;
 use tejo_core::{
     Error, Result,
-    spread::{Allocation, ClusterStorage, Connection, OperatorChain, ResourceRequest, Scheduler},
+    cluster::{Allocation, ClusterStorage, Connection, OperatorChain, ResourceRequest, Scheduler},
 };
 use tokio::sync::mpsc::unbounded_channel;
 

@@ -6,7 +6,7 @@
 
 use std::{collections::BTreeMap, io, sync::Arc, time::Duration};
 
-use tejo_core::spread::{ClusterEvent, NodeStatus, RpcRequest};
+use tejo_core::cluster::{ClusterEvent, NodeStatus, RpcRequest};
 use tokio::{
     sync::{
         Semaphore,

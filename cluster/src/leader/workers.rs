@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use tejo_core::spread::NodeStatus;
+use tejo_core::cluster::NodeStatus;
 use tokio::time::Instant;
 
 use crate::{

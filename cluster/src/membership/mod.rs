@@ -26,7 +26,7 @@ use bytes::Bytes;
 use member::MEMBERS_PREFIX;
 pub(crate) use member::{Member, NodeConfig, NodeId};
 use parking_lot::Mutex;
-use tejo_core::{Error, ErrorKind, Result, engine::hung_actor, spread::ObjectStorage};
+use tejo_core::{Error, ErrorKind, Result, cluster::ObjectStorage, engine::hung_actor};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::{

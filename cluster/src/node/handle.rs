@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use tejo_core::{
     Error, Result,
-    spread::{BuildPipeline, Cluster, LeaderTerm, NodeStatus, ObjectStorage, Usage},
+    cluster::{BuildPipeline, Cluster, LeaderTerm, NodeStatus, ObjectStorage, Usage},
 };
 use tokio::{
     sync::{

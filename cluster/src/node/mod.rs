@@ -30,7 +30,7 @@ use std::{
 pub(crate) use handle::NodeHandle;
 use tejo_core::{
     Result,
-    spread::{BuildPipeline, LeaderTerm},
+    cluster::{BuildPipeline, LeaderTerm},
 };
 use tokio::{sync::mpsc::UnboundedSender, time::sleep};
 

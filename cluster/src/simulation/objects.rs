@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use tejo_core::{Result, Timestamp, spread::ObjectStorage};
+use tejo_core::{Result, Timestamp, cluster::ObjectStorage};
 
 use super::{environment::Environment, faults::Action, world::World};
 

@@ -8,8 +8,8 @@ use std::{cell::RefCell, pin::Pin, sync::Arc, task::Context, time::Duration};
 use bytes::Bytes;
 use tejo_core::{
     Error, Handle, State,
+    cluster::{BuildPipeline, CheckpointStore, Cluster, LeaderTerm},
     engine::GraphBuilder,
-    spread::{BuildPipeline, CheckpointStore, Cluster, LeaderTerm},
 };
 use tokio::{
     sync::oneshot,

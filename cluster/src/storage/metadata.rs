@@ -35,7 +35,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use tejo_core::{
     Error, Result,
-    spread::{MetadataEntry, MetadataStore},
+    cluster::{MetadataEntry, MetadataStore},
 };
 
 use crate::{

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 pub(crate) use metadata::{FencedMetadata, not_leader};
 pub(crate) use objects::ObjectStoreClient;
-use tejo_core::spread::{ClusterStorage, ObjectStorage};
+use tejo_core::cluster::{ClusterStorage, ObjectStorage};
 
 use crate::{etcd::KvStore, membership::Member};
 

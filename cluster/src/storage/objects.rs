@@ -12,7 +12,7 @@ use object_store::{
     Error as StoreError, ObjectStore, ObjectStoreExt, PutMode, PutPayload, WriteMultipart,
     local::LocalFileSystem, path::Path, prefix::PrefixStore,
 };
-use tejo_core::{Error, Result, Timestamp, engine::disk, spread::ObjectStorage};
+use tejo_core::{Error, Result, Timestamp, cluster::ObjectStorage, engine::disk};
 use tejo_s3::{ACCESS_DENIED_REMEDY, PART_SIZE, root_cause};
 
 use crate::{settings::parse_url_options, threads::ServiceThread};

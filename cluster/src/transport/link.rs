@@ -12,7 +12,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
-use tejo_core::spread::MAX_MESSAGE;
+use tejo_core::cluster::MAX_MESSAGE;
 use tokio::{
     io::{AsyncWriteExt, BufReader, BufWriter},
     sync::mpsc::UnboundedReceiver,

@@ -5,7 +5,7 @@
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use tejo_core::spread::{NodeStatus, Usage};
+use tejo_core::cluster::{NodeStatus, Usage};
 
 use crate::membership::{Member, NodeId};
 

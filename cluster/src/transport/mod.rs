@@ -42,7 +42,7 @@ use link::LinkTiming;
 pub(crate) use messages::{DeployCommand, DeploymentId, PeerLost, StatusReport};
 pub(crate) use network::{ByteStream, Handshake, Network, TcpNetwork};
 use parking_lot::Mutex;
-use tejo_core::spread::Connection;
+use tejo_core::cluster::Connection;
 use tokio::{
     sync::{
         Semaphore,

@@ -27,7 +27,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 pub(crate) use status::StatusReporter;
 use tejo_core::{
-    spread::{BuildPipeline, WorkerAssignment, run_worker},
+    cluster::{BuildPipeline, WorkerAssignment, run_worker},
     unblock,
 };
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};

@@ -6,7 +6,7 @@
 use std::{sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use tejo_core::spread::Usage;
+use tejo_core::cluster::Usage;
 use tokio::time::Instant;
 
 use crate::{

@@ -179,10 +179,9 @@ impl OperatorSpec {
     }
 
     /// It stores values of type `T`. A checkpoint taken with another shape under this name is
-    /// refused. The name `key` stands for [`keyed_by`](Self::keyed_by).
+    /// refused.
     pub fn state<T: Data>(mut self, name: &str) -> Self {
         self.stateful = true;
-        self.keyed |= name == "key";
         self.setting(&format!("{name} type"), shape_of::<T>())
     }
 

@@ -30,8 +30,8 @@ use parking_lot::Mutex;
 pub use restart::StateChanges;
 use tejo_core::{
     Blueprint, Handle, Pipeline,
+    cluster::{NodeStatus, ResourceRequest, Scheduler},
     engine::Monitor,
-    spread::{NodeStatus, ResourceRequest, Scheduler},
     unblock,
 };
 use tokio::{

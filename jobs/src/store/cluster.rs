@@ -8,7 +8,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use async_trait::async_trait;
 use tejo_core::{
     CheckpointInfo, Error, Result,
-    spread::{CheckpointStore, ClusterStorage, LeaderTerm, NodeStatus, Scheduler},
+    cluster::{CheckpointStore, ClusterStorage, LeaderTerm, NodeStatus, Scheduler},
 };
 
 use super::{JobStore, LEGACY_RESENT_LIST, SavedState, StoredJob};

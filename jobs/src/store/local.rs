@@ -24,8 +24,8 @@ use std::{
 use async_trait::async_trait;
 use tejo_core::{
     CheckpointInfo, DeadLetter, Error, Result, StateFolder,
+    cluster::{NodeStatus, Scheduler},
     engine::disk::{self, failed},
-    spread::{NodeStatus, Scheduler},
     unblock,
 };
 

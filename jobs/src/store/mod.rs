@@ -16,7 +16,7 @@ pub(crate) use cluster::ClusterJobStore;
 pub(crate) use local::{LocalJobStore, LocalSavedState};
 use tejo_core::{
     CheckpointInfo, Result,
-    spread::{NodeStatus, Scheduler},
+    cluster::{NodeStatus, Scheduler},
 };
 
 use crate::{

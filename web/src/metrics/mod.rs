@@ -7,7 +7,7 @@ mod families;
 mod pipeline;
 
 use families::MetricFamilies;
-use tejo_core::spread::{Cluster, NodeStatus};
+use tejo_core::cluster::{Cluster, NodeStatus};
 use tejo_jobs::JobManager;
 
 use crate::sampler::process_cpu_time;

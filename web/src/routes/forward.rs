@@ -17,7 +17,7 @@ use actix_web::{
 use serde::{Deserialize, Serialize};
 use tejo_core::{
     Error, ErrorKind, Result,
-    spread::{Cluster, LeaderTerm},
+    cluster::{Cluster, LeaderTerm},
 };
 use tejo_jobs::JobManager;
 use tokio::time::Instant;

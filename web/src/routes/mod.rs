@@ -27,7 +27,7 @@ use actix_web::{
 };
 use request::ApiRequest;
 use route::{API_PREFIX, Route};
-use tejo_core::spread::LeaderTerm;
+use tejo_core::cluster::LeaderTerm;
 
 use crate::{
     assets::ASSETS,

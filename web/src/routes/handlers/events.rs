@@ -13,7 +13,7 @@ use futures_util::stream::{self, LocalBoxStream, StreamExt};
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tejo_core::spread::Cluster;
+use tejo_core::cluster::Cluster;
 use tejo_jobs::{JobManager, JobRegistry, JobView, Sample};
 use tokio::sync::{OwnedSemaphorePermit, watch};
 

@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use tejo_core::spread::NodeStatus;
+use tejo_core::cluster::NodeStatus;
 use tejo_jobs::AppSchema;
 
 use crate::{
