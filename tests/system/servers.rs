@@ -16,9 +16,6 @@ use lapin::{
 
 use crate::support::*;
 
-/// It has what a URL must escape, and is not escaped.
-pub const PASSWORD: &str = "s3cret/@#word";
-
 /// A port that is free, and below those that the system hands out by itself while a server is down.
 pub fn free_port() -> u16 {
     static NEXT: AtomicU16 = AtomicU16::new(0);

@@ -14,6 +14,9 @@ use fastrand::Rng;
 use serde_json::Value;
 use tejo::Pipeline;
 
+/// The password of every server. It has what a URL must escape, and is not escaped.
+pub const PASSWORD: &str = "s3cret/@#word";
+
 pub fn ms(millis: i64) -> Duration {
     Duration::from_millis(millis as u64)
 }
@@ -264,7 +267,7 @@ pub fn keep_from_aws(command: &mut Command) {
     }
     command.envs([
         ("AWS_ACCESS_KEY_ID", "tejo"),
-        ("AWS_SECRET_ACCESS_KEY", crate::servers::PASSWORD),
+        ("AWS_SECRET_ACCESS_KEY", PASSWORD),
     ]);
     command.envs(
         ["AWS_ENDPOINT_URL", "AWS_METADATA_ENDPOINT"].map(|name| (name, "http://127.0.0.1:0")),

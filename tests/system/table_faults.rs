@@ -275,7 +275,7 @@ fn keys_come_from_the_aws_profile_unless_variables_give_some() {
     let scratch = Scratch::new();
     scratch.write("in.jsonl", with_copies(0..10));
     std::fs::create_dir(scratch.path(".aws")).unwrap();
-    let password = crate::servers::PASSWORD;
+    let password = PASSWORD;
     scratch.write(
         ".aws/credentials",
         format!("[lake]\naws_access_key_id = tejo\naws_secret_access_key = {password}\n"),

@@ -11,7 +11,7 @@ use delta_kernel::{
 use delta_kernel_default_engine::DefaultEngineBuilder;
 use serde_json::{Value, json};
 
-use crate::{nodes::Service, servers::PASSWORD, support::*};
+use crate::{nodes::Service, support::*};
 
 pub const INGEST: &str = "run ingest --in in.jsonl --key id --time at";
 

@@ -22,7 +22,7 @@ use rdkafka::{
 };
 
 use super::cluster::Kafka;
-use crate::{servers::PASSWORD, support::*};
+use crate::support::*;
 
 /// Names and values of a topic's settings.
 pub type Settings<'a> = &'a [(&'a str, &'a str)];
