@@ -69,7 +69,6 @@ use tejo_rabbitmq as _;
 /// on all cores. In the same way, records are encoded on all cores and a sink only writes the
 /// blocks, in order.
 pub mod io {
-    #[doc(no_inline)]
     pub use bytes::Bytes;
     pub use tejo_connectors::{
         Endpoint, IntoEndpoint, Reader, Writer, read, read_blocks, read_lines, read_messages,
