@@ -9,8 +9,8 @@ use tejo_core::{Error, Result};
 use crate::{
     client::Client,
     options::{ClientOptions, SourceOptions},
+    sink::TopicWriter,
     source::TopicSource,
-    writer::Writer,
 };
 
 struct Kafka;
@@ -43,12 +43,11 @@ impl Connector for Kafka {
         let ends_when_empty = request.options::<UntilOptions>()?.ends_when_empty();
         let client_options = request.options()?;
         let connection = ConnectionSettings::of(request)?;
+
         Ok(AnySource::of_messages(move |cx| {
             let client = Client::new(connection, client_options)?;
-            Ok(TopicSource::new(
-                client,
-                options.into_settings(cx.client_name(), ends_when_empty),
-            ))
+            let settings = options.into_settings(cx.client_name(), ends_when_empty);
+            Ok(TopicSource::new(client, settings))
         }))
     }
 
@@ -56,7 +55,9 @@ impl Connector for Kafka {
         let KeyOptions { key } = request.options()?;
         let DeliveryOptions { delivery } = request.options()?;
         let client = Client::new(ConnectionSettings::of(request)?, request.options()?)?;
-        Ok(AnySink::of_broker(Writer::new(client), request.endpoint(), delivery)?.keyed_by(key))
+
+        let sink = AnySink::of_broker(TopicWriter::new(client), request.endpoint(), delivery)?;
+        Ok(sink.keyed_by(key))
     }
 
     fn allow_on_server(&self, _: &Endpoint, option: &str) -> Result {

@@ -1,6 +1,6 @@
 //! The options of Kafka endpoints. The doc comments of the fields are the help that users see.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -9,23 +9,30 @@ use tejo_core::Span;
 
 #[derive(Clone, Deserialize, JsonSchema)]
 pub(crate) struct ClientOptions {
-    /// How a user logs in.
+    /// The SASL mechanism with which the user logs in. It has no effect without a user.
     #[serde(default)]
     pub(crate) sasl: Sasl,
-    /// What to do if offsets were deleted before they were read, or if the topic no longer takes a
-    /// message that a checkpoint holds.
+    /// What to do about lost messages: `fail` stops the pipeline and says what is lost, and `skip`
+    /// goes on with a warning. A source has lost messages if they were deleted before they were
+    /// read, or if the topic was made anew. A sink loses a message that a checkpoint holds and the
+    /// topic no longer takes.
     #[serde(default)]
     pub(crate) lost: OnLoss,
-    /// Any other setting of librdkafka, as in `kafka.linger.ms=20`.
+    /// Any other setting of librdkafka, as in `kafka.linger.ms=20`. Settings that the guarantees
+    /// depend on are refused, and a job that is submitted to a server may have none.
     #[serde(rename = "kafka.*", default)]
     pub(crate) librdkafka: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Deserialize, JsonSchema)]
 pub(crate) struct SourceOptions {
-    /// The group that offsets are committed to. [default: tejo-PIPELINE-SOURCE]
+    /// The consumer group that offsets are committed to after each checkpoint, for lag monitors.
+    /// The source does not join the group, so two pipelines each read everything.
+    /// [default: tejo-PIPELINE-SOURCE]
     pub(crate) group: Option<String>,
-    /// Where to begin without a checkpoint. [default: committed if a group is named, else earliest]
+    /// Where to begin without a checkpoint: at the oldest message, after the newest, or at the
+    /// group's committed offsets. A partition without a committed offset begins at its oldest.
+    /// [default: committed if a group is named, else earliest]
     pub(crate) start: Option<Start>,
     /// How often to look for new partitions, which are read from their start.
     #[serde(default = "default_discover")]
@@ -66,12 +73,12 @@ impl Sasl {
     }
 }
 
-/// What a source's options come to, with the defaults filled in.
+/// A source's options, with the defaults filled in.
 #[derive(Clone)]
 pub(crate) struct SourceSettings {
     pub(crate) group: String,
     pub(crate) start: Start,
-    pub(crate) discovery_interval: std::time::Duration,
+    pub(crate) discovery_interval: Duration,
     pub(crate) ends_when_empty: bool,
 }
 
@@ -82,14 +89,14 @@ impl SourceOptions {
         client_name: String,
         ends_when_empty: bool,
     ) -> SourceSettings {
-        let usual_start = if self.group.is_some() {
+        let default_start = if self.group.is_some() {
             Start::Committed
         } else {
             Start::Earliest
         };
         SourceSettings {
             group: self.group.unwrap_or(client_name),
-            start: self.start.unwrap_or(usual_start),
+            start: self.start.unwrap_or(default_start),
             discovery_interval: self.discover.into(),
             ends_when_empty,
         }
