@@ -19,26 +19,28 @@ use lapin::{
     types::MAX_FIELD_NESTING,
 };
 
-use crate::client::{DELIVERY_COUNT, MAX_SHORT_STRING, STREAM_OFFSET};
+use crate::protocol::{DELIVERY_COUNT, MAX_SHORT_STRING, STREAM_OFFSET};
 
-/// A frame begins with its type, its channel and the size of its payload, and ends with one more
-/// byte.
-const FRAME_START: usize = 7;
+/// The bytes before a frame's payload: its type, its channel and the payload's size. One more byte
+/// follows the payload.
+const FRAME_PREFIX_BYTES: usize = 7;
 
-/// Room for all properties but the headers, and for the headers that the source itself needs.
-const OTHER_PROPERTIES: usize = 3072;
+/// The bytes of a frame that are kept free for all properties but the headers, and for the headers
+/// that the source itself needs.
+const RESERVED_BYTES: usize = 3072;
 
+/// How a field of a method or of a message's properties is encoded.
 #[derive(Clone, Copy)]
-enum Field {
+enum FieldType {
     Fixed(usize),
     ShortString,
     Table,
 }
 
-use Field::{Fixed, ShortString, Table};
+use FieldType::{Fixed, ShortString, Table};
 
 /// The properties of a message, in the order of their flags from the highest bit down.
-const PROPERTIES: [Field; 14] = [
+const PROPERTIES: [FieldType; 14] = [
     ShortString, // content type
     ShortString, // content encoding
     Table,       // headers
@@ -55,30 +57,31 @@ const PROPERTIES: [Field; 14] = [
     ShortString, // cluster id
 ];
 
-/// Appends the whole frames at the start of `input` to `out`, and says how many bytes of `input`
+/// Appends the whole frames at the start of `input` to `out`, and returns how many bytes of `input`
 /// they took.
-pub(crate) fn repair_frames(input: &[u8], frame_max: usize, out: &mut Vec<u8>) -> usize {
+pub(super) fn repair_frames(input: &[u8], frame_max: usize, out: &mut Vec<u8>) -> usize {
     let mut rest = input;
-    while let Some(&kind) = rest.first() {
-        if ![FRAME_METHOD, FRAME_HEADER, FRAME_BODY, FRAME_HEARTBEAT].contains(&kind) {
+    while let Some(&frame_type) = rest.first() {
+        if ![FRAME_METHOD, FRAME_HEADER, FRAME_BODY, FRAME_HEARTBEAT].contains(&frame_type) {
             // The server speaks another protocol, which lapin reports.
             out.extend_from_slice(rest);
             return input.len();
         }
-        let Some(size) = rest.get(3..).and_then(long_length) else {
+        let Some(size) = rest.get(3..).and_then(peek_length) else {
             break;
         };
-        let Some(frame) = take(&mut rest, FRAME_START + size + 1) else {
+        let Some(frame) = take(&mut rest, FRAME_PREFIX_BYTES + size + 1) else {
             break;
         };
+
         let start = out.len();
         let mut repaired = repair_frame(frame, usize::MAX, out);
-        if kind == FRAME_HEADER && out.len() - start > frame_max {
+        if frame_type == FRAME_HEADER && out.len() - start > frame_max {
             tracing::warn!(
                 "a message's headers do not fit a frame of {frame_max} bytes, and some are left out"
             );
             out.truncate(start);
-            repaired = repair_frame(frame, frame_max.saturating_sub(OTHER_PROPERTIES), out);
+            repaired = repair_frame(frame, frame_max.saturating_sub(RESERVED_BYTES), out);
         }
         if repaired.is_none() {
             out.truncate(start);
@@ -88,16 +91,19 @@ pub(crate) fn repair_frames(input: &[u8], frame_max: usize, out: &mut Vec<u8>) -
     input.len() - rest.len()
 }
 
-/// Gives `None` for a frame that is to pass as it is. `room` is how many bytes the headers may
-/// have.
-fn repair_frame(frame: &[u8], room: usize, out: &mut Vec<u8>) -> Option<()> {
-    let mut payload = frame.get(FRAME_START..)?.strip_suffix(&[FRAME_END])?;
-    out.extend_from_slice(&frame[..FRAME_START]);
+/// Appends the repaired frame to `out`. Returns `None` for a frame that is to pass as it is, and
+/// the caller must then remove what was appended.
+fn repair_frame(frame: &[u8], max_header_bytes: usize, out: &mut Vec<u8>) -> Option<()> {
+    let mut payload = frame
+        .get(FRAME_PREFIX_BYTES..)?
+        .strip_suffix(&[FRAME_END])?;
+    out.extend_from_slice(&frame[..FRAME_PREFIX_BYTES]);
+
     let start = out.len();
     match frame[0] {
         FRAME_METHOD => {
             for &field in method_fields(payload)? {
-                copy_field(field, &mut payload, room, out)?;
+                copy_field(field, &mut payload, max_header_bytes, out)?;
             }
         }
         FRAME_HEADER => {
@@ -107,12 +113,13 @@ fn repair_frame(frame: &[u8], room: usize, out: &mut Vec<u8>) -> Option<()> {
             let flags = u16::from_be_bytes([fixed[12], fixed[13]]);
             for (index, field) in PROPERTIES.into_iter().enumerate() {
                 if flags & (0x8000 >> index) != 0 {
-                    copy_field(field, &mut payload, room, out)?;
+                    copy_field(field, &mut payload, max_header_bytes, out)?;
                 }
             }
         }
         _ => return None,
     }
+
     set_length(out, start);
     out.push(FRAME_END);
     Some(())
@@ -120,7 +127,7 @@ fn repair_frame(frame: &[u8], room: usize, out: &mut Vec<u8>) -> Option<()> {
 
 /// The fields of the methods that can carry what a publisher wrote. The first four bytes are the
 /// class and the method.
-fn method_fields(payload: &[u8]) -> Option<&'static [Field]> {
+fn method_fields(payload: &[u8]) -> Option<&'static [FieldType]> {
     match payload {
         // basic.deliver
         [0, 60, 0, 60, ..] => Some(&[Fixed(4), ShortString, Fixed(9), ShortString, ShortString]),
@@ -133,23 +140,31 @@ fn method_fields(payload: &[u8]) -> Option<&'static [Field]> {
     }
 }
 
-fn copy_field(field: Field, input: &mut &[u8], room: usize, out: &mut Vec<u8>) -> Option<()> {
+fn copy_field(
+    field: FieldType,
+    input: &mut &[u8],
+    max_header_bytes: usize,
+    out: &mut Vec<u8>,
+) -> Option<()> {
     match field {
         Fixed(size) => out.extend_from_slice(take(input, size)?),
         ShortString => put_short_string(take_short_string(input)?, out),
         Table => {
-            let size = long_length(input)?;
-            put_headers(&take(input, 4 + size)?[4..], room, out);
+            let size = peek_length(input)?;
+            put_headers(&take(input, 4 + size)?[4..], max_header_bytes, out);
         }
     }
     Some(())
 }
 
+/// Appends a short string, with each byte that is not UTF-8 as `%XX`.
 fn put_short_string(text: &[u8], out: &mut Vec<u8>) {
     if str::from_utf8(text).is_ok() {
         out.push(text.len() as u8);
-        return out.extend_from_slice(text);
+        out.extend_from_slice(text);
+        return;
     }
+
     let mut escaped = String::new();
     for chunk in text.utf8_chunks() {
         escaped.push_str(chunk.valid());
@@ -167,7 +182,8 @@ fn put_short_string(text: &[u8], out: &mut Vec<u8>) {
     out.extend_from_slice(escaped.as_bytes());
 }
 
-fn put_headers(mut entries: &[u8], room: usize, out: &mut Vec<u8>) {
+/// Appends a table with these entries, and leaves out those that would make it too large.
+fn put_headers(mut entries: &[u8], max_header_bytes: usize, out: &mut Vec<u8>) {
     out.extend_from_slice(&[0; 4]);
     let start = out.len();
     while !entries.is_empty() {
@@ -181,8 +197,9 @@ fn put_headers(mut entries: &[u8], room: usize, out: &mut Vec<u8>) {
             // with it.
             None => put_byte_array(std::mem::take(&mut entries), out),
         }
+
         let is_needed = name == STREAM_OFFSET.as_bytes() || name == DELIVERY_COUNT.as_bytes();
-        if out.len() - start > room && !is_needed {
+        if out.len() - start > max_header_bytes && !is_needed {
             out.truncate(entry_start);
         }
     }
@@ -197,21 +214,28 @@ fn put_byte_array(bytes: &[u8], out: &mut Vec<u8>) {
 
 /// Whether lapin can parse a value that lies within `depth` tables and arrays.
 fn is_parsable(value: &[u8], depth: usize) -> bool {
-    let [kind @ (b'F' | b'A'), _, _, _, _, entries @ ..] = value else {
+    // Only a table or an array can be at fault. Its entries follow its type and its length.
+    let [value_type @ (b'F' | b'A'), _, _, _, _, entries @ ..] = value else {
         return true;
     };
+    if depth >= MAX_FIELD_NESTING {
+        return false;
+    }
+
+    let is_table = *value_type == b'F';
     let mut entries = entries;
-    while !entries.is_empty() && depth < MAX_FIELD_NESTING {
-        if *kind == b'F'
-            && take_short_string(&mut entries).is_none_or(|name| str::from_utf8(name).is_err())
-        {
-            return false;
+    while !entries.is_empty() {
+        if is_table {
+            let name = take_short_string(&mut entries);
+            if name.is_none_or(|name| str::from_utf8(name).is_err()) {
+                return false;
+            }
         }
         if !take_value(&mut entries).is_some_and(|inner| is_parsable(inner, depth + 1)) {
             return false;
         }
     }
-    depth < MAX_FIELD_NESTING
+    true
 }
 
 /// Takes a value of a table or an array, with the byte that gives its type.
@@ -223,7 +247,7 @@ fn take_value<'a>(input: &mut &'a [u8]) -> Option<&'a [u8]> {
         b'I' | b'i' | b'f' => 4,
         b'D' => 5,
         b'L' | b'l' | b'd' | b'T' => 8,
-        b'S' | b'x' | b'A' | b'F' => 4 + long_length(&input[1..])?,
+        b'S' | b'x' | b'A' | b'F' => 4 + peek_length(&input[1..])?,
         _ => return None,
     };
     take(input, 1 + size)
@@ -238,7 +262,8 @@ fn take<'a>(input: &mut &'a [u8], size: usize) -> Option<&'a [u8]> {
     input.split_off(..size)
 }
 
-fn long_length(bytes: &[u8]) -> Option<usize> {
+/// The 32-bit length at the start of `bytes`.
+fn peek_length(bytes: &[u8]) -> Option<usize> {
     Some(u32::from_be_bytes(*bytes.first_chunk()?) as usize)
 }
 
@@ -271,7 +296,7 @@ mod tests {
         assert_eq!(repair_frames(&frame[..frame.len() - 1], 4096, &mut out), 0);
         assert_eq!(repair_frames(&frame, 4096, &mut out), frame.len());
         let (rest, properties) =
-            parse_properties(&out[FRAME_START + 12..]).expect("lapin parses it");
+            parse_properties(&out[FRAME_PREFIX_BYTES + 12..]).expect("lapin parses it");
         assert_eq!(rest, [FRAME_END]);
         properties
             .headers()

@@ -1,4 +1,9 @@
-//! The socket under lapin, which [repairs](super::repair) the frames that it receives.
+//! The socket under lapin, which [repairs](repair) the frames that it receives.
+//!
+//! It lies between TLS and lapin. Incoming bytes are held back until they make a whole frame, and
+//! outgoing bytes pass unchanged.
+
+mod repair;
 
 use std::{
     io,
@@ -20,25 +25,26 @@ use lapin::{
     tcp::{AMQPUriTcpExt, OwnedTLSConfig},
     uri::AMQPUri,
 };
+use repair::repair_frames;
 
-use crate::repair::repair_frames;
+/// How much the receive buffer grows when it is full.
+const BUFFER_GROWTH: usize = 64 << 10;
 
-const READ_SIZE: usize = 64 << 10;
-
+/// Opens a connection whose incoming frames are repaired.
 pub(crate) async fn connect(uri: AMQPUri, tls: OwnedTLSConfig) -> lapin::Result<Connection> {
     let frame_max = Arc::new(AtomicUsize::new(usize::MAX));
-    let shared_max = frame_max.clone();
+    let socket_frame_max = frame_max.clone();
     let tokio = Runtime::tokio_current();
     let open_socket = async move |uri: AMQPUri, _| {
         let socket = uri.connect_with_config_async(tls.as_ref(), &tokio).await?;
-        Ok(AsyncTcpStream::Plain(Transport::new(
-            socket,
-            shared_max.clone(),
-        )))
+        // The socket has its TLS already, so to lapin the stream is a plain one.
+        let socket = RepairingSocket::new(socket, socket_frame_max.clone());
+        Ok(AsyncTcpStream::Plain(socket))
     };
+
     let runtime = Runtime::new(RuntimeParts::new(
         Tokio::current(),
-        TransportReactor(Tokio::current()),
+        RepairingReactor(Tokio::current()),
     ));
     let properties = ConnectionProperties::default().with_connection_name("tejo".into());
     let connection = Connection::connector(uri, runtime, open_socket, properties).await?;
@@ -48,67 +54,75 @@ pub(crate) async fn connect(uri: AMQPUri, tls: OwnedTLSConfig) -> lapin::Result<
 
 type Socket = AsyncTcpStream<<Tokio as Reactor>::TcpStream>;
 
-struct Transport {
+struct RepairingSocket {
     socket: Socket,
     /// The largest frame that lapin takes, once that is negotiated.
     frame_max: Arc<AtomicUsize>,
-    /// Its first `filled` bytes are the beginning of a frame.
+    /// The receive buffer. Its first `received_len` bytes are the beginning of a frame.
     received: Vec<u8>,
-    filled: usize,
-    /// Whole frames, of which lapin has read `given` bytes.
+    received_len: usize,
+    /// Whole frames, of which lapin has read `read_len` bytes.
     repaired: Vec<u8>,
-    given: usize,
+    read_len: usize,
 }
 
-impl Transport {
+impl RepairingSocket {
     fn new(socket: Socket, frame_max: Arc<AtomicUsize>) -> Self {
         Self {
             socket,
             frame_max,
             received: Vec::new(),
-            filled: 0,
+            received_len: 0,
             repaired: Vec::new(),
-            given: 0,
+            read_len: 0,
         }
+    }
+
+    /// Reads from the socket once, and replaces `repaired` by the frames that are then complete.
+    /// Returns the number of bytes read, which is 0 at the end of the stream.
+    fn poll_receive(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<usize>> {
+        if self.received_len == self.received.len() {
+            self.received.resize(self.received_len + BUFFER_GROWTH, 0);
+        }
+        let free_space = &mut self.received[self.received_len..];
+        let count = ready!(Pin::new(&mut self.socket).poll_read(cx, free_space))?;
+        if count == 0 {
+            return Poll::Ready(Ok(0));
+        }
+        self.received_len += count;
+
+        self.repaired.clear();
+        self.read_len = 0;
+        let input = &self.received[..self.received_len];
+        let used = repair_frames(input, self.frame_max.load(Relaxed), &mut self.repaired);
+        self.received.copy_within(used..self.received_len, 0);
+        self.received_len -= used;
+        Poll::Ready(Ok(count))
     }
 }
 
-impl AsyncRead for Transport {
+impl AsyncRead for RepairingSocket {
     fn poll_read(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         buffer: &mut [u8],
     ) -> Poll<io::Result<usize>> {
         let this = self.get_mut();
-        while this.given == this.repaired.len() {
-            if this.filled == this.received.len() {
-                this.received.resize(this.filled + READ_SIZE, 0);
-            }
-            let count = ready!(
-                Pin::new(&mut this.socket).poll_read(cx, &mut this.received[this.filled..])
-            )?;
-            if count == 0 {
+        while this.read_len == this.repaired.len() {
+            if ready!(this.poll_receive(cx))? == 0 {
                 return Poll::Ready(Ok(0));
             }
-            this.filled += count;
-            this.repaired.clear();
-            this.given = 0;
-            let used = repair_frames(
-                &this.received[..this.filled],
-                this.frame_max.load(Relaxed),
-                &mut this.repaired,
-            );
-            this.received.copy_within(used..this.filled, 0);
-            this.filled -= used;
         }
-        let count = buffer.len().min(this.repaired.len() - this.given);
-        buffer[..count].copy_from_slice(&this.repaired[this.given..][..count]);
-        this.given += count;
+
+        let unread = &this.repaired[this.read_len..];
+        let count = buffer.len().min(unread.len());
+        buffer[..count].copy_from_slice(&unread[..count]);
+        this.read_len += count;
         Poll::Ready(Ok(count))
     }
 }
 
-impl AsyncWrite for Transport {
+impl AsyncWrite for RepairingSocket {
     fn poll_write(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -134,20 +148,20 @@ impl AsyncWrite for Transport {
     }
 }
 
-/// lapin takes the type of its socket from its reactor. It uses only this one's timers, since
-/// [`connect`] opens the socket.
+/// A reactor that exists because lapin takes the type of its socket from one. Only its timers are
+/// used, since [`connect`] opens the socket.
 #[derive(Clone, Debug)]
-struct TransportReactor(Tokio);
+struct RepairingReactor(Tokio);
 
-impl Reactor for TransportReactor {
-    type TcpStream = Transport;
+impl Reactor for RepairingReactor {
+    type TcpStream = RepairingSocket;
     type Sleep = <Tokio as Reactor>::Sleep;
 
     fn register<H>(
         &self,
         _: H,
     ) -> io::Result<impl AsyncRead + AsyncWrite + Send + Unpin + 'static> {
-        Err::<Transport, _>(io::ErrorKind::Unsupported.into())
+        Err::<RepairingSocket, _>(io::ErrorKind::Unsupported.into())
     }
 
     fn sleep(&self, duration: Duration) -> Self::Sleep {
@@ -161,7 +175,7 @@ impl Reactor for TransportReactor {
     fn tcp_connect_addr(
         &self,
         _: SocketAddr,
-    ) -> impl Future<Output = io::Result<Transport>> + Send + 'static {
+    ) -> impl Future<Output = io::Result<RepairingSocket>> + Send + 'static {
         std::future::ready(Err(io::ErrorKind::Unsupported.into()))
     }
 }

@@ -11,21 +11,22 @@ use lapin::{
 use serde::{Deserialize, Serialize};
 use tejo_connectors::{Endpoint, broker::OnLoss};
 use tejo_core::{Error, Result};
+use xxhash_rust::xxh3::xxh3_64;
 
-use crate::client::{STREAM_OFFSET, number_header};
+use crate::protocol::{STREAM_OFFSET, number_header};
 
-/// The last message that was read from a stream.
+/// The last message that was read from a stream. Checkpoints store it.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct LastRead {
-    pub(crate) offset: u64,
-    /// The XXH3-64 of its body.
+pub(super) struct LastRead {
+    pub(super) offset: u64,
+    /// The XXH3-64 of the message's body.
     checksum: u64,
 }
 
-/// The arguments of a consumer that begins at `last`, or else at the stream's oldest message.
-pub(crate) fn consumer_arguments(last: Option<LastRead>) -> FieldTable {
-    let start = match last {
-        Some(last) => AMQPValue::LongLongInt(last.offset as i64),
+/// The arguments of a consumer that begins at `last_read`, or else at the stream's oldest message.
+pub(super) fn consumer_arguments(last_read: Option<LastRead>) -> FieldTable {
+    let start = match last_read {
+        Some(last_read) => AMQPValue::LongLongInt(last_read.offset as i64),
         None => AMQPValue::LongString("first".into()),
     };
     let mut arguments = FieldTable::default();
@@ -34,26 +35,26 @@ pub(crate) fn consumer_arguments(last: Option<LastRead>) -> FieldTable {
 }
 
 impl LastRead {
-    pub(crate) fn of(delivery: &Delivery) -> Option<Self> {
-        let offset = number_header(delivery, STREAM_OFFSET)?;
+    /// `None` if the delivery has no offset, and so is not from a stream.
+    pub(super) fn of(delivery: &Delivery) -> Option<Self> {
         Some(Self {
-            offset,
-            checksum: xxhash_rust::xxh3::xxh3_64(&delivery.data),
+            offset: number_header(delivery, STREAM_OFFSET)?,
+            checksum: xxh3_64(&delivery.data),
         })
     }
 
-    /// Checks the first delivery to a consumer that began here, and says whether it is this message
-    /// again.
-    pub(crate) fn is_repeated_by(
+    /// Checks the first delivery to a consumer that began at this message, and returns whether it
+    /// is this message again. It is a later one if retention has removed this message.
+    pub(super) fn check_first_delivery(
         self,
-        first: &Delivery,
+        delivery: &Delivery,
         endpoint: &Endpoint,
         on_loss: OnLoss,
     ) -> Result<bool> {
         let offset = self.offset;
-        let found = match Self::of(first) {
-            Some(found) if found == self => return Ok(true),
-            Some(found) if found.offset > offset => found.offset,
+        let first_offset = match Self::of(delivery) {
+            Some(first) if first == self => return Ok(true),
+            Some(first) if first.offset > offset => first.offset,
             _ => {
                 return Err(Error::state_mismatch(format!(
                     "{endpoint} has another message at offset {offset} than the one that was \
@@ -62,19 +63,20 @@ impl LastRead {
                 )));
             }
         };
-        if found > offset + 1 {
-            let gap = format!(
+
+        if first_offset > offset + 1 {
+            let loss = format!(
                 "the retention of {endpoint} has removed the offsets from {from} to {to} before \
                  they were read",
                 from = offset + 1,
-                to = found - 1
+                to = first_offset - 1
             );
             if on_loss == OnLoss::Fail {
                 return Err(Error::permanent(format!(
-                    "{gap}; add `&lost=skip` to go on without them"
+                    "{loss}; add `&lost=skip` to go on without them"
                 )));
             }
-            tracing::warn!("{gap}");
+            tracing::warn!("{loss}");
         }
         Ok(false)
     }
