@@ -1,169 +1,167 @@
-//! Connects to Redis, and classifies its errors.
+//! Connects to Redis, and turns its errors into Tejo's.
 
 use std::time::Duration;
 
 use redis::{
     AsyncConnectionConfig, ClientTlsConfig, ConnectionAddr, ErrorKind, IntoConnectionInfo,
-    RedisConnectionInfo, RedisError, TlsCertificates, aio::MultiplexedConnection,
+    RedisConnectionInfo, RedisError, RedisResult, TlsCertificates, aio::MultiplexedConnection,
     io::tcp::TcpSettings,
 };
-use tejo_connectors::broker::{Certificates, ConnectionSettings};
+use tejo_connectors::{
+    Endpoint,
+    broker::{Certificates, ConnectionSettings},
+};
 use tejo_core::{Error, Result};
 
+use crate::errors::{error_code, is_login_refused, is_out_of_connections, is_transient};
+
 /// The longest that a read blocks in the server.
-pub(crate) const BLOCK: Duration = Duration::from_millis(250);
+pub(crate) const BLOCK_TIMEOUT: Duration = Duration::from_millis(250);
 
+/// All that is needed to connect to an endpoint's server and database.
 pub(crate) struct Client {
-    pub(crate) settings: ConnectionSettings,
-    database: i64,
-}
-
-/// The codes of a server that is loading, busy, read-only or without a disk or replicas, all of
-/// which can pass.
-pub(crate) const PASSING: [&str; 9] = [
-    "LOADING",
-    "BUSY",
-    "TRYAGAIN",
-    "MASTERDOWN",
-    "CLUSTERDOWN",
-    "READONLY",
-    "UNBLOCKED",
-    "MISCONF",
-    "NOREPLICAS",
-];
-
-/// The code of the server's error, or `None` for a failure of the connection.
-pub(crate) fn error_code(cause: &RedisError) -> Option<String> {
-    let first = cause
-        .clone()
-        .into_server_errors()
-        .and_then(|errors| Some(errors.first()?.1.code().to_owned()));
-    let code = first.or_else(|| cause.code().map(String::from))?;
-    let text = cause.to_string();
-    // Redis 6.2 reports what failed within a script under ERR, and any version what failed at EXEC
-    // under EXECABORT.
-    if code == "EXECABORT" || (code == "ERR" && text.contains("Error running script")) {
-        let mut words = text.split(|letter: char| !letter.is_ascii_alphanumeric());
-        let inner =
-            words.find(|word| PASSING.contains(word) || ["OOM", "WRONGTYPE"].contains(word));
-        return Some(inner.map_or(code, String::from));
-    }
-    Some(code)
+    settings: ConnectionSettings,
+    database: u32,
 }
 
 impl Client {
     pub(crate) fn new(settings: ConnectionSettings) -> Result<Self> {
-        let ConnectionSettings {
-            endpoint, server, ..
-        } = &settings;
-        let database = if server.path().is_empty() {
-            Ok(0)
-        } else {
-            server.path().trim_end_matches('/').parse::<u32>()
+        let database = match settings.server.path() {
+            "" => Ok(0),
+            path => path.trim_end_matches('/').parse(),
         };
-        let wrong = |_| {
-            Error::usage(format!(
+        let Ok(database) = database else {
+            return Err(Error::usage(format!(
                 "the path of {endpoint} is not the number of a database; name a key with \
-                 `?list=KEY`"
-            ))
+                 `?list=KEY`",
+                endpoint = settings.endpoint
+            )));
         };
-        Ok(Self {
-            database: database.map_err(wrong)?.into(),
-            settings,
-        })
+        Ok(Self { settings, database })
     }
 
+    pub(crate) fn endpoint(&self) -> &Endpoint {
+        &self.settings.endpoint
+    }
+
+    /// Opens a connection that is logged in and has the database selected.
     pub(crate) async fn connect(&self) -> Result<MultiplexedConnection> {
-        let endpoint = &self.settings.endpoint;
-        let server = &self.settings.server;
-        let host = server.host().to_owned();
-        let port = server.port();
-        let user = server.user();
-        let password = server.password();
-        let settings = RedisConnectionInfo::default().set_skip_set_lib_name();
-        let certificates = if server.has_tls() {
-            // With two providers in a program, rustls would otherwise panic rather than choose.
-            #[allow(deprecated, reason = "the other provider needs a much longer build")]
-            let _ = rustls::crypto::ring::default_provider().install_default();
-            Some(self.settings.certificates().await?)
-        } else {
-            None
-        };
-        let connecting = async {
-            let address = match certificates {
-                Some(_) => ConnectionAddr::TcpTls {
-                    host,
-                    port,
-                    insecure: false,
-                    tls_params: None,
-                },
-                None => ConnectionAddr::Tcp(host, port),
-            };
-            let info = address.into_connection_info()?.set_redis_settings(settings);
-            let info = info.set_tcp_settings(TcpSettings::default().set_nodelay(true));
-            let client = match certificates {
-                Some(Certificates {
-                    authority,
-                    identity,
-                }) => {
-                    let client_tls = identity.map(|(client_cert, client_key)| ClientTlsConfig {
-                        client_cert,
-                        client_key,
-                    });
-                    redis::Client::build_with_tls(
-                        info,
-                        TlsCertificates {
-                            client_tls,
-                            root_cert: authority,
-                        },
-                    )?
-                }
-                None => redis::Client::open(info)?,
-            };
-            let patience = self.settings.timeout;
-            let config = AsyncConnectionConfig::new().set_connection_timeout(Some(patience));
-            let config = config.set_response_timeout(Some(patience + BLOCK));
-            let mut connection = client
-                .get_multiplexed_async_connection_with_config(&config)
-                .await?;
-            // The library could log in and select too, but would report every refusal as a wrong
-            // password.
-            if let Some(password) = &password {
-                redis::cmd("AUTH")
-                    .arg(&user)
-                    .arg(password)
-                    .exec_async(&mut connection)
-                    .await?;
-            }
-            let first = if self.database > 0 {
-                redis::cmd("SELECT").arg(self.database).take()
-            } else {
-                redis::cmd("PING")
-            };
-            first.exec_async(&mut connection).await.map(|()| connection)
-        };
-        connecting.await.map_err(|cause: RedisError| {
-            // A server with no password refuses one under ERR.
-            let is_login = matches!(cause.code(), Some("NOAUTH" | "WRONGPASS"))
-                || cause.to_string().contains("AUTH <");
-            match cause.kind() {
-                _ if is_login => Error::permanent(format!(
-                    "{endpoint} refused the login: {cause}; {}",
-                    server.login_remedy()
-                )),
-                ErrorKind::Io | ErrorKind::Parse => self.settings.unreachable(cause),
-                _ => self.failed(cause),
-            }
-        })
+        let certificates = self.tls_certificates().await?;
+        let connected = self.try_connect(certificates).await;
+        connected.map_err(|cause| self.connect_error(cause))
     }
 
-    pub(crate) fn failed(&self, cause: RedisError) -> Error {
-        let failure = format!("{endpoint}: {cause}", endpoint = self.settings.endpoint);
-        match error_code(&cause).as_deref() {
+    /// The certificates for a connection, or `None` if it has no TLS.
+    async fn tls_certificates(&self) -> Result<Option<TlsCertificates>> {
+        if !self.settings.server.has_tls() {
+            return Ok(None);
+        }
+
+        // With two providers in a program, rustls would otherwise panic rather than choose.
+        #[allow(deprecated, reason = "the other provider needs a much longer build")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+
+        let Certificates {
+            authority,
+            identity,
+        } = self.settings.certificates().await?;
+        let client_tls = identity.map(|(client_cert, client_key)| ClientTlsConfig {
+            client_cert,
+            client_key,
+        });
+        Ok(Some(TlsCertificates {
+            client_tls,
+            root_cert: authority,
+        }))
+    }
+
+    async fn try_connect(
+        &self,
+        certificates: Option<TlsCertificates>,
+    ) -> RedisResult<MultiplexedConnection> {
+        let timeout = self.settings.timeout;
+        let config = AsyncConnectionConfig::new()
+            .set_connection_timeout(Some(timeout))
+            .set_response_timeout(Some(timeout + BLOCK_TIMEOUT));
+        let mut connection = self
+            .redis_client(certificates)?
+            .get_multiplexed_async_connection_with_config(&config)
+            .await?;
+
+        // The library could log in and select too, but would report every refusal as a wrong
+        // password.
+        let server = &self.settings.server;
+        if let Some(password) = server.password() {
+            let mut login = redis::cmd("AUTH");
+            login.arg(server.user()).arg(password);
+            login.exec_async(&mut connection).await?;
+        }
+        // Either command shows whether the server demands a login.
+        let first_command = match self.database {
+            0 => redis::cmd("PING"),
+            database => redis::cmd("SELECT").arg(database).take(),
+        };
+        first_command.exec_async(&mut connection).await?;
+        Ok(connection)
+    }
+
+    fn redis_client(&self, certificates: Option<TlsCertificates>) -> RedisResult<redis::Client> {
+        let host = self.settings.server.host().to_owned();
+        let port = self.settings.server.port();
+        let address = match certificates {
+            Some(_) => ConnectionAddr::TcpTls {
+                host,
+                port,
+                insecure: false,
+                tls_params: None,
+            },
+            None => ConnectionAddr::Tcp(host, port),
+        };
+        let info = address
+            .into_connection_info()?
+            .set_redis_settings(RedisConnectionInfo::default().set_skip_set_lib_name())
+            .set_tcp_settings(TcpSettings::default().set_nodelay(true));
+
+        match certificates {
+            Some(certificates) => redis::Client::build_with_tls(info, certificates),
+            None => redis::Client::open(info),
+        }
+    }
+
+    /// The error for a command that failed.
+    pub(crate) fn error(&self, cause: RedisError) -> Error {
+        self.classify(&cause).with_source(cause)
+    }
+
+    /// The error for a call that needs a connection and has none.
+    pub(crate) fn not_open(&self) -> Error {
+        Error::retryable(format!("{} is not open", self.endpoint()))
+    }
+
+    /// A server's reply to `AUTH` can quote the password, so no reply is kept as the source here.
+    fn connect_error(&self, cause: RedisError) -> Error {
+        if is_login_refused(&cause) {
+            return Error::permanent(format!(
+                "{endpoint} refused the login: {cause}; {remedy}",
+                endpoint = self.endpoint(),
+                remedy = self.settings.server.login_remedy()
+            ));
+        }
+        match cause.kind() {
+            ErrorKind::Io | ErrorKind::Parse => {
+                self.settings.unreachable(&cause).with_source(cause)
+            }
+            _ => self.classify(&cause),
+        }
+    }
+
+    fn classify(&self, cause: &RedisError) -> Error {
+        let failure = format!("{}: {cause}", self.endpoint());
+        match error_code(cause).as_deref() {
             None if cause.kind() == ErrorKind::InvalidClientConfig => Error::permanent(failure),
             None => Error::retryable(failure),
-            Some(code) if PASSING.contains(&code) => Error::retryable(failure),
-            Some("ERR") if failure.contains("max number of clients") => {
+            Some(code) if is_transient(code) => Error::retryable(failure),
+            Some("ERR") if is_out_of_connections(cause) => {
                 Error::retryable(format!("{failure}; raise `maxclients`"))
             }
             Some("OOM") => {
@@ -175,9 +173,5 @@ impl Client {
             }
             Some(_) => Error::permanent(failure),
         }
-    }
-
-    pub(crate) fn closed(&self) -> Error {
-        Error::retryable(format!("{} is not open", self.settings.endpoint))
     }
 }

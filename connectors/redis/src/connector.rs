@@ -12,7 +12,7 @@ use crate::{
     options::{
         ListSinkOptions, ListSourceOptions, PrefixOptions, StreamSinkOptions, StreamSourceOptions,
     },
-    pusher::{Pusher, Target},
+    sink::{RedisWriter, Target},
     stream::StreamSource,
 };
 
@@ -43,25 +43,19 @@ impl Connector for Redis {
     fn source(&self, request: &mut Request) -> Result<AnySource> {
         let ends_when_empty = request.options::<UntilOptions>()?.ends_when_empty();
         let settings = ConnectionSettings::of(request)?;
+
         if request.has("stream") {
             let options = request.options()?;
             Ok(AnySource::of_messages(move |cx| {
                 let client = Client::new(settings)?;
-                Ok(StreamSource::new(
-                    client,
-                    options,
-                    ends_when_empty,
-                    &cx.client_name(),
-                ))
+                let name = cx.client_name();
+                Ok(StreamSource::new(client, options, ends_when_empty, &name))
             }))
         } else if request.has("list") {
             let options = request.options()?;
             Ok(AnySource::of_messages(move |_| {
-                Ok(ListSource::new(
-                    Client::new(settings)?,
-                    options,
-                    ends_when_empty,
-                ))
+                let client = Client::new(settings)?;
+                Ok(ListSource::new(client, options, ends_when_empty))
             }))
         } else {
             Err(Error::usage(format!(
@@ -96,11 +90,10 @@ impl Connector for Redis {
                  `?prefix=TEXT`"
             )));
         };
+
         let DeliveryOptions { delivery } = request.options()?;
         let client = Client::new(ConnectionSettings::of(request)?)?;
-        Ok(
-            AnySink::of_broker(Pusher::new(client, target), endpoint, delivery)?
-                .keyed_by(key_field),
-        )
+        let sink = AnySink::of_broker(RedisWriter::new(client, target), endpoint, delivery)?;
+        Ok(sink.keyed_by(key_field))
     }
 }

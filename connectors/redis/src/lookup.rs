@@ -1,8 +1,11 @@
 //! Looks values up in Redis.
+//!
+//! All requests of a lookup share one connection. Any failure discards it, and the next request
+//! connects again.
 
 use std::marker::PhantomData;
 
-use redis::aio::MultiplexedConnection;
+use redis::{RedisError, aio::MultiplexedConnection};
 use serde::de::DeserializeOwned;
 use tejo_connectors::{IntoEndpoint, broker::ConnectionSettings, confine, read_options};
 use tejo_core::{Error, Result, engine::Sandbox};
@@ -18,9 +21,10 @@ use crate::{client::Client, options::PrefixOptions};
 /// # use tejo::{io::RedisKeys, prelude::*};
 /// # let pipeline = Pipeline::new("example");
 /// let names = RedisKeys::<String>::new("redis://localhost?prefix=station:")?;
+/// let names = Cached::new(names).expire_after(Duration::from_secs(60));
 /// pipeline
 ///     .source("in", items([101, 102]))
-///     .lookup("names", Cached::new(names).expire_after(Duration::from_secs(60)), u32::to_string, |_, name| name.cloned())
+///     .lookup("names", names, u32::to_string, |_, name| name.cloned())
 ///     .sink("out", write("-")?);
 /// # Ok::<(), tejo::Error>(())
 /// ```
@@ -32,7 +36,7 @@ pub struct RedisKeys<V> {
 }
 
 impl<V> RedisKeys<V> {
-    /// For a `redis://` or `rediss://` endpoint, which may have a `prefix`.
+    /// A lookup in a `redis://` or `rediss://` endpoint, which may have a `prefix`.
     pub fn new(endpoint: impl IntoEndpoint) -> Result<Self> {
         let endpoint = endpoint.into_endpoint()?;
         if !matches!(endpoint.scheme(), Some("redis" | "rediss")) {
@@ -40,6 +44,7 @@ impl<V> RedisKeys<V> {
                 "values cannot be looked up in {endpoint}; give a `redis://` endpoint"
             )));
         }
+
         read_options(&endpoint, "a lookup", |request| {
             let PrefixOptions { prefix } = request.options()?;
             Ok(Self {
@@ -51,17 +56,36 @@ impl<V> RedisKeys<V> {
         })
     }
 
+    /// The shared connection, which is opened if there is none.
     async fn connection(&self) -> Result<MultiplexedConnection> {
         let mut shared = self.connection.lock().await;
-        Ok(match &*shared {
-            Some(connection) => connection.clone(),
-            None => {
-                // A lookup can be wrapped in another, so its operator sets the confinement for the
-                // thread.
-                confine(self.client.settings.endpoint.clone(), Sandbox::current())?;
-                shared.insert(self.client.connect().await?).clone()
-            }
-        })
+        if let Some(connection) = &*shared {
+            return Ok(connection.clone());
+        }
+
+        // A lookup can be wrapped in another, so its operator passes the sandbox through the
+        // thread.
+        confine(self.client.endpoint().clone(), Sandbox::current())?;
+        let connection = self.client.connect().await?;
+        *shared = Some(connection.clone());
+        Ok(connection)
+    }
+
+    fn get_error(&self, key: &str, cause: RedisError) -> Error {
+        if cause.code() != Some("WRONGTYPE") {
+            return self.client.error(cause);
+        }
+        let endpoint = self.client.endpoint();
+        let message = format!("{endpoint}: the key `{key}` holds no string; correct or delete it");
+        Error::permanent(message).with_source(cause)
+    }
+
+    fn json_error(&self, key: &str, cause: serde_json::Error) -> Error {
+        let message = format!(
+            "{endpoint}: the key `{key}` holds the wrong JSON: {cause}; correct or delete it",
+            endpoint = self.client.endpoint()
+        );
+        Error::permanent(message).with_source(cause)
     }
 }
 
@@ -74,29 +98,21 @@ impl<V: DeserializeOwned + Clone + Send + Sync + 'static> Lookup for RedisKeys<V
     }
 
     async fn get(&self, key: &String) -> Result<Option<V>> {
-        let endpoint = &self.client.settings.endpoint;
         let key = format!("{prefix}{key}", prefix = self.prefix);
-        let found = redis::cmd("GET")
+        let reply = redis::cmd("GET")
             .arg(&key)
             .query_async::<Option<Vec<u8>>>(&mut self.connection().await?)
             .await;
-        if found.is_err() {
-            *self.connection.lock().await = None;
+
+        match reply {
+            Ok(None) => Ok(None),
+            Ok(Some(json)) => serde_json::from_slice(&json)
+                .map(Some)
+                .map_err(|cause| self.json_error(&key, cause)),
+            Err(cause) => {
+                *self.connection.lock().await = None;
+                Err(self.get_error(&key, cause))
+            }
         }
-        let unfit = |cause| {
-            Error::permanent(format!(
-                "{endpoint}: the key `{key}` holds the wrong JSON: {cause}; correct or delete it"
-            ))
-        };
-        let failed = |cause: redis::RedisError| match cause.code() {
-            Some("WRONGTYPE") => Error::permanent(format!(
-                "{endpoint}: the key `{key}` holds no string; correct or delete it"
-            )),
-            _ => self.client.failed(cause),
-        };
-        found
-            .map_err(failed)?
-            .map(|json| serde_json::from_slice(&json).map_err(unfit))
-            .transpose()
     }
 }
