@@ -230,3 +230,18 @@ fn gira_looks_the_weather_up_and_bzip2_passes_blocks() {
     );
     check_bzip2(&scratch);
 }
+
+#[test]
+fn a_server_that_quotes_an_unknown_login_command_does_not_get_the_password_shown() {
+    let scratch = Scratch::new();
+    let port = free_port();
+    let mut command = std::process::Command::new("redis-server");
+    command.args(["--bind", "127.0.0.1", "--port", &port.to_string()]);
+    command.args(["--rename-command", "AUTH", ""]);
+    let _server = Server::start(&mut command, &scratch, "redis-server", port);
+    assert_refused(
+        &scratch,
+        &format!("redis://:{PASSWORD}@127.0.0.1:{port}?list=k"),
+        &["lacks one of the commands AUTH"],
+    );
+}

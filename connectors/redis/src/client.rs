@@ -13,7 +13,9 @@ use tejo_connectors::{
 };
 use tejo_core::{Error, Result};
 
-use crate::errors::{error_code, is_login_refused, is_out_of_connections, is_transient};
+use crate::errors::{
+    error_code, is_login_refused, is_out_of_connections, is_transient, is_unknown_command,
+};
 
 /// The longest that a read blocks in the server.
 pub(crate) const BLOCK_TIMEOUT: Duration = Duration::from_millis(250);
@@ -140,6 +142,13 @@ impl Client {
 
     /// A server's reply to `AUTH` can quote the password, so no reply is kept as the source here.
     fn connect_error(&self, cause: RedisError) -> Error {
+        if is_unknown_command(&cause) {
+            return Error::permanent(format!(
+                "{endpoint} lacks one of the commands AUTH, SELECT and PING, or has renamed it; \
+                 enable it, or give no password and no database",
+                endpoint = self.endpoint()
+            ));
+        }
         if is_login_refused(&cause) {
             return Error::permanent(format!(
                 "{endpoint} refused the login: {cause}; {remedy}",

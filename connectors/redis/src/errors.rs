@@ -55,6 +55,12 @@ pub(crate) fn is_login_refused(cause: &RedisError) -> bool {
     matches!(cause.code(), Some("NOAUTH" | "WRONGPASS")) || cause.to_string().contains("AUTH <")
 }
 
+/// Whether the server lacks a command or has renamed it, which it says under `ERR`. That reply
+/// quotes the command's arguments.
+pub(crate) fn is_unknown_command(cause: &RedisError) -> bool {
+    cause.to_string().contains("unknown command")
+}
+
 /// Whether the server has as many connections as it allows, which it says under `ERR`.
 pub(crate) fn is_out_of_connections(cause: &RedisError) -> bool {
     cause.to_string().contains("max number of clients")

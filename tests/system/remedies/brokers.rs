@@ -407,8 +407,8 @@ pub const CASES: &[Case] = &[
         corrected(
             trial,
             &format!("{url}&start=committed"),
-            &["remove `start`"],
-            &url,
+            &["one of: earliest, latest"],
+            &format!("{url}&start=earliest"),
         );
     }),
     ("redis: a wrong password", |trial| {
