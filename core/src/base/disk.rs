@@ -1,4 +1,7 @@
 //! File operations that are durable when they return, with errors that name the path.
+//!
+//! A file's name is part of its folder, so creating or renaming a file is durable only once the
+//! folder is synced too. Functions that leave that to their caller say so.
 
 use std::{
     fs::{self, File},
@@ -22,11 +25,11 @@ pub fn sync(path: &Path) -> Result {
 
 /// Makes it durable that `path` exists, or no longer does.
 pub fn sync_parent(path: &Path) -> Result {
-    sync(
-        path.parent()
-            .filter(|parent| !parent.as_os_str().is_empty())
-            .unwrap_or(Path::new(".")),
-    )
+    // The parent of a bare name is the empty path, which cannot be opened.
+    let parent = path
+        .parent()
+        .filter(|parent| !parent.as_os_str().is_empty());
+    sync(parent.unwrap_or(Path::new(".")))
 }
 
 /// Creates a folder and any missing parents.
@@ -34,7 +37,11 @@ pub fn create_folder(path: &Path) -> Result {
     if path.as_os_str().is_empty() || path.is_dir() {
         return Ok(());
     }
-    path.parent().map_or(Ok(()), create_folder)?;
+
+    // Each missing parent is created by a call of its own, which makes its name durable.
+    if let Some(parent) = path.parent() {
+        create_folder(parent)?;
+    }
     fs::create_dir_all(path).map_err(failed("create", path))?;
     sync_parent(path)
 }
@@ -42,14 +49,13 @@ pub fn create_folder(path: &Path) -> Result {
 /// Writes a new file. Its name is durable only once its folder is synced.
 pub(crate) fn write<'a>(path: &Path, pieces: impl IntoIterator<Item = &'a [u8]>) -> Result {
     let mut file = File::create(path).map_err(failed("create", path))?;
-    pieces
-        .into_iter()
-        .try_for_each(|piece| file.write_all(piece))
-        .map_err(failed("write", path))?;
+    for piece in pieces {
+        file.write_all(piece).map_err(failed("write", path))?;
+    }
     file.sync_all().map_err(failed("sync", path))
 }
 
-/// Gives something its final name, in one step.
+/// Gives a file or a folder its final name, atomically.
 pub fn rename(from: &Path, to: &Path) -> Result {
     fs::rename(from, to).map_err(failed("rename", from))?;
     sync_parent(to)
@@ -59,37 +65,39 @@ pub fn rename(from: &Path, to: &Path) -> Result {
 pub fn list(folder: &Path) -> Result<Vec<(String, PathBuf)>> {
     let entries = match fs::read_dir(folder) {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
-        entries => entries
-            .and_then(Iterator::collect::<io::Result<Vec<_>>>)
-            .map_err(failed("list", folder))?,
+        entries => entries.map_err(failed("list", folder))?,
     };
-    let mut named: Vec<_> = entries
-        .iter()
-        .map(|entry| {
-            (
-                entry.file_name().to_string_lossy().into_owned(),
-                entry.path(),
-            )
-        })
-        .collect();
+
+    let mut named = Vec::new();
+    for entry in entries {
+        let entry = entry.map_err(failed("list", folder))?;
+        let name = entry.file_name().to_string_lossy().into_owned();
+        named.push((name, entry.path()));
+    }
     named.sort();
     Ok(named)
 }
 
-/// The entries of a folder whose names are numbers, in order.
+/// The entries of a folder whose names are numbers, sorted by name. That is numeric order if the
+/// names are padded to one width.
 pub(crate) fn numbered(folder: &Path) -> Result<Vec<(u64, PathBuf)>> {
-    Ok(list(folder)?
-        .into_iter()
-        .filter_map(|(name, path)| Some((name.parse().ok()?, path)))
-        .collect())
+    let mut numbered = Vec::new();
+    for (name, path) in list(folder)? {
+        if let Ok(number) = name.parse() {
+            numbered.push((number, path));
+        }
+    }
+    Ok(numbered)
 }
 
 /// The name under which a folder is built or taken apart. Whatever has such a name may be deleted.
 pub(crate) fn scratch_name(path: &Path) -> PathBuf {
-    path.with_file_name(format!(
-        ".{name}.tmp",
-        name = path.file_name().unwrap_or_default().display()
-    ))
+    let name = path.file_name().unwrap_or_default().display();
+    path.with_file_name(format!(".{name}.tmp"))
+}
+
+fn is_scratch_name(name: &str) -> bool {
+    name.starts_with('.') && name.ends_with(".tmp")
 }
 
 /// Removes a folder so that, wherever this is interrupted, it is either whole or gone.
@@ -100,6 +108,8 @@ pub fn remove_folder(path: &Path) -> Result {
     remove_scratch(&scratch)
 }
 
+/// Removes a folder with all that is in it, neither atomically nor durably. A missing one is no
+/// error.
 pub(crate) fn remove_scratch(path: &Path) -> Result {
     match fs::remove_dir_all(path) {
         Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
@@ -111,9 +121,10 @@ pub(crate) fn remove_scratch(path: &Path) -> Result {
 
 /// Removes what interrupted work left in a folder.
 pub fn sweep(folder: &Path) -> Result {
-    let left = list(folder)?
-        .into_iter()
-        .filter(|(name, _)| name.starts_with('.') && name.ends_with(".tmp"));
-    left.into_iter()
-        .try_for_each(|(_, path)| remove_scratch(&path))
+    for (name, path) in list(folder)? {
+        if is_scratch_name(&name) {
+            remove_scratch(&path)?;
+        }
+    }
+    Ok(())
 }

@@ -35,7 +35,7 @@ pub enum ErrorKind {
 pub struct Error {
     kind: ErrorKind,
     message: String,
-    /// Whether giving up the operator's saved state is a way on that the message does not name yet.
+    /// Whether dropping the operator's saved state is a remedy that the message does not name yet.
     #[serde(default)]
     is_state_mismatch: bool,
     #[serde(skip)]
@@ -49,6 +49,7 @@ struct Cause {
     error: Option<Arc<AssertUnwindSafe<Box<dyn std::error::Error + Send + Sync>>>>,
 }
 
+/// All causes are equal, so that they do not count when errors are compared.
 impl PartialEq for Cause {
     fn eq(&self, _: &Self) -> bool {
         true
@@ -86,7 +87,7 @@ impl Error {
     /// The saved state of a source, sink or operator does not fit, or is damaged. The failure is
     /// permanent.
     ///
-    /// Say what does not fit and how to undo that. Tejo adds the other way on, which is
+    /// Say what does not fit and how to undo that. Tejo adds the other remedy, which is
     /// [`Pipeline::drop_state`](crate::Pipeline::drop_state), and honours it by opening the
     /// operator again with no state.
     pub fn state_mismatch(message: impl fmt::Display) -> Self {
@@ -100,7 +101,7 @@ impl Error {
         self.is_state_mismatch
     }
 
-    /// Whether a file or folder that does not exist is among its causes. Causes are not serialised,
+    /// Whether a missing file or folder is among the error's causes. Causes are not serialised,
     /// so only the process in which the error arose can tell.
     pub(crate) fn is_missing_file(&self) -> bool {
         let first = std::error::Error::source(self);
@@ -127,12 +128,11 @@ impl Error {
             }
             _ => "",
         };
-        let closed = cause.kind() == io::ErrorKind::BrokenPipe;
-        let kind = if closed {
-            ErrorKind::OutputClosed
-        } else {
-            ErrorKind::Permanent
+        let kind = match cause.kind() {
+            io::ErrorKind::BrokenPipe => ErrorKind::OutputClosed,
+            _ => ErrorKind::Permanent,
         };
+
         // `io::Error` is not `Clone`.
         let copy = match cause.raw_os_error() {
             Some(code) => io::Error::from_raw_os_error(code),
@@ -163,7 +163,7 @@ impl Error {
         self.kind
     }
 
-    /// Puts the place where it happened in front of the message.
+    /// Puts the place of the failure in front of the message.
     #[must_use]
     pub fn at(self, place: impl fmt::Display) -> Self {
         Self {

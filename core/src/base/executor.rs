@@ -37,17 +37,17 @@ thread_local! {
 /// Installs `executor` for this thread while `work` runs.
 #[cfg(feature = "testkit")]
 pub(crate) fn with_executor<R>(executor: Arc<dyn Executor>, work: impl FnOnce() -> R) -> R {
-    struct Restore {
+    struct RestoreExecutor {
         outer: Option<Arc<dyn Executor>>,
     }
 
-    impl Drop for Restore {
+    impl Drop for RestoreExecutor {
         fn drop(&mut self) {
             INSTALLED.set(self.outer.take());
         }
     }
 
-    let _restore = Restore {
+    let _restore = RestoreExecutor {
         outer: INSTALLED.replace(Some(executor)),
     };
     work()

@@ -6,6 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::error::{Error, Result};
 
+/// Each unit's name and its number of bytes, largest first.
 const UNITS: [(&str, u64); 7] = [
     ("GiB", 1 << 30),
     ("GB", 1_000_000_000),
@@ -31,23 +32,25 @@ impl FromStr for Size {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let (number, unit) = text.split_at(
-            text.find(|c: char| !c.is_ascii_digit())
-                .unwrap_or(text.len()),
-        );
-        let unit = if unit.is_empty() { "B" } else { unit.trim() };
-        let unit = UNITS
-            .into_iter()
-            .find(|(name, _)| unit.eq_ignore_ascii_case(name));
-        let size = unit
-            .and_then(|(_, unit)| number.parse::<u64>().ok()?.checked_mul(unit))
-            .filter(|size| *size > 0);
-        size.map(Self).ok_or_else(|| {
+        parse_bytes(text).map(Self).ok_or_else(|| {
             Error::usage(format!(
                 "`{text}` is not a size, such as 4096, 500kB or 64MiB"
             ))
         })
     }
+}
+
+/// The number of bytes, unless the text is not a size, is zero, or overflows.
+fn parse_bytes(text: &str) -> Option<u64> {
+    let digits = text.bytes().take_while(u8::is_ascii_digit).count();
+    let (number, unit) = text.split_at(digits);
+    let number: u64 = number.parse().ok()?;
+
+    let unit = if unit.is_empty() { "B" } else { unit.trim() };
+    let (_, unit_bytes) = UNITS
+        .into_iter()
+        .find(|(name, _)| unit.eq_ignore_ascii_case(name))?;
+    number.checked_mul(unit_bytes).filter(|bytes| *bytes > 0)
 }
 
 /// Uses the largest unit that gives a whole number.

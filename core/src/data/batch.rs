@@ -1,9 +1,12 @@
-//! Records travel in batches, each record with a stamp, and the batch's type is erased once.
+//! Records travel in batches, each record with a stamp.
+//!
+//! Operators see a typed [`Batch`], and channels carry an [`AnyBatch`]. The type is erased once for
+//! a whole batch, so that the engine needs no generics and a record costs no dynamic dispatch.
 
 use std::any::Any;
 
 use super::{Data, dead_letter::to_json, record_sample::RecordSample, stamp::Stamp, wire_codec};
-use crate::base::{Error, Result};
+use crate::base::Result;
 
 /// Records and their stamps.
 pub struct Batch<T> {
@@ -11,6 +14,7 @@ pub struct Batch<T> {
     pub records: Vec<T>,
     /// One stamp for each record. A packed batch has a sample of its contents' stamps instead.
     pub stamps: Vec<Stamp>,
+    /// For a [packed](Self::packed) batch, the number of records that its one value stands for.
     packed: Option<u64>,
 }
 
@@ -47,7 +51,7 @@ impl<T> Batch<T> {
         self.stamps.push(stamp);
     }
 
-    /// How many records it holds or stands for.
+    /// The number of records that the batch holds or stands for.
     pub fn count(&self) -> u64 {
         self.packed.unwrap_or(self.records.len() as u64)
     }
@@ -69,6 +73,7 @@ pub struct AnyBatch(Box<dyn ErasedBatch>);
 /// packed.
 pub(crate) type BatchDecoder = fn(&[u8], Vec<Stamp>, Option<u64>) -> Result<AnyBatch>;
 
+/// What the engine does with a batch without knowing its type. See [`AnyBatch`] for the methods.
 trait ErasedBatch: Any + Send {
     fn stamps(&self) -> &[Stamp];
     fn encode(&self, out: &mut Vec<u8>) -> Result;
@@ -76,7 +81,7 @@ trait ErasedBatch: Any + Send {
     fn is_packed(&self) -> bool;
     fn scatter(self: Box<Self>, targets: &[u32], parts: usize) -> Vec<Option<AnyBatch>>;
     fn first_as_json(&self) -> Option<(serde_json::Value, Stamp)>;
-    fn record_samples(&self, most: usize) -> Vec<RecordSample>;
+    fn record_samples(&self, limit: usize) -> Vec<RecordSample>;
 }
 
 impl<T: Data> ErasedBatch for Batch<T> {
@@ -85,7 +90,7 @@ impl<T: Data> ErasedBatch for Batch<T> {
     }
 
     fn encode(&self, out: &mut Vec<u8>) -> Result {
-        wire_codec::write(out, &self.records).map_err(Error::permanent)
+        Ok(wire_codec::write(out, &self.records)?)
     }
 
     fn count(&self) -> u64 {
@@ -98,32 +103,36 @@ impl<T: Data> ErasedBatch for Batch<T> {
 
     fn scatter(self: Box<Self>, targets: &[u32], parts: usize) -> Vec<Option<AnyBatch>> {
         let mut sizes = vec![0; parts];
-        for &target in targets.iter() {
+        for &target in targets {
             sizes[target as usize] += 1;
         }
+
+        // If all records go one way, none needs to be moved.
         if let Some(only) = sizes.iter().position(|&size| size == targets.len()) {
-            let mut whole = Some(AnyBatch(self));
-            return (0..parts)
-                .map(|part| whole.take_if(|_| part == only))
-                .collect();
+            let mut scattered: Vec<_> = (0..parts).map(|_| None).collect();
+            scattered[only] = Some(AnyBatch(self));
+            return scattered;
         }
-        let mut out: Vec<Batch<T>> = sizes.into_iter().map(Batch::with_capacity).collect();
+
+        let mut batches: Vec<Batch<T>> = sizes.into_iter().map(Batch::with_capacity).collect();
         for ((record, stamp), &target) in self.into_iter().zip(targets) {
-            out[target as usize].push(record, stamp);
+            batches[target as usize].push(record, stamp);
         }
-        out.into_iter()
-            .map(|part| (!part.records.is_empty()).then(|| part.into()))
-            .collect()
+
+        let unless_empty = |batch: Batch<T>| (!batch.records.is_empty()).then(|| batch.into());
+        batches.into_iter().map(unless_empty).collect()
     }
 
     fn first_as_json(&self) -> Option<(serde_json::Value, Stamp)> {
-        Some((to_json(self.records.first()?), *self.stamps.first()?))
+        let record = to_json(self.records.first()?);
+        let stamp = *self.stamps.first()?;
+        Some((record, stamp))
     }
 
-    fn record_samples(&self, most: usize) -> Vec<RecordSample> {
+    fn record_samples(&self, limit: usize) -> Vec<RecordSample> {
         self.records
             .iter()
-            .take(most)
+            .take(limit)
             .map(RecordSample::of)
             .collect()
     }
@@ -143,49 +152,49 @@ impl AnyBatch {
     /// If `T` is not the type of the stream that was connected to this input, which is a bug in the
     /// operator.
     pub fn into_typed<T: Data>(self) -> Batch<T> {
-        *(self.0 as Box<dyn Any>)
-            .downcast()
+        let any: Box<dyn Any> = self.0;
+        *any.downcast()
             .expect("an input's type is the type of its stream")
     }
 
     pub(crate) fn typed<T: Data>(&self) -> &Batch<T> {
-        (&*self.0 as &dyn Any)
-            .downcast_ref()
+        let any: &dyn Any = &*self.0;
+        any.downcast_ref()
             .expect("a router's type is the type of its stream")
     }
 
+    /// Clones a batch whose records are of type `T`.
     pub(crate) fn copy_of<T: Data + Clone>(&self) -> Self {
         let batch = self.typed::<T>();
-        Batch {
+        Self::from(Batch {
             records: batch.records.clone(),
             stamps: batch.stamps.clone(),
             packed: batch.packed,
-        }
-        .into()
+        })
     }
 
     pub(crate) fn stamps(&self) -> &[Stamp] {
         self.0.stamps()
     }
 
-    /// Appends its records, for another node.
+    /// Appends the records in the form in which they go to another node, without their stamps.
     pub(crate) fn encode(&self, out: &mut Vec<u8>) -> Result {
         self.0.encode(out)
     }
 
+    /// The [`BatchDecoder`] for records of type `T`.
     pub(crate) fn decode<T: Data>(
         records: &[u8],
         stamps: Vec<Stamp>,
         packed: Option<u64>,
     ) -> Result<Self> {
-        let records = wire_codec::read::<T>(records, packed.map_or(stamps.len(), |_| 1))
-            .map_err(Error::permanent)?;
-        Ok(Batch {
+        let value_count = if packed.is_some() { 1 } else { stamps.len() };
+        let records = wire_codec::read::<T>(records, value_count)?;
+        Ok(Self::from(Batch {
             records,
             stamps,
             packed,
-        }
-        .into())
+        }))
     }
 
     pub(crate) fn count(&self) -> u64 {
@@ -196,26 +205,26 @@ impl AnyBatch {
         self.0.is_packed()
     }
 
-    /// Splits it by the target of each record, keeping order.
+    /// Splits the batch into `parts` batches, keeping the records' order. `targets` has the part
+    /// for each record. A part that gets no record is `None`.
     pub(crate) fn scatter(self, targets: &[u32], parts: usize) -> Vec<Option<Self>> {
         self.0.scatter(targets, parts)
     }
 
-    /// Cuts it into batches of at most `size` records.
+    /// Cuts the batch into batches of at most `size` records. A packed batch stays whole.
     pub(crate) fn chop(self, size: usize) -> Vec<Self> {
         let count = self.count() as usize;
         if self.is_packed() || count <= size {
             return vec![self];
         }
+
         let targets: Vec<u32> = (0..count).map(|index| (index / size) as u32).collect();
-        self.scatter(&targets, count.div_ceil(size))
-            .into_iter()
-            .flatten()
-            .collect()
+        let pieces = self.scatter(&targets, count.div_ceil(size));
+        pieces.into_iter().flatten().collect()
     }
 
-    pub(crate) fn record_samples(&self, most: usize) -> Vec<RecordSample> {
-        self.0.record_samples(most)
+    pub(crate) fn record_samples(&self, limit: usize) -> Vec<RecordSample> {
+        self.0.record_samples(limit)
     }
 
     /// A copy of the first record as JSON, and its stamp.

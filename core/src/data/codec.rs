@@ -2,7 +2,7 @@
 //!
 //! The form is MessagePack with field names. Being self-describing, it round-trips
 //! `serde_json::Value`, untagged enums, `flatten` and `skip_serializing_if`, which positional
-//! formats write happily and then cannot read.
+//! formats write and then cannot read.
 
 use std::io;
 
@@ -13,38 +13,48 @@ use crate::base::{Error, Result};
 /// Appends a value's binary form.
 #[inline]
 pub fn encode(out: &mut impl io::Write, value: &impl Serialize) -> Result {
-    rmp_serde::encode::write_named(out, value)
-        .map_err(|cause| Error::permanent(format!("cannot serialise: {cause}")))
+    rmp_serde::encode::write_named(out, value).map_err(cannot_serialise)
+}
+
+#[cold]
+fn cannot_serialise(cause: rmp_serde::encode::Error) -> Error {
+    Error::permanent(format!("cannot serialise: {cause}")).with_source(cause)
 }
 
 /// Takes one value off the front of `bytes`.
 pub fn decode<T: DeserializeOwned>(bytes: &mut &[u8]) -> Result<T> {
-    rmp_serde::from_read(bytes).map_err(Error::permanent)
+    rmp_serde::from_read(bytes).map_err(|cause| Error::permanent(&cause).with_source(cause))
 }
 
-/// The size of a value's binary form. Counting stops at `limit`, which bounds the cost.
+/// The size of a value's binary form, without field names. Counting stops at `limit`, which bounds
+/// the cost.
 pub fn size_of_encoded(value: &impl Serialize, limit: usize) -> usize {
-    struct Counter {
-        seen: usize,
-        limit: usize,
-    }
-    impl io::Write for Counter {
-        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-            self.seen += bytes.len();
-            if self.seen < self.limit {
-                Ok(bytes.len())
-            } else {
-                Err(io::ErrorKind::StorageFull.into())
-            }
-        }
-
-        fn flush(&mut self) -> io::Result<()> {
-            Ok(())
-        }
-    }
-    let mut counter = Counter { seen: 0, limit };
+    let mut counter = ByteCounter { count: 0, limit };
+    // The write fails at the limit, or if the value cannot be serialised. The count so far is the
+    // answer in both cases.
     let _ = rmp_serde::encode::write(&mut counter, value);
-    counter.seen
+    counter.count
+}
+
+/// A writer that only counts, and fails once it has reached its limit.
+struct ByteCounter {
+    count: usize,
+    limit: usize,
+}
+
+impl io::Write for ByteCounter {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.count += bytes.len();
+        if self.count < self.limit {
+            Ok(bytes.len())
+        } else {
+            Err(io::ErrorKind::StorageFull.into())
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 #[cfg(test)]

@@ -11,16 +11,17 @@ use serde_json::Value;
 pub struct DeadLetter {
     /// The id of the operator that could not process it.
     pub operator: String,
-    /// Why not.
+    /// The reason why the operator could not.
     pub reason: String,
-    /// Where it was read. A record made from several, such as a window's result, has no position.
+    /// Where the record was read. A record made from several, such as a window's result, has no
+    /// position.
     pub position: Option<Position>,
     /// The record as the operator got it: text if it could not be decoded, and JSON otherwise.
     pub record: Value,
 }
 
 impl DeadLetter {
-    /// The file in a state folder that the command line and the server put them in.
+    /// The file in a state folder to which the command line and the server write dead letters.
     #[doc(hidden)]
     pub const FILE: &str = "dead-letters.jsonl";
 }
@@ -32,8 +33,8 @@ pub struct Resend {
     pub source: String,
     /// The record, as the source reads them in JSON.
     pub record: Value,
-    /// What the letter is known by. The checkpoint that covers the record lists it, and so do all
-    /// that follow from that one.
+    /// The dead letter's id. The checkpoint that covers the record lists this id, and so do all
+    /// checkpoints that follow from that one.
     pub letter: String,
 }
 

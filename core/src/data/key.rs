@@ -1,4 +1,13 @@
-//! Keys, their groups, and the instance that owns each group.
+//! Keys, their key groups, and the instance that owns each group.
+//!
+//! As in Flink, a key is hashed into one of a fixed number of groups, and each instance owns a
+//! range of groups.
+//!
+//! # Invariants
+//!
+//! - A key's group never changes between releases. Checkpoints file state by key group, so a record
+//!   would otherwise be routed away from its state.
+//! - [`KeyRouter`] sends a key to the instance whose [`key_groups_of`] holds the key's group.
 
 use std::{hash::Hash, ops::Range};
 
@@ -30,29 +39,37 @@ pub(crate) fn key_groups_of(instance: usize, instances: usize) -> Range<u16> {
     first(instance)..first(instance + 1)
 }
 
-/// Finds the instance that owns a key. Each has an equal range of groups.
+#[inline]
+fn owner_of_group(group: u16, instances: usize) -> usize {
+    usize::from(group) * instances / KEY_GROUPS
+}
+
+/// Finds the instance that owns a key. Each instance has an equal range of groups.
 #[derive(Default)]
 pub(crate) struct KeyRouter {
+    /// The binary form of the keys that are being routed. It is kept for its memory.
     encoded: Vec<u8>,
 }
 
 impl KeyRouter {
     #[inline]
-    fn group(&mut self, key: &impl Serialize) -> usize {
+    fn group(&mut self, key: &impl Serialize) -> u16 {
         self.encoded.clear();
         // A key that fails to serialise fails at the same byte every time, so it still has one
         // owner.
         let _ = encode(&mut self.encoded, key);
-        key_group(&self.encoded).into()
+        key_group(&self.encoded)
     }
 
     #[inline]
     pub(crate) fn owner(&mut self, key: &impl Serialize, instances: usize) -> usize {
-        self.group(key) * instances / KEY_GROUPS
+        owner_of_group(self.group(key), instances)
     }
 
-    /// Appends the owner of each key. Hashing bytes that have only just been written stalls the
-    /// processor, so all come first.
+    /// Appends the owner of each key.
+    ///
+    /// All keys are encoded before any is hashed, because hashing bytes that have only just been
+    /// written stalls the processor.
     #[inline]
     pub(crate) fn owners(
         &mut self,
@@ -62,19 +79,18 @@ impl KeyRouter {
     ) {
         self.encoded.clear();
         self.encoded.reserve(16 * keys.size_hint().0);
-        let end_of = |key| {
+        let encode_key = |key| {
             let _ = encode(&mut self.encoded, &key);
             self.encoded.len()
         };
-        let ends: Vec<_> = keys.map(end_of).collect();
+        let ends: Vec<_> = keys.map(encode_key).collect();
+
         let mut start = 0;
-        let owner = |end| {
-            usize::from(key_group(
-                &self.encoded[std::mem::replace(&mut start, end)..end],
-            )) * instances
-                / KEY_GROUPS
-        };
-        owners.extend(ends.into_iter().map(owner).map(|owner| owner as u32));
+        owners.extend(ends.into_iter().map(|end| {
+            let group = key_group(&self.encoded[start..end]);
+            start = end;
+            owner_of_group(group, instances) as u32
+        }));
     }
 }
 
@@ -86,14 +102,9 @@ mod tests {
     #[test]
     fn key_groups_are_stable() {
         let mut router = KeyRouter::default();
-        assert_eq!(
-            [
-                router.group(&"panel-7"),
-                router.group(&7_u8),
-                router.group(&("a", -1))
-            ],
-            [235, 287, 889]
-        );
+        assert_eq!(router.group(&"panel-7"), 235);
+        assert_eq!(router.group(&7_u8), 287);
+        assert_eq!(router.group(&("a", -1)), 889);
         assert_eq!(router.group(&7_u8), router.group(&7_i64));
     }
 }

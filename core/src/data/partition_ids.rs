@@ -15,7 +15,7 @@ pub(crate) struct PartitionIds(Mutex<PartitionTable>);
 /// Names a partition in the same way in every process.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct PartitionName {
-    /// The id of its source.
+    /// The id of the partition's source.
     pub(crate) source: String,
     /// The file, queue or partition, as the source names it.
     pub(crate) partition: String,
@@ -23,7 +23,7 @@ pub(crate) struct PartitionName {
 
 #[derive(Default)]
 struct PartitionTable {
-    /// By id.
+    /// The partitions, indexed by id.
     names: Vec<PartitionName>,
     ids: foldhash::HashMap<PartitionName, u32>,
 }

@@ -3,6 +3,8 @@
 //! Names of types are left out, so renaming one is harmless. A part that cannot be explored without
 //! real data, such as `serde_json::Value` or text that is validated, shows as `?` and so does what
 //! follows it. Decoding every stored value at start is the second check.
+//!
+//! Checkpoints hold these descriptions, so the text for a given type must never change.
 
 use std::{any::type_name, fmt, marker::PhantomData};
 
@@ -14,6 +16,7 @@ use serde_reflection::{
 use super::Data;
 use crate::base::{Result, catch_panic};
 
+/// Describes `T`, as in `{id: u64, tags: [str]}`.
 pub(crate) fn shape_of<T: Data>() -> String {
     /// Puts `T` in the registry, where what was learnt of it survives a failure.
     #[derive(Deserialize)]
@@ -26,11 +29,13 @@ pub(crate) fn shape_of<T: Data>() -> String {
         let _ = tracer.trace_simple_type::<T>();
         let _ = tracer.trace_simple_type::<Root<T>>();
     });
-    Describer {
-        registry: &tracer.registry_unchecked(),
-        open: Vec::new(),
-    }
-    .named("$root")
+
+    let registry = tracer.registry_unchecked();
+    let mut describer = ShapeDescriber {
+        registry: &registry,
+        enclosing: Vec::new(),
+    };
+    describer.named("$root")
 }
 
 /// Reads a field that a stored type has gained since a release, and leaves it out of the type's
@@ -60,52 +65,55 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for AddedField<T> {
     }
 }
 
-fn is_added(format: &Format) -> bool {
+/// Whether a field is read by [`added_field`].
+fn is_added_field(format: &Format) -> bool {
     match format {
-        Format::Variable(known) => known.borrow().as_ref().is_some_and(is_added),
+        Format::Variable(variable) => variable.borrow().as_ref().is_some_and(is_added_field),
         Format::TypeName(name) => name.starts_with(concat!(module_path!(), "::AddedField<")),
         _ => false,
     }
 }
 
-struct Describer<'a> {
+struct ShapeDescriber<'a> {
     registry: &'a Registry,
     /// The types being described, to cut recursion short.
-    open: Vec<String>,
+    enclosing: Vec<String>,
 }
 
-impl Describer<'_> {
+impl ShapeDescriber<'_> {
     fn named(&mut self, name: &str) -> String {
-        let Some(container) = self
-            .registry
-            .get(name)
-            .filter(|_| !self.open.iter().any(|open| open == name))
-        else {
+        let is_recursive = self.enclosing.iter().any(|outer| outer == name);
+        if is_recursive {
+            return "?".into();
+        }
+        let Some(container) = self.registry.get(name) else {
             return "?".into();
         };
-        self.open.push(name.to_owned());
+
+        self.enclosing.push(name.to_owned());
         let shape = match container {
             ContainerFormat::UnitStruct => "()".into(),
             ContainerFormat::NewTypeStruct(inner) => self.format(inner),
             ContainerFormat::TupleStruct(items) => self.tuple(items),
             ContainerFormat::Struct(fields) => self.fields(fields),
             ContainerFormat::Enum(variants) => {
-                let variants = variants
+                let variants: Vec<_> = variants
                     .values()
-                    .map(|variant| format!("{}{}", variant.name, self.variant(&variant.value)));
-                format!("<{}>", variants.collect::<Vec<_>>().join(" | "))
+                    .map(|variant| format!("{}{}", variant.name, self.variant(&variant.value)))
+                    .collect();
+                format!("<{}>", variants.join(" | "))
             }
         };
-        self.open.pop();
+        self.enclosing.pop();
         shape
     }
 
     fn variant(&mut self, variant: &VariantFormat) -> String {
         match variant {
-            VariantFormat::Variable(known) => known
-                .borrow()
-                .as_ref()
-                .map_or("?".into(), |inner| self.variant(inner)),
+            VariantFormat::Variable(variable) => match &*variable.borrow() {
+                Some(inner) => self.variant(inner),
+                None => "?".into(),
+            },
             VariantFormat::Unit => String::new(),
             VariantFormat::NewType(inner) => format!("({})", self.format(inner)),
             VariantFormat::Tuple(items) => self.tuple(items),
@@ -115,7 +123,7 @@ impl Describer<'_> {
 
     /// Fields are stored by name, so their order does not matter.
     fn fields(&mut self, fields: &[Named<Format>]) -> String {
-        let original = fields.iter().filter(|field| !is_added(&field.value));
+        let original = fields.iter().filter(|field| !is_added_field(&field.value));
         let mut fields: Vec<_> = original
             .map(|field| format!("{}: {}", field.name, self.format(&field.value)))
             .collect();
@@ -124,22 +132,16 @@ impl Describer<'_> {
     }
 
     fn tuple(&mut self, items: &[Format]) -> String {
-        format!(
-            "({})",
-            items
-                .iter()
-                .map(|item| self.format(item))
-                .collect::<Vec<_>>()
-                .join(", ")
-        )
+        let items: Vec<_> = items.iter().map(|item| self.format(item)).collect();
+        format!("({})", items.join(", "))
     }
 
     fn format(&mut self, format: &Format) -> String {
         match format {
-            Format::Variable(known) => known
-                .borrow()
-                .as_ref()
-                .map_or("?".into(), |inner| self.format(inner)),
+            Format::Variable(variable) => match &*variable.borrow() {
+                Some(inner) => self.format(inner),
+                None => "?".into(),
+            },
             Format::TypeName(name) => self.named(name),
             Format::Unit => "()".into(),
             Format::Option(inner) => format!("option {}", self.format(inner)),
@@ -175,7 +177,7 @@ mod tests {
             at: Option<crate::base::Timestamp>,
         }
         #[derive(Serialize, Deserialize)]
-        struct Loose {
+        struct WithValue {
             id: u64,
             rest: serde_json::Value,
         }
@@ -188,7 +190,7 @@ mod tests {
             shape_of::<Tree>(),
             "{at: option i64, children: [?], name: str}"
         );
-        assert_eq!(shape_of::<Loose>(), "{id: u64, rest: ?}");
+        assert_eq!(shape_of::<WithValue>(), "{id: u64, rest: ?}");
     }
 
     #[test]
@@ -213,17 +215,14 @@ mod tests {
         };
         let mut bytes = Vec::new();
         crate::data::encode(&mut bytes, &(Released { id: 1 }, &later)).unwrap();
-        let read: (Later, Later) = crate::data::decode(&mut &bytes[..]).unwrap();
-        assert_eq!(
-            read,
-            (
-                Later {
-                    id: 1,
-                    name: None,
-                    counts: Vec::new()
-                },
-                later
-            )
-        );
+
+        let (old, new): (Later, Later) = crate::data::decode(&mut &bytes[..]).unwrap();
+        let with_defaults = Later {
+            id: 1,
+            name: None,
+            counts: Vec::new(),
+        };
+        assert_eq!(old, with_defaults);
+        assert_eq!(new, later);
     }
 }

@@ -1,4 +1,14 @@
 //! The times and the origin that travel beside each record.
+//!
+//! A stamp is three words, because every record has one. A record that was read from a source needs
+//! its origin, for dead letters. A *derived* record, made from several, needs the event time of its
+//! newest input, for latency. No record needs both, so they share the third word:
+//!
+//! ```text
+//!         bit 63 | bits 62 to 43 | bits 42 to 0
+//! read         0 | partition id  | offset
+//! derived      1 | milliseconds from the newest input to the record's time
+//! ```
 
 use serde::{Deserialize, Serialize};
 
@@ -11,17 +21,19 @@ pub struct Stamp {
     pub time: i64,
     /// When the newest of its inputs was read, in epoch microseconds.
     pub ingested: i64,
-    /// With [`DERIVED`] set, how far its newest input lies before `time`. Otherwise, place and
-    /// offset in a source.
+    /// The record's origin, or with [`DERIVED`] set, how far its newest input lies before `time`.
     trace: u64,
 }
 
+/// The bit of `trace` that says that a stamp has no origin.
 const DERIVED: u64 = 1 << 63;
 const OFFSET_BITS: u32 = 43;
 const OFFSET_MASK: u64 = (1 << OFFSET_BITS) - 1;
 
-/// How many partitions and files a run can tell apart in dead letters.
+/// The number of partitions and files that a run can tell apart in dead letters.
 pub(crate) const MAX_PARTITION_IDS: u32 = 1 << (63 - OFFSET_BITS);
+
+const MAX_SAMPLED_STAMPS: usize = 32;
 
 impl Stamp {
     /// The identity of [`merge`](Self::merge).
@@ -31,24 +43,44 @@ impl Stamp {
         trace: DERIVED,
     };
 
+    /// The stamp of a record that a source has read. It has no origin if the partition id or the
+    /// offset is too large for its bits.
     pub(crate) fn read_at(ingested: i64, partition_id: u32, offset: u64) -> Self {
-        let known = partition_id < MAX_PARTITION_IDS && offset <= OFFSET_MASK;
+        let origin_fits = partition_id < MAX_PARTITION_IDS && offset <= OFFSET_MASK;
+        let trace = if origin_fits {
+            u64::from(partition_id) << OFFSET_BITS | offset
+        } else {
+            DERIVED
+        };
         Self {
             time: i64::MIN,
             ingested,
-            trace: if known {
-                u64::from(partition_id) << OFFSET_BITS | offset
-            } else {
-                DERIVED
-            },
+            trace,
         }
+    }
+
+    /// The stamp of a record that was made from inputs of which the newest has the event time
+    /// `newest`.
+    #[inline]
+    fn derived(time: i64, newest: i64, ingested: i64) -> Self {
+        let distance = time.saturating_sub(newest).max(0) as u64;
+        Self {
+            time,
+            ingested,
+            trace: DERIVED | distance,
+        }
+    }
+
+    #[inline]
+    fn has_origin(self) -> bool {
+        self.trace & DERIVED == 0
     }
 
     /// The stamp of the record `records` further on in the same partition.
     #[inline]
     #[must_use]
     pub fn advanced(self, records: u64) -> Self {
-        if self.trace & DERIVED == 0 {
+        if self.has_origin() {
             Self {
                 trace: self.trace + records,
                 ..self
@@ -58,13 +90,15 @@ impl Stamp {
         }
     }
 
-    /// The place and offset where the record was read, unless it was made from several.
+    /// The partition id and the offset at which the record was read, unless it was made from
+    /// several.
     pub fn origin(self) -> Option<(u32, u64)> {
-        (self.trace & DERIVED == 0)
-            .then_some(((self.trace >> OFFSET_BITS) as u32, self.trace & OFFSET_MASK))
+        let partition_id = (self.trace >> OFFSET_BITS) as u32;
+        let offset = self.trace & OFFSET_MASK;
+        self.has_origin().then_some((partition_id, offset))
     }
 
-    /// The same, read at another place.
+    /// The same stamp, with another partition id.
     pub(crate) fn in_partition(self, partition_id: u32) -> Self {
         Self {
             time: self.time,
@@ -72,6 +106,7 @@ impl Stamp {
         }
     }
 
+    /// The stamp's raw form, which keeps the origin, for another node.
     pub(crate) fn to_words(self) -> [i64; 3] {
         [self.time, self.ingested, self.trace as i64]
     }
@@ -87,7 +122,7 @@ impl Stamp {
     /// The event time of the newest record that went into this one.
     #[inline]
     pub fn newest(self) -> i64 {
-        if self.trace & DERIVED == 0 {
+        if self.has_origin() {
             self.time
         } else {
             self.time.saturating_sub((self.trace & !DERIVED) as i64)
@@ -98,35 +133,31 @@ impl Stamp {
     #[inline]
     #[must_use]
     pub fn merge(self, other: Self) -> Self {
-        (
-            self.time.max(other.time),
-            self.newest().max(other.newest()),
-            self.ingested.max(other.ingested),
-        )
-            .into()
+        let time = self.time.max(other.time);
+        let newest = self.newest().max(other.newest());
+        let ingested = self.ingested.max(other.ingested);
+        Self::derived(time, newest, ingested)
     }
 
-    /// The same inputs, standing at `time`, as a window's result stands at the window's last
-    /// instant.
+    /// The stamp of a record with the same inputs and the event time `time`. A window's result, for
+    /// example, has the time of the window's last instant.
     #[inline]
     #[must_use]
     pub fn at(self, time: i64) -> Self {
-        (time, self.newest(), self.ingested).into()
+        Self::derived(time, self.newest(), self.ingested)
     }
 }
 
+/// Makes a stamp from its stored form: the event time, that of the newest input, and the ingestion
+/// time.
 impl From<(i64, i64, i64)> for Stamp {
     #[inline]
     fn from((time, newest, ingested): (i64, i64, i64)) -> Self {
-        Self {
-            time,
-            ingested,
-            trace: DERIVED | time.saturating_sub(newest).max(0) as u64,
-        }
+        Self::derived(time, newest, ingested)
     }
 }
 
-/// Places are numbered anew in each run, so a stored stamp leaves its origin behind.
+/// The stored form leaves the origin out, because partitions are numbered anew in each run.
 impl From<Stamp> for (i64, i64, i64) {
     fn from(stamp: Stamp) -> Self {
         (stamp.time, stamp.newest(), stamp.ingested)
@@ -135,11 +166,8 @@ impl From<Stamp> for (i64, i64, i64) {
 
 /// At most 32 stamps, evenly spread, from which latencies are measured.
 pub fn sample(stamps: &[Stamp]) -> Vec<Stamp> {
-    stamps
-        .iter()
-        .copied()
-        .step_by(stamps.len().div_ceil(32).max(1))
-        .collect()
+    let step = stamps.len().div_ceil(MAX_SAMPLED_STAMPS).max(1);
+    stamps.iter().copied().step_by(step).collect()
 }
 
 #[cfg(test)]
@@ -154,14 +182,9 @@ mod tests {
         };
         assert_eq!(read(5, 1).advanced(1).origin(), Some((3, 42)));
         let result = Stamp::NONE.merge(read(-5, 9)).merge(read(-2, 7)).at(59);
-        assert_eq!(
-            (
-                result.time,
-                result.newest(),
-                result.ingested,
-                result.origin()
-            ),
-            (59, -2, 9, None)
-        );
+        assert_eq!(result.time, 59);
+        assert_eq!(result.newest(), -2);
+        assert_eq!(result.ingested, 9);
+        assert_eq!(result.origin(), None);
     }
 }

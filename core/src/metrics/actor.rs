@@ -19,7 +19,7 @@ pub(crate) enum Activity {
     Busy,
     /// Waiting for credit.
     Blocked,
-    /// Waiting for input, or for its turn on the thread.
+    /// Waiting for input, or for the thread.
     Idle,
 }
 
@@ -45,29 +45,37 @@ impl From<InputProgress> for (u64, u64) {
     }
 }
 
+/// The counters of one operator instance.
 pub(crate) struct ActorMetrics {
     pub(crate) records_in: AtomicU64,
     pub(crate) records_out: AtomicU64,
     /// Lines that a source counted as records and a decoder found to be none, such as blank ones.
     pub(crate) ignored: AtomicU64,
+    /// The number of records that were found late.
     pub(crate) late: AtomicU64,
+    /// The number of records that became dead letters for any other reason.
     pub(crate) dead: AtomicU64,
     pub(crate) watermark: AtomicI64,
+    /// The size of the actor's state in the latest checkpoint.
     pub(crate) state_bytes: AtomicU64,
     /// For a connector: the error after which it is reconnecting.
     pub(crate) outage: Mutex<Option<String>>,
-    /// For a source that knows its size: how much is read, and of how much.
+    /// For a source that knows its input's size: how much of that it has read.
     pub(crate) progress: Mutex<Option<InputProgress>>,
+    /// For a journaled source: what it has written to its journal.
     pub(crate) journal: Mutex<Option<JournalStats>>,
-    /// For a sink.
+    /// For a sink: how long records took to reach it.
     pub(crate) latencies: Mutex<Option<Latencies>>,
     time: Mutex<TimeSpent>,
 }
 
 struct TimeSpent {
-    now: Activity,
-    /// `None` in the copy that a pipeline's leader keeps, where time passes only as it is told.
+    /// What the actor is doing.
+    activity: Activity,
+    /// When the current activity began. It is `None` in the leader's copy, where time passes only
+    /// as workers report it.
     since: Option<Instant>,
+    /// The time spent before the current activity, indexed by [`Activity`].
     total: [Duration; 3],
 }
 
@@ -85,39 +93,44 @@ impl Default for ActorMetrics {
             state_bytes: 0.into(),
             progress: None.into(),
             latencies: None.into(),
-            time: TimeSpent {
-                now: Activity::Idle,
+            time: Mutex::new(TimeSpent {
+                activity: Activity::Idle,
                 since: Some(Instant::now()),
                 total: Default::default(),
-            }
-            .into(),
+            }),
         }
     }
 }
 
 impl ActorMetrics {
+    /// Counts records that the actor has sent.
     pub(crate) fn add_out(&self, records: u64) {
         self.records_out.fetch_add(records, Relaxed);
     }
 
-    /// Starts counting time towards `activity`, and returns the one before.
+    /// Starts counting time towards `activity`, and returns the activity before.
     pub(crate) fn begin(&self, activity: Activity) -> Activity {
         let time = &mut *self.time.lock();
         let now = Instant::now();
-        time.total[time.now as usize] += now - time.since.replace(now).unwrap_or(now);
-        std::mem::replace(&mut time.now, activity)
+        if let Some(since) = time.since {
+            time.total[time.activity as usize] += now - since;
+        }
+        time.since = Some(now);
+        std::mem::replace(&mut time.activity, activity)
     }
 
-    /// Adds time that the actor has spent on another node.
-    pub(crate) fn add_time(&self, spent: [Duration; 3], now: Activity) {
+    /// Adds the busy, blocked and idle time that the actor has spent on another node, and notes
+    /// what it is doing there.
+    pub(crate) fn add_time(&self, spent: [Duration; 3], activity: Activity) {
         let time = &mut *self.time.lock();
         for (total, spent) in time.total.iter_mut().zip(spent) {
             *total += spent;
         }
-        time.now = now;
+        time.activity = activity;
         time.since = None;
     }
 
+    /// The counters that only rise, in the order in which workers report them.
     pub(crate) fn counters(&self) -> [&AtomicU64; 5] {
         [
             &self.records_in,
@@ -129,14 +142,16 @@ impl ActorMetrics {
     }
 
     pub(crate) fn activity(&self) -> Activity {
-        self.time.lock().now
+        self.time.lock().activity
     }
 
     /// Busy, blocked and idle time, up to this moment.
     pub(crate) fn time_spent(&self) -> [Duration; 3] {
         let time = self.time.lock();
         let mut total = time.total;
-        total[time.now as usize] += time.since.map_or(Duration::ZERO, |since| since.elapsed());
+        if let Some(since) = time.since {
+            total[time.activity as usize] += since.elapsed();
+        }
         total
     }
 }

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{base::NO_TIME, data::Stamp};
 
-/// Durations in nanoseconds, to two significant digits.
+/// A histogram of durations in nanoseconds, to two significant digits. It is serialised as pairs of
+/// a duration and its count.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(from = "Vec<(u64, u64)>", into = "Vec<(u64, u64)>")]
 pub struct Durations(Histogram<u64>);
@@ -39,6 +40,8 @@ impl Default for Durations {
 }
 
 impl Durations {
+    /// Adds `count` durations of `nanos`. A negative one, as from clocks that disagree, counts as
+    /// zero.
     pub(crate) fn record(&mut self, nanos: i64, count: u64) {
         // The histogram grows to hold any value up to `i64::MAX / 2`, which is 146 years.
         let _ = self.0.record_n(nanos.clamp(0, i64::MAX / 2) as u64, count);
@@ -49,35 +52,38 @@ impl Durations {
         let _ = self.0.add(&other.0);
     }
 
-    /// Those that came after `earlier` was copied from it.
+    /// The durations that were added after `earlier` was copied from this histogram. If `earlier`
+    /// is not such a copy, that is all of them.
     #[must_use]
     pub fn since(&self, earlier: &Self) -> Self {
         let mut later = self.clone();
-        if later.0.subtract(&earlier.0).is_ok() {
-            later
-        } else {
-            self.clone()
+        match later.0.subtract(&earlier.0) {
+            Ok(()) => later,
+            Err(_) => self.clone(),
         }
     }
 
-    /// How many were no longer than `limit`.
+    /// The number of durations that were no longer than `limit`.
     pub fn count_within(&self, limit: Duration) -> u64 {
-        self.0
-            .count_between(0, limit.as_nanos().try_into().unwrap_or(u64::MAX))
+        let nanos = limit.as_nanos().try_into().unwrap_or(u64::MAX);
+        self.0.count_between(0, nanos)
     }
 
-    /// `None` if there are none.
+    /// A summary of the durations, or `None` if there are none.
     pub fn percentiles(&self) -> Option<Percentiles> {
+        if self.0.is_empty() {
+            return None;
+        }
+
         let at = |quantile| Duration::from_nanos(self.0.value_at_quantile(quantile));
-        let percentiles = || Percentiles {
+        Some(Percentiles {
             count: self.0.len(),
             mean: Duration::from_nanos(self.0.mean() as u64),
             p50: at(0.5),
             p99: at(0.99),
             p999: at(0.999),
             max: at(1.0),
-        };
-        (!self.0.is_empty()).then(percentiles)
+        })
     }
 }
 
@@ -85,7 +91,7 @@ impl Durations {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Percentiles {
-    /// How many there were.
+    /// The number of durations.
     pub count: u64,
     /// Their mean.
     pub mean: Duration,
@@ -102,9 +108,9 @@ pub struct Percentiles {
 /// How long results took to reach the sinks.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Latencies {
-    /// From the event time of their newest input.
+    /// The time since the event time of each result's newest input.
     pub event_time: Durations,
-    /// From when that was read.
+    /// The time since each result's newest input was read.
     pub processing_time: Durations,
 }
 
@@ -112,21 +118,19 @@ impl Latencies {
     /// Counts `records` records that reached the sink at `now` (epoch microseconds), from a sample
     /// of their stamps.
     pub(crate) fn record(&mut self, sample: &[Stamp], records: u64, now: i64) {
-        let size = sample.len() as u64;
+        let nanos_since = |micros: i64| now.saturating_sub(micros).saturating_mul(1000);
+        let sample_size = sample.len() as u64;
+
         for (index, stamp) in (0..).zip(sample) {
-            let share = records * (index + 1) / size - records * index / size;
+            // Each stamp stands for an equal number of records, rounded so that the total is exact.
+            let weight = records * (index + 1) / sample_size - records * index / sample_size;
             if stamp.ingested != NO_TIME {
-                self.processing_time.record(
-                    now.saturating_sub(stamp.ingested).saturating_mul(1000),
-                    share,
-                );
+                self.processing_time
+                    .record(nanos_since(stamp.ingested), weight);
             }
             if stamp.newest() != NO_TIME {
-                self.event_time.record(
-                    now.saturating_sub(stamp.newest().saturating_mul(1000))
-                        .saturating_mul(1000),
-                    share,
-                );
+                let newest_micros = stamp.newest().saturating_mul(1000);
+                self.event_time.record(nanos_since(newest_micros), weight);
             }
         }
     }

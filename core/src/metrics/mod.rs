@@ -1,4 +1,8 @@
 //! What actors count as they work, and what an observer sees of it.
+//!
+//! Actors only add to counters. An observer reads them from its own thread, so observing never
+//! waits for an actor. In a cluster, workers send the changes of their counters to the leader,
+//! which keeps a copy of each.
 
 mod actor;
 mod latency;

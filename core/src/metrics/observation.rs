@@ -22,7 +22,7 @@ pub enum State {
     Stopping,
     /// Stopped on request.
     Stopped,
-    /// Its input has ended, and all output is committed.
+    /// The input has ended, and all output is committed.
     Finished,
     /// Ended by an error.
     Failed,
@@ -34,9 +34,9 @@ pub enum State {
 pub struct Observation {
     /// The pipeline's name.
     pub name: String,
-    /// Where it is in its life.
+    /// Where the pipeline is in its life.
     pub state: State,
-    /// How long it has been running.
+    /// How long the pipeline has been running.
     pub elapsed: Duration,
     /// Records of this run, each counted once however often it was replayed.
     pub totals: Totals,
@@ -54,19 +54,19 @@ pub struct Observation {
     pub resumed_from: Option<u64>,
     /// The latest 100 checkpoints written, oldest first.
     pub checkpoints: Vec<CheckpointStats>,
-    /// How many this run has written.
+    /// The number of checkpoints that this run has written.
     pub checkpoint_count: u64,
-    /// Those of the sources that cannot rewind.
+    /// The journals of the sources that cannot rewind.
     pub journals: Vec<JournalStats>,
     /// The operator that the checkpoint under way is waiting for, once that checkpoint is slow.
     pub checkpoint_held_by: Option<String>,
     /// The latest 100 restarts, oldest first.
     pub restarts: Vec<Restart>,
-    /// In a cluster, how often it went back to a checkpoint because a node, etcd or the store was
-    /// lost.
+    /// In a cluster, how often the pipeline went back to a checkpoint because a node, etcd or the
+    /// store was lost.
     pub failovers: u64,
-    /// What holds it up: a server that a connector has lost, a hung actor, or in a cluster the
-    /// cause of its failovers or what keeps it from being deployed.
+    /// What holds the pipeline up: a server that a connector has lost, a hung actor, or in a
+    /// cluster the cause of its failovers or what keeps it from being deployed.
     pub waiting_for: Option<String>,
     /// The metrics that the user defined.
     pub metrics: Vec<Metric>,
@@ -76,17 +76,18 @@ pub struct Observation {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Totals {
-    /// Read by sources.
+    /// Records read by sources.
     pub records_in: u64,
-    /// Given to sinks, dead letters apart.
+    /// Records given to sinks, dead letters apart.
     pub records_out: u64,
-    /// Found late, whether they became dead letters or a side output.
+    /// Records found late, whether they became dead letters or a side output.
     pub late: u64,
-    /// Made dead letters for any other reason.
+    /// Records that became dead letters for any other reason.
     pub dead: u64,
 }
 
 impl Totals {
+    /// Applies `by` to each pair of counts.
     pub(crate) fn combine(self, other: Self, by: fn(u64, u64) -> u64) -> Self {
         Self {
             records_in: by(self.records_in, other.records_in),
@@ -101,13 +102,13 @@ impl Totals {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct ActorStats {
-    /// `operator/instance`.
+    /// The actor's id: `operator/instance`.
     pub id: String,
     /// The operator's id.
     pub operator: String,
     /// Which of the operator's instances this is, from 0.
     pub instance: usize,
-    /// In a cluster, the node that it is on.
+    /// In a cluster, the node that the actor is on.
     pub node: Option<String>,
     /// Records received.
     pub records_in: u64,
@@ -123,13 +124,13 @@ pub struct ActorStats {
     pub blocked: Duration,
     /// Time spent waiting for input, or for the thread.
     pub idle: Duration,
-    /// Batches in its incoming channels.
+    /// Batches in the actor's incoming channels.
     pub queue_depth: u32,
-    /// No record older than this will come.
+    /// The actor's watermark. No record older than this will come.
     pub watermark: Option<Timestamp>,
     /// How often its operator has caused a restart in this run.
     pub restarts: u64,
-    /// Whether it is a connector that has lost its server.
+    /// Whether the actor is a connector that has lost its server.
     pub reconnecting: bool,
     /// The size of its state in the latest checkpoint.
     pub state_bytes: u64,
@@ -159,11 +160,11 @@ pub struct ChannelStats {
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct CheckpointStats {
-    /// Its number.
+    /// The checkpoint's number.
     pub id: u64,
-    /// When it was published.
+    /// When the checkpoint was published.
     pub at: Timestamp,
-    /// The time from its start to then.
+    /// The time from its start until it was published.
     pub took: Duration,
     /// The size of its state, without the files on disk that it shares with the one before.
     pub bytes: u64,
@@ -175,9 +176,9 @@ pub struct CheckpointStats {
 pub struct JournalStats {
     /// The source's id.
     pub source: String,
-    /// Batches.
+    /// The number of batches written.
     pub entries: u64,
-    /// Their size.
+    /// The size of those batches.
     pub bytes: u64,
     /// The time spent writing and syncing them.
     pub took: Duration,
@@ -193,7 +194,7 @@ pub struct Restart {
     pub at: Timestamp,
     /// The id of the operator that failed. `None` for a failover in a cluster.
     pub operator: Option<String>,
-    /// Why.
+    /// The failure's message.
     pub cause: String,
     /// Whether the whole pipeline went back to a checkpoint. Otherwise one connector was restarted
     /// alone.

@@ -1,4 +1,6 @@
-//! Metrics that users define.
+//! Metrics that users define: counters, gauges and timers, each with a name.
+//!
+//! A metric is a handle that closures clone, so all instances in one process share its value.
 
 use std::{
     collections::BTreeMap,
@@ -55,9 +57,8 @@ pub struct Timer(Arc<Mutex<Durations>>);
 impl Timer {
     /// Adds one duration.
     pub fn record(&self, duration: Duration) {
-        self.0
-            .lock()
-            .record(duration.as_nanos().try_into().unwrap_or(i64::MAX), 1);
+        let nanos = duration.as_nanos().try_into().unwrap_or(i64::MAX);
+        self.0.lock().record(nanos, 1);
     }
 
     /// Runs `work`, and adds the time it took.
@@ -78,9 +79,9 @@ impl Timer {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Metric {
-    /// The name it was made with.
+    /// The name that the metric was made with.
     pub name: String,
-    /// Its reading.
+    /// The metric's reading.
     pub value: MetricValue,
 }
 
@@ -89,11 +90,11 @@ pub struct Metric {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum MetricValue {
-    /// Of a [`Counter`].
+    /// The count of a [`Counter`].
     Counter(u64),
-    /// Of a [`Gauge`].
+    /// The value of a [`Gauge`].
     Gauge(f64),
-    /// Of a [`Timer`].
+    /// The summary of a [`Timer`], or `None` if it has no durations yet.
     Timer(Option<Percentiles>),
 }
 
@@ -104,6 +105,24 @@ enum AnyMetric {
     Timer(Timer),
 }
 
+impl AnyMetric {
+    fn raw_value(&self) -> RawMetric {
+        match self {
+            Self::Counter(counter) => RawMetric::Counter(counter.get()),
+            Self::Gauge(gauge) => RawMetric::Gauge(gauge.get()),
+            Self::Timer(timer) => RawMetric::Timer(timer.0.lock().clone()),
+        }
+    }
+
+    fn value(&self) -> MetricValue {
+        match self {
+            Self::Counter(counter) => MetricValue::Counter(counter.get()),
+            Self::Gauge(gauge) => MetricValue::Gauge(gauge.get()),
+            Self::Timer(timer) => MetricValue::Timer(timer.get()),
+        }
+    }
+}
+
 /// A metric's value on one node, or how that has changed.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum RawMetric {
@@ -112,96 +131,74 @@ pub(crate) enum RawMetric {
     Timer(Durations),
 }
 
+impl RawMetric {
+    /// The change from `before` to this value. A gauge that this node has not changed has none, so
+    /// that it does not overwrite what another node has set.
+    fn change_since(self, before: Option<Self>) -> Option<Self> {
+        match (before, self) {
+            (Some(Self::Counter(before)), Self::Counter(now)) => {
+                Some(Self::Counter(now.wrapping_sub(before)))
+            }
+            (Some(Self::Timer(before)), Self::Timer(now)) => Some(Self::Timer(now.since(&before))),
+            (Some(Self::Gauge(before)), Self::Gauge(now)) if before.to_bits() == now.to_bits() => {
+                None
+            }
+            (None, Self::Gauge(0.0)) => None,
+            (_, now) => Some(now),
+        }
+    }
+}
+
+/// The metrics of one pipeline, by name.
 #[derive(Default)]
 pub(crate) struct UserMetrics(BTreeMap<String, AnyMetric>);
 
 impl UserMetrics {
-    fn find<M>(
-        &mut self,
-        name: &str,
-        new: AnyMetric,
-        unwrap: impl FnOnce(AnyMetric) -> Option<M>,
-    ) -> Result<M> {
-        let valid = name.starts_with(|c: char| c.is_ascii_lowercase())
-            && name.len() <= 100
-            && name
-                .bytes()
-                .all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == b'_');
-        if !valid {
-            return Err(Error::usage(format!(
-                "{name:?} cannot name a metric; use up to 100 of a-z, 0-9 and `_`, beginning \
-                 with a letter"
-            )));
-        }
-        unwrap(self.0.entry(name.to_owned()).or_insert(new).clone()).ok_or_else(|| {
-            Error::usage(format!(
-                "two metrics of different kinds are named `{name}`; rename one"
-            ))
-        })
+    /// The metric with this name, which is `new` if there was none. It may be of another kind than
+    /// `new`.
+    fn get_or_insert(&mut self, name: &str, new: AnyMetric) -> Result<&AnyMetric> {
+        check_metric_name(name)?;
+        Ok(self.0.entry(name.to_owned()).or_insert(new))
     }
 
     pub(crate) fn counter(&mut self, name: &str) -> Result<Counter> {
-        self.find(name, AnyMetric::Counter(Counter::default()), |metric| {
-            if let AnyMetric::Counter(it) = metric {
-                Some(it)
-            } else {
-                None
-            }
-        })
+        match self.get_or_insert(name, AnyMetric::Counter(Counter::default()))? {
+            AnyMetric::Counter(counter) => Ok(counter.clone()),
+            _ => Err(kind_conflict(name)),
+        }
     }
 
     pub(crate) fn gauge(&mut self, name: &str) -> Result<Gauge> {
-        self.find(name, AnyMetric::Gauge(Gauge::default()), |metric| {
-            if let AnyMetric::Gauge(it) = metric {
-                Some(it)
-            } else {
-                None
-            }
-        })
+        match self.get_or_insert(name, AnyMetric::Gauge(Gauge::default()))? {
+            AnyMetric::Gauge(gauge) => Ok(gauge.clone()),
+            _ => Err(kind_conflict(name)),
+        }
     }
 
     pub(crate) fn timer(&mut self, name: &str) -> Result<Timer> {
-        self.find(name, AnyMetric::Timer(Timer::default()), |metric| {
-            if let AnyMetric::Timer(it) = metric {
-                Some(it)
-            } else {
-                None
-            }
-        })
+        match self.get_or_insert(name, AnyMetric::Timer(Timer::default()))? {
+            AnyMetric::Timer(timer) => Ok(timer.clone()),
+            _ => Err(kind_conflict(name)),
+        }
     }
 
-    /// What has changed since `last_reported`, which is brought up to date.
+    /// The changes since `last_reported`, for the leader. `last_reported` is brought up to date.
     pub(crate) fn changes(
         &self,
         last_reported: &mut BTreeMap<String, RawMetric>,
     ) -> Vec<(String, RawMetric)> {
-        let change = |(name, metric): (&String, &AnyMetric)| {
-            let now = match metric {
-                AnyMetric::Counter(counter) => RawMetric::Counter(counter.get()),
-                AnyMetric::Gauge(gauge) => RawMetric::Gauge(gauge.get()),
-                AnyMetric::Timer(timer) => RawMetric::Timer(timer.0.lock().clone()),
-            };
-            let change = match (last_reported.insert(name.clone(), now.clone()), now) {
-                (Some(RawMetric::Counter(before)), RawMetric::Counter(now)) => {
-                    RawMetric::Counter(now.wrapping_sub(before))
-                }
-                (Some(RawMetric::Timer(before)), RawMetric::Timer(now)) => {
-                    RawMetric::Timer(now.since(&before))
-                }
-                (Some(RawMetric::Gauge(before)), RawMetric::Gauge(now))
-                    if before.to_bits() == now.to_bits() =>
-                {
-                    return None;
-                }
-                (None, RawMetric::Gauge(0.0)) => return None,
-                (_, now) => now,
-            };
-            Some((name.clone(), change))
-        };
-        self.0.iter().filter_map(change).collect()
+        let mut changes = Vec::new();
+        for (name, metric) in &self.0 {
+            let now = metric.raw_value();
+            let before = last_reported.insert(name.clone(), now.clone());
+            if let Some(change) = now.change_since(before) {
+                changes.push((name.clone(), change));
+            }
+        }
+        changes
     }
 
-    /// Takes in another node's change. A gauge shows the latest that any node has set.
+    /// Applies a change from another node. A gauge shows the latest value that any node has set.
     pub(crate) fn apply(&self, name: &str, change: &RawMetric) {
         match (self.0.get(name), change) {
             (Some(AnyMetric::Counter(counter)), RawMetric::Counter(more)) => counter.add(*more),
@@ -212,17 +209,29 @@ impl UserMetrics {
     }
 
     pub(crate) fn read(&self) -> Vec<Metric> {
-        let read = |(name, metric): (&String, &AnyMetric)| {
-            let value = match metric {
-                AnyMetric::Counter(counter) => MetricValue::Counter(counter.get()),
-                AnyMetric::Gauge(gauge) => MetricValue::Gauge(gauge.get()),
-                AnyMetric::Timer(timer) => MetricValue::Timer(timer.get()),
-            };
-            Metric {
+        self.0
+            .iter()
+            .map(|(name, metric)| Metric {
                 name: name.clone(),
-                value,
-            }
-        };
-        self.0.iter().map(read).collect()
+                value: metric.value(),
+            })
+            .collect()
     }
+}
+
+fn check_metric_name(name: &str) -> Result {
+    let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_';
+    let starts_with_letter = name.starts_with(|c: char| c.is_ascii_lowercase());
+    if starts_with_letter && name.len() <= 100 && name.chars().all(is_allowed) {
+        return Ok(());
+    }
+    Err(Error::usage(format!(
+        "{name:?} cannot name a metric; use up to 100 of a-z, 0-9 and `_`, beginning with a letter"
+    )))
+}
+
+fn kind_conflict(name: &str) -> Error {
+    Error::usage(format!(
+        "two metrics of different kinds are named `{name}`; rename one"
+    ))
 }

@@ -7,7 +7,7 @@ use crate::base::{Clock, Executor, StartFn, with_executor};
 /// Starts everything on the caller's `LocalSet`. Work that went to another thread would escape the
 /// paused clock, and could end in a different order each time.
 pub(super) struct SameThreadExecutor {
-    /// Without one, each job's clock reads zero when the job starts.
+    /// The clock for all jobs. Without one, each job's clock reads zero when the job starts.
     pub(super) clock: Option<Clock>,
 }
 

@@ -21,7 +21,7 @@ use crate::{
     plan::{OperatorRole, OperatorSpec},
 };
 
-/// `None` ends the input.
+/// Carries what a test feeds to its source. `None` ends the input.
 type Sender<S> = UnboundedSender<Option<S>>;
 type Receiver<S> = UnboundedReceiver<Option<S>>;
 
@@ -29,27 +29,23 @@ impl TestKit {
     fn input_sender<S: 'static>(&self) -> (InputSender<S>, Receiver<S>) {
         let (sender, receiver) = unbounded_channel();
         let closer = sender.clone();
-        self.test_runtime
-            .closers
-            .borrow_mut()
-            .push(Box::new(move || drop(closer.send(None))));
-        (
-            InputSender {
-                sender,
-                test_runtime: self.test_runtime.clone(),
-            },
-            receiver,
-        )
+        // Sending fails only if the source has ended already.
+        let close = move || drop(closer.send(None));
+        self.test_runtime.closers.borrow_mut().push(Box::new(close));
+
+        let input_sender = InputSender {
+            sender,
+            test_runtime: self.test_runtime.clone(),
+        };
+        (input_sender, receiver)
     }
 
     /// A live source like any other, for a pipeline that needs no event time or calls `event_time`
     /// itself.
     pub fn input<T: Data>(&self, id: &str) -> (TestInput<T>, Stream<T>) {
         let (input_sender, receiver) = self.input_sender();
-        (
-            TestInput(input_sender),
-            self.source(id, ManualSource(receiver)),
-        )
+        let stream = self.source(id, ManualSource(receiver));
+        (TestInput(input_sender), stream)
     }
 
     /// A source whose event times and watermarks the test gives.
@@ -60,18 +56,17 @@ impl TestKit {
             .id(id)
             .single()
             .role(OperatorRole::TimedSource);
-        let make = move |setup: &Setup| {
+        let factory = move |setup: &Setup| {
             Ok(TimedSourceOperator {
                 steps: steps.clone(),
                 next: None,
                 out: setup.output(0),
-                grace: setup.grace(),
+                watermark_lag: setup.grace(),
             })
         };
-        (
-            TimedInput(input_sender),
-            OperatorBuilder::add(self, spec, make).output("out"),
-        )
+
+        let stream = OperatorBuilder::add(self, spec, factory).output("out");
+        (TimedInput(input_sender), stream)
     }
 }
 
@@ -81,6 +76,7 @@ struct InputSender<S> {
 }
 
 impl<S> InputSender<S> {
+    /// Sends a step to a pipeline that is at rest, and returns when it is at rest again.
     #[track_caller]
     fn send(&self, step: Option<S>) {
         self.test_runtime.run_until_idle();
@@ -90,7 +86,14 @@ impl<S> InputSender<S> {
 }
 
 /// Feeds [`TestKit::input`].
-pub struct TestInput<T>(InputSender<(Option<String>, Vec<T>)>);
+pub struct TestInput<T>(InputSender<ManualRead<T>>);
+
+/// What one read of a [`ManualSource`] gives.
+struct ManualRead<T> {
+    /// The partition of these records and of later ones, if it changes.
+    partition: Option<String>,
+    records: Vec<T>,
+}
 
 impl<T> TestInput<T> {
     /// Sends one record.
@@ -102,16 +105,19 @@ impl<T> TestInput<T> {
     /// Sends records together, as one read.
     #[track_caller]
     pub fn send_all(&self, records: impl IntoIterator<Item = T>) {
-        self.0.send(Some((None, records.into_iter().collect())));
+        self.0.send(Some(ManualRead {
+            partition: None,
+            records: records.into_iter().collect(),
+        }));
     }
 
     /// Sends records in a partition, which is then the one that later records go to.
     #[track_caller]
     pub fn send_to(&self, partition: &str, records: impl IntoIterator<Item = T>) {
-        self.0.send(Some((
-            Some(partition.to_owned()),
-            records.into_iter().collect(),
-        )));
+        self.0.send(Some(ManualRead {
+            partition: Some(partition.to_owned()),
+            records: records.into_iter().collect(),
+        }));
     }
 
     /// Ends this input.
@@ -121,20 +127,21 @@ impl<T> TestInput<T> {
     }
 }
 
-struct ManualSource<T>(Receiver<(Option<String>, Vec<T>)>);
+struct ManualSource<T>(Receiver<ManualRead<T>>);
 
 impl<T: Data> Source for ManualSource<T> {
     type Record = T;
     type Position = ();
 
     async fn read(&mut self, out: &mut Outbox<T>) -> Result<SourceStatus> {
-        let Some((partition, records)) = self.0.recv().await.flatten() else {
+        let Some(read) = self.0.recv().await.flatten() else {
             return Ok(SourceStatus::End);
         };
-        for name in partition.iter() {
-            out.partition(name);
+
+        if let Some(partition) = &read.partition {
+            out.partition(partition);
         }
-        for record in records {
+        for record in read.records {
             out.push(record);
         }
         Ok(SourceStatus::More)
@@ -147,7 +154,7 @@ impl<T: Data> Source for ManualSource<T> {
 pub struct TimedInput<T>(InputSender<TimedStep<T>>);
 
 enum TimedStep<T> {
-    Record(i64, T),
+    Record { time: i64, record: T },
     Watermark(i64),
 }
 
@@ -156,16 +163,16 @@ impl<T> TimedInput<T> {
     /// allows, is late.
     #[track_caller]
     pub fn send(&self, time: impl Into<Timestamp>, record: T) {
-        self.0
-            .send(Some(TimedStep::Record(time.into().millis(), record)));
+        let time = time.into().millis();
+        self.0.send(Some(TimedStep::Record { time, record }));
     }
 
     /// Says that no record older than `time` will come on time, which closes the windows that end
     /// by then.
     #[track_caller]
     pub fn watermark(&self, time: impl Into<Timestamp>) {
-        self.0
-            .send(Some(TimedStep::Watermark(time.into().millis())));
+        let time = time.into().millis();
+        self.0.send(Some(TimedStep::Watermark(time)));
     }
 
     /// Ends this input.
@@ -175,11 +182,33 @@ impl<T> TimedInput<T> {
     }
 }
 
+/// The operator of [`TestKit::timed_input`], which is a source and a watermark assigner in one.
 struct TimedSourceOperator<T> {
+    /// The test's steps. They are shared, because a restart makes a new operator.
     steps: Arc<Mutex<Receiver<TimedStep<T>>>>,
+    /// The step that `poll_wake` has received for `on_wake`, or `None` at the end of input.
     next: Option<TimedStep<T>>,
     out: Output<T>,
-    grace: i64,
+    /// How far the watermark is held back for windows that allow lateness, in milliseconds.
+    watermark_lag: i64,
+}
+
+impl<T: Data> TimedSourceOperator<T> {
+    /// Emits a record, or makes it a dead letter if its time is out of range or late.
+    async fn emit(&self, time: i64, record: T, cx: &Context) -> Result {
+        let stamp = Stamp::from((time, time, cx.clock().micros()));
+        if !(Timestamp::MIN..=Timestamp::MAX).contains(&time.into()) {
+            let reason = "its time is outside the years 1 to 9998";
+            return cx.dead_letter(&record, stamp, reason).await;
+        }
+        if time < cx.watermark() {
+            let reason = "late: behind the watermark";
+            return cx.dead_letter_late(&record, stamp, reason).await;
+        }
+
+        self.out.emit(record, stamp).await;
+        Ok(())
+    }
 }
 
 #[async_trait(?Send)]
@@ -189,30 +218,17 @@ impl<T: Data> Operator for TimedSourceOperator<T> {
     }
 
     fn poll_wake(&mut self, task: &mut task::Context<'_>, _: &Context) -> Poll<()> {
-        self.steps
-            .lock()
-            .poll_recv(task)
-            .map(|step| self.next = step.flatten())
+        let received = task::ready!(self.steps.lock().poll_recv(task));
+        self.next = received.flatten();
+        Poll::Ready(())
     }
 
     async fn on_wake(&mut self, cx: &Context) -> Result {
         match self.next.take() {
-            Some(TimedStep::Record(time, record)) => {
-                let stamp = Stamp::from((time, time, cx.clock().micros()));
-                if !(Timestamp::MIN..=Timestamp::MAX).contains(&time.into()) {
-                    return cx
-                        .dead_letter(&record, stamp, "its time is outside the years 1 to 9998")
-                        .await;
-                }
-                if time < cx.watermark() {
-                    return cx
-                        .dead_letter_late(&record, stamp, "late: behind the watermark")
-                        .await;
-                }
-                self.out.emit(record, stamp).await;
-            }
+            Some(TimedStep::Record { time, record }) => self.emit(time, record, cx).await?,
             Some(TimedStep::Watermark(time)) => {
-                cx.advance_watermark(time.min(Timestamp::MAX.millis()).saturating_sub(self.grace))
+                let time = time.min(Timestamp::MAX.millis());
+                cx.advance_watermark(time.saturating_sub(self.watermark_lag));
             }
             None => cx.end(),
         }

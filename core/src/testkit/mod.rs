@@ -55,33 +55,40 @@ pub struct TestKit {
     test_runtime: Rc<TestRuntime>,
 }
 
+/// The runtime and the job that a kit shares with its inputs.
 struct TestRuntime {
     pipeline: Pipeline,
+    /// The job once it has been started, or the reason why it was refused.
     handle: OnceCell<Result<Handle>>,
-    /// Each ends one input.
+    /// For each input, a function that ends it.
     closers: RefCell<Vec<Box<dyn Fn()>>>,
     clock: Clock,
+    /// Notified when the runtime has nothing to run, and is about to park its thread.
     parked: Arc<Notify>,
     actors: LocalSet,
     runtime: Runtime,
 }
 
 impl TestRuntime {
+    /// Runs the actors on this thread until `future` is ready.
     fn drive<R>(&self, future: impl Future<Output = R>) -> R {
         simulate(|| self.actors.block_on(&self.runtime, future))
     }
 
+    /// Starts the job, unless that has been tried already.
     fn start(&self) -> Result<Handle> {
-        let start = || {
-            self.drive(async {
-                let executable = self.pipeline.clone_handle().into_plan()?;
-                let executor = SameThreadExecutor {
-                    clock: Some(self.clock),
-                };
-                Handle::start_local(executable, Arc::new(executor))
-            })
+        let start = async {
+            let executable = self.pipeline.clone_handle().into_plan()?;
+            let executor = SameThreadExecutor {
+                clock: Some(self.clock),
+            };
+            Handle::start_local(executable, Arc::new(executor))
         };
-        self.handle.get_or_init(start).clone()
+        self.handle.get_or_init(|| self.drive(start)).clone()
+    }
+
+    fn run_until_parked(&self) {
+        self.drive(async { self.parked.notified().await });
     }
 
     /// Runs the actors until all are waiting, which is when the runtime would put its thread to
@@ -91,21 +98,20 @@ impl TestRuntime {
         let handle = self
             .start()
             .unwrap_or_else(|refusal| panic!("the pipeline was refused: {refusal}"));
-        self.drive(async { self.parked.notified().await });
+        self.run_until_parked();
         if let Some(Err(failure)) = handle.outcome() {
             panic!("the pipeline failed: {failure}");
         }
     }
 }
 
-/// One instance of each operator.
+/// A pipeline with one instance of each operator, and no periodic checkpoints.
 impl Default for TestKit {
     fn default() -> Self {
-        Self::new(
-            Pipeline::new("test")
-                .parallelism(1)
-                .checkpoint_interval(Duration::MAX),
-        )
+        let pipeline = Pipeline::new("test")
+            .parallelism(1)
+            .checkpoint_interval(Duration::MAX);
+        Self::new(pipeline)
     }
 }
 
@@ -129,18 +135,19 @@ impl TestKit {
             .on_thread_park(move || signal.notify_waiters());
         let runtime = builder.build().expect("a runtime on this thread");
         let clock = runtime.block_on(async { Clock::from_zero() });
-        let (handle, closers, actors) = Default::default();
+
+        let test_runtime = TestRuntime {
+            pipeline: pipeline.clone_handle(),
+            handle: OnceCell::new(),
+            closers: RefCell::default(),
+            clock,
+            parked,
+            actors: LocalSet::new(),
+            runtime,
+        };
         Self {
-            test_runtime: Rc::new(TestRuntime {
-                pipeline: pipeline.clone_handle(),
-                handle,
-                closers,
-                clock,
-                parked,
-                actors,
-                runtime,
-            }),
             pipeline,
+            test_runtime: Rc::new(test_runtime),
         }
     }
 
@@ -170,7 +177,10 @@ impl TestKit {
     #[track_caller]
     pub fn observe(&self) -> Observation {
         self.test_runtime.run_until_idle();
-        self.test_runtime.start().expect("it has started").observe()
+        self.test_runtime
+            .start()
+            .expect("the pipeline has started")
+            .observe()
     }
 
     /// Ends all inputs and runs the pipeline to its end, moving the clock as far as that takes.
@@ -178,16 +188,15 @@ impl TestKit {
         for close in self.test_runtime.closers.borrow().iter() {
             close();
         }
-        self.test_runtime
-            .drive(self.test_runtime.start()?.into_future())
+        let handle = self.test_runtime.start()?;
+        self.test_runtime.drive(handle.into_future())
     }
 
     /// Stops the pipeline as [`Handle::stop`] does. With a state folder, another kit can go on from
     /// there.
     pub fn stop(self) -> Result<Summary> {
         let handle = self.test_runtime.start()?;
-        self.test_runtime
-            .drive(async { self.test_runtime.parked.notified().await });
+        self.test_runtime.run_until_parked();
         handle.stop();
         self.test_runtime.drive(handle.into_future())
     }

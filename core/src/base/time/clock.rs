@@ -4,6 +4,10 @@ use std::time::{Duration, SystemTime};
 
 use tokio::time::Instant;
 
+/// The longest wait between two readings of the clock, because the wall clock can be set meanwhile.
+const MAX_WAIT_MICROS: i64 = 60_000_000;
+
+/// The source of processing time for a job.
 #[derive(Clone, Copy)]
 pub(crate) struct Clock {
     /// For a virtual clock, the reading of tokio's paused clock that stands for the epoch.
@@ -25,6 +29,7 @@ impl Clock {
         self.epoch.is_some()
     }
 
+    /// The time in epoch microseconds.
     pub(crate) fn micros(self) -> i64 {
         let elapsed = match self.epoch {
             Some(epoch) => epoch.elapsed(),
@@ -33,17 +38,16 @@ impl Clock {
         elapsed.as_micros() as i64
     }
 
+    /// The time in epoch milliseconds.
     pub(crate) fn millis(self) -> i64 {
         self.micros() / 1000
     }
 
-    /// When to look at the clock again for `millis`. The wall clock can be set, so that is within a
-    /// minute.
+    /// When to read the clock again while waiting for the epoch time `millis`. That is at most a
+    /// minute from now.
     pub(crate) fn next_check(self, millis: i64) -> Instant {
-        let wait = millis
-            .saturating_mul(1000)
-            .saturating_sub(self.micros())
-            .clamp(0, 60_000_000);
+        let remaining = millis.saturating_mul(1000).saturating_sub(self.micros());
+        let wait = remaining.clamp(0, MAX_WAIT_MICROS);
         Instant::now() + Duration::from_micros(wait as u64)
     }
 }

@@ -6,6 +6,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::base::error::{Error, Result};
 
+/// The longest duration of event time: 10,000 years.
+const MAX_SECONDS: u64 = 10_000 * 366 * 86_400;
+
 /// A duration written as `5ms`, `1s`, `2m`, `1h30m` or `365d`, for an app's parameters.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Span(pub Duration);
@@ -32,14 +35,14 @@ impl FromStr for Span {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        humantime::parse_duration(text.trim())
-            .map(Self)
-            .map_err(|_| {
-                Error::usage(format!(
-                    "`{text}` is not a duration; write a number and a unit, as in 5ms, 1s, 2m, 3h \
+        let duration = humantime::parse_duration(text.trim()).map_err(|cause| {
+            let message = format!(
+                "`{text}` is not a duration; write a number and a unit, as in 5ms, 1s, 2m, 3h \
                  or 365d"
-                ))
-            })
+            );
+            Error::usage(message).with_source(cause)
+        })?;
+        Ok(Self(duration))
     }
 }
 
@@ -51,6 +54,7 @@ impl fmt::Display for Span {
         if nanos == 0 {
             return f.write_str("0s");
         }
+
         let units = [
             (86_400 * SECOND, "d"),
             (3600 * SECOND, "h"),
@@ -97,7 +101,7 @@ impl schemars::JsonSchema for Span {
 /// times and spans far from overflow.
 pub fn whole_millis(what: &str, duration: Duration) -> Result<i64> {
     let span = Span(duration);
-    if duration.as_secs() > 10_000 * 366 * 86_400 {
+    if duration.as_secs() > MAX_SECONDS {
         Err(Error::usage(format!(
             "{what} is {span}, above the limit of 10,000 years; shorten it"
         )))
@@ -119,11 +123,7 @@ mod tests {
         for text in ["0s", "5ms", "1s", "90s", "2m", "365d", "1500us"] {
             assert_eq!(text.parse::<Span>().unwrap().to_string(), text);
         }
-        assert!(
-            "5".parse::<Span>()
-                .unwrap_err()
-                .to_string()
-                .contains("a number and a unit")
-        );
+        let error = "5".parse::<Span>().unwrap_err();
+        assert!(error.to_string().contains("a number and a unit"));
     }
 }

@@ -61,28 +61,27 @@ impl From<SystemTime> for Timestamp {
     }
 }
 
-/// Saturates.
+/// Saturates instead of overflowing.
 impl std::ops::Add<Duration> for Timestamp {
     type Output = Self;
 
     fn add(self, duration: Duration) -> Self {
-        Self(
-            self.0
-                .saturating_add(duration.as_millis().try_into().unwrap_or(i64::MAX)),
-        )
+        Self(self.0.saturating_add(saturating_millis(duration)))
     }
 }
 
-/// Saturates.
+/// Saturates instead of overflowing.
 impl std::ops::Sub<Duration> for Timestamp {
     type Output = Self;
 
     fn sub(self, duration: Duration) -> Self {
-        Self(
-            self.0
-                .saturating_sub(duration.as_millis().try_into().unwrap_or(i64::MAX)),
-        )
+        Self(self.0.saturating_sub(saturating_millis(duration)))
     }
+}
+
+#[inline]
+fn saturating_millis(duration: Duration) -> i64 {
+    duration.as_millis().try_into().unwrap_or(i64::MAX)
 }
 
 /// RFC 3339 in UTC.
@@ -114,6 +113,7 @@ impl FromStr for Timestamp {
 impl<'de> Deserialize<'de> for Timestamp {
     #[inline]
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        // Binary formats hold only what Tejo has written, which is always the number.
         if deserializer.is_human_readable() {
             deserializer.deserialize_any(TimestampVisitor)
         } else {
@@ -159,13 +159,11 @@ impl<'de> Visitor<'de> for TimestampVisitor {
             #[serde(default)]
             nano: u32,
         }
-        let JavaInstant { epoch_second, nano } =
-            Deserialize::deserialize(de::value::MapAccessDeserializer::new(map))?;
-        Ok(Timestamp(
-            epoch_second
-                .saturating_mul(1000)
-                .saturating_add(i64::from(nano / 1_000_000)),
-        ))
+
+        let instant = JavaInstant::deserialize(de::value::MapAccessDeserializer::new(map))?;
+        let whole_seconds = instant.epoch_second.saturating_mul(1000);
+        let fraction = i64::from(instant.nano / 1_000_000);
+        Ok(Timestamp(whole_seconds.saturating_add(fraction)))
     }
 }
 
@@ -203,13 +201,8 @@ mod tests {
 
     #[test]
     fn fractions_before_1970_round_down() {
-        assert_eq!(
-            "1969-12-31T23:59:59.9995Z"
-                .parse::<Timestamp>()
-                .unwrap()
-                .millis(),
-            -1
-        );
+        let time: Timestamp = "1969-12-31T23:59:59.9995Z".parse().unwrap();
+        assert_eq!(time.millis(), -1);
     }
 
     #[test]

@@ -9,16 +9,26 @@
 //! [`END`].
 
 mod read;
+#[cfg(test)]
+mod tests;
 mod write;
 
 pub(crate) use read::read;
 pub(crate) use write::write;
 
-/// Each is the first of a range whose tags hold a small number: the value, the text's length, or
-/// the name's.
+use crate::base::Error;
+
+// Each of these three is the first of a range of tags that hold a small number.
+
+/// An integer below 64, which is the tag itself.
 const SMALL: u8 = 0x00;
+/// Text of fewer than 64 bytes. The tag holds the length, and the bytes follow.
 const SHORT_TEXT: u8 = 0x40;
+/// One of the first [`EARLY_NAMES`] names of the batch. The tag holds the name's number.
 const EARLY_NAME: u8 = 0x80;
+
+/// The number of names that can be given by a tag alone.
+const EARLY_NAMES: usize = (UNIT - EARLY_NAME) as usize;
 
 const UNIT: u8 = 0xe0;
 const NONE: u8 = 0xe1;
@@ -34,11 +44,13 @@ const I64: u8 = 0xea;
 const I128: u8 = 0xeb;
 const F32: u8 = 0xec;
 const F64: u8 = 0xed;
-/// A length of four bytes follows.
+/// Longer text. A length of four bytes follows, and then the bytes.
 const TEXT: u8 = 0xee;
+/// A byte string, laid out as [`TEXT`] is.
 const BYTES: u8 = 0xef;
-/// Text, which gets the next number.
+/// The first use of a name. Its text follows, and it gets the next number.
 const NEW_NAME: u8 = 0xf0;
+/// A name whose number is too high for [`EARLY_NAME`]. The number follows in four bytes.
 const LATE_NAME: u8 = 0xf1;
 const SEQUENCE: u8 = 0xf2;
 const MAP: u8 = 0xf3;
@@ -46,7 +58,8 @@ const MAP: u8 = 0xf3;
 const VARIANT: u8 = 0xf4;
 const END: u8 = 0xf5;
 
-/// It is small, so that results stay in registers.
+/// Why a value could not be written or read. It is boxed twice to be one word, so that results stay
+/// in registers.
 #[derive(Debug)]
 pub(crate) struct CodecError(Box<Box<str>>);
 
@@ -58,6 +71,12 @@ impl std::fmt::Display for CodecError {
 
 impl std::error::Error for CodecError {}
 
+impl From<CodecError> for Error {
+    fn from(cause: CodecError) -> Self {
+        Self::permanent(&cause).with_source(cause)
+    }
+}
+
 impl serde::ser::Error for CodecError {
     #[cold]
     fn custom<T: std::fmt::Display>(message: T) -> Self {
@@ -68,167 +87,5 @@ impl serde::ser::Error for CodecError {
 impl serde::de::Error for CodecError {
     fn custom<T: std::fmt::Display>(message: T) -> Self {
         serde::ser::Error::custom(message)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::{collections::BTreeMap, net::IpAddr, time::Duration};
-
-    use serde::{Deserialize, Serialize, de::IgnoredAny};
-    use serde_json::{Value, json};
-
-    use super::*;
-
-    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-    enum Plain {
-        Unit,
-        Wrapped(Option<()>),
-        Pair(i8, char),
-        Named { at: Duration },
-    }
-
-    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-    #[serde(tag = "kind")]
-    enum Tagged {
-        Empty,
-        Full {
-            inner: Vec<Plain>,
-            maybe: Option<u8>,
-        },
-    }
-
-    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-    #[serde(tag = "t", content = "c")]
-    enum Adjacent {
-        Empty,
-        Full(f32),
-    }
-
-    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-    #[serde(untagged)]
-    enum Untagged {
-        Number(i64),
-        Other(Plain),
-        Text(String),
-    }
-
-    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-    struct Marker;
-
-    #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-    struct Flat {
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        skipped: Option<Option<u8>>,
-        #[serde(flatten)]
-        rest: BTreeMap<String, Value>,
-    }
-
-    #[track_caller]
-    fn comes_back<T: Serialize + serde::de::DeserializeOwned + PartialEq + std::fmt::Debug>(
-        value: T,
-    ) -> usize {
-        let mut bytes = Vec::new();
-        write(&mut bytes, &[&value, &value]).unwrap();
-        assert_eq!(
-            read::<T>(&bytes, 2).unwrap().iter().collect::<Vec<_>>(),
-            [&value; 2]
-        );
-        read::<IgnoredAny>(&bytes, 2).unwrap();
-        assert!((0..bytes.len()).all(|end| read::<T>(&bytes[..end], 2).is_err()));
-        let rng = &mut fastrand::Rng::with_seed(1);
-        for _ in 0..200 {
-            let mut damaged = bytes.clone();
-            damaged[rng.usize(..bytes.len())] = rng.u8(..);
-            let _ = read::<T>(&damaged, 2);
-        }
-        bytes.len()
-    }
-
-    #[test]
-    fn all_that_serde_can_say_comes_back_and_damage_does_not_panic() {
-        let plain = vec![
-            Plain::Unit,
-            Plain::Wrapped(Some(())),
-            Plain::Wrapped(None),
-            Plain::Pair(-1, 'ç'),
-            Plain::Named { at: Duration::MAX },
-        ];
-        comes_back(plain.clone());
-        comes_back([
-            Tagged::Empty,
-            Tagged::Full {
-                inner: plain.clone(),
-                maybe: Some(0),
-            },
-        ]);
-        comes_back([Adjacent::Empty, Adjacent::Full(0.1)]);
-        comes_back(
-            plain
-                .iter()
-                .cloned()
-                .map(Untagged::Other)
-                .chain([Untagged::Number(-7), Untagged::Text("x".repeat(70))])
-                .collect::<Vec<_>>(),
-        );
-        let rest = BTreeMap::from([(
-            "a".to_owned(),
-            json!({ "b": [null, 1, -1, 0.5, u64::MAX, i64::MIN, "", true] }),
-        )]);
-        comes_back([
-            Flat {
-                skipped: None,
-                rest: rest.clone(),
-            },
-            Flat {
-                skipped: Some(None),
-                rest,
-            },
-        ]);
-        comes_back((
-            Marker,
-            (),
-            u128::MAX,
-            i128::MIN,
-            5_u128,
-            [63_u64, 64, 65_536, 1 << 32],
-            i64::from(i32::MIN) - 1,
-            Some(Value::Null),
-        ));
-        comes_back((
-            bytes::Bytes::from_static(b"\xff\0"),
-            "::1".parse::<IpAddr>().unwrap(),
-            BTreeMap::from([((1, 2), Plain::Unit)]),
-        ));
-    }
-
-    #[test]
-    fn a_name_is_spelt_once_however_many_there_are_and_nesting_is_limited() {
-        #[derive(Debug, PartialEq, Deserialize)]
-        struct Wide(BTreeMap<String, usize>);
-        impl Serialize for Wide {
-            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-                static NAMES: std::sync::LazyLock<Vec<String>> = std::sync::LazyLock::new(|| {
-                    (100..300).map(|number| format!("field{number}")).collect()
-                });
-                let mut fields = serializer.serialize_struct("Wide", 200)?;
-                NAMES.iter().try_for_each(|name| {
-                    serde::ser::SerializeStruct::serialize_field(&mut fields, name, &self.0[name])
-                })?;
-                serde::ser::SerializeStruct::end(fields)
-            }
-        }
-        let size = comes_back(Wide(
-            (100..300)
-                .map(|number| (format!("field{number}"), number % 60))
-                .collect(),
-        ));
-        assert_eq!(size, 6 + 200 * (1 + 9 + 1) + 96 * 2 + 104 * 6);
-        assert!(
-            read::<Value>(&[SEQUENCE; 100_000], 1)
-                .unwrap_err()
-                .to_string()
-                .contains("nested")
-        );
     }
 }

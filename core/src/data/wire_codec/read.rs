@@ -1,8 +1,8 @@
-//! Reads the compact form.
+//! Reads the wire format. Damaged input gives an error or a wrong value, and never a panic.
 
 use serde::{
     Deserialize, Deserializer,
-    de::{self, DeserializeSeed, Error, Visitor},
+    de::{self, DeserializeSeed, Error as _, Visitor},
     forward_to_deserialize_any,
 };
 
@@ -13,12 +13,12 @@ type Result<T> = std::result::Result<T, CodecError>;
 /// Deeper nesting could overflow an actor's stack.
 const MAX_DEPTH: u16 = 500;
 
-/// Reads a sequence that is all of `bytes`, and should have so many items.
+/// Reads a sequence that takes up all of `bytes`, and must have `count` items.
 pub(crate) fn read<'de, T: Deserialize<'de>>(bytes: &'de [u8], count: usize) -> Result<Vec<T>> {
-    let mut reader = Reader {
+    let mut reader = WireReader {
         rest: bytes,
         names: Vec::new(),
-        room: MAX_DEPTH,
+        depth_left: MAX_DEPTH,
     };
     let mut items = Vec::with_capacity(count);
     reader.skip(SEQUENCE);
@@ -28,31 +28,35 @@ pub(crate) fn read<'de, T: Deserialize<'de>>(bytes: &'de [u8], count: usize) -> 
     if reader.rest == [END] {
         Ok(items)
     } else {
-        Err(CodecError::custom("it does not end after its last item"))
+        Err(CodecError::custom(
+            "the encoded batch does not end after its last record",
+        ))
     }
 }
 
-struct Reader<'de> {
+struct WireReader<'de> {
+    /// The bytes that are not read yet.
     rest: &'de [u8],
+    /// The names that the batch has spelt so far, indexed by number.
     names: Vec<&'de str>,
     /// How much deeper values may be nested.
-    room: u16,
+    depth_left: u16,
 }
 
 #[cold]
-fn cut_short() -> CodecError {
-    CodecError::custom("it is cut short")
+fn truncated() -> CodecError {
+    CodecError::custom("the encoded batch is cut short")
 }
 
-impl<'de> Reader<'de> {
+impl<'de> WireReader<'de> {
     #[inline]
     fn take<const N: usize>(&mut self) -> Result<[u8; N]> {
-        let (first, rest) = self.rest.split_first_chunk().ok_or_else(cut_short)?;
+        let (first, rest) = self.rest.split_first_chunk().ok_or_else(truncated)?;
         self.rest = rest;
         Ok(*first)
     }
 
-    /// Takes the next tag if it is this one.
+    /// Takes the next tag if it is this one. Returns whether it was.
     #[inline]
     fn skip(&mut self, tag: u8) -> bool {
         let is_next = self.rest.first() == Some(&tag);
@@ -64,9 +68,15 @@ impl<'de> Reader<'de> {
 
     #[inline]
     fn bytes(&mut self, length: usize) -> Result<&'de [u8]> {
-        self.rest.split_off(..length).ok_or_else(cut_short)
+        self.rest.split_off(..length).ok_or_else(truncated)
     }
 
+    #[inline]
+    fn utf8(&mut self, length: usize) -> Result<&'de str> {
+        str::from_utf8(self.bytes(length)?).map_err(CodecError::custom)
+    }
+
+    /// A length or a name's number, in four bytes.
     fn length(&mut self) -> Result<usize> {
         self.take().map(|bytes| u32::from_le_bytes(bytes) as usize)
     }
@@ -76,15 +86,14 @@ impl<'de> Reader<'de> {
         self.names
             .get(number)
             .copied()
-            .ok_or_else(|| CodecError::custom("it has a name that it has not spelt"))
+            .ok_or_else(|| CodecError::custom("the encoded batch uses a name before spelling it"))
     }
 
     /// The text or the name that begins with this tag.
     #[inline]
     fn text(&mut self, tag: u8) -> Result<&'de str> {
         match tag {
-            SHORT_TEXT..EARLY_NAME => str::from_utf8(self.bytes(usize::from(tag - SHORT_TEXT))?)
-                .map_err(CodecError::custom),
+            SHORT_TEXT..EARLY_NAME => self.utf8(usize::from(tag - SHORT_TEXT)),
             EARLY_NAME..UNIT => self.name(usize::from(tag - EARLY_NAME)),
             _ => self.rare_text(tag),
         }
@@ -93,40 +102,52 @@ impl<'de> Reader<'de> {
     #[inline(never)]
     fn rare_text(&mut self, tag: u8) -> Result<&'de str> {
         match tag {
-            TEXT => self
-                .length()
-                .and_then(|length| str::from_utf8(self.bytes(length)?).map_err(CodecError::custom)),
-            LATE_NAME => self.length().and_then(|number| self.name(number)),
+            TEXT => {
+                let length = self.length()?;
+                self.utf8(length)
+            }
+            LATE_NAME => {
+                let number = self.length()?;
+                self.name(number)
+            }
             NEW_NAME => match self.take()? {
                 [tag @ (SHORT_TEXT..EARLY_NAME | TEXT)] => {
-                    self.text(tag).inspect(|name| self.names.push(name))
+                    let name = self.text(tag)?;
+                    self.names.push(name);
+                    Ok(name)
                 }
-                _ => Err(CodecError::custom("a name is no text")),
+                _ => Err(CodecError::custom(
+                    "a name in the encoded batch is not text",
+                )),
             },
             _ => Err(CodecError::custom(format_args!(
-                "it has the tag {tag} where that cannot be"
+                "the encoded batch has the unexpected tag {tag}"
             ))),
         }
     }
 
+    /// Runs `read` one level deeper, unless that is too deep.
     #[inline]
     fn nested<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        self.room = self.room.checked_sub(1).ok_or_else(|| {
-            CodecError::custom(format_args!("it is nested over {MAX_DEPTH} deep"))
+        self.depth_left = self.depth_left.checked_sub(1).ok_or_else(|| {
+            CodecError::custom(format_args!("a record is nested over {MAX_DEPTH} deep"))
         })?;
         let value = read(self);
-        self.room += 1;
+        self.depth_left += 1;
         value
     }
 
-    /// A sequence or a map. A visitor that knows how many items it wants does not ask for the end.
+    /// Reads the items of a sequence or a map, and then its end. A visitor that knows how many
+    /// items it wants does not ask for the end itself.
     #[inline]
     fn items<T>(&mut self, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let value = self.nested(read)?;
         if self.skip(END) {
             Ok(value)
         } else {
-            Err(CodecError::custom("it has more items than its type"))
+            Err(CodecError::custom(
+                "an encoded value has more items than its type",
+            ))
         }
     }
 
@@ -140,17 +161,18 @@ impl<'de> Reader<'de> {
     }
 }
 
-impl<'de> Deserializer<'de> for &mut Reader<'de> {
+impl<'de> Deserializer<'de> for &mut WireReader<'de> {
     type Error = CodecError;
 
     #[inline]
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
-        match self.take::<1>()?[0] {
-            small @ SMALL..SHORT_TEXT => visitor.visit_u64(small.into()),
+        let [tag] = self.take()?;
+        match tag {
+            SMALL..SHORT_TEXT => visitor.visit_u64(tag.into()),
             UNIT => visitor.visit_unit(),
             NONE => visitor.visit_none(),
             SOME => self.nested(|reader| visitor.visit_some(reader)),
-            tag @ (FALSE | TRUE) => visitor.visit_bool(tag == TRUE),
+            FALSE | TRUE => visitor.visit_bool(tag == TRUE),
             U16 => visitor.visit_u64(u16::from_le_bytes(self.take()?).into()),
             U32 => visitor.visit_u64(u32::from_le_bytes(self.take()?).into()),
             U64 => visitor.visit_u64(u64::from_le_bytes(self.take()?)),
@@ -161,17 +183,18 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
             F32 => visitor.visit_f32(f32::from_le_bytes(self.take()?)),
             F64 => visitor.visit_f64(f64::from_le_bytes(self.take()?)),
             BYTES => {
-                visitor.visit_borrowed_bytes(self.length().and_then(|length| self.bytes(length))?)
+                let length = self.length()?;
+                visitor.visit_borrowed_bytes(self.bytes(length)?)
             }
             SEQUENCE => self.items(|reader| visitor.visit_seq(reader)),
             MAP => self.items(|reader| visitor.visit_map(reader)),
             VARIANT => self.nested(|reader| {
-                visitor.visit_map(Variant {
+                visitor.visit_map(VariantReader {
                     reader,
-                    is_unread: true,
+                    has_unread_value: true,
                 })
             }),
-            tag => visitor.visit_borrowed_str(self.text(tag)?),
+            _ => visitor.visit_borrowed_str(self.text(tag)?),
         }
     }
 
@@ -214,9 +237,9 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
     ) -> Result<V::Value> {
         let has_value = self.skip(VARIANT);
         self.nested(|reader| {
-            visitor.visit_enum(Variant {
+            visitor.visit_enum(VariantReader {
                 reader,
-                is_unread: has_value,
+                has_unread_value: has_value,
             })
         })
     }
@@ -226,12 +249,12 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
     }
 
     forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf unit unit_struct seq tuple
-        tuple_struct map struct ignored_any
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf
+        unit unit_struct seq tuple tuple_struct map struct ignored_any
     }
 }
 
-impl<'de> de::SeqAccess<'de> for Reader<'de> {
+impl<'de> de::SeqAccess<'de> for WireReader<'de> {
     type Error = CodecError;
 
     #[inline]
@@ -240,7 +263,7 @@ impl<'de> de::SeqAccess<'de> for Reader<'de> {
     }
 }
 
-impl<'de> de::MapAccess<'de> for Reader<'de> {
+impl<'de> de::MapAccess<'de> for WireReader<'de> {
     type Error = CodecError;
 
     #[inline]
@@ -254,29 +277,30 @@ impl<'de> de::MapAccess<'de> for Reader<'de> {
     }
 }
 
-/// To a visitor that expects no enum, it is a map of one entry.
-struct Variant<'a, 'de> {
-    reader: &'a mut Reader<'de>,
-    /// Whether it has a value that is still to come.
-    is_unread: bool,
+/// Reads an enum's variant. To a visitor that expects no enum, a variant is a map of one entry.
+struct VariantReader<'a, 'de> {
+    reader: &'a mut WireReader<'de>,
+    /// Whether the variant has a value that is still to come.
+    has_unread_value: bool,
 }
 
-impl<'de> de::MapAccess<'de> for Variant<'_, 'de> {
+impl<'de> de::MapAccess<'de> for VariantReader<'_, 'de> {
     type Error = CodecError;
 
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
-        self.is_unread
-            .then(|| seed.deserialize(&mut *self.reader))
-            .transpose()
+        if !self.has_unread_value {
+            return Ok(None);
+        }
+        seed.deserialize(&mut *self.reader).map(Some)
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value> {
-        self.is_unread = false;
+        self.has_unread_value = false;
         seed.deserialize(&mut *self.reader)
     }
 }
 
-impl<'de> de::EnumAccess<'de> for Variant<'_, 'de> {
+impl<'de> de::EnumAccess<'de> for VariantReader<'_, 'de> {
     type Error = CodecError;
     type Variant = Self;
 
@@ -286,12 +310,12 @@ impl<'de> de::EnumAccess<'de> for Variant<'_, 'de> {
     }
 }
 
-impl<'de> de::VariantAccess<'de> for Variant<'_, 'de> {
+impl<'de> de::VariantAccess<'de> for VariantReader<'_, 'de> {
     type Error = CodecError;
 
     #[inline]
     fn unit_variant(self) -> Result<()> {
-        if self.is_unread {
+        if self.has_unread_value {
             <()>::deserialize(self.reader)
         } else {
             Ok(())

@@ -1,4 +1,7 @@
-//! Writes the compact form.
+//! Writes the wire format.
+//!
+//! The records of a batch mostly have the same fields in the same order. So the writer guesses each
+//! name from the one before it, and looks a name up only when the guess is wrong.
 
 use serde::{Serialize, Serializer, ser};
 
@@ -8,26 +11,35 @@ type Result<T = ()> = std::result::Result<T, CodecError>;
 
 /// Appends a value.
 pub(crate) fn write(out: &mut Vec<u8>, value: &impl Serialize) -> Result {
-    let mut writer = Writer {
+    let mut writer = WireWriter {
         out: std::mem::take(out),
         names: Vec::new(),
         numbers: foldhash::HashMap::default(),
-        last: 0,
+        last_name: 0,
     };
     let outcome = value.serialize(&mut writer);
     *out = writer.out;
     outcome
 }
 
-struct Writer {
+struct WireWriter {
     out: Vec<u8>,
-    /// Each with the number of the name that last followed it, which mostly follows it again.
-    names: Vec<(&'static str, usize)>,
+    /// The names that have been spelt so far, indexed by number.
+    names: Vec<KnownName>,
     numbers: foldhash::HashMap<&'static str, usize>,
-    last: usize,
+    /// The number of the name that was written last.
+    last_name: usize,
 }
 
-impl Writer {
+struct KnownName {
+    text: &'static str,
+    /// The number of the name that last followed this one, or [`NO_NAME`].
+    successor: usize,
+}
+
+const NO_NAME: usize = usize::MAX;
+
+impl WireWriter {
     #[inline]
     fn tag(&mut self, tag: u8) -> Result<&mut Self> {
         self.out.push(tag);
@@ -36,53 +48,58 @@ impl Writer {
 
     #[inline]
     fn tagged<const N: usize>(&mut self, tag: u8, bytes: [u8; N]) -> Result {
+        // One append is cheaper than two. The buffer has room for a tag and a 128-bit number.
         let mut whole = [tag; 17];
         whole[1..=N].copy_from_slice(&bytes);
         self.out.extend_from_slice(&whole[..=N]);
         Ok(())
     }
 
-    fn long(&mut self, tag: u8, bytes: &[u8]) -> Result {
-        self.tagged(
-            tag,
-            u32::try_from(bytes.len())
-                .map_err(ser::Error::custom)?
-                .to_le_bytes(),
-        )?;
+    fn with_length(&mut self, tag: u8, bytes: &[u8]) -> Result {
+        let length = u32::try_from(bytes.len()).map_err(ser::Error::custom)?;
+        self.tagged(tag, length.to_le_bytes())?;
         self.out.extend_from_slice(bytes);
         Ok(())
     }
 
     #[inline]
     fn name(&mut self, name: &'static str) -> Result<&mut Self> {
-        let guess = self
-            .names
-            .get(self.last)
-            .map_or(usize::MAX, |(_, next)| *next);
-        if guess < usize::from(UNIT - EARLY_NAME) && std::ptr::eq(self.names[guess].0, name) {
-            self.last = guess;
+        let last = self.names.get(self.last_name);
+        let guess = last.map_or(NO_NAME, |last| last.successor);
+        if guess < EARLY_NAMES && std::ptr::eq(self.names[guess].text, name) {
+            self.last_name = guess;
             return self.tag(EARLY_NAME + guess as u8);
         }
-        self.look_up(name).map(|()| self)
+
+        self.look_up_name(name)?;
+        Ok(self)
     }
 
+    /// Writes a name that was not guessed, and notes it as the next guess after the name before it.
     #[inline(never)]
-    fn look_up(&mut self, name: &'static str) -> Result {
+    fn look_up_name(&mut self, name: &'static str) -> Result {
         let number = *self.numbers.entry(name).or_insert(self.names.len());
         let is_new = number == self.names.len();
-        self.names.extend(is_new.then_some((name, usize::MAX)));
-        self.names[std::mem::replace(&mut self.last, number)].1 = number;
-        match u8::try_from(number)
-            .ok()
-            .filter(|number| *number < UNIT - EARLY_NAME)
-        {
-            _ if is_new => self.tag(NEW_NAME)?.serialize_str(name),
-            Some(early) => self.tag(EARLY_NAME + early).map(drop),
-            None => self.tagged(LATE_NAME, (number as u32).to_le_bytes()),
+        if is_new {
+            self.names.push(KnownName {
+                text: name,
+                successor: NO_NAME,
+            });
+        }
+        self.names[self.last_name].successor = number;
+        self.last_name = number;
+
+        if is_new {
+            self.tag(NEW_NAME)?.serialize_str(name)
+        } else if number < EARLY_NAMES {
+            self.tag(EARLY_NAME + number as u8).map(drop)
+        } else {
+            self.tagged(LATE_NAME, (number as u32).to_le_bytes())
         }
     }
 }
 
+/// Implements the methods for narrow integers by those for wide ones.
 macro_rules! widened {
     ($($method:ident($narrow:ty) => $wide:ident),*) => {$(
         #[inline]
@@ -92,7 +109,7 @@ macro_rules! widened {
     )*};
 }
 
-impl Serializer for &mut Writer {
+impl Serializer for &mut WireWriter {
     type Ok = ();
     type Error = CodecError;
     type SerializeSeq = Self;
@@ -104,8 +121,12 @@ impl Serializer for &mut Writer {
     type SerializeStructVariant = Self;
 
     widened! {
-        serialize_u8(u8) => serialize_u64, serialize_u16(u16) => serialize_u64, serialize_u32(u32) => serialize_u64,
-        serialize_i8(i8) => serialize_i64, serialize_i16(i16) => serialize_i64, serialize_i32(i32) => serialize_i64
+        serialize_u8(u8) => serialize_u64,
+        serialize_u16(u16) => serialize_u64,
+        serialize_u32(u32) => serialize_u64,
+        serialize_i8(i8) => serialize_i64,
+        serialize_i16(i16) => serialize_i64,
+        serialize_i32(i32) => serialize_i64
     }
 
     #[inline]
@@ -120,10 +141,12 @@ impl Serializer for &mut Writer {
 
     #[inline]
     fn serialize_i64(self, value: i64) -> Result {
-        match (u64::try_from(value), i32::try_from(value)) {
-            (Ok(value), _) => self.serialize_u64(value),
-            (_, Ok(value)) => self.tagged(I32, value.to_le_bytes()),
-            _ => self.tagged(I64, value.to_le_bytes()),
+        if let Ok(unsigned) = u64::try_from(value) {
+            self.serialize_u64(unsigned)
+        } else if let Ok(narrow) = i32::try_from(value) {
+            self.tagged(I32, narrow.to_le_bytes())
+        } else {
+            self.tagged(I64, value.to_le_bytes())
         }
     }
 
@@ -157,16 +180,15 @@ impl Serializer for &mut Writer {
     #[inline]
     fn serialize_str(self, text: &str) -> Result {
         if text.len() >= usize::from(EARLY_NAME - SHORT_TEXT) {
-            return self.long(TEXT, text.as_bytes());
+            return self.with_length(TEXT, text.as_bytes());
         }
-        self.tag(SHORT_TEXT + text.len() as u8)?
-            .out
-            .extend_from_slice(text.as_bytes());
+        self.tag(SHORT_TEXT + text.len() as u8)?;
+        self.out.extend_from_slice(text.as_bytes());
         Ok(())
     }
 
     fn serialize_bytes(self, bytes: &[u8]) -> Result {
-        self.long(BYTES, bytes)
+        self.with_length(BYTES, bytes)
     }
 
     #[inline]
@@ -261,15 +283,21 @@ impl Serializer for &mut Writer {
     }
 }
 
+/// Implements serde's traits for sequences, maps and structs, which differ only in whether an item
+/// has a name.
 macro_rules! compound {
     ($($kind:ident { $($method:ident($($name:ident)?)),* })*) => {$(
-        impl ser::$kind for &mut Writer {
+        impl ser::$kind for &mut WireWriter {
             type Ok = ();
             type Error = CodecError;
 
             $(
                 #[inline]
-                fn $method<T: ?Sized + Serialize>(&mut self, $($name: &'static str,)? value: &T) -> Result {
+                fn $method<T: ?Sized + Serialize>(
+                    &mut self,
+                    $($name: &'static str,)?
+                    value: &T,
+                ) -> Result {
                     $(self.name($name)?;)?
                     value.serialize(&mut **self)
                 }
