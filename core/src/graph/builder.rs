@@ -1,6 +1,9 @@
 //! How operators add themselves to a graph.
+//!
+//! An operator's constructor calls [`StreamExt::then`] or [`GraphBuilder::add`] with a spec and a
+//! factory, connects further inputs on the [`OperatorBuilder`], and returns one of its outputs.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use super::{
     EdgeDef, OperatorFactory, SharedGraph,
@@ -13,76 +16,76 @@ use crate::{
     base::{Error, Result, Sandbox},
     data::{AnyBatch, Data, IngestQueue, Key, Resend, Stamp, shape_of},
     operator::{Operator, Setup},
-    plan::{Frontend, OperatorDef, OperatorSpec, PortDef, Route},
+    plan::{Frontend, OperatorDef, OperatorSpec, Route},
 };
 
 /// A graph that is being built.
 #[derive(Clone)]
-pub struct GraphBuilder(SharedGraph);
+pub struct GraphBuilder {
+    graph: SharedGraph,
+}
 
 impl GraphBuilder {
     /// The graph of a pipeline.
     pub fn of(pipeline: &Pipeline) -> Self {
-        Self(pipeline.graph.clone())
+        Self {
+            graph: pipeline.graph.clone(),
+        }
     }
 
     /// The pipeline's name.
     pub fn name(&self) -> String {
-        self.0.lock().name.clone()
+        self.graph.lock().name.clone()
     }
 
-    /// The inlet of the source with this id, which it has from now on.
+    /// The ingest queue of the source with this id. It is made if the source has none yet.
     pub fn ingest_queue(&self, source: &str) -> IngestQueue {
-        self.0
-            .lock()
-            .settings
-            .ingest_queues
-            .entry(source.to_owned())
-            .or_default()
-            .clone()
+        let queues = &mut self.graph.lock().settings.ingest_queues;
+        queues.entry(source.to_owned()).or_default().clone()
     }
 
-    /// Has connectors be tried again even at the first start, for a pipeline that nobody is there
-    /// to start again.
+    /// Makes the supervisor retry connectors that fail even at the first start. This is for a
+    /// pipeline that nobody is there to start again.
     pub fn retry_at_start(&self) {
-        self.0.lock().settings.retry_at_start = true;
+        self.graph.lock().settings.retry_at_start = true;
     }
 
-    /// Has errors word their remedies for this place.
+    /// Sets where the user gives settings, so that errors word their remedies for that place.
     pub fn set_frontend(&self, frontend: Frontend) {
-        self.0.lock().settings.frontend = frontend;
+        self.graph.lock().settings.frontend = frontend;
     }
 
-    /// Has a dead letter go in again before any source can end.
+    /// Sends a dead letter's record in again when the pipeline starts, before any source can end.
     pub fn resend_at_start(&self, resend: Resend) {
-        self.0.lock().settings.resends.push(resend);
+        self.graph.lock().settings.resends.push(resend);
     }
 
-    /// Makes it a pipeline of a cluster. This comes before any operator is added.
+    /// Marks the pipeline as running in a cluster. Call it before any operator is added.
     pub fn set_clustered(&self) {
-        self.0.lock().settings.clustered = true;
+        self.graph.lock().settings.clustered = true;
     }
 
-    /// Whether it is one, so that a connector may take over from a process that is frozen and not
-    /// dead.
+    /// Whether the pipeline runs in a cluster. A connector may then be taking over from a process
+    /// that is frozen and not dead.
     pub fn is_clustered(&self) -> bool {
-        self.0.lock().settings.clustered
+        self.graph.lock().settings.clustered
     }
 
-    /// What the pipeline's endpoints are held to, if a server has built it.
+    /// The sandbox that limits the pipeline's endpoints, if a server has built the pipeline.
     pub fn sandbox(&self) -> Option<Arc<Sandbox>> {
-        self.0.lock().settings.sandbox.clone()
+        self.graph.lock().settings.sandbox.clone()
     }
 
-    /// Has checkpoints be at least this far apart, unless the user has set their interval.
-    pub fn prefer_interval(&self, interval: std::time::Duration) {
-        let usual = &mut self.0.lock().settings.default_checkpoint_interval;
-        *usual = interval.max(*usual);
+    /// Raises the default checkpoint interval to at least `interval`. An interval that the user has
+    /// set is not changed.
+    pub fn prefer_interval(&self, interval: Duration) {
+        let default = &mut self.graph.lock().settings.default_checkpoint_interval;
+        *default = interval.max(*default);
     }
 
-    /// The files and folders that its sources read.
-    pub fn files_of_sources(&self) -> Vec<std::path::PathBuf> {
-        let graph = self.0.lock();
+    /// The files and folders that the pipeline's sources read.
+    pub fn files_of_sources(&self) -> Vec<PathBuf> {
+        let graph = self.graph.lock();
         graph
             .operators
             .iter()
@@ -94,13 +97,13 @@ impl GraphBuilder {
     /// The pipeline, for its metrics.
     pub fn pipeline(&self) -> Pipeline {
         Pipeline {
-            graph: self.0.clone(),
+            graph: self.graph.clone(),
         }
     }
 
-    /// What was given to [`Pipeline::input_option`].
+    /// The names and values that were given to [`Pipeline::input_option`].
     pub fn input_options(&self) -> Vec<(String, String)> {
-        self.0.lock().settings.input_options.clone()
+        self.graph.lock().settings.input_options.clone()
     }
 
     /// Adds an operator with no inputs yet. `factory` makes each instance, in each deployment.
@@ -113,7 +116,7 @@ impl GraphBuilder {
     }
 
     fn insert(&self, spec: OperatorSpec, factory: OperatorFactory) -> OperatorBuilder {
-        let mut graph = self.0.lock();
+        let mut graph = self.graph.lock();
         assert!(
             !graph.started,
             "a stream was used after its pipeline had started"
@@ -127,16 +130,20 @@ impl GraphBuilder {
             exposed: false,
         });
         OperatorBuilder {
-            graph: self.0.clone(),
+            graph: self.graph.clone(),
             index: graph.operators.len() - 1,
         }
     }
 
-    /// The value, or nothing after noting the error that will keep the pipeline from starting.
+    /// Returns the value. An error is kept instead, and will keep the pipeline from starting.
     pub fn check<V>(&self, checked: Result<V>) -> Option<V> {
-        checked
-            .map_err(|build_error| self.0.lock().refuse(build_error))
-            .ok()
+        match checked {
+            Ok(value) => Some(value),
+            Err(build_error) => {
+                self.graph.lock().refuse(build_error);
+                None
+            }
+        }
     }
 }
 
@@ -163,48 +170,20 @@ impl OperatorBuilder {
                 "a stream of one pipeline is connected to an operator of another",
             ));
         }
-        let one_sender = match &stream.branches[..] {
-            [branch] => self.graph.lock().operators[branch.operator].spec.single,
-            _ => false,
-        };
-        let branches = match stream
-            .branches
-            .iter()
-            .find(|branch| branch.route.needs_one_sender())
-        {
-            Some(branch) if !one_sender => {
-                let route = branch.route.clone();
-                let gathered = stream
-                    .route(Routing::forward())
-                    .then(OperatorSpec::new("gather").single(), Gather::<T>::new);
-                gathered
-                    .output::<T>("out")
-                    .branches
-                    .into_iter()
-                    .map(|branch| StreamBranch {
-                        route: route.clone(),
-                        ..branch
-                    })
-                    .collect()
-            }
-            _ => stream.branches,
-        };
-        let edges = branches.into_iter().map(
-            |StreamBranch {
-                 operator,
-                 port,
-                 route,
-             }| EdgeDef {
-                from: operator,
-                port,
+
+        let stream = gather_if_needed(stream);
+        let mut graph = self.graph.lock();
+        for branch in stream.branches {
+            graph.edges.push(EdgeDef {
+                from: branch.operator,
+                port: branch.port,
                 to: self.index,
                 input,
-                route,
+                route: branch.route,
                 decoder: AnyBatch::decode::<T>,
                 shape: shape_of::<T>,
-            },
-        );
-        self.graph.lock().edges.extend(edges);
+            });
+        }
     }
 
     /// As [`connect`](Self::connect), for an input whose watermark should not hold the operator
@@ -218,26 +197,14 @@ impl OperatorBuilder {
 
     /// The output with this name. Outputs are numbered in the order in which they are first named.
     pub fn output<T: Data>(&self, name: &str) -> Stream<T> {
-        let ports = &mut self.graph.lock().operators[self.index].ports;
-        let port = ports
-            .iter()
-            .position(|port| port.name == name)
-            .unwrap_or_else(|| {
-                ports.push(PortDef {
-                    name: name.to_owned(),
-                    copier: None,
-                    untimed: false,
-                });
-                ports.len() - 1
-            });
-        Stream::new(
-            self.graph.clone(),
-            vec![StreamBranch {
-                operator: self.index,
-                port,
-                route: Route::default(),
-            }],
-        )
+        let mut graph = self.graph.lock();
+        let operator = &mut graph.operators[self.index];
+        let port = operator
+            .port_number(name)
+            .unwrap_or_else(|| operator.add_port(name));
+
+        let branch = StreamBranch::new(self.index, port);
+        Stream::new(self.graph.clone(), vec![branch])
     }
 
     /// Keeps the pipeline from starting, with this error.
@@ -250,7 +217,34 @@ impl OperatorBuilder {
     }
 }
 
-/// What operators do with a [`Stream`], and users do not.
+/// Puts a [`Gather`] operator behind a stream whose route needs one sender, unless the stream comes
+/// from a single instance already.
+fn gather_if_needed<T: Data>(stream: Stream<T>) -> Stream<T> {
+    let has_one_sender = match &stream.branches[..] {
+        [branch] => stream.graph.lock().operators[branch.operator].spec.single,
+        _ => false,
+    };
+    if has_one_sender {
+        return stream;
+    }
+
+    let mut routes = stream.branches.iter().map(|branch| &branch.route);
+    let Some(route) = routes.find(|route| route.needs_one_sender()).cloned() else {
+        return stream;
+    };
+
+    let spec = OperatorSpec::new("gather").single();
+    let gather = stream
+        .route(Routing::forward())
+        .then(spec, Gather::<T>::new);
+    let mut gathered = gather.output("out");
+    for branch in &mut gathered.branches {
+        branch.route = route.clone();
+    }
+    gathered
+}
+
+/// The methods of a [`Stream`] that are for the authors of operators, and not for users.
 pub trait StreamExt: Sized {
     /// Adds an operator whose input 0 is this stream. `factory` makes each instance, in each
     /// deployment.
@@ -277,7 +271,9 @@ impl<T: Data> StreamExt for Stream<T> {
     }
 
     fn graph(&self) -> GraphBuilder {
-        GraphBuilder(self.graph.clone())
+        GraphBuilder {
+            graph: self.graph.clone(),
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! The actor that brings a stream together on one instance.
+//! The operator that brings a stream together on one instance.
 
 use async_trait::async_trait;
 
@@ -9,18 +9,23 @@ use crate::{
     operator::{Context, Operator, Setup},
 };
 
-pub(super) struct Gather<T>(Output<T>);
+/// Passes batches on unchanged. It gathers because its spec gives it a single instance.
+pub(super) struct Gather<T> {
+    output: Output<T>,
+}
 
 impl<T: Data> Gather<T> {
     pub(super) fn new(setup: &Setup) -> Result<Self> {
-        Ok(Self(setup.output(0)))
+        Ok(Self {
+            output: setup.output(0),
+        })
     }
 }
 
 #[async_trait(?Send)]
 impl<T: Data> Operator for Gather<T> {
     async fn on_batch(&mut self, _: usize, batch: AnyBatch, _: &Context) -> Result {
-        self.0.send(batch.into_typed());
+        self.output.send(batch.into_typed());
         Ok(())
     }
 }

@@ -30,14 +30,16 @@ pub struct Pipeline {
 impl Pipeline {
     /// An empty pipeline. Its name, like every id, is 1 to 100 letters, digits, `-`, `_` and `.`.
     pub fn new(name: &str) -> Self {
+        let graph = Graph {
+            name: name.to_owned(),
+            ..Graph::default()
+        };
         Self {
-            graph: Arc::new(Mutex::new(Graph {
-                name: name.to_owned(),
-                ..Graph::default()
-            })),
+            graph: Arc::new(Mutex::new(graph)),
         }
     }
 
+    /// Another handle on the same graph.
     #[cfg(feature = "testkit")]
     pub(crate) fn clone_handle(&self) -> Self {
         Self {
@@ -50,17 +52,24 @@ impl Pipeline {
         self
     }
 
+    /// The metric that `find` gives. If it fails, the pipeline is refused, and the caller gets a
+    /// metric that is never read.
     pub(super) fn with_metrics<M: Default>(
         &self,
         find: impl FnOnce(&mut UserMetrics) -> Result<M>,
     ) -> M {
         let mut graph = self.graph.lock();
-        find(&mut graph.metrics)
-            .map_err(|build_error| graph.refuse(build_error))
-            .unwrap_or_default()
+        match find(&mut graph.metrics) {
+            Ok(metric) => metric,
+            Err(build_error) => {
+                graph.refuse(build_error);
+                M::default()
+            }
+        }
     }
 
-    /// Instances of each operator, from 1 to 1,024. The default is the number of cores.
+    /// The number of instances of each operator, from 1 to 1,024. The default is the number of
+    /// cores.
     pub fn parallelism(self, instances: usize) -> Self {
         self.set(|settings| settings.parallelism = instances)
     }
@@ -79,7 +88,7 @@ impl Pipeline {
     }
 
     /// With a [`rate`](Self::rate): reads so many records at once, and then pauses, to the same
-    /// average. A source that was held up makes good up to a second of that.
+    /// average. A source that was held up catches up on at most a second of the delay.
     pub fn burst(self, records: usize) -> Self {
         self.set(|settings| settings.burst = Some(records.max(1)))
     }
@@ -87,11 +96,8 @@ impl Pipeline {
     /// Gives an endpoint option, such as `follow` or `dates`, to each input that takes it and does
     /// not set it itself. Call it before adding sources.
     pub fn input_option(self, name: &str, value: &str) -> Self {
-        self.set(|settings| {
-            settings
-                .input_options
-                .push((name.to_owned(), value.to_owned()))
-        })
+        let option = (name.to_owned(), value.to_owned());
+        self.set(|settings| settings.input_options.push(option))
     }
 
     /// A record dated more than this past the wall clock is a dead letter. The default is one day.
@@ -195,7 +201,9 @@ impl Pipeline {
     /// In a cluster, runs the operator with this id only on the nodes that have this label or name.
     /// Elsewhere it has no effect.
     pub fn pin(self, id: &str, label: &str) -> Self {
-        self.set(|settings| _ = settings.pins.insert(id.to_owned(), label.to_owned()))
+        self.set(|settings| {
+            settings.pins.insert(id.to_owned(), label.to_owned());
+        })
     }
 
     /// The dead letters of all operators, to be sent to a sink like any other stream. Call it at
@@ -210,7 +218,7 @@ impl Pipeline {
         OperatorBuilder::add(self, spec, Gather::<DeadLetter>::new).output("out")
     }
 
-    /// Whether an operator takes its dead letters.
+    /// Whether the graph has an operator that collects the pipeline's dead letters.
     pub(crate) fn has_dead_letter_operator(&self) -> bool {
         let graph = self.graph.lock();
         graph

@@ -1,10 +1,12 @@
-//! How records choose among a consumer's instances.
+//! How records choose among a consumer's instances: Flink's stream partitioners.
+//!
+//! A [`Routing`] knows the records' type, and wraps a [`Route`] that has erased it.
 
 use std::{marker::PhantomData, sync::Arc};
 
 use crate::{
     base::catch_panic,
-    data::{AnyBatch, Data, Key, KeyRouter, Stamp},
+    data::{AnyBatch, Batch, Data, Key, KeyRouter, Stamp},
     plan::{Balance, Route, RouteKind},
 };
 
@@ -28,12 +30,13 @@ impl<T: Data> Routing<T> {
 
     /// Instance *i* sends to instance *i*, on the same thread. This is the default.
     ///
-    /// Between operators of different widths, batches go to the instance with the most room.
+    /// Between operators of different parallelism, batches go to the instance with the most free
+    /// credit.
     pub fn forward() -> Self {
         Self::of(RouteKind::Forward)
     }
 
-    /// Batches go to each instance in turn.
+    /// Batches go to the instances round-robin, as in Flink's `rebalance`.
     pub fn shuffle() -> Self {
         Self::balanced(Balance::RoundRobin)
     }
@@ -45,50 +48,31 @@ impl<T: Data> Routing<T> {
 
     /// Records with equal keys go to the same instance.
     pub fn by_key<K: Key>(key: impl Fn(&T) -> K + Send + Sync + 'static) -> Self {
-        Self::of(RouteKind::Key(Arc::new(
-            move |batch, instances, targets| {
-                KeyRouter::default().owners(
-                    batch.typed::<T>().records.iter().map(&key),
-                    instances,
-                    targets,
-                );
-            },
-        )))
+        let partitioner = move |batch: &AnyBatch, instances, targets: &mut Vec<u32>| {
+            let keys = batch.typed::<T>().records.iter().map(&key);
+            KeyRouter::default().owners(keys, instances, targets);
+        };
+        Self::of(RouteKind::Key(Arc::new(partitioner)))
     }
 
-    /// For a consumer that calls `key` itself. A record on which `key` keeps panicking goes to the
-    /// first instance, to panic there, where it can be singled out. The sender may be a source or a
-    /// decoder, where it cannot.
+    /// Routes by key, for a consumer that calls `key` itself.
+    ///
+    /// A record on which `key` keeps panicking goes to the first instance. It panics there too,
+    /// where it can be isolated. It could not be at the sender, which may be a source or a decoder.
     pub(super) fn by_stamped_key<K: Key>(
         key: impl Fn(&T, Stamp) -> K + Send + Sync + 'static,
     ) -> Self {
-        Self::of(RouteKind::Key(Arc::new(
-            move |batch, instances, targets| {
-                let batch = batch.typed::<T>();
-                let mut router = KeyRouter::default();
-                let mut panicked_at = None;
-                let keys = batch
-                    .records
-                    .iter()
-                    .zip(&batch.stamps)
-                    .map(|(record, stamp)| key(record, *stamp));
-                if catch_panic(|| router.owners(keys, instances, targets)).is_ok() {
-                    return;
-                }
-                let mut route_the_rest = |targets: &mut Vec<u32>| {
-                    for (record, stamp) in
-                        batch.records.iter().zip(&batch.stamps).skip(targets.len())
-                    {
-                        targets.push(router.owner(&key(record, *stamp), instances) as u32);
-                    }
-                };
-                while catch_panic(|| route_the_rest(targets)).is_err() {
-                    if panicked_at.replace(targets.len()) == Some(targets.len()) {
-                        targets.push(0);
-                    }
-                }
-            },
-        )))
+        let partitioner = move |batch: &AnyBatch, instances, targets: &mut Vec<u32>| {
+            let batch = batch.typed::<T>();
+            let records = batch.records.iter().zip(&batch.stamps);
+            let keys = records.map(|(record, stamp)| key(record, *stamp));
+
+            let mut router = KeyRouter::default();
+            if catch_panic(|| router.owners(keys, instances, targets)).is_err() {
+                route_one_by_one(batch, &key, instances, targets);
+            }
+        };
+        Self::of(RouteKind::Key(Arc::new(partitioner)))
     }
 
     /// Every instance gets a copy of every record.
@@ -115,13 +99,11 @@ impl<T: Data> Routing<T> {
     /// `choose` gets a record and the number of instances, and picks one. Its result is taken
     /// modulo that number.
     pub fn custom(choose: impl Fn(&T, usize) -> usize + Send + Sync + 'static) -> Self {
-        Self::of(RouteKind::Custom(Arc::new(
-            move |batch, instances, targets| {
-                let records = batch.typed::<T>().records.iter();
-                targets
-                    .extend(records.map(|record| (choose(record, instances) % instances) as u32));
-            },
-        )))
+        let partitioner = move |batch: &AnyBatch, instances: usize, targets: &mut Vec<u32>| {
+            let target_of = |record| (choose(record, instances) % instances) as u32;
+            targets.extend(batch.typed::<T>().records.iter().map(target_of));
+        };
+        Self::of(RouteKind::Custom(Arc::new(partitioner)))
     }
 
     /// When several inputs have records waiting, the consumer takes from the highest priority. The
@@ -145,5 +127,32 @@ impl<T: Data> Routing<T> {
     pub fn keep_order(mut self) -> Self {
         self.route.keep_order = true;
         self
+    }
+}
+
+/// Completes `targets` for a batch on which `key` has panicked. A record on which it panics twice
+/// in a row goes to the first instance.
+#[cold]
+fn route_one_by_one<T, K: Key>(
+    batch: &Batch<T>,
+    key: &impl Fn(&T, Stamp) -> K,
+    instances: usize,
+    targets: &mut Vec<u32>,
+) {
+    let mut router = KeyRouter::default();
+    let mut route_the_rest = |targets: &mut Vec<u32>| {
+        let records = batch.records.iter().zip(&batch.stamps);
+        for (record, stamp) in records.skip(targets.len()) {
+            targets.push(router.owner(&key(record, *stamp), instances) as u32);
+        }
+    };
+
+    let mut last_panic = None;
+    while catch_panic(|| route_the_rest(targets)).is_err() {
+        let index = targets.len();
+        if last_panic == Some(index) {
+            targets.push(0);
+        }
+        last_panic = Some(index);
     }
 }

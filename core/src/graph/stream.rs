@@ -1,4 +1,6 @@
 //! A typed handle on the output of an operator.
+//!
+//! A stream holds no records and no operator, so its type does not grow with the pipeline.
 
 use std::{marker::PhantomData, sync::Arc};
 
@@ -6,7 +8,7 @@ use super::{SharedGraph, routing::Routing};
 use crate::{
     base::Error,
     data::{AnyBatch, Data},
-    plan::{OperatorDef, OperatorRole, PortDef, Restarts, Route},
+    plan::{OperatorDef, OperatorRole, Restarts, Route},
 };
 
 /// Records of type `T` on their way from one operator to the next.
@@ -15,16 +17,28 @@ use crate::{
 #[must_use = "a stream must lead to a sink"]
 pub struct Stream<T> {
     pub(crate) graph: SharedGraph,
-    /// One for each side of a union.
+    /// One branch for each side of a union.
     pub(super) branches: Vec<StreamBranch>,
     records: PhantomData<fn() -> T>,
 }
 
+/// One output of one operator, and the route by which its records will reach their consumer.
 #[derive(Clone)]
 pub(super) struct StreamBranch {
     pub(super) operator: usize,
     pub(super) port: usize,
     pub(super) route: Route,
+}
+
+impl StreamBranch {
+    /// A branch with forward routing.
+    pub(super) fn new(operator: usize, port: usize) -> Self {
+        Self {
+            operator,
+            port,
+            route: Route::default(),
+        }
+    }
 }
 
 /// Each consumer of a cloned stream gets its own copy of every record.
@@ -54,7 +68,9 @@ impl<T: Data> Stream<T> {
     /// ```
     /// # use tejo::prelude::*;
     /// # let pipeline = Pipeline::new("example");
-    /// let out = pipeline.source("a", items([1, 3])).union(pipeline.source("b", items([2]))).collect("out");
+    /// let odd = pipeline.source("odd", items([1, 3]));
+    /// let even = pipeline.source("even", items([2]));
+    /// let out = odd.union(even).collect("out");
     /// pipeline.run()?;
     /// assert_eq!(out.sorted(), [1, 2, 3]);
     /// # Ok::<(), tejo::Error>(())
@@ -76,7 +92,10 @@ impl<T: Data> Stream<T> {
     /// # use tejo::prelude::*;
     /// # let pipeline = Pipeline::new("example");
     /// let numbers = pipeline.source("in", items([1, 2]));
-    /// let through = |id, routing| numbers.clone().route(routing).map(|n| n * 10).parallelism(2).collect(id);
+    /// let through = |id, routing| {
+    ///     let routed = numbers.clone().route(routing);
+    ///     routed.map(|n| n * 10).parallelism(2).collect(id)
+    /// };
     /// let everywhere = through("everywhere", Routing::broadcast());
     /// let once = [
     ///     through("shuffled", Routing::shuffle()),
@@ -127,14 +146,13 @@ impl<T: Data> Stream<T> {
         self.configure(|operator| operator.exposed = true)
     }
 
+    /// Changes each operator that makes this stream.
     fn configure(self, change: impl Fn(&mut OperatorDef)) -> Self {
         let mut graph = self.graph.lock();
         for branch in &self.branches {
-            graph
-                .operators
-                .get_mut(branch.operator)
-                .into_iter()
-                .for_each(&change);
+            if let Some(operator) = graph.operators.get_mut(branch.operator) {
+                change(operator);
+            }
         }
         drop(graph);
         self
@@ -142,49 +160,37 @@ impl<T: Data> Stream<T> {
 
     /// Applies `step` to each side of a union.
     pub(crate) fn each_branch(self, step: impl Fn(Self) -> Self) -> Self {
-        let branches = self
-            .branches
-            .into_iter()
-            .map(|branch| step(Self::new(self.graph.clone(), vec![branch])));
-        let branches = branches.flat_map(|branch| branch.branches).collect();
+        let mut branches = Vec::new();
+        for branch in self.branches {
+            let side = Self::new(self.graph.clone(), vec![branch]);
+            branches.extend(step(side).branches);
+        }
         Self::new(self.graph, branches)
     }
 
-    /// A further output, with no event time, of the operator that makes this stream.
+    /// A side output, with no event time, of each operator that makes this stream. If `has_output`
+    /// rejects an operator's role, the pipeline is refused with the message `refusal`.
     pub(crate) fn sibling(
         &self,
         name: &str,
-        fits: impl Fn(OperatorRole) -> bool,
-        otherwise: &str,
+        has_output: impl Fn(OperatorRole) -> bool,
+        refusal: &str,
     ) -> Self {
         let mut graph = self.graph.lock();
         let mut branches = Vec::new();
         for branch in &self.branches {
-            let Some(operator) = graph
-                .operators
-                .get_mut(branch.operator)
-                .filter(|operator| fits(operator.spec.role))
-            else {
-                graph.refuse(Error::usage(otherwise));
+            let operator = graph.operators.get_mut(branch.operator);
+            let Some(operator) = operator.filter(|operator| has_output(operator.spec.role)) else {
+                graph.refuse(Error::usage(refusal));
                 continue;
             };
-            let port = operator
-                .ports
-                .iter()
-                .position(|port| port.name == name)
-                .unwrap_or_else(|| {
-                    operator.ports.push(PortDef {
-                        name: name.to_owned(),
-                        copier: None,
-                        untimed: true,
-                    });
-                    operator.ports.len() - 1
-                });
-            branches.push(StreamBranch {
-                operator: branch.operator,
-                port,
-                route: Route::default(),
+
+            let port = operator.port_number(name).unwrap_or_else(|| {
+                let port = operator.add_port(name);
+                operator.ports[port].untimed = true;
+                port
             });
+            branches.push(StreamBranch::new(branch.operator, port));
         }
         Self::new(self.graph.clone(), branches)
     }

@@ -9,7 +9,10 @@ impl Pipeline {
     /// ```
     /// # use tejo::prelude::*;
     /// # let pipeline = Pipeline::new("example");
-    /// let (seen, latest, parsing) = (pipeline.counter("seen"), pipeline.gauge("latest"), pipeline.timer("parsing"));
+    /// let seen = pipeline.counter("seen");
+    /// let latest = pipeline.gauge("latest");
+    /// let parsing = pipeline.timer("parsing");
+    ///
     /// let counter = seen.clone();
     /// let numbers = pipeline.source("in", items(["1.5".to_owned()])).try_map(move |text| {
     ///     counter.add(1);
@@ -17,7 +20,8 @@ impl Pipeline {
     /// });
     /// numbers.discard("out");
     /// let summary = pipeline.run()?;
-    /// assert_eq!((seen.get(), summary.metrics.len()), (1, 3));
+    /// assert_eq!(seen.get(), 1);
+    /// assert_eq!(summary.metrics.len(), 3);
     /// # Ok::<(), tejo::Error>(())
     /// ```
     pub fn counter(&self, name: &str) -> Counter {

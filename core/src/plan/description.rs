@@ -8,7 +8,7 @@ use serde::Serialize;
 // rustdoc and the compiler print in signatures.
 pub use self::Blueprint as GraphDescription;
 pub use self::{BlueprintEdge as EdgeDescription, BlueprintOperator as OperatorDescription};
-use super::{DEAD_LETTER_PORT, Plan, paths::paths_overlap};
+use super::{DEAD_LETTER_PORT, Plan, PlannedEdge, PlannedOperator, paths::paths_overlap};
 
 /// The operators of a pipeline and the edges between them. Dead letters' own operators are left
 /// out.
@@ -17,9 +17,9 @@ use super::{DEAD_LETTER_PORT, Plan, paths::paths_overlap};
 pub struct Blueprint {
     /// The pipeline's name.
     pub name: String,
-    /// Each comes after its inputs.
+    /// The operators, each after its inputs.
     pub operators: Vec<OperatorDescription>,
-    /// In the order of their consumers.
+    /// The edges, in the order of their consumers.
     pub edges: Vec<EdgeDescription>,
     /// The files, folders and tables that its sinks write, those of dead letters included.
     #[serde(skip)]
@@ -61,54 +61,69 @@ pub struct BlueprintEdge {
 
 impl GraphDescription {
     pub(crate) fn of(plan: &Plan) -> Self {
-        let shown = |operator: usize| !plan.operators[operator].after_dead_letters;
+        let is_shown = |operator: &PlannedOperator| !operator.after_dead_letters;
         let operators = plan
             .operators
             .iter()
-            .filter(|operator| !operator.after_dead_letters)
-            .map(|operator| OperatorDescription {
-                id: operator.id.clone(),
-                kind: operator.def.spec.kind.to_owned(),
-                parallelism: operator.instances,
-                stateful: operator.def.spec.stateful && !operator.def.spec.discardable,
-                exposed: operator.def.exposed,
-                takes_records: plan.settings.ingest_queues.contains_key(&operator.id),
-            });
+            .filter(|operator| is_shown(operator))
+            .map(|operator| describe_operator(plan, operator));
+
+        let is_edge_shown = |edge: &&PlannedEdge| {
+            edge.port != DEAD_LETTER_PORT
+                && is_shown(&plan.operators[edge.from])
+                && is_shown(&plan.operators[edge.to])
+        };
         let edges = plan
             .edges
             .iter()
-            .filter(|edge| edge.port != DEAD_LETTER_PORT && shown(edge.from) && shown(edge.to));
-        let edges = edges.map(|edge| EdgeDescription {
-            from: plan.operators[edge.from].id.clone(),
-            port: plan.operators[edge.from].def.ports[edge.port].name.clone(),
-            to: plan.operators[edge.to].id.clone(),
-            routing: edge.route.name().to_owned(),
-        });
+            .filter(is_edge_shown)
+            .map(|edge| describe_edge(plan, edge));
+
         let outputs = plan
             .operators
             .iter()
-            .flat_map(|operator| &operator.def.spec.writes)
-            .cloned()
-            .collect();
+            .flat_map(|operator| &operator.def.spec.writes);
         Self {
             name: plan.name.clone(),
             operators: operators.collect(),
             edges: edges.collect(),
-            outputs,
+            outputs: outputs.cloned().collect(),
         }
     }
 
-    /// Each output of this pipeline that is, holds or lies in an output of the other, with that
-    /// one. Finding them blocks.
+    /// The pairs of an output of this pipeline and an output of `other` of which one is, or lies
+    /// inside, the other. Iterating blocks on the file system.
     #[doc(hidden)]
     pub fn shared_outputs<'a>(
         &'a self,
         other: &'a Self,
     ) -> impl Iterator<Item = (&'a Path, &'a Path)> {
-        let pairs = self
-            .outputs
-            .iter()
-            .flat_map(|own| other.outputs.iter().map(move |theirs| (&**own, &**theirs)));
+        let pairs = self.outputs.iter().flat_map(|own| {
+            let theirs = other.outputs.iter();
+            theirs.map(move |theirs| (own.as_path(), theirs.as_path()))
+        });
         pairs.filter(|(own, theirs)| paths_overlap(own, theirs))
+    }
+}
+
+fn describe_operator(plan: &Plan, operator: &PlannedOperator) -> OperatorDescription {
+    let spec = &operator.def.spec;
+    OperatorDescription {
+        id: operator.id.clone(),
+        kind: spec.kind.to_owned(),
+        parallelism: operator.instances,
+        stateful: spec.stateful && !spec.discardable,
+        exposed: operator.def.exposed,
+        takes_records: plan.settings.ingest_queues.contains_key(&operator.id),
+    }
+}
+
+fn describe_edge(plan: &Plan, edge: &PlannedEdge) -> EdgeDescription {
+    let sender = &plan.operators[edge.from];
+    EdgeDescription {
+        from: sender.id.clone(),
+        port: sender.def.ports[edge.port].name.clone(),
+        to: plan.operators[edge.to].id.clone(),
+        routing: edge.route.name().to_owned(),
     }
 }

@@ -3,6 +3,12 @@
 //!
 //! A plan is only data. It holds no operator and no connector, so every later layer can read it,
 //! and it can outlive the run without keeping a connection open.
+//!
+//! # Invariants
+//!
+//! - An operator's *number* is its index in [`Plan::operators`], and is greater than the numbers of
+//!   all its senders.
+//! - Edges are sorted by the number of their receiver.
 
 mod description;
 mod paths;
@@ -27,105 +33,154 @@ use crate::{data::BatchDecoder, metrics::UserMetrics};
 /// The port of every operator by which its dead letters leave.
 pub(crate) const DEAD_LETTER_PORT: usize = usize::MAX;
 
-/// Packets that a channel holds. Enough to ride out uneven batches, and few enough to stay in
+/// The credits of a channel: enough packets to ride out uneven batches, and few enough to stay in
 /// cache.
 const CREDITS: u32 = 4;
 
-/// Those of an edge that may cross nodes, whose credits take a round trip and two wake-ups to come
-/// back.
+/// The credits of a channel that may cross nodes. They take a round trip and two wake-ups to come
+/// back, so more are needed.
 const NETWORK_CREDITS: u32 = 16;
 
+/// A checked graph, like Flink's `JobGraph` but with no operators chained together.
 pub(crate) struct Plan {
     pub(crate) name: String,
     pub(crate) settings: Settings,
     pub(crate) metrics: UserMetrics,
-    /// Each comes after its inputs.
+    /// The operators, each after its inputs.
     pub(crate) operators: Vec<PlannedOperator>,
     pub(crate) edges: Vec<PlannedEdge>,
 }
 
+/// An operator with its id, its parallelism and its event time decided.
 pub(crate) struct PlannedOperator {
     pub(crate) id: String,
     pub(crate) def: OperatorDef,
+    /// The operator's parallelism.
     pub(crate) instances: usize,
+    /// Whether the operator's results carry sequence numbers.
     pub(crate) is_sequenced: bool,
-    /// Which of its inputs have event time.
+    /// The numbers of the inputs that have event time.
     pub(crate) timed_inputs: Vec<usize>,
     /// How far the watermark lags, in milliseconds, to let in records for windows that allow
     /// lateness.
     pub(crate) grace: i64,
-    /// For a source whose records get event time, and for the operator that gives it.
+    /// The event-time settings of a source whose records get event time. The operator that assigns
+    /// the time has the same.
     pub(crate) time: Option<SourceTime>,
-    /// Whether it handles dead letters rather than results.
+    /// Whether the operator handles dead letters rather than results.
     pub(crate) after_dead_letters: bool,
 }
 
+/// What a source and its `event_time` operator both know.
 #[derive(Clone, Copy)]
 pub(crate) struct SourceTime {
+    /// The source's number.
     pub(crate) source: usize,
-    /// Sources of one group keep pace with each other.
+    /// The source's watermark alignment group. Sources of one group keep pace with each other.
     pub(crate) group: usize,
+    /// The settings, with the watermark's lag added to the delay, and the pipeline's defaults
+    /// applied.
     pub(crate) timing: EventTimeSettings,
 }
 
+/// A connection from an output of one operator to an input of another.
 pub(crate) struct PlannedEdge {
+    /// The sending operator's number.
     pub(crate) from: usize,
+    /// The number of the sender's output, or [`DEAD_LETTER_PORT`].
     pub(crate) port: usize,
+    /// The receiving operator's number.
     pub(crate) to: usize,
+    /// The number of the receiver's input. The edges of a union share one.
     pub(crate) input: usize,
     pub(crate) route: Route,
     pub(crate) sequencing: Sequencing,
+    /// Whether the records have event time, so that the edge carries watermarks.
     pub(crate) timed: bool,
+    /// Decodes a batch that has come from another node.
     pub(crate) decoder: BatchDecoder,
+    /// Describes the type of the records.
     pub(crate) shape: fn() -> String,
 }
 
-/// What an edge does with turns.
+/// What an edge does with sequence numbers, which the header of [`channel`](crate::channel)
+/// explains.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Sequencing {
-    /// There are none, or only one sender has them, so they are already in order.
+    /// The edge carries none. The sender has none, or it has one instance, whose packets arrive in
+    /// order anyway, or the records are dead letters.
     Unsequenced,
-    /// One sender deals turns out: those it was given, or new ones.
+    /// A single sender gives each sequence to any one of the receivers. With `renumber` it numbers
+    /// its batches itself, and otherwise it keeps the numbers that it was given.
     Dispatch { renumber: bool },
-    /// Instance *i* passes its turns to instance *i*.
+    /// Instance *i* passes its sequences to instance *i*.
     PassThrough,
-    /// Between different widths: turn *k* goes on to instance *k* modulo their number, which takes
-    /// its turns in order.
+    /// The operators differ in parallelism. Sequence *k* goes to instance *k* modulo the number of
+    /// instances, which takes its sequences in order.
     Rescale,
-    /// Each receiver takes the senders' turns in order.
+    /// Each receiver takes the sequences of all senders in order, and does not pass the numbers on.
     Merge,
 }
 
 /// An operator as the user has configured it.
 pub(crate) struct OperatorDef {
     pub(crate) spec: OperatorSpec,
-
+    /// The outputs, in the order in which they were first named.
     pub(crate) ports: Vec<PortDef>,
+    /// The operator's own restart limits, in place of the pipeline's.
     pub(crate) restarts: Option<Restarts>,
+    /// Whether a record on which the operator panics becomes a dead letter, with no rollback.
     pub(crate) skip_on_panic: bool,
+    /// Whether the HTTP API may look up keys in the operator's state.
     pub(crate) exposed: bool,
 }
 
 /// An output of an operator.
 pub(crate) struct PortDef {
     pub(crate) name: String,
+    /// Copies batches for several consumers. It is set when the output's stream is cloned.
     pub(crate) copier: Option<BatchCopier>,
+    /// Whether the output has no event time even if the operator's other results do.
     pub(crate) untimed: bool,
 }
 
+impl OperatorDef {
+    /// The number of the output with this name.
+    pub(crate) fn port_number(&self, name: &str) -> Option<usize> {
+        self.ports.iter().position(|port| port.name == name)
+    }
+
+    /// Adds an output, and returns its number.
+    pub(crate) fn add_port(&mut self, name: &str) -> usize {
+        self.ports.push(PortDef {
+            name: name.to_owned(),
+            copier: None,
+            untimed: false,
+        });
+        self.ports.len() - 1
+    }
+}
+
 impl Plan {
+    /// The number of credits of each of an edge's channels.
     pub(crate) fn credits(&self, edge: &PlannedEdge) -> u32 {
-        match edge.route.kind {
-            RouteKind::Balanced(Balance::Demand) => 1,
-            _ if self.settings.clustered
-                && (edge.sequencing == Sequencing::Merge || !self.is_one_to_one(edge)) =>
-            {
-                NETWORK_CREDITS
-            }
-            _ => CREDITS,
+        if matches!(edge.route.kind, RouteKind::Balanced(Balance::Demand)) {
+            // An instance gets its next batch only when it has finished the one before.
+            1
+        } else if self.settings.clustered && self.is_all_to_all(edge) {
+            NETWORK_CREDITS
+        } else {
+            CREDITS
         }
     }
 
+    /// Whether an edge has a channel from every sending instance to every receiving one. A merge
+    /// always has, because each receiver must see the end of every sequence.
+    fn is_all_to_all(&self, edge: &PlannedEdge) -> bool {
+        edge.sequencing == Sequencing::Merge || !self.is_one_to_one(edge)
+    }
+
+    /// The edges that lead to an operator.
     pub(crate) fn inputs(&self, operator: usize) -> impl Iterator<Item = &PlannedEdge> {
         self.edges.iter().filter(move |edge| edge.to == operator)
     }
@@ -158,7 +213,7 @@ impl Plan {
     pub(crate) fn pairs(&self, edge: &PlannedEdge) -> Vec<(usize, usize)> {
         let senders = self.operators[edge.from].instances;
         let receivers = self.operators[edge.to].instances;
-        if edge.sequencing != Sequencing::Merge && self.is_one_to_one(edge) {
+        if !self.is_all_to_all(edge) {
             return (0..senders).map(|instance| (instance, instance)).collect();
         }
         (0..senders)
@@ -183,7 +238,7 @@ impl Plan {
         format!("{id}/{instance}", id = self.operators[operator].id)
     }
 
-    /// Refuses the requests that wait in its ingest queues.
+    /// Refuses the requests that wait in the sources' ingest queues.
     pub(crate) fn close_ingest_queues(&self) {
         for queue in self.settings.ingest_queues.values() {
             queue.close();

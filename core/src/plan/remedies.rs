@@ -1,4 +1,5 @@
-//! Words a remedy for the place where the pipeline's user gives its settings.
+//! Words the remedy of an error for the place where the user gives settings: Rust code, the command
+//! line, or a job on a server.
 
 use std::fmt::Display;
 
@@ -19,26 +20,26 @@ impl Plan {
     /// How the user resets the state of this operator. A reset that has happened needs a new tag to
     /// happen again.
     pub(crate) fn how_to_reset(&self, id: &str) -> String {
-        let mut candidates =
-            std::iter::once(id.to_owned()).chain((2..).map(|tag| format!("{id}@{tag}")));
-        let unused = candidates.find(|candidate| !self.settings.reset_state.contains(candidate));
-        self.state_setting("reset_state", &unused.unwrap_or_default())
+        let mut tagged_id = id.to_owned();
+        let mut tag = 1;
+        while self.settings.reset_state.contains(&tagged_id) {
+            tag += 1;
+            tagged_id = format!("{id}@{tag}");
+        }
+        self.state_setting("reset_state", &tagged_id)
     }
 
     /// Adds to a state mismatch the remedy of giving up this operator's state.
     pub(crate) fn with_drop_remedy(&self, mismatch: impl Display, id: &str) -> Error {
         // Calls in Rust add up. A flag takes the place of the one before, so it names all ids.
-        let given = self
-            .settings
-            .drop_state
-            .iter()
-            .filter(|_| self.settings.frontend != Frontend::Library);
-        let ids: Vec<_> = given.map(String::as_str).chain([id]).collect();
-        self.with_remedy(
-            mismatch,
-            id,
-            &self.state_setting("drop_state", &ids.join(",")),
-        )
+        let mut ids = Vec::new();
+        if self.settings.frontend != Frontend::Library {
+            ids.extend(self.settings.drop_state.iter().map(String::as_str));
+        }
+        ids.push(id);
+
+        let setting = self.state_setting("drop_state", &ids.join(","));
+        self.with_remedy(mismatch, id, &setting)
     }
 
     /// As [`with_drop_remedy`](Self::with_drop_remedy), where `drop_state` would not act.
@@ -48,11 +49,9 @@ impl Plan {
 
     fn with_remedy(&self, mismatch: impl Display, id: &str, setting: &str) -> Error {
         let spec = self
-            .operators
-            .iter()
-            .find(|operator| operator.id == id)
-            .map(|operator| &operator.def.spec);
-        let cost = match spec {
+            .operator_number(id)
+            .map(|number| &self.operators[number].def.spec);
+        let consequence = match spec {
             Some(spec) if matches!(spec.role, OperatorRole::Source { .. }) => {
                 ", after which its input is read from the start"
             }
@@ -60,7 +59,7 @@ impl Plan {
             _ => "",
         };
         Error::permanent(format!(
-            "{mismatch}, or give up that state with {setting}{cost}"
+            "{mismatch}, or give up that state with {setting}{consequence}"
         ))
     }
 

@@ -29,15 +29,21 @@ pub enum Balance {
     Credit,
 }
 
+/// A [`Routing`](crate::Routing) without the type of its records.
 #[derive(Clone, Default)]
 pub(crate) struct Route {
     pub(crate) kind: RouteKind,
+    /// The receiver reads the waiting input with the highest priority first.
     pub(crate) priority: i8,
+    /// Whether the receiver's results must go on in the order of its input.
     pub(crate) keep_order: bool,
+    /// Whether the receiver ignores the event time of this input.
     pub(crate) untimed: bool,
+    /// The most records that a balanced route hands out at a time.
     pub(crate) batch_size: Option<usize>,
 }
 
+/// One variant for each constructor of [`Routing`](crate::Routing).
 #[derive(Clone, Default)]
 pub(crate) enum RouteKind {
     #[default]
@@ -51,6 +57,7 @@ pub(crate) enum RouteKind {
 }
 
 impl Route {
+    /// The route's name in graph descriptions and errors.
     pub(crate) fn name(&self) -> &'static str {
         match self.kind {
             RouteKind::Forward => "forward",

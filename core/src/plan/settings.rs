@@ -7,15 +7,19 @@ use crate::{
     data::{IngestQueue, Resend},
 };
 
-/// A pipeline's settings, as its builder methods leave them.
+/// A pipeline's settings. A field with no comment is explained at the method of
+/// [`Pipeline`](crate::Pipeline) that has its name.
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
     pub(crate) parallelism: usize,
     pub(crate) batch_size: usize,
     pub(crate) rate: Option<f64>,
     pub(crate) burst: Option<usize>,
+    /// The names and values of the endpoint options that hold for all inputs.
     pub(crate) input_options: Vec<(String, String)>,
+    /// The queues of the sources that are fed through the HTTP API, by source id.
     pub(crate) ingest_queues: BTreeMap<String, IngestQueue>,
+    /// The limits on the pipeline's endpoints, if a server has built it.
     pub(crate) sandbox: Option<Arc<Sandbox>>,
     /// Whether a connector that fails at the first start is tried again.
     pub(crate) retry_at_start: bool,
@@ -23,26 +27,27 @@ pub(crate) struct Settings {
     pub(crate) idle_timeout: Option<Duration>,
     pub(crate) fail_on_dead_letter: bool,
     pub(crate) state_dir: Option<PathBuf>,
-    /// Whether it runs across nodes, with its state in their store.
+    /// Whether the pipeline runs across nodes, with its state in the cluster's store.
     pub(crate) clustered: bool,
-    /// An operator's id, and the label of the nodes that it may run on.
+    /// For each pinned operator's id, the label of the nodes that it may run on.
     pub(crate) pins: BTreeMap<String, String>,
     pub(crate) state_on_disk: bool,
     pub(crate) state_memory: Size,
     pub(crate) checkpoint_interval: Option<Duration>,
-    /// What holds if the user has set none.
+    /// The checkpoint interval if the user has set none.
     pub(crate) default_checkpoint_interval: Duration,
     pub(crate) slow_checkpoint: Duration,
     pub(crate) journal_retention: Duration,
     pub(crate) replay: Option<PathBuf>,
     pub(crate) drop_state: Vec<String>,
-    /// Each is an id, and may go on with `@` and a tag.
+    /// The ids of the operators to reset. Each may be followed by `@` and a tag.
     pub(crate) reset_state: Vec<String>,
     /// Dead letters that go in again as the pipeline starts.
     pub(crate) resends: Vec<Resend>,
     pub(crate) restarts: Restarts,
     pub(crate) stop_timeout: Duration,
     pub(crate) hang_timeout: Duration,
+    /// Where the user gives these settings.
     pub(crate) frontend: Frontend,
 }
 
@@ -93,11 +98,13 @@ impl Default for Settings {
 }
 
 impl Settings {
+    /// Whether checkpoints are stored, so that a later run can resume from them.
     pub(crate) fn is_durable(&self) -> bool {
         self.state_dir.is_some() || self.clustered
     }
 }
 
+/// The number of cores that this process may use.
 pub(crate) fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
@@ -110,6 +117,7 @@ pub(crate) fn cores() -> usize {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Restarts {
+    /// The number of restarts that are allowed in any period of length `within`.
     pub(crate) limit: u32,
     pub(crate) within: Duration,
     /// Whether the user chose the limit, so that it holds for restarts of every kind.

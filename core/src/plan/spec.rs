@@ -1,4 +1,7 @@
 //! What an operator tells the engine about itself before it runs.
+//!
+//! The planner reads a spec to decide parallelism, sequencing and event time. Recovery reads it to
+//! decide whether saved state still fits.
 
 use std::{collections::BTreeMap, fmt::Display, path::PathBuf, time::Duration};
 
@@ -14,48 +17,60 @@ pub(crate) const POSITION_TYPE_SETTING: &str = "position type";
 #[derive(Clone)]
 #[must_use]
 pub struct OperatorSpec {
+    /// What the operator does, such as `map`.
     pub(crate) kind: &'static str,
     pub(crate) id: Option<String>,
-    /// What an id is made from when the user gave none.
+    /// The prefix of the generated id, if the user gave no id.
     pub(crate) label: Option<String>,
     pub(crate) role: OperatorRole,
     pub(crate) parallelism: Option<usize>,
+    /// Whether the operator must have exactly one instance.
     pub(crate) single: bool,
+    /// Whether the operator emits only while it handles a batch.
     pub(crate) in_order: bool,
     pub(crate) needs_event_time: bool,
     pub(crate) follows_event_time: bool,
     pub(crate) drops_event_time: bool,
+    /// The allowed lateness, in milliseconds.
     pub(crate) allowed_lateness: i64,
     pub(crate) stateful: bool,
-    /// Whether its state is by key, so that an instance needs only the saved parts that overlap its
+    /// Whether the state is by key, so that an instance needs only the saved parts that overlap its
     /// key groups.
     pub(crate) keyed: bool,
+    /// Whether the state may be dropped when the graph changes.
     pub(crate) discardable: bool,
     pub(crate) on_disk: bool,
-    /// The id of the source or sink whose input or output its state describes.
+    /// The id of the source or sink whose input or output the state describes.
     pub(crate) rebuilt_from: Option<String>,
-    /// Shapes and settings that give the state its meaning.
+    /// The shapes and settings that the state depends on, by name. Checkpoints store them, and one
+    /// with other values is refused.
     pub(crate) fingerprint: BTreeMap<String, String>,
+    /// The files and folders that the operator reads.
     pub(crate) reads: Vec<PathBuf>,
+    /// The files and folders that the operator writes.
     pub(crate) writes: Vec<PathBuf>,
 }
 
+/// The part that an operator plays in a job, where the engine treats it specially.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum OperatorRole {
     Source {
+        /// Whether the source cannot rewind, so that its input is kept in a journal.
         journaled: bool,
-        /// Whether its input comes from others and stays as it is, as a broker's does, so that the
-        /// user cannot mend it.
+        /// Whether the input comes from others and stays as it is, as a broker's does, so that the
+        /// user cannot correct it.
         is_immutable: bool,
     },
     /// A source that gives times and watermarks itself.
     #[cfg_attr(not(feature = "testkit"), expect(dead_code))]
     TimedSource,
+    /// The operator that assigns event times and watermarks to a source's records.
     EventTime(EventTimeSettings),
     Transform,
-    /// Where all operators' dead letters meet.
+    /// The operator that collects the dead letters of all others.
     DeadLetters,
     Sink {
+        /// Whether the sink can resume from an older state than the last one that it committed.
         takes_back: bool,
     },
 }
@@ -70,14 +85,18 @@ impl OperatorRole {
     }
 }
 
+/// How watermarks are made for one source.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct EventTimeSettings {
+    /// How far a record may be behind the newest of its partition without being late, in
+    /// milliseconds.
     pub(crate) delay: i64,
+    /// How long a partition may be silent before it stops holding back the watermark.
     pub(crate) idle_timeout: Option<Duration>,
 }
 
 impl OperatorSpec {
-    /// A stateless step of the given kind, such as `map`.
+    /// The spec of a stateless operator of the given kind, such as `map`.
     pub fn new(kind: &'static str) -> Self {
         Self {
             kind,
@@ -102,7 +121,7 @@ impl OperatorSpec {
         }
     }
 
-    /// The id that the user chose.
+    /// Sets the id that the user chose.
     pub fn id(self, id: impl Into<String>) -> Self {
         Self {
             id: Some(id.into()),
@@ -110,7 +129,7 @@ impl OperatorSpec {
         }
     }
 
-    /// The stem of a generated id, in place of the kind.
+    /// Sets the prefix of a generated id, in place of the kind.
     pub fn label(self, label: impl Into<String>) -> Self {
         Self {
             label: Some(label.into()),
@@ -122,7 +141,7 @@ impl OperatorSpec {
         Self { role, ..self }
     }
 
-    /// It has one instance unless the user asks for more.
+    /// Gives the operator one instance, unless the user asks for more.
     pub fn one_by_default(self) -> Self {
         Self {
             parallelism: Some(1),
@@ -130,7 +149,7 @@ impl OperatorSpec {
         }
     }
 
-    /// It has exactly one instance.
+    /// Gives the operator exactly one instance.
     pub fn single(self) -> Self {
         Self {
             single: true,
@@ -138,7 +157,8 @@ impl OperatorSpec {
         }
     }
 
-    /// It emits only while it handles a batch, so it can pass turns on and keep its input's order.
+    /// Declares that the operator emits only while it handles a batch. It can then pass sequence
+    /// numbers on, and keep its input's order.
     pub fn in_order(self) -> Self {
         Self {
             in_order: true,
@@ -146,7 +166,7 @@ impl OperatorSpec {
         }
     }
 
-    /// All its inputs must have event time.
+    /// Requires event time on all the operator's inputs.
     pub fn needs_event_time(self) -> Self {
         Self {
             needs_event_time: true,
@@ -154,7 +174,8 @@ impl OperatorSpec {
         }
     }
 
-    /// It holds state until the watermark passes, so its sources should keep pace with each other.
+    /// Declares that the operator holds state until the watermark passes, so that its sources
+    /// should keep pace with each other.
     pub fn follows_event_time(self) -> Self {
         Self {
             follows_event_time: true,
@@ -162,7 +183,7 @@ impl OperatorSpec {
         }
     }
 
-    /// Its results have no event time.
+    /// Declares that the operator's results have no event time.
     pub fn drops_event_time(self) -> Self {
         Self {
             drops_event_time: true,
@@ -170,7 +191,7 @@ impl OperatorSpec {
         }
     }
 
-    /// It wants records up to this many milliseconds later than their stream's maximum delay.
+    /// Asks for records up to this many milliseconds later than their stream's maximum delay.
     pub fn allowed_lateness(self, millis: i64) -> Self {
         Self {
             allowed_lateness: millis,
@@ -178,32 +199,34 @@ impl OperatorSpec {
         }
     }
 
-    /// It stores values of type `T`. A checkpoint taken with another shape under this name is
-    /// refused.
+    /// Declares that the operator stores values of type `T`. A checkpoint taken with another shape
+    /// under this name is refused.
     pub fn state<T: Data>(mut self, name: &str) -> Self {
         self.stateful = true;
         self.setting(&format!("{name} type"), shape_of::<T>())
     }
 
-    /// Its state is by keys of type `K`. A checkpoint taken with keys of another shape is refused.
+    /// Declares that the state is by keys of type `K`. A checkpoint taken with keys of another
+    /// shape is refused.
     pub fn keyed_by<K: Data>(mut self) -> Self {
         self.stateful = true;
         self.keyed = true;
         self.setting(KEY_TYPE_SETTING, shape_of::<K>())
     }
 
-    /// It is a source that stores positions of type `P`.
+    /// Declares that the operator is a source that stores positions of type `P`.
     pub(crate) fn positioned_by<P: Data>(mut self) -> Self {
         self.stateful = true;
         self.setting(POSITION_TYPE_SETTING, shape_of::<P>())
     }
 
-    /// Whether its keyed state is on disk, whatever is set for the pipeline.
+    /// With `true`, keeps the operator's keyed state on disk, whatever is set for the pipeline.
     pub fn on_disk(self, on_disk: bool) -> Self {
         Self { on_disk, ..self }
     }
 
-    /// It has state that may be dropped without harm when the graph changes.
+    /// Declares that the operator has state that may be dropped without harm when the graph
+    /// changes.
     pub fn discardable_state(self) -> Self {
         Self {
             stateful: true,
@@ -212,8 +235,8 @@ impl OperatorSpec {
         }
     }
 
-    /// Its state describes what the source or sink with this id has read or written, and is given
-    /// up whenever that one's is.
+    /// Declares that the state describes what the source or sink with this id has read or written.
+    /// It is dropped whenever that connector's state is.
     pub fn rebuilt_from(self, id: &str) -> Self {
         Self {
             rebuilt_from: Some(id.to_owned()),
@@ -221,18 +244,21 @@ impl OperatorSpec {
         }
     }
 
-    /// A checkpoint taken with another value of this setting is refused.
+    /// Declares a setting that the state depends on. A checkpoint taken with another value is
+    /// refused.
     pub fn setting(mut self, name: &str, value: impl Display) -> Self {
         self.fingerprint.insert(name.to_owned(), value.to_string());
         self
     }
 
-    /// It reads these files or folders, so nothing may write to them.
+    /// Declares that the operator reads these files or folders, so that nothing may write to them.
     pub fn reads(mut self, paths: impl IntoIterator<Item = PathBuf>) -> Self {
         self.reads.extend(paths);
         self
     }
 
+    /// Declares that the operator writes these files or folders, so that no other may read or write
+    /// them.
     pub(crate) fn writes(mut self, paths: impl IntoIterator<Item = PathBuf>) -> Self {
         self.writes.extend(paths);
         self

@@ -1,5 +1,20 @@
-//! Turns a graph into a plan: checks and sorts it, and decides each operator's parallelism, each
-//! edge's sequencing, and where event time comes from.
+//! Turns a graph into a plan.
+//!
+//! The planner works in four steps, and refuses the graph at its first mistake:
+//!
+//! 1. It gives each operator an id, and checks settings and connections ([`checks`]).
+//! 2. It connects the operators to the dead letters' operator, and sorts them ([`sort`]).
+//! 3. In that order, it decides each operator's parallelism and each edge's [`Sequencing`]. Both
+//!    depend only on the operators upstream.
+//! 4. It ties each `event_time` operator to its source ([`event_time`]).
+//!
+//! The same graph and settings always give the same plan. The nodes of a cluster rely on that,
+//! because each plans the job for itself.
+
+mod event_time;
+mod sort;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
@@ -8,16 +23,16 @@ use crate::{
     base::{Error, Result},
     data::{AnyBatch, DeadLetter},
     plan::{
-        DEAD_LETTER_PORT, EventTimeSettings, OperatorDef, OperatorRole, Plan, PlannedEdge,
-        PlannedOperator, Route, RouteKind, Sequencing, SourceTime,
+        DEAD_LETTER_PORT, OperatorDef, OperatorRole, Plan, PlannedEdge, PlannedOperator, Route,
+        RouteKind, Sequencing,
     },
 };
 
 /// A plan with the means to run it.
 pub(crate) struct ExecutablePlan {
     pub(crate) plan: Plan,
-    /// By operator. They are kept apart from the plan, so that users' closures and connectors are
-    /// dropped when the run ends.
+    /// One factory for each operator of the plan. They are kept apart from the plan, so that users'
+    /// closures and connectors are dropped when the run ends.
     pub(crate) factories: Arc<[OperatorFactory]>,
 }
 
@@ -31,25 +46,16 @@ impl ExecutablePlan {
         checks::check_connections(&graph, &ids)?;
 
         let after_dead_letters = add_dead_letter_edges(&mut graph);
-        let pairs: Vec<_> = graph
-            .edges
-            .iter()
-            .map(|edge| (edge.from, edge.to))
-            .collect();
-        let order = checks::sort(graph.operators.len(), &pairs, &ids)?;
+        let order = sort::topological_order(&graph.edges, &ids)?;
 
-        // For each operator in the order in which they were added, its number in the plan.
-        let mut numbers = vec![0; order.len()];
-        for (number, &added) in order.iter().enumerate() {
-            numbers[added] = number;
+        // An operator has an index in the graph, and a number in the plan.
+        let mut number_of = vec![0; order.len()];
+        for (number, &index) in order.iter().enumerate() {
+            number_of[index] = number;
         }
-        let mut operators: Vec<_> = graph
-            .operators
-            .into_iter()
-            .zip(graph.factories)
-            .enumerate()
-            .collect();
-        operators.sort_by_key(|(added, _)| numbers[*added]);
+        let unsorted = graph.operators.into_iter().zip(graph.factories);
+        let mut operators: Vec<_> = unsorted.enumerate().collect();
+        operators.sort_by_key(|(index, _)| number_of[*index]);
 
         let mut plan = Plan {
             name: graph.name,
@@ -59,19 +65,19 @@ impl ExecutablePlan {
             edges: Vec::new(),
         };
         let mut factories = Vec::new();
-        for (added, (def, factory)) in operators {
-            let inputs = graph
+        for (index, (def, factory)) in operators {
+            let mut inputs: Vec<_> = graph
                 .edges
-                .extract_if(.., |edge| edge.to == added)
-                .map(|edge| EdgeDef {
-                    from: numbers[edge.from],
-                    ..edge
-                })
+                .extract_if(.., |edge| edge.to == index)
                 .collect();
-            plan.add(def, ids[added].clone(), inputs, after_dead_letters[added])?;
+            for edge in &mut inputs {
+                edge.from = number_of[edge.from];
+                edge.to = number_of[edge.to];
+            }
+            plan.add_operator(def, ids[index].clone(), inputs, after_dead_letters[index])?;
             factories.push(factory);
         }
-        plan.place_event_time()?;
+        plan.resolve_event_time()?;
 
         Ok(Self {
             plan,
@@ -81,239 +87,183 @@ impl ExecutablePlan {
 }
 
 impl Plan {
-    fn add(
+    /// Appends an operator and its incoming edges. All its senders are in the plan already.
+    fn add_operator(
         &mut self,
         def: OperatorDef,
         id: String,
         inputs: Vec<EdgeDef>,
         after_dead_letters: bool,
     ) -> Result {
-        let follows = match &inputs[..] {
-            [only] if def.spec.in_order && matches!(only.route.kind, RouteKind::Forward) => {
-                Some(&self.operators[only.from])
-            }
-            _ => None,
+        let followed = self.followed_operator(&def, &inputs);
+        let instances = match def.spec.parallelism {
+            Some(instances) => instances,
+            None if after_dead_letters => 1,
+            None => self.default_parallelism(&inputs, followed),
         };
-        let all_global = !inputs.is_empty()
-            && inputs
-                .iter()
-                .all(|edge| matches!(edge.route.kind, RouteKind::Global));
-        let inherited = follows
-            .map(|from| from.instances)
-            .filter(|&instances| instances > 1);
-        let default = if all_global || after_dead_letters {
-            1
-        } else {
-            inherited.unwrap_or(self.settings.parallelism)
-        };
-        let instances = def.spec.parallelism.unwrap_or(default);
-        let follows = follows.is_some();
 
-        let mut is_sequenced = matches!(def.spec.role, OperatorRole::Source { .. });
-        let mut timed_inputs = Vec::new();
-        let mut untimed = None;
-        let mut untimed_inputs = Vec::new();
-        for EdgeDef {
-            from,
-            port,
-            input,
-            route,
-            decoder,
-            shape,
-            ..
-        } in inputs
+        let edges: Vec<_> = inputs
+            .into_iter()
+            .map(|edge| self.plan_edge(edge, instances, followed.is_some()))
+            .collect();
+        if def.spec.needs_event_time
+            && let Some(untimed) = edges.iter().rfind(|edge| !edge.timed)
         {
-            let sender = &self.operators[from];
-            let sequencing = match (sender.is_sequenced, sender.instances) {
-                _ if port == DEAD_LETTER_PORT => Sequencing::Unsequenced,
-                _ if route.keep_order => Sequencing::Dispatch { renumber: true },
-                (true, senders) if follows && senders == instances => Sequencing::PassThrough,
-                (has_sequences, 1) if follows && instances > 1 => Sequencing::Dispatch {
-                    renumber: !has_sequences,
-                },
-                (true, 2..) if follows => Sequencing::Rescale,
-                (true, 2..) => Sequencing::Merge,
-                _ => Sequencing::Unsequenced,
-            };
-            is_sequenced |= !matches!(sequencing, Sequencing::Unsequenced | Sequencing::Merge);
-            let timed = !route.untimed
-                && sender.is_timed()
-                && sender.def.ports.get(port).is_some_and(|port| !port.untimed);
-            if timed {
-                timed_inputs.push(input);
-            } else {
-                untimed = Some(&sender.id);
-                untimed_inputs.push(input);
-            }
-            self.edges.push(PlannedEdge {
-                from,
-                port,
-                to: self.operators.len(),
-                input,
-                route,
-                sequencing,
-                timed,
-                decoder,
-                shape,
-            });
-        }
-        timed_inputs.retain(|input| !untimed_inputs.contains(input));
-        if let Some(sender) = untimed.filter(|_| def.spec.needs_event_time) {
             return Err(Error::usage(format!(
                 "operator `{id}` works by event time, but its input from `{sender}` has none; \
-                 call `event_time` after the source"
+                 call `event_time` after the source",
+                sender = self.operators[untimed.from].id
             )));
         }
+
+        let is_sequenced = matches!(def.spec.role, OperatorRole::Source { .. })
+            || edges
+                .iter()
+                .any(|edge| passes_sequences_on(edge.sequencing));
         self.operators.push(PlannedOperator {
             id,
             def,
             instances,
             is_sequenced,
-            timed_inputs,
+            timed_inputs: timed_inputs(&edges),
             grace: 0,
             time: None,
             after_dead_letters,
         });
+        self.edges.extend(edges);
         Ok(())
     }
 
-    /// Ties each `event_time` to its source, and groups the sources that meet.
-    fn place_event_time(&mut self) -> Result {
-        // For each operator, the `event_time` operators whose watermarks reach it.
-        let mut assigners: Vec<Vec<usize>> = Vec::new();
-        let mut group: Vec<usize> = (0..self.operators.len()).collect();
-        for operator in 0..self.operators.len() {
-            let timed = self.inputs(operator).filter(|edge| edge.timed);
-            let mut reaching: Vec<_> = timed
-                .flat_map(|edge| assigners[edge.from].clone())
-                .collect();
-            let spec = &self.operators[operator].def.spec;
-            if matches!(
-                spec.role,
-                OperatorRole::EventTime(_) | OperatorRole::TimedSource
-            ) {
-                reaching = vec![operator];
-            }
-            reaching.sort_unstable();
-            reaching.dedup();
-            let lateness = spec.allowed_lateness;
-            let meets = spec.follows_event_time;
-            for &assigner in &reaching {
-                self.operators[assigner].grace = self.operators[assigner].grace.max(lateness);
-                let joining = group[assigner];
-                let joined = group[reaching[0]];
-                for group in group.iter_mut().filter(|group| meets && **group == joining) {
-                    *group = joined;
-                }
-            }
-            assigners.push(reaching);
-        }
-        for operator in 0..self.operators.len() {
-            self.operators[operator].grace = assigners[operator]
-                .iter()
-                .map(|&assigner| self.operators[assigner].grace)
-                .min()
-                .unwrap_or(0);
-            let OperatorRole::EventTime(timing) = self.operators[operator].def.spec.role else {
-                continue;
-            };
-            let source = self.source_of(operator)?;
-            let idle_timeout = timing.idle_timeout.or(self.settings.idle_timeout);
-            let timing = EventTimeSettings {
-                delay: timing.delay + self.operators[operator].grace,
-                idle_timeout,
-            };
-            let time = Some(SourceTime {
-                source,
-                group: group[operator],
-                timing,
-            });
-            self.operators[operator].time = time;
-            if std::mem::replace(&mut self.operators[source].time, time).is_some() {
-                return Err(Error::usage(format!(
-                    "source `{id}` gets event time twice; call `event_time` once, before the \
-                     stream divides",
-                    id = self.operators[source].id
-                )));
-            }
-        }
-        Ok(())
+    /// The sender whose order an operator can keep. There is one if the operator emits in its
+    /// input's order, and its only incoming edge has forward routing.
+    fn followed_operator(&self, def: &OperatorDef, inputs: &[EdgeDef]) -> Option<&PlannedOperator> {
+        let [only] = inputs else {
+            return None;
+        };
+        let follows = def.spec.in_order && matches!(only.route.kind, RouteKind::Forward);
+        follows.then(|| &self.operators[only.from])
     }
 
-    /// The source whose turns reach this operator.
-    fn source_of(&self, assigner: usize) -> Result<usize> {
-        let mut operator = assigner;
-        let mut same_sequences = true;
-        while let Some(edge) = self
-            .inputs(operator)
-            .next()
-            .filter(|_| self.operators[operator].def.spec.in_order)
-        {
-            same_sequences &= matches!(
-                edge.sequencing,
-                Sequencing::PassThrough
-                    | Sequencing::Rescale
-                    | Sequencing::Dispatch { renumber: false }
-            );
-            if self.inputs(operator).count() > 1 || !matches!(edge.route.kind, RouteKind::Forward) {
-                break;
-            }
-            operator = edge.from;
+    /// The parallelism of an operator that was given none.
+    fn default_parallelism(&self, inputs: &[EdgeDef], followed: Option<&PlannedOperator>) -> usize {
+        let is_global = |edge: &EdgeDef| matches!(edge.route.kind, RouteKind::Global);
+        if !inputs.is_empty() && inputs.iter().all(is_global) {
+            return 1;
         }
-        if same_sequences
-            && matches!(
-                self.operators[operator].def.spec.role,
-                OperatorRole::Source { .. }
-            )
-        {
-            return Ok(operator);
+
+        // With its sender's parallelism, an operator gets its records on the sender's thread. A
+        // parallelism of 1 is not inherited, or nothing after a source would use more cores.
+        match followed {
+            Some(sender) if sender.instances > 1 => sender.instances,
+            _ => self.settings.parallelism,
         }
-        Err(Error::usage(format!(
-            "`event_time` judges each partition in its source's order, which is lost at `{id}`; \
-             call it right after the source, or after stateless steps with no routing of their \
-             own",
-            id = self.operators[operator].id
-        )))
+    }
+
+    /// Plans an edge into an operator that has `receivers` instances.
+    fn plan_edge(&self, edge: EdgeDef, receivers: usize, receiver_follows: bool) -> PlannedEdge {
+        let sender = &self.operators[edge.from];
+        let sequencing = choose_sequencing(&edge, sender, receivers, receiver_follows);
+
+        // The dead letters' port is not among the sender's ports, and has no event time.
+        let port = sender.def.ports.get(edge.port);
+        let is_port_timed = port.is_some_and(|port| !port.untimed);
+        let timed = sender.emits_event_time() && is_port_timed && !edge.route.untimed;
+
+        PlannedEdge {
+            from: edge.from,
+            port: edge.port,
+            to: edge.to,
+            input: edge.input,
+            route: edge.route,
+            sequencing,
+            timed,
+            decoder: edge.decoder,
+            shape: edge.shape,
+        }
     }
 }
 
-impl PlannedOperator {
-    fn is_timed(&self) -> bool {
-        let spec = &self.def.spec;
-        matches!(
-            spec.role,
-            OperatorRole::EventTime(_) | OperatorRole::TimedSource
-        ) || (!self.timed_inputs.is_empty() && !spec.drops_event_time)
+/// Decides what an edge does with sequence numbers. `receiver_follows` says whether the receiver
+/// can keep the sender's order.
+fn choose_sequencing(
+    edge: &EdgeDef,
+    sender: &PlannedOperator,
+    receivers: usize,
+    receiver_follows: bool,
+) -> Sequencing {
+    if edge.port == DEAD_LETTER_PORT {
+        return Sequencing::Unsequenced;
+    }
+    if edge.route.keep_order {
+        return Sequencing::Dispatch { renumber: true };
+    }
+    if receiver_follows && sender.instances == 1 && receivers > 1 {
+        return Sequencing::Dispatch {
+            renumber: !sender.is_sequenced,
+        };
+    }
+    if !sender.is_sequenced {
+        return Sequencing::Unsequenced;
+    }
+
+    if receiver_follows && sender.instances == receivers {
+        Sequencing::PassThrough
+    } else if receiver_follows {
+        Sequencing::Rescale
+    } else if sender.instances > 1 {
+        Sequencing::Merge
+    } else {
+        // The packets of a single sender arrive in order without a merge.
+        Sequencing::Unsequenced
     }
 }
 
-/// Connects every operator to the dead letters' actor, except those that come after it. Says which
-/// those are.
+/// Whether the receiver of such an edge gives its results the sequence numbers of their input.
+fn passes_sequences_on(sequencing: Sequencing) -> bool {
+    !matches!(sequencing, Sequencing::Unsequenced | Sequencing::Merge)
+}
+
+/// The inputs that have event time. A union has it only if all its edges do.
+fn timed_inputs(edges: &[PlannedEdge]) -> Vec<usize> {
+    let has_untimed_edge = |input| edges.iter().any(|edge| edge.input == input && !edge.timed);
+    let inputs = edges.iter().map(|edge| edge.input);
+    inputs.filter(|&input| !has_untimed_edge(input)).collect()
+}
+
+/// Connects every operator to the dead letters' operator, except those downstream of it, for which
+/// that would make a cycle. Returns for each operator whether it is that one or downstream of it.
 fn add_dead_letter_edges(graph: &mut Graph) -> Vec<bool> {
-    let mut after: Vec<_> = graph
+    let mut after_dead_letters: Vec<_> = graph
         .operators
         .iter()
         .map(|operator| operator.spec.role == OperatorRole::DeadLetters)
         .collect();
-    let Some(to) = after.iter().position(|&collects| collects) else {
-        return after;
+    let Some(collector) = after_dead_letters
+        .iter()
+        .position(|&is_collector| is_collector)
+    else {
+        return after_dead_letters;
     };
+
     while let Some(edge) = graph
         .edges
         .iter()
-        .find(|edge| after[edge.from] && !after[edge.to])
+        .find(|edge| after_dead_letters[edge.from] && !after_dead_letters[edge.to])
     {
-        after[edge.to] = true;
+        after_dead_letters[edge.to] = true;
     }
-    let senders = (0..after.len()).filter(|&operator| !after[operator]);
-    graph.edges.extend(senders.map(|from| EdgeDef {
-        from,
-        port: DEAD_LETTER_PORT,
-        to,
-        input: 0,
-        route: Route::default(),
-        decoder: AnyBatch::decode::<DeadLetter>,
-        shape: String::new,
-    }));
-    after
+
+    let senders = (0..graph.operators.len()).filter(|&index| !after_dead_letters[index]);
+    for sender in senders {
+        graph.edges.push(EdgeDef {
+            from: sender,
+            port: DEAD_LETTER_PORT,
+            to: collector,
+            input: 0,
+            route: Route::default(),
+            decoder: AnyBatch::decode::<DeadLetter>,
+            shape: String::new,
+        });
+    }
+    after_dead_letters
 }
