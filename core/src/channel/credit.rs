@@ -1,4 +1,7 @@
 //! One channel's credits and counters, and the two ends that spend and return the credits.
+//!
+//! A [`ChannelWriter`] spends a credit by raising the channel's depth. The receiver holds it as a
+//! [`Credit`], which returns itself when dropped, so no path through the receiver can leak one.
 
 use std::{
     collections::VecDeque,
@@ -9,6 +12,7 @@ use std::{
             Ordering::{AcqRel, Acquire, Relaxed},
         },
     },
+    task::Waker,
 };
 
 use futures_util::task::AtomicWaker;
@@ -26,17 +30,20 @@ pub(crate) struct ChannelId {
     pub(crate) index: usize,
 }
 
-/// What both ends of a channel, and observers, share.
+/// The state of a channel that its two ends and observers share.
 pub(crate) struct Channel {
+    /// The number of packets that the channel may hold.
     pub(crate) credits: u32,
-    in_flight: AtomicU32,
+    /// The number of credits that are spent.
+    depth: AtomicU32,
     pub(crate) records: AtomicU64,
     pub(crate) batches: AtomicU64,
-    /// Those that went to another node.
+    /// The bytes that were sent to another node.
     pub(crate) bytes: AtomicU64,
     pub(crate) taps: Taps,
-    sender: AtomicWaker,
-    /// Those of the packets that are on another node, in order.
+    /// Wakes the sending actor when a credit comes back.
+    sender_waker: AtomicWaker,
+    /// The permits of the packets that are on another node, oldest first.
     remote_permits: Mutex<VecDeque<Option<InFlightPermit>>>,
 }
 
@@ -44,47 +51,49 @@ impl Channel {
     pub(crate) fn new(credits: u32) -> Self {
         Self {
             credits,
-            in_flight: 0.into(),
+            depth: 0.into(),
             records: 0.into(),
             batches: 0.into(),
             bytes: 0.into(),
             taps: Taps::default(),
-            sender: AtomicWaker::new(),
+            sender_waker: AtomicWaker::new(),
             remote_permits: Mutex::default(),
         }
     }
 
-    /// Packets that were sent and are not yet fully processed.
+    /// The number of packets that were sent and are not yet fully processed.
     pub(crate) fn depth(&self) -> u32 {
-        self.in_flight.load(Acquire)
+        self.depth.load(Acquire)
     }
 
-    /// For the copy that a pipeline's leader keeps.
+    /// Sets the depth that a worker has reported, in the leader's copy of the channel.
     pub(crate) fn set_depth(&self, depth: u32) {
-        self.in_flight.store(depth, Relaxed);
+        self.depth.store(depth, Relaxed);
     }
 
-    /// A packet that needs credit is going to another node. A permit cannot go with it, so the
-    /// channel keeps that until the credit comes back.
+    /// Notes that a packet that needs credit is going to another node. Its permit cannot go with
+    /// it, so the channel keeps the permit until the credit comes back.
     pub(crate) fn hold_remote_permit(&self, permit: Option<InFlightPermit>) {
         self.remote_permits.lock().push_back(permit);
     }
 
-    /// Another node has processed the oldest packet.
+    /// Returns the credit of the oldest packet, which another node has processed.
     pub(crate) fn give_remote_credit(&self) {
         self.remote_permits.lock().pop_front();
         self.give_credit();
     }
 
     fn give_credit(&self) {
-        self.in_flight.fetch_sub(1, AcqRel);
-        self.sender.wake();
+        self.depth.fetch_sub(1, AcqRel);
+        self.sender_waker.wake();
     }
 }
 
 /// The right to have one packet in a channel. Dropping it gives it back to the sender.
 pub(crate) enum Credit {
+    /// The sender is in this process. The packet's permit travels with the credit.
     Local(Arc<Channel>, Option<InFlightPermit>),
+    /// The sender is on another node, and keeps the packet's permit there.
     Remote(Arc<dyn CreditReturn>),
 }
 
@@ -94,7 +103,7 @@ pub(crate) trait CreditReturn: Send + Sync {
 }
 
 impl Credit {
-    /// That of the read which the packet was made from.
+    /// Takes the permit of the source read that the packet was made from.
     pub(crate) fn take_permit(&mut self) -> Option<InFlightPermit> {
         match self {
             Self::Local(_, permit) => permit.take(),
@@ -127,7 +136,7 @@ pub(crate) trait ChannelSender: Send {
 pub(crate) struct ChannelWriter {
     pub(crate) channel: Arc<Channel>,
     sender: Box<dyn ChannelSender>,
-    /// What `sender` says, kept here because balancing asks it of every channel for each batch.
+    /// A copy of [`ChannelSender::is_local`], which balancing asks of every channel for each batch.
     is_local: bool,
 }
 
@@ -144,14 +153,14 @@ impl ChannelWriter {
         self.channel.credits.saturating_sub(self.channel.depth())
     }
 
-    pub(super) fn wake_on_credit(&self, waker: &std::task::Waker) {
-        self.channel.sender.register(waker);
+    pub(super) fn wake_on_credit(&self, waker: &Waker) {
+        self.channel.sender_waker.register(waker);
     }
 
-    /// The caller has checked that there is credit, if the message needs any.
+    /// Sends a message. The caller has checked that there is credit, if the message needs any.
     pub(crate) fn send(&self, message: ChannelMessage, permit: Option<InFlightPermit>) {
         if message.needs_credit() {
-            self.channel.in_flight.fetch_add(1, AcqRel);
+            self.channel.depth.fetch_add(1, AcqRel);
         }
         if let ChannelMessage::Packet(packet) = &message
             && let Some(batch) = &packet.batch

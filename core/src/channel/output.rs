@@ -1,4 +1,8 @@
 //! An operator's typed output: gathers records into batches that are bounded in count and in bytes.
+//!
+//! A batch leaves when it is full, when its sequence ends, before a barrier or the end of input,
+//! and when the actor flushes. The actor does that whenever it runs out of input, so light load has
+//! low latency and heavy load has large batches.
 
 use std::{
     cell::{Cell, RefCell},
@@ -17,7 +21,8 @@ use crate::{
 /// A batch is full at about this many bytes of encoded records.
 pub(crate) const BATCH_BYTES: usize = 512 << 10;
 
-/// Weighing every record would cost as much as encoding it, so one in at most this many is weighed.
+/// Measuring every record would cost as much as encoding it, so records are sampled, at most this
+/// many apart.
 const MEASURE_EVERY: usize = 64;
 
 /// Where an operator puts its results. Clones share one buffer.
@@ -32,21 +37,26 @@ impl<T> Clone for Output<T> {
 struct OutputBuffer<T> {
     open: RefCell<OpenBatch<T>>,
     router: RefCell<OutputRouter>,
+    /// The watermark that has yet to be sent, or `NO_TIME`.
     watermark: Cell<i64>,
     task_context: Rc<TaskContext>,
     batch_size: usize,
-    /// Dead letters are counted apart from results.
-    counted: bool,
+    /// Whether the records count as the actor's output. Dead letters are counted apart.
+    counts_as_results: bool,
 }
 
+/// The batch that is being filled, and the estimate of its size.
 struct OpenBatch<T> {
     batch: Batch<T>,
-    direct: Vec<u32>,
+    /// The instance for each record, up to the last one that came by [`Output::push_to`].
+    direct_targets: Vec<u32>,
+    /// The estimated encoded size of the first `measured_records` records.
     bytes: usize,
-    measured: usize,
+    measured_records: usize,
+    /// The number of records at which the batch is next measured.
     measure_at: usize,
-    /// The size of the batch before, as a guess for this one.
-    expected: usize,
+    /// The capacity to reserve, guessed from the size of the batch before.
+    expected_records: usize,
 }
 
 impl<T: Data> Output<T> {
@@ -54,29 +64,27 @@ impl<T: Data> Output<T> {
         router: OutputRouter,
         task_context: Rc<TaskContext>,
         batch_size: usize,
-        counted: bool,
+        counts_as_results: bool,
     ) -> Self {
         let open = OpenBatch {
             batch: Batch::with_capacity(0),
-            direct: Vec::new(),
+            direct_targets: Vec::new(),
             bytes: 0,
-            measured: 0,
+            measured_records: 0,
             measure_at: 1,
-            expected: 0,
+            expected_records: 0,
         };
-        let open = open.into();
-        let router = router.into();
-        let watermark = NO_TIME.into();
         Self(Rc::new(OutputBuffer {
-            open,
-            router,
-            watermark,
+            open: RefCell::new(open),
+            router: RefCell::new(router),
+            watermark: Cell::new(NO_TIME),
             task_context,
             batch_size,
-            counted,
+            counts_as_results,
         }))
     }
 
+    /// The same output without its type, for the actor's driver.
     pub(crate) fn port(&self) -> Rc<dyn OutputPort> {
         self.0.clone()
     }
@@ -99,8 +107,8 @@ impl<T: Data> Output<T> {
     pub fn push_to(&self, instance: usize, record: T, stamp: Stamp) -> bool {
         {
             let open = &mut *self.0.open.borrow_mut();
-            open.direct.resize(open.batch.records.len(), 0);
-            open.direct.push(instance as u32);
+            open.direct_targets.resize(open.batch.records.len(), 0);
+            open.direct_targets.push(instance as u32);
         }
         self.push(record, stamp)
     }
@@ -121,9 +129,10 @@ impl<T: Data> Output<T> {
         if !self.0.open.borrow().batch.records.is_empty() {
             self.0.send_open_batch(false);
         }
-        // It stays open, so that it can leave in one packet with the end of its turn.
+
+        // The batch stays open, so that it can leave in one packet with the end of its sequence.
         let mut open = self.0.open.borrow_mut();
-        open.measured = batch.records.len();
+        open.measured_records = batch.records.len();
         open.bytes = BATCH_BYTES;
         open.batch = batch;
     }
@@ -134,64 +143,71 @@ impl<T: Data> Output<T> {
         if self.0.is_clear() {
             task_context.yield_if_due().await;
         } else {
-            task_context
-                .timed_as(Activity::Blocked, poll_fn(|cx| self.0.poll_clear(cx)))
-                .await;
+            let all_sent = poll_fn(|cx| self.0.poll_clear(cx));
+            task_context.timed_as(Activity::Blocked, all_sent).await;
         }
     }
 }
 
 impl<T: Data> OpenBatch<T> {
-    /// Takes the newest record's size for all since the last weighing, and says whether the batch
-    /// is full.
+    /// Measures the newest record, and assumes that size for all records since the last
+    /// measurement. Returns whether the batch is full.
     #[cold]
     #[inline(never)]
     fn measure(&mut self, batch_size: usize) -> bool {
         let count = self.batch.records.len();
-        let size = self
-            .batch
-            .records
-            .last()
-            .map_or(0, |record| size_of_encoded(record, BATCH_BYTES));
-        let size = size.max(size_of::<T>()).max(1);
-        self.bytes += size * (count - self.measured);
-        self.measured = count;
+        let newest = self.batch.records.last();
+        let encoded_size = newest.map_or(0, |record| size_of_encoded(record, BATCH_BYTES));
+        let record_size = encoded_size.max(size_of::<T>()).max(1);
+
+        self.bytes += record_size * (count - self.measured_records);
+        self.measured_records = count;
         if count >= batch_size || self.bytes >= BATCH_BYTES {
             return true;
         }
+
         if count == 1 {
-            self.batch.records.reserve(self.expected);
-            self.batch.stamps.reserve(self.expected);
+            self.batch.records.reserve(self.expected_records);
+            self.batch.stamps.reserve(self.expected_records);
         }
-        self.measure_at =
-            batch_size.min(count + ((BATCH_BYTES - self.bytes) / size).clamp(1, MEASURE_EVERY));
+
+        let records_until_full = (BATCH_BYTES - self.bytes) / record_size;
+        let next_measurement = count + records_until_full.clamp(1, MEASURE_EVERY);
+        self.measure_at = next_measurement.min(batch_size);
         false
+    }
+
+    /// Takes the batch, unless it is empty, and begins a new one.
+    fn take_batch(&mut self) -> Option<Batch<T>> {
+        let count = self.batch.records.len();
+        if count == 0 {
+            return None;
+        }
+
+        self.bytes = 0;
+        self.measured_records = 0;
+        self.measure_at = 1;
+        self.expected_records = count + count / 8;
+        Some(std::mem::replace(&mut self.batch, Batch::with_capacity(0)))
     }
 }
 
 impl<T: Data> OutputBuffer<T> {
-    /// Sends what has gathered, with the watermark and the end of the turn where those are due.
+    /// Sends the open batch, with the watermark and the end of the sequence where those are due.
     #[inline(never)]
     fn send_open_batch(&self, ends_sequence: bool) {
         let sequence = self.task_context.sequence.get().map(|sequence| Sequence {
             last: ends_sequence,
             ..sequence
         });
-        let (batch, direct) = {
-            let open = &mut *self.open.borrow_mut();
-            let count = open.batch.records.len();
-            if count > 0 {
-                open.bytes = 0;
-                open.measured = 0;
-                open.measure_at = 1;
-                open.expected = count + count / 8;
-            }
-            let batch =
-                (count > 0).then(|| std::mem::replace(&mut open.batch, Batch::with_capacity(0)));
-            (batch, std::mem::take(&mut open.direct))
-        };
-        // Between turns, only a turn's end may carry a watermark: receivers take it to cover all
-        // earlier turns.
+
+        let mut open = self.open.borrow_mut();
+        let batch = open.take_batch();
+        let direct_targets = std::mem::take(&mut open.direct_targets);
+        drop(open);
+
+        // In a sequenced stream only the end of a sequence may carry a watermark, because receivers
+        // take it to cover all earlier sequences.
         let watermark = if self.task_context.is_sequenced && !ends_sequence {
             NO_TIME
         } else {
@@ -200,7 +216,10 @@ impl<T: Data> OutputBuffer<T> {
         if batch.is_none() && watermark == NO_TIME && !ends_sequence {
             return;
         }
-        if let Some(batch) = batch.as_ref().filter(|_| self.counted) {
+
+        if self.counts_as_results
+            && let Some(batch) = &batch
+        {
             self.task_context.metrics.add_out(batch.count());
         }
         let packet = Packet {
@@ -208,23 +227,31 @@ impl<T: Data> OutputBuffer<T> {
             sequence,
             watermark,
         };
+        let permit = self.task_context.permit.borrow().clone();
         self.router
             .borrow_mut()
-            .send(packet, &direct, self.task_context.permit.borrow().clone());
+            .send(packet, &direct_targets, permit);
     }
 }
 
 /// An output as its actor sees it, without the type.
 pub(crate) trait OutputPort {
+    /// Sends the open batch, even if it is not full.
     fn flush(&self);
+    /// Sends the open batch as the last packet of the current sequence, even if it is empty.
     fn end_sequence(&self);
-    /// The watermark leaves with the next batch or flush.
+    /// Sets the watermark, which leaves with the next batch or flush. If the actor is sequenced, it
+    /// leaves with the end of the sequence.
     fn set_watermark(&self, watermark: i64);
+    /// Sends the open batch, and then the barrier.
     fn send_barrier(&self, barrier: Barrier);
+    /// Sends the open batch, and then the end of input.
     fn send_end(&self);
-    /// The results in the open batch. Dead letters are none.
+    /// The number of results in the open batch. Dead letters are not results.
     fn unsent_results(&self) -> u64;
+    /// Whether no packet waits for credit.
     fn is_clear(&self) -> bool;
+    /// Ready once no packet waits for credit.
     fn poll_clear(&self, cx: &Context<'_>) -> Poll<()>;
 }
 
@@ -252,7 +279,7 @@ impl<T: Data> OutputPort for OutputBuffer<T> {
     }
 
     fn unsent_results(&self) -> u64 {
-        if self.counted {
+        if self.counts_as_results {
             self.open.borrow().batch.count()
         } else {
             0

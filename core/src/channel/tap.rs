@@ -14,13 +14,29 @@ use tokio::sync::Notify;
 
 use crate::data::{AnyBatch, RecordSample};
 
-/// Collects a number of records, and is closed when it has them or is dropped.
+/// Collects a number of record samples. A tap closes when it has them all, or is dropped.
 pub(crate) struct Tap(Arc<SampleBuffer>);
 
 struct SampleBuffer {
     wanted: usize,
     samples: Mutex<Vec<RecordSample>>,
     full: Notify,
+}
+
+impl SampleBuffer {
+    /// Samples as many of the batch's records as there is room for. Returns whether the buffer is
+    /// full.
+    fn fill_from(&self, batch: &AnyBatch) -> bool {
+        let mut samples = self.samples.lock();
+        let room = self.wanted - samples.len();
+        samples.extend(batch.record_samples(room));
+
+        let is_full = samples.len() == self.wanted;
+        if is_full {
+            self.full.notify_one();
+        }
+        is_full
+    }
 }
 
 impl Tap {
@@ -32,12 +48,12 @@ impl Tap {
         }))
     }
 
-    /// Waits until it has all that were wanted.
+    /// Waits until the tap has all the samples that were wanted.
     pub(crate) async fn filled(&self) {
         self.0.full.notified().await;
     }
 
-    /// What it has.
+    /// Closes the tap, and returns the samples that it has collected.
     pub(crate) fn close(self) -> Vec<RecordSample> {
         std::mem::take(&mut self.0.samples.lock())
     }
@@ -46,7 +62,8 @@ impl Tap {
 /// The taps on one channel.
 #[derive(Default)]
 pub(crate) struct Taps {
-    any: AtomicBool,
+    /// Whether `buffers` has any entry, so that a sender can tell without the lock.
+    has_taps: AtomicBool,
     buffers: Mutex<Vec<Weak<SampleBuffer>>>,
 }
 
@@ -55,12 +72,13 @@ impl Taps {
         let mut buffers = self.buffers.lock();
         buffers.retain(|buffer| buffer.strong_count() > 0);
         buffers.push(Arc::downgrade(&tap.0));
-        self.any.store(true, Relaxed);
+        self.has_taps.store(true, Relaxed);
     }
 
+    /// Lets the open taps sample a batch that is being sent.
     #[inline]
     pub(super) fn offer(&self, batch: &AnyBatch) {
-        if self.any.load(Relaxed) {
+        if self.has_taps.load(Relaxed) {
             self.collect(batch);
         }
     }
@@ -72,15 +90,9 @@ impl Taps {
             let Some(buffer) = buffer.upgrade() else {
                 return false;
             };
-            let mut samples = buffer.samples.lock();
-            let room = buffer.wanted - samples.len();
-            samples.extend(batch.record_samples(room));
-            let is_full = samples.len() == buffer.wanted;
-            if is_full {
-                buffer.full.notify_one();
-            }
+            let is_full = buffer.fill_from(batch);
             !is_full
         });
-        self.any.store(!buffers.is_empty(), Relaxed);
+        self.has_taps.store(!buffers.is_empty(), Relaxed);
     }
 }

@@ -1,4 +1,5 @@
-//! What an actor's parts share: its current turn, and the account of its time.
+//! What an actor's driver, context and outputs share: the current sequence number and permit, and
+//! the accounting of the actor's time.
 
 use std::{
     cell::{Cell, RefCell},
@@ -17,19 +18,23 @@ use crate::{
 /// An actor that has held its thread this long lets the others run.
 const TIME_SLICE: Duration = Duration::from_micros(100);
 
+/// The state of one actor that its outputs need. It stays on the actor's thread.
 pub(crate) struct TaskContext {
     pub(crate) metrics: Arc<ActorMetrics>,
+    /// Whether the actor's results carry sequence numbers.
     pub(crate) is_sequenced: bool,
+    /// The sequence that the actor is working on.
     pub(crate) sequence: Cell<Option<Sequence>>,
-    /// That of the latest input, which goes with what the actor sends.
+    /// The permit of the latest input. A clone goes with each packet that the actor sends.
     pub(crate) permit: RefCell<Option<InFlightPermit>>,
+    /// When the actor last got its thread, which is when its time slice began.
     pub(crate) polled_at: Cell<Instant>,
     time_slice: Duration,
 }
 
 impl TaskContext {
     pub(crate) fn new(metrics: Arc<ActorMetrics>, is_sequenced: bool, clock: Clock) -> Self {
-        // A virtual clock stands still while an actor works.
+        // A virtual clock stands still while an actor works, so any longer slice would never end.
         let time_slice = if clock.is_virtual() {
             Duration::ZERO
         } else {
@@ -47,9 +52,9 @@ impl TaskContext {
 
     /// Counts the wait for `future` as `activity`.
     pub(crate) async fn timed_as<F: Future>(&self, activity: Activity, future: F) -> F::Output {
-        let before = self.metrics.begin(activity);
+        let previous = self.metrics.begin(activity);
         let output = future.await;
-        self.metrics.begin(before);
+        self.metrics.begin(previous);
         output
     }
 
