@@ -9,11 +9,8 @@ use tejo_core::{Result, Size, Span};
 use tejo_formats::{InputKind, Packaging, gzip};
 
 use super::{
-    folder_sink::{FolderSink, is_folder},
-    pipe_sink::PipeSink,
-    pipe_source::PipeSource,
-    sink::FileSink,
-    source::FileSource,
+    sink::{FileSink, FolderSink, PipeSink, is_folder},
+    source::{FileSource, PipeSource},
 };
 use crate::{
     connector::{AnySink, AnySource, Connector, ConnectorInfo, Request, is_special},

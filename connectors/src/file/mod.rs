@@ -1,25 +1,35 @@
-//! Files, folders and pipes.
+//! The connector of files, folders and pipes.
+//!
+//! `connector` chooses the source or sink for a path.
+//!
+//! | In `source/` | Job |
+//! |---|---|
+//! | `mod` | `FileSource`, which reads a file or a folder, once or following it. |
+//! | `position` | What a checkpoint stores of each input file. |
+//! | `resume` | Matches the stored positions with the files that exist at the start. |
+//! | `listing` | Lists the files below the source's path. |
+//! | `cursor_set` | All files of the source, and the choice of the next one to read. |
+//! | `cursor` | One file: turns its bytes into chunks and advances its position. |
+//! | `fetch`, `open_file` | One blocking read of a file. |
+//! | `context` | The mode and the other things that all files of a source share. |
+//! | `watcher` | Polls followed files for growth, renames and silence. |
+//! | `rotation`, `siblings` | Finds a followed file after log rotation, and its successor. |
+//! | `pipe` | `PipeSource`, which reads standard input, a named pipe or a device. |
+//!
+//! | In `sink/` | Job |
+//! |---|---|
+//! | `single_file` | `FileSink`, which writes one file and truncates it on recovery. |
+//! | `folder` | `FolderSink`, which writes part files and publishes them on commit. |
+//! | `parts` | The state of a `FolderSink`, and the naming and publishing of its parts. |
+//! | `output_file` | An open output file with its fingerprint, for both of those sinks. |
+//! | `appender` | The queue of blocks that another thread writes. |
+//! | `lock` | Keeps other pipelines out of an output. |
+//! | `claim` | Keeps a cluster's earlier deployments out of an output. |
+//! | `pipe` | `PipeSink`, which writes standard output, a named pipe or a device. |
 
-mod appender;
-mod claim;
 mod connector;
-mod cursor;
-mod cursors;
-mod fetch;
-mod folder_sink;
-mod listing;
-mod lock;
-mod neighbours;
-mod output;
-mod parts;
-mod pipe_sink;
-mod pipe_source;
-mod place;
-mod resume;
-mod rotation;
 mod sink;
 mod source;
-mod watch;
 
 pub(crate) use connector::Files;
-pub use folder_sink::is_folder;
+pub use sink::is_folder;

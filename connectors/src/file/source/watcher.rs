@@ -14,10 +14,10 @@ use tejo_formats::Chunk;
 use tokio::time::Instant;
 
 use super::{
-    cursors::Cursors,
+    cursor_set::Cursors,
     fetch::Mode,
     listing::{self, Log, path_of},
-    place::{Place, Places},
+    position::{Place, Places},
 };
 
 /// How often followed files are looked at, unless there are so many that this would take a tenth of

@@ -21,7 +21,7 @@ use tokio::task::JoinHandle;
 /// A read that is waiting looks this often whether it should give up.
 const PATIENCE: Duration = Duration::from_millis(100);
 
-pub(super) struct PipeSource {
+pub(in crate::file) struct PipeSource {
     /// `None` is standard input.
     path: Option<PathBuf>,
     pipe: Arc<Pipe>,
@@ -99,7 +99,7 @@ impl Pipe {
 }
 
 impl PipeSource {
-    pub(super) fn new(path: Option<PathBuf>, splitter: Splitter) -> Self {
+    pub(in crate::file) fn new(path: Option<PathBuf>, splitter: Splitter) -> Self {
         let pipe = Pipe {
             unwrap: Preprocessor::new(&splitter.rules).into(),
             file: OnceLock::new(),

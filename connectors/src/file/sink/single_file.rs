@@ -20,15 +20,15 @@ use tejo_formats::{Block, ToleratedMistake};
 
 use super::{
     claim::Claim,
-    output::{Opening, OutputFile, check_committed},
+    output_file::{Opening, OutputFile, check_committed},
 };
 use crate::options::Delivery;
 
-pub(super) struct FileSink {
+pub(in crate::file) struct FileSink {
     path: PathBuf,
     delivery: Delivery,
     /// Whether the file is created only when there is something to write.
-    pub(super) lazy: bool,
+    pub(in crate::file) lazy: bool,
     /// What the file begins with, so that it is valid even with no records.
     preamble: Bytes,
     wrong_ending: Option<ToleratedMistake>,
@@ -40,7 +40,7 @@ pub(super) struct FileSink {
 }
 
 impl FileSink {
-    pub(super) fn new(
+    pub(in crate::file) fn new(
         path: PathBuf,
         delivery: Delivery,
         preamble: Bytes,

@@ -7,7 +7,7 @@ use tejo_formats::{Chunk, Splitter, push_chunk};
 
 use super::{
     fetch::{Access, Fetch, Fetched, Mode, Open},
-    place::Place,
+    position::Place,
 };
 
 pub(super) struct Cursor {

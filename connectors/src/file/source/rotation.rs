@@ -14,7 +14,7 @@ use tejo_core::{
     engine::{FileFingerprint, disk},
 };
 
-use super::neighbours::{Neighbour, Neighbours};
+use super::siblings::{Neighbour, Neighbours};
 
 pub(super) fn modified(about: &Metadata) -> SystemTime {
     about.modified().unwrap_or(SystemTime::UNIX_EPOCH)

@@ -5,21 +5,34 @@
 //! furthest behind. So files that follow each other in time are read one after another, and files
 //! that overlap are read side by side.
 
+mod cursor;
+mod cursor_set;
+mod fetch;
+mod listing;
+mod pipe;
+mod position;
+mod resume;
+mod rotation;
+mod siblings;
+mod watcher;
+
+pub(super) use pipe::PipeSource;
+
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use tejo_core::{Outbox, Result, Source, SourceStatus, engine::Sandbox, unblock};
 use tejo_formats::{Chunk, Splitter};
 use tokio::time::Instant;
 
-use super::{
-    connector::ReadOptions,
-    cursors::Cursors,
+use self::{
+    cursor_set::Cursors,
     fetch::{Access, Mode},
-    neighbours::Neighbours,
-    place::Places,
-    resume::{self, StartOfFile},
-    watch::Watch,
+    position::Places,
+    resume::StartOfFile,
+    siblings::Neighbours,
+    watcher::Watch,
 };
+use super::connector::ReadOptions;
 
 pub(super) struct FileSource {
     follows: bool,

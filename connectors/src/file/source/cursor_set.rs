@@ -13,7 +13,7 @@ use super::{
     cursor::Cursor,
     fetch::{Access, Mode},
     listing::path_of,
-    place::{Place, Places},
+    position::{Place, Places},
 };
 
 /// Each open file holds a descriptor and a buffer.

@@ -12,7 +12,7 @@ use tejo_formats::Block;
 
 use super::appender::Appender;
 
-pub(super) struct PipeSink {
+pub(in crate::file) struct PipeSink {
     /// `None` is standard output.
     path: Option<PathBuf>,
     writer: Option<Appender>,
@@ -20,7 +20,7 @@ pub(super) struct PipeSink {
 }
 
 impl PipeSink {
-    pub(super) fn new(path: Option<PathBuf>) -> Self {
+    pub(in crate::file) fn new(path: Option<PathBuf>) -> Self {
         Self {
             path,
             writer: None,

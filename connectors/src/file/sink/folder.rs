@@ -30,12 +30,11 @@ use tejo_formats::{Block, ToleratedMistake};
 
 use super::{
     claim::Claim,
-    connector::RollOptions,
     lock::{Holder, lock, unlock},
-    output::{Opening, OutputFile},
+    output_file::{Opening, OutputFile},
     parts::{Folder, Parts},
 };
-use crate::options::Delivery;
+use crate::{file::connector::RollOptions, options::Delivery};
 
 /// Whether records written to this path go into part files.
 pub fn is_folder(path: &Path) -> bool {
@@ -44,7 +43,7 @@ pub fn is_folder(path: &Path) -> bool {
         || (path.extension().is_none() && !path.exists())
 }
 
-pub(super) struct FolderSink {
+pub(in crate::file) struct FolderSink {
     folder: Folder,
     delivery: Delivery,
     roll_size: u64,
@@ -64,7 +63,7 @@ pub(super) struct FolderSink {
 }
 
 impl FolderSink {
-    pub(super) fn new(
+    pub(in crate::file) fn new(
         path: PathBuf,
         ending: &'static str,
         delivery: Delivery,

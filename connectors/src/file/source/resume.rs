@@ -16,9 +16,9 @@ use tejo_core::{Error, Result};
 use super::{
     fetch::Mode,
     listing::{self, path_of},
-    neighbours::Neighbours,
-    place::{Place, Places},
+    position::{Place, Places},
     rotation::{self, live_name, modified},
+    siblings::Neighbours,
 };
 
 /// Where a source begins.

@@ -13,7 +13,7 @@ use tejo_core::{
 };
 use tejo_formats::{FramingRules, PIECE_BYTES, Preprocessor, Splitter};
 
-use super::{neighbours::Neighbours, place::Place, rotation};
+use super::{position::Place, rotation, siblings::Neighbours};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Mode {
