@@ -3,12 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
-use schemars::JsonSchema;
-use serde::Deserialize;
-use tejo_core::{Result, Size, Span};
-use tejo_formats::{InputKind, Packaging, gzip};
+use tejo_core::Result;
+use tejo_formats::{Encoding, InputKind, Packaging, gzip};
 
 use super::{
+    options::{ReadOptions, RollOptions, WriteOptions},
     sink::{FileSink, FolderSink, PipeSink, is_folder},
     source::{FileSource, PipeSource},
 };
@@ -19,49 +18,6 @@ use crate::{
 
 /// The connector of paths and of `-`.
 pub(crate) struct Files;
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(default)]
-pub(super) struct ReadOptions {
-    /// Goes on reading what is appended, and the files that appear in a folder.
-    pub(super) follow: bool,
-    /// In a followed folder, how long a file is quiet before it stops holding back the watermark.
-    pub(super) settle: Span,
-}
-
-impl Default for ReadOptions {
-    fn default() -> Self {
-        Self {
-            follow: false,
-            settle: Span::secs(10),
-        }
-    }
-}
-
-#[derive(Deserialize, JsonSchema)]
-struct WriteOptions {
-    /// With `at-least-once`, nothing that was written is taken back after a crash.
-    #[serde(default)]
-    delivery: Delivery,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(default)]
-pub(super) struct RollOptions {
-    /// A part file is closed once it has this size.
-    pub(super) roll_size: Size,
-    /// A part file is closed once it is this old.
-    pub(super) roll_age: Span,
-}
-
-impl Default for RollOptions {
-    fn default() -> Self {
-        Self {
-            roll_size: Size(128 << 20),
-            roll_age: Span::secs(60),
-        }
-    }
-}
 
 impl Connector for Files {
     fn info(&self) -> ConnectorInfo {
@@ -110,21 +66,28 @@ impl Connector for Files {
 }
 
 fn file_or_folder_sink(path: PathBuf, request: &mut Request) -> Result<AnySink> {
-    let encoding = request.encoding.clone();
-    let wrong_ending = encoding
-        .as_ref()
-        .and_then(|encoding| encoding.wrong_ending());
-
-    if let Some(encoding) = encoding.as_ref().filter(|_| is_folder(&path)) {
-        request.describe_as("a folder");
-        let WriteOptions { delivery } = request.options()?;
-        let roll = request.options()?;
-        let sink = FolderSink::new(path, encoding.ending(), delivery, &roll, wrong_ending);
-        return Ok(AnySink::of_bytes(sink));
+    // Raw bytes have no encoding, and always go to one file.
+    match request.encoding.clone() {
+        Some(encoding) if is_folder(&path) => folder_sink(path, &encoding, request),
+        encoding => file_sink(path, encoding.as_ref(), request),
     }
+}
 
+fn folder_sink(path: PathBuf, encoding: &Encoding, request: &mut Request) -> Result<AnySink> {
+    request.describe_as("a folder");
+    let WriteOptions { delivery } = request.options()?;
+    let roll = request.options()?;
+
+    let wrong_extension = encoding.wrong_ending();
+    let sink = FolderSink::new(path, encoding.ending(), delivery, &roll, wrong_extension);
+    Ok(AnySink::of_bytes(sink))
+}
+
+fn file_sink(path: PathBuf, encoding: Option<&Encoding>, request: &mut Request) -> Result<AnySink> {
     let packaging = packaging(Some(&path), request);
     let is_gzip = matches!(packaging, Packaging::GzipBlocks);
+
+    // At-least-once recovery keeps whole lines, which only a text file has.
     let delivery = if encoding.is_some() && !is_gzip {
         request.describe_as("a file that is written");
         request.options::<WriteOptions>()?.delivery
@@ -132,23 +95,21 @@ fn file_or_folder_sink(path: PathBuf, request: &mut Request) -> Result<AnySink> 
         request.describe_as("a binary file that is written, always exactly-once");
         Delivery::ExactlyOnce
     };
-    // An empty member makes a file with no records valid gzip too.
+
+    // An empty gzip member makes a file with no records valid gzip too.
     let preamble = if is_gzip { gzip(&[])? } else { Bytes::new() };
-    let mut sink = FileSink::new(path, delivery, preamble, wrong_ending);
+    let wrong_extension = encoding.and_then(Encoding::wrong_ending);
     Ok(AnySink::new(
-        move |settings| {
-            sink.lazy = settings.is_lazy;
-            sink
-        },
+        move |settings| FileSink::new(path, delivery, settings.is_lazy, preamble, wrong_extension),
         packaging,
     ))
 }
 
 /// Records are compressed if the name ends in `.gz`. Raw bytes are always written as they are.
 fn packaging(path: Option<&Path>, request: &Request) -> Packaging {
-    let ending = path.and_then(Path::extension);
-    if request.encoding.is_some() && ending.is_some_and(|ending| ending.eq_ignore_ascii_case("gz"))
-    {
+    let extension = path.and_then(Path::extension);
+    let is_gz = extension.is_some_and(|extension| extension.eq_ignore_ascii_case("gz"));
+    if is_gz && request.encoding.is_some() {
         Packaging::GzipBlocks
     } else {
         Packaging::Blocks

@@ -1,6 +1,6 @@
 //! The connector of files, folders and pipes.
 //!
-//! `connector` chooses the source or sink for a path.
+//! `connector` chooses the source or sink for a path, and `options` has what a user can set.
 //!
 //! | In `source/` | Job |
 //! |---|---|
@@ -13,7 +13,8 @@
 //! | `fetch`, `open_file` | One blocking read of a file. |
 //! | `context` | The mode and the other things that all files of a source share. |
 //! | `watcher` | Polls followed files for growth, renames and silence. |
-//! | `rotation`, `siblings` | Finds a followed file after log rotation, and its successor. |
+//! | `rotation` | Finds a followed file after log rotation, and its successor. |
+//! | `copies`, `siblings` | The names of rotated copies, and a cached search for them. |
 //! | `pipe` | `PipeSource`, which reads standard input, a named pipe or a device. |
 //!
 //! | In `sink/` | Job |
@@ -28,6 +29,7 @@
 //! | `pipe` | `PipeSink`, which writes standard output, a named pipe or a device. |
 
 mod connector;
+mod options;
 mod sink;
 mod source;
 

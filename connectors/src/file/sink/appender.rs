@@ -1,5 +1,10 @@
 //! Writes blocks to a file on another thread, so that the sink's actor can take the next ones
 //! meanwhile.
+//!
+//! # Invariants
+//!
+//! - At most one thread writes at a time, so blocks reach the file in the order given.
+//! - After a failed write nothing more is written, and every later call returns that failure.
 
 use std::{
     fs::File,
@@ -9,71 +14,89 @@ use std::{
 };
 
 use bytes::Bytes;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tejo_core::{Error, Result};
 use tokio::sync::Notify;
 
-/// With more than this waiting to be written, the sink waits too.
+/// With more bytes than this waiting to be written, the sink waits too.
 const MAX_QUEUED_BYTES: usize = 4 << 20;
 
-pub(super) struct Appender(Arc<Shared>);
+pub(super) struct Appender {
+    writer: Arc<QueueWriter>,
+}
 
-struct Shared {
+/// What the sink and the writing thread share.
+struct QueueWriter {
     file: Arc<File>,
     path: PathBuf,
-    queue: Mutex<Queue>,
+    queue: Mutex<WriteQueue>,
+    /// Notified when the queue has shrunk, or the writing has ended.
     changed: Notify,
 }
 
 #[derive(Default)]
-struct Queue {
+struct WriteQueue {
     blocks: Vec<Bytes>,
-    /// With those being written.
+    /// The size of the queued blocks and of those that are being written.
     bytes: usize,
-    writing: bool,
+    /// Whether a thread is working through the queue.
+    is_writing: bool,
     failure: Option<Error>,
 }
 
 impl Appender {
+    /// `path` is only for messages.
     pub(super) fn new(file: File, path: &Path) -> Self {
-        Self(Arc::new(Shared {
+        let writer = QueueWriter {
             file: Arc::new(file),
             path: path.to_owned(),
             queue: Mutex::default(),
             changed: Notify::new(),
-        }))
+        };
+        Self {
+            writer: Arc::new(writer),
+        }
     }
 
     pub(super) fn file(&self) -> Arc<File> {
-        self.0.file.clone()
+        self.writer.file.clone()
     }
 
-    /// Queues a block. A failure to write it shows in a later call.
+    /// Queues a block. A failure to write it may show only in a later call.
     pub(super) async fn write(&self, block: Bytes) -> Result {
-        {
-            let mut queue = self.0.queue.lock();
-            queue.bytes += block.len();
-            queue.blocks.push(block);
-            if queue.failure.is_none() && !std::mem::replace(&mut queue.writing, true) {
-                let shared = self.0.clone();
-                tokio::task::spawn_blocking(move || shared.write_queued());
-            }
-        }
-        self.wait(|queue| queue.bytes <= MAX_QUEUED_BYTES).await
+        self.enqueue(block);
+        self.wait_until(|queue| queue.bytes <= MAX_QUEUED_BYTES)
+            .await
     }
 
     /// Waits until everything is written.
     pub(super) async fn drain(&self) -> Result {
-        self.wait(|queue| !queue.writing).await
+        self.wait_until(|queue| !queue.is_writing).await
     }
 
-    async fn wait(&self, done: impl Fn(&Queue) -> bool) -> Result {
+    fn enqueue(&self, block: Bytes) {
+        let mut queue = self.writer.queue.lock();
+        queue.bytes += block.len();
+        queue.blocks.push(block);
+
+        if queue.failure.is_none() && !queue.is_writing {
+            queue.is_writing = true;
+            let writer = self.writer.clone();
+            tokio::task::spawn_blocking(move || writer.write_queued());
+        }
+    }
+
+    async fn wait_until(&self, condition: impl Fn(&WriteQueue) -> bool) -> Result {
         loop {
-            let changed = self.0.changed.notified();
+            // The future is made before the queue is looked at, so that no change is missed.
+            let changed = self.writer.changed.notified();
             {
-                let queue = self.0.queue.lock();
-                if queue.failure.is_some() || done(&queue) {
-                    return queue.failure.clone().map_or(Ok(()), Err);
+                let queue = self.writer.queue.lock();
+                if let Some(failure) = &queue.failure {
+                    return Err(failure.clone());
+                }
+                if condition(&queue) {
+                    return Ok(());
                 }
             }
             changed.await;
@@ -81,40 +104,44 @@ impl Appender {
     }
 }
 
-/// What is queued when a deployment fails is not written.
+/// The blocks that are still queued when a deployment fails are not written.
 impl Drop for Appender {
     fn drop(&mut self) {
-        self.0.queue.lock().blocks.clear();
+        self.writer.queue.lock().blocks.clear();
     }
 }
 
-impl Shared {
+impl QueueWriter {
     fn write_queued(&self) {
         let mut queue = self.queue.lock();
         while queue.failure.is_none() && !queue.blocks.is_empty() {
             let blocks = std::mem::take(&mut queue.blocks);
             let bytes: usize = blocks.iter().map(Bytes::len).sum();
-            let written = parking_lot::MutexGuard::unlocked(&mut queue, || {
+            let written = MutexGuard::unlocked(&mut queue, || {
                 self.changed.notify_waiters();
                 write_all(&self.file, blocks)
             });
+
             queue.bytes -= bytes;
-            queue.failure = written
-                .err()
-                .map(|cause| Error::file("write", &self.path, &cause));
+            if let Err(cause) = written {
+                queue.failure = Some(Error::file("write", &self.path, &cause));
+            }
         }
-        queue.writing = false;
+
+        queue.is_writing = false;
         drop(queue);
         self.changed.notify_waiters();
     }
 }
 
+/// The standard library's `write_all_vectored` is not stable.
 fn write_all(mut file: &File, blocks: Vec<Bytes>) -> io::Result<()> {
     let mut slices: Vec<_> = blocks
         .iter()
         .filter(|block| !block.is_empty())
         .map(|block| IoSlice::new(block))
         .collect();
+
     let mut rest = &mut slices[..];
     while !rest.is_empty() {
         match file.write_vectored(rest) {

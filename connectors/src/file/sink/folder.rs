@@ -10,7 +10,7 @@
 //!   Any other hidden part is deleted on recovery.
 //! - A part that is missing at its commit is an error, unless it is known to have been published.
 //!
-//! At-least-once, parts are visible from the start, and each run begins a new one.
+//! With at-least-once delivery, parts are visible from the start, and each run begins a new one.
 
 use std::{
     fs::File,
@@ -20,21 +20,24 @@ use std::{
 
 use tejo_core::{
     Error, Result, Sink, SinkContext, Timestamp,
-    engine::{
-        FileFingerprint,
-        disk::{self, failed},
-    },
+    engine::disk::{self, failed},
     unblock,
 };
 use tejo_formats::{Block, ToleratedMistake};
 
 use super::{
     claim::Claim,
-    lock::{Holder, lock, unlock},
-    output_file::{Opening, OutputFile},
-    parts::{Folder, Parts},
+    lock::{LockHolder, lock, unlock},
+    output_file::{OpenRequest, OutputFile, PendingSync},
+    parts::{FolderState, PartFolder},
 };
-use crate::{file::connector::RollOptions, options::Delivery};
+use crate::{file::options::RollOptions, options::Delivery};
+
+/// The folder within the output that holds a cluster's claims to it.
+const CLAIMS_FOLDER: &str = ".pending";
+
+/// How many syncs may wait for the next checkpoint. Each holds a file open.
+const MAX_PENDING_SYNCS: usize = 64;
 
 /// Whether records written to this path go into part files.
 pub fn is_folder(path: &Path) -> bool {
@@ -44,144 +47,177 @@ pub fn is_folder(path: &Path) -> bool {
 }
 
 pub(in crate::file) struct FolderSink {
-    folder: Folder,
+    folder: PartFolder,
     delivery: Delivery,
     roll_size: u64,
     roll_age: Duration,
-    wrong_ending: Option<ToleratedMistake>,
+    /// Set if the path's extension names a format other than the one that is written.
+    wrong_extension: Option<ToleratedMistake>,
+    /// Whether checkpoints are stored, so that the parts must survive a loss of power.
     durable: bool,
-    /// The folder, while it is locked. In a cluster a frozen node may have kept the lock.
-    locked: Option<File>,
-    /// Whether it has been opened with state. If it is then opened with none, the user has given
-    /// that state up.
+    /// The folder, while this sink has its lock. In a cluster a frozen node may have kept the lock.
+    locked_folder: Option<File>,
+    /// Whether the sink has been opened with state. If it is then opened with none, the user has
+    /// dropped that state.
     had_state: bool,
-    parts: Parts,
-    /// Closed parts of the state that it resumed from, which an earlier process has published.
-    published: Vec<u64>,
-    open: Option<OutputFile>,
-    syncs: Vec<Box<dyn FnOnce() -> Result + Send>>,
+    /// The state so far. Its closed parts are those since the last `prepare`.
+    state: FolderState,
+    /// The closed parts of the restored state that an earlier process has published.
+    already_published: Vec<u64>,
+    open_part: Option<OutputFile>,
+    pending_syncs: Vec<PendingSync>,
 }
 
 impl FolderSink {
     pub(in crate::file) fn new(
         path: PathBuf,
-        ending: &'static str,
+        extension: &'static str,
         delivery: Delivery,
         roll: &RollOptions,
-        wrong_ending: Option<ToleratedMistake>,
+        wrong_extension: Option<ToleratedMistake>,
     ) -> Self {
         Self {
-            folder: Folder {
+            folder: PartFolder {
                 path,
-                ending,
+                extension,
                 claim: None,
             },
             delivery,
             roll_size: roll.roll_size.0,
             roll_age: roll.roll_age.into(),
-            wrong_ending,
+            wrong_extension,
             durable: false,
-            locked: None,
+            locked_folder: None,
             had_state: false,
-            parts: Parts::default(),
-            published: Vec::new(),
-            open: None,
-            syncs: Vec::new(),
+            state: FolderState::default(),
+            already_published: Vec::new(),
+            open_part: None,
+            pending_syncs: Vec::new(),
         }
     }
 
     /// Fails if the folder has visible parts that the state knows nothing of, unless the user has
     /// asked to go on after them.
-    async fn check_visible(&self, resume: Option<&Parts>, cx: &SinkContext) -> Result {
-        let is_given_up = self.had_state && resume.is_none();
-        if self.delivery == Delivery::AtLeastOnce || cx.is_rewound() || is_given_up {
+    async fn check_no_unknown_parts(
+        &self,
+        resume: Option<&FolderState>,
+        cx: &SinkContext,
+    ) -> Result {
+        let is_state_dropped = self.had_state && resume.is_none();
+        if self.delivery == Delivery::AtLeastOnce || cx.is_rewound() || is_state_dropped {
             return Ok(());
         }
+
         let folder = self.folder.clone();
-        let parts = resume.cloned().unwrap_or_default();
-        let Some(last) = unblock(move || folder.later_part(&parts)).await? else {
+        let state = resume.cloned().unwrap_or_default();
+        let Some(last) = unblock(move || folder.last_unknown_part(&state)).await? else {
             return Ok(());
         };
         Err(Error::permanent(format!(
             "{part} is output that this run's state does not account for, and going on would \
              repeat it; move the parts away, or choose another folder",
-            part = self.folder.visible(last).display()
+            part = self.folder.visible_path(last).display()
         )))
     }
 
-    async fn lock(&mut self, resume: Option<&Parts>) -> Result {
+    async fn lock(&mut self, resume: Option<&FolderState>) -> Result {
         self.unlock();
-        let has_written = resume.is_some_and(|parts| parts.number > 0 || parts.mark.length > 0);
-        let holder = Holder::of(has_written, self.folder.claim.as_ref());
+
+        let has_written =
+            resume.is_some_and(|state| state.open_number > 0 || state.has_open_part());
+        let holder = LockHolder::expected(has_written, self.folder.claim.as_ref());
         let path = self.folder.path.clone();
-        self.locked = unblock(move || {
+        self.locked_folder = unblock(move || {
             disk::create_folder(&path)?;
             let folder = File::open(&path).map_err(failed("open", &path))?;
-            Ok::<_, Error>(lock(&folder, &path, holder)?.then_some(folder))
+            let is_sole_writer = lock(&folder, &path, holder)?;
+            Ok::<_, Error>(is_sole_writer.then_some(folder))
         })
         .await?;
         Ok(())
     }
 
     fn unlock(&mut self) {
-        if let Some(folder) = self.locked.take() {
+        if let Some(folder) = self.locked_folder.take() {
             unlock(&folder);
         }
     }
 
-    async fn open_part(&mut self) -> Result<&mut OutputFile> {
-        let Self {
-            folder,
-            parts,
-            delivery,
-            durable,
-            ..
-        } = self;
-        Ok(match &mut self.open {
-            Some(part) => part,
-            none => {
-                if parts.mark.length == 0 {
-                    parts.begun = Timestamp::now();
-                }
-                let is_hidden = *delivery == Delivery::ExactlyOnce;
-                let opening = Opening {
-                    path: if is_hidden {
-                        folder.hidden(parts.number)
-                    } else {
-                        folder.visible(parts.number)
-                    },
-                    mark: parts.mark,
-                    is_own: true,
-                    delivery: *delivery,
-                    durable: *durable,
-                    claim: folder.claim.clone(),
-                };
-                none.insert(opening.open().await?)
-            }
+    /// Brings the folder into line with the restored state, and takes that state over.
+    async fn recover(&mut self, resume: Option<FolderState>, is_committed: bool) -> Result {
+        let folder = self.folder.clone();
+        let (already_published, recovered) = unblock(move || {
+            let already_published = match &resume {
+                Some(state) => folder.already_published(state, is_committed)?,
+                None => Vec::new(),
+            };
+            Ok::<_, Error>((already_published, folder.recover(resume)?))
         })
+        .await?;
+
+        self.already_published = already_published;
+        // The restored state's closed parts are published by the `commit` of that state.
+        self.state = FolderState {
+            closed: Vec::new(),
+            extension: self.folder.extension.into(),
+            keeps_marker: true,
+            ..recovered
+        };
+        Ok(())
     }
 
-    /// Notes how far the open part has come, and closes it if asked to.
-    async fn mark(&mut self, close: bool) -> Result {
-        let Some(part) = &mut self.open else {
+    /// The part that is being written, which is opened if need be.
+    async fn current_part(&mut self) -> Result<&mut OutputFile> {
+        let part = match self.open_part.take() {
+            Some(part) => part,
+            None => self.open_next_part().await?,
+        };
+        Ok(self.open_part.insert(part))
+    }
+
+    async fn open_next_part(&mut self) -> Result<OutputFile> {
+        if !self.state.has_open_part() {
+            self.state.opened_at = Timestamp::now();
+        }
+        let path = if self.delivery == Delivery::ExactlyOnce {
+            self.folder.hidden_path(self.state.open_number)
+        } else {
+            self.folder.visible_path(self.state.open_number)
+        };
+
+        let request = OpenRequest {
+            path,
+            committed: self.state.open_fingerprint,
+            is_own: true,
+            delivery: self.delivery,
+            durable: self.durable,
+            claim: self.folder.claim.clone(),
+        };
+        request.open().await
+    }
+
+    /// Records in the state how far the open part is written, and closes it if `roll` is set.
+    async fn snapshot_part(&mut self, roll: bool) -> Result {
+        let Some(part) = &mut self.open_part else {
             return Ok(());
         };
-        let (mark, sync) = part.mark().await?;
-        self.syncs.push(Box::new(sync));
-        self.parts.mark = mark;
-        if close {
-            self.parts
-                .closed
-                .extend((self.delivery == Delivery::ExactlyOnce).then_some(self.parts.number));
-            self.open = None;
-            self.parts.number += 1;
-            self.parts.mark = FileFingerprint::default();
+        let snapshot = part.snapshot().await?;
+        self.pending_syncs.push(snapshot.sync);
+        self.state.open_fingerprint = snapshot.fingerprint;
+
+        if roll {
+            let number = self.state.open_number;
+            if self.delivery == Delivery::ExactlyOnce {
+                self.state.closed.push(number);
+            }
+            self.open_part = None;
+            self.state.advance_past(number);
         }
-        // Each waiting sync holds a file open.
-        if self.syncs.len() > 64 {
-            let syncs = std::mem::take(&mut self.syncs);
+
+        if self.pending_syncs.len() > MAX_PENDING_SYNCS {
+            let syncs = std::mem::take(&mut self.pending_syncs);
             if self.durable {
-                unblock(move || syncs.into_iter().try_for_each(|sync| sync())).await?;
+                unblock(move || syncs.into_iter().try_for_each(PendingSync::run)).await?;
             }
         }
         Ok(())
@@ -190,89 +226,75 @@ impl FolderSink {
 
 impl Sink for FolderSink {
     type Record = Block;
-    type State = Parts;
+    type State = FolderState;
 
-    async fn check(&mut self, resume: Option<&Parts>, cx: &SinkContext) -> Result {
+    async fn check(&mut self, resume: Option<&FolderState>, cx: &SinkContext) -> Result {
         self.had_state |= resume.is_some();
-        if let Some(mistake) = &self.wrong_ending {
+        if let Some(mistake) = &self.wrong_extension {
             mistake.check(self.had_state)?;
         }
-        if let Some(parts) = resume.filter(|parts| parts.ending != self.folder.ending) {
+        if let Some(state) = resume
+            && state.extension != self.folder.extension
+        {
             return Err(Error::state_mismatch(format!(
                 "{path} was being written as .{before}; keep that format",
                 path = self.folder.path.display(),
-                before = parts.ending
+                before = state.extension
             )));
         }
-        self.check_visible(resume, cx).await
+        self.check_no_unknown_parts(resume, cx).await
     }
 
-    async fn open(&mut self, resume: Option<&Parts>, cx: &SinkContext) -> Result {
-        self.open = None;
-        self.syncs.clear();
+    async fn open(&mut self, resume: Option<&FolderState>, cx: &SinkContext) -> Result {
+        self.open_part = None;
+        self.pending_syncs.clear();
         self.durable = cx.is_durable();
-        self.folder.claim = Claim::take(self.folder.path.join(".pending"), cx.fence()).await?;
+
+        self.folder.claim = Claim::take(self.folder.path.join(CLAIMS_FOLDER), cx.fence()).await?;
         self.lock(resume).await?;
         // Another pipeline may have published a part between the check and the lock.
-        self.check_visible(resume, cx).await?;
+        self.check_no_unknown_parts(resume, cx).await?;
 
-        let folder = self.folder.clone();
-        let resume = resume.cloned();
         // A savepoint is taken only once its checkpoint is committed.
         let is_committed = cx.is_committed() || cx.is_rewound();
-        let (published, parts) = unblock(move || {
-            let published = resume.as_ref().map_or(Ok(Vec::new()), |parts| {
-                folder.published(parts, is_committed)
-            })?;
-            folder.recover(resume).map(|parts| (published, parts))
-        })
-        .await?;
-        self.published = published;
-        self.parts = Parts {
-            closed: Vec::new(),
-            ending: self.folder.ending.into(),
-            keeps_note: true,
-            ..parts
-        };
-        if self.parts.mark.length > 0 {
-            self.open_part().await?;
+        self.recover(resume.cloned(), is_committed).await?;
+        if self.state.has_open_part() {
+            self.current_part().await?;
         }
         Ok(())
     }
 
     async fn write(&mut self, blocks: &mut Vec<Block>) -> Result {
         for block in blocks.drain(..) {
-            let part = self.open_part().await?;
+            let part = self.current_part().await?;
             part.write(block, 0).await?;
             if part.length >= self.roll_size {
-                self.mark(true).await?;
+                self.snapshot_part(true).await?;
             }
         }
         Ok(())
     }
 
-    async fn prepare(&mut self, cx: &mut SinkContext) -> Result<Parts> {
-        self.mark(cx.is_last() || Timestamp::now() >= self.parts.begun + self.roll_age)
-            .await?;
-        for sync in self.syncs.drain(..) {
-            cx.before_publish(sync);
+    async fn prepare(&mut self, cx: &mut SinkContext) -> Result<FolderState> {
+        let roll = cx.is_last() || Timestamp::now() >= self.state.opened_at + self.roll_age;
+        self.snapshot_part(roll).await?;
+        for sync in self.pending_syncs.drain(..) {
+            cx.before_publish(move || sync.run());
         }
-        Ok(Parts {
-            closed: std::mem::take(&mut self.parts.closed),
-            ..self.parts.clone()
+
+        Ok(FolderState {
+            closed: std::mem::take(&mut self.state.closed),
+            ..self.state.clone()
         })
     }
 
-    async fn commit(&mut self, parts: &Parts) -> Result {
-        let numbers: Vec<_> = parts
-            .closed
-            .iter()
-            .copied()
-            .filter(|number| !self.published.contains(number))
-            .collect();
+    async fn commit(&mut self, state: &FolderState) -> Result {
+        let mut numbers = state.closed.clone();
+        numbers.retain(|number| !self.already_published.contains(number));
         if numbers.is_empty() {
             return Ok(());
         }
+
         let folder = self.folder.clone();
         let durable = self.durable;
         unblock(move || folder.publish(&numbers, durable)).await
@@ -280,12 +302,15 @@ impl Sink for FolderSink {
 
     async fn close(&mut self) -> Result {
         let folder = self.folder.clone();
-        unblock(move || folder.remove_note()).await;
-        // While a frozen node has the lock, the claim is what tells the next deployment that it
-        // need not wait for it.
-        let claim = self.folder.claim.take().filter(|_| self.locked.is_some());
+        unblock(move || folder.remove_marker()).await;
+
+        let had_lock = self.locked_folder.is_some();
         self.unlock();
-        if let Some(claim) = claim {
+        // While a frozen node has the lock, the claim stays. It is what tells the next deployment
+        // that it need not wait for that node.
+        if let Some(claim) = self.folder.claim.take()
+            && had_lock
+        {
             claim.release().await;
         }
         Ok(())

@@ -10,63 +10,71 @@ use tejo_core::{Error, Result};
 
 use super::claim::Claim;
 
-/// Who may hold the lock of an output that a sink opens.
+const RETRY_INTERVAL: Duration = Duration::from_millis(2);
+
+/// Who may be holding the lock of an output that a sink opens.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Holder {
+pub(super) enum LockHolder {
     /// Only another pipeline, since this one has written nothing there.
-    Stranger,
-    /// This pipeline's earlier deployment too, whose last write may still be under way.
+    OtherPipeline,
+    /// Also this pipeline's earlier deployment, whose last write may still be under way.
     Predecessor,
     /// Only an earlier deployment in a cluster, which may be frozen and never let go.
     FencedPredecessor,
 }
 
-impl Holder {
-    pub(super) fn of(has_written: bool, claim: Option<&Claim>) -> Self {
-        match claim {
-            Some(claim) if claim.succeeds => Self::FencedPredecessor,
-            _ if has_written => Self::Predecessor,
-            _ => Self::Stranger,
+impl LockHolder {
+    /// `has_written` says whether this pipeline has written to the output before.
+    pub(super) fn expected(has_written: bool, claim: Option<&Claim>) -> Self {
+        if claim.is_some_and(|claim| claim.is_takeover) {
+            Self::FencedPredecessor
+        } else if has_written {
+            Self::Predecessor
+        } else {
+            Self::OtherPipeline
         }
     }
 
-    fn patience(self) -> Duration {
-        Duration::from_millis(match self {
-            // Long enough for a pipeline that has just failed to close its files. Waiting for one
-            // to finish would replace its output.
-            Self::Stranger => 200,
-            Self::Predecessor => 5000,
-            Self::FencedPredecessor => 500,
-        })
+    /// How long to wait for this holder to let go.
+    fn timeout(self) -> Duration {
+        match self {
+            // This is long enough for a pipeline that has just failed to close its files. Waiting
+            // for a running one to finish would replace its output.
+            Self::OtherPipeline => Duration::from_millis(200),
+            Self::Predecessor => Duration::from_secs(5),
+            Self::FencedPredecessor => Duration::from_millis(500),
+        }
     }
 }
 
-/// Locks a file or folder until it is closed. Says whether an earlier deployment is known to have
-/// let go of it.
-pub(super) fn lock(file: &File, path: &Path, holder: Holder) -> Result<bool> {
-    let deadline = Instant::now() + holder.patience();
-    let is_fenced = holder == Holder::FencedPredecessor;
+/// Locks a file or folder until it is closed. It blocks.
+///
+/// Returns `false` if a fenced predecessor may still be writing to it, and otherwise `true`.
+pub(super) fn lock(file: &File, path: &Path, holder: LockHolder) -> Result<bool> {
+    let deadline = Instant::now() + holder.timeout();
+    let is_fenced = holder == LockHolder::FencedPredecessor;
     loop {
         match file.try_lock() {
             Ok(()) => return Ok(true),
             Err(TryLockError::WouldBlock) if Instant::now() < deadline => {
-                std::thread::sleep(Duration::from_millis(2))
+                std::thread::sleep(RETRY_INTERVAL);
             }
-            Err(TryLockError::WouldBlock) if !is_fenced => {
-                let path = path.display();
+            Err(TryLockError::WouldBlock) if is_fenced => return Ok(false),
+            Err(TryLockError::WouldBlock) => {
                 return Err(Error::permanent(format!(
                     "another pipeline is writing {path}; choose another output, or stop it to \
-                     have that one replaced"
+                     have that one replaced",
+                    path = path.display()
                 )));
             }
-            // A file system that has no locks is used without.
-            Err(_) => return Ok(!is_fenced),
+            // A file system that has no locks is used without them.
+            Err(TryLockError::Error(_)) => return Ok(!is_fenced),
         }
     }
 }
 
-/// Closing the file would not be enough while a child process that is being started has a copy of
-/// its descriptor.
+/// Releases the lock at once. Closing the file would not do that while a child process that is
+/// being started has a copy of its descriptor.
 pub(super) fn unlock(file: &File) {
     let _ = file.unlock();
 }

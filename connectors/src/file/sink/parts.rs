@@ -2,12 +2,17 @@
 //! of them. All of this blocks.
 //!
 //! A reader may take a part away as soon as it is published. So a part that is nowhere to be found
-//! after a crash is either published or lost, and a hidden note tells which. The note holds the
-//! number of the last part that was there when its publishing began.
+//! after a crash is either published or lost, and a hidden file, the *publish marker*, tells which.
+//!
+//! # Invariants
+//!
+//! - The marker holds the number of the last part whose publishing has begun.
+//! - The marker is written only after the parts were seen to exist, and is synced before the first
+//!   of them is renamed.
 
 use std::{
     fs::{self, File},
-    io::{ErrorKind, Write},
+    io::{self, ErrorKind, Write},
     path::{Path, PathBuf},
 };
 
@@ -20,189 +25,235 @@ use tejo_core::{
     },
 };
 
-use super::claim::Claim;
+use super::claim::{Claim, check_claim};
 
-const NOTE: &str = ".published";
+const MARKER_NAME: &str = ".published";
+const VISIBLE_PREFIX: &str = "part-";
+const HIDDEN_PREFIX: &str = ".part-";
 
-/// What a checkpoint holds of a folder.
+/// What a checkpoint stores of an output folder.
+// Stored checkpoints know the type and most fields by other names.
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(super) struct Parts {
-    /// Whole, and visible once committed.
+#[serde(rename = "Parts")]
+pub(in crate::file) struct FolderState {
+    /// The numbers of the parts that are complete, and become visible when this state is committed.
     pub(super) closed: Vec<u64>,
-    /// The number of the open part, or of the next one.
-    pub(super) number: u64,
-    pub(super) mark: FileFingerprint,
-    pub(super) begun: Timestamp,
-    /// What the parts' names end with.
-    pub(super) ending: String,
-    /// Whether its writer keeps the note of what it has published. The first release did not.
-    #[serde(default, deserialize_with = "tejo_core::engine::added_field")]
-    pub(super) keeps_note: bool,
+    /// The number of the open part, or of the next one if none is open.
+    #[serde(rename = "number")]
+    pub(super) open_number: u64,
+    /// How far the open part is written. The length is 0 if none is open.
+    #[serde(rename = "mark")]
+    pub(super) open_fingerprint: FileFingerprint,
+    /// When the open part was begun.
+    #[serde(rename = "begun")]
+    pub(super) opened_at: Timestamp,
+    /// What the parts' names end with, after the dot.
+    #[serde(rename = "ending")]
+    pub(super) extension: String,
+    /// Whether the sink that made this state writes the publish marker. The first release did not.
+    #[serde(
+        rename = "keeps_note",
+        default,
+        deserialize_with = "tejo_core::engine::added_field"
+    )]
+    pub(super) keeps_marker: bool,
 }
 
+impl FolderState {
+    /// Whether the state has a part that is open and not empty.
+    pub(super) fn has_open_part(&self) -> bool {
+        self.open_fingerprint.length > 0
+    }
+
+    /// Makes the part after `number` the next one to be opened.
+    pub(super) fn advance_past(&mut self, number: u64) {
+        self.open_number = number + 1;
+        self.open_fingerprint = FileFingerprint::default();
+    }
+
+    fn needs_hidden_part(&self, number: u64) -> bool {
+        self.closed.contains(&number) || (number == self.open_number && self.has_open_part())
+    }
+}
+
+/// An output folder on disk.
 #[derive(Clone)]
-pub(super) struct Folder {
+pub(super) struct PartFolder {
     pub(super) path: PathBuf,
-    pub(super) ending: &'static str,
+    pub(super) extension: &'static str,
     pub(super) claim: Option<Claim>,
 }
 
-impl Folder {
-    /// Where the hidden parts are.
-    fn pending(&self) -> &Path {
-        self.claim
-            .as_ref()
-            .map_or(&self.path, |claim| &claim.folder)
-    }
-
-    pub(super) fn visible(&self, number: u64) -> PathBuf {
-        self.path
-            .join(format!("part-{number:08}.{ending}", ending = self.ending))
-    }
-
-    pub(super) fn hidden(&self, number: u64) -> PathBuf {
-        self.pending()
-            .join(format!(".part-{number:08}.{ending}", ending = self.ending))
-    }
-
-    /// The numbers of the parts whose names begin with `prefix`, in order.
-    fn numbers(&self, within: &Path, prefix: &str) -> Result<Vec<u64>> {
-        let number = |name: &str| {
-            name.strip_prefix(prefix)?
-                .strip_suffix(self.ending)?
-                .strip_suffix('.')?
-                .parse()
-                .ok()
-        };
-        Ok(disk::list(within)?
-            .iter()
-            .filter_map(|(name, _)| number(name))
-            .collect())
-    }
-
-    /// The last visible part, if `parts` does not account for it.
-    pub(super) fn later_part(&self, parts: &Parts) -> Result<Option<u64>> {
-        Ok(self
-            .numbers(&self.path, "part-")?
-            .pop()
-            .filter(|&last| last >= parts.number))
-    }
-
-    /// In a cluster, what is missing may have gone to a later deployment.
-    fn check_claim(&self) -> Result {
-        self.claim.iter().try_for_each(Claim::check)
-    }
-
-    /// The closed parts that are no longer hidden. Fails unless they are known to have been
-    /// published.
-    pub(super) fn published(&self, parts: &Parts, is_committed: bool) -> Result<Vec<u64>> {
-        let noted = fs::read_to_string(self.pending().join(NOTE))
-            .ok()
-            .and_then(|text| text.parse::<u64>().ok());
-        let gone: Vec<_> = parts
-            .closed
-            .iter()
-            .copied()
-            .filter(|number| !self.hidden(*number).exists())
-            .collect();
-        if is_committed || !parts.keeps_note {
-            return Ok(gone);
+impl PartFolder {
+    /// Where the hidden parts and the marker are: in a cluster, in the claim's folder.
+    fn pending_folder(&self) -> &Path {
+        match &self.claim {
+            Some(claim) => &claim.folder,
+            None => &self.path,
         }
-        let is_lost = |number: &&u64| noted < Some(**number) && !self.visible(**number).exists();
-        let Some(lost) = gone.iter().find(is_lost) else {
-            return Ok(gone);
-        };
-        self.check_claim()?;
-        Err(Error::state_mismatch(format!(
-            "{part} is in the checkpoint, and was removed before it could be published; put it \
-             back",
-            part = self.hidden(*lost).display()
-        )))
     }
 
-    /// Goes on after any later output that was allowed to stay, and removes the hidden parts that
-    /// are not needed.
-    pub(super) fn recover(&self, resume: Option<Parts>) -> Result<Parts> {
+    pub(super) fn visible_path(&self, number: u64) -> PathBuf {
+        self.path.join(self.part_name(VISIBLE_PREFIX, number))
+    }
+
+    pub(super) fn hidden_path(&self, number: u64) -> PathBuf {
+        let name = self.part_name(HIDDEN_PREFIX, number);
+        self.pending_folder().join(name)
+    }
+
+    fn part_name(&self, prefix: &str, number: u64) -> String {
+        let extension = self.extension;
+        format!("{prefix}{number:08}.{extension}")
+    }
+
+    /// The numbers of the parts in `folder` whose names begin with `prefix`, in order.
+    fn part_numbers(&self, folder: &Path, prefix: &str) -> Result<Vec<u64>> {
+        let number_in = |name: &str| {
+            let stem = name.strip_suffix(self.extension)?.strip_suffix('.')?;
+            stem.strip_prefix(prefix)?.parse().ok()
+        };
+        let entries = disk::list(folder)?;
+        let numbers = entries.iter().filter_map(|(name, _)| number_in(name));
+        Ok(numbers.collect())
+    }
+
+    /// The number of the last visible part, if `state` does not account for that part.
+    pub(super) fn last_unknown_part(&self, state: &FolderState) -> Result<Option<u64>> {
+        let last = self.part_numbers(&self.path, VISIBLE_PREFIX)?.pop();
+        Ok(last.filter(|&last| last >= state.open_number))
+    }
+
+    /// The closed parts of `state` that are no longer hidden. Fails unless each of them is known to
+    /// have been published, because its rows would otherwise be lost unnoticed.
+    pub(super) fn already_published(
+        &self,
+        state: &FolderState,
+        is_committed: bool,
+    ) -> Result<Vec<u64>> {
+        let last_marked = self.read_marker();
+        let mut not_hidden = state.closed.clone();
+        not_hidden.retain(|&number| !self.hidden_path(number).exists());
+        if is_committed || !state.keeps_marker {
+            return Ok(not_hidden);
+        }
+
+        for &number in &not_hidden {
+            let is_marked = last_marked.is_some_and(|last| number <= last);
+            if is_marked || self.visible_path(number).exists() {
+                continue;
+            }
+            // In a cluster, the missing part may have gone to a later deployment.
+            check_claim(self.claim.as_ref())?;
+            return Err(Error::state_mismatch(format!(
+                "{part} is in the checkpoint, and was removed before it could be published; put \
+                 it back",
+                part = self.hidden_path(number).display()
+            )));
+        }
+        Ok(not_hidden)
+    }
+
+    /// Returns the state to go on from, which is after any later output that was allowed to stay.
+    /// Removes the hidden parts that this state does not need.
+    pub(super) fn recover(&self, resume: Option<FolderState>) -> Result<FolderState> {
         let is_first_start = resume.is_none();
-        let mut parts = resume.unwrap_or_default();
-        if let Some(last) = self.later_part(&parts)? {
-            parts.number = last + 1;
-            parts.mark = FileFingerprint::default();
+        let mut state = resume.unwrap_or_default();
+        if let Some(last) = self.last_unknown_part(&state)? {
+            state.advance_past(last);
         }
         if is_first_start {
-            self.remove_note();
+            self.remove_marker();
         }
-        for number in self.numbers(self.pending(), ".part-")? {
-            if !parts.closed.contains(&number) && (number != parts.number || parts.mark.length == 0)
-            {
-                let part = self.hidden(number);
-                if is_first_start {
-                    tracing::warn!(
-                        "removing {part}, which an earlier run did not publish",
-                        part = part.display()
-                    );
-                }
-                fs::remove_file(&part).map_err(failed("remove", &part))?;
+
+        for number in self.part_numbers(self.pending_folder(), HIDDEN_PREFIX)? {
+            if state.needs_hidden_part(number) {
+                continue;
             }
+            let part = self.hidden_path(number);
+            if is_first_start {
+                tracing::warn!(
+                    "removing {part}, which an earlier run did not publish",
+                    part = part.display()
+                );
+            }
+            fs::remove_file(&part).map_err(failed("remove", &part))?;
         }
-        Ok(parts)
+        Ok(state)
     }
 
-    /// Gives these parts, which are in order, their visible names.
+    /// Gives these parts, whose numbers are in order, their visible names.
     pub(super) fn publish(&self, numbers: &[u64], durable: bool) -> Result {
-        self.note_and_rename(numbers, durable)
-            .or_else(|failure| self.check_claim().and(Err(failure)))
+        let published = self.mark_and_rename(numbers, durable);
+        if published.is_err() {
+            // In a cluster, a missing part may have gone to a later deployment.
+            check_claim(self.claim.as_ref())?;
+        }
+        published
     }
 
-    fn note_and_rename(&self, numbers: &[u64], durable: bool) -> Result {
-        let Some(last) = numbers.last() else {
+    fn mark_and_rename(&self, numbers: &[u64], durable: bool) -> Result {
+        let Some(&last) = numbers.last() else {
             return Ok(());
         };
-        let unpublished = |number: u64, cause: std::io::Error| match cause.kind() {
-            ErrorKind::NotFound => Error::permanent(format!(
-                "{part} was removed before it could be published; keep other programs away from \
-                 the hidden files of {folder}, and run again",
-                part = self.hidden(number).display(),
-                folder = self.path.display()
-            )),
-            _ => Error::file("publish", &self.visible(number), &cause),
-        };
+
         if durable {
             for &number in numbers {
-                self.hidden(number)
+                self.hidden_path(number)
                     .metadata()
-                    .map_err(|cause| unpublished(number, cause))?;
+                    .map_err(|cause| self.publish_error(number, cause))?;
             }
-            self.write_note(*last)?;
+            self.write_marker(last)?;
         }
+
         for &number in numbers {
-            fs::rename(self.hidden(number), self.visible(number))
-                .map_err(|cause| unpublished(number, cause))?;
+            fs::rename(self.hidden_path(number), self.visible_path(number))
+                .map_err(|cause| self.publish_error(number, cause))?;
         }
         if durable {
-            disk::sync(&self.path)
-        } else {
-            Ok(())
+            disk::sync(&self.path)?;
         }
+        Ok(())
+    }
+
+    fn publish_error(&self, number: u64, cause: io::Error) -> Error {
+        if cause.kind() != ErrorKind::NotFound {
+            return Error::file("publish", &self.visible_path(number), &cause);
+        }
+        let message = format!(
+            "{part} was removed before it could be published; keep other programs away from the \
+             hidden files of {folder}, and run again",
+            part = self.hidden_path(number).display(),
+            folder = self.path.display()
+        );
+        Error::permanent(message).with_source(cause)
+    }
+
+    fn marker_path(&self) -> PathBuf {
+        self.pending_folder().join(MARKER_NAME)
+    }
+
+    fn read_marker(&self) -> Option<u64> {
+        fs::read_to_string(self.marker_path()).ok()?.parse().ok()
     }
 
     /// The number has a fixed width, so that one write replaces it.
-    fn write_note(&self, number: u64) -> Result {
-        let path = self.pending().join(NOTE);
+    fn write_marker(&self, number: u64) -> Result {
+        let path = self.marker_path();
         let write = || {
-            let mut note = File::options()
+            let mut marker = File::options()
                 .write(true)
                 .create(true)
                 .truncate(false)
                 .open(&path)?;
-            note.write_all(format!("{number:020}").as_bytes())?;
-            note.sync_data()
+            marker.write_all(format!("{number:020}").as_bytes())?;
+            marker.sync_data()
         };
         write().map_err(failed("write", &path))
     }
 
-    /// There may be none, and one that stays does no harm.
-    pub(super) fn remove_note(&self) {
-        let _ = fs::remove_file(self.pending().join(NOTE));
+    /// A failure is ignored: there may be no marker, and one that stays does no harm.
+    pub(super) fn remove_marker(&self) {
+        let _ = fs::remove_file(self.marker_path());
     }
 }

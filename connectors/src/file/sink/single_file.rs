@@ -1,12 +1,14 @@
-//! Writes one file. A checkpoint holds its length, and recovery cuts it back to that.
+//! Writes one file. A checkpoint holds the file's length and fingerprint, and recovery truncates
+//! the file to that length.
 //!
 //! # Invariants
 //!
 //! - The file is locked from `open` on, so a second pipeline is refused.
-//! - What it held before this pipeline wrote to it stays until the input has proved readable: until
-//!   the first row comes, or the engine says so. With input and output swapped, the real input is
-//!   therefore whole afterwards.
-//! - Nothing is replaced or cut back without a warning.
+//! - What the file held before this pipeline wrote to it stays until the input has proved readable:
+//!   until the first row comes, or the engine says so. If a user swaps input and output, the real
+//!   input is therefore whole afterwards.
+//! - Nothing is replaced or truncated without a warning, except in a rollback of this sink's own
+//!   writes.
 
 use std::path::PathBuf;
 
@@ -20,7 +22,7 @@ use tejo_formats::{Block, ToleratedMistake};
 
 use super::{
     claim::Claim,
-    output_file::{Opening, OutputFile, check_committed},
+    output_file::{FileSnapshot, OpenRequest, OutputFile, check_committed},
 };
 use crate::options::Delivery;
 
@@ -28,14 +30,16 @@ pub(in crate::file) struct FileSink {
     path: PathBuf,
     delivery: Delivery,
     /// Whether the file is created only when there is something to write.
-    pub(in crate::file) lazy: bool,
+    is_lazy: bool,
     /// What the file begins with, so that it is valid even with no records.
     preamble: Bytes,
-    wrong_ending: Option<ToleratedMistake>,
+    /// Set if the path's extension names a format other than the one that is written.
+    wrong_extension: Option<ToleratedMistake>,
+    /// Whether checkpoints are stored, so that the file must survive a loss of power.
     durable: bool,
     claim: Option<Claim>,
     file: Option<OutputFile>,
-    /// Whether all that the file holds is this pipeline's. It stays so through a rollback.
+    /// Whether all that the file holds was written by this pipeline. A rollback keeps this.
     is_own: bool,
 }
 
@@ -43,15 +47,16 @@ impl FileSink {
     pub(in crate::file) fn new(
         path: PathBuf,
         delivery: Delivery,
+        is_lazy: bool,
         preamble: Bytes,
-        wrong_ending: Option<ToleratedMistake>,
+        wrong_extension: Option<ToleratedMistake>,
     ) -> Self {
         Self {
             path,
             delivery,
-            lazy: false,
+            is_lazy,
             preamble,
-            wrong_ending,
+            wrong_extension,
             durable: false,
             claim: None,
             file: None,
@@ -59,32 +64,32 @@ impl FileSink {
         }
     }
 
-    async fn open_file(&self, mark: FileFingerprint) -> Result<OutputFile> {
-        let Self {
-            is_own,
-            delivery,
-            durable,
-            ..
-        } = *self;
-        Opening {
-            path: self.path.clone(),
-            mark,
-            is_own,
-            delivery,
-            durable,
-            claim: self.claim.clone(),
-        }
-        .open()
-        .await
+    /// The hidden folder beside the file that holds a cluster's claims to it.
+    fn claims_folder(&self) -> PathBuf {
+        let name = self.path.file_name().unwrap_or_default().display();
+        self.path.with_file_name(format!(".{name}.pending"))
     }
 
-    /// The file, made ready for rows. What another has left in it is replaced now.
-    async fn own_file(&mut self) -> Result<&mut OutputFile> {
+    async fn open_file(&self, committed: FileFingerprint) -> Result<OutputFile> {
+        let request = OpenRequest {
+            path: self.path.clone(),
+            committed,
+            is_own: self.is_own,
+            delivery: self.delivery,
+            durable: self.durable,
+            claim: self.claim.clone(),
+        };
+        request.open().await
+    }
+
+    /// Makes the file ready for rows. Whatever someone else has left in it is lost now.
+    async fn take_ownership(&mut self) -> Result<&mut OutputFile> {
         let file = match self.file.take() {
             Some(file) => file,
             None => self.open_file(FileFingerprint::default()).await?,
         };
         let file = self.file.insert(file);
+
         if !self.is_own && file.length > 0 {
             tracing::warn!(
                 "replacing {path}, which held {length} bytes",
@@ -94,6 +99,7 @@ impl FileSink {
             file.clear(self.durable).await?;
         }
         self.is_own = true;
+
         if file.length == 0 && !self.preamble.is_empty() {
             file.append(self.preamble.clone()).await?;
         }
@@ -106,49 +112,51 @@ impl Sink for FileSink {
     type State = FileFingerprint;
 
     async fn check(&mut self, resume: Option<&FileFingerprint>, _: &SinkContext) -> Result {
-        if let Some(mistake) = &self.wrong_ending {
+        if let Some(mistake) = &self.wrong_extension {
             mistake.check(resume.is_some())?;
         }
         let path = self.path.clone();
-        let mark = resume.copied().unwrap_or_default();
-        unblock(move || check_committed(&path, mark)).await
+        let committed = resume.copied().unwrap_or_default();
+        unblock(move || check_committed(&path, committed)).await
     }
 
     async fn open(&mut self, resume: Option<&FileFingerprint>, cx: &SinkContext) -> Result {
         let is_rollback = self.is_own;
-        if let Some(unwritten) = self.file.take().filter(|_| !self.is_own) {
-            unwritten.release();
+        // In a rollback a write may be under way, and the lock lasts until that is done.
+        if let Some(file) = self.file.take()
+            && !is_rollback
+        {
+            file.release();
         }
-        let mark = resume.copied().unwrap_or_default();
-        self.is_own |= mark.length > 0 || (resume.is_some() && cx.is_rewound());
+
+        let committed = resume.copied().unwrap_or_default();
+        self.is_own |= committed.length > 0 || (resume.is_some() && cx.is_rewound());
         self.durable = cx.is_durable();
-        let home = self.path.with_file_name(format!(
-            ".{}.pending",
-            self.path.file_name().unwrap_or_default().display()
-        ));
-        self.claim = Claim::take(home, cx.fence()).await?;
-        if self.lazy && mark.length == 0 && !self.path.exists() {
+        self.claim = Claim::take(self.claims_folder(), cx.fence()).await?;
+        if self.is_lazy && committed.length == 0 && !self.path.exists() {
             return Ok(());
         }
-        let file = self.open_file(mark).await?;
-        if file.cut_off > 0 && !is_rollback {
-            let path = self.path.display();
+
+        let file = self.open_file(committed).await?;
+        if file.truncated_bytes > 0 && !is_rollback {
             tracing::warn!(
                 "cutting {bytes} bytes off {path}, which came after the checkpoint",
-                bytes = file.cut_off
+                bytes = file.truncated_bytes,
+                path = self.path.display()
             );
         }
+
         let has_nothing_to_lose = self.is_own || file.length == 0;
         self.file = Some(file);
         if has_nothing_to_lose {
-            self.own_file().await?;
+            self.take_ownership().await?;
         }
         Ok(())
     }
 
     async fn input_proved(&mut self) -> Result {
         if self.file.is_some() {
-            self.own_file().await?;
+            self.take_ownership().await?;
         }
         Ok(())
     }
@@ -157,22 +165,24 @@ impl Sink for FileSink {
         if blocks.is_empty() {
             return Ok(());
         }
-        let empty = self.preamble.len();
-        let file = self.own_file().await?;
+        let preamble_length = self.preamble.len();
+        let file = self.take_ownership().await?;
         for block in blocks.drain(..) {
-            file.write(block, empty).await?;
+            file.write(block, preamble_length).await?;
         }
         Ok(())
     }
 
     async fn prepare(&mut self, cx: &mut SinkContext) -> Result<FileFingerprint> {
-        let Some(file) = self.file.as_mut().filter(|_| self.is_own) else {
-            return Ok(FileFingerprint::default());
+        let file = match &mut self.file {
+            Some(file) if self.is_own => file,
+            _ => return Ok(FileFingerprint::default()),
         };
-        let (mark, sync) = file.mark().await?;
-        cx.before_publish(sync);
-        relies_on_file(cx, &self.path, mark);
-        Ok(mark)
+
+        let FileSnapshot { fingerprint, sync } = file.snapshot().await?;
+        cx.before_publish(move || sync.run());
+        relies_on_file(cx, &self.path, fingerprint);
+        Ok(fingerprint)
     }
 
     async fn close(&mut self) -> Result {
@@ -181,14 +191,15 @@ impl Sink for FileSink {
                 // A preamble may have been written since the last checkpoint.
                 file.drain().await?;
             } else {
-                let path = self.path.display();
                 tracing::warn!(
                     "{path} is left as it was, and is not this run's result: an input gave no \
-                     usable record"
+                     usable record",
+                    path = self.path.display()
                 );
             }
             file.release();
         }
+
         if let Some(claim) = self.claim.take() {
             claim.release().await;
         }

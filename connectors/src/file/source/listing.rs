@@ -1,4 +1,7 @@
-//! What there is to read at a path.
+//! Lists the files that a source has to read. All of this blocks.
+//!
+//! A file's *name* is its path below the source's root. The name is empty if the root is the file
+//! itself, and otherwise begins with `/`. Checkpoints store positions under these names.
 
 use std::{
     collections::BTreeMap,
@@ -10,96 +13,122 @@ use std::{
 };
 
 use tejo_core::{Error, Result, engine::disk};
+use xxhash_rust::xxh3::xxh3_64;
 
-use super::rotation::{live_name, modified};
+use super::copies::{live_name, modified};
 
-/// A link to a folder above itself would otherwise be followed without end.
+/// How deeply folders may nest. A link to a folder above it would otherwise be followed for ever.
 const MAX_DEPTH: usize = 16;
 
-/// A file by its path below the root, which is empty if the root is the file and otherwise begins
-/// with `/`.
-pub(super) type Found = (String, Metadata);
+pub(super) struct ListedFile {
+    pub(super) name: String,
+    pub(super) metadata: Metadata,
+}
 
+/// The path of the file with this name.
 pub(super) fn path_of(root: &Path, name: &str) -> PathBuf {
-    name.strip_prefix('/')
-        .map_or_else(|| root.to_owned(), |below| root.join(below))
+    match name.strip_prefix('/') {
+        Some(below_root) => root.join(below_root),
+        None => root.to_owned(),
+    }
 }
 
 /// The files at or below `root`, leaving out hidden ones and markers such as `_SUCCESS`.
-pub(super) fn files(root: &Path) -> Result<Vec<Found>> {
+pub(super) fn files(root: &Path) -> Result<Vec<ListedFile>> {
     let mut found = Vec::new();
-    walk(root, String::new(), 0, &mut found).map(|()| found)
+    walk(root, String::new(), 0, &mut found)?;
+    Ok(found)
 }
 
-fn walk(path: &Path, name: String, depth: usize, found: &mut Vec<Found>) -> Result {
-    let about = match path.metadata() {
-        // It was removed since it was listed. A link that leads nowhere is an error.
+fn walk(path: &Path, name: String, depth: usize, found: &mut Vec<ListedFile>) -> Result {
+    let metadata = match path.metadata() {
+        // The entry was removed since its folder was listed. A link that leads nowhere is an error.
         Err(cause) if cause.kind() == ErrorKind::NotFound && depth > 0 && !path.is_symlink() => {
             return Ok(());
         }
-        about => about.map_err(disk::failed("open", path))?,
+        result => result.map_err(disk::failed("open", path))?,
     };
-    let shown = path.display();
     if depth > MAX_DEPTH {
         return Err(Error::permanent(format!(
-            "{shown} is more than {MAX_DEPTH} folders deep; give a folder further down, or \
-             remove the link that leads in a circle"
+            "{path} is more than {MAX_DEPTH} folders deep; give a folder further down, or remove \
+             the link that leads in a circle",
+            path = path.display()
         )));
     }
-    if about.is_file() {
-        found.push((name, about));
-    } else if about.is_dir() {
-        for (child, path) in disk::list(path)?
-            .into_iter()
-            .filter(|(child, _)| !child.starts_with(['.', '_']))
-        {
-            walk(&path, format!("{name}/{child}"), depth + 1, found)?;
+
+    if metadata.is_file() {
+        found.push(ListedFile { name, metadata });
+    } else if metadata.is_dir() {
+        for (child, child_path) in disk::list(path)? {
+            if !child.starts_with(['.', '_']) {
+                walk(&child_path, format!("{name}/{child}"), depth + 1, found)?;
+            }
         }
     } else {
         return Err(Error::permanent(format!(
-            "{shown} is a pipe or device inside a folder; move it out, or read it alone"
+            "{path} is a pipe or device inside a folder; move it out, or read it alone",
+            path = path.display()
         )));
     }
     Ok(())
 }
 
-/// A file that is followed, together with its rotated copies.
+/// A followed file together with its rotated copies, which are all one partition.
 pub(super) struct Log {
-    /// Changes when any of them does.
+    /// A hash that changes when any of the files does.
     pub(super) version: u64,
+    /// When any of the files was last written.
     pub(super) modified: SystemTime,
-    /// The inode of the file that has the name itself.
-    pub(super) live: Option<u64>,
-    /// When the oldest copy was written, and its inode.
-    pub(super) oldest: Option<(SystemTime, u64)>,
+    /// The inode of the live file, which is the one that has the log's own name.
+    pub(super) live_inode: Option<u64>,
+    pub(super) oldest_copy: Option<RotatedCopy>,
 }
 
-/// The logs below a folder, by the name of the live file, which need not be there.
+/// Copies are ordered by age, the oldest first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct RotatedCopy {
+    modified: SystemTime,
+    pub(super) inode: u64,
+}
+
+impl Log {
+    fn add(&mut self, metadata: &Metadata, is_live: bool) {
+        let hashed = [
+            self.version,
+            metadata.ino(),
+            metadata.len(),
+            metadata.mtime() as u64,
+            metadata.mtime_nsec() as u64,
+        ];
+        self.version = xxh3_64(hashed.map(u64::to_le_bytes).as_flattened());
+        self.modified = self.modified.max(modified(metadata));
+
+        if is_live {
+            self.live_inode = Some(metadata.ino());
+            return;
+        }
+        let copy = RotatedCopy {
+            modified: modified(metadata),
+            inode: metadata.ino(),
+        };
+        if self.oldest_copy.is_none_or(|oldest| copy < oldest) {
+            self.oldest_copy = Some(copy);
+        }
+    }
+}
+
+/// The logs below a folder, by the name of the live file, which need not exist.
 pub(super) fn logs(root: &Path) -> Result<BTreeMap<String, Log>> {
     let mut logs = BTreeMap::new();
-    for (name, about) in files(root)? {
-        let written = modified(&about);
-        let live = live_name(&name);
-        let fresh = Log {
+    for ListedFile { name, metadata } in files(root)? {
+        let log_name = live_name(&name);
+        let log = logs.entry(log_name.to_owned()).or_insert(Log {
             version: 0,
-            modified: written,
-            live: None,
-            oldest: None,
-        };
-        let log = logs.entry(live.to_owned()).or_insert(fresh);
-        let facts = [
-            log.version,
-            about.ino(),
-            about.len(),
-            about.mtime() as u64,
-            about.mtime_nsec() as u64,
-        ];
-        log.version = xxhash_rust::xxh3::xxh3_64(facts.map(u64::to_le_bytes).as_flattened());
-        log.modified = log.modified.max(written);
-        match live == name {
-            true => log.live = Some(about.ino()),
-            false => log.oldest = log.oldest.into_iter().chain([(written, about.ino())]).min(),
-        }
+            modified: modified(&metadata),
+            live_inode: None,
+            oldest_copy: None,
+        });
+        log.add(&metadata, log_name == name);
     }
     Ok(logs)
 }

@@ -1,14 +1,17 @@
 //! Reads a file, or all files below a folder, and can go back to any position in them.
 //!
-//! Each file is a partition. Without event time they are read in order of name. With it, the source
-//! first takes one record of each to learn where it stands, and then always reads the one that is
-//! furthest behind. So files that follow each other in time are read one after another, and files
-//! that overlap are read side by side.
+//! Each file is a partition. Without event time the files are read in order of name. With event
+//! time, the source first takes one record of each file to learn its time, and then always reads
+//! the file that is furthest behind. So files that follow each other in time are read one after
+//! another, and files that overlap are read side by side.
 
+mod context;
+mod copies;
 mod cursor;
 mod cursor_set;
 mod fetch;
 mod listing;
+mod open_file;
 mod pipe;
 mod position;
 mod resume;
@@ -16,32 +19,32 @@ mod rotation;
 mod siblings;
 mod watcher;
 
-pub(super) use pipe::PipeSource;
-
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use tejo_core::{Outbox, Result, Source, SourceStatus, engine::Sandbox, unblock};
 use tejo_formats::{Chunk, Splitter};
 use tokio::time::Instant;
 
+pub(super) use self::pipe::PipeSource;
 use self::{
-    cursor_set::Cursors,
-    fetch::{Access, Mode},
-    position::Places,
-    resume::StartOfFile,
-    siblings::Neighbours,
-    watcher::Watch,
+    context::{ReadContext, ReadMode},
+    cursor_set::CursorSet,
+    position::FilePositions,
+    watcher::Watcher,
 };
-use super::connector::ReadOptions;
+use super::options::ReadOptions;
 
+/// The source of a regular file or a folder.
 pub(super) struct FileSource {
+    /// Whether the user asked to follow the input. The mode is only settled in `open`.
     follows: bool,
+    /// How long a file in a followed folder must be quiet before it may finish.
     settle: Duration,
-    /// Each file gets one like it.
+    /// The template from which each file's splitter is made.
     splitter: Splitter,
-    files: Cursors,
-    watch: Watch,
-    /// Partitions of an earlier run that the next read closes.
+    cursors: CursorSet,
+    watcher: Watcher,
+    /// The partitions of an earlier run that now have other names. The next read closes them.
     renamed: Vec<PathBuf>,
 }
 
@@ -54,57 +57,46 @@ impl FileSource {
     ) -> Self {
         let follows = options.follow;
         let settle = options.settle.into();
-        let mode = if follows { Mode::Follow } else { Mode::Once };
-        let access = Access {
-            mode,
-            confinement: sandbox,
-            neighbours: Neighbours::default(),
+        let mode = if follows {
+            ReadMode::FollowFile
+        } else {
+            ReadMode::Once
         };
-        let files = Cursors::new(root, Arc::new(access), splitter.at_start());
+        let cursors = CursorSet::new(root, ReadContext::new(mode, sandbox), splitter.at_start());
+
         Self {
             follows,
             settle,
             splitter,
-            files,
-            watch: Watch::new(settle),
+            cursors,
+            watcher: Watcher::new(settle),
             renamed: Vec::new(),
         }
     }
 
-    fn mode(&self) -> Mode {
-        self.files.access.mode
+    fn mode(&self) -> ReadMode {
+        self.cursors.context.mode
     }
 }
 
 impl Source for FileSource {
     type Record = Chunk;
-    type Position = Places;
+    type Position = FilePositions;
 
-    async fn open(&mut self, resume: Option<Places>) -> Result {
-        let root = self.files.root.clone();
+    async fn open(&mut self, resume: Option<FilePositions>) -> Result {
+        let root = self.cursors.root.clone();
         let follows = self.follows;
-        let start = unblock(move || resume::start(&root, follows, resume.as_ref())).await?;
-        let confinement = self.files.access.confinement.clone();
-        let access = Access {
-            mode: start.mode,
-            confinement,
-            neighbours: Neighbours::default(),
-        };
-        self.files = Cursors::new(
-            self.files.root.clone(),
-            Arc::new(access),
-            self.splitter.at_start(),
-        );
-        for StartOfFile {
-            name,
-            length,
-            place,
-        } in start.files
-        {
-            self.files.add(name, length, place);
+        let plan = unblock(move || resume::plan_start(&root, follows, resume.as_ref())).await?;
+
+        let root = self.cursors.root.clone();
+        let context = ReadContext::new(plan.mode, self.cursors.context.sandbox.clone());
+        self.cursors = CursorSet::new(root, context, self.splitter.at_start());
+        for file in plan.files {
+            self.cursors.add(file.name, file.length, file.position);
         }
-        self.watch = Watch::new(self.settle);
-        self.renamed = start.renamed;
+
+        self.watcher = Watcher::new(self.settle);
+        self.renamed = plan.renamed;
         Ok(())
     }
 
@@ -112,24 +104,25 @@ impl Source for FileSource {
         for path in self.renamed.drain(..) {
             out.close_partition(&path.display().to_string());
         }
-        if self.mode() != Mode::Once && Instant::now() >= self.watch.next_look {
-            self.watch.look(&mut self.files, out).await?;
+        if self.is_live() && Instant::now() >= self.watcher.next_poll {
+            self.watcher.poll(&mut self.cursors, out).await?;
         }
-        match self.files.choose(out) {
-            Some(choice) => {
-                self.files.give(&choice, out).await?;
-                if self.mode() == Mode::FollowInFolder {
-                    self.watch.wind_up(&mut self.files, &[choice.name]);
+
+        match self.cursors.choose(out) {
+            Some(next) => {
+                self.cursors.read(&next, out).await?;
+                if self.mode() == ReadMode::FollowFolder {
+                    self.watcher.finish_settled(&mut self.cursors, &[next.name]);
                 }
             }
-            None if self.mode() == Mode::Once => return Ok(SourceStatus::End),
-            None => tokio::time::sleep_until(self.watch.next_look).await,
+            None if self.mode() == ReadMode::Once => return Ok(SourceStatus::End),
+            None => tokio::time::sleep_until(self.watcher.next_poll).await,
         }
         Ok(SourceStatus::More)
     }
 
-    fn position(&self) -> Places {
-        self.files.places()
+    fn position(&self) -> FilePositions {
+        self.cursors.positions()
     }
 
     fn reopens(&self) -> bool {
@@ -137,18 +130,18 @@ impl Source for FileSource {
     }
 
     fn is_live(&self) -> bool {
-        self.mode() != Mode::Once
+        self.mode() != ReadMode::Once
     }
 
     fn partitions(&self) -> Vec<String> {
-        let unfinished = self
-            .files
+        self.cursors
             .iter()
-            .filter(|(_, cursor)| !cursor.finished || self.mode() == Mode::Follow);
-        unfinished.map(|(_, cursor)| cursor.name()).collect()
+            .filter(|(_, cursor)| !cursor.finished || self.mode() == ReadMode::FollowFile)
+            .map(|(_, cursor)| cursor.partition())
+            .collect()
     }
 
     fn files(&self) -> Vec<PathBuf> {
-        vec![self.files.root.clone()]
+        vec![self.cursors.root.clone()]
     }
 }

@@ -1,4 +1,9 @@
 //! Reads standard input, a named pipe or a device.
+//!
+//! # Invariants
+//!
+//! - A pipe cannot be read twice, so no byte that was taken from it is dropped: not when the future
+//!   of a read is dropped, and not when the source stops.
 
 use std::{
     fs::File,
@@ -16,110 +21,132 @@ use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tejo_core::{Error, Outbox, Result, Source, SourceStatus, engine::disk::failed};
 use tejo_formats::{BuiltinFormat, Chunk, Layout, PIECE_BYTES, Preprocessor, Splitter};
-use tokio::task::JoinHandle;
+use tokio::{task::JoinHandle, time::Instant};
 
-/// A read that is waiting looks this often whether it should give up.
-const PATIENCE: Duration = Duration::from_millis(100);
+/// How often a read that is waiting checks whether the source is stopping.
+const STOP_CHECK_INTERVAL: Duration = Duration::from_millis(100);
+
+/// How long a source that is stopping waits for the end of the line that it is in.
+const LINE_END_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// The most that one system call reads: the usual capacity of a pipe.
+const PIPE_CAPACITY: usize = 64 << 10;
+
+/// How long a read waits for a writer that had filled the pipe to fill it again.
+const REFILL_TIMEOUT: Duration = Duration::from_millis(1);
 
 pub(in crate::file) struct PipeSource {
-    /// `None` is standard input.
+    /// The pipe's path, or `None` for standard input.
     path: Option<PathBuf>,
-    pipe: Arc<Pipe>,
+    reader: Arc<PipeReader>,
     splitter: Splitter,
-    /// Kept here, so that its bytes survive if `read` is dropped.
-    reading: Option<JoinHandle<io::Result<Filled>>>,
+    /// The blocking read that is under way. It is kept here so that its bytes survive if the future
+    /// of `read` is dropped.
+    running_read: Option<JoinHandle<io::Result<FilledBuffer>>>,
     at_end: bool,
 }
 
-/// The pending bytes with the new ones, and whether the input has ended.
-type Filled = (Vec<u8>, bool);
+/// The result of a blocking read.
+struct FilledBuffer {
+    /// The bytes that were pending, and then the new ones.
+    bytes: Vec<u8>,
+    at_end: bool,
+}
 
-struct Pipe {
-    unwrap: Mutex<Preprocessor>,
+/// The part of the source that the blocking reads use.
+struct PipeReader {
+    preprocessor: Mutex<Preprocessor>,
+    /// Opening a named pipe waits for its writer, so the first read does it.
     file: OnceLock<File>,
     stopping: AtomicBool,
 }
 
-fn is_readable(file: &File, within: Duration) -> io::Result<bool> {
-    let timeout = Timespec::try_from(within).map_err(io::Error::other)?;
+impl PipeReader {
+    fn file(&self, path: Option<&Path>) -> io::Result<&File> {
+        if let Some(file) = self.file.get() {
+            return Ok(file);
+        }
+        let file = match path {
+            Some(path) => File::open(path)?,
+            // Reading through `io::stdin` would read ahead.
+            None => File::from(io::stdin().as_fd().try_clone_to_owned()?),
+        };
+        Ok(self.file.get_or_init(|| file))
+    }
+
+    /// Waits for bytes, and appends up to `wanted` of those that come without a pause. Returns
+    /// whether the input has ended.
+    fn fill(&self, path: Option<&Path>, buffer: &mut Vec<u8>, wanted: usize) -> io::Result<bool> {
+        let mut file = self.file(path)?;
+        while !is_readable(file, STOP_CHECK_INTERVAL)? {
+            if self.stopping.load(Relaxed) {
+                return Ok(false);
+            }
+        }
+
+        let target_length = buffer.len() + wanted;
+        let mut piece = [0; PIPE_CAPACITY];
+        let mut preprocessor = self.preprocessor.lock();
+        loop {
+            let max_piece = if preprocessor.is_plain() {
+                PIPE_CAPACITY
+            } else {
+                PIECE_BYTES
+            };
+            let piece_length = max_piece.min(target_length - buffer.len());
+            let count = match file.read(&mut piece[..piece_length]) {
+                Err(cause) if cause.kind() == io::ErrorKind::Interrupted => continue,
+                result => result?,
+            };
+            let at_end = count == 0;
+            preprocessor.push(&piece[..count], at_end, buffer)?;
+
+            // A writer that filled the pipe has more, and larger reads mean fewer syncs of the
+            // journal.
+            let timeout = if count > PIPE_CAPACITY / 2 {
+                REFILL_TIMEOUT
+            } else {
+                Duration::ZERO
+            };
+            if at_end || buffer.len() >= target_length || !is_readable(file, timeout)? {
+                return Ok(at_end);
+            }
+        }
+    }
+}
+
+fn is_readable(file: &File, timeout: Duration) -> io::Result<bool> {
+    let timeout = Timespec::try_from(timeout).map_err(io::Error::other)?;
     match poll(&mut [PollFd::new(file, PollFlags::IN)], Some(&timeout)) {
         Err(rustix::io::Errno::INTR) => Ok(false),
         ready => Ok(ready? > 0),
     }
 }
 
-impl Pipe {
-    /// Waits for bytes, and adds up to `more` of those that come without a pause. Returns whether
-    /// the input has ended.
-    fn fill(&self, path: Option<&Path>, buffer: &mut Vec<u8>, more: usize) -> io::Result<bool> {
-        // Opening a named pipe waits for its writer, so it is left until now. `io::stdin` would
-        // read ahead.
-        let open = || {
-            path.map_or_else(
-                || io::stdin().as_fd().try_clone_to_owned().map(File::from),
-                File::open,
-            )
-        };
-        let mut file = match self.file.get() {
-            Some(file) => file,
-            None => open().map(|file| self.file.get_or_init(|| file))?,
-        };
-        while !is_readable(file, PATIENCE)? {
-            if self.stopping.load(Relaxed) {
-                return Ok(false);
-            }
-        }
-        let full = buffer.len() + more;
-        let mut piece = [0; 64 << 10];
-        let mut unwrap = self.unwrap.lock();
-        loop {
-            let wanted = if unwrap.is_plain() {
-                piece.len()
-            } else {
-                PIECE_BYTES
-            }
-            .min(full - buffer.len());
-            let count = match file.read(&mut piece[..wanted]) {
-                Err(cause) if cause.kind() == io::ErrorKind::Interrupted => continue,
-                count => count?,
-            };
-            unwrap.push(&piece[..count], count == 0, buffer)?;
-            // A writer that filled the pipe has more, and larger reads mean fewer syncs of the
-            // journal.
-            let wait = if count > piece.len() / 2 {
-                Duration::from_millis(1)
-            } else {
-                Duration::ZERO
-            };
-            if count == 0 || buffer.len() >= full || !is_readable(file, wait)? {
-                return Ok(count == 0);
-            }
-        }
-    }
-}
-
 impl PipeSource {
     pub(in crate::file) fn new(path: Option<PathBuf>, splitter: Splitter) -> Self {
-        let pipe = Pipe {
-            unwrap: Preprocessor::new(&splitter.rules).into(),
+        let reader = PipeReader {
+            preprocessor: Mutex::new(Preprocessor::new(&splitter.rules)),
             file: OnceLock::new(),
-            stopping: false.into(),
+            stopping: AtomicBool::new(false),
         };
         let splitter = splitter.another(path.as_deref().and_then(BuiltinFormat::of_file));
         Self {
             path,
-            pipe: pipe.into(),
+            reader: Arc::new(reader),
             splitter,
-            reading: None,
+            running_read: None,
             at_end: false,
         }
     }
 
+    /// The input's name in messages, which is also that of its partition.
     fn name(&self) -> &Path {
         self.path.as_deref().unwrap_or(Path::new("stdin"))
     }
 
-    fn give(
+    /// Emits the whole records that are pending, and returns whether there were any.
+    fn emit_pending(
         &mut self,
         out: &mut Outbox<Chunk>,
         limit: Option<usize>,
@@ -130,34 +157,47 @@ impl PipeSource {
             .map_err(|cause| cause.at(self.name().display()))
     }
 
-    async fn read_more(&mut self, at_most: usize) -> Result {
-        let reading = self.reading.get_or_insert_with(|| {
-            let (mut buffer, more) = self.splitter.buffer();
-            let pipe = self.pipe.clone();
+    /// Waits for the read that is under way, or else for a new one of up to `max_bytes`.
+    async fn read_more(&mut self, max_bytes: usize) -> Result {
+        let running_read = self.running_read.get_or_insert_with(|| {
+            let (mut bytes, wanted) = self.splitter.buffer();
+            let reader = self.reader.clone();
             let path = self.path.clone();
             tokio::task::spawn_blocking(move || {
-                let at_end = pipe.fill(path.as_deref(), &mut buffer, more.min(at_most))?;
-                Ok((buffer, at_end))
+                let at_end = reader.fill(path.as_deref(), &mut bytes, wanted.min(max_bytes))?;
+                Ok(FilledBuffer { bytes, at_end })
             })
         });
-        let result = reading.await.map_err(Error::permanent);
-        self.reading = None;
-        let (buffer, at_end) = result?.map_err(failed("read", self.name()))?;
-        self.splitter.refill(buffer);
-        self.at_end = at_end;
+        let joined = running_read.await;
+        self.running_read = None;
+
+        let read = joined.map_err(|cause| Error::permanent(&cause).with_source(cause))?;
+        let filled = read.map_err(failed("read", self.name()))?;
+        self.splitter.refill(filled.bytes);
+        self.at_end = filled.at_end;
         Ok(())
+    }
+
+    /// Makes the bytes that the preprocessor holds back pending.
+    fn flush_preprocessor(&mut self) {
+        let (mut buffer, _) = self.splitter.buffer();
+        if let Some(mut preprocessor) = self.reader.preprocessor.try_lock() {
+            // A gzip stream or a JSON array that ends early is no failure when stopping.
+            let _ = preprocessor.push(&[], true, &mut buffer);
+        }
+        self.splitter.refill(buffer);
     }
 }
 
 impl Drop for PipeSource {
     fn drop(&mut self) {
-        self.pipe.stopping.store(true, Relaxed);
+        self.reader.stopping.store(true, Relaxed);
     }
 }
 
 impl Source for PipeSource {
     type Record = Chunk;
-    /// The next run takes its input as a continuation, which has no header.
+    /// The layout is stored because the next run's input is a continuation, which has no header.
     type Position = Option<Arc<Layout>>;
 
     async fn open(&mut self, resume: Option<Self::Position>) -> Result {
@@ -167,9 +207,9 @@ impl Source for PipeSource {
 
     async fn read(&mut self, out: &mut Outbox<Chunk>) -> Result<SourceStatus> {
         let limit = out.rate_limit();
-        if !self.give(out, limit, self.at_end)? && !self.at_end {
+        if !self.emit_pending(out, limit, self.at_end)? && !self.at_end {
             self.read_more(usize::MAX).await?;
-            self.give(out, limit, self.at_end)?;
+            self.emit_pending(out, limit, self.at_end)?;
         }
         Ok(if self.at_end && self.splitter.pending.is_empty() {
             SourceStatus::End
@@ -178,32 +218,25 @@ impl Source for PipeSource {
         })
     }
 
-    /// Reads on to the end of the line it is in, byte by byte, so that the next process begins with
-    /// a whole one.
+    /// Reads on to the end of the current line, byte by byte, so that the next process begins with
+    /// a whole line.
     async fn stop(&mut self, out: &mut Outbox<Chunk>) -> Result {
-        self.pipe.stopping.store(true, Relaxed);
-        if self.reading.is_some() && self.pipe.file.get().is_some() {
+        self.reader.stopping.store(true, Relaxed);
+        // A read that is still opening a named pipe has taken nothing, and may never return.
+        if self.running_read.is_some() && self.reader.file.get().is_some() {
             self.read_more(0).await?;
         }
-        let deadline = tokio::time::Instant::now() + 20 * PATIENCE;
-        while self.splitter.is_within_line()
-            && !self.at_end
-            && tokio::time::Instant::now() < deadline
-        {
+
+        let deadline = Instant::now() + LINE_END_TIMEOUT;
+        while self.splitter.is_within_line() && !self.at_end && Instant::now() < deadline {
             self.read_more(1).await?;
         }
-        let (mut buffer, _) = self.splitter.buffer();
-        // That gzip or an array ends early is no failure here.
-        let _ = self
-            .pipe
-            .unwrap
-            .try_lock()
-            .map(|mut unwrap| unwrap.push(&[], true, &mut buffer));
-        self.splitter.refill(buffer);
-        // A line that is still unfinished is given as it is, and so ends as a dead letter rather
-        // than nowhere.
+        self.flush_preprocessor();
+
+        // A line that is still unfinished is emitted as it is. It then becomes a dead letter, and
+        // is not lost without a trace.
         if !self.splitter.pending.is_empty() {
-            self.give(out, None, true)?;
+            self.emit_pending(out, None, true)?;
         }
         Ok(())
     }
@@ -222,10 +255,9 @@ impl Source for PipeSource {
 
     /// A file that the shell has made standard input is an input too.
     fn files(&self) -> Vec<PathBuf> {
-        Path::new("/dev/stdin")
-            .canonicalize()
-            .into_iter()
-            .filter(|file| self.path.is_none() && file.is_file())
-            .collect()
+        match Path::new("/dev/stdin").canonicalize() {
+            Ok(file) if self.path.is_none() && file.is_file() => vec![file],
+            _ => Vec::new(),
+        }
     }
 }

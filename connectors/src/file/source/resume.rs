@@ -1,11 +1,15 @@
-//! Matches a saved position with the files that are there now. All of this blocks.
+//! Matches the stored positions with the files that exist now. All of this blocks.
 //!
-//! The position may be that of a run that finished, and that run may have followed its input where
-//! this one does not, or the other way round. Whatever is new is read, and nothing is read twice.
+//! The positions may be those of a run that finished. That run may have followed its input where
+//! this one does not, or the other way round.
+//!
+//! # Invariants
+//!
+//! - Whatever is new is read, and nothing is read twice.
+//! - Where the positions do not say which is which, the source fails to open.
 
 use std::{
     collections::BTreeMap,
-    fs::Metadata,
     io::ErrorKind,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
@@ -14,37 +18,40 @@ use std::{
 use tejo_core::{Error, Result};
 
 use super::{
-    fetch::Mode,
-    listing::{self, path_of},
-    position::{Place, Places},
-    rotation::{self, live_name, modified},
-    siblings::Neighbours,
+    context::ReadMode,
+    copies::{live_name, modified},
+    listing::{self, ListedFile, path_of},
+    position::{FilePosition, FilePositions},
+    rotation,
+    siblings::SiblingCache,
 };
 
 /// Where a source begins.
-pub(super) struct Start {
-    pub(super) mode: Mode,
-    pub(super) files: Vec<StartOfFile>,
-    /// Files of the earlier run that now go on under other names, so that their partitions are to
-    /// be closed.
+pub(super) struct StartPlan {
+    pub(super) mode: ReadMode,
+    pub(super) files: Vec<FileStart>,
+    /// The files of the earlier run that now go on under other names. Their partitions are to be
+    /// closed.
     pub(super) renamed: Vec<PathBuf>,
 }
 
-pub(super) struct StartOfFile {
+/// Where the reading of one file begins.
+pub(super) struct FileStart {
     pub(super) name: String,
-    /// 0 where it does not matter, as in a followed file.
+    /// The file's length, or 0 where it does not matter, as in a followed file.
     pub(super) length: u64,
-    pub(super) place: Place,
+    pub(super) position: FilePosition,
 }
 
-type Saved = BTreeMap<String, Place>;
+type SavedPositions = BTreeMap<String, FilePosition>;
 
-impl Start {
-    fn at(mode: Mode, saved: Saved) -> Self {
-        let files = saved.into_iter().map(|(name, place)| StartOfFile {
+impl StartPlan {
+    /// Begins with exactly the saved files, whichever exist.
+    fn from_saved(mode: ReadMode, saved: SavedPositions) -> Self {
+        let files = saved.into_iter().map(|(name, position)| FileStart {
             name,
             length: 0,
-            place,
+            position,
         });
         Self {
             mode,
@@ -54,157 +61,201 @@ impl Start {
     }
 }
 
-pub(super) fn start(root: &Path, follows: bool, resume: Option<&Places>) -> Result<Start> {
-    let saved: Saved = resume
-        .into_iter()
-        .flatten()
-        .map(|(name, place)| (name.clone(), place.clone()))
-        .collect();
+pub(super) fn plan_start(
+    root: &Path,
+    follows: bool,
+    resume: Option<&FilePositions>,
+) -> Result<StartPlan> {
+    let mut saved = SavedPositions::new();
+    if let Some(positions) = resume {
+        for (name, position) in positions {
+            saved.insert(name.clone(), position.clone());
+        }
+    }
+
     let is_missing = root
         .metadata()
         .is_err_and(|cause| cause.kind() == ErrorKind::NotFound);
-    let shown = root.display();
-    if is_missing && !saved.is_empty() && saved.values().all(|place| place.finished) {
+    if is_missing && !saved.is_empty() && saved.values().all(|position| position.finished) {
         tracing::warn!(
-            "{shown} is not there; this input was read to its end before, so the pipeline goes \
-             on without it"
+            "{root} is not there; this input was read to its end before, so the pipeline goes on \
+             without it",
+            root = root.display()
         );
-        return Ok(Start::at(Mode::Once, saved));
+        return Ok(StartPlan::from_saved(ReadMode::Once, saved));
     }
+
     let was_folder = saved.keys().next().map(|name| !name.is_empty());
-    if root.exists() && was_folder.is_some_and(|was_folder| was_folder != root.is_dir()) {
-        let (now, before) = if root.is_dir() {
-            ("folder", "file")
-        } else {
-            ("file", "folder")
-        };
-        return Err(Error::state_mismatch(format!(
-            "{shown} is a {now}, and a {before} was being read; give that {before}"
-        )));
+    if let Some(was_folder) = was_folder {
+        check_same_kind(root, was_folder)?;
     }
+
     if follows {
-        follow(root, was_folder.unwrap_or(root.is_dir()), saved)
+        plan_followed(root, was_folder.unwrap_or(root.is_dir()), saved)
     } else {
-        once(root, saved, resume.is_none())
+        plan_unfollowed(root, saved, resume.is_none())
     }
 }
 
-fn once(root: &Path, mut saved: Saved, is_first_run: bool) -> Result<Start> {
-    let found = listing::files(root)?;
-    let shown = root.display();
-    if found.is_empty() && is_first_run {
+/// Fails if a file has taken the place of the folder that was being read, or the other way round.
+fn check_same_kind(root: &Path, was_folder: bool) -> Result {
+    if !root.exists() || root.is_dir() == was_folder {
+        return Ok(());
+    }
+    let kind = |is_folder| if is_folder { "folder" } else { "file" };
+    Err(Error::state_mismatch(format!(
+        "{root} is a {now}, and a {before} was being read; give that {before}",
+        root = root.display(),
+        now = kind(!was_folder),
+        before = kind(was_folder)
+    )))
+}
+
+fn plan_unfollowed(
+    root: &Path,
+    mut saved: SavedPositions,
+    is_first_run: bool,
+) -> Result<StartPlan> {
+    let listed = listing::files(root)?;
+    if listed.is_empty() && is_first_run {
         return Err(Error::permanent(format!(
-            "the folder {shown} has no files to read; check the path, or wait for some with \
-             `--follow`"
+            "the folder {root} has no files to read; check the path, or wait for some with \
+             `--follow`",
+            root = root.display()
         )));
     }
-    // A followed file has one place for itself and all its copies, which does not say which of them
-    // were read.
-    let was_followed = |name: &str| saved.get(name).is_some_and(|place| place.inode != 0);
-    if let Some((copy, _)) = found
-        .iter()
-        .find(|(name, _)| !saved.contains_key(name) && was_followed(live_name(name)))
-    {
-        return Err(Error::state_mismatch(format!(
-            "{shown} was being followed, and {shown}{copy} may have been read already; go on \
-             with `--follow`"
-        )));
-    }
-    let mut files = Vec::with_capacity(found.len());
-    for (name, about) in found {
-        let mut place = saved.remove(&name).unwrap_or_default();
-        place.check(&path_of(root, &name))?;
-        place.finished &= about.len() == place.mark.length;
-        files.push(StartOfFile {
+    check_no_copy_was_followed(root, &listed, &saved)?;
+
+    let mut files = Vec::with_capacity(listed.len());
+    for ListedFile { name, metadata } in listed {
+        let mut position = saved.remove(&name).unwrap_or_default();
+        position.open_verified(&path_of(root, &name))?;
+        // A finished file that has grown is read on.
+        position.finished &= metadata.len() == position.fingerprint.length;
+        files.push(FileStart {
             name,
-            length: about.len(),
-            place,
+            length: metadata.len(),
+            position,
         });
     }
-    if let Some((name, _)) = saved.iter().find(|(_, place)| !place.finished) {
+
+    // The positions that are left belong to files that no longer exist.
+    if let Some((name, _)) = saved.iter().find(|(_, position)| !position.finished) {
         return Err(Error::state_mismatch(format!(
-            "{shown}{name} was being read and is gone; put it back"
+            "{root}{name} was being read and is gone; put it back",
+            root = root.display()
         )));
     }
-    // An empty folder may be a volume that is not mounted. Its files must not pass for new ones
-    // when they are back.
-    Ok(if files.is_empty() {
-        Start::at(Mode::Once, saved)
-    } else {
-        Start {
-            mode: Mode::Once,
-            files,
-            renamed: Vec::new(),
-        }
+
+    // An empty folder may be a volume that is not mounted. The positions are kept, so that its
+    // files do not pass for new ones when they are back.
+    if files.is_empty() {
+        return Ok(StartPlan::from_saved(ReadMode::Once, saved));
+    }
+    Ok(StartPlan {
+        mode: ReadMode::Once,
+        files,
+        renamed: Vec::new(),
     })
 }
 
-fn follow(root: &Path, is_folder: bool, mut saved: Saved) -> Result<Start> {
+/// A followed file has one position for itself and all its rotated copies, which does not say which
+/// of them were read. So a run that does not follow cannot go on where there is such a copy.
+fn check_no_copy_was_followed(
+    root: &Path,
+    listed: &[ListedFile],
+    saved: &SavedPositions,
+) -> Result {
+    let was_followed = |name: &str| saved.get(name).is_some_and(|position| position.inode != 0);
+    for ListedFile { name, .. } in listed {
+        if !saved.contains_key(name) && was_followed(live_name(name)) {
+            return Err(Error::state_mismatch(format!(
+                "{root} was being followed, and {root}{name} may have been read already; go on \
+                 with `--follow`",
+                root = root.display()
+            )));
+        }
+    }
+    Ok(())
+}
+
+fn plan_followed(root: &Path, is_folder: bool, mut saved: SavedPositions) -> Result<StartPlan> {
+    // With nothing to go on from, a path that cannot be listed is a mistake.
     if saved.is_empty() {
         listing::files(root)?;
     }
-    let renamed = go_on_from_copies(root, &mut saved);
-    // A followed file may be replaced at any time. One that was not followed is expected to be the
-    // same.
-    let neighbours = Neighbours::default();
-    for (name, place) in saved
-        .iter()
-        .filter(|(_, place)| place.inode == 0 && place.mark.length > 0)
-    {
-        let path = path_of(root, name);
-        if path.exists() && rotation::find(&path, 0, place.mark, &neighbours)?.is_none() {
-            return Err(place.another_file(&path));
-        }
-    }
-    if !is_folder {
-        saved.entry(String::new()).or_default();
-    }
+    let renamed = adopt_positions_of_copies(root, &mut saved);
+    check_unfollowed_are_unchanged(root, &saved)?;
+
     let mode = if is_folder {
-        Mode::FollowInFolder
+        ReadMode::FollowFolder
     } else {
-        Mode::Follow
+        // The one file needs a cursor from the start, as no watcher will add one.
+        saved.entry(String::new()).or_default();
+        ReadMode::FollowFile
     };
-    Ok(Start {
+    Ok(StartPlan {
         renamed,
-        ..Start::at(mode, saved)
+        ..StartPlan::from_saved(mode, saved)
     })
 }
 
-/// A run that did not follow has read `a.log.1` and `a.jsonl.gz` as files of their own. To a run
-/// that follows they are copies of `a.log` and `a.jsonl`, so each of those goes on from its newest
-/// copy, unless it has a place itself.
+/// A followed file may be replaced at any time, but one that the earlier run did not follow is
+/// expected to be the same, or to have been rotated.
+fn check_unfollowed_are_unchanged(root: &Path, saved: &SavedPositions) -> Result {
+    let siblings = SiblingCache::default();
+    for (name, position) in saved {
+        let was_read_unfollowed = position.inode == 0 && position.fingerprint.length > 0;
+        if !was_read_unfollowed {
+            continue;
+        }
+        let path = path_of(root, name);
+        if path.exists() && rotation::locate(&path, 0, position.fingerprint, &siblings)?.is_none() {
+            return Err(position.mismatch_error(&path));
+        }
+    }
+    Ok(())
+}
+
+/// Lets each log that has no position of its own go on from that of its newest copy. Returns the
+/// paths of the copies whose positions were taken over.
 ///
-/// Gives the copies whose places were taken over.
-fn go_on_from_copies(root: &Path, saved: &mut Saved) -> Vec<PathBuf> {
-    let mut newest: BTreeMap<String, (String, Metadata)> = BTreeMap::new();
-    for name in saved
-        .keys()
-        .filter(|name| !saved.contains_key(live_name(name)))
-    {
-        let Ok(about) = path_of(root, name).metadata() else {
+/// A run that did not follow has read `a.log.1` and `a.jsonl.gz` as files of their own. To a run
+/// that follows, they are copies of `a.log` and `a.jsonl`.
+fn adopt_positions_of_copies(root: &Path, saved: &mut SavedPositions) -> Vec<PathBuf> {
+    let mut renamed = Vec::new();
+    for (log_name, copy) in newest_copies(root, saved) {
+        if let Some(mut position) = saved.remove(&copy.name) {
+            position.inode = copy.metadata.ino();
+            saved.insert(log_name, position);
+            renamed.push(path_of(root, &copy.name));
+        }
+    }
+
+    // The other copies keep a position only while they have something left to read.
+    saved.retain(|name, position| live_name(name) == name || !position.finished);
+    renamed
+}
+
+/// For each log that has no saved position, its newest copy that has one and still exists.
+fn newest_copies(root: &Path, saved: &SavedPositions) -> BTreeMap<String, ListedFile> {
+    let mut newest: BTreeMap<String, ListedFile> = BTreeMap::new();
+    for name in saved.keys() {
+        let log_name = live_name(name);
+        if saved.contains_key(log_name) {
+            continue;
+        }
+        let Ok(metadata) = path_of(root, name).metadata() else {
             continue;
         };
-        let live = live_name(name);
-        if newest
-            .get(live)
-            .is_none_or(|(_, other)| modified(other) < modified(&about))
-        {
-            newest.insert(live.to_owned(), (name.clone(), about));
+
+        let is_newest = newest
+            .get(log_name)
+            .is_none_or(|other| modified(&other.metadata) < modified(&metadata));
+        if is_newest {
+            let name = name.clone();
+            newest.insert(log_name.to_owned(), ListedFile { name, metadata });
         }
     }
-    let mut renamed = Vec::new();
-    for (live, (copy, about)) in newest {
-        if let Some(place) = saved.remove(&copy) {
-            saved.insert(
-                live,
-                Place {
-                    inode: about.ino(),
-                    ..place
-                },
-            );
-            renamed.push(path_of(root, &copy));
-        }
-    }
-    saved.retain(|name, place| live_name(name) == name || !place.finished);
-    renamed
+    newest
 }

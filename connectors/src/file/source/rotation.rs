@@ -1,11 +1,13 @@
-//! Finds a followed file again after it was rotated, and the file that comes after it.
+//! Finds a followed file again after it was rotated, and the file that comes after it. All of this
+//! blocks.
+//!
+//! [`copies`](super::copies) defines the words *live* and *copy*.
 
 use std::{
-    fs::{File, Metadata},
-    io::Read,
+    fs::File,
+    io::{ErrorKind, Read},
     os::unix::fs::{FileExt, MetadataExt},
     path::Path,
-    time::SystemTime,
 };
 
 use flate2::read::MultiGzDecoder;
@@ -14,150 +16,146 @@ use tejo_core::{
     engine::{FileFingerprint, disk},
 };
 
-use super::siblings::{Neighbour, Neighbours};
+use super::{copies::modified, siblings::SiblingCache};
 
-pub(super) fn modified(about: &Metadata) -> SystemTime {
-    about.modified().unwrap_or(SystemTime::UNIX_EPOCH)
+/// How many of their first bytes are compared to tell two files apart.
+const COMPARED_BYTES: usize = 4096;
+
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+
+/// A file that was being read, found again.
+pub(super) enum LocatedFile {
+    /// The file begins with the same raw bytes as before.
+    Unchanged(File),
+    /// The file has been compressed since.
+    Compressed(File),
 }
 
-/// `a.log` for itself, and for `a.log.1`, `a.log.2.gz`, `a.log.gz` and `a.log-2024-01-31`.
-pub(super) fn live_name(name: &str) -> &str {
-    let unpacked = name.strip_suffix(".gz").unwrap_or(name);
-    let stem =
-        unpacked.trim_end_matches(|letter: char| letter.is_ascii_digit() || ".-_".contains(letter));
-    let has_ending = stem
-        .rsplit_once('.')
-        .is_some_and(|(_, ending)| ending.bytes().all(|byte| byte.is_ascii_alphabetic()));
-    if has_ending && !unpacked[stem.len()..].starts_with(|letter: char| letter.is_ascii_digit()) {
-        stem
-    } else {
-        name
-    }
-}
-
-/// The file that was being read as `home`, wherever it is now, and whether it has been compressed
-/// since.
-pub(super) fn find(
-    home: &Path,
+/// Finds the file that was being read as `live_path`, wherever it is now. An `inode` of 0 is
+/// unknown.
+pub(super) fn locate(
+    live_path: &Path,
     inode: u64,
-    mark: FileFingerprint,
-    neighbours: &Neighbours,
-) -> Result<Option<(File, bool)>> {
-    let matching = |path: &Path| match File::open(path) {
-        Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Ok(None),
-        file => {
-            let file = file.map_err(disk::failed("open", path))?;
-            Ok::<_, tejo_core::Error>(mark.matches(&file, path)?.then_some((file, false)))
-        }
-    };
-    let at_home = matching(home)?;
-    if at_home.as_ref().is_some_and(|(file, _)| {
-        inode == 0 || file.metadata().is_ok_and(|about| about.ino() == inode)
-    }) {
-        return Ok(at_home);
+    fingerprint: FileFingerprint,
+    siblings: &SiblingCache,
+) -> Result<Option<LocatedFile>> {
+    let live = open_if_matches(live_path, fingerprint)?;
+    if let Some(file) = &live
+        && (inode == 0 || has_inode(file, inode))
+    {
+        return Ok(live.map(LocatedFile::Unchanged));
     }
-    let others = neighbours.of(home, inode)?;
-    let moved = others
+
+    // An empty fingerprint matches any file, and inodes are reused. So a file of which nothing was
+    // read is looked for only among the copies, and only by its inode.
+    let has_read_any = fingerprint.length > 0;
+    let siblings = siblings.siblings_of(live_path, inode)?;
+    let moved = siblings
         .iter()
-        .find(|other| other.about.ino() == inode && (other.is_copy || mark.length > 0));
-    let found = moved
-        .map(|other| matching(&other.path))
-        .transpose()?
-        .flatten()
-        .or(at_home);
-    if found.is_some() || mark.length == 0 {
-        return Ok(found);
+        .find(|sibling| sibling.metadata.ino() == inode && (sibling.is_copy || has_read_any));
+    if let Some(moved) = moved
+        && let Some(file) = open_if_matches(&moved.path, fingerprint)?
+    {
+        return Ok(Some(LocatedFile::Unchanged(file)));
     }
-    for copy in others.iter().rev().filter(|other| other.is_copy) {
-        let packed = || {
-            File::open(&copy.path).is_ok_and(|file| mark.matches_stream(MultiGzDecoder::new(file)))
-        };
-        match matching(&copy.path)? {
-            None if packed() => return Ok(File::open(&copy.path).ok().map(|file| (file, true))),
-            None => {}
-            found => return Ok(found),
+    if live.is_some() || !has_read_any {
+        return Ok(live.map(LocatedFile::Unchanged));
+    }
+
+    // The inode is gone or has other contents, so the copies are searched, the newest first.
+    for copy in siblings.iter().rev().filter(|sibling| sibling.is_copy) {
+        if let Some(file) = open_if_matches(&copy.path, fingerprint)? {
+            return Ok(Some(LocatedFile::Unchanged(file)));
+        }
+        if matches_decompressed(&copy.path, fingerprint) {
+            return Ok(File::open(&copy.path).ok().map(LocatedFile::Compressed));
         }
     }
     Ok(None)
 }
 
-/// The first bytes of what a file holds, compressed or not.
-fn beginning(file: &File) -> Vec<u8> {
-    let mut raw = vec![0; 4096];
-    let mut unpacked = Vec::new();
-    let count = file.read_at(&mut raw, 0).unwrap_or(0);
-    raw.truncate(count);
-    let _ = MultiGzDecoder::new(&raw[..])
-        .take(4096)
-        .read_to_end(&mut unpacked);
-    if raw.starts_with(&[0x1f, 0x8b]) {
-        unpacked
-    } else {
-        raw
-    }
+fn has_inode(file: &File, inode: u64) -> bool {
+    file.metadata()
+        .is_ok_and(|metadata| metadata.ino() == inode)
+}
+
+/// Opens the file if it exists and has this fingerprint.
+fn open_if_matches(path: &Path, fingerprint: FileFingerprint) -> Result<Option<File>> {
+    let file = match File::open(path) {
+        Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(None),
+        result => result.map_err(disk::failed("open", path))?,
+    };
+    Ok(fingerprint.matches(&file, path)?.then_some(file))
+}
+
+fn matches_decompressed(path: &Path, fingerprint: FileFingerprint) -> bool {
+    File::open(path).is_ok_and(|file| fingerprint.matches_stream(MultiGzDecoder::new(file)))
 }
 
 /// The inode of the file that follows `current`, once there is one and its writer has begun it.
 ///
-/// In a followed folder, a file that was given another ordinary name has none: it goes on under
-/// that name.
+/// In a followed folder, a file that was given another ordinary name has no successor: it goes on
+/// under that name.
 pub(super) fn successor(
-    home: &Path,
+    live_path: &Path,
     current: &File,
     in_folder: bool,
-    neighbours: &Neighbours,
+    siblings: &SiblingCache,
 ) -> Result<Option<u64>> {
-    let own = current.metadata().map_err(disk::failed("read", home))?;
-    let live = home.metadata().ok();
-    if live.as_ref().is_some_and(|live| live.ino() == own.ino()) {
+    let current_metadata = current
+        .metadata()
+        .map_err(disk::failed("read", live_path))?;
+    let inode = current_metadata.ino();
+    let live = live_path.metadata().ok();
+    if live.as_ref().is_some_and(|live| live.ino() == inode) {
         return Ok(None);
     }
-    let others = neighbours.of(home, own.ino())?;
-    let start = beginning(current);
-    if in_folder
-        && others
-            .iter()
-            .any(|other| !other.is_copy && other.about.ino() == own.ino())
-    {
+
+    let siblings = siblings.siblings_of(live_path, inode)?;
+    let current_start = first_bytes(current);
+    let is_renamed = siblings
+        .iter()
+        .any(|sibling| !sibling.is_copy && sibling.metadata.ino() == inode);
+    if in_folder && is_renamed {
         return Ok(None);
     }
-    // A copy that is being made or compressed looks newer than the file that it is a copy of.
-    let differs = |path: &Path| {
-        File::open(path).is_ok_and(|file| beginning(&file).iter().zip(&start).any(|(a, b)| a != b))
-    };
-    let is_later = |other: &&Neighbour| {
-        other.is_copy && modified(&other.about) > modified(&own) && differs(&other.path)
-    };
-    let next = others.iter().find(is_later).map(|other| &other.about);
-    Ok(next
-        .or(live.as_ref().filter(|live| live.len() > 0))
-        .map(MetadataExt::ino))
+
+    // A copy that is being made or compressed looks newer than the file that it is a copy of, so
+    // the contents must differ too.
+    let next_copy = siblings.iter().find(|sibling| {
+        sibling.is_copy
+            && modified(&sibling.metadata) > modified(&current_metadata)
+            && starts_differently(&sibling.path, &current_start)
+    });
+    if let Some(copy) = next_copy {
+        return Ok(Some(copy.metadata.ino()));
+    }
+
+    // While the live file is empty, its writer may still be writing to the current one.
+    Ok(live.filter(|live| live.len() > 0).map(|live| live.ino()))
 }
 
-#[cfg(test)]
-mod tests {
-    use super::live_name;
+/// Whether the file differs from `start` in a byte that both have.
+fn starts_differently(path: &Path, start: &[u8]) -> bool {
+    let Ok(file) = File::open(path) else {
+        return false;
+    };
+    first_bytes(&file).iter().zip(start).any(|(a, b)| a != b)
+}
 
-    #[test]
-    fn rotated_copies_are_told_from_files_that_only_have_numbers() {
-        for name in [
-            "/a.log",
-            "/a.log.1",
-            "/a.log.2.gz",
-            "/a.log.gz",
-            "/a.log-2024-01-31",
-        ] {
-            assert_eq!(live_name(name), "/a.log");
-        }
-        for name in [
-            "/part-1",
-            "/part-1.jsonl",
-            "/a.bz2",
-            "/v1.x/part-2",
-            "/2024.01.31",
-            "/a.gz",
-        ] {
-            assert_eq!(live_name(name), name);
-        }
+/// The first bytes of what a file holds, decompressed if it is gzip.
+fn first_bytes(file: &File) -> Vec<u8> {
+    let mut raw = vec![0; COMPARED_BYTES];
+    let count = file.read_at(&mut raw, 0).unwrap_or(0);
+    raw.truncate(count);
+    if !raw.starts_with(&GZIP_MAGIC) {
+        return raw;
     }
+
+    // The compressed stream is cut short here, so an error is to be expected.
+    let mut decompressed = Vec::new();
+    let _ = MultiGzDecoder::new(&raw[..])
+        .take(COMPARED_BYTES as u64)
+        .read_to_end(&mut decompressed);
+    decompressed
 }
