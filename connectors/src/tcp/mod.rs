@@ -1,6 +1,11 @@
 //! TCP connections as a source and as a sink. Nothing is acknowledged on them, so what is under way
 //! when one breaks is lost.
+//!
+//! `source` serves any number of `connection`s within the bounds of `limits`, and `sink` writes to
+//! one connection. Both connect through `peer`.
 
+mod connection;
+mod limits;
 mod peer;
 mod sink;
 mod source;
@@ -9,7 +14,7 @@ use peer::{ConnectOptions, Peer};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use sink::TcpSink;
-use source::{Mode, TcpSource};
+use source::{ConnectMode, TcpSource};
 use tejo_core::{Error, Result};
 
 use crate::connector::{AnySink, AnySource, Connector, ConnectorInfo, Endpoint, Request, Scheme};
@@ -46,12 +51,16 @@ impl Connector for Tcp {
         let mut connect_options = ConnectOptions::default();
         let mode = if listen {
             request.describe_as("a port that is listened on");
-            Mode::Listen
+            ConnectMode::Listen
         } else {
             request.describe_as("a connection that is read");
             let FollowOptions { follow } = request.options()?;
             connect_options = request.options()?;
-            if follow { Mode::Follow } else { Mode::Once }
+            if follow {
+                ConnectMode::Follow
+            } else {
+                ConnectMode::Once
+            }
         };
         let peer = Peer::new(request.endpoint(), connect_options)?;
         Ok(AnySource::of_bytes(move |cx| {

@@ -20,9 +20,10 @@ pub(super) struct ConnectOptions {
     timeout: Option<Span>,
 }
 
+/// An endpoint's address, with the options for connecting to it.
 pub(super) struct Peer {
     pub(super) endpoint: Endpoint,
-    /// `HOST:PORT`.
+    /// The address to connect to or to listen on, as `HOST:PORT`.
     pub(super) address: String,
     options: ConnectOptions,
 }
@@ -54,8 +55,8 @@ impl Peer {
     }
 
     async fn try_connect(&self) -> io::Result<TcpStream> {
-        let limit = self.timeout().unwrap_or(CONNECT_TIMEOUT);
-        let mut stream = timeout(limit, TcpStream::connect(&self.address)).await??;
+        let connect_timeout = self.timeout().unwrap_or(CONNECT_TIMEOUT);
+        let mut stream = timeout(connect_timeout, TcpStream::connect(&self.address)).await??;
         stream.set_nodelay(true)?;
         if let Some(greeting) = &self.options.greeting {
             stream.write_all(greeting.as_bytes()).await?;

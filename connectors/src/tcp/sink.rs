@@ -2,8 +2,8 @@
 //!
 //! # Invariants
 //!
-//! - It holds at most one block.
-//! - Any of its futures may be dropped. The next call goes on at the same byte of the same
+//! - The sink holds at most one block.
+//! - Any of the sink's futures may be dropped. The next call goes on at the same byte of the same
 //!   connection.
 
 use std::io;
@@ -16,20 +16,21 @@ use super::peer::Peer;
 
 pub(super) struct TcpSink {
     peer: Peer,
-    connection: Option<Connection>,
+    connection: Option<OutboundConnection>,
     /// The block that is being written.
     block: Option<Block>,
 }
 
-struct Connection {
+struct OutboundConnection {
     stream: TcpStream,
-    /// How many bytes of the head, which only its first block is sent with, it has been given.
+    /// How many bytes of the head, such as a CSV header, have been written. Only the first block
+    /// is sent with its head, so this is `usize::MAX` afterwards.
     head_written: usize,
-    /// How many bytes of the present block it has been given.
+    /// How many bytes of the current block have been written.
     block_written: usize,
 }
 
-impl Connection {
+impl OutboundConnection {
     async fn write(&mut self, block: &Block) -> io::Result<()> {
         write_rest(&mut self.stream, &block.head, &mut self.head_written).await?;
         self.head_written = usize::MAX;
@@ -39,6 +40,7 @@ impl Connection {
     }
 }
 
+/// Writes the bytes from `written` on, and keeps that count up to date in case it is dropped.
 async fn write_rest(stream: &mut TcpStream, bytes: &[u8], written: &mut usize) -> io::Result<()> {
     while *written < bytes.len() {
         match stream.write(&bytes[*written..]).await? {
@@ -49,14 +51,14 @@ async fn write_rest(stream: &mut TcpStream, bytes: &[u8], written: &mut usize) -
     Ok(())
 }
 
-/// Keeps Linux from queueing megabytes for a slow peer. It wakes a writer only when a third of that
-/// queue has gone, and a checkpoint waits so long. What is on its way is not limited, so a fast
-/// peer loses nothing by this.
+/// Keeps Linux from queueing megabytes for a slow peer. Linux wakes a writer only when a third of
+/// that queue has gone, and a checkpoint would wait that long. The bytes in flight are not limited,
+/// so a fast peer is not slowed down.
 #[cfg(target_os = "linux")]
 fn limit_unsent(stream: &TcpStream) {
-    const MAX_UNSENT: u32 = 32 << 10;
+    const MAX_UNSENT_BYTES: u32 = 32 << 10;
     // A kernel that lacks the option only queues more.
-    let _ = socket2::SockRef::from(stream).set_tcp_notsent_lowat(MAX_UNSENT);
+    let _ = socket2::SockRef::from(stream).set_tcp_notsent_lowat(MAX_UNSENT_BYTES);
 }
 
 impl TcpSink {
@@ -68,11 +70,12 @@ impl TcpSink {
         }
     }
 
-    fn lost(&self, cause: io::Error) -> Error {
-        Error::retryable(format!(
+    fn write_error(&self, cause: io::Error) -> Error {
+        let message = format!(
             "cannot write to {endpoint}: {cause}; rows on their way may be lost",
             endpoint = self.peer.endpoint
-        ))
+        );
+        Error::retryable(message).with_source(cause)
     }
 }
 
@@ -104,11 +107,11 @@ impl Sink for TcpSink {
             return Ok(());
         };
         let Some(connection) = &mut self.connection else {
-            return Err(self.lost(io::ErrorKind::NotConnected.into()));
+            return Err(self.write_error(io::ErrorKind::NotConnected.into()));
         };
         if let Err(cause) = connection.write(block).await {
             self.connection = None;
-            return Err(self.lost(cause));
+            return Err(self.write_error(cause));
         }
         self.block = None;
         Ok(())
@@ -118,7 +121,7 @@ impl Sink for TcpSink {
         let stream = self.peer.connect().await?;
         #[cfg(target_os = "linux")]
         limit_unsent(&stream);
-        self.connection = Some(Connection {
+        self.connection = Some(OutboundConnection {
             stream,
             head_written: 0,
             block_written: 0,
@@ -134,6 +137,6 @@ impl Sink for TcpSink {
             .stream
             .shutdown()
             .await
-            .map_err(|cause| self.lost(cause))
+            .map_err(|cause| self.write_error(cause))
     }
 }

@@ -1,252 +1,196 @@
-//! Reads one connection that it makes, or all that are made to its port.
+//! Reads one connection that the source makes, or all that are made to its port.
+//!
+//! # Invariants
+//!
+//! - Connections are served in turn, so that a fast sender cannot starve the others.
+//! - One sender's failure or malformed input never fails a source that listens.
 
 use std::{
     collections::VecDeque,
+    fmt,
     future::poll_fn,
     io,
     task::{Context, Poll},
     time::Duration,
 };
 
-use bytes::Bytes;
-use rustix::process::{Resource, getrlimit};
-use tejo_core::{Error, Outbox, Result, Source, SourceStatus, Span};
-use tejo_formats::{Chunk, PIECE_BYTES, Preprocessor, Splitter};
+use tejo_core::{Error, Outbox, Result, Source, SourceStatus};
+use tejo_formats::{Chunk, Splitter};
 use tokio::{
     net::{TcpListener, TcpStream},
-    time::{Instant, timeout},
+    time::timeout,
 };
 
-use super::peer::Peer;
-
-/// Each read looks at every connection.
-const MAX_SENDERS: u64 = 4096;
-
-/// With too many senders, one that has been silent this long is closed to make room.
-const MAX_SILENCE: Duration = Duration::from_secs(10);
-
-/// This many senders can each hold an unfinished record of any size.
-const FEW_SENDERS: usize = 256;
-
-/// What the unfinished records of more than [`FEW_SENDERS`] may take together.
-const MAX_UNFINISHED_BYTES: usize = 256 << 20;
-
-/// How many senders are served at once. Half of the files that the process may open are left for
-/// its state and output.
-fn max_senders() -> usize {
-    getrlimit(Resource::Nofile)
-        .current
-        .map_or(MAX_SENDERS, |files| (files / 2).min(MAX_SENDERS)) as usize
-}
-
-struct Connection {
-    stream: TcpStream,
-    unwrap: Preprocessor,
-    splitter: Splitter,
-    at_end: bool,
-    /// When it was made, or last sent anything.
-    heard: Instant,
-}
-
-impl Connection {
-    /// Takes in what has arrived, without waiting.
-    fn fill(&mut self) -> io::Result<()> {
-        let (mut buffer, more) = self.splitter.buffer();
-        let mut piece = [0; 8 * PIECE_BYTES];
-        let full = buffer.len() + more;
-        let mut result = Ok(());
-        while buffer.len() < full && !self.at_end && result.is_ok() {
-            let wanted = if self.unwrap.is_plain() {
-                piece.len()
-            } else {
-                PIECE_BYTES
-            };
-            result = self
-                .stream
-                .try_read(&mut piece[..wanted])
-                .and_then(|count| {
-                    self.at_end = count == 0;
-                    self.heard = Instant::now();
-                    self.unwrap.push(&piece[..count], self.at_end, &mut buffer)
-                });
-        }
-        self.splitter.refill(buffer);
-        result.or_else(|cause| {
-            if cause.kind() == io::ErrorKind::WouldBlock {
-                Ok(())
-            } else {
-                Err(cause)
-            }
-        })
-    }
-
-    /// Copies the start of an unfinished record, which would otherwise keep a whole read's buffer
-    /// alive.
-    fn release_buffer(&mut self) {
-        if self.splitter.pending.len() <= 8 * PIECE_BYTES {
-            self.splitter.pending = Bytes::copy_from_slice(&self.splitter.pending);
-        }
-    }
-
-    /// Gives what has arrived, and closes the connection.
-    fn close(mut self, out: &mut Outbox<Chunk>, why: &str) {
-        // What cannot be read or cut is left pending, and becomes a dead letter.
-        let _ = self.fill();
-        let _ = self.splitter.give(out, None, self.at_end);
-        self.abandon(out, why);
-    }
-
-    fn abandon(mut self, out: &mut Outbox<Chunk>, why: impl std::fmt::Display) {
-        let (mut buffer, _) = self.splitter.buffer();
-        // An input that breaks off is bound to be incomplete.
-        let _ = self.unwrap.push(&[], true, &mut buffer);
-        self.splitter.refill(buffer);
-        self.splitter
-            .abandon(out, format!("its connection was given up: {why}"));
-    }
-}
+use super::{
+    connection::InboundConnection,
+    limits::{SenderLimit, bound_unfinished},
+    peer::Peer,
+};
 
 /// How a source comes by its connections.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Mode {
-    /// It connects, and ends when the other side closes.
+pub(super) enum ConnectMode {
+    /// The source connects, and ends when the other side closes.
     Once,
-    /// It connects, and does so again when the other side closes.
+    /// The source connects, and does so again when the other side closes.
     Follow,
-    /// It accepts any number of senders.
+    /// The source accepts any number of senders.
     Listen,
 }
 
 pub(super) struct TcpSource {
     peer: Peer,
-    mode: Mode,
+    mode: ConnectMode,
+    /// The template from which each connection's splitter is made.
     splitter: Splitter,
     listener: Option<TcpListener>,
-    /// The one that was served last is at the back.
-    connections: VecDeque<Connection>,
-    /// One more is accepted, which shows that a sender is waiting.
-    max_senders: usize,
-    /// Whether the log has said that senders wait, since the last time that none did.
-    has_warned: bool,
+    /// The open connections. The one that was served last is at the back.
+    connections: VecDeque<InboundConnection>,
+    sender_limit: SenderLimit,
 }
 
 impl TcpSource {
-    pub(super) fn new(peer: Peer, mode: Mode, splitter: Splitter) -> Self {
+    pub(super) fn new(peer: Peer, mode: ConnectMode, splitter: Splitter) -> Self {
         Self {
             peer,
             mode,
             splitter,
             listener: None,
             connections: VecDeque::new(),
-            max_senders: max_senders(),
-            has_warned: false,
+            sender_limit: SenderLimit::new(),
         }
     }
 
-    fn add(&mut self, stream: TcpStream) {
-        let unwrap = Preprocessor::new(&self.splitter.rules);
-        let splitter = self.splitter.another(None);
-        self.connections.push_back(Connection {
-            stream,
-            unwrap,
-            splitter,
-            at_end: false,
-            heard: Instant::now(),
-        });
+    async fn listen(&self) -> Result<TcpListener> {
+        let bound = TcpListener::bind(&self.peer.address).await;
+        bound.map_err(|cause| {
+            let message = format!(
+                "cannot listen on {endpoint}: {cause}; choose another port",
+                endpoint = self.peer.endpoint
+            );
+            // The port may still be held by the process or the deployment before this one.
+            let error = if cause.kind() == io::ErrorKind::AddrInUse {
+                Error::retryable(message)
+            } else {
+                Error::permanent(message)
+            };
+            error.with_source(cause)
+        })
     }
 
-    fn is_crowded(&self) -> bool {
-        self.connections.len() > self.max_senders
+    fn add_connection(&mut self, stream: TcpStream) {
+        let connection = InboundConnection::new(stream, self.splitter.another(None));
+        self.connections.push_back(connection);
     }
 
-    /// Accepts those who wait, and finds a connection that has something to read. Gives `None` if
-    /// it has become crowded.
+    fn has_too_many_senders(&self) -> bool {
+        self.sender_limit.is_exceeded_by(&self.connections)
+    }
+
+    /// Emits records that a rate limit has left pending, from the first connection that has any.
+    /// Returns the index of that connection.
+    fn emit_held_back(&mut self, out: &mut Outbox<Chunk>, limit: Option<usize>) -> Option<usize> {
+        // Without a rate limit, every whole record is emitted as soon as it is read.
+        limit?;
+        self.connections
+            .iter_mut()
+            .position(|connection| connection.emit(out, limit).unwrap_or(true))
+    }
+
+    /// Waits for a connection that has something to read, and returns its index. Returns `None` if
+    /// it is time to make room for waiting senders first.
+    async fn wait_for_input(&mut self, out: &mut Outbox<Chunk>) -> Result<Option<usize>> {
+        let next_eviction =
+            self.sender_limit
+                .make_room(&mut self.connections, &self.peer.endpoint, out);
+        let silence_timeout = self.peer.timeout().unwrap_or(Duration::MAX);
+        let max_wait = next_eviction.unwrap_or(silence_timeout);
+
+        match timeout(max_wait, poll_fn(|cx| self.poll_ready(cx))).await {
+            Ok(ready) => ready.map_err(|cause| self.io_error(cause)),
+            Err(_) if self.listener.is_some() => Ok(None),
+            Err(_) => {
+                for silent in self.connections.drain(..) {
+                    silent.abandon(out, "it fell silent");
+                }
+                Err(self.connection_lost("nothing came within the timeout"))
+            }
+        }
+    }
+
+    /// Accepts the senders that wait, and finds a connection that has something to read. The result
+    /// is `None` if the senders have just become too many.
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<Option<usize>>> {
-        while let Some(listener) = self.listener.as_ref().filter(|_| !self.is_crowded())
+        while !self.has_too_many_senders()
+            && let Some(listener) = &self.listener
             && let Poll::Ready((stream, _)) = listener.poll_accept(cx)?
         {
-            self.add(stream);
-            if self.is_crowded() {
+            self.add_connection(stream);
+            if self.has_too_many_senders() {
                 return Poll::Ready(Ok(None));
             }
         }
-        let ready = self
-            .connections
-            .iter()
-            .position(|connection| connection.stream.poll_read_ready(cx).is_ready());
-        ready.map_or(Poll::Pending, |index| Poll::Ready(Ok(Some(index))))
-    }
 
-    /// If there are too many senders, closes the one that has been silent longest, or says how soon
-    /// it can.
-    fn make_room(&mut self, out: &mut Outbox<Chunk>) -> Option<Duration> {
-        if !self.is_crowded() {
-            self.has_warned &= self.connections.len() > self.max_senders / 2;
-            return None;
-        }
-        if !std::mem::replace(&mut self.has_warned, true) {
-            let can_grow = (self.max_senders as u64) < MAX_SENDERS;
-            tracing::warn!(
-                "{endpoint} serves {count} senders at once, so further ones wait, and those \
-                 that are silent for {silence} are closed{remedy}",
-                endpoint = self.peer.endpoint,
-                count = self.max_senders,
-                silence = Span(MAX_SILENCE),
-                remedy = if can_grow {
-                    "; raise the limit of open files with `ulimit -n`"
-                } else {
-                    ""
-                }
-            );
-        }
-        let index =
-            (0..self.connections.len()).min_by_key(|&index| self.connections[index].heard)?;
-        let quietest = &mut self.connections[index];
-        if quietest.heard.elapsed() >= MAX_SILENCE {
-            // It may only have seemed silent, while the pipeline took nothing. A failure shows
-            // again as it is closed.
-            let _ = quietest.fill();
-            if quietest.heard.elapsed() < MAX_SILENCE
-                && quietest.splitter.give(out, None, false).is_ok()
-            {
-                return Some(Duration::ZERO);
+        for (index, connection) in self.connections.iter().enumerate() {
+            if connection.stream.poll_read_ready(cx).is_ready() {
+                return Poll::Ready(Ok(Some(index)));
             }
-            if let Ok(peer) = quietest.stream.peer_addr() {
-                tracing::warn!(
-                    "{endpoint} closes the silent connection from {peer}",
-                    endpoint = self.peer.endpoint
-                );
+        }
+        Poll::Pending
+    }
+
+    /// Reads the connection with this index and emits its records. It then goes to the back of the
+    /// queue, unless it has ended or failed.
+    fn serve(
+        &mut self,
+        index: usize,
+        out: &mut Outbox<Chunk>,
+        limit: Option<usize>,
+    ) -> Result<SourceStatus> {
+        let Some(mut connection) = self.connections.remove(index) else {
+            return Ok(SourceStatus::More);
+        };
+        let is_listening = self.listener.is_some();
+
+        let emitted = match connection.fill() {
+            Ok(()) => connection.emit(out, limit),
+            Err(cause) => Err(self.io_error(cause)),
+        };
+        if let Err(cause) = emitted {
+            connection.abandon(out, &cause);
+            if !is_listening {
+                return Err(cause);
             }
-            self.connections
-                .remove(index)?
-                .close(out, "it was silent, and other senders were waiting");
-            return Some(Duration::ZERO);
+            tracing::warn!("{cause}");
+            return Ok(SourceStatus::More);
         }
-        Some(MAX_SILENCE.saturating_sub(quietest.heard.elapsed()))
-    }
 
-    /// If unfinished records take too much memory, gives up the longest one with its connection.
-    fn bound_unfinished(&mut self, out: &mut Outbox<Chunk>) {
-        let unfinished = |index: &usize| self.connections[*index].splitter.pending.len();
-        let all = 0..self.connections.len();
-        if all.len() > FEW_SENDERS
-            && all.clone().map(|index| unfinished(&index)).sum::<usize>() > MAX_UNFINISHED_BYTES
-            && let Some(longest) = all
-                .max_by_key(unfinished)
-                .and_then(|index| self.connections.remove(index))
-        {
-            longest.abandon(
-                out,
-                "the unfinished records of all senders took too much memory",
-            );
+        if !connection.is_finished() {
+            connection.release_buffer();
+            self.connections.push_back(connection);
+            bound_unfinished(&mut self.connections, out);
+            return Ok(SourceStatus::More);
+        }
+
+        if is_listening {
+            Ok(SourceStatus::More)
+        } else if self.mode == ConnectMode::Follow {
+            // The error is retryable, so the source is opened again, with backoff.
+            Err(self.connection_lost("the other side closed it"))
+        } else {
+            Ok(SourceStatus::End)
         }
     }
 
-    fn lost(&self, cause: impl std::fmt::Display) -> Error {
+    fn connection_lost(&self, reason: impl fmt::Display) -> Error {
         Error::retryable(format!(
-            "the connection of {endpoint} was lost: {cause}",
+            "the connection of {endpoint} was lost: {reason}",
             endpoint = self.peer.endpoint
         ))
+    }
+
+    fn io_error(&self, cause: io::Error) -> Error {
+        self.connection_lost(&cause).with_source(cause)
     }
 }
 
@@ -255,90 +199,32 @@ impl Source for TcpSource {
     type Position = ();
 
     async fn open(&mut self, _: Option<()>) -> Result {
-        if self.mode == Mode::Listen && self.listener.is_none() {
-            let refused = |cause: io::Error| {
-                let message = format!(
-                    "cannot listen on {}: {cause}; choose another port",
-                    self.peer.endpoint
-                );
-                // The port may still be held by the process or the deployment before this one.
-                if cause.kind() == io::ErrorKind::AddrInUse {
-                    Error::retryable(message)
-                } else {
-                    Error::permanent(message)
-                }
-            };
-            self.listener = Some(
-                TcpListener::bind(&self.peer.address)
-                    .await
-                    .map_err(refused)?,
-            );
-        } else if self.listener.is_none() && self.connections.is_empty() {
+        if self.listener.is_some() {
+            return Ok(());
+        }
+        if self.mode == ConnectMode::Listen {
+            self.listener = Some(self.listen().await?);
+        } else if self.connections.is_empty() {
             let stream = self.peer.connect().await?;
-            self.add(stream);
+            self.add_connection(stream);
         }
         Ok(())
     }
 
     async fn read(&mut self, out: &mut Outbox<Chunk>) -> Result<SourceStatus> {
         let limit = out.rate_limit();
-        let listens = self.listener.is_some();
-        // A rate leaves whole records pending.
-        let mut held = self
-            .connections
-            .iter_mut()
-            .map(|one| one.splitter.give(out, limit, one.at_end).unwrap_or(true));
-        let index = match limit.and_then(|_| held.position(|gave| gave)) {
-            Some(index)
-                if !self.connections[index].at_end
-                    || !self.connections[index].splitter.pending.is_empty() =>
-            {
-                self.connections.rotate_left(index + 1);
-                return Ok(SourceStatus::More);
+        if let Some(index) = self.emit_held_back(out, limit) {
+            if self.connections[index].is_finished() {
+                return self.serve(index, out, limit);
             }
-            Some(index) => index,
-            None => {
-                let silence = self.peer.timeout().unwrap_or(Duration::MAX);
-                let patience = self.make_room(out).unwrap_or(silence);
-                match timeout(patience, poll_fn(|cx| self.poll_ready(cx))).await {
-                    Ok(Ok(Some(index))) => index,
-                    Ok(Err(cause)) => return Err(self.lost(cause)),
-                    Ok(Ok(None)) => return Ok(SourceStatus::More),
-                    Err(_) if listens => return Ok(SourceStatus::More),
-                    Err(_) => {
-                        for silent in self.connections.drain(..) {
-                            silent.abandon(out, "it fell silent");
-                        }
-                        return Err(self.lost("nothing came within the timeout"));
-                    }
-                }
-            }
-        };
-        let Some(mut connection) = self.connections.remove(index) else {
+            self.connections.rotate_left(index + 1);
             return Ok(SourceStatus::More);
-        };
-        let filled = connection.fill().map_err(|cause| self.lost(cause));
-        match filled.and_then(|()| connection.splitter.give(out, limit, connection.at_end)) {
-            // One sender's failure or nonsense must not stop the others.
-            Err(cause) => {
-                connection.abandon(out, &cause);
-                if !listens {
-                    return Err(cause);
-                }
-                tracing::warn!("{cause}");
-            }
-            Ok(_) if !(connection.at_end && connection.splitter.pending.is_empty()) => {
-                connection.release_buffer();
-                self.connections.push_back(connection);
-                self.bound_unfinished(out);
-            }
-            Ok(_) if listens => {}
-            Ok(_) if self.mode == Mode::Follow => {
-                return Err(self.lost("the other side closed it"));
-            }
-            Ok(_) => return Ok(SourceStatus::End),
         }
-        Ok(SourceStatus::More)
+
+        match self.wait_for_input(out).await? {
+            Some(index) => self.serve(index, out, limit),
+            None => Ok(SourceStatus::More),
+        }
     }
 
     async fn stop(&mut self, out: &mut Outbox<Chunk>) -> Result {
