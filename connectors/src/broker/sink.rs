@@ -1,11 +1,17 @@
-//! The sink of all brokers.
+//! The [`Broker`] trait, and the one sink that writes to any broker.
 //!
-//! At-least-once, messages are sent at once, kept until the broker confirms them, and sent again
-//! after a reconnection.
+//! With at-least-once delivery, messages are sent at once, kept until the broker confirms them, and
+//! sent again after a reconnection.
 //!
-//! Exactly-once, they are kept in the checkpoint and sent when it is published, together with a
-//! token by which the broker can later tell how many it has. So nothing waits half-done in the
-//! broker, where it could expire or be lost.
+//! With exactly-once delivery, messages are held back and stored in the next checkpoint. They are
+//! sent when that is published, together with a token by which the broker can later tell how many
+//! of them it has. So nothing waits half-done in the broker, where it could expire or be lost.
+//!
+//! # Invariants
+//!
+//! - `prepare` returns only when every message before the barrier is confirmed, refused, or in the
+//!   state that it returns.
+//! - A commit counts as a repeat unless this process prepared it and has not tried it yet.
 
 use std::{collections::VecDeque, pin::Pin};
 
@@ -21,10 +27,11 @@ use crate::{
     options::Delivery,
 };
 
-/// With this much unconfirmed the sink waits, and with this much held back it asks for a
-/// checkpoint.
-const MAX_UNCONFIRMED: usize = 4 << 20;
-const MAX_HELD: usize = 16 << 20;
+/// With more bytes than this unconfirmed, the sink waits for the broker.
+const MAX_UNCONFIRMED_BYTES: usize = 4 << 20;
+
+/// With this many bytes held back, the sink asks for a checkpoint.
+const MAX_HELD_BYTES: usize = 16 << 20;
 
 /// Ready once the broker has the messages of one [`Broker::send`] safe, except those that it will
 /// never take.
@@ -54,7 +61,7 @@ impl Refused {
 /// and then what failed is tried again.
 #[allow(async_fn_in_trait, unused_variables)]
 pub trait Broker: Send + 'static {
-    /// Whether it implements [`commit`](Self::commit).
+    /// Whether this client implements [`commit`](Self::commit).
     const EXACTLY_ONCE: bool;
 
     /// Connects anew. `writer` is given if `commit` will be used. It identifies the sink, and is
@@ -90,7 +97,8 @@ pub trait Broker: Send + 'static {
     /// the broker shuts out earlier writers by itself.
     async fn commit(&mut self, pending: &PendingCommit, is_repeat: bool, fence: &Fence) -> Result {
         Err(Error::permanent(
-            "its state holds messages for a broker of another kind; give the endpoint that it had",
+            "the sink's state holds messages for a broker of another kind; give the endpoint that \
+             the sink had",
         ))
     }
 
@@ -106,7 +114,7 @@ pub trait Broker: Send + 'static {
 pub struct PendingCommit {
     /// Identifies the sink, in all runs from one state folder.
     pub writer: String,
-    /// Tells these messages from all others. It is of letters and digits.
+    /// Tells these messages from all others. It consists of letters and digits.
     pub token: String,
     /// What [`Broker::end_offsets`] returned before any of these messages was written.
     #[serde(rename = "floor")]
@@ -115,31 +123,37 @@ pub struct PendingCommit {
     pub messages: Vec<Message<Bytes>>,
 }
 
-struct Sent {
+/// The messages of one [`Broker::send`].
+struct UnconfirmedBatch {
     messages: Vec<Message<Bytes>>,
     token: String,
     bytes: usize,
-    /// `None` while they are to be sent.
-    receipt: Option<Confirmation>,
+    /// This is `None` while the batch is yet to be sent on the current connection.
+    confirmation: Option<Confirmation>,
 }
 
 struct BrokerSink<B> {
     broker: B,
     wants_exactly_once: bool,
+    /// Whether this run is exactly-once, for which the pipeline must also store its checkpoints.
     is_exactly_once: bool,
+    /// The sink's identity, as in [`PendingCommit::writer`].
     writer: String,
-    unconfirmed: VecDeque<Sent>,
+    /// The batches of an at-least-once sink, the oldest first.
+    unconfirmed: VecDeque<UnconfirmedBatch>,
+    /// The messages that an exactly-once sink has been given since its last `prepare`.
     held: Vec<Message<Bytes>>,
-    /// With the reason, until they are taken to be dead letters.
+    /// The refused messages with the reasons, until the engine takes them as dead letters.
     refused: Vec<(OutgoingMessage, String)>,
-    /// Of those that are unconfirmed or held.
-    bytes: usize,
-    /// The token of what was prepared in this process and has not yet been tried.
-    untried: String,
+    /// The size of the messages that are unconfirmed or held.
+    buffered_bytes: usize,
+    /// The token of the commit that this process has prepared and not yet tried, or empty.
+    untried_token: String,
     fence: Fence,
 }
 
-fn size(messages: &[Message<Bytes>]) -> usize {
+/// About how much memory the messages take.
+fn size_in_memory(messages: &[Message<Bytes>]) -> usize {
     messages
         .iter()
         .map(|message| message.value.len() + size_of_val(message))
@@ -148,7 +162,7 @@ fn size(messages: &[Message<Bytes>]) -> usize {
 
 impl AnySink {
     /// A sink that writes each record as a message to this broker. With no `delivery`, it is
-    /// exactly-once if the broker can be. `endpoint` is for messages.
+    /// exactly-once if the broker can be. `endpoint` is only named in errors.
     pub fn of_broker<B: Broker>(
         broker: B,
         endpoint: &Endpoint,
@@ -177,43 +191,55 @@ impl<B: Broker> BrokerSink<B> {
             unconfirmed: VecDeque::new(),
             held: Vec::new(),
             refused: Vec::new(),
-            bytes: 0,
-            untried: String::new(),
+            buffered_bytes: 0,
+            untried_token: String::new(),
             fence: Fence::default(),
         }
     }
 
-    /// Sends what is unsent, and waits until no more than `allowed` bytes are unconfirmed.
-    async fn send(&mut self, allowed: usize) -> Result {
-        for sent in self
-            .unconfirmed
-            .iter_mut()
-            .filter(|sent| sent.receipt.is_none())
-        {
-            sent.receipt = Some(self.broker.send(&sent.messages, &sent.token).await?);
+    /// Holds the messages for the next checkpoint, or queues them to be sent.
+    fn buffer(&mut self, messages: Vec<Message<Bytes>>) {
+        let bytes = size_in_memory(&messages);
+        self.buffered_bytes += bytes;
+
+        if self.is_exactly_once {
+            self.held.extend(messages);
+        } else {
+            self.unconfirmed.push_back(UnconfirmedBatch {
+                messages,
+                token: unique_id(),
+                bytes,
+                confirmation: None,
+            });
         }
-        while let Some(Sent {
-            receipt: Some(receipt),
-            bytes,
-            messages,
-            ..
-        }) = self.unconfirmed.front_mut()
+    }
+
+    /// Sends what is unsent, and waits until no more than `max_bytes` are unconfirmed.
+    async fn send_and_confirm(&mut self, max_bytes: usize) -> Result {
+        for batch in &mut self.unconfirmed {
+            if batch.confirmation.is_none() {
+                batch.confirmation = Some(self.broker.send(&batch.messages, &batch.token).await?);
+            }
+        }
+
+        while let Some(batch) = self.unconfirmed.front_mut()
+            && let Some(confirmation) = &mut batch.confirmation
         {
-            let Some(confirmed) = (if self.bytes > allowed {
-                Some(receipt.await)
+            let confirmed = if self.buffered_bytes > max_bytes {
+                confirmation.await
+            } else if let Some(confirmed) = confirmation.now_or_never() {
+                confirmed
             } else {
-                receipt.now_or_never()
-            }) else {
                 break;
             };
+
             for Refused { index, reason } in confirmed? {
-                self.refused.extend(
-                    messages
-                        .get(index)
-                        .map(|message| (OutgoingMessage(message.clone()), reason)),
-                );
+                if let Some(message) = batch.messages.get(index) {
+                    self.refused
+                        .push((OutgoingMessage(message.clone()), reason));
+                }
             }
-            self.bytes -= *bytes;
+            self.buffered_bytes -= batch.bytes;
             self.unconfirmed.pop_front();
         }
         Ok(())
@@ -224,10 +250,15 @@ impl<B: Broker> Sink for BrokerSink<B> {
     type Record = OutgoingMessage;
     type State = PendingCommit;
 
-    /// Connecting here has a wrong address found before any other output is touched.
+    /// The sink connects here, so that a wrong address is found before any output is touched.
     async fn check(&mut self, resume: Option<&PendingCommit>, cx: &SinkContext) -> Result {
-        (self.unconfirmed, self.held, self.bytes, self.untried) = Default::default();
+        // After a rollback, whatever was buffered is written again.
+        self.unconfirmed = VecDeque::new();
+        self.held = Vec::new();
         self.refused.clear();
+        self.buffered_bytes = 0;
+        self.untried_token.clear();
+
         self.fence = cx.fence().clone();
         self.is_exactly_once = self.wants_exactly_once && cx.is_durable();
         self.writer = resume.map_or_else(unique_id, |pending| pending.writer.clone());
@@ -243,40 +274,27 @@ impl<B: Broker> Sink for BrokerSink<B> {
     }
 
     async fn write(&mut self, outgoing: &mut Vec<OutgoingMessage>) -> Result {
-        // After a reconnection there are none, and only what is unconfirmed is sent.
+        // After a reconnection there are no new messages, and the unconfirmed ones are sent again.
         if !outgoing.is_empty() {
-            let messages: Vec<_> = outgoing
-                .drain(..)
-                .map(|OutgoingMessage(message)| message)
-                .collect();
-            let bytes = size(&messages);
-            self.bytes += bytes;
-            match self.is_exactly_once {
-                true => self.held.extend(messages),
-                false => self.unconfirmed.push_back(Sent {
-                    messages,
-                    token: unique_id(),
-                    bytes,
-                    receipt: None,
-                }),
-            }
+            let messages = outgoing.drain(..).map(|OutgoingMessage(message)| message);
+            self.buffer(messages.collect());
         }
-        self.send(MAX_UNCONFIRMED).await
+        self.send_and_confirm(MAX_UNCONFIRMED_BYTES).await
     }
 
     async fn take_refused(&mut self, wait: bool) -> Result<Vec<(OutgoingMessage, String)>> {
         if wait {
-            self.send(0).await?;
+            self.send_and_confirm(0).await?;
         }
         Ok(std::mem::take(&mut self.refused))
     }
 
     fn wants_checkpoint(&self) -> bool {
-        self.is_exactly_once && self.bytes >= MAX_HELD
+        self.is_exactly_once && self.buffered_bytes >= MAX_HELD_BYTES
     }
 
     async fn prepare(&mut self, _: &mut SinkContext) -> Result<PendingCommit> {
-        self.send(0).await?;
+        self.send_and_confirm(0).await?;
         let writer = self.writer.clone();
         if self.held.is_empty() {
             return Ok(PendingCommit {
@@ -284,12 +302,13 @@ impl<B: Broker> Sink for BrokerSink<B> {
                 ..PendingCommit::default()
             });
         }
+
         let start_offsets = self.broker.end_offsets().await?;
-        self.untried = unique_id();
-        self.bytes = 0;
+        self.untried_token = unique_id();
+        self.buffered_bytes = 0;
         Ok(PendingCommit {
             writer,
-            token: self.untried.clone(),
+            token: self.untried_token.clone(),
             start_offsets,
             messages: std::mem::take(&mut self.held),
         })
@@ -299,23 +318,24 @@ impl<B: Broker> Sink for BrokerSink<B> {
         if pending.messages.is_empty() {
             return Ok(());
         }
-        let is_repeat = std::mem::take(&mut self.untried) != pending.token;
+        let is_repeat = std::mem::take(&mut self.untried_token) != pending.token;
         if self.is_exactly_once {
             return self.broker.commit(pending, is_repeat, &self.fence).await;
         }
-        // The run that left these was exactly-once.
+
+        // The run that left these messages was exactly-once, and this one is not. They are
+        // committed on a connection of their own.
         self.broker.connect(Some(&self.writer)).await?;
         self.broker.commit(pending, is_repeat, &self.fence).await?;
         self.reconnect().await
     }
 
     async fn reconnect(&mut self) -> Result {
-        for sent in &mut self.unconfirmed {
-            sent.receipt = None;
+        for batch in &mut self.unconfirmed {
+            batch.confirmation = None;
         }
-        self.broker
-            .connect(self.is_exactly_once.then_some(&self.writer))
-            .await
+        let writer = self.is_exactly_once.then_some(self.writer.as_str());
+        self.broker.connect(writer).await
     }
 
     async fn close(&mut self) -> Result {
