@@ -67,9 +67,12 @@ fn operation(route: &Route, schemas: &mut SchemaGenerator, problem_content: &Val
     let mut operation = json!({
         "operationId": operation_id(route),
         "summary": route.summary,
-        "parameters": parameters,
-        "responses": responses,
     });
+    if let Some(description) = route.description {
+        operation["description"] = description.into();
+    }
+    operation["parameters"] = parameters.into();
+    operation["responses"] = responses.into();
     if let Some(request_body) = request_body {
         operation["requestBody"] = request_body;
     }

@@ -33,6 +33,8 @@ pub(super) struct Route {
     pub(super) method: Method,
     pub(super) path: &'static str,
     pub(super) summary: &'static str,
+    /// What a client must know beyond the summary.
+    pub(super) description: Option<&'static str>,
     /// Whether, in a cluster, the leader must answer. Otherwise each node answers itself.
     pub(super) needs_leader: bool,
     /// The error statuses of this route, beyond those that follow from its method, path and body.
@@ -77,6 +79,7 @@ impl Route {
             method,
             path,
             summary: "",
+            description: None,
             needs_leader: true,
             extra_errors: &[],
             query_schema: schemars::schema_for!(Q),
@@ -90,6 +93,13 @@ impl Route {
 
     pub(super) fn summary(self, summary: &'static str) -> Self {
         Self { summary, ..self }
+    }
+
+    pub(super) fn description(self, description: &'static str) -> Self {
+        Self {
+            description: Some(description),
+            ..self
+        }
     }
 
     pub(super) fn errors(self, extra_errors: &'static [u16]) -> Self {

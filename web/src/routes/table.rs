@@ -19,6 +19,9 @@ pub(super) fn routes() -> Vec<Route> {
         Route::new(Method::GET, "/apps", server::apps)
             .summary("The apps, with the schemas of their parameters")
             .on_any_node(),
+        Route::new(Method::GET, "/connectors", server::connectors)
+            .summary("The connectors, with the forms and options of their endpoints")
+            .on_any_node(),
         Route::new(Method::GET, "/events", events::stream)
             .summary("Server-sent events, each second and at each change")
             .errors(&[404, 429])
@@ -33,6 +36,10 @@ pub(super) fn routes() -> Vec<Route> {
             .errors(&[409]),
         Route::new(Method::POST, "/pipelines/{name}/stop", pipelines::stop)
             .summary("Stops it at a checkpoint, and waits up to 20 s for that")
+            .description(
+                "The wait is in fact up to 35 s, not 20 s. A pipeline that has not stopped by then \
+                 is answered with the state `stopping`, and goes on stopping.",
+            )
             .errors(&[409]),
         Route::new(Method::POST, "/pipelines/{name}/start", pipelines::start)
             .summary("Resumes it from its latest checkpoint")

@@ -1,9 +1,9 @@
-//! The routes that describe the server: its version, its nodes and its apps.
+//! The routes that describe the server: its version, its nodes, its apps and its connectors.
 
 use schemars::JsonSchema;
 use serde::Serialize;
 use tejo_core::cluster::NodeStatus;
-use tejo_jobs::AppSchema;
+use tejo_jobs::{AppSchema, ConnectorCatalogue};
 
 use crate::{
     problem::ApiResult,
@@ -38,4 +38,8 @@ pub(crate) async fn nodes(call: Call) -> ApiResult<Json<Vec<NodeStatus>>> {
 
 pub(crate) async fn apps(call: Call) -> ApiResult<Json<Vec<AppSchema>>> {
     Ok(Json(call.state.jobs.apps().to_vec()))
+}
+
+pub(crate) async fn connectors(_: Call) -> ApiResult<Json<ConnectorCatalogue>> {
+    Ok(Json(ConnectorCatalogue::current()))
 }
