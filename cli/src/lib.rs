@@ -40,6 +40,7 @@ mod catalogue;
 #[cfg(feature = "cluster")]
 mod cluster;
 mod completions;
+mod connectors;
 mod flags;
 mod inspect;
 mod job_file;

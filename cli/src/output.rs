@@ -8,6 +8,7 @@ use std::{
 use indicatif::HumanCount;
 use serde_json::Value;
 use tejo_core::{Error, Result};
+use terminal_size::{Width, terminal_size};
 
 /// Units of time, each with its length in seconds, from the longest down.
 const TIME_UNITS: [(&str, f64); 6] = [
@@ -19,6 +20,9 @@ const TIME_UNITS: [(&str, f64); 6] = [
     ("ms", 1e-3),
 ];
 const SMALLEST_TIME_UNIT: (&str, f64) = ("µs", 1e-6);
+
+/// The width for text that goes to a file or a pipe.
+const DEFAULT_WIDTH: usize = 100;
 
 /// Writes to standard output. Unlike `print!`, it does not panic when the reader has left.
 pub fn print(text: &str) -> Result {
@@ -32,6 +36,15 @@ pub fn print(text: &str) -> Result {
 /// Writes indented JSON to standard output.
 pub(crate) fn print_json(value: &Value) -> Result {
     print(&format!("{value:#}\n"))
+}
+
+/// The number of columns that help is wrapped to. It is found as clap finds it for `--help`.
+pub(crate) fn terminal_width() -> usize {
+    if let Some((Width(columns), _)) = terminal_size() {
+        return columns.into();
+    }
+    let columns = std::env::var("COLUMNS").unwrap_or_default();
+    columns.parse().unwrap_or(DEFAULT_WIDTH)
 }
 
 /// Escapes the control characters in text that came from input, because a terminal would obey them.

@@ -12,7 +12,7 @@ use crate::{
     app::{App, Tool},
     bench,
     catalogue::{Catalogue, RegisteredApp},
-    completions,
+    completions, connectors,
     flags::{self, Flags},
     inspect, log,
     options::RunOptions,
@@ -114,18 +114,30 @@ impl Cli {
             .with_app_subcommands("bench", bench::app_command)
             .about("Finds the highest rate that an app sustains, and its latencies");
         let tools = self.tools.iter().map(|tool| tool.flags.command(tool.name));
+        // The command is newer than programs that may have a tool of its name.
+        let has_connectors_command = self.find_tool(connectors::COMMAND).is_none();
 
-        parent_command(self.name)
+        let program = parent_command(self.name)
             .version(self.version)
             .arg(log::format_flag())
             .subcommands([run::with_job_file_args(run), plan, bench])
             .subcommand(Command::new("apps").about("Lists the apps"))
+            .subcommands(has_connectors_command.then(connectors::command))
             .subcommand(inspect::state::command())
             .subcommand(inspect::dead_letters::command())
             .subcommands(server_commands())
             .subcommands(remote::commands())
             .subcommand(completions::command())
-            .subcommands(tools)
+            .subcommands(tools);
+        if has_connectors_command {
+            connectors::with_pointers_in_help(program, self.name)
+        } else {
+            program
+        }
+    }
+
+    fn find_tool(&self, name: &str) -> Option<&RegisteredTool> {
+        self.tools.iter().find(|tool| tool.name == name)
     }
 
     /// A command that has a subcommand for each app.
@@ -166,8 +178,9 @@ impl Cli {
             "serve" => self.serve(matches),
             #[cfg(feature = "cluster")]
             "cluster" => cluster::run(matches),
-            _ => match self.tools.iter().find(|tool| tool.name == command) {
+            _ => match self.find_tool(command) {
                 Some(tool) => (tool.run)(matches),
+                None if command == connectors::COMMAND => connectors::run(self.name, matches),
                 None => remote::run(command, matches),
             },
         }
@@ -217,4 +230,52 @@ fn report_clap_error(error: &clap::Error) -> ExitCode {
         return ExitCode::from(USAGE_EXIT_STATUS);
     }
     error.exit()
+}
+
+#[cfg(test)]
+mod tests {
+    use schemars::JsonSchema;
+    use serde::Deserialize;
+    use tejo_core::Error;
+
+    use super::*;
+
+    /// Counts plugs.
+    #[derive(Deserialize, JsonSchema)]
+    struct Namesake {
+        plugs: u32,
+    }
+
+    impl Tool for Namesake {
+        const NAME: &str = "connectors";
+
+        fn run(self) -> Result {
+            Err(Error::usage(format!("the tool got {} plugs", self.plugs)))
+        }
+    }
+
+    fn help_of_run(cli: &Cli) -> String {
+        let help = cli.command().try_get_matches_from(["own", "run", "--help"]);
+        let help = help.unwrap_err().to_string();
+        help.split_whitespace().collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn a_programs_own_tool_keeps_the_name_of_the_connectors_command() {
+        let cli = Cli::new("own", "1.0.0").tool::<Namesake>();
+        let arguments = ["own", "connectors", "--plugs", "3"];
+        let matches = cli.command().try_get_matches_from(arguments).unwrap();
+
+        let outcome = cli.dispatch(&matches).unwrap_err();
+        assert_eq!(outcome.to_string(), "the tool got 3 plugs");
+    }
+
+    #[test]
+    fn help_points_to_the_connectors_command_only_if_the_program_has_it() {
+        let plain = Cli::new("own", "1.0.0");
+        assert!(help_of_run(&plain).contains("[see: own connectors]"));
+
+        let with_tool = plain.tool::<Namesake>();
+        assert!(!help_of_run(&with_tool).contains("[see:"));
+    }
 }

@@ -33,6 +33,7 @@ mod manual;
 mod monitoring;
 mod nodes;
 mod on_disk;
+mod options;
 mod partition;
 mod promises;
 mod rabbitmq;
