@@ -115,6 +115,19 @@ impl Browser {
             .to_owned()
     }
 
+    /// Replaces what a field holds.
+    #[track_caller]
+    fn overwrite(&self, selector: &str, text: &str) {
+        self.act(selector, "clear", json!({}));
+        self.write(selector, text);
+    }
+
+    /// A property of the first element that fits, or null if there is none.
+    fn property(&self, selector: &str, name: &str) -> Value {
+        let selector = json!(selector);
+        self.evaluate(&format!("document.querySelector({selector})?.{name}"))
+    }
+
     #[track_caller]
     fn await_text(&self, selector: &str, part: &str) {
         wait_until(&format!("{selector} shows {part:?}"), || {
@@ -149,7 +162,7 @@ fn a_pipeline_is_started_watched_and_stopped() {
     browser.await_text("#pipelines", "No pipelines yet");
     browser.click("a[href='#/new']");
     browser.write("[name=app]", "trouble");
-    browser.click("summary");
+    browser.click("#common > summary");
     for (name, text) in [
         ("name", "notes"),
         ("params.in", "in.jsonl"),
@@ -232,6 +245,115 @@ fn a_pipeline_is_started_watched_and_stopped() {
     browser.click("dialog .primary");
     browser.await_text(".letters", "Sent in again");
     assert_eq!(served.text("other.jsonl"), notes("calm", 1));
+    browser.assert_calm();
+}
+
+const IN: &str = "[name='params.in']";
+const OUT: &str = "[name='params.out']";
+
+/// Opens the form for an app with the endpoints `IN` and `OUT`.
+fn open_form(served: &Served) -> Browser {
+    let browser = Browser::start();
+    browser.open(&format!("{}/#/new?app=trouble", served.url));
+    browser.await_text("h1", "New pipeline");
+    browser
+}
+
+/// The selector of the disclosure below an endpoint's field.
+fn options_of(field: &str) -> String {
+    format!(".field:has({field}) + .endpoint-options")
+}
+
+/// The selector of an option's control.
+fn option_of(field: &str, name: &str) -> String {
+    format!("{} [data-option={name}]", options_of(field))
+}
+
+/// Opens, by keyboard, the first group that has an option, and gives the selector of its control.
+fn reveal_option(browser: &Browser, field: &str, name: &str) -> String {
+    let disclosure = options_of(field);
+    let group = format!("{disclosure} .option-group:has([data-option={name}])");
+    for details in [disclosure, group] {
+        if browser.property(&details, "open") == false {
+            browser.write(&format!("{details} > summary"), ENTER);
+        }
+    }
+    option_of(field, name)
+}
+
+#[test]
+fn an_endpoints_options_are_kept_in_step_with_its_text() {
+    let served = Served::start();
+    let browser = open_form(&served);
+    let text = || browser.property(IN, "value");
+    let shown = |name| browser.property(&option_of(IN, name), "value");
+
+    // From the text to the controls.
+    let address = "kafka://me:p?ss@host/topic";
+    browser.write(
+        IN,
+        &format!("{address}?kafka.client.id=a%2fb&group=caf%C3%A9+1%&start=latest"),
+    );
+    assert_eq!(browser.text(&options_of(IN)), "Options");
+    assert_eq!(shown("group"), "café+1%");
+    assert_eq!(shown("start"), "latest");
+    assert_eq!(shown("roll_size"), Value::Null);
+    let discover = option_of(IN, "discover");
+    assert_eq!(browser.property(&discover, "placeholder"), "10s");
+
+    // From the controls to the text, of which the rest stays as it was typed.
+    browser.write(&reveal_option(&browser, IN, "group"), " &@?");
+    browser.click(&format!("{} [value='']", option_of(IN, "start")));
+    browser.write(&reveal_option(&browser, IN, "until"), "empty");
+    assert_eq!(
+        text(),
+        format!("{address}?kafka.client.id=a%2fb&group=café+1%25%20%26%40%3F&until=empty")
+    );
+
+    // A line end stays escaped, and a switch needs no value.
+    browser.overwrite(IN, "tcp://host:1?follow&greeting=a%0a%250A");
+    assert_eq!(shown("group"), Value::Null);
+    assert_eq!(shown("greeting"), "a%0A%250A");
+    browser.write(&reveal_option(&browser, IN, "greeting"), "b%0A");
+    let follow = reveal_option(&browser, IN, "follow");
+    assert_eq!(browser.property(&follow, "checked"), true);
+    browser.write(&follow, " ");
+    assert_eq!(text(), "tcp://host:1?greeting=a%0A%250Ab%0A");
+
+    // A path has the options of files, tables and formats, and its name may have a `?`.
+    browser.overwrite(IN, "what?.csv");
+    for name in ["roll_size", "file_size", "time_zone"] {
+        assert_eq!(shown(name), "", "{name}");
+    }
+    browser.click(&reveal_option(&browser, IN, "follow"));
+    assert_eq!(text(), "what?.csv?follow=true");
+
+    // Redis and the formats each have a group with this title.
+    browser.overwrite(IN, "redis://host");
+    let groups = browser.text(&options_of(IN));
+    assert_eq!(groups.matches("Any source\n").count(), 1, "{groups}");
+    assert_says(groups, &["until, format"]);
+
+    browser.overwrite(IN, "nothing://host");
+    browser.await_text(&options_of(IN), "tcp://HOST:PORT");
+    browser.assert_calm();
+}
+
+#[test]
+fn a_pipeline_runs_with_the_options_that_were_chosen_in_the_form() {
+    let served = Served::start();
+    served.write("in.csv", "1,first\n2,second\n");
+    let browser = open_form(&served);
+
+    browser.write("[name=name]", "chosen");
+    browser.write(IN, "in.csv");
+    browser.write(&reveal_option(&browser, IN, "columns"), "a&b?@%41,text");
+    browser.write(OUT, "out.txt");
+    browser.write(&reveal_option(&browser, OUT, "format"), "csv");
+    browser.click(".actions .primary");
+
+    browser.await_text(".badge", "finished");
+    assert_eq!(served.text("out.txt"), "text\nfirst\nsecond\n");
     browser.assert_calm();
 }
 

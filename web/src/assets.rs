@@ -30,6 +30,7 @@ macro_rules! scripts {
 }
 
 scripts! {
-    "api.js" "app.js" "charts.js" "dom.js" "form.js" "format.js" "graph.js" "inspector.js"
-    "letters.js" "list.js" "nodes.js" "pipeline.js" "placement.js" "recovery.js"
+    "api.js" "app.js" "charts.js" "dom.js" "endpoint.js" "form.js" "format.js" "graph.js"
+    "inspector.js" "letters.js" "list.js" "nodes.js" "options.js" "pipeline.js" "placement.js"
+    "recovery.js"
 }

@@ -3,28 +3,29 @@
 import { Problem, call } from "./api.js";
 import { empty, field, fill, h, messageOf, prose } from "./dom.js";
 import { linkTo } from "./format.js";
+import { EXAMPLES, VERBATIM, optionsDisclosure } from "./options.js";
 
+/** @typedef {import("./types.js").ConnectorCatalogue} ConnectorCatalogue */
 /** @typedef {import("./types.js").Schema} Schema */
 /** @typedef {HTMLInputElement | HTMLSelectElement} Control */
-
-/** @type {Record<string, string>} */
-const EXAMPLES = {
-  endpoint: "a file, or a URL such as amqp://host?queue=q",
-  span: "such as 500ms or 2m",
-  size: "such as 256MB",
-};
 
 /** A schema and those that it consists of. @param {Schema} schema @returns {Schema[]} */
 const parts = (schema) => [schema, ...[...(schema.anyOf ?? []), ...(schema.oneOf ?? [])].flatMap(parts)];
 
-/** The server takes any value as text, as the command line does. @param {string} name @param {Schema} schema @param {boolean} required */
-function parameter(name, schema, required) {
+/**
+ * A parameter's field. The server takes any value as text, as the command line does.
+ * @param {string} name
+ * @param {Schema} schema
+ * @param {boolean} required
+ * @param {ConnectorCatalogue | null} catalogue Without it, an endpoint has only its text.
+ */
+function parameter(name, schema, required, catalogue) {
   const all = parts(schema);
   const is = (/** @type {string} */ type) => all.some((part) => [part.type].flat().includes(type));
   const choices = all.flatMap((part) => part.enum ?? [part.const]).filter((choice) => typeof choice === "string");
-  const [, help = "", stated] = /^(.*?)\.?(?: \[default: (.*)\])?$/s.exec(schema.description ?? "") ?? [];
+  const [, help = "", stated] = /^(.*?)\.?(?: \[default: (.*)\]\.?)?$/s.exec(schema.description ?? "") ?? [];
   const fallback = stated ?? (["string", "number"].includes(typeof schema.default) ? String(schema.default) : "");
-  const example = EXAMPLES[all.find((part) => part.format)?.format ?? ""];
+  const format = all.find((part) => part.format)?.format ?? "";
 
   const common = { name: `params.${name}`, required: required && !is("boolean") };
   const options = choices.map((choice) => h("option", {}, choice));
@@ -32,20 +33,17 @@ function parameter(name, schema, required) {
     ? h("select", common, h("option", { value: "" }, fallback ? `Default: ${fallback}` : ""), ...options)
     : is("boolean")
       ? h("input", { ...common, type: "checkbox", value: "true", checked: schema.default === true })
-      : h("input", {
-          ...common,
-          placeholder: fallback || example,
-          spellcheck: "false",
-          autocapitalize: "off",
-          autocomplete: "off",
-        });
+      : h("input", { ...common, ...VERBATIM, placeholder: fallback || EXAMPLES[format] });
   const label = name.replaceAll("_", " ").replace(/^./, (first) => first.toUpperCase());
-  return field(common.required ? `${label} (required)` : label, control, help && `${help}.`);
+  const labelled = field(common.required ? `${label} (required)` : label, control, help && `${help}.`);
+
+  const hasOptions = format === "endpoint" && catalogue && control instanceof HTMLInputElement;
+  return hasOptions ? h("div", {}, labelled, optionsDisclosure(control, label, catalogue)) : labelled;
 }
 
 /** @param {HTMLFormElement} form */
 function jobOf(form) {
-  const controls = /** @type {Control[]} */ ([...form.querySelectorAll("input, select")]);
+  const controls = /** @type {Control[]} */ ([...form.querySelectorAll("input[name], select[name]")]);
   const valueOf = (/** @type {Control} */ control) =>
     control instanceof HTMLInputElement && control.type === "checkbox"
       ? control.checked !== control.defaultChecked && String(control.checked)
@@ -78,8 +76,11 @@ function showRefusal(form, error) {
  * @param {URLSearchParams} query
  */
 export async function formPage(page, server, signal, query) {
-  /** @type {import("./types.js").App[]} */
-  const apps = await call("GET", "apps", { signal }).catch(() => []);
+  /** @type {[import("./types.js").App[], ConnectorCatalogue | null]} */
+  const [apps, catalogue] = await Promise.all([
+    call("GET", "apps", { signal }).catch(() => []),
+    call("GET", "connectors", { signal }).catch(() => null),
+  ]);
   if (signal.aborted) return;
   if (!server.may_change || !apps.length) {
     const why = server.may_change
@@ -97,7 +98,7 @@ export async function formPage(page, server, signal, query) {
     const fields = (/** @type {boolean} */ isCommon) =>
       Object.entries(params.properties)
         .filter(([, schema]) => (schema["x-common"] ?? false) === isCommon)
-        .map(([name, schema]) => parameter(name, schema, params.required.includes(name)));
+        .map(([name, schema]) => parameter(name, schema, params.required.includes(name), catalogue));
     summary.textContent = about;
     fill(own, ...fields(false));
     if (!common.children.length) fill(common, ...fields(true));
@@ -138,7 +139,7 @@ export async function formPage(page, server, signal, query) {
       "Files are relative to the server's root folder. An input of api:// takes records by HTTP.",
     ),
     own,
-    h("details", {}, h("summary", {}, "Options of all apps"), common),
+    h("details", { id: "common" }, h("summary", {}, "Options of all apps"), common),
     h("div", { class: "actions" }, h("a", { class: "button", href: "#/" }, "Cancel"), start),
   );
   showApp();

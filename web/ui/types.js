@@ -55,6 +55,13 @@
  *   const?: unknown, anyOf?: Schema[], oneOf?: Schema[], "x-common"?: boolean }} Schema
  * @typedef {{ name: string, summary: string, params: { properties: Record<string, Schema>, required: string[] } }} App
  *
+ * @typedef {{ name: string, kind: string, choices: string[], default: string | null, is_required: boolean,
+ *   help: string }} OptionSpec
+ * @typedef {{ title: string, options: OptionSpec[] }} OptionSet
+ * @typedef {{ name: string, takes_paths: boolean, schemes: { name: string, syntax: string }[],
+ *   option_sets: OptionSet[] }} Connector
+ * @typedef {{ connectors: Connector[], format_options: OptionSet[] }} ConnectorCatalogue
+ *
  * A part of a page that follows its pipeline.
  * @typedef {{ element: HTMLElement, update: (update: Update) => void }} Panel
  *
