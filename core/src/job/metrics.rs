@@ -12,9 +12,9 @@ use crate::{
 
 pub(crate) struct JobMetrics {
     plan: Arc<Plan>,
-    /// By operator, then instance.
+    /// Each actor's counters, by operator and then by instance.
     pub(crate) actors: Vec<Vec<Arc<ActorMetrics>>>,
-    /// By edge, then in the order of their senders.
+    /// The channels of each edge, in the order of their senders.
     pub(crate) channels: Vec<Vec<InstanceChannel>>,
 }
 
@@ -44,7 +44,7 @@ impl JobMetrics {
         }
     }
 
-    /// `None` if the plan has no such channel.
+    /// The channel with this id, or `None` if the plan has no such channel.
     pub(crate) fn channel(&self, id: ChannelId) -> Option<&Channel> {
         Some(&self.channels.get(id.edge)?.get(id.index)?.channel)
     }
@@ -66,17 +66,17 @@ impl JobMetrics {
     /// The channels from `from` to `to`. Each of those is the id of an operator or of an actor.
     pub(crate) fn channels_between(&self, from: &str, to: &str) -> Vec<&Channel> {
         let plan = &self.plan;
-        let names = |name: &str, operator: usize, instance: usize| {
+        let matches_name = |name: &str, operator: usize, instance: usize| {
             name == plan.operators[operator].id || name == plan.actor_id(operator, instance)
         };
         let mut found = Vec::new();
-        for (_, edge, link) in self.all_channels() {
+        for (_, edge, pair) in self.all_channels() {
             // This first test saves making the ids of most actors.
             if from.starts_with(&plan.operators[edge.from].id)
-                && names(from, edge.from, link.sender)
-                && names(to, edge.to, link.receiver)
+                && matches_name(from, edge.from, pair.sender)
+                && matches_name(to, edge.to, pair.receiver)
             {
-                found.push(&*link.channel);
+                found.push(&*pair.channel);
             }
         }
         found
@@ -89,8 +89,8 @@ impl JobMetrics {
             .flat_map(|(operator, actors)| actors.iter().map(move |actor| (operator, &**actor)))
     }
 
-    /// One actor's part in the totals. Parts are added with wrapping, because a decoder's is
-    /// negative.
+    /// One actor's part in the totals. Parts must be added with wrapping, because a decoder reads
+    /// nothing and takes its ignored lines off, so that its part is negative.
     pub(crate) fn totals_of(&self, operator: usize, actor: &ActorMetrics) -> Totals {
         let operator = &self.plan.operators[operator];
         let role = operator.def.spec.role;
@@ -115,7 +115,7 @@ impl JobMetrics {
         }
     }
 
-    /// The totals with what was rolled back still in them.
+    /// The totals, including the records that were rolled back.
     pub(crate) fn gross_totals(&self) -> Totals {
         let mut totals = Totals::default();
         // Later operators are read first, so that no count runs ahead of its cause.
@@ -132,9 +132,9 @@ impl JobMetrics {
         let mut latencies = Latencies::default();
         for (operator, actor) in self.all_actors() {
             if !operator.after_dead_letters
-                && let Some(own) = &*actor.latencies.lock()
+                && let Some(reported) = &*actor.latencies.lock()
             {
-                latencies.add(own);
+                latencies.add(reported);
             }
         }
         latencies
@@ -146,9 +146,9 @@ impl JobMetrics {
         let mut total = 0;
         for (operator, actor) in self.all_actors() {
             if operator.def.spec.role.is_source() {
-                let own = (*actor.progress.lock())?;
-                done += own.done;
-                total += own.total;
+                let reported = (*actor.progress.lock())?;
+                done += reported.done;
+                total += reported.total;
             }
         }
         if total == 0 {
@@ -174,26 +174,26 @@ impl JobMetrics {
         })
     }
 
-    /// Of the operators that something waits for, given in graph order, the first that is working.
-    /// The ones before it wait for its credit, and the ones after it for its barrier.
+    /// The operator that holds the others up, among those in `waiting`, which is in graph order.
+    ///
+    /// It is the first that is working. The operators before it wait for its credit, and those
+    /// after it wait for its barrier.
     pub(crate) fn bottleneck(
         &self,
         waiting: impl Iterator<Item = usize> + Clone,
     ) -> &PlannedOperator {
         let has_actor = |operator: usize, activity: Activity| {
-            self.actors[operator]
-                .iter()
-                .any(|actor| actor.activity() == activity)
+            let actors = &self.actors[operator];
+            actors.iter().any(|actor| actor.activity() == activity)
         };
+        let is_busy = |operator: &usize| has_actor(*operator, Activity::Busy);
+        let is_unblocked = |operator: &usize| !has_actor(*operator, Activity::Blocked);
+
         let operator = waiting
             .clone()
-            .find(|operator| has_actor(*operator, Activity::Busy))
-            .or_else(|| {
-                waiting
-                    .clone()
-                    .find(|operator| !has_actor(*operator, Activity::Blocked))
-            })
-            .or(waiting.last())
+            .find(is_busy)
+            .or_else(|| waiting.clone().find(is_unblocked))
+            .or_else(|| waiting.last())
             .unwrap_or(0);
         &self.plan.operators[operator]
     }

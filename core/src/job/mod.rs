@@ -37,7 +37,7 @@ pub(crate) struct Job {
     pub(crate) info: JobInfo,
     pub(crate) metrics: JobMetrics,
     pub(crate) status: JobStatus,
-    /// By operator.
+    /// The tracker of each operator, in the order of the plan.
     pub(crate) poison_trackers: Vec<PoisonTracker>,
 }
 
@@ -46,7 +46,7 @@ pub(crate) struct JobInfo {
     pub(crate) plan: Arc<Plan>,
     pub(crate) clock: Clock,
     pub(crate) partition_ids: Arc<PartitionIds>,
-    /// On a worker, it guards the epoch of the worker's deployment. Elsewhere it guards nothing.
+    /// On a worker, the fence of its deployment's epoch. Elsewhere a fence that always passes.
     pub(crate) fence: Fence,
 }
 
@@ -78,7 +78,7 @@ impl Job {
         Timestamp::from_millis(self.info.clock.millis())
     }
 
-    /// Whether a connector that cannot open is tried again. At the very first start it is not, so
+    /// Whether a connector that cannot open is tried again. At a job's very first start it is not, so
     /// that a wrong host shows at once.
     pub(crate) fn retries_connectors(&self) -> bool {
         let status = self.status.lock();
@@ -87,7 +87,7 @@ impl Job {
             || status.checkpoints.resumed_from.is_some()
     }
 
-    /// Logs and lists that a cluster goes back to the last checkpoint.
+    /// Logs that a cluster goes back to the last checkpoint, and lists that among the restarts.
     pub(crate) fn note_failover(&self, cause: String) {
         tracing::warn!(
             pipeline = self.plan().name,

@@ -10,7 +10,7 @@ use crate::{
 };
 
 impl Job {
-    /// `node_of` names the node that runs an instance of an operator, in a cluster.
+    /// Takes an observation. In a cluster, `node_of` names the node that runs an operator's instance.
     pub(crate) fn observe(&self, node_of: impl Fn(usize, usize) -> Option<String>) -> Observation {
         let latencies = self.metrics.latencies();
         let journals = self.metrics.journals();
@@ -24,16 +24,15 @@ impl Job {
             Some(_) => None,
             None => status.waiting_for.clone().or(blocker),
         };
+        let elapsed = status
+            .ran_for
+            .unwrap_or_else(|| self.status.started.elapsed());
+        let gross_totals = self.metrics.gross_totals();
         Observation {
             name: self.plan().name.clone(),
             state: status.state,
-            elapsed: status
-                .ran_for
-                .unwrap_or_else(|| self.status.started.elapsed()),
-            totals: self
-                .metrics
-                .gross_totals()
-                .combine(status.undone, u64::saturating_sub),
+            elapsed,
+            totals: gross_totals.combine(status.undone, u64::saturating_sub),
             progress,
             event_time_latency: latencies.event_time.percentiles(),
             processing_time_latency: latencies.processing_time.percentiles(),
@@ -56,14 +55,14 @@ impl Job {
         hang_since(self.status.started).or_else(|| self.metrics.outage())
     }
 
-    /// By operator and instance, the batches in its incoming channels.
+    /// The number of batches in each actor's incoming channels, by operator and instance.
     fn queue_depths(&self) -> Vec<Vec<u32>> {
         let operators = self.plan().operators.iter();
         let mut depths: Vec<_> = operators
             .map(|operator| vec![0; operator.instances])
             .collect();
-        for (_, edge, link) in self.metrics.all_channels() {
-            depths[edge.to][link.receiver] += link.channel.depth();
+        for (_, edge, pair) in self.metrics.all_channels() {
+            depths[edge.to][pair.receiver] += pair.channel.depth();
         }
         depths
     }
@@ -108,14 +107,14 @@ impl Job {
         self.metrics
             .all_channels()
             .filter(|(_, edge, _)| edge.port != DEAD_LETTER_PORT)
-            .map(|(_, edge, link)| ChannelStats {
-                from: self.plan().actor_id(edge.from, link.sender),
-                to: self.plan().actor_id(edge.to, link.receiver),
-                records: link.channel.records.load(Relaxed),
-                batches: link.channel.batches.load(Relaxed),
-                bytes: link.channel.bytes.load(Relaxed),
-                depth: link.channel.depth(),
-                credits: link.channel.credits,
+            .map(|(_, edge, pair)| ChannelStats {
+                from: self.plan().actor_id(edge.from, pair.sender),
+                to: self.plan().actor_id(edge.to, pair.receiver),
+                records: pair.channel.records.load(Relaxed),
+                batches: pair.channel.batches.load(Relaxed),
+                bytes: pair.channel.bytes.load(Relaxed),
+                depth: pair.channel.depth(),
+                credits: pair.channel.credits,
             })
             .collect()
     }

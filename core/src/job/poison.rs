@@ -11,22 +11,26 @@ use serde_json::Value;
 
 use crate::data::Position;
 
-/// A record, as it is recognised in a replay.
+/// Isolation ends once more than this many checkpoints in a row have left no poison record.
+const CLEAN_CHECKPOINTS: u32 = 2;
+
+/// A record that made an operator panic. A replay recognises it by its position, time and content.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct PoisonRecord {
     pub(crate) position: Option<Position>,
     pub(crate) time: i64,
     pub(crate) record: Value,
+    /// The panic's message, which takes no part in comparisons.
     pub(crate) panic: String,
 }
 
 impl PartialEq for PoisonRecord {
     fn eq(&self, other: &Self) -> bool {
-        (&self.position, self.time, &self.record) == (&other.position, other.time, &other.record)
+        self.position == other.position && self.time == other.time && self.record == other.record
     }
 }
 
-/// The supervisor's watch on one operator. It lasts across deployments.
+/// The poison records of one operator, and whether it is isolating. It lasts across deployments.
 #[derive(Default)]
 pub(crate) struct PoisonTracker {
     isolating: AtomicBool,
@@ -35,22 +39,25 @@ pub(crate) struct PoisonTracker {
 
 #[derive(Default)]
 struct PoisonRecords {
-    /// Guilty records whose dead letter is not yet in a checkpoint.
+    /// The poison records whose dead letter is not yet in a checkpoint.
     known: Vec<PoisonRecord>,
-    /// Those of them that this deployment has not met yet.
+    /// The known records that this deployment has not met yet.
     ahead: Vec<PoisonRecord>,
+    /// The number of checkpoints in a row after which no known record was left.
     clean_checkpoints: u32,
     /// Whether the record that caused the latest panic is unknown.
     is_unexplained: bool,
 }
 
 impl PoisonTracker {
-    /// The operator panicked, on this record if that is known.
+    /// Notes a panic of the operator, with the record that caused it if that is known.
     pub(crate) fn panicked(&self, record: Option<PoisonRecord>) {
         self.isolating.store(true, Relaxed);
         let mut records = self.records.lock();
         records.is_unexplained = record.is_none();
-        records.known.extend(record);
+        if let Some(record) = record {
+            records.known.push(record);
+        }
         records.clean_checkpoints = 0;
     }
 
@@ -58,39 +65,43 @@ impl PoisonTracker {
         self.records.lock().is_unexplained
     }
 
-    /// How many records have made it panic since the latest checkpoint.
+    /// The number of records that have made the operator panic since the latest checkpoint.
     pub(crate) fn poison_record_count(&self) -> usize {
         self.records.lock().known.len()
     }
 
+    /// Begins a deployment, whose replay will meet all known records again.
     pub(crate) fn rewind(&self) {
         let records = &mut *self.records.lock();
         records.ahead.clone_from(&records.known);
     }
 
-    /// A checkpoint now holds the dead letters of these records. Full speed returns after two with
-    /// none left.
+    /// Forgets the records whose dead letters a checkpoint now holds, and ends the isolation after
+    /// enough clean checkpoints.
     pub(crate) fn checkpointed(&self, skipped: &[PoisonRecord]) {
         let mut records = self.records.lock();
-        for candidate in skipped.iter() {
-            drop(take(&mut records.known, candidate));
+        for record in skipped {
+            remove_equal(&mut records.known, record);
         }
+
         records.clean_checkpoints = if records.known.is_empty() {
             records.clean_checkpoints.saturating_add(1)
         } else {
             0
         };
-        if records.clean_checkpoints > 2 {
+        if records.clean_checkpoints > CLEAN_CHECKPOINTS {
             self.isolating.store(false, Relaxed);
         }
     }
 
-    /// For the other nodes of a cluster: the guilty records, if care is to be taken.
+    /// For the leader: the known records to send to the workers, or `None` if the operator is not
+    /// isolating.
     pub(crate) fn export(&self) -> Option<Vec<PoisonRecord>> {
         self.is_isolating()
             .then(|| self.records.lock().known.clone())
     }
 
+    /// For a worker: takes over what the leader has [exported](Self::export).
     pub(crate) fn import(&self, exported: Option<Vec<PoisonRecord>>) {
         self.isolating.store(exported.is_some(), Relaxed);
         self.records.lock().known = exported.unwrap_or_default();
@@ -98,7 +109,7 @@ impl PoisonTracker {
 
     /// The poison record that equals `candidate`, if this deployment has yet to meet one.
     pub(crate) fn take_known(&self, candidate: &PoisonRecord) -> Option<PoisonRecord> {
-        take(&mut self.records.lock().ahead, candidate)
+        remove_equal(&mut self.records.lock().ahead, candidate)
     }
 
     pub(crate) fn is_isolating(&self) -> bool {
@@ -106,9 +117,7 @@ impl PoisonTracker {
     }
 }
 
-fn take(records: &mut Vec<PoisonRecord>, candidate: &PoisonRecord) -> Option<PoisonRecord> {
-    records
-        .iter()
-        .position(|listed| listed == candidate)
-        .map(|index| records.swap_remove(index))
+fn remove_equal(records: &mut Vec<PoisonRecord>, wanted: &PoisonRecord) -> Option<PoisonRecord> {
+    let index = records.iter().position(|record| record == wanted)?;
+    Some(records.swap_remove(index))
 }

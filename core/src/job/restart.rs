@@ -1,4 +1,6 @@
-//! Whether something that failed may start again, and after how long.
+//! Decides whether a failed connector or deployment may start again, and after how long.
+//!
+//! Delays grow exponentially, with jitter. A job fails when it exceeds its limit on restarts.
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
@@ -12,39 +14,76 @@ use crate::{
     state::Fence,
 };
 
+/// The restarts that share one limit and one growing delay.
 #[derive(Default)]
 pub(super) struct RestartHistory {
-    /// The restarts that count towards the limit.
+    /// The times of the restarts that count towards the limit.
     recent: VecDeque<Instant>,
+    /// The time of the latest restart that had a delay.
     latest: Option<Instant>,
+    /// The number of restarts since the last recovery.
     in_a_row: u32,
 }
 
 impl RestartHistory {
-    /// Counts a restart towards the limit, unless there have been too many.
+    /// Counts a restart towards the limit, or returns false if there have been too many.
     fn admit(&mut self, policy: Restarts, now: Instant) -> bool {
         self.recent.retain(|&earlier| now - earlier < policy.within);
         let has_room = self.recent.len() < policy.limit as usize;
-        self.recent.extend(has_room.then_some(now));
+        if has_room {
+            self.recent.push_back(now);
+        }
         has_room
     }
 
-    /// The wait before a restart, which doubles with each in a row.
+    /// The delay before a restart, which doubles with each restart in a row.
     fn delay(&mut self, policy: Restarts, now: Instant) -> Duration {
-        // Running for longer than any wait counts as having recovered.
+        // Running for longer than any delay counts as having recovered.
+        let recovery_time = policy.longest_delay.saturating_mul(2);
         if self
             .latest
-            .replace(now)
-            .is_none_or(|latest| now - latest > policy.longest_delay.saturating_mul(2))
+            .is_none_or(|latest| now - latest > recovery_time)
         {
             self.in_a_row = 0;
         }
+        self.latest = Some(now);
+
+        let factor = 1 << self.in_a_row.min(30);
         let delay = policy
             .first_delay
-            .saturating_mul(1 << self.in_a_row.min(30))
+            .saturating_mul(factor)
             .min(policy.longest_delay);
         self.in_a_row = self.in_a_row.saturating_add(1);
-        delay - (delay / 2).mul_f64(fastrand::f64())
+
+        let jitter = (delay / 2).mul_f64(fastrand::f64());
+        delay - jitter
+    }
+
+    /// Returns the delay before a restart, or `None` if the restart would exceed the limit.
+    fn schedule(
+        &mut self,
+        policy: Restarts,
+        reason: RestartReason,
+        now: Instant,
+    ) -> Option<Duration> {
+        if policy.is_limit_set || reason == RestartReason::Rollback {
+            if !self.admit(policy, now) {
+                return None;
+            }
+        } else if let RestartReason::PoisonRecord {
+            explains_earlier: true,
+        } = reason
+        {
+            // The rollback before has turned out to be for a poison record, so it does not count.
+            self.recent.pop_back();
+        }
+
+        // Waiting does nothing for a failure whose cause is a known record.
+        if let RestartReason::PoisonRecord { .. } = reason {
+            self.in_a_row = 0;
+            return Some(Duration::ZERO);
+        }
+        Some(self.delay(policy, now))
     }
 }
 
@@ -54,16 +93,15 @@ impl RestartHistory {
 pub(crate) enum RestartReason {
     /// A connector has lost its server.
     Reconnection,
+    /// An operator has failed, and the job goes back to its latest checkpoint.
     Rollback,
     /// A rollback after which the record that caused a panic is set aside, so the pipeline has come
     /// a step further. `explains_earlier` is true if the rollback before was for the same panic,
     /// whose record was not known then.
-    PoisonRecord {
-        explains_earlier: bool,
-    },
+    PoisonRecord { explains_earlier: bool },
 }
 
-/// Speaks for the supervisor about the failures of one operator.
+/// Applies the job's restart policy to the failures of one operator.
 #[derive(Clone)]
 pub(crate) struct Restarter {
     job: Arc<Job>,
@@ -75,41 +113,28 @@ impl Restarter {
         Self { job, operator }
     }
 
-    /// Records a restart and gives the wait before it, or gives the error that ends the pipeline.
+    /// Records a restart and returns the delay before it, or returns the error that ends the job.
     pub(crate) fn admit(&self, cause: &Error, reason: RestartReason) -> Result<Duration> {
         let plan = self.job.plan();
         let operator = &plan.operators[self.operator];
         let policy = operator.def.restarts.unwrap_or(plan.settings.restarts);
         let rolled_back = reason != RestartReason::Reconnection;
         let now = Instant::now();
+
         let restarts = &mut self.job.status.lock().restarts;
         let history = if rolled_back && operator.def.restarts.is_none() {
             &mut restarts.pipeline_history
         } else {
             &mut restarts.operator_histories[self.operator]
         };
-        if policy.is_limit_set || reason == RestartReason::Rollback {
-            if !history.admit(policy, now) {
-                let within = Span(policy.within);
-                return Err(Error::permanent(format!(
-                    "{cause} (gave up after {limit} restarts within {within})",
-                    limit = policy.limit
-                )));
-            }
-        } else if reason
-            == (RestartReason::PoisonRecord {
-                explains_earlier: true,
-            })
-        {
-            history.recent.pop_back();
-        }
-        // Waiting does nothing for a failure whose cause is a known record.
-        let delay = if let RestartReason::PoisonRecord { .. } = reason {
-            history.in_a_row = 0;
-            Duration::ZERO
-        } else {
-            history.delay(policy, now)
+        let Some(delay) = history.schedule(policy, reason, now) else {
+            return Err(Error::permanent(format!(
+                "{cause} (gave up after {limit} restarts within {within})",
+                limit = policy.limit,
+                within = Span(policy.within)
+            )));
         };
+
         tracing::warn!(
             pipeline = plan.name,
             operator = operator.id,
@@ -130,18 +155,17 @@ impl Restarter {
         self.job.info.fence.clone()
     }
 
+    /// Shows in the operator's metrics why its connector is reconnecting, or that it no longer is.
     pub(crate) fn set_outage(&self, outage: Option<&Error>) {
         for actor in &self.job.metrics.actors[self.operator] {
             *actor.outage.lock() = outage.map(Error::to_string);
         }
     }
 
-    /// The connector has its connection again.
+    /// Ends the connector's outage, and logs that if there was one.
     pub(crate) fn recovered(&self) {
-        if self.job.metrics.actors[self.operator]
-            .iter()
-            .any(|actor| actor.outage.lock().is_some())
-        {
+        let actors = &self.job.metrics.actors[self.operator];
+        if actors.iter().any(|actor| actor.outage.lock().is_some()) {
             let plan = self.job.plan();
             tracing::warn!(
                 pipeline = plan.name,
@@ -161,9 +185,12 @@ impl Restarter {
         if !self.job.retries_connectors() {
             return Err(Error::permanent(cause));
         }
+
         self.set_outage(Some(&cause));
-        tokio::time::sleep(self.admit(&cause, RestartReason::Reconnection)?).await;
-        // A journal's writer outlives its deployment, and must not outlive the run.
+        let delay = self.admit(&cause, RestartReason::Reconnection)?;
+        tokio::time::sleep(delay).await;
+
+        // A journal's writer outlives its deployment, and must not outlive the job.
         if self.job.status.has_ended() {
             return Err(Error::permanent(cause));
         }
@@ -177,7 +204,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn waits_double_up_to_the_longest_and_the_limit_holds_within_its_stretch() {
+    fn delays_double_up_to_the_longest_and_the_limit_holds_within_its_period() {
         let second = Duration::from_secs(1);
         let policy = Restarts::at_most(4, 60 * second).backoff(second, 4 * second);
         let mut history = RestartHistory::default();

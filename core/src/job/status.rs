@@ -19,9 +19,10 @@ use crate::{
     metrics::{CheckpointStats, Restart, State, Totals},
 };
 
-/// So many of the latest checkpoints, and of the latest restarts, are listed.
+/// The number of recent checkpoints, and of recent restarts, that are listed.
 const MAX_RECENT: usize = 100;
 
+/// A job's state and history, and the signals that end it early.
 pub(crate) struct JobStatus {
     pub(crate) started: Instant,
     current: Mutex<CurrentStatus>,
@@ -33,10 +34,11 @@ pub(crate) struct JobStatus {
 
 /// The part of a [`JobStatus`] that is read and changed under one lock.
 pub(crate) struct CurrentStatus {
-    /// It is changed by [`JobStatus::set_state`].
+    /// The job's state. Change it only through [`JobStatus::set_state`].
     pub(crate) state: State,
-    /// `None` until the job has ended.
+    /// How long the job ran. It is `None` until the job has ended.
     pub(super) ran_for: Option<Duration>,
+    /// The error that ended the job.
     pub(crate) failure: Option<Error>,
     /// In a cluster, why the job fails over or cannot be deployed.
     pub(crate) waiting_for: Option<String>,
@@ -44,7 +46,7 @@ pub(crate) struct CurrentStatus {
     pub(crate) restarts: RestartLog,
     /// The sources of the current deployment whose input has ended.
     pub(crate) ended_sources: Vec<usize>,
-    /// What was counted and then rolled back.
+    /// The counts of the records that were rolled back.
     pub(crate) undone: Totals,
     /// The first dead letters, if they have no sink.
     pub(crate) dead_letters: Vec<DeadLetter>,
@@ -55,7 +57,7 @@ pub(crate) struct CheckpointLog {
     /// The checkpoint that the job's first deployment went on from.
     pub(crate) resumed_from: Option<u64>,
     pub(crate) recent: VecDeque<CheckpointStats>,
-    /// How many the job has written.
+    /// The number of checkpoints that the job has written.
     pub(crate) count: u64,
     /// The id of the operator that a slow checkpoint is waiting for.
     pub(crate) held_by: Option<String>,
@@ -63,13 +65,13 @@ pub(crate) struct CheckpointLog {
 
 pub(crate) struct RestartLog {
     pub(crate) recent: VecDeque<Restart>,
-    /// By operator, how many restarts it has caused.
+    /// The number of restarts that each operator has caused.
     pub(crate) counts: Vec<u64>,
     /// How often a cluster has gone back to a checkpoint because it had lost something.
     pub(crate) failovers: u64,
-    /// By operator, for its reconnections and for rollbacks under a limit of its own.
+    /// Each operator's reconnections, and its rollbacks if it has a restart limit of its own.
     pub(super) operator_histories: Vec<RestartHistory>,
-    /// For all other rollbacks.
+    /// All other rollbacks.
     pub(super) pipeline_history: RestartHistory,
 }
 
@@ -98,7 +100,7 @@ impl RestartLog {
 }
 
 impl JobStatus {
-    /// The status of a job with so many operators that is starting now.
+    /// The status of a job that is starting now, with this number of operators.
     pub(crate) fn new(operators: usize) -> Self {
         let restarts = RestartLog {
             recent: VecDeque::new(),
@@ -139,7 +141,7 @@ impl JobStatus {
         self.lock().ran_for.is_some()
     }
 
-    /// A job that is stopping or has ended takes only a final state.
+    /// Changes the state. A job that is stopping or has ended accepts only a final state.
     pub(crate) fn set_state(&self, state: State) {
         let mut current = self.lock();
         if matches!(state, State::Stopped | State::Finished | State::Failed) {
@@ -162,7 +164,7 @@ impl JobStatus {
         self.stop_timeout.subscribe()
     }
 
-    /// The watchdog gives the job up, with this error.
+    /// For the watchdog: ends the job with this error.
     pub(super) fn give_up_as_hung(&self, error: Error) {
         self.hang.send_replace(Some(error));
     }

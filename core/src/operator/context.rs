@@ -6,7 +6,7 @@ use std::{
     future::poll_fn,
     rc::Rc,
     sync::{Arc, atomic::Ordering::Relaxed},
-    task::Poll,
+    task::{self, Poll},
 };
 
 use serde::Serialize;
@@ -19,24 +19,29 @@ use crate::{
     data::{DeadLetter, Position, Stamp, to_json},
     job::{Job, Restarter},
     metrics::{Activity, ActorMetrics},
-    plan::{DEAD_LETTER_PORT, Plan},
+    plan::{DEAD_LETTER_PORT, Plan, PlannedOperator},
 };
 
 /// An operator instance's link to the engine. Clones refer to the same instance.
 #[derive(Clone)]
-pub struct Context(Rc<ContextState>);
+pub struct Context {
+    state: Rc<ContextState>,
+}
 
 struct ContextState {
     job: Arc<Job>,
+    /// The operator's index in the plan.
     operator: usize,
     task_context: Rc<TaskContext>,
     ports: Vec<Rc<dyn OutputPort>>,
-    /// Absent in the operators that handle dead letters.
+    /// The output for dead letters. The operators that handle dead letters have none.
     dead_letters: Option<Output<DeadLetter>>,
+    /// The latest watermark that was passed on.
     watermark: Cell<i64>,
+    /// See [`Context::close_until`].
     closed_until: Cell<Option<i64>>,
-    ending: Cell<bool>,
-    wants_checkpoint: Cell<bool>,
+    is_ending: Cell<bool>,
+    is_checkpoint_requested: Cell<bool>,
 }
 
 impl Context {
@@ -44,32 +49,29 @@ impl Context {
         let dead_letters = setup
             .is_connected(DEAD_LETTER_PORT)
             .then(|| setup.output(DEAD_LETTER_PORT));
-        let Setup {
-            job,
-            operator,
-            task_context,
-            ports,
-            ..
-        } = setup;
-        let ports = ports.into_inner();
-        let watermark = NO_TIME.into();
-        let ending = false.into();
-        Self(Rc::new(ContextState {
-            job,
-            operator,
-            task_context,
-            ports,
+        let state = ContextState {
+            job: setup.job,
+            operator: setup.operator,
+            task_context: setup.task_context,
+            ports: setup.ports.into_inner(),
             dead_letters,
-            watermark,
-            closed_until: None.into(),
-            ending,
-            wants_checkpoint: false.into(),
-        }))
+            watermark: Cell::new(NO_TIME),
+            closed_until: Cell::new(None),
+            is_ending: Cell::new(false),
+            is_checkpoint_requested: Cell::new(false),
+        };
+        Self {
+            state: Rc::new(state),
+        }
+    }
+
+    fn planned(&self) -> &PlannedOperator {
+        &self.plan().operators[self.state.operator]
     }
 
     /// The operator's id.
     pub fn id(&self) -> &str {
-        &self.0.job.plan().operators[self.0.operator].id
+        &self.planned().id
     }
 
     /// The wall clock, in epoch milliseconds.
@@ -77,25 +79,28 @@ impl Context {
         self.clock().millis()
     }
 
-    /// The turn that the current batch belongs to, if the operator takes turns.
+    /// The sequence number of the current batch, if the operator's input has sequence numbers.
     pub fn sequence(&self) -> Option<Sequence> {
-        self.0.task_context.sequence.get()
+        self.state.task_context.sequence.get()
     }
 
     /// The latest watermark that this operator has passed on.
     pub fn watermark(&self) -> i64 {
-        self.0.watermark.get()
+        self.state.watermark.get()
     }
 
     /// Promises that nothing older than `watermark` will be emitted.
     pub fn advance_watermark(&self, watermark: i64) {
         // The end of input stands for the last watermark, and comes after what `on_end` emits.
-        if watermark > self.watermark() && !(watermark == END_OF_TIME && self.is_ending()) {
-            self.0.watermark.set(watermark);
-            self.metrics().watermark.fetch_max(watermark, Relaxed);
-            for port in &self.0.ports {
-                port.set_watermark(watermark);
-            }
+        let is_implied_by_end = watermark == END_OF_TIME && self.is_ending();
+        if watermark <= self.watermark() || is_implied_by_end {
+            return;
+        }
+
+        self.state.watermark.set(watermark);
+        self.metrics().watermark.fetch_max(watermark, Relaxed);
+        for port in self.ports() {
+            port.set_watermark(watermark);
         }
     }
 
@@ -104,26 +109,24 @@ impl Context {
     /// twice.
     #[inline]
     pub fn close_until(&self, time: i64) {
-        self.0.closed_until.set(self.closed_until().max(Some(time)));
+        self.state
+            .closed_until
+            .set(self.closed_until().max(Some(time)));
     }
 
     pub(crate) fn closed_until(&self) -> Option<i64> {
-        self.0.closed_until.get()
+        self.state.closed_until.get()
     }
 
-    /// How many results this instance has made, with those that have not left yet.
+    /// The number of results that this instance has made, including those that are not yet sent.
     pub(crate) fn emitted(&self) -> u64 {
-        self.metrics().records_out.load(Relaxed)
-            + self
-                .0
-                .ports
-                .iter()
-                .map(|port| port.unsent_results())
-                .sum::<u64>()
+        let sent = self.metrics().records_out.load(Relaxed);
+        let unsent: u64 = self.ports().iter().map(|port| port.unsent_results()).sum();
+        sent + unsent
     }
 
     pub(crate) fn plan(&self) -> &Plan {
-        self.0.job.plan()
+        self.state.job.plan()
     }
 
     /// The stamp for a result that no record caused: made now, and not behind the watermark.
@@ -156,54 +159,44 @@ impl Context {
     }
 
     async fn emit_dead_letter(&self, record: Value, stamp: Stamp, reason: String) -> Result {
-        match self
-            .0
-            .dead_letters
-            .as_ref()
-            .filter(|_| !self.0.job.plan().settings.fail_on_dead_letter)
-        {
-            Some(out) => {
-                let operator = self.id().to_owned();
-                let position = self.position(stamp);
-                out.emit(
-                    DeadLetter {
-                        operator,
-                        reason,
-                        position,
-                        record,
-                    },
-                    stamp,
-                )
-                .await;
-                Ok(())
-            }
-            None => Err(self.error_at(stamp, reason)),
-        }
+        let output = match &self.state.dead_letters {
+            Some(output) if !self.plan().settings.fail_on_dead_letter => output,
+            _ => return Err(self.error_at(stamp, reason)),
+        };
+        let letter = DeadLetter {
+            operator: self.id().to_owned(),
+            reason,
+            position: self.position(stamp),
+            record,
+        };
+        output.emit(letter, stamp).await;
+        Ok(())
     }
 
     /// An error that fails the pipeline, and names where the record with this stamp was read.
     pub fn error_at(&self, stamp: Stamp, reason: impl Display) -> Error {
-        self.position(stamp)
-            .into_iter()
-            .fold(Error::permanent(reason), Error::at)
+        let error = Error::permanent(reason);
+        match self.position(stamp) {
+            Some(position) => error.at(position),
+            None => error,
+        }
     }
 
     /// Waits until a connector may try again after `cause`, or gives the error that ends the
     /// pipeline.
     pub async fn pause_after(&self, cause: Error) -> Result {
-        let restarter = Restarter::new(self.0.job.clone(), self.0.operator);
+        let restarter = Restarter::new(self.state.job.clone(), self.state.operator);
+        restarter.wait_to_retry(cause).await?;
+
         // The caller does not say when it has succeeded, so its outage shows only while it waits.
-        restarter
-            .wait_to_retry(cause)
-            .await
-            .map(|()| restarter.set_outage(None))
+        restarter.set_outage(None);
+        Ok(())
     }
 
-    /// A record's stamp, for its results. One with no event time of its own is placed at the
+    /// The stamp for a record's results. A record with no event time of its own is placed at the
     /// watermark.
     #[inline]
-    pub fn stamp_or_watermark(&self, stamp: Stamp) -> Stamp {
-        let mut stamp = stamp;
+    pub fn stamp_or_watermark(&self, mut stamp: Stamp) -> Stamp {
         stamp.time = stamp.time.max(self.watermark());
         stamp
     }
@@ -215,47 +208,51 @@ impl Context {
 
     /// Waits until all full batches have left, and lets the thread's other actors run.
     pub async fn ready(&self) {
-        let ports = &self.0.ports;
-        if !ports.iter().all(|port| port.is_clear()) {
-            let clear = poll_fn(|cx| {
-                match ports
-                    .iter()
-                    .filter(|port| port.poll_clear(cx).is_pending())
-                    .count()
-                {
-                    0 => Poll::Ready(()),
-                    _ => Poll::Pending,
-                }
-            });
-            self.0.task_context.timed_as(Activity::Blocked, clear).await;
+        if !self.ports().iter().all(|port| port.is_clear()) {
+            let clear = poll_fn(|task| self.poll_ports_clear(task));
+            self.state
+                .task_context
+                .timed_as(Activity::Blocked, clear)
+                .await;
         }
-        self.0.task_context.yield_if_due().await;
+        self.state.task_context.yield_if_due().await;
+    }
+
+    /// Polls every port, so that one without credit does not keep the others from sending.
+    fn poll_ports_clear(&self, task: &mut task::Context<'_>) -> Poll<()> {
+        let mut all_clear = Poll::Ready(());
+        for port in self.ports() {
+            if port.poll_clear(task).is_pending() {
+                all_clear = Poll::Pending;
+            }
+        }
+        all_clear
     }
 
     /// Sends partial batches now, ahead of a long wait.
     pub fn flush(&self) {
-        for port in &self.0.ports {
+        for port in &self.state.ports {
             port.flush();
         }
     }
 
     /// Whether all input has ended.
     pub fn is_ending(&self) -> bool {
-        self.0.ending.get()
+        self.state.is_ending.get()
     }
 
-    /// For a source: its input has ended.
+    /// Marks the end of the instance's input. A source calls this itself.
     pub(crate) fn end(&self) {
-        self.0.ending.set(true);
+        self.state.is_ending.set(true);
     }
 
-    /// Has the next checkpoint begin without waiting for its time.
+    /// Asks for the next checkpoint to begin without waiting for its interval.
     pub(crate) fn request_checkpoint(&self) {
-        self.0.wants_checkpoint.set(true);
+        self.state.is_checkpoint_requested.set(true);
     }
 
     pub(crate) fn take_checkpoint_request(&self) -> bool {
-        self.0.wants_checkpoint.take()
+        self.state.is_checkpoint_requested.take()
     }
 
     pub(crate) fn count_late(&self) {
@@ -266,52 +263,60 @@ impl Context {
     /// panic, or if the user asked for that. An operator that handles records outside `on_batch`
     /// must then catch the panic itself.
     pub fn expects_panic(&self) -> bool {
-        self.0.job.poison_trackers[self.0.operator].is_isolating()
-            || self.0.job.plan().operators[self.0.operator]
-                .def
-                .skip_on_panic
+        let tracker = &self.state.job.poison_trackers[self.state.operator];
+        tracker.is_isolating() || self.planned().def.skip_on_panic
     }
 
     /// Where the record with this stamp was read, unless it was made from several.
     pub fn position(&self, stamp: Stamp) -> Option<Position> {
-        self.0.job.info.partition_ids.position(stamp)
+        self.state.job.info.partition_ids.position(stamp)
     }
 
+    /// For a source: the id by which stamps refer to the partition with this name.
     pub(crate) fn partition_id(&self, partition: &str) -> u32 {
-        self.0.job.info.partition_ids.id_of(self.id(), partition)
+        self.state
+            .job
+            .info
+            .partition_ids
+            .id_of(self.id(), partition)
     }
 
     pub(crate) fn clock(&self) -> Clock {
-        self.0.job.info.clock
+        self.state.job.info.clock
     }
 
     pub(crate) fn metrics(&self) -> &ActorMetrics {
-        &self.0.task_context.metrics
+        &self.state.task_context.metrics
     }
 
+    /// Whether the job stores its state.
     pub(crate) fn is_durable(&self) -> bool {
-        self.0.job.plan().settings.is_durable()
+        self.state.job.plan().settings.is_durable()
     }
 
+    /// Awaits a future, and counts the wait as idle time.
     pub(crate) async fn as_idle<F: Future>(&self, future: F) -> F::Output {
         self.wait_as(Activity::Idle, future).await
     }
 
     pub(crate) fn set_sequence(&self, sequence: Option<Sequence>) {
-        self.0.task_context.sequence.set(sequence);
+        self.state.task_context.sequence.set(sequence);
     }
 
+    /// Sets the in-flight permit that the batches emitted from now on hold.
     pub(crate) fn set_permit(&self, permit: Option<InFlightPermit>) {
-        self.0.task_context.permit.replace(permit);
+        self.state.task_context.permit.replace(permit);
     }
 
+    /// Awaits a future, and counts the wait as `activity`.
     pub(crate) async fn wait_as<F: Future>(&self, activity: Activity, future: F) -> F::Output {
-        self.0.task_context.timed_as(activity, future).await
+        self.state.task_context.timed_as(activity, future).await
     }
 
+    /// Tells the receivers that the current sequence number is complete, if there is one.
     pub(crate) fn end_sequence(&self) {
         if self.sequence().is_some() {
-            for port in &self.0.ports {
+            for port in &self.state.ports {
                 port.end_sequence();
             }
             self.set_sequence(None);
@@ -319,6 +324,6 @@ impl Context {
     }
 
     pub(crate) fn ports(&self) -> &[Rc<dyn OutputPort>] {
-        &self.0.ports
+        &self.state.ports
     }
 }

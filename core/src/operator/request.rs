@@ -5,11 +5,11 @@ use tokio::sync::oneshot;
 
 use crate::{base::Result, data::Resend};
 
-/// It needs no credit, and is taken between two batches. An operator that it is not meant for drops
-/// it.
+/// A request to an operator instance. It needs no credit, and is handled between two batches. An
+/// operator drops a request that is not meant for its kind.
 pub enum Request {
-    /// To a keyed step: the state of a key, which is given as text or as JSON.
+    /// To a keyed operator: asks for the state of a key, which is given as text or as JSON.
     State(String, oneshot::Sender<Result<Option<Value>>>),
-    /// To a source: gives this as one of its records, and answers when a checkpoint covers it.
+    /// To a source: emits a dead letter's record again, and answers when a checkpoint covers it.
     Resend(Resend, oneshot::Sender<Result>),
 }

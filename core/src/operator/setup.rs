@@ -1,6 +1,6 @@
 //! What an operator instance is made from.
 
-use std::{cell::RefCell, collections::HashMap, ops::Range, rc::Rc, sync::Arc};
+use std::{cell::RefCell, collections::HashMap, ops::Range, rc::Rc, sync::Arc, time::Duration};
 
 use super::{
     coordinator::{OperatorCoordinator, OperatorCoordinatorState},
@@ -19,15 +19,19 @@ use crate::{
 /// Given to an operator's factory, once for each instance in each deployment.
 pub struct Setup {
     pub(crate) job: Arc<Job>,
+    /// The operator's index in the plan.
     pub(crate) operator: usize,
     pub(crate) instance: usize,
     pub(crate) task_context: Rc<TaskContext>,
+    /// The routers of the outputs that have not been taken yet, by port number.
     pub(crate) routers: RefCell<HashMap<usize, OutputRouter>>,
+    /// The outputs that have been taken.
     pub(crate) ports: RefCell<Vec<Rc<dyn OutputPort>>>,
     pub(crate) coordinator_state: Arc<OperatorCoordinatorState>,
+    /// For a source with event time and for its `event_time` operator: the source's progress.
     pub(crate) source_progress: Option<SourceProgress>,
     pub(crate) placement: Arc<dyn Placement>,
-    /// `None` if the job keeps no state.
+    /// The job's state backend, or `None` if the job keeps no state.
     pub(crate) backend: Option<Arc<dyn StateBackend>>,
 }
 
@@ -59,13 +63,13 @@ impl Setup {
         self.planned().timed_inputs.contains(&input)
     }
 
-    /// Whether no instance with a lower number is in this process. That one prepares what they all
-    /// share.
+    /// Whether this is the operator's first instance in this process. That instance prepares what all
+    /// of them share.
     pub fn is_first_here(&self) -> bool {
         !(0..self.instance).any(|lower| self.placement.is_local(self.operator, lower))
     }
 
-    /// Which instance this is, from 0.
+    /// The number of this instance, from 0.
     pub(crate) fn instance(&self) -> usize {
         self.instance
     }
@@ -80,7 +84,7 @@ impl Setup {
         key_groups_of(self.instance, self.instances())
     }
 
-    /// Where its files of keyed state are.
+    /// The folder for this instance's files of keyed state.
     pub fn state_files(&self) -> StateFiles {
         let directory = match &self.backend {
             Some(backend) => backend.state_directory(),
@@ -92,8 +96,8 @@ impl Setup {
         }
     }
 
-    /// If its keyed state is on disk, its part of the memory that all such instances in this
-    /// process share.
+    /// The bytes of memory that this instance may use for keyed state, or `None` if that state is not
+    /// on disk. All instances in this process with state on disk get an equal part of one budget.
     pub fn state_memory(&self) -> Option<usize> {
         let settings = self.settings();
         let is_on_disk = |operator: &PlannedOperator| {
@@ -105,9 +109,9 @@ impl Setup {
         }
 
         let mut local_instances = 0;
-        for (number, operator) in self.job.plan().operators.iter().enumerate() {
+        for (index, operator) in self.job.plan().operators.iter().enumerate() {
             if is_on_disk(operator) {
-                let is_local = |instance: &usize| self.placement.is_local(number, *instance);
+                let is_local = |instance: &usize| self.placement.is_local(index, *instance);
                 local_instances += (0..operator.instances).filter(is_local).count();
             }
         }
@@ -120,7 +124,7 @@ impl Setup {
         self.planned().grace
     }
 
-    /// What all instances of this operator decide together.
+    /// The access to what all instances of this operator decide together.
     pub fn coordinator(&self) -> OperatorCoordinator {
         OperatorCoordinator {
             state: self.coordinator_state.clone(),
@@ -129,6 +133,7 @@ impl Setup {
         }
     }
 
+    /// For an `event_time` instance: the way to its source's progress.
     pub(crate) fn watermark_client(&self) -> Option<WatermarkClient> {
         let source = self.planned().time?.source;
         match self.placement.remote_coordinator(source) {
@@ -154,6 +159,7 @@ impl Setup {
         self.job.plan().first_source(self.operator)
     }
 
+    /// Whether the operator's input comes with sequence numbers.
     pub(crate) fn is_sequenced(&self) -> bool {
         self.planned().is_sequenced
     }
@@ -166,7 +172,8 @@ impl Setup {
         self.source_progress.clone()
     }
 
-    pub(crate) fn idle_timeout(&self) -> Option<std::time::Duration> {
+    /// How long a partition may be silent before it stops holding the watermark back.
+    pub(crate) fn idle_timeout(&self) -> Option<Duration> {
         self.planned().time?.timing.idle_timeout
     }
 

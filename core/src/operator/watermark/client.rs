@@ -2,9 +2,11 @@
 
 use futures_util::{FutureExt, future::LocalBoxFuture};
 
-use super::aligner::{SequenceWatermarks, SourceProgress};
+use super::{messages::SequenceWatermarks, source_progress::SourceProgress};
 use crate::{base::Result, operator::placement::RemoteCoordinator};
 
+/// A source's progress is on the node that runs the source. An instance on another node makes one
+/// round trip for each request.
 pub(crate) enum WatermarkClient {
     Local(SourceProgress),
     Remote(Box<dyn RemoteCoordinator>),
