@@ -78,8 +78,8 @@ impl Job {
         Timestamp::from_millis(self.info.clock.millis())
     }
 
-    /// Whether a connector that cannot open is tried again. At a job's very first start it is not, so
-    /// that a wrong host shows at once.
+    /// Whether a connector that cannot open is tried again. At a job's very first start it is not,
+    /// so that a wrong host shows at once.
     pub(crate) fn retries_connectors(&self) -> bool {
         let status = self.status.lock();
         self.plan().settings.retry_at_start

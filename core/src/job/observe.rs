@@ -10,7 +10,8 @@ use crate::{
 };
 
 impl Job {
-    /// Takes an observation. In a cluster, `node_of` names the node that runs an operator's instance.
+    /// Takes an observation. In a cluster, `node_of` names the node that runs an operator's
+    /// instance.
     pub(crate) fn observe(&self, node_of: impl Fn(usize, usize) -> Option<String>) -> Observation {
         let latencies = self.metrics.latencies();
         let journals = self.metrics.journals();

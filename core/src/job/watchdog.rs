@@ -3,7 +3,8 @@
 //!
 //! Nothing can take a thread back, and all actors on it stand still. So the watchdog reports the
 //! hang in the log and in the status of the pipelines that it holds up. It also fails the health
-//! check and the cluster's lease, so that the process is replaced. New deployments avoid the thread.
+//! check and the cluster's lease, so that the process is replaced. New deployments avoid the
+//! thread.
 //!
 //! The watchdog counts its own ticks and reads no clock. A process that was suspended thus does not
 //! wake up hung.

@@ -1,9 +1,9 @@
 //! Fails a pipeline whose source gives nothing usable, instead of turning all its input into dead
 //! letters.
 //!
-//! Failing is right only where the user can mend the input and start again. What a broker or a journal
-//! holds stays as it is, so failing would strand the good records behind the bad ones. Such a
-//! source gets a warning, and goes on.
+//! Failing is right only where the user can mend the input and start again. What a broker or a
+//! journal holds stays as it is, so failing would strand the good records behind the bad ones. Such
+//! a source gets a warning, and goes on.
 
 use std::collections::BTreeMap;
 

@@ -160,8 +160,8 @@ pub trait Operator: 'static {
         true
     }
 
-    /// Whether the operator waits for later operators, and not for input. Its waiting time then counts
-    /// as blocked instead of idle.
+    /// Whether the operator waits for later operators, and not for input. Its waiting time then
+    /// counts as blocked instead of idle.
     fn is_held_back(&self) -> bool {
         false
     }

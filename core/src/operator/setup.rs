@@ -63,8 +63,8 @@ impl Setup {
         self.planned().timed_inputs.contains(&input)
     }
 
-    /// Whether this is the operator's first instance in this process. That instance prepares what all
-    /// of them share.
+    /// Whether this is the operator's first instance in this process. That instance prepares what
+    /// all of them share.
     pub fn is_first_here(&self) -> bool {
         !(0..self.instance).any(|lower| self.placement.is_local(self.operator, lower))
     }
@@ -96,8 +96,9 @@ impl Setup {
         }
     }
 
-    /// The bytes of memory that this instance may use for keyed state, or `None` if that state is not
-    /// on disk. All instances in this process with state on disk get an equal part of one budget.
+    /// The bytes of memory that this instance may use for keyed state, or `None` if that state is
+    /// not on disk. All instances in this process with state on disk get an equal part of one
+    /// budget.
     pub fn state_memory(&self) -> Option<usize> {
         let settings = self.settings();
         let is_on_disk = |operator: &PlannedOperator| {

@@ -5,10 +5,10 @@ use std::{path::Path, sync::Arc, time::Duration};
 use async_trait::async_trait;
 
 use super::{
+    checkpoint::Checkpoint,
     compatibility::{RecoveryInfo, RecoveryOptions},
     files::StateDirectory,
     journal::Journal,
-    manifest::Checkpoint,
     pending::PendingCheckpoint,
 };
 use crate::{base::Result, plan::Plan};
@@ -53,7 +53,7 @@ pub(crate) trait StateBackend: Send + Sync {
     /// The folder on this machine in which operators keep their files of keyed state.
     fn state_directory(&self) -> Arc<StateDirectory>;
 
-    /// The run has ended, so another may now use this state.
+    /// The job has ended, so another may now use this state.
     async fn close(&self) {}
 }
 

@@ -30,30 +30,20 @@ pub struct CheckpointInfo {
 }
 
 impl CheckpointInfo {
-    pub(super) fn of(
-        Manifest {
-            id,
-            pipeline,
-            taken,
-            finished,
-            operators,
-            version,
-            ..
-        }: Manifest,
-    ) -> Self {
-        let own = operators
+    pub(super) fn of(manifest: Manifest) -> Self {
+        let operators = manifest
+            .operators
             .into_iter()
-            .filter(|(_, saved)| !saved.discardable);
-        let operators = own
+            .filter(|(_, saved)| !saved.discardable)
             .map(|(id, saved)| (id, saved.parts.iter().map(StatePart::size).sum()))
             .collect();
         Self {
-            id,
-            pipeline,
-            taken,
-            finished,
+            id: manifest.id,
+            pipeline: manifest.pipeline,
+            taken: manifest.taken,
+            finished: manifest.finished,
             operators,
-            format: version,
+            format: manifest.version,
             ..Self::default()
         }
     }

@@ -1,13 +1,16 @@
-//! Whether a checkpoint can be resumed by a graph that may have changed, and which of its state the
-//! user has given up.
+//! Fits a checkpoint to a plan that may have changed since the checkpoint was taken.
+//!
+//! State that does not fit stops the job from starting, unless the user gives it up with the
+//! setting `drop_state` or `reset_state`.
 //!
 //! # Invariants
 //!
 //! - State is dropped only if the user asked for that, or if nothing depends on it.
-//! - `drop_state` takes only state that does not fit, so it may stand in a job for good.
-//!   `reset_state` takes any, once.
-//! - A `drop_state` that stood in the job already covers changes to the program, and not those to
-//!   an input or an output. Nobody who left it there meant to have a file replaced or read twice.
+//! - `drop_state` drops only state that does not fit, so it may stay in a job's settings for good.
+//!   `reset_state` drops any state, but only once.
+//! - A `drop_state` that was set already when the checkpoint was taken covers changes to the
+//!   program, and not changes to an input or an output. Nobody who left it there meant to have a
+//!   file replaced or read twice.
 //! - A journal's unprocessed entries were acknowledged, so they outlast the state of their source.
 
 use std::collections::BTreeSet;
@@ -21,15 +24,17 @@ use crate::{
     plan::{POSITION_TYPE_SETTING, Plan},
 };
 
-/// What deployments do besides going on from the latest checkpoint. It holds until they have
-/// completed one of their own.
+/// What a deployment does besides going on from the latest checkpoint. The options hold until the
+/// job has completed a checkpoint of its own.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct RecoveryOptions {
     /// Whether a source whose input had ended looks for more. It does at the start of a run, and
     /// not after a rollback.
     pub(super) reopens_sources: bool,
-    /// The operators that have found their state not to fit, where `drop_state` gives it up.
+    /// The operators that found at their start that their state does not fit, and that `drop_state`
+    /// allows to go on without it.
     pub(crate) dropped: BTreeSet<String>,
+    /// The dead letters to send in again.
     pub(crate) resends: Vec<Resend>,
 }
 
@@ -46,7 +51,7 @@ impl RecoveryOptions {
 /// What a supervisor needs to know of the checkpoint that is resumed.
 #[derive(Default)]
 pub(crate) struct RecoveryInfo {
-    /// `None` on a first start.
+    /// The checkpoint's number, or `None` on a first start.
     pub(crate) checkpoint: Option<u64>,
     pub(crate) lineage: Lineage,
     /// The ids that `drop_state` named already when the checkpoint was taken.
@@ -58,57 +63,60 @@ pub(crate) struct RecoveryInfo {
 impl RecoveryInfo {
     pub(crate) fn first_start(plan: &Plan) -> Self {
         Self {
-            warnings: unknown_ids(plan, None),
+            warnings: warn_of_unknown_ids(plan, None),
             ..Self::default()
         }
     }
 }
 
-/// The id in `ID` or `ID@TAG`.
+/// The operator's id in a value of `reset_state`, which is `ID` or `ID@TAG`.
 fn id_of(reset: &str) -> &str {
     reset.split_once('@').map_or(reset, |(id, _tag)| id)
 }
 
-fn unknown_ids(plan: &Plan, manifest: Option<&Manifest>) -> Vec<String> {
-    let stateful = plan
+/// A warning for each id in `drop_state` or `reset_state` that names no state.
+fn warn_of_unknown_ids(plan: &Plan, manifest: Option<&Manifest>) -> Vec<String> {
+    let mut known: BTreeSet<&str> = plan
         .operators
         .iter()
         .filter(|operator| operator.def.spec.stateful)
-        .map(|operator| operator.id.as_str());
-    let saved = manifest
-        .into_iter()
-        .flat_map(|manifest| manifest.operators.keys().map(String::as_str));
-    let known: BTreeSet<_> = stateful.chain(saved).collect();
+        .map(|operator| operator.id.as_str())
+        .collect();
+    if let Some(manifest) = manifest {
+        known.extend(manifest.operators.keys().map(String::as_str));
+    }
     let listed = Vec::from_iter(known.iter().copied()).join(", ");
-    let dropped = plan
-        .settings
-        .drop_state
-        .iter()
-        .map(|id| ("drop", id.as_str()));
-    let reset = plan
-        .settings
-        .reset_state
-        .iter()
-        .map(|reset| ("reset", id_of(reset)));
-    let unknown = dropped.chain(reset).filter(|(_, id)| !known.contains(id));
-    unknown
-        .map(|(verb, id)| {
-            format!("there is no state `{id}` to {verb}; these ids have state: {listed}")
-        })
-        .collect()
+
+    let mut warnings = Vec::new();
+    let mut check = |verb: &str, id: &str| {
+        if !known.contains(id) {
+            warnings.push(format!(
+                "there is no state `{id}` to {verb}; these ids have state: {listed}"
+            ));
+        }
+    };
+    for id in &plan.settings.drop_state {
+        check("drop", id);
+    }
+    for reset in &plan.settings.reset_state {
+        check("reset", id_of(reset));
+    }
+    warnings
 }
 
-/// What the program has changed so that the saved state does not fit, and how to undo that.
-fn mismatch(id: &str, saved: &SavedOperator, plan: &Plan) -> Option<String> {
+/// Says what the program has changed so that the saved state does not fit, and how to undo that.
+/// Returns `None` if the state fits.
+fn describe_mismatch(id: &str, saved: &SavedOperator, plan: &Plan) -> Option<String> {
     let operator = plan
         .operators
         .iter()
         .find(|operator| operator.id == id && operator.def.spec.stateful);
-    let Some(spec) = operator.map(|operator| &operator.def.spec) else {
+    let Some(operator) = operator else {
         return Some(format!(
             "has no stateful operator with the id `{id}` any more; give that id back"
         ));
     };
+    let spec = &operator.def.spec;
     if spec.kind != saved.kind {
         return Some(format!(
             "has a `{now}` under the id `{id}`, which was a `{then}`; change it back",
@@ -116,103 +124,144 @@ fn mismatch(id: &str, saved: &SavedOperator, plan: &Plan) -> Option<String> {
             then = saved.kind
         ));
     }
-    let mut names = saved.fingerprint.keys().chain(spec.fingerprint.keys());
-    let name = names.find(|name| saved.fingerprint.get(*name) != spec.fingerprint.get(*name))?;
-    // Users choose a source's position type by giving an endpoint, so its name would tell them
-    // nothing.
-    if name == POSITION_TYPE_SETTING {
+
+    let mut settings = saved.fingerprint.keys().chain(spec.fingerprint.keys());
+    let setting =
+        settings.find(|name| saved.fingerprint.get(*name) != spec.fingerprint.get(*name))?;
+    // Users choose a source's position type by giving an endpoint, so the type's name would tell
+    // them nothing.
+    if setting == POSITION_TYPE_SETTING {
         return Some(format!(
             "gives source `{id}` another kind of input, or of position, than it had; change it back"
         ));
     }
-    let [then, now] = [&saved.fingerprint, &spec.fingerprint]
-        .map(|fingerprint| fingerprint.get(name).map_or("not set", String::as_str));
+    let then = saved
+        .fingerprint
+        .get(setting)
+        .map_or("not set", String::as_str);
+    let now = spec
+        .fingerprint
+        .get(setting)
+        .map_or("not set", String::as_str);
     Some(format!(
-        "changed the {name} of operator `{id}` from `{then}` to `{now}`; change it back"
+        "changed the {setting} of operator `{id}` from `{then}` to `{now}`; change it back"
     ))
 }
 
-/// Refuses a mismatch, or takes the state out of `manifest` where the user allowed that or nothing
-/// depends on it.
+/// Fits `manifest` to the plan, by removing the state that the user has given up and the state that
+/// nothing depends on. It fails if any other state does not fit.
 pub(super) fn reconcile(
     manifest: &mut Manifest,
     plan: &Plan,
-    recovery_options: &RecoveryOptions,
+    options: &RecoveryOptions,
 ) -> Result<RecoveryInfo> {
-    let checkpoint = manifest.id;
     if manifest.key_groups != KEY_GROUPS {
         return Err(Error::permanent(format!(
-            "checkpoint {checkpoint} has {groups} key groups, and this program uses {KEY_GROUPS}",
+            "checkpoint {id} has {groups} key groups, and this program uses {KEY_GROUPS}",
+            id = manifest.id,
             groups = manifest.key_groups
         )));
     }
-    let mut warnings = unknown_ids(plan, Some(manifest));
-    let mut given_up = recovery_options.dropped.clone();
-    for reset in plan
-        .settings
-        .reset_state
-        .iter()
-        .filter(|reset| manifest.operators.contains_key(id_of(reset)))
-    {
-        let id = id_of(reset);
-        if manifest.resets.contains(reset) {
-            let again = plan.how_to_reset(id);
-            warnings.push(format!(
-                "the state of `{id}` was reset before, and is kept; {again} resets it again"
-            ));
-        } else {
-            warnings.push(format!("resetting the state of `{id}`"));
-            given_up.insert(id.to_owned());
-        }
-    }
 
-    let mut unneeded = BTreeSet::new();
-    for (id, saved) in &manifest.operators {
-        let Some(mismatch) = mismatch(id, saved, plan).filter(|_| !given_up.contains(id)) else {
-            continue;
-        };
-        if saved.discardable {
-            unneeded.insert(id.clone());
-        } else if plan.settings.drop_state.contains(id) {
-            warnings.push(format!(
-                "dropping the state of `{id}`, which no longer fits"
-            ));
-            given_up.insert(id.clone());
-        } else {
-            let name = &manifest.pipeline;
-            let refusal = format!(
-                "cannot resume from checkpoint {checkpoint} of pipeline `{name}`: the program \
-                 {mismatch}"
-            );
-            return Err(plan.with_drop_remedy(refusal, id));
-        }
-    }
-    let is_stale_cache = |origin: &Option<String>| {
-        origin
-            .as_ref()
-            .is_some_and(|origin| given_up.contains(origin))
+    let mut removals = StateRemovals {
+        given_up: options.dropped.clone(),
+        unneeded: BTreeSet::new(),
+        warnings: warn_of_unknown_ids(plan, Some(manifest)),
     };
-    let caches = plan
-        .operators
-        .iter()
-        .filter(|operator| is_stale_cache(&operator.def.spec.rebuilt_from));
-    unneeded.extend(caches.map(|operator| operator.id.clone()));
+    removals.add_resets(manifest, plan);
+    removals.add_mismatches(manifest, plan)?;
+    removals.add_stale_caches(plan);
 
-    for id in given_up.iter().chain(&unneeded) {
-        if let Some(entry) = manifest
-            .operators
-            .remove(id)
-            .and_then(|saved| saved.journal)
-        {
-            manifest.lineage.journals.insert(id.clone(), entry);
+    for id in removals.given_up.iter().chain(&removals.unneeded) {
+        remove_operator(manifest, id);
+    }
+    manifest.given_up = removals.given_up;
+
+    Ok(RecoveryInfo {
+        checkpoint: Some(manifest.id),
+        lineage: manifest.lineage.clone(),
+        standing_drops: manifest.drops.clone(),
+        warnings: removals.warnings,
+    })
+}
+
+/// Removes an operator's state, except for its position in its journal. The entries from there on
+/// were acknowledged, so losing that position would lose records.
+fn remove_operator(manifest: &mut Manifest, id: &str) {
+    if let Some(saved) = manifest.operators.remove(id)
+        && let Some(entry) = saved.journal
+    {
+        manifest.lineage.journals.insert(id.to_owned(), entry);
+    }
+}
+
+/// The ids of the operators that will start without their saved state.
+struct StateRemovals {
+    /// The operators whose state the user has given up.
+    given_up: BTreeSet<String>,
+    /// The operators whose state can go without asking, because nothing depends on it.
+    unneeded: BTreeSet<String>,
+    warnings: Vec<String>,
+}
+
+impl StateRemovals {
+    /// Adds the operators that `reset_state` names, unless that reset has happened already.
+    fn add_resets(&mut self, manifest: &Manifest, plan: &Plan) {
+        for reset in &plan.settings.reset_state {
+            let id = id_of(reset);
+            if !manifest.operators.contains_key(id) {
+                continue;
+            }
+            if manifest.resets.contains(reset) {
+                let again = plan.how_to_reset(id);
+                self.warnings.push(format!(
+                    "the state of `{id}` was reset before, and is kept; {again} resets it again"
+                ));
+            } else {
+                self.warnings.push(format!("resetting the state of `{id}`"));
+                self.given_up.insert(id.to_owned());
+            }
         }
     }
-    manifest.given_up = given_up;
-    let standing_drops = manifest.drops.clone();
-    Ok(RecoveryInfo {
-        checkpoint: Some(checkpoint),
-        lineage: manifest.lineage.clone(),
-        standing_drops,
-        warnings,
-    })
+
+    /// Adds the operators whose state does not fit, or fails at the first that must not lose it.
+    fn add_mismatches(&mut self, manifest: &Manifest, plan: &Plan) -> Result {
+        for (id, saved) in &manifest.operators {
+            if self.given_up.contains(id) {
+                continue;
+            }
+            let Some(mismatch) = describe_mismatch(id, saved, plan) else {
+                continue;
+            };
+
+            if saved.discardable {
+                self.unneeded.insert(id.clone());
+            } else if plan.settings.drop_state.contains(id) {
+                self.warnings.push(format!(
+                    "dropping the state of `{id}`, which no longer fits"
+                ));
+                self.given_up.insert(id.clone());
+            } else {
+                let refusal = format!(
+                    "cannot resume from checkpoint {checkpoint} of pipeline `{name}`: the program \
+                     {mismatch}",
+                    checkpoint = manifest.id,
+                    name = manifest.pipeline
+                );
+                return Err(plan.with_drop_remedy(refusal, id));
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds the operators whose state is only a cache of state that is given up.
+    fn add_stale_caches(&mut self, plan: &Plan) {
+        for operator in &plan.operators {
+            if let Some(origin) = &operator.def.spec.rebuilt_from
+                && self.given_up.contains(origin)
+            {
+                self.unneeded.insert(operator.id.clone());
+            }
+        }
+    }
 }

@@ -1,4 +1,7 @@
-//! The stored batches of a source that cannot rewind.
+//! The journal: the stored batches of a source that cannot rewind.
+//!
+//! Such a source appends each batch before it acknowledges the records. A checkpoint holds the
+//! number of the first entry that it does not cover, and recovery replays from there.
 
 use std::{ops::Range, time::Duration};
 
@@ -23,7 +26,7 @@ pub(super) type EntryProducer = Box<dyn FnOnce(bool) -> Result<Vec<u8>> + Send>;
 /// - The last segment is never deleted, because it holds the source's own position.
 #[async_trait(?Send)]
 pub(crate) trait Journal: Send + Sync {
-    /// The entries that it holds.
+    /// The numbers of the entries that the journal holds.
     fn extent(&self) -> Range<u64>;
 
     /// The entries of the segment that was written last.
@@ -44,7 +47,7 @@ pub(crate) trait Journal: Send + Sync {
 pub(crate) struct AppendedEntry {
     /// The size of the entry.
     pub(crate) bytes: u64,
-    /// How many segments the journal now has.
+    /// The number of segments that the journal now has.
     pub(crate) segments: usize,
 }
 

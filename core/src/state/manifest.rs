@@ -1,17 +1,16 @@
-//! The stored form of a checkpoint: a folder with a manifest and a file of state.
+//! The manifest, which describes a checkpoint. It has the same form in a folder and in a cluster.
 //!
-//! The manifest's first line is `tejo-checkpoint VERSION CHECKSUM`, and the rest is the JSON that
-//! the checksum covers. It lists each instance's part of the state file with a checksum of its own.
-//! Checksums are XXH3-64. A part may also list files of keyed state, which carry their own
-//! checksums.
+//! Its first line is `tejo-checkpoint VERSION CHECKSUM`, and the rest is the JSON that the checksum
+//! covers. It lists each instance's *part* of the state file with a checksum of its own. Checksums
+//! are XXH3-64. A part may also list files of keyed state, which carry their own checksums.
 //!
 //! The manifest stores fields by name. A `serde(rename)` keeps the name that released programs read
 //! and write.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
-    fs,
-    path::{Path, PathBuf},
+    fmt::Display,
+    path::Path,
 };
 
 use bytes::Bytes;
@@ -19,23 +18,21 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
-    files,
-    files::{FileMeta, KEYED},
+    files::{self, FileMeta},
     fingerprint::OutputFingerprint,
 };
 use crate::{
-    base::{Error, ErrorKind, Result, Timestamp, disk},
+    base::{Error, Result, Timestamp},
     plan::KEY_TYPE_SETTING,
 };
 
 const MAGIC: &str = "tejo-checkpoint";
 pub(super) const MANIFEST_VERSION: u32 = 2;
-const MANIFEST: &str = "manifest";
-pub(super) const COMMITTED: &str = "committed";
-const STATE: &str = "state";
 
+/// What a checkpoint holds, and how it came to be.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Manifest {
+    /// The checkpoint's number.
     pub(super) id: u64,
     pub(super) pipeline: String,
     pub(super) taken: Timestamp,
@@ -44,16 +41,18 @@ pub(super) struct Manifest {
     pub(super) finished: bool,
     /// Whether this is a savepoint that the user went back to, so that sinks may hold later output.
     pub(super) rewound: bool,
+    /// The stateful operators, by id.
     pub(super) operators: BTreeMap<String, SavedOperator>,
-    /// The resets that were asked for, and so have happened and must not happen again.
+    /// The values of `reset_state` when the checkpoint was taken. Those resets have happened, and
+    /// must not happen again.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub(super) resets: BTreeSet<String>,
-    /// The ids that `drop_state` named when it was taken.
+    /// The ids that `drop_state` named when the checkpoint was taken.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub(super) drops: BTreeSet<String>,
     #[serde(default)]
     pub(super) lineage: Lineage,
-    /// The format that it was read in.
+    /// The format version that the manifest was read in.
     #[serde(skip)]
     pub(super) version: u32,
     /// The operators whose state the user has given up, which
@@ -74,37 +73,45 @@ pub(crate) struct Lineage {
     pub(crate) resent: BTreeSet<String>,
 }
 
+/// The state of all instances of one operator.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct SavedOperator {
     pub(super) kind: String,
+    /// The settings that give the state its meaning. The state fits only while they are the same.
     #[serde(rename = "meaning")]
     pub(super) fingerprint: BTreeMap<String, String>,
+    /// Whether the state may be dropped without asking when it no longer fits.
     #[serde(rename = "incidental")]
     pub(super) discardable: bool,
+    /// Whether the input of all instances had ended.
     pub(super) ended: bool,
+    /// For a journaled source: the first entry that the checkpoint does not cover.
     pub(super) journal: Option<u64>,
+    /// One part for each instance, in order.
     pub(super) parts: Vec<StatePart>,
-    /// It has given results for the event time before this, so an earlier record is late.
+    /// The operator has given results for the event time before this, so an earlier record is late.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) closed_until: Option<i64>,
-    /// Whether it gave results because its input had ended, and would give them again after new
-    /// input.
+    /// Whether the operator gave results because its input had ended, and would give them again
+    /// after new input.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) gave_final_results: bool,
-    /// For a sink: the files that it can go on with only as they were.
+    /// For a sink: its output files, which must be unchanged for it to go on.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) outputs: Vec<OutputFingerprint>,
 }
 
+/// Where the state of one instance is stored.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct StatePart {
     pub(super) offset: usize,
     pub(super) length: usize,
     checksum: String,
-    /// In a cluster, the object that a node has put it in, instead of the checkpoint's own file of
-    /// state.
+    /// In a cluster, the object that a worker has uploaded the part to. If this is `None`, the part
+    /// is in the checkpoint's own state file.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) object: Option<String>,
+    /// The instance's files of keyed state.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(super) files: Vec<FileMeta>,
 }
@@ -114,45 +121,47 @@ fn checksum(bytes: &[u8]) -> String {
 }
 
 impl StatePart {
-    /// The part that begins at `offset`, which is moved past it.
-    pub(super) fn next(bytes: &[u8], offset: &mut usize) -> Self {
-        *offset += bytes.len();
-        Self {
-            object: None,
-            files: Vec::new(),
-            offset: *offset - bytes.len(),
+    /// Places `bytes` at `offset` in a state file, and moves `offset` past them.
+    pub(super) fn place(bytes: &[u8], offset: &mut usize) -> Self {
+        let part = Self {
+            offset: *offset,
             length: bytes.len(),
             checksum: checksum(bytes),
-        }
+            object: None,
+            files: Vec::new(),
+        };
+        *offset += bytes.len();
+        part
     }
 
     pub(super) fn with_files(self, files: Vec<FileMeta>) -> Self {
         Self { files, ..self }
     }
 
+    /// The size of the part and its files.
     pub(super) fn size(&self) -> u64 {
-        self.length as u64 + self.files.iter().map(|file| file.bytes).sum::<u64>()
+        let in_files: u64 = self.files.iter().map(|file| file.bytes).sum();
+        self.length as u64 + in_files
     }
 
     pub(super) fn has_same_bytes(&self, other: &Self) -> bool {
-        (self.length, &self.checksum) == (other.length, &other.checksum)
+        self.length == other.length && self.checksum == other.checksum
     }
 
-    /// Its bytes, out of those of its file from `start` on.
-    pub(super) fn take(
+    /// Cuts the part out of `loaded`, and checks it against its checksum. `loaded` holds the part's
+    /// file from the offset `loaded_from` on. `operator` and `place` are for the error.
+    pub(super) fn extract(
         &self,
-        file: &Bytes,
-        start: usize,
+        loaded: &Bytes,
+        loaded_from: usize,
         operator: &str,
         place: &Path,
     ) -> Result<Bytes> {
-        let range = self.offset - start..(self.offset - start).saturating_add(self.length);
-        match file
-            .get(range.clone())
-            .is_some_and(|bytes| checksum(bytes) == self.checksum)
-        {
-            true => Ok(file.slice(range)),
-            false => Err(damaged(
+        let start = self.offset - loaded_from;
+        let range = start..start.saturating_add(self.length);
+        match loaded.get(range.clone()) {
+            Some(bytes) if checksum(bytes) == self.checksum => Ok(loaded.slice(range)),
+            _ => Err(damaged(
                 place,
                 format_args!("the state of operator `{operator}` does not match its checksum"),
             )),
@@ -160,76 +169,77 @@ impl StatePart {
     }
 }
 
-/// Damage is a permanent error. A format from a later release is a usage error, and never a reason
-/// to fall back.
-pub(crate) fn damaged(folder: &Path, how: impl std::fmt::Display) -> Error {
+/// The error for a damaged checkpoint. It is permanent, which is the only kind of error after which
+/// a state folder falls back to the checkpoint before.
+pub(super) fn damaged(place: &Path, how: impl Display) -> Error {
     Error::permanent(format!(
-        "{folder} is damaged: {how}",
-        folder = folder.display()
+        "{place} is damaged: {how}",
+        place = place.display()
     ))
 }
 
-fn read(folder: &Path, name: &str) -> Result<Vec<u8>> {
-    fs::read(folder.join(name)).map_err(|cause| match cause.kind() {
-        std::io::ErrorKind::NotFound => {
-            damaged(folder, format_args!("its file `{name}` is missing"))
-        }
-        _ => Error::new(
-            ErrorKind::Retryable,
-            Error::file("read", &folder.join(name), &cause),
-        ),
-    })
+/// The format version in a manifest's first line, if that line is well formed and has the checksum
+/// of `json`.
+fn verified_version(header: &str, json: &str) -> Option<u32> {
+    let words: Vec<_> = header.split(' ').collect();
+    let [MAGIC, version, stated_checksum] = words[..] else {
+        return None;
+    };
+    let version = version.parse().ok()?;
+    (version != 0 && stated_checksum == checksum(json.as_bytes())).then_some(version)
 }
 
 impl Manifest {
-    pub(super) fn read(folder: &Path) -> Result<Self> {
-        Self::parse(&read(folder, MANIFEST)?, folder)
-    }
-
-    pub(super) fn parse(bytes: &[u8], folder: &Path) -> Result<Self> {
+    /// Parses and checks a stored manifest. `place` is where it was read, for errors.
+    pub(super) fn parse(bytes: &[u8], place: &Path) -> Result<Self> {
         let text = String::from_utf8_lossy(bytes);
         let (header, json) = text.split_once('\n').unwrap_or_default();
-        let (version, stated) = match header.split(' ').collect::<Vec<_>>()[..] {
-            [MAGIC, version, stated] => (version.parse().unwrap_or(0_u32), stated),
-            _ => (0, ""),
+        let Some(version) = verified_version(header, json) else {
+            return Err(damaged(place, "its manifest does not match its checksum"));
         };
-        if version == 0 || stated != checksum(json.as_bytes()) {
-            return Err(damaged(folder, "its manifest does not match its checksum"));
-        }
+        // A later format is no damage. As a usage error, it never causes a fall back.
         if version > MANIFEST_VERSION {
             return Err(Error::usage(format!(
-                "{folder} has format version {version}, and this program reads up to \
+                "{place} has format version {version}, and this program reads up to \
                  {MANIFEST_VERSION}; use a newer one",
-                folder = folder.display()
+                place = place.display()
             )));
         }
-        let mut manifest: Self =
-            serde_json::from_str(json).map_err(|cause| damaged(folder, cause))?;
+
+        let mut manifest: Self = serde_json::from_str(json)
+            .map_err(|cause| damaged(place, &cause).with_source(cause))?;
         manifest.version = version;
-        // Format 1 kept no keyed state past the end of input, and no note of what an actor had
-        // given at that end.
-        for saved in manifest
-            .operators
-            .values_mut()
-            .filter(|saved| version == 1 && saved.ended)
-        {
-            saved.gave_final_results =
-                saved.kind == "actor" || saved.fingerprint.contains_key(KEY_TYPE_SETTING);
+        if version == 1 {
+            manifest.upgrade_from_format_1();
         }
-        let is_sound = manifest
-            .files()
-            .all(|file| files::epoch_of(&file.name).is_some());
-        if is_sound {
-            Ok(manifest)
-        } else {
-            Err(damaged(folder, "it lists a file that is none of Tejo's"))
+
+        // The names are joined to paths, so they must not lead out of their folder.
+        let is_state_file = |file: &FileMeta| files::epoch_of(&file.name).is_some();
+        if !manifest.files().all(is_state_file) {
+            return Err(damaged(
+                place,
+                "its manifest lists a file that is not named like a state file",
+            ));
+        }
+        Ok(manifest)
+    }
+
+    /// Format 1 kept no keyed state past the end of input, and no note of what an actor had given
+    /// at that end. So both are taken to have given their final results.
+    fn upgrade_from_format_1(&mut self) {
+        for saved in self.operators.values_mut() {
+            if saved.ended {
+                saved.gave_final_results =
+                    saved.kind == "actor" || saved.fingerprint.contains_key(KEY_TYPE_SETTING);
+            }
         }
     }
 
-    fn parts(&self) -> impl Iterator<Item = &StatePart> {
+    pub(super) fn parts(&self) -> impl Iterator<Item = &StatePart> {
         self.operators.values().flat_map(|operator| &operator.parts)
     }
 
+    /// The files of keyed state. A file that several instances share comes several times.
     pub(super) fn files(&self) -> impl Iterator<Item = &FileMeta> {
         self.parts().flat_map(|part| &part.files)
     }
@@ -253,131 +263,33 @@ impl Manifest {
         self.rewound = true;
     }
 
-    /// Its size, without the files that it shares with the one before.
-    pub(super) fn bytes_after(&self, before: Option<&Self>) -> u64 {
-        let mut seen: HashSet<_> = before
-            .into_iter()
-            .flat_map(Self::files)
-            .map(|file| &file.name)
-            .collect();
-        let files = self
-            .files()
-            .filter(|file| seen.insert(&file.name))
-            .map(|file| file.bytes);
-        files
-            .chain(self.parts().map(|part| part.length as u64))
-            .sum()
+    /// The checkpoint's size, without the files that it shares with the checkpoint before.
+    pub(super) fn incremental_size(&self, previous: Option<&Self>) -> u64 {
+        let mut counted = HashSet::new();
+        if let Some(previous) = previous {
+            counted.extend(previous.files().map(|file| &file.name));
+        }
+
+        let mut size: u64 = self.parts().map(|part| part.length as u64).sum();
+        for file in self.files() {
+            if counted.insert(&file.name) {
+                size += file.bytes;
+            }
+        }
+        size
     }
 
-    /// Whether it would say the same as the one before.
+    /// Whether this checkpoint says the same as `latest`, so that it need not be written.
     pub(super) fn repeats(&self, latest: &Self) -> bool {
         let has_same_state = latest.operators == self.operators && latest.lineage == self.lineage;
         let has_same_settings = latest.resets == self.resets && latest.drops == self.drops;
         has_same_state && has_same_settings && latest.finished == self.finished && !latest.rewound
     }
 
-    pub(super) fn text(&self) -> Result<String> {
+    /// The stored form, which [`parse`](Self::parse) reads.
+    pub(super) fn to_text(&self) -> Result<String> {
         let json = serde_json::to_string_pretty(self).map_err(Error::permanent)?;
-        Ok(format!(
-            "{MAGIC} {MANIFEST_VERSION} {checksum}\n{json}",
-            checksum = checksum(json.as_bytes())
-        ))
-    }
-
-    /// Writes the checkpoint under a scratch name, and then publishes it with one rename. `attach`
-    /// adds what else belongs in its folder.
-    pub(super) fn write(
-        &self,
-        folder: &Path,
-        state: &[Bytes],
-        attach: impl FnOnce(&Path) -> Result,
-    ) -> Result {
-        let text = self.text()?;
-        let scratch = disk::scratch_name(folder);
-        let written = (|| {
-            fs::create_dir_all(&scratch).map_err(disk::failed("create", &scratch))?;
-            disk::write(&scratch.join(STATE), state.iter().map(|bytes| &bytes[..]))?;
-            disk::write(&scratch.join(MANIFEST), [text.as_bytes()])?;
-            attach(&scratch)?;
-            disk::sync(&scratch)?;
-            disk::rename(&scratch, folder)
-        })();
-        // On a full disk, the space is worth more than the fragment.
-        written.inspect_err(|_| drop(disk::remove_scratch(&scratch)))
-    }
-}
-
-/// A checkpoint that was read whole and matched its checksums.
-pub(crate) struct Checkpoint {
-    pub(super) manifest: Manifest,
-    /// Whether all sinks are known to have committed it.
-    pub(crate) committed: bool,
-    /// By operator and instance. In a cluster, those that a node does not need are empty.
-    pub(crate) parts: BTreeMap<String, Vec<Bytes>>,
-}
-
-/// The folder of a checkpoint's files. A savepoint has its own, and checkpoints share that of their
-/// state folder.
-pub(super) fn files_of(checkpoint: &Path) -> PathBuf {
-    let own = checkpoint.join(KEYED);
-    let root = checkpoint.ancestors().nth(2);
-    root.filter(|_| !own.is_dir())
-        .map_or(own, |root| root.join(KEYED))
-}
-
-impl Checkpoint {
-    pub(crate) fn read(folder: &Path) -> Result<Self> {
-        let manifest = Manifest::read(folder)?;
-        let state = Bytes::from(read(folder, STATE)?);
-        let files = files_of(folder);
-        let is_there = |file: &&FileMeta| {
-            files
-                .join(&file.name)
-                .metadata()
-                .is_ok_and(|found| found.len() == file.bytes)
-        };
-        if let Some(file) = manifest.files().find(|file| !is_there(file)) {
-            return Err(damaged(
-                folder,
-                format_args!(
-                    "{} is missing or cut short",
-                    files.join(&file.name).display()
-                ),
-            ));
-        }
-        let parts = manifest.operators.iter().map(|(id, operator)| {
-            Ok((
-                id.clone(),
-                operator
-                    .parts
-                    .iter()
-                    .map(|part| part.take(&state, 0, id, folder))
-                    .collect::<Result<_>>()?,
-            ))
-        });
-        Ok(Self {
-            parts: parts.collect::<Result<_>>()?,
-            manifest,
-            committed: folder.join(COMMITTED).exists(),
-        })
-    }
-
-    /// The manifest and the one file of state of a copy that refers to nothing else.
-    pub(super) fn flatten(mut self) -> (Manifest, Vec<Bytes>) {
-        let mut offset = 0;
-        for (saved, parts) in self
-            .manifest
-            .operators
-            .values_mut()
-            .zip(self.parts.values())
-        {
-            for (part, bytes) in saved.parts.iter_mut().zip(parts) {
-                *part = StatePart {
-                    files: std::mem::take(&mut part.files),
-                    ..StatePart::next(bytes, &mut offset)
-                };
-            }
-        }
-        (self.manifest, self.parts.into_values().flatten().collect())
+        let checksum = checksum(json.as_bytes());
+        Ok(format!("{MAGIC} {MANIFEST_VERSION} {checksum}\n{json}"))
     }
 }

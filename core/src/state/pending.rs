@@ -17,34 +17,49 @@ use crate::{
     plan::{Plan, PlannedOperator},
 };
 
-/// What one instance gives to a checkpoint.
+/// What one operator instance gives to a checkpoint.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct TaskSnapshot {
     pub(crate) content: StateContent,
+    /// The instance's files of keyed state.
     pub(crate) files: Vec<FileMeta>,
     /// For a journaled source: the first entry that the checkpoint does not cover.
     pub(crate) journal: Option<u64>,
+    /// Whether the instance's input has ended.
     pub(crate) ended: bool,
+    /// The instance has given results for the event time before this.
     pub(crate) closed_until: Option<i64>,
+    /// Whether the instance gave results because its input had ended.
     pub(crate) gave_final_results: bool,
+    /// For a sink: the files that it has written.
     pub(crate) outputs: Vec<OutputFingerprint>,
-    /// For a source: the dead letters that it has given again since the checkpoint before.
+    /// For a source: the dead letters that it has resent since the checkpoint before.
     pub(crate) resent: Vec<String>,
 }
 
+/// The encoded values of a [`TaskSnapshot`], or where they are.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum StateContent {
+    /// The values themselves. Nodes send this variant under its released name.
     #[serde(rename = "Held")]
     Inline(Bytes),
-    /// Its node has put it in the cluster's store.
+    /// The instance's worker has uploaded the values to the cluster's store.
     Stored(StatePart),
 }
 
 /// A checkpoint that is being put together.
 pub(crate) struct PendingCheckpoint {
+    /// The manifest, whose operators have no parts until [`seal`](Self::seal) adds them.
     manifest: Manifest,
-    parts: Vec<(String, StateContent, Vec<FileMeta>)>,
+    parts: Vec<PendingPart>,
     pre_commit_actions: Vec<PreCommitAction>,
+}
+
+/// The state of one instance, before it has a checksum and a place in the state file.
+struct PendingPart {
+    operator: String,
+    content: StateContent,
+    files: Vec<FileMeta>,
 }
 
 impl PendingCheckpoint {
@@ -80,7 +95,8 @@ impl PendingCheckpoint {
         &self.manifest.lineage
     }
 
-    /// Adds the next instance of an operator.
+    /// Adds the snapshot of an operator's next instance. Instances must be added in order, because
+    /// a part's position says which key groups it holds.
     pub(crate) fn add(
         &mut self,
         operator: &PlannedOperator,
@@ -91,6 +107,7 @@ impl PendingCheckpoint {
         if !spec.stateful {
             return;
         }
+
         let saved = self
             .manifest
             .operators
@@ -109,29 +126,37 @@ impl PendingCheckpoint {
         saved.ended &= snapshot.ended;
         saved.closed_until = saved.closed_until.max(snapshot.closed_until);
         saved.gave_final_results |= snapshot.gave_final_results;
+
+        // A source that has state again keeps its journal position there.
         if snapshot.journal.is_some() {
             self.manifest.lineage.journals.remove(&operator.id);
         }
         self.manifest.lineage.resent.extend(snapshot.resent);
-        self.parts
-            .push((operator.id.clone(), snapshot.content, snapshot.files));
+
+        self.parts.push(PendingPart {
+            operator: operator.id.clone(),
+            content: snapshot.content,
+            files: snapshot.files,
+        });
         self.pre_commit_actions.extend(pre_commit_actions);
     }
 
-    /// Lays out the file of state and checksums its parts, which is work for a thread that may
-    /// block.
+    /// Lays out the state file and checksums its parts, which is work for a thread that may block.
     pub(super) fn seal(mut self) -> SealedCheckpoint {
         let mut offset = 0;
         let mut state = Vec::new();
-        for (id, content, files) in self.parts {
-            let part = match content {
-                StateContent::Inline(bytes) => StatePart::next(state.push_mut(bytes), &mut offset),
+        for pending in self.parts {
+            let part = match pending.content {
+                StateContent::Inline(bytes) => {
+                    let part = StatePart::place(&bytes, &mut offset);
+                    state.push(bytes);
+                    part
+                }
                 StateContent::Stored(part) => part,
             };
-            self.manifest
-                .operators
-                .entry(id)
-                .and_modify(|saved| saved.parts.push(part.with_files(files)));
+            if let Some(saved) = self.manifest.operators.get_mut(&pending.operator) {
+                saved.parts.push(part.with_files(pending.files));
+            }
         }
         SealedCheckpoint {
             manifest: self.manifest,
@@ -144,7 +169,7 @@ impl PendingCheckpoint {
 /// A checkpoint that has all its parts and their checksums, and is ready to be written.
 pub(super) struct SealedCheckpoint {
     pub(super) manifest: Manifest,
-    /// The pieces of its file of state, in order.
+    /// The pieces of the state file, in order.
     pub(super) state: Vec<Bytes>,
     pub(super) pre_commit_actions: Vec<PreCommitAction>,
 }

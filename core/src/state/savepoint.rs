@@ -2,8 +2,8 @@
 //!
 //! # Invariants
 //!
-//! - A savepoint holds its own copy of the dead letters, because going back to an earlier one cuts
-//!   them back.
+//! - A savepoint holds its own copy of the dead letters, because going back to an earlier savepoint
+//!   truncates the pipeline's.
 //! - A restore that cannot work is refused before anything is changed.
 
 use std::{
@@ -13,36 +13,36 @@ use std::{
 };
 
 use super::{
-    files,
-    files::KEYED,
+    checkpoint::{Checkpoint, publish_by_rename},
+    files::{self, KEYED_FOLDER},
     fingerprint::OutputFingerprint,
-    manifest::{Checkpoint, Manifest},
+    manifest::Manifest,
 };
 use crate::{
     base::{Error, Result, disk, disk::failed},
     data::DeadLetter,
 };
 
-/// Writes a checkpoint of the state folder `root` as the savepoint `folder`.
-pub(crate) fn write(checkpoint: Checkpoint, root: &Path, folder: &Path) -> Result {
+/// Writes a checkpoint of the state folder `root` as the savepoint `folder`. It blocks.
+pub(super) fn write(checkpoint: Checkpoint, root: &Path, folder: &Path) -> Result {
     let (manifest, state) = checkpoint.flatten();
-    manifest.write(folder, &state, |scratch| {
-        files::link_or_copy(manifest.files(), &root.join(KEYED), &scratch.join(KEYED))?;
+    let add_files = |scratch: &Path| {
+        let keyed = root.join(KEYED_FOLDER);
+        files::link_or_copy(manifest.files(), &keyed, &scratch.join(KEYED_FOLDER))?;
+
         let letters = root.join(DeadLetter::FILE);
-        match dead_letters_in(&manifest, &letters)? {
-            Some(output) => copy(
-                &letters,
-                &scratch.join(DeadLetter::FILE),
-                output.fingerprint.length,
-            ),
-            None => Ok(()),
+        if let Some(output) = dead_letter_output(&manifest, &letters)? {
+            let length = output.fingerprint.length;
+            copy_prefix(&letters, &scratch.join(DeadLetter::FILE), length)?;
         }
-    })
+        Ok(())
+    };
+    publish_by_rename(folder, &manifest, &state, add_files)
 }
 
-/// The output that is this file of dead letters, if the checkpoint has it as it is. The state
-/// folder may have been moved.
-fn dead_letters_in<'a>(
+/// The manifest's record of the dead-letter file `letters`, if the file still begins with what the
+/// checkpoint covers. Full paths are not compared, because the state folder may have been moved.
+fn dead_letter_output<'a>(
     manifest: &'a Manifest,
     letters: &Path,
 ) -> Result<Option<&'a OutputFingerprint>> {
@@ -57,12 +57,12 @@ fn dead_letters_in<'a>(
     Ok(None)
 }
 
-fn copy(from: &Path, to: &Path, length: u64) -> Result {
+/// Copies at most the first `length` bytes of a file, and syncs the copy.
+fn copy_prefix(from: &Path, to: &Path, length: u64) -> Result {
     let original = File::open(from).map_err(failed("open", from))?;
     let mut copy = File::create(to).map_err(failed("create", to))?;
-    io::copy(&mut original.take(length), &mut copy)
-        .and_then(|_| copy.sync_all())
-        .map_err(failed("write", to))
+    io::copy(&mut original.take(length), &mut copy).map_err(failed("write", to))?;
+    copy.sync_all().map_err(failed("write", to))
 }
 
 /// Puts a savepoint's dead letters in place of those of the state folder `root`.
@@ -73,50 +73,53 @@ pub(super) fn restore_dead_letters(folder: &Path, root: &Path) -> Result {
     }
     let letters = root.join(DeadLetter::FILE);
     let scratch = disk::scratch_name(&letters);
-    copy(&saved, &scratch, u64::MAX)?;
+    copy_prefix(&saved, &scratch, u64::MAX)?;
     disk::rename(&scratch, &letters)
 }
 
 /// Fails if an output file no longer begins with what the savepoint has committed to it. It blocks.
 ///
-/// `latest` knows where the files are now. One that is not there may have been moved since, and is
-/// left for its sink to check. `letters` is the savepoint's own copy of the dead letters.
+/// `latest` is the manifest that knows where the files are now. A file that is missing may have
+/// been moved since, and is left for its sink to check. `letters` is the savepoint's own copy of
+/// the dead letters, which will replace the pipeline's.
 pub(super) fn check_outputs(
     name: &str,
     savepoint: &Manifest,
     latest: Option<&Manifest>,
     letters: Option<&Path>,
 ) -> Result {
-    let brought_back = letters
-        .map(|letters| dead_letters_in(savepoint, letters))
-        .transpose()?
-        .flatten();
+    let restored_letters = match letters {
+        Some(letters) => dead_letter_output(savepoint, letters)?,
+        None => None,
+    };
+
     for (id, saved) in &savepoint.operators {
-        let current = latest
-            .and_then(|latest| latest.operators.get(id))
-            .map_or(&[][..], |saved| &saved.outputs);
-        for (index, output) in saved
-            .outputs
-            .iter()
-            .enumerate()
-            .filter(|(_, output)| Some(*output) != brought_back)
-        {
-            let path = &current.get(index).unwrap_or(output).path;
-            let Ok(file) = File::open(path) else { continue };
+        let current = latest.and_then(|latest| latest.operators.get(id));
+        for (index, output) in saved.outputs.iter().enumerate() {
+            if Some(output) == restored_letters {
+                continue;
+            }
+            let current_output = current.and_then(|current| current.outputs.get(index));
+            let path = &current_output.unwrap_or(output).path;
+            let Ok(file) = File::open(path) else {
+                continue;
+            };
             if !output.fingerprint.matches(&file, path)? {
-                return Err(Error::usage(format!(
-                    "cannot go back to savepoint `{name}`: {path} no longer begins with the \
-                     {length} bytes that sink `{id}` had committed by then, as after going back \
-                     to an earlier savepoint. Nothing was changed. Put a copy of the file from \
-                     then in its place, or move the file away, go back, and give up the state of \
-                     `{id}` at the next start",
-                    path = path.display(),
-                    length = output.fingerprint.length
-                )));
+                return Err(output_changed(name, id, path, output.fingerprint.length));
             }
         }
     }
     Ok(())
+}
+
+fn output_changed(savepoint: &str, sink: &str, path: &Path, length: u64) -> Error {
+    Error::usage(format!(
+        "cannot go back to savepoint `{savepoint}`: {path} no longer begins with the {length} \
+         bytes that sink `{sink}` had committed by then, as after going back to an earlier \
+         savepoint. Nothing was changed. Put a copy of the file from then in its place, or move \
+         the file away, go back, and give up the state of `{sink}` at the next start",
+        path = path.display()
+    ))
 }
 
 pub(super) fn savepoint_exists(name: &str) -> Error {

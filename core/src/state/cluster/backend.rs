@@ -19,8 +19,8 @@ use crate::{
 
 /// Keeps state in a cluster's store. Each deployment has one on the leader and one on each worker.
 ///
-/// The leader's recovers, publishes and cleans up. A worker's gives its actors their journals and
-/// their folder of keyed state.
+/// The leader's backend recovers, publishes and cleans up. A worker's backend gives its actors
+/// their journals and their folder of keyed state.
 pub(crate) struct ClusterStateBackend {
     store: Arc<CheckpointStore>,
 }
@@ -50,7 +50,7 @@ impl StateBackend for ClusterStateBackend {
     }
 
     async fn journal(&self, source: &str, from: Option<u64>) -> Result<Arc<dyn Journal>> {
-        Ok(Arc::new(self.store.journal(source, from).await?))
+        Ok(Arc::new(self.store.open_journal(source, from).await?))
     }
 
     async fn journal_to_replay(
@@ -58,11 +58,9 @@ impl StateBackend for ClusterStateBackend {
         origin: &Path,
         source: &str,
     ) -> Result<Option<Arc<dyn Journal>>> {
-        let other = self
-            .store
-            .of_other_pipeline(&origin.to_string_lossy())
-            .await?;
-        let journal = other.journal(source, None).await?;
+        let pipeline = origin.to_string_lossy();
+        let other = self.store.of_other_pipeline(&pipeline).await?;
+        let journal = other.open_journal(source, None).await?;
         // An object store has no empty folders, so a journal exists only by its entries.
         if journal.extent().is_empty() {
             return Ok(None);

@@ -1,7 +1,7 @@
 //! Dead letters in an object store: JSON lines, in an object for each checkpoint that had any.
 //!
-//! An object is named by where it begins among the bytes of all, and a letter is known by where it
-//! begins.
+//! The objects are pieces of one long file. Each is named by the offset at which it begins in that
+//! file, and a letter's id is the offset of its line.
 
 use std::collections::BTreeSet;
 
@@ -12,11 +12,31 @@ use crate::{base::Result, data::DeadLetter};
 
 const FOLDER: &str = "dead-letters/";
 
-/// One look reads no further object once it has so many letters, or has read so many objects.
-const ENOUGH: (usize, usize) = (500, 32);
+/// A page of dead letters takes no further object once it has this many letters, or has read this
+/// many objects.
+const PAGE_LETTERS: usize = 500;
+const PAGE_OBJECTS: usize = 32;
 
+/// The offset at which the object with this name begins.
 fn start_of(name: &str) -> Option<u64> {
     name.strip_suffix(".jsonl")?.parse().ok()
+}
+
+/// The letters whose ids are below `end`, in the lines of an object that begins at `start`. A line
+/// that cannot be parsed is skipped.
+fn parse_letters(lines: &[u8], start: u64, end: u64) -> Vec<(u64, DeadLetter)> {
+    let mut letters = Vec::new();
+    let mut offset = start;
+    for line in lines.split_inclusive(|byte| *byte == b'\n') {
+        if offset >= end {
+            break;
+        }
+        if let Ok(letter) = serde_json::from_slice(line) {
+            letters.push((offset, letter));
+        }
+        offset += line.len() as u64;
+    }
+    letters
 }
 
 impl CheckpointStore {
@@ -32,33 +52,29 @@ impl CheckpointStore {
     /// them.
     pub(crate) async fn delete_letters_from(&self, start: u64) -> Result {
         let names = self.list(FOLDER).await?;
-        self.confirm().await?;
+        self.confirm_epoch().await?;
         let later = names
             .into_iter()
             .filter(|name| start_of(name) >= Some(start));
         self.delete(FOLDER, later).await
     }
 
-    /// Makes the dead letters below the stem `to` those below `from`. The stem of the pipeline's
-    /// own is empty.
+    /// Makes the dead letters below the prefix `to` the same as those below `from`. The prefix of
+    /// the pipeline's own dead letters is empty.
     pub(super) async fn copy_letters(&self, from: &str, to: &str) -> Result {
-        let [from, to] = [from, to].map(|prefix| format!("{prefix}{FOLDER}"));
+        let from = format!("{from}{FOLDER}");
+        let to = format!("{to}{FOLDER}");
         let names = self.list(&from).await?;
-        let surplus = self
-            .list(&to)
-            .await?
-            .into_iter()
-            .filter(|name| names.binary_search(name).is_err());
+
+        let mut surplus = self.list(&to).await?;
+        surplus.retain(|name| names.binary_search(name).is_err());
         self.delete(&to, surplus).await?;
+
         for name in &names {
-            if let Some(lines) = self
-                .objects()
-                .get(&self.path(format_args!("{from}{name}")), None)
-                .await?
-            {
-                self.objects()
-                    .put(&self.path(format_args!("{to}{name}")), vec![lines])
-                    .await?;
+            let original = self.path(format_args!("{from}{name}"));
+            let copy = self.path(format_args!("{to}{name}"));
+            if let Some(lines) = self.objects().get(&original, None).await? {
+                self.objects().put(&copy, vec![lines]).await?;
             }
         }
         Ok(())
@@ -66,60 +82,45 @@ impl CheckpointStore {
 
     /// The dead letters that were sent in again, as of the latest checkpoint.
     pub async fn resent_letters(&self) -> Result<BTreeSet<String>> {
-        Ok(self
-            .latest_manifest()
-            .await?
-            .map(|manifest| manifest.lineage.resent)
-            .unwrap_or_default())
+        match self.read_latest_manifest().await? {
+            Some(manifest) => Ok(manifest.lineage.resent),
+            None => Ok(BTreeSet::new()),
+        }
     }
 
-    /// Some of the dead letters that begin before `end`, oldest first and with their ids, and where
-    /// the first begins.
+    /// A page of the latest dead letters whose ids are below `end`, oldest first and with their
+    /// ids. It also returns the offset at which the page begins, which is the `end` of the page
+    /// before.
     pub async fn letters_before(&self, end: u64) -> Result<(Vec<(u64, DeadLetter)>, u64)> {
         let names = self.list(FOLDER).await?;
         let mut letters = Vec::new();
-        let mut first = 0;
-        let earlier = names
-            .iter()
-            .rev()
-            .filter_map(|name| Some((start_of(name).filter(|start| *start < end)?, name)));
-        for (start, name) in earlier.take(ENOUGH.1) {
-            let lines = self
-                .objects()
-                .get(&self.path(format_args!("{FOLDER}{name}")), None)
-                .await?
-                .unwrap_or_default();
-            let placed = lines
-                .split_inclusive(|byte| *byte == b'\n')
-                .scan(start, |at, line| {
-                    Some((std::mem::replace(at, *at + line.len() as u64), line))
-                });
-            let read = placed
-                .take_while(|(id, _)| *id < end)
-                .filter_map(|(id, line)| Some((id, serde_json::from_slice(line).ok()?)));
-            first = start;
-            _ = letters.splice(..0, read);
-            if letters.len() >= ENOUGH.0 {
+        let mut page_start = 0;
+        let mut objects_read = 0;
+        for name in names.iter().rev() {
+            let Some(start) = start_of(name).filter(|start| *start < end) else {
+                continue;
+            };
+            let path = self.path(format_args!("{FOLDER}{name}"));
+            let lines = self.objects().get(&path, None).await?.unwrap_or_default();
+            letters.splice(..0, parse_letters(&lines, start, end));
+            page_start = start;
+
+            objects_read += 1;
+            if letters.len() >= PAGE_LETTERS || objects_read == PAGE_OBJECTS {
                 break;
             }
         }
-        Ok((letters, first))
+        Ok((letters, page_start))
     }
 
     /// A small text that the pipeline's server keeps beside its state. It is empty until it is
     /// written.
     pub async fn note(&self, name: &str) -> Result<String> {
-        Ok(String::from_utf8_lossy(
-            &self
-                .objects()
-                .get(&self.path(name), None)
-                .await?
-                .unwrap_or_default(),
-        )
-        .into_owned())
+        let bytes = self.objects().get(&self.path(name), None).await?;
+        Ok(String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned())
     }
 
-    /// Replaces such a text.
+    /// Replaces the text of a [`note`](Self::note).
     pub async fn write_note(&self, name: &str, text: String) -> Result {
         self.objects()
             .put(&self.path(name), vec![text.into()])

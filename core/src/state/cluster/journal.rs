@@ -3,10 +3,10 @@
 //! # Invariants
 //!
 //! - An entry is created only if it does not exist, so two epochs cannot both write one.
-//! - An entry counts as written only if its epoch is confirmed afterwards. So each later epoch
-//!   finds it.
-//! - The head says where a journal begins before anything is deleted, and its last segment is never
-//!   deleted.
+//! - An entry counts as written only if its epoch is confirmed afterwards, so each later epoch
+//!   finds it. This is the write-then-check that `fence` explains.
+//! - The checkpoint pointer says where a journal begins before anything is deleted.
+//! - A journal's last segment is never deleted.
 
 use std::{
     ops::Range,
@@ -19,8 +19,9 @@ use std::{
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use tokio::time::Instant;
 
-use super::CheckpointStore;
+use super::{CheckpointStore, pointer::read_pointer};
 use crate::{
     base::{Error, Result, Timestamp, unblock},
     state::{
@@ -29,74 +30,93 @@ use crate::{
     },
 };
 
-/// The first entry of a segment has all remembered ids, and opening a journal reads its last
-/// segment.
-const SEGMENT: u64 = 64;
+/// The number of entries in a segment. A segment's first entry repeats all the ids that the source
+/// remembers, and opening a journal reads its last segment.
+const SEGMENT_ENTRIES: u64 = 64;
 
-/// One cleaning deletes at most so many entries of a journal, because checkpoints wait for it. The
-/// next follows at once.
-const MAX_TRIMMED: u64 = 64 * SEGMENT;
+/// One clean-up deletes at most this many entries of a journal, because checkpoints wait for it.
+/// The next clean-up is then due at once.
+const MAX_TRIMMED_ENTRIES: u64 = 64 * SEGMENT_ENTRIES;
 
-/// An object store charges for each request.
+/// An object store charges for each request, so records gather for longer than in a folder.
 const JOURNAL_LINGER: Duration = Duration::from_millis(50);
 
 pub(super) struct ObjectJournal {
     store: Arc<CheckpointStore>,
     source: String,
+    /// The number of the oldest entry when the journal was opened.
     start: u64,
+    /// The number that the next entry will get.
     end: AtomicU64,
 }
 
-fn name(source: &str, entry: u64) -> String {
+fn entry_name(source: &str, entry: u64) -> String {
     format!("journals/{source}/{entry:020}")
 }
 
-fn segment_before(end: u64) -> u64 {
-    end.saturating_sub(1) / SEGMENT * SEGMENT
+/// The first entry of the segment that holds the entry just before `end`.
+fn start_of_segment_before(end: u64) -> u64 {
+    end.saturating_sub(1) / SEGMENT_ENTRIES * SEGMENT_ENTRIES
 }
 
 impl CheckpointStore {
-    /// Finds the end by asking for ever further entries, since a journal that is kept for days is
-    /// too long to list.
-    pub(super) async fn journal(
+    /// Opens the journal of a source, which is known to reach at least to the entry `from`.
+    pub(super) async fn open_journal(
         self: &Arc<Self>,
         source: &str,
         from: Option<u64>,
     ) -> Result<ObjectJournal> {
-        let start = self.pointer().journals.get(source).copied().unwrap_or(0);
-        let exists = async |entry| {
-            Ok::<_, Error>(
-                self.objects()
-                    .written(&self.path(name(source, entry)))
-                    .await?
-                    .is_some(),
-            )
-        };
-        let mut end = from.unwrap_or(0).max(start);
+        let start = self.journal_start(source);
+        let end = self
+            .find_journal_end(source, from.unwrap_or(0).max(start))
+            .await?;
+        Ok(ObjectJournal {
+            store: self.clone(),
+            source: source.to_owned(),
+            start,
+            end: AtomicU64::new(end),
+        })
+    }
+
+    fn journal_start(&self, source: &str) -> u64 {
+        self.pointer().journals.get(source).copied().unwrap_or(0)
+    }
+
+    /// Finds the first entry from `from` on that does not exist. A journal that is kept for days is
+    /// too long to list, so this probes in doubling steps, and then bisects the last step.
+    async fn find_journal_end(&self, source: &str, from: u64) -> Result<u64> {
+        let mut end = from;
         let mut step = 1;
-        while exists(end + step - 1).await? {
+        while self
+            .entry_written_at(source, end + step - 1)
+            .await?
+            .is_some()
+        {
             end += step;
             step *= 2;
         }
         while step > 1 {
             step /= 2;
-            end += if exists(end + step - 1).await? {
-                step
-            } else {
-                0
-            };
+            if self
+                .entry_written_at(source, end + step - 1)
+                .await?
+                .is_some()
+            {
+                end += step;
+            }
         }
-        Ok(ObjectJournal {
-            store: self.clone(),
-            source: source.to_owned(),
-            start,
-            end: end.into(),
-        })
+        Ok(end)
     }
 
-    /// That of another pipeline of the cluster, to read its journals.
+    /// When an entry was written, or `None` if it does not exist.
+    async fn entry_written_at(&self, source: &str, entry: u64) -> Result<Option<Timestamp>> {
+        let path = self.path(entry_name(source, entry));
+        self.objects().written(&path).await
+    }
+
+    /// The store of another pipeline of the cluster, to read its journals.
     pub(super) async fn of_other_pipeline(&self, pipeline: &str) -> Result<Arc<Self>> {
-        let pointer = Self::of(&self.storage, pipeline).read_pointer().await?.0;
+        let pointer = read_pointer(&self.storage, pipeline).await?;
         Ok(Self::join(
             &self.storage,
             pipeline,
@@ -104,47 +124,67 @@ impl CheckpointStore {
         ))
     }
 
-    /// Deletes the segments that no checkpoint or savepoint needs, and that were left more than
-    /// `retention` ago.
+    /// Deletes the segments that no checkpoint or savepoint needs, and that were last written more
+    /// than `retention` ago.
     pub(super) async fn trim_journals(&self, latest: &Manifest, retention: Duration) -> Result {
-        for (source, covered) in latest.journal_positions() {
-            let start = self.pointer().journals.get(source).copied().unwrap_or(0);
-            if segment_before(covered) <= start {
-                continue;
-            }
-            let savepoints = self
-                .savepoint_manifests()
-                .await?
-                .into_iter()
-                .filter_map(|(_, manifest)| manifest.ok());
-            let needed = savepoints
-                .filter_map(|manifest| manifest.journal_position(source))
-                .fold(covered, u64::min);
-            let mut end = start;
-            while end < segment_before(needed).min(start + MAX_TRIMMED) {
-                let next = self.path(name(source, end + SEGMENT));
-                if !retention.is_zero()
-                    && self
-                        .objects()
-                        .written(&next)
-                        .await?
-                        .is_some_and(|at| at + retention > Timestamp::now())
-                {
-                    break;
-                }
-                end += SEGMENT;
-            }
-            if end == start + MAX_TRIMMED {
-                self.cached.lock().clean_at = Some(tokio::time::Instant::now());
-            }
-            if end > start {
-                self.update_pointer(|pointer| _ = pointer.journals.insert(source.clone(), end))
-                    .await?;
-                self.delete("", (start..end).map(|entry| name(source, entry)))
-                    .await?;
-            }
+        for (source, position) in latest.journal_positions() {
+            self.trim_journal(source, position, retention).await?;
         }
         Ok(())
+    }
+
+    /// `position` is the first entry that the latest checkpoint does not cover.
+    async fn trim_journal(&self, source: &str, position: u64, retention: Duration) -> Result {
+        let start = self.journal_start(source);
+        if start_of_segment_before(position) <= start {
+            return Ok(());
+        }
+
+        let first_needed = self.first_needed_entry(source, position).await?;
+        let limit = start_of_segment_before(first_needed).min(start + MAX_TRIMMED_ENTRIES);
+        let mut new_start = start;
+        while new_start < limit && !self.is_retained(source, new_start, retention).await? {
+            new_start += SEGMENT_ENTRIES;
+        }
+        if new_start == start {
+            return Ok(());
+        }
+        if new_start == start + MAX_TRIMMED_ENTRIES {
+            self.cached.lock().leader.clean_up_at = Some(Instant::now());
+        }
+
+        // The pointer changes first, so that no later deployment looks for a deleted entry.
+        self.swap_pointer(|pointer| {
+            pointer.journals.insert(source.to_owned(), new_start);
+        })
+        .await?;
+        let trimmed = (start..new_start).map(|entry| entry_name(source, entry));
+        self.delete("", trimmed).await
+    }
+
+    /// The lowest of `position` and the journal positions of all readable savepoints.
+    async fn first_needed_entry(&self, source: &str, position: u64) -> Result<u64> {
+        let mut first_needed = position;
+        for (_, manifest) in self.savepoint_manifests().await? {
+            if let Ok(manifest) = manifest
+                && let Some(position) = manifest.journal_position(source)
+            {
+                first_needed = first_needed.min(position);
+            }
+        }
+        Ok(first_needed)
+    }
+
+    /// Whether the segment that begins at `first` ended less than `retention` ago, going by the
+    /// first entry of the next segment.
+    async fn is_retained(&self, source: &str, first: u64, retention: Duration) -> Result<bool> {
+        if retention.is_zero() {
+            return Ok(false);
+        }
+        let ended = self
+            .entry_written_at(source, first + SEGMENT_ENTRIES)
+            .await?;
+        Ok(ended.is_some_and(|ended| ended + retention > Timestamp::now()))
     }
 }
 
@@ -156,7 +196,7 @@ impl Journal for ObjectJournal {
 
     fn last_segment(&self) -> Range<u64> {
         let Range { start, end } = self.extent();
-        segment_before(end).max(start)..end
+        start_of_segment_before(end).max(start)..end
     }
 
     fn linger(&self) -> Duration {
@@ -164,10 +204,10 @@ impl Journal for ObjectJournal {
     }
 
     async fn read_raw(&self, entry: u64, consume: EntryConsumer) -> Result {
-        let name = self.store.path(name(&self.source, entry));
-        let Some(bytes) = self.store.objects().get(&name, None).await? else {
+        let path = self.store.path(entry_name(&self.source, entry));
+        let Some(bytes) = self.store.objects().get(&path, None).await? else {
             return Err(Error::permanent(format!(
-                "the store has lost {name}; restore it from a backup"
+                "the store has lost {path}; restore it from a backup"
             )));
         };
         unblock(move || consume(&bytes)).await
@@ -175,21 +215,22 @@ impl Journal for ObjectJournal {
 
     async fn append_raw(&self, produce: EntryProducer) -> Result<AppendedEntry> {
         let Range { start, end } = self.extent();
-        let begins_segment = end.is_multiple_of(SEGMENT);
+        let begins_segment = end.is_multiple_of(SEGMENT_ENTRIES);
         let entry = Bytes::from(unblock(move || produce(begins_segment)).await?);
         let bytes = entry.len() as u64;
 
+        // Write, and then check. The source acknowledges the records only if this returns `Ok`.
         self.store.check_not_ended()?;
-        let name = self.store.path(name(&self.source, end));
-        if !self.store.objects().create(&name, entry).await? {
+        let path = self.store.path(entry_name(&self.source, end));
+        if !self.store.objects().create(&path, entry).await? {
             return Err(Error::interrupted(
                 "an earlier deployment has written to the journal since it was opened",
             ));
         }
-        self.store.confirm().await?;
+        self.store.confirm_epoch().await?;
 
         self.end.store(end + 1, Relaxed);
-        let segments = (end + 1 - start).div_ceil(SEGMENT) as usize;
+        let segments = (end + 1 - start).div_ceil(SEGMENT_ENTRIES) as usize;
         Ok(AppendedEntry { bytes, segments })
     }
 }

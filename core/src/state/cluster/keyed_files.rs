@@ -1,9 +1,12 @@
-//! Files of keyed state in an object store, under `keyed/`. A node works on copies, and puts each
-//! new file there once.
+//! Files of keyed state in an object store, under `keyed/`.
+//!
+//! A worker's actors use copies on the node's disk. The worker uploads each new file once, for the
+//! first checkpoint that lists it.
 
 use std::{
     collections::{BTreeMap, HashSet},
-    path::Path,
+    fs,
+    path::{Path, PathBuf},
     sync::{Arc, Weak},
     time::Duration,
 };
@@ -23,42 +26,56 @@ use crate::{
 
 const FOLDER: &str = "keyed/";
 
-/// Copies outlast their deployment by this long, so that after a failover only the keys that moved
-/// are fetched.
+/// A node's copies outlast their deployment by this long, so that after a failover only the keys
+/// that moved are fetched.
 const CACHE_RETENTION: Duration = Duration::from_secs(120);
 
-/// By the address of a node's store, and pipeline.
-static DIRECTORIES: Mutex<BTreeMap<(usize, String), Weak<StateDirectory>>> =
+/// The number of files that a worker fetches at once.
+const CONCURRENT_FETCHES: usize = 2;
+
+/// The folders of copies in this process, which successive deployments of a pipeline share.
+static DIRECTORIES: Mutex<BTreeMap<DirectoryKey, Weak<StateDirectory>>> =
     Mutex::new(BTreeMap::new());
 
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct DirectoryKey {
+    /// The address in memory of the node's object store, which tells the nodes of one process
+    /// apart.
+    node: usize,
+    pipeline: String,
+}
+
 impl CheckpointStore {
+    /// The folder of this node's copies.
     pub(crate) fn directory(&self) -> Arc<StateDirectory> {
-        let find = || {
-            let mut directories = DIRECTORIES.lock();
-            let own = (
-                Arc::as_ptr(&self.storage.objects).addr(),
-                self.pipeline.clone(),
-            );
-            directories.retain(|_, directory| directory.strong_count() > 0);
-            directories
-                .get(&own)
-                .and_then(Weak::upgrade)
-                .unwrap_or_else(|| {
-                    let directory = StateDirectory::cache();
-                    directories.insert(own, Arc::downgrade(&directory));
-                    directory
-                })
-        };
-        self.directory.get_or_init(find).clone()
+        self.directory
+            .get_or_init(|| self.shared_directory())
+            .clone()
     }
 
+    /// The folder that an earlier deployment has left on this node, or else a new one.
+    fn shared_directory(&self) -> Arc<StateDirectory> {
+        let key = DirectoryKey {
+            node: Arc::as_ptr(&self.storage.objects).addr(),
+            pipeline: self.pipeline.clone(),
+        };
+        let mut directories = DIRECTORIES.lock();
+        directories.retain(|_, directory| directory.strong_count() > 0);
+        if let Some(directory) = directories.get(&key).and_then(Weak::upgrade) {
+            return directory;
+        }
+
+        let directory = StateDirectory::cache();
+        directories.insert(key, Arc::downgrade(&directory));
+        directory
+    }
+
+    /// Keeps this node's copies for [`CACHE_RETENTION`] from now.
     pub(super) fn retain_cached_files(&self) {
-        if let Some(directory) = self
-            .directory
-            .get()
-            .filter(|directory| directory.is_used())
-            .cloned()
+        if let Some(directory) = self.directory.get()
+            && directory.is_used()
         {
+            let directory = directory.clone();
             tokio::spawn(async move {
                 tokio::time::sleep(CACHE_RETENTION).await;
                 unblock(|| drop(directory)).await;
@@ -66,43 +83,42 @@ impl CheckpointStore {
         }
     }
 
-    /// `prefix` is empty for the files of checkpoints.
-    async fn get_file(&self, prefix: &str, FileMeta { name, bytes }: &FileMeta) -> Result<Bytes> {
-        let name = self.path(format_args!("{prefix}{FOLDER}{name}"));
-        let found = self
-            .objects()
-            .get(&name, Some(0..*bytes as usize))
-            .await?
-            .filter(|found| found.len() as u64 == *bytes);
-        found.ok_or_else(|| {
-            damaged(
-                Path::new(&name),
+    /// The full name of a file's object. `prefix` is a savepoint's, or empty for the files of
+    /// checkpoints.
+    fn file_path(&self, prefix: &str, file: &FileMeta) -> String {
+        self.path(format_args!("{prefix}{FOLDER}{name}", name = file.name))
+    }
+
+    async fn get_file(&self, prefix: &str, file: &FileMeta) -> Result<Bytes> {
+        let path = self.file_path(prefix, file);
+        let whole = 0..file.bytes as usize;
+        match self.objects().get(&path, Some(whole)).await? {
+            Some(bytes) if bytes.len() as u64 == file.bytes => Ok(bytes),
+            _ => Err(damaged(
+                Path::new(&path),
                 "it is missing or cut short; go back to a savepoint",
-            )
-        })
+            )),
+        }
     }
 
     async fn put_file(&self, prefix: &str, file: &FileMeta, bytes: Bytes) -> Result {
-        self.objects()
-            .put(
-                &self.path(format_args!("{prefix}{FOLDER}{}", file.name)),
-                vec![bytes],
-            )
-            .await
+        let path = self.file_path(prefix, file);
+        self.objects().put(&path, vec![bytes]).await
     }
 
+    /// Copies the files that a manifest lists from one prefix to another.
     pub(super) async fn copy_files(&self, manifest: &Manifest, from: &str, to: &str) -> Result {
         let mut copied = HashSet::new();
         for file in manifest.files() {
             if copied.insert(&file.name) {
-                self.put_file(to, file, self.get_file(from, file).await?)
-                    .await?;
+                let bytes = self.get_file(from, file).await?;
+                self.put_file(to, file, bytes).await?;
             }
         }
         Ok(())
     }
 
-    /// Fetches those that this node has no copy of.
+    /// For a worker: makes sure that this node has a copy of each file.
     pub(super) async fn fetch_files(&self, mut files: Vec<FileMeta>) -> Result {
         files.sort_by(|a, b| a.name.cmp(&b.name));
         files.dedup();
@@ -111,62 +127,73 @@ impl CheckpointStore {
             .iter()
             .map(|file| directory.file_ref(&file.name))
             .collect();
-        let fetch = async |(file, path): (&FileMeta, std::path::PathBuf)| {
-            let directory = directory.clone();
-            let probe = path.clone();
-            let length = file.bytes;
-            if unblock(move || {
-                directory
-                    .make()
-                    .map(|()| probe.metadata().is_ok_and(|copy| copy.len() == length))
-            })
-            .await?
-            {
-                return Ok(());
-            }
-            let bytes = self.get_file("", file).await?;
-            unblock(move || std::fs::write(&path, bytes).map_err(disk::failed("write", &path)))
-                .await
-        };
-        let wanted = stream::iter(
-            files
-                .iter()
-                .zip(file_refs.iter().map(|file_ref| file_ref.path())),
-        );
-        wanted.map(fetch).buffered(2).try_collect::<()>().await?;
-        let cached = &mut *self.cached.lock();
-        cached.stored = files.into_iter().map(|file| file.name).collect();
-        cached.file_refs = file_refs;
+
+        stream::iter(&files)
+            .map(|file| self.fetch_file(file, &directory))
+            .buffered(CONCURRENT_FETCHES)
+            .try_collect::<()>()
+            .await?;
+
+        let worker = &mut self.cached.lock().worker;
+        worker.stored_files = files.into_iter().map(|file| file.name).collect();
+        worker.fetched_files = file_refs;
         Ok(())
     }
 
-    /// For a share: puts those of a checkpoint's files in the store that are not there, and removes
-    /// the copies of others.
+    /// Downloads a file, unless the folder has a whole copy of it.
+    async fn fetch_file(&self, file: &FileMeta, directory: &Arc<StateDirectory>) -> Result {
+        let path = directory.folder.join(&file.name);
+        if has_copy(directory.clone(), path.clone(), file.bytes).await? {
+            return Ok(());
+        }
+        let bytes = self.get_file("", file).await?;
+        unblock(move || fs::write(&path, bytes).map_err(disk::failed("write", &path))).await
+    }
+
+    /// For a worker: uploads those of a checkpoint's files that the object store lacks, and removes
+    /// the local copies that are no longer needed.
     pub(crate) async fn upload_files(&self, files: Vec<FileMeta>) -> Result {
         let directory = self.directory();
         if !directory.is_used() {
             return Ok(());
         }
-        let mut stored = std::mem::take(&mut self.cached.lock().stored);
-        for file in files.iter().filter(|file| stored.insert(file.name.clone())) {
-            let path = directory.folder.join(&file.name);
-            let bytes =
-                unblock(move || std::fs::read(&path).map_err(disk::failed("read", &path))).await?;
-            self.put_file("", file, bytes.into()).await?;
+
+        let mut stored = std::mem::take(&mut self.cached.lock().worker.stored_files);
+        for file in &files {
+            if stored.insert(file.name.clone()) {
+                let path = directory.folder.join(&file.name);
+                let read = move || fs::read(&path).map_err(disk::failed("read", &path));
+                let bytes = unblock(read).await?;
+                self.put_file("", file, bytes.into()).await?;
+            }
         }
-        self.cached.lock().stored = files.iter().map(|file| file.name.clone()).collect();
-        self.cached.lock().file_refs.clear();
+
+        // The leader deletes the files that this checkpoint does not list, so those are forgotten.
+        let listed = files.iter().map(|file| file.name.clone()).collect();
+        self.cached.lock().worker.stored_files = listed;
+        self.cached.lock().worker.fetched_files.clear();
         unblock(move || directory.remove_unused(files.iter())).await
     }
 
-    /// For the leader. A later epoch may have begun, and its files are not this one's to judge.
+    /// For the leader: deletes the files that the latest checkpoint does not list.
     pub(super) async fn delete_files_not_in(&self, latest: &Manifest) -> Result {
         let listed: HashSet<_> = latest.files().map(|file| &file.name).collect();
-        let epoch = self.pointer().epoch;
+        let own_epoch = self.epoch();
+        // A later epoch may have begun, and this one must not delete its files.
         let is_old = |name: &String| {
-            epoch_of(name).is_some_and(|own| own <= epoch) && !listed.contains(name)
+            epoch_of(name).is_some_and(|epoch| epoch <= own_epoch) && !listed.contains(name)
         };
-        self.delete(FOLDER, self.list(FOLDER).await?.into_iter().filter(is_old))
-            .await
+
+        let names = self.list(FOLDER).await?;
+        self.delete(FOLDER, names.into_iter().filter(is_old)).await
     }
+}
+
+/// Whether the file at `path` has this length. The folder is created if it is missing.
+async fn has_copy(directory: Arc<StateDirectory>, path: PathBuf, length: u64) -> Result<bool> {
+    unblock(move || {
+        directory.ensure_created()?;
+        Ok(path.metadata().is_ok_and(|copy| copy.len() == length))
+    })
+    .await
 }

@@ -1,10 +1,16 @@
 //! Savepoints in an object store. Each is a folder of the same form as in a state folder, and can
 //! be copied to or from one.
+//!
+//! # Invariants
+//!
+//! - A savepoint exists exactly while its manifest does. So the manifest is written last and
+//!   deleted first.
 
-use super::{CheckpointStore, checkpoints::prefix};
+use super::CheckpointStore;
 use crate::{
     base::{Error, ErrorKind, Result, check_name, unblock},
     state::{
+        checkpoint::Checkpoint,
         checkpoint_info::CheckpointInfo,
         manifest::Manifest,
         savepoint::{check_outputs, savepoint_exists},
@@ -13,20 +19,24 @@ use crate::{
 
 const FOLDER: &str = "savepoints/";
 
-fn prefix_of(name: &str) -> Result<String> {
-    check_name("a savepoint's name", name).map(|()| format!("{FOLDER}{name}/"))
+/// What the names of a savepoint's objects begin with. It fails for a name that is not allowed.
+fn savepoint_prefix(name: &str) -> Result<String> {
+    check_name("a savepoint's name", name)?;
+    Ok(format!("{FOLDER}{name}/"))
 }
 
 impl CheckpointStore {
+    /// The name of each savepoint, with its manifest or with what is wrong with that.
+    ///
+    /// An interruption fails the whole call. Taking it for damage would let a clean-up delete the
+    /// journal entries that the savepoint needs.
     pub(super) async fn savepoint_manifests(&self) -> Result<Vec<(String, Result<Manifest>)>> {
         let mut manifests = Vec::new();
-        for name in self
-            .list(FOLDER)
-            .await?
-            .iter()
-            .filter_map(|name| name.strip_suffix("/manifest"))
-        {
-            match self.manifest(&format!("{FOLDER}{name}/")).await {
+        for object in self.list(FOLDER).await? {
+            let Some(name) = object.strip_suffix("/manifest") else {
+                continue;
+            };
+            match self.read_manifest(&format!("{FOLDER}{name}/")).await {
                 Err(cause) if cause.kind() == ErrorKind::Interrupted => return Err(cause),
                 manifest => manifests.push((name.to_owned(), manifest)),
             }
@@ -34,62 +44,45 @@ impl CheckpointStore {
         Ok(manifests)
     }
 
-    /// Its savepoints. Their state is checked against its checksums only when it is used.
+    /// The pipeline's savepoints. Their state is checked against its checksums only when it is
+    /// used.
     pub async fn savepoints(&self) -> Result<Vec<CheckpointInfo>> {
-        let describe = |(name, manifest): (String, Result<Manifest>)| {
-            let damage = manifest.as_ref().err().map(ToString::to_string);
-            CheckpointInfo {
-                savepoint: Some(name),
-                damage,
-                ..manifest.map(CheckpointInfo::of).unwrap_or_default()
-            }
-        };
-        Ok(self
-            .savepoint_manifests()
-            .await?
-            .into_iter()
-            .map(describe)
-            .collect())
+        let mut savepoints = Vec::new();
+        for (name, manifest) in self.savepoint_manifests().await? {
+            let mut info = match manifest {
+                Ok(manifest) => CheckpointInfo::of(manifest),
+                Err(damage) => CheckpointInfo {
+                    damage: Some(damage.to_string()),
+                    ..CheckpointInfo::default()
+                },
+            };
+            info.savepoint = Some(name);
+            savepoints.push(info);
+        }
+        Ok(savepoints)
     }
 
-    /// Keeps the latest checkpoint under `name`.
+    /// Copies the latest checkpoint to the savepoint `name`.
     pub async fn save(&self, name: &str) -> Result {
-        let to = prefix_of(name)?;
-        if self
-            .objects()
-            .written(&self.path(format_args!("{to}manifest")))
-            .await?
-            .is_some()
-        {
+        let prefix = savepoint_prefix(name)?;
+        let manifest_path = self.manifest_path(&prefix);
+        if self.objects().written(&manifest_path).await?.is_some() {
             return Err(savepoint_exists(name));
         }
-        let none = || {
-            Error::usage(format!(
-                "pipeline `{}` has no checkpoint yet",
-                self.pipeline
-            ))
+        let Some(latest) = self.read_latest_checkpoint().await? else {
+            let pipeline = &self.pipeline;
+            return Err(Error::usage(format!(
+                "pipeline `{pipeline}` has no checkpoint yet"
+            )));
         };
-        let from = self
-            .read_pointer()
-            .await?
-            .0
-            .and_then(|pointer| pointer.checkpoint)
-            .map(prefix)
-            .ok_or_else(none)?;
-        let (manifest, state) = self
-            .fetch(&from, self.manifest(&from).await?, |_, _| true)
-            .await?
-            .flatten();
-        self.copy_files(&manifest, "", &to).await?;
-        self.copy_letters("", &to).await?;
+        let (manifest, state) = self.read_whole(&latest.prefix()).await?.flatten();
+
+        self.copy_files(&manifest, "", &prefix).await?;
+        self.copy_letters("", &prefix).await?;
+        self.objects().put(&self.state_path(&prefix), state).await?;
+        let manifest_text = manifest.to_text()?;
         self.objects()
-            .put(&self.path(format_args!("{to}state")), state)
-            .await?;
-        self.objects()
-            .put(
-                &self.path(format_args!("{to}manifest")),
-                vec![manifest.text()?.into()],
-            )
+            .put(&manifest_path, vec![manifest_text.into()])
             .await
     }
 
@@ -97,38 +90,40 @@ impl CheckpointStore {
     ///
     /// It fails, and changes nothing, if the next run could not go on from there.
     pub async fn restore(&self, name: &str) -> Result {
-        let from = prefix_of(name)?;
-        let (mut manifest, state) = self
-            .fetch(&from, self.manifest(&from).await?, |_, _| true)
-            .await?
-            .flatten();
+        let prefix = savepoint_prefix(name)?;
+        let (mut manifest, state) = self.read_whole(&prefix).await?.flatten();
+
         // The latest checkpoint may be damaged, which is a reason to go back.
-        let latest = self.latest_manifest().await.ok().flatten();
+        let latest = self.read_latest_manifest().await.unwrap_or(None);
         let name = name.to_owned();
         let savepoint = manifest.clone();
         unblock(move || check_outputs(&name, &savepoint, latest.as_ref(), None)).await?;
 
         self.begin_epoch().await?;
-        self.copy_files(&manifest, &from, "").await?;
+        self.copy_files(&manifest, &prefix, "").await?;
         // A savepoint of format 1 has no copy of the dead letters. Their sink deletes the later
         // ones.
         if manifest.version > 1 {
-            self.copy_letters(&from, "").await?;
+            self.copy_letters(&prefix, "").await?;
         }
-        let pointer = self.pointer();
-        manifest.rewind_after(pointer.checkpoint.map(|(id, _)| id));
-        let checkpoint = (manifest.id, pointer.epoch);
-        self.write(&prefix(checkpoint), &manifest, state).await?;
-        self.update_pointer(|pointer| {
-            (pointer.checkpoint, pointer.committed) = (Some(checkpoint), false)
-        })
-        .await
+
+        let latest_number = self.pointer().checkpoint.map(|latest| latest.number);
+        manifest.rewind_after(latest_number);
+        self.write_and_publish(&manifest, state).await
     }
 
     /// Deletes the savepoint `name`.
     pub async fn delete_savepoint(&self, name: &str) -> Result {
-        let prefix = prefix_of(name)?;
+        let prefix = savepoint_prefix(name)?;
         self.delete(&prefix, ["manifest".to_owned()]).await?;
-        self.delete(&prefix, self.list(&prefix).await?).await
+
+        let rest = self.list(&prefix).await?;
+        self.delete(&prefix, rest).await
+    }
+
+    /// Reads all parts of the checkpoint or savepoint with this prefix.
+    async fn read_whole(&self, prefix: &str) -> Result<Checkpoint> {
+        let manifest = self.read_manifest(prefix).await?;
+        self.read_parts(prefix, manifest, |_, _| true).await
     }
 }

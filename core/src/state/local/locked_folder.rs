@@ -1,8 +1,11 @@
-//! A state folder, held by one process.
+//! A state folder that one process has locked, to publish checkpoints in it and recover from them.
+//!
+//! Everything here blocks.
 //!
 //! # Invariants
 //!
-//! - A folder under `checkpoints` with a number for its name was whole when it got that name.
+//! - A folder under `checkpoints` with a number for its name was whole when it got that name. That
+//!   rename publishes the checkpoint: see [`LockedFolder::publish`].
 //! - The latest checkpoint and the one before it are kept, with the journal entries that either
 //!   needs.
 //! - Falling back to the one before is allowed only if every sink can take back what it committed
@@ -24,12 +27,12 @@ use crate::{
     plan::{OperatorRole, Plan},
     state::{
         backend::Recovery,
+        checkpoint::{COMMITTED_FILE, Checkpoint, publish_by_rename, read_manifest},
         compatibility::{RecoveryOptions, reconcile},
         files::StateDirectory,
-        manifest::{COMMITTED, Checkpoint, Manifest},
-        pending::{PendingCheckpoint, SealedCheckpoint},
-        savepoint,
-        savepoint::savepoint_exists,
+        manifest::Manifest,
+        pending::PendingCheckpoint,
+        savepoint::{self, savepoint_exists},
         snapshot::run_pre_commit_actions,
     },
 };
@@ -38,12 +41,16 @@ pub(super) const CHECKPOINTS: &str = "checkpoints";
 pub(super) const SAVEPOINTS: &str = "savepoints";
 pub(super) const JOURNALS: &str = "journals";
 
+/// The latest checkpoint, and one to fall back to.
+const KEPT_CHECKPOINTS: usize = 2;
+
 pub(super) struct LockedFolder {
     root: PathBuf,
-    /// The system releases it when the process ends, however that happens.
+    /// The folder's lock. The system releases it when the process ends, however that happens.
     lock: File,
-    /// The checkpoints to keep, oldest first.
+    /// The checkpoints to keep, oldest first. This is locked while a checkpoint is written.
     kept: Mutex<Vec<Manifest>>,
+    /// The open journals, by source.
     journals: Mutex<BTreeMap<String, Arc<SledJournal>>>,
     pub(super) directory: Arc<StateDirectory>,
 }
@@ -52,35 +59,50 @@ pub(super) fn checkpoint_path(root: &Path, id: u64) -> PathBuf {
     root.join(CHECKPOINTS).join(format!("{id:012}"))
 }
 
-/// Savepoints by name.
-pub(crate) fn savepoints(root: &Path) -> Result<Vec<(String, PathBuf)>> {
-    Ok(disk::list(&root.join(SAVEPOINTS))?
-        .into_iter()
-        .filter(|(name, _)| !name.starts_with('.'))
-        .collect())
+/// The number and the folder of each published checkpoint, oldest first.
+pub(super) fn list_checkpoints(root: &Path) -> Result<Vec<(u64, PathBuf)>> {
+    disk::numbered(&root.join(CHECKPOINTS))
+}
+
+/// The name and the folder of each savepoint.
+pub(super) fn list_savepoints(root: &Path) -> Result<Vec<(String, PathBuf)>> {
+    let mut savepoints = disk::list(&root.join(SAVEPOINTS))?;
+    // A scratch folder's name begins with a dot.
+    savepoints.retain(|(name, _)| !name.starts_with('.'));
+    Ok(savepoints)
+}
+
+/// Takes a state folder's lock, or fails at once if another pipeline has it.
+fn lock_folder(root: &Path) -> Result<File> {
+    let path = root.join("lock");
+    let lock = File::options()
+        .create(true)
+        .append(true)
+        .open(&path)
+        .map_err(disk::failed("open", &path))?;
+    match lock.try_lock() {
+        Ok(()) => Ok(lock),
+        Err(TryLockError::WouldBlock) => Err(Error::permanent(format!(
+            "the state folder {root} is in use by another pipeline; stop that one, or choose \
+             another folder",
+            root = root.display()
+        ))),
+        Err(TryLockError::Error(cause)) => Err(Error::file("lock", &path, &cause)),
+    }
 }
 
 impl LockedFolder {
+    /// Locks the folder, which is created if it is missing, and removes what a crash has left.
     pub(super) fn open(root: &Path) -> Result<Self> {
-        disk::create_folder(&root.join(CHECKPOINTS))?;
-        let path = root.join("lock");
-        let lock = File::options()
-            .create(true)
-            .append(true)
-            .open(&path)
-            .map_err(disk::failed("open", &path))?;
-        lock.try_lock().map_err(|cause| match cause {
-            TryLockError::WouldBlock => Error::permanent(format!(
-                "the state folder {root} is in use by another pipeline; stop that one, or \
-                 choose another folder",
-                root = root.display()
-            )),
-            TryLockError::Error(cause) => Error::file("lock", &path, &cause),
-        })?;
-        disk::sweep(&root.join(CHECKPOINTS))?;
+        let checkpoints = root.join(CHECKPOINTS);
+        disk::create_folder(&checkpoints)?;
+        let lock = lock_folder(root)?;
+
+        disk::sweep(&checkpoints)?;
         disk::sweep(&root.join(SAVEPOINTS))?;
         // The last process may have died between publishing a checkpoint and syncing its name.
-        disk::sync(&root.join(CHECKPOINTS))?;
+        disk::sync(&checkpoints)?;
+
         Ok(Self {
             root: root.to_owned(),
             lock,
@@ -92,8 +114,8 @@ impl LockedFolder {
 
     /// Reads the checkpoint to go on from: the latest, or the one before if the latest is damaged.
     pub(super) fn recover(&self, plan: &Plan, options: &RecoveryOptions) -> Result<Recovery> {
-        let mut stored = disk::numbered(&self.root.join(CHECKPOINTS))?;
-        let Some((latest, path)) = stored.pop() else {
+        let mut stored = list_checkpoints(&self.root)?;
+        let Some((latest_id, path)) = stored.pop() else {
             return Ok(Recovery::first_start(plan));
         };
         let mut checkpoint = match Checkpoint::read(&path) {
@@ -102,117 +124,130 @@ impl LockedFolder {
             }
             checkpoint => checkpoint?,
         };
-        let before = stored
-            .pop()
-            .and_then(|(_, path)| Manifest::read(&path).ok());
-        *self.kept.lock() = before
-            .into_iter()
-            .chain([checkpoint.manifest.clone()])
-            .collect();
+
+        let mut kept = Vec::new();
+        if let Some((_, path)) = stored.pop()
+            && let Ok(previous) = read_manifest(&path)
+        {
+            kept.push(previous);
+        }
+        kept.push(checkpoint.manifest.clone());
+        *self.kept.lock() = kept;
+
         let info = reconcile(&mut checkpoint.manifest, plan, options)?;
         Ok(Recovery {
             info,
             checkpoint: Some(checkpoint),
-            next_checkpoint: latest + 1,
+            next_checkpoint: latest_id + 1,
         })
     }
 
-    /// Writes a checkpoint and gives its size, unless it would say the same as the one before.
+    /// Publishes a checkpoint and returns its size, unless it would say the same as the one before.
+    /// The atomic step is in [`publish_by_rename`].
     pub(super) fn publish(&self, pending: PendingCheckpoint) -> Result<Option<u64>> {
-        let SealedCheckpoint {
-            manifest,
-            state,
-            pre_commit_actions,
-        } = pending.seal();
+        let sealed = pending.seal();
+        let manifest = sealed.manifest;
         let mut kept = self.kept.lock();
         if kept.last().is_some_and(|latest| manifest.repeats(latest)) {
             return Ok(None);
         }
-        run_pre_commit_actions(pre_commit_actions)?;
-        manifest.write(
-            &checkpoint_path(&self.root, manifest.id),
-            &state,
-            |_| Ok(()),
-        )?;
-        let bytes = manifest.bytes_after(kept.last());
+
+        run_pre_commit_actions(sealed.pre_commit_actions)?;
+        let folder = checkpoint_path(&self.root, manifest.id);
+        publish_by_rename(&folder, &manifest, &sealed.state, |_| Ok(()))?;
+
+        let size = manifest.incremental_size(kept.last());
         kept.push(manifest);
-        let surplus = kept.len().saturating_sub(2);
+        let surplus = kept.len().saturating_sub(KEPT_CHECKPOINTS);
         kept.drain(..surplus);
-        Ok(Some(bytes))
+        Ok(Some(size))
     }
 
-    /// Notes that all sinks have committed the latest checkpoint. After a long stop a broker may no
-    /// longer know that.
+    /// Stores that all sinks have committed the latest checkpoint. After a long stop a broker may
+    /// no longer know that.
     pub(super) fn mark_committed(&self) -> Result {
-        let note = self
-            .kept
-            .lock()
-            .last()
-            .map(|latest| checkpoint_path(&self.root, latest.id).join(COMMITTED));
-        let Some(note) = note.filter(|note| !note.exists()) else {
+        let Some(latest) = self.latest_kept() else {
             return Ok(());
         };
-        File::create(&note)
-            .map(drop)
-            .map_err(disk::failed("create", &note))
+        let marker = latest.join(COMMITTED_FILE);
+        if !marker.exists() {
+            File::create(&marker).map_err(disk::failed("create", &marker))?;
+        }
+        Ok(())
     }
 
     /// Copies the latest checkpoint to a savepoint.
-    pub(super) fn save(&self, name: &str) -> Result {
-        let latest = self
-            .kept
-            .lock()
-            .last()
-            .map(|latest| checkpoint_path(&self.root, latest.id));
-        let latest = latest.map_or_else(|| self.latest_stored().map(|(_, path)| path), Ok)?;
-        let path = self.root.join(SAVEPOINTS).join(name);
+    pub(super) fn create_savepoint(&self, name: &str) -> Result {
+        let latest = match self.latest_kept() {
+            Some(path) => path,
+            None => {
+                let (_, path) = self.latest_stored()?;
+                path
+            }
+        };
+
+        let savepoints = self.root.join(SAVEPOINTS);
+        let path = savepoints.join(name);
         if path.exists() {
             return Err(savepoint_exists(name));
         }
-        disk::create_folder(&self.root.join(SAVEPOINTS))?;
+        disk::create_folder(&savepoints)?;
         savepoint::write(Checkpoint::read(&latest)?, &self.root, &path)
     }
 
-    pub(super) fn latest_stored(&self) -> Result<(u64, PathBuf)> {
-        let none = || {
-            Error::usage(format!(
-                "{root} holds no checkpoint yet",
-                root = self.root.display()
-            ))
-        };
-        disk::numbered(&self.root.join(CHECKPOINTS))?
-            .pop()
-            .ok_or_else(none)
+    /// The folder of the latest checkpoint that this process has recovered or published.
+    fn latest_kept(&self) -> Option<PathBuf> {
+        let id = self.kept.lock().last()?.id;
+        Some(checkpoint_path(&self.root, id))
     }
 
-    /// Removes old checkpoints and their files, and then the journal segments that nothing needs
-    /// and `retention` has let go of.
+    /// The number and the folder of the latest checkpoint on disk, which may be damaged.
+    pub(super) fn latest_stored(&self) -> Result<(u64, PathBuf)> {
+        list_checkpoints(&self.root)?.pop().ok_or_else(|| {
+            let root = self.root.display();
+            Error::usage(format!("{root} holds no checkpoint yet"))
+        })
+    }
+
+    /// Removes old checkpoints and their files, and then trims the journals.
     pub(super) fn clean_up(&self, retention: Duration) -> Result {
-        let mut needed = self.kept.lock().clone();
-        let newest = needed.last().map_or(0, |latest| latest.id);
-        for (id, path) in disk::numbered(&self.root.join(CHECKPOINTS))? {
-            if id < newest && needed.iter().all(|kept| kept.id != id) {
+        let kept = self.kept.lock().clone();
+        let latest_id = kept.last().map_or(0, |latest| latest.id);
+        for (id, path) in list_checkpoints(&self.root)? {
+            let is_kept = kept.iter().any(|manifest| manifest.id == id);
+            if id < latest_id && !is_kept {
                 disk::remove_folder(&path)?;
             }
         }
+
         self.directory
-            .remove_unused(needed.iter().flat_map(Manifest::files))?;
+            .remove_unused(kept.iter().flat_map(Manifest::files))?;
+        self.trim_journals(kept, retention)
+    }
+
+    /// Removes the journal segments that are older than `retention`, and that neither the `kept`
+    /// checkpoints nor a savepoint needs.
+    fn trim_journals(&self, kept: Vec<Manifest>, retention: Duration) -> Result {
         let journals = self.journals.lock().clone();
         if journals.is_empty() {
             return Ok(());
         }
-        needed.extend(
-            savepoints(&self.root)?
-                .iter()
-                .filter_map(|(_, path)| Manifest::read(path).ok()),
-        );
-        journals.iter().try_for_each(|(source, journal)| {
-            let first_needed = needed
+
+        let mut manifests = kept;
+        for (_, path) in list_savepoints(&self.root)? {
+            if let Ok(savepoint) = read_manifest(&path) {
+                manifests.push(savepoint);
+            }
+        }
+
+        for (source, journal) in &journals {
+            let first_needed = manifests
                 .iter()
                 .filter_map(|manifest| manifest.journal_position(source))
                 .min();
-            journal.trim(first_needed.unwrap_or(0), retention)
-        })
+            journal.trim(first_needed.unwrap_or(0), retention)?;
+        }
+        Ok(())
     }
 
     /// The journal of the source with this id.
@@ -230,8 +265,7 @@ impl LockedFolder {
         self.root.join(JOURNALS).join(source).is_dir()
     }
 
-    /// Lets go of the folder at once, though tasks that are being dropped may still refer to the
-    /// store.
+    /// Unlocks the folder at once, although tasks that are being dropped may still refer to it.
     pub(super) fn close(&self) {
         // A stop that was given up may have left a checkpoint being written.
         let _no_writer = self.kept.lock();
@@ -248,27 +282,30 @@ impl Drop for LockedFolder {
     }
 }
 
-fn fall_back(damage: &Error, before: Option<(u64, PathBuf)>, plan: &Plan) -> Result<Checkpoint> {
+/// Reads the `previous` checkpoint in place of a damaged one, if that repeats no output.
+fn fall_back(damage: &Error, previous: Option<(u64, PathBuf)>, plan: &Plan) -> Result<Checkpoint> {
     let refuse = |why: String| {
         Error::permanent(format!(
             "{damage}. {why}. Restore the folder from a backup, go back to a savepoint, or \
              start over with a new state folder"
         ))
     };
-    let Some((id, path)) = before else {
+    let Some((id, path)) = previous else {
         return Err(refuse("There is no earlier checkpoint".into()));
     };
-    if let Some(sink) = plan
+
+    let irreversible_sink = plan
         .operators
         .iter()
-        .find(|operator| operator.def.spec.role == OperatorRole::Sink { takes_back: false })
-    {
-        let sink = &sink.id;
+        .find(|operator| operator.def.spec.role == OperatorRole::Sink { takes_back: false });
+    if let Some(sink) = irreversible_sink {
         return Err(refuse(format!(
-            "Going back to checkpoint {id} would repeat output that sink `{sink}` cannot take back"
+            "Going back to checkpoint {id} would repeat output that sink `{sink}` cannot take back",
+            sink = sink.id
         )));
     }
-    let checkpoint = Checkpoint::read(&path).map_err(|also| refuse(also.to_string()))?;
+
+    let checkpoint = Checkpoint::read(&path).map_err(|cause| refuse(cause.to_string()))?;
     tracing::warn!(
         pipeline = plan.name,
         "{damage}; going back to checkpoint {id}"

@@ -1,10 +1,11 @@
 //! The state backend of a job that runs in one process: a folder on this machine.
 //!
 //! [`LockedFolder`] and [`SledJournal`] do the work, and block. The types here move each call off
-//! the caller's thread.
+//! the caller's thread. A checkpoint is published in [`LockedFolder::publish`].
 
 mod locked_folder;
 mod sled_journal;
+mod sled_segment;
 mod state_folder;
 
 use std::{
@@ -32,8 +33,8 @@ use crate::{
     plan::Plan,
 };
 
-/// A sync costs the same for one record as for many. At a few thousand records a second, one for
-/// each would take a third of a core.
+/// A sync costs the same for one record as for many. At a few thousand records a second, a sync for
+/// each record would take a third of a core.
 const JOURNAL_LINGER: Duration = Duration::from_millis(4);
 
 /// Keeps state in a folder, which it locks until it is closed.
@@ -74,7 +75,8 @@ impl StateBackend for LocalStateBackend {
     }
 
     async fn create_savepoint(&self, name: String) -> Result {
-        self.with_folder(move |folder| folder.save(&name)).await
+        self.with_folder(move |folder| folder.create_savepoint(&name))
+            .await
     }
 
     async fn clean_up(&self, retention: Duration, is_last: bool) -> Result {
@@ -158,7 +160,7 @@ struct LocalJournal {
 }
 
 impl LocalJournal {
-    /// It blocks.
+    /// Opens the journal of the source with this id. It blocks.
     fn open(folder: Arc<LockedFolder>, source: &str) -> Result<Arc<dyn Journal>> {
         Ok(Arc::new(Self {
             sled: folder.journal(source)?,

@@ -1,4 +1,4 @@
-//! Looks into a state folder, and manages its savepoints, while no pipeline runs on it.
+//! Inspects a state folder from outside its pipeline, and manages its savepoints.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -9,16 +9,20 @@ use std::{
 use serde::Serialize;
 
 use super::{
-    locked_folder::{CHECKPOINTS, JOURNALS, LockedFolder, SAVEPOINTS, checkpoint_path, savepoints},
-    sled_journal,
+    locked_folder::{
+        CHECKPOINTS, JOURNALS, LockedFolder, SAVEPOINTS, checkpoint_path, list_checkpoints,
+        list_savepoints,
+    },
+    sled_segment,
 };
 use crate::{
     base::{Error, Result, catch_panic, check_name, disk},
     data::DeadLetter,
     state::{
+        checkpoint::{Checkpoint, keyed_folder_of, publish_by_rename, read_manifest},
         checkpoint_info::CheckpointInfo,
         files,
-        manifest::{Checkpoint, Manifest, files_of},
+        manifest::Manifest,
         savepoint,
     },
 };
@@ -50,86 +54,81 @@ impl StateFolder {
     /// Fails unless a pipeline has used `path` as its state folder.
     pub fn open(path: impl Into<PathBuf>) -> Result<Self> {
         let path = path.into();
-        if path.join(CHECKPOINTS).is_dir() {
-            Ok(Self(path))
-        } else {
-            Err(Error::permanent(format!(
+        if !path.join(CHECKPOINTS).is_dir() {
+            return Err(Error::permanent(format!(
                 "{path} is not a state folder; give the one that a pipeline ran with",
                 path = path.display()
-            )))
+            )));
         }
+        Ok(Self(path))
     }
 
     /// The checkpoints, oldest first, and then the savepoints. Their state on disk is read through
     /// too.
     pub fn checkpoints(&self) -> Result<Vec<CheckpointInfo>> {
-        let checkpoints = disk::numbered(&self.0.join(CHECKPOINTS))?
-            .into_iter()
-            .map(|(id, path)| (id, None, path));
-        let savepoints = savepoints(&self.0)?
-            .into_iter()
-            .map(|(name, path)| (0, Some(name), path));
-        let mut verified = HashMap::new();
-        let described = checkpoints
-            .chain(savepoints)
-            .filter_map(|(id, savepoint, path)| {
-                let damage = read_whole(&path, &mut verified).err();
-                describe(id, savepoint, &path, damage)
-            });
-        Ok(described.collect())
+        let checkpoints = list_checkpoints(self.root())?;
+        let savepoints = list_savepoints(self.root())?;
+
+        let mut verified = VerifiedFiles::new();
+        let mut infos = Vec::new();
+        for (id, path) in checkpoints {
+            let damage = read_and_verify(&path, &mut verified).err();
+            if let Some(info) = describe(id, None, &path, damage) {
+                infos.push(info);
+            }
+        }
+        for (name, path) in savepoints {
+            let damage = read_and_verify(&path, &mut verified).err();
+            if let Some(info) = describe(0, Some(name), &path, damage) {
+                infos.push(info);
+            }
+        }
+        Ok(infos)
     }
 
     /// The savepoints, without reading their state on disk.
     #[doc(hidden)]
     pub fn savepoints(&self) -> Result<Vec<CheckpointInfo>> {
-        let described = savepoints(&self.0)?.into_iter();
-        Ok(described
-            .filter_map(|(name, path)| {
-                describe(0, Some(name), &path, Checkpoint::read(&path).err())
-            })
+        let describe_savepoint = |(name, path): (String, PathBuf)| {
+            let damage = Checkpoint::read(&path).err();
+            describe(0, Some(name), &path, damage)
+        };
+        let savepoints = list_savepoints(self.root())?;
+        Ok(savepoints
+            .into_iter()
+            .filter_map(describe_savepoint)
             .collect())
     }
 
     /// The dead letters that were sent in again, as of the latest checkpoint.
     #[doc(hidden)]
     pub fn resent_letters(&self) -> Result<BTreeSet<String>> {
-        let newest_first = disk::numbered(&self.0.join(CHECKPOINTS))?.into_iter().rev();
-        let mut readable = newest_first.filter_map(|(_, path)| Manifest::read(&path).ok());
-        Ok(readable
-            .next()
-            .map(|manifest| manifest.lineage.resent)
-            .unwrap_or_default())
+        for (_, path) in list_checkpoints(self.root())?.iter().rev() {
+            if let Ok(manifest) = read_manifest(path) {
+                return Ok(manifest.lineage.resent);
+            }
+        }
+        Ok(BTreeSet::new())
     }
 
     /// The journals. Unless a pipeline holds the folder, every entry is read, which checks it.
     pub fn journals(&self) -> Result<Vec<JournalInfo>> {
-        let folders = disk::list(&self.0.join(JOURNALS))?;
-        let locked = folders
-            .first()
-            .and_then(|_| LockedFolder::open(&self.0).ok());
-        let describe = |(source, folder): (String, PathBuf)| {
-            let segments = sled_journal::segments(&folder)?;
-            let checked = locked.as_ref().map(|locked| read_through(locked, &source));
-            Ok(JournalInfo {
-                first: segments.first().map_or(0, |(first, _)| *first),
-                end: checked
-                    .as_ref()
-                    .and_then(|checked| Some(checked.as_ref().ok()?.end)),
-                segments: segments.len(),
-                bytes: size_of(&folder),
-                damage: checked
-                    .and_then(Result::err)
-                    .map(|damage| damage.to_string()),
-                source,
-            })
-        };
-        folders.into_iter().map(describe).collect()
+        let journals = disk::list(&self.root().join(JOURNALS))?;
+        if journals.is_empty() {
+            return Ok(Vec::new());
+        }
+
+        let locked = LockedFolder::open(self.root()).ok();
+        journals
+            .into_iter()
+            .map(|(source, folder)| describe_journal(source, &folder, locked.as_ref()))
+            .collect()
     }
 
     /// Keeps the latest checkpoint under `name` until it is deleted.
     pub fn save(&self, name: &str) -> Result {
         check_name("a savepoint's name", name)?;
-        LockedFolder::open(&self.0)?.save(name)
+        LockedFolder::open(self.root())?.create_savepoint(name)
     }
 
     /// Makes the next run go on from the savepoint `name`.
@@ -138,101 +137,136 @@ impl StateFolder {
     /// keep what they got since, and get it again. It fails, and changes nothing, if the next run
     /// could not go on from there.
     pub fn restore(&self, name: &str) -> Result {
-        let locked = LockedFolder::open(&self.0)?;
-        let path = self.savepoint(name)?;
-        let (mut manifest, state) = read_whole(&path, &mut HashMap::new())?.flatten();
-        let stored = locked.latest_stored().ok();
-        let current = stored
+        let locked = LockedFolder::open(self.root())?;
+        let path = self.find_savepoint(name)?;
+        let (mut manifest, state) = read_and_verify(&path, &mut VerifiedFiles::new())?.flatten();
+
+        // The latest checkpoint may be missing or damaged, which is a reason to go back.
+        let latest = locked.latest_stored().ok();
+        let latest_manifest = latest
             .as_ref()
-            .and_then(|(_, path)| Manifest::read(path).ok());
-        savepoint::check_outputs(
-            name,
-            &manifest,
-            current.as_ref(),
-            Some(&path.join(DeadLetter::FILE)),
-        )?;
+            .and_then(|(_, path)| read_manifest(path).ok());
+        let letters = path.join(DeadLetter::FILE);
+        savepoint::check_outputs(name, &manifest, latest_manifest.as_ref(), Some(&letters))?;
         check_journals(name, &manifest, &locked)?;
 
-        files::link_or_copy(manifest.files(), &files_of(&path), &locked.directory.folder)?;
-        savepoint::restore_dead_letters(&path, &self.0)?;
-        manifest.rewind_after(stored.map(|(id, _)| id));
-        manifest.write(&checkpoint_path(&self.0, manifest.id), &state, |_| Ok(()))?;
+        files::link_or_copy(
+            manifest.files(),
+            &keyed_folder_of(&path),
+            &locked.directory.folder,
+        )?;
+        savepoint::restore_dead_letters(&path, self.root())?;
+        manifest.rewind_after(latest.map(|(id, _)| id));
+        let folder = checkpoint_path(self.root(), manifest.id);
+        publish_by_rename(&folder, &manifest, &state, |_| Ok(()))?;
+
         // The checkpoints of the abandoned history must not be fallen back to.
-        let abandoned = disk::numbered(&self.0.join(CHECKPOINTS))?
-            .into_iter()
-            .filter(|(id, _)| *id < manifest.id);
-        abandoned
-            .into_iter()
-            .try_for_each(|(_, path)| disk::remove_folder(&path))
+        for (id, abandoned) in list_checkpoints(self.root())? {
+            if id < manifest.id {
+                disk::remove_folder(&abandoned)?;
+            }
+        }
+        Ok(())
     }
 
     /// Deletes the savepoint `name`. This also works while the pipeline runs.
     pub fn delete(&self, name: &str) -> Result {
-        disk::remove_folder(&self.savepoint(name)?)
+        disk::remove_folder(&self.find_savepoint(name)?)
     }
 
-    fn savepoint(&self, name: &str) -> Result<PathBuf> {
+    fn root(&self) -> &Path {
+        &self.0
+    }
+
+    /// The folder of the savepoint `name`, or an error that lists the savepoints.
+    fn find_savepoint(&self, name: &str) -> Result<PathBuf> {
         check_name("a savepoint's name", name)?;
-        Some(self.0.join(SAVEPOINTS).join(name))
-            .filter(|path| path.is_dir())
-            .ok_or_else(|| {
-                let known: Vec<_> = savepoints(&self.0)
-                    .into_iter()
-                    .flatten()
-                    .map(|(name, _)| format!("`{name}`"))
-                    .collect();
-                let known = if known.is_empty() {
-                    "none".to_owned()
-                } else {
-                    known.join(", ")
-                };
-                Error::usage(format!(
-                    "there is no savepoint `{name}` in {folder}, which has {known}",
-                    folder = self.0.display()
-                ))
-            })
+        let path = self.root().join(SAVEPOINTS).join(name);
+        if path.is_dir() {
+            return Ok(path);
+        }
+
+        let savepoints = list_savepoints(self.root()).unwrap_or_default();
+        let names: Vec<_> = savepoints
+            .iter()
+            .map(|(name, _)| format!("`{name}`"))
+            .collect();
+        let known = if names.is_empty() {
+            "none".to_owned()
+        } else {
+            names.join(", ")
+        };
+        Err(Error::usage(format!(
+            "there is no savepoint `{name}` in {folder}, which has {known}",
+            folder = self.root().display()
+        )))
     }
 }
 
-/// `None` if a running pipeline has cleaned the checkpoint up meanwhile.
+/// Describes the checkpoint or savepoint at `path`. `id` is shown if its manifest cannot be read.
+/// Returns `None` if a running pipeline has cleaned the checkpoint up meanwhile.
 fn describe(
     id: u64,
     savepoint: Option<String>,
     path: &Path,
     damage: Option<Error>,
 ) -> Option<CheckpointInfo> {
-    let known = Manifest::read(path).map_or(
-        CheckpointInfo {
+    let mut info = match read_manifest(path) {
+        Ok(manifest) => CheckpointInfo::of(manifest),
+        Err(_) => CheckpointInfo {
             id,
             ..CheckpointInfo::default()
         },
-        CheckpointInfo::of,
-    );
-    let damage = damage.map(|damage| damage.to_string());
-    path.exists().then_some(CheckpointInfo {
-        savepoint,
+    };
+    info.savepoint = savepoint;
+    info.damage = damage.map(|damage| damage.to_string());
+    path.exists().then_some(info)
+}
+
+/// Describes the journal in `folder`. Its entries are read only if the state folder is `locked`.
+fn describe_journal(
+    source: String,
+    folder: &Path,
+    locked: Option<&LockedFolder>,
+) -> Result<JournalInfo> {
+    let segments = sled_segment::list_segments(folder)?;
+    let mut end = None;
+    let mut damage = None;
+    if let Some(locked) = locked {
+        match verify_journal(locked, &source) {
+            Ok(extent) => end = Some(extent.end),
+            Err(cause) => damage = Some(cause.to_string()),
+        }
+    }
+    Ok(JournalInfo {
+        source,
+        first: segments.first().copied().unwrap_or(0),
+        end,
+        segments: segments.len(),
+        bytes: size_on_disk(folder),
         damage,
-        ..known
     })
 }
 
-/// Reads a checkpoint with its state on disk. Checkpoints share files, so `verified` keeps the
-/// verdict on each.
-fn read_whole(path: &Path, verified: &mut HashMap<PathBuf, Result>) -> Result<Checkpoint> {
+/// The outcome of verifying each state file so far. Checkpoints share files, and each is read once.
+type VerifiedFiles = HashMap<PathBuf, Result>;
+
+/// Reads a checkpoint, and verifies its files of keyed state.
+fn read_and_verify(path: &Path, verified: &mut VerifiedFiles) -> Result<Checkpoint> {
     let checkpoint = Checkpoint::read(path)?;
-    let folder = files_of(path);
+    let folder = keyed_folder_of(path);
+    let verify = |file: &PathBuf| catch_panic(|| files::verify(file)).flatten();
     for file in checkpoint.manifest.files() {
-        let verify = |file: &PathBuf| catch_panic(|| files::verify(file)).flatten();
-        verified
+        let outcome = verified
             .entry(folder.join(&file.name))
-            .or_insert_with_key(verify)
-            .clone()?;
+            .or_insert_with_key(verify);
+        outcome.clone()?;
     }
     Ok(checkpoint)
 }
 
-/// Fails unless each journal still has the entries that follow the savepoint, as it does not if
-/// that was copied here.
+/// Fails unless each journal has the entries that follow the savepoint. They are missing if the
+/// savepoint was copied here from another state folder.
 fn check_journals(name: &str, savepoint: &Manifest, locked: &LockedFolder) -> Result {
     for (source, entry) in savepoint.journal_positions() {
         let extent = if locked.has_journal(source) {
@@ -251,21 +285,23 @@ fn check_journals(name: &str, savepoint: &Manifest, locked: &LockedFolder) -> Re
     Ok(())
 }
 
-fn read_through(locked: &LockedFolder, source: &str) -> Result<Range<u64>> {
+/// Reads every entry of a journal, which checks it, and returns their numbers.
+fn verify_journal(locked: &LockedFolder, source: &str) -> Result<Range<u64>> {
     let journal = locked.journal(source)?;
-    journal
-        .extent()
-        .try_for_each(|entry| journal.read(entry).map(drop))?;
+    for entry in journal.extent() {
+        journal.read(entry)?;
+    }
     Ok(journal.extent())
 }
 
-fn size_of(path: &Path) -> u64 {
-    match path.metadata() {
-        Ok(found) if found.is_dir() => disk::list(path)
-            .into_iter()
-            .flatten()
-            .map(|(_, path)| size_of(&path))
-            .sum(),
-        found => found.map_or(0, |file| file.len()),
+/// The size of a file, or of all files below a folder. What cannot be read counts as empty.
+fn size_on_disk(path: &Path) -> u64 {
+    let Ok(metadata) = path.metadata() else {
+        return 0;
+    };
+    if !metadata.is_dir() {
+        return metadata.len();
     }
+    let children = disk::list(path).unwrap_or_default();
+    children.iter().map(|(_, child)| size_on_disk(child)).sum()
 }
