@@ -10,10 +10,12 @@ use tejo_connectors::{
 };
 use tejo_core::{Error, Result, Size, Span};
 
-struct Tables;
+/// The connector of tables. It only declares the scheme and the options.
+struct TableConnector;
 
-inventory::submit!(Shipped(|| Box::new(Tables)));
+inventory::submit!(Shipped(|| Box::new(TableConnector)));
 
+/// The options of any table.
 #[derive(Clone, Deserialize, JsonSchema)]
 pub(crate) struct TableOptions {
     /// `delta`, or `parquet` for files with no log. [default: delta]
@@ -27,6 +29,7 @@ fn default_buffer() -> Size {
     Size::megabytes(64)
 }
 
+/// The options of a Delta table.
 #[derive(Clone, Deserialize, JsonSchema)]
 #[serde(default)]
 pub(crate) struct DeltaOptions {
@@ -47,6 +50,7 @@ impl Default for DeltaOptions {
     }
 }
 
+/// The options of a table on S3.
 #[derive(Default, Deserialize, JsonSchema)]
 pub(crate) struct S3Options {
     /// The URL of a store other than Amazon's. [default: the variable AWS_ENDPOINT_URL]
@@ -57,7 +61,7 @@ pub(crate) struct S3Options {
     pub(crate) ca: Option<FilePath>,
 }
 
-impl Connector for Tables {
+impl Connector for TableConnector {
     fn info(&self) -> ConnectorInfo {
         let summary = "A Delta or Parquet table that is written, in a folder or on S3.";
         ConnectorInfo::new("table", summary)
@@ -68,11 +72,11 @@ impl Connector for Tables {
     }
 
     fn source(&self, request: &mut Request) -> Result<AnySource> {
-        Err(only_a_table(request.endpoint()))
+        Err(not_a_byte_stream(request.endpoint()))
     }
 
     fn sink(&self, request: &mut Request) -> Result<AnySink> {
-        Err(only_a_table(request.endpoint()))
+        Err(not_a_byte_stream(request.endpoint()))
     }
 
     fn allow_on_server(&self, _: &Endpoint, option: &str) -> Result {
@@ -85,7 +89,8 @@ impl Connector for Tables {
     }
 }
 
-fn only_a_table(endpoint: &Endpoint) -> Error {
+/// The error for `s3://` anywhere but as a table that is written.
+fn not_a_byte_stream(endpoint: &Endpoint) -> Error {
     Error::usage(format!(
         "{endpoint} can only be a table that is written, as by `ingest`; give a path or a broker's \
          URL"
