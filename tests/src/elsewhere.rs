@@ -1,4 +1,4 @@
-//! An app that parses its endpoints on a thread of its own, where a server's confinement is not
+//! An app that parses its endpoints on a thread of its own, where a server's sandbox is not
 //! set.
 
 use schemars::JsonSchema;

@@ -211,7 +211,7 @@ impl Service {
 /// each piece of a request before the server does. If it says no, the connection is closed in place
 /// of the answer.
 pub fn relay(port: u16, is_answered: impl Fn(&[u8]) -> bool + Send + Sync + 'static) -> u16 {
-    fn pump(
+    fn relay_bytes(
         mut from: TcpStream,
         mut to: TcpStream,
         passes: impl Fn(&[u8]) -> bool + Send + 'static,
@@ -236,7 +236,7 @@ pub fn relay(port: u16, is_answered: impl Fn(&[u8]) -> bool + Send + Sync + 'sta
             let is_lost = Arc::new(AtomicBool::new(false));
             let loses = is_lost.clone();
             let is_answered = is_answered.clone();
-            pump(
+            relay_bytes(
                 client.try_clone().unwrap(),
                 server.try_clone().unwrap(),
                 move |request| {
@@ -244,7 +244,7 @@ pub fn relay(port: u16, is_answered: impl Fn(&[u8]) -> bool + Send + Sync + 'sta
                     true
                 },
             );
-            pump(server, client, move |_| !is_lost.load(SeqCst));
+            relay_bytes(server, client, move |_| !is_lost.load(SeqCst));
         }
     });
     own_port

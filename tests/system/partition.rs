@@ -161,15 +161,15 @@ fn run(network: &Network) {
     solar.go_on(&cluster);
     let [first, second] = others(cluster.leader());
     network.cut(first, &[HOSTS[second]]);
-    let nodes = cluster.await_at(0, "/nodes", "one is shunned", |nodes| {
+    let nodes = cluster.await_at(0, "/nodes", "one is quarantined", |nodes| {
         nodes.to_string().contains("lost node")
     });
-    let shunned = if nodes.to_string().contains(&format!("lost node `n{first}`")) {
+    let quarantined = if nodes.to_string().contains(&format!("lost node `n{first}`")) {
         first
     } else {
         second
     };
-    cluster.await_spread("solar", &others(shunned));
+    cluster.await_spread("solar", &others(quarantined));
     solar.finish(&cluster, "rows.jsonl");
     assert!(
         !(0..3)

@@ -47,13 +47,13 @@ fn checkpoints_complete_and_a_stop_is_exact_while_output_is_read_at_100_rows_a_s
 
 /// Takes `pace` for each record, and keeps what is committed.
 #[derive(Clone, Default)]
-struct Slow {
+struct SlowSink {
     pace: Duration,
     pending: Vec<u64>,
     committed: Arc<Mutex<Vec<u64>>>,
 }
 
-impl Sink for Slow {
+impl Sink for SlowSink {
     type Record = u64;
     type State = Vec<u64>;
 
@@ -79,7 +79,7 @@ impl Sink for Slow {
 #[test]
 fn a_barrier_overtakes_the_rows_that_a_few_records_were_multiplied_into() {
     let scratch = Scratch::new();
-    let sink = Slow::default();
+    let sink = SlowSink::default();
     let start = |pace| {
         let test = TestKit::new(
             Pipeline::new("fan")
@@ -92,7 +92,7 @@ fn a_barrier_overtakes_the_rows_that_a_few_records_were_multiplied_into() {
             .flat_map(|number| number * 20_000..(number + 1) * 20_000);
         rows.sink(
             "out",
-            Slow {
+            SlowSink {
                 pace,
                 ..sink.clone()
             },

@@ -12,7 +12,7 @@ const DELAY: i64 = 12;
 const LIFETIME: i64 = 40;
 
 #[derive(Default, Serialize, Deserialize)]
-struct Tally {
+struct KeyTotals {
     calls: u32,
     timeout: Option<i64>,
 }
@@ -23,31 +23,31 @@ type Call = (u8, i64, Result<u32, i64>, u32);
 
 /// The timers to cancel and to set. A record moves its key's timeout, and some set timers for now
 /// or for the past.
-fn after_record(tally: &mut Tally, (_, time, number): Event) -> (Option<i64>, Vec<i64>) {
-    tally.calls += 1;
+fn after_record(totals: &mut KeyTotals, (_, time, number): Event) -> (Option<i64>, Vec<i64>) {
+    totals.calls += 1;
     let extra = [(7, time - 5), (11, time), (13, time + 1)]
         .into_iter()
         .filter(|(every, _)| number % every == 0);
     (
-        tally.timeout.replace(time + 6),
+        totals.timeout.replace(time + 6),
         extra.map(|(_, at)| at).chain([time + 6]).collect(),
     )
 }
 
 /// A timeout sets a second timer, and those of key 0 repeat for ever.
-fn after_timer(tally: &mut Tally, key: u8, time: i64) -> Option<i64> {
-    tally.calls += 1;
-    let is_timeout = tally.timeout.take_if(|timeout| *timeout == time).is_some();
+fn after_timer(totals: &mut KeyTotals, key: u8, time: i64) -> Option<i64> {
+    totals.calls += 1;
+    let is_timeout = totals.timeout.take_if(|timeout| *timeout == time).is_some();
     (is_timeout || (key == 0 && time % 3 == 0)).then_some(time + 9)
 }
 
 struct Script;
 
 impl Process<u8, Event> for Script {
-    type State = Tally;
+    type State = KeyTotals;
     type Output = Call;
 
-    fn on_record(&self, event: Event, cx: &mut ProcessContext<'_, u8, Tally, Call>) {
+    fn on_record(&self, event: Event, cx: &mut ProcessContext<'_, u8, KeyTotals, Call>) {
         let (cancelled, timers) = after_record(cx.state(), event);
         if let Some(time) = cancelled {
             cx.cancel_timer(TimeDomain::Event, time.into());
@@ -63,7 +63,7 @@ impl Process<u8, Event> for Script {
         &self,
         _: TimeDomain,
         time: Timestamp,
-        cx: &mut ProcessContext<'_, u8, Tally, Call>,
+        cx: &mut ProcessContext<'_, u8, KeyTotals, Call>,
     ) {
         let key = *cx.key();
         if let Some(next) = after_timer(cx.state(), key, time.millis()) {
@@ -80,7 +80,7 @@ impl Process<u8, Event> for Script {
 
 fn model_of_key(key: u8, mut records: VecDeque<Event>, last_watermark: i64) -> Vec<Call> {
     let mut calls = Vec::new();
-    let mut tally = Tally::default();
+    let mut totals = KeyTotals::default();
     let mut timers = BTreeSet::new();
     let mut expires = None;
     let mut now = i64::MIN;
@@ -92,11 +92,11 @@ fn model_of_key(key: u8, mut records: VecDeque<Event>, last_watermark: i64) -> V
             now = now.max(time);
             has_ended |= time > last_watermark;
             if expires.take_if(|expires| *expires < time).is_some() {
-                tally = Tally::default();
+                totals = KeyTotals::default();
             }
             let may_set = !has_ended || !records.is_empty();
-            timers.extend(after_timer(&mut tally, key, time).filter(|_| may_set));
-            calls.push((key, now, Err(time), tally.calls));
+            timers.extend(after_timer(&mut totals, key, time).filter(|_| may_set));
+            calls.push((key, now, Err(time), totals.calls));
         } else if let Some(record) = records.pop_front() {
             now = record.1;
             has_ended |= now >= last_watermark;
@@ -104,12 +104,12 @@ fn model_of_key(key: u8, mut records: VecDeque<Event>, last_watermark: i64) -> V
                 .replace(now + LIFETIME)
                 .is_some_and(|expires| expires <= now)
             {
-                tally = Tally::default();
+                totals = KeyTotals::default();
             }
-            let (cancelled, set) = after_record(&mut tally, record);
+            let (cancelled, set) = after_record(&mut totals, record);
             timers.retain(|time| Some(*time) != cancelled);
             timers.extend(set);
-            calls.push((key, now, Ok(record.2), tally.calls));
+            calls.push((key, now, Ok(record.2), totals.calls));
         } else {
             return calls;
         }

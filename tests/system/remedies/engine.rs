@@ -12,13 +12,13 @@ use tejo::{
     testkit::TestKit,
 };
 
-use super::{Case, Trial};
+use super::{Case, Scenario};
 use crate::{served::notes, support::*};
 
-fn durable(trial: &Trial) -> Pipeline {
+fn durable(scenario: &Scenario) -> Pipeline {
     Pipeline::new("case")
         .parallelism(2)
-        .state_dir(trial.path("state"))
+        .state_dir(scenario.path("state"))
 }
 
 /// Sends the numbers through `steps`, and stops at a checkpoint or ends the input.
@@ -48,15 +48,15 @@ fn sum(numbers: Stream<i64>) -> Stream<i64> {
 /// A program that has summed 1 and 2 is changed to `changed`. Undoing that and dropping the state
 /// both lead on.
 #[track_caller]
-fn change(trial: &Trial, says: &str, changed: fn(Stream<i64>) -> Stream<i64>, afresh: i64) {
-    send(durable(trial), &[1, 2], false, sum).unwrap();
-    trial.advised(
-        send(durable(trial), &[], false, changed).unwrap_err(),
+fn change(scenario: &Scenario, says: &str, changed: fn(Stream<i64>) -> Stream<i64>, afresh: i64) {
+    send(durable(scenario), &[1, 2], false, sum).unwrap();
+    scenario.advised(
+        send(durable(scenario), &[], false, changed).unwrap_err(),
         &[says, "`Pipeline::drop_state(\"sum\")`"],
     );
-    assert_eq!(send(durable(trial), &[4], false, sum), Ok(vec![7]));
-    trial.exact(
-        send(durable(trial).drop_state("sum"), &[5], false, changed),
+    assert_eq!(send(durable(scenario), &[4], false, sum), Ok(vec![7]));
+    scenario.exact(
+        send(durable(scenario).drop_state("sum"), &[5], false, changed),
         Ok(vec![afresh]),
     );
 }
@@ -180,10 +180,10 @@ impl Source for Once {
 }
 
 pub const CASES: &[Case] = &[
-    ("engine: an id is gone", |trial| {
-        change(trial, "give that id back", |numbers| numbers, 5)
+    ("engine: an id is gone", |scenario| {
+        change(scenario, "give that id back", |numbers| numbers, 5)
     }),
-    ("engine: another kind of operator", |trial| {
+    ("engine: another kind of operator", |scenario| {
         let count = |numbers: Stream<i64>| {
             numbers
                 .key_by(|_| 0)
@@ -191,9 +191,9 @@ pub const CASES: &[Case] = &[
                 .count("sum")
                 .map(|_| 1)
         };
-        change(trial, "change it back", count, 1);
+        change(scenario, "change it back", count, 1);
     }),
-    ("engine: another type of state", |trial| {
+    ("engine: another type of state", |scenario| {
         let text = |numbers: Stream<i64>| {
             let texts = numbers
                 .key_by(|_| 0)
@@ -202,134 +202,134 @@ pub const CASES: &[Case] = &[
                 });
             texts.map(|(_, text)| text.parse().unwrap())
         };
-        change(trial, "change it back", text, 5);
+        change(scenario, "change it back", text, 5);
     }),
-    ("engine: an actor cannot be rescaled", |trial| {
-        total::<true>(durable(trial), 1, &[1, 2], false).unwrap();
-        trial.advised(
-            total::<true>(durable(trial), 2, &[], false).unwrap_err(),
+    ("engine: an actor cannot be rescaled", |scenario| {
+        total::<true>(durable(scenario), 1, &[1, 2], false).unwrap();
+        scenario.advised(
+            total::<true>(durable(scenario), 2, &[], false).unwrap_err(),
             &["set its parallelism to 1"],
         );
-        trial.exact(total::<true>(durable(trial), 1, &[4], true), Ok(vec![7]));
+        scenario.exact(total::<true>(durable(scenario), 1, &[4], true), Ok(vec![7]));
     }),
-    ("engine: an actor's output is not declared", |trial| {
+    ("engine: an actor's output is not declared", |scenario| {
         let error = total::<false>(Pipeline::new("case"), 1, &[1], true).unwrap_err();
-        trial.advised(error, &["add it in `Actor::outputs`"]);
-        trial.exact(
+        scenario.advised(error, &["add it in `Actor::outputs`"]);
+        scenario.exact(
             total::<true>(Pipeline::new("case"), 1, &[1], true),
             Ok(vec![1]),
         );
     }),
     (
         "engine: new input for an actor that has given its last results",
-        |trial| {
+        |scenario| {
             let run = |pipeline: Pipeline, more: &str| {
-                trial.append("in", more);
+                scenario.append("in", more);
                 let actor = pipeline.actor("total", || Total::<true>).parallelism(1);
                 pipeline.connect(
-                    pipeline.source("in", read(trial.path("in"))?),
+                    pipeline.source("in", read(scenario.path("in"))?),
                     actor.input(),
                     Routing::global(),
                 );
                 let out = actor.output(Total::OUT).collect("out");
                 pipeline.run().map(|_| out.take())
             };
-            assert_eq!(run(durable(trial), "1\n2\n"), Ok(vec![3]));
-            trial.advised(
-                run(durable(trial), "4\n").unwrap_err(),
+            assert_eq!(run(durable(scenario), "1\n2\n"), Ok(vec![3]));
+            scenario.advised(
+                run(durable(scenario), "4\n").unwrap_err(),
                 &["there is new input", "drop_state(\"total\")"],
             );
-            trial.exact(run(durable(trial).drop_state("total"), ""), Ok(vec![4]));
+            scenario.exact(run(durable(scenario).drop_state("total"), ""), Ok(vec![4]));
         },
     ),
-    ("engine: a source that has ended is reset", |trial| {
+    ("engine: a source that has ended is reset", |scenario| {
         let run = |pipeline: Pipeline| {
             let out = sum(pipeline.source("in", Once(false))).collect("out");
             pipeline.run().map(|_| out.take())
         };
         assert_eq!(
-            [run(durable(trial)), run(durable(trial))],
+            [run(durable(scenario)), run(durable(scenario))],
             [Ok(vec![1]), Ok(vec![])]
         );
         let items = "run namesake --reset-state --stop-timeout 1 --out - --state-dir items";
-        trial.run(items, 0);
-        trial.advised(
-            trial.run(items, 0),
+        scenario.run(items, 0);
+        scenario.advised(
+            scenario.run(items, 0),
             &["source `in` reads nothing", "has it begin again"],
         );
-        trial.exact(run(durable(trial).reset_state("in")), Ok(vec![2]));
+        scenario.exact(run(durable(scenario).reset_state("in")), Ok(vec![2]));
     }),
     (
         "engine: another kind of input, and it is changed back",
-        |trial| {
+        |scenario| {
             let from_file = |more: &str| {
-                trial.append("in", more);
-                let pipeline = durable(trial);
+                scenario.append("in", more);
+                let pipeline = durable(scenario);
                 let out = pipeline
-                    .source("in", read::<i64>(trial.path("in"))?)
+                    .source("in", read::<i64>(scenario.path("in"))?)
                     .collect("out");
                 pipeline.run().map(|_| out.take())
             };
             assert_eq!(from_file("1\n"), Ok(vec![1]));
-            let pipeline = durable(trial);
+            let pipeline = durable(scenario);
             pipeline.source("in", items([7_i64])).collect("out");
-            trial.advised(
+            scenario.advised(
                 pipeline.run().unwrap_err(),
                 &["another kind of input", "change it back"],
             );
-            trial.exact(from_file("2\n"), Ok(vec![2]));
+            scenario.exact(from_file("2\n"), Ok(vec![2]));
         },
     ),
-    ("engine: a panic, and a state folder", |trial| {
-        trial.advised(
+    ("engine: a panic, and a state folder", |scenario| {
+        scenario.advised(
             divide(Pipeline::new("case"), [1, 0, 2], false).unwrap_err(),
             &["with a state folder"],
         );
-        trial.exact(divide(durable(trial), [1, 0, 2], false), Ok(vec![10, 5]));
+        scenario.exact(divide(durable(scenario), [1, 0, 2], false), Ok(vec![10, 5]));
     }),
-    ("engine: a panic, and skipping", |trial| {
-        trial.advised(
+    ("engine: a panic, and skipping", |scenario| {
+        scenario.advised(
             divide(Pipeline::new("case"), [1, 0, 2], false).unwrap_err(),
             &["`skip_on_panic` skips it"],
         );
-        trial.exact(
+        scenario.exact(
             divide(Pipeline::new("case"), [1, 0, 2], true),
             Ok(vec![10, 5]),
         );
     }),
-    ("engine: too many records panic", |trial| {
+    ("engine: too many records panic", |scenario| {
         let divisors = || std::iter::repeat_n(0, 1100).chain([2]);
         let pipeline = || {
-            durable(trial)
+            durable(scenario)
                 .parallelism(1)
                 .checkpoint_interval(Duration::MAX)
         };
-        trial.advised(
+        scenario.advised(
             divide(pipeline(), divisors(), false).unwrap_err(),
             &["call `skip_on_panic` on it"],
         );
-        trial.exact(divide(pipeline(), divisors(), true), Ok(vec![5]));
+        scenario.exact(divide(pipeline(), divisors(), true), Ok(vec![5]));
     }),
-    ("engine: a stop takes too long", |trial| {
-        trial.advised(
+    ("engine: a stop takes too long", |scenario| {
+        scenario.advised(
             stop_sluggish(Pipeline::new("case")).unwrap_err(),
             &["raise `Pipeline::stop_timeout`"],
         );
-        trial.exact(
+        scenario.exact(
             stop_sluggish(Pipeline::new("case").stop_timeout(ms(120_000))),
             Ok(vec![1]),
         );
     }),
-    ("engine: an actor is hung", |trial| {
+    ("engine: an actor is hung", |scenario| {
         let command =
             "run trouble --in in.jsonl --out out.jsonl --state-dir state --hang-timeout 100ms";
-        trial.write("in.jsonl", notes("hang", 1));
-        trial.write("hang", "");
-        trial.fails(command, &["is hung", "have its code return"]);
-        trial.remove("hang");
-        trial.gives(command, "out.jsonl", notes("hang", 1));
+        scenario.write("in.jsonl", notes("hang", 1));
+        scenario.write("hang", "");
+        scenario.fails(command, &["is hung", "have its code return"]);
+        scenario.remove("hang");
+        scenario.gives(command, "out.jsonl", notes("hang", 1));
     }),
-    ("engine: a savepoint with no state folder", |trial| {
+    ("engine: a savepoint with no state folder", |scenario| {
         let save = |pipeline: Pipeline| {
             let is_saved = Arc::new(AtomicBool::new(false));
             let watched = is_saved.clone();
@@ -340,27 +340,28 @@ pub const CASES: &[Case] = &[
             is_saved.store(true, SeqCst);
             handle.wait().and(saved)
         };
-        trial.advised(
+        scenario.advised(
             save(Pipeline::new("case")).unwrap_err(),
             &["needs a state folder; set one"],
         );
-        trial.exact(
-            save(durable(trial)).map(|()| trial.names("state/savepoints")),
+        scenario.exact(
+            save(durable(scenario)).map(|()| scenario.names("state/savepoints")),
             Ok(vec!["now".to_owned()]),
         );
     }),
-    ("engine: a queue begins with bad records", |trial| {
-        trial.write("in.jsonl", "{}\n".repeat(150) + &notes("a", 1));
+    ("engine: a queue begins with bad records", |scenario| {
+        scenario.write("in.jsonl", "{}\n".repeat(150) + &notes("a", 1));
         let run = |flags: &str| {
-            let mut command = trial.command(&format!("run trouble --in - --out out.jsonl {flags}"));
+            let mut command =
+                scenario.command(&format!("run trouble --in - --out out.jsonl {flags}"));
             let mut process = Program::of(command.stdin(std::process::Stdio::piped()));
             let mut input = process.child().stdin.take().unwrap();
-            std::io::Write::write_all(&mut input, trial.text("in.jsonl").as_bytes()).unwrap();
+            std::io::Write::write_all(&mut input, scenario.text("in.jsonl").as_bytes()).unwrap();
             drop(input);
             String::from_utf8(process.output().stderr).unwrap()
         };
-        trial.advised(run(""), &["give the pipeline a state folder"]);
+        scenario.advised(run(""), &["give the pipeline a state folder"]);
         run("--state-dir state");
-        trial.exact(trial.text("out.jsonl"), notes("a", 1));
+        scenario.exact(scenario.text("out.jsonl"), notes("a", 1));
     }),
 ];

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::{Case, Trial};
+use super::{Case, Scenario};
 use crate::{
     kafka::{cluster::Kafka, topic::*, *},
     served::Served,
@@ -15,17 +15,17 @@ use crate::{
 const SMALL: Settings = &[("max.message.bytes", "262144")];
 const KEYED: Settings = &[("cleanup.policy", "compact")];
 
-fn kafka(trial: &Trial) -> Arc<Kafka> {
-    trial.server(Kafka::shared).clone()
+fn kafka(scenario: &Scenario) -> Arc<Kafka> {
+    scenario.server(Kafka::shared).clone()
 }
 
-fn empty(trial: &Trial, settings: Settings) -> Topic {
-    Topic::new(&kafka(trial), 1, settings)
+fn empty(scenario: &Scenario, settings: Settings) -> Topic {
+    Topic::new(&kafka(scenario), 1, settings)
 }
 
 /// A topic with the numbers below 10.
-fn filled(trial: &Trial) -> Topic {
-    let topic = empty(trial, &[]);
+fn filled(scenario: &Scenario) -> Topic {
+    let topic = empty(scenario, &[]);
     topic.produce(0, &numbers(0..10));
     topic
 }
@@ -39,22 +39,22 @@ fn read_all(endpoint: &str) -> String {
 }
 
 #[track_caller]
-fn reads(trial: &Trial, command: &str, numbers: std::ops::Range<u64>) {
-    trial.run(command, 0);
-    trial.exact(trial.text("odd.jsonl"), parity_side(numbers, 1));
+fn reads(scenario: &Scenario, command: &str, numbers: std::ops::Range<u64>) {
+    scenario.run(command, 0);
+    scenario.exact(scenario.text("odd.jsonl"), parity_side(numbers, 1));
 }
 
 /// Reading a [`filled`] topic from `wrong` fails, and from `right` it works.
 #[track_caller]
-fn corrected(trial: &Trial, wrong: &str, says: &str, right: &str) {
-    trial.fails(&read_all(wrong), &[says]);
-    reads(trial, &read_all(right), 0..10);
+fn corrected(scenario: &Scenario, wrong: &str, says: &str, right: &str) {
+    scenario.fails(&read_all(wrong), &[says]);
+    reads(scenario, &read_all(right), 0..10);
 }
 
 /// A topic whose numbers below 10 have been read.
-fn once_read(trial: &Trial) -> Topic {
-    let topic = filled(trial);
-    trial.run(&read_all(&topic.url()), 0);
+fn once_read(scenario: &Scenario) -> Topic {
+    let topic = filled(scenario);
+    scenario.run(&read_all(&topic.url()), 0);
     topic
 }
 
@@ -63,36 +63,36 @@ fn tls_url(topic: &Topic, port: u16) -> String {
 }
 
 /// An empty topic, and a small note for it in `in.jsonl`.
-fn for_a_note(trial: &Trial) -> Topic {
-    trial.write("in.jsonl", note(0, 5));
-    empty(trial, &[])
+fn for_a_note(scenario: &Scenario) -> Topic {
+    scenario.write("in.jsonl", note(0, 5));
+    empty(scenario, &[])
 }
 
 #[track_caller]
-fn copies(trial: &Trial, command: &str, topic: &Topic, want: &str) {
-    trial.run(command, 0);
-    trial.exact(topic.lines() == want, true);
+fn copies(scenario: &Scenario, command: &str, topic: &Topic, want: &str) {
+    scenario.run(command, 0);
+    scenario.exact(topic.lines() == want, true);
 }
 
 /// The note becomes a dead letter. After `remedy`, which gives the endpoint to use, the same note
 /// is written.
 #[track_caller]
 fn dead_letter(
-    trial: &Trial,
+    scenario: &Scenario,
     topic: &Topic,
     url: &str,
     bytes: usize,
     says: &str,
     remedy: impl Fn() -> String,
 ) {
-    trial.write("in.jsonl", note(0, bytes));
-    trial.run(&copy_to(url), 0);
-    trial.advised(
-        &trial.json("state/dead-letters.jsonl")[0]["reason"],
+    scenario.write("in.jsonl", note(0, bytes));
+    scenario.run(&copy_to(url), 0);
+    scenario.advised(
+        &scenario.json("state/dead-letters.jsonl")[0]["reason"],
         &[says],
     );
     copies(
-        trial,
+        scenario,
         &copy_to(&remedy()).replace("-dir state", "-dir again"),
         topic,
         &note(0, bytes),
@@ -101,58 +101,58 @@ fn dead_letter(
 
 /// A topic with these settings, and a checkpoint that holds a small, a large and a small note for
 /// it.
-fn held_for(trial: &Trial, settings: Settings) -> Topic {
-    let topic = empty(trial, &[]);
-    trial.write("in.jsonl", note(0, 5) + &note(1, 500_000) + &note(2, 5));
-    trial.run(&copy_to(&topic.url()), 0);
+fn held_for(scenario: &Scenario, settings: Settings) -> Topic {
+    let topic = empty(scenario, &[]);
+    scenario.write("in.jsonl", note(0, 5) + &note(1, 500_000) + &note(2, 5));
+    scenario.run(&copy_to(&topic.url()), 0);
     topic.make_anew(1, settings);
-    forget_commit(trial);
+    forget_commit(scenario);
     topic
 }
 
 pub const CASES: &[Case] = &[
-    ("kafka: no topic is named", |trial| {
-        let topic = filled(trial);
+    ("kafka: no topic is named", |scenario| {
+        let topic = filled(scenario);
         corrected(
-            trial,
+            scenario,
             &topic.url().replace(&topic.name, ""),
             "write kafka://HOST:PORT/TOPIC",
             &topic.url(),
         );
     }),
-    ("kafka: a setting is Tejo's own", |trial| {
-        let url = filled(trial).url();
+    ("kafka: a setting is Tejo's own", |scenario| {
+        let url = filled(scenario).url();
         corrected(
-            trial,
+            scenario,
             &format!("{url}?kafka.topic.auto.offset.reset=latest"),
             "is made by Tejo; remove it",
             &url,
         );
     }),
-    ("kafka: the port is wrong", |trial| {
-        let topic = filled(trial);
+    ("kafka: the port is wrong", |scenario| {
+        let topic = filled(scenario);
         corrected(
-            trial,
+            scenario,
             &topic.url_at("tejo", free_port()),
             "check the host and port",
             &topic.url_for("tejo"),
         );
     }),
-    ("kafka: the password is wrong", |trial| {
-        let url = filled(trial).url_for("tejo");
+    ("kafka: the password is wrong", |scenario| {
+        let url = filled(scenario).url_for("tejo");
         corrected(
-            trial,
+            scenario,
             &url.replace("word@", "wrong@"),
             "check the user and password",
             &url,
         );
     }),
-    ("kafka: the mechanism is wrong", |trial| {
-        let url = filled(trial).url_for("tejo");
+    ("kafka: the mechanism is wrong", |scenario| {
+        let url = filled(scenario).url_for("tejo");
         let [wrong, right] =
             ["plain", "scram-sha-256"].map(|mechanism| format!("{url}?sasl={mechanism}"));
         corrected(
-            trial,
+            scenario,
             &wrong.replace("tejo:", "nobody:"),
             "and `sasl=`",
             &right,
@@ -160,35 +160,35 @@ pub const CASES: &[Case] = &[
     }),
     (
         "kafka: the authority is unknown, and then the client has no certificate",
-        |trial| {
-            let topic = filled(trial);
+        |scenario| {
+            let topic = filled(scenario);
             let [ca, cert, key] = ["ca", "cert", "key"].map(|name| topic.kafka.pem(name));
             let url = tls_url(&topic, topic.kafka.ports.mutual);
-            trial.fails(&read_all(&url), &["with `ca=FILE`"]);
+            scenario.fails(&read_all(&url), &["with `ca=FILE`"]);
             let right = format!("{url}?ca={ca}&cert={cert}&cert_key={key}");
             corrected(
-                trial,
+                scenario,
                 &format!("{url}?ca={ca}"),
                 "`cert=FILE` and `cert_key=FILE`",
                 &right,
             );
         },
     ),
-    ("kafka: the topic does not exist", |trial| {
-        let topic = Topic::unmade(&kafka(trial));
-        trial.fails(&read_all(&topic.url()), &["create the topic"]);
+    ("kafka: the topic does not exist", |scenario| {
+        let topic = Topic::unmade(&kafka(scenario));
+        scenario.fails(&read_all(&topic.url()), &["create the topic"]);
         topic.create(1, &[]);
         topic.produce(0, &numbers(0..10));
-        reads(trial, &read_all(&topic.url()), 0..10);
+        reads(scenario, &read_all(&topic.url()), 0..10);
     }),
     (
         "kafka: a source may not read the topic, and then may not use the group",
-        |trial| {
-            let topic = filled(trial);
+        |scenario| {
+            let topic = filled(scenario);
             let command = read_from(&topic.url_for("caio"));
-            trial.fails(&command, &["the permission Read on the topic"]);
+            scenario.fails(&command, &["the permission Read on the topic"]);
             topic.allow("caio", &["Read"]);
-            trial.fails(
+            scenario.fails(
                 &command,
                 &[
                     "the group `tejo-parity-",
@@ -197,7 +197,7 @@ pub const CASES: &[Case] = &[
             );
             topic.kafka.allow("caio", &["Read"], "--group caio");
             reads(
-                trial,
+                scenario,
                 &read_all(&format!("{}?group=caio", topic.url_for("caio"))),
                 0..10,
             );
@@ -205,16 +205,16 @@ pub const CASES: &[Case] = &[
     ),
     (
         "kafka: a sink may not create the topic, and then may not use transactions",
-        |trial| {
-            trial.write("in.jsonl", note(0, 5));
-            let topic = Topic::unmade(&kafka(trial));
+        |scenario| {
+            scenario.write("in.jsonl", note(0, 5));
+            let topic = Topic::unmade(&kafka(scenario));
             let command = copy_to(&topic.url_for("duda"));
-            trial.fails(
+            scenario.fails(
                 &command,
                 &["Write and Read on the topic, and Create if it is new"],
             );
             topic.allow("duda", &["Write", "Read", "Create"]);
-            trial.fails(
+            scenario.fails(
                 &command,
                 &[
                     "Write on transactional ids that begin with `tejo-`, or add \
@@ -224,7 +224,7 @@ pub const CASES: &[Case] = &[
             let at_least_once =
                 copy_to(&format!("{}?delivery=at-least-once", topic.url_for("duda")));
             copies(
-                trial,
+                scenario,
                 &at_least_once.replace("-dir state", "-dir other"),
                 &topic,
                 &note(0, 5),
@@ -232,127 +232,136 @@ pub const CASES: &[Case] = &[
             topic
                 .kafka
                 .allow("duda", &["Write"], "--transactional-id tejo-");
-            copies(trial, &command, &topic, &note(0, 5).repeat(2));
+            copies(scenario, &command, &topic, &note(0, 5).repeat(2));
         },
     ),
-    ("kafka: a sink may only read the topic", |trial| {
-        let topic = for_a_note(trial);
+    ("kafka: a sink may only read the topic", |scenario| {
+        let topic = for_a_note(scenario);
         topic.allow("eva", &["Read"]);
         let command = copy_to(&format!("{}?delivery=at-least-once", topic.url_for("eva")));
-        trial.fails(&command, &["give the user the permission", "Write"]);
+        scenario.fails(&command, &["give the user the permission", "Write"]);
         topic.allow("eva", &["Write"]);
-        copies(trial, &command, &topic, &note(0, 5));
+        copies(scenario, &command, &topic, &note(0, 5));
     }),
-    ("kafka: the brokers allow no transaction as long", |trial| {
-        let topic = for_a_note(trial);
-        let url = format!("{}?kafka.transaction.timeout.ms=1000000", topic.url());
-        trial.fails(
-            &copy_to(&url),
-            &["`transaction.max.timeout.ms` to 1000000, or add `delivery=at-least-once`"],
-        );
-        copies(
-            trial,
-            &copy_to(&format!("{url}&delivery=at-least-once")),
-            &topic,
-            &note(0, 5),
-        );
-    }),
-    ("kafka: the source is given another topic", |trial| {
-        let first = once_read(trial);
-        let second = empty(trial, &[]);
+    (
+        "kafka: the brokers allow no transaction as long",
+        |scenario| {
+            let topic = for_a_note(scenario);
+            let url = format!("{}?kafka.transaction.timeout.ms=1000000", topic.url());
+            scenario.fails(
+                &copy_to(&url),
+                &["`transaction.max.timeout.ms` to 1000000, or add `delivery=at-least-once`"],
+            );
+            copies(
+                scenario,
+                &copy_to(&format!("{url}&delivery=at-least-once")),
+                &topic,
+                &note(0, 5),
+            );
+        },
+    ),
+    ("kafka: the source is given another topic", |scenario| {
+        let first = once_read(scenario);
+        let second = empty(scenario, &[]);
         first.produce(0, &numbers(10..20));
         second.produce(0, &numbers(20..30));
-        trial.fails(
+        scenario.fails(
             &read_all(&second.url()),
             &["; give that one", "--drop-state numbers"],
         );
-        reads(trial, &read_all(&first.url()), 0..20);
+        reads(scenario, &read_all(&first.url()), 0..20);
         reads(
-            trial,
+            scenario,
             &(read_all(&second.url()) + " --drop-state numbers"),
             0..30,
         );
     }),
-    ("kafka: the topic was made anew and is shorter", |trial| {
-        let topic = once_read(trial);
-        topic.make_anew(1, &[]);
-        topic.produce(0, &numbers(10..14));
-        trial.fails(
-            &read_all(&topic.url()),
-            &["now ends at 4", "add `lost=skip`"],
-        );
-        reads(
-            trial,
-            &read_all(&format!("{}?lost=skip", topic.url())),
-            0..14,
-        );
-    }),
-    ("kafka: the topic was made anew and is longer", |trial| {
-        let topic = once_read(trial);
+    (
+        "kafka: the topic was made anew and is shorter",
+        |scenario| {
+            let topic = once_read(scenario);
+            topic.make_anew(1, &[]);
+            topic.produce(0, &numbers(10..14));
+            scenario.fails(
+                &read_all(&topic.url()),
+                &["now ends at 4", "add `lost=skip`"],
+            );
+            reads(
+                scenario,
+                &read_all(&format!("{}?lost=skip", topic.url())),
+                0..14,
+            );
+        },
+    ),
+    ("kafka: the topic was made anew and is longer", |scenario| {
+        let topic = once_read(scenario);
         topic.make_anew(1, &[]);
         topic.produce(0, &numbers(10..40));
-        trial.fails(
+        scenario.fails(
             &read_all(&topic.url()),
             &["made anew", "--drop-state numbers"],
         );
         reads(
-            trial,
+            scenario,
             &(read_all(&topic.url()) + " --drop-state numbers"),
             0..40,
         );
     }),
     (
         "kafka: the topic was made anew with fewer partitions",
-        |trial| {
-            let topic = filled(trial);
+        |scenario| {
+            let topic = filled(scenario);
             topic.grow_to(2);
-            trial.run(&read_all(&topic.url()), 0);
+            scenario.run(&read_all(&topic.url()), 0);
             topic.make_anew(1, &[]);
             topic.produce(0, &numbers(10..20));
-            trial.fails(
+            scenario.fails(
                 &read_all(&topic.url()),
                 &["has 1 partitions and had 2", "--drop-state numbers"],
             );
             reads(
-                trial,
+                scenario,
                 &(read_all(&topic.url()) + " --drop-state numbers"),
                 0..20,
             );
         },
     ),
-    ("kafka: retention has deleted what was not read", |trial| {
-        let topic = once_read(trial);
-        topic.produce(0, &numbers(100..110));
-        topic.expire();
-        topic.produce(0, &numbers(10..20));
-        trial.fails(
-            &read_all(&topic.url()),
-            &[
-                "partition 0 of",
-                "offsets 10 to 19 were deleted",
-                "add `lost=skip`",
-            ],
-        );
-        reads(
-            trial,
-            &read_all(&format!("{}?lost=skip", topic.url())),
-            0..20,
-        );
-    }),
+    (
+        "kafka: retention has deleted what was not read",
+        |scenario| {
+            let topic = once_read(scenario);
+            topic.produce(0, &numbers(100..110));
+            topic.expire();
+            topic.produce(0, &numbers(10..20));
+            scenario.fails(
+                &read_all(&topic.url()),
+                &[
+                    "partition 0 of",
+                    "offsets 10 to 19 were deleted",
+                    "add `lost=skip`",
+                ],
+            );
+            reads(
+                scenario,
+                &read_all(&format!("{}?lost=skip", topic.url())),
+                0..20,
+            );
+        },
+    ),
     (
         "kafka: retention has deleted the proof of a commit",
-        |trial| {
-            let topic = for_a_note(trial);
-            trial.run(&copy_to(&topic.url()), 0);
+        |scenario| {
+            let topic = for_a_note(scenario);
+            scenario.run(&copy_to(&topic.url()), 0);
             topic.expire();
-            forget_commit(trial);
-            trial.fails(
+            forget_commit(scenario);
+            scenario.fails(
                 &copy_to(&topic.url()),
                 &["may or may not have been committed", "--drop-state out"],
             );
-            trial.append("in.jsonl", note(1, 5));
+            scenario.append("in.jsonl", note(1, 5));
             copies(
-                trial,
+                scenario,
                 &(copy_to(&topic.url()) + " --drop-state out"),
                 &topic,
                 &note(1, 5),
@@ -361,17 +370,17 @@ pub const CASES: &[Case] = &[
     ),
     (
         "kafka: a sink is given another topic while a commit is in doubt",
-        |trial| {
-            let topic = for_a_note(trial);
+        |scenario| {
+            let topic = for_a_note(scenario);
             topic.produce(0, "first");
-            trial.run(&copy_to(&topic.url()), 0);
-            forget_commit(trial);
-            trial.fails(
-                &copy_to(&empty(trial, &[]).url()),
+            scenario.run(&copy_to(&topic.url()), 0);
+            forget_commit(scenario);
+            scenario.fails(
+                &copy_to(&empty(scenario, &[]).url()),
                 &["another topic, which should then be given again"],
             );
             copies(
-                trial,
+                scenario,
                 &copy_to(&topic.url()),
                 &topic,
                 &format!("first\n{}", note(0, 5)),
@@ -380,43 +389,46 @@ pub const CASES: &[Case] = &[
     ),
     (
         "kafka: a record is above the topic's limit, on a server",
-        |trial| {
-            let topic = empty(trial, &[]);
+        |scenario| {
+            let topic = empty(scenario, &[]);
             let served = Served::start();
             served.write("in.jsonl", note(0, 1_100_000));
             let params = json!({ "in": "in.jsonl", "out": topic.url() });
             served.create("first", "trouble", params.clone());
             served.await_state("first", "finished");
-            trial.advised(
+            scenario.advised(
                 served.get("/pipelines/first/dead-letters"),
                 &["raise the topic's `max.message.bytes`"],
             );
             topic.configure("max.message.bytes", "2000000");
             served.create("second", "trouble", params);
             served.await_state("second", "finished");
-            trial.exact(topic.lines() == note(0, 1_100_000), true);
+            scenario.exact(topic.lines() == note(0, 1_100_000), true);
         },
     ),
-    ("kafka: a record is above the user's own limit", |trial| {
-        let topic = empty(trial, &[]);
-        let url = |limit: usize| format!("{}?kafka.message.max.bytes={limit}", topic.url());
-        dead_letter(
-            trial,
-            &topic,
-            &url(5000),
-            6000,
-            "raise `kafka.message.max.bytes`",
-            || url(7000),
-        );
-    }),
+    (
+        "kafka: a record is above the user's own limit",
+        |scenario| {
+            let topic = empty(scenario, &[]);
+            let url = |limit: usize| format!("{}?kafka.message.max.bytes={limit}", topic.url());
+            dead_letter(
+                scenario,
+                &topic,
+                &url(5000),
+                6000,
+                "raise `kafka.message.max.bytes`",
+                || url(7000),
+            );
+        },
+    ),
     (
         "kafka: a record is above the limit that is assumed",
-        |trial| {
-            let topic = empty(trial, &[("max.message.bytes", "2000000")]);
+        |scenario| {
+            let topic = empty(scenario, &[("max.message.bytes", "2000000")]);
             topic.allow("fabio", &["Write"]);
             let url = format!("{}?delivery=at-least-once", topic.url_for("fabio"));
             dead_letter(
-                trial,
+                scenario,
                 &topic,
                 &url,
                 1_100_000,
@@ -430,18 +442,23 @@ pub const CASES: &[Case] = &[
     ),
     (
         "kafka: a record for a compacted topic has no key",
-        |trial| {
-            let topic = empty(trial, KEYED);
-            dead_letter(trial, &topic, &topic.url(), 5, "with `key=FIELD`", || {
-                topic.url() + "?key=text"
-            });
+        |scenario| {
+            let topic = empty(scenario, KEYED);
+            dead_letter(
+                scenario,
+                &topic,
+                &topic.url(),
+                5,
+                "with `key=FIELD`",
+                || topic.url() + "?key=text",
+            );
         },
     ),
     (
         "kafka: a checkpoint holds a message above the topic's limit",
-        |trial| {
-            let topic = held_for(trial, SMALL);
-            trial.fails(
+        |scenario| {
+            let topic = held_for(scenario, SMALL);
+            scenario.fails(
                 &copy_to(&topic.url()),
                 &[
                     "already in a checkpoint",
@@ -450,17 +467,17 @@ pub const CASES: &[Case] = &[
             );
             topic.configure("max.message.bytes", "600000");
             copies(
-                trial,
+                scenario,
                 &copy_to(&topic.url()),
                 &topic,
-                &trial.text("in.jsonl"),
+                &scenario.text("in.jsonl"),
             );
         },
     ),
     (
         "kafka: a checkpoint holds a message above a limit that the user may not see",
-        |trial| {
-            let topic = held_for(trial, SMALL);
+        |scenario| {
+            let topic = held_for(scenario, SMALL);
             topic.kafka.allow(
                 "gil",
                 &["Read", "Write"],
@@ -469,12 +486,12 @@ pub const CASES: &[Case] = &[
             topic
                 .kafka
                 .allow("gil", &["Write"], "--transactional-id tejo-");
-            trial.fails(
+            scenario.fails(
                 &copy_to(&topic.url_for("gil")),
                 &["already in a checkpoint", "or add `lost=skip`"],
             );
             copies(
-                trial,
+                scenario,
                 &copy_to(&format!("{}?lost=skip", topic.url_for("gil"))),
                 &topic,
                 &(note(0, 5) + &note(2, 5)),
@@ -483,18 +500,18 @@ pub const CASES: &[Case] = &[
     ),
     (
         "kafka: a checkpoint holds messages without keys for a compacted topic",
-        |trial| {
-            let topic = held_for(trial, KEYED);
-            trial.fails(
+        |scenario| {
+            let topic = held_for(scenario, KEYED);
+            scenario.fails(
                 &copy_to(&topic.url()),
                 &["has no key", "set the topic's `cleanup.policy` to `delete`"],
             );
             topic.configure("cleanup.policy", "delete");
             copies(
-                trial,
+                scenario,
                 &copy_to(&topic.url()),
                 &topic,
-                &trial.text("in.jsonl"),
+                &scenario.text("in.jsonl"),
             );
         },
     ),

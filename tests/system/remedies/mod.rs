@@ -30,7 +30,7 @@ use std::{
 use crate::support::*;
 
 /// A name, and the steps from the error to the exact output.
-pub type Case = (&'static str, fn(&Trial));
+pub type Case = (&'static str, fn(&Scenario));
 
 /// Each entry runs on a thread of its own.
 const TABLE: [&[&[Case]]; 5] = [
@@ -52,14 +52,14 @@ type Servers = RefCell<HashMap<TypeId, Box<dyn Any>>>;
 
 /// One case's scratch folder, and the record of whether the case has met an error and then checked
 /// its output.
-pub struct Trial<'a> {
+pub struct Scenario<'a> {
     scratch: Scratch,
     servers: &'a Servers,
     has_failed: Cell<bool>,
     is_exact: Cell<bool>,
 }
 
-impl Deref for Trial<'_> {
+impl Deref for Scenario<'_> {
     type Target = Scratch;
 
     fn deref(&self) -> &Scratch {
@@ -67,7 +67,7 @@ impl Deref for Trial<'_> {
     }
 }
 
-impl Trial<'_> {
+impl Scenario<'_> {
     /// A server that is started by the first case that asks for it. Only one can be borrowed at a
     /// time.
     pub fn server<S: 'static>(&self, start: impl FnOnce() -> S) -> RefMut<'_, S> {
@@ -115,17 +115,17 @@ fn failures(cases: &[Case], chosen: &str) -> Vec<&'static str> {
     let servers = Servers::default();
     let mut failed = Vec::new();
     for (name, steps) in cases.iter().filter(|(name, _)| name.contains(chosen)) {
-        let trial = Trial {
+        let scenario = Scenario {
             scratch: Scratch::new(),
             servers: &servers,
             has_failed: false.into(),
             is_exact: false.into(),
         };
         let outcome = catch_unwind(AssertUnwindSafe(|| {
-            steps(&trial);
-            assert!(trial.has_failed.get(), "it met no error");
+            steps(&scenario);
+            assert!(scenario.has_failed.get(), "it met no error");
             assert!(
-                trial.is_exact.get(),
+                scenario.is_exact.get(),
                 "it checked no output after its last error"
             );
         }));

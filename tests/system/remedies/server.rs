@@ -4,22 +4,22 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use super::{Case, Trial};
+use super::{Case, Scenario};
 use crate::{ends::*, nodes::*, served::*, servers::*, sockets::listener, support::*};
 
 /// Has the server copy a note, with a client that is given these flags.
 #[track_caller]
-fn copy_note(trial: &Trial, served: &Served, flags: &str) {
+fn copy_note(scenario: &Scenario, served: &Served, flags: &str) {
     served.write("in.jsonl", notes("a", 1));
-    trial.write(
+    scenario.write(
         "p.toml",
         "app = 'trouble'\n[params]\nin = 'in.jsonl'\nout = 'out.jsonl'\n",
     );
-    trial.run(&format!("submit p.toml --server {} {flags}", served.url), 0);
+    scenario.run(&format!("submit p.toml --server {} {flags}", served.url), 0);
     wait_until("the note is copied", || {
         !served.text("out.jsonl").is_empty()
     });
-    trial.exact(served.text("out.jsonl"), notes("a", 1));
+    scenario.exact(served.text("out.jsonl"), notes("a", 1));
 }
 
 /// A server that has stopped `solar` with an open window and a savepoint. Its input has grown
@@ -41,115 +41,115 @@ fn stop_solar(served: &Served, on_disk: bool) {
 }
 
 #[track_caller]
-fn start_fails(trial: &Trial, served: &Served, says: &str) {
+fn start_fails(scenario: &Scenario, served: &Served, says: &str) {
     served.call("POST /pipelines/p/start", Value::Null, 200);
-    trial.advised(&served.await_state("p", "failed")["error"], &[says]);
+    scenario.advised(&served.await_state("p", "failed")["error"], &[says]);
 }
 
 #[track_caller]
-fn goes_on(trial: &Trial, served: &Served, flags: &str, second_count: u64) {
-    trial.run(
+fn goes_on(scenario: &Scenario, served: &Served, flags: &str, second_count: u64) {
+    scenario.run(
         &format!("start p --server {} --token-file token {flags}", served.url),
         0,
     );
     served.await_that("p", "closes another window", |_| {
         served.text("out.jsonl").lines().count() == 2
     });
-    trial.exact(
+    scenario.exact(
         counts(&served.json("out.jsonl")),
         vec![(0, 10), (10, second_count)],
     );
 }
 
 /// A cluster of one node, whose store is the folder `store`.
-fn node(trial: &Trial) -> Cluster {
-    trial.write("token", TOKEN);
+fn node(scenario: &Scenario) -> Cluster {
+    scenario.write("token", TOKEN);
     let mut cluster = Cluster::with(Service::etcd("127.0.0.1", false), None, &["127.0.0.1"]);
     cluster.start_all();
     cluster
 }
 
 pub const CASES: &[Case] = &[
-    ("server: no address", |trial| {
-        trial.fails("serve --listen nowhere", &["write it as 127.0.0.1:7878"]);
-        copy_note(trial, &Served::start(), "");
+    ("server: no address", |scenario| {
+        scenario.fails("serve --listen nowhere", &["write it as 127.0.0.1:7878"]);
+        copy_note(scenario, &Served::start(), "");
     }),
-    ("server: its port is taken", |trial| {
+    ("server: its port is taken", |scenario| {
         let (_taken, url) = listener();
-        trial.fails(
+        scenario.fails(
             &format!("serve --listen {}", &url["tcp://".len()..]),
             &["choose another address"],
         );
-        copy_note(trial, &Served::start(), "");
+        copy_note(scenario, &Served::start(), "");
     }),
-    ("server: its state folder is in use", |trial| {
+    ("server: its state folder is in use", |scenario| {
         let mut served = Served::start();
-        trial.advised(
+        scenario.advised(
             served.run("serve --listen 127.0.0.1:0 --state-dir state", 1),
             &["stop that one"],
         );
         served.kill_and_restart();
-        copy_note(trial, &served, "");
+        copy_note(scenario, &served, "");
     }),
-    ("server: tokens", |trial| {
-        trial.fails("serve --listen 0.0.0.0:0", &["give `--token-file`"]);
-        trial.write("token", "short");
-        trial.fails(
+    ("server: tokens", |scenario| {
+        scenario.fails("serve --listen 0.0.0.0:0", &["give `--token-file`"]);
+        scenario.write("token", "short");
+        scenario.fails(
             "serve --listen 127.0.0.1:0 --token-file token",
             &["16 or more"],
         );
-        trial.write("token", TOKEN);
-        trial.fails(
+        scenario.write("token", TOKEN);
+        scenario.fails(
             "serve --listen 127.0.0.1:0 --token-file token --read-token-file token",
             &["choose another"],
         );
         let served = Served::with(
             Scratch::new(),
-            &format!("--token-file {}", trial.path("token").display()),
+            &format!("--token-file {}", scenario.path("token").display()),
         );
-        trial.fails(
+        scenario.fails(
             &format!("list --server {}", served.url),
             &["give `--token-file`"],
         );
-        trial.fails(
+        scenario.fails(
             &format!("list --server {}", served.url.replace("//", "//me:word@")),
             &["give `--token-file`"],
         );
-        copy_note(trial, &served, "--token-file token");
+        copy_note(scenario, &served, "--token-file token");
     }),
-    ("server: it is not there", |trial| {
-        trial.fails(
+    ("server: it is not there", |scenario| {
+        scenario.fails(
             &format!("list --server http://127.0.0.1:{}", free_port()),
             &["check `--server`"],
         );
-        copy_note(trial, &Served::start(), "");
+        copy_note(scenario, &Served::start(), "");
     }),
-    ("server: a host name", |trial| {
+    ("server: a host name", |scenario| {
         let ask = |served: &Served| {
             served
                 .send("GET /pipelines", &[("host", "tejo.example")], b"")
                 .text
         };
-        trial.advised(ask(&Served::start()), &["start it with `--host-name`"]);
-        trial.exact(
+        scenario.advised(ask(&Served::start()), &["start it with `--host-name`"]);
+        scenario.exact(
             ask(&Served::with(Scratch::new(), "--host-name tejo.example")).as_str(),
             "[]",
         );
     }),
-    ("server: a misspelt field and route", |trial| {
+    ("server: a misspelt field and route", |scenario| {
         let served = Served::start();
-        trial.advised(
+        scenario.advised(
             served.call("POST /pipelines", json!({ "nme": "p" }), 422),
             &["did you mean `name`"],
         );
-        trial.advised(
+        scenario.advised(
             served.call("GET /jobs", Value::Null, 404),
             &["/openapi.json lists them"],
         );
         assert_says(served.get("/openapi.json"), &["/pipelines"]);
-        copy_note(trial, &served, "");
+        copy_note(scenario, &served, "");
     }),
-    ("server: a key that is no JSON", |trial| {
+    ("server: a key that is no JSON", |scenario| {
         let served = Served::start();
         served.write("in.jsonl", "7\n7\n");
         served.create(
@@ -158,13 +158,13 @@ pub const CASES: &[Case] = &[
             json!({ "in": "in.jsonl", "size": 1, "follow": true }),
         );
         served.await_that("p", "has counted", |pipeline| pipeline["records_out"] == 2);
-        trial.advised(
+        scenario.advised(
             served
                 .send("GET /pipelines/p/state/heap/seven", &[], b"")
                 .text,
             &["write it as JSON"],
         );
-        trial.exact(
+        scenario.exact(
             served
                 .get("/pipelines/p/state/heap/7")
                 .to_string()
@@ -174,7 +174,7 @@ pub const CASES: &[Case] = &[
     }),
     (
         "server: a letter of a stopped pipeline, with no source",
-        |trial| {
+        |scenario| {
             let served = Served::start();
             served.write("in.jsonl", notes("a", 1) + "{}\n");
             served.create(
@@ -186,39 +186,39 @@ pub const CASES: &[Case] = &[
             served.call("POST /pipelines/p/stop", Value::Null, 200);
             let resend = "POST /pipelines/p/dead-letters/0/resend";
             let record = json!({ "text": "b" });
-            trial.advised(
+            scenario.advised(
                 served.call(resend, json!({ "record": record, "source": "out" }), 422),
                 &["name the source"],
             );
-            trial.advised(
+            scenario.advised(
                 served.call(resend, json!({ "record": record, "source": "notes" }), 409),
                 &["start it first"],
             );
             served.call("POST /pipelines/p/start", Value::Null, 200);
             served.await_state("p", "running");
             served.call(resend, json!({ "record": record, "source": "notes" }), 204);
-            trial.exact(served.text("out.jsonl"), notes("a", 1) + &notes("b", 1));
+            scenario.exact(served.text("out.jsonl"), notes("a", 1) + &notes("b", 1));
         },
     ),
-    ("server: a damaged definition", |trial| {
+    ("server: a damaged definition", |scenario| {
         let mut served = Served::start();
-        trial.write("token", TOKEN);
+        scenario.write("token", TOKEN);
         stop_solar(&served, false);
         let path = "state/pipelines/p/pipeline.json";
         let backup = served.text("state/pipelines/p/pipeline.json");
         served.write(path, "{");
         served.kill_and_restart();
-        trial.advised(
+        scenario.advised(
             &served.get("/pipelines/p")["error"],
             &["restore it from a backup, or delete the pipeline"],
         );
         served.write(path, backup);
         served.kill_and_restart();
-        goes_on(trial, &served, "", 10);
+        goes_on(scenario, &served, "", 10);
     }),
-    ("server: damaged state is dropped", |trial| {
+    ("server: damaged state is dropped", |scenario| {
         let served = Served::start();
-        trial.write("token", TOKEN);
+        scenario.write("token", TOKEN);
         stop_solar(&served, true);
         let folder = "state/pipelines/p/state/keyed";
         for name in served.names(folder) {
@@ -226,29 +226,33 @@ pub const CASES: &[Case] = &[
             bytes[40] ^= 0xff;
             served.write(&format!("{folder}/{name}"), bytes);
         }
-        start_fails(trial, &served, "`start p --drop-state quality`");
-        goes_on(trial, &served, "--drop-state quality", 7);
+        start_fails(scenario, &served, "`start p --drop-state quality`");
+        goes_on(scenario, &served, "--drop-state quality", 7);
     }),
-    ("server: a cluster's checkpoint is lost", |trial| {
-        let cluster = node(trial);
+    ("server: a cluster's checkpoint is lost", |scenario| {
+        let cluster = node(scenario);
         stop_solar(&cluster.nodes[0], false);
         fs::remove_dir_all(cluster.path("store/pipelines/p/checkpoints")).unwrap();
-        start_fails(trial, &cluster.nodes[0], "go back to a savepoint");
+        start_fails(scenario, &cluster.nodes[0], "go back to a savepoint");
         cluster.nodes[0].call(
             "POST /pipelines/p/savepoints/good/restore",
             Value::Null,
             200,
         );
-        goes_on(trial, &cluster.nodes[0], "", 10);
+        goes_on(scenario, &cluster.nodes[0], "", 10);
     }),
-    ("server: a cluster's input is replaced", |trial| {
-        let cluster = node(trial);
+    ("server: a cluster's input is replaced", |scenario| {
+        let cluster = node(scenario);
         stop_solar(&cluster.nodes[0], false);
         // Another file of that name would pass for a rotation.
         fs::remove_file(cluster.path("in.jsonl")).unwrap();
         fs::create_dir(cluster.path("in.jsonl")).unwrap();
         cluster.write("in.jsonl/a.jsonl", readings(14..25));
-        start_fails(trial, &cluster.nodes[0], "`start p --drop-state readings`");
-        goes_on(trial, &cluster.nodes[0], "--drop-state readings", 9);
+        start_fails(
+            scenario,
+            &cluster.nodes[0],
+            "`start p --drop-state readings`",
+        );
+        goes_on(scenario, &cluster.nodes[0], "--drop-state readings", 9);
     }),
 ];

@@ -10,7 +10,7 @@ use tejo::{
     prelude::*,
 };
 
-use super::Trial;
+use super::Scenario;
 use crate::{files::numbered_notes as notes, served::*, support::*};
 
 /// Copies notes from `in` to `out.jsonl`.
@@ -19,7 +19,7 @@ pub const COPY: &str = "run trouble --in in --out out.jsonl --state-dir state";
 /// Copies notes from `in` to the folder `out`.
 pub const COPY_TO_FOLDER: &str = "run trouble --in in --out out --state-dir state";
 
-impl Trial<'_> {
+impl Scenario<'_> {
     /// Runs a command that must succeed, and checks the file or folder `output`.
     #[track_caller]
     pub fn gives(&self, command: &str, output: &str, want: impl Into<String>) {

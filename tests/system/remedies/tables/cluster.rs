@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Case, Trial, command_fails, new_cluster, with_s3};
+use super::{Case, Scenario, command_fails, new_cluster, with_s3};
 use crate::{nodes::*, served::*, servers::*, support::*};
 
 /// A node with these flags, whose files are in a folder of its own.
@@ -11,7 +11,7 @@ fn node(flags: &str) -> Served {
 }
 
 #[track_caller]
-fn runs_a_job(trial: &Trial, node: &Served) {
+fn runs_a_job(scenario: &Scenario, node: &Served) {
     node.write("in.jsonl", numbers(0..10));
     node.create(
         "p",
@@ -19,33 +19,33 @@ fn runs_a_job(trial: &Trial, node: &Served) {
         json!({ "in": "in.jsonl", "even": "even.jsonl", "odd": "odd.jsonl" }),
     );
     node.await_state("p", "finished");
-    trial.exact(node.text("even.jsonl"), parity_side(0..10, 0));
+    scenario.exact(node.text("even.jsonl"), parity_side(0..10, 0));
 }
 
 /// With the `wrong` flags a node fails, and with the `right` ones it runs a job. ETCD stands for a
 /// cluster, DIR for the case's folder, and NODE for the flags of a node.
 #[track_caller]
-fn flags(trial: &Trial, wrong: &str, says: &str, right: &str) {
-    let cluster = new_cluster(trial);
+fn flags(scenario: &Scenario, wrong: &str, says: &str, right: &str) {
+    let cluster = new_cluster(scenario);
     let fill = |flags: &str| {
         let flags = flags
             .replace("NODE", "--cluster ETCD --store DIR/store")
             .replace("ETCD", &cluster);
-        flags.replace("DIR", trial.root().to_str().unwrap())
+        flags.replace("DIR", scenario.root().to_str().unwrap())
     };
-    trial.fails(
+    scenario.fails(
         &format!("serve --listen 127.0.0.1:0 {}", fill(wrong)),
         &[says],
     );
-    runs_a_job(trial, &node(&fill(right)));
+    runs_a_job(scenario, &node(&fill(right)));
 }
 
 /// As [`flags`], for the URL of an etcd that wants TLS and a login.
 #[track_caller]
-fn secure_url(trial: &Trial, spoil: impl Fn(&str) -> String, says: &str) {
+fn secure_url(scenario: &Scenario, spoil: impl Fn(&str) -> String, says: &str) {
     let etcd = Service::etcd("127.0.0.1", true);
     flags(
-        trial,
+        scenario,
         &format!("--store store --cluster {}", spoil(&etcd.url)),
         says,
         &format!("--store store --cluster {}", etcd.url),
@@ -54,35 +54,35 @@ fn secure_url(trial: &Trial, spoil: impl Fn(&str) -> String, says: &str) {
 
 /// As [`flags`], for the URL of a store on S3.
 #[track_caller]
-fn store_url(trial: &Trial, name: &str, spoil: impl Fn(&str) -> String, says: &str) {
-    let cluster = format!("--cluster {}", new_cluster(trial));
-    with_s3(trial, |s3| {
+fn store_url(scenario: &Scenario, name: &str, spoil: impl Fn(&str) -> String, says: &str) {
+    let cluster = format!("--cluster {}", new_cluster(scenario));
+    with_s3(scenario, |s3| {
         let url = s3.url.replace("cluster", name);
-        trial.fails(
+        scenario.fails(
             &format!(
                 "serve --listen 127.0.0.1:0 {cluster} --store {}",
                 spoil(&url)
             ),
             &[says],
         );
-        runs_a_job(trial, &node(&format!("{cluster} --store {url}")));
+        runs_a_job(scenario, &node(&format!("{cluster} --store {url}")));
     })
 }
 
-fn make_certificates(trial: &Trial) {
-    trial.run("cluster certs --out certs --nodes n", 0);
+fn make_certificates(scenario: &Scenario) {
+    scenario.run("cluster certs --out certs --nodes n", 0);
 }
 
 /// Runs `cluster local` with one node at this port, and a job on it.
 #[track_caller]
-fn trial_cluster(trial: &Trial) {
+fn trial_cluster(scenario: &Scenario) {
     let port = free_port();
     let scratch = std::sync::Arc::new(Scratch::new());
     let program = scratch.spawn_logged(&format!("cluster local --nodes 1 --port {port}"));
     let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
         scratch.await_log("The cluster is ready");
         runs_a_job(
-            trial,
+            scenario,
             &Served::at(scratch.clone(), &format!("127.0.0.1:{port}")),
         );
     }));
@@ -92,140 +92,145 @@ fn trial_cluster(trial: &Trial) {
 }
 
 pub const CASES: &[Case] = &[
-    ("cluster: a node's flag alone", |trial| {
+    ("cluster: a node's flag alone", |scenario| {
         flags(
-            trial,
+            scenario,
             "--store store",
             "add --cluster etcd://HOST:PORT",
             "NODE",
         )
     }),
-    ("cluster: no store", |trial| {
+    ("cluster: no store", |scenario| {
         flags(
-            trial,
+            scenario,
             "--cluster ETCD",
             "add --store s3://BUCKET, or a folder",
             "NODE",
         )
     }),
-    ("cluster: a store of another kind", |trial| {
+    ("cluster: a store of another kind", |scenario| {
         flags(
-            trial,
+            scenario,
             "--cluster ETCD --store gs://bucket",
             "neither s3://BUCKET/PREFIX nor a folder",
             "NODE",
         )
     }),
-    ("cluster: a store with escapes", |trial| {
+    ("cluster: a store with escapes", |scenario| {
         flags(
-            trial,
+            scenario,
             "--cluster ETCD --store file://DIR/a%20b",
             "give the folder's plain path",
             "NODE",
         )
     }),
-    ("cluster: a malformed URL", |trial| {
+    ("cluster: a malformed URL", |scenario| {
         flags(
-            trial,
+            scenario,
             "--store store --cluster 127.0.0.1",
             "not of the form etcd://",
             "NODE",
         )
     }),
-    ("cluster: a lease", |trial| {
+    ("cluster: a lease", |scenario| {
         flags(
-            trial,
+            scenario,
             "NODE --lease 1s",
             "choose from 2s to 10m",
             "NODE --lease 2s",
         )
     }),
-    ("cluster: a node's name", |trial| {
-        flags(trial, "NODE --node a/b", "a node's name", "NODE --node a-b")
-    }),
-    ("cluster: no address", |trial| {
+    ("cluster: a node's name", |scenario| {
         flags(
-            trial,
+            scenario,
+            "NODE --node a/b",
+            "a node's name",
+            "NODE --node a-b",
+        )
+    }),
+    ("cluster: no address", |scenario| {
+        flags(
+            scenario,
             "NODE --node-listen 7879",
             "write it as",
             "NODE --node-listen 127.0.0.1:0",
         )
     }),
-    ("cluster: no port to advertise", |trial| {
+    ("cluster: no port to advertise", |scenario| {
         let address = format!("127.0.0.1:{}", free_port());
         flags(
-            trial,
+            scenario,
             "NODE --advertise 127.0.0.1",
             "write it as HOST:PORT",
             &format!("NODE --node-listen {address} --advertise {address}"),
         );
     }),
-    ("cluster: a port in use", |trial| {
+    ("cluster: a port in use", |scenario| {
         let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let wrong = format!("NODE --node-listen {}", taken.local_addr().unwrap());
         flags(
-            trial,
+            scenario,
             &wrong,
             "choose another --node-listen",
             "NODE --node-listen 127.0.0.1:0",
         );
     }),
-    ("cluster: unusable certificates", |trial| {
-        std::fs::create_dir(trial.path("bad")).unwrap();
+    ("cluster: unusable certificates", |scenario| {
+        std::fs::create_dir(scenario.path("bad")).unwrap();
         for name in ["ca", "cert", "key"].iter() {
-            trial.write(&format!("bad/{name}.pem"), "");
+            scenario.write(&format!("bad/{name}.pem"), "");
         }
-        make_certificates(trial);
+        make_certificates(scenario);
         flags(
-            trial,
+            scenario,
             "NODE --node-certs DIR/bad",
             "make them with `cluster certs`",
             "NODE --node-certs DIR/certs/n",
         );
     }),
-    ("cluster: certificates that exist", |trial| {
-        make_certificates(trial);
-        trial.fails(
+    ("cluster: certificates that exist", |scenario| {
+        make_certificates(scenario);
+        scenario.fails(
             "cluster certs --out certs --nodes n",
             &["is taken; remove it, or choose another name"],
         );
-        std::fs::remove_dir_all(trial.path("certs/n")).unwrap();
-        make_certificates(trial);
-        let certificates = trial.path("certs/n");
+        std::fs::remove_dir_all(scenario.path("certs/n")).unwrap();
+        make_certificates(scenario);
+        let certificates = scenario.path("certs/n");
         runs_a_job(
-            trial,
+            scenario,
             &node(&format!(
                 "--cluster {} --store store --node-certs {}",
-                new_cluster(trial),
+                new_cluster(scenario),
                 certificates.display()
             )),
         );
     }),
-    ("cluster: another store", |trial| {
-        let cluster = format!("--cluster {}", new_cluster(trial));
-        let store = trial.path("store");
+    ("cluster: another store", |scenario| {
+        let cluster = format!("--cluster {}", new_cluster(scenario));
+        let store = scenario.path("store");
         let first = node(&format!("{cluster} --node a --store {}", store.display()));
-        trial.fails(
+        scenario.fails(
             &format!("serve --listen 127.0.0.1:0 {cluster} --node b --store other"),
             &["give all nodes the same --store"],
         );
-        runs_a_job(trial, &first);
+        runs_a_job(scenario, &first);
         let second = node(&format!("{cluster} --node b --store {}", store.display()));
-        trial.exact(second.get("/nodes").as_array().unwrap().len(), 2);
+        scenario.exact(second.get("/nodes").as_array().unwrap().len(), 2);
     }),
-    ("cluster: a name that is taken", |trial| {
+    ("cluster: a name that is taken", |scenario| {
         let flags = format!(
             "--cluster {} --store {}",
-            new_cluster(trial),
-            trial.path("store").display()
+            new_cluster(scenario),
+            scenario.path("store").display()
         );
         let first = node(&format!("{flags} --node a"));
-        let twin = trial.spawn_logged(&format!("serve --listen 127.0.0.1:0 {flags} --node a"));
-        trial.await_log("give each its own --node");
-        trial.advised(trial.text("log"), &["there is a node `a` already"]);
+        let twin = scenario.spawn_logged(&format!("serve --listen 127.0.0.1:0 {flags} --node a"));
+        scenario.await_log("give each its own --node");
+        scenario.advised(scenario.text("log"), &["there is a node `a` already"]);
         drop(twin);
-        runs_a_job(trial, &first);
-        trial.exact(
+        runs_a_job(scenario, &first);
+        scenario.exact(
             node(&format!("{flags} --node b"))
                 .get("/nodes")
                 .as_array()
@@ -234,12 +239,12 @@ pub const CASES: &[Case] = &[
             2,
         );
     }),
-    ("cluster: a pin that no node has", |trial| {
-        let flags = format!("--cluster {} --store store", new_cluster(trial));
+    ("cluster: a pin that no node has", |scenario| {
+        let flags = format!("--cluster {} --store store", new_cluster(scenario));
         let mut first = node(&format!("{flags} --node a"));
         first.write("in.jsonl", notes("a", 3));
         let job = json!({ "name": "p", "app": "trouble", "params": { "in": "in.jsonl", "out": "out.jsonl", "pin": "notes=edge" } });
-        trial.advised(
+        scenario.advised(
             &first.call("POST /pipelines", job.clone(), 422)["detail"],
             &["start one with `--label edge`"],
         );
@@ -248,37 +253,37 @@ pub const CASES: &[Case] = &[
         labelled.write("in.jsonl", notes("a", 3));
         labelled.call("POST /pipelines", job, 201);
         labelled.await_state("p", "finished");
-        trial.exact(labelled.text("out.jsonl"), notes("a", 3));
+        scenario.exact(labelled.text("out.jsonl"), notes("a", 3));
     }),
-    ("cluster: certificates without TLS", |trial| {
+    ("cluster: certificates without TLS", |scenario| {
         secure_url(
-            trial,
+            scenario,
             |url| url.replace("etcds:", "etcd:"),
             "write etcds://",
         )
     }),
-    ("cluster: a certificate with no key", |trial| {
+    ("cluster: a certificate with no key", |scenario| {
         secure_url(
-            trial,
+            scenario,
             |url| url.split("&cert_key").next().unwrap().into(),
             "go together; give both",
         )
     }),
-    ("cluster: an unknown option", |trial| {
+    ("cluster: an unknown option", |scenario| {
         secure_url(
-            trial,
+            scenario,
             |url| url.replace("ca=", "authority="),
             "none of: ca, cert",
         )
     }),
-    ("cluster: a wrong password", |trial| {
+    ("cluster: a wrong password", |scenario| {
         secure_url(
-            trial,
+            scenario,
             |url| url.replace("s3cret", "wrong"),
             "check the user and password",
         )
     }),
-    ("cluster: a certificate with a common name", |trial| {
+    ("cluster: a certificate with a common name", |scenario| {
         let mut etcd = Service::etcd("127.0.0.1", true);
         let mut nameless = rcgen::CertificateParams::default();
         nameless.distinguished_name = rcgen::DistinguishedName::new();
@@ -304,72 +309,72 @@ pub const CASES: &[Case] = &[
             .replace("/key.pem", "/nameless-key.pem");
         let with = |url: &str| format!("--store store --cluster {url}");
         flags(
-            trial,
+            scenario,
             &with(&etcd.url),
             "a certificate with no common name",
             &with(&right),
         );
     }),
-    ("cluster: keys in the store's URL", |trial| {
+    ("cluster: keys in the store's URL", |scenario| {
         store_url(
-            trial,
+            scenario,
             "url",
             |url| url.replace("s3://", "s3://me:word@"),
             "set AWS_ACCESS_KEY_ID",
         )
     }),
-    ("cluster: no such bucket", |trial| {
-        let cluster = new_cluster(trial);
-        with_s3(trial, |s3| {
+    ("cluster: no such bucket", |scenario| {
+        let cluster = new_cluster(scenario);
+        with_s3(scenario, |s3| {
             let flags = format!(
                 "--cluster {cluster} --store {}",
                 s3.url.replace("bucket", "store")
             );
-            trial.fails(
+            scenario.fails(
                 &format!("serve --listen 127.0.0.1:0 {flags}"),
                 &["has no such bucket; create it"],
             );
             s3.create_bucket("store");
-            runs_a_job(trial, &node(&flags));
+            runs_a_job(scenario, &node(&flags));
         })
     }),
-    ("cluster: wrong keys", |trial| {
-        let cluster = new_cluster(trial);
-        with_s3(trial, |s3| {
+    ("cluster: wrong keys", |scenario| {
+        let cluster = new_cluster(scenario);
+        with_s3(scenario, |s3| {
             let flags = format!("--cluster {cluster} --store {}", s3.url);
-            let mut command = trial.command(&format!("serve --listen 127.0.0.1:0 {flags}"));
+            let mut command = scenario.command(&format!("serve --listen 127.0.0.1:0 {flags}"));
             command_fails(
-                trial,
+                scenario,
                 command.env("AWS_SECRET_ACCESS_KEY", "wrong"),
                 &["check AWS_ACCESS_KEY_ID"],
             );
-            runs_a_job(trial, &node(&flags));
+            runs_a_job(scenario, &node(&flags));
         })
     }),
-    ("cluster: too many nodes", |trial| {
-        trial.fails("cluster local --nodes 33", &["choose 1 to 32 nodes"]);
-        trial_cluster(trial);
+    ("cluster: too many nodes", |scenario| {
+        scenario.fails("cluster local --nodes 33", &["choose 1 to 32 nodes"]);
+        trial_cluster(scenario);
     }),
-    ("cluster: no etcd", |trial| {
+    ("cluster: no etcd", |scenario| {
         command_fails(
-            trial,
-            trial.command("cluster local").env("PATH", "/nowhere"),
+            scenario,
+            scenario.command("cluster local").env("PATH", "/nowhere"),
             &["install it"],
         );
-        trial_cluster(trial);
+        trial_cluster(scenario);
     }),
-    ("cluster: a server's certificate with no key", |trial| {
-        certificates(trial);
+    ("cluster: a server's certificate with no key", |scenario| {
+        certificates(scenario);
         let address = format!("127.0.0.1:{}", free_port());
         let command = format!("serve --listen {address} --tls-cert cert.pem");
-        trial.fails(
+        scenario.fails(
             &command,
             &["--tls-cert and --tls-key go together; give both"],
         );
-        let _server = trial.spawn_logged(&format!("{command} --tls-key key.pem"));
-        trial.await_log("listening on");
-        trial.exact(
-            trial
+        let _server = scenario.spawn_logged(&format!("{command} --tls-key key.pem"));
+        scenario.await_log("listening on");
+        scenario.exact(
+            scenario
                 .run(
                     &format!("list --json --server https://{address} --ca ca.pem"),
                     0,
