@@ -25,6 +25,7 @@
 //! | keep state by key | [`KeyedStream`], [`Process`] |
 //! | use windows and joins | [`window`], [`KeyedStream::interval_join`], [`KeyedStream::join_table`] |
 //! | read and write | [`io`], [`items`], [`Collect`], or your own [`Source`] and [`Sink`] |
+//! | add a URL scheme or a format | [`connector`], [`io::register_format`] |
 //! | wire actors by hand | [`actor`], [`Routing`] |
 //!
 //! | Cargo feature | Adds | Default |
@@ -134,6 +135,8 @@ mod manual {
     struct Readme;
     #[doc = include_str!("../docs/guide.md")]
     struct Guide;
+    #[doc = include_str!("../docs/extending.md")]
+    struct Extending;
     #[doc = include_str!("../CONTRIBUTING.md")]
     struct Contributing;
 }
