@@ -83,7 +83,8 @@ impl App for Queue {
             )
             .key_by(|number| number % 10)
             .fold("seen", (0, 0), |(count, last), number| {
-                (*count, *last) = (*count + 1_u64, number)
+                *count += 1_u64;
+                *last = number;
             })
             .map(|(_, seen)| seen)
             .sink("out", write(self.out)?);

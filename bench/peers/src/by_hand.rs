@@ -14,12 +14,11 @@ use crate::{
 /// Windows of a minute, one each `step`. Only the panes of those that are open are kept.
 pub fn solar(from: &Path, to: &Path, step: i64) {
     type Pane = HashMap<CompactString, Totals>;
-    let (mut lines, mut out, per_window) = (
-        Lines::of(&from.join("readings.jsonl")),
-        Out::new(to, "out.jsonl"),
-        (MINUTE / step) as usize,
-    );
-    let (mut panes, mut start) = (VecDeque::<Pane>::new(), None);
+    let mut lines = Lines::of(&from.join("readings.jsonl"));
+    let mut out = Out::new(to, "out.jsonl");
+    let per_window = (MINUTE / step) as usize;
+    let mut panes = VecDeque::<Pane>::new();
+    let mut start = None;
     let mut close = |panes: &mut VecDeque<Pane>, start: &mut i64| {
         let mut window = panes.pop_front().unwrap_or_default();
         for (sensor, totals) in panes.iter().take(per_window - 1).flatten() {
@@ -64,10 +63,8 @@ pub fn parity(from: &Path, to: &Path) {
     struct Row {
         number: i64,
     }
-    let (mut lines, mut sides) = (
-        Lines::of(&from.join("numbers.jsonl")),
-        [Out::new(to, "even.jsonl"), Out::new(to, "odd.jsonl")],
-    );
+    let mut lines = Lines::of(&from.join("numbers.jsonl"));
+    let mut sides = [Out::new(to, "even.jsonl"), Out::new(to, "odd.jsonl")];
     while let Some(line) = lines.next() {
         let row = Row {
             number: serde_json::from_str::<In>(line)
@@ -86,11 +83,9 @@ pub fn ingest(from: &Path, to: &Path) {
     struct In<'a> {
         event_id: &'a str,
     }
-    let (mut lines, mut out, mut keys) = (
-        Lines::of(&from.join("events.jsonl")),
-        Out::new(to, "out.jsonl").0,
-        HashSet::<String>::default(),
-    );
+    let mut lines = Lines::of(&from.join("events.jsonl"));
+    let mut out = Out::new(to, "out.jsonl").0;
+    let mut keys = HashSet::<String>::default();
     while let Some(line) = lines.next() {
         let key = serde_json::from_str::<In>(line).unwrap().event_id;
         if !keys.contains(key) && keys.insert(key.to_owned()) {

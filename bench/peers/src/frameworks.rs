@@ -37,7 +37,8 @@ fn add<J: Job>(summaries: &mut Summaries<J>, (key, summary): (J::Key, J::Summary
 }
 
 fn read_part<J: Job>(from: &Path, to: &Path, part: u64, parts: u64) -> Summaries<J> {
-    let (mut out, mut summaries) = (Out::new(to, &format!("read-{part}")), HashMap::default());
+    let mut out = Out::new(to, &format!("read-{part}"));
+    let mut summaries = HashMap::default();
     for (file, name) in J::FILES.iter().enumerate() {
         let mut lines = Lines::part(&from.join(name), part, parts);
         while let Some(line) = lines.next() {
@@ -51,14 +52,10 @@ fn read_part<J: Job>(from: &Path, to: &Path, part: u64, parts: u64) -> Summaries
 
 fn on_timely<J: Job>(from: PathBuf, to: PathBuf) {
     let workers = timely::execute(timely::Config::process(cores() as usize), move |worker| {
-        let (part, merged) = (
-            worker.index() as u64,
-            Rc::new(RefCell::new(Summaries::<J>::default())),
-        );
-        let (own, into) = (
-            read_part::<J>(&from, &to, part, worker.peers() as u64),
-            merged.clone(),
-        );
+        let part = worker.index() as u64;
+        let merged = Rc::new(RefCell::new(Summaries::<J>::default()));
+        let own = read_part::<J>(&from, &to, part, worker.peers() as u64);
+        let into = merged.clone();
         worker.dataflow::<u64, _, _>(|scope| {
             let by_group = Exchange::new(|(key, _): &(J::Key, J::Summary)| J::group(key));
             own.to_stream(scope).container::<Vec<_>>().sink(
@@ -83,14 +80,13 @@ fn on_timely<J: Job>(from: PathBuf, to: PathBuf) {
 }
 
 fn on_renoir<J: Job>(from: PathBuf, to: PathBuf) {
-    let (context, folder) = (
-        StreamContext::new(RuntimeConfig::local(cores()).unwrap()),
-        to.clone(),
-    );
+    let context = StreamContext::new(RuntimeConfig::local(cores()).unwrap());
+    let folder = to.clone();
     context
         // Reading begins at the first `next`, on the worker's own thread.
         .stream_par_iter(move |part, parts| {
-            let (from, to) = (from.clone(), to.clone());
+            let from = from.clone();
+            let to = to.clone();
             std::iter::once(()).flat_map(move |()| read_part::<J>(&from, &to, part, parts))
         })
         .batch_mode(BatchMode::fixed(16 << 10))

@@ -21,7 +21,8 @@ const WORDS: [&str; 12] = [
 ];
 
 fn clock(rng: &mut Rng, per_second: f64) -> impl FnMut() -> i64 + use<> {
-    let (mut rng, mut now) = (rng.fork(), START as f64);
+    let mut rng = rng.fork();
+    let mut now = START as f64;
     move || {
         now -= (1.0 - rng.f64()).ln() * 1000.0 / per_second;
         now as i64 - rng.i64(0..=40)
@@ -41,7 +42,8 @@ fn words(rng: &mut Rng, most: usize) -> String {
 
 /// A multi-line of one line as hex EWKB, which begins at one of a few places.
 fn route(rng: &mut Rng, most: u32) -> (u32, String) {
-    let (count, place) = (rng.u32(2..=most), f64::from(rng.u8(..6)));
+    let count = rng.u32(2..=most);
+    let place = f64::from(rng.u8(..6));
     let mut bytes = [
         &[
             1, 5, 0, 0, 0x20, 0xe6, 0x10, 0, 0, 1, 0, 0, 0, 1, 2, 0, 0, 0,
@@ -65,20 +67,14 @@ fn route(rng: &mut Rng, most: u32) -> (u32, String) {
 
 fn gira(count: u64, folder: &Path, rng: &mut Rng) {
     for name in ["travels", "jams", "irregularities"] {
-        let (mut out, mut clock) = (
-            Out::new(folder, &format!("{name}.jsonl")),
-            clock(rng, 400.0),
-        );
+        let mut out = Out::new(folder, &format!("{name}.jsonl"));
+        let mut clock = clock(rng, 400.0);
         for id in 0..count / 3 {
-            let (time, (vertices, geom), street) = (
-                clock(),
-                route(rng, if name == "travels" { 40 } else { 12 }),
-                words(rng, 4),
-            );
-            let (geom, speed) = (
-                (rng.u8(..100) > 0).then_some(geom),
-                f64::from(rng.u16(..5000)) / 100.0,
-            );
+            let time = clock();
+            let (vertices, geom) = route(rng, if name == "travels" { 40 } else { 12 });
+            let street = words(rng, 4);
+            let geom = (rng.u8(..100) > 0).then_some(geom);
+            let speed = f64::from(rng.u16(..5000)) / 100.0;
             out.put(&match name {
                 "travels" => json!({
                     "id": id, "date_start": iso(time), "date_end": iso(time + rng.i64(0..1_500_000)), "distance": speed * 60.0,
@@ -136,7 +132,8 @@ pub fn generate(input: &str, count: u64, folder: &Path) {
     match input {
         "gira" => gira(count, folder, rng),
         "solar" | "skewed" => {
-            let (mut out, mut clock) = (Out::new(folder, "readings.jsonl").0, clock(rng, 1200.0));
+            let mut out = Out::new(folder, "readings.jsonl").0;
+            let mut clock = clock(rng, 1200.0);
             for _ in 0..count {
                 let sensor = if input == "skewed" && rng.bool() {
                     500
@@ -162,14 +159,13 @@ pub fn generate(input: &str, count: u64, folder: &Path) {
         }
         // Six in ten are copies, most of them of a recent event.
         "ingest" | "bzip2" => {
-            let (mut out, mut firsts) = (Out::new(folder, "events.jsonl"), 0_u64);
+            let mut out = Out::new(folder, "events.jsonl");
+            let mut firsts = 0_u64;
             for _ in 0..count {
                 let back = [0, rng.u64(1..=1000), rng.u64(1..=firsts.max(1))]
                     [[0, 0, 0, 0, 1, 1, 1, 1, 1, 2][rng.usize(..10)]];
-                let (number, own) = (
-                    firsts.saturating_sub(back),
-                    &mut Rng::with_seed(firsts.saturating_sub(back)),
-                );
+                let number = firsts.saturating_sub(back);
+                let own = &mut Rng::with_seed(firsts.saturating_sub(back));
                 firsts = firsts.max(number + 1);
                 out.put(&json!({
                     "event_id": format!("{:032x}", own.u128(..)), "ad_id": own.u32(..), "event_timestamp": iso(START + number as i64 * 1500),

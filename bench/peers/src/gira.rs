@@ -58,7 +58,8 @@ fn within(dx: f64, dy: f64) -> bool {
 
 fn is_near((x, y): (f64, f64), line: &[(f64, f64)]) -> bool {
     line.iter().zip(&line[1..]).any(|(&(ax, ay), &(bx, by))| {
-        let (run, rise) = (bx - ax, by - ay);
+        let run = bx - ax;
+        let rise = by - ay;
         let share =
             (((x - ax) * run + (y - ay) * rise) / (run * run + rise * rise)).clamp(0.0, 1.0);
         within(ax + share * run - x, ay + share * rise - y)
@@ -75,10 +76,8 @@ fn weather(folder: &Path) -> foldhash::HashMap<(i8, i8, i8), String> {
         .collect();
     let mut hours = foldhash::HashMap::<_, String>::default();
     for (name, path) in files {
-        let (sensor, mut lines) = (
-            name.to_str().unwrap()["ipma_".len()..].trim_end_matches("_2018.csv"),
-            Lines::of(&path),
-        );
+        let sensor = name.to_str().unwrap()["ipma_".len()..].trim_end_matches("_2018.csv");
+        let mut lines = Lines::of(&path);
         let stations: Vec<_> = lines
             .next()
             .unwrap()
@@ -106,12 +105,14 @@ fn weather(folder: &Path) -> foldhash::HashMap<(i8, i8, i8), String> {
 }
 
 pub fn run(from: &Path, to: &Path) {
-    let (hours, mut out) = (weather(&from.join("weather")), Out::new(to, "out.jsonl").0);
+    let hours = weather(&from.join("weather"));
+    let mut out = Out::new(to, "out.jsonl").0;
     let mut close = |[travels, jams, reports]: [Vec<Event>; 3]| {
         for travel in &travels {
             let at = jiff::tz::Offset::UTC
                 .to_datetime(jiff::Timestamp::from_millisecond(travel.time).unwrap());
-            let (weather, start) = (&hours[&(at.month(), at.day(), at.hour())], travel.points[0]);
+            let weather = &hours[&(at.month(), at.day(), at.hour())];
+            let start = travel.points[0];
             for (jam, near_jam) in jams.iter().map(|jam| (jam, is_near(start, &jam.points))) {
                 for report in &reports {
                     let mut twins = jam.points.iter().zip(&report.points);
@@ -151,7 +152,8 @@ pub fn run(from: &Path, to: &Path) {
     };
     let mut inputs = ["travels", "jams", "irregularities"]
         .map(|name| (Lines::of(&from.join(name).with_extension("jsonl")), 0));
-    let (mut open, mut first) = (VecDeque::<[Vec<Event>; 3]>::new(), None);
+    let mut open = VecDeque::<[Vec<Event>; 3]>::new();
+    let mut first = None;
     while let Some((side, (lines, reached))) = inputs
         .iter_mut()
         .enumerate()

@@ -26,7 +26,9 @@ fn main() {
         }
         ["digest", folder] => println!("{}", files::digest(Path::new(folder))),
         [peer, job, from, to] => {
-            let (from, to, began) = (Path::new(from), Path::new(to), Instant::now());
+            let from = Path::new(from);
+            let to = Path::new(to);
+            let began = Instant::now();
             match (peer, job) {
                 ("loop", "gira") => gira::run(from, to),
                 ("loop", "solar" | "skewed") => by_hand::solar(from, to, jobs::MINUTE),
