@@ -83,6 +83,7 @@ struct ClusterDeadLetterSink {
 /// The dead letters that a checkpoint holds until they are committed.
 #[derive(Default, Serialize, Deserialize)]
 struct PendingLetters {
+    /// Where `lines` begins among the bytes of all the pipeline's dead letters.
     start: u64,
     lines: Bytes,
 }
@@ -130,7 +131,8 @@ impl Sink for ClusterDeadLetterSink {
         Ok(pending)
     }
 
-    async fn commit(&mut self, PendingLetters { start, lines }: &PendingLetters) -> Result {
+    async fn commit(&mut self, pending: &PendingLetters) -> Result {
+        let PendingLetters { start, lines } = pending;
         match &self.store {
             Some(store) if !lines.is_empty() => store.put_letters(*start, lines.clone()).await,
             _ => Ok(()),

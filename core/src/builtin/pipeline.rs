@@ -23,7 +23,8 @@ impl Pipeline {
     /// [`start`](Self::start) does.
     pub fn check(self) -> Result<GraphDescription> {
         let plan = self.into_plan()?.plan;
-        plan.check_files().map(|()| GraphDescription::of(&plan))
+        plan.check_files()?;
+        Ok(GraphDescription::of(&plan))
     }
 
     /// Gives the dead letters a place to go, unless the user has, and plans the graph.

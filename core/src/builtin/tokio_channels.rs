@@ -11,7 +11,7 @@ use crate::{
     data::Data,
 };
 
-/// What is sent to the channel. While the pipeline is behind, `send` waits.
+/// Reads the records that are sent to the channel. While the pipeline is behind, `send` waits.
 ///
 /// With a state folder, records are journaled as they are taken, so a crash loses only those that
 /// were still on their way to the journal. [`Handle::stop`](crate::Handle::stop) loses none.
@@ -37,7 +37,7 @@ impl<T: Data> Source for Receiver<T> {
 
     async fn stop(&mut self, out: &mut Outbox<T>) -> Result {
         self.close();
-        // A `send` that has its place already still succeeds, so this waits for it.
+        // A `send` that has already reserved room still succeeds, so this waits for it.
         while let Some(record) = self.recv().await {
             out.push(record);
         }
@@ -58,9 +58,10 @@ impl<T: Data> Sink for Sender<T> {
 
     async fn write(&mut self, records: &mut Vec<T>) -> Result {
         for record in records.drain(..) {
-            self.send(record)
-                .await
-                .map_err(|_| Error::new(ErrorKind::OutputClosed, "its channel is closed"))?;
+            if self.send(record).await.is_err() {
+                let message = "the sink's channel is closed";
+                return Err(Error::new(ErrorKind::OutputClosed, message));
+            }
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! What a user's actor can do.
+//! The context through which a user's actor emits records, keeps state and sets its timer.
 
 use std::{any::Any, fmt::Display};
 
@@ -14,19 +14,28 @@ use crate::{
 
 /// An actor instance's state, outputs and clock.
 pub struct ActorContext<A: Actor> {
-    pub(crate) state: A::State,
-    pub(crate) cx: Context,
-    pub(crate) outputs: Vec<(&'static str, Box<dyn Any>)>,
-    pub(crate) instance: (usize, usize),
+    pub(super) state: A::State,
+    pub(super) cx: Context,
+    pub(super) outputs: Vec<NamedOutput>,
+    pub(super) instance: usize,
+    pub(super) instances: usize,
     pub(super) keeps_order: bool,
-    /// That of the record being handled, which results inherit.
-    pub(crate) stamp: Stamp,
+    /// The stamp of the record being handled, which results inherit.
+    pub(super) stamp: Stamp,
+    /// When to call [`Actor::on_wake`], or `END_OF_TIME` for never.
     pub(super) wake_at: i64,
+}
+
+/// The output behind one [`Port`].
+pub(super) struct NamedOutput {
+    pub(super) name: &'static str,
+    /// An [`Output`] of the port's record type.
+    pub(super) output: Box<dyn Any>,
 }
 
 pub(super) fn undeclared(port: &str) -> Error {
     Error::usage(format!(
-        "its output `{port}` is not declared with this type; add it in `Actor::outputs`"
+        "the actor's output `{port}` is not declared with this type; add it in `Actor::outputs`"
     ))
 }
 
@@ -35,13 +44,13 @@ impl<A: Actor> ActorContext<A> {
     fn output<T: Data>(&self, port: Port<A, T>) -> Result<&Output<T>> {
         if self.keeps_order && self.cx.sequence().is_none() {
             return Err(Error::usage(
-                "it emitted outside a handler, which has no place in the order that \
+                "the actor emitted outside a handler, which has no place in the order that \
                  `keep_order` keeps",
             ));
         }
-        let named = self.outputs.iter().find(|(name, _)| *name == port.name);
+        let named = self.outputs.iter().find(|named| named.name == port.name);
         named
-            .and_then(|(_, output)| output.downcast_ref())
+            .and_then(|named| named.output.downcast_ref())
             .ok_or_else(|| undeclared(port.name))
     }
 
@@ -91,11 +100,11 @@ impl<A: Actor> ActorContext<A> {
 
     /// Which instance this is, from 0.
     pub fn instance(&self) -> usize {
-        self.instance.0
+        self.instance
     }
 
     /// How many instances the actor has.
     pub fn instances(&self) -> usize {
-        self.instance.1
+        self.instances
     }
 }

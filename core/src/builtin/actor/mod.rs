@@ -6,7 +6,11 @@
 mod context;
 mod operator;
 
-use std::{any::Any, marker::PhantomData, sync::Arc};
+use std::{
+    any::{Any, TypeId},
+    marker::PhantomData,
+    sync::Arc,
+};
 
 pub use context::ActorContext;
 use context::undeclared;
@@ -103,8 +107,8 @@ pub trait Actor: Sized + 'static {
         }
         let before = saved.len();
         Err(Error::permanent(format!(
-            "its state was saved by {before} instances, and there are {instances} now; set its \
-             parallelism to {before}, or implement `Actor::rescale`"
+            "the actor's state was saved by {before} instances, and there are {instances} now; set \
+             its parallelism to {before}, or implement `Actor::rescale`"
         )))
     }
 }
@@ -150,11 +154,14 @@ pub struct Ports<A> {
     actor: PhantomData<fn(A)>,
 }
 
+/// A [`Port`] with its record type erased.
 #[derive(Clone)]
 struct DeclaredPort {
     name: &'static str,
-    record: std::any::TypeId,
+    record_type: TypeId,
+    /// Adds the port to the operator in the graph.
     register: fn(&OperatorBuilder, &str),
+    /// Makes one instance's output for the port with this number.
     open: fn(&Setup, usize) -> Box<dyn Any>,
 }
 
@@ -163,7 +170,7 @@ impl<A> Ports<A> {
     pub fn add<T: Data>(&mut self, port: Port<A, T>) -> &mut Self {
         self.declared.push(DeclaredPort {
             name: port.name,
-            record: std::any::TypeId::of::<T>(),
+            record_type: TypeId::of::<T>(),
             register: |operator, name| drop(operator.output::<T>(name)),
             open: |setup, number| Box::new(setup.output::<T>(number)),
         });
@@ -205,11 +212,12 @@ impl<A: Actor> ActorRef<A> {
 
     /// What the actor emits on `port`.
     pub fn output<T: Data>(&self, port: Port<A, T>) -> Stream<T> {
-        if !self.ports.iter().any(|declared| {
-            declared.name == port.name && declared.record == std::any::TypeId::of::<T>()
-        }) {
-            self.operator
-                .refuse(undeclared(port.name).at(format_args!("operator `{id}`", id = self.id)));
+        let is_this_port = |declared: &DeclaredPort| {
+            declared.name == port.name && declared.record_type == TypeId::of::<T>()
+        };
+        if !self.ports.iter().any(is_this_port) {
+            let error = undeclared(port.name).at(format_args!("operator `{id}`", id = self.id));
+            self.operator.refuse(error);
         }
         self.operator.output(port.name)
     }
@@ -251,6 +259,7 @@ impl Pipeline {
         A::outputs(&mut ports);
         let ports = ports.declared;
         let inputs = Arc::new(Mutex::new(Vec::new()));
+
         let spec = OperatorSpec::new("actor").id(id).follows_event_time();
         let spec = if size_of::<A::State>() == 0 {
             spec.discardable_state()
@@ -261,19 +270,15 @@ impl Pipeline {
             let ports = ports.clone();
             let inputs = inputs.clone();
             OperatorBuilder::add(self, spec, move |setup| {
-                Ok(ActorOperator::new(
-                    make(),
-                    inputs.lock().clone(),
-                    &ports,
-                    setup,
-                ))
+                let actor = make();
+                let inputs = inputs.lock().clone();
+                Ok(ActorOperator::new(actor, inputs, &ports, setup))
             })
         };
+
         for (number, port) in ports.iter().enumerate() {
-            if ports[..number]
-                .iter()
-                .any(|earlier| earlier.name == port.name)
-            {
+            let earlier = &ports[..number];
+            if earlier.iter().any(|other| other.name == port.name) {
                 operator.refuse(Error::usage(format!(
                     "operator `{id}` has two outputs named `{name}`; rename one",
                     name = port.name

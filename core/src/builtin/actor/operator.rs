@@ -1,11 +1,12 @@
 //! Runs a user's actor as an operator.
 
-use std::any::Any;
-
 use async_trait::async_trait;
 use futures_util::future::LocalBoxFuture;
 
-use super::{Actor, DeclaredPort, Handler, context::ActorContext};
+use super::{
+    Actor, DeclaredPort, Handler,
+    context::{ActorContext, NamedOutput},
+};
 use crate::{
     base::{END_OF_TIME, Result, Timestamp},
     data::{AnyBatch, Data, Stamp},
@@ -17,7 +18,8 @@ use crate::{
 pub(super) type InputHandler<A> =
     for<'a> fn(&'a mut A, AnyBatch, &'a mut ActorContext<A>) -> LocalBoxFuture<'a, Result>;
 
-pub(crate) fn dispatch<'a, A: Handler<T, Tag>, T: Data, Tag: 'static>(
+/// The [`InputHandler`] that calls an actor's `Handler<T, Tag>` for each record.
+pub(super) fn dispatch<'a, A: Handler<T, Tag>, T: Data, Tag: 'static>(
     actor: &'a mut A,
     batch: AnyBatch,
     context: &'a mut ActorContext<A>,
@@ -34,10 +36,12 @@ pub(crate) fn dispatch<'a, A: Handler<T, Tag>, T: Data, Tag: 'static>(
 pub(super) struct ActorOperator<A: Actor> {
     actor: A,
     inputs: Vec<InputHandler<A>>,
-    /// Until they move into the context, at start.
-    outputs: Vec<(&'static str, Box<dyn Any>)>,
-    instance: (usize, usize),
+    /// The outputs, until `start` moves them into the context.
+    outputs: Vec<NamedOutput>,
+    instance: usize,
+    instances: usize,
     keeps_order: bool,
+    /// `None` until `start`.
     context: Option<ActorContext<A>>,
 }
 
@@ -48,19 +52,17 @@ impl<A: Actor> ActorOperator<A> {
         ports: &[DeclaredPort],
         setup: &Setup,
     ) -> Self {
-        let outputs = ports
-            .iter()
-            .enumerate()
-            .map(|(number, port)| (port.name, (port.open)(setup, number)))
-            .collect();
-        let instance = (setup.instance(), setup.instances());
-        let keeps_order = setup.is_sequenced();
+        let open = |(number, port): (usize, &DeclaredPort)| NamedOutput {
+            name: port.name,
+            output: (port.open)(setup, number),
+        };
         Self {
             actor,
             inputs,
-            outputs,
-            instance,
-            keeps_order,
+            outputs: ports.iter().enumerate().map(open).collect(),
+            instance: setup.instance(),
+            instances: setup.instances(),
+            keeps_order: setup.is_sequenced(),
             context: None,
         }
     }
@@ -76,27 +78,19 @@ impl<A: Actor> ActorOperator<A> {
 #[async_trait(?Send)]
 impl<A: Actor> Operator for ActorOperator<A> {
     async fn start(&mut self, restored: Restored, cx: &Context) -> Result {
-        let Self {
-            instance,
-            keeps_order,
-            ..
-        } = *self;
-        let state = match restored.is_rescaled() {
-            true => A::rescale(
-                restored.all().collect::<Result<_>>()?,
-                instance.0,
-                instance.1,
-            )?,
-            false => restored.own()?.unwrap_or_default(),
+        let state = if restored.is_rescaled() {
+            let saved = restored.all().collect::<Result<_>>()?;
+            A::rescale(saved, self.instance, self.instances)?
+        } else {
+            restored.own()?.unwrap_or_default()
         };
-        let cx = cx.clone();
-        let outputs = std::mem::take(&mut self.outputs);
         self.context = Some(ActorContext {
             state,
-            cx,
-            outputs,
-            instance,
-            keeps_order,
+            cx: cx.clone(),
+            outputs: std::mem::take(&mut self.outputs),
+            instance: self.instance,
+            instances: self.instances,
+            keeps_order: self.keeps_order,
             stamp: Stamp::NONE,
             wake_at: END_OF_TIME,
         });
@@ -116,12 +110,12 @@ impl<A: Actor> Operator for ActorOperator<A> {
 
     async fn on_watermark(&mut self, watermark: i64, cx: &Context) -> Result {
         if watermark != END_OF_TIME {
-            let emitted = cx.emitted();
+            let emitted_before = cx.emitted();
             let (actor, context) = self.parts();
             actor
                 .on_watermark(Timestamp::from_millis(watermark), context)
                 .await?;
-            if cx.emitted() > emitted {
+            if cx.emitted() > emitted_before {
                 cx.close_until(watermark);
             }
         }
@@ -142,7 +136,8 @@ impl<A: Actor> Operator for ActorOperator<A> {
     }
 
     async fn snapshot(&mut self, snapshot: &mut Snapshot, _: &Context) -> Result {
-        snapshot.put(&self.parts().1.state)
+        let (_, context) = self.parts();
+        snapshot.put(&context.state)
     }
 
     async fn on_end(&mut self, _: &Context) -> Result {

@@ -1,11 +1,19 @@
 //! The operator that gives records their event time and sets the late ones aside.
 //!
-//! A turn is reported as it comes, and judged when the ledger has ruled on it. In a cluster that
-//! takes a round trip, so several turns may wait for theirs at once.
+//! Whether a record is late depends on the earlier records of its partition, which other instances
+//! may have had. So an instance reports the newest time of each sequence number as its batches
+//! come, and keeps them pending until the source's watermark aligner has answered. In a cluster
+//! that takes a round trip, so several sequence numbers may be pending at once.
+//!
+//! # Invariants
+//!
+//! - Pending batches go on in the order in which they came, each under its own sequence number.
+//! - Nothing is pending when a barrier or the end of input passes.
 
 use std::{
     collections::VecDeque,
     ops::RangeInclusive,
+    pin::Pin,
     sync::Arc,
     task::{self, Poll},
     time::Duration,
@@ -28,47 +36,69 @@ use crate::{
     state::{ClosedDownstream, Restored, Snapshot},
 };
 
-/// A few milliseconds of work, which is how long a ruling can take between nodes whose cores are
-/// all busy.
-const CLUSTER_BACKLOG: usize = 12;
+/// The most pending batches in a cluster. They are a few milliseconds of work, which is how long
+/// the aligner's answer can take between nodes whose cores are all busy.
+const CLUSTER_MAX_PENDING: usize = 12;
 
+/// Appends the event time of each record to a vector.
 pub(super) type TimeOf<T> = Arc<dyn Fn(&[T], &mut Vec<i64>) + Send + Sync>;
 
 pub(super) struct WatermarkAssigner<T> {
     time_of: TimeOf<T>,
     watermark_client: WatermarkClient,
+    /// The milliseconds that a record may be behind the newest earlier one of its partition.
     tolerance: i64,
     /// How far later operators had given results when the deployment began.
     closed: ClosedDownstream,
     max_future: Duration,
     validator: InputValidator,
     out: Output<T>,
+    /// `None` if late records become dead letters.
     late: Option<Output<T>>,
     pending: VecDeque<PendingBatch<T>>,
-    /// How many cases may stay on the docket while more are taken.
-    backlog: usize,
-    /// The newest acceptable time in the turn that is coming, once any of that has come.
+    /// How many batches may stay pending while more input is taken.
+    max_pending: usize,
+    /// The newest possible time in the sequence number that is arriving, once any of it has.
     sequence_max_time: Option<i64>,
-    is_reported: bool,
-    /// For the turn that is being judged, kept up to date while it lasts.
+    /// Whether the latest batch was the last of its sequence number, and so has reported its end.
+    is_end_reported: bool,
+    /// For the sequence number that is being sent on, what was known at its start. Its newest time
+    /// rises with each batch.
     sequence_start: Option<SequenceStart>,
 }
 
-/// A batch, the end of a turn, or both.
+/// A batch, the end of a sequence number, or both.
 struct PendingBatch<T> {
     sequence: Sequence,
-    records: Option<(Batch<T>, Vec<i64>, RangeInclusive<i64>)>,
-    /// A turn's first case has one, and so has its last.
+    records: Option<TimedBatch<T>>,
+    /// The aligner's answer. Only the first and the last batch of a sequence number have one.
     watermarks: MaybeDone<LocalBoxFuture<'static, Result<SequenceWatermarks>>>,
 }
 
+/// A batch whose event times have been extracted, and not yet checked.
+struct TimedBatch<T> {
+    batch: Batch<T>,
+    /// The time of each record.
+    times: Vec<i64>,
+    /// The times that were possible when the batch came: from the year 1 to `max_future` ahead.
+    possible: RangeInclusive<i64>,
+}
+
 impl<T> PendingBatch<T> {
+    /// Ready once the aligner has answered, or if this batch needs no answer.
     fn poll_watermarks(&mut self, task: &mut task::Context<'_>) -> Poll<()> {
         if matches!(self.watermarks, MaybeDone::Gone) {
             Poll::Ready(())
         } else {
             self.watermarks.poll_unpin(task)
         }
+    }
+
+    /// Waits for the aligner's answer, if this batch has one.
+    async fn take_watermarks(&mut self, cx: &Context) -> Result<Option<SequenceWatermarks>> {
+        let answered = std::future::poll_fn(|task| self.poll_watermarks(task));
+        cx.as_idle(answered).await;
+        Pin::new(&mut self.watermarks).take_output().transpose()
     }
 }
 
@@ -94,17 +124,31 @@ impl<T: Data> WatermarkAssigner<T> {
             out: setup.output(0),
             late: setup.is_connected(1).then(|| setup.output(1)),
             pending: VecDeque::new(),
-            backlog: if setup.settings().clustered {
-                CLUSTER_BACKLOG
+            max_pending: if setup.settings().clustered {
+                CLUSTER_MAX_PENDING
             } else {
                 0
             },
             sequence_max_time: None,
-            is_reported: false,
+            is_end_reported: false,
             sequence_start: None,
         })
     }
 
+    /// The event times that a record may have now.
+    fn possible_times(&self, cx: &Context) -> RangeInclusive<i64> {
+        // A virtual clock starts in 1970, and tests should not have to move it to the dates in
+        // their records.
+        let now = if cx.clock().is_virtual() {
+            Timestamp::now()
+        } else {
+            Timestamp::from_millis(cx.now())
+        };
+        let latest = (now + self.max_future).min(Timestamp::MAX);
+        Timestamp::MIN.millis()..=latest.millis()
+    }
+
+    /// The reason in the dead letter of a record whose time is not possible.
     fn why_impossible(&self, time: i64) -> String {
         let shown = Timestamp::from_millis(time);
         if time < Timestamp::MIN.millis() {
@@ -120,13 +164,14 @@ impl<T: Data> WatermarkAssigner<T> {
         )
     }
 
-    /// `newest` is the newest time before the record in its partition.
+    /// The reason in the dead letter of a late record. `newest` is the newest time before the
+    /// record in its partition.
     fn why_late(&self, time: i64, newest: i64, watermark: i64, cx: &Context) -> String {
-        let behind = |fingerprint: i64| Span::millis(fingerprint.abs_diff(time));
+        let behind = |later: i64| Span::millis(later.abs_diff(time));
         let misdated = || {
             format!(
-                "if a record was dated too far ahead, start with {}",
-                cx.plan().how_to_reset(cx.id())
+                "if a record was dated too far ahead, start with {reset}",
+                reset = cx.plan().how_to_reset(cx.id())
             )
         };
         if time + self.tolerance < newest {
@@ -156,23 +201,21 @@ impl<T: Data> WatermarkAssigner<T> {
         }
     }
 
-    fn enqueue(
-        &mut self,
-        sequence: Sequence,
-        newest: i64,
-        records: Option<(Batch<T>, Vec<i64>, RangeInclusive<i64>)>,
-    ) {
+    /// Makes a batch pending. The first batch of a sequence number asks the aligner what was known
+    /// at its start, and the last one reports its newest time.
+    fn enqueue(&mut self, sequence: Sequence, batch_max_time: i64, records: Option<TimedBatch<T>>) {
         let is_first = self.sequence_max_time.is_none();
-        let newest = self
-            .sequence_max_time
-            .map_or(newest, |earlier| earlier.max(newest));
-        self.sequence_max_time = Some(newest).filter(|_| !sequence.last);
-        let watermarks = match is_first || sequence.last {
-            true => maybe_done(
-                self.watermark_client
-                    .watermarks(sequence.number, sequence.last.then_some(newest)),
-            ),
-            false => MaybeDone::Gone,
+        let max_time = match self.sequence_max_time {
+            Some(earlier) => earlier.max(batch_max_time),
+            None => batch_max_time,
+        };
+        self.sequence_max_time = if sequence.last { None } else { Some(max_time) };
+
+        let watermarks = if is_first || sequence.last {
+            let newest = sequence.last.then_some(max_time);
+            maybe_done(self.watermark_client.watermarks(sequence.number, newest))
+        } else {
+            MaybeDone::Gone
         };
         self.pending.push_back(PendingBatch {
             sequence,
@@ -181,59 +224,64 @@ impl<T: Data> WatermarkAssigner<T> {
         });
     }
 
-    /// Judges the oldest cases until so many are left. Each is sent on in its own turn.
+    /// Sends on the oldest pending batches until only `left` remain.
     async fn drain_to(&mut self, left: usize, cx: &Context) -> Result {
         let current = cx.sequence();
         while self.pending.len() > left
-            && let Some(mut pending_batch) = self.pending.pop_front()
+            && let Some(oldest) = self.pending.pop_front()
         {
-            cx.as_idle(std::future::poll_fn(|task| {
-                pending_batch.poll_watermarks(task)
-            }))
-            .await;
-            let watermarks = std::pin::Pin::new(&mut pending_batch.watermarks)
-                .take_output()
-                .transpose()?;
-            if let Some(watermarks) = &watermarks {
-                self.sequence_start.get_or_insert(watermarks.start);
-            }
-            cx.set_sequence(Some(pending_batch.sequence));
-            if let Some(((batch, times, possible), sequence_start)) =
-                pending_batch.records.zip(self.sequence_start)
-            {
-                self.assign(batch, &times, possible, sequence_start, cx)
-                    .await?;
-            }
-            match watermarks.and_then(|watermarks| watermarks.watermark_after) {
-                Some(watermark) => {
-                    self.sequence_start = None;
-                    cx.advance_watermark(watermark);
-                    self.validator
-                        .end_sequence(pending_batch.sequence.number)
-                        .await?;
-                    cx.end_sequence();
-                }
-                None => cx.flush(),
-            }
-            cx.ready().await;
+            self.send_pending(oldest, cx).await?;
         }
         cx.set_sequence(current);
         Ok(())
     }
 
+    /// Sends a batch on under its own sequence number, once the aligner has answered. The watermark
+    /// follows the last batch of a sequence number.
+    async fn send_pending(&mut self, mut pending: PendingBatch<T>, cx: &Context) -> Result {
+        let watermarks = pending.take_watermarks(cx).await?;
+        if let Some(watermarks) = &watermarks {
+            self.sequence_start.get_or_insert(watermarks.start);
+        }
+
+        cx.set_sequence(Some(pending.sequence));
+        if let Some(records) = pending.records
+            && let Some(start) = self.sequence_start
+        {
+            self.assign(records, start, cx).await?;
+        }
+
+        match watermarks.and_then(|watermarks| watermarks.watermark_after) {
+            Some(watermark) => {
+                self.sequence_start = None;
+                cx.advance_watermark(watermark);
+                self.validator.end_sequence(pending.sequence.number).await?;
+                cx.end_sequence();
+            }
+            None => cx.flush(),
+        }
+        cx.ready().await;
+        Ok(())
+    }
+
+    /// Stamps and sends the records that are on time, and sets the others aside.
     async fn assign(
         &mut self,
-        mut batch: Batch<T>,
-        times: &[i64],
-        possible: RangeInclusive<i64>,
-        SequenceStart {
-            mut newest,
-            watermark,
-        }: SequenceStart,
+        records: TimedBatch<T>,
+        start: SequenceStart,
         cx: &Context,
     ) -> Result {
-        let mut refused = Vec::new();
+        let TimedBatch {
+            mut batch,
+            times,
+            possible,
+        } = records;
+        let mut newest = start.newest;
+        let watermark = start.watermark;
         let earliest = watermark.max(self.closed.until);
+
+        // The index of each refused record, with the newest time before it.
+        let mut refused = Vec::new();
         for (index, (&time, stamp)) in times.iter().zip(&mut batch.stamps).enumerate() {
             if possible.contains(&time) && time + self.tolerance >= newest && time >= earliest {
                 newest = newest.max(time);
@@ -258,6 +306,7 @@ impl<T: Data> WatermarkAssigner<T> {
                 kept.push(record, stamp);
                 continue;
             };
+
             if !possible.contains(&time) {
                 let reason = self.why_impossible(time);
                 self.validator.failed(&reason, stamp, cx);
@@ -266,8 +315,8 @@ impl<T: Data> WatermarkAssigner<T> {
                 cx.count_late();
                 late.emit(record, stamp).await;
             } else {
-                cx.dead_letter_late(&record, stamp, self.why_late(time, newest, watermark, cx))
-                    .await?;
+                let reason = self.why_late(time, newest, watermark, cx);
+                cx.dead_letter_late(&record, stamp, reason).await?;
             }
         }
         self.out.send(kept);
@@ -287,56 +336,51 @@ impl<T: Data> Operator for WatermarkAssigner<T> {
     async fn on_batch(&mut self, _: usize, batch: AnyBatch, cx: &Context) -> Result {
         let batch = batch.into_typed::<T>();
         let Some(sequence) = cx.sequence() else {
-            return Err(Error::permanent("records reached event time out of turn"));
+            return Err(Error::permanent(
+                "records reached event time without a sequence number",
+            ));
         };
         let mut times = Vec::with_capacity(batch.records.len());
         (self.time_of)(&batch.records, &mut times);
 
-        // A virtual clock starts in 1970, and tests should not have to move it to the dates in
-        // their records.
-        let now = if cx.clock().is_virtual() {
-            Timestamp::now()
-        } else {
-            Timestamp::from_millis(cx.now())
+        let possible = self.possible_times(cx);
+        let possible_times = times.iter().copied().filter(|time| possible.contains(time));
+        let max_time = possible_times.max().unwrap_or(NO_TIME);
+
+        let records = TimedBatch {
+            batch,
+            times,
+            possible,
         };
-        let possible =
-            Timestamp::MIN.millis()..=(now + self.max_future).min(Timestamp::MAX).millis();
-        let newest = times
-            .iter()
-            .copied()
-            .filter(|time| possible.contains(time))
-            .max()
-            .unwrap_or(NO_TIME);
-        self.enqueue(sequence, newest, Some((batch, times, possible)));
-        self.is_reported = sequence.last;
-        self.drain_to(self.backlog, cx).await
+        self.enqueue(sequence, max_time, Some(records));
+        self.is_end_reported = sequence.last;
+        self.drain_to(self.max_pending, cx).await
     }
 
-    /// Watermarks begin here.
+    /// Watermarks begin at this operator, so those from upstream are ignored.
     async fn on_watermark(&mut self, _: i64, _: &Context) -> Result {
         Ok(())
     }
 
     async fn on_sequence_end(&mut self, number: u64, cx: &Context) -> Result {
-        if !std::mem::take(&mut self.is_reported) {
+        if !std::mem::take(&mut self.is_end_reported) {
             self.enqueue(Sequence { number, last: true }, NO_TIME, None);
         }
-        // The turn ends downstream when its last case is judged, and not now.
+        // The sequence number ends downstream when its last pending batch is sent on, and not now.
         cx.set_sequence(None);
-        self.drain_to(self.backlog, cx).await
+        self.drain_to(self.max_pending, cx).await
     }
 
     fn poll_wake(&mut self, task: &mut task::Context<'_>, _: &Context) -> Poll<()> {
-        self.pending
-            .front_mut()
-            .map_or(Poll::Pending, |pending_batch| {
-                pending_batch.poll_watermarks(task)
-            })
+        match self.pending.front_mut() {
+            Some(oldest) => oldest.poll_watermarks(task),
+            None => Poll::Pending,
+        }
     }
 
     async fn on_wake(&mut self, cx: &Context) -> Result {
-        self.drain_to(self.pending.len().saturating_sub(1), cx)
-            .await
+        let all_but_oldest = self.pending.len().saturating_sub(1);
+        self.drain_to(all_but_oldest, cx).await
     }
 
     async fn finish_pending(&mut self, cx: &Context) -> Result {

@@ -70,10 +70,13 @@ impl<T: Data> Stream<T> {
     /// ```
     /// # use tejo::prelude::*;
     /// # let pipeline = Pipeline::new("example");
-    /// let timed = pipeline.source("in", items([5000, 4500, 3000])).event_time(|millis| *millis, Duration::from_secs(1));
-    /// let (late, on_time) = (timed.late_records().collect("late"), timed.collect("on_time"));
+    /// let times = pipeline.source("in", items([5000, 4500, 3000]));
+    /// let timed = times.event_time(|millis| *millis, Duration::from_secs(1));
+    /// let late = timed.late_records().collect("late");
+    /// let on_time = timed.collect("on_time");
     /// pipeline.run()?;
-    /// assert_eq!((on_time.take(), late.take()), (vec![5000, 4500], vec![3000]));
+    /// assert_eq!(on_time.take(), [5000, 4500]);
+    /// assert_eq!(late.take(), [3000]);
     /// # Ok::<(), tejo::Error>(())
     /// ```
     pub fn event_time<I: Into<Timestamp>>(
@@ -86,15 +89,13 @@ impl<T: Data> Stream<T> {
 
     /// As [`event_time`](Self::event_time), with more settings.
     pub fn event_time_with(self, rule: EventTime<T>) -> Self {
-        let delay = self
-            .graph()
-            .check(whole_millis("the maximum delay", rule.max_delay))
-            .unwrap_or(0);
+        let delay = whole_millis("the maximum delay", rule.max_delay);
+        let delay = self.graph().check(delay).unwrap_or(0);
         let timing = EventTimeSettings {
             delay,
             idle_timeout: rule.idle_timeout,
         };
-        // The sources of a union are judged apart.
+        // Each source of a union gets an assigner of its own.
         self.each_branch(|branch| {
             let time_of = rule.time_of.clone();
             let max_future = rule.max_future;

@@ -11,11 +11,14 @@ use crate::{
     state::Snapshot,
 };
 
+/// A queue of writes, oldest first.
 pub(super) struct Backlog<T> {
     queue: VecDeque<Unwritten<T>>,
     /// The most records for one write.
     batch_size: u64,
+    /// The number of records in the queue.
     count: u64,
+    /// Their estimated size.
     bytes: usize,
 }
 
@@ -23,11 +26,11 @@ pub(super) struct Backlog<T> {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Unwritten<T> {
     pub(super) records: Vec<T>,
-    /// How many records they stand for.
+    /// The number of records that these stand for, which is larger if they are packed.
     pub(super) count: u64,
     /// A few of their stamps, from which latencies are measured.
     pub(super) sample: Vec<Stamp>,
-    /// An estimate.
+    /// The records' estimated size.
     bytes: usize,
     /// Whether they come from a checkpoint, so that no source will give them again.
     #[serde(skip)]
@@ -54,16 +57,18 @@ impl<T: Data> Backlog<T> {
     }
 
     pub(super) fn save(&self, snapshot: &mut Snapshot) -> Result {
-        self.queue
-            .iter()
-            .try_for_each(|unwritten| snapshot.put(unwritten))
+        for unwritten in &self.queue {
+            snapshot.put(unwritten)?;
+        }
+        Ok(())
     }
 
     pub(super) fn push(&mut self, batch: Batch<T>) {
         let Some(first) = batch.records.first() else {
             return;
         };
-        let bytes = size_of_encoded(first, usize::MAX).max(size_of::<T>()) * batch.records.len();
+        let record_bytes = size_of_encoded(first, usize::MAX).max(size_of::<T>());
+        let bytes = record_bytes * batch.records.len();
         let count = batch.count();
         self.enqueue(Unwritten {
             sample: sample(&batch.stamps),
@@ -79,19 +84,18 @@ impl<T: Data> Backlog<T> {
     fn enqueue(&mut self, mut new: Unwritten<T>) {
         self.count += new.count;
         self.bytes += new.bytes;
-        let has_room = |last: &&mut Unwritten<T>| {
-            let fits =
-                last.count + new.count <= self.batch_size && last.bytes + new.bytes <= BATCH_BYTES;
-            fits && last.is_restored == new.is_restored
-        };
-        match self.queue.back_mut().filter(has_room) {
-            Some(last) => {
-                last.records.append(&mut new.records);
-                last.sample.append(&mut new.sample);
-                last.count += new.count;
-                last.bytes += new.bytes;
-            }
-            None => self.queue.push_back(new),
+
+        if let Some(last) = self.queue.back_mut()
+            && last.count + new.count <= self.batch_size
+            && last.bytes + new.bytes <= BATCH_BYTES
+            && last.is_restored == new.is_restored
+        {
+            last.records.append(&mut new.records);
+            last.sample.append(&mut new.sample);
+            last.count += new.count;
+            last.bytes += new.bytes;
+        } else {
+            self.queue.push_back(new);
         }
     }
 
@@ -106,7 +110,7 @@ impl<T: Data> Backlog<T> {
         self.queue.is_empty()
     }
 
-    /// Whether it has enough for a write, so that waiting for more gains nothing.
+    /// Whether there are enough records for a write, so that waiting for more gains nothing.
     pub(super) fn has_batch(&self) -> bool {
         self.queue.len() > 1 || 2 * self.count > self.batch_size || 2 * self.bytes > BATCH_BYTES
     }

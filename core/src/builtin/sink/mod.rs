@@ -1,4 +1,4 @@
-//! What a sink implements.
+//! The [`Sink`] trait, and the operator that runs a sink.
 
 mod backlog;
 mod operator;
@@ -19,7 +19,7 @@ use crate::{
     data::Data,
     graph::{OperatorBuilder, Stream, StreamExt},
     plan::{OperatorRole, OperatorSpec, Restarts},
-    state::{Fence, FileFingerprint, OutputFingerprint},
+    state::{Fence, FileFingerprint, OutputFingerprint, PreCommitAction},
 };
 
 /// Takes records out of a pipeline.
@@ -33,10 +33,10 @@ use crate::{
 /// backoff, and then the method that failed is called again.
 #[allow(async_fn_in_trait, unused_variables)]
 pub trait Sink: Send + 'static {
-    /// What it takes.
+    /// The type of the records that the sink takes.
     type Record: Data;
 
-    /// What a checkpoint holds for it. Use `()` if there is nothing.
+    /// What a checkpoint holds for the sink. Use `()` if it has no state.
     type State: Data + Default;
 
     /// Fails if [`open`](Self::open) would refuse `resume`, and changes nothing. All sinks check
@@ -88,7 +88,8 @@ pub trait Sink: Send + 'static {
 
     /// The first phase of a commit: makes everything written so far safe, and describes it.
     async fn prepare(&mut self, cx: &mut SinkContext) -> Result<Self::State> {
-        self.flush().await.map(|()| Self::State::default())
+        self.flush().await?;
+        Ok(Self::State::default())
     }
 
     /// The second phase: the checkpoint that holds `state` is published, so its records may be
@@ -132,21 +133,24 @@ pub trait Sink: Send + 'static {
 
 /// What a sink is told when it opens or prepares.
 pub struct SinkContext {
-    pub(super) durable: bool,
-    pub(crate) rewound: bool,
-    pub(crate) committed: bool,
-    pub(crate) fence: Fence,
-    pub(crate) barrier: Barrier,
-    pub(crate) ended: bool,
-    pub(crate) pre_commit_actions: Vec<Box<dyn FnOnce() -> Result + Send>>,
-    pub(crate) outputs: Vec<OutputFingerprint>,
+    is_durable: bool,
+    is_rewound: bool,
+    is_committed: bool,
+    fence: Fence,
+    /// The barrier of the latest checkpoint.
+    barrier: Barrier,
+    has_ended: bool,
+    /// The work that [`before_publish`](Self::before_publish) was given for this checkpoint.
+    pre_commit_actions: Vec<PreCommitAction>,
+    /// The files that [`relies_on_file`] has named for this checkpoint.
+    outputs: Vec<OutputFingerprint>,
 }
 
 impl SinkContext {
     /// Whether the pipeline has a state folder. Without one nothing is recovered, so nothing needs
     /// syncing.
     pub fn is_durable(&self) -> bool {
-        self.durable
+        self.is_durable
     }
 
     /// In a cluster, what tells this deployment from earlier ones that may still be running.
@@ -157,13 +161,13 @@ impl SinkContext {
     /// In `open`: whether the user went back to a savepoint, knowing that later output may be there
     /// already.
     pub fn is_rewound(&self) -> bool {
-        self.rewound
+        self.is_rewound
     }
 
     /// In `check` and `open`: whether `resume` is known to have been committed, so that no `commit`
     /// of it follows.
     pub fn is_committed(&self) -> bool {
-        self.committed
+        self.is_committed
     }
 
     /// In `prepare`: the number of the checkpoint. Numbers rise, and one whose checkpoint was not
@@ -180,7 +184,7 @@ impl SinkContext {
     /// In `prepare`: whether all its input has ended, as opposed to the pipeline going on or being
     /// stopped.
     pub fn has_ended(&self) -> bool {
-        self.ended
+        self.has_ended
     }
 
     /// In `prepare`: has slow work, such as syncing a file, done on another thread while the sink
@@ -191,14 +195,13 @@ impl SinkContext {
     }
 }
 
-/// In `prepare`: the sink can go on from this checkpoint only while the file begins with what was
-/// marked. A savepoint whose files no longer do is refused before it is restored.
+/// In `prepare`: the sink can go on from this checkpoint only while the file begins with the bytes
+/// of this fingerprint. A savepoint whose files no longer do is refused before it is restored.
 pub fn relies_on_file(cx: &mut SinkContext, path: &Path, fingerprint: FileFingerprint) {
-    // A path that is no Unicode cannot stand in a manifest. The sink still checks its file when it
+    // A manifest cannot hold a path that is not Unicode. The sink still checks its file when it
     // opens.
-    if let Some(path) = std::path::absolute(path)
-        .ok()
-        .filter(|path| path.to_str().is_some())
+    if let Ok(path) = std::path::absolute(path)
+        && path.to_str().is_some()
     {
         cx.outputs.push(OutputFingerprint { path, fingerprint });
     }
@@ -212,7 +215,7 @@ pub fn relies_on_file(cx: &mut SinkContext, path: &Path, fingerprint: FileFinger
          with `type Record = {T}`"
 )]
 pub trait Destination<T> {
-    /// Adds its operators after the stream.
+    /// Adds the sink's operators after the stream.
     fn attach(self, stream: Stream<T>, id: &str) -> SinkHandle;
 }
 
@@ -223,8 +226,9 @@ impl<S: Sink> IntoSink<S::Record> for S {
             .single()
             .role(OperatorRole::Sink {
                 takes_back: self.takes_back(),
-            });
-        let spec = spec.state::<S::State>("state").writes(self.files());
+            })
+            .state::<S::State>("state")
+            .writes(self.files());
         let sink = Arc::new(tokio::sync::Mutex::new(self));
         SinkHandle(stream.then(spec, move |setup| SinkOperator::new(sink.clone(), setup)))
     }

@@ -40,36 +40,39 @@ const OVERTAKE_AFTER: Duration = Duration::from_secs(2);
 /// With a backlog of this size, the barrier waits for room.
 const MAX_BACKLOG_BYTES: usize = 64 << 20;
 
-/// If no records come for so many milliseconds while a barrier overtakes, it is held up elsewhere,
-/// and writing goes on.
+/// If no records come for this many milliseconds while a barrier overtakes, the barrier is held up
+/// elsewhere, and writing goes on.
 const OVERTAKING_GAP: i64 = 200;
 
 pub(super) struct SinkOperator<S: Sink> {
     sink: OwnedMutexGuard<S>,
     restarter: Restarter,
     context: SinkContext,
+    /// The state that the sink has prepared and not yet committed.
     prepared: Option<S::State>,
     backlog: Backlog<S::Record>,
-    unflushed: bool,
-    /// Whether it has asked for a checkpoint since the last.
+    /// Whether records were written since the last flush.
+    needs_flush: bool,
+    /// Whether the sink has asked for a checkpoint since the last one.
     is_full: bool,
     /// While a barrier is announced, how long writes have kept it waiting.
     barrier_delay: Option<Duration>,
-    /// The barrier may have been announced during the latest write, so that counts too.
+    /// How long the latest write took. A barrier may have been announced during it, so it counts
+    /// towards that barrier's delay.
     latest_write: Duration,
-    /// It needs a state folder. And a record that panics is found only if it is written as it
-    /// comes.
+    /// Whether a barrier may overtake. That needs a state folder. It is also off while a poison
+    /// record is sought, which is found only if records are written as they come.
     may_overtake: bool,
-    /// Whether the backlog waits: for the commit of the checkpoint that holds it, and after the
-    /// last one for good.
+    /// Whether the backlog waits for the commit of the checkpoint that holds it. After the last
+    /// checkpoint it waits for good.
     is_paused: bool,
     /// When records last came or were written, by the wall clock.
-    moved_at: i64,
+    last_active: i64,
 }
 
 /// Repeats a call on the sink, reconnecting in between, until it succeeds or the supervisor gives
 /// up.
-macro_rules! persist {
+macro_rules! retry {
     ($operator:ident, $call:expr) => {
         loop {
             match $call.await {
@@ -83,30 +86,28 @@ macro_rules! persist {
 impl<S: Sink> SinkOperator<S> {
     /// One sink serves all deployments, and each deployment is gone before the next begins.
     pub(super) fn new(sink: Arc<Mutex<S>>, setup: &Setup) -> Result<Self> {
-        let durable = setup.backend.is_some();
-        let barrier = Barrier { id: 0, last: false };
         Ok(Self {
             sink: sink.try_lock_owned().map_err(Error::permanent)?,
             restarter: setup.restarter(),
             context: SinkContext {
-                durable,
-                rewound: false,
-                committed: false,
+                is_durable: setup.backend.is_some(),
+                is_rewound: false,
+                is_committed: false,
                 fence: setup.fence(),
-                barrier,
-                ended: false,
+                barrier: Barrier { id: 0, last: false },
+                has_ended: false,
                 pre_commit_actions: Vec::new(),
                 outputs: Vec::new(),
             },
             prepared: None,
             backlog: Backlog::new(setup.settings().batch_size),
-            unflushed: false,
+            needs_flush: false,
             is_full: false,
             barrier_delay: None,
             latest_write: Duration::ZERO,
             may_overtake: false,
             is_paused: false,
-            moved_at: 0,
+            last_active: 0,
         })
     }
 
@@ -134,35 +135,35 @@ impl<S: Sink> SinkOperator<S> {
         if unwritten.is_restored && cx.expects_panic() {
             self.write_one_by_one(unwritten.records, cx).await?;
         } else {
-            persist!(self, self.sink.write(&mut unwritten.records));
+            retry!(self, self.sink.write(&mut unwritten.records));
         }
         self.latest_write = began.elapsed();
         if let Some(delay) = &mut self.barrier_delay {
             *delay += self.latest_write;
         }
-        self.moved_at = cx.now();
-        self.unflushed = true;
+        self.last_active = cx.now();
+        self.needs_flush = true;
+
         self.dead_letter_refused(false, cx).await?;
         if !self.is_full && self.sink.wants_checkpoint() {
             self.is_full = true;
             cx.request_checkpoint();
         }
-        cx.metrics()
-            .latencies
-            .lock()
-            .get_or_insert_default()
-            .record(&unwritten.sample, unwritten.count, cx.clock().micros());
+
+        let mut latencies = cx.metrics().latencies.lock();
+        let latencies = latencies.get_or_insert_default();
+        latencies.record(&unwritten.sample, unwritten.count, cx.clock().micros());
         Ok(())
     }
 
-    /// The supervisor finds a record that panics as it comes from a channel, so those from a
-    /// checkpoint are found here.
+    /// Writes restored records one at a time, and makes dead letters of those that panic. Record
+    /// isolation sees only the records that come from a channel, not those from a checkpoint.
     async fn write_one_by_one(&mut self, records: Vec<S::Record>, cx: &Context) -> Result {
         for record in records {
             let copy = to_json(&record);
             let mut single = vec![record];
             let write = async {
-                persist!(self, self.sink.write(&mut single));
+                retry!(self, self.sink.write(&mut single));
                 Ok::<_, Error>(())
             };
             match catch_async(write).await {
@@ -179,26 +180,25 @@ impl<S: Sink> SinkOperator<S> {
         batch: Batch<S::Record>,
         cx: &Context,
     ) -> Result<Batch<S::Record>> {
-        if batch
-            .records
-            .iter()
-            .all(|record| self.sink.refusal(record).is_none())
-        {
+        let is_accepted = |record| self.sink.refusal(record).is_none();
+        if batch.records.iter().all(is_accepted) {
             return Ok(batch);
         }
-        let mut taken = Batch::with_capacity(batch.records.len());
+
+        let mut accepted = Batch::with_capacity(batch.records.len());
         for (record, stamp) in batch {
             match self.sink.refusal(&record) {
                 Some(reason) => cx.dead_letter(&record, stamp, reason).await?,
-                None => taken.push(record, stamp),
+                None => accepted.push(record, stamp),
             }
         }
-        Ok(taken)
+        Ok(accepted)
     }
 
     /// Makes dead letters of the records that the destination has refused after they were written.
     async fn dead_letter_refused(&mut self, wait: bool, cx: &Context) -> Result {
-        for (record, reason) in persist!(self, self.sink.take_refused(wait)) {
+        let refused = retry!(self, self.sink.take_refused(wait));
+        for (record, reason) in refused {
             cx.dead_letter(&record, cx.fresh_stamp(), reason).await?;
         }
         Ok(())
@@ -223,8 +223,9 @@ impl<S: Sink> Operator for SinkOperator<S> {
         let (prepared, backlog) = restored.own_and_rest()?;
         self.prepared = prepared;
         self.backlog.restore(backlog);
-        self.context.rewound = restored.rewound;
-        self.context.committed = restored.committed;
+        self.context.is_rewound = restored.rewound;
+        self.context.is_committed = restored.committed;
+
         self.context.fence.confirm().await?;
         while let Err(cause) = self.sink.check(self.prepared.as_ref(), &self.context).await {
             self.restarter.wait_to_retry(cause).await?;
@@ -233,20 +234,24 @@ impl<S: Sink> Operator for SinkOperator<S> {
     }
 
     async fn start(&mut self, restored: Restored, cx: &Context) -> Result {
-        self.may_overtake = self.context.durable && !cx.expects_panic();
+        self.may_overtake = self.context.is_durable && !cx.expects_panic();
         self.context.fence.confirm().await?;
         while let Err(cause) = self.sink.open(self.prepared.as_ref(), &self.context).await {
             self.restarter.wait_to_retry(cause).await?;
         }
         self.restarter.recovered();
-        self.prepared.take_if(|_| restored.committed);
+
+        // The restored state is committed again, unless that is known to have been done.
+        if restored.committed {
+            self.prepared = None;
+        }
         self.on_commit(cx).await
     }
 
     async fn on_batch(&mut self, _: usize, batch: AnyBatch, cx: &Context) -> Result {
         let batch = self.without_refused(batch.into_typed(), cx).await?;
         self.backlog.push(batch);
-        self.moved_at = cx.now();
+        self.last_active = cx.now();
         Ok(())
     }
 
@@ -269,7 +274,7 @@ impl<S: Sink> Operator for SinkOperator<S> {
 
     fn deadline(&self) -> i64 {
         if self.is_overtaking() && !self.backlog.is_empty() {
-            self.moved_at + OVERTAKING_GAP
+            self.last_active + OVERTAKING_GAP
         } else {
             END_OF_TIME
         }
@@ -283,13 +288,13 @@ impl<S: Sink> Operator for SinkOperator<S> {
         if self.may_write() {
             self.write_next(cx).await?;
         }
-        if std::mem::take(&mut self.unflushed) {
-            persist!(self, self.sink.flush());
+        if std::mem::take(&mut self.needs_flush) {
+            retry!(self, self.sink.flush());
         }
         Ok(())
     }
 
-    /// Less than a batch is left for `settle` to write.
+    /// The sink counts as drained when less than a batch is left for `finish_pending` to write.
     fn is_drained(&self) -> bool {
         self.backlog.is_empty() || (!self.backlog.has_batch() && self.may_write())
     }
@@ -300,7 +305,8 @@ impl<S: Sink> Operator for SinkOperator<S> {
         }
     }
 
-    /// The barrier follows, so that these dead letters are in the same checkpoint as their records.
+    /// The barrier follows this, so refused records are awaited here. Their dead letters are then
+    /// in the same checkpoint as the records.
     async fn finish_pending(&mut self, cx: &Context) -> Result {
         while !self.backlog.is_empty() && !self.is_overtaking() {
             self.write_next(cx).await?;
@@ -310,38 +316,42 @@ impl<S: Sink> Operator for SinkOperator<S> {
 
     async fn on_input_validated(&mut self) -> Result {
         self.context.fence.confirm().await?;
-        persist!(self, self.sink.input_proved());
+        retry!(self, self.sink.input_proved());
         Ok(())
     }
 
     async fn on_barrier(&mut self, barrier: Barrier, cx: &Context) -> Result {
         self.context.barrier = barrier;
-        self.context.ended = cx.is_ending() && self.backlog.is_empty();
-        self.may_overtake = self.context.durable && !cx.expects_panic();
+        self.context.has_ended = cx.is_ending() && self.backlog.is_empty();
+        self.context.pre_commit_actions.clear();
+        self.context.outputs.clear();
+
+        self.may_overtake = self.context.is_durable && !cx.expects_panic();
         self.is_full = false;
         self.barrier_delay = None;
         self.is_paused = !self.backlog.is_empty();
-        self.context.pre_commit_actions.clear();
-        self.context.outputs.clear();
-        self.prepared = Some(persist!(self, self.sink.prepare(&mut self.context)));
+
+        self.prepared = Some(retry!(self, self.sink.prepare(&mut self.context)));
         Ok(())
     }
 
     async fn snapshot(&mut self, snapshot: &mut Snapshot, _: &Context) -> Result {
         snapshot.pre_commit_actions = std::mem::take(&mut self.context.pre_commit_actions);
         snapshot.outputs = std::mem::take(&mut self.context.outputs);
-        self.prepared
-            .as_ref()
-            .map_or(Ok(()), |state| snapshot.put(state))?;
+        if let Some(state) = &self.prepared {
+            snapshot.put(state)?;
+        }
         self.backlog.save(snapshot)
     }
 
     async fn on_commit(&mut self, _: &Context) -> Result {
         if let Some(state) = self.prepared.take() {
             self.context.fence.confirm().await?;
-            persist!(self, self.sink.commit(&state));
+            retry!(self, self.sink.commit(&state));
         }
-        self.is_paused &= self.context.barrier.last;
+        if !self.context.barrier.last {
+            self.is_paused = false;
+        }
         Ok(())
     }
 

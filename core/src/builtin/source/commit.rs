@@ -25,7 +25,7 @@ impl PendingCommit {
         !matches!(self, Self::Nothing)
     }
 
-    /// A barrier passes the source at this position.
+    /// Notes the position at which a barrier passes the source.
     pub(super) fn prepare(&mut self, position: &ReaderPosition, barrier: Barrier) -> Result {
         // A commit that still waits for the read to return is as good as this one would be.
         if barrier.last || !matches!(self, Self::Published(_)) {
@@ -34,7 +34,7 @@ impl PendingCommit {
         Ok(())
     }
 
-    /// The checkpoint of the latest barrier is published.
+    /// Notes that the checkpoint of the latest barrier is published.
     pub(super) fn publish(&mut self) {
         if let Self::Prepared(position) = self {
             *self = Self::Published(std::mem::take(position));

@@ -43,7 +43,8 @@ impl<T: Data> SourceEmitter<T> {
         }
     }
 
-    /// The source has named its first partitions, and goes on from this watermark.
+    /// Tells the aligner that the source has named its first partitions, and goes on from this
+    /// watermark.
     pub(super) fn open(&self, watermark: i64) {
         if let Some(progress) = &self.progress {
             progress.open(watermark);
@@ -72,7 +73,7 @@ impl<T: Data> SourceEmitter<T> {
         }
     }
 
-    /// Has the watermark go downstream although no record does.
+    /// Sends the watermark downstream without a record.
     pub(super) async fn emit_watermark(&mut self, cx: &Context) {
         if self.progress.is_some() {
             self.emit_event(SourceEvent::Idle(Vec::new()), None, cx)
@@ -161,11 +162,10 @@ impl<T: Data> SourceEmitter<T> {
     ) {
         let mut rest = records.into_iter();
         while let Some(next) = rest.as_slice().first() {
-            let record_bytes = size_of_encoded(next, BATCH_BYTES)
-                .max(size_of::<T>())
-                .max(1);
-            let most = (BATCH_BYTES / record_bytes).clamp(1, batch_size);
-            let records: Vec<_> = rest.by_ref().take(most).collect();
+            let encoded_bytes = size_of_encoded(next, BATCH_BYTES);
+            let record_bytes = encoded_bytes.max(size_of::<T>()).max(1);
+            let max_records = (BATCH_BYTES / record_bytes).clamp(1, batch_size);
+            let records: Vec<_> = rest.by_ref().take(max_records).collect();
 
             let count = records.len() as u64;
             let bytes = record_bytes * records.len();

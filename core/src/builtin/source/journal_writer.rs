@@ -2,12 +2,12 @@
 //!
 //! # Invariants
 //!
-//! - A batch is in the journal before the source hears `commit` and before the pipeline sees the
-//!   batch.
+//! - A batch is in the journal before the source's `commit` is called and before the pipeline sees
+//!   the batch.
 //! - An entry holds the source's position after it, so the source resumes from the journal's end,
 //!   not a checkpoint. The position is empty in an entry from before the source was first opened.
 //! - The first entry of a segment holds all remembered ids, and each other entry the new ones.
-//! - The pump stays only a few entries ahead of the pipeline.
+//! - The writer stays only a few entries ahead of the pipeline.
 
 use std::{
     sync::{
@@ -46,8 +46,25 @@ const PAUSE_TIMEOUT: Duration = Duration::from_secs(1);
 /// After a smaller entry, the next read waits for [`Journal::linger`].
 const SMALL_BYTES: u64 = 32 << 10;
 
-/// The source's position, the number of records, the records, and ids.
+/// The most entries that are read at once when a source resumes.
+const CONCURRENT_READS: usize = 8;
+
+/// The most entries that wait for the pipeline to take them.
+const QUEUED_ENTRIES: usize = 2;
+
+/// The source's position, the number of records, the outbox's items, and message ids. It is a tuple
+/// because journals store an entry as an array, without field names.
 type JournalEntry<Items> = (Bytes, u64, Items, Bytes);
+
+/// Encodes a [`JournalEntry`].
+fn encode_entry<T: Data>(
+    position: &Bytes,
+    count: u64,
+    items: &[OutboxItem<T>],
+    ids: Vec<u8>,
+) -> Result<Vec<u8>> {
+    encoded(&(position, count, items, Bytes::from(ids)))
+}
 
 /// Reads one entry into `out`.
 pub(super) async fn read_entry<T: Data>(
@@ -55,9 +72,10 @@ pub(super) async fn read_entry<T: Data>(
     entry: u64,
     out: &mut Outbox<T>,
 ) -> Result {
-    (_, out.count, out.items, _) = journal
-        .read(entry, decoded::<JournalEntry<Vec<OutboxItem<T>>>>)
-        .await?;
+    let decode = decoded::<JournalEntry<Vec<OutboxItem<T>>>>;
+    let (_position, count, items, _ids) = journal.read(entry, decode).await?;
+    out.count = count;
+    out.items = items;
     Ok(())
 }
 
@@ -67,10 +85,10 @@ pub(super) async fn last_position(journal: &Arc<dyn Journal>) -> Result<(Option<
     let mut seen = SeenIds::default();
     let mut entries = stream::iter(journal.last_segment())
         .map(|entry| journal.read(entry, decoded::<JournalEntry<IgnoredAny>>))
-        .buffered(8);
-    while let Some((after, _, _, ids)) = entries.try_next().await? {
+        .buffered(CONCURRENT_READS);
+    while let Some((position_after, _count, _items, ids)) = entries.try_next().await? {
         seen.restore(&ids);
-        position = Some(after).filter(|after| !after.is_empty());
+        position = (!position_after.is_empty()).then_some(position_after);
     }
     Ok((position, seen))
 }
@@ -81,24 +99,30 @@ pub(super) async fn append_position(
     position: Option<Bytes>,
     seen: SeenIds,
 ) -> Result<SeenIds> {
-    let encode = |(position, seen): &mut (Bytes, SeenIds), first| {
-        encoded(&(
-            position,
-            0_u64,
-            Vec::<OutboxItem<()>>::new(),
-            Bytes::from(seen.save(first)),
-        ))
+    let encode = |(position, seen): &mut (Bytes, SeenIds), starts_segment| {
+        encode_entry::<()>(position, 0, &[], seen.save(starts_segment))
     };
-    let ((_, seen), _) = journal
-        .append((position.unwrap_or_default(), seen), encode)
-        .await?;
+    let entry = (position.unwrap_or_default(), seen);
+    let ((_position, seen), _appended) = journal.append(entry, encode).await?;
     Ok(seen)
 }
 
+/// The source is dropped with a writer that fails, so a rollback would not help. A cluster's
+/// failover does, because it makes a new source.
+fn permanent_unless_interrupted(cause: Error) -> Error {
+    if cause.kind() == ErrorKind::Interrupted {
+        cause
+    } else {
+        Error::permanent(&cause).with_source(cause)
+    }
+}
+
+/// The pipeline's end of a [`WriterTask`].
 pub(super) struct JournalWriter<T> {
     entries: mpsc::Receiver<Outbox<T>>,
-    /// Dropping it stops the pump.
+    /// Dropping it stops the task.
     running: oneshot::Sender<()>,
+    /// `None` once the task's outcome has been taken.
     task: Option<JoinHandle<Result>>,
     /// How many records the pipeline last had room for in one read.
     room: Arc<AtomicUsize>,
@@ -113,32 +137,27 @@ impl<T: Data> JournalWriter<T> {
         limits: ReadLimits,
         seen: SeenIds,
     ) -> Self {
-        let (sender, entries) = mpsc::channel(2);
+        let (sender, entries) = mpsc::channel(QUEUED_ENTRIES);
         let (running, stop) = oneshot::channel();
         let room = Arc::new(AtomicUsize::new(limits.room));
-        let work = WriterTask {
+        let writer = WriterTask {
             source,
             journal,
             metrics,
             room: room.clone(),
-            least_read: limits.rate,
+            min_allowance: limits.rate,
             out: Outbox {
                 seen,
                 ..Outbox::new(limits)
             },
             linger_until: None,
         };
-        let writing = actor.watched(catch_async(work.run(sender, stop)));
-        // The source is gone with the pump, so a rollback does not help. A cluster's does, because
-        // it makes a new source.
-        let last = |cause: Error| {
-            if cause.kind() == ErrorKind::Interrupted {
-                cause
-            } else {
-                Error::permanent(&cause).with_source(cause)
-            }
-        };
-        let task = tokio::task::spawn_local(async move { writing.await.flatten().map_err(last) });
+
+        let writing = actor.watched(catch_async(writer.run(sender, stop)));
+        let task = tokio::task::spawn_local(async move {
+            let outcome = writing.await.flatten();
+            outcome.map_err(permanent_unless_interrupted)
+        });
         Self {
             entries,
             running,
@@ -150,18 +169,23 @@ impl<T: Data> JournalWriter<T> {
     /// The next entry, or nothing at the end of input.
     pub(super) async fn next(&mut self, room: usize) -> Result<Option<Outbox<T>>> {
         self.room.store(room, Relaxed);
-        let entry = self.entries.recv().await;
-        let Some(task) = self.task.as_mut().filter(|_| entry.is_none()) else {
-            return Ok(entry);
+        if let Some(entry) = self.entries.recv().await {
+            return Ok(Some(entry));
+        }
+        let Some(task) = &mut self.task else {
+            return Ok(None);
         };
-        // Waiting in place keeps the pump's error if a rollback drops this future.
-        let result = task.await.map_err(Error::permanent).flatten();
+
+        // The task is awaited in place, which keeps its error if a rollback drops this future.
+        let outcome = task.await.map_err(Error::permanent).flatten();
         self.task = None;
-        result.map(|()| None)
+        outcome.map(|()| None)
     }
 
+    /// Stops the source, and waits until the records that it still held are in the journal.
     pub(super) async fn stop(self) -> Result {
-        drop((self.running, self.entries));
+        drop(self.running);
+        drop(self.entries);
         match self.task {
             Some(task) => task.await.map_err(Error::permanent)?,
             None => Ok(()),
@@ -169,13 +193,14 @@ impl<T: Data> JournalWriter<T> {
     }
 }
 
+/// Owns the source, and reads it into the journal. It outlives rollbacks.
 struct WriterTask<T> {
     source: Box<dyn SourceReader<T>>,
     journal: Arc<dyn Journal>,
     metrics: Arc<ActorMetrics>,
     room: Arc<AtomicUsize>,
     /// What the pipeline's rate allows for one read, when the journal is quick.
-    least_read: Option<usize>,
+    min_allowance: Option<usize>,
     out: Outbox<T>,
     /// When the next read may begin, if not at once.
     linger_until: Option<Instant>,
@@ -197,21 +222,19 @@ impl<T: Data> WriterTask<T> {
             if status.is_none() {
                 self.source.stop(&mut self.out).await?;
             }
-            let first = self.persist().await?;
-            let mut held = None;
-            if first.is_some()
-                && tokio::time::timeout(PAUSE_TIMEOUT, entries.reserve())
-                    .await
-                    .is_err()
-            {
+
+            let entry = self.persist().await?;
+            let mut entry_at_pause = None;
+            if entry.is_some() && is_stalled(&entries).await {
                 self.source.pause(&mut self.out).await?;
-                held = self.persist().await?;
+                entry_at_pause = self.persist().await?;
             }
-            for entry in [first, held].into_iter().flatten() {
+            for entry in [entry, entry_at_pause].into_iter().flatten() {
                 // If the pipeline has stopped listening, the entry waits in the journal for the
                 // next run.
                 let _ = entries.send(entry).await;
             }
+
             if status != Some(SourceStatus::More) {
                 return Ok(());
             }
@@ -222,55 +245,68 @@ impl<T: Data> WriterTask<T> {
         }
     }
 
-    /// Journals what is in the outbox, if anything, and commits. Even a read with no records may
-    /// have dropped copies.
+    /// Journals what is in the outbox, if anything, and commits. A read with no records is
+    /// committed too, because it may have dropped duplicates that must be acknowledged.
     async fn persist(&mut self) -> Result<Option<Outbox<T>>> {
         let position = self.source.position().encode()?;
-        let mut entry = None;
-        if !self.out.items.is_empty() {
-            let fresh = Outbox::new(self.out.limits);
-            let mut out = std::mem::replace(&mut self.out, fresh);
-            out.items
-                .insert(0, OutboxItem::ReadAt(Clock::SYSTEM.micros()));
-            let encode = |(position, out): &mut (Bytes, Outbox<T>), first| {
-                encoded(&(
-                    position,
-                    out.count,
-                    &out.items,
-                    Bytes::from(out.seen.save(first)),
-                ))
-            };
-            let began = Instant::now();
-            let ((_, mut out), written) =
-                self.journal.append((position.clone(), out), encode).await?;
-            if let Some(stats) = &mut *self.metrics.journal.lock() {
-                stats.entries += 1;
-                stats.bytes += written.bytes;
-                stats.took += began.elapsed();
-                stats.segments = written.segments;
-            }
-            self.out.seen = std::mem::take(&mut out.seen);
-            // Waiting gathers nothing if the sender is waiting too, or if a limit has cut the read
-            // short.
-            let gathers = written.bytes < SMALL_BYTES
-                && !out.awaits_commit
-                && out.limits.rate.is_none()
-                && !out.is_full();
-            self.linger_until = gathers.then(|| began + self.journal.linger());
-            self.keep_up_with_rate(began.elapsed());
-            entry = Some(out);
+        let entry = if self.out.items.is_empty() {
+            None
+        } else {
+            Some(self.append_outbox(position.clone()).await?)
+        };
+        self.source.commit(&position).await?;
+        Ok(entry)
+    }
+
+    /// Appends the outbox to the journal, and returns it for the pipeline.
+    async fn append_outbox(&mut self, position: Bytes) -> Result<Outbox<T>> {
+        let empty = Outbox::new(self.out.limits);
+        let mut out = std::mem::replace(&mut self.out, empty);
+        let read_at = OutboxItem::ReadAt(Clock::SYSTEM.micros());
+        out.items.insert(0, read_at);
+
+        let encode = |(position, out): &mut (Bytes, Outbox<T>), starts_segment| {
+            let ids = out.seen.save(starts_segment);
+            encode_entry(position, out.count, &out.items, ids)
+        };
+        let began = Instant::now();
+        let ((_position, mut out), appended) = self.journal.append((position, out), encode).await?;
+        self.out.seen = std::mem::take(&mut out.seen);
+
+        if let Some(stats) = &mut *self.metrics.journal.lock() {
+            stats.entries += 1;
+            stats.bytes += appended.bytes;
+            stats.took += began.elapsed();
+            stats.segments = appended.segments;
         }
-        self.source.commit(&position).await.map(|()| entry)
+
+        // Lingering gains no records if the producer is waiting too, or if a limit has cut the read
+        // short.
+        let should_linger = appended.bytes < SMALL_BYTES
+            && !out.awaits_commit
+            && out.limits.rate.is_none()
+            && !out.is_full();
+        self.linger_until = should_linger.then(|| began + self.journal.linger());
+        self.keep_up_with_rate(began.elapsed());
+        Ok(out)
     }
 
     /// Has the next read take at least what the rate allows in the time of an append. A journal in
     /// S3 would otherwise hold the source far below its rate.
     fn keep_up_with_rate(&mut self, append_took: Duration) {
-        let (Some(per_second), Some(least_read)) = (self.out.limits.per_second, self.least_read)
-        else {
+        let Some(per_second) = self.out.limits.per_second else {
+            return;
+        };
+        let Some(min_allowance) = self.min_allowance else {
             return;
         };
         let due = per_second * append_took.min(PAUSE_TIMEOUT).as_secs_f64();
-        self.out.limits.rate = Some(least_read.max(due.ceil() as usize));
+        self.out.limits.rate = Some(min_allowance.max(due.ceil() as usize));
     }
+}
+
+/// Waits for room in the queue, and returns whether none came within [`PAUSE_TIMEOUT`].
+async fn is_stalled<T>(entries: &mpsc::Sender<T>) -> bool {
+    let room = tokio::time::timeout(PAUSE_TIMEOUT, entries.reserve()).await;
+    room.is_err()
 }

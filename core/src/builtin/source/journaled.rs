@@ -25,23 +25,30 @@ use crate::{
 
 pub(super) struct JournaledReader<T> {
     backend: Arc<dyn StateBackend>,
+    /// The source's id.
     id: String,
     pipeline: String,
     actor: Arc<ActorName>,
     metrics: Arc<ActorMetrics>,
+    /// `None` until the reader is first opened.
     journal: Option<Arc<dyn Journal>>,
-    /// Until the pump takes it.
+    /// The source, until the writer takes it.
     source: Option<Box<dyn SourceReader<T>>>,
+    /// The ids of the source's latest messages, until the writer takes them.
     seen: SeenIds,
+    /// The partitions that the source named when it opened.
     partitions: Vec<String>,
     writer: Option<JournalWriter<T>>,
-    next: u64,
-    /// Entries from here on come straight from the pump. Those before are read back from the
-    /// journal.
-    fresh: u64,
+    /// The next entry to give to the pipeline.
+    next_entry: u64,
+    /// Entries from this one on come straight from the writer. Those before it are read back from
+    /// the journal.
+    first_live_entry: u64,
     reopens: bool,
-    /// If the user has given up its state, the entry to go on from, where that is known.
-    starting_over: Option<Option<u64>>,
+    /// Whether the user has given up the source's state.
+    is_starting_over: bool,
+    /// When starting over, the entry to go on from, if that is known.
+    start_over_entry: Option<u64>,
 }
 
 impl<T: Data> JournaledReader<T> {
@@ -61,7 +68,8 @@ impl<T: Data> JournaledReader<T> {
             pipeline: setup.pipeline_name().to_owned(),
             actor: setup.actor_name(),
             reopens: source.reopens(),
-            starting_over: None,
+            is_starting_over: false,
+            start_over_entry: None,
             metrics,
             backend,
             id: id.to_owned(),
@@ -70,8 +78,8 @@ impl<T: Data> JournaledReader<T> {
             seen: SeenIds::default(),
             partitions: Vec::new(),
             writer: None,
-            next: 0,
-            fresh: 0,
+            next_entry: 0,
+            first_live_entry: 0,
         }
     }
 }
@@ -79,38 +87,46 @@ impl<T: Data> JournaledReader<T> {
 #[async_trait(?Send)]
 impl<T: Data> SourceReader<T> for JournaledReader<T> {
     async fn open(&mut self, position: Option<&[u8]>) -> Result {
-        // A saved position is from after the state was given up.
-        self.starting_over.take_if(|_| position.is_some());
-        let from = position
-            .map(decoded)
-            .transpose()?
-            .or(self.starting_over.flatten());
-        // After a rollback, the pump has the journal that was opened before.
+        let first_entry = match position {
+            Some(position) => {
+                // A saved position is from after the state was given up.
+                self.is_starting_over = false;
+                self.start_over_entry = None;
+                Some(decoded(position)?)
+            }
+            None => self.start_over_entry,
+        };
+        // After a rollback, the writer still appends to the journal that was opened before.
         let journal = match &self.journal {
             Some(journal) => journal,
-            None => self
-                .journal
-                .insert(self.backend.journal(&self.id, from).await?),
+            None => {
+                let opened = self.backend.journal(&self.id, first_entry).await?;
+                self.journal.insert(opened)
+            }
         };
+
         let extent = journal.extent();
-        self.next = from.unwrap_or(extent.start);
-        if self.starting_over.is_some() {
-            self.next = self.next.clamp(extent.start, extent.end);
+        self.next_entry = first_entry.unwrap_or(extent.start);
+        if self.is_starting_over {
+            self.next_entry = self.next_entry.clamp(extent.start, extent.end);
         }
-        if !(extent.start..=extent.end).contains(&self.next) {
+        if !(extent.start..=extent.end).contains(&self.next_entry) {
             return Err(Error::state_mismatch(format!(
                 "the checkpoint goes on from entry {next} of the journal, which holds \
                  {extent:?}; restore the state folder from a backup",
-                next = self.next
+                next = self.next_entry
             )));
         }
+
         if let Some(source) = &mut self.source {
-            let (position, seen) = last_position(journal).await?;
-            let position = position.filter(|_| self.starting_over.is_none());
+            let (mut position, seen) = last_position(journal).await?;
+            if self.is_starting_over {
+                position = None;
+            }
             // This proves that the journal can be written, before the source takes anything that it
             // could not keep.
             self.seen = append_position(journal, position.clone(), seen).await?;
-            self.fresh = journal.extent().end;
+            self.first_live_entry = journal.extent().end;
             source.open(position.as_deref()).await?;
             self.partitions = source.partitions();
         }
@@ -121,22 +137,23 @@ impl<T: Data> SourceReader<T> for JournaledReader<T> {
         let Some(journal) = &self.journal else {
             return Ok(SourceStatus::End);
         };
-        if self.next < self.fresh {
-            match read_entry(journal, self.next, out).await {
-                Err(cause) if cause.is_state_mismatch() && self.starting_over.is_some() => {
+        if self.next_entry < self.first_live_entry {
+            match read_entry(journal, self.next_entry, out).await {
+                Err(cause) if cause.is_state_mismatch() && self.is_starting_over => {
                     tracing::warn!(
                         pipeline = self.pipeline,
                         "giving up entry {entry} of the journal of `{id}`, whose records are of \
                          the type that it had before",
-                        entry = self.next,
+                        entry = self.next_entry,
                         id = self.id
                     )
                 }
                 read => read?,
             }
-            self.next += 1;
+            self.next_entry += 1;
             return Ok(SourceStatus::More);
         }
+
         if let Some(source) = self.source.take() {
             self.writer = Some(JournalWriter::start(
                 source,
@@ -154,13 +171,13 @@ impl<T: Data> SourceReader<T> for JournaledReader<T> {
             return Ok(SourceStatus::End);
         };
         *out = entry;
-        self.next += 1;
-        self.fresh += 1;
+        self.next_entry += 1;
+        self.first_live_entry += 1;
         Ok(SourceStatus::More)
     }
 
     fn position(&self) -> ReaderPosition {
-        ReaderPosition::of(self.next)
+        ReaderPosition::of(self.next_entry)
     }
 
     fn reopens(&self) -> bool {
@@ -168,7 +185,8 @@ impl<T: Data> SourceReader<T> for JournaledReader<T> {
     }
 
     fn start_over(&mut self, entry: Option<u64>) {
-        self.starting_over = Some(entry);
+        self.is_starting_over = true;
+        self.start_over_entry = entry;
     }
 
     fn is_live(&self) -> bool {
@@ -187,6 +205,6 @@ impl<T: Data> SourceReader<T> for JournaledReader<T> {
     }
 
     fn journal_entry(&self) -> Option<u64> {
-        Some(self.next)
+        Some(self.next_entry)
     }
 }

@@ -1,4 +1,7 @@
-//! What a source implements.
+//! The [`Source`] trait, and the operator that runs a source.
+//!
+//! The operator reads through a [`SourceReader`]: the source itself if it can rewind, and otherwise
+//! a journal that the source is read into.
 
 mod commit;
 mod emitter;
@@ -14,7 +17,10 @@ mod replay;
 mod resends;
 mod seen_ids;
 
-use std::{path::PathBuf, sync::Arc};
+use std::{
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+};
 
 use journaled::JournaledReader;
 use operator::SourceOperator;
@@ -42,10 +48,10 @@ use crate::{
 /// opened again at its position, with backoff.
 #[allow(async_fn_in_trait, unused_variables)]
 pub trait Source: Send + 'static {
-    /// What it gives.
+    /// The type of the source's records.
     type Record: Data;
 
-    /// How far it has read. Use `()` if there is nothing to say.
+    /// How far the source has read. Use `()` if it has no position.
     type Position: Data;
 
     /// Called before each `open`. In a cluster, a source that takes records away from others uses
@@ -121,11 +127,11 @@ pub trait Source: Send + 'static {
     }
 }
 
-/// Whether a source has more to give.
+/// Whether a source has more records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum SourceStatus {
-    /// It may have.
+    /// More records may come.
     More,
     /// Its input has ended.
     End,
@@ -139,7 +145,7 @@ pub enum SourceStatus {
          channel, or implement `Source`"
 )]
 pub trait Input<T> {
-    /// Adds its operators to the pipeline.
+    /// Adds the source's operators to the pipeline.
     fn attach(self, pipeline: &Pipeline, id: &str) -> Stream<T>;
 }
 
@@ -147,28 +153,28 @@ impl<S: Source> IntoSource<S::Record> for S {
     fn attach(self, pipeline: &Pipeline, id: &str) -> Stream<S::Record> {
         let journaled = !self.rewinds();
         let is_immutable = self.is_live() && self.files().is_empty();
-        let spec = OperatorSpec::new("source")
+        let mut spec = OperatorSpec::new("source")
             .id(id)
             .single()
             .role(OperatorRole::Source {
                 journaled,
                 is_immutable,
             })
-            .reads(self.files());
-        let mut spec = spec.positioned_by::<S::Position>();
+            .reads(self.files())
+            .positioned_by::<S::Position>();
         if journaled {
             spec = spec.state::<S::Record>("journaled record");
         }
+
         // One source serves all deployments, so that one which cannot rewind keeps what it holds.
         let unused = Mutex::new(Some(self));
-        let shared = std::sync::OnceLock::new();
+        let shared = OnceLock::new();
         let id = id.to_owned();
         let factory = move |setup: &Setup| {
             let reader = shared.get_or_init(|| {
                 let source = unused.lock().take().expect("the source is taken once");
-                Arc::new(tokio::sync::Mutex::new(reader_for(
-                    source, journaled, &id, setup,
-                )))
+                let reader = reader_for(source, journaled, &id, setup);
+                Arc::new(tokio::sync::Mutex::new(reader))
             });
             Ok(SourceOperator::new(reader.clone(), setup))
         };

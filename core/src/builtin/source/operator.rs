@@ -51,7 +51,6 @@ pub(super) struct SourceOperator<T> {
 #[derive(Serialize, Deserialize)]
 struct SavedSource {
     position: Bytes,
-
     progress: Option<InputProgress>,
     /// The partition that the next records belong to.
     current: String,
@@ -72,11 +71,11 @@ impl SavedSource {
 /// Reads the record of a dead letter as one of the source's own.
 fn resent_record<T: Data>(record: &Value, cx: &Context) -> Result<T> {
     T::deserialize(record).map_err(|cause| {
-        Error::usage(format!(
-            "it is no record of source `{id}`: {cause}",
+        let message = format!(
+            "the dead letter is no record of source `{id}`: {cause}",
             id = cx.id()
-        ))
-        .with_source(cause)
+        );
+        Error::usage(message).with_source(cause)
     })
 }
 
@@ -118,9 +117,8 @@ impl<T: Data> SourceOperator<T> {
         if start.is_given_up || has_only_journal {
             reader.start_over(start.journal);
         }
-        reader
-            .open(saved.as_ref().map(|saved| &saved.position[..]))
-            .await?;
+        let position = saved.as_ref().map(|saved| &saved.position[..]);
+        reader.open(position).await?;
         self.position = SourcePosition::of(reader);
 
         let partitions = &mut self.emitter.partitions;

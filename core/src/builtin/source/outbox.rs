@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::seen_ids::SeenIds;
 use crate::metrics::InputProgress;
 
-/// Room for so many records in one read is no limit.
+/// Room for this many records in one read counts as no limit.
 const AMPLE_ROOM: usize = 1 << 16;
 
 /// Collects the records of one [`Source::read`](super::Source::read).
@@ -17,9 +17,13 @@ const AMPLE_ROOM: usize = 1 << 16;
 /// one.
 pub struct Outbox<T> {
     pub(super) items: Vec<OutboxItem<T>>,
+    /// The number of records that the items stand for.
     pub(super) count: u64,
     pub(super) progress: Option<InputProgress>,
+    /// The partitions that watermark alignment holds back.
     pub(super) paused: HashSet<Arc<str>>,
+    /// The partitions of the latest call of [`behind`](Self::behind), until the operator takes
+    /// them.
     pub(super) behind: Option<Vec<String>>,
     pub(super) slowest: Option<Arc<str>>,
     pub(super) limits: ReadLimits,
@@ -27,8 +31,10 @@ pub struct Outbox<T> {
     pub(super) awaits_commit: bool,
 }
 
+/// The limits on the number of records in one read.
 #[derive(Clone, Copy)]
 pub(super) struct ReadLimits {
+    /// The pipeline's batch size.
     pub(super) batch: usize,
     /// The pipeline's rate, in records a second.
     pub(super) per_second: Option<f64>,
@@ -38,7 +44,7 @@ pub(super) struct ReadLimits {
     pub(super) room: usize,
 }
 
-/// This is also what a journal entry holds.
+/// One step of what a source has read. Journals store these, with the names of variants and fields.
 #[derive(Serialize, Deserialize)]
 pub(super) enum OutboxItem<T> {
     /// What follows belongs to this partition.
@@ -48,11 +54,13 @@ pub(super) enum OutboxItem<T> {
     /// What follows was read at this time, in epoch microseconds, and not just now.
     ReadAt(i64),
     Records(Vec<T>),
+    /// One value that stands for `count` records: see [`push_packed`].
     Packed {
         value: T,
         count: u64,
         bytes: usize,
     },
+    /// This partition has ended.
     Closed(String),
 }
 
@@ -84,9 +92,11 @@ impl<T> Outbox<T> {
     /// differs from the latest 100,000. They are journaled with the records, so a message that
     /// comes again after a crash is known.
     pub fn is_new(&mut self, id: &[&[u8]]) -> bool {
-        self.seen.insert(id.iter().fold(0, |hash, part| {
-            xxhash_rust::xxh3::xxh3_64_with_seed(part, hash)
-        }))
+        let mut hash = 0;
+        for part in id {
+            hash = xxhash_rust::xxh3::xxh3_64_with_seed(part, hash);
+        }
+        self.seen.insert(hash)
     }
 
     /// For a source that does not rewind: it will soon get no more unless it acknowledges what it
@@ -98,19 +108,19 @@ impl<T> Outbox<T> {
 
     /// Whether it holds a batch, or as much as [`rate_limit`](Self::rate_limit) allows.
     pub fn is_full(&self) -> bool {
-        self.count
-            >= self
-                .limits
-                .batch
-                .min(self.rate_limit().unwrap_or(usize::MAX)) as u64
+        let allowed = self.rate_limit().unwrap_or(usize::MAX);
+        self.count >= self.limits.batch.min(allowed) as u64
     }
 
     /// The most records that one read should give, if that is limited: by the pipeline's rate, or
     /// because it is slow or has only just started. Small reads keep checkpoints from waiting
     /// behind many records.
     pub fn rate_limit(&self) -> Option<usize> {
-        let room = Some(self.limits.room).filter(|room| *room < AMPLE_ROOM);
-        self.limits.rate.into_iter().chain(room).min()
+        let room = self.limits.room;
+        if room >= AMPLE_ROOM {
+            return self.limits.rate;
+        }
+        Some(self.limits.rate.map_or(room, |rate| rate.min(room)))
     }
 
     /// Makes `name` the current partition, which it stays in later reads. A new name adds a
@@ -124,7 +134,7 @@ impl<T> Outbox<T> {
         self.items.push(OutboxItem::Offset(offset));
     }
 
-    /// The partition has ended, and no longer holds back the watermark.
+    /// Ends a partition, so that it no longer holds back the watermark.
     pub fn close_partition(&mut self, name: &str) {
         self.items.push(OutboxItem::Closed(name.to_owned()));
     }

@@ -14,45 +14,51 @@ use crate::{
     operator::{Context, IdlePartition, SourceProgress},
 };
 
-/// The next offset and the newest event time of each partition, as a checkpoint holds them.
+/// The next offset and the newest event time of each partition, as a checkpoint holds them. They
+/// are a pair because they are stored without field names.
 pub(super) type SavedPartitions = BTreeMap<String, (u64, i64)>;
 
 const FIRST_OFFSET: u64 = 1;
 
 pub(super) struct Partitions {
     open: BTreeMap<String, Partition>,
-    /// Their names, by place.
+    /// The names of the open partitions, by id.
     names: foldhash::HashMap<u32, Arc<str>>,
     /// The partition that the next records belong to.
     pub(super) current: String,
     source_progress: Option<SourceProgress>,
+    /// `None` if partitions never go idle.
     idleness: Option<Idleness>,
 }
 
 struct Partition {
     id: u32,
     next_offset: u64,
-    /// The reading of [`Idleness::listened`] when it was last heard from.
+    /// The value of [`Idleness::listened`] when the partition last gave records.
     last_active: Duration,
     /// Whether the source has named it in [`Outbox::behind`](super::Outbox::behind).
     is_behind: bool,
 }
 
-/// Silence counts only while a read is waiting, not while the source waits for credit, is paused or
-/// reconnects.
+/// The clock by which partitions go idle. Silence counts only while a read is waiting, not while
+/// the source waits for credit, is paused or reconnects.
 struct Idleness {
     timeout: Duration,
+    /// The time that the completed reads have waited, in all.
     listened: Duration,
+    /// When the read under way began.
     listening_since: Option<Instant>,
+    /// When to look for idle partitions again, in epoch milliseconds.
     next_check: i64,
 }
 
 impl Idleness {
+    /// The time that reads have waited, up to this moment.
     fn listened(&self) -> Duration {
-        self.listened
-            + self.listening_since.map_or(Duration::ZERO, |since| {
-                Instant::now().saturating_duration_since(since)
-            })
+        match self.listening_since {
+            Some(since) => self.listened + Instant::now().saturating_duration_since(since),
+            None => self.listened,
+        }
     }
 }
 
@@ -101,18 +107,14 @@ impl Partitions {
         }
     }
 
-    /// `newest` has the newest event times, by place.
+    /// The state for a checkpoint. `newest` has the newest event times, by partition id.
     pub(super) fn save(&self, newest: &BTreeMap<u32, i64>) -> SavedPartitions {
-        let state = |partition: &Partition| {
-            (
-                partition.next_offset,
-                newest.get(&partition.id).copied().unwrap_or(NO_TIME),
-            )
-        };
-        self.open
-            .iter()
-            .map(|(name, partition)| (name.clone(), state(partition)))
-            .collect()
+        let mut saved = SavedPartitions::new();
+        for (name, partition) in &self.open {
+            let newest = newest.get(&partition.id).copied().unwrap_or(NO_TIME);
+            saved.insert(name.clone(), (partition.next_offset, newest));
+        }
+        saved
     }
 
     /// Opens a partition, unless it is open.
@@ -140,7 +142,7 @@ impl Partitions {
         }
     }
 
-    /// Gives its place, if it was open.
+    /// Closes a partition, and returns its id if it was open.
     pub(super) fn remove(&mut self, name: &str) -> Option<u32> {
         let partition_id = self.open.remove(name)?.id;
         self.names.remove(&partition_id);
@@ -151,7 +153,7 @@ impl Partitions {
         self.open.keys().next().cloned()
     }
 
-    /// Whether it is open and has given nothing.
+    /// Whether the partition is open and has given no records.
     pub(super) fn is_unused(&self, name: &str) -> bool {
         self.open
             .get(name)
@@ -165,8 +167,8 @@ impl Partitions {
         }
     }
 
-    /// Counts records of the current partition. Gives its place, and the stamp of the first of
-    /// them.
+    /// Counts records of the current partition. Returns the partition's id, and the stamp of the
+    /// first of the records.
     pub(super) fn advance(
         &mut self,
         count: u64,
@@ -186,13 +188,11 @@ impl Partitions {
 
     /// The partitions that watermark alignment holds back.
     pub(super) fn paused(&self) -> foldhash::HashSet<Arc<str>> {
-        let partition_ids = self
-            .source_progress
-            .as_ref()
-            .filter(|_| self.open.len() > 1)
-            .map(SourceProgress::paused)
-            .unwrap_or_default();
-        partition_ids
+        let paused_ids = match &self.source_progress {
+            Some(progress) if self.open.len() > 1 => progress.paused(),
+            _ => Default::default(),
+        };
+        paused_ids
             .iter()
             .filter_map(|partition_id| self.names.get(partition_id).cloned())
             .collect()
@@ -200,12 +200,11 @@ impl Partitions {
 
     /// The partition that is furthest behind in event time.
     pub(super) fn slowest(&self) -> Option<Arc<str>> {
-        self.names
-            .get(&self.source_progress.as_ref()?.slowest()?)
-            .cloned()
+        let partition_id = self.source_progress.as_ref()?.slowest()?;
+        self.names.get(&partition_id).cloned()
     }
 
-    /// These partitions have records that are not read yet, and so are not idle.
+    /// Notes that these partitions have records that are not read yet, and so are not idle.
     pub(super) fn set_behind(&mut self, behind: Vec<String>) {
         let behind = BTreeSet::from_iter(behind);
         for (name, partition) in &mut self.open {
@@ -223,7 +222,7 @@ impl Partitions {
             .map_or(Duration::ZERO, Idleness::listened)
     }
 
-    /// A read begins at this time, or now if that is later.
+    /// Starts the idleness clock for a read that begins at this time, or now if that is later.
     pub(super) fn start_listening(&mut self, at: Instant) {
         if let Some(idleness) = &mut self.idleness {
             idleness.listening_since = Some(at.max(Instant::now()));
@@ -245,22 +244,31 @@ impl Partitions {
 
     /// The partitions that have been silent for the idle timeout.
     pub(super) fn check_idle(&mut self, now: i64, cx: &Context) -> Vec<IdlePartition> {
-        let (Some(idleness), Some(source_progress)) = (&mut self.idleness, &self.source_progress)
-        else {
+        let Some(idleness) = &mut self.idleness else {
             return Vec::new();
         };
-        idleness.next_check = now + (idleness.timeout.as_millis() / 2).clamp(1, 100) as i64;
+        let Some(source_progress) = &self.source_progress else {
+            return Vec::new();
+        };
+        let check_interval = (idleness.timeout.as_millis() / 2).clamp(1, 100);
+        idleness.next_check = now + check_interval as i64;
+
         let listened = idleness.listened();
         let paused = source_progress.paused();
-        let reconnecting = cx.metrics().outage.lock().is_some();
+        let is_reconnecting = cx.metrics().outage.lock().is_some();
         let mut idle = Vec::new();
         for partition in self.open.values_mut() {
-            if reconnecting || partition.is_behind || paused.binary_search(&partition.id).is_ok() {
+            let is_paused = paused.binary_search(&partition.id).is_ok();
+            if is_reconnecting || partition.is_behind || is_paused {
                 partition.last_active = listened;
-            } else if listened - partition.last_active >= idleness.timeout {
+                continue;
+            }
+
+            let silence = listened - partition.last_active;
+            if silence >= idleness.timeout {
                 idle.push(IdlePartition {
                     partition: partition.id,
-                    silent_millis: (listened - partition.last_active).as_millis() as i64,
+                    silent_millis: silence.as_millis() as i64,
                 });
             }
         }

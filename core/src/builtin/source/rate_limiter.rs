@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-/// One read takes this much of the rate, and a source that was held up catches up by at most ten
-/// times that.
+/// One read takes the records that the rate allows in this time. A source that was held up catches
+/// up by at most ten times that.
 const PACE: Duration = Duration::from_millis(2);
 
 /// With bursts, a source that was held up catches up by this much.
@@ -49,7 +49,7 @@ impl RateLimiter {
         })
     }
 
-    /// Puts off the next read for the records that one has given.
+    /// Puts off the next read by the time that the rate allows for this many records.
     pub(super) fn charge(&mut self, records: usize) {
         let Some(rate) = self.rate else { return };
         let burst = self.burst.unwrap_or(0);
@@ -57,8 +57,9 @@ impl RateLimiter {
         if self.read_since_pause < burst {
             return;
         }
-        let pause =
-            Duration::from_secs_f64(std::mem::take(&mut self.read_since_pause) as f64 / rate);
+
+        let records_read = std::mem::take(&mut self.read_since_pause);
+        let pause = Duration::from_secs_f64(records_read as f64 / rate);
         let slack = if burst > 0 { BURST_SLACK } else { 10 * PACE };
         let earliest = Instant::now().checked_sub(slack).unwrap_or(self.next_read);
         self.next_read = self.next_read.max(earliest) + pause;

@@ -32,7 +32,7 @@ pub(super) type SharedReader<T> = Arc<Mutex<Box<dyn SourceReader<T>>>>;
 /// How far a source has read.
 pub(super) struct SourcePosition {
     pub(super) reader: ReaderPosition,
-    /// For a journaled source, the first entry that it has not given.
+    /// For a journaled source, the first entry that the pipeline has not been given.
     pub(super) journal: Option<u64>,
 }
 
@@ -86,17 +86,17 @@ impl<T: Data> ReadLoop<T> {
         }
     }
 
-    /// A read holds the reader, so none may be under way.
+    /// Locks the reader. A read holds that lock, so none may be under way.
     pub(super) async fn lock_reader(&self) -> OwnedMutexGuard<Box<dyn SourceReader<T>>> {
         self.reader.clone().lock_owned().await
     }
 
-    /// A read holds the outbox, so none may be under way.
+    /// Locks the outbox. A read holds that lock, so none may be under way.
     pub(super) async fn lock_outbox(&self) -> OwnedMutexGuard<Outbox<T>> {
         self.outbox.clone().lock_owned().await
     }
 
-    /// The rate counts from now.
+    /// Starts the rate limiter's clock.
     pub(super) fn start(&mut self) {
         self.rate_limiter.start();
     }
@@ -167,12 +167,12 @@ impl<T: Data> ReadLoop<T> {
         self.completed.take().transpose()
     }
 
-    /// Counts so many records as in flight until the permit and all its clones are dropped.
+    /// Counts this many records as in flight until the permit and all its clones are dropped.
     pub(super) fn issue_permit(&self, records: u64) -> Option<InFlightPermit> {
         (records > 0).then(|| self.in_flight.issue(records))
     }
 
-    /// Charges so many records to the rate, and sets what the next read may take.
+    /// Charges this many records to the rate, and sets what the next read may take.
     pub(super) fn charge(&mut self, records: u64, limits: &mut ReadLimits) {
         self.rate_limiter.charge(records as usize);
         limits.rate = self.rate_limiter.allowance();

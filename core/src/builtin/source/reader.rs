@@ -10,7 +10,8 @@ use crate::{
     job::Restarter,
 };
 
-/// What the source operator reads from: a source itself, or its journal.
+/// What the source operator reads from: a source itself, or its journal. The methods are those of
+/// [`Source`], with positions in encoded form.
 #[async_trait(?Send)]
 pub(super) trait SourceReader<T>: Send {
     async fn open(&mut self, position: Option<&[u8]>) -> Result;
@@ -19,11 +20,11 @@ pub(super) trait SourceReader<T>: Send {
     fn is_live(&self) -> bool;
     fn partitions(&self) -> Vec<String>;
 
-    /// Whether it is opened again when its input ended in an earlier run.
+    /// Whether the source is opened again when its input ended in an earlier run.
     fn reopens(&self) -> bool;
 
-    /// Before `open`: the user has given up its state. `entry` is the first of its journal that has
-    /// not been processed.
+    /// Called before `open` if the user has given up the source's state. `entry` is the first entry
+    /// of its journal that has not been processed.
     fn start_over(&mut self, _entry: Option<u64>) {}
 
     async fn commit(&mut self, _position: &[u8]) -> Result {
@@ -38,14 +39,14 @@ pub(super) trait SourceReader<T>: Send {
         Ok(())
     }
 
-    /// The first journal entry that it has not given yet.
+    /// The first journal entry that the pipeline has not been given yet.
     fn journal_entry(&self) -> Option<u64> {
         None
     }
 }
 
-/// A position that is encoded only when it is needed. That of a large folder is long, and most are
-/// never saved.
+/// A position that is encoded only when it is needed. The position in a large folder is long, and
+/// most positions are never saved.
 pub(super) struct ReaderPosition(Box<dyn Fn() -> Result<Bytes>>);
 
 impl ReaderPosition {
@@ -62,19 +63,23 @@ impl ReaderPosition {
     }
 }
 
-pub(crate) fn encoded(position: &impl serde::Serialize) -> Result<Vec<u8>> {
+/// Encodes a position or a journal entry.
+pub(super) fn encoded(value: &impl serde::Serialize) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    encode(&mut bytes, position).map(|()| bytes)
+    encode(&mut bytes, value)?;
+    Ok(bytes)
 }
 
-pub(crate) fn decoded<P: serde::de::DeserializeOwned>(mut position: &[u8]) -> Result<P> {
-    decode(&mut position).map_err(|cause| {
+/// Decodes a position or a journal entry. A failure is a state mismatch.
+pub(super) fn decoded<T: serde::de::DeserializeOwned>(mut bytes: &[u8]) -> Result<T> {
+    decode(&mut bytes).map_err(|cause| {
         Error::state_mismatch(format!(
-            "what it has saved does not fit this source ({cause}); give it the input that it had"
+            "the saved state does not fit this source ({cause}); give it the input that it had"
         ))
     })
 }
 
+/// A source that is opened again, with backoff, after a retryable error.
 pub(super) struct RetryingReader<S> {
     source: S,
     restarter: Restarter,
@@ -100,7 +105,8 @@ impl<S: Source> SourceReader<S::Record> for RetryingReader<S> {
         fence.confirm().await?;
         loop {
             self.source.fence(&fence);
-            match self.source.open(position.map(decoded).transpose()?).await {
+            let resume = position.map(decoded).transpose()?;
+            match self.source.open(resume).await {
                 Ok(()) => break,
                 Err(cause) => self.restarter.wait_to_retry(cause).await?,
             }

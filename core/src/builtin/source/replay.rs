@@ -26,7 +26,7 @@ pub(super) struct ReplayReader {
     source: String,
     /// This pipeline's own backend, if it has one.
     backend: Option<Arc<dyn StateBackend>>,
-    /// `None` until it is opened.
+    /// `None` until the reader is opened.
     journal: Option<Arc<dyn Journal>>,
     /// The next entry to read.
     next: u64,

@@ -22,7 +22,7 @@ pub(super) struct ResendTracker {
 }
 
 impl ResendTracker {
-    /// The record of this letter has been sent downstream.
+    /// Notes that the record of this letter has been sent downstream.
     pub(super) fn note_sent(&mut self, letter: String) {
         self.unsaved_letters.push(letter);
     }

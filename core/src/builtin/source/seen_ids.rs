@@ -9,29 +9,30 @@ const CAPACITY: usize = 100_000;
 /// messages.
 #[derive(Default)]
 pub(super) struct SeenIds {
+    /// The hashes, oldest first.
     order: VecDeque<u64>,
     known: foldhash::HashSet<u64>,
-    /// How many of the latest have not been stored.
+    /// How many of the latest hashes have not been stored.
     unsaved: usize,
 }
 
 impl SeenIds {
-    /// Returns whether it was new.
+    /// Remembers a hash, and returns whether it was new.
     pub(super) fn insert(&mut self, hash: u64) -> bool {
         if !self.known.insert(hash) {
             return false;
         }
         self.order.push_back(hash);
-        if self.order.len() > CAPACITY {
-            self.order
-                .pop_front()
-                .map(|oldest| self.known.remove(&oldest));
+        if self.order.len() > CAPACITY
+            && let Some(oldest) = self.order.pop_front()
+        {
+            self.known.remove(&oldest);
         }
         self.unsaved = (self.unsaved + 1).min(CAPACITY);
         true
     }
 
-    /// The stored form of those that came since the last call, or of all.
+    /// The stored form of the hashes that came since the last call, or of all hashes.
     pub(super) fn save(&mut self, all: bool) -> Vec<u8> {
         let unsaved = std::mem::take(&mut self.unsaved);
         let first = if all { 0 } else { self.order.len() - unsaved };
@@ -42,7 +43,8 @@ impl SeenIds {
     }
 
     pub(super) fn restore(&mut self, saved: &[u8]) {
-        for hash in saved.as_chunks().0 {
+        let (hashes, _remainder) = saved.as_chunks();
+        for hash in hashes {
             self.insert(u64::from_be_bytes(*hash));
         }
         self.unsaved = 0;
@@ -60,10 +62,14 @@ mod tests {
         let last = CAPACITY as u64 + 20;
         assert!((0..last - 10).all(|hash| seen.insert(hash)));
         restored.restore(&seen.save(true));
-        assert!((last - 10..last).all(|hash| seen.insert(hash)) && !seen.insert(last - 1));
+
+        assert!((last - 10..last).all(|hash| seen.insert(hash)));
+        assert!(!seen.insert(last - 1));
         let part = seen.save(false);
         assert_eq!(part.len(), 80);
         restored.restore(&part);
-        assert!((20..last).all(|hash| !restored.insert(hash)) && restored.insert(19));
+
+        assert!((20..last).all(|hash| !restored.insert(hash)));
+        assert!(restored.insert(19));
     }
 }
