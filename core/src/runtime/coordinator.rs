@@ -1,4 +1,35 @@
-//! Takes one deployment from its start to its end, through checkpoints.
+//! The checkpoint coordinator. It takes one deployment from its start to its end: it opens the
+//! actors, takes checkpoints, and closes the actors after the last one.
+//!
+//! # The life of a checkpoint
+//!
+//! Checkpoints use aligned barriers, and sinks commit in two phases, as in Flink.
+//! [`Coordinator::run_checkpoints`] decides when one is due: after the interval, or at once for a
+//! savepoint, a stop, a rebalance, the end of input or an actor's request.
+//! [`Coordinator::checkpoint`] then takes these steps:
+//!
+//! 1. **Trigger.** The sinks get [`ControlMessage::Announce`], so that a slow one can let the
+//!    barrier overtake its unwritten records. The sources get [`ControlMessage::Checkpoint`], and
+//!    put the barrier into their output.
+//! 2. **Align and snapshot.** An actor's input gate holds back each channel that has brought the
+//!    barrier until all have. The actor's `Driver::checkpoint` then forwards the barrier and takes
+//!    the operator's snapshot. A sink pre-commits here, in [`Sink::prepare`](crate::Sink::prepare).
+//! 3. **Acknowledge.** Each actor sends a [`CheckpointAck`], and [`Coordinator::collect_acks`]
+//!    waits for all of them. In a cluster, a worker first uploads its actors' state. There is no
+//!    timeout: a slow checkpoint is reported, and is abandoned only with its deployment.
+//! 4. **Publish.** [`Coordinator::publish`] joins the snapshots and calls
+//!    [`StateBackend::publish`], which makes the checkpoint the latest in one atomic step. That is
+//!    the commit point. A crash before it recovers from the previous checkpoint, and a crash after
+//!    it from this one.
+//! 5. **Commit.** Sources and sinks get [`ControlMessage::Commit`], which is Flink's
+//!    `notifyCheckpointComplete`. Sinks make their prepared output visible, and sources acknowledge
+//!    their input. The coordinator waits for the sinks. After a crash in this step, each sink
+//!    commits its restored state when it opens.
+//! 6. **Clean up.** The savepoints that were asked for are copied from the checkpoint, and the
+//!    backend deletes what only earlier checkpoints need.
+//!
+//! Without a state folder the same barriers flow and sinks commit at the same points, but nothing
+//! is stored.
 //!
 //! # Invariants
 //!
@@ -7,12 +38,10 @@
 //! - One checkpoint is under way at a time, and the next begins only after all sinks have
 //!   committed.
 //! - Sinks commit only after the checkpoint that holds their pending output is published.
-//! - A deployment ends, finished, stopped or to be moved, with a checkpoint and its commit.
+//! - A running deployment that finishes, stops or is rebalanced ends with a checkpoint and its
+//!   commit.
 //! - A checkpoint that outlasts its interval is followed by a pause, unless a sink cannot go on
 //!   without the next.
-//!
-//! Without a state folder the same barriers flow and sinks commit at the same points, but nothing
-//! is stored.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -41,7 +70,7 @@ const MIN_REPORT_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Why a deployment ended early.
 pub(super) struct DeploymentFailure {
-    /// The operator that failed, if it was one.
+    /// The operator that failed, if the failure was an operator's.
     pub(super) operator: Option<usize>,
     pub(super) failure: TaskFailure,
 }
@@ -74,6 +103,7 @@ pub(super) struct Coordinator<'a> {
     is_checkpoint_requested: bool,
     /// Whether a cluster wants the actors to stop at a checkpoint, and go on from it elsewhere.
     is_rebalancing: bool,
+    /// Whether the sinks have been sent [`ControlMessage::InputValidated`].
     is_input_validated: bool,
     /// See [`Deployment::counted_before`].
     counted_before: Totals,
@@ -86,9 +116,11 @@ pub(super) fn deadline_after(start: Instant, wait: Duration) -> Instant {
 }
 
 fn sum_totals(acks: &CheckpointAcks) -> Totals {
-    acks.values().fold(Totals::default(), |sum, ack| {
-        sum.combine(ack.totals, u64::wrapping_add)
-    })
+    let mut sum = Totals::default();
+    for ack in acks.values() {
+        sum = sum.combine(ack.totals, u64::wrapping_add);
+    }
+    sum
 }
 
 /// Whether every source has given records before this checkpoint, and not all of them were dead
@@ -119,7 +151,8 @@ impl<'a> Coordinator<'a> {
         }
     }
 
-    /// Returns [`State::Restarting`] if the deployment ended in good order, to go on elsewhere.
+    /// Runs the deployment to its end. Returns [`State::Restarting`] if it ended at a checkpoint
+    /// for a rebalance.
     pub(super) async fn run(mut self) -> Result<State, DeploymentFailure> {
         // Sinks only check in the first round, and open in the second.
         for recipients in [Recipients::All, Recipients::Sinks] {
@@ -194,8 +227,8 @@ impl<'a> Coordinator<'a> {
             .sum()
     }
 
-    /// A slow sink may write for long after the sources have ended, and checkpoints go on
-    /// meanwhile.
+    /// Whether the sources have ended and the sinks have written everything. A slow sink may write
+    /// for long after the sources have ended, and checkpoints go on meanwhile.
     fn has_input_ended(&self) -> bool {
         self.sources_reading == 0 && self.sinks_writing == 0
     }
@@ -283,10 +316,9 @@ impl<'a> Coordinator<'a> {
         let savepoints_before_barrier = self.state.savepoints.len();
 
         self.broadcast(ControlMessage::Announce(id), Recipients::Sinks);
-        self.broadcast(
-            ControlMessage::Checkpoint(Barrier { id, last: is_last }),
-            Recipients::Sources,
-        );
+        let barrier = Barrier { id, last: is_last };
+        self.broadcast(ControlMessage::Checkpoint(barrier), Recipients::Sources);
+
         let acks = self.collect_acks(id, began).await?;
         if !self.is_input_validated && validates_input(self.job.plan(), &acks) {
             self.is_input_validated = true;
@@ -313,9 +345,8 @@ impl<'a> Coordinator<'a> {
                 savepoints_before_barrier
             };
             for request in self.state.savepoints.drain(..covered) {
-                let _ = request
-                    .done
-                    .send(backend.create_savepoint(request.name).await);
+                let created = backend.create_savepoint(request.name).await;
+                let _ = request.done.send(created);
             }
             let retention = self.job.plan().settings.journal_retention;
             backend.clean_up(retention, is_last).await?;
@@ -384,15 +415,11 @@ impl<'a> Coordinator<'a> {
     ) -> Result {
         let job = &self.job;
         let plan = job.plan();
+        let kept_dead_letters = acks.values().map(|ack| ack.kept_dead_letters).max();
+        let counted = sum_totals(&acks);
         let baseline = RollbackBaseline {
-            gross_totals: self
-                .counted_before
-                .combine(sum_totals(&acks), u64::wrapping_add),
-            kept_dead_letters: acks
-                .values()
-                .map(|ack| ack.kept_dead_letters)
-                .max()
-                .unwrap_or(0),
+            gross_totals: self.counted_before.combine(counted, u64::wrapping_add),
+            kept_dead_letters: kept_dead_letters.unwrap_or(0),
         };
 
         let lineage = self.state.lineage.clone();

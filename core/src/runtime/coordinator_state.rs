@@ -33,7 +33,7 @@ pub(super) struct RollbackBaseline {
 /// The supervisor owns it, and lends it to the coordinator of each deployment.
 pub(super) struct CoordinatorState {
     pub(super) job: Arc<Job>,
-    /// That of the latest deployment. `None` if the job keeps no state.
+    /// The state backend of the latest deployment. `None` if the job keeps no state.
     pub(super) backend: Option<Arc<dyn StateBackend>>,
     pub(super) commands: UnboundedReceiver<JobCommand>,
     pub(super) is_stopping: bool,

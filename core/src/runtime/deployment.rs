@@ -48,7 +48,7 @@ pub(super) type Mailboxes = Vec<Vec<Mailbox>>;
 pub(crate) struct DeploymentEnvironment {
     pub(crate) job: Arc<Job>,
     pub(crate) executor: Arc<dyn Executor>,
-    /// By operator.
+    /// The factory of each operator.
     pub(crate) factories: Arc<[OperatorFactory]>,
     /// `None` if the job keeps no state.
     pub(crate) backend: Option<Arc<dyn StateBackend>>,
@@ -58,14 +58,14 @@ pub(crate) struct DeploymentEnvironment {
 /// Those actors of a deployment that are in this process.
 pub(crate) struct LocalDeployment {
     plan: Arc<Plan>,
-    /// It is empty once the actors have been told to abort.
+    /// The actors' mailboxes. This is empty once the actors have been told to abort.
     mailboxes: Arc<Mailboxes>,
     reports: UnboundedReceiver<TaskReport>,
     /// How many actors have not exited yet.
     pub(crate) alive: usize,
-    /// By operator.
+    /// By operator, the progress that a source shares with its `event_time` operator.
     pub(crate) source_progress: Vec<Option<SourceProgress>>,
-    /// By operator.
+    /// By operator, what its instances decide together.
     pub(crate) coordinator_states: Vec<Arc<OperatorCoordinatorState>>,
     /// The ends of the channels that come from other processes, until a worker takes them.
     pub(crate) inbound: Vec<(ChannelId, ChannelEnd)>,
@@ -177,7 +177,7 @@ impl Deployment for LocalDeployment {
         while self.recv().await.is_some() {}
     }
 
-    /// Its actors count on in the job's own counters, so their totals leave nothing out.
+    /// The actors count on in the job's own counters, so their totals leave nothing out.
     fn counted_before(&self) -> Totals {
         Totals::default()
     }

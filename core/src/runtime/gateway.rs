@@ -48,7 +48,7 @@ pub(crate) fn unanswered() -> Error {
 /// The gateway to the actors in this process.
 pub(crate) struct LocalGateway {
     job: Arc<Job>,
-    /// The current deployment owns them.
+    /// The mailboxes of the current deployment, which owns them.
     mailboxes: Mutex<Weak<Mailboxes>>,
 }
 

@@ -45,8 +45,7 @@ pub struct Handle {
 #[non_exhaustive]
 pub struct Summary {
     observation: Observation,
-    /// The first 1,000 dead letters, unless
-    /// [`Pipeline::dead_letters`] took them.
+    /// The first 1,000 dead letters, unless [`Pipeline::dead_letters`] took them.
     pub dead_letters: Vec<DeadLetter>,
     /// Whether the pipeline stopped because the reader of its output left.
     pub output_closed: bool,
@@ -153,41 +152,40 @@ impl Handle {
     /// the sources end where they are and all that was read is processed, which closes the open
     /// windows early.
     ///
-    /// If that takes longer than [`Pipeline::stop_timeout`], the
-    /// pipeline ends where it is. With a state folder the last checkpoint then stands. Without one,
-    /// records are lost, so the outcome is an error.
+    /// If that takes longer than [`Pipeline::stop_timeout`], the pipeline ends where it is. With a
+    /// state folder the last checkpoint then stands. Without one, records are lost, so the outcome
+    /// is an error.
     pub fn stop(&self) {
+        let timeout = self.job.plan().settings.stop_timeout;
         self.job.status.set_state(State::Stopping);
-        self.job
-            .status
-            .limit_stop(self.job.plan().settings.stop_timeout);
+        self.job.status.limit_stop(timeout);
         let _ = self.commands.send(JobCommand::Stop);
     }
 
     /// Takes a checkpoint now and keeps it under `name` until it is deleted. This needs a state
     /// folder.
     pub fn savepoint(&self, name: &str) -> Pending<Result> {
-        let (done, answer) = oneshot::channel();
-        let asked = check_name("a savepoint's name", name).and_then(|()| {
-            let needed = || Error::usage("a savepoint needs a state folder; set one");
-            self.job
-                .plan()
-                .settings
-                .is_durable()
-                .then_some(())
-                .ok_or_else(needed)?;
-            let _ = self.commands.send(JobCommand::Savepoint(SavepointRequest {
-                name: name.to_owned(),
-                done,
-            }));
-            Ok(())
-        });
+        let requested = self.request_savepoint(name);
         Pending(Box::pin(async {
-            asked?;
-            answer.await.map_err(|_| {
-                Error::permanent("the pipeline ended before the savepoint was taken")
-            })?
+            let ended = |_| Error::permanent("the pipeline ended before the savepoint was taken");
+            requested?.await.map_err(ended)?
         }))
+    }
+
+    /// Asks the coordinator for a savepoint, and returns where its answer will come.
+    fn request_savepoint(&self, name: &str) -> Result<oneshot::Receiver<Result>> {
+        check_name("a savepoint's name", name)?;
+        if !self.job.plan().settings.is_durable() {
+            return Err(Error::usage("a savepoint needs a state folder; set one"));
+        }
+
+        let (done, answer) = oneshot::channel();
+        let request = SavepointRequest {
+            name: name.to_owned(),
+            done,
+        };
+        let _ = self.commands.send(JobCommand::Savepoint(request));
+        Ok(answer)
     }
 
     /// How the pipeline ended, or `None` while it runs.
@@ -207,12 +205,8 @@ impl IntoFuture for Handle {
 
     fn into_future(mut self) -> Self::IntoFuture {
         Pending(Box::pin(async move {
-            let outcome = self
-                .outcome
-                .wait_for(Option::is_some)
-                .await
-                .ok()
-                .and_then(|outcome| outcome.clone());
+            let ended = self.outcome.wait_for(Option::is_some).await;
+            let outcome = ended.ok().and_then(|outcome| outcome.clone());
             outcome.unwrap_or_else(|| Err(Error::permanent("the pipeline's supervisor is gone")))
         }))
     }
@@ -231,6 +225,7 @@ impl<T> Pending<T> {
                 self.0.unpark();
             }
         }
+
         let waker = Arc::new(Unpark(thread::current())).into();
         // Inside a tokio task, the task's budget would run out and defer the wake to a runtime that
         // is blocked.

@@ -45,7 +45,7 @@ pub(crate) enum ControlMessage {
     /// Restore state and open connections. A sink gets this twice, and the first time only checks
     /// that it could.
     Open,
-    /// All actors are open.
+    /// All actors are open, so records may flow.
     Go,
     /// To sources: send this barrier.
     Checkpoint(Barrier),
@@ -55,6 +55,7 @@ pub(crate) enum ControlMessage {
     Drain,
     /// The latest checkpoint is published.
     Commit,
+    /// The last checkpoint is committed: close the operator and exit.
     Close,
     /// To sinks: see [`Sink::input_proved`](crate::Sink::input_proved).
     #[serde(rename = "InputProved")]
@@ -71,28 +72,35 @@ pub(crate) struct TaskReport {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum TaskEvent {
+    /// The answer to [`ControlMessage::Open`].
     Opened,
     /// A source has no more input, or a sink has written all of its.
     Ended,
+    /// The next checkpoint should not wait for its time.
     WantsCheckpoint,
     /// From a cluster: the actors should stop at a checkpoint, to go on from it on other nodes.
     #[serde(rename = "WantsMove")]
     WantsRebalance,
+    /// The actor has taken its snapshot for the checkpoint under way.
     Saved(Box<CheckpointAck>),
+    /// The answer to [`ControlMessage::Commit`].
     Committed,
     Failed(TaskFailure),
+    /// The actor's operator has been dropped.
     Exited,
 }
 
-/// One actor's share of a checkpoint.
+/// One actor's answer to a barrier.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct CheckpointAck {
     pub(crate) state: TaskSnapshot,
-    /// They are run on the actor's own node.
+    /// The work that must succeed before the checkpoint is published. It runs on the actor's own
+    /// node.
     #[serde(skip)]
     pub(crate) pre_commit_actions: Vec<PreCommitAction>,
+    /// The actor's part of the job's totals at the barrier.
     pub(crate) totals: Totals,
-    /// From the actor that keeps dead letters for the summary: how many it has.
+    /// From the actor that keeps dead letters for the summary: the number that it has kept.
     pub(super) kept_dead_letters: usize,
     /// The records that were made dead letters since the last checkpoint, because they had caused a
     /// panic.

@@ -1,4 +1,4 @@
-//! The closer look at a running pipeline that a server needs.
+//! Lets a server inspect a running pipeline, and send requests to its actors.
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
@@ -23,7 +23,7 @@ pub struct Monitor {
     gateway: Arc<dyn JobGateway>,
 }
 
-/// Whether both look at the same run.
+/// Two monitors are equal if they look at the same run.
 impl PartialEq for Monitor {
     fn eq(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.job, &other.job)

@@ -6,7 +6,7 @@
 //! - Every deployment goes on from what the state backend recovers, whether it is the job's first
 //!   or follows a failure.
 //! - A deployment is aborted before the next one recovers.
-//! - A failure is judged by its kind, and never by its message.
+//! - What follows a failure depends on the error's kind, and never on its message.
 
 use std::{sync::Arc, time::Duration};
 
@@ -35,8 +35,8 @@ const REDEPLOY_DELAY: Duration = Duration::from_millis(300);
 /// That wait doubles with each failover that no checkpoint has followed, up to this.
 const LONGEST_FAILOVER_DELAY: Duration = Duration::from_secs(10);
 
-/// Each record that panics costs a replay from the checkpoint. So many before the next one are a
-/// bug, and no bad input.
+/// Each record that panics costs a replay from the checkpoint. This many between two checkpoints
+/// mean a bug, and not bad input.
 const MAX_POISON_RECORDS: usize = 1000;
 
 /// Runs a job to its end, and returns its final state.
@@ -63,22 +63,30 @@ pub(super) async fn supervise(
     outcome
 }
 
+/// A limit on the time that a stop may take. Limits are ordered by their deadlines.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct StopLimit {
+    deadline: Instant,
+    timeout: Duration,
+}
+
 /// Waits until a stop has taken too long, and returns the limit that it has exceeded.
 async fn wait_for_stop_timeout(job: &Job) -> Duration {
     let mut timeouts = job.status.watch_stop_timeout();
-    // Each limit counts from when it was set.
-    let mut earliest: Option<(Instant, Duration)> = None;
+    let mut earliest: Option<StopLimit> = None;
     loop {
         if let Some(timeout) = *timeouts.borrow_and_update() {
-            let asked = (deadline_after(Instant::now(), timeout), timeout);
-            earliest = Some(earliest.map_or(asked, |earlier| earlier.min(asked)));
+            // Each limit counts from when it was set.
+            let deadline = deadline_after(Instant::now(), timeout);
+            let limit = StopLimit { deadline, timeout };
+            earliest = Some(earliest.map_or(limit, |earlier| earlier.min(limit)));
         }
-        let Some((deadline, timeout)) = earliest else {
+        let Some(limit) = earliest else {
             let _ = timeouts.changed().await;
             continue;
         };
         tokio::select! {
-            () = sleep_until(deadline) => return timeout,
+            () = sleep_until(limit.deadline) => return limit.timeout,
             _ = timeouts.changed() => {}
         }
     }
@@ -117,6 +125,7 @@ struct Supervisor {
 }
 
 impl Supervisor {
+    /// Deploys again after each rollback, failover or rebalance, until the job ends.
     async fn deploy_until_done(&mut self) -> Result<State> {
         loop {
             let delay = match self.deploy().await {
@@ -184,10 +193,8 @@ impl Supervisor {
     }
 
     /// Returns the wait before the next deployment, or the error that ends the job.
-    fn handle_failure(
-        &mut self,
-        DeploymentFailure { operator, failure }: DeploymentFailure,
-    ) -> Result<Duration> {
+    fn handle_failure(&mut self, failure: DeploymentFailure) -> Result<Duration> {
+        let DeploymentFailure { operator, failure } = failure;
         if failure.error.kind() == ErrorKind::Interrupted && self.target.can_fail_over() {
             return Ok(self.fail_over(&failure.error));
         }
@@ -218,8 +225,9 @@ impl Supervisor {
         outcome.map_err(|error| error.at(format_args!("operator `{id}`")))
     }
 
-    /// A cluster never gives up. It waits longer each time, so as not to hammer what is away, and
-    /// the status says why it keeps going back.
+    /// Counts a failover, and returns the wait before the next deployment. A cluster never gives
+    /// up. It waits longer each time, so as not to flood a server that is down, and the job's
+    /// status shows the cause.
     fn fail_over(&mut self, cause: &Error) -> Duration {
         self.job.note_failover(cause.to_string());
         self.job.status.lock().waiting_for = Some(format!("failing over: {cause}"));

@@ -111,15 +111,15 @@ pub(super) fn connect_channels(
 
         let senders = &mut tasks[edge.from];
         let mut writers: Vec<Vec<_>> = senders.iter().map(|_| Vec::new()).collect();
-        for (index, (link, end)) in channels.iter().zip(ends).enumerate() {
+        for (index, (channel, end)) in channels.iter().zip(ends).enumerate() {
             let id = ChannelId {
                 edge: number,
                 index,
             };
-            let sender: Option<Box<dyn ChannelSender>> = match (&senders[link.sender], end) {
+            let sender: Option<Box<dyn ChannelSender>> = match (&senders[channel.sender], end) {
                 (Some(_), Some(end)) => Some(Box::new(end)),
                 (Some(task), None) => {
-                    network.remote_sender(id, edge.to, link.receiver, &task.reporter)
+                    network.remote_sender(id, edge.to, channel.receiver, &task.reporter)
                 }
                 (None, Some(end)) => {
                     inbound.push((id, end));
@@ -128,7 +128,8 @@ pub(super) fn connect_channels(
                 (None, None) => None,
             };
             if let Some(sender) = sender {
-                writers[link.sender].push(ChannelWriter::new(link.channel.clone(), sender));
+                let writer = ChannelWriter::new(channel.channel.clone(), sender);
+                writers[channel.sender].push(writer);
             }
         }
 
@@ -150,23 +151,22 @@ fn add_inputs(
 ) -> Vec<Option<ChannelEnd>> {
     let instances = receivers.len();
     let mut channel_counts = vec![0; instances];
-    for link in channels {
-        channel_counts[link.receiver] += 1;
+    for channel in channels {
+        channel_counts[channel.receiver] += 1;
     }
 
     let mut next_slots = vec![0; instances];
     for (instance, task) in receivers.iter_mut().enumerate() {
         if let Some(task) = task {
-            next_slots[instance] =
-                task.gate
-                    .add(edge, channel_counts[instance], instance, instances);
+            let count = channel_counts[instance];
+            next_slots[instance] = task.gate.add(edge, count, instance, instances);
         }
     }
 
-    let end_of = |link: &InstanceChannel| {
-        let mailbox = receivers[link.receiver].as_ref()?.mailbox.clone();
-        let slot = next_slots[link.receiver];
-        next_slots[link.receiver] += 1;
+    let end_of = |channel: &InstanceChannel| {
+        let mailbox = receivers[channel.receiver].as_ref()?.mailbox.clone();
+        let slot = next_slots[channel.receiver];
+        next_slots[channel.receiver] += 1;
         Some(ChannelEnd { mailbox, slot })
     };
     channels.iter().map(end_of).collect()

@@ -5,7 +5,13 @@
 //! ignores it. The operator runs as the actor's one future, which actix polls after each look into
 //! the mailbox.
 
-use std::{cell::RefCell, collections::VecDeque, rc::Rc};
+use std::{
+    cell::RefCell,
+    collections::VecDeque,
+    pin::Pin,
+    rc::Rc,
+    task::{self, Poll},
+};
 
 use actix::{
     Actor, ActorContext, ActorFutureExt, Addr, AsyncContext, Handler, WrapFuture,
@@ -21,13 +27,18 @@ use crate::{
     runtime::messages::{ControlMessage, Reporter, TaskEvent},
 };
 
+/// An actor that is stuck queues no more requests than this. Further ones are dropped, and so fail.
+const MAX_QUEUED_REQUESTS: usize = 1000;
+
+/// Everything that can be posted to an actor.
 pub(crate) enum Mail {
+    /// A message on the channel with the number `slot` at the actor's input gate.
     Channel {
         slot: usize,
         message: ChannelMessage,
         credit: Option<Credit>,
     },
-    /// The same from another node. It is decoded on the receiver's thread.
+    /// A channel's message from another node. It is decoded on the receiver's thread.
     Encoded(Box<dyn EncodedMail>),
     Control(ControlMessage),
     Request(Request),
@@ -64,6 +75,7 @@ impl Mailbox {
     }
 }
 
+/// The queues that the actor fills and its driver empties.
 #[derive(Default)]
 pub(super) struct Inbox {
     pub(super) gate: InputGate,
@@ -76,13 +88,33 @@ pub(super) struct TaskActor {
     reporter: Reporter,
 }
 
-/// Lives in the operator's future, and says when that is gone.
-struct ExitGuard(Reporter, Rc<TaskContext>);
+/// The future that runs an actor's operator.
+///
+/// Fields are dropped in order, so the operator is gone before the guard reports the exit.
+struct TaskFuture<F> {
+    work: Pin<Box<F>>,
+    exit_guard: ExitGuard,
+}
+
+impl<F: Future<Output = ()>> Future for TaskFuture<F> {
+    type Output = ();
+
+    fn poll(mut self: Pin<&mut Self>, task: &mut task::Context<'_>) -> Poll<()> {
+        self.exit_guard.task_context.polled_at.set(Instant::now());
+        self.work.as_mut().poll(task)
+    }
+}
+
+/// Reports the actor's exit when it is dropped, whether the operator ended or was aborted.
+struct ExitGuard {
+    reporter: Reporter,
+    task_context: Rc<TaskContext>,
+}
 
 impl Drop for ExitGuard {
     fn drop(&mut self) {
-        self.1.metrics.begin(Activity::Idle);
-        self.0.report(TaskEvent::Exited);
+        self.task_context.metrics.begin(Activity::Idle);
+        self.reporter.report(TaskEvent::Exited);
     }
 }
 
@@ -99,16 +131,14 @@ impl UnstartedActor {
             inbox,
             reporter: reporter.clone(),
         };
-        // A tuple drops its fields in order, so the operator is gone before the coordinator hears
-        // so.
-        let mut task = (Box::pin(work), ExitGuard(reporter, task_context));
-        let task = std::future::poll_fn(move |cx| {
-            // Naming the whole tuple makes the closure own it as one, and not field by field.
-            let whole = &mut task;
-            let (work, ExitGuard(_, task_context)) = whole;
-            task_context.polled_at.set(Instant::now());
-            work.as_mut().poll(cx)
-        });
+        let task = TaskFuture {
+            work: Box::pin(work),
+            exit_guard: ExitGuard {
+                reporter,
+                task_context,
+            },
+        };
+
         let mut context = actix::Context::with_receiver(self.0);
         context.spawn(task.into_actor(&actor).map(|(), _, context| context.stop()));
         context.run(actor);
@@ -138,10 +168,10 @@ impl Handler<Mail> for TaskActor {
             },
             Mail::Control(control) => self.inbox.borrow_mut().control.push_back(control),
             Mail::Request(request) => {
-                // An actor that is stuck gets no more than this many. The others are dropped, and
-                // so fail.
                 let requests = &mut self.inbox.borrow_mut().requests;
-                requests.extend((requests.len() < 1000).then_some(request));
+                if requests.len() < MAX_QUEUED_REQUESTS {
+                    requests.push_back(request);
+                }
             }
             Mail::Abort => context.stop(),
         }

@@ -5,30 +5,29 @@
 //!
 //! An operator whose input had ended at the checkpoint is *dormant*: it passes on watermarks and
 //! the end, and does nothing of its own, so that a run with no new input repeats nothing. Its first
-//! record wakes it. If the end had made it give results, as of a partial window, the record is
+//! record ends that. If the end had made it give results, as of a partial window, the record is
 //! refused instead, because those would be given twice.
 
 use std::{
     cell::RefCell,
     future::poll_fn,
-    pin::Pin,
     rc::Rc,
     sync::{Arc, atomic::Ordering::Relaxed},
     task::{self, Poll},
     time::Duration,
 };
 
-use tokio::time::{Instant, Sleep};
+use tokio::time::Instant;
 
-use super::{actor::Inbox, isolation::RecordIsolation};
+use super::{actor::Inbox, alarm::Alarm, isolation::RecordIsolation};
 use crate::{
     base::{END_OF_TIME, Error, NO_TIME, Result},
-    channel::{Barrier, Credit, InputEvent, Sequence},
+    channel::{Barrier, Credit, InputEvent},
     data::AnyBatch,
     job::{Job, PoisonRecord},
     metrics::Activity,
     operator::{Context, Operator, Request},
-    plan::OperatorRole,
+    plan::{OperatorRole, PlannedOperator},
     runtime::messages::{CheckpointAck, ControlMessage, Reporter, TaskEvent, TaskFailure},
     state::{Restored, Snapshot, StateContent, TaskSnapshot},
 };
@@ -43,21 +42,28 @@ pub(super) struct Driver {
     job: Arc<Job>,
     inbox: Rc<RefCell<Inbox>>,
     reporter: Reporter,
+    /// The latest watermark of the input.
     watermark: i64,
-    ended: bool,
+    /// Whether the end of input has been passed on.
+    has_ended: bool,
     is_dormant: bool,
+    /// Whether the end of input made the operator emit records.
     gave_final_results: bool,
-    alarm: Option<(i64, Pin<Box<Sleep>>)>,
+    alarm: Alarm,
     flushed_at: Instant,
+    /// The poison records that were made dead letters since the last checkpoint.
     skipped: Vec<PoisonRecord>,
 }
 
+/// What the driver handles next. If several are ready, the first in this list is taken.
 enum NextStep {
     Control(ControlMessage),
     Request(Request),
-    Arrival(InputEvent),
-    Deadline(i64),
+    /// The operator's `poll_wake` is ready.
     Wake,
+    /// The operator's deadline has come, and this is the time now.
+    Deadline(i64),
+    Input(InputEvent),
 }
 
 impl Driver {
@@ -68,32 +74,61 @@ impl Driver {
         inbox: Rc<RefCell<Inbox>>,
         reporter: Reporter,
     ) -> Self {
-        let watermark = NO_TIME;
-        let flushed_at = Instant::now();
         Self {
             operator,
             cx,
             job,
             inbox,
             reporter,
-            watermark,
-            ended: false,
+            watermark: NO_TIME,
+            has_ended: false,
             is_dormant: false,
             gave_final_results: false,
-            alarm: None,
-            flushed_at,
+            alarm: Alarm::default(),
+            flushed_at: Instant::now(),
             skipped: Vec::new(),
         }
     }
 
+    /// Opens the operator, and runs it until the coordinator closes it.
     pub(super) async fn run(mut self, restored: Restored) -> Result<(), TaskFailure> {
         self.cx.metrics().begin(Activity::Busy);
+        self.open(restored).await?;
+        loop {
+            if self.cx.is_ending() && !self.has_ended && self.operator.is_drained() {
+                self.end().await?;
+            }
+            self.forward_checkpoint_request();
+            if self.flushed_at.elapsed() >= LINGER {
+                self.flush();
+            }
+            self.cx.ready().await;
+
+            match self.next_step().await? {
+                NextStep::Input(event) => self.handle_input(event).await?,
+                NextStep::Request(request) => self.operator.on_request(request, &self.cx).await?,
+                NextStep::Deadline(now) => self.operator.on_deadline(now, &self.cx).await?,
+                NextStep::Wake => self.operator.on_wake(&self.cx).await?,
+                NextStep::Control(control) => {
+                    self.handle_control(control).await?;
+                    if matches!(control, ControlMessage::Close) {
+                        return Ok(());
+                    }
+                }
+            }
+        }
+    }
+
+    /// Starts the operator in step with the coordinator, which sends `Open`, for a sink `Open`
+    /// again, and then `Go`.
+    async fn open(&mut self, restored: Restored) -> Result {
         // A source decides itself whether its input goes on.
         self.is_dormant = restored.has_ended() && !self.role().is_source();
         self.gave_final_results = restored.gave_final_results;
         if let Some(time) = restored.closed_until {
             self.cx.close_until(time);
         }
+
         self.await_control().await;
         if self.role().is_sink() {
             self.operator.check(&restored).await?;
@@ -102,51 +137,36 @@ impl Driver {
         }
         self.operator.start(restored, &self.cx).await?;
         self.reporter.report(TaskEvent::Opened);
+
         self.await_control().await;
         if !self.is_dormant {
             self.operator.on_running(&self.cx).await?;
         }
-        loop {
-            if self.cx.is_ending() && !self.ended && self.operator.is_drained() {
-                self.end().await?;
+        Ok(())
+    }
+
+    async fn handle_control(&mut self, control: ControlMessage) -> Result {
+        match control {
+            ControlMessage::Checkpoint(barrier) => self.checkpoint(barrier).await?,
+            ControlMessage::Announce(id) => self.operator.on_checkpoint_announced(id),
+            ControlMessage::Drain => self.cx.end(),
+            ControlMessage::Commit => {
+                self.operator.on_commit(&self.cx).await?;
+                self.reporter.report(TaskEvent::Committed);
             }
-            self.forward_checkpoint_request();
-            if self.flushed_at.elapsed() >= LINGER {
-                self.flush();
-            }
-            self.cx.ready().await;
-            match self.next().await? {
-                NextStep::Arrival(event) => self.handle_input(event).await?,
-                NextStep::Request(request) => self.operator.on_request(request, &self.cx).await?,
-                NextStep::Deadline(now) => self.operator.on_deadline(now, &self.cx).await?,
-                NextStep::Wake => self.operator.on_wake(&self.cx).await?,
-                NextStep::Control(ControlMessage::Checkpoint(barrier)) => {
-                    self.checkpoint(barrier).await?
-                }
-                NextStep::Control(ControlMessage::Announce(checkpoint)) => {
-                    self.operator.on_checkpoint_announced(checkpoint)
-                }
-                NextStep::Control(ControlMessage::Drain) => self.cx.end(),
-                NextStep::Control(ControlMessage::Commit) => {
-                    self.operator.on_commit(&self.cx).await?;
-                    self.reporter.report(TaskEvent::Committed);
-                }
-                NextStep::Control(ControlMessage::InputValidated) => {
-                    self.operator.on_input_validated().await?
-                }
-                NextStep::Control(ControlMessage::Close) => {
-                    return Ok(self.operator.close(&self.cx).await?);
-                }
-                NextStep::Control(ControlMessage::Open | ControlMessage::Go) => {}
-            }
+            ControlMessage::InputValidated => self.operator.on_input_validated().await?,
+            ControlMessage::Close => self.operator.close(&self.cx).await?,
+            ControlMessage::Open | ControlMessage::Go => {}
         }
+        Ok(())
+    }
+
+    fn planned(&self) -> &PlannedOperator {
+        &self.job.plan().operators[self.reporter.operator]
     }
 
     fn role(&self) -> OperatorRole {
-        self.job.plan().operators[self.reporter.operator]
-            .def
-            .spec
-            .role
+        self.planned().def.spec.role
     }
 
     fn forward_checkpoint_request(&self) {
@@ -155,13 +175,11 @@ impl Driver {
         }
     }
 
+    /// Waits for the next control message, and discards it.
     async fn await_control(&self) {
         let control = poll_fn(|_| {
-            self.inbox
-                .borrow_mut()
-                .control
-                .pop_front()
-                .map_or(Poll::Pending, Poll::Ready)
+            let control = self.inbox.borrow_mut().control.pop_front();
+            control.map_or(Poll::Pending, Poll::Ready)
         });
         self.cx.as_idle(control).await;
     }
@@ -172,23 +190,27 @@ impl Driver {
         self.flushed_at = Instant::now();
     }
 
-    async fn next(&mut self) -> Result<NextStep> {
-        if let Poll::Ready(step) = poll_fn(|task| Poll::Ready(self.poll_step(task))).await {
+    /// Waits for the next step. Before any wait, the operator is told that it is idle, and its
+    /// output is flushed.
+    async fn next_step(&mut self) -> Result<NextStep> {
+        let first_poll = poll_fn(|task| Poll::Ready(self.poll_step(task))).await;
+        if let Poll::Ready(step) = first_poll {
             return Ok(step);
         }
+
         self.operator.on_idle(&self.cx).await?;
         self.forward_checkpoint_request();
         self.flush();
         let cx = self.cx.clone();
         cx.ready().await;
+
         let activity = if self.operator.is_held_back() {
             Activity::Blocked
         } else {
             Activity::Idle
         };
-        let step = cx
-            .wait_as(activity, poll_fn(|task| self.poll_step(task)))
-            .await;
+        let step = poll_fn(|task| self.poll_step(task));
+        let step = cx.wait_as(activity, step).await;
         self.flushed_at = Instant::now();
         Ok(step)
     }
@@ -201,7 +223,7 @@ impl Driver {
         if let Some(request) = self.inbox.borrow_mut().requests.pop_front() {
             return Poll::Ready(NextStep::Request(request));
         }
-        if !self.ended {
+        if !self.has_ended {
             if self.operator.poll_wake(task, &self.cx).is_ready() {
                 return Poll::Ready(NextStep::Wake);
             }
@@ -214,34 +236,15 @@ impl Driver {
         if !self.operator.takes_input() {
             return Poll::Pending;
         }
-        self.inbox
-            .borrow_mut()
-            .gate
-            .next()
-            .map_or(Poll::Pending, |event| Poll::Ready(NextStep::Arrival(event)))
+        match self.inbox.borrow_mut().gate.next() {
+            Some(event) => Poll::Ready(NextStep::Input(event)),
+            None => Poll::Pending,
+        }
     }
 
     fn poll_deadline(&mut self, task: &mut task::Context<'_>) -> Poll<i64> {
         let deadline = self.operator.deadline();
-        let clock = self.cx.clock();
-        self.alarm.take_if(|(set_for, _)| *set_for != deadline);
-        if deadline == END_OF_TIME {
-            return Poll::Pending;
-        }
-        loop {
-            let now = clock.millis();
-            if now >= deadline {
-                return Poll::Ready(now);
-            }
-            let set = || {
-                (
-                    deadline,
-                    Box::pin(tokio::time::sleep_until(clock.next_check(deadline))),
-                )
-            };
-            task::ready!(self.alarm.get_or_insert_with(set).1.as_mut().poll(task));
-            self.alarm = None;
-        }
+        self.alarm.poll(deadline, self.cx.clock(), task)
     }
 
     async fn handle_input(&mut self, event: InputEvent) -> Result<(), TaskFailure> {
@@ -270,15 +273,19 @@ impl Driver {
                 return Ok(());
             }
         }
+
         let watermark = self.inbox.borrow().gate.watermark();
-        self.advance(watermark).await?;
-        if let Some(Sequence { number, .. }) = ending_sequence {
-            self.operator.on_sequence_end(number, &self.cx).await?;
+        self.advance_watermark(watermark).await?;
+        if let Some(sequence) = ending_sequence {
+            self.operator
+                .on_sequence_end(sequence.number, &self.cx)
+                .await?;
             self.cx.end_sequence();
         }
         Ok(())
     }
 
+    /// Gives a dormant operator the calls that it has missed, before its first record.
     async fn leave_dormancy(&mut self) -> Result {
         if self.gave_final_results {
             return Err(Error::state_mismatch(
@@ -298,28 +305,28 @@ impl Driver {
         if self.is_dormant {
             self.leave_dormancy().await?;
         }
-        self.cx
-            .metrics()
-            .records_in
-            .fetch_add(batch.count(), Relaxed);
-        let operator = self.reporter.operator;
-        let tracker = &self.job.poison_trackers[operator];
-        let skip = self.job.plan().operators[operator].def.skip_on_panic;
-        if (skip || tracker.is_isolating()) && !batch.is_packed() {
-            RecordIsolation {
+        let metrics = self.cx.metrics();
+        metrics.records_in.fetch_add(batch.count(), Relaxed);
+
+        let tracker = &self.job.poison_trackers[self.reporter.operator];
+        let skip_on_panic = self.planned().def.skip_on_panic;
+        if (skip_on_panic || tracker.is_isolating()) && !batch.is_packed() {
+            let isolation = RecordIsolation {
                 tracker,
-                skip,
+                skip_on_panic,
                 skipped: &mut self.skipped,
-            }
-            .process_batch(&mut *self.operator, input, batch, &self.cx)
-            .await
+            };
+            let operator = &mut *self.operator;
+            isolation
+                .process_batch(operator, input, batch, &self.cx)
+                .await
         } else {
             Ok(self.operator.on_batch(input, batch, &self.cx).await?)
         }
     }
 
-    async fn advance(&mut self, watermark: i64) -> Result {
-        if watermark <= self.watermark || self.ended {
+    async fn advance_watermark(&mut self, watermark: i64) -> Result {
+        if watermark <= self.watermark || self.has_ended {
             return Ok(());
         }
         self.watermark = watermark;
@@ -331,15 +338,18 @@ impl Driver {
         self.operator.on_watermark(watermark, &self.cx).await
     }
 
+    /// Lets the operator give its last results, and passes on the end of input.
     async fn end(&mut self) -> Result {
         self.operator.finish_pending(&self.cx).await?;
-        self.advance(END_OF_TIME).await?;
+        self.advance_watermark(END_OF_TIME).await?;
         if !self.is_dormant {
-            let emitted = self.cx.emitted();
+            let emitted_before = self.cx.emitted();
             self.operator.on_end(&self.cx).await?;
-            self.gave_final_results = self.cx.emitted() > emitted && !self.role().is_source();
+            let has_emitted = self.cx.emitted() > emitted_before;
+            self.gave_final_results = has_emitted && !self.role().is_source();
         }
-        self.ended = true;
+
+        self.has_ended = true;
         for port in self.cx.ports().iter() {
             port.send_end();
         }
@@ -349,33 +359,37 @@ impl Driver {
         Ok(())
     }
 
+    /// Forwards an aligned barrier, takes the operator's snapshot, and answers the coordinator.
     async fn checkpoint(&mut self, barrier: Barrier) -> Result {
         self.operator.finish_pending(&self.cx).await?;
         for port in self.cx.ports().iter() {
             port.send_barrier(barrier);
         }
         self.cx.ready().await;
+
         self.operator.on_barrier(barrier, &self.cx).await?;
         let mut snapshot = Snapshot::default();
         if self.cx.is_durable() {
             self.operator.snapshot(&mut snapshot, &self.cx).await?;
             let in_files: u64 = snapshot.files.iter().map(|file| file.bytes).sum();
-            self.cx
-                .metrics()
-                .state_bytes
-                .store(snapshot.bytes.len() as u64 + in_files, Relaxed);
+            let in_all = snapshot.bytes.len() as u64 + in_files;
+            self.cx.metrics().state_bytes.store(in_all, Relaxed);
         }
-        let totals = self
-            .job
-            .metrics
-            .totals_of(self.reporter.operator, self.cx.metrics());
-        let skipped = std::mem::take(&mut self.skipped);
-        let keeps = self.job.plan().operators[self.reporter.operator].after_dead_letters;
-        let kept_dead_letters = if keeps {
+
+        let ack = self.make_ack(snapshot);
+        self.reporter.report(TaskEvent::Saved(Box::new(ack)));
+        Ok(())
+    }
+
+    fn make_ack(&mut self, snapshot: Snapshot) -> CheckpointAck {
+        let operator = self.reporter.operator;
+        let totals = self.job.metrics.totals_of(operator, self.cx.metrics());
+        let kept_dead_letters = if self.planned().after_dead_letters {
             self.job.status.lock().dead_letters.len()
         } else {
             0
         };
+
         let Snapshot {
             bytes,
             files,
@@ -388,20 +402,18 @@ impl Driver {
             content: StateContent::Inline(bytes.into()),
             files,
             journal,
-            ended: self.ended || self.is_dormant,
+            ended: self.has_ended || self.is_dormant,
             closed_until: self.cx.closed_until(),
             gave_final_results: self.gave_final_results,
             outputs,
             resent,
         };
-        self.reporter
-            .report(TaskEvent::Saved(Box::new(CheckpointAck {
-                state,
-                pre_commit_actions,
-                totals,
-                kept_dead_letters,
-                skipped,
-            })));
-        Ok(())
+        CheckpointAck {
+            state,
+            pre_commit_actions,
+            totals,
+            kept_dead_letters,
+            skipped: std::mem::take(&mut self.skipped),
+        }
     }
 }

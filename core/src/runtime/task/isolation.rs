@@ -1,7 +1,7 @@
 //! Finds the record that makes an operator panic, and steps over it on the next replay.
 
 use crate::{
-    base::{ErrorKind, Result, catch_async},
+    base::{Error, ErrorKind, Result, catch_async},
     channel::Sequence,
     data::AnyBatch,
     job::{PoisonRecord, PoisonTracker},
@@ -12,8 +12,9 @@ use crate::{
 /// Runs an operator instance one record at a time, for its operator's [`PoisonTracker`].
 pub(super) struct RecordIsolation<'a> {
     pub(super) tracker: &'a PoisonTracker,
-    /// Whether a panic is passed over on the spot, with no rollback.
-    pub(super) skip: bool,
+    /// Whether a record that panics becomes a dead letter at once, with no rollback.
+    pub(super) skip_on_panic: bool,
+    /// Collects the known poison records that were made dead letters.
     pub(super) skipped: &'a mut Vec<PoisonRecord>,
 }
 
@@ -26,10 +27,13 @@ impl RecordIsolation<'_> {
         batch: AnyBatch,
         cx: &Context,
     ) -> Result<(), TaskFailure> {
-        cx.set_sequence(cx.sequence().map(|sequence| Sequence {
+        // More records of the same sequence number follow each single one.
+        let unfinished = cx.sequence().map(|sequence| Sequence {
             last: false,
             ..sequence
-        }));
+        });
+        cx.set_sequence(unfinished);
+
         for single in batch.chop(1) {
             let Some((record, stamp)) = single.first_as_json() else {
                 continue;
@@ -46,15 +50,20 @@ impl RecordIsolation<'_> {
                 self.skipped.push(known);
                 continue;
             }
+
             // Flushing runs the consumers' key functions, whose panics are this record's too.
             let work = async {
                 operator.on_batch(input, single, cx).await?;
-                operator.finish_pending(cx).await.map(|()| cx.flush())
+                operator.finish_pending(cx).await?;
+                cx.flush();
+                Ok::<_, Error>(())
             };
             match catch_async(work).await.flatten() {
                 Ok(()) => {}
                 Err(error) if error.kind() != ErrorKind::Panic => return Err(error.into()),
-                Err(panic) if self.skip => cx.dead_letter(&candidate.record, stamp, panic).await?,
+                Err(panic) if self.skip_on_panic => {
+                    cx.dead_letter(&candidate.record, stamp, panic).await?
+                }
                 Err(error) => {
                     let poison_record = Some(Box::new(PoisonRecord {
                         panic: error.to_string(),

@@ -1,6 +1,7 @@
 //! One operator instance at work: its actix actor, and the loop that calls the operator.
 
 mod actor;
+mod alarm;
 mod driver;
 mod isolation;
 
@@ -35,7 +36,7 @@ pub(super) struct TaskParts {
 #[derive(Clone)]
 pub(super) struct OperatorParts {
     pub(super) job: Arc<Job>,
-    /// Those of all operators.
+    /// The factories of all operators.
     pub(super) factories: Arc<[OperatorFactory]>,
     pub(super) coordinator_state: Arc<OperatorCoordinatorState>,
     pub(super) source_progress: Option<SourceProgress>,
