@@ -19,8 +19,8 @@ use crate::{
 
 pub(super) struct LeaderGateway {
     plan: Arc<Plan>,
-    /// That of the latest deployment. The deployment closes it when it ends, after which it still
-    /// says where the actors were.
+    /// The mesh of the latest deployment. The deployment closes it when it ends, after which it
+    /// still says where the actors were.
     mesh: Mutex<Option<Arc<Mesh>>>,
 }
 

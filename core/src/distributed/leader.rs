@@ -42,7 +42,8 @@ struct ClusterTarget {
     scheduler: Arc<dyn Scheduler>,
     request: ResourceRequest,
     gateway: Arc<LeaderGateway>,
-    /// That of the deployment which was prepared last. Each has its own, for its own epoch.
+    /// The store of the deployment that was prepared last. Each deployment has its own, for its own
+    /// epoch.
     store: Option<Arc<CheckpointStore>>,
 }
 
@@ -217,8 +218,11 @@ impl Deployment for DistributedDeployment {
         let isolating = (0..trackers.len())
             .filter(|operator| trackers[*operator].is_isolating())
             .collect();
-        self.held
-            .push(WorkerMessage::Control(control, recipients, isolating));
+        self.held.push(WorkerMessage::Control {
+            control,
+            recipients,
+            isolating,
+        });
         self.send_held();
     }
 
@@ -245,8 +249,8 @@ impl Deployment for DistributedDeployment {
         Ok(None)
     }
 
-    /// It does not wait for the workers to end, because a frozen one would not. The next epoch
-    /// shuts them out.
+    /// This does not wait for the workers to end, because a frozen one would not. The next epoch
+    /// fences them off.
     async fn abort(&mut self) {}
 
     /// Workers count from zero in each deployment. Their counts reach the job only through
@@ -258,8 +262,8 @@ impl Deployment for DistributedDeployment {
 
 impl Drop for DistributedDeployment {
     fn drop(&mut self) {
-        for link in self.job.metrics.channels.iter().flatten() {
-            link.channel.set_depth(0);
+        for between in self.job.metrics.channels.iter().flatten() {
+            between.channel.set_depth(0);
         }
         self.mesh.close();
         if let Some(release) = self.release.take() {

@@ -24,7 +24,7 @@ pub trait Cluster: Send + Sync {
     /// This node's name.
     fn name(&self) -> &str;
 
-    /// Joins, and from then on runs the shares that it is given.
+    /// Joins the cluster, and from then on runs the actors that the leader assigns to this node.
     async fn join(&self, build: BuildPipeline) -> Result;
 
     /// Waits until this node leads.
@@ -33,24 +33,24 @@ pub trait Cluster: Send + Sync {
     /// The name of the leader, if this node knows of one.
     fn leader(&self) -> Option<String>;
 
-    /// Has the leader answer. After a retryable error it was not asked. After an interruption that
-    /// is not known.
+    /// Sends a request to the leader, and returns its answer. After a retryable error the leader
+    /// did not get the request. After an interruption that is not known.
     async fn ask_leader(&self, question: Bytes) -> Result<Bytes>;
 
-    /// For the leader to show.
+    /// Reports this node's use of its machine, for the leader to show.
     fn report(&self, usage: Usage);
 
     /// This node as it is now.
     fn own_status(&self) -> NodeStatus;
 
-    /// Asks for no more actors, and returns when it has none.
+    /// Asks the leader to move this node's actors elsewhere, and returns when the node has none.
     async fn drain(&self);
 
     /// Leaves at once, so that nobody has to wait for its lease to end.
     async fn leave(&self);
 }
 
-/// The time during which this node leads. Its changes fail once that is over.
+/// The time during which this node leads. Changes made through a term fail once it is over.
 #[async_trait]
 pub trait LeaderTerm: Send + Sync {
     /// Where pipelines' state is kept.
@@ -59,13 +59,13 @@ pub trait LeaderTerm: Send + Sync {
     /// All pipelines' definitions, by name.
     async fn definitions(&self) -> Result<Vec<(String, Bytes)>>;
 
-    /// Stores one.
+    /// Stores a pipeline's definition.
     async fn store_definition(&self, pipeline: &str, definition: Bytes) -> Result;
 
-    /// Deletes one, with its head.
+    /// Deletes a pipeline's definition, and its checkpoint pointer.
     async fn delete_definition(&self, pipeline: &str) -> Result;
 
-    /// The nodes for one run of a job.
+    /// The scheduler for one run of a job. Each worker builds the pipeline from `job`.
     fn scheduler(&self, job: Bytes) -> Arc<dyn Scheduler>;
 
     /// All members, the oldest first.
@@ -74,7 +74,7 @@ pub trait LeaderTerm: Send + Sync {
     /// The next request from another node, or `None` once the term is over.
     async fn next_request(&self) -> Option<RpcRequest>;
 
-    /// Waits until it is over.
+    /// Waits until the term is over.
     async fn end(&self);
 }
 
@@ -87,6 +87,8 @@ pub struct Usage {
     pub memory: u64,
 }
 
+// The doc comments of this type and of `Usage` are published in the OpenAPI description, word for
+// word.
 /// A node.
 #[derive(Clone, Default, Serialize, schemars::JsonSchema)]
 #[schemars(rename = "Node")]

@@ -26,11 +26,12 @@ pub(super) struct Mesh {
     pub(super) names: Vec<String>,
     /// By operator and instance, the worker that runs it.
     pub(super) placement: Vec<Vec<usize>>,
-    /// By worker.
+    /// By worker, the connection to it.
     pub(super) connections: Vec<Arc<dyn Connection>>,
     calls: Mutex<PendingCalls>,
 }
 
+/// The calls that await an answer, by id.
 #[derive(Default)]
 struct PendingCalls {
     last_id: u64,
@@ -70,7 +71,7 @@ impl Mesh {
         self.this_worker == Some(self.placement[operator][instance])
     }
 
-    /// `None` for this worker itself.
+    /// The worker with this number, unless that is this one.
     fn peer(self: &Arc<Self>, worker: usize) -> Option<Peer> {
         (self.this_worker != Some(worker)).then(|| Peer {
             mesh: self.clone(),

@@ -7,6 +7,7 @@
 //! What leader and workers say to each other is defined here. Finding nodes and carrying bytes is a
 //! [`Scheduler`]'s work.
 
+mod batch_codec;
 mod gateway;
 mod leader;
 mod membership;
@@ -18,10 +19,11 @@ mod remote_channel;
 mod resources;
 mod scheduler;
 mod worker;
+mod worker_deployment;
 
-pub use membership::{BuildPipeline, Cluster, LeaderTerm, NodeStatus, RpcRequest, Usage};
 #[cfg(feature = "testkit")]
-pub use remote_channel::read_message;
+pub use batch_codec::read_message;
+pub use membership::{BuildPipeline, Cluster, LeaderTerm, NodeStatus, RpcRequest, Usage};
 pub use resources::{OperatorChain, ResourceRequest};
 pub use scheduler::{Allocation, ClusterEvent, Connection, MAX_MESSAGE, Scheduler};
 pub use worker::{WorkerAssignment, run_worker};

@@ -1,5 +1,5 @@
-//! What the parties of a deployment say. A message is MessagePack, and a batch follows it as
-//! [`super::remote_channel`] packs it.
+//! The messages between the leader and the workers of a deployment. A message is MessagePack. If it
+//! carries a batch, that follows it in the form that [`super::batch_codec`] defines.
 //!
 //! Changing any of this changes the cluster's protocol, whose version must then rise. Variants
 //! are sent by name, and so keep their released names through `serde(rename)`. Fields are sent by
@@ -23,51 +23,61 @@ use crate::{
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum WorkerMessage {
-    /// The leader's first word to a share.
+    /// The leader's first message to a worker.
     Assign(Box<Assignment>),
-    /// A share can take messages from the others.
+    /// To the leader: the worker can take messages from the others.
     Ready,
-    /// A share cannot start. If `is_node_fault`, the fault is its node's, and the others may do
-    /// without it.
+    /// To the leader: the worker cannot start, or cannot go on.
     Refused {
         worker: usize,
         error: Error,
+        /// Whether the fault is that node's alone, so that the job may run on the others.
         is_node_fault: bool,
     },
-    /// With the operators that are still to be run carefully.
-    Control(ControlMessage, Recipients, Vec<usize>),
+    /// From the coordinator to a worker's actors.
+    Control {
+        control: ControlMessage,
+        recipients: Recipients,
+        /// The operators that must still take one record at a time.
+        isolating: Vec<usize>,
+    },
+    /// From an actor to the coordinator.
     Report(TaskReport),
     #[serde(rename = "Readings")]
     Metrics(MetricsDelta),
+    /// A message on a channel between workers. Its batch, if it has one, follows.
     Channel(ChannelId, Payload),
     /// A part of a long batch follows. The channel's next message comes without its batch, and
     /// takes these parts for it.
     Fragment(ChannelId),
+    /// From a channel's receiver to its sender: one credit is returned.
     Credit(ChannelId),
+    /// How far a source has come in event time, for the sources that keep pace with it.
     #[serde(rename = "Reach")]
     Progress {
         source: usize,
         progress: WatermarkProgress,
     },
-    /// `from` is `None` for the leader.
     Call {
+        /// The calling worker, or `None` for the leader.
         from: Option<usize>,
         id: u64,
         call: RemoteCall,
     },
-    Reply {
-        id: u64,
-        result: Bytes,
-    },
+    /// The encoded answer to the call with this id.
+    Reply { id: u64, result: Bytes },
 }
 
+/// What the workers need to know to run their parts of a deployment.
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Assignment {
-    /// As [`super::resources::graph_signature`] gives it.
+    /// The leader's plan, as [`super::resources::graph_signature`] describes it.
     pub(super) graph: Vec<String>,
+    /// By worker, the name of its node.
     pub(super) names: Vec<String>,
-    /// The party of each instance of each operator.
+    /// By operator and instance, the worker that runs it.
     pub(super) placement: Vec<Vec<usize>>,
+    /// The deployment's epoch, and the checkpoint that it goes on from.
     pub(super) pointer: CheckpointPointer,
     pub(super) recovery_options: RecoveryOptions,
     /// By operator, its poison records if it is isolating.
@@ -87,7 +97,9 @@ pub(super) enum Payload {
     End,
 }
 
-/// A question to a share.
+/// A request to a worker. The first three come from an operator's instances on other workers, and
+/// are those of [`RemoteCoordinator`](crate::operator::RemoteCoordinator). The others come from the
+/// leader, and are those of [`JobGateway`](crate::runtime::JobGateway).
 #[derive(Serialize, Deserialize)]
 pub(super) enum RemoteCall {
     #[serde(rename = "Rule")]
@@ -129,8 +141,8 @@ pub(super) fn malformed(cause: impl std::fmt::Display) -> Error {
     ))
 }
 
-/// For Tejo's own types, which can always be encoded.
-pub(crate) fn encoded(value: &impl Serialize) -> Vec<u8> {
+/// Encodes one of Tejo's own types, which cannot fail.
+pub(super) fn encoded(value: &impl Serialize) -> Vec<u8> {
     rmp_serde::to_vec(value).unwrap_or_default()
 }
 
@@ -139,12 +151,10 @@ impl WorkerMessage {
         connection.send(encoded(self));
     }
 
-    /// With what follows it.
+    /// Decodes a message, and returns it with the bytes that follow it.
     pub(super) fn read(bytes: &Bytes) -> Result<(Self, Bytes)> {
         let mut rest = &bytes[..];
-        Ok((
-            rmp_serde::from_read(&mut rest).map_err(malformed)?,
-            bytes.slice_ref(rest),
-        ))
+        let message = rmp_serde::from_read(&mut rest).map_err(malformed)?;
+        Ok((message, bytes.slice_ref(rest)))
     }
 }

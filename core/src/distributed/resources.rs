@@ -6,106 +6,108 @@ use crate::{
     plan::{DEAD_LETTER_PORT, Plan, PlannedOperator},
 };
 
-/// A pipeline's operators, in the groups that are placed.
+/// A pipeline's operators, grouped into the chains that a scheduler places.
 pub struct ResourceRequest {
-    /// Each operator is in one.
+    /// The chains. Each operator is in exactly one.
     pub chains: Vec<OperatorChain>,
-    /// By operator.
+    /// By operator, the index of its chain.
     pub(super) chain_of: Vec<usize>,
 }
 
-/// Forward neighbours. Instance *i* of each is on the same node, so that nothing between them is
-/// serialised.
+/// Operators that one-to-one edges join. Instance *i* of each is on the same node, so that nothing
+/// between them is serialised.
 #[derive(Clone)]
 pub struct OperatorChain {
-    /// How many operators they are.
+    /// The number of operators in the chain.
     pub length: usize,
-    /// How many instances each has.
+    /// The number of instances of each operator.
     pub width: usize,
-    /// An operator that is pinned, and its label.
+    /// The id of an operator in the chain that is pinned, and the label that it is pinned to.
     pub pin: Option<(String, String)>,
 }
 
 impl ResourceRequest {
-    /// That of a pipeline which is not going to run.
+    /// The request of a pipeline that is not going to run.
     pub fn of_pipeline(pipeline: Pipeline) -> Result<Self> {
         Ok(Self::of(&pipeline.into_plan()?.plan))
     }
 
-    pub(crate) fn of(plan: &Plan) -> Self {
-        let pin = |id| {
-            plan.settings
-                .pins
-                .get_key_value(id)
-                .map(|(id, label)| (id.clone(), label.clone()))
+    pub(super) fn of(plan: &Plan) -> Self {
+        let pin_of = |operator: &PlannedOperator| {
+            let label = plan.settings.pins.get(&operator.id)?;
+            Some((operator.id.clone(), label.clone()))
         };
-        let mut pins: Vec<_> = plan
-            .operators
-            .iter()
-            .map(|operator| pin(&operator.id))
-            .collect();
-        let mut firsts: Vec<_> = (0..plan.operators.len()).collect();
-        for edge in plan
-            .edges
-            .iter()
-            .filter(|edge| plan.is_one_to_one(edge) && edge.port != DEAD_LETTER_PORT)
-        {
-            let kept = firsts[edge.from];
-            let joined = firsts[edge.to];
-            if pins[kept]
-                .as_ref()
-                .zip(pins[joined].as_ref())
-                .is_none_or(|(a, b)| a.1 == b.1)
+
+        // Each operator begins as a chain of its own. A chain is known by one of its operators, its
+        // head, and `pins` has the chain's pin at the head's index.
+        let mut pins: Vec<_> = plan.operators.iter().map(pin_of).collect();
+        let mut head_of: Vec<_> = (0..plan.operators.len()).collect();
+        for edge in &plan.edges {
+            if !plan.is_one_to_one(edge) || edge.port == DEAD_LETTER_PORT {
+                continue;
+            }
+            let kept = head_of[edge.from];
+            let joined = head_of[edge.to];
+            if let Some((_, kept_label)) = &pins[kept]
+                && let Some((_, joined_label)) = &pins[joined]
+                && kept_label != joined_label
             {
-                pins[kept] = pins[kept].clone().or(pins[joined].clone());
-                for first in firsts.iter_mut().filter(|first| **first == joined) {
-                    *first = kept;
-                }
+                continue;
+            }
+
+            if pins[kept].is_none() {
+                pins[kept] = pins[joined].clone();
+            }
+            for head in head_of.iter_mut().filter(|head| **head == joined) {
+                *head = kept;
             }
         }
-        let heads: Vec<_> = (0..firsts.len())
-            .filter(|operator| firsts[*operator] == *operator)
+
+        let heads: Vec<_> = (0..head_of.len())
+            .filter(|operator| head_of[*operator] == *operator)
             .collect();
         let chain = |&head: &usize| OperatorChain {
-            length: firsts.iter().filter(|first| **first == head).count(),
+            length: head_of.iter().filter(|other| **other == head).count(),
             width: plan.operators[head].instances,
             pin: pins[head].clone(),
         };
-        let chain_of = firsts
-            .iter()
-            .map(|first| heads.partition_point(|head| head < first))
-            .collect();
+        let index_of = |head: &usize| heads.partition_point(|earlier| earlier < head);
         Self {
             chains: heads.iter().map(chain).collect(),
-            chain_of,
+            chain_of: head_of.iter().map(index_of).collect(),
         }
     }
 }
 
 /// A line for each operator, with all that must be the same on every node.
 pub(super) fn graph_signature(plan: &Plan) -> Vec<String> {
-    let line = |(index, operator): (usize, &PlannedOperator)| {
-        let spec = &operator.def.spec;
-        let id = &operator.id;
-        let instances = operator.instances;
-        let inputs = plan.inputs(index).filter(|_| !operator.after_dead_letters);
-        let inputs = inputs.map(|edge| {
-            format!(
-                ", {} by {} of {}",
-                plan.operators[edge.from].id,
-                edge.route.name(),
-                (edge.shape)()
-            )
-        });
-        let fingerprint = spec
-            .fingerprint
-            .iter()
-            .map(|(name, value)| format!(", {name} {value}"));
-        format!(
-            "`{id}`: {instances} × {}{}",
-            spec.kind,
-            inputs.chain(fingerprint).collect::<String>()
-        )
-    };
-    plan.operators.iter().enumerate().map(line).collect()
+    (0..plan.operators.len())
+        .map(|index| operator_signature(plan, index))
+        .collect()
+}
+
+fn operator_signature(plan: &Plan, index: usize) -> String {
+    let operator = &plan.operators[index];
+    let spec = &operator.def.spec;
+    let mut parts = vec![format!(
+        "`{id}`: {instances} × {kind}",
+        id = operator.id,
+        instances = operator.instances,
+        kind = spec.kind
+    )];
+
+    if !operator.after_dead_letters {
+        for edge in plan.inputs(index) {
+            parts.push(format!(
+                "{from} by {route} of {shape}",
+                from = plan.operators[edge.from].id,
+                route = edge.route.name(),
+                shape = (edge.shape)()
+            ));
+        }
+    }
+    for (name, value) in &spec.fingerprint {
+        parts.push(format!("{name} {value}"));
+    }
+    parts.join(", ")
 }

@@ -14,14 +14,14 @@ pub const MAX_MESSAGE: usize = 256 << 20;
 /// Carries one deployment's messages to one node, in order. After one is lost, all later ones are
 /// too.
 pub trait Connection: Send + Sync {
-    /// It never waits: credits bound what is under way.
+    /// Sends a message. This never waits, because credits bound what is under way.
     fn send(&self, message: Vec<u8>);
 }
 
 /// The nodes that one job may run on, as its leader knows them.
 ///
-/// What may pass by itself is an [interruption](crate::ErrorKind::Interrupted). Any other error
-/// ends the pipeline.
+/// A failure that may pass by itself is an [interruption](crate::ErrorKind::Interrupted). Any other
+/// error ends the pipeline.
 pub trait Scheduler: Send + Sync {
     /// Where state is kept.
     fn storage(&self) -> ClusterStorage;
@@ -29,31 +29,32 @@ pub trait Scheduler: Send + Sync {
     /// Fails unless the actors could be placed now.
     fn check(&self, request: &ResourceRequest) -> Result;
 
-    /// Places them, and has each node that gets any call [`run_worker`](super::run_worker).
+    /// Places the actors, and has each node that gets any call [`run_worker`](super::run_worker).
     fn allocate(&self, request: &ResourceRequest) -> Result<Allocation>;
 }
 
-/// The nodes of one deployment, which are its *parties*.
+/// The nodes of one deployment, which are its *workers*.
 pub struct Allocation {
-    /// By party.
+    /// By worker, the name of its node.
     pub names: Vec<String>,
-    /// By party.
+    /// By worker, the connection to it.
     pub connections: Vec<Arc<dyn Connection>>,
-    /// The party of each instance of each chain.
+    /// By chain and instance, the worker that runs it.
     pub placement: Vec<Vec<usize>>,
-    /// What the leader hears.
+    /// The workers' messages to the leader, and the scheduler's own events.
     pub events: UnboundedReceiver<ClusterEvent>,
-    /// Ends the shares. It is told of a party that cannot run this job, and why.
+    /// Ends the deployment on all workers. If one of them cannot run this job, it is given that
+    /// worker's number and the reason.
     pub release: Release,
 }
 
 pub(super) type Release = Box<dyn FnOnce(Option<(usize, String)>)>;
 
-/// From a fleet to the leader of a deployment.
+/// What a scheduler tells the leader of a deployment.
 pub enum ClusterEvent {
-    /// From a share.
+    /// A message from a worker.
     Message(Bytes),
-    /// A node, or a link between two, is lost.
+    /// A node, or a connection between two, is lost. The text says which.
     Lost(String),
     /// The actors would be better placed elsewhere.
     Rebalance,
