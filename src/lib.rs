@@ -77,7 +77,10 @@ pub mod io {
     };
     #[cfg(feature = "delta")]
     pub use tejo_delta::{TableWriter, write_table};
-    pub use tejo_formats::{Document, Format, Message, parse_cell};
+    pub use tejo_formats::{
+        Decoder, Document, Encoder, Format, Framer, Message, parse_cell, register_format,
+        register_input_format,
+    };
     #[cfg(feature = "redis")]
     pub use tejo_redis::RedisKeys;
 }

@@ -13,7 +13,10 @@ use tejo_core::{
 };
 
 use crate::{
-    custom::{AnyFormat, Decode, Framing, TypedFormats},
+    custom::{
+        TypedFormats,
+        erased::{AnyFramer, AnyTypedFormat, DecodeRecord},
+    },
     document::of_cells,
     json_line,
     layout::{FormatChoice, FramingRules, Layout, MAX_RECORD_SIZE},
@@ -44,7 +47,7 @@ pub enum InputKind {
 /// How one source's records are decoded.
 pub struct Decoding<T> {
     rules: Arc<FramingRules>,
-    formats: Vec<Arc<dyn AnyFormat<T>>>,
+    formats: Vec<Arc<dyn AnyTypedFormat<T>>>,
     conventions: TimeParseOptions,
     decimal: Option<Decimal>,
     /// If a value can be read in two ways, so can many more of its file. One of many senders must
@@ -65,7 +68,7 @@ impl<T: 'static> Decoding<T> {
     ) -> Result<Self> {
         let framings = formats
             .iter()
-            .map(|format| format.clone() as Arc<dyn Framing>);
+            .map(|format| format.clone() as Arc<dyn AnyFramer>);
         let rules = FramingRules::new(options, choice, shape, framings.collect())?;
         if input == InputKind::Messages {
             rules.of_messages()?;
@@ -244,7 +247,7 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Decoder<T, W> {
     }
 
     /// What decodes one record of this layout.
-    fn parser<'a>(&'a self, layout: &'a Layout, first: Stamp) -> Result<Decode<'a, T>> {
+    fn parser<'a>(&'a self, layout: &'a Layout, first: Stamp) -> Result<DecodeRecord<'a, T>> {
         let decimal = self.decimal();
         Ok(match layout {
             Layout::Json | Layout::Blocks(_) => Box::new(move |bytes| {
@@ -266,15 +269,23 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Decoder<T, W> {
                 Box::new(move |bytes| Ok(table.decode(&text(bytes)?)?.map(of_cells).map(W::wrap)))
             }
             Layout::Custom { name, head } => {
-                let name = self.reading.rules.custom(name)?.name();
-                let format = self
+                let typed = self
                     .reading
                     .formats
                     .iter()
                     .find(|format| format.name() == name);
-                format
-                    .expect("the rules are made from the formats")
-                    .decoder(head, Timestamp::from_millis(first.ingested / 1000))
+                if let Some(format) = typed {
+                    return Ok(format.decoder(head, Timestamp::from_millis(first.ingested / 1000)));
+                }
+                let format = self.reading.rules.registered(name)?;
+                Box::new(move |bytes| {
+                    let Some(value) = format.decoder.decode(head, bytes)? else {
+                        return Ok(None);
+                    };
+                    let record = serde::Deserialize::deserialize(&value)
+                        .or_else(|_| loose::read(Input::Json(&value), decimal))?;
+                    Ok(Some(W::wrap(record)))
+                })
             }
         })
     }
@@ -307,7 +318,7 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Decoder<T, W> {
             ),
             Layout::Custom { name, .. } => {
                 let format = self.reading.rules.custom(name)?;
-                Box::new(ranges(bytes, |rest| format.record(rest)).map(|record| (record, 1)))
+                Box::new(ranges(bytes, |rest| format.record(rest).ok()?).map(|record| (record, 1)))
             }
             _ => Box::new(
                 ranges(bytes, |rest| Some(memchr::memchr(b'\n', rest)? + 1)).map(|line| (line, 1)),

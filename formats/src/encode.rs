@@ -9,18 +9,18 @@ use tejo_core::{
     Data, Error, Result, Stream,
     engine::{
         AnyBatch, Batch, Context, Operator, OperatorBuilder, OperatorCoordinator, OperatorSpec,
-        Output, Restored, Setup, Snapshot, StreamExt, sample,
+        Output, Restored, Setup, Snapshot, StreamExt, catch_panic, sample,
     },
 };
 
 use crate::{
     cells::{Cell, Cells},
     json::write_json,
-    layout::BuiltinFormat,
     message::{Message, Wrapping},
     mistake::ToleratedMistake,
     options::{CsvOutputOptions, Delimiter, EncodeOptions, Formulas, column_names},
     pool::Pool,
+    registry::{BuiltinFormat, output_format_names},
     shape::Shape,
     splitter::preview,
 };
@@ -102,6 +102,8 @@ pub enum Packaging {
 #[derive(Clone)]
 pub struct Encoding {
     format: BuiltinFormat,
+    header: Vec<u8>,
+    terminator: Vec<u8>,
     gzip: bool,
     as_messages: bool,
     delimiter: u8,
@@ -126,15 +128,27 @@ impl Encoding {
             Some(name) => BuiltinFormat::named(name).ok_or_else(|| {
                 Error::usage(format!(
                     "there is no format `{name}` to write; use one of: {}",
-                    BuiltinFormat::NAMES
+                    output_format_names().join(", ")
                 ))
             })?,
-            None => {
+            None => path.and_then(BuiltinFormat::of_file).unwrap_or_else(|| {
                 wrong_ending = path.and_then(|path| ToleratedMistake::of_ending(path, endpoint));
-                path.and_then(BuiltinFormat::of_file)
-                    .unwrap_or(BuiltinFormat::JsonLines)
-            }
+                BuiltinFormat::JsonLines
+            }),
         };
+        let mut header = Vec::new();
+        let mut terminator = b"\n".to_vec();
+        if let BuiltinFormat::Registered(format) = format {
+            let Some(encoder) = &format.encoder else {
+                return Err(Error::usage(format!(
+                    "the format `{name}` of {endpoint} can only be read; add `?format=` with one of: {names}",
+                    name = format.name,
+                    names = output_format_names().join(", "),
+                )));
+            };
+            header = encoder.header();
+            terminator = encoder.terminator().to_vec();
+        }
         let csv_options = [
             ("delimiter", csv.delimiter.is_some()),
             ("columns", csv.columns.is_some()),
@@ -146,13 +160,15 @@ impl Encoding {
                 "the option `{name}` of {endpoint} is for CSV; add `format=csv`"
             )));
         }
-        let usual_delimiter = if format == BuiltinFormat::Tsv {
+        let usual_delimiter = if matches!(format, BuiltinFormat::Tsv) {
             Delimiter::Tab
         } else {
             Delimiter::Comma
         };
         Ok(Self {
             format,
+            header,
+            terminator,
             gzip: false,
             as_messages: false,
             delimiter: csv.delimiter.unwrap_or(usual_delimiter).byte(),
@@ -175,6 +191,7 @@ impl Encoding {
             BuiltinFormat::Text => "txt",
             BuiltinFormat::Csv => "csv",
             BuiltinFormat::Tsv => "tsv",
+            BuiltinFormat::Registered(format) => format.name,
         }
     }
 
@@ -305,7 +322,7 @@ impl Operator for Encoded {
 fn cut_into_messages(lines: &Bytes, ends: Vec<Message<usize>>) -> Vec<OutgoingMessage> {
     let mut start = 0;
     let cut = |message: Message<usize>| {
-        message.map(|end| lines.slice(std::mem::replace(&mut start, end)..end - 1))
+        message.map(|end| lines.slice(std::mem::replace(&mut start, end)..end))
     };
     ends.into_iter().map(cut).map(OutgoingMessage).collect()
 }
@@ -418,8 +435,23 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Encoder<T, W> {
                 }
                 BuiltinFormat::Text => self.line(out, value),
                 BuiltinFormat::Csv | BuiltinFormat::Tsv => self.row(out, value),
+                BuiltinFormat::Registered(format) => {
+                    let encode = || {
+                        let value =
+                            serde_json::to_value(value).map_err(|cause| cause.to_string())?;
+                        let mut bytes = Vec::new();
+                        if let Some(encoder) = &format.encoder {
+                            encoder.encode(&value, &mut bytes)?;
+                        }
+                        out.append(&mut bytes);
+                        Ok(())
+                    };
+                    catch_panic(encode).unwrap_or_else(|panic| Err(panic.to_string()))
+                }
             };
-            out.push(b'\n');
+            if !self.writing.as_messages {
+                out.extend_from_slice(&self.writing.terminator);
+            }
             if self.writing.as_messages && written.is_ok() {
                 written = self
                     .envelope(record)
@@ -448,6 +480,14 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Encoder<T, W> {
                 gzip(&head)?
             } else {
                 head.into()
+            };
+        }
+        if self.head.is_empty() && !self.writing.header.is_empty() {
+            let header = &self.writing.header;
+            self.head = if self.writing.gzip {
+                gzip(header)?
+            } else {
+                header.clone().into()
             };
         }
         Ok(self.head.clone())

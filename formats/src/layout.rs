@@ -1,15 +1,16 @@
 //! Tells an input's format from its first lines, or else from its name.
 
-use std::{path::Path, sync::Arc};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tejo_core::{Error, Result};
 
 use crate::{
-    custom::Framing,
+    custom::erased::AnyFramer,
     header::{DELIMITERS, Header},
     options::{DecodeOptions, Delimiter, column_names},
+    registry::{BuiltinFormat, RegisteredFormat, input_format_names, registered_formats},
     shape::Shape,
     text::is_remark,
 };
@@ -31,41 +32,6 @@ pub enum Layout {
     Blocks(usize),
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum BuiltinFormat {
-    Json,
-    /// JSON that is taken as lines, whatever it looks like.
-    JsonLines,
-    Text,
-    Csv,
-    Tsv,
-}
-
-impl BuiltinFormat {
-    pub const NAMES: &str = "json, jsonl, csv, tsv, text";
-
-    pub fn named(name: &str) -> Option<Self> {
-        Some(match &*name.to_ascii_lowercase() {
-            "json" => Self::Json,
-            "jsonl" | "ndjson" => Self::JsonLines,
-            "text" | "txt" => Self::Text,
-            "csv" => Self::Csv,
-            "tsv" | "tab" => Self::Tsv,
-            _ => return None,
-        })
-    }
-
-    pub fn of_file(path: &Path) -> Option<Self> {
-        Self::named(ending(path)?)
-    }
-}
-
-/// The ending of a name, before any `.gz` or number.
-pub(crate) fn ending(path: &Path) -> Option<&str> {
-    let mut endings = path.file_name()?.to_str()?.split_once('.')?.1.rsplit('.');
-    endings.find(|ending| !ending.eq_ignore_ascii_case("gz") && ending.parse::<u64>().is_err())
-}
-
 #[derive(Clone, Copy)]
 pub enum FormatChoice {
     Any,
@@ -75,13 +41,15 @@ pub enum FormatChoice {
 }
 
 /// What is known of an input before any of it is read.
+#[derive(Clone)]
 pub struct FramingRules {
     pub limit: usize,
     choice: FormatChoice,
     shape: Shape,
     delimiters: Vec<u8>,
     columns: Option<Vec<String>>,
-    customs: Vec<Arc<dyn Framing>>,
+    customs: Vec<Arc<dyn AnyFramer>>,
+    registered: Vec<&'static RegisteredFormat>,
 }
 
 impl FramingRules {
@@ -90,7 +58,7 @@ impl FramingRules {
         options: &DecodeOptions,
         choice: FormatChoice,
         shape: Shape,
-        customs: Vec<Arc<dyn Framing>>,
+        customs: Vec<Arc<dyn AnyFramer>>,
     ) -> Result<Self> {
         let choice = match options.format.as_deref() {
             None if options.columns.is_some() || options.delimiter.is_some() => {
@@ -111,7 +79,7 @@ impl FramingRules {
                             .collect();
                         Error::usage(format!(
                             "there is no format `{name}`; use one of: {}{own}",
-                            BuiltinFormat::NAMES
+                            input_format_names().join(", ")
                         ))
                     })?
             }
@@ -128,6 +96,35 @@ impl FramingRules {
             choice,
             shape,
             customs,
+            registered: registered_formats(),
+        })
+    }
+
+    /// The rules for an input whose name suggests the format `named`, if they differ.
+    pub(crate) fn for_named_input(&self, named: Option<BuiltinFormat>) -> Option<Self> {
+        match (self.choice, named?) {
+            (FormatChoice::Any, format @ BuiltinFormat::Registered(_)) => Some(Self {
+                choice: FormatChoice::Builtin(format),
+                ..self.clone()
+            }),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn is_registered(&self) -> bool {
+        matches!(
+            self.choice,
+            FormatChoice::Builtin(BuiltinFormat::Registered(_))
+        )
+    }
+
+    pub(crate) fn registered(&self, name: &str) -> Result<&'static RegisteredFormat> {
+        let format = self.registered.iter().find(|format| format.name == name);
+        format.copied().ok_or_else(|| {
+            Error::permanent(format!(
+                "it was being read in the format `{name}`, which this source no longer has; add \
+                 that again with `or_format` or `register_format`"
+            ))
         })
     }
 
@@ -143,18 +140,11 @@ impl FramingRules {
         )
     }
 
-    pub(crate) fn custom(&self, name: &str) -> Result<&dyn Framing> {
-        let gone = || {
-            Error::permanent(format!(
-                "it was being read in the format `{name}`, which this source no longer has; add \
-                 that again with `or_format`"
-            ))
-        };
-        self.customs
-            .iter()
-            .find(|custom| custom.name() == name)
-            .map(|custom| &**custom)
-            .ok_or_else(gone)
+    pub(crate) fn custom(&self, name: &str) -> Result<&dyn AnyFramer> {
+        match self.customs.iter().find(|custom| custom.name() == name) {
+            Some(custom) => Ok(&**custom),
+            None => Ok(&*self.registered(name)?.decoder),
+        }
     }
 
     /// Each of a broker's messages is one record, with no header.
@@ -166,6 +156,10 @@ impl FramingRules {
                 _,
             ) => Layout::Json,
             (FormatChoice::Builtin(BuiltinFormat::Text), _) => Layout::Text,
+            (FormatChoice::Builtin(BuiltinFormat::Registered(format)), _) => Layout::Custom {
+                name: format.name.to_owned(),
+                head: Bytes::new(),
+            },
             (FormatChoice::Builtin(_), Some(columns)) => {
                 Layout::Table(Header::given(columns, &[], &self.delimiters))
             }
@@ -220,9 +214,14 @@ impl FramingRules {
             FormatChoice::Any => {
                 let found = (0..self.customs.len())
                     .find_map(custom)
+                    .or_else(|| {
+                        self.registered
+                            .iter()
+                            .find_map(|format| by_head(&*format.decoder, sample))
+                    })
                     .or_else(|| self.by_content(start, lines, true));
-                let is_simple =
-                    self.shape.fields().len() <= usize::from(named == Some(BuiltinFormat::Text));
+                let is_simple = self.shape.fields().len()
+                    <= usize::from(matches!(named, Some(BuiltinFormat::Text)));
                 let is_settled =
                     is_simple && self.customs.is_empty() && !lines.trim_ascii().is_empty();
                 if found.is_some() || !(is_all || is_settled) {
@@ -234,6 +233,23 @@ impl FramingRules {
         match format {
             BuiltinFormat::Json | BuiltinFormat::JsonLines => Ok(Some((Layout::Json, 0))),
             BuiltinFormat::Text => Ok(Some((Layout::Text, 0))),
+            BuiltinFormat::Registered(format) => {
+                let header = format.encoder.as_ref().map(|encoder| encoder.header());
+                let may_be_header = header.is_some_and(|header| header.starts_with(sample));
+                let has_record =
+                    !may_be_header && !matches!(format.decoder.record(sample), Ok(None));
+                let headless = || {
+                    (
+                        Layout::Custom {
+                            name: format.name.to_owned(),
+                            head: Bytes::new(),
+                        },
+                        0,
+                    )
+                };
+                Ok(by_head(&*format.decoder, sample)
+                    .or_else(|| (is_all || has_record).then(headless)))
+            }
             BuiltinFormat::Csv | BuiltinFormat::Tsv => self.table(
                 lines,
                 is_all && (at_end || !lines.is_empty() || start.len() > self.limit),
@@ -292,4 +308,11 @@ impl FramingRules {
             ))),
         }
     }
+}
+
+fn by_head(framer: &dyn AnyFramer, sample: &[u8]) -> Option<(Layout, usize)> {
+    let length = framer.head(sample)?;
+    let name = framer.name().to_owned();
+    let head = Bytes::copy_from_slice(&sample[..length]);
+    Some((Layout::Custom { name, head }, length))
 }

@@ -355,3 +355,14 @@ impl<'de> de::Deserializer<'de> for Loose<'_> {
         deserialize_ignored_any => |self, visitor| visitor.visit_unit();
     }
 }
+
+/// For a [`Format`](crate::Format) of text: reads one value as a cell of CSV is read, with the usual spellings of
+/// numbers and of null.
+///
+/// ```
+/// assert_eq!(tejo::io::parse_cell("−1 234,5"), Ok(Some(-1234.5)));
+/// assert_eq!(tejo::io::parse_cell("n/a"), Ok(None::<f64>));
+/// ```
+pub fn parse_cell<T: DeserializeOwned>(text: &str) -> std::result::Result<T, String> {
+    read(Input::Text(text.trim()), Decimal::Unknown)
+}

@@ -44,7 +44,7 @@ impl ToleratedMistake {
 }
 
 fn foreign_ending(path: &Path) -> Option<String> {
-    let ending = crate::layout::ending(path)?.to_ascii_lowercase();
+    let ending = crate::registry::file_ending(path)?.to_ascii_lowercase();
     FOREIGN_ENDINGS
         .split_whitespace()
         .any(|foreign| foreign == ending)

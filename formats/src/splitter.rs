@@ -8,9 +8,10 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use tejo_core::{Outbox, Result};
 
 use crate::{
-    layout::{BuiltinFormat, FramingRules, Layout, MAX_RECORD_SIZE},
+    layout::{FramingRules, Layout, MAX_RECORD_SIZE},
     message::Message,
     pool::Pool,
+    registry::BuiltinFormat,
     rows::row_length,
 };
 
@@ -208,10 +209,14 @@ impl Splitter {
     /// One for another input, which shares its buffers. `named` is the format that the input's name
     /// suggests.
     pub fn another(&self, named: Option<BuiltinFormat>) -> Self {
+        let rules = self
+            .rules
+            .for_named_input(named)
+            .map_or_else(|| self.rules.clone(), Arc::new);
         Self {
             named,
             pool: self.pool.clone(),
-            ..Self::new(self.rules.clone())
+            ..Self::new(rules)
         }
     }
 
@@ -382,7 +387,20 @@ impl Splitter {
             }
             Layout::Custom { name, .. } => {
                 let format = self.rules.custom(name)?;
-                whole_records(within, most, |rest| format.record(rest))
+                let found = whole_records(within, most, |rest| format.record(rest).ok()?);
+                if found == (0, 0)
+                    && !within.is_empty()
+                    && let Err(panic) = format.record(within)
+                {
+                    let line = memchr(b'\n', within).map(|end| end + 1);
+                    if let Some(length) = line.or((at_end && !is_cut).then_some(within.len())) {
+                        return Ok(Some((
+                            Chunk::refused(&self.take(length), panic.to_string()),
+                            1,
+                        )));
+                    }
+                }
+                found
             }
         };
         Ok(match length {

@@ -146,6 +146,8 @@ impl Preprocessor {
     pub fn new(rules: &FramingRules) -> Self {
         let stages = if rules.is_blocks() {
             0
+        } else if rules.is_registered() {
+            1
         } else {
             3 + usize::from(rules.unfolds())
         };

@@ -1,14 +1,17 @@
-//! Formats of the user's own.
+//! A format that makes records of one type, and is added to one reader.
 
 use std::sync::Arc;
 
-use serde::de::DeserializeOwned;
 use tejo_core::Timestamp;
 
-use crate::{loose, loose::Input, number::Decimal};
+use super::erased::{AnyTypedFormat, TypedAdapter};
 
-/// A format that `Reader::or_format` adds to JSON, CSV and text. It
-/// then works on every endpoint, with recovery, and is decoded on all cores.
+/// A format that `Reader::or_format` adds to JSON, CSV and text. It then works on every endpoint,
+/// with recovery, and is decoded on all cores.
+///
+/// It makes records of type `T` directly, and serves only the readers that it is added to. For a
+/// format that all endpoints of a program can read and write, see
+/// [`register_format`](crate::register_format).
 ///
 /// ```
 /// # use tejo::{io::Format, prelude::*};
@@ -70,57 +73,8 @@ pub trait Format<T>: Send + Sync + 'static {
     ) -> impl FnMut(&[u8]) -> Result<Option<T>, String>;
 }
 
-/// For a [`Format`] of text: reads one value as a cell of CSV is read, with the usual spellings of
-/// numbers and of null.
-///
-/// ```
-/// assert_eq!(tejo::io::parse_cell("−1 234,5"), Ok(Some(-1234.5)));
-/// assert_eq!(tejo::io::parse_cell("n/a"), Ok(None::<f64>));
-/// ```
-pub fn parse_cell<T: DeserializeOwned>(text: &str) -> Result<T, String> {
-    loose::read(Input::Text(text.trim()), Decimal::Unknown)
-}
-
-/// The part of a [`Format`] that a source needs.
-pub(crate) trait Framing: Send + Sync {
-    fn name(&self) -> &'static str;
-    fn head(&self, start: &[u8]) -> Option<usize>;
-    /// From 1 to all of `bytes`.
-    fn record(&self, bytes: &[u8]) -> Option<usize>;
-}
-
-pub(crate) type Decode<'a, T> = Box<dyn FnMut(&[u8]) -> Result<Option<T>, String> + 'a>;
-
-pub(crate) trait AnyFormat<T>: Framing {
-    fn decoder<'a>(&'a self, head: &'a [u8], read_at: Timestamp) -> Decode<'a, T>;
-}
-
-pub(crate) struct Erased<F, T>(pub(crate) F, pub(crate) std::marker::PhantomData<fn() -> T>);
-
-impl<T, F: Format<T>> Framing for Erased<F, T> {
-    fn name(&self) -> &'static str {
-        F::NAME
-    }
-
-    fn head(&self, start: &[u8]) -> Option<usize> {
-        self.0.head(start).filter(|length| *length <= start.len())
-    }
-
-    fn record(&self, bytes: &[u8]) -> Option<usize> {
-        self.0
-            .record(bytes)
-            .filter(|length| (1..=bytes.len()).contains(length))
-    }
-}
-
-impl<T, F: Format<T>> AnyFormat<T> for Erased<F, T> {
-    fn decoder<'a>(&'a self, head: &'a [u8], read_at: Timestamp) -> Decode<'a, T> {
-        Box::new(self.0.decoder(head, read_at))
-    }
-}
-
 /// The formats that have been added to one reader of records of type `T`.
-pub struct TypedFormats<T>(pub(crate) Vec<Arc<dyn AnyFormat<T>>>);
+pub struct TypedFormats<T>(pub(crate) Vec<Arc<dyn AnyTypedFormat<T>>>);
 
 impl<T> Default for TypedFormats<T> {
     fn default() -> Self {
@@ -131,7 +85,6 @@ impl<T> Default for TypedFormats<T> {
 impl<T: 'static> TypedFormats<T> {
     /// Adds a format after the others.
     pub fn add(&mut self, format: impl Format<T>) {
-        self.0
-            .push(Arc::new(Erased(format, std::marker::PhantomData)));
+        self.0.push(Arc::new(TypedAdapter::new(format)));
     }
 }
