@@ -6,12 +6,12 @@ use serde::de::{DeserializeOwned, Error};
 use serde_json::{Value, error::Category};
 
 use crate::{
+    decoding::lenient,
+    decoding::lenient::Input,
     document::{Document, cast},
     json::read,
-    loose,
-    loose::Input,
-    number::Decimal,
     text::is_remark,
+    text::number::Decimal,
 };
 
 /// serde_json refuses this depth in the fields that it reads. The same limit holds here for those
@@ -81,7 +81,7 @@ fn decode_loosely<T: DeserializeOwned + 'static>(
     }
     let value: Value =
         without_trailing_commas(object.unwrap_or(line)).map_err(|cause| explain(line, &cause))?;
-    loose::read(Input::Json(&value), decimal).map(Some)
+    lenient::read(Input::Json(&value), decimal).map(Some)
 }
 
 /// The parser says where such a comma is, so none inside a string is touched. Each costs another

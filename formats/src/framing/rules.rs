@@ -8,7 +8,7 @@ use tejo_core::{Error, Result};
 
 use crate::{
     custom::erased::AnyFramer,
-    header::{DELIMITERS, Header},
+    framing::csv::header::{DELIMITERS, Header},
     options::{DecodeOptions, Delimiter, column_names},
     registry::{BuiltinFormat, RegisteredFormat, input_format_names, registered_formats},
     shape::Shape,

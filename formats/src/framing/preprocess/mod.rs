@@ -6,7 +6,7 @@ use std::io::{self, Write};
 
 use flate2::write::MultiGzDecoder;
 
-use crate::{layout::FramingRules, text::is_binary};
+use crate::{framing::rules::FramingRules, text::is_binary};
 
 /// How much to give [`Preprocessor::push`] at a time. gzip can make a thousand times as much of it.
 pub const PIECE_BYTES: usize = 8 << 10;

@@ -3,8 +3,8 @@
 use tejo_core::{Error, Outbox, Result};
 
 use crate::{
-    splitter::{Chunk, Splitter},
-    unwrap::{PIECE_BYTES, Preprocessor},
+    framing::preprocess::{PIECE_BYTES, Preprocessor},
+    framing::splitter::{Chunk, Splitter},
 };
 
 /// Finds the records in a stream of bytes, and gives them in [`Chunk`]s.

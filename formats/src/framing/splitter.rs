@@ -8,11 +8,11 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use tejo_core::{Outbox, Result};
 
 use crate::{
-    layout::{FramingRules, Layout, MAX_RECORD_SIZE},
+    buffer_pool::Pool,
+    framing::csv::rows::row_length,
+    framing::rules::{FramingRules, Layout, MAX_RECORD_SIZE},
     message::Message,
-    pool::Pool,
     registry::BuiltinFormat,
-    rows::row_length,
 };
 
 /// Small enough that a chunk and what is decoded from it stay in a core's cache.

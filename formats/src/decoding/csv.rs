@@ -6,12 +6,12 @@ use serde::de::DeserializeOwned;
 use smallvec::SmallVec;
 
 use crate::{
-    header::{Header, used_width},
-    loose,
-    loose::{Column, Input},
-    number::Decimal,
-    rows,
+    decoding::lenient,
+    decoding::lenient::{Column, Input},
+    framing::csv::header::{Header, used_width},
+    framing::csv::rows,
     shape::{Shape, field_for},
+    text::number::Decimal,
 };
 
 /// Names with more dots than this are not taken apart further.
@@ -147,6 +147,6 @@ impl<'a> Table<'a> {
                 "it has {found} cells and the header has {wanted}; {remedy}"
             ));
         }
-        loose::read(Input::Row(&self.columns, &cells), self.decimal).map(Some)
+        lenient::read(Input::Row(&self.columns, &cells), self.decimal).map(Some)
     }
 }

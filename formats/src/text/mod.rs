@@ -1,5 +1,7 @@
 //! Turns the bytes of a record into text.
 
+pub(crate) mod number;
+
 /// The text of a record that may have been saved in Windows-1252, which includes Latin-1.
 pub(crate) fn text(bytes: &[u8]) -> Result<std::borrow::Cow<'_, str>, String> {
     let at = match simdutf8::compat::from_utf8(bytes) {

@@ -17,19 +17,19 @@ use crate::{
         TypedFormats,
         erased::{AnyFramer, AnyTypedFormat, DecodeRecord},
     },
+    decoding::csv::Table,
+    decoding::json,
+    decoding::lenient,
+    decoding::lenient::Input,
     document::of_cells,
-    json_line,
-    layout::{FormatChoice, FramingRules, Layout, MAX_RECORD_SIZE},
-    loose,
-    loose::Input,
+    framing::csv::rows::row_length,
+    framing::rules::{FormatChoice, FramingRules, Layout, MAX_RECORD_SIZE},
+    framing::splitter::{Chunk, ChunkContent, Splitter, count_lines, too_long},
     message::{Message, Wrapping},
     mistake::ToleratedMistake,
-    number::Decimal,
     options::{DecimalMark, DecodeOptions, TimeOptions},
-    rows::row_length,
     shape::Shape,
-    splitter::{Chunk, ChunkContent, Splitter, count_lines, too_long},
-    table::Table,
+    text::number::Decimal,
     text::text,
 };
 
@@ -152,7 +152,7 @@ impl<T> Decoded<T> {
     #[inline(never)]
     fn take_ordinary<V: Data>(&mut self, text: &str, start: &mut usize, wrap: impl Fn(V) -> T) {
         while *start < text.len()
-            && let Some((record, end)) = json_line::ordinary(text, *start)
+            && let Some((record, end)) = json::ordinary(text, *start)
         {
             self.batch.push(wrap(record), self.next);
             *start = end;
@@ -252,16 +252,16 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Decoder<T, W> {
         Ok(match layout {
             Layout::Json | Layout::Blocks(_) => Box::new(move |bytes| {
                 let text = text(bytes)?;
-                match json_line::ordinary(&text, 0).filter(|(_, end)| *end == text.len()) {
+                match json::ordinary(&text, 0).filter(|(_, end)| *end == text.len()) {
                     Some((record, _)) => Ok(Some(W::wrap(record))),
-                    None => Ok(json_line::decode(&text, decimal)?.map(W::wrap)),
+                    None => Ok(json::decode(&text, decimal)?.map(W::wrap)),
                 }
             }),
             Layout::Text => Box::new(move |bytes| {
                 let line = text(bytes)?;
                 let line = Some(line.trim_end_matches(['\r', '\n']))
                     .filter(|line| !line.trim().is_empty());
-                line.map(|line| loose::read(Input::Text(line), decimal).map(W::wrap))
+                line.map(|line| lenient::read(Input::Text(line), decimal).map(W::wrap))
                     .transpose()
             }),
             Layout::Table(header) => {
@@ -283,7 +283,7 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Decoder<T, W> {
                         return Ok(None);
                     };
                     let record = serde::Deserialize::deserialize(&value)
-                        .or_else(|_| loose::read(Input::Json(&value), decimal))?;
+                        .or_else(|_| lenient::read(Input::Json(&value), decimal))?;
                     Ok(Some(W::wrap(record)))
                 })
             }
@@ -305,7 +305,7 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Decoder<T, W> {
                     .map_or(text.len(), |length| start + length);
                 let line = (start < text.len()).then_some((start..end, 1));
                 into.run(line.into_iter(), of, |line| {
-                    Ok(json_line::decode(&text[line], decimal)?.map(W::wrap))
+                    Ok(json::decode(&text[line], decimal)?.map(W::wrap))
                 });
                 start = end + 1;
             }

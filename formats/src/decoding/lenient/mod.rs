@@ -11,8 +11,8 @@ use serde_json::{Error, Result, Value};
 use tejo_core::engine::TimeParseOptions;
 
 use crate::{
-    number::{Decimal, plain},
     shape::field_for,
+    text::number::{Decimal, plain},
 };
 
 /// What databases write for null.

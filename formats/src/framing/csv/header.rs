@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    number::{Decimal, evident_mark},
-    rows,
+    framing::csv::rows,
     shape::field_for,
+    text::number::{Decimal, evident_mark},
     text::{is_remark, text},
 };
 

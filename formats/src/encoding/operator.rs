@@ -14,15 +14,15 @@ use tejo_core::{
 };
 
 use crate::{
-    cells::{Cell, Cells},
+    buffer_pool::Pool,
+    encoding::cells::{Cell, Cells},
+    framing::splitter::preview,
     json::write_json,
     message::{Message, Wrapping},
     mistake::ToleratedMistake,
     options::{CsvOutputOptions, Delimiter, EncodeOptions, Formulas, column_names},
-    pool::Pool,
     registry::{BuiltinFormat, output_format_names},
     shape::Shape,
-    splitter::preview,
 };
 
 /// A block is sent once it has this many bytes, even in the middle of a batch.

@@ -1,0 +1,4 @@
+//! Turns records into bytes.
+
+pub(crate) mod cells;
+pub(crate) mod operator;

@@ -1,0 +1,4 @@
+//! Finds the header and the rows of CSV.
+
+pub(crate) mod header;
+pub(crate) mod rows;
