@@ -160,6 +160,10 @@ impl<'de> Visitor<'de> for TimestampVisitor {
             nano: u32,
         }
 
+        if TimeParseOptions::is_strict_now() {
+            return Err(de::Error::invalid_type(de::Unexpected::Map, &self));
+        }
+
         let instant = JavaInstant::deserialize(de::value::MapAccessDeserializer::new(map))?;
         let whole_seconds = instant.epoch_second.saturating_mul(1000);
         let fraction = i64::from(instant.nano / 1_000_000);
