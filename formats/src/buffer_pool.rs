@@ -1,5 +1,9 @@
-//! Reuses large buffers. A fresh one costs page faults and cache misses, and these are made and
-//! freed all the time.
+//! Reuses large buffers. A fresh one costs page faults and cache misses, and sources and encoders
+//! make and free them all the time.
+//!
+//! # Invariants
+//!
+//! - A pool never holds more buffers than were once in use together.
 
 use std::sync::Arc;
 
@@ -8,47 +12,57 @@ use parking_lot::Mutex;
 
 /// Contents that fill less than one part in so many are copied out, so that they hold no large
 /// buffer while they wait.
-const SPARSE: usize = 4;
+const SPARSE_RATIO: usize = 4;
 
 /// A buffer that grew beyond this for one long record is not kept.
-const LARGE: usize = 2 << 20;
+const MAX_KEPT_BYTES: usize = 2 << 20;
 
-/// It never holds more buffers than were once in use together.
+/// Free buffers. Clones of a pool share them.
 #[derive(Clone, Default)]
-pub(crate) struct Pool(Arc<Mutex<Vec<Vec<u8>>>>);
+pub(crate) struct BufferPool {
+    free: Arc<Mutex<Vec<Vec<u8>>>>,
+}
 
-struct Loan(Vec<u8>, Pool);
+/// A buffer that returns to its pool when it is dropped.
+struct PooledBuffer {
+    buffer: Vec<u8>,
+    pool: BufferPool,
+}
 
-impl Pool {
+impl BufferPool {
     /// An empty buffer, the one most recently used if there is any.
     pub(crate) fn take(&self, capacity: usize) -> Vec<u8> {
-        let mut buffer = self.0.lock().pop().unwrap_or_default();
+        let mut buffer = self.free.lock().pop().unwrap_or_default();
         buffer.clear();
         buffer.reserve_exact(capacity);
         buffer
     }
 
-    /// The buffer comes back when the last part of its contents is dropped.
-    pub(crate) fn lend(&self, buffer: Vec<u8>) -> Bytes {
-        let loan = Loan(buffer, self.clone());
-        if loan.0.len() < loan.0.capacity() / SPARSE {
-            Bytes::copy_from_slice(&loan.0)
+    /// The buffer's contents. The buffer comes back when the last part of them is dropped.
+    pub(crate) fn freeze(&self, buffer: Vec<u8>) -> Bytes {
+        let is_sparse = buffer.len() < buffer.capacity() / SPARSE_RATIO;
+        let pooled = PooledBuffer {
+            buffer,
+            pool: self.clone(),
+        };
+        if is_sparse {
+            Bytes::copy_from_slice(&pooled.buffer)
         } else {
-            Bytes::from_owner(loan)
+            Bytes::from_owner(pooled)
         }
     }
 }
 
-impl AsRef<[u8]> for Loan {
+impl AsRef<[u8]> for PooledBuffer {
     fn as_ref(&self) -> &[u8] {
-        &self.0
+        &self.buffer
     }
 }
 
-impl Drop for Loan {
+impl Drop for PooledBuffer {
     fn drop(&mut self) {
-        if self.0.capacity() <= LARGE {
-            self.1.0.lock().push(std::mem::take(&mut self.0));
+        if self.buffer.capacity() <= MAX_KEPT_BYTES {
+            self.pool.free.lock().push(std::mem::take(&mut self.buffer));
         }
     }
 }

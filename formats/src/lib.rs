@@ -2,6 +2,16 @@
 //!
 //! Depend on the `tejo` crate, which re-exports what is meant for users. The rest is for the
 //! connectors.
+//!
+//! ```text
+//! source: bytes → Preprocessor → Splitter → Chunk      framing/    one thread
+//!         Chunk → records                              decoding/   all cores
+//!         records → Block or OutgoingMessage           encoding/   all cores
+//! sink:   writes them in order
+//! ```
+//!
+//! `registry` maps names to formats, and `custom` has the traits of a program's own formats. `json`
+//! is the fast JSON reader and writer, and `document` a record of any shape.
 
 mod buffer_pool;
 mod custom;
@@ -19,16 +29,13 @@ mod shared;
 mod text;
 
 pub use custom::{Decoder, Encoder, Format, Framer, TypedFormats};
-pub use decoding::lenient::parse_cell;
-pub use decoding::operator::{Decoding, InputKind, decode, unpack_blocks};
+pub use decoding::{Decoding, InputKind, decode, parse_cell, unpack_blocks};
 pub use document::{Document, Part, Piece, Value, cast, heap_size, parse_document};
-pub use encoding::operator::{
-    Block, Encoding, OutgoingMessage, Packaging, encode, gzip, pass_bytes,
+pub use encoding::{Block, Encoding, OutgoingMessage, Packaging, encode, gzip, pass_bytes};
+pub use framing::{
+    CHUNK_BYTES, Chunk, Chunker, FormatChoice, FramingRules, Layout, PIECE_BYTES, Preprocessor,
+    Progress, Splitter, chunker, is_skipped, push_chunk,
 };
-pub use framing::chunker::{Chunker, chunker};
-pub use framing::preprocess::{PIECE_BYTES, Preprocessor};
-pub use framing::rules::{FormatChoice, FramingRules, Layout};
-pub use framing::splitter::{CHUNK_BYTES, Chunk, Progress, Splitter, is_skipped, push_chunk};
 pub use json::{Verbatim, takes_verbatim, write_json, write_verbatim};
 pub use message::{Bare, Enveloped, Message, Wrapping};
 pub use mistake::ToleratedMistake;

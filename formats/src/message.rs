@@ -3,8 +3,8 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-/// What `read_messages` gives and `write_messages`
-/// takes.
+/// A record with its id, key and headers. `read_messages` gives these, and `write_messages` takes
+/// them.
 ///
 /// | | RabbitMQ | Kafka | Redis stream | Redis keys |
 /// |---|---|---|---|---|
@@ -18,10 +18,10 @@ use serde::{Deserialize, Serialize};
 pub struct Message<T> {
     /// The record.
     pub value: T,
-    /// What tells it from other messages.
+    /// The id that tells it from other messages.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
-    /// What it is routed or filed by.
+    /// The key that it is routed or stored by.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub key: Option<Bytes>,
     /// Names and values, in order.
@@ -78,18 +78,26 @@ impl<T> Message<T> {
 
 /// How a stream's records, of type `R`, relate to the values that are encoded.
 pub trait Wrapping<R>: 'static {
+    /// The type that is encoded and decoded.
     type Value;
 
+    /// The record of a value that came with no id, key or headers.
     fn wrap(value: Self::Value) -> R;
-    fn seal(record: R, envelope: Message<()>) -> R;
+
+    /// The record with the id, key and headers of `envelope`, if it has room for them.
+    fn with_envelope(record: R, envelope: Message<()>) -> R;
+
+    /// The part of a record that is encoded.
     fn value(record: &R) -> &Self::Value;
+
+    /// The id, key and headers of a record.
     fn envelope(record: &R) -> Message<()>;
 }
 
-/// Records are values.
+/// The [`Wrapping`] of records that are the values themselves.
 pub struct Bare;
 
-/// Records are messages.
+/// The [`Wrapping`] of records that are [`Message`]s.
 pub struct Enveloped;
 
 impl<T> Wrapping<T> for Bare {
@@ -100,7 +108,7 @@ impl<T> Wrapping<T> for Bare {
         value
     }
 
-    fn seal(record: T, _: Message<()>) -> T {
+    fn with_envelope(record: T, _: Message<()>) -> T {
         record
     }
 
@@ -121,7 +129,7 @@ impl<T> Wrapping<Message<T>> for Enveloped {
         Message::new(value)
     }
 
-    fn seal(record: Message<T>, envelope: Message<()>) -> Message<T> {
+    fn with_envelope(record: Message<T>, envelope: Message<()>) -> Message<T> {
         envelope.map(|()| record.value)
     }
 
@@ -129,16 +137,12 @@ impl<T> Wrapping<Message<T>> for Enveloped {
         &record.value
     }
 
-    fn envelope(
-        Message {
-            id, key, headers, ..
-        }: &Message<T>,
-    ) -> Message<()> {
+    fn envelope(record: &Message<T>) -> Message<()> {
         Message {
             value: (),
-            id: id.clone(),
-            key: key.clone(),
-            headers: headers.clone(),
+            id: record.id.clone(),
+            key: record.key.clone(),
+            headers: record.headers.clone(),
         }
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! The doc comments of the fields are the help that users see.
 
-use std::{borrow::Cow, str::FromStr};
+use std::{borrow::Cow, str::FromStr, sync::Arc};
 
 use jiff::tz::TimeZone;
 use schemars::JsonSchema;
@@ -28,6 +28,10 @@ pub struct DecodeOptions {
     /// The decimal mark, for `1,234`, and for `1.234` among semicolons. [default: as the first 200
     /// rows show]
     pub(crate) decimal: Option<DecimalMark>,
+    /// Takes only UTF-8, valid JSON of the right types, exact names, plain numbers, and times that
+    /// are epoch numbers, RFC 3339 or as `time_format` says. Any other record is a dead letter.
+    #[serde(default)]
+    pub(crate) strict: bool,
 }
 
 fn default_max_record_size() -> Size {
@@ -42,6 +46,7 @@ impl Default for DecodeOptions {
             delimiter: None,
             columns: None,
             decimal: None,
+            strict: false,
         }
     }
 }
@@ -51,13 +56,17 @@ impl Default for DecodeOptions {
 pub struct TimeOptions {
     /// Which part comes first in a date such as `01/02/2024`. [default: the day in a date with
     /// dots, and otherwise the only reading that is possible]
-    dates: Option<Dates>,
+    dates: Option<DateOrderOption>,
     /// The zone of times with no offset, such as `Europe/Lisbon`. In an hour that is repeated, the
     /// first is meant. [default: UTC]
     time_zone: Option<TimeZoneName>,
     /// The unit of times that are numbers. [default: ms, unless the first ones all look like
     /// seconds]
     epoch: Option<EpochUnit>,
+    /// The strftime pattern that all times which are text must match, such as `%d/%m/%Y %H:%M`. In
+    /// an endpoint, write `%25` for a `%` that two hex digits follow, as in `%253f` for `%3f`.
+    /// [default: the usual spellings]
+    time_format: Option<TimeFormat>,
 }
 
 /// The options of all sinks of records.
@@ -104,7 +113,7 @@ pub(crate) enum Formulas {
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
-enum Dates {
+enum DateOrderOption {
     #[serde(rename = "day-first")]
     Day,
     #[serde(rename = "month-first")]
@@ -125,6 +134,45 @@ enum EpochUnit {
 /// A time zone, written as its name in the IANA database.
 #[derive(Clone)]
 pub struct TimeZoneName(TimeZone);
+
+/// A strftime pattern with which times can be parsed.
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+struct TimeFormat(Arc<str>);
+
+impl TryFrom<String> for TimeFormat {
+    type Error = String;
+
+    fn try_from(pattern: String) -> Result<Self, String> {
+        if shows_percent_decoding(&pattern) {
+            return Err(format!(
+                "the pattern has become `{}`, because in an endpoint `%` and two hex digits stand \
+                 for one byte; write that `%` as `%25`, as in `%253f` for `%3f`",
+                pattern.escape_debug()
+            ));
+        }
+        TimeParseOptions::check_pattern(&pattern)?;
+        Ok(Self(pattern.into()))
+    }
+}
+
+/// Whether a directive was evidently taken for an escape when the endpoint was percent-decoded.
+///
+/// Only a `%` with two hex digits is, so `%d%m` and `%b` come through. `%02d` and `%9f` become a
+/// control character and an invalid one. `%3f` and `%6f`, which follow the seconds, become `?` and
+/// `o`.
+fn shows_percent_decoding(pattern: &str) -> bool {
+    let is_damage = |letter: char| {
+        letter == char::REPLACEMENT_CHARACTER || (letter.is_control() && letter != '\t')
+    };
+    let is_lost_fraction = |directive: &str| {
+        directive.strip_prefix(['S', 'T']).is_some_and(|rest| {
+            rest.trim_start_matches(['.', ',', ':'])
+                .starts_with(['?', 'o'])
+        })
+    };
+    pattern.contains(is_damage) || pattern.split('%').skip(1).any(is_lost_fraction)
+}
 
 impl Delimiter {
     pub(crate) fn byte(self) -> u8 {
@@ -147,9 +195,9 @@ impl TimeOptions {
     pub fn for_parser(&self) -> TimeParseOptions {
         TimeParseOptions {
             dates: self.dates.map(|dates| match dates {
-                Dates::Day => DateOrder::Day,
-                Dates::Month => DateOrder::Month,
-                Dates::Year => DateOrder::Year,
+                DateOrderOption::Day => DateOrder::Day,
+                DateOrderOption::Month => DateOrder::Month,
+                DateOrderOption::Year => DateOrder::Year,
             }),
             zone: self.time_zone.clone().map(|TimeZoneName(zone)| zone),
             epoch_power: self.epoch.map(|unit| match unit {
@@ -158,6 +206,8 @@ impl TimeOptions {
                 EpochUnit::Us => -3,
                 EpochUnit::Ns => -6,
             }),
+            pattern: self.time_format.clone().map(|TimeFormat(pattern)| pattern),
+            is_strict: false,
         }
     }
 }
@@ -187,5 +237,21 @@ impl JsonSchema for TimeZoneName {
 
     fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
         schemars::json_schema!({ "type": "string", "format": "time-zone" })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pattern_that_percent_decoding_has_damaged_is_refused() {
+        for damaged in ["%F %T.?", "%F %H:%M:%S,o", "%F %T.\u{fffd}", "%Y-%m-\u{2}d"] {
+            let reason = TimeFormat::try_from(damaged.to_owned()).err().unwrap();
+            assert!(reason.contains("write that `%` as `%25`"), "{reason}");
+        }
+        for intact in ["%d%m%Y", "%d %b %Y", "%F %T.%3f", "%F %T%.f", "%T on %F"] {
+            assert!(TimeFormat::try_from(intact.to_owned()).is_ok(), "{intact}");
+        }
     }
 }

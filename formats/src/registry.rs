@@ -6,6 +6,7 @@
 
 use std::{path::Path, sync::Arc};
 
+use bytes::Bytes;
 use parking_lot::RwLock;
 use tejo_core::{Error, Result};
 
@@ -27,7 +28,34 @@ pub struct RegisteredFormat {
     pub(crate) name: &'static str,
     pub(crate) decoder: Arc<dyn AnyDecoder>,
     /// `None` for a format that is only read.
-    pub(crate) encoder: Option<Arc<dyn AnyEncoder>>,
+    pub(crate) output: Option<RegisteredOutput>,
+}
+
+/// How a registered format is written.
+pub(crate) struct RegisteredOutput {
+    pub(crate) encoder: Arc<dyn AnyEncoder>,
+    pub(crate) header: Bytes,
+    pub(crate) terminator: Bytes,
+}
+
+impl RegisteredFormat {
+    fn named(name: &str) -> Option<&'static Self> {
+        let registered = REGISTERED.read();
+        registered
+            .iter()
+            .copied()
+            .find(|format| format.name == name)
+    }
+
+    /// The format that a stored position or a journal names, and that no typed format answers to.
+    pub(crate) fn of_stored_name(name: &str) -> Result<&'static Self> {
+        Self::named(name).ok_or_else(|| {
+            Error::permanent(format!(
+                "the input was being read in the format `{name}`, which this source no longer \
+                 has; add that again with `or_format` or `register_format`"
+            ))
+        })
+    }
 }
 
 /// Adds a format that all endpoints of this program can then read and write. [`Encoder`] has an
@@ -41,8 +69,15 @@ pub struct RegisteredFormat {
 ///
 /// The name belongs to a built-in or an earlier format, or cannot be the ending of a file.
 pub fn register_format(format: impl Decoder + Encoder) -> Result {
+    let header = format.header().into();
+    let terminator = Bytes::copy_from_slice(format.terminator());
     let format = Arc::new(Adapter(format));
-    register(format.clone(), Some(format))
+    let output = RegisteredOutput {
+        encoder: format.clone(),
+        header,
+        terminator,
+    };
+    register(format, Some(output))
 }
 
 /// As [`register_format`], for a format that is only read. [`Decoder`] has an example.
@@ -50,7 +85,7 @@ pub fn register_input_format(format: impl Decoder) -> Result {
     register(Arc::new(Adapter(format)), None)
 }
 
-fn register(decoder: Arc<dyn AnyDecoder>, encoder: Option<Arc<dyn AnyEncoder>>) -> Result {
+fn register(decoder: Arc<dyn AnyDecoder>, output: Option<RegisteredOutput>) -> Result {
     let name = decoder.name();
     if !is_valid_name(name) {
         return Err(Error::usage(format!(
@@ -72,7 +107,7 @@ fn register(decoder: Arc<dyn AnyDecoder>, encoder: Option<Arc<dyn AnyEncoder>>) 
     registered.push(Box::leak(Box::new(RegisteredFormat {
         name,
         decoder,
-        encoder,
+        output,
     })));
     Ok(())
 }
@@ -97,7 +132,7 @@ pub(crate) fn input_format_names() -> Vec<&'static str> {
 pub(crate) fn output_format_names() -> Vec<&'static str> {
     let registered = registered_formats()
         .into_iter()
-        .filter(|format| format.encoder.is_some())
+        .filter(|format| format.output.is_some())
         .map(|format| format.name);
     BUILTIN_NAMES.into_iter().chain(registered).collect()
 }
@@ -123,16 +158,23 @@ impl BuiltinFormat {
     /// The format with this name, in any case.
     pub(crate) fn named(name: &str) -> Option<Self> {
         let name = name.to_ascii_lowercase();
-        Self::builtin(&name).or_else(|| {
-            let registered = REGISTERED.read();
-            let format = registered.iter().find(|format| format.name == name)?;
-            Some(Self::Registered(format))
-        })
+        Self::builtin(&name).or_else(|| RegisteredFormat::named(&name).map(Self::Registered))
     }
 
     /// The format that the ending of a file's name suggests.
     pub fn of_file(path: &Path) -> Option<Self> {
         Self::named(file_ending(path)?)
+    }
+
+    /// The ending of the files that are written in this format.
+    pub(crate) fn ending(self) -> &'static str {
+        match self {
+            Self::Json | Self::JsonLines => "jsonl",
+            Self::Text => "txt",
+            Self::Csv => "csv",
+            Self::Tsv => "tsv",
+            Self::Registered(format) => format.name,
+        }
     }
 
     fn builtin(name: &str) -> Option<Self> {

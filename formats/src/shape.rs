@@ -1,19 +1,22 @@
-//! What a record's type asks for when it is read, found without any input.
+//! Finds the names of a record type's fields without any input, and matches names to them.
 
 use std::fmt;
 
 use serde::de::{self, DeserializeOwned, Visitor};
 
+/// What a type asks a deserializer for.
 #[derive(Clone, Copy, Debug)]
 pub enum Shape {
-    /// With the names of its fields and their aliases.
+    /// A struct, with the names of its fields and their aliases.
     Struct(&'static [&'static str]),
+    /// A type with no fixed fields.
     Other,
 }
 
 impl Shape {
+    /// The shape of `T`.
     pub fn of<T: DeserializeOwned>() -> Self {
-        T::deserialize(Probe).err().unwrap_or(Self::Other)
+        T::deserialize(ShapeProbe).err().unwrap_or(Self::Other)
     }
 
     pub(crate) fn fields(self) -> &'static [&'static str] {
@@ -38,10 +41,10 @@ pub(crate) fn field_for(name: &str, fields: &'static [&'static str]) -> Option<&
         .copied()
 }
 
-/// Answers the first request with an error that describes it.
-struct Probe;
+/// A deserializer that answers the first request with an error that describes it.
+struct ShapeProbe;
 
-impl<'de> de::Deserializer<'de> for Probe {
+impl<'de> de::Deserializer<'de> for ShapeProbe {
     type Error = Shape;
 
     fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Shape> {
@@ -66,8 +69,8 @@ impl<'de> de::Deserializer<'de> for Probe {
     }
 
     serde::forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option unit unit_struct seq
-        tuple tuple_struct map enum identifier ignored_any
+        bool i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f32 f64 char str string bytes byte_buf option
+        unit unit_struct seq tuple tuple_struct map enum identifier ignored_any
     }
 }
 

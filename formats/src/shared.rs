@@ -1,4 +1,4 @@
-//! A part that many records have in common.
+//! A value that many records have in common, and whose JSON is written only once.
 
 use std::{
     cell::Cell,
@@ -20,15 +20,24 @@ use crate::json::{Verbatim, takes_verbatim, write_json, write_verbatim};
 /// let rows: Vec<_> = (0..3).map(|trip| (trip, station.clone())).collect();
 /// assert_eq!(rows[2].1.0, "Rossio");
 /// ```
-pub struct Shared<T>(Arc<(T, Json)>);
+pub struct Shared<T>(Arc<SharedValue<T>>);
 
-/// Made when it is first written. `None` if that failed.
-type Json = OnceLock<Option<Box<[u8]>>>;
+struct SharedValue<T> {
+    value: T,
+    /// The value's JSON, which is made when it is first written. `None` if that failed.
+    json: OnceLock<Option<Box<[u8]>>>,
+}
+
+/// The most that a thread's scratch buffer keeps between uses.
+const KEPT_BUFFER_BYTES: usize = 64 << 10;
 
 impl<T> Shared<T> {
     /// Shares a value.
     pub fn new(value: T) -> Self {
-        Self(Arc::new((value, OnceLock::new())))
+        Self(Arc::new(SharedValue {
+            value,
+            json: OnceLock::new(),
+        }))
     }
 }
 
@@ -42,7 +51,7 @@ impl<T> Deref for Shared<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
-        &self.0.0
+        &self.0.value
     }
 }
 
@@ -68,14 +77,14 @@ fn to_json(value: &impl Serialize) -> Option<Box<[u8]>> {
         .ok()
         .map(|()| buffer[..].into());
     buffer.clear();
-    buffer.shrink_to(64 << 10);
+    buffer.shrink_to(KEPT_BUFFER_BYTES);
     BUFFER.set(buffer);
     json
 }
 
 impl<T: Serialize> Serialize for Shared<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (value, json) = &*self.0;
+        let SharedValue { value, json } = &*self.0;
         if takes_verbatim::<S>()
             && let Some(json) = json.get_or_init(|| to_json(value))
         {

@@ -41,9 +41,7 @@ pub(crate) trait AnyDecoder: AnyFramer {
 
 /// An [`Encoder`].
 pub(crate) trait AnyEncoder: Send + Sync {
-    fn header(&self) -> Vec<u8>;
     fn encode(&self, record: &Value, out: &mut Vec<u8>) -> Result<(), String>;
-    fn terminator(&self) -> &[u8];
 }
 
 /// A framer that panics on an input does not recognise it.
@@ -116,15 +114,7 @@ impl<F: Decoder> AnyDecoder for Adapter<F> {
 }
 
 impl<F: Encoder> AnyEncoder for Adapter<F> {
-    fn header(&self) -> Vec<u8> {
-        self.0.header()
-    }
-
     fn encode(&self, record: &Value, out: &mut Vec<u8>) -> Result<(), String> {
         self.0.encode(record, out)
-    }
-
-    fn terminator(&self) -> &[u8] {
-        self.0.terminator()
     }
 }

@@ -2,6 +2,8 @@
 
 use serde_json::Value;
 
+use crate::text::line_length;
+
 /// Names a format, and finds where its records begin and end in a stream of bytes.
 ///
 /// A framer runs on a source's one thread, so it should only look for the ends of records. Parsing
@@ -56,10 +58,10 @@ pub trait Framer: Send + Sync + 'static {
     /// a record is a line, with its line end.
     ///
     /// Given only that record, or that and less of what follows, it must say the same or `None`.
-    /// What is left at the end of the input is a record too. After a panic, the bytes up to the next
-    /// line end become a dead letter.
+    /// What is left at the end of the input is a record too. After a panic, the bytes up to the
+    /// next line end become a dead letter.
     fn record(&self, bytes: &[u8]) -> Option<usize> {
-        memchr::memchr(b'\n', bytes).map(|end| end + 1)
+        line_length(bytes)
     }
 }
 
@@ -164,6 +166,8 @@ pub trait Decoder: Framer {
 pub trait Encoder: Framer {
     /// The bytes that each file, part file or connection begins with. They are written with the
     /// first record. A broker's message has no header.
+    ///
+    /// It is called once, when the format is registered.
     fn header(&self) -> Vec<u8> {
         Vec::new()
     }
@@ -175,6 +179,8 @@ pub trait Encoder: Framer {
 
     /// The bytes that follow each record in a stream of bytes. They are left out of a broker's
     /// message.
+    ///
+    /// It is called once, when the format is registered.
     fn terminator(&self) -> &[u8] {
         b"\n"
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tejo_core::Timestamp;
 
 use super::erased::{AnyTypedFormat, TypedAdapter};
+use crate::text::line_length;
 
 /// A format that `Reader::or_format` adds to JSON, CSV and text. It then works on every endpoint,
 /// with recovery, and is decoded on all cores.
@@ -29,8 +30,15 @@ use super::erased::{AnyTypedFormat, TypedAdapter};
 ///         (bytes.len() >= 2).then_some(2)
 ///     }
 ///
-///     fn decoder(&self, _head: &[u8], _read_at: Timestamp) -> impl FnMut(&[u8]) -> Result<Option<u16>, String> {
-///         |record| Ok(Some(u16::from_be_bytes(record.try_into().map_err(|_| "it was cut short")?)))
+///     fn decoder(
+///         &self,
+///         _head: &[u8],
+///         _read_at: Timestamp,
+///     ) -> impl FnMut(&[u8]) -> Result<Option<u16>, String> {
+///         |record| {
+///             let bytes = record.try_into().map_err(|_| "the number was cut short")?;
+///             Ok(Some(u16::from_be_bytes(bytes)))
+///         }
 ///     }
 /// }
 ///
@@ -44,11 +52,11 @@ use super::erased::{AnyTypedFormat, TypedAdapter};
 /// # Ok::<(), tejo::Error>(())
 /// ```
 pub trait Format<T>: Send + Sync + 'static {
-    /// What `?format=` calls it. Stored positions refer to it.
+    /// The name that `?format=` takes. Stored positions refer to it.
     const NAME: &str;
 
-    /// If an input that begins with `start` is in this format: how many bytes come before its first
-    /// record.
+    /// The number of bytes before the first record, if an input that begins with `start` is in this
+    /// format.
     ///
     /// It is asked again as more arrives, for up to 50 lines or 64 KiB, unless another format is
     /// recognised first.
@@ -60,7 +68,7 @@ pub trait Format<T>: Send + Sync + 'static {
     /// Given only that record, or that and less of what follows, it must say the same or `None`.
     /// What is left at the end of the input is a record too.
     fn record(&self, bytes: &[u8]) -> Option<usize> {
-        memchr::memchr(b'\n', bytes).map(|end| end + 1)
+        line_length(bytes)
     }
 
     /// Makes what decodes some records of an input with this head, which were read at `read_at`. A

@@ -1,4 +1,8 @@
 //! A record of any shape, kept as the JSON that it came as.
+//!
+//! A document is its text and a flat list of elements, one for each value, which point into that
+//! text. Checkpoints and channels between nodes hold it in this form, so its types are stored under
+//! the names that `rename` gives, and those with no field names must stay tuples.
 
 mod parse;
 
@@ -21,38 +25,52 @@ use crate::json::{Verbatim, takes_verbatim, write_verbatim};
 pub struct Document {
     /// The JSON, and after it those of its strings that had escapes.
     text: String,
+    /// The length of the JSON in `text`.
     length: u32,
     /// Each value, followed by those inside it.
-    nodes: Vec<Node>,
+    elements: Vec<Element>,
     /// Whether it is a row of CSV, whose cells are text whatever they mean.
     is_cells: bool,
 }
 
-/// Where something is in a document's text.
+/// The start and the end of something in a document's text.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(rename = "Piece")]
 pub struct Piece(u32, u32);
 
+/// A value with its name, which is empty unless the value is a field.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-struct Node(Piece, Value);
+#[serde(rename = "Node")]
+struct Element(Piece, Value);
 
+/// What one value of a document is.
 #[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(rename = "Value")]
 pub enum Value {
+    /// Null.
     Null,
+    /// A boolean.
     Bool(bool),
+    /// An integer that fits in 64 bits with a sign.
     Int(i64),
-    /// The digits of an integer that is beyond 64 bits with a sign.
+    /// The digits of any other integer.
     Huge(Piece),
+    /// A number with a fraction or an exponent.
     Float(f64),
+    /// A string, with its escapes undone.
     Text(Piece),
-    /// With the number of nodes inside.
+    /// An object, with the number of elements inside it at any depth.
     Object(u32),
+    /// A list, with the number of elements inside it at any depth.
     List(u32),
 }
 
-/// One value of a document.
+/// A reference to one value of a document.
 #[derive(Clone, Copy)]
 pub struct Part<'a> {
+    /// The document that the value is in.
     pub document: &'a Document,
+    /// The value's index among all those of the document.
     pub at: usize,
 }
 
@@ -64,7 +82,7 @@ pub fn cast<T: 'static>(value: impl Any) -> Option<T> {
 }
 
 /// Tells a record that is a document that it was read from CSV.
-pub(crate) fn of_cells<T: Any>(mut record: T) -> T {
+pub(crate) fn mark_as_cells<T: Any>(mut record: T) -> T {
     if let Some(document) = (&mut record as &mut dyn Any).downcast_mut::<Document>() {
         document.is_cells = true;
     }
@@ -72,7 +90,7 @@ pub(crate) fn of_cells<T: Any>(mut record: T) -> T {
 }
 
 impl Document {
-    /// Its text, on one line.
+    /// The document's text, on one line.
     pub fn json(&self) -> &str {
         self.piece(Piece(0, self.length))
     }
@@ -93,7 +111,7 @@ pub fn parse_document(json: &str) -> serde_json::Result<Document> {
 /// The memory that a document points to, in bytes.
 #[inline]
 pub fn heap_size(document: &Document) -> usize {
-    document.text.capacity() + document.nodes.capacity() * size_of::<Node>()
+    document.text.capacity() + document.elements.capacity() * size_of::<Element>()
 }
 
 impl<'a> Part<'a> {
@@ -116,42 +134,45 @@ impl<'a> Part<'a> {
     }
 
     #[inline]
-    fn node(self) -> Node {
-        self.document
-            .nodes
-            .get(self.at)
-            .copied()
-            .unwrap_or(Node(Piece::default(), Value::Null))
+    fn element(self) -> Element {
+        let element = self.document.elements.get(self.at).copied();
+        element.unwrap_or(Element(Piece::default(), Value::Null))
     }
 
+    /// What the value is.
     #[inline]
     pub fn value(self) -> Value {
-        self.node().1
+        let Element(_name, value) = self.element();
+        value
     }
 
+    /// The value's name, if it is a field, and otherwise nothing.
     #[inline]
     pub fn name(self) -> &'a str {
-        self.document.piece(self.node().0)
+        let Element(name, _value) = self.element();
+        self.document.piece(name)
     }
 
+    /// The index after that of the last element inside this one.
     #[inline]
     fn end(self) -> usize {
-        self.at
-            + 1
-            + if let Value::Object(inside) | Value::List(inside) = self.value() {
-                inside as usize
-            } else {
-                0
-            }
+        let inside = match self.value() {
+            Value::Object(count) | Value::List(count) => count as usize,
+            _ => 0,
+        };
+        self.at + 1 + inside
     }
 
     /// An object's fields, or a list's items.
     #[inline]
     pub fn parts(self) -> impl Iterator<Item = Self> {
         let mut next = self.at + 1;
-        let end = self.end().min(self.document.nodes.len());
+        let end = self.end().min(self.document.elements.len());
         std::iter::from_fn(move || {
-            let part = Some(Self { at: next, ..self }).filter(|_| next < end)?;
+            if next >= end {
+                return None;
+            }
+            let part = Self { at: next, ..self };
             next = part.end();
             Some(part)
         })
@@ -181,30 +202,29 @@ impl Serialize for Part<'_> {
 
 impl Serialize for Document {
     fn serialize<S: ser::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match serializer.is_human_readable() {
-            true if takes_verbatim::<S>() => {
-                write_verbatim(serializer, Verbatim::Json, self.json().as_bytes())
-            }
-            true => Part::root(self).serialize(serializer),
-            false => (&self.text, self.length, &self.nodes, self.is_cells).serialize(serializer),
+        if !serializer.is_human_readable() {
+            (&self.text, self.length, &self.elements, self.is_cells).serialize(serializer)
+        } else if takes_verbatim::<S>() {
+            write_verbatim(serializer, Verbatim::Json, self.json().as_bytes())
+        } else {
+            Part::root(self).serialize(serializer)
         }
     }
 }
 
 impl<'de> Deserialize<'de> for Document {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match deserializer.is_human_readable() {
-            true => Self::parse(&serde_json::Value::deserialize(deserializer)?.to_string())
-                .map_err(de::Error::custom),
-            false => {
-                Deserialize::deserialize(deserializer).map(|(text, length, nodes, is_cells)| Self {
-                    text,
-                    length,
-                    nodes,
-                    is_cells,
-                })
-            }
+        if deserializer.is_human_readable() {
+            let json = serde_json::Value::deserialize(deserializer)?.to_string();
+            return Self::parse(&json).map_err(de::Error::custom);
         }
+        let (text, length, elements, is_cells) = Deserialize::deserialize(deserializer)?;
+        Ok(Self {
+            text,
+            length,
+            elements,
+            is_cells,
+        })
     }
 }
 

@@ -1,4 +1,4 @@
-//! Notes where each value of a JSON text is.
+//! Builds a document from JSON text, by noting where each value is.
 
 use std::{borrow::Cow, cell::Cell, fmt};
 
@@ -8,63 +8,73 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
-use super::{Document, Node, Piece, Value};
-use crate::json::read;
+use super::{Document, Element, Piece, Value};
+use crate::{json::read, text::line_length};
 
-/// From here on, serde_json gives an integer as a float.
-const INEXACT: f64 = 9.2e18;
+/// A float of this size may be an integer that is too long for serde_json, which has rounded it.
+const MIN_INEXACT_INTEGER: f64 = 9.2e18;
+
+/// An integer with at most so many characters fits in 64 bits.
+const MAX_SAFE_DIGITS: usize = 18;
+
+/// The most elements that room is made for in advance.
+const MAX_RESERVED_ELEMENTS: usize = 256;
 
 thread_local! {
-    /// How many the document before had. Most of an input's have the same.
-    static NODES: Cell<usize> = const { Cell::new(0) };
+    /// The number of elements in the previous document. Most of an input's have the same.
+    static ELEMENT_COUNT: Cell<usize> = const { Cell::new(0) };
 }
 
-struct Builder<'de> {
+struct DocumentBuilder<'de> {
     json: &'de str,
     document: Document,
     /// The name of the next value.
     name: Piece,
-    /// Whether each value's own text is looked at first. That reads nested values once for each
-    /// level.
-    is_careful: bool,
-    needs_care: bool,
+    /// Whether each value's own text is looked at first, to keep long integers exact. That reads
+    /// nested values once for each level.
+    keeps_integers_exact: bool,
+    /// Whether an integer may have been rounded, so that the text must be read again.
+    may_have_rounded: bool,
 }
 
 impl Document {
     /// As [`read::line`].
-    pub(crate) fn line(text: &str, start: usize) -> Option<(Self, usize)> {
+    pub(crate) fn read_line(text: &str, start: usize) -> Option<(Self, usize)> {
         let rest = text.get(start..)?;
-        let (json, next) = memchr::memchr(b'\n', rest.as_bytes())
-            .map_or((rest, rest.len()), |end| (&rest[..end], end + 1));
-        let mut builder = Builder::new(json.trim_ascii(), false)?;
-        builder.document.nodes.reserve_exact(NODES.get());
-        read::line_with(&mut builder, text, start).filter(|_| !builder.needs_care)?;
-        NODES.set(builder.document.nodes.len().min(256));
-        Some((builder.document, start + next))
+        let length = line_length(rest.as_bytes()).unwrap_or(rest.len());
+        let mut builder = DocumentBuilder::new(rest[..length].trim_ascii(), false)?;
+        builder.document.elements.reserve_exact(ELEMENT_COUNT.get());
+
+        read::line_with(&mut builder, text, start)?;
+        if builder.may_have_rounded {
+            return None;
+        }
+        ELEMENT_COUNT.set(builder.document.elements.len().min(MAX_RESERVED_ELEMENTS));
+        Some((builder.document, start + length))
     }
 
     pub(crate) fn parse(json: &str) -> serde_json::Result<Self> {
-        let read = |is_careful| {
-            let mut builder = Builder::new(json.trim_ascii(), is_careful)
-                .ok_or_else(|| serde_json::Error::custom("it has over 2 GiB"))?;
-            let mut parser = serde_json::Deserializer::from_str(json);
-            (&mut builder)
-                .deserialize(&mut parser)
-                .and_then(|()| parser.end())
-                .map(|()| builder)
-        };
-        let quick = read(false)?;
-        Ok(if quick.needs_care {
-            read(true)?.document
-        } else {
-            quick.document
-        })
+        let builder = DocumentBuilder::read(json, false)?;
+        if builder.may_have_rounded {
+            return Ok(DocumentBuilder::read(json, true)?.document);
+        }
+        Ok(builder.document)
     }
 }
 
-impl<'de> Builder<'de> {
+impl<'de> DocumentBuilder<'de> {
+    fn read(json: &'de str, keeps_integers_exact: bool) -> serde_json::Result<Self> {
+        let mut builder = Self::new(json.trim_ascii(), keeps_integers_exact)
+            .ok_or_else(|| serde_json::Error::custom("the JSON has over 2 GiB"))?;
+        let mut parser = serde_json::Deserializer::from_str(json);
+        (&mut builder).deserialize(&mut parser)?;
+        parser.end()?;
+        Ok(builder)
+    }
+
+    /// `None` if the JSON is too long for the offsets of a [`Piece`].
     #[inline]
-    fn new(json: &'de str, is_careful: bool) -> Option<Self> {
+    fn new(json: &'de str, keeps_integers_exact: bool) -> Option<Self> {
         let length = i32::try_from(json.len()).ok()? as u32;
         // Only between values can JSON have a line break.
         let has_breaks = memchr::memchr2(b'\n', b'\r', json.as_bytes()).is_some();
@@ -76,18 +86,20 @@ impl<'de> Builder<'de> {
         let document = Document {
             text,
             length,
-            nodes: Vec::new(),
+            elements: Vec::new(),
             is_cells: false,
         };
         Some(Self {
             json,
             document,
             name: Piece::default(),
-            is_careful,
-            needs_care: false,
+            keeps_integers_exact,
+            may_have_rounded: false,
         })
     }
 
+    /// The place of a string in the document. One that had escapes is no slice of the JSON, and is
+    /// appended to the document's text.
     #[inline]
     fn piece(&mut self, text: &str) -> Piece {
         let start = text.as_ptr().addr().wrapping_sub(self.json.as_ptr().addr());
@@ -102,32 +114,30 @@ impl<'de> Builder<'de> {
     #[inline]
     fn push<E>(&mut self, value: Value) -> Result<(), E> {
         self.document
-            .nodes
-            .push(Node(std::mem::take(&mut self.name), value));
+            .elements
+            .push(Element(std::mem::take(&mut self.name), value));
         Ok(())
     }
 
-    fn close<E>(&mut self, at: usize, value: fn(u32) -> Value) -> Result<(), E> {
-        self.document.nodes[at].1 = value((self.document.nodes.len() - at - 1) as u32);
+    /// Fills in the list or object at `index`, now that the elements inside it can be counted.
+    fn close<E>(&mut self, index: usize, container: fn(u32) -> Value) -> Result<(), E> {
+        let inside = self.document.elements.len() - index - 1;
+        let Element(_name, value) = &mut self.document.elements[index];
+        *value = container(inside as u32);
         Ok(())
     }
 }
 
-impl<'de> DeserializeSeed<'de> for &mut Builder<'de> {
+impl<'de> DeserializeSeed<'de> for &mut DocumentBuilder<'de> {
     type Value = ();
 
     #[inline]
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        if !self.is_careful {
+        if !self.keeps_integers_exact {
             return deserializer.deserialize_any(self);
         }
         let text = <&RawValue>::deserialize(deserializer)?.get();
-        if text.len() > 18
-            && text
-                .bytes()
-                .all(|byte| byte == b'-' || byte.is_ascii_digit())
-            && text.parse::<i64>().is_err()
-        {
+        if is_huge_integer(text) {
             let digits = self.piece(text);
             return self.push(Value::Huge(digits));
         }
@@ -137,10 +147,19 @@ impl<'de> DeserializeSeed<'de> for &mut Builder<'de> {
     }
 }
 
-#[derive(Deserialize)]
-struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
+fn is_huge_integer(json: &str) -> bool {
+    json.len() > MAX_SAFE_DIGITS
+        && json
+            .bytes()
+            .all(|byte| byte == b'-' || byte.is_ascii_digit())
+        && json.parse::<i64>().is_err()
+}
 
-impl<'de> Visitor<'de> for &mut Builder<'de> {
+/// The name of a field, which is borrowed unless it has escapes.
+#[derive(Deserialize)]
+struct FieldName<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl<'de> Visitor<'de> for &mut DocumentBuilder<'de> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -167,7 +186,7 @@ impl<'de> Visitor<'de> for &mut Builder<'de> {
     }
 
     fn visit_f64<E: Error>(self, number: f64) -> Result<(), E> {
-        self.needs_care |= number.abs() >= INEXACT;
+        self.may_have_rounded |= number.abs() >= MIN_INEXACT_INTEGER;
         self.push(Value::Float(number))
     }
 
@@ -177,19 +196,19 @@ impl<'de> Visitor<'de> for &mut Builder<'de> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
-        let at = self.document.nodes.len();
+        let index = self.document.elements.len();
         self.push::<A::Error>(Value::Null)?;
         while items.next_element_seed(&mut *self)?.is_some() {}
-        self.close(at, Value::List)
+        self.close(index, Value::List)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<(), A::Error> {
-        let at = self.document.nodes.len();
+        let index = self.document.elements.len();
         self.push::<A::Error>(Value::Null)?;
-        while let Some(Name(name)) = fields.next_key()? {
+        while let Some(FieldName(name)) = fields.next_key()? {
             self.name = self.piece(&name);
             fields.next_value_seed(&mut *self)?;
         }
-        self.close(at, Value::Object)
+        self.close(index, Value::Object)
     }
 }

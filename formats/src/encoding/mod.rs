@@ -1,4 +1,120 @@
-//! Turns records into bytes.
+//! Turns records into bytes, in an operator that precedes the sink and runs on all cores.
+//!
+//! Each format has a module that encodes one record, and `format` chooses among them. `operator`
+//! gathers the encoded records into [`Block`]s, or makes an [`OutgoingMessage`] of each.
 
-pub(crate) mod cells;
-pub(crate) mod operator;
+mod cells;
+mod csv;
+mod format;
+mod json;
+mod operator;
+mod output;
+mod registered;
+mod text;
+
+use std::path::Path;
+
+pub use operator::encode;
+pub use output::{Block, OutgoingMessage, Packaging, gzip, pass_bytes};
+use tejo_core::{Error, Result};
+
+use self::{csv::CsvDialect, format::OutputFormat};
+use crate::{
+    mistake::ToleratedMistake,
+    options::{CsvOutputOptions, Delimiter, EncodeOptions},
+    registry::{BuiltinFormat, output_format_names},
+};
+
+/// How one sink's records are encoded.
+#[derive(Clone)]
+pub struct Encoding {
+    format: OutputFormat,
+    ending: &'static str,
+    wrong_ending: Option<ToleratedMistake>,
+}
+
+impl Encoding {
+    /// The encoding that the options ask for, or else the one that the ending of `path` names.
+    /// `endpoint` is how errors name the sink's endpoint.
+    pub fn new(
+        options: &EncodeOptions,
+        csv: &CsvOutputOptions,
+        path: Option<&Path>,
+        endpoint: &str,
+    ) -> Result<Self> {
+        let chosen = match &options.format {
+            Some(name) => Some(format_named(name)?),
+            None => path.and_then(BuiltinFormat::of_file),
+        };
+        let wrong_ending = match (chosen, path) {
+            (None, Some(path)) => ToleratedMistake::of_ending(path, endpoint),
+            _ => None,
+        };
+        let chosen = chosen.unwrap_or(BuiltinFormat::JsonLines);
+
+        let format = output_format(chosen, csv, endpoint)?;
+        if !matches!(format, OutputFormat::Csv(_)) {
+            refuse_csv_options(csv, endpoint)?;
+        }
+        Ok(Self {
+            format,
+            ending: chosen.ending(),
+            wrong_ending,
+        })
+    }
+
+    /// The mistake, if the path's ending promises a format that is not written.
+    pub fn wrong_ending(&self) -> Option<ToleratedMistake> {
+        self.wrong_ending.clone()
+    }
+
+    /// The ending of the name of a file in this format.
+    pub fn ending(&self) -> &'static str {
+        self.ending
+    }
+}
+
+fn format_named(name: &str) -> Result<BuiltinFormat> {
+    BuiltinFormat::named(name).ok_or_else(|| {
+        Error::usage(format!(
+            "there is no format `{name}` to write; use one of: {names}",
+            names = output_format_names().join(", ")
+        ))
+    })
+}
+
+fn output_format(
+    format: BuiltinFormat,
+    csv: &CsvOutputOptions,
+    endpoint: &str,
+) -> Result<OutputFormat> {
+    match format {
+        BuiltinFormat::Json | BuiltinFormat::JsonLines => Ok(OutputFormat::Json),
+        BuiltinFormat::Text => Ok(OutputFormat::Text),
+        BuiltinFormat::Csv => Ok(OutputFormat::Csv(CsvDialect::new(csv, Delimiter::Comma))),
+        BuiltinFormat::Tsv => Ok(OutputFormat::Csv(CsvDialect::new(csv, Delimiter::Tab))),
+        BuiltinFormat::Registered(format) => match &format.output {
+            Some(output) => Ok(OutputFormat::Registered(output)),
+            None => Err(Error::usage(format!(
+                "the format `{name}` of {endpoint} can only be read; give `?format=` with one of: \
+                 {names}",
+                name = format.name,
+                names = output_format_names().join(", "),
+            ))),
+        },
+    }
+}
+
+fn refuse_csv_options(csv: &CsvOutputOptions, endpoint: &str) -> Result {
+    let options = [
+        ("delimiter", csv.delimiter.is_some()),
+        ("columns", csv.columns.is_some()),
+        ("formulas", csv.formulas.is_some()),
+    ];
+    match options.iter().find(|(_, is_given)| *is_given) {
+        Some((name, _)) => Err(Error::usage(format!(
+            "the option `{name}` of {endpoint} is for CSV; add `format=csv`"
+        ))),
+        None => Ok(()),
+    }
+}

@@ -2,10 +2,7 @@
 
 use tejo_core::{Error, Outbox, Result};
 
-use crate::{
-    framing::preprocess::{PIECE_BYTES, Preprocessor},
-    framing::splitter::{Chunk, Splitter},
-};
+use super::{Chunk, PIECE_BYTES, Preprocessor, Splitter};
 
 /// Finds the records in a stream of bytes, and gives them in [`Chunk`]s.
 ///

@@ -1,5 +1,8 @@
-//! JSON as fast as records need it. Both directions give what `serde_json` gives, and leave to it
-//! all that is rare.
+//! A fast reader and a fast writer of JSON.
+//!
+//! # Invariants
+//!
+//! - Both give exactly what `serde_json` gives, and leave to it all that is rare.
 
 pub(crate) mod read;
 mod write;
@@ -7,33 +10,40 @@ mod write;
 use wide::u8x16;
 pub use write::{Verbatim, takes_verbatim, write_json, write_verbatim};
 
+/// A word with 1 in each byte. Multiplied by a byte, it has that byte eight times.
 const ONES: u64 = u64::MAX / 255;
 
+/// Whether a byte must be escaped in a string.
 #[inline(always)]
 fn is_special(byte: u8) -> bool {
     (byte == b'"') | (byte == b'\\') | (byte < b' ')
 }
 
-/// Where the first quote, backslash or control character is, or else the length.
+/// The offset of the first quote, backslash or control character, or else the length.
 #[inline(always)]
 fn plain_length(bytes: &[u8]) -> usize {
-    let specials = |block: &[u8; 16]| {
+    // Gives one bit for each byte of the block, which is set if the byte is special.
+    let special_bits = |block: &[u8; 16]| {
         let block = u8x16::from_array(*block);
         let all = u8x16::splat;
         (block.simd_eq(all(b'"')) | block.simd_eq(all(b'\\')) | block.min(all(0x1f)).simd_eq(block))
             .to_bitmask()
     };
-    if let Some(found @ 1..) = bytes.first_chunk().map(specials) {
+
+    // Most strings end within the first block.
+    if let Some(found @ 1..) = bytes.first_chunk().map(special_bits) {
         return found.trailing_zeros() as usize;
     }
-    let mut at = bytes.len().min(16) & 16;
-    while let Some([low, high]) = bytes[at..].as_chunks().0.first_chunk() {
-        match specials(low) | specials(high) << 16 {
-            0 => at += 32,
-            found => return at + found.trailing_zeros() as usize,
+
+    // This is 16 if there was a first block, and otherwise 0.
+    let mut offset = bytes.len().min(16) & 16;
+    while let Some([low, high]) = bytes[offset..].as_chunks().0.first_chunk() {
+        match special_bits(low) | special_bits(high) << 16 {
+            0 => offset += 32,
+            found => return offset + found.trailing_zeros() as usize,
         }
     }
-    at + plain_tail(&bytes[at..])
+    offset + plain_tail(&bytes[offset..])
 }
 
 #[inline(never)]
@@ -114,14 +124,14 @@ mod tests {
         String::from_utf8(out).unwrap()
     }
 
-    /// Says whether the quick way took it.
+    /// Checks that the fast reader agrees with serde_json, and says whether it took the line.
     #[track_caller]
     fn agrees<T: DeserializeOwned + std::fmt::Debug>(line: &str) -> bool {
-        let Some((quick, end)) = read::line::<T>(line, 0) else {
+        let Some((fast, end)) = read::line::<T>(line, 0) else {
             return false;
         };
         assert_eq!(
-            format!("{:?}", Some(quick)),
+            format!("{:?}", Some(fast)),
             format!("{:?}", serde_json::from_str::<T>(&line[..end]).ok()),
             "{line}"
         );
@@ -157,9 +167,9 @@ mod tests {
             );
             for _ in 0..10 {
                 let mut damaged = line.clone().into_bytes();
-                let at = rng.usize(..line.len());
+                let offset = rng.usize(..line.len());
                 damaged.splice(
-                    at..at + rng.usize(..2),
+                    offset..offset + rng.usize(..2),
                     rng.choice(*b"\"\\,:{}[]-+.e0 \n\tn").filter(|_| rng.bool()),
                 );
                 let damaged = String::from_utf8_lossy(&damaged);

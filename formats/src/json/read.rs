@@ -13,8 +13,10 @@ use serde::de::{
 
 use super::{ONES, plain_length};
 
-const DEEPEST: u8 = 32;
+/// Deeper JSON is left to `serde_json`.
+const MAX_DEPTH: u8 = 32;
 
+/// The reader's only error, which says that `serde_json` must read the line.
 #[derive(Debug)]
 pub(crate) struct GaveUp;
 
@@ -22,7 +24,7 @@ type Result<T> = std::result::Result<T, GaveUp>;
 
 impl fmt::Display for GaveUp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("it is not ordinary JSON of this type")
+        f.write_str("the line is not ordinary JSON of this type")
     }
 }
 
@@ -40,27 +42,30 @@ pub(crate) fn line<T: DeserializeOwned>(text: &str, start: usize) -> Option<(T, 
     line_with(PhantomData, text, start)
 }
 
+/// As [`line()`], for a seed.
 #[inline(always)]
 pub(crate) fn line_with<'de, S: DeserializeSeed<'de>>(
     seed: S,
     text: &'de str,
     start: usize,
 ) -> Option<(S::Value, usize)> {
-    let mut reader = Reader {
+    let mut reader = JsonReader {
         text,
-        at: start,
+        offset: start,
         depth: 0,
     };
     let value = seed.deserialize(&mut reader).ok()?;
     match reader.peek() {
-        b'\n' => Some((value, reader.at + 1)),
-        _ => (reader.at == text.len()).then_some((value, reader.at)),
+        b'\n' => Some((value, reader.offset + 1)),
+        _ => (reader.offset == text.len()).then_some((value, reader.offset)),
     }
 }
 
-struct Reader<'de> {
+struct JsonReader<'de> {
     text: &'de str,
-    at: usize,
+    /// The offset of the next byte.
+    offset: usize,
+    /// The number of lists and objects that are open.
     depth: u8,
 }
 
@@ -70,16 +75,16 @@ enum Number {
     Float(f64),
 }
 
-impl<'de> Reader<'de> {
-    /// Zero at the end.
+impl<'de> JsonReader<'de> {
+    /// The next byte, or zero at the end.
     #[inline(always)]
     fn byte(&self) -> u8 {
-        self.text.as_bytes().get(self.at).copied().unwrap_or(0)
+        self.text.as_bytes().get(self.offset).copied().unwrap_or(0)
     }
 
     #[inline(always)]
     fn rest(&self) -> &'de [u8] {
-        self.text.as_bytes().get(self.at..).unwrap_or_default()
+        self.text.as_bytes().get(self.offset..).unwrap_or_default()
     }
 
     /// The next byte after any spaces.
@@ -88,55 +93,59 @@ impl<'de> Reader<'de> {
         loop {
             match self.byte() {
                 byte @ 0x21.. => return byte,
-                b' ' | b'\t' | b'\r' => self.at += 1,
+                b' ' | b'\t' | b'\r' => self.offset += 1,
                 byte => return byte,
             }
         }
     }
 
+    /// Passes over the next byte after any spaces, which must be `wanted`.
     #[inline(always)]
-    fn take(&mut self, wanted: u8) -> Result<()> {
+    fn expect_byte(&mut self, wanted: u8) -> Result<()> {
         if self.byte() != wanted && self.peek() != wanted {
             return Err(GaveUp);
         }
-        self.at += 1;
+        self.offset += 1;
         Ok(())
     }
 
     #[inline(always)]
-    fn word(&mut self, word: &[u8]) -> Result<()> {
-        self.rest()
-            .starts_with(word)
-            .then(|| self.at += word.len())
-            .ok_or(GaveUp)
+    fn expect_word(&mut self, word: &[u8]) -> Result<()> {
+        if !self.rest().starts_with(word) {
+            return Err(GaveUp);
+        }
+        self.offset += word.len();
+        Ok(())
     }
 
     #[inline(always)]
     fn string<V: Visitor<'de>>(&mut self, visitor: V) -> Result<V::Value> {
-        self.take(b'"')?;
-        let start = self.at;
-        self.at += plain_length(self.rest());
+        self.expect_byte(b'"')?;
+        let start = self.offset;
+        self.offset += plain_length(self.rest());
         if self.byte() != b'"' {
-            return visitor.visit_string(self.escaped(start)?);
+            return visitor.visit_string(self.escaped_string(start)?);
         }
-        self.at += 1;
-        visitor.visit_borrowed_str(self.text.get(start..self.at - 1).ok_or(GaveUp)?)
+        self.offset += 1;
+        visitor.visit_borrowed_str(self.text.get(start..self.offset - 1).ok_or(GaveUp)?)
     }
 
+    /// Finds the end of a string that has escapes, and lets `serde_json` undo them.
     #[inline(never)]
-    fn escaped(&mut self, start: usize) -> Result<String> {
+    fn escaped_string(&mut self, start: usize) -> Result<String> {
         while self.byte() == b'\\' {
-            self.at += 2;
-            self.at += plain_length(self.rest());
+            self.offset += 2;
+            self.offset += plain_length(self.rest());
         }
-        self.at += 1;
-        serde_json::from_str(self.text.get(start - 1..self.at).ok_or(GaveUp)?).map_err(|_| GaveUp)
+        self.offset += 1;
+        serde_json::from_str(self.text.get(start - 1..self.offset).ok_or(GaveUp)?)
+            .map_err(|_| GaveUp)
     }
 
     /// Appends the digits that follow to `value`, which may wrap, and says how many they were.
     #[inline(always)]
     fn digits(&mut self, value: &mut u64) -> usize {
-        const POWERS: [u64; 9] = [
+        const POWERS_OF_TEN: [u64; 9] = [
             1,
             10,
             100,
@@ -147,7 +156,9 @@ impl<'de> Reader<'de> {
             10_000_000,
             100_000_000,
         ];
-        let start = self.at;
+        let start = self.offset;
+        // Eight bytes are taken at a time. After the XOR a digit is a byte below 10, and adding
+        // 0x76 sets the top bit of any other.
         while let Some(word) = self.rest().first_chunk() {
             let word = u64::from_le_bytes(*word) ^ (ONES * 0x30);
             let count =
@@ -158,136 +169,155 @@ impl<'de> Reader<'de> {
             let word = (word.wrapping_mul(100) + (word >> 16)) & 0x0000_ffff_0000_ffff;
             let word = (word.wrapping_mul(10_000) + (word >> 32)) & 0xffff_ffff;
             *value = value
-                .wrapping_mul(POWERS[count as usize])
+                .wrapping_mul(POWERS_OF_TEN[count as usize])
                 .wrapping_add(word);
-            self.at += count as usize;
+            self.offset += count as usize;
             if count < 8 {
-                return self.at - start;
+                return self.offset - start;
             }
         }
         while let digit @ b'0'..=b'9' = self.byte() {
             *value = value.wrapping_mul(10).wrapping_add(u64::from(digit - b'0'));
-            self.at += 1;
+            self.offset += 1;
         }
-        self.at - start
+        self.offset - start
     }
 
     #[inline(always)]
     fn number(&mut self) -> Result<Number> {
-        const TENS: [f64; 16] = [
+        const POWERS_OF_TEN: [f64; 16] = [
             1.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15,
         ];
         let is_negative = self.peek() == b'-';
-        let start = self.at;
+        let start = self.offset;
         let mut value = 0;
-        self.at += usize::from(is_negative);
+        self.offset += usize::from(is_negative);
         let first = self.byte();
-        let whole = self.digits(&mut value);
-        if whole == 0 || (first == b'0' && whole > 1) {
+        let integer_digits = self.digits(&mut value);
+        if integer_digits == 0 || (first == b'0' && integer_digits > 1) {
             return Err(GaveUp);
         }
         let mut decimals = 0;
         if self.byte() == b'.' {
-            self.at += 1;
-            decimals = Some(self.digits(&mut value))
-                .filter(|count| *count > 0)
-                .ok_or(GaveUp)?;
-        }
-        match decimals {
-            _ if self.byte() | 0x20 == b'e' => self.long(start, true),
-            0 if whole < 19 && !is_negative => Ok(Number::Unsigned(value)),
-            0 if whole < 19 && value > 0 => Ok(Number::Signed(-(value as i64))),
-            // Both are exact, so their quotient is rounded correctly.
-            1.. if whole + decimals < 16 => {
-                let size = value as i64 as f64 / TENS[decimals];
-                Ok(Number::Float(if is_negative { -size } else { size }))
+            self.offset += 1;
+            decimals = self.digits(&mut value);
+            if decimals == 0 {
+                return Err(GaveUp);
             }
-            _ => self.long(start, decimals > 0),
         }
-    }
 
-    #[inline(never)]
-    fn long(&mut self, start: usize, is_float: bool) -> Result<Number> {
-        if self.byte() | 0x20 == b'e' {
-            self.at += 1;
-            self.at += usize::from(matches!(self.byte(), b'+' | b'-'));
-            self.digits(&mut 0);
+        // Fewer than 19 digits fit in 63 bits, and fewer than 16 in the mantissa of a float.
+        match decimals {
+            _ if self.is_at_exponent() => self.long_number(start, true),
+            0 if integer_digits < 19 && !is_negative => Ok(Number::Unsigned(value)),
+            0 if integer_digits < 19 && value > 0 => Ok(Number::Signed(-(value as i64))),
+            // Both are exact, so their quotient is rounded correctly.
+            1.. if integer_digits + decimals < 16 => {
+                let magnitude = value as i64 as f64 / POWERS_OF_TEN[decimals];
+                Ok(Number::Float(if is_negative {
+                    -magnitude
+                } else {
+                    magnitude
+                }))
+            }
+            _ => self.long_number(start, decimals > 0),
         }
-        let text = self.text.get(start..self.at).ok_or(GaveUp)?;
-        let whole = || {
-            text.parse()
-                .map(Number::Unsigned)
-                .or_else(|_| text.parse().map(Number::Signed))
-                .ok()
-        };
-        let float = || {
-            text.parse()
-                .ok()
-                .filter(|number: &f64| number.is_finite())
-                .map(Number::Float)
-        };
-        (!is_float && text != "-0")
-            .then(whole)
-            .flatten()
-            .or_else(float)
-            .ok_or(GaveUp)
     }
 
     #[inline(always)]
-    fn inside<T>(
+    fn is_at_exponent(&self) -> bool {
+        // The bit makes a letter lower-case.
+        self.byte() | 0x20 == b'e'
+    }
+
+    /// Finishes a number that has many digits or an exponent, and lets Rust parse it.
+    #[inline(never)]
+    fn long_number(&mut self, start: usize, is_float: bool) -> Result<Number> {
+        if self.is_at_exponent() {
+            self.offset += 1;
+            self.offset += usize::from(matches!(self.byte(), b'+' | b'-'));
+            self.digits(&mut 0);
+        }
+        let text = self.text.get(start..self.offset).ok_or(GaveUp)?;
+
+        // serde_json reads `-0` as a float, which keeps its sign.
+        if !is_float && text != "-0" {
+            if let Ok(unsigned) = text.parse() {
+                return Ok(Number::Unsigned(unsigned));
+            }
+            if let Ok(signed) = text.parse() {
+                return Ok(Number::Signed(signed));
+            }
+        }
+        match text.parse::<f64>() {
+            Ok(float) if float.is_finite() => Ok(Number::Float(float)),
+            _ => Err(GaveUp),
+        }
+    }
+
+    /// Reads a list or an object between these brackets.
+    #[inline(always)]
+    fn bracketed<T>(
         &mut self,
         [open, close]: [u8; 2],
-        read: impl FnOnce(Parts<'_, 'de>) -> Result<T>,
+        read: impl FnOnce(ElementReader<'_, 'de>) -> Result<T>,
     ) -> Result<T> {
-        self.take(open)?;
-        self.depth = Some(self.depth + 1)
-            .filter(|depth| *depth < DEEPEST)
-            .ok_or(GaveUp)?;
-        let value = read(Parts {
+        self.expect_byte(open)?;
+        if self.depth + 1 >= MAX_DEPTH {
+            return Err(GaveUp);
+        }
+        self.depth += 1;
+        let value = read(ElementReader {
             reader: self,
             is_first: true,
         })?;
         self.depth -= 1;
-        self.take(close).map(|()| value)
+        self.expect_byte(close)?;
+        Ok(value)
     }
 }
 
-struct Parts<'a, 'de> {
-    reader: &'a mut Reader<'de>,
+/// Reads the items of a list, or the entries of an object.
+struct ElementReader<'a, 'de> {
+    reader: &'a mut JsonReader<'de>,
     is_first: bool,
 }
 
-impl Parts<'_, '_> {
+impl ElementReader<'_, '_> {
+    /// Whether another element comes before the bracket `close`. Passes over its comma.
     #[inline(always)]
     fn has_next(&mut self, close: u8) -> Result<bool> {
-        match (self.reader.peek(), std::mem::take(&mut self.is_first)) {
-            (b',', false) => self.reader.at += 1,
-            (byte, _) if byte == close => return Ok(false),
-            (_, is_first) if !is_first => return Err(GaveUp),
+        let is_first = std::mem::take(&mut self.is_first);
+        match self.reader.peek() {
+            b',' if !is_first => self.reader.offset += 1,
+            byte if byte == close => return Ok(false),
+            _ if !is_first => return Err(GaveUp),
             _ => {}
         }
         Ok(true)
     }
 }
 
-impl<'de> SeqAccess<'de> for Parts<'_, 'de> {
+impl<'de> SeqAccess<'de> for ElementReader<'_, 'de> {
     type Error = GaveUp;
 
     #[inline]
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
-        self.has_next(b']')?
-            .then(|| seed.deserialize(&mut *self.reader))
-            .transpose()
+        if self.has_next(b']')? {
+            seed.deserialize(&mut *self.reader).map(Some)
+        } else {
+            Ok(None)
+        }
     }
 }
 
-impl<'de> MapAccess<'de> for Parts<'_, 'de> {
+impl<'de> MapAccess<'de> for ElementReader<'_, 'de> {
     type Error = GaveUp;
 
     #[inline(always)]
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>> {
         if self.has_next(b'}')? {
-            seed.deserialize(Name(self.reader)).map(Some)
+            seed.deserialize(KeyReader(self.reader)).map(Some)
         } else {
             Ok(None)
         }
@@ -295,13 +325,13 @@ impl<'de> MapAccess<'de> for Parts<'_, 'de> {
 
     #[inline(always)]
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value> {
-        self.reader.take(b':')?;
+        self.reader.expect_byte(b':')?;
         seed.deserialize(&mut *self.reader)
     }
 }
 
-/// Methods of a deserializer that all do the same.
-macro_rules! all {
+/// Defines methods of a deserializer that all have the same body.
+macro_rules! methods {
     (|$this:ident, $visitor:ident| $body:expr; $($method:ident $(($($extra:ty),*))?)*) => {$(
         #[inline(always)]
         fn $method<V: Visitor<'de>>($this, $($(_: $extra,)*)? $visitor: V) -> Result<V::Value> {
@@ -310,22 +340,31 @@ macro_rules! all {
     )*};
 }
 
-struct Name<'a, 'de>(&'a mut Reader<'de>);
+/// Reads the key of an object's entry. Keys that are not read as text are left to `serde_json`.
+struct KeyReader<'a, 'de>(&'a mut JsonReader<'de>);
 
-impl<'de> Deserializer<'de> for Name<'_, 'de> {
+impl<'de> Deserializer<'de> for KeyReader<'_, 'de> {
     type Error = GaveUp;
 
-    all!(|self, visitor| self.0.string(visitor); deserialize_any deserialize_str deserialize_string deserialize_identifier deserialize_ignored_any);
-    all!(|self, visitor| visitor.visit_newtype_struct(self); deserialize_newtype_struct(&'static str));
-    all!(|self, _visitor| Err(GaveUp);
-        deserialize_bool deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i64 deserialize_i128 deserialize_u8
-        deserialize_u16 deserialize_u32 deserialize_u64 deserialize_u128 deserialize_f32 deserialize_f64 deserialize_char
-        deserialize_bytes deserialize_byte_buf deserialize_option deserialize_unit deserialize_seq deserialize_map
-        deserialize_unit_struct(&'static str) deserialize_tuple(usize) deserialize_tuple_struct(&'static str, usize)
-        deserialize_struct(&'static str, &'static [&'static str]) deserialize_enum(&'static str, &'static [&'static str]));
+    methods!(|self, visitor| self.0.string(visitor);
+        deserialize_any deserialize_str deserialize_string deserialize_identifier
+        deserialize_ignored_any);
+
+    methods!(|self, visitor| visitor.visit_newtype_struct(self);
+        deserialize_newtype_struct(&'static str));
+
+    methods!(|self, _visitor| Err(GaveUp);
+        deserialize_bool deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i64
+        deserialize_i128 deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64
+        deserialize_u128 deserialize_f32 deserialize_f64 deserialize_char deserialize_bytes
+        deserialize_byte_buf deserialize_option deserialize_unit deserialize_seq deserialize_map
+        deserialize_unit_struct(&'static str) deserialize_tuple(usize)
+        deserialize_tuple_struct(&'static str, usize)
+        deserialize_struct(&'static str, &'static [&'static str])
+        deserialize_enum(&'static str, &'static [&'static str]));
 }
 
-impl<'de> Deserializer<'de> for &mut Reader<'de> {
+impl<'de> Deserializer<'de> for &mut JsonReader<'de> {
     type Error = GaveUp;
 
     #[inline]
@@ -340,45 +379,61 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
         }
     }
 
-    all!(|self, visitor| match self.number()? {
-        Number::Unsigned(number) => visitor.visit_u64(number),
-        Number::Signed(number) => visitor.visit_i64(number),
-        Number::Float(number) => visitor.visit_f64(number),
-    }; deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i64 deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64 deserialize_f64);
-    all!(|self, visitor| self.string(visitor); deserialize_str deserialize_string deserialize_char deserialize_identifier);
-    all!(|self, visitor| self.inside(*b"{}", |fields| visitor.visit_map(fields)); deserialize_map deserialize_struct(&'static str, &'static [&'static str]));
-    all!(|self, visitor| self.inside(*b"[]", |items| visitor.visit_seq(items)); deserialize_seq deserialize_tuple(usize) deserialize_tuple_struct(&'static str, usize));
-    all!(|self, visitor| if self.peek() == b'n' { self.word(b"null").and_then(|()| visitor.visit_unit()) } else { Err(GaveUp) }; deserialize_unit deserialize_unit_struct(&'static str));
-    all!(|self, _visitor| Err(GaveUp); deserialize_i128 deserialize_u128 deserialize_bytes deserialize_byte_buf);
+    methods!(|self, visitor| match self.number()? {
+            Number::Unsigned(number) => visitor.visit_u64(number),
+            Number::Signed(number) => visitor.visit_i64(number),
+            Number::Float(number) => visitor.visit_f64(number),
+        };
+        deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i64
+        deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64 deserialize_f64);
+
+    methods!(|self, visitor| self.string(visitor);
+        deserialize_str deserialize_string deserialize_char deserialize_identifier);
+
+    methods!(|self, visitor| self.bracketed(*b"{}", |fields| visitor.visit_map(fields));
+        deserialize_map deserialize_struct(&'static str, &'static [&'static str]));
+
+    methods!(|self, visitor| self.bracketed(*b"[]", |items| visitor.visit_seq(items));
+        deserialize_seq deserialize_tuple(usize) deserialize_tuple_struct(&'static str, usize));
+
+    methods!(|self, visitor| {
+            if self.peek() != b'n' {
+                return Err(GaveUp);
+            }
+            self.expect_word(b"null")?;
+            visitor.visit_unit()
+        };
+        deserialize_unit deserialize_unit_struct(&'static str));
+
+    methods!(|self, _visitor| Err(GaveUp);
+        deserialize_i128 deserialize_u128 deserialize_bytes deserialize_byte_buf);
 
     /// Going by way of a double could round twice.
     fn deserialize_f32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         self.peek();
-        let start = self.at;
+        let start = self.offset;
         match self.number()? {
             Number::Unsigned(number) => visitor.visit_u64(number),
             Number::Signed(number) => visitor.visit_i64(number),
-            Number::Float(_) => visitor.visit_f32(
-                self.text[start..self.at]
-                    .parse()
-                    .ok()
-                    .filter(|number: &f32| number.is_finite())
-                    .ok_or(GaveUp)?,
-            ),
+            Number::Float(_) => match self.text[start..self.offset].parse::<f32>() {
+                Ok(float) if float.is_finite() => visitor.visit_f32(float),
+                _ => Err(GaveUp),
+            },
         }
     }
 
     #[inline]
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         let value = self.peek() == b't';
-        self.word(if value { b"true" } else { b"false" })
-            .and_then(|()| visitor.visit_bool(value))
+        self.expect_word(if value { b"true" } else { b"false" })?;
+        visitor.visit_bool(value)
     }
 
     #[inline(always)]
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
         if self.peek() == b'n' {
-            self.word(b"null").and_then(|()| visitor.visit_none())
+            self.expect_word(b"null")?;
+            visitor.visit_none()
         } else {
             visitor.visit_some(self)
         }
@@ -405,12 +460,13 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
         visitor: V,
     ) -> Result<V::Value> {
         match self.peek() {
-            b'{' => self.inside(*b"{}", |parts| {
-                visitor.visit_enum(de::value::MapAccessDeserializer::new(parts))
+            b'{' => self.bracketed(*b"{}", |entries| {
+                visitor.visit_enum(de::value::MapAccessDeserializer::new(entries))
             }),
-            _ => visitor.visit_enum(BorrowedStrDeserializer::new(de::Deserialize::deserialize(
-                self,
-            )?)),
+            _ => {
+                let variant = de::Deserialize::deserialize(self)?;
+                visitor.visit_enum(BorrowedStrDeserializer::new(variant))
+            }
         }
     }
 
@@ -419,11 +475,11 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
         if self.peek() == b'"' {
             let length = plain_length(&self.rest()[1..]);
             if self.rest().get(length + 1) == Some(&b'"') {
-                self.at += length + 2;
+                self.offset += length + 2;
                 return visitor.visit_unit();
             }
         }
-        self.deserialize_any(de::IgnoredAny)
-            .and_then(|_| visitor.visit_unit())
+        self.deserialize_any(de::IgnoredAny)?;
+        visitor.visit_unit()
     }
 }

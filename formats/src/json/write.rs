@@ -9,26 +9,28 @@ use serde_json::{Error, Result};
 
 use super::{ONES, is_special, plain_length};
 
-/// What bytes are that go into the output as they are.
+/// The kind of bytes that go into the output as they are.
 #[derive(Clone, Copy)]
 pub enum Verbatim {
+    /// A whole JSON value.
     Json,
-    /// The contents of a string.
+    /// The contents of a string, which need no escaping.
     Text,
 }
 
-/// The names of the wrappers that say so.
-const VERBATIM: [&str; 2] = ["$tejo::Json", "$tejo::Text"];
+/// The names of the newtypes that mark each kind of [`Verbatim`] bytes, in the same order.
+const VERBATIM_MARKERS: [&str; 2] = ["$tejo::Json", "$tejo::Text"];
 
-struct Writer<'a> {
+struct JsonWriter<'a> {
     out: &'a mut Vec<u8>,
+    /// Whether the value is inside a newtype that marks it as verbatim.
     is_verbatim: bool,
 }
 
-/// Appends a value.
+/// Appends a value as compact JSON.
 #[inline]
 pub fn write_json(out: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) -> Result<()> {
-    value.serialize(Writer {
+    value.serialize(JsonWriter {
         out,
         is_verbatim: false,
     })
@@ -38,7 +40,7 @@ pub fn write_json(out: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) -> Resul
 /// `flatten`'s.
 #[inline]
 pub fn takes_verbatim<S: Serializer>() -> bool {
-    typeid::of::<S>() == typeid::of::<Writer<'_>>()
+    typeid::of::<S>() == typeid::of::<JsonWriter<'_>>()
 }
 
 /// Copies `bytes` into the output of a serializer that [takes them](takes_verbatim).
@@ -55,13 +57,14 @@ pub fn write_verbatim<S: Serializer>(
             serializer.serialize_bytes(self.0)
         }
     }
-    serializer.serialize_newtype_struct(VERBATIM[kind as usize], &Bytes(bytes))
+    serializer.serialize_newtype_struct(VERBATIM_MARKERS[kind as usize], &Bytes(bytes))
 }
 
+/// `is_plain` says that the text needs no escaping.
 #[inline(always)]
-fn quoted(out: &mut Vec<u8>, text: &str, is_plain: bool) -> Result<()> {
+fn write_string(out: &mut Vec<u8>, text: &str, is_plain: bool) -> Result<()> {
     if !is_plain {
-        return escaped(out, text);
+        return write_escaped(out, text);
     }
     out.reserve(text.len() + 2);
     out.push(b'"');
@@ -71,20 +74,20 @@ fn quoted(out: &mut Vec<u8>, text: &str, is_plain: bool) -> Result<()> {
 }
 
 #[inline(never)]
-fn escaped(out: &mut Vec<u8>, text: &str) -> Result<()> {
+fn write_escaped(out: &mut Vec<u8>, text: &str) -> Result<()> {
     serde_json::to_writer(out, text)
 }
 
+/// Writes the name of a field and its colon. The check has no early exit, so that the compiler can
+/// work it out for a constant name.
 #[inline(always)]
-fn name(out: &mut Vec<u8>, name: &'static str) -> Result<()> {
-    quoted(
-        out,
-        name,
-        !name
-            .bytes()
-            .fold(false, |found, byte| found | is_special(byte)),
-    )
-    .map(|()| out.push(b':'))
+fn write_key(out: &mut Vec<u8>, name: &'static str) -> Result<()> {
+    let has_special = name
+        .bytes()
+        .fold(false, |found, byte| found | is_special(byte));
+    write_string(out, name, !has_special)?;
+    out.push(b':');
+    Ok(())
 }
 
 /// The eight digits of a number below 10⁸, one in each byte and the first in the lowest. It is
@@ -99,13 +102,14 @@ fn digits(number: u64) -> u64 {
 }
 
 /// A list or an object that is being written.
-struct Parts<'a> {
+struct ElementWriter<'a> {
     out: &'a mut Vec<u8>,
     is_first: bool,
+    /// The brackets that close it. It is empty for one of serde_json's raw values.
     end: &'static [u8],
 }
 
-impl<'a> Writer<'a> {
+impl<'a> JsonWriter<'a> {
     #[inline(always)]
     fn put(self, bytes: &[u8]) -> Result<()> {
         self.out.extend_from_slice(bytes);
@@ -113,46 +117,53 @@ impl<'a> Writer<'a> {
     }
 
     #[inline]
-    fn whole(self, is_negative: bool, size: impl Into<u64>) -> Result<()> {
-        const EIGHT: u64 = 100_000_000;
-        let size = size.into();
-        self.out.extend(is_negative.then_some(b'-'));
-        let (first, further) = match size {
-            ..EIGHT => (size, 0),
-            _ if size < EIGHT * EIGHT => (size / EIGHT, 1),
-            _ => (size / EIGHT / EIGHT, 2),
+    fn integer(self, is_negative: bool, magnitude: impl Into<u64>) -> Result<()> {
+        // The number is written in groups of eight digits.
+        const GROUP: u64 = 100_000_000;
+        let magnitude = magnitude.into();
+        if is_negative {
+            self.out.push(b'-');
+        }
+        let (first_group, further_groups) = match magnitude {
+            ..GROUP => (magnitude, 0),
+            _ if magnitude < GROUP * GROUP => (magnitude / GROUP, 1),
+            _ => (magnitude / GROUP / GROUP, 2),
         };
-        // A copy of a fixed length needs no call.
-        let first = digits(first);
+
+        // All eight bytes are copied and then cut back, since a copy of a fixed length needs no
+        // call.
         let mut put = |digits: u64, unused: usize| {
-            self.out
-                .extend_from_slice(&(digits | (ONES * 0x30)).to_le_bytes());
+            let ascii = digits | (ONES * 0x30);
+            self.out.extend_from_slice(&ascii.to_le_bytes());
             self.out.truncate(self.out.len() - unused);
         };
-        let zeros = (first | 1 << 56).trailing_zeros() as usize / 8;
-        put(first >> (8 * zeros), zeros);
-        if further > 1 {
-            put(digits(size / EIGHT % EIGHT), 0);
+        let first_digits = digits(first_group);
+        // The extra bit keeps the last digit, even if it is a zero.
+        let leading_zeros = (first_digits | 1 << 56).trailing_zeros() as usize / 8;
+        put(first_digits >> (8 * leading_zeros), leading_zeros);
+        if further_groups > 1 {
+            put(digits(magnitude / GROUP % GROUP), 0);
         }
-        if further > 0 {
-            put(digits(size % EIGHT), 0);
+        if further_groups > 0 {
+            put(digits(magnitude % GROUP), 0);
         }
         Ok(())
     }
 
+    /// Opens a list or an object. That of an enum's variant goes inside an object with its name.
     #[inline(always)]
     fn open(
         self,
         variant: Option<&'static str>,
         start: u8,
         end: &'static [u8],
-    ) -> Result<Parts<'a>> {
+    ) -> Result<ElementWriter<'a>> {
         if let Some(variant) = variant {
             self.out.push(b'{');
-            name(self.out, variant)?;
+            write_key(self.out, variant)?;
         }
         self.out.push(start);
-        Ok(Parts {
+        Ok(ElementWriter {
             out: self.out,
             is_first: true,
             end,
@@ -160,6 +171,7 @@ impl<'a> Writer<'a> {
     }
 }
 
+/// Defines methods of a serializer that all have the same body.
 macro_rules! numbers {
     (|$this:ident, $number:ident| $body:expr; $($method:ident $kind:ty),*) => {$(
         #[inline]
@@ -169,22 +181,26 @@ macro_rules! numbers {
     )*};
 }
 
-impl<'a> Serializer for Writer<'a> {
+impl<'a> Serializer for JsonWriter<'a> {
     type Ok = ();
     type Error = Error;
-    type SerializeSeq = Parts<'a>;
-    type SerializeTuple = Parts<'a>;
-    type SerializeTupleStruct = Parts<'a>;
-    type SerializeTupleVariant = Parts<'a>;
-    type SerializeMap = Parts<'a>;
-    type SerializeStruct = Parts<'a>;
-    type SerializeStructVariant = Parts<'a>;
+    type SerializeSeq = ElementWriter<'a>;
+    type SerializeTuple = ElementWriter<'a>;
+    type SerializeTupleStruct = ElementWriter<'a>;
+    type SerializeTupleVariant = ElementWriter<'a>;
+    type SerializeMap = ElementWriter<'a>;
+    type SerializeStruct = ElementWriter<'a>;
+    type SerializeStructVariant = ElementWriter<'a>;
 
-    numbers!(|self, number| self.whole(false, number); serialize_u8 u8, serialize_u16 u16, serialize_u32 u32, serialize_u64 u64);
-    numbers!(|self, number| self.whole(number < 0, number.unsigned_abs());
+    numbers!(|self, number| self.integer(false, number);
+        serialize_u8 u8, serialize_u16 u16, serialize_u32 u32, serialize_u64 u64);
+
+    numbers!(|self, number| self.integer(number < 0, number.unsigned_abs());
         serialize_i8 i8, serialize_i16 i16, serialize_i32 i32, serialize_i64 i64);
+
     numbers!(|self, number| serde_json::to_writer(self.out, &number);
-        serialize_i128 i128, serialize_u128 u128, serialize_f32 f32, serialize_f64 f64, serialize_char char);
+        serialize_i128 i128, serialize_u128 u128, serialize_f32 f32, serialize_f64 f64,
+        serialize_char char);
 
     #[inline]
     fn serialize_bool(self, value: bool) -> Result<()> {
@@ -197,7 +213,7 @@ impl<'a> Serializer for Writer<'a> {
 
     #[inline]
     fn serialize_str(self, text: &str) -> Result<()> {
-        quoted(self.out, text, plain_length(text.as_bytes()) == text.len())
+        write_string(self.out, text, plain_length(text.as_bytes()) == text.len())
     }
 
     #[inline]
@@ -239,14 +255,18 @@ impl<'a> Serializer for Writer<'a> {
         name: &'static str,
         value: &T,
     ) -> Result<()> {
-        let quote = (name == VERBATIM[Verbatim::Text as usize]).then_some(b'"');
-        self.out.extend(quote);
-        value
-            .serialize(Writer {
-                out: self.out,
-                is_verbatim: VERBATIM.contains(&name),
-            })
-            .map(|()| self.out.extend(quote))
+        let needs_quotes = name == VERBATIM_MARKERS[Verbatim::Text as usize];
+        if needs_quotes {
+            self.out.push(b'"');
+        }
+        value.serialize(JsonWriter {
+            out: self.out,
+            is_verbatim: VERBATIM_MARKERS.contains(&name),
+        })?;
+        if needs_quotes {
+            self.out.push(b'"');
+        }
+        Ok(())
     }
 
     #[inline]
@@ -258,21 +278,22 @@ impl<'a> Serializer for Writer<'a> {
         value: &T,
     ) -> Result<()> {
         let mut object = self.open(None, b'{', b"}")?;
-        object.field(variant, value).and_then(|()| object.close())
+        object.field(variant, value)?;
+        object.close()
     }
 
     #[inline]
-    fn serialize_seq(self, _: Option<usize>) -> Result<Parts<'a>> {
+    fn serialize_seq(self, _: Option<usize>) -> Result<ElementWriter<'a>> {
         self.open(None, b'[', b"]")
     }
 
     #[inline]
-    fn serialize_tuple(self, _: usize) -> Result<Parts<'a>> {
+    fn serialize_tuple(self, _: usize) -> Result<ElementWriter<'a>> {
         self.serialize_seq(None)
     }
 
     #[inline]
-    fn serialize_tuple_struct(self, _: &'static str, _: usize) -> Result<Parts<'a>> {
+    fn serialize_tuple_struct(self, _: &'static str, _: usize) -> Result<ElementWriter<'a>> {
         self.serialize_seq(None)
     }
 
@@ -283,21 +304,21 @@ impl<'a> Serializer for Writer<'a> {
         _: u32,
         variant: &'static str,
         _: usize,
-    ) -> Result<Parts<'a>> {
+    ) -> Result<ElementWriter<'a>> {
         self.open(Some(variant), b'[', b"]}")
     }
 
     #[inline]
-    fn serialize_map(self, _: Option<usize>) -> Result<Parts<'a>> {
+    fn serialize_map(self, _: Option<usize>) -> Result<ElementWriter<'a>> {
         self.open(None, b'{', b"}")
     }
 
     /// serde_json's raw values, and its numbers of any precision, are structs whose one field has
     /// their text.
     #[inline(always)]
-    fn serialize_struct(self, name: &'static str, _: usize) -> Result<Parts<'a>> {
+    fn serialize_struct(self, name: &'static str, _: usize) -> Result<ElementWriter<'a>> {
         if name.starts_with("$serde_json") {
-            Ok(Parts {
+            Ok(ElementWriter {
                 out: self.out,
                 is_first: true,
                 end: b"",
@@ -314,14 +335,15 @@ impl<'a> Serializer for Writer<'a> {
         _: u32,
         variant: &'static str,
         _: usize,
-    ) -> Result<Parts<'a>> {
+    ) -> Result<ElementWriter<'a>> {
         self.open(Some(variant), b'{', b"}}")
     }
 }
 
-impl Parts<'_> {
+impl ElementWriter<'_> {
+    /// Writes the comma before an element, if it needs one, and gives the output.
     #[inline(always)]
-    fn next(&mut self) -> &mut Vec<u8> {
+    fn begin_element(&mut self) -> &mut Vec<u8> {
         if !std::mem::take(&mut self.is_first) {
             self.out.push(b',');
         }
@@ -331,10 +353,12 @@ impl Parts<'_> {
     #[inline(always)]
     fn field(&mut self, field: &'static str, value: &(impl Serialize + ?Sized)) -> Result<()> {
         if field.starts_with("$serde_json") && self.end.is_empty() {
-            return serde_json::to_value(value)
-                .map(|text| self.out.extend(text.as_str().unwrap_or_default().bytes()));
+            let raw = serde_json::to_value(value)?;
+            self.out
+                .extend_from_slice(raw.as_str().unwrap_or_default().as_bytes());
+            return Ok(());
         }
-        name(self.next(), field)?;
+        write_key(self.begin_element(), field)?;
         write_json(self.out, value)
     }
 
@@ -345,15 +369,16 @@ impl Parts<'_> {
     }
 }
 
-macro_rules! parts {
+/// Implements serde's traits for lists, and after the semicolon, those for structs.
+macro_rules! element_traits {
     ($($kind:ident $method:ident),*; $($named:ident),*) => {
-        $(impl ser::$kind for Parts<'_> {
+        $(impl ser::$kind for ElementWriter<'_> {
             type Ok = ();
             type Error = Error;
 
             #[inline]
             fn $method<T: Serialize + ?Sized>(&mut self, value: &T) -> Result<()> {
-                write_json(self.next(), value)
+                write_json(self.begin_element(), value)
             }
 
             #[inline]
@@ -361,12 +386,16 @@ macro_rules! parts {
                 self.close()
             }
         })*
-        $(impl ser::$named for Parts<'_> {
+        $(impl ser::$named for ElementWriter<'_> {
             type Ok = ();
             type Error = Error;
 
             #[inline(always)]
-            fn serialize_field<T: Serialize + ?Sized>(&mut self, field: &'static str, value: &T) -> Result<()> {
+            fn serialize_field<T: Serialize + ?Sized>(
+                &mut self,
+                field: &'static str,
+                value: &T,
+            ) -> Result<()> {
                 self.field(field, value)
             }
 
@@ -378,18 +407,22 @@ macro_rules! parts {
     };
 }
 
-parts!(
-    SerializeSeq serialize_element, SerializeTuple serialize_element, SerializeTupleStruct serialize_field,
-    SerializeTupleVariant serialize_field; SerializeStruct, SerializeStructVariant
+element_traits!(
+    SerializeSeq serialize_element,
+    SerializeTuple serialize_element,
+    SerializeTupleStruct serialize_field,
+    SerializeTupleVariant serialize_field;
+    SerializeStruct, SerializeStructVariant
 );
 
-impl ser::SerializeMap for Parts<'_> {
+impl ser::SerializeMap for ElementWriter<'_> {
     type Ok = ();
     type Error = Error;
 
     fn serialize_key<T: Serialize + ?Sized>(&mut self, key: &T) -> Result<()> {
-        let start = self.next().len();
+        let start = self.begin_element().len();
         write_json(self.out, key)?;
+        // As in serde_json, a number or a boolean becomes a key by getting quotes.
         match self.out.get(start) {
             Some(b'"') => {}
             Some(b'-' | b'0'..=b'9' | b't' | b'f') => {
