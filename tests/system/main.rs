@@ -19,6 +19,7 @@ mod event_time;
 mod files;
 mod flow;
 mod follow;
+mod formats;
 mod geometry;
 mod graphs;
 mod guards;
