@@ -68,8 +68,8 @@ pub(super) fn parse(text: &str) -> Option<i64> {
     to_millis(civil, offset)
 }
 
-/// Only RFC 3339, which wants seconds and an offset. jiff's parser takes more, so the punctuation is
-/// checked first.
+/// Only RFC 3339, which wants seconds and an offset. jiff's parser takes more, so the punctuation
+/// is checked first.
 pub(super) fn parse_rfc3339(text: &str) -> Option<i64> {
     let (start, rest) = text.as_bytes().split_first_chunk::<DATE_TIME_LENGTH>()?;
     let separators = [start[4], start[7], start[10], start[13], start[16]];
