@@ -1,5 +1,6 @@
 //! The trait that a connector implements, and the registry in which endpoints find theirs.
 
+mod batch_sink;
 mod endpoint;
 mod info;
 mod registry;
