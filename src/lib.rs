@@ -36,7 +36,7 @@
 //! | `web` | the module `web`: the live graph, the HTTP API and metrics | yes |
 //! | `delta` | Delta and Parquet tables, in a folder or on S3 | no |
 //! | `rabbitmq`, `redis`, `kafka` | those endpoints | no |
-//! | `testkit` | the module `testkit`: tests with a virtual clock | no |
+//! | `testkit` | the modules `testkit` and `connector::contract`, for tests | no |
 
 #[cfg(feature = "cli")]
 #[doc(inline)]
@@ -89,6 +89,9 @@ pub mod io {
 ///
 /// Implement [`Connector`](connector::Connector), and [`register`](connector::register) it.
 pub mod connector {
+    #[cfg(feature = "testkit")]
+    #[doc(inline)]
+    pub use tejo_connectors::contract;
     pub use tejo_connectors::{
         AnySink, AnySource, Connector, ConnectorInfo, Delivery, FilePath, OptionKind, OptionSet,
         OptionSpec, Request, Scheme, Server, SourceContext,

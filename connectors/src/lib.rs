@@ -11,6 +11,8 @@
 mod api;
 pub mod broker;
 mod connector;
+#[cfg(feature = "testkit")]
+pub mod contract;
 mod file;
 mod options;
 mod reader;
