@@ -11,6 +11,7 @@ mod changes;
 mod cluster;
 mod cluster_use;
 mod command_line;
+mod contract;
 mod crashes;
 mod csv;
 mod embedded;

@@ -365,7 +365,12 @@ impl Rabbit {
     }
 
     pub fn restart(&mut self) {
+        self.be_away_during(|| {});
+    }
+
+    pub fn be_away_during(&mut self, outage: impl FnOnce()) {
         self.server.stop();
+        outage();
         self.server = Self::serve(&self.folder, self.ports);
     }
 
