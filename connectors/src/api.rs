@@ -96,7 +96,7 @@ impl IngestSource {
     /// Emits a request's records, or refuses the whole request if it cannot be split.
     async fn ingest(&mut self, request: IngestRequest, out: &mut Outbox<Chunk>) {
         let IngestRequest { bytes, id, done } = request;
-        let splitter = self.splitter.another(None);
+        let splitter = self.splitter.for_input(None);
         let body = bytes.clone();
         let chunks = match unblock(move || split_body(splitter, &body)).await {
             Ok(chunks) => chunks,
@@ -130,7 +130,7 @@ impl IngestSource {
         } else {
             UNANSWERED_READ_TIMEOUT
         };
-        let _ = tokio::time::timeout(max_wait, self.queue.arrival()).await;
+        let _ = tokio::time::timeout(max_wait, self.queue.wait_for_request()).await;
     }
 }
 

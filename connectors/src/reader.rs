@@ -8,8 +8,8 @@ use tejo_core::{
     engine::GraphBuilder,
 };
 use tejo_formats::{
-    Bare, BuiltinFormat, Chunk, DecodeOptions, Decoding, Enveloped, Format, FormatChoice, Message,
-    Shape, TimeOptions, TypedFormats, decode, unpack_blocks,
+    Bare, Chunk, DecodeOptions, Decoding, Enveloped, Format, FormatChoice, Message, NamedFormat,
+    RecordShape, TimeOptions, TypedFormats, decode, unpack_blocks,
 };
 
 use crate::connector::{AnySource, Endpoint, IntoEndpoint, Request, SourceContext, confine};
@@ -21,7 +21,7 @@ pub fn read<T: Data>(endpoint: impl IntoEndpoint) -> Result<Reader<T>> {
     Reader::new(
         endpoint.into_endpoint()?,
         FormatChoice::Any,
-        Shape::of::<T>(),
+        RecordShape::of::<T>(),
         decode::<T, Bare>,
     )
 }
@@ -31,7 +31,7 @@ pub fn read_messages<T: Data>(endpoint: impl IntoEndpoint) -> Result<Reader<Mess
     Reader::new(
         endpoint.into_endpoint()?,
         FormatChoice::Any,
-        Shape::of::<T>(),
+        RecordShape::of::<T>(),
         decode::<Message<T>, Enveloped>,
     )
 }
@@ -40,8 +40,8 @@ pub fn read_messages<T: Data>(endpoint: impl IntoEndpoint) -> Result<Reader<Mess
 pub fn read_lines(endpoint: impl IntoEndpoint) -> Result<Reader<String>> {
     Reader::new(
         endpoint.into_endpoint()?,
-        FormatChoice::Builtin(BuiltinFormat::Text),
-        Shape::Other,
+        FormatChoice::Named(NamedFormat::Text),
+        RecordShape::Other,
         decode::<String, Bare>,
     )
 }
@@ -63,7 +63,7 @@ pub fn read_blocks(endpoint: impl IntoEndpoint, size: usize) -> Result<Reader<By
     Reader::new(
         endpoint,
         FormatChoice::Blocks(size),
-        Shape::Other,
+        RecordShape::Other,
         unpack_blocks,
     )
 }
@@ -76,7 +76,7 @@ pub struct Reader<T> {
     endpoint: Endpoint,
 
     choice: FormatChoice,
-    shape: Shape,
+    shape: RecordShape,
     formats: TypedFormats<T>,
     decode: Decode<T>,
 }
@@ -114,7 +114,7 @@ impl<T: Data> Reader<T> {
     fn new(
         endpoint: Endpoint,
         choice: FormatChoice,
-        shape: Shape,
+        shape: RecordShape,
         decode: Decode<T>,
     ) -> Result<Self> {
         // The source is made when the reader is attached. A wrong option is reported now.

@@ -77,7 +77,7 @@ pub mod engine {
         channel::{Barrier, Output, Sequence},
         data::{
             AnyBatch, Batch, IngestQueue, IngestRequest, RecordSample, Resend, Stamp, added_field,
-            decode, encode, key_group, sample, size_of_encoded,
+            decode, encode, key_group, sample_stamps, size_of_encoded,
         },
         graph::{GraphBuilder, OperatorBuilder, StreamExt, route_by_stamped_key},
         job::hung_actor,
@@ -95,9 +95,9 @@ pub mod cluster {
     pub use crate::distributed::read_message;
     pub use crate::{
         distributed::{
-            Allocation, BuildPipeline, Cluster, ClusterEvent, Connection, LeaderTerm, MAX_MESSAGE,
-            NodeStatus, OperatorChain, ResourceRequest, RpcRequest, Scheduler, Usage,
-            WorkerAssignment, run_worker,
+            Allocation, BuildPipeline, Cluster, ClusterEvent, Connection, LeaderTerm,
+            MAX_MESSAGE_BYTES, NodeStatus, OperatorChain, ResourceRequest, RpcRequest, Scheduler,
+            Usage, WorkerAssignment, run_worker,
         },
         state::{CheckpointStore, ClusterStorage, MetadataEntry, MetadataStore, ObjectStorage},
     };

@@ -30,7 +30,7 @@ mod text;
 
 pub use custom::{Decoder, Encoder, Format, Framer, TypedFormats};
 pub use decoding::{Decoding, InputKind, decode, parse_cell, unpack_blocks};
-pub use document::{Document, Part, Piece, Value, cast, heap_size, parse_document};
+pub use document::{Document, TextRange, Value, ValueRef, cast, heap_size, parse_document};
 pub use encoding::{Block, Encoding, OutgoingMessage, Packaging, encode, gzip, pass_bytes};
 pub use framing::{
     CHUNK_BYTES, Chunk, Chunker, FormatChoice, FramingRules, Layout, PIECE_BYTES, Preprocessor,
@@ -40,6 +40,6 @@ pub use json::{Verbatim, takes_verbatim, write_json, write_verbatim};
 pub use message::{Bare, Enveloped, Message, Wrapping};
 pub use mistake::ToleratedMistake;
 pub use options::{CsvOutputOptions, DecodeOptions, EncodeOptions, TimeOptions, TimeZoneName};
-pub use registry::{BuiltinFormat, register_format, register_input_format};
-pub use shape::Shape;
+pub use registry::{NamedFormat, register_format, register_input_format};
+pub use shape::RecordShape;
 pub use shared::Shared;

@@ -96,7 +96,7 @@ fn register(decoder: Arc<dyn AnyDecoder>, output: Option<RegisteredOutput>) -> R
 
     let mut registered = REGISTERED.write();
     let is_taken = name == GZIP_ENDING
-        || BuiltinFormat::builtin(name).is_some()
+        || NamedFormat::builtin(name).is_some()
         || registered.iter().any(|format| format.name == name);
     if is_taken {
         return Err(Error::usage(format!(
@@ -139,7 +139,7 @@ pub(crate) fn output_format_names() -> Vec<&'static str> {
 
 /// A format that `?format=` or the ending of a file can name on any endpoint.
 #[derive(Clone, Copy)]
-pub enum BuiltinFormat {
+pub enum NamedFormat {
     /// JSON in lines, in one array, or indented.
     Json,
     /// JSON that is taken as lines, whatever it looks like.
@@ -154,7 +154,7 @@ pub enum BuiltinFormat {
     Registered(&'static RegisteredFormat),
 }
 
-impl BuiltinFormat {
+impl NamedFormat {
     /// The format with this name, in any case.
     pub(crate) fn named(name: &str) -> Option<Self> {
         let name = name.to_ascii_lowercase();

@@ -6,14 +6,14 @@ use serde::de::{self, DeserializeOwned, Visitor};
 
 /// What a type asks a deserializer for.
 #[derive(Clone, Copy, Debug)]
-pub enum Shape {
+pub enum RecordShape {
     /// A struct, with the names of its fields and their aliases.
     Struct(&'static [&'static str]),
     /// A type with no fixed fields.
     Other,
 }
 
-impl Shape {
+impl RecordShape {
     /// The shape of `T`.
     pub fn of<T: DeserializeOwned>() -> Self {
         T::deserialize(ShapeProbe).err().unwrap_or(Self::Other)
@@ -45,10 +45,10 @@ pub(crate) fn field_for(name: &str, fields: &'static [&'static str]) -> Option<&
 struct ShapeProbe;
 
 impl<'de> de::Deserializer<'de> for ShapeProbe {
-    type Error = Shape;
+    type Error = RecordShape;
 
-    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Shape> {
-        Err(Shape::Other)
+    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, RecordShape> {
+        Err(RecordShape::Other)
     }
 
     fn deserialize_struct<V: Visitor<'de>>(
@@ -56,15 +56,15 @@ impl<'de> de::Deserializer<'de> for ShapeProbe {
         _: &str,
         fields: &'static [&'static str],
         _: V,
-    ) -> Result<V::Value, Shape> {
-        Err(Shape::Struct(fields))
+    ) -> Result<V::Value, RecordShape> {
+        Err(RecordShape::Struct(fields))
     }
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(
         self,
         _: &str,
         visitor: V,
-    ) -> Result<V::Value, Shape> {
+    ) -> Result<V::Value, RecordShape> {
         visitor.visit_newtype_struct(self)
     }
 
@@ -74,15 +74,15 @@ impl<'de> de::Deserializer<'de> for ShapeProbe {
     }
 }
 
-impl de::Error for Shape {
+impl de::Error for RecordShape {
     fn custom<T: fmt::Display>(_: T) -> Self {
         Self::Other
     }
 }
 
-impl std::error::Error for Shape {}
+impl std::error::Error for RecordShape {}
 
-impl fmt::Display for Shape {
+impl fmt::Display for RecordShape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Debug::fmt(self, f)
     }

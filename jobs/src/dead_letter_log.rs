@@ -55,7 +55,7 @@ impl DeadLetterLog {
                 start: 0,
             }),
             Self::Cluster(checkpoints) => {
-                let (letters, start) = checkpoints.letters_before(end).await?;
+                let (letters, start) = checkpoints.dead_letters_before(end).await?;
                 Ok(LogChunk { letters, start })
             }
         }

@@ -53,7 +53,7 @@ pub(crate) struct JobRecord {
 impl JobRecord {
     pub(crate) fn begin_run(&mut self, handle: &Handle) {
         let monitor = Monitor::of(handle);
-        self.blueprint = Some(Arc::new(monitor.blueprint()));
+        self.blueprint = Some(Arc::new(monitor.description()));
         self.resume_error = None;
         self.run = Some(JobRun {
             handle: handle.clone(),
@@ -109,7 +109,7 @@ impl ManagedJob {
         record.begin_run(handle);
 
         Arc::new(Self {
-            name: monitor.blueprint().name,
+            name: monitor.description().name,
             is_stored: false,
             is_clustered: false,
             saved_state: Box::new(LocalSavedState::embedded(monitor.state_dir())),

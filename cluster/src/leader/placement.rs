@@ -72,16 +72,16 @@ pub(super) fn place<'a>(
 fn group_chains(chains: &[OperatorChain]) -> BTreeMap<GroupKey<'_>, Vec<usize>> {
     // Chains of one instance, such as sources and sinks, are spread over the workers. If there are
     // no others they stay together, because then nothing need cross the network.
-    let has_parallel_chain = chains.iter().any(|chain| chain.width > 1);
+    let has_parallel_chain = chains.iter().any(|chain| chain.parallelism > 1);
 
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for (index, chain) in chains.iter().enumerate() {
         let label = chain.pin.as_ref().map(|(_, label)| label.as_str());
         let key = GroupKey {
             is_unpinned: label.is_none(),
-            parallelism: Reverse(chain.width),
+            parallelism: Reverse(chain.parallelism),
             label,
-            lone_chain: (chain.width == 1 && has_parallel_chain).then_some(index),
+            lone_chain: (chain.parallelism == 1 && has_parallel_chain).then_some(index),
         };
         groups.entry(key).or_default().push(index);
     }
@@ -165,7 +165,7 @@ mod tests {
     fn chain(width: usize) -> OperatorChain {
         OperatorChain {
             length: 2,
-            width,
+            parallelism: width,
             pin: None,
         }
     }

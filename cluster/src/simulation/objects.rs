@@ -43,7 +43,7 @@ impl ObjectStorage for SimulatedStore {
         self.0.request(Action::ReadObjects, get).await
     }
 
-    async fn written(&self, name: &str) -> Result<Option<Timestamp>> {
+    async fn written_at(&self, name: &str) -> Result<Option<Timestamp>> {
         let object = self.get(name, None).await?;
         Ok(object.map(|_| Timestamp::default()))
     }

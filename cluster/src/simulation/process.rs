@@ -144,7 +144,7 @@ impl Server {
 
     async fn record_finish(&self, term: &dyn LeaderTerm) {
         let checkpoints = CheckpointStore::of(&term.storage(), PIPELINE_NAME);
-        let found = checkpoints.letters_before(u64::MAX).await;
+        let found = checkpoints.dead_letters_before(u64::MAX).await;
 
         let mut world = self.environment.world.lock();
         if let Ok((letters, _)) = found {

@@ -180,7 +180,7 @@ impl MetadataStore for FencedMetadata {
         self.read_key(&pointer_key(pipeline)).await
     }
 
-    async fn swap(&self, pipeline: &str, version: u64, value: Bytes) -> Result<u64> {
+    async fn compare_and_swap(&self, pipeline: &str, version: u64, value: Bytes) -> Result<u64> {
         self.compare_and_swap(pointer_key(pipeline), version, value)
             .await
     }

@@ -214,7 +214,7 @@ impl ObjectStorage for ObjectStoreClient {
         .await
     }
 
-    async fn written(&self, name: &str) -> Result<Option<Timestamp>> {
+    async fn written_at(&self, name: &str) -> Result<Option<Timestamp>> {
         let request = self.run(name, async |store, path| {
             none_if_missing(store.head(&path).await)
         });

@@ -12,7 +12,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
-use tejo_core::cluster::MAX_MESSAGE;
+use tejo_core::cluster::MAX_MESSAGE_BYTES;
 use tokio::{
     io::{AsyncWriteExt, BufReader, BufWriter},
     sync::mpsc::UnboundedReceiver,
@@ -145,7 +145,7 @@ pub(super) async fn receive_frames(
     let read_frames = async {
         let mut input = BufReader::with_capacity(BUFFER_SIZE, input);
         loop {
-            let frame = Frame::read(&mut input, MAX_MESSAGE, timing.idle_timeout).await?;
+            let frame = Frame::read(&mut input, MAX_MESSAGE_BYTES, timing.idle_timeout).await?;
             on_frame(frame)?;
         }
     };

@@ -65,7 +65,7 @@ impl SourceContext<'_> {
     }
 
     pub(crate) fn splitter(&self) -> Splitter {
-        self.splitter.another(None)
+        self.splitter.for_input(None)
     }
 
     /// The queue through which the HTTP API gives input to this source.

@@ -1,4 +1,4 @@
-//! The cases. Each disturbs a pipeline in its own way, and has its output judged by the claim.
+//! The cases. Each disturbs a pipeline in its own way, and has its output checked against the claim.
 
 use std::{fmt, time::Duration};
 
@@ -9,7 +9,7 @@ use super::{
     Fixture, Side,
     pipeline::Instruction,
     process::{Deadline, PipelineProcess},
-    trial::{BATCH, CHECKPOINT_INTERVAL, Trial, check_hidden},
+    scenario::{BATCH, CHECKPOINT_INTERVAL, Scenario, check_hidden},
 };
 use crate::Endpoint;
 
@@ -37,16 +37,16 @@ pub(super) const CASES: [Case; 7] = [
 ];
 
 impl Case {
-    pub(super) fn run(self, mut trial: Trial<impl Fixture>) -> Result<Outcome> {
-        let trial = &mut trial;
+    pub(super) fn run(self, mut scenario: Scenario<impl Fixture>) -> Result<Outcome> {
+        let scenario = &mut scenario;
         match self {
-            Self::Plain => plain(trial),
-            Self::Kills => kills(trial),
-            Self::Outage => outage(trial),
-            Self::BadRecords => bad_records(trial),
-            Self::Rescaling => rescaling(trial),
-            Self::UnknownOption => unknown_option(trial),
-            Self::Password => password(trial),
+            Self::Plain => plain(scenario),
+            Self::Kills => kills(scenario),
+            Self::Outage => outage(scenario),
+            Self::BadRecords => bad_records(scenario),
+            Self::Rescaling => rescaling(scenario),
+            Self::UnknownOption => unknown_option(scenario),
+            Self::Password => password(scenario),
         }
     }
 }
@@ -82,56 +82,60 @@ impl fmt::Display for Outcome {
     }
 }
 
-fn plain(trial: &mut Trial<impl Fixture>) -> Result<Outcome> {
-    trial.job.rate = None;
-    let mut process = trial.start()?;
-    trial.send(&mut process, 1000);
-    finish_without_dead_letters(trial, process)?;
-    Ok(Outcome::Passed(format!("{} records", trial.sent)))
+fn plain(scenario: &mut Scenario<impl Fixture>) -> Result<Outcome> {
+    scenario.job.rate = None;
+    let mut process = scenario.start()?;
+    scenario.send(&mut process, 1000);
+    finish_without_dead_letters(scenario, process)?;
+    Ok(Outcome::Passed(format!("{} records", scenario.sent)))
 }
 
 /// Runs with frequent checkpoints are killed at a random moment, which may be within a commit. Runs
 /// with none are sure to be killed with records that no checkpoint covers.
-fn kills(trial: &mut Trial<impl Fixture>) -> Result<Outcome> {
+fn kills(scenario: &mut Scenario<impl Fixture>) -> Result<Outcome> {
     const NEVER: Duration = Duration::from_secs(3600);
 
     let mut rng = Rng::with_seed(SEED);
     let mut killed_at = Vec::new();
     for takes_checkpoints in [false, true, true, false, true, true] {
         let mut checkpoints = 0;
-        trial.job.checkpoint_interval = NEVER;
+        scenario.job.checkpoint_interval = NEVER;
         if takes_checkpoints {
             checkpoints = rng.u64(1..=2);
-            trial.job.checkpoint_interval = CHECKPOINT_INTERVAL;
+            scenario.job.checkpoint_interval = CHECKPOINT_INTERVAL;
         }
 
-        let mut process = trial.start()?;
-        trial.flow(&mut process, rng.u64(BATCH..2 * BATCH), checkpoints)?;
+        let mut process = scenario.start()?;
+        scenario.flow(&mut process, rng.u64(BATCH..2 * BATCH), checkpoints)?;
         // This is the random moment, and not a wait for something to happen.
         std::thread::sleep(CHECKPOINT_INTERVAL.mul_f64(rng.f64()));
         process.kill()?;
 
         killed_at.push(process.last_status()?.reached);
-        let first = trial.first_under_way()?;
-        trial.at_risk.push(first..trial.sent);
+        let first = scenario.first_under_way()?;
+        scenario.at_risk.push(first..scenario.sent);
     }
 
-    let process = trial.start()?;
-    finish_without_dead_letters(trial, process)?;
+    let process = scenario.start()?;
+    finish_without_dead_letters(scenario, process)?;
     Ok(Outcome::Passed(format!(
         "killed at {killed_at:?} of {} records",
-        trial.sent
+        scenario.sent
     )))
 }
 
-fn outage(trial: &mut Trial<impl Fixture>) -> Result<Outcome> {
-    let mut process = trial.start()?;
-    trial.flow(&mut process, BATCH, 1)?;
-    let first = trial.first_under_way()?;
+fn outage(scenario: &mut Scenario<impl Fixture>) -> Result<Outcome> {
+    let mut process = scenario.start()?;
+    scenario.flow(&mut process, BATCH, 1)?;
+    let first = scenario.first_under_way()?;
 
     let mut noticed = None;
-    trial.fixture.outage(|| {
-        noticed = Some(await_waiting(&mut process, trial.job.side, &mut trial.sent));
+    scenario.fixture.outage(|| {
+        noticed = Some(await_waiting(
+            &mut process,
+            scenario.job.side,
+            &mut scenario.sent,
+        ));
     });
     let Some(noticed) = noticed else {
         return Ok(Outcome::NotApplicable("the system cannot be taken away"));
@@ -141,10 +145,10 @@ fn outage(trial: &mut Trial<impl Fixture>) -> Result<Outcome> {
     process.wait_until("the pipeline no longer waits", |status| {
         status.is_running && !status.is_waiting
     })?;
-    trial.at_risk.push(first..trial.sent);
-    trial.flow(&mut process, BATCH, 1)?;
-    finish_without_dead_letters(trial, process)?;
-    Ok(Outcome::Passed(format!("{} records", trial.sent)))
+    scenario.at_risk.push(first..scenario.sent);
+    scenario.flow(&mut process, BATCH, 1)?;
+    finish_without_dead_letters(scenario, process)?;
+    Ok(Outcome::Passed(format!("{} records", scenario.sent)))
 }
 
 /// Waits until the pipeline says that it waits. A sink is given records meanwhile, because it may
@@ -189,24 +193,24 @@ const BAD_MESSAGES: [BadMessage; 4] = [
     },
 ];
 
-fn bad_records(trial: &mut Trial<impl Fixture>) -> Result<Outcome> {
-    if trial.job.side == Side::Sink {
+fn bad_records(scenario: &mut Scenario<impl Fixture>) -> Result<Outcome> {
+    if scenario.job.side == Side::Sink {
         return Ok(Outcome::NotApplicable("a sink decodes nothing"));
     }
 
     let mut rng = Rng::with_seed(SEED);
-    let process = trial.start()?;
+    let process = scenario.start()?;
     for bad in BAD_MESSAGES {
-        let mut messages = trial.next_messages(BATCH);
+        let mut messages = scenario.next_messages(BATCH);
         messages.insert(rng.usize(1..=messages.len()), bad.bytes.to_vec());
-        trial.fixture.send(&messages);
+        scenario.fixture.send(&messages);
     }
 
-    let mut letters = trial.finish(process)?;
+    let mut letters = scenario.finish(process)?;
     for BadMessage { marker, .. } in BAD_MESSAGES {
         let is_its_letter = |letter: &mut DeadLetter| letter.record.to_string().contains(marker);
         let count = letters.extract_if(.., is_its_letter).count();
-        if count == 0 || count > 1 && !trial.claim.guarantee.may_repeat() {
+        if count == 0 || count > 1 && !scenario.claim.guarantee.may_repeat() {
             return Err(Error::permanent(format!(
                 "the bad message with `{marker}` became {count} dead letters instead of one"
             )));
@@ -216,39 +220,39 @@ fn bad_records(trial: &mut Trial<impl Fixture>) -> Result<Outcome> {
     Ok(Outcome::Passed(format!(
         "{} among {} records",
         BAD_MESSAGES.len(),
-        trial.sent
+        scenario.sent
     )))
 }
 
-fn rescaling(trial: &mut Trial<impl Fixture>) -> Result<Outcome> {
-    trial.job.is_keyed = true;
+fn rescaling(scenario: &mut Scenario<impl Fixture>) -> Result<Outcome> {
+    scenario.job.is_keyed = true;
     let mut stopped_at = Vec::new();
     for parallelism in [1, 3] {
-        trial.job.parallelism = parallelism;
-        let mut process = trial.start()?;
-        trial.flow(&mut process, BATCH, 0)?;
+        scenario.job.parallelism = parallelism;
+        let mut process = scenario.start()?;
+        scenario.flow(&mut process, BATCH, 0)?;
         process.stop()?;
 
         // What the pipeline has read must survive a stop, whatever the guarantee.
         let reached = process.last_status()?.reached;
         stopped_at.push(reached);
-        trial.at_risk.push(reached..trial.sent);
+        scenario.at_risk.push(reached..scenario.sent);
     }
 
-    trial.job.parallelism = 2;
-    let process = trial.start()?;
-    finish_without_dead_letters(trial, process)?;
+    scenario.job.parallelism = 2;
+    let process = scenario.start()?;
+    finish_without_dead_letters(scenario, process)?;
     Ok(Outcome::Passed(format!(
         "stopped at {stopped_at:?} of {} records",
-        trial.sent
+        scenario.sent
     )))
 }
 
 const UNKNOWN_OPTION: &str = "no_such_option";
 
-fn unknown_option(trial: &mut Trial<impl Fixture>) -> Result<Outcome> {
-    trial.job.endpoint = with_unknown_option(&trial.claim.endpoint);
-    let process = try_to_start(trial)?;
+fn unknown_option(scenario: &mut Scenario<impl Fixture>) -> Result<Outcome> {
+    scenario.job.endpoint = with_unknown_option(&scenario.claim.endpoint);
+    let process = try_to_start(scenario)?;
     match process.last_status()?.error {
         Some(error) if error.contains(UNKNOWN_OPTION) => {
             Ok(Outcome::Passed("refused by name".to_owned()))
@@ -263,15 +267,15 @@ fn unknown_option(trial: &mut Trial<impl Fixture>) -> Result<Outcome> {
 }
 
 /// A system that wants no login may accept the wrong password. It must be hidden all the same.
-fn password(trial: &mut Trial<impl Fixture>) -> Result<Outcome> {
+fn password(scenario: &mut Scenario<impl Fixture>) -> Result<Outcome> {
     const WRONG_PASSWORD: &str = "wr0ng-Passw0rd";
 
-    let Some(endpoint) = with_password(&trial.claim.endpoint, WRONG_PASSWORD) else {
+    let Some(endpoint) = with_password(&scenario.claim.endpoint, WRONG_PASSWORD) else {
         return Ok(Outcome::NotApplicable("the endpoint names no server"));
     };
     for endpoint in [with_unknown_option(&endpoint), endpoint] {
-        trial.job.endpoint = endpoint;
-        check_hidden(WRONG_PASSWORD, &try_to_start(trial)?)?;
+        scenario.job.endpoint = endpoint;
+        check_hidden(WRONG_PASSWORD, &try_to_start(scenario)?)?;
     }
     Ok(Outcome::Passed("shown nowhere".to_owned()))
 }
@@ -297,8 +301,8 @@ fn with_password(endpoint: &str, password: &str) -> Option<String> {
 }
 
 /// Starts a process, and waits until its pipeline runs, waits or has failed.
-fn try_to_start(trial: &Trial<impl Fixture>) -> Result<PipelineProcess> {
-    let mut process = trial.spawn()?;
+fn try_to_start(scenario: &Scenario<impl Fixture>) -> Result<PipelineProcess> {
+    let mut process = scenario.spawn()?;
     let deadline = Deadline::new();
     loop {
         let status = process.last_status()?;
@@ -310,13 +314,13 @@ fn try_to_start(trial: &Trial<impl Fixture>) -> Result<PipelineProcess> {
 }
 
 fn finish_without_dead_letters(
-    trial: &mut Trial<impl Fixture>,
+    scenario: &mut Scenario<impl Fixture>,
     process: PipelineProcess,
 ) -> Result {
-    let letters = trial.finish(process)?;
+    let letters = scenario.finish(process)?;
     // Where a fault may lose records, it may also cut one in two.
-    let allowed = if trial.claim.guarantee.may_lose() {
-        trial.at_risk.len()
+    let allowed = if scenario.claim.guarantee.may_lose() {
+        scenario.at_risk.len()
     } else {
         0
     };

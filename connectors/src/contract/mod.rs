@@ -47,20 +47,20 @@
 //! the suite. So a failure is that of one side, and a weak side does not excuse the other.
 
 mod cases;
+mod comparison;
 mod fixture;
 mod pipeline;
 mod process;
 mod reference;
-mod trial;
-mod verdict;
+mod scenario;
 
 use std::{cell::Cell, fmt, io::Write};
 
 use cases::{CASES, Case, Outcome};
 pub use fixture::{Claim, Fixture, Guarantee, Record};
+use scenario::Scenario;
 use serde::{Deserialize, Serialize};
 use tejo_core::Result;
-use trial::Trial;
 
 /// The half of a connector that a case tests.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -133,8 +133,8 @@ fn run_case(
     side: Side,
     case: Case,
 ) -> Result<Option<Outcome>> {
-    match Trial::new(fixture, test, side)? {
-        Some(trial) => case.run(trial).map(Some),
+    match Scenario::new(fixture, test, side)? {
+        Some(scenario) => case.run(scenario).map(Some),
         None => Ok(None),
     }
 }

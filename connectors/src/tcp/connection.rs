@@ -76,12 +76,12 @@ impl InboundConnection {
 
     /// Emits the pending records, at most `limit`, and returns whether there were any.
     pub(super) fn emit(&mut self, out: &mut Outbox<Chunk>, limit: Option<usize>) -> Result<bool> {
-        self.splitter.give(out, limit, self.at_end)
+        self.splitter.emit(out, limit, self.at_end)
     }
 
     /// Emits the pending records that are terminated, even if the other side has closed.
     pub(super) fn emit_terminated(&mut self, out: &mut Outbox<Chunk>) -> Result<bool> {
-        self.splitter.give(out, None, false)
+        self.splitter.emit(out, None, false)
     }
 
     /// Copies the start of an unfinished record, which would otherwise keep a whole read's buffer

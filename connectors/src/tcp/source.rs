@@ -79,7 +79,7 @@ impl TcpSource {
     }
 
     fn add_connection(&mut self, stream: TcpStream) {
-        let connection = InboundConnection::new(stream, self.splitter.another(None));
+        let connection = InboundConnection::new(stream, self.splitter.for_input(None));
         self.connections.push_back(connection);
     }
 

@@ -120,7 +120,7 @@ pub(crate) fn remove_scratch(path: &Path) -> Result {
 }
 
 /// Removes what interrupted work left in a folder.
-pub fn sweep(folder: &Path) -> Result {
+pub fn remove_leftovers(folder: &Path) -> Result {
     for (name, path) in list(folder)? {
         if is_scratch_name(&name) {
             remove_scratch(&path)?;

@@ -105,7 +105,7 @@ impl Sink for ClusterDeadLetterSink {
             held: Vec::new(),
         };
         match &self.store {
-            Some(store) if cx.is_rewound() => store.delete_letters_from(self.start).await,
+            Some(store) if cx.is_rewound() => store.delete_dead_letters_from(self.start).await,
             _ => Ok(()),
         }
     }
@@ -134,7 +134,7 @@ impl Sink for ClusterDeadLetterSink {
     async fn commit(&mut self, pending: &PendingLetters) -> Result {
         let PendingLetters { start, lines } = pending;
         match &self.store {
-            Some(store) if !lines.is_empty() => store.put_letters(*start, lines.clone()).await,
+            Some(store) if !lines.is_empty() => store.put_dead_letters(*start, lines.clone()).await,
             _ => Ok(()),
         }
     }

@@ -18,7 +18,7 @@ pub(super) fn edge(sequencing: Sequencing) -> PlannedEdge {
         input: 0,
         route: Route::default(),
         sequencing,
-        timed: true,
+        has_event_time: true,
         decoder: AnyBatch::decode::<u32>,
         shape: String::new,
     }

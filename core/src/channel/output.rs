@@ -220,7 +220,7 @@ impl<T: Data> OutputBuffer<T> {
         if self.counts_as_results
             && let Some(batch) = &batch
         {
-            self.task_context.metrics.add_out(batch.count());
+            self.task_context.metrics.add_records_out(batch.count());
         }
         let packet = Packet {
             batch: batch.map(Into::into),

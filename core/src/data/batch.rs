@@ -212,7 +212,7 @@ impl AnyBatch {
     }
 
     /// Cuts the batch into batches of at most `size` records. A packed batch stays whole.
-    pub(crate) fn chop(self, size: usize) -> Vec<Self> {
+    pub(crate) fn into_chunks(self, size: usize) -> Vec<Self> {
         let count = self.count() as usize;
         if self.is_packed() || count <= size {
             return vec![self];

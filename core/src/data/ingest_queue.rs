@@ -91,7 +91,7 @@ impl IngestQueue {
     }
 
     /// Waits until there may be a request.
-    pub async fn arrival(&self) {
+    pub async fn wait_for_request(&self) {
         self.0.offered.notified().await;
     }
 

@@ -26,7 +26,7 @@ use serde::{Serialize, de::DeserializeOwned};
 pub use shape::added_field;
 pub(crate) use shape::shape_of;
 pub(crate) use stamp::MAX_PARTITION_IDS;
-pub use stamp::{Stamp, sample};
+pub use stamp::{Stamp, sample_stamps};
 
 /// A record or a piece of state: anything that can cross threads and be stored.
 #[diagnostic::on_unimplemented(

@@ -165,7 +165,7 @@ impl From<Stamp> for (i64, i64, i64) {
 }
 
 /// At most 32 stamps, evenly spread, from which latencies are measured.
-pub fn sample(stamps: &[Stamp]) -> Vec<Stamp> {
+pub fn sample_stamps(stamps: &[Stamp]) -> Vec<Stamp> {
     let step = stamps.len().div_ceil(MAX_SAMPLED_STAMPS).max(1);
     stamps.iter().copied().step_by(step).collect()
 }

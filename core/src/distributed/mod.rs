@@ -25,5 +25,5 @@ mod worker_deployment;
 pub use batch_codec::read_message;
 pub use membership::{BuildPipeline, Cluster, LeaderTerm, NodeStatus, RpcRequest, Usage};
 pub use resources::{OperatorChain, ResourceRequest};
-pub use scheduler::{Allocation, ClusterEvent, Connection, MAX_MESSAGE, Scheduler};
+pub use scheduler::{Allocation, ClusterEvent, Connection, MAX_MESSAGE_BYTES, Scheduler};
 pub use worker::{WorkerAssignment, run_worker};

@@ -20,7 +20,7 @@ use super::{
     batch_codec::{decode_batch, encode_batch},
     mesh::Peer,
     protocol::{Payload, WorkerMessage, encoded},
-    scheduler::MAX_MESSAGE,
+    scheduler::MAX_MESSAGE_BYTES,
 };
 use crate::{
     base::Result,
@@ -33,7 +33,7 @@ use crate::{
 };
 
 /// A longer message is sent in fragments of this size.
-const FRAGMENT_BYTES: usize = MAX_MESSAGE / 16;
+const FRAGMENT_BYTES: usize = MAX_MESSAGE_BYTES / 16;
 
 /// Parts a channel's message from its batch.
 fn split_off_batch(message: ChannelMessage) -> (Payload, Option<AnyBatch>) {

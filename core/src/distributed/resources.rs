@@ -21,7 +21,7 @@ pub struct OperatorChain {
     /// The number of operators in the chain.
     pub length: usize,
     /// The number of instances of each operator.
-    pub width: usize,
+    pub parallelism: usize,
     /// The id of an operator in the chain that is pinned, and the label that it is pinned to.
     pub pin: Option<(String, String)>,
 }
@@ -68,7 +68,7 @@ impl ResourceRequest {
             .collect();
         let chain = |&head: &usize| OperatorChain {
             length: head_of.iter().filter(|other| **other == head).count(),
-            width: plan.operators[head].instances,
+            parallelism: plan.operators[head].instances,
             pin: pins[head].clone(),
         };
         let index_of = |head: &usize| heads.partition_point(|earlier| earlier < head);

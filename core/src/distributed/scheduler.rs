@@ -9,7 +9,7 @@ use super::resources::ResourceRequest;
 use crate::{base::Result, state::ClusterStorage};
 
 /// The most bytes in one message.
-pub const MAX_MESSAGE: usize = 256 << 20;
+pub const MAX_MESSAGE_BYTES: usize = 256 << 20;
 
 /// Carries one deployment's messages to one node, in order. After one is lost, all later ones are
 /// too.

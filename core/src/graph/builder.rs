@@ -78,7 +78,7 @@ impl GraphBuilder {
 
     /// Raises the default checkpoint interval to at least `interval`. An interval that the user has
     /// set is not changed.
-    pub fn prefer_interval(&self, interval: Duration) {
+    pub fn prefer_checkpoint_interval(&self, interval: Duration) {
         let default = &mut self.graph.lock().settings.default_checkpoint_interval;
         *default = interval.max(*default);
     }

@@ -170,7 +170,7 @@ impl<T: Data> Stream<T> {
 
     /// A side output, with no event time, of each operator that makes this stream. If `has_output`
     /// rejects an operator's role, the pipeline is refused with the message `refusal`.
-    pub(crate) fn sibling(
+    pub(crate) fn side_output(
         &self,
         name: &str,
         has_output: impl Fn(OperatorRole) -> bool,

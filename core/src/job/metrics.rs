@@ -35,7 +35,7 @@ impl JobMetrics {
                 receiver,
                 channel: Arc::new(Channel::new(plan.credits(edge))),
             };
-            plan.pairs(edge).into_iter().map(channel).collect()
+            plan.instance_pairs(edge).into_iter().map(channel).collect()
         };
         Self {
             actors: plan.operators.iter().map(actors_of).collect(),

@@ -71,7 +71,7 @@ impl PoisonTracker {
     }
 
     /// Begins a deployment, whose replay will meet all known records again.
-    pub(crate) fn rewind(&self) {
+    pub(crate) fn begin_replay(&self) {
         let records = &mut *self.records.lock();
         records.ahead.clone_from(&records.known);
     }

@@ -104,7 +104,7 @@ impl Default for ActorMetrics {
 
 impl ActorMetrics {
     /// Counts records that the actor has sent.
-    pub(crate) fn add_out(&self, records: u64) {
+    pub(crate) fn add_records_out(&self, records: u64) {
         self.records_out.fetch_add(records, Relaxed);
     }
 

@@ -184,7 +184,7 @@ impl Context {
 
     /// Waits until a connector may try again after `cause`, or gives the error that ends the
     /// pipeline.
-    pub async fn pause_after(&self, cause: Error) -> Result {
+    pub async fn wait_to_retry(&self, cause: Error) -> Result {
         let restarter = Restarter::new(self.state.job.clone(), self.state.operator);
         restarter.wait_to_retry(cause).await?;
 

@@ -65,7 +65,7 @@ impl Setup {
 
     /// Whether this is the operator's first instance in this process. That instance prepares what
     /// all of them share.
-    pub fn is_first_here(&self) -> bool {
+    pub fn is_first_local_instance(&self) -> bool {
         !(0..self.instance).any(|lower| self.placement.is_local(self.operator, lower))
     }
 
@@ -121,8 +121,8 @@ impl Setup {
 
     /// How many milliseconds the watermark is held back to let in records for windows that allow
     /// lateness.
-    pub fn grace(&self) -> i64 {
-        self.planned().grace
+    pub fn watermark_lag(&self) -> i64 {
+        self.planned().watermark_lag
     }
 
     /// The access to what all instances of this operator decide together.
@@ -175,7 +175,7 @@ impl Setup {
 
     /// How long a partition may be silent before it stops holding the watermark back.
     pub(crate) fn idle_timeout(&self) -> Option<Duration> {
-        self.planned().time?.timing.idle_timeout
+        self.planned().time?.settings.idle_timeout
     }
 
     pub(crate) fn metrics(&self) -> Arc<ActorMetrics> {

@@ -63,7 +63,7 @@ pub(crate) struct PlannedOperator {
     pub(crate) timed_inputs: Vec<usize>,
     /// How far the watermark lags, in milliseconds, to let in records for windows that allow
     /// lateness.
-    pub(crate) grace: i64,
+    pub(crate) watermark_lag: i64,
     /// The event-time settings of a source whose records get event time. The operator that assigns
     /// the time has the same.
     pub(crate) time: Option<SourceTime>,
@@ -80,7 +80,7 @@ pub(crate) struct SourceTime {
     pub(crate) group: usize,
     /// The settings, with the watermark's lag added to the delay, and the pipeline's defaults
     /// applied.
-    pub(crate) timing: EventTimeSettings,
+    pub(crate) settings: EventTimeSettings,
 }
 
 /// A connection from an output of one operator to an input of another.
@@ -96,7 +96,7 @@ pub(crate) struct PlannedEdge {
     pub(crate) route: Route,
     pub(crate) sequencing: Sequencing,
     /// Whether the records have event time, so that the edge carries watermarks.
-    pub(crate) timed: bool,
+    pub(crate) has_event_time: bool,
     /// Decodes a batch that has come from another node.
     pub(crate) decoder: BatchDecoder,
     /// Describes the type of the records.
@@ -192,7 +192,7 @@ impl Plan {
     ) -> impl Iterator<Item = &PlannedOperator> {
         let mut is_reached = vec![false; self.operators.len()];
         // Edges are in the order of their receivers, so one pass follows every path.
-        for edge in self.edges.iter().filter(|edge| edge.timed) {
+        for edge in self.edges.iter().filter(|edge| edge.has_event_time) {
             is_reached[edge.to] |= edge.from == operator || is_reached[edge.from];
         }
         self.operators
@@ -210,7 +210,7 @@ impl Plan {
     }
 
     /// The pairs of sending and receiving instance that an edge has channels for.
-    pub(crate) fn pairs(&self, edge: &PlannedEdge) -> Vec<(usize, usize)> {
+    pub(crate) fn instance_pairs(&self, edge: &PlannedEdge) -> Vec<(usize, usize)> {
         let senders = self.operators[edge.from].instances;
         let receivers = self.operators[edge.to].instances;
         if !self.is_all_to_all(edge) {

@@ -71,7 +71,7 @@ pub(crate) enum OperatorRole {
     DeadLetters,
     Sink {
         /// Whether the sink can resume from an older state than the last one that it committed.
-        takes_back: bool,
+        can_roll_back: bool,
     },
 }
 

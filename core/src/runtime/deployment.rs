@@ -109,7 +109,7 @@ impl LocalDeployment {
             mailboxes.push(tasks.iter().map(|task| task.mailbox.clone()).collect());
             coordinator_states.push(shared.coordinator_state.clone());
 
-            job.poison_trackers[operator].rewind();
+            job.poison_trackers[operator].begin_replay();
             for (rank, task) in tasks.into_iter().enumerate() {
                 let instance = task.reporter.instance;
                 let restored = Restored::of(checkpoint, plan, operator, instance, options);

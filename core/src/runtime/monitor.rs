@@ -50,7 +50,7 @@ impl Monitor {
     }
 
     /// The pipeline's graph.
-    pub fn blueprint(&self) -> GraphDescription {
+    pub fn description(&self) -> GraphDescription {
         GraphDescription::of(self.job.plan())
     }
 
@@ -92,13 +92,13 @@ impl Monitor {
     /// are safe.
     ///
     /// After a retryable error none was taken. After an interruption that is not known.
-    pub async fn post(&self, source: &str, bytes: Bytes, id: Option<String>) -> Result<u64> {
+    pub async fn ingest(&self, source: &str, bytes: Bytes, id: Option<String>) -> Result<u64> {
         self.gateway.post(source, bytes, id).await
     }
 
     /// Up to `count` records that pass between two actors or operators within `wait`. `None` if no
     /// channel joins them.
-    pub async fn tap(
+    pub async fn sample_records(
         &self,
         from: &str,
         to: &str,

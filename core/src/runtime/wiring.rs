@@ -204,7 +204,7 @@ pub(super) fn connect_watermarks(
             network.progress_broadcaster(time.source, &sources_of_group(plan, time.group))
         };
         let aligner = aligners.entry(time.group).or_default();
-        aligner.add_source(time.timing.delay, is_remote, broadcaster)
+        aligner.add_source(time.settings.delay, is_remote, broadcaster)
     };
 
     let mut by_source: HashMap<usize, SourceProgress> = HashMap::new();

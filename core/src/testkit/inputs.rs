@@ -61,7 +61,7 @@ impl TestKit {
                 steps: steps.clone(),
                 next: None,
                 out: setup.output(0),
-                watermark_lag: setup.grace(),
+                watermark_lag: setup.watermark_lag(),
             })
         };
 

@@ -19,7 +19,7 @@ use crate::{
     framing::{ChunkContent, Layout, SHOWN_BYTES, csv::rows::row_length},
     message::{Message, Wrapping},
     registry::RegisteredFormat,
-    shape::Shape,
+    shape::RecordShape,
     text::{count_lines, from_utf8_or_latin1, is_binary, line_length, prefix},
 };
 
@@ -139,7 +139,7 @@ impl<T: Data> Decoding<T> {
             envelopes.push(message.map(|body| bodies.push(body)));
         }
 
-        let limit = self.rules.limit;
+        let limit = self.rules.max_record_size;
         let shown = |index: usize| match &bodies[index][..] {
             body if body.len() > limit => prefix(body, limit.min(SHOWN_BYTES)),
             body => body,
@@ -171,7 +171,7 @@ impl<T: Data> Decoding<T> {
                 wrapping::<T, W>(move |bytes| mode.run(|mode| text::decode(bytes, mode)))
             }
             Layout::Csv(header) => {
-                let decoder = CsvDecoder::new(header, Shape::of::<W::Value>(), mode);
+                let decoder = CsvDecoder::new(header, RecordShape::of::<W::Value>(), mode);
                 wrapping::<T, W>(move |bytes| decoder.decode(bytes))
             }
             Layout::Custom { name, head } => {

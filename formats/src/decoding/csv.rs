@@ -18,7 +18,7 @@ use crate::{
         header::CsvHeader,
         rows::{self, Padding, used_width},
     },
-    shape::{Shape, field_for},
+    shape::{RecordShape, field_for},
     text::number::DecimalStyle,
 };
 
@@ -36,7 +36,7 @@ pub(super) struct CsvDecoder<'a> {
 }
 
 impl<'a> CsvDecoder<'a> {
-    pub(super) fn new(header: &'a CsvHeader, shape: Shape, mut mode: ReadMode) -> Self {
+    pub(super) fn new(header: &'a CsvHeader, shape: RecordShape, mut mode: ReadMode) -> Self {
         if mode.decimal == DecimalStyle::Unknown {
             mode.decimal = header.decimal;
         }

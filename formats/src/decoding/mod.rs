@@ -29,7 +29,7 @@ use crate::{
     framing::{FormatChoice, FramingRules, MAX_RECORD_SIZE, Splitter},
     mistake::ToleratedMistake,
     options::{DecimalMark, DecodeOptions, TimeOptions},
-    shape::Shape,
+    shape::RecordShape,
     text::number::DecimalStyle,
 };
 
@@ -63,7 +63,7 @@ impl<T: 'static> Decoding<T> {
         options: &DecodeOptions,
         times: &TimeOptions,
         choice: FormatChoice,
-        shape: Shape,
+        shape: RecordShape,
         TypedFormats(typed_formats): TypedFormats<T>,
         input: InputKind,
     ) -> Result<Self> {

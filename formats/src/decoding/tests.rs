@@ -4,7 +4,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use tejo_core::{Timestamp, engine::TimeParseOptions};
 
 use super::{csv::CsvDecoder, json, mode::ReadMode, parse_cell, text};
-use crate::{framing::csv::header::CsvHeader, shape::Shape, text::number::DecimalStyle};
+use crate::{framing::csv::header::CsvHeader, shape::RecordShape, text::number::DecimalStyle};
 
 const BECAUSE_OF_STRICT: &str = "refused because of `strict`";
 
@@ -37,7 +37,7 @@ fn from_csv<T: DeserializeOwned + 'static>(
 ) -> Result<Option<T>, String> {
     let columns: Vec<_> = columns.split(';').map(String::from).collect();
     let header = CsvHeader::given(&columns, &[], b";");
-    CsvDecoder::new(&header, Shape::of::<T>(), mode).decode(row.as_bytes())
+    CsvDecoder::new(&header, RecordShape::of::<T>(), mode).decode(row.as_bytes())
 }
 
 #[track_caller]

@@ -36,12 +36,12 @@ pub struct Document {
 /// The start and the end of something in a document's text.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(rename = "Piece")]
-pub struct Piece(u32, u32);
+pub struct TextRange(u32, u32);
 
 /// A value with its name, which is empty unless the value is a field.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(rename = "Node")]
-struct Element(Piece, Value);
+struct Element(TextRange, Value);
 
 /// What one value of a document is.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -54,11 +54,11 @@ pub enum Value {
     /// An integer that fits in 64 bits with a sign.
     Int(i64),
     /// The digits of any other integer.
-    Huge(Piece),
+    Huge(TextRange),
     /// A number with a fraction or an exponent.
     Float(f64),
     /// A string, with its escapes undone.
-    Text(Piece),
+    Text(TextRange),
     /// An object, with the number of elements inside it at any depth.
     Object(u32),
     /// A list, with the number of elements inside it at any depth.
@@ -67,11 +67,11 @@ pub enum Value {
 
 /// A reference to one value of a document.
 #[derive(Clone, Copy)]
-pub struct Part<'a> {
+pub struct ValueRef<'a> {
     /// The document that the value is in.
     pub document: &'a Document,
     /// The value's index among all those of the document.
-    pub at: usize,
+    pub index: usize,
 }
 
 /// The value, if it is of the type `T`.
@@ -92,11 +92,11 @@ pub(crate) fn mark_as_cells<T: Any>(mut record: T) -> T {
 impl Document {
     /// The document's text, on one line.
     pub fn json(&self) -> &str {
-        self.piece(Piece(0, self.length))
+        self.piece(TextRange(0, self.length))
     }
 
     #[inline]
-    pub(crate) fn piece(&self, Piece(start, end): Piece) -> &str {
+    pub(crate) fn piece(&self, TextRange(start, end): TextRange) -> &str {
         self.text
             .get(start as usize..end as usize)
             .unwrap_or_default()
@@ -114,16 +114,16 @@ pub fn heap_size(document: &Document) -> usize {
     document.text.capacity() + document.elements.capacity() * size_of::<Element>()
 }
 
-impl<'a> Part<'a> {
+impl<'a> ValueRef<'a> {
     /// The outermost value of a document.
     #[inline]
     pub fn root(document: &'a Document) -> Self {
-        Self { document, at: 0 }
+        Self { document, index: 0 }
     }
 
     /// The text of a string or a huge number in the same document.
     #[inline]
-    pub fn text(self, piece: Piece) -> &'a str {
+    pub fn text(self, piece: TextRange) -> &'a str {
         self.document.piece(piece)
     }
 
@@ -135,8 +135,8 @@ impl<'a> Part<'a> {
 
     #[inline]
     fn element(self) -> Element {
-        let element = self.document.elements.get(self.at).copied();
-        element.unwrap_or(Element(Piece::default(), Value::Null))
+        let element = self.document.elements.get(self.index).copied();
+        element.unwrap_or(Element(TextRange::default(), Value::Null))
     }
 
     /// What the value is.
@@ -160,26 +160,29 @@ impl<'a> Part<'a> {
             Value::Object(count) | Value::List(count) => count as usize,
             _ => 0,
         };
-        self.at + 1 + inside
+        self.index + 1 + inside
     }
 
     /// An object's fields, or a list's items.
     #[inline]
-    pub fn parts(self) -> impl Iterator<Item = Self> {
-        let mut next = self.at + 1;
+    pub fn children(self) -> impl Iterator<Item = Self> {
+        let mut next = self.index + 1;
         let end = self.end().min(self.document.elements.len());
         std::iter::from_fn(move || {
             if next >= end {
                 return None;
             }
-            let part = Self { at: next, ..self };
+            let part = Self {
+                index: next,
+                ..self
+            };
             next = part.end();
             Some(part)
         })
     }
 }
 
-impl Serialize for Part<'_> {
+impl Serialize for ValueRef<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self.value() {
             Value::Null => serializer.serialize_unit(),
@@ -193,9 +196,9 @@ impl Serialize for Part<'_> {
             },
             Value::Text(text) => serializer.serialize_str(self.document.piece(text)),
             Value::Object(_) => {
-                serializer.collect_map(self.parts().map(|field| (field.name(), field)))
+                serializer.collect_map(self.children().map(|field| (field.name(), field)))
             }
-            Value::List(_) => serializer.collect_seq(self.parts()),
+            Value::List(_) => serializer.collect_seq(self.children()),
         }
     }
 }
@@ -207,7 +210,7 @@ impl Serialize for Document {
         } else if takes_verbatim::<S>() {
             write_verbatim(serializer, Verbatim::Json, self.json().as_bytes())
         } else {
-            Part::root(self).serialize(serializer)
+            ValueRef::root(self).serialize(serializer)
         }
     }
 }

@@ -8,7 +8,7 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
-use super::{Document, Element, Piece, Value};
+use super::{Document, Element, TextRange, Value};
 use crate::{json::read, text::line_length};
 
 /// A float of this size may be an integer that is too long for serde_json, which has rounded it.
@@ -29,7 +29,7 @@ struct DocumentBuilder<'de> {
     json: &'de str,
     document: Document,
     /// The name of the next value.
-    name: Piece,
+    name: TextRange,
     /// Whether each value's own text is looked at first, to keep long integers exact. That reads
     /// nested values once for each level.
     keeps_integers_exact: bool,
@@ -92,7 +92,7 @@ impl<'de> DocumentBuilder<'de> {
         Some(Self {
             json,
             document,
-            name: Piece::default(),
+            name: TextRange::default(),
             keeps_integers_exact,
             may_have_rounded: false,
         })
@@ -101,14 +101,14 @@ impl<'de> DocumentBuilder<'de> {
     /// The place of a string in the document. One that had escapes is no slice of the JSON, and is
     /// appended to the document's text.
     #[inline]
-    fn piece(&mut self, text: &str) -> Piece {
+    fn piece(&mut self, text: &str) -> TextRange {
         let start = text.as_ptr().addr().wrapping_sub(self.json.as_ptr().addr());
         if start < self.json.len() {
-            return Piece(start as u32, (start + text.len()) as u32);
+            return TextRange(start as u32, (start + text.len()) as u32);
         }
         let start = self.document.text.len();
         self.document.text.push_str(text);
-        Piece(start as u32, self.document.text.len() as u32)
+        TextRange(start as u32, self.document.text.len() as u32)
     }
 
     #[inline]

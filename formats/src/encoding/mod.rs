@@ -22,7 +22,7 @@ use self::{csv::CsvDialect, format::OutputFormat};
 use crate::{
     mistake::ToleratedMistake,
     options::{CsvOutputOptions, Delimiter, EncodeOptions},
-    registry::{BuiltinFormat, output_format_names},
+    registry::{NamedFormat, output_format_names},
 };
 
 /// How one sink's records are encoded.
@@ -44,13 +44,13 @@ impl Encoding {
     ) -> Result<Self> {
         let chosen = match &options.format {
             Some(name) => Some(format_named(name)?),
-            None => path.and_then(BuiltinFormat::of_file),
+            None => path.and_then(NamedFormat::of_file),
         };
         let wrong_ending = match (chosen, path) {
             (None, Some(path)) => ToleratedMistake::of_ending(path, endpoint),
             _ => None,
         };
-        let chosen = chosen.unwrap_or(BuiltinFormat::JsonLines);
+        let chosen = chosen.unwrap_or(NamedFormat::JsonLines);
 
         let format = output_format(chosen, csv, endpoint)?;
         if !matches!(format, OutputFormat::Csv(_)) {
@@ -74,8 +74,8 @@ impl Encoding {
     }
 }
 
-fn format_named(name: &str) -> Result<BuiltinFormat> {
-    BuiltinFormat::named(name).ok_or_else(|| {
+fn format_named(name: &str) -> Result<NamedFormat> {
+    NamedFormat::named(name).ok_or_else(|| {
         Error::usage(format!(
             "there is no format `{name}` to write; use one of: {names}",
             names = output_format_names().join(", ")
@@ -84,16 +84,16 @@ fn format_named(name: &str) -> Result<BuiltinFormat> {
 }
 
 fn output_format(
-    format: BuiltinFormat,
+    format: NamedFormat,
     csv: &CsvOutputOptions,
     endpoint: &str,
 ) -> Result<OutputFormat> {
     match format {
-        BuiltinFormat::Json | BuiltinFormat::JsonLines => Ok(OutputFormat::Json),
-        BuiltinFormat::Text => Ok(OutputFormat::Text),
-        BuiltinFormat::Csv => Ok(OutputFormat::Csv(CsvDialect::new(csv, Delimiter::Comma))),
-        BuiltinFormat::Tsv => Ok(OutputFormat::Csv(CsvDialect::new(csv, Delimiter::Tab))),
-        BuiltinFormat::Registered(format) => match &format.output {
+        NamedFormat::Json | NamedFormat::JsonLines => Ok(OutputFormat::Json),
+        NamedFormat::Text => Ok(OutputFormat::Text),
+        NamedFormat::Csv => Ok(OutputFormat::Csv(CsvDialect::new(csv, Delimiter::Comma))),
+        NamedFormat::Tsv => Ok(OutputFormat::Csv(CsvDialect::new(csv, Delimiter::Tab))),
+        NamedFormat::Registered(format) => match &format.output {
             Some(output) => Ok(OutputFormat::Registered(output)),
             None => Err(Error::usage(format!(
                 "the format `{name}` of {endpoint} can only be read; give `?format=` with one of: \

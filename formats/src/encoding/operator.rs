@@ -15,7 +15,7 @@ use tejo_core::{
     Data, Result, Stream,
     engine::{
         AnyBatch, Batch, Context, Operator, OperatorBuilder, OperatorCoordinator, OperatorSpec,
-        Restored, Snapshot, Stamp, StreamExt, sample,
+        Restored, Snapshot, Stamp, StreamExt, sample_stamps,
     },
 };
 
@@ -29,7 +29,7 @@ use super::{
 use crate::{
     buffer_pool::BufferPool,
     message::{Message, Wrapping},
-    shape::Shape,
+    shape::RecordShape,
 };
 
 /// A block is sent once it has this many bytes, even in the middle of a batch.
@@ -50,7 +50,7 @@ pub fn encode<T: Data, W: Wrapping<T, Value: Data>>(
         spec = spec.discardable_state();
         // Where records differ in their fields, the first one decides the columns, so there must be
         // a first.
-        if dialect.chosen_columns.is_none() && Shape::of::<W::Value>().fields().is_empty() {
+        if dialect.chosen_columns.is_none() && RecordShape::of::<W::Value>().fields().is_empty() {
             spec = spec.single();
         }
     }
@@ -162,7 +162,11 @@ impl<T: Data, W: Wrapping<T, Value: Data>> EncodeOperator<T, W> {
         match &self.out {
             SinkInput::Blocks(out) => {
                 let count = stamps.len() as u64;
-                out.send(Batch::packed(Block { head, bytes }, count, sample(stamps)));
+                out.send(Batch::packed(
+                    Block { head, bytes },
+                    count,
+                    sample_stamps(stamps),
+                ));
             }
             SinkInput::Messages(out) => {
                 let messages = cut_into_messages(&bytes, message_ends);

@@ -43,7 +43,7 @@ impl Chunker {
         let unpacked = self.preprocessor.push(piece, at_end, &mut buffer);
         self.splitter.refill(buffer);
         unpacked.map_err(Error::permanent)?;
-        self.splitter.give(out, None, at_end)?;
+        self.splitter.emit(out, None, at_end)?;
         Ok(())
     }
 }

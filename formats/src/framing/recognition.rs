@@ -9,7 +9,7 @@ use tejo_core::{Error, Result};
 use super::{FormatChoice, FramingRules, Layout, csv::header::CsvHeader};
 use crate::{
     custom::erased::AnyFramer,
-    registry::{BuiltinFormat, RegisteredFormat, registered_formats},
+    registry::{NamedFormat, RegisteredFormat, registered_formats},
     text::{complete_lines, is_comment, prefix},
 };
 
@@ -73,11 +73,11 @@ impl<'a> InputStart<'a> {
     }
 
     /// `suggested` is the format that the input's name suggests.
-    pub(super) fn recognise(&self, suggested: Option<BuiltinFormat>) -> Result<Option<Recognised>> {
+    pub(super) fn recognise(&self, suggested: Option<NamedFormat>) -> Result<Option<Recognised>> {
         match self.rules.choice {
             FormatChoice::Any => self.as_any_format(suggested),
-            FormatChoice::Builtin(format) => self.as_format(format),
-            FormatChoice::Custom(index) => {
+            FormatChoice::Named(format) => self.as_format(format),
+            FormatChoice::Typed(index) => {
                 let framer = self.rules.typed_formats[index].as_ref();
                 Ok(self.as_custom(framer, self.is_sample_full))
             }
@@ -85,32 +85,32 @@ impl<'a> InputStart<'a> {
         }
     }
 
-    fn as_any_format(&self, suggested: Option<BuiltinFormat>) -> Result<Option<Recognised>> {
+    fn as_any_format(&self, suggested: Option<NamedFormat>) -> Result<Option<Recognised>> {
         if let Some(found) = self.find_custom_head().or_else(|| self.find_json_or_csv()) {
             return Ok(Some(found));
         }
 
         // No header can name the fields of a record that has none, so one line settles it. The same
         // goes for a record with one field in a text file.
-        let is_text = matches!(suggested, Some(BuiltinFormat::Text));
+        let is_text = matches!(suggested, Some(NamedFormat::Text));
         let is_settled = self.rules.fields.len() <= usize::from(is_text)
             && self.rules.typed_formats.is_empty()
             && !self.lines.trim_ascii().is_empty();
         if self.is_sample_full || is_settled {
-            self.as_format(suggested.unwrap_or(BuiltinFormat::Json))
+            self.as_format(suggested.unwrap_or(NamedFormat::Json))
         } else {
             Ok(None)
         }
     }
 
-    fn as_format(&self, format: BuiltinFormat) -> Result<Option<Recognised>> {
+    fn as_format(&self, format: NamedFormat) -> Result<Option<Recognised>> {
         match format {
-            BuiltinFormat::Json | BuiltinFormat::JsonLines => {
+            NamedFormat::Json | NamedFormat::JsonLines => {
                 Ok(Some(Recognised::headless(Layout::Json)))
             }
-            BuiltinFormat::Text => Ok(Some(Recognised::headless(Layout::Text))),
-            BuiltinFormat::Csv | BuiltinFormat::Tsv => self.as_csv(),
-            BuiltinFormat::Registered(format) => {
+            NamedFormat::Text => Ok(Some(Recognised::headless(Layout::Text))),
+            NamedFormat::Csv | NamedFormat::Tsv => self.as_csv(),
+            NamedFormat::Registered(format) => {
                 let is_final = self.is_sample_full || self.begins_with_record(format);
                 Ok(self.as_custom(format.decoder.as_ref(), is_final))
             }
@@ -174,7 +174,9 @@ impl<'a> InputStart<'a> {
     fn as_csv(&self) -> Result<Option<Recognised>> {
         // A first line that is still unfinished is waited for, up to the limit for a record.
         let is_final = self.is_sample_full
-            && (self.at_end || !self.lines.is_empty() || self.bytes.len() > self.rules.limit);
+            && (self.at_end
+                || !self.lines.is_empty()
+                || self.bytes.len() > self.rules.max_record_size);
         let found = self.find_csv_header(is_final);
         if found.is_some() || !is_final {
             return Ok(found);

@@ -11,8 +11,8 @@ use super::{
 use crate::{
     custom::erased::AnyFramer,
     options::{DecodeOptions, column_names},
-    registry::{BuiltinFormat, RegisteredFormat, input_format_names},
-    shape::Shape,
+    registry::{NamedFormat, RegisteredFormat, input_format_names},
+    shape::RecordShape,
 };
 
 /// The most that `max_record_size` can be.
@@ -24,9 +24,9 @@ pub enum FormatChoice {
     /// Each input's first lines tell, or else its name.
     Any,
     /// A built-in or a registered format.
-    Builtin(BuiltinFormat),
+    Named(NamedFormat),
     /// The reader's typed format with this index.
-    Custom(usize),
+    Typed(usize),
     /// Blocks of so many bytes, which are not decoded.
     Blocks(usize),
 }
@@ -35,7 +35,7 @@ pub enum FormatChoice {
 #[derive(Clone)]
 pub struct FramingRules {
     /// The most bytes that a record may have.
-    pub limit: usize,
+    pub max_record_size: usize,
     pub(super) choice: FormatChoice,
     /// The names of the record's fields, by which a CSV header is found.
     pub(super) fields: &'static [&'static str],
@@ -52,22 +52,22 @@ impl FramingRules {
     pub(crate) fn new(
         options: &DecodeOptions,
         default_choice: FormatChoice,
-        shape: Shape,
+        shape: RecordShape,
         typed_formats: Vec<Arc<dyn AnyFramer>>,
     ) -> Result<Self> {
         let has_csv_options = options.columns.is_some() || options.delimiter.is_some();
         let choice = match &options.format {
             Some(name) => choice_named(name, &typed_formats)?,
-            None if has_csv_options => FormatChoice::Builtin(BuiltinFormat::Csv),
+            None if has_csv_options => FormatChoice::Named(NamedFormat::Csv),
             None => default_choice,
         };
         let delimiters = match options.delimiter {
             Some(delimiter) => vec![delimiter.byte()],
-            None if matches!(choice, FormatChoice::Builtin(BuiltinFormat::Tsv)) => vec![b'\t'],
+            None if matches!(choice, FormatChoice::Named(NamedFormat::Tsv)) => vec![b'\t'],
             None => DELIMITERS.to_vec(),
         };
         Ok(Self {
-            limit: options.max_record_size.0.min(MAX_RECORD_SIZE as u64) as usize,
+            max_record_size: options.max_record_size.0.min(MAX_RECORD_SIZE as u64) as usize,
             choice,
             fields: shape.fields(),
             delimiters,
@@ -81,10 +81,10 @@ impl FramingRules {
     ///
     /// The ending of a registered format selects it, whatever the input looks like. That of a
     /// built-in format counts only if the first lines tell nothing.
-    pub(super) fn for_input(self: &Arc<Self>, suggested: Option<BuiltinFormat>) -> Arc<Self> {
+    pub(super) fn for_input(self: &Arc<Self>, suggested: Option<NamedFormat>) -> Arc<Self> {
         match (self.choice, suggested) {
-            (FormatChoice::Any, Some(format @ BuiltinFormat::Registered(_))) => Arc::new(Self {
-                choice: FormatChoice::Builtin(format),
+            (FormatChoice::Any, Some(format @ NamedFormat::Registered(_))) => Arc::new(Self {
+                choice: FormatChoice::Named(format),
                 ..Self::clone(self)
             }),
             _ => self.clone(),
@@ -108,18 +108,18 @@ impl FramingRules {
     /// The layout of a broker's messages. Each is one record, with no header.
     pub(crate) fn message_layout(&self) -> Result<Layout> {
         let format = match self.choice {
-            FormatChoice::Any => BuiltinFormat::Json,
-            FormatChoice::Builtin(format) => format,
-            FormatChoice::Custom(index) => {
+            FormatChoice::Any => NamedFormat::Json,
+            FormatChoice::Named(format) => format,
+            FormatChoice::Typed(index) => {
                 return Ok(Layout::custom(self.typed_formats[index].name(), &[]));
             }
             FormatChoice::Blocks(size) => return Ok(Layout::Blocks(size)),
         };
         match format {
-            BuiltinFormat::Json | BuiltinFormat::JsonLines => Ok(Layout::Json),
-            BuiltinFormat::Text => Ok(Layout::Text),
-            BuiltinFormat::Registered(format) => Ok(Layout::custom(format.name, &[])),
-            BuiltinFormat::Csv | BuiltinFormat::Tsv => {
+            NamedFormat::Json | NamedFormat::JsonLines => Ok(Layout::Json),
+            NamedFormat::Text => Ok(Layout::Text),
+            NamedFormat::Registered(format) => Ok(Layout::custom(format.name, &[])),
+            NamedFormat::Csv | NamedFormat::Tsv => {
                 let Some(columns) = &self.columns else {
                     return Err(Error::usage(
                         "a message of CSV has no header; name its columns with `&columns=a,b,c`",
@@ -133,7 +133,7 @@ impl FramingRules {
 
     /// The reason for the dead letter of a record that is over the limit.
     pub(crate) fn too_long_reason(&self) -> String {
-        let limit = self.limit;
+        let limit = self.max_record_size;
         let remedy = if limit < MAX_RECORD_SIZE {
             "raise that with `?max_record_size=`"
         } else {
@@ -146,10 +146,10 @@ impl FramingRules {
 fn choice_named(name: &str, typed_formats: &[Arc<dyn AnyFramer>]) -> Result<FormatChoice> {
     let typed_names = || typed_formats.iter().map(|format| format.name());
     if let Some(index) = typed_names().position(|typed| typed == name) {
-        return Ok(FormatChoice::Custom(index));
+        return Ok(FormatChoice::Typed(index));
     }
-    if let Some(format) = BuiltinFormat::named(name) {
-        return Ok(FormatChoice::Builtin(format));
+    if let Some(format) = NamedFormat::named(name) {
+        return Ok(FormatChoice::Named(format));
     }
 
     let mut names = input_format_names();

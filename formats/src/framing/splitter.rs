@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     buffer_pool::BufferPool,
-    registry::BuiltinFormat,
+    registry::NamedFormat,
     text::{UTF8_BOM, complete_lines, count_lines, line_length, prefix},
 };
 
@@ -34,7 +34,7 @@ pub struct Splitter {
     /// The rules for this input.
     pub rules: Arc<FramingRules>,
     /// The format that the input's name suggests.
-    suggested: Option<BuiltinFormat>,
+    suggested: Option<NamedFormat>,
     pool: BufferPool,
     /// The bytes that have been read, and not yet given.
     pub pending: Bytes,
@@ -104,7 +104,7 @@ impl Splitter {
 
     /// A splitter for another input, which shares this one's buffers. `suggested` is the format
     /// that the input's name suggests.
-    pub fn another(&self, suggested: Option<BuiltinFormat>) -> Self {
+    pub fn for_input(&self, suggested: Option<NamedFormat>) -> Self {
         Self {
             suggested,
             pool: self.pool.clone(),
@@ -114,11 +114,11 @@ impl Splitter {
 
     /// A splitter for the same input, from its start.
     pub fn at_start(&self) -> Self {
-        self.another(self.suggested)
+        self.for_input(self.suggested)
     }
 
     /// Notes that the input was opened again, and the last byte that had been given of it.
-    pub fn go_on_after(&mut self, last_given: u8) {
+    pub fn resume_after(&mut self, last_given: u8) {
         let layout = self.progress.layout.as_deref();
         self.is_after_open_line = layout.is_some_and(Layout::has_lines)
             && last_given != b'\n'
@@ -133,7 +133,7 @@ impl Splitter {
             return None;
         }
         let line = line_length(&self.pending);
-        let is_too_long = line.is_none() && self.pending.len() > self.rules.limit;
+        let is_too_long = line.is_none() && self.pending.len() > self.rules.max_record_size;
         if line.is_none() && !at_end && !is_too_long {
             return None;
         }
@@ -210,7 +210,7 @@ impl Splitter {
     }
 
     /// Gives what [`cut`](Self::cut) finds, and returns whether that was anything.
-    pub fn give(
+    pub fn emit(
         &mut self,
         out: &mut Outbox<Chunk>,
         limit: Option<usize>,
@@ -228,7 +228,7 @@ impl Splitter {
     /// pending after them.
     pub fn abandon(&mut self, out: &mut Outbox<Chunk>, reason: String) {
         // If cutting fails, that is the failure which `reason` already reports.
-        let _ = self.give(out, None, false);
+        let _ = self.emit(out, None, false);
         if !self.pending.is_empty() {
             let rest = self.take(self.pending.len());
             Chunk::push_refused(&rest, &reason, out);
@@ -282,9 +282,9 @@ impl Splitter {
         if extent.length > 0 {
             let chunk = Chunk::records(layout.clone(), self.take(extent.length));
             Ok(Some((chunk, extent.count)))
-        } else if self.pending.len() > self.rules.limit {
+        } else if self.pending.len() > self.rules.max_record_size {
             self.progress.skipping = true;
-            let chunk = self.refuse(self.rules.limit, self.rules.too_long_reason());
+            let chunk = self.refuse(self.rules.max_record_size, self.rules.too_long_reason());
             Ok(Some((chunk, 1)))
         } else if at_end && !self.pending.is_empty() {
             let chunk = Chunk::records(layout.clone(), self.take(self.pending.len()));
@@ -302,7 +302,7 @@ impl Splitter {
 
     fn find_boundary(&self, layout: &Layout, most: usize, at_end: bool) -> Result<Boundary> {
         // No record that ends within the window can be too long.
-        let window = prefix(&self.pending, self.rules.limit + 1);
+        let window = prefix(&self.pending, self.rules.max_record_size + 1);
         let is_truncated = window.len() < self.pending.len();
         let ends_input = at_end && !is_truncated;
 

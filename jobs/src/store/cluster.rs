@@ -106,12 +106,12 @@ impl SavedState for ClusterSavedState {
     }
 
     async fn create_savepoint(&self, name: &str) -> JobResult {
-        let saved = self.checkpoints().save(name).await;
+        let saved = self.checkpoints().create_savepoint(name).await;
         saved.map_err(JobError::from_savepoint)
     }
 
     async fn restore_savepoint(&self, name: &str) -> JobResult {
-        let restored = self.checkpoints().restore(name).await;
+        let restored = self.checkpoints().restore_savepoint(name).await;
         restored.map_err(JobError::from_savepoint)
     }
 
@@ -127,7 +127,7 @@ impl SavedState for ClusterSavedState {
     async fn resent_letters(&self) -> Result<BTreeSet<String>> {
         let checkpoints = self.checkpoints();
         let mut resent = checkpoints.resent_letters().await?;
-        let legacy_list = checkpoints.note(LEGACY_RESENT_LIST).await?;
+        let legacy_list = checkpoints.read_note(LEGACY_RESENT_LIST).await?;
         resent.extend(legacy_list.lines().map(String::from));
         Ok(resent)
     }

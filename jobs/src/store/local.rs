@@ -53,7 +53,7 @@ impl LocalJobStore {
         let folder = state_dir.join("pipelines");
         disk::create_folder(&folder)?;
         let lock = lock_for_server(state_dir)?;
-        disk::sweep(&folder)?;
+        disk::remove_leftovers(&folder)?;
 
         Ok(Self {
             folder: folder.canonicalize().map_err(failed("open", &folder))?,

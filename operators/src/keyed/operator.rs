@@ -300,7 +300,7 @@ impl<L: KeyedLogic> Operator for KeyedOperator<L> {
         while let Some(known_keys) = self.known_keys.clone() {
             match self.bootstrap(known_keys, cx).await {
                 Ok(()) => self.known_keys = None,
-                Err(cause) => cx.pause_after(cause).await?,
+                Err(cause) => cx.wait_to_retry(cause).await?,
             }
         }
         Ok(())

@@ -40,7 +40,7 @@ impl<T, U: Data, L: Lookup, K, J> LookupOperator<T, U, L, K, J> {
         Self {
             shared,
             sandbox,
-            opens_table: setup.is_first_here(),
+            opens_table: setup.is_first_local_instance(),
             out: setup.output(0),
             input: PhantomData,
         }
@@ -64,7 +64,7 @@ impl<T, U: Data, L: Lookup, K, J> LookupOperator<T, U, L, K, J> {
                 .buffered(CONCURRENT_MISSES);
             match self.sandboxed(lookups.try_collect()).await {
                 Ok(values) => return Ok(values),
-                Err(cause) => cx.pause_after(cause).await?,
+                Err(cause) => cx.wait_to_retry(cause).await?,
             }
         }
     }
@@ -109,7 +109,7 @@ where
             return Ok(());
         }
         while let Err(cause) = self.sandboxed(self.shared.table.lookup.open()).await {
-            cx.pause_after(cause).await?;
+            cx.wait_to_retry(cause).await?;
         }
         Ok(())
     }

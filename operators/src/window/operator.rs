@@ -55,7 +55,11 @@ impl<K: Key, T: Data> WindowedStream<K, T> {
         let domain = self.domain;
         let allows_lateness = settings.lateness > 0;
         let clock = move |setup: &Setup| {
-            let lead = if allows_lateness { setup.grace() } else { 0 };
+            let lead = if allows_lateness {
+                setup.watermark_lag()
+            } else {
+                0
+            };
             WindowClock::new(domain, lead)
         };
 

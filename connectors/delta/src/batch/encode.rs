@@ -21,7 +21,7 @@ use delta_kernel::arrow::{
     },
     error::ArrowError,
 };
-use tejo_formats::{Document, Part, Value};
+use tejo_formats::{Document, Value, ValueRef};
 
 use crate::schema::{Column, ColumnType, ColumnValue, find_column};
 
@@ -32,14 +32,14 @@ pub(crate) fn encode_batch(
     arrow_schema: &SchemaRef,
     epoch_power: Option<i8>,
 ) -> Result<RecordBatch, ArrowError> {
-    let roots: Vec<_> = records.iter().map(Part::root).map(Some).collect();
+    let roots: Vec<_> = records.iter().map(ValueRef::root).map(Some).collect();
     let arrays = encode_fields(&roots, schema.columns(), arrow_schema.fields(), epoch_power)?;
     RecordBatch::try_new(arrow_schema.clone(), arrays)
 }
 
 /// An array for each of `arrow_fields`, which are some of the `columns`, in the same order.
 fn encode_fields(
-    objects: &[Option<Part<'_>>],
+    objects: &[Option<ValueRef<'_>>],
     columns: &[Column],
     arrow_fields: &Fields,
     epoch_power: Option<i8>,
@@ -60,13 +60,16 @@ fn encode_fields(
 }
 
 /// For each column, its value in each object. The list is empty for a column that no object has.
-fn transpose<'a>(objects: &[Option<Part<'a>>], columns: &[Column]) -> Vec<Vec<Option<Part<'a>>>> {
+fn transpose<'a>(
+    objects: &[Option<ValueRef<'a>>],
+    columns: &[Column],
+) -> Vec<Vec<Option<ValueRef<'a>>>> {
     let mut by_column = vec![Vec::new(); columns.len()];
     for (row, object) in objects.iter().enumerate() {
         let Some(object) = *object else { continue };
-        let is_top_level = object.at == 0;
+        let is_top_level = object.index == 0;
         let mut likely_index = 0;
-        for field in object.parts() {
+        for field in object.children() {
             if matches!(field.value(), Value::Null) {
                 continue;
             }
@@ -81,7 +84,7 @@ fn transpose<'a>(objects: &[Option<Part<'a>>], columns: &[Column]) -> Vec<Vec<Op
 }
 
 fn encode_column(
-    parts: &[Option<Part<'_>>],
+    parts: &[Option<ValueRef<'_>>],
     data_type: &ColumnType,
     arrow_type: &DataType,
     epoch_power: Option<i8>,
@@ -100,15 +103,15 @@ fn encode_column(
 }
 
 fn encode_lists(
-    lists: &[Option<Part<'_>>],
+    lists: &[Option<ValueRef<'_>>],
     item_type: &ColumnType,
     item_field: &FieldRef,
     epoch_power: Option<i8>,
 ) -> Result<ArrayRef, ArrowError> {
-    let length = |list: &Option<Part<'_>>| list.map_or(0, |list| list.parts().count());
+    let length = |list: &Option<ValueRef<'_>>| list.map_or(0, |list| list.children().count());
     let offsets = OffsetBuffer::from_lengths(lists.iter().map(length));
 
-    let items = lists.iter().flatten().flat_map(|list| list.parts());
+    let items = lists.iter().flatten().flat_map(|list| list.children());
     let items: Vec<_> = items.map(Some).collect();
     let items = encode_column(&items, item_type, item_field.data_type(), epoch_power)?;
 
@@ -117,8 +120,8 @@ fn encode_lists(
 }
 
 /// Which rows of a column of objects or lists are not null.
-fn validity(parts: &[Option<Part<'_>>]) -> NullBuffer {
-    let is_nested = |part: Part<'_>| matches!(part.value(), Value::Object(_) | Value::List(_));
+fn validity(parts: &[Option<ValueRef<'_>>]) -> NullBuffer {
+    let is_nested = |part: ValueRef<'_>| matches!(part.value(), Value::Object(_) | Value::List(_));
     parts
         .iter()
         .map(|part| part.is_some_and(is_nested))
@@ -126,7 +129,7 @@ fn validity(parts: &[Option<Part<'_>>]) -> NullBuffer {
 }
 
 fn encode_scalars(
-    parts: &[Option<Part<'_>>],
+    parts: &[Option<ValueRef<'_>>],
     data_type: &ColumnType,
     arrow_type: &DataType,
     epoch_power: Option<i8>,

@@ -25,7 +25,7 @@ use tejo_core::{
     },
     unblock,
 };
-use tejo_formats::{Document, Part, heap_size};
+use tejo_formats::{Document, ValueRef, heap_size};
 
 use super::{
     RowRules,
@@ -130,7 +130,11 @@ impl CandidateSchema {
     /// that.
     fn can_become(&self, evolved: &ColumnType, epoch_power: Option<i8>) -> bool {
         let only_adds_columns = self.schema.clone().merge(evolved).is_ok();
-        let fits = |document| evolved.validate(Part::root(document), epoch_power).is_ok();
+        let fits = |document| {
+            evolved
+                .validate(ValueRef::root(document), epoch_power)
+                .is_ok()
+        };
         only_adds_columns || self.held.iter().all(|(document, _)| fits(document))
     }
 }
@@ -194,8 +198,10 @@ impl SchemaInference {
         let schema = self.latest_schema();
 
         if self.table.is_some()
-            && let Err(mismatch) =
-                schema.validate(Part::root(document), self.rules.time_options.epoch_power)
+            && let Err(mismatch) = schema.validate(
+                ValueRef::root(document),
+                self.rules.time_options.epoch_power,
+            )
         {
             self.evolve_candidate(document, time.field_index, mismatch)?;
             return Ok(Admission::Hold);
@@ -229,7 +235,7 @@ impl SchemaInference {
             return Err(mismatch.to_string());
         }
 
-        let root = Part::root(document);
+        let root = ValueRef::root(document);
         let epoch_power = self.rules.time_options.epoch_power;
         let mut evolved = self.latest_schema().clone();
         evolved.evolve(Some(&self.schema), root, time_index);
@@ -306,7 +312,7 @@ impl Operator for SchemaInference {
             let table = table.clone();
             match unblock(move || table.read_schema()).await {
                 Ok(existing) => break existing,
-                Err(cause) => cx.pause_after(cause).await?,
+                Err(cause) => cx.wait_to_retry(cause).await?,
             }
         };
 

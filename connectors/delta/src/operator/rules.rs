@@ -1,7 +1,7 @@
 //! Finds a record's time and key, where the user has said that they are.
 
 use tejo_core::engine::TimeParseOptions;
-use tejo_formats::{Document, Part, Value};
+use tejo_formats::{Document, Value, ValueRef};
 
 use crate::{
     key::{MAX_KEY_BYTES, RowKey},
@@ -31,7 +31,7 @@ pub(super) struct RecordTime {
 impl RowRules {
     /// The record's time, or else why the record is refused.
     pub(super) fn time_of(&self, document: &Document) -> Result<RecordTime, String> {
-        let root = Part::root(document);
+        let root = ValueRef::root(document);
         if !matches!(root.value(), Value::Object(_)) {
             return Err("the record is no object; send one such as {\"id\": 1}".into());
         }
@@ -45,7 +45,7 @@ impl RowRules {
         let micros = epoch_micros(field, self.time_options.epoch_power)
             .map_err(|reason| format!("field `{path}`: {reason}"))?;
         Ok(RecordTime {
-            field_index: field.at,
+            field_index: field.index,
             day: micros.div_euclid(MICROS_PER_DAY) as i32,
         })
     }
@@ -83,7 +83,7 @@ impl RowRules {
         path: &FieldPath,
         schema: &ColumnType,
     ) -> Option<ColumnValue<'a>> {
-        let field = path.find_in_record(Part::root(document))?;
+        let field = path.find_in_record(ValueRef::root(document))?;
         let epoch_power = self.time_options.epoch_power;
         let converted = match path.find_in_schema(schema) {
             Some(data_type) => ColumnValue::convert(field, data_type, epoch_power),

@@ -3,7 +3,7 @@
 use std::{fmt, str::FromStr};
 
 use tejo_core::{Error, Result};
-use tejo_formats::{Part, Value};
+use tejo_formats::{Value, ValueRef};
 
 use super::{
     ColumnType,
@@ -41,7 +41,7 @@ impl fmt::Display for FieldPath {
 impl FieldPath {
     /// The record's value at this path, unless that is missing or null.
     #[inline]
-    pub(crate) fn find_in_record<'a>(&self, root: Part<'a>) -> Option<Part<'a>> {
+    pub(crate) fn find_in_record<'a>(&self, root: ValueRef<'a>) -> Option<ValueRef<'a>> {
         let mut part = root;
         for name in &self.0 {
             part = find_field(part, name)?;
@@ -73,16 +73,16 @@ impl FieldPath {
 
 /// An object's field with exactly this name, or else one that would go to the same column.
 #[inline]
-fn find_field<'a>(object: Part<'a>, name: &str) -> Option<Part<'a>> {
+fn find_field<'a>(object: ValueRef<'a>, name: &str) -> Option<ValueRef<'a>> {
     if !matches!(object.value(), Value::Object(_)) {
         return None;
     }
-    let has_value = |field: &Part<'_>| !matches!(field.value(), Value::Null);
-    let has_same_column = |field: &Part<'_>| {
+    let has_value = |field: &ValueRef<'_>| !matches!(field.value(), Value::Null);
+    let has_same_column = |field: &ValueRef<'_>| {
         is_same_name(&column_name(field.name(), false), &column_name(name, false))
     };
 
-    let fields = || object.parts().filter(has_value);
+    let fields = || object.children().filter(has_value);
     let exact = fields().find(|field| field.name() == name);
     exact.or_else(|| fields().find(has_same_column))
 }

@@ -5,7 +5,7 @@
 use std::{fs::File, io::Read, path::Path};
 
 use tejo_core::{Error, Result};
-use tejo_formats::{Part, Value, parse_document};
+use tejo_formats::{Value, ValueRef, parse_document};
 
 use super::{
     Column, ColumnType, SchemaMismatch,
@@ -30,7 +30,7 @@ pub(crate) fn read_schema_file(path: &Path) -> Result<ColumnType> {
 fn parse_schema(text: &str) -> Result<ColumnType, String> {
     let document =
         parse_document(text).map_err(|cause| format!("it is not JSON of up to 1 MiB: {cause}"))?;
-    let schema = parse_type(Part::root(&document)).map_err(|mismatch| mismatch.to_string())?;
+    let schema = parse_type(ValueRef::root(&document)).map_err(|mismatch| mismatch.to_string())?;
     if schema.columns().is_empty() {
         return Err(r#"write an object such as {"id": "string"}"#.to_owned());
     }
@@ -40,13 +40,13 @@ fn parse_schema(text: &str) -> Result<ColumnType, String> {
     Ok(schema)
 }
 
-fn parse_type(part: Part<'_>) -> Result<ColumnType, SchemaMismatch> {
-    let child_count = part.parts().count();
+fn parse_type(part: ValueRef<'_>) -> Result<ColumnType, SchemaMismatch> {
+    let child_count = part.children().count();
     match part.value() {
         Value::Text(name) => parse_type_name(part.text(name)),
         Value::List(_) if child_count == 1 => {
-            let item = Part {
-                at: part.at + 1,
+            let item = ValueRef {
+                index: part.index + 1,
                 ..part
             };
             Ok(ColumnType::List(Box::new(parse_type(item)?)))
@@ -58,10 +58,10 @@ fn parse_type(part: Part<'_>) -> Result<ColumnType, SchemaMismatch> {
     }
 }
 
-fn parse_struct(object: Part<'_>) -> Result<ColumnType, SchemaMismatch> {
-    let is_top_level = object.at == 0;
+fn parse_struct(object: ValueRef<'_>) -> Result<ColumnType, SchemaMismatch> {
+    let is_top_level = object.index == 0;
     let mut columns = Vec::new();
-    for field in object.parts() {
+    for field in object.children() {
         let parsed = match find_column(&columns, field.name(), 0, is_top_level) {
             Some(_) => Err(SchemaMismatch::invalid("it is there twice; remove one")),
             None => parse_type(field),

@@ -7,7 +7,7 @@
 //! Throughout, `time_index` is the [`Part::at`] of the record's time, which becomes a timestamp
 //! whatever it looks like.
 
-use tejo_formats::{Part, Value};
+use tejo_formats::{Value, ValueRef};
 
 use super::{
     Column, ColumnType, ColumnValue,
@@ -18,7 +18,7 @@ use super::{
 
 impl ColumnType {
     /// The type of a new column for a value that is neither a list nor an object.
-    pub(crate) fn infer_scalar(part: Part<'_>) -> Self {
+    pub(crate) fn infer_scalar(part: ValueRef<'_>) -> Self {
         match typed_value(part) {
             Value::Bool(_) => Self::Boolean,
             Value::Int(_) => Self::Integer(64),
@@ -31,15 +31,15 @@ impl ColumnType {
     }
 
     /// The type of a new column for any value, unless nothing in the value tells a type.
-    fn infer(part: Part<'_>, time_index: usize) -> Option<Self> {
+    fn infer(part: ValueRef<'_>, time_index: usize) -> Option<Self> {
         if is_untyped(part) {
             return None;
         }
         let mut data_type = match part.value() {
-            _ if part.at == time_index => Self::Timestamp,
+            _ if part.index == time_index => Self::Timestamp,
             Value::Object(_) => Self::default(),
             Value::List(_) => {
-                let mut items = part.parts();
+                let mut items = part.children();
                 let item_type = items.find_map(|item| Self::infer(item, time_index))?;
                 Self::List(Box::new(item_type))
             }
@@ -51,7 +51,7 @@ impl ColumnType {
 
     /// Adds the columns that a value needs, and widens those that `settled` does not have. The
     /// value may still not fit afterwards.
-    pub(crate) fn evolve(&mut self, settled: Option<&Self>, part: Part<'_>, time_index: usize) {
+    pub(crate) fn evolve(&mut self, settled: Option<&Self>, part: ValueRef<'_>, time_index: usize) {
         match (&mut *self, part.value()) {
             (Self::Struct(columns), Value::Object(_)) => {
                 let settled_columns = settled.map(Self::columns).unwrap_or_default();
@@ -62,7 +62,7 @@ impl ColumnType {
                     Some(Self::List(settled_item)) => Some(&**settled_item),
                     _ => None,
                 };
-                for item in part.parts() {
+                for item in part.children() {
                     item_type.evolve(settled_item, item, time_index);
                 }
             }
@@ -76,7 +76,7 @@ impl ColumnType {
     }
 
     /// Widens a number or a boolean for a value, where the policy allows it.
-    fn widen(&mut self, part: Part<'_>) {
+    fn widen(&mut self, part: ValueRef<'_>) {
         let inferred = Self::infer_scalar(part);
         let is_wider_number = matches!(inferred, Self::Float(_) | Self::Decimal(..));
         if matches!(self, Self::Integer(_)) && is_wider_number {
@@ -91,11 +91,11 @@ impl ColumnType {
 fn evolve_columns(
     columns: &mut Vec<Column>,
     settled: &[Column],
-    object: Part<'_>,
+    object: ValueRef<'_>,
     time_index: usize,
 ) {
-    let is_top_level = object.at == 0;
-    for field in object.parts() {
+    let is_top_level = object.index == 0;
+    for field in object.children() {
         if let Some(index) = find_column(columns, field.name(), 0, is_top_level) {
             let settled_type = settled.get(index).map(|column| &column.data_type);
             let data_type = &mut columns[index].data_type;

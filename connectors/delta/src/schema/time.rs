@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use tejo_core::Timestamp;
-use tejo_formats::{Part, Value};
+use tejo_formats::{Value, ValueRef};
 
 use super::value::{preview, typed_value};
 
@@ -16,7 +16,7 @@ const LIKELY_SECONDS: Range<i64> = 1_000_000_000..4_000_000_000;
 ///
 /// `epoch_power` is the unit of numbers, as a power of ten of milliseconds. Text is read with the
 /// `TimeParseOptions` that are applied to this thread.
-pub(crate) fn epoch_micros(part: Part<'_>, epoch_power: Option<i8>) -> Result<i64, String> {
+pub(crate) fn epoch_micros(part: ValueRef<'_>, epoch_power: Option<i8>) -> Result<i64, String> {
     let micros = match typed_value(part) {
         Value::Int(number) => integer_to_micros(number, epoch_power)?,
         Value::Float(number) => {

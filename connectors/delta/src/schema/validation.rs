@@ -3,7 +3,7 @@
 use std::fmt;
 
 use smallvec::SmallVec;
-use tejo_formats::{Part, Value};
+use tejo_formats::{Value, ValueRef};
 
 use super::{
     ColumnType, ColumnValue,
@@ -68,15 +68,15 @@ impl ColumnType {
     /// Checks that a value can be written to a column of this type.
     pub(crate) fn validate(
         &self,
-        part: Part<'_>,
+        part: ValueRef<'_>,
         epoch_power: Option<i8>,
     ) -> Result<(), SchemaMismatch> {
         match (self, part.value()) {
             (Self::Struct(columns), Value::Object(_)) => {
-                let is_top_level = part.at == 0;
+                let is_top_level = part.index == 0;
                 let mut likely_index = 0;
                 let mut is_filled = SmallVec::<[bool; 32]>::from_elem(false, columns.len());
-                for field in part.parts() {
+                for field in part.children() {
                     if matches!(field.value(), Value::Null) {
                         continue;
                     }
@@ -98,7 +98,7 @@ impl ColumnType {
                 Ok(())
             }
             (Self::List(item_type), Value::List(_)) => part
-                .parts()
+                .children()
                 .try_for_each(|item| item_type.validate(item, epoch_power)),
             _ => ColumnValue::convert(part, self, epoch_power)
                 .map(drop)

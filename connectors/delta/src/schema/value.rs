@@ -4,7 +4,7 @@
 //! text in its record, so its type is found here.
 
 use tejo_core::engine::TimeParseOptions;
-use tejo_formats::{Part, Value, parse_cell};
+use tejo_formats::{Value, ValueRef, parse_cell};
 
 use super::{
     ColumnType,
@@ -35,7 +35,7 @@ impl<'a> ColumnValue<'a> {
     /// A record's value in a column of this type, or else why it does not fit.
     #[inline(always)]
     pub(crate) fn convert(
-        part: Part<'a>,
+        part: ValueRef<'a>,
         data_type: &ColumnType,
         epoch_power: Option<i8>,
     ) -> Result<Self, String> {
@@ -51,7 +51,7 @@ impl<'a> ColumnValue<'a> {
     }
 
     fn coerce(
-        part: Part<'a>,
+        part: ValueRef<'a>,
         data_type: &ColumnType,
         epoch_power: Option<i8>,
     ) -> Result<Self, String> {
@@ -125,7 +125,7 @@ impl<'a> ColumnValue<'a> {
 
 /// Whether the value is null. An empty CSV cell counts as null.
 #[inline]
-pub(crate) fn is_null(part: Part<'_>) -> bool {
+pub(crate) fn is_null(part: ValueRef<'_>) -> bool {
     match part.value() {
         Value::Text(piece) => part.is_cell() && part.text(piece).is_empty(),
         value => matches!(value, Value::Null),
@@ -133,16 +133,16 @@ pub(crate) fn is_null(part: Part<'_>) -> bool {
 }
 
 /// Whether the value has nothing in it that tells a type: it is null, or holds only nulls.
-pub(super) fn is_untyped(part: Part<'_>) -> bool {
+pub(super) fn is_untyped(part: ValueRef<'_>) -> bool {
     match part.value() {
-        Value::Object(_) | Value::List(_) => part.parts().all(is_untyped),
+        Value::Object(_) | Value::List(_) => part.children().all(is_untyped),
         _ => is_null(part),
     }
 }
 
 /// The value, with a CSV cell read as the number or boolean that it spells.
 #[inline(always)]
-pub(super) fn typed_value(part: Part<'_>) -> Value {
+pub(super) fn typed_value(part: ValueRef<'_>) -> Value {
     if part.is_cell() {
         typed_csv_cell(part)
     } else {
@@ -151,7 +151,7 @@ pub(super) fn typed_value(part: Part<'_>) -> Value {
 }
 
 /// A CSV cell is a number only if that loses nothing, such as a leading zero.
-fn typed_csv_cell(part: Part<'_>) -> Value {
+fn typed_csv_cell(part: ValueRef<'_>) -> Value {
     let Value::Text(piece) = part.value() else {
         return part.value();
     };
@@ -229,7 +229,7 @@ fn to_float(value: Value) -> Option<f32> {
 
 /// The value as a decimal without its point. A CSV cell is read from its text, which has all its
 /// digits.
-fn to_decimal(part: Part<'_>, precision: u8, scale: u8) -> Option<i128> {
+fn to_decimal(part: ValueRef<'_>, precision: u8, scale: u8) -> Option<i128> {
     let parse = |text: &str| parse_decimal(text, precision, scale);
     match part.value() {
         Value::Int(number) => parse(&number.to_string()),
@@ -256,6 +256,6 @@ pub(super) fn parse_decimal(text: &str, precision: u8, scale: u8) -> Option<i128
 }
 
 /// The beginning of the value's JSON, for a message.
-pub(super) fn preview(part: Part<'_>) -> String {
+pub(super) fn preview(part: ValueRef<'_>) -> String {
     format!("`{:.60}`", serde_json::to_string(&part).unwrap_or_default())
 }

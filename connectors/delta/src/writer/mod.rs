@@ -221,7 +221,7 @@ impl<T: Data> Destination<T> for TableWriter {
                 .named(&format!("{id}.records"))
                 .sink(id, *sink),
             WriteTarget::Table(settings) => {
-                graph.prefer_interval(PREFERRED_CHECKPOINT_INTERVAL);
+                graph.prefer_checkpoint_interval(PREFERRED_CHECKPOINT_INTERVAL);
                 let commit_timer = graph.pipeline().timer(&metric_name(id, "commit"));
                 let sink = TableSink::new(settings.new_handle(), rules, commit_timer);
                 rows.union(inference.output("schema")).sink(id, sink)

@@ -212,7 +212,7 @@ impl Cursor {
             self.splitter.progress.layout = probe.progress.layout;
         }
         if let Some(last_emitted) = file.last_emitted.take() {
-            self.splitter.go_on_after(last_emitted);
+            self.splitter.resume_after(last_emitted);
         }
         self.splitter.refill(fetch.buffer);
 

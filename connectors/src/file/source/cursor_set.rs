@@ -14,7 +14,7 @@ use std::{
 };
 
 use tejo_core::{Outbox, Result};
-use tejo_formats::{BuiltinFormat, Chunk, Splitter};
+use tejo_formats::{Chunk, NamedFormat, Splitter};
 
 use super::{
     context::{ReadContext, ReadMode},
@@ -92,7 +92,7 @@ impl CursorSet {
 
     pub(super) fn add(&mut self, name: String, length: u64, position: FilePosition) {
         let path = path_of(&self.root, &name);
-        let splitter = self.splitter.another(BuiltinFormat::of_file(&path));
+        let splitter = self.splitter.for_input(NamedFormat::of_file(&path));
         let indexed = IndexedCursor {
             cursor: Cursor::new(path, length, position, self.context.clone(), splitter),
             bytes_done: 0,

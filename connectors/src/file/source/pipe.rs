@@ -20,7 +20,7 @@ use std::{
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tejo_core::{Error, Outbox, Result, Source, SourceStatus, engine::disk::failed};
-use tejo_formats::{BuiltinFormat, Chunk, Layout, PIECE_BYTES, Preprocessor, Splitter};
+use tejo_formats::{Chunk, Layout, NamedFormat, PIECE_BYTES, Preprocessor, Splitter};
 use tokio::{task::JoinHandle, time::Instant};
 
 /// How often a read that is waiting checks whether the source is stopping.
@@ -130,7 +130,7 @@ impl PipeSource {
             file: OnceLock::new(),
             stopping: AtomicBool::new(false),
         };
-        let splitter = splitter.another(path.as_deref().and_then(BuiltinFormat::of_file));
+        let splitter = splitter.for_input(path.as_deref().and_then(NamedFormat::of_file));
         Self {
             path,
             reader: Arc::new(reader),
@@ -153,7 +153,7 @@ impl PipeSource {
         at_end: bool,
     ) -> Result<bool> {
         self.splitter
-            .give(out, limit, at_end)
+            .emit(out, limit, at_end)
             .map_err(|cause| cause.at(self.name().display()))
     }
 

@@ -105,7 +105,12 @@ impl<T: Data> Stream<T> {
                 .discardable_state();
             let operator = branch.then(spec, move |setup| {
                 let max_future = max_future.unwrap_or(setup.settings().max_future);
-                WatermarkAssigner::new(setup, time_of.clone(), delay + setup.grace(), max_future)
+                WatermarkAssigner::new(
+                    setup,
+                    time_of.clone(),
+                    delay + setup.watermark_lag(),
+                    max_future,
+                )
             });
             operator.output("out")
         })
@@ -116,7 +121,7 @@ impl<T: Data> Stream<T> {
     ///
     /// Call it on the stream that `event_time` returns. The late stream has no event time.
     pub fn late_records(&self) -> Self {
-        self.sibling(
+        self.side_output(
             "late",
             |role| matches!(role, OperatorRole::EventTime(_)),
             "call `late_records` right after `event_time`",

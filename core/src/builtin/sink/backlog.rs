@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     base::Result,
     channel::BATCH_BYTES,
-    data::{Batch, Data, Stamp, sample, size_of_encoded},
+    data::{Batch, Data, Stamp, sample_stamps, size_of_encoded},
     state::Snapshot,
 };
 
@@ -71,7 +71,7 @@ impl<T: Data> Backlog<T> {
         let bytes = record_bytes * batch.records.len();
         let count = batch.count();
         self.enqueue(Unwritten {
-            sample: sample(&batch.stamps),
+            sample: sample_stamps(&batch.stamps),
             records: batch.records,
             count,
             bytes,

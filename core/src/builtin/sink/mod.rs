@@ -225,7 +225,7 @@ impl<S: Sink> IntoSink<S::Record> for S {
             .id(id)
             .single()
             .role(OperatorRole::Sink {
-                takes_back: self.takes_back(),
+                can_roll_back: self.takes_back(),
             })
             .state::<S::State>("state")
             .writes(self.files());

@@ -189,7 +189,7 @@ impl Partitions {
     /// The partitions that watermark alignment holds back.
     pub(super) fn paused(&self) -> foldhash::HashSet<Arc<str>> {
         let paused_ids = match &self.source_progress {
-            Some(progress) if self.open.len() > 1 => progress.paused(),
+            Some(progress) if self.open.len() > 1 => progress.paused_partitions(),
             _ => Default::default(),
         };
         paused_ids
@@ -200,7 +200,7 @@ impl Partitions {
 
     /// The partition that is furthest behind in event time.
     pub(super) fn slowest(&self) -> Option<Arc<str>> {
-        let partition_id = self.source_progress.as_ref()?.slowest()?;
+        let partition_id = self.source_progress.as_ref()?.slowest_partition()?;
         self.names.get(&partition_id).cloned()
     }
 
@@ -254,7 +254,7 @@ impl Partitions {
         idleness.next_check = now + check_interval as i64;
 
         let listened = idleness.listened();
-        let paused = source_progress.paused();
+        let paused = source_progress.paused_partitions();
         let is_reconnecting = cx.metrics().outage.lock().is_some();
         let mut idle = Vec::new();
         for partition in self.open.values_mut() {

@@ -131,7 +131,7 @@ impl InputGate {
         self.edges.push(InputEdge {
             input: edge.input,
             sequencing: edge.sequencing,
-            has_event_time: edge.timed,
+            has_event_time: edge.has_event_time,
             priority: edge.route.priority,
             slots: first_slot..self.channels.len(),
             next_sequence: if is_rescaled { instance as u64 } else { 0 },

@@ -114,7 +114,7 @@ fn a_channel_is_not_read_past_a_barrier_until_all_have_delivered_it() {
 fn the_watermark_is_the_minimum_of_the_channels_with_event_time() {
     let mut gate = gate(Sequencing::Unsequenced, 2);
     let mut untimed_edge = edge(Sequencing::Unsequenced);
-    untimed_edge.timed = false;
+    untimed_edge.has_event_time = false;
     gate.add(&untimed_edge, 1, 0, 1);
 
     push_watermark(&mut gate, 0, 10);

@@ -60,7 +60,7 @@ impl EdgeWriter {
         Self {
             route: edge.route.clone(),
             sequencing: edge.sequencing,
-            has_event_time: edge.timed,
+            has_event_time: edge.has_event_time,
             // Round-robin then begins with the first writer.
             last_balanced_writer: writers.len() - 1,
             writers,
@@ -277,7 +277,7 @@ impl EdgeWriter {
     }
 
     fn cut_to_batch_size(&self, batch: AnyBatch) -> Vec<AnyBatch> {
-        batch.chop(self.route.batch_size.unwrap_or(usize::MAX))
+        batch.into_chunks(self.route.batch_size.unwrap_or(usize::MAX))
     }
 
     fn enqueue(&mut self, writer: WriterChoice, packet: Packet) {

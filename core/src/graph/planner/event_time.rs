@@ -11,7 +11,7 @@ use crate::{
 };
 
 impl Plan {
-    /// Sets [`PlannedOperator::grace`] and [`PlannedOperator::time`], once all operators are added.
+    /// Sets [`PlannedOperator::watermark_lag`] and [`PlannedOperator::time`], once all operators are added.
     pub(super) fn resolve_event_time(&mut self) -> Result {
         let assigners_of = self.assigners_by_operator();
         let group_of = self.group_assigners(&assigners_of);
@@ -35,7 +35,7 @@ impl Plan {
             }
 
             let mut assigners = Vec::new();
-            for edge in self.inputs(number).filter(|edge| edge.timed) {
+            for edge in self.inputs(number).filter(|edge| edge.has_event_time) {
                 assigners.extend(&assigners_of[edge.from]);
             }
             assigners.sort_unstable();
@@ -76,7 +76,7 @@ impl Plan {
 
         for (operator, assigners) in self.operators.iter_mut().zip(assigners_of) {
             let lags = assigners.iter().map(|&assigner| lag_of[assigner]);
-            operator.grace = lags.min().unwrap_or(0);
+            operator.watermark_lag = lags.min().unwrap_or(0);
         }
     }
 
@@ -97,13 +97,13 @@ impl Plan {
         }
 
         let timing = EventTimeSettings {
-            delay: settings.delay + self.operators[assigner].grace,
+            delay: settings.delay + self.operators[assigner].watermark_lag,
             idle_timeout: settings.idle_timeout.or(self.settings.idle_timeout),
         };
         let time = SourceTime {
             source,
             group,
-            timing,
+            settings: timing,
         };
         self.operators[assigner].time = Some(time);
         self.operators[source].time = Some(time);

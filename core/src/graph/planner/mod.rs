@@ -107,7 +107,7 @@ impl Plan {
             .map(|edge| self.plan_edge(edge, instances, followed.is_some()))
             .collect();
         if def.spec.needs_event_time
-            && let Some(untimed) = edges.iter().rfind(|edge| !edge.timed)
+            && let Some(untimed) = edges.iter().rfind(|edge| !edge.has_event_time)
         {
             return Err(Error::usage(format!(
                 "operator `{id}` works by event time, but its input from `{sender}` has none; \
@@ -126,7 +126,7 @@ impl Plan {
             instances,
             is_sequenced,
             timed_inputs: timed_inputs(&edges),
-            grace: 0,
+            watermark_lag: 0,
             time: None,
             after_dead_letters,
         });
@@ -176,7 +176,7 @@ impl Plan {
             input: edge.input,
             route: edge.route,
             sequencing,
-            timed,
+            has_event_time: timed,
             decoder: edge.decoder,
             shape: edge.shape,
         }
@@ -225,7 +225,11 @@ fn passes_sequences_on(sequencing: Sequencing) -> bool {
 
 /// The inputs that have event time. A union has it only if all its edges do.
 fn timed_inputs(edges: &[PlannedEdge]) -> Vec<usize> {
-    let has_untimed_edge = |input| edges.iter().any(|edge| edge.input == input && !edge.timed);
+    let has_untimed_edge = |input| {
+        edges
+            .iter()
+            .any(|edge| edge.input == input && !edge.has_event_time)
+    };
     let inputs = edges.iter().map(|edge| edge.input);
     inputs.filter(|&input| !has_untimed_edge(input)).collect()
 }

@@ -121,7 +121,7 @@ fn sequences_begin_at_the_source_and_end_where_records_are_regrouped() {
     let channels: Vec<_> = plan
         .edges
         .iter()
-        .map(|edge| plan.pairs(edge).len())
+        .map(|edge| plan.instance_pairs(edge).len())
         .collect();
     assert_eq!(channels, [4, 4, 8, 8, 4]);
 }
@@ -193,9 +193,9 @@ fn sources_that_meet_in_a_window_share_a_group_and_lag_by_its_lateness() {
     let [a, b, c] = ["a", "b", "c"].map(|id| operator(&plan, id).time.unwrap());
     assert_eq!(a.group, b.group);
     assert_ne!(a.group, c.group);
-    assert_eq!([a, b, c].map(|time| time.timing.delay), [130, 130, 100]);
-    assert_eq!(operator(&plan, "joined").grace, 30);
-    assert_eq!(operator(&plan, "alone").grace, 0);
+    assert_eq!([a, b, c].map(|time| time.settings.delay), [130, 130, 100]);
+    assert_eq!(operator(&plan, "joined").watermark_lag, 30);
+    assert_eq!(operator(&plan, "alone").watermark_lag, 0);
 }
 
 #[test]

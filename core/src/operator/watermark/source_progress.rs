@@ -102,12 +102,12 @@ impl SourceProgress {
     }
 
     /// The partition that is furthest behind, among those that are neither idle nor closing.
-    pub(crate) fn slowest(&self) -> Option<u32> {
+    pub(crate) fn slowest_partition(&self) -> Option<u32> {
         self.source().partitions.slowest_partition()
     }
 
     /// The partitions that have run ahead and should not be read for now, in ascending order.
-    pub(crate) fn paused(&self) -> Vec<u32> {
+    pub(crate) fn paused_partitions(&self) -> Vec<u32> {
         self.source().partitions.paused().collect()
     }
 

@@ -215,10 +215,10 @@ fn the_watermark_follows_the_slowest_partition() {
     let mut source = TestSource::alone(2);
     assert_eq!(source.send_records(0, 500), NO_TIME);
     assert_eq!(source.send_records(1, 100), 100 - DELAY);
-    assert_eq!(source.progress.slowest(), Some(1));
+    assert_eq!(source.progress.slowest_partition(), Some(1));
 
     assert_eq!(source.send_records(1, 900), 500 - DELAY);
-    assert_eq!(source.progress.slowest(), Some(0));
+    assert_eq!(source.progress.slowest_partition(), Some(0));
 }
 
 #[test]
@@ -268,16 +268,16 @@ fn a_partition_is_paused_while_too_many_of_its_bytes_are_ahead() {
     let mut source = TestSource::alone(2);
     source.send_records(1, 100);
     source.send(records(0, MAX_BYTES_AHEAD), 500);
-    assert!(source.progress.paused().is_empty());
+    assert!(source.progress.paused_partitions().is_empty());
 
     source.send_records(0, 600);
-    assert_eq!(source.progress.paused(), [0]);
+    assert_eq!(source.progress.paused_partitions(), [0]);
     assert!(source.may_read(Waker::noop()));
 
     source.send_records(1, 499);
-    assert_eq!(source.progress.paused(), [0]);
+    assert_eq!(source.progress.paused_partitions(), [0]);
     source.send_records(1, 500);
-    assert!(source.progress.paused().is_empty());
+    assert!(source.progress.paused_partitions().is_empty());
 }
 
 #[test]
@@ -285,7 +285,7 @@ fn the_slowest_partition_is_never_paused() {
     let mut source = TestSource::alone(2);
     source.send_large_batch(0, 500);
     source.send_large_batch(1, 100);
-    assert_eq!(source.progress.paused(), [0]);
+    assert_eq!(source.progress.paused_partitions(), [0]);
 }
 
 #[test]
@@ -294,12 +294,12 @@ fn a_source_that_has_not_opened_holds_the_others_back() {
     let mut early = TestSource::in_group(&aligner, 1);
     let late = aligner.add_source(DELAY, false, None);
     early.send_large_batch(0, 500);
-    assert_eq!(early.progress.paused(), [0]);
+    assert_eq!(early.progress.paused_partitions(), [0]);
 
     late.add_partition(0, 900);
-    assert_eq!(early.progress.paused(), [0]);
+    assert_eq!(early.progress.paused_partitions(), [0]);
     late.open(NO_TIME);
-    assert!(early.progress.paused().is_empty());
+    assert!(early.progress.paused_partitions().is_empty());
 }
 
 #[test]
@@ -309,7 +309,7 @@ fn a_closed_partition_holds_the_watermark_back_until_its_end_is_resolved() {
     source.send_records(1, 100);
 
     let end = source.announce(SourceEvent::Closed { partition: 1 });
-    assert_eq!(source.progress.slowest(), Some(0));
+    assert_eq!(source.progress.slowest_partition(), Some(0));
     assert_eq!(
         ready(source.progress.snapshot_after(end)).watermark,
         100 - DELAY
@@ -358,9 +358,9 @@ fn a_source_on_another_node_holds_back_by_the_progress_that_it_has_sent() {
     let mirror = this_node.add_source(DELAY, true, None);
     local.send_large_batch(0, 500);
     mirror.receive_remote(behind);
-    assert_eq!(local.progress.paused(), [0]);
+    assert_eq!(local.progress.paused_partitions(), [0]);
     mirror.receive_remote(caught_up);
-    assert!(local.progress.paused().is_empty());
+    assert!(local.progress.paused_partitions().is_empty());
 }
 
 /// One reader that goes through a source's events in order, with no indexes.
@@ -521,7 +521,7 @@ fn random_events_pause_the_partitions_that_a_sequential_reader_would() {
 
             let expected = model.release_paused();
             assert_eq!(
-                source.progress.paused(),
+                source.progress.paused_partitions(),
                 expected,
                 "seed {seed}, step {step}"
             );

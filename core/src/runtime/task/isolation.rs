@@ -34,7 +34,7 @@ impl RecordIsolation<'_> {
         });
         cx.set_sequence(unfinished);
 
-        for single in batch.chop(1) {
+        for single in batch.into_chunks(1) {
             let Some((record, stamp)) = single.first_as_json() else {
                 continue;
             };

@@ -42,7 +42,7 @@ impl StateBackend for ClusterStateBackend {
     }
 
     async fn create_savepoint(&self, name: String) -> Result {
-        self.store.save(&name).await
+        self.store.create_savepoint(&name).await
     }
 
     async fn clean_up(&self, retention: Duration, is_last: bool) -> Result {

@@ -41,7 +41,7 @@ fn parse_letters(lines: &[u8], start: u64, end: u64) -> Vec<(u64, DeadLetter)> {
 
 impl CheckpointStore {
     /// Stores dead letters that begin at the byte `start`. Doing so twice does no harm.
-    pub(crate) async fn put_letters(&self, start: u64, lines: Bytes) -> Result {
+    pub(crate) async fn put_dead_letters(&self, start: u64, lines: Bytes) -> Result {
         let name = self.path(format_args!("{FOLDER}{start:020}.jsonl"));
         self.objects().put(&name, vec![lines]).await
     }
@@ -50,7 +50,7 @@ impl CheckpointStore {
     ///
     /// The epoch is confirmed after the objects are listed, so none of a later deployment is among
     /// them.
-    pub(crate) async fn delete_letters_from(&self, start: u64) -> Result {
+    pub(crate) async fn delete_dead_letters_from(&self, start: u64) -> Result {
         let names = self.list(FOLDER).await?;
         self.confirm_epoch().await?;
         let later = names
@@ -91,7 +91,7 @@ impl CheckpointStore {
     /// A page of the latest dead letters whose ids are below `end`, oldest first and with their
     /// ids. It also returns the offset at which the page begins, which is the `end` of the page
     /// before.
-    pub async fn letters_before(&self, end: u64) -> Result<(Vec<(u64, DeadLetter)>, u64)> {
+    pub async fn dead_letters_before(&self, end: u64) -> Result<(Vec<(u64, DeadLetter)>, u64)> {
         let names = self.list(FOLDER).await?;
         let mut letters = Vec::new();
         let mut page_start = 0;
@@ -115,12 +115,12 @@ impl CheckpointStore {
 
     /// A small text that the pipeline's server keeps beside its state. It is empty until it is
     /// written.
-    pub async fn note(&self, name: &str) -> Result<String> {
+    pub async fn read_note(&self, name: &str) -> Result<String> {
         let bytes = self.objects().get(&self.path(name), None).await?;
         Ok(String::from_utf8_lossy(&bytes.unwrap_or_default()).into_owned())
     }
 
-    /// Replaces the text of a [`note`](Self::note).
+    /// Replaces the text of a [`read_note`](Self::read_note).
     pub async fn write_note(&self, name: &str, text: String) -> Result {
         self.objects()
             .put(&self.path(name), vec![text.into()])

@@ -115,9 +115,9 @@ impl ObjectStorage for GenerationStorage {
         self.storage.objects.get(&name, range).await
     }
 
-    async fn written(&self, name: &str) -> Result<Option<Timestamp>> {
+    async fn written_at(&self, name: &str) -> Result<Option<Timestamp>> {
         let name = self.stored_name(name).await?;
-        self.storage.objects.written(&name).await
+        self.storage.objects.written_at(&name).await
     }
 
     async fn list(&self, folder: &str) -> Result<Vec<String>> {

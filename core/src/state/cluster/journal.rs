@@ -111,7 +111,7 @@ impl CheckpointStore {
     /// When an entry was written, or `None` if it does not exist.
     async fn entry_written_at(&self, source: &str, entry: u64) -> Result<Option<Timestamp>> {
         let path = self.path(entry_name(source, entry));
-        self.objects().written(&path).await
+        self.objects().written_at(&path).await
     }
 
     /// The store of another pipeline of the cluster, to read its journals.

@@ -141,7 +141,7 @@ impl CheckpointStore {
 
         let metadata = &self.storage.metadata;
         let new_version = metadata
-            .swap(&self.pipeline, old_version, value.into())
+            .compare_and_swap(&self.pipeline, old_version, value.into())
             .await?;
 
         let mut cached = self.cached.lock();

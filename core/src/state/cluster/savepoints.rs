@@ -63,10 +63,10 @@ impl CheckpointStore {
     }
 
     /// Copies the latest checkpoint to the savepoint `name`.
-    pub async fn save(&self, name: &str) -> Result {
+    pub async fn create_savepoint(&self, name: &str) -> Result {
         let prefix = savepoint_prefix(name)?;
         let manifest_path = self.manifest_path(&prefix);
-        if self.objects().written(&manifest_path).await?.is_some() {
+        if self.objects().written_at(&manifest_path).await?.is_some() {
             return Err(savepoint_exists(name));
         }
         let Some(latest) = self.read_latest_checkpoint().await? else {
@@ -89,7 +89,7 @@ impl CheckpointStore {
     /// Makes the next run go on from the savepoint `name`. The pipeline must not be running.
     ///
     /// It fails, and changes nothing, if the next run could not go on from there.
-    pub async fn restore(&self, name: &str) -> Result {
+    pub async fn restore_savepoint(&self, name: &str) -> Result {
         let prefix = savepoint_prefix(name)?;
         let (mut manifest, state) = self.read_whole(&prefix).await?.flatten();
 

@@ -21,7 +21,7 @@ pub trait ObjectStorage: Send + Sync {
     async fn get(&self, name: &str, range: Option<Range<usize>>) -> Result<Option<Bytes>>;
 
     /// When an object was written, or `None` if there is no such object.
-    async fn written(&self, name: &str) -> Result<Option<Timestamp>>;
+    async fn written_at(&self, name: &str) -> Result<Option<Timestamp>>;
 
     /// The names of all objects below a folder, relative to it and in any order.
     async fn list(&self, folder: &str) -> Result<Vec<String>>;
@@ -39,7 +39,7 @@ pub trait MetadataStore: Send + Sync {
 
     /// Replaces the value if it still has this version and the caller is still the leader, and
     /// returns the new version. It fails otherwise.
-    async fn swap(&self, pipeline: &str, version: u64, value: Bytes) -> Result<u64>;
+    async fn compare_and_swap(&self, pipeline: &str, version: u64, value: Bytes) -> Result<u64>;
 }
 
 /// What a [`MetadataStore`] holds for a pipeline.

@@ -98,8 +98,8 @@ impl LockedFolder {
         disk::create_folder(&checkpoints)?;
         let lock = lock_folder(root)?;
 
-        disk::sweep(&checkpoints)?;
-        disk::sweep(&root.join(SAVEPOINTS))?;
+        disk::remove_leftovers(&checkpoints)?;
+        disk::remove_leftovers(&root.join(SAVEPOINTS))?;
         // The last process may have died between publishing a checkpoint and syncing its name.
         disk::sync(&checkpoints)?;
 
@@ -294,10 +294,12 @@ fn fall_back(damage: &Error, previous: Option<(u64, PathBuf)>, plan: &Plan) -> R
         return Err(refuse("There is no earlier checkpoint".into()));
     };
 
-    let irreversible_sink = plan
-        .operators
-        .iter()
-        .find(|operator| operator.def.spec.role == OperatorRole::Sink { takes_back: false });
+    let irreversible_sink = plan.operators.iter().find(|operator| {
+        operator.def.spec.role
+            == OperatorRole::Sink {
+                can_roll_back: false,
+            }
+    });
     if let Some(sink) = irreversible_sink {
         return Err(refuse(format!(
             "Going back to checkpoint {id} would repeat output that sink `{sink}` cannot take back",

@@ -47,7 +47,7 @@ impl SledJournal {
     /// Opens the journal in `folder`, which is created if it is missing.
     pub(super) fn open(folder: &Path) -> Result<Self> {
         disk::create_folder(folder)?;
-        disk::sweep(folder)?;
+        disk::remove_leftovers(folder)?;
 
         let mut state = JournalState {
             segments: recover_segments(folder)?,

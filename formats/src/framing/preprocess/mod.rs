@@ -18,7 +18,7 @@ mod utf16;
 use std::{borrow::Cow, io};
 
 use super::{FormatChoice, FramingRules};
-use crate::registry::BuiltinFormat;
+use crate::registry::NamedFormat;
 
 /// How much to give [`Preprocessor::push`] at a time. gzip can make a thousand times as much of it.
 pub const PIECE_BYTES: usize = 8 << 10;
@@ -92,8 +92,8 @@ impl Preprocessor {
         let chain: &[Detect] = match rules.choice {
             FormatChoice::Blocks(_) => &[],
             // It may be binary, which the filters for text would damage.
-            FormatChoice::Builtin(BuiltinFormat::Registered(_)) => &[gzip::detect],
-            FormatChoice::Any | FormatChoice::Builtin(BuiltinFormat::Json) => &[
+            FormatChoice::Named(NamedFormat::Registered(_)) => &[gzip::detect],
+            FormatChoice::Any | FormatChoice::Named(NamedFormat::Json) => &[
                 gzip::detect,
                 utf16,
                 carriage_returns::detect,
@@ -135,14 +135,15 @@ impl Preprocessor {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{encoding::gzip, options::DecodeOptions, shape::Shape};
+    use crate::{encoding::gzip, options::DecodeOptions, shape::RecordShape};
 
     fn preprocess(input: &[u8], piece_size: usize, strict: bool) -> io::Result<Vec<u8>> {
         let options = DecodeOptions {
             strict,
             ..DecodeOptions::default()
         };
-        let rules = FramingRules::new(&options, FormatChoice::Any, Shape::Other, vec![]).unwrap();
+        let rules =
+            FramingRules::new(&options, FormatChoice::Any, RecordShape::Other, vec![]).unwrap();
         let mut preprocessor = Preprocessor::new(&rules);
         let mut out = Vec::new();
         for piece in input.chunks(piece_size) {

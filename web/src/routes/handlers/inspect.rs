@@ -170,7 +170,7 @@ pub(crate) async fn tap(call: Call<TapQuery>) -> ApiResult<Json<Vec<TappedRecord
     let run = job.require_running()?;
     let TapQuery { from, to, .. } = query;
     let wait = Duration::from_millis(wait_ms);
-    let Some(samples) = run.monitor.tap(from, to, count, wait).await else {
+    let Some(samples) = run.monitor.sample_records(from, to, count, wait).await else {
         return Err(Problem::not_found(format_args!(
             "there is no channel from `{from:.100}` to `{to:.100}`; see the graph"
         )));

@@ -42,7 +42,7 @@ pub(crate) async fn post(call: Call<NoQuery, Records>) -> ApiResult<Json<Journal
 
     let Records(bytes) = call.body;
     let idempotency_key = call.request.idempotency_key;
-    let posting = run.monitor.post(&source, bytes, idempotency_key);
+    let posting = run.monitor.ingest(&source, bytes, idempotency_key);
     match with_timeout(JOURNAL_TIMEOUT, OUTCOME_UNKNOWN, posting).await? {
         Ok(records) => Ok(Json(Journaled { records })),
         Err(error) => Err(match error.kind() {

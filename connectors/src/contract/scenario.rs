@@ -7,10 +7,10 @@ use tempfile::TempDir;
 
 use super::{
     Claim, Fixture, Record, Side,
+    comparison::Expectation,
     pipeline::{Instruction, Job, Status},
     process::{Deadline, POLL_INTERVAL, PipelineProcess},
     reference::Recorder,
-    verdict::Expectation,
 };
 use crate::Endpoint;
 
@@ -29,7 +29,7 @@ const BACKLOG: u64 = 2 * BATCH;
 /// hold them until a checkpoint, as a table does while it chooses the types of its columns.
 const MAX_HELD_BACK: u64 = 400;
 
-pub(super) struct Trial<'a, F> {
+pub(super) struct Scenario<'a, F> {
     pub(super) fixture: &'a mut F,
     pub(super) claim: Claim,
     /// What the next process will run.
@@ -49,8 +49,8 @@ pub(super) struct Output {
     pub(super) garbled: Vec<String>,
 }
 
-impl<'a, F: Fixture> Trial<'a, F> {
-    /// A trial on a fresh endpoint, or `None` if the fixture lacks that side.
+impl<'a, F: Fixture> Scenario<'a, F> {
+    /// A scenario on a fresh endpoint, or `None` if the fixture lacks that side.
     pub(super) fn new(fixture: &'a mut F, test: &'a str, side: Side) -> Result<Option<Self>> {
         let folder = TempDir::with_prefix("tejo-contract-")?;
         let mut job = Job {
@@ -161,7 +161,7 @@ impl<'a, F: Fixture> Trial<'a, F> {
         Ok(highest.map_or(0, |number| number.saturating_add(1)))
     }
 
-    /// Sends the last records, waits for them, stops the pipeline, and judges all that came out.
+    /// Sends the last records, waits for them, stops the pipeline, and checks all that came out.
     /// Returns the dead letters.
     pub(super) fn finish(&mut self, mut process: PipelineProcess) -> Result<Vec<DeadLetter>> {
         self.send(&mut process, BATCH);
@@ -173,7 +173,7 @@ impl<'a, F: Fixture> Trial<'a, F> {
                 break;
             }
             if deadline.has_passed() {
-                self.expectation().judge(&output)?;
+                self.expectation().check(&output)?;
             }
             deadline.pause("the last records have arrived", &status)?;
             // Reading a whole output can cost as much as writing it.
@@ -183,7 +183,7 @@ impl<'a, F: Fixture> Trial<'a, F> {
         process.stop()?;
         self.check_no_password(&process)?;
         let output = self.output()?;
-        self.expectation().judge(&output)?;
+        self.expectation().check(&output)?;
         Recorder::committed(&self.job.dead_letters_file())
     }
 

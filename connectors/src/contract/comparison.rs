@@ -7,12 +7,12 @@ use std::{
 
 use tejo_core::{Error, Result};
 
-use super::{Claim, Record, Side, trial::Output};
+use super::{Claim, Record, Side, scenario::Output};
 
 /// A failure lists at most this many ranges of records of each kind.
 const MAX_LISTED: usize = 10;
 
-/// What the output of a trial must be.
+/// What the output of a scenario must be.
 pub(super) struct Expectation<'a> {
     pub(super) claim: &'a Claim,
     pub(super) side: Side,
@@ -38,7 +38,7 @@ impl Expectation<'_> {
     }
 
     /// Fails with all the ways in which the output breaks the claim.
-    pub(super) fn judge(&self, output: &Output) -> Result {
+    pub(super) fn check(&self, output: &Output) -> Result {
         let records = &output.records;
         let guarantee = self.claim.guarantee;
         let mut findings = Vec::new();
