@@ -29,7 +29,7 @@ use crate::{
 const BUFFER_STEP: usize = 16 << 10;
 
 /// Cuts one input into chunks. A source fills it with [`buffer`](Self::buffer) and
-/// [`refill`](Self::refill), and empties it with [`give`](Self::give).
+/// [`refill`](Self::refill), and empties it with [`emit`](Self::emit).
 pub struct Splitter {
     /// The rules for this input.
     pub rules: Arc<FramingRules>,

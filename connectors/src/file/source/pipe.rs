@@ -125,12 +125,14 @@ fn is_readable(file: &File, timeout: Duration) -> io::Result<bool> {
 
 impl PipeSource {
     pub(in crate::file) fn new(path: Option<PathBuf>, splitter: Splitter) -> Self {
+        // The name comes first, because the format that it selects decides which filters apply.
+        let splitter = splitter.for_input(path.as_deref().and_then(NamedFormat::of_file));
         let reader = PipeReader {
             preprocessor: Mutex::new(Preprocessor::new(&splitter.rules)),
             file: OnceLock::new(),
             stopping: AtomicBool::new(false),
         };
-        let splitter = splitter.for_input(path.as_deref().and_then(NamedFormat::of_file));
+
         Self {
             path,
             reader: Arc::new(reader),
