@@ -392,3 +392,34 @@ fn a_new_table_asks_little_of_its_readers_and_has_statistics_of_every_column() {
         (&json!(7), &json!("2023-11-14T22:13:20.000Z"))
     );
 }
+
+#[test]
+fn a_record_with_a_new_column_is_refused_for_the_value_that_does_not_fit() {
+    let input = lines(&[
+        "{'id':1,@,'n':9007199254740993}",
+        "{'id':2,@,'new':true,'n':1.5}",
+    ]);
+    let (rows, reasons) = ingest(&Scratch::new(), &input, "");
+    assert_eq!((rows.len(), reasons.len()), (1, 1));
+    assert_says(&reasons[0], &["`n`", "1.5"]);
+}
+
+#[test]
+fn a_tables_time_format_holds_for_digits_too_and_leaves_dates_alone() {
+    for (file, input) in [
+        ("in.csv", "id,at,born\n1,20180701,1990-05-04\n".to_owned()),
+        (
+            "in.jsonl",
+            lines(&["{'id':1,'at':'20180701','born':'1990-05-04'}"]),
+        ),
+    ] {
+        let scratch = Scratch::new();
+        scratch.write(file, input);
+        scratch.write("schema.json", r#"{"born": "date"}"#);
+        let flags = "--out t?time_format=%Y%m%d --time at --schema schema.json";
+        scratch.run(&format!("run ingest --in {file} {flags}"), 0);
+        let table = Table::in_folder(&scratch, "t");
+        assert_eq!(Vec::from_iter(table.days().into_keys()), ["2018-07-01"]);
+        assert_eq!(table.rows()[0]["born"], "1990-05-04");
+    }
+}

@@ -251,7 +251,11 @@ impl SchemaInference {
         if let Some(candidate) = &self.candidate
             && !candidate.can_become(&evolved, epoch_power)
         {
-            return Err(mismatch.to_string());
+            // `mismatch` may only be a new column. The reason is what remains once that is added.
+            let mut unwidened = candidate.schema.clone();
+            unwidened.evolve(Some(&candidate.schema), root, time_index);
+            let remaining = unwidened.validate(root, epoch_power).err();
+            return Err(remaining.unwrap_or(mismatch).to_string());
         }
 
         self.candidate.get_or_insert_default().schema = evolved;

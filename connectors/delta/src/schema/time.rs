@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use tejo_core::Timestamp;
+use jiff::civil::Date;
+use tejo_core::{Timestamp, engine::TimeParseOptions};
 use tejo_formats::{Value, ValueRef};
 
 use super::value::{preview, typed_value};
@@ -17,7 +18,12 @@ const LIKELY_SECONDS: Range<i64> = 1_000_000_000..4_000_000_000;
 /// `epoch_power` is the unit of numbers, as a power of ten of milliseconds. Text is read with the
 /// `TimeParseOptions` that are applied to this thread.
 pub(crate) fn epoch_micros(part: ValueRef<'_>, epoch_power: Option<i8>) -> Result<i64, String> {
-    let micros = match typed_value(part) {
+    // Under a pattern such as `%Y%m%d`, text that is only digits is no epoch number.
+    let value = match part.value() {
+        text @ Value::Text(_) if TimeParseOptions::has_pattern_now() => text,
+        _ => typed_value(part),
+    };
+    let micros = match value {
         Value::Int(number) => integer_to_micros(number, epoch_power)?,
         Value::Float(number) => {
             refuse_likely_seconds(number as i64, epoch_power)?;
@@ -44,12 +50,16 @@ pub(crate) fn epoch_micros(part: ValueRef<'_>, epoch_power: Option<i8>) -> Resul
 
 /// A date such as `2024-05-01`, in days since 1970.
 pub(super) fn epoch_days(text: &str) -> Option<i64> {
-    let is_date = text.len() == 10 && text.parse::<jiff::civil::Date>().is_ok();
-    if !is_date {
+    const EPOCH: Date = Date::constant(1970, 1, 1);
+    if text.len() != "YYYY-MM-DD".len() {
         return None;
     }
-    let midnight: Timestamp = format!("{text}T00:00:00Z").parse().ok()?;
-    Some(midnight.millis() * 1000 / MICROS_PER_DAY)
+    let date: Date = text.parse().ok()?;
+    let days = date.duration_since(EPOCH).as_hours() / 24;
+    let valid_millis = Timestamp::MIN.millis()..=Timestamp::MAX.millis();
+    valid_millis
+        .contains(&(days * MICROS_PER_DAY / 1000))
+        .then_some(days)
 }
 
 /// The unit of numbers, as a power of ten of microseconds.
@@ -83,7 +93,9 @@ fn integer_to_micros(number: i64, epoch_power: Option<i8>) -> Result<i64, String
 
 #[inline]
 fn text_to_micros(text: &str, epoch_power: Option<i8>) -> Result<i64, String> {
-    if let Ok(number) = text.parse() {
+    if !TimeParseOptions::has_pattern_now()
+        && let Ok(number) = text.parse()
+    {
         return integer_to_micros(number, epoch_power);
     }
     let time: Timestamp = text.parse().map_err(|cause| format!("{cause:.300}"))?;

@@ -30,7 +30,7 @@ use crate::{
 const PREFERRED_CHECKPOINT_INTERVAL: Duration = Duration::from_secs(10);
 
 /// Those of the pipeline's options for all inputs that also apply to a table: the [`TimeOptions`].
-const INHERITED_OPTIONS: [&str; 3] = ["dates", "time_zone", "epoch"];
+const INHERITED_OPTIONS: [&str; 4] = ["dates", "time_zone", "epoch", "time_format"];
 
 /// A sink that writes records to a Delta table in a folder or at `s3://BUCKET/PREFIX`, exactly
 /// once. The table is partitioned by `dt`, the UTC date of the field at the dotted path `time`.
