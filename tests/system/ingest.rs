@@ -399,7 +399,7 @@ fn a_record_with_a_new_column_is_refused_for_the_value_that_does_not_fit() {
         "{'id':1,@,'n':9007199254740993}",
         "{'id':2,@,'new':true,'n':1.5}",
     ]);
-    let (rows, reasons) = ingest(&Scratch::new(), &input, "");
+    let (rows, reasons) = ingest(&Scratch::new(), &input, "--key id");
     assert_eq!((rows.len(), reasons.len()), (1, 1));
     assert_says(&reasons[0], &["`n`", "1.5"]);
 }
@@ -416,7 +416,7 @@ fn a_tables_time_format_holds_for_digits_too_and_leaves_dates_alone() {
         let scratch = Scratch::new();
         scratch.write(file, input);
         scratch.write("schema.json", r#"{"born": "date"}"#);
-        let flags = "--out t?time_format=%Y%m%d --time at --schema schema.json";
+        let flags = "--out t?time_format=%Y%m%d --key id --time at --schema schema.json";
         scratch.run(&format!("run ingest --in {file} {flags}"), 0);
         let table = Table::in_folder(&scratch, "t");
         assert_eq!(Vec::from_iter(table.days().into_keys()), ["2018-07-01"]);
