@@ -413,11 +413,15 @@ pub const CASES: &[Case] = &[
     ),
     ("redis: a group is told to start where it was", |scenario| {
         let url = format!("{}?stream=k", redis(scenario).url);
-        corrected(
-            scenario,
-            &format!("{url}&start=committed"),
+        scenario.feed(&url, 0..10);
+        scenario.fails(
+            &reading(&format!("{url}&start=committed")),
             &["one of: earliest, latest"],
-            &format!("{url}&start=earliest"),
+        );
+        reads(
+            scenario,
+            &format!("{url}&start=earliest&until=empty"),
+            0..10,
         );
     }),
     ("redis: a wrong password", |scenario| {

@@ -156,7 +156,7 @@ pub const CASES: &[Case] = &[
     ("command line: the mistakes of bench", |scenario| {
         scenario.write("in.jsonl", "");
         let mut command =
-            "bench trouble --in - --out /dev/null --delay-ms 1 --scenario 1ms --state-dir . --rate \
+            "bench trouble --in - --out /dev/null --delay-ms 1 --trial 1ms --state-dir . --rate \
              1 --restamp at --report r"
                 .to_owned();
         let mut mend = |says: &str, wrong: &str, right: &str| {
