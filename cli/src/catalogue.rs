@@ -157,7 +157,7 @@ impl Catalogue {
         if context.state_dir.is_none() {
             GraphBuilder::of(&pipeline).set_clustered();
         }
-        (parsed.add_operators)(&pipeline).map_err(ParamError::general)?;
+        (parsed.add_operators)(&pipeline).map_err(|error| ParamError::of_pipeline(&error, job))?;
         Ok(BuiltJob { pipeline, options })
     }
 }

@@ -21,12 +21,13 @@ mod writer;
 
 pub use connector::{
     AnySink, AnySource, Connector, ConnectorInfo, Endpoint, IntoEndpoint, Request, Scheme, Server,
-    Shipped, SourceContext, confine, connectors, format_options, peek_options, read_options,
-    register, without_passwords,
+    Shipped, SourceContext, confine, connectors, format_options, is_about_endpoint, peek_options,
+    read_options, register, without_passwords,
 };
 pub use file::is_folder;
 pub use options::{Delivery, FilePath, OptionKind, OptionSet, OptionSpec, nearest_name};
 pub use reader::{Reader, read, read_blocks, read_lines, read_messages};
+pub use tejo_formats::{input_format_names, output_format_names};
 pub use writer::{Writer, write, write_bytes, write_messages};
 
 inventory::submit!(Shipped(|| Box::new(api::Api)));

@@ -14,6 +14,9 @@ use tejo_formats::{
 
 use crate::connector::{AnySource, Endpoint, IntoEndpoint, Request, SourceContext, confine};
 
+/// What checkpoints store as the format of a source that names none.
+const UNNAMED_FORMAT: &str = "not named";
+
 /// A source of the records at an endpoint, in JSON, CSV or text. Its first lines tell which.
 ///
 /// A record that is not a `T` becomes a dead letter. If the first 100 all do, the pipeline fails.
@@ -118,7 +121,7 @@ impl<T: Data> Reader<T> {
         decode: Decode<T>,
     ) -> Result<Self> {
         // The source is made when the reader is attached. A wrong option is reported now.
-        Resolved::of(&endpoint, choice)?;
+        Resolved::of(&endpoint, choice).map_err(|error| endpoint.blame(error))?;
         Ok(Self {
             endpoint,
             choice,
@@ -169,11 +172,25 @@ impl<T: Data> Reader<T> {
         );
         let decoding = decoding.map_err(|cause| cause.at(&endpoint))?;
         let splitter = decoding.splitter();
+        let named_by_path = endpoint.path().and_then(NamedFormat::of_file);
+        let rules = splitter.for_input(named_by_path).rules;
+        // The first release took these options with any format, so they cannot be refused.
+        for name in rules.unused_options() {
+            if self.endpoint.options().contains_key(name) {
+                tracing::warn!(
+                    "the option `{name}` of {endpoint} has no effect, because it is for CSV; \
+                     remove it"
+                );
+            }
+        }
+
         let chunks = (source.attach)(&SourceContext {
             pipeline,
             id,
             splitter,
         })?;
+        let format = rules.format_name().unwrap_or(UNNAMED_FORMAT);
+        GraphBuilder::of(pipeline).declare_format(id, format);
         Ok((self.decode)(chunks, id, decoding))
     }
 }
@@ -182,7 +199,10 @@ impl<T: Data> Input<T> for Reader<T> {
     fn attach(self, pipeline: &Pipeline, id: &str) -> Stream<T> {
         // After a mistake the pipeline will not start, but the rest of it still needs a stream to
         // be built on.
-        let stream = GraphBuilder::of(pipeline).check(self.try_attach(pipeline, id));
+        let endpoint = self.endpoint.clone();
+        let attached = self.try_attach(pipeline, id);
+        let stream =
+            GraphBuilder::of(pipeline).check(attached.map_err(|error| endpoint.blame(error)));
         stream.unwrap_or_else(|| pipeline.source(id, Nothing(PhantomData)))
     }
 }

@@ -45,6 +45,8 @@ type AddEncoder<T> = Box<dyn FnOnce(Stream<T>, &str, Packaging) -> OperatorBuild
 pub struct Writer<T> {
     endpoint: Endpoint,
     add_encoder: AddEncoder<T>,
+    /// The name of the records' format. Raw bytes have none.
+    format: Option<&'static str>,
     sink: AnySink,
     settings: SinkSettings,
 }
@@ -56,12 +58,14 @@ impl<T: 'static> Writer<T> {
         encode: fn(Stream<T>, &str, Encoding, Packaging) -> OperatorBuilder,
     ) -> Result<Self> {
         let mut request = Request::new(&endpoint, "this sink");
+        let blame = |error| endpoint.blame(error);
         let encoding = Encoding::new(
-            &request.options()?,
-            &request.options()?,
+            &request.options().map_err(blame)?,
+            &request.options().map_err(blame)?,
             endpoint.path(),
             &endpoint.to_string(),
-        )?;
+        )
+        .map_err(blame)?;
         request.encoding = Some(encoding.clone());
         request.records_have_keys = records_have_keys;
         let add_encoder =
@@ -73,11 +77,13 @@ impl<T: 'static> Writer<T> {
 impl<T> Writer<T> {
     fn new(mut request: Request, add_encoder: AddEncoder<T>) -> Result<Self> {
         let endpoint = request.endpoint();
-        let sink = endpoint.connector().sink(&mut request)?;
-        request.finish()?;
+        let blame = |error| endpoint.blame(error);
+        let sink = endpoint.connector().sink(&mut request).map_err(blame)?;
+        request.finish().map_err(blame)?;
         Ok(Self {
             endpoint: endpoint.clone(),
             add_encoder,
+            format: request.encoding.as_ref().map(Encoding::stored_name),
             sink,
             settings: SinkSettings::default(),
         })
@@ -95,6 +101,13 @@ impl<T: Data> Destination<T> for Writer<T> {
         let graph = stream.graph();
         graph.check(confine(self.endpoint, graph.sandbox()));
         let encoder = (self.add_encoder)(stream, id, self.sink.packaging);
-        (self.sink.attach)(encoder, id, self.settings)
+        let terminal = (self.sink.attach)(encoder, id, self.settings);
+        if let Some(format) = self.format {
+            graph.declare_format(id, format);
+        }
+        if self.sink.is_one_file {
+            graph.declare_one_file(id);
+        }
+        terminal
     }
 }

@@ -40,6 +40,8 @@ pub use json::{Verbatim, takes_verbatim, write_json, write_verbatim};
 pub use message::{Bare, Enveloped, Message, Wrapping};
 pub use mistake::ToleratedMistake;
 pub use options::{CsvOutputOptions, DecodeOptions, EncodeOptions, TimeOptions, TimeZoneName};
-pub use registry::{NamedFormat, register_format, register_input_format};
+pub use registry::{
+    NamedFormat, input_format_names, output_format_names, register_format, register_input_format,
+};
 pub use shape::RecordShape;
 pub use shared::Shared;

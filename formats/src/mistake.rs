@@ -34,7 +34,7 @@ impl ToleratedMistake {
                 "{endpoint} would hold plain JSON, because Tejo does not write records as .{ending}"
             ),
             remedy: "end its name in .jsonl, .csv, .tsv or .txt, with .gz after that to compress a \
-                 file, or add `?format=jsonl` to keep the name",
+                 file, or add the option `format=jsonl` to keep the name",
         })
     }
 

@@ -151,7 +151,9 @@ impl TryFrom<String> for TimeFormat {
                 pattern.escape_debug()
             ));
         }
-        TimeParseOptions::check_pattern(&pattern)?;
+        TimeParseOptions::check_pattern(&pattern).map_err(|reason| {
+            format!("{reason}. In an endpoint, write `%25` for a `%` that two hex digits follow")
+        })?;
         Ok(Self(pattern.into()))
     }
 }
@@ -159,19 +161,26 @@ impl TryFrom<String> for TimeFormat {
 /// Whether a directive was evidently taken for an escape when the endpoint was percent-decoded.
 ///
 /// Only a `%` with two hex digits is, so `%d%m` and `%b` come through. `%02d` and `%9f` become a
-/// control character and an invalid one. `%3f` and `%6f`, which follow the seconds, become `?` and
-/// `o`.
+/// control character and an invalid one. `%3f` and `%6f`, which follow another directive, become
+/// `?` and `o`.
 fn shows_percent_decoding(pattern: &str) -> bool {
     let is_damage = |letter: char| {
         letter == char::REPLACEMENT_CHARACTER || (letter.is_control() && letter != '\t')
     };
     let is_lost_fraction = |directive: &str| {
-        directive.strip_prefix(['S', 'T']).is_some_and(|rest| {
-            rest.trim_start_matches(['.', ',', ':'])
-                .starts_with(['?', 'o'])
-        })
+        let mut letters = directive.chars();
+        let is_seconds = matches!(letters.next(), Some('S' | 'T'));
+        let rest = letters.as_str().trim_start_matches(['.', ',', ':']);
+        // An `o` may also begin a word, or end an ordinal number.
+        rest.trim_start().starts_with('?') || (is_seconds && rest.starts_with('o'))
     };
-    pattern.contains(is_damage) || pattern.split('%').skip(1).any(is_lost_fraction)
+    let ends_in_lost_fraction = pattern
+        .rsplit_once('%')
+        .and_then(|(_, last)| last.get(1..))
+        .is_some_and(|rest| rest.trim_start_matches(['.', ',', ':', ' ']) == "o");
+    pattern.contains(is_damage)
+        || ends_in_lost_fraction
+        || pattern.split('%').skip(1).any(is_lost_fraction)
 }
 
 impl Delimiter {
@@ -246,11 +255,26 @@ mod tests {
 
     #[test]
     fn a_pattern_that_percent_decoding_has_damaged_is_refused() {
-        for damaged in ["%F %T.?", "%F %H:%M:%S,o", "%F %T.\u{fffd}", "%Y-%m-\u{2}d"] {
+        for damaged in [
+            "%F %T.?",
+            "%Y%m%d?",
+            "%Y%m%do",
+            "%s ?",
+            "%F %H:%M:%S,o",
+            "%F %T.\u{fffd}",
+            "%Y-%m-\u{2}d",
+        ] {
             let reason = TimeFormat::try_from(damaged.to_owned()).err().unwrap();
             assert!(reason.contains("write that `%` as `%25`"), "{reason}");
         }
-        for intact in ["%d%m%Y", "%d %b %Y", "%F %T.%3f", "%F %T%.f", "%T on %F"] {
+        for intact in [
+            "%d%m%Y",
+            "%d %b %Y",
+            "%F %T.%3f",
+            "%F %T%.f",
+            "%T on %F",
+            "%do of %b %Y",
+        ] {
             assert!(TimeFormat::try_from(intact.to_owned()).is_ok(), "{intact}");
         }
     }

@@ -4,7 +4,7 @@
 //!
 //! - A name means one format for the life of the process. Formats are only ever added.
 
-use std::{path::Path, sync::Arc};
+use std::{collections::BTreeSet, path::Path, sync::Arc};
 
 use bytes::Bytes;
 use parking_lot::RwLock;
@@ -22,6 +22,23 @@ const GZIP_ENDING: &str = "gz";
 
 /// In the order of registration. Each is leaked, since it lives as long as the process.
 static REGISTERED: RwLock<Vec<&'static RegisteredFormat>> = RwLock::new(Vec::new());
+
+/// The endings of the sinks that were given JSON because no format had their ending.
+static UNKNOWN_ENDINGS: RwLock<BTreeSet<String>> = RwLock::new(BTreeSet::new());
+
+/// A server's users choose endings, so only this many are kept.
+const MAX_UNKNOWN_ENDINGS: usize = 256;
+
+/// Ends the error for a format that does not exist.
+pub(crate) const REGISTER_FIRST: &str = "A program registers a format of its own first in `main`";
+
+/// Notes that a sink writes JSON to this path, so that a format with its ending comes too late.
+pub(crate) fn note_unknown_ending(path: &Path) {
+    let mut endings = UNKNOWN_ENDINGS.write();
+    if endings.len() < MAX_UNKNOWN_ENDINGS {
+        endings.extend(file_ending(path).map(str::to_ascii_lowercase));
+    }
+}
 
 /// A format that the program has registered.
 pub struct RegisteredFormat {
@@ -67,7 +84,8 @@ impl RegisteredFormat {
 ///
 /// # Errors
 ///
-/// The name belongs to a built-in or an earlier format, or cannot be the ending of a file.
+/// The name belongs to a built-in or an earlier format, or cannot be the ending of a file. Or a
+/// sink has already been made for a file with that ending.
 pub fn register_format(format: impl Decoder + Encoder) -> Result {
     let header = format.header().into();
     let terminator = Bytes::copy_from_slice(format.terminator());
@@ -104,6 +122,13 @@ fn register(decoder: Arc<dyn AnyDecoder>, output: Option<RegisteredOutput>) -> R
         )));
     }
 
+    if UNKNOWN_ENDINGS.read().contains(name) {
+        return Err(Error::usage(format!(
+            "the format `{name}` comes too late, because a sink already writes JSON to a file that \
+             ends in `.{name}`; register it first in `main`"
+        )));
+    }
+
     registered.push(Box::leak(Box::new(RegisteredFormat {
         name,
         decoder,
@@ -122,14 +147,14 @@ pub(crate) fn registered_formats() -> Vec<&'static RegisteredFormat> {
     REGISTERED.read().clone()
 }
 
-/// The names of the formats that can be read, for an error's remedy.
-pub(crate) fn input_format_names() -> Vec<&'static str> {
+/// The names of the formats that can be read.
+pub fn input_format_names() -> Vec<&'static str> {
     let registered = registered_formats().into_iter().map(|format| format.name);
     BUILTIN_NAMES.into_iter().chain(registered).collect()
 }
 
-/// The names of the formats that can be written, for an error's remedy.
-pub(crate) fn output_format_names() -> Vec<&'static str> {
+/// The names of the formats that can be written.
+pub fn output_format_names() -> Vec<&'static str> {
     let registered = registered_formats()
         .into_iter()
         .filter(|format| format.output.is_some())

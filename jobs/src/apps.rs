@@ -10,7 +10,8 @@ use std::{
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
-use tejo_core::{Pipeline, engine::Sandbox};
+use tejo_connectors::is_about_endpoint;
+use tejo_core::{Error, Pipeline, engine::Sandbox};
 
 use crate::job::Job;
 
@@ -44,6 +45,20 @@ impl ParamError {
         Self {
             param: Some(param.to_owned()),
             message: message.to_string(),
+        }
+    }
+
+    /// An error in building a job's pipeline. If it is about an endpoint that one parameter alone
+    /// has, it is an error in that parameter.
+    pub fn of_pipeline(error: &Error, job: &Job) -> Self {
+        let mut at_fault = job.params.iter().filter(|(_, value)| {
+            let items = value.as_array().into_iter().flatten();
+            let mut texts = items.chain([*value]).filter_map(Value::as_str);
+            texts.any(|text| is_about_endpoint(error, text))
+        });
+        match (at_fault.next(), at_fault.next()) {
+            (Some((param, _)), None) => Self::in_param(param, error),
+            _ => Self::general(error),
         }
     }
 

@@ -12,9 +12,6 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use tejo_connectors::{ConnectorInfo, OptionSet, Scheme};
 
-/// The connector of tables. Its scheme is only that of S3: a table in a folder is named by a path.
-const TABLE_CONNECTOR: &str = "table";
-
 /// The connectors of a program, and the options that they share.
 #[derive(Serialize, JsonSchema)]
 pub struct ConnectorCatalogue {
@@ -22,6 +19,29 @@ pub struct ConnectorCatalogue {
     pub connectors: Vec<ConnectorDescription>,
     /// The options of decoding and encoding, which the endpoints of all connectors take.
     pub format_options: Vec<OptionSet>,
+    /// The formats that the option `format` can name, with the program's own last.
+    pub formats: Vec<FormatDescription>,
+}
+
+/// A format that all endpoints can read.
+#[derive(Serialize, JsonSchema)]
+pub struct FormatDescription {
+    /// The format's name, such as `csv`.
+    pub name: String,
+    /// Whether sinks can write it too.
+    pub is_writable: bool,
+}
+
+impl FormatDescription {
+    fn all() -> Vec<Self> {
+        let writable = tejo_connectors::output_format_names();
+        let describe = |name: &str| Self {
+            name: name.to_owned(),
+            is_writable: writable.contains(&name),
+        };
+        let names = tejo_connectors::input_format_names();
+        names.into_iter().map(describe).collect()
+    }
 }
 
 /// A connector, with the forms and options of its endpoints.
@@ -61,6 +81,7 @@ impl ConnectorCatalogue {
         Self {
             connectors,
             format_options: merge_by_title(tejo_connectors::format_options()),
+            formats: FormatDescription::all(),
         }
     }
 }
@@ -68,7 +89,7 @@ impl ConnectorCatalogue {
 impl ConnectorDescription {
     fn of(info: ConnectorInfo) -> Self {
         Self {
-            takes_paths: info.schemes.is_empty() || info.name == TABLE_CONNECTOR,
+            takes_paths: info.takes_paths,
             option_sets: merge_by_title(&info.option_sets),
             name: info.name,
             summary: info.summary,
@@ -111,7 +132,7 @@ mod tests {
     fn a_scheme_is_listed_under_the_last_connector_that_has_it() {
         let catalogue = ConnectorCatalogue::of(vec![
             with_schemes("redis", &["redis", "rediss"]),
-            with_schemes("table", &["s3"]),
+            with_schemes("table", &["s3"]).with_paths(),
             with_schemes("tcp", &["tcp"]),
             with_schemes("own", &["rediss", "s3", "tcp"]),
         ]);

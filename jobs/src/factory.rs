@@ -81,13 +81,7 @@ impl PipelineFactory {
 
         match catch_panic(|| self.apps.build(job, &context)) {
             Ok(Ok(pipeline)) => Ok(pipeline),
-            Ok(Err(ParamError { param, message })) => {
-                let field = match param {
-                    Some(param) => format!("params.{param}"),
-                    None => "params".to_owned(),
-                };
-                Err(JobError::invalid(&field, message))
-            }
+            Ok(Err(error)) => Err(invalid_params(error)),
             Err(panic) => Err(JobError::invalid("params", panic)),
         }
     }
@@ -95,7 +89,7 @@ impl PipelineFactory {
     /// Builds a job's pipeline, checks it, and returns its graph.
     pub(crate) fn plan(&self, job: &Job) -> JobResult<Blueprint> {
         let checked = self.build(job)?.check();
-        checked.map_err(|error| JobError::invalid("params", error))
+        checked.map_err(|error| invalid_params(ParamError::of_pipeline(&error, job)))
     }
 
     /// Whether `param` is a parameter of the app itself, and not one that all apps have.
@@ -132,5 +126,12 @@ impl PipelineFactory {
             Some(store) => Some(store.state_dir_of(name)).filter(|folder| folder.is_dir()),
             None => Some(name.into()),
         }
+    }
+}
+
+fn invalid_params(ParamError { param, message }: ParamError) -> JobError {
+    match param {
+        Some(param) => JobError::invalid(&format!("params.{param}"), message),
+        None => JobError::invalid("params", message),
     }
 }

@@ -35,7 +35,7 @@ mod view;
 
 pub use apps::{AppSchema, Apps, BuildContext, COMMON_PARAM_MARKER, ParamError};
 pub use config::ServerConfig;
-pub use connectors::{ConnectorCatalogue, ConnectorDescription};
+pub use connectors::{ConnectorCatalogue, ConnectorDescription, FormatDescription};
 pub use did_you_mean::did_you_mean;
 pub use error::{JobError, JobResult};
 pub use history::{ActorRates, ActorSample, ChannelRates, History, Latency, Sample};

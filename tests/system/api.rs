@@ -189,6 +189,18 @@ fn a_refusal_has_its_status_and_names_the_field() {
             "params.state_dir",
             "the server decides",
         ),
+        (
+            json!({ "params.in": "a.jsonl?format=zzz" }),
+            422,
+            "params.in",
+            "no format",
+        ),
+        (
+            json!({ "params.out": "b.jsonl?follow" }),
+            422,
+            "params.out",
+            "does not apply",
+        ),
         (json!({ "params.window": "0s" }), 422, "params", "is zero"),
         (
             json!({ "params.out": "a.jsonl" }),

@@ -38,8 +38,16 @@ struct Pairs;
 impl Framer for Pairs {
     const NAME: &str = "pairs";
 
+    fn head(&self, start: &[u8]) -> Option<usize> {
+        assert!(!start.starts_with(b"beheaded"), "the head broke");
+        start.starts_with(b"bigheaded").then_some(usize::MAX)
+    }
+
     fn record(&self, bytes: &[u8]) -> Option<usize> {
         assert!(!bytes.starts_with(b"unframable"), "the framer broke");
+        if bytes.starts_with(b"endless") {
+            return Some(usize::MAX);
+        }
         Some(bytes.iter().position(|byte| *byte == b'\n')? + 1)
     }
 }
@@ -256,17 +264,13 @@ fn a_name_that_is_taken_or_unfit_is_refused() {
 }
 
 #[test]
-fn an_error_or_a_panic_in_a_format_costs_one_record() {
+fn an_error_or_a_panic_in_a_decoder_or_an_encoder_costs_one_record() {
     let scratch = scratch_with_formats();
-    let bad_lines = "unframable\n\nundecodable\nnonsense\n";
+    let bad_lines = "\n\nundecodable\nnonsense\n";
     scratch.write("in.pairs", pairs(0..2) + bad_lines + &pairs(2..4));
     let (records, dead) = read_all::<Item>(&endpoint(&scratch, "in.pairs")).unwrap();
     assert_eq!(records, [0, 1, 2, 3].map(item));
-    let expected = [
-        (3, "the framer broke"),
-        (5, "the decoder broke"),
-        (6, "has no `=`"),
-    ];
+    let expected = [(5, "the decoder broke"), (6, "has no `=`")];
     assert_eq!(dead.len(), expected.len());
     for (letter, (line, reason)) in dead.iter().zip(expected) {
         assert_eq!(letter.position.as_ref().unwrap().line, line);
@@ -425,4 +429,154 @@ fn a_time_format_is_followed_and_nothing_is_guessed() {
 
     let error = read_times("time_format=dd/MM/yyyy").unwrap_err();
     assert_says(error, &["option `time_format`", "write a strftime pattern"]);
+}
+
+#[test]
+fn a_framer_that_fails_stops_the_input_and_says_where() {
+    let scratch = scratch_with_formats();
+    for (text, place, fault) in [
+        (
+            pairs(0..2) + "unframable\n",
+            "at byte 38",
+            "the framer broke",
+        ),
+        (pairs(0..2) + "endless\n", "at byte 38", "impossible length"),
+        ("beheaded\n".to_owned(), "at the start", "the head broke"),
+        (
+            "bigheaded\n".to_owned(),
+            "at the start",
+            "impossible length",
+        ),
+    ] {
+        scratch.write("in.pairs", text);
+        let error = read_all::<Item>(&endpoint(&scratch, "in.pairs")).unwrap_err();
+        assert_says(error, &["in.pairs", "format `pairs`", place, fault]);
+    }
+}
+
+#[test]
+fn a_framer_that_fails_costs_a_listener_one_connection() {
+    let scratch = scratch_with_formats();
+    let port = free_port();
+    let input = format!("tcp://127.0.0.1:{port}?listen&format=pairs");
+    let handle = start_copying(&scratch, &input, "out.pairs");
+    for (text, count) in [(pairs(0..2) + "unframable\n", 2), (pairs(2..3), 3)] {
+        connect(port).write_all(text.as_bytes()).unwrap();
+        wait_until("it has written", || {
+            scratch.text("out.pairs") == pairs(0..count)
+        });
+    }
+    stop(handle);
+}
+
+#[test]
+fn a_sink_does_not_resume_in_another_format() {
+    let scratch = Scratch::new();
+    for (index, out) in ["out.log", "parts"].into_iter().enumerate() {
+        let run = format!("run trouble --in in.jsonl --state-dir state{index} --out {out}");
+        scratch.write("in.jsonl", "{\"text\":\"a\"}\n");
+        scratch.run(&run, 0);
+        scratch.append("in.jsonl", "{\"text\":\"b\"}\n");
+        assert_says(
+            scratch.run(&format!("{run}?format=csv"), 1),
+            &[
+                "has written jsonl, and would go on in csv",
+                "`--drop-state out`",
+            ],
+        );
+        scratch.run(&format!("{run}?format=json"), 0);
+
+        scratch.append("in.jsonl", "{\"text\":\"c\"}\n");
+        scratch.run(&format!("{run}?format=csv --drop-state out"), 0);
+        assert_says(
+            scratch.run(
+                &format!("{run}?format=csv&delimiter=bar --drop-state out"),
+                1,
+            ),
+            &["csv with bars", "`--reset-state out`"],
+        );
+    }
+    assert_eq!(scratch.text("out.log"), "text\nc\n");
+}
+
+#[test]
+fn a_file_that_is_still_empty_may_change_its_format() {
+    let scratch = Scratch::new();
+    scratch.write("in.jsonl", "{\"text\":\"a\"}\n");
+    let run = "run trouble --in in.jsonl --state-dir state --out out.jsonl";
+    scratch.run(run, 0);
+    scratch.run(&format!("{run} --dead-letters dead.csv"), 0);
+}
+
+#[test]
+fn a_source_says_that_its_format_has_changed_or_ignores_an_option() {
+    let scratch = Scratch::new();
+    scratch.write("in", "{\"text\":\"a\"}\n");
+    let run = "run trouble --state-dir state --out out.jsonl --in in";
+    scratch.run(run, 0);
+    assert_says(
+        scratch.run(&format!("{run}?format=json&delimiter=bar"), 0),
+        &[
+            "was not named, and is now json",
+            "`delimiter` of in has no effect",
+        ],
+    );
+}
+
+#[test]
+fn a_file_that_has_ended_remembers_its_custom_format() {
+    struct Typed;
+
+    impl tejo::io::Format<u8> for Typed {
+        const NAME: &str = "typed";
+
+        fn head(&self, start: &[u8]) -> Option<usize> {
+            start.starts_with(b"TYPED\n").then_some(6)
+        }
+
+        fn decoder(
+            &self,
+            head: &[u8],
+            _: Timestamp,
+        ) -> impl FnMut(&[u8]) -> Result<Option<u8>, String> {
+            let has_head = head == b"TYPED\n";
+            move |record| Ok(has_head.then_some(record[0]))
+        }
+    }
+
+    let scratch = Scratch::new();
+    let run = |name: &str, has_format: bool| {
+        let pipeline = Pipeline::new("case").state_dir(scratch.path("state"));
+        let mut reader = read::<u8>(endpoint(&scratch, name))?;
+        if has_format {
+            reader = reader.or_format(Typed);
+        }
+        let records = pipeline.source("in", reader).collect("out");
+        pipeline.run()?;
+        Ok::<_, tejo::Error>(records.take())
+    };
+    scratch.write("in", "TYPED\na\n");
+    assert_eq!(run("in", true).unwrap(), b"a");
+
+    scratch.append("in", "b\n");
+    assert_says(
+        run("in", false).unwrap_err(),
+        &["`typed`, which this source no longer has", "drop_state"],
+    );
+    assert_says(
+        run("in?format=text", true).unwrap_err(),
+        &["go on with `format=typed`"],
+    );
+    assert_eq!(run("in", true).unwrap(), b"b");
+}
+
+#[test]
+fn a_format_that_a_sink_has_missed_is_refused() {
+    input_format!(Late, "late");
+    let scratch = Scratch::new();
+    write_all(vec![], &endpoint(&scratch, "out.late")).unwrap();
+    assert_says(
+        register_input_format(Late).unwrap_err(),
+        &["comes too late"],
+    );
 }

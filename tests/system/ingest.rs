@@ -300,7 +300,11 @@ fn mistakes_are_refused_and_silence_writes_nothing() {
             2,
             "has a Delta log",
         ),
-        ("--out p --key id --time at", 2, "add `?format=parquet`"),
+        (
+            "--out p --key id --time at",
+            2,
+            "add the option `format=parquet`",
+        ),
         (
             "--out t?roll_size=1 --key id --time at",
             2,

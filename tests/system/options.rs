@@ -46,6 +46,7 @@ fn the_connectors_are_listed_with_the_forms_of_their_endpoints() {
             "\n  tcp://HOST:PORT\n",
             "\n  PATH\n  s3://BUCKET/PREFIX\n",
             "\nformats: ",
+            "\n  json, jsonl, csv, tsv, text\n",
             "`tejo connectors NAME` shows",
         ],
     );
@@ -130,6 +131,10 @@ fn a_read_only_token_gets_the_connectors_from_the_api() {
     assert_eq!(option("discover")["default"], "10s");
     assert_eq!(option("until")["choices"], json!(["empty"]));
 
+    assert_eq!(
+        item_with(&catalogue["formats"], "name", "csv")["is_writable"],
+        true
+    );
     let any_source = item_with(&catalogue["format_options"], "title", "Any source");
     let limit = item_with(&any_source["options"], "name", "max_record_size");
     assert_eq!(limit["kind"], "size");

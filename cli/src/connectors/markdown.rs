@@ -3,7 +3,9 @@
 use tejo_connectors::{OptionSet, OptionSpec};
 use tejo_jobs::{ConnectorCatalogue, ConnectorDescription};
 
-use super::{COMMAND, FORMATS, FORMATS_SUMMARY, OPTION_SYNTAX, default, endpoint_forms, values};
+use super::{
+    COMMAND, FORMATS, FORMATS_SUMMARY, OPTION_SYNTAX, default, endpoint_forms, format_list, values,
+};
 
 const TABLE_HEAD: &str = "| Option | Values | Default | Meaning |\n|---|---|---|---|";
 
@@ -25,6 +27,7 @@ pub(super) fn page(program: &str, catalogue: &ConnectorCatalogue) -> String {
 
     blocks.push(format!("## {FORMATS}"));
     blocks.push(FORMATS_SUMMARY.to_owned());
+    blocks.push(format!("The formats are: {}.", format_list(catalogue)));
     blocks.extend(catalogue.format_options.iter().map(option_table));
     blocks.join("\n\n") + "\n"
 }

@@ -56,7 +56,7 @@ pub(crate) fn run(program: &str, matches: &ArgMatches) -> Result {
     let name = given.split(':').next().unwrap_or_default();
     match find(&catalogue, name) {
         Some(connector) => print(&help.connector(connector)),
-        None if name == FORMATS => print(&help.formats(&catalogue.format_options)),
+        None if name == FORMATS => print(&help.formats(&catalogue)),
         None => Err(unknown_name(&catalogue, name)),
     }
 }
@@ -111,6 +111,20 @@ fn endpoint_forms(connector: &ConnectorDescription) -> Vec<&str> {
         forms.push(&scheme.syntax);
     }
     forms
+}
+
+/// The names of the formats, with a note on each that cannot be written.
+fn format_list(catalogue: &ConnectorCatalogue) -> String {
+    let mut names = Vec::new();
+    for format in &catalogue.formats {
+        let note = if format.is_writable {
+            ""
+        } else {
+            " (only read)"
+        };
+        names.push(format!("{name}{note}", name = format.name));
+    }
+    names.join(", ")
 }
 
 /// The values that an option takes: all of them, or one word in capitals that stands for them.

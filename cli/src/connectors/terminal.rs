@@ -4,7 +4,9 @@ use tejo_connectors::{OptionSet, OptionSpec};
 use tejo_jobs::{ConnectorCatalogue, ConnectorDescription};
 use textwrap::WordSplitter;
 
-use super::{COMMAND, FORMATS, FORMATS_SUMMARY, OPTION_SYNTAX, default, endpoint_forms, values};
+use super::{
+    COMMAND, FORMATS, FORMATS_SUMMARY, OPTION_SYNTAX, default, endpoint_forms, format_list, values,
+};
 
 const ITEM_INDENT: &str = "  ";
 const DETAIL_INDENT: &str = "      ";
@@ -31,7 +33,7 @@ impl<'a> TerminalHelp<'a> {
             self.add_introduction(connector);
             self.add_blank_line();
         }
-        self.add_heading(FORMATS, FORMATS_SUMMARY);
+        self.add_formats(catalogue);
         self.add_blank_line();
 
         let program = self.program;
@@ -51,10 +53,15 @@ impl<'a> TerminalHelp<'a> {
         self.text
     }
 
-    pub(super) fn formats(mut self, sets: &[OptionSet]) -> String {
-        self.add_heading(FORMATS, FORMATS_SUMMARY);
-        self.add_option_sets(sets);
+    pub(super) fn formats(mut self, catalogue: &ConnectorCatalogue) -> String {
+        self.add_formats(catalogue);
+        self.add_option_sets(&catalogue.format_options);
         self.text
+    }
+
+    fn add_formats(&mut self, catalogue: &ConnectorCatalogue) {
+        self.add_heading(FORMATS, FORMATS_SUMMARY);
+        self.add(ITEM_INDENT, &format_list(catalogue));
     }
 
     fn add_heading(&mut self, name: &str, summary: &str) {

@@ -65,6 +65,7 @@ impl Connector for TableConnector {
     fn info(&self) -> ConnectorInfo {
         let summary = "A Delta or Parquet table that is written, in a folder or on S3.";
         ConnectorInfo::new("table", summary)
+            .with_paths()
             .scheme(Scheme::bucket("s3"))
             .options::<TableOptions>("Any table")
             .options::<DeltaOptions>("A Delta table")

@@ -59,7 +59,8 @@ impl Connector for Redis {
             }))
         } else {
             Err(Error::usage(format!(
-                "{endpoint} names nothing to read; add `?list=KEY` or `?stream=KEY`",
+                "{endpoint} names nothing to read; add `{next}list=KEY` or `{next}stream=KEY`",
+                next = request.endpoint().next_separator(),
                 endpoint = request.endpoint()
             )))
         }
@@ -86,8 +87,9 @@ impl Connector for Redis {
             }
         } else {
             return Err(Error::usage(format!(
-                "{endpoint} names nothing to write; add `?list=KEY`, `?stream=KEY` or \
-                 `?prefix=TEXT`"
+                "{endpoint} names nothing to write; add `{next}list=KEY`, `{next}stream=KEY` or \
+                 `{next}prefix=TEXT`",
+                next = endpoint.next_separator()
             )));
         };
 

@@ -17,6 +17,10 @@ pub struct ConnectorInfo {
     pub schemes: Vec<Scheme>,
     /// Its options, in groups.
     pub option_sets: Vec<OptionSet>,
+    /// Whether an endpoint that is a path, with no scheme, can be one of this connector.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub takes_paths: bool,
     #[serde(skip)]
     pub(super) naming_options: Vec<String>,
 }
@@ -32,8 +36,18 @@ impl ConnectorInfo {
             summary: summary.to_owned(),
             schemes: Vec::new(),
             option_sets: Vec::new(),
+            takes_paths: false,
             naming_options: Vec::new(),
         }
+    }
+
+    /// Has the help say that a path can be an endpoint of this connector. It is for files and
+    /// tables, since no path is ever given to a program's own connector.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_paths(mut self) -> Self {
+        self.takes_paths = true;
+        self
     }
 
     /// Adds a URL scheme.

@@ -9,7 +9,7 @@ mod sink;
 mod source;
 
 pub(crate) use endpoint::is_special;
-pub use endpoint::{Endpoint, IntoEndpoint, Server, confine, without_passwords};
+pub use endpoint::{Endpoint, IntoEndpoint, Server, confine, is_about_endpoint, without_passwords};
 pub use info::{ConnectorInfo, Scheme};
 pub use registry::{Shipped, connectors, format_options, register};
 pub use request::{Request, peek_options, read_options};

@@ -11,7 +11,10 @@
 
 use std::{
     panic::AssertUnwindSafe,
-    sync::{Arc, LazyLock},
+    sync::{
+        Arc, LazyLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use parking_lot::RwLock;
@@ -43,7 +46,9 @@ pub(crate) struct Registered {
     /// The wrapper keeps `Endpoint` unwind-safe. A connector is only ever read.
     connector: AssertUnwindSafe<Box<dyn Connector>>,
     pub(super) info: ConnectorInfo,
-    is_shipped: bool,
+    pub(super) is_shipped: bool,
+    /// Whether a URL has been given to this connector.
+    is_used: AtomicBool,
 }
 
 impl Registered {
@@ -52,6 +57,7 @@ impl Registered {
             info: connector.info(),
             connector: AssertUnwindSafe(connector),
             is_shipped,
+            is_used: AtomicBool::new(false),
         })
     }
 
@@ -77,10 +83,13 @@ static REGISTRY: LazyLock<RwLock<Vec<Arc<Registered>>>> = LazyLock::new(|| {
 /// Adds a connector to this process, for all its pipelines. Call it before an endpoint is parsed,
 /// which in a program with a command line means first in `main`.
 ///
-/// It fails if the program has already registered a connector with that name or one of its schemes.
+/// It fails if the program has already registered a connector with that name or one of its schemes,
+/// if a URL with one of them has already gone to a shipped connector, or if an option has an
+/// unsupported type or the name of a format's option.
 pub fn register(connector: impl Connector) -> Result {
     let new = Registered::new(Box::new(connector), false);
     check_names(&new.info)?;
+    check_options(&new.info)?;
 
     let name = &new.info.name;
     let mut registry = REGISTRY.write();
@@ -99,8 +108,44 @@ pub fn register(connector: impl Connector) -> Result {
             )));
         }
     }
+    for used in registry.iter().filter(|entry| entry.is_used.load(Relaxed)) {
+        let mut schemes = new.info.schemes.iter().map(|scheme| &scheme.name);
+        if let Some(scheme) = schemes.find(|scheme| used.scheme(scheme).is_some()) {
+            return Err(Error::usage(format!(
+                "the connector `{name}` comes too late to take `{scheme}://`, because the shipped \
+                 connector `{other}` is in use; register it first in `main`",
+                other = used.info.name
+            )));
+        }
+    }
     registry.push(new);
     Ok(())
+}
+
+fn check_options(info: &ConnectorInfo) -> Result {
+    let connector = &info.name;
+    for option in info.all_options() {
+        let name = &option.name;
+        if !option.is_supported {
+            return Err(Error::usage(format!(
+                "the option `{name}` of the connector `{connector}` has a type that a URL cannot \
+                 give; use a `String`, a `bool`, a number or an enum without data. Take a list as \
+                 a `String`, and a map under a name that ends in `.*`"
+            )));
+        }
+        if let Some(taken) = options_of_formats().find(|taken| option.matches(&taken.name)) {
+            return Err(Error::usage(format!(
+                "the connector `{connector}` cannot have the option `{taken}`, which belongs to \
+                 the formats of all endpoints; give it another name",
+                taken = taken.name
+            )));
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn options_of_formats() -> impl Iterator<Item = &'static OptionSpec> {
+    format_options().iter().flat_map(|set| &set.options)
 }
 
 fn check_names(info: &ConnectorInfo) -> Result {
@@ -154,7 +199,9 @@ pub fn format_options() -> &'static [OptionSet] {
 pub(super) fn find_scheme(name: &str) -> Option<(Arc<Registered>, Scheme)> {
     let registry = REGISTRY.read();
     let mut newest_first = registry.iter().rev();
-    newest_first.find_map(|entry| Some((entry.clone(), entry.scheme(name)?.clone())))
+    let (entry, scheme) = newest_first.find_map(|entry| Some((entry, entry.scheme(name)?)))?;
+    entry.is_used.store(true, Relaxed);
+    Some((entry.clone(), scheme.clone()))
 }
 
 /// The connector of paths and of `-`, which is the only one without a scheme.
@@ -180,7 +227,95 @@ pub(super) fn scheme_names() -> Vec<String> {
 /// The options of the formats and of all connectors.
 pub(super) fn all_options() -> Vec<OptionSpec> {
     let registry = REGISTRY.read();
-    let of_formats = format_options().iter().flat_map(|set| &set.options);
     let of_connectors = registry.iter().flat_map(|entry| entry.info.all_options());
-    of_formats.chain(of_connectors).cloned().collect()
+    options_of_formats()
+        .cloned()
+        .chain(of_connectors.cloned())
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::marker::PhantomData;
+
+    use schemars::JsonSchema;
+    use serde::Deserialize;
+
+    use super::*;
+    use crate::{AnySource, Endpoint, Request, is_about_endpoint, read, write};
+
+    #[derive(Deserialize, JsonSchema)]
+    struct Label {
+        label: Option<String>,
+    }
+
+    /// A connector that declares `O`, and reads [`Label`].
+    struct Declaring<O> {
+        scheme: &'static str,
+        options: PhantomData<fn() -> O>,
+    }
+
+    impl<O: JsonSchema + 'static> Connector for Declaring<O> {
+        fn info(&self) -> ConnectorInfo {
+            let info = ConnectorInfo::new(self.scheme, "").scheme(Scheme::bare(self.scheme));
+            info.options::<O>("A source")
+        }
+
+        fn source(&self, request: &mut Request) -> Result<AnySource> {
+            let Label { label } = request.options()?;
+            Err(Error::usage(label.unwrap_or_default()))
+        }
+    }
+
+    fn declare<O: JsonSchema + 'static>(scheme: &'static str) -> Result {
+        let options = PhantomData;
+        register(Declaring::<O> { scheme, options })
+    }
+
+    #[track_caller]
+    fn assert_fails<T>(result: Result<T>, expected: &str) {
+        let message = result.err().unwrap().to_string();
+        assert!(message.contains(expected), "{message}");
+    }
+
+    #[test]
+    fn an_option_that_cannot_work_is_refused_at_registration() {
+        #[derive(JsonSchema)]
+        struct List {
+            _hosts: Option<Vec<String>>,
+        }
+        #[derive(JsonSchema)]
+        struct Taken {
+            #[schemars(rename = "format")]
+            _format: String,
+        }
+        assert_fails(declare::<List>("list"), "a type that a URL cannot give");
+        assert_fails(declare::<Taken>("taken"), "cannot have the option `format`");
+    }
+
+    #[test]
+    fn all_shipped_options_have_supported_types() {
+        assert!(all_options().iter().all(|option| option.is_supported));
+    }
+
+    #[test]
+    fn an_undeclared_struct_is_named_as_the_cause() {
+        declare::<()>("forgetful").unwrap();
+        assert_fails(read::<u8>("forgetful://"), "reads the option `label`");
+        assert_fails(read::<u8>("forgetful://?zzz=1"), "`ConnectorInfo::options`");
+    }
+
+    #[test]
+    fn registering_too_late_is_named_as_the_cause() {
+        assert_fails("late://".parse::<Endpoint>(), "first in `main`");
+        "api://".parse::<Endpoint>().unwrap();
+        assert_fails(declare::<Label>("api"), "comes too late");
+    }
+
+    #[test]
+    fn an_error_tells_which_endpoint_it_is_about() {
+        let error = write::<u8>("a.jsonl?follow").err().unwrap();
+        assert!(is_about_endpoint(&error, "a.jsonl?follow"));
+        assert!(!is_about_endpoint(&error, "a.jsonl"));
+    }
 }

@@ -24,6 +24,8 @@ pub struct Request<'a> {
     /// For a sink of records, how they are encoded. A sink of raw bytes has no encoding.
     pub(crate) encoding: Option<Encoding>,
     pub(crate) records_have_keys: bool,
+    /// Whether the endpoint's own connector asks, which must have declared what it asks for.
+    is_for_connector: bool,
 }
 
 impl<'a> Request<'a> {
@@ -34,6 +36,15 @@ impl<'a> Request<'a> {
             applicable: Vec::new(),
             encoding: None,
             records_have_keys: false,
+            is_for_connector: true,
+        }
+    }
+
+    /// A request of something other than the endpoint's connector, such as a table at a path.
+    fn of_another(endpoint: &'a Endpoint, subject: &str) -> Self {
+        Self {
+            is_for_connector: false,
+            ..Self::new(endpoint, subject)
         }
     }
 
@@ -48,6 +59,9 @@ impl<'a> Request<'a> {
     /// [`ConnectorInfo::options`](crate::ConnectorInfo::options).
     pub fn options<O: DeserializeOwned + JsonSchema>(&mut self) -> Result<O> {
         let set = OptionSet::of::<O>("");
+        if self.is_for_connector {
+            self.endpoint.check_declared(&set)?;
+        }
         let options = set.deserialize(self.endpoint.options(), &self.endpoint.to_string());
         self.applicable.extend(set.options);
         options
@@ -101,13 +115,14 @@ pub fn read_options<R>(
     subject: &str,
     read: impl FnOnce(&mut Request) -> Result<R>,
 ) -> Result<R> {
-    let mut request = Request::new(endpoint, subject);
-    let result = read(&mut request)?;
-    request.finish()?;
+    let mut request = Request::of_another(endpoint, subject);
+    let blame = |error| endpoint.blame(error);
+    let result = read(&mut request).map_err(blame)?;
+    request.finish().map_err(blame)?;
     Ok(result)
 }
 
 /// Some of an endpoint's options, whatever others it has.
 pub fn peek_options<O: DeserializeOwned + JsonSchema>(endpoint: &Endpoint) -> Result<O> {
-    Request::new(endpoint, "").options()
+    Request::of_another(endpoint, "").options()
 }

@@ -17,6 +17,8 @@ type Attach = Box<dyn FnOnce(OperatorBuilder, &str, SinkSettings) -> Terminal + 
 pub struct AnySink {
     pub(crate) attach: Attach,
     pub(crate) packaging: Packaging,
+    /// Whether it is the sink of one regular file.
+    pub(crate) is_one_file: bool,
 }
 
 impl AnySink {
@@ -50,6 +52,7 @@ impl AnySink {
         Self {
             attach: Box::new(attach),
             packaging,
+            is_one_file: false,
         }
     }
 }

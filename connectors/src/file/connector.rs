@@ -23,6 +23,7 @@ impl Connector for Files {
     fn info(&self) -> ConnectorInfo {
         let summary = "A file, a folder, a named pipe, or `-` for standard input or output.";
         ConnectorInfo::new("file", summary)
+            .with_paths()
             .options::<ReadOptions>("A file or folder that is read")
             .options::<WriteOptions>("A text file or folder that is written")
             .options::<RollOptions>("A folder that is written")
@@ -99,10 +100,14 @@ fn file_sink(path: PathBuf, encoding: Option<&Encoding>, request: &mut Request) 
     // An empty gzip member makes a file with no records valid gzip too.
     let preamble = if is_gzip { gzip(&[])? } else { Bytes::new() };
     let wrong_extension = encoding.and_then(Encoding::wrong_ending);
-    Ok(AnySink::new(
+    let sink = AnySink::new(
         move |settings| FileSink::new(path, delivery, settings.is_lazy, preamble, wrong_extension),
         packaging,
-    ))
+    );
+    Ok(AnySink {
+        is_one_file: true,
+        ..sink
+    })
 }
 
 /// Records are compressed if the name ends in `.gz`. Raw bytes are always written as they are.

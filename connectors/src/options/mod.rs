@@ -17,6 +17,11 @@ pub use suggestion::nearest_name;
 /// The options of one endpoint by name, as text.
 pub(crate) type OptionValues = BTreeMap<String, String>;
 
+/// What a user must write before one more option.
+pub(crate) fn next_separator(given: &OptionValues) -> char {
+    if given.is_empty() { '?' } else { '&' }
+}
+
 /// A group of options, as a struct declares it.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
@@ -47,6 +52,11 @@ pub struct OptionSpec {
     may_be_empty: bool,
     #[serde(skip)]
     minimum: Option<i64>,
+    #[serde(skip)]
+    maximum: Option<i128>,
+    /// Whether the field has a type that the text of options can fill.
+    #[serde(skip)]
+    pub(crate) is_supported: bool,
 }
 
 /// Which values an option takes. It follows from the type of the option's field.

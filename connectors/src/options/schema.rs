@@ -48,6 +48,7 @@ fn describe(name: &str, field: &Value, is_required: bool) -> OptionSpec {
         (None, _) => None,
     };
 
+    let of_type = TypeBounds::of(field);
     OptionSpec {
         name: name.to_owned(),
         kind,
@@ -56,8 +57,47 @@ fn describe(name: &str, field: &Value, is_required: bool) -> OptionSpec {
         is_required,
         help: help.to_owned(),
         may_be_empty: field["minLength"] == 0,
-        minimum: field["minimum"].as_i64(),
+        minimum: field["minimum"].as_i64().or(of_type.minimum),
+        maximum: field["maximum"]
+            .as_i64()
+            .map(i128::from)
+            .or(of_type.maximum),
+        is_supported: is_supported(name, &alternatives),
     }
+}
+
+/// The bounds of an integer type, where its schema does not state them.
+#[derive(Default)]
+struct TypeBounds {
+    minimum: Option<i64>,
+    maximum: Option<i128>,
+}
+
+impl TypeBounds {
+    fn of(field: &Value) -> Self {
+        let (minimum, maximum) = match field["format"].as_str() {
+            Some("int32") => (Some(i32::MIN.into()), i32::MAX.into()),
+            Some("uint32") => (None, u32::MAX.into()),
+            Some("int64" | "int") => (None, i64::MAX.into()),
+            Some("uint64" | "uint") => (None, u64::MAX.into()),
+            _ => return Self::default(),
+        };
+        Self {
+            minimum,
+            maximum: Some(maximum),
+        }
+    }
+}
+
+/// A family of options must be a map, and any other option a single value.
+fn is_supported(name: &str, alternatives: &[&Value]) -> bool {
+    let has_type = |wanted: &str| {
+        let mut types = alternatives
+            .iter()
+            .flat_map(|schema| items(&schema["type"]).chain([&schema["type"]]));
+        types.any(|name| name == wanted)
+    };
+    !has_type("array") && has_type("object") == name.ends_with('*')
 }
 
 /// A default that is no fixed value is stated in words at the end of the doc comment, as for an

@@ -7,18 +7,34 @@ use serde_json::{Map, Number, Value};
 use tejo_core::{Error, Result, Size, Span};
 use tejo_formats::TimeZoneName;
 
-use super::{OptionKind, OptionSet, OptionSpec, OptionValues};
+use super::{OptionKind, OptionSet, OptionSpec, OptionValues, next_separator};
 
 /// A longer duration is taken as this one, so that a connector can add any to an `Instant`.
 const MAX_SPAN: Duration = Duration::from_secs(100 * 365 * 86_400);
 
 impl OptionSpec {
+    /// What stands for the value in advice to add this option.
+    fn placeholder(&self) -> String {
+        let word = match self.kind {
+            OptionKind::Choice => return self.choices.join("|"),
+            OptionKind::Text => "NAME",
+            OptionKind::Switch => "true|false",
+            OptionKind::Integer => "N",
+            OptionKind::Number => "NUMBER",
+            OptionKind::Size => "SIZE",
+            OptionKind::Span => "DURATION",
+            OptionKind::TimeZone => "ZONE",
+            OptionKind::Path => "PATH",
+        };
+        word.to_owned()
+    }
+
     /// The value as serde takes it, if the text is valid for this option.
     pub(crate) fn parse(&self, text: &str) -> Result<Value> {
         let is_not = |wanted: &str| Error::usage(format!("`{text}` is not {wanted}"));
         match self.kind {
             OptionKind::Text | OptionKind::Path if text.is_empty() && !self.may_be_empty => {
-                Err(is_not("a value"))
+                Err(Error::usage("it is empty; write a value after its `=`"))
             }
             OptionKind::Text | OptionKind::Path => Ok(text.into()),
             OptionKind::Switch => {
@@ -29,7 +45,15 @@ impl OptionSpec {
             }
             OptionKind::Integer => {
                 let minimum = self.minimum.map_or(i128::MIN, i128::from);
-                let number = text.parse().ok().filter(|number| *number >= minimum);
+                let number = text.parse::<i128>().ok();
+                if let Some(maximum) = self.maximum
+                    && number.is_some_and(|number| number > maximum)
+                {
+                    return Err(Error::usage(format!(
+                        "`{text}` is too large; give {maximum} or less"
+                    )));
+                }
+                let number = number.filter(|number| *number >= minimum);
                 let number = number.and_then(Number::from_i128);
                 number.map(Value::from).ok_or_else(|| match self.minimum {
                     Some(1) => is_not("a whole number above 0"),
@@ -74,7 +98,9 @@ impl OptionSet {
                 fields.insert(name.clone(), value);
             } else if option.is_required {
                 return Err(Error::usage(format!(
-                    "{endpoint} names no {name}; add `?{name}=NAME`"
+                    "{endpoint} names no {name}; add `{separator}{name}={value}`",
+                    separator = next_separator(values),
+                    value = option.placeholder()
                 )));
             }
         }
@@ -112,6 +138,7 @@ mod tests {
         /// How many to take [default: all]
         count: Option<NonZeroU64>,
         port: Option<u16>,
+        shift: Option<i32>,
         wait: Option<Span>,
         #[serde(default)]
         follow: bool,
@@ -144,17 +171,40 @@ mod tests {
         assert_eq!(example.delivery, Delivery::ExactlyOnce);
         assert_eq!(example.wait, Some(Span(MAX_SPAN)));
         assert_eq!(example.port, None);
+        assert_eq!(example.shift, None);
         assert!(example.follow);
         assert_eq!(example.settings["a.b"], "c");
     }
 
     #[test]
+    fn the_advice_for_a_missing_option_shows_its_kind() {
+        #[derive(Debug, Deserialize, JsonSchema)]
+        struct Keys {
+            #[serde(rename = "key")]
+            _key: crate::FilePath,
+        }
+        let keys = OptionSet::of::<Keys>("").deserialize::<Keys>(&BTreeMap::new(), "x://");
+        assert_eq!(
+            keys.unwrap_err().to_string(),
+            "x:// names no key; add `?key=PATH`"
+        );
+    }
+
+    #[test]
     fn an_error_names_the_option_and_what_it_takes() {
         for (query, expected) in [
-            ("count=1", "x:// names no queue; add `?queue=NAME`"),
-            ("queue=", "option `queue` of x://: `` is not a value"),
+            ("count=1", "x:// names no queue; add `&queue=NAME`"),
+            (
+                "queue=",
+                "option `queue` of x://: it is empty; write a value",
+            ),
             ("queue=q&count=0", "`0` is not a whole number above 0"),
-            ("queue=q&port=70000", "option `port` of x://: "),
+            (
+                "queue=q&port=70000",
+                "`70000` is too large; give 65535 or less",
+            ),
+            ("queue=q&shift=2147483648", "give 2147483647 or less"),
+            ("queue=q&shift=-2147483649", "from -2147483648 up"),
             ("queue=q&follow=yes", "`yes` is not `true` or `false`"),
             ("queue=q&delivery=x", "one of: exactly-once, at-least-once"),
         ] {

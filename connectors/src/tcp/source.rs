@@ -49,6 +49,13 @@ pub(super) struct TcpSource {
     sender_limit: SenderLimit,
 }
 
+/// A connection that had records pending.
+struct HeldBack {
+    index: usize,
+    /// Whether it has ended or failed, and so is to be closed.
+    is_over: bool,
+}
+
 impl TcpSource {
     pub(super) fn new(peer: Peer, mode: ConnectMode, splitter: Splitter) -> Self {
         Self {
@@ -88,13 +95,21 @@ impl TcpSource {
     }
 
     /// Emits records that a rate limit has left pending, from the first connection that has any.
-    /// Returns the index of that connection.
-    fn emit_held_back(&mut self, out: &mut Outbox<Chunk>, limit: Option<usize>) -> Option<usize> {
+    fn emit_held_back(
+        &mut self,
+        out: &mut Outbox<Chunk>,
+        limit: Option<usize>,
+    ) -> Option<HeldBack> {
         // Without a rate limit, every whole record is emitted as soon as it is read.
         limit?;
-        self.connections
-            .iter_mut()
-            .position(|connection| connection.emit(out, limit).unwrap_or(true))
+        for (index, connection) in self.connections.iter_mut().enumerate() {
+            let emitted = connection.emit(out, limit);
+            if emitted != Ok(false) {
+                let is_over = emitted.is_err() || connection.is_finished();
+                return Some(HeldBack { index, is_over });
+            }
+        }
+        None
     }
 
     /// Waits for a connection that has something to read, and returns its index. Returns `None` if
@@ -213,8 +228,8 @@ impl Source for TcpSource {
 
     async fn read(&mut self, out: &mut Outbox<Chunk>) -> Result<SourceStatus> {
         let limit = out.rate_limit();
-        if let Some(index) = self.emit_held_back(out, limit) {
-            if self.connections[index].is_finished() {
+        if let Some(HeldBack { index, is_over }) = self.emit_held_back(out, limit) {
+            if is_over {
                 return self.serve(index, out, limit);
             }
             self.connections.rotate_left(index + 1);

@@ -135,6 +135,26 @@ impl GraphBuilder {
         }
     }
 
+    /// Has checkpoints store the format of the source or sink with this id. A sink then cannot
+    /// resume in another, and a source does so with a warning.
+    pub fn declare_format(&self, id: &str, format: &str) {
+        self.change_spec(id, |spec| spec.format = Some(format.to_owned()));
+    }
+
+    /// Declares that the sink with this id writes one file, and reports it with `relies_on_file`.
+    /// Its format may change for as long as that file is empty.
+    pub fn declare_one_file(&self, id: &str) {
+        self.change_spec(id, |spec| spec.writes_one_file = true);
+    }
+
+    fn change_spec(&self, id: &str, change: impl FnOnce(&mut OperatorSpec)) {
+        let mut graph = self.graph.lock();
+        let mut specs = graph.operators.iter_mut().map(|def| &mut def.spec);
+        if let Some(spec) = specs.find(|spec| spec.id.as_deref() == Some(id)) {
+            change(spec);
+        }
+    }
+
     /// Returns the value. An error is kept instead, and will keep the pipeline from starting.
     pub fn check<V>(&self, checked: Result<V>) -> Option<V> {
         match checked {

@@ -45,6 +45,11 @@ pub struct OperatorSpec {
     /// The shapes and settings that the state depends on, by name. Checkpoints store them, and one
     /// with other values is refused.
     pub(crate) fingerprint: BTreeMap<String, String>,
+    /// The format that a source reads or a sink writes. It is no part of the fingerprint, because
+    /// a checkpoint that names none fits any.
+    pub(crate) format: Option<String>,
+    /// Whether the operator is a sink of one file, whose length checkpoints store.
+    pub(crate) writes_one_file: bool,
     /// The files and folders that the operator reads.
     pub(crate) reads: Vec<PathBuf>,
     /// The files and folders that the operator writes.
@@ -116,6 +121,8 @@ impl OperatorSpec {
             on_disk: false,
             rebuilt_from: None,
             fingerprint: BTreeMap::new(),
+            format: None,
+            writes_one_file: false,
             reads: Vec::new(),
             writes: Vec::new(),
         }

@@ -170,6 +170,7 @@ pub(super) fn reconcile(
     };
     removals.add_resets(manifest, plan);
     removals.add_mismatches(manifest, plan)?;
+    removals.add_format_changes(manifest, plan)?;
     removals.add_stale_caches(plan);
 
     for id in removals.given_up.iter().chain(&removals.unneeded) {
@@ -250,6 +251,53 @@ impl StateRemovals {
                 );
                 return Err(plan.with_drop_remedy(refusal, id));
             }
+        }
+        Ok(())
+    }
+
+    /// Adds the sinks whose output would hold two formats, or fails at the first that must not lose
+    /// its state. A source only gets a warning, since its senders may have changed their format.
+    fn add_format_changes(&mut self, manifest: &Manifest, plan: &Plan) -> Result {
+        for operator in &plan.operators {
+            let id = &operator.id;
+            let spec = &operator.def.spec;
+            let Some(saved) = manifest.operators.get(id) else {
+                continue;
+            };
+            let (Some(then), Some(now)) = (&saved.format, &spec.format) else {
+                continue;
+            };
+            if then == now || self.given_up.contains(id) {
+                continue;
+            }
+            if spec.role.is_source() {
+                self.warnings.push(format!(
+                    "the format of source `{id}` was {then}, and is now {now}; what it has read \
+                     already is not read again"
+                ));
+                continue;
+            }
+            let mut lengths = saved.outputs.iter().map(|file| file.fingerprint.length);
+            if spec.writes_one_file && lengths.all(|length| length == 0) {
+                continue;
+            }
+
+            let refusal = format!(
+                "cannot resume from checkpoint {checkpoint} of pipeline `{name}`: sink `{id}` has \
+                 written {then}, and would go on in {now}; give it the format that it had",
+                checkpoint = manifest.id,
+                name = manifest.pipeline
+            );
+            if !plan.settings.drop_state.contains(id) {
+                return Err(plan.with_drop_remedy(refusal, id));
+            }
+            if manifest.drops.contains(id) {
+                return Err(plan.with_reset_remedy(refusal, id));
+            }
+            self.warnings.push(format!(
+                "dropping the state of `{id}`, whose format has changed"
+            ));
+            self.given_up.insert(id.clone());
         }
         Ok(())
     }

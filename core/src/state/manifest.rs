@@ -80,6 +80,9 @@ pub(super) struct SavedOperator {
     /// The settings that give the state its meaning. The state fits only while they are the same.
     #[serde(rename = "meaning")]
     pub(super) fingerprint: BTreeMap<String, String>,
+    /// The format that a source read or a sink wrote. The first release stored none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) format: Option<String>,
     /// Whether the state may be dropped without asking when it no longer fits.
     #[serde(rename = "incidental")]
     pub(super) discardable: bool,

@@ -115,6 +115,7 @@ impl PendingCheckpoint {
             .or_insert_with(|| SavedOperator {
                 kind: spec.kind.to_owned(),
                 fingerprint: spec.fingerprint.clone(),
+                format: spec.format.clone(),
                 discardable: spec.discardable,
                 ended: true,
                 journal: snapshot.journal,

@@ -6,12 +6,15 @@
 //!
 //! - A length that comes from a program's own framer is checked here, so it can be used as an
 //!   index.
-//! - A panic in a framer does not pass through these traits.
+//! - A framer's panic or impossible length is an error. Nothing tells where the next record begins
+//!   after one, so no part of the input can be skipped in its place.
+//! - For a typed format, a length that is out of range means that more must come. The first release
+//!   took it so, and programs may rely on that.
 
-use std::marker::PhantomData;
+use std::{fmt::Display, marker::PhantomData, ops::Range};
 
 use serde_json::Value;
-use tejo_core::{Result, Timestamp, engine::catch_panic};
+use tejo_core::{Error, Result, Timestamp, engine::catch_panic};
 
 use super::{Decoder, Encoder, Format, Framer};
 
@@ -20,10 +23,25 @@ pub(crate) trait AnyFramer: Send + Sync {
     fn name(&self) -> &'static str;
 
     /// The number of bytes before the first record, if the format recognises `start`.
-    fn head(&self, start: &[u8]) -> Option<usize>;
+    fn head(&self, start: &[u8]) -> Result<Option<usize>>;
 
-    /// The length of the first record, from 1 to all of `bytes`. The error is the framer's panic.
+    /// The length of the first record, from 1 to all of `bytes`.
     fn record(&self, bytes: &[u8]) -> Result<Option<usize>>;
+
+    /// The ranges of the records in a chunk. What is left over is one too.
+    fn record_ranges(&self, chunk: &[u8]) -> Result<Vec<Range<usize>>> {
+        let mut ranges = Vec::new();
+        let mut start = 0;
+        while start < chunk.len() {
+            let length = self.record(&chunk[start..]).map_err(|cause| {
+                cause.at(format_args!("{count} records on", count = ranges.len()))
+            })?;
+            let end = length.map_or(chunk.len(), |length| start + length);
+            ranges.push(start..end);
+            start = end;
+        }
+        Ok(ranges)
+    }
 }
 
 /// Decodes one record. `None` is for what is no record, and an error is a dead letter's reason.
@@ -44,15 +62,37 @@ pub(crate) trait AnyEncoder: Send + Sync {
     fn encode(&self, record: &Value, out: &mut Vec<u8>) -> Result<(), String>;
 }
 
-/// A framer that panics on an input does not recognise it.
-fn checked_head(start: &[u8], head: impl FnOnce() -> Option<usize>) -> Option<usize> {
-    let length = catch_panic(head).ok()??;
-    (length <= start.len()).then_some(length)
+/// A panic becomes a permanent error, because the same bytes would cause it again.
+fn call_framer(
+    format: &str,
+    method: &str,
+    call: impl FnOnce() -> Option<usize>,
+) -> Result<Option<usize>> {
+    catch_panic(call).map_err(|panic| framer_error(format, method, panic))
 }
 
-fn checked_record(bytes: &[u8], record: impl FnOnce() -> Option<usize>) -> Result<Option<usize>> {
-    let length = catch_panic(record)?;
-    Ok(length.filter(|length| (1..=bytes.len()).contains(length)))
+fn checked_length(
+    format: &str,
+    method: &str,
+    length: Option<usize>,
+    possible: Range<usize>,
+) -> Result<Option<usize>> {
+    match length {
+        Some(length) if !possible.contains(&length) => {
+            let given = possible.end - 1;
+            let fault = format_args!("gave the impossible length {length} for {given} bytes");
+            Err(framer_error(format, method, fault))
+        }
+        _ => Ok(length),
+    }
+}
+
+#[cold]
+fn framer_error(format: &str, method: &str, fault: impl Display) -> Error {
+    Error::permanent(format!(
+        "`{method}` of the format `{format}` {fault}; correct that method, which must return \
+         `None` until it has all the bytes that it needs"
+    ))
 }
 
 /// Gives a [`Format`] its object-safe traits.
@@ -75,12 +115,14 @@ impl<T, F: Format<T>> AnyFramer for TypedAdapter<F, T> {
         F::NAME
     }
 
-    fn head(&self, start: &[u8]) -> Option<usize> {
-        checked_head(start, || self.format.head(start))
+    fn head(&self, start: &[u8]) -> Result<Option<usize>> {
+        let length = call_framer(F::NAME, "head", || self.format.head(start))?;
+        Ok(length.filter(|length| *length <= start.len()))
     }
 
     fn record(&self, bytes: &[u8]) -> Result<Option<usize>> {
-        checked_record(bytes, || self.format.record(bytes))
+        let length = call_framer(F::NAME, "record", || self.format.record(bytes))?;
+        Ok(length.filter(|length| (1..=bytes.len()).contains(length)))
     }
 }
 
@@ -98,12 +140,14 @@ impl<F: Framer> AnyFramer for Adapter<F> {
         F::NAME
     }
 
-    fn head(&self, start: &[u8]) -> Option<usize> {
-        checked_head(start, || self.0.head(start))
+    fn head(&self, start: &[u8]) -> Result<Option<usize>> {
+        let length = call_framer(F::NAME, "head", || self.0.head(start))?;
+        checked_length(F::NAME, "head", length, 0..start.len() + 1)
     }
 
     fn record(&self, bytes: &[u8]) -> Result<Option<usize>> {
-        checked_record(bytes, || self.0.record(bytes))
+        let length = call_framer(F::NAME, "record", || self.0.record(bytes))?;
+        checked_length(F::NAME, "record", length, 1..bytes.len() + 1)
     }
 }
 

@@ -49,6 +49,8 @@ pub trait Framer: Send + Sync + 'static {
     /// recognised first. If a name has selected the format, the input is taken to have no head as
     /// soon as [`record`](Self::record) finds a record at its start that is not the beginning of
     /// the [`header`](Encoder::header).
+    ///
+    /// `start` may be empty, or in another format. A panic or a length beyond it fails the input.
     fn head(&self, start: &[u8]) -> Option<usize> {
         let _ = start;
         None
@@ -58,8 +60,8 @@ pub trait Framer: Send + Sync + 'static {
     /// a record is a line, with its line end.
     ///
     /// Given only that record, or that and less of what follows, it must say the same or `None`.
-    /// What is left at the end of the input is a record too. After a panic, the bytes up to the
-    /// next line end become a dead letter.
+    /// What is left at the end of the input is a record too. A panic, a length of 0 or one beyond
+    /// `bytes` fails the input, with the format's name and the position.
     fn record(&self, bytes: &[u8]) -> Option<usize> {
         line_length(bytes)
     }

@@ -109,9 +109,8 @@ impl<T: Data> Decoding<T> {
                 }))
             }
             Layout::Custom { name, .. } => {
-                let framer = self.rules.framer(name)?;
-                let records = record_ranges(bytes, |rest| framer.record(rest).ok()?);
-                Box::new(records.map(Located::one_line))
+                let records = self.rules.framer(name)?.record_ranges(bytes)?;
+                Box::new(records.into_iter().map(Located::one_line))
             }
             _ => Box::new(record_ranges(bytes, line_length).map(Located::one_line)),
         };

@@ -209,7 +209,7 @@ fn hint(line: &str, cause: &serde_json::Error) -> Option<&'static str> {
     } else if !trimmed.starts_with(['{', '[']) && trimmed.contains([',', ';', '\t']) {
         Some(
             "the input looks like CSV, but no header names the record's fields, so see \
-             `?format=csv` and `?columns=`",
+             `format=csv` and `columns=`",
         )
     } else if cause.classify() == Category::Eof {
         Some("the line was cut short")

@@ -75,7 +75,7 @@ impl<T: Data, W> DecodeOperator<T, W> {
             stamp,
             format_args!(
                 "times such as {number} look like epoch seconds, and as milliseconds would be \
-                 in 1970; give `--epoch s` or `--epoch ms`, or `?epoch=` on this endpoint"
+                 in 1970; give `--epoch s` or `--epoch ms`, or `epoch=` on this endpoint"
             ),
         );
         if self.decoding.fails_on_ambiguity {
@@ -112,7 +112,8 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Operator for DecodeOperator<T, W> {
         let lines = chunks.count();
         for (Chunk(content), first) in chunks {
             let is_start = self.is_start_of_input(&content, cx);
-            let decoded = self.decoding.decode_chunk::<W>(content, first, lines)?;
+            let decoded = self.decoding.decode_chunk::<W>(content, first, lines);
+            let decoded = decoded.map_err(|cause| cx.error_at(first, cause))?;
             if is_start {
                 self.check_epoch_unit(first, cx)?;
             }

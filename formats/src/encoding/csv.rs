@@ -26,6 +26,16 @@ impl CsvDialect {
         }
     }
 
+    /// The name under which checkpoints store this dialect. It must stay as it is.
+    pub(super) fn stored_name(&self) -> &'static str {
+        match self.delimiter {
+            b'\t' => "tsv",
+            b';' => "csv with semicolons",
+            b'|' => "csv with bars",
+            _ => "csv",
+        }
+    }
+
     /// A cell that is `None` is left empty.
     fn write_row<'a>(&self, cells: impl Iterator<Item = Option<Cell<'a>>>, out: &mut Vec<u8>) {
         for (index, cell) in cells.enumerate() {
@@ -150,7 +160,7 @@ impl CsvEncoder {
                 None => {
                     return Err(format!(
                         "it has a field `{name}` that the header lacks; name all columns with \
-                         `?columns=a,b,c`",
+                         `columns=a,b,c`",
                         name = cell.name
                     ));
                 }

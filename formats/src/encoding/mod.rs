@@ -22,7 +22,7 @@ use self::{csv::CsvDialect, format::OutputFormat};
 use crate::{
     mistake::ToleratedMistake,
     options::{CsvOutputOptions, Delimiter, EncodeOptions},
-    registry::{NamedFormat, output_format_names},
+    registry::{NamedFormat, REGISTER_FIRST, note_unknown_ending, output_format_names},
 };
 
 /// How one sink's records are encoded.
@@ -50,6 +50,9 @@ impl Encoding {
             (None, Some(path)) => ToleratedMistake::of_ending(path, endpoint),
             _ => None,
         };
+        if let (None, Some(path)) = (chosen, path) {
+            note_unknown_ending(path);
+        }
         let chosen = chosen.unwrap_or(NamedFormat::JsonLines);
 
         let format = output_format(chosen, csv, endpoint)?;
@@ -68,6 +71,16 @@ impl Encoding {
         self.wrong_ending.clone()
     }
 
+    /// The name under which checkpoints store the format. Two encodings with the same name can
+    /// write to one output.
+    pub fn stored_name(&self) -> &'static str {
+        match &self.format {
+            OutputFormat::Csv(dialect) => dialect.stored_name(),
+            OutputFormat::Text => "text",
+            OutputFormat::Json | OutputFormat::Registered(_) => self.ending,
+        }
+    }
+
     /// The ending of the name of a file in this format.
     pub fn ending(&self) -> &'static str {
         self.ending
@@ -77,7 +90,7 @@ impl Encoding {
 fn format_named(name: &str) -> Result<NamedFormat> {
     NamedFormat::named(name).ok_or_else(|| {
         Error::usage(format!(
-            "there is no format `{name}` to write; use one of: {names}",
+            "there is no format `{name}` to write; use one of: {names}. {REGISTER_FIRST}",
             names = output_format_names().join(", ")
         ))
     })
@@ -96,8 +109,8 @@ fn output_format(
         NamedFormat::Registered(format) => match &format.output {
             Some(output) => Ok(OutputFormat::Registered(output)),
             None => Err(Error::usage(format!(
-                "the format `{name}` of {endpoint} can only be read; give `?format=` with one of: \
-                 {names}",
+                "the format `{name}` of {endpoint} can only be read; give the option `format` \
+                 with one of: {names}",
                 name = format.name,
                 names = output_format_names().join(", "),
             ))),

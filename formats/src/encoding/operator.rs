@@ -193,7 +193,7 @@ impl<T: Data, W: Wrapping<T, Value: Data>> EncodeOperator<T, W> {
 fn message_key(cells: &Cells, field: &str) -> Result<Option<Bytes>, String> {
     let Some(cell) = cells.iter().find(|cell| cell.name == field) else {
         return Err(format!(
-            "it has no field `{field}` to be its key; correct `?key=`"
+            "it has no field `{field}` to be its key; correct the option `key`"
         ));
     };
     Ok((!cell.is_null()).then(|| cell.bytes().into_owned().into()))

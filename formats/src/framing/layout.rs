@@ -34,6 +34,18 @@ impl Layout {
         }
     }
 
+    /// The name of the format, as [`FramingRules::format_name`](super::FramingRules::format_name)
+    /// gives it.
+    pub(super) fn format_name(&self) -> &str {
+        match self {
+            Self::Json => "json",
+            Self::Text => "text",
+            Self::Csv(_) => "csv",
+            Self::Custom { name, .. } => name,
+            Self::Blocks(_) => "bytes",
+        }
+    }
+
     /// Whether every record is known to end at a line end.
     pub(super) fn has_lines(&self) -> bool {
         matches!(self, Self::Json | Self::Text | Self::Csv(_))

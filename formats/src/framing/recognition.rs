@@ -79,14 +79,14 @@ impl<'a> InputStart<'a> {
             FormatChoice::Named(format) => self.as_format(format),
             FormatChoice::Typed(index) => {
                 let framer = self.rules.typed_formats[index].as_ref();
-                Ok(self.as_custom(framer, self.is_sample_full))
+                self.as_custom(framer, self.is_sample_full)
             }
             FormatChoice::Blocks(size) => Ok(Some(Recognised::headless(Layout::Blocks(size)))),
         }
     }
 
     fn as_any_format(&self, suggested: Option<NamedFormat>) -> Result<Option<Recognised>> {
-        if let Some(found) = self.find_custom_head().or_else(|| self.find_json_or_csv()) {
+        if let Some(found) = self.find_custom_head()?.or_else(|| self.find_json_or_csv()) {
             return Ok(Some(found));
         }
 
@@ -111,47 +111,58 @@ impl<'a> InputStart<'a> {
             NamedFormat::Text => Ok(Some(Recognised::headless(Layout::Text))),
             NamedFormat::Csv | NamedFormat::Tsv => self.as_csv(),
             NamedFormat::Registered(format) => {
-                let is_final = self.is_sample_full || self.begins_with_record(format);
-                Ok(self.as_custom(format.decoder.as_ref(), is_final))
+                // The head comes first, so that `record` is not asked about a head that is whole.
+                if let Some(found) = self.head_of(format.decoder.as_ref())? {
+                    return Ok(Some(found));
+                }
+                let is_final = self.is_sample_full || self.begins_with_record(format)?;
+                Ok(is_final.then(|| Recognised::headless(Layout::custom(format.name, &[]))))
             }
         }
     }
 
     /// With `is_final`, an input whose head the framer does not recognise is taken to have none.
-    fn as_custom(&self, framer: &dyn AnyFramer, is_final: bool) -> Option<Recognised> {
+    fn as_custom(&self, framer: &dyn AnyFramer, is_final: bool) -> Result<Option<Recognised>> {
         let headless = || Recognised::headless(Layout::custom(framer.name(), &[]));
-        self.head_of(framer).or_else(|| is_final.then(headless))
+        Ok(self.head_of(framer)?.or_else(|| is_final.then(headless)))
     }
 
     /// Whether the input begins with a whole record that is no part of the format's header.
-    fn begins_with_record(&self, format: &RegisteredFormat) -> bool {
+    fn begins_with_record(&self, format: &RegisteredFormat) -> Result<bool> {
         let output = format.output.as_ref();
         let may_be_header = output.is_some_and(|output| output.header.starts_with(self.sample));
         if self.sample.is_empty() || may_be_header {
-            return false;
+            return Ok(false);
         }
-        match format.decoder.record(self.sample) {
-            Ok(length) => length.is_some(),
-            // The splitter makes a dead letter of the line that the framer panics at.
-            Err(_) => !self.lines.is_empty(),
-        }
+        Ok(format
+            .decoder
+            .record(self.sample)
+            .map_err(at_start)?
+            .is_some())
     }
 
-    fn head_of(&self, framer: &dyn AnyFramer) -> Option<Recognised> {
-        let head_length = framer.head(self.sample)?;
-        Some(Recognised {
+    fn head_of(&self, framer: &dyn AnyFramer) -> Result<Option<Recognised>> {
+        let head_length = framer.head(self.sample).map_err(at_start)?;
+        Ok(head_length.map(|head_length| Recognised {
             layout: Layout::custom(framer.name(), &self.sample[..head_length]),
             head_length,
-        })
+        }))
     }
 
-    fn find_custom_head(&self) -> Option<Recognised> {
-        let mut typed = self.rules.typed_formats.iter();
-        if let Some(found) = typed.find_map(|format| self.head_of(format.as_ref())) {
-            return Some(found);
+    fn find_custom_head(&self) -> Result<Option<Recognised>> {
+        let typed = self
+            .rules
+            .typed_formats
+            .iter()
+            .map(|format| format.as_ref());
+        let registered = registered_formats().into_iter();
+        let registered = registered.map(|format| format.decoder.as_ref() as &dyn AnyFramer);
+        for framer in typed.chain(registered) {
+            if let Some(found) = self.head_of(framer)? {
+                return Ok(Some(found));
+            }
         }
-        let mut registered = registered_formats().into_iter();
-        registered.find_map(|format| self.head_of(format.decoder.as_ref()))
+        Ok(None)
     }
 
     /// The first line that begins a JSON object, or is a header with the record's fields, decides.
@@ -219,11 +230,15 @@ impl<'a> InputStart<'a> {
         Error::permanent(format!(
             "no header in its first {SAMPLE_LINES} lines names the fields {fields}; it begins \
              `{first_line:.QUOTED_CHARS$}`. Correct the header, or if it has none, name the \
-             columns with `?columns=a,b,c`",
+             columns with `columns=a,b,c`",
             fields = self.rules.fields.join(", "),
             first_line = first_line.trim(),
         ))
     }
+}
+
+fn at_start(framer_error: Error) -> Error {
+    framer_error.at("at the start of the input")
 }
 
 /// The offsets at which the first lines begin.

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     custom::erased::AnyFramer,
     options::{DecodeOptions, column_names},
-    registry::{NamedFormat, RegisteredFormat, input_format_names},
+    registry::{NamedFormat, REGISTER_FIRST, RegisteredFormat, input_format_names},
     shape::RecordShape,
 };
 
@@ -91,6 +91,45 @@ impl FramingRules {
         }
     }
 
+    /// The rules for an input that is known to be in the custom format with this name.
+    pub(super) fn for_custom(&self, name: &str) -> Result<Self> {
+        Ok(Self {
+            choice: choice_named(name, &self.typed_formats)?,
+            ..self.clone()
+        })
+    }
+
+    /// The name of the format, unless each input's first lines are to tell. Checkpoints store it.
+    pub fn format_name(&self) -> Option<&'static str> {
+        Some(match self.choice {
+            FormatChoice::Any => return None,
+            FormatChoice::Named(NamedFormat::Json | NamedFormat::JsonLines) => "json",
+            FormatChoice::Named(NamedFormat::Csv | NamedFormat::Tsv) => "csv",
+            FormatChoice::Named(NamedFormat::Text) => "text",
+            FormatChoice::Named(NamedFormat::Registered(format)) => format.name,
+            FormatChoice::Typed(index) => self.typed_formats[index].name(),
+            FormatChoice::Blocks(_) => "bytes",
+        })
+    }
+
+    /// The options of CSV that were given, if the format is another.
+    pub fn unused_options(&self) -> Vec<&'static str> {
+        let mut unused = Vec::new();
+        if matches!(
+            self.choice,
+            FormatChoice::Named(NamedFormat::Csv | NamedFormat::Tsv)
+        ) {
+            return unused;
+        }
+        if self.delimiters != DELIMITERS {
+            unused.push("delimiter");
+        }
+        if self.columns.is_some() {
+            unused.push("columns");
+        }
+        unused
+    }
+
     /// Whether the input is cut into blocks of bytes, and not into records.
     pub fn is_blocks(&self) -> bool {
         matches!(self.choice, FormatChoice::Blocks(_))
@@ -135,7 +174,7 @@ impl FramingRules {
     pub(crate) fn too_long_reason(&self) -> String {
         let limit = self.max_record_size;
         let remedy = if limit < MAX_RECORD_SIZE {
-            "raise that with `?max_record_size=`"
+            "raise that with the option `max_record_size`"
         } else {
             "split it"
         };
@@ -155,7 +194,7 @@ fn choice_named(name: &str, typed_formats: &[Arc<dyn AnyFramer>]) -> Result<Form
     let mut names = input_format_names();
     names.extend(typed_names());
     Err(Error::usage(format!(
-        "there is no format `{name}`; use one of: {names}",
+        "there is no format `{name}`; use one of: {names}. {REGISTER_FIRST}",
         names = names.join(", ")
     )))
 }

@@ -60,13 +60,8 @@ pub struct Progress {
 
 impl Progress {
     /// Whether anything but a byte order mark has been given.
-    fn is_past_start(&self) -> bool {
+    pub(super) fn is_past_start(&self) -> bool {
         self.lines > 0 || self.offset > UTF8_BOM.len() as u64
-    }
-
-    /// Whether the layout must be told again from the input's start, before more can be cut.
-    pub fn has_forgotten_layout(&self) -> bool {
-        self.layout.is_none() && self.is_past_start()
     }
 }
 
@@ -81,11 +76,6 @@ struct Extent {
 /// What the pending bytes begin with.
 enum Boundary {
     Records(Extent),
-    /// A line at which a custom framer panicked.
-    Unframable {
-        length: usize,
-        reason: String,
-    },
     /// Part of a block, which no limit applies to.
     PartialBlock,
 }
@@ -180,15 +170,27 @@ impl Splitter {
     /// lines each chunk stands for. At the end, the rest is a record too.
     pub fn cut(&mut self, limit: Option<usize>, at_end: bool) -> Result<Vec<(Chunk, usize)>> {
         let mut chunks = Vec::new();
+        self.cut_into(&mut chunks, limit, at_end)?;
+        Ok(chunks)
+    }
+
+    /// As [`cut`](Self::cut). After an error, `chunks` has the records that came before it.
+    fn cut_into(
+        &mut self,
+        chunks: &mut Vec<(Chunk, usize)>,
+        limit: Option<usize>,
+        at_end: bool,
+    ) -> Result {
         if self.progress.layout.is_none() {
             let head_lines = self.cut_head(at_end)?;
             if head_lines > 0 {
                 chunks.push((Chunk(ChunkContent::Skipped), head_lines));
+                self.progress.lines += head_lines as u64;
             }
         }
         let layout = match &self.progress.layout {
             Some(layout) if !self.is_after_open_line => layout.clone(),
-            _ => return Ok(chunks),
+            _ => return Ok(()),
         };
 
         let mut wanted = limit.unwrap_or(usize::MAX);
@@ -197,31 +199,33 @@ impl Splitter {
         {
             wanted = wanted.saturating_sub(count);
             chunks.push((chunk, count));
+            self.progress.lines += count as u64;
         }
 
         // An empty input is one empty block.
         let is_empty_input = at_end && self.progress.offset == 0 && self.progress.lines == 0;
         if is_empty_input && self.rules.is_blocks() {
             chunks.push((Chunk::records(layout, Bytes::new()), 1));
+            self.progress.lines += 1;
         }
-
-        self.progress.lines += chunks.iter().map(|(_, count)| *count as u64).sum::<u64>();
-        Ok(chunks)
+        Ok(())
     }
 
-    /// Gives what [`cut`](Self::cut) finds, and returns whether that was anything.
+    /// Gives what [`cut`](Self::cut) finds, and returns whether that was anything. The records
+    /// before an error are given too, since a source may outlive the failure of one connection.
     pub fn emit(
         &mut self,
         out: &mut Outbox<Chunk>,
         limit: Option<usize>,
         at_end: bool,
     ) -> Result<bool> {
-        let chunks = self.cut(limit, at_end)?;
+        let mut chunks = Vec::new();
+        let outcome = self.cut_into(&mut chunks, limit, at_end);
         let has_chunks = !chunks.is_empty();
         for (chunk, count) in chunks {
             push_chunk(out, chunk, count);
         }
-        Ok(has_chunks)
+        outcome.map(|()| has_chunks)
     }
 
     /// Gives the whole records of an input that has broken off, and makes a dead letter of what is
@@ -273,9 +277,6 @@ impl Splitter {
 
         let extent = match self.find_boundary(layout, most, at_end)? {
             Boundary::Records(extent) => extent,
-            Boundary::Unframable { length, reason } => {
-                return Ok(Some((self.refuse(length, reason), 1)));
-            }
             Boundary::PartialBlock => return Ok(None),
         };
 
@@ -321,13 +322,11 @@ impl Splitter {
             Layout::Custom { name, .. } => {
                 let framer = self.rules.framer(name)?;
                 let extent = whole_records(window, most, |rest| framer.record(rest).ok()?);
-                if extent.length == 0
-                    && !window.is_empty()
-                    && let Err(panic) = framer.record(window)
-                    && let Some(length) = line_length(window).or(ends_input.then_some(window.len()))
-                {
-                    let reason = panic.to_string();
-                    return Ok(Boundary::Unframable { length, reason });
+                // The records before a failure are a chunk of their own. The next call finds none.
+                if extent.length == 0 && !window.is_empty() {
+                    let offset = self.progress.offset;
+                    let asked_again = framer.record(window);
+                    asked_again.map_err(|cause| cause.at(format_args!("at byte {offset}")))?;
                 }
                 extent
             }

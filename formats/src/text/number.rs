@@ -138,7 +138,7 @@ fn is_decimal(mark: char, style: DecimalStyle, number: &str) -> Result<bool, Str
             TimeParseOptions::note_ambiguity();
             Err(format!(
                 "the mark in `{number}` may be decimal or separate thousands; give `--decimal \
-                 point` or `--decimal comma`, or `?decimal=` on this endpoint"
+                 point` or `--decimal comma`, or `decimal=` on this endpoint"
             ))
         }
     }

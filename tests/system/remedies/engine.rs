@@ -255,7 +255,11 @@ pub const CASES: &[Case] = &[
         scenario.run(items, 0);
         scenario.advised(
             scenario.run(items, 0),
-            &["source `in` reads nothing", "has it begin again"],
+            &[
+                "source `in` reads nothing",
+                "`reopens`",
+                "has it begin again, which repeats",
+            ],
         );
         scenario.exact(run(durable(scenario).reset_state("in")), Ok(vec![2]));
     }),

@@ -15,7 +15,10 @@ pub const CASES: &[Case] = &[
         trial.write("in", notes(0..2));
         trial.fails(
             "run trouble --in in --out out.zst",
-            &["end its name in .jsonl, .csv", "add `?format=jsonl`"],
+            &[
+                "end its name in .jsonl, .csv",
+                "add the option `format=jsonl`",
+            ],
         );
         trial.gives(
             "run trouble --in in --out out.csv",
@@ -67,7 +70,7 @@ pub const CASES: &[Case] = &[
         let rows = json!([{ "a": 1 }, { "b": 2 }]);
         trial.advised(
             trial.written("out.csv", rows.clone()).unwrap_err(),
-            &["name all columns with `?columns=a,b,c`"],
+            &["name all columns with `columns=a,b,c`"],
         );
         trial.exact(
             trial.written("out.csv?columns=a,b", rows),
@@ -91,7 +94,7 @@ pub const CASES: &[Case] = &[
             "run trouble --in in --fail-on-dead-letter --out {}?prefix=note:&key=",
             redis.url
         );
-        trial.fails(&format!("{command}txet"), &["correct `?key=`"]);
+        trial.fails(&format!("{command}txet"), &["correct the option `key`"]);
         trial.run(&format!("{command}text"), 0);
         trial.exact(redis.ask::<String>("GET note:7") + "\n", notes(7..8));
     }),
@@ -113,7 +116,7 @@ pub const CASES: &[Case] = &[
         trial.write("in.csv", "x,0\nx,1\n");
         trial.add_flag(
             "run trouble --in in.csv",
-            "name the columns with `?columns=a,b,c`",
+            "name the columns with `columns=a,b,c`",
             "?columns=x,text",
             &notes(0..2),
         );
@@ -131,7 +134,7 @@ pub const CASES: &[Case] = &[
         trial.write("in", "x,0\nx,1\n");
         trial.add_flag(
             "run trouble --in in",
-            "see `?format=csv` and `?columns=`",
+            "see `format=csv` and `columns=`",
             "?format=csv&columns=x,text",
             &notes(0..2),
         );
@@ -198,7 +201,7 @@ pub const CASES: &[Case] = &[
         trial.write("in", notes(0..2));
         trial.add_flag(
             "run trouble --in in?max_record_size=5",
-            "raise that with `?max_record_size=`",
+            "raise that with the option `max_record_size`",
             "0",
             &notes(0..2),
         );
@@ -228,7 +231,7 @@ pub const CASES: &[Case] = &[
         trial.reading(
             "solar",
             input,
-            "`?epoch=` on this endpoint",
+            "`epoch=` on this endpoint",
             "?epoch=s",
             "/start",
             json!(1_530_435_540_000_i64),
@@ -247,7 +250,7 @@ pub const CASES: &[Case] = &[
         trial.reading(
             "solar",
             input,
-            "`?decimal=` on this endpoint",
+            "`decimal=` on this endpoint",
             "?decimal=point",
             "/max",
             json!(1234.0),

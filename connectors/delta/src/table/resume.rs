@@ -58,8 +58,8 @@ fn check_is_no_plain_table(location: &TableLocation) -> Result {
         return Ok(());
     }
     Err(Error::usage(format!(
-        "{location} has Parquet files and no Delta log; add `?format=parquet`, or choose another \
-         place"
+        "{location} has Parquet files and no Delta log; add the option `format=parquet`, or choose \
+         another place"
     )))
 }
 

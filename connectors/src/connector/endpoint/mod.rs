@@ -6,6 +6,7 @@
 //!   Whether it applies is only known when a source or sink is made.
 //! - No password is ever displayed.
 
+mod blame;
 mod parse;
 mod sandbox;
 mod server;
@@ -17,6 +18,7 @@ use std::{
     sync::Arc,
 };
 
+pub use blame::is_about_endpoint;
 pub use sandbox::confine;
 use serde::{Deserialize, Deserializer};
 pub use server::{Server, without_passwords};
@@ -26,7 +28,7 @@ use super::{
     Connector,
     registry::{self, Registered},
 };
-use crate::options::{OptionSpec, OptionValues, nearest_name};
+use crate::options::{OptionSet, OptionSpec, OptionValues, nearest_name, next_separator};
 
 /// A path, `-` for standard input or output, or a URL such as `amqp://host/vhost?queue=readings`.
 /// Options follow a `?`. It is shown without its credentials.
@@ -42,6 +44,8 @@ pub struct Endpoint {
     options: OptionValues,
     /// The server's sandbox, if the endpoint was made for a server's pipeline or attached to one.
     sandbox: Option<Arc<Sandbox>>,
+    /// The hash of the text that the endpoint was parsed from.
+    text_hash: Option<u64>,
 }
 
 /// What an endpoint has between its scheme and its options.
@@ -73,6 +77,7 @@ impl Endpoint {
             address,
             options: OptionValues::new(),
             sandbox: Sandbox::current(),
+            text_hash: None,
         };
         if let Some(sandbox) = endpoint.sandbox.clone() {
             endpoint.confine_address(&sandbox)?;
@@ -126,7 +131,7 @@ impl Endpoint {
     fn checked_value(&self, name: &str, value: &str) -> Result<String> {
         let declarations = self.declarations(name);
         let Some(first) = declarations.first() else {
-            return Err(unknown_option(name));
+            return Err(unknown_option(name, &self.connector));
         };
         // One name can be declared twice, as for a source and for a sink, and take other values.
         if !declarations
@@ -150,6 +155,31 @@ impl Endpoint {
         found
     }
 
+    /// Fails if a program's own connector reads an option that it has not declared, and that no
+    /// user could therefore give.
+    pub(super) fn check_declared(&self, read: &OptionSet) -> Result {
+        let info = &self.connector.info;
+        let is_declared = |name: &str| {
+            info.all_options().any(|option| option.name == name)
+                || registry::options_of_formats().any(|option| option.name == name)
+        };
+        let mut names = read.options.iter().map(|option| &option.name);
+        match names.find(|name| !is_declared(name)) {
+            Some(name) if !self.connector.is_shipped => Err(Error::usage(format!(
+                "the connector `{connector}` reads the option `{name}`, but does not declare it; \
+                 add its struct in `info`, with `ConnectorInfo::options`",
+                connector = info.name
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// What a user must write before one more option: `?` or `&`.
+    #[doc(hidden)]
+    pub fn next_separator(&self) -> char {
+        next_separator(&self.options)
+    }
+
     pub(crate) fn connector(&self) -> &dyn Connector {
         self.connector.connector()
     }
@@ -163,13 +193,21 @@ impl Endpoint {
     }
 }
 
-fn unknown_option(name: &str) -> Error {
+fn unknown_option(name: &str, connector: &Registered) -> Error {
     let known = registry::all_options();
     let remedy = match nearest_name(name, known.iter().map(|option| option.name.as_str())) {
         Some(nearest) => format!("did you mean `{nearest}`?"),
         None => "remove it".to_owned(),
     };
-    Error::usage(format!("there is no such option; {remedy}"))
+    let message = format!("there is no such option; {remedy}");
+    if connector.is_shipped {
+        return Error::usage(message);
+    }
+    Error::usage(format!(
+        "{message} (the connector `{own}` has only those that it declares with \
+         `ConnectorInfo::options`)",
+        own = connector.info.name
+    ))
 }
 
 impl fmt::Display for Endpoint {

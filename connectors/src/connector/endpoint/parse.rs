@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use tejo_core::{Error, Result};
 
-use super::{Address, Endpoint, Server, server::unescape};
+use super::{Address, Endpoint, Server, blame::hash_of, server::unescape};
 use crate::{
     connector::{Scheme, info::AddressForm, registry},
     options::OptionKind,
@@ -30,6 +30,7 @@ impl FromStr for Endpoint {
             }
             endpoint = endpoint.or_option(name, &unescape(value))?;
         }
+        endpoint.text_hash = Some(hash_of(text));
         Ok(endpoint)
     }
 }
@@ -92,7 +93,8 @@ fn unknown_scheme(name: &str) -> Error {
             "`{name}://` is not in this build; build it with `--features {feature}`"
         )),
         None => Error::usage(format!(
-            "there is no endpoint `{name}://`; use a path, `-`, or one of the schemes {schemes}",
+            "there is no endpoint `{name}://`; use a path, `-`, or one of the schemes {schemes}. \
+             A program registers a scheme of its own first in `main`",
             schemes = registry::scheme_names().join(", ")
         )),
     }

@@ -179,7 +179,10 @@ impl Cursor {
     async fn fetch(&mut self) -> Result<FetchOutcome> {
         let (buffer, wanted) = self.splitter.buffer();
         let file = self.file.take();
-        let needs_probe = file.is_none() && self.splitter.progress.has_forgotten_layout();
+        let layout_probe = match file {
+            Some(_) => None,
+            None => self.splitter.header_probe()?,
+        };
         let mut fetch = Fetch {
             path: self.path.clone(),
             context: self.context.clone(),
@@ -189,7 +192,7 @@ impl Cursor {
             buffer,
             wanted,
             is_complete: self.finishing,
-            layout_probe: needs_probe.then(|| self.splitter.at_start()),
+            layout_probe,
         };
 
         // If this future is dropped, the open file is dropped with it, and the pending bytes must
@@ -236,9 +239,8 @@ impl Cursor {
         self.waiting = true;
         self.finishing = false;
 
-        // Checkpoints would otherwise hold the header of every file that was ever read.
         if self.context.mode == ReadMode::Once || self.fingerprint.length == 0 {
-            self.splitter.progress.layout = None;
+            self.splitter.forget_header();
         }
     }
 }

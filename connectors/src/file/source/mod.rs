@@ -22,7 +22,7 @@ mod watcher;
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use tejo_core::{Outbox, Result, Source, SourceStatus, engine::Sandbox, unblock};
-use tejo_formats::{Chunk, Splitter};
+use tejo_formats::{Chunk, NamedFormat, Splitter};
 use tokio::time::Instant;
 
 pub(super) use self::pipe::PipeSource;
@@ -30,6 +30,7 @@ use self::{
     context::{ReadContext, ReadMode},
     cursor_set::CursorSet,
     position::FilePositions,
+    resume::FileStart,
     watcher::Watcher,
 };
 use super::options::ReadOptions;
@@ -77,6 +78,16 @@ impl FileSource {
     fn mode(&self) -> ReadMode {
         self.cursors.context.mode
     }
+
+    /// Fails unless the file can go on in the format that it has now.
+    fn fit_format(&self, file: &mut FileStart) -> Result {
+        let path = listing::path_of(&self.cursors.root, &file.name);
+        let mut splitter = self.splitter.for_input(NamedFormat::of_file(&path));
+        splitter.progress = file.position.progress.clone();
+        splitter.fit_layout(file.position.finished, path.display())?;
+        file.position.progress = splitter.progress;
+        Ok(())
+    }
 }
 
 impl Source for FileSource {
@@ -91,7 +102,8 @@ impl Source for FileSource {
         let root = self.cursors.root.clone();
         let context = ReadContext::new(plan.mode, self.cursors.context.sandbox.clone());
         self.cursors = CursorSet::new(root, context, self.splitter.at_start());
-        for file in plan.files {
+        for mut file in plan.files {
+            self.fit_format(&mut file)?;
             self.cursors.add(file.name, file.length, file.position);
         }
 

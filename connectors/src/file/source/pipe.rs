@@ -204,7 +204,8 @@ impl Source for PipeSource {
 
     async fn open(&mut self, resume: Option<Self::Position>) -> Result {
         self.splitter.progress.layout = resume.flatten();
-        Ok(())
+        let name = self.name().display().to_string();
+        self.splitter.fit_layout(true, name)
     }
 
     async fn read(&mut self, out: &mut Outbox<Chunk>) -> Result<SourceStatus> {

@@ -82,8 +82,9 @@ fn resent_record<T: Data>(record: &Value, cx: &Context) -> Result<T> {
 fn warn_of_ended_input(cx: &Context) {
     tracing::warn!(
         pipeline = cx.plan().name,
-        "source `{id}` reads nothing, because its input ended in an earlier run; {reset} has it \
-         begin again",
+        "source `{id}` reads nothing, because its input ended in an earlier run; if that input \
+         can gain more, have the source return `true` from `reopens`. {reset} has it begin \
+         again, which repeats its output",
         id = cx.id(),
         reset = cx.plan().how_to_reset(cx.id())
     );

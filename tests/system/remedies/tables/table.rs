@@ -267,7 +267,7 @@ pub const CASES: &[Case] = &[
         flags(
             scenario,
             "--out p",
-            "add `?format=parquet`, or choose another place",
+            "add the option `format=parquet`, or choose another place",
             "--out t",
         );
         scenario.run(&format!("{INGEST} --out p?format=parquet"), 0);

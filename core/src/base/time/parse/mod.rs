@@ -35,7 +35,7 @@ pub(crate) fn parse(text: &str) -> Result<i64, String> {
         return millis.ok_or_else(|| {
             format!(
                 "`{text:.QUOTED_CHARS$}` is neither RFC 3339 nor an epoch number; write \
-                 2018-07-01T08:59:00Z, or give `?time_format=`"
+                 2018-07-01T08:59:00Z, or give the option `time_format`"
             )
         });
     }
@@ -102,7 +102,7 @@ fn parse_informal(text: &str) -> Result<i64, String> {
     TimeParseOptions::note_ambiguity();
     Err(format!(
         "the date in `{text:.QUOTED_CHARS$}` can be read in more than one order; give `--dates \
-         day-first` or `--dates month-first` or `--dates year-first`, or `?dates=` on this endpoint"
+         day-first` or `--dates month-first` or `--dates year-first`, or `dates=` on this endpoint"
     ))
 }
 
