@@ -26,7 +26,7 @@ impl Splitter {
             if matches!(*layout, Layout::Custom { .. }) && self.rules.framer(then).is_err() {
                 return Err(Error::state_mismatch(format!(
                     "{input} was read in the format `{then}`, which this source no longer has; \
-                     add that again with `register_format` or `or_format`"
+                     add that again with `or_format` or `register_format`"
                 )));
             }
             return Ok(());

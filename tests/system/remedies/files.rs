@@ -215,7 +215,7 @@ pub const CASES: &[Case] = &[
             trial.finish_and_add(COPY_TO_FOLDER);
             trial.fails(
                 &COPY_TO_FOLDER.replace("--out out", "--out out?format=text"),
-                &["as .jsonl; keep that format"],
+                &["give it the format that it had"],
             );
             trial.gives(COPY_TO_FOLDER, "out", notes(0..5));
         },
@@ -225,10 +225,7 @@ pub const CASES: &[Case] = &[
         |trial| {
             trial.finish_and_add(COPY_TO_FOLDER);
             let command = COPY_TO_FOLDER.replace("--out out", "--out out?format=text");
-            trial.fails(
-                &command,
-                &["was being written as .jsonl", "--drop-state out"],
-            );
+            trial.fails(&command, &["has written jsonl", "--drop-state out"]);
             trial.gives(
                 &format!("{command} --drop-state out"),
                 "out",
