@@ -82,7 +82,7 @@ pub mod io {
         register_input_format,
     };
     #[cfg(feature = "redis")]
-    pub use tejo_redis::RedisKeys;
+    pub use tejo_redis::{RedisKeys, TypedRedisKeys};
 }
 
 /// A URL scheme of your own, which all apps of your program then take.

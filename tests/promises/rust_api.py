@@ -21,7 +21,9 @@ SIGNATURE = re.compile(
     re.DOTALL,
 )
 # These follow from the others, or are not ours.
-BEYOND = re.compile(r'<h2 id="(blanket-implementations|deref-methods[^"]*)"')
+BEYOND = re.compile(
+    r'<h2 id="blanket-implementations".*|<h2 id="deref-methods.*?(?=<h2 id="trait-implementations")', re.DOTALL
+)
 UNPROMISED = re.compile(r" !\w+ for | (Freeze|Unpin|UnsafeUnpin|UnwindSafe|RefUnwindSafe|StructuralPartialEq) for ")
 
 
@@ -32,7 +34,7 @@ def plain(markup: str) -> str:
 
 
 def signatures(page: Path) -> Iterator[str]:
-    text = BEYOND.split(page.read_text())[0]
+    text = BEYOND.sub("", page.read_text())
     # A trait's declaration has its methods, so of its implementations the first line is enough.
     own = re.split(
         r'<h2 id="(?:trait-implementations|synthetic-implementations|required-|provided-|implementors)', text

@@ -2,6 +2,7 @@
 //! linking short.
 
 mod actors;
+mod aggregations;
 mod api;
 mod apps;
 mod async_steps;
@@ -12,6 +13,7 @@ mod cluster;
 mod cluster_use;
 mod command_line;
 mod contract;
+mod conversions;
 mod crashes;
 mod csv;
 mod embedded;
@@ -31,6 +33,8 @@ mod joins;
 mod journal;
 mod kafka;
 mod keyed;
+mod keyed_steps;
+mod lookups;
 mod manual;
 mod monitoring;
 mod nodes;

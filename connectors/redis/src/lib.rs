@@ -33,4 +33,4 @@ mod options;
 mod sink;
 mod stream;
 
-pub use lookup::RedisKeys;
+pub use lookup::{RedisKeys, TypedRedisKeys};

@@ -38,6 +38,9 @@ pub struct Error {
     /// Whether dropping the operator's saved state is a remedy that the message does not name yet.
     #[serde(default)]
     is_state_mismatch: bool,
+    /// Whether the failure concerns one value of a lookup, and not the lookup as a whole.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_bad_value: bool,
     #[serde(skip)]
     source: Cause,
 }
@@ -65,6 +68,7 @@ impl Error {
             kind,
             message: message.to_string(),
             is_state_mismatch: false,
+            is_bad_value: false,
             source: Cause::default(),
         }
     }
@@ -99,6 +103,43 @@ impl Error {
 
     pub(crate) fn is_state_mismatch(&self) -> bool {
         self.is_state_mismatch
+    }
+
+    /// The value that a lookup has for one key cannot be used. The records that asked for it become
+    /// dead letters, and the pipeline goes on. Anywhere but in `Lookup::get`, this is a
+    /// [permanent](Self::permanent) failure like any other.
+    ///
+    /// ```
+    /// # use tejo::{Error, prelude::*};
+    /// struct Prices;
+    /// impl Lookup for Prices {
+    ///     type Key = usize;
+    ///     type Value = u32;
+    ///     async fn get(&self, row: &usize) -> tejo::Result<Option<u32>> {
+    ///         let price = ["12", "free"].get(*row).map(|text| text.parse());
+    ///         price.transpose().map_err(Error::bad_value)
+    ///     }
+    /// }
+    /// # let pipeline = Pipeline::new("example");
+    /// let out = pipeline
+    ///     .source("in", items([0, 1, 2]))
+    ///     .lookup("prices", Cached::new(Prices), |row| *row, |_, price| price.copied())
+    ///     .collect("out");
+    /// let summary = pipeline.run()?;
+    /// assert_eq!(out.take(), [Some(12), None]);
+    /// assert_eq!(summary.dead_letters[0].record, 1);
+    /// # Ok::<(), tejo::Error>(())
+    /// ```
+    pub fn bad_value(message: impl fmt::Display) -> Self {
+        Self {
+            is_bad_value: true,
+            ..Self::permanent(message)
+        }
+    }
+
+    /// Whether this error was made by [`bad_value`](Self::bad_value).
+    pub fn is_bad_value(&self) -> bool {
+        self.is_bad_value
     }
 
     /// Whether a missing file or folder is among the error's causes. Causes are not serialised,
@@ -205,6 +246,26 @@ impl From<io::Error> for Error {
             _ => Self::permanent(&cause),
         };
         error.with_source(cause)
+    }
+}
+
+/// Wrong JSON is a permanent failure. If the reader or writer has failed, the error is that of the
+/// [`io::Error`].
+///
+/// ```
+/// fn parse(text: &str) -> tejo::Result<u32> {
+///     Ok(serde_json::from_str(text)?)
+/// }
+/// let error = parse("seven").unwrap_err();
+/// let source = std::error::Error::source(&error);
+/// assert!(source.is_some_and(|source| source.is::<serde_json::Error>()));
+/// ```
+impl From<serde_json::Error> for Error {
+    fn from(cause: serde_json::Error) -> Self {
+        if cause.is_io() {
+            return io::Error::from(cause).into();
+        }
+        Self::permanent(&cause).with_source(cause)
     }
 }
 

@@ -23,6 +23,52 @@ type IsDeletion<R> = Arc<dyn Fn(&R) -> bool + Send + Sync>;
 pub struct Table<K, R> {
     changes: KeyedStream<K, R>,
     is_deletion: IsDeletion<R>,
+    /// Kept apart from `is_deletion`, which `deleted_when` replaces.
+    is_filtered_out: IsDeletion<R>,
+}
+
+/// Each join with a cloned table keeps its own copy of the rows. See [`Table::filter`] for an
+/// example.
+impl<K: Key, R: Data + Clone> Clone for Table<K, R> {
+    fn clone(&self) -> Self {
+        Self {
+            changes: self.changes.clone(),
+            is_deletion: self.is_deletion.clone(),
+            is_filtered_out: self.is_filtered_out.clone(),
+        }
+    }
+}
+
+impl<K: Key, R: Data> Table<K, R> {
+    /// Keeps the rows for which `keep` is true. A change that fails the test removes its key's row,
+    /// whereas [`KeyedStream::filter`] would skip the change and leave the earlier row.
+    ///
+    /// ```
+    /// # use tejo::{prelude::*, testkit::TestKit};
+    /// let test = TestKit::default();
+    /// let (stock, changes) = test.input::<(char, u32)>("stock");
+    /// let (order, orders) = test.input::<char>("orders");
+    /// let orders = orders.key_by(|item| *item);
+    /// let listed = changes.key_by(|(item, _)| *item).table();
+    /// let available = listed.clone().filter(|(_, units)| *units > 0);
+    /// let is_listed = orders.clone().join_table("listed", listed, |_, row| row.is_some());
+    /// let is_available = orders.join_table("available", available, |_, row| row.is_some());
+    /// let is_listed = test.output("is_listed", is_listed);
+    /// let is_available = test.output("is_available", is_available);
+    /// for units in [3, 0] {
+    ///     stock.send(('a', units));
+    ///     order.send('a');
+    /// }
+    /// assert_eq!(is_listed.take(), [true, true]);
+    /// assert_eq!(is_available.take(), [true, false]);
+    /// ```
+    pub fn filter(self, keep: impl Fn(&R) -> bool + Send + Sync + 'static) -> Self {
+        let earlier = self.is_filtered_out;
+        Self {
+            is_filtered_out: Arc::new(move |row| earlier(row) || !keep(row)),
+            ..self
+        }
+    }
 }
 
 impl<K, R> Table<K, R> {
@@ -41,6 +87,7 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
         Table {
             changes: self,
             is_deletion: Arc::new(|_| false),
+            is_filtered_out: Arc::new(|_| false),
         }
     }
 
@@ -83,7 +130,10 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
         let Table {
             changes,
             is_deletion,
+            is_filtered_out,
         } = table;
+        let is_deletion: IsDeletion<R> =
+            Arc::new(move |change| is_deletion(change) || is_filtered_out(change));
         let row = Arc::new(row);
         let spec = OperatorSpec::new("table_join")
             .id(id)

@@ -67,6 +67,38 @@ where
     }
 }
 
+/// Gives another aggregate a value that is made from each record.
+pub(crate) struct MappedAggregate<F, A> {
+    pub(crate) value_of: F,
+    pub(crate) inner: A,
+}
+
+impl<T, N, F, A> Aggregate<T> for MappedAggregate<F, A>
+where
+    F: Fn(T) -> N + Send + Sync + 'static,
+    A: Aggregate<N>,
+{
+    type State = A::State;
+    type Output = A::Output;
+
+    fn start(&self) -> A::State {
+        self.inner.start()
+    }
+
+    #[inline]
+    fn add(&self, state: &mut A::State, record: T) {
+        self.inner.add(state, (self.value_of)(record));
+    }
+
+    fn merge(&self, state: &mut A::State, later: &A::State) {
+        self.inner.merge(state, later);
+    }
+
+    fn finish(&self, state: A::State) -> A::Output {
+        self.inner.finish(state)
+    }
+}
+
 /// Keeps all records in a list.
 pub(crate) struct ListAggregate<T>(pub(crate) PhantomData<fn(T)>);
 

@@ -11,6 +11,7 @@ mod disk;
 mod logic;
 mod operator;
 mod process;
+mod ranking;
 mod rolling;
 mod state_table;
 mod stored;
@@ -18,11 +19,14 @@ mod stream;
 mod time;
 
 pub use aggregate::Aggregate;
-pub(crate) use aggregate::{CountAggregate, FoldAggregate, ListAggregate, ReduceAggregate};
+pub(crate) use aggregate::{
+    CountAggregate, FoldAggregate, ListAggregate, MappedAggregate, ReduceAggregate,
+};
 pub use dedup::Dedup;
 pub use logic::KnownKeys;
 pub(crate) use logic::{KeyedLogic, Schedule};
 pub use process::{CoProcess, Process, ProcessContext, TimeToLive};
+pub(crate) use ranking::{Ranking, TopN, is_better};
 pub(crate) use stored::{Present, stored_as_tuple};
 pub use stream::{KeyBy, KeyedStream};
 pub(crate) use time::DueTimes;

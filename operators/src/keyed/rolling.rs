@@ -1,4 +1,5 @@
-//! Rolling aggregations: keyed steps that emit an updated result for every record.
+//! Rolling aggregations: keyed steps that emit an updated result for every record, or in the case
+//! of `top_n` for every record that changes the result.
 //!
 //! Each is a step function from a key's state and a record to the next state and a result. They
 //! have no timers, so their state is never removed.
@@ -13,6 +14,7 @@ use tejo_core::{
 use super::{
     aggregate::Aggregate,
     logic::{KeyedLogic, Schedule},
+    ranking::{Ranking, TopN, is_better},
     stored::Present,
     stream::KeyedStream,
 };
@@ -45,7 +47,7 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
         self.rolling("fold", id, move |key, state: Option<S>, record| {
             let mut state = state.unwrap_or_else(|| initial.clone());
             f(&mut state, record);
-            (state.clone(), (key.clone(), state))
+            (state.clone(), Some((key.clone(), state)))
         })
     }
 
@@ -106,7 +108,7 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
         let step = move |key: &K, state: Option<A::State>, record| {
             let mut state = state.unwrap_or_else(|| aggregate.start());
             aggregate.add(&mut state, record);
-            (state.clone(), (key.clone(), aggregate.finish(state)))
+            (state.clone(), Some((key.clone(), aggregate.finish(state))))
         };
         self.rolling("aggregate", id, step)
     }
@@ -243,6 +245,48 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
         })
     }
 
+    /// Keeps the key's `n` records with the greatest `sort_key`, and emits them, greatest first,
+    /// whenever a record enters. They are ranked as by
+    /// [`top_n` of a window](crate::window::WindowedStream::top_n).
+    ///
+    /// No record replaces an earlier one. So to rank running totals, of which each outdates the
+    /// one before, total them in windows and rank those.
+    ///
+    /// ```
+    /// # use tejo::prelude::*;
+    /// # let pipeline = Pipeline::new("example");
+    /// let out = pipeline
+    ///     .source("scores", items([5, 7, 3, 9]))
+    ///     .key_by(|_| ())
+    ///     .top_n("best", 2, |score| *score)
+    ///     .map(|(_, best)| best)
+    ///     .collect("out");
+    /// pipeline.run()?;
+    /// assert_eq!(out.take(), [vec![5], vec![7, 5], vec![9, 7]]);
+    /// # Ok::<(), tejo::Error>(())
+    /// ```
+    pub fn top_n<N: PartialOrd>(
+        mut self,
+        id: &str,
+        n: usize,
+        sort_key: impl Fn(&T) -> N + Send + Sync + 'static,
+    ) -> Stream<(K, Vec<T>)>
+    where
+        T: Clone,
+    {
+        self.declare_top_n(id, n);
+        let ranking = Ranking { sort_key };
+        let top_n = TopN { n, ranking };
+        self.rolling("top_n", id, move |key, state: Option<Vec<T>>, record| {
+            let mut top = state.unwrap_or_default();
+            let Some(place) = top_n.place_of(&top, &record) else {
+                return (top, None);
+            };
+            top_n.insert(&mut top, place, record);
+            (top.clone(), Some((key.clone(), top)))
+        })
+    }
+
     /// Adds an operator that combines whole records, and emits the key's result so far.
     fn rolling_reduce(
         self,
@@ -258,7 +302,7 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
                 Some(earlier) => combine(earlier, record),
                 None => record,
             };
-            (result.clone(), result)
+            (result.clone(), Some(result))
         })
     }
 
@@ -276,17 +320,17 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
                 Some(earlier) => combine(earlier, value),
                 None => value,
             };
-            (result.clone(), (key.clone(), result))
+            (result.clone(), Some((key.clone(), result)))
         })
     }
 
     /// Adds a rolling operator. `step` gets the key, its state if it has any yet, and a record. It
-    /// returns the new state and the result to emit.
+    /// returns the new state and the result to emit, if there is one.
     fn rolling<S: Data, U: Data>(
         self,
         kind: &'static str,
         id: &str,
-        step: impl Fn(&K, Option<S>, T) -> (S, U) + Send + Sync + 'static,
+        step: impl Fn(&K, Option<S>, T) -> (S, Option<U>) + Send + Sync + 'static,
     ) -> Stream<U> {
         let step = Arc::new(step);
         let spec = OperatorSpec::new(kind).id(id).state::<S>("state");
@@ -300,11 +344,6 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     }
 }
 
-/// Whether `new` replaces `best`: it compares to it as `wanted`, or `best` is NaN.
-fn is_better<N: PartialOrd>(new: &N, best: &N, wanted: Ordering) -> bool {
-    new.partial_cmp(best) == Some(wanted) || best.partial_cmp(best).is_none()
-}
-
 struct RollingLogic<K, T, S, U, F> {
     step: Arc<F>,
     out: Output<U>,
@@ -313,7 +352,7 @@ struct RollingLogic<K, T, S, U, F> {
 
 impl<K: Key, T: Data, S: Data, U: Data, F> KeyedLogic for RollingLogic<K, T, S, U, F>
 where
-    F: Fn(&K, Option<S>, T) -> (S, U) + 'static,
+    F: Fn(&K, Option<S>, T) -> (S, Option<U>) + 'static,
 {
     type Key = K;
     type Input = T;
@@ -331,7 +370,9 @@ where
         let (next, result) = (self.step)(key, state.take().map(|state| state.value), record);
         *state = Some(Present { value: next });
 
-        self.out.emit(result, stamp).await;
+        if let Some(result) = result {
+            self.out.emit(result, stamp).await;
+        }
         Ok(Schedule::Unchanged)
     }
 

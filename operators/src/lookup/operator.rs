@@ -4,7 +4,7 @@
 use std::{future::poll_fn, marker::PhantomData, pin::pin, sync::Arc};
 
 use async_trait::async_trait;
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{FutureExt, StreamExt, TryStreamExt, stream};
 use tejo_core::{
     Data, Key, Result,
     engine::{AnyBatch, Context, Operator, Output, Restored, Sandbox, Setup},
@@ -14,6 +14,17 @@ use super::{cache::Cached, table::Lookup};
 
 /// How many of a batch's missing keys are asked for at once.
 const CONCURRENT_MISSES: usize = 32;
+
+/// What the table has for one key. The error is that of a bad value.
+type Answer<V> = Result<Option<V>>;
+
+/// Tells a bad value, which is an answer, from a failure of the lookup itself.
+fn into_answer<V>(outcome: Result<Option<V>>) -> Result<Answer<V>> {
+    match outcome {
+        Err(failure) if !failure.is_bad_value() => Err(failure),
+        answer => Ok(answer),
+    }
+}
 
 /// The table and the user's functions, which all instances in a process share.
 pub(super) struct LookupJoin<L: Lookup, K, J> {
@@ -56,14 +67,14 @@ impl<T, U: Data, L: Lookup, K, J> LookupOperator<T, U, L, K, J> {
         poll_fn(|task| sandbox.apply(|| work.as_mut().poll(task))).await
     }
 
-    /// The value of each key. After a retryable error it waits, and then starts again.
-    async fn get_all(&self, keys: &[L::Key], cx: &Context) -> Result<Vec<Option<L::Value>>> {
+    /// The answer for each key. After a retryable error it waits, and then starts again.
+    async fn get_all(&self, keys: &[L::Key], cx: &Context) -> Result<Vec<Answer<L::Value>>> {
         loop {
             let lookups = stream::iter(keys)
-                .map(|key| self.shared.table.get(key, cx))
+                .map(|key| self.shared.table.get(key, cx).map(into_answer))
                 .buffered(CONCURRENT_MISSES);
             match self.sandboxed(lookups.try_collect()).await {
-                Ok(values) => return Ok(values),
+                Ok(answers) => return Ok(answers),
                 Err(cause) => cx.wait_to_retry(cause).await?,
             }
         }
@@ -124,10 +135,17 @@ where
             .iter()
             .map(|record| distinct.index_of(key_of(record)))
             .collect();
-        let values = self.get_all(&distinct.keys, cx).await?;
+        let answers = self.get_all(&distinct.keys, cx).await?;
 
         for ((record, stamp), index) in batch.into_iter().zip(key_indexes) {
-            let is_full = self.out.push(join(record, values[index].as_ref()), stamp);
+            let value = match &answers[index] {
+                Ok(value) => value.as_ref(),
+                Err(bad_value) => {
+                    cx.dead_letter(&record, stamp, bad_value).await?;
+                    continue;
+                }
+            };
+            let is_full = self.out.push(join(record, value), stamp);
             if is_full {
                 self.out.ready().await;
             }

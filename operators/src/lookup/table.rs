@@ -21,7 +21,8 @@ pub trait Lookup: Send + Sync + 'static {
     }
 
     /// Finds a value. After a [retryable](tejo_core::Error::retryable) error it is asked again,
-    /// with backoff.
+    /// with backoff. A [bad value](tejo_core::Error::bad_value) makes dead letters of the records
+    /// with this key, and is not cached. Any other error fails the pipeline.
     async fn get(&self, key: &Self::Key) -> Result<Option<Self::Value>>;
 
     /// The files that it reads, so that a pipeline which would write to them is refused.

@@ -4,6 +4,7 @@
 //! the input ends. Its result has the event time of the window's last instant, so one window
 //! operator can follow another.
 
+mod aggregations;
 mod clock;
 mod count;
 mod emitter;

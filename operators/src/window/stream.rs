@@ -7,8 +7,7 @@ use tejo_core::{Data, Key, Stream};
 
 use super::{spec::Window, windowed::Windowed};
 use crate::keyed::{
-    Aggregate, CountAggregate, FoldAggregate, KeyedStream, ListAggregate, ReduceAggregate,
-    TimeDomain,
+    Aggregate, CountAggregate, FoldAggregate, KeyedStream, ListAggregate, TimeDomain,
 };
 
 /// Windows over a whole stream.
@@ -65,6 +64,17 @@ pub struct WindowedStream<K, T> {
     pub(crate) lateness: Duration,
     /// Whether all records have the same key, so that one instance is enough.
     pub(crate) is_global: bool,
+}
+
+/// Computes several results over the same windows. See [`sum`](WindowedStream::sum) for an example.
+impl<K: Key, T: Data + Clone> Clone for WindowedStream<K, T> {
+    fn clone(&self) -> Self {
+        Self {
+            keyed: self.keyed.clone(),
+            window: self.window.clone(),
+            ..*self
+        }
+    }
 }
 
 impl<K: Key, T: Data> WindowedStream<K, T> {
@@ -197,9 +207,7 @@ impl<K: Key, T: Data> WindowedStream<K, T> {
     where
         T: Clone,
     {
-        self.add_operator("window", id, ReduceAggregate { reduce: f }, |window| {
-            window.filter_map(|reduced| Some(reduced?.value))
-        })
+        self.reduce_values("window", id, |record| record, f)
     }
 
     /// Folds each window's records into a value, starting from `initial`.

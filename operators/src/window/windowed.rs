@@ -1,6 +1,7 @@
 //! [`Windowed`], the record that a window operator emits.
 
 use serde::{Deserialize, Serialize};
+use tejo_core::Timestamp;
 
 /// The result of one window of one key.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -21,6 +22,32 @@ pub struct Windowed<K, V> {
 }
 
 impl<K, V> Windowed<K, V> {
+    /// The window's first instant. It has no meaning for a count window.
+    ///
+    /// ```
+    /// # use tejo::prelude::*;
+    /// # let pipeline = Pipeline::new("example");
+    /// let time: Timestamp = "2024-05-01T09:20:00Z".parse()?;
+    /// let out = pipeline
+    ///     .source("in", items([time]))
+    ///     .event_time(|time| *time, Duration::ZERO)
+    ///     .window(Tumbling::of(Duration::from_secs(3600)))
+    ///     .count("hourly")
+    ///     .map(|hour| format!("{} to {}", hour.start_time(), hour.end_time()))
+    ///     .collect("out");
+    /// pipeline.run()?;
+    /// assert_eq!(out.take(), ["2024-05-01T09:00:00.000Z to 2024-05-01T10:00:00.000Z"]);
+    /// # Ok::<(), tejo::Error>(())
+    /// ```
+    pub fn start_time(&self) -> Timestamp {
+        Timestamp::from_millis(self.start)
+    }
+
+    /// The first instant after the window. It has no meaning for a count window.
+    pub fn end_time(&self) -> Timestamp {
+        Timestamp::from_millis(self.end)
+    }
+
     /// The same window with another value.
     pub fn map<U>(self, f: impl FnOnce(V) -> U) -> Windowed<K, U> {
         Windowed {

@@ -92,7 +92,7 @@ fn resent(
 
 /// Looks up the key `k`.
 fn look_up(url: &str) -> tejo::Result<Vec<Option<u32>>> {
-    let pipeline = Pipeline::new("lookup");
+    let pipeline = Pipeline::new("lookup").fail_on_dead_letter();
     let keys = Cached::new(RedisKeys::<u32>::new(url)?);
     let out = pipeline
         .source("in", items([0]))

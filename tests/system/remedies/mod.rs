@@ -11,6 +11,7 @@ mod files;
 mod formats;
 mod graph;
 mod kafka;
+mod keyed_steps;
 mod operators;
 mod pipelines;
 mod server;
@@ -39,6 +40,7 @@ const TABLE: [&[&[Case]]; 5] = [
         files::CASES,
         formats::CASES,
         graph::CASES,
+        keyed_steps::CASES,
         pipelines::CASES,
         apps::CASES,
     ],

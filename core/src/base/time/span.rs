@@ -1,6 +1,6 @@
 //! Durations as people write them.
 
-use std::{borrow::Cow, fmt, str::FromStr, time::Duration};
+use std::{borrow::Cow, fmt, ops::Deref, str::FromStr, time::Duration};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -10,6 +10,17 @@ use crate::base::error::{Error, Result};
 const MAX_SECONDS: u64 = 10_000 * 366 * 86_400;
 
 /// A duration written as `5ms`, `1s`, `2m`, `1h30m` or `365d`, for an app's parameters.
+///
+/// It dereferences to its [`Duration`], so write `*span` wherever one of those goes.
+///
+/// ```
+/// # use tejo::prelude::*;
+/// let span: Span = "90s".parse()?;
+/// let windows = Tumbling::of(*span);
+/// assert_eq!(span.as_secs(), 90);
+/// assert_eq!((Timestamp::from_millis(0) + *span).millis(), 90_000);
+/// # Ok::<(), tejo::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Span(pub Duration);
 
@@ -22,6 +33,16 @@ impl Span {
     /// So many seconds.
     pub const fn secs(secs: u64) -> Self {
         Self(Duration::from_secs(secs))
+    }
+}
+
+// Functions take a `Duration` and not an `impl Into<Duration>`, with which the compiler could not
+// infer the type of an argument such as `span.into()`.
+impl Deref for Span {
+    type Target = Duration;
+
+    fn deref(&self) -> &Duration {
+        &self.0
     }
 }
 

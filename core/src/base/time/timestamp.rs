@@ -44,6 +44,32 @@ impl Timestamp {
     pub fn now() -> Self {
         SystemTime::now().into()
     }
+
+    /// The time from `earlier` to this instant, or zero if `earlier` is the later of the two. Where
+    /// records can be out of order, [`millis_since`](Self::millis_since) keeps the sign.
+    ///
+    /// ```
+    /// # use tejo::prelude::*;
+    /// let left: Timestamp = "2024-05-01T09:00:00Z".parse()?;
+    /// let arrived: Timestamp = "2024-05-01T09:01:30Z".parse()?;
+    /// assert_eq!(arrived.duration_since(left), Duration::from_secs(90));
+    /// assert_eq!(left.duration_since(arrived), Duration::ZERO);
+    /// assert_eq!(left.millis_since(arrived), -90_000);
+    /// # Ok::<(), tejo::Error>(())
+    /// ```
+    #[doc(alias = "sub")]
+    pub const fn duration_since(self, earlier: Self) -> Duration {
+        if self.0 < earlier.0 {
+            return Duration::ZERO;
+        }
+        Duration::from_millis(self.0.abs_diff(earlier.0))
+    }
+
+    /// The milliseconds from `other` to this instant, which are negative if `other` is later.
+    /// Saturates instead of overflowing.
+    pub const fn millis_since(self, other: Self) -> i64 {
+        self.0.saturating_sub(other.0)
+    }
 }
 
 impl From<i64> for Timestamp {
@@ -61,6 +87,9 @@ impl From<SystemTime> for Timestamp {
     }
 }
 
+// `+` and `-` must each keep to one type on their right. With a second, the compiler could no longer
+// infer that of `time - span.into()`.
+
 /// Saturates instead of overflowing.
 impl std::ops::Add<Duration> for Timestamp {
     type Output = Self;
@@ -70,7 +99,8 @@ impl std::ops::Add<Duration> for Timestamp {
     }
 }
 
-/// Saturates instead of overflowing.
+/// Saturates instead of overflowing. For the time between two instants, see
+/// [`Timestamp::duration_since`].
 impl std::ops::Sub<Duration> for Timestamp {
     type Output = Self;
 

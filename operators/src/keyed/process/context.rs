@@ -3,7 +3,7 @@
 //! The user's handlers are not async, and so cannot wait for credit. Their output is therefore
 //! collected as [`Effect`]s, which the operator applies after the handler has returned.
 
-use std::fmt::Display;
+use std::{cell::OnceCell, fmt::Display};
 
 use serde::Serialize;
 use tejo_core::{
@@ -23,6 +23,8 @@ pub struct ProcessContext<'a, K, S, U> {
     pub(super) event_time: i64,
     /// The watermark and the wall clock.
     pub(super) clocks: PerDomain<i64>,
+    /// What [`state_ref`](Self::state_ref) lends for a key that has no state.
+    pub(super) default_state: OnceCell<S>,
 }
 
 /// Output that a handler has asked for.
@@ -43,8 +45,29 @@ impl<K, S: Default, U> ProcessContext<'_, K, S, U> {
 
     /// The key's state, which is the default at first. It is kept until [`clear`](Self::clear) or
     /// its time to live.
+    ///
+    /// This borrows the whole context, so Rust refuses `cx.emit(f(cx.state()))`. Write
+    /// [`state_ref`](Self::state_ref) there, or use [`emit_with`](Self::emit_with) if `f` changes
+    /// the state.
     pub fn state(&mut self) -> &mut S {
         &mut self.state.user_state.get_or_insert_default().value
+    }
+
+    /// The key's state, for reading. Unlike [`state`](Self::state), it can stand in the arguments
+    /// of the context's other methods, and stores nothing for a key that has no state.
+    ///
+    /// ```
+    /// # use tejo::prelude::*;
+    /// fn on_record(price: u32, cx: &mut ProcessContext<'_, char, Vec<u32>, u32>) {
+    ///     cx.state().push(price);
+    ///     cx.emit(cx.state_ref().iter().sum());
+    /// }
+    /// ```
+    pub fn state_ref(&self) -> &S {
+        match &self.state.user_state {
+            Some(present) => &present.value,
+            None => self.default_state.get_or_init(S::default),
+        }
     }
 
     /// Removes the key's state and returns it. The key's timers stay.
@@ -55,6 +78,23 @@ impl<K, S: Default, U> ProcessContext<'_, K, S, U> {
     /// Emits a result.
     pub fn emit(&mut self, result: U) {
         self.effects.push(Effect::Emit(result));
+    }
+
+    /// Emits the result that `make` returns for the key's [state](Self::state), which it may
+    /// change.
+    ///
+    /// ```
+    /// # use tejo::prelude::*;
+    /// fn on_record(price: u32, cx: &mut ProcessContext<'_, char, Vec<u32>, Vec<u32>>) {
+    ///     cx.state().push(price);
+    ///     if cx.state().len() == 10 {
+    ///         cx.emit_with(std::mem::take);
+    ///     }
+    /// }
+    /// ```
+    pub fn emit_with(&mut self, make: impl FnOnce(&mut S) -> U) {
+        let result = make(self.state());
+        self.emit(result);
     }
 
     /// Emits many results. The iterator is advanced only as fast as the next operator takes them.

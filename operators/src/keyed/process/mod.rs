@@ -3,6 +3,7 @@
 //! This file has the traits that users implement and the methods that add the operator.
 //! [`runner`] calls the user's code as records arrive, and [`ordered`] does so in event-time order.
 
+mod closure;
 mod context;
 mod ordered;
 mod runner;
@@ -26,6 +27,10 @@ pub struct TimeToLive(pub TimeDomain, pub Duration);
 
 /// Your own code for [`KeyedStream::process`] and [`KeyedStream::process_in_time_order`].
 #[allow(unused_variables)]
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a `Process` of keys `{K}` and records `{T}`",
+    note = "to give a closure, call `process_fn` or `process_fn_in_time_order`"
+)]
 pub trait Process<K, T>: Send + Sync + 'static {
     /// What is kept for each key: a value, a `Vec`, a `HashMap`, or a struct of several.
     type State: Data + Default;

@@ -3,7 +3,7 @@
 //! As keyed logic, [`ProcessRunner`] handles each record when it arrives. The operator for
 //! event-time order wraps a runner, and calls its parts in another order.
 
-use std::{marker::PhantomData, sync::Arc};
+use std::{cell::OnceCell, marker::PhantomData, sync::Arc};
 
 use tejo_core::{
     Data, Key, Result,
@@ -75,6 +75,7 @@ impl<K, T, P: Process<K, T>> ProcessRunner<K, T, P> {
             effects: &mut self.effects,
             event_time,
             clocks: self.clocks,
+            default_state: OnceCell::new(),
         };
         self.process.on_record(record, &mut process_cx);
     }
@@ -104,6 +105,7 @@ impl<K, T, P: Process<K, T>> ProcessRunner<K, T, P> {
                 effects: &mut self.effects,
                 event_time: stamp.time,
                 clocks: self.clocks,
+                default_state: OnceCell::new(),
             };
             self.process.on_timer(domain, time.into(), &mut process_cx);
             self.apply_effects(stamp, stamp, cx).await?;
