@@ -87,8 +87,8 @@ impl From<SystemTime> for Timestamp {
     }
 }
 
-// `+` and `-` must each keep to one type on their right. With a second, the compiler could no longer
-// infer that of `time - span.into()`.
+// `+` and `-` must each keep to one type on their right. With a second, the compiler could no
+// longer infer that of `time - span.into()`.
 
 /// Saturates instead of overflowing.
 impl std::ops::Add<Duration> for Timestamp {
