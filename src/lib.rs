@@ -44,10 +44,10 @@ pub use tejo_cli as cli;
 #[cfg(feature = "testkit")]
 pub use tejo_core::testkit;
 pub use tejo_core::{
-    Balance, Data, DeadLetter, Destination, Error, ErrorKind, EventTime, Fence, Handle, Input,
-    IntoSink, IntoSource, Key, Outbox, Pending, Pipeline, Position, Restarts, Result, Routing,
-    Sink, SinkContext, SinkHandle, Size, Source, SourceStatus, Span, Stream, Summary, Terminal,
-    Timestamp, actor, unblock,
+    Balance, Data, DeadLetter, Destination, Error, ErrorKind, EventTime, Fence, Handle,
+    HybridSource, Input, IntoSink, IntoSource, Key, Outbox, Pending, Pipeline, Position, Restarts,
+    Result, Routing, Sink, SinkContext, SinkHandle, Size, Source, SourceStatus, Span, Stream,
+    Summary, Terminal, Timestamp, actor, unblock,
 };
 pub use tejo_formats::Shared;
 #[cfg(feature = "geo")]

@@ -14,6 +14,7 @@ mod connector;
 #[cfg(feature = "testkit")]
 pub mod contract;
 mod file;
+mod history;
 mod options;
 mod reader;
 mod tcp;

@@ -12,7 +12,10 @@ use tejo_formats::{
     RecordShape, TimeOptions, TypedFormats, decode, unpack_blocks,
 };
 
-use crate::connector::{AnySource, Endpoint, IntoEndpoint, Request, SourceContext, confine};
+use crate::{
+    connector::{AnySource, Endpoint, IntoEndpoint, Request, SourceContext, confine},
+    history::History,
+};
 
 /// What checkpoints store as the format of a source that names none.
 const UNNAMED_FORMAT: &str = "not named";
@@ -90,6 +93,7 @@ struct Resolved<'a> {
     source: AnySource,
     decode_options: DecodeOptions,
     time_options: TimeOptions,
+    history: Option<History>,
 }
 
 impl<'a> Resolved<'a> {
@@ -99,9 +103,11 @@ impl<'a> Resolved<'a> {
         // Blocks of bytes are not decoded, so the options of formats do not apply to them.
         let mut decode_options = DecodeOptions::default();
         let mut time_options = TimeOptions::default();
+        let mut history = None;
         if !matches!(choice, FormatChoice::Blocks(_)) {
             decode_options = request.options()?;
             time_options = request.options()?;
+            history = History::of(&mut request, &decode_options)?;
         }
         request.finish()?;
         Ok(Self {
@@ -109,6 +115,7 @@ impl<'a> Resolved<'a> {
             source,
             decode_options,
             time_options,
+            history,
         })
     }
 }
@@ -160,6 +167,7 @@ impl<T: Data> Reader<T> {
             source,
             decode_options,
             time_options,
+            history,
             ..
         } = Resolved::of(&endpoint, self.choice)?;
         let decoding = Decoding::new(
@@ -184,11 +192,20 @@ impl<T: Data> Reader<T> {
             }
         }
 
-        let chunks = (source.attach)(&SourceContext {
+        let context = |splitter| SourceContext {
             pipeline,
             id,
             splitter,
-        })?;
+        };
+        let mut source = (source.make)(&context(splitter))?;
+        if let Some(history) = history {
+            let splitter = decoding
+                .splitter_for(&history.decode_options, self.choice, self.shape)
+                .map_err(|cause| cause.at(format_args!("the history of {endpoint}")))?;
+            source = source.with_history((history.source.make)(&context(splitter))?);
+        }
+
+        let chunks = pipeline.source(id, source);
         let format = rules.format_name().unwrap_or(UNNAMED_FORMAT);
         GraphBuilder::of(pipeline).declare_format(id, format);
         Ok((self.decode)(chunks, id, decoding))

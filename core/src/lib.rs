@@ -49,8 +49,8 @@ pub mod testkit;
 
 pub use base::{Error, ErrorKind, Result, Size, Span, Timestamp, unblock};
 pub use builtin::{
-    Destination, EventTime, Input, IntoSink, IntoSource, Outbox, Sink, SinkContext, SinkHandle,
-    Source, SourceStatus, Terminal, actor,
+    Destination, EventTime, HybridSource, Input, IntoSink, IntoSource, Outbox, Sink, SinkContext,
+    SinkHandle, Source, SourceStatus, Terminal, actor,
 };
 pub use data::{Data, DeadLetter, Key, Position};
 pub use graph::{Pipeline, Routing, Stream};
@@ -73,7 +73,7 @@ pub mod engine {
             DateOrder, END_OF_TIME, NO_TIME, Sandbox, TimeParseOptions, catch_async, catch_panic,
             check_name, disk, real_path, whole_millis,
         },
-        builtin::{push_packed, relies_on_file},
+        builtin::{BoxedSource, push_packed, relies_on_file},
         channel::{Barrier, Output, Sequence},
         data::{
             AnyBatch, Batch, IngestQueue, IngestRequest, RecordSample, Resend, Stamp, added_field,

@@ -34,6 +34,19 @@ pub struct DecodeOptions {
     pub(crate) strict: bool,
 }
 
+impl DecodeOptions {
+    /// These options for another input, whose format is its own.
+    #[must_use]
+    pub fn with_format(&self, format: Option<String>, columns: Option<String>) -> Self {
+        Self {
+            format,
+            columns,
+            delimiter: None,
+            ..self.clone()
+        }
+    }
+}
+
 fn default_max_record_size() -> Size {
     Size(16 << 20)
 }

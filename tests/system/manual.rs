@@ -1,13 +1,17 @@
 //! The manual's links lead somewhere, and its commands are ones that the program takes. Its Rust is
 //! run as documentation tests.
 
-use std::{fs, path::PathBuf, process::Command};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use crate::{served::*, support::*};
 
-fn pages() -> Vec<(PathBuf, String)> {
+pub fn pages() -> Vec<(PathBuf, String)> {
     let root = PathBuf::from(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
-    let files = [root.join("docs"), root]
+    let files = [root.join("docs"), root.join("docs/how-to"), root]
         .into_iter()
         .flat_map(|folder| fs::read_dir(folder).unwrap());
     let pages = files
@@ -16,6 +20,10 @@ fn pages() -> Vec<(PathBuf, String)> {
     pages
         .map(|path| (path.clone(), fs::read_to_string(path).unwrap()))
         .collect()
+}
+
+pub fn is_how_to(page: &Path) -> bool {
+    page.parent().unwrap().ends_with("how-to")
 }
 
 fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
@@ -71,7 +79,8 @@ fn every_command_in_an_example_is_one_that_the_program_takes() {
     let only_parse = r#"PATH=/nowhere; tejo() { "$PROGRAM" "$@" --help >&3 2>&3 && echo taken || echo "refused: $*"; }; exec 3>/dev/null"#;
     let scratch = Scratch::new();
     let mut answers = String::new();
-    for (_, page) in pages() {
+    // The how-tos are run whole.
+    for (_, page) in pages().into_iter().filter(|(path, _)| !is_how_to(path)) {
         for block in blocks(&page, "sh") {
             answers += &String::from_utf8_lossy(
                 &bash(&scratch, &format!("{only_parse}\n{block}"))

@@ -22,7 +22,10 @@ use tejo_core::{Error, Result};
 use tejo_formats::{CsvOutputOptions, DecodeOptions, EncodeOptions, TimeOptions};
 
 use super::{Connector, ConnectorInfo, Scheme};
-use crate::options::{OptionSet, OptionSpec};
+use crate::{
+    history::HistoryOptions,
+    options::{OptionSet, OptionSpec},
+};
 
 /// Schemes whose connector is only linked with a Cargo feature, each with that feature.
 const OPTIONAL_SCHEMES: [(&str, &str); 7] = [
@@ -182,11 +185,12 @@ pub fn connectors() -> Vec<ConnectorInfo> {
     registry.iter().map(|entry| entry.info.clone()).collect()
 }
 
-/// The options of decoding and encoding, which the endpoints of all connectors take.
+/// The options of decoding, encoding and history, which the endpoints of all connectors take.
 pub fn format_options() -> &'static [OptionSet] {
-    static SETS: LazyLock<[OptionSet; 4]> = LazyLock::new(|| {
+    static SETS: LazyLock<[OptionSet; 5]> = LazyLock::new(|| {
         [
             OptionSet::of::<DecodeOptions>("Any source"),
+            OptionSet::of::<HistoryOptions>("The history of any source"),
             OptionSet::of::<TimeOptions>("The times of any source or table"),
             OptionSet::of::<EncodeOptions>("Any sink"),
             OptionSet::of::<CsvOutputOptions>("Any sink of CSV"),

@@ -1,16 +1,16 @@
 //! What a connector returns for a source.
 
 use tejo_core::{
-    Pipeline, Result, Source, Stream,
-    engine::{GraphBuilder, IngestQueue},
+    Pipeline, Result, Source,
+    engine::{BoxedSource, GraphBuilder, IngestQueue},
 };
 use tejo_formats::{Chunk, Chunker, InputKind, Splitter};
 
-type Attach = Box<dyn FnOnce(&SourceContext) -> Result<Stream<Chunk>>>;
+type MakeSource = Box<dyn FnOnce(&SourceContext) -> Result<BoxedSource<Chunk>>>;
 
 /// A source of any type, which is made once it is known which pipeline it belongs to.
 pub struct AnySource {
-    pub(crate) attach: Attach,
+    pub(crate) make: MakeSource,
     pub(crate) kind: InputKind,
 }
 
@@ -32,7 +32,7 @@ impl AnySource {
         make: impl FnOnce(&SourceContext) -> Result<S> + 'static,
     ) -> Self {
         Self {
-            attach: Box::new(|cx| Ok(cx.pipeline.source(cx.id, make(cx)?))),
+            make: Box::new(|cx| make(cx).map(BoxedSource::new)),
             kind: InputKind::Streams,
         }
     }

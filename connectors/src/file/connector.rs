@@ -1,9 +1,12 @@
 //! Chooses the source or sink for a path: that of a file, a folder or a pipe.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use bytes::Bytes;
-use tejo_core::Result;
+use tejo_core::{Result, engine::Sandbox};
 use tejo_formats::{Encoding, InputKind, Packaging, gzip};
 
 use super::{
@@ -64,6 +67,12 @@ impl Connector for Files {
             }
         }
     }
+}
+
+/// The source of a file or folder that is not followed.
+pub(crate) fn read_to_end(path: PathBuf, sandbox: Option<Arc<Sandbox>>) -> AnySource {
+    let options = ReadOptions::default();
+    AnySource::of_bytes(move |cx| Ok(FileSource::new(path, cx.splitter(), &options, sandbox)))
 }
 
 fn file_or_folder_sink(path: PathBuf, request: &mut Request) -> Result<AnySink> {

@@ -33,5 +33,5 @@ mod options;
 mod sink;
 mod source;
 
-pub(crate) use connector::Files;
+pub(crate) use connector::{Files, read_to_end};
 pub use sink::is_folder;

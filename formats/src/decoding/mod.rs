@@ -67,10 +67,7 @@ impl<T: 'static> Decoding<T> {
         TypedFormats(typed_formats): TypedFormats<T>,
         input: InputKind,
     ) -> Result<Self> {
-        let framers = typed_formats
-            .iter()
-            .map(|format| format.clone() as Arc<dyn AnyFramer>);
-        let rules = FramingRules::new(options, choice, shape, framers.collect())?;
+        let rules = FramingRules::new(options, choice, shape, framers_of(&typed_formats))?;
         if input == InputKind::Messages {
             // Options that do not suit messages are refused now, and not at the first message.
             rules.message_layout()?;
@@ -93,6 +90,25 @@ impl<T: 'static> Decoding<T> {
     pub fn splitter(&self) -> Splitter {
         Splitter::new(self.rules.clone())
     }
+
+    /// The splitter for another input of the same source, such as its history. The arguments are
+    /// as for [`new`](Self::new).
+    pub fn splitter_for(
+        &self,
+        options: &DecodeOptions,
+        choice: FormatChoice,
+        shape: RecordShape,
+    ) -> Result<Splitter> {
+        let rules = FramingRules::new(options, choice, shape, framers_of(&self.typed_formats))?;
+        Ok(Splitter::new(rules.into()))
+    }
+}
+
+fn framers_of<T: 'static>(formats: &[Arc<dyn AnyTypedFormat<T>>]) -> Vec<Arc<dyn AnyFramer>> {
+    formats
+        .iter()
+        .map(|format| format.clone() as Arc<dyn AnyFramer>)
+        .collect()
 }
 
 fn read_mode(options: &DecodeOptions) -> Result<ReadMode> {

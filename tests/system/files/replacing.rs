@@ -125,7 +125,7 @@ fn an_ending_that_promises_another_format_is_refused() {
     ] {
         assert_says(
             scratch.run(&format!("{command} {output}"), 2),
-            &["does not write records as .", "?format=jsonl"],
+            &["does not write records as .", "`format=jsonl`"],
         );
         assert!(!scratch.path(output).exists(), "{output}");
     }

@@ -133,6 +133,15 @@ impl<T: Data> SourceEmitter<T> {
         }
     }
 
+    /// Closes all partitions, and opens those that another input names. The watermark stays.
+    pub(super) async fn replace_partitions(&mut self, named: &[String], cx: &Context) {
+        self.close_all_partitions(cx).await;
+        // A new partition holds the watermark back at once. Waiting for the records before it makes
+        // the watermark at the switch the same in every run.
+        self.event_time(cx).await;
+        self.partitions.open_first(named, cx);
+    }
+
     async fn switch_partition(&mut self, name: String, cx: &Context) {
         self.partitions.add(&name, cx);
         // Until the source names a partition, its id stands in for one. That one must not hold back

@@ -1,10 +1,12 @@
 //! The [`Source`] trait, and the operator that runs a source.
 //!
-//! The operator reads through a [`SourceReader`]: the source itself if it can rewind, and otherwise
-//! a journal that the source is read into.
+//! The operator reads through a [`SourceReader`](reader::SourceReader): the source itself if it can
+//! rewind, and otherwise a journal that the source is read into.
 
+mod boxed;
 mod commit;
 mod emitter;
+mod hybrid;
 mod journal_writer;
 mod journaled;
 mod operator;
@@ -17,26 +19,18 @@ mod replay;
 mod resends;
 mod seen_ids;
 
-use std::{
-    path::PathBuf,
-    sync::{Arc, OnceLock},
-};
+use std::path::PathBuf;
 
-use journaled::JournaledReader;
-use operator::SourceOperator;
+pub use boxed::BoxedSource;
+pub use hybrid::HybridSource;
 pub use outbox::{Outbox, push_packed};
-use parking_lot::Mutex;
-use reader::{RetryingReader, SourceReader};
-use replay::ReplayReader;
 
 // It is defined under the name that was released first, which signatures show.
 pub use self::Input as IntoSource;
 use crate::{
     base::Result,
     data::Data,
-    graph::{OperatorBuilder, Pipeline, Stream},
-    operator::Setup,
-    plan::{OperatorRole, OperatorSpec},
+    graph::{Pipeline, Stream},
     state::Fence,
 };
 
@@ -151,53 +145,6 @@ pub trait Input<T> {
 
 impl<S: Source> IntoSource<S::Record> for S {
     fn attach(self, pipeline: &Pipeline, id: &str) -> Stream<S::Record> {
-        let journaled = !self.rewinds();
-        let is_immutable = self.is_live() && self.files().is_empty();
-        let mut spec = OperatorSpec::new("source")
-            .id(id)
-            .single()
-            .role(OperatorRole::Source {
-                journaled,
-                is_immutable,
-            })
-            .reads(self.files())
-            .positioned_by::<S::Position>();
-        if journaled {
-            spec = spec.state::<S::Record>("journaled record");
-        }
-
-        // One source serves all deployments, so that one which cannot rewind keeps what it holds.
-        let unused = Mutex::new(Some(self));
-        let shared = OnceLock::new();
-        let id = id.to_owned();
-        let factory = move |setup: &Setup| {
-            let reader = shared.get_or_init(|| {
-                let source = unused.lock().take().expect("the source is taken once");
-                let reader = reader_for(source, journaled, &id, setup);
-                Arc::new(tokio::sync::Mutex::new(reader))
-            });
-            Ok(SourceOperator::new(reader.clone(), setup))
-        };
-        OperatorBuilder::add(pipeline, spec, factory).output("out")
-    }
-}
-
-/// Puts a source that cannot rewind behind its journal, or replaces it with the journal to replay.
-fn reader_for<S: Source>(
-    source: S,
-    is_journaled: bool,
-    id: &str,
-    setup: &Setup,
-) -> Box<dyn SourceReader<S::Record>> {
-    let retrying = Box::new(RetryingReader::new(source, setup.restarter()));
-    if !is_journaled {
-        return retrying;
-    }
-    if let Some(origin) = &setup.settings().replay {
-        return Box::new(ReplayReader::new(origin, id, setup.backend.clone()));
-    }
-    match &setup.backend {
-        Some(backend) => Box::new(JournaledReader::new(retrying, backend.clone(), id, setup)),
-        None => retrying,
+        BoxedSource::new(self).attach(pipeline, id)
     }
 }

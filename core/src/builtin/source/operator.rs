@@ -20,6 +20,7 @@ use super::{
     SourceStatus,
     commit::PendingCommit,
     emitter::SourceEmitter,
+    hybrid::SavedHistory,
     partitions::SavedPartitions,
     read_loop::{ReadLoop, SharedReader, SourcePosition},
     reader::{ReaderPosition, SourceReader},
@@ -45,6 +46,8 @@ pub(super) struct SourceOperator<T> {
     is_open: bool,
     /// Whether the source will read no more.
     is_halted: bool,
+    /// Whether the source has read a history to its end, in this run or an earlier one.
+    has_read_history: bool,
 }
 
 /// What a checkpoint holds for a source.
@@ -56,6 +59,8 @@ struct SavedSource {
     current: String,
     watermark: i64,
     partitions: SavedPartitions,
+    #[serde(default, skip_serializing_if = "SavedHistory::is_absent")]
+    history: SavedHistory,
 }
 
 impl SavedSource {
@@ -100,9 +105,11 @@ impl<T: Data> SourceOperator<T> {
             position: SourcePosition {
                 reader: ReaderPosition::saved(Bytes::new()),
                 journal: None,
+                history: None,
             },
             is_open: false,
             is_halted: false,
+            has_read_history: false,
         }
     }
 
@@ -118,6 +125,8 @@ impl<T: Data> SourceOperator<T> {
         if start.is_given_up || has_only_journal {
             reader.start_over(start.journal);
         }
+        let history = saved.as_ref().map(|saved| &saved.history);
+        reader.open_history(history).await?;
         let position = saved.as_ref().map(|saved| &saved.position[..]);
         reader.open(position).await?;
         self.position = SourcePosition::of(reader);
@@ -126,6 +135,7 @@ impl<T: Data> SourceOperator<T> {
         if !reader.is_live() {
             partitions.disable_idleness();
         }
+        partitions.is_reading_history = self.position.history.is_some();
         let named = reader.partitions();
         match saved {
             Some(saved) => partitions.restore(saved.partitions, saved.current, &named, cx),
@@ -159,6 +169,29 @@ impl<T: Data> SourceOperator<T> {
         self.reads.charge(count, &mut outbox.limits);
     }
 
+    /// Goes on from the end of the history to the live input.
+    async fn switch_to_live(&mut self, cx: &Context) {
+        tracing::info!(
+            pipeline = cx.plan().name,
+            "source `{id}` has read its history, and goes on with its live input",
+            id = cx.id()
+        );
+        self.has_read_history = true;
+        self.emitter.partitions.is_reading_history = false;
+        *cx.metrics().progress.lock() = None;
+
+        let named = self.reads.lock_reader().await.partitions();
+        self.emitter.replace_partitions(&named, cx).await;
+    }
+
+    fn saved_history(&self) -> Result<SavedHistory> {
+        Ok(match &self.position.history {
+            Some(position) => SavedHistory::Reading(position.encode()?),
+            None if self.has_read_history => SavedHistory::Finished,
+            None => SavedHistory::Absent,
+        })
+    }
+
     /// Sends a dead letter's record, and asks for the checkpoint that will cover it.
     async fn resend(&mut self, record: T, letter: String, cx: &Context) {
         self.emitter.emit_resent(record, cx).await;
@@ -188,6 +221,9 @@ impl<T: Data> Operator for SourceOperator<T> {
         }
         let watermark = saved.as_ref().map_or(NO_TIME, |saved| saved.watermark);
         *cx.metrics().progress.lock() = saved.as_ref().and_then(|saved| saved.progress);
+        self.has_read_history = saved
+            .as_ref()
+            .is_some_and(|saved| matches!(saved.history, SavedHistory::Finished));
 
         self.is_open = !restored.has_ended() || (start.may_reopen && reader.reopens());
         self.is_halted = !self.is_open;
@@ -198,6 +234,7 @@ impl<T: Data> Operator for SourceOperator<T> {
             self.position = SourcePosition {
                 reader: ReaderPosition::saved(position),
                 journal: start.journal,
+                history: None,
             };
             if start.may_reopen {
                 warn_of_ended_input(cx);
@@ -261,8 +298,12 @@ impl<T: Data> Operator for SourceOperator<T> {
         let Some(read) = self.reads.take_completed()? else {
             return Ok(());
         };
+        let ends_history = self.position.history.is_some() && read.position.history.is_none();
         self.position = read.position;
         self.empty_outbox(cx).await;
+        if ends_history {
+            self.switch_to_live(cx).await;
+        }
 
         if read.status == SourceStatus::End {
             self.is_halted = true;
@@ -306,6 +347,7 @@ impl<T: Data> Operator for SourceOperator<T> {
             current: partitions.current.clone(),
             watermark: event_time.watermark,
             partitions: partitions.save(&event_time.newest),
+            history: self.saved_history()?,
         })
     }
 

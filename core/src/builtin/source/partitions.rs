@@ -26,6 +26,8 @@ pub(super) struct Partitions {
     names: foldhash::HashMap<u32, Arc<str>>,
     /// The partition that the next records belong to.
     pub(super) current: String,
+    /// Whether the partitions are those of a history, which are never idle.
+    pub(super) is_reading_history: bool,
     source_progress: Option<SourceProgress>,
     /// `None` if partitions never go idle.
     idleness: Option<Idleness>,
@@ -77,6 +79,7 @@ impl Partitions {
             open: BTreeMap::new(),
             names: foldhash::HashMap::default(),
             current: String::new(),
+            is_reading_history: false,
             source_progress,
             idleness: idle_timeout.map(idleness),
         }
@@ -92,16 +95,25 @@ impl Partitions {
         cx: &Context,
     ) {
         follow_renames(&mut saved, &mut current, named);
-        // The end of input has closed every partition, the current one too. Until the source names
-        // one, its id stands in.
+        // The end of input has closed every partition, the current one too.
         if saved.is_empty() {
-            current = named.first().map_or(cx.id(), String::as_str).to_owned();
-            self.add(&current, cx);
+            return self.open_first(named, cx);
         }
         self.current = current;
         for (name, (next_offset, newest)) in saved {
             self.add_at(&name, next_offset, newest, cx);
         }
+        for name in named {
+            self.add(name, cx);
+        }
+    }
+
+    /// Opens the partitions with which an input begins. Until the source names one, its id stands
+    /// in.
+    pub(super) fn open_first(&mut self, named: &[String], cx: &Context) {
+        let current = named.first().map_or(cx.id(), String::as_str);
+        self.add(current, cx);
+        self.current = current.to_owned();
         for name in named {
             self.add(name, cx);
         }
@@ -259,7 +271,7 @@ impl Partitions {
         let mut idle = Vec::new();
         for partition in self.open.values_mut() {
             let is_paused = paused.binary_search(&partition.id).is_ok();
-            if is_reconnecting || partition.is_behind || is_paused {
+            if is_reconnecting || self.is_reading_history || partition.is_behind || is_paused {
                 partition.last_active = listened;
                 continue;
             }

@@ -34,6 +34,8 @@ pub(super) struct SourcePosition {
     pub(super) reader: ReaderPosition,
     /// For a journaled source, the first entry that the pipeline has not been given.
     pub(super) journal: Option<u64>,
+    /// The position in the source's history, for as long as that is being read.
+    pub(super) history: Option<ReaderPosition>,
 }
 
 impl SourcePosition {
@@ -41,6 +43,7 @@ impl SourcePosition {
         Self {
             reader: reader.position(),
             journal: reader.journal_entry(),
+            history: reader.history_position(),
         }
     }
 }

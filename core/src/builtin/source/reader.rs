@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use super::{Source, SourceStatus, outbox::Outbox};
+use super::{Source, SourceStatus, hybrid::SavedHistory, outbox::Outbox};
 use crate::{
     base::{Error, Result},
     data::{Data, decode, encode},
@@ -26,6 +26,17 @@ pub(super) trait SourceReader<T>: Send {
     /// Called before `open` if the user has given up the source's state. `entry` is the first entry
     /// of its journal that has not been processed.
     fn start_over(&mut self, _entry: Option<u64>) {}
+
+    /// Called before `open`, to open the history that is read first, if there is one. `saved` is
+    /// `None` on a first start.
+    async fn open_history(&mut self, saved: Option<&SavedHistory>) -> Result {
+        saved.map_or(Ok(()), SavedHistory::require_not_reading)
+    }
+
+    /// The position in the history, for as long as one is being read.
+    fn history_position(&self) -> Option<ReaderPosition> {
+        None
+    }
 
     async fn commit(&mut self, _position: &[u8]) -> Result {
         Ok(())
