@@ -1,5 +1,11 @@
 //! The pages in Chromium, by WebDriver.
 
+mod controls;
+mod details;
+mod form;
+mod graph;
+mod user;
+
 use std::{os::unix::fs::MetadataExt, process::Command};
 
 use serde_json::{Value, json};
@@ -359,12 +365,8 @@ fn a_pipeline_runs_with_the_options_that_were_chosen_in_the_form() {
 
 #[test]
 fn a_read_only_token_signs_in_and_gets_no_controls() {
-    let scratch = Scratch::new();
-    scratch.write("full", "a-token-that-changes");
-    scratch.write("read", "a-token-that-only-looks");
-    let mut served = Served::with(scratch, "--token-file full --read-token-file read");
+    let served = user::guarded_server();
     let browser = Browser::start();
-    served.token = served.text("full");
     served.create(
         "p",
         "trouble",
@@ -398,6 +400,7 @@ fn a_cluster_shows_its_nodes_and_a_failover() {
     wait_until("its actors are on all nodes", || homes() == "n0 n1 n2");
     solar.go_on(&cluster);
     browser.await_text("button[data-id='event_time>quality'] .remote", "kB/s");
+    browser.await_true(graph::LABELS_ARE_WHOLE);
     browser.click(".nodes button:nth-child(2)");
     wait_until("the others' actors fade", || {
         browser.text(".actor:not(.faded) small") == "n1"
@@ -405,6 +408,7 @@ fn a_cluster_shows_its_nodes_and_a_failover() {
 
     cluster.kill(0);
     browser.await_text("#leaderless", "lost the cluster's leader");
+    assert_eq!(browser.text("#verdict"), "");
     browser.await_text("#toasts", "Failover: node n1 has taken the lead");
     wait_until("its actors have moved", || {
         browser.text("#leaderless").is_empty() && ["n1 n1 n2", "n1 n2 n2"].contains(&&*homes())

@@ -18,19 +18,25 @@ macro_rules! asset {
     };
 }
 
-macro_rules! scripts {
-    ($($name:literal)*) => {
+macro_rules! assets {
+    (styles: [$($style:literal)*] scripts: [$($script:literal)*]) => {
         pub(crate) const ASSETS: &[Asset] = &[
             Asset { path: "/", ..asset!("index.html", "text/html; charset=utf-8") },
-            asset!("style.css", "text/css; charset=utf-8"),
             asset!("icon.svg", "image/svg+xml"),
-            $(asset!($name, "text/javascript; charset=utf-8"),)*
+            $(asset!($style, "text/css; charset=utf-8"),)*
+            $(asset!($script, "text/javascript; charset=utf-8"),)*
         ];
     };
 }
 
-scripts! {
-    "api.js" "app.js" "charts.js" "dom.js" "endpoint.js" "form.js" "format.js" "graph.js"
-    "inspector.js" "letters.js" "list.js" "nodes.js" "options.js" "pipeline.js" "placement.js"
-    "recovery.js"
+assets! {
+    styles: [
+        "controls.css" "graph.css" "lists.css" "pipeline.css" "style.css"
+    ]
+    scripts: [
+        "api.js" "app.js" "boxes.js" "charts.js" "dom.js" "drafts.js" "drawing.js" "edges.js"
+        "endpoint.js" "feedback.js" "fields.js" "focus.js" "form.js" "format.js" "graph.js"
+        "heading.js" "inspector.js" "keys.js" "letters.js" "list.js" "new.js" "nodes.js"
+        "options.js" "pipeline.js" "placement.js" "recovery.js" "savepoints.js" "tap.js"
+    ]
 }

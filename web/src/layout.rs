@@ -19,11 +19,18 @@ use tejo_core::Blueprint;
 
 // These sizes are in pixels, and must agree with the pages' style sheet. An *open* box shows its
 // operator's actors, in rows.
-const BOX_WIDTH: f64 = 216.0;
+const MIN_BOX_WIDTH: f64 = 216.0;
+const MAX_BOX_WIDTH: f64 = 720.0;
 const BOX_HEIGHT: f64 = 62.0;
 const ACTOR_SIZE: f64 = 44.0;
 const OPEN_BOX_PADDING: Point = Point { x: 16.0, y: 4.0 };
 const ACTORS_PER_ROW: usize = 8;
+
+/// The width of a character of an operator's id, in the widest font that a browser may choose.
+const CHARACTER_WIDTH: f64 = 9.5;
+
+/// What a box needs beside its operator's id: its padding, and the button that opens it.
+const WIDTH_BESIDE_ID: f64 = 64.0;
 
 /// The space around a box. An edge's label stands in the space below one.
 const GAP: Point = Point { x: 32.0, y: 44.0 };
@@ -71,7 +78,7 @@ impl Layout {
             } else {
                 0
             };
-            handles.push(graph.add_node(box_element(shown_actors)));
+            handles.push(graph.add_node(box_element(&operator.id, shown_actors)));
         }
 
         let index_of = |id: &str| operators.iter().position(|operator| operator.id == id);
@@ -129,9 +136,10 @@ impl Layout {
     }
 }
 
-/// An operator's box, with room for this many actors.
-fn box_element(actors: usize) -> Element {
-    let mut size = Point::new(BOX_WIDTH, BOX_HEIGHT);
+/// An operator's box, with room for its id and for this many actors.
+fn box_element(id: &str, actors: usize) -> Element {
+    let wanted_width = (id.chars().count() as f64 * CHARACTER_WIDTH + WIDTH_BESIDE_ID).ceil();
+    let mut size = Point::new(wanted_width.clamp(MIN_BOX_WIDTH, MAX_BOX_WIDTH), BOX_HEIGHT);
     if actors > 0 {
         let columns = actors.min(ACTORS_PER_ROW) as f64;
         let rows = actors.div_ceil(ACTORS_PER_ROW) as f64;

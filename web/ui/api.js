@@ -6,7 +6,8 @@ import { sleep } from "./dom.js";
 export class Problem extends Error {
   /** @param {number} status @param {string} detail @param {string} [field] */
   constructor(status, detail, field) {
-    super(detail);
+    // The server begins the detail with the field's name in the API, which means nothing on a page.
+    super(field && detail.startsWith(`${field}: `) ? detail.slice(field.length + 2) : detail);
     this.status = status;
     this.field = field;
   }
@@ -16,6 +17,7 @@ export class Problem extends Error {
 export const token = {
   get: () => sessionStorage.getItem("token"),
   set: (/** @type {string} */ value) => sessionStorage.setItem("token", value),
+  forget: () => sessionStorage.removeItem("token"),
 };
 
 /** @param {string} name @param {string[]} more */

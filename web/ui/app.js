@@ -1,8 +1,11 @@
 // Chooses the page from the address, and looks after the theme and the token.
 
 import { Problem, call, showOffline, token } from "./api.js";
+import { forgetPasswords } from "./drafts.js";
 import { empty, field, fill, h, sleep } from "./dom.js";
-import { formPage } from "./form.js";
+import { closeDialogs } from "./feedback.js";
+import { keepFocus } from "./focus.js";
+import { newPage } from "./new.js";
 import { listPage } from "./list.js";
 import { nodesPage } from "./nodes.js";
 import { pipelinePage } from "./pipeline.js";
@@ -17,7 +20,7 @@ function setUpTheme() {
   const system = matchMedia("(prefers-color-scheme: dark)");
   const apply = () => {
     root.dataset.theme = localStorage.getItem("theme") ?? (system.matches ? "dark" : "light");
-    toggle.textContent = root.dataset.theme === "dark" ? "Light theme" : "Dark theme";
+    fill(toggle, root.dataset.theme === "dark" ? "Light" : "Dark", h("span", { class: "roomy" }, " theme"));
   };
   toggle.addEventListener("click", () => {
     localStorage.setItem("theme", root.dataset.theme === "dark" ? "light" : "dark");
@@ -27,9 +30,35 @@ function setUpTheme() {
   apply();
 }
 
-function askForToken() {
+/** Ends all that the page in view does. @param {string} [path] That of the next page. */
+function leavePage(path) {
+  closeDialogs();
   current.life.abort();
-  current = { life: new AbortController() };
+  current = { path, life: new AbortController() };
+  return current.life.signal;
+}
+
+/** Fits the header to what the user may do. @param {import("./types.js").Server} [server] Absent until they sign in. */
+function showAccess(server) {
+  const isSignedIn = !!server && token.get() !== null;
+  document.getElementById("access")?.toggleAttribute("hidden", !server || server.may_change);
+  document.getElementById("to-nodes")?.toggleAttribute("hidden", !server?.node);
+  document.getElementById("sign-out")?.toggleAttribute("hidden", !isSignedIn);
+  document.body.classList.toggle("needs-token", !server || isSignedIn);
+}
+
+function signOut() {
+  token.forget();
+  leavePage();
+  fill(page);
+  forgetPasswords();
+  void route();
+}
+
+function askForToken() {
+  leavePage();
+  showAccess();
+  setTitle("Sign in");
   const input = h("input", {
     type: "password",
     required: true,
@@ -43,7 +72,7 @@ function askForToken() {
   };
   const refused =
     token.get() && h("p", { class: "notice bad", role: "alert" }, "The server did not accept that token.");
-  const help = "Whoever started the server has it. It is kept until this tab is closed.";
+  const help = "Whoever started the server has it. It is kept until you sign out or close this tab.";
   const form = [
     h("h1", {}, "Sign in"),
     refused,
@@ -76,30 +105,49 @@ function decoded(text) {
   }
 }
 
+/** @param {string} text */
+function setTitle(text) {
+  document.title = `${text} · Tejo`;
+}
+
 async function route() {
   const [path, search] = location.hash.replace(/^#\/?/, "").split(/\?(.*)/s);
-  if (path === current.path && current.change) return current.change(new URLSearchParams(search));
-  current.life.abort();
-  const own = (current = { path, life: new AbortController() });
-  const server = await meetServer(own.life.signal);
-  if (!server || own.life.signal.aborted) return;
-  showOffline(false);
-  document.getElementById("access")?.toggleAttribute("hidden", server.may_change);
-  document.getElementById("to-nodes")?.toggleAttribute("hidden", server.node === null);
-  document.body.classList.toggle("signed-in", token.get() !== null);
+  const query = new URLSearchParams(search);
+  if (path === current.path && current.change) {
+    closeDialogs();
+    return current.change(query);
+  }
 
-  const [{ signal }, query] = [own.life, new URLSearchParams(search)];
-  const name = /^pipelines\/([^/]+)$/.exec(path)?.[1];
-  document.title = `${name ? decoded(name) : path === "new" ? "New pipeline" : path === "nodes" ? "Nodes" : "Pipelines"} · Tejo`;
-  if (name) current.change = pipelinePage(page, { name: decoded(name), server, signal }, query);
-  else if (path === "new") await formPage(page, server, signal, query);
-  else if (path === "nodes") nodesPage(page, server, signal);
-  else if (path === "") listPage(page, server, signal);
-  else fill(page, empty("There is no such page", h("a", { href: "#/" }, "See all pipelines")));
-  page.focus({ preventScroll: true });
+  const signal = leavePage(path);
+  const server = await meetServer(signal);
+  if (!server || signal.aborted) return;
+  showOffline(false);
+  showAccess(server);
+  scrollTo(0, 0);
+
+  const [, name] = /^pipelines\/([^/]+)$/.exec(path) ?? [];
+  if (name) {
+    setTitle(decoded(name));
+    current.change = pipelinePage(page, { name: decoded(name), server, signal }, query);
+  } else if (path === "new") {
+    setTitle("New pipeline");
+    await newPage(page, server, signal, query);
+  } else if (path === "nodes") {
+    setTitle("Nodes");
+    nodesPage(page, server, signal);
+  } else if (path === "") {
+    setTitle("Pipelines");
+    listPage(page, server, signal);
+  } else {
+    setTitle("No such page");
+    fill(page, empty("There is no such page", h("a", { href: "#/" }, "See all pipelines")));
+  }
+  if (!signal.aborted) page.focus({ preventScroll: true });
 }
 
 setUpTheme();
+keepFocus(page);
+document.getElementById("sign-out")?.addEventListener("click", signOut);
 addEventListener("hashchange", route);
 addEventListener("unauthorized", askForToken);
 void route();

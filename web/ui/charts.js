@@ -5,8 +5,19 @@ import { clock } from "./format.js";
 
 const [WIDTH, HEIGHT] = [300, 64];
 
-/** A longer time between two points is a gap in the line. */
-const GAP = 5000;
+/** Points that are nearer than this many milliseconds are always joined. */
+const SHORTEST_GAP = 5000;
+
+/**
+ * The time between two points past which some are missing, so that the line breaks there. It follows their usual
+ * distance, because checkpoints may be a second or a minute apart.
+ * @param {{ at: number }[]} points
+ */
+function gapOf(points) {
+  const distances = points.slice(1).map((point, before) => point.at - points[before].at);
+  const median = distances.sort((a, b) => a - b)[(distances.length - 1) >> 1] ?? 0;
+  return Math.max(SHORTEST_GAP, 3 * median);
+}
 
 /** The next of 1, 2, 5, 10 and so on. @param {number} value */
 function roundUp(value) {
@@ -54,14 +65,23 @@ export function chart(title, format, series, least) {
       Math.max(least, ...lines.flatMap(({ valueOf }) => points.map((point) => valueOf(point) ?? 0))),
     );
     const chosen = points.find((point) => x(point) >= (pointed ?? 1) * WIDTH) ?? points.at(-1);
+    const gap = gapOf(points);
     for (const { valueOf, path, value } of lines) {
-      const known = points.filter((point) => valueOf(point) !== undefined);
-      const steps = known.map((point, at) => {
-        const place = `${x(point).toFixed(1)} ${(HEIGHT * (1 - (valueOf(point) ?? 0) / most)).toFixed(1)}`;
-        return at > 0 && point.at - known[at - 1].at < GAP ? `L${place}` : `M${place}h0`;
-      });
-      path.setAttribute("d", steps.join(""));
-      const now = chosen && valueOf(chosen);
+      let steps = "";
+      let isJoined = false;
+      /** The last value up to the chosen point. @type {number | undefined} */
+      let now;
+      for (const [index, point] of points.entries()) {
+        if (index > 0 && point.at - points[index - 1].at > gap) isJoined = false;
+        // A second without results has no latency. The line goes on over it.
+        const height = valueOf(point);
+        if (height === undefined) continue;
+        const place = `${x(point).toFixed(1)} ${(HEIGHT * (1 - height / most)).toFixed(1)}`;
+        steps += isJoined ? `L${place}` : `M${place}h0`;
+        isJoined = true;
+        if (chosen && point.at <= chosen.at) now = height;
+      }
+      path.setAttribute("d", steps);
       setText(value, now === undefined ? "–" : format(now));
     }
     cursor.setAttribute("d", chosen && pointed !== undefined ? `M${x(chosen)} 0V${HEIGHT}` : "");

@@ -54,16 +54,48 @@ export function prose(text) {
   return text.split(/`([^`\n]+)`/).map((part, at) => (at % 2 ? h("code", {}, part) : part));
 }
 
-/** @param {string} label @param {() => unknown} click @param {Attributes} attributes */
-export function button(label, click, attributes = {}) {
-  return h("button", { type: "button", click, ...attributes }, label);
+/** What each element was last given by `setProse`. @type {WeakMap<Element, string>} */
+const proseOf = new WeakMap();
+
+/** As `setText`, for one of the server's messages. @param {Element} element @param {string} text */
+export function setProse(element, text) {
+  if (proseOf.get(element) === text) return;
+  proseOf.set(element, text);
+  fill(element, ...prose(text));
 }
 
-/** @param {string[]} headings Those that begin with `>` are of numbers. @param {Child[][]} rows */
+/** A paragraph of lesser weight. @param {string} text */
+export function note(text) {
+  return h("p", { class: "dim" }, ...prose(text));
+}
+
+/**
+ * Says whether a button can be used. Unlike one that is `disabled`, it keeps the keyboard's focus when it cannot.
+ * @param {HTMLElement} button
+ * @param {boolean} isUsable
+ */
+export function setUsable(button, isUsable) {
+  button.ariaDisabled = isUsable ? null : "true";
+}
+
+/** @param {string} label @param {() => unknown} click @param {Attributes} attributes */
+export function button(label, click, attributes = {}) {
+  const element = h("button", { type: "button", ...attributes }, label);
+  element.addEventListener("click", () => element.ariaDisabled || click());
+  return element;
+}
+
+/**
+ * Each cell also carries its heading, for screens so narrow that a row is shown as a block.
+ * @param {string[]} headings Those that begin with `>` are of numbers.
+ * @param {Child[][]} rows
+ */
 export function table(headings, rows) {
-  const kind = (/** @type {number} */ column) => ({ class: headings[column].startsWith(">") && "number" });
-  const head = headings.map((text, column) => h("th", { scope: "col", ...kind(column) }, text.replace(/^>/, "")));
-  const body = rows.map((row) => h("tr", {}, ...row.map((cell, column) => h("td", kind(column), cell))));
+  const columns = headings.map((text) => ({ title: text.replace(/^>/, ""), kind: text.startsWith(">") && "number" }));
+  const head = columns.map(({ title, kind }) => h("th", { scope: "col", class: kind }, title));
+  const cell = (/** @type {Child} */ content, /** @type {number} */ at) =>
+    h("td", { class: columns[at].kind, "data-title": columns[at].title }, content);
+  const body = rows.map((row) => h("tr", {}, ...row.map(cell)));
   return h("div", { class: "table" }, h("table", {}, h("thead", {}, h("tr", {}, ...head)), h("tbody", {}, ...body)));
 }
 
@@ -89,58 +121,36 @@ export function messageOf(error) {
   return error instanceof Error ? error.message : String(error);
 }
 
-/** @param {string} text @param {"good" | "warn" | "bad"} kind */
-export function toast(text, kind = "good") {
-  const [all, note] = [document.getElementById("toasts"), h("p", { class: `notice ${kind}` }, ...prose(text))];
-  all?.replaceChildren(...[...all.children].slice(-2), note);
-  setTimeout(() => note.remove(), kind === "good" ? 4000 : 10000);
-}
-
-/** Does something that the user asked for, and tells them if it fails. @param {() => Promise<unknown>} action */
-export async function attempt(action) {
-  await action().catch((error) => toast(messageOf(error), "bad"));
-}
-
-/**
- * Asks in a dialog, which stays open and shows the error while `action` fails.
- * @param {string} title
- * @param {Child[]} body
- * @param {string} verb
- * @param {() => Promise<unknown>} action
- */
-export function ask(title, body, verb, action) {
-  const problem = h("p", { class: "notice bad", role: "alert", hidden: true });
-  const confirm = h("button", { class: "primary" }, verb);
-  const submit = async (/** @type {Event} */ event) => {
-    event.preventDefault();
-    confirm.disabled = true;
-    try {
-      await action();
-      dialog.close();
-    } catch (error) {
-      fill(problem, ...prose(messageOf(error)));
-      [problem.hidden, confirm.disabled] = [false, false];
-    }
-  };
-  const buttons = h(
-    "div",
-    { class: "actions" },
-    button("Cancel", () => dialog.close()),
-    confirm,
-  );
-  const form = h("form", { submit }, h("h2", {}, title), ...body, problem, buttons);
-  /** @type {HTMLDialogElement} */
-  const dialog = h("dialog", { "aria-label": title, close: () => dialog.remove() }, form);
-  document.body.append(dialog);
-  dialog.showModal();
-}
-
 /** @param {string} label @param {HTMLElement} control @param {string} [help] */
 export function field(label, control, help) {
   return h("label", { class: "field" }, h("span", {}, label), control, help && h("small", {}, ...prose(help)));
 }
 
+/** A checkbox with its label beside it. @param {HTMLInputElement} box @param {Child[]} label */
+export function choice(box, ...label) {
+  return h("label", { class: "choice" }, box, h("span", {}, ...label));
+}
+
 /** @param {number} millis */
 export function sleep(millis) {
   return new Promise((wake) => setTimeout(wake, millis));
+}
+
+/**
+ * Runs a step again and again while the tab is in view, until `signal` is aborted.
+ * @param {number} pause The milliseconds between two steps.
+ * @param {AbortSignal} signal
+ * @param {() => Promise<unknown>} step
+ */
+export async function repeat(pause, signal, step) {
+  while (!signal.aborted) {
+    if (!document.hidden) await step();
+    await sleep(pause);
+  }
+}
+
+/** @param {HTMLElement} element @param {Record<string, number>} pixels */
+export function place(element, pixels) {
+  Object.entries(pixels).forEach(([name, value]) => element.style.setProperty(name, `${value}px`));
+  return element;
 }

@@ -1,147 +1,217 @@
-// The form that starts a pipeline, made from the schema of its app's parameters.
+// The form of a job, for a new pipeline, a change or a copy.
+//
+// It begins with the values of a job, and all that differs from those is its draft. So what was typed comes back with
+// the form, and a field that was not touched is submitted just as the job has it.
 
 import { Problem, call } from "./api.js";
-import { empty, field, fill, h, messageOf, prose } from "./dom.js";
-import { linkTo } from "./format.js";
-import { EXAMPLES, VERBATIM, optionsDisclosure } from "./options.js";
+import { button, empty, field, fill, h, messageOf, note, prose, setProse } from "./dom.js";
+import { WITHHELD, discardDraft, draftOf } from "./drafts.js";
+import { drawAttention, working } from "./feedback.js";
+import { parameterField, textOf, valueOf } from "./fields.js";
+import { VERBATIM } from "./options.js";
 
-/** @typedef {import("./types.js").ConnectorCatalogue} ConnectorCatalogue */
-/** @typedef {import("./types.js").Schema} Schema */
-/** @typedef {HTMLInputElement | HTMLSelectElement} Control */
-
-/** A schema and those that it consists of. @param {Schema} schema @returns {Schema[]} */
-const parts = (schema) => [schema, ...[...(schema.anyOf ?? []), ...(schema.oneOf ?? [])].flatMap(parts)];
+/** @typedef {import("./types.js").App} App */
+/** @typedef {import("./types.js").Job} Job */
+/** @typedef {import("./fields.js").Control} Control */
+/** @typedef {{ apps: App[], catalogue: import("./types.js").ConnectorCatalogue | null }} Offer */
 
 /**
- * A parameter's field. The server takes any value as text, as the command line does.
- * @param {string} name
- * @param {Schema} schema
- * @param {boolean} required
- * @param {ConnectorCatalogue | null} catalogue Without it, an endpoint has only its text.
+ * What a form is for.
+ * @typedef {object} Purpose
+ * @property {string} key Names its draft.
+ * @property {string} title
+ * @property {import("./dom.js").Child[]} intro
+ * @property {Job} job The values that it begins with. It asks for a name only if this has one, if only an empty one.
+ * @property {boolean} mayChooseApp
+ * @property {string} back Where Cancel leads.
+ * @property {string} verb
+ * @property {(job: Job) => Promise<unknown>} submit
  */
-function parameter(name, schema, required, catalogue) {
-  const all = parts(schema);
-  const is = (/** @type {string} */ type) => all.some((part) => [part.type].flat().includes(type));
-  const choices = all.flatMap((part) => part.enum ?? [part.const]).filter((choice) => typeof choice === "string");
-  const [, help = "", stated] = /^(.*?)\.?(?: \[default: (.*)\]\.?)?$/s.exec(schema.description ?? "") ?? [];
-  const fallback = stated ?? (["string", "number"].includes(typeof schema.default) ? String(schema.default) : "");
-  const format = all.find((part) => part.format)?.format ?? "";
 
-  const common = { name: `params.${name}`, required: required && !is("boolean") };
-  const options = choices.map((choice) => h("option", {}, choice));
-  const control = choices.length
-    ? h("select", common, h("option", { value: "" }, fallback ? `Default: ${fallback}` : ""), ...options)
-    : is("boolean")
-      ? h("input", { ...common, type: "checkbox", value: "true", checked: schema.default === true })
-      : h("input", { ...common, ...VERBATIM, placeholder: fallback || EXAMPLES[format] });
-  const label = name.replaceAll("_", " ").replace(/^./, (first) => first.toUpperCase());
-  const labelled = field(common.required ? `${label} (required)` : label, control, help && `${help}.`);
+const PARAMS = "params.";
 
-  const hasOptions = format === "endpoint" && catalogue && control instanceof HTMLInputElement;
-  return hasOptions ? h("div", {}, labelled, optionsDisclosure(control, label, catalogue)) : labelled;
+/** As the server has them, so that the browser refuses the same. */
+const NAME_PATTERN = "\\s*[A-Za-z0-9_\\-][A-Za-z0-9_.\\-]*\\s*";
+const MAX_PARALLELISM = 128;
+
+/**
+ * Shows a page with a form, or why there can be none.
+ * @param {HTMLElement} page
+ * @param {{ server: import("./types.js").Server, signal: AbortSignal }} scope
+ * @param {(apps: App[]) => Promise<Purpose>} purposeOf
+ */
+export async function formPage(page, { server, signal }, purposeOf) {
+  try {
+    if (!server.may_change) throw new Error("Your token is read-only. Sign out to use another.");
+    if (!server.has_apps) throw new Error("This server only shows the pipelines of its own program.");
+    const [apps, catalogue] = await Promise.all([
+      call("GET", "apps", { signal }),
+      call("GET", "connectors", { signal }).catch(() => null),
+    ]);
+    const purpose = await purposeOf(apps);
+    const heading = h("div", { class: "heading" }, h("h1", {}, purpose.title));
+    const show = () => fill(page, h("div", { class: "column" }, heading, jobForm({ apps, catalogue }, purpose, show)));
+    if (!signal.aborted) show();
+  } catch (error) {
+    const back = h("a", { href: "#/" }, "See all pipelines");
+    if (!signal.aborted) fill(page, empty("This cannot be done here", note(messageOf(error)), back));
+  }
 }
 
 /** @param {HTMLFormElement} form */
-function jobOf(form) {
-  const controls = /** @type {Control[]} */ ([...form.querySelectorAll("input[name], select[name]")]);
-  const valueOf = (/** @type {Control} */ control) =>
-    control instanceof HTMLInputElement && control.type === "checkbox"
-      ? control.checked !== control.defaultChecked && String(control.checked)
-      : control.value.trim();
-  const given = controls.flatMap((control) => (valueOf(control) ? [[control.name, valueOf(control)]] : []));
-  const { name, app, parallelism } = Object.fromEntries(given);
-  const params = given.flatMap(([name, value]) =>
-    String(name).startsWith("params.") ? [[String(name).slice(7), value]] : [],
-  );
-  return { name, app, parallelism: parallelism && Number(parallelism), params: Object.fromEntries(params) };
+function controlsOf(form) {
+  return /** @type {Control[]} */ ([...form.querySelectorAll("input[name], select[name]")]);
 }
 
-/** Shows a refusal at its field, or else above the button. @param {HTMLFormElement} form @param {unknown} error */
+/** @param {HTMLFormElement} form */
+function clearRefusal(form) {
+  form.querySelector("#refusal")?.remove();
+  for (const control of form.querySelectorAll("[aria-invalid]")) {
+    control.removeAttribute("aria-invalid");
+    control.removeAttribute("aria-describedby");
+  }
+}
+
+/** Shows a refusal at its field, or else above the buttons. @param {HTMLFormElement} form @param {unknown} error */
 function showRefusal(form, error) {
-  const place = error instanceof Problem && error.field;
-  const control = place && form.elements.namedItem(place);
-  const text = control ? messageOf(error).slice(place.length + 2) : messageOf(error);
-  const notice = h("p", { class: "notice bad", role: "alert", id: "refusal" }, ...prose(text));
-  if (!(control instanceof HTMLElement)) return form.querySelector(".actions")?.before(notice);
+  const notice = h("p", { class: "notice bad", role: "alert", id: "refusal" }, ...prose(messageOf(error)));
+  const control = controlsOf(form).find(({ name }) => error instanceof Problem && name === error.field);
+  if (!control) {
+    form.querySelector(":scope > .actions")?.before(notice);
+    return drawAttention(notice);
+  }
   control.closest("details")?.setAttribute("open", "");
   control.closest(".field")?.append(notice);
   control.setAttribute("aria-invalid", "true");
-  control.focus();
+  control.setAttribute("aria-describedby", notice.id);
+  control.focus({ preventScroll: true });
+  control.closest(".field")?.scrollIntoView({ block: "center" });
 }
 
-/**
- * @param {HTMLElement} page
- * @param {import("./types.js").Server} server
- * @param {AbortSignal} signal
- * @param {URLSearchParams} query
- */
-export async function formPage(page, server, signal, query) {
-  /** @type {[import("./types.js").App[], ConnectorCatalogue | null]} */
-  const [apps, catalogue] = await Promise.all([
-    call("GET", "apps", { signal }).catch(() => []),
-    call("GET", "connectors", { signal }).catch(() => null),
-  ]);
-  if (signal.aborted) return;
-  if (!server.may_change || !apps.length) {
-    const why = server.may_change
-      ? "This server only shows the pipelines of its own program."
-      : "Your token is read-only.";
-    return fill(
-      page,
-      empty("No pipeline can be started here", h("p", {}, why), h("a", { href: "#/" }, "See all pipelines")),
-    );
-  }
-  const [summary, own, common] = [h("small"), h("div", { class: "fields" }), h("div", { class: "fields" })];
-  const options = apps.map(({ name }) => h("option", { selected: name === query.get("app") }, name));
-  const showApp = () => {
-    const { name, summary: about, params } = apps[choice.selectedIndex];
-    const fields = (/** @type {boolean} */ isCommon) =>
-      Object.entries(params.properties)
-        .filter(([, schema]) => (schema["x-common"] ?? false) === isCommon)
-        .map(([name, schema]) => parameter(name, schema, params.required.includes(name), catalogue));
-    summary.textContent = about;
-    fill(own, ...fields(false));
-    if (!common.children.length) fill(common, ...fields(true));
-    history.replaceState(null, "", `#/new?${new URLSearchParams({ app: name })}`);
+/** @param {Offer} offer @param {Purpose} purpose @param {() => void} rebuild */
+function jobForm({ apps, catalogue }, purpose, rebuild) {
+  const { job } = purpose;
+  const draft = draftOf(purpose.key);
+  /** The job's own values, by the names of their fields. @type {Map<string, unknown>} */
+  const original = new Map(Object.entries(job.params).map(([name, value]) => [PARAMS + name, value]));
+  original.set("app", job.app).set("name", job.name).set("parallelism", job.parallelism);
+  const shown = (/** @type {string} */ name) => draft[name] ?? textOf(original.get(name));
+
+  /** @param {Control} control */
+  const isChanged = (control) => {
+    const before = textOf(original.get(control.name));
+    if (!(control instanceof HTMLInputElement) || control.type !== "checkbox") return control.value !== before;
+    return String(control.checked) !== (before || String(control.defaultChecked));
   };
-  /** @type {HTMLSelectElement} */
-  const choice = h("select", { name: "app", change: showApp }, ...options);
-  const start = h("button", { class: "primary" }, "Start");
-  const submit = async (/** @type {Event} */ event) => {
-    event.preventDefault();
-    form.querySelector("#refusal")?.remove();
-    form.querySelector("[aria-invalid]")?.removeAttribute("aria-invalid");
-    start.disabled = true;
-    try {
-      location.hash = linkTo((await call("POST", "pipelines", { body: jobOf(form) })).name);
-    } catch (error) {
-      showRefusal(form, error);
+  const remember = () => {
+    for (const control of controlsOf(form)) {
+      if (isChanged(control)) draft[control.name] = valueOf(control);
+      else delete draft[control.name];
     }
-    start.disabled = false;
   };
-  const name = h("input", { name: "name", required: true, maxlength: 100, spellcheck: "false", autocomplete: "off" });
-  const parallelism = h("input", { name: "parallelism", type: "number", min: 1, placeholder: "the number of cores" });
+
+  /** @returns {Job} */
+  const read = () => {
+    /** @type {Map<string, unknown>} */
+    const values = new Map();
+    for (const control of controlsOf(form)) {
+      if (control.value.includes(WITHHELD)) {
+        const remedy = `Logins and passwords are not kept through a reload. Type yours again in place of ${WITHHELD}`;
+        throw new Problem(422, remedy, control.name);
+      }
+      const value = isChanged(control) ? valueOf(control).trim() || undefined : original.get(control.name);
+      if (value != null) values.set(control.name, value);
+    }
+    const params = [...values].filter(([name]) => name.startsWith(PARAMS));
+    return {
+      name: job.name === undefined ? undefined : textOf(values.get("name")),
+      app: choice.value,
+      params: Object.fromEntries(params.map(([name, value]) => [name.slice(PARAMS.length), value])),
+      parallelism: values.has("parallelism") ? Number(values.get("parallelism")) : null,
+    };
+  };
+
+  const summary = h("small");
+  const own = h("div", { class: "fields" });
+  const common = h("div", { class: "fields" });
+  const showApp = () => {
+    const app = apps.find(({ name }) => name === choice.value);
+    const schemas = { ...app?.params.properties };
+    // A job may have a parameter that its app has since lost. It is shown, so that it can be cleared.
+    for (const name of choice.value === job.app ? Object.keys(job.params) : []) {
+      schemas[name] ??= { description: "The app does not list this parameter" };
+    }
+    const fields = (/** @type {boolean} */ isCommon) =>
+      Object.entries(schemas)
+        .filter(([, schema]) => (schema["x-common"] ?? false) === isCommon)
+        .map(([name, schema]) => {
+          const state = { value: shown(PARAMS + name), isRequired: !!app?.params.required.includes(name) };
+          return parameterField(name, schema, state, catalogue);
+        });
+    setProse(summary, app?.summary ?? "This program has no such app.");
+    fill(own, ...fields(false));
+    fill(common, ...fields(true));
+  };
+  const appNames = new Set([...apps.map(({ name }) => name), shown("app")]);
+  const options = [...appNames].map((name) => h("option", { selected: name === shown("app") }, name));
+  const choice = h("select", { name: "app", change: showApp, disabled: !purpose.mayChooseApp }, ...options);
+
+  const confirm = h("button", { class: "primary" }, purpose.verb);
+  const submit = (/** @type {Event} */ event) => {
+    event.preventDefault();
+    void working(confirm, async () => {
+      clearRefusal(form);
+      try {
+        await purpose.submit(read());
+      } catch (error) {
+        showRefusal(form, error);
+      }
+    });
+  };
+  const startOver = () => {
+    discardDraft(purpose.key);
+    rebuild();
+  };
+  const restored =
+    Object.keys(draft).some((name) => name !== "app") &&
+    h(
+      "div",
+      { class: "inline", id: "draft" },
+      note("This has what you typed earlier."),
+      button("Discard it", startOver),
+    );
+
+  const name = h("input", { ...VERBATIM, name: "name", required: true, maxlength: 100, pattern: NAME_PATTERN });
+  name.value = shown("name");
+  const parallelism = h("input", {
+    name: "parallelism",
+    type: "number",
+    min: 1,
+    max: MAX_PARALLELISM,
+    placeholder: job.parallelism ?? "the number of cores",
+  });
+  parallelism.value = shown("parallelism");
+  const details = h("details", { id: "common" }, h("summary", {}, "Options of all apps"), common);
   /** @type {HTMLFormElement} */
   const form = h(
     "form",
-    { class: "card", submit },
+    { class: "card", submit, input: remember, change: remember },
+    ...purpose.intro,
+    restored,
     h("label", { class: "field" }, h("span", {}, "App"), choice, summary),
     h(
       "div",
       { class: "fields" },
-      field("Name (required)", name, "Letters, digits, - _ and ."),
+      job.name !== undefined && field("Name (required)", name, "Letters, digits, `-`, `_` and `.`"),
       field("Parallelism", parallelism, "Actors for each operator. It can be changed later."),
     ),
     h("h2", {}, "Parameters"),
-    h(
-      "p",
-      { class: "dim" },
-      "Files are relative to the server's root folder. An input of api:// takes records by HTTP.",
-    ),
+    note("Files are relative to the server's root folder. An input of `api://` takes records by HTTP."),
     own,
-    h("details", { id: "common" }, h("summary", {}, "Options of all apps"), common),
-    h("div", { class: "actions" }, h("a", { class: "button", href: "#/" }, "Cancel"), start),
+    details,
+    h("div", { class: "actions" }, h("a", { class: "button", href: purpose.back }, "Cancel"), confirm),
   );
   showApp();
-  fill(page, h("div", { class: "column" }, h("div", { class: "heading" }, h("h1", {}, "New pipeline")), form));
+  details.open = controlsOf(form).some((control) => common.contains(control) && shown(control.name) !== "");
+  return form;
 }

@@ -8,6 +8,9 @@ const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignific
 /** @param {number} number */
 export const count = (number) => whole.format(number);
 
+/** Such as "1 actor" and "2 actors". @param {number} number @param {string} noun */
+export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+
 /** @param {number} number */
 export const rate = (number) => `${short.format(number < 100 ? Math.round(number) : number)}/s`;
 
@@ -44,6 +47,9 @@ export const duration = (time) =>
 /** @param {number} millis */
 export const clock = (millis) => new Date(millis).toLocaleTimeString([], { hour12: false });
 
+/** @param {number} millis */
+export const dateAndClock = (millis) => new Date(millis).toLocaleString([], { hour12: false });
+
 /** An event time, in UTC like the data. @param {number} millis */
 export function instant(millis) {
   const date = new Date(millis);
@@ -57,19 +63,20 @@ export const recordText = (record, indent) =>
 /** @param {import("./types.js").State} state */
 export const isLive = (state) => !["stopped", "finished", "failed"].includes(state);
 
-/** Each state has a sign of its own as well as a colour. */
+/** Each state has a sign of its own as well as a colour. While the server is away, it is told in the past tense. */
 export function badge() {
-  const element = h("span", { class: "badge" });
-  /** @param {import("./types.js").State} state */
-  const show = (state) => {
+  const word = h("span");
+  const element = h("span", { class: "badge" }, h("span", { class: "was" }, "was "), word);
+  /** @param {import("./types.js").State} state @param {string} text */
+  const show = (state, text = state) => {
     element.dataset.state = state;
-    setText(element, state);
+    setText(word, text);
   };
   return { element, show };
 }
 
-/** @param {string} name @param {Record<string, string>} [query] */
-export function linkTo(name, query = {}) {
+/** @param {string} name @param {Record<string, string>} [query] @param {string} [subpage] */
+export function linkTo(name, query = {}, subpage) {
   const search = new URLSearchParams(Object.entries(query).filter(([, value]) => value)).toString();
-  return `#/pipelines/${encodeURIComponent(name)}${search && "?"}${search}`;
+  return `#/pipelines/${encodeURIComponent(name)}${subpage ? `/${subpage}` : ""}${search && "?"}${search}`;
 }

@@ -1,10 +1,12 @@
 // What stands beside the graph: the whole pipeline, or the actor or channel that was chosen.
 
-import { Problem, call, pipelinePath } from "./api.js";
+import { call, pipelinePath } from "./api.js";
 import { chart, extended } from "./charts.js";
-import { button, facts, field, fill, h, messageOf, setText, sleep } from "./dom.js";
+import { button, facts, fill, h, note, prose } from "./dom.js";
+import { channelId } from "./edges.js";
 import { bytes, clock, count, duration, instant, linkTo, percent, rate, recordText } from "./format.js";
-import { channelId } from "./graph.js";
+import { keyLookup } from "./keys.js";
+import { tap } from "./tap.js";
 
 /** @typedef {import("./types.js").Scope} Scope */
 /** @typedef {import("./types.js").Panel} Panel */
@@ -12,8 +14,24 @@ import { channelId } from "./graph.js";
 /** @typedef {import("./types.js").Sample} Sample */
 /** @typedef {import("./types.js").History} History */
 
-/** How many tapped records stay on the page. */
-const KEPT = 30;
+/** Results that are this many seconds behind their event time come from old records, and that is no latency. */
+const REPLAY_AGE = 86400;
+
+/** The chart of latency from event time, or for a replay why there is none. @param {ReturnType<typeof chart<Sample>>} plot */
+function eventTimeLatency(plot) {
+  const reason = note("It is not shown, because the records are over a day old, as in a replay.");
+  const replay = h("div", { id: "replay" }, h("h3", {}, "Latency from event time"), reason);
+  const ageOf = (/** @type {Sample} */ sample) => sample.event_time_latency?.p50 ?? 0;
+  /** @param {Sample[]} samples */
+  const show = (samples) => {
+    const latest = samples.findLast((sample) => sample.event_time_latency);
+    const isReplay = !!latest && ageOf(latest) > REPLAY_AGE;
+    plot.element.hidden = !latest || isReplay;
+    replay.hidden = !isReplay;
+    plot.show(samples.filter((sample) => ageOf(sample) <= REPLAY_AGE));
+  };
+  return { element: h("div", { class: "contents" }, plot.element, replay), show };
+}
 
 /** @param {Scope} scope @returns {Panel} */
 function overview({ name, server, signal }) {
@@ -28,14 +46,12 @@ function overview({ name, server, signal }) {
   const charts = [
     chart("Throughput", rate, { in: (/** @type {Sample} */ at) => at.rate_in, out: (at) => at.rate_out }, 1),
     chart("Latency from reading", duration, latency("processing_time_latency"), 1e-3),
-    chart("Latency from event time", duration, latency("event_time_latency"), 1e-3),
+    eventTimeLatency(chart("Latency from event time", duration, latency("event_time_latency"), 1e-3)),
     chart(`CPU of ${whose}`, (cores) => `${cores.toFixed(2)} cores`, { used: (/** @type {Sample} */ at) => at.cpu }, 1),
     chart(`Memory of ${whose}`, bytes, { resident: (/** @type {Sample} */ at) => at.memory }, 1e6),
   ];
-  const show = () => {
-    charts.forEach((chart) => chart.show(samples));
-    charts[2].element.hidden = !samples.some((sample) => sample.event_time_latency);
-  };
+  const show = () => charts.forEach((chart) => chart.show(samples));
+  show();
   call("GET", pipelinePath(name, "history"), { signal }).then(
     (/** @type {History} */ past) => {
       samples = samples.reduce(extended, past.samples);
@@ -44,7 +60,7 @@ function overview({ name, server, signal }) {
     () => {},
   );
   const settings = facts();
-  const hint = h("p", { class: "dim" }, "Choose an operator for its charts, or a channel to watch its records.");
+  const hint = note("Choose an operator for its charts, or a channel to watch its records.");
   return {
     element: h("div", {}, hint, ...charts.map(({ element }) => element), settings.element),
     update({ sample, pipeline }) {
@@ -76,26 +92,6 @@ function combined(at, actors) {
   return { at, rate_in: sum("rate_in"), rate_out: sum("rate_out"), busy, blocked, idle };
 }
 
-/** @param {Scope} scope @param {string} operator */
-function keyLookup({ name }, operator) {
-  const [key, answer] = [
-    h("input", { required: true, spellcheck: "false" }),
-    h("pre", { "aria-live": "polite", hidden: true }),
-  ];
-  const submit = async (/** @type {Event} */ event) => {
-    event.preventDefault();
-    const found = call("GET", pipelinePath(name, "state", operator, key.value));
-    answer.textContent = await found.then((state) => recordText(state, 2), messageOf);
-    answer.hidden = false;
-  };
-  return h(
-    "form",
-    { submit },
-    h("div", { class: "inline" }, field("Look up a key in its state", key), h("button", {}, "Look up")),
-    answer,
-  );
-}
-
 /** @param {Scope} scope @param {string} id Of an operator or of one of its actors. @returns {Panel} */
 function actorPanel(scope, id) {
   const [{ name, signal }, operator] = [scope, id.split("/")[0]];
@@ -121,22 +117,27 @@ function actorPanel(scope, id) {
     },
     () => {},
   );
-  const [numbers, extras, restarts] = [facts(), h("div"), h("ul", { class: "events" })];
-  const letters = h("a", { href: linkTo(name, { tab: "letters", operator }) }, "See its dead letters");
+  const numbers = facts();
+  const lookup = h("div", { class: "contents" });
+  const restarts = h("ul", { class: "events" });
+  const letters = h("a", { href: linkTo(name, { select: id, operator, tab: "letters" }) }, "See its dead letters");
   let restartCount = 0;
   const showRestarts = (/** @type {import("./types.js").Restart[]} */ all) => {
     const own = all.filter((restart) => restart.operator === operator).slice(0, 5);
-    fill(restarts, ...own.map(({ at, cause }) => h("li", {}, h("time", {}, `Restarted at ${clock(at)}`), cause)));
+    fill(
+      restarts,
+      ...own.map(({ at, cause }) => h("li", {}, h("time", {}, `Restarted at ${clock(at)}`), ...prose(cause))),
+    );
   };
   return {
     element: h(
       "div",
       {},
+      lookup,
       ...charts.map(({ element }) => element),
       numbers.element,
       h("p", {}, letters),
       restarts,
-      extras,
     ),
     update({ graph, sample }) {
       const actors = graph.actors.filter((actor) => actor.id === id || actor.operator === id);
@@ -159,7 +160,7 @@ function actorPanel(scope, id) {
         ["Dead letters", `${count(sum("dead"))}, and ${count(sum("late"))} late`],
         ["Takes records at", about.takes_records && `POST /api/v1/${pipelinePath(name, "sources", operator)}`],
       ]);
-      if (about.exposed && !extras.children.length) extras.append(keyLookup(scope, operator));
+      if (about.exposed && !lookup.children.length) lookup.append(keyLookup(scope, operator));
       if (restartCount !== (restartCount = actors[0].restarts))
         call("GET", pipelinePath(name, "restarts"), { signal }).then(showRestarts, () => {});
     },
@@ -167,42 +168,11 @@ function actorPanel(scope, id) {
 }
 
 /** @param {Scope} scope @param {string} id @returns {Panel} */
-function channelPanel({ name, signal }, id) {
+function channelPanel(scope, id) {
   const [from, to] = id.split(">");
-  const [numbers, records, status] = [facts(), h("ol", { class: "records", id: "records" }), h("p", { class: "dim" })];
-  let isPaused = false;
-  /** @type {HTMLButtonElement} */
-  const pause = button("Pause", () => {
-    isPaused = !isPaused;
-    setText(pause, isPaused ? "Resume" : "Pause");
-  });
-  const watch = async () => {
-    const query = { from, to, count: "3", wait_ms: "1500" };
-    /** @type {{ record: unknown, cut: boolean }[]} */
-    const caught = await call("GET", pipelinePath(name, "tap"), { query, signal });
-    if (isPaused) return;
-    const item = (/** @type {typeof caught[0]} */ { record, cut }) =>
-      h("li", {}, h("time", {}, clock(Date.now())), h("pre", { tabindex: 0 }, recordText(record) + (cut ? "…" : "")));
-    records.prepend(...caught.reverse().map(item));
-    [...records.children].slice(KEPT).forEach((old) => old.remove());
-    setText(status, caught.length ? "A sample of its records, newest first." : "No records are passing just now.");
-  };
-  void (async () => {
-    setText(status, "Listening…");
-    while (!signal.aborted) {
-      const explain = (/** @type {unknown} */ error) =>
-        setText(
-          status,
-          error instanceof Problem && error.status === 409
-            ? "Records pass only while the pipeline runs."
-            : messageOf(error),
-        );
-      if (!isPaused && !document.hidden) await watch().catch(explain);
-      await sleep(1000);
-    }
-  })();
+  const numbers = facts();
   return {
-    element: h("div", {}, numbers.element, h("div", { class: "inline" }, status, pause), records),
+    element: h("div", {}, numbers.element, ...tap(scope, from, to)),
     update({ graph }) {
       const edge = graph.edges.find((edge) => channelId(edge) === id);
       const flow = edge ?? graph.channels.find((channel) => channelId(channel) === id);

@@ -1,8 +1,9 @@
 // A pipeline's dead letters, and sending one in again.
 
 import { call, pipelinePath } from "./api.js";
-import { ask, button, empty, field, fill, h, messageOf, setText, toast } from "./dom.js";
-import { count, isLive, linkTo, recordText } from "./format.js";
+import { button, empty, field, fill, h, messageOf, note, prose, setText } from "./dom.js";
+import { ask, toast, working } from "./feedback.js";
+import { count, linkTo, recordText } from "./format.js";
 
 /** @typedef {import("./types.js").Letter} Letter */
 
@@ -13,8 +14,7 @@ const SHOWN = 2000;
 function resend(name, { id, record, position }, sources, done) {
   const text = h("textarea", { rows: 8, required: true, spellcheck: "false" }, recordText(record, 2));
   const source = h("select", {}, ...sources.map((id) => h("option", { selected: id === position?.source }, id)));
-  const help =
-    "Correct it first, as JSON that the source can read. One that is still wrong or late is set aside again.";
+  const help = "Correct it first, as JSON that the source can read.";
   ask("Send it in again", [field("Record", text, help), field("Source", source)], "Send", async () => {
     try {
       JSON.parse(text.value);
@@ -22,89 +22,94 @@ function resend(name, { id, record, position }, sources, done) {
       throw new Error(`That is not JSON yet: ${messageOf(error)}`, { cause: error });
     }
     // As text, so that long numbers keep their digits.
-    await call("POST", pipelinePath(name, "dead-letters", String(id), "resend"), {
-      body: { record: text.value, source: source.value },
-    });
-    toast("The record has gone in.");
+    const body = { record: text.value, source: source.value };
+    await call("POST", pipelinePath(name, "dead-letters", String(id), "resend"), { body });
+    toast("The record was sent. If it is still wrong or late, it is a new dead letter.");
     done();
   });
 }
 
-/** @param {import("./types.js").Scope} scope @param {string} operator Whose to show, or nothing for all. @returns {import("./types.js").Panel} */
-export function lettersPanel({ name, server, signal }, operator) {
-  const [list, foot] = [h("ol", { class: "letters" }), h("div", { class: "actions" })];
+/**
+ * @param {import("./types.js").Scope} scope
+ * @param {URLSearchParams} address Its `operator` says whose letters to show.
+ * @returns {import("./types.js").Panel}
+ */
+export function lettersPanel({ name, server, signal }, address) {
+  const operator = address.get("operator") ?? "";
+  const list = h("ol", { class: "letters" });
+  const remark = h("div", { class: "contents" });
   /** @type {HTMLSelectElement} */
   const filter = h("select", {
-    change: () => (location.hash = linkTo(name, { tab: "letters", operator: filter.value })),
+    "data-key": "operator of letters",
+    change: () => (location.hash = linkTo(name, { ...Object.fromEntries(address), operator: filter.value })),
   });
-  const fresh = button("Refresh", () => load());
+  /** @type {HTMLButtonElement} */
+  const fresh = button("Refresh", () => working(fresh, () => load(null)));
+  /** @type {HTMLButtonElement} */
+  const older = button("Show older ones", () => working(older, () => load(oldest)), { id: "older", hidden: true });
   /** @type {import("./types.js").Update | undefined} */
   let latest;
+  /** The `before` of the next page. @type {number | null} */
+  let oldest = null;
+  /** Aborts the load under way, whose letters would not fit below those of a later one. */
+  let loading = new AbortController();
   /** How many there were when the list was loaded. */
   let known = 0;
   const total = () => (latest ? latest.pipeline.dead + latest.pipeline.late : 0);
 
   /** @param {Letter} letter */
   const item = (letter) => {
-    const [{ position }, record] = [letter, recordText(letter.record)];
+    const { position } = letter;
+    const record = recordText(letter.record);
     const sent = h("span", { class: "tag" }, "Sent in again");
     const send = () => {
       const sources = (latest?.graph.operators ?? []).filter(({ kind }) => kind === "source").map(({ id }) => id);
-      if (latest && isLive(latest.pipeline.state)) resend(name, letter, sources, () => again.replaceWith(sent));
-      else toast("Start the pipeline first. It takes records only while it runs.", "warn");
+      if (["stopped", "failed"].includes(latest?.pipeline.state ?? "")) {
+        toast("Start the pipeline first. It takes records only while it runs.", "warn");
+      } else resend(name, letter, sources, () => again.replaceWith(sent));
     };
     /** @type {HTMLElement} */
-    const again = button("Send in again…", send);
-    const origin = h(
-      "p",
-      { class: "dim" },
-      `At ${letter.operator}`,
-      position && `, from line ${position.line} of ${position.file}`,
-    );
+    const again = button("Send in again…", send, { "data-key": `letter ${letter.id}` });
+    const origin = position && `, from line ${position.line} of ${position.file}`;
     const head = h(
       "div",
       { class: "inline" },
-      h("div", {}, h("p", {}, letter.reason), origin),
+      h("div", {}, h("p", {}, ...prose(letter.reason)), h("p", { class: "dim" }, `At ${letter.operator}`, origin)),
       letter.resent ? sent : server.may_change && again,
     );
     return h("li", {}, head, h("pre", { tabindex: 0 }, record.length > SHOWN ? `${record.slice(0, SHOWN)}…` : record));
   };
-  /** @param {number} [from] */
-  const load = async (from) => {
-    const query = { ...(operator && { operator }), ...(from && { before: String(from) }) };
+  /** @param {number | null} before Null for the newest, which replace the list. */
+  const load = async (before) => {
+    loading.abort();
+    loading = new AbortController();
+    const own = AbortSignal.any([signal, loading.signal]);
+    const query = { ...(operator && { operator }), ...(before !== null && { before: String(before) }) };
     try {
+      if (before === null) known = total();
       /** @type {{ letters: Letter[], before: number | null }} */
-      const { letters, before } = await call("GET", pipelinePath(name, "dead-letters"), { query, signal });
-      if (!from) fill(list);
-      if (!from) known = total();
-      list.append(...letters.map(item));
-      const none = h("p", {}, "A record that cannot be decoded, is refused or comes late is set aside here.");
-      fill(
-        foot,
-        before
-          ? button("Show older ones", () => load(before))
-          : !list.children.length && empty("No dead letters", none),
-      );
+      const page = await call("GET", pipelinePath(name, "dead-letters"), { query, signal: own });
+      if (before === null) fill(list);
+      list.append(...page.letters.map(item));
+      oldest = page.before;
+      older.hidden = oldest === null;
+      const none = operator ? `No dead letters at ${operator}` : "No dead letters";
+      const purpose = note("A record that cannot be decoded, is refused or comes late is set aside here.");
+      fill(remark, oldest === null && !list.children.length && empty(none, purpose));
     } catch (error) {
-      fill(foot, empty("They cannot be shown", h("p", {}, messageOf(error))));
+      if (!own.aborted) fill(remark, empty("They cannot be shown", note(messageOf(error))));
     }
   };
+  const tools = h("div", { class: "inline" }, field("Operator", filter), fresh);
   return {
-    element: h(
-      "section",
-      { class: "card" },
-      h("div", { class: "inline" }, field("Operator", filter), fresh),
-      list,
-      foot,
-    ),
+    element: h("section", { class: "card" }, tools, list, remark, older),
     update(update) {
       const isFirst = !latest;
       latest = update;
       if (isFirst) {
         const options = update.graph.operators.map(({ id }) => h("option", { selected: id === operator }, id));
         fill(filter, h("option", { value: "" }, "All"), ...options);
-        known = total();
-        void load();
+        void load(null);
       }
       setText(fresh, total() > known ? `Show ${count(total() - known)} new` : "Refresh");
     },

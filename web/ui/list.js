@@ -1,7 +1,7 @@
 // The list of pipelines.
 
 import { follow } from "./api.js";
-import { empty, fill, h, setText, table } from "./dom.js";
+import { empty, fill, h, setProse, table } from "./dom.js";
 import { badge, count, isLive, linkTo, percent, rate } from "./format.js";
 
 /** @typedef {import("./types.js").Pipeline} Pipeline */
@@ -29,7 +29,7 @@ function row(name) {
   /** @param {Pipeline} pipeline */
   const show = (pipeline) => {
     state.show(pipeline.state);
-    COLUMNS.forEach(([, text], column) => setText(cells[column], text(pipeline)));
+    COLUMNS.forEach(([, text], column) => setProse(cells[column], text(pipeline)));
   };
   return { cells: [h("a", { href: linkTo(name) }, name), state.element, ...cells], show };
 }
@@ -38,7 +38,7 @@ function row(name) {
 export function listPage(page, server, signal) {
   const mayStart = server.may_change && server.has_apps;
   const start = () => mayStart && h("a", { class: "button primary", href: "#/new" }, "New pipeline");
-  const body = h("div", { class: "card flush", id: "pipelines" });
+  const body = h("div", { class: "card flush blocks", id: "pipelines" });
   fill(page, h("div", { class: "heading" }, h("h1", {}, "Pipelines"), h("div", { class: "actions" }, start())), body);
 
   /** @type {ReturnType<typeof row>[]} */

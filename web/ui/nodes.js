@@ -1,15 +1,15 @@
 // The nodes of a cluster.
 
 import { Problem, call, showOffline } from "./api.js";
-import { fill, h, prose, setText, sleep, table } from "./dom.js";
-import { bytes, count } from "./format.js";
+import { fill, h, repeat, setProse, setText, table } from "./dom.js";
+import { badge, bytes, count, counted } from "./format.js";
 
 /** @typedef {import("./types.js").Member} Member */
 
 /** A node that has gone stays on the page this long. */
 const MOURNING = 60000;
 
-/** @param {Member} node @param {boolean} isGone @returns {[string, string]} A role, and the state whose look it has. */
+/** @param {Member} node @param {boolean} isGone @returns {[string, import("./types.js").State]} A role, and the state whose look it has. */
 function role({ leads, draining, problem }, isGone) {
   if (isGone) return ["gone", "failed"];
   if (draining || problem) return [draining ? "draining" : "in trouble", "restarting"];
@@ -18,20 +18,17 @@ function role({ leads, draining, problem }, isGone) {
 
 /** @param {Member} first @param {boolean} isOwn */
 function row(first, isOwn) {
-  const [badge, problem, cells] = [
-    h("span", { class: "badge" }),
-    h("span"),
-    [0, 1, 2, 3, 4, 5, 6].map(() => h("span")),
-  ];
+  const standing = badge();
+  const problem = h("span");
+  const cells = Array.from({ length: 7 }, () => h("span"));
   const name = h("span", {}, h("b", {}, first.id), isOwn && h("small", {}, " serves this page"));
   /** How much it had sent at each of the last few looks. @type {[number, number][]} */
   let sent = [];
   /** @param {Member | undefined} node */
   const show = (node) => {
     const [text, state] = role(node ?? first, !node);
-    setText(badge, text);
-    badge.dataset.state = state;
-    fill(problem, ...prose(node?.problem ?? ""));
+    standing.show(state, text);
+    setProse(problem, node?.problem ?? "");
     sent = node ? [...sent.slice(-4), [Date.now(), node.bytes_sent]] : [];
     if (!node) return cells.slice(0, 4).forEach((cell) => setText(cell, "–"));
     const [since, before] = sent[0];
@@ -46,12 +43,12 @@ function row(first, isOwn) {
       setText(cells[at], text),
     );
   };
-  return { cells: [name, badge, ...cells, problem], show, seen: 0 };
+  return { cells: [name, standing.element, ...cells, problem], show, seen: 0 };
 }
 
 /** @param {HTMLElement} page @param {import("./types.js").Server} server @param {AbortSignal} signal */
 export function nodesPage(page, server, signal) {
-  const [body, summary] = [h("div", { class: "card flush", id: "nodes" }), h("span", { class: "dim" })];
+  const [body, summary] = [h("div", { class: "card flush blocks", id: "nodes" }), h("span", { class: "dim" })];
   fill(page, h("div", { class: "heading" }, h("h1", {}, "Nodes"), summary), body);
   const headings = [
     "Name",
@@ -87,21 +84,18 @@ export function nodesPage(page, server, signal) {
           sorted.map(([, { cells }]) => cells),
         ),
       );
-    const sum = (/** @type {"cores" | "actors"} */ key) => count(nodes.reduce((sum, node) => sum + node[key], 0));
-    setText(summary, `${nodes.length} live · cores: ${sum("cores")} · actors: ${sum("actors")}`);
+    const sum = (/** @type {"cores" | "actors"} */ key) => nodes.reduce((sum, node) => sum + node[key], 0);
+    setText(summary, `${nodes.length} live · ${counted(sum("cores"), "core")} · ${counted(sum("actors"), "actor")}`);
     showOffline(false);
   };
-  void (async () => {
-    while (!signal.aborted) {
-      // A request waits for a new leader, and the page should not look well meanwhile.
-      const slow = setTimeout(() => !signal.aborted && showOffline(true, "leaderless"), 1500);
-      const explain = (/** @type {unknown} */ error) => {
-        if (!signal.aborted)
-          showOffline(true, error instanceof Problem && error.status === 503 ? "leaderless" : "offline");
-      };
-      if (!document.hidden) await call("GET", "nodes", { signal }).then(show, explain);
-      clearTimeout(slow);
-      await sleep(1000);
-    }
-  })();
+  void repeat(1000, signal, async () => {
+    // A request waits for a new leader, and the page should not look well meanwhile.
+    const slow = setTimeout(() => !signal.aborted && showOffline(true, "leaderless"), 1500);
+    const explain = (/** @type {unknown} */ error) => {
+      if (!signal.aborted)
+        showOffline(true, error instanceof Problem && error.status === 503 ? "leaderless" : "offline");
+    };
+    await call("GET", "nodes", { signal }).then(show, explain);
+    clearTimeout(slow);
+  });
 }

@@ -1,18 +1,27 @@
 // The page of one pipeline. All that is chosen on it is in the address, so that a link shows the same.
 
-import { call, follow, pipelinePath } from "./api.js";
-import { ask, attempt, button, empty, field, fill, h, setText, toast } from "./dom.js";
-import { badge, count, duration, isLive, linkTo, percent, rate } from "./format.js";
+import { follow } from "./api.js";
+import { empty, fill, h, setText } from "./dom.js";
+import { closeDialogs, toast } from "./feedback.js";
+import { count, duration, isLive, linkTo, percent, rate } from "./format.js";
 import { graphPanel } from "./graph.js";
+import { heading } from "./heading.js";
 import { inspector } from "./inspector.js";
 import { lettersPanel } from "./letters.js";
 import { recoveryPanel } from "./recovery.js";
 
-/** @typedef {import("./types.js").Pipeline} Pipeline */
 /** @typedef {import("./types.js").Update} Update */
 /** @typedef {import("./types.js").Scope} Scope */
 
-const TABS = { "": "Graph", recovery: "Recovery", letters: "Dead letters" };
+/**
+ * The tabs by their names in the address. The graph's has no `panel`, because it keeps its picture while others show.
+ * @type {Record<string, { title: string, panel?: (scope: Scope, query: URLSearchParams) => import("./types.js").Panel }>}
+ */
+const TABS = {
+  "": { title: "Graph" },
+  recovery: { title: "Recovery", panel: recoveryPanel },
+  letters: { title: "Dead letters", panel: lettersPanel },
+};
 
 /** @type {[string, (update: Update) => [string, string]][]} */
 const FIGURES = [
@@ -38,71 +47,6 @@ const FIGURES = [
   ["Checkpoint", ({ pipeline }) => [pipeline.checkpoint === null ? "–" : count(pipeline.checkpoint), "the latest"]],
 ];
 
-/** @param {Scope} scope */
-function heading({ name, server }) {
-  /** @type {Pipeline | undefined} */
-  let latest;
-  const post = (/** @type {string} */ verb, /** @type {unknown} */ body = {}) =>
-    call("POST", pipelinePath(name, verb), { body });
-  const rescale = () => {
-    const input = h("input", { type: "number", min: 1, required: true, value: latest?.parallelism });
-    const isRunning = !!latest && isLive(latest.state);
-    const help = isRunning
-      ? "It stops at a checkpoint and goes on from there, with nothing lost or repeated."
-      : "It goes on from its latest checkpoint.";
-    const action = () => post(isRunning ? "rescale" : "start", { parallelism: input.valueAsNumber });
-    ask(`Rescale ${name}`, [field("Actors for each operator", input, help)], isRunning ? "Rescale" : "Start", action);
-  };
-  const remove = () =>
-    ask(
-      `Delete ${name}?`,
-      [h("p", {}, "Its checkpoints, savepoints and dead letters go with it. Its output stays.")],
-      "Delete",
-      async () => {
-        await call("DELETE", pipelinePath(name));
-        location.hash = "#/";
-      },
-    );
-  const buttons = {
-    rescale: button("Rescale…", rescale),
-    remove: button("Delete…", remove),
-    stop: button("Stop", () => attempt(() => post("stop")), { id: "stop" }),
-    start: button("Start", () => attempt(() => post("start")), { class: "primary", id: "start" }),
-  };
-  const [state, about, trouble] = [badge(), h("span", { class: "dim" }), h("p", { role: "alert", hidden: true })];
-  const actions = server.may_change && h("div", { class: "actions" }, ...Object.values(buttons));
-  /** @param {Pipeline} pipeline */
-  const show = (pipeline) => {
-    const [live, isOwn, hadFocus] = [
-      isLive(pipeline.state),
-      pipeline.app !== null,
-      [buttons.stop, buttons.start].some((one) => one.matches(":focus")),
-    ];
-    latest = pipeline;
-    state.show(pipeline.state);
-    setText(
-      about,
-      [pipeline.app, pipeline.parallelism && `parallelism ${pipeline.parallelism}`].filter(Boolean).join(" · "),
-    );
-    buttons.rescale.hidden = !isOwn || pipeline.state === "finished";
-    [buttons.stop.hidden, buttons.remove.hidden] = [!live, live];
-    buttons.start.hidden = live || buttons.rescale.hidden;
-    if (hadFocus) (live ? buttons.stop : buttons.start).focus();
-    const held =
-      pipeline.checkpoint_held_by &&
-      `The checkpoint under way is slow. It is waiting for ${pipeline.checkpoint_held_by}.`;
-    setText(
-      trouble,
-      pipeline.error ?? (pipeline.waiting_for && `It is waiting: ${pipeline.waiting_for}.`) ?? held ?? "",
-    );
-    [trouble.hidden, trouble.className] = [!trouble.textContent, pipeline.error ? "notice bad" : "notice warn"];
-  };
-  return {
-    elements: [h("div", { class: "heading" }, h("h1", {}, name), state.element, about, actions), trouble],
-    show,
-  };
-}
-
 /** A part of the page that lives until it is replaced. @param {AbortSignal} parent */
 function slot(parent) {
   let [life, key] = [new AbortController(), /** @type {string | undefined} */ (undefined)];
@@ -125,10 +69,7 @@ export function pipelinePage(page, scope, first) {
   const { name, signal } = scope;
   const [top, body, side] = [heading(scope), h("div"), h("div", { class: "side" })];
   const figures = FIGURES.map(([title]) => ({ title, value: h("b"), detail: h("small") }));
-  const tabs = Object.entries(TABS).map(([tab, title]) => ({
-    tab,
-    link: h("a", { href: linkTo(name, { tab }) }, title),
-  }));
+  const tabs = Object.entries(TABS).map(([tab, { title }]) => ({ tab, link: h("a", {}, title) }));
   const whole = [
     ...top.elements,
     h(
@@ -166,6 +107,7 @@ export function pipelinePage(page, scope, first) {
   const hear = (event, update) => {
     if (event === "gone") {
       latest = undefined;
+      closeDialogs();
       return fill(
         page,
         empty(
@@ -186,7 +128,7 @@ export function pipelinePage(page, scope, first) {
     FIGURES.forEach(([, read], at) =>
       read(update).forEach((text, part) => setText(part ? figures[at].detail : figures[at].value, text)),
     );
-    if (graphTab.isConnected) graph.update(update);
+    graph.update(update);
     panel?.update(update);
   };
 
@@ -196,20 +138,18 @@ export function pipelinePage(page, scope, first) {
     const [asked, select, operator, open] = ["tab", "select", "operator", "open"].map((key) => query.get(key) ?? "");
     const tab = Object.hasOwn(TABS, asked) ? asked : "";
     view = { select, open: open.split(",").filter(Boolean) };
-    tabs.forEach((one) => one.link.setAttribute("aria-current", one.tab === tab ? "page" : "false"));
+    for (const one of tabs) {
+      one.link.href = linkTo(name, { select, open, tab: one.tab });
+      one.link.setAttribute("aria-current", one.tab === tab ? "page" : "false");
+    }
 
     const life = renewPanel(JSON.stringify([tab, select, operator]));
     if (life) {
       const own = { ...scope, signal: life };
-      panel =
-        tab === "recovery"
-          ? recoveryPanel(own)
-          : tab === "letters"
-            ? lettersPanel(own, operator)
-            : inspector(own, select, () => go({ select: "" }));
+      panel = TABS[tab].panel?.(own, query) ?? inspector(own, select, () => go({ select: "" }));
       if (!tab) fill(side, panel.element);
       if (tab || body.firstChild !== graphTab) fill(body, tab ? panel.element : graphTab);
-      if (select) panel.element.scrollIntoView({ block: "nearest" });
+      if (select && !tab) panel.element.scrollIntoView({ block: "nearest" });
     }
     graph.look(view);
     if (latest) hear("pipeline", latest);

@@ -1,7 +1,7 @@
 // The nodes that a pipeline's actors are on: a colour for each, and a strip from which one can be picked out.
 
 import { button, fill, h, setText } from "./dom.js";
-import { bytes, count } from "./format.js";
+import { bytes, counted } from "./format.js";
 
 /** @typedef {import("./types.js").Actor} Actor */
 
@@ -51,7 +51,7 @@ export function nodeStrip(changed) {
       for (const [node, own] of nodes) {
         const shown = chips.get(node);
         shown?.element.setAttribute("aria-pressed", String(node === strip.picked));
-        if (shown) setText(shown.detail, ` ${count(own.length)} ${own.length === 1 ? "actor" : "actors"}`);
+        if (shown) setText(shown.detail, ` ${counted(own.length, "actor")}`);
       }
       setText(traffic, `⇄ ${bytes(edges.reduce((sum, edge) => sum + edge.byte_rate, 0))}/s between nodes`);
       element.hidden = !nodes.length;
@@ -64,7 +64,7 @@ export function nodeStrip(changed) {
       changed();
     };
     const [element, detail] = [
-      button(node, pick, { "data-tint": tint(node), title: "Picks out its actors" }),
+      button(node, pick, { "data-tint": tint(node), "data-key": `node ${node}`, title: "Picks out its actors" }),
       h("small"),
     ];
     element.append(detail);

@@ -62,6 +62,12 @@
  *   option_sets: OptionSet[] }} Connector
  * @typedef {{ connectors: Connector[], format_options: OptionSet[] }} ConnectorCatalogue
  *
+ * What is chosen in the graph: an operator, actor or channel, and the operators that show their actors.
+ * @typedef {{ select: string, open: string[] }} View
+ *
+ * A pipeline as it is submitted.
+ * @typedef {{ name?: string, app: string, params: Record<string, unknown>, parallelism?: number | null }} Job
+ *
  * A part of a page that follows its pipeline.
  * @typedef {{ element: HTMLElement, update: (update: Update) => void }} Panel
  *
