@@ -45,9 +45,9 @@ pub use tejo_cli as cli;
 pub use tejo_core::testkit;
 pub use tejo_core::{
     Balance, Data, DeadLetter, Destination, Error, ErrorKind, EventTime, Fence, Handle, Input,
-    IntoSink, IntoSource, Key, Outbox, Pending, Pipeline, Position, Restarts, Result, Routing,
-    Sink, SinkContext, SinkHandle, Size, Source, SourceStatus, Span, Stream, Summary, Terminal,
-    Timestamp, actor, unblock,
+    IntoSink, IntoSource, Key, LagProbe, Outbox, Pending, Pipeline, Position, Restarts, Result,
+    Routing, Sink, SinkContext, SinkHandle, Size, Source, SourceStatus, Span, Stream, Summary,
+    Terminal, Timestamp, actor, unblock,
 };
 pub use tejo_formats::Shared;
 #[cfg(feature = "geo")]
@@ -106,8 +106,9 @@ pub mod observe {
     pub use tejo_core::{
         ActorStats, Blueprint, BlueprintEdge, BlueprintOperator, ChannelStats, CheckpointInfo,
         CheckpointStats, Counter, EdgeDescription, Gauge, GraphDescription, JournalInfo,
-        JournalStats, Metric, MetricValue, Observation, OperatorDescription, Percentiles, Restart,
-        State, StateFolder, Timer, Totals,
+        JournalStats, Lag, LagUnit, Metric, MetricValue, Observation, OperatorDescription,
+        Percentiles, Restart, Severity, SourceStats, State, StateFolder, Timer, Totals, Wait,
+        WaitCause,
     };
 }
 

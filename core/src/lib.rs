@@ -49,14 +49,15 @@ pub mod testkit;
 
 pub use base::{Error, ErrorKind, Result, Size, Span, Timestamp, unblock};
 pub use builtin::{
-    Destination, EventTime, Input, IntoSink, IntoSource, Outbox, Sink, SinkContext, SinkHandle,
-    Source, SourceStatus, Terminal, actor,
+    Destination, EventTime, Input, IntoSink, IntoSource, LagProbe, Outbox, Sink, SinkContext,
+    SinkHandle, Source, SourceStatus, Terminal, actor,
 };
 pub use data::{Data, DeadLetter, Key, Position};
 pub use graph::{Pipeline, Routing, Stream};
 pub use metrics::{
-    ActorStats, ChannelStats, CheckpointStats, Counter, Gauge, JournalStats, Metric, MetricValue,
-    Observation, Percentiles, Restart, State, Timer, Totals,
+    ActorStats, ChannelStats, CheckpointStats, Counter, Gauge, JournalStats, Lag, LagUnit, Metric,
+    MetricValue, Observation, Percentiles, Restart, Severity, SourceStats, State, Timer, Totals,
+    Wait, WaitCause,
 };
 pub use plan::{
     Balance, Blueprint, BlueprintEdge, BlueprintOperator, EdgeDescription, GraphDescription,

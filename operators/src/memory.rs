@@ -3,7 +3,9 @@
 use std::{marker::PhantomData, sync::Arc};
 
 use parking_lot::Mutex;
-use tejo_core::{Data, Outbox, Result, Sink, SinkContext, Source, SourceStatus, Stream, Terminal};
+use tejo_core::{
+    Data, Lag, Outbox, Result, Sink, SinkContext, Source, SourceStatus, Stream, Terminal,
+};
 
 /// A source of the items of a collection or iterator. To rewind, it starts again from a clone.
 pub fn items<I>(items: I) -> Items<I::IntoIter>
@@ -55,6 +57,7 @@ impl<I: Iterator<Item: Data> + Clone + Send + 'static> Source for Items<I> {
         if let (_, Some(remaining)) = self.rest.size_hint() {
             let total = self.position.saturating_add(remaining as u64);
             out.progress(self.position, total);
+            out.lag(Lag::records(remaining as u64));
         }
         Ok(status)
     }

@@ -58,7 +58,7 @@ fn solar_is_exact_through_kills_a_freeze_and_outages_of_etcd_and_the_store() {
         s3.kill();
         let back = Instant::now() + ms(20_000);
         let waiting = cluster.await_at(1, "/pipelines/solar", "it waits", |solar| {
-            solar["waiting_for"].is_string()
+            solar["waiting"]["severity"] == "outage"
         });
         assert_says(
             &waiting["waiting_for"],

@@ -1,8 +1,11 @@
 //! Words a server's answers for a terminal. All text from the server is escaped.
 
-use indicatif::{HumanBytes, HumanCount};
+use std::time::Duration;
+
+use indicatif::{HumanBytes, HumanCount, HumanDuration};
 use serde_json::Value;
-use tejo_web::PipelineView;
+use tejo_core::LagUnit;
+use tejo_web::{PipelineView, SourceView};
 
 use crate::output::{printable, table, unquoted};
 
@@ -40,7 +43,51 @@ pub(super) fn pipelines(pipelines: &[PipelineView]) -> String {
             HumanCount(pipeline.restarts).to_string(),
         ]);
     }
-    table(&rows)
+
+    let mut text = table(&rows);
+    for pipeline in pipelines {
+        if let Some(message) = wait_message(pipeline) {
+            text += &printable(&format!("{name}: {message}", name = pipeline.name));
+            text.push('\n');
+        }
+    }
+    text
+}
+
+/// Why a pipeline produces nothing. A server of the first release has only `waiting_for`.
+fn wait_message(pipeline: &PipelineView) -> Option<&str> {
+    match &pipeline.waiting {
+        Some(wait) => Some(&wait.message),
+        None => pipeline.waiting_for.as_deref(),
+    }
+}
+
+/// How far a source is behind, as in "1,200 messages to read, paused".
+fn lag(source: &SourceView) -> String {
+    if source.ended {
+        return "ended".to_owned();
+    }
+    let mut parts = vec![match source.lag {
+        Some(lag) if lag.unit == LagUnit::Bytes => format!("{} to read", HumanBytes(lag.amount)),
+        Some(lag) => format!(
+            "{amount} {unit} to read",
+            amount = HumanCount(lag.amount),
+            unit = lag.unit.name().replace('_', " ")
+        ),
+        None => "lag unknown".to_owned(),
+    }];
+
+    // The server's numbers are not trusted to fit a duration.
+    let span = |seconds: f64| HumanDuration(Duration::from_secs(u64::from(seconds as u32)));
+    if let Some(seconds) = source.event_time_lag {
+        parts.push(format!("event time {} behind", span(seconds)));
+    }
+    if source.paused {
+        parts.push("paused".to_owned());
+    } else if source.silent_for >= 2.0 {
+        parts.push(format!("silent for {}", span(source.silent_for)));
+    }
+    parts.join(", ")
 }
 
 /// The output of `nodes`.
@@ -90,13 +137,16 @@ pub(super) fn status(pipeline: &PipelineView, server_url: &str) -> String {
     if let Some(error) = &pipeline.error {
         row("error", error);
     }
-    if let Some(cause) = &pipeline.waiting_for {
+    if let Some(cause) = wait_message(pipeline) {
         row("waiting", cause);
     }
     row("records", &totals(pipeline));
     row("records a second", &rates(pipeline));
     if let Some(share) = pipeline.progress {
         row("progress", &format!("{:.0} %", 100.0 * share));
+    }
+    for source in &pipeline.sources {
+        row(&format!("source {id}", id = source.id), &lag(source));
     }
     if let Some(operator) = &pipeline.bottleneck {
         row("bottleneck", operator);

@@ -3,13 +3,14 @@
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 use tejo_core::Observation;
 
-use crate::log;
+use crate::{log, output::printable};
 
 /// The number of steps into which the bar divides the input.
 const STEPS: u64 = 10_000;
 
 const BOUNDED_TEMPLATE: &str = "{prefix} {wide_bar} {percent:>3}%  {msg}, {eta} left";
 const UNBOUNDED_TEMPLATE: &str = "{prefix} {spinner} {msg}, for {elapsed}";
+const WAITING_TEMPLATE: &str = "{prefix} {spinner} {msg}";
 
 /// A bar, or a spinner if the input has no end. It is cleared when it is dropped.
 pub(super) struct Progress {
@@ -33,6 +34,7 @@ impl Progress {
 
     pub(super) fn update(&self, observation: &Observation) {
         let template = match observation.progress {
+            _ if observation.waiting.is_some() => WAITING_TEMPLATE,
             Some(_) => BOUNDED_TEMPLATE,
             None => UNBOUNDED_TEMPLATE,
         };
@@ -43,11 +45,11 @@ impl Progress {
         let records = observation.totals.records_in;
         let rate = records as f64 / observation.elapsed.as_secs_f64();
         self.bar.set_prefix(observation.name.clone());
-        self.bar.set_message(format!(
-            "{records} records, {rate} a second",
-            records = HumanCount(records),
-            rate = HumanCount(rate as u64)
-        ));
+        let records = HumanCount(records);
+        self.bar.set_message(match &observation.waiting {
+            Some(wait) => format!("{records} records; {}", printable(&wait.message)),
+            None => format!("{records} records, {} a second", HumanCount(rate as u64)),
+        });
 
         let share_read = observation.progress.unwrap_or(0.0);
         self.bar.set_position((share_read * STEPS as f64) as u64);

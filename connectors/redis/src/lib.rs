@@ -27,6 +27,7 @@
 mod client;
 mod connector;
 mod errors;
+mod lag;
 mod list;
 mod lookup;
 mod options;

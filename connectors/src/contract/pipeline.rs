@@ -22,7 +22,7 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use tejo_core::{Error, Handle, Observation, Pipeline, Restarts, Result, State, Stream};
+use tejo_core::{Error, Handle, Observation, Pipeline, Restarts, Result, Severity, State, Stream};
 use tejo_operators::{KeyBy, Transform};
 
 use super::{
@@ -87,7 +87,7 @@ pub(super) enum Instruction {
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Status {
     pub(super) is_running: bool,
-    /// Whether the pipeline says that it waits for something.
+    /// Whether the pipeline says that it waits for a server.
     pub(super) is_waiting: bool,
     /// One more than the highest number that the source has given in this process.
     pub(super) reached: u64,
@@ -104,10 +104,13 @@ pub(super) struct Status {
 impl Status {
     fn update(&mut self, observation: Observation) {
         self.is_running = observation.state == State::Running;
-        self.is_waiting = observation.waiting_for.is_some();
+        let outage = observation
+            .waiting
+            .filter(|wait| wait.severity == Severity::Outage);
+        self.is_waiting = outage.is_some();
         self.written = observation.totals.records_out;
         self.checkpoints = observation.checkpoint_count;
-        self.causes.extend(observation.waiting_for);
+        self.causes.extend(outage.map(|wait| wait.message));
         for restart in observation.restarts {
             self.causes.insert(restart.cause);
         }

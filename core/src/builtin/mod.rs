@@ -11,4 +11,4 @@ mod tokio_channels;
 
 pub use event_time::EventTime;
 pub use sink::{Destination, IntoSink, Sink, SinkContext, SinkHandle, Terminal, relies_on_file};
-pub use source::{Input, IntoSource, Outbox, Source, SourceStatus, push_packed};
+pub use source::{Input, IntoSource, LagProbe, Outbox, Source, SourceStatus, push_packed};

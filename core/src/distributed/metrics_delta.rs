@@ -13,7 +13,10 @@ use super::mesh::Mesh;
 use crate::{
     channel::{Channel, ChannelId},
     job::Job,
-    metrics::{Activity, ActorMetrics, InputProgress, JournalStats, Latencies, RawMetric, Restart},
+    metrics::{
+        Activity, ActorMetrics, InputProgress, JournalStats, Latencies, RawMetric, Restart,
+        SourceReading,
+    },
 };
 
 /// What has changed on one worker since its last report.
@@ -53,6 +56,9 @@ struct ActorDelta {
     progress: Option<InputProgress>,
     journal: Option<JournalStats>,
     latencies: Option<Latencies>,
+    /// `None` unless the actor is a source.
+    source: Option<SourceReading>,
+    loading: Option<usize>,
 }
 
 /// What a worker has reported so far.
@@ -93,7 +99,11 @@ impl LastReported {
         for (operator, instances) in job.metrics.actors.iter().enumerate().rev() {
             for (instance, metrics) in instances.iter().enumerate() {
                 if mesh.is_local(operator, instance) {
-                    actors.push(self.take_actor_delta(operator, instance, metrics));
+                    let mut delta = self.take_actor_delta(operator, instance, metrics);
+                    if job.plan().operators[operator].def.spec.role.is_source() {
+                        delta.source = Some(metrics.source.read());
+                    }
+                    actors.push(delta);
                 }
             }
         }
@@ -145,6 +155,8 @@ impl LastReported {
             progress: *metrics.progress.lock(),
             journal: metrics.journal.lock().as_mut().map(take_journal_counts),
             latencies: metrics.latencies.lock().take(),
+            source: None,
+            loading: *metrics.loading.lock(),
         }
     }
 }
@@ -159,6 +171,10 @@ impl ActorDelta {
         copy.watermark.fetch_max(self.watermark, Relaxed);
         copy.state_bytes.store(self.state_bytes, Relaxed);
         *copy.outage.lock() = self.outage;
+        *copy.loading.lock() = self.loading;
+        if let Some(reading) = self.source {
+            *copy.source.reading.lock() = reading;
+        }
         if let Some(progress) = self.progress {
             *copy.progress.lock() = Some(progress);
         }

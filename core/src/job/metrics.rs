@@ -163,15 +163,19 @@ impl JobMetrics {
             .collect()
     }
 
-    /// Describes the first connector that has lost its server, if one has.
-    pub(crate) fn outage(&self) -> Option<String> {
-        self.all_actors().find_map(|(operator, actor)| {
-            let cause = actor.outage.lock().clone()?;
+    /// For each operator, the description of its outage if it has lost its server.
+    pub(crate) fn outages(&self) -> Vec<Option<String>> {
+        let describe = |(operator, actors): (&PlannedOperator, &Vec<Arc<ActorMetrics>>)| {
+            let cause = actors
+                .iter()
+                .find_map(|actor| actor.outage.lock().clone())?;
             Some(format!(
                 "operator `{id}` is reconnecting: {cause}",
                 id = operator.id
             ))
-        })
+        };
+        let operators = self.plan.operators.iter().zip(&self.actors);
+        operators.map(describe).collect()
     }
 
     /// The operator that holds the others up, among those in `waiting`, which is in graph order.

@@ -7,6 +7,7 @@
 //! In a cluster the leader has a [`Job`] for the whole run, whose counters are copies. Each worker
 //! has one for the time of one deployment.
 
+mod diagnosis;
 mod metrics;
 mod observe;
 mod poison;
@@ -16,6 +17,7 @@ mod watchdog;
 
 use std::sync::Arc;
 
+use diagnosis::Diagnostics;
 pub(crate) use metrics::InstanceChannel;
 use metrics::JobMetrics;
 pub(crate) use poison::{PoisonRecord, PoisonTracker};
@@ -37,6 +39,7 @@ pub(crate) struct Job {
     pub(crate) info: JobInfo,
     pub(crate) metrics: JobMetrics,
     pub(crate) status: JobStatus,
+    diagnostics: Diagnostics,
     /// The tracker of each operator, in the order of the plan.
     pub(crate) poison_trackers: Vec<PoisonTracker>,
 }
@@ -56,6 +59,7 @@ impl Job {
         Arc::new(Self {
             metrics: JobMetrics::new(plan.clone()),
             status: JobStatus::new(plan.operators.len()),
+            diagnostics: Diagnostics::new(&plan),
             poison_trackers: plan
                 .operators
                 .iter()

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::{Job, watchdog::hang_since};
 use crate::{
     base::{END_OF_TIME, NO_TIME},
-    metrics::{ActorStats, ChannelStats, Observation},
+    metrics::{ActorStats, ChannelStats, Observation, Severity},
     plan::DEAD_LETTER_PORT,
 };
 
@@ -18,13 +18,13 @@ impl Job {
         let actors = self.actor_stats(node_of);
         let channels = self.channel_stats();
         let progress = self.metrics.progress();
-        let blocker = self.blocker();
+        let diagnosis = self.diagnose();
+        let waiting_for = match &diagnosis.waiting {
+            Some(wait) if wait.severity != Severity::Quiet => Some(wait.message.clone()),
+            _ => None,
+        };
 
         let status = self.status.lock();
-        let waiting_for = match status.ran_for {
-            Some(_) => None,
-            None => status.waiting_for.clone().or(blocker),
-        };
         let elapsed = status
             .ran_for
             .unwrap_or_else(|| self.status.started.elapsed());
@@ -48,12 +48,16 @@ impl Job {
             failovers: status.restarts.failovers,
             waiting_for,
             metrics: self.plan().metrics.read(),
+            waiting: diagnosis.waiting,
+            waits: diagnosis.waits,
+            sources: diagnosis.sources,
         }
     }
 
     /// Describes a hung actor or a lost server that holds the job up.
     pub(crate) fn blocker(&self) -> Option<String> {
-        hang_since(self.status.started).or_else(|| self.metrics.outage())
+        let outage = || self.metrics.outages().into_iter().flatten().next();
+        hang_since(self.status.started).or_else(outage)
     }
 
     /// The number of batches in each actor's incoming channels, by operator and instance.

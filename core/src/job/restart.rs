@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::Job;
 use crate::{
     base::{Error, ErrorKind, Result, Span},
-    metrics::Restart,
+    metrics::{ActorMetrics, Restart},
     plan::Restarts,
     state::Fence,
 };
@@ -153,6 +153,11 @@ impl Restarter {
 
     pub(crate) fn fence(&self) -> Fence {
         self.job.info.fence.clone()
+    }
+
+    /// The metrics of a connector, which has one instance.
+    pub(crate) fn metrics(&self) -> Arc<ActorMetrics> {
+        self.job.metrics.actors[self.operator][0].clone()
     }
 
     /// Shows in the operator's metrics why its connector is reconnecting, or that it no longer is.

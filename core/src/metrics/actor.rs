@@ -9,7 +9,7 @@ use std::{
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{latency::Latencies, observation::JournalStats};
+use super::{latency::Latencies, observation::JournalStats, source::SourceGauges};
 use crate::base::NO_TIME;
 
 /// What an actor's time is going to.
@@ -66,6 +66,10 @@ pub(crate) struct ActorMetrics {
     pub(crate) journal: Mutex<Option<JournalStats>>,
     /// For a sink: how long records took to reach it.
     pub(crate) latencies: Mutex<Option<Latencies>>,
+    /// For a source: its lag, and what the diagnosis needs of it.
+    pub(crate) source: SourceGauges,
+    /// The number of the input whose table the actor waits for.
+    pub(crate) loading: Mutex<Option<usize>>,
     time: Mutex<TimeSpent>,
 }
 
@@ -93,6 +97,8 @@ impl Default for ActorMetrics {
             state_bytes: 0.into(),
             progress: None.into(),
             latencies: None.into(),
+            source: SourceGauges::default(),
+            loading: None.into(),
             time: Mutex::new(TimeSpent {
                 activity: Activity::Idle,
                 since: Some(Instant::now()),

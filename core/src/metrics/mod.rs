@@ -7,12 +7,17 @@
 mod actor;
 mod latency;
 mod observation;
+mod source;
 mod user;
+mod wait;
 
 pub(crate) use actor::{Activity, ActorMetrics, InputProgress};
 pub use latency::{Durations, Latencies, Percentiles};
 pub use observation::{
     ActorStats, ChannelStats, CheckpointStats, JournalStats, Observation, Restart, State, Totals,
 };
+pub use source::{Lag, LagUnit, SourceStats};
+pub(crate) use source::{SlowestPartition, SourceReading};
 pub use user::{Counter, Gauge, Metric, MetricValue, Timer};
 pub(crate) use user::{RawMetric, UserMetrics};
+pub use wait::{Severity, Wait, WaitCause};

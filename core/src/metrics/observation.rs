@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{latency::Percentiles, user::Metric};
+use super::{latency::Percentiles, source::SourceStats, user::Metric, wait::Wait};
 use crate::base::Timestamp;
 
 /// Where a pipeline is in its life.
@@ -65,11 +65,18 @@ pub struct Observation {
     /// In a cluster, how often the pipeline went back to a checkpoint because a node, etcd or the
     /// store was lost.
     pub failovers: u64,
-    /// What holds the pipeline up: a server that a connector has lost, a hung actor, or in a
-    /// cluster the cause of its failovers or what keeps it from being deployed.
+    /// What holds the pipeline up, such as a server that is away, a blocked sink or a silent input
+    /// that holds the watermark back. It is the message of [`waiting`](Self::waiting), unless that
+    /// is [quiet](crate::Severity::Quiet).
     pub waiting_for: Option<String>,
     /// The metrics that the user defined.
     pub metrics: Vec<Metric>,
+    /// Why the pipeline, or a branch of it, produces nothing. `None` while all is well.
+    pub waiting: Option<Wait>,
+    /// The wait of each operator that has one.
+    pub waits: Vec<Wait>,
+    /// The lag of each source.
+    pub sources: Vec<SourceStats>,
 }
 
 /// Counts of records over a whole pipeline.

@@ -206,6 +206,12 @@ impl Context {
         self.metrics().ignored.fetch_add(lines, Relaxed);
     }
 
+    /// Says which input's table the operator waits for, or with `None` that it no longer does. The
+    /// pipeline's status then names that table's source.
+    pub fn note_loading(&self, input: Option<usize>) {
+        *self.metrics().loading.lock() = input;
+    }
+
     /// Waits until all full batches have left, and lets the thread's other actors run.
     pub async fn ready(&self) {
         if !self.ports().iter().all(|port| port.is_clear()) {

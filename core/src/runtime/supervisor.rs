@@ -56,6 +56,7 @@ pub(super) async fn supervise(
         outcome = supervisor.deploy_until_done() => outcome,
         timeout = wait_for_stop_timeout(&job) => give_up_stop(&job, timeout),
         hang = job.status.wait_for_hang() => Err(hang),
+        never = job.watch_waits() => match never {},
     };
     if let Some(backend) = supervisor.state.backend.take() {
         backend.close().await;

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use tejo_core::{
-    ActorStats, ChannelStats, JournalStats, Metric, MetricValue, Observation, engine::Latencies,
+    ActorStats, ChannelStats, JournalStats, Metric, MetricValue, Observation, Severity,
+    SourceStats, WaitCause, engine::Latencies,
 };
 use tejo_jobs::{JobStatus, JobView, ManagedJob};
 
@@ -72,7 +73,10 @@ const PIPELINE_SERIES: &[Series<Observation>] = &[
     Series {
         name: "tejo_pipeline_waiting",
         help: "1 while it waits for nodes, a lost server or a hung actor.",
-        value: |run| Some(run.waiting_for.is_some().into()),
+        value: |run| {
+            let severity = run.waiting.as_ref().map(|wait| wait.severity);
+            Some((severity == Some(Severity::Outage)).into())
+        },
     },
     Series {
         name: "tejo_pipeline_checkpoint_overdue",
@@ -136,6 +140,29 @@ const ACTOR_SERIES: &[Series<ActorStats>] = &[
         name: "tejo_actor_reconnecting",
         help: "1 while a connector has lost its server.",
         value: |actor| Some(actor.reconnecting.into()),
+    },
+];
+
+const SOURCE_SERIES: &[Series<SourceStats>] = &[
+    Series {
+        name: "tejo_source_event_time_lag_seconds",
+        help: "How far its watermark is behind the wall clock.",
+        value: |source| Some(source.event_time_lag?.as_secs_f64()),
+    },
+    Series {
+        name: "tejo_source_watermark_stalled_seconds",
+        help: "How long its watermark has stood still.",
+        value: |source| Some(source.watermark_stalled_for?.as_secs_f64()),
+    },
+    Series {
+        name: "tejo_source_silent_seconds",
+        help: "How long it has given no record, although the pipeline would have taken one.",
+        value: |source| Some(source.silent_for.as_secs_f64()),
+    },
+    Series {
+        name: "tejo_source_paused",
+        help: "1 while it is paused because it is ahead of another source in event time.",
+        value: |source| Some(source.is_paused.into()),
     },
 ];
 
@@ -263,12 +290,41 @@ fn add_observation(families: &mut MetricFamilies, observation: &Observation) {
         add_actor(families, pipeline, actor);
     }
     add_channels(families, observation);
+    add_wait(families, observation);
+    for source in &observation.sources {
+        add_source(families, pipeline, source);
+    }
     for journal in &observation.journals {
         let labels = [("pipeline", pipeline), ("source", &journal.source)];
         add_series(families, JOURNAL_SERIES, &labels, journal);
     }
     for metric in &observation.metrics {
         add_app_metric(families, pipeline, metric);
+    }
+}
+
+fn add_wait(families: &mut MetricFamilies, observation: &Observation) {
+    let present = observation.waiting.as_ref().map(|wait| wait.cause);
+    for &cause in WaitCause::ALL {
+        families.add_number(
+            "tejo_pipeline_wait_cause",
+            "1 for the reason why a pipeline produces nothing.",
+            &[("pipeline", &observation.name), ("cause", cause.name())],
+            (Some(cause) == present).into(),
+        );
+    }
+}
+
+fn add_source(families: &mut MetricFamilies, pipeline: &str, source: &SourceStats) {
+    let labels = [("pipeline", pipeline), ("source", &source.id)];
+    add_series(families, SOURCE_SERIES, &labels, source);
+    if let Some(lag) = source.lag {
+        families.add_number(
+            "tejo_source_lag",
+            "What it has yet to read, in the unit that the label names.",
+            &[labels[0], labels[1], ("unit", lag.unit.name())],
+            lag.amount as f64,
+        );
     }
 }
 

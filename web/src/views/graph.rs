@@ -7,8 +7,12 @@ use std::collections::HashMap;
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use tejo_core::{ActorStats, Blueprint, BlueprintEdge, BlueprintOperator, ChannelStats};
-use tejo_jobs::{ActorRates, ChannelRates, JobView, LOCAL_NODE};
+use tejo_core::{
+    ActorStats, Blueprint, BlueprintEdge, BlueprintOperator, ChannelStats, SourceStats, Wait,
+};
+use tejo_jobs::{ActorRates, ChannelRates, JobStatus, JobView, LOCAL_NODE};
+
+use super::SourceView;
 
 /// A pipeline's operators, and the actors that they consist of.
 #[derive(Default, Serialize, JsonSchema)]
@@ -20,6 +24,8 @@ pub(crate) struct GraphView {
     actors: Vec<ActorView>,
     /// Empty until it has run since the server started.
     channels: Vec<ChannelView>,
+    /// Why the pipeline produces nothing.
+    waiting: Option<Wait>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -34,6 +40,29 @@ struct OperatorView {
     exposed: bool,
     /// Whether it is a source that records can be posted to.
     takes_records: bool,
+    state: OperatorState,
+    /// Why it produces nothing.
+    waiting: Option<Wait>,
+    /// For a source that has run, how far it is behind.
+    source: Option<SourceView>,
+}
+
+/// Whether an operator is at work.
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum OperatorState {
+    /// The pipeline is starting.
+    Starting,
+    /// It takes what input comes.
+    Running,
+    /// It is a source that is ahead of another in event time, and waits for that one.
+    Paused,
+    /// It is a source whose input has ended.
+    Ended,
+    /// The pipeline is rolling back or failing over.
+    Restarting,
+    /// The pipeline does not run.
+    Stopped,
 }
 
 #[derive(Clone, Copy, Default, Serialize, JsonSchema)]
@@ -120,9 +149,12 @@ impl GraphView {
         };
         let observed = observed_actors(job);
 
-        let mut graph = Self::default();
+        let mut graph = Self {
+            waiting: job.observation().and_then(|run| run.waiting.clone()),
+            ..Self::default()
+        };
         for operator in &blueprint.operators {
-            graph.operators.push(OperatorView::new(operator));
+            graph.operators.push(OperatorView::new(job, operator));
             for instance in 0..operator.parallelism {
                 let actor = ActorView::new(job, &operator.id, instance, &observed);
                 graph.actors.push(actor);
@@ -196,8 +228,27 @@ fn observed_actors<'a>(job: &'a JobView<'_>) -> ObservedActors<'a> {
     actors
 }
 
+impl OperatorState {
+    fn new(status: JobStatus, source: Option<&SourceStats>) -> Self {
+        match (status, source) {
+            (JobStatus::Starting, _) => Self::Starting,
+            (JobStatus::Restarting, _) => Self::Restarting,
+            (JobStatus::Running | JobStatus::Stopping, source) => match source {
+                Some(source) if source.has_ended => Self::Ended,
+                Some(source) if source.is_paused => Self::Paused,
+                _ => Self::Running,
+            },
+            _ => Self::Stopped,
+        }
+    }
+}
+
 impl OperatorView {
-    fn new(operator: &BlueprintOperator) -> Self {
+    fn new(job: &JobView<'_>, operator: &BlueprintOperator) -> Self {
+        let run = job.observation();
+        let source = run.and_then(|run| run.sources.iter().find(|source| source.id == operator.id));
+        let is_own = |wait: &&Wait| wait.operator.as_ref() == Some(&operator.id);
+        let waiting = run.and_then(|run| run.waits.iter().find(is_own));
         Self {
             id: operator.id.clone(),
             kind: operator.kind.clone(),
@@ -205,6 +256,9 @@ impl OperatorView {
             stateful: operator.stateful,
             exposed: operator.exposed,
             takes_records: operator.takes_records,
+            state: OperatorState::new(job.status(), source),
+            waiting: waiting.cloned(),
+            source: source.map(SourceView::new),
         }
     }
 }

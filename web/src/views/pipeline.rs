@@ -5,8 +5,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
-use tejo_core::{Blueprint, MetricValue, Observation};
+use tejo_core::{Blueprint, MetricValue, Observation, Wait};
 use tejo_jobs::{JobRegistry, JobStatus, JobView, Latency, ManagedJob};
+
+use super::SourceView;
 
 /// A pipeline. Its counts are those of its latest run since the server started.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -48,6 +50,12 @@ pub struct PipelineView {
     pub failovers: u64,
     /// What holds it up, such as a broker that is away.
     pub waiting_for: Option<String>,
+    /// Why it produces nothing. Unless that is `quiet`, `waiting_for` has the same message.
+    #[serde(default)]
+    pub waiting: Option<Wait>,
+    /// How far each source is behind.
+    #[serde(default)]
+    pub sources: Vec<SourceView>,
     /// The number of its latest checkpoint.
     pub checkpoint: Option<u64>,
     /// The operator that a slow checkpoint is waiting for.
@@ -76,6 +84,8 @@ impl PipelineView {
         let event_time_latency = observation.and_then(|run| run.event_time_latency);
         let processing_time_latency = observation.and_then(|run| run.processing_time_latency);
 
+        let sources = observation.into_iter().flat_map(|run| &run.sources);
+
         let history = job.current_history();
         let sample = history.and_then(|history| history.samples.back());
 
@@ -98,6 +108,8 @@ impl PipelineView {
             restarts: observation.map_or(0, count_restarts),
             failovers: observation.map_or(0, |run| run.failovers),
             waiting_for: observation.and_then(|run| run.waiting_for.clone()),
+            waiting: observation.and_then(|run| run.waiting.clone()),
+            sources: sources.map(SourceView::new).collect(),
             checkpoint: observation.and_then(latest_checkpoint),
             checkpoint_held_by: observation.and_then(|run| run.checkpoint_held_by.clone()),
             event_time_latency: event_time_latency.map(Latency::from),

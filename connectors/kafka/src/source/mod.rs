@@ -4,14 +4,19 @@
 //! of the others in event time.
 
 mod group;
+mod lag;
 mod monitor;
 mod position;
 mod resume;
 mod session;
 
+use std::sync::Arc;
+
+use lag::ReadState;
+use parking_lot::Mutex;
 use position::Offsets;
 use session::ConsumerSession;
-use tejo_core::{Outbox, Result, Source, SourceStatus, unblock};
+use tejo_core::{LagProbe, Outbox, Result, Source, SourceStatus, unblock};
 use tejo_formats::Chunk;
 
 use crate::{blocking_drop::BlockingDrop, client::Client, options::SourceSettings};
@@ -25,6 +30,7 @@ pub(crate) struct TopicSource {
     announced_partitions: usize,
     /// The partition that gave the latest messages.
     last_partition: usize,
+    read_state: Arc<Mutex<ReadState>>,
 }
 
 impl TopicSource {
@@ -36,6 +42,7 @@ impl TopicSource {
             offsets: Offsets::default(),
             announced_partitions: 0,
             last_partition: 0,
+            read_state: Arc::default(),
         }
     }
 }
@@ -54,6 +61,10 @@ impl Source for TopicSource {
             Ok((BlockingDrop::new(session), offsets))
         });
         let (session, offsets) = opening.await?;
+        *self.read_state.lock() = ReadState {
+            consumer: session.monitor.unassigned_consumer(),
+            next: offsets.next.clone(),
+        };
         self.session = Some(session);
         self.offsets = offsets;
         Ok(())
@@ -106,6 +117,7 @@ impl Source for TopicSource {
             }
             session.await_arrival(out).await;
         }
+        self.read_state.lock().next.clone_from(&self.offsets.next);
         session.update_behind(&self.offsets, out).await?;
         Ok(SourceStatus::More)
     }
@@ -123,6 +135,10 @@ impl Source for TopicSource {
 
     fn reopens(&self) -> bool {
         true
+    }
+
+    fn lag_probe(&self) -> Option<LagProbe> {
+        Some(lag::probe(self.client.clone(), self.read_state.clone()))
     }
 
     fn partitions(&self) -> Vec<String> {

@@ -5,7 +5,7 @@
 //! watermark must wait, or the backlog would be late when it comes.
 
 use std::{
-    sync::Arc,
+    sync::{Arc, Weak},
     time::{Duration, Instant},
 };
 
@@ -84,6 +84,11 @@ impl EndOffsetMonitor {
             self.start_request(next.to_vec(), at_end.to_vec());
         }
         Ok(())
+    }
+
+    /// A consumer through which others may ask the brokers too, for as long as the session lasts.
+    pub(super) fn unassigned_consumer(&self) -> Weak<KafkaConsumer> {
+        Arc::downgrade(&self.uncommitted_consumer)
     }
 
     fn is_request_due(&self) -> bool {

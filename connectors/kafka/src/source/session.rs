@@ -54,7 +54,7 @@ pub(super) struct ConsumerSession {
     queues: Vec<PartitionQueue<LastError>>,
     /// Notified when a message arrives in an empty queue.
     arrivals: Arc<Notify>,
-    monitor: EndOffsetMonitor,
+    pub(super) monitor: EndOffsetMonitor,
     pub(super) committer: GroupCommitter,
     /// What the pipeline calls each partition.
     pub(super) partition_names: Vec<String>,

@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use stream::LastRead;
 use subscription::{QueueType, Subscription};
 use tejo_connectors::broker::{ConnectionSettings, OnLoss, unique_id};
-use tejo_core::{Error, Outbox, Result, Source, SourceStatus};
+use tejo_core::{Error, LagProbe, Outbox, Result, Source, SourceStatus};
 use tejo_formats::Chunk;
 use tokio::time::{Instant, sleep};
 
@@ -362,6 +362,10 @@ impl Source for QueueSource {
 
     fn rewinds(&self) -> bool {
         false
+    }
+
+    fn lag_probe(&self) -> Option<LagProbe> {
+        self.subscription.as_ref()?.lag_probe()
     }
 
     fn partitions(&self) -> Vec<String> {

@@ -18,7 +18,7 @@ use lapin::{
     types::{FieldTable, ShortString},
 };
 use tejo_connectors::broker::{OnLoss, READ_BYTES};
-use tejo_core::{Error, Result};
+use tejo_core::{Error, Lag, LagProbe, Result};
 use tokio::time::{Instant, timeout};
 
 use super::stream::{LastRead, consumer_arguments};
@@ -58,6 +58,9 @@ pub(super) struct Subscription {
     queue: ShortString,
     connection: Connection,
     channel: Channel,
+    /// The channel on which the lag is asked for. A request that fails closes its channel, so this
+    /// is not the consumer's. A stream has none, because it counts the messages that were read too.
+    lag_channel: Option<Channel>,
     pub(super) queue_type: QueueType,
     /// `None` before the first read and while the source is paused.
     consumer: Option<Peekable<Consumer>>,
@@ -93,6 +96,7 @@ impl Subscription {
             client: client.clone(),
             queue: queue.clone(),
             channel: client.create_channel(&connection).await?,
+            lag_channel: None,
             connection,
             queue_type: QueueType::Stream,
             consumer: None,
@@ -119,6 +123,8 @@ impl Subscription {
 
         // The refusal has closed the channel.
         subscription.channel = client.create_channel(&subscription.connection).await?;
+        // A broker that allows only one channel leaves the lag to be counted in the journal.
+        subscription.lag_channel = subscription.connection.create_channel().await.ok();
         if names_classic_queue(&refusal) {
             subscription.queue_type = QueueType::Classic;
         } else {
@@ -128,6 +134,17 @@ impl Subscription {
             subscription.allowed_prefetch = 1;
         }
         Ok(subscription)
+    }
+
+    /// Counts the messages that the queue has not yet delivered.
+    pub(super) fn lag_probe(&self) -> Option<LagProbe> {
+        let channel = self.lag_channel.clone()?;
+        let name = self.queue.clone();
+        Some(LagProbe::new(async move || {
+            let queue = inspect_queue(&channel, &name).await;
+            let messages = queue.map_err(Error::retryable)?.message_count();
+            Ok(Lag::messages(messages.into()))
+        }))
     }
 
     pub(super) fn is_consuming(&self) -> bool {

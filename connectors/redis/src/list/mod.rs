@@ -23,12 +23,13 @@ use bytes::Bytes;
 use redis::{Script, ScriptInvocation, aio::MultiplexedConnection};
 use serde::{Deserialize, Serialize};
 use tejo_connectors::broker::{READ_BYTES, unique_id};
-use tejo_core::{Fence, Outbox, Result, Source, SourceStatus};
+use tejo_core::{Fence, LagProbe, Outbox, Result, Source, SourceStatus};
 use tejo_formats::{Chunk, Message};
 
 use crate::{
     client::{BLOCK_TIMEOUT, Client},
     errors::error_code,
+    lag::list_probe,
     options::{ListSourceOptions, Side},
 };
 
@@ -278,6 +279,10 @@ impl Source for ListSource {
 
     fn rewinds(&self) -> bool {
         false
+    }
+
+    fn lag_probe(&self) -> Option<LagProbe> {
+        Some(list_probe(self.connection.clone()?, &self.keys.list))
     }
 
     fn partitions(&self) -> Vec<String> {

@@ -16,12 +16,13 @@ use std::{collections::VecDeque, sync::LazyLock, time::Duration};
 
 use entry::{ClaimReply, StreamEntry, parse_read_reply, to_message};
 use redis::{Cmd, ParsingError, Script, Value, aio::MultiplexedConnection};
-use tejo_core::{Error, Outbox, Result, Source, SourceStatus};
+use tejo_core::{Error, LagProbe, Outbox, Result, Source, SourceStatus};
 use tejo_formats::Chunk;
 use tokio::time::Instant;
 
 use crate::{
     client::{BLOCK_TIMEOUT, Client},
+    lag::stream_probe,
     options::{Start, StreamSourceOptions},
 };
 
@@ -276,6 +277,11 @@ impl Source for StreamSource {
 
     fn rewinds(&self) -> bool {
         false
+    }
+
+    fn lag_probe(&self) -> Option<LagProbe> {
+        let connection = self.connection.clone()?;
+        Some(stream_probe(connection, &self.stream, &self.group))
     }
 
     fn partitions(&self) -> Vec<String> {

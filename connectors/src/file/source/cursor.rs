@@ -92,8 +92,14 @@ impl Cursor {
         if self.finished {
             return self.length;
         }
-        let pending = self.splitter.pending.len() as u64;
-        self.fingerprint.length.saturating_sub(pending)
+        self.fingerprint
+            .length
+            .saturating_sub(self.bytes_read_ahead())
+    }
+
+    /// The bytes that have been read from the file and not yet emitted.
+    pub(super) fn bytes_read_ahead(&self) -> u64 {
+        self.splitter.pending.len() as u64
     }
 
     /// Closes the file and drops what was read ahead. The next read opens the file again.

@@ -19,6 +19,7 @@ use tejo_formats::{Chunk, NamedFormat, Splitter};
 use super::{
     context::{ReadContext, ReadMode},
     cursor::Cursor,
+    lag::ReadState,
     listing::path_of,
     position::{FilePosition, FilePositions},
 };
@@ -172,6 +173,17 @@ impl CursorSet {
 
     pub(super) fn positions(&self) -> FilePositions {
         self.positions.clone()
+    }
+
+    pub(super) fn read_state(&self) -> ReadState {
+        if self.context.mode == ReadMode::Once {
+            return ReadState::Remaining(self.total_bytes.saturating_sub(self.bytes_done));
+        }
+        let open = self.recently_read.iter().filter_map(|name| self.get(name));
+        ReadState::Following {
+            positions: self.positions(),
+            read_ahead: open.map(Cursor::bytes_read_ahead).sum(),
+        }
     }
 
     /// Chooses the file to read next, or `None` if no file should be read now.

@@ -10,6 +10,7 @@ mod copies;
 mod cursor;
 mod cursor_set;
 mod fetch;
+mod lag;
 mod listing;
 mod open_file;
 mod pipe;
@@ -21,7 +22,8 @@ mod watcher;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use tejo_core::{Outbox, Result, Source, SourceStatus, engine::Sandbox, unblock};
+use parking_lot::Mutex;
+use tejo_core::{LagProbe, Outbox, Result, Source, SourceStatus, engine::Sandbox, unblock};
 use tejo_formats::{Chunk, NamedFormat, Splitter};
 use tokio::time::Instant;
 
@@ -29,6 +31,7 @@ pub(super) use self::pipe::PipeSource;
 use self::{
     context::{ReadContext, ReadMode},
     cursor_set::CursorSet,
+    lag::ReadState,
     position::FilePositions,
     resume::FileStart,
     watcher::Watcher,
@@ -47,6 +50,8 @@ pub(super) struct FileSource {
     watcher: Watcher,
     /// The partitions of an earlier run that now have other names. The next read closes them.
     renamed: Vec<PathBuf>,
+    /// What the probe of the lag knows of the cursors.
+    read_state: Arc<Mutex<ReadState>>,
 }
 
 impl FileSource {
@@ -72,6 +77,7 @@ impl FileSource {
             cursors,
             watcher: Watcher::new(settle),
             renamed: Vec::new(),
+            read_state: Arc::new(Mutex::new(ReadState::Remaining(0))),
         }
     }
 
@@ -109,6 +115,7 @@ impl Source for FileSource {
 
         self.watcher = Watcher::new(self.settle);
         self.renamed = plan.renamed;
+        *self.read_state.lock() = self.cursors.read_state();
         Ok(())
     }
 
@@ -130,6 +137,7 @@ impl Source for FileSource {
             None if self.mode() == ReadMode::Once => return Ok(SourceStatus::End),
             None => tokio::time::sleep_until(self.watcher.next_poll).await,
         }
+        *self.read_state.lock() = self.cursors.read_state();
         Ok(SourceStatus::More)
     }
 
@@ -151,6 +159,11 @@ impl Source for FileSource {
             .filter(|(_, cursor)| !cursor.finished || self.mode() == ReadMode::FollowFile)
             .map(|(_, cursor)| cursor.partition())
             .collect()
+    }
+
+    fn lag_probe(&self) -> Option<LagProbe> {
+        let root = self.cursors.root.clone();
+        Some(lag::probe(root, self.read_state.clone()))
     }
 
     fn files(&self) -> Vec<PathBuf> {

@@ -272,6 +272,9 @@ impl<T: Data> WriterTask<T> {
         let began = Instant::now();
         let ((_position, mut out), appended) = self.journal.append((position, out), encode).await?;
         self.out.seen = std::mem::take(&mut out.seen);
+        self.metrics
+            .source
+            .set_journal_end(self.journal.extent().end);
 
         if let Some(stats) = &mut *self.metrics.journal.lock() {
             stats.entries += 1;

@@ -127,6 +127,7 @@ impl<T: Data> SourceReader<T> for JournaledReader<T> {
             // could not keep.
             self.seen = append_position(journal, position.clone(), seen).await?;
             self.first_live_entry = journal.extent().end;
+            self.metrics.source.set_journal_end(self.first_live_entry);
             source.open(position.as_deref()).await?;
             self.partitions = source.partitions();
         }

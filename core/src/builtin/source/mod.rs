@@ -7,6 +7,7 @@ mod commit;
 mod emitter;
 mod journal_writer;
 mod journaled;
+mod lag;
 mod operator;
 mod outbox;
 mod partitions;
@@ -14,6 +15,7 @@ mod rate_limiter;
 mod read_loop;
 mod reader;
 mod replay;
+mod reporter;
 mod resends;
 mod seen_ids;
 
@@ -23,6 +25,7 @@ use std::{
 };
 
 use journaled::JournaledReader;
+pub use lag::LagProbe;
 use operator::SourceOperator;
 pub use outbox::{Outbox, push_packed};
 use parking_lot::Mutex;
@@ -118,6 +121,12 @@ pub trait Source: Send + 'static {
     /// The partitions that it will read, asked after each `open`. The watermark waits for them all.
     fn partitions(&self) -> Vec<String> {
         Vec::new()
+    }
+
+    /// A way to measure what it has yet to read, asked after each `open`. The probe also runs while
+    /// the source is paused or held back, which [`Outbox::lag`] cannot cover.
+    fn lag_probe(&self) -> Option<LagProbe> {
+        None
     }
 
     /// The files and folders that it reads, so that a pipeline which would write to them is

@@ -23,6 +23,7 @@ use super::{
     partitions::SavedPartitions,
     read_loop::{ReadLoop, SharedReader, SourcePosition},
     reader::{ReaderPosition, SourceReader},
+    reporter::SourceReporter,
     resends::ResendTracker,
 };
 use crate::{
@@ -39,6 +40,7 @@ pub(super) struct SourceOperator<T> {
     emitter: SourceEmitter<T>,
     commit: PendingCommit,
     resends: ResendTracker,
+    reporter: SourceReporter,
     /// The position after the records that have been sent.
     position: SourcePosition,
     /// Whether the reader was opened. It is not if its input ended in an earlier run.
@@ -97,6 +99,7 @@ impl<T: Data> SourceOperator<T> {
             emitter: SourceEmitter::new(setup),
             commit: PendingCommit::default(),
             resends: ResendTracker::default(),
+            reporter: SourceReporter::new(setup),
             position: SourcePosition {
                 reader: ReaderPosition::saved(Bytes::new()),
                 journal: None,
@@ -155,6 +158,9 @@ impl<T: Data> SourceOperator<T> {
         }
         if let Some(progress) = outbox.progress.take() {
             *cx.metrics().progress.lock() = Some(progress);
+        }
+        if let Some(lag) = outbox.lag.take() {
+            cx.metrics().source.set_lag(Some(lag));
         }
         self.reads.charge(count, &mut outbox.limits);
     }
@@ -242,7 +248,11 @@ impl<T: Data> Operator for SourceOperator<T> {
             return Poll::Pending;
         }
         if !self.reads.is_reading() {
-            task::ready!(self.emitter.poll_may_read(task));
+            let may_read = self.emitter.poll_may_read(task);
+            let partitions = self.emitter.partitions.count();
+            self.reporter
+                .report(may_read.is_pending(), partitions, self.position.journal);
+            task::ready!(may_read);
             let was_held_back = self.reads.is_held_back();
             let room = task::ready!(self.reads.poll_room(task));
             // A wake with nothing read ends the wait that is counted as blocked.

@@ -6,7 +6,7 @@ use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
 use super::seen_ids::SeenIds;
-use crate::metrics::InputProgress;
+use crate::metrics::{InputProgress, Lag};
 
 /// Room for this many records in one read counts as no limit.
 const AMPLE_ROOM: usize = 1 << 16;
@@ -20,6 +20,7 @@ pub struct Outbox<T> {
     /// The number of records that the items stand for.
     pub(super) count: u64,
     pub(super) progress: Option<InputProgress>,
+    pub(super) lag: Option<Lag>,
     /// The partitions that watermark alignment holds back.
     pub(super) paused: HashSet<Arc<str>>,
     /// The partitions of the latest call of [`behind`](Self::behind), until the operator takes
@@ -70,6 +71,7 @@ impl<T> Outbox<T> {
             items: Vec::new(),
             count: 0,
             progress: None,
+            lag: None,
             paused: HashSet::default(),
             behind: None,
             slowest: None,
@@ -161,6 +163,12 @@ impl<T> Outbox<T> {
     /// Says how much of its input the source has read, in any unit.
     pub fn progress(&mut self, done: u64, total: u64) {
         self.progress = Some(InputProgress { done, total });
+    }
+
+    /// Says how much the source has yet to read after this read. A source whose input grows while
+    /// it is not read should have a [`lag_probe`](super::Source::lag_probe) instead.
+    pub fn lag(&mut self, lag: Lag) {
+        self.lag = Some(lag);
     }
 }
 

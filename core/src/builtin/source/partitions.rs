@@ -149,6 +149,10 @@ impl Partitions {
         Some(partition_id)
     }
 
+    pub(super) fn count(&self) -> usize {
+        self.open.len()
+    }
+
     pub(super) fn first_name(&self) -> Option<String> {
         self.open.keys().next().cloned()
     }

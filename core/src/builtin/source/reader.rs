@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use super::{Source, SourceStatus, outbox::Outbox};
+use super::{Source, SourceStatus, lag::LagMeter, outbox::Outbox};
 use crate::{
     base::{Error, Result},
     data::{Data, decode, encode},
@@ -83,11 +83,17 @@ pub(super) fn decoded<T: serde::de::DeserializeOwned>(mut bytes: &[u8]) -> Resul
 pub(super) struct RetryingReader<S> {
     source: S,
     restarter: Restarter,
+    lag: LagMeter,
 }
 
 impl<S: Source> RetryingReader<S> {
     pub(super) fn new(source: S, restarter: Restarter) -> Self {
-        Self { source, restarter }
+        let lag = LagMeter::new(restarter.metrics());
+        Self {
+            source,
+            restarter,
+            lag,
+        }
     }
 
     /// Restarts this connector alone. The rest of the pipeline only sees a pause.
@@ -101,6 +107,7 @@ impl<S: Source> RetryingReader<S> {
 #[async_trait(?Send)]
 impl<S: Source> SourceReader<S::Record> for RetryingReader<S> {
     async fn open(&mut self, position: Option<&[u8]>) -> Result {
+        self.lag.stop();
         let fence = self.restarter.fence();
         fence.confirm().await?;
         loop {
@@ -111,6 +118,7 @@ impl<S: Source> SourceReader<S::Record> for RetryingReader<S> {
                 Err(cause) => self.restarter.wait_to_retry(cause).await?,
             }
         }
+        self.lag.start(self.source.lag_probe());
         self.restarter.recovered();
         Ok(())
     }
@@ -118,7 +126,10 @@ impl<S: Source> SourceReader<S::Record> for RetryingReader<S> {
     async fn read(&mut self, out: &mut Outbox<S::Record>) -> Result<SourceStatus> {
         match self.source.read(out).await {
             Err(cause) => self.recover(cause).await.map(|()| SourceStatus::More),
-            status => status,
+            Ok(status) => {
+                self.lag.after_read(out, status);
+                Ok(status)
+            }
         }
     }
 
@@ -155,6 +166,7 @@ impl<S: Source> SourceReader<S::Record> for RetryingReader<S> {
     }
 
     async fn stop(&mut self, out: &mut Outbox<S::Record>) -> Result {
+        self.lag.stop();
         self.source.stop(out).await
     }
 }

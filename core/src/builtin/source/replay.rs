@@ -16,6 +16,7 @@ use super::{
 use crate::{
     base::{Error, Result},
     data::Data,
+    metrics::{Lag, LagUnit},
     state::{Journal, StateBackend, journal_in_folder},
 };
 
@@ -85,6 +86,10 @@ impl<T: Data> SourceReader<T> for ReplayReader {
             .retain(|item| !matches!(item, OutboxItem::ReadAt(_)));
         self.next += 1;
         out.progress(self.next - extent.start, extent.end - extent.start);
+        out.lag(Lag {
+            amount: extent.end - self.next,
+            unit: LagUnit::JournalEntries,
+        });
         Ok(SourceStatus::More)
     }
 
