@@ -31,6 +31,24 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "{{ $labels.pipeline }} waits for a server, a node or a hung actor. `tejo status` says which."
+      - alert: TejoPipelineStalled
+        expr: max by (job, pipeline, cause) (tejo_pipeline_wait_cause{cause=~"blocked_sink|stuck|late|dead_letters"}) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.pipeline }} runs but gives no results ({{ $labels.cause }}). `tejo status` names the operator."
+      - alert: TejoWatermarkStalled
+        expr: max by (job, pipeline, source) (tejo_source_watermark_stalled_seconds) > 600
+        labels: { severity: warning }
+        annotations:
+          summary: "The watermark of {{ $labels.source }} in {{ $labels.pipeline }} stands still, so no window closes. `tejo status` says why."
+      # The lag has risen over ten minutes, in which the source never caught up.
+      - alert: TejoLagGrowing
+        expr: max by (job, pipeline, source) (deriv(tejo_source_lag[10m]) * (min_over_time(tejo_source_lag[10m]) > bool 0)) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.source }} of {{ $labels.pipeline }} falls further behind its input. `tejo status` names the bottleneck or the wait."
       - alert: TejoRestartingOften
         expr: sum by (job, pipeline, operator) (increase(tejo_operator_restarts_total[15m])) > 10
         labels: { severity: warning }

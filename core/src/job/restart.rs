@@ -156,8 +156,8 @@ impl Restarter {
     }
 
     /// The metrics of a connector, which has one instance.
-    pub(crate) fn metrics(&self) -> Arc<ActorMetrics> {
-        self.job.metrics.actors[self.operator][0].clone()
+    pub(crate) fn metrics(&self) -> &ActorMetrics {
+        &self.job.metrics.actors[self.operator][0]
     }
 
     /// Shows in the operator's metrics why its connector is reconnecting, or that it no longer is.

@@ -17,7 +17,7 @@ pub use observation::{
     ActorStats, ChannelStats, CheckpointStats, JournalStats, Observation, Restart, State, Totals,
 };
 pub use source::{Lag, LagUnit, SourceStats};
-pub(crate) use source::{SlowestPartition, SourceReading};
+pub(crate) use source::{LagGauge, SlowestPartition, SourceReading};
 pub use user::{Counter, Gauge, Metric, MetricValue, Timer};
 pub(crate) use user::{RawMetric, UserMetrics};
 pub use wait::{Severity, Wait, WaitCause};

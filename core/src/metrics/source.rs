@@ -1,6 +1,9 @@
 //! How far a source is behind its input, and what else it shows of itself.
 
-use std::{sync::Weak, time::Duration};
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use schemars::JsonSchema;
@@ -121,6 +124,38 @@ impl SourceReading {
 /// Asks the watermark aligner for a source's slowest partition.
 pub(crate) type SlowestPartition = dyn Fn() -> Option<String> + Send + Sync;
 
+/// The lag of one input of a source. A source with a history has two inputs.
+#[derive(Default)]
+pub(crate) struct LagGauge(Mutex<Measurement>);
+
+#[derive(Clone, Copy, Default)]
+struct Measurement {
+    /// Whether the input measures its lag at all.
+    is_measured: bool,
+    lag: Option<Lag>,
+    has_ended: bool,
+}
+
+impl LagGauge {
+    /// Takes a measurement, or `None` if the lag is unknown for now.
+    pub(crate) fn set(&self, lag: Option<Lag>) {
+        *self.0.lock() = Measurement {
+            is_measured: true,
+            lag,
+            has_ended: false,
+        };
+    }
+
+    /// Notes that the input has been read to its end.
+    pub(crate) fn end(&self) {
+        let mut measurement = self.0.lock();
+        measurement.has_ended = true;
+        if let Some(lag) = &mut measurement.lag {
+            lag.amount = 0;
+        }
+    }
+}
+
 /// Where a source keeps its [`SourceReading`].
 #[derive(Default)]
 pub(crate) struct SourceGauges {
@@ -128,23 +163,36 @@ pub(crate) struct SourceGauges {
     /// The slowest partition changes while the source sleeps, so an observer asks for it. The
     /// reference is weak because the aligner belongs to one deployment.
     pub(crate) slowest_partition: Mutex<Option<Weak<SlowestPartition>>>,
+    /// The gauge of the input that is read last comes first.
+    lags: Mutex<Vec<Arc<LagGauge>>>,
 }
 
 impl SourceGauges {
+    /// The source's present state. The leader's copy has only what the worker has sent.
     pub(crate) fn read(&self) -> SourceReading {
         let mut reading = self.reading.lock().clone();
         let ask = self.slowest_partition.lock().clone();
         if let Some(ask) = ask.and_then(|ask| ask.upgrade()) {
             reading.slowest_partition = ask();
         }
+
+        for (index, gauge) in self.lags.lock().iter().enumerate() {
+            let measurement = *gauge.0.lock();
+            let is_superseded = index > 0 && measurement.has_ended;
+            if measurement.is_measured && !is_superseded {
+                reading.measures_lag = true;
+                reading.measured_lag = measurement.lag;
+            }
+        }
         reading
     }
 
-    /// Takes a measurement of the source's lag, or `None` if it is unknown for now.
-    pub(crate) fn set_lag(&self, lag: Option<Lag>) {
-        let mut reading = self.reading.lock();
-        reading.measures_lag = true;
-        reading.measured_lag = lag;
+    /// Adds the gauge of an input that is read before those added so far. It is the one that shows
+    /// until that input has ended.
+    pub(crate) fn add_lag_gauge(&self) -> Arc<LagGauge> {
+        let gauge = Arc::<LagGauge>::default();
+        self.lags.lock().push(gauge.clone());
+        gauge
     }
 
     pub(crate) fn set_journal_end(&self, end: u64) {

@@ -15,7 +15,7 @@ use tokio::{
 use super::{Outbox, SourceStatus};
 use crate::{
     base::{Result, catch_async},
-    metrics::{ActorMetrics, Lag},
+    metrics::{ActorMetrics, Lag, LagGauge},
 };
 
 /// The shortest pause between two measurements.
@@ -40,7 +40,7 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 /// let probe = LagProbe::new(async || Ok(Lag::messages(queue_length().await?)));
 /// ```
 pub struct LagProbe {
-    run: Box<dyn FnOnce(Arc<ActorMetrics>) -> LocalBoxFuture<'static, ()>>,
+    run: Box<dyn FnOnce(Arc<LagGauge>) -> LocalBoxFuture<'static, ()>>,
 }
 
 impl LagProbe {
@@ -50,12 +50,12 @@ impl LagProbe {
     /// error does not fail the pipeline: the lag is unknown until a later call succeeds.
     pub fn new(measure: impl AsyncFnMut() -> Result<Lag> + 'static) -> Self {
         Self {
-            run: Box::new(move |metrics| Box::pin(keep_measuring(measure, metrics))),
+            run: Box::new(move |gauge| Box::pin(keep_measuring(measure, gauge))),
         }
     }
 }
 
-async fn keep_measuring(mut measure: impl AsyncFnMut() -> Result<Lag>, metrics: Arc<ActorMetrics>) {
+async fn keep_measuring(mut measure: impl AsyncFnMut() -> Result<Lag>, gauge: Arc<LagGauge>) {
     loop {
         let began = Instant::now();
         let outcome = timeout(TIMEOUT, catch_async(measure())).await;
@@ -67,7 +67,7 @@ async fn keep_measuring(mut measure: impl AsyncFnMut() -> Result<Lag>, metrics: 
             }
             Err(_) => None,
         };
-        metrics.source.set_lag(lag);
+        gauge.set(lag);
 
         let pause = match lag {
             Some(_) => PAUSE_PER_MEASURING_TIME * began.elapsed(),
@@ -79,14 +79,14 @@ async fn keep_measuring(mut measure: impl AsyncFnMut() -> Result<Lag>, metrics: 
 
 /// Brings what a source says of its lag into its metrics.
 pub(super) struct LagMeter {
-    metrics: Arc<ActorMetrics>,
+    gauge: Arc<LagGauge>,
     probe: Option<JoinHandle<()>>,
 }
 
 impl LagMeter {
-    pub(super) fn new(metrics: Arc<ActorMetrics>) -> Self {
+    pub(super) fn new(metrics: &ActorMetrics) -> Self {
         Self {
-            metrics,
+            gauge: metrics.source.add_lag_gauge(),
             probe: None,
         }
     }
@@ -95,8 +95,8 @@ impl LagMeter {
     pub(super) fn start(&mut self, probe: Option<LagProbe>) {
         self.stop();
         if let Some(probe) = probe {
-            self.metrics.source.set_lag(None);
-            let measuring = (probe.run)(self.metrics.clone());
+            self.gauge.set(None);
+            let measuring = (probe.run)(self.gauge.clone());
             self.probe = Some(tokio::task::spawn_local(measuring));
         }
     }
@@ -105,21 +105,19 @@ impl LagMeter {
     pub(super) fn stop(&mut self) {
         if let Some(probe) = self.probe.take() {
             probe.abort();
-            self.metrics.source.set_lag(None);
+            self.gauge.set(None);
         }
     }
 
     pub(super) fn after_read<T>(&mut self, out: &mut Outbox<T>, status: SourceStatus) {
         if let Some(lag) = out.lag.take() {
-            self.metrics.source.set_lag(Some(lag));
+            self.gauge.set(Some(lag));
         }
         if status == SourceStatus::End {
             if let Some(probe) = self.probe.take() {
                 probe.abort();
             }
-            if let Some(lag) = &mut self.metrics.source.reading.lock().measured_lag {
-                lag.amount = 0;
-            }
+            self.gauge.end();
         }
     }
 }

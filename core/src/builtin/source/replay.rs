@@ -16,7 +16,8 @@ use super::{
 use crate::{
     base::{Error, Result},
     data::Data,
-    metrics::{Lag, LagUnit},
+    metrics::{Lag, LagGauge, LagUnit},
+    operator::Setup,
     state::{Journal, StateBackend, journal_in_folder},
 };
 
@@ -31,16 +32,18 @@ pub(super) struct ReplayReader {
     journal: Option<Arc<dyn Journal>>,
     /// The next entry to read.
     next: u64,
+    lag: Arc<LagGauge>,
 }
 
 impl ReplayReader {
-    pub(super) fn new(origin: &Path, source: &str, backend: Option<Arc<dyn StateBackend>>) -> Self {
+    pub(super) fn new(origin: &Path, source: &str, setup: &Setup) -> Self {
         Self {
             origin: origin.to_owned(),
             source: source.to_owned(),
-            backend,
+            backend: setup.backend.clone(),
             journal: None,
             next: 0,
+            lag: setup.metrics().source.add_lag_gauge(),
         }
     }
 }
@@ -86,10 +89,10 @@ impl<T: Data> SourceReader<T> for ReplayReader {
             .retain(|item| !matches!(item, OutboxItem::ReadAt(_)));
         self.next += 1;
         out.progress(self.next - extent.start, extent.end - extent.start);
-        out.lag(Lag {
+        self.lag.set(Some(Lag {
             amount: extent.end - self.next,
             unit: LagUnit::JournalEntries,
-        });
+        }));
         Ok(SourceStatus::More)
     }
 
