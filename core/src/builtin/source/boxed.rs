@@ -132,7 +132,7 @@ fn behind_journal<T: Data>(
     setup: &Setup,
 ) -> Box<dyn SourceReader<T>> {
     if let Some(origin) = &setup.settings().replay {
-        return Box::new(ReplayReader::new(origin, id, setup.backend.clone()));
+        return Box::new(ReplayReader::new(origin, id, setup));
     }
     match &setup.backend {
         Some(backend) => Box::new(JournaledReader::new(source, backend.clone(), id, setup)),
