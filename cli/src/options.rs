@@ -9,7 +9,7 @@ use serde::Deserialize;
 use tejo_connectors::{Endpoint, IntoEndpoint, write};
 use tejo_core::{
     DeadLetter, Error, Pipeline, Restarts, Result, Size, Span, Timestamp,
-    engine::{Frontend, GraphBuilder},
+    engine::{Frontend, GraphBuilder, dead_letter_entries},
 };
 
 use crate::flags::Flags;
@@ -159,16 +159,15 @@ impl RunOptions {
     /// Adds the sink of dead letters, and returns where it writes. A file that the user did not ask
     /// for is created only with the first letter.
     pub(crate) fn add_dead_letter_sink(&self, pipeline: &Pipeline) -> Result<Endpoint> {
-        let endpoint = match &self.dead_letters {
-            Some(endpoint) => endpoint.clone(),
-            None => self.default_dead_letter_file().into_endpoint()?,
-        };
-
-        let mut sink = write(&endpoint)?;
-        if self.dead_letters.is_none() {
-            sink = sink.only_if_needed();
+        if let Some(endpoint) = &self.dead_letters {
+            pipeline
+                .dead_letters()
+                .sink("dead_letters", write(endpoint)?);
+            return Ok(endpoint.clone());
         }
-        pipeline.dead_letters().sink("dead_letters", sink);
+        let endpoint = self.default_dead_letter_file().into_endpoint()?;
+        let sink = write(&endpoint)?.only_if_needed();
+        dead_letter_entries(pipeline).sink("dead_letters", sink);
         Ok(endpoint)
     }
 

@@ -31,6 +31,8 @@ pub struct Cli {
     version: &'static str,
     apps: Catalogue,
     tools: Vec<RegisteredTool>,
+    /// The crates that define the apps and tools.
+    user_crates: Vec<&'static str>,
 }
 
 /// A [`Tool`] with its type erased.
@@ -48,6 +50,7 @@ impl Cli {
             version,
             apps: Catalogue::default(),
             tools: Vec::new(),
+            user_crates: Vec::new(),
         }
     }
 
@@ -68,11 +71,13 @@ impl Cli {
         }
 
         self.apps.add(app);
+        self.user_crates.push(log::crate_of::<A>());
         self
     }
 
     /// Adds a subcommand.
     pub fn tool<T: Tool>(mut self) -> Self {
+        self.user_crates.push(log::crate_of::<T>());
         self.tools.push(RegisteredTool {
             name: T::NAME,
             flags: Flags::of::<T>(),
@@ -88,9 +93,9 @@ impl Cli {
             Ok(matches) => matches,
             Err(error) => return report_clap_error(&error),
         };
-        log::init(&matches);
+        let logging = log::init(&matches, self.user_crates.clone());
 
-        match self.dispatch(&matches) {
+        match logging.and_then(|()| self.dispatch(&matches)) {
             Ok(()) => ExitCode::SUCCESS,
             Err(error) if error.kind() == ErrorKind::OutputClosed => ExitCode::SUCCESS,
             Err(error) => {
@@ -116,6 +121,7 @@ impl Cli {
         let tools = self.tools.iter().map(|tool| tool.flags.command(tool.name));
         // The command is newer than programs that may have a tool of its name.
         let has_connectors_command = self.find_tool(connectors::COMMAND).is_none();
+        let is_free = |command: &Command| self.find_tool(command.get_name()).is_none();
 
         let program = parent_command(self.name)
             .version(self.version)
@@ -127,8 +133,10 @@ impl Cli {
             .subcommand(inspect::dead_letters::command())
             .subcommands(server_commands())
             .subcommands(remote::commands())
+            .subcommands(remote::logs::commands().into_iter().filter(is_free))
             .subcommand(completions::command())
             .subcommands(tools);
+        let program = log::with_level_flag(program);
         if has_connectors_command {
             connectors::with_pointers_in_help(program, self.name)
         } else {
@@ -181,6 +189,7 @@ impl Cli {
             _ => match self.find_tool(command) {
                 Some(tool) => (tool.run)(matches),
                 None if command == connectors::COMMAND => connectors::run(self.name, matches),
+                None if remote::logs::has_command(command) => remote::logs::run(command, matches),
                 None => remote::run(command, matches),
             },
         }
@@ -268,6 +277,33 @@ mod tests {
 
         let outcome = cli.dispatch(&matches).unwrap_err();
         assert_eq!(outcome.to_string(), "the tool got 3 plugs");
+    }
+
+    /// Saws logs.
+    #[derive(Deserialize, JsonSchema)]
+    struct Sawmill {
+        log_level: u32,
+    }
+
+    impl Tool for Sawmill {
+        const NAME: &str = "logs";
+
+        fn run(self) -> Result {
+            Err(Error::usage(format!(
+                "the logs are {} high",
+                self.log_level
+            )))
+        }
+    }
+
+    #[test]
+    fn a_programs_own_tool_keeps_the_names_of_the_logs_command_and_the_level_flag() {
+        let cli = Cli::new("own", "1.0.0").tool::<Sawmill>();
+        let arguments = ["own", "logs", "--log-level", "3"];
+        let matches = cli.command().try_get_matches_from(arguments).unwrap();
+
+        let outcome = cli.dispatch(&matches).unwrap_err();
+        assert_eq!(outcome.to_string(), "the logs are 3 high");
     }
 
     #[test]

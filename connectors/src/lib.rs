@@ -27,6 +27,7 @@ pub use connector::{
 pub use file::is_folder;
 pub use options::{Delivery, FilePath, OptionKind, OptionSet, OptionSpec, nearest_name};
 pub use reader::{Reader, read, read_blocks, read_lines, read_messages};
+pub use tejo_formats::Chunk;
 pub use tejo_formats::{input_format_names, output_format_names};
 pub use writer::{Writer, write, write_bytes, write_messages};
 

@@ -11,7 +11,7 @@
 //!
 //! | Module | Holds |
 //! |---|---|
-//! | `base` | Errors, times, sizes, durable file operations, the sandbox, the executor trait |
+//! | `base` | Errors, times, sizes, durable file operations, the sandbox, logs, the executor trait |
 //! | `data` | Records, stamps, keys, batches, dead letters, and their binary forms |
 //! | `metrics` | Counters, and the types that an observer sees |
 //! | `plan` | The description of a job: settings, operator specs and the checked graph |
@@ -71,14 +71,17 @@ pub mod engine {
     pub use crate::{
         base::{
             DateOrder, END_OF_TIME, NO_TIME, Sandbox, TimeParseOptions, catch_async, catch_panic,
-            check_name, disk, real_path, whole_millis,
+            check_name, disk, log, real_path, whole_millis,
         },
         builtin::{push_packed, relies_on_file},
+        channel::TapRequest,
         channel::{Barrier, Output, Sequence},
         data::{
             AnyBatch, Batch, IngestQueue, IngestRequest, RecordSample, Resend, Stamp, added_field,
             decode, encode, key_group, sample_stamps, size_of_encoded,
         },
+        data::{DeadLetterEntry, FormattedText, KeyQuery, ListedKey, TextFormat},
+        graph::dead_letter_entries,
         graph::{GraphBuilder, OperatorBuilder, StreamExt, route_by_stamped_key},
         job::hung_actor,
         metrics::{Durations, Latencies},

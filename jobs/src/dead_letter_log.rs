@@ -11,7 +11,9 @@ use std::{
     sync::Arc,
 };
 
-use tejo_core::{DeadLetter, Error, Result, cluster::CheckpointStore, unblock};
+use tejo_core::{
+    DeadLetter, Error, Result, cluster::CheckpointStore, engine::DeadLetterEntry, unblock,
+};
 
 /// One read takes about this much of a file, so that a request's cost does not grow with the file.
 const SCAN_BYTES: u64 = 4 << 20;
@@ -30,7 +32,7 @@ pub(crate) enum DeadLetterLog {
 #[derive(Default)]
 pub(crate) struct LogChunk {
     /// The letters with their ids, oldest first.
-    pub(crate) letters: Vec<(u64, DeadLetter)>,
+    pub(crate) letters: Vec<(u64, DeadLetterEntry)>,
     /// The id at which the chunk begins. If it is above 0, there are older letters.
     pub(crate) start: u64,
 }
@@ -47,11 +49,16 @@ impl DeadLetterLog {
     }
 
     /// Reads the last chunk of the letters whose ids are below `end`.
-    pub(crate) async fn read_before(self, end: u64) -> Result<LogChunk> {
+    pub(crate) async fn read_before(&self, end: u64) -> Result<LogChunk> {
         match self {
-            Self::File(path) => unblock(move || read_file_before(&path, end)).await,
+            Self::File(path) => {
+                let path = path.clone();
+                unblock(move || read_file_before(&path, end)).await
+            }
             Self::Memory(letters) => Ok(LogChunk {
-                letters: (0..end).zip(letters).collect(),
+                letters: (0..end)
+                    .zip(letters.iter().cloned().map(Into::into))
+                    .collect(),
                 start: 0,
             }),
             Self::Cluster(checkpoints) => {
@@ -62,7 +69,7 @@ impl DeadLetterLog {
     }
 
     /// Reads the letter with this id, if there is one.
-    pub(crate) async fn read_one(self, id: u64) -> Result<Option<DeadLetter>> {
+    pub(crate) async fn read_one(self, id: u64) -> Result<Option<DeadLetterEntry>> {
         if let Self::File(path) = self {
             return Ok(unblock(move || read_line_at(&path, id)).await);
         }
@@ -120,7 +127,7 @@ fn read_lines_before(file: &File, end: u64) -> io::Result<LogChunk> {
     }
 }
 
-fn read_line_at(path: &Path, offset: u64) -> Option<DeadLetter> {
+fn read_line_at(path: &Path, offset: u64) -> Option<DeadLetterEntry> {
     let mut file = File::open(path).ok()?;
 
     // An offset inside a line must not pass for a letter, even if a record there looks like one.

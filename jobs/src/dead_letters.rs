@@ -9,8 +9,10 @@
 
 use std::{sync::Arc, time::Duration};
 
-use serde_json::Value;
-use tejo_core::{DeadLetter, engine::Resend};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tejo_connectors::Chunk;
+use tejo_core::engine::{DeadLetterEntry, FormattedText, Resend};
 
 use crate::{
     dead_letter_log::DeadLetterLog,
@@ -19,22 +21,25 @@ use crate::{
     registry::JobRegistry,
 };
 
-/// How often to check whether a run that was started for a letter has completed a checkpoint.
+/// How often to check whether the checkpoint that covers a resent record is complete.
 const CHECKPOINT_POLL_INTERVAL: Duration = Duration::from_millis(20);
+
+/// A page that has a letter is given once this many chunks of the log have been read for it.
+const MAX_CHUNKS_PER_PAGE: usize = 8;
 
 /// A dead letter with its id.
 pub struct StoredLetter {
     /// The letter's place in the job's log. Later letters have higher ids.
     pub id: u64,
     /// The record, and why it was set aside.
-    pub letter: DeadLetter,
+    pub letter: DeadLetterEntry,
 }
 
 impl StoredLetter {
     /// The key by which checkpoints list this letter once it is resent, so its form cannot change.
     /// The id alone is not enough, because a rollback can put another letter at the same id.
     fn key(&self) -> String {
-        serde_json::json!([self.id, self.letter.operator, self.letter.position]).to_string()
+        json!([self.id, self.letter.operator, self.letter.position]).to_string()
     }
 }
 
@@ -48,8 +53,8 @@ pub struct PageRequest {
     pub limit: usize,
 }
 
-/// Some of a job's dead letters. One request reads a bounded part of the log, so with a filter a
-/// page can be short and yet not the last.
+/// Some of a job's dead letters. With a filter a page can be short and yet not the last, but it is
+/// empty only if no older letter matches.
 pub struct Page {
     /// The letters, newest first.
     pub entries: Vec<PageEntry>,
@@ -69,39 +74,47 @@ pub struct PageEntry {
 pub struct Correction {
     /// The record to send in place of the letter's own.
     pub record: Option<Value>,
+    /// The same as text, in the letter's own format.
+    pub text: Option<String>,
     /// The source to send it in at, in place of the one that it came from.
     pub source: Option<String>,
 }
 
 /// Reads one page of a job's dead letters.
 pub async fn page(job: &ManagedJob, request: PageRequest) -> JobResult<Page> {
-    let end = request.before.unwrap_or(u64::MAX);
-    let chunk = open_log(job)?.read_before(end).await;
-    let chunk = chunk.map_err(JobError::conflict)?;
-
+    let log = open_log(job)?;
     let mut resent = job.saved_state().resent_letters().await?;
     resent.extend(job.record().claimed_letters.iter().cloned());
 
     let mut entries: Vec<PageEntry> = Vec::new();
-    let mut next_before = chunk.start;
-    for (id, letter) in chunk.letters.into_iter().rev() {
-        if let Some(operator) = &request.operator
-            && *operator != letter.operator
-        {
-            continue;
+    let mut end = request.before.unwrap_or(u64::MAX);
+    let mut chunks_read = 0;
+    while end > 0 && (entries.is_empty() || chunks_read < MAX_CHUNKS_PER_PAGE) {
+        let chunk = log.read_before(end).await.map_err(JobError::conflict)?;
+        for (id, letter) in chunk.letters.into_iter().rev() {
+            if let Some(operator) = &request.operator
+                && *operator != letter.operator
+            {
+                continue;
+            }
+            if entries.len() == request.limit {
+                let next_before = entries.last().map(|last| last.stored.id);
+                return Ok(Page {
+                    entries,
+                    next_before,
+                });
+            }
+            let stored = StoredLetter { id, letter };
+            let is_resent = resent.contains(&stored.key());
+            entries.push(PageEntry { stored, is_resent });
         }
-        if entries.len() == request.limit {
-            next_before = entries.last().map_or(end, |last| last.stored.id);
-            break;
-        }
-        let stored = StoredLetter { id, letter };
-        let is_resent = resent.contains(&stored.key());
-        entries.push(PageEntry { stored, is_resent });
+        end = chunk.start;
+        chunks_read += 1;
     }
 
     Ok(Page {
         entries,
-        next_before: (next_before > 0).then_some(next_before),
+        next_before: (end > 0).then_some(end),
     })
 }
 
@@ -124,24 +137,106 @@ pub async fn resend(
     stored: StoredLetter,
     correction: Correction,
 ) -> JobResult {
+    let resend = corrected(job, stored, correction)?;
+    let _shared = job.resend_lock.read().await;
+    claim_and_deliver(registry, job, resend).await
+}
+
+/// As [`resend`], and returns the new dead letter if the record has at once become one again.
+pub async fn retry(
+    registry: &Arc<JobRegistry>,
+    job: &Arc<ManagedJob>,
+    stored: StoredLetter,
+    correction: Correction,
+) -> JobResult<Option<StoredLetter>> {
+    let resend = corrected(job, stored, correction)?;
+    let source = resend.source.clone();
+    let _exclusive = job.resend_lock.write().await;
+
+    let newest = open_log(job)?.read_before(u64::MAX).await?.letters.pop();
+    let first_new_id = newest.map_or(0, |(id, _)| id + 1);
+    claim_and_deliver(registry, job, resend).await?;
+    wait_for_commit(job).await;
+
+    let log = open_log(job)?;
+    let mut end = u64::MAX;
+    while end > first_new_id {
+        let chunk = log.read_before(end).await?;
+        for (id, letter) in chunk.letters {
+            if id >= first_new_id && letter.was_resent_at(&source) {
+                return Ok(Some(StoredLetter { id, letter }));
+            }
+        }
+        end = chunk.start;
+    }
+    Ok(None)
+}
+
+/// Waits until the sinks have committed the latest checkpoint. Only then are its dead letters in a
+/// cluster's store.
+async fn wait_for_commit(job: &ManagedJob) {
+    let Some(run) = job.active_run() else {
+        return;
+    };
+    let latest = run.handle.observe().checkpoints.pop();
+    let latest = latest.map_or(0, |checkpoint| checkpoint.id);
+    while !run.monitor.has_ended() && run.monitor.committed_checkpoint() < latest {
+        tokio::time::sleep(CHECKPOINT_POLL_INTERVAL).await;
+    }
+}
+
+/// Checks a correction, and works out what is to go in at which source.
+fn corrected(job: &ManagedJob, stored: StoredLetter, correction: Correction) -> JobResult<Resend> {
     let key = stored.key();
     let letter = stored.letter;
     let origin = letter.position.map(|position| position.source);
-    let source = correction.source.or(origin);
+    let source = correction.source.or_else(|| origin.clone());
     let Some(source) = source.filter(|id| is_source(job, id)) else {
         let remedy = "name the source that the letter is to go in at";
         return Err(JobError::invalid("source", remedy));
     };
 
+    // Another source need not be one that decodes text.
+    let format = letter.format.filter(|_| origin.as_ref() == Some(&source));
+    let record = match (correction.record, correction.text, format) {
+        (Some(_), Some(_), _) => {
+            return Err(JobError::invalid(
+                "text",
+                "give it or `record`, and not both",
+            ));
+        }
+        (None, Some(_), None) => {
+            let remedy = "the letter is no text of that source's format; give a `record` in JSON";
+            return Err(JobError::invalid("text", remedy));
+        }
+        (Some(record), None, _) => record,
+        (None, None, None) => letter.record,
+        (None, text, Some(format)) => {
+            let own_text = || letter.record.as_str().unwrap_or_default().to_owned();
+            let text = text.unwrap_or_else(own_text);
+            let record = json!(FormattedText { text, format });
+            // A source that is started for the record could only make a dead letter of a refusal.
+            Chunk::deserialize(&record).map_err(|cause| JobError::invalid("text", cause))?;
+            record
+        }
+    };
+    Ok(Resend {
+        source,
+        record,
+        letter: key,
+    })
+}
+
+async fn claim_and_deliver(
+    registry: &Arc<JobRegistry>,
+    job: &Arc<ManagedJob>,
+    resend: Resend,
+) -> JobResult {
+    let key = resend.letter.clone();
     let is_newly_claimed = job.record().claimed_letters.insert(key.clone());
     if !is_newly_claimed {
         return Err(already_resent());
     }
-    let resend = Resend {
-        source,
-        record: correction.record.unwrap_or(letter.record),
-        letter: key.clone(),
-    };
     let outcome = deliver_once(registry, job, resend).await;
 
     // Without saved state, the claim is the only record that the letter has been resent.
@@ -173,6 +268,10 @@ async fn deliver_once(
     if is_in_checkpoint(job, &resend.letter).await? {
         return Err(already_resent());
     }
+    job.log.note(format_args!(
+        "asked to send a dead letter in again at `{}`",
+        resend.source
+    ));
     if !job.has_source_ended(&resend.source) {
         let sent = job.require_running()?.monitor.resend(resend).await;
         return sent.map_err(|error| JobError::from_pipeline("record", &error));

@@ -32,6 +32,15 @@ const BACKPRESSURED_SHARE: f32 = 0.3;
 /// An actor that is busy for no more than this share of the time is never the bottleneck.
 const NEGLIGIBLE_SHARE: f32 = 0.05;
 
+/// Events that happened this long before a run began are history, and not a backlog.
+const HISTORY_AGE: Duration = Duration::from_secs(3600);
+
+/// Whether latencies from event time are only the age of old input, in a run that has lasted this
+/// long. A live pipeline that falls behind cannot fall further behind than it has run.
+pub fn is_replay(latency: Option<Percentiles>, elapsed: Duration) -> bool {
+    latency.is_some_and(|latency| latency.p50 > elapsed + HISTORY_AGE)
+}
+
 /// Percentiles, in seconds.
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
 pub struct Latency {
@@ -60,6 +69,8 @@ pub struct Sample {
     rate_out: f32,
     event_time_latency: Option<Latency>,
     processing_time_latency: Option<Latency>,
+    /// Whether `event_time_latency` is the age of old input that is being replayed.
+    replay: bool,
     /// Of the whole process, or in a cluster of all nodes.
     #[serde(flatten)]
     usage: Usage,
@@ -204,18 +215,21 @@ impl History {
         let before = &previous.observation;
         let after = &current.observation;
 
+        let event_time = percentiles_between(
+            &previous.latencies.event_time,
+            &current.latencies.event_time,
+        );
+        let processing_time = percentiles_between(
+            &previous.latencies.processing_time,
+            &current.latencies.processing_time,
+        );
         let sample = Sample {
             at,
             rate_in: rate(before.totals.records_in, after.totals.records_in, seconds),
             rate_out: rate(before.totals.records_out, after.totals.records_out, seconds),
-            event_time_latency: latency_between(
-                &previous.latencies.event_time,
-                &current.latencies.event_time,
-            ),
-            processing_time_latency: latency_between(
-                &previous.latencies.processing_time,
-                &current.latencies.processing_time,
-            ),
+            event_time_latency: event_time.map(Latency::from),
+            processing_time_latency: processing_time.map(Latency::from),
+            replay: is_replay(event_time, after.elapsed),
             usage,
         };
         push_bounded(&mut self.samples, sample, MAX_SAMPLES);
@@ -238,8 +252,8 @@ fn rate(previous: u64, current: u64, seconds: f32) -> f32 {
     current.saturating_sub(previous) as f32 / seconds
 }
 
-fn latency_between(previous: &Durations, current: &Durations) -> Option<Latency> {
-    current.since(previous).percentiles().map(Latency::from)
+fn percentiles_between(previous: &Durations, current: &Durations) -> Option<Percentiles> {
+    current.since(previous).percentiles()
 }
 
 /// Adds an item, and drops the oldest if the queue is full.

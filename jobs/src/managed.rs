@@ -7,11 +7,20 @@
 //! A job has two locks. The change lock is held across a whole operation, such as a stop, so that
 //! operations happen one at a time. The lock on the [`JobRecord`] is never held across an `await`.
 
-use std::{collections::HashSet, sync::Arc, time::Instant};
+use std::{
+    collections::HashSet,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use parking_lot::{Mutex, MutexGuard};
 use tejo_core::{
-    Blueprint, BlueprintOperator, Handle, State, Timestamp, cluster::Usage, engine::Monitor,
+    Blueprint, BlueprintOperator, ErrorKind, Handle, State, Timestamp, Totals,
+    cluster::Usage,
+    engine::{
+        Monitor,
+        log::{LogPage, LogQuery},
+    },
 };
 
 use crate::{
@@ -19,8 +28,12 @@ use crate::{
     error::{JobError, JobResult},
     history::{CounterReading, History},
     job::JobStatus,
+    log::JobLog,
     store::{JobStore, LocalSavedState, SavedState},
 };
+
+/// The log is most wanted when the store is away, so a reader waits only this long for its copy.
+const LOG_LOAD_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// One start of a job's pipeline. The supervisor's own restarts all belong to the same run.
 #[derive(Clone)]
@@ -44,6 +57,9 @@ pub(crate) struct JobRecord {
     pub(crate) blueprint: Option<Arc<Blueprint>>,
     /// The latest run, which may have ended.
     pub(crate) run: Option<JobRun>,
+    /// The totals of all runs, for as long as the latest run does not know them itself. It is
+    /// `None` until they have been read from the latest checkpoint.
+    pub(crate) saved_totals: Option<Totals>,
     pub(crate) history: History,
     /// The keys of the dead letters that are being resent. For a pipeline that saves no state, it
     /// also keeps the keys of all that have been resent.
@@ -52,6 +68,11 @@ pub(crate) struct JobRecord {
 
 impl JobRecord {
     pub(crate) fn begin_run(&mut self, handle: &Handle) {
+        let ended = self.run.as_ref().map(|run| run.handle.observe());
+        if let Some(totals) = ended.and_then(|ended| ended.lifetime_totals) {
+            self.saved_totals = Some(totals);
+        }
+
         let monitor = Monitor::of(handle);
         self.blueprint = Some(Arc::new(monitor.description()));
         self.resume_error = None;
@@ -87,6 +108,10 @@ pub struct ManagedJob {
     saved_state: Box<dyn SavedState>,
     change_lock: tokio::sync::Mutex<Lifecycle>,
     record: Mutex<JobRecord>,
+    pub(crate) log: JobLog,
+    /// Each resend of a dead letter holds this. One that looks for the letter that its record
+    /// becomes holds it alone, so that it cannot find that of another.
+    pub(crate) resend_lock: tokio::sync::RwLock<()>,
 }
 
 impl ManagedJob {
@@ -99,6 +124,8 @@ impl ManagedJob {
             saved_state: store.saved_state(name),
             change_lock: tokio::sync::Mutex::default(),
             record: Mutex::new(record),
+            log: JobLog::open(name),
+            resend_lock: tokio::sync::RwLock::default(),
         })
     }
 
@@ -108,13 +135,16 @@ impl ManagedJob {
         let mut record = JobRecord::default();
         record.begin_run(handle);
 
+        let name = &monitor.description().name;
         Arc::new(Self {
-            name: monitor.description().name,
+            name: name.clone(),
             is_stored: false,
             is_clustered: false,
             saved_state: Box::new(LocalSavedState::embedded(monitor.state_dir())),
             change_lock: tokio::sync::Mutex::default(),
             record: Mutex::new(record),
+            log: JobLog::open(name),
+            resend_lock: tokio::sync::RwLock::default(),
         })
     }
 
@@ -227,6 +257,58 @@ impl ManagedJob {
             )));
         }
         Ok(guard)
+    }
+
+    /// Some lines of the job's log. While the stored copy cannot be read, they are of those that
+    /// this server has logged itself.
+    pub async fn read_log(&self, query: &LogQuery) -> LogPage {
+        if let Some(archive) = self.saved_state.log_archive() {
+            let failure = self.definition().and_then(|definition| definition.error);
+            let loading = self.log.load(&archive, failure.as_deref());
+            let _ = tokio::time::timeout(LOG_LOAD_TIMEOUT, loading).await;
+        }
+        self.log.buffer.read(query)
+    }
+
+    /// Stores the log's new lines. A job without a definition has no place for them yet.
+    pub(crate) async fn save_log(&self) {
+        if let Some(definition) = self.definition()
+            && let Some(archive) = self.saved_state.log_archive()
+        {
+            self.log.save(&archive, definition.error.as_deref()).await;
+        }
+    }
+
+    /// Logs that the job is to go on with this graph, which differs in its parallelism.
+    pub(crate) fn note_rescale(&self, blueprint: &Blueprint) {
+        let operators = blueprint.operators.iter();
+        let parallelism = operators.map(|operator| operator.parallelism).max();
+        let parallelism = parallelism.unwrap_or(1);
+        self.log.note(format_args!(
+            "asked to rescale to parallelism {parallelism}"
+        ));
+    }
+
+    /// Reads the totals of the latest checkpoint, unless they are known. While a cluster's store
+    /// is away they stay unknown.
+    pub(crate) async fn load_totals(&self) {
+        if !self.is_stored || self.record().saved_totals.is_some() {
+            return;
+        }
+        let totals = match self.saved_state.totals().await {
+            Err(error) if error.kind() == ErrorKind::Interrupted => return,
+            // A damaged checkpoint is reported by the next start.
+            read => read.unwrap_or_default(),
+        };
+        self.record().saved_totals.get_or_insert(totals);
+    }
+
+    /// Forgets the latest run, which has ended, because the job's state is no longer of that run.
+    pub(crate) async fn forget_run(&self) {
+        let totals = self.saved_state.totals().await;
+        let mut record = self.record();
+        record.run = None;
+        record.saved_totals = totals.ok();
     }
 
     /// Reads the running pipeline's counters into the job's history.

@@ -17,7 +17,7 @@ use std::{
     time::Duration,
 };
 
-use futures_util::FutureExt;
+use futures_util::{FutureExt, StreamExt, stream};
 use parking_lot::Mutex;
 use tejo_core::{
     Result,
@@ -30,6 +30,7 @@ use crate::{
     apps::{AppSchema, Apps},
     config::ServerConfig,
     factory::PipelineFactory,
+    managed::ManagedJob,
     registry::{Backend, JobRegistry},
     store::{ClusterJobStore, LocalJobStore},
 };
@@ -47,6 +48,15 @@ const HANDOVER_TIMEOUT: Duration = Duration::from_secs(5);
 /// The pause between a new leader's attempts to read the jobs' definitions.
 const LOAD_RETRY_DELAY: Duration = Duration::from_secs(1);
 
+/// The longest that taking jobs over waits for their totals, and a shutdown for their logs.
+const UPKEEP_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// The pause after the jobs' logs have been stored.
+const UPKEEP_INTERVAL: Duration = Duration::from_secs(1);
+
+/// The number of jobs whose totals are read, or whose logs are stored, at the same time.
+const CONCURRENT_UPKEEP: usize = 16;
+
 /// The jobs of one server, from its start to its shutdown.
 pub struct JobManager {
     /// It is `None` if the server only shows embedded pipelines.
@@ -59,6 +69,8 @@ pub struct JobManager {
     /// What this process took of its machine at the latest sample.
     usage: Mutex<Usage>,
     closed: AtomicBool,
+    /// Whether the jobs were this server's when its shutdown began.
+    was_leading_at_close: AtomicBool,
 }
 
 impl JobManager {
@@ -100,6 +112,7 @@ impl JobManager {
             changes,
             usage: Mutex::default(),
             closed: AtomicBool::new(false),
+            was_leading_at_close: AtomicBool::new(false),
         }
     }
 
@@ -178,7 +191,10 @@ impl JobManager {
         serve_term: impl AsyncFn(&dyn LeaderTerm) + 'static,
     ) -> Result {
         let (Some(cluster), Some(factory)) = (self.cluster.clone(), self.factory.clone()) else {
-            return self.registry().resume(None).await;
+            let registry = self.registry();
+            registry.resume(None).await?;
+            begin_upkeep(registry).await;
+            return Ok(());
         };
         cluster.join(factory.clone().worker_builder()).await?;
 
@@ -221,6 +237,7 @@ impl JobManager {
             tokio::time::sleep(LOAD_RETRY_DELAY).await;
         }
 
+        begin_upkeep(registry.clone()).await;
         *self.registry.lock() = registry.clone();
         if !self.is_closed() {
             self.changes.send_replace(());
@@ -238,13 +255,24 @@ impl JobManager {
     /// called from any thread.
     pub fn close(&self) {
         self.closed.store(true, Relaxed);
-        self.registry().close();
+        let registry = self.registry();
+        if !registry.is_closed() {
+            self.was_leading_at_close.store(true, Relaxed);
+            for job in registry.all() {
+                if job.is_stored() && job.active_run().is_some() {
+                    job.log
+                        .note("stopping, because the server is shutting down");
+                }
+            }
+        }
+        registry.close();
     }
 
     /// Stops the stored jobs at a checkpoint, from which this server or the next leader resumes
     /// them. A node then has its actors moved to the others, and leaves its cluster.
     pub async fn shut_down(&self) {
         self.close();
+        let was_leading = self.was_leading_at_close.load(Relaxed);
         if self.cluster.is_some() {
             for job in self.registry().all() {
                 if let Some(run) = job.latest_run() {
@@ -252,13 +280,46 @@ impl JobManager {
                 }
             }
         }
-        self.registry().shut_down().await;
+        let registry = self.registry();
+        registry.shut_down().await;
+        if was_leading {
+            let _ = tokio::time::timeout(UPKEEP_TIMEOUT, for_each_job(&registry, save_log)).await;
+        }
 
         if let Some(cluster) = &self.cluster {
             let _ = tokio::time::timeout(DRAIN_TIMEOUT, cluster.drain()).await;
             cluster.leave().await;
         }
     }
+}
+
+/// Reads the jobs' totals, and starts the task that stores their logs until the registry is closed.
+/// That task also reads the totals which the store has not given yet.
+async fn begin_upkeep(registry: Arc<JobRegistry>) {
+    let _ = tokio::time::timeout(UPKEEP_TIMEOUT, for_each_job(&registry, load_totals)).await;
+    actix_rt::spawn(async move {
+        while !registry.is_closed() {
+            for_each_job(&registry, save_log).await;
+            for_each_job(&registry, load_totals).await;
+            tokio::time::sleep(UPKEEP_INTERVAL).await;
+        }
+    });
+}
+
+async fn for_each_job<F: Future<Output = ()>>(
+    registry: &JobRegistry,
+    work: impl FnMut(Arc<ManagedJob>) -> F,
+) {
+    let jobs = stream::iter(registry.all());
+    jobs.for_each_concurrent(CONCURRENT_UPKEEP, work).await;
+}
+
+async fn load_totals(job: Arc<ManagedJob>) {
+    job.load_totals().await;
+}
+
+async fn save_log(job: Arc<ManagedJob>) {
+    job.save_log().await;
 }
 
 fn count_running_actors(registry: &JobRegistry) -> usize {

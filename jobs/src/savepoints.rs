@@ -77,12 +77,16 @@ pub async fn create(job: &ManagedJob, name: &str) -> JobResult<Savepoint> {
     } else {
         job.saved_state().create_savepoint(name).await?;
     }
+    job.log.note(format_args!("savepoint `{name}` is taken"));
     find(job, name).await
 }
 
 /// Deletes a savepoint. The job may be running.
 pub async fn delete(job: &ManagedJob, savepoint: &Savepoint) -> JobResult {
-    job.saved_state().delete_savepoint(&savepoint.name).await
+    let name = &savepoint.name;
+    job.saved_state().delete_savepoint(name).await?;
+    job.log.note(format_args!("savepoint `{name}` is deleted"));
+    Ok(())
 }
 
 /// Has a job that is not running resume from a savepoint at its next start.
@@ -92,6 +96,8 @@ pub async fn restore(registry: &JobRegistry, job: &ManagedJob, savepoint: &Savep
 
     let state = job.saved_state();
     state.restore_savepoint(&savepoint.name).await?;
+    job.log
+        .note(format_args!("set back to savepoint `{}`", savepoint.name));
     // Such a savepoint cannot tell which letters were resent after it, so all may be resent again.
     if savepoint.format == FORMAT_WITHOUT_RESENT_LETTERS {
         state.clear_legacy_resent_list().await?;

@@ -1,7 +1,7 @@
 //! A consistent reading of one job.
 
 use parking_lot::MutexGuard;
-use tejo_core::{Blueprint, Observation};
+use tejo_core::{Blueprint, Observation, Totals};
 
 use crate::{
     history::History,
@@ -62,6 +62,12 @@ impl<'a> JobView<'a> {
     /// The counters of the latest run.
     pub fn observation(&self) -> Option<&Observation> {
         self.observation.as_ref()
+    }
+
+    /// The records of all the job's runs.
+    pub fn lifetime_totals(&self) -> Totals {
+        let observed = self.observation().and_then(|run| run.lifetime_totals);
+        observed.or(self.record.saved_totals).unwrap_or_default()
     }
 
     /// The job's recent rates, whether or not it is still running.

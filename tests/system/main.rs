@@ -35,6 +35,7 @@ mod manual;
 mod monitoring;
 mod nodes;
 mod on_disk;
+mod operating;
 mod options;
 mod partition;
 mod promises;

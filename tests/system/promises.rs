@@ -52,6 +52,8 @@ fn flags(scratch: &Scratch, command: &str) -> String {
                         "queue",
                         "trouble",
                         "hoard",
+                        "chatter",
+                        "aside",
                         "elsewhere",
                         "bulky",
                         "namesake",

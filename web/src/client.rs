@@ -74,7 +74,21 @@ impl Client {
         path: &[&str],
         body: Option<&impl Serialize>,
     ) -> Result<R> {
-        let request = self.build_request(method, path, body)?;
+        self.send(self.build_request(method, path, "", body)?)
+    }
+
+    /// As [`call`](Self::call), for a `GET` whose query has these names and values.
+    pub fn get_with_query<R: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        query: &[(&str, String)],
+    ) -> Result<R> {
+        let mut encoded = form_urlencoded::Serializer::for_suffix("?".to_owned(), 1);
+        let query = encoded.extend_pairs(query).finish();
+        self.send(self.build_request("GET", path, &query, None::<&()>)?)
+    }
+
+    fn send<R: DeserializeOwned>(&self, request: Request<Vec<u8>>) -> Result<R> {
         let response = self.agent.run(request);
         let mut response = response.map_err(|cause| self.unreachable(cause))?;
 
@@ -93,6 +107,7 @@ impl Client {
         &self,
         method: &str,
         path: &[&str],
+        query: &str,
         body: Option<&impl Serialize>,
     ) -> Result<Request<Vec<u8>>> {
         let url = &self.url;
@@ -102,7 +117,7 @@ impl Client {
             uri.extend(utf8_percent_encode(segment, NON_ALPHANUMERIC));
         }
 
-        let mut request = Request::builder().method(method).uri(uri);
+        let mut request = Request::builder().method(method).uri(uri + query);
         if let Some(token) = &self.token {
             request = request.header("authorization", format!("Bearer {token}"));
         }

@@ -21,4 +21,4 @@ mod views;
 
 pub use client::Client;
 pub use server::{Server, Serving, show};
-pub use views::PipelineView;
+pub use views::{PipelineView, TotalsView};

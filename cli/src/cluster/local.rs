@@ -154,6 +154,7 @@ impl LocalCluster {
         command.arg("--store").arg(self.state_dir.join("store"));
         command.arg("--state-dir").arg(&self.state_dir);
         command.arg("--root").arg(&self.root);
+        command.envs(crate::log::level_for_children());
         Ok(command)
     }
 }

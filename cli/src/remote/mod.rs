@@ -3,6 +3,7 @@
 //! Answers are kept as JSON until they are shown, so `--json` also prints the fields that a newer
 //! server has added.
 
+pub(crate) mod logs;
 mod render;
 
 use std::{

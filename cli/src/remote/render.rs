@@ -33,10 +33,10 @@ pub(super) fn pipelines(pipelines: &[PipelineView]) -> String {
             printable(&pipeline.name),
             printable(pipeline.app.as_deref().unwrap_or("-")),
             pipeline.state.name().to_owned(),
-            HumanCount(pipeline.records_in).to_string(),
-            HumanCount(pipeline.records_out).to_string(),
+            HumanCount(pipeline.totals().records_in).to_string(),
+            HumanCount(pipeline.totals().records_out).to_string(),
             HumanCount(pipeline.rate_in as u64).to_string(),
-            HumanCount(pipeline.late + pipeline.dead).to_string(),
+            HumanCount(pipeline.totals().dead_letters).to_string(),
             HumanCount(pipeline.restarts).to_string(),
         ]);
     }
@@ -94,6 +94,8 @@ pub(super) fn status(pipeline: &PipelineView, server_url: &str) -> String {
         row("waiting", cause);
     }
     row("records", &totals(pipeline));
+    let dead_letters = HumanCount(pipeline.totals().dead_letters);
+    row("dead letters", &dead_letters.to_string());
     row("records a second", &rates(pipeline));
     if let Some(share) = pipeline.progress {
         row("progress", &format!("{:.0} %", 100.0 * share));
@@ -131,10 +133,10 @@ pub(super) fn status(pipeline: &PipelineView, server_url: &str) -> String {
 fn totals(pipeline: &PipelineView) -> String {
     format!(
         "{read} in, {written} out, {late} late, {dead} dead",
-        read = HumanCount(pipeline.records_in),
-        written = HumanCount(pipeline.records_out),
-        late = HumanCount(pipeline.late),
-        dead = HumanCount(pipeline.dead),
+        read = HumanCount(pipeline.totals().records_in),
+        written = HumanCount(pipeline.totals().records_out),
+        late = HumanCount(pipeline.totals().late),
+        dead = HumanCount(pipeline.totals().dead),
     )
 }
 

@@ -1,7 +1,7 @@
 //! The summary that is shown when a pipeline in the foreground has ended.
 
 use indicatif::HumanCount;
-use tejo_core::{Metric, MetricValue, Percentiles, State, Summary};
+use tejo_core::{Metric, MetricValue, Percentiles, State, Summary, Totals};
 
 use crate::output::{duration, printable};
 
@@ -11,7 +11,12 @@ pub(super) fn render(summary: &Summary, dead_letters: &str, can_resume: bool) ->
     let mut text = headline(summary, can_resume);
     let mut row = |label: &str, value: String| text += &format!("  {label:<24} {value}\n");
 
-    row("records", totals(summary));
+    row("records", counts(summary.totals));
+    if let Some(of_all_runs) = summary.lifetime_totals
+        && of_all_runs != summary.totals
+    {
+        row("records of all runs", counts(of_all_runs));
+    }
     row("records a second", rates(summary));
     if let Some(latency) = summary.processing_time_latency {
         row("processing-time latency", percentiles(latency));
@@ -33,7 +38,8 @@ pub(super) fn render(summary: &Summary, dead_letters: &str, can_resume: bool) ->
             row(&metric.name, value);
         }
     }
-    if summary.totals.late + summary.totals.dead > 0 {
+    // The file is made with the first letter, and late records may have gone to a side output.
+    if summary.totals.dead_letters > 0 {
         row("dead letters", dead_letters.to_owned());
     }
     text
@@ -51,13 +57,13 @@ fn headline(summary: &Summary, can_resume: bool) -> String {
     }
 }
 
-fn totals(summary: &Summary) -> String {
+fn counts(totals: Totals) -> String {
     format!(
         "{read} in, {written} out, {late} late, {dead} dead",
-        read = HumanCount(summary.totals.records_in),
-        written = HumanCount(summary.totals.records_out),
-        late = HumanCount(summary.totals.late),
-        dead = HumanCount(summary.totals.dead),
+        read = HumanCount(totals.records_in),
+        written = HumanCount(totals.records_out),
+        late = HumanCount(totals.late),
+        dead = HumanCount(totals.dead),
     )
 }
 

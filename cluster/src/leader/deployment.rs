@@ -30,6 +30,15 @@ impl Refusals {
     }
 }
 
+/// The actors that one worker runs.
+#[derive(Clone, Copy, Default)]
+pub(super) struct ActorCount {
+    /// All of them, which is the load that placement balances.
+    pub(super) all: usize,
+    /// Those that the pipeline's graph shows, which is the number that users are told.
+    pub(super) shown: usize,
+}
+
 /// A deployment, from when it is allocated until its coordinator releases it.
 pub(super) struct ActiveDeployment {
     /// The channel to the deployment's coordinator.
@@ -37,7 +46,7 @@ pub(super) struct ActiveDeployment {
     /// The operators that were placed, for trying other placements.
     pub(super) chains: Vec<OperatorChain>,
     /// The number of actors on each of the deployment's workers.
-    pub(super) actor_counts: BTreeMap<NodeId, usize>,
+    pub(super) actor_counts: BTreeMap<NodeId, ActorCount>,
     pub(super) refusals: Refusals,
     /// The workers that placement has had the choice of. These are no reason to rebalance again.
     pub(super) considered: BTreeSet<NodeId>,
@@ -66,7 +75,7 @@ impl ActiveDeployment {
         self.actor_counts.contains_key(&worker)
     }
 
-    pub(super) fn actors_on(&self, worker: NodeId) -> usize {
-        self.actor_counts.get(&worker).copied().unwrap_or(0)
+    pub(super) fn actors_on(&self, worker: NodeId) -> ActorCount {
+        self.actor_counts.get(&worker).copied().unwrap_or_default()
     }
 }

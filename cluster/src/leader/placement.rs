@@ -165,6 +165,7 @@ mod tests {
     fn chain(width: usize) -> OperatorChain {
         OperatorChain {
             length: 2,
+            shown_length: 2,
             parallelism: width,
             pin: None,
         }

@@ -17,7 +17,7 @@ use tokio::sync::mpsc::unbounded_channel;
 
 use super::{
     Leader,
-    deployment::{ActiveDeployment, Refusals},
+    deployment::{ActiveDeployment, ActorCount, Refusals},
     placement::{Candidate, Placement, place},
     state::{LeaderState, TermToken},
 };
@@ -168,11 +168,16 @@ impl Scheduler for JobScheduler {
 }
 
 /// Counts the actors that each worker gets: one for each operator of each instance of a chain.
-fn count_actors(chains: &[OperatorChain], placement: &Placement<'_>) -> BTreeMap<NodeId, usize> {
-    let mut counts = BTreeMap::new();
+fn count_actors(
+    chains: &[OperatorChain],
+    placement: &Placement<'_>,
+) -> BTreeMap<NodeId, ActorCount> {
+    let mut counts = BTreeMap::<_, ActorCount>::new();
     for (chain, members) in chains.iter().zip(placement) {
         for member in members {
-            *counts.entry(member.id).or_default() += chain.length;
+            let count = counts.entry(member.id).or_default();
+            count.all += chain.length;
+            count.shown += chain.shown_length;
         }
     }
     counts

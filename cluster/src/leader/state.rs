@@ -202,7 +202,7 @@ impl LeaderState {
         self.deployments
             .iter()
             .filter(|(id, _)| Some(**id) != excluded)
-            .map(|(_, deployment)| deployment.actors_on(worker))
+            .map(|(_, deployment)| deployment.actors_on(worker).all)
             .sum()
     }
 
@@ -272,8 +272,12 @@ impl LeaderState {
 
     /// Describes a member, all but whether it leads.
     pub(super) fn describe(&self, member: &Member, view: &ClusterView) -> NodeStatus {
+        let counts = self
+            .deployments
+            .values()
+            .map(|deployment| deployment.actors_on(member.id));
         NodeStatus {
-            actors: self.actors_on(member.id, None),
+            actors: counts.map(|count| count.shown).sum(),
             ..self.workers.describe(member, view)
         }
     }

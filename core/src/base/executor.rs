@@ -7,6 +7,7 @@
 use std::{cell::RefCell, sync::Arc};
 
 use super::{
+    log::LogOrigin,
     panic::{catch_panic, resume_panic},
     time::Clock,
 };
@@ -65,6 +66,7 @@ pub async fn unblock<R: Send + 'static>(work: impl FnOnce() -> R + Send + 'stati
     if installed_executor().is_some_and(|executor| executor.is_single_threaded()) {
         return work();
     }
+    let work = LogOrigin::carry_into(work);
     match tokio::task::spawn_blocking(|| catch_panic(work)).await {
         Ok(Ok(result)) => result,
         Ok(Err(caught)) => resume_panic(caught),

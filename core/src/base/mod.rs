@@ -1,9 +1,10 @@
 //! What every layer needs, and what knows nothing of pipelines: errors, times, sizes, durable file
-//! operations, panics as errors, and the executor.
+//! operations, panics as errors, logs, and the executor.
 
 pub mod disk;
 mod error;
 mod executor;
+pub mod log;
 mod name;
 mod panic;
 mod sandbox;

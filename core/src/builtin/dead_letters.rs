@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use super::sink::{Sink, SinkContext};
 use crate::{
     base::{Error, Result},
-    data::{AnyBatch, DeadLetter},
-    graph::{GraphBuilder, OperatorBuilder, Pipeline},
+    data::{AnyBatch, DeadLetter, DeadLetterEntry},
+    graph::{GraphBuilder, OperatorBuilder, Pipeline, dead_letter_entries},
     job::Job,
     operator::{Context, Operator, Setup},
     plan::{OperatorRole, OperatorSpec},
@@ -26,9 +26,7 @@ const MAX_HELD_BYTES: usize = 4 << 20;
 
 pub(super) fn add_default_dead_letter_sink(pipeline: &Pipeline) {
     if GraphBuilder::of(pipeline).is_clustered() {
-        pipeline
-            .dead_letters()
-            .sink("dead_letters", ClusterDeadLetterSink::default());
+        dead_letter_entries(pipeline).sink("dead_letters", ClusterDeadLetterSink::default());
     } else {
         let spec = OperatorSpec::new("sink")
             .label("dead_letters")
@@ -54,7 +52,8 @@ impl DeadLetterCollector {
 #[async_trait(?Send)]
 impl Operator for DeadLetterCollector {
     async fn on_batch(&mut self, _: usize, batch: AnyBatch, _: &Context) -> Result {
-        let letters = batch.into_typed::<DeadLetter>().records;
+        let entries = batch.into_typed::<DeadLetterEntry>().records;
+        let letters: Vec<_> = entries.into_iter().map(DeadLetter::from).collect();
         let kept = &mut self.job.status.lock().dead_letters;
         if kept.is_empty()
             && let Some(first) = letters.first()
@@ -95,7 +94,7 @@ impl PendingLetters {
 }
 
 impl Sink for ClusterDeadLetterSink {
-    type Record = DeadLetter;
+    type Record = DeadLetterEntry;
     type State = PendingLetters;
 
     async fn open(&mut self, resume: Option<&PendingLetters>, cx: &SinkContext) -> Result {
@@ -110,7 +109,7 @@ impl Sink for ClusterDeadLetterSink {
         }
     }
 
-    async fn write(&mut self, letters: &mut Vec<DeadLetter>) -> Result {
+    async fn write(&mut self, letters: &mut Vec<DeadLetterEntry>) -> Result {
         for letter in letters.drain(..) {
             serde_json::to_writer(&mut self.held, &letter).map_err(Error::permanent)?;
             self.held.push(b'\n');

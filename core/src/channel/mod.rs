@@ -70,7 +70,8 @@ pub use output::Output;
 pub(crate) use output::{BATCH_BYTES, OutputPort};
 pub(crate) use router::{EdgeWriter, OutputRouter};
 use serde::{Deserialize, Serialize};
-pub(crate) use tap::Tap;
+pub(crate) use tap::OpenTaps;
+pub use tap::TapRequest;
 pub(crate) use task_context::TaskContext;
 
 use crate::data::AnyBatch;

@@ -3,19 +3,109 @@
 //! A channel with no tap costs its sender one load of a flag for each batch. One with a tap costs
 //! the encoding of as many records as the watcher asked for, and then that load again: a watcher
 //! that is slow only sees fewer.
+//!
+//! A watcher that names itself has its tap left open between two requests. So it sees every record
+//! of a stream that is slow enough to fit its count.
 
-use std::sync::{
-    Arc, Weak,
-    atomic::{AtomicBool, Ordering::Relaxed},
+use std::{
+    collections::VecDeque,
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
 use crate::data::{AnyBatch, RecordSample};
 
+/// A tap that was left open serves its watcher's next request for this long.
+const OPEN_TAP_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// With more taps than this left open in one pipeline, the oldest is closed.
+const MAX_OPEN_TAPS: usize = 32;
+
+/// Asks for some of the records that pass between two actors or operators.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TapRequest {
+    /// The id of the sending actor, or of an operator for all its actors.
+    pub from: String,
+    /// The same for the receiver.
+    pub to: String,
+    /// The greatest number of records.
+    pub count: usize,
+    /// How long to wait for that many.
+    pub wait: Duration,
+    /// With a name here, the records since this watcher's previous request come first.
+    pub watcher: Option<String>,
+}
+
+impl TapRequest {
+    fn continues(&self, previous: &Self) -> bool {
+        let has_same_channels = self.from == previous.from && self.to == previous.to;
+        has_same_channels && self.count == previous.count && self.watcher == previous.watcher
+    }
+}
+
+/// The taps that were left open for their watchers, oldest first.
+#[derive(Default)]
+pub(crate) struct OpenTaps(Mutex<VecDeque<OpenTap>>);
+
+struct OpenTap {
+    request: TapRequest,
+    answered: Instant,
+    tap: Tap,
+}
+
+impl OpenTaps {
+    /// Answers a request for the records of these channels.
+    pub(crate) async fn sample(
+        &self,
+        request: TapRequest,
+        channels: &[&Taps],
+    ) -> Vec<RecordSample> {
+        let tap = self.take(&request);
+        let tap = tap.unwrap_or_else(|| Tap::new(request.count));
+        tap.attach(channels);
+        let _ = tokio::time::timeout(request.wait, tap.filled()).await;
+        let samples = tap.take_samples();
+
+        if request.watcher.is_some() {
+            // A channel lets go of a tap that it finds full.
+            tap.attach(channels);
+            self.leave_open(request, tap);
+        }
+        samples
+    }
+
+    /// Takes the tap that was left open for a request, and closes those whose time is over.
+    fn take(&self, request: &TapRequest) -> Option<Tap> {
+        let mut all = self.0.lock();
+        all.retain(|open| open.answered.elapsed() < OPEN_TAP_TIMEOUT);
+        let index = all
+            .iter()
+            .rposition(|open| request.continues(&open.request))?;
+        all.remove(index).map(|open| open.tap)
+    }
+
+    fn leave_open(&self, request: TapRequest, tap: Tap) {
+        let mut all = self.0.lock();
+        if all.len() == MAX_OPEN_TAPS {
+            all.pop_front();
+        }
+        all.push_back(OpenTap {
+            request,
+            answered: Instant::now(),
+            tap,
+        });
+    }
+}
+
 /// Collects a number of record samples. A tap closes when it has them all, or is dropped.
-pub(crate) struct Tap(Arc<SampleBuffer>);
+struct Tap(Arc<SampleBuffer>);
 
 struct SampleBuffer {
     wanted: usize,
@@ -40,7 +130,7 @@ impl SampleBuffer {
 }
 
 impl Tap {
-    pub(crate) fn new(wanted: usize) -> Self {
+    fn new(wanted: usize) -> Self {
         Self(Arc::new(SampleBuffer {
             wanted,
             samples: Mutex::default(),
@@ -48,13 +138,27 @@ impl Tap {
         }))
     }
 
-    /// Waits until the tap has all the samples that were wanted.
-    pub(crate) async fn filled(&self) {
-        self.0.full.notified().await;
+    fn attach(&self, channels: &[&Taps]) {
+        for taps in channels {
+            taps.add(self);
+        }
     }
 
-    /// Closes the tap, and returns the samples that it has collected.
-    pub(crate) fn close(self) -> Vec<RecordSample> {
+    fn is_full(&self) -> bool {
+        let Self(buffer) = self;
+        buffer.samples.lock().len() == buffer.wanted
+    }
+
+    /// Waits until the tap has all the samples that were wanted.
+    async fn filled(&self) {
+        // A notification may be left from before the samples were last taken.
+        while !self.is_full() {
+            self.0.full.notified().await;
+        }
+    }
+
+    /// Returns the samples that the tap has collected, which makes room for as many more.
+    fn take_samples(&self) -> Vec<RecordSample> {
         std::mem::take(&mut self.0.samples.lock())
     }
 }
@@ -68,10 +172,12 @@ pub(crate) struct Taps {
 }
 
 impl Taps {
-    pub(crate) fn add(&self, tap: &Tap) {
+    /// Adds a tap, unless the channel has it already.
+    fn add(&self, tap: &Tap) {
+        let added = Arc::downgrade(&tap.0);
         let mut buffers = self.buffers.lock();
-        buffers.retain(|buffer| buffer.strong_count() > 0);
-        buffers.push(Arc::downgrade(&tap.0));
+        buffers.retain(|buffer| buffer.strong_count() > 0 && !buffer.ptr_eq(&added));
+        buffers.push(added);
         self.has_taps.store(true, Relaxed);
     }
 

@@ -31,7 +31,7 @@ impl DeadLetter {
 pub struct Resend {
     /// The source's id.
     pub source: String,
-    /// The record, as the source reads them in JSON.
+    /// The record, as the source reads them in JSON, or a [`FormattedText`](super::FormattedText).
     pub record: Value,
     /// The dead letter's id. The checkpoint that covers the record lists this id, and so do all
     /// checkpoints that follow from that one.

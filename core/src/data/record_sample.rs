@@ -21,7 +21,7 @@ pub struct RecordSample {
 impl RecordSample {
     /// Samples a record. One that is too long, or fails or panics while it is serialised, gives
     /// what was written until then. Watching a channel thus never fails a job.
-    pub(crate) fn of(record: &impl Serialize) -> Self {
+    pub fn of(record: &impl Serialize) -> Self {
         let mut buffer = io::Cursor::new([0; MAX_BYTES]);
         let outcome = catch_panic(|| serde_json::to_writer(&mut buffer, record));
 

@@ -1,6 +1,6 @@
 //! Passes the requests that a job's leader gets on to the workers that can answer them.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -12,7 +12,8 @@ use serde_json::Value;
 use super::{mesh::Mesh, protocol::RemoteCall};
 use crate::{
     base::Result,
-    data::{RecordSample, Resend},
+    channel::TapRequest,
+    data::{KeyQuery, ListedKey, RecordSample, Resend},
     plan::Plan,
     runtime::{JobGateway, unanswered},
 };
@@ -68,14 +69,14 @@ impl JobGateway for LeaderGateway {
         answers.next().await.ok_or_else(unanswered)?
     }
 
-    async fn tap(&self, from: &str, to: &str, count: usize, wait: Duration) -> Vec<RecordSample> {
-        let sender = from.split_once('/').map_or(from, |(operator, _)| operator);
-        let call = || RemoteCall::Tap {
-            from: from.to_owned(),
-            to: to.to_owned(),
-            count,
-            wait,
-        };
+    async fn tap(&self, request: TapRequest) -> Vec<RecordSample> {
+        let TapRequest {
+            ref from, count, ..
+        } = request;
+        let sender = from
+            .split_once('/')
+            .map_or(&**from, |(operator, _)| operator);
+        let call = || RemoteCall::Tap(request.clone());
         let mut answers = self.call_workers::<Vec<_>>(sender, &call);
 
         let mut samples = Vec::new();
@@ -106,6 +107,22 @@ impl JobGateway for LeaderGateway {
             .into_iter()
             .max_by_key(weight)
             .ok_or_else(unanswered)?
+    }
+
+    async fn keys(&self, operator: &str, query: KeyQuery) -> Result<Vec<ListedKey>> {
+        let call = || RemoteCall::Keys {
+            operator: operator.to_owned(),
+            query: query.clone(),
+        };
+        let mut answers = self.call_workers::<Vec<_>>(operator, &call);
+        if answers.is_empty() {
+            return Err(unanswered());
+        }
+        let mut keys = Vec::new();
+        while let Some(answer) = answers.next().await {
+            keys.extend(answer?);
+        }
+        Ok(query.merge(keys))
     }
 
     async fn resend(&self, resend: Resend) -> Result {

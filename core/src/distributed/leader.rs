@@ -13,7 +13,10 @@ use super::{
     scheduler::{Allocation, ClusterEvent, Release, Scheduler},
 };
 use crate::{
-    base::{Error, Result},
+    base::{
+        Error, Result,
+        log::{self, LevelChange},
+    },
     graph::Pipeline,
     job::{Job, PoisonTracker},
     metrics::Totals,
@@ -121,6 +124,8 @@ struct DistributedDeployment {
     held: Vec<WorkerMessage>,
     /// How many actors have not exited yet.
     alive: usize,
+    /// The change of the log level that the workers were last told of.
+    sent_log_level: Option<LevelChange>,
 }
 
 impl DistributedDeployment {
@@ -139,6 +144,7 @@ impl DistributedDeployment {
             faulty_worker: None,
             unready_workers: mesh.connections.len(),
             held: Vec::new(),
+            sent_log_level: None,
             alive: mesh.placement.iter().map(Vec::len).sum(),
             mesh,
         }
@@ -152,6 +158,16 @@ impl DistributedDeployment {
             for connection in &self.mesh.connections {
                 message.send(&**connection);
             }
+        }
+    }
+
+    /// Tells the workers if the log level has been set since they were last told.
+    fn pass_on_log_level(&mut self) {
+        if let Some(change) = log::latest_level_change()
+            && self.sent_log_level.replace(change) != Some(change)
+        {
+            self.held.push(WorkerMessage::LogLevel(change));
+            self.send_held();
         }
     }
 
@@ -170,6 +186,11 @@ impl DistributedDeployment {
                 return Err(self.handle_refusal(worker, error, is_node_fault));
             }
             WorkerMessage::Metrics(delta) => delta.add_to(&self.job),
+            WorkerMessage::Log(lines) => {
+                for line in lines {
+                    log::append(&self.job.plan().name, line);
+                }
+            }
             WorkerMessage::Reply { id, result } => self.mesh.receive_reply(id, result),
             WorkerMessage::Report(report) if self.has_actor(report.operator, report.instance) => {
                 return Ok(Some(self.handle_report(report)));
@@ -228,6 +249,8 @@ impl Deployment for DistributedDeployment {
 
     async fn next_report(&mut self) -> Result<Option<TaskReport>> {
         while self.alive > 0 {
+            // Workers report several times a second, so this comes round soon after a change.
+            self.pass_on_log_level();
             match self.events.recv().await {
                 Some(ClusterEvent::Message(bytes)) => {
                     let (message, _) = WorkerMessage::read(&bytes)?;

@@ -5,16 +5,17 @@
 //! are sent by name, and so keep their released names through `serde(rename)`. Fields are sent by
 //! position.
 
-use std::time::Duration;
-
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{metrics_delta::MetricsDelta, scheduler::Connection};
 use crate::{
-    base::{Error, Result},
-    channel::{Barrier, ChannelId, Sequence},
-    data::Resend,
+    base::{
+        Error, Result,
+        log::{LevelChange, LogLine},
+    },
+    channel::{Barrier, ChannelId, Sequence, TapRequest},
+    data::{KeyQuery, Resend},
     job::PoisonRecord,
     operator::{ValidationReport, WatermarkProgress},
     runtime::{ControlMessage, Recipients, TaskReport},
@@ -45,6 +46,10 @@ pub(super) enum WorkerMessage {
     Report(TaskReport),
     #[serde(rename = "Readings")]
     Metrics(MetricsDelta),
+    /// To the leader: what the worker's actors have logged.
+    Log(Vec<LogLine>),
+    /// To a worker: the log level has been set.
+    LogLevel(LevelChange),
     /// A message on a channel between workers. Its batch, if it has one, follows.
     Channel(ChannelId, Payload),
     /// A part of a long batch follows. The channel's next message comes without its batch, and
@@ -127,11 +132,10 @@ pub(super) enum RemoteCall {
         bytes: Bytes,
         id: Option<String>,
     },
-    Tap {
-        from: String,
-        to: String,
-        count: usize,
-        wait: Duration,
+    Tap(TapRequest),
+    Keys {
+        operator: String,
+        query: KeyQuery,
     },
 }
 

@@ -20,6 +20,8 @@ pub struct ResourceRequest {
 pub struct OperatorChain {
     /// The number of operators in the chain.
     pub length: usize,
+    /// The number of those that the graph shows, which leaves out the operators of dead letters.
+    pub shown_length: usize,
     /// The number of instances of each operator.
     pub parallelism: usize,
     /// The id of an operator in the chain that is pinned, and the label that it is pinned to.
@@ -66,8 +68,14 @@ impl ResourceRequest {
         let heads: Vec<_> = (0..head_of.len())
             .filter(|operator| head_of[*operator] == *operator)
             .collect();
+        let members = |head: usize| {
+            let operators = plan.operators.iter().zip(&head_of);
+            operators.filter_map(move |(operator, own)| (*own == head).then_some(operator))
+        };
+        let is_shown = |operator: &&PlannedOperator| !operator.after_dead_letters;
         let chain = |&head: &usize| OperatorChain {
-            length: head_of.iter().filter(|other| **other == head).count(),
+            length: members(head).count(),
+            shown_length: members(head).filter(is_shown).count(),
             parallelism: plan.operators[head].instances,
             pin: pins[head].clone(),
         };

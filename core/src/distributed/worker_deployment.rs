@@ -23,7 +23,11 @@ use super::{
     worker::WorkerAssignment,
 };
 use crate::{
-    base::{Error, Result, unblock},
+    base::{
+        Error, Result,
+        log::{self, LogBuffer},
+        unblock,
+    },
     channel::ChannelId,
     graph::ExecutablePlan,
     job::Job,
@@ -63,6 +67,8 @@ pub(super) struct WorkerDeployment {
     /// The ends of the channels that come from other workers.
     receivers: HashMap<ChannelId, RemoteReceiver>,
     last_reported: LastReported,
+    /// What the actors have logged, until it is sent to the leader.
+    log: Arc<LogBuffer>,
     /// How many actors this worker has started.
     actors: usize,
     /// The actors' answers to the barrier under way, until all have answered.
@@ -112,6 +118,7 @@ impl WorkerDeployment {
             tracker.import(records);
         }
 
+        let log = log::open_relay(&job.plan().name);
         let environment = DeploymentEnvironment {
             job: job.clone(),
             executor,
@@ -133,6 +140,7 @@ impl WorkerDeployment {
             receivers: remote_receivers(&job, &mesh, std::mem::take(&mut deployment.inbound)),
             actors: deployment.alive,
             last_reported: LastReported::default(),
+            log,
             acks: Vec::new(),
             pending_tasks: FuturesUnordered::new(),
             worker,
@@ -182,6 +190,18 @@ impl WorkerDeployment {
     fn send_metrics(&mut self) {
         let delta = self.last_reported.take_delta(&self.job, &self.mesh);
         WorkerMessage::Metrics(delta).send(&*self.leader);
+        self.send_log();
+    }
+
+    fn send_log(&self) {
+        let mut lines = Vec::from(self.log.take());
+        if lines.is_empty() {
+            return;
+        }
+        for line in &mut lines {
+            line.node = self.mesh.names.get(self.worker).cloned();
+        }
+        WorkerMessage::Log(lines).send(&*self.leader);
     }
 
     fn send_reports(&mut self, reports: Vec<TaskReport>) {
@@ -257,6 +277,7 @@ impl WorkerDeployment {
             WorkerMessage::Progress { source, progress } => {
                 self.source_progress(source)?.receive_remote(progress)
             }
+            WorkerMessage::LogLevel(change) => log::adopt_level(change),
             WorkerMessage::Reply { id, result } => self.mesh.receive_reply(id, result),
             WorkerMessage::Call { from, id, call } => self.handle_call(from, id, call)?,
             _ => return Err(malformed("it is not for a worker")),
@@ -330,12 +351,12 @@ impl WorkerDeployment {
             RemoteCall::Post { source, bytes, id } => {
                 encode_answer(async move { gateway.post(&source, bytes, id).await })
             }
-            RemoteCall::Tap {
-                from,
-                to,
-                count,
-                wait,
-            } => encode_answer(async move { Ok(gateway.tap(&from, &to, count, wait).await) }),
+            RemoteCall::Tap(request) => {
+                encode_answer(async move { Ok(gateway.tap(request).await) })
+            }
+            RemoteCall::Keys { operator, query } => {
+                encode_answer(async move { gateway.keys(&operator, query).await })
+            }
         })
     }
 }

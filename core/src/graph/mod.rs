@@ -12,6 +12,7 @@
 
 mod builder;
 mod checks;
+mod dead_letters;
 mod gather;
 mod pipeline;
 mod planner;
@@ -22,6 +23,7 @@ mod user_metrics;
 use std::sync::Arc;
 
 pub use builder::{GraphBuilder, OperatorBuilder, StreamExt, route_by_stamped_key};
+pub use dead_letters::dead_letter_entries;
 use parking_lot::Mutex;
 pub use pipeline::Pipeline;
 pub(crate) use planner::ExecutablePlan;

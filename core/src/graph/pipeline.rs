@@ -8,14 +8,13 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use parking_lot::Mutex;
 
 use super::{
-    Graph, SharedGraph, builder::OperatorBuilder, gather::Gather, planner::ExecutablePlan,
-    stream::Stream,
+    Graph, SharedGraph, dead_letters::gather_dead_letters, planner::ExecutablePlan, stream::Stream,
 };
 use crate::{
     base::{Result, Size},
     data::DeadLetter,
     metrics::UserMetrics,
-    plan::{OperatorRole, OperatorSpec, Restarts, Settings},
+    plan::{OperatorRole, Restarts, Settings},
 };
 
 /// A graph of operators, from sources to sinks.
@@ -211,11 +210,7 @@ impl Pipeline {
     ///
     /// Otherwise they are counted, and the first 1,000 are kept in the [`Summary`](crate::Summary).
     pub fn dead_letters(&self) -> Stream<DeadLetter> {
-        let spec = OperatorSpec::new("gather")
-            .label("dead_letters.gather")
-            .role(OperatorRole::DeadLetters)
-            .single();
-        OperatorBuilder::add(self, spec, Gather::<DeadLetter>::new).output("out")
+        gather_dead_letters(self, DeadLetter::from)
     }
 
     /// Whether the graph has an operator that collects the pipeline's dead letters.

@@ -7,7 +7,7 @@ use std::sync::{Arc, atomic::Ordering::Relaxed};
 use crate::{
     channel::{Channel, ChannelId},
     metrics::{Activity, ActorMetrics, JournalStats, Latencies, Totals},
-    plan::{Plan, PlannedEdge, PlannedOperator},
+    plan::{OperatorRole, Plan, PlannedEdge, PlannedOperator},
 };
 
 pub(crate) struct JobMetrics {
@@ -107,11 +107,18 @@ impl JobMetrics {
         } else {
             0
         };
+        // All dead letters pass through one actor, so its count is the length of their list.
+        let dead_letters = if role == OperatorRole::DeadLetters {
+            actor.records_in.load(Relaxed)
+        } else {
+            0
+        };
         Totals {
             records_in,
             records_out,
             late: actor.late.load(Relaxed),
             dead,
+            dead_letters,
         }
     }
 

@@ -29,11 +29,14 @@ impl Job {
             .ran_for
             .unwrap_or_else(|| self.status.started.elapsed());
         let gross_totals = self.metrics.gross_totals();
+        let totals = gross_totals.combine(status.undone, u64::saturating_sub);
+        let with_this_run = |earlier| totals.combine(earlier, u64::wrapping_add);
         Observation {
             name: self.plan().name.clone(),
             state: status.state,
             elapsed,
-            totals: gross_totals.combine(status.undone, u64::saturating_sub),
+            totals,
+            lifetime_totals: status.earlier_totals.map(with_this_run),
             progress,
             event_time_latency: latencies.event_time.percentiles(),
             processing_time_latency: latencies.processing_time.percentiles(),

@@ -48,6 +48,8 @@ pub(crate) struct CurrentStatus {
     pub(crate) ended_sources: Vec<usize>,
     /// The counts of the records that were rolled back.
     pub(crate) undone: Totals,
+    /// What earlier runs have counted. It is `None` until a deployment has read the checkpoint.
+    pub(crate) earlier_totals: Option<Totals>,
     /// The first dead letters, if they have no sink.
     pub(crate) dead_letters: Vec<DeadLetter>,
 }
@@ -59,6 +61,8 @@ pub(crate) struct CheckpointLog {
     pub(crate) recent: VecDeque<CheckpointStats>,
     /// The number of checkpoints that the job has written.
     pub(crate) count: u64,
+    /// The number of the latest checkpoint that all sinks have committed in this run, or 0.
+    pub(crate) committed: u64,
     /// The id of the operator that a slow checkpoint is waiting for.
     pub(crate) held_by: Option<String>,
 }
@@ -118,6 +122,7 @@ impl JobStatus {
             restarts,
             ended_sources: Vec::new(),
             undone: Totals::default(),
+            earlier_totals: None,
             dead_letters: Vec::new(),
         };
         Self {

@@ -40,6 +40,9 @@ pub struct Observation {
     pub elapsed: Duration,
     /// Records of this run, each counted once however often it was replayed.
     pub totals: Totals,
+    /// Records of this run and of the runs whose checkpoint it goes on from. It is `None` until the
+    /// run has read that checkpoint.
+    pub lifetime_totals: Option<Totals>,
     /// The share of the input that has been read, from 0 to 1, if all sources know their size.
     pub progress: Option<f64>,
     /// At the sinks: the time since the event time of the newest input of each result.
@@ -84,6 +87,9 @@ pub struct Totals {
     pub late: u64,
     /// Records that became dead letters for any other reason.
     pub dead: u64,
+    /// Dead letters of any cause. Late records that went to a side output are not among them.
+    #[serde(default)]
+    pub dead_letters: u64,
 }
 
 impl Totals {
@@ -94,6 +100,7 @@ impl Totals {
             records_out: by(self.records_out, other.records_out),
             late: by(self.late, other.late),
             dead: by(self.dead, other.dead),
+            dead_letters: by(self.dead_letters, other.dead_letters),
         }
     }
 }

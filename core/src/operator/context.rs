@@ -16,7 +16,7 @@ use super::setup::Setup;
 use crate::{
     base::{Clock, END_OF_TIME, Error, NO_TIME, Result},
     channel::{InFlightPermit, Output, OutputPort, Sequence, TaskContext},
-    data::{DeadLetter, Position, Stamp, to_json},
+    data::{DeadLetterEntry, Position, Stamp, TextFormat, to_json},
     job::{Job, Restarter},
     metrics::{Activity, ActorMetrics},
     plan::{DEAD_LETTER_PORT, Plan, PlannedOperator},
@@ -35,7 +35,7 @@ struct ContextState {
     task_context: Rc<TaskContext>,
     ports: Vec<Rc<dyn OutputPort>>,
     /// The output for dead letters. The operators that handle dead letters have none.
-    dead_letters: Option<Output<DeadLetter>>,
+    dead_letters: Option<Output<DeadLetterEntry>>,
     /// The latest watermark that was passed on.
     watermark: Cell<i64>,
     /// See [`Context::close_until`].
@@ -142,7 +142,20 @@ impl Context {
         reason: impl Display,
     ) -> Result {
         self.metrics().dead.fetch_add(1, Relaxed);
-        self.emit_dead_letter(to_json(record), stamp, reason.to_string())
+        self.emit_dead_letter(to_json(record), None, stamp, reason.to_string())
+            .await
+    }
+
+    /// Sets aside text that could not be decoded, with the format in which it can be corrected.
+    pub async fn dead_letter_text(
+        &self,
+        text: String,
+        format: Option<TextFormat>,
+        stamp: Stamp,
+        reason: String,
+    ) -> Result {
+        self.metrics().dead.fetch_add(1, Relaxed);
+        self.emit_dead_letter(text.into(), format, stamp, reason)
             .await
     }
 
@@ -154,20 +167,27 @@ impl Context {
         reason: impl Display,
     ) -> Result {
         self.count_late();
-        self.emit_dead_letter(to_json(record), stamp, reason.to_string())
+        self.emit_dead_letter(to_json(record), None, stamp, reason.to_string())
             .await
     }
 
-    async fn emit_dead_letter(&self, record: Value, stamp: Stamp, reason: String) -> Result {
+    async fn emit_dead_letter(
+        &self,
+        record: Value,
+        format: Option<TextFormat>,
+        stamp: Stamp,
+        reason: String,
+    ) -> Result {
         let output = match &self.state.dead_letters {
             Some(output) if !self.plan().settings.fail_on_dead_letter => output,
             _ => return Err(self.error_at(stamp, reason)),
         };
-        let letter = DeadLetter {
+        let letter = DeadLetterEntry {
             operator: self.id().to_owned(),
             reason,
             position: self.position(stamp),
             record,
+            format,
         };
         output.emit(letter, stamp).await;
         Ok(())

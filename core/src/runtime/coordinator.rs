@@ -173,6 +173,7 @@ impl<'a> Coordinator<'a> {
             self.job.status.lock().waiting_for = None;
         }
         self.job.status.set_state(State::Running);
+        tracing::info!("running");
         self.broadcast(ControlMessage::Go, Recipients::All);
 
         let is_finished = self.run_checkpoints().await?;
@@ -336,6 +337,7 @@ impl<'a> Coordinator<'a> {
         while self.sinks_to_commit > 0 {
             self.next_event(None).await?;
         }
+        self.job.status.lock().checkpoints.committed = id;
 
         if let Some(backend) = &backend {
             // The last checkpoint is also the state at any later moment.
@@ -422,7 +424,7 @@ impl<'a> Coordinator<'a> {
             kept_dead_letters: kept_dead_letters.unwrap_or(0),
         };
 
-        let lineage = self.state.lineage.clone();
+        let lineage = self.state.lineage_at(baseline.gross_totals);
         let mut pending = PendingCheckpoint::new(id, plan, job.now(), is_finished, lineage);
         let mut skipped = vec![Vec::new(); plan.operators.len()];
         for ((operator, _), ack) in acks {
@@ -439,6 +441,7 @@ impl<'a> Coordinator<'a> {
                 bytes,
             };
             job.status.lock().checkpoints.record(stats);
+            tracing::debug!("checkpoint {id} is published, with {bytes} bytes");
         }
 
         for (tracker, skipped) in job.poison_trackers.iter().zip(skipped) {

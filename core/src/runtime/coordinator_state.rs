@@ -82,6 +82,9 @@ impl CoordinatorState {
         self.lineage = info.lineage;
 
         let mut status = self.job.status.lock();
+        let gross = self.baseline.gross_totals;
+        let of_this_run = gross.combine(status.undone, u64::wrapping_sub);
+        status.earlier_totals = Some(self.lineage.totals.combine(of_this_run, u64::wrapping_sub));
         if status.state != State::Starting {
             return;
         }
@@ -92,6 +95,14 @@ impl CoordinatorState {
                 tracing::warn!(pipeline = self.job.plan().name, "{warning}");
             }
         }
+    }
+
+    /// The lineage for the next checkpoint, at whose barrier the job's gross totals were `gross`.
+    pub(super) fn lineage_at(&self, gross: Totals) -> Lineage {
+        let since_latest = gross.combine(self.baseline.gross_totals, u64::wrapping_sub);
+        let mut lineage = self.lineage.clone();
+        lineage.totals = lineage.totals.combine(since_latest, u64::wrapping_add);
+        lineage
     }
 
     pub(super) fn accept(&mut self, command: JobCommand) {

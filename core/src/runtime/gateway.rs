@@ -1,9 +1,6 @@
 //! Carries requests from outside a job to the actors of its current deployment.
 
-use std::{
-    sync::{Arc, Weak},
-    time::Duration,
-};
+use std::sync::{Arc, Weak};
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -17,8 +14,8 @@ use super::{
 };
 use crate::{
     base::{Error, Result},
-    channel::Tap,
-    data::{IngestRequest, RecordSample, Resend},
+    channel::{OpenTaps, TapRequest},
+    data::{IngestRequest, KeyQuery, ListedKey, RecordSample, Resend},
     job::Job,
     operator::Request,
 };
@@ -34,9 +31,11 @@ pub(crate) trait JobGateway: Send + Sync {
 
     async fn post(&self, source: &str, bytes: Bytes, id: Option<String>) -> Result<u64>;
 
-    async fn tap(&self, from: &str, to: &str, count: usize, wait: Duration) -> Vec<RecordSample>;
+    async fn tap(&self, request: TapRequest) -> Vec<RecordSample>;
 
     async fn state(&self, operator: &str, key: &str) -> Result<Option<Value>>;
+
+    async fn keys(&self, operator: &str, query: KeyQuery) -> Result<Vec<ListedKey>>;
 
     async fn resend(&self, resend: Resend) -> Result;
 }
@@ -50,6 +49,7 @@ pub(crate) struct LocalGateway {
     job: Arc<Job>,
     /// The mailboxes of the current deployment, which owns them.
     mailboxes: Mutex<Weak<Mailboxes>>,
+    taps: OpenTaps,
 }
 
 impl LocalGateway {
@@ -57,6 +57,7 @@ impl LocalGateway {
         Self {
             job,
             mailboxes: Mutex::default(),
+            taps: OpenTaps::default(),
         }
     }
 
@@ -100,17 +101,16 @@ impl JobGateway for LocalGateway {
         answer.await.map_err(|_| unanswered())?
     }
 
-    async fn tap(&self, from: &str, to: &str, count: usize, wait: Duration) -> Vec<RecordSample> {
-        let channels = self.job.metrics.channels_between(from, to);
+    async fn tap(&self, request: TapRequest) -> Vec<RecordSample> {
+        let channels = self
+            .job
+            .metrics
+            .channels_between(&request.from, &request.to);
         if channels.is_empty() {
             return Vec::new();
         }
-        let tap = Tap::new(count);
-        for channel in channels {
-            channel.taps.add(&tap);
-        }
-        let _ = tokio::time::timeout(wait, tap.filled()).await;
-        tap.close()
+        let taps: Vec<_> = channels.iter().map(|channel| &channel.taps).collect();
+        self.taps.sample(request, &taps).await
     }
 
     async fn state(&self, operator: &str, key: &str) -> Result<Option<Value>> {
@@ -124,6 +124,18 @@ impl JobGateway for LocalGateway {
             }
         }
         Ok(None)
+    }
+
+    async fn keys(&self, operator: &str, query: KeyQuery) -> Result<Vec<ListedKey>> {
+        let answers = self.ask(operator, |answer| Request::Keys(query.clone(), answer));
+        if answers.is_empty() {
+            return Err(unanswered());
+        }
+        let mut keys = Vec::new();
+        for answer in answers {
+            keys.extend(answer.await.map_err(|_| unanswered())??);
+        }
+        Ok(query.merge(keys))
     }
 
     async fn resend(&self, resend: Resend) -> Result {

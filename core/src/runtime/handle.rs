@@ -19,7 +19,7 @@ use super::{
     thread_pool::default_executor,
 };
 use crate::{
-    base::{Error, ErrorKind, Executor, Result, catch_async, check_name},
+    base::{Error, ErrorKind, Executor, Result, catch_async, check_name, log::LogOrigin},
     data::DeadLetter,
     graph::{ExecutablePlan, Pipeline},
     job::Job,
@@ -133,7 +133,11 @@ impl Handle {
         executor.start_supervisor(Box::new(move || {
             tokio::task::spawn_local(async move {
                 let supervisor = supervise(job.clone(), target, received_commands);
-                let outcome = catch_async(supervisor).await.flatten();
+                let origin = LogOrigin {
+                    pipeline: job.plan().name.clone(),
+                    actor: None,
+                };
+                let outcome = origin.around(catch_async(supervisor)).await.flatten();
                 announce.send_replace(Some(conclude(&job, &*gateway, outcome)));
             });
         }));

@@ -8,7 +8,8 @@ use serde_json::Value;
 use super::{gateway::JobGateway, handle::Handle};
 use crate::{
     base::{Error, Result},
-    data::{DeadLetter, RecordSample, Resend},
+    channel::TapRequest,
+    data::{DeadLetter, KeyQuery, ListedKey, RecordSample, Resend},
     job::Job,
     metrics::Latencies,
     plan::{GraphDescription, OperatorSpec},
@@ -96,19 +97,23 @@ impl Monitor {
         self.gateway.post(source, bytes, id).await
     }
 
-    /// Up to `count` records that pass between two actors or operators within `wait`. `None` if no
-    /// channel joins them.
-    pub async fn sample_records(
-        &self,
-        from: &str,
-        to: &str,
-        count: usize,
-        wait: Duration,
-    ) -> Option<Vec<RecordSample>> {
+    /// Some records that pass between two actors or operators. `None` if no channel joins them.
+    pub async fn sample_records(&self, request: TapRequest) -> Option<Vec<RecordSample>> {
+        let TapRequest { from, to, .. } = &request;
         if self.job.metrics.channels_between(from, to).is_empty() {
             return None;
         }
-        Some(self.gateway.tap(from, to, count, wait).await)
+        Some(self.gateway.tap(request).await)
+    }
+
+    /// Some of the keys that have state, in an operator that exposes it.
+    pub async fn keys(&self, operator: &str, query: KeyQuery) -> Result<Vec<ListedKey>> {
+        self.gateway.keys(operator, query).await
+    }
+
+    /// The number of the latest checkpoint that all sinks have committed in this run, or 0.
+    pub fn committed_checkpoint(&self) -> u64 {
+        self.job.status.lock().checkpoints.committed
     }
 
     /// The state of a key, in an operator that exposes it. It may be ahead of the latest

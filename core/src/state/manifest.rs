@@ -23,6 +23,7 @@ use super::{
 };
 use crate::{
     base::{Error, Result, Timestamp},
+    metrics::Totals,
     plan::KEY_TYPE_SETTING,
 };
 
@@ -71,6 +72,9 @@ pub(crate) struct Lineage {
     /// The dead letters that were sent in again.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub(crate) resent: BTreeSet<String>,
+    /// The records of all runs, up to this checkpoint's barrier.
+    #[serde(default)]
+    pub(crate) totals: Totals,
 }
 
 /// The state of all instances of one operator.

@@ -10,7 +10,7 @@ use std::ops::Range;
 use bytes::Bytes;
 use tejo_core::{
     Data, Result, Timestamp,
-    engine::{Batch, Stamp, TimeParseOptions, catch_panic},
+    engine::{Batch, Stamp, TextFormat, TimeParseOptions, catch_panic},
 };
 
 use super::{Decoding, csv::CsvDecoder, json, mode::ReadMode, registered, text};
@@ -29,6 +29,8 @@ pub(super) struct DecodedChunk<T> {
     pub(super) failures: Vec<DecodeFailure>,
     /// The number of lines that were neither records nor failures.
     pub(super) ignored_lines: u64,
+    /// The format in which the failures can be corrected, unless that is JSON.
+    pub(super) format: Option<TextFormat>,
     /// The stamp of the next line.
     next_stamp: Stamp,
 }
@@ -38,6 +40,8 @@ pub(super) struct DecodeFailure {
     pub(super) stamp: Stamp,
     /// The record as its dead letter shows it.
     pub(super) shown: String,
+    /// Whether `shown` is the record's own text, and not its bytes escaped.
+    pub(super) is_text: bool,
     pub(super) reason: String,
     /// Whether an earlier record of the chunk was decoded.
     pub(super) follows_success: bool,
@@ -71,6 +75,7 @@ impl<T: Data> Decoding<T> {
             batch: Batch::with_capacity(lines as usize),
             failures: Vec::new(),
             ignored_lines: 0,
+            format: None,
             next_stamp: first,
         };
         match content {
@@ -83,6 +88,11 @@ impl<T: Data> Decoding<T> {
             ChunkContent::Skipped => decoded.ignored_lines = lines,
             ChunkContent::Refused { start, reason } => decoded.fail(&start, first, reason),
         }
+
+        // A row that is sent in again counts as one line, however many its cells have.
+        let records = decoded.batch.records.len() + decoded.failures.len();
+        let other_lines = lines.saturating_sub(records as u64);
+        decoded.ignored_lines = decoded.ignored_lines.min(other_lines);
         Ok(decoded)
     }
 
@@ -120,6 +130,7 @@ impl<T: Data> Decoding<T> {
             |range| &bytes[range],
             |range| decode(&bytes[range]),
         );
+        decoded.note_format(layout);
         Ok(())
     }
 
@@ -152,6 +163,10 @@ impl<T: Data> Decoding<T> {
             let record = decode(&bodies[index])?;
             Ok(record.map(|record| W::with_envelope(record, envelope)))
         });
+        // The start of a message that is too long must not be sent in again as if it were whole.
+        if bodies.iter().all(|body| body.len() <= limit) {
+            decoded.note_format(&layout);
+        }
         Ok(())
     }
 
@@ -281,15 +296,25 @@ impl<T> DecodedChunk<T> {
         }
     }
 
+    fn note_format(&mut self, layout: &Layout) {
+        if !self.failures.is_empty() {
+            self.format = layout.text_format();
+        }
+    }
+
     #[cold]
     fn fail(&mut self, bytes: &[u8], stamp: Stamp, reason: String) {
-        let shown = match from_utf8_or_latin1(bytes) {
-            Ok(text) if !is_binary(bytes) => text.trim_end_matches(['\r', '\n']).to_owned(),
-            _ => bytes.escape_ascii().to_string(),
+        let text = from_utf8_or_latin1(bytes)
+            .ok()
+            .filter(|_| !is_binary(bytes));
+        let shown = match &text {
+            Some(text) => text.trim_end_matches(['\r', '\n']).to_owned(),
+            None => bytes.escape_ascii().to_string(),
         };
         self.failures.push(DecodeFailure {
             stamp,
             shown,
+            is_text: text.is_some(),
             reason,
             follows_success: !self.batch.records.is_empty(),
             is_ambiguous: TimeParseOptions::take_ambiguity(),

@@ -9,7 +9,7 @@ use tejo_core::{
     Data, Result, Stream,
     engine::{
         AnyBatch, Context, InputValidator, Operator, OperatorSpec, Output, Restored, Snapshot,
-        Stamp, StreamExt,
+        Stamp, StreamExt, TextFormat,
     },
 };
 
@@ -85,14 +85,20 @@ impl<T: Data, W> DecodeOperator<T, W> {
         Ok(())
     }
 
-    async fn report(&mut self, failure: DecodeFailure, cx: &Context) -> Result {
+    async fn report(
+        &mut self,
+        failure: DecodeFailure,
+        format: Option<&TextFormat>,
+        cx: &Context,
+    ) -> Result {
         if failure.is_ambiguous && self.decoding.fails_on_ambiguity {
             return Err(cx.error_at(failure.stamp, failure.reason));
         }
         if !failure.follows_success {
             self.validator.failed(&failure.reason, failure.stamp, cx);
         }
-        cx.dead_letter(&failure.shown, failure.stamp, failure.reason)
+        let format = format.filter(|_| failure.is_text).cloned();
+        cx.dead_letter_text(failure.shown, format, failure.stamp, failure.reason)
             .await
     }
 }
@@ -120,7 +126,7 @@ impl<T: Data, W: Wrapping<T, Value: Data>> Operator for DecodeOperator<T, W> {
 
             cx.ignore_lines(decoded.ignored_lines);
             for failure in decoded.failures {
-                self.report(failure, cx).await?;
+                self.report(failure, decoded.format.as_ref(), cx).await?;
             }
             if !decoded.batch.records.is_empty() {
                 self.validator.passed();

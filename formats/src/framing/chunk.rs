@@ -70,18 +70,14 @@ impl Serialize for ChunkContent {
     }
 }
 
-/// A chunk is read from JSON when a dead letter's record is sent in again. That is one line of
-/// JSON, given as text or as its value.
+/// A chunk is read from JSON when a dead letter's record is sent in again.
 impl<'de> Deserialize<'de> for ChunkContent {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         if !deserializer.is_human_readable() {
             return Self::deserialize(deserializer);
         }
-        let line = match serde_json::Value::deserialize(deserializer)? {
-            serde_json::Value::String(text) => text.replace(['\r', '\n'], " "),
-            value => value.to_string(),
-        };
-        Ok(Self::Records(Layout::Json.into(), line.into()))
+        let record = serde_json::Value::deserialize(deserializer)?;
+        Self::of_resent(record).map_err(serde::de::Error::custom)
     }
 }
 

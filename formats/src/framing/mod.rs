@@ -10,6 +10,7 @@ pub(crate) mod csv;
 mod layout;
 mod preprocess;
 mod recognition;
+mod resent;
 mod resume;
 mod rules;
 mod splitter;

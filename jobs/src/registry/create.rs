@@ -84,6 +84,8 @@ impl JobRegistry {
         pipeline: Pipeline,
     ) -> JobResult {
         store.initialize(job.name()).await?;
+        job.log
+            .note(format_args!("submitted, with app `{}`", submitted.app));
         let running = JobDefinition::new(submitted, JobStatus::Running, None);
         self.save_definition(job, running).await?;
         self.launch(job, pipeline)

@@ -121,6 +121,7 @@ impl JobRegistry {
             let stopped = JobDefinition::new(definition.job, JobStatus::Stopped, None);
             self.save_definition(job, stopped).await?;
         }
+        job.log.note("asked to stop");
         run.handle.stop();
         self.notify_change();
         drop(guard);
@@ -133,7 +134,9 @@ impl JobRegistry {
     pub async fn delete(&self, job: &ManagedJob) -> JobResult {
         let mut guard = job.lock_for_change().await?;
         job.require_not_running()?;
-        self.remove(job, &mut guard).await
+        self.remove(job, &mut guard).await?;
+        job.log.note("deleted, with its state");
+        Ok(())
     }
 
     /// Marks a stored job as stopped after a savepoint has been restored, even if it had finished
@@ -142,7 +145,7 @@ impl JobRegistry {
         let Some(definition) = job.definition() else {
             return Ok(());
         };
-        job.record().run = None;
+        job.forget_run().await;
         let stopped = JobDefinition::new(definition.job, JobStatus::Stopped, None);
         self.save_definition(job, stopped).await
     }
@@ -261,7 +264,7 @@ impl JobRegistry {
         if let Some(store) = self.store()
             && job.is_stored()
         {
-            store.remove(job.name()).await?;
+            job.log.close_with(store.remove(job.name())).await?;
         }
         guard.is_deleted = true;
         self.jobs.lock().remove(job.name());
@@ -290,13 +293,11 @@ impl JobRegistry {
     async fn record_end_of_run(self: Arc<Self>, job: Arc<ManagedJob>, handle: Handle) {
         let monitor = Monitor::of(&handle);
         let outcome = handle.await;
+        job.log.note_outcome(&outcome);
         self.notify_change();
         let status = match &outcome {
             Ok(summary) => JobStatus::from(summary.state),
-            Err(error) => {
-                tracing::error!(pipeline = job.name(), "{error}");
-                JobStatus::Failed
-            }
+            Err(_) => JobStatus::Failed,
         };
 
         let Ok(_guard) = job.lock_for_change().await else {

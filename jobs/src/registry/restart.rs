@@ -50,6 +50,7 @@ impl JobRegistry {
         job.require_not_running()?;
         self.check_outputs(prepared.blueprint, OverlapRule::SameFile)
             .await?;
+        job.log.note("asked to start");
         self.relaunch(job, updated, prepared.pipeline).await
     }
 
@@ -65,6 +66,7 @@ impl JobRegistry {
 
         let prepared = self.prepare(&mut updated).await?;
         job.require_running()?;
+        job.note_rescale(&prepared.blueprint);
         self.relaunch(job, updated, prepared.pipeline).await
     }
 

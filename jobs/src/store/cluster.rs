@@ -7,7 +7,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use async_trait::async_trait;
 use tejo_core::{
-    CheckpointInfo, Error, Result,
+    CheckpointInfo, Error, Result, Totals,
     cluster::{CheckpointStore, ClusterStorage, LeaderTerm, NodeStatus, Scheduler},
 };
 
@@ -17,6 +17,7 @@ use crate::{
     definition::JobDefinition,
     error::{JobError, JobResult},
     job::Job,
+    log::LogArchive,
 };
 
 pub(crate) struct ClusterJobStore {
@@ -130,6 +131,14 @@ impl SavedState for ClusterSavedState {
         let legacy_list = checkpoints.read_note(LEGACY_RESENT_LIST).await?;
         resent.extend(legacy_list.lines().map(String::from));
         Ok(resent)
+    }
+
+    async fn totals(&self) -> Result<Totals> {
+        self.checkpoints().totals().await
+    }
+
+    fn log_archive(&self) -> Option<LogArchive> {
+        Some(LogArchive::Cluster(self.checkpoints()))
     }
 
     async fn clear_legacy_resent_list(&self) -> Result {

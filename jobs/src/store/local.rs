@@ -3,6 +3,7 @@
 //! ```text
 //! server.lock
 //! pipelines/NAME/pipeline.json    the definition
+//! pipelines/NAME/log.jsonl        the latest lines of its log
 //! pipelines/NAME/state/           the pipeline's state folder
 //! ```
 //!
@@ -23,7 +24,7 @@ use std::{
 
 use async_trait::async_trait;
 use tejo_core::{
-    CheckpointInfo, DeadLetter, Error, Result, StateFolder,
+    CheckpointInfo, DeadLetter, Error, Result, StateFolder, Totals,
     cluster::{NodeStatus, Scheduler},
     engine::disk::{self, failed},
     unblock,
@@ -35,6 +36,7 @@ use crate::{
     definition::JobDefinition,
     error::{JobError, JobResult},
     job::Job,
+    log::{LOG_FILE, LogArchive},
 };
 
 const DEFINITION_FILE: &str = "pipeline.json";
@@ -162,6 +164,7 @@ impl JobStore for LocalJobStore {
         Box::new(LocalSavedState {
             dead_letter_file: Some(state_dir.join(DeadLetter::FILE)),
             legacy_resent_list: Some(self.folder_of(name).join(LEGACY_RESENT_LIST)),
+            log_file: Some(self.folder_of(name).join(LOG_FILE)),
             state_dir: Some(state_dir),
         })
     }
@@ -179,11 +182,12 @@ impl JobStore for LocalJobStore {
     }
 }
 
-/// One job's state on this machine. A stored job has all three paths.
+/// One job's state on this machine. A stored job has all the paths.
 pub(crate) struct LocalSavedState {
     state_dir: Option<PathBuf>,
     dead_letter_file: Option<PathBuf>,
     legacy_resent_list: Option<PathBuf>,
+    log_file: Option<PathBuf>,
 }
 
 impl LocalSavedState {
@@ -193,6 +197,7 @@ impl LocalSavedState {
             state_dir,
             dead_letter_file: None,
             legacy_resent_list: None,
+            log_file: None,
         }
     }
 
@@ -258,6 +263,16 @@ impl SavedState for LocalSavedState {
             Ok(resent)
         })
         .await
+    }
+
+    /// A pipeline that has never run has no state folder to open, and so has counted nothing.
+    async fn totals(&self) -> Result<Totals> {
+        let read = self.with_folder(|folder| folder.totals()).await;
+        Ok(read.unwrap_or_default())
+    }
+
+    fn log_archive(&self) -> Option<LogArchive> {
+        self.log_file.clone().map(LogArchive::File)
     }
 
     async fn clear_legacy_resent_list(&self) -> Result {

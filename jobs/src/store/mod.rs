@@ -15,12 +15,13 @@ use async_trait::async_trait;
 pub(crate) use cluster::ClusterJobStore;
 pub(crate) use local::{LocalJobStore, LocalSavedState};
 use tejo_core::{
-    CheckpointInfo, Result,
+    CheckpointInfo, Result, Totals,
     cluster::{NodeStatus, Scheduler},
 };
 
 use crate::{
     dead_letter_log::DeadLetterLog, definition::JobDefinition, error::JobResult, job::Job,
+    log::LogArchive,
 };
 
 /// The name of the *legacy resent list*. Checkpoints of format 1 do not record which dead letters
@@ -88,6 +89,12 @@ pub(crate) trait SavedState: Send + Sync {
     /// The keys of the dead letters that were resent, from the latest checkpoint and the legacy
     /// resent list. Restoring a savepoint therefore also restores this set.
     async fn resent_letters(&self) -> Result<BTreeSet<String>>;
+
+    /// The records of all runs, as of the latest checkpoint.
+    async fn totals(&self) -> Result<Totals>;
+
+    /// Where the copy of the job's log is. An embedded pipeline has none.
+    fn log_archive(&self) -> Option<LogArchive>;
 
     /// Empties the legacy resent list.
     async fn clear_legacy_resent_list(&self) -> Result;

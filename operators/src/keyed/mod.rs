@@ -8,6 +8,7 @@
 mod aggregate;
 mod dedup;
 mod disk;
+mod key_listing;
 mod logic;
 mod operator;
 mod process;

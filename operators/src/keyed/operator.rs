@@ -21,6 +21,7 @@ use tejo_core::{
 use super::{
     YIELD_EVERY,
     disk::{DiskState, KEY_TOO_LONG, TIMERS_PER_LOAD},
+    key_listing::list_keys,
     logic::{KeyedLogic, KnownKeys, Schedule},
     state_table::{StateEntry, StateTable},
     time::{DueTimes, TimeDomain},
@@ -368,6 +369,8 @@ impl<L: KeyedLogic> Operator for KeyedOperator<L> {
             let answer = self.query_state(&key_text, cx).await?;
             // The asker may have stopped waiting.
             let _ = reply.send(answer);
+        } else if let Request::Keys(query, reply) = request {
+            let _ = reply.send(list_keys(&query, &self.logic, &self.table, &self.disk, cx).await);
         }
         Ok(())
     }

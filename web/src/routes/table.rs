@@ -3,7 +3,7 @@
 use actix_web::http::Method;
 
 use super::{
-    handlers::{dead_letters, events, inspect, pipelines, records, savepoints, server},
+    handlers::{dead_letters, events, inspect, keys, logs, pipelines, records, savepoints, server},
     route::Route,
 };
 
@@ -22,6 +22,13 @@ pub(super) fn routes() -> Vec<Route> {
         Route::new(Method::GET, "/connectors", server::connectors)
             .summary("The connectors, with the forms and options of their endpoints")
             .on_any_node(),
+        Route::new(Method::GET, "/log-level", logs::level)
+            .summary("The server's log level")
+            .errors(&[409]),
+        Route::new(Method::PUT, "/log-level", logs::set_level)
+            .summary("Sets the log level, until the server is restarted")
+            .description("In a cluster, the leader passes it on to the nodes that run actors.")
+            .errors(&[409]),
         Route::new(Method::GET, "/events", events::stream)
             .summary("Server-sent events, each second and at each change")
             .errors(&[404, 429])
@@ -66,6 +73,16 @@ pub(super) fn routes() -> Vec<Route> {
             inspect::checkpoints,
         )
         .summary("The latest 100 checkpoints of its run, newest first"),
+        Route::new(Method::GET, "/pipelines/{name}/log", logs::lines)
+            .summary("The latest lines of its log, or those after an earlier answer")
+            .errors(&[422]),
+        Route::new(
+            Method::GET,
+            "/pipelines/{name}/state/{operator}",
+            keys::list,
+        )
+        .summary("The keys that have state, in an operator that exposes it")
+        .errors(&[409, 422]),
         Route::new(Method::GET, "/pipelines/{name}/tap", inspect::tap)
             .summary("The next few records on a channel")
             .errors(&[409, 422, 429]),
@@ -102,6 +119,13 @@ pub(super) fn routes() -> Vec<Route> {
             "Sends a dead letter in again at its source, and answers once a \
                  checkpoint covers it",
         )
+        .errors(&[409]),
+        Route::new(
+            Method::POST,
+            "/pipelines/{name}/dead-letters/{id}/retry",
+            dead_letters::retry,
+        )
+        .summary("Resends a dead letter, and tells whether it has at once become one again")
         .errors(&[409]),
         Route::new(
             Method::GET,

@@ -6,7 +6,9 @@
 mod graph;
 mod pipeline;
 mod recovery;
+mod totals;
 
 pub(crate) use graph::GraphView;
 pub use pipeline::PipelineView;
 pub(crate) use recovery::{CheckpointView, RestartView};
+pub use totals::TotalsView;

@@ -6,7 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use tejo_core::{Blueprint, MetricValue, Observation};
-use tejo_jobs::{JobRegistry, JobStatus, JobView, Latency, ManagedJob};
+use tejo_jobs::{JobRegistry, JobStatus, JobView, Latency, ManagedJob, is_replay};
+
+use super::totals::TotalsView;
 
 /// A pipeline. Its counts are those of its latest run since the server started.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -36,6 +38,12 @@ pub struct PipelineView {
     pub late: u64,
     /// Made dead letters for any other reason.
     pub dead: u64,
+    /// The counts of all its runs.
+    #[schemars(with = "TotalsView")]
+    pub(super) totals: Option<TotalsView>,
+    /// Whether `event_time_latency` is the age of old input that is being replayed.
+    #[serde(default)]
+    replay: bool,
     /// Records read in the last second.
     pub rate_in: f32,
     /// Records written in the last second.
@@ -92,6 +100,8 @@ impl PipelineView {
             records_out: totals.records_out,
             late: totals.late,
             dead: totals.dead,
+            totals: Some(job.lifetime_totals().into()),
+            replay: observation.is_some_and(|run| is_replay(run.event_time_latency, run.elapsed)),
             rate_in: sample.map_or(0.0, |sample| sample.rate_in()),
             rate_out: sample.map_or(0.0, |sample| sample.rate_out()),
             bottleneck: history.and_then(|history| history.bottleneck.clone()),

@@ -17,12 +17,9 @@ use super::{outbox::OutboxItem, partitions::Partitions};
 use crate::{
     base::NO_TIME,
     channel::{BATCH_BYTES, Output, Sequence},
-    data::{Batch, Data, Stamp, size_of_encoded},
+    data::{Batch, Data, RESENT_PARTITION, Stamp, size_of_encoded},
     operator::{Context, EventTimeSnapshot, Setup, SourceEvent, SourceProgress},
 };
-
-/// The partition of records that were sent in again.
-const RESENT_PARTITION: &str = "(sent again)";
 
 pub(super) struct SourceEmitter<T> {
     out: Output<T>,

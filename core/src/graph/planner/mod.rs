@@ -21,7 +21,7 @@ use std::sync::Arc;
 use super::{EdgeDef, Graph, OperatorFactory, checks};
 use crate::{
     base::{Error, Result},
-    data::{AnyBatch, DeadLetter},
+    data::{AnyBatch, DeadLetterEntry},
     plan::{
         DEAD_LETTER_PORT, OperatorDef, OperatorRole, Plan, PlannedEdge, PlannedOperator, Route,
         RouteKind, Sequencing,
@@ -265,7 +265,7 @@ fn add_dead_letter_edges(graph: &mut Graph) -> Vec<bool> {
             to: collector,
             input: 0,
             route: Route::default(),
-            decoder: AnyBatch::decode::<DeadLetter>,
+            decoder: AnyBatch::decode::<DeadLetterEntry>,
             shape: String::new,
         });
     }

@@ -14,7 +14,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::messages::{Reporter, TaskEvent, TaskFailure, TaskReport};
 use crate::{
-    base::catch_async,
+    base::{catch_async, log::LogOrigin},
     channel::{InputGate, OutputRouter, TaskContext},
     graph::OperatorFactory,
     job::Job,
@@ -104,6 +104,10 @@ impl TaskParts {
         };
 
         let name = setup.actor_name();
+        let origin = LogOrigin {
+            pipeline: job.plan().name.clone(),
+            actor: Some(job.plan().actor_id(operator, instance)),
+        };
         let run_operator = {
             let inbox = inbox.clone();
             let reporter = reporter.clone();
@@ -123,6 +127,6 @@ impl TaskParts {
             failure_reporter.report(TaskEvent::Failed(failure));
         };
         self.unstarted
-            .start(inbox, reporter, task_context, run_and_report);
+            .start(inbox, reporter, task_context, origin.around(run_and_report));
     }
 }

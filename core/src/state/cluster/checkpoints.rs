@@ -18,6 +18,7 @@ use tokio::time::Instant;
 use super::{CheckpointPointer, CheckpointStore, FORMAT, pointer::CheckpointId};
 use crate::{
     base::{Error, Result, unblock},
+    metrics::Totals,
     plan::Plan,
     state::{
         backend::Recovery,
@@ -230,6 +231,12 @@ impl CheckpointStore {
             Some(checkpoint) => Ok(Some(self.read_manifest(&checkpoint.prefix()).await?)),
             None => Ok(None),
         }
+    }
+
+    /// The records of all runs, as of the latest checkpoint.
+    pub async fn totals(&self) -> Result<Totals> {
+        let latest = self.read_latest_manifest().await?;
+        Ok(latest.map_or_else(Totals::default, |manifest| manifest.lineage.totals))
     }
 
     /// Reads the parts that are needed, by operator and instance, with one request for each object.

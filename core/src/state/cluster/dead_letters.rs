@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use bytes::Bytes;
 
 use super::CheckpointStore;
-use crate::{base::Result, data::DeadLetter};
+use crate::{base::Result, data::DeadLetterEntry};
 
 const FOLDER: &str = "dead-letters/";
 
@@ -24,7 +24,7 @@ fn start_of(name: &str) -> Option<u64> {
 
 /// The letters whose ids are below `end`, in the lines of an object that begins at `start`. A line
 /// that cannot be parsed is skipped.
-fn parse_letters(lines: &[u8], start: u64, end: u64) -> Vec<(u64, DeadLetter)> {
+fn parse_letters(lines: &[u8], start: u64, end: u64) -> Vec<(u64, DeadLetterEntry)> {
     let mut letters = Vec::new();
     let mut offset = start;
     for line in lines.split_inclusive(|byte| *byte == b'\n') {
@@ -91,7 +91,10 @@ impl CheckpointStore {
     /// A page of the latest dead letters whose ids are below `end`, oldest first and with their
     /// ids. It also returns the offset at which the page begins, which is the `end` of the page
     /// before.
-    pub async fn dead_letters_before(&self, end: u64) -> Result<(Vec<(u64, DeadLetter)>, u64)> {
+    pub async fn dead_letters_before(
+        &self,
+        end: u64,
+    ) -> Result<(Vec<(u64, DeadLetterEntry)>, u64)> {
         let names = self.list(FOLDER).await?;
         let mut letters = Vec::new();
         let mut page_start = 0;

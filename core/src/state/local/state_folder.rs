@@ -18,6 +18,8 @@ use super::{
 use crate::{
     base::{Error, Result, catch_panic, check_name, disk},
     data::DeadLetter,
+    metrics::Totals,
+    state::manifest::Lineage,
     state::{
         checkpoint::{Checkpoint, keyed_folder_of, publish_by_rename, read_manifest},
         checkpoint_info::CheckpointInfo,
@@ -103,12 +105,22 @@ impl StateFolder {
     /// The dead letters that were sent in again, as of the latest checkpoint.
     #[doc(hidden)]
     pub fn resent_letters(&self) -> Result<BTreeSet<String>> {
+        Ok(self.latest_lineage()?.resent)
+    }
+
+    /// The records of all runs, as of the latest checkpoint.
+    #[doc(hidden)]
+    pub fn totals(&self) -> Result<Totals> {
+        Ok(self.latest_lineage()?.totals)
+    }
+
+    fn latest_lineage(&self) -> Result<Lineage> {
         for (_, path) in list_checkpoints(self.root())?.iter().rev() {
             if let Ok(manifest) = read_manifest(path) {
-                return Ok(manifest.lineage.resent);
+                return Ok(manifest.lineage);
             }
         }
-        Ok(BTreeSet::new())
+        Ok(Lineage::default())
     }
 
     /// The journals. Unless a pipeline holds the folder, every entry is read, which checks it.

@@ -16,6 +16,7 @@ mod buffer;
 mod compaction;
 mod entry;
 mod file;
+mod keys;
 mod run;
 #[cfg(test)]
 mod tests;

@@ -5,8 +5,11 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tejo_core::{engine::RecordSample, unblock};
-use tejo_jobs::{ActorRates, JobError, JobView, Sample};
+use tejo_core::{
+    engine::{RecordSample, TapRequest},
+    unblock,
+};
+use tejo_jobs::{ActorRates, JobError, JobView, ManagedJob, Sample};
 
 use super::{check_count, with_timeout};
 use crate::{
@@ -20,7 +23,8 @@ const DEFAULT_TAP_COUNT: usize = 10;
 const MAX_TAP_COUNT: usize = 100;
 const DEFAULT_TAP_WAIT_MS: u64 = 1000;
 const MAX_TAP_WAIT_MS: u64 = 30_000;
-const STATE_LOOKUP_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_WATCHER_CHARS: usize = 64;
+pub(super) const STATE_LOOKUP_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(crate) async fn graph(call: Call) -> ApiResult<Json<GraphView>> {
     let job = call.job()?;
@@ -131,6 +135,10 @@ pub(crate) struct TapQuery {
     /// How long to wait for that many. By default 1,000.
     #[schemars(range(max = MAX_TAP_WAIT_MS))]
     wait_ms: Option<u64>,
+    /// Any name. The tap then stays open for 10 s, and the next request with that name, channel and
+    /// count also gets the records that have passed in between.
+    #[schemars(length(max = MAX_WATCHER_CHARS))]
+    watcher: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -166,11 +174,24 @@ pub(crate) async fn tap(call: Call<TapQuery>) -> ApiResult<Json<Vec<TappedRecord
         return Err(Problem::invalid("wait_ms", remedy));
     }
 
+    if let Some(watcher) = &query.watcher
+        && watcher.chars().count() > MAX_WATCHER_CHARS
+    {
+        let remedy = format!("choose at most {MAX_WATCHER_CHARS} characters");
+        return Err(Problem::invalid("watcher", remedy));
+    }
+
     let _permit = call.state.acquire_viewer_permit()?;
     let run = job.require_running()?;
     let TapQuery { from, to, .. } = query;
-    let wait = Duration::from_millis(wait_ms);
-    let Some(samples) = run.monitor.sample_records(from, to, count, wait).await else {
+    let request = TapRequest {
+        from: from.clone(),
+        to: to.clone(),
+        count,
+        wait: Duration::from_millis(wait_ms),
+        watcher: query.watcher.clone(),
+    };
+    let Some(samples) = run.monitor.sample_records(request).await else {
         return Err(Problem::not_found(format_args!(
             "there is no channel from `{from:.100}` to `{to:.100}`; see the graph"
         )));
@@ -178,15 +199,21 @@ pub(crate) async fn tap(call: Call<TapQuery>) -> ApiResult<Json<Vec<TappedRecord
     Ok(Json(samples.into_iter().map(TappedRecord::from).collect()))
 }
 
-pub(crate) async fn state(call: Call) -> ApiResult<Json<Value>> {
-    let job = call.job()?;
+/// The id of the operator that the path names, which must expose its state.
+pub(super) fn exposed_operator<Q>(call: &Call<Q>, job: &ManagedJob) -> ApiResult<String> {
     let operator = call.path_param("operator");
-    let key = call.path_param("key");
     if !job.operator(&operator).is_some_and(|found| found.exposed) {
         return Err(Problem::not_found(format_args!(
             "no operator `{operator:.100}` exposes its state; its app can call `expose_state`"
         )));
     }
+    Ok(operator)
+}
+
+pub(crate) async fn state(call: Call) -> ApiResult<Json<Value>> {
+    let job = call.job()?;
+    let operator = exposed_operator(&call, &job)?;
+    let key = call.path_param("key");
 
     let run = job.require_running()?;
     let lookup = run.monitor.state(&operator, &key);

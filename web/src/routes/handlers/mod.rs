@@ -5,6 +5,8 @@
 pub(super) mod dead_letters;
 pub(super) mod events;
 pub(super) mod inspect;
+pub(super) mod keys;
+pub(super) mod logs;
 pub(super) mod pipelines;
 pub(super) mod records;
 pub(super) mod savepoints;
