@@ -143,6 +143,8 @@ mod manual {
     struct Guide;
     #[doc = include_str!("../docs/extending.md")]
     struct Extending;
+    #[doc = include_str!("../docs/state.md")]
+    struct State;
     #[doc = include_str!("../CONTRIBUTING.md")]
     struct Contributing;
 }

@@ -36,8 +36,16 @@ pub(crate) struct ParsedJob {
 }
 
 fn parse_params<A: App>(params: Value) -> Result<AddOperators, ParamError> {
-    let app = flags::from_json::<A>(params)?;
-    Ok(Box::new(|pipeline| app.build(pipeline)))
+    let app = flags::from_json::<A>(params.clone())?;
+    Ok(Box::new(move |pipeline| {
+        for (name, value) in params.as_object().into_iter().flatten() {
+            let text = value
+                .as_str()
+                .map_or_else(|| value.to_string(), str::to_owned);
+            GraphBuilder::of(pipeline).note_parameter(name, &text);
+        }
+        app.build(pipeline)
+    }))
 }
 
 impl RegisteredApp {

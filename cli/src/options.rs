@@ -76,6 +76,14 @@ pub(crate) struct RunOptions {
     #[schemars(extend("items" = { "type": "string", "format": "id" }))]
     #[serde(default)]
     reset_state: Vec<String>,
+    /// Gives the state that is saved under an id to another, as in counts=totals
+    #[schemars(extend("items" = { "type": "string", "format": "old=new" }))]
+    #[serde(default)]
+    rename_state: Vec<Assignment>,
+    /// Starts an operator that has no saved state from an export, as in totals=totals.jsonl
+    #[schemars(extend("items" = { "type": "string", "format": "id=file" }))]
+    #[serde(default)]
+    load_state: Vec<Assignment>,
     /// How long a stop may take before the last checkpoint stands [default: 30s]
     stop_timeout: Option<Span>,
     /// An actor that holds its thread this long is hung [default: 30s]
@@ -90,6 +98,28 @@ pub(crate) struct RunOptions {
     /// Where to serve them [default: 127.0.0.1:7878, or a free port]
     #[schemars(extend("format" = "address"))]
     pub(crate) ui_listen: Option<String>,
+}
+
+/// One value of `--rename-state` or `--load-state`.
+#[derive(Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+struct Assignment {
+    id: String,
+    value: String,
+}
+
+impl TryFrom<String> for Assignment {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let (id, value) = text
+            .split_once('=')
+            .ok_or("write an operator's id, then `=`, and then its new id or its file")?;
+        Ok(Self {
+            id: id.trim().to_owned(),
+            value: value.trim().to_owned(),
+        })
+    }
 }
 
 /// One value of `--pin`.
@@ -120,7 +150,13 @@ impl RunOptions {
 
     /// The options that the first release did not have. A user's app may have a parameter with such
     /// a name, and keeps it.
-    const UNRESERVED: [&str; 3] = ["reset_state", "stop_timeout", "hang_timeout"];
+    const UNRESERVED: [&str; 5] = [
+        "reset_state",
+        "rename_state",
+        "load_state",
+        "stop_timeout",
+        "hang_timeout",
+    ];
 
     /// Whether no app may have a parameter with this name.
     pub(crate) fn is_reserved(name: &str) -> bool {
@@ -222,6 +258,12 @@ impl RunOptions {
         }
         for id in &self.reset_state {
             pipeline = pipeline.reset_state(id);
+        }
+        for rename in &self.rename_state {
+            pipeline.rename_state(&rename.id, &rename.value);
+        }
+        for load in &self.load_state {
+            pipeline.load_state(&load.id, &load.value);
         }
         pipeline
     }

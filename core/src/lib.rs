@@ -73,19 +73,22 @@ pub mod engine {
             DateOrder, END_OF_TIME, NO_TIME, Sandbox, TimeParseOptions, catch_async, catch_panic,
             check_name, disk, real_path, whole_millis,
         },
-        builtin::{push_packed, relies_on_file},
+        builtin::{StatePlace, check_fit, push_packed, relies_on_file},
         channel::{Barrier, Output, Sequence},
         data::{
-            AnyBatch, Batch, IngestQueue, IngestRequest, RecordSample, Resend, Stamp, added_field,
-            decode, encode, key_group, sample_stamps, size_of_encoded,
+            AnyBatch, Batch, Field, IngestQueue, IngestRequest, Layout, RecordSample, Resend,
+            Stamp, added_field, decode, encode, key_group, sample_stamps, size_of_encoded,
         },
         graph::{GraphBuilder, OperatorBuilder, StreamExt, route_by_stamped_key},
         job::hung_actor,
         metrics::{Durations, Latencies},
         operator::{Context, InputValidator, Operator, OperatorCoordinator, Request, Setup},
-        plan::{Frontend, OperatorSpec},
+        plan::{Frontend, KeyedLayout, OperatorSpec, ScanFiles, VisitState},
         runtime::Monitor,
-        state::{FileFingerprint, FileRef, Restored, Snapshot, StateFiles},
+        state::{
+            Conversion, FileFingerprint, FileRef, FitReport, KeyedFormats, OperatorFit, Restored,
+            Snapshot, StateFiles, Verdict, export_state,
+        },
     };
 }
 

@@ -58,7 +58,7 @@ impl<T: Data> Broadcast<T> for Stream<T> {
         apply: impl Fn(&S, T) -> I + Send + Sync + 'static,
     ) -> Stream<I::Item> {
         let functions = Arc::new(BroadcastFunctions { update, apply });
-        let spec = OperatorSpec::new("broadcast").id(id).state::<S>("state");
+        let spec = OperatorSpec::new("broadcast").id(id).whole_state::<S>();
         let operator = self.then(spec, move |setup| {
             Ok(BroadcastOperator {
                 functions: functions.clone(),

@@ -1,9 +1,15 @@
-//! What the sink of tables needs of the operators. It is not part of Tejo's stable API.
+//! What Tejo's other crates need of the operators. It is not part of Tejo's stable API.
 
-use tejo_core::{Data, Key};
+use tejo_core::{Data, Key, engine::KeyedFormats};
 
 use crate::keyed::Dedup;
 pub use crate::{keyed::KnownKeys, metric_name::metric_name};
+
+/// How keyed steps store their state, for an export.
+pub const KEYED_FORMATS: KeyedFormats = KeyedFormats {
+    layouts: crate::layouts::ALL,
+    scan: crate::keyed::scan_files,
+};
 
 /// What ties a deduplication to the table that its records go to.
 pub struct DedupTarget<K> {

@@ -7,6 +7,7 @@ mod broadcast;
 mod either;
 mod join;
 mod keyed;
+mod layouts;
 mod lookup;
 mod memory;
 mod metric_name;

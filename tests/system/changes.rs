@@ -101,7 +101,7 @@ fn a_changed_window_or_a_lost_operator_is_refused_with_the_checkpoint_intact() {
 }
 
 #[test]
-fn a_changed_type_is_refused_and_a_renamed_one_is_not() {
+fn a_type_that_cannot_be_read_is_refused_and_a_renamed_one_is_not() {
     #[derive(Clone, Debug, Default, Serialize, Deserialize)]
     struct Old {
         total: i64,
@@ -113,7 +113,7 @@ fn a_changed_type_is_refused_and_a_renamed_one_is_not() {
     #[derive(Clone, Debug, Default, Serialize, Deserialize)]
     struct Wider {
         total: i64,
-        note: Option<String>,
+        note: String,
     }
     let scratch = Scratch::new();
     let keyed = |stream: Stream<i64>| stream.key_by(|_| 0);
@@ -127,9 +127,9 @@ fn a_changed_type_is_refused_and_a_renamed_one_is_not() {
     assert_says(
         wider.unwrap_err(),
         &[
-            "state type of operator `sum`",
-            "{total: i64}",
-            "note: option str",
+            "operator `sum`",
+            "field `note` of the state is new",
+            "key 0: missing field `note`",
         ],
     );
     let rekeyed = resume(&scratch, plain(), &[], |stream| {
@@ -137,7 +137,10 @@ fn a_changed_type_is_refused_and_a_renamed_one_is_not() {
             .key_by(|_| 'k')
             .fold("sum", Old::default(), |_, _| {})
     });
-    assert_says(rekeyed.unwrap_err(), &["key type of operator `sum`"]);
+    assert_says(
+        rekeyed.unwrap_err(),
+        &["operator `sum`", "the key was a number and is a character"],
+    );
     let renamed = resume(&scratch, plain(), &[2], |stream| {
         keyed(stream).fold("sum", Renamed::default(), |sum, n| sum.total += n)
     });

@@ -17,6 +17,7 @@ mod csv;
 mod embedded;
 mod ends;
 mod event_time;
+mod evolution;
 mod files;
 mod flow;
 mod follow;

@@ -1,11 +1,15 @@
-//! The `state` command. It lists and checks a state folder, and manages its savepoints.
+//! The `state` command. It lists and checks a state folder, manages its savepoints, and exports
+//! an operator's state.
 //!
 //! The command fails if it finds damage, but only after it has printed the whole list.
+
+use std::io::{BufWriter, stdout};
 
 use clap::{Arg, ArgMatches, Command};
 use indicatif::HumanBytes;
 use serde_json::json;
-use tejo_core::{CheckpointInfo, Error, JournalInfo, Result, StateFolder};
+use tejo_core::{CheckpointInfo, Error, JournalInfo, Result, StateFolder, engine::export_state};
+use tejo_operators::engine::KEYED_FORMATS;
 
 use super::{JSON_FLAG, given_path, with_common_args};
 use crate::output::{print, print_json, printable, table};
@@ -21,12 +25,29 @@ pub(crate) fn command() -> Command {
                 .help("Keeps the latest checkpoint as a savepoint, until that is deleted"),
             savepoint_flag("restore").help("Makes the next run go on from a savepoint"),
             savepoint_flag("delete").help("Deletes a savepoint"),
+            Arg::new("export")
+                .long("export")
+                .value_name("ID")
+                .group("change")
+                .help("Prints this operator's state as JSON Lines, which --load-state reads"),
+            Arg::new("from")
+                .long("from")
+                .value_name("NAME")
+                .requires("export")
+                .conflicts_with_all(["save", "restore", "delete"])
+                .help("Exports from this savepoint [default: the latest checkpoint]"),
         ]);
     with_common_args(command, "The state folder")
 }
 
 pub(crate) fn run(matches: &ArgMatches) -> Result {
-    let folder = StateFolder::open(given_path(matches))?;
+    let root = given_path(matches);
+    let folder = StateFolder::open(&root)?;
+    if let Some(id) = matches.get_one::<String>("export") {
+        let savepoint = matches.get_one::<String>("from").map(String::as_str);
+        let out = &mut BufWriter::new(stdout().lock());
+        return export_state(&root, savepoint, id, &KEYED_FORMATS, out);
+    }
     if let Some(name) = matches.get_one::<String>("save") {
         folder.save(name)?;
     }

@@ -4,11 +4,13 @@
 pub mod actor;
 mod dead_letters;
 mod event_time;
+mod fit;
 mod pipeline;
 mod sink;
 mod source;
 mod tokio_channels;
 
 pub use event_time::EventTime;
+pub use fit::{StatePlace, check_fit};
 pub use sink::{Destination, IntoSink, Sink, SinkContext, SinkHandle, Terminal, relies_on_file};
 pub use source::{Input, IntoSource, Outbox, Source, SourceStatus, push_packed};

@@ -32,6 +32,8 @@ impl Pipeline {
         if !self.has_dead_letter_operator() {
             add_default_dead_letter_sink(&self);
         }
-        self.plan_as_built()
+        let executable = self.plan_as_built()?;
+        executable.plan.check_evolution()?;
+        Ok(executable)
     }
 }

@@ -55,6 +55,12 @@ impl GraphBuilder {
         self.graph.lock().settings.frontend = frontend;
     }
 
+    /// Notes the value that the user gave to a parameter of the app, so that an error can name it.
+    pub fn note_parameter(&self, name: &str, value: &str) {
+        let parameters = &mut self.graph.lock().settings.parameters;
+        parameters.insert(name.to_owned(), value.to_owned());
+    }
+
     /// Sends a dead letter's record in again when the pipeline starts, before any source can end.
     pub fn resend_at_start(&self, resend: Resend) {
         self.graph.lock().settings.resends.push(resend);

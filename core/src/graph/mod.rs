@@ -12,6 +12,7 @@
 
 mod builder;
 mod checks;
+mod evolution;
 mod gather;
 mod pipeline;
 mod planner;

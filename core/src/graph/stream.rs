@@ -147,7 +147,7 @@ impl<T: Data> Stream<T> {
     }
 
     /// Changes each operator that makes this stream.
-    fn configure(self, change: impl Fn(&mut OperatorDef)) -> Self {
+    pub(super) fn configure(self, change: impl Fn(&mut OperatorDef)) -> Self {
         let mut graph = self.graph.lock();
         for branch in &self.branches {
             if let Some(operator) = graph.operators.get_mut(branch.operator) {

@@ -16,6 +16,7 @@ mod remedies;
 mod route;
 mod settings;
 mod spec;
+mod stored;
 
 pub use description::{
     Blueprint, BlueprintEdge, BlueprintOperator, EdgeDescription, GraphDescription,
@@ -24,9 +25,14 @@ pub use description::{
 pub use route::Balance;
 pub(crate) use route::{BatchCopier, Route, RouteKind};
 pub use settings::{Frontend, Restarts};
-pub(crate) use settings::{Settings, cores};
+pub(crate) use settings::{Rename, Settings, cores};
 pub use spec::OperatorSpec;
-pub(crate) use spec::{EventTimeSettings, KEY_TYPE_SETTING, OperatorRole, POSITION_TYPE_SETTING};
+pub(crate) use spec::{
+    EventTimeSettings, KEY_TYPE, KEY_TYPE_SETTING, OperatorRole, POSITION_TYPE_SETTING,
+    type_setting,
+};
+pub use stored::{KeyedLayout, ScanFiles, VisitState};
+pub(crate) use stored::{Migration, StoredForm, migration_chain};
 
 use crate::{data::BatchDecoder, metrics::UserMetrics};
 

@@ -4,63 +4,121 @@
 use std::fmt::Display;
 
 use super::{Plan, settings::Frontend, spec::OperatorRole};
-use crate::base::Error;
+use crate::base::{Error, Span};
 
 impl Plan {
-    /// How the user gives `drop_state` or `reset_state` for this id.
-    fn state_setting(&self, setting: &str, id: &str) -> String {
-        let flag = setting.replace('_', "-");
-        match self.settings.frontend {
-            Frontend::Library => format!("`Pipeline::{setting}({id:?})`"),
-            Frontend::CommandLine => format!("`--{flag} {id}`"),
-            Frontend::Server => format!("`start {name} --{flag} {id}`", name = self.name),
-        }
-    }
-
-    /// How the user resets the state of this operator. A reset that has happened needs a new tag to
-    /// happen again.
-    pub(crate) fn how_to_reset(&self, id: &str) -> String {
-        let mut tagged_id = id.to_owned();
-        let mut tag = 1;
-        while self.settings.reset_state.contains(&tagged_id) {
-            tag += 1;
-            tagged_id = format!("{id}@{tag}");
-        }
-        self.state_setting("reset_state", &tagged_id)
-    }
-
-    /// Adds to a state mismatch the remedy of giving up this operator's state.
-    pub(crate) fn with_drop_remedy(&self, mismatch: impl Display, id: &str) -> Error {
-        // Calls in Rust add up. A flag takes the place of the one before, so it names all ids.
-        let mut ids = Vec::new();
-        if self.settings.frontend != Frontend::Library {
-            ids.extend(self.settings.drop_state.iter().map(String::as_str));
-        }
-        ids.push(id);
-
-        let setting = self.state_setting("drop_state", &ids.join(","));
-        self.with_remedy(mismatch, id, &setting)
-    }
-
-    /// As [`with_drop_remedy`](Self::with_drop_remedy), where `drop_state` would not act.
-    pub(crate) fn with_reset_remedy(&self, mismatch: impl Display, id: &str) -> Error {
-        self.with_remedy(mismatch, id, &self.how_to_reset(id))
-    }
-
-    fn with_remedy(&self, mismatch: impl Display, id: &str, setting: &str) -> Error {
-        let spec = self
-            .operator_number(id)
-            .map(|number| &self.operators[number].def.spec);
-        let consequence = match spec {
-            Some(spec) if matches!(spec.role, OperatorRole::Source { .. }) => {
-                ", after which its input is read from the start"
+    /// How the user gives `drop_state` and `reset_state` these values.
+    fn state_settings(&self, drops: &[&str], resets: &[String]) -> String {
+        let resets: Vec<_> = resets.iter().map(String::as_str).collect();
+        let settings = [("drop_state", drops), ("reset_state", &resets[..])];
+        if self.settings.frontend == Frontend::Library {
+            let mut calls = Vec::new();
+            for (setting, ids) in settings {
+                calls.extend(
+                    ids.iter()
+                        .map(|id| format!("`Pipeline::{setting}({id:?})`")),
+                );
             }
-            Some(spec) if !spec.writes.is_empty() => ", after which its output holds only new rows",
-            _ => "",
+            return calls.join(" and ");
+        }
+
+        let mut words = Vec::new();
+        if self.settings.frontend == Frontend::Server {
+            words.push(format!("start {name}", name = self.name));
+        }
+        for (setting, ids) in settings.iter().filter(|(_, ids)| !ids.is_empty()) {
+            words.push(format!("--{} {}", setting.replace('_', "-"), ids.join(",")));
+        }
+        format!("`{}`", words.join(" "))
+    }
+
+    /// The values of `reset_state` for these operators. A reset that has happened needs a new tag
+    /// to happen again.
+    fn fresh_resets(&self, ids: &[&str]) -> Vec<String> {
+        let fresh = |id: &&str| {
+            let mut tagged_id = id.to_string();
+            let mut tag = 1;
+            while self.settings.reset_state.contains(&tagged_id) {
+                tag += 1;
+                tagged_id = format!("{id}@{tag}");
+            }
+            tagged_id
         };
-        Error::permanent(format!(
-            "{mismatch}, or give up that state with {setting}{consequence}"
-        ))
+        ids.iter().map(fresh).collect()
+    }
+
+    /// How the user resets the state of this operator.
+    pub(crate) fn how_to_reset(&self, id: &str) -> String {
+        self.state_settings(&[], &self.fresh_resets(&[id]))
+    }
+
+    /// How the user moves saved state to another id.
+    pub(crate) fn how_to_rename(&self, old: &str, new: &str) -> String {
+        match self.settings.frontend {
+            Frontend::Library => format!("`Pipeline::rename_state({old:?}, {new:?})`"),
+            Frontend::CommandLine => format!("`--rename-state {old}={new}`"),
+            Frontend::Server => format!("`{old}={new}` in the job's `rename_state`"),
+        }
+    }
+
+    /// Adds to a state mismatch the remedy of giving up the state of these operators. For those in
+    /// `to_reset`, `drop_state` would not act.
+    pub(crate) fn with_remedy(
+        &self,
+        mismatch: impl Display,
+        to_drop: &[&str],
+        to_reset: &[&str],
+    ) -> Error {
+        // Calls in Rust add up. A flag takes the place of the one before, so it names all ids.
+        let mut drops = Vec::new();
+        if self.settings.frontend != Frontend::Library && !to_drop.is_empty() {
+            drops.extend(self.settings.drop_state.iter().map(String::as_str));
+        }
+        drops.extend_from_slice(to_drop);
+        let settings = self.state_settings(&drops, &self.fresh_resets(to_reset));
+
+        let ids = [to_drop, to_reset].concat();
+        let consequences: Vec<_> = ids
+            .iter()
+            .filter_map(|id| self.consequence_of_giving_up(id, ids.len() > 1))
+            .collect();
+        let mut message = format!("{mismatch}, or give up that state with {settings}");
+        if !consequences.is_empty() {
+            message += &format!(", after which {}", consequences.join(", and "));
+        }
+        Error::permanent(message)
+    }
+
+    fn consequence_of_giving_up(&self, id: &str, is_one_of_several: bool) -> Option<String> {
+        let spec = &self.operators[self.operator_number(id)?].def.spec;
+        let (end, consequence) = if matches!(spec.role, OperatorRole::Source { .. }) {
+            ("input", "is read from the start")
+        } else if !spec.writes.is_empty() {
+            ("output", "holds only new rows")
+        } else {
+            return None;
+        };
+        Some(if is_one_of_several {
+            format!("the {end} of `{id}` {consequence}")
+        } else {
+            format!("its {end} {consequence}")
+        })
+    }
+
+    /// The app's parameter that has probably changed a setting from `then` to `now`: the only one
+    /// whose value is among the new words.
+    pub(crate) fn parameter_behind(&self, then: &str, now: &str) -> Option<String> {
+        let has_word = |text: &str, word: &str| text.split([' ', ',']).any(|own| own == word);
+        let mut candidates = self.settings.parameters.iter().filter(|(_, value)| {
+            // `60s` is shown as `1m`.
+            let span = value.parse::<Span>().map(|span| span.to_string());
+            let word = span.as_deref().unwrap_or(value.as_str());
+            has_word(now, word) && !has_word(then, word)
+        });
+        match (candidates.next(), candidates.next()) {
+            (Some((name, _)), None) => Some(self.how_to_set(name)),
+            _ => None,
+        }
     }
 
     /// How the user gives another setting, such as `stop_timeout`.

@@ -42,6 +42,11 @@ pub(crate) struct Settings {
     pub(crate) drop_state: Vec<String>,
     /// The ids of the operators to reset. Each may be followed by `@` and a tag.
     pub(crate) reset_state: Vec<String>,
+    pub(crate) rename_state: Vec<Rename>,
+    /// The files that operators load their first state from, by id.
+    pub(crate) load_state: BTreeMap<String, PathBuf>,
+    /// The values that the user gave to the app's own parameters, by name, for errors to name them.
+    pub(crate) parameters: BTreeMap<String, String>,
     /// Dead letters that go in again as the pipeline starts.
     pub(crate) resends: Vec<Resend>,
     pub(crate) restarts: Restarts,
@@ -49,6 +54,13 @@ pub(crate) struct Settings {
     pub(crate) hang_timeout: Duration,
     /// Where the user gives these settings.
     pub(crate) frontend: Frontend,
+}
+
+/// The state that is saved under `old` now belongs to `new`.
+#[derive(Clone, Debug)]
+pub(crate) struct Rename {
+    pub(crate) old: String,
+    pub(crate) new: String,
 }
 
 /// Where a pipeline's user gives its settings. An error words its remedy for that place.
@@ -88,6 +100,9 @@ impl Default for Settings {
             replay: None,
             drop_state: Vec::new(),
             reset_state: Vec::new(),
+            rename_state: Vec::new(),
+            load_state: BTreeMap::new(),
+            parameters: BTreeMap::new(),
             resends: Vec::new(),
             restarts: Restarts::default(),
             stop_timeout: Duration::from_secs(30),

@@ -5,13 +5,22 @@
 
 use std::{collections::BTreeMap, fmt::Display, path::PathBuf, time::Duration};
 
-use crate::data::{Data, shape_of};
+use super::stored::{KeyedLayout, Migration, ScanFiles, StoredForm};
+use crate::data::{Data, Layout, StoredType, full_shape_of, shape_of};
+
+/// The name under which an operator declares the type of its keys.
+pub(crate) const KEY_TYPE: &str = "key";
 
 /// The name under which checkpoints store the shape of an operator's keys.
 pub(crate) const KEY_TYPE_SETTING: &str = "key type";
 
 /// The name under which checkpoints store the shape of a source's position.
 pub(crate) const POSITION_TYPE_SETTING: &str = "position type";
+
+/// The name under which a fingerprint has the shape of the type that is declared as `name`.
+pub(crate) fn type_setting(name: &str) -> String {
+    format!("{name} type")
+}
 
 /// The static facts about an operator.
 #[derive(Clone)]
@@ -43,8 +52,12 @@ pub struct OperatorSpec {
     /// The id of the source or sink whose input or output the state describes.
     pub(crate) rebuilt_from: Option<String>,
     /// The shapes and settings that the state depends on, by name. Checkpoints store them, and one
-    /// with other values is refused.
+    /// with other settings is refused.
     pub(crate) fingerprint: BTreeMap<String, String>,
+    /// The full shapes of the stored types that may evolve, by the names they are declared under.
+    pub(crate) types: BTreeMap<String, String>,
+    pub(crate) stored: StoredForm,
+    pub(crate) migrations: Vec<Migration>,
     /// The format that a source reads or a sink writes. It is no part of the fingerprint, because
     /// a checkpoint that names none fits any.
     pub(crate) format: Option<String>,
@@ -121,6 +134,9 @@ impl OperatorSpec {
             on_disk: false,
             rebuilt_from: None,
             fingerprint: BTreeMap::new(),
+            types: BTreeMap::new(),
+            stored: StoredForm::Undeclared,
+            migrations: Vec::new(),
             format: None,
             writes_one_file: false,
             reads: Vec::new(),
@@ -207,18 +223,41 @@ impl OperatorSpec {
     }
 
     /// Declares that the operator stores values of type `T`. A checkpoint taken with another shape
-    /// under this name is refused.
+    /// under this name is refused, unless the spec also says how the values are stored, as
+    /// [`keyed_state`](Self::keyed_state) does, and they can be read.
     pub fn state<T: Data>(mut self, name: &str) -> Self {
         self.stateful = true;
-        self.setting(&format!("{name} type"), shape_of::<T>())
+        self.types.insert(name.to_owned(), full_shape_of::<T>());
+        self.setting(&type_setting(name), shape_of::<T>())
     }
 
-    /// Declares that the state is by keys of type `K`. A checkpoint taken with keys of another
-    /// shape is refused.
+    /// Declares that each instance stores one value of type `T`, and nothing else.
+    pub fn whole_state<T: Data>(mut self) -> Self {
+        self.stored = StoredForm::Whole(StoredType::of::<T>(Layout::User("state")));
+        self.state::<T>("state")
+    }
+
+    /// Declares that the state is by keys of type `K`. A checkpoint whose keys this type would
+    /// store as other bytes is refused.
     pub fn keyed_by<K: Data>(mut self) -> Self {
-        self.stateful = true;
         self.keyed = true;
-        self.setting(KEY_TYPE_SETTING, shape_of::<K>())
+        self.state::<K>(KEY_TYPE)
+    }
+
+    /// As [`keyed_by`](Self::keyed_by), for an operator that stores `(K, S)` pairs, or files that
+    /// `scan` reads. `layout` says where in `S` the declared types lie.
+    pub fn keyed_state<K: Data, S: Data>(
+        mut self,
+        layout: Option<KeyedLayout>,
+        scan: ScanFiles,
+    ) -> Self {
+        self.stored = StoredForm::Keyed {
+            key: StoredType::of::<K>(Layout::User(KEY_TYPE)),
+            state: StoredType::of::<S>(layout.map_or(Layout::Own, |named| named.layout)),
+            layout_name: layout.map(|named| named.name),
+            scan,
+        };
+        self.keyed_by::<K>()
     }
 
     /// Declares that the operator is a source that stores positions of type `P`.

@@ -80,6 +80,7 @@ impl CoordinatorState {
     pub(super) fn resume(&mut self, info: RecoveryInfo, next_checkpoint: u64) {
         self.next_checkpoint = self.next_checkpoint.max(next_checkpoint);
         self.lineage = info.lineage;
+        self.recovery_options.dropped.extend(info.dropped);
 
         let mut status = self.job.status.lock();
         if status.state != State::Starting {
@@ -87,6 +88,11 @@ impl CoordinatorState {
         }
         status.checkpoints.resumed_from = info.checkpoint;
         self.standing_drops = info.standing_drops;
+        for note in info.notes {
+            if self.logged_warnings.insert(note.clone()) {
+                tracing::info!(pipeline = self.job.plan().name, "{note}");
+            }
+        }
         for warning in info.warnings {
             if self.logged_warnings.insert(warning.clone()) {
                 tracing::warn!(pipeline = self.job.plan().name, "{warning}");

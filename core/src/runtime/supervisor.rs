@@ -245,10 +245,10 @@ impl Supervisor {
         let plan = self.job.plan();
         let id = &plan.operators[operator].id;
         if self.state.standing_drops.contains(id) {
-            return Err(plan.with_reset_remedy(mismatch, id));
+            return Err(plan.with_remedy(mismatch, &[], &[id]));
         }
         if !plan.settings.drop_state.contains(id) {
-            return Err(plan.with_drop_remedy(mismatch, id));
+            return Err(plan.with_remedy(mismatch, &[id], &[]));
         }
 
         let was_dropped_already = !self.state.recovery_options.dropped.insert(id.clone());

@@ -6,10 +6,10 @@ use async_trait::async_trait;
 
 use super::{
     checkpoint::Checkpoint,
-    compatibility::{RecoveryInfo, RecoveryOptions},
     files::StateDirectory,
     journal::Journal,
     pending::PendingCheckpoint,
+    recovery::{RecoveryInfo, RecoveryOptions},
 };
 use crate::{base::Result, plan::Plan};
 

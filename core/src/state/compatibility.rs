@@ -1,7 +1,8 @@
 //! Fits a checkpoint to a plan that may have changed since the checkpoint was taken.
 //!
 //! State that does not fit stops the job from starting, unless the user gives it up with the
-//! setting `drop_state` or `reset_state`.
+//! setting `drop_state` or `reset_state`. A start and a dry run both ask a [`Fitting`], and
+//! `evolution` decides what fits.
 //!
 //! # Invariants
 //!
@@ -13,177 +14,387 @@
 //!   file replaced or read twice.
 //! - A journal's unprocessed entries were acknowledged, so they outlast the state of their source.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
-
-use super::manifest::{Lineage, Manifest, SavedOperator};
+use super::{
+    evolution::{
+        Comparison, FitReport, Misfit, OperatorFit, Scrutiny, StateCheck, Verdict, apply_renames,
+    },
+    manifest::{Manifest, SavedOperator},
+    recovery::{RecoveryInfo, RecoveryOptions, id_of, warn_of_unknown_ids},
+};
 use crate::{
     base::{Error, Result},
-    data::{KEY_GROUPS, Resend},
-    plan::{POSITION_TYPE_SETTING, Plan},
+    data::KEY_GROUPS,
+    plan::{OperatorSpec, Plan},
 };
 
-/// What a deployment does besides going on from the latest checkpoint. The options hold until the
-/// job has completed a checkpoint of its own.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct RecoveryOptions {
-    /// Whether a source whose input had ended looks for more. It does at the start of a run, and
-    /// not after a rollback.
-    pub(super) reopens_sources: bool,
-    /// The operators that found at their start that their state does not fit, and that `drop_state`
-    /// allows to go on without it.
-    pub(crate) dropped: BTreeSet<String>,
-    /// The dead letters to send in again.
-    pub(crate) resends: Vec<Resend>,
+/// The spec of the plan's stateful operator with this id.
+fn stateful_spec<'a>(plan: &'a Plan, id: &str) -> Option<&'a OperatorSpec> {
+    let spec = &plan.operators[plan.operator_number(id)?].def.spec;
+    spec.stateful.then_some(spec)
 }
 
-impl RecoveryOptions {
-    pub(crate) fn at_start(plan: &Plan) -> Self {
-        Self {
-            reopens_sources: true,
-            dropped: BTreeSet::new(),
-            resends: plan.settings.resends.clone(),
-        }
-    }
-}
-
-/// What a supervisor needs to know of the checkpoint that is resumed.
-#[derive(Default)]
-pub(crate) struct RecoveryInfo {
-    /// The checkpoint's number, or `None` on a first start.
-    pub(crate) checkpoint: Option<u64>,
-    pub(crate) lineage: Lineage,
-    /// The ids that `drop_state` named already when the checkpoint was taken.
-    pub(crate) standing_drops: BTreeSet<String>,
-    /// For the log: the state that was given up, and the settings that had no effect.
-    pub(crate) warnings: Vec<String>,
-}
-
-impl RecoveryInfo {
-    pub(crate) fn first_start(plan: &Plan) -> Self {
-        Self {
-            warnings: warn_of_unknown_ids(plan, None),
-            ..Self::default()
-        }
-    }
-}
-
-/// The operator's id in a value of `reset_state`, which is `ID` or `ID@TAG`.
-fn id_of(reset: &str) -> &str {
-    reset.split_once('@').map_or(reset, |(id, _tag)| id)
-}
-
-/// A warning for each id in `drop_state` or `reset_state` that names no state.
-fn warn_of_unknown_ids(plan: &Plan, manifest: Option<&Manifest>) -> Vec<String> {
-    let mut known: BTreeSet<&str> = plan
-        .operators
-        .iter()
-        .filter(|operator| operator.def.spec.stateful)
-        .map(|operator| operator.id.as_str())
-        .collect();
-    if let Some(manifest) = manifest {
-        known.extend(manifest.operators.keys().map(String::as_str));
-    }
-    let listed = Vec::from_iter(known.iter().copied()).join(", ");
-
-    let mut warnings = Vec::new();
-    let mut check = |verb: &str, id: &str| {
-        if !known.contains(id) {
-            warnings.push(format!(
-                "there is no state `{id}` to {verb}; these ids have state: {listed}"
-            ));
-        }
-    };
-    for id in &plan.settings.drop_state {
-        check("drop", id);
-    }
-    for reset in &plan.settings.reset_state {
-        check("reset", id_of(reset));
-    }
-    warnings
-}
-
-/// Says what the program has changed so that the saved state does not fit, and how to undo that.
-/// Returns `None` if the state fits.
-fn describe_mismatch(id: &str, saved: &SavedOperator, plan: &Plan) -> Option<String> {
-    let operator = plan
-        .operators
-        .iter()
-        .find(|operator| operator.id == id && operator.def.spec.stateful);
-    let Some(operator) = operator else {
-        return Some(format!(
-            "has no stateful operator with the id `{id}` any more; give that id back"
-        ));
-    };
-    let spec = &operator.def.spec;
-    if spec.kind != saved.kind {
-        return Some(format!(
-            "has a `{now}` under the id `{id}`, which was a `{then}`; change it back",
-            now = spec.kind,
-            then = saved.kind
-        ));
-    }
-
-    let mut settings = saved.fingerprint.keys().chain(spec.fingerprint.keys());
-    let setting =
-        settings.find(|name| saved.fingerprint.get(*name) != spec.fingerprint.get(*name))?;
-    // Users choose a source's position type by giving an endpoint, so the type's name would tell
-    // them nothing.
-    if setting == POSITION_TYPE_SETTING {
-        return Some(format!(
-            "gives source `{id}` another kind of input, or of position, than it had; change it back"
-        ));
-    }
-    let then = saved
-        .fingerprint
-        .get(setting)
-        .map_or("not set", String::as_str);
-    let now = spec
-        .fingerprint
-        .get(setting)
-        .map_or("not set", String::as_str);
-    Some(format!(
-        "changed the {setting} of operator `{id}` from `{then}` to `{now}`; change it back"
-    ))
-}
-
-/// Fits `manifest` to the plan, by removing the state that the user has given up and the state that
-/// nothing depends on. It fails if any other state does not fit.
-pub(super) fn reconcile(
-    manifest: &mut Manifest,
+/// The report's entries for the operators that `is_new` says have no saved state.
+pub(super) fn fit_of_added(
     plan: &Plan,
-    options: &RecoveryOptions,
-) -> Result<RecoveryInfo> {
-    if manifest.key_groups != KEY_GROUPS {
-        return Err(Error::permanent(format!(
-            "checkpoint {id} has {groups} key groups, and this program uses {KEY_GROUPS}",
-            id = manifest.id,
-            groups = manifest.key_groups
-        )));
+    is_new: impl Fn(&str) -> bool,
+) -> impl Iterator<Item = OperatorFit> {
+    plan.operators
+        .iter()
+        .filter(|operator| operator.def.spec.stateful && !operator.def.spec.discardable)
+        .filter(move |operator| is_new(&operator.id))
+        .map(|operator| OperatorFit {
+            id: operator.id.clone(),
+            verdict: Verdict::Added,
+            detail: match plan.settings.load_state.get(&operator.id) {
+                Some(file) => format!("it starts with the state in {}", file.display()),
+                None => "it starts empty".into(),
+            },
+        })
+}
+
+/// Fits `manifest` to the plan without reading any state. This is for a worker, whose leader has
+/// read it.
+pub(super) fn reconcile(manifest: &mut Manifest, plan: &Plan, options: &RecoveryOptions) -> Result {
+    Fitting::begin(manifest, plan, options)?.finish().map(drop)
+}
+
+/// What becomes of one operator's saved state.
+#[derive(Clone, Copy, PartialEq)]
+enum Fate {
+    Resumed,
+    /// The user has given it up before it was judged.
+    Reset,
+    /// It does not fit, and `drop_state` allows to go on without it.
+    Dropped,
+    /// It can go without asking, because nothing depends on it.
+    Unneeded,
+    /// It refuses the start, and `drop_state` would lead on.
+    Refused,
+    /// It refuses the start, and only `reset_state` would lead on.
+    RefusedUntilReset,
+}
+
+/// The decision on what becomes of each operator's saved state.
+///
+/// The backend begins it, reads state for each of its [`checks`](Self::checks), and
+/// [notes](Self::note) how that went. A start then calls [`finish`](Self::finish), and a dry run
+/// [`report`](Self::report).
+pub(super) struct Fitting<'a> {
+    manifest: &'a mut Manifest,
+    plan: &'a Plan,
+    /// One for each operator of the manifest.
+    comparisons: BTreeMap<String, Comparison>,
+    /// The operators whose state is given up whether or not it fits.
+    reset: BTreeSet<String>,
+    /// The operators whose state was read and did not fit.
+    unreadable: BTreeSet<String>,
+    warnings: Vec<String>,
+}
+
+impl<'a> Fitting<'a> {
+    /// Renames ids in the manifest, and compares its operators with the plan's.
+    pub(super) fn begin(
+        manifest: &'a mut Manifest,
+        plan: &'a Plan,
+        options: &RecoveryOptions,
+    ) -> Result<Self> {
+        if manifest.key_groups != KEY_GROUPS {
+            return Err(Error::permanent(format!(
+                "checkpoint {id} has {groups} key groups, and this program uses {KEY_GROUPS}",
+                id = manifest.id,
+                groups = manifest.key_groups
+            )));
+        }
+
+        let mut warnings = warn_of_unknown_ids(plan, Some(manifest));
+        warnings.extend(apply_renames(manifest, plan));
+        let comparisons = manifest
+            .operators
+            .iter()
+            .map(|(id, saved)| (id.clone(), compare(id, saved, manifest, plan)))
+            .collect();
+        let mut fitting = Self {
+            manifest,
+            plan,
+            comparisons,
+            reset: options.dropped.clone(),
+            unreadable: BTreeSet::new(),
+            warnings,
+        };
+        fitting.add_resets();
+        Ok(fitting)
     }
 
-    let mut removals = StateRemovals {
-        given_up: options.dropped.clone(),
-        unneeded: BTreeSet::new(),
-        warnings: warn_of_unknown_ids(plan, Some(manifest)),
+    /// Adds the operators that `reset_state` names, unless that reset has happened already.
+    fn add_resets(&mut self) {
+        for reset in &self.plan.settings.reset_state {
+            let id = id_of(reset);
+            if !self.manifest.operators.contains_key(id) {
+                continue;
+            }
+            if self.manifest.resets.contains(reset) {
+                let again = self.plan.how_to_reset(id);
+                self.warnings.push(format!(
+                    "the state of `{id}` was reset before, and is kept; {again} resets it again"
+                ));
+            } else {
+                self.warnings.push(format!("resetting the state of `{id}`"));
+                self.reset.insert(id.to_owned());
+            }
+        }
+    }
+
+    /// The state that must be read before it is known to fit.
+    pub(super) fn checks(&self, scrutiny: Scrutiny) -> Vec<StateCheck> {
+        let check = |(id, comparison): (&String, &Comparison)| {
+            let form = stateful_spec(self.plan, id)?.stored;
+            StateCheck::of(id, self.manifest, form, comparison, scrutiny)
+        };
+        let comparisons = self.comparisons.iter();
+        let resumed = comparisons.filter(|(id, _)| self.fate(id) == Fate::Resumed);
+        resumed.filter_map(check).collect()
+    }
+
+    /// Notes how the reading for a check went. It fails if the state could not be read at all.
+    pub(super) fn note(&mut self, check: &StateCheck, reading: Result) -> Result {
+        if let Some(misfit) = check.misfit_in(reading)?
+            && let Some(comparison) = self.comparisons.get_mut(&check.id)
+        {
+            comparison.misfits.push(misfit);
+            self.unreadable.insert(check.id.clone());
+        }
+        Ok(())
+    }
+
+    fn fate(&self, id: &str) -> Fate {
+        // State that is only a cache of other state goes with that.
+        let origin = stateful_spec(self.plan, id).and_then(|spec| spec.rebuilt_from.as_deref());
+        let is_stale = origin
+            .is_some_and(|origin| matches!(self.own_fate(origin), Fate::Reset | Fate::Dropped));
+        match self.own_fate(id) {
+            fate @ (Fate::Reset | Fate::Dropped) => fate,
+            _ if is_stale => Fate::Unneeded,
+            fate => fate,
+        }
+    }
+
+    fn own_fate(&self, id: &str) -> Fate {
+        if self.reset.contains(id) {
+            return Fate::Reset;
+        }
+        let misfits = self.comparisons.get(id).map_or(&[][..], |it| &it.misfits);
+        let may_drop = self
+            .plan
+            .settings
+            .drop_state
+            .iter()
+            .any(|named| named == id);
+        if misfits.is_empty() {
+            Fate::Resumed
+        } else if self.manifest.operators[id].discardable {
+            Fate::Unneeded
+        } else if !may_drop {
+            Fate::Refused
+        } else if self.manifest.drops.contains(id) && misfits.iter().all(|it| it.is_of_output) {
+            Fate::RefusedUntilReset
+        } else {
+            Fate::Dropped
+        }
+    }
+
+    fn ids_with(&self, fate: Fate) -> Vec<&str> {
+        let ids = self.comparisons.keys().map(String::as_str);
+        ids.filter(|id| self.fate(id) == fate).collect()
+    }
+
+    /// The error that lists all that does not fit, if anything does not.
+    fn refusal(&self) -> Option<Error> {
+        let to_drop = self.ids_with(Fate::Refused);
+        let to_reset = self.ids_with(Fate::RefusedUntilReset);
+        let misfits: Vec<_> = to_drop
+            .iter()
+            .chain(&to_reset)
+            .flat_map(|id| &self.comparisons[*id].misfits)
+            .map(Misfit::describe)
+            .collect();
+        let causes = match &misfits[..] {
+            [] => return None,
+            [only] => only.clone(),
+            several => {
+                let numbered = (1..).zip(several).map(|(n, it)| format!("({n}) {it}. "));
+                format!(
+                    "{count} changes do not fit. {list}Mend each",
+                    count = several.len(),
+                    list = String::from_iter(numbered)
+                )
+            }
+        };
+        let refusal = format!(
+            "cannot resume from checkpoint {checkpoint} of pipeline `{name}`: {causes}",
+            checkpoint = self.manifest.id,
+            name = self.manifest.pipeline
+        );
+        Some(self.plan.with_remedy(refusal, &to_drop, &to_reset))
+    }
+
+    fn all_warnings(&self) -> Vec<String> {
+        let mut warnings = self.warnings.clone();
+        for id in self.ids_with(Fate::Dropped) {
+            let misfits = &self.comparisons[id].misfits;
+            let reason = if misfits.iter().all(|misfit| misfit.is_of_output) {
+                "whose format has changed"
+            } else {
+                "which no longer fits"
+            };
+            warnings.push(format!("dropping the state of `{id}`, {reason}"));
+        }
+        for id in self.ids_with(Fate::Resumed) {
+            warnings.extend(self.comparisons[id].warnings.iter().cloned());
+            if let Some(file) = self.plan.settings.load_state.get(id) {
+                let file = file.display();
+                warnings.push(format!("`{id}` has saved state, so {file} is not loaded"));
+            }
+        }
+        warnings
+    }
+
+    fn fit_of(&self, id: &str) -> OperatorFit {
+        let comparison = &self.comparisons[id];
+        let misfits = comparison.misfits.iter();
+        let mut details = Vec::new();
+        let former_id = self.manifest.renamed.get(id);
+        details.extend(former_id.map(|former| format!("it was `{former}`")));
+
+        let verdict = match self.fate(id) {
+            Fate::Resumed => {
+                details.extend(comparison.describe_types());
+                if comparison.is_migrated() {
+                    Verdict::Migrated
+                } else if comparison.has_changed_types() {
+                    Verdict::Evolved
+                } else if former_id.is_some() {
+                    Verdict::Renamed
+                } else {
+                    details.push("its state is used as it is".into());
+                    Verdict::Kept
+                }
+            }
+            Fate::Reset => {
+                details.push("its state is reset".into());
+                Verdict::Dropped
+            }
+            Fate::Unneeded => {
+                details.push("its state is built anew".into());
+                Verdict::Dropped
+            }
+            Fate::Dropped => {
+                details.extend(misfits.map(|misfit| misfit.cause.clone()));
+                Verdict::Dropped
+            }
+            Fate::Refused | Fate::RefusedUntilReset => {
+                details.extend(misfits.map(Misfit::describe));
+                Verdict::DoesNotFit
+            }
+        };
+        OperatorFit {
+            id: id.to_owned(),
+            verdict,
+            detail: details.join("; "),
+        }
+    }
+
+    /// What a start would do. State that Tejo can always build anew is left out.
+    pub(super) fn report(&self) -> FitReport {
+        let saved = &self.manifest.operators;
+        let is_new = |id: &str| saved.get(id).is_none_or(|saved| saved.discardable);
+        let mut operators: Vec<_> = fit_of_added(self.plan, is_new).collect();
+        operators.extend(
+            saved
+                .keys()
+                .filter(|id| !is_new(id))
+                .map(|id| self.fit_of(id)),
+        );
+        operators.sort_by(|a, b| a.id.cmp(&b.id));
+        FitReport {
+            checkpoint: Some(self.manifest.id),
+            operators,
+            warnings: self.all_warnings(),
+            refusal: self.refusal().map(|refusal| refusal.to_string()),
+        }
+    }
+
+    /// Removes from the manifest the state that the user has given up, and the state that nothing
+    /// depends on. It fails if any other state does not fit.
+    pub(super) fn finish(self) -> Result<RecoveryInfo> {
+        if let Some(refusal) = self.refusal() {
+            return Err(refusal);
+        }
+        let FitReport {
+            operators,
+            warnings,
+            ..
+        } = self.report();
+        let notes = operators
+            .iter()
+            .filter(|fit| {
+                matches!(
+                    fit.verdict,
+                    Verdict::Renamed | Verdict::Evolved | Verdict::Migrated
+                )
+            })
+            .map(|fit| {
+                format!(
+                    "the state of `{}` is {}: {}",
+                    fit.id, fit.verdict, fit.detail
+                )
+            })
+            .collect();
+
+        let mut given_up = self.reset.clone();
+        given_up.extend(self.ids_with(Fate::Dropped).into_iter().map(str::to_owned));
+        let mut removed = given_up.clone();
+        removed.extend(self.ids_with(Fate::Unneeded).into_iter().map(str::to_owned));
+        for id in &removed {
+            remove_operator(self.manifest, id);
+        }
+        self.manifest.given_up = given_up;
+
+        Ok(RecoveryInfo {
+            checkpoint: Some(self.manifest.id),
+            lineage: self.manifest.lineage.clone(),
+            standing_drops: self.manifest.drops.clone(),
+            warnings,
+            notes,
+            dropped: self.unreadable,
+        })
+    }
+}
+
+/// Compares saved state with the plan's operator of the same id, which may be gone.
+fn compare(id: &str, saved: &SavedOperator, manifest: &Manifest, plan: &Plan) -> Comparison {
+    if let Some(spec) = stateful_spec(plan, id) {
+        return Comparison::of(id, saved, spec, plan);
+    }
+
+    let mut successors = plan.operators.iter().filter(|operator| {
+        operator.def.spec.kind == saved.kind && !manifest.operators.contains_key(&operator.id)
+    });
+    let remedy = match (successors.next(), successors.next()) {
+        (Some(only), None) => format!(
+            "give that id back, move its state to `{new}` with {rename}",
+            new = only.id,
+            rename = plan.how_to_rename(id, &only.id)
+        ),
+        (Some(_), Some(_)) => format!(
+            "give that id back, move its state with {rename}",
+            rename = plan.how_to_rename(id, "NEW")
+        ),
+        (None, _) => "give that id back".to_owned(),
     };
-    removals.add_resets(manifest, plan);
-    removals.add_mismatches(manifest, plan)?;
-    removals.add_format_changes(manifest, plan)?;
-    removals.add_stale_caches(plan);
-
-    for id in removals.given_up.iter().chain(&removals.unneeded) {
-        remove_operator(manifest, id);
-    }
-    manifest.given_up = removals.given_up;
-
-    Ok(RecoveryInfo {
-        checkpoint: Some(manifest.id),
-        lineage: manifest.lineage.clone(),
-        standing_drops: manifest.drops.clone(),
-        warnings: removals.warnings,
-    })
+    let cause = format!("the program has no stateful operator with the id `{id}` any more");
+    Comparison::refused(Misfit::new(cause, &remedy))
 }
 
 /// Removes an operator's state, except for its position in its journal. The entries from there on
@@ -193,123 +404,5 @@ fn remove_operator(manifest: &mut Manifest, id: &str) {
         && let Some(entry) = saved.journal
     {
         manifest.lineage.journals.insert(id.to_owned(), entry);
-    }
-}
-
-/// The ids of the operators that will start without their saved state.
-struct StateRemovals {
-    /// The operators whose state the user has given up.
-    given_up: BTreeSet<String>,
-    /// The operators whose state can go without asking, because nothing depends on it.
-    unneeded: BTreeSet<String>,
-    warnings: Vec<String>,
-}
-
-impl StateRemovals {
-    /// Adds the operators that `reset_state` names, unless that reset has happened already.
-    fn add_resets(&mut self, manifest: &Manifest, plan: &Plan) {
-        for reset in &plan.settings.reset_state {
-            let id = id_of(reset);
-            if !manifest.operators.contains_key(id) {
-                continue;
-            }
-            if manifest.resets.contains(reset) {
-                let again = plan.how_to_reset(id);
-                self.warnings.push(format!(
-                    "the state of `{id}` was reset before, and is kept; {again} resets it again"
-                ));
-            } else {
-                self.warnings.push(format!("resetting the state of `{id}`"));
-                self.given_up.insert(id.to_owned());
-            }
-        }
-    }
-
-    /// Adds the operators whose state does not fit, or fails at the first that must not lose it.
-    fn add_mismatches(&mut self, manifest: &Manifest, plan: &Plan) -> Result {
-        for (id, saved) in &manifest.operators {
-            if self.given_up.contains(id) {
-                continue;
-            }
-            let Some(mismatch) = describe_mismatch(id, saved, plan) else {
-                continue;
-            };
-
-            if saved.discardable {
-                self.unneeded.insert(id.clone());
-            } else if plan.settings.drop_state.contains(id) {
-                self.warnings.push(format!(
-                    "dropping the state of `{id}`, which no longer fits"
-                ));
-                self.given_up.insert(id.clone());
-            } else {
-                let refusal = format!(
-                    "cannot resume from checkpoint {checkpoint} of pipeline `{name}`: the program \
-                     {mismatch}",
-                    checkpoint = manifest.id,
-                    name = manifest.pipeline
-                );
-                return Err(plan.with_drop_remedy(refusal, id));
-            }
-        }
-        Ok(())
-    }
-
-    /// Adds the sinks whose output would hold two formats, or fails at the first that must not lose
-    /// its state. A source only gets a warning, since its senders may have changed their format.
-    fn add_format_changes(&mut self, manifest: &Manifest, plan: &Plan) -> Result {
-        for operator in &plan.operators {
-            let id = &operator.id;
-            let spec = &operator.def.spec;
-            let Some(saved) = manifest.operators.get(id) else {
-                continue;
-            };
-            let (Some(then), Some(now)) = (&saved.format, &spec.format) else {
-                continue;
-            };
-            if then == now || self.given_up.contains(id) {
-                continue;
-            }
-            if spec.role.is_source() {
-                self.warnings.push(format!(
-                    "the format of source `{id}` was {then}, and is now {now}; what it has read \
-                     already is not read again"
-                ));
-                continue;
-            }
-            let mut lengths = saved.outputs.iter().map(|file| file.fingerprint.length);
-            if spec.writes_one_file && lengths.all(|length| length == 0) {
-                continue;
-            }
-
-            let refusal = format!(
-                "cannot resume from checkpoint {checkpoint} of pipeline `{name}`: sink `{id}` has \
-                 written {then}, and would go on in {now}; give it the format that it had",
-                checkpoint = manifest.id,
-                name = manifest.pipeline
-            );
-            if !plan.settings.drop_state.contains(id) {
-                return Err(plan.with_drop_remedy(refusal, id));
-            }
-            if manifest.drops.contains(id) {
-                return Err(plan.with_reset_remedy(refusal, id));
-            }
-            self.warnings.push(format!(
-                "dropping the state of `{id}`, whose format has changed"
-            ));
-            self.given_up.insert(id.clone());
-        }
-        Ok(())
-    }
-
-    /// Adds the operators whose state is only a cache of state that is given up.
-    fn add_stale_caches(&mut self, plan: &Plan) {
-        for operator in &plan.operators {
-            if let Some(origin) = &operator.def.spec.rebuilt_from
-                && self.given_up.contains(origin)
-            {
-                self.unneeded.insert(operator.id.clone());
-            }
-        }
     }
 }

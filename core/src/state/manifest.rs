@@ -56,9 +56,12 @@ pub(super) struct Manifest {
     #[serde(skip)]
     pub(super) version: u32,
     /// The operators whose state the user has given up, which
-    /// [`reconcile`](super::compatibility::reconcile) has taken out.
+    /// [`Fitting`](super::compatibility::Fitting) has taken out.
     #[serde(skip)]
     pub(super) given_up: BTreeSet<String>,
+    /// For each operator that this start has renamed, the id that it is stored under.
+    #[serde(skip)]
+    pub(super) renamed: BTreeMap<String, String>,
 }
 
 /// What each checkpoint takes over from the one before, whatever becomes of the operators.
@@ -71,15 +74,35 @@ pub(crate) struct Lineage {
     /// The dead letters that were sent in again.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub(crate) resent: BTreeSet<String>,
+    /// The names of the journals that are not named after their source, as after a rename.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) journal_names: BTreeMap<String, String>,
+}
+
+impl Lineage {
+    /// The name under which a source's journal is stored.
+    pub(super) fn journal_name<'a>(&'a self, source: &'a str) -> &'a str {
+        self.journal_names
+            .get(source)
+            .map_or(source, String::as_str)
+    }
 }
 
 /// The state of all instances of one operator.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct SavedOperator {
     pub(super) kind: String,
-    /// The settings that give the state its meaning. The state fits only while they are the same.
+    /// The settings that give the state its meaning. The state fits only while they are the same,
+    /// except for the shapes of types, which may evolve.
     #[serde(rename = "meaning")]
     pub(super) fingerprint: BTreeMap<String, String>,
+    /// The full shapes of the user's types, by name. The first release stored only the partial ones
+    /// in the fingerprint.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) types: BTreeMap<String, String>,
+    /// The name of the layout of a key's state, for an export.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) layout: Option<String>,
     /// The format that a source read or a sink wrote. The first release stored none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(super) format: Option<String>,
@@ -252,11 +275,27 @@ impl Manifest {
         self.operators.get(source)?.journal
     }
 
-    /// Each journaled source, with the first entry that this checkpoint does not cover.
-    pub(super) fn journal_positions(&self) -> impl Iterator<Item = (&String, u64)> {
+    /// The name of each journal, with the first entry that this checkpoint does not cover.
+    pub(super) fn journal_positions(&self) -> impl Iterator<Item = (&str, u64)> {
         self.operators
             .iter()
-            .filter_map(|(source, saved)| Some((source, saved.journal?)))
+            .filter_map(|(source, saved)| Some((self.journal_name(source), saved.journal?)))
+    }
+
+    /// As [`journal_position`](Self::journal_position), by the journal's name.
+    pub(super) fn position_in_journal(&self, name: &str) -> Option<u64> {
+        let mut positions = self.journal_positions();
+        positions.find_map(|(journal, entry)| (journal == name).then_some(entry))
+    }
+
+    /// The name under which a source's journal is stored.
+    pub(super) fn journal_name<'a>(&'a self, source: &'a str) -> &'a str {
+        self.lineage.journal_name(source)
+    }
+
+    /// The id that an operator's state is stored under, which differs if this start has renamed it.
+    pub(super) fn saved_id<'a>(&'a self, id: &'a str) -> &'a str {
+        self.renamed.get(id).map_or(id, String::as_str)
     }
 
     /// Turns the manifest of a savepoint into that of the next checkpoint, which goes back to it.

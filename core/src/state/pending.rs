@@ -83,6 +83,7 @@ impl PendingCheckpoint {
             lineage,
             version: MANIFEST_VERSION,
             given_up: BTreeSet::new(),
+            renamed: BTreeMap::new(),
         };
         Self {
             manifest,
@@ -115,6 +116,8 @@ impl PendingCheckpoint {
             .or_insert_with(|| SavedOperator {
                 kind: spec.kind.to_owned(),
                 fingerprint: spec.fingerprint.clone(),
+                types: spec.types.clone(),
+                layout: spec.stored.layout_name().map(str::to_owned),
                 format: spec.format.clone(),
                 discardable: spec.discardable,
                 ended: true,

@@ -3,12 +3,19 @@
 //! The operator may have had another number of instances when the checkpoint was taken. So each
 //! instance sees the parts of all earlier ones, and picks its own by key group or by number.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 
-use super::{checkpoint::Checkpoint, compatibility::RecoveryOptions, manifest::Manifest};
+use super::{
+    checkpoint::Checkpoint,
+    evolution::{Comparison, Conversion, StateFile},
+    manifest::Manifest,
+    recovery::RecoveryOptions,
+};
 use crate::{
-    base::{Error, Result},
-    data::{Data, KEY_GROUPS, Key, KeyRouter, Resend, decode, key_groups_of},
+    base::{Error, Result, unblock},
+    data::{Data, KEY_GROUPS, Key, KeyRouter, Resend, decode, key_group, key_groups_of},
     plan::{OperatorRole, Plan},
 };
 
@@ -24,6 +31,13 @@ pub struct Restored {
     /// The operator's number of instances now.
     instances: usize,
     ended: bool,
+    is_keyed: bool,
+    /// What turns the saved state into the program's types, if those have changed.
+    conversion: Option<Arc<Conversion>>,
+    /// Whether that conversion does more than decoding with the new types would.
+    is_migrated: bool,
+    /// The file that gives the operator its first state, if it has none saved.
+    file: Option<Arc<StateFile>>,
     /// Whether the user has gone back to a savepoint, so that sinks may hold later output.
     pub(crate) rewound: bool,
     /// Whether all sinks are known to have committed the checkpoint.
@@ -74,13 +88,60 @@ impl Restored {
         let mut restored = Self {
             instance,
             instances: planned.instances,
+            is_keyed: planned.def.spec.keyed,
             source: SourceStart::from_options(&planned.id, options),
             ..Self::default()
         };
         if let Some(checkpoint) = checkpoint {
             restored.load(checkpoint, plan, operator);
         }
+        if restored.parts.is_empty() {
+            restored.file = StateFile::of(plan, operator).map(Arc::new);
+        }
         restored
+    }
+
+    /// Loads the operator's file of first state, or migrates its saved parts, if it needs either.
+    pub(crate) async fn prepared(mut self) -> Result<Self> {
+        if self.file.is_none() && !self.is_migrated {
+            return Ok(self);
+        }
+        unblock(move || {
+            self.load_file()?;
+            self.migrate_parts()?;
+            Ok(self)
+        })
+        .await
+    }
+
+    fn load_file(&mut self) -> Result {
+        if let Some(file) = &self.file {
+            let groups = key_groups_of(self.instance, self.instances);
+            self.parts = file.read(|key| groups.contains(&key_group(key)))?;
+            self.has_files = vec![false; self.parts.len()];
+        }
+        Ok(())
+    }
+
+    /// Converts the parts in memory that this instance will read.
+    fn migrate_parts(&mut self) -> Result {
+        let Some(conversion) = &self.conversion else {
+            return Ok(());
+        };
+        let overlaps = overlapping_instances(self.instance, self.instances, self.parts.len());
+        for (earlier, part) in self.parts.iter_mut().enumerate() {
+            if !self.has_files[earlier] && (overlaps[earlier] || !self.is_keyed) {
+                let converted = conversion.apply_to_part(part, self.is_keyed);
+                *part = converted.map_err(type_mismatch)?.into();
+            }
+        }
+        Ok(())
+    }
+
+    /// If the operator's types have changed, what it must pass each state on disk through before
+    /// the next checkpoint. State in memory needs nothing more.
+    pub fn conversion(&self) -> Option<Arc<Conversion>> {
+        self.conversion.clone()
     }
 
     fn load(&mut self, checkpoint: &Checkpoint, plan: &Plan, operator: usize) {
@@ -102,6 +163,10 @@ impl Restored {
         let Some(saved) = manifest.operators.get(id) else {
             return;
         };
+        let spec = &planned.def.spec;
+        let comparison = Comparison::of(id, saved, spec, plan);
+        self.conversion = comparison.conversion(spec.stored).map(Arc::new);
+        self.is_migrated = comparison.is_migrated();
         self.parts = checkpoint.parts.get(id).cloned().unwrap_or_default();
         self.has_files = saved
             .parts
@@ -121,7 +186,7 @@ impl Restored {
     /// Whether sinks may hold output that this state knows nothing of. That is so on a first start,
     /// and after going back to a savepoint.
     pub fn is_behind(&self) -> bool {
-        self.parts.is_empty() || self.rewound
+        self.parts.is_empty() || self.file.is_some() || self.rewound
     }
 
     /// Whether state was saved by another number of instances than there are now.

@@ -234,6 +234,7 @@ where
     type Key = K;
     type Input = Either<L, R>;
     type State = JoinBuffers<L, R>;
+    const LAYOUT: crate::layouts::Declared = Some(crate::layouts::INTERVAL_JOIN);
 
     async fn on_record(
         &mut self,

@@ -182,6 +182,7 @@ where
     type Key = K;
     type Input = Either<T, R>;
     type State = TableJoinState<T, R>;
+    const LAYOUT: crate::layouts::Declared = Some(crate::layouts::TABLE_JOIN);
 
     async fn on_record(
         &mut self,

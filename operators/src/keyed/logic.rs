@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use tejo_core::{
     Data, Key, Result,
-    engine::{Context, Stamp},
+    engine::{Context, KeyedLayout, Stamp},
 };
 
 use super::time::{DueTimes, TimeDomain};
@@ -47,6 +47,9 @@ pub(crate) trait KeyedLogic: 'static {
     type Input: Data;
     /// The state of one key. The default value must be [empty](Self::is_empty).
     type State: Data + Default;
+
+    /// Where the user's values lie in the state. Without a layout they cannot be migrated.
+    const LAYOUT: Option<KeyedLayout> = None;
 
     /// Whether [`on_end`](Self::on_end) is implemented. Calling it means reading all state.
     const HAS_ON_END: bool = false;

@@ -277,6 +277,7 @@ impl<L: KeyedLogic> Operator for KeyedOperator<L> {
         }
 
         self.disk.restore(&restored).await?;
+        self.disk.convert(&restored).await?;
         if !self.is_on_disk {
             let table = &mut self.table;
             let logic = &self.logic;

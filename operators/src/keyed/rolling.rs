@@ -318,6 +318,7 @@ where
     type Key = K;
     type Input = T;
     type State = Option<Present<S>>;
+    const LAYOUT: crate::layouts::Declared = Some(crate::layouts::ROLLING);
 
     #[inline]
     async fn on_record(

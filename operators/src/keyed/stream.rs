@@ -212,7 +212,8 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
             .iter()
             .map(|input| input.extract_keys.clone())
             .collect();
-        let spec = spec.keyed_by::<K>().on_disk(self.on_disk);
+        let spec = spec.keyed_state::<K, L::State>(L::LAYOUT, super::scan_files);
+        let spec = spec.on_disk(self.on_disk);
         let operator = self.graph.add(spec, move |setup| {
             let logic = make_logic(setup)?;
             Ok(KeyedOperator::new(logic, key_extractors.clone(), setup))

@@ -67,6 +67,7 @@ impl<E: WindowEmitter> KeyedLogic for CountWindows<E> {
     type Key = E::Key;
     type Input = E::Input;
     type State = CountState<Accumulator<E>>;
+    const LAYOUT: crate::layouts::Declared = Some(crate::layouts::COUNT_WINDOWS);
 
     const HAS_ON_END: bool = true;
 

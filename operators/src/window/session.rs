@@ -92,6 +92,7 @@ impl<E: WindowEmitter> KeyedLogic for SessionWindows<E> {
     type Key = E::Key;
     type Input = E::Input;
     type State = Vec<SessionState<Accumulator<E>>>;
+    const LAYOUT: crate::layouts::Declared = Some(crate::layouts::SESSIONS);
 
     const HAS_ON_END: bool = true;
 

@@ -71,6 +71,7 @@ impl<E: WindowEmitter> KeyedLogic for SlidingWindows<E> {
     type Key = E::Key;
     type Input = E::Input;
     type State = Panes<Accumulator<E>>;
+    const LAYOUT: crate::layouts::Declared = Some(crate::layouts::TIME_WINDOWS);
 
     const HAS_ON_END: bool = true;
     const HAS_FAST_PATH: bool = true;

@@ -264,7 +264,7 @@ impl Pipeline {
         let spec = if size_of::<A::State>() == 0 {
             spec.discardable_state()
         } else {
-            spec.state::<A::State>("state")
+            spec.whole_state::<A::State>()
         };
         let operator = {
             let ports = ports.clone();

@@ -2,6 +2,7 @@
 
 mod backlog;
 mod operator;
+mod stored;
 
 use std::{
     path::{Path, PathBuf},
@@ -229,6 +230,7 @@ impl<S: Sink> IntoSink<S::Record> for S {
             })
             .state::<S::State>("state")
             .writes(self.files());
+        let spec = stored::declare::<S>(spec);
         let sink = Arc::new(tokio::sync::Mutex::new(self));
         SinkHandle(stream.then(spec, move |setup| SinkOperator::new(sink.clone(), setup)))
     }

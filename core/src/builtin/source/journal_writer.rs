@@ -54,7 +54,7 @@ const QUEUED_ENTRIES: usize = 2;
 
 /// The source's position, the number of records, the outbox's items, and message ids. It is a tuple
 /// because journals store an entry as an array, without field names.
-type JournalEntry<Items> = (Bytes, u64, Items, Bytes);
+pub(super) type JournalEntry<Items> = (Bytes, u64, Items, Bytes);
 
 /// Encodes a [`JournalEntry`].
 fn encode_entry<T: Data>(

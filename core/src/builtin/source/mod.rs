@@ -16,6 +16,7 @@ mod reader;
 mod replay;
 mod resends;
 mod seen_ids;
+mod stored;
 
 use std::{
     path::PathBuf,
@@ -163,7 +164,7 @@ impl<S: Source> IntoSource<S::Record> for S {
             .reads(self.files())
             .positioned_by::<S::Position>();
         if journaled {
-            spec = spec.state::<S::Record>("journaled record");
+            spec = stored::declare::<S::Record>(spec);
         }
 
         // One source serves all deployments, so that one which cannot rewind keeps what it holds.

@@ -130,6 +130,7 @@ impl Driver {
         }
 
         self.await_control().await;
+        let restored = restored.prepared().await?;
         if self.role().is_sink() {
             self.operator.check(&restored).await?;
             self.reporter.report(TaskEvent::Opened);

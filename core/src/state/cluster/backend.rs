@@ -10,10 +10,10 @@ use crate::{
     plan::Plan,
     state::{
         backend::{Recovery, StateBackend},
-        compatibility::RecoveryOptions,
         files::StateDirectory,
         journal::Journal,
         pending::PendingCheckpoint,
+        recovery::RecoveryOptions,
     },
 };
 
@@ -50,7 +50,15 @@ impl StateBackend for ClusterStateBackend {
     }
 
     async fn journal(&self, source: &str, from: Option<u64>) -> Result<Arc<dyn Journal>> {
-        Ok(Arc::new(self.store.open_journal(source, from).await?))
+        let name = self
+            .store
+            .cached
+            .lock()
+            .worker
+            .lineage
+            .journal_name(source)
+            .to_owned();
+        Ok(Arc::new(self.store.open_journal(&name, from).await?))
     }
 
     async fn journal_to_replay(
@@ -60,7 +68,9 @@ impl StateBackend for ClusterStateBackend {
     ) -> Result<Option<Arc<dyn Journal>>> {
         let pipeline = origin.to_string_lossy();
         let other = self.store.of_other_pipeline(&pipeline).await?;
-        let journal = other.open_journal(source, None).await?;
+        let latest = other.read_latest_manifest().await?;
+        let name = latest.as_ref().map_or(source, |it| it.journal_name(source));
+        let journal = other.open_journal(name, None).await?;
         // An object store has no empty folders, so a journal exists only by its entries.
         if journal.extent().is_empty() {
             return Ok(None);

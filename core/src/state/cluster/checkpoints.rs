@@ -22,9 +22,9 @@ use crate::{
     state::{
         backend::Recovery,
         checkpoint::Checkpoint,
-        compatibility::{RecoveryOptions, reconcile},
         manifest::{Manifest, StatePart, damaged},
         pending::{PendingCheckpoint, SealedCheckpoint},
+        recovery::RecoveryOptions,
     },
 };
 
@@ -69,7 +69,9 @@ impl CheckpointStore {
         };
 
         let manifest = self.read_manifest(&checkpoint.prefix()).await?;
-        let info = reconcile(&mut manifest.clone(), plan, options)?;
+        let info = self
+            .fit(&checkpoint.prefix(), &manifest, plan, options)
+            .await?;
         let next_checkpoint = manifest.id + 1;
         self.cached.lock().leader.latest_manifest = Some(manifest);
         Ok(Recovery {

@@ -50,7 +50,7 @@ pub(super) struct ObjectJournal {
     end: AtomicU64,
 }
 
-fn entry_name(source: &str, entry: u64) -> String {
+pub(super) fn entry_name(source: &str, entry: u64) -> String {
     format!("journals/{source}/{entry:020}")
 }
 
@@ -84,7 +84,7 @@ impl CheckpointStore {
 
     /// Finds the first entry from `from` on that does not exist. A journal that is kept for days is
     /// too long to list, so this probes in doubling steps, and then bisects the last step.
-    async fn find_journal_end(&self, source: &str, from: u64) -> Result<u64> {
+    pub(super) async fn find_journal_end(&self, source: &str, from: u64) -> Result<u64> {
         let mut end = from;
         let mut step = 1;
         while self
@@ -167,7 +167,7 @@ impl CheckpointStore {
         let mut first_needed = position;
         for (_, manifest) in self.savepoint_manifests().await? {
             if let Ok(manifest) = manifest
-                && let Some(position) = manifest.journal_position(source)
+                && let Some(position) = manifest.position_in_journal(source)
             {
                 first_needed = first_needed.min(position);
             }

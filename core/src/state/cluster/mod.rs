@@ -24,6 +24,7 @@ mod backend;
 mod checkpoints;
 mod dead_letters;
 mod fence;
+mod fit;
 mod generations;
 mod journal;
 mod keyed_files;
@@ -48,7 +49,7 @@ use tokio::time::Instant;
 
 use super::{
     files::{FileRef, StateDirectory},
-    manifest::{Manifest, StatePart},
+    manifest::{Lineage, Manifest, StatePart},
 };
 use crate::base::Result;
 
@@ -90,6 +91,8 @@ struct LeaderCache {
 struct WorkerCache {
     /// The number of the checkpoint that is under way.
     checkpoint: u64,
+    /// The lineage of the checkpoint that was loaded, which names the sources' journals.
+    lineage: Lineage,
     /// The parts that the worker uploaded for the checkpoint before.
     uploaded_parts: Vec<StatePart>,
     /// Whether the worker's deployment has ended.

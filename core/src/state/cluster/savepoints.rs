@@ -20,7 +20,7 @@ use crate::{
 const FOLDER: &str = "savepoints/";
 
 /// What the names of a savepoint's objects begin with. It fails for a name that is not allowed.
-fn savepoint_prefix(name: &str) -> Result<String> {
+pub(super) fn savepoint_prefix(name: &str) -> Result<String> {
     check_name("a savepoint's name", name)?;
     Ok(format!("{FOLDER}{name}/"))
 }

@@ -12,9 +12,10 @@ use crate::{
     plan::Plan,
     state::{
         checkpoint::Checkpoint,
-        compatibility::{RecoveryOptions, reconcile},
+        compatibility::reconcile,
         manifest::{Manifest, StatePart},
         pending::StateContent,
+        recovery::RecoveryOptions,
         restored::overlapping_instances,
     },
 };
@@ -38,6 +39,7 @@ impl CheckpointStore {
         let prefix = checkpoint.prefix();
         let mut manifest = self.read_manifest(&prefix).await?;
         reconcile(&mut manifest, plan, options)?;
+        self.cached.lock().worker.lineage = manifest.lineage.clone();
 
         let needed = needed_parts(&manifest, plan, is_here);
         let is_needed =

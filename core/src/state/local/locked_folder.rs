@@ -28,10 +28,10 @@ use crate::{
     state::{
         backend::Recovery,
         checkpoint::{COMMITTED_FILE, Checkpoint, publish_by_rename, read_manifest},
-        compatibility::{RecoveryOptions, reconcile},
         files::StateDirectory,
-        manifest::Manifest,
+        manifest::{Lineage, Manifest},
         pending::PendingCheckpoint,
+        recovery::RecoveryOptions,
         savepoint::{self, savepoint_exists},
         snapshot::run_pre_commit_actions,
     },
@@ -52,6 +52,8 @@ pub(super) struct LockedFolder {
     kept: Mutex<Vec<Manifest>>,
     /// The open journals, by source.
     journals: Mutex<BTreeMap<String, Arc<SledJournal>>>,
+    /// The lineage of the checkpoint that was recovered, which names the sources' journals.
+    pub(super) lineage: Mutex<Lineage>,
     pub(super) directory: Arc<StateDirectory>,
 }
 
@@ -108,6 +110,7 @@ impl LockedFolder {
             lock,
             kept: Mutex::default(),
             journals: Mutex::default(),
+            lineage: Mutex::default(),
             directory: StateDirectory::durable_in(root),
         })
     }
@@ -134,7 +137,8 @@ impl LockedFolder {
         kept.push(checkpoint.manifest.clone());
         *self.kept.lock() = kept;
 
-        let info = reconcile(&mut checkpoint.manifest, plan, options)?;
+        let info = self.fit(&mut checkpoint, plan, options)?;
+        *self.lineage.lock() = info.lineage.clone();
         Ok(Recovery {
             info,
             checkpoint: Some(checkpoint),
@@ -243,7 +247,7 @@ impl LockedFolder {
         for (source, journal) in &journals {
             let first_needed = manifests
                 .iter()
-                .filter_map(|manifest| manifest.journal_position(source))
+                .filter_map(|manifest| manifest.position_in_journal(source))
                 .min();
             journal.trim(first_needed.unwrap_or(0), retention)?;
         }

@@ -3,6 +3,7 @@
 //! [`LockedFolder`] and [`SledJournal`] do the work, and block. The types here move each call off
 //! the caller's thread. A checkpoint is published in [`LockedFolder::publish`].
 
+mod fit;
 mod locked_folder;
 mod sled_journal;
 mod sled_segment;
@@ -16,6 +17,8 @@ use std::{
 };
 
 use async_trait::async_trait;
+pub(crate) use fit::check_fit_in_folder;
+pub(super) use fit::read_without_lock;
 use locked_folder::LockedFolder;
 use parking_lot::Mutex;
 use sled_journal::SledJournal;
@@ -23,10 +26,11 @@ pub use state_folder::{JournalInfo, StateFolder};
 
 use super::{
     backend::{Recovery, StateBackend},
-    compatibility::RecoveryOptions,
+    checkpoint::read_manifest,
     files::StateDirectory,
     journal::{AppendedEntry, EntryConsumer, EntryProducer, Journal},
     pending::PendingCheckpoint,
+    recovery::RecoveryOptions,
 };
 use crate::{
     base::{Result, unblock},
@@ -92,8 +96,8 @@ impl StateBackend for LocalStateBackend {
 
     async fn journal(&self, source: &str, _from: Option<u64>) -> Result<Arc<dyn Journal>> {
         let folder = self.folder.clone();
-        let source = source.to_owned();
-        unblock(move || LocalJournal::open(folder, &source)).await
+        let name = folder.lineage.lock().journal_name(source).to_owned();
+        unblock(move || LocalJournal::open(folder, &name)).await
     }
 
     async fn journal_to_replay(
@@ -123,10 +127,16 @@ pub(crate) async fn journal_in_folder(
     let source = source.to_owned();
     unblock(move || {
         let folder = lock_for_replay(&root)?;
-        if !folder.has_journal(&source) {
+        let latest = folder
+            .latest_stored()
+            .and_then(|(_, path)| read_manifest(&path));
+        let name = latest
+            .as_ref()
+            .map_or(&*source, |it| it.journal_name(&source));
+        if !folder.has_journal(name) {
             return Ok(None);
         }
-        LocalJournal::open(folder, &source).map(Some)
+        LocalJournal::open(folder, name).map(Some)
     })
     .await
 }

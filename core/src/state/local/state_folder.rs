@@ -179,7 +179,7 @@ impl StateFolder {
     }
 
     /// The folder of the savepoint `name`, or an error that lists the savepoints.
-    fn find_savepoint(&self, name: &str) -> Result<PathBuf> {
+    pub(super) fn find_savepoint(&self, name: &str) -> Result<PathBuf> {
         check_name("a savepoint's name", name)?;
         let path = self.root().join(SAVEPOINTS).join(name);
         if path.is_dir() {

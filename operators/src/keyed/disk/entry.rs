@@ -104,7 +104,7 @@ pub(super) fn encode_value(out: &mut Vec<u8>, timers: DueTimes, state: &impl Ser
 }
 
 /// Splits the key of any entry into the key group and the user's encoded key.
-fn split_key(key: &[u8]) -> Option<(u16, &[u8])> {
+pub(super) fn split_key(key: &[u8]) -> Option<(u16, &[u8])> {
     let prefix_bytes = if is_state_key(key) {
         TAG_BYTES
     } else {

@@ -15,6 +15,7 @@
 mod buffer;
 mod compaction;
 mod entry;
+mod evolution;
 mod file;
 mod run;
 #[cfg(test)]
@@ -26,6 +27,7 @@ use std::{marker::PhantomData, sync::Arc};
 use buffer::EntryBuffer;
 use compaction::Retention;
 use entry::Timer;
+pub(crate) use evolution::scan_files;
 use tejo_core::{
     Error, Result,
     engine::{Context, END_OF_TIME, NO_TIME, Restored, Setup, Snapshot, size_of_encoded},

@@ -42,7 +42,7 @@ const MAX_PAGE_BYTES: usize = 1 << 20;
 /// What a checkpoint holds besides the files.
 #[derive(Serialize, Deserialize)]
 pub(super) struct TreeManifest {
-    runs: Vec<RunManifest>,
+    pub(super) runs: Vec<RunManifest>,
     /// For each domain, the time before which no timer is registered. Checkpoints hold this field
     /// as `floors`.
     #[serde(rename = "floors")]
@@ -123,6 +123,24 @@ impl LsmTree {
         };
         self.runs = unblock(open_runs).await?;
         Ok(timer_floors)
+    }
+
+    /// Replaces all runs by the one that `write` makes of them. No compaction may be running.
+    pub(super) async fn rewrite(
+        &mut self,
+        write: impl FnOnce(&[Arc<SortedRun>], &mut RunWriter<'_>) -> Result + Send + 'static,
+    ) -> Result {
+        let runs = self.runs.clone();
+        let groups = self.groups.clone();
+        let storage = self.storage.clone();
+        let index_budget = self.index_budget * 3 / 4;
+        let rewritten = unblock(move || {
+            let mut writer = RunWriter::new(groups, index_budget, &storage);
+            write(&runs, &mut writer)?;
+            writer.finish()
+        });
+        self.runs = Vec::from_iter(rewritten.await?);
+        Ok(())
     }
 
     pub(super) fn manifest(&self, timer_floors: PerDomain<i64>) -> TreeManifest {

@@ -296,6 +296,7 @@ impl<K: Key, T: Data, P: Process<K, T>> KeyedLogic for OrderedProcess<K, T, P> {
     type Key = K;
     type Input = T;
     type State = OrderedState<P::State, T>;
+    const LAYOUT: crate::layouts::Declared = Some(crate::layouts::ORDERED_PROCESS);
 
     fn begin_batch(&mut self, cx: &Context) {
         self.runner.begin_batch(cx);

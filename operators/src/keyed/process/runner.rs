@@ -149,6 +149,7 @@ impl<K: Key, T: Data, P: Process<K, T>> KeyedLogic for ProcessRunner<K, T, P> {
     type Key = K;
     type Input = T;
     type State = ProcessState<P::State>;
+    const LAYOUT: crate::layouts::Declared = Some(crate::layouts::PROCESS);
 
     fn begin_batch(&mut self, cx: &Context) {
         self.clocks.processing = cx.now();

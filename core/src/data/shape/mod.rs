@@ -1,17 +1,26 @@
 //! Describes the shape of a stored type, so that a changed one is noticed before it is misread.
 //!
-//! Names of types are left out, so renaming one is harmless. A part that cannot be explored without
-//! real data, such as `serde_json::Value` or text that is validated, shows as `?` and so does what
-//! follows it. Decoding every stored value at start is the second check.
-//!
-//! Checkpoints hold these descriptions, so the text for a given type must never change.
+//! Names of types are left out, so renaming one is harmless. A checkpoint has two descriptions in
+//! one notation. [`shape_of`] gives that of the first release, which is partial: a part that needs
+//! real data, such as `serde_json::Value`, shows as `?` and so does what follows it, and a nested
+//! enum lacks its later variants. Its text for a given type must never change. [`full_shape_of`]
+//! leaves out only what needs real data.
+
+mod changes;
+#[cfg(test)]
+mod full_tests;
+mod probe;
+mod tree;
 
 use std::{any::type_name, fmt, marker::PhantomData};
 
+pub(crate) use changes::{Change, changes_between};
+pub(crate) use probe::full_shape_of;
 use serde::{Deserialize, Deserializer, de::Visitor};
 use serde_reflection::{
     ContainerFormat, Format, Named, Registry, Tracer, TracerConfig, VariantFormat,
 };
+pub(crate) use tree::Shape;
 
 use super::Data;
 use crate::base::{Result, catch_panic};

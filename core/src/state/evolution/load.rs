@@ -1,0 +1,175 @@
+//! Reads an operator's first state from a file of JSON Lines, in the form that `export` writes.
+//!
+//! # Invariants
+//!
+//! - Every line is read with the program's types before any record is.
+//! - No part of a line is passed over: an unknown field or a repeated key is an error.
+
+use std::{
+    collections::HashMap,
+    fs::File,
+    io::{BufRead, BufReader, Read},
+    path::PathBuf,
+};
+
+use bytes::Bytes;
+use serde_json::{Map, Value as Json};
+
+use super::{
+    conversion::PAIR_MARKER,
+    export::{INSTANCE, KEY, STORED, VALUE, has_fields},
+};
+use crate::{
+    base::{Error, Result, catch_panic, disk},
+    data::{Layout, Shape, StoredType, encode_untyped, from_readable},
+    plan::{Plan, StoredForm},
+};
+
+const MAX_LINE_BYTES: u64 = 256 << 20;
+
+/// The file that the user has given as an operator's first state.
+pub(in crate::state) struct StateFile {
+    path: PathBuf,
+    key: Option<LoadedType>,
+    state: LoadedType,
+}
+
+struct LoadedType {
+    stored: StoredType,
+    shape: Shape,
+}
+
+impl StateFile {
+    /// The file of the operator with this number, if it has one.
+    pub(in crate::state) fn of(plan: &Plan, operator: usize) -> Option<Self> {
+        let operator = &plan.operators[operator];
+        let spec = &operator.def.spec;
+        let path = plan.settings.load_state.get(&operator.id)?.clone();
+        let key = match spec.stored {
+            StoredForm::Keyed { key, .. } => Some(LoadedType::new(key)),
+            _ => None,
+        };
+        let state = LoadedType::new(spec.stored.user_state()?);
+        Some(Self { path, key, state })
+    }
+
+    /// Reads the file into parts like those of a checkpoint. Keyed state is one part, with the keys
+    /// whose stored form `is_wanted`. Other state is one part for each line. It blocks.
+    pub(in crate::state) fn read(&self, is_wanted: impl Fn(&[u8]) -> bool) -> Result<Vec<Bytes>> {
+        let mut parts = Vec::new();
+        let mut pairs = Vec::new();
+        let mut line_of_key = HashMap::new();
+        self.for_each_line(|number, mut line| {
+            let Some(key_type) = &self.key else {
+                let instance = line.remove(INSTANCE);
+                if instance.is_some_and(|instance| instance != parts.len()) {
+                    let expected = parts.len();
+                    return Err(Error::permanent(format!("`{INSTANCE}` is not {expected}")));
+                }
+                parts.push(Bytes::from(self.read_state(line)?));
+                return Ok(());
+            };
+
+            let key = key_type.read(take(&mut line, KEY)?, Layout::Own);
+            let key = key.map_err(|cause| cause.at("its key"))?;
+            if !is_wanted(&key) {
+                return Ok(());
+            }
+            pairs.push(PAIR_MARKER);
+            pairs.extend(&key);
+            pairs.extend(self.read_state(line)?);
+            match line_of_key.insert(key, number) {
+                Some(first) => Err(Error::permanent(format!("line {first} has the same key"))),
+                None => Ok(()),
+            }
+        })?;
+
+        if self.key.is_some() {
+            parts.push(pairs.into());
+        }
+        Ok(parts)
+    }
+
+    /// Gives the number and the members of each line to `read`. Blank lines are skipped.
+    fn for_each_line(&self, mut read: impl FnMut(u64, Map<String, Json>) -> Result) -> Result {
+        let file = File::open(&self.path).map_err(disk::failed("open", &self.path))?;
+        let mut file = BufReader::new(file);
+        let mut line = Vec::new();
+        for number in 1.. {
+            line.clear();
+            let length = (&mut file)
+                .take(MAX_LINE_BYTES + 1)
+                .read_until(b'\n', &mut line)
+                .map_err(disk::failed("read", &self.path))?;
+            if length == 0 {
+                break;
+            }
+            if line.trim_ascii().is_empty() {
+                continue;
+            }
+
+            let members = if length as u64 > MAX_LINE_BYTES {
+                Err(Error::permanent("it has over 256 MiB"))
+            } else {
+                serde_json::from_slice(line.trim_ascii_end()).map_err(|cause| {
+                    let column = cause.column();
+                    Error::permanent(format!("it is not a JSON object, from column {column} on"))
+                })
+            };
+            members
+                .and_then(|members| read(number, members))
+                .map_err(|cause| {
+                    Error::permanent(format!(
+                        "cannot load line {number} of {path}: {cause}; correct or remove that line",
+                        path = self.path.display()
+                    ))
+                })?;
+        }
+        Ok(())
+    }
+
+    /// The stored form of the state in a line, of which the key has been taken.
+    fn read_state(&self, mut line: Map<String, Json>) -> Result<Vec<u8>> {
+        let layout = self.state.stored.layout;
+        let (state, layout) = if let Some(stored) = line.remove(STORED) {
+            (stored, Layout::Own)
+        } else if has_fields(layout) {
+            (Json::Object(std::mem::take(&mut line)), layout)
+        } else {
+            (take(&mut line, VALUE)?, layout)
+        };
+        match line.keys().next() {
+            Some(name) => Err(no_such_field(name)),
+            None => self.state.read(state, layout),
+        }
+    }
+}
+
+impl LoadedType {
+    fn new(stored: StoredType) -> Self {
+        let shape = Shape::parse(&(stored.shape)());
+        Self { stored, shape }
+    }
+
+    /// The stored form of a value that is written in this layout.
+    fn read(&self, json: Json, layout: Layout) -> Result<Vec<u8>> {
+        let mut value = from_readable(json, layout)?;
+        if let Some(name) = self.shape.unknown_field(&mut value) {
+            return Err(no_such_field(&name));
+        }
+
+        let written = encode_untyped(&value)?;
+        let mut stored = Vec::new();
+        catch_panic(|| (self.stored.recode)(&mut &written[..], &mut stored)).flatten()?;
+        Ok(stored)
+    }
+}
+
+fn take(line: &mut Map<String, Json>, name: &str) -> Result<Json> {
+    let missing = || Error::permanent(format!("`{name}` is missing"));
+    line.remove(name).ok_or_else(missing)
+}
+
+fn no_such_field(name: &str) -> Error {
+    Error::permanent(format!("there is no field `{name}`"))
+}

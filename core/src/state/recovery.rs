@@ -1,0 +1,100 @@
+//! What a supervisor asks of a recovery, and what it is told of the outcome.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::manifest::{Lineage, Manifest};
+use crate::{data::Resend, plan::Plan};
+
+/// What a deployment does besides going on from the latest checkpoint. The options hold until the
+/// job has completed a checkpoint of its own.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct RecoveryOptions {
+    /// Whether a source whose input had ended looks for more. It does at the start of a run, and
+    /// not after a rollback.
+    pub(super) reopens_sources: bool,
+    /// The operators that found at their start that their state does not fit, and that `drop_state`
+    /// allows to go on without it.
+    pub(crate) dropped: BTreeSet<String>,
+    /// The dead letters to send in again.
+    pub(crate) resends: Vec<Resend>,
+}
+
+impl RecoveryOptions {
+    pub(crate) fn at_start(plan: &Plan) -> Self {
+        Self {
+            reopens_sources: true,
+            dropped: BTreeSet::new(),
+            resends: plan.settings.resends.clone(),
+        }
+    }
+}
+
+/// What a supervisor needs to know of the checkpoint that is resumed.
+#[derive(Default)]
+pub(crate) struct RecoveryInfo {
+    /// The checkpoint's number, or `None` on a first start.
+    pub(crate) checkpoint: Option<u64>,
+    pub(crate) lineage: Lineage,
+    /// The ids that `drop_state` named already when the checkpoint was taken.
+    pub(crate) standing_drops: BTreeSet<String>,
+    /// For the log: the state that was given up, and the settings that had no effect.
+    pub(crate) warnings: Vec<String>,
+    /// For the log: the state that is renamed, evolved or migrated.
+    pub(crate) notes: Vec<String>,
+    /// The operators whose state was read, did not fit, and is given up. Workers do not read state
+    /// to judge it, so they must be told.
+    pub(crate) dropped: BTreeSet<String>,
+}
+
+impl RecoveryInfo {
+    pub(crate) fn first_start(plan: &Plan) -> Self {
+        Self {
+            warnings: warn_of_unknown_ids(plan, None),
+            ..Self::default()
+        }
+    }
+}
+
+/// The operator's id in a value of `reset_state`, which is `ID` or `ID@TAG`.
+pub(super) fn id_of(reset: &str) -> &str {
+    reset.split_once('@').map_or(reset, |(id, _tag)| id)
+}
+
+/// A warning for each id in `drop_state`, `reset_state` or `rename_state` that names no state.
+pub(super) fn warn_of_unknown_ids(plan: &Plan, manifest: Option<&Manifest>) -> Vec<String> {
+    let mut known: BTreeSet<&str> = plan
+        .operators
+        .iter()
+        .filter(|operator| operator.def.spec.stateful)
+        .map(|operator| operator.id.as_str())
+        .collect();
+    if let Some(manifest) = manifest {
+        known.extend(manifest.operators.keys().map(String::as_str));
+    }
+    let listed = Vec::from_iter(known.iter().copied()).join(", ");
+
+    let mut warnings = Vec::new();
+    let mut check = |verb: &str, id: &str| {
+        if !known.contains(id) {
+            warnings.push(format!(
+                "there is no state `{id}` to {verb}; these ids have state: {listed}"
+            ));
+        }
+    };
+    for id in &plan.settings.drop_state {
+        check("drop", id);
+    }
+    for reset in &plan.settings.reset_state {
+        check("reset", id_of(reset));
+    }
+    // A rename that has acted leaves its new id, or that of a later rename.
+    let renames = &plan.settings.rename_state;
+    for rename in renames {
+        if !renames.iter().any(|later| later.old == rename.new) {
+            check("rename to", &rename.new);
+        }
+    }
+    warnings
+}

@@ -1,0 +1,116 @@
+//! A change of version on the command line and in a cluster.
+
+use std::ops::Range;
+
+use serde_json::{Value, json};
+
+use super::*;
+use crate::nodes::Cluster;
+
+fn lines(numbers: Range<u64>) -> String {
+    numbers.map(|number| format!("{number}\n")).collect()
+}
+
+/// Asserts that a file has the rows of `ledger` for these numbers, which follow all smaller ones.
+#[track_caller]
+fn assert_sums(scratch: &Scratch, file: &str, numbers: Range<u64>) {
+    let sum_to = |number: u64| (number % 100..=number).step_by(100).sum::<u64>();
+    let wanted = sorted(numbers.map(|number| (number % 100, sum_to(number))));
+    let rows = scratch.json(file).into_iter();
+    let got = sorted(rows.map(|row| serde_json::from_value::<(u64, u64)>(row).unwrap()));
+    assert_same(&got, &wanted, file);
+}
+
+#[test]
+fn the_remedies_of_the_command_line_lead_on_and_an_export_starts_another_job() {
+    let scratch = Scratch::new();
+    let ledger =
+        "run ledger --version-file version --input in.jsonl --out out.jsonl --state-dir state";
+    scratch.write("version", "1");
+    scratch.write("in.jsonl", lines(0..300));
+    scratch.run(ledger, 0);
+    scratch.run("state state --save first", 0);
+
+    scratch.write("version", "2");
+    scratch.append("in.jsonl", lines(300..600));
+    assert_says(scratch.run(ledger, 1), &["`--rename-state sum=total`"]);
+    for _ in 0..2 {
+        scratch.run(
+            &format!("{ledger} --rename-state sum=total --state-on-disk"),
+            0,
+        );
+        assert_sums(&scratch, "out.jsonl", 0..600);
+    }
+
+    let early = scratch.run("state state --export sum --from first", 0);
+    assert_says(early, &["{\"key\":1,\"value\":303}\n"]);
+    scratch.write("total.jsonl", scratch.run("state state --export total", 0));
+    scratch.write("more.jsonl", lines(600..700));
+    scratch.run(
+        "run ledger --version-file version --input more.jsonl --out new.jsonl \
+         --load-state total=total.jsonl",
+        0,
+    );
+    assert_sums(&scratch, "new.jsonl", 600..700);
+}
+
+#[test]
+fn a_refusal_names_the_flag_that_has_changed_a_window() {
+    let scratch = Scratch::new();
+    scratch.write("in.jsonl", "");
+    let solar = "run solar --in in.jsonl --out out.jsonl --state-dir state --window";
+    scratch.run(&format!("{solar} 10s"), 0);
+    assert_says(
+        scratch.run(&format!("{solar} 120s"), 1),
+        &["from `tumbling 10s` to `tumbling 2m` (see `--window`)"],
+    );
+}
+
+#[test]
+fn a_cluster_refuses_a_version_that_does_not_fit_and_then_renames_and_migrates() {
+    let cluster = Cluster::of_three(false);
+    let node = &cluster.nodes[0];
+    let post = |name: &str, source: &str, numbers: Range<u64>| {
+        node.await_state(name, "running");
+        let end = numbers.end as usize;
+        let route = format!("POST /pipelines/{name}/sources/{source}");
+        assert_eq!(
+            node.send(&route, &[], lines(numbers).as_bytes()).status,
+            200
+        );
+        wait_until("the rows are written", || {
+            cluster.text(&format!("{name}.jsonl")).lines().count() >= end
+        });
+        node.call(&format!("POST /pipelines/{name}/stop"), Value::Null, 200);
+    };
+    let start = |name: &str, version: &str, parallelism: usize| {
+        cluster.write(name, version);
+        let body = json!({ "parallelism": parallelism });
+        node.call(&format!("POST /pipelines/{name}/start"), body, 200);
+    };
+
+    for name in ["memory", "disk"] {
+        cluster.write(name, "1");
+        let params = json!({
+            "input": "api://",
+            "out": format!("{name}.jsonl"),
+            "version_file": cluster.path(name),
+            "state_on_disk": name == "disk",
+            "rename_state": ["sum=total"],
+        });
+        cluster.submit(name, "ledger", 3, params);
+        post(name, "in", 0..300);
+
+        start(name, "broken", 3);
+        let failed = node.await_state(name, "failed");
+        assert_says(
+            &failed["error"],
+            &["`total`", "the state was a number and is a struct"],
+        );
+        start(name, "2", 2);
+        post(name, "numbers", 300..600);
+        start(name, "2", 3);
+        post(name, "numbers", 600..900);
+        assert_sums(&cluster, &format!("{name}.jsonl"), 0..900);
+    }
+}
