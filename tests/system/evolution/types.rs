@@ -105,7 +105,8 @@ fn a_key_may_change_its_type_only_if_it_keeps_its_bytes() {
 fn a_migration_that_panics_or_could_never_act_is_refused() {
     in_memory_and_on_disk(|job| {
         run(job.pipeline(), vec![(1_u8, 0_u32)], first).unwrap();
-        let refusal = |add: fn(Stream<(u8, Plain)>) -> Stream<(u8, Plain)>| {
+        type Step = Stream<(u8, Plain)>;
+        let refusal = |add: fn(Step) -> Step| {
             run(job.pipeline(), vec![], |records| add(first(records))).unwrap_err()
         };
         assert_says(
