@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{nodes::*, promises::assert_promised, served::*, servers::*, support::*};
 
-fn scrape(served: &Served) -> String {
+pub fn scrape(served: &Served) -> String {
     let bearer = format!("Bearer {}", served.token);
     request(
         "GET",
