@@ -74,21 +74,25 @@ pub mod engine {
             DateOrder, END_OF_TIME, NO_TIME, Sandbox, TimeParseOptions, catch_async, catch_panic,
             check_name, disk, log, real_path, whole_millis,
         },
-        builtin::{BoxedSource, push_packed, relies_on_file},
+        builtin::{BoxedSource, StatePlace, check_fit, push_packed, relies_on_file},
         channel::{Barrier, Output, Sequence, TapRequest},
         data::{
-            AnyBatch, Batch, IngestQueue, IngestRequest, RecordSample, Resend, Stamp, added_field,
+            AnyBatch, Batch, DeadLetterEntry, Field, FormattedText, IngestQueue, IngestRequest,
+            KeyQuery, Layout, ListedKey, RecordSample, Resend, Stamp, TextFormat, added_field,
             decode, encode, key_group, sample_stamps, size_of_encoded,
         },
-        data::{DeadLetterEntry, FormattedText, KeyQuery, ListedKey, TextFormat},
-        graph::dead_letter_entries,
-        graph::{GraphBuilder, OperatorBuilder, StreamExt, route_by_stamped_key},
+        graph::{
+            GraphBuilder, OperatorBuilder, StreamExt, dead_letter_entries, route_by_stamped_key,
+        },
         job::hung_actor,
         metrics::{Durations, Latencies},
         operator::{Context, InputValidator, Operator, OperatorCoordinator, Request, Setup},
-        plan::{Frontend, OperatorSpec},
+        plan::{Frontend, KeyedLayout, OperatorSpec, ScanFiles, VisitState},
         runtime::Monitor,
-        state::{FileFingerprint, FileRef, Restored, Snapshot, StateFiles},
+        state::{
+            Conversion, FileFingerprint, FileRef, FitReport, KeyedFormats, OperatorFit, Restored,
+            Snapshot, StateFiles, Verdict, export_state,
+        },
     };
 }
 

@@ -2,6 +2,7 @@
 
 mod chatter;
 mod elsewhere;
+mod ledger;
 
 use std::path::PathBuf;
 
@@ -217,6 +218,7 @@ fn main() -> std::process::ExitCode {
         .app::<elsewhere::Elsewhere>()
         .app::<chatter::Chatter>()
         .app::<chatter::Aside>()
+        .app::<ledger::Ledger>()
         .app::<Queue>()
         .app::<Trouble>()
         .app::<Hoard>()

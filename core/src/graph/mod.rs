@@ -13,6 +13,7 @@
 mod builder;
 mod checks;
 mod dead_letters;
+mod evolution;
 mod gather;
 mod pipeline;
 mod planner;

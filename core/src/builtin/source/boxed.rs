@@ -74,7 +74,7 @@ impl<T: Data> BoxedSource<T> {
             .reads(self.files.clone());
         spec = (self.declare_position)(spec);
         if !self.rewinds {
-            spec = spec.state::<T>("journaled record");
+            spec = super::stored::declare::<T>(spec);
         }
         if let Some(history) = &self.history {
             spec = spec.reads(history.files.clone());
