@@ -195,3 +195,68 @@ pub(super) fn take_value<'a>(bytes: &mut &'a [u8]) -> Result<&'a [u8]> {
     crate::data::decode::<serde::de::IgnoredAny>(bytes)?;
     Ok(&all[..all.len() - bytes.len()])
 }
+
+#[cfg(test)]
+mod tests {
+    use serde::{Deserialize, Serialize};
+
+    use super::*;
+    use crate::data::{Layout, decode, encode, full_shape_of, shape_of};
+
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    enum Mode {
+        Off,
+        Low,
+        High,
+    }
+
+    #[derive(Serialize, Deserialize)]
+    struct Old {
+        modes: Vec<Mode>,
+        count: u32,
+    }
+
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct New {
+        modes: Vec<Mode>,
+        total: u64,
+    }
+
+    #[test]
+    fn state_that_has_only_the_partial_shape_of_the_first_release_is_migrated() {
+        let migration = Migration::new(|old: Old| New {
+            modes: old.modes,
+            total: old.count.into(),
+        });
+        let saved = Shape::parse(&shape_of::<Vec<Old>>());
+        assert_ne!(saved, Shape::parse(&full_shape_of::<Vec<Old>>()));
+        let current = Shape::parse(&full_shape_of::<Vec<New>>());
+        let changed = TypeChange::between(&saved, &current, true, &[migration]);
+        assert!(changed.changes.is_empty());
+
+        let old = Old {
+            modes: vec![Mode::High],
+            count: 7,
+        };
+        let mut stored = Vec::new();
+        encode(&mut stored, &[old]).unwrap();
+        let types = BTreeMap::from([("state".to_owned(), changed)]);
+        let conversion = Conversion::new(StoredType::of::<Vec<New>>(Layout::User("state")), &types);
+        let converted = conversion.apply_to_part(&stored, false).unwrap();
+
+        let new = New {
+            modes: vec![Mode::High],
+            total: 7,
+        };
+        assert_eq!(decode::<Vec<New>>(&mut &converted[..]).unwrap(), [new]);
+    }
+
+    #[test]
+    fn a_migration_from_a_number_leaves_a_widened_field_alone() {
+        let migration = Migration::new(|euros: u32| u64::from(euros) * 100);
+        let saved = Shape::parse("{count: u32}");
+        let current = Shape::parse("{count: u64}");
+        let changed = TypeChange::between(&saved, &current, false, &[migration]);
+        assert!(changed.migrations.is_empty());
+    }
+}
