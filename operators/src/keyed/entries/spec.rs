@@ -1,0 +1,120 @@
+//! What an operator declares about each of its maps and lists.
+
+use std::{any::TypeId, fmt, time::Duration};
+
+use tejo_core::{
+    Error, Result,
+    engine::{NO_TIME, OperatorSpec, whole_millis},
+};
+
+use crate::keyed::time::{PerDomain, TimeDomain};
+
+/// A name is part of each entry's key on disk, where room is limited.
+const MAX_NAME_BYTES: usize = 64;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum CollectionKind {
+    Map,
+    List,
+}
+
+/// How long an entry is kept after it was written.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct EntryTtl {
+    pub(crate) domain: TimeDomain,
+    pub(crate) duration: Duration,
+}
+
+/// A map or list that each key of an operator may have.
+#[derive(Clone)]
+pub(crate) struct CollectionSpec {
+    pub(crate) name: &'static str,
+    pub(crate) kind: CollectionKind,
+    pub(crate) ttl: Option<EntryTtl>,
+    /// The type of the declaration, which each use must repeat.
+    pub(crate) declared_as: TypeId,
+    /// Describes the types of the entries.
+    pub(crate) shape: String,
+    /// Shows an entry's payload to a query.
+    pub(crate) view: fn(&[u8]) -> Result<serde_json::Value>,
+}
+
+impl fmt::Display for CollectionKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Map => "map",
+            Self::List => "list",
+        })
+    }
+}
+
+impl fmt::Display for CollectionSpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{kind} `{name}`", kind = self.kind, name = self.name)
+    }
+}
+
+impl EntryTtl {
+    /// When an entry expires that is written at these times.
+    #[inline]
+    pub(crate) fn expiry(self, now: PerDomain<i64>) -> i64 {
+        // A processing-time timer has no event time before the first watermark. Its handler is
+        // then told the wall clock instead, and so its entries go by that too.
+        let written = match now[self.domain] {
+            NO_TIME => now.processing,
+            time => time,
+        };
+        written.saturating_add(self.duration.as_millis() as i64)
+    }
+}
+
+impl CollectionSpec {
+    /// Checks the declarations of operator `id`, and adds what its checkpoints depend on to its
+    /// spec.
+    pub(crate) fn declare_all(
+        all: &[Self],
+        id: &str,
+        mut operator: OperatorSpec,
+    ) -> Result<OperatorSpec> {
+        for (position, collection) in all.iter().enumerate() {
+            collection.check(id, &all[..position])?;
+
+            let mut description = collection.shape.clone();
+            if let Some(EntryTtl { domain, .. }) = collection.ttl {
+                description += match domain {
+                    TimeDomain::Event => ", expiring by event time",
+                    TimeDomain::Processing => ", expiring by processing time",
+                };
+                if domain == TimeDomain::Event {
+                    operator = operator.needs_event_time();
+                }
+            }
+            operator = operator
+                .setting(&collection.to_string(), description)
+                .blocks_on_disk();
+        }
+        Ok(operator)
+    }
+
+    fn check(&self, id: &str, earlier: &[Self]) -> Result {
+        let name = self.name;
+        if name.is_empty() || name.len() > MAX_NAME_BYTES {
+            return Err(Error::usage(format!(
+                "the name of {self} of operator `{id}` has {length} bytes; give it 1 to \
+                 {MAX_NAME_BYTES}",
+                length = name.len()
+            )));
+        }
+        if earlier.iter().any(|other| other.name == name) {
+            return Err(Error::usage(format!(
+                "operator `{id}` has two maps or lists named `{name}`; declare each once, under a \
+                 name of its own"
+            )));
+        }
+        if let Some(ttl) = self.ttl {
+            let subject = format!("the time to live of {self} of operator `{id}`");
+            whole_millis(&subject, ttl.duration)?;
+        }
+        Ok(())
+    }
+}
