@@ -58,7 +58,7 @@ pub use tejo_geo as geo;
 use tejo_kafka as _;
 pub use tejo_operators::{
     Aggregate, Async, AsyncMap, Broadcast, Cached, CoProcess, Collect, Collected, Connect,
-    Connected, Dedup, Either, Enrich, Items, KeyBy, KeyedStream, Lookup, Process, ProcessContext,
+    Connected, Dedup, Either, Enrich, Items, KeyBy, KeyedList, KeyedMap, KeyedStream, ListState, Lookup, MapState, Process, ProcessContext,
     Split, SplitEither, Table, TimeDomain, TimeToLive, Transform, items, window,
 };
 #[cfg(feature = "rabbitmq")]
@@ -125,7 +125,7 @@ pub mod prelude {
     #[doc(no_inline)]
     pub use crate::{
         Aggregate, Async, AsyncMap, Balance, Broadcast, Cached, CoProcess, Collect, Connect,
-        Either, Enrich, EventTime, KeyBy, KeyedStream, Lookup, Pipeline, Process, ProcessContext,
+        Either, Enrich, EventTime, KeyBy, KeyedStream, ListState, Lookup, MapState, Pipeline, Process, ProcessContext,
         Routing, Shared, Size, Span, Split, SplitEither, Stream, TimeDomain, TimeToLive, Timestamp,
         Transform,
         io::{Endpoint, read, write},
@@ -143,6 +143,8 @@ mod manual {
     struct Guide;
     #[doc = include_str!("../docs/extending.md")]
     struct Extending;
+    #[doc = include_str!("../docs/keyed-state.md")]
+    struct KeyedState;
     #[doc = include_str!("../CONTRIBUTING.md")]
     struct Contributing;
 }

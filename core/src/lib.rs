@@ -77,7 +77,7 @@ pub mod engine {
         channel::{Barrier, Output, Sequence},
         data::{
             AnyBatch, Batch, IngestQueue, IngestRequest, RecordSample, Resend, Stamp, added_field,
-            decode, encode, key_group, sample_stamps, size_of_encoded,
+            decode, encode, key_group, sample_stamps, shape_of, size_of_encoded,
         },
         graph::{GraphBuilder, OperatorBuilder, StreamExt, route_by_stamped_key},
         job::hung_actor,

@@ -21,7 +21,7 @@ pub use broadcast::Broadcast;
 pub use either::{Connect, Connected, Either};
 pub use join::Table;
 pub use keyed::{
-    Aggregate, CoProcess, Dedup, KeyBy, KeyedStream, Process, ProcessContext, TimeDomain,
+    Aggregate, CoProcess, Dedup, KeyBy, KeyedList, KeyedMap, KeyedStream, ListState, MapState, Process, ProcessContext, TimeDomain,
     TimeToLive,
 };
 pub use lookup::{Cached, Enrich, Lookup};

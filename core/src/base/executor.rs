@@ -4,7 +4,10 @@
 //! call without a context, so an executor can also be installed for a thread, as a tokio runtime
 //! is. Jobs that start on that thread then use it too.
 
-use std::{cell::RefCell, sync::Arc};
+use std::{
+    cell::RefCell,
+    sync::{Arc, Weak},
+};
 
 use super::{
     panic::{catch_panic, resume_panic},
@@ -25,6 +28,12 @@ pub(crate) trait Executor: Send + Sync {
     /// Calls `start` on the thread of an actor. `rank` is the actor's number among its operator's
     /// instances in this process. Actors of equal rank share a thread.
     fn start_actor(&self, rank: usize, start: StartFn);
+
+    /// As [`start_actor`](Self::start_actor), for an actor that blocks its thread. No other actor
+    /// gets that thread for as long as `_deployment` lives.
+    fn start_blocking_actor(&self, rank: usize, _deployment: Weak<dyn Send + Sync>, start: StartFn) {
+        self.start_actor(rank, start);
+    }
 
     /// Whether all work must stay on the current thread, blocking work included.
     fn is_single_threaded(&self) -> bool;

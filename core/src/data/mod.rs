@@ -24,7 +24,7 @@ pub(crate) use partition_ids::{PartitionIds, PartitionName};
 pub use record_sample::RecordSample;
 use serde::{Serialize, de::DeserializeOwned};
 pub use shape::added_field;
-pub(crate) use shape::shape_of;
+pub use shape::shape_of;
 pub(crate) use stamp::MAX_PARTITION_IDS;
 pub use stamp::{Stamp, sample_stamps};
 

@@ -17,7 +17,7 @@ use super::Data;
 use crate::base::{Result, catch_panic};
 
 /// Describes `T`, as in `{id: u64, tags: [str]}`.
-pub(crate) fn shape_of<T: Data>() -> String {
+pub fn shape_of<T: Data>() -> String {
     /// Puts `T` in the registry, where what was learnt of it survives a failure.
     #[derive(Deserialize)]
     #[serde(rename = "$root")]

@@ -40,6 +40,8 @@ pub struct OperatorSpec {
     /// Whether the state may be dropped when the graph changes.
     pub(crate) discardable: bool,
     pub(crate) on_disk: bool,
+    /// Whether the operator waits for the disk on its own thread, if its state is there.
+    pub(crate) blocks_on_disk: bool,
     /// The id of the source or sink whose input or output the state describes.
     pub(crate) rebuilt_from: Option<String>,
     /// The shapes and settings that the state depends on, by name. Checkpoints store them, and one
@@ -119,6 +121,7 @@ impl OperatorSpec {
             keyed: false,
             discardable: false,
             on_disk: false,
+            blocks_on_disk: false,
             rebuilt_from: None,
             fingerprint: BTreeMap::new(),
             format: None,
@@ -230,6 +233,15 @@ impl OperatorSpec {
     /// With `true`, keeps the operator's keyed state on disk, whatever is set for the pipeline.
     pub fn on_disk(self, on_disk: bool) -> Self {
         Self { on_disk, ..self }
+    }
+
+    /// Declares that with its state on disk, the operator reads that without leaving its thread.
+    /// Each instance then gets a thread to itself.
+    pub fn blocks_on_disk(self) -> Self {
+        Self {
+            blocks_on_disk: true,
+            ..self
+        }
     }
 
     /// Declares that the operator has state that may be dropped without harm when the graph

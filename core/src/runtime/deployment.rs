@@ -109,13 +109,22 @@ impl LocalDeployment {
             mailboxes.push(tasks.iter().map(|task| task.mailbox.clone()).collect());
             coordinator_states.push(shared.coordinator_state.clone());
 
+            let spec = &plan.operators[operator].def.spec;
+            let blocks = spec.blocks_on_disk && (spec.on_disk || plan.settings.state_on_disk);
+
             job.poison_trackers[operator].begin_replay();
             for (rank, task) in tasks.into_iter().enumerate() {
                 let instance = task.reporter.instance;
                 let restored = Restored::of(checkpoint, plan, operator, instance, options);
+                let deployment = Arc::downgrade(&shared.coordinator_state);
                 let shared = shared.clone();
-                let start = move || task.start(shared, restored);
-                environment.executor.start_actor(rank, Box::new(start));
+                let start = Box::new(move || task.start(shared, restored));
+                let executor = &environment.executor;
+                if blocks {
+                    executor.start_blocking_actor(rank, deployment, start);
+                } else {
+                    executor.start_actor(rank, start);
+                }
             }
         }
 

@@ -1,16 +1,20 @@
 //! The threads that pipelines run on: one arbiter for each core, shared by all pipelines of the
 //! process, and one more thread for their supervisors, so that control never waits behind data.
+//!
+//! An actor that blocks gets a further arbiter to itself. Those are started when they are needed,
+//! and are used again by later deployments.
 
 use std::{
     io,
     sync::{
-        Arc, OnceLock,
+        Arc, OnceLock, Weak,
         atomic::{AtomicUsize, Ordering::Relaxed},
         mpsc,
     },
 };
 
 use actix_rt::{Arbiter, ArbiterHandle, System};
+use parking_lot::Mutex;
 
 use crate::{
     base::{Clock, Error, Executor, Result, StartFn, installed_executor},
@@ -59,6 +63,22 @@ impl Executor for PoolExecutor {
         self.pool.arbiter(self.first_thread + rank).spawn_fn(start);
     }
 
+    fn start_blocking_actor(&self, rank: usize, deployment: Weak<dyn Send + Sync>, start: StartFn) {
+        let pool = self.pool;
+        let shared = self.first_thread + rank;
+        // Only a thread of the actix system can start an arbiter.
+        pool.control.spawn_fn(move || {
+            let arbiter = pool.reserve_arbiter(deployment).unwrap_or_else(|cause| {
+                tracing::warn!(
+                    "cannot start a thread for an actor that reads the disk ({cause}); it shares \
+                     one, and may hold up other actors"
+                );
+                pool.arbiter(shared).clone()
+            });
+            arbiter.spawn_fn(start);
+        });
+    }
+
     fn is_single_threaded(&self) -> bool {
         false
     }
@@ -70,6 +90,14 @@ struct ThreadPool {
     threads: Vec<ActorThread>,
     /// How many jobs have been given the pool.
     jobs: AtomicUsize,
+    reserved: Mutex<Vec<ReservedThread>>,
+}
+
+/// A thread that runs one actor that blocks.
+struct ReservedThread {
+    thread: ActorThread,
+    /// The thread is free again when this is gone.
+    deployment: Weak<dyn Send + Sync>,
 }
 
 struct ActorThread {
@@ -102,6 +130,7 @@ impl ThreadPool {
                 control,
                 threads,
                 jobs: 0.into(),
+                reserved: Mutex::default(),
             }));
             runner.run()
         };
@@ -109,6 +138,23 @@ impl ThreadPool {
             .name("tejo-control".into())
             .spawn(run_control_thread)?;
         started.recv().map_err(io::Error::other)?
+    }
+
+    /// An arbiter that no other actor gets for as long as `deployment` lives.
+    fn reserve_arbiter(&self, deployment: Weak<dyn Send + Sync>) -> io::Result<ArbiterHandle> {
+        let mut reserved = self.reserved.lock();
+        let free = reserved.iter_mut().find(|reserved| {
+            reserved.deployment.strong_count() == 0 && !reserved.thread.activity.is_hung()
+        });
+        if let Some(free) = free {
+            free.deployment = deployment;
+            return Ok(free.thread.arbiter.clone());
+        }
+
+        let thread = ActorThread::start(self.threads.len() + reserved.len())?;
+        let arbiter = thread.arbiter.clone();
+        reserved.push(ReservedThread { thread, deployment });
+        Ok(arbiter)
     }
 
     /// The arbiter of the thread with this number, or of the next one that is not hung.

@@ -10,7 +10,10 @@ use tejo_core::{
     engine::{Context, Stamp},
 };
 
-use super::time::{DueTimes, TimeDomain};
+use super::{
+    entries::{Collections, EntryStore},
+    time::{DueTimes, TimeDomain},
+};
 
 /// Opens a list of keys that an earlier run has already written. The keys come in batches. Both
 /// opening and iterating block.
@@ -74,6 +77,16 @@ pub(crate) trait KeyedLogic: 'static {
     /// The state of each of the [`known_keys`](Self::known_keys).
     fn bootstrap_state(&self, cx: &Context) -> Self::State {
         Self::State::default()
+    }
+
+    /// The store through which the logic reaches its maps and lists, if it has any.
+    fn entry_store(&self) -> Option<&EntryStore> {
+        None
+    }
+
+    /// The maps and lists in a state. On disk their entries are stored apart from the state.
+    fn collections(state: &mut Self::State) -> Option<&mut Collections> {
+        None
     }
 
     /// Called before each batch, for work that need not be done for each record.

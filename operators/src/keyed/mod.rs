@@ -8,6 +8,7 @@
 mod aggregate;
 mod dedup;
 mod disk;
+mod entries;
 mod logic;
 mod operator;
 mod process;
@@ -20,6 +21,7 @@ mod time;
 pub use aggregate::Aggregate;
 pub(crate) use aggregate::{CountAggregate, FoldAggregate, ListAggregate, ReduceAggregate};
 pub use dedup::Dedup;
+pub use entries::{KeyedList, KeyedMap, ListState, MapState};
 pub use logic::KnownKeys;
 pub(crate) use logic::{KeyedLogic, Schedule};
 pub use process::{CoProcess, Process, ProcessContext, TimeToLive};

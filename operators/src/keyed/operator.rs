@@ -76,10 +76,10 @@ impl<L: KeyedLogic> KeyedOperator<L> {
         let memory_budget = setup.state_memory();
         Self {
             known_keys: logic.known_keys(),
+            disk: DiskState::new(setup, memory_budget.unwrap_or(0), &logic),
             logic,
             key_extractors,
             table: StateTable::new(),
-            disk: DiskState::new(setup, memory_budget.unwrap_or(0)),
             is_on_disk: memory_budget.is_some(),
             key_groups: setup.key_groups(),
             watermark: NO_TIME,
@@ -97,7 +97,8 @@ impl<L: KeyedLogic> KeyedOperator<L> {
     }
 
     /// Adds one of many keys that are being restored, and yields or spills now and then.
-    async fn restore_key(&mut self, key: L::Key, state: L::State, cx: &Context) -> Result {
+    async fn restore_key(&mut self, key: L::Key, mut state: L::State, cx: &Context) -> Result {
+        self.disk.count_restored(&mut state);
         let due = needed_timers(&self.logic, &state, self.is_on_disk);
         self.table.insert_restored(key, state, due);
 
@@ -159,6 +160,11 @@ impl<L: KeyedLogic> KeyedOperator<L> {
     async fn fire_timers(&mut self, domain: TimeDomain, until: i64, cx: &Context) -> Result {
         let mut fired = 0;
         loop {
+            // Expiring entries leaves tombstones, and one watermark can expire any number.
+            if self.disk.has_too_many_entries() {
+                self.spill_if_full(0, cx).await?;
+            }
+
             // A timer in memory must wait while an earlier one may still be on disk.
             let next_on_disk = self.disk.next_timer(domain);
             let due_in_memory = self.table.timers.pop_due(domain, until.min(next_on_disk));
@@ -256,13 +262,17 @@ impl<L: KeyedLogic> KeyedOperator<L> {
             self.disk.load(keys, &mut self.table).await?;
         }
 
-        let state = match self.table.entries.get(&key) {
-            Some(entry) if !self.logic.is_empty(&entry.state) => &entry.state,
+        let state = match self.table.entries.get_mut(&key) {
+            Some(entry) if !self.logic.is_empty(&entry.state) => &mut entry.state,
             _ => return Ok(Ok(None)),
         };
-        let view = || match self.logic.view(state) {
-            Ok(json) => Ok(Some(json)),
-            Err(cause) => Err(Error::permanent(&cause).with_source(cause)),
+        let view = || -> QueryAnswer {
+            let json = self.logic.view(state);
+            let json = json.map_err(|cause| Error::permanent(&cause).with_source(cause))?;
+            match self.logic.entry_store().zip(L::collections(state)) {
+                Some((store, collections)) => store.view(&key, json, collections),
+                None => Ok(Some(json)),
+            }
         };
         Ok(catch_panic(view).flatten())
     }

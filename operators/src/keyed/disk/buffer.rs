@@ -10,9 +10,13 @@ use crate::keyed::time::{DueTimes, TimeDomain};
 
 /// Entries in the order in which they were added.
 #[derive(Default)]
-pub(super) struct EntryBuffer {
+pub(crate) struct EntryBuffer {
     bytes: Vec<u8>,
     spans: Vec<EntrySpan>,
+    /// Every stored entry whose key begins with one of these is deleted first.
+    pub(super) cleared_prefixes: Vec<Vec<u8>>,
+    /// About how many bytes of maps and lists the tombstones hide.
+    pub(super) deleted_bytes: u64,
 }
 
 /// Where an entry's key and value lie in the buffer. The value follows the key.
@@ -61,6 +65,22 @@ impl EntryBuffer {
             }
         }
         Ok(true)
+    }
+
+    /// Adds an entry of a map or list. With an empty value, the entry is a tombstone.
+    pub(crate) fn push_entry(&mut self, prefix: &[u8], key: &[u8], value: &[u8]) {
+        let key_start = self.bytes.len();
+        self.bytes.extend_from_slice(prefix);
+        self.bytes.extend_from_slice(key);
+        let value_start = self.bytes.len();
+        self.bytes.extend_from_slice(value);
+        self.end_entry(key_start, value_start);
+    }
+
+    /// Deletes all stored entries with this prefix, but not those in the buffer. No prefix may
+    /// begin with another.
+    pub(crate) fn clear_prefix(&mut self, prefix: &[u8]) {
+        self.cleared_prefixes.push(prefix.to_vec());
     }
 
     #[inline]

@@ -1,14 +1,16 @@
 //! What state on disk does for the maps and lists in a key's state.
 
-use std::mem;
+use std::{mem, sync::Arc};
 
+use lsm_tree::InternalValue;
 use tejo_core::{Error, Result, engine::size_of_encoded, unblock};
 
 use super::{
     DiskState, KEY_TOO_LONG,
     buffer::EntryBuffer,
     entry,
-    reader::{KeyOnDisk, Usage},
+    reader::{ENTRY_OVERHEAD_BYTES, KeyOnDisk, Usage},
+    run::{self, RunWriter, SortedRun},
 };
 use crate::keyed::{entries::Collections, logic::KeyedLogic};
 
@@ -31,6 +33,28 @@ pub(super) fn size_without_entries<L: KeyedLogic>(
         *place = collections;
     }
     bytes
+}
+
+/// Writes a run with a tombstone for each entry whose key begins with one of the prefixes. It takes
+/// no memory for each entry, so a map of any size can be cleared. It blocks.
+pub(super) fn write_tombstones(
+    mut prefixes: Vec<Vec<u8>>,
+    runs: &[Arc<SortedRun>],
+    mut writer: RunWriter,
+) -> Result<Option<Arc<SortedRun>>> {
+    prefixes.sort_unstable();
+    for prefix in &prefixes {
+        for entry in run::newest_under(runs, prefix, prefix) {
+            let entry = entry?;
+            if entry.is_tombstone() {
+                continue;
+            }
+            let own_key_bytes = entry.key.user_key.len() - prefix.len();
+            writer.count_deleted((own_key_bytes + entry.value.len() + ENTRY_OVERHEAD_BYTES) as u64);
+            writer.push(InternalValue::new_tombstone(entry.key.user_key, 0), None)?;
+        }
+    }
+    writer.finish()
 }
 
 impl<L: KeyedLogic> DiskState<L> {

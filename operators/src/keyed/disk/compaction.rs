@@ -1,7 +1,8 @@
 //! Compaction: which runs to merge, and what a merge may drop.
 //!
 //! Compaction is size-tiered. Runs of similar size are merged, so an entry is rewritten about log₄
-//! times, however small the checkpoints are.
+//! times, however small the checkpoints are. A tombstone is far smaller than what it hides, and
+//! might never meet that. So all runs are merged once maps and lists have deleted a third of them.
 //!
 //! # Invariants
 //!
@@ -59,6 +60,10 @@ pub(super) struct CompactionPicker<'a> {
 impl CompactionPicker<'_> {
     /// The positions of the neighbours to merge, or of one run to rewrite.
     pub(super) fn pick(&self, retention: Retention) -> Option<Range<usize>> {
+        if self.is_much_deleted() && !self.is_busy.contains(&true) {
+            return Some(0..self.runs.len());
+        }
+
         let mut newest_first = (0..self.runs.len()).rev();
         if let Some(tier) = newest_first.find_map(|newest| self.tier_ending_at(newest)) {
             return Some(tier);
@@ -68,6 +73,11 @@ impl CompactionPicker<'_> {
             .half_expired_run(retention)
             .or_else(|| self.run_over_index_budget())?;
         Some(position..position + 1)
+    }
+
+    fn is_much_deleted(&self) -> bool {
+        let bytes: u64 = self.runs.iter().map(|run| run.bytes()).sum();
+        deleted_bytes(self.runs) > bytes / 3
     }
 
     /// The run at `newest` and its older neighbours of similar size, if they are enough to merge.
@@ -111,6 +121,10 @@ impl CompactionPicker<'_> {
     }
 }
 
+fn deleted_bytes(runs: &[Arc<SortedRun>]) -> u64 {
+    runs.iter().map(|run| run.deleted_bytes()).sum()
+}
+
 /// The work of one compaction, which runs on a blocking thread.
 pub(super) struct CompactionJob {
     /// The runs to merge, with the oldest first. The job gives up when the tree drops this list.
@@ -134,6 +148,9 @@ impl CompactionJob {
         };
 
         let mut writer = RunWriter::new(self.groups.clone(), self.index_budget, &self.storage);
+        if !self.has_oldest_run {
+            writer.count_deleted(deleted_bytes(&inputs));
+        }
         for entry in run::newest_entries(&inputs, None) {
             let is_cancelled = self.inputs.strong_count() == 0;
             if is_cancelled {

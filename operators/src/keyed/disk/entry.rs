@@ -4,9 +4,11 @@
 //! |---|---|---|
 //! | A key's state | Tag 0, key group, key | Timer flags, the timers' times, the state |
 //! | A timer | Tag 1 (event time) or 2 (processing time), time, key group, key | Nothing |
+//! | Of a map or list | Tag 3, key group, key, name's length, name, section, own key | Its own |
 //!
 //! Keys and states are MessagePack. Numbers are big-endian, and the time in a timer's key has its
 //! sign bit flipped. So in byte order, states sort by key group and each domain's timers by time.
+//! The own keys and values of maps and lists are described in `entries/collection.rs`.
 
 use std::fmt::Display;
 
@@ -24,6 +26,7 @@ pub(super) const MAX_KEY_BYTES: usize = 65_000;
 const STATE_TAG: u8 = 0;
 const EVENT_TIMER_TAG: u8 = 1;
 const PROCESSING_TIMER_TAG: u8 = 2;
+const COLLECTION_TAG: u8 = 3;
 
 pub(super) const TAG_BYTES: usize = 1;
 const GROUP_BYTES: usize = size_of::<u16>();
@@ -81,6 +84,14 @@ pub(super) fn encode_key(out: &mut Vec<u8>, key: &impl Serialize) -> Result {
     Ok(())
 }
 
+/// Sets `out` to what the keys of all entries of a key's maps and lists begin with.
+pub(super) fn encode_owner(out: &mut Vec<u8>, key: &impl Serialize) -> Result {
+    out.clear();
+    encode_key(out, key)?;
+    out[0] = COLLECTION_TAG;
+    Ok(())
+}
+
 /// The bit that says that a state has a timer of this domain.
 #[inline]
 fn timer_flag(domain: TimeDomain) -> u8 {
@@ -103,12 +114,11 @@ pub(super) fn encode_value(out: &mut Vec<u8>, timers: DueTimes, state: &impl Ser
     encode(out, state)
 }
 
-/// Splits the key of any entry into the key group and the user's encoded key.
+/// Splits the key of any entry into the key group and what begins with the user's encoded key.
 fn split_key(key: &[u8]) -> Option<(u16, &[u8])> {
-    let prefix_bytes = if is_state_key(key) {
-        TAG_BYTES
-    } else {
-        TIMER_PREFIX_BYTES
+    let prefix_bytes = match *key.first()? {
+        STATE_TAG | COLLECTION_TAG => TAG_BYTES,
+        _ => TIMER_PREFIX_BYTES,
     };
     let (group, user_key) = key.get(prefix_bytes..)?.split_first_chunk()?;
     Some((u16::from_be_bytes(*group), user_key))

@@ -139,9 +139,11 @@ impl SstFile {
         let first_key = self.table.metadata.key_range.min();
         let last_key = self.last_key();
 
-        // Timers sort by time, so a file with any timer may have any key group.
+        // Timers sort by time, and each tag goes through the key groups anew. So a file with any
+        // timer, or with two tags, may have any key group.
         let has_timers = Timer::of_key(last_key).is_some();
         has_timers
+            || first_key.first() != last_key.first()
             || (entry::group_of(first_key) < groups.end
                 && entry::group_of(last_key) >= groups.start)
     }

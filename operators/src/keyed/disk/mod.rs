@@ -13,27 +13,32 @@
 //!   compaction drops those whose time has passed.
 
 mod buffer;
+mod collections;
 mod compaction;
 mod entry;
 mod file;
+mod reader;
 mod run;
 #[cfg(test)]
 mod tests;
 mod tree;
 
-use std::{marker::PhantomData, sync::Arc};
+use std::{marker::PhantomData, rc::Rc, sync::Arc};
 
-use buffer::EntryBuffer;
+pub(crate) use buffer::EntryBuffer;
+use collections::size_without_entries;
 use compaction::Retention;
 use entry::Timer;
+pub(crate) use reader::{EntryDisk, KeyOnDisk, Section};
 use tejo_core::{
     Error, Result,
-    engine::{Context, END_OF_TIME, NO_TIME, Restored, Setup, Snapshot, size_of_encoded},
+    engine::{Context, END_OF_TIME, NO_TIME, Restored, Setup, Snapshot},
 };
 use tree::{LsmTree, TreeMemory};
 
 use super::{
     YIELD_EVERY,
+    entries::EntryStore,
     logic::KeyedLogic,
     state_table::{StateEntry, StateTable},
     time::{PerDomain, TimeDomain},
@@ -60,6 +65,8 @@ pub(super) struct DiskState<L> {
     /// The bytes that the table may take.
     table_budget: usize,
     entry_size: EntrySizeEstimate,
+    /// What the logic's maps and lists read, if it has any.
+    entries: Option<Rc<EntryDisk>>,
     logic: PhantomData<L>,
 }
 
@@ -104,16 +111,16 @@ impl EntrySizeEstimate {
     /// Measuring an entry stops here, which bounds the cost of a sample.
     const MAX_MEASURED_BYTES: usize = 1 << 20;
 
-    fn update<L: KeyedLogic>(&mut self, upcoming_keys: usize, table: &TableOf<L>) {
+    fn update<L: KeyedLogic>(&mut self, upcoming_keys: usize, table: &mut TableOf<L>) {
         self.keys_until_sample = self.keys_until_sample.saturating_sub(upcoming_keys);
         if self.keys_until_sample > 0 || table.entries.is_empty() {
             return;
         }
 
-        let sample = table.entries.iter().take(Self::SAMPLED_ENTRIES);
+        let sample = table.entries.iter_mut().take(Self::SAMPLED_ENTRIES);
         let sample_len = sample.len();
         let sample_bytes: usize = sample
-            .map(|(key, entry)| size_of_encoded(&(key, &entry.state), Self::MAX_MEASURED_BYTES))
+            .map(|(key, entry)| size_without_entries::<L>(key, &mut entry.state, Self::MAX_MEASURED_BYTES))
             .sum();
 
         // The factors allow for the hash map's empty buckets, and for values that take more room
@@ -136,7 +143,7 @@ fn created_at<L: KeyedLogic>(value: &[u8]) -> Option<i64> {
 }
 
 impl<L: KeyedLogic> DiskState<L> {
-    pub(super) fn new(setup: &Setup, memory_budget: usize) -> Self {
+    pub(super) fn new(setup: &Setup, memory_budget: usize, logic: &L) -> Self {
         let files = Arc::new(setup.state_files());
         let memory = TreeMemory {
             indexes: memory_budget * INDEX_PERCENT / 100,
@@ -147,6 +154,7 @@ impl<L: KeyedLogic> DiskState<L> {
             timer_cursors: PerDomain::from_fn(TimerCursor::at_end),
             table_budget: memory_budget * TABLE_PERCENT / 100,
             entry_size: EntrySizeEstimate::default(),
+            entries: logic.entry_store().map(EntryStore::disk),
             logic: PhantomData,
         }
     }
@@ -158,6 +166,7 @@ impl<L: KeyedLogic> DiskState<L> {
             let floors = self.tree.restore(manifests).await?;
             self.timer_cursors =
                 PerDomain::from_fn(|domain| TimerCursor::at(domain, floors[domain]));
+            self.share_runs();
         }
         Ok(())
     }
@@ -233,7 +242,8 @@ impl<L: KeyedLogic> DiskState<L> {
         cx: &Context,
     ) -> Result {
         self.entry_size.update::<L>(upcoming_keys, table);
-        if table.entries.len() * self.entry_size.bytes <= self.table_budget {
+        let table_bytes = table.entries.len() * self.entry_size.bytes + self.entry_memory();
+        if table_bytes <= self.table_budget {
             return Ok(());
         }
 
@@ -253,8 +263,10 @@ impl<L: KeyedLogic> DiskState<L> {
     /// Writes the table's changed entries and their timers as a new run.
     async fn flush(&mut self, table: &mut TableOf<L>, logic: &L, cx: &Context) -> Result {
         let mut buffer = EntryBuffer::default();
+        let mut owner = Vec::new();
         let dirty = table.entries.iter_mut().filter(|(_, entry)| entry.is_dirty);
         for (count, (key, entry)) in dirty.enumerate() {
+            self.flush_entries(key, &mut entry.state, &mut owner, &mut buffer)?;
             let was_stored = entry.is_stored;
             entry.is_stored = !logic.is_empty(&entry.state);
             entry.is_dirty = false;
@@ -269,7 +281,13 @@ impl<L: KeyedLogic> DiskState<L> {
                 cx.ready().await;
             }
         }
-        self.tree.write(buffer).await
+
+        if let Some(disk) = &self.entries {
+            buffer.deleted_bytes = disk.usage.reset();
+        }
+        self.tree.write(buffer).await?;
+        self.share_runs();
+        Ok(())
     }
 
     /// For each domain, a time before which no timer is registered, in the table or on disk.
@@ -287,7 +305,9 @@ impl<L: KeyedLogic> DiskState<L> {
             timer_floors: self.timer_floors(table),
             oldest_creation,
         };
-        self.tree.compact(retention).await
+        self.tree.compact(retention).await?;
+        self.share_runs();
+        Ok(())
     }
 
     /// Flushes the table, and adds the list of runs and their files to the snapshot.
@@ -316,15 +336,21 @@ impl<L: KeyedLogic> DiskState<L> {
                 .tree
                 .scan(from, YIELD_EVERY, entry::is_state_key)
                 .await?;
+            let mut states = Vec::with_capacity(page.entries.len());
             for stored in page.entries {
                 let key = entry::decode_key(&stored.key.user_key)?;
                 let (_, state) = entry::decode_value(&stored.value)?;
+                states.push((key, state));
+            }
+            self.load_entries(&mut states).await?;
+            for (key, state) in states {
                 take(key, state).await?;
             }
             next_key = page.next_key;
         }
 
         self.tree.clear();
+        self.share_runs();
         self.timer_cursors = PerDomain::from_fn(TimerCursor::at_end);
         Ok(())
     }

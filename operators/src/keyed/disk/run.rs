@@ -26,6 +26,8 @@ pub(super) struct SortedRun {
     groups: Range<u16>,
     /// The creation times of the run's entries that can expire.
     created: Option<CreationTimes>,
+    /// About how many bytes of maps and lists in older runs this run's tombstones hide.
+    deleted_bytes: u64,
 }
 
 /// The earliest and the latest of some creation times.
@@ -45,6 +47,12 @@ pub(super) struct RunManifest {
     /// Checkpoints hold this field as `born`.
     #[serde(rename = "born")]
     created: Option<CreationTimes>,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    deleted_bytes: u64,
+}
+
+fn is_zero(bytes: &u64) -> bool {
+    *bytes == 0
 }
 
 impl SortedRun {
@@ -76,6 +84,7 @@ impl SortedRun {
             files,
             groups,
             created: manifest.created,
+            deleted_bytes: manifest.deleted_bytes,
         }))
     }
 
@@ -85,6 +94,7 @@ impl SortedRun {
             files: names.collect(),
             groups: self.groups.clone(),
             created: self.created,
+            deleted_bytes: self.deleted_bytes,
         }
     }
 
@@ -95,6 +105,10 @@ impl SortedRun {
     /// The run's size on disk.
     pub(super) fn bytes(&self) -> u64 {
         self.files.iter().map(SstFile::bytes).sum()
+    }
+
+    pub(super) fn deleted_bytes(&self) -> u64 {
+        self.deleted_bytes
     }
 
     /// The memory that the run's Bloom filters and indexes take.
@@ -121,15 +135,27 @@ impl SortedRun {
         self.groups.contains(&entry::group_of(key))
     }
 
-    /// The entries from a key on. With no key, all entries, read past the block cache.
+    /// The entries from a key on, for as long as their keys begin with `prefix`. With no key, all
+    /// entries, read past the block cache.
     ///
     /// Each gets the number `seqno`. Among entries of one key, a merge puts the highest first.
-    fn entries<'a>(&'a self, from: Option<&'a [u8]>, seqno: SeqNo) -> EntryIter<'a> {
+    fn entries<'a>(
+        &'a self,
+        prefix: &'a [u8],
+        from: Option<&'a [u8]>,
+        seqno: SeqNo,
+    ) -> EntryIter<'a> {
         let files = self
             .files
             .iter()
             .filter(move |file| from.is_none_or(|from| file.last_key() >= from));
-        let entries = files.flat_map(move |file| file.entries(from));
+        // The prefix is tested first, or a scan would go on through all groups of other instances.
+        let entries = files
+            .flat_map(move |file| file.entries(from))
+            .take_while(move |entry| match entry {
+                Ok(entry) => prefix.is_empty() || entry.key.user_key.starts_with(prefix),
+                Err(_) => true,
+            });
 
         Box::new(entries.filter_map(move |entry| match entry {
             Ok(entry) if !self.owns(&entry.key.user_key) => None,
@@ -148,10 +174,27 @@ pub(super) fn newest_entries<'a>(
     runs: &'a [Arc<SortedRun>],
     from: Option<&'a [u8]>,
 ) -> impl Iterator<Item = Result<InternalValue>> {
+    merge(runs, &[], from)
+}
+
+/// As [`newest_entries`], for the keys that begin with `prefix`, as `from` does.
+pub(super) fn newest_under<'a>(
+    runs: &'a [Arc<SortedRun>],
+    prefix: &'a [u8],
+    from: &'a [u8],
+) -> impl Iterator<Item = Result<InternalValue>> {
+    merge(runs, prefix, Some(from))
+}
+
+fn merge<'a>(
+    runs: &'a [Arc<SortedRun>],
+    prefix: &'a [u8],
+    from: Option<&'a [u8]>,
+) -> impl Iterator<Item = Result<InternalValue>> {
     let sources = runs
         .iter()
         .zip(0..)
-        .map(|(run, seqno)| run.entries(from, seqno))
+        .map(|(run, seqno)| run.entries(prefix, from, seqno))
         .collect();
 
     let mut previous_key: Option<Slice> = None;
@@ -183,6 +226,7 @@ impl<'a> RunWriter<'a> {
                 files: Vec::new(),
                 groups,
                 created: None,
+                deleted_bytes: 0,
             },
             storage,
             index_budget,
@@ -213,6 +257,11 @@ impl<'a> RunWriter<'a> {
             self.finish_file()?;
         }
         Ok(())
+    }
+
+    /// Notes that the run's tombstones hide this many more bytes of maps and lists.
+    pub(super) fn count_deleted(&mut self, bytes: u64) {
+        self.run.deleted_bytes += bytes;
     }
 
     fn create_file(&self) -> Result<SstWriter> {

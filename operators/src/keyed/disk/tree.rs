@@ -9,7 +9,7 @@
 //! - Of two runs that share a key group, the later in the list is the newer.
 //! - A key's value is its entry in the newest run that has one.
 
-use std::{ops::Range, sync::Arc};
+use std::{mem, ops::Range, sync::Arc};
 
 use futures_util::future::select_all;
 use lsm_tree::{Cache, InternalValue, Slice, ValueType};
@@ -23,6 +23,7 @@ use tokio::task::{JoinError, JoinHandle};
 
 use super::{
     buffer::EntryBuffer,
+    collections::write_tombstones,
     compaction::{CompactionJob, CompactionPicker, Retention, ValueCreatedAt},
     entry::Timer,
     file::{self, FileStore, Storage},
@@ -146,6 +147,10 @@ impl LsmTree {
         self.runs.is_empty()
     }
 
+    pub(super) fn runs(&self) -> &[Arc<SortedRun>] {
+        &self.runs
+    }
+
     /// Drops all runs, and cancels the compactions.
     pub(super) fn clear(&mut self) {
         self.runs.clear();
@@ -173,7 +178,18 @@ impl LsmTree {
     }
 
     /// Writes entries as the newest run. They may be in any order, but each key must occur once.
-    pub(super) async fn write(&mut self, entries: EntryBuffer) -> Result {
+    pub(super) async fn write(&mut self, mut entries: EntryBuffer) -> Result {
+        let cleared = mem::take(&mut entries.cleared_prefixes);
+        if !cleared.is_empty() {
+            let runs = self.runs.clone();
+            let groups = self.groups.clone();
+            let storage = self.storage.clone();
+            let index_budget = self.index_budget / 32;
+            let tombstones = unblock(move || {
+                write_tombstones(cleared, &runs, RunWriter::new(groups, index_budget, &storage))
+            });
+            self.runs.extend(tombstones.await?);
+        }
         if entries.is_empty() {
             return Ok(());
         }
@@ -290,10 +306,6 @@ impl LsmTree {
         }
         Ok(())
     }
-
-    pub(super) fn runs(&self) -> &[Arc<SortedRun>] {
-        &self.runs
-    }
 }
 
 fn index_memory(runs: &[Arc<SortedRun>]) -> usize {
@@ -360,8 +372,9 @@ fn write_run(
 ) -> Result<Option<Arc<SortedRun>>> {
     // A flushed run is no larger than the table was, so its indexes always stay in memory.
     let mut writer = RunWriter::new(groups, usize::MAX, storage);
+    writer.count_deleted(entries.deleted_bytes);
     for (key, value) in entries.sorted() {
-        // A timer never has a value. A state's entry without one is a deletion.
+        // A timer never has a value. Any other entry without one is a deletion.
         let value_type = if value.is_empty() && Timer::of_key(key).is_none() {
             ValueType::Tombstone
         } else {
