@@ -58,8 +58,9 @@ pub use tejo_geo as geo;
 use tejo_kafka as _;
 pub use tejo_operators::{
     Aggregate, Async, AsyncMap, Broadcast, Cached, CoProcess, Collect, Collected, Connect,
-    Connected, Dedup, Either, Enrich, Items, KeyBy, KeyedList, KeyedMap, KeyedStream, ListState, Lookup, MapState, Process, ProcessContext,
-    Split, SplitEither, Table, TimeDomain, TimeToLive, Transform, items, window,
+    Connected, Dedup, Either, Enrich, Items, KeyBy, KeyedList, KeyedMap, KeyedStream, ListState,
+    Lookup, MapState, Process, ProcessContext, Split, SplitEither, Table, TimeDomain, TimeToLive,
+    Transform, items, window,
 };
 #[cfg(feature = "rabbitmq")]
 use tejo_rabbitmq as _;
@@ -125,9 +126,9 @@ pub mod prelude {
     #[doc(no_inline)]
     pub use crate::{
         Aggregate, Async, AsyncMap, Balance, Broadcast, Cached, CoProcess, Collect, Connect,
-        Either, Enrich, EventTime, KeyBy, KeyedStream, ListState, Lookup, MapState, Pipeline, Process, ProcessContext,
-        Routing, Shared, Size, Span, Split, SplitEither, Stream, TimeDomain, TimeToLive, Timestamp,
-        Transform,
+        Either, Enrich, EventTime, KeyBy, KeyedStream, ListState, Lookup, MapState, Pipeline,
+        Process, ProcessContext, Routing, Shared, Size, Span, Split, SplitEither, Stream,
+        TimeDomain, TimeToLive, Timestamp, Transform,
         io::{Endpoint, read, write},
         items,
         window::{Count, GlobalWindow, Session, Sliding, Tumbling, Windowed},

@@ -79,7 +79,9 @@ impl CountEntries {
     fn run(&self, folder: &Path, is_on_disk: bool, end: u64) -> Result<Summary> {
         let pipeline = Pipeline::new("entries").parallelism(1).state_dir(folder);
         let pipeline = if is_on_disk {
-            pipeline.state_on_disk().checkpoint_interval(CHECKPOINT_INTERVAL)
+            pipeline
+                .state_on_disk()
+                .checkpoint_interval(CHECKPOINT_INTERVAL)
         } else {
             pipeline.checkpoint_interval(Duration::MAX)
         };
@@ -118,7 +120,10 @@ fn cost(load: Load, size: u64, records: u64, is_on_disk: bool) -> Result<Cost> {
 
 /// Prints both costs and their ratio, for each load in memory and on disk.
 pub(crate) fn measure(records: u64) -> Result {
-    for (load, entries) in [(Load::TenEntries, "ten entries"), (Load::AnyEntry, "any entry")] {
+    for (load, entries) in [
+        (Load::TenEntries, "ten entries"),
+        (Load::AnyEntry, "any entry"),
+    ] {
         for (is_on_disk, place) in [(false, "in memory"), (true, "on disk")] {
             let small = cost(load, SMALL, records, is_on_disk)?;
             let large = cost(load, LARGE, records, is_on_disk)?;

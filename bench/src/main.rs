@@ -1,6 +1,7 @@
 //! Nexmark on Tejo, and measurements that need a pipeline of their own. `docs/performance.md` has
 //! the results.
 
+mod entries;
 mod nexmark;
 mod peers;
 mod probes;
@@ -23,6 +24,7 @@ fn run_measurement(arguments: &[&str]) -> Result {
         ["trickle"] => probes::trickle(),
         ["balance"] => probes::balance(),
         ["restart"] => probes::restart(),
+        ["entries", records] => entries::measure(parse_count(records)?),
         ["store", store @ ("sled" | "fjall" | "tejo"), keys] => {
             stores::measure(store, parse_count(keys)?)
         }
@@ -31,7 +33,7 @@ fn run_measurement(arguments: &[&str]) -> Result {
         ["synced-append", to] => Ok(peers::synced_append(to)?),
         _ => Err(Error::usage(
             "give one of: run nexmark, trickle, balance, restart, store sled|fjall|tejo KEYS, \
-             events FROM TO, bzip2-pool FROM TO, synced-append TO",
+             entries RECORDS, events FROM TO, bzip2-pool FROM TO, synced-append TO",
         )),
     }
 }

@@ -21,8 +21,8 @@ pub use broadcast::Broadcast;
 pub use either::{Connect, Connected, Either};
 pub use join::Table;
 pub use keyed::{
-    Aggregate, CoProcess, Dedup, KeyBy, KeyedList, KeyedMap, KeyedStream, ListState, MapState, Process, ProcessContext, TimeDomain,
-    TimeToLive,
+    Aggregate, CoProcess, Dedup, KeyBy, KeyedList, KeyedMap, KeyedStream, ListState, MapState,
+    Process, ProcessContext, TimeDomain, TimeToLive,
 };
 pub use lookup::{Cached, Enrich, Lookup};
 pub use memory::{Collect, Collected, Items, items};

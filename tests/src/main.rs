@@ -1,6 +1,7 @@
 //! The `tejo` program, with apps that exist only to be tested.
 
 mod elsewhere;
+mod visits;
 
 use std::path::PathBuf;
 
@@ -214,6 +215,7 @@ impl App for Namesake {
 fn main() -> std::process::ExitCode {
     tejo_apps::cli()
         .app::<elsewhere::Elsewhere>()
+        .app::<visits::Visits>()
         .app::<Queue>()
         .app::<Trouble>()
         .app::<Hoard>()

@@ -168,7 +168,9 @@ impl HotKey {
 
     fn bytes_in_checkpoint(&self) -> u64 {
         let latest = self.scratch.names("state/checkpoints").pop().unwrap();
-        let manifest = self.scratch.text(&format!("state/checkpoints/{latest}/manifest"));
+        let manifest = self
+            .scratch
+            .text(&format!("state/checkpoints/{latest}/manifest"));
         // A checkpoint may be removed or renamed between the two reads.
         let Some((_, json)) = manifest.split_once('\n') else {
             return u64::MAX;
@@ -177,7 +179,10 @@ impl HotKey {
             return u64::MAX;
         };
         let files = manifest["operators"]["bulk"]["parts"][0]["files"].as_array();
-        let sizes = files.into_iter().flatten().map(|file| file["bytes"].as_u64().unwrap());
+        let sizes = files
+            .into_iter()
+            .flatten()
+            .map(|file| file["bytes"].as_u64().unwrap());
         sizes.sum()
     }
 
@@ -210,7 +215,10 @@ fn expired_entries_leave_the_memory() {
     let full = hot.run(500, Bulk::Write(5000, 5010), 5010);
     let rest = hot.run(1000, Bulk::Nothing, 10);
     let none = hot.run(1500, Bulk::Nothing, 0);
-    assert!(full > 1_000_000 && rest < 5000 && none < 1000, "{full}, {rest}, {none}");
+    assert!(
+        full > 1_000_000 && rest < 5000 && none < 1000,
+        "{full}, {rest}, {none}"
+    );
 }
 
 #[test]
@@ -226,7 +234,9 @@ fn expired_and_cleared_entries_leave_the_disk() {
         // The files go once a merge has ended, and no checkpoint that is kept lists them.
         wait_until("the disk is freed", || {
             let handle = hot.start(time, Bulk::Nothing, ms(5), left);
-            wait_until("the latest checkpoint has the merge", || hot.bytes_in_checkpoint() < 50_000);
+            wait_until("the latest checkpoint has the merge", || {
+                hot.bytes_in_checkpoint() < 50_000
+            });
             stop(handle);
             hot.bytes_on_disk() < 50_000
         });
@@ -266,7 +276,9 @@ fn entries_expire_by_the_wall_clock_and_a_write_renews_one() {
     let test = TestKit::default();
     let (say, words) = test.input::<String>("words");
     let (ask, questions) = test.input::<()>("questions");
-    let both = words.key_by(|_| ()).connect(questions.key_by(|_| ()).with_map(WORDS));
+    let both = words
+        .key_by(|_| ())
+        .connect(questions.key_by(|_| ()).with_map(WORDS));
     let out = test.output("out", both.co_process("remember", Remember));
 
     say.send_all(["b", "a"].map(String::from));
@@ -301,7 +313,9 @@ impl Process<u32, u32> for WhichThread {
 fn only_an_operator_with_entries_on_disk_has_threads_to_itself() {
     for is_on_disk in [false, true] {
         let pipeline = Pipeline::new("threads").parallelism(3);
-        let keyed = pipeline.source("in", items(0..200)).key_by(|number| *number);
+        let keyed = pipeline
+            .source("in", items(0..200))
+            .key_by(|number| *number);
         let keyed = if is_on_disk { keyed.on_disk() } else { keyed };
         let threads = keyed
             .with_map(TEXTS)
@@ -326,7 +340,11 @@ fn visits(range: std::ops::Range<u32>) -> String {
 fn expected_visits(count: u32) -> Vec<String> {
     let row = |n: u32| {
         let pages = (n / 7 + 1).min(150);
-        format!(r#"{{"user":{},"views":{},"pages":{pages}}}"#, n % 7, n / 1050 + 1)
+        format!(
+            r#"{{"user":{},"views":{},"pages":{pages}}}"#,
+            n % 7,
+            n / 1050 + 1
+        )
     };
     sorted((0..count).map(row))
 }

@@ -17,6 +17,7 @@ mod crashes;
 mod csv;
 mod embedded;
 mod ends;
+mod entries;
 mod event_time;
 mod files;
 mod flow;

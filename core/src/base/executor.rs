@@ -31,7 +31,12 @@ pub(crate) trait Executor: Send + Sync {
 
     /// As [`start_actor`](Self::start_actor), for an actor that blocks its thread. No other actor
     /// gets that thread for as long as `_deployment` lives.
-    fn start_blocking_actor(&self, rank: usize, _deployment: Weak<dyn Send + Sync>, start: StartFn) {
+    fn start_blocking_actor(
+        &self,
+        rank: usize,
+        _deployment: Weak<dyn Send + Sync>,
+        start: StartFn,
+    ) {
         self.start_actor(rank, start);
     }
 

@@ -14,6 +14,7 @@ use tejo_core::{
 };
 
 use super::{
+    entries::CollectionSpec,
     logic::KeyedLogic,
     operator::{KeyExtractor, KeyedBatch, KeyedOperator},
 };
@@ -48,6 +49,8 @@ pub struct KeyedStream<K, T> {
     /// One input for each stream that was connected into this one.
     inputs: Vec<KeyedInput<K, T>>,
     on_disk: bool,
+    /// The maps and lists of the next operator.
+    pub(super) collections: Vec<CollectionSpec>,
 }
 
 /// Maps an event time to the start of the window that holds it.
@@ -135,6 +138,7 @@ impl<T: Data> KeyBy<T> for Stream<T> {
             graph: self.graph(),
             inputs: vec![KeyedInput::new(self, key)],
             on_disk: false,
+            collections: Vec::new(),
         }
     }
 }
@@ -163,6 +167,7 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
         let mut both = self.map_inputs(|input| input.map_records(Either::Left));
         let right = right.map_inputs(|input| input.map_records(Either::Right));
         both.on_disk |= right.on_disk;
+        both.collections.extend(right.collections);
         both.inputs.extend(right.inputs);
         both
     }
@@ -183,6 +188,7 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     ) -> KeyedStream<J, U> {
         KeyedStream {
             graph: self.graph,
+            collections: self.collections,
             inputs: self.inputs.into_iter().map(convert).collect(),
             on_disk: self.on_disk,
         }
@@ -207,6 +213,8 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
         spec: OperatorSpec,
         make_logic: impl Fn(&Setup) -> Result<L> + Send + Sync + 'static,
     ) -> OperatorBuilder {
+        self.graph
+            .check(CollectionSpec::refuse_unused(&self.collections));
         let key_extractors: Vec<_> = self
             .inputs
             .iter()

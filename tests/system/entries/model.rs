@@ -55,7 +55,11 @@ fn random_steps(rng: &mut Rng, count: u32) -> Vec<Step> {
     let keys = rng.u8(1..=4);
     let mut clock = -100;
     let step = |number| {
-        clock += if rng.u8(..60) == 0 { rng.i64(0..200) } else { rng.i64(0..3) };
+        clock += if rng.u8(..60) == 0 {
+            rng.i64(0..200)
+        } else {
+            rng.i64(0..3)
+        };
         let entry = rng.i16(-60..60);
         let action = match rng.u8(..40) {
             0..8 => Action::Insert(entry, entry + rng.i16(1..25)),
@@ -156,7 +160,11 @@ impl Plain {
         let map = &mut self.maps[usize::from(step.is_fleeting)];
         let list = &mut self.list;
         let insert = |map: &mut BTreeMap<i16, Expiring>, key, value| {
-            let expiry = if step.is_fleeting { step.time + TTL } else { i64::MAX };
+            let expiry = if step.is_fleeting {
+                step.time + TTL
+            } else {
+                i64::MAX
+            };
             let expiry = map.get(&key).map_or(expiry, |old| old.expiry.max(expiry));
             map.insert(key, Expiring { value, expiry });
         };
@@ -237,7 +245,10 @@ fn run_part(pipeline: Pipeline, steps: &[Step], is_in_time_order: bool) -> Vec<S
 
 /// Goes on through `steps`, and ends the input. Both sources have a number as their position.
 fn run_rest(pipeline: Pipeline, steps: &[Step], is_in_time_order: bool) -> Vec<Seen> {
-    let out = apply_all(pipeline.source("in", items(steps.to_vec())), is_in_time_order);
+    let out = apply_all(
+        pipeline.source("in", items(steps.to_vec())),
+        is_in_time_order,
+    );
     pipeline.run().unwrap();
     out.take()
 }
@@ -272,7 +283,11 @@ fn check_seed(seed: u64, panics: usize) {
         let pipeline = random_pipeline(rng, &scratch);
         seen.extend(run_part(pipeline, &steps[..end], is_in_time_order));
     }
-    seen.extend(run_rest(random_pipeline(rng, &scratch), &steps, is_in_time_order));
+    seen.extend(run_rest(
+        random_pipeline(rng, &scratch),
+        &steps,
+        is_in_time_order,
+    ));
     assert_same(&sorted(seen), &model(&steps, is_in_time_order), seed);
 }
 
@@ -303,7 +318,11 @@ fn stored_entries_resume_from_memory_and_from_disk() {
         let pipeline = Pipeline::new("model")
             .state_dir(scratch.path(place))
             .parallelism(parallelism);
-        if place == "on-disk" { pipeline.state_on_disk() } else { pipeline }
+        if place == "on-disk" {
+            pipeline.state_on_disk()
+        } else {
+            pipeline
+        }
     };
     const PLACES: [&str; 2] = ["in-memory", "on-disk"];
     const STORED_STEPS: usize = 150;
@@ -317,7 +336,11 @@ fn stored_entries_resume_from_memory_and_from_disk() {
                 run_part(pipeline(&scratch, place, 2), &steps[..end], false);
             }
         }
-        tar(&scratch, "-czf", &["--owner=0", "--group=0", "--numeric-owner", "."]);
+        tar(
+            &scratch,
+            "-czf",
+            &["--owner=0", "--group=0", "--numeric-owner", "."],
+        );
     }
 
     let scratch = Scratch::new();

@@ -40,7 +40,10 @@ fn assert_refused(declare: impl Fn(Keyed) -> Keyed, says: &[&str]) {
 fn a_wrong_declaration_is_named_and_the_right_one_works() {
     let undeclared = ["tally", "map `seen`", "pass the same map to `with_map`"];
     assert_refused(|keyed| keyed, &undeclared);
-    assert_refused(|keyed| keyed.with_map(MapState::<u32, u8>::new("seen")), &undeclared);
+    assert_refused(
+        |keyed| keyed.with_map(MapState::<u32, u8>::new("seen")),
+        &undeclared,
+    );
     assert_refused(
         |keyed| keyed.with_map(SEEN).with_list(ListState::<u8>::new("seen")),
         &["two maps or lists named `seen`", "declare each once"],
@@ -51,7 +54,10 @@ fn a_wrong_declaration_is_named_and_the_right_one_works() {
     );
     assert_refused(
         |keyed| keyed.with_map(SEEN.time_to_live(TimeDomain::Processing, Duration::from_nanos(1))),
-        &["the time to live of map `seen` of operator `tally`", "round it"],
+        &[
+            "the time to live of map `seen` of operator `tally`",
+            "round it",
+        ],
     );
     assert_refused(
         |keyed| keyed.with_map(SEEN.time_to_live(TimeDomain::Event, ms(1))),
@@ -65,8 +71,13 @@ fn a_wrong_declaration_is_named_and_the_right_one_works() {
 #[test]
 fn a_map_for_a_step_that_is_no_process_is_refused() {
     let latest = |keyed: Keyed| keyed.reduce("latest", |_, number| number);
-    let wrong = run(Pipeline::new("case"), 2, |keyed| latest(keyed.with_map(SEEN)));
-    assert_says(wrong.unwrap_err(), &["map `seen`", "remove that `with_map`"]);
+    let wrong = run(Pipeline::new("case"), 2, |keyed| {
+        latest(keyed.with_map(SEEN))
+    });
+    assert_says(
+        wrong.unwrap_err(),
+        &["map `seen`", "remove that `with_map`"],
+    );
     assert_eq!(run(Pipeline::new("case"), 2, latest).unwrap(), [7, 8]);
 }
 
@@ -87,7 +98,10 @@ fn entries_are_never_read_as_another_type_or_dropped_silently() {
     ];
     for change in changes {
         let changed = |keyed| change(keyed).with_map(OTHER).process("tally", Tally(OTHER));
-        assert_says(run(pipeline(), 4, changed).unwrap_err(), &["`tally`", "`seen`"]);
+        assert_says(
+            run(pipeline(), 4, changed).unwrap_err(),
+            &["`tally`", "`seen`"],
+        );
     }
 
     // A further map has no entries yet, so nothing can be misread.

@@ -120,7 +120,9 @@ impl EntrySizeEstimate {
         let sample = table.entries.iter_mut().take(Self::SAMPLED_ENTRIES);
         let sample_len = sample.len();
         let sample_bytes: usize = sample
-            .map(|(key, entry)| size_without_entries::<L>(key, &mut entry.state, Self::MAX_MEASURED_BYTES))
+            .map(|(key, entry)| {
+                size_without_entries::<L>(key, &mut entry.state, Self::MAX_MEASURED_BYTES)
+            })
             .sum();
 
         // The factors allow for the hash map's empty buckets, and for values that take more room

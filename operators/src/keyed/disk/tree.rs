@@ -186,7 +186,11 @@ impl LsmTree {
             let storage = self.storage.clone();
             let index_budget = self.index_budget / 32;
             let tombstones = unblock(move || {
-                write_tombstones(cleared, &runs, RunWriter::new(groups, index_budget, &storage))
+                write_tombstones(
+                    cleared,
+                    &runs,
+                    RunWriter::new(groups, index_budget, &storage),
+                )
             });
             self.runs.extend(tombstones.await?);
         }

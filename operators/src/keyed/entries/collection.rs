@@ -47,7 +47,11 @@ pub(crate) struct Collection {
     header: Header,
     #[serde(rename = "e")]
     entries: OrderedEntries,
-    #[serde(rename = "x", default, skip_serializing_if = "OrderedEntries::is_unused")]
+    #[serde(
+        rename = "x",
+        default,
+        skip_serializing_if = "OrderedEntries::is_unused"
+    )]
     expiry_index: OrderedEntries,
     /// The header as it was at [`begin`](Self::begin).
     #[serde(skip)]
@@ -142,10 +146,13 @@ impl Indexed {
     }
 
     fn read(entry: &Entry) -> Result<Self> {
-        let damaged = || {
-            Error::state_mismatch("a map's expiry index is damaged; restore it from a backup")
-        };
-        let (time, key) = entry.key.as_bytes().split_first_chunk().ok_or_else(damaged)?;
+        let damaged =
+            || Error::state_mismatch("a map's expiry index is damaged; restore it from a backup");
+        let (time, key) = entry
+            .key
+            .as_bytes()
+            .split_first_chunk()
+            .ok_or_else(damaged)?;
         let size = entry.value.first_chunk().ok_or_else(damaged)?;
         Ok(Self {
             expiry: i64::from_be_bytes(*time) ^ i64::MIN,
@@ -225,7 +232,10 @@ impl Collection {
     ) -> [(&'a mut OrderedEntries, Section<'a>); 2] {
         [
             (&mut self.entries, disk.section(&self.name, ENTRIES_SECTION)),
-            (&mut self.expiry_index, disk.section(&self.name, INDEX_SECTION)),
+            (
+                &mut self.expiry_index,
+                disk.section(&self.name, INDEX_SECTION),
+            ),
         ]
     }
 
@@ -306,8 +316,11 @@ impl Collection {
             }
             None => {}
         }
-        self.expiry_index
-            .insert_absent(index_key(expiry, key), Indexed::value(value_bytes), &index);
+        self.expiry_index.insert_absent(
+            index_key(expiry, key),
+            Indexed::value(value_bytes),
+            &index,
+        );
         self.header.note_expiry(expiry);
         Ok(())
     }

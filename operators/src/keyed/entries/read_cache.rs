@@ -82,7 +82,9 @@ impl ReadCache {
                     key: key.clone(),
                     value: value.map(|value| EntryValue::from_slice(&value)),
                 };
-                section.usage().release(earlier.map_or(0, |old| old.bytes()));
+                section
+                    .usage()
+                    .release(earlier.map_or(0, |old| old.bytes()));
                 section.usage().hold(lookup.bytes());
                 lookup
             }

@@ -132,9 +132,14 @@ impl Serializer for &mut Writer<'_> {
 
     /// The order is that of `f64::total_cmp`.
     fn serialize_f64(self, number: f64) -> Written {
-        let flipped_bits = if number.is_sign_negative() { u64::MAX } else { 1 << 63 };
+        let flipped_bits = if number.is_sign_negative() {
+            u64::MAX
+        } else {
+            1 << 63
+        };
         self.out.push(FLOAT);
-        self.out.extend((number.to_bits() ^ flipped_bits).to_be_bytes());
+        self.out
+            .extend((number.to_bits() ^ flipped_bits).to_be_bytes());
         Ok(())
     }
 
@@ -345,8 +350,20 @@ mod tests {
             },
         });
 
-        let floats = [f64::NEG_INFINITY, -2.5, -0.0, 0.0, 1e-300, 7.0, f64::INFINITY];
-        assert!(floats.map(|float| bytes(&float)).is_sorted_by(|left, right| left < right));
+        let floats = [
+            f64::NEG_INFINITY,
+            -2.5,
+            -0.0,
+            0.0,
+            1e-300,
+            7.0,
+            f64::INFINITY,
+        ];
+        assert!(
+            floats
+                .map(|float| bytes(&float))
+                .is_sorted_by(|left, right| left < right)
+        );
     }
 
     #[test]

@@ -96,6 +96,17 @@ impl CollectionSpec {
         Ok(operator)
     }
 
+    /// Fails if a step that has no use for maps and lists is given any.
+    pub(crate) fn refuse_unused(all: &[Self]) -> Result {
+        match all.first() {
+            Some(unused) => Err(Error::usage(format!(
+                "{unused} is declared for a step that is no `process`; remove that `with_{kind}`",
+                kind = unused.kind
+            ))),
+            None => Ok(()),
+        }
+    }
+
     fn check(&self, id: &str, earlier: &[Self]) -> Result {
         let name = self.name;
         if name.is_empty() || name.len() > MAX_NAME_BYTES {

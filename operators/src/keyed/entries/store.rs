@@ -95,10 +95,9 @@ impl EntryStore {
         self.disk.clone()
     }
 
-    /// When the first of a key's entries expires, in each domain.
+    /// Brings a key's due times forward to when the first of its entries expires.
     #[inline]
-    pub(crate) fn due_times(&self, collections: &Collections) -> DueTimes {
-        let mut due = DueTimes::NEVER;
+    pub(crate) fn advance_due_times(&self, collections: &Collections, due: &mut DueTimes) {
         for spec in &self.specs {
             if let Some(ttl) = spec.ttl
                 && let Some(collection) = collections.get(spec.name)
@@ -106,7 +105,6 @@ impl EntryStore {
                 due[ttl.domain] = due[ttl.domain].min(collection.next_expiry());
             }
         }
-        due
     }
 
     /// Removes a key's entries that have expired by `time` in `domain`.
@@ -249,7 +247,10 @@ impl<'a> Handle<'a> {
 
     /// Adds an entry. `work` gets the time when that expires, if it does.
     #[inline]
-    pub(super) fn write(self, work: impl FnOnce(&mut Collection, Option<i64>, KeyOnDisk) -> Result) {
+    pub(super) fn write(
+        self,
+        work: impl FnOnce(&mut Collection, Option<i64>, KeyOnDisk) -> Result,
+    ) {
         let expiry = self.spec.ttl.map(|ttl| ttl.expiry(self.store.now.get()));
         let mut open = self.store.open.borrow_mut();
         let collection = open.get_or_create(self.spec.name);

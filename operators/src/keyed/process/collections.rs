@@ -1,7 +1,9 @@
 //! The maps and lists of a `process`: how they are declared, and how a handler reaches them.
 
+use std::mem;
+
 use serde::Serialize;
-use tejo_core::{Data, Key};
+use tejo_core::{Data, Key, Result, engine::encode};
 
 use super::{context::ProcessContext, state::ProcessState};
 use crate::keyed::{
@@ -58,8 +60,14 @@ impl<'a, S> OpenKey<'a, S> {
         store: Option<&'a EntryStore>,
         key: &impl Serialize,
         state: &'a mut ProcessState<S>,
-        now: PerDomain<i64>,
+        event_time: i64,
+        clocks: PerDomain<i64>,
     ) -> Self {
+        // Going by the handler's own time makes expiry the same however far the watermark lags.
+        let now = PerDomain {
+            event: event_time,
+            ..clocks
+        };
         if let Some(store) = store
             && let Err(error) = store.open(key, &mut state.collections, now)
         {
@@ -75,5 +83,23 @@ impl<S> Drop for OpenKey<'_, S> {
         if let Some(store) = self.store {
             self.state.collections = store.close();
         }
+    }
+}
+
+impl<S: Serialize> ProcessState<S> {
+    /// Appends the state and a record to `backup`, and starts to note changes to the maps and
+    /// lists. Those are left out of the backup, because they can be of any size.
+    pub(super) fn back_up(&mut self, record: &impl Serialize, backup: &mut Vec<u8>) -> Result {
+        let collections = mem::take(&mut self.collections);
+        let encoded = encode(backup, &(&*self, record));
+        self.collections = collections;
+        self.collections.begin();
+        encoded
+    }
+
+    /// Goes back to the state in a [backup](Self::back_up), with the maps and lists of that time.
+    pub(super) fn roll_back_to(&mut self, before: Self) {
+        self.collections = mem::replace(self, before).collections;
+        self.collections.roll_back();
     }
 }

@@ -12,12 +12,17 @@ use tejo_core::{
 };
 
 use super::state::ProcessState;
-use crate::keyed::time::{PerDomain, TimeDomain};
+use crate::keyed::{
+    entries::EntryStore,
+    time::{PerDomain, TimeDomain},
+};
 
 /// One key's state and timers, and the way out for results.
 pub struct ProcessContext<'a, K, S, U> {
     pub(super) key: &'a K,
     pub(super) state: &'a mut ProcessState<S>,
+    /// The key's maps and lists, if the operator has declared any.
+    pub(super) entries: Option<&'a EntryStore>,
     pub(super) effects: &'a mut Vec<Effect<U>>,
     /// The event time of the record or timer, or `NO_TIME`.
     pub(super) event_time: i64,

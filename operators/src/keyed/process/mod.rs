@@ -3,6 +3,7 @@
 //! This file has the traits that users implement and the methods that add the operator.
 //! [`runner`] calls the user's code as records arrive, and [`ordered`] does so in event-time order.
 
+mod collections;
 mod context;
 mod ordered;
 mod runner;
@@ -17,7 +18,12 @@ use tejo_core::{
     engine::{OperatorSpec, whole_millis},
 };
 
-use super::{logic::KeyedLogic, stream::KeyedStream, time::TimeDomain};
+use super::{
+    entries::{CollectionSpec, EntryStore},
+    logic::KeyedLogic,
+    stream::KeyedStream,
+    time::TimeDomain,
+};
 use crate::either::Either;
 
 /// How long a key's state is kept after the key's latest record.
@@ -27,7 +33,9 @@ pub struct TimeToLive(pub TimeDomain, pub Duration);
 /// Your own code for [`KeyedStream::process`] and [`KeyedStream::process_in_time_order`].
 #[allow(unused_variables)]
 pub trait Process<K, T>: Send + Sync + 'static {
-    /// What is kept for each key: a value, a `Vec`, a `HashMap`, or a struct of several.
+    /// What is kept for each key: a value, a `Vec`, a `HashMap`, or a struct of several. It is
+    /// stored whole, so use [`MapState`](crate::MapState) or [`ListState`](crate::ListState) for
+    /// what can grow large.
     type State: Data + Default;
 
     /// What it emits.
@@ -133,7 +141,7 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     /// Adds the operator. `into_logic` wraps the runner in the logic that decides when the user's
     /// code gets each record and timer.
     fn add_process<P: Process<K, T>, L: KeyedLogic<Key = K, Input = T>>(
-        self,
+        mut self,
         id: &str,
         spec: OperatorSpec,
         process: P,
@@ -150,9 +158,14 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
             }
         }
 
+        let collections = std::mem::take(&mut self.collections);
+        let declared = CollectionSpec::declare_all(&collections, id, spec.clone());
+        let spec = self.graph.check(declared).unwrap_or(spec);
+
         let process = Arc::new(process);
         self.transform(spec, move |setup| {
-            let runner = ProcessRunner::new(process.clone(), ttl, setup.output(0));
+            let entries = (!collections.is_empty()).then(|| EntryStore::new(collections.clone()));
+            let runner = ProcessRunner::new(process.clone(), ttl, entries, setup.output(0));
             Ok(into_logic(runner))
         })
     }

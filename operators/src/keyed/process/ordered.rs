@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use tejo_core::{
-    Data, Key, Result, Stream,
+    Data, ErrorKind, Key, Result, Stream,
     engine::{Context, END_OF_TIME, NO_TIME, OperatorSpec, Stamp, catch_panic, decode, encode},
 };
 use xxhash_rust::xxh3::xxh3_64;
@@ -25,6 +25,7 @@ use crate::{
     either::Either,
     keyed::{
         YIELD_EVERY,
+        entries::{Collections, EntryStore},
         logic::{KeyedLogic, Schedule},
         stored::stored_as_tuple,
         stream::KeyedStream,
@@ -224,14 +225,19 @@ impl<K: Key, T: Data, P: Process<K, T>> OrderedProcess<K, T, P> {
 
         if cx.expects_panic() {
             let mut backup = Vec::new();
-            encode(&mut backup, &(&*state, &record))?;
+            state.back_up(&record, &mut backup)?;
             let outcome = catch_panic(|| self.runner.handle_record(key, state, record, stamp.time));
             if let Err(panic) = outcome {
+                // An entry that cannot be read is no fault of the record.
+                if panic.kind() != ErrorKind::Panic {
+                    return Err(panic);
+                }
                 let (state_before, record): (_, T) = decode(&mut &backup[..])?;
-                *state = state_before;
+                state.roll_back_to(state_before);
                 self.runner.discard_effects();
                 return cx.dead_letter(&record, stamp, panic).await;
             }
+            state.collections.commit();
         } else {
             self.runner.handle_record(key, state, record, stamp.time);
         }
@@ -296,6 +302,14 @@ impl<K: Key, T: Data, P: Process<K, T>> KeyedLogic for OrderedProcess<K, T, P> {
     type Key = K;
     type Input = T;
     type State = OrderedState<P::State, T>;
+
+    fn entry_store(&self) -> Option<&EntryStore> {
+        self.runner.entry_store()
+    }
+
+    fn collections(state: &mut Self::State) -> Option<&mut Collections> {
+        Some(&mut state.process.collections)
+    }
 
     fn begin_batch(&mut self, cx: &Context) {
         self.runner.begin_batch(cx);

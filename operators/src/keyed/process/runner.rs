@@ -12,10 +12,12 @@ use tejo_core::{
 
 use super::{
     Process,
+    collections::OpenKey,
     context::{Effect, ProcessContext},
     state::ProcessState,
 };
 use crate::keyed::{
+    entries::{Collections, EntryStore},
     logic::{KeyedLogic, Schedule},
     time::{DueTimes, PerDomain, TimeDomain},
 };
@@ -30,6 +32,7 @@ pub(super) struct StateTtl {
 pub(super) struct ProcessRunner<K, T, P: Process<K, T>> {
     process: Arc<P>,
     ttl: Option<StateTtl>,
+    entries: Option<EntryStore>,
     out: Output<P::Output>,
     /// What the user's code has emitted, until it is applied.
     effects: Vec<Effect<P::Output>>,
@@ -38,11 +41,17 @@ pub(super) struct ProcessRunner<K, T, P: Process<K, T>> {
     types: PhantomData<fn(K, T)>,
 }
 
-impl<K, T, P: Process<K, T>> ProcessRunner<K, T, P> {
-    pub(super) fn new(process: Arc<P>, ttl: Option<StateTtl>, out: Output<P::Output>) -> Self {
+impl<K: Key, T, P: Process<K, T>> ProcessRunner<K, T, P> {
+    pub(super) fn new(
+        process: Arc<P>,
+        ttl: Option<StateTtl>,
+        entries: Option<EntryStore>,
+        out: Output<P::Output>,
+    ) -> Self {
         Self {
             process,
             ttl,
+            entries,
             out,
             effects: Vec::new(),
             clocks: PerDomain::from_fn(|_| NO_TIME),
@@ -69,9 +78,11 @@ impl<K, T, P: Process<K, T>> ProcessRunner<K, T, P> {
             state.expires_at = state.expires_at.max(Some(now + ttl.millis));
         }
 
+        let open = OpenKey::new(self.entries.as_ref(), key, state, event_time, self.clocks);
         let mut process_cx = ProcessContext {
             key,
-            state,
+            state: &mut *open.state,
+            entries: open.store,
             effects: &mut self.effects,
             event_time,
             clocks: self.clocks,
@@ -98,19 +109,26 @@ impl<K, T, P: Process<K, T>> ProcessRunner<K, T, P> {
                 stamp = cx.stamp_or_watermark((result_time, result_time, stamp.ingested).into());
             }
 
-            let mut process_cx = ProcessContext {
-                key,
-                state,
-                effects: &mut self.effects,
-                event_time: stamp.time,
-                clocks: self.clocks,
-            };
-            self.process.on_timer(domain, time.into(), &mut process_cx);
+            {
+                let open = OpenKey::new(self.entries.as_ref(), key, state, stamp.time, self.clocks);
+                let mut process_cx = ProcessContext {
+                    key,
+                    state: &mut *open.state,
+                    entries: open.store,
+                    effects: &mut self.effects,
+                    event_time: stamp.time,
+                    clocks: self.clocks,
+                };
+                self.process.on_timer(domain, time.into(), &mut process_cx);
+            }
             self.apply_effects(stamp, stamp, cx).await?;
         }
 
         if self.ttl.is_some_and(|ttl| ttl.domain == domain) {
             state.clear_if_expired(time);
+        }
+        if let Some(entries) = &self.entries {
+            entries.expire(key, &mut state.collections, domain, time)?;
         }
         state.shrink_timers();
         Ok(())
@@ -149,6 +167,14 @@ impl<K: Key, T: Data, P: Process<K, T>> KeyedLogic for ProcessRunner<K, T, P> {
     type Key = K;
     type Input = T;
     type State = ProcessState<P::State>;
+
+    fn entry_store(&self) -> Option<&EntryStore> {
+        self.entries.as_ref()
+    }
+
+    fn collections(state: &mut Self::State) -> Option<&mut Collections> {
+        Some(&mut state.collections)
+    }
 
     fn begin_batch(&mut self, cx: &Context) {
         self.clocks.processing = cx.now();
@@ -191,6 +217,9 @@ impl<K: Key, T: Data, P: Process<K, T>> KeyedLogic for ProcessRunner<K, T, P> {
             && let Some(expiry) = state.expires_at
         {
             due[ttl.domain] = due[ttl.domain].min(expiry);
+        }
+        if let Some(entries) = &self.entries {
+            entries.advance_due_times(&state.collections, &mut due);
         }
         due
     }

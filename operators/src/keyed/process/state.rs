@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use tejo_core::engine::END_OF_TIME;
 
 use crate::keyed::{
+    entries::Collections,
     stored::Present,
     time::{PerDomain, TimeDomain},
 };
@@ -21,6 +22,9 @@ pub(super) struct ProcessState<S> {
     /// When the user's state expires, in the domain of the time to live.
     #[serde(rename = "e", default, skip_serializing_if = "Option::is_none")]
     pub(super) expires_at: Option<i64>,
+    /// The user's maps and lists.
+    #[serde(rename = "c", default, skip_serializing_if = "Collections::is_empty")]
+    pub(super) collections: Collections,
 }
 
 impl<S> ProcessState<S> {
@@ -65,7 +69,7 @@ impl<S> ProcessState<S> {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.user_state.is_none() && !self.has_timers()
+        self.user_state.is_none() && !self.has_timers() && self.collections.is_empty()
     }
 }
 
@@ -81,6 +85,7 @@ mod tests {
             user_state: Some(Present { value: 7 }),
             timers: None,
             expires_at: Some(30),
+            collections: Collections::default(),
         };
         state.add_timer(TimeDomain::Event, 10);
         state.add_timer(TimeDomain::Processing, 20);
