@@ -3,7 +3,12 @@
 //! The planner reads a spec to decide parallelism, sequencing and event time. Recovery reads it to
 //! decide whether saved state still fits.
 
-use std::{collections::BTreeMap, fmt::Display, path::PathBuf, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt::Display,
+    path::PathBuf,
+    time::Duration,
+};
 
 use crate::data::{Data, shape_of};
 
@@ -47,6 +52,8 @@ pub struct OperatorSpec {
     /// The shapes and settings that the state depends on, by name. Checkpoints store them, and one
     /// with other values is refused.
     pub(crate) fingerprint: BTreeMap<String, String>,
+    /// The names in the fingerprint that a checkpoint may lack.
+    pub(crate) may_be_added: BTreeSet<String>,
     /// The format that a source reads or a sink writes. It is no part of the fingerprint, because
     /// a checkpoint that names none fits any.
     pub(crate) format: Option<String>,
@@ -124,6 +131,7 @@ impl OperatorSpec {
             blocks_on_disk: false,
             rebuilt_from: None,
             fingerprint: BTreeMap::new(),
+            may_be_added: BTreeSet::new(),
             format: None,
             writes_one_file: false,
             reads: Vec::new(),
@@ -268,6 +276,13 @@ impl OperatorSpec {
     pub fn setting(mut self, name: &str, value: impl Display) -> Self {
         self.fingerprint.insert(name.to_owned(), value.to_string());
         self
+    }
+
+    /// As [`setting`](Self::setting), for a part of the state that starts empty if a checkpoint
+    /// does not have it.
+    pub fn addable_setting(mut self, name: &str, value: impl Display) -> Self {
+        self.may_be_added.insert(name.to_owned());
+        self.setting(name, value)
     }
 
     /// Declares that the operator reads these files or folders, so that nothing may write to them.

@@ -125,7 +125,11 @@ fn describe_mismatch(id: &str, saved: &SavedOperator, plan: &Plan) -> Option<Str
         ));
     }
 
-    let mut settings = saved.fingerprint.keys().chain(spec.fingerprint.keys());
+    let required = spec
+        .fingerprint
+        .keys()
+        .filter(|name| !spec.may_be_added.contains(*name));
+    let mut settings = saved.fingerprint.keys().chain(required);
     let setting =
         settings.find(|name| saved.fingerprint.get(*name) != spec.fingerprint.get(*name))?;
     // Users choose a source's position type by giving an endpoint, so the type's name would tell

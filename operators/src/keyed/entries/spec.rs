@@ -90,7 +90,7 @@ impl CollectionSpec {
                 }
             }
             operator = operator
-                .setting(&collection.to_string(), description)
+                .addable_setting(&collection.to_string(), description)
                 .blocks_on_disk();
         }
         Ok(operator)
