@@ -75,8 +75,9 @@ fn median(values: impl Iterator<Item = f64>) -> f64 {
 }
 
 impl CountEntries {
-    /// Goes on from the state in `folder`, up to the record `end`.
-    fn run(&self, folder: &Path, is_on_disk: bool, end: u64) -> Result<Summary> {
+    /// Fills the map, unless the state in `folder` has it. If `is_measured`, a second source then
+    /// gives the other records.
+    fn run(&self, folder: &Path, is_on_disk: bool, is_measured: bool) -> Result<Summary> {
         let pipeline = Pipeline::new("entries").parallelism(1).state_dir(folder);
         let pipeline = if is_on_disk {
             pipeline
@@ -85,8 +86,12 @@ impl CountEntries {
         } else {
             pipeline.checkpoint_interval(Duration::MAX)
         };
-        pipeline
-            .source("in", items(0..end))
+        let mut numbers = pipeline.source("filling", items(0..self.size));
+        if is_measured {
+            let load = items(self.size..self.size + self.records);
+            numbers = numbers.union(pipeline.source("load", load));
+        }
+        numbers
             .key_by(|_| ())
             .with_map(COUNTS)
             .process("counts", self.clone())
@@ -104,8 +109,8 @@ fn cost(load: Load, size: u64, records: u64, is_on_disk: bool) -> Result<Cost> {
         began: Arc::default(),
         ended: Arc::default(),
     };
-    process.run(folder.path(), is_on_disk, size)?;
-    let summary = process.run(folder.path(), is_on_disk, size + records)?;
+    process.run(folder.path(), is_on_disk, false)?;
+    let summary = process.run(folder.path(), is_on_disk, true)?;
 
     let (Some(began), Some(ended)) = (process.began.get(), process.ended.get()) else {
         return Err(Error::usage("give at least 2 records"));

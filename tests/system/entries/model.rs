@@ -9,7 +9,7 @@ use fastrand::Rng;
 use serde::{Deserialize, Serialize};
 use tejo::{Restarts, prelude::*};
 
-use super::{start_fed, stop};
+use super::start_fed;
 use crate::{promises::*, support::*};
 
 const TTL: i64 = 120;
@@ -237,9 +237,11 @@ fn apply_all(steps: Stream<Step>, is_in_time_order: bool) -> tejo::Collected<See
 /// Goes on through `steps`, and stops at a checkpoint.
 fn run_part(pipeline: Pipeline, steps: &[Step], is_in_time_order: bool) -> Vec<Seen> {
     let mut out = None;
-    stop(start_fed(pipeline, steps, |steps| {
+    let handle = start_fed(pipeline, steps, |steps| {
         out = Some(apply_all(steps, is_in_time_order))
-    }));
+    });
+    handle.stop();
+    handle.wait().unwrap();
     out.unwrap().take()
 }
 
@@ -288,7 +290,12 @@ fn check_seed(seed: u64, panics: usize) {
         &steps,
         is_in_time_order,
     ));
-    assert_same(&sorted(seen), &model(&steps, is_in_time_order), seed);
+    seen.sort();
+    if panics > 0 {
+        // A run that is stopped before it has rolled back leaves results that the next one repeats.
+        seen.dedup();
+    }
+    assert_same(&seen, &model(&steps, is_in_time_order), seed);
 }
 
 #[test]

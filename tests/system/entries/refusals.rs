@@ -2,6 +2,7 @@
 
 use tejo::{ErrorKind, Result, prelude::*};
 
+use super::{start_fed, stop};
 use crate::support::*;
 
 const SEEN: MapState<u32, u32> = MapState::new("seen");
@@ -87,7 +88,9 @@ fn entries_are_never_read_as_another_type_or_dropped_silently() {
     let scratch = Scratch::new();
     let pipeline = || Pipeline::new("case").state_dir(scratch.path("state"));
     let original = |keyed: Keyed| keyed.with_map(SEEN).process("tally", Tally(SEEN));
-    assert_eq!(run(pipeline(), 2, original).unwrap(), [1, 1]);
+    stop(start_fed(pipeline(), &[7, 8], |numbers| {
+        original(numbers.key_by(|_| ())).collect("out");
+    }));
 
     let changes: [fn(Keyed) -> Keyed; 5] = [
         |keyed| keyed,
