@@ -2,6 +2,7 @@
 //! linking short.
 
 mod actors;
+mod aggregations;
 mod api;
 mod apps;
 mod async_steps;
@@ -13,6 +14,7 @@ mod cluster;
 mod cluster_use;
 mod command_line;
 mod contract;
+mod conversions;
 mod crashes;
 mod csv;
 mod embedded;
@@ -34,7 +36,9 @@ mod joins;
 mod journal;
 mod kafka;
 mod keyed;
+mod keyed_steps;
 mod lag;
+mod lookups;
 mod manual;
 mod monitoring;
 mod nodes;

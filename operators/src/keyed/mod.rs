@@ -12,6 +12,7 @@ mod entries;
 mod logic;
 mod operator;
 mod process;
+mod ranking;
 mod rolling;
 mod state_table;
 mod stored;
@@ -19,12 +20,15 @@ mod stream;
 mod time;
 
 pub use aggregate::Aggregate;
-pub(crate) use aggregate::{CountAggregate, FoldAggregate, ListAggregate, ReduceAggregate};
+pub(crate) use aggregate::{
+    CountAggregate, FoldAggregate, ListAggregate, MappedAggregate, ReduceAggregate,
+};
 pub use dedup::Dedup;
 pub use entries::{KeyedList, KeyedMap, ListState, MapState};
 pub use logic::KnownKeys;
 pub(crate) use logic::{KeyedLogic, Schedule};
 pub use process::{CoProcess, Process, ProcessContext, TimeToLive};
+pub(crate) use ranking::{Ranking, TopN, is_better};
 pub(crate) use stored::{Present, stored_as_tuple};
 pub use stream::{KeyBy, KeyedStream};
 pub(crate) use time::DueTimes;
