@@ -147,6 +147,8 @@ mod manual {
     struct Extending;
     #[doc = include_str!("../docs/keyed-state.md")]
     struct KeyedState;
+    #[doc = include_str!("../docs/state.md")]
+    struct State;
     #[doc = include_str!("../CONTRIBUTING.md")]
     struct Contributing;
 }

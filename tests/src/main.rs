@@ -2,6 +2,7 @@
 
 mod elsewhere;
 mod visits;
+mod ledger;
 
 use std::path::PathBuf;
 
@@ -216,6 +217,7 @@ fn main() -> std::process::ExitCode {
     tejo_apps::cli()
         .app::<elsewhere::Elsewhere>()
         .app::<visits::Visits>()
+        .app::<ledger::Ledger>()
         .app::<Queue>()
         .app::<Trouble>()
         .app::<Hoard>()

@@ -21,6 +21,7 @@ mod embedded;
 mod ends;
 mod entries;
 mod event_time;
+mod evolution;
 mod files;
 mod flow;
 mod follow;

@@ -25,6 +25,7 @@ pub(crate) use aggregate::{
 };
 pub use dedup::Dedup;
 pub use entries::{KeyedList, KeyedMap, ListState, MapState};
+pub(crate) use disk::scan_files;
 pub use logic::KnownKeys;
 pub(crate) use logic::{KeyedLogic, Schedule};
 pub use process::{CoProcess, Process, ProcessContext, TimeToLive};

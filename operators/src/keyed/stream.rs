@@ -357,7 +357,8 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
             .iter()
             .map(|input| input.extract_keys.clone())
             .collect();
-        let mut spec = spec.keyed_by::<K>().on_disk(self.on_disk);
+        let spec = spec.keyed_state::<K, L::State>(L::LAYOUT, super::scan_files);
+        let mut spec = spec.on_disk(self.on_disk);
         for Setting { name, value } in self.settings {
             spec = spec.setting(name, value);
         }

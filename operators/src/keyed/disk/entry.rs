@@ -115,7 +115,7 @@ pub(super) fn encode_value(out: &mut Vec<u8>, timers: DueTimes, state: &impl Ser
 }
 
 /// Splits the key of any entry into the key group and what begins with the user's encoded key.
-fn split_key(key: &[u8]) -> Option<(u16, &[u8])> {
+pub(super) fn split_key(key: &[u8]) -> Option<(u16, &[u8])> {
     let prefix_bytes = match *key.first()? {
         STATE_TAG | COLLECTION_TAG => TAG_BYTES,
         _ => TIMER_PREFIX_BYTES,

@@ -16,6 +16,7 @@ mod buffer;
 mod collections;
 mod compaction;
 mod entry;
+mod evolution;
 mod file;
 mod reader;
 mod run;
@@ -30,6 +31,7 @@ use collections::size_without_entries;
 use compaction::Retention;
 use entry::Timer;
 pub(crate) use reader::{EntryDisk, KeyOnDisk, Section};
+pub(crate) use evolution::scan_files;
 use tejo_core::{
     Error, Result,
     engine::{Context, END_OF_TIME, NO_TIME, Restored, Setup, Snapshot},

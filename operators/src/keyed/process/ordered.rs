@@ -302,6 +302,7 @@ impl<K: Key, T: Data, P: Process<K, T>> KeyedLogic for OrderedProcess<K, T, P> {
     type Key = K;
     type Input = T;
     type State = OrderedState<P::State, T>;
+    const LAYOUT: crate::layouts::Declared = Some(crate::layouts::ORDERED_PROCESS);
 
     fn entry_store(&self) -> Option<&EntryStore> {
         self.runner.entry_store()
