@@ -78,13 +78,17 @@ pub mod engine {
         channel::{Barrier, Output, Sequence},
         data::{
             AnyBatch, Batch, Field, IngestQueue, IngestRequest, Layout, RecordSample, Resend,
-            Stamp, added_field, decode, encode, full_shape_of, key_group, sample_stamps, size_of_encoded,
+            Stamp, added_field, decode, encode, full_shape_of, key_group, sample_stamps,
+            size_of_encoded,
         },
         graph::{GraphBuilder, OperatorBuilder, StreamExt, route_by_stamped_key},
         job::hung_actor,
         metrics::{Durations, Latencies},
         operator::{Context, InputValidator, Operator, OperatorCoordinator, Request, Setup},
-        plan::{Frontend, KeyedLayout, OperatorSpec, ScanFiles, VisitState},
+        plan::{
+            ConvertEntry, ENTRIES, EntryCodec, Frontend, KeyedLayout, OperatorSpec, ScanFiles,
+            StoredEntry, VisitEntry, VisitState,
+        },
         runtime::Monitor,
         state::{
             Conversion, FileFingerprint, FileRef, FitReport, KeyedFormats, OperatorFit, Restored,

@@ -9,6 +9,8 @@ pub use crate::{keyed::KnownKeys, metric_name::metric_name};
 pub const KEYED_FORMATS: KeyedFormats = KeyedFormats {
     layouts: crate::layouts::ALL,
     scan: crate::keyed::scan_files,
+    scan_entries: crate::keyed::scan_entries,
+    entries_in: crate::keyed::entries_in,
 };
 
 /// What ties a deduplication to the table that its records go to.

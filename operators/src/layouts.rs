@@ -5,7 +5,7 @@
 //! and users' files the names of their fields, so neither may change.
 
 use tejo_core::engine::{
-    Field, KeyedLayout,
+    ENTRIES, Field, KeyedLayout,
     Layout::{self, List, Map, Own, Present, Struct, Tuple, User},
 };
 
@@ -30,6 +30,7 @@ const PROCESS_STATE: Layout = Struct(&[
     Field::new("value", Present(&STATE)).stored_as("s"),
     Field::new("timers", TIMERS).stored_as("t"),
     Field::new("expires_at", Own).stored_as("e"),
+    Field::new("entries", User(ENTRIES)).stored_as("c"),
 ]);
 
 const TIMERS: Layout = Tuple(&[Field::new("event", Own), Field::new("processing", Own)]);

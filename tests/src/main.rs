@@ -1,8 +1,8 @@
 //! The `tejo` program, with apps that exist only to be tested.
 
 mod elsewhere;
-mod visits;
 mod ledger;
+mod visits;
 
 use std::path::PathBuf;
 

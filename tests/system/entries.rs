@@ -1,5 +1,6 @@
 //! Maps and lists in keyed state, whose entries are stored and expire one by one.
 
+mod evolution;
 mod model;
 mod refusals;
 

@@ -11,6 +11,7 @@
 //! - Edges are sorted by the number of their receiver.
 
 mod description;
+mod entries;
 mod paths;
 mod remedies;
 mod route;
@@ -22,6 +23,8 @@ pub use description::{
     Blueprint, BlueprintEdge, BlueprintOperator, EdgeDescription, GraphDescription,
     OperatorDescription,
 };
+pub use entries::{ConvertEntry, ENTRIES, EntryCodec, ScanEntries, StoredEntry, VisitEntry};
+pub(crate) use entries::{ENTRY_VALUE, EntryTypes, entry_type_name};
 pub use route::Balance;
 pub(crate) use route::{BatchCopier, Route, RouteKind};
 pub use settings::{Frontend, Restarts};

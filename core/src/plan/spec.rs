@@ -7,10 +7,14 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     fmt::Display,
     path::PathBuf,
+    sync::Arc,
     time::Duration,
 };
 
-use super::stored::{KeyedLayout, Migration, ScanFiles, StoredForm};
+use super::{
+    entries::{ENTRY_VALUE, EntryCodec, EntryTypes, entry_type_name},
+    stored::{KeyedLayout, Migration, ScanFiles, StoredForm},
+};
 use crate::data::{Data, Layout, StoredType, full_shape_of, shape_of};
 
 /// The name under which an operator declares the type of its keys.
@@ -66,6 +70,7 @@ pub struct OperatorSpec {
     /// The full shapes of the stored types that may evolve, by the names they are declared under.
     pub(crate) types: BTreeMap<String, String>,
     pub(crate) stored: StoredForm,
+    pub(crate) entries: Option<EntryTypes>,
     pub(crate) migrations: Vec<Migration>,
     /// The format that a source reads or a sink writes. It is no part of the fingerprint, because
     /// a checkpoint that names none fits any.
@@ -147,6 +152,7 @@ impl OperatorSpec {
             may_be_added: BTreeSet::new(),
             types: BTreeMap::new(),
             stored: StoredForm::Undeclared,
+            entries: None,
             migrations: Vec::new(),
             format: None,
             writes_one_file: false,
@@ -269,6 +275,21 @@ impl OperatorSpec {
             scan,
         };
         self.keyed_by::<K>()
+    }
+
+    /// Declares that each key has a map or list with values of type `V`, which `codec` reaches. It
+    /// starts empty if a checkpoint does not have it.
+    pub fn entries_of<V: Data>(mut self, collection: &str, codec: Arc<dyn EntryCodec>) -> Self {
+        let entries = self.entries.get_or_insert_with(|| EntryTypes {
+            codec,
+            values: BTreeMap::new(),
+        });
+        let value = StoredType::of::<V>(Layout::User(ENTRY_VALUE));
+        entries.values.insert(collection.to_owned(), value);
+
+        let name = entry_type_name(collection);
+        self.may_be_added.insert(type_setting(&name));
+        self.state::<V>(&name)
     }
 
     /// Declares that the operator is a source that stores positions of type `P`.

@@ -130,7 +130,10 @@ impl Plan {
             let migratable: Vec<_> = spec
                 .types
                 .iter()
-                .filter(|(name, _)| layout.is_some_and(|layout| !layout.paths_to(name).is_empty()))
+                .filter(|(name, _)| {
+                    layout.is_some_and(|layout| !layout.paths_to(name).is_empty())
+                        || spec.entries.as_ref().is_some_and(|all| all.declares(name))
+                })
                 .map(|(_, shape)| Shape::parse(shape))
                 .collect();
             for migration in &spec.migrations {

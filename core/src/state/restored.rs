@@ -166,7 +166,7 @@ impl Restored {
         let spec = &planned.def.spec;
         let comparison = Comparison::of(id, saved, spec, plan);
         self.conversion = comparison.conversion(spec.stored).map(Arc::new);
-        self.is_migrated = comparison.is_migrated();
+        self.is_migrated = comparison.needs_rewrite();
         self.parts = checkpoint.parts.get(id).cloned().unwrap_or_default();
         self.has_files = saved
             .parts

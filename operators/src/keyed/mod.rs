@@ -24,8 +24,9 @@ pub(crate) use aggregate::{
     CountAggregate, FoldAggregate, ListAggregate, MappedAggregate, ReduceAggregate,
 };
 pub use dedup::Dedup;
+pub(crate) use disk::{scan_entries, scan_files};
+pub(crate) use entries::entries_in;
 pub use entries::{KeyedList, KeyedMap, ListState, MapState};
-pub(crate) use disk::scan_files;
 pub use logic::KnownKeys;
 pub(crate) use logic::{KeyedLogic, Schedule};
 pub use process::{CoProcess, Process, ProcessContext, TimeToLive};

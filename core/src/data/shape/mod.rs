@@ -15,7 +15,7 @@ mod tree;
 use std::{any::type_name, fmt, marker::PhantomData};
 
 pub(crate) use changes::{Change, changes_between};
-pub(crate) use probe::full_shape_of;
+pub use probe::full_shape_of;
 use serde::{Deserialize, Deserializer, de::Visitor};
 use serde_reflection::{
     ContainerFormat, Format, Named, Registry, Tracer, TracerConfig, VariantFormat,

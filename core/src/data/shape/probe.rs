@@ -18,7 +18,7 @@ use crate::{base::catch_panic, data::Data};
 const MAX_DEPTH: usize = 48;
 const MAX_PARTS: usize = 10_000;
 
-/// Describes `T` in the notation of [`shape_of`](super::shape_of).
+/// Describes `T` in the notation of `shape_of`.
 pub fn full_shape_of<T: Data>() -> String {
     let mut explorer = Explorer {
         find: find::<T>,

@@ -8,10 +8,10 @@ use bytes::Bytes;
 use super::{
     comparison::{Comparison, Misfit},
     conversion::{Conversion, take_key},
+    entries::at_key,
 };
 use crate::{
     base::{Error, Result},
-    data::{Layout, decode_untyped, to_readable},
     plan::{KEY_TYPE, ScanFiles, StoredForm},
     state::{files::FileMeta, manifest::Manifest},
 };
@@ -85,7 +85,7 @@ impl StateCheck {
                 key, state, scan, ..
             } => Reader::Keyed {
                 key: has_new_key.then(|| conversion(key)),
-                state: conversion(state),
+                state: conversion(state).with_entries(comparison),
                 scan,
             },
             StoredForm::Sink { state, unwritten } => Reader::Sink {
@@ -130,6 +130,7 @@ impl StateCheck {
                     scan(part, folder, &mut |stored_key, mut stored| {
                         read_pair(key.as_ref(), state, stored_key, &mut stored)
                     })?;
+                    state.check_entries_on_disk(part, folder)?;
                 }
                 Reader::Keyed { key, state, .. } => {
                     while !unread.is_empty() {
@@ -200,11 +201,5 @@ fn read_pair(
         }
         state.apply(stored, &mut written)
     };
-    read().map_err(|cause| match decode_untyped(&mut &*stored_key) {
-        Ok(key) => {
-            let key = to_readable(&key, Layout::Own).to_string();
-            cause.at(format_args!("key {key:.80}"))
-        }
-        Err(_) => cause,
-    })
+    read().map_err(|cause| at_key(cause, stored_key))
 }

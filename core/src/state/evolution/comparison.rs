@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::conversion::{Conversion, TypeChange};
 use crate::{
     data::{Change, Shape},
-    plan::{KEY_TYPE, OperatorSpec, POSITION_TYPE_SETTING, Plan, StoredForm, type_setting},
+    plan::{
+        EntryTypes, KEY_TYPE, OperatorSpec, POSITION_TYPE_SETTING, Plan, StoredForm, type_setting,
+    },
     state::manifest::SavedOperator,
 };
 
@@ -46,6 +48,8 @@ pub(in crate::state) struct Comparison {
     pub(super) types: BTreeMap<String, TypeChange>,
     /// Whether a type may have changed in a part that its saved description does not show.
     pub(super) is_inconclusive: bool,
+    /// The maps and lists of the plan's operator.
+    pub(super) entries: Option<EntryTypes>,
 }
 
 impl Comparison {
@@ -55,7 +59,10 @@ impl Comparison {
         spec: &OperatorSpec,
         plan: &Plan,
     ) -> Self {
-        let mut comparison = Self::default();
+        let mut comparison = Self {
+            entries: spec.entries.clone(),
+            ..Self::default()
+        };
         if spec.kind != saved.kind {
             comparison.refuse(format!(
                 "the program has a `{now}` under the id `{id}`, which was a `{then}`",
@@ -101,7 +108,8 @@ impl Comparison {
         for setting in settings {
             let then = saved.fingerprint.get(setting);
             let now = spec.fingerprint.get(setting);
-            if then == now || (types.contains(setting) && then.is_some()) {
+            let is_added = then.is_none() && spec.may_be_added.contains(setting);
+            if then == now || is_added || (types.contains(setting) && then.is_some()) {
                 continue;
             }
             // Users choose a source's position and its journal by giving an endpoint, so the names
@@ -175,7 +183,8 @@ impl Comparison {
                 true
             }
             StoredForm::Keyed { state, .. } if name != KEY_TYPE => {
-                let has_known_place = !state.layout.paths_to(name).is_empty();
+                let has_known_place =
+                    !state.layout.paths_to(name).is_empty() || self.is_entry_type(name);
                 has_known_place || !changes.iter().any(Change::may_be_misread)
             }
             _ => true,
@@ -223,6 +232,16 @@ impl Comparison {
         });
     }
 
+    fn is_entry_type(&self, name: &str) -> bool {
+        self.entries.as_ref().is_some_and(|all| all.declares(name))
+    }
+
+    /// Whether state in memory must be converted, and not only decoded. Entries stay encoded when
+    /// their key's state is decoded, so any change of their type counts.
+    pub(in crate::state) fn needs_rewrite(&self) -> bool {
+        self.is_migrated() || self.types.keys().any(|name| self.is_entry_type(name))
+    }
+
     pub(in crate::state) fn has_changed_types(&self) -> bool {
         !self.types.is_empty()
     }
@@ -250,7 +269,7 @@ impl Comparison {
     pub(in crate::state) fn conversion(&self, form: StoredForm) -> Option<Conversion> {
         let state = form.user_state()?;
         let has_changed = self.types.keys().any(|name| name != KEY_TYPE);
-        has_changed.then(|| Conversion::new(state, &self.types))
+        has_changed.then(|| Conversion::new(state, &self.types).with_entries(self))
     }
 }
 

@@ -1,13 +1,14 @@
 //! Turns stored values into those of the program's present types.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::Path, sync::Arc};
 
+use super::{comparison::Comparison, entries::at_key};
 use crate::{
     base::{Error, Result, catch_panic},
     data::{
         Change, Shape, Step, StoredType, changes_between, decode_untyped, encode_untyped, parts_at,
     },
-    plan::{Migration, migration_chain},
+    plan::{ENTRY_VALUE, EntryCodec, Migration, entry_type_name, migration_chain},
 };
 
 /// How one of the types that an operator declares differs from the one that was saved.
@@ -102,11 +103,22 @@ pub struct Conversion {
     migrations: Vec<PlacedMigrations>,
     /// The changes that serde may misread, with their paths in the stored type.
     risks: Vec<Change>,
+    entries: Option<EntryConversions>,
+}
+
+/// Converts the values of a key's maps and lists.
+struct EntryConversions {
+    codec: Arc<dyn EntryCodec>,
+    /// By the name of the map or list.
+    values: BTreeMap<String, Conversion>,
 }
 
 impl Conversion {
     /// `types` are the changes of the user's types, by the names that they are declared under.
-    pub(super) fn new(stored: StoredType, types: &BTreeMap<String, TypeChange>) -> Self {
+    pub(super) fn new<'a>(
+        stored: StoredType,
+        types: impl IntoIterator<Item = (&'a String, &'a TypeChange)>,
+    ) -> Self {
         let mut migrations = Vec::new();
         let mut risks = Vec::new();
         for (name, changed) in types {
@@ -126,15 +138,78 @@ impl Conversion {
             stored,
             migrations,
             risks,
+            entries: None,
         }
+    }
+
+    /// The same for a key's state, with the values of its maps and lists too.
+    pub(super) fn with_entries(mut self, comparison: &Comparison) -> Self {
+        if let Some(entries) = &comparison.entries {
+            let value_name = ENTRY_VALUE.to_owned();
+            let values = entries.values.iter().map(|(collection, stored)| {
+                let changed = comparison.types.get(&entry_type_name(collection));
+                let changed = changed.map(|changed| (&value_name, changed));
+                (collection.clone(), Self::new(*stored, changed))
+            });
+            self.entries = Some(EntryConversions {
+                codec: entries.codec.clone(),
+                values: values.collect(),
+            });
+        }
+        self
+    }
+
+    /// As [`apply`](Self::apply), for a value of the map or list with this name.
+    pub fn apply_to_entry(
+        &self,
+        collection: &str,
+        stored: &mut &[u8],
+        out: &mut Vec<u8>,
+    ) -> Result {
+        let converted = match self
+            .entries
+            .as_ref()
+            .and_then(|all| all.values.get(collection))
+        {
+            Some(conversion) => conversion.apply(stored, out),
+            None => Err(Error::state_mismatch("the step has no such map or list")),
+        };
+        converted.map_err(|cause| cause.at(format_args!("an entry of `{collection}`")))
+    }
+
+    /// Tries the conversion on the entries that an instance has on disk. It blocks.
+    pub(super) fn check_entries_on_disk(&self, part: &[u8], folder: &Path) -> Result {
+        let Some(entries) = &self.entries else {
+            return Ok(());
+        };
+        entries.codec.scan(part, folder, &mut |key, entry| {
+            self.apply_to_entry(&entry.collection, &mut &entry.value[..], &mut Vec::new())
+                .map_err(|cause| at_key(cause, key))
+        })
     }
 
     /// Takes one value off the front of `stored`, and appends it as the present type writes it. Any
     /// failure is a state mismatch, even a panic of the user's code.
     pub fn apply(&self, stored: &mut &[u8], out: &mut Vec<u8>) -> Result {
-        catch_panic(|| self.convert(stored, out))
+        catch_panic(|| self.convert_with_entries(stored, out))
             .flatten()
             .map_err(Error::state_mismatch)
+    }
+
+    fn convert_with_entries(&self, stored: &mut &[u8], out: &mut Vec<u8>) -> Result {
+        let start = out.len();
+        self.convert(stored, out)?;
+        if let Some(entries) = &self.entries {
+            let state = out.split_off(start);
+            out.extend(
+                entries
+                    .codec
+                    .convert(&state, &|collection, value, converted| {
+                        self.apply_to_entry(collection, value, converted)
+                    })?,
+            );
+        }
+        Ok(())
     }
 
     fn convert(&self, stored: &mut &[u8], out: &mut Vec<u8>) -> Result {

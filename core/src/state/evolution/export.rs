@@ -5,17 +5,21 @@
 //! | Keyed, and its layout has fields | `{"key": KEY, FIELD: …, …}` |
 //! | Keyed, with any other layout | `{"key": KEY, "value": STATE}` |
 //! | Keyed, and the checkpoint names no layout | `{"key": KEY, "stored": STATE}` |
+//! | An entry of a map or list | See `entries` |
 //! | Any other | `{"instance": NUMBER, "value": STATE}` |
 
 use std::{io::Write, path::Path};
 
 use serde_json::{Map, Value as Json};
 
-use super::conversion::{take_key, take_value};
+use super::{
+    conversion::{take_key, take_value},
+    entries::{show_entry, take_collections},
+};
 use crate::{
     base::{Error, Result},
-    data::{Layout, decode_untyped, to_readable},
-    plan::{KEY_TYPE_SETTING, KeyedLayout, ScanFiles},
+    data::{Layout, decode_untyped, encode_untyped, to_readable},
+    plan::{KEY_TYPE_SETTING, KeyedLayout, ScanEntries, ScanFiles, StoredEntry},
     state::{local::read_without_lock, manifest::Manifest},
 };
 
@@ -30,6 +34,10 @@ pub struct KeyedFormats {
     pub layouts: &'static [KeyedLayout],
     /// Reads state on disk.
     pub scan: ScanFiles,
+    /// Reads the entries of maps and lists on disk.
+    pub scan_entries: ScanEntries,
+    /// Reads the entries in a key's stored maps and lists, for state in memory.
+    pub entries_in: fn(&[u8]) -> Result<Vec<StoredEntry>>,
 }
 
 /// Writes the state that an operator has in the latest checkpoint of a state folder, or in a
@@ -72,14 +80,18 @@ pub fn export_state(
         let unread = &mut &part[..];
         if !saved.parts[instance].files.is_empty() {
             (formats.scan)(part, &copy.files.folder, &mut |key, state| {
-                write_pair(out, key, state, layout)
+                write_pair(out, key, state, layout, formats)
+            })?;
+            (formats.scan_entries)(part, &copy.files.folder, &mut |mut key, entry| {
+                let key = to_readable(&decode_untyped(&mut key)?, Layout::Own);
+                write_line(out, KEY, &key, show_entry(entry)?)
             })?;
             continue;
         }
         while !unread.is_empty() {
             if is_keyed {
                 let key = take_key(unread)?;
-                write_pair(out, key, take_value(unread)?, layout)?;
+                write_pair(out, key, take_value(unread)?, layout, formats)?;
             } else {
                 let value = to_readable(&decode_untyped(unread)?, Layout::Own);
                 write_line(out, INSTANCE, &instance.into(), member(VALUE, value))?;
@@ -103,15 +115,25 @@ fn write_pair(
     mut key: &[u8],
     mut state: &[u8],
     layout: Option<Layout>,
+    formats: &KeyedFormats,
 ) -> Result {
     let key = to_readable(&decode_untyped(&mut key)?, Layout::Own);
-    let state = to_readable(&decode_untyped(&mut state)?, layout.unwrap_or(Layout::Own));
+    let mut state = decode_untyped(&mut state)?;
+    let collections = layout.and_then(|layout| take_collections(&mut state, layout));
+    let state = to_readable(&state, layout.unwrap_or(Layout::Own));
     let members = match (state, layout) {
         (Json::Object(fields), Some(layout)) if has_fields(layout) => fields,
         (state, Some(_)) => member(VALUE, state),
         (state, None) => member(STORED, state),
     };
-    write_line(out, KEY, &key, members)
+    write_line(out, KEY, &key, members)?;
+
+    if let Some(collections) = collections {
+        for entry in (formats.entries_in)(&encode_untyped(&collections)?)? {
+            write_line(out, KEY, &key, show_entry(entry)?)?;
+        }
+    }
+    Ok(())
 }
 
 /// Writes an object that begins with its owner, where a `Map` would sort that among the rest.

@@ -17,12 +17,13 @@ use serde_json::{Map, Value as Json};
 
 use super::{
     conversion::PAIR_MARKER,
+    entries::{ENTRY_OF, EntryLoader},
     export::{INSTANCE, KEY, STORED, VALUE, has_fields},
 };
 use crate::{
     base::{Error, Result, catch_panic, disk},
     data::{Layout, Shape, StoredType, encode_untyped, from_readable},
-    plan::{Plan, StoredForm},
+    plan::{EntryTypes, Plan, StoredForm},
 };
 
 const MAX_LINE_BYTES: u64 = 256 << 20;
@@ -32,9 +33,10 @@ pub(in crate::state) struct StateFile {
     path: PathBuf,
     key: Option<LoadedType>,
     state: LoadedType,
+    entries: Option<EntryTypes>,
 }
 
-struct LoadedType {
+pub(super) struct LoadedType {
     stored: StoredType,
     shape: Shape,
 }
@@ -50,7 +52,12 @@ impl StateFile {
             _ => None,
         };
         let state = LoadedType::new(spec.stored.user_state()?);
-        Some(Self { path, key, state })
+        Some(Self {
+            path,
+            key,
+            state,
+            entries: spec.entries.clone(),
+        })
     }
 
     /// Reads the file into parts like those of a checkpoint. Keyed state is one part, with the keys
@@ -59,6 +66,7 @@ impl StateFile {
         let mut parts = Vec::new();
         let mut pairs = Vec::new();
         let mut line_of_key = HashMap::new();
+        let mut entries = EntryLoader::new(self.entries.as_ref());
         self.for_each_line(|number, mut line| {
             let Some(key_type) = &self.key else {
                 let instance = line.remove(INSTANCE);
@@ -75,6 +83,9 @@ impl StateFile {
             if !is_wanted(&key) {
                 return Ok(());
             }
+            if line.contains_key(ENTRY_OF) {
+                return entries.read(key, line);
+            }
             pairs.push(PAIR_MARKER);
             pairs.extend(&key);
             pairs.extend(self.read_state(line)?);
@@ -85,6 +96,10 @@ impl StateFile {
         })?;
 
         if self.key.is_some() {
+            let pairs = entries.attach_to(pairs).map_err(|cause| {
+                let path = self.path.display();
+                Error::permanent(format!("cannot load {path}: {cause}; remove one of them"))
+            })?;
             parts.push(pairs.into());
         }
         Ok(parts)
@@ -146,13 +161,13 @@ impl StateFile {
 }
 
 impl LoadedType {
-    fn new(stored: StoredType) -> Self {
+    pub(super) fn new(stored: StoredType) -> Self {
         let shape = Shape::parse(&(stored.shape)());
         Self { stored, shape }
     }
 
     /// The stored form of a value that is written in this layout.
-    fn read(&self, json: Json, layout: Layout) -> Result<Vec<u8>> {
+    pub(super) fn read(&self, json: Json, layout: Layout) -> Result<Vec<u8>> {
         let mut value = from_readable(json, layout)?;
         if let Some(name) = self.shape.unknown_field(&mut value) {
             return Err(no_such_field(&name));
@@ -165,11 +180,11 @@ impl LoadedType {
     }
 }
 
-fn take(line: &mut Map<String, Json>, name: &str) -> Result<Json> {
+pub(super) fn take(line: &mut Map<String, Json>, name: &str) -> Result<Json> {
     let missing = || Error::permanent(format!("`{name}` is missing"));
     line.remove(name).ok_or_else(missing)
 }
 
-fn no_such_field(name: &str) -> Error {
+pub(super) fn no_such_field(name: &str) -> Error {
     Error::permanent(format!("there is no field `{name}`"))
 }

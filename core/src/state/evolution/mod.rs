@@ -20,6 +20,7 @@
 mod check;
 mod comparison;
 mod conversion;
+mod entries;
 mod export;
 mod load;
 mod renames;

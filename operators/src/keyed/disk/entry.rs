@@ -8,11 +8,11 @@
 //!
 //! Keys and states are MessagePack. Numbers are big-endian, and the time in a timer's key has its
 //! sign bit flipped. So in byte order, states sort by key group and each domain's timers by time.
-//! The own keys and values of maps and lists are described in `entries/collection.rs`.
+//! The own keys and values of maps and lists are described in `entries/value.rs`.
 
 use std::fmt::Display;
 
-use serde::Serialize;
+use serde::{Serialize, de::IgnoredAny};
 use tejo_core::{
     Data, Error, Result,
     engine::{END_OF_TIME, decode, encode, key_group},
@@ -90,6 +90,35 @@ pub(super) fn encode_owner(out: &mut Vec<u8>, key: &impl Serialize) -> Result {
     encode_key(out, key)?;
     out[0] = COLLECTION_TAG;
     Ok(())
+}
+
+/// The key of an entry of a map or list, taken apart.
+pub(super) struct CollectionKey<'a> {
+    /// The user's encoded key.
+    pub(super) owner: &'a [u8],
+    pub(super) name: &'a str,
+    pub(super) section: u8,
+}
+
+impl<'a> CollectionKey<'a> {
+    /// What the keys of all entries of maps and lists begin with.
+    pub(super) const PREFIX: &'static [u8] = &[COLLECTION_TAG];
+
+    /// Reads an entry's key, if it is of a map or list.
+    pub(super) fn of_key(key: &'a [u8]) -> Option<Self> {
+        let from_owner = key.strip_prefix(Self::PREFIX)?.get(GROUP_BYTES..)?;
+        let mut rest = from_owner;
+        decode::<IgnoredAny>(&mut rest).ok()?;
+        let owner = &from_owner[..from_owner.len() - rest.len()];
+
+        let (name_bytes, rest) = rest.split_first()?;
+        let (name, rest) = rest.split_at_checked(usize::from(*name_bytes))?;
+        Some(Self {
+            owner,
+            name: std::str::from_utf8(name).ok()?,
+            section: *rest.first()?,
+        })
+    }
 }
 
 /// The bit that says that a state has a timer of this domain.

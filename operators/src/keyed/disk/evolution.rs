@@ -9,16 +9,20 @@ use std::{
 use lsm_tree::Cache;
 use tejo_core::{
     Error, Result,
-    engine::{Restored, VisitState, decode},
+    engine::{Restored, VisitEntry, VisitState, decode},
 };
 
 use super::{
-    DiskState, created_at, entry,
+    DiskState, created_at,
+    entry::{self, CollectionKey},
     file::{FileHandle, FileStore, Storage},
     run::{self, RunWriter, SortedRun},
     tree::TreeManifest,
 };
-use crate::keyed::logic::KeyedLogic;
+use crate::keyed::{
+    entries::{ENTRIES_SECTION, convert_entry, stored_entry},
+    logic::KeyedLogic,
+};
 
 impl<L: KeyedLogic> DiskState<L> {
     /// If the state's type has changed, rewrites all restored runs as one of the new type.
@@ -43,12 +47,21 @@ impl<L: KeyedLogic> DiskState<L> {
                     conversion.apply(&mut state, &mut converted)?;
                     created = created_at(&converted);
                     stored.value = converted.as_slice().into();
+                } else if let Some(key) = CollectionKey::of_key(&stored.key.user_key)
+                    && key.section == ENTRIES_SECTION
+                {
+                    let value = convert_entry(key.name, &stored.value, &|name, value, out| {
+                        conversion.apply_to_entry(name, value, out)
+                    })?;
+                    stored.value = value.as_slice().into();
                 }
                 writer.push(stored, created)?;
             }
             Ok(())
         };
-        self.tree.rewrite(rewrite).await
+        self.tree.rewrite(rewrite).await?;
+        self.share_runs();
+        Ok(())
     }
 }
 
@@ -60,8 +73,8 @@ fn split_value(value: &[u8]) -> Result<(&[u8], &[u8])> {
         .ok_or_else(|| Error::state_mismatch("a value on disk is cut short"))
 }
 
-/// Visits the stored key and state of each key in one instance's part of a checkpoint. It blocks.
-pub(crate) fn scan_files(mut part: &[u8], folder: &Path, visit: VisitState<'_>) -> Result {
+/// Opens the runs that one instance's part of a checkpoint lists. It blocks.
+fn open_runs(mut part: &[u8], folder: &Path) -> Result<Vec<Arc<SortedRun>>> {
     let manifest: TreeManifest = decode(&mut part)?;
     let storage = Storage {
         files: Arc::new(ReadOnlyFolder(folder.to_owned())),
@@ -71,7 +84,26 @@ pub(crate) fn scan_files(mut part: &[u8], folder: &Path, visit: VisitState<'_>) 
     for saved in manifest.runs {
         runs.extend(SortedRun::open(saved, &(0..u16::MAX), &storage)?.map(Arc::new));
     }
+    Ok(runs)
+}
 
+/// Visits the entries of all maps and lists in one instance's part of a checkpoint. It blocks.
+pub(crate) fn scan_entries(part: &[u8], folder: &Path, visit: VisitEntry<'_>) -> Result {
+    let runs = open_runs(part, folder)?;
+    for stored in run::newest_under(&runs, CollectionKey::PREFIX, CollectionKey::PREFIX) {
+        let stored = stored?;
+        let key = CollectionKey::of_key(&stored.key.user_key)
+            .ok_or_else(|| Error::state_mismatch("a key on disk is cut short"))?;
+        if key.section == ENTRIES_SECTION && !stored.is_tombstone() {
+            visit(key.owner, stored_entry(key.name, &stored.value)?)?;
+        }
+    }
+    Ok(())
+}
+
+/// Visits the stored key and state of each key in one instance's part of a checkpoint. It blocks.
+pub(crate) fn scan_files(part: &[u8], folder: &Path, visit: VisitState<'_>) -> Result {
+    let runs = open_runs(part, folder)?;
     for stored in run::newest_entries(&runs, None) {
         let stored = stored?;
         if !entry::is_state_key(&stored.key.user_key) {

@@ -30,8 +30,8 @@ pub(crate) use buffer::EntryBuffer;
 use collections::size_without_entries;
 use compaction::Retention;
 use entry::Timer;
+pub(crate) use evolution::{scan_entries, scan_files};
 pub(crate) use reader::{EntryDisk, KeyOnDisk, Section};
-pub(crate) use evolution::scan_files;
 use tejo_core::{
     Error, Result,
     engine::{Context, END_OF_TIME, NO_TIME, Restored, Setup, Snapshot},

@@ -1,14 +1,5 @@
 //! A map or a list of one key: ordered entries with a length and an expiry.
 //!
-//! | Entry | Key | Value |
-//! |---|---|---|
-//! | Of a map | The key's [sort key](super::sort_key) | Expiry, payload |
-//! | Of a list | Its position, as 8 big-endian bytes | Expiry, payload |
-//! | Of a map's expiry index | The time with its sign bit flipped, the sort key | The entry's size |
-//!
-//! An expiry is the byte 0, or the byte 1 and a time. Checkpoints hold this form, so it must not
-//! change.
-//!
 //! # Invariants
 //!
 //! - Each entry of a map that expires has exactly one entry in the expiry index.
@@ -19,7 +10,7 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 use tejo_core::{
-    Error, Result,
+    Result,
     engine::{END_OF_TIME, NO_TIME},
 };
 
@@ -27,16 +18,15 @@ use super::{
     bytes::{Entry, EntryKey, EntryValue},
     ordered::OrderedEntries,
     spec::CollectionKind,
+    value::{Indexed, entry_value, expiry_of, index_key, payload_of, position_key},
 };
 use crate::keyed::{
     disk::{KeyOnDisk, Section},
     stored::stored_as_tuple,
 };
 
-const ENTRIES_SECTION: u8 = 0;
+pub(crate) const ENTRIES_SECTION: u8 = 0;
 const INDEX_SECTION: u8 = 1;
-
-const TIME_BYTES: usize = size_of::<i64>();
 
 /// A map or a list. The stored field names are short because every key repeats them.
 #[derive(Serialize, Deserialize)]
@@ -93,72 +83,6 @@ impl Header {
             self.next_expiry = END_OF_TIME;
             self.last_expiry = NO_TIME;
         }
-    }
-}
-
-#[inline]
-fn entry_value(expiry: Option<i64>, payload: &[u8]) -> EntryValue {
-    let expiry_bytes = expiry.map_or(0, |_| TIME_BYTES);
-    let mut value = EntryValue::with_capacity(1 + expiry_bytes + payload.len());
-    value.push(u8::from(expiry.is_some()));
-    if let Some(time) = expiry {
-        value.extend_from_slice(&time.to_be_bytes());
-    }
-    value.extend_from_slice(payload);
-    value
-}
-
-#[inline]
-fn expiry_of(value: &[u8]) -> Option<i64> {
-    let time = value.strip_prefix(&[1])?.first_chunk()?;
-    Some(i64::from_be_bytes(*time))
-}
-
-/// What the user has stored in an entry's value.
-#[inline]
-pub(crate) fn payload_of(value: &[u8]) -> &[u8] {
-    let expiry_bytes = expiry_of(value).map_or(0, |_| TIME_BYTES);
-    value.get(1 + expiry_bytes..).unwrap_or_default()
-}
-
-fn index_key(expiry: i64, key: &EntryKey) -> EntryKey {
-    EntryKey::joined(&(expiry ^ i64::MIN).to_be_bytes(), key.as_bytes())
-}
-
-fn position_key(position: u64) -> EntryKey {
-    EntryKey::new(&position.to_be_bytes())
-}
-
-/// An entry of the expiry index, read back.
-struct Indexed {
-    expiry: i64,
-    key: EntryKey,
-    value_bytes: usize,
-}
-
-impl Indexed {
-    /// The size of an index entry's value.
-    const VALUE_BYTES: usize = size_of::<u32>();
-
-    fn value(value_bytes: usize) -> EntryValue {
-        let size = u32::try_from(value_bytes).unwrap_or(u32::MAX);
-        EntryValue::from_slice(&size.to_be_bytes())
-    }
-
-    fn read(entry: &Entry) -> Result<Self> {
-        let damaged =
-            || Error::state_mismatch("a map's expiry index is damaged; restore it from a backup");
-        let (time, key) = entry
-            .key
-            .as_bytes()
-            .split_first_chunk()
-            .ok_or_else(damaged)?;
-        let size = entry.value.first_chunk().ok_or_else(damaged)?;
-        Ok(Self {
-            expiry: i64::from_be_bytes(*time) ^ i64::MIN,
-            key: EntryKey::new(key),
-            value_bytes: u32::from_be_bytes(*size) as usize,
-        })
     }
 }
 
@@ -247,6 +171,16 @@ impl Collection {
     /// About how many bytes the entries in memory take. It goes through all of them.
     pub(super) fn memory(&self) -> usize {
         self.entries.memory() + self.expiry_index.memory()
+    }
+
+    /// Gives `visit` the collection's name and the value of each entry in memory, in order. There
+    /// must be no deletion.
+    pub(super) fn for_each_in_memory(
+        &mut self,
+        visit: &mut impl FnMut(&str, &mut EntryValue) -> Result,
+    ) -> Result {
+        let mut values = self.entries.changed_values();
+        values.try_for_each(|value| visit(&self.name, value))
     }
 
     pub(super) fn begin(&mut self) {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 use tejo_core::Result;
 
-use super::collection::Collection;
+use super::{bytes::EntryValue, collection::Collection};
 use crate::keyed::disk::{EntryBuffer, KeyOnDisk};
 
 /// The collections that have been written to. They are boxed, so that a key without any stays
@@ -89,6 +89,18 @@ impl Collections {
             for (entries, section) in collection.sections(disk) {
                 entries.load(&section)?;
             }
+        }
+        Ok(())
+    }
+
+    /// Gives `visit` each entry in memory of a state that has been read from a checkpoint: the name
+    /// of its collection, and its value.
+    pub(super) fn for_each_in_memory(
+        &mut self,
+        mut visit: impl FnMut(&str, &mut EntryValue) -> Result,
+    ) -> Result {
+        for collection in self.as_mut_slice() {
+            collection.for_each_in_memory(&mut visit)?;
         }
         Ok(())
     }

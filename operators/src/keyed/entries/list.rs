@@ -6,14 +6,15 @@ use std::{any::TypeId, fmt, marker::PhantomData, time::Duration};
 
 use tejo_core::{
     Data,
-    engine::{encode, shape_of},
+    engine::{OperatorSpec, encode},
 };
 
 use super::{
     bytes::EntryKey,
-    collection::payload_of,
+    map::recode_key,
     spec::{CollectionKind, CollectionSpec, EntryTtl},
     store::{EntryStore, Handle, decode_part, to_json},
+    value::payload_of,
 };
 use crate::keyed::time::TimeDomain;
 
@@ -103,7 +104,9 @@ impl<T: Data> ListState<T> {
             kind: CollectionKind::List,
             ttl: self.ttl,
             declared_as: TypeId::of::<Self>(),
-            shape: shape_of::<T>(),
+            keys: "position".into(),
+            declare_values: OperatorSpec::entries_of::<T>,
+            recode_key: recode_key::<()>,
             view: |mut payload| to_json(&decode_part::<T>(&mut payload)?),
         }
     }

@@ -15,15 +15,15 @@ use std::{
 use serde::Serialize;
 use tejo_core::{
     Data, Result,
-    engine::{encode, shape_of},
+    engine::{OperatorSpec, decode, encode, full_shape_of},
 };
 
 use super::{
     bytes::EntryKey,
-    collection::payload_of,
     sort_key,
     spec::{CollectionKind, CollectionSpec, EntryTtl},
     store::{EntryStore, Handle, decode_part, to_json},
+    value::payload_of,
 };
 use crate::keyed::time::TimeDomain;
 
@@ -103,7 +103,9 @@ impl<K: Data, V: Data> MapState<K, V> {
             kind: CollectionKind::Map,
             ttl: self.ttl,
             declared_as: TypeId::of::<Self>(),
-            shape: format!("{} to {}", shape_of::<K>(), shape_of::<V>()),
+            keys: full_shape_of::<K>(),
+            declare_values: OperatorSpec::entries_of::<V>,
+            recode_key: recode_key::<K>,
             view: |payload| to_json(&decode_pair::<K, V>(payload)?),
         }
     }
@@ -115,6 +117,15 @@ impl<K: Data, V: Data> MapState<K, V> {
             types: PhantomData,
         }
     }
+}
+
+/// Appends a stored key as its type writes it, and returns its sort key.
+pub(super) fn recode_key<K: Data>(mut stored: &[u8], out: &mut Vec<u8>) -> Result<EntryKey> {
+    let key: K = decode(&mut stored)?;
+    encode(out, &key)?;
+    let mut sorted = Vec::new();
+    sort_key::encode(&mut sorted, &key)?;
+    Ok(EntryKey::new(&sorted))
 }
 
 fn decode_pair<K: Data, V: Data>(mut payload: &[u8]) -> Result<(K, V)> {

@@ -22,6 +22,7 @@
 mod bytes;
 mod collection;
 mod collections;
+mod evolution;
 mod list;
 mod map;
 mod ordered;
@@ -29,8 +30,11 @@ mod read_cache;
 mod sort_key;
 mod spec;
 mod store;
+mod value;
 
+pub(crate) use collection::ENTRIES_SECTION;
 pub(crate) use collections::Collections;
+pub(crate) use evolution::{convert_entry, entries_in, stored_entry};
 pub use list::{KeyedList, ListState};
 pub use map::{KeyedMap, MapState};
 pub(crate) use spec::CollectionSpec;

@@ -250,6 +250,11 @@ impl OrderedEntries {
         BYTES_OF_ROOT + sizes.sum::<usize>()
     }
 
+    /// The values in memory, in order of key.
+    pub(crate) fn changed_values(&mut self) -> impl Iterator<Item = &mut EntryValue> {
+        self.changes.values_mut().map(|change| &mut change.value)
+    }
+
     /// Whether a flush would have anything to write.
     pub(crate) fn has_changes(&self) -> bool {
         self.is_cleared || !self.changes.is_empty()

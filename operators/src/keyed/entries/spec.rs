@@ -1,13 +1,17 @@
 //! What an operator declares about each of its maps and lists.
 
-use std::{any::TypeId, fmt, time::Duration};
+use std::{any::TypeId, fmt, sync::Arc, time::Duration};
 
 use tejo_core::{
     Error, Result,
-    engine::{NO_TIME, OperatorSpec, whole_millis},
+    engine::{EntryCodec, NO_TIME, OperatorSpec, whole_millis},
 };
 
-use crate::keyed::time::{PerDomain, TimeDomain};
+use super::{bytes::EntryKey, evolution::CodecOf};
+use crate::keyed::{
+    logic::KeyedLogic,
+    time::{PerDomain, TimeDomain},
+};
 
 /// A name is part of each entry's key on disk, where room is limited.
 const MAX_NAME_BYTES: usize = 64;
@@ -33,8 +37,12 @@ pub(crate) struct CollectionSpec {
     pub(crate) ttl: Option<EntryTtl>,
     /// The type of the declaration, which each use must repeat.
     pub(crate) declared_as: TypeId,
-    /// Describes the types of the entries.
-    pub(crate) shape: String,
+    /// Describes the entries' keys. They decide where an entry is found, so they cannot change.
+    pub(crate) keys: String,
+    /// Declares the type of the values, which can change as that of any state can.
+    pub(crate) declare_values: fn(OperatorSpec, &str, Arc<dyn EntryCodec>) -> OperatorSpec,
+    /// For a map: appends a stored key as its type writes it, and returns its sort key.
+    pub(crate) recode_key: fn(&[u8], &mut Vec<u8>) -> Result<EntryKey>,
     /// Shows an entry's payload to a query.
     pub(crate) view: fn(&[u8]) -> Result<serde_json::Value>,
 }
@@ -71,15 +79,16 @@ impl EntryTtl {
 impl CollectionSpec {
     /// Checks the declarations of operator `id`, and adds what its checkpoints depend on to its
     /// spec.
-    pub(crate) fn declare_all(
+    pub(crate) fn declare_all<L: KeyedLogic>(
         all: &[Self],
         id: &str,
         mut operator: OperatorSpec,
     ) -> Result<OperatorSpec> {
+        let codec = Arc::new(CodecOf::<L>::new(all.to_vec()));
         for (position, collection) in all.iter().enumerate() {
             collection.check(id, &all[..position])?;
 
-            let mut description = collection.shape.clone();
+            let mut description = format!("by {}", collection.keys);
             if let Some(EntryTtl { domain, .. }) = collection.ttl {
                 description += match domain {
                     TimeDomain::Event => ", expiring by event time",
@@ -89,7 +98,7 @@ impl CollectionSpec {
                     operator = operator.needs_event_time();
                 }
             }
-            operator = operator
+            operator = (collection.declare_values)(operator, collection.name, codec.clone())
                 .addable_setting(&collection.to_string(), description)
                 .blocks_on_disk();
         }

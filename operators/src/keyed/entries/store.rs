@@ -25,9 +25,10 @@ use tejo_core::{
 
 use super::{
     bytes::{Entry, EntryKey},
-    collection::{Collection, payload_of},
+    collection::Collection,
     collections::Collections,
     spec::{CollectionKind, CollectionSpec},
+    value::payload_of,
 };
 use crate::keyed::{
     disk::{EntryDisk, KeyOnDisk},

@@ -164,7 +164,7 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
         }
 
         let collections = std::mem::take(&mut self.collections);
-        let declared = CollectionSpec::declare_all(&collections, id, spec.clone());
+        let declared = CollectionSpec::declare_all::<L>(&collections, id, spec.clone());
         let spec = self.graph.check(declared).unwrap_or(spec);
 
         let process = Arc::new(process);
