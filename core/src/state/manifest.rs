@@ -23,6 +23,7 @@ use super::{
 };
 use crate::{
     base::{Error, Result, Timestamp},
+    metrics::Totals,
     plan::KEY_TYPE_SETTING,
 };
 
@@ -74,6 +75,9 @@ pub(crate) struct Lineage {
     /// The dead letters that were sent in again.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub(crate) resent: BTreeSet<String>,
+    /// The records of all runs, up to this checkpoint's barrier.
+    #[serde(default)]
+    pub(crate) totals: Totals,
     /// The names of the journals that are not named after their source, as after a rename.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) journal_names: BTreeMap<String, String>,

@@ -9,6 +9,7 @@ mod aggregate;
 mod dedup;
 mod disk;
 mod entries;
+mod key_listing;
 mod logic;
 mod operator;
 mod process;

@@ -7,8 +7,10 @@ mod graph;
 mod pipeline;
 mod recovery;
 mod source;
+mod totals;
 
 pub(crate) use graph::GraphView;
 pub use pipeline::PipelineView;
 pub(crate) use recovery::{CheckpointView, RestartView};
 pub use source::SourceView;
+pub use totals::TotalsView;

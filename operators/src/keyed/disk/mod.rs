@@ -18,6 +18,7 @@ mod compaction;
 mod entry;
 mod evolution;
 mod file;
+mod keys;
 mod reader;
 mod run;
 #[cfg(test)]
