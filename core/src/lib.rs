@@ -88,8 +88,8 @@ pub mod engine {
         metrics::{Durations, Latencies},
         operator::{Context, InputValidator, Operator, OperatorCoordinator, Request, Setup},
         plan::{
-            ConvertEntry, ENTRIES, EntryCodec, Frontend, KeyedLayout, OperatorSpec, ScanFiles,
-            StoredEntry, VisitEntry, VisitState,
+            ConvertEntry, ENTRIES, EntryCodec, Frontend, KeyedLayout, OperatorSpec, ScanEntries,
+            ScanFiles, StoredEntry, VisitEntry, VisitState,
         },
         runtime::Monitor,
         state::{
