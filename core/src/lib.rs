@@ -79,7 +79,7 @@ pub mod engine {
         data::{
             AnyBatch, Batch, DeadLetterEntry, Field, FormattedText, IngestQueue, IngestRequest,
             KeyQuery, Layout, ListedKey, RecordSample, Resend, Stamp, TextFormat, added_field,
-            decode, encode, key_group, sample_stamps, size_of_encoded,
+            decode, encode, full_shape_of, key_group, sample_stamps, size_of_encoded,
         },
         graph::{
             GraphBuilder, OperatorBuilder, StreamExt, dead_letter_entries, route_by_stamped_key,
@@ -87,7 +87,10 @@ pub mod engine {
         job::hung_actor,
         metrics::{Durations, Latencies},
         operator::{Context, InputValidator, Operator, OperatorCoordinator, Request, Setup},
-        plan::{Frontend, KeyedLayout, OperatorSpec, ScanFiles, VisitState},
+        plan::{
+            ConvertEntry, ENTRIES, EntryCodec, Frontend, KeyedLayout, OperatorSpec, ScanEntries,
+            ScanFiles, StoredEntry, VisitEntry, VisitState,
+        },
         runtime::Monitor,
         state::{
             Conversion, FileFingerprint, FileRef, FitReport, KeyedFormats, OperatorFit, Restored,

@@ -3,6 +3,7 @@
 mod chatter;
 mod elsewhere;
 mod ledger;
+mod visits;
 
 use std::path::PathBuf;
 
@@ -218,6 +219,7 @@ fn main() -> std::process::ExitCode {
         .app::<elsewhere::Elsewhere>()
         .app::<chatter::Chatter>()
         .app::<chatter::Aside>()
+        .app::<visits::Visits>()
         .app::<ledger::Ledger>()
         .app::<Queue>()
         .app::<Trouble>()

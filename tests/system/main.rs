@@ -19,6 +19,7 @@ mod crashes;
 mod csv;
 mod embedded;
 mod ends;
+mod entries;
 mod event_time;
 mod evolution;
 mod files;

@@ -34,7 +34,8 @@ pub(crate) use readable::{from_readable, to_readable};
 pub use record_sample::RecordSample;
 use serde::{Serialize, de::DeserializeOwned};
 pub use shape::added_field;
-pub(crate) use shape::{Change, Shape, changes_between, full_shape_of, shape_of};
+pub use shape::full_shape_of;
+pub(crate) use shape::{Change, Shape, changes_between, shape_of};
 pub(crate) use stamp::MAX_PARTITION_IDS;
 pub use stamp::{Stamp, sample_stamps};
 

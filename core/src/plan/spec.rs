@@ -3,9 +3,18 @@
 //! The planner reads a spec to decide parallelism, sequencing and event time. Recovery reads it to
 //! decide whether saved state still fits.
 
-use std::{collections::BTreeMap, fmt::Display, path::PathBuf, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt::Display,
+    path::PathBuf,
+    sync::Arc,
+    time::Duration,
+};
 
-use super::stored::{KeyedLayout, Migration, ScanFiles, StoredForm};
+use super::{
+    entries::{ENTRY_VALUE, EntryCodec, EntryTypes, entry_type_name},
+    stored::{KeyedLayout, Migration, ScanFiles, StoredForm},
+};
 use crate::data::{Data, Layout, StoredType, full_shape_of, shape_of};
 
 /// The name under which an operator declares the type of its keys.
@@ -49,14 +58,19 @@ pub struct OperatorSpec {
     /// Whether the state may be dropped when the graph changes.
     pub(crate) discardable: bool,
     pub(crate) on_disk: bool,
+    /// Whether the operator waits for the disk on its own thread, if its state is there.
+    pub(crate) blocks_on_disk: bool,
     /// The id of the source or sink whose input or output the state describes.
     pub(crate) rebuilt_from: Option<String>,
     /// The shapes and settings that the state depends on, by name. Checkpoints store them, and one
     /// with other settings is refused.
     pub(crate) fingerprint: BTreeMap<String, String>,
+    /// The names in the fingerprint that a checkpoint may lack.
+    pub(crate) may_be_added: BTreeSet<String>,
     /// The full shapes of the stored types that may evolve, by the names they are declared under.
     pub(crate) types: BTreeMap<String, String>,
     pub(crate) stored: StoredForm,
+    pub(crate) entries: Option<EntryTypes>,
     pub(crate) migrations: Vec<Migration>,
     /// The format that a source reads or a sink writes. It is no part of the fingerprint, because
     /// a checkpoint that names none fits any.
@@ -132,10 +146,13 @@ impl OperatorSpec {
             keyed: false,
             discardable: false,
             on_disk: false,
+            blocks_on_disk: false,
             rebuilt_from: None,
             fingerprint: BTreeMap::new(),
+            may_be_added: BTreeSet::new(),
             types: BTreeMap::new(),
             stored: StoredForm::Undeclared,
+            entries: None,
             migrations: Vec::new(),
             format: None,
             writes_one_file: false,
@@ -260,6 +277,21 @@ impl OperatorSpec {
         self.keyed_by::<K>()
     }
 
+    /// Declares that each key has a map or list with values of type `V`, which `codec` reaches. It
+    /// starts empty if a checkpoint does not have it.
+    pub fn entries_of<V: Data>(mut self, collection: &str, codec: Arc<dyn EntryCodec>) -> Self {
+        let entries = self.entries.get_or_insert_with(|| EntryTypes {
+            codec,
+            values: BTreeMap::new(),
+        });
+        let value = StoredType::of::<V>(Layout::User(ENTRY_VALUE));
+        entries.values.insert(collection.to_owned(), value);
+
+        let name = entry_type_name(collection);
+        self.may_be_added.insert(type_setting(&name));
+        self.state::<V>(&name)
+    }
+
     /// Declares that the operator is a source that stores positions of type `P`.
     pub(crate) fn positioned_by<P: Data>(mut self) -> Self {
         self.stateful = true;
@@ -269,6 +301,15 @@ impl OperatorSpec {
     /// With `true`, keeps the operator's keyed state on disk, whatever is set for the pipeline.
     pub fn on_disk(self, on_disk: bool) -> Self {
         Self { on_disk, ..self }
+    }
+
+    /// Declares that with its state on disk, the operator reads that without leaving its thread.
+    /// Each instance then gets a thread to itself.
+    pub fn blocks_on_disk(self) -> Self {
+        Self {
+            blocks_on_disk: true,
+            ..self
+        }
     }
 
     /// Declares that the operator has state that may be dropped without harm when the graph
@@ -295,6 +336,13 @@ impl OperatorSpec {
     pub fn setting(mut self, name: &str, value: impl Display) -> Self {
         self.fingerprint.insert(name.to_owned(), value.to_string());
         self
+    }
+
+    /// As [`setting`](Self::setting), for a part of the state that starts empty if a checkpoint
+    /// does not have it.
+    pub fn addable_setting(mut self, name: &str, value: impl Display) -> Self {
+        self.may_be_added.insert(name.to_owned());
+        self.setting(name, value)
     }
 
     /// Declares that the operator reads these files or folders, so that nothing may write to them.
