@@ -60,6 +60,12 @@ pub(crate) struct RunOptions {
     max_future: Option<Span>,
     /// A live input that is silent this long stops holding back event time [default: never]
     idle_timeout: Option<Span>,
+    /// When all inputs are idle, event time stays where it is and does not follow the clock
+    #[serde(default)]
+    idle_keeps_time: bool,
+    /// How much an input may read ahead for other outputs while a join waits for a slow input
+    /// [default: 32MB]
+    read_ahead: Option<Size>,
     /// Rollbacks allowed in any 5 minutes; if it is given, reconnections count too [default: 25]
     max_restarts: Option<u32>,
     /// Keeps journals this long, for --replay [default: only what recovery needs]
@@ -120,7 +126,13 @@ impl RunOptions {
 
     /// The options that the first release did not have. A user's app may have a parameter with such
     /// a name, and keeps it.
-    const UNRESERVED: [&str; 3] = ["reset_state", "stop_timeout", "hang_timeout"];
+    const UNRESERVED: [&str; 5] = [
+        "reset_state",
+        "stop_timeout",
+        "hang_timeout",
+        "idle_keeps_time",
+        "read_ahead",
+    ];
 
     /// Whether no app may have a parameter with this name.
     pub(crate) fn is_reserved(name: &str) -> bool {
@@ -235,6 +247,12 @@ impl RunOptions {
         }
         if let Some(timeout) = self.idle_timeout {
             pipeline = pipeline.idle_timeout(timeout.into());
+        }
+        if self.idle_keeps_time {
+            pipeline = pipeline.idle_keeps_time();
+        }
+        if let Some(limit) = self.read_ahead {
+            pipeline = pipeline.read_ahead(limit);
         }
 
         let endpoint_options = [

@@ -74,7 +74,7 @@ pub mod engine {
             check_name, disk, real_path, whole_millis,
         },
         builtin::{BoxedSource, push_packed, relies_on_file},
-        channel::{Barrier, Output, Sequence},
+        channel::{Barrier, Output, Sequence, TableLoad},
         data::{
             AnyBatch, Batch, IngestQueue, IngestRequest, RecordSample, Resend, Stamp, added_field,
             decode, encode, key_group, sample_stamps, size_of_encoded,

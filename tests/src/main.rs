@@ -1,5 +1,6 @@
 //! The `tejo` program, with apps that exist only to be tested.
 
+mod convert;
 mod elsewhere;
 
 use std::path::PathBuf;
@@ -214,6 +215,7 @@ impl App for Namesake {
 fn main() -> std::process::ExitCode {
     tejo_apps::cli()
         .app::<elsewhere::Elsewhere>()
+        .app::<convert::Convert>()
         .app::<Queue>()
         .app::<Trouble>()
         .app::<Hoard>()

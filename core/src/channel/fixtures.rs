@@ -4,7 +4,7 @@ use super::{Barrier, Packet, Sequence};
 use crate::{
     base::NO_TIME,
     data::{AnyBatch, Batch, Stamp},
-    plan::{PlannedEdge, Route, Sequencing},
+    plan::{PlannedEdge, Route, Sequencing, TableRole},
 };
 
 pub(super) const BARRIER: Barrier = Barrier { id: 1, last: false };
@@ -19,6 +19,8 @@ pub(super) fn edge(sequencing: Sequencing) -> PlannedEdge {
         route: Route::default(),
         sequencing,
         has_event_time: true,
+        lateness_filter: None,
+        table_role: TableRole::None,
         decoder: AnyBatch::decode::<u32>,
         shape: String::new,
     }

@@ -94,6 +94,15 @@ pub struct Barrier {
     pub last: bool,
 }
 
+/// How the loading of a table has ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum TableLoad {
+    /// The table has all that its input held at the start.
+    Complete,
+    /// A job with no stored state was stopped first, so the rest will never come.
+    Abandoned,
+}
+
 /// What a channel carries between barriers: any of a batch, a sequence number and a watermark. A
 /// packet that has only a watermark is a *bare watermark*.
 pub(crate) struct Packet {
@@ -118,6 +127,8 @@ impl Packet {
 pub(crate) enum ChannelMessage {
     Packet(Packet),
     Barrier(Barrier),
+    /// The initial contents of a table are ahead of this. It comes at most once.
+    Loaded(TableLoad),
     /// No more records will come. Barriers still do.
     End,
 }

@@ -11,7 +11,9 @@ use std::{
     task::{Context, Poll},
 };
 
-use super::{Barrier, Packet, Sequence, router::OutputRouter, task_context::TaskContext};
+use super::{
+    Barrier, Packet, Sequence, TableLoad, router::OutputRouter, task_context::TaskContext,
+};
 use crate::{
     base::NO_TIME,
     data::{Batch, Data, Stamp, size_of_encoded},
@@ -245,6 +247,8 @@ pub(crate) trait OutputPort {
     fn set_watermark(&self, watermark: i64);
     /// Sends the open batch, and then the barrier.
     fn send_barrier(&self, barrier: Barrier);
+    /// Sends the open batch, and then word that a table's initial contents are out.
+    fn send_table_load(&self, load: TableLoad);
     /// Sends the open batch, and then the end of input.
     fn send_end(&self);
     /// The number of results in the open batch. Dead letters are not results.
@@ -271,6 +275,11 @@ impl<T: Data> OutputPort for OutputBuffer<T> {
     fn send_barrier(&self, barrier: Barrier) {
         self.send_open_batch(false);
         self.router.borrow_mut().send_barrier(barrier);
+    }
+
+    fn send_table_load(&self, load: TableLoad) {
+        self.send_open_batch(false);
+        self.router.borrow_mut().send_table_load(load);
     }
 
     fn send_end(&self) {

@@ -66,6 +66,13 @@ impl<T> IntoIterator for Batch<T> {
     }
 }
 
+/// A list of one copy of a record that need not be `Clone`, as it would arrive on another node.
+pub(crate) fn copy_record<T: Data>(record: &T) -> Result<Vec<T>> {
+    let mut bytes = Vec::new();
+    wire_codec::write(&mut bytes, &std::slice::from_ref(record))?;
+    Ok(wire_codec::read(&bytes, 1)?)
+}
+
 /// A batch whose type only its two ends know.
 pub struct AnyBatch(Box<dyn ErasedBatch>);
 

@@ -12,8 +12,8 @@ mod shape;
 mod stamp;
 mod wire_codec;
 
-pub(crate) use batch::BatchDecoder;
 pub use batch::{AnyBatch, Batch};
+pub(crate) use batch::{BatchDecoder, copy_record};
 pub use codec::{decode, encode, size_of_encoded};
 pub(crate) use dead_letter::to_json;
 pub use dead_letter::{DeadLetter, Position, Resend};
@@ -25,7 +25,7 @@ pub use record_sample::RecordSample;
 use serde::{Serialize, de::DeserializeOwned};
 pub use shape::added_field;
 pub(crate) use shape::shape_of;
-pub(crate) use stamp::MAX_PARTITION_IDS;
+pub(crate) use stamp::{MAX_LATENESS_GRADE, MAX_PARTITION_IDS};
 pub use stamp::{Stamp, sample_stamps};
 
 /// A record or a piece of state: anything that can cross threads and be stored.

@@ -9,6 +9,9 @@
 //! read         0 | partition id  | offset
 //! derived      1 | milliseconds from the newest input to the record's time
 //! ```
+//!
+//! Where a record needs a grade of lateness, that takes the lowest four bits of its read time. The
+//! read time only measures latency, which is then off by at most 15 µs.
 
 use serde::{Deserialize, Serialize};
 
@@ -32,6 +35,9 @@ const OFFSET_MASK: u64 = (1 << OFFSET_BITS) - 1;
 
 /// The number of partitions and files that a run can tell apart in dead letters.
 pub(crate) const MAX_PARTITION_IDS: u32 = 1 << (63 - OFFSET_BITS);
+
+/// The highest grade of lateness that a stamp can hold, which is also the mask of its bits.
+pub(crate) const MAX_LATENESS_GRADE: u8 = 0b1111;
 
 const MAX_SAMPLED_STAMPS: usize = 32;
 
@@ -104,6 +110,18 @@ impl Stamp {
             time: self.time,
             ..Self::read_at(self.ingested, partition_id, self.trace & OFFSET_MASK)
         }
+    }
+
+    /// Notes how late the record is. Only stateless steps keep that note.
+    #[inline]
+    pub(crate) fn set_lateness_grade(&mut self, grade: u8) {
+        self.ingested = (self.ingested & !i64::from(MAX_LATENESS_GRADE)) | i64::from(grade);
+    }
+
+    /// The grade that was [set](Self::set_lateness_grade). It means nothing if none was.
+    #[inline]
+    pub(crate) fn lateness_grade(self) -> u8 {
+        self.ingested as u8 & MAX_LATENESS_GRADE
     }
 
     /// The stamp's raw form, which keeps the origin, for another node.

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::{metrics_delta::MetricsDelta, scheduler::Connection};
 use crate::{
     base::{Error, Result},
-    channel::{Barrier, ChannelId, Sequence},
+    channel::{Barrier, ChannelId, Sequence, TableLoad},
     data::Resend,
     job::PoisonRecord,
     operator::{ValidationReport, WatermarkProgress},
@@ -95,6 +95,7 @@ pub(super) enum Payload {
     },
     Barrier(Barrier),
     End,
+    Loaded(TableLoad),
 }
 
 /// A request to a worker. The first three come from an operator's instances on other workers, and

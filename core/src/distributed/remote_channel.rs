@@ -46,6 +46,7 @@ fn split_off_batch(message: ChannelMessage) -> (Payload, Option<AnyBatch>) {
             (payload, packet.batch)
         }
         ChannelMessage::Barrier(barrier) => (Payload::Barrier(barrier), None),
+        ChannelMessage::Loaded(load) => (Payload::Loaded(load), None),
         ChannelMessage::End => (Payload::End, None),
     }
 }
@@ -235,6 +236,7 @@ impl EncodedMail for EncodedMessage {
                 })
             }
             Payload::Barrier(barrier) => ChannelMessage::Barrier(barrier),
+            Payload::Loaded(load) => ChannelMessage::Loaded(load),
             Payload::End => ChannelMessage::End,
         };
         let remote_credit = self.remote_credit;

@@ -109,9 +109,23 @@ impl Pipeline {
     /// holds it for ever.
     ///
     /// When all partitions are idle, event time goes on with the wall clock, which closes the last
-    /// windows.
+    /// windows, unless [`idle_keeps_time`](Self::idle_keeps_time) is set.
     pub fn idle_timeout(self, timeout: Duration) -> Self {
         self.set(|settings| settings.idle_timeout = Some(timeout))
+    }
+
+    /// When all partitions are idle, event time stays where it is, as in Flink. A pause then makes
+    /// no record late, and the last windows stay open until more records come.
+    ///
+    /// It needs an [`idle_timeout`](Self::idle_timeout).
+    pub fn idle_keeps_time(self) -> Self {
+        self.set(|settings| settings.idle_keeps_time = true)
+    }
+
+    /// How much input a source may read ahead, for its other branches, while a join or window after
+    /// it waits for a slow input. What waits is kept in that operator's state. The default is 32MB.
+    pub fn read_ahead(self, limit: Size) -> Self {
+        self.set(|settings| settings.read_ahead = limit)
     }
 
     /// Fails the pipeline at the first record that would be a dead letter.

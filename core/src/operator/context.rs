@@ -15,7 +15,7 @@ use serde_json::Value;
 use super::setup::Setup;
 use crate::{
     base::{Clock, END_OF_TIME, Error, NO_TIME, Result},
-    channel::{InFlightPermit, Output, OutputPort, Sequence, TaskContext},
+    channel::{InFlightPermit, Output, OutputPort, Sequence, TableLoad, TaskContext},
     data::{DeadLetter, Position, Stamp, to_json},
     job::{Job, Restarter},
     metrics::{Activity, ActorMetrics},
@@ -320,6 +320,13 @@ impl Context {
                 port.end_sequence();
             }
             self.set_sequence(None);
+        }
+    }
+
+    /// Tells the tables that this operator leads to that their initial contents have been emitted.
+    pub(crate) fn send_table_load(&self, load: TableLoad) {
+        for port in &self.state.ports {
+            port.send_table_load(load);
         }
     }
 

@@ -26,13 +26,14 @@ pub(crate) use placement::{Placement, RemoteCoordinator};
 pub use request::Request;
 pub use setup::Setup;
 pub(crate) use watermark::{
-    EventTimeSnapshot, IdlePartition, ProgressBroadcaster, SequenceStart, SequenceWatermarks,
-    SourceEvent, SourceProgress, WatermarkAligner, WatermarkClient, WatermarkProgress,
+    AlignmentRules, EventTimeSnapshot, IdlePartition, ProgressBroadcaster, SequenceStart,
+    SequenceWatermarks, SourceEvent, SourceProgress, WatermarkAligner, WatermarkClient,
+    WatermarkProgress,
 };
 
 use crate::{
     base::{END_OF_TIME, Result},
-    channel::Barrier,
+    channel::{Barrier, TableLoad},
     data::AnyBatch,
     state::{Restored, Snapshot},
 };
@@ -114,6 +115,12 @@ pub trait Operator: 'static {
     /// emitted all results before it.
     async fn on_watermark(&mut self, watermark: i64, cx: &Context) -> Result {
         cx.advance_watermark(watermark);
+        Ok(())
+    }
+
+    /// The tables that the operator waits for are loaded: its own, or for a source those of the
+    /// joins after it. This comes once in a deployment, and for a join before any watermark.
+    async fn on_tables_loaded(&mut self, load: TableLoad, cx: &Context) -> Result {
         Ok(())
     }
 

@@ -36,7 +36,7 @@ pub struct Setup {
 }
 
 impl Setup {
-    fn planned(&self) -> &PlannedOperator {
+    pub(crate) fn planned(&self) -> &PlannedOperator {
         &self.job.plan().operators[self.operator]
     }
 

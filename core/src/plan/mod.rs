@@ -11,6 +11,7 @@
 //! - Edges are sorted by the number of their receiver.
 
 mod description;
+mod lateness;
 mod paths;
 mod remedies;
 mod route;
@@ -21,6 +22,7 @@ pub use description::{
     Blueprint, BlueprintEdge, BlueprintOperator, EdgeDescription, GraphDescription,
     OperatorDescription,
 };
+pub(crate) use lateness::{LatenessFilter, LatenessGrade};
 pub use route::Balance;
 pub(crate) use route::{BatchCopier, Route, RouteKind};
 pub use settings::{Frontend, Restarts};
@@ -64,6 +66,13 @@ pub(crate) struct PlannedOperator {
     /// How far the watermark lags, in milliseconds, to let in records for windows that allow
     /// lateness.
     pub(crate) watermark_lag: i64,
+    /// For an assigner: the allowed latenesses of the steps after it, from the strictest on.
+    pub(crate) grades: Vec<LatenessGrade>,
+    /// For a source: the joins whose tables are loaded before it reads.
+    pub(crate) awaited_joins: Vec<usize>,
+    /// For a source: whether it has a branch that passes none of those joins, and reads ahead for
+    /// it.
+    pub(crate) reads_ahead_of_tables: bool,
     /// The event-time settings of a source whose records get event time. The operator that assigns
     /// the time has the same.
     pub(crate) time: Option<SourceTime>,
@@ -78,9 +87,11 @@ pub(crate) struct SourceTime {
     pub(crate) source: usize,
     /// The source's watermark alignment group. Sources of one group keep pace with each other.
     pub(crate) group: usize,
-    /// The settings, with the watermark's lag added to the delay, and the pipeline's defaults
-    /// applied.
+    /// The settings, with the pipeline's defaults applied.
     pub(crate) settings: EventTimeSettings,
+    /// Whether the source has a branch that does not wait for the rest of its group, and reads
+    /// ahead for it while the slowest input is slow.
+    pub(crate) reads_ahead: bool,
 }
 
 /// A connection from an output of one operator to an input of another.
@@ -97,10 +108,22 @@ pub(crate) struct PlannedEdge {
     pub(crate) sequencing: Sequencing,
     /// Whether the records have event time, so that the edge carries watermarks.
     pub(crate) has_event_time: bool,
+    pub(crate) lateness_filter: Option<LatenessFilter>,
+    pub(crate) table_role: TableRole,
     /// Decodes a batch that has come from another node.
     pub(crate) decoder: BatchDecoder,
     /// Describes the type of the records.
     pub(crate) shape: fn() -> String,
+}
+
+/// What an edge has to do with the tables that are loaded first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum TableRole {
+    None,
+    /// The edge brings such a table to its join.
+    Table,
+    /// The edge leads to such an edge.
+    Upstream,
 }
 
 /// What an edge does with sequence numbers, which the header of [`channel`](crate::channel)
@@ -185,14 +208,25 @@ impl Plan {
         self.edges.iter().filter(move |edge| edge.to == operator)
     }
 
-    /// The operators that event time reaches from this one.
+    /// Whether the operator leads to a table that is loaded first.
+    pub(crate) fn feeds_table(&self, operator: usize) -> bool {
+        let mut outputs = self.edges.iter().filter(|edge| edge.from == operator);
+        outputs.any(|edge| edge.table_role != TableRole::None)
+    }
+
+    /// The operators that event time reaches from this one, with records of this grade of lateness.
     pub(crate) fn timed_downstream(
         &self,
         operator: usize,
+        grade: u8,
     ) -> impl Iterator<Item = &PlannedOperator> {
+        let passes = |edge: &&PlannedEdge| {
+            let filter = edge.lateness_filter;
+            edge.has_event_time && filter.is_none_or(|filter| grade <= filter.max_grade)
+        };
         let mut is_reached = vec![false; self.operators.len()];
         // Edges are in the order of their receivers, so one pass follows every path.
-        for edge in self.edges.iter().filter(|edge| edge.has_event_time) {
+        for edge in self.edges.iter().filter(passes) {
             is_reached[edge.to] |= edge.from == operator || is_reached[edge.from];
         }
         self.operators

@@ -25,6 +25,8 @@ pub(crate) struct Settings {
     pub(crate) retry_at_start: bool,
     pub(crate) max_future: Duration,
     pub(crate) idle_timeout: Option<Duration>,
+    pub(crate) idle_keeps_time: bool,
+    pub(crate) read_ahead: Size,
     pub(crate) fail_on_dead_letter: bool,
     pub(crate) state_dir: Option<PathBuf>,
     /// Whether the pipeline runs across nodes, with its state in the cluster's store.
@@ -75,6 +77,8 @@ impl Default for Settings {
             retry_at_start: false,
             max_future: Duration::from_secs(24 * 3600),
             idle_timeout: None,
+            idle_keeps_time: false,
+            read_ahead: Size::megabytes(32),
             fail_on_dead_letter: false,
             state_dir: None,
             clustered: false,

@@ -28,11 +28,17 @@ pub struct OperatorSpec {
     pub(crate) single: bool,
     /// Whether the operator emits only while it handles a batch.
     pub(crate) in_order: bool,
+    /// Whether the operator is keyed, and could be `in_order` if it had one instance.
+    pub(crate) in_order_if_single: bool,
+    /// The number of the first input that is a table to be loaded first. All later ones are too.
+    pub(crate) first_table_input: Option<usize>,
+    /// For a source: whether it ends, or else says when it has caught up with its input.
+    pub(crate) shows_when_loaded: bool,
     pub(crate) needs_event_time: bool,
     pub(crate) follows_event_time: bool,
     pub(crate) drops_event_time: bool,
-    /// The allowed lateness, in milliseconds.
-    pub(crate) allowed_lateness: i64,
+    /// For a window: the allowed lateness, in milliseconds.
+    pub(crate) allowed_lateness: Option<i64>,
     pub(crate) stateful: bool,
     /// Whether the state is by key, so that an instance needs only the saved parts that overlap its
     /// key groups.
@@ -98,6 +104,8 @@ pub(crate) struct EventTimeSettings {
     pub(crate) delay: i64,
     /// How long a partition may be silent before it stops holding back the watermark.
     pub(crate) idle_timeout: Option<Duration>,
+    /// Whether the watermark stays where it is when all partitions are idle.
+    pub(crate) idle_keeps_time: bool,
 }
 
 impl OperatorSpec {
@@ -111,10 +119,13 @@ impl OperatorSpec {
             parallelism: None,
             single: false,
             in_order: false,
+            in_order_if_single: false,
+            first_table_input: None,
+            shows_when_loaded: false,
             needs_event_time: false,
             follows_event_time: false,
             drops_event_time: false,
-            allowed_lateness: 0,
+            allowed_lateness: None,
             stateful: false,
             keyed: false,
             discardable: false,
@@ -173,6 +184,24 @@ impl OperatorSpec {
         }
     }
 
+    /// Declares that a keyed operator emits only while it handles a batch. If `event_time` follows,
+    /// it gets one instance, and so keeps its source's order.
+    pub fn in_order_if_single(self) -> Self {
+        Self {
+            in_order_if_single: true,
+            ..self
+        }
+    }
+
+    /// Declares that the inputs from this number on are tables that are loaded first. Their event
+    /// time is ignored, and the operator gets no watermark until they are loaded.
+    pub fn loads_tables_from(self, first_input: usize) -> Self {
+        Self {
+            first_table_input: Some(first_input),
+            ..self
+        }
+    }
+
     /// Requires event time on all the operator's inputs.
     pub fn needs_event_time(self) -> Self {
         Self {
@@ -198,10 +227,11 @@ impl OperatorSpec {
         }
     }
 
-    /// Asks for records up to this many milliseconds later than their stream's maximum delay.
+    /// Asks for records up to this many milliseconds later than their stream's maximum delay, and
+    /// for none that are later, whatever the operators after this one allow.
     pub fn allowed_lateness(self, millis: i64) -> Self {
         Self {
-            allowed_lateness: millis,
+            allowed_lateness: Some(millis),
             ..self
         }
     }

@@ -105,6 +105,8 @@ pub(super) struct Coordinator<'a> {
     is_rebalancing: bool,
     /// Whether the sinks have been sent [`ControlMessage::InputValidated`].
     is_input_validated: bool,
+    /// By operator, how many of its instances have their tables.
+    loaded_instances: Vec<usize>,
     /// See [`Deployment::counted_before`].
     counted_before: Totals,
 }
@@ -144,6 +146,7 @@ impl<'a> Coordinator<'a> {
             is_checkpoint_requested: false,
             is_rebalancing: false,
             is_input_validated: false,
+            loaded_instances: vec![0; job.plan().operators.len()],
             counted_before: deployment.counted_before(),
             job,
             state,
@@ -292,6 +295,7 @@ impl<'a> Coordinator<'a> {
             }
             TaskEvent::WantsCheckpoint => self.is_checkpoint_requested = true,
             TaskEvent::WantsRebalance => self.is_rebalancing = true,
+            TaskEvent::TablesLoaded => self.count_loaded_instance(report.operator),
             TaskEvent::Ended if is_sink => self.sinks_writing -= 1,
             TaskEvent::Ended => {
                 self.sources_reading -= 1;
@@ -301,6 +305,14 @@ impl<'a> Coordinator<'a> {
             _ => return Ok(Some(report)),
         }
         Ok(None)
+    }
+
+    /// Lets the sources that wait for a join read, once all its instances have their tables.
+    fn count_loaded_instance(&mut self, join: usize) {
+        self.loaded_instances[join] += 1;
+        if self.loaded_instances[join] == self.job.plan().operators[join].instances {
+            self.broadcast(ControlMessage::JoinLoaded(join), Recipients::Sources);
+        }
     }
 
     /// Takes one checkpoint: sends the barrier, collects the state, publishes it, and has the sinks

@@ -60,6 +60,8 @@ pub(crate) enum ControlMessage {
     /// To sinks: see [`Sink::input_proved`](crate::Sink::input_proved).
     #[serde(rename = "InputProved")]
     InputValidated,
+    /// To sources: all instances of the join with this number have their tables.
+    JoinLoaded(usize),
 }
 
 /// From an actor to the coordinator.
@@ -81,6 +83,8 @@ pub(crate) enum TaskEvent {
     /// From a cluster: the actors should stop at a checkpoint, to go on from it on other nodes.
     #[serde(rename = "WantsMove")]
     WantsRebalance,
+    /// An instance of a join has the initial contents of its tables.
+    TablesLoaded,
     /// The actor has taken its snapshot for the checkpoint under way.
     Saved(Box<CheckpointAck>),
     /// The answer to [`ControlMessage::Commit`].

@@ -14,7 +14,8 @@ use crate::{
     },
     job::{InstanceChannel, Job},
     operator::{
-        Placement, ProgressBroadcaster, RemoteCoordinator, SourceProgress, WatermarkAligner,
+        AlignmentRules, Placement, ProgressBroadcaster, RemoteCoordinator, SourceProgress,
+        WatermarkAligner,
     },
     plan::{Plan, PlannedEdge, PlannedOperator, Sequencing, SourceTime},
 };
@@ -204,7 +205,14 @@ pub(super) fn connect_watermarks(
             network.progress_broadcaster(time.source, &sources_of_group(plan, time.group))
         };
         let aligner = aligners.entry(time.group).or_default();
-        aligner.add_source(time.settings.delay, is_remote, broadcaster)
+        let progress = aligner.add_source(time.settings.delay, is_remote, broadcaster);
+        progress.set_rules(AlignmentRules {
+            idle_keeps_time: time.settings.idle_keeps_time,
+            read_ahead: time
+                .reads_ahead
+                .then_some(plan.settings.read_ahead.0 as usize),
+        });
+        progress
     };
 
     let mut by_source: HashMap<usize, SourceProgress> = HashMap::new();

@@ -32,8 +32,9 @@ pub struct Restored {
     pub(crate) closed_until: Option<i64>,
     /// Whether the operator gave results because its input had ended.
     pub(crate) gave_final_results: bool,
-    /// Only for `event_time`: how far the operators after it have given results.
-    pub(crate) closed_downstream: Option<ClosedDownstream>,
+    /// Only for `event_time`: for each of its grades, how far the operators after it have given
+    /// results.
+    pub(crate) closed_downstream: Vec<Option<ClosedDownstream>>,
     /// Only for a source.
     pub(crate) source: SourceStart,
 }
@@ -96,7 +97,10 @@ impl Restored {
         let inherited = manifest.lineage.journals.get(id).copied();
         self.source.journal = manifest.journal_position(id).or(inherited);
         if matches!(planned.def.spec.role, OperatorRole::EventTime(_)) {
-            self.closed_downstream = closed_downstream(manifest, plan, operator);
+            let grades = planned.grades.iter();
+            self.closed_downstream = grades
+                .map(|grade| closed_downstream(manifest, plan, operator, grade.number))
+                .collect();
         }
 
         let Some(saved) = manifest.operators.get(id) else {
@@ -214,8 +218,9 @@ fn closed_downstream(
     manifest: &Manifest,
     plan: &Plan,
     event_time: usize,
+    grade: u8,
 ) -> Option<ClosedDownstream> {
-    plan.timed_downstream(event_time)
+    plan.timed_downstream(event_time, grade)
         .filter_map(|operator| {
             Some(ClosedDownstream {
                 until: manifest.operators.get(&operator.id)?.closed_until?,

@@ -14,11 +14,11 @@ use super::{TestKit, TestRuntime};
 use crate::{
     base::{Result, Timestamp},
     builtin::{Outbox, Source, SourceStatus},
-    channel::Output,
+    channel::{Output, TableLoad},
     data::{AnyBatch, Data, Stamp},
     graph::{OperatorBuilder, Stream},
     operator::{Context, Operator, Setup},
-    plan::{OperatorRole, OperatorSpec},
+    plan::{LatenessGrade, OperatorRole, OperatorSpec},
 };
 
 /// Carries what a test feeds to its source. `None` ends the input.
@@ -62,6 +62,7 @@ impl TestKit {
                 next: None,
                 out: setup.output(0),
                 watermark_lag: setup.watermark_lag(),
+                grades: setup.planned().grades.clone(),
             })
         };
 
@@ -191,21 +192,31 @@ struct TimedSourceOperator<T> {
     out: Output<T>,
     /// How far the watermark is held back for windows that allow lateness, in milliseconds.
     watermark_lag: i64,
+    grades: Vec<LatenessGrade>,
 }
 
 impl<T: Data> TimedSourceOperator<T> {
     /// Emits a record, or makes it a dead letter if its time is out of range or late.
     async fn emit(&self, time: i64, record: T, cx: &Context) -> Result {
-        let stamp = Stamp::from((time, time, cx.clock().micros()));
+        let mut stamp = Stamp::from((time, time, cx.clock().micros()));
         if !(Timestamp::MIN..=Timestamp::MAX).contains(&time.into()) {
             let reason = "its time is outside the years 1 to 9998";
             return cx.dead_letter(&record, stamp, reason).await;
         }
-        if time < cx.watermark() {
+        let is_taken_by =
+            |grade: &LatenessGrade| time - (self.watermark_lag - grade.allowed) >= cx.watermark();
+        let rank = self.grades.iter().position(is_taken_by);
+        if rank != Some(0) {
             let reason = "late: behind the watermark";
-            return cx.dead_letter_late(&record, stamp, reason).await;
+            cx.dead_letter_late(&record, stamp, reason).await?;
         }
+        let Some(rank) = rank else {
+            return Ok(());
+        };
 
+        if self.grades.len() > 1 {
+            stamp.set_lateness_grade(self.grades[rank].number);
+        }
         self.out.emit(record, stamp).await;
         Ok(())
     }
@@ -213,6 +224,12 @@ impl<T: Data> TimedSourceOperator<T> {
 
 #[async_trait(?Send)]
 impl<T: Data> Operator for TimedSourceOperator<T> {
+    /// The input holds nothing at the start.
+    async fn on_running(&mut self, cx: &Context) -> Result {
+        cx.send_table_load(TableLoad::Complete);
+        Ok(())
+    }
+
     async fn on_batch(&mut self, _: usize, _: AnyBatch, _: &Context) -> Result {
         Ok(())
     }

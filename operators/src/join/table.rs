@@ -2,18 +2,24 @@
 //!
 //! With event time, records and changes both wait until the watermark has passed them, and are
 //! then applied in order of time. A change comes before a record of the same time.
+//!
+//! Otherwise both are applied as they come, except that records wait while a table is loaded first.
+//! They wait in their key's state, so checkpoints, rescaling and state on disk cover them.
 
 use std::{collections::VecDeque, marker::PhantomData, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 use tejo_core::{
     Data, Key, Result, Stream,
-    engine::{Context, END_OF_TIME, NO_TIME, OperatorSpec, Output, Stamp},
+    engine::{Context, END_OF_TIME, NO_TIME, OperatorSpec, Output, Stamp, TableLoad},
 };
 
 use crate::{
     either::Either,
-    keyed::{DueTimes, KeyedLogic, KeyedStream, Present, Schedule, TimeDomain, stored_as_tuple},
+    keyed::{
+        DueTimes, KeyedLogic, KeyedStream, Present, Schedule, TimeDomain, WHEN_LOADED,
+        stored_as_tuple,
+    },
 };
 
 type IsDeletion<R> = Arc<dyn Fn(&R) -> bool + Send + Sync>;
@@ -23,9 +29,37 @@ type IsDeletion<R> = Arc<dyn Fn(&R) -> bool + Send + Sync>;
 pub struct Table<K, R> {
     changes: KeyedStream<K, R>,
     is_deletion: IsDeletion<R>,
+    is_loaded_first: bool,
 }
 
 impl<K, R> Table<K, R> {
+    /// Loads the table before any record is joined, and then gives each record the latest row.
+    ///
+    /// The table is loaded when its input has ended, or if that is live, has given all that it held
+    /// at the start. Later changes apply as they come. The table's event time is ignored, so its
+    /// silence holds nothing back, and the results keep the stream's time.
+    ///
+    /// ```
+    /// # use tejo::prelude::*;
+    /// # let pipeline = Pipeline::new("example");
+    /// let rates = pipeline.source("rates", items([('$', 2), ('$', 3)]));
+    /// let rates = rates.key_by(|rate| rate.0).table().load_first();
+    /// let out = pipeline
+    ///     .source("orders", items([('$', 100), ('£', 100)]))
+    ///     .key_by(|order| order.0)
+    ///     .join_table("convert", rates, |order, rate| rate.map(|rate| order.1 * rate.1))
+    ///     .collect("out");
+    /// pipeline.run()?;
+    /// assert_eq!(out.sorted(), [None, Some(300)]);
+    /// # Ok::<(), tejo::Error>(())
+    /// ```
+    pub fn load_first(self) -> Self {
+        Self {
+            is_loaded_first: true,
+            ..self
+        }
+    }
+
     /// A record for which `test` is true removes the row of its key.
     pub fn deleted_when(self, test: impl Fn(&R) -> bool + Send + Sync + 'static) -> Self {
         Self {
@@ -41,6 +75,7 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
         Table {
             changes: self,
             is_deletion: Arc::new(|_| false),
+            is_loaded_first: false,
         }
     }
 
@@ -48,7 +83,8 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     ///
     /// If both have event time, a record gets the row as it was at the record's time, and waits for
     /// the watermark to be sure of that; a table that seldom changes then needs an idle timeout.
-    /// Otherwise it gets the latest row.
+    /// Otherwise it gets the latest row, which depends on which input is read sooner. For a table
+    /// that should be complete before the first record, use [`Table::load_first`].
     ///
     /// ```
     /// # use tejo::prelude::*;
@@ -83,18 +119,30 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
         let Table {
             changes,
             is_deletion,
+            is_loaded_first,
         } = table;
         let row = Arc::new(row);
         let spec = OperatorSpec::new("table_join")
             .id(id)
-            .follows_event_time()
             .state::<T>("record")
             .state::<R>("row");
+        let spec = if is_loaded_first {
+            spec.loads_tables_from(self.input_count())
+        } else {
+            spec.follows_event_time()
+        };
         let input_count = self.input_count() + changes.input_count();
 
         self.connect(changes).transform(spec, move |setup| {
+            let mode = if is_loaded_first {
+                Mode::Loading
+            } else if (0..input_count).all(|input| setup.has_event_time(input)) {
+                Mode::ByEventTime
+            } else {
+                Mode::Latest
+            };
             Ok(TableJoin {
-                is_by_event_time: (0..input_count).all(|input| setup.has_event_time(input)),
+                mode,
                 is_deletion: is_deletion.clone(),
                 row: row.clone(),
                 out: setup.output(0),
@@ -104,9 +152,21 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
     }
 }
 
+/// Which row a record gets. It is no part of the state, so a later run may have another mode.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mode {
+    /// The row as it was at the record's time.
+    ByEventTime,
+    /// The row as it is when the record comes.
+    Latest,
+    /// The row as it will be when the table is loaded.
+    Loading,
+    /// None, because the table will never be loaded.
+    Abandoned,
+}
+
 struct TableJoin<K, T, R, U, F> {
-    /// Whether all inputs have event time.
-    is_by_event_time: bool,
+    mode: Mode,
     is_deletion: IsDeletion<R>,
     row: Arc<F>,
     out: Output<U>,
@@ -120,7 +180,8 @@ struct TableJoinState<T, R> {
     current: Option<Present<R>>,
     /// The changes to the row that the watermark has not passed.
     changes: TimeQueue<R>,
-    /// The records that the watermark has not passed.
+    /// The records that the watermark has not passed, or in order of arrival those that wait for
+    /// the table to be loaded.
     waiting: TimeQueue<T>,
 }
 
@@ -160,7 +221,7 @@ fn first_time<V>(queue: &TimeQueue<V>) -> i64 {
     queue.front().map_or(END_OF_TIME, |first| first.stamp.time)
 }
 
-impl<K, T, R, U: Data, F: Fn(T, Option<&R>) -> U> TableJoin<K, T, R, U, F> {
+impl<K, T: Data, R, U: Data, F: Fn(T, Option<&R>) -> U> TableJoin<K, T, R, U, F> {
     fn apply_change(&self, state: &mut TableJoinState<T, R>, change: R) {
         state.current = if (self.is_deletion)(&change) {
             None
@@ -172,6 +233,30 @@ impl<K, T, R, U: Data, F: Fn(T, Option<&R>) -> U> TableJoin<K, T, R, U, F> {
     async fn join(&self, state: &TableJoinState<T, R>, record: T, stamp: Stamp) {
         let current = state.current.as_ref().map(|row| &row.value);
         self.out.emit((self.row)(record, current), stamp).await;
+    }
+
+    /// Joins a record to the row as it is now.
+    async fn join_latest(
+        &self,
+        state: &TableJoinState<T, R>,
+        record: T,
+        stamp: Stamp,
+        cx: &Context,
+    ) -> Result {
+        if self.mode == Mode::Abandoned {
+            let reason = "the pipeline stopped before the table was loaded; with a state folder, \
+                 records wait for the next run";
+            return cx.dead_letter(&record, stamp, reason).await;
+        }
+        self.join(state, record, cx.stamp_or_watermark(stamp)).await;
+        Ok(())
+    }
+
+    /// Applies the changes that a run by event time has left waiting.
+    fn apply_all_changes(&self, state: &mut TableJoinState<T, R>) {
+        while let Some(change) = state.changes.pop_front() {
+            self.apply_change(state, change.value);
+        }
     }
 }
 
@@ -191,11 +276,19 @@ where
         stamp: Stamp,
         cx: &Context,
     ) -> Result<Schedule> {
-        let must_wait = self.is_by_event_time && stamp.time != NO_TIME;
+        let is_by_event_time = self.mode == Mode::ByEventTime;
+        if !is_by_event_time {
+            self.apply_all_changes(state);
+        }
+
+        let must_wait = is_by_event_time && stamp.time != NO_TIME;
         match record {
             Either::Left(record) if must_wait => enqueue(&mut state.waiting, record, stamp),
             Either::Right(change) if must_wait => enqueue(&mut state.changes, change, stamp),
-            Either::Left(record) => self.join(state, record, cx.stamp_or_watermark(stamp)).await,
+            Either::Left(value) if self.mode == Mode::Loading => {
+                state.waiting.push_back(Stamped { value, stamp })
+            }
+            Either::Left(record) => self.join_latest(state, record, stamp, cx).await?,
             Either::Right(change) => self.apply_change(state, change),
         }
         Ok(Schedule::Changed)
@@ -207,8 +300,16 @@ where
         state: &mut Self::State,
         _: TimeDomain,
         time: i64,
-        _: &Context,
+        cx: &Context,
     ) -> Result {
+        if self.mode != Mode::ByEventTime {
+            self.apply_all_changes(state);
+            for Stamped { value, stamp } in std::mem::take(&mut state.waiting) {
+                self.join_latest(state, value, stamp, cx).await?;
+            }
+            return Ok(());
+        }
+
         while state.first_time() < time {
             let is_change_next = first_time(&state.changes) <= first_time(&state.waiting);
             if is_change_next && let Some(change) = state.changes.pop_front() {
@@ -220,8 +321,19 @@ where
         Ok(())
     }
 
+    fn on_tables_loaded(&mut self, load: TableLoad) {
+        self.mode = match load {
+            TableLoad::Complete => Mode::Latest,
+            TableLoad::Abandoned => Mode::Abandoned,
+        };
+    }
+
     fn due_times(&self, state: &Self::State) -> DueTimes {
-        DueTimes::at(TimeDomain::Event, state.first_time().saturating_add(1))
+        match state.first_time() {
+            END_OF_TIME => DueTimes::NEVER,
+            _ if self.mode == Mode::Loading => DueTimes::at(TimeDomain::Event, WHEN_LOADED),
+            first => DueTimes::at(TimeDomain::Event, first + 1),
+        }
     }
 
     fn is_empty(&self, state: &Self::State) -> bool {

@@ -98,7 +98,7 @@ impl<K: Key, T: Data> Dedup<K, T> {
         let counter_name = crate::metric_name(&self.id, "copies");
         let copy_counter = self.keyed.graph.pipeline().counter(&counter_name);
 
-        let mut spec = OperatorSpec::new("dedup");
+        let mut spec = OperatorSpec::new("dedup").in_order_if_single();
         if let Some(fingerprint) = self.fingerprint {
             spec = spec.setting("key", fingerprint);
         }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use tejo_core::{
     Data, Key, Result,
-    engine::{Context, Stamp},
+    engine::{Context, NO_TIME, Stamp, TableLoad},
 };
 
 use super::time::{DueTimes, TimeDomain};
@@ -19,6 +19,9 @@ pub type KnownKeys<K> =
 
 /// Returns when a state was created, in epoch milliseconds, unless the state is empty.
 pub(super) type CreatedAt<S> = fn(&S) -> Option<i64>;
+
+/// State that is due at this event time waits for the operator's tables, and for no watermark.
+pub(crate) const WHEN_LOADED: i64 = NO_TIME + 1;
 
 /// What a record did to its key's timers. It spares the operator work on most records.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -128,6 +131,9 @@ pub(crate) trait KeyedLogic: 'static {
 
     /// Called when the watermark rises, before the timers that it makes due.
     fn on_watermark(&mut self, watermark: i64) {}
+
+    /// Called when the operator's tables are loaded, before the timers of [`WHEN_LOADED`].
+    fn on_tables_loaded(&mut self, load: TableLoad) {}
 
     /// When [`on_due`](Self::on_due) must next be called for this state.
     fn due_times(&self, state: &Self::State) -> DueTimes {

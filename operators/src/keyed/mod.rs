@@ -21,7 +21,7 @@ pub use aggregate::Aggregate;
 pub(crate) use aggregate::{CountAggregate, FoldAggregate, ListAggregate, ReduceAggregate};
 pub use dedup::Dedup;
 pub use logic::KnownKeys;
-pub(crate) use logic::{KeyedLogic, Schedule};
+pub(crate) use logic::{KeyedLogic, Schedule, WHEN_LOADED};
 pub use process::{CoProcess, Process, ProcessContext, TimeToLive};
 pub(crate) use stored::{Present, stored_as_tuple};
 pub use stream::{KeyBy, KeyedStream};

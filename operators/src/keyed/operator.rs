@@ -13,7 +13,7 @@ use tejo_core::{
     Error, Result,
     engine::{
         AnyBatch, Barrier, Batch, Context, END_OF_TIME, NO_TIME, Operator, Request, Restored,
-        Setup, Snapshot, Stamp, catch_panic, encode, key_group,
+        Setup, Snapshot, Stamp, TableLoad, catch_panic, encode, key_group,
     },
     unblock,
 };
@@ -21,7 +21,7 @@ use tejo_core::{
 use super::{
     YIELD_EVERY,
     disk::{DiskState, KEY_TOO_LONG, TIMERS_PER_LOAD},
-    logic::{KeyedLogic, KnownKeys, Schedule},
+    logic::{KeyedLogic, KnownKeys, Schedule, WHEN_LOADED},
     state_table::{StateEntry, StateTable},
     time::{DueTimes, TimeDomain},
 };
@@ -361,6 +361,11 @@ impl<L: KeyedLogic> Operator for KeyedOperator<L> {
         self.fire_timers(TimeDomain::Event, watermark, cx).await?;
         cx.advance_watermark(watermark);
         Ok(())
+    }
+
+    async fn on_tables_loaded(&mut self, load: TableLoad, cx: &Context) -> Result {
+        self.logic.on_tables_loaded(load);
+        self.fire_timers(TimeDomain::Event, WHEN_LOADED, cx).await
     }
 
     async fn on_request(&mut self, request: Request, cx: &Context) -> Result {

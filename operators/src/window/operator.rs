@@ -34,6 +34,20 @@ impl CheckedSettings {
     };
 }
 
+/// Warns if the window gets fewer late records than it allows. A step with state cannot take them
+/// for this window without changing what it gives to the others.
+fn warn_of_unmet_lateness(id: &str, lateness: i64, setup: &Setup) {
+    if setup.watermark_lag() < lateness && setup.is_first_local_instance() {
+        tracing::warn!(
+            "window `{id}` allows {asked} of lateness and gets {given}, because a step with state \
+             before it is a stricter window or leads to a stricter step; give it a branch of its \
+             own from `event_time` on",
+            asked = Span::millis(lateness as u64),
+            given = Span::millis(setup.watermark_lag() as u64)
+        );
+    }
+}
+
 impl<K: Key, T: Data> WindowedStream<K, T> {
     /// Adds the operator. `results` turns each window's aggregated value into what is emitted.
     pub(crate) fn add_operator<A: Aggregate<T>, I: IntoIterator<Item: Data> + 'static>(
@@ -53,9 +67,11 @@ impl<K: Key, T: Data> WindowedStream<K, T> {
         let emitter = move |setup: &Setup| FunctionEmitter::new(functions.clone(), setup.output(0));
 
         let domain = self.domain;
-        let allows_lateness = settings.lateness > 0;
+        let lateness = settings.lateness;
+        let window_id = id.to_owned();
         let clock = move |setup: &Setup| {
-            let lead = if allows_lateness {
+            warn_of_unmet_lateness(&window_id, lateness, setup);
+            let lead = if lateness > 0 {
                 setup.watermark_lag()
             } else {
                 0

@@ -94,10 +94,10 @@ impl<K: Key, T: Data> WindowedStream<K, T> {
     /// Gives each window's result on time, and again whenever a record comes that is late by up to
     /// `lateness`.
     ///
-    /// This widens what the sources before it let through, so their other windows take those
-    /// records too, and wait for them. If several windows allow lateness, the longest counts for
-    /// all. Records that are later still go to [`late_records`](Stream::late_records) or become
-    /// dead letters.
+    /// Other windows and steps on the same stream are not affected: they get neither those records
+    /// nor a later watermark. A record that any step misses goes to
+    /// [`late_records`](Stream::late_records) or becomes a dead letter, even if this window takes
+    /// it.
     ///
     /// ```
     /// # use tejo::{prelude::*, testkit::TestKit};

@@ -107,7 +107,14 @@ impl Source for TopicSource {
             session.await_arrival(out).await;
         }
         session.update_behind(&self.offsets, out).await?;
+        if session.has_caught_up() {
+            out.caught_up();
+        }
         Ok(SourceStatus::More)
+    }
+
+    fn reports_catching_up(&self) -> bool {
+        true
     }
 
     fn position(&self) -> Offsets {

@@ -60,6 +60,8 @@ pub(super) struct ConsumerSession {
     pub(super) partition_names: Vec<String>,
     /// Whether each partition had nothing more when it was last fetched.
     at_end: Vec<bool>,
+    /// Whether each partition has been at its end in this session.
+    has_been_at_end: Vec<bool>,
     /// The partitions that the pipeline was last told are behind, and so must not become idle.
     reported_behind: Option<Vec<usize>>,
     /// When the latest read began.
@@ -110,6 +112,7 @@ impl ConsumerSession {
             monitor,
             partition_names,
             at_end: vec![false; count],
+            has_been_at_end: vec![false; count],
             reported_behind: None,
             last_read_at: Instant::now(),
         };
@@ -170,6 +173,7 @@ impl ConsumerSession {
                 break;
             };
             self.at_end[partition] = matches!(event, Err(KafkaError::PartitionEOF(_)));
+            self.has_been_at_end[partition] |= self.at_end[partition];
             let received = match event {
                 Ok(received) => received,
                 Err(KafkaError::PartitionEOF(_)) => continue,
@@ -202,6 +206,11 @@ impl ConsumerSession {
             Some(error) => Err(error),
             None => Ok(count > 0),
         }
+    }
+
+    /// Whether all that the topic held when the session began has been read.
+    pub(super) fn has_caught_up(&self) -> bool {
+        !self.has_been_at_end.contains(&false)
     }
 
     /// With `until=empty`, a partition that has come to its end once is never read again.

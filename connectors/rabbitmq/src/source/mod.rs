@@ -289,21 +289,29 @@ impl Source for QueueSource {
         let subscription = self.subscription()?;
         let wait_timeout = if subscription.is_saturated() {
             SATURATED_TIMEOUT
-        } else if subscription.unacknowledged_count() == 0 && !ends_when_empty {
+        } else if subscription.unacknowledged_count() == 0 && subscription.has_caught_up {
             Duration::MAX
         } else {
             RECEIVE_TIMEOUT
         };
         let max_count = Chunk::messages_wanted(out);
         let deliveries = subscription.receive(wait_timeout, max_count).await?;
-        let may_be_at_end = ends_when_empty && deliveries.is_empty();
+        let was_silent = deliveries.is_empty();
+        let may_be_at_end = ends_when_empty && was_silent;
 
         self.emit(deliveries, out);
         self.raise_prefetch(out).await?;
         self.take_redelivered(out).await?;
 
-        // The source ends only when all deliveries are acknowledged.
         let subscription = self.subscription()?;
+        if !ends_when_empty {
+            subscription.check_caught_up(was_silent).await?;
+        }
+        if subscription.has_caught_up {
+            out.caught_up();
+        }
+
+        // The source ends only when all deliveries are acknowledged.
         let is_all_acknowledged = subscription.unacknowledged_count() == 0;
         if subscription.needs_acknowledgement() || (may_be_at_end && !is_all_acknowledged) {
             out.await_commit();
@@ -358,6 +366,10 @@ impl Source for QueueSource {
             tracing::warn!("{cause}; the messages that it had sent go back to the queue");
         }
         Ok(())
+    }
+
+    fn reports_catching_up(&self) -> bool {
+        true
     }
 
     fn rewinds(&self) -> bool {

@@ -78,6 +78,11 @@ pub(super) struct Subscription {
     consuming_since: Instant,
     /// Whether the queue was empty when it was last inspected, with no delivery since.
     seemed_empty: bool,
+    /// The number of messages that waited at the start. A stream's count includes those that were
+    /// read before, so it is not asked for.
+    backlog: Option<u64>,
+    /// Whether all messages that the queue held at the start have been taken.
+    pub(super) has_caught_up: bool,
 }
 
 impl Subscription {
@@ -106,6 +111,8 @@ impl Subscription {
             acknowledged_tag: 0,
             consuming_since: Instant::now(),
             seemed_empty: false,
+            backlog: None,
+            has_caught_up: false,
         };
 
         // AMQP has no way to ask for the type. But all queues other than streams refuse an offset,
@@ -127,6 +134,7 @@ impl Subscription {
             subscription.prefetch = 1;
             subscription.allowed_prefetch = 1;
         }
+        subscription.backlog = Some(subscription.inspect_queue().await?.message_count().into());
         Ok(subscription)
     }
 
@@ -338,6 +346,18 @@ impl Subscription {
         let is_empty = self.seemed_empty && seems_empty;
         self.seemed_empty = seems_empty;
         Ok(is_empty)
+    }
+
+    /// Sets [`has_caught_up`](Self::has_caught_up) after a wait. Messages can expire or go to other
+    /// consumers, so a queue that is found empty has no backlog left either.
+    pub(super) async fn check_caught_up(&mut self, was_silent: bool) -> Result {
+        self.has_caught_up |= self
+            .backlog
+            .is_some_and(|backlog| self.taken_tag >= backlog);
+        if !self.has_caught_up && was_silent && self.unacknowledged_count() == 0 {
+            self.has_caught_up = self.is_empty().await?;
+        }
+        Ok(())
     }
 
     /// Closes the connection in order. An acknowledgement gets no reply, but closing does, and so

@@ -249,6 +249,10 @@ impl Source for ListSource {
     async fn read(&mut self, out: &mut Outbox<Chunk>) -> Result<SourceStatus> {
         let max_count = Chunk::messages_wanted(out);
         let items = self.step(self.released_count, max_count).await?;
+        let bytes: usize = items.iter().map(Vec::len).sum();
+        if items.len() < max_count && bytes < READ_BYTES && !self.ends_when_empty {
+            out.caught_up();
+        }
         if items.is_empty() {
             if self.ends_when_empty {
                 return Ok(SourceStatus::End);
@@ -274,6 +278,10 @@ impl Source for ListSource {
             self.step(safe.emitted_count, 0).await?;
         }
         Ok(())
+    }
+
+    fn reports_catching_up(&self) -> bool {
+        true
     }
 
     fn rewinds(&self) -> bool {

@@ -243,7 +243,11 @@ impl Source for StreamSource {
             entries
         } else {
             let timeout = Some(BLOCK_TIMEOUT);
-            self.read_group(UNDELIVERED, max_count, timeout).await?
+            let entries = self.read_group(UNDELIVERED, max_count, timeout).await?;
+            if entries.len() < max_count {
+                out.caught_up();
+            }
+            entries
         };
 
         self.emit(entries, out);
@@ -272,6 +276,10 @@ impl Source for StreamSource {
         self.query(&command).await?;
         self.unacknowledged.drain(..count);
         Ok(())
+    }
+
+    fn reports_catching_up(&self) -> bool {
+        true
     }
 
     fn rewinds(&self) -> bool {

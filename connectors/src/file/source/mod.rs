@@ -128,7 +128,10 @@ impl Source for FileSource {
                 }
             }
             None if self.mode() == ReadMode::Once => return Ok(SourceStatus::End),
-            None => tokio::time::sleep_until(self.watcher.next_poll).await,
+            None => {
+                out.caught_up();
+                tokio::time::sleep_until(self.watcher.next_poll).await;
+            }
         }
         Ok(SourceStatus::More)
     }
@@ -143,6 +146,10 @@ impl Source for FileSource {
 
     fn is_live(&self) -> bool {
         self.mode() != ReadMode::Once
+    }
+
+    fn reports_catching_up(&self) -> bool {
+        true
     }
 
     fn partitions(&self) -> Vec<String> {

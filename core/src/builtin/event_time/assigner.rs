@@ -25,15 +25,17 @@ use futures_util::{
     future::{LocalBoxFuture, MaybeDone, maybe_done},
 };
 
+use super::tolerance::Tolerance;
 use crate::{
     base::{Error, NO_TIME, Result, Span, Timestamp},
+    builtin::source::RESENT_PARTITION,
     channel::{Output, Sequence},
-    data::{AnyBatch, Batch, Data},
+    data::{AnyBatch, Batch, Data, Stamp, copy_record},
     operator::{
         Context, InputValidator, Operator, SequenceStart, SequenceWatermarks, Setup,
         WatermarkClient,
     },
-    state::{ClosedDownstream, Restored, Snapshot},
+    state::{Restored, Snapshot},
 };
 
 /// The most pending batches in a cluster. They are a few milliseconds of work, which is how long
@@ -46,10 +48,10 @@ pub(super) type TimeOf<T> = Arc<dyn Fn(&[T], &mut Vec<i64>) + Send + Sync>;
 pub(super) struct WatermarkAssigner<T> {
     time_of: TimeOf<T>,
     watermark_client: WatermarkClient,
-    /// The milliseconds that a record may be behind the newest earlier one of its partition.
-    tolerance: i64,
-    /// How far later operators had given results when the deployment began.
-    closed: ClosedDownstream,
+    /// The rule of the strictest steps after this one. A record that it refuses is late.
+    strictest: Tolerance,
+    /// The rules of the windows that allow more lateness, in ascending order.
+    lenient: Vec<Tolerance>,
     max_future: Duration,
     validator: InputValidator,
     out: Output<T>,
@@ -106,19 +108,20 @@ impl<T: Data> WatermarkAssigner<T> {
     pub(super) fn new(
         setup: &Setup,
         time_of: TimeOf<T>,
-        tolerance: i64,
+        max_delay: i64,
         max_future: Duration,
     ) -> Result<Self> {
+        let grades = setup.planned().grades.iter();
+        let mut tolerances = grades.map(|grade| Tolerance::new(max_delay, *grade));
         Ok(Self {
             time_of,
             watermark_client: setup
                 .watermark_client()
                 .ok_or_else(|| Error::usage("event time has no source"))?,
-            tolerance,
-            closed: ClosedDownstream {
-                until: NO_TIME,
-                operator: String::new(),
-            },
+            strictest: tolerances
+                .next()
+                .expect("the planner gives an assigner a grade"),
+            lenient: tolerances.collect(),
             max_future,
             validator: InputValidator::new(setup),
             out: setup.output(0),
@@ -162,43 +165,6 @@ impl<T: Data> WatermarkAssigner<T> {
              milliseconds, or set `--epoch`, and that the producer's clock is right, or raise \
              `max_future`"
         )
-    }
-
-    /// The reason in the dead letter of a late record. `newest` is the newest time before the
-    /// record in its partition.
-    fn why_late(&self, time: i64, newest: i64, watermark: i64, cx: &Context) -> String {
-        let behind = |later: i64| Span::millis(later.abs_diff(time));
-        let misdated = || {
-            format!(
-                "if a record was dated too far ahead, start with {reset}",
-                reset = cx.plan().how_to_reset(cx.id())
-            )
-        };
-        if time + self.tolerance < newest {
-            let allowed = Span::millis(self.tolerance as u64);
-            format!(
-                "late: {behind} behind an earlier record, and {allowed} is allowed; raise \
-                 `max_delay`, or {misdated}",
-                behind = behind(newest),
-                misdated = misdated()
-            )
-        } else if time < watermark {
-            format!(
-                "late: {behind} behind the watermark, which moved on in an earlier run, or \
-                 while its partition was idle or unknown; {misdated}",
-                behind = behind(watermark),
-                misdated = misdated()
-            )
-        } else {
-            let ClosedDownstream { until, operator } = &self.closed;
-            format!(
-                "late: operator `{operator}` has given its results up to {until}, as it does \
-                 when input ends; to take further records of that time and give such results \
-                 again, start with {reset}",
-                until = Timestamp::from_millis(*until),
-                reset = cx.plan().how_to_reset(operator)
-            )
-        }
     }
 
     /// Makes a batch pending. The first batch of a sequence number asks the aligner what was known
@@ -254,7 +220,8 @@ impl<T: Data> WatermarkAssigner<T> {
         match watermarks.and_then(|watermarks| watermarks.watermark_after) {
             Some(watermark) => {
                 self.sequence_start = None;
-                cx.advance_watermark(watermark);
+                let widest = self.lenient.last().unwrap_or(&self.strictest);
+                cx.advance_watermark(widest.watermark(watermark));
                 self.validator.end_sequence(pending.sequence.number).await?;
                 cx.end_sequence();
             }
@@ -278,16 +245,27 @@ impl<T: Data> WatermarkAssigner<T> {
         } = records;
         let mut newest = start.newest;
         let watermark = start.watermark;
-        let earliest = watermark.max(self.closed.until);
+        let earliest = self.strictest.earliest(watermark);
+        let max_behind = self.strictest.max_behind;
 
         // The index of each refused record, with the newest time before it.
         let mut refused = Vec::new();
         for (index, (&time, stamp)) in times.iter().zip(&mut batch.stamps).enumerate() {
-            if possible.contains(&time) && time + self.tolerance >= newest && time >= earliest {
+            if possible.contains(&time) && time + max_behind >= newest && time >= earliest {
                 newest = newest.max(time);
                 stamp.time = time;
             } else {
                 refused.push((index, newest));
+                // The aligner counts a late record's time for later batches, so this batch must
+                // too.
+                if possible.contains(&time) {
+                    newest = newest.max(time);
+                }
+            }
+        }
+        if !self.lenient.is_empty() {
+            for stamp in &mut batch.stamps {
+                stamp.set_lateness_grade(self.strictest.grade.number);
             }
         }
         self.sequence_start = Some(SequenceStart { newest, watermark });
@@ -299,7 +277,7 @@ impl<T: Data> WatermarkAssigner<T> {
 
         let mut kept = Batch::with_capacity(batch.records.len() - refused.len());
         let mut refused = refused.into_iter().peekable();
-        for (index, (record, stamp)) in batch.into_iter().enumerate() {
+        for (index, (record, mut stamp)) in batch.into_iter().enumerate() {
             let time = times[index];
             let Some((_, newest)) = refused.next_if(|(refused, _)| *refused == index) else {
                 self.validator.passed();
@@ -311,15 +289,60 @@ impl<T: Data> WatermarkAssigner<T> {
                 let reason = self.why_impossible(time);
                 self.validator.failed(&reason, stamp, cx);
                 cx.dead_letter(&record, stamp, reason).await?;
+            } else if let Some(grade) = self.lenient_grade(time, newest, watermark, stamp, cx) {
+                let why_late = || self.strictest.why_late(time, newest, watermark, cx);
+                self.set_copy_aside(&record, stamp, why_late, cx).await?;
+                stamp.time = time;
+                stamp.set_lateness_grade(grade);
+                kept.push(record, stamp);
             } else if let Some(late) = &self.late {
                 cx.count_late();
                 late.emit(record, stamp).await;
             } else {
-                let reason = self.why_late(time, newest, watermark, cx);
+                let reason = self.strictest.why_late(time, newest, watermark, cx);
                 cx.dead_letter_late(&record, stamp, reason).await?;
             }
         }
         self.out.send(kept);
+        Ok(())
+    }
+
+    /// The lowest grade that takes a late record, if any does.
+    fn lenient_grade(
+        &self,
+        time: i64,
+        newest: i64,
+        watermark: i64,
+        stamp: Stamp,
+        cx: &Context,
+    ) -> Option<u8> {
+        let mut lenient = self.lenient.iter();
+        let tolerance = lenient.find(|tolerance| tolerance.takes(time, newest, watermark))?;
+        // A window may have taken this record before it became the dead letter that is sent again.
+        let position = cx.position(stamp);
+        let is_resent = position.is_some_and(|position| position.file == RESENT_PARTITION);
+        (!is_resent).then_some(tolerance.grade.number)
+    }
+
+    /// Reports a record as late for the steps that miss it, although it goes on to others.
+    async fn set_copy_aside(
+        &self,
+        record: &T,
+        stamp: Stamp,
+        why_late: impl Fn() -> String,
+        cx: &Context,
+    ) -> Result {
+        let Some(late) = &self.late else {
+            let reason = format!(
+                "{why}. Only windows that allow lateness took it",
+                why = why_late()
+            );
+            return cx.dead_letter_late(record, stamp, reason).await;
+        };
+        cx.count_late();
+        for copy in copy_record(record)? {
+            late.emit(copy, stamp).await;
+        }
         Ok(())
     }
 }
@@ -327,8 +350,11 @@ impl<T: Data> WatermarkAssigner<T> {
 #[async_trait(?Send)]
 impl<T: Data> Operator for WatermarkAssigner<T> {
     async fn start(&mut self, restored: Restored, _: &Context) -> Result {
-        if let Some(closed) = &restored.closed_downstream {
-            self.closed.clone_from(closed);
+        let tolerances = std::iter::once(&mut self.strictest).chain(&mut self.lenient);
+        for (tolerance, closed) in tolerances.zip(&restored.closed_downstream) {
+            if let Some(closed) = closed {
+                tolerance.closed.clone_from(closed);
+            }
         }
         self.validator.restore(&restored)
     }

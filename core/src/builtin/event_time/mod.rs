@@ -1,6 +1,7 @@
 //! How a stream gets its event time.
 
 mod assigner;
+mod tolerance;
 
 use std::{sync::Arc, time::Duration};
 
@@ -20,6 +21,7 @@ pub struct EventTime<T> {
     max_delay: Duration,
     max_future: Option<Duration>,
     idle_timeout: Option<Duration>,
+    idle_keeps_time: bool,
 }
 
 impl<T> EventTime<T> {
@@ -37,6 +39,7 @@ impl<T> EventTime<T> {
             max_delay,
             max_future: None,
             idle_timeout: None,
+            idle_keeps_time: false,
         }
     }
 
@@ -55,6 +58,14 @@ impl<T> EventTime<T> {
             ..self
         }
     }
+
+    /// Sets [`Pipeline::idle_keeps_time`](crate::Pipeline::idle_keeps_time) for this stream alone.
+    pub fn idle_keeps_time(self) -> Self {
+        Self {
+            idle_keeps_time: true,
+            ..self
+        }
+    }
 }
 
 impl<T: Data> Stream<T> {
@@ -65,7 +76,8 @@ impl<T: Data> Stream<T> {
     /// takes them.
     ///
     /// This must come between a source and the first step that regroups records. Stateless steps
-    /// may come before it.
+    /// may come before it. So may `dedup`, whose copies are then neither late nor move the
+    /// watermark. It keeps the order for that by running as one instance.
     ///
     /// ```
     /// # use tejo::prelude::*;
@@ -94,6 +106,7 @@ impl<T: Data> Stream<T> {
         let timing = EventTimeSettings {
             delay,
             idle_timeout: rule.idle_timeout,
+            idle_keeps_time: rule.idle_keeps_time,
         };
         // Each source of a union gets an assigner of its own.
         self.each_branch(|branch| {
@@ -105,12 +118,7 @@ impl<T: Data> Stream<T> {
                 .discardable_state();
             let operator = branch.then(spec, move |setup| {
                 let max_future = max_future.unwrap_or(setup.settings().max_future);
-                WatermarkAssigner::new(
-                    setup,
-                    time_of.clone(),
-                    delay + setup.watermark_lag(),
-                    max_future,
-                )
+                WatermarkAssigner::new(setup, time_of.clone(), delay, max_future)
             });
             operator.output("out")
         })
@@ -118,6 +126,9 @@ impl<T: Data> Stream<T> {
 
     /// The records that [`event_time`](Self::event_time) found late, instead of making them dead
     /// letters.
+    ///
+    /// A record is among them if any step misses it. So one that a window takes by its allowed
+    /// lateness is too, unless the stream leads only to such windows.
     ///
     /// Call it on the stream that `event_time` returns. The late stream has no event time.
     pub fn late_records(&self) -> Self {

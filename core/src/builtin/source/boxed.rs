@@ -33,6 +33,7 @@ pub struct BoxedSource<T> {
     declare_position: fn(OperatorSpec) -> OperatorSpec,
     rewinds: bool,
     is_live: bool,
+    reports_catching_up: bool,
     files: Vec<PathBuf>,
     /// The source that is read to its end before this one.
     history: Option<Box<Self>>,
@@ -45,6 +46,7 @@ impl<T: Data> BoxedSource<T> {
             declare_position: OperatorSpec::positioned_by::<S::Position>,
             rewinds: source.rewinds(),
             is_live: source.is_live(),
+            reports_catching_up: source.reports_catching_up(),
             files: source.files(),
             history: None,
             make_reader: Box::new(|restarter| Box::new(RetryingReader::new(source, restarter))),
@@ -73,6 +75,7 @@ impl<T: Data> BoxedSource<T> {
             .role(role)
             .reads(self.files.clone());
         spec = (self.declare_position)(spec);
+        spec.shows_when_loaded = self.reports_catching_up || !self.is_live;
         if !self.rewinds {
             spec = spec.state::<T>("journaled record");
         }

@@ -13,7 +13,7 @@ use std::{
     task::{self, Poll},
 };
 
-use super::{outbox::OutboxItem, partitions::Partitions};
+use super::{outbox::OutboxItem, pace::Pace, partitions::Partitions};
 use crate::{
     base::NO_TIME,
     channel::{BATCH_BYTES, Output, Sequence},
@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// The partition of records that were sent in again.
-const RESENT_PARTITION: &str = "(sent again)";
+pub(crate) const RESENT_PARTITION: &str = "(sent again)";
 
 pub(super) struct SourceEmitter<T> {
     out: Output<T>,
@@ -30,6 +30,10 @@ pub(super) struct SourceEmitter<T> {
     progress: Option<SourceProgress>,
     next_sequence: u64,
     pub(super) partitions: Partitions,
+    /// `None` if the input is not live, or no source would read ahead of it.
+    pub(super) pace: Option<Pace>,
+    /// The size of the records that were sent in this deployment.
+    pub(super) bytes_sent: u64,
 }
 
 impl<T: Data> SourceEmitter<T> {
@@ -40,6 +44,8 @@ impl<T: Data> SourceEmitter<T> {
             partitions: Partitions::new(progress.clone(), setup.idle_timeout()),
             progress,
             next_sequence: 0,
+            pace: Pace::new(setup),
+            bytes_sent: 0,
         }
     }
 
@@ -199,6 +205,10 @@ impl<T: Data> SourceEmitter<T> {
         let Some((partition, first)) = self.partitions.advance(count, read_at, cx) else {
             return;
         };
+        self.bytes_sent += bytes as u64;
+        if let Some(pace) = &mut self.pace {
+            pace.count(partition, bytes, self.partitions.listened());
+        }
         let event = SourceEvent::Records { partition, bytes };
         self.emit_event(event, Some(pack(first)), cx).await;
     }

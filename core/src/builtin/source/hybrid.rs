@@ -136,6 +136,8 @@ impl<T: Data> SourceReader<T> for HybridReader<T> {
             return self.live.read(out).await;
         }
         self.has_switched = self.history.read(out).await? == SourceStatus::End;
+        // Only the live input can tell that.
+        out.has_caught_up = false;
         Ok(SourceStatus::More)
     }
 

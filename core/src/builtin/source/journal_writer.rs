@@ -151,6 +151,7 @@ impl<T: Data> JournalWriter<T> {
                 ..Outbox::new(limits)
             },
             linger_until: None,
+            has_caught_up: false,
         };
 
         let writing = actor.watched(catch_async(writer.run(sender, stop)));
@@ -204,6 +205,8 @@ struct WriterTask<T> {
     out: Outbox<T>,
     /// When the next read may begin, if not at once.
     linger_until: Option<Instant>,
+    /// Whether the pipeline has been told that the source has caught up.
+    has_caught_up: bool,
 }
 
 impl<T: Data> WriterTask<T> {
@@ -223,6 +226,7 @@ impl<T: Data> WriterTask<T> {
                 self.source.stop(&mut self.out).await?;
             }
 
+            let has_caught_up = std::mem::take(&mut self.out.has_caught_up);
             let entry = self.persist().await?;
             let mut entry_at_pause = None;
             if entry.is_some() && is_stalled(&entries).await {
@@ -233,6 +237,13 @@ impl<T: Data> WriterTask<T> {
                 // If the pipeline has stopped listening, the entry waits in the journal for the
                 // next run.
                 let _ = entries.send(entry).await;
+            }
+
+            if has_caught_up && !std::mem::replace(&mut self.has_caught_up, true) {
+                // This is no entry of the journal, and only follows them in their queue.
+                let mut notice = Outbox::new(self.out.limits);
+                notice.caught_up();
+                let _ = entries.send(notice).await;
             }
 
             if status != Some(SourceStatus::More) {

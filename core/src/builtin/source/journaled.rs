@@ -45,6 +45,10 @@ pub(super) struct JournaledReader<T> {
     /// the journal.
     first_live_entry: u64,
     reopens: bool,
+    /// Whether the source has caught up in this run. The writer says so only once.
+    has_caught_up: bool,
+    /// Whether that must be said again, after a rollback.
+    must_repeat_caught_up: bool,
     /// Whether the user has given up the source's state.
     is_starting_over: bool,
     /// When starting over, the entry to go on from, if that is known.
@@ -68,6 +72,8 @@ impl<T: Data> JournaledReader<T> {
             pipeline: setup.pipeline_name().to_owned(),
             actor: setup.actor_name(),
             reopens: source.reopens(),
+            has_caught_up: false,
+            must_repeat_caught_up: false,
             is_starting_over: false,
             start_over_entry: None,
             metrics,
@@ -87,6 +93,7 @@ impl<T: Data> JournaledReader<T> {
 #[async_trait(?Send)]
 impl<T: Data> SourceReader<T> for JournaledReader<T> {
     async fn open(&mut self, position: Option<&[u8]>) -> Result {
+        self.must_repeat_caught_up = self.has_caught_up;
         let first_entry = match position {
             Some(position) => {
                 // A saved position is from after the state was given up.
@@ -154,6 +161,11 @@ impl<T: Data> SourceReader<T> for JournaledReader<T> {
             return Ok(SourceStatus::More);
         }
 
+        if std::mem::take(&mut self.must_repeat_caught_up) {
+            out.caught_up();
+            return Ok(SourceStatus::More);
+        }
+
         if let Some(source) = self.source.take() {
             self.writer = Some(JournalWriter::start(
                 source,
@@ -170,6 +182,11 @@ impl<T: Data> SourceReader<T> for JournaledReader<T> {
         let Some(entry) = writer.next(out.limits.room).await? else {
             return Ok(SourceStatus::End);
         };
+        if entry.has_caught_up && entry.items.is_empty() {
+            self.has_caught_up = true;
+            out.caught_up();
+            return Ok(SourceStatus::More);
+        }
         *out = entry;
         self.next_entry += 1;
         self.first_live_entry += 1;

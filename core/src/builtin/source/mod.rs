@@ -11,6 +11,7 @@ mod journal_writer;
 mod journaled;
 mod operator;
 mod outbox;
+mod pace;
 mod partitions;
 mod rate_limiter;
 mod read_loop;
@@ -18,10 +19,12 @@ mod reader;
 mod replay;
 mod resends;
 mod seen_ids;
+mod tables;
 
 use std::path::PathBuf;
 
 pub use boxed::BoxedSource;
+pub(super) use emitter::RESENT_PARTITION;
 pub use hybrid::HybridSource;
 pub use outbox::{Outbox, push_packed};
 
@@ -107,6 +110,12 @@ pub trait Source: Send + 'static {
     /// Whether it waits for others to produce. Only a live source's partitions can be idle.
     fn is_live(&self) -> bool {
         true
+    }
+
+    /// Whether it calls [`Outbox::caught_up`]. If a live source does not, a table that is loaded
+    /// first from it counts as loaded once it has been silent for a second.
+    fn reports_catching_up(&self) -> bool {
+        false
     }
 
     /// The partitions that it will read, asked after each `open`. The watermark waits for them all.

@@ -25,21 +25,29 @@ use super::{
     read_loop::{ReadLoop, SharedReader, SourcePosition},
     reader::{ReaderPosition, SourceReader},
     resends::ResendTracker,
+    tables::{TableLoader, limit_while_loading},
 };
 use crate::{
     base::{END_OF_TIME, Error, NO_TIME, Result},
-    channel::Barrier,
+    channel::{Barrier, TableLoad},
     data::{AnyBatch, Data},
     metrics::InputProgress,
     operator::{Context, Operator, Request, Setup},
     state::{Restored, Snapshot, SourceStart},
 };
 
+/// The milliseconds between two looks at a read that goes on waiting.
+const SILENCE_CHECK_INTERVAL: i64 = 50;
+
 pub(super) struct SourceOperator<T> {
     reads: ReadLoop<T>,
     emitter: SourceEmitter<T>,
     commit: PendingCommit,
     resends: ResendTracker,
+    loader: TableLoader,
+    /// The bytes that the source may send, for as long as joins after it wait for their tables.
+    limit_while_loading: Option<u64>,
+    next_silence_check: i64,
     /// The position after the records that have been sent.
     position: SourcePosition,
     /// Whether the reader was opened. It is not if its input ended in an earlier run.
@@ -102,6 +110,9 @@ impl<T: Data> SourceOperator<T> {
             emitter: SourceEmitter::new(setup),
             commit: PendingCommit::default(),
             resends: ResendTracker::default(),
+            loader: TableLoader::new(setup),
+            limit_while_loading: limit_while_loading(setup),
+            next_silence_check: 0,
             position: SourcePosition {
                 reader: ReaderPosition::saved(Bytes::new()),
                 journal: None,
@@ -134,6 +145,8 @@ impl<T: Data> SourceOperator<T> {
         let partitions = &mut self.emitter.partitions;
         if !reader.is_live() {
             partitions.disable_idleness();
+            self.emitter.pace = None;
+            self.loader.await_end();
         }
         partitions.is_reading_history = self.position.history.is_some();
         let named = reader.partitions();
@@ -156,6 +169,12 @@ impl<T: Data> SourceOperator<T> {
             .await;
         cx.set_permit(None);
 
+        if count > 0 {
+            self.loader.note_records(&self.emitter.partitions);
+        }
+        if std::mem::take(&mut outbox.has_caught_up) {
+            self.loader.finish(TableLoad::Complete, cx);
+        }
         if let Some(behind) = outbox.behind.take() {
             self.emitter.partitions.set_behind(behind);
         }
@@ -167,6 +186,36 @@ impl<T: Data> SourceOperator<T> {
             *cx.metrics().progress.lock() = Some(progress);
         }
         self.reads.charge(count, &mut outbox.limits);
+    }
+
+    /// Whether the source must not read now, because joins after it wait for their tables.
+    fn awaits_tables(&self) -> bool {
+        let limit = self.limit_while_loading;
+        limit.is_some_and(|limit| self.emitter.bytes_sent >= limit)
+    }
+
+    /// Whether anything would follow from a longer silence of the live input.
+    fn watches_silence(&self) -> bool {
+        let may_become_slow = self
+            .emitter
+            .pace
+            .as_ref()
+            .is_some_and(|pace| !pace.is_slow());
+        let is_live = !self.emitter.partitions.is_reading_history;
+        is_live && (may_become_slow || self.loader.is_guessing())
+    }
+
+    /// Finds out whether the input has become slow, or a table seems to be loaded.
+    fn check_silence(&mut self, cx: &Context) {
+        if !self.watches_silence() {
+            return;
+        }
+        self.next_silence_check = cx.now() + SILENCE_CHECK_INTERVAL;
+        let partitions = &self.emitter.partitions;
+        if let Some(pace) = &mut self.emitter.pace {
+            pace.check(partitions.listened());
+        }
+        self.loader.guess(partitions, self.has_read_history, cx);
     }
 
     /// Goes on from the end of the history to the live input.
@@ -279,6 +328,9 @@ impl<T: Data> Operator for SourceOperator<T> {
             return Poll::Pending;
         }
         if !self.reads.is_reading() {
+            if self.awaits_tables() {
+                return Poll::Pending;
+            }
             task::ready!(self.emitter.poll_may_read(task));
             let was_held_back = self.reads.is_held_back();
             let room = task::ready!(self.reads.poll_room(task));
@@ -308,7 +360,10 @@ impl<T: Data> Operator for SourceOperator<T> {
         if read.status == SourceStatus::End {
             self.is_halted = true;
             cx.end();
-        } else if self.deadline() != END_OF_TIME && cx.now() >= self.deadline() {
+            return Ok(());
+        }
+        self.check_silence(cx);
+        if self.deadline() != END_OF_TIME && cx.now() >= self.deadline() {
             // A busy partition must not keep a silent one from being noticed.
             self.emitter.emit_idle_partitions(cx.now(), cx).await;
         }
@@ -318,13 +373,24 @@ impl<T: Data> Operator for SourceOperator<T> {
     fn deadline(&self) -> i64 {
         if self.is_halted {
             END_OF_TIME
+        } else if self.reads.is_reading() && self.watches_silence() {
+            let next_idle_check = self.emitter.partitions.next_idle_check();
+            next_idle_check.min(self.next_silence_check)
         } else {
             self.emitter.partitions.next_idle_check()
         }
     }
 
     async fn on_deadline(&mut self, now: i64, cx: &Context) -> Result {
-        self.emitter.emit_idle_partitions(now, cx).await;
+        self.check_silence(cx);
+        if now >= self.emitter.partitions.next_idle_check() {
+            self.emitter.emit_idle_partitions(now, cx).await;
+        }
+        Ok(())
+    }
+
+    async fn on_tables_loaded(&mut self, _: TableLoad, _: &Context) -> Result {
+        self.limit_while_loading = None;
         Ok(())
     }
 
@@ -392,6 +458,7 @@ impl<T: Data> Operator for SourceOperator<T> {
             self.is_halted = true;
             self.position = self.reads.stop().await?;
             self.empty_outbox(cx).await;
+            self.loader.finish(TableLoad::Abandoned, cx);
         }
         self.emitter.close_all_partitions(cx).await;
         if let Some(progress) = &mut *cx.metrics().progress.lock() {

@@ -29,6 +29,7 @@ pub struct Outbox<T> {
     pub(super) limits: ReadLimits,
     pub(super) seen: SeenIds,
     pub(super) awaits_commit: bool,
+    pub(super) has_caught_up: bool,
 }
 
 /// The limits on the number of records in one read.
@@ -76,6 +77,7 @@ impl<T> Outbox<T> {
             limits,
             seen: SeenIds::default(),
             awaits_commit: false,
+            has_caught_up: false,
         }
     }
 
@@ -104,6 +106,12 @@ impl<T> Outbox<T> {
     /// brought forward.
     pub fn await_commit(&mut self) {
         self.awaits_commit = true;
+    }
+
+    /// For a live source that [reports it](super::Source::reports_catching_up): with this read, it
+    /// has given all that its input held when it was opened. Saying so again does no harm.
+    pub fn caught_up(&mut self) {
+        self.has_caught_up = true;
     }
 
     /// Whether it holds a batch, or as much as [`rate_limit`](Self::rate_limit) allows.

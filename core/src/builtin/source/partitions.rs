@@ -29,6 +29,7 @@ pub(super) struct Partitions {
     /// Whether the partitions are those of a history, which are never idle.
     pub(super) is_reading_history: bool,
     source_progress: Option<SourceProgress>,
+    clock: ListeningClock,
     /// `None` if partitions never go idle.
     idleness: Option<Idleness>,
 }
@@ -36,7 +37,7 @@ pub(super) struct Partitions {
 struct Partition {
     id: u32,
     next_offset: u64,
-    /// The value of [`Idleness::listened`] when the partition last gave records.
+    /// The value of [`ListeningClock::listened`] when the partition last gave records.
     last_active: Duration,
     /// Whether the source has named it in [`Outbox::behind`](super::Outbox::behind).
     is_behind: bool,
@@ -44,17 +45,21 @@ struct Partition {
 
 /// The clock by which partitions go idle. Silence counts only while a read is waiting, not while
 /// the source waits for credit, is paused or reconnects.
-struct Idleness {
-    timeout: Duration,
+#[derive(Default)]
+struct ListeningClock {
     /// The time that the completed reads have waited, in all.
     listened: Duration,
     /// When the read under way began.
     listening_since: Option<Instant>,
+}
+
+struct Idleness {
+    timeout: Duration,
     /// When to look for idle partitions again, in epoch milliseconds.
     next_check: i64,
 }
 
-impl Idleness {
+impl ListeningClock {
     /// The time that reads have waited, up to this moment.
     fn listened(&self) -> Duration {
         match self.listening_since {
@@ -71,8 +76,7 @@ impl Partitions {
     ) -> Self {
         let idleness = |timeout| Idleness {
             timeout,
-            listened: Duration::ZERO,
-            listening_since: None,
+
             next_check: 0,
         };
         Self {
@@ -81,6 +85,7 @@ impl Partitions {
             current: String::new(),
             is_reading_history: false,
             source_progress,
+            clock: ListeningClock::default(),
             idleness: idle_timeout.map(idleness),
         }
     }
@@ -224,28 +229,27 @@ impl Partitions {
         }
     }
 
+    pub(super) fn is_any_behind(&self) -> bool {
+        self.open.values().any(|partition| partition.is_behind)
+    }
+
     pub(super) fn disable_idleness(&mut self) {
         self.idleness = None;
     }
 
-    fn listened(&self) -> Duration {
-        self.idleness
-            .as_ref()
-            .map_or(Duration::ZERO, Idleness::listened)
+    /// The time that reads have waited, up to this moment.
+    pub(super) fn listened(&self) -> Duration {
+        self.clock.listened()
     }
 
     /// Starts the idleness clock for a read that begins at this time, or now if that is later.
     pub(super) fn start_listening(&mut self, at: Instant) {
-        if let Some(idleness) = &mut self.idleness {
-            idleness.listening_since = Some(at.max(Instant::now()));
-        }
+        self.clock.listening_since = Some(at.max(Instant::now()));
     }
 
     pub(super) fn stop_listening(&mut self) {
-        if let Some(idleness) = &mut self.idleness {
-            idleness.listened = idleness.listened();
-            idleness.listening_since = None;
-        }
+        self.clock.listened = self.clock.listened();
+        self.clock.listening_since = None;
     }
 
     pub(super) fn next_idle_check(&self) -> i64 {
@@ -265,7 +269,7 @@ impl Partitions {
         let check_interval = (idleness.timeout.as_millis() / 2).clamp(1, 100);
         idleness.next_check = now + check_interval as i64;
 
-        let listened = idleness.listened();
+        let listened = self.clock.listened();
         let paused = source_progress.paused_partitions();
         let is_reconnecting = cx.metrics().outage.lock().is_some();
         let mut idle = Vec::new();

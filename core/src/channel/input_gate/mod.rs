@@ -16,16 +16,17 @@
 //!   order count as one channel, because together they carry one ordered stream.
 //! - The end of input is reported once, when the last channel has ended.
 
+mod loading;
 #[cfg(test)]
 mod tests;
 
 use std::{cmp::Reverse, collections::VecDeque, ops::Range};
 
-use super::{Barrier, ChannelMessage, Packet, Sequence, credit::Credit};
+use super::{Barrier, ChannelMessage, Packet, Sequence, TableLoad, credit::Credit};
 use crate::{
     base::{END_OF_TIME, NO_TIME},
     data::AnyBatch,
-    plan::{PlannedEdge, Sequencing},
+    plan::{PlannedEdge, Sequencing, TableRole},
 };
 
 /// All incoming channels of one actor. A channel's *slot* is its number at this gate.
@@ -49,6 +50,7 @@ struct InputEdge {
     input: usize,
     sequencing: Sequencing,
     has_event_time: bool,
+    table_role: TableRole,
     priority: i8,
     slots: Range<usize>,
     /// The sequence number that is due, if the edge is read in sequence order.
@@ -71,6 +73,8 @@ struct InputChannel {
     /// Whether the channel has delivered a barrier that another channel has not.
     is_at_barrier: bool,
     has_ended: bool,
+    /// What the channel has said of the table that it leads to.
+    load: Option<TableLoad>,
     watermark: i64,
 }
 
@@ -122,6 +126,7 @@ impl InputGate {
                 queue: VecDeque::new(),
                 is_at_barrier: false,
                 has_ended: false,
+                load: None,
                 watermark: NO_TIME,
             });
         }
@@ -132,6 +137,7 @@ impl InputGate {
             input: edge.input,
             sequencing: edge.sequencing,
             has_event_time: edge.has_event_time,
+            table_role: edge.table_role,
             priority: edge.route.priority,
             slots: first_slot..self.channels.len(),
             next_sequence: if is_rescaled { instance as u64 } else { 0 },
@@ -186,6 +192,7 @@ impl InputGate {
         Some(match message {
             ChannelMessage::Packet(packet) => self.take_packet(slot, packet, credit),
             ChannelMessage::Barrier(barrier) => self.take_barrier(slot, barrier),
+            ChannelMessage::Loaded(load) => self.take_load(slot, load),
             ChannelMessage::End => self.take_end(slot),
         })
     }

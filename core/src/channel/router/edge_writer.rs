@@ -6,8 +6,8 @@ use std::{cmp::Reverse, collections::VecDeque, task::Waker};
 use crate::{
     base::NO_TIME,
     channel::{ChannelMessage, ChannelWriter, InFlightPermit, Packet, Sequence},
-    data::AnyBatch,
-    plan::{Balance, PlannedEdge, Route, RouteKind, Sequencing},
+    data::{AnyBatch, Stamp},
+    plan::{Balance, LatenessFilter, PlannedEdge, Route, RouteKind, Sequencing, TableRole},
 };
 
 /// Sends to one consumer, by a channel to each of its instances that this actor can reach.
@@ -15,6 +15,8 @@ pub(crate) struct EdgeWriter {
     route: Route,
     sequencing: Sequencing,
     has_event_time: bool,
+    lateness_filter: Option<LatenessFilter>,
+    pub(super) table_role: TableRole,
     writers: Vec<ChannelWriter>,
     /// The index of the writer to the instance with this actor's own number, if the edge is one to
     /// one.
@@ -61,6 +63,8 @@ impl EdgeWriter {
             route: edge.route.clone(),
             sequencing: edge.sequencing,
             has_event_time: edge.has_event_time,
+            lateness_filter: edge.lateness_filter,
+            table_role: edge.table_role,
             // Round-robin then begins with the first writer.
             last_balanced_writer: writers.len() - 1,
             writers,
@@ -82,6 +86,9 @@ impl EdgeWriter {
     ) {
         if !self.has_event_time {
             packet.watermark = NO_TIME;
+        }
+        if let Some(filter) = self.lateness_filter {
+            self.filter_late(&mut packet, filter);
         }
 
         self.current_permit = permit;
@@ -142,6 +149,22 @@ impl EdgeWriter {
             if let Some(pending) = self.backlog.pop_front() {
                 self.writers[writer].send(pending.message, pending.permit);
             }
+        }
+    }
+
+    /// Makes the packet what it would be if no other consumer allowed more lateness than this one.
+    fn filter_late(&mut self, packet: &mut Packet, filter: LatenessFilter) {
+        if packet.watermark != NO_TIME {
+            packet.watermark = packet.watermark.saturating_add(filter.watermark_lead);
+        }
+
+        let is_late = |stamp: &Stamp| stamp.lateness_grade() > filter.max_grade;
+        let has_late = |batch: &mut AnyBatch| batch.stamps().iter().any(is_late);
+        if let Some(batch) = packet.batch.take_if(has_late) {
+            self.targets.clear();
+            let parts = batch.stamps().iter().map(|stamp| u32::from(is_late(stamp)));
+            self.targets.extend(parts);
+            packet.batch = batch.scatter(&self.targets, 2).swap_remove(0);
         }
     }
 

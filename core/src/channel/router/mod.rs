@@ -19,8 +19,8 @@ use std::task::{Context, Poll};
 
 pub(crate) use edge_writer::EdgeWriter;
 
-use super::{Barrier, ChannelMessage, Packet, in_flight::InFlightPermit};
-use crate::plan::BatchCopier;
+use super::{Barrier, ChannelMessage, Packet, TableLoad, in_flight::InFlightPermit};
+use crate::plan::{BatchCopier, TableRole};
 
 /// Sends one output of one actor to all its consumers.
 #[derive(Default)]
@@ -57,6 +57,15 @@ impl OutputRouter {
     pub(crate) fn send_barrier(&mut self, barrier: Barrier) {
         for edge in &mut self.edges {
             edge.send_to_all(|| ChannelMessage::Barrier(barrier));
+        }
+    }
+
+    /// Tells the consumers that lead to a table that its initial contents have been sent.
+    pub(crate) fn send_table_load(&mut self, load: TableLoad) {
+        for edge in &mut self.edges {
+            if edge.table_role != TableRole::None {
+                edge.send_to_all(|| ChannelMessage::Loaded(load));
+            }
         }
     }
 

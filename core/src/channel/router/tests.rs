@@ -74,6 +74,7 @@ impl ChannelSender for Instance {
             ChannelMessage::Packet(packet) => received(packet),
             ChannelMessage::Barrier(_) => Received::Barrier,
             ChannelMessage::End => Received::End,
+            ChannelMessage::Loaded(_) => unreachable!("no edge here leads to a table"),
         };
         self.0.lock().push_back(Delivery {
             message,

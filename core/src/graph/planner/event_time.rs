@@ -1,28 +1,46 @@
-//! Plans event time: ties each `event_time` operator to its source, groups the sources that must
-//! keep pace with each other, and holds watermarks back for windows that allow lateness.
+//! Plans event time: ties each `event_time` operator to its source, and groups the sources that
+//! must keep pace with each other.
 //!
 //! An *assigner* is an operator at which watermarks begin: `event_time`, or a test's timed source.
 
 use crate::{
     base::{Error, Result},
     plan::{
-        EventTimeSettings, OperatorRole, Plan, PlannedOperator, RouteKind, Sequencing, SourceTime,
+        EventTimeSettings, Frontend, OperatorRole, Plan, PlannedOperator, RouteKind, Sequencing,
+        SourceTime,
     },
 };
 
 impl Plan {
-    /// Sets [`PlannedOperator::watermark_lag`] and [`PlannedOperator::time`], once all operators are added.
+    /// Sets [`PlannedOperator::time`], once all operators are added.
     pub(super) fn resolve_event_time(&mut self) -> Result {
         let assigners_of = self.assigners_by_operator();
         let group_of = self.group_assigners(&assigners_of);
-        self.set_watermark_lags(&assigners_of);
 
         for (operator, &group) in group_of.iter().enumerate() {
             if let OperatorRole::EventTime(settings) = self.operators[operator].def.spec.role {
-                self.tie_to_source(operator, settings, group)?;
+                let reads_ahead = self.has_branch_of_its_own(operator, &assigners_of, &group_of)?;
+                self.tie_to_source(operator, settings, group, reads_ahead)?;
             }
         }
-        Ok(())
+        self.check_idle_keeps_time()
+    }
+
+    /// Refuses the pipeline's `idle_keeps_time` if no source can be idle.
+    fn check_idle_keeps_time(&self) -> Result {
+        let mut times = self.operators.iter().filter_map(|operator| operator.time);
+        let has_timeout = self.settings.idle_timeout.is_some()
+            || times.any(|time| time.settings.idle_timeout.is_some());
+        if has_timeout || !self.settings.idle_keeps_time {
+            return Ok(());
+        }
+        let (keeps_time, timeout) = match self.settings.frontend {
+            Frontend::CommandLine => ("--idle-keeps-time", "--idle-timeout"),
+            Frontend::Library | Frontend::Server => ("idle_keeps_time", "idle_timeout"),
+        };
+        Err(Error::usage(format!(
+            "`{keeps_time}` is set, but no input is ever idle; set `{timeout}` too"
+        )))
     }
 
     /// For each operator, the assigners whose watermarks reach it, in ascending order.
@@ -64,20 +82,24 @@ impl Plan {
         group_of
     }
 
-    /// An assigner's watermark lags by the most lateness that any operator downstream allows. Any
-    /// other operator can count on the least lag among its assigners.
-    fn set_watermark_lags(&mut self, assigners_of: &[Vec<usize>]) {
-        let mut lag_of = vec![0; self.operators.len()];
-        for (operator, assigners) in self.operators.iter().zip(assigners_of) {
-            for &assigner in assigners {
-                lag_of[assigner] = operator.def.spec.allowed_lateness.max(lag_of[assigner]);
-            }
-        }
-
-        for (operator, assigners) in self.operators.iter_mut().zip(assigners_of) {
-            let lags = assigners.iter().map(|&assigner| lag_of[assigner]);
-            operator.watermark_lag = lags.min().unwrap_or(0);
-        }
+    /// Whether the assigner's source has a branch that would go on while the slowest partition of
+    /// its group stands still. With other sources in the group, that is a branch that meets none of
+    /// them. Without, it is one that waits for no watermark.
+    fn has_branch_of_its_own(
+        &self,
+        assigner: usize,
+        assigners_of: &[Vec<usize>],
+        group_of: &[usize],
+    ) -> Result<bool> {
+        let members = group_of
+            .iter()
+            .filter(|group| **group == group_of[assigner]);
+        let is_alone = members.count() == 1;
+        let waits = |operator: usize| {
+            let is_meeting = assigners_of[operator].len() > 1;
+            self.operators[operator].def.spec.follows_event_time && (is_alone || is_meeting)
+        };
+        Ok(self.has_branch_past(self.source_of(assigner)?, waits))
     }
 
     /// Gives an `event_time` operator and its source the same [`SourceTime`].
@@ -86,6 +108,7 @@ impl Plan {
         assigner: usize,
         settings: EventTimeSettings,
         group: usize,
+        reads_ahead: bool,
     ) -> Result {
         let source = self.source_of(assigner)?;
         if self.operators[source].time.is_some() {
@@ -97,13 +120,23 @@ impl Plan {
         }
 
         let timing = EventTimeSettings {
-            delay: settings.delay + self.operators[assigner].watermark_lag,
+            delay: settings.delay,
             idle_timeout: settings.idle_timeout.or(self.settings.idle_timeout),
+            idle_keeps_time: settings.idle_keeps_time || self.settings.idle_keeps_time,
         };
+        if settings.idle_keeps_time && timing.idle_timeout.is_none() {
+            return Err(Error::usage(format!(
+                "the event time of source `{id}` has `idle_keeps_time`, but the source is never \
+                 idle; give it an `idle_timeout` too",
+                id = self.operators[source].id
+            )));
+        }
+
         let time = SourceTime {
             source,
             group,
             settings: timing,
+            reads_ahead,
         };
         self.operators[assigner].time = Some(time);
         self.operators[source].time = Some(time);
@@ -135,17 +168,22 @@ impl Plan {
         if keeps_sequence_numbers && matches!(reached.def.spec.role, OperatorRole::Source { .. }) {
             return Ok(operator);
         }
+        let spec = &reached.def.spec;
+        let remedy = if spec.in_order_if_single && self.inputs(operator).count() == 1 {
+            "take away that step's parallelism, or call `event_time` before it"
+        } else {
+            "call it right after the source, or after stateless steps with no routing of their own"
+        };
         Err(Error::usage(format!(
             "`event_time` needs each partition in its source's order, which is lost at `{id}`; \
-             call it right after the source, or after stateless steps with no routing of their \
-             own",
+             {remedy}",
             id = reached.id
         )))
     }
 }
 
 impl PlannedOperator {
-    fn is_assigner(&self) -> bool {
+    pub(super) fn is_assigner(&self) -> bool {
         matches!(
             self.def.spec.role,
             OperatorRole::EventTime(_) | OperatorRole::TimedSource

@@ -1,18 +1,25 @@
 //! Turns a graph into a plan.
 //!
-//! The planner works in four steps, and refuses the graph at its first mistake:
+//! The planner works in five steps, and refuses the graph at its first mistake:
 //!
 //! 1. It gives each operator an id, and checks settings and connections ([`checks`]).
-//! 2. It connects the operators to the dead letters' operator, and sorts them ([`sort`]).
+//! 2. It connects the operators to the dead letters' operator, and sorts them ([`sort`]). Keyed
+//!    steps before an `event_time` are made to keep their source's order ([`source_order`]).
 //! 3. In that order, it decides each operator's parallelism and each edge's [`Sequencing`]. Both
 //!    depend only on the operators upstream.
-//! 4. It ties each `event_time` operator to its source ([`event_time`]).
+//! 4. It ties each `event_time` operator to its source ([`event_time`]), and decides who gets
+//!    late records ([`lateness`]).
+//! 5. It marks what leads to a table that is loaded first, and what waits for one ([`tables`]).
 //!
 //! The same graph and settings always give the same plan. The nodes of a cluster rely on that,
 //! because each plans the job for itself.
 
+mod branches;
 mod event_time;
+mod lateness;
 mod sort;
+mod source_order;
+mod tables;
 #[cfg(test)]
 mod tests;
 
@@ -24,7 +31,7 @@ use crate::{
     data::{AnyBatch, DeadLetter},
     plan::{
         DEAD_LETTER_PORT, OperatorDef, OperatorRole, Plan, PlannedEdge, PlannedOperator, Route,
-        RouteKind, Sequencing,
+        RouteKind, Sequencing, TableRole,
     },
 };
 
@@ -47,6 +54,7 @@ impl ExecutablePlan {
 
         let after_dead_letters = add_dead_letter_edges(&mut graph);
         let order = sort::topological_order(&graph.edges, &ids)?;
+        source_order::keep_order_for_event_time(&mut graph);
 
         // An operator has an index in the graph, and a number in the plan.
         let mut number_of = vec![0; order.len()];
@@ -78,6 +86,8 @@ impl ExecutablePlan {
             factories.push(factory);
         }
         plan.resolve_event_time()?;
+        plan.resolve_lateness()?;
+        plan.resolve_tables();
 
         Ok(Self {
             plan,
@@ -104,7 +114,7 @@ impl Plan {
 
         let edges: Vec<_> = inputs
             .into_iter()
-            .map(|edge| self.plan_edge(edge, instances, followed.is_some()))
+            .map(|edge| self.plan_edge(edge, &def, instances, followed.is_some()))
             .collect();
         if def.spec.needs_event_time
             && let Some(untimed) = edges.iter().rfind(|edge| !edge.has_event_time)
@@ -127,6 +137,9 @@ impl Plan {
             is_sequenced,
             timed_inputs: timed_inputs(&edges),
             watermark_lag: 0,
+            grades: Vec::new(),
+            awaited_joins: Vec::new(),
+            reads_ahead_of_tables: false,
             time: None,
             after_dead_letters,
         });
@@ -160,14 +173,22 @@ impl Plan {
     }
 
     /// Plans an edge into an operator that has `receivers` instances.
-    fn plan_edge(&self, edge: EdgeDef, receivers: usize, receiver_follows: bool) -> PlannedEdge {
+    fn plan_edge(
+        &self,
+        edge: EdgeDef,
+        receiver: &OperatorDef,
+        receivers: usize,
+        receiver_follows: bool,
+    ) -> PlannedEdge {
         let sender = &self.operators[edge.from];
         let sequencing = choose_sequencing(&edge, sender, receivers, receiver_follows);
 
         // The dead letters' port is not among the sender's ports, and has no event time.
         let port = sender.def.ports.get(edge.port);
         let is_port_timed = port.is_some_and(|port| !port.untimed);
-        let timed = sender.emits_event_time() && is_port_timed && !edge.route.untimed;
+        let first_table = receiver.spec.first_table_input;
+        let is_table = first_table.is_some_and(|first| edge.input >= first);
+        let timed = sender.emits_event_time() && is_port_timed && !edge.route.untimed && !is_table;
 
         PlannedEdge {
             from: edge.from,
@@ -177,6 +198,12 @@ impl Plan {
             route: edge.route,
             sequencing,
             has_event_time: timed,
+            lateness_filter: None,
+            table_role: if is_table {
+                TableRole::Table
+            } else {
+                TableRole::None
+            },
             decoder: edge.decoder,
             shape: edge.shape,
         }

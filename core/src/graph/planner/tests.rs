@@ -48,6 +48,7 @@ fn event_time(id: &str) -> OperatorSpec {
     let settings = EventTimeSettings {
         delay: 100,
         idle_timeout: None,
+        idle_keeps_time: false,
     };
     map(id).role(OperatorRole::EventTime(settings))
 }
@@ -193,7 +194,8 @@ fn sources_that_meet_in_a_window_share_a_group_and_lag_by_its_lateness() {
     let [a, b, c] = ["a", "b", "c"].map(|id| operator(&plan, id).time.unwrap());
     assert_eq!(a.group, b.group);
     assert_ne!(a.group, c.group);
-    assert_eq!([a, b, c].map(|time| time.settings.delay), [130, 130, 100]);
+    let lags = ["a-time", "b-time", "c-time"].map(|id| operator(&plan, id).watermark_lag);
+    assert_eq!(lags, [30, 30, 0]);
     assert_eq!(operator(&plan, "joined").watermark_lag, 30);
     assert_eq!(operator(&plan, "alone").watermark_lag, 0);
 }

@@ -3,7 +3,8 @@
 //! - [`SourceGroup::resolve_sequences`] applies the reports in the order of their sequence numbers.
 //! - [`SourceGroup::aligned_watermark`] gives a source the watermark of its slowest partition.
 //! - [`SourceGroup::release_paused_partitions`] lets a partition that ran ahead be read again, once
-//!   the slowest partition of the group has caught up.
+//!   the slowest partition of the group has caught up. If that partition is slow, pausing would not
+//!   help it to, so a source with other work may read further ahead.
 //!
 //! # Invariants
 //!
@@ -15,7 +16,8 @@ use std::{collections::BTreeMap, task::Waker};
 
 use super::{
     messages::{
-        ProgressBroadcaster, SequenceStart, SequenceWatermarks, SourceEvent, WatermarkProgress,
+        AlignmentRules, ProgressBroadcaster, SequenceStart, SequenceWatermarks, SourceEvent,
+        WatermarkProgress,
     },
     partition_times::PartitionTimes,
 };
@@ -31,6 +33,10 @@ pub(super) struct SourceGroup {
 pub(super) struct SourceState {
     /// How many milliseconds a partition's watermark is behind its newest time.
     delay: i64,
+    pub(super) rules: AlignmentRules,
+    /// See [`WatermarkProgress::is_slow`].
+    is_slow: bool,
+    is_loading: bool,
     pub(super) watermark: i64,
     /// A source that has not opened may still gain partitions, so it holds the others back.
     is_open: bool,
@@ -74,6 +80,18 @@ impl SourceGroup {
 
     pub(super) fn receive_remote(&mut self, index: usize, progress: WatermarkProgress) {
         self.sources[index].shared_progress = progress;
+        self.release_paused_partitions();
+    }
+
+    pub(super) fn set_slow(&mut self, index: usize, is_slow: bool) {
+        let source = &mut self.sources[index];
+        source.is_slow = is_slow;
+        source.broadcast_progress();
+        self.release_paused_partitions();
+    }
+
+    pub(super) fn set_loading(&mut self, index: usize, is_loading: bool) {
+        self.sources[index].is_loading = is_loading;
         self.release_paused_partitions();
     }
 
@@ -125,7 +143,8 @@ impl SourceGroup {
     /// The watermark that a source may advance to: that of its slowest partition.
     ///
     /// A source whose partitions are all idle follows the slowest source of the group. If the whole
-    /// group is idle, it follows the wall clock. A source with no partitions stays where it is.
+    /// group is idle, it follows the wall clock, unless it is to keep its time. A source with no
+    /// partitions stays where it is.
     fn aligned_watermark(&self, index: usize) -> Option<i64> {
         let source = &self.sources[index];
         if let Some(watermark) = source.slowest_watermark() {
@@ -134,16 +153,27 @@ impl SourceGroup {
         if source.partitions.is_empty() {
             return None;
         }
-        self.slowest_watermark()
-            .or_else(|| self.extrapolated_watermark())
+        match self.slowest_watermark() {
+            None if !source.rules.idle_keeps_time => self.extrapolated_watermark(),
+            slowest => slowest,
+        }
     }
 
     /// Stops counting the batches that the slowest partition of the group has caught up with, and
     /// wakes the sources that have a partition to read again.
     fn release_paused_partitions(&mut self) {
         let slowest = self.slowest_watermark().unwrap_or(END_OF_TIME);
+        let waits_for_slow_input = self
+            .sources
+            .iter()
+            .any(|source| source.is_slow() && source.slowest_watermark() == Some(slowest));
         for source in &mut self.sources {
             source.partitions.catch_up(slowest);
+            source.partitions.allowance = match source.rules.read_ahead {
+                _ if source.is_loading => usize::MAX,
+                Some(bytes) if waits_for_slow_input => bytes,
+                _ => 0,
+            };
             if !source.partitions.are_all_paused()
                 && let Some(reader) = source.paused_reader.take()
             {
@@ -173,6 +203,9 @@ impl SourceState {
     ) -> Self {
         Self {
             delay,
+            rules: AlignmentRules::default(),
+            is_slow: false,
+            is_loading: false,
             watermark: NO_TIME,
             is_open: false,
             partitions: PartitionTimes::default(),
@@ -183,6 +216,7 @@ impl SourceState {
             shared_progress: WatermarkProgress {
                 slowest: Some(NO_TIME),
                 extrapolated: None,
+                is_slow: false,
             },
             is_remote,
             broadcaster,
@@ -277,6 +311,14 @@ impl SourceState {
         Some(self.partitions.extrapolated_time()? - self.delay)
     }
 
+    fn is_slow(&self) -> bool {
+        if self.is_remote {
+            self.shared_progress.is_slow
+        } else {
+            self.is_slow
+        }
+    }
+
     /// Sends the source's progress to the other nodes, if it has changed.
     fn broadcast_progress(&mut self) {
         let Some(broadcaster) = &self.broadcaster else {
@@ -285,6 +327,7 @@ impl SourceState {
         let progress = WatermarkProgress {
             slowest: self.slowest_watermark(),
             extrapolated: self.extrapolated_watermark(),
+            is_slow: self.is_slow,
         };
         if progress != self.shared_progress {
             self.shared_progress = progress;

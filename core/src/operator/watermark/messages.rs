@@ -4,6 +4,15 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+/// How the alignment treats one source.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct AlignmentRules {
+    /// Whether its watermark stays where it is when its whole group is idle.
+    pub(crate) idle_keeps_time: bool,
+    /// The bytes that it may be ahead, in all, while the slowest source of its group is slow.
+    pub(crate) read_ahead: Option<usize>,
+}
+
 /// What a source has sent under one sequence number.
 pub(crate) enum SourceEvent {
     /// A batch of a partition, and its size.
@@ -54,6 +63,9 @@ pub(crate) struct WatermarkProgress {
     /// The highest watermark that an idle partition would have if its event time had gone on with
     /// the wall clock.
     pub(super) extrapolated: Option<i64>,
+    /// Whether the slowest partition is silent or trickles, so that it has no backlog to catch up
+    /// with.
+    pub(super) is_slow: bool,
 }
 
 /// Sends a source's progress to the nodes that have other sources of its group. It is called under

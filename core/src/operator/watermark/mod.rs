@@ -34,7 +34,7 @@ mod tests;
 
 pub(crate) use client::WatermarkClient;
 pub(crate) use messages::{
-    EventTimeSnapshot, IdlePartition, ProgressBroadcaster, SequenceStart, SequenceWatermarks,
-    SourceEvent, WatermarkProgress,
+    AlignmentRules, EventTimeSnapshot, IdlePartition, ProgressBroadcaster, SequenceStart,
+    SequenceWatermarks, SourceEvent, WatermarkProgress,
 };
 pub(crate) use source_progress::{SourceProgress, WatermarkAligner};

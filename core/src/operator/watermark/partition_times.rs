@@ -28,6 +28,10 @@ pub(super) struct PartitionTimes {
     ahead: TimeIndex,
     /// The partitions that are too far ahead to be read.
     paused: BTreeSet<u32>,
+    /// The bytes that all partitions are ahead, together.
+    total_bytes_ahead: usize,
+    /// While that total is below this, no partition is paused, however far ahead it is.
+    pub(super) allowance: usize,
 }
 
 struct PartitionTime {
@@ -55,6 +59,7 @@ struct IndexKeys {
     idle: Option<i64>,
     ahead: Option<i64>,
     is_paused: bool,
+    bytes_ahead: usize,
 }
 
 /// Partitions, ordered by a time.
@@ -105,6 +110,7 @@ impl PartitionTime {
             idle: extrapolated,
             ahead: self.batches_ahead.front().map(|batch| batch.watermark),
             is_paused: self.bytes_ahead > MAX_BYTES_AHEAD,
+            bytes_ahead: self.bytes_ahead,
         }
     }
 
@@ -210,11 +216,16 @@ impl PartitionTimes {
     }
 
     pub(super) fn paused(&self) -> impl Iterator<Item = u32> {
-        self.paused.iter().copied()
+        let paused = self.has_used_allowance().then_some(&self.paused);
+        paused.into_iter().flatten().copied()
     }
 
     pub(super) fn are_all_paused(&self) -> bool {
-        !self.is_empty() && self.paused.len() == self.by_id.len()
+        !self.is_empty() && self.paused.len() == self.by_id.len() && self.has_used_allowance()
+    }
+
+    fn has_used_allowance(&self) -> bool {
+        self.total_bytes_ahead >= self.allowance
     }
 
     /// Changes a partition, if the source has it, and brings the indexes up to date.
@@ -232,6 +243,7 @@ impl PartitionTimes {
         self.active.rekey(id, before.active, after.active);
         self.idle.rekey(id, before.idle, after.idle);
         self.ahead.rekey(id, before.ahead, after.ahead);
+        self.total_bytes_ahead = self.total_bytes_ahead + after.bytes_ahead - before.bytes_ahead;
         if after.is_paused && !before.is_paused {
             self.paused.insert(id);
         } else if before.is_paused && !after.is_paused {

@@ -11,7 +11,8 @@ use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use super::{
     aligner::{SourceGroup, SourceState},
     messages::{
-        EventTimeSnapshot, ProgressBroadcaster, SequenceWatermarks, SourceEvent, WatermarkProgress,
+        AlignmentRules, EventTimeSnapshot, ProgressBroadcaster, SequenceWatermarks, SourceEvent,
+        WatermarkProgress,
     },
 };
 
@@ -50,6 +51,21 @@ impl WatermarkAligner {
 }
 
 impl SourceProgress {
+    pub(crate) fn set_rules(&self, rules: AlignmentRules) {
+        self.source().rules = rules;
+    }
+
+    /// Says whether the source's slowest partition is silent or trickles.
+    pub(crate) fn set_slow(&self, is_slow: bool) {
+        self.group().set_slow(self.index, is_slow);
+    }
+
+    /// Says whether the source is loading a table. It is not paused meanwhile, because the sources
+    /// that it would wait for may be waiting for that table.
+    pub(crate) fn set_loading(&self, is_loading: bool) {
+        self.group().set_loading(self.index, is_loading);
+    }
+
     /// Adds a partition whose newest time so far is `newest`, unless the source has it already.
     pub(crate) fn add_partition(&self, partition: u32, newest: i64) {
         self.source().partitions.add(partition, newest);

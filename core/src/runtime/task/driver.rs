@@ -19,10 +19,10 @@ use std::{
 
 use tokio::time::Instant;
 
-use super::{actor::Inbox, alarm::Alarm, isolation::RecordIsolation};
+use super::{actor::Inbox, alarm::Alarm, isolation::RecordIsolation, table_wait::TableWait};
 use crate::{
     base::{END_OF_TIME, Error, NO_TIME, Result},
-    channel::{Barrier, Credit, InputEvent},
+    channel::{Barrier, Credit, InputEvent, TableLoad},
     data::AnyBatch,
     job::{Job, PoisonRecord},
     metrics::Activity,
@@ -49,6 +49,7 @@ pub(super) struct Driver {
     is_dormant: bool,
     /// Whether the end of input made the operator emit records.
     gave_final_results: bool,
+    table_wait: TableWait,
     alarm: Alarm,
     flushed_at: Instant,
     /// The poison records that were made dead letters since the last checkpoint.
@@ -75,6 +76,7 @@ impl Driver {
         reporter: Reporter,
     ) -> Self {
         Self {
+            table_wait: TableWait::new(job.plan(), reporter.operator),
             operator,
             cx,
             job,
@@ -155,6 +157,12 @@ impl Driver {
                 self.reporter.report(TaskEvent::Committed);
             }
             ControlMessage::InputValidated => self.operator.on_input_validated().await?,
+            ControlMessage::JoinLoaded(join) => {
+                if self.table_wait.on_join_loaded(join) {
+                    let load = TableLoad::Complete;
+                    self.operator.on_tables_loaded(load, &self.cx).await?;
+                }
+            }
             ControlMessage::Close => self.operator.close(&self.cx).await?,
             ControlMessage::Open | ControlMessage::Go => {}
         }
@@ -266,11 +274,11 @@ impl Driver {
                 drop(credit);
                 ending_sequence = sequence.filter(|sequence| sequence.last);
             }
-            InputEvent::Progress => {}
+            InputEvent::Progress => self.follow_table_loads().await?,
             InputEvent::Barrier(barrier) => self.checkpoint(barrier).await?,
             InputEvent::End => {
                 self.cx.end();
-                return Ok(());
+                return Ok(self.follow_table_loads().await?);
             }
         }
 
@@ -283,6 +291,12 @@ impl Driver {
             self.cx.end_sequence();
         }
         Ok(())
+    }
+
+    async fn follow_table_loads(&mut self) -> Result {
+        self.table_wait
+            .follow_gate(&self.inbox, &mut *self.operator, &self.reporter, &self.cx)
+            .await
     }
 
     /// Gives a dormant operator the calls that it has missed, before its first record.
@@ -326,7 +340,7 @@ impl Driver {
     }
 
     async fn advance_watermark(&mut self, watermark: i64) -> Result {
-        if watermark <= self.watermark || self.has_ended {
+        if watermark <= self.watermark || self.has_ended || self.table_wait.holds_watermark() {
             return Ok(());
         }
         self.watermark = watermark;

@@ -4,6 +4,7 @@ mod actor;
 mod alarm;
 mod driver;
 mod isolation;
+mod table_wait;
 
 use std::{cell::RefCell, collections::HashMap, rc::Rc, sync::Arc};
 
