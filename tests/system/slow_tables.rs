@@ -15,6 +15,7 @@ use tejo::{
 use crate::{
     kafka::{cluster::Kafka, topic::Topic},
     nodes::Cluster,
+    served::Served,
     servers::{Rabbit, Redis},
     support::*,
 };
@@ -409,6 +410,51 @@ fn redis_is_loaded_with_and_without_a_journal() {
         feed_and_convert(&format!("{url}-plain"), "");
         feed_and_convert(&format!("{url}-journaled"), "--state-dir state");
     }
+}
+
+#[test]
+fn a_journaled_table_is_loaded_again_after_a_rollback() {
+    let redis = Redis::start();
+    redis.ask::<()>("RPUSH changes [0,0,1] [0,0,2]");
+    let scratch = Scratch::new();
+    let pipeline = Pipeline::new("case").state_dir(scratch.path("state"));
+    let url = format!("{}?list=changes", redis.url);
+    let changes = pipeline.source("changes", read::<Event>(url).unwrap());
+    let has_panicked = AtomicBool::new(false);
+    let rows = join(
+        "join",
+        pipeline.source("records", items([(0, 0, 9)])),
+        changes,
+    )
+    .inspect(move |_| assert!(has_panicked.swap(true, Relaxed), "once"));
+    let out = scratch.path("out.jsonl").display().to_string();
+    rows.sink("out", write(out).unwrap());
+
+    let handle = pipeline.start().unwrap();
+    wait_until("the record is joined", || {
+        scratch.text("out.jsonl").ends_with('\n')
+    });
+    handle.stop();
+    handle.wait().unwrap();
+    assert_eq!(scratch.text("out.jsonl"), "[0,9,2]\n");
+}
+
+#[test]
+fn the_status_names_the_table_that_is_loading() {
+    let served = Served::start();
+    served.write("orders.jsonl", entries(0..10));
+    served.write("rates.jsonl", entries(0..5000));
+    let params =
+        json!({ "orders": "orders.jsonl", "rates": "rates.jsonl", "out": "out.jsonl", "rate": 20 });
+    served.create("p", "convert", params);
+    let pipeline = served.await_that("p", "says why", |pipeline| {
+        pipeline["waiting"]["cause"] == "loading"
+    });
+    assert_says(
+        &pipeline["waiting"]["message"],
+        &["convert waits for rates to load"],
+    );
+    assert_eq!(served.text("out.jsonl"), "");
 }
 
 #[test]

@@ -256,8 +256,7 @@ impl<T: Data> WatermarkAssigner<T> {
                 stamp.time = time;
             } else {
                 refused.push((index, newest));
-                // The aligner counts a late record's time for later batches, so this batch must
-                // too.
+                // The aligner counts a late record's time too, for the batches after this one.
                 if possible.contains(&time) {
                     newest = newest.max(time);
                 }

@@ -9,6 +9,7 @@ mod emitter;
 mod hybrid;
 mod journal_writer;
 mod journaled;
+mod lag;
 mod operator;
 mod outbox;
 mod pace;
@@ -17,6 +18,7 @@ mod rate_limiter;
 mod read_loop;
 mod reader;
 mod replay;
+mod reporter;
 mod resends;
 mod seen_ids;
 mod tables;
@@ -26,6 +28,7 @@ use std::path::PathBuf;
 pub use boxed::BoxedSource;
 pub(super) use emitter::RESENT_PARTITION;
 pub use hybrid::HybridSource;
+pub use lag::LagProbe;
 pub use outbox::{Outbox, push_packed};
 
 // It is defined under the name that was released first, which signatures show.
@@ -121,6 +124,12 @@ pub trait Source: Send + 'static {
     /// The partitions that it will read, asked after each `open`. The watermark waits for them all.
     fn partitions(&self) -> Vec<String> {
         Vec::new()
+    }
+
+    /// A way to measure what it has yet to read, asked after each `open`. The probe also runs while
+    /// the source is paused or held back, which [`Outbox::lag`] cannot cover.
+    fn lag_probe(&self) -> Option<LagProbe> {
+        None
     }
 
     /// The files and folders that it reads, so that a pipeline which would write to them is

@@ -24,6 +24,7 @@ use super::{
     partitions::SavedPartitions,
     read_loop::{ReadLoop, SharedReader, SourcePosition},
     reader::{ReaderPosition, SourceReader},
+    reporter::SourceReporter,
     resends::ResendTracker,
     tables::{TableLoader, limit_while_loading},
 };
@@ -48,6 +49,7 @@ pub(super) struct SourceOperator<T> {
     /// The bytes that the source may send, for as long as joins after it wait for their tables.
     limit_while_loading: Option<u64>,
     next_silence_check: i64,
+    reporter: SourceReporter,
     /// The position after the records that have been sent.
     position: SourcePosition,
     /// Whether the reader was opened. It is not if its input ended in an earlier run.
@@ -113,6 +115,7 @@ impl<T: Data> SourceOperator<T> {
             loader: TableLoader::new(setup),
             limit_while_loading: limit_while_loading(setup),
             next_silence_check: 0,
+            reporter: SourceReporter::new(setup),
             position: SourcePosition {
                 reader: ReaderPosition::saved(Bytes::new()),
                 journal: None,
@@ -328,10 +331,15 @@ impl<T: Data> Operator for SourceOperator<T> {
             return Poll::Pending;
         }
         if !self.reads.is_reading() {
-            if self.awaits_tables() {
-                return Poll::Pending;
-            }
-            task::ready!(self.emitter.poll_may_read(task));
+            let may_read = if self.awaits_tables() {
+                Poll::Pending
+            } else {
+                self.emitter.poll_may_read(task)
+            };
+            let partitions = self.emitter.partitions.count();
+            self.reporter
+                .report(may_read.is_pending(), partitions, self.position.journal);
+            task::ready!(may_read);
             let was_held_back = self.reads.is_held_back();
             let room = task::ready!(self.reads.poll_room(task));
             // A wake with nothing read ends the wait that is counted as blocked.

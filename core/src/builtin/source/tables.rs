@@ -17,7 +17,7 @@ pub(super) struct TableLoader {
     is_loading: bool,
     /// Whether the input is live and does not call [`Outbox::caught_up`](super::Outbox::caught_up).
     must_guess: bool,
-    /// The time that reads had waited when the input last gave records, or was out of reach.
+    /// The time that reads had waited when the input last gave records, or had some that were out of reach.
     last_heard: Duration,
     progress: Option<SourceProgress>,
 }
@@ -57,7 +57,9 @@ impl TableLoader {
             return;
         }
         let listened = partitions.listened();
-        if partitions.is_any_behind() || cx.metrics().outage.lock().is_some() {
+        let lag = cx.metrics().source.read().measured_lag;
+        let has_more = partitions.is_any_behind() || lag.is_some_and(|lag| lag.amount > 0);
+        if has_more || cx.metrics().outage.lock().is_some() {
             self.last_heard = listened;
         }
         if has_read_history || listened >= self.last_heard + SILENCE_WHEN_LOADED {

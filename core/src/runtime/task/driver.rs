@@ -76,7 +76,7 @@ impl Driver {
         reporter: Reporter,
     ) -> Self {
         Self {
-            table_wait: TableWait::new(job.plan(), reporter.operator),
+            table_wait: TableWait::new(reporter.operator, &cx),
             operator,
             cx,
             job,

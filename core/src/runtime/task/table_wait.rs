@@ -17,7 +17,6 @@ use crate::{
     base::Result,
     channel::TableLoad,
     operator::{Context, Operator},
-    plan::{Plan, TableRole},
     runtime::messages::{Reporter, TaskEvent},
 };
 
@@ -31,10 +30,12 @@ pub(super) struct TableWait {
 }
 
 impl TableWait {
-    pub(super) fn new(plan: &Plan, operator: usize) -> Self {
-        let is_table = |role| role == TableRole::Table;
+    pub(super) fn new(operator: usize, cx: &Context) -> Self {
+        let plan = cx.plan();
+        let first_table = plan.operators[operator].def.spec.first_table_input;
+        cx.note_loading(first_table);
         Self {
-            awaits_tables: plan.inputs(operator).any(|edge| is_table(edge.table_role)),
+            awaits_tables: first_table.is_some(),
             must_pass_on: plan.feeds_table(operator),
             awaited_joins: plan.operators[operator].awaited_joins.clone(),
         }
@@ -64,6 +65,7 @@ impl TableWait {
             let load = inbox.borrow().gate.load_of_tables();
             if let Some(load) = load {
                 self.awaits_tables = false;
+                cx.note_loading(None);
                 operator.on_tables_loaded(load, cx).await?;
                 reporter.report(TaskEvent::TablesLoaded);
             }
