@@ -1,5 +1,6 @@
 //! The `tejo` program, with apps that exist only to be tested.
 
+mod chatter;
 mod convert;
 mod elsewhere;
 
@@ -216,6 +217,8 @@ fn main() -> std::process::ExitCode {
     tejo_apps::cli()
         .app::<elsewhere::Elsewhere>()
         .app::<convert::Convert>()
+        .app::<chatter::Chatter>()
+        .app::<chatter::Aside>()
         .app::<Queue>()
         .app::<Trouble>()
         .app::<Hoard>()

@@ -34,4 +34,4 @@ mod options;
 mod sink;
 mod stream;
 
-pub use lookup::RedisKeys;
+pub use lookup::{RedisKeys, TypedRedisKeys};

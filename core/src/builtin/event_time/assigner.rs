@@ -28,9 +28,8 @@ use futures_util::{
 use super::tolerance::Tolerance;
 use crate::{
     base::{Error, NO_TIME, Result, Span, Timestamp},
-    builtin::source::RESENT_PARTITION,
     channel::{Output, Sequence},
-    data::{AnyBatch, Batch, Data, Stamp, copy_record},
+    data::{AnyBatch, Batch, Data, RESENT_PARTITION, Stamp, copy_record},
     operator::{
         Context, InputValidator, Operator, SequenceStart, SequenceWatermarks, Setup,
         WatermarkClient,

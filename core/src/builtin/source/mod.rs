@@ -26,7 +26,7 @@ mod tables;
 use std::path::PathBuf;
 
 pub use boxed::BoxedSource;
-pub(super) use emitter::RESENT_PARTITION;
+
 pub use hybrid::HybridSource;
 pub use lag::LagProbe;
 pub use outbox::{Outbox, push_packed};
