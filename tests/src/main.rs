@@ -3,6 +3,7 @@
 mod chatter;
 mod convert;
 mod elsewhere;
+mod ledger;
 
 use std::path::PathBuf;
 
@@ -219,6 +220,7 @@ fn main() -> std::process::ExitCode {
         .app::<convert::Convert>()
         .app::<chatter::Chatter>()
         .app::<chatter::Aside>()
+        .app::<ledger::Ledger>()
         .app::<Queue>()
         .app::<Trouble>()
         .app::<Hoard>()

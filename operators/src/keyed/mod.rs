@@ -24,6 +24,7 @@ pub(crate) use aggregate::{
     CountAggregate, FoldAggregate, ListAggregate, MappedAggregate, ReduceAggregate,
 };
 pub use dedup::Dedup;
+pub(crate) use disk::scan_files;
 pub use logic::KnownKeys;
 pub(crate) use logic::{KeyedLogic, Schedule, WHEN_LOADED};
 pub use process::{CoProcess, Process, ProcessContext, TimeToLive};

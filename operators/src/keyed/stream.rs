@@ -348,7 +348,9 @@ impl<K: Key, T: Data> KeyedStream<K, T> {
             .iter()
             .map(|input| input.extract_keys.clone())
             .collect();
-        let mut spec = spec.keyed_by::<K>().on_disk(self.on_disk);
+        let mut spec = spec
+            .keyed_state::<K, L::State>(L::LAYOUT, super::scan_files)
+            .on_disk(self.on_disk);
         for Setting { name, value } in self.settings {
             spec = spec.setting(name, value);
         }

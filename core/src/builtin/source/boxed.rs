@@ -77,7 +77,7 @@ impl<T: Data> BoxedSource<T> {
         spec = (self.declare_position)(spec);
         spec.shows_when_loaded = self.reports_catching_up || !self.is_live;
         if !self.rewinds {
-            spec = spec.state::<T>("journaled record");
+            spec = super::stored::declare::<T>(spec);
         }
         if let Some(history) = &self.history {
             spec = spec.reads(history.files.clone());

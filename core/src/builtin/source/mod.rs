@@ -21,6 +21,7 @@ mod replay;
 mod reporter;
 mod resends;
 mod seen_ids;
+mod stored;
 mod tables;
 
 use std::path::PathBuf;
