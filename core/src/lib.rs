@@ -75,7 +75,7 @@ pub mod engine {
             check_name, disk, log, real_path, whole_millis,
         },
         builtin::{BoxedSource, StatePlace, check_fit, push_packed, relies_on_file},
-        channel::{Barrier, Output, Sequence, TapRequest},
+        channel::{Barrier, Output, Sequence, TableLoad, TapRequest},
         data::{
             AnyBatch, Batch, DeadLetterEntry, Field, FormattedText, IngestQueue, IngestRequest,
             KeyQuery, Layout, ListedKey, RecordSample, Resend, Stamp, TextFormat, added_field,

@@ -1,6 +1,7 @@
 //! The `tejo` program, with apps that exist only to be tested.
 
 mod chatter;
+mod convert;
 mod elsewhere;
 mod ledger;
 mod visits;
@@ -217,6 +218,7 @@ impl App for Namesake {
 fn main() -> std::process::ExitCode {
     tejo_apps::cli()
         .app::<elsewhere::Elsewhere>()
+        .app::<convert::Convert>()
         .app::<chatter::Chatter>()
         .app::<chatter::Aside>()
         .app::<visits::Visits>()

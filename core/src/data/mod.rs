@@ -16,8 +16,8 @@ mod shape;
 mod stamp;
 mod wire_codec;
 
-pub(crate) use batch::BatchDecoder;
 pub use batch::{AnyBatch, Batch};
+pub(crate) use batch::{BatchDecoder, copy_record};
 pub use codec::{decode, encode, size_of_encoded};
 pub(crate) use dead_letter::to_json;
 pub use dead_letter::{DeadLetter, Position, Resend};
@@ -33,10 +33,9 @@ pub(crate) use partition_ids::{PartitionIds, PartitionName};
 pub(crate) use readable::{from_readable, to_readable};
 pub use record_sample::RecordSample;
 use serde::{Serialize, de::DeserializeOwned};
-pub use shape::added_field;
-pub use shape::full_shape_of;
 pub(crate) use shape::{Change, Shape, changes_between, shape_of};
-pub(crate) use stamp::MAX_PARTITION_IDS;
+pub use shape::{added_field, full_shape_of};
+pub(crate) use stamp::{MAX_LATENESS_GRADE, MAX_PARTITION_IDS};
 pub use stamp::{Stamp, sample_stamps};
 
 /// A record or a piece of state: anything that can cross threads and be stored.

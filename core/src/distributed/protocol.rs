@@ -14,7 +14,7 @@ use crate::{
         Error, Result,
         log::{LevelChange, LogLine},
     },
-    channel::{Barrier, ChannelId, Sequence, TapRequest},
+    channel::{Barrier, ChannelId, Sequence, TableLoad, TapRequest},
     data::{KeyQuery, Resend},
     job::PoisonRecord,
     operator::{ValidationReport, WatermarkProgress},
@@ -100,6 +100,7 @@ pub(super) enum Payload {
     },
     Barrier(Barrier),
     End,
+    Loaded(TableLoad),
 }
 
 /// A request to a worker. The first three come from an operator's instances on other workers, and

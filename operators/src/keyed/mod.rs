@@ -29,7 +29,7 @@ pub(crate) use disk::{scan_entries, scan_files};
 pub(crate) use entries::entries_in;
 pub use entries::{KeyedList, KeyedMap, ListState, MapState};
 pub use logic::KnownKeys;
-pub(crate) use logic::{KeyedLogic, Schedule};
+pub(crate) use logic::{KeyedLogic, Schedule, WHEN_LOADED};
 pub use process::{CoProcess, Process, ProcessContext, TimeToLive};
 pub(crate) use ranking::{Ranking, TopN, is_better};
 pub(crate) use stored::{Present, stored_as_tuple};

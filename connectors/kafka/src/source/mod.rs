@@ -119,7 +119,14 @@ impl Source for TopicSource {
         }
         self.read_state.lock().next.clone_from(&self.offsets.next);
         session.update_behind(&self.offsets, out).await?;
+        if session.has_caught_up() {
+            out.caught_up();
+        }
         Ok(SourceStatus::More)
+    }
+
+    fn reports_catching_up(&self) -> bool {
+        true
     }
 
     fn position(&self) -> Offsets {

@@ -135,7 +135,10 @@ impl Source for FileSource {
                 }
             }
             None if self.mode() == ReadMode::Once => return Ok(SourceStatus::End),
-            None => tokio::time::sleep_until(self.watcher.next_poll).await,
+            None => {
+                out.caught_up();
+                tokio::time::sleep_until(self.watcher.next_poll).await;
+            }
         }
         *self.read_state.lock() = self.cursors.read_state();
         Ok(SourceStatus::More)
@@ -151,6 +154,10 @@ impl Source for FileSource {
 
     fn is_live(&self) -> bool {
         self.mode() != ReadMode::Once
+    }
+
+    fn reports_catching_up(&self) -> bool {
+        true
     }
 
     fn partitions(&self) -> Vec<String> {

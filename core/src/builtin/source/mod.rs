@@ -12,6 +12,7 @@ mod journaled;
 mod lag;
 mod operator;
 mod outbox;
+mod pace;
 mod partitions;
 mod rate_limiter;
 mod read_loop;
@@ -21,10 +22,12 @@ mod reporter;
 mod resends;
 mod seen_ids;
 mod stored;
+mod tables;
 
 use std::path::PathBuf;
 
 pub use boxed::BoxedSource;
+
 pub use hybrid::HybridSource;
 pub use lag::LagProbe;
 pub use outbox::{Outbox, push_packed};
@@ -111,6 +114,12 @@ pub trait Source: Send + 'static {
     /// Whether it waits for others to produce. Only a live source's partitions can be idle.
     fn is_live(&self) -> bool {
         true
+    }
+
+    /// Whether it calls [`Outbox::caught_up`]. If a live source does not, a table that is loaded
+    /// first from it counts as loaded once it has been silent for a second.
+    fn reports_catching_up(&self) -> bool {
+        false
     }
 
     /// The partitions that it will read, asked after each `open`. The watermark waits for them all.
