@@ -3,28 +3,14 @@
 //! The files have a format of their own, and share the source's other options, such as its time
 //! zone. That works because a chunk of a file carries its layout to the decoder.
 
-use schemars::JsonSchema;
-use serde::Deserialize;
 use tejo_core::{Error, Result};
 use tejo_formats::DecodeOptions;
 
 use crate::{
     connector::{AnySource, Request, is_special},
     file::read_to_end,
-    options::FilePath,
+    options::{FilePath, HistoryOptions},
 };
-
-// The fields' doc comments are published as help.
-#[derive(Default, Deserialize, JsonSchema)]
-pub(crate) struct HistoryOptions {
-    /// A file or folder that is read to its end first. Windows stay open across the switch.
-    history: Option<FilePath>,
-    /// As `format`, for the history. [default: told from the first lines, or else from the file's
-    /// name]
-    history_format: Option<String>,
-    /// As `columns`, for a history of CSV with no header.
-    history_columns: Option<String>,
-}
 
 /// The files that a source reads before its own input.
 pub(crate) struct History {

@@ -22,10 +22,7 @@ use tejo_core::{Error, Result};
 use tejo_formats::{CsvOutputOptions, DecodeOptions, EncodeOptions, TimeOptions};
 
 use super::{Connector, ConnectorInfo, Scheme};
-use crate::{
-    history::HistoryOptions,
-    options::{OptionSet, OptionSpec},
-};
+use crate::options::{HistoryOptions, OptionSet, OptionSpec};
 
 /// Schemes whose connector is only linked with a Cargo feature, each with that feature.
 const OPTIONAL_SCHEMES: [(&str, &str); 7] = [

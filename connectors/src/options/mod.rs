@@ -4,12 +4,14 @@
 //! only place where they are written down: its schema gives the names, the checks of their values,
 //! the help text, the web form and the manual's tables.
 
+mod history;
 mod schema;
 mod suggestion;
 mod values;
 
 use std::{borrow::Cow, collections::BTreeMap, path::PathBuf};
 
+pub(crate) use history::HistoryOptions;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use suggestion::nearest_name;
