@@ -87,7 +87,7 @@ impl Job {
             }
         }
 
-        let sources = self.source_stats(&samples.trends);
+        let sources = self.source_stats(&samples.trends, state);
         if has_ended {
             return Diagnosis {
                 waiting: None,
@@ -120,7 +120,7 @@ impl Job {
         })
     }
 
-    fn source_stats(&self, trends: &[Trend]) -> Vec<SourceStats> {
+    fn source_stats(&self, trends: &[Trend], state: State) -> Vec<SourceStats> {
         let now = self.now().millis();
         let mut stats = Vec::new();
         for (shape, trend) in self.diagnostics.shapes.iter().zip(trends) {
@@ -130,6 +130,7 @@ impl Job {
             let sample = &trend.latest;
             let is_timed = shape.is_timed_source && !sample.has_ended;
             let has_watermark = is_timed && !matches!(sample.watermark, NO_TIME | END_OF_TIME);
+            let may_read = state == State::Running && !sample.has_ended;
             let behind = now.saturating_sub(sample.watermark).max(0);
             stats.push(SourceStats {
                 id: shape.id.clone(),
@@ -137,7 +138,7 @@ impl Job {
                 event_time_lag: has_watermark.then(|| Duration::from_millis(behind as u64)),
                 watermark_stalled_for: is_timed.then_some(trend.watermark_age),
                 silent_for: trend.silent_for,
-                is_paused: sample.source.is_paused && !sample.has_ended,
+                is_paused: sample.source.is_paused && may_read,
                 has_ended: sample.has_ended,
             });
         }
