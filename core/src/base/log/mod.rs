@@ -73,13 +73,45 @@ pub fn append(pipeline: &str, line: LogLine) {
         return;
     };
 
-    // A line that names its node has come through a relay already.
-    let is_from_local_actor = line.actor.is_some() && line.node.is_none();
-    if is_from_local_actor && let Some(relay) = buffers.relay.upgrade() {
+    let logs: Vec<_> = buffers.logs.iter().filter_map(Weak::upgrade).collect();
+
+    // A line that names its node has come through a relay already. One of no actor may be the
+    // supervisor's, which must not be lost with a deployment's relay.
+    let is_for_relay = line.node.is_none() && (line.actor.is_some() || logs.is_empty());
+    if is_for_relay && let Some(relay) = buffers.relay.upgrade() {
         relay.push(line);
         return;
     }
-    for log in buffers.logs.iter().filter_map(Weak::upgrade) {
+    for log in logs {
         log.push(line.clone());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn line(actor: Option<&str>, node: Option<&str>) -> LogLine {
+        LogLine {
+            actor: actor.map(String::from),
+            node: node.map(String::from),
+            ..LogLine::new(LogLevel::Info, "text")
+        }
+    }
+
+    #[test]
+    fn a_worker_relays_all_its_lines_and_a_leader_only_those_of_actors() {
+        let name = "relayed";
+        let relay = open_relay(name);
+        append(name, line(None, None));
+        append(name, line(Some("map/0"), None));
+        assert_eq!(relay.take().len(), 2);
+
+        let log = open(name);
+        append(name, line(None, None));
+        append(name, line(Some("map/0"), None));
+        append(name, line(Some("map/1"), Some("n1")));
+        assert_eq!(relay.take().len(), 1);
+        assert_eq!(log.take().len(), 2);
     }
 }
