@@ -4,6 +4,7 @@ mod controls;
 mod details;
 mod form;
 mod graph;
+mod operating;
 mod user;
 
 use std::{os::unix::fs::MetadataExt, process::Command};
@@ -415,6 +416,9 @@ fn a_cluster_shows_its_nodes_and_a_failover() {
     });
     browser.click("#to-nodes");
     browser.await_text("#nodes tbody tr:first-child", "leader");
+    let graph = cluster.nodes[2].get("/pipelines/solar/graph");
+    let actors = graph["actors"].as_array().unwrap().len();
+    browser.await_text(".heading", &format!("· {actors} actors"));
     cluster.start(0);
     browser.await_text("#nodes tbody tr:first-child", "n0");
     cluster.nodes[0].process.take().unwrap().stop();

@@ -1,7 +1,7 @@
 // An operator's box in the graph, with its actors when it is open.
 
 import { button, fill, h, place, setText } from "./dom.js";
-import { count, counted, isLive, percent } from "./format.js";
+import { count, counted, percent, shortBacklog, sourceText } from "./format.js";
 import { byNode, tint } from "./placement.js";
 
 /** @typedef {import("./types.js").Actor} Actor */
@@ -33,12 +33,13 @@ export function operatorBox({ id, kind, parallelism }, { x, y, width, height }, 
     "data-key": select,
     click: () => go({ select }),
   });
+  const caption = h("span");
   const title = h("strong", { title: id }, id);
   const face = h(
     "button",
     { class: "face", ...choose(id) },
     title,
-    h("span", { class: "kind" }, h("span", {}, kind.replaceAll("_", " ")), load),
+    h("span", { class: "kind" }, caption, load),
     bar.element,
   );
   const chips = Array.from({ length: isOpen ? parallelism : 0 }, (_, instance) => {
@@ -65,8 +66,13 @@ export function operatorBox({ id, kind, parallelism }, { x, y, width, height }, 
     height,
   });
 
-  /** @param {Actor[]} actors @param {import("./types.js").Pipeline} pipeline @param {string} [picked] In a cluster: a node, or nothing. */
-  const show = (actors, pipeline, picked) => {
+  /**
+   * @param {import("./types.js").Operator} operator
+   * @param {Actor[]} actors
+   * @param {import("./types.js").Pipeline} pipeline
+   * @param {string} [picked] In a cluster: a node, or nothing.
+   */
+  const show = ({ state, source }, actors, pipeline, picked) => {
     if (!actors.length) return;
     const nodes = picked === undefined ? [] : byNode(actors);
     const title = nodes.map(([node, own]) => `${own.length} on ${node}`).join(", ");
@@ -80,18 +86,26 @@ export function operatorBox({ id, kind, parallelism }, { x, y, width, height }, 
     }
     element.classList.toggle("faded", !!picked && actors.every(({ node }) => node !== picked));
     const busiest = actors.reduce((most, actor) => (actor.busy > most.busy ? actor : most));
-    const [isBottleneck, { restarts, reconnecting }] = [pipeline.bottleneck === id, busiest];
+    const { restarts, reconnecting } = busiest;
+    const wait = pipeline.waiting?.severity === "quiet" ? null : pipeline.waiting;
+    const isHeldUp = wait?.operator === id;
+    const isBottleneck = pipeline.bottleneck === id && !wait;
     const dead = actors.reduce((sum, actor) => sum + actor.dead + actor.late, 0);
     bar.show(busiest);
-    setText(load, isLive(pipeline.state) ? doing(busiest) : "");
+    setText(caption, source?.lag?.amount ? `lag ${shortBacklog(source.lag)}` : kind.replaceAll("_", " "));
+    caption.title = source && state !== "stopped" ? sourceText(source) : "";
+    setText(load, state === "running" ? doing(busiest) : state === "stopped" ? "" : state);
     const flags = [
+      isHeldUp && "Held up",
+      wait?.source === id && !isHeldUp && "Awaited",
+      state === "paused" && "Paused",
       isBottleneck && "Bottleneck",
       restarts > 0 && `↻ ${restarts}`,
       dead > 0 && `${count(dead)} set aside`,
     ];
     setText(flag, flags.filter(Boolean).join(" · "));
     element.classList.toggle("bottleneck", isBottleneck);
-    element.classList.toggle("troubled", reconnecting);
+    element.classList.toggle("troubled", reconnecting || isHeldUp);
     chips.forEach(({ bar, home, element }, instance) => {
       const actor = actors[instance];
       if (!actor) return;

@@ -108,7 +108,9 @@ export function draw(graph, layout, open, go) {
   /** @param {Update} update @param {string} [picked] */
   const show = ({ graph, pipeline }, picked) => {
     const actors = Map.groupBy(graph.actors, ({ operator }) => operator);
-    boxes.forEach((box, id) => box.show(actors.get(id) ?? [], pipeline, picked));
+    for (const operator of graph.operators) {
+      boxes.get(operator.id)?.show(operator, actors.get(operator.id) ?? [], pipeline, picked);
+    }
     graph.edges.forEach((edge, at) => labels[at]?.show(edge));
     [...graph.edges, ...graph.channels].forEach((flow) => wires.get(channelId(flow))?.show(flow));
   };

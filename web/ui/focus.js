@@ -19,12 +19,15 @@ export function keepFocus(page) {
   /** The element that last had the focus, and then its ancestors. @type {HTMLElement[]} */
   let trail = [];
   addEventListener("focusin", (event) => {
-    trail = event.composedPath().filter((target) => target instanceof HTMLElement);
+    const path = event.composedPath().filter((target) => target instanceof HTMLElement);
+    // When a dialog closes, the place to go back to is the one that opened it.
+    if (!path.some((part) => part instanceof HTMLDialogElement)) trail = path;
   });
   // A click on nothing gives the focus up on purpose.
   addEventListener("pointerdown", () => (trail = []));
 
   const restore = () => {
+    if (document.querySelector("dialog[open]")) return;
     const [element] = trail;
     const active = document.activeElement;
     const isLost = !active || active === document.body || !isShown(active);

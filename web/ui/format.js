@@ -2,6 +2,9 @@
 
 import { h, setText } from "./dom.js";
 
+/** A source that has been silent for fewer seconds than this is just between two records. */
+const NOTABLE_SILENCE = 5;
+
 const whole = new Intl.NumberFormat("en");
 const short = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 
@@ -31,6 +34,30 @@ export const bytes = (size) =>
     [1e3, "kB"],
     [1, "B"],
   ]);
+
+/** How much a source has yet to read, where there is no room to say of what. @param {import("./types.js").Lag} lag */
+export const shortBacklog = ({ amount, unit }) => (unit === "bytes" ? bytes(amount) : short.format(amount));
+
+/** How much a source has yet to read. @param {import("./types.js").Lag} lag */
+function backlog({ amount, unit }) {
+  if (unit === "bytes") return bytes(amount);
+  const plural = unit.replaceAll("_", " ");
+  return `${short.format(amount)} ${amount === 1 ? plural.replace(/ies$/, "y").replace(/s$/, "") : plural}`;
+}
+
+/** A source's lag, and whether it is reading. @param {import("./types.js").Source} source */
+export function sourceText({ lag, paused, ended, silent_for: silence }) {
+  if (ended) return "ended";
+  const parts = [
+    lag && (lag.amount ? `${backlog(lag)} behind` : "caught up"),
+    paused && "paused",
+    silence >= NOTABLE_SILENCE && `silent for ${duration(Math.round(silence))}`,
+  ];
+  return parts.filter(Boolean).join(", ") || "reading";
+}
+
+/** The class of a notice that says why nothing comes out. @param {import("./types.js").Wait | null} wait */
+export const toneOf = (wait) => (wait?.severity === "outage" ? "bad" : wait?.severity === "stall" ? "warn" : "");
 
 /** @param {number} time In seconds. */
 export const duration = (time) =>

@@ -34,12 +34,20 @@ function legend(isClustered) {
   );
 }
 
-/** How a pipeline that has no bottleneck is doing. @param {import("./types.js").Pipeline} pipeline */
-function verdictOf({ state, rate_in: reading }) {
-  if (state === "restarting") return "It is restarting from its latest checkpoint.";
-  if (state !== "running") return "";
+/**
+ * How a pipeline is doing, and the operator that most needs a look, if one does.
+ * @param {import("./types.js").Pipeline} pipeline
+ * @returns {{ text: string, operator?: string }}
+ */
+function verdictOf({ state, waiting, bottleneck, rate_in: reading }) {
+  if (waiting?.severity === "quiet") return { text: waiting.message };
+  // The whole sentence is in the notice above the tabs.
+  if (waiting?.operator) return { text: `It is held up at ${waiting.operator}.`, operator: waiting.operator };
+  if (state === "restarting") return { text: "It is restarting from its latest checkpoint." };
+  if (waiting || state !== "running") return { text: "" };
+  if (bottleneck) return { text: `The bottleneck is ${bottleneck}.`, operator: bottleneck };
   // A rate of zero does not tell why: the input may be silent, or a node may just have been lost.
-  return reading > 0 ? "It keeps up with its input." : "No records are being read just now.";
+  return { text: reading > 0 ? "It keeps up with its input." : "No records are being read just now." };
 }
 
 /** The scrolling frame of the picture. @param {AbortSignal} signal */
@@ -139,7 +147,7 @@ export function graphPanel({ name, server, signal }, go) {
   };
   /** Scrolls to the operator that needs attention, unless the user is looking at something else. */
   const pointOut = (/** @type {Update} */ { pipeline }) => {
-    const box = picture?.boxes.get(pipeline.bottleneck ?? "")?.element;
+    const box = picture?.boxes.get(verdictOf(pipeline).operator ?? "")?.element;
     if (!box || box === pointedOut || view.select || viewport.isInUse()) return;
     pointedOut = box;
     viewport.reveal(box);
@@ -177,9 +185,12 @@ export function graphPanel({ name, server, signal }, go) {
   const opener = button("Open all", () =>
     go({ open: view.open.length ? [] : (latest?.graph.operators ?? []).map(({ id }) => id) }),
   );
-  const named = button("", () => go({ select: latest?.pipeline.bottleneck ?? "" }), { class: "named", hidden: true });
+  const named = button("", () => latest && go({ select: verdictOf(latest.pipeline).operator ?? "" }), {
+    class: "named",
+    hidden: true,
+  });
   const calm = h("span", { class: "dim" });
-  const verdict = h("p", { id: "verdict", role: "status" }, named, calm);
+  const verdict = h("p", { id: "verdict" }, h("span", { role: "status" }, named), calm);
   const element = h(
     "section",
     { class: "card flush graph" },
@@ -201,10 +212,10 @@ export function graphPanel({ name, server, signal }, go) {
     },
     /** @param {Update} update */
     update(update) {
-      const { bottleneck } = update.pipeline;
-      setText(named, bottleneck ? `The bottleneck is ${bottleneck}.` : "");
-      setProse(calm, bottleneck ? "" : verdictOf(update.pipeline));
-      named.hidden = !bottleneck;
+      const { text, operator } = verdictOf(update.pipeline);
+      setText(named, operator ? text : "");
+      setProse(calm, operator ? "" : text);
+      named.hidden = !operator;
       latest = update;
       void render();
     },

@@ -5,7 +5,7 @@
 import { call, pipelinePath } from "./api.js";
 import { button, field, h, setProse, setText, setUsable } from "./dom.js";
 import { ask, toastError, working } from "./feedback.js";
-import { badge, isLive } from "./format.js";
+import { badge, isLive, toneOf } from "./format.js";
 
 /** @typedef {import("./types.js").Pipeline} Pipeline */
 /** @typedef {import("./types.js").Scope} Scope */
@@ -64,9 +64,10 @@ function controls(scope) {
 }
 
 /** What is wrong with a pipeline, if anything is. @param {Pipeline} pipeline */
-function troubleOf({ error, waiting_for: waiting, checkpoint_held_by: holder }) {
+function troubleOf({ error, waiting, checkpoint_held_by: holder }) {
   if (error) return error;
-  if (waiting) return `It is waiting: ${waiting}.`;
+  // That it is merely quiet is no trouble, and is said above the graph.
+  if (waiting && waiting.severity !== "quiet") return waiting.message;
   return holder ? `The checkpoint under way is slow. It is waiting for \`${holder}\`.` : "";
 }
 
@@ -74,7 +75,7 @@ function troubleOf({ error, waiting_for: waiting, checkpoint_held_by: holder }) 
 export function heading(scope) {
   const state = badge();
   const about = h("span", { class: "dim" });
-  const trouble = h("p", { id: "trouble", role: "status", hidden: true });
+  const trouble = h("p", { id: "trouble", hidden: true });
   const actions = scope.server.may_change ? controls(scope) : undefined;
 
   /** @param {Pipeline} pipeline */
@@ -83,9 +84,11 @@ export function heading(scope) {
     actions?.show(pipeline);
     const facts = [pipeline.app, pipeline.parallelism && `parallelism ${pipeline.parallelism}`];
     setText(about, facts.filter(Boolean).join(" · "));
+    // The sentence of a wait counts seconds, so a screen reader would never finish with it.
+    trouble.role = pipeline.error ? "alert" : null;
     setProse(trouble, troubleOf(pipeline));
     trouble.hidden = !trouble.textContent;
-    trouble.className = pipeline.error ? "notice bad" : "notice warn";
+    trouble.className = `notice ${pipeline.error ? "bad" : toneOf(pipeline.waiting) || "warn"}`;
   };
   const title = h("div", { class: "heading" }, h("h1", {}, scope.name), state.element, about, actions?.element);
   return { elements: [title, trouble], show };

@@ -2,9 +2,21 @@
 
 import { call, pipelinePath } from "./api.js";
 import { chart, extended } from "./charts.js";
-import { button, facts, fill, h, note, prose } from "./dom.js";
+import { button, facts, fill, h, note, prose, setProse } from "./dom.js";
 import { channelId } from "./edges.js";
-import { bytes, clock, count, duration, instant, linkTo, percent, rate, recordText } from "./format.js";
+import {
+  bytes,
+  clock,
+  count,
+  duration,
+  instant,
+  isLive,
+  linkTo,
+  percent,
+  rate,
+  recordText,
+  sourceText,
+} from "./format.js";
 import { keyLookup } from "./keys.js";
 import { tap } from "./tap.js";
 
@@ -14,21 +26,17 @@ import { tap } from "./tap.js";
 /** @typedef {import("./types.js").Sample} Sample */
 /** @typedef {import("./types.js").History} History */
 
-/** Results that are this many seconds behind their event time come from old records, and that is no latency. */
-const REPLAY_AGE = 86400;
-
 /** The chart of latency from event time, or for a replay why there is none. @param {ReturnType<typeof chart<Sample>>} plot */
 function eventTimeLatency(plot) {
-  const reason = note("It is not shown, because the records are over a day old, as in a replay.");
+  const reason = note("It is not shown, because old records are being replayed.");
   const replay = h("div", { id: "replay" }, h("h3", {}, "Latency from event time"), reason);
-  const ageOf = (/** @type {Sample} */ sample) => sample.event_time_latency?.p50 ?? 0;
   /** @param {Sample[]} samples */
   const show = (samples) => {
     const latest = samples.findLast((sample) => sample.event_time_latency);
-    const isReplay = !!latest && ageOf(latest) > REPLAY_AGE;
+    const isReplay = !!latest?.replay;
     plot.element.hidden = !latest || isReplay;
     replay.hidden = !isReplay;
-    plot.show(samples.filter((sample) => ageOf(sample) <= REPLAY_AGE));
+    plot.show(samples.filter((sample) => !sample.replay));
   };
   return { element: h("div", { class: "contents" }, plot.element, replay), show };
 }
@@ -59,13 +67,16 @@ function overview({ name, server, signal }) {
     },
     () => {},
   );
+  const sources = facts();
+  sources.element.id = "sources";
   const settings = facts();
   const hint = note("Choose an operator for its charts, or a channel to watch its records.");
   return {
-    element: h("div", {}, hint, ...charts.map(({ element }) => element), settings.element),
+    element: h("div", {}, hint, sources.element, ...charts.map(({ element }) => element), settings.element),
     update({ sample, pipeline }) {
       samples = sample ? extended(samples, sample) : samples;
       show();
+      sources.show(isLive(pipeline.state) ? pipeline.sources.map((source) => [source.id, sourceText(source)]) : []);
       const reading = (/** @type {typeof pipeline.metrics[string]} */ value) =>
         typeof value === "number"
           ? count(value)
@@ -117,7 +128,9 @@ function actorPanel(scope, id) {
     },
     () => {},
   );
+  const input = facts();
   const numbers = facts();
+  const wait = h("p", { id: "wait", hidden: true });
   const lookup = h("div", { class: "contents" });
   const restarts = h("ul", { class: "events" });
   const letters = h("a", { href: linkTo(name, { select: id, operator, tab: "letters" }) }, "See its dead letters");
@@ -133,6 +146,8 @@ function actorPanel(scope, id) {
     element: h(
       "div",
       {},
+      wait,
+      input.element,
       lookup,
       ...charts.map(({ element }) => element),
       numbers.element,
@@ -143,6 +158,14 @@ function actorPanel(scope, id) {
       const actors = graph.actors.filter((actor) => actor.id === id || actor.operator === id);
       const about = graph.operators.find((known) => known.id === operator);
       if (!about || !actors.length) return numbers.show([["Gone", "The pipeline has no such actor now."]]);
+      setProse(wait, about.waiting?.message ?? "");
+      wait.hidden = !about.waiting;
+      const source = about.state === "stopped" ? null : about.source;
+      const behind = source?.event_time_lag ?? null;
+      input.show([
+        ["Input", !!source && sourceText(source)],
+        ["Event time", behind !== null && !sample?.replay && `${duration(Math.max(behind, 0))} behind the clock`],
+      ]);
       points = sample ? extended(points, combined(sample.at, actors)) : points;
       charts.forEach((chart) => chart.show(points));
       const sum = (/** @type {"records_in" | "records_out" | "queue_depth" | "state_bytes" | "late" | "dead"} */ key) =>
@@ -152,7 +175,7 @@ function actorPanel(scope, id) {
         ["Kind", about.kind.replaceAll("_", " ")],
         ["Actors", id === operator && count(actors.length)],
         ["On", scope.server.node !== null && [...new Set(actors.map(({ node }) => node ?? "no node"))].join(", ")],
-        ["Records", `${count(sum("records_in"))} in, ${count(sum("records_out"))} out`],
+        ["This run", `${count(sum("records_in"))} in, ${count(sum("records_out"))} out`],
         ["Waiting batches", count(sum("queue_depth"))],
         ["Watermark", watermarks.length ? instant(Math.min(...watermarks)) : "none"],
         ["State", bytes(sum("state_bytes"))],

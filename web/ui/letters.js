@@ -10,22 +10,44 @@ import { count, linkTo, recordText } from "./format.js";
 /** So much of a record is shown in the list. */
 const SHOWN = 2000;
 
-/** @param {string} name @param {Letter} letter @param {string[]} sources @param {() => void} done */
-function resend(name, { id, record, position }, sources, done) {
-  const text = h("textarea", { rows: 8, required: true, spellcheck: "false" }, recordText(record, 2));
+/** What to say below a letter's editor. @param {Letter["format"]} format */
+function editingHelp(format) {
+  if (!format) return "Correct it first, as JSON that the source can read.";
+  if (!format.columns.length) return `Correct it first, as ${format.name === "csv" ? "one row of CSV" : format.name}.`;
+  return `Correct it first, as one row of CSV with the columns \`${format.columns.join(format.delimiter ?? ",")}\``;
+}
+
+/** @param {string} text */
+function checkedJson(text) {
+  try {
+    JSON.parse(text);
+  } catch (error) {
+    throw new Error(`That is not JSON yet: ${messageOf(error)}`, { cause: error });
+  }
+  // It is sent as text, so that long numbers keep their digits.
+  return text;
+}
+
+/**
+ * Asks for a correction and sends it. A record that is set aside again is a new letter, and the dialog goes on with that.
+ * @param {string} name
+ * @param {Letter} first
+ * @param {string[]} sources
+ * @param {() => void} sent
+ */
+function askToResend(name, first, sources, sent) {
+  const { record, position, format } = first;
+  const text = h("textarea", { rows: format ? 3 : 8, required: true, spellcheck: "false" }, recordText(record, 2));
   const source = h("select", {}, ...sources.map((id) => h("option", { selected: id === position?.source }, id)));
-  const help = "Correct it first, as JSON that the source can read.";
-  ask("Send it in again", [field("Record", text, help), field("Source", source)], "Send", async () => {
-    try {
-      JSON.parse(text.value);
-    } catch (error) {
-      throw new Error(`That is not JSON yet: ${messageOf(error)}`, { cause: error });
-    }
-    // As text, so that long numbers keep their digits.
-    const body = { record: text.value, source: source.value };
-    await call("POST", pipelinePath(name, "dead-letters", String(id), "resend"), { body });
-    toast("The record was sent. If it is still wrong or late, it is a new dead letter.");
-    done();
+  let { id } = first;
+  ask("Send it in again", [field("Record", text, editingHelp(format)), field("Source", source)], "Send", async () => {
+    const body = { source: source.value, ...(format ? { text: text.value } : { record: checkedJson(text.value) }) };
+    /** @type {{ dead_again: Letter | null }} */
+    const { dead_again: next } = await call("POST", pipelinePath(name, "dead-letters", String(id), "retry"), { body });
+    sent();
+    if (!next) return toast("The record has gone in.");
+    id = next.id;
+    throw new Error(`It was set aside again, at \`${next.operator}\`: ${next.reason}`);
   });
 }
 
@@ -55,7 +77,7 @@ export function lettersPanel({ name, server, signal }, address) {
   let loading = new AbortController();
   /** How many there were when the list was loaded. */
   let known = 0;
-  const total = () => (latest ? latest.pipeline.dead + latest.pipeline.late : 0);
+  const total = () => latest?.pipeline.totals.dead_letters ?? 0;
 
   /** @param {Letter} letter */
   const item = (letter) => {
@@ -66,7 +88,7 @@ export function lettersPanel({ name, server, signal }, address) {
       const sources = (latest?.graph.operators ?? []).filter(({ kind }) => kind === "source").map(({ id }) => id);
       if (["stopped", "failed"].includes(latest?.pipeline.state ?? "")) {
         toast("Start the pipeline first. It takes records only while it runs.", "warn");
-      } else resend(name, letter, sources, () => again.replaceWith(sent));
+      } else askToResend(name, letter, sources, () => again.replaceWith(sent));
     };
     /** @type {HTMLElement} */
     const again = button("Send in again…", send, { "data-key": `letter ${letter.id}` });

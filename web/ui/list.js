@@ -2,7 +2,7 @@
 
 import { follow } from "./api.js";
 import { empty, fill, h, setProse, table } from "./dom.js";
-import { badge, count, isLive, linkTo, percent, rate } from "./format.js";
+import { badge, count, isLive, linkTo, percent, rate, toneOf } from "./format.js";
 
 /** @typedef {import("./types.js").Pipeline} Pipeline */
 
@@ -10,17 +10,17 @@ import { badge, count, isLive, linkTo, percent, rate } from "./format.js";
 const COLUMNS = [
   ["App", (pipeline) => pipeline.app ?? "embedded"],
   [">Reading", (pipeline) => (isLive(pipeline.state) ? rate(pipeline.rate_in) : "–")],
-  [">In", (pipeline) => count(pipeline.records_in)],
-  [">Out", (pipeline) => count(pipeline.records_out)],
-  [">Dead letters", (pipeline) => count(pipeline.late + pipeline.dead)],
+  [">In", (pipeline) => count(pipeline.totals.records_in)],
+  [">Out", (pipeline) => count(pipeline.totals.records_out)],
+  [">Dead letters", (pipeline) => count(pipeline.totals.dead_letters)],
   [">Restarts", (pipeline) => count(pipeline.restarts)],
   ["Note", note],
 ];
 
 /** @param {Pipeline} pipeline */
-function note({ error, bottleneck, progress, state, waiting_for: waiting }) {
+function note({ error, bottleneck, progress, state, waiting }) {
   const read = isLive(state) && progress !== null && `${percent(progress)} read`;
-  return error ?? waiting ?? [read, bottleneck && `held back by ${bottleneck}`].filter(Boolean).join(", ");
+  return error ?? waiting?.message ?? [read, bottleneck && `held back by ${bottleneck}`].filter(Boolean).join(", ");
 }
 
 /** @param {string} name */
@@ -30,6 +30,7 @@ function row(name) {
   const show = (pipeline) => {
     state.show(pipeline.state);
     COLUMNS.forEach(([, text], column) => setProse(cells[column], text(pipeline)));
+    cells[cells.length - 1].className = `remark ${toneOf(pipeline.waiting)}`;
   };
   return { cells: [h("a", { href: linkTo(name) }, name), state.element, ...cells], show };
 }

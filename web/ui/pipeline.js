@@ -8,6 +8,7 @@ import { graphPanel } from "./graph.js";
 import { heading } from "./heading.js";
 import { inspector } from "./inspector.js";
 import { lettersPanel } from "./letters.js";
+import { logPanel } from "./log.js";
 import { recoveryPanel } from "./recovery.js";
 
 /** @typedef {import("./types.js").Update} Update */
@@ -21,6 +22,7 @@ const TABS = {
   "": { title: "Graph" },
   recovery: { title: "Recovery", panel: recoveryPanel },
   letters: { title: "Dead letters", panel: lettersPanel },
+  log: { title: "Log", panel: logPanel },
 };
 
 /** @type {[string, (update: Update) => [string, string]][]} */
@@ -28,13 +30,13 @@ const FIGURES = [
   [
     "Records in",
     ({ pipeline }) => [
-      count(pipeline.records_in),
+      count(pipeline.totals.records_in),
       [rate(pipeline.rate_in), pipeline.progress !== null && `${percent(pipeline.progress)} read`]
         .filter(Boolean)
         .join(" · "),
     ],
   ],
-  ["Records out", ({ pipeline }) => [count(pipeline.records_out), rate(pipeline.rate_out)]],
+  ["Records out", ({ pipeline }) => [count(pipeline.totals.records_out), rate(pipeline.rate_out)]],
   [
     "Latency, p99",
     ({ sample, pipeline }) => [
@@ -42,7 +44,7 @@ const FIGURES = [
       "from reading",
     ],
   ],
-  ["Dead letters", ({ pipeline }) => [count(pipeline.dead + pipeline.late), `${count(pipeline.late)} late`]],
+  ["Dead letters", ({ pipeline }) => [count(pipeline.totals.dead_letters), `${count(pipeline.totals.late)} late`]],
   ["Restarts", ({ pipeline }) => [count(pipeline.restarts), "in this run"]],
   ["Checkpoint", ({ pipeline }) => [pipeline.checkpoint === null ? "–" : count(pipeline.checkpoint), "the latest"]],
 ];
@@ -135,7 +137,7 @@ export function pipelinePage(page, scope, first) {
   const [renewPanel, renewStream] = [slot(signal), slot(signal)];
   /** @param {URLSearchParams} query */
   const change = (query) => {
-    const [asked, select, operator, open] = ["tab", "select", "operator", "open"].map((key) => query.get(key) ?? "");
+    const [asked, select, open] = ["tab", "select", "open"].map((key) => query.get(key) ?? "");
     const tab = Object.hasOwn(TABS, asked) ? asked : "";
     view = { select, open: open.split(",").filter(Boolean) };
     for (const one of tabs) {
@@ -143,7 +145,7 @@ export function pipelinePage(page, scope, first) {
       one.link.setAttribute("aria-current", one.tab === tab ? "page" : "false");
     }
 
-    const life = renewPanel(JSON.stringify([tab, select, operator]));
+    const life = renewPanel(JSON.stringify([tab, select, query.get("operator"), query.get("level")]));
     if (life) {
       const own = { ...scope, signal: life };
       panel = TABS[tab].panel?.(own, query) ?? inspector(own, select, () => go({ select: "" }));

@@ -1,7 +1,7 @@
 // The records that pass on a channel.
 
 import { Problem, call, pipelinePath } from "./api.js";
-import { button, h, messageOf, repeat, setProse, setText, sleep } from "./dom.js";
+import { button, h, messageOf, repeat, setProse, setText } from "./dom.js";
 import { clock, recordText } from "./format.js";
 
 /** @typedef {{ record: unknown, cut: boolean }} Tapped */
@@ -9,8 +9,8 @@ import { clock, recordText } from "./format.js";
 /** How many records stay on the page. */
 const KEPT = 30;
 
-/** Each request listens for this many milliseconds, or until it has `MOST` records. */
-const LISTENING = 1000;
+/** Each request takes at most `MOST` records. It waits this many milliseconds for them, and as long until the next. */
+const WAIT = 500;
 const MOST = 10;
 
 /** @param {Tapped} tapped */
@@ -30,8 +30,10 @@ export function tap({ name, signal }, from, to) {
     setText(pause, isPaused ? "Resume" : "Pause");
   });
 
+  // For a watcher with a name, the server also collects between two requests, so a slow stream is seen whole.
+  const watcher = Math.random().toString(36).slice(2);
   const listen = async () => {
-    const query = { from, to, count: String(MOST), wait_ms: String(LISTENING) };
+    const query = { from, to, watcher, count: String(MOST), wait_ms: String(WAIT) };
     /** @type {Tapped[]} */
     const caught = await call("GET", pipelinePath(name, "tap"), { query, signal });
     if (isPaused) return;
@@ -45,8 +47,6 @@ export function tap({ name, signal }, from, to) {
     setProse(status, isStopped ? "Records pass only while the pipeline runs." : messageOf(error));
   };
   setProse(status, "Listening…");
-  // A request that ran to its end is followed by the next at once, so that a slow stream is seen whole. One that was
-  // filled early waits out its time.
-  void repeat(0, signal, () => Promise.all([isPaused || listen().catch(explain), sleep(LISTENING)]));
+  void repeat(WAIT, signal, async () => isPaused || listen().catch(explain));
   return [h("div", { class: "inline" }, status, pause), records];
 }

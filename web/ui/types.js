@@ -16,20 +16,26 @@
  * @property {number | null} parallelism
  * @property {number | null} started
  * @property {number | null} progress
- * @property {number} records_in
- * @property {number} records_out
- * @property {number} late
- * @property {number} dead
+ * @property {number | null} version
+ * @property {{ records_in: number, records_out: number, late: number, dead_letters: number }} totals Of all its runs.
  * @property {number} rate_in
  * @property {number} rate_out
  * @property {string | null} bottleneck
  * @property {number} restarts
- * @property {string | null} waiting_for
+ * @property {Wait | null} waiting
+ * @property {Source[]} sources
  * @property {number | null} checkpoint
  * @property {string | null} checkpoint_held_by
  * @property {Record<string, number | Latency | null>} metrics
  *
- * @typedef {{ id: string, kind: string, parallelism: number, exposed: boolean, takes_records: boolean }} Operator
+ * @typedef {{ message: string, severity: "outage" | "stall" | "quiet", operator: string | null,
+ *   source: string | null }} Wait
+ * @typedef {{ amount: number, unit: string }} Lag
+ * @typedef {{ id: string, lag: Lag | null, event_time_lag: number | null, silent_for: number, paused: boolean,
+ *   ended: boolean }} Source
+ * @typedef {{ id: string, kind: string, parallelism: number, exposed: boolean, takes_records: boolean,
+ *   state: "running" | "paused" | "ended" | "starting" | "restarting" | "stopped", waiting: Wait | null,
+ *   source: Source | null }} Operator
  * @typedef {{ from: string, to: string, records: number, rate: number, fill: number, remote: boolean,
  *   bytes: number, byte_rate: number }} Channel
  * @typedef {Channel & { port: string, routing: string }} Edge
@@ -42,14 +48,24 @@
  * @typedef {{ width: number, height: number, boxes: Frame[], edges: [number, number][][] }} Layout
  *
  * @typedef {{ at: number, rate_in: number, rate_out: number, event_time_latency: Latency | null,
- *   processing_time_latency: Latency | null, cpu: number, memory: number }} Sample
+ *   processing_time_latency: Latency | null, replay: boolean, cpu: number, memory: number }} Sample
  * @typedef {{ samples: Sample[], paces: { at: number, actors: Pace[] }[] }} History
  * @typedef {{ at: number, operator: string | null, cause: string, rolled_back: boolean }} Restart
  * @typedef {{ pipeline: Pipeline, graph: Graph, sample: Sample | null, restart: Restart | null }} Update
  * @typedef {{ id: number, at: number, took: number, bytes: number }} Checkpoint
  * @typedef {{ name: string, checkpoint: number, at: number, bytes: number, damage: string | null }} Savepoint
  * @typedef {{ id: number, operator: string, reason: string, record: unknown, resent: boolean,
- *   position: { source: string, file: string, line: number } | null }} Letter
+ *   position: { source: string, file: string, line: number } | null,
+ *   format: { name: string, columns: string[], delimiter: string | null } | null }} Letter
+ * @typedef {{ id: number, at: number, level: string, message: string, actor: string | null,
+ *   node: string | null }} LogLine
+ *
+ * @typedef {{ field: string, from: unknown, to: unknown }} Change
+ * @typedef {{ operator: string, outcome: string, details: string[] }} StateOutcome
+ * @typedef {{ fits: boolean, version: number, changes: Change[], state: StateOutcome[],
+ *   pipeline: Pipeline | null }} Report
+ * @typedef {{ version: number, current: boolean, at: number | null, app: string, params: Record<string, unknown>,
+ *   parallelism: number | null, changes: Change[], restores: number | null, savepoint: string | null }} Version
  *
  * @typedef {{ type?: string | string[], format?: string, description?: string, default?: unknown, enum?: unknown[],
  *   const?: unknown, anyOf?: Schema[], oneOf?: Schema[], "x-common"?: boolean }} Schema

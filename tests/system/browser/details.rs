@@ -3,7 +3,7 @@
 use super::*;
 
 #[test]
-fn a_keys_state_is_looked_up_without_scrolling() {
+fn keys_are_listed_and_looked_up_without_scrolling() {
     let served = Served::start();
     served.write("in.jsonl", numbers_from(0..60));
     let params = json!({ "in": "in.jsonl", "size": 3, "follow": true });
@@ -21,6 +21,16 @@ fn a_keys_state_is_looked_up_without_scrolling() {
     browser.overwrite("#lookup input", &format!("99{ENTER}"));
     browser.await_text("#state code", "99");
     assert!(!browser.text("#state").contains('`'));
+
+    browser.click("#list-keys");
+    browser.await_text("#list-keys", "List more keys");
+    browser.click("#list-keys");
+    browser.await_text("#list-keys", "List the keys again");
+    let keys = browser.text("#keys button");
+    let keys = sorted(keys.lines().map(|key| key.parse::<u32>().unwrap()));
+    assert_eq!(keys, Vec::from_iter(0..60));
+    browser.click("#keys button");
+    browser.await_text("#state", "xxx");
     browser.assert_calm();
 }
 
@@ -91,5 +101,43 @@ fn a_double_click_shows_older_dead_letters_once() {
     browser.write("#older", ENTER);
     wait_until("all are shown", || browser.count(".letters li") == 120);
     browser.await_focus("main *");
+    browser.assert_calm();
+}
+
+#[test]
+fn a_csv_letter_is_corrected_as_csv_and_one_that_is_late_again_says_so() {
+    let served = Served::start();
+    served.write(
+        "in.csv",
+        "sensor;time;value\na;1700000000000;1\nb;1700000000000;oops\n",
+    );
+    let params = json!({ "in": "in.csv", "out": "out.csv", "follow": true });
+    served.create("p", "solar", params);
+    served.await_that("p", "has a letter", |solar| {
+        solar["totals"]["dead_letters"] == 1
+    });
+    wait_until("the letter is written", || {
+        served.get("/pipelines/p/dead-letters")["letters"][0].is_object()
+    });
+    let browser = Browser::on_laptop();
+    browser.visit(&served, "pipelines/p?tab=letters");
+
+    browser.click(".letters button");
+    browser.await_text("dialog code", "sensor;time;value");
+    let record = browser.property("dialog textarea", "value");
+    assert_eq!(record, "b;1700000000000;oops");
+    browser.overwrite("dialog textarea", "b;1600000000000;2");
+    browser.click("dialog .primary");
+    browser.await_text("dialog .notice", "set aside again");
+    assert_eq!(browser.text("#toasts"), "");
+
+    browser.overwrite("dialog textarea", "b;1700000000000;2");
+    browser.click("dialog .primary");
+    browser.await_text("#toasts", "The record has gone in.");
+    browser.await_focus(".letters *, .letters");
+    served.append("in.csv", "a;1700000900000;1\n");
+    wait_until("its window is written", || {
+        served.text("out.csv").contains("\nb,")
+    });
     browser.assert_calm();
 }

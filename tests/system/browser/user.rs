@@ -3,6 +3,7 @@
 use super::*;
 
 pub(super) const TAB: &str = "\u{e004}";
+pub(super) const BACKSPACE: &str = "\u{e003}";
 
 pub(super) const FULL_TOKEN: &str = "a-token-that-changes";
 pub(super) const READ_TOKEN: &str = "a-token-that-only-looks";
