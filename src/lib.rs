@@ -44,10 +44,10 @@ pub use tejo_cli as cli;
 #[cfg(feature = "testkit")]
 pub use tejo_core::testkit;
 pub use tejo_core::{
-    Balance, Data, DeadLetter, Destination, Error, ErrorKind, EventTime, Fence, Handle, Input,
-    IntoSink, IntoSource, Key, Outbox, Pending, Pipeline, Position, Restarts, Result, Routing,
-    Sink, SinkContext, SinkHandle, Size, Source, SourceStatus, Span, Stream, Summary, Terminal,
-    Timestamp, actor, unblock,
+    Balance, Data, DeadLetter, Destination, Error, ErrorKind, EventTime, Fence, Handle,
+    HybridSource, Input, IntoSink, IntoSource, Key, LagProbe, Outbox, Pending, Pipeline, Position,
+    Restarts, Result, Routing, Sink, SinkContext, SinkHandle, Size, Source, SourceStatus, Span,
+    Stream, Summary, Terminal, Timestamp, actor, unblock,
 };
 pub use tejo_formats::Shared;
 #[cfg(feature = "geo")]
@@ -82,7 +82,7 @@ pub mod io {
         register_input_format,
     };
     #[cfg(feature = "redis")]
-    pub use tejo_redis::RedisKeys;
+    pub use tejo_redis::{RedisKeys, TypedRedisKeys};
 }
 
 /// A URL scheme of your own, which all apps of your program then take.
@@ -106,8 +106,9 @@ pub mod observe {
     pub use tejo_core::{
         ActorStats, Blueprint, BlueprintEdge, BlueprintOperator, ChannelStats, CheckpointInfo,
         CheckpointStats, Counter, EdgeDescription, Gauge, GraphDescription, JournalInfo,
-        JournalStats, Metric, MetricValue, Observation, OperatorDescription, Percentiles, Restart,
-        State, StateFolder, Timer, Totals,
+        JournalStats, Lag, LagUnit, Metric, MetricValue, Observation, OperatorDescription,
+        Percentiles, Restart, Severity, SourceStats, State, StateFolder, Timer, Totals, Wait,
+        WaitCause,
     };
 }
 

@@ -27,10 +27,11 @@
 mod client;
 mod connector;
 mod errors;
+mod lag;
 mod list;
 mod lookup;
 mod options;
 mod sink;
 mod stream;
 
-pub use lookup::RedisKeys;
+pub use lookup::{RedisKeys, TypedRedisKeys};

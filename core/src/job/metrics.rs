@@ -7,7 +7,7 @@ use std::sync::{Arc, atomic::Ordering::Relaxed};
 use crate::{
     channel::{Channel, ChannelId},
     metrics::{Activity, ActorMetrics, JournalStats, Latencies, Totals},
-    plan::{Plan, PlannedEdge, PlannedOperator},
+    plan::{OperatorRole, Plan, PlannedEdge, PlannedOperator},
 };
 
 pub(crate) struct JobMetrics {
@@ -107,11 +107,18 @@ impl JobMetrics {
         } else {
             0
         };
+        // All dead letters pass through one actor, so its count is the length of their list.
+        let dead_letters = if role == OperatorRole::DeadLetters {
+            actor.records_in.load(Relaxed)
+        } else {
+            0
+        };
         Totals {
             records_in,
             records_out,
             late: actor.late.load(Relaxed),
             dead,
+            dead_letters,
         }
     }
 
@@ -163,15 +170,19 @@ impl JobMetrics {
             .collect()
     }
 
-    /// Describes the first connector that has lost its server, if one has.
-    pub(crate) fn outage(&self) -> Option<String> {
-        self.all_actors().find_map(|(operator, actor)| {
-            let cause = actor.outage.lock().clone()?;
+    /// For each operator, the description of its outage if it has lost its server.
+    pub(crate) fn outages(&self) -> Vec<Option<String>> {
+        let describe = |(operator, actors): (&PlannedOperator, &Vec<Arc<ActorMetrics>>)| {
+            let cause = actors
+                .iter()
+                .find_map(|actor| actor.outage.lock().clone())?;
             Some(format!(
                 "operator `{id}` is reconnecting: {cause}",
                 id = operator.id
             ))
-        })
+        };
+        let operators = self.plan.operators.iter().zip(&self.actors);
+        operators.map(describe).collect()
     }
 
     /// The operator that holds the others up, among those in `waiting`, which is in graph order.

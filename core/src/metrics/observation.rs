@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{latency::Percentiles, user::Metric};
+use super::{latency::Percentiles, source::SourceStats, user::Metric, wait::Wait};
 use crate::base::Timestamp;
 
 /// Where a pipeline is in its life.
@@ -40,6 +40,9 @@ pub struct Observation {
     pub elapsed: Duration,
     /// Records of this run, each counted once however often it was replayed.
     pub totals: Totals,
+    /// Records of this run and of the runs whose checkpoint it goes on from. It is `None` until the
+    /// run has read that checkpoint.
+    pub lifetime_totals: Option<Totals>,
     /// The share of the input that has been read, from 0 to 1, if all sources know their size.
     pub progress: Option<f64>,
     /// At the sinks: the time since the event time of the newest input of each result.
@@ -65,11 +68,18 @@ pub struct Observation {
     /// In a cluster, how often the pipeline went back to a checkpoint because a node, etcd or the
     /// store was lost.
     pub failovers: u64,
-    /// What holds the pipeline up: a server that a connector has lost, a hung actor, or in a
-    /// cluster the cause of its failovers or what keeps it from being deployed.
+    /// What holds the pipeline up, such as a server that is away, a blocked sink or a silent input
+    /// that holds the watermark back. It is the message of [`waiting`](Self::waiting), unless that
+    /// is [quiet](crate::Severity::Quiet).
     pub waiting_for: Option<String>,
     /// The metrics that the user defined.
     pub metrics: Vec<Metric>,
+    /// Why the pipeline, or a branch of it, produces nothing. `None` while all is well.
+    pub waiting: Option<Wait>,
+    /// The wait of each operator that has one.
+    pub waits: Vec<Wait>,
+    /// The lag of each source.
+    pub sources: Vec<SourceStats>,
 }
 
 /// Counts of records over a whole pipeline.
@@ -84,6 +94,9 @@ pub struct Totals {
     pub late: u64,
     /// Records that became dead letters for any other reason.
     pub dead: u64,
+    /// Dead letters of any cause. Late records that went to a side output are not among them.
+    #[serde(default)]
+    pub dead_letters: u64,
 }
 
 impl Totals {
@@ -94,6 +107,7 @@ impl Totals {
             records_out: by(self.records_out, other.records_out),
             late: by(self.late, other.late),
             dead: by(self.dead, other.dead),
+            dead_letters: by(self.dead_letters, other.dead_letters),
         }
     }
 }

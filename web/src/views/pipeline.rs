@@ -5,8 +5,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
-use tejo_core::{Blueprint, MetricValue, Observation};
-use tejo_jobs::{JobRegistry, JobStatus, JobView, Latency, ManagedJob};
+use tejo_core::{Blueprint, MetricValue, Observation, Wait};
+use tejo_jobs::{JobRegistry, JobStatus, JobView, Latency, ManagedJob, is_replay};
+
+use super::{SourceView, TotalsView};
 
 /// A pipeline. Its counts are those of its latest run since the server started.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -36,6 +38,12 @@ pub struct PipelineView {
     pub late: u64,
     /// Made dead letters for any other reason.
     pub dead: u64,
+    /// The counts of all its runs.
+    #[schemars(with = "TotalsView")]
+    pub(super) totals: Option<TotalsView>,
+    /// Whether `event_time_latency` is the age of old input that is being replayed.
+    #[serde(default)]
+    replay: bool,
     /// Records read in the last second.
     pub rate_in: f32,
     /// Records written in the last second.
@@ -48,6 +56,12 @@ pub struct PipelineView {
     pub failovers: u64,
     /// What holds it up, such as a broker that is away.
     pub waiting_for: Option<String>,
+    /// Why it produces nothing. Unless that is `quiet`, `waiting_for` has the same message.
+    #[serde(default)]
+    pub waiting: Option<Wait>,
+    /// How far each source is behind.
+    #[serde(default)]
+    pub sources: Vec<SourceView>,
     /// The number of its latest checkpoint.
     pub checkpoint: Option<u64>,
     /// The operator that a slow checkpoint is waiting for.
@@ -76,6 +90,8 @@ impl PipelineView {
         let event_time_latency = observation.and_then(|run| run.event_time_latency);
         let processing_time_latency = observation.and_then(|run| run.processing_time_latency);
 
+        let sources = observation.into_iter().flat_map(|run| &run.sources);
+
         let history = job.current_history();
         let sample = history.and_then(|history| history.samples.back());
 
@@ -92,12 +108,16 @@ impl PipelineView {
             records_out: totals.records_out,
             late: totals.late,
             dead: totals.dead,
+            totals: Some(job.lifetime_totals().into()),
+            replay: observation.is_some_and(|run| is_replay(run.event_time_latency, run.elapsed)),
             rate_in: sample.map_or(0.0, |sample| sample.rate_in()),
             rate_out: sample.map_or(0.0, |sample| sample.rate_out()),
             bottleneck: history.and_then(|history| history.bottleneck.clone()),
             restarts: observation.map_or(0, count_restarts),
             failovers: observation.map_or(0, |run| run.failovers),
             waiting_for: observation.and_then(|run| run.waiting_for.clone()),
+            waiting: observation.and_then(|run| run.waiting.clone()),
+            sources: sources.map(SourceView::new).collect(),
             checkpoint: observation.and_then(latest_checkpoint),
             checkpoint_held_by: observation.and_then(|run| run.checkpoint_held_by.clone()),
             event_time_latency: event_time_latency.map(Latency::from),

@@ -17,12 +17,9 @@ use super::{outbox::OutboxItem, partitions::Partitions};
 use crate::{
     base::NO_TIME,
     channel::{BATCH_BYTES, Output, Sequence},
-    data::{Batch, Data, Stamp, size_of_encoded},
+    data::{Batch, Data, RESENT_PARTITION, Stamp, size_of_encoded},
     operator::{Context, EventTimeSnapshot, Setup, SourceEvent, SourceProgress},
 };
-
-/// The partition of records that were sent in again.
-const RESENT_PARTITION: &str = "(sent again)";
 
 pub(super) struct SourceEmitter<T> {
     out: Output<T>,
@@ -131,6 +128,15 @@ impl<T: Data> SourceEmitter<T> {
         while let Some(name) = self.partitions.first_name() {
             self.close_partition(&name, cx).await;
         }
+    }
+
+    /// Closes all partitions, and opens those that another input names. The watermark stays.
+    pub(super) async fn replace_partitions(&mut self, named: &[String], cx: &Context) {
+        self.close_all_partitions(cx).await;
+        // A new partition holds the watermark back at once. Waiting for the records before it makes
+        // the watermark at the switch the same in every run.
+        self.event_time(cx).await;
+        self.partitions.open_first(named, cx);
     }
 
     async fn switch_partition(&mut self, name: String, cx: &Context) {

@@ -20,9 +20,11 @@ use super::{
     SourceStatus,
     commit::PendingCommit,
     emitter::SourceEmitter,
+    hybrid::SavedHistory,
     partitions::SavedPartitions,
     read_loop::{ReadLoop, SharedReader, SourcePosition},
     reader::{ReaderPosition, SourceReader},
+    reporter::SourceReporter,
     resends::ResendTracker,
 };
 use crate::{
@@ -39,12 +41,15 @@ pub(super) struct SourceOperator<T> {
     emitter: SourceEmitter<T>,
     commit: PendingCommit,
     resends: ResendTracker,
+    reporter: SourceReporter,
     /// The position after the records that have been sent.
     position: SourcePosition,
     /// Whether the reader was opened. It is not if its input ended in an earlier run.
     is_open: bool,
     /// Whether the source will read no more.
     is_halted: bool,
+    /// Whether the source has read a history to its end, in this run or an earlier one.
+    has_read_history: bool,
 }
 
 /// What a checkpoint holds for a source.
@@ -56,6 +61,8 @@ struct SavedSource {
     current: String,
     watermark: i64,
     partitions: SavedPartitions,
+    #[serde(default, skip_serializing_if = "SavedHistory::is_absent")]
+    history: SavedHistory,
 }
 
 impl SavedSource {
@@ -97,12 +104,15 @@ impl<T: Data> SourceOperator<T> {
             emitter: SourceEmitter::new(setup),
             commit: PendingCommit::default(),
             resends: ResendTracker::default(),
+            reporter: SourceReporter::new(setup),
             position: SourcePosition {
                 reader: ReaderPosition::saved(Bytes::new()),
                 journal: None,
+                history: None,
             },
             is_open: false,
             is_halted: false,
+            has_read_history: false,
         }
     }
 
@@ -118,6 +128,8 @@ impl<T: Data> SourceOperator<T> {
         if start.is_given_up || has_only_journal {
             reader.start_over(start.journal);
         }
+        let history = saved.as_ref().map(|saved| &saved.history);
+        reader.open_history(history).await?;
         let position = saved.as_ref().map(|saved| &saved.position[..]);
         reader.open(position).await?;
         self.position = SourcePosition::of(reader);
@@ -126,6 +138,7 @@ impl<T: Data> SourceOperator<T> {
         if !reader.is_live() {
             partitions.disable_idleness();
         }
+        partitions.is_reading_history = self.position.history.is_some();
         let named = reader.partitions();
         match saved {
             Some(saved) => partitions.restore(saved.partitions, saved.current, &named, cx),
@@ -159,6 +172,29 @@ impl<T: Data> SourceOperator<T> {
         self.reads.charge(count, &mut outbox.limits);
     }
 
+    /// Goes on from the end of the history to the live input.
+    async fn switch_to_live(&mut self, cx: &Context) {
+        tracing::info!(
+            pipeline = cx.plan().name,
+            "source `{id}` has read its history, and goes on with its live input",
+            id = cx.id()
+        );
+        self.has_read_history = true;
+        self.emitter.partitions.is_reading_history = false;
+        *cx.metrics().progress.lock() = None;
+
+        let named = self.reads.lock_reader().await.partitions();
+        self.emitter.replace_partitions(&named, cx).await;
+    }
+
+    fn saved_history(&self) -> Result<SavedHistory> {
+        Ok(match &self.position.history {
+            Some(position) => SavedHistory::Reading(position.encode()?),
+            None if self.has_read_history => SavedHistory::Finished,
+            None => SavedHistory::Absent,
+        })
+    }
+
     /// Sends a dead letter's record, and asks for the checkpoint that will cover it.
     async fn resend(&mut self, record: T, letter: String, cx: &Context) {
         self.emitter.emit_resent(record, cx).await;
@@ -188,6 +224,9 @@ impl<T: Data> Operator for SourceOperator<T> {
         }
         let watermark = saved.as_ref().map_or(NO_TIME, |saved| saved.watermark);
         *cx.metrics().progress.lock() = saved.as_ref().and_then(|saved| saved.progress);
+        self.has_read_history = saved
+            .as_ref()
+            .is_some_and(|saved| matches!(saved.history, SavedHistory::Finished));
 
         self.is_open = !restored.has_ended() || (start.may_reopen && reader.reopens());
         self.is_halted = !self.is_open;
@@ -198,6 +237,7 @@ impl<T: Data> Operator for SourceOperator<T> {
             self.position = SourcePosition {
                 reader: ReaderPosition::saved(position),
                 journal: start.journal,
+                history: None,
             };
             if start.may_reopen {
                 warn_of_ended_input(cx);
@@ -242,7 +282,11 @@ impl<T: Data> Operator for SourceOperator<T> {
             return Poll::Pending;
         }
         if !self.reads.is_reading() {
-            task::ready!(self.emitter.poll_may_read(task));
+            let may_read = self.emitter.poll_may_read(task);
+            let partitions = self.emitter.partitions.count();
+            self.reporter
+                .report(may_read.is_pending(), partitions, self.position.journal);
+            task::ready!(may_read);
             let was_held_back = self.reads.is_held_back();
             let room = task::ready!(self.reads.poll_room(task));
             // A wake with nothing read ends the wait that is counted as blocked.
@@ -261,8 +305,12 @@ impl<T: Data> Operator for SourceOperator<T> {
         let Some(read) = self.reads.take_completed()? else {
             return Ok(());
         };
+        let ends_history = self.position.history.is_some() && read.position.history.is_none();
         self.position = read.position;
         self.empty_outbox(cx).await;
+        if ends_history {
+            self.switch_to_live(cx).await;
+        }
 
         if read.status == SourceStatus::End {
             self.is_halted = true;
@@ -306,6 +354,7 @@ impl<T: Data> Operator for SourceOperator<T> {
             current: partitions.current.clone(),
             watermark: event_time.watermark,
             partitions: partitions.save(&event_time.newest),
+            history: self.saved_history()?,
         })
     }
 
