@@ -114,8 +114,10 @@ impl Cli {
             .with_app_subcommands("bench", bench::app_command)
             .about("Finds the highest rate that an app sustains, and its latencies");
         let tools = self.tools.iter().map(|tool| tool.flags.command(tool.name));
-        // The command is newer than programs that may have a tool of its name.
+        // Some commands are newer than programs that may have a tool of their name.
         let has_connectors_command = self.find_tool(connectors::COMMAND).is_none();
+        let mut remote_commands = remote::commands();
+        remote_commands.retain(|command| self.find_tool(command.get_name()).is_none());
 
         let program = parent_command(self.name)
             .version(self.version)
@@ -126,7 +128,7 @@ impl Cli {
             .subcommand(inspect::state::command())
             .subcommand(inspect::dead_letters::command())
             .subcommands(server_commands())
-            .subcommands(remote::commands())
+            .subcommands(remote_commands)
             .subcommand(completions::command())
             .subcommands(tools);
         if has_connectors_command {

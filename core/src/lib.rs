@@ -83,9 +83,9 @@ pub mod engine {
         job::hung_actor,
         metrics::{Durations, Latencies},
         operator::{Context, InputValidator, Operator, OperatorCoordinator, Request, Setup},
-        plan::{Frontend, OperatorSpec},
+        plan::{Frontend, OperatorSpec, Trial, TrialScope},
         runtime::Monitor,
-        state::{FileFingerprint, FileRef, Restored, Snapshot, StateFiles},
+        state::{FileFingerprint, FileRef, LatestCheckpoint, Restored, Snapshot, StateFiles},
     };
 }
 

@@ -70,6 +70,14 @@ impl JobError {
         }
     }
 
+    /// Puts what the failure means for the job in front of the message.
+    pub(crate) fn after(self, outcome: impl Display) -> Self {
+        match self {
+            Self::Storage(error) => Self::Storage(error.at(outcome)),
+            other => Self::conflict(format_args!("{outcome}: {other}")),
+        }
+    }
+
     /// Classifies the error with which a running pipeline answered a request. A usage error is the
     /// fault of the request's `field`. Any other is due to the state that the pipeline is in.
     pub fn from_pipeline(field: &str, error: &Error) -> Self {

@@ -10,12 +10,13 @@ use std::{
 use tejo_core::{
     Blueprint, Error, Pipeline, Result,
     cluster::BuildPipeline,
-    engine::{Sandbox, catch_panic, check_name, disk},
+    engine::{GraphBuilder, Sandbox, catch_panic, check_name, disk},
 };
 
 use crate::{
     apps::{AppSchema, Apps, BuildContext, COMMON_PARAM_MARKER, ParamError},
     config::ServerConfig,
+    credentials::texts_in,
     did_you_mean::did_you_mean,
     error::{JobError, JobResult},
     job::{Job, MAX_PARALLELISM},
@@ -63,6 +64,11 @@ impl PipelineFactory {
 
     /// Builds a job's pipeline, without checking its graph or starting it.
     pub(crate) fn build(&self, job: &Job) -> JobResult<Pipeline> {
+        self.check_app_and_parallelism(job)?;
+        self.build_app(job).map_err(invalid_params)
+    }
+
+    fn check_app_and_parallelism(&self, job: &Job) -> JobResult {
         self.check_app_exists(&job.app)?;
         if let Some(parallelism) = job.parallelism
             && !(1..=MAX_PARALLELISM).contains(&parallelism)
@@ -70,7 +76,10 @@ impl PipelineFactory {
             let remedy = format!("choose from 1 to {MAX_PARALLELISM}");
             return Err(JobError::invalid("parallelism", remedy));
         }
+        Ok(())
+    }
 
+    fn build_app(&self, job: &Job) -> Result<Pipeline, ParamError> {
         let local_store = self.local_store.as_ref();
         let state_dir = local_store.map(|store| store.state_dir_of(&job.name));
         let context = BuildContext {
@@ -79,17 +88,76 @@ impl PipelineFactory {
             state_dir_of: &|name| self.existing_state_dir(name),
         };
 
-        match catch_panic(|| self.apps.build(job, &context)) {
-            Ok(Ok(pipeline)) => Ok(pipeline),
-            Ok(Err(error)) => Err(invalid_params(error)),
-            Err(panic) => Err(JobError::invalid("params", panic)),
-        }
+        catch_panic(|| self.apps.build(job, &context))
+            .unwrap_or_else(|panic| Err(ParamError::general(panic)))
     }
 
     /// Builds a job's pipeline, checks it, and returns its graph.
     pub(crate) fn plan(&self, job: &Job) -> JobResult<Blueprint> {
-        let checked = self.build(job)?.check();
-        checked.map_err(|error| invalid_params(ParamError::of_pipeline(&error, job)))
+        self.check_app_and_parallelism(job)?;
+        self.plan_app(job).map_err(|mut error| {
+            if error.param.is_none() {
+                error.param = self.param_at_fault(job);
+            }
+            invalid_params(error)
+        })
+    }
+
+    fn plan_app(&self, job: &Job) -> Result<Blueprint, ParamError> {
+        let checked = self.build_app(job)?.check();
+        checked.map_err(|error| ParamError::of_pipeline(&error, job))
+    }
+
+    /// The first parameter without which a job that is refused would be accepted.
+    ///
+    /// An app hands its parameters to operators as plain values, so an operator that refuses a
+    /// window of zero cannot say where that came from. Building reads and writes nothing, so the
+    /// parameter is found by trying.
+    fn param_at_fault(&self, job: &Job) -> Option<String> {
+        let is_at_fault = |param: &&String| {
+            let mut without = job.clone();
+            without.params.remove(*param);
+            self.plan_app(&without).is_ok()
+        };
+        job.params.keys().find(is_at_fault).cloned()
+    }
+
+    /// Fails if a file or folder that the job reads is missing, unless `previous` reads it too. A
+    /// source that has read a file to its end may do without it.
+    pub(crate) fn check_inputs(&self, job: &Job, previous: Option<&Job>) -> JobResult {
+        // The file of a pinned source need not be on the node that leads.
+        if self.local_store.is_none() && job.params.contains_key("pin") {
+            return Ok(());
+        }
+        let inputs_of = |pipeline: Pipeline| GraphBuilder::of(&pipeline).files_of_sources();
+        let previous = previous.and_then(|previous| self.build(previous).ok());
+        let known = previous.map(inputs_of).unwrap_or_default();
+
+        for path in inputs_of(self.build(job)?) {
+            if let Err(cause) = path.metadata()
+                && !known.contains(&path)
+            {
+                let shown = path.strip_prefix(&self.root).unwrap_or(&path);
+                return Err(invalid_params(ParamError {
+                    param: self.param_with_path(job, &path),
+                    message: Error::file("open", shown, &cause).to_string(),
+                }));
+            }
+        }
+        Ok(())
+    }
+
+    /// The parameter that names this path, with or without options.
+    fn param_with_path(&self, job: &Job, path: &Path) -> Option<String> {
+        let is_path = |text: &str| {
+            let without_options = text.rsplit_once('?').map_or(text, |(path, _)| path);
+            [text, without_options]
+                .iter()
+                .any(|text| self.root.join(text) == path)
+        };
+        let mut params = job.params.iter();
+        let (param, _) = params.find(|(_, value)| texts_in(value).into_iter().any(is_path))?;
+        Some(param.clone())
     }
 
     /// Whether `param` is a parameter of the app itself, and not one that all apps have.

@@ -18,8 +18,10 @@ use crate::{
     definition::JobDefinition,
     error::{JobError, JobResult},
     history::{CounterReading, History},
+    intake::Intake,
     job::JobStatus,
     store::{JobStore, LocalSavedState, SavedState},
+    versions::JobVersion,
 };
 
 /// One start of a job's pipeline. The supervisor's own restarts all belong to the same run.
@@ -42,6 +44,8 @@ pub(crate) struct JobRecord {
     pub(crate) resume_error: Option<String>,
     /// The graph of the job's pipeline, if it can be built.
     pub(crate) blueprint: Option<Arc<Blueprint>>,
+    /// While the job is being updated, the graph of its next version.
+    pub(crate) next_blueprint: Option<Arc<Blueprint>>,
     /// The latest run, which may have ended.
     pub(crate) run: Option<JobRun>,
     pub(crate) history: History,
@@ -87,6 +91,7 @@ pub struct ManagedJob {
     saved_state: Box<dyn SavedState>,
     change_lock: tokio::sync::Mutex<Lifecycle>,
     record: Mutex<JobRecord>,
+    pub(crate) intake: Intake,
 }
 
 impl ManagedJob {
@@ -99,6 +104,7 @@ impl ManagedJob {
             saved_state: store.saved_state(name),
             change_lock: tokio::sync::Mutex::default(),
             record: Mutex::new(record),
+            intake: Intake::default(),
         })
     }
 
@@ -115,6 +121,7 @@ impl ManagedJob {
             saved_state: Box::new(LocalSavedState::embedded(monitor.state_dir())),
             change_lock: tokio::sync::Mutex::default(),
             record: Mutex::new(record),
+            intake: Intake::default(),
         })
     }
 
@@ -138,6 +145,20 @@ impl ManagedJob {
         let blueprint = self.blueprint()?;
         let mut operators = blueprint.operators.iter();
         operators.find(|operator| operator.id == id).cloned()
+    }
+
+    /// Waits until the job is not changing from one run to the next, and keeps it from beginning to
+    /// while the permit is held. Hold one to give the job records.
+    pub async fn intake_permit(&self) -> impl Sized + use<> {
+        self.intake.permit().await
+    }
+
+    /// The job's versions, newest first. An embedded pipeline has none.
+    pub fn versions(&self) -> Vec<JobVersion> {
+        match &self.record().definition {
+            Some(definition) => definition.versions.describe(&definition.job),
+            None => Vec::new(),
+        }
     }
 
     /// The run that is under way.

@@ -1,7 +1,7 @@
 //! Lists, creates, deletes and restores a job's savepoints.
 //!
-//! A savepoint is a copy of a checkpoint under a name, and stays until it is deleted. [`create`]
-//! and [`restore`] change the job, so their futures must be polled to their end.
+//! A savepoint is a copy of a checkpoint under a name, and stays until it is deleted. [`create`],
+//! [`delete`] and [`restore`] change the job, so their futures must be polled to their end.
 
 use tejo_core::{CheckpointInfo, Timestamp, engine::check_name};
 
@@ -56,33 +56,23 @@ pub async fn list(job: &ManagedJob) -> JobResult<Vec<Savepoint>> {
 pub async fn find(job: &ManagedJob, name: &str) -> JobResult<Savepoint> {
     let mut savepoints = list(job).await?.into_iter();
     let found = savepoints.find(|savepoint| savepoint.name == name);
-    found.ok_or_else(|| {
-        JobError::not_found(format_args!(
-            "pipeline `{pipeline}` has no savepoint `{name:.100}`",
-            pipeline = job.name()
-        ))
-    })
+    found.ok_or_else(|| job.no_such_savepoint(name))
 }
 
 /// Creates a savepoint: of a new checkpoint if the job is running, and otherwise of its latest.
 pub async fn create(job: &ManagedJob, name: &str) -> JobResult<Savepoint> {
     check_name("a savepoint's name", name).map_err(|error| JobError::invalid("name", error))?;
 
-    let guard = job.lock_for_change().await?;
-    if let Some(run) = job.active_run() {
-        // The checkpoint may take long, and must not keep the job from being stopped.
-        drop(guard);
-        let saved = run.handle.savepoint(name).await;
-        saved.map_err(JobError::from_savepoint)?;
-    } else {
-        job.saved_state().create_savepoint(name).await?;
-    }
+    job.take_savepoint(name).await?;
     find(job, name).await
 }
 
 /// Deletes a savepoint. The job may be running.
-pub async fn delete(job: &ManagedJob, savepoint: &Savepoint) -> JobResult {
-    job.saved_state().delete_savepoint(&savepoint.name).await
+pub async fn delete(registry: &JobRegistry, job: &ManagedJob, savepoint: &Savepoint) -> JobResult {
+    // An update that is under way may need the savepoint to go back to.
+    let _guard = job.lock_for_change().await?;
+    job.saved_state().delete_savepoint(&savepoint.name).await?;
+    registry.forget_savepoint(job, &savepoint.name).await
 }
 
 /// Has a job that is not running resume from a savepoint at its next start.

@@ -49,6 +49,12 @@ impl<'a> JobView<'a> {
         Some(&definition.job)
     }
 
+    /// The number of the job's version, if it has a stored job.
+    pub fn version(&self) -> Option<u64> {
+        let definition = self.record.definition.as_ref()?;
+        Some(definition.versions.current())
+    }
+
     /// The graph of the job's pipeline, or `None` if it cannot be built.
     pub fn blueprint(&self) -> Option<&Blueprint> {
         self.record.blueprint.as_deref()
@@ -80,6 +86,9 @@ impl<'a> JobView<'a> {
     pub fn status(&self) -> JobStatus {
         if self.record.resume_error.is_some() {
             return JobStatus::Failed;
+        }
+        if self.record.next_blueprint.is_some() && self.job.intake.is_paused() {
+            return JobStatus::Restarting;
         }
         if let Some(observation) = &self.observation {
             return observation.state.into();

@@ -1,6 +1,7 @@
 //! The `tejo` program, with apps that exist only to be tested.
 
 mod elsewhere;
+mod shop;
 
 use std::path::PathBuf;
 
@@ -215,6 +216,7 @@ fn main() -> std::process::ExitCode {
     tejo_apps::cli()
         .app::<elsewhere::Elsewhere>()
         .app::<Queue>()
+        .app::<shop::Shop>()
         .app::<Trouble>()
         .app::<Hoard>()
         .app::<Bulky>()

@@ -201,7 +201,12 @@ fn a_refusal_has_its_status_and_names_the_field() {
             "params.out",
             "does not apply",
         ),
-        (json!({ "params.window": "0s" }), 422, "params", "is zero"),
+        (
+            json!({ "params.window": "0s" }),
+            422,
+            "params.window",
+            "is zero",
+        ),
         (
             json!({ "params.out": "a.jsonl" }),
             422,

@@ -160,13 +160,13 @@ fn a_source_that_cannot_rewind_survives_kills() {
 }
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
-mod at_each_step {
+pub mod at_each_step {
     use super::*;
 
     const KILL: u8 = 0;
     const DISK_FULL: u8 = 28;
 
-    static PRELOAD: LazyLock<String> = LazyLock::new(|| {
+    pub static PRELOAD: LazyLock<String> = LazyLock::new(|| {
         let library = format!("{}/libfaults.so", env!("CARGO_TARGET_TMPDIR"));
         let source = concat!(env!("CARGO_MANIFEST_DIR"), "/faults/preload.rs");
         let built = Command::new("rustc")

@@ -54,6 +54,7 @@ mod supervision;
 mod support;
 mod table_faults;
 mod tables;
+mod updates;
 mod waiting;
 mod weather;
 mod windows;

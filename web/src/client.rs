@@ -74,7 +74,18 @@ impl Client {
         path: &[&str],
         body: Option<&impl Serialize>,
     ) -> Result<R> {
-        let request = self.build_request(method, path, body)?;
+        self.call_with_query(method, path, None, body)
+    }
+
+    /// As [`call`](Self::call), with a query that is encoded already.
+    pub fn call_with_query<R: DeserializeOwned>(
+        &self,
+        method: &str,
+        path: &[&str],
+        query: Option<&str>,
+        body: Option<&impl Serialize>,
+    ) -> Result<R> {
+        let request = self.build_request(method, path, query, body)?;
         let response = self.agent.run(request);
         let mut response = response.map_err(|cause| self.unreachable(cause))?;
 
@@ -93,6 +104,7 @@ impl Client {
         &self,
         method: &str,
         path: &[&str],
+        query: Option<&str>,
         body: Option<&impl Serialize>,
     ) -> Result<Request<Vec<u8>>> {
         let url = &self.url;
@@ -100,6 +112,9 @@ impl Client {
         for segment in path {
             uri.push('/');
             uri.extend(utf8_percent_encode(segment, NON_ALPHANUMERIC));
+        }
+        if let Some(query) = query {
+            uri = format!("{uri}?{query}");
         }
 
         let mut request = Request::builder().method(method).uri(uri);

@@ -4,9 +4,11 @@
 //! server has added.
 
 mod render;
+mod savepoints;
+mod updates;
 
 use std::{
-    path::{Path, PathBuf},
+    path::PathBuf,
     time::{Duration, Instant},
 };
 
@@ -14,13 +16,12 @@ use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use schemars::JsonSchema;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
-use tejo_core::{Error, ErrorKind, Result};
+use tejo_core::{Error, Result};
 use tejo_jobs::JobStatus;
 use tejo_web::{Client, PipelineView};
 
 use crate::{
     flags::{self, Flags},
-    job_file,
     output::{print, print_json},
     token::{TOKEN_VARIABLE, load_token},
 };
@@ -52,7 +53,7 @@ struct RemoteOptions {
     json: bool,
 }
 
-pub(crate) fn commands() -> [Command; 8] {
+pub(crate) fn commands() -> Vec<Command> {
     let job = Arg::new(TARGET_ARG)
         .value_name("JOB")
         .required(true)
@@ -69,8 +70,10 @@ pub(crate) fn commands() -> [Command; 8] {
     let rescale_arg =
         parallelism_flag("Instances of each operator [default: the number of cores, of all nodes]");
 
-    [
-        server_command("submit", "Has a server run a job").arg(job),
+    let mut commands = vec![
+        server_command("submit", "Has a server run a job")
+            .arg(job)
+            .args(updates::submit_flags()),
         server_command("list", "Lists a server's pipelines"),
         pipeline_command("status", "Shows one of them"),
         pipeline_command("stop", "Stops one at a checkpoint"),
@@ -82,7 +85,10 @@ pub(crate) fn commands() -> [Command; 8] {
         .arg(rescale_arg),
         pipeline_command("delete", "Deletes one that is not running, with its state"),
         server_command("nodes", "Lists the nodes of a server's cluster"),
-    ]
+    ];
+    commands.extend(updates::commands());
+    commands.push(savepoints::command());
+    commands
 }
 
 fn server_command(name: &'static str, about: &'static str) -> Command {
@@ -117,6 +123,9 @@ fn operators_flag(name: &'static str) -> Arg {
 
 /// Runs one of [`commands`].
 pub(crate) fn run(command: &str, matches: &ArgMatches) -> Result {
+    if command == savepoints::COMMAND {
+        return savepoints::run(matches);
+    }
     let server = RemoteServer::new(flags::from_matches(matches)?)?;
     match command {
         "list" => return server.list_pipelines(),
@@ -129,10 +138,13 @@ pub(crate) fn run(command: &str, matches: &ArgMatches) -> Result {
     match command {
         "status" => server.show(&server.get(&["pipelines", target])?),
         "stop" => server.show(&server.post(&["pipelines", target, "stop"], None)?),
-        "delete" => server.delete(target),
+        "delete" => server.delete(&["pipelines", target]),
         "start" => server.restart(target, "start", &start_body(matches)),
         "rescale" => server.restart(target, "rescale", &parallelism_body(matches)),
-        _ => server.submit(target),
+        "versions" => server.list_versions(target),
+        "rollback" => server.roll_back(target, matches),
+        "copy" => server.copy(target, matches),
+        _ => server.submit(target, matches),
     }
 }
 
@@ -140,16 +152,20 @@ fn parallelism_body(matches: &ArgMatches) -> Value {
     json!({ "parallelism": matches.get_one::<usize>("parallelism") })
 }
 
-/// The body has the fields about state only if they were asked for, so that an older server, which
-/// does not know them, takes it.
 fn start_body(matches: &ArgMatches) -> Value {
     let mut body = parallelism_body(matches);
+    add_state_flags(&mut body, matches);
+    body
+}
+
+/// The body gets the fields about state only if they were asked for, so that an older server, which
+/// does not know them, takes it.
+fn add_state_flags(body: &mut Value, matches: &ArgMatches) {
     for (flag, field) in [("drop-state", "drop_state"), ("reset-state", "reset_state")] {
         if let Some(ids) = matches.get_many::<String>(flag) {
             body[field] = Value::from_iter(ids.cloned());
         }
     }
-    body
 }
 
 /// The server that a command talks to, and how its answers are to be shown.
@@ -186,24 +202,14 @@ impl RemoteServer {
         print(&render::nodes(&answer))
     }
 
-    fn submit(&self, path: &str) -> Result {
-        let job = json!(job_file::read(Path::new(path))?);
-        match self.post(&["pipelines"], Some(&job)) {
-            Ok(answer) => self.show_once_started(answer),
-            Err(error) if error.kind() == ErrorKind::Usage => Err(error.at(path)),
-            Err(error) => Err(error),
-        }
-    }
-
     /// Calls a route that begins a new run of a pipeline.
     fn restart(&self, pipeline: &str, route: &str, body: &Value) -> Result {
         let answer = self.post(&["pipelines", pipeline, route], Some(body))?;
         self.show_once_started(answer)
     }
 
-    fn delete(&self, pipeline: &str) -> Result {
-        let path = ["pipelines", pipeline];
-        self.client.call::<Value>("DELETE", &path, None::<&Value>)?;
+    fn delete(&self, path: &[&str]) -> Result {
+        self.client.call::<Value>("DELETE", path, None::<&Value>)?;
         Ok(())
     }
 

@@ -22,7 +22,7 @@ use crate::{
 /// A graph that is being built.
 #[derive(Clone)]
 pub struct GraphBuilder {
-    graph: SharedGraph,
+    pub(super) graph: SharedGraph,
 }
 
 impl GraphBuilder {

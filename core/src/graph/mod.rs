@@ -17,6 +17,7 @@ mod pipeline;
 mod planner;
 mod routing;
 mod stream;
+mod updating;
 mod user_metrics;
 
 use std::sync::Arc;

@@ -81,6 +81,9 @@ impl Job {
     /// Whether a connector that cannot open is tried again. At a job's very first start it is not,
     /// so that a wrong host shows at once.
     pub(crate) fn retries_connectors(&self) -> bool {
+        if self.plan().settings.pending_trial().is_some() {
+            return false;
+        }
         let status = self.status.lock();
         self.plan().settings.retry_at_start
             || status.state != State::Starting

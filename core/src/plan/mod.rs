@@ -16,6 +16,7 @@ mod remedies;
 mod route;
 mod settings;
 mod spec;
+mod trial;
 
 pub use description::{
     Blueprint, BlueprintEdge, BlueprintOperator, EdgeDescription, GraphDescription,
@@ -27,6 +28,7 @@ pub use settings::{Frontend, Restarts};
 pub(crate) use settings::{Settings, cores};
 pub use spec::OperatorSpec;
 pub(crate) use spec::{EventTimeSettings, KEY_TYPE_SETTING, OperatorRole, POSITION_TYPE_SETTING};
+pub use trial::{Trial, TrialScope};
 
 use crate::{data::BatchDecoder, metrics::UserMetrics};
 

@@ -23,6 +23,10 @@ pub(crate) struct Settings {
     pub(crate) sandbox: Option<Arc<Sandbox>>,
     /// Whether a connector that fails at the first start is tried again.
     pub(crate) retry_at_start: bool,
+    /// The trial that the pipeline starts on, if it is a job's new version.
+    pub(crate) trial: Option<super::Trial>,
+    /// Whether `drop_state` was given for this start alone.
+    pub(crate) drops_state_once: bool,
     pub(crate) max_future: Duration,
     pub(crate) idle_timeout: Option<Duration>,
     pub(crate) fail_on_dead_letter: bool,
@@ -73,6 +77,8 @@ impl Default for Settings {
             ingest_queues: BTreeMap::new(),
             sandbox: Sandbox::current(),
             retry_at_start: false,
+            trial: None,
+            drops_state_once: false,
             max_future: Duration::from_secs(24 * 3600),
             idle_timeout: None,
             fail_on_dead_letter: false,

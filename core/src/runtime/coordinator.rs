@@ -57,7 +57,7 @@ use crate::{
     channel::Barrier,
     job::Job,
     metrics::{CheckpointStats, State, Totals},
-    plan::Plan,
+    plan::{Plan, TrialScope},
     state::{PendingCheckpoint, RecoveryOptions, StateBackend},
 };
 
@@ -167,6 +167,9 @@ impl<'a> Coordinator<'a> {
                     opening -= 1;
                 }
             }
+            if !self.hold_for_trial(recipients).await? {
+                return Ok(State::Stopped);
+            }
         }
         // After several failovers in a row, only a checkpoint shows that their cause has passed.
         if self.state.failovers_in_a_row <= 1 {
@@ -188,6 +191,24 @@ impl<'a> Coordinator<'a> {
         } else {
             State::Stopped
         })
+    }
+
+    /// If the job is on a trial that ends with this round of opening, waits for its confirmation.
+    /// Returns false if the job is stopped instead.
+    async fn hold_for_trial(&mut self, opened: Recipients) -> Result<bool, DeploymentFailure> {
+        let Some(trial) = self.job.plan().settings.pending_trial().cloned() else {
+            return Ok(true);
+        };
+        if matches!(opened, Recipients::All) && trial.scope() == TrialScope::OpenSinks {
+            return Ok(true);
+        }
+        while !self.state.is_stopping {
+            tokio::select! {
+                () = trial.pass() => return Ok(true),
+                event = self.next_event(None) => _ = event?,
+            }
+        }
+        Ok(false)
     }
 
     /// Takes checkpoints up to the deployment's last, and says whether all input had ended by then.

@@ -53,5 +53,6 @@ pub(crate) use manifest::Lineage;
 pub(crate) use pending::{PendingCheckpoint, StateContent, TaskSnapshot};
 pub use restored::Restored;
 pub(crate) use restored::{ClosedDownstream, SourceStart};
+pub use savepoint::LatestCheckpoint;
 pub use snapshot::Snapshot;
 pub(crate) use snapshot::{PreCommitAction, run_pre_commit_actions};

@@ -79,7 +79,7 @@ impl PendingCheckpoint {
             rewound: false,
             operators: BTreeMap::new(),
             resets: plan.settings.reset_state.iter().cloned().collect(),
-            drops: plan.settings.drop_state.iter().cloned().collect(),
+            drops: plan.settings.standing_drops(),
             lineage,
             version: MANIFEST_VERSION,
             given_up: BTreeSet::new(),

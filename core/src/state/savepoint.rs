@@ -16,12 +16,48 @@ use super::{
     checkpoint::{Checkpoint, publish_by_rename},
     files::{self, KEYED_FOLDER},
     fingerprint::OutputFingerprint,
-    manifest::Manifest,
+    manifest::{Lineage, Manifest},
 };
 use crate::{
     base::{Error, Result, disk, disk::failed},
     data::DeadLetter,
 };
+
+/// What a pipeline that is not running has to go on from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LatestCheckpoint {
+    /// It has no checkpoint, so no savepoint can be taken.
+    None,
+    /// The last run did not end in good order, so its sinks may have output pending.
+    Uncommitted,
+    /// All sinks have committed the checkpoint.
+    Committed,
+}
+
+/// Turns a savepoint into the first checkpoint of another pipeline.
+///
+/// The copy has outputs and journals of its own, so it gets no state that describes the
+/// original's. With a sink's state it would commit the original's pending output again, and take
+/// over its Kafka transactions. `private` lists such state as the original's graph has it now. The
+/// savepoint may be of an earlier graph, so its own sinks and journaled sources are left out too.
+pub(super) fn for_copy(
+    mut savepoint: Checkpoint,
+    pipeline: &str,
+    private: &[String],
+) -> Checkpoint {
+    let manifest = &mut savepoint.manifest;
+    manifest.operators.retain(|id, saved| {
+        saved.kind != "sink" && saved.journal.is_none() && !private.contains(id)
+    });
+    let parts = &mut savepoint.parts;
+    parts.retain(|id, _| manifest.operators.contains_key(id));
+
+    pipeline.clone_into(&mut manifest.pipeline);
+    manifest.rewound = false;
+    manifest.lineage = Lineage::default();
+    manifest.drops.clear();
+    savepoint
+}
 
 /// Writes a checkpoint of the state folder `root` as the savepoint `folder`. It blocks.
 pub(super) fn write(checkpoint: Checkpoint, root: &Path, folder: &Path) -> Result {

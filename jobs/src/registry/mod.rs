@@ -1,20 +1,25 @@
 //! The jobs of a server, and the operations that change them.
 //!
-//! This file has the registry and the steps that all operations share. Creating, starting again
-//! and resuming each have a file of their own.
+//! This file has the registry and the steps that all operations share. Creating, starting again,
+//! resuming, updating and copying each have a file of their own.
 //!
 //! # Invariants
 //!
 //! - What is asked of a job is stored before it is done, so a server that is killed comes back to
-//!   it.
+//!   it. A new version is stored only once it has proved that it can start: see `switch`.
 //! - One change to a job happens at a time.
 //! - No job is created whose output belongs to another.
 //! - Shutting down stops jobs without storing that, so they run again when the server does.
 
+mod copy;
 mod create;
 mod ownership;
 mod restart;
 mod resume;
+mod switch;
+mod tidy;
+mod trial;
+mod update;
 
 use std::{
     collections::BTreeMap,
@@ -25,22 +30,24 @@ use std::{
     time::Duration,
 };
 
+pub use copy::CopyRequest;
 use ownership::OverlapRule;
 use parking_lot::Mutex;
 pub use restart::StateChanges;
 use tejo_core::{
     Blueprint, Handle, Pipeline,
     cluster::{NodeStatus, ResourceRequest, Scheduler},
-    engine::Monitor,
+    engine::{GraphBuilder, Monitor},
     unblock,
 };
 use tokio::{
     sync::watch,
     time::{Instant, timeout, timeout_at},
 };
+pub use update::UpdateOptions;
 
 use crate::{
-    definition::JobDefinition,
+    definition::{JobDefinition, StateToGiveUp},
     error::{JobError, JobResult},
     factory::PipelineFactory,
     job::{Job, JobStatus, MAX_PARALLELISM},
@@ -118,7 +125,7 @@ impl JobRegistry {
         let guard = job.lock_for_change().await?;
         let run = job.require_running()?;
         if let Some(definition) = job.definition() {
-            let stopped = JobDefinition::new(definition.job, JobStatus::Stopped, None);
+            let stopped = definition.with_status(JobStatus::Stopped, None);
             self.save_definition(job, stopped).await?;
         }
         run.handle.stop();
@@ -143,7 +150,10 @@ impl JobRegistry {
             return Ok(());
         };
         job.record().run = None;
-        let stopped = JobDefinition::new(definition.job, JobStatus::Stopped, None);
+        let mut stopped = definition.with_status(JobStatus::Stopped, None);
+        // Both were meant for the state that the savepoint has replaced.
+        stopped.giving_up = StateToGiveUp::default();
+        stopped.restore_first = None;
         self.save_definition(job, stopped).await
     }
 
@@ -213,17 +223,17 @@ impl JobRegistry {
 
     /// Checks a job and builds its pipeline. In a cluster it writes the default parallelism into
     /// the job, so that a failover does not change it.
-    async fn prepare(&self, submitted: &mut Job) -> JobResult<PreparedPipeline> {
+    async fn prepare(&self, definition: &mut JobDefinition) -> JobResult<PreparedPipeline> {
         let backend = self.require_backend()?;
-        if submitted.parallelism.is_none()
+        if definition.job.parallelism.is_none()
             && let Some(nodes) = backend.store.cluster_nodes()
         {
-            submitted.parallelism = Some(default_parallelism(&nodes));
+            definition.job.parallelism = Some(default_parallelism(&nodes));
         }
 
         let factory = backend.factory.clone();
-        let scheduler = backend.store.scheduler(submitted);
-        let submitted = submitted.clone();
+        let submitted = definition.job_to_run();
+        let scheduler = backend.store.scheduler(&submitted);
         unblock(move || {
             // Each check uses up a pipeline, so the job is built anew for each.
             let blueprint = Arc::new(factory.plan(&submitted)?);
@@ -243,7 +253,11 @@ impl JobRegistry {
     async fn check_outputs(&self, blueprint: Arc<Blueprint>, rule: OverlapRule) -> JobResult {
         let root = self.require_backend()?.factory.root().to_owned();
         let jobs = self.all();
-        let known: Vec<_> = jobs.iter().filter_map(|job| job.blueprint()).collect();
+        let mut known: Vec<_> = jobs.iter().filter_map(|job| job.blueprint()).collect();
+        known.extend(
+            jobs.iter()
+                .filter_map(|job| job.record().next_blueprint.clone()),
+        );
         unblock(move || ownership::check(&blueprint, &known, rule, &root)).await
     }
 
@@ -269,21 +283,36 @@ impl JobRegistry {
         Ok(())
     }
 
-    /// Starts a run of a job whose definition is stored, and a task that waits for the run's end.
+    /// Starts a run of a job whose definition is stored.
     fn launch(self: &Arc<Self>, job: &Arc<ManagedJob>, pipeline: Pipeline) -> JobResult {
-        let scheduler = job
-            .definition()
-            .and_then(|definition| self.store()?.scheduler(&definition.job));
-        let started = match scheduler {
+        let handle = self.start_pipeline(&job.require_definition()?, pipeline)?;
+        self.adopt_run(job, handle);
+        Ok(())
+    }
+
+    /// Starts the pipeline that was built from a definition, here or on the cluster.
+    fn start_pipeline(&self, definition: &JobDefinition, pipeline: Pipeline) -> JobResult<Handle> {
+        if !definition.giving_up.drop.is_empty() {
+            GraphBuilder::of(&pipeline).drop_state_once();
+        }
+        let store = self.store();
+        let started = match store.and_then(|store| store.scheduler(&definition.job_to_run())) {
             Some(scheduler) => scheduler.start(pipeline),
             None => pipeline.start(),
         };
-        let handle = started.map_err(|error| JobError::invalid("params", error))?;
+        started.map_err(|error| JobError::invalid("params", error))
+    }
 
+    /// Makes a pipeline that has been started the job's latest run, and has tasks look after it.
+    fn adopt_run(self: &Arc<Self>, job: &Arc<ManagedJob>, handle: Handle) {
         job.record().begin_run(&handle);
+        // A shutdown that began just now has not seen this run.
+        if self.is_closed() {
+            handle.stop();
+        }
         self.notify_change();
+        actix_rt::spawn(self.clone().tidy_during_run(job.clone(), handle.clone()));
         actix_rt::spawn(self.clone().record_end_of_run(job.clone(), handle));
-        Ok(())
     }
 
     /// Waits for a run to end, and stores how it ended.
@@ -313,7 +342,7 @@ impl JobRegistry {
         }
 
         let error = outcome.err().map(|error| error.to_string());
-        let ended = JobDefinition::new(definition.job, status, error);
+        let ended = definition.with_status(status, error);
         if let Err(error) = self.save_definition(&job, ended).await {
             tracing::error!(pipeline = job.name(), "{error}");
         }

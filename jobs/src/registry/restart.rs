@@ -6,22 +6,21 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
 use tejo_core::{
-    Pipeline, Timestamp,
+    Pipeline,
     engine::{GraphBuilder, Resend},
 };
 
-use super::{JobRegistry, OverlapRule};
+use super::{
+    JobRegistry, OverlapRule,
+    switch::{end_pause_once_started, stop_for_change},
+};
 use crate::{
-    definition::JobDefinition,
+    definition::{DROP_STATE, JobDefinition, RESET_STATE, with_fresh_tag},
     error::{JobError, JobResult},
     job::{Job, JobStatus},
     managed::{JobRun, ManagedJob},
 };
-
-const DROP_STATE: &str = "drop_state";
-const RESET_STATE: &str = "reset_state";
 
 /// The saved state that a start gives up.
 #[derive(Default)]
@@ -42,9 +41,9 @@ impl JobRegistry {
         changes: StateChanges,
     ) -> JobResult {
         let _guard = job.lock_for_change().await?;
-        let mut updated = job.require_definition()?.job;
-        updated.parallelism = parallelism.or(updated.parallelism);
-        self.apply_state_changes(&mut updated, changes)?;
+        let mut updated = job.require_definition()?;
+        updated.job.parallelism = parallelism.or(updated.job.parallelism);
+        self.apply_state_changes(&mut updated.job, changes)?;
 
         let prepared = self.prepare(&mut updated).await?;
         job.require_not_running()?;
@@ -60,8 +59,8 @@ impl JobRegistry {
         parallelism: Option<usize>,
     ) -> JobResult {
         let _guard = job.lock_for_change().await?;
-        let mut updated = job.require_definition()?.job;
-        updated.parallelism = parallelism;
+        let mut updated = job.require_definition()?;
+        updated.job.parallelism = parallelism;
 
         let prepared = self.prepare(&mut updated).await?;
         job.require_running()?;
@@ -76,14 +75,14 @@ impl JobRegistry {
         resend: Resend,
     ) -> JobResult<JobRun> {
         let _guard = job.lock_for_change().await?;
-        let mut updated = job.require_definition()?.job;
+        let mut updated = job.require_definition()?;
         if !job.has_source_ended(&resend.source) {
             return Err(JobError::conflict(
                 "the pipeline has just been started or set back; send the letter again",
             ));
         }
         // This start asks for no reset, so that of an earlier start is taken out of the job.
-        self.apply_state_changes(&mut updated, StateChanges::default())?;
+        self.apply_state_changes(&mut updated.job, StateChanges::default())?;
 
         let prepared = self.prepare(&mut updated).await?;
         self.check_outputs(prepared.blueprint, OverlapRule::SameFile)
@@ -107,46 +106,48 @@ impl JobRegistry {
             }
         }
 
+        self.check_can_reset(&job.app, &changes.reset)?;
         if factory.has_own_param(&job.app, RESET_STATE) {
-            if changes.reset.is_empty() {
-                return Ok(());
-            }
-            return Err(JobError::invalid(
-                RESET_STATE,
-                "the app has a parameter of its own with this name; rename that in the program",
-            ));
+            return Ok(());
         }
 
         // A reset belongs to the start that asked for it. Left in the job, it would discard state
         // again after a savepoint is restored.
         job.params.remove(RESET_STATE);
         if !changes.reset.is_empty() {
-            // A checkpoint remembers the resets that have happened, so each request needs a tag of
-            // its own.
-            let tag = Timestamp::now().millis();
-            let tagged_ids = changes.reset.iter().map(|id| format!("{id}@{tag}"));
-            let tagged_ids = Value::from_iter(tagged_ids);
-            job.params.insert(RESET_STATE.to_owned(), tagged_ids);
+            let tagged_ids = with_fresh_tag(&changes.reset);
+            job.params.insert(RESET_STATE.to_owned(), tagged_ids.into());
         }
         Ok(())
+    }
+
+    /// Fails if there are ids to reset, and the app keeps the parameter for that to itself.
+    pub(super) fn check_can_reset(&self, app: &str, ids: &[String]) -> JobResult {
+        let factory = &self.require_backend()?.factory;
+        if ids.is_empty() || !factory.has_own_param(app, RESET_STATE) {
+            return Ok(());
+        }
+        Err(JobError::invalid(
+            RESET_STATE,
+            "the app has a parameter of its own with this name; rename that in the program",
+        ))
     }
 
     /// Stores the job as running, stops the run under way if there is one, and starts the new one.
     async fn relaunch(
         self: &Arc<Self>,
         job: &Arc<ManagedJob>,
-        updated: Job,
+        updated: JobDefinition,
         pipeline: Pipeline,
     ) -> JobResult {
-        let running = JobDefinition::new(updated, JobStatus::Running, None);
+        let running = updated.with_status(JobStatus::Running, None);
         self.save_definition(job, running).await?;
 
-        if let Some(run) = job.active_run() {
-            run.handle.stop();
-            self.notify_change();
-            // If the old run fails as it stops, the new one resumes from the checkpoint before.
-            let _ = run.handle.await;
-        }
-        self.launch(job, pipeline)
+        let pause = stop_for_change(job).await;
+        self.notify_change();
+        self.undo_rewind(job).await?;
+        self.launch(job, pipeline)?;
+        end_pause_once_started(job, pause);
+        Ok(())
     }
 }

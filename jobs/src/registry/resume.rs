@@ -9,7 +9,7 @@ use tejo_core::{Result, engine::GraphBuilder};
 use super::{Backend, JobRegistry};
 use crate::{
     error::JobResult,
-    job::{Job, JobStatus},
+    job::JobStatus,
     managed::{JobRecord, ManagedJob},
     store::StoredJob,
 };
@@ -28,7 +28,7 @@ impl JobRegistry {
 
             if let Some(definition) = job.definition()
                 && definition.status == JobStatus::Running
-                && let Err(error) = self.resume_job(backend, &job, &definition.job, failover_cause)
+                && let Err(error) = self.resume_job(&job, failover_cause).await
             {
                 job.record().resume_error = Some(error.to_string());
             }
@@ -39,14 +39,15 @@ impl JobRegistry {
         Ok(())
     }
 
-    fn resume_job(
+    /// Starts a job as it is stored, with nobody there to start it again if it fails.
+    pub(super) async fn resume_job(
         self: &Arc<Self>,
-        backend: &Backend,
         job: &Arc<ManagedJob>,
-        submitted: &Job,
         failover_cause: Option<&str>,
     ) -> JobResult {
-        let pipeline = backend.factory.build(submitted)?;
+        self.undo_rewind(job).await?;
+        let to_run = job.require_definition()?.job_to_run();
+        let pipeline = self.require_backend()?.factory.build(&to_run)?;
         // After a power cut, the job's brokers may take longer to come up than the server.
         GraphBuilder::of(&pipeline).retry_at_start();
         self.launch(job, pipeline)?;

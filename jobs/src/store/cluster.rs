@@ -9,9 +9,10 @@ use async_trait::async_trait;
 use tejo_core::{
     CheckpointInfo, Error, Result,
     cluster::{CheckpointStore, ClusterStorage, LeaderTerm, NodeStatus, Scheduler},
+    engine::{LatestCheckpoint, StatePlace},
 };
 
-use super::{JobStore, LEGACY_RESENT_LIST, SavedState, StoredJob};
+use super::{JobStore, LEGACY_RESENT_LIST, SavedState, StateOrigin, StoredJob};
 use crate::{
     dead_letter_log::DeadLetterLog,
     definition::JobDefinition,
@@ -67,6 +68,17 @@ impl JobStore for ClusterJobStore {
         })
     }
 
+    fn state_place(&self, name: &str) -> StatePlace {
+        StatePlace::Cluster(self.checkpoints_of(name))
+    }
+
+    async fn copy_state(&self, origin: &StateOrigin, name: &str) -> JobResult {
+        let original = self.checkpoints_of(&origin.job);
+        let copy = self.checkpoints_of(name);
+        let copied = original.copy_savepoint(&origin.savepoint, &copy, &origin.private);
+        copied.await.map_err(JobError::from_savepoint)
+    }
+
     fn is_clustered(&self) -> bool {
         true
     }
@@ -98,6 +110,10 @@ impl ClusterSavedState {
 impl SavedState for ClusterSavedState {
     fn is_durable(&self) -> bool {
         true
+    }
+
+    async fn latest_checkpoint(&self) -> JobResult<LatestCheckpoint> {
+        Ok(self.checkpoints().latest_checkpoint().await?)
     }
 
     async fn savepoints(&self) -> JobResult<Vec<CheckpointInfo>> {

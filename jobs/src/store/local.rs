@@ -25,11 +25,14 @@ use async_trait::async_trait;
 use tejo_core::{
     CheckpointInfo, DeadLetter, Error, Result, StateFolder,
     cluster::{NodeStatus, Scheduler},
-    engine::disk::{self, failed},
+    engine::{
+        LatestCheckpoint, StatePlace,
+        disk::{self, failed},
+    },
     unblock,
 };
 
-use super::{JobStore, LEGACY_RESENT_LIST, SavedState, StoredJob};
+use super::{JobStore, LEGACY_RESENT_LIST, SavedState, StateOrigin, StoredJob};
 use crate::{
     dead_letter_log::DeadLetterLog,
     definition::JobDefinition,
@@ -166,6 +169,21 @@ impl JobStore for LocalJobStore {
         })
     }
 
+    fn state_place(&self, name: &str) -> StatePlace {
+        StatePlace::Folder(self.state_dir_of(name))
+    }
+
+    async fn copy_state(&self, origin: &StateOrigin, name: &str) -> JobResult {
+        let from = self.state_dir_of(&origin.job);
+        let to = self.state_dir_of(name);
+        let origin = origin.clone();
+        let name = name.to_owned();
+        let copied = unblock(move || {
+            StateFolder::open(from)?.copy_savepoint(&origin.savepoint, &name, &to, &origin.private)
+        });
+        copied.await.map_err(JobError::conflict)
+    }
+
     fn is_clustered(&self) -> bool {
         false
     }
@@ -213,6 +231,16 @@ impl LocalSavedState {
 impl SavedState for LocalSavedState {
     fn is_durable(&self) -> bool {
         self.state_dir.is_some()
+    }
+
+    async fn latest_checkpoint(&self) -> JobResult<LatestCheckpoint> {
+        let state_dir = self.state_dir.clone();
+        let latest = unblock(move || match state_dir.map(StateFolder::open) {
+            Some(Ok(folder)) => folder.latest_checkpoint(),
+            // The pipeline has never run.
+            _ => Ok(LatestCheckpoint::None),
+        });
+        Ok(latest.await?)
     }
 
     /// A pipeline that has never run has no state folder to open, and so has no savepoints.

@@ -17,6 +17,7 @@ pub(crate) use local::{LocalJobStore, LocalSavedState};
 use tejo_core::{
     CheckpointInfo, Result,
     cluster::{NodeStatus, Scheduler},
+    engine::{LatestCheckpoint, StatePlace},
 };
 
 use crate::{
@@ -33,6 +34,16 @@ pub(crate) struct StoredJob {
     pub(crate) name: String,
     /// The definition, or why it cannot be read. One damaged job must not keep the others down.
     pub(crate) definition: Result<JobDefinition>,
+}
+
+/// The savepoint that a copy of a job starts from.
+#[derive(Clone)]
+pub(crate) struct StateOrigin {
+    /// The name of the original.
+    pub(crate) job: String,
+    pub(crate) savepoint: String,
+    /// The operators whose state describes the original's outputs and journals, and is not copied.
+    pub(crate) private: Vec<String>,
 }
 
 /// Durable storage for the jobs of one registry.
@@ -53,6 +64,12 @@ pub(crate) trait JobStore: Send + Sync {
     /// Gives access to the state that a job's runs save.
     fn saved_state(&self, name: &str) -> Box<dyn SavedState>;
 
+    /// Where a job's state is, for a check of what fits it.
+    fn state_place(&self, name: &str) -> StatePlace;
+
+    /// Gives a job that is being created its first checkpoint. It comes after `initialize`.
+    async fn copy_state(&self, origin: &StateOrigin, name: &str) -> JobResult;
+
     /// Whether the store belongs to a cluster.
     fn is_clustered(&self) -> bool;
 
@@ -68,6 +85,9 @@ pub(crate) trait JobStore: Send + Sync {
 pub(crate) trait SavedState: Send + Sync {
     /// Whether the job saves state at all. An embedded pipeline need not.
     fn is_durable(&self) -> bool;
+
+    /// What there is to go on from. The job must not be running.
+    async fn latest_checkpoint(&self) -> JobResult<LatestCheckpoint>;
 
     /// Lists the savepoints.
     async fn savepoints(&self) -> JobResult<Vec<CheckpointInfo>>;

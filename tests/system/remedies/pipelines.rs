@@ -24,15 +24,6 @@ pub const CASES: &[Case] = &[
         );
     }),
     (
-        "server: a name that is taken, and that pipeline is deleted",
-        |trial| {
-            let job = json!({ "name": "old" });
-            trial.create(job.clone(), 409, "already; delete it", |served| {
-                delete_old(served, job)
-            });
-        },
-    ),
-    (
         "server: a name that is taken, and another is chosen",
         |trial| {
             trial.create(json!({ "name": "old" }), 409, "choose another name", |_| {

@@ -52,6 +52,13 @@ fn operation(route: &Route, schemas: &mut SchemaGenerator, problem_content: &Val
         success["content"] = content;
     }
     let mut responses = Map::new();
+    if let Some(status) = route.dry_run_status {
+        let mut dry_run = json!({ "description": "The answer to a dry run" });
+        if status != StatusCode::NO_CONTENT {
+            dry_run["content"] = success["content"].clone();
+        }
+        responses.insert(status.as_str().to_owned(), dry_run);
+    }
     responses.insert(route.success_status.as_str().to_owned(), success);
     for code in error_codes(route, request_body.is_some()) {
         if let Ok(status) = StatusCode::from_u16(code) {

@@ -11,6 +11,9 @@ use super::body::Json;
 pub(crate) trait Reply: 'static {
     const STATUS: StatusCode = StatusCode::OK;
 
+    /// The status of a dry run, if that is another.
+    const DRY_RUN_STATUS: Option<StatusCode> = None;
+
     fn into_response(self) -> HttpResponse;
 
     /// Returns the content of the OpenAPI response, or `None` if the response has no body.

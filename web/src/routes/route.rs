@@ -43,6 +43,7 @@ pub(super) struct Route {
     pub(super) describe_body: Describe,
     pub(super) max_body_bytes: usize,
     pub(super) success_status: StatusCode,
+    pub(super) dry_run_status: Option<StatusCode>,
     pub(super) describe_reply: Describe,
     handler: ErasedHandler,
 }
@@ -86,6 +87,7 @@ impl Route {
             describe_body: B::describe,
             max_body_bytes: B::MAX_BYTES,
             success_status: R::STATUS,
+            dry_run_status: R::DRY_RUN_STATUS,
             describe_reply: R::describe,
             handler,
         }

@@ -3,7 +3,7 @@
 use actix_web::http::Method;
 
 use super::{
-    handlers::{dead_letters, events, inspect, pipelines, records, savepoints, server},
+    handlers::{dead_letters, events, inspect, pipelines, records, savepoints, server, versions},
     route::Route,
 };
 
@@ -31,6 +31,13 @@ pub(super) fn routes() -> Vec<Route> {
             .summary("Stores a pipeline and starts it")
             .errors(&[409]),
         Route::new(Method::GET, "/pipelines/{name}", pipelines::show).summary("One pipeline"),
+        Route::new(Method::PUT, "/pipelines/{name}", versions::update)
+            .summary("Changes it to a new version, and keeps its state")
+            .description(
+                "It takes a savepoint first. If the new version does not fit the state or cannot \
+                 start, the answer is 409 and the old version goes on.",
+            )
+            .errors(&[409]),
         Route::new(Method::DELETE, "/pipelines/{name}", pipelines::delete)
             .summary("Deletes a pipeline that is not running, with its state but not its output")
             .errors(&[409]),
@@ -51,6 +58,18 @@ pub(super) fn routes() -> Vec<Route> {
         )
         .summary("Stops a running pipeline and starts it at another parallelism")
         .errors(&[409]),
+        Route::new(Method::GET, "/pipelines/{name}/versions", versions::list)
+            .summary("Its latest 20 versions, newest first"),
+        Route::new(
+            Method::POST,
+            "/pipelines/{name}/versions/{version}/restore",
+            versions::restore,
+        )
+        .summary("Updates it to what an earlier version was")
+        .errors(&[409]),
+        Route::new(Method::POST, "/pipelines/{name}/copy", versions::copy)
+            .summary("Starts a copy of it under another name, from a savepoint")
+            .errors(&[409]),
         Route::new(Method::GET, "/pipelines/{name}/graph", inspect::graph)
             .summary("Its operators, actors and channels, as they are now"),
         Route::new(Method::GET, "/pipelines/{name}/layout", inspect::layout)

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use tejo_core::{Blueprint, MetricValue, Observation};
-use tejo_jobs::{JobRegistry, JobStatus, JobView, Latency, ManagedJob};
+use tejo_jobs::{JobRegistry, JobStatus, JobView, Latency, ManagedJob, redact_params};
 
 /// A pipeline. Its counts are those of its latest run since the server started.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -22,6 +22,8 @@ pub struct PipelineView {
     pub app: Option<String>,
     /// As they were given, without credentials.
     pub params: Map<String, Value>,
+    /// The number of its version, which each update raises. Null if `app` is.
+    pub version: Option<u64>,
     /// The most instances that an operator has.
     pub parallelism: Option<usize>,
     /// When its latest run began.
@@ -69,7 +71,7 @@ impl PipelineView {
 
     pub(crate) fn new(job: &JobView<'_>) -> Self {
         let stored = job.stored_job();
-        let params = stored.map(|stored| redact_fields(&stored.params));
+        let params = stored.map(|stored| redact_params(&stored.params));
 
         let observation = job.observation();
         let totals = observation.map(|run| run.totals).unwrap_or_default();
@@ -85,6 +87,7 @@ impl PipelineView {
             error: job.error(),
             app: stored.map(|stored| stored.app.clone()),
             params: params.unwrap_or_default(),
+            version: job.version(),
             parallelism: job.blueprint().and_then(max_parallelism),
             started: job.latest_run().map(|run| run.started.millis()),
             progress: observation.and_then(|run| run.progress),
@@ -142,31 +145,4 @@ fn app_metrics(observation: &Observation) -> Map<String, Value> {
         metrics.insert(metric.name.clone(), value);
     }
     metrics
-}
-
-fn redact_fields(fields: &Map<String, Value>) -> Map<String, Value> {
-    fields
-        .iter()
-        .map(|(name, value)| (name.clone(), redact(value)))
-        .collect()
-}
-
-/// Replaces the credentials of every URL in a value with `…`.
-fn redact(value: &Value) -> Value {
-    match value {
-        Value::String(text) => redact_url(text).into(),
-        Value::Array(items) => items.iter().map(redact).collect(),
-        Value::Object(fields) => redact_fields(fields).into(),
-        _ => value.clone(),
-    }
-}
-
-/// An endpoint that was accepted has no `@` after its credentials, so the last `@` ends them.
-fn redact_url(text: &str) -> String {
-    if let Some((scheme, rest)) = text.split_once("://")
-        && let Some((_credentials, address)) = rest.rsplit_once('@')
-    {
-        return format!("{scheme}://…@{address}");
-    }
-    text.to_owned()
 }

@@ -89,7 +89,7 @@ impl CheckpointStore {
         self.path(format_args!("{prefix}{FOLDER}{name}", name = file.name))
     }
 
-    async fn get_file(&self, prefix: &str, file: &FileMeta) -> Result<Bytes> {
+    pub(super) async fn get_file(&self, prefix: &str, file: &FileMeta) -> Result<Bytes> {
         let path = self.file_path(prefix, file);
         let whole = 0..file.bytes as usize;
         match self.objects().get(&path, Some(whole)).await? {
@@ -101,7 +101,7 @@ impl CheckpointStore {
         }
     }
 
-    async fn put_file(&self, prefix: &str, file: &FileMeta, bytes: Bytes) -> Result {
+    pub(super) async fn put_file(&self, prefix: &str, file: &FileMeta, bytes: Bytes) -> Result {
         let path = self.file_path(prefix, file);
         self.objects().put(&path, vec![bytes]).await
     }

@@ -6,6 +6,8 @@
 //! - A savepoint exists exactly while its manifest does. So the manifest is written last and
 //!   deleted first.
 
+use std::collections::HashSet;
+
 use super::CheckpointStore;
 use crate::{
     base::{Error, ErrorKind, Result, check_name, unblock},
@@ -13,7 +15,7 @@ use crate::{
         checkpoint::Checkpoint,
         checkpoint_info::CheckpointInfo,
         manifest::Manifest,
-        savepoint::{check_outputs, savepoint_exists},
+        savepoint::{LatestCheckpoint, check_outputs, for_copy, savepoint_exists},
     },
 };
 
@@ -110,6 +112,39 @@ impl CheckpointStore {
         let latest_number = self.pointer().checkpoint.map(|latest| latest.number);
         manifest.rewind_after(latest_number);
         self.write_and_publish(&manifest, state).await
+    }
+
+    /// What there is to go on from. The pipeline must not be running.
+    pub async fn latest_checkpoint(&self) -> Result<LatestCheckpoint> {
+        let pointer = self.read_pointer().await?.unwrap_or_default();
+        Ok(match pointer.checkpoint {
+            None => LatestCheckpoint::None,
+            Some(_) if pointer.committed => LatestCheckpoint::Committed,
+            Some(_) => LatestCheckpoint::Uncommitted,
+        })
+    }
+
+    /// Makes the savepoint `name` the first checkpoint of another pipeline, whose store has just
+    /// been opened. The state of the operators in `private` is left out.
+    pub async fn copy_savepoint(&self, name: &str, copy: &Self, private: &[String]) -> Result {
+        if copy.read_latest_checkpoint().await?.is_some() {
+            return Err(Error::usage(format!(
+                "the store still has the state of an earlier pipeline `{pipeline}`; choose another \
+                 name",
+                pipeline = copy.pipeline
+            )));
+        }
+        let prefix = savepoint_prefix(name)?;
+        let savepoint = self.read_whole(&prefix).await?;
+        let (manifest, state) = for_copy(savepoint, &copy.pipeline, private).flatten();
+
+        copy.begin_epoch().await?;
+        let mut copied = HashSet::new();
+        for file in manifest.files().filter(|file| copied.insert(&file.name)) {
+            let bytes = self.get_file(&prefix, file).await?;
+            copy.put_file("", file, bytes).await?;
+        }
+        copy.write_and_publish(&manifest, state).await
     }
 
     /// Deletes the savepoint `name`.

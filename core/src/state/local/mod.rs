@@ -4,6 +4,7 @@
 //! the caller's thread. A checkpoint is published in [`LockedFolder::publish`].
 
 mod locked_folder;
+mod savepoint_copy;
 mod sled_journal;
 mod sled_segment;
 mod state_folder;

@@ -174,12 +174,12 @@ impl StateFolder {
         disk::remove_folder(&self.find_savepoint(name)?)
     }
 
-    fn root(&self) -> &Path {
+    pub(super) fn root(&self) -> &Path {
         &self.0
     }
 
     /// The folder of the savepoint `name`, or an error that lists the savepoints.
-    fn find_savepoint(&self, name: &str) -> Result<PathBuf> {
+    pub(super) fn find_savepoint(&self, name: &str) -> Result<PathBuf> {
         check_name("a savepoint's name", name)?;
         let path = self.root().join(SAVEPOINTS).join(name);
         if path.is_dir() {

@@ -9,6 +9,7 @@ pub(super) mod pipelines;
 pub(super) mod records;
 pub(super) mod savepoints;
 pub(super) mod server;
+pub(super) mod versions;
 
 use std::time::Duration;
 

@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
-use schemars::JsonSchema;
+use actix_web::{HttpResponse, http::StatusCode};
+use schemars::{JsonSchema, SchemaGenerator};
 use serde::Deserialize;
+use serde_json::Value;
 use tejo_jobs::{Job, MAX_PARALLELISM, StateChanges};
 
 use super::{run_detached, with_timeout};
@@ -11,7 +13,7 @@ use crate::{
     problem::ApiResult,
     routes::{
         body::Json,
-        reply::Created,
+        reply::{Created, Reply},
         request::{Call, NoQuery},
     },
     views::PipelineView,
@@ -28,10 +30,41 @@ pub(crate) async fn show(call: Call) -> ApiResult<Json<PipelineView>> {
     Ok(Json(PipelineView::of(&job)))
 }
 
-pub(crate) async fn create(call: Call<NoQuery, Json<Job>>) -> ApiResult<Created<PipelineView>> {
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct DryRun {
+    /// Only checks the request, and changes nothing.
+    #[serde(default)]
+    pub(super) dry_run: bool,
+}
+
+/// The pipeline that was created. A dry run creates none, and is answered with 204.
+pub(crate) struct NewPipeline(Option<PipelineView>);
+
+impl Reply for NewPipeline {
+    const STATUS: StatusCode = StatusCode::CREATED;
+    const DRY_RUN_STATUS: Option<StatusCode> = Some(StatusCode::NO_CONTENT);
+
+    fn into_response(self) -> HttpResponse {
+        match self.0 {
+            Some(pipeline) => Created(pipeline).into_response(),
+            None => ().into_response(),
+        }
+    }
+
+    fn describe(schemas: &mut SchemaGenerator) -> Option<Value> {
+        Created::<PipelineView>::describe(schemas)
+    }
+}
+
+pub(crate) async fn create(call: Call<DryRun, Json<Job>>) -> ApiResult<NewPipeline> {
     let Json(submitted) = call.body;
+    if call.query.dry_run {
+        call.registry.check_new(submitted).await?;
+        return Ok(NewPipeline(None));
+    }
     let job = run_detached(async move { call.registry.create(submitted).await }).await?;
-    Ok(Created(PipelineView::of(&job)))
+    Ok(NewPipeline(Some(PipelineView::of(&job))))
 }
 
 pub(crate) async fn delete(call: Call) -> ApiResult<()> {

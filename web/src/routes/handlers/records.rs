@@ -31,6 +31,11 @@ pub(crate) struct Journaled {
 
 pub(crate) async fn post(call: Call<NoQuery, Records>) -> ApiResult<Json<Journaled>> {
     let job = call.job()?;
+    let Ok(_permit) = tokio::time::timeout(JOURNAL_TIMEOUT, job.intake_permit()).await else {
+        return Err(Problem::too_many_requests(
+            "the pipeline is being changed, and took none of this; send it again later",
+        ));
+    };
     let run = job.require_running()?;
     let source = call.path_param("source");
     let operator = job.operator(&source);

@@ -74,7 +74,7 @@ pub(crate) async fn create(
 pub(crate) async fn delete(call: Call) -> ApiResult<()> {
     let job = call.job()?;
     let savepoint = savepoints::find(&job, &call.path_param("savepoint")).await?;
-    Ok(savepoints::delete(&job, &savepoint).await?)
+    run_detached(async move { savepoints::delete(&call.registry, &job, &savepoint).await }).await
 }
 
 pub(crate) async fn restore(call: Call) -> ApiResult<Json<PipelineView>> {

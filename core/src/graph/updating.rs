@@ -1,0 +1,41 @@
+//! What a server sets on a pipeline, and asks of it, to update or to copy a job.
+
+use super::GraphBuilder;
+use crate::plan::{OperatorRole, OperatorSpec, Trial};
+
+impl GraphBuilder {
+    /// Has the pipeline start on trial.
+    pub fn set_trial(&self, trial: Trial) {
+        self.graph.lock().settings.trial = Some(trial);
+    }
+
+    /// Declares that `drop_state` was given for this start alone. Checkpoints then do not record
+    /// it as a standing setting, so that a later start can ask for the same drop.
+    pub fn drop_state_once(&self) {
+        self.graph.lock().settings.drops_state_once = true;
+    }
+
+    /// The ids of the operators whose state is of no use to a copy of this pipeline: sinks,
+    /// sources that read this pipeline's journal, and the operators whose state describes those.
+    pub fn ids_of_private_state(&self) -> Vec<String> {
+        let graph = self.graph.lock();
+        let specs = || graph.operators.iter().map(|operator| &operator.spec);
+        let id_of = |spec: &OperatorSpec| spec.id.clone().or_else(|| spec.label.clone());
+
+        let is_private = |spec: &&OperatorSpec| match spec.role {
+            OperatorRole::Source { journaled, .. } => journaled,
+            role => role.is_sink(),
+        };
+        let connectors: Vec<_> = specs().filter(is_private).filter_map(id_of).collect();
+        let describes_connector = |spec: &&OperatorSpec| {
+            let origin = spec.rebuilt_from.as_ref();
+            origin.is_some_and(|origin| connectors.contains(origin))
+        };
+        let mut ids: Vec<_> = specs()
+            .filter(describes_connector)
+            .filter_map(id_of)
+            .collect();
+        ids.extend(connectors);
+        ids
+    }
+}

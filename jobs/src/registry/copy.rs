@@ -1,0 +1,148 @@
+//! Creates a job from another, starting from a savepoint of that one. The original goes on.
+//!
+//! The copy gets the state of the operators, and the positions of the sources that can rewind. It
+//! has outputs, journals and dead letters of its own, and those start empty.
+
+use std::sync::Arc;
+
+use serde_json::{Map, Value};
+use tejo_core::{
+    Pipeline, Timestamp,
+    engine::{GraphBuilder, TrialScope},
+};
+
+use super::{JobRegistry, OverlapRule};
+use crate::{
+    credentials::restore_logins,
+    definition::JobDefinition,
+    error::{JobError, JobResult},
+    job::Job,
+    managed::ManagedJob,
+    report::{FieldChange, UpdateReport},
+    store::StateOrigin,
+};
+
+/// How a copy differs from its original.
+pub struct CopyRequest {
+    /// The name of the copy.
+    pub name: String,
+    /// The savepoint to start from. Without one, the copy starts from the state as it is now.
+    pub savepoint: Option<String>,
+    /// These replace the original's parameters of the same names. A null removes one.
+    pub params: Map<String, Value>,
+    /// By default, the original's.
+    pub parallelism: Option<usize>,
+    /// The operators whose state is given up if it does not fit.
+    pub drop_state: Vec<String>,
+    /// The operators whose state is given up even if it fits.
+    pub reset_state: Vec<String>,
+    /// Whether only to check, and to change nothing.
+    pub dry_run: bool,
+}
+
+impl JobRegistry {
+    /// Creates a copy of a job and starts it. If it cannot start, it is not created.
+    pub async fn copy(
+        self: &Arc<Self>,
+        original: &Arc<ManagedJob>,
+        request: CopyRequest,
+    ) -> JobResult<UpdateReport> {
+        let stored = original.require_definition()?.job;
+        let mut definition = self.define_copy(&stored, &request)?;
+        let prepared = self.prepare(&mut definition).await?;
+        self.check_outputs(prepared.blueprint.clone(), OverlapRule::Any)
+            .await?;
+        self.check_inputs(&definition.job, Some(&stored)).await?;
+        if let Some(name) = &request.savepoint
+            && !original.savepoint_names().await?.contains(name)
+        {
+            return Err(original.no_such_savepoint(name));
+        }
+
+        let private = GraphBuilder::of(&self.build(stored.clone()).await?).ids_of_private_state();
+        // To the check, state that is not copied is the same as state that is reset.
+        let mut to_check = self.build(definition.job_to_run()).await?;
+        for id in &private {
+            to_check = to_check.reset_state(id);
+        }
+        let checked = self.check_state(to_check, original.name(), request.savepoint.clone());
+        let changes = FieldChange::between(&stored, &definition.job);
+        let mut report = UpdateReport::new(1, changes, checked.await?);
+        report.dry_run = request.dry_run;
+        if request.dry_run {
+            return Ok(report);
+        }
+        if let Some(refusal) = &report.refusal {
+            return Err(JobError::conflict(refusal));
+        }
+
+        let is_temporary = request.savepoint.is_none();
+        let savepoint = match request.savepoint {
+            Some(name) => name,
+            None => {
+                let name = format!("for-copy-{}", Timestamp::now().millis());
+                original.take_savepoint(&name).await?;
+                name
+            }
+        };
+        let origin = StateOrigin {
+            job: original.name().to_owned(),
+            savepoint: savepoint.clone(),
+            private,
+        };
+        let admitted = self.admit(definition, prepared, Some(origin)).await;
+        if is_temporary
+            && let Err(error) = original.saved_state().delete_savepoint(&savepoint).await
+        {
+            tracing::warn!(pipeline = original.name(), "{error}");
+        }
+
+        let copy = admitted?;
+        tracing::info!(
+            pipeline = copy.name(),
+            "copied from pipeline `{}`",
+            original.name()
+        );
+        Ok(report)
+    }
+
+    fn define_copy(&self, stored: &Job, request: &CopyRequest) -> JobResult<JobDefinition> {
+        let mut job = Job {
+            name: request.name.clone(),
+            parallelism: request.parallelism,
+            ..stored.clone()
+        };
+        job.params.extend(request.params.clone());
+        job.params.retain(|_, value| !value.is_null());
+        restore_logins(&mut job, stored)?;
+        self.remove_state_params(&mut job, Some(stored))?;
+
+        let mut definition = self.define_new(job)?;
+        let job = &mut definition.job;
+        job.parallelism = job.parallelism.or(stored.parallelism);
+        let drop = request.drop_state.clone();
+        definition.giving_up = self.state_to_give_up(&stored.app, drop, &request.reset_state)?;
+        Ok(definition)
+    }
+
+    /// Gives a job that is being created its state, and stores it once it has passed a trial.
+    pub(super) async fn start_copy(
+        self: &Arc<Self>,
+        job: &Arc<ManagedJob>,
+        definition: JobDefinition,
+        pipeline: Pipeline,
+        origin: &StateOrigin,
+    ) -> JobResult {
+        let store = &self.require_backend()?.store;
+        store.copy_state(origin, job.name()).await?;
+        let passed = self.pass_trial(&definition, pipeline, TrialScope::OpenSinks);
+        match passed.await {
+            Ok(run) => self.store_and_confirm(job, definition, run).await,
+            Err(error) => {
+                // A cluster would give this state to the next job of that name.
+                store.remove(job.name()).await?;
+                Err(error.after("no copy was made"))
+            }
+        }
+    }
+}
