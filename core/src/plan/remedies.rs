@@ -13,6 +13,9 @@ impl Plan {
         match self.settings.frontend {
             Frontend::Library => format!("`Pipeline::{setting}({id:?})`"),
             Frontend::CommandLine => format!("`--{flag} {id}`"),
+            Frontend::Server if self.settings.pending_trial().is_some() => {
+                format!("`--{flag} {id}` added to this command")
+            }
             Frontend::Server => format!("`start {name} --{flag} {id}`", name = self.name),
         }
     }
