@@ -205,7 +205,7 @@ impl<'a> Coordinator<'a> {
         while !self.state.is_stopping {
             tokio::select! {
                 () = trial.pass() => return Ok(true),
-                event = self.next_event(None) => _ = event?,
+                event = self.next_event(None) => drop(event?),
             }
         }
         Ok(false)
