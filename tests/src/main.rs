@@ -1,6 +1,7 @@
 //! The `tejo` program, with apps that exist only to be tested.
 
 mod elsewhere;
+mod ledger;
 mod shop;
 
 use std::path::PathBuf;
@@ -215,6 +216,7 @@ impl App for Namesake {
 fn main() -> std::process::ExitCode {
     tejo_apps::cli()
         .app::<elsewhere::Elsewhere>()
+        .app::<ledger::Ledger>()
         .app::<Queue>()
         .app::<shop::Shop>()
         .app::<Trouble>()

@@ -20,6 +20,7 @@ mod replay;
 mod reporter;
 mod resends;
 mod seen_ids;
+mod stored;
 
 use std::path::PathBuf;
 
