@@ -119,9 +119,11 @@ impl Cli {
             .with_app_subcommands("bench", bench::app_command)
             .about("Finds the highest rate that an app sustains, and its latencies");
         let tools = self.tools.iter().map(|tool| tool.flags.command(tool.name));
-        // The command is newer than programs that may have a tool of its name.
+        // Some commands are newer than programs that may have a tool of their name.
         let has_connectors_command = self.find_tool(connectors::COMMAND).is_none();
-        let is_free = |command: &Command| self.find_tool(command.get_name()).is_none();
+        let mut remote_commands = remote::commands();
+        remote_commands.extend(remote::logs::commands());
+        remote_commands.retain(|command| self.find_tool(command.get_name()).is_none());
 
         let program = parent_command(self.name)
             .version(self.version)
@@ -132,8 +134,7 @@ impl Cli {
             .subcommand(inspect::state::command())
             .subcommand(inspect::dead_letters::command())
             .subcommands(server_commands())
-            .subcommands(remote::commands())
-            .subcommands(remote::logs::commands().into_iter().filter(is_free))
+            .subcommands(remote_commands)
             .subcommand(completions::command())
             .subcommands(tools);
         let program = log::with_level_flag(program);

@@ -89,12 +89,12 @@ pub mod engine {
         operator::{Context, InputValidator, Operator, OperatorCoordinator, Request, Setup},
         plan::{
             ConvertEntry, ENTRIES, EntryCodec, Frontend, KeyedLayout, OperatorSpec, ScanEntries,
-            ScanFiles, StoredEntry, VisitEntry, VisitState,
+            ScanFiles, StoredEntry, Trial, TrialScope, VisitEntry, VisitState,
         },
         runtime::Monitor,
         state::{
-            Conversion, FileFingerprint, FileRef, FitReport, KeyedFormats, OperatorFit, Restored,
-            Snapshot, StateFiles, Verdict, export_state,
+            Conversion, FileFingerprint, FileRef, FitReport, KeyedFormats, LatestCheckpoint,
+            OperatorFit, Restored, Snapshot, StateFiles, Verdict, export_state,
         },
     };
 }

@@ -27,9 +27,11 @@ use crate::{
     definition::JobDefinition,
     error::{JobError, JobResult},
     history::{CounterReading, History},
+    intake::Intake,
     job::JobStatus,
     log::JobLog,
     store::{JobStore, LocalSavedState, SavedState},
+    versions::JobVersion,
 };
 
 /// The log is most wanted when the store is away, so a reader waits only this long for its copy.
@@ -55,6 +57,8 @@ pub(crate) struct JobRecord {
     pub(crate) resume_error: Option<String>,
     /// The graph of the job's pipeline, if it can be built.
     pub(crate) blueprint: Option<Arc<Blueprint>>,
+    /// While the job is being updated, the graph of its next version.
+    pub(crate) next_blueprint: Option<Arc<Blueprint>>,
     /// The latest run, which may have ended.
     pub(crate) run: Option<JobRun>,
     /// The totals of all runs, for as long as the latest run does not know them itself. It is
@@ -112,6 +116,7 @@ pub struct ManagedJob {
     /// Each resend of a dead letter holds this. One that looks for the letter that its record
     /// becomes holds it alone, so that it cannot find that of another.
     pub(crate) resend_lock: tokio::sync::RwLock<()>,
+    pub(crate) intake: Intake,
 }
 
 impl ManagedJob {
@@ -126,6 +131,7 @@ impl ManagedJob {
             record: Mutex::new(record),
             log: JobLog::open(name),
             resend_lock: tokio::sync::RwLock::default(),
+            intake: Intake::default(),
         })
     }
 
@@ -145,6 +151,7 @@ impl ManagedJob {
             record: Mutex::new(record),
             log: JobLog::open(name),
             resend_lock: tokio::sync::RwLock::default(),
+            intake: Intake::default(),
         })
     }
 
@@ -168,6 +175,20 @@ impl ManagedJob {
         let blueprint = self.blueprint()?;
         let mut operators = blueprint.operators.iter();
         operators.find(|operator| operator.id == id).cloned()
+    }
+
+    /// Waits until the job is not changing from one run to the next, and keeps it from beginning to
+    /// while the permit is held. Hold one to give the job records.
+    pub async fn intake_permit(&self) -> impl Sized + use<> {
+        self.intake.permit().await
+    }
+
+    /// The job's versions, newest first. An embedded pipeline has none.
+    pub fn versions(&self) -> Vec<JobVersion> {
+        match &self.record().definition {
+            Some(definition) => definition.versions.describe(&definition.job),
+            None => Vec::new(),
+        }
     }
 
     /// The run that is under way.

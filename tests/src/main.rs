@@ -4,6 +4,7 @@ mod chatter;
 mod convert;
 mod elsewhere;
 mod ledger;
+mod shop;
 mod visits;
 
 use std::path::PathBuf;
@@ -224,6 +225,7 @@ fn main() -> std::process::ExitCode {
         .app::<visits::Visits>()
         .app::<ledger::Ledger>()
         .app::<Queue>()
+        .app::<shop::Shop>()
         .app::<Trouble>()
         .app::<Hoard>()
         .app::<Bulky>()

@@ -74,7 +74,7 @@ impl Client {
         path: &[&str],
         body: Option<&impl Serialize>,
     ) -> Result<R> {
-        self.send(self.build_request(method, path, "", body)?)
+        self.call_with_query(method, path, None, body)
     }
 
     /// As [`call`](Self::call), for a `GET` whose query has these names and values.
@@ -83,12 +83,20 @@ impl Client {
         path: &[&str],
         query: &[(&str, String)],
     ) -> Result<R> {
-        let mut encoded = form_urlencoded::Serializer::for_suffix("?".to_owned(), 1);
+        let mut encoded = form_urlencoded::Serializer::new(String::new());
         let query = encoded.extend_pairs(query).finish();
-        self.send(self.build_request("GET", path, &query, None::<&()>)?)
+        self.call_with_query("GET", path, Some(&query), None::<&()>)
     }
 
-    fn send<R: DeserializeOwned>(&self, request: Request<Vec<u8>>) -> Result<R> {
+    /// As [`call`](Self::call), with a query that is encoded already.
+    pub fn call_with_query<R: DeserializeOwned>(
+        &self,
+        method: &str,
+        path: &[&str],
+        query: Option<&str>,
+        body: Option<&impl Serialize>,
+    ) -> Result<R> {
+        let request = self.build_request(method, path, query, body)?;
         let response = self.agent.run(request);
         let mut response = response.map_err(|cause| self.unreachable(cause))?;
 
@@ -107,7 +115,7 @@ impl Client {
         &self,
         method: &str,
         path: &[&str],
-        query: &str,
+        query: Option<&str>,
         body: Option<&impl Serialize>,
     ) -> Result<Request<Vec<u8>>> {
         let url = &self.url;
@@ -116,8 +124,11 @@ impl Client {
             uri.push('/');
             uri.extend(utf8_percent_encode(segment, NON_ALPHANUMERIC));
         }
+        if let Some(query) = query {
+            uri = format!("{uri}?{query}");
+        }
 
-        let mut request = Request::builder().method(method).uri(uri + query);
+        let mut request = Request::builder().method(method).uri(uri);
         if let Some(token) = &self.token {
             request = request.header("authorization", format!("Bearer {token}"));
         }

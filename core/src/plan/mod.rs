@@ -19,6 +19,7 @@ mod route;
 mod settings;
 mod spec;
 mod stored;
+mod trial;
 
 pub use description::{
     Blueprint, BlueprintEdge, BlueprintOperator, EdgeDescription, GraphDescription,
@@ -38,6 +39,7 @@ pub(crate) use spec::{
 };
 pub use stored::{KeyedLayout, ScanFiles, VisitState};
 pub(crate) use stored::{Migration, StoredForm, migration_chain};
+pub use trial::{Trial, TrialScope};
 
 use crate::{data::BatchDecoder, metrics::UserMetrics};
 

@@ -23,7 +23,8 @@ impl Plan {
         }
 
         let mut words = Vec::new();
-        if self.settings.frontend == Frontend::Server {
+        // An update that is refused is repeated with these flags, since the old version goes on.
+        if self.settings.frontend == Frontend::Server && self.settings.pending_trial().is_none() {
             words.push(format!("start {name}", name = self.name));
         }
         for (setting, ids) in settings.iter().filter(|(_, ids)| !ids.is_empty()) {

@@ -56,5 +56,6 @@ pub(crate) use pending::{PendingCheckpoint, StateContent, TaskSnapshot};
 pub(crate) use recovery::{RecoveryInfo, RecoveryOptions};
 pub use restored::Restored;
 pub(crate) use restored::{ClosedDownstream, SourceStart};
+pub use savepoint::LatestCheckpoint;
 pub use snapshot::Snapshot;
 pub(crate) use snapshot::{PreCommitAction, run_pre_commit_actions};

@@ -101,7 +101,7 @@ impl CheckpointStore {
         }
     }
 
-    async fn put_file(&self, prefix: &str, file: &FileMeta, bytes: Bytes) -> Result {
+    pub(super) async fn put_file(&self, prefix: &str, file: &FileMeta, bytes: Bytes) -> Result {
         let path = self.file_path(prefix, file);
         self.objects().put(&path, vec![bytes]).await
     }

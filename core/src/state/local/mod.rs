@@ -5,6 +5,7 @@
 
 mod fit;
 mod locked_folder;
+mod savepoint_copy;
 mod sled_journal;
 mod sled_segment;
 mod state_folder;

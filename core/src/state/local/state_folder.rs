@@ -186,7 +186,7 @@ impl StateFolder {
         disk::remove_folder(&self.find_savepoint(name)?)
     }
 
-    fn root(&self) -> &Path {
+    pub(super) fn root(&self) -> &Path {
         &self.0
     }
 
