@@ -2,6 +2,7 @@
 
 mod controls;
 mod details;
+mod edit;
 mod form;
 mod graph;
 mod operating;

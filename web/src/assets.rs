@@ -35,8 +35,9 @@ assets! {
     ]
     scripts: [
         "api.js" "app.js" "boxes.js" "charts.js" "dom.js" "drafts.js" "drawing.js" "edges.js"
-        "endpoint.js" "feedback.js" "fields.js" "focus.js" "form.js" "format.js" "graph.js"
-        "heading.js" "inspector.js" "keys.js" "letters.js" "list.js" "log.js" "new.js" "nodes.js"
-        "options.js" "pipeline.js" "placement.js" "recovery.js" "savepoints.js" "tap.js"
+        "edit.js" "endpoint.js" "feedback.js" "fields.js" "focus.js" "form.js" "format.js"
+        "graph.js" "heading.js" "inspector.js" "keys.js" "letters.js" "list.js" "log.js" "new.js"
+        "nodes.js" "options.js" "pipeline.js" "placement.js" "recovery.js" "refusal.js" "review.js"
+        "savepoints.js" "tap.js" "versions.js"
     ]
 }

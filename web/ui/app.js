@@ -3,6 +3,7 @@
 import { Problem, call, showOffline, token } from "./api.js";
 import { forgetPasswords } from "./drafts.js";
 import { empty, field, fill, h, sleep } from "./dom.js";
+import { copyPage, editPage } from "./edit.js";
 import { closeDialogs } from "./feedback.js";
 import { keepFocus } from "./focus.js";
 import { newPage } from "./new.js";
@@ -125,10 +126,17 @@ async function route() {
   showAccess(server);
   scrollTo(0, 0);
 
-  const [, name] = /^pipelines\/([^/]+)$/.exec(path) ?? [];
-  if (name) {
-    setTitle(decoded(name));
-    current.change = pipelinePage(page, { name: decoded(name), server, signal }, query);
+  const [, escapedName, subpage] = /^pipelines\/([^/]+)(?:\/(edit|copy))?$/.exec(path) ?? [];
+  const scope = { name: decoded(escapedName ?? ""), server, signal };
+  if (subpage === "edit") {
+    setTitle(`Edit ${scope.name}`);
+    await editPage(page, scope);
+  } else if (subpage === "copy") {
+    setTitle(`Copy ${scope.name}`);
+    await copyPage(page, scope, query);
+  } else if (scope.name) {
+    setTitle(scope.name);
+    current.change = pipelinePage(page, scope, query);
   } else if (path === "new") {
     setTitle("New pipeline");
     await newPage(page, server, signal, query);

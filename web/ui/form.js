@@ -4,11 +4,12 @@
 // the form, and a field that was not touched is submitted just as the job has it.
 
 import { Problem, call } from "./api.js";
-import { button, empty, field, fill, h, messageOf, note, prose, setProse } from "./dom.js";
+import { button, empty, field, fill, h, messageOf, note, setProse } from "./dom.js";
 import { WITHHELD, discardDraft, draftOf } from "./drafts.js";
-import { drawAttention, working } from "./feedback.js";
+import { working } from "./feedback.js";
 import { parameterField, textOf, valueOf } from "./fields.js";
 import { VERBATIM } from "./options.js";
+import { clearRefusal, showRefusal } from "./refusal.js";
 
 /** @typedef {import("./types.js").App} App */
 /** @typedef {import("./types.js").Job} Job */
@@ -25,7 +26,8 @@ import { VERBATIM } from "./options.js";
  * @property {boolean} mayChooseApp
  * @property {string} back Where Cancel leads.
  * @property {string} verb
- * @property {(job: Job) => Promise<unknown>} submit
+ * @property {(job: Job) => Promise<unknown>} check A dry run, which changes nothing.
+ * @property {(job: Job, checked: any) => unknown} proceed What follows, with the answer of `check`.
  */
 
 const PARAMS = "params.";
@@ -61,31 +63,6 @@ export async function formPage(page, { server, signal }, purposeOf) {
 /** @param {HTMLFormElement} form */
 function controlsOf(form) {
   return /** @type {Control[]} */ ([...form.querySelectorAll("input[name], select[name]")]);
-}
-
-/** @param {HTMLFormElement} form */
-function clearRefusal(form) {
-  form.querySelector("#refusal")?.remove();
-  for (const control of form.querySelectorAll("[aria-invalid]")) {
-    control.removeAttribute("aria-invalid");
-    control.removeAttribute("aria-describedby");
-  }
-}
-
-/** Shows a refusal at its field, or else above the buttons. @param {HTMLFormElement} form @param {unknown} error */
-function showRefusal(form, error) {
-  const notice = h("p", { class: "notice bad", role: "alert", id: "refusal" }, ...prose(messageOf(error)));
-  const control = controlsOf(form).find(({ name }) => error instanceof Problem && name === error.field);
-  if (!control) {
-    form.querySelector(":scope > .actions")?.before(notice);
-    return drawAttention(notice);
-  }
-  control.closest("details")?.setAttribute("open", "");
-  control.closest(".field")?.append(notice);
-  control.setAttribute("aria-invalid", "true");
-  control.setAttribute("aria-describedby", notice.id);
-  control.focus({ preventScroll: true });
-  control.closest(".field")?.scrollIntoView({ block: "center" });
 }
 
 /** @param {Offer} offer @param {Purpose} purpose @param {() => void} rebuild */
@@ -162,9 +139,11 @@ function jobForm({ apps, catalogue }, purpose, rebuild) {
     void working(confirm, async () => {
       clearRefusal(form);
       try {
-        await purpose.submit(read());
+        const typed = read();
+        const checked = await purpose.check(typed);
+        if (form.isConnected) await purpose.proceed(typed, checked);
       } catch (error) {
-        showRefusal(form, error);
+        showRefusal(form, controlsOf(form), error);
       }
     });
   };

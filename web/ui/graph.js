@@ -47,7 +47,7 @@ function verdictOf({ state, waiting, bottleneck, rate_in: reading }) {
   if (waiting || state !== "running") return { text: "" };
   if (bottleneck) return { text: `The bottleneck is ${bottleneck}.`, operator: bottleneck };
   // A rate of zero does not tell why: the input may be silent, or a node may just have been lost.
-  return { text: reading > 0 ? "It keeps up with its input." : "No records are being read just now." };
+  return { text: reading > 0 ? "Nothing holds it back." : "No records are being read just now." };
 }
 
 /** The scrolling frame of the picture. @param {AbortSignal} signal */

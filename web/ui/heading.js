@@ -5,7 +5,7 @@
 import { call, pipelinePath } from "./api.js";
 import { button, field, h, setProse, setText, setUsable } from "./dom.js";
 import { ask, toastError, working } from "./feedback.js";
-import { badge, isLive, toneOf } from "./format.js";
+import { badge, isLive, linkTo, toneOf } from "./format.js";
 
 /** @typedef {import("./types.js").Pipeline} Pipeline */
 /** @typedef {import("./types.js").Scope} Scope */
@@ -42,6 +42,8 @@ function controls(scope) {
     const element = button(label, () => working(element, send, meanwhile), { id: verb });
     return element;
   };
+  const edit = h("a", { class: "button", id: "edit", href: linkTo(scope.name, {}, "edit") }, "Edit");
+  const copy = h("a", { class: "button", id: "copy", href: linkTo(scope.name, {}, "copy") }, "Copy");
   const rescale = button("Rescale…", () => latest && askToRescale(latest), { id: "rescale" });
   const remove = button("Delete…", () => askToDelete(scope), { id: "delete" });
   const stop = command("stop", "Stop", "Stopping…");
@@ -53,14 +55,14 @@ function controls(scope) {
     const isRunning = isLive(pipeline.state);
     const mayGoOn = pipeline.state !== "finished";
     // The server cannot start the pipeline of an embedding program.
-    for (const control of [rescale, start]) control.hidden = pipeline.app === null;
+    for (const control of [edit, copy, rescale, start]) control.hidden = pipeline.app === null;
     setUsable(rescale, mayGoOn);
     setUsable(remove, !isRunning);
     setUsable(stop, isRunning);
     setUsable(start, !isRunning && mayGoOn);
     start.classList.toggle("primary", !isRunning && mayGoOn);
   };
-  return { element: h("div", { class: "actions controls" }, rescale, remove, stop, start), show };
+  return { element: h("div", { class: "actions controls" }, edit, copy, rescale, remove, stop, start), show };
 }
 
 /** What is wrong with a pipeline, if anything is. @param {Pipeline} pipeline */
@@ -82,7 +84,11 @@ export function heading(scope) {
   const show = (pipeline) => {
     state.show(pipeline.state);
     actions?.show(pipeline);
-    const facts = [pipeline.app, pipeline.parallelism && `parallelism ${pipeline.parallelism}`];
+    const facts = [
+      pipeline.app,
+      pipeline.version && `version ${pipeline.version}`,
+      pipeline.parallelism && `parallelism ${pipeline.parallelism}`,
+    ];
     setText(about, facts.filter(Boolean).join(" · "));
     // The sentence of a wait counts seconds, so a screen reader would never finish with it.
     trouble.role = pipeline.error ? "alert" : null;

@@ -4,6 +4,7 @@ import { call } from "./api.js";
 import { discardDraft, draftOf } from "./drafts.js";
 import { formPage } from "./form.js";
 import { linkTo } from "./format.js";
+import { DRY_RUN } from "./review.js";
 
 const DRAFT = "new";
 
@@ -29,7 +30,8 @@ export function newPage(page, server, signal, query) {
       mayChooseApp: true,
       back: "#/",
       verb: "Start",
-      async submit(job) {
+      check: (job) => call("POST", "pipelines", { query: DRY_RUN, body: job }),
+      async proceed(job) {
         const { name } = await call("POST", "pipelines", { body: job });
         discardDraft(DRAFT);
         if (!signal.aborted) location.hash = linkTo(name);

@@ -10,6 +10,7 @@ import { inspector } from "./inspector.js";
 import { lettersPanel } from "./letters.js";
 import { logPanel } from "./log.js";
 import { recoveryPanel } from "./recovery.js";
+import { versionsPanel } from "./versions.js";
 
 /** @typedef {import("./types.js").Update} Update */
 /** @typedef {import("./types.js").Scope} Scope */
@@ -23,6 +24,7 @@ const TABS = {
   recovery: { title: "Recovery", panel: recoveryPanel },
   letters: { title: "Dead letters", panel: lettersPanel },
   log: { title: "Log", panel: logPanel },
+  versions: { title: "Versions", panel: versionsPanel },
 };
 
 /** @type {[string, (update: Update) => [string, string]][]} */

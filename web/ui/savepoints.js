@@ -3,7 +3,7 @@
 import { call, pipelinePath } from "./api.js";
 import { button, field, fill, h, messageOf, note, repeat } from "./dom.js";
 import { ask, toast } from "./feedback.js";
-import { bytes, dateAndClock } from "./format.js";
+import { bytes, dateAndClock, linkTo } from "./format.js";
 import { VERBATIM } from "./options.js";
 
 /** @typedef {import("./types.js").Savepoint} Savepoint */
@@ -36,6 +36,7 @@ export function savepoints({ name, server, signal }) {
     const actions = h(
       "div",
       { class: "actions" },
+      server.has_apps && h("a", { class: "button", href: linkTo(name, { savepoint: label }, "copy") }, "Copy"),
       button("Go back…", restore, { "data-key": `restore ${label}` }),
       button("Delete…", remove, { "data-key": `delete ${label}` }),
     );

@@ -62,8 +62,8 @@
  *
  * @typedef {{ field: string, from: unknown, to: unknown }} Change
  * @typedef {{ operator: string, outcome: string, details: string[] }} StateOutcome
- * @typedef {{ fits: boolean, version: number, changes: Change[], state: StateOutcome[],
- *   pipeline: Pipeline | null }} Report
+ * @typedef {{ refusal: string | null, version: number, changes: Change[], state: StateOutcome[],
+ *   warnings: string[], pipeline: Pipeline | null }} Report
  * @typedef {{ version: number, current: boolean, at: number | null, app: string, params: Record<string, unknown>,
  *   parallelism: number | null, changes: Change[], restores: number | null, savepoint: string | null }} Version
  *

@@ -52,17 +52,39 @@ fn what_was_typed_is_kept_but_a_password_is_never_stored() {
 }
 
 #[test]
-fn a_refusal_is_in_view_and_takes_the_focus() {
+fn a_refusal_is_shown_at_its_field_and_nothing_is_created() {
     let served = Served::start();
+    served.write("in.csv", "sensor,time,value\na,1700000000000,1\n");
     let browser = Browser::on_laptop();
     browser.visit(&served, "new?app=solar");
     browser.write("[name=name]", "refused");
-    browser.write(IN, "api://");
     browser.write(OUT, "out.csv");
     browser.click("#common > summary");
-    browser.write("[name='params.window']", &format!("0s{ENTER}"));
-    browser.await_focus("#refusal");
+    // This is right, and must not get the blame.
+    browser.write("[name='params.slide']", "1m");
+
+    for (param, wrong, cause, right) in [
+        ("in", "missing.csv", "missing.csv", "in.csv"),
+        ("window", "0s", "zero", "1m"),
+        ("rate", "0", "0 records a second", "100"),
+        ("min", "2000", "every value would be a fault", "0"),
+        ("time_zone", "Mars", "not a time zone", "UTC"),
+        ("pin", "nothing=edge", "no operator", ""),
+    ] {
+        let field = format!("[name='params.{param}']");
+        browser.write(&field, &format!("{wrong}{ENTER}"));
+        browser.await_text(&format!(".field:has({field}) #refusal"), cause);
+        assert!(browser.has_focus(&field), "{param}");
+        browser.assert_in_view("#refusal");
+        assert!(!browser.text("#refusal").contains("params"), "{param}");
+        browser.press(&(BACKSPACE.repeat(wrong.len()) + right));
+    }
+
+    // With two such faults the server cannot tell which field is meant.
+    browser.overwrite("[name='params.rate']", "0");
+    browser.overwrite("[name='params.min']", &format!("2000{ENTER}"));
+    browser.await_focus("form > #refusal");
     browser.assert_in_view("#refusal");
-    assert!(browser.text("#refusal").starts_with("the window size"));
+    assert_eq!(served.get("/pipelines"), json!([]));
     browser.assert_calm();
 }

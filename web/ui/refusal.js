@@ -1,0 +1,37 @@
+// Shows why a form was refused, where the user will see it and can put it right.
+
+import { Problem } from "./api.js";
+import { h, messageOf, prose } from "./dom.js";
+import { drawAttention } from "./feedback.js";
+
+/** @typedef {import("./fields.js").Control} Control */
+
+/** @param {HTMLFormElement} form */
+export function clearRefusal(form) {
+  form.querySelector("#refusal")?.remove();
+  for (const control of form.querySelectorAll("[aria-invalid]")) {
+    control.removeAttribute("aria-invalid");
+    control.removeAttribute("aria-describedby");
+  }
+}
+
+/**
+ * Shows a refusal at its field, or else above the buttons.
+ * @param {HTMLFormElement} form
+ * @param {Control[]} controls
+ * @param {unknown} error
+ */
+export function showRefusal(form, controls, error) {
+  const notice = h("p", { class: "notice bad", role: "alert", id: "refusal" }, ...prose(messageOf(error)));
+  const control = controls.find(({ name }) => error instanceof Problem && name === error.field);
+  if (!control) {
+    form.querySelector(":scope > .actions")?.before(notice);
+    return drawAttention(notice);
+  }
+  control.closest("details")?.setAttribute("open", "");
+  control.closest(".field")?.append(notice);
+  control.setAttribute("aria-invalid", "true");
+  control.setAttribute("aria-describedby", notice.id);
+  control.focus({ preventScroll: true });
+  control.closest(".field")?.scrollIntoView({ block: "center" });
+}
