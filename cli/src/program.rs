@@ -307,6 +307,30 @@ mod tests {
         assert_eq!(outcome.to_string(), "the logs are 3 high");
     }
 
+    /// Makes a carbon copy.
+    #[derive(Deserialize, JsonSchema)]
+    struct Carbon {
+        sheets: u32,
+    }
+
+    impl Tool for Carbon {
+        const NAME: &str = "copy";
+
+        fn run(self) -> Result {
+            Err(Error::usage(format!("{} sheets", self.sheets)))
+        }
+    }
+
+    #[test]
+    fn a_programs_own_tool_keeps_the_name_of_the_copy_command() {
+        let cli = Cli::new("own", "1.0.0").tool::<Carbon>();
+        let arguments = ["own", "copy", "--sheets", "3"];
+        let matches = cli.command().try_get_matches_from(arguments).unwrap();
+
+        let outcome = cli.dispatch(&matches).unwrap_err();
+        assert_eq!(outcome.to_string(), "3 sheets");
+    }
+
     #[test]
     fn help_points_to_the_connectors_command_only_if_the_program_has_it() {
         let plain = Cli::new("own", "1.0.0");

@@ -91,7 +91,7 @@ pub mod engine {
             ConvertEntry, ENTRIES, EntryCodec, Frontend, KeyedLayout, OperatorSpec, ScanEntries,
             ScanFiles, StoredEntry, Trial, TrialScope, VisitEntry, VisitState,
         },
-        runtime::Monitor,
+        runtime::{Monitor, checkpoint_now},
         state::{
             Conversion, FileFingerprint, FileRef, FitReport, KeyedFormats, LatestCheckpoint,
             OperatorFit, Restored, Snapshot, StateFiles, Verdict, export_state,

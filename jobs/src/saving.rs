@@ -1,11 +1,29 @@
 //! Takes a job's savepoints, whether or not it is running, for users and for the registry.
 
+use std::time::Duration;
+
+use tejo_core::engine::checkpoint_now;
+
 use crate::{
     error::{JobError, JobResult},
     managed::ManagedJob,
 };
 
+/// A job whose sink is away takes no checkpoint, and it must still be possible to update it.
+const FIRST_CHECKPOINT_TIMEOUT: Duration = Duration::from_secs(5);
+
 impl ManagedJob {
+    /// Has a running job take a checkpoint, unless its run has taken one. Until then the latest
+    /// checkpoint is missing or of an earlier version, and a check against it would mislead.
+    pub(crate) async fn ensure_checkpoint_of_run(&self) {
+        if let Some(run) = self.active_run()
+            && run.handle.observe().checkpoints.is_empty()
+        {
+            let taking = checkpoint_now(&run.handle);
+            let _ = tokio::time::timeout(FIRST_CHECKPOINT_TIMEOUT, taking).await;
+        }
+    }
+
     /// Takes a savepoint: of a new checkpoint if the job is running, and otherwise of its latest.
     pub(crate) async fn take_savepoint(&self, name: &str) -> JobResult {
         let guard = self.lock_for_change().await?;

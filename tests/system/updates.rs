@@ -111,13 +111,19 @@ fn an_update_that_does_not_fit_or_cannot_start_leaves_the_old_version_running() 
             |out: &str| with(solar(json!({ "out": out })), "drop_state", json!(["out"]));
         served.write("file", "");
         let nobody = format!("127.0.0.1:{}", free_port());
+        // Without its state the sink has nothing to check, and so fails only as the sinks open.
+        let fails_to_open = with(
+            solar(json!({ "out": "file/out.jsonl" })),
+            "reset_state",
+            json!(["out"]),
+        );
         let mut second = 15;
         for (update, says) in [
             (wider, "--drop-state quality"),
             (solar(json!({ "out": "other.jsonl" })), "--drop-state out"),
             (drop_sink(&format!("tcp://{nobody}")), &*nobody),
             (drop_sink(&format!("redis://{nobody}?stream=s")), &*nobody),
-            (drop_sink("file/out.jsonl"), "cannot create"),
+            (fails_to_open, "cannot create"),
         ] {
             let refusal = served.call("PUT /pipelines/p", update, 409);
             let detail = refusal["detail"].as_str().unwrap();

@@ -380,7 +380,10 @@ impl<'a> Coordinator<'a> {
                 savepoints_before_barrier
             };
             for request in self.state.savepoints.drain(..covered) {
-                let created = backend.create_savepoint(request.name).await;
+                let created = match request.name {
+                    Some(name) => backend.create_savepoint(name).await,
+                    None => Ok(()),
+                };
                 let _ = request.done.send(created);
             }
             let retention = self.job.plan().settings.journal_retention;

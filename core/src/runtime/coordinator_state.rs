@@ -18,7 +18,8 @@ pub(super) enum JobCommand {
 }
 
 pub(super) struct SavepointRequest {
-    pub(super) name: String,
+    /// The name to keep the checkpoint under. With none, only the checkpoint is taken.
+    pub(super) name: Option<String>,
     pub(super) done: oneshot::Sender<Result>,
 }
 

@@ -185,7 +185,7 @@ impl Handle {
 
         let (done, answer) = oneshot::channel();
         let request = SavepointRequest {
-            name: name.to_owned(),
+            name: Some(name.to_owned()),
             done,
         };
         let _ = self.commands.send(JobCommand::Savepoint(request));
@@ -201,6 +201,15 @@ impl Handle {
     pub fn wait(self) -> Result<Summary> {
         self.into_future().wait()
     }
+}
+
+/// Has a pipeline with a state folder take a checkpoint now. It returns when that is published, or
+/// when the pipeline has ended.
+pub async fn checkpoint_now(handle: &Handle) {
+    let (done, answer) = oneshot::channel();
+    let request = SavepointRequest { name: None, done };
+    let _ = handle.commands.send(JobCommand::Savepoint(request));
+    let _ = answer.await;
 }
 
 impl IntoFuture for Handle {

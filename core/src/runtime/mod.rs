@@ -22,7 +22,7 @@ mod wiring;
 
 pub(crate) use deployment::{Deployment, DeploymentEnvironment, LocalDeployment};
 pub(crate) use gateway::{JobGateway, LocalGateway, unanswered};
-pub use handle::{Handle, Pending, Summary};
+pub use handle::{Handle, Pending, Summary, checkpoint_now};
 pub(crate) use messages::{ControlMessage, Recipients, Reporter, TaskEvent, TaskReport};
 pub use monitor::Monitor;
 pub(crate) use target::ExecutionTarget;

@@ -65,7 +65,7 @@ impl JobRegistry {
         for id in &private {
             to_check = to_check.reset_state(id);
         }
-        let checked = self.check_state(to_check, original.name(), request.savepoint.clone());
+        let checked = self.check_state(to_check, original, request.savepoint.clone());
         let changes = FieldChange::between(&stored, &definition.job);
         let mut report = UpdateReport::new(1, changes, checked.await?);
         report.dry_run = request.dry_run;

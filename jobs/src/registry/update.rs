@@ -139,7 +139,7 @@ impl JobRegistry {
 
         let to_check = self.build(next.job_to_run()).await?;
         let savepoint = target.rewind_to.clone();
-        let fit = self.check_state(to_check, job.name(), savepoint).await?;
+        let fit = self.check_state(to_check, job, savepoint).await?;
         let mut report = UpdateReport::new(version + u64::from(is_needed), changes, fit);
         report.dry_run = options.dry_run;
         if options.dry_run || !is_needed {
@@ -178,16 +178,19 @@ impl JobRegistry {
         unblock(move || factory.build(&job)).await
     }
 
-    /// Checks a pipeline against a savepoint of the job with this name, or its latest checkpoint.
+    /// Checks a pipeline against a savepoint of a job, or against its latest checkpoint.
     pub(super) async fn check_state(
         &self,
         pipeline: Pipeline,
-        name: &str,
+        job: &ManagedJob,
         savepoint: Option<String>,
     ) -> JobResult<FitReport> {
+        if savepoint.is_none() {
+            job.ensure_checkpoint_of_run().await;
+        }
         // The pipeline is never started. The trial only has remedies worded for an update.
         GraphBuilder::of(&pipeline).set_trial(Trial::new(TrialScope::CheckSinks));
-        let place = self.require_backend()?.store.state_place(name);
+        let place = self.require_backend()?.store.state_place(job.name());
         let checked = check_fit(pipeline, place, savepoint).await;
         checked.map_err(JobError::from_savepoint)
     }

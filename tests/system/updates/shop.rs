@@ -4,7 +4,10 @@
 use std::{
     collections::BTreeMap,
     ops::Range,
-    sync::atomic::{AtomicBool, Ordering::SeqCst},
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
     time::{Duration, Instant},
 };
 
@@ -244,10 +247,17 @@ fn a_node_that_is_killed_during_an_update_leaves_one_version_running() {
         let mut process = cluster.nodes[victim].process.take();
         let node = &cluster.nodes[leader];
         let savepoint = format!("store/pipelines/shop/savepoints/before-v{version}/manifest");
+        let answered = OnceLock::new();
         std::thread::scope(|scope| {
-            scope.spawn(|| try_send(node, "PUT", "", "", &job(version).to_string()));
+            scope.spawn(|| {
+                if let Some(answer) = try_send(node, "PUT", "", "", &job(version).to_string()) {
+                    answered.set(answer.text).unwrap();
+                }
+            });
             wait_until("the update has reached its step", || {
+                let answer = answered.get();
                 let shop = node.get("/pipelines/shop");
+                assert!(answer.is_none() || shop["version"] == version, "{answer:?}");
                 let is_reached = match version {
                     2 => shop["state"] == "restarting",
                     4 => false,
