@@ -98,11 +98,8 @@ impl JobRegistry {
         }
 
         let copy = admitted?;
-        tracing::info!(
-            pipeline = copy.name(),
-            "copied from pipeline `{}`",
-            original.name()
-        );
+        copy.log
+            .note(format_args!("copied from pipeline `{}`", original.name()));
         Ok(report)
     }
 

@@ -145,12 +145,14 @@ impl JobRegistry {
             self.store_and_confirm(job, running, run).await
         } else {
             let stopped = new.with_status(JobStatus::Stopped, None);
-            self.save_definition(job, stopped).await.map(|()| {
+            let saved = self.save_definition(job, stopped).await;
+            if saved.is_ok() {
+                job.forget_run().await;
                 let mut record = job.record();
-                record.run = None;
                 record.resume_error = None;
                 record.blueprint = Some(blueprint);
-            })
+            }
+            saved
         };
         if stored.is_err() {
             // A write that reports a failure may have happened all the same.
@@ -172,10 +174,9 @@ impl JobRegistry {
         };
         if let Err(error) = outcome {
             tracing::error!(pipeline = job.name(), "{error}");
-            let mut record = job.record();
             // Without a run, the job stays stored as running, and is tried again at a restart.
-            record.run = None;
-            record.resume_error = Some(error.to_string());
+            job.forget_run().await;
+            job.record().resume_error = Some(error.to_string());
         }
     }
 

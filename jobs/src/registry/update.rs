@@ -159,7 +159,8 @@ impl JobRegistry {
         };
         match switched {
             Ok(savepoint) => {
-                tracing::info!(pipeline = job.name(), "updated to version {}", version + 1);
+                job.log
+                    .note(format_args!("updated to version {}", version + 1));
                 report.savepoint = savepoint;
                 Ok(report)
             }

@@ -66,6 +66,26 @@ fn totals_last_through_a_start_a_rescale_and_a_kill_and_follow_a_savepoint() {
 }
 
 #[test]
+fn totals_last_through_an_update_of_a_running_and_of_a_stopped_pipeline() {
+    let served = Served::start();
+    let update = |interval: &str| {
+        let mut params = parity("api://");
+        params["checkpoint_interval"] = interval.into();
+        let body = json!({ "app": "parity", "params": params });
+        served.call("PUT /pipelines/p", body, 200)["pipeline"].take()
+    };
+    served.create("p", "parity", parity("api://"));
+    feed_until(&served, 1);
+    assert_eq!(update("2s")["totals"], totals_of(1));
+
+    feed_until(&served, 2);
+    stop_at(&served, 2);
+    assert_eq!(update("3s")["totals"], totals_of(2));
+    let updates = ["updated to version 2", "updated to version 3"];
+    assert_says(command(&served, "logs p"), &updates);
+}
+
+#[test]
 fn a_rollback_counts_no_record_twice_in_the_stored_totals() {
     let mut served = Served::start();
     let input = notes("a", 50) + &notes("panic", 1) + &notes("b", 50);
