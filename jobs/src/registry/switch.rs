@@ -145,14 +145,14 @@ impl JobRegistry {
             self.store_and_confirm(job, running, run).await
         } else {
             let stopped = new.with_status(JobStatus::Stopped, None);
-            let stored = self.save_definition(job, stopped).await;
-            if stored.is_ok() {
+            let saved = self.save_definition(job, stopped).await;
+            if saved.is_ok() {
                 job.forget_run().await;
                 let mut record = job.record();
                 record.resume_error = None;
                 record.blueprint = Some(blueprint);
             }
-            stored
+            saved
         };
         if stored.is_err() {
             // A write that reports a failure may have happened all the same.
