@@ -1,6 +1,6 @@
 //! Changing a job in the pages: editing it, going back to a version, and copying it.
 
-use super::{user::*, *};
+use super::*;
 
 #[test]
 fn a_failed_job_is_edited_and_started_on_a_phone_by_keyboard_alone() {

@@ -20,6 +20,7 @@ mod reader;
 mod replay;
 mod reporter;
 mod resends;
+mod saved;
 mod seen_ids;
 mod stored;
 mod tables;

@@ -13,7 +13,6 @@ use std::task::{self, Poll};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
@@ -26,13 +25,13 @@ use super::{
     reader::{ReaderPosition, SourceReader},
     reporter::SourceReporter,
     resends::ResendTracker,
+    saved::SavedSource,
     tables::{TableLoader, limit_while_loading},
 };
 use crate::{
     base::{END_OF_TIME, Error, NO_TIME, Result},
     channel::{Barrier, TableLoad},
     data::{AnyBatch, Data},
-    metrics::InputProgress,
     operator::{Context, Operator, Request, Setup},
     state::{Restored, Snapshot, SourceStart},
 };
@@ -58,29 +57,6 @@ pub(super) struct SourceOperator<T> {
     is_halted: bool,
     /// Whether the source has read a history to its end, in this run or an earlier one.
     has_read_history: bool,
-}
-
-/// What a checkpoint holds for a source.
-#[derive(Serialize, Deserialize)]
-struct SavedSource {
-    position: Bytes,
-    progress: Option<InputProgress>,
-    /// The partition that the next records belong to.
-    current: String,
-    watermark: i64,
-    partitions: SavedPartitions,
-    #[serde(default, skip_serializing_if = "SavedHistory::is_absent")]
-    history: SavedHistory,
-}
-
-impl SavedSource {
-    /// Keeps the position, and forgets how far event time had come.
-    fn forget_event_time(&mut self) {
-        self.watermark = NO_TIME;
-        for (_, newest) in self.partitions.values_mut() {
-            *newest = NO_TIME;
-        }
-    }
 }
 
 /// Reads the record of a dead letter as one of the source's own.
