@@ -5,6 +5,7 @@ mod convert;
 mod elsewhere;
 mod ledger;
 mod shop;
+mod unique;
 mod visits;
 
 use std::path::PathBuf;
@@ -224,6 +225,7 @@ fn main() -> std::process::ExitCode {
         .app::<chatter::Aside>()
         .app::<visits::Visits>()
         .app::<ledger::Ledger>()
+        .app::<unique::Unique>()
         .app::<Queue>()
         .app::<shop::Shop>()
         .app::<Trouble>()

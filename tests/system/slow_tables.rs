@@ -7,7 +7,7 @@ use std::{
 
 use serde_json::json;
 use tejo::{
-    Restarts, Size,
+    HybridSource, Restarts, Size,
     prelude::*,
     testkit::{TestKit, TestOutput},
 };
@@ -437,6 +437,44 @@ fn a_journaled_table_is_loaded_again_after_a_rollback() {
     handle.stop();
     handle.wait().unwrap();
     assert_eq!(scratch.text("out.jsonl"), "[0,9,2]\n");
+}
+
+#[test]
+fn a_table_with_a_history_gets_its_later_changes_again_after_a_rollback() {
+    let scratch = Scratch::new();
+    let pipeline = Pipeline::new("case")
+        .state_dir(scratch.path("state"))
+        .checkpoint_interval(Duration::from_secs(3600));
+    let (change, changes) = tokio::sync::mpsc::channel::<Event>(1);
+    let (record, records) = tokio::sync::mpsc::channel::<Event>(1);
+    let changes = pipeline.source("changes", HybridSource::new(items([(0, 0, 1)]), changes));
+    let has_panicked = AtomicBool::new(false);
+    let out = scratch.path("out.jsonl").display().to_string();
+    join("join", pipeline.source("records", records), changes)
+        .inspect(move |(_, number, _)| assert!(*number == 1 || has_panicked.swap(true, Relaxed)))
+        .sink("out", write(out).unwrap());
+    let handle = pipeline.start().unwrap();
+    let await_rows = |count| {
+        wait_until("the record is joined", || {
+            scratch.text("out.jsonl").matches('\n').count() == count
+        })
+    };
+
+    record.blocking_send((0, 0, 1)).unwrap();
+    await_rows(1);
+    handle.savepoint("switched").wait().unwrap();
+    // Each change gets an entry of its own in the journal.
+    for sent in 1..=20 {
+        change.blocking_send((0, 0, sent * 10 + 1)).unwrap();
+        wait_until("the change is read", || {
+            handle.observe().totals.records_in == u64::from(sent) + 2
+        });
+    }
+    record.blocking_send((0, 0, 2)).unwrap();
+    await_rows(2);
+    handle.stop();
+    handle.wait().unwrap();
+    assert_eq!(scratch.text("out.jsonl"), "[0,1,1]\n[0,2,201]\n");
 }
 
 #[test]

@@ -170,6 +170,9 @@ fn state_is_given_up_only_by_the_update_that_asks_for_it() {
         let report = served.call("PUT /pipelines/p", reset, 200);
         assert_eq!(outcome_of(&report, "quality"), "dropped");
         assert_eq!(report["pipeline"]["state"], "stopped");
+        // Another update before that start does not forget it.
+        let later = solar(json!({ "out": "c.jsonl", "max": 2000 }));
+        served.call("PUT /pipelines/p", later, 200);
         for seconds in [35..38, 38..41] {
             served.call("POST /pipelines/p/start", Value::Null, 200);
             served.await_state("p", "running");
@@ -179,6 +182,38 @@ fn state_is_given_up_only_by_the_update_that_asks_for_it() {
         }
         await_windows(served, "c.jsonl", &[[10, 0], [5, 0]]);
     });
+}
+
+#[test]
+fn a_failed_update_leaves_a_journaled_source_its_position() {
+    let served = Served::start();
+    let acks = served.path("acks");
+    let params = json!({ "count": 1_000_000, "acks": acks, "out": "out.jsonl", "rate": 100 });
+    served.create("p", "queue", params.clone());
+    wait_until("a message is acknowledged", || {
+        !served.text("acks").is_empty()
+    });
+
+    // This source cannot open without its position.
+    let update = json!({ "app": "queue", "params": params, "reset_state": ["queue"] });
+    let refusal = served.call("PUT /pipelines/p", update, 409);
+    assert_says(&refusal["detail"], &["version 1 goes on", "are lost"]);
+    served.await_that("p", "reads on", |job| job["records_in"] != 0);
+}
+
+#[test]
+fn a_copy_does_not_read_a_history_again() {
+    let served = Served::start();
+    served.write("old.jsonl", readings(0..15));
+    let job = solar(json!({ "in": "api://?history=old.jsonl", "epoch": "ms" }));
+    served.call("POST /pipelines", job, 201);
+    await_windows(&served, "out.jsonl", &[[10, 0]]);
+
+    let copy = "copy p q --set out=q.jsonl";
+    assert_says(tejo(&served, copy, 1), &["without the option `history`"]);
+    tejo(&served, &format!("{copy} --set in=api://"), 0);
+    post(&served, "q", 15..21);
+    await_windows(&served, "q.jsonl", &[[10, 0]]);
 }
 
 #[test]

@@ -15,6 +15,16 @@ impl GraphBuilder {
         self.graph.lock().settings.drops_state_once = true;
     }
 
+    /// The ids of the sources that read a history first.
+    pub fn sources_with_history(&self) -> Vec<String> {
+        let graph = self.graph.lock();
+        let specs = graph.operators.iter().map(|operator| &operator.spec);
+        specs
+            .filter(|spec| spec.has_history)
+            .filter_map(|spec| spec.id.clone())
+            .collect()
+    }
+
     /// The ids of the operators whose state is of no use to a copy of this pipeline: sinks,
     /// sources that read this pipeline's journal, and the operators whose state describes those.
     pub fn ids_of_private_state(&self) -> Vec<String> {

@@ -16,7 +16,7 @@ use super::setup::Setup;
 use crate::{
     base::{Clock, END_OF_TIME, Error, NO_TIME, Result},
     channel::{InFlightPermit, Output, OutputPort, Sequence, TableLoad, TaskContext},
-    data::{DeadLetterEntry, Position, Stamp, TextFormat, to_json},
+    data::{DeadLetterEntry, Position, RESENT_PARTITION, Stamp, TextFormat, to_json},
     job::{Job, Restarter},
     metrics::{Activity, ActorMetrics},
     plan::{DEAD_LETTER_PORT, Plan, PlannedOperator},
@@ -296,6 +296,12 @@ impl Context {
     /// Where the record with this stamp was read, unless it was made from several.
     pub fn position(&self, stamp: Stamp) -> Option<Position> {
         self.state.job.info.partition_ids.position(stamp)
+    }
+
+    /// Whether the record with this stamp is that of a dead letter which was sent in again.
+    pub fn is_resent(&self, stamp: Stamp) -> bool {
+        let position = self.position(stamp);
+        position.is_some_and(|position| position.file == RESENT_PARTITION)
     }
 
     /// For a source: the id by which stamps refer to the partition with this name.

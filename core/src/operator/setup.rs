@@ -125,6 +125,11 @@ impl Setup {
         self.planned().watermark_lag
     }
 
+    /// Whether the operator keeps its source's order, as it does if an `event_time` follows it.
+    pub fn keeps_order(&self) -> bool {
+        self.planned().def.spec.in_order
+    }
+
     /// The access to what all instances of this operator decide together.
     pub fn coordinator(&self) -> OperatorCoordinator {
         OperatorCoordinator {

@@ -52,6 +52,8 @@ pub struct OperatorSpec {
     pub(crate) first_table_input: Option<usize>,
     /// For a source: whether it ends, or else says when it has caught up with its input.
     pub(crate) shows_when_loaded: bool,
+    /// For a source: whether it reads a history first.
+    pub(crate) has_history: bool,
     pub(crate) needs_event_time: bool,
     pub(crate) follows_event_time: bool,
     pub(crate) drops_event_time: bool,
@@ -149,6 +151,7 @@ impl OperatorSpec {
             in_order_if_single: false,
             first_table_input: None,
             shows_when_loaded: false,
+            has_history: false,
             needs_event_time: false,
             follows_event_time: false,
             drops_event_time: false,

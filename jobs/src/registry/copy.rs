@@ -60,6 +60,7 @@ impl JobRegistry {
         }
 
         let private = GraphBuilder::of(&self.build(stored.clone()).await?).ids_of_private_state();
+        check_histories(&prepared.pipeline, &private)?;
         // To the check, state that is not copied is the same as state that is reset.
         let mut to_check = self.build(definition.job_to_run()).await?;
         for id in &private {
@@ -141,5 +142,17 @@ impl JobRegistry {
                 Err(error.after("no copy was made"))
             }
         }
+    }
+}
+
+/// A source whose state is not copied would read its history again, into windows that have it.
+fn check_histories(copy: &Pipeline, private: &[String]) -> JobResult {
+    let sources = GraphBuilder::of(copy).sources_with_history();
+    match sources.iter().find(|id| private.contains(id)) {
+        Some(id) => Err(JobError::conflict(format_args!(
+            "the copy would read the history of `{id}` again, and count it twice; set that input \
+             without the option `history`"
+        ))),
+        None => Ok(()),
     }
 }

@@ -122,6 +122,12 @@ impl JobRegistry {
         let mut next = current.clone();
         next.giving_up =
             self.state_to_give_up(&target.job.app, options.drop_state, &options.reset_state)?;
+        let changes_state = target.rewind_to.is_some() || !next.giving_up.is_empty();
+        if target.restores.is_none() {
+            // The job may not have run since an earlier update asked for these. None acts twice.
+            let earlier = current.giving_up.reset.iter().cloned();
+            next.giving_up.reset.extend(earlier);
+        }
         next.job = target.job;
         let prepared = self.prepare(&mut next).await?;
         self.check_outputs(prepared.blueprint.clone(), OverlapRule::Any)
@@ -133,7 +139,6 @@ impl JobRegistry {
 
         let version = current.versions.current();
         let changes = FieldChange::between(&current.job, &next.job);
-        let changes_state = target.rewind_to.is_some() || !next.giving_up.is_empty();
         let is_running = job.active_run().is_some() && current.status == JobStatus::Running;
         let is_needed = !changes.is_empty() || changes_state || runs != is_running;
 

@@ -117,6 +117,7 @@ impl<K: Key, T: Data> Dedup<K, T> {
                 copies_in_batch: 0,
                 time_to_live,
                 now: 0,
+                passes_resent: setup.keeps_order(),
                 known_keys: known_keys.clone(),
             })
         })
@@ -146,6 +147,9 @@ struct DedupLogic<K, T> {
     time_to_live: Option<i64>,
     /// The wall clock at the start of the batch.
     now: i64,
+    /// Whether a dead letter that is sent in again is never a copy. That is so before `event_time`,
+    /// which sets late records aside after their keys are remembered.
+    passes_resent: bool,
     known_keys: Option<KnownKeys<K>>,
 }
 
@@ -204,12 +208,17 @@ impl<K: Key, T: Data> KeyedLogic for DedupLogic<K, T> {
         first_seen: &mut FirstSeen,
         record: T,
         stamp: Stamp,
-        _: &Context,
+        cx: &Context,
     ) -> Result<Schedule> {
         if !self.is_remembered(first_seen) {
             *first_seen = first_seen_at(self.now);
             self.firsts.emit(record, stamp).await;
             return Ok(Schedule::changed_if(self.time_to_live.is_some()));
+        }
+
+        if self.passes_resent && cx.is_resent(stamp) {
+            self.firsts.emit(record, stamp).await;
+            return Ok(Schedule::Unchanged);
         }
 
         self.copies_in_batch += 1;

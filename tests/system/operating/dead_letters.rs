@@ -121,3 +121,17 @@ fn letters_that_go_to_an_endpoint_of_the_users_keep_their_four_fields() {
         ["operator", "position", "reason", "record"]
     );
 }
+
+#[test]
+fn a_corrected_late_record_is_no_copy_to_a_dedup_before_event_time() {
+    let served = Served::start();
+    served.create("p", "unique", json!({ "in": "api://", "out": "out.jsonl" }));
+    served.await_state("p", "running");
+    feed(&served, "events", "id,time\n1,5000\n2,1000\n");
+    wait_until("there is a letter", || !letters(&served).is_empty());
+
+    let corrected = json!({ "id": 2, "time": 6000 });
+    let letter = letters(&served).remove(0);
+    retry(&served, &letter, json!({ "record": corrected }), 200);
+    assert_eq!(served.json("out.jsonl")[1..], [corrected]);
+}

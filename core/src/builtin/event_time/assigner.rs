@@ -29,7 +29,7 @@ use super::tolerance::Tolerance;
 use crate::{
     base::{Error, NO_TIME, Result, Span, Timestamp},
     channel::{Output, Sequence},
-    data::{AnyBatch, Batch, Data, RESENT_PARTITION, Stamp, copy_record},
+    data::{AnyBatch, Batch, Data, Stamp, copy_record},
     operator::{
         Context, InputValidator, Operator, SequenceStart, SequenceWatermarks, Setup,
         WatermarkClient,
@@ -317,9 +317,7 @@ impl<T: Data> WatermarkAssigner<T> {
         let mut lenient = self.lenient.iter();
         let tolerance = lenient.find(|tolerance| tolerance.takes(time, newest, watermark))?;
         // A window may have taken this record before it became the dead letter that is sent again.
-        let position = cx.position(stamp);
-        let is_resent = position.is_some_and(|position| position.file == RESENT_PARTITION);
-        (!is_resent).then_some(tolerance.grade.number)
+        (!cx.is_resent(stamp)).then_some(tolerance.grade.number)
     }
 
     /// Reports a record as late for the steps that miss it, although it goes on to others.

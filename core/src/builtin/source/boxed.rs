@@ -81,6 +81,7 @@ impl<T: Data> BoxedSource<T> {
         }
         if let Some(history) = &self.history {
             spec = spec.reads(history.files.clone());
+            spec.has_history = true;
         }
         spec
     }

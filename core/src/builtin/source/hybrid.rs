@@ -131,6 +131,10 @@ impl<T: Data> SourceReader<T> for HybridReader<T> {
         self.live.open(position).await
     }
 
+    async fn on_running(&mut self) -> Result {
+        self.live.on_running().await
+    }
+
     async fn read(&mut self, out: &mut Outbox<T>) -> Result<SourceStatus> {
         if self.has_switched {
             return self.live.read(out).await;

@@ -126,17 +126,30 @@ impl<T: Data> SourceReader<T> for JournaledReader<T> {
         }
 
         if let Some(source) = &mut self.source {
-            let (mut position, seen) = last_position(journal).await?;
-            if self.is_starting_over {
-                position = None;
-            }
+            let (position, seen) = last_position(journal).await?;
             // This proves that the journal can be written, before the source takes anything that it
             // could not keep.
             self.seen = append_position(journal, position.clone(), seen).await?;
             self.first_live_entry = journal.extent().end;
             self.metrics.source.set_journal_end(self.first_live_entry);
+            let position = position.filter(|_| !self.is_starting_over);
             source.open(position.as_deref()).await?;
             self.partitions = source.partitions();
+        }
+        Ok(())
+    }
+
+    /// A position that was given up is erased only now. Had the start failed, the version before
+    /// would have needed it to go on.
+    async fn on_running(&mut self) -> Result {
+        if self.is_starting_over
+            && self.source.is_some()
+            && let Some(journal) = &self.journal
+        {
+            let seen = std::mem::take(&mut self.seen);
+            self.seen = append_position(journal, None, seen).await?;
+            self.first_live_entry = journal.extent().end;
+            self.metrics.source.set_journal_end(self.first_live_entry);
         }
         Ok(())
     }

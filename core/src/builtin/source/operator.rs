@@ -57,6 +57,8 @@ pub(super) struct SourceOperator<T> {
     is_halted: bool,
     /// Whether the source has read a history to its end, in this run or an earlier one.
     has_read_history: bool,
+    /// The end of the journal when the source was opened.
+    replay_until: u64,
 }
 
 /// Reads the record of a dead letter as one of the source's own.
@@ -100,6 +102,7 @@ impl<T: Data> SourceOperator<T> {
             is_open: false,
             is_halted: false,
             has_read_history: false,
+            replay_until: 0,
         }
     }
 
@@ -120,6 +123,7 @@ impl<T: Data> SourceOperator<T> {
         let position = saved.as_ref().map(|saved| &saved.position[..]);
         reader.open(position).await?;
         self.position = SourcePosition::of(reader);
+        self.replay_until = cx.metrics().source.read().journal_end;
 
         let partitions = &mut self.emitter.partitions;
         if !reader.is_live() {
@@ -194,7 +198,11 @@ impl<T: Data> SourceOperator<T> {
         if let Some(pace) = &mut self.emitter.pace {
             pace.check(partitions.listened());
         }
-        self.loader.guess(partitions, self.has_read_history, cx);
+        // After a restart, the changes since the history are in the journal.
+        let next_entry = self.position.journal;
+        let has_replayed = next_entry.is_none_or(|next| next >= self.replay_until);
+        self.loader
+            .guess(partitions, self.has_read_history && has_replayed, cx);
     }
 
     /// Goes on from the end of the history to the live input.
@@ -275,6 +283,7 @@ impl<T: Data> Operator for SourceOperator<T> {
     }
 
     async fn on_running(&mut self, cx: &Context) -> Result {
+        self.reads.lock_reader().await.on_running().await?;
         self.reads.start();
         // After a recovery, the watermark goes out again before any record has come.
         self.emitter.emit_watermark(cx).await;

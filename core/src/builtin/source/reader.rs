@@ -38,6 +38,11 @@ pub(super) trait SourceReader<T>: Send {
         None
     }
 
+    /// Called before the first read, once all operators have started and any trial is confirmed.
+    async fn on_running(&mut self) -> Result {
+        Ok(())
+    }
+
     async fn commit(&mut self, _position: &[u8]) -> Result {
         Ok(())
     }
