@@ -125,10 +125,10 @@ fn strays_are_dropped_and_a_held_up_pipeline_holds_up_no_other(cluster: &Cluster
         |graph| graph["channels"].as_array().unwrap().iter().any(is_stuck),
     );
 
-    let hello = |body: &[u8]| [&[2, 0, 0, 0, 0, body.len() as u8], &[0; 8][..], body].concat();
+    let hello = |body: &[u8]| [&[3, 0, 0, 0, 0, body.len() as u8], &[0; 8][..], body].concat();
     let wrong_secret = hello(&[&[0x92, 1, 0xc4, 16], &[7; 16][..]].concat());
-    let huge = [[2, 0].as_slice(), &[0xff; 12]].concat();
-    let noise = std::iter::repeat_with(|| fastrand::u8(3..))
+    let huge = [[3, 0].as_slice(), &[0xff; 12]].concat();
+    let noise = std::iter::repeat_with(|| fastrand::u8(4..))
         .take(5000)
         .collect();
     for node in cluster.nodes[0].get("/nodes").as_array().unwrap() {
@@ -417,7 +417,7 @@ fn what_does_not_fit_is_refused_with_the_reason() {
         .control(r#"put /tejo/members/future {"protocol":9,"version":"9.0.0"}"#);
     assert_says(
         cluster.run(&format!("{stranger} store"), 1),
-        &["protocol 2", "`future`, of version 9.0.0, speaks 9"],
+        &["protocol 3", "`future`, of version 9.0.0, speaks 9"],
     );
     cluster.await_at(1, "/nodes", "it is listed", |nodes| {
         nodes[3]["problem"]
