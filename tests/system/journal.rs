@@ -38,6 +38,12 @@ fn what_was_read_from_a_pipe_survives_kills_with_and_without_a_checkpoint() {
         await_odd(&scratch, round * 5000 + 4999);
         drop(process);
     }
+    // A kill leaves such a file if it comes while sled opens a segment.
+    for segment in scratch.names("state/journals/numbers") {
+        let unfinished =
+            format!("state/journals/numbers/{segment}/snap.00000000FFFFFFFF.generating");
+        scratch.write(&unfinished, "");
+    }
     assert_says(
         scratch.run("state state", 0),
         &["journal of numbers", "all readable"],

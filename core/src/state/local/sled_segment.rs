@@ -69,6 +69,7 @@ pub(super) struct SegmentWriter {
 impl Segment {
     fn open(journal: &Path, first: u64) -> Result<Self> {
         let path = segment_path(journal, first);
+        remove_unfinished_snapshots(&path)?;
         let db = open_database(&path).map_err(sled_error(&path))?;
 
         let mut trees = Vec::new();
@@ -267,6 +268,18 @@ pub(super) fn segment_age(journal: &Path, first: u64) -> Option<Duration> {
 
 pub(super) fn segment_path(journal: &Path, first: u64) -> PathBuf {
     journal.join(format!("{first:020}"))
+}
+
+/// sled writes a snapshot of its page table as it opens a database. If the process is killed then,
+/// sled 0.34 takes the unfinished file for its latest snapshot, and reports corruption for good.
+/// Without that file it recovers from its log.
+fn remove_unfinished_snapshots(segment: &Path) -> Result {
+    for (name, path) in disk::list(segment)? {
+        if name.starts_with("snap.") && name.ends_with(".generating") {
+            fs::remove_file(&path).map_err(disk::failed("remove", &path))?;
+        }
+    }
+    Ok(())
 }
 
 fn open_database(path: &Path) -> sled::Result<sled::Db> {
