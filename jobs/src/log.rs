@@ -28,7 +28,7 @@ use tejo_core::{
     unblock,
 };
 
-use crate::job::JobStatus;
+use crate::{definition::JobDefinition, job::JobStatus};
 
 /// The name of the stored copy, in a job's folder or among its objects.
 pub(crate) const LOG_FILE: &str = "log.jsonl";
@@ -156,9 +156,13 @@ impl JobLog {
         }
     }
 
-    /// Reads the stored lines into the buffer, unless it has them. `stored_failure` is the error
-    /// in the job's definition. The copy may lack it, if the server was killed just after it.
-    pub(crate) async fn load(&self, archive: &LogArchive, stored_failure: Option<&str>) -> Result {
+    /// Reads the stored lines into the buffer, unless it has them. The copy may lack the end that
+    /// the job's definition tells of, if the server was killed just after that. It is then added.
+    pub(crate) async fn load(
+        &self,
+        archive: &LogArchive,
+        definition: Option<&JobDefinition>,
+    ) -> Result {
         if self.is_loaded.load(Relaxed) {
             return Ok(());
         }
@@ -172,22 +176,24 @@ impl JobLog {
         self.buffer.prepend(stored);
         self.is_loaded.store(true, Relaxed);
 
-        if let Some(failure) = stored_failure.map(failure_line) {
+        if let Some(end) = definition.and_then(end_line) {
             let lines = self.buffer.read(&WHOLE_LOG).lines;
-            if !lines.iter().any(|line| line.message == failure.message) {
-                self.buffer.push(failure);
+            let tells_end =
+                |line: &LogLine| line.actor.is_none() && line.message.starts_with(&end.message);
+            if !lines.iter().any(tells_end) {
+                self.buffer.push(end);
             }
         }
         Ok(())
     }
 
     /// Replaces the copy if there are new lines. Of failures in a row, the first is reported.
-    pub(crate) async fn save(&self, archive: &LogArchive, stored_failure: Option<&str>) {
+    pub(crate) async fn save(&self, archive: &LogArchive, definition: &JobDefinition) {
         // The copy of an idle job is not even read.
         if self.buffer.newest_id() == 0 {
             return;
         }
-        let loaded = self.load(archive, stored_failure).await;
+        let loaded = self.load(archive, Some(definition)).await;
         let mut copy = self.copy.lock().await;
         if copy.is_removed || copy.newest_id >= self.buffer.newest_id() {
             return;
@@ -215,6 +221,15 @@ impl JobLog {
         removal.await?;
         copy.is_removed = true;
         Ok(())
+    }
+}
+
+/// The beginning of the line for a job that has failed or finished.
+fn end_line(definition: &JobDefinition) -> Option<LogLine> {
+    match (&definition.error, definition.status) {
+        (Some(error), _) => Some(failure_line(error)),
+        (None, status @ JobStatus::Finished) => Some(LogLine::new(LogLevel::Info, status.name())),
+        (None, _) => None,
     }
 }
 

@@ -284,8 +284,8 @@ impl ManagedJob {
     /// this server has logged itself.
     pub async fn read_log(&self, query: &LogQuery) -> LogPage {
         if let Some(archive) = self.saved_state.log_archive() {
-            let failure = self.definition().and_then(|definition| definition.error);
-            let loading = self.log.load(&archive, failure.as_deref());
+            let definition = self.definition();
+            let loading = self.log.load(&archive, definition.as_ref());
             let _ = tokio::time::timeout(LOG_LOAD_TIMEOUT, loading).await;
         }
         self.log.buffer.read(query)
@@ -296,7 +296,7 @@ impl ManagedJob {
         if let Some(definition) = self.definition()
             && let Some(archive) = self.saved_state.log_archive()
         {
-            self.log.save(&archive, definition.error.as_deref()).await;
+            self.log.save(&archive, &definition).await;
         }
     }
 

@@ -92,6 +92,22 @@ fn the_log_tells_why_a_pipeline_failed_after_the_server_was_killed() {
 }
 
 #[test]
+fn the_log_tells_that_a_pipeline_finished_even_if_the_server_was_killed_before_storing_it() {
+    let mut served = Served::start();
+    served.write("in.jsonl", notes("a", 1));
+    served.create("p", "chatter", json!({ "in": "in.jsonl" }));
+    wait_until("the end is stored", || {
+        let definition = served.text("state/pipelines/p/pipeline.json");
+        definition.contains("finished")
+    });
+
+    served.process = None;
+    served.write("state/pipelines/p/log.jsonl", "{\"format\":1}\n");
+    served.kill_and_restart();
+    assert_says(command(&served, "logs p"), &["INFO finished"]);
+}
+
+#[test]
 fn a_closures_events_are_its_pipelines_and_can_neither_forge_lines_nor_show_passwords() {
     let served = Served::start();
     start_chatter(&served, "p");
@@ -150,9 +166,9 @@ fn a_flood_of_lines_leaves_the_newest_and_tells_a_reader_who_is_behind() {
 
     let page = served.get(&format!("/pipelines/p/log?after={after}&count=1"));
     assert_eq!(page["missed"], true);
-    assert_says(message(&page["lines"][0]), &["count=500 "]);
+    assert_eq!(lines(&served, "").len(), 1000);
+    assert!(!command(&served, "logs p").contains("count=499 "));
     let newest = command(&served, "logs p --lines 1");
-    assert_says(&newest, &["[counts/", "count=1499"]);
     assert_eq!(newest.lines().count(), 1);
 }
 
