@@ -231,9 +231,9 @@ mod tests {
         assert_refused(&bytes[..5000], usize::MAX, "closed").await;
 
         let old_protocol = [&[1], &bytes[1..]].concat();
-        assert_refused(&old_protocol, usize::MAX, "protocol 2").await;
+        assert_refused(&old_protocol, usize::MAX, "protocol 3").await;
 
-        let unknown_kind = [&[2, 11], &bytes[2..]].concat();
+        let unknown_kind = [&[PROTOCOL, 11], &bytes[2..]].concat();
         assert_refused(&unknown_kind, usize::MAX, "unknown kind").await;
     }
 
