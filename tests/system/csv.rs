@@ -183,7 +183,7 @@ fn what_can_be_read_in_two_ways_stops_the_run_and_names_the_flag() {
     scratch.write("in.csv", "a,1,1\nb,2,2\n");
     assert_says(
         scratch.run(command, 1),
-        &["in.csv", "sensor, time, value", "?columns="],
+        &["in.csv", "sensor, time, value", "`columns="],
     );
 }
 
@@ -247,7 +247,7 @@ fn records_that_differ_in_their_fields_keep_to_one_header() {
     ];
     let (text, summary) = written("out.csv", &rows);
     assert_eq!(text, "a,b\n1,2\n,3\n");
-    assert_says(&summary.dead_letters[0], &["`c`", "?columns="]);
+    assert_says(&summary.dead_letters[0], &["`c`", "`columns="]);
     assert_eq!(
         written("out.csv?columns=c,a&delimiter=semicolon", &rows).0,
         "c;a\n;1\n;\n5;4\n"

@@ -36,17 +36,27 @@ function checkedJson(text) {
  * @param {() => void} sent
  */
 function askToResend(name, first, sources, sent) {
-  const { record, position, format } = first;
-  const text = h("textarea", { rows: format ? 3 : 8, required: true, spellcheck: "false" }, recordText(record, 2));
+  const { position } = first;
+  const text = h("textarea", { required: true, spellcheck: "false" });
+  const editor = h("div", { class: "contents" });
   const source = h("select", {}, ...sources.map((id) => h("option", { selected: id === position?.source }, id)));
-  let { id } = first;
-  ask("Send it in again", [field("Record", text, editingHelp(format)), field("Source", source)], "Send", async () => {
-    const body = { source: source.value, ...(format ? { text: text.value } : { record: checkedJson(text.value) }) };
+  let letter = first;
+  const showLetter = () => {
+    text.rows = letter.format ? 3 : 8;
+    text.value = recordText(letter.record, 2);
+    fill(editor, field("Record", text, editingHelp(letter.format)));
+  };
+  showLetter();
+  ask("Send it in again", [editor, field("Source", source)], "Send", async () => {
+    const body = { source: source.value, ...(letter.format ? { text: text.value } : { record: checkedJson(text.value) }) };
     /** @type {{ dead_again: Letter | null }} */
-    const { dead_again: next } = await call("POST", pipelinePath(name, "dead-letters", String(id), "retry"), { body });
+    const { dead_again: next } = await call("POST", pipelinePath(name, "dead-letters", String(letter.id), "retry"), { body });
     sent();
     if (!next) return toast("The record has gone in.");
-    id = next.id;
+    // A row of CSV that now decodes and is then late has become a record, which is edited as JSON.
+    const changesForm = !next.format !== !letter.format;
+    letter = next;
+    if (changesForm) showLetter();
     throw new Error(`It was set aside again, at \`${next.operator}\`: ${next.reason}`);
   });
 }

@@ -131,7 +131,10 @@ fn a_csv_letter_is_corrected_as_csv_and_one_that_is_late_again_says_so() {
     browser.await_text("dialog .notice", "set aside again");
     assert_eq!(browser.text("#toasts"), "");
 
-    browser.overwrite("dialog textarea", "b;1700000000000;2");
+    // The row has decoded, so the new letter is a record.
+    browser.await_text("dialog small", "as JSON");
+    let record = json!({ "sensor": "b", "time": 1_700_000_000_000_i64, "value": 2 });
+    browser.overwrite("dialog textarea", &record.to_string());
     browser.click("dialog .primary");
     browser.await_text("#toasts", "The record has gone in.");
     browser.await_focus(".letters *, .letters");
