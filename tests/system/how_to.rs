@@ -18,7 +18,7 @@ use crate::{
 
 const PRELUDE: &str = r#"set -eo pipefail
 tejo() { "$PROGRAM" "$@"; }
-curl() { command curl --silent --show-error --fail-with-body --noproxy '*' "$@"; }"#;
+curl() { command curl --silent --show-error --fail --noproxy '*' "$@"; }"#;
 
 fn run(served: &Served, script: &str) -> (Output, String) {
     let output = Command::new("bash")
