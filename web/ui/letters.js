@@ -48,9 +48,14 @@ function askToResend(name, first, sources, sent) {
   };
   showLetter();
   ask("Send it in again", [editor, field("Source", source)], "Send", async () => {
-    const body = { source: source.value, ...(letter.format ? { text: text.value } : { record: checkedJson(text.value) }) };
+    const body = {
+      source: source.value,
+      ...(letter.format ? { text: text.value } : { record: checkedJson(text.value) }),
+    };
     /** @type {{ dead_again: Letter | null }} */
-    const { dead_again: next } = await call("POST", pipelinePath(name, "dead-letters", String(letter.id), "retry"), { body });
+    const { dead_again: next } = await call("POST", pipelinePath(name, "dead-letters", String(letter.id), "retry"), {
+      body,
+    });
     sent();
     if (!next) return toast("The record has gone in.");
     // A row of CSV that now decodes and is then late has become a record, which is edited as JSON.
