@@ -114,3 +114,28 @@ fn a_cluster_refuses_a_version_that_does_not_fit_and_then_renames_and_migrates()
         assert_sums(&cluster, &format!("{name}.jsonl"), 0..900);
     }
 }
+
+#[test]
+fn an_export_is_refused_by_another_window_and_by_another_kind_of_step() {
+    let scratch = Scratch::new();
+    scratch.write("in.jsonl", "");
+    let solar = "run solar --in in.jsonl";
+    scratch.run(
+        &format!("{solar} --out old.jsonl --state-dir state --window 10s"),
+        0,
+    );
+    let export = scratch.run("state state --export quality", 0);
+    scratch.write("saved.jsonl", &export);
+
+    let load = format!("{solar} --load-state quality=saved.jsonl");
+    assert_says(
+        scratch.run(&format!("{load} --out a.jsonl --window 1m"), 1),
+        &["was `tumbling 10s` and is `tumbling 1m`", "change it back"],
+    );
+    scratch.run(&format!("{load} --out b.jsonl --window 10s"), 0);
+
+    let pipeline = Pipeline::new("job");
+    pipeline.load_state("first", scratch.path("saved.jsonl"));
+    let refusal = run(pipeline, vec![], first::<u8, u8>).unwrap_err();
+    assert_says(refusal, &["the step was a `", "change it back"]);
+}

@@ -271,7 +271,7 @@ fn a_new_job_goes_on_from_the_exports_of_all_steps() {
         let cents: u64 = (0..87).step_by(KEYS as usize).map(cents_at).sum();
         let line = format!(r#"{{"key":0,"value":{{"cents":{cents}}}}}"#);
         assert!(job.scratch.text("process").lines().any(|own| own == line));
-        assert_eq!(job.scratch.json("process").len(), KEYS as usize);
+        assert_eq!(job.scratch.json("process").len(), 1 + KEYS as usize);
         assert_says(job.scratch.text("tumbling"), &["\"panes\"", "\"start\":50"]);
 
         run_version::<Third>(successor, 87..END, rows);

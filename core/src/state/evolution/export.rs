@@ -1,4 +1,5 @@
-//! Writes an operator's saved state as JSON Lines, which `load` reads.
+//! Writes an operator's saved state as JSON Lines, which `load` reads. The first line is the
+//! `header`, and the others are these:
 //!
 //! | Operator | A line |
 //! |---|---|
@@ -15,6 +16,7 @@ use serde_json::{Map, Value as Json};
 use super::{
     conversion::{take_key, take_value},
     entries::{show_entry, take_collections},
+    header::{Header, STEP},
 };
 use crate::{
     base::{Error, Result},
@@ -70,6 +72,10 @@ pub fn export_state(
             ids.join(", ")
         )));
     };
+
+    let header = Header::new(&saved.kind, &saved.fingerprint);
+    let header = serde_json::to_value(header).map_err(Error::permanent)?;
+    write_line(out, STEP, &header, Map::new())?;
 
     let is_keyed = saved.fingerprint.contains_key(KEY_TYPE_SETTING);
     let mut layouts = formats.layouts.iter();

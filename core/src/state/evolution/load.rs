@@ -4,9 +4,11 @@
 //!
 //! - Every line is read with the program's types before any record is.
 //! - No part of a line is passed over: an unknown field or a repeated key is an error.
+//! - A file with the `header` of another kind of step, or of other settings, is refused. A file
+//!   needs no header, so that it can be written by hand.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeSet, HashMap},
     fs::File,
     io::{BufRead, BufReader, Read},
     path::PathBuf,
@@ -19,6 +21,7 @@ use super::{
     conversion::PAIR_MARKER,
     entries::{ENTRY_OF, EntryLoader},
     export::{INSTANCE, KEY, STORED, VALUE, has_fields},
+    header::{Header, STEP},
 };
 use crate::{
     base::{Error, Result, catch_panic, disk},
@@ -34,6 +37,10 @@ pub(in crate::state) struct StateFile {
     key: Option<LoadedType>,
     state: LoadedType,
     entries: Option<EntryTypes>,
+    /// The header that an export of the loading operator would have.
+    header: Header,
+    /// The settings that the file's header may lack.
+    may_be_added: BTreeSet<String>,
 }
 
 pub(super) struct LoadedType {
@@ -57,6 +64,8 @@ impl StateFile {
             key,
             state,
             entries: spec.entries.clone(),
+            header: Header::new(spec.kind, &spec.fingerprint),
+            may_be_added: spec.may_be_added.clone(),
         })
     }
 
@@ -105,7 +114,8 @@ impl StateFile {
         Ok(parts)
     }
 
-    /// Gives the number and the members of each line to `read`. Blank lines are skipped.
+    /// Gives the number and the members of each line of state to `read`. Headers are checked, and
+    /// blank lines are skipped.
     fn for_each_line(&self, mut read: impl FnMut(u64, Map<String, Json>) -> Result) -> Result {
         let file = File::open(&self.path).map_err(disk::failed("open", &self.path))?;
         let mut file = BufReader::new(file);
@@ -123,7 +133,7 @@ impl StateFile {
                 continue;
             }
 
-            let members = if length as u64 > MAX_LINE_BYTES {
+            let members: Result<Map<String, Json>> = if length as u64 > MAX_LINE_BYTES {
                 Err(Error::permanent("it has over 256 MiB"))
             } else {
                 serde_json::from_slice(line.trim_ascii_end()).map_err(|cause| {
@@ -131,16 +141,34 @@ impl StateFile {
                     Error::permanent(format!("it is not a JSON object, from column {column} on"))
                 })
             };
-            members
-                .and_then(|members| read(number, members))
-                .map_err(|cause| {
-                    Error::permanent(format!(
-                        "cannot load line {number} of {path}: {cause}; correct or remove that line",
-                        path = self.path.display()
-                    ))
-                })?;
+            let bad_line = |cause: Error| {
+                Error::permanent(format!(
+                    "cannot load line {number} of {path}: {cause}; correct or remove that line",
+                    path = self.path.display()
+                ))
+            };
+            let members = members.map_err(bad_line)?;
+            // A header counts on any line, since exports may have been joined or sorted.
+            if members.contains_key(STEP) {
+                self.check_header(&read_header(members).map_err(bad_line)?)?;
+            } else {
+                read(number, members).map_err(bad_line)?;
+            }
         }
         Ok(())
+    }
+
+    fn check_header(&self, exported: &Header) -> Result {
+        let differences = exported.differences_from(&self.header, &self.may_be_added);
+        if differences.is_empty() {
+            return Ok(());
+        }
+        Err(Error::permanent(format!(
+            "cannot load {path}, since the step has changed after the export: {differences}; \
+             change it back, or start without that file",
+            path = self.path.display(),
+            differences = differences.join(", ")
+        )))
     }
 
     /// The stored form of the state in a line, of which the key has been taken.
@@ -178,6 +206,16 @@ impl LoadedType {
         catch_panic(|| (self.stored.recode)(&mut &written[..], &mut stored)).flatten()?;
         Ok(stored)
     }
+}
+
+fn read_header(mut line: Map<String, Json>) -> Result<Header> {
+    let header = take(&mut line, STEP)?;
+    if let Some(name) = line.keys().next() {
+        return Err(Error::permanent(format!(
+            "`{name}` does not belong in the line that has `{STEP}`"
+        )));
+    }
+    serde_json::from_value(header).map_err(Error::permanent)
 }
 
 pub(super) fn take(line: &mut Map<String, Json>, name: &str) -> Result<Json> {

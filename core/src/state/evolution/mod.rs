@@ -22,6 +22,7 @@ mod comparison;
 mod conversion;
 mod entries;
 mod export;
+mod header;
 mod load;
 mod renames;
 mod report;
