@@ -7,9 +7,9 @@ use std::{
 };
 
 use clap::{Arg, ArgMatches, Command};
-use tejo_core::{DeadLetter, Error, Result, StateFolder};
+use tejo_core::{DeadLetter, Error, Result};
 
-use super::{JSON_FLAG, given_path, with_common_args};
+use super::{JSON_FLAG, given_path, open_folder, with_common_args};
 use crate::{
     log,
     output::{print, printable, unquoted},
@@ -33,7 +33,7 @@ pub(crate) fn run(matches: &ArgMatches) -> Result {
     let mut path = given_path(matches);
     if path.is_dir() {
         // This fails for a folder that is no state folder.
-        StateFolder::open(&path)?;
+        open_folder(&path)?;
         path.push(DeadLetter::FILE);
         if !path.exists() {
             log::info(

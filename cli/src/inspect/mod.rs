@@ -3,9 +3,10 @@
 pub(crate) mod dead_letters;
 pub(crate) mod state;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Arg, ArgAction, ArgGroup, ArgMatches, Command, value_parser};
+use tejo_core::{Error, Result, StateFolder};
 
 const FOLDER_ARG: &str = "folder";
 const STATE_DIR_FLAG: &str = "state-dir";
@@ -37,4 +38,14 @@ fn given_path(matches: &ArgMatches) -> PathBuf {
     let path = matches.get_one::<PathBuf>(FOLDER_ARG);
     let path = path.or(matches.get_one(STATE_DIR_FLAG));
     path.cloned().unwrap_or_default()
+}
+
+/// Opens a state folder. The error says where a server keeps those of its jobs.
+fn open_folder(path: &Path) -> Result<StateFolder> {
+    StateFolder::open(path).map_err(|cause| {
+        Error::permanent(format!(
+            "{cause}. For a server's job NAME, that is `pipelines/NAME/state` in the server's \
+             state folder, by default `tejo-state/pipelines/NAME/state`"
+        ))
+    })
 }

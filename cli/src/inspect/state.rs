@@ -8,10 +8,10 @@ use std::io::{BufWriter, stdout};
 use clap::{Arg, ArgMatches, Command};
 use indicatif::HumanBytes;
 use serde_json::json;
-use tejo_core::{CheckpointInfo, Error, JournalInfo, Result, StateFolder, engine::export_state};
+use tejo_core::{CheckpointInfo, Error, JournalInfo, Result, engine::export_state};
 use tejo_operators::engine::KEYED_FORMATS;
 
-use super::{JSON_FLAG, given_path, with_common_args};
+use super::{JSON_FLAG, given_path, open_folder, with_common_args};
 use crate::output::{print, print_json, printable, table};
 
 pub(crate) fn command() -> Command {
@@ -42,7 +42,7 @@ pub(crate) fn command() -> Command {
 
 pub(crate) fn run(matches: &ArgMatches) -> Result {
     let root = given_path(matches);
-    let folder = StateFolder::open(&root)?;
+    let folder = open_folder(&root)?;
     if let Some(id) = matches.get_one::<String>("export") {
         let savepoint = matches.get_one::<String>("from").map(String::as_str);
         let out = &mut BufWriter::new(stdout().lock());

@@ -139,3 +139,14 @@ fn an_export_is_refused_by_another_window_and_by_another_kind_of_step() {
     let refusal = run(pipeline, vec![], first::<u8, u8>).unwrap_err();
     assert_says(refusal, &["the step was a `", "change it back"]);
 }
+
+#[test]
+fn a_folder_without_state_is_answered_with_the_path_of_a_served_job() {
+    let scratch = Scratch::new();
+    for command in ["state roofs --export quality", "state .", "dead-letters ."] {
+        assert_says(
+            scratch.run(command, 1),
+            &["not a state folder", "`tejo-state/pipelines/NAME/state`"],
+        );
+    }
+}
