@@ -1,11 +1,14 @@
 //! What a supervisor asks of a recovery, and what it is told of the outcome.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use super::manifest::{Lineage, Manifest};
-use crate::{data::Resend, plan::Plan};
+use crate::{
+    data::Resend,
+    plan::{Plan, Rename},
+};
 
 /// What a deployment does besides going on from the latest checkpoint. The options hold until the
 /// job has completed a checkpoint of its own.
@@ -64,37 +67,63 @@ pub(super) fn id_of(reset: &str) -> &str {
 
 /// A warning for each id in `drop_state`, `reset_state` or `rename_state` that names no state.
 pub(super) fn warn_of_unknown_ids(plan: &Plan, manifest: Option<&Manifest>) -> Vec<String> {
-    let mut known: BTreeSet<&str> = plan
-        .operators
-        .iter()
-        .filter(|operator| operator.def.spec.stateful)
-        .map(|operator| operator.id.as_str())
-        .collect();
-    if let Some(manifest) = manifest {
-        known.extend(manifest.operators.keys().map(String::as_str));
+    // For each id that has state or would have: whether Tejo can build that state anew.
+    let mut known: BTreeMap<&str, bool> = BTreeMap::new();
+    for (id, saved) in manifest.iter().flat_map(|manifest| &manifest.operators) {
+        known.insert(id.as_str(), saved.discardable);
     }
-    let listed = Vec::from_iter(known.iter().copied()).join(", ");
+    for operator in &plan.operators {
+        let spec = &operator.def.spec;
+        if spec.stateful {
+            known.insert(operator.id.as_str(), spec.discardable);
+        }
+    }
+    let all: Vec<&str> = known.keys().copied().collect();
+    // State that is built anew needs no rename, and an export does not list it either.
+    let lasting: Vec<&str> = all.iter().copied().filter(|id| !known[*id]).collect();
 
     let mut warnings = Vec::new();
-    let mut check = |verb: &str, id: &str| {
-        if !known.contains(id) {
+    let mut check = |verb: &str, id: &str, listed: &[&str]| {
+        if !known.contains_key(id) {
             warnings.push(format!(
-                "there is no state `{id}` to {verb}; these ids have state: {listed}"
+                "there is no state `{id}` to {verb}; these ids have state: {listed}",
+                listed = listed.join(", ")
             ));
         }
     };
     for id in &plan.settings.drop_state {
-        check("drop", id);
+        check("drop", id, &all);
     }
     for reset in &plan.settings.reset_state {
-        check("reset", id_of(reset));
+        check("reset", id_of(reset), &all);
     }
     // A rename that has acted leaves its new id, or that of a later rename.
     let renames = &plan.settings.rename_state;
-    for rename in renames {
+    for (position, rename) in renames.iter().enumerate() {
+        let follows_another = renames.iter().any(|earlier| earlier.new == rename.old);
+        if let Some(manifest) = manifest
+            && !follows_another
+            && !may_have_acted(&rename.new, &renames[position + 1..], manifest)
+        {
+            check("rename", &rename.old, &lasting);
+        }
         if !renames.iter().any(|later| later.old == rename.new) {
-            check("rename to", &rename.new);
+            check("rename to", &rename.new, &lasting);
         }
     }
     warnings
+}
+
+/// Whether there is saved state under a rename's new id, or where later renames lead from there.
+/// The rename may then have acted at an earlier start, which a checkpoint does not record.
+fn may_have_acted(new: &str, later: &[Rename], manifest: &Manifest) -> bool {
+    let mut reached = vec![new];
+    for rename in later {
+        if reached.contains(&rename.old.as_str()) {
+            reached.push(rename.new.as_str());
+        }
+    }
+    reached
+        .iter()
+        .any(|id| manifest.operators.contains_key(*id))
 }

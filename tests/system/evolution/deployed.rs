@@ -150,3 +150,24 @@ fn a_folder_without_state_is_answered_with_the_path_of_a_served_job() {
         );
     }
 }
+
+#[test]
+fn a_rename_that_cannot_have_acted_gets_a_warning_with_the_ids_of_an_export() {
+    let scratch = Scratch::new();
+    scratch.write("in.jsonl", "");
+    let solar = "run solar --in in.jsonl --out out.jsonl --state-dir state";
+    scratch.run(solar, 0);
+    let refusal = scratch.run("state state --export q2", 2);
+    let (_, ids) = refusal.split_once("these ids have state: ").unwrap();
+    let ids = ids.lines().next().unwrap();
+
+    assert_says(
+        scratch.run(&format!("{solar} --rename-state nosuch=q2"), 0),
+        &[
+            &format!("no state `nosuch` to rename; these ids have state: {ids}"),
+            &format!("no state `q2` to rename to; these ids have state: {ids}"),
+        ],
+    );
+    let log = scratch.run(&format!("{solar} --rename-state former=quality"), 0);
+    assert!(!log.contains("to rename"), "{log}");
+}
