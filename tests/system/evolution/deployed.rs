@@ -134,7 +134,7 @@ fn an_export_is_refused_by_another_window_and_by_another_kind_of_step() {
     );
     scratch.run(&format!("{load} --out b.jsonl --window 10s"), 0);
 
-    let pipeline = Pipeline::new("job");
+    let pipeline = Pipeline::new("job").state_dir(scratch.path("new"));
     pipeline.load_state("first", scratch.path("saved.jsonl"));
     let refusal = run(pipeline, vec![], first::<u8, u8>).unwrap_err();
     assert_says(refusal, &["the step was a `", "change it back"]);
