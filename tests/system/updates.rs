@@ -1,5 +1,6 @@
 //! A server's jobs change: updates and their dry runs, versions, copies, and savepoint commands.
 
+mod remedies;
 mod shop;
 
 use std::ops::Range;

@@ -15,6 +15,30 @@ impl GraphBuilder {
         self.graph.lock().settings.drops_state_once = true;
     }
 
+    /// The ids of the sources.
+    pub fn ids_of_sources(&self) -> Vec<String> {
+        self.ids_of_specs(|spec| spec.role.is_source())
+    }
+
+    /// The ids of the sinks.
+    pub fn ids_of_sinks(&self) -> Vec<String> {
+        self.ids_of_specs(|spec| spec.role.is_sink())
+    }
+
+    /// The ids of the sinks that write one file, which they replace if they have no state.
+    pub fn ids_of_file_sinks(&self) -> Vec<String> {
+        self.ids_of_specs(|spec| spec.writes_one_file)
+    }
+
+    fn ids_of_specs(&self, is_wanted: impl Fn(&OperatorSpec) -> bool) -> Vec<String> {
+        let graph = self.graph.lock();
+        let specs = graph.operators.iter().map(|operator| &operator.spec);
+        specs
+            .filter(|&spec| is_wanted(spec))
+            .filter_map(|spec| spec.id.clone().or_else(|| spec.label.clone()))
+            .collect()
+    }
+
     /// The ids of the sources that read a history first.
     pub fn sources_with_history(&self) -> Vec<String> {
         let graph = self.graph.lock();

@@ -92,18 +92,34 @@ impl Plan {
 
     fn consequence_of_giving_up(&self, id: &str, is_one_of_several: bool) -> Option<String> {
         let spec = &self.operators[self.operator_number(id)?].def.spec;
-        let (end, consequence) = if matches!(spec.role, OperatorRole::Source { .. }) {
-            ("input", "is read from the start")
-        } else if !spec.writes.is_empty() {
-            ("output", "holds only new rows")
-        } else {
-            return None;
+        let own = |end: &str| {
+            if is_one_of_several {
+                format!("the {end} of `{id}`")
+            } else {
+                format!("its {end}")
+            }
         };
-        Some(if is_one_of_several {
-            format!("the {end} of `{id}` {consequence}")
-        } else {
-            format!("its {end} {consequence}")
-        })
+        if matches!(spec.role, OperatorRole::Source { .. }) {
+            return Some(format!("{} is read from the start", own("input")));
+        }
+
+        let mut consequences = Vec::new();
+        if !spec.writes.is_empty() {
+            consequences.push(format!("{} holds only new rows", own("output")));
+        }
+        if spec.writes_one_file {
+            consequences.push(format!("{} is replaced", own("file")));
+        }
+        consequences.extend(self.loss_with_state_of(id));
+        (!consequences.is_empty()).then(|| consequences.join(", and "))
+    }
+
+    /// If this operator is a sink, what is lost when its state is given up. Even a committed
+    /// checkpoint may hold such rows, in the backlog of a slow sink.
+    pub(crate) fn loss_with_state_of(&self, id: &str) -> Option<String> {
+        let role = self.operators[self.operator_number(id)?].def.spec.role;
+        role.is_sink()
+            .then(|| format!("any rows that `{id}` has not yet delivered are lost with its state"))
     }
 
     /// The app's parameter that has probably changed a setting from `then` to `now`: the only one

@@ -8,8 +8,9 @@
 //! - Before the confirmation no record flows, and no checkpoint is taken.
 //! - Before the confirmation a connector that cannot open fails the pipeline. It is not retried.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 /// The link between a pipeline on trial and its owner. Clones refer to the same trial.
@@ -17,6 +18,7 @@ use tokio::sync::watch;
 pub struct Trial {
     scope: TrialScope,
     stage: watch::Sender<Stage>,
+    dropped: Arc<Mutex<BTreeSet<String>>>,
 }
 
 /// How far a pipeline on trial starts before it waits.
@@ -42,6 +44,7 @@ impl Trial {
         Self {
             scope,
             stage: watch::Sender::new(Stage::Opening),
+            dropped: Arc::default(),
         }
     }
 
@@ -54,6 +57,16 @@ impl Trial {
     /// Lets the pipeline run.
     pub fn confirm(&self) {
         self.advance_to(Stage::Confirmed);
+    }
+
+    /// The operators that found, as they opened, that their state does not fit, and gave it up. A
+    /// check of the checkpoint alone cannot foresee these.
+    pub fn dropped(&self) -> BTreeSet<String> {
+        self.dropped.lock().clone()
+    }
+
+    pub(crate) fn note_dropped(&self, id: &str) {
+        self.dropped.lock().insert(id.to_owned());
     }
 
     pub(crate) fn scope(&self) -> TrialScope {

@@ -13,6 +13,7 @@
 
 mod copy;
 mod create;
+mod giving_up;
 mod ownership;
 mod restart;
 mod resume;

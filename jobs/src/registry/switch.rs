@@ -14,7 +14,7 @@
 //! From step 7 on there is no way back that repeats nothing, because sinks may have written. So a
 //! failure after that is a failure of the new version, as of any job.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use tejo_core::{
     State,
@@ -46,14 +46,21 @@ pub(super) struct NextVersion {
     pub(super) runs: bool,
 }
 
+/// What is known only once the change is made.
+pub(super) struct Switched {
+    /// The name of the savepoint, if there was state to save.
+    pub(super) savepoint: Option<String>,
+    /// The operators that gave up their state during the trial.
+    pub(super) dropped: BTreeSet<String>,
+}
+
 impl JobRegistry {
-    /// Makes the change, and returns the name of the savepoint if there was state to save. The
-    /// caller holds the job's change lock.
+    /// Makes the change. The caller holds the job's change lock.
     pub(super) async fn switch(
         self: &Arc<Self>,
         job: &Arc<ManagedJob>,
         next: NextVersion,
-    ) -> JobResult<Option<String>> {
+    ) -> JobResult<Switched> {
         // The outputs are checked again, because only now are they reserved.
         let admission = self.admission_lock.lock().await;
         let blueprint = next.prepared.blueprint.clone();
@@ -73,7 +80,7 @@ impl JobRegistry {
         self: &Arc<Self>,
         job: &Arc<ManagedJob>,
         next: NextVersion,
-    ) -> JobResult<Option<String>> {
+    ) -> JobResult<Switched> {
         self.undo_rewind(job).await?;
         let savepoint = self.reserve_savepoint(job).await?;
         let status = job.require_definition()?.status;
@@ -112,7 +119,7 @@ impl JobRegistry {
         job: &Arc<ManagedJob>,
         next: NextVersion,
         savepoint: String,
-    ) -> JobResult<Option<String>> {
+    ) -> JobResult<Switched> {
         let state = job.saved_state();
         let mut old = job.require_definition()?;
         let mut new = next.definition;
@@ -138,9 +145,11 @@ impl JobRegistry {
             pipeline,
             blueprint,
         } = next.prepared;
+        let mut dropped = BTreeSet::new();
         let stored = if next.runs {
             let scope = trial_scope(next.rewind_to.is_some(), latest, &new);
             let run = self.pass_trial(&new, pipeline, scope).await?;
+            dropped = run.dropped();
             let running = new.with_status(JobStatus::Running, None);
             self.store_and_confirm(job, running, run).await
         } else {
@@ -158,7 +167,7 @@ impl JobRegistry {
             // A write that reports a failure may have happened all the same.
             let _ = self.save_definition(job, old).await;
         }
-        stored.map(|()| savepoint)
+        stored.map(|()| Switched { savepoint, dropped })
     }
 
     /// After a failed update: gives the old version its state back, and resumes it if it ran.

@@ -3,7 +3,7 @@
 //! A pipeline on trial is not the job's run. Whoever begins a trial also ends it, by confirming it
 //! or by stopping the pipeline.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use tejo_core::{
     Handle, Pipeline,
@@ -32,6 +32,11 @@ pub(super) struct TrialRun {
 }
 
 impl TrialRun {
+    /// The operators that gave up their state as they opened.
+    pub(super) fn dropped(&self) -> BTreeSet<String> {
+        self.trial.dropped()
+    }
+
     /// Stops the pipeline, and waits until it has let go of its state.
     async fn abort(self) {
         self.handle.stop();

@@ -11,7 +11,12 @@ use tejo_core::{
     unblock,
 };
 
-use super::{JobRegistry, OverlapRule, create::take_parallelism_from_params, switch::NextVersion};
+use super::{
+    JobRegistry, OverlapRule,
+    create::take_parallelism_from_params,
+    giving_up::{ConnectorIds, mark_dropped},
+    switch::NextVersion,
+};
 use crate::{
     credentials::restore_logins,
     definition::{DROP_STATE, JobDefinition, RESET_STATE, StateToGiveUp, with_fresh_tag},
@@ -143,11 +148,17 @@ impl JobRegistry {
         let is_needed = !changes.is_empty() || changes_state || runs != is_running;
 
         let to_check = self.build(next.job_to_run()).await?;
+        let mut connectors = ConnectorIds::of(&to_check);
+        if let Ok(earlier) = self.build(current.job.clone()).await {
+            connectors.add_sinks_of(&earlier);
+        }
         let savepoint = target.rewind_to.clone();
         let fit = self.check_state(to_check, job, savepoint).await?;
         let mut report = UpdateReport::new(version + u64::from(is_needed), changes, fit);
         report.dry_run = options.dry_run;
         if options.dry_run || !is_needed {
+            let losses = connectors.losses(&report);
+            report.warnings.extend(losses);
             return Ok(report);
         }
 
@@ -163,10 +174,20 @@ impl JobRegistry {
             None => self.switch(job, next).await,
         };
         match switched {
-            Ok(savepoint) => {
+            Ok(switched) => {
                 job.log
                     .note(format_args!("updated to version {}", version + 1));
-                report.savepoint = savepoint;
+                report.savepoint = switched.savepoint;
+                mark_dropped(&mut report, &switched.dropped);
+                for loss in connectors.losses(&report) {
+                    let warning = format!(
+                        "{loss}; to get such rows, run `rollback {name} --to {version} \
+                         --to-savepoint` once the old destination is back",
+                        name = job.name()
+                    );
+                    tracing::warn!(pipeline = job.name(), "{warning}");
+                    report.warnings.push(warning);
+                }
                 Ok(report)
             }
             Err(cause) => {

@@ -1,0 +1,65 @@
+//! Tells in an update's report what it means that a source or a sink gives up its state.
+//!
+//! Only a connector that opens can tell that it was given another input or output. So the check of
+//! the checkpoint reports such state as kept, and the report is amended here.
+
+use std::collections::BTreeSet;
+
+use tejo_core::{
+    Pipeline,
+    engine::{GraphBuilder, Verdict},
+};
+
+use crate::report::UpdateReport;
+
+/// The ids of a version's sources and sinks.
+pub(super) struct ConnectorIds {
+    sinks: Vec<String>,
+    file_sinks: Vec<String>,
+}
+
+impl ConnectorIds {
+    pub(super) fn of(pipeline: &Pipeline) -> Self {
+        let builder = GraphBuilder::of(pipeline);
+        Self {
+            sinks: builder.ids_of_sinks(),
+            file_sinks: builder.ids_of_file_sinks(),
+        }
+    }
+
+    /// Adds the sinks of the version before, since a sink that is removed loses its state too.
+    pub(super) fn add_sinks_of(&mut self, earlier: &Pipeline) {
+        self.sinks.extend(GraphBuilder::of(earlier).ids_of_sinks());
+    }
+
+    /// A warning for each sink whose state the report shows as given up.
+    pub(super) fn losses(&self, report: &UpdateReport) -> Vec<String> {
+        let mut losses = Vec::new();
+        for state in &report.state {
+            let id = &state.operator;
+            if state.outcome == Verdict::Dropped && self.sinks.contains(id) {
+                losses.push(self.loss_of_sink(id));
+            }
+        }
+        losses
+    }
+
+    fn loss_of_sink(&self, id: &str) -> String {
+        let loss = format!("any rows that `{id}` has not yet delivered are lost with its state");
+        if self.file_sinks.iter().any(|sink| sink == id) {
+            format!("the file of `{id}` is replaced, and {loss}")
+        } else {
+            loss
+        }
+    }
+}
+
+/// Shows as dropped the state that the trial has given up.
+pub(super) fn mark_dropped(report: &mut UpdateReport, dropped: &BTreeSet<String>) {
+    for state in &mut report.state {
+        if dropped.contains(&state.operator) {
+            state.outcome = Verdict::Dropped;
+            state.details = vec!["as it opened, it found that its state does not fit".to_owned()];
+        }
+    }
+}

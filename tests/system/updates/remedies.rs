@@ -1,0 +1,34 @@
+//! What an update advises, reports and logs is true, and its advice works as it is typed.
+
+use super::*;
+
+#[track_caller]
+fn await_logged(served: &Served, part: &str) {
+    wait_until(&format!("the pipeline's log says {part:?}"), || {
+        let page = served.get("/pipelines/p/log?count=1000");
+        let messages = fields(&page["lines"], "message");
+        messages.iter().any(|message| message.contains(part))
+    });
+}
+
+#[test]
+fn giving_up_a_sinks_state_tells_what_is_lost_and_how_to_get_it() {
+    on_both(|served| {
+        start_solar(served);
+        post(served, "p", 0..15);
+        await_windows(served, "out.jsonl", &[[10, 0]]);
+        let loss = ["`out` has not yet delivered are lost", "is replaced"];
+
+        let update = solar(json!({ "out": "b.jsonl" }));
+        let refusal = served.call("PUT /pipelines/p", update.clone(), 409);
+        assert_says(refusal["detail"].as_str().unwrap(), &loss);
+
+        let update = with(update, "drop_state", json!(["out"]));
+        let report = served.call("PUT /pipelines/p", update, 200);
+        assert_eq!(outcome_of(&report, "out"), "dropped", "{report}");
+        let way_back = "`rollback p --to 1 --to-savepoint`";
+        assert_says(report["warnings"].to_string(), &loss);
+        assert_says(report["warnings"].to_string(), &[way_back]);
+        await_logged(served, way_back);
+    });
+}
