@@ -14,6 +14,7 @@ use crate::report::UpdateReport;
 
 /// The ids of a version's sources and sinks.
 pub(super) struct ConnectorIds {
+    sources: Vec<String>,
     sinks: Vec<String>,
     file_sinks: Vec<String>,
 }
@@ -22,6 +23,7 @@ impl ConnectorIds {
     pub(super) fn of(pipeline: &Pipeline) -> Self {
         let builder = GraphBuilder::of(pipeline);
         Self {
+            sources: builder.ids_of_sources(),
             sinks: builder.ids_of_sinks(),
             file_sinks: builder.ids_of_file_sinks(),
         }
@@ -30,6 +32,29 @@ impl ConnectorIds {
     /// Adds the sinks of the version before, since a sink that is removed loses its state too.
     pub(super) fn add_sinks_of(&mut self, earlier: &Pipeline) {
         self.sinks.extend(GraphBuilder::of(earlier).ids_of_sinks());
+    }
+
+    /// For a report without a trial: says what may yet become of the connectors in `drop_state`.
+    pub(super) fn add_caveats(&self, report: &mut UpdateReport, drop_state: &[String]) {
+        for state in &mut report.state {
+            let id = &state.operator;
+            let is_settled = matches!(
+                state.outcome,
+                Verdict::Added | Verdict::Dropped | Verdict::DoesNotFit
+            );
+            if is_settled || !drop_state.contains(id) {
+                continue;
+            }
+            let condition = if self.sources.contains(id) {
+                "input, which is then read from the start".to_owned()
+            } else if self.sinks.contains(id) {
+                format!("output, and then {}", self.loss_of_sink(id))
+            } else {
+                continue;
+            };
+            let caveat = format!("but its state is given up if it is given another {condition}");
+            state.details.push(caveat);
+        }
     }
 
     /// A warning for each sink whose state the report shows as given up.

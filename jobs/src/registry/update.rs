@@ -156,6 +156,9 @@ impl JobRegistry {
         let fit = self.check_state(to_check, job, savepoint).await?;
         let mut report = UpdateReport::new(version + u64::from(is_needed), changes, fit);
         report.dry_run = options.dry_run;
+        if options.dry_run || !runs {
+            connectors.add_caveats(&mut report, &next.giving_up.drop);
+        }
         if options.dry_run || !is_needed {
             let losses = connectors.losses(&report);
             report.warnings.extend(losses);

@@ -32,3 +32,23 @@ fn giving_up_a_sinks_state_tells_what_is_lost_and_how_to_get_it() {
         await_logged(served, way_back);
     });
 }
+
+#[test]
+fn a_dry_run_says_that_a_connector_may_give_up_its_state() {
+    let served = Served::start();
+    start_solar(&served);
+    let dry_run = "PUT /pipelines/p?dry_run=true";
+    let update = solar(json!({ "out": "b.jsonl" }));
+    let report = served.call(dry_run, update.clone(), 200);
+    assert!(
+        !report["state"].to_string().contains("given up"),
+        "{report}"
+    );
+
+    let update = with(update, "drop_state", json!(["readings", "out"]));
+    let report = served.call(dry_run, update, 200);
+    assert_says(
+        report["state"].to_string(),
+        &["another input", "another output", "is replaced"],
+    );
+}
