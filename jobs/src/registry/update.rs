@@ -154,7 +154,13 @@ impl JobRegistry {
         }
         let savepoint = target.rewind_to.clone();
         let fit = self.check_state(to_check, job, savepoint).await?;
+        let is_unchecked = is_running && fit.checkpoint.is_none();
         let mut report = UpdateReport::new(version + u64::from(is_needed), changes, fit);
+        if is_unchecked {
+            let warning = "the job could take no checkpoint in time, so its state was not checked \
+                           and is shown as added; `status` says what it waits for";
+            report.warnings.push(warning.to_owned());
+        }
         report.dry_run = options.dry_run;
         if options.dry_run || !runs {
             connectors.add_caveats(&mut report, &next.giving_up.drop);

@@ -52,3 +52,14 @@ fn a_dry_run_says_that_a_connector_may_give_up_its_state() {
         &["another input", "another output", "is replaced"],
     );
 }
+
+#[test]
+fn a_dry_run_before_the_first_checkpoint_sees_the_state() {
+    let served = Served::start();
+    let job = |window: &str| solar(json!({ "window": window, "checkpoint_interval": "1h" }));
+    served.call("POST /pipelines", job("10s"), 201);
+    served.await_state("p", "running");
+
+    let report = served.call("PUT /pipelines/p?dry_run=true", job("20s"), 200);
+    assert_eq!(outcome_of(&report, "quality"), "does_not_fit", "{report}");
+}
