@@ -13,7 +13,7 @@ use serde_json::Value;
 use tejo_connectors::is_about_endpoint;
 use tejo_core::{Error, Pipeline, engine::Sandbox};
 
-use crate::job::Job;
+use crate::{credentials::shown_param_name, job::Job};
 
 /// The key that is `true` in the schema of a parameter that all apps have.
 pub const COMMON_PARAM_MARKER: &str = "x-common";
@@ -43,7 +43,7 @@ impl ParamError {
     /// An error in one parameter.
     pub fn in_param(param: &str, message: impl ToString) -> Self {
         Self {
-            param: Some(param.to_owned()),
+            param: Some(shown_param_name(param)),
             message: message.to_string(),
         }
     }

@@ -45,6 +45,15 @@ impl<'a> LoginUrl<'a> {
     }
 }
 
+/// A parameter's name as it may be shown. It is a URL if the user left the name out, and the URL
+/// may have been split at a `=` within its password, so nothing after the scheme is kept.
+pub(crate) fn shown_param_name(name: &str) -> String {
+    match name.split_once("://") {
+        Some((scheme, _)) => format!("{scheme}://{HIDDEN}"),
+        None => name.to_owned(),
+    }
+}
+
 /// The strings in a value, at any depth.
 pub(crate) fn texts_in(value: &Value) -> Vec<&str> {
     match value {
@@ -86,7 +95,7 @@ pub(crate) fn restore_logins(edited: &mut Job, stored: &Job) -> JobResult {
             };
             let Some(login) = stored_value.and_then(|value| stored_login(&url, value)) else {
                 return Err(JobError::invalid(
-                    &format!("params.{param}"),
+                    &format!("params.{}", shown_param_name(param)),
                     format_args!(
                         "`{HIDDEN}` stands for a stored login only while the app, the scheme and \
                          the host stay the same; write the user and the password in its place"

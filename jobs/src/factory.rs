@@ -16,7 +16,7 @@ use tejo_core::{
 use crate::{
     apps::{AppSchema, Apps, BuildContext, COMMON_PARAM_MARKER, ParamError},
     config::ServerConfig,
-    credentials::texts_in,
+    credentials::{shown_param_name, texts_in},
     did_you_mean::did_you_mean,
     error::{JobError, JobResult},
     job::{Job, MAX_PARALLELISM},
@@ -199,7 +199,7 @@ impl PipelineFactory {
 
 fn invalid_params(ParamError { param, message }: ParamError) -> JobError {
     match param {
-        Some(param) => JobError::invalid(&format!("params.{param}"), message),
+        Some(param) => JobError::invalid(&format!("params.{}", shown_param_name(&param)), message),
         None => JobError::invalid("params", message),
     }
 }

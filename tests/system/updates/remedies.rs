@@ -63,3 +63,16 @@ fn a_dry_run_before_the_first_checkpoint_sees_the_state() {
     let report = served.call("PUT /pipelines/p?dry_run=true", job("20s"), 200);
     assert_eq!(outcome_of(&report, "quality"), "does_not_fit", "{report}");
 }
+
+#[test]
+fn a_url_in_place_of_a_parameters_name_is_not_echoed() {
+    let served = Served::start();
+    start_solar(&served);
+    // `--set` splits at the first `=`, which may be within the password.
+    for name in ["redis://:s3cret@localhost?list", "redis://:s3cret"] {
+        let copy = json!({ "name": "q", "params": { name: "q" } });
+        let refusal = served.call("POST /pipelines/p/copy", copy, 422);
+        assert_eq!(refusal["field"], "params.redis://…");
+        assert!(!refusal.to_string().contains("s3cret"), "{refusal}");
+    }
+}
