@@ -123,19 +123,25 @@ impl PipelineFactory {
     }
 
     /// Fails if a file or folder that the job reads is missing, unless `previous` reads it too. A
-    /// source that has read a file to its end may do without it.
+    /// source that has read a file to its end may do without it. One that goes on from the state
+    /// of `previous` may be past its history, so only its start can tell whether it needs that.
     pub(crate) fn check_inputs(&self, job: &Job, previous: Option<&Job>) -> JobResult {
         // The file of a pinned source need not be on the node that leads.
         if self.local_store.is_none() && job.params.contains_key("pin") {
             return Ok(());
         }
         let inputs_of = |pipeline: Pipeline| GraphBuilder::of(&pipeline).files_of_sources();
+        let has_state = previous.is_some();
         let previous = previous.and_then(|previous| self.build(previous).ok());
-        let known = previous.map(inputs_of).unwrap_or_default();
+        let mut excused = previous.map(inputs_of).unwrap_or_default();
+        let pipeline = self.build(job)?;
+        if has_state {
+            excused.extend(GraphBuilder::of(&pipeline).files_of_histories());
+        }
 
-        for path in inputs_of(self.build(job)?) {
+        for path in inputs_of(pipeline) {
             if let Err(cause) = path.metadata()
-                && !known.contains(&path)
+                && !excused.contains(&path)
             {
                 let shown = path.strip_prefix(&self.root).unwrap_or(&path);
                 return Err(invalid_params(ParamError {

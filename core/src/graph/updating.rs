@@ -1,5 +1,7 @@
 //! What a server sets on a pipeline, and asks of it, to update or to copy a job.
 
+use std::path::PathBuf;
+
 use super::GraphBuilder;
 use crate::plan::{OperatorRole, OperatorSpec, Trial};
 
@@ -47,6 +49,13 @@ impl GraphBuilder {
             .filter(|spec| spec.has_history)
             .filter_map(|spec| spec.id.clone())
             .collect()
+    }
+
+    /// The files and folders of the sources' histories.
+    pub fn files_of_histories(&self) -> Vec<PathBuf> {
+        let graph = self.graph.lock();
+        let specs = graph.operators.iter().map(|operator| &operator.spec);
+        specs.flat_map(|spec| spec.history_files.clone()).collect()
     }
 
     /// The ids of the operators whose state is of no use to a copy of this pipeline: sinks,

@@ -54,6 +54,8 @@ pub struct OperatorSpec {
     pub(crate) shows_when_loaded: bool,
     /// For a source: whether it reads a history first.
     pub(crate) has_history: bool,
+    /// Those of the paths that a source reads which belong to its history.
+    pub(crate) history_files: Vec<PathBuf>,
     pub(crate) needs_event_time: bool,
     pub(crate) follows_event_time: bool,
     pub(crate) drops_event_time: bool,
@@ -152,6 +154,7 @@ impl OperatorSpec {
             first_table_input: None,
             shows_when_loaded: false,
             has_history: false,
+            history_files: Vec::new(),
             needs_event_time: false,
             follows_event_time: false,
             drops_event_time: false,

@@ -76,3 +76,22 @@ fn a_url_in_place_of_a_parameters_name_is_not_echoed() {
         assert!(!refusal.to_string().contains("s3cret"), "{refusal}");
     }
 }
+
+#[test]
+fn only_a_new_job_is_checked_for_the_files_of_its_history() {
+    let served = Served::start();
+    let with_history = solar(json!({ "in": "api://?history=old.jsonl" }));
+    let refusal = served.call("POST /pipelines?dry_run=true", with_history.clone(), 422);
+    assert_says(refusal.to_string(), &["old.jsonl"]);
+
+    served.write("old.jsonl", readings(0..15));
+    served.call("POST /pipelines", with_history, 201);
+    served.await_state("p", "running");
+    post(&served, "p", 15..25);
+    await_windows(&served, "out.jsonl", &[[10, 0], [10, 0]]);
+    served.call("PUT /pipelines/p", solar(json!({})), 200);
+
+    std::fs::remove_file(served.path("old.jsonl")).unwrap();
+    tejo(&served, "rollback p --to-savepoint", 0);
+    assert_eq!(served.await_state("p", "running")["version"], 3);
+}

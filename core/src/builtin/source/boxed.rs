@@ -82,6 +82,7 @@ impl<T: Data> BoxedSource<T> {
         if let Some(history) = &self.history {
             spec = spec.reads(history.files.clone());
             spec.has_history = true;
+            spec.history_files.clone_from(&history.files);
         }
         spec
     }
