@@ -63,7 +63,12 @@ pub async fn find(job: &ManagedJob, name: &str) -> JobResult<Savepoint> {
 pub async fn create(job: &ManagedJob, name: &str) -> JobResult<Savepoint> {
     check_name("a savepoint's name", name).map_err(|error| JobError::invalid("name", error))?;
 
-    job.take_savepoint(name).await?;
+    if let Err(error) = job.take_savepoint(name).await {
+        // Whoever asked may have stopped waiting long ago.
+        job.log
+            .note(format_args!("savepoint `{name}` is not taken: {error}"));
+        return Err(error);
+    }
     job.log.note(format_args!("savepoint `{name}` is taken"));
     find(job, name).await
 }

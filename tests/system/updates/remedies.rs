@@ -95,3 +95,17 @@ fn only_a_new_job_is_checked_for_the_files_of_its_history() {
     tejo(&served, "rollback p --to-savepoint", 0);
     assert_eq!(served.await_state("p", "running")["version"], 3);
 }
+
+#[test]
+fn the_log_says_that_a_savepoint_was_not_taken() {
+    let served = Served::start();
+    start_solar(&served);
+    for status in [201, 409] {
+        served.call(
+            "POST /pipelines/p/savepoints",
+            json!({ "name": "s" }),
+            status,
+        );
+    }
+    await_logged(&served, "savepoint `s` is not taken: ");
+}

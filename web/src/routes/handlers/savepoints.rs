@@ -66,7 +66,8 @@ pub(crate) async fn create(
     let Json(NewSavepoint { name }) = call.body;
 
     let saving = run_detached(async move { savepoints::create(&job, &name).await });
-    let explanation = "the savepoint is kept when the checkpoint under way completes";
+    let explanation = "the savepoint is still taken if a checkpoint completes before this run \
+                       ends, and the pipeline's log will say whether it was";
     let savepoint = with_timeout(SAVEPOINT_TIMEOUT, explanation, saving).await??;
     Ok(Created(savepoint.into()))
 }
