@@ -53,6 +53,32 @@ impl Plan {
         self.state_settings(&[], &self.fresh_resets(&[id]))
     }
 
+    /// What the user of a running job does to reset an operator's event time, along with the
+    /// windows that this has closed.
+    pub(crate) fn how_to_reset_time(&self, operator: usize) -> String {
+        let planned = &self.operators[operator];
+        let mut ids = vec![planned.id.as_str()];
+        for grade in &planned.grades {
+            for later in self.timed_downstream(operator, grade.number) {
+                let id = later.id.as_str();
+                if matches!(later.def.spec.kind, "window" | "window_join") && !ids.contains(&id) {
+                    ids.push(id);
+                }
+            }
+        }
+
+        if self.settings.frontend == Frontend::Server {
+            // A server gives each reset a fresh tag itself.
+            return format!(
+                "run `stop {name}` and then `start {name} --reset-state {ids}`",
+                name = self.name,
+                ids = ids.join(",")
+            );
+        }
+        let settings = self.state_settings(&[], &self.fresh_resets(&ids));
+        format!("start with {settings}")
+    }
+
     /// How the user moves saved state to another id.
     pub(crate) fn how_to_rename(&self, old: &str, new: &str) -> String {
         match self.settings.frontend {

@@ -109,3 +109,22 @@ fn the_log_says_that_a_savepoint_was_not_taken() {
     }
     await_logged(&served, "savepoint `s` is not taken: ");
 }
+
+#[test]
+fn the_advice_for_a_misdated_record_works_as_it_is_typed() {
+    let served = Served::start();
+    start_solar(&served);
+    post(&served, "p", 100_000..100_001);
+    let (stop, start) = ("stop p", "start p --reset-state event_time,quality");
+    let advice = format!("run `{stop}` and then `{start}`");
+    wait_until("the status gives the advice", || {
+        post(&served, "p", 0..20);
+        served.get("/pipelines/p").to_string().contains(&advice)
+    });
+
+    tejo(&served, stop, 0);
+    tejo(&served, start, 0);
+    served.await_state("p", "running");
+    post(&served, "p", 0..15);
+    await_windows(&served, "out.jsonl", &[[10, 0]]);
+}

@@ -38,7 +38,7 @@ pub(super) struct OperatorShape {
     pub(super) follows_event_time: bool,
     /// For a source without an idle timeout, how the user sets one.
     pub(super) how_to_set_idle_timeout: Option<String>,
-    /// How the user resets its state.
+    /// What the user does to reset its state, and that of the windows that it closes.
     pub(super) how_to_reset: String,
 }
 
@@ -109,7 +109,7 @@ impl OperatorShape {
 
     pub(super) fn all_of(plan: &Plan) -> Vec<Self> {
         let mut shapes = Vec::new();
-        for operator in &plan.operators {
+        for (number, operator) in plan.operators.iter().enumerate() {
             let spec = &operator.def.spec;
             let role = match spec.role {
                 _ if operator.after_dead_letters => Role::DeadLetters,
@@ -132,7 +132,7 @@ impl OperatorShape {
                 follows_event_time: spec.follows_event_time,
                 how_to_set_idle_timeout: lacks_idle_timeout
                     .then(|| plan.how_to_set("idle_timeout")),
-                how_to_reset: plan.how_to_reset(&operator.id),
+                how_to_reset: plan.how_to_reset_time(number),
             });
         }
 

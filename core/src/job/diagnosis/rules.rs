@@ -313,7 +313,7 @@ fn set_aside(operator: Operator<'_>) -> Option<Wait> {
     let (cause, predicate) = if recent.late >= recent.dead {
         let predicate = format!(
             "has found {late} of its last {total} records late; raise `max_delay`, or if a record \
-             was dated too far ahead, start with {reset}",
+             was dated too far ahead, {reset}",
             late = recent.late,
             reset = operator.shape.how_to_reset
         );

@@ -52,7 +52,7 @@ impl Case {
             needs_event_time: role == Role::Window,
             follows_event_time: role == Role::Window,
             how_to_set_idle_timeout: None,
-            how_to_reset: format!("RESET {id}"),
+            how_to_reset: format!("start with RESET {id}"),
         };
         let joined = vec![edge(0, TIME, true), edge(1, RATES, true)];
         let mut case = Self {
