@@ -28,9 +28,14 @@ impl JobRegistry {
 
             if let Some(definition) = job.definition()
                 && definition.status == JobStatus::Running
-                && let Err(error) = self.resume_job(&job, failover_cause).await
             {
-                job.record().resume_error = Some(error.to_string());
+                job.log.note(match failover_cause {
+                    Some(_) => "resuming, because this node has become the leader",
+                    None => "resuming, because the server has started",
+                });
+                if let Err(error) = self.resume_job(&job, failover_cause).await {
+                    job.record().resume_error = Some(error.to_string());
+                }
             }
             if let Some(error) = &job.record().resume_error {
                 tracing::error!(pipeline = job.name(), "{error}");

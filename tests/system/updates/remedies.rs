@@ -128,3 +128,11 @@ fn the_advice_for_a_misdated_record_works_as_it_is_typed() {
     post(&served, "p", 0..15);
     await_windows(&served, "out.jsonl", &[[10, 0]]);
 }
+
+#[test]
+fn the_log_says_that_a_pipeline_resumes_after_a_restart_of_the_server() {
+    let mut served = Served::start();
+    start_solar(&served);
+    served.kill_and_restart();
+    await_logged(&served, "resuming, because the server has started");
+}
