@@ -260,9 +260,6 @@ impl Supervisor {
             pipeline = plan.name,
             "dropping the state of `{id}`, which would be refused otherwise: {mismatch}"
         );
-        if let Some(loss) = plan.loss_with_state_of(id) {
-            tracing::warn!(pipeline = plan.name, "{loss}");
-        }
         if let Some(trial) = plan.settings.pending_trial() {
             trial.note_dropped(id);
         }

@@ -333,7 +333,7 @@ impl<'a> Fitting<'a> {
         }
         let FitReport {
             operators,
-            warnings,
+            mut warnings,
             ..
         } = self.report();
         let notes = operators
@@ -354,6 +354,9 @@ impl<'a> Fitting<'a> {
 
         let mut given_up = self.reset.clone();
         given_up.extend(self.ids_with(Fate::Dropped).into_iter().map(str::to_owned));
+        for id in &given_up {
+            warnings.extend(self.plan.loss_with_state_of(id));
+        }
         let mut removed = given_up.clone();
         removed.extend(self.ids_with(Fate::Unneeded).into_iter().map(str::to_owned));
         for id in &removed {

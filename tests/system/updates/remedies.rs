@@ -136,3 +136,12 @@ fn the_log_says_that_a_pipeline_resumes_after_a_restart_of_the_server() {
     served.kill_and_restart();
     await_logged(&served, "resuming, because the server has started");
 }
+
+#[test]
+fn a_start_that_resets_a_sink_logs_what_is_lost() {
+    let served = Served::start();
+    start_solar(&served);
+    tejo(&served, "stop p", 0);
+    tejo(&served, "start p --reset-state out", 0);
+    await_logged(&served, "`out` has not yet delivered are lost");
+}
