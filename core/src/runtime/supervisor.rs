@@ -260,6 +260,9 @@ impl Supervisor {
             pipeline = plan.name,
             "dropping the state of `{id}`, which would be refused otherwise: {mismatch}"
         );
+        if let Some(trial) = plan.settings.pending_trial() {
+            trial.note_dropped(id);
+        }
         Ok(Duration::ZERO)
     }
 
