@@ -36,17 +36,27 @@ function checkedJson(text) {
  * @param {() => void} sent
  */
 function askToResend(name, first, sources, sent) {
-  const { record, position, format } = first;
-  const text = h("textarea", { rows: format ? 3 : 8, required: true, spellcheck: "false" }, recordText(record, 2));
-  const source = h("select", {}, ...sources.map((id) => h("option", { selected: id === position?.source }, id)));
-  let { id } = first;
-  ask("Send it in again", [field("Record", text, editingHelp(format)), field("Source", source)], "Send", async () => {
-    const body = { source: source.value, ...(format ? { text: text.value } : { record: checkedJson(text.value) }) };
+  const text = h("textarea", { required: true, spellcheck: "false" });
+  const help = h("small");
+  const editor = h("label", { class: "field" }, h("span", {}, "Record"), text, help);
+  const source = h("select", {}, ...sources.map((id) => h("option", { selected: id === first.position?.source }, id)));
+  let letter = first;
+  // A row of CSV that was decoded and then came late is a letter in JSON.
+  const showLetter = () => {
+    text.value = recordText(letter.record, 2);
+    text.rows = letter.format ? 3 : 8;
+    fill(help, ...prose(editingHelp(letter.format)));
+  };
+  showLetter();
+  ask("Send it in again", [editor, field("Source", source)], "Send", async () => {
+    const correction = letter.format ? { text: text.value } : { record: checkedJson(text.value) };
+    const path = pipelinePath(name, "dead-letters", String(letter.id), "retry");
     /** @type {{ dead_again: Letter | null }} */
-    const { dead_again: next } = await call("POST", pipelinePath(name, "dead-letters", String(id), "retry"), { body });
+    const { dead_again: next } = await call("POST", path, { body: { ...correction, source: source.value } });
     sent();
     if (!next) return toast("The record has gone in.");
-    id = next.id;
+    letter = next;
+    showLetter();
     throw new Error(`It was set aside again, at \`${next.operator}\`: ${next.reason}`);
   });
 }

@@ -131,7 +131,10 @@ fn a_csv_letter_is_corrected_as_csv_and_one_that_is_late_again_says_so() {
     browser.await_text("dialog .notice", "set aside again");
     assert_eq!(browser.text("#toasts"), "");
 
-    browser.overwrite("dialog textarea", "b;1700000000000;2");
+    // The new letter is the decoded record, which is corrected as JSON.
+    browser.await_text("dialog small", "as JSON");
+    let on_time = r#"{"sensor": "b", "time": 1700000000000, "value": 2}"#;
+    browser.overwrite("dialog textarea", on_time);
     browser.click("dialog .primary");
     browser.await_text("#toasts", "The record has gone in.");
     browser.await_focus(".letters *, .letters");

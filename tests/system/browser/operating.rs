@@ -37,6 +37,7 @@ fn totals_and_the_log_last_through_a_restart_of_the_server() {
     let params = json!({ "in": "in.jsonl", "out": "out.jsonl" });
     served.create("p", "trouble", params);
     let totals = served.await_state("p", "finished")["totals"].take();
+    served.process.take().unwrap().stop();
     served.kill_and_restart();
     let browser = Browser::on_laptop();
 
