@@ -36,27 +36,32 @@ function checkedJson(text) {
  * @param {() => void} sent
  */
 function askToResend(name, first, sources, sent) {
+  const { position } = first;
   const text = h("textarea", { required: true, spellcheck: "false" });
-  const help = h("small");
-  const editor = h("label", { class: "field" }, h("span", {}, "Record"), text, help);
-  const source = h("select", {}, ...sources.map((id) => h("option", { selected: id === first.position?.source }, id)));
+  const editor = h("div", { class: "contents" });
+  const source = h("select", {}, ...sources.map((id) => h("option", { selected: id === position?.source }, id)));
   let letter = first;
-  // A row of CSV that was decoded and then came late is a letter in JSON.
   const showLetter = () => {
-    text.value = recordText(letter.record, 2);
     text.rows = letter.format ? 3 : 8;
-    fill(help, ...prose(editingHelp(letter.format)));
+    text.value = recordText(letter.record, 2);
+    fill(editor, field("Record", text, editingHelp(letter.format)));
   };
   showLetter();
   ask("Send it in again", [editor, field("Source", source)], "Send", async () => {
-    const correction = letter.format ? { text: text.value } : { record: checkedJson(text.value) };
-    const path = pipelinePath(name, "dead-letters", String(letter.id), "retry");
+    const body = {
+      source: source.value,
+      ...(letter.format ? { text: text.value } : { record: checkedJson(text.value) }),
+    };
     /** @type {{ dead_again: Letter | null }} */
-    const { dead_again: next } = await call("POST", path, { body: { ...correction, source: source.value } });
+    const { dead_again: next } = await call("POST", pipelinePath(name, "dead-letters", String(letter.id), "retry"), {
+      body,
+    });
     sent();
     if (!next) return toast("The record has gone in.");
+    // A row of CSV that now decodes and is then late has become a record, which is edited as JSON.
+    const changesForm = !next.format !== !letter.format;
     letter = next;
-    showLetter();
+    if (changesForm) showLetter();
     throw new Error(`It was set aside again, at \`${next.operator}\`: ${next.reason}`);
   });
 }

@@ -13,7 +13,6 @@ use std::task::{self, Poll};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
@@ -26,13 +25,13 @@ use super::{
     reader::{ReaderPosition, SourceReader},
     reporter::SourceReporter,
     resends::ResendTracker,
+    saved::SavedSource,
     tables::{TableLoader, limit_while_loading},
 };
 use crate::{
     base::{END_OF_TIME, Error, NO_TIME, Result},
     channel::{Barrier, TableLoad},
     data::{AnyBatch, Data},
-    metrics::InputProgress,
     operator::{Context, Operator, Request, Setup},
     state::{Restored, Snapshot, SourceStart},
 };
@@ -58,29 +57,8 @@ pub(super) struct SourceOperator<T> {
     is_halted: bool,
     /// Whether the source has read a history to its end, in this run or an earlier one.
     has_read_history: bool,
-}
-
-/// What a checkpoint holds for a source.
-#[derive(Serialize, Deserialize)]
-struct SavedSource {
-    position: Bytes,
-    progress: Option<InputProgress>,
-    /// The partition that the next records belong to.
-    current: String,
-    watermark: i64,
-    partitions: SavedPartitions,
-    #[serde(default, skip_serializing_if = "SavedHistory::is_absent")]
-    history: SavedHistory,
-}
-
-impl SavedSource {
-    /// Keeps the position, and forgets how far event time had come.
-    fn forget_event_time(&mut self) {
-        self.watermark = NO_TIME;
-        for (_, newest) in self.partitions.values_mut() {
-            *newest = NO_TIME;
-        }
-    }
+    /// The end of the journal when the source was opened.
+    replay_until: u64,
 }
 
 /// Reads the record of a dead letter as one of the source's own.
@@ -124,6 +102,7 @@ impl<T: Data> SourceOperator<T> {
             is_open: false,
             is_halted: false,
             has_read_history: false,
+            replay_until: 0,
         }
     }
 
@@ -144,6 +123,7 @@ impl<T: Data> SourceOperator<T> {
         let position = saved.as_ref().map(|saved| &saved.position[..]);
         reader.open(position).await?;
         self.position = SourcePosition::of(reader);
+        self.replay_until = cx.metrics().source.read().journal_end;
 
         let partitions = &mut self.emitter.partitions;
         if !reader.is_live() {
@@ -218,7 +198,11 @@ impl<T: Data> SourceOperator<T> {
         if let Some(pace) = &mut self.emitter.pace {
             pace.check(partitions.listened());
         }
-        self.loader.guess(partitions, self.has_read_history, cx);
+        // After a restart, the changes since the history are in the journal.
+        let next_entry = self.position.journal;
+        let has_replayed = next_entry.is_none_or(|next| next >= self.replay_until);
+        self.loader
+            .guess(partitions, self.has_read_history && has_replayed, cx);
     }
 
     /// Goes on from the end of the history to the live input.
@@ -299,6 +283,7 @@ impl<T: Data> Operator for SourceOperator<T> {
     }
 
     async fn on_running(&mut self, cx: &Context) -> Result {
+        self.reads.lock_reader().await.on_running().await?;
         self.reads.start();
         // After a recovery, the watermark goes out again before any record has come.
         self.emitter.emit_watermark(cx).await;
