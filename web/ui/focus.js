@@ -24,7 +24,9 @@ export function keepFocus(page) {
     if (!path.some((part) => part instanceof HTMLDialogElement)) trail = path;
   });
   // A click on nothing gives the focus up on purpose.
-  addEventListener("pointerdown", () => (trail = []));
+  addEventListener("pointerdown", () => {
+    if (!document.querySelector("dialog[open]")) trail = [];
+  });
 
   const restore = () => {
     if (document.querySelector("dialog[open]")) return;
