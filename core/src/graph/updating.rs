@@ -1,5 +1,7 @@
 //! What a server sets on a pipeline, and asks of it, to update or to copy a job.
 
+use std::path::PathBuf;
+
 use super::GraphBuilder;
 use crate::plan::{OperatorRole, OperatorSpec, Trial};
 
@@ -15,6 +17,30 @@ impl GraphBuilder {
         self.graph.lock().settings.drops_state_once = true;
     }
 
+    /// The ids of the sources.
+    pub fn ids_of_sources(&self) -> Vec<String> {
+        self.ids_of_specs(|spec| spec.role.is_source())
+    }
+
+    /// The ids of the sinks.
+    pub fn ids_of_sinks(&self) -> Vec<String> {
+        self.ids_of_specs(|spec| spec.role.is_sink())
+    }
+
+    /// The ids of the sinks that write one file, which they replace if they have no state.
+    pub fn ids_of_file_sinks(&self) -> Vec<String> {
+        self.ids_of_specs(|spec| spec.writes_one_file)
+    }
+
+    fn ids_of_specs(&self, is_wanted: impl Fn(&OperatorSpec) -> bool) -> Vec<String> {
+        let graph = self.graph.lock();
+        let specs = graph.operators.iter().map(|operator| &operator.spec);
+        specs
+            .filter(|&spec| is_wanted(spec))
+            .filter_map(|spec| spec.id.clone().or_else(|| spec.label.clone()))
+            .collect()
+    }
+
     /// The ids of the sources that read a history first.
     pub fn sources_with_history(&self) -> Vec<String> {
         let graph = self.graph.lock();
@@ -23,6 +49,13 @@ impl GraphBuilder {
             .filter(|spec| spec.has_history)
             .filter_map(|spec| spec.id.clone())
             .collect()
+    }
+
+    /// The files and folders of the sources' histories.
+    pub fn files_of_histories(&self) -> Vec<PathBuf> {
+        let graph = self.graph.lock();
+        let specs = graph.operators.iter().map(|operator| &operator.spec);
+        specs.flat_map(|spec| spec.history_files.clone()).collect()
     }
 
     /// The ids of the operators whose state is of no use to a copy of this pipeline: sinks,

@@ -114,3 +114,60 @@ fn a_cluster_refuses_a_version_that_does_not_fit_and_then_renames_and_migrates()
         assert_sums(&cluster, &format!("{name}.jsonl"), 0..900);
     }
 }
+
+#[test]
+fn an_export_is_refused_by_another_window_and_by_another_kind_of_step() {
+    let scratch = Scratch::new();
+    scratch.write("in.jsonl", "");
+    let solar = "run solar --in in.jsonl";
+    scratch.run(
+        &format!("{solar} --out old.jsonl --state-dir state --window 10s"),
+        0,
+    );
+    let export = scratch.run("state state --export quality", 0);
+    scratch.write("saved.jsonl", &export);
+
+    let load = format!("{solar} --load-state quality=saved.jsonl");
+    assert_says(
+        scratch.run(&format!("{load} --out a.jsonl --window 1m"), 1),
+        &["was `tumbling 10s` and is `tumbling 1m`", "change it back"],
+    );
+    scratch.run(&format!("{load} --out b.jsonl --window 10s"), 0);
+
+    let pipeline = Pipeline::new("job").state_dir(scratch.path("new"));
+    pipeline.load_state("first", scratch.path("saved.jsonl"));
+    let refusal = run(pipeline, vec![], first::<u8, u8>).unwrap_err();
+    assert_says(refusal, &["the step was a `", "change it back"]);
+}
+
+#[test]
+fn a_folder_without_state_is_answered_with_the_path_of_a_served_job() {
+    let scratch = Scratch::new();
+    for command in ["state roofs --export quality", "state .", "dead-letters ."] {
+        assert_says(
+            scratch.run(command, 1),
+            &["not a state folder", "`tejo-state/pipelines/NAME/state`"],
+        );
+    }
+}
+
+#[test]
+fn a_rename_that_cannot_have_acted_gets_a_warning_with_the_ids_of_an_export() {
+    let scratch = Scratch::new();
+    scratch.write("in.jsonl", "");
+    let solar = "run solar --in in.jsonl --out out.jsonl --state-dir state";
+    scratch.run(solar, 0);
+    let refusal = scratch.run("state state --export q2", 2);
+    let (_, ids) = refusal.split_once("these ids have state: ").unwrap();
+    let ids = ids.lines().next().unwrap();
+
+    assert_says(
+        scratch.run(&format!("{solar} --rename-state nosuch=q2"), 0),
+        &[
+            &format!("no state `nosuch` to rename; these ids have state: {ids}"),
+            &format!("no state `q2` to rename to; these ids have state: {ids}"),
+        ],
+    );
+    let log = scratch.run(&format!("{solar} --rename-state former=quality"), 0);
+    assert!(!log.contains("to rename"), "{log}");
+}
