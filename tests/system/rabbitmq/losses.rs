@@ -37,8 +37,13 @@ fn stops_and_kills_do_not_spend_a_delivery_limit() {
         for round in 0..8 {
             // A stop journals all that was delivered, so each round needs messages of its own.
             scratch.feed(&url, round * 375..(round + 1) * 375);
-            let before = scratch.checkpoint();
+            let has_consumers = |count| rabbit.counts(signal).1 == count;
+            wait_until("the consumer before has gone", || has_consumers(0));
             let mut process = scratch.spawn(&format!("{command} --rate 300"));
+            // Checkpoints of the journal's replay must not count. A kill just after that would have
+            // the same messages come back twice, which may change their order.
+            wait_until("it consumes", || has_consumers(1));
+            let before = scratch.checkpoint();
             wait_until("it has run a while", || scratch.checkpoint() > before + 1);
             process.signal(signal);
             process.output();
