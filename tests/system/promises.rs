@@ -57,6 +57,11 @@ fn flags(scratch: &Scratch, command: &str) -> String {
                         "elsewhere",
                         "bulky",
                         "namesake",
+                        "convert",
+                        "ledger",
+                        "shop",
+                        "unique",
+                        "visits",
                     ]
                     .contains(&first) =>
             {
