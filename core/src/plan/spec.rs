@@ -104,7 +104,6 @@ pub(crate) enum OperatorRole {
         is_immutable: bool,
     },
     /// A source that gives times and watermarks itself.
-    #[cfg_attr(not(feature = "testkit"), expect(dead_code))]
     TimedSource,
     /// The operator that assigns event times and watermarks to a source's records.
     EventTime(EventTimeSettings),
