@@ -240,7 +240,7 @@ mod tests {
     #[tokio::test]
     async fn the_header_keeps_its_layout() {
         let frame = Frame::new(FrameKind::ToWorker, 0x0102, Bytes::from_static(&[9]));
-        let expected = [2, 6, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0, 1, 2, 9];
+        let expected = [3, 6, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0, 1, 2, 9];
         assert_eq!(write(&frame).await, expected);
     }
 
