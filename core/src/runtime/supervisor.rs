@@ -97,8 +97,12 @@ async fn wait_for_stop_timeout(job: &Job) -> Duration {
 fn give_up_stop(job: &Job, timeout: Duration) -> Result<State> {
     let plan = job.plan();
     let blocker = job.blocker().unwrap_or_else(|| {
-        let bottleneck = job.metrics.bottleneck(0..plan.operators.len());
-        format!("operator `{id}` holds it up", id = bottleneck.id)
+        // A checkpoint knows which operators it still waits for. Among all of them, one that only
+        // happens to be busy at this moment would be blamed.
+        let held_by = job.status.lock().checkpoints.held_by.clone();
+        let bottleneck = || job.metrics.bottleneck(0..plan.operators.len()).id.clone();
+        let id = held_by.unwrap_or_else(bottleneck);
+        format!("operator `{id}` holds it up")
     });
     let overdue = format!(
         "the stop has taken {timeout}, and {blocker}",
